@@ -1,0 +1,3 @@
+from gitloop.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Run a policy's checks on a commit, in a worktree that holds nothing else."""

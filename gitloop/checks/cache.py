@@ -1,0 +1,75 @@
+"""Passed checks, as notes on trees. A failure is never cached."""
+
+import hashlib
+from typing import NamedTuple
+
+import msgspec
+
+from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.git import trees
+from gitloop.git.notes import Notes
+from gitloop.git.repo import Repo
+from gitloop.policy import commands
+from gitloop.policy.config import Check, Config
+from gitloop.policy.values import matcher
+from gitloop.records import Record, digest, encode
+
+
+class Key(NamedTuple):
+    subject: str  # the object that carries the note
+    conditions: str
+
+
+class Entry(Record, kw_only=True):
+    kind: str  # "pass"; or "revoked", when a later run of the same thing did not pass cleanly
+    key: str
+    result: CheckResult | None = None
+    passed_tests: list[str] = []
+
+
+def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: frozenset[str] = frozenset()) -> str:
+    """An id for the files that match, or for the whole tree. A submodule may hold anything, so it always counts."""
+    if patterns is None:
+        return repo.tree(commit)
+    matches = matcher(patterns)
+    listed = trees.entries(repo, commit).items()
+    chosen = [(path, entry) for path, entry in listed if matches(path) or path in also or entry.mode == trees.SUBMODULE]
+    return hashlib.sha1(ascii(chosen).encode(), usedforsecurity=False).hexdigest()
+
+
+def key(repo: Repo, commit: str, config: Config, check: Check, copies: dict[str, str], env: dict[str, str]) -> Key:
+    subject, setup_inputs = repo.tree(commit), None
+    if check.inputs is not None:
+        # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
+        named = [commands.named_files(repo, commit, command) for command in (check.run, config.worktree.setup or [])]
+        subject = files_id(repo, commit, check.inputs, frozenset(path for files in named for path in files))
+        setup_inputs = files_id(repo, commit, config.worktree.setup_inputs or [])
+    variables = {name: env.get(name) for name in check.env}
+    return Key(subject, digest([check, config.worktree, setup_inputs, copies, variables]))
+
+
+def look_up(repo: Repo, key: Key) -> CheckRun | None:
+    for line in reversed(Notes(repo, "checks").lines(key.subject)):
+        try:
+            entry = msgspec.json.decode(line, type=Entry)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue  # only costs a run
+        if entry.v == 1 and entry.key == key.conditions:
+            return (
+                CheckRun(msgspec.structs.replace(entry.result, cached=True), entry.passed_tests)
+                if entry.result
+                else None
+            )
+    return None
+
+
+def remember(repo: Repo, key: Key, run: CheckRun) -> None:
+    known = look_up(repo, key) is not None
+    if run.passed and not run.result.flaky:
+        entry = (
+            None if known else Entry(kind="pass", key=key.conditions, result=run.result, passed_tests=run.passed_tests)
+        )
+    else:
+        entry = Entry(kind="revoked", key=key.conditions) if known else None
+    if entry:
+        Notes(repo, "checks").append(key.subject, encode(entry), history=False)

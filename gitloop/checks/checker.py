@@ -1,0 +1,111 @@
+"""Run one check on one commit: the cache, the attempts, and what they add up to."""
+
+import signal
+
+from msgspec.structs import replace
+
+from gitloop import files, progress
+from gitloop.checks import cache, junit, log
+from gitloop.checks.gate import Gate
+from gitloop.checks.provision import Copies, SetupFailed
+from gitloop.checks.redact import Redactor, without_paths
+from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.execution.local import Exit, Job
+from gitloop.git.cli import scrubbed_environment
+from gitloop.policy.config import Check, Config
+from gitloop.policy.values import seconds
+
+_MOST_FAILED_TESTS = 50
+
+
+class Checker:
+    def __init__(self, gate: Gate, target: str, config: Config, *, use_cache: bool = True) -> None:
+        self.repo = gate.repo
+        self.gate = gate
+        self.config = config
+        self.use_cache = use_cache
+        self.copies = Copies(gate.repo, target, config.worktree.copy)
+
+    def run(self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False) -> CheckRun:
+        """`subject` says what `commit` is, for progress lines. `reuse` takes a cached pass even under --no-cache."""
+        label = f"{name} on {subject}"
+        if check.stage == "post-merge":
+            # Only a failure that repeats may take a landing back.
+            return self._attempts(commit, name, check, label, max(check.retries, 1))
+        key = self._key(commit, check)
+        if (self.use_cache or reuse) and (known := cache.look_up(self.repo, key)):
+            if not reuse:
+                progress.say(f"{label}: passed before (--no-cache runs it again)")
+            return replace(known, result=replace(known.result, name=name))
+        run = self._attempts(commit, name, check, label, check.retries)
+        if run.result.status != "error":
+            cache.remember(self.repo, key, run)
+        return run
+
+    def run_all(self, commit: str, checks: dict[str, Check], subject: str) -> list[CheckRun]:
+        """Stops at the first check that doesn't pass."""
+        runs = []
+        for name, check in checks.items():
+            runs.append(self.run(commit, name, check, subject))
+            if not runs[-1].passed:
+                break
+        return runs
+
+    def has_passed(self, commit: str, check: Check) -> bool:
+        return cache.look_up(self.repo, self._key(commit, check)) is not None
+
+    def _key(self, commit: str, check: Check) -> cache.Key:
+        return cache.key(self.repo, commit, self.config, check, self.copies.digests, scrubbed_environment())
+
+    def _attempts(self, commit: str, name: str, check: Check, label: str, retries: int) -> CheckRun:
+        duration = 0
+        for attempt in range(1, retries + 2):
+            run = self._once(commit, name, check, label)
+            duration += run.result.duration_ms
+            run.result = replace(run.result, attempts=attempt, flaky=run.passed and attempt > 1, duration_ms=duration)
+            again = run.result.status == "failed" and attempt <= retries
+            outcome = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
+            progress.say(f"{label}: {outcome} ({duration / 1000:.1f} s){', trying again' if again else ''}")
+            if not again:
+                break
+        return run
+
+    def _once(self, commit: str, name: str, check: Check, label: str) -> CheckRun:
+        root = self.gate.path
+        result = CheckResult(name=name, stage=check.stage, status="error", attempts=1)
+        try:
+            env = self.gate.prepare(commit, self.config.worktree, self.copies)
+        except SetupFailed as failure:
+            result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
+            return CheckRun(result, log=failure.logged.path)
+        if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
+            files.remove(root / check.junit)  # a committed or kept report must not speak for this run
+        redactor = Redactor(env, self.copies.paths.values())
+        logged = log.run(self.repo, Job(check.run, root, env, seconds(check.timeout)), redactor, name, label)
+        report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
+
+        def stored(text: str) -> str:
+            return without_paths(redactor.text(text), root)
+
+        reason = _failure(logged.exit, check) or report.problem
+        result = replace(
+            result,
+            status="error" if logged.exit.status is None else "failed" if reason else "passed",
+            duration_ms=logged.exit.duration_ms,
+            exit_code=logged.exit.status,
+            reason=stored(reason),
+            output_digest=logged.digest,
+            tail=stored(logged.tail),
+            failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
+        )
+        return CheckRun(result, [stored(test) for test in report.passed], logged.path)
+
+
+def _failure(exit: Exit, check: Check) -> str:
+    if exit.status is None:
+        return exit.error
+    if exit.timed_out:
+        return f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
+    if exit.status < 0:
+        return f"killed by signal {-exit.status}, {signal.strsignal(-exit.status)}"
+    return f"exit {exit.status}" if exit.status else ""

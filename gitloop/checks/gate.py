@@ -1,0 +1,152 @@
+"""Gate worktrees: reused for speed, and put back to exactly the candidate before every run."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gitloop import files, progress
+from gitloop.checks import cache, provision, redirect
+from gitloop.checks.provision import Copies, Manifest
+from gitloop.execution import ports
+from gitloop.git import submodules, worktrees
+from gitloop.git.cli import Git, scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.policy import commands
+from gitloop.policy.config import WorktreeConfig
+from gitloop.policy.values import matcher
+from gitloop.process import locks
+from gitloop.records import digest
+
+PREFIX = "_gate-"
+SHARED_SLOTS = 4
+# The gate sees the whole tree and every edit, whatever shortcuts the user's config takes.
+_THOROUGH = (
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "core.untrackedCache=false",
+    "submodule.recurse=false",
+)
+
+
+@contextmanager
+def lease(repo: Repo, *, for_queue: bool = False) -> Iterator["Gate"]:
+    """The first free gate. The queue has one more to choose from, so that hooks and `check` can't starve it."""
+    waiting = False
+    while True:
+        for slot in range(SHARED_SLOTS + for_queue):
+            with locks.attempt(repo.lock(f"gate-{slot}")) as won:
+                if won:
+                    yield Gate(repo, slot)
+                    return
+        if not waiting:
+            progress.say("waiting for a free gate worktree")
+            waiting = True
+        time.sleep(0.1)
+
+
+def is_gate(worktree: Worktree) -> bool:
+    return worktree.path.name.startswith(PREFIX)
+
+
+class Gate:
+    def __init__(self, repo: Repo, slot: int) -> None:
+        self.repo = repo
+        self.slot = slot
+        self.path = worktrees.home(repo) / f"{PREFIX}{slot}"
+
+    def checkout(self, commit: str) -> Git:
+        """Make the tracked files those of `commit`; return git, run there."""
+        return self._checkout(commit).git.using(*_THOROUGH)
+
+    def _checkout(self, commit: str) -> Worktree:
+        worktree = self._worktree(commit)
+        git = worktree.git.using(*_THOROUGH)
+        for leftover in ("index.lock", "HEAD.lock", "info/sparse-checkout"):
+            files.remove(worktree.git_dir / leftover)
+        # An edit to a skip-worktree file survives `checkout -f`, and new attributes don't rewrite unchanged files.
+        if worktrees.unwatched(git) or not git.succeeds(
+            "diff-tree", "--quiet", "-r", "HEAD", commit, "*.gitattributes"
+        ):
+            files.remove(worktree.git_dir / "index")
+        git.run("checkout", "-q", "-f", "--detach", commit)
+        return worktree
+
+    def _worktree(self, commit: str) -> Worktree:
+        worktree = worktrees.at(self.repo, self.path)
+        if worktree and self._is_sound(worktree):
+            return worktree
+        worktrees.refuse_if_foreign(self.repo, self.path)
+        worktrees.discard(self.repo, self.path)
+        return worktrees.add(self.repo, self.path, commit)
+
+    def _is_sound(self, worktree: Worktree) -> bool:
+        found = Git(self.path).text("rev-parse", "--absolute-git-dir", "HEAD^{tree}", check=False).split("\n")
+        return len(found) == 2 and found[0] == str(worktree.git_dir) and self.repo.has(found[1])
+
+    def prepare(self, commit: str, config: WorktreeConfig, copies: Copies) -> dict[str, str]:
+        """Leave only the commit's files, the copies, what setup made and `keep`; return the environment to run in."""
+        worktree = self._checkout(commit)
+        submodules.update(worktree, self.repo.common)
+        record = worktree.git_dir / "gitloop-setup.json"
+        state = json.loads(record.read_bytes()) if record.exists() else {}
+        made: Manifest = state.get("made", {})
+        keep = matcher(config.keep)
+        fresh = state.get("key") != self._setup_key(commit, config, copies, made) or not all(
+            provision.is_unchanged(self.path, name, made) for name in made
+        )
+        if fresh:
+            files.remove(record)
+            made = {}
+        for name in provision.untracked(self.repo, worktree):
+            _prune(self.path, name, made, keep if config.keep else None)
+        copies.into(self.path)
+        if fresh and config.setup:
+            made = self._set_up(worktree, commit, config, copies)
+            state = {"key": self._setup_key(commit, config, copies, made), "made": made}
+            files.write_atomically(record, json.dumps(state).encode())
+        return self._environment()
+
+    def _set_up(self, worktree: Worktree, commit: str, config: WorktreeConfig, copies: Copies) -> Manifest:
+        copied = provision.manifest(self.path, copies.names)
+        provision.run_setup(self.repo, self.path, config, self._environment(), copies)
+        self._checkout(commit)  # what is checked is the candidate, even if setup rewrote a tracked file
+        # Bytecode of tracked files is trusted by size and whole seconds, so it would outlive the next edit.
+        names = [name for name in provision.untracked(self.repo, worktree) if Path(name).name != "__pycache__"]
+        keep = matcher(config.keep)
+        made = provision.manifest(self.path, names).items()
+        return {name: mark for name, mark in made if copied.get(name) != mark and not (keep(name) or keep(f"{name}/"))}
+
+    def _setup_key(self, commit: str, config: WorktreeConfig, copies: Copies, made: Manifest) -> str:
+        if not config.setup:
+            return ""
+        scripts = frozenset(commands.named_files(self.repo, commit, config.setup))
+        rewritten = {name: value for name, value in copies.digests.items() if name in made}
+        return digest([config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten])
+
+    def _environment(self) -> dict[str, str]:
+        own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
+        own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
+        return redirect.to_gate(scrubbed_environment() | own, worktrees.every(self.repo), self.path)
+
+
+def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | None) -> None:
+    """Delete `name`, but for what setup made or `keep` matches."""
+    path = root / name
+    if not files.is_folder(path):
+        if name not in made and not (keep and keep(name)):
+            files.remove(path)
+    elif name not in made and (not keep or path.name == "__pycache__"):
+        files.remove(path)
+    elif not (keep and keep(f"{name}/")):
+        path.chmod(path.stat().st_mode | 0o700)
+        for child in os.listdir(path):
+            _prune(root, f"{name}/{child}", made, keep)
+        if name not in made and not os.listdir(path):
+            path.rmdir()

@@ -1,0 +1,99 @@
+"""A command's output, redacted on its way to a file. Memory and disk stay bounded however much it prints."""
+
+import hashlib
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from gitloop import progress
+from gitloop.checks.redact import Redactor, without_escapes
+from gitloop.execution import local
+from gitloop.git.repo import Repo
+from gitloop.records import new_id
+
+HEAD = 16 << 20  # a log keeps this much of the start,
+END = 1 << 20  # and this much of the end
+_HELD = 32 << 10
+_TAIL_LINES, _TAIL_BYTES = 40, 4000
+_KEPT_LOGS, _KEPT_BYTES = 500, 512 << 20
+
+
+class Logged(NamedTuple):
+    exit: local.Exit
+    path: Path
+    digest: str
+    tail: str
+
+
+class _Writer:
+    def __init__(self, file: BinaryIO, redactor: Redactor, show: Callable[[str], None]) -> None:
+        self.file, self.redactor, self.show = file, redactor, show
+        self.hash = hashlib.sha256()
+        self.tail = b""
+        self.pending = b""
+        self.received = 0
+        self.overflow: deque[bytes] = deque()
+        self.overflow_size = 0
+        self.skipped = 0
+
+    def feed(self, chunk: bytes) -> None:
+        if self.received > HEAD:
+            self.overflow.append(chunk)
+            self.overflow_size += len(chunk)
+            while self.overflow_size - len(self.overflow[0]) >= END:
+                dropped = len(self.overflow.popleft())
+                self.overflow_size -= dropped
+                self.skipped += dropped
+            return
+        self.received += len(chunk)
+        self.pending += chunk
+        if cut := self.redactor.safe_cut(self.pending, _HELD):
+            self.write(self.redactor.redact(self.pending[:cut]))
+            self.pending = self.pending[cut:]
+
+    def write(self, data: bytes) -> None:
+        self.file.write(data)
+        self.file.flush()
+        self.hash.update(data)
+        self.tail = (self.tail + data)[-_TAIL_BYTES:]
+        self.show(self.tail.rstrip().rpartition(b"\n")[2].decode(errors="replace"))
+
+    def close(self) -> None:
+        rest = b"".join(self.overflow)
+        if not self.skipped:
+            self.write(self.redactor.redact(self.pending + rest))
+            return
+        self.write(b"\n[gitloop left out about %d bytes]\n" % (self.skipped + len(self.pending) + _HELD))
+        # The start may be the second half of a secret, which can no longer be recognised.
+        self.write(self.redactor.redact(rest)[_HELD:])
+
+
+def run(repo: Repo, job: local.Job, redactor: Redactor, name: str, label: str) -> Logged:
+    path = new_path(repo, name)
+    with path.open("wb") as file, progress.activity(label) as show:
+        writer = _Writer(file, redactor, show)
+        try:
+            exit = local.run(job, writer.feed)
+        finally:
+            writer.close()
+    text = without_escapes(writer.tail.decode(errors="replace"))
+    # A progress bar redraws its line after each carriage return.
+    lines = [line.rstrip("\r").rpartition("\r")[2] for line in text.rstrip().split("\n")]
+    return Logged(exit, path, writer.hash.hexdigest(), "\n".join(lines[-_TAIL_LINES:]))
+
+
+def new_path(repo: Repo, name: str) -> Path:
+    folder = repo.live / "logs"
+    folder.mkdir(parents=True, exist_ok=True)
+    total = 0
+    for count, old in enumerate(sorted(folder.iterdir(), reverse=True)):
+        with suppress(FileNotFoundError):
+            total += old.stat().st_size
+            if count >= _KEPT_LOGS or total > _KEPT_BYTES:
+                old.unlink()
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    return folder / f"{stamp}-{re.sub(r'[^A-Za-z0-9_.-]+', '-', name)}-{new_id()[:6]}.log"

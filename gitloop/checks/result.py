@@ -1,0 +1,38 @@
+"""What running a check gave."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+
+class CheckResult(Struct, kw_only=True):
+    """As a receipt stores it."""
+
+    name: str
+    stage: str
+    status: Literal["passed", "failed", "error"]
+    attempts: int
+    flaky: bool = False
+    cached: bool = False
+    duration_ms: int = 0
+    exit_code: int | None = None
+    reason: str = ""
+    output_digest: str = ""
+    tail: str = ""
+    failed_tests: list[str] = []
+
+
+class CheckRun(Struct):
+    result: CheckResult
+    passed_tests: list[str] = []
+    log: Path | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.result.status == "passed"
+
+    @property
+    def not_found(self) -> bool:
+        """The shell's statuses for a command that is missing or can't be run."""
+        return self.result.exit_code in (126, 127)

@@ -1,0 +1,1 @@
+"""Parse, call, render. Only this layer prints."""

@@ -1,0 +1,53 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from gitloop import __version__
+from gitloop.cli import demo, landing, receipts, setup, tasks
+from gitloop.cli.reply import Reply
+from gitloop.errors import UsageError, command
+
+app = typer.Typer(
+    help="Many workers, one repository, and a target branch that only moves to what passed its checks.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for panel, functions in {
+    "Every day": (tasks.start, tasks.status, landing.check, landing.land, landing.rollback),
+    "Receipts": (receipts.log, receipts.show),
+    "Tidying": (tasks.drop, tasks.restore, tasks.gc),
+    "Setting up": (setup.init, setup.hooks, setup.doctor, demo.demo),
+}.items():
+    for function in functions:
+        app.command(rich_help_panel=panel)(function)
+
+escape = typer.Typer(help="Bugs that got past the gate.")
+escape.command("report")(receipts.escape_report)
+app.add_typer(escape, name="escape", rich_help_panel="Receipts")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    if version:
+        context.obj.line(f"gitloop {__version__}")
+        raise typer.Exit
+
+
+def run(args: list[str], reply: Reply) -> None:
+    try:
+        status = app(args or ["-h"], prog_name="git loop", standalone_mode=False, obj=reply)
+    except typer.TyperException as error:
+        known = reply.command.partition(" ")[0] in {
+            each.callback.__name__ for each in app.registered_commands if each.callback
+        }
+        raise UsageError(
+            "bad-usage", error.format_message(), command("git", "loop", *([reply.command] if known else []), "-h")
+        ) from None
+    if status == 130:  # typer turns Ctrl-C into a return value
+        raise KeyboardInterrupt

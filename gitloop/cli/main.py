@@ -1,0 +1,52 @@
+"""The entry point, and the one error boundary."""
+
+import sys
+import tempfile
+import traceback
+from typing import NoReturn
+
+from gitloop import progress
+from gitloop.cli.reply import Reply
+from gitloop.errors import Blocked, LoopError, command
+from gitloop.process import signals
+
+_GROUPS = ("escape",)
+
+
+def main() -> NoReturn:
+    args = sys.argv[1:]
+    words = [arg for arg in args if not arg.startswith("-")]
+    name = " ".join(words[: 2 if words[:1] and words[0] in _GROUPS else 1])
+    reply = Reply(name, "--json" in (args[: args.index("--")] if "--" in args else args))
+    progress.listen(reply)
+    signals.interrupt_on_stop()
+    try:
+        _dispatch(args, reply)
+    except LoopError as error:
+        reply.fail(error)
+    except KeyboardInterrupt:
+        message = "Interrupted. Nothing is lost: the next command finishes or undoes any step that was under way."
+        reply.fail(LoopError("interrupted", message, "git loop status"), 130)
+    except OSError as error:
+        reply.fail(Blocked("os-error", f"The system refused: {error}", "git loop doctor"))
+    except Exception as error:
+        with tempfile.NamedTemporaryFile(
+            "w", prefix="gitloop-bug-", suffix=".log", delete=False, errors="replace"
+        ) as log:
+            traceback.print_exc(file=log)
+        message = f"This is a bug in gitloop ({type(error).__name__}: {error}). The traceback is in {log.name}"
+        reply.fail(LoopError("bug", message, command("cat", log.name)), 70)
+    reply.close()
+    sys.exit(reply.status)
+
+
+def _dispatch(args: list[str], reply: Reply) -> None:
+    # A hook runs on every commit, and typer is slow to load.
+    if args[:2] == ["hooks", "run"] and args[2:3] in (["pre-commit"], ["post-merge"]):
+        from gitloop.cli import hook
+
+        hook.run(reply, args[2], args[3:])
+    else:
+        from gitloop.cli import app
+
+        app.run(args, reply)

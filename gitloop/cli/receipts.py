@@ -1,0 +1,124 @@
+"""log, show and escape report."""
+
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from gitloop.checks.result import CheckResult
+from gitloop.cli.options import Json, Target, begin
+from gitloop.cli.reply import one_line
+from gitloop.errors import listing
+from gitloop.git import target as targets
+from gitloop.receipts import history
+from gitloop.receipts.record import Receipt
+
+
+def log(
+    context: typer.Context,
+    limit: Annotated[int | None, typer.Option("-n", "--limit", min=1, metavar="N", help="Only the newest N.")] = None,
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """List the target's landings and rollbacks, newest first."""
+    repo, reply = begin(context)
+    target = targets.choose(repo, target)
+    moves = list(islice(history.moves(repo, target), limit))
+    reply.data = {"target": target, "receipts": [move.raw for move in moves]}
+    if not moves:
+        reply.line(f"Nothing has landed on {target} yet.")
+    reply.table([_row(move.receipt, repo.subject(move.receipt.commit)) for move in moves])
+
+
+def _row(receipt: Receipt, subject: str) -> list[str]:
+    notes = {"approved": receipt.approvals, "flaky": any(check.flaky for check in receipt.checks)}
+    kind = ", ".join([receipt.kind, *(name for name, on in notes.items() if on)])
+    summary = receipt.reason or receipt.intent or subject.removeprefix(f"Land {receipt.name}").removeprefix(": ")
+    return [receipt.commit[:7], _time(receipt.at), kind, receipt.name, one_line(summary, 60)]
+
+
+def _time(at: str) -> str:
+    return f"{at[:10]} {at[11:16]} UTC"
+
+
+def show(
+    context: typer.Context,
+    rev: Annotated[
+        str, typer.Argument(metavar="[REV]", help="Any commit of a landing, its name or a receipt id.")
+    ] = "HEAD",
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """Show the receipt of the landing that brought a commit in."""
+    repo, reply = begin(context)
+    target = targets.choose(repo, target)
+    stored = history.find(repo, target, rev)
+    receipt = stored.receipt
+    related = history.about(repo, receipt, target)
+    reply.data = {"receipt": stored.raw, "intact": stored.intact, "related": [each.raw for each in related]}
+    reply.line(f"{receipt.kind} {receipt.id}: {receipt.name} on {receipt.target}, {_time(receipt.at)}")
+    facts = [
+        ("commit", receipt.commit),
+        ("tree", receipt.tree),
+        (
+            "covers",
+            receipt.commits and f"{receipt.base[:7]}..{receipt.commit[:7]}, {len(receipt.commits)} commit(s) of work",
+        ),
+        ("intent", one_line(receipt.intent or "", 400)),
+        ("outcome", receipt.outcome and f"{receipt.outcome} ({receipt.code})"),
+        ("reason", receipt.reason),
+        ("undoes", receipt.landing),
+        ("restores", listing(f"what {revert[:7]} reverted" for revert in receipt.restores)),
+        ("files", listing((change.path for change in receipt.files), 10)),
+        *(("check", _check(check)) for check in receipt.checks),
+        *(
+            ("approved", f"{each.code} by {each.by}: {listing(held.path for held in each.files)}")
+            for each in receipt.approvals
+        ),
+        ("test edits", listing(receipt.test_edits)),
+        ("unapproved", listing(receipt.unapproved)),
+        *(
+            ("post-merge", _check(check))
+            for each in related
+            if each.receipt.kind == "post-merge"
+            for check in each.receipt.checks
+        ),
+        *(
+            ("rolled back", f"by {each.receipt.commit[:7]}. {each.receipt.reason}")
+            for each in related
+            if each.receipt.kind == "rollback"
+        ),
+        ("policy", receipt.policy),
+        ("digest", f"{receipt.digest} ({'matches' if stored.intact else 'DOES NOT MATCH'})"),
+    ]
+    reply.table([["", name, str(value)] for name, value in facts if value])
+
+
+def _check(check: CheckResult) -> str:
+    notes = [check.reason, "from the cache" * check.cached, f"flaky: {check.attempts} attempts" * check.flaky]
+    return f"{check.name} {check.status} ({', '.join(filter(None, [f'{check.duration_ms / 1000:.1f} s', *notes]))})"
+
+
+def escape_report(context: typer.Context, target: Target = None, json: Json = False) -> None:
+    """List the landings that passed the gate and had to be rolled back."""
+    repo, reply = begin(context)
+    target = targets.choose(repo, target)
+    moves = [move.receipt for move in history.moves(repo, target)]
+    landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
+    undone = [(landings[receipt.landing], receipt) for receipt in moves if receipt.landing in landings]
+    reply.data = {
+        "target": target,
+        "landings": len(landings),
+        "rollbacks": [
+            {
+                "name": landing.name,
+                "commit": landing.commit,
+                "receipt": landing.id,
+                "rollback": by.commit,
+                "reason": by.reason,
+            }
+            for landing, by in undone
+        ],
+    }
+    reply.line(f"{len(undone)} of {len(landings)} landings on {target} were rolled back.")
+    reply.table([[landing.commit[:7], _time(by.at), landing.name, by.reason or ""] for landing, by in undone])

@@ -1,0 +1,106 @@
+"""What a command says: text as it goes, or one JSON object at the end."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from gitloop import progress
+from gitloop.errors import LoopError
+from gitloop.records import encode, readable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MARKS = {"✓": 32, "✗": 31, "!": 33, "↩": 33}
+
+
+def printable(text: str) -> str:
+    """Names, messages and output come from workers, and must not steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], readable(text))
+
+
+def one_line(text: str, width: int = 72) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def _write(stream: TextIO, text: str) -> None:
+    text = printable(text)
+    if text[:1] in _MARKS and stream.isatty() and not os.environ.get("NO_COLOR"):
+        text = f"\x1b[{_MARKS[text[0]]}m{text[0]}\x1b[0m{text[1:]}"
+    _send(stream, f"{text}\n".encode(stream.encoding, errors="replace"))
+
+
+def _send(stream: TextIO, data: bytes) -> None:
+    try:
+        stream.buffer.write(data)
+        stream.flush()
+    except OSError:  # nobody is reading, which is no reason to leave a landing half done
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class Reply(progress.Listener):
+    def __init__(self, command: str, as_json: bool) -> None:
+        self.command, self.as_json = command, as_json
+        self.data: dict[str, Any] = {}
+        self.warnings: list[str] = []
+        self.next: list[str] = []
+        self.status = 0
+        self.error: dict[str, str] | None = None
+
+    def line(self, text: str = "") -> None:
+        if not self.as_json:
+            _write(sys.stdout, text)
+
+    def path(self, path: os.PathLike[str]) -> None:
+        """Exactly the path, for `cd "$(...)"`."""
+        if not self.as_json:
+            _send(sys.stdout, os.fsencode(path) + b"\n")
+
+    def table(self, rows: list[list[str]]) -> None:
+        cells = [[printable(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            self.line("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+    def suggest(self, *commands: str, lead: str = "") -> None:
+        self.next += [each for each in commands if each not in self.next]
+        for index, each in enumerate(commands):
+            self.line(f"{lead}Next: {each}" if index == 0 else f"{' ' * (len(lead) - len(lead.lstrip()))}then: {each}")
+
+    def say(self, text: str) -> None:
+        _write(sys.stderr, text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            if not self.as_json:
+                _write(sys.stderr, f"! {text}")
+
+    @contextmanager
+    def activity(self, label: str) -> Iterator[Callable[[str], None]]:
+        if sys.stderr.isatty():
+            from gitloop.cli.live import spinner
+
+            with spinner(printable(label)) as show:
+                yield show
+        else:
+            self.say(f"{label} ...")
+            yield lambda line: None
+
+    def conclude(self, status: int, code: str, message: str) -> None:
+        """Keep the gravest of several failures."""
+        if status > self.status:
+            self.status, self.error = status, {"code": code, "message": message}
+
+    def fail(self, error: LoopError, status: int | None = None) -> None:
+        self.status, self.error = status or error.status, {"code": error.code, "message": error.message}
+        self.next = error.next
+        if not self.as_json:
+            _write(sys.stderr, "\n".join([f"✗ {error.message}", *(f"  Next: {each}" for each in error.next)]))
+
+    def close(self) -> None:
+        if self.as_json:
+            fields = {"ok": not self.status, "command": self.command, "data": self.data, "error": self.error}
+            _send(sys.stdout, encode(fields | {"warnings": self.warnings, "next": self.next}) + b"\n")

@@ -1,0 +1,31 @@
+"""Show what became of a change."""
+
+from gitloop.cli.reply import Reply, one_line
+from gitloop.errors import listing
+from gitloop.landing.result import STATUS, Result
+
+_MARKS = {"landed": "✓", "passed": "✓", "unchanged": "·", "held": "!", "deferred": "!", "rolled-back": "↩"}
+_SHOWN_LINES = 25
+
+
+def report(reply: Reply, result: Result, *, status: int | None = None) -> None:
+    """`status` replaces the outcome's usual exit status."""
+    reply.data.setdefault("results", []).append(result)
+    status = STATUS[result.outcome] if status is None else status
+    reply.conclude(status, result.code or result.outcome, f"{result.name}: {result.message}")
+    label = f"{result.outcome} ({result.code}): " if status else ""
+    reply.line(f"{_MARKS.get(result.outcome, '✗')} {result.name}: {label}{result.message}")
+    for line in result.output.splitlines()[-_SHOWN_LINES:]:
+        reply.line(f"    {line}")
+    if result.log:
+        reply.line(f"  Whole log: {result.log}")
+    for suspect in result.landed_since:
+        other = f"{one_line(suspect.name)} ({suspect.commit[:7]})"
+        reply.line(f"  Landed since {result.name} began: {other}, which changed {listing(suspect.files, 3)}")
+    if result.saved:
+        reply.line(f"  Its ignored files are saved in {result.saved}")
+    for warning in result.warnings:
+        reply.warn(f"{result.name}: {warning}")
+    stood_still = result.target and status and not result.commit and reply.command != "hooks"
+    if result.next:
+        reply.suggest(*result.next, lead=f"  {result.target} is unchanged. " if stood_still else "  ")

@@ -1,0 +1,88 @@
+"""init, hooks and doctor."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gitloop.cli.options import Json, begin
+from gitloop.cli.reply import Reply
+from gitloop.git.repo import Repo
+from gitloop.install import doctor as examiner
+from gitloop.install import hooks as installer
+from gitloop.install import init as initialiser
+from gitloop.policy.load import CONFIG
+
+_MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
+
+
+def init(
+    context: typer.Context,
+    check: Annotated[
+        str | None, typer.Option("--check", metavar="CMD", help="The command that checks the project.")
+    ] = None,
+    no_hooks: Annotated[bool, typer.Option("--no-hooks", help="Leave git's hooks alone.")] = False,
+    json: Json = False,
+) -> None:
+    """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
+    repo, reply = begin(context)
+    done = initialiser.ensure_config(repo, check)
+    checks = {name: each.run for name, each in done.config.checks.items()}
+    reply.data = {
+        "target": done.target,
+        "config": CONFIG,
+        "written": bool(done.written),
+        "detected": done.detected,
+        "checks": checks,
+    }
+    reply.line(f"✓ {'Wrote' if done.written else 'Kept'} {CONFIG}, for landings on {done.target}")
+    for name, run in [
+        *([("setup", done.config.worktree.setup)] if done.config.worktree.setup else []),
+        *checks.items(),
+    ]:
+        reply.line(f"    {name}: {run if isinstance(run, str) else ' '.join(run)}")
+    hooked = _install(repo, reply, with_hooks=not no_hooks)
+    reply.suggest(
+        *filter(None, [initialiser.commit_command(repo, done.target, hooked)]), 'cd "$(git loop start my-task)"'
+    )
+
+
+def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
+    hooked, aliases = installer.install(repo) if with_hooks else [], installer.install_aliases(repo)
+    reply.data |= {"hooks": hooked, "aliases": aliases}
+    if hooked:
+        reply.line(f"✓ Hooks: {', '.join(hook.name for hook in hooked)}, in {hooked[0].parent}")
+    if aliases:
+        reply.line(f"✓ Aliases: {', '.join(f'git {name}' for name in aliases)}")
+    if not shutil.which("git-loop"):
+        reply.warn("git-loop is not on PATH, so `git loop` and the aliases won't work until it is.")
+    return hooked
+
+
+def hooks(
+    context: typer.Context,
+    action: Annotated[Literal["install", "uninstall"], typer.Argument(metavar="install|uninstall")],
+    json: Json = False,
+) -> None:
+    """Install the hooks and aliases, or put back what was there before."""
+    repo, reply = begin(context)
+    if action == "install":
+        _install(repo, reply, with_hooks=True)
+        return
+    hooked, aliases = installer.uninstall(repo), installer.uninstall_aliases(repo)
+    reply.data = {"hooks": hooked, "aliases": aliases}
+    removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases)]
+    reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
+
+
+def doctor(context: typer.Context, json: Json = False) -> None:
+    """Look for what would get in the way of a landing."""
+    repo, reply = begin(context)
+    reply.data["findings"] = findings = examiner.examine(repo)
+    for finding in findings:
+        reply.line(f"{_MARKS[finding.status]} {finding.name}: {finding.message}")
+        reply.suggest(*finding.next, lead="  ")
+        if finding.status == "problem":
+            misconfigured = finding.code in ("bad-config", "no-policy", "no-commits", "unknown-target")
+            reply.conclude(2 if misconfigured else 3, finding.code or finding.name, finding.message)

@@ -1,0 +1,39 @@
+"""A port for each worktree, so that servers started side by side don't clash."""
+
+import socket
+import zlib
+from collections.abc import Collection
+
+from gitloop.errors import Blocked
+from gitloop.git.repo import Repo
+
+# Below the ports that Linux and macOS hand out themselves. The gaps leave room for PORT + 1 and so on.
+_PORTS = range(20_000, 32_000, 10)
+_GATES = 10
+
+
+def for_gate(repo: Repo, slot: int) -> int:
+    own = _ring(repo)[slot % _GATES]
+    return _first_free(list(range(own, own + _PORTS.step)))
+
+
+def for_task(repo: Repo, taken: Collection[int]) -> int:
+    return _first_free([port for port in _ring(repo)[_GATES:] if port not in taken])
+
+
+def _ring(repo: Repo) -> list[int]:
+    """Each repository starts elsewhere, so that two on one machine seldom meet."""
+    start = zlib.crc32(bytes(repo.common)) % len(_PORTS)
+    return [*_PORTS[start:], *_PORTS[:start]]
+
+
+def _first_free(ports: list[int]) -> int:
+    for port in ports:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+    raise Blocked("no-port", "No port is free for this worktree.", "git loop gc")

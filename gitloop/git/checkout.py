@@ -1,0 +1,217 @@
+"""Move a branch by compare-and-swap, taking its checkouts along and keeping every local edit.
+
+`update-ref` alone leaves the change staged in reverse, and `merge --ff-only` is no compare-and-swap. So this takes
+the index's lock as git would, updates the files through a copy of the index, swaps the ref, and only then puts the
+copy in place. The ref is the commit point: `settle` looks at it to finish or undo a move that was cut short.
+"""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from gitloop import files, progress
+from gitloop.errors import Blocked, command, listing
+from gitloop.git import refs, trees, worktrees
+from gitloop.git.cli import Git, GitError, nul_joined
+from gitloop.git.repo import Repo
+from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, Change, Entry
+from gitloop.git.worktrees import Worktree
+
+_SIGNATURE = b"held by gitloop; if none is running, any gitloop command releases this\n"
+
+
+class CheckoutBusy(Blocked):
+    def __init__(self, worktree: Worktree, cause: str, paths: list[str] | None = None) -> None:
+        super().__init__("checkout-busy", cause, command("git", "-C", worktree.path, "status"))
+        self.files = paths or []
+
+
+class _Checkout:
+    def __init__(self, worktree: Worktree) -> None:
+        self.worktree = worktree
+        self.index = worktree.git_dir / "index"
+        self.lock = worktree.git_dir / "index.lock"
+        self.draft = worktree.git_dir / "gitloop-index"
+        self.touched = worktree.git_dir / "gitloop-moving"  # from the first file written
+        self.git = worktree.git.using("submodule.recurse=false", GIT_INDEX_FILE=str(self.draft))
+
+    def acquire(self) -> None:
+        signed = self.worktree.git_dir / "gitloop-lock"
+        files.write_atomically(signed, _SIGNATURE)
+        deadline = time.monotonic() + refs.PATIENCE
+        try:
+            while not _link(signed, self.lock):
+                if time.monotonic() > deadline:
+                    cause = "another git process is using the checkout's index (if none is, delete its index.lock)"
+                    raise CheckoutBusy(self.worktree, cause)
+                time.sleep(0.02)
+        finally:
+            signed.unlink()
+
+    def is_locked(self) -> bool:
+        try:
+            return self.lock.stat().st_size == len(_SIGNATURE) and self.lock.read_bytes() == _SIGNATURE
+        except FileNotFoundError:
+            return False
+
+    def copy_index(self) -> None:
+        files.remove(self.draft.with_suffix(".lock"))
+        with suppress(FileNotFoundError):
+            shutil.copy2(self.index, self.draft)  # with its time, by which git spots edits made in the same second
+
+    def refuse_if_in_the_way(self, old: str, new: str, changes: list[Change]) -> None:
+        self.copy_index()
+        if unmerged := sorted({field.partition("\t")[2] for field in self.git.fields("ls-files", "-z", "-u")}):
+            raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
+        self.git.run("update-index", "-q", "--refresh", check=False)
+        blocking = _untracked_in_the_way(self.worktree, self.git, changes)
+        if not blocking and self.git.succeeds("read-tree", "-n", "-m", "-u", old, new):
+            return
+        edited = {*worktrees.uncommitted(self.worktree), *worktrees.unwatched(self.git)}
+        blocking += [change.path for change in changes if change.path in edited and change.path not in blocking]
+        raise CheckoutBusy(
+            self.worktree, f"it would overwrite local changes to {listing(blocking) or 'files'}", blocking
+        )
+
+    def update_files(self, old: str, new: str) -> None:
+        self.touched.touch()
+        self.git.run("read-tree", "-m", "-u", old, new, shielded=True)
+
+    def release(self) -> None:
+        for leftover in (self.touched, self.draft, self.draft.with_suffix(".lock")):
+            files.remove(leftover)
+        if self.is_locked():
+            self.lock.unlink()
+
+    def finish(self) -> None:
+        if self.draft.exists():
+            self.draft.replace(self.index)
+
+    def undo(self, repo: Repo, changes: list[Change]) -> None:
+        """Put back the files that the move wrote. One that has been edited since stays as it is."""
+        self.copy_index()
+        root = self.worktree.path
+        listed = (field.partition("\t") for field in self.git.fields("ls-files", "-z", "-s", "-t"))
+        staged = {path: summary.split() for summary, _, path in listed}
+        restore = []
+        for change in changes:
+            path = root / change.path
+            if SUBMODULE in (change.before.mode, change.after.mode):
+                continue
+            if _is_written_from(repo, self.git, change.path, change.after):
+                path.unlink()
+                worktrees.remove_empty_parents(root, change.path)
+            if staged.get(change.path, ["S"])[0] != "S":
+                restore.append(change.path)
+        missing = [name for name in restore if not os.path.lexists(root / name)]
+        self.git.run("checkout-index", "-q", "-z", "--stdin", input=nul_joined(missing), check=False)
+
+
+def _link(source: Path, name: Path) -> bool:
+    try:
+        os.link(source, name)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _is_written_from(repo: Repo, git: Git, name: str, entry: Entry) -> bool:
+    path = git.cwd / name
+    if entry == ABSENT or files.is_folder(path) or not os.path.lexists(path):
+        return False
+    if path.is_symlink():
+        return entry.mode == SYMLINK and trees.blob(repo, os.fsencode(os.readlink(path))) == entry.oid
+    # An empty file is one that git was killed while writing.
+    return path.stat().st_size == 0 or git.text("hash-object", "--", name) == entry.oid
+
+
+def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[Change]) -> list[str]:
+    """read-tree refuses to overwrite an untracked file, but not an ignored one."""
+    root, suspects = worktree.path, set()
+    for change in changes:
+        if change.after == ABSENT:
+            continue
+        parents = (str(parent) for parent in Path(change.path).parents[:-1])
+        suspects |= {name for name in parents if os.path.lexists(root / name) and not files.is_folder(root / name)}
+        is_folder = files.is_folder(root / change.path)
+        if change.after.mode != SUBMODULE if is_folder else change.added:
+            suspects |= {name for name, _ in files.walk(root, change.path) if not files.is_folder(root / name)}
+    if not suspects:
+        return []
+    tracked = set(git.fields("ls-files", "-z"))
+    # Where the file system ignores case, a file that is renamed by case alone seems to be in its own way.
+    leaving = {change.path.casefold(): change.path for change in changes if change.after == ABSENT}
+    return sorted(name for name in suspects - tracked if not _same_file(root, name, leaving.get(name.casefold())))
+
+
+def _same_file(root: Path, name: str, other: str | None) -> bool:
+    try:
+        return other is not None and os.path.samestat(os.lstat(root / name), os.lstat(root / other))
+    except OSError:
+        return False
+
+
+def refuse_if_mid_operation(repo: Repo, branch: str) -> None:
+    for worktree in worktrees.using(repo, branch):
+        if operation := worktree.operation:
+            # git calls the post-merge hook with MERGE_HEAD still there, though the merge is committed.
+            if operation == "merge" and worktree.git.succeeds("merge-base", "--is-ancestor", "MERGE_HEAD", "HEAD"):
+                continue
+            raise CheckoutBusy(worktree, f"a {operation} is unfinished in the checkout of {branch}")
+
+
+def move(repo: Repo, branch: str, old: str, new: str, reason: str) -> bool:
+    """Move `branch` from `old` to `new`. False if it is no longer at `old`; then nothing has changed."""
+    checkouts = [_Checkout(worktree) for worktree in worktrees.using(repo, branch)]
+    changes = trees.changes(repo, old, new) if checkouts else []
+    try:
+        for checkout in checkouts:
+            checkout.acquire()
+        refuse_if_mid_operation(repo, branch)
+        if repo.branch(branch) != old or any(checkout.worktree.branch != branch for checkout in checkouts):
+            return False
+        for checkout in checkouts:
+            checkout.refuse_if_in_the_way(old, new, changes)
+        for checkout in checkouts:
+            checkout.update_files(old, new)
+        # From the checkout, so that its HEAD's reflog gets the entry too.
+        git = (checkouts[0].worktree.git if checkouts else repo.git).using("core.filesRefLockTimeout=2000")
+        done = git.run(
+            "update-ref", "-m", reason, f"refs/heads/{branch}", new, old, check=False, hooks=True, shielded=True
+        )
+        if done.returncode and repo.branch(branch) == old:
+            raise GitError("update-ref", done.stderr)
+    finally:
+        moved = _settle(repo, checkouts, branch, old, new)
+    if moved and checkouts and any(change.after.mode == SUBMODULE for change in changes):
+        progress.warn(f"A submodule changed. As after a merge, the checkout of {branch} needs `git submodule update`.")
+    return moved
+
+
+def settle(repo: Repo, branch: str, old: str, new: str, *, crashed: bool) -> bool:
+    """Finish or undo a `move` that was cut short; return whether the branch had moved."""
+    checkouts = [_Checkout(worktree) for worktree in worktrees.every(repo) if worktree.exists]
+    if crashed and refs.clear_stale_lock(repo, f"refs/heads/{branch}", new):
+        for checkout in checkouts:
+            if checkout.touched.exists():
+                refs.clear_stale_lock(repo, str(checkout.worktree.git_dir.relative_to(repo.common) / "HEAD"), new)
+    return _settle(repo, checkouts, branch, old, new)
+
+
+def _settle(repo: Repo, checkouts: list[_Checkout], branch: str, old: str, new: str) -> bool:
+    tip = repo.branch(branch)
+    # A move can go backwards too: then a tip that still holds `old` has not moved.
+    moved = tip is not None and repo.contains(tip, new) and not (repo.contains(old, new) and repo.contains(tip, old))
+    for checkout in checkouts:
+        if checkout.touched.exists():
+            if not moved:
+                checkout.undo(repo, trees.changes(repo, old, new))
+            elif checkout.is_locked():
+                checkout.finish()
+            elif tip == new and checkout.worktree.branch == branch:
+                # Someone deleted the lock, so the index may have changed since it was copied.
+                trees.set_entries(checkout.worktree.git, {c.path: c.after for c in trees.changes(repo, old, new)})
+        checkout.release()
+    return moved

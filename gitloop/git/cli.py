@@ -1,0 +1,114 @@
+"""Start the git program."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from gitloop.errors import Blocked
+from gitloop.process import locks
+
+# The caller's own `git -c` settings: gitloop's git calls keep them, checks don't.
+_CALLER_CONFIG = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
+# Set by git for hooks and subcommands, but not listed by --local-env-vars.
+_FROM_GIT = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
+_SETTINGS = ("core.fsync=committed,reference", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+
+
+class GitError(Blocked):
+    def __init__(self, action: str, stderr: bytes) -> None:
+        self.reason = stderr.decode(errors="replace").strip()
+        super().__init__("git-failed", f"git {action} failed: {self.reason}", "git loop doctor")
+
+
+@cache
+def _local_variables() -> frozenset[str]:
+    try:
+        found = subprocess.run(["git", "rev-parse", "--local-env-vars"], capture_output=True, text=True)
+    except FileNotFoundError:
+        raise Blocked("no-git", "git is not on PATH. Install git 2.39 or newer.") from None
+    return frozenset(found.stdout.split())
+
+
+def scrubbed_environment() -> dict[str, str]:
+    """The caller's environment, without what would point a child's git at this repository."""
+    hidden = _local_variables().union(_FROM_GIT)
+    env = {name: value for name, value in os.environ.items() if name not in hidden and not name.startswith("GITHEAD_")}
+    if "PATH" in env:
+        # git puts its own folder first, so `git loop` and `gitloop` would seem to have different PATHs.
+        own = os.environ.get("GIT_EXEC_PATH")
+        env["PATH"] = os.pathsep.join(entry for entry in env["PATH"].split(os.pathsep) if entry != own)
+    return env
+
+
+@cache
+def _environment() -> dict[str, str]:
+    kept = {name: os.environ[name] for name in (*_CALLER_CONFIG, "GIT_EXEC_PATH") if name in os.environ}
+    # Without GIT_OPTIONAL_LOCKS, `git status` takes index.lock and can break a worker's commit.
+    return scrubbed_environment() | kept | {"GIT_OPTIONAL_LOCKS": "0"}
+
+
+class Git:
+    """git, run in one folder. The user's hooks don't run unless a call asks for them."""
+
+    def __init__(self, cwd: Path, *settings: str, env: Mapping[str, str] | None = None) -> None:
+        self.cwd = cwd
+        self.settings = settings
+        self.env = dict(env or {})
+
+    def using(self, *settings: str, **env: str) -> "Git":
+        return Git(self.cwd, *self.settings, *settings, env=self.env | env)
+
+    def _argv(self, args: tuple[str | Path, ...], hooks: bool) -> list[str | Path]:
+        settings = (*_SETTINGS, *self.settings, *(() if hooks else (f"core.hooksPath={os.devnull}",)))
+        return ["git", "-C", self.cwd, *(word for setting in settings for word in ("-c", setting)), *args]
+
+    def run(
+        self, *args: str | Path, input: bytes = b"", check: bool = True, hooks: bool = False, shielded: bool = False
+    ) -> subprocess.CompletedProcess[bytes]:
+        """`shielded` keeps signals for gitloop's process group from killing git while it holds a lock file."""
+        done = subprocess.run(
+            self._argv(args, hooks),
+            input=input,
+            capture_output=True,
+            env=_environment() | self.env,
+            pass_fds=locks.held(),
+            start_new_session=shielded,
+        )
+        if check and done.returncode:
+            raise GitError(str(args[0]), done.stderr or done.stdout)
+        return done
+
+    def text(self, *args: str | Path, input: bytes = b"", check: bool = True, hooks: bool = False) -> str:
+        return os.fsdecode(self.run(*args, input=input, check=check, hooks=hooks).stdout).removesuffix("\n")
+
+    def words(self, *args: str | Path, check: bool = True) -> list[str]:
+        return self.text(*args, check=check).split()
+
+    def fields(self, *args: str | Path, input: bytes = b"", check: bool = True) -> list[str]:
+        """The output of a `-z` command."""
+        return self.text(*args, input=input, check=check).split("\0")[:-1]
+
+    def succeeds(self, *args: str | Path) -> bool:
+        return self.run(*args, check=False).returncode == 0
+
+    def lines(self, *args: str | Path) -> Iterator[bytes]:
+        """Output that may be too large to hold."""
+        argv, env = self._argv(args, hooks=False), _environment() | self.env
+        with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=env) as git:
+            assert git.stdout
+            yield from git.stdout
+        if git.returncode:
+            raise GitError(str(args[0]), b"exit status %d" % git.returncode)
+
+    def config(self, key: str, *options: str) -> str | None:
+        # Without hooks=True, core.hooksPath would read back as this class's own override.
+        done = self.run("config", *options, "--get", key, check=False, hooks=True)
+        if done.returncode > 1:
+            raise GitError("config", done.stderr)
+        return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+
+
+def nul_joined(paths: list[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)

@@ -1,0 +1,90 @@
+"""Notes as JSON Lines. libgit2 never fans a notes tree out and git flattens small ones, so both layouts are read."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from gitloop.git import refs
+from gitloop.git.cli import GitError
+from gitloop.git.repo import Repo
+from gitloop.process import locks
+
+if TYPE_CHECKING:
+    from pygit2 import Oid, Tree
+
+
+class Notes:
+    """One notes ref, as it was when this was made or last written to."""
+
+    def __init__(self, repo: Repo, name: str) -> None:
+        self.repo = repo
+        self.ref = f"refs/notes/gitloop/{name}"
+        self._load()
+
+    def _load(self) -> None:
+        from pygit2 import Tree
+
+        self.tip = self.repo.ref(self.ref)
+        self.root = self.repo.objects[self.tip].peel(Tree) if self.tip else None
+
+    def lines(self, oid: str) -> list[bytes]:
+        tree, rest = self.root, oid
+        while tree is not None:
+            if rest in tree:
+                return _split(tree[rest].read_raw())
+            tree, rest = _subtree(tree, rest[:2]), rest[2:]
+        return []
+
+    def annotated(self) -> list[str]:
+        """Every object that has a note."""
+        return list(_names(self.root, "")) if self.root is not None else []
+
+    def append(self, oid: str, line: bytes, *, history: bool = True) -> None:
+        """Add a line to an object's note. Without the lock, concurrent writers lose each other's notes silently."""
+        with locks.hold(self.repo.lock("refs")):
+            while True:
+                self._load()
+                present = self.lines(oid)
+                if line in present:
+                    return
+                blob = self.repo.objects.create_blob(b"".join(each + b"\n" for each in (*present, line)))
+                tree = self._insert(self.root, oid, blob)
+                parents = [self.tip] if self.tip and history else []
+                commit = self.repo.scratch_commit(str(tree), *parents, message=f"Note on {oid}")
+                try:
+                    refs.write(self.repo, self.ref, commit, self.tip or "")
+                except GitError:
+                    if self.repo.ref(self.ref) == self.tip:  # otherwise git itself wrote a note meanwhile
+                        raise
+
+    def _insert(self, tree: "Tree | None", rest: str, blob: "Oid") -> "Oid":
+        from pygit2.enums import FileMode
+
+        builder = self.repo.objects.TreeBuilder() if tree is None else self.repo.objects.TreeBuilder(tree)
+        below = None if tree is None else _subtree(tree, rest[:2])
+        if below is None and len(rest) < 40:
+            builder.insert(rest, blob, FileMode.BLOB)
+        else:
+            if tree is not None and rest in tree:
+                builder.remove(rest)
+            builder.insert(rest[:2], self._insert(below, rest[2:], blob), FileMode.TREE)
+        return builder.write()
+
+
+def _subtree(tree: "Tree", name: str) -> "Tree | None":
+    from pygit2 import Tree
+
+    entry = tree[name] if name and name in tree else None
+    return entry if isinstance(entry, Tree) else None
+
+
+def _names(tree: "Tree", prefix: str) -> Iterator[str]:
+    for entry in tree:
+        name = prefix + (entry.name or "")
+        if (below := _subtree(tree, entry.name or "")) is not None:
+            yield from _names(below, name)
+        elif len(name) == 40:
+            yield name
+
+
+def _split(note: bytes) -> list[bytes]:
+    return [line for line in note.splitlines() if line.strip()]

@@ -1,0 +1,99 @@
+"""Write refs, and keep records under `refs/gitloop/`."""
+
+import os
+import time
+from typing import Generic, TypeVar
+
+import msgspec
+
+from gitloop import progress
+from gitloop.errors import Blocked
+from gitloop.git.cli import GitError
+from gitloop.git.repo import Repo
+from gitloop.process import locks
+from gitloop.records import Record, encode
+
+R = TypeVar("R", bound=Record)
+# git holds a ref's lock file for milliseconds.
+PATIENCE = 2.0
+
+
+def write(repo: Repo, name: str, new: str | None, old: str | None = None, reason: str = "") -> None:
+    """Set a ref that gitloop owns, or delete it. With `old` ("" for absent), only if that is its value."""
+    args = [*(["-m", reason, "--create-reflog"] if reason else []), *([name, new] if new else ["-d", name])]
+    args += [] if old is None else [old]
+    git = repo.git.using(f"core.packedRefsTimeout={PATIENCE * 1000:.0f}")
+    with locks.hold(repo.lock("refs")):
+        if name.startswith(("refs/gitloop/", "refs/notes/gitloop/")):
+            clear_stale_lock(repo, name)
+        deadline = time.monotonic() + PATIENCE
+        while (done := git.run("update-ref", *args, check=False, shielded=True)).returncode:
+            if not (repo.common / f"{name}.lock").exists() or time.monotonic() > deadline:
+                raise GitError("update-ref", done.stderr)
+
+
+def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:
+    """Remove the lock file of a ref that only a dead gitloop can have been writing.
+
+    With `holding`, only if the file is empty or has one of these values.
+    """
+    path = repo.common / f"{name}.lock"
+    try:
+        first = path.stat()
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            if not os.path.samestat(first, path.stat()):
+                return False
+            time.sleep(0.02)
+        if holding and path.read_text().strip() not in ("", *holding):
+            return False
+        path.unlink()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+class Store(Generic[R]):
+    """Records of one kind, a ref each.
+
+    The ref points at an annotated tag whose message is the record. The tag keeps one commit from `git gc`, and,
+    unlike a commit, adds nothing to `git log --all`.
+    """
+
+    def __init__(self, folder: str, kind: type[R]) -> None:
+        self.prefix = f"refs/gitloop/{folder}/"
+        self.kind = kind
+
+    def get(self, repo: Repo, key: str) -> R | None:
+        oid = repo.ref(self.prefix + key)
+        return self._read(repo, key, oid) if oid else None
+
+    def all(self, repo: Repo) -> dict[str, R]:
+        found = {}
+        for key, oid in repo.refs(self.prefix).items():
+            try:
+                found[key] = self._read(repo, key, oid)
+            except Blocked as error:
+                progress.warn(error.message)
+        return found
+
+    def put(self, repo: Repo, key: str, record: R, keeps: str) -> None:
+        header = f"object {keeps}\ntype commit\ntag gitloop\ntagger gitloop <gitloop@localhost> {time.time():.0f} +0000"
+        from pygit2.enums import ObjectType
+
+        tag = repo.objects.odb.write(ObjectType.TAG, header.encode() + b"\n\n" + encode(record) + b"\n")
+        write(repo, self.prefix + key, str(tag))
+
+    def delete(self, repo: Repo, key: str) -> None:
+        if repo.ref(self.prefix + key):
+            write(repo, self.prefix + key, None)
+
+    def _read(self, repo: Repo, key: str, oid: str) -> R:
+        body = repo.objects[oid].read_raw().partition(b"\n\n")[2]
+        try:
+            if msgspec.json.decode(body, type=Record).v > 1:
+                raise Blocked("newer-record", f"{self.prefix}{key} was written by a newer gitloop. Upgrade to read it.")
+            return msgspec.json.decode(body, type=self.kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            name = self.prefix + key
+            raise Blocked("damaged-record", f"{name} is damaged: {error}", f"git cat-file -p {name}") from None

@@ -1,0 +1,158 @@
+"""One repository: where it is, its refs and its commits."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gitloop.errors import Blocked, UsageError
+from gitloop.git.cli import Git, GitError
+
+if TYPE_CHECKING:
+    import pygit2
+
+OLDEST_GIT = (2, 39)
+
+
+class Repo:
+    def __init__(self, common: Path, git_dir: Path, top: Path | None) -> None:
+        self.common = common
+        self.git_dir = git_dir
+        self.top = top  # the worktree that the caller stands in
+        self.git = Git(common, env={"GIT_DIR": str(common)})
+        self.here = Git(top) if top else self.git
+        self.live = common / "gitloop"
+
+    @classmethod
+    def discover(cls) -> "Repo":
+        try:
+            cwd = Path.cwd()
+        except FileNotFoundError:
+            raise UsageError("no-folder", "The current folder no longer exists.", "cd ..") from None
+        located = {name: os.environ[name] for name in ("GIT_DIR", "GIT_WORK_TREE") if name in os.environ}
+        git = Git(cwd, env=located)
+        version = git.text("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
+        # --show-toplevel fails outside a worktree, after the other answers are printed.
+        asked = ("--path-format=absolute", "--git-common-dir", "--git-dir", "--show-object-format", "--show-toplevel")
+        done = git.run("rev-parse", *asked, check=False)
+        answers = os.fsdecode(done.stdout).split("\n")[:-1]
+        if len(answers) < 3:
+            reason = GitError("rev-parse", done.stderr).reason.removeprefix("fatal: ")
+            raise UsageError("not-a-repository", f"Run gitloop inside a git repository: {reason}", "git init")
+        common = Path(answers[0])
+        if answers[2] != "sha1":
+            raise Blocked("unsupported-repository", f"gitloop can't use a {answers[2]} (SHA-256) repository yet.")
+        if (common / "reftable").is_dir():
+            message = "gitloop can't use a repository that keeps its refs in a reftable yet."
+            raise Blocked("unsupported-repository", message, "git refs migrate --ref-format=files")
+        return cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
+
+    @cached_property
+    def objects(self) -> "pygit2.Repository":
+        import pygit2  # slow to import, and a hook with nothing to do never needs it
+        from pygit2.enums import Option, RepositoryOpenFlag
+
+        pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
+        pygit2.option(Option.SET_OWNER_VALIDATION, False)  # git has already applied safe.directory
+        try:
+            return pygit2.Repository(str(self.common), RepositoryOpenFlag.NO_SEARCH | RepositoryOpenFlag.BARE)
+        except pygit2.GitError as error:
+            raise Blocked("unsupported-repository", f"gitloop can't open this repository: {error}") from None
+
+    @property
+    def is_checking_caller(self) -> bool:
+        """Whether this process was started by one of this repository's checks."""
+        return os.environ.get("GITLOOP_GATE") == str(self.common)
+
+    def lock(self, name: str) -> Path:
+        return self.live / "locks" / name
+
+    def ref(self, name: str) -> str | None:
+        """What the full ref `name` points at."""
+        import pygit2
+
+        if not name.isprintable() or not pygit2.reference_is_valid_name(name):
+            return None
+        found = self.objects.references.get(name)
+        return str(found.resolve().target) if found is not None else None
+
+    def branch(self, name: str) -> str | None:
+        return self.ref(f"refs/heads/{name}")
+
+    def refs(self, prefix: str) -> dict[str, str]:
+        """The refs in a folder, by their names within it."""
+        words = self.git.words("for-each-ref", "--format=%(refname) %(objectname)", prefix)
+        return {name.removeprefix(prefix): oid for name, oid in zip(words[::2], words[1::2], strict=True)}
+
+    def resolve(self, rev: str) -> str | None:
+        """The commit that the user means by `rev`."""
+        return (
+            self.here.text("rev-parse", "-q", "--verify", "--end-of-options", f"{rev}^{{commit}}", check=False) or None
+        )
+
+    def require(self, rev: str) -> str:
+        if commit := self.resolve(rev):
+            return commit
+        raise UsageError("unknown-revision", f'"{rev}" is not a commit in this repository.', "git log --oneline")
+
+    def has(self, oid: str) -> bool:
+        return bool(re.fullmatch("[0-9a-f]{40}", oid)) and oid in self.objects
+
+    def _commit(self, oid: str) -> "pygit2.Commit":
+        import pygit2
+
+        return self.objects[oid].peel(pygit2.Commit)
+
+    def tree(self, oid: str) -> str:
+        """The tree of a commit; a tree stands for itself."""
+        return str(self._commit(oid).tree_id) if self.objects[oid].type_str == "commit" else oid
+
+    def parents(self, commit: str) -> list[str]:
+        return [str(parent) for parent in self._commit(commit).parent_ids]
+
+    def message(self, commit: str) -> str:
+        return self._commit(commit).message
+
+    def subject(self, commit: str) -> str:
+        return self.message(commit).strip().partition("\n")[0]
+
+    def author(self, commit: str) -> tuple[str, str]:
+        author = self._commit(commit).author
+        return author.name, author.email
+
+    def commits(self, *selection: str) -> list[str]:
+        return self.git.words("rev-list", *selection, "--")
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return tip == commit or self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
+
+    def merge_base(self, *commits: str) -> str | None:
+        return self.git.text("merge-base", "--octopus", *commits, check=False) or None
+
+    def scratch_commit(self, tree: str, *parents: str, message: str = "gitloop") -> str:
+        """A commit for gitloop's own use. The same arguments give the same commit."""
+        import pygit2
+
+        nobody = pygit2.Signature("gitloop", "gitloop@localhost", 1_700_000_000, 0)
+        unique = [pygit2.Oid(hex=parent) for parent in dict.fromkeys(parents)]
+        return str(self.objects.create_commit(None, nobody, nobody, message, self.tree(tree), list(unique)))
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str]) -> str:
+        """A commit for the user's history, signed if their config says so."""
+        sign = ["-S"] if self.here.config("commit.gpgsign", "--type=bool") == "true" else []
+        lineage = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+        git = self.here.using(GIT_AUTHOR_NAME=author[0], GIT_AUTHOR_EMAIL=author[1])
+        return git.text("commit-tree", *sign, *lineage, tree, input=message.encode(errors="replace"))
+
+    def identity(self) -> tuple[str, str]:
+        """The caller's name and email."""
+        found = self.here.text("var", "GIT_AUTHOR_IDENT", check=False)
+        if not found or not self.here.succeeds("var", "GIT_COMMITTER_IDENT"):
+            message = "git doesn't know who you are, so it can't commit. Set user.name and user.email."
+            raise Blocked("no-identity", message, "git config --global --edit")
+        name, _, rest = found.partition(" <")
+        return name, rest.partition(">")[0]

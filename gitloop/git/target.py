@@ -1,0 +1,45 @@
+"""Which branch work lands on."""
+
+from gitloop.errors import UsageError, command, did_you_mean
+from gitloop.git import worktrees
+from gitloop.git.repo import Repo
+
+
+def default(repo: Repo) -> str | None:
+    """Asks git alone, so that a hook with nothing to do never loads pygit2."""
+    if chosen := repo.here.config("loop.target"):
+        return chosen
+    origin = repo.git.text("symbolic-ref", "-q", "refs/remotes/origin/HEAD", check=False)
+    names = [origin.removeprefix("refs/remotes/origin/")] if origin else []
+    return next((name for name in [*names, "main", "master"] if repo.resolve(f"refs/heads/{name}")), None)
+
+
+def choose(repo: Repo, asked: str | None = None) -> str:
+    name = asked or default(repo)
+    if name and repo.branch(name):
+        return name
+    branches = list(repo.refs("refs/heads/"))
+    if not branches:
+        message = "This repository has no commits yet, so there is nothing to land on. Make the first commit."
+        raise UsageError("no-commits", message, 'git add -A && git commit --allow-empty -m "First commit"')
+    here = worktrees.current(repo)
+    likely = here.branch if here and here.branch in branches else branches[0]
+    if asked:
+        message = f'There is no branch "{asked}" to use as the target{did_you_mean(asked, branches)}.'
+        raise UsageError("unknown-target", message, "git branch")
+    cause = f'loop.target names "{name}", which is not a branch' if name else "There is no main or master branch"
+    message = f"{cause}. Say which branch work lands on."
+    raise UsageError("unknown-target", message, command("git", "config", "loop.target", likely))
+
+
+def tip(repo: Repo, target: str) -> str:
+    if commit := repo.branch(target):
+        return commit
+    raise UsageError("unknown-target", f'The target "{target}" no longer exists. Name one with --target.', "git branch")
+
+
+def upstreams(repo: Repo, target: str) -> list[str]:
+    """The tips of the target's upstream, and of branches of its name on any remote."""
+    upstream = repo.git.text("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")
+    patterns = [f"refs/remotes/*/{target}", *([upstream] if upstream else [])]
+    return repo.git.words("for-each-ref", "--format=%(objectname)", *patterns)

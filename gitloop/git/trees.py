@@ -1,0 +1,99 @@
+"""Read, compare and splice trees."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
+
+EXECUTABLE, SYMLINK, SUBMODULE = "100755", "120000", "160000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+
+ABSENT = Entry("000000", "0" * 40)
+
+
+class Change(NamedTuple):
+    path: str
+    before: Entry
+    after: Entry
+
+    @property
+    def added(self) -> bool:
+        return self.before == ABSENT
+
+
+def changes(repo: Repo, old: str, new: str) -> list[Change]:
+    """A rename is a deletion and an addition, so that both of its paths are judged."""
+    fields = repo.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
+    found = []
+    for summary, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
+        found.append(Change(path, Entry(old_mode, old_oid), Entry(new_mode, new_oid)))
+    return found
+
+
+def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
+    return [change.path for change in changes(repo, old, new)]
+
+
+def patch(repo: Repo, old: str, new: str) -> Iterator[bytes]:
+    """The lines of a diff without context, in the order of `changes`."""
+    options = ("-U0", "--no-renames", "--full-index", "--ignore-submodules=none", "--no-textconv", "--no-ext-diff")
+    return repo.git.lines("diff-tree", "-r", "-p", *options, old, new)
+
+
+def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
+    """The files of a tree: all, or those at or below `paths`."""
+    found = {}
+    for field in repo.git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths):
+        summary, _, path = field.partition("\t")
+        mode, _, oid = summary.split()
+        found[path] = Entry(mode, oid)
+    return found
+
+
+def read(repo: Repo, tree: str, path: str) -> bytes | None:
+    entry = entries(repo, tree, path).get(path)
+    return repo.git.run("cat-file", "blob", entry.oid).stdout if entry and entry.mode != SUBMODULE else None
+
+
+def blob(repo: Repo, data: bytes) -> str:
+    return str(repo.objects.create_blob(data))
+
+
+@contextmanager
+def private_index(git: Git) -> Iterator[tuple[Git, Path]]:
+    """`git` with an index of its own, which starts out missing."""
+    with TemporaryDirectory(prefix="gitloop-") as folder:
+        index = Path(folder, "index")
+        yield git.using("core.splitIndex=false", "index.sparse=false", GIT_INDEX_FILE=str(index)), index
+
+
+def set_entries(git: Git, files: dict[str, Entry]) -> None:
+    removals_first = sorted(files.items(), key=lambda item: item[1] != ABSENT)
+    lines = b"".join(os.fsencode(f"{entry.mode} {entry.oid}\t{path}\0") for path, entry in removals_first)
+    git.run("update-index", "-z", "--index-info", input=lines)
+
+
+def with_entries(repo: Repo, tree: str, files: dict[str, Entry]) -> str:
+    if not files:
+        return repo.tree(tree)
+    with private_index(repo.git.using("core.sparseCheckout=false")) as (git, _):
+        git.run("read-tree", tree)
+        set_entries(git, files)
+        return git.text("write-tree", "--missing-ok")
+
+
+def splice(repo: Repo, tree: str, source: str, paths: Collection[str]) -> str:
+    """`tree`, with `paths` as they are in `source`."""
+    wanted = set(paths)
+    return with_entries(repo, tree, {c.path: c.after for c in changes(repo, tree, source) if c.path in wanted})

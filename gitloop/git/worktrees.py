@@ -1,0 +1,190 @@
+"""Find, add and remove worktrees."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gitloop import files
+from gitloop.errors import Blocked, command
+from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
+from gitloop.process import locks
+
+_OPERATIONS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisect",
+}
+
+
+class Worktree(NamedTuple):
+    path: Path
+    git_dir: Path
+
+    @property
+    def git(self) -> Git:
+        # Named outright: if its .git file is lost, git must not find some repository further up.
+        return Git(self.path, env={"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)})
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / ".git").exists()
+
+    @property
+    def branch(self) -> str | None:
+        head = _read(self.git_dir / "HEAD")
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
+
+    @property
+    def operation(self) -> str | None:
+        """The git operation that is unfinished here."""
+        return next((name for marker, name in _OPERATIONS.items() if (self.git_dir / marker).exists()), None)
+
+    def uses(self, branch: str) -> bool:
+        """Whether the branch is checked out here, or will be again when a rebase or bisect ends."""
+        parked = (_read(self.git_dir / name) for name in ("rebase-merge/head-name", "rebase-apply/head-name"))
+        return branch in (self.branch, _read(self.git_dir / "BISECT_START")) or f"refs/heads/{branch}" in parked
+
+    def holds(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.path.resolve())
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).removesuffix("\n")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+
+
+def main(repo: Repo) -> Worktree | None:
+    """The main checkout; a bare repository has none."""
+    if repo.top and repo.git_dir == repo.common:
+        return Worktree(repo.top, repo.common)
+    if repo.git.config("core.bare", "--type=bool") == "true":
+        return None
+    # A submodule names its checkout. git itself doesn't know where a --separate-git-dir's is.
+    named = repo.git.config("core.worktree") or (".." if repo.common.name == ".git" else None)
+    return Worktree((repo.common / named).resolve(), repo.common) if named else None
+
+
+def linked(repo: Repo) -> list[Worktree]:
+    """Read from git's files: `git worktree list` dies on one that another process is half-way through adding."""
+    found = []
+    for git_dir in sorted((repo.common / "worktrees").glob("*")):
+        if pointer := _read(git_dir / "gitdir"):
+            found.append(Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir))
+    return found
+
+
+def every(repo: Repo) -> list[Worktree]:
+    first = main(repo)
+    return [*([first] if first else []), *linked(repo)]
+
+
+def at(repo: Repo, path: Path) -> Worktree | None:
+    return next((worktree for worktree in linked(repo) if worktree.path == path), None)
+
+
+def using(repo: Repo, branch: str) -> list[Worktree]:
+    return [worktree for worktree in every(repo) if worktree.uses(branch) and worktree.exists]
+
+
+def current(repo: Repo) -> Worktree | None:
+    return Worktree(repo.top, repo.git_dir) if repo.top else None
+
+
+def home(repo: Repo) -> Path:
+    """The folder for task and gate worktrees."""
+    # Not from the caller's own worktree: every worktree must get the same answer.
+    named = repo.git.config("core.worktree") or (".." if repo.common.name in (".git", ".bare") else ".")
+    root = (repo.common / named).resolve()
+    chosen = repo.git.config("loop.worktrees", "--type=path")
+    return (root / chosen if chosen else root.with_name(root.name.removesuffix(".git") + ".loop")).resolve()
+
+
+def add(repo: Repo, path: Path, commit: str) -> Worktree:
+    """Register an empty worktree with a detached HEAD. Parallel registrations fail now and then, hence the lock."""
+    with locks.hold(repo.lock("worktrees")):
+        first = main(repo)
+        git = first.git if first else repo.git
+        git.run("worktree", "add", "--no-checkout", "--detach", path, commit, shielded=True)
+    added = at(repo, path.resolve())
+    assert added
+    return added
+
+
+def unregister(repo: Repo, git_dir: Path) -> None:
+    with locks.hold(repo.lock("worktrees")):
+        if (git_dir / "gitloop-config").exists():
+            section = _own_config_key(git_dir)
+            repo.git.run("config", "--local", "--remove-section", section, check=False, shielded=True)
+        # git ignores a worktree without this file, so it never sees the rest half-deleted.
+        files.remove(git_dir / "gitdir")
+        files.remove(git_dir)
+
+
+def refuse_if_foreign(repo: Repo, path: Path) -> None:
+    """Two repositories may have been given the same folder for their worktrees."""
+    pointer = _read(path / ".git").removeprefix("gitdir: ") if (path / ".git").is_file() else ""
+    owner = (path / pointer).resolve()
+    if pointer and owner.exists() and not owner.is_relative_to(repo.common):
+        message = f"{path} belongs to another repository. Give this one its own folder for worktrees."
+        raise Blocked("folder-taken", message, command("git", "config", "loop.worktrees", f"{path.parent}-2"))
+
+
+def discard(repo: Repo, path: Path) -> None:
+    """Delete a worktree of gitloop's, however far its making got."""
+    files.remove(path)
+    with locks.hold(repo.lock("worktrees")):
+        if worktree := at(repo, path):
+            unregister(repo, worktree.git_dir)
+        half_made = repo.common / "worktrees" / path.name
+        if half_made.is_dir() and not _read(half_made / "gitdir"):
+            files.remove(half_made)
+
+
+def untracked(worktree: Worktree, *, ignored: bool = True) -> list[str]:
+    """What git doesn't track here. A folder with no tracked file stands for all that is in it."""
+    options = () if ignored else ("--exclude-standard", "--no-empty-directory")
+    return [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--directory", *options)]
+
+
+def uncommitted(worktree: Worktree) -> list[str]:
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=none")
+    return [field[3:] for field in worktree.git.fields("status", *options)]
+
+
+def unwatched(git: Git) -> list[str]:
+    """Files marked skip-worktree or assume-unchanged, whose edits git doesn't see."""
+    return [field[2:] for field in git.fields("ls-files", "-z", "-v") if field[0] == "S" or field[0].islower()]
+
+
+def _own_config_key(git_dir: Path) -> str:
+    return f"includeIf.gitdir:./worktrees/{git_dir.name}"
+
+
+def ignore(repo: Repo, worktree: Worktree, names: list[str]) -> None:
+    """Make git ignore these paths in this worktree alone; info/exclude is shared by all."""
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    inherited = worktree.path / (worktree.git.config("core.excludesFile", "--type=path") or default)
+    literal = ("/" + "".join(f"\\{c}" if c in "\\*?[ " else c for c in name) for name in names if "\n" not in name)
+    patterns, config = worktree.git_dir / "gitloop-exclude", worktree.git_dir / "gitloop-config"
+    patterns.write_bytes(os.fsencode("\n".join([_read(inherited), *literal, ""])))
+    repo.git.run("config", "--file", config, "core.excludesFile", patterns)
+    with locks.hold(repo.lock("worktrees")):
+        key = f"{_own_config_key(worktree.git_dir)}.path"
+        repo.git.run("config", "--local", key, config.relative_to(repo.common), shielded=True)
+
+
+def hooks_folder(worktree: Git) -> Path:
+    return Path(worktree.text("rev-parse", "--path-format=absolute", "--git-path", "hooks", hooks=True))
+
+
+def remove_empty_parents(root: Path, name: str) -> None:
+    with suppress(OSError):
+        for parent in Path(name).parents[:-1]:
+            (root / parent).rmdir()

@@ -1,0 +1,143 @@
+"""Look for what would get in the way of a landing. Changes nothing."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from gitloop.errors import LoopError, command
+from gitloop.git import checkout, trees, worktrees
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.install import hooks
+from gitloop.policy import commands, load
+from gitloop.policy.config import Config
+from gitloop.policy.values import Command
+from gitloop.receipts.store import Receipts
+from gitloop.tasks import record as tasks
+
+_STALE_SECONDS = 60
+
+
+class Finding(Struct):
+    name: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+    next: list[str] = []
+    code: str | None = None
+
+
+def examine(repo: Repo) -> list[Finding]:
+    findings = [Finding("git", "ok", repo.git.text("version"))]
+    for part in (_identity, _policy, _installation, _worktrees, _locks, _receipts):
+        try:
+            findings.extend(part(repo))
+        except LoopError as error:
+            findings.append(Finding(part.__name__.strip("_"), "problem", error.message, error.next, error.code))
+    return findings
+
+
+def _identity(repo: Repo) -> Iterator[Finding]:
+    yield Finding("identity", "ok", "{} <{}>".format(*repo.identity()))
+
+
+def _policy(repo: Repo) -> Iterator[Finding]:
+    target = targets.choose(repo)
+    tip = targets.tip(repo, target)
+    config = load.require(repo, target, tip).config
+    yield Finding("policy", "ok", f"{target} is gated by {', '.join(config.checks)}")
+    if repo.top and (draft := repo.top / load.CONFIG).is_file() and load.parse(draft.read_bytes(), " here") != config:
+        yield Finding(
+            "policy", "warning", f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
+        )
+    yield from _commands(repo, tip, config)
+    try:
+        checkout.refuse_if_mid_operation(repo, target)
+    except LoopError as error:
+        yield Finding("checkout", "warning", f"landings are deferred while {error.message}", error.next)
+
+
+def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
+    named = {f'check "{name}"': check.run for name, check in config.checks.items()}
+    for name, run in (named | ({"setup": config.worktree.setup} if config.worktree.setup else {})).items():
+        if cause := _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup"):
+            yield Finding("commands", "problem", f"{name} can't start: {cause}", [load.EDIT_CONFIG], "check-error")
+        text = run if isinstance(run, str) else " ".join(run)
+        if re.search(r"python[\d.]* -\w*[IES]\b", text) or (
+            "PYTHONPATH=" in text and not re.search(r"\$\{?PYTHONPATH", text)
+        ):
+            cause = "overrides PYTHONPATH, so an editable install could make it test your checkout, not the candidate"
+            yield Finding("commands", "warning", f"{name} {cause}", [load.EDIT_CONFIG])
+    if not config.staged("commit", "land"):
+        yield Finding("policy", "warning", "every check is post-merge, so the target moves before anything has run")
+
+
+def _cannot_start(repo: Repo, tip: str, run: Command, *, has_setup: bool) -> str | None:
+    program = next((word for word in commands.words(run) if not re.match(r"\w+=", word)), "")
+    if not re.fullmatch(r"[\w./+-]+", program):
+        return None
+    if "/" not in program or program.startswith("/"):
+        return None if commands.is_known_to_shell(program) else f"{program} was not found"
+    entry = (
+        trees.entries(repo, tip, path).get(path) if not (path := os.path.normpath(program)).startswith("..") else None
+    )
+    if entry:
+        return None if entry.mode in (trees.EXECUTABLE, trees.SYMLINK) else f"{program} is not executable"
+    return None if has_setup else f"{program} is not committed"
+
+
+def _installation(repo: Repo) -> Iterator[Finding]:
+    if not shutil.which("git-loop"):
+        yield Finding("path", "warning", "git-loop is not on PATH, so `git loop` and the aliases won't work")
+    folder = hooks.folders(repo)[0]
+    if missing := [name for name in hooks.HOOKS if not hooks.is_installed(repo, folder / name)]:
+        message = (
+            f"not installed: {', '.join(missing)}. Landing works without, but plain commits and merges go unchecked"
+        )
+        yield Finding("hooks", "warning", message, ["git loop hooks install"])
+    elif not os.access(repo.git.config("loop.python") or "", os.X_OK):
+        yield Finding("hooks", "warning", "the Python that installed them is gone", ["git loop hooks install"])
+    else:
+        yield Finding("hooks", "ok", f"installed in {folder}")
+
+
+def _worktrees(repo: Repo) -> Iterator[Finding]:
+    home = worktrees.home(repo)
+    if os.access(next(path for path in (home, *home.parents) if path.exists()), os.W_OK):
+        yield Finding("worktrees", "ok", str(home))
+    else:
+        elsewhere = "git config loop.worktrees ~/gitloop-worktrees"
+        yield Finding("worktrees", "problem", f"can't write to {home}", [elsewhere], "not-writable")
+    for task in tasks.ready(repo):
+        if not repo.branch(task.branch):
+            yield Finding(
+                "tasks", "warning", f"{task.name} has lost its branch", [command("git", "loop", "drop", task.name)]
+            )
+        elif not tasks.worktree_of(repo, task):
+            yield Finding(
+                "tasks", "warning", f"{task.name} has lost its worktree", [command("git", "loop", "restore", task.name)]
+            )
+
+
+def _locks(repo: Repo) -> Iterator[Finding]:
+    """Reported, never removed: only its owner knows whether a lock is in use."""
+    for pattern in ("*.lock", "worktrees/*/*.lock", "refs/heads/**/*.lock"):
+        for path in repo.common.glob(pattern):
+            if path.exists() and time.time() - path.stat().st_mtime > _STALE_SECONDS:
+                message = f"{path} is over a minute old. If no git command is running, delete it"
+                yield Finding("locks", "warning", message, [command("rm", path)])
+
+
+def _receipts(repo: Repo) -> Iterator[Finding]:
+    receipts = Receipts(repo)
+    total = sum(len(receipts.notes.lines(commit)) for commit in receipts.notes.annotated())
+    sound = sum(stored.intact for stored in receipts.everything())
+    if sound == total:
+        yield Finding("receipts", "ok", f"{total} stored")
+    else:
+        message = f"{total - sound} of {total} are damaged, altered, copied or newer than this gitloop"
+        yield Finding("receipts", "warning", message, [f"git log -p {receipts.notes.ref}"])

@@ -1,0 +1,136 @@
+"""Install the hooks and aliases beside the user's own, and take them out again.
+
+A shell hook gets one more line and stays where it is, because tools such as husky find their files by the hook's own
+path. Any other hook moves to `gitloop-previous/`, and is run from there.
+"""
+
+import os
+import re
+import stat
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from gitloop import files, progress
+from gitloop.checks.gate import is_gate
+from gitloop.git import worktrees
+from gitloop.git.repo import Repo
+
+HOOKS = ("pre-commit", "post-merge")
+ALIASES = {"land": "loop land", "receipt": "loop show", "escapes": "loop escape report"}
+RUNNER = "gitloop-hook"
+_PREVIOUS = "gitloop-previous"
+_OUR_LINE = re.compile(rb"^.*# added by gitloop\n", re.MULTILINE)
+_SHELL_SCRIPT = re.compile(rb"#![^\n]*[/ ](?:sh|bash|dash|zsh|ksh)(?: [^\n\r]*)?\n")
+
+
+def _shipped(name: str) -> bytes:
+    package = Path(__file__).parent.parent
+    # Inside the package in a wheel; beside it in a checkout.
+    return next(
+        path for path in (package / "hooks" / name, package.parent / "hooks" / name) if path.exists()
+    ).read_bytes()
+
+
+def folders(repo: Repo) -> list[Path]:
+    """Where git looks for hooks. With a relative core.hooksPath that git ignores, each worktree has its own copy."""
+    first = worktrees.main(repo)
+    found = [worktrees.hooks_folder(first.git if first else repo.here)]
+    for worktree in worktrees.linked(repo):
+        if not worktree.exists or is_gate(worktree):
+            continue
+        folder = worktrees.hooks_folder(worktree.git)
+        if folder not in found and folder.is_dir() and worktree.git.succeeds("check-ignore", "-q", folder / HOOKS[0]):
+            found.append(folder)
+    return found
+
+
+def is_installed(repo: Repo, hook: Path) -> bool:
+    runnable = all(os.access(path, os.X_OK) for path in (hook, repo.common / RUNNER))
+    return runnable and bool(_OUR_LINE.search(hook.read_bytes()))
+
+
+def install(repo: Repo) -> list[Path]:
+    places = folders(repo)
+    if places[0].exists() and not places[0].is_dir():
+        progress.warn(f"core.hooksPath is {places[0]}, which switches hooks off, so none was installed.")
+        return []
+    files.write_atomically(repo.common / RUNNER, _shipped(RUNNER), 0o777)
+    repo.git.run("config", "--local", "loop.python", sys.executable)
+    for folder in places:
+        for name in HOOKS:
+            _install(folder / name)
+    return [places[0] / name for name in HOOKS]
+
+
+def _install(hook: Path) -> None:
+    stub = _shipped(hook.name)
+    content = hook.read_bytes() if hook.is_file() else b""
+    runnable = os.access(hook, os.X_OK)
+    if runnable and _OUR_LINE.search(content):
+        return
+    if runnable and not hook.is_symlink() and (shebang := _SHELL_SCRIPT.match(content)):
+        _rewrite(hook, shebang[0] + stub.partition(b"\n")[2] + content[shebang.end() :])
+        return
+    if os.path.lexists(hook) and content != stub:
+        previous = hook.parent / _PREVIOUS / hook.name
+        if os.path.lexists(previous):  # some tool has replaced gitloop's hook since; keep the older one too
+            previous.rename(previous.with_name(f"{hook.name}.{previous.lstat().st_mtime_ns}"))
+        _relocate(hook, previous, deeper=True)
+    files.write_atomically(hook, stub, 0o777)
+
+
+def _rewrite(hook: Path, content: bytes) -> None:
+    mode = stat.S_IMODE(hook.stat().st_mode)
+    files.write_atomically(hook, content, mode)
+    hook.chmod(mode)
+
+
+def _relocate(hook: Path, destination: Path, *, deeper: bool) -> None:
+    destination.parent.mkdir(exist_ok=True)
+    if hook.is_symlink() and not os.path.isabs(end := os.readlink(hook)):
+        destination.symlink_to(f"../{end}" if deeper else end.removeprefix("../"))
+        hook.unlink()
+    else:
+        hook.rename(destination)
+
+
+def uninstall(repo: Repo) -> list[Path]:
+    changed = []
+    for hook in (folder / name for folder in folders(repo) for name in HOOKS):
+        content = hook.read_bytes() if hook.is_file() and not hook.is_symlink() else b""
+        if not _OUR_LINE.search(content):
+            continue
+        changed.append(hook)
+        previous = hook.parent / _PREVIOUS / hook.name
+        if content == _shipped(hook.name):
+            hook.unlink()
+            if os.path.lexists(previous):
+                _relocate(previous, hook, deeper=False)
+        else:
+            _rewrite(hook, _OUR_LINE.sub(b"", content))
+            if os.path.lexists(previous):
+                progress.warn(f"{hook} was edited, so it stays. The hook from before gitloop is {previous}.")
+        with suppress(OSError):
+            previous.parent.rmdir()
+    files.remove(repo.common / RUNNER)
+    repo.git.run("config", "--local", "--unset", "loop.python", check=False)
+    return changed
+
+
+def install_aliases(repo: Repo) -> list[str]:
+    installed = []
+    for name, value in ALIASES.items():
+        existing = repo.here.config(f"alias.{name}")
+        if existing is None:
+            repo.git.run("config", "--local", f"alias.{name}", value)
+        elif existing != value:
+            progress.warn(f"Your alias `git {name}` stays as it is. Use `git {value}` for gitloop's.")
+            continue
+        installed.append(name)
+    return installed
+
+
+def uninstall_aliases(repo: Repo) -> list[str]:
+    unset = ("config", "--local", "--fixed-value", "--unset")
+    return [name for name, value in ALIASES.items() if repo.git.succeeds(*unset, f"alias.{name}", value)]

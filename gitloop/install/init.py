@@ -1,0 +1,155 @@
+"""Write a first config."""
+
+import json
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop import files, progress
+from gitloop.errors import UsageError, command
+from gitloop.git import target as targets
+from gitloop.git import trees, worktrees
+from gitloop.git.repo import Repo
+from gitloop.install.detect import MAKEFILES, Detected, Project, detect
+from gitloop.policy import commands, load
+from gitloop.policy.config import Config
+from gitloop.policy.load import CONFIG
+from gitloop.records import readable
+
+_EXAMPLE = "git loop init --check 'make test'"
+
+
+class Initialised(NamedTuple):
+    target: str
+    config: Config
+    written: Path | None
+    detected: list[str]
+
+
+def ensure_config(repo: Repo, check: str | None) -> Initialised:
+    target = _ensure_target(repo)
+    tip = repo.branch(target)
+    existing: Config | None
+    if repo.top and (repo.top / CONFIG).is_file():
+        existing = load.parse((repo.top / CONFIG).read_bytes())
+    else:
+        policy = load.read(repo, tip, f"on {target}") if tip else None
+        existing = policy.config if policy else None
+    if existing:
+        if check and not any(each.run == check for each in existing.checks.values()):
+            progress.warn(f"{CONFIG} exists, so --check changed nothing. Edit the file to change its checks.")
+        return Initialised(target, existing, None, [])
+    if not repo.top:
+        message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
+        raise UsageError("no-worktree", message, command("git", "worktree", "add", f"../{target}", target))
+    project = Project(repo.top, repo.here.fields("ls-files", "-z", "-c", "-o", "--exclude-standard"))
+    found = _with_check(detect(project), check, project) if check is not None else detect(project)
+    if not found:
+        message = "Found no Python, Node, Rust, Go or Make tests here. Name the command that checks this project."
+        raise UsageError("no-check", message, _EXAMPLE)
+    copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
+    text = readable(_render(found, project, copy)).encode()
+    config = load.parse(text)
+    files.write_atomically(repo.top / CONFIG, text)
+    return Initialised(target, config, repo.top / CONFIG, [each.kind for each in found if each.kind])
+
+
+def _ensure_target(repo: Repo) -> str:
+    if target := targets.default(repo):
+        return target
+    here = worktrees.current(repo)
+    if not here or not here.branch:
+        return targets.choose(repo)
+    if here.branch not in ("main", "master"):
+        repo.git.run("config", "--local", "loop.target", here.branch)
+    return here.branch
+
+
+def _with_check(found: list[Detected], check: str, project: Project) -> list[Detected]:
+    if not check.strip():
+        raise UsageError("bad-usage", "--check needs a command.", _EXAMPLE)
+    # The user's own command brings its own Python environment, unless it names the one that setup makes.
+    usable = [each for each in found if each.kind != "python" or ".venv/" in check]
+    words = commands.words(check)
+    # A script that an interpreter is given steers the check as much as an executable does.
+    runners = ("python", "node", "ruby", "perl", "sh", "bash")
+    scripts = [word for runner, word in pairwise(words) if Path(runner).name.startswith(runners)]
+    merged = Detected(
+        kind=found[0].kind if found else "",
+        run=check,
+        tests=[pattern for each in found for pattern in each.tests] or ["test/", "tests/"],
+        protect=[pattern for each in found for pattern in each.protect],
+        setup=" && ".join(each.setup for each in usable if each.setup) or None,
+        setup_inputs=[name for each in usable for name in each.setup_inputs],
+        keep=[name for each in usable for name in each.keep],
+    )
+    named = [name for word in scripts if (name := word.removeprefix("./")) in project.names]
+    return [
+        replace(
+            merged,
+            protect=merged.protect
+            + [f"/{name}" for name in named if not Project(project.root, [name]).has(*merged.tests)],
+        )
+    ]
+
+
+def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
+    def setting(key: str, value: str | list[str] | None) -> list[str]:
+        unique = list(dict.fromkeys(value)) if isinstance(value, list) else value
+        return [f"{key} = {json.dumps(unique, ensure_ascii=False)}"] if value else []
+
+    # make prefers a GNUmakefile or a makefile to the Makefile, so adding one would replace it.
+    protect = [*(name for each in found for name in each.protect), *(MAKEFILES if project.has(*MAKEFILES) else ())]
+    worktree = [
+        *setting("copy", copy),
+        *setting("setup", " && ".join(each.setup for each in found if each.setup)),
+        *setting("setup_inputs", [name for each in found if each.setup for name in each.setup_inputs]),
+        *setting("keep", [name for each in found for name in each.keep]),
+    ]
+    lines = [
+        "# gitloop's policy. The copy that is committed on the target branch judges every landing.",
+        "version = 1",
+        'strategy = "merge"  # or "squash"',
+        "",
+        "# A change to these files, or to this one, waits for `git loop land --approve`.",
+        *(setting("protect", protect) or ["protect = []"]),
+    ]
+    if worktree:
+        lines += [
+            "",
+            "# Prepares each new worktree. Setup runs again only when its inputs change.",
+            "[worktree]",
+            *worktree,
+        ]
+    for each in found:
+        lines += [
+            "",
+            f"[checks.{each.kind if found[1:] else 'unit'}]",
+            *setting("run", each.run),
+            *setting("junit", each.junit),
+        ]
+        lines += ["# A change that edits these must also pass with the target's copies.", *setting("tests", each.tests)]
+    lines += ["", '# stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,']
+    return "\n".join([*lines, "# and rolls that landing back if it fails.", ""])
+
+
+def commit_command(repo: Repo, target: str, hooks: list[Path]) -> str | None:
+    """The command that commits what init left in the checkout, and nothing else."""
+    if not repo.top:
+        return None
+    inside = (hook for hook in hooks if hook.is_relative_to(repo.top) and not hook.is_relative_to(repo.common))
+    shared = [str(path.relative_to(repo.top)) for hook in inside for path in (hook, hook.parent / "gitloop-previous")]
+    names = [name for name in shared if repo.here.words("status", "--porcelain", "--", name)]
+    head = repo.resolve("HEAD")
+    if (repo.top / CONFIG).is_file() and not (head and trees.entries(repo, head, CONFIG)):
+        names.insert(0, CONFIG)
+    if not names:
+        return None
+    force = ["-f"] if repo.here.succeeds("check-ignore", "-q", CONFIG) else []
+    steps = [command("git", "add", *force, *names), command("git", "commit", "-m", "Add gitloop", "--", *names)]
+    here = worktrees.current(repo)
+    if here and here.branch != target:
+        progress.warn(f"This checkout is not on {target}. Nothing lands until the config is committed there too.")
+    return " && ".join(steps if Path.cwd() == repo.top else [command("cd", repo.top), *steps])

@@ -1,0 +1,1 @@
+"""The queue, the guards, moving the target, rollback and recovery."""

@@ -1,0 +1,45 @@
+"""Remove the tasks that have landed, and nothing else."""
+
+from msgspec import Struct
+
+from gitloop import files
+from gitloop.errors import LoopError
+from gitloop.git.repo import Repo
+from gitloop.landing import standing, waiting
+from gitloop.tasks import record as tasks
+from gitloop.tasks import remove, saved
+from gitloop.tasks.record import VERDICTS
+
+
+class Collected(Struct):
+    removed: list[str] = []
+    kept: dict[str, str] = {}  # tasks that have landed but stay, and why
+    expired: list[str] = []
+
+
+def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
+    done = Collected()
+    queued = {ticket.name for ticket in waiting.unanswered(repo)}
+    for task in tasks.ready(repo):
+        head, tip = repo.branch(task.branch), repo.branch(task.target)
+        try:
+            if task.name in queued or not head or not tip or not standing.assess(repo, task, head, tip).landed:
+                continue
+            if cause := remove.reason_to_stay(repo, task, head):
+                done.kept[task.name] = cause
+                continue
+            if not dry_run:
+                remove.remove(repo, task, "landed")
+            done.removed.append(task.name)
+        except LoopError as error:
+            done.kept[task.name] = error.message
+    for folder in saved.expired(repo):
+        done.expired.append(str(folder))
+        if not dry_run:
+            files.remove(folder)
+    if not dry_run:
+        saved.forget_empty(repo)
+        live = {tasks.verdict_key(name) for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)}
+        for key in repo.refs(VERDICTS.prefix).keys() - live:
+            VERDICTS.delete(repo, key)
+    return done

@@ -1,0 +1,101 @@
+"""Changes that could weaken the checks themselves, and so need a person's approval."""
+
+from typing import NamedTuple
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.errors import listing
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Change
+from gitloop.landing import verdicts
+from gitloop.policy import commands
+from gitloop.policy.config import Check, Config
+from gitloop.policy.load import CONFIG, LEDGER
+from gitloop.policy.values import matcher
+from gitloop.receipts.record import Approval, HeldFile
+from gitloop.records import readable
+
+
+class Hold(NamedTuple):
+    code: str
+    reason: str
+    changes: list[Change]
+
+    @property
+    def paths(self) -> list[str]:
+        return [change.path for change in self.changes]
+
+    @property
+    def files(self) -> list[HeldFile]:
+        return [HeldFile(readable(c.path), " ".join(c.before), " ".join(c.after)) for c in self.changes]
+
+    def is_covered_by(self, approval: Approval) -> bool:
+        return approval.code == self.code and set(self.files) <= set(approval.files)
+
+
+def protected_path(repo: Repo, tip: str, candidate: str, config: Config, changes: list[Change]) -> Hold | None:
+    scripts = {path for tree in (tip, candidate) for path in _scripts(repo, tree, config)}
+    listed = matcher(config.protect)
+    held = [
+        change
+        for change in changes
+        if change.path == CONFIG
+        or change.path in scripts
+        or listed(change.path)
+        or (change.path.startswith(LEDGER) and not change.added)
+    ]
+    reason = f"it changes what steers the checks: {listing(change.path for change in held)}"
+    return Hold("protected-path", reason, held) if held else None
+
+
+def _scripts(repo: Repo, tree: str, config: Config) -> set[str]:
+    """The scripts that the commands run. One that is a check's test is the other guard's business."""
+    is_test = matcher([pattern for check in config.checks.values() for pattern in check.tests])
+    named = (commands.named_files(repo, tree, command) for command in config.commands())
+    return {
+        path
+        for files in named
+        for path, role in files.items()
+        if role == "executable" or (role == "sourced" and not is_test(path))
+    }
+
+
+def tests_changed(
+    checker: Checker, tip: str, candidate: str, changes: list[Change], runs: list[CheckRun], target: str
+) -> Hold | None:
+    """`runs` are the candidate's passes."""
+    passes = {run.result.name: run for run in runs}
+    holds = []
+    for name, check in checker.config.checks.items():
+        is_test = matcher(check.tests)
+        edited = [change for change in changes if is_test(change.path) and not change.added]
+        reason = None
+        if check.junit and name in passes:
+            reason = _lost_tests(checker, tip, name, check, passes[name], target)
+        if edited and not reason:
+            reason = _fails_with_old_tests(checker, candidate, name, check, edited, target)
+        if reason:
+            holds.append(Hold("tests-changed", reason, edited or changes))
+    held = sorted({change for hold in holds for change in hold.changes})
+    return Hold("tests-changed", "; ".join(hold.reason for hold in holds), held) if holds else None
+
+
+def _lost_tests(checker: Checker, tip: str, name: str, check: Check, run: CheckRun, target: str) -> str | None:
+    before = checker.run(tip, name, check, target, reuse=True)
+    lost = sorted(set(before.passed_tests) - set(run.passed_tests))
+    return f"tests that pass on {target} are now skipped or gone: {listing(lost)}" if lost else None
+
+
+def _fails_with_old_tests(
+    checker: Checker, candidate: str, name: str, check: Check, edited: list[Change], target: str
+) -> str | None:
+    tree = trees.with_entries(checker.repo, candidate, {change.path: change.before for change in edited})
+    run = checker.run(
+        checker.repo.scratch_commit(tree, candidate), name, check, f"the change with the tests of {target}"
+    )
+    if run.result.status == "error":
+        raise verdicts.could_not_run(run)
+    failing = f" ({listing(run.result.failed_tests, 3)})" if run.result.failed_tests else ""
+    paths = listing(change.path for change in edited)
+    return None if run.passed else f'it edits {paths}, and check "{name}" fails with the copies from {target}{failing}'

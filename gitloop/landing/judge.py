@@ -1,0 +1,185 @@
+"""Build a candidate, and decide whether it may land."""
+
+from gitloop import progress
+from gitloop.checks.checker import Checker
+from gitloop.checks.gate import Gate
+from gitloop.checks.redact import without_paths
+from gitloop.checks.result import CheckRun
+from gitloop.errors import command, enter, listing
+from gitloop.git import trees, worktrees
+from gitloop.git.trees import Change
+from gitloop.landing import candidate, guards, suspects, verdicts
+from gitloop.landing.combine import Combined, Conflict, combine
+from gitloop.landing.guards import Hold
+from gitloop.landing.result import Refused, Result, refuse
+from gitloop.landing.ticket import Ticket
+from gitloop.policy import load
+from gitloop.policy.config import Config
+from gitloop.policy.load import CONFIG, Policy
+from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.record import Approval, Receipt
+from gitloop.records import new_id
+from gitloop.tasks import lineage
+from gitloop.tasks import record as tasks
+
+
+class Judge:
+    """Judges one ticket, again each time that the target moves."""
+
+    def __init__(self, gate: Gate, ticket: Ticket, *, to_land: bool) -> None:
+        self.repo, self.gate, self.ticket, self.to_land = gate.repo, gate, ticket, to_land
+        last = tasks.VERDICTS.get(self.repo, tasks.verdict_key(ticket.branch))
+        self.approvals = last.approvals if last else []
+        self._may_approve = ticket.approve
+
+    def judge(self, tip: str) -> Receipt:
+        """The receipt that the landing would get. Raises `Refused` if it may not land."""
+        repo, ticket, receipt_id = self.repo, self.ticket, new_id()
+        combined = self._combine(tip)
+        changes = trees.changes(repo, tip, combined.tree)
+        if not changes:
+            raise refuse("unchanged", None, f"nothing to land: {ticket.target} has all of it")
+        policy, approvals = self._policy(tip, combined.tree, changes)
+        config = policy.config
+        built = candidate.build(repo, ticket, tip, combined, config.strategy, receipt_id if self.to_land else None)
+        checker = Checker(self.gate, ticket.target, config, use_cache=ticket.use_cache)
+        runs = checker.run_all(built.commit, config.staged("commit", "land"), f"{ticket.target} + {ticket.name}")
+        if runs and not runs[-1].passed:
+            raise self._failure(checker, runs, tip, changes)
+        hold = guards.tests_changed(checker, tip, built.commit, changes, runs, ticket.target)
+        if hold and config.test_edits == "hold":
+            approvals.append(self._approval(hold))
+        self._may_approve = False  # if the target moves, the approval covers the same blobs and no others
+        return Receipt(
+            id=receipt_id,
+            kind="landing",
+            name=ticket.name,
+            target=ticket.target,
+            commit=built.commit,
+            tree=combined.tree,
+            base=tip,
+            head=ticket.head,
+            commits=built.commits,
+            files=fingerprints(repo, tip, combined.tree),
+            checked_commit=built.commit,
+            checked_tree=combined.tree,
+            policy=policy.hash,
+            checks=[run.result for run in runs],
+            approvals=approvals,
+            test_edits=hold.paths if hold else [],
+            strategy=config.strategy,
+            task=ticket.task.id if ticket.task else None,
+            intent=without_paths(ticket.task.intent) if ticket.task and ticket.task.intent else None,
+            restores=combined.restores,
+        )
+
+    def _combine(self, tip: str) -> Combined:
+        ticket = self.ticket
+        history = lineage.trace(self.repo, ticket.ref, ticket.head, tip, ticket.task)
+        if not history.reverts and self.repo.contains(tip, ticket.head):
+            return Combined(self.repo.tree(tip), [])
+        try:
+            combined = combine(self.repo, self.gate.checkout(tip), tip, ticket.head, history)
+        except Conflict as conflict:
+            what = f"its work that {conflict.revert[:7]} reverted" if conflict.revert else "it"
+            where = listing(conflict.files) or "a renamed folder"
+            refusal = refuse(
+                "rejected", "conflict", f"{what} conflicts with {ticket.target} in {where}", conflict.files
+            )
+            raise self._explained(refusal, tip, [revert.commit for revert in history.reverts]) from None
+        for revert in combined.restores:
+            progress.say(f"{ticket.name}: bringing back the work that {revert[:7]} reverted")
+        return combined
+
+    def _policy(self, tip: str, tree: str, changes: list[Change]) -> tuple[Policy, list[Approval]]:
+        """The target's policy; or the change's own, once a person has approved it."""
+        if not any(change.path == CONFIG for change in changes):
+            policy = load.require(self.repo, self.ticket.target, tip)
+            hold = guards.protected_path(self.repo, tip, tree, policy.config, changes)
+            return policy, [self._approval(hold)] if hold else []
+        current = load.usable(self.repo, tip)
+        hold = guards.protected_path(self.repo, tip, tree, current.config if current else Config(), changes)
+        assert hold
+        approval = self._approval(hold)
+        try:
+            proposed = load.read(self.repo, tree, "in this change")
+        except load.BadConfig as error:
+            raise self._with_edit_hint(refuse("rejected", "bad-config", error.message, [CONFIG])) from None
+        if not proposed or not proposed.config.checks:
+            raise self._with_edit_hint(
+                refuse("rejected", "bad-config", f"it leaves {CONFIG} without a check", [CONFIG])
+            )
+        return proposed, [approval]
+
+    def _approval(self, hold: Hold) -> Approval:
+        if given := next((approval for approval in self.approvals if hold.is_covered_by(approval)), None):
+            return given
+        if not self._may_approve:
+            ticket = self.ticket
+            refusal = refuse("held", hold.code, hold.reason, hold.paths)
+            shown = hold.paths if len(hold.paths) <= 10 else []
+            refusal.result.next = [
+                command("git", "diff", f"{ticket.target}...{ticket.branch}", "--", *(f":/{path}" for path in shown)),
+                ticket.land_command(self.repo, "--approve"),
+            ]
+            raise refusal
+        approval = Approval(code=hold.code, by="{} <{}>".format(*self.ticket.author), files=hold.files)
+        self.approvals = [*(other for other in self.approvals if other.code != hold.code), approval]
+        return approval
+
+    def _failure(self, checker: Checker, runs: list[CheckRun], tip: str, changes: list[Change]) -> Refused:
+        ticket, run = self.ticket, runs[-1]
+        match verdicts.fault(checker, run, tip, ticket.target):
+            case "environment":
+                refusal = verdicts.could_not_run(run)
+            case "target":
+                message = f"{verdicts.failed(run, ticket.target)} by itself, so that needs a repair first"
+                refusal = verdicts.about(run, "deferred", "target-red", message)
+                refusal.result.next = [command("git", "loop", "start", "repair", "--target", ticket.target)]
+            case "change":
+                message = verdicts.failed(run, f"{ticket.target} + {ticket.name}")
+                if checker.has_passed(ticket.head, checker.config.checks[run.result.name]):
+                    message += f" (it passes on {ticket.name} alone)"
+                refusal = verdicts.about(run, "rejected", "check-failed", message)
+                refusal.result.files = [change.path for change in changes]
+                self._explained(refusal, tip, [])
+        refusal.result.checks = [each.result for each in runs]
+        return refusal
+
+    def _explained(self, refusal: Refused, tip: str, reverts: list[str]) -> Refused:
+        result, ticket = refusal.result, self.ticket
+        result.landed_since = suspects.landed_since(self.repo, ticket, tip, result)
+        steps = [] if self.repo.contains(ticket.head, tip) else [command("git", "merge", ticket.target)]
+        steps += [command("git", "revert", "--no-edit", revert[:12]) for revert in reverts]
+        result.next = [" && ".join([self._go_there(), *steps])]
+        return refusal
+
+    def _with_edit_hint(self, refusal: Refused) -> Refused:
+        refusal.result.next = [f"{self._go_there()} && {load.EDIT_CONFIG}"]
+        return refusal
+
+    def _go_there(self) -> str:
+        for worktree in worktrees.using(self.repo, self.ticket.branch):
+            return command("cd", worktree.path)
+        if self.ticket.task:
+            return enter("restore", self.ticket.name)
+        return enter("start", tasks.nearest_name(self.ticket.name), "--from", self.ticket.branch)
+
+
+def describe(receipt: Receipt, outcome: str, message: str) -> Result:
+    return Result(
+        outcome=outcome,
+        message=message,
+        commit=receipt.commit,
+        receipt=None if outcome == "passed" else receipt.id,
+        files=[change.path for change in receipt.files],
+        checks=receipt.checks,
+        warnings=[
+            *(
+                f'check "{check.name}" is flaky: it passed only on attempt {check.attempts}'
+                for check in receipt.checks
+                if check.flaky
+            ),
+            *(f"the work that {revert[:7]} reverted is back with it" for revert in receipt.restores),
+        ],
+    )

@@ -1,0 +1,86 @@
+"""Finish or undo what a killed command left. Every command starts here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gitloop import progress
+from gitloop.checks import gate as gates
+from gitloop.checks.gate import Gate
+from gitloop.errors import UsageError
+from gitloop.git.repo import Repo
+from gitloop.landing import journal, land, plain_merge, waiting
+from gitloop.landing.journal import PLAIN_MERGE, WATCH
+from gitloop.landing.result import Result
+from gitloop.landing.ticket import environment
+from gitloop.process import locks
+from gitloop.receipts.store import Receipts
+from gitloop.tasks import record as tasks
+from gitloop.tasks import remove, start
+
+
+def recover(repo: Repo) -> None:
+    waiting.withdraw_the_dead(repo)
+    if repo.refs(journal.MOVE.prefix):
+        with locks.reclaim(repo.lock("queue")) as free:
+            if free:
+                resume_journal(repo, insist=False)
+    for name in [name for name, task in tasks.TASKS.all(repo).items() if task.state != "ready"]:
+        with locks.reclaim(tasks.lock(repo, name)) as free:
+            task = tasks.TASKS.get(repo, name) if free else None
+            if task and task.state == "starting":
+                start.undo(repo, task, crashed=True)
+                progress.warn(f"The start of {name} was cut short, and is now undone.")
+            elif task and task.state == "removing":
+                remove.resume(repo, task)
+
+
+def refuse_inside_check(repo: Repo) -> None:
+    if repo.is_checking_caller:
+        raise UsageError(
+            "inside-check", "A check can't land on the repository that it is checking: it would wait for itself."
+        )
+
+
+@contextmanager
+def holding_queue(repo: Repo) -> Iterator[Gate]:
+    """Wait for the queue, and find it in order."""
+    refuse_inside_check(repo)
+    with locks.hold(repo.lock("queue"), "waiting for the queue"):
+        resume_journal(repo, insist=True)
+        with gates.lease(repo, for_queue=True) as gate:
+            yield gate
+
+
+def resume_journal(repo: Repo, *, insist: bool) -> None:
+    """The caller holds the queue. Unless it must `insist`, it leaves checks to a process with the right PATH."""
+    journal.settle(repo, crashed=True)
+    if watch := WATCH.get(repo, "watch"):
+        landing, ticket = watch.receipt, watch.ticket
+        if not _is_on(repo, landing.target, landing.commit):
+            WATCH.delete(repo, "watch")
+        elif insist or environment(repo, ticket.target, ticket.id) == ticket.environment:
+            with gates.lease(repo, for_queue=True) as gate:
+                _report(land.finish(gate, watch))
+        else:
+            _put_off(landing.name)
+    if merge := PLAIN_MERGE.get(repo, "plain-merge"):
+        if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
+            PLAIN_MERGE.delete(repo, "plain-merge")
+        elif insist or environment(repo, merge.target, merge.id) == merge.environment:
+            with gates.lease(repo, for_queue=True) as gate:
+                _report(plain_merge.gate_merge(gate, merge))
+        else:
+            _put_off(merge.name)
+
+
+def _is_on(repo: Repo, target: str, commit: str) -> bool:
+    tip = repo.branch(target)
+    return tip is not None and repo.contains(tip, commit)
+
+
+def _report(result: Result) -> None:
+    progress.warn(f"Finished the landing of {result.name}, which was cut short: {result.message}.")
+
+
+def _put_off(name: str) -> None:
+    progress.warn(f"The landing of {name} was cut short before its last checks. The next `git loop land` runs them.")

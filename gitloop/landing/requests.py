@@ -1,0 +1,159 @@
+"""`check`, `land` and `rollback`, from the names that a user gave to their results."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from gitloop.checks import gate as gates
+from gitloop.errors import LoopError, UsageError, command
+from gitloop.git import target as targets
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.landing import land as landing
+from gitloop.landing import queue, recovery, revert
+from gitloop.landing.judge import describe
+from gitloop.landing.result import Refused, Result, from_error
+from gitloop.landing.ticket import Ticket, pin, refuse_if_uncommitted
+from gitloop.policy import load
+from gitloop.receipts import history
+from gitloop.receipts.record import Receipt
+from gitloop.tasks import lineage, remove, restore
+from gitloop.tasks import record as tasks
+
+
+def check(repo: Repo, name: str, target: str | None, *, use_cache: bool) -> Result:
+    ticket = replace(pin(repo, name, target), use_cache=use_cache)
+    _require_policy(repo, ticket)
+    if refused := _uncommitted(repo, ticket):
+        return refused
+    with gates.lease(repo) as gate:
+        return landing.check(gate, ticket)
+
+
+def land(
+    repo: Repo,
+    names: Sequence[str],
+    target: str | None,
+    deliver: Callable[[Result], None],
+    *,
+    approve: bool = False,
+    keep: bool = False,
+    use_cache: bool = True,
+) -> None:
+    """Results are delivered in the order of `names`. A bad name or policy is an error before anything lands."""
+    pinned = list({ticket.ref: ticket for ticket in (pin(repo, name, target) for name in names)}.values())
+    for ticket in pinned:
+        _require_policy(repo, ticket)
+    author = repo.identity()
+    tickets = [replace(ticket, author=author, approve=approve, use_cache=use_cache) for ticket in pinned]
+    results = {ticket.id: _uncommitted(repo, ticket) for ticket in tickets}
+
+    def flush() -> None:
+        while results and (result := results[first := next(iter(results))]):
+            del results[first]
+            deliver(result)
+
+    def settled(ticket: Ticket, result: Result) -> None:
+        if result.outcome == "landed" and not keep:
+            _clear_away(repo, ticket, result)
+        elif result.outcome == "rolled-back":
+            _hand_back(repo, ticket, result)
+        results[ticket.id] = result
+        flush()
+
+    clean = [ticket for ticket in tickets if not results[ticket.id]]
+    flush()
+    queue.submit(repo, clean, settled)
+
+
+def _require_policy(repo: Repo, ticket: Ticket) -> None:
+    tip = targets.tip(repo, ticket.target)
+    try:
+        load.require(repo, ticket.target, tip)
+    except load.BadConfig as error:
+        # The one change that may face a broken config is one that repairs it.
+        if load.CONFIG not in trees.changed_paths(repo, repo.merge_base(tip, ticket.head) or tip, ticket.head):
+            error.message += ". Repair it in a task, and land that with --approve."
+            error.next = [command("git", "loop", "start", "repair-config", "--target", ticket.target)]
+            raise
+
+
+def _uncommitted(repo: Repo, ticket: Ticket) -> Result | None:
+    try:
+        refuse_if_uncommitted(repo, ticket)
+    except Refused as refusal:
+        last = tasks.VERDICTS.get(repo, tasks.verdict_key(ticket.branch))
+        return landing.conclude(repo, ticket, refusal.result, last.approvals if last else [])
+    return None
+
+
+def _clear_away(repo: Repo, ticket: Ticket, result: Result) -> None:
+    task = tasks.find(repo, ticket.name) if ticket.task else None
+    if not task or not ticket.task or task.id != ticket.task.id:
+        return
+    try:
+        if cause := remove.reason_to_stay(repo, task, ticket.head):
+            result.warnings.append(
+                f"the task stays, because {cause}; `git loop gc` removes it once all of it has landed"
+            )
+        elif folder := remove.remove(repo, task, "landed").folder:
+            result.saved = str(folder)
+    except (LoopError, OSError) as error:
+        result.warnings.append(f"the task stays: {error}")
+
+
+def _hand_back(repo: Repo, ticket: Ticket, result: Result) -> None:
+    with suppress(LoopError):
+        _reopen(repo, history.find(repo, ticket.target, result.commit or "").receipt, result)
+    result.next.append(ticket.land_command(repo))
+
+
+def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
+    try:
+        if worktree := restore.reopen(repo, landed):
+            result.next = [command("cd", worktree.path)]
+    except (LoopError, OSError) as error:
+        result.warnings.append(f"the task could not be made again: {error}")
+
+
+def rollback(repo: Repo, rev: str | None, target: str) -> Result:
+    author = repo.identity()
+    # Chosen before the wait for the queue: what lands meanwhile is not what the caller meant.
+    landed = _landing_at(repo, rev, target)
+    with recovery.holding_queue(repo) as gate:
+        if undone := lineage.reverted_by(repo, landed, targets.tip(repo, target)):
+            result = Result(outcome="unchanged", message=f"already rolled back by {undone[:7]}", next=["git loop log"])
+        else:
+            try:
+                receipt = revert.revert(gate, landed, target, author, "Rolled back on request.")
+                result = describe(
+                    receipt, "rolled-back", f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
+                )
+                result.rollback = receipt.commit
+            except (Refused, LoopError, OSError) as error:
+                result = from_error(error)
+    result.name, result.target = landed.name, target
+    if result.outcome == "rolled-back":
+        _reopen(repo, landed, result)
+    return result
+
+
+def _landing_at(repo: Repo, rev: str | None, target: str) -> Receipt:
+    if rev is None:
+        newest = next((move.receipt for move in history.moves(repo, target) if move.receipt.kind == "landing"), None)
+        if not newest:
+            raise UsageError(
+                "no-receipt", f"Nothing has landed on {target}, so there is nothing to roll back.", "git loop log"
+            )
+        return newest
+    try:
+        receipt = history.find(repo, target, rev).receipt
+    except LoopError as error:
+        raise UsageError(error.code, f"{error.message} Only a landing can be rolled back.", *error.next) from None
+    if receipt.kind == "rollback":
+        message = f"{rev} is itself a rollback. To bring the work back, land it again."
+        raise UsageError("not-a-landing", message, command("git", "loop", "land", receipt.name))
+    if receipt.kind != "landing" or not repo.contains(targets.tip(repo, target), receipt.commit):
+        raise UsageError("not-a-landing", f"{rev} has not landed on {target}.", "git loop log")
+    return receipt

@@ -1,0 +1,82 @@
+"""Take a landing back with a new commit. The revert is a candidate too: it is checked, though not guarded."""
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.gate import Gate
+from gitloop.checks.result import CheckResult
+from gitloop.errors import command, enter, listing
+from gitloop.git import target as targets
+from gitloop.git import trees
+from gitloop.git.merge import merge_trees
+from gitloop.landing import journal, verdicts
+from gitloop.landing.candidate import TRAILER
+from gitloop.landing.result import MOST_TRIES, Refused, keeps_moving, refuse
+from gitloop.policy import load
+from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.record import Receipt
+from gitloop.records import new_id
+
+
+def revert(gate: Gate, landing: Receipt, target: str, author: tuple[str, str], reason: str) -> Receipt:
+    """Raises `Refused`, or `Blocked`, with the target unchanged."""
+    for _ in range(MOST_TRIES):
+        receipt = _candidate(gate, landing, target, author, reason)
+        if journal.publish(gate.repo, receipt):
+            return receipt
+    raise keeps_moving(target)
+
+
+def _candidate(gate: Gate, landing: Receipt, target: str, author: tuple[str, str], reason: str) -> Receipt:
+    repo, receipt_id = gate.repo, new_id()
+    tip = targets.tip(repo, target)
+    # What the landing recorded about bugs stays true without it.
+    ledger = [path for path in trees.changed_paths(repo, landing.base, landing.commit) if path.startswith(load.LEDGER)]
+    before = trees.splice(repo, landing.base, landing.commit, ledger)
+    merged = merge_trees(repo, gate.checkout(tip), landing.commit, tip, before)
+    if not merged.clean:
+        message = f"reverting it conflicts with later changes to {listing(merged.conflicts) or 'a renamed folder'}"
+        raise _by_hand(refuse("rollback-failed", "conflict", message, merged.conflicts), gate, landing, target)
+    if merged.tree == repo.tree(tip):
+        raise refuse("unchanged", None, f"nothing of it is left on {target}")
+    body = f"This reverts commit {landing.commit}.\n{reason}"
+    message = f'Revert "{repo.subject(landing.commit)}"\n\n{body}\n\n{TRAILER}: {receipt_id}\n'
+    commit = repo.commit(merged.tree, [tip], message, author)
+    policy = load.usable(repo, commit)
+    policy = policy if policy and policy.config.checks else load.require(repo, target, tip)
+    return Receipt(
+        id=receipt_id,
+        kind="rollback",
+        name=landing.name,
+        target=target,
+        commit=commit,
+        tree=merged.tree,
+        base=tip,
+        head=commit,
+        commits=[commit],
+        files=fingerprints(repo, tip, commit),
+        checked_commit=commit,
+        checked_tree=merged.tree,
+        policy=policy.hash,
+        checks=_check(Checker(gate, target, policy.config), commit, landing, target),
+        task=landing.task,
+        landing=landing.id,
+        reason=reason,
+    )
+
+
+def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list[CheckResult]:
+    where = f"{target} without {landing.name}"
+    runs = checker.run_all(commit, checker.config.staged("commit", "land"), where)
+    if runs and not runs[-1].passed:
+        if runs[-1].result.status == "error":
+            raise verdicts.could_not_run(runs[-1])
+        refusal = verdicts.about(runs[-1], "rollback-failed", "check-failed", verdicts.failed(runs[-1], where))
+        raise _by_hand(refusal, checker.gate, landing, target)
+    return [run.result for run in runs]
+
+
+def _by_hand(refusal: Refused, gate: Gate, landing: Receipt, target: str) -> Refused:
+    parents = gate.repo.parents(landing.commit)
+    whole = landing.commit[:12] if parents[0] == landing.base else f"{landing.base[:12]}..{landing.commit[:12]}"
+    undo = command("git", "revert", "--no-edit", *(["-m1"] if parents[1:] else []), whole)
+    refusal.result.next = [f"{enter('start', f'revert-{landing.commit[:7]}', '--target', target)} && {undo}"]
+    return refusal

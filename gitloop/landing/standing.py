@@ -1,0 +1,50 @@
+"""Where a task stands against its target."""
+
+from typing import NamedTuple
+
+from gitloop.git import trees, worktrees
+from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
+from gitloop.landing.combine import Conflict, combine
+from gitloop.receipts.fingerprint import fingerprints
+from gitloop.tasks import lineage
+from gitloop.tasks import record as tasks
+from gitloop.tasks.record import Task
+
+
+class Standing(NamedTuple):
+    landed: bool  # it had work, and all of that is on the target
+    reverts: list[str]
+    conflicts: list[str] | None  # None: it merges cleanly
+    paths: list[str]  # what it changes
+
+
+def merging_git(repo: Repo, task: Task) -> Git:
+    """For a forecast, the attributes of an existing checkout are near enough to the target's, and need no gate."""
+    places = [*worktrees.using(repo, task.target), tasks.worktree_of(repo, task)]
+    return next((place.git for place in places if place), repo.git)
+
+
+def assess(repo: Repo, task: Task, head: str, tip: str) -> Standing:
+    history = lineage.trace(repo, f"refs/heads/{task.branch}", head, tip, task)
+    reverts = [revert.commit for revert in history.reverts]
+    fork = repo.merge_base(tip, head)
+    if fork == head and not reverts:
+        return Standing(history.has_arrived, [], None, [])
+    if not fork:
+        return Standing(False, [], [], [])
+    paths = trees.changed_paths(repo, fork, head)
+    try:
+        tree = combine(repo, merging_git(repo, task), tip, head, history).tree
+    except Conflict as conflict:
+        landed = not reverts and _was_squashed(repo, fork, head, tip, paths)
+        return Standing(landed, reverts, None if landed else conflict.files, paths)
+    return Standing(tree == repo.tree(tip) and (bool(paths) or history.has_arrived), reverts, None, paths)
+
+
+def _was_squashed(repo: Repo, fork: str, head: str, tip: str, paths: list[str]) -> bool:
+    """Whether one commit of the target is the whole change. Later edits to its lines make a merge conflict."""
+    git = repo.git.using(GIT_LITERAL_PATHSPECS="1")
+    candidates = git.words("rev-list", "--first-parent", tip, f"^{fork}", "--", *paths[:1])
+    same_files = (c for c in candidates if repo.parents(c) and trees.changed_paths(repo, f"{c}^", c) == paths)
+    return any(fingerprints(repo, f"{commit}^", commit) == fingerprints(repo, fork, head) for commit in same_files)

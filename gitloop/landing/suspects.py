@@ -1,0 +1,50 @@
+"""When a change fails only together with the target: which landing is the likely other half?"""
+
+import re
+from itertools import islice
+
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.landing.result import Result, Suspect
+from gitloop.landing.ticket import Ticket
+from gitloop.receipts.store import Receipts
+
+_MOST_READ, _MOST_LINES, _MOST_SHOWN = 50, 2000, 5
+
+
+def landed_since(repo: Repo, ticket: Ticket, tip: str, result: Result) -> list[Suspect]:
+    began = ticket.task.base if ticket.task else repo.merge_base(tip, ticket.head)
+    if not began:
+        return []
+    line = repo.commits("--first-parent", tip, f"^{began}")
+    said = _words(result.output)
+    ranked = []
+    for commit, stored in islice(Receipts(repo).along(line, ticket.target), _MOST_READ):
+        if not repo.parents(commit) or (stored and stored.receipt.name == ticket.name):
+            continue
+        base = stored.receipt.base if stored else repo.parents(commit)[0]
+        paths = trees.changed_paths(repo, base, commit)
+        shared = [path for path in paths if path in result.files]
+        named = [path for path in paths if path in result.output and path not in shared]
+        if result.code == "conflict":
+            score = len(shared)
+        else:
+            # A name that the landing took away, and that the failure speaks of, is the best sign.
+            score = 3 * len(said & _removed_words(repo, base, commit)) + 2 * bool(shared) + bool(named)
+        name = stored.receipt.name if stored else repo.subject(commit)
+        ranked.append((score, Suspect(name, commit, list(dict.fromkeys([*shared, *named, *paths]))[:20])))
+    if result.code == "conflict" and any(score for score, _ in ranked):
+        ranked = [pair for pair in ranked if pair[0]]
+    return [suspect for _, suspect in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_SHOWN]]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d]\w{2,}", text))
+
+
+def _removed_words(repo: Repo, base: str, commit: str) -> set[str]:
+    sides: dict[bytes, set[str]] = {b"+": set(), b"-": set()}
+    for line in islice(trees.patch(repo, base, commit), _MOST_LINES):
+        if line[:1] in sides and not line.startswith((b"+++ ", b"--- ")):
+            sides[line[:1]] |= _words(line.decode(errors="replace"))
+    return sides[b"-"] - sides[b"+"]

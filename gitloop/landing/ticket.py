@@ -1,0 +1,107 @@
+"""A request to land one branch, pinned to a commit."""
+
+from gitloop.errors import UsageError, command, did_you_mean, listing
+from gitloop.git import target as targets
+from gitloop.git import worktrees
+from gitloop.git.cli import scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.landing.result import refuse
+from gitloop.policy import load
+from gitloop.records import Record, digest
+from gitloop.tasks import record as tasks
+from gitloop.tasks.record import Task
+
+
+class Ticket(Record, kw_only=True):
+    kind: str = "ticket"
+    name: str
+    ref: str
+    head: str
+    target: str
+    task: Task | None = None
+    author: tuple[str, str] = ("", "")
+    approve: bool = False
+    use_cache: bool = True
+    call: str = ""  # the command that waits for it
+    environment: str = ""
+
+    @property
+    def branch(self) -> str:
+        return self.ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+    def land_command(self, repo: Repo, *options: str) -> str:
+        usual = self.task.target if self.task else targets.default(repo)
+        return command(
+            "git", "loop", "land", self.name, *options, *(() if self.target == usual else ("--target", self.target))
+        )
+
+
+def environment(repo: Repo, target: str, salt: str) -> str:
+    """Equal for two processes if either may run the other's checks: the same PATH and declared variables."""
+    tip = repo.branch(target)
+    policy = load.usable(repo, tip) if tip else None
+    env = scrubbed_environment()
+    return digest(
+        [salt, {name: env.get(name) for name in ["PATH", *(policy.config.declared_variables() if policy else ())]}]
+    )
+
+
+def pin(repo: Repo, name: str, target: str | None) -> Ticket:
+    """`name` is a task, or else a local or remote-tracking branch."""
+    task = tasks.find(repo, name)
+    choices = [f"refs/heads/{task.branch}"] if task else [f"refs/heads/{name}", f"refs/remotes/{name}"]
+    if not task and name.startswith(("refs/heads/", "refs/remotes/")):
+        choices.append(name)
+    for ref in choices:
+        if head := repo.ref(ref):
+            onto = targets.choose(repo, target or (task.target if task else None))
+            if ref == f"refs/heads/{onto}":
+                raise UsageError(
+                    "bad-usage", f"{onto} is the target. Name a task or another branch.", "git loop status"
+                )
+            return Ticket(name=task.name if task else name, ref=ref, head=head, target=onto, task=task)
+    if task:
+        raise UsageError(
+            "unknown-branch", f"The branch of {name}, {task.branch}, is gone.", command("git", "loop", "drop", name)
+        )
+    targets.choose(repo, target)  # an empty repository has a better explanation
+    known = [*tasks.TASKS.all(repo), *repo.refs("refs/heads/")]
+    raise UsageError(
+        "unknown-branch", f'There is no task or branch "{name}"{did_you_mean(name, known)}.', "git loop status"
+    )
+
+
+def name_here(repo: Repo, target: str | None) -> str:
+    """The task or branch that the caller stands in."""
+    here = worktrees.current(repo)
+    for task in tasks.ready(repo):
+        if here and (worktree := tasks.worktree_of(repo, task)) and worktree.git_dir == here.git_dir:
+            return task.name
+    if here and here.branch and here.branch != targets.choose(repo, target):
+        return f"refs/heads/{here.branch}" if tasks.find(repo, here.branch) else here.branch
+    targets.choose(repo, target)
+    raise UsageError("bad-usage", "Name a task or a branch, or run this in a task's worktree.", "git loop status")
+
+
+def refuse_if_uncommitted(repo: Repo, ticket: Ticket) -> None:
+    worktree = tasks.worktree_of(repo, ticket.task) if ticket.task else None
+    if not ticket.task or not worktree:
+        return
+    there = command("cd", worktree.path)
+    if worktree.operation:
+        refusal, way = (
+            refuse("rejected", "uncommitted", f"a {worktree.operation} is unfinished in its worktree"),
+            "git status",
+        )
+        refusal.result.files = tasks.uncommitted(worktree, ticket.task)
+    elif worktree.branch != ticket.branch:
+        refusal = refuse("rejected", "uncommitted", f"its worktree is not on {ticket.branch}")
+        ahead = worktree.git.succeeds("merge-base", "--is-ancestor", ticket.head, "HEAD")
+        way = command("git", "switch", *(["-C"] if ahead else []), ticket.branch)
+    elif names := tasks.uncommitted(worktree, ticket.task):
+        refusal = refuse("rejected", "uncommitted", f"its worktree has uncommitted changes: {listing(names)}", names)
+        way = f"git add -A && {command('git', 'commit', '-m', ticket.task.intent or ticket.name)}"
+    else:
+        return
+    refusal.result.next = [f"{there} && {way}"]
+    raise refusal

@@ -1,0 +1,69 @@
+"""The policy: the config and rules as a commit holds them."""
+
+from typing import NamedTuple
+
+from gitloop.errors import UsageError, command
+from gitloop.git import trees, worktrees
+from gitloop.git.repo import Repo
+from gitloop.policy import document
+from gitloop.policy.config import Config
+from gitloop.records import digest
+
+CONFIG = ".gitloop/config.toml"
+RULES = ".gitloop/rules/"
+LEDGER = (".gitloop/escapes/", RULES)
+EDIT_CONFIG = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)/{CONFIG}"'
+COMMIT_CONFIG = f'git add {CONFIG} && git commit -m "Add the gitloop config" {CONFIG}'
+
+
+class Policy(NamedTuple):
+    config: Config
+    hash: str
+
+
+class BadConfig(UsageError):
+    def __init__(self, where: str, cause: str) -> None:
+        super().__init__("bad-config", f"{CONFIG}{where}: {cause}", EDIT_CONFIG)
+
+
+def parse(data: bytes, where: str = "") -> Config:
+    try:
+        table = document.parse_toml(data)
+        if isinstance(version := table.get("version"), int) and version > 1:
+            raise document.Invalid(f"version {version} needs a newer gitloop; this one reads version 1")
+        return document.convert(table, Config)
+    except document.Invalid as error:
+        raise BadConfig(where, str(error)) from None
+
+
+def read(repo: Repo, tree: str, where: str) -> Policy | None:
+    """The policy in a commit or tree, if it has a config. `where` says which, for errors."""
+    found = trees.entries(repo, tree, CONFIG, RULES)
+    if CONFIG not in found:
+        return None
+    if found[CONFIG].mode in (trees.SYMLINK, trees.SUBMODULE):
+        raise BadConfig(f" {where}", "it must be a regular file, not a link")
+    config = parse(repo.git.run("cat-file", "blob", found[CONFIG].oid).stdout, f" {where}")
+    return Policy(config, digest({path: entry.oid for path, entry in found.items()}))
+
+
+def require(repo: Repo, target: str, tip: str) -> Policy:
+    policy = read(repo, tip, f"on {target}")
+    if policy and policy.config.checks:
+        return policy
+    if policy:
+        message = f'{CONFIG} on {target} has no check, so nothing can land. Add [checks.unit] with run = "...".'
+        raise UsageError("no-policy", message, EDIT_CONFIG)
+    message = f"Nothing can land until a {CONFIG} with a check is committed on {target}."
+    for checkout in worktrees.using(repo, target):
+        if (checkout.path / CONFIG).is_file():
+            raise UsageError("no-policy", message, f"{command('cd', checkout.path)} && {COMMIT_CONFIG}")
+    raise UsageError("no-policy", message, "git loop init")
+
+
+def usable(repo: Repo, tree: str) -> Policy | None:
+    """The policy, unless it is missing or broken: for work that must go on while someone repairs it."""
+    try:
+        return read(repo, tree, "")
+    except BadConfig:
+        return None

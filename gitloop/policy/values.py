@@ -1,0 +1,61 @@
+"""Durations, path patterns and commands, as the config writes them."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+
+Command = str | list[str]
+Duration = str | float
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+
+
+def seconds(duration: Duration) -> float:
+    if not isinstance(duration, str):
+        total = duration
+    elif re.fullmatch(f"(?:{_PART})+", duration.strip()):
+        total = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration))
+    else:
+        total = 0
+    if not 0 < total < math.inf:
+        raise ValueError(f'{duration!r} is not a duration such as "90s", "30m" or "1h30m"')
+    return total
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a path matches, by the rules of .gitignore."""
+    return _matcher(tuple(patterns)) if patterns else lambda path: False
+
+
+@cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(map(as_gitignore, patterns)).match_file
+
+
+def as_gitignore(pattern: str) -> str:
+    """In .gitignore "./x" matches nothing, which would switch a guard off without a word."""
+    return re.sub(r"^(!?)\./", r"\1/", pattern)
+
+
+def validate_patterns(key: str, patterns: Sequence[str] | None) -> None:
+    for pattern in patterns or ():
+        # Only a backslash, a bracket or a lone "!" can be invalid, and pathspec is slow to import.
+        if re.search(r"\\\w", pattern):
+            raise ValueError(f"{key}: write {pattern!r} with forward slashes")
+        if re.search(r"[\\\[!]", pattern):
+            try:
+                matcher([pattern])
+            except (ValueError, re.error):
+                raise ValueError(f"{key}: {pattern!r} is not a valid pattern") from None
+
+
+def validate_command(key: str, command: Command) -> None:
+    words = [command] if isinstance(command, str) else command
+    if not words or not words[0].strip():
+        raise ValueError(f"{key} is empty")
+    if any("\0" in word for word in words):
+        raise ValueError(f"{key} holds a NUL character")

@@ -1,0 +1,1 @@
+"""Locks, signals and child processes."""

@@ -1,0 +1,84 @@
+"""File locks. The kernel frees them when their holder dies, so none is ever stale."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gitloop import progress
+
+_CHILDREN_STOP = 10.0
+
+
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.descriptors: dict[Path, int] = {}
+
+
+_held = _Held()
+
+
+def held() -> tuple[int, ...]:
+    """This thread's locks. Children inherit them, so a killed gitloop's locks last until its children have stopped."""
+    return tuple(_held.descriptors.values())
+
+
+@contextmanager
+def attempt(path: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Hold the lock if it is free, and yield whether it was."""
+    from filelock import lock_descriptor, unlock_descriptor  # slow to import, and readers take no locks
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        if not lock_descriptor(descriptor, blocking=wait, poll_interval=0.01):
+            yield False
+            return
+        os.pwrite(descriptor, b"%10d" % os.getpid(), 0)
+        _held.descriptors[path] = descriptor
+        try:
+            yield True
+        finally:
+            del _held.descriptors[path]
+            unlock_descriptor(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def hold(path: Path, waiting: str = "") -> Iterator[None]:
+    """Wait for the lock, saying `waiting` if it is taken. A thread may nest it."""
+    if path in _held.descriptors:
+        yield
+        return
+    with attempt(path) as won:
+        if won:
+            yield
+            return
+    if waiting:
+        progress.say(waiting)
+    with attempt(path, wait=True):
+        yield
+
+
+@contextmanager
+def reclaim(path: Path) -> Iterator[bool]:
+    """Hold the lock unless a living gitloop has it. A dead one's children get a moment to stop."""
+    deadline = time.monotonic() + _CHILDREN_STOP
+    while True:
+        with attempt(path) as won:
+            if won or _holder_lives(path) or time.monotonic() > deadline:
+                yield won
+                return
+        time.sleep(0.02)
+
+
+def _holder_lives(path: Path) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(int(path.read_bytes())).status() != psutil.STATUS_ZOMBIE
+    except (psutil.NoSuchProcess, ValueError, FileNotFoundError):
+        return False

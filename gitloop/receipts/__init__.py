@@ -1,0 +1,1 @@
+"""Receipts: what gitloop observed, as notes on the commits that they are about."""

@@ -1,0 +1,43 @@
+"""A fingerprint for each file of a change, which survives a rebase, a squash or a cherry-pick."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import FileChange
+
+
+def fingerprints(repo: Repo, old: str, new: str) -> list[FileChange]:
+    """Of text: the changed lines, without their numbers or white space. Of anything else: its new mode and blob."""
+    found = []
+    for change, (text, lines) in zip(
+        trees.changes(repo, old, new), _sections(trees.patch(repo, old, new)), strict=True
+    ):
+        found.append(
+            FileChange(
+                change.path,
+                "added" if change.added else "deleted" if change.after == trees.ABSENT else "modified",
+                text if lines else hashlib.sha256(" ".join(change.after).encode()).hexdigest(),
+                lines,
+            )
+        )
+    return found
+
+
+def _sections(patch: Iterable[bytes]) -> Iterator[tuple[str, int]]:
+    header, hashed, count, in_hunk = b"", hashlib.sha256(), 0, False
+    for line in patch:
+        if line.startswith(b"diff --git "):
+            in_hunk = False
+            if line != header:  # a file that changes its type has two sections
+                if header:
+                    yield hashed.hexdigest(), count
+                header, hashed, count = line, hashlib.sha256(), 0
+        elif line.startswith(b"@@"):
+            in_hunk = True
+        elif in_hunk and line[:1] in b"+-":
+            hashed.update(b"".join(line.split()) + b"\n")
+            count += 1
+    if header:
+        yield hashed.hexdigest(), count

@@ -1,0 +1,69 @@
+"""The target's history, read through its receipts."""
+
+from collections.abc import Iterator
+
+from gitloop.errors import LoopError, UsageError
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.policy.load import CONFIG
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts, Stored
+
+RECENT = 100
+
+
+def moves(repo: Repo, target: str) -> Iterator[Stored]:
+    """Landings and rollbacks, newest first."""
+    entries = Receipts(repo).along(repo.commits("--first-parent", targets.tip(repo, target)), target)
+    return (stored for _, stored in entries if stored)
+
+
+def ungated(repo: Repo, target: str) -> list[str]:
+    """Recent commits that reached the target without a receipt though it had a config, but for the upstream's."""
+    upstream = targets.upstreams(repo, target)
+    selection = (f"-{RECENT}", targets.tip(repo, target), "--not", *upstream)
+    bare = [commit for commit, stored in Receipts(repo).along(repo.commits("--first-parent", *selection)) if not stored]
+    asked = "".join(f"{commit}^:{CONFIG}\n" for commit in bare).encode()
+    answers = repo.git.text("cat-file", "--batch-check", input=asked).splitlines() if bare else []
+    return [
+        commit
+        for commit, answer in zip(bare, answers, strict=True)
+        if not answer.endswith("missing") and not is_upstream_merge(repo, repo.parents(commit)[1:], upstream)
+    ]
+
+
+def is_upstream_merge(repo: Repo, merged: list[str], upstream: list[str]) -> bool:
+    return bool(merged) and all(any(repo.contains(tip, commit) for tip in upstream) for commit in merged)
+
+
+def find(repo: Repo, target: str, rev: str) -> Stored:
+    """The receipt that a user means: by any commit that it covers, by its id, or by the name that it landed under."""
+    receipts, tip = Receipts(repo), targets.tip(repo, target)
+    commit = repo.resolve(rev) or repo.resolve(f"refs/heads/loop/{rev}")
+    if commit and (stored := receipts.covering(commit, target, tip)):
+        return stored
+    matching = [
+        stored
+        for stored in receipts.everything()
+        if (len(rev) >= 7 and any(each.startswith(rev) for each in (stored.receipt.id, *stored.receipt.commits)))
+        or (commit in (stored.receipt.commit, *stored.receipt.commits) if commit else stored.receipt.name == rev)
+    ]
+    if matching:
+        return max(
+            matching,
+            key=lambda stored: (stored.receipt.moves_target, stored.receipt.kind == "landing", stored.receipt.at),
+        )
+    if commit:
+        how = f"reached {target} without passing the gate" if repo.contains(tip, commit) else f"is not on {target}"
+        raise LoopError("no-receipt", f"{commit[:7]} has no receipt: it {how}.", "git loop log")
+    raise UsageError(
+        "unknown-revision", f'"{rev}" is not a commit, a receipt id or the name of a landing.', "git loop log"
+    )
+
+
+def about(repo: Repo, landing: Receipt, target: str) -> list[Stored]:
+    """The post-merge runs and rollbacks of a landing."""
+    receipts = Receipts(repo)
+    later = (f"--grep=This reverts commit {landing.commit}", targets.tip(repo, target), f"^{landing.commit}")
+    commits = [landing.commit, *(repo.commits(*later) if repo.has(landing.commit) else ())]
+    return [stored for commit in commits for stored in receipts.on(commit) if stored.receipt.landing == landing.id]

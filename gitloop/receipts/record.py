@@ -1,0 +1,78 @@
+"""The receipt format."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from gitloop.checks.result import CheckResult
+from gitloop.records import Record, digest, encode
+
+
+class FileChange(Struct):
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    fingerprint: str
+    lines: int  # added and removed; 0 for a binary file
+
+
+class HeldFile(Struct, frozen=True):
+    path: str
+    before: str  # "MODE BLOB"
+    after: str
+
+
+class Approval(Record, kw_only=True):
+    code: str
+    by: str
+    files: list[HeldFile]
+
+
+class Worker(Struct):
+    name: str | None = None
+    model_asked: str | None = None
+    model_served: str | None = None
+    usage: dict[str, Any] | None = None
+
+
+class Receipt(Record, kw_only=True):
+    kind: str  # "landing", "rollback", "post-merge" or "judgement"
+    name: str
+    target: str
+    commit: str
+    tree: str
+    base: str
+    head: str
+    commits: list[str] = []
+    files: list[FileChange] = []
+    checked_commit: str | None = None
+    checked_tree: str | None = None
+    policy: str | None = None
+    checks: list[CheckResult] = []
+    approvals: list[Approval] = []
+    test_edits: list[str] = []
+    unapproved: list[str] = []  # protected files that a plain merge changed
+    strategy: str | None = None
+    task: str | None = None
+    intent: str | None = None
+    worker: Worker = msgspec.field(default_factory=Worker)
+    restores: list[str] = []  # reverts that this landing undid
+    landing: str | None = None  # for a rollback or a post-merge run: the receipt that it is about
+    outcome: str | None = None
+    code: str | None = None
+    reason: str | None = None
+    digest: str = ""
+
+    @property
+    def moves_target(self) -> bool:
+        return self.kind in ("landing", "rollback")
+
+
+def digest_of(record: dict[str, Any]) -> str:
+    return digest({key: value for key, value in record.items() if key not in ("digest", "signature")})
+
+
+def sealed(receipt: Receipt) -> bytes:
+    """The receipt's line in a note."""
+    record = msgspec.to_builtins(receipt)
+    return encode(record | {"digest": digest_of(record)})

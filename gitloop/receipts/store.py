@@ -1,0 +1,78 @@
+"""Write receipts, and find them again."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gitloop import progress
+from gitloop.git.notes import Notes
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import Receipt, digest_of, sealed
+from gitloop.records import Record
+
+
+class Stored(NamedTuple):
+    receipt: Receipt
+    raw: dict[str, Any]  # as written, with any fields that this version doesn't know
+
+    @property
+    def intact(self) -> bool:
+        return digest_of(self.raw) == self.receipt.digest
+
+
+class Receipts:
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.notes = Notes(repo, "receipts")
+
+    def write(self, receipt: Receipt) -> None:
+        """Writing the same receipt again changes nothing."""
+        self.notes.append(receipt.commit, sealed(receipt))
+
+    def on(self, commit: str) -> list[Stored]:
+        found = []
+        for line in self.notes.lines(commit):
+            try:
+                raw = json.loads(line)
+                if msgspec.convert(raw, Record).v > 1:
+                    progress.warn(f"A receipt on {commit[:7]} is in a newer format. Upgrade gitloop to read it.")
+                    continue
+                stored = Stored(msgspec.convert(raw, Receipt), raw)
+            except (ValueError, RecursionError, msgspec.ValidationError) as error:
+                progress.warn(f"A receipt on {commit[:7]} is damaged: {error}")
+                continue
+            if stored.receipt.commit != commit:  # as notes.rewriteRef does on an amend or a rebase
+                progress.warn(
+                    f"A receipt on {commit[:7]} was copied from {stored.receipt.commit[:7]}, so it doesn't count."
+                )
+                continue
+            if not stored.intact:
+                progress.warn(f"Receipt {stored.receipt.id} on {commit[:7]} was altered: its digest doesn't match.")
+            found.append(stored)
+        return found
+
+    def move_at(self, commit: str, target: str | None = None) -> Stored | None:
+        """The landing or rollback that ended at `commit`; of several, the one on `target`."""
+        moves = [stored for stored in self.on(commit) if stored.receipt.moves_target]
+        return max(moves, key=lambda stored: stored.receipt.target == target, default=None)
+
+    def along(self, commits: Iterable[str], target: str | None = None) -> Iterator[tuple[str, Stored | None]]:
+        """First-parent `commits`, newest first, as landings, rollbacks and commits that no receipt covers."""
+        covered: set[str] = set()
+        for commit in commits:
+            if commit not in covered:
+                stored = self.move_at(commit, target)
+                covered.update(stored.receipt.commits if stored else ())
+                yield commit, stored
+
+    def covering(self, commit: str, target: str, tip: str) -> Stored | None:
+        """The landing or rollback that brought `commit` to the target."""
+        later = self.repo.commits("--first-parent", "--reverse", tip, f"^{commit}")
+        moves = (self.move_at(each, target) for each in (commit, *later))
+        return next((move for move in moves if move and commit in (move.receipt.commit, *move.receipt.commits)), None)
+
+    def everything(self) -> Iterator[Stored]:
+        for commit in self.notes.annotated():
+            yield from self.on(commit)

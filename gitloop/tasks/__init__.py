@@ -1,0 +1,1 @@
+"""Tasks: a branch, a worktree and a record."""

@@ -1,0 +1,136 @@
+"""A task's record, and its worktree."""
+
+import json
+import re
+from pathlib import Path
+from typing import Literal
+
+from gitloop import files
+from gitloop.checks import provision
+from gitloop.checks.provision import Manifest
+from gitloop.errors import UsageError, command, did_you_mean
+from gitloop.git import worktrees
+from gitloop.git.refs import Store
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.receipts.record import Approval
+from gitloop.records import Record
+
+BRANCHES = "loop/"
+
+
+class Task(Record, kw_only=True):
+    kind: str = "task"
+    name: str
+    target: str
+    base: str  # the newest commit of the target that it began with
+    start: str
+    port: int
+    intent: str | None = None
+    state: Literal["starting", "ready", "removing"] = "starting"
+    saved: str | None = None  # while removing: where its work went
+
+    @property
+    def branch(self) -> str:
+        return BRANCHES + self.name
+
+
+class Verdict(Record, kw_only=True):
+    """The last that `check` or `land` said of a branch."""
+
+    kind: str = "verdict"
+    head: str
+    base: str
+    outcome: str
+    code: str | None
+    receipt: str | None = None
+    approvals: list[Approval] = []  # given, and not yet used by a landing
+
+
+TASKS = Store("tasks", Task)
+VERDICTS = Store("verdicts", Verdict)
+
+
+def verdict_key(branch: str) -> str:
+    """Flat, because the verdict of a deleted branch `a` must not stand in the way of one for `a/b`."""
+    return branch.replace("%", "%25").replace("/", "%2F")
+
+
+def is_valid_name(name: str) -> bool:
+    return (
+        bool(re.fullmatch(r"[^\W_][\w.+-]*", name))
+        and not re.search(r"\.\.|\.$|\.lock$", name)
+        and len(name.encode()) <= 100
+    )
+
+
+def nearest_name(name: str) -> str:
+    if is_valid_name(name):
+        return name
+    nearest = re.sub(r"[\W_]+", "-", name.removeprefix(BRANCHES)).strip("-")[:40].strip("-")
+    return nearest if is_valid_name(nearest) else "my-task"
+
+
+def validate_name(name: str) -> None:
+    if not is_valid_name(name):
+        rule = "start with a letter or digit, go on with those or . _ + - (no slash), and stay within 100 bytes"
+        raise UsageError(
+            "bad-name",
+            f"{name!r} can't be a task's name, which becomes a branch and a folder. It must {rule}.",
+            command("git", "loop", "start", nearest_name(name)),
+        )
+
+
+def find(repo: Repo, name: str) -> Task | None:
+    task = TASKS.get(repo, name.removeprefix(BRANCHES))
+    return task if task and task.state == "ready" else None
+
+
+def require(repo: Repo, name: str) -> Task:
+    if task := find(repo, name):
+        return task
+    raise UsageError(
+        "unknown-task", f'There is no task "{name}"{did_you_mean(name, TASKS.all(repo))}.', "git loop status"
+    )
+
+
+def ready(repo: Repo) -> list[Task]:
+    return sorted((task for task in TASKS.all(repo).values() if task.state == "ready"), key=lambda task: task.at)
+
+
+def save(repo: Repo, task: Task) -> None:
+    TASKS.put(repo, task.name, task, keeps=task.start)
+
+
+def lock(repo: Repo, name: str) -> Path:
+    return repo.lock(f"task-{name}")
+
+
+def _marker(worktree: Worktree, task: Task) -> Path:
+    # In git's own folder for the worktree, so it follows `git worktree move` and needs no path in the record.
+    return worktree.git_dir / f"gitloop-task-{task.id}.json"
+
+
+def registered_worktree(repo: Repo, task: Task) -> Worktree | None:
+    return next((worktree for worktree in worktrees.linked(repo) if _marker(worktree, task).exists()), None)
+
+
+def worktree_of(repo: Repo, task: Task) -> Worktree | None:
+    worktree = registered_worktree(repo, task)
+    return worktree if worktree and worktree.exists else None
+
+
+def mark(worktree: Worktree, task: Task, made: Manifest) -> None:
+    files.write_atomically(_marker(worktree, task), json.dumps(made).encode())
+
+
+def provisioned(worktree: Worktree, task: Task) -> Manifest:
+    """What `copy` and `setup` made."""
+    made: Manifest = json.loads(_marker(worktree, task).read_bytes())
+    return made
+
+
+def uncommitted(worktree: Worktree, task: Task) -> list[str]:
+    names = worktrees.uncommitted(worktree)
+    made = provisioned(worktree, task) if names else {}
+    return [name for name in names if not provision.is_unchanged(worktree.path, name, made)]

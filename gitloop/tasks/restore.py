@@ -1,0 +1,80 @@
+"""Bring a removed task back."""
+
+import os
+
+from msgspec.structs import replace
+
+from gitloop import files, progress
+from gitloop.errors import UsageError, did_you_mean
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.receipts.record import Receipt
+from gitloop.tasks import record, saved, start
+from gitloop.tasks.record import TASKS, Task
+from gitloop.tasks.saved import SAVED, Saved
+
+
+def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
+    if (task := record.find(repo, name)) and not record.worktree_of(repo, task):
+        return task, start.reattach(repo, task)
+    work = saved.newest(repo, name)
+    if not work:
+        if task:
+            raise UsageError("task-exists", f'The task "{name}" is not removed.', "git loop status")
+        names = {each.task.name for each in SAVED.all(repo).values()}
+        raise UsageError(
+            "nothing-saved", f'Nothing is saved for "{name}"{did_you_mean(name, names)}.', "git loop status"
+        )
+    return _from_saved(repo, work)
+
+
+def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
+    """The task of a landing that was rolled back, made again if it is gone. A plain branch has none."""
+    if not landing.task:
+        return None
+    if task := next((task for task in record.ready(repo) if task.id == landing.task), None):
+        return record.worktree_of(repo, task)
+    works = [work for work in SAVED.all(repo).values() if work.task.id == landing.task]
+    if works:
+        return _from_saved(repo, max(works, key=lambda work: work.at))[1]
+    head = landing.head if repo.has(landing.head) else landing.commit
+    task = Task(
+        id=landing.task,
+        name=_free_name(repo, record.nearest_name(landing.name)),
+        target=landing.target,
+        base=repo.merge_base(landing.base, head) or landing.base,
+        start=head,
+        port=0,
+        intent=landing.intent,
+    )
+    return start.create(repo, task)[1]
+
+
+def _from_saved(repo: Repo, work: Saved) -> tuple[Task, Worktree]:
+    task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head)
+    made = start.create(repo, task, lambda worktree: _put_back(repo, worktree, work))
+    files.remove(saved.folder(repo, work.folder_name))
+    SAVED.delete(repo, work.key)
+    return made
+
+
+def _free_name(repo: Repo, name: str) -> str:
+    choices = (name if number == 1 else f"{name}-{number}" for number in range(1, 1000))
+    free = next(each for each in choices if not TASKS.get(repo, each) and not repo.branch(record.BRANCHES + each))
+    if free != name:
+        progress.warn(f'"{name}" is in use, so the task is now called "{free}".')
+    return free
+
+
+def _put_back(repo: Repo, worktree: Worktree, work: Saved) -> None:
+    if work.checked_out != work.head:
+        worktree.git.run("checkout", "-q", "-f", "--detach", work.checked_out)
+    if not work.index == work.worktree == repo.tree(work.checked_out):
+        worktree.git.run("read-tree", "--reset", "-u", work.worktree)
+        worktree.git.run("reset", "-q", work.index, "--", ".")
+    folder = saved.folder(repo, work.folder_name)
+    # Copied, not moved: until the task is whole, the saved files must outlive an undo.
+    for child in os.listdir(folder) if folder.exists() else ():
+        for name, _ in files.walk(folder, child):
+            if not files.is_folder(folder / name):
+                files.copy_over(folder / name, worktree.path / name)

@@ -1,0 +1,47 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import CHECK, CONFIG, LINES, UNIT, Folder
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+# The fork server starts before it is given this process's sys.path.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+
+GITCONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
+
+
+@pytest.fixture
+def home(tmp_path):
+    """An empty folder, with a HOME and a git config of its own."""
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/.gitconfig").write_text(GITCONFIG)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {"HOME": str(tmp_path / "home"), "PATH": path, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C.UTF-8"}
+    return Folder(tmp_path, env | {"GIT_EDITOR": "true", "GIT_CEILING_DIRECTORIES": str(tmp_path.parent)})
+
+
+@pytest.fixture
+def empty(home):
+    home.git("init", "-q", "shop")
+    return home.at("shop")
+
+
+@pytest.fixture
+def repo(empty):
+    """A project whose one check fails when a text file says BROKEN."""
+    empty.commit({"app.txt": LINES, "check.sh": CHECK, ".gitignore": ".env\n*.log\nbuild/\n", CONFIG: UNIT}, "Begin")
+    return empty
+
+
+@pytest.fixture
+def needs():
+    def require(program):
+        if not shutil.which(program):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+    return require
