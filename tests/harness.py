@@ -111,8 +111,13 @@ class Folder:
 
     def spawn(self, *args, **env):
         """The installed program, in a process group of its own."""
+        return self._spawn([GITLOOP, *args, "--json"], env)
+
+    def spawn_git(self, *args):
+        return self._spawn(["git", *args], {})
+
+    def _spawn(self, argv, env):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        argv = [GITLOOP, *args, "--json"]
         return subprocess.Popen(argv, cwd=self.path, env=self.env | env, text=True, start_new_session=True, **pipes)
 
     def write(self, files):

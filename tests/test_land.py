@@ -223,8 +223,8 @@ def test_local_files_in_the_way_defer_the_landing(repo, mess, blocking):
 @pytest.mark.parametrize("operation", ["merge", "rebase", "cherry-pick"])
 def test_an_unfinished_operation_in_the_checkout_is_untouched(repo, operation):
     repo.branch("side", {"app.txt": "side\n"})
-    tip = repo.commit({"app.txt": "main\n"})
     repo.task("cart", {"cart.txt": "x"})
+    tip = repo.commit({"app.txt": "main\n"})
     assert repo.git(operation, "side", check=False).status == 1
     repo.write({"app.txt": "resolved with care\n"})
     repo.git("add", "app.txt")

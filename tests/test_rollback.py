@@ -158,7 +158,7 @@ def test_an_automatic_rollback_that_cannot_move_says_that_the_target_needs_a_per
     ran = repo.land("bad")
     assert ran.verdict == ("rollback-failed", "checkout-busy", 3) and "edit" in repo.read("bad")
     assert repo.loop("rollback").verdict == BUSY
-    repo.git("checkout", "bad")
+    repo.git("restore", "bad")
     repo.sh(ran.json["next"][-1])
     assert not repo.has("bad")
 

@@ -126,7 +126,8 @@ class Gate:
     def _setup_key(self, commit: str, config: WorktreeConfig, copies: Copies, made: Manifest) -> str:
         if not config.setup:
             return ""
-        scripts = frozenset(commands.named_files(self.repo, commit, config.setup))
+        named = commands.named_files(self.repo, commit, config.setup)
+        scripts = frozenset(path for path, role in named.items() if role != "argument")
         rewritten = {name: value for name, value in copies.digests.items() if name in made}
         return digest([config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten])
 

@@ -89,7 +89,8 @@ def _values_in(path: Path) -> Iterator[bytes]:
         setting = re.match(rb"""\s*(?:export\s+)?["']?[\w./:@-]+?["']?\s*(?:=(?!=*$)|:\s)\s*(.*)""", line)
         value = setting[1] if setting else line
         yield re.sub(rb"\s+#.*", b"", value).strip(b" \t,\"'")
-        yield from (quoted[2] for quoted in re.finditer(rb"""(["'])((?:\\.|(?!\1).)*)\1(?!\s*:)""", value))
+        quoted = re.finditer(rb"""(["'])((?:\\.|(?!\1)[^\\])*)\1(\s*:)?""", line)
+        yield from (found[2] for found in quoted if not found[3])
         yield from re.findall(rb"://[^\s/:@]*:([^\s/@]+)@", value)
 
 

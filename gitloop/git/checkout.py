@@ -153,13 +153,21 @@ def _same_file(root: Path, name: str, other: str | None) -> bool:
         return False
 
 
+def _merge_is_committed(worktree: Worktree) -> bool:
+    """git calls the post-merge hook with MERGE_HEAD still there."""
+    return worktree.operation == "merge" and worktree.git.succeeds("merge-base", "--is-ancestor", "MERGE_HEAD", "HEAD")
+
+
 def refuse_if_mid_operation(repo: Repo, branch: str) -> None:
     for worktree in worktrees.using(repo, branch):
-        if operation := worktree.operation:
-            # git calls the post-merge hook with MERGE_HEAD still there, though the merge is committed.
-            if operation == "merge" and worktree.git.succeeds("merge-base", "--is-ancestor", "MERGE_HEAD", "HEAD"):
-                continue
-            raise CheckoutBusy(worktree, f"a {operation} is unfinished in the checkout of {branch}")
+        if worktree.operation and not _merge_is_committed(worktree):
+            raise CheckoutBusy(worktree, f"a {worktree.operation} is unfinished in the checkout of {branch}")
+
+
+def close_committed_merge(repo: Repo, branch: str) -> None:
+    """Tidy up after a `git merge` that was killed in its post-merge hook."""
+    for worktree in filter(_merge_is_committed, worktrees.using(repo, branch)):
+        worktree.git.run("merge", "--quit")
 
 
 def move(repo: Repo, branch: str, old: str, new: str, reason: str) -> bool:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pygit2
 
 OLDEST_GIT = (2, 39)
+_REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
 
 
 class Repo:
@@ -32,7 +33,7 @@ class Repo:
         except FileNotFoundError:
             raise UsageError("no-folder", "The current folder no longer exists.", "cd ..") from None
         located = {name: os.environ[name] for name in ("GIT_DIR", "GIT_WORK_TREE") if name in os.environ}
-        git = Git(cwd, env=located)
+        git = Git(cwd, env=located | {"LC_ALL": "C"})
         version = git.text("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
             raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
@@ -42,13 +43,16 @@ class Repo:
         answers = os.fsdecode(done.stdout).split("\n")[:-1]
         if len(answers) < 3:
             reason = GitError("rev-parse", done.stderr).reason.removeprefix("fatal: ")
-            raise UsageError("not-a-repository", f"Run gitloop inside a git repository: {reason}", "git init")
+            if "refstorage" in reason:
+                raise Blocked("unsupported-repository", _REFTABLE)
+            if "not a git repository" in reason:
+                raise UsageError("not-a-repository", f"{cwd} is not in a git repository.", "git init")
+            raise Blocked("git-failed", f"git can't open this repository: {reason}", "git status")
         common = Path(answers[0])
         if answers[2] != "sha1":
-            raise Blocked("unsupported-repository", f"gitloop can't use a {answers[2]} (SHA-256) repository yet.")
+            raise Blocked("unsupported-repository", "gitloop can't use a SHA-256 repository yet, only SHA-1.")
         if (common / "reftable").is_dir():
-            message = "gitloop can't use a repository that keeps its refs in a reftable yet."
-            raise Blocked("unsupported-repository", message, "git refs migrate --ref-format=files")
+            raise Blocked("unsupported-repository", _REFTABLE, "git refs migrate --ref-format=files")
         return cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
 
     @cached_property

@@ -51,6 +51,8 @@ def update(worktree: Worktree, seeds: Path) -> None:
             for source in (seed, "origin"):
                 if not inner.git.succeeds("cat-file", "-e", commit):
                     inner.git.run("fetch", "-q", source, commit, check=False)
+            # `submodule update` fetches again unless some ref leads to the commit.
+            inner.git.run("update-ref", "refs/remotes/gitloop/recorded", commit, check=False)
         git = Git(worktree.path, env={"GIT_LITERAL_PATHSPECS": "1"})
         git.run("submodule", "update", "-q", "--init", "--checkout", "--force", "--", path)
         update(inner, seed)

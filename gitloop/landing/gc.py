@@ -6,6 +6,7 @@ from gitloop import files
 from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 from gitloop.landing import standing, waiting
+from gitloop.landing.journal import WATCH
 from gitloop.tasks import record as tasks
 from gitloop.tasks import remove, saved
 from gitloop.tasks.record import VERDICTS
@@ -20,6 +21,8 @@ class Collected(Struct):
 def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
     done = Collected()
     queued = {ticket.name for ticket in waiting.unanswered(repo)}
+    if watch := WATCH.get(repo, "watch"):  # on the target, but it may yet be rolled back
+        queued.add(watch.ticket.name)
     for task in tasks.ready(repo):
         head, tip = repo.branch(task.branch), repo.branch(task.target)
         try:

@@ -7,6 +7,7 @@ from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.checks.gate import Gate
 from gitloop.errors import UsageError
+from gitloop.git import checkout
 from gitloop.git.repo import Repo
 from gitloop.landing import journal, land, plain_merge, waiting
 from gitloop.landing.journal import PLAIN_MERGE, WATCH
@@ -64,6 +65,7 @@ def resume_journal(repo: Repo, *, insist: bool) -> None:
         else:
             _put_off(landing.name)
     if merge := PLAIN_MERGE.get(repo, "plain-merge"):
+        checkout.close_committed_merge(repo, merge.target)
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
         elif insist or environment(repo, merge.target, merge.id) == merge.environment:

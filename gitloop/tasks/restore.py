@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.errors import UsageError, did_you_mean
+from gitloop.git import submodules
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.receipts.record import Receipt
@@ -71,6 +72,7 @@ def _put_back(repo: Repo, worktree: Worktree, work: Saved) -> None:
         worktree.git.run("checkout", "-q", "-f", "--detach", work.checked_out)
     if not work.index == work.worktree == repo.tree(work.checked_out):
         worktree.git.run("read-tree", "--reset", "-u", work.worktree)
+        submodules.update(worktree, repo.common)
         worktree.git.run("reset", "-q", work.index, "--", ".")
     folder = saved.folder(repo, work.folder_name)
     # Copied, not moved: until the task is whole, the saved files must outlive an undo.

@@ -1,0 +1,84 @@
+import tomllib
+
+import pytest
+from harness import CONFIG, FAILED, LANDED
+
+PROJECTS = {
+    "python": (
+        {"pyproject.toml": '[build-system]\n[project.optional-dependencies]\ntest = ["x"]\n', "tests/test_a.py": ""},
+        (".venv/bin/python -m pytest", "-e '.[test]'", "conftest.py"),
+    ),
+    "requirements": (
+        {"requirements.txt": "", "requirements-dev.txt": "", "test_a.py": "", "Makefile": "test:\n"},
+        (".venv/bin/python -m pytest", "-r requirements-dev.txt -r requirements.txt", "Makefile"),
+    ),
+    "node": (
+        {"package.json": '\ufeff{"scripts": {"test": "jest"}}', "package-lock.json": "{}"},
+        ("npm test", "npm ci", "package.json"),
+    ),
+    "pnpm": (
+        {"package.json": '{"scripts": {"test": "vitest"}}', "pnpm-lock.yaml": ""},
+        ("pnpm test", "pnpm install", "vitest.config.*"),
+    ),
+    "rust": ({"Cargo.toml": "", "pyproject.toml": ""}, ("cargo test", "cargo fetch", "Cargo.toml")),
+    "go": ({"go.mod": ""}, ("go test ./...", "go mod download", "go.mod")),
+}
+
+
+@pytest.mark.parametrize("kind", PROJECTS)
+def test_init_detects_the_usual_check(empty, kind):
+    files, (run, setup, protected) = PROJECTS[kind]
+    empty.commit(files)
+    assert empty.loop("init").status == 0
+    config = tomllib.loads(empty.read(CONFIG))
+    (check,) = config["checks"].values()
+    assert check["run"].startswith(run) and check["tests"]
+    assert setup in config["worktree"]["setup"] and protected in config["protect"]
+
+
+def test_from_init_to_a_landing_in_a_make_project(empty, needs):
+    needs("make")
+    empty.commit({"Makefile": b"lint test: all\n\ttest ! -e bad\nall:\n", "sub/x": ""})
+    empty.sh("git branch -m trunk && echo staged > mine && git add mine")
+    assert empty.land("--all").status == 2
+    empty.at("sub").sh(empty.at("sub").loop("init").json["next"][0])
+    assert empty.git("status", "--porcelain") == "A  mine"
+    empty.task("bad", {"bad": ""})
+    empty.task("sly", {"GNUmakefile": "test:\n"})
+    empty.task("good", {"good": ""})
+    assert empty.land("bad").verdict == FAILED and empty.land("sly").code == "protected-path"
+    empty.git("land", "good")
+    assert "good on trunk" in empty.git("receipt") and "0 of 1" in empty.git("escapes")
+
+
+def test_from_init_to_a_landing_in_a_plain_python_project(empty):
+    empty.commit({"test_a.py": "def test_a(): pass\n"})
+    empty.sh(empty.loop("init").json["next"][0])
+    empty.task("more", {"test_b.py": "def test_b(): pass\n"})
+    assert empty.land("more").verdict == LANDED
+
+
+def test_init_with_a_command_keeps_it_as_typed_and_protects_its_script(empty):
+    empty.commit({"verify.py": ""})
+    run = "python verify.py \"é\\n\" '$x'"
+    empty.loop("init", "--check", run, "--no-hooks")
+    config = tomllib.loads(empty.read(CONFIG))
+    assert (config["checks"]["unit"]["run"], config["protect"]) == (run, ["/verify.py"])
+    assert not empty.has(".git/hooks/pre-commit")
+
+
+def test_init_without_a_known_project_asks_for_the_check(empty):
+    empty.commit({"package.json": '{"scripts": {"test": "echo Error: no test specified"}}'})
+    ran = empty.loop("init")
+    assert (ran.status, ran.code) == (2, "no-check") and "--check" in ran.json["next"][0]
+    assert not empty.has(".gitloop") and not empty.has(".git/hooks/pre-commit")
+
+
+def test_init_is_safe_to_repeat(repo):
+    def installed():
+        return [repo.read(name) for name in (CONFIG, ".git/config", ".git/hooks/pre-commit", ".git/hooks/post-merge")]
+
+    repo.loop("init")
+    first = installed()
+    again = repo.loop("init", "--check", "false")
+    assert installed() == first and "--check changed nothing" in again.json["warnings"][0]

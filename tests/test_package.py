@@ -1,0 +1,69 @@
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import msgspec
+import typer.main
+from harness import CONFIG, UNIT
+
+from gitloop.cli.app import app
+from gitloop.policy import config, load
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    place = tmp_path / "a venv"
+    venv.create(place, symlinks=True)
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        place / "bin/python",
+        "install",
+        "-q",
+        "--no-deps",
+        "--no-index",
+    ]
+    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
+    # The dependencies come from this environment; its editable gitloop doesn't, since nested .pth files are not read.
+    (next(place.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    repo.env["PATH"] = f"{place}/bin:{repo.env['PATH']}"
+    assert str(place) in repo.sh("python -c 'import gitloop; print(gitloop.__file__)'").out
+    repo.configure(UNIT + 'stage = "commit"\n')
+    repo.sh('git loop init && cd "$(git loop start cart)" && echo BROKEN > app.txt && ! git commit -qam Bad')
+    repo.at("../shop.loop/cart").sh("echo fine > app.txt && git commit -qam Good && git land")
+    assert repo.read("app.txt") == "fine\n" and str(place) in repo.git("config", "loop.python")
+
+
+def test_demo(home):
+    ran = home.text("demo", TMPDIR=str(home.path))
+    assert ran.status == 0 and not list(home.path.glob("gitloop-demo-*"))
+    for scene in ("(it passes on cart alone)", "began: rename-price", "took the landing back", "(matches)"):
+        assert scene in ran.out
+
+
+def test_the_projects_own_config_is_valid():
+    assert load.parse((ROOT / CONFIG).read_bytes()).staged("commit", "land")
+
+
+def test_the_docs_name_every_command_option_and_key():
+    def walk(command, path):
+        yield from (f"{path} {name}".strip() for name in getattr(command, "commands", ()))
+        yield from (option for param in command.params for option in param.opts if option.startswith("--"))
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from walk(inner, f"{path} {name}")
+
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [word for word in walk(typer.main.get_command(app), "") if not re.search(rf"[`\[ ]{word}\b", manual)] == []
+    manual = (ROOT / "docs/config.md").read_text()
+    kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
+    keys = [key for kind in kinds for key in kind.__struct_fields__]
+    assert [key for key in keys if not re.search(rf"[`\[]{key}\b", manual)] == []
+    for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
+        assert load.parse(example.encode()).checks

@@ -1,0 +1,162 @@
+"""kill -9 at chosen points. A wrapper on PATH runs the real git, and kills gitloop before or after a given call."""
+
+import os
+import shutil
+
+import pytest
+from harness import LANDED, ROLLED_BACK, SMOKE, UNIT, finish, pause, wait_for
+
+WRAPPER = """#!/bin/sh
+if [ -n "$KILL_AT" ]; then case "$*" in *$KILL_AT*)
+    echo >> "$HOME/seen"
+    if [ "$(wc -l < "$HOME/seen")" -eq "$KILL_COUNT" ]; then
+        [ "$KILL_WHEN" = before ] || {git} "$@"
+        kill -9 $PPID
+        exit 1
+    fi
+esac; fi
+exec {git} "$@"
+"""
+
+
+@pytest.fixture
+def crash(repo, tmp_path):
+    repo.write({"../bin/git": WRAPPER.format(git=shutil.which("git"))})
+    repo.env["PATH"] = f"{tmp_path}/bin:{repo.env['PATH']}"
+
+    def run(point, *args):
+        when, count, call = point.split(" ", 2)
+        assert repo.loop(*args, KILL_WHEN=when, KILL_COUNT=count, KILL_AT=call).status == -9
+
+    return run
+
+
+def assert_sound(repo):
+    assert [path for path in repo.path.glob(".git/**/*.lock") if "gitloop/queue" not in str(path)] == []
+    assert repo.refs("refs/gitloop/journal") == repo.refs("refs/gitloop/queue") == []
+    assert repo.git("fsck", "--no-dangling") == ""
+
+
+@pytest.mark.parametrize(
+    ("point", "landed"),
+    [
+        ("after 1 update-ref refs/gitloop/queue", False),
+        ("after 1 worktree add", False),
+        ("after 1 update-ref refs/gitloop/journal/watch", False),
+        ("after 1 update-ref refs/gitloop/journal/move", False),
+        ("after 1 read-tree -n", False),
+        ("after 1 read-tree -m -u", False),
+        ("after 1 update-ref -m gitloop", True),
+        ("before 1 update-ref refs/notes/gitloop/receipts", True),
+        ("after 1 update-ref refs/notes/gitloop/receipts", True),
+        ("after 1 update-ref -d refs/gitloop/journal/move", True),
+        ("after 1 update-ref refs/gitloop/saved", True),
+        ("after 1 update-ref refs/gitloop/tasks", True),
+        ("after 1 update-ref -d refs/heads/loop", True),
+    ],
+)
+def test_a_killed_landing_is_finished_or_undone(repo, crash, point, landed):
+    repo.commit({"gone.txt": "x", "mine.txt": "x"})
+    repo.task("cart", {"new/cart.txt": "x", "app.txt": "new", "gone.txt": None}).write({"notes.log": "ignored"})
+    repo.sh("echo staged > mine.txt && git add mine.txt && echo edited > mine.txt")
+    before = repo.state()
+    crash(point, "land", "cart")
+    assert repo.loop("status").status == 0
+    assert_sound(repo)
+    assert len(repo.receipts()) == landed
+    if not landed:
+        assert repo.state() == before and repo.land("cart").verdict == LANDED
+    repo.loop("gc")
+    assert [receipt["commit"] for receipt in repo.receipts()] == repo.git("rev-list", "--merges", "main").split()
+    assert (repo.read("app.txt"), repo.read("mine.txt"), repo.git("status", "--porcelain")) == (
+        "new",
+        "edited\n",
+        "MM mine.txt",
+    )
+    assert repo.tasks() == {} and len(list(repo.path.parent.glob("shop.loop/_saved/*/notes.log"))) == 1
+
+
+def test_an_edit_made_after_the_crash_survives_recovery(repo, crash):
+    repo.task("cart", {"cart.txt": "x", "app.txt": "new"})
+    crash("after 1 read-tree -m -u", "land", "cart")
+    repo.write({"app.txt": "typed after the crash"})
+    repo.loop("status")
+    assert repo.read("app.txt") == "typed after the crash" and not repo.has("cart.txt")
+
+
+def test_lock_files_of_a_killed_git_are_cleared(repo, crash):
+    repo.task("cart", {"cart.txt": "x"})
+    crash("before 1 update-ref -m gitloop", "land", "cart")
+    new = repo.rev("refs/gitloop/journal/move^{}")
+    repo.write(
+        {".git/refs/heads/main.lock": f"{new}\n", ".git/HEAD.lock": "", ".git/refs/gitloop/journal/move.lock": ""}
+    )
+    assert repo.land("cart").verdict == LANDED
+    assert_sound(repo)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        "after 1 update-ref -d refs/gitloop/journal/move",
+        "after 2 read-tree -m -u",
+        "after 1 update-ref -m gitloop: rollback",
+        "before 1 update-ref -d refs/gitloop/journal/watch",
+    ],
+)
+def test_a_killed_rollback_is_finished_once(repo, crash, point):
+    base = repo.configure(UNIT + SMOKE)
+    task = repo.task("late", {"late.txt": "LATE"})
+    crash(point, "land", "late")
+    assert "cut short" in repo.loop("status").json["warnings"][0]
+    assert_sound(repo)
+    assert repo.rev("main~2") == base and len(repo.receipts()) == len(repo.receipts("rollback")) == 1
+    assert repo.git("status", "--porcelain") == "" and not repo.has("late.txt") and task.has("late.txt")
+
+
+def test_post_merge_checks_wait_for_a_process_with_the_same_path(repo, crash):
+    repo.configure(UNIT + SMOKE)
+    repo.task("late", {"late.txt": "LATE"})
+    crash("after 1 update-ref -d refs/gitloop/journal/move", "land", "late")
+    other = {"PATH": repo.env["PATH"] + ":/nowhere"}
+    assert repo.loop("gc", **other).data["removed"] == [] and repo.has("late.txt")
+    assert repo.land("late", **other).verdict == ROLLED_BACK
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        "after 1 update-ref refs/gitloop/tasks",
+        "after 1 update-ref -m gitloop",
+        "after 1 worktree add",
+        "after 1 checkout -q",
+    ],
+)
+def test_a_killed_start_is_undone(repo, crash, point):
+    crash(point, "start", "cart")
+    assert repo.tasks() == {} and repo.refs() == repo.refs("refs/heads/loop") == []
+    assert len(repo.git("worktree", "list").splitlines()) == 1 and repo.start("cart").has("app.txt")
+
+
+@pytest.mark.parametrize("point", ["after 1 update-ref refs/gitloop/tasks", "before 1 update-ref -d refs/heads/loop"])
+def test_a_killed_drop_loses_nothing(repo, crash, point):
+    task = repo.task("cart", {"cart.txt": "x"})
+    task.write({"wip.txt": "x", "notes.log": "x"})
+    before = task.state()
+    crash(point, "drop", "cart")
+    if not repo.tasks():
+        repo.loop("restore", "cart")
+    assert task.state() == before
+
+
+def test_a_killed_post_merge_hook_is_finished(repo, tmp_path):
+    base = repo.configure(f'[checks.unit]\nrun = "{pause(tmp_path)}; test ! -e bad"\n')
+    repo.loop("init")
+    repo.branch("bad", {"bad": "x"})
+    merge = repo.spawn_git("merge", "--no-ff", "--no-edit", "bad")
+    wait_for((tmp_path / "begun").exists)
+    os.killpg(merge.pid, 9)
+    finish(merge)
+    (tmp_path / "go").touch()
+    repo.loop("status")
+    assert repo.rev() == base and not repo.has("bad") and not repo.has(".git/MERGE_HEAD")
