@@ -47,6 +47,6 @@ def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
 
 def listing(items: Iterable[str], most: int = 5) -> str:
     """The first few items, for a sentence."""
-    names = list(items)
+    names = [item.replace("\n", "\\n") for item in items]
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -194,9 +194,9 @@ def test_live_progress_on_a_terminal(repo, tmp_path):
 
 
 def test_the_gate_holds_nothing_from_the_last_candidate(repo):
-    litter = "mkdir -p build/ro empty && touch build/ro/x stale.log && chmod a-w build/ro && git init -q nested"
+    litter = "mkdir -p build/ro empty && touch build/ro/x stale.log && chmod a-w build/ro && git init -q .gitloop"
     hide = "git update-index --skip-worktree app.txt && echo hidden > app.txt"
-    clean = 'test -z "$(ls -d build empty stale.log nested 2>/dev/null)" && grep -q line app.txt'
+    clean = 'test -z "$(ls -d build empty stale.log .gitloop/.git 2>/dev/null)" && grep -q line app.txt'
     check(repo, f"{clean} && {litter} && {hide}")
     for name in "ab":
         repo.branch(name, {name: "x"})
@@ -260,17 +260,20 @@ sys.meta_path.append(Finder)
 """
 
 
-@pytest.mark.parametrize("kind", ["pth", "finder", "link", "pythonpath"])
+@pytest.mark.parametrize("kind", ["pth", "finder", "link", "pythonpath", "overridden"])
 def test_an_editable_install_of_the_checkout_does_not_hide_a_break(repo, kind):
     files = {"src/shop/__init__.py": "", "src/shop/price.py": "OK = True\n", ".gitignore": ".venv\n"}
-    check(repo, "python -c 'import shop.price, builtins; assert shop.price.OK and builtins.THEIRS'", files=files)
+    prefix = "PYTHONPATH=. " * (kind == "overridden")
+    check(
+        repo, prefix + "python -c 'import shop.price, builtins; assert shop.price.OK and builtins.THEIRS'", files=files
+    )
     venv.create(repo.path / ".venv", symlinks=True)
     (site,), source = repo.path.glob(".venv/lib/*/site-packages"), repo.path / "src"
     (site / "sitecustomize.py").write_text("import builtins; builtins.THEIRS = True")
     env = {"PATH": f"{repo.path}/.venv/bin:{repo.env['PATH']}"} | (
         {"PYTHONPATH": str(source)} if kind == "pythonpath" else {}
     )
-    if kind == "pth":
+    if kind in ("pth", "overridden"):
         (site / "shop.pth").write_text(f"{source}\n")
     elif kind == "finder":
         (site / "shop_finder.py").write_text(FINDER.format(init=str(source / "shop/__init__.py")))

@@ -45,7 +45,17 @@ def test_protected_changes_are_held(repo, change):
 
 @pytest.mark.parametrize(
     "run",
-    ['"sh -e ci/run"', '"cd ci && X=1 ./go>/dev/null"', '["bash", "-c", "true; ci/go"]', '"./link"', '"$PWD/ci/go"'],
+    [
+        '"sh -e ci/run"',
+        '"bash -euo pipefail ci/run"',
+        '"cd ci && X=1 ./go>/dev/null"',
+        '["bash", "-c", "true; ci/go"]',
+        '"./link"',
+        '"$PWD/ci/go"',
+        '"$(pwd)/ci/go"',
+        """'"$(git rev-parse --show-toplevel)/ci/go"'""",
+        '"for f in ci/g*; do $f || exit 1; done"',
+    ],
 )
 def test_a_script_is_protected_however_the_command_names_it(repo, run):
     (repo.path / "link").symlink_to("ci/go")

@@ -201,3 +201,11 @@ def test_merges_that_skip_the_hook_show_as_not_gated(hooked):
     repo.sh("echo both > app.txt && git commit -qam Resolved && git merge --squash squashed && git commit -qm Squashed")
     assert [each["subject"] for each in repo.loop("status").data["ungated"]] == ["Squashed", "Resolved", "Configure"]
     assert "not gated (3)" in repo.text("status").out
+
+
+def test_a_hook_that_runs_itself_again_gives_one_receipt(repo):
+    repo.write({".git/hooks/post-merge": '#!/bin/sh\n[ -n "$AGAIN" ] || AGAIN=1 exec sh -e "$0" "$@"\n'})
+    repo.loop("init")
+    repo.branch("wide\u3000space", {"a.txt": "x"})
+    repo.git("merge", "wide\u3000space")
+    assert [receipt["name"] for receipt in repo.receipts()] == ["wide\u3000space"] and repo.loop("gc").status == 0

@@ -82,3 +82,15 @@ def test_init_is_safe_to_repeat(repo):
     first = installed()
     again = repo.loop("init", "--check", "false")
     assert installed() == first and "--check changed nothing" in again.json["warnings"][0]
+
+
+def test_init_sees_what_npm_and_make_run_and_build(empty):
+    package = '{"scripts": {"test": "npm run unit && node test.js", "unit": "CI=1 ./run.sh lib.js", "prepare": "tsc"}}'
+    empty.write({"package.json": package, "run.sh": "", "lib.js": "", "test.js": ""})
+    empty.loop("init")
+    config = tomllib.loads(empty.read(CONFIG))
+    assert [name for name in config["protect"] if name[0] == "/"] == ["/run.sh"]
+    assert "setup_inputs" not in config["worktree"]
+    empty.write({"package.json": None, CONFIG: None, "Makefile": b"test:\n\t@sh run.sh\nother:\n\tnode lib.js\n"})
+    empty.loop("init")
+    assert [name for name in tomllib.loads(empty.read(CONFIG))["protect"] if name[0] == "/"] == ["/run.sh"]

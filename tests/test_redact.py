@@ -58,5 +58,5 @@ def test_ordinary_output_stays():
 
 
 def test_absolute_paths_go_but_urls_stay():
-    text = 'File "/usr/lib/python3/os.py", GET /api/users/1 at http://host/usr/x'
-    assert without_paths(text) == 'File ".../os.py", GET /api/users/1 at http://host/usr/x'
+    text = 'File "/usr/lib/python3/os.py", GET /api/users/1 at http://host/usr/x -I/usr/include'
+    assert without_paths(text) == 'File ".../os.py", GET /api/users/1 at http://host/usr/x -I.../include'

@@ -218,3 +218,141 @@ def test_a_rollback_skips_the_guards_and_keeps_the_ledger(repo):
     assert repo.loop("rollback").status == 0
     assert repo.read(CONFIG) == UNIT and repo.has(".gitloop/escapes/e1.json") and not repo.has("fix.txt")
     assert repo.land("fix", "--approve").verdict == LANDED and repo.has("fix.txt")
+
+
+def test_what_a_task_undid_itself_stays_undone_and_the_rest_stays(either):
+    repo = either
+    task = repo.task("own", {"a.txt": "x"})
+    task.commit({"b.txt": "x"})
+    task.git("revert", "--no-edit", "HEAD")
+    assert repo.land("own", "--keep").verdict == LANDED
+    for change in ({"debug.txt": "x"}, {"debug.txt": None}, {"c.txt": "x"}):
+        task.commit(change)
+        assert repo.land("own", "--keep").verdict == LANDED
+    assert [name for name in repo.files() if name.endswith(".txt")] == ["a.txt", "app.txt", "c.txt"]
+    assert "Revert" not in repo.git("log", "-1", "--format=%B") and repo.loop("gc").data["removed"] == ["own"]
+
+
+def test_a_revert_that_was_squashed_with_other_work_is_undone_alone(repo):
+    repo.configure('strategy = "squash"\n' + UNIT)
+    repo.task("feature", {"feature.txt": "x"})
+    repo.land("feature", "--keep")
+    mixed = repo.task("mixed", {"other.txt": "x"})
+    mixed.git("revert", "--no-edit", "main")
+    repo.land("mixed")
+    assert repo.land("feature").verdict == LANDED and repo.has("feature.txt") and repo.has("other.txt")
+
+
+def test_rollback_by_name_never_takes_the_landing_that_a_task_stands_on(repo):
+    for name in ("cart", "other"):
+        repo.task(name, {f"{name}.txt": "x"})
+    repo.land("cart", "other")
+    repo.start("empty")
+    repo.start("cart")
+    assert [repo.loop("rollback", name).status for name in ("empty", "loop/empty", "cart")] == [2, 2, 0]
+    assert repo.has("other.txt") and not repo.has("cart.txt")
+
+
+def test_all_does_not_undo_a_rollback(either):
+    repo = either
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.land("cart")
+    repo.loop("rollback")
+    assert "rolled back" in repo.land("--all").json["warnings"][0] and not repo.has("cart.txt")
+    task.commit({"fix.txt": "x"})
+    assert repo.land("--all").verdict == LANDED and repo.has("cart.txt")
+
+
+def test_a_fast_forward_that_pushes_the_targets_line_aside(repo):
+    repo.loop("init")
+    repo.branch("side", {"side.txt": "x"})
+    bystander = repo.start("bystander")
+    repo.task("x", {"x.txt": "x"})
+    repo.land("x")
+    bystander.git("merge", "main")
+    bystander.commit({"by.txt": "x"})
+    repo.loop("rollback")
+    repo.sh("git switch side && git merge --no-edit main && git switch main && git merge side")
+    assert repo.land("bystander").verdict == LANDED and not repo.has("x.txt")
+    assert [receipt["name"] for receipt in repo.loop("log").data["receipts"]] == ["bystander", "side", "x", "x"]
+    assert repo.land("x").verdict == LANDED and repo.has("x.txt")
+
+
+@pytest.mark.parametrize("update", ["merge", "rebase"])
+def test_work_comes_back_in_a_bare_repository(repo, home, update):
+    home.git("clone", "--bare", "shop", "hub.git")
+    hub = home.at("hub.git")
+    repo.git("switch", "-c", "feature")
+    repo.commit({"work.txt": "x"})
+    repo.git("push", hub.path, "feature")
+    assert hub.land("feature").verdict == LANDED and hub.loop("rollback").status == 0
+    repo.sh(f"git fetch {hub.path} main && git {update} FETCH_HEAD")
+    repo.commit({"fix.txt": "x"})
+    repo.git("push", "-f", hub.path, "feature")
+    assert hub.land("feature").verdict == LANDED and {"work.txt", "fix.txt"} <= set(hub.files())
+
+
+def test_a_fresh_start_survives_a_merge_before_it_and_a_drop_after_it(repo):
+    repo.configure(UNIT + SMOKE)
+    task = repo.task("feature", WORK)
+    repo.land("feature")
+    task.sh("git merge main && git reset --hard main")
+    task.commit({"other-way.txt": "x"})
+    repo.loop("drop", "feature")
+    repo.loop("restore", "feature")
+    assert repo.land("feature").verdict == LANDED and not repo.has("feature.txt")
+
+
+def test_work_that_was_rolled_back_in_two_steps_comes_back(repo):
+    task = repo.task("feature", {"f.txt": "one\n"})
+    first = repo.land("feature", "--keep").result["commit"]
+    task.commit({"f.txt": "two\n"})
+    repo.land("feature", "--keep")
+    assert repo.loop("rollback").status == repo.loop("rollback", first).status == 0
+    task.git("merge", "main")
+    task.commit({"fix.txt": "x"})
+    assert repo.land("feature").verdict == LANDED and repo.read("f.txt") == "two\n"
+
+
+def test_post_merge_checks_that_cannot_be_prepared_block_nothing(repo):
+    repo.configure(SMOKE)
+    task = repo.task("dead", {".gitmodules": '[submodule "lib"]\npath = lib\nurl = ./nowhere\n'})
+    task.sh(f"mkdir lib && git update-index --add --cacheinfo 160000,{'1' * 40},lib && git commit -qm Dead")
+    ran = repo.land("dead", "--keep")
+    assert ran.verdict == LANDED and "could not run" in ran.json["warnings"][-1]
+    assert repo.loop("status").status == repo.loop("rollback").status == 0
+
+
+def test_a_task_that_landed_inside_another_comes_back_alone(either):
+    repo = either
+    repo.task("a", {"a.txt": "x"})
+    repo.task("b", {"b.txt": "x"}, "--from", "loop/a")
+    repo.land("b")
+    repo.loop("rollback")
+    assert repo.loop("gc").data["removed"] == []
+    assert repo.land("a", "--keep").verdict == LANDED and repo.has("a.txt") and not repo.has("b.txt")
+    assert repo.loop("gc").data["removed"] == ["a"]
+    assert repo.land("b").verdict == LANDED and repo.has("b.txt")
+
+
+def test_the_hints_show_restored_work_that_the_worktree_lacks(repo):
+    repo.configure('protect = ["feature.txt"]\n' + UNIT + SMOKE)
+    task = repo.task("feature", WORK)
+    repo.land("feature", "--approve")
+    task.git("merge", "main")
+    task.commit({"no-fix.txt": "x"})
+    assert "+feature" in repo.sh(repo.land("feature").json["next"][0]).out
+    ran = repo.land("feature", "--approve")
+    assert ran.verdict == ROLLED_BACK and not task.has("marker.txt")
+    repo.sh(ran.json["next"][0])
+    task.commit({"marker.txt": None})
+    assert repo.land("feature", "--approve").verdict == LANDED and repo.has("feature.txt")
+
+
+def test_a_plain_merge_warns_that_reverted_work_stays_out(repo):
+    repo.loop("init")
+    task = repo.task("feature", WORK)
+    repo.land("feature")
+    repo.loop("rollback")
+    task.commit({"fix.txt": "x"})
+    assert "Next: git loop land feature" in repo.sh("git merge --no-edit loop/feature").err

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -61,19 +62,18 @@ def test_what_copy_and_setup_made_is_never_counted_committed_or_saved(provisione
     assert repo.read(".git/config") == config
 
 
-def test_a_tracked_file_that_setup_rewrote_is_not_uncommitted(repo):
+def test_a_tracked_file_that_setup_rewrote_is_put_back(repo):
     repo.configure(UNIT + '[worktree]\nsetup = "echo more >> app.txt"\n')
-    task = repo.start("cart")
-    task.sh("echo x > cart.txt && git add cart.txt && git commit -qm Cart")
+    repo.task("cart", {"cart.txt": "x"})
     assert repo.land("cart").verdict == LANDED and repo.read("app.txt") == LINES
 
 
 def test_ignored_files_are_saved_outside_git_when_a_task_lands(provisioned):
     task = provisioned.task("cart", {"cart.txt": "x"})
-    task.write({".env": "KEY=edited-secret\n", "notes.log": "mine", "deps/patched": "mine"})
+    task.write({".env": "KEY=edited-secret\n", "notes.log": "mine", "build/deep/out": "mine"})
     folder = Path(provisioned.land("cart").result["saved"])
     saved = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
-    assert saved == {".env", "notes.log", "deps/patched"} and folder.stat().st_mode & 0o077 == 0
+    assert saved == {".env", "notes.log", "build/deep/out"} and folder.stat().st_mode & 0o077 == 0
     assert provisioned.sh("git cat-file --batch-all-objects --batch | grep -c edited-secret", check=False).out == "0\n"
 
 
@@ -215,3 +215,80 @@ def test_doctor(repo):
     assert ran.status == 3 and repo.has(".git/index.lock")
     for expected in ("pytets was not found", "missing.sh is not committed", "post-merge", "restore lost", "index.lock"):
         assert expected in ran.out
+
+
+def test_a_workers_file_in_a_folder_that_setup_made_is_its_own(provisioned):
+    provisioned.task("cart", {"deps/mine.txt": "x"})
+    assert provisioned.land("cart").result["files"] == ["deps/mine.txt"]
+
+
+def test_the_intent_is_stored_without_secrets_or_paths(provisioned):
+    provisioned.start("cart", "--intent", f"Use sesame-open in {provisioned.path}/app.txt")
+    assert provisioned.tasks()["cart"]["intent"] == "Use [redacted] in .../app.txt"
+
+
+def test_drop_keeps_an_autostash(repo):
+    task = repo.task("cart", {"app.txt": "cart\n", "other.txt": "x"})
+    repo.commit({"app.txt": "main\n"})
+    task.write({"other.txt": "set aside"})
+    task.git("rebase", "--autostash", "main", check=False)
+    repo.loop("drop", "cart")
+    repo.sh("git reflog expire --expire=now --all && git gc -q --prune=now")
+    assert "git stash pop" in repo.loop("restore", "cart").json["warnings"][0]
+    assert repo.show("other.txt", "stash") == "set aside"
+
+
+def test_drop_keeps_what_a_running_worker_writes_meanwhile(repo, tmp_path):
+    task = repo.start("busy")
+    script = f"n=0; while n=$((n + 1)); echo x > $n.out; do echo $n.out >> {tmp_path}/written; sleep 0.005; done"
+    with subprocess.Popen(["sh", "-c", script], cwd=task.path):
+        wait_for((tmp_path / "written").exists)
+        assert repo.loop("drop", "busy").status == 0
+    repo.loop("restore", "busy")
+    assert all(map(task.has, repo.read("../written").split()))
+
+
+def test_a_nested_repository_comes_back_whole(repo):
+    nested = repo.start("cart").at("build/lib")
+    nested.write({"x": "x"})
+    nested.sh("git init -q && git add x && git commit -qm Inner && git gc -q")
+    repo.loop("drop", "cart")
+    repo.loop("restore", "cart")
+    assert nested.git("log", "--format=%s") == "Inner"
+
+
+def test_the_head_and_index_of_a_deleted_folder_are_restored(repo):
+    task = repo.start("cart")
+    task.git("checkout", "--detach")
+    detached = task.commit({"a.txt": "x"})
+    task.sh("echo staged > b.txt && git add b.txt")
+    shutil.rmtree(task.path)
+    repo.loop("restore", "cart")
+    assert (task.rev("HEAD"), task.read("b.txt")) == (detached, "staged\n")
+
+
+def test_a_removal_that_cannot_finish_blocks_nothing_and_loses_nothing(repo):
+    task = repo.start("cart")
+    task.write({"notes.log": "mine", "../_saved": "in the way"})
+    assert repo.loop("drop", "cart").status == 3
+    ran = repo.loop("status")
+    assert ran.status == 0 and "tried again" in ran.json["warnings"][0]
+    repo.write({"../shop.loop/_saved": None})
+    assert repo.loop("restore", "cart").status == 0 and task.read("notes.log") == "mine"
+
+
+def test_a_copy_of_the_repository_leaves_the_originals_worktrees_alone(repo, home):
+    task = repo.task("cart", {"cart.txt": "x"})
+    home.sh("cp -a shop copy")
+    assert home.at("copy").land("cart").verdict == LANDED
+    assert task.git("status", "--porcelain") == "" and repo.tasks()["cart"]["ahead"] == 1
+
+
+@pytest.mark.parametrize("move", ["mv shop new", "mv shop new && mv shop.loop new.loop"])
+def test_tasks_follow_a_moved_repository(repo, home, move):
+    repo.task("cart", {"cart.txt": "x"})
+    repo.loop("check", "cart")
+    home.sh(move)
+    moved = home.at("new")
+    moved.at(moved.tasks()["cart"]["path"]).commit({"more.txt": "x"})
+    assert moved.land("cart").verdict == LANDED and moved.has("more.txt")

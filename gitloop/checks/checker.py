@@ -1,15 +1,17 @@
 """Run one check on one commit: the cache, the attempts, and what they add up to."""
 
+import os
 import signal
 
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks import cache, junit, log
+from gitloop.checks import cache, junit, log, redirect
 from gitloop.checks.gate import Gate
 from gitloop.checks.provision import Copies, SetupFailed
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.errors import Blocked
 from gitloop.execution.local import Exit, Job
 from gitloop.git.cli import scrubbed_environment
 from gitloop.policy.config import Check, Config
@@ -78,10 +80,15 @@ class Checker:
         except SetupFailed as failure:
             result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
             return CheckRun(result, log=failure.logged.path)
+        except (Blocked, OSError) as error:
+            reason = without_paths(Redactor(os.environ).text(f"its worktree could not be prepared: {error}"), root)
+            return CheckRun(replace(result, reason=reason))
         if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
             files.remove(root / check.junit)  # a committed or kept report must not speak for this run
         redactor = Redactor(env, self.copies.paths.values())
-        logged = log.run(self.repo, Job(check.run, root, env, seconds(check.timeout)), redactor, name, label)
+        logged = log.run(
+            self.repo, Job(redirect.keep_site(check.run), root, env, seconds(check.timeout)), redactor, name, label
+        )
         report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
 
         def stored(text: str) -> str:

@@ -11,7 +11,7 @@ from gitloop import files, progress
 from gitloop.checks import cache, provision, redirect
 from gitloop.checks.provision import Copies, Manifest
 from gitloop.execution import ports
-from gitloop.git import submodules, worktrees
+from gitloop.git import submodules, trees, worktrees
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -106,6 +106,8 @@ class Gate:
             made = {}
         for name in provision.untracked(self.repo, worktree):
             _prune(self.path, name, made, keep if config.keep else None)
+        for folder in trees.folders(self.repo, commit):  # git never lists a .git, as `git init` there would leave
+            files.remove(self.path / folder / ".git")
         copies.into(self.path)
         if fresh and config.setup:
             made = self._set_up(worktree, commit, config, copies)

@@ -40,6 +40,8 @@ def _root(
 
 
 def run(args: list[str], reply: Reply) -> None:
+    if args[:1] == ["--json"]:
+        args = [*args[1:], "--json"]
     try:
         status = app(args or ["-h"], prog_name="git loop", standalone_mode=False, obj=reply)
     except typer.TyperException as error:

@@ -10,13 +10,12 @@ from gitloop.errors import UsageError
 from gitloop.git import target as targets
 from gitloop.landing import requests
 from gitloop.landing.ticket import name_here
-from gitloop.tasks import record as tasks
 
 
 def check(
     context: typer.Context,
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A task or branch. Default: this worktree's.")
+        str | None, typer.Argument(metavar="NAME", help="A task or branch. Default: this worktree's.")
     ] = None,
     no_cache: NoCache = False,
     target: Target = None,
@@ -32,7 +31,7 @@ def check(
 def land(
     context: typer.Context,
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Tasks or branches. Default: this worktree's.")
+        list[str] | None, typer.Argument(metavar="NAME", help="Tasks or branches. Default: this worktree's.")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Land every task, oldest first.")] = False,
     approve: Annotated[bool, typer.Option("--approve", help="Let a change to protected files or tests land.")] = False,
@@ -51,7 +50,7 @@ def land(
     repo, reply = begin(context)
     reply.data["results"] = []
     if every:
-        names = [task.name for task in tasks.ready(repo) if target in (None, task.target)]
+        names = requests.every_task(repo, target)
         if not names:
             reply.line(f"There are no tasks to land on {targets.choose(repo, target)}.")
             return
@@ -64,12 +63,12 @@ def land(
 def rollback(
     context: typer.Context,
     rev: Annotated[
-        str | None, typer.Argument(metavar="[REV]", help="Any commit of the landing, or its name. Default: the newest.")
+        str | None, typer.Argument(metavar="REV", help="Any commit of the landing, or its name. Default: the newest.")
     ] = None,
     target: Target = None,
     json: Json = False,
 ) -> None:
     """Revert a whole landing, through the gate."""
     repo, reply = begin(context)
-    result = requests.rollback(repo, rev, targets.choose(repo, target))
+    result = requests.rollback(repo, rev, target)
     report(reply, result, status=0 if result.outcome == "rolled-back" else None)

@@ -44,7 +44,7 @@ def _time(at: str) -> str:
 def show(
     context: typer.Context,
     rev: Annotated[
-        str, typer.Argument(metavar="[REV]", help="Any commit of a landing, its name or a receipt id.")
+        str, typer.Argument(metavar="REV", help="Any commit of a landing, its name or a receipt id.")
     ] = "HEAD",
     target: Target = None,
     json: Json = False,

@@ -25,6 +25,12 @@ def one_line(text: str, width: int = 72) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
 def _write(stream: TextIO, text: str) -> None:
     text = printable(text)
     if text[:1] in _MARKS and stream.isatty() and not os.environ.get("NO_COLOR"):
@@ -59,10 +65,8 @@ class Reply(progress.Listener):
             _send(sys.stdout, os.fsencode(path) + b"\n")
 
     def table(self, rows: list[list[str]]) -> None:
-        cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            self.line("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        for row in aligned(rows):
+            self.line(row)
 
     def suggest(self, *commands: str, lead: str = "") -> None:
         self.next += [each for each in commands if each not in self.next]

@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from gitloop.cli.options import Json, Name, Target, begin
-from gitloop.cli.reply import Reply, one_line
+from gitloop.cli.reply import Reply, aligned, one_line
 from gitloop.errors import command, listing
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
@@ -56,7 +56,13 @@ def status(context: typer.Context, target: Target = None, json: Json = False) ->
     reply.line(f"{found.target} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
     if found.tasks:
         reply.line()
-        reply.table([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT", "CONFLICTS", "NEXT"], *map(_row, found.tasks)])
+        header, *rows = aligned([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT"], *map(_row, found.tasks)])
+        reply.line(header)
+        for task, row in zip(found.tasks, rows, strict=True):
+            reply.line(row)
+            for name, files in task.conflicts.items():
+                reply.line(f"    conflicts with {name} in {listing(files, 3)}")
+            reply.line(f"    next: {task.next}")
     else:
         reply.line("No tasks. `git loop start NAME` makes one.")
     if found.queue:
@@ -75,16 +81,7 @@ def _row(task: overview.TaskStatus) -> list[str]:
     verdict = "-"
     if last := task.verdict:
         verdict = last.outcome + (f": {last.code}" if last.code else "") + ("" if last.current else " (older commit)")
-    conflicts = "; ".join(f"{name} ({listing(files, 2)})" for name, files in task.conflicts.items())
-    return [
-        task.name,
-        str(task.ahead),
-        str(task.behind),
-        ", ".join(state) or "clean",
-        verdict,
-        conflicts or "-",
-        task.next,
-    ]
+    return [task.name, str(task.ahead), str(task.behind), ", ".join(state) or "clean", verdict]
 
 
 def drop(context: typer.Context, name: Name, json: Json = False) -> None:
@@ -97,6 +94,8 @@ def drop(context: typer.Context, name: Name, json: Json = False) -> None:
     if removed.folder:
         reply.line(f"  Its ignored files stay for {saved.KEPT_DAYS} days in {removed.folder}")
     reply.next = [command("git", "loop", "restore", task.name)]
+    if repo.top and not repo.top.exists():
+        reply.warn(f"You were standing in it. Leave with: {command('cd', repo.common.parent)}")
     reply.line(f"  To undo: {reply.next[0]}")
 
 

@@ -24,7 +24,8 @@ _SIGNATURE = b"held by gitloop; if none is running, any gitloop command releases
 
 class CheckoutBusy(Blocked):
     def __init__(self, worktree: Worktree, cause: str, paths: list[str] | None = None) -> None:
-        super().__init__("checkout-busy", cause, command("git", "-C", worktree.path, "status"))
+        narrowed = ["--ignored", "--", *paths[:10]] if paths else []
+        super().__init__("checkout-busy", cause, command("git", "-C", worktree.path, "status", *narrowed))
         self.files = paths or []
 
 

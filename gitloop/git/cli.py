@@ -84,7 +84,7 @@ class Git:
         return os.fsdecode(self.run(*args, input=input, check=check, hooks=hooks).stdout).removesuffix("\n")
 
     def words(self, *args: str | Path, check: bool = True) -> list[str]:
-        return self.text(*args, check=check).split()
+        return [os.fsdecode(word) for word in self.run(*args, check=check).stdout.split()]  # at ASCII spaces only
 
     def fields(self, *args: str | Path, input: bytes = b"", check: bool = True) -> list[str]:
         """The output of a `-z` command."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from gitloop.errors import Blocked, UsageError
 from gitloop.git.cli import Git, GitError
+from gitloop.records import readable
 
 if TYPE_CHECKING:
     import pygit2
@@ -79,7 +80,7 @@ class Repo:
         """What the full ref `name` points at."""
         import pygit2
 
-        if not name.isprintable() or not pygit2.reference_is_valid_name(name):
+        if "\0" in name or readable(name) != name or not pygit2.reference_is_valid_name(name):
             return None
         found = self.objects.references.get(name)
         return str(found.resolve().target) if found is not None else None

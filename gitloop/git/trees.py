@@ -61,6 +61,11 @@ def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
     return found
 
 
+def folders(repo: Repo, tree: str) -> list[str]:
+    listed = (field.partition("\t") for field in repo.git.fields("ls-tree", "-r", "-d", "-z", "--full-tree", tree))
+    return [path for summary, _, path in listed if not summary.startswith(SUBMODULE)]
+
+
 def read(repo: Repo, tree: str, path: str) -> bytes | None:
     entry = entries(repo, tree, path).get(path)
     return repo.git.run("cat-file", "blob", entry.oid).stdout if entry and entry.mode != SUBMODULE else None

@@ -44,6 +44,15 @@ class Worktree(NamedTuple):
         """The git operation that is unfinished here."""
         return next((name for marker, name in _OPERATIONS.items() if (self.git_dir / marker).exists()), None)
 
+    def parked(self, name: str) -> str | None:
+        """The first commit in one of the files that an unfinished operation keeps."""
+        return _read(self.git_dir / name)[:40] or None
+
+    @property
+    def autostash(self) -> str | None:
+        places = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
+        return next(filter(None, map(self.parked, places)), None)
+
     def uses(self, branch: str) -> bool:
         """Whether the branch is checked out here, or will be again when a rebase or bisect ends."""
         parked = (_read(self.git_dir / name) for name in ("rebase-merge/head-name", "rebase-apply/head-name"))
@@ -66,9 +75,25 @@ def main(repo: Repo) -> Worktree | None:
         return Worktree(repo.top, repo.common)
     if repo.git.config("core.bare", "--type=bool") == "true":
         return None
-    # A submodule names its checkout. git itself doesn't know where a --separate-git-dir's is.
-    named = repo.git.config("core.worktree") or (".." if repo.common.name == ".git" else None)
-    return Worktree((repo.common / named).resolve(), repo.common) if named else None
+    root = _root(repo)
+    return Worktree(root, repo.common) if root != repo.common else None  # a --separate-git-dir's is unknown
+
+
+def _root(repo: Repo) -> Path:
+    """The folder that the repository is known by; the same from every worktree. A submodule names its own."""
+    named = repo.git.config("core.worktree") or (".." if repo.common.name in (".git", ".bare") else ".")
+    return (repo.common / named).resolve()
+
+
+def _owner(path: Path) -> Path | None:
+    """The git folder that a linked worktree points to."""
+    pointer = _read(path / ".git") if (path / ".git").is_file() else ""
+    return (path / pointer.removeprefix("gitdir: ")).resolve() if pointer else None
+
+
+def _is_foreign(repo: Repo, path: Path) -> bool:
+    owner = _owner(path)
+    return owner is not None and owner.exists() and not owner.is_relative_to(repo.common)
 
 
 def linked(repo: Repo) -> list[Worktree]:
@@ -77,7 +102,19 @@ def linked(repo: Repo) -> list[Worktree]:
     for git_dir in sorted((repo.common / "worktrees").glob("*")):
         if pointer := _read(git_dir / "gitdir"):
             found.append(Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir))
-    return found
+    # A copy of a repository still lists the original's worktrees.
+    return [worktree for worktree in found if not _is_foreign(repo, worktree.path)]
+
+
+def repair_moved(repo: Repo) -> None:
+    """Link the worktrees up again after the repository was moved, with or without their folder."""
+    for worktree in linked(repo):
+        if _owner(worktree.path) != worktree.git_dir:
+            for place in (worktree.path, home(repo) / worktree.path.name):
+                if (owner := _owner(place)) and owner.name == worktree.git_dir.name and not owner.exists():
+                    with locks.hold(repo.lock("worktrees")):
+                        files.write_atomically(worktree.git_dir / "gitdir", os.fsencode(f"{place}/.git\n"))
+                        files.write_atomically(place / ".git", os.fsencode(f"gitdir: {worktree.git_dir}\n"))
 
 
 def every(repo: Repo) -> list[Worktree]:
@@ -99,9 +136,7 @@ def current(repo: Repo) -> Worktree | None:
 
 def home(repo: Repo) -> Path:
     """The folder for task and gate worktrees."""
-    # Not from the caller's own worktree: every worktree must get the same answer.
-    named = repo.git.config("core.worktree") or (".." if repo.common.name in (".git", ".bare") else ".")
-    root = (repo.common / named).resolve()
+    root = _root(repo)
     chosen = repo.git.config("loop.worktrees", "--type=path")
     return (root / chosen if chosen else root.with_name(root.name.removesuffix(".git") + ".loop")).resolve()
 
@@ -129,9 +164,7 @@ def unregister(repo: Repo, git_dir: Path) -> None:
 
 def refuse_if_foreign(repo: Repo, path: Path) -> None:
     """Two repositories may have been given the same folder for their worktrees."""
-    pointer = _read(path / ".git").removeprefix("gitdir: ") if (path / ".git").is_file() else ""
-    owner = (path / pointer).resolve()
-    if pointer and owner.exists() and not owner.is_relative_to(repo.common):
+    if _is_foreign(repo, path):
         message = f"{path} belongs to another repository. Give this one its own folder for worktrees."
         raise Blocked("folder-taken", message, command("git", "config", "loop.worktrees", f"{path.parent}-2"))
 

@@ -12,9 +12,11 @@ from msgspec import Struct
 
 from gitloop.errors import UsageError
 from gitloop.policy import document
+from gitloop.policy.commands import programs
 from gitloop.policy.values import matcher
 
 MAKEFILES = ["GNUmakefile", "makefile", "Makefile"]
+_COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _REQUIREMENTS = r"(?:(?:dev|tests?)[-_])?requirements(?:[-_/](?:dev|tests?|testing|base))?\.txt"
 
@@ -26,7 +28,7 @@ class Detected(Struct, kw_only=True):
     protect: list[str]
     junit: str | None = None
     setup: str | None = None
-    setup_inputs: list[str] = []
+    setup_inputs: list[str] | None = []  # None: setup builds from the sources
     keep: list[str] = []
 
 
@@ -36,6 +38,10 @@ class Project(Struct):
 
     def has(self, *patterns: str) -> bool:
         return any(map(matcher(patterns), self.names))
+
+    def scripts(self, *commands: str) -> list[str]:
+        """Patterns for the project's own files that these commands run."""
+        return [f"/{word}" for command in commands for word in programs(command) if word in self.names]
 
     def table(self, name: str, parse: Callable[[bytes], Any]) -> dict[str, Any]:
         try:
@@ -67,7 +73,7 @@ def _python(project: Project) -> Detected | None:
         tests=["tests/", "test/", "testing/", "test_*.py", "*_test.py"],
         protect=[*steering, "pyproject.toml", "setup.cfg", "tox.ini", *(["/manage.py"] if django else [])],
         setup=setup,
-        setup_inputs=inputs,
+        setup_inputs=inputs + [pattern for pattern in _COMPILED if project.has(pattern)],
     )
 
 
@@ -110,7 +116,8 @@ def _has_pytest(python: str) -> bool:
 
 def _node(project: Project) -> Detected | None:
     package = project.table("package.json", json.loads)
-    script = (package.get("scripts") or {}).get("test")
+    scripts = {name: str(text) for name, text in (package.get("scripts") or {}).items()}
+    script = scripts.get("test")
     if not script or "no test specified" in script:
         return None
     locks = {
@@ -121,13 +128,17 @@ def _node(project: Project) -> Detected | None:
     }
     lock = next((name for name in locks if project.has(f"/{name}")), None)
     setup = locks[lock] if lock else "npm install --no-package-lock"
+    lifecycle = (scripts.get(name, "") for name in ("preinstall", "install", "postinstall", "prepare"))
+    builds = "workspaces" in package or any(text and not re.fullmatch(r"husky( install)?", text) for text in lifecycle)
+    testing = [text for name, text in scripts.items() if re.match("(pre|post)?test", name) or name in script.split()]
+    steering = ["package.json", ".npmrc", "jest.config.*", "vitest.config.*", "vite.config.*", ".mocharc*"]
     return Detected(
         kind="node",
         run="bun run test" if lock == "bun.lock" else f"{setup.split()[0]} test",
         tests=["test/", "tests/", "__tests__/", "__snapshots__/", "*.test.*", "*.spec.*", "test.js"],
-        protect=["package.json", ".npmrc", "jest.config.*", "vitest.config.*", "vite.config.*", ".mocharc*"],
+        protect=[*steering, *project.scripts(*testing)],
         setup=setup,
-        setup_inputs=["package.json", *filter(None, [lock])],
+        setup_inputs=None if builds else ["package.json", *filter(None, [lock])],
     )
 
 
@@ -161,8 +172,10 @@ def _go(project: Project) -> Detected | None:
 def _make(project: Project) -> Detected | None:
     name = next((name for name in MAKEFILES if name in project.names), None)
     text = (project.root / name).read_text("utf-8-sig", errors="replace") if name else ""
-    goal = next(
-        (goal for goal in ("test", "check") if re.search(rf"^(?:[\w-]+ +)*{goal}(?: +[\w-]+)* *:(?!=)", text, re.M)),
-        None,
-    )
-    return Detected(kind="make", run=f"make {goal}", tests=["test/", "tests/"], protect=["*.mk"]) if goal else None
+    for goal in ("test", "check"):
+        if rule := re.search(rf"^(?:[\w-]+ +)*{goal}(?: +[\w-]+)* *:(?!=).*\n?((?:\t.*\n?)*)", text, re.MULTILINE):
+            recipe = (line.lstrip("\t@+-") for line in rule[1].splitlines())
+            return Detected(
+                kind="make", run=f"make {goal}", tests=["test/", "tests/"], protect=["*.mk", *project.scripts(*recipe)]
+            )
+    return None

@@ -66,9 +66,15 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
     for name, run in (named | ({"setup": config.worktree.setup} if config.worktree.setup else {})).items():
         if cause := _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup"):
             yield Finding("commands", "problem", f"{name} can't start: {cause}", [load.EDIT_CONFIG], "check-error")
+        scripts = (
+            trees.read(repo, tip, path) or b""
+            for path, role in commands.named_files(repo, tip, run).items()
+            if role != "argument"
+        )
+        inside = b"\n".join(scripts).decode(errors="replace")
         text = run if isinstance(run, str) else " ".join(run)
-        if re.search(r"python[\d.]* -\w*[IES]\b", text) or (
-            "PYTHONPATH=" in text and not re.search(r"\$\{?PYTHONPATH", text)
+        if re.search(r"python[\d.]* -\w*[IES]\b", f"{text}\n{inside}") or re.search(
+            r"PYTHONPATH=(?!.*\$\{?PYTHONPATH)", inside
         ):
             cause = "overrides PYTHONPATH, so an editable install could make it test your checkout, not the candidate"
             yield Finding("commands", "warning", f"{name} {cause}", [load.EDIT_CONFIG])

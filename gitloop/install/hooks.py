@@ -113,6 +113,9 @@ def uninstall(repo: Repo) -> list[Path]:
                 progress.warn(f"{hook} was edited, so it stays. The hook from before gitloop is {previous}.")
         with suppress(OSError):
             previous.parent.rmdir()
+    own = [repo.common, *(worktree.path for worktree in worktrees.every(repo))]
+    if changed and not any(map(changed[0].is_relative_to, own)):
+        progress.warn(f"Other repositories that share {changed[0].parent} need `git loop hooks install` again.")
     files.remove(repo.common / RUNNER)
     repo.git.run("config", "--local", "--unset", "loop.python", check=False)
     return changed

@@ -1,11 +1,8 @@
 """Write a first config."""
 
 import json
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.errors import UsageError, command
@@ -13,9 +10,10 @@ from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.install.detect import MAKEFILES, Detected, Project, detect
-from gitloop.policy import commands, load
+from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
+from gitloop.policy.values import matcher
 from gitloop.records import readable
 
 _EXAMPLE = "git loop init --check 'make test'"
@@ -52,6 +50,10 @@ def ensure_config(repo: Repo, check: str | None) -> Initialised:
     copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
     text = readable(_render(found, project, copy)).encode()
     config = load.parse(text)
+    if any(each.kind == "rust" for each in found):
+        progress.warn(
+            "Tests inside src/ can be edited or ignored unseen. A junit report (cargo-nextest) would guard them."
+        )
     files.write_atomically(repo.top / CONFIG, text)
     return Initialised(target, config, repo.top / CONFIG, [each.kind for each in found if each.kind])
 
@@ -72,27 +74,21 @@ def _with_check(found: list[Detected], check: str, project: Project) -> list[Det
         raise UsageError("bad-usage", "--check needs a command.", _EXAMPLE)
     # The user's own command brings its own Python environment, unless it names the one that setup makes.
     usable = [each for each in found if each.kind != "python" or ".venv/" in check]
-    words = commands.words(check)
-    # A script that an interpreter is given steers the check as much as an executable does.
-    runners = ("python", "node", "ruby", "perl", "sh", "bash")
-    scripts = [word for runner, word in pairwise(words) if Path(runner).name.startswith(runners)]
     merged = Detected(
         kind=found[0].kind if found else "",
         run=check,
         tests=[pattern for each in found for pattern in each.tests] or ["test/", "tests/"],
-        protect=[pattern for each in found for pattern in each.protect],
+        protect=[*(pattern for each in found for pattern in each.protect), *project.scripts(check)],
         setup=" && ".join(each.setup for each in usable if each.setup) or None,
-        setup_inputs=[name for each in usable for name in each.setup_inputs],
+        setup_inputs=_setup_inputs(usable),
         keep=[name for each in usable for name in each.keep],
     )
-    named = [name for word in scripts if (name := word.removeprefix("./")) in project.names]
-    return [
-        replace(
-            merged,
-            protect=merged.protect
-            + [f"/{name}" for name in named if not Project(project.root, [name]).has(*merged.tests)],
-        )
-    ]
+    return [merged]
+
+
+def _setup_inputs(found: list[Detected]) -> list[str] | None:
+    lists = [each.setup_inputs for each in found if each.setup]
+    return None if None in lists else [name for names in lists for name in names or ()]
 
 
 def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
@@ -100,12 +96,16 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
         unique = list(dict.fromkeys(value)) if isinstance(value, list) else value
         return [f"{key} = {json.dumps(unique, ensure_ascii=False)}"] if value else []
 
+    # A script that is a test is the tests guard's business.
+    protect = [
+        name for each in found for name in each.protect if not (name[0] == "/" and matcher(each.tests)(name[1:]))
+    ]
     # make prefers a GNUmakefile or a makefile to the Makefile, so adding one would replace it.
-    protect = [*(name for each in found for name in each.protect), *(MAKEFILES if project.has(*MAKEFILES) else ())]
+    protect += MAKEFILES if project.has(*MAKEFILES) else []
     worktree = [
         *setting("copy", copy),
         *setting("setup", " && ".join(each.setup for each in found if each.setup)),
-        *setting("setup_inputs", [name for each in found if each.setup for name in each.setup_inputs]),
+        *setting("setup_inputs", _setup_inputs(found)),
         *setting("keep", [name for each in found for name in each.keep]),
     ]
     lines = [
@@ -119,7 +119,7 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
     if worktree:
         lines += [
             "",
-            "# Prepares each new worktree. Setup runs again only when its inputs change.",
+            "# Prepares each new worktree. Setup runs again when setup_inputs change; by default, any file.",
             "[worktree]",
             *worktree,
         ]

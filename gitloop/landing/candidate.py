@@ -5,7 +5,6 @@ from typing import NamedTuple
 from gitloop.git.repo import Repo
 from gitloop.landing.combine import Combined
 from gitloop.landing.ticket import Ticket
-from gitloop.tasks.lineage import RESTORES
 
 TRAILER = "Gitloop-Receipt"
 _MOST_LISTED = 20
@@ -18,13 +17,13 @@ class Candidate(NamedTuple):
 
 def build(repo: Repo, ticket: Ticket, tip: str, combined: Combined, strategy: str, receipt: str | None) -> Candidate:
     """Without a `receipt` id the commit is only for checking, and needs neither an identity nor a signature."""
-    commits = repo.commits("--topo-order", ticket.head, f"^{tip}")
+    commits = repo.commits("--topo-order", ticket.head, "--not", tip, *combined.landed)
     parents = [tip] if strategy == "squash" else [tip, ticket.head]
     if receipt is None:
         return Candidate(repo.scratch_commit(combined.tree, *parents), commits)
     work = [commit for commit in reversed(commits) if len(repo.parents(commit)) < 2]
     intent = " ".join((ticket.task.intent or "").split()) if ticket.task else ""
-    trailers = [f"{RESTORES}: {revert}" for revert in combined.restores]
+    trailers = [revert.trailer for revert in combined.restores]
     author = ticket.author
     if strategy == "squash" and work:
         author, *others = dict.fromkeys(map(repo.author, work))

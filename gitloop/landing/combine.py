@@ -1,6 +1,7 @@
 """The tree that a branch and the target make together: git's merge, plus the branch's work that was reverted."""
 
 import re
+from itertools import groupby
 from typing import NamedTuple
 
 from gitloop.git import trees
@@ -21,7 +22,8 @@ class Conflict(Exception):
 
 class Combined(NamedTuple):
     tree: str
-    restores: list[str]
+    restores: list[Revert]
+    landed: list[str]  # earlier states of the branch that a squash has put on the target
 
 
 def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Combined:
@@ -33,15 +35,16 @@ def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Comb
         for landing in history.landings
         if repo.has(landing.head) and not repo.contains(head, landing.commit) and repo.contains(head, landing.head)
     ]
-    for revert in history.reverts:
-        if repo.contains(head, revert.commit):
-            theirs = _Restoration(repo, git, revert).into_branch(theirs, tip, head, history)
-        else:
-            ours = _Restoration(repo, git, revert).onto(ours)
-            shared += [revert.head] if revert.head and not _has_landed_into(repo, head, revert, history) else []
+    taken_in = [revert for revert in history.reverts if repo.contains(head, revert.commit)]
+    for step, reverts in groupby(taken_in, lambda revert: _arrival(repo, revert, tip, head, history)):
+        theirs = _Restoration(repo, git, list(reverts)).into_branch(theirs, tip, *step)
+    outside = [revert for revert in history.reverts if revert not in taken_in]
+    if outside:
+        ours = _Restoration(repo, git, outside).onto(ours)
+        shared += [each.head for each in outside if each.head and not _has_landed_into(repo, head, each, history)]
     if history.reverts or shared:
         ours, theirs = repo.scratch_commit(ours, tip, *shared), repo.scratch_commit(theirs, head, *shared)
-    return Combined(_clean(merge(repo, git, ours, theirs)), [revert.commit for revert in history.reverts])
+    return Combined(_clean(merge(repo, git, ours, theirs)), history.reverts, [] if history.reverts else shared)
 
 
 def _has_landed_into(repo: Repo, head: str, revert: Revert, history: Lineage) -> bool:
@@ -54,44 +57,45 @@ def _clean(merged: Merged, revert: str | None = None) -> str:
     return merged.tree
 
 
+def _arrival(repo: Repo, revert: Revert, tip: str, head: str, history: Lineage) -> tuple[str, str]:
+    """The branch just before and just after it took the revert in."""
+    if found := lineage.arrival(repo, revert.commit, history.reflog):
+        return found
+    for commit in repo.commits("--first-parent", "--merges", "--reverse", head, f"^{tip}"):
+        first = repo.parents(commit)[0]
+        if repo.contains(commit, revert.commit) and not repo.contains(first, revert.commit):
+            return first, commit
+    heads = (landing.head for landing in history.landings if repo.has(landing.head))
+    return next(heads, revert.head or repo.parents(revert.commit)[0]), repo.merge_base(head, tip) or head
+
+
 class _Restoration:
-    def __init__(self, repo: Repo, git: Git, revert: Revert) -> None:
-        self.repo, self.git, self.revert = repo, git, revert
-        self.before = repo.parents(revert.commit)[0]
+    def __init__(self, repo: Repo, git: Git, reverts: list[Revert]) -> None:
+        self.repo, self.git, self.reverts = repo, git, reverts
+        self.newest = reverts[0].commit
 
     def onto(self, tree: str) -> str:
-        return _clean(merge_trees(self.repo, self.git, self.revert.commit, tree, self.before), self.revert.commit)
+        for revert in self.reverts:
+            before = self.repo.parents(revert.patch)[0]
+            tree = _clean(merge_trees(self.repo, self.git, revert.patch, tree, before), revert.commit)
+        return tree
 
-    def into_branch(self, tree: str, tip: str, head: str, history: Lineage) -> str:
-        """The branch took the revert in, by a merge or a rebase, and lost its work there. Redo that step without it."""
+    def into_branch(self, tree: str, tip: str, earlier: str, after: str) -> str:
+        """The branch lost its work when a merge or rebase took it from `earlier` to `after`. Redo that step."""
         repo, git = self.repo, self.git
-        earlier, after = self._arrival(tip, head, history)
         taken = repo.merge_base(after, tip) or after
-        shared = [self.revert.head] if self.revert.head else []
-        whole = merge(
-            repo,
-            git,
-            repo.scratch_commit(earlier, earlier, *shared),
-            repo.scratch_commit(self.onto(taken), taken, *shared),
-        )
-        paths = set(trees.changed_paths(repo, self.before, self.revert.commit))
+        restored = self.onto(taken)
+        shared = [revert.head for revert in self.reverts if revert.head]
+        sides = repo.scratch_commit(earlier, earlier, *shared), repo.scratch_commit(restored, taken, *shared)
+        whole = merge(repo, git, *sides)
+        paths = set(trees.changed_paths(repo, taken, restored))
         if clashing := sorted(paths.intersection(whole.conflicts)):
-            raise Conflict(clashing, self.revert.commit)
+            raise Conflict(clashing, self.newest)
         # Where that step conflicted, the worker chose what to keep, and their choice stands.
         plain = merge(repo, git, earlier, taken)
         by_hand = paths.intersection(plain.conflicts)
         resolved = self._apply(plain.tree, after, trees.splice(repo, plain.tree, whole.tree, by_hand))
         return self._apply(after, tree, trees.splice(repo, resolved, whole.tree, paths - by_hand))
-
-    def _arrival(self, tip: str, head: str, history: Lineage) -> tuple[str, str]:
-        """The branch just before and just after it took the revert in."""
-        if found := lineage.arrival(self.repo, self.revert.commit, history.reflog):
-            return found[1], found[0].commit
-        for commit in self.repo.commits("--first-parent", "--merges", "--reverse", head, f"^{tip}"):
-            first = self.repo.parents(commit)[0]
-            if self.repo.contains(commit, self.revert.commit) and not self.repo.contains(first, self.revert.commit):
-                return first, commit
-        return self.revert.head or self.before, self.repo.merge_base(head, tip) or head
 
     def _apply(self, base: str, branch: str, restored: str) -> str:
         """Merge restored work into the branch. Lines that the branch has since written anew are its fix, and win."""
@@ -106,7 +110,7 @@ class _Restoration:
             elif path in now and (text := _keep_rewrites(trees.read(self.repo, merged.tree, path) or b"")) is not None:
                 settled[path] = trees.Entry(marked[path].mode, trees.blob(self.repo, text))
         if not merged.conflicts or len(settled) < len(merged.conflicts):
-            raise Conflict([path for path in merged.conflicts if path not in settled], self.revert.commit)
+            raise Conflict([path for path in merged.conflicts if path not in settled], self.newest)
         return trees.with_entries(self.repo, merged.tree, settled)
 
 

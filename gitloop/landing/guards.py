@@ -21,6 +21,7 @@ class Hold(NamedTuple):
     code: str
     reason: str
     changes: list[Change]
+    lost_tests: tuple[str, ...] = ()
 
     @property
     def paths(self) -> list[str]:
@@ -31,7 +32,8 @@ class Hold(NamedTuple):
         return [HeldFile(readable(c.path), " ".join(c.before), " ".join(c.after)) for c in self.changes]
 
     def is_covered_by(self, approval: Approval) -> bool:
-        return approval.code == self.code and set(self.files) <= set(approval.files)
+        same = set(self.files) <= set(approval.files) and set(self.lost_tests) <= set(approval.lost_tests)
+        return approval.code == self.code and same
 
 
 def protected_path(repo: Repo, tip: str, candidate: str, config: Config, changes: list[Change]) -> Hold | None:
@@ -70,21 +72,17 @@ def tests_changed(
     for name, check in checker.config.checks.items():
         is_test = matcher(check.tests)
         edited = [change for change in changes if is_test(change.path) and not change.added]
-        reason = None
-        if check.junit and name in passes:
-            reason = _lost_tests(checker, tip, name, check, passes[name], target)
-        if edited and not reason:
-            reason = _fails_with_old_tests(checker, candidate, name, check, edited, target)
-        if reason:
-            holds.append(Hold("tests-changed", reason, edited or changes))
+        before = checker.run(tip, name, check, target, reuse=True) if check.junit and name in passes else None
+        if before and (lost := sorted(set(before.passed_tests) - set(passes[name].passed_tests))):
+            reason = f"tests that pass on {target} are now skipped or gone: {listing(lost)}"
+            holds.append(Hold("tests-changed", reason, edited or changes, tuple(lost)))
+        elif edited and (failure := _fails_with_old_tests(checker, candidate, name, check, edited, target)):
+            holds.append(Hold("tests-changed", failure, edited))
+    if not holds:
+        return None
     held = sorted({change for hold in holds for change in hold.changes})
-    return Hold("tests-changed", "; ".join(hold.reason for hold in holds), held) if holds else None
-
-
-def _lost_tests(checker: Checker, tip: str, name: str, check: Check, run: CheckRun, target: str) -> str | None:
-    before = checker.run(tip, name, check, target, reuse=True)
-    lost = sorted(set(before.passed_tests) - set(run.passed_tests))
-    return f"tests that pass on {target} are now skipped or gone: {listing(lost)}" if lost else None
+    every_lost = tuple(test for hold in holds for test in hold.lost_tests)
+    return Hold("tests-changed", "; ".join(hold.reason for hold in holds), held, every_lost)
 
 
 def _fails_with_old_tests(

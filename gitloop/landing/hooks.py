@@ -77,10 +77,11 @@ def post_merge(repo: Repo, squashed: bool) -> "Result | None":
     return _gate(repo, target, old, new, merged[0])
 
 
-def _gate(repo: Repo, target: str, old: str, new: str, merged: str) -> "Result":
+def _gate(repo: Repo, target: str, old: str, new: str, merged: str) -> "Result | None":
     from gitloop.landing import plain_merge, recovery
     from gitloop.landing.journal import PLAIN_MERGE, PlainMerge
     from gitloop.landing.ticket import environment
+    from gitloop.receipts.store import Receipts
     from gitloop.records import new_id
 
     # git passes the name that the user typed; failing that, any other branch that points there.
@@ -90,5 +91,9 @@ def _gate(repo: Repo, target: str, old: str, new: str, merged: str) -> "Result":
     salt = new_id()
     merge = PlainMerge(id=salt, target=target, old=old, new=new, name=name, environment=environment(repo, target, salt))
     with recovery.holding_queue(repo) as gate:
+        # Some hook managers start the hook a second time, and a commit may return to where it had landed.
+        known = Receipts(repo).move_at(new, target)
+        if known and (known.receipt.target, known.receipt.base) == (target, old):
+            return None
         PLAIN_MERGE.put(repo, "plain-merge", merge, keeps=new)
         return plain_merge.gate_merge(gate, merge)

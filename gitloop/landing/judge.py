@@ -3,7 +3,6 @@
 from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate import Gate
-from gitloop.checks.redact import without_paths
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, enter, listing
 from gitloop.git import trees, worktrees
@@ -21,6 +20,7 @@ from gitloop.receipts.record import Approval, Receipt
 from gitloop.records import new_id
 from gitloop.tasks import lineage
 from gitloop.tasks import record as tasks
+from gitloop.tasks.lineage import Revert
 
 
 class Judge:
@@ -45,10 +45,10 @@ class Judge:
         checker = Checker(self.gate, ticket.target, config, use_cache=ticket.use_cache)
         runs = checker.run_all(built.commit, config.staged("commit", "land"), f"{ticket.target} + {ticket.name}")
         if runs and not runs[-1].passed:
-            raise self._failure(checker, runs, tip, changes)
+            raise self._failure(checker, runs, tip, changes, combined.restores)
         hold = guards.tests_changed(checker, tip, built.commit, changes, runs, ticket.target)
         if hold and config.test_edits == "hold":
-            approvals.append(self._approval(hold))
+            approvals.append(self._approval(hold, tip, combined.tree))
         self._may_approve = False  # if the target moves, the approval covers the same blobs and no others
         return Receipt(
             id=receipt_id,
@@ -69,15 +69,15 @@ class Judge:
             test_edits=hold.paths if hold else [],
             strategy=config.strategy,
             task=ticket.task.id if ticket.task else None,
-            intent=without_paths(ticket.task.intent) if ticket.task and ticket.task.intent else None,
-            restores=combined.restores,
+            intent=ticket.task.intent if ticket.task else None,
+            restores=[revert.commit for revert in combined.restores],
         )
 
     def _combine(self, tip: str) -> Combined:
         ticket = self.ticket
         history = lineage.trace(self.repo, ticket.ref, ticket.head, tip, ticket.task)
         if not history.reverts and self.repo.contains(tip, ticket.head):
-            return Combined(self.repo.tree(tip), [])
+            return Combined(self.repo.tree(tip), [], [])
         try:
             combined = combine(self.repo, self.gate.checkout(tip), tip, ticket.head, history)
         except Conflict as conflict:
@@ -86,9 +86,9 @@ class Judge:
             refusal = refuse(
                 "rejected", "conflict", f"{what} conflicts with {ticket.target} in {where}", conflict.files
             )
-            raise self._explained(refusal, tip, [revert.commit for revert in history.reverts]) from None
+            raise self._explained(refusal, tip, history.reverts) from None
         for revert in combined.restores:
-            progress.say(f"{ticket.name}: bringing back the work that {revert[:7]} reverted")
+            progress.say(f"{ticket.name}: bringing back the work that {revert.commit[:7]} reverted")
         return combined
 
     def _policy(self, tip: str, tree: str, changes: list[Change]) -> tuple[Policy, list[Approval]]:
@@ -96,11 +96,11 @@ class Judge:
         if not any(change.path == CONFIG for change in changes):
             policy = load.require(self.repo, self.ticket.target, tip)
             hold = guards.protected_path(self.repo, tip, tree, policy.config, changes)
-            return policy, [self._approval(hold)] if hold else []
+            return policy, [self._approval(hold, tip, tree)] if hold else []
         current = load.usable(self.repo, tip)
         hold = guards.protected_path(self.repo, tip, tree, current.config if current else Config(), changes)
         assert hold
-        approval = self._approval(hold)
+        approval = self._approval(hold, tip, tree)
         try:
             proposed = load.read(self.repo, tree, "in this change")
         except load.BadConfig as error:
@@ -111,7 +111,7 @@ class Judge:
             )
         return proposed, [approval]
 
-    def _approval(self, hold: Hold) -> Approval:
+    def _approval(self, hold: Hold, tip: str, tree: str) -> Approval:
         if given := next((approval for approval in self.approvals if hold.is_covered_by(approval)), None):
             return given
         if not self._may_approve:
@@ -119,15 +119,18 @@ class Judge:
             refusal = refuse("held", hold.code, hold.reason, hold.paths)
             shown = hold.paths if len(hold.paths) <= 10 else []
             refusal.result.next = [
-                command("git", "diff", f"{ticket.target}...{ticket.branch}", "--", *(f":/{path}" for path in shown)),
+                command("git", "diff", tip[:12], tree[:12], "--", *(f":/{path}" for path in shown)),
                 ticket.land_command(self.repo, "--approve"),
             ]
             raise refusal
-        approval = Approval(code=hold.code, by="{} <{}>".format(*self.ticket.author), files=hold.files)
+        by = "{} <{}>".format(*self.ticket.author)
+        approval = Approval(code=hold.code, by=by, files=hold.files, lost_tests=list(hold.lost_tests))
         self.approvals = [*(other for other in self.approvals if other.code != hold.code), approval]
         return approval
 
-    def _failure(self, checker: Checker, runs: list[CheckRun], tip: str, changes: list[Change]) -> Refused:
+    def _failure(
+        self, checker: Checker, runs: list[CheckRun], tip: str, changes: list[Change], restores: list[Revert]
+    ) -> Refused:
         ticket, run = self.ticket, runs[-1]
         match verdicts.fault(checker, run, tip, ticket.target):
             case "environment":
@@ -135,22 +138,22 @@ class Judge:
             case "target":
                 message = f"{verdicts.failed(run, ticket.target)} by itself, so that needs a repair first"
                 refusal = verdicts.about(run, "deferred", "target-red", message)
-                refusal.result.next = [command("git", "loop", "start", "repair", "--target", ticket.target)]
+                refusal.result.next = [command("git", "loop", "start", f"repair-{tip[:7]}", "--target", ticket.target)]
             case "change":
                 message = verdicts.failed(run, f"{ticket.target} + {ticket.name}")
                 if checker.has_passed(ticket.head, checker.config.checks[run.result.name]):
                     message += f" (it passes on {ticket.name} alone)"
                 refusal = verdicts.about(run, "rejected", "check-failed", message)
                 refusal.result.files = [change.path for change in changes]
-                self._explained(refusal, tip, [])
+                self._explained(refusal, tip, restores)
         refusal.result.checks = [each.result for each in runs]
         return refusal
 
-    def _explained(self, refusal: Refused, tip: str, reverts: list[str]) -> Refused:
+    def _explained(self, refusal: Refused, tip: str, reverts: list[Revert]) -> Refused:
         result, ticket = refusal.result, self.ticket
         result.landed_since = suspects.landed_since(self.repo, ticket, tip, result)
         steps = [] if self.repo.contains(ticket.head, tip) else [command("git", "merge", ticket.target)]
-        steps += [command("git", "revert", "--no-edit", revert[:12]) for revert in reverts]
+        steps += [command("git", "revert", "--no-edit", revert.commit[:12]) for revert in reverts]
         result.next = [" && ".join([self._go_there(), *steps])]
         return refusal
 

@@ -47,7 +47,15 @@ def _judge_and_publish(repo: Repo, judge: Judge, ticket: Ticket) -> Watch:
 def finish(gate: Gate, watch: Watch) -> Result:
     """All that follows the move."""
     repo, ticket = gate.repo, watch.ticket
-    result = conclude(repo, ticket, postmerge.follow_up(gate, watch), [])
+    try:
+        result = postmerge.follow_up(gate, watch)
+    except (LoopError, OSError) as error:
+        if journal.MOVE.get(repo, "move"):
+            raise
+        # Trying again would fail again, and keep the queue from everyone, `rollback` included.
+        result = describe(watch.receipt, "landed", f"landed on {ticket.target} as {watch.receipt.commit[:7]}")
+        result.warnings.append(f"the post-merge checks could not run: {error}")
+    conclude(repo, ticket, result, [])
     waiting.answer(repo, ticket, result)
     WATCH.delete(repo, "watch")
     return result

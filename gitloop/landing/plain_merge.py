@@ -3,18 +3,20 @@
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate import Gate
 from gitloop.checks.result import CheckRun
-from gitloop.errors import LoopError, enter
+from gitloop.errors import LoopError, command, enter
 from gitloop.git import refs, trees
 from gitloop.git.repo import Repo
-from gitloop.landing import guards, journal, revert, verdicts
+from gitloop.landing import guards, journal, land, revert, verdicts
 from gitloop.landing.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.landing.judge import describe
 from gitloop.landing.result import Refused, Result, from_error
+from gitloop.landing.ticket import Ticket
 from gitloop.policy import load
 from gitloop.policy.load import Policy
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
+from gitloop.tasks import lineage
 from gitloop.tasks import record as tasks
 
 UNDONE = "refs/gitloop/undone/"
@@ -28,8 +30,28 @@ def gate_merge(gate: Gate, merge: PlainMerge) -> Result:
         result = from_error(error)
         result.message += f". The merge stays on {merge.target}, not gated"
     result.name, result.target = merge.name, merge.target
+    _tell_the_task(gate.repo, merge, result)
     PLAIN_MERGE.delete(gate.repo, "plain-merge")
     return result
+
+
+def _tell_the_task(repo: Repo, merge: PlainMerge, result: Result) -> None:
+    task, head = tasks.find(repo, merge.name), repo.branch(merge.name)
+    if not head:
+        return
+    ticket = Ticket(
+        name=task.name if task else merge.name,
+        ref=f"refs/heads/{merge.name}",
+        head=head,
+        target=merge.target,
+        task=task,
+    )
+    land.conclude(repo, ticket, result, [])
+    if result.outcome == "rolled-back" and task and (worktree := tasks.worktree_of(repo, task)):
+        result.next = [f"{command('cd', worktree.path)} && {command('git', 'merge', merge.target)}"]
+    elif result.outcome == "landed" and lineage.trace(repo, ticket.ref, head, merge.new, task).reverts:
+        result.warnings.append("some of its work was reverted earlier, and a plain merge doesn't bring that back")
+        result.next = [ticket.land_command(repo)]
 
 
 def _judge(gate: Gate, merge: PlainMerge) -> Result:

@@ -22,7 +22,8 @@ def follow_up(gate: Gate, watch: Watch) -> Result:
     repo, landing = gate.repo, watch.receipt
     result = describe(landing, "landed", f"landed on {landing.target} as {landing.commit[:7]}")
     config = load.require(repo, landing.target, landing.commit).config
-    if not config.staged("post-merge"):
+    earlier = (stored.receipt for stored in Receipts(repo).on(landing.commit))
+    if not config.staged("post-merge") or any(r.landing == landing.id and r.outcome == "passed" for r in earlier):
         return result
     if undone := lineage.reverted_by(repo, landing, targets.tip(repo, landing.target)):
         message = f"landed, and was rolled back by {undone[:7]}"
@@ -39,10 +40,15 @@ def follow_up(gate: Gate, watch: Watch) -> Result:
         if fault == "change":
             guilty = run
             break
-        cause = (
-            f"could not run ({run.result.reason})" if fault == "environment" else "fails, as it did before this landing"
+        if fault == "target":
+            cause = "fails, as it did before this landing"
+        elif run.result.status == "error" or run.not_found:
+            cause = f"could not run ({run.result.reason})"
+        else:
+            cause = "fails, but could not run on the commit before"
+        result.warnings.append(
+            f'post-merge check "{name}" {cause}; the landing stays' + f". See {run.log}" * bool(run.log)
         )
-        result.warnings.append(f'post-merge check "{name}" {cause}; the landing stays. See {run.log}')
     result.checks = [*landing.checks, *(run.result for run in runs)]
     Receipts(repo).write(_record(landing, runs))
     return _roll_back(gate, watch, guilty, result) if guilty else result

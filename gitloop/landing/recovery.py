@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.checks.gate import Gate
-from gitloop.errors import UsageError
-from gitloop.git import checkout
+from gitloop.errors import LoopError, UsageError
+from gitloop.git import checkout, worktrees
 from gitloop.git.repo import Repo
 from gitloop.landing import journal, land, plain_merge, waiting
 from gitloop.landing.journal import PLAIN_MERGE, WATCH
@@ -20,19 +20,30 @@ from gitloop.tasks import remove, start
 
 
 def recover(repo: Repo) -> None:
-    waiting.withdraw_the_dead(repo)
-    if repo.refs(journal.MOVE.prefix):
-        with locks.reclaim(repo.lock("queue")) as free:
-            if free:
-                resume_journal(repo, insist=False)
+    """A step that can't be finished now only warns: the caller may be on their way to mend it."""
+    with _or_warn("the queue"):
+        worktrees.repair_moved(repo)
+        waiting.withdraw_the_dead(repo)
+        if repo.refs(journal.MOVE.prefix):
+            with locks.reclaim(repo.lock("queue")) as free:
+                if free:
+                    resume_journal(repo, insist=False)
     for name in [name for name, task in tasks.TASKS.all(repo).items() if task.state != "ready"]:
-        with locks.reclaim(tasks.lock(repo, name)) as free:
+        with _or_warn(name), locks.reclaim(tasks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None
             if task and task.state == "starting":
                 start.undo(repo, task, crashed=True)
                 progress.warn(f"The start of {name} was cut short, and is now undone.")
             elif task and task.state == "removing":
                 remove.resume(repo, task)
+
+
+@contextmanager
+def _or_warn(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (LoopError, OSError) as error:
+        progress.warn(f"An unfinished step of {subject} can't be finished yet, and will be tried again: {error}")
 
 
 def refuse_inside_check(repo: Repo) -> None:
@@ -82,6 +93,8 @@ def _is_on(repo: Repo, target: str, commit: str) -> bool:
 
 def _report(result: Result) -> None:
     progress.warn(f"Finished the landing of {result.name}, which was cut short: {result.message}.")
+    for warning in result.warnings:
+        progress.warn(f"{result.name}: {warning}")
 
 
 def _put_off(name: str) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import target as targets
@@ -67,6 +68,24 @@ def land(
     queue.submit(repo, clean, settled)
 
 
+def every_task(repo: Repo, target: str | None) -> list[str]:
+    """Oldest first. One that was rolled back and has not changed since must be named: --all won't undo a rollback."""
+    names = []
+    for task in (task for task in tasks.ready(repo) if target in (None, task.target)):
+        head, tip = repo.branch(task.branch), repo.branch(task.target)
+        if not head or not tip:
+            progress.warn(f"Left out {task.name}: its branch or its target is gone.")
+            continue
+        reverts = lineage.trace(repo, f"refs/heads/{task.branch}", head, tip, task).reverts
+        if reverts and not repo.commits("--no-merges", head, "--not", tip, *filter(None, (r.head for r in reverts))):
+            progress.warn(
+                f"Left out {task.name}, which was rolled back and has no new commit. Name it to land it again."
+            )
+        else:
+            names.append(task.name)
+    return names
+
+
 def _require_policy(repo: Repo, ticket: Ticket) -> None:
     tip = targets.tip(repo, ticket.target)
     try:
@@ -105,7 +124,12 @@ def _clear_away(repo: Repo, ticket: Ticket, result: Result) -> None:
 
 def _hand_back(repo: Repo, ticket: Ticket, result: Result) -> None:
     with suppress(LoopError):
-        _reopen(repo, history.find(repo, ticket.target, result.commit or "").receipt, result)
+        landed = history.find(repo, ticket.target, result.commit or "").receipt
+        _reopen(repo, landed, result)
+        if result.next and result.rollback and any(repo.contains(ticket.head, each) for each in landed.restores):
+            # The branch had merged an earlier rollback, so the failing work is not in its worktree.
+            back = command("git", "revert", "--no-edit", result.rollback[:12])
+            result.next[0] += f" && {command('git', 'merge', '--no-edit', ticket.target)} && {back}"
     result.next.append(ticket.land_command(repo))
 
 
@@ -117,7 +141,8 @@ def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
         result.warnings.append(f"the task could not be made again: {error}")
 
 
-def rollback(repo: Repo, rev: str | None, target: str) -> Result:
+def rollback(repo: Repo, rev: str | None, asked: str | None) -> Result:
+    target = targets.choose(repo, asked)
     author = repo.identity()
     # Chosen before the wait for the queue: what lands meanwhile is not what the caller meant.
     landed = _landing_at(repo, rev, target)
@@ -155,5 +180,8 @@ def _landing_at(repo: Repo, rev: str | None, target: str) -> Receipt:
         message = f"{rev} is itself a rollback. To bring the work back, land it again."
         raise UsageError("not-a-landing", message, command("git", "loop", "land", receipt.name))
     if receipt.kind != "landing" or not repo.contains(targets.tip(repo, target), receipt.commit):
+        if receipt.kind == "landing" and receipt.target != target:
+            there = command("git", "loop", "rollback", rev, "--target", receipt.target)
+            raise UsageError("not-a-landing", f"{rev} landed on {receipt.target}, not on {target}.", there)
         raise UsageError("not-a-landing", f"{rev} has not landed on {target}.", "git loop log")
     return receipt

@@ -70,6 +70,8 @@ def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list
         if runs[-1].result.status == "error":
             raise verdicts.could_not_run(runs[-1])
         refusal = verdicts.about(runs[-1], "rollback-failed", "check-failed", verdicts.failed(runs[-1], where))
+        if verdicts.fault(checker, runs[-1], checker.repo.parents(commit)[0], target) == "target":
+            refusal.result.message += f". It fails on {target} as it is, too, so that needs a repair first"
         raise _by_hand(refusal, checker.gate, landing, target)
     return [run.result for run in runs]
 

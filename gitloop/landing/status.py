@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gitloop.errors import Blocked, command
 from gitloop.git import target as targets
+from gitloop.git import worktrees
 from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
 from gitloop.landing import standing, waiting
@@ -102,7 +103,7 @@ def _fill(repo: Repo, task: Task, row: TaskStatus) -> list[str]:
         return []
     row.behind, row.ahead = map(int, repo.git.words("rev-list", "--left-right", "--count", f"{tip}...{row.head}"))
     if worktree:
-        row.dirty = bool(worktree.branch != task.branch or worktree.operation or tasks.uncommitted(worktree, task))
+        row.dirty = bool(worktree.branch != task.branch or worktree.operation or worktrees.uncommitted(worktree))
     else:
         row.problem = "its worktree is gone"
     if verdict := tasks.VERDICTS.get(repo, tasks.verdict_key(task.branch)):

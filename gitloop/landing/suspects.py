@@ -16,10 +16,9 @@ def landed_since(repo: Repo, ticket: Ticket, tip: str, result: Result) -> list[S
     began = ticket.task.base if ticket.task else repo.merge_base(tip, ticket.head)
     if not began:
         return []
-    line = repo.commits("--first-parent", tip, f"^{began}")
     said = _words(result.output)
     ranked = []
-    for commit, stored in islice(Receipts(repo).along(line, ticket.target), _MOST_READ):
+    for commit, stored in islice(Receipts(repo).along(tip, f"^{began}", target=ticket.target), _MOST_READ):
         if not repo.parents(commit) or (stored and stored.receipt.name == ticket.name):
             continue
         base = stored.receipt.base if stored else repo.parents(commit)[0]

@@ -93,12 +93,12 @@ def refuse_if_uncommitted(repo: Repo, ticket: Ticket) -> None:
             refuse("rejected", "uncommitted", f"a {worktree.operation} is unfinished in its worktree"),
             "git status",
         )
-        refusal.result.files = tasks.uncommitted(worktree, ticket.task)
+        refusal.result.files = worktrees.uncommitted(worktree)
     elif worktree.branch != ticket.branch:
         refusal = refuse("rejected", "uncommitted", f"its worktree is not on {ticket.branch}")
         ahead = worktree.git.succeeds("merge-base", "--is-ancestor", ticket.head, "HEAD")
         way = command("git", "switch", *(["-C"] if ahead else []), ticket.branch)
-    elif names := tasks.uncommitted(worktree, ticket.task):
+    elif names := worktrees.uncommitted(worktree):
         refusal = refuse("rejected", "uncommitted", f"its worktree has uncommitted changes: {listing(names)}", names)
         way = f"git add -A && {command('git', 'commit', '-m', ticket.task.intent or ticket.name)}"
     else:

@@ -25,8 +25,10 @@ def fault(checker: Checker, run: CheckRun, base: str, subject: str) -> Fault:
         return "change"
     if run.not_found:
         return "environment"
-    # The change mended what kept the target from even starting the check, and then failed it.
-    return "change" if before.result.status == "error" and check.stage != "post-merge" else "target"
+    if before.result.status != "error":
+        return "target"
+    # Before a merge: the change mended what kept the target from even starting the check, and then failed it.
+    return "environment" if check.stage == "post-merge" else "change"
 
 
 def about(run: CheckRun, outcome: str, code: str, message: str) -> Refused:

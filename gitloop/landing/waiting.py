@@ -42,7 +42,7 @@ def is_wanted(repo: Repo, ticket: Ticket) -> bool:
 def _lives(repo: Repo, call: str) -> bool:
     if not call_lock(repo, call).exists():
         return False
-    with locks.reclaim(call_lock(repo, call)) as free:
+    with locks.reclaim(call_lock(repo, call), sign=False) as free:
         return not free
 
 

@@ -5,13 +5,18 @@ import posixpath
 import re
 import shlex
 import subprocess
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Literal
 
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy.values import Command
 
-Role = Literal["executable", "sourced", "argument"]  # sourced: not executable, but given to a shell
+Role = Literal["executable", "sourced", "argument"]  # sourced: given to a shell, or run from a pattern
+_GLOB = re.compile(r"[*?]")
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|\w{0,2}sh")
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
 
 
@@ -32,22 +37,51 @@ def _split(script: str) -> list[str]:
 
 
 def _inside(folder: str, word: str) -> str | None:
-    path = posixpath.normpath(posixpath.join(folder, re.sub(r"^\$\{?PWD\}?/", "", word)))
+    path = posixpath.normpath(posixpath.join(folder, word))
     return None if path == "." or path.startswith(("/", "../")) or path == ".." else path
+
+
+def _mentions(command: Command) -> Iterator[tuple[str, Role]]:
+    """Each path that a word may stand for, from the worktree's root."""
+    folder, previous, listing = "", "", False
+    for flag, word in pairwise(["", *words(command)]):
+        if word.startswith("-") or not word or re.fullmatch(r"[-+]\w*o", flag):  # as in `bash -o pipefail`
+            continue
+        if previous == "cd":
+            folder = _inside(folder, word) or ""
+        listing = previous == "in" or (listing and word not in (";", "do"))
+        is_run = posixpath.basename(previous) in _SHELLS
+        # What stands before the first slash in $PWD/x or $(pwd)/x is most likely the root.
+        tail = re.sub(r"^(?:\$\{?\w+\}?)?/", "", word)
+        for path in filter(None, {_inside(folder, tail), _inside("", tail)}):
+            if not _GLOB.search(path) or is_run or listing:
+                yield path, "sourced" if is_run else "argument"
+        previous = word
+
+
+def programs(command: str) -> Iterator[str]:
+    """The words that are run: as a command, or as an interpreter's script."""
+    plain = (word for word in words(command) if not re.match(r"-|\w+=", word))
+    for before, word in pairwise([";", *plain]):
+        if before in (";", "&&", "||", "|", "(") or _INTERPRETER.fullmatch(posixpath.basename(before)):
+            yield word.removeprefix("./")
 
 
 def named_files(repo: Repo, tree: str, command: Command) -> dict[str, Role]:
     """The tracked files that `command` names, and those that they link to."""
     named: dict[str, Role] = {}
-    folder, previous = "", ""
-    for word in words(command):
-        if word.startswith("-") or not word:
-            continue
-        if previous == "cd":
-            folder = _inside(folder, word) or ""
-        for path in filter(None, {_inside(folder, word), _inside("", word)}):
-            named[path] = "sourced" if posixpath.basename(previous) in _SHELLS else named.get(path, "argument")
-        previous = word
+    matched: dict[str, Role] = {}
+    for path, role in _mentions(command):
+        if _GLOB.search(path):
+            listed = trees.entries(repo, tree).items()
+            hits = (
+                (name, entry)
+                for name, entry in listed
+                if name.count("/") == path.count("/") and fnmatchcase(name, path)
+            )
+            matched |= {name: "sourced" for name, entry in hits if role == "sourced" or entry.mode == trees.EXECUTABLE}
+        elif named.get(path) != "sourced":
+            named[path] = role
     found: dict[str, Role] = {}
     while named:
         entries = {path: entry for path, entry in trees.entries(repo, tree, *named).items() if path in named}
@@ -58,7 +92,7 @@ def named_files(repo: Repo, tree: str, command: Command) -> dict[str, Role]:
                 end = _inside(posixpath.dirname(path), os.fsdecode(trees.read(repo, tree, path) or b""))
                 linked |= {end: named[path]} if end and end not in found else {}
         named = linked
-    return found
+    return matched | found
 
 
 def is_known_to_shell(program: str) -> bool:

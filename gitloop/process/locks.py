@@ -26,7 +26,7 @@ def held() -> tuple[int, ...]:
 
 
 @contextmanager
-def attempt(path: Path, *, wait: bool = False) -> Iterator[bool]:
+def attempt(path: Path, *, wait: bool = False, sign: bool = True) -> Iterator[bool]:
     """Hold the lock if it is free, and yield whether it was."""
     from filelock import lock_descriptor, unlock_descriptor  # slow to import, and readers take no locks
 
@@ -36,7 +36,8 @@ def attempt(path: Path, *, wait: bool = False) -> Iterator[bool]:
         if not lock_descriptor(descriptor, blocking=wait, poll_interval=0.01):
             yield False
             return
-        os.pwrite(descriptor, b"%10d" % os.getpid(), 0)
+        if sign:
+            os.pwrite(descriptor, b"%10d" % os.getpid(), 0)
         _held.descriptors[path] = descriptor
         try:
             yield True
@@ -64,11 +65,14 @@ def hold(path: Path, waiting: str = "") -> Iterator[None]:
 
 
 @contextmanager
-def reclaim(path: Path) -> Iterator[bool]:
-    """Hold the lock unless a living gitloop has it. A dead one's children get a moment to stop."""
+def reclaim(path: Path, *, sign: bool = True) -> Iterator[bool]:
+    """Hold the lock unless a living gitloop has it. A dead one's children get a moment to stop.
+
+    A caller that only looks doesn't `sign`, so that others won't take it for the holder.
+    """
     deadline = time.monotonic() + _CHILDREN_STOP
     while True:
-        with attempt(path) as won:
+        with attempt(path, sign=sign) as won:
             if won or _holder_lives(path) or time.monotonic() > deadline:
                 yield won
                 return

@@ -1,6 +1,7 @@
 """The target's history, read through its receipts."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from gitloop.errors import LoopError, UsageError
 from gitloop.git import target as targets
@@ -14,15 +15,15 @@ RECENT = 100
 
 def moves(repo: Repo, target: str) -> Iterator[Stored]:
     """Landings and rollbacks, newest first."""
-    entries = Receipts(repo).along(repo.commits("--first-parent", targets.tip(repo, target)), target)
+    entries = Receipts(repo).along(targets.tip(repo, target), target=target)
     return (stored for _, stored in entries if stored)
 
 
 def ungated(repo: Repo, target: str) -> list[str]:
     """Recent commits that reached the target without a receipt though it had a config, but for the upstream's."""
     upstream = targets.upstreams(repo, target)
-    selection = (f"-{RECENT}", targets.tip(repo, target), "--not", *upstream)
-    bare = [commit for commit, stored in Receipts(repo).along(repo.commits("--first-parent", *selection)) if not stored]
+    past = Receipts(repo).along(targets.tip(repo, target), f"-{RECENT}", "--not", *upstream)
+    bare = [commit for commit, stored in islice(past, RECENT) if not stored]
     asked = "".join(f"{commit}^:{CONFIG}\n" for commit in bare).encode()
     answers = repo.git.text("cat-file", "--batch-check", input=asked).splitlines() if bare else []
     return [
@@ -39,14 +40,22 @@ def is_upstream_merge(repo: Repo, merged: list[str], upstream: list[str]) -> boo
 def find(repo: Repo, target: str, rev: str) -> Stored:
     """The receipt that a user means: by any commit that it covers, by its id, or by the name that it landed under."""
     receipts, tip = Receipts(repo), targets.tip(repo, target)
-    commit = repo.resolve(rev) or repo.resolve(f"refs/heads/loop/{rev}")
+    name = rev.removeprefix("refs/heads/").removeprefix("loop/")
+    # A task's branch may stand on someone else's landing, so a task is only ever looked up by its name.
+    commit = None if repo.branch(f"loop/{name}") and name != target else repo.resolve(rev)
+    if not commit or (repo.branch(rev) and rev != target):
+        named = (
+            each for each in moves(repo, target) if each.receipt.kind == "landing" and each.receipt.name in (rev, name)
+        )
+        if stored := next(named, None):
+            return stored
     if commit and (stored := receipts.covering(commit, target, tip)):
         return stored
     matching = [
         stored
         for stored in receipts.everything()
         if (len(rev) >= 7 and any(each.startswith(rev) for each in (stored.receipt.id, *stored.receipt.commits)))
-        or (commit in (stored.receipt.commit, *stored.receipt.commits) if commit else stored.receipt.name == rev)
+        or (commit in (stored.receipt.commit, *stored.receipt.commits) if commit else stored.receipt.name == name)
     ]
     if matching:
         return max(
@@ -56,6 +65,8 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     if commit:
         how = f"reached {target} without passing the gate" if repo.contains(tip, commit) else f"is not on {target}"
         raise LoopError("no-receipt", f"{commit[:7]} has no receipt: it {how}.", "git loop log")
+    if repo.branch(f"loop/{name}"):
+        raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
     raise UsageError(
         "unknown-revision", f'"{rev}" is not a commit, a receipt id or the name of a landing.', "git loop log"
     )

@@ -26,6 +26,7 @@ class Approval(Record, kw_only=True):
     code: str
     by: str
     files: list[HeldFile]
+    lost_tests: list[str] = []
 
 
 class Worker(Struct):

@@ -1,7 +1,7 @@
 """Write receipts, and find them again."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -58,14 +58,16 @@ class Receipts:
         moves = [stored for stored in self.on(commit) if stored.receipt.moves_target]
         return max(moves, key=lambda stored: stored.receipt.target == target, default=None)
 
-    def along(self, commits: Iterable[str], target: str | None = None) -> Iterator[tuple[str, Stored | None]]:
-        """First-parent `commits`, newest first, as landings, rollbacks and commits that no receipt covers."""
-        covered: set[str] = set()
-        for commit in commits:
-            if commit not in covered:
-                stored = self.move_at(commit, target)
-                covered.update(stored.receipt.commits if stored else ())
-                yield commit, stored
+    def along(self, tip: str, *limits: str, target: str | None = None) -> Iterator[tuple[str, Stored | None]]:
+        """The target's past, newest first: landings, rollbacks, and commits that no receipt covers."""
+        line = iter(self.repo.commits("--first-parent", tip, *limits))
+        while commit := next(line, None):
+            stored = self.move_at(commit, target)
+            yield commit, stored
+            # After a fast-forward, the first parent is the merged branch's past, not the target's.
+            base = stored.receipt.base if stored else None
+            if base and [base] != self.repo.parents(commit)[:1] and self.repo.contains(commit, base) and base != commit:
+                line = iter(self.repo.commits("--first-parent", base, *limits))
 
     def covering(self, commit: str, target: str, tip: str) -> Stored | None:
         """The landing or rollback that brought `commit` to the target."""

@@ -10,18 +10,28 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gitloop.git import trees
+from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
+from gitloop.tasks import record
 from gitloop.tasks.record import Task
 
 RESTORES = "Gitloop-Restores"
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
+_RESET = re.compile(r"(?:reset: moving|branch: Reset) to (?!\w*HEAD|@)")
+_NAME_MEMORY = 100  # commits; beyond that, the same name is taken for other work
 
 
 class Revert(NamedTuple):
     commit: str
+    patch: str  # the commit whose change is the revert alone; a squash may hold other work too
     head: str | None  # the branch as it was when the reverted work landed
+    partial: bool = False  # it reverted another branch's landing, of which this branch's work was a part
+
+    @property
+    def trailer(self) -> str:
+        return f"{RESTORES}: {self.commit}" + f" up to {self.head}" * self.partial
 
 
 class Step(NamedTuple):
@@ -39,24 +49,24 @@ class Lineage(NamedTuple):
 
 
 def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Lineage:
-    entries = repo.git.text("log", "-g", "--no-show-signature", "--format=%H %gs", ref, "--", check=False)
-    reflog = [Step(*line.partition(" ")[::2]) for line in entries.split("\n") if line]
-    floor = _floor(repo, head, tip, reflog, task)
+    reflog = _reflog(repo.git, ref)
+    # A branch that is pushed to a bare repository has no reflog. Its name is then all that ties it to its past.
+    namesake = None if reflog or task else _last_landing_named(repo, ref.removeprefix("refs/heads/"), tip)
+    floor = _floor(repo, head, tip, reflog, task, namesake)
     if floor in (None, tip):
         return Lineage([], [], False, reflog)
     since = f"^{floor}^@"
-    trunk = repo.commits("--first-parent", tip, since)
+    on_target, receipts = repo.commits("--topo-order", tip, since), Receipts(repo)
+    moves = [stored.receipt for commit in on_target if (stored := receipts.move_at(commit))]
+    # A fast-forward can push the target's own line aside, but its receipts still mark it.
+    trunk = repo.commits("--first-parent", *_tips([tip, *(move.commit for move in moves)], repo), since)
     tips = {head, *(step.commit for step in reflog)}
-    # The branch's own commits: those off the target's first-parent line, and those that its reflog shows it making.
+    # The branch's own commits: those off the target's line, and those that its reflog shows it making.
     own = set(repo.commits("--first-parent", *tips, since)) - set(trunk) | set(_made(repo, reflog))
-    receipts = Receipts(repo)
-    moves = (receipts.move_at(commit) for commit in trunk)
     landings = [
-        move.receipt
+        move
         for move in moves
-        if move
-        and move.receipt.kind == "landing"
-        and (move.receipt.head in own or (task and move.receipt.task == task.id))
+        if move.kind == "landing" and (move.head in own or move == namesake or (task and move.task == task.id))
     ]
     work: dict[str, str | None] = dict.fromkeys(own - {floor})
     merges = (line.split() for line in repo.git.text("rev-list", "--merges", "--parents", tip, since).splitlines())
@@ -64,22 +74,63 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     for landing in landings:
         work |= dict.fromkeys(landing.commits)
         work[landing.commit] = landing.head if repo.has(landing.head) else None
-    arrived = bool(landings) or not (own - {floor}).isdisjoint(repo.commits(tip, since))
-    reverts = _standing(repo, [tip, head, since], work, own, landings) if arrived or own else []
-    return Lineage(landings, [revert for revert in reverts if not _abandoned(repo, revert, reflog)], arrived, reflog)
+    carriers = {}
+    for move in moves:
+        if (
+            move.kind == "landing"
+            and move not in landings
+            and (part := [c for c in move.commits if c in own and c != floor])
+        ):
+            work[move.commit] = part[0]
+            carriers[move.commit] = repo.scratch_commit(repo.merge_base(move.base, part[0]) or move.base, part[0])
+    arrived = bool(landings) or not (own - {floor}).isdisjoint(on_target)
+    # What the branch itself undid, in a commit or in a landing, was meant to go.
+    mine = own | {landing.commit for landing in landings}
+    reverts = _standing(repo, [tip, head, since], work, mine, landings, carriers) if arrived or own else []
+    return Lineage(landings, reverts, arrived, reflog)
 
 
 def reverted_by(repo: Repo, landing: Receipt, tip: str) -> str | None:
-    found = _standing(repo, [tip, f"^{landing.commit}"], {landing.commit: None}, (), [landing])
+    found = _standing(repo, [tip, f"^{landing.commit}"], {landing.commit: None}, (), [landing], {})
     return found[0].commit if found else None
 
 
-def _floor(repo: Repo, head: str, tip: str, reflog: list[Step], task: Task | None) -> str | None:
+def beginning(repo: Repo, task: Task, tip: str) -> str:
+    """Where the task's present work began. Resetting it to the target starts again, so that older work stays out."""
+    worktree = record.worktree_of(repo, task)
+    # Only HEAD's reflog shows a reset that didn't move the branch.
+    steps = _reflog(worktree.git, "HEAD") if worktree else _reflog(repo.git, f"refs/heads/{task.branch}")
+    return _last_restart(repo, steps, tip) or task.base
+
+
+def _reflog(git: Git, ref: str) -> list[Step]:
+    entries = git.text("log", "-g", "--no-show-signature", "--format=%H %gs", ref, "--", check=False)
+    return [Step(*line.partition(" ")[::2]) for line in entries.split("\n") if line]
+
+
+def _last_restart(repo: Repo, reflog: list[Step], tip: str) -> str | None:
+    resets = (step.commit for step in reflog if _RESET.match(step.action))
+    return next((commit for commit in resets if repo.contains(tip, commit)), None)
+
+
+def _last_landing_named(repo: Repo, name: str, tip: str) -> Receipt | None:
+    moves = (stored.receipt for _, stored in Receipts(repo).along(tip, f"-{_NAME_MEMORY}") if stored)
+    return next((move for move in moves if move.kind == "landing" and move.name == name), None)
+
+
+def _tips(commits: list[str], repo: Repo) -> list[str]:
+    """Leaves out those that are the first parent of another, to keep the command line short."""
+    return list(set(commits) - {parent for commit in commits for parent in repo.parents(commit)[:1]})
+
+
+def _floor(
+    repo: Repo, head: str, tip: str, reflog: list[Step], task: Task | None, namesake: Receipt | None
+) -> str | None:
     """A commit of the target from before any of the branch's work."""
     if task and repo.has(task.base):
-        return repo.merge_base(tip, head, task.base)
-    unlanded = repo.commits("--first-parent", head, f"^{tip}")
-    return repo.merge_base(tip, head, *unlanded[-1:], *(step.commit for step in reflog[-1:]))
+        return repo.merge_base(tip, head, beginning(repo, task, tip))
+    oldest = _last_restart(repo, reflog, tip) or (reflog[-1].commit if reflog else namesake.base if namesake else head)
+    return repo.merge_base(tip, head, oldest, *repo.commits("--first-parent", head, f"^{tip}")[-1:])
 
 
 def _made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
@@ -93,9 +144,17 @@ def _made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
 
 
 def _standing(
-    repo: Repo, selection: list[str], work: dict[str, str | None], own: Collection[str], landings: list[Receipt]
+    repo: Repo,
+    selection: list[str],
+    work: dict[str, str | None],
+    own: Collection[str],
+    landings: list[Receipt],
+    carriers: dict[str, str],
 ) -> list[Revert]:
-    """The commits in `selection` that revert some of `work`, and that nothing has undone since."""
+    """The commits in `selection` that revert some of `work`, and that nothing has undone since.
+
+    `carriers` are others' landings that brought some of it along, each with a made-up revert of just that part.
+    """
     unannounced = dict(pair for landing in landings for pair in _silent_reverts(repo, landing, selection[0]))
     announced = set(repo.commits("-E", f"--grep=This reverts commit|^{RESTORES}: ", *selection))
     if not announced and not unannounced:
@@ -105,16 +164,25 @@ def _standing(
         if commit not in announced and commit not in unannounced:
             continue
         message = repo.message(commit)
-        for restored in re.findall(rf"^{RESTORES}: (\w+)", message, re.MULTILINE):
-            standing.pop(restored, None)
+        for restored, part in re.findall(rf"^{RESTORES}: (\w+)(?: up to (\w+))?", message, re.MULTILINE):
+            if restored in standing and (not part or (standing[restored].partial and part == standing[restored].head)):
+                del standing[restored]
         if len(repo.parents(commit)) != 1:
             continue  # the merge that lands a revert may quote its message
         names = tuple(_REVERTS.findall(message) or filter(None, [unannounced.get(commit)]))
         if undone := [revert for revert in standing if revert.startswith(names)]:
             work[commit] = [standing.pop(revert) for revert in undone][-1].head
-        elif commit not in own and (hit := next((each for each in work if each.startswith(names)), None)):
-            standing[commit] = Revert(commit, work[hit])
+        elif hit := next((each for each in work if each.startswith(names)), None):
+            patch = carriers.get(hit) or _patch(repo, commit, hit)
+            if commit not in own and patch not in own:
+                standing[commit] = Revert(commit, patch, work[hit], partial=hit in carriers)
     return list(reversed(standing.values()))
+
+
+def _patch(repo: Repo, revert: str, reverted: str) -> str:
+    landing = Receipts(repo).move_at(revert)
+    squashed = filter(repo.has, landing.receipt.commits if landing else ())
+    return next((each for each in squashed if reverted.startswith(tuple(_REVERTS.findall(repo.message(each))))), revert)
 
 
 def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[str, str]]:
@@ -129,17 +197,11 @@ def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[st
             yield commit, landing.commit
 
 
-def arrival(repo: Repo, revert: str, reflog: list[Step]) -> tuple[Step, str] | None:
-    """The step that brought a revert into the branch, and where the branch was before it."""
+def arrival(repo: Repo, revert: str, reflog: list[Step]) -> tuple[str, str] | None:
+    """The branch just before and just after it took a revert in."""
     for step, earlier in pairwise(reflog):
         if not repo.contains(step.commit, revert):
             return None
         if not repo.contains(earlier.commit, revert):
-            return step, earlier.commit
+            return earlier.commit, step.commit
     return None
-
-
-def _abandoned(repo: Repo, revert: Revert, reflog: list[Step]) -> bool:
-    """Resetting a branch to the target means starting again, so the old work stays out."""
-    found = arrival(repo, revert.commit, reflog)
-    return found is not None and found[0].action.startswith(("reset:", "branch: Reset"))

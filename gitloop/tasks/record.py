@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from gitloop import files
-from gitloop.checks import provision
 from gitloop.checks.provision import Manifest
 from gitloop.errors import UsageError, command, did_you_mean
 from gitloop.git import worktrees
@@ -128,9 +127,3 @@ def provisioned(worktree: Worktree, task: Task) -> Manifest:
     """What `copy` and `setup` made."""
     made: Manifest = json.loads(_marker(worktree, task).read_bytes())
     return made
-
-
-def uncommitted(worktree: Worktree, task: Task) -> list[str]:
-    names = worktrees.uncommitted(worktree)
-    made = provisioned(worktree, task) if names else {}
-    return [name for name in names if not provision.is_unchanged(worktree.path, name, made)]

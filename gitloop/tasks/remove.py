@@ -2,6 +2,8 @@
 
 import json
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,8 @@ from gitloop.tasks import record, saved
 from gitloop.tasks.record import TASKS, VERDICTS, Task
 from gitloop.tasks.saved import SAVED
 
+_SWEEPS = 20
+
 
 class Removed(NamedTuple):
     ref: str | None
@@ -28,7 +32,9 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         task = record.require(repo, task.name)
         worktree = record.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)
-        work, commit = saved.snapshot(repo, task, worktree, reason)
+        if worktree:
+            _to_save(worktree).with_suffix(".began").write_bytes(b"\n")
+        work, commit = saved.snapshot(repo, task, record.registered_worktree(repo, task), reason)
         ignored = saved.precious(repo, task, worktree, work) if worktree else []
         with signals.uninterrupted():
             SAVED.put(repo, work.key, work, keeps=commit)
@@ -60,7 +66,7 @@ def resume(repo: Repo, task: Task) -> None:
             aside = _set_aside(worktree, task)
             if aside.exists():
                 saved.move_files(aside, json.loads(_to_save(worktree).read_bytes()), folder)
-                files.remove(aside)
+                _clear(aside, _to_save(worktree).with_suffix(".began").stat().st_mtime_ns, folder)
             worktrees.unregister(repo, worktree.git_dir)
         refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", work.head)
         if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch):
@@ -69,6 +75,24 @@ def resume(repo: Repo, task: Task) -> None:
             SAVED.delete(repo, work.key)
     VERDICTS.delete(repo, record.verdict_key(task.branch))
     TASKS.delete(repo, task.name)
+
+
+def _clear(aside: Path, began: int, folder: Path) -> None:
+    """Delete a worktree that is saved. What a worker who still runs there has written since is saved too."""
+    for _ in range(_SWEEPS):
+        for name, info in reversed(list(files.walk(aside.parent, aside.name))):
+            path = aside.parent / name
+            if stat.S_ISDIR(info.st_mode):
+                with suppress(OSError):
+                    path.rmdir()
+            elif max(info.st_mtime_ns, info.st_ctime_ns if info.st_nlink == 1 else 0) >= began:
+                saved.move_files(aside, [str(path.relative_to(aside))], folder)
+            else:
+                with suppress(OSError):
+                    path.unlink()
+        if not aside.exists():
+            return
+    files.remove(aside)  # read-only folders
 
 
 def _to_save(worktree: Worktree) -> Path:
@@ -111,7 +135,7 @@ def reason_to_stay(repo: Repo, task: Task, landed: str) -> str | None:
         return "it has new commits"
     if not worktree:
         return None
-    if worktree.branch != task.branch or worktree.operation or record.uncommitted(worktree, task):
+    if worktree.branch != task.branch or worktree.operation or worktrees.uncommitted(worktree):
         return "it has uncommitted work"
     # $PWD counts too: with `git -C`, the shell may still stand there.
     if any(worktree.holds(Path(place)) for place in (os.environ.get("PWD", "/"), repo.top or "/")):

@@ -10,14 +10,14 @@ from gitloop.git import submodules
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.receipts.record import Receipt
-from gitloop.tasks import record, saved, start
+from gitloop.tasks import record, remove, saved, start
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED, Saved
 
 
 def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
     if (task := record.find(repo, name)) and not record.worktree_of(repo, task):
-        return task, start.reattach(repo, task)
+        remove.remove(repo, task, "dropped")  # its folder was deleted by hand
     work = saved.newest(repo, name)
     if not work:
         if task:
@@ -74,9 +74,15 @@ def _put_back(repo: Repo, worktree: Worktree, work: Saved) -> None:
         worktree.git.run("read-tree", "--reset", "-u", work.worktree)
         submodules.update(worktree, repo.common)
         worktree.git.run("reset", "-q", work.index, "--", ".")
+    if work.autostash:
+        # Where git itself puts them when it gives up an operation.
+        worktree.git.run("stash", "store", "-m", f"autostash of {work.task.name}", work.autostash)
+        progress.warn("Edits that an unfinished rebase or merge had set aside are in the stash: git stash pop")
     folder = saved.folder(repo, work.folder_name)
     # Copied, not moved: until the task is whole, the saved files must outlive an undo.
     for child in os.listdir(folder) if folder.exists() else ():
         for name, _ in files.walk(folder, child):
-            if not files.is_folder(folder / name):
+            if files.is_folder(folder / name):
+                (worktree.path / name).mkdir(exist_ok=True)
+            else:
                 files.copy_over(folder / name, worktree.path / name)

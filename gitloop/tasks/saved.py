@@ -5,15 +5,17 @@ import shutil
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gitloop import files
 from gitloop.checks import provision
 from gitloop.git import trees, worktrees
-from gitloop.git.cli import nul_joined
+from gitloop.git.cli import Git, nul_joined
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.records import Record
-from gitloop.tasks import record
+from gitloop.tasks import lineage, record
 from gitloop.tasks.record import Task
 
 KEPT_DAYS = 30
@@ -27,6 +29,7 @@ class Saved(Record, kw_only=True):
     checked_out: str  # HEAD, which may have left the branch
     index: str  # trees
     worktree: str
+    autostash: str | None = None  # edits that an unfinished rebase or merge had set aside
 
     @property
     def key(self) -> str:
@@ -36,41 +39,55 @@ class Saved(Record, kw_only=True):
     def folder_name(self) -> str:
         return f"{self.task.name}-{self.id}"
 
+    def is_clean(self, repo: Repo) -> bool:
+        """Whether the branch's commit is all there is."""
+        committed = self.index == self.worktree == repo.tree(self.head)
+        return committed and self.checked_out == self.head and not self.autostash
+
 
 SAVED = Store("saved", Saved)
 
 
 def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> tuple[Saved, str]:
-    """The record, and one commit that holds the working files and leads to all the rest."""
-    head = repo.branch(task.branch) or task.start
-    if not worktree:
-        return Saved(
-            task=task, reason=reason, head=head, checked_out=head, index=repo.tree(head), worktree=repo.tree(head)
-        ), head
-    found = (worktree.git.text("rev-parse", "-q", "--verify", name, check=False) for name in ("HEAD", "MERGE_HEAD"))
-    checked_out, merging = found
-    checked_out = checked_out or head
-    index, work = _trees(worktree, task)
-    saved = Saved(task=task, reason=reason, head=head, checked_out=checked_out, index=index, worktree=work)
-    if checked_out == head and index == work == repo.tree(head):
+    """The record, and one commit that holds the working files and leads to all the rest.
+
+    Of a worktree whose folder is gone, git still has the HEAD and the index.
+    """
+    head = checked_out = repo.branch(task.branch) or task.start
+    index = work = repo.tree(head)
+    merging = autostash = None
+    if worktree:
+        git = worktree.git if worktree.exists else Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
+        checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
+        merging, autostash = worktree.parked("MERGE_HEAD"), worktree.autostash
+        index, work = _trees(git, worktree, repo.tree(checked_out))
+    if tip := repo.branch(task.target):  # the reflog that shows this goes with the branch
+        task = replace(task, base=lineage.beginning(repo, task, tip))
+    saved = Saved(
+        task=task, reason=reason, head=head, checked_out=checked_out, index=index, worktree=work, autostash=autostash
+    )
+    if saved.is_clean(repo):
         return saved, head
     staged = repo.scratch_commit(index, checked_out, message=f"Staged in {task.name}")
-    parents = filter(None, (checked_out, staged, head, merging))
+    parents = filter(None, (checked_out, staged, head, merging, autostash))
     return saved, repo.scratch_commit(work, *parents, message=f"Uncommitted work in {task.name}")
 
 
-def _trees(worktree: Worktree, task: Task) -> tuple[str, str]:
-    with trees.private_index(worktree.git) as (git, index):
+def _trees(git: Git, worktree: Worktree, committed: str) -> tuple[str, str]:
+    """What is staged, and what is in the files."""
+    with trees.private_index(git) as (git, index):
         if (worktree.git_dir / "index").exists():
             shutil.copy2(worktree.git_dir / "index", index)
+        else:
+            git.run("read-tree", committed)
         staged = git.text("write-tree", check=False)  # fails during a conflict, whose sides are in commits anyway
+        if not worktree.exists:
+            return staged or committed, staged or committed
         hidden = [name for name in worktrees.unwatched(git) if os.path.lexists(worktree.path / name)]
         for option in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
             git.run("update-index", option, "-z", "--stdin", input=nul_joined(hidden))
-        names = git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard")
-        made = record.provisioned(worktree, task) if names else {}
         # A name that ends in a slash is a repository; `precious` has those.
-        names = [n for n in names if not n.endswith("/") and not provision.is_unchanged(worktree.path, n, made)]
+        names = [n for n in git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard") if not n.endswith("/")]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
         work = git.text("write-tree")
     return staged or work, work
@@ -80,7 +97,9 @@ def precious(repo: Repo, task: Task, worktree: Worktree, saved: Saved) -> list[s
     """The files that the snapshot doesn't hold, and that `copy` and `setup` can't make again."""
     made, held = record.provisioned(worktree, task), trees.entries(repo, saved.worktree)
     found = provision.manifest(worktree.path, provision.untracked(repo, worktree))
-    return [name for name, mark in found.items() if mark and made.get(name) != mark and name not in held]
+    new = {name: mark for name, mark in found.items() if made.get(name) != mark and name not in held}
+    # git doesn't know a repository that lacks its empty folders.
+    return [name for name, mark in new.items() if mark or ("/.git/" in name and not os.listdir(worktree.path / name))]
 
 
 def folder(repo: Repo, name: str) -> Path:
@@ -110,8 +129,7 @@ def expired(repo: Repo) -> list[Path]:
 def holds_nothing(repo: Repo, work: Saved) -> bool:
     """Whether all of a landed task is on its target. A dropped one can always be restored."""
     tip = repo.branch(work.task.target)
-    clean = work.checked_out == work.head and work.index == work.worktree == repo.tree(work.head)
-    on_target = clean and tip is not None and repo.contains(tip, work.head)
+    on_target = tip is not None and repo.contains(tip, work.head) and work.is_clean(repo)
     return work.reason == "landed" and on_target and not folder(repo, work.folder_name).exists()
 
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.checks import provision
-from gitloop.checks.redact import Redactor
-from gitloop.errors import UsageError, command
+from gitloop.checks.redact import Redactor, without_paths
+from gitloop.errors import UsageError, command, listing
 from gitloop.execution import ports
 from gitloop.git import refs, submodules, worktrees
 from gitloop.git import target as targets
@@ -22,14 +22,19 @@ from gitloop.process import locks, signals
 from gitloop.tasks import record, saved
 from gitloop.tasks.record import TASKS, Task
 
+_MANY_FILES = 100
+
 
 def start(
     repo: Repo, name: str, target: str, rev: str | None = None, intent: str | None = None
 ) -> tuple[Task, Worktree]:
     record.validate_name(name)
+    if name in (target, "HEAD"):
+        raise UsageError(
+            "bad-name", f'A task called "{name}" would be mistaken for the real one.', "git loop start my-task"
+        )
     tip = targets.tip(repo, target)
     commit = repo.require(rev) if rev else tip
-    intent = Redactor(os.environ).text(intent) if intent else None
     base = repo.merge_base(tip, commit) or commit
     return create(repo, Task(name=name, target=target, base=base, start=commit, port=0, intent=intent))
 
@@ -38,6 +43,9 @@ def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = Non
     """The record comes first and says "starting" until all is there, so a crash at any point can be undone."""
     path = worktrees.home(repo) / task.name
     config = _worktree_config(repo, task.target)
+    copies = provision.Copies(repo, task.target, config.copy)
+    if task.intent:
+        task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
     with locks.hold(record.lock(repo, task.name), f"waiting for another command on {task.name}"):
         _refuse_if_taken(repo, task, path)
         try:
@@ -46,7 +54,7 @@ def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = Non
                 task = replace(task, state="starting", saved=None, port=ports.for_task(repo, taken))
                 record.save(repo, task)
             refs.write(repo, f"refs/heads/{task.branch}", task.start, "", reason="gitloop: start")
-            worktree = _add_worktree(repo, task, path, config)
+            worktree = _add_worktree(repo, task, path, config, copies)
             if fill:
                 fill(worktree)
             task = replace(task, state="ready")
@@ -56,24 +64,6 @@ def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = Non
                 undo(repo, task)
             raise
     return task, worktree
-
-
-def reattach(repo: Repo, task: Task) -> Worktree:
-    """Give a task whose worktree was deleted by hand a new one."""
-    path = worktrees.home(repo) / task.name
-    with locks.hold(record.lock(repo, task.name)):
-        _refuse_if_in_use(path, task)
-        for other in worktrees.using(repo, task.branch):
-            raise UsageError("task-exists", f"{task.branch} is checked out in {other.path}.", command("cd", other.path))
-        if old := record.registered_worktree(repo, task):
-            worktrees.unregister(repo, old.git_dir)
-        if not repo.branch(task.branch):
-            refs.write(repo, f"refs/heads/{task.branch}", task.start, "", reason="gitloop: start")
-        try:
-            return _add_worktree(repo, task, path, _worktree_config(repo, task.target))
-        except BaseException:
-            worktrees.discard(repo, path)
-            raise
 
 
 def undo(repo: Repo, task: Task, *, crashed: bool = False) -> None:
@@ -128,12 +118,11 @@ def _refuse_if_in_use(path: Path, task: Task) -> None:
         raise UsageError("folder-taken", message, command("git", "loop", "start", f"{task.name}-2"))
 
 
-def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig) -> Worktree:
+def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig, copies: provision.Copies) -> Worktree:
     worktree = worktrees.add(repo, path, task.start)
     worktree.git.run("checkout", "-q", "-f", "--no-recurse-submodules", task.branch, "--")
     record.mark(worktree, task, {})
     submodules.update(worktree, repo.common)
-    copies = provision.Copies(repo, task.target, config.copy)
     copies.into(path)
     env = scrubbed_environment() | {"PWD": str(path), "GITLOOP_PORT": str(task.port), "GITLOOP_TASK": task.name}
     provision.run_setup(repo, path, config, env, copies)
@@ -142,11 +131,24 @@ def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig) ->
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")
     if Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
-    if visible := worktrees.untracked(worktree, ignored=False):
-        worktrees.ignore(repo, worktree, visible)  # or the worker's `git add -A` would commit them
-    made = [*provision.untracked(repo, worktree), *worktrees.uncommitted(worktree)]
-    record.mark(worktree, task, provision.manifest(path, made))
+    # The worker's `git add -A` must commit none of this.
+    if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
+        worktree.git.run("reset", "-q", "--hard", "--no-recurse-submodules")
+        progress.warn(f"Setup changed tracked files, which are now put back: {listing(rewritten)}")
+    if visible := _to_ignore(worktree):
+        worktrees.ignore(repo, worktree, visible)
+    record.mark(worktree, task, provision.manifest(path, provision.untracked(repo, worktree)))
     return worktree
+
+
+def _to_ignore(worktree: Worktree) -> list[str]:
+    """File by file, so that what the worker adds beside them shows. Only a folder of dependencies goes as a whole."""
+    every = [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard")]
+    names = []
+    for root in worktrees.untracked(worktree, ignored=False) if every else ():
+        inside = [name for name in every if name == root or name.startswith(f"{root}/")]
+        names += [root] if len(inside) > _MANY_FILES or Path(root).name in ("node_modules", "__pycache__") else inside
+    return names
 
 
 def _bring_hooks(repo: Repo, worktree: Worktree) -> None:
