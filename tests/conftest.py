@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CHECK, CONFIG, LINES, UNIT, Folder
+from harness import CHECK, CONFIG, LINES, UNIT, Folder, spawned
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -22,7 +22,9 @@ def home(tmp_path):
     (tmp_path / "home/.gitconfig").write_text(GITCONFIG)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     env = {"HOME": str(tmp_path / "home"), "PATH": path, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C.UTF-8"}
-    return Folder(tmp_path, env | {"GIT_EDITOR": "true", "GIT_CEILING_DIRECTORIES": str(tmp_path.parent)})
+    yield Folder(tmp_path, env | {"GIT_EDITOR": "true", "GIT_CEILING_DIRECTORIES": str(tmp_path.parent)})
+    while spawned:
+        spawned.pop().kill()
 
 
 @pytest.fixture

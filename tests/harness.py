@@ -11,6 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 GITLOOP = str(Path(sys.executable).with_name("gitloop"))
 CONFIG = ".gitloop/config.toml"
 # Fails when any tracked text file holds the word.
@@ -18,6 +20,8 @@ CHECK = "#!/bin/sh\n! grep -rn --include='*.txt' BROKEN .\n"
 UNIT = '[checks.unit]\nrun = "./check.sh"\nretries = 0\n'
 SMOKE = '[checks.smoke]\nrun = "! grep -rn --include=\'*.txt\' LATE ."\nstage = "post-merge"\n'
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
+
+spawned = []  # for the fixture that ends what a failed test leaves
 
 # Most of a command's time is imports, so commands are forked from a process that has done them.
 _forks = multiprocessing.get_context("forkserver")
@@ -118,7 +122,10 @@ class Folder:
 
     def _spawn(self, argv, env):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(argv, cwd=self.path, env=self.env | env, text=True, start_new_session=True, **pipes)
+        spawned.append(
+            subprocess.Popen(argv, cwd=self.path, env=self.env | env, text=True, start_new_session=True, **pipes)
+        )
+        return spawned[-1]
 
     def write(self, files):
         for name, content in files.items():
@@ -218,3 +225,10 @@ def pause(folder):
 
 def runs(path):
     return len(path.read_text().splitlines()) if path.exists() else 0
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import FAILED, GITLOOP, LANDED, finish, runs, wait_for
+from harness import FAILED, GITLOOP, LANDED, finish, is_running, runs, wait_for
 
 PASSED = ("passed", None, 0)
 ERROR = ("deferred", "check-error", 3)
@@ -17,13 +17,6 @@ ERROR = ("deferred", "check-error", 3)
 
 def check(repo, run, extra="", files=None):
     repo.configure(f"[checks.unit]\nrun = '''{run} '''\nretries = 0\n{extra}", files)
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_timeout_fails_the_check_even_if_it_ignores_the_signal(repo):

@@ -11,6 +11,8 @@ from harness import CONFIG, UNIT
 
 from gitloop.cli.app import app
 from gitloop.policy import config, load
+from gitloop.runs import planfile
+from gitloop.runs.plan import Plan, PlanTask
 
 ROOT = Path(__file__).parent.parent
 
@@ -44,7 +46,14 @@ def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path):
 def test_demo(home):
     ran = home.text("demo", TMPDIR=str(home.path))
     assert ran.status == 0 and not list(home.path.glob("gitloop-demo-*"))
-    for scene in ("(it passes on cart alone)", "began: rename-price", "took the landing back", "(matches)"):
+    for scene in (
+        "(it passes on cart alone)",
+        "began: rename-price",
+        "currency: working (attempt 2)",
+        "took the landing back",
+        "✓ menu: landed",
+        "(matches)",
+    ):
         assert scene in ran.out
 
 
@@ -67,3 +76,12 @@ def test_the_docs_name_every_command_option_and_key():
     assert [key for key in keys if not re.search(rf"[`\[]{key}\b", manual)] == []
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         assert load.parse(example.encode()).checks
+
+
+def test_the_docs_name_every_key_of_a_plan(tmp_path):
+    manual = (ROOT / "docs/runs.md").read_text()
+    assert [
+        key for key in (*Plan.__struct_fields__, *PlanTask.__struct_fields__) if not re.search(rf"[`\[]{key}\b", manual)
+    ] == []
+    (tmp_path / "plan.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    assert planfile.load(tmp_path / "plan.toml", config.Config()).task

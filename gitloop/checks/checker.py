@@ -1,7 +1,6 @@
 """Run one check on one commit: the cache, the attempts, and what they add up to."""
 
 import os
-import signal
 
 from msgspec.structs import replace
 
@@ -86,9 +85,8 @@ class Checker:
         if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
             files.remove(root / check.junit)  # a committed or kept report must not speak for this run
         redactor = Redactor(env, self.copies.paths.values())
-        logged = log.run(
-            self.repo, Job(redirect.keep_site(check.run), root, env, seconds(check.timeout)), redactor, name, label
-        )
+        job = Job(redirect.keep_site(check.run), root, env, seconds(check.timeout))
+        logged = log.run(log.new_path(self.repo, name), job, redactor, label)
         report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
 
         def stored(text: str) -> str:
@@ -109,10 +107,6 @@ class Checker:
 
 
 def _failure(exit: Exit, check: Check) -> str:
-    if exit.status is None:
-        return exit.error
-    if exit.timed_out:
+    if exit.stopped:
         return f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
-    if exit.status < 0:
-        return f"killed by signal {-exit.status}, {signal.strsignal(-exit.status)}"
-    return f"exit {exit.status}" if exit.status else ""
+    return exit.failure

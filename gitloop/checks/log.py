@@ -72,12 +72,11 @@ class _Writer:
         self.write(self.redactor.redact(rest)[_HELD:])
 
 
-def run(repo: Repo, job: local.Job, redactor: Redactor, name: str, label: str) -> Logged:
-    path = new_path(repo, name)
+def run(path: Path, job: local.Job, redactor: Redactor, label: str, monitor: local.Monitor | None = None) -> Logged:
     with path.open("wb") as file, progress.activity(label) as show:
         writer = _Writer(file, redactor, show)
         try:
-            exit = local.run(job, writer.feed)
+            exit = local.run(job, writer.feed, monitor)
         finally:
             writer.close()
     text = without_escapes(writer.tail.decode(errors="replace"))

@@ -26,8 +26,7 @@ Manifest = dict[str, list[int]]
 class SetupFailed(Blocked):
     def __init__(self, logged: log.Logged) -> None:
         exit = logged.exit
-        how = exit.error or f"exit {exit.status}"
-        self.cause = "the setup command " + ("timed out" if exit.timed_out else f"failed ({how})")
+        self.cause = "the setup command " + ("timed out" if exit.stopped else f"failed ({exit.failure})")
         self.logged = logged
         output = "".join(f"\n    {line}" for line in logged.tail.splitlines())
         super().__init__("setup-failed", f"T{self.cause[1:]}{output}", command("less", logged.path))
@@ -85,8 +84,8 @@ def copy_file(source: Path, root: Path, name: str, others: Container[str] = ()) 
 def run_setup(repo: Repo, root: Path, config: WorktreeConfig, env: dict[str, str], copies: Copies) -> None:
     if config.setup:
         job = Job(config.setup, root, env, seconds(config.setup_timeout))
-        logged = log.run(repo, job, Redactor(env, copies.paths.values()), "setup", "setup")
-        if logged.exit.status != 0 or logged.exit.timed_out:
+        logged = log.run(log.new_path(repo, "setup"), job, Redactor(env, copies.paths.values()), "setup")
+        if logged.exit.status != 0 or logged.exit.stopped:
             raise SetupFailed(logged)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from gitloop import __version__
-from gitloop.cli import demo, landing, receipts, setup, tasks
+from gitloop.cli import demo, landing, receipts, runs, setup, steering, tasks
 from gitloop.cli.reply import Reply
 from gitloop.errors import UsageError, command
 
@@ -18,12 +18,23 @@ app = typer.Typer(
 
 for panel, functions in {
     "Every day": (tasks.start, tasks.status, landing.check, landing.land, landing.rollback),
+    "Runs": (runs.run, runs.resume, runs.tail, steering.next_task),
+    "Steering a run": (
+        steering.pause,
+        steering.halt,
+        steering.approve,
+        steering.reject,
+        steering.block,
+        steering.skip,
+        steering.rework,
+        steering.replan,
+    ),
     "Receipts": (receipts.log, receipts.show),
     "Tidying": (tasks.drop, tasks.restore, tasks.gc),
     "Setting up": (setup.init, setup.hooks, setup.doctor, demo.demo),
 }.items():
     for function in functions:
-        app.command(rich_help_panel=panel)(function)
+        app.command(function.__name__.removesuffix("_task"), rich_help_panel=panel)(function)
 
 escape = typer.Typer(help="Bugs that got past the gate.")
 escape.command("report")(receipts.escape_report)
@@ -45,9 +56,7 @@ def run(args: list[str], reply: Reply) -> None:
     try:
         status = app(args or ["-h"], prog_name="git loop", standalone_mode=False, obj=reply)
     except typer.TyperException as error:
-        known = reply.command.partition(" ")[0] in {
-            each.callback.__name__ for each in app.registered_commands if each.callback
-        }
+        known = reply.command in {each.name for each in app.registered_commands}
         raise UsageError(
             "bad-usage", error.format_message(), command("git", "loop", *([reply.command] if known else []), "-h")
         ) from None

@@ -33,6 +33,28 @@ run = '''{_PYTHON} smoke.py'''
 stage = "post-merge"
 """,
 }
+_PLAN = f"""goal = "Print a menu"
+
+[[task]]
+id = "tax"
+prompt = "Add the tax rate"
+run = "echo 'RATE = 0.2' > tax.py"
+writes = ["tax.py"]
+
+[[task]]
+id = "currency"
+prompt = "Add the currency, and get it wrong at first"
+run = '''if [ $GITLOOP_ATTEMPT = 1 ]; then echo 'SIGN = $'; else echo 'SIGN = "$"'; fi > currency.py'''
+writes = ["currency.py"]
+checks = ['''{_PYTHON} currency.py''']
+
+[[task]]
+id = "menu"
+prompt = "Print the menu"
+needs = ["tax", "currency"]
+run = "echo 'import currency, shop, tax; print(currency.SIGN, shop.PRICES, tax.RATE)' > menu.py"
+checks = ['''{_PYTHON} menu.py''']
+"""
 
 
 class _Tour:
@@ -49,11 +71,11 @@ class _Tour:
     def tell(self, text: str) -> None:
         self.reply.line(f"\n# {text}")
 
-    def loop(self, *args: str, expect: int = 0) -> None:
+    def loop(self, *args: str, expect: int = 0, progress: bool = False) -> None:
         typed = command("git", "loop", *args)
         argv, env = [sys.executable, "-P", "-m", "gitloop", *args], scrubbed_environment() | self.env
         done = subprocess.run(argv, cwd=self.main, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        self.reply.line(f"$ {typed}\n{done.stdout.rstrip()}")
+        self.reply.line(f"$ {typed}\n{done.stderr * progress}{done.stdout.rstrip()}")
         self.reply.data.setdefault("steps", []).append(
             {"command": typed, "status": done.returncode, "output": done.stdout}
         )
@@ -113,6 +135,13 @@ class _Tour:
         self.tell("Its work is still there. Fix it, and land it again.")
         self.edit("coffee", "Charge for coffee", '"coffee": 0', '"coffee": 2', "shop.py")
         self.loop("land", "coffee")
+
+        self.tell(
+            "A plan runs unattended: two tasks side by side, and a third that needs both. Any command can be a worker."
+        )
+        files.write_atomically(self.main.parent / "plan.toml", _PLAN.encode())
+        self.loop("run", "../plan.toml", "--dry-run")
+        self.loop("run", "../plan.toml", "-j", "2", progress=True)
 
         self.tell("Every move of main has a receipt, kept as a git note.")
         self.loop("log")

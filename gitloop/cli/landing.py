@@ -1,5 +1,6 @@
 """check, land and rollback."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from gitloop.errors import UsageError
 from gitloop.git import target as targets
 from gitloop.landing import requests
 from gitloop.landing.ticket import name_here
+from gitloop.runs import eventlog, landed
 
 
 def check(
@@ -55,9 +57,10 @@ def land(
             reply.line(f"There are no tasks to land on {targets.choose(repo, target)}.")
             return
     chosen = names or [name_here(repo, target)]
-    requests.land(
-        repo, chosen, target, lambda result: report(reply, result), approve=approve, keep=keep, use_cache=not no_cache
-    )
+    approver = repo.identity() if approve else None
+    requests.land(repo, chosen, target, partial(report, reply), approver=approver, keep=keep, use_cache=not no_cache)
+    for log in eventlog.unfinished(repo):  # one of these may have been a run's task
+        landed.reconcile(log)
 
 
 def rollback(

@@ -35,3 +35,17 @@ def spinner(label: str) -> Iterator[Callable[[str], None]]:
         redirect_stderr=False,
     ):
         yield show
+
+
+@contextmanager
+def board() -> Iterator[Callable[[list[str]], None]]:
+    """Lines that are redrawn in place. It starts no thread, because the supervisor forks."""
+    console = Console(stderr=True)
+    with Live(
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as live:
+
+        def draw(lines: list[str]) -> None:
+            live.update(Text(printable("\n".join(lines)), no_wrap=True, overflow="ellipsis"), refresh=True)
+
+        yield draw

@@ -10,6 +10,7 @@ from gitloop.git.repo import Repo
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Target = Annotated[str | None, typer.Option("--target", metavar="BRANCH", help="The branch that work lands on.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Run checks even where they have passed before.")]
+Run = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the one that is going, or the newest.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The task's name.")]
 
 

@@ -12,6 +12,7 @@ from gitloop.git.repo import Repo
 from gitloop.install import doctor as examiner
 from gitloop.install import hooks as installer
 from gitloop.install import init as initialiser
+from gitloop.policy import commands
 from gitloop.policy.load import CONFIG
 
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
@@ -41,7 +42,7 @@ def init(
         *([("setup", done.config.worktree.setup)] if done.config.worktree.setup else []),
         *checks.items(),
     ]:
-        reply.line(f"    {name}: {run if isinstance(run, str) else ' '.join(run)}")
+        reply.line(f"    {name}: {commands.text(run)}")
     hooked = _install(repo, reply, with_hooks=not no_hooks)
     reply.suggest(
         *filter(None, [initialiser.commit_command(repo, done.target, hooked)]), 'cd "$(git loop start my-task)"'

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from gitloop.cli import run_display
 from gitloop.cli.options import Json, Name, Target, begin
 from gitloop.cli.reply import Reply, aligned, one_line
 from gitloop.errors import command, listing
@@ -12,6 +13,8 @@ from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import gc as collector
 from gitloop.landing import status as overview
+from gitloop.runs import eventlog
+from gitloop.runs.view import view
 from gitloop.tasks import record, remove, saved
 from gitloop.tasks import restore as restoring
 from gitloop.tasks import start as starting
@@ -51,20 +54,30 @@ def status(context: typer.Context, target: Target = None, json: Json = False) ->
     """Show each task, what it would conflict with, and what to do next."""
     repo, reply = begin(context)
     found = overview.status(repo, targets.choose(repo, target))
-    reply.data = msgspec.structs.asdict(found)
-    reply.next = list(dict.fromkeys(task.next for task in found.tasks))
+    runs = [view(log) for log in eventlog.unfinished(repo)]
+    in_runs = {task.name: task for run in runs for task in run.tasks if task.state != "done"}
+    for task in found.tasks:
+        if task.name in in_runs:
+            task.next = (in_runs[task.name].next or ["git loop status"])[-1]
+    reply.data = msgspec.structs.asdict(found) | {"runs": runs}
+    reply.next = list(
+        dict.fromkeys([*(task.next for task in found.tasks), *(each for run in runs for each in run.next)])
+    )
     reply.line(f"{found.target} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
-    if found.tasks:
+    if own := [task for task in found.tasks if task.name not in in_runs]:
         reply.line()
-        header, *rows = aligned([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT"], *map(_row, found.tasks)])
+        header, *rows = aligned([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT"], *map(_row, own)])
         reply.line(header)
-        for task, row in zip(found.tasks, rows, strict=True):
+        for task, row in zip(own, rows, strict=True):
             reply.line(row)
             for name, files in task.conflicts.items():
                 reply.line(f"    conflicts with {name} in {listing(files, 3)}")
             reply.line(f"    next: {task.next}")
-    else:
+    elif not runs:
         reply.line("No tasks. `git loop start NAME` makes one.")
+    for run in runs:
+        reply.line()
+        run_display.overview(reply, run)
     if found.queue:
         reply.line(f"\nIn the queue: {', '.join(found.queue)}")
     if dropped := [each["name"] for each in found.saved if each["reason"] == "dropped"]:
@@ -88,6 +101,7 @@ def drop(context: typer.Context, name: Name, json: Json = False) -> None:
     """Remove a task, after saving its commits, edits and ignored files."""
     repo, reply = begin(context)
     task = record.require(repo, name)
+    record.refuse_if_worked_on(repo, task)
     removed = remove.remove(repo, task, "dropped")
     reply.data = {"name": task.name, "ref": removed.ref, "folder": removed.folder}
     reply.line(f"✓ {task.name}: dropped. Its work is saved as {removed.ref}")

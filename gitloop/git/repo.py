@@ -73,6 +73,10 @@ class Repo:
         """Whether this process was started by one of this repository's checks."""
         return os.environ.get("GITLOOP_GATE") == str(self.common)
 
+    @property
+    def caller_is_worker(self) -> bool:
+        return os.environ.get("GITLOOP_WORKER") == str(self.common)
+
     def lock(self, name: str) -> Path:
         return self.live / "locks" / name
 

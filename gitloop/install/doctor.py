@@ -72,7 +72,7 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
             if role != "argument"
         )
         inside = b"\n".join(scripts).decode(errors="replace")
-        text = run if isinstance(run, str) else " ".join(run)
+        text = commands.text(run)
         if re.search(r"python[\d.]* -\w*[IES]\b", f"{text}\n{inside}") or re.search(
             r"PYTHONPATH=(?!.*\$\{?PYTHONPATH)", inside
         ):

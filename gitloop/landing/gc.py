@@ -26,7 +26,13 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
     for task in tasks.ready(repo):
         head, tip = repo.branch(task.branch), repo.branch(task.target)
         try:
-            if task.name in queued or not head or not tip or not standing.assess(repo, task, head, tip).landed:
+            if (
+                task.name in queued
+                or tasks.is_worked_on(repo, task.name)
+                or not head
+                or not tip
+                or not standing.assess(repo, task, head, tip).landed
+            ):
                 continue
             if cause := remove.reason_to_stay(repo, task, head):
                 done.kept[task.name] = cause

@@ -1,5 +1,6 @@
 """Changes that could weaken the checks themselves, and so need a person's approval."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gitloop.checks.checker import Checker
@@ -12,7 +13,7 @@ from gitloop.landing import verdicts
 from gitloop.policy import commands
 from gitloop.policy.config import Check, Config
 from gitloop.policy.load import CONFIG, LEDGER
-from gitloop.policy.values import matcher
+from gitloop.policy.values import Command, matcher
 from gitloop.receipts.record import Approval, HeldFile
 from gitloop.records import readable
 
@@ -31,13 +32,20 @@ class Hold(NamedTuple):
     def files(self) -> list[HeldFile]:
         return [HeldFile(readable(c.path), " ".join(c.before), " ".join(c.after)) for c in self.changes]
 
+    def approval(self, by: str) -> Approval:
+        return Approval(code=self.code, by=by, files=self.files, lost_tests=list(self.lost_tests))
+
     def is_covered_by(self, approval: Approval) -> bool:
         same = set(self.files) <= set(approval.files) and set(self.lost_tests) <= set(approval.lost_tests)
         return approval.code == self.code and same
 
 
-def protected_path(repo: Repo, tip: str, candidate: str, config: Config, changes: list[Change]) -> Hold | None:
-    scripts = {path for tree in (tip, candidate) for path in _scripts(repo, tree, config)}
+def protected_path(
+    repo: Repo, tip: str, candidate: str, config: Config, changes: list[Change], acceptance: Sequence[Command] = ()
+) -> Hold | None:
+    scripts = {path for tree in (tip, candidate) for path in _scripts(repo, tree, config, config.commands())}
+    # A task may have to write the program that its acceptance command runs, but not rewrite one that is there.
+    scripts |= _scripts(repo, tip, config, acceptance)
     listed = matcher(config.protect)
     held = [
         change
@@ -51,10 +59,10 @@ def protected_path(repo: Repo, tip: str, candidate: str, config: Config, changes
     return Hold("protected-path", reason, held) if held else None
 
 
-def _scripts(repo: Repo, tree: str, config: Config) -> set[str]:
+def _scripts(repo: Repo, tree: str, config: Config, runs: Sequence[Command]) -> set[str]:
     """The scripts that the commands run. One that is a check's test is the other guard's business."""
     is_test = matcher([pattern for check in config.checks.values() for pattern in check.tests])
-    named = (commands.named_files(repo, tree, command) for command in config.commands())
+    named = (commands.named_files(repo, tree, command) for command in runs)
     return {
         path
         for files in named

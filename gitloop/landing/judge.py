@@ -7,7 +7,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.errors import command, enter, listing
 from gitloop.git import trees, worktrees
 from gitloop.git.trees import Change
-from gitloop.landing import candidate, guards, suspects, verdicts
+from gitloop.landing import assigned, candidate, guards, suspects, verdicts
 from gitloop.landing.combine import Combined, Conflict, combine
 from gitloop.landing.guards import Hold
 from gitloop.landing.result import Refused, Result, refuse
@@ -15,6 +15,7 @@ from gitloop.landing.ticket import Ticket
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG, Policy
+from gitloop.policy.values import matcher
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Approval, Receipt
 from gitloop.records import new_id
@@ -30,7 +31,8 @@ class Judge:
         self.repo, self.gate, self.ticket, self.to_land = gate.repo, gate, ticket, to_land
         last = tasks.VERDICTS.get(self.repo, tasks.verdict_key(ticket.branch))
         self.approvals = last.approvals if last else []
-        self._may_approve = ticket.approve
+        self._may_approve = ticket.approver is not None
+        self._assignment = ticket.assignment
 
     def judge(self, tip: str) -> Receipt:
         """The receipt that the landing would get. Raises `Refused` if it may not land."""
@@ -38,7 +40,8 @@ class Judge:
         combined = self._combine(tip)
         changes = trees.changes(repo, tip, combined.tree)
         if not changes:
-            raise refuse("unchanged", None, f"nothing to land: {ticket.target} has all of it")
+            raise self._unchanged(tip)
+        assigned.refuse_outside_writes(self._assignment, changes)
         policy, approvals = self._policy(tip, combined.tree, changes)
         config = policy.config
         built = candidate.build(repo, ticket, tip, combined, config.strategy, receipt_id if self.to_land else None)
@@ -46,11 +49,12 @@ class Judge:
         runs = checker.run_all(built.commit, config.staged("commit", "land"), f"{ticket.target} + {ticket.name}")
         if runs and not runs[-1].passed:
             raise self._failure(checker, runs, tip, changes, combined.restores)
+        runs += assigned.accept(checker, self._assignment, built.commit, ticket.name, runs)
         hold = guards.tests_changed(checker, tip, built.commit, changes, runs, ticket.target)
         if hold and config.test_edits == "hold":
             approvals.append(self._approval(hold, tip, combined.tree))
         self._may_approve = False  # if the target moves, the approval covers the same blobs and no others
-        return Receipt(
+        receipt = Receipt(
             id=receipt_id,
             kind="landing",
             name=ticket.name,
@@ -72,6 +76,16 @@ class Judge:
             intent=ticket.task.intent if ticket.task else None,
             restores=[revert.commit for revert in combined.restores],
         )
+        return assigned.stamped(receipt, self._assignment, changes)
+
+    def _unchanged(self, tip: str) -> Refused:
+        refusal = refuse("unchanged", None, f"nothing to land: {self.ticket.target} has all of it")
+        if self._assignment and self._assignment.allow_empty:
+            config = load.require(self.repo, self.ticket.target, tip).config
+            checker = Checker(self.gate, self.ticket.target, config, use_cache=self.ticket.use_cache)
+            runs = assigned.accept(checker, self._assignment, tip, self.ticket.name, [])
+            refusal.result.checks = [run.result for run in runs]
+        return refusal
 
     def _combine(self, tip: str) -> Combined:
         ticket = self.ticket
@@ -93,12 +107,13 @@ class Judge:
 
     def _policy(self, tip: str, tree: str, changes: list[Change]) -> tuple[Policy, list[Approval]]:
         """The target's policy; or the change's own, once a person has approved it."""
+        acceptance = self._assignment.checks if self._assignment else []
         if not any(change.path == CONFIG for change in changes):
             policy = load.require(self.repo, self.ticket.target, tip)
-            hold = guards.protected_path(self.repo, tip, tree, policy.config, changes)
+            hold = guards.protected_path(self.repo, tip, tree, policy.config, changes, acceptance)
             return policy, [self._approval(hold, tip, tree)] if hold else []
         current = load.usable(self.repo, tip)
-        hold = guards.protected_path(self.repo, tip, tree, current.config if current else Config(), changes)
+        hold = guards.protected_path(self.repo, tip, tree, current.config if current else Config(), changes, acceptance)
         assert hold
         approval = self._approval(hold, tip, tree)
         try:
@@ -114,6 +129,8 @@ class Judge:
     def _approval(self, hold: Hold, tip: str, tree: str) -> Approval:
         if given := next((approval for approval in self.approvals if hold.is_covered_by(approval)), None):
             return given
+        if self._assignment and all(map(matcher(self._assignment.approved), hold.paths)):
+            return hold.approval(by="the plan")
         if not self._may_approve:
             ticket = self.ticket
             refusal = refuse("held", hold.code, hold.reason, hold.paths)
@@ -123,8 +140,7 @@ class Judge:
                 ticket.land_command(self.repo, "--approve"),
             ]
             raise refusal
-        by = "{} <{}>".format(*self.ticket.author)
-        approval = Approval(code=hold.code, by=by, files=hold.files, lost_tests=list(hold.lost_tests))
+        approval = hold.approval(by="{} <{}>".format(*self.ticket.approver or ()))
         self.approvals = [*(other for other in self.approvals if other.code != hold.code), approval]
         return approval
 

@@ -1,10 +1,11 @@
 """Land one ticket, or say what landing it would do."""
 
 from gitloop.checks.gate import Gate
+from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import journal, postmerge, waiting
+from gitloop.landing import assigned, journal, postmerge, waiting
 from gitloop.landing.journal import WATCH, Watch
 from gitloop.landing.judge import Judge, describe
 from gitloop.landing.result import MOST_TRIES, Refused, Result, from_error, keeps_moving, refuse
@@ -24,8 +25,8 @@ def land(gate: Gate, ticket: Ticket) -> None:
         if journal.MOVE.get(repo, "move"):
             raise  # half done: only recovery can tell what happened
         result = _refusal(repo, ticket, error)
-        if result.outcome in ("rejected", "held"):
-            result.receipt = _write_judgement(repo, ticket, result)
+        if result.outcome in ("rejected", "held") or (ticket.assignment and result.outcome == "unchanged"):
+            result.receipt = write_judgement(repo, ticket, result)
         waiting.answer(repo, ticket, conclude(repo, ticket, result, judge.approvals))
         WATCH.delete(repo, "watch")
     else:
@@ -98,7 +99,7 @@ def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approva
     return result
 
 
-def _write_judgement(repo: Repo, ticket: Ticket, result: Result) -> str:
+def write_judgement(repo: Repo, ticket: Ticket, result: Result) -> str:
     receipt = Receipt(
         kind="judgement",
         name=ticket.name,
@@ -111,7 +112,7 @@ def _write_judgement(repo: Repo, ticket: Ticket, result: Result) -> str:
         task=ticket.task.id if ticket.task else None,
         outcome=result.outcome,
         code=result.code,
-        reason=result.message,
+        reason=without_paths(result.message),
     )
-    Receipts(repo).write(receipt)
+    Receipts(repo).write(assigned.stamped(receipt, ticket.assignment))
     return receipt.id

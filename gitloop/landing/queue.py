@@ -17,7 +17,6 @@ from gitloop.records import new_id
 
 def submit(repo: Repo, tickets: Sequence[Ticket], deliver: Callable[[Ticket, Result], None]) -> None:
     """Land `tickets` in order, and hand each result to `deliver` as it comes."""
-    recovery.refuse_inside_check(repo)
     call = new_id()
     pending = [replace(each, call=call, environment=environment(repo, each.target, each.id)) for each in tickets]
 
@@ -53,8 +52,12 @@ def servable(tickets: Sequence[Ticket], call: str, environments: dict[str, str])
     return [
         ticket
         for ticket in tickets
-        if ticket.call == call or (not ticket.approve and ticket.environment == environments[ticket.id])
+        if ticket.call == call or (not _may_bring_config(ticket) and ticket.environment == environments[ticket.id])
     ]
+
+
+def _may_bring_config(ticket: Ticket) -> bool:
+    return bool(ticket.approver) or bool(ticket.assignment and ticket.assignment.approved)
 
 
 def _serve(repo: Repo, call: str, after_each: Callable[[], None]) -> None:

@@ -24,7 +24,7 @@ def recover(repo: Repo) -> None:
     with _or_warn("the queue"):
         worktrees.repair_moved(repo)
         waiting.withdraw_the_dead(repo)
-        if repo.refs(journal.MOVE.prefix):
+        if repo.refs(journal.MOVE.prefix) and not repo.caller_is_worker:
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
                     resume_journal(repo, insist=False)
@@ -46,7 +46,11 @@ def _or_warn(subject: str) -> Iterator[None]:
         progress.warn(f"An unfinished step of {subject} can't be finished yet, and will be tried again: {error}")
 
 
-def refuse_inside_check(repo: Repo) -> None:
+def refuse_from_inside(repo: Repo) -> None:
+    """gitloop's own workers and checks don't get to move the target or to steer."""
+    if repo.caller_is_worker:
+        message = "A worker can't land, roll back, approve or steer. Finish the work and exit; gitloop does the rest."
+        raise UsageError("worker-forbidden", message, "git loop check")
     if repo.is_checking_caller:
         raise UsageError(
             "inside-check", "A check can't land on the repository that it is checking: it would wait for itself."
@@ -56,7 +60,6 @@ def refuse_inside_check(repo: Repo) -> None:
 @contextmanager
 def holding_queue(repo: Repo) -> Iterator[Gate]:
     """Wait for the queue, and find it in order."""
-    refuse_inside_check(repo)
     with locks.hold(repo.lock("queue"), "waiting for the queue"):
         resume_journal(repo, insist=True)
         with gates.lease(repo, for_queue=True) as gate:

@@ -38,16 +38,19 @@ def land(
     target: str | None,
     deliver: Callable[[Result], None],
     *,
-    approve: bool = False,
+    approver: tuple[str, str] | None = None,
     keep: bool = False,
     use_cache: bool = True,
 ) -> None:
     """Results are delivered in the order of `names`. A bad name or policy is an error before anything lands."""
+    recovery.refuse_from_inside(repo)
     pinned = list({ticket.ref: ticket for ticket in (pin(repo, name, target) for name in names)}.values())
     for ticket in pinned:
         _require_policy(repo, ticket)
+        if ticket.task:
+            tasks.refuse_if_worked_on(repo, ticket.task)
     author = repo.identity()
-    tickets = [replace(ticket, author=author, approve=approve, use_cache=use_cache) for ticket in pinned]
+    tickets = [replace(ticket, author=author, approver=approver, use_cache=use_cache) for ticket in pinned]
     results = {ticket.id: _uncommitted(repo, ticket) for ticket in tickets}
 
     def flush() -> None:
@@ -72,6 +75,9 @@ def every_task(repo: Repo, target: str | None) -> list[str]:
     """Oldest first. One that was rolled back and has not changed since must be named: --all won't undo a rollback."""
     names = []
     for task in (task for task in tasks.ready(repo) if target in (None, task.target)):
+        if task.assignment:
+            progress.warn(f"Left out {task.name}, which belongs to a run. Name it to land it by hand.")
+            continue
         head, tip = repo.branch(task.branch), repo.branch(task.target)
         if not head or not tip:
             progress.warn(f"Left out {task.name}: its branch or its target is gone.")
@@ -142,6 +148,7 @@ def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
 
 
 def rollback(repo: Repo, rev: str | None, asked: str | None) -> Result:
+    recovery.refuse_from_inside(repo)
     target = targets.choose(repo, asked)
     author = repo.identity()
     # Chosen before the wait for the queue: what lands meanwhile is not what the caller meant.

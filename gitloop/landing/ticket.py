@@ -9,7 +9,7 @@ from gitloop.landing.result import refuse
 from gitloop.policy import load
 from gitloop.records import Record, digest
 from gitloop.tasks import record as tasks
-from gitloop.tasks.record import Task
+from gitloop.tasks.record import Assignment, Task
 
 
 class Ticket(Record, kw_only=True):
@@ -20,7 +20,7 @@ class Ticket(Record, kw_only=True):
     target: str
     task: Task | None = None
     author: tuple[str, str] = ("", "")
-    approve: bool = False
+    approver: tuple[str, str] | None = None
     use_cache: bool = True
     call: str = ""  # the command that waits for it
     environment: str = ""
@@ -28,6 +28,10 @@ class Ticket(Record, kw_only=True):
     @property
     def branch(self) -> str:
         return self.ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self.task.assignment if self.task else None
 
     def land_command(self, repo: Repo, *options: str) -> str:
         usual = self.task.target if self.task else targets.default(repo)

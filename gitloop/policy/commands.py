@@ -98,3 +98,7 @@ def named_files(repo: Repo, tree: str, command: Command) -> dict[str, Role]:
 def is_known_to_shell(program: str) -> bool:
     """A program on PATH, a builtin or a keyword."""
     return not subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "sh", program], capture_output=True).returncode
+
+
+def text(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from gitloop.policy.values import Command, Duration, seconds, validate_command, validate_patterns
+from gitloop.policy.values import Command, Duration, Size, seconds, size_in_bytes, validate_command, validate_patterns
 
 Stage = Literal["commit", "land", "post-merge"]
 
@@ -55,7 +55,34 @@ class QueueConfig(Struct, frozen=True, omit_defaults=True):
     batch: Annotated[int, Meta(ge=1)] = 32
 
 
-class WorkerConfig(Struct, frozen=True, omit_defaults=True):
+class Budget(Struct, frozen=True, omit_defaults=True):
+    time: Duration | None = None
+    memory: Size | None = None
+    tool_calls: Annotated[int, Meta(ge=1)] | None = None
+    tokens: Annotated[int, Meta(ge=1)] | None = None
+    cost: Annotated[float, Meta(gt=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.time is not None:
+            seconds(self.time)
+        if self.memory is not None:
+            size_in_bytes(self.memory)
+
+
+class Limited(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What a worker or a plan's task may set."""
+
+    timeout: Duration | None = None
+    stall: Duration | None = None
+    budget: Budget = field(default_factory=Budget)
+
+    def __post_init__(self) -> None:
+        for duration in (self.timeout, self.stall):
+            if duration is not None:
+                seconds(duration)
+
+
+class WorkerConfig(Limited, frozen=True, omit_defaults=True):
     run: Command | None = None
     agent: str | None = None
     model: str | None = None
@@ -63,6 +90,7 @@ class WorkerConfig(Struct, frozen=True, omit_defaults=True):
     args: list[str] = []
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if (self.run is None) == (self.agent is None):
             raise ValueError("a worker needs either run or agent")
         if self.run is not None:
@@ -81,6 +109,8 @@ class Config(Struct, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         validate_patterns("protect", self.protect)
+        if "manual" in self.workers:
+            raise ValueError('"manual" stands for a person in plans, so no worker can have that name')
         for name in self.checks:
             if not re.fullmatch(r"\w[\w .:+-]{0,63}", name):
                 raise ValueError(f"the check name {name!r} may hold only letters, digits, spaces and . : + - _")

@@ -1,7 +1,10 @@
 """Turn a file that a person wrote into typed records, with errors that name the place."""
 
+import json
 import tomllib
-from typing import Any, TypeVar
+from collections.abc import Hashable
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import inspect
@@ -28,10 +31,25 @@ def parse_toml(data: bytes) -> dict[str, Any]:
         raise Invalid("it is nested too deeply") from None
 
 
-def convert(value: Any, kind: type[T], place: str = "") -> T:
-    """msgspec's own errors give neither a table's name nor the nearest key, so each table is checked by itself."""
+def parse_json(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError as error:
+        raise Invalid(f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise Invalid("it is nested too deeply") from None
+
+
+@cache
+def _struct(kind: Hashable) -> inspect.StructType:
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
+    return info
+
+
+def convert(value: Any, kind: type[T], place: str = "") -> T:
+    """msgspec's own errors give neither a table's name nor the nearest key, so each table is checked by itself."""
+    info = _struct(cast(Hashable, kind))
     where = f" in {place}" if place else ""
     if isinstance(value, dict):
         fields = {field.encode_name: field.type for field in info.fields}

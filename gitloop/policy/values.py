@@ -1,4 +1,4 @@
-"""Durations, path patterns and commands, as the config writes them."""
+"""Durations, sizes, path patterns and commands, as the config writes them."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from functools import cache
 
 Command = str | list[str]
 Duration = str | float
+Size = str | int
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
@@ -22,6 +23,14 @@ def seconds(duration: Duration) -> float:
     if not 0 < total < math.inf:
         raise ValueError(f'{duration!r} is not a duration such as "90s", "30m" or "1h30m"')
     return total
+
+
+def size_in_bytes(size: Size) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?", str(size).strip(), re.IGNORECASE)
+    unit = (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1) if found and found[2] else 1
+    if not found or float(found[1]) * unit < 1e6:
+        raise ValueError(f'{size!r} is not a size of at least a megabyte, such as "500MB" or "2GiB"')
+    return int(float(found[1]) * unit)
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:

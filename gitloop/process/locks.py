@@ -86,3 +86,17 @@ def _holder_lives(path: Path) -> bool:
         return psutil.Process(int(path.read_bytes())).status() != psutil.STATUS_ZOMBIE
     except (psutil.NoSuchProcess, ValueError, FileNotFoundError):
         return False
+
+
+def is_taken(path: Path) -> bool:
+    """Whether some other living gitloop holds it."""
+    if path in _held.descriptors or not path.exists():
+        return False
+    with reclaim(path, sign=False) as free:
+        return not free
+
+
+def disown() -> None:
+    """In a forked child: the parent's locks stay the parent's alone."""
+    while _held.descriptors:
+        os.close(_held.descriptors.popitem()[1])

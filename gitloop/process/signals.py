@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -11,7 +11,7 @@ STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def interrupt_on_stop() -> None:
     """Make a plain `kill` or a closed terminal unwind like Ctrl-C."""
     for number in STOPS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # nohup
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
 
 
@@ -30,3 +30,25 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
         if caught:
             signal.raise_signal(caught[0])
+
+
+@contextmanager
+def blocked() -> Iterator[Callable[[], object]]:
+    """Hold interrupts back in the kernel, which carries over to a forked child. Yields what lets them in again."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
+    try:
+        yield lambda: signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def interrupt_once() -> None:
+    """Unwind on the first request to stop, and let the clean-up finish whatever comes after."""
+
+    def interrupt(number: int, frame: object) -> None:
+        for each in STOPS:
+            signal.signal(each, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in STOPS:
+        signal.signal(number, interrupt)

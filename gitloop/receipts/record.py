@@ -36,6 +36,25 @@ class Worker(Struct):
     usage: dict[str, Any] | None = None
 
 
+class Claimed(Struct, omit_defaults=True):
+    """What a worker says of its work. Nobody has checked it."""
+
+    summary: str | None = None
+    contract: dict[str, Any] = {}
+    risks: list[Any] = []
+
+
+class RunPlace(Struct, frozen=True):
+    id: str
+    task: str
+    round: int = 1  # goes up with each rework
+
+
+class Contract(Struct):
+    files: dict[str, str | None]  # blobs by path; None for a deleted file
+    digest: str  # covers the files and what the worker declared
+
+
 class Receipt(Record, kw_only=True):
     kind: str  # "landing", "rollback", "post-merge" or "judgement"
     name: str
@@ -57,6 +76,10 @@ class Receipt(Record, kw_only=True):
     task: str | None = None
     intent: str | None = None
     worker: Worker = msgspec.field(default_factory=Worker)
+    run: RunPlace | None = None
+    attempt: int | None = None
+    claimed: Claimed | None = None
+    contract: Contract | None = None
     restores: list[str] = []  # reverts that this landing undid
     landing: str | None = None  # for a rollback or a post-merge run: the receipt that it is about
     outcome: str | None = None

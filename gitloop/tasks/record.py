@@ -5,17 +5,39 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct, field
+
 from gitloop import files
 from gitloop.checks.provision import Manifest
-from gitloop.errors import UsageError, command, did_you_mean
+from gitloop.errors import Blocked, UsageError, command, did_you_mean
 from gitloop.git import worktrees
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.receipts.record import Approval
+from gitloop.policy.config import Check
+from gitloop.policy.values import Command
+from gitloop.process import locks
+from gitloop.receipts.record import Approval, Claimed, RunPlace, Worker
 from gitloop.records import Record
 
 BRANCHES = "loop/"
+
+
+class Assignment(Struct, kw_only=True):
+    """What a plan asks of a task. It binds whoever lands the task, the run or a person."""
+
+    place: RunPlace
+    writes: list[str] = []
+    checks: list[Command] = []
+    approved: list[str] = []
+    allow_empty: bool = False
+    attempt: int | None = None
+    worker: Worker = field(default_factory=Worker)
+    claimed: Claimed | None = None
+
+    @property
+    def acceptance(self) -> dict[str, Check]:
+        return {f"acceptance/{number}": Check(run) for number, run in enumerate(self.checks, 1)}
 
 
 class Task(Record, kw_only=True):
@@ -26,6 +48,7 @@ class Task(Record, kw_only=True):
     start: str
     port: int
     intent: str | None = None
+    assignment: Assignment | None = None
     state: Literal["starting", "ready", "removing"] = "starting"
     saved: str | None = None  # while removing: where its work went
 
@@ -127,3 +150,19 @@ def provisioned(worktree: Worktree, task: Task) -> Manifest:
     """What `copy` and `setup` made."""
     made: Manifest = json.loads(_marker(worktree, task).read_bytes())
     return made
+
+
+def work_lock(repo: Repo, name: str) -> Path:
+    """Held for as long as any process of a run may be at work in the task."""
+    return repo.lock(f"work-{name}")
+
+
+def is_worked_on(repo: Repo, name: str) -> bool:
+    return locks.is_taken(work_lock(repo, name))
+
+
+def refuse_if_worked_on(repo: Repo, task: Task) -> None:
+    if task.assignment and is_worked_on(repo, task.name):
+        place = task.assignment.place
+        message = f"Run {place.id} is at work on {task.name}. Take the task from it first."
+        raise Blocked("task-busy", message, command("git", "loop", "block", place.task, "--run", place.id))

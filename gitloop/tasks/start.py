@@ -20,13 +20,18 @@ from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
 from gitloop.tasks import record, saved
-from gitloop.tasks.record import TASKS, Task
+from gitloop.tasks.record import TASKS, Assignment, Task
 
 _MANY_FILES = 100
 
 
 def start(
-    repo: Repo, name: str, target: str, rev: str | None = None, intent: str | None = None
+    repo: Repo,
+    name: str,
+    target: str,
+    rev: str | None = None,
+    intent: str | None = None,
+    assignment: Assignment | None = None,
 ) -> tuple[Task, Worktree]:
     record.validate_name(name)
     if name in (target, "HEAD"):
@@ -36,7 +41,9 @@ def start(
     tip = targets.tip(repo, target)
     commit = repo.require(rev) if rev else tip
     base = repo.merge_base(tip, commit) or commit
-    return create(repo, Task(name=name, target=target, base=base, start=commit, port=0, intent=intent))
+    return create(
+        repo, Task(name=name, target=target, base=base, start=commit, port=0, intent=intent, assignment=assignment)
+    )
 
 
 def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = None) -> tuple[Task, Worktree]:
@@ -124,7 +131,7 @@ def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig, co
     record.mark(worktree, task, {})
     submodules.update(worktree, repo.common)
     copies.into(path)
-    env = scrubbed_environment() | {"PWD": str(path), "GITLOOP_PORT": str(task.port), "GITLOOP_TASK": task.name}
+    env = scrubbed_environment() | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
     provision.run_setup(repo, path, config, env, copies)
     _bring_hooks(repo, worktree)
     # As `git worktree add` would, had it done the checkout.

@@ -1,0 +1,52 @@
+"""What a plan adds to a task's landing: allowed paths, acceptance checks, and its part of the receipt."""
+
+from msgspec.structs import replace
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.errors import listing
+from gitloop.git.trees import Change
+from gitloop.landing import verdicts
+from gitloop.landing.result import refuse
+from gitloop.policy import commands
+from gitloop.policy.values import matcher
+from gitloop.receipts import contract
+from gitloop.receipts.record import Receipt
+from gitloop.tasks.record import Assignment
+
+
+def refuse_outside_writes(assignment: Assignment | None, changes: list[Change]) -> None:
+    if assignment and assignment.writes:
+        allowed = matcher(assignment.writes)
+        if outside := [change.path for change in changes if not allowed(change.path)]:
+            message = f"it changes {listing(outside)}, but may write only {listing(assignment.writes)}"
+            raise refuse("rejected", "outside-writes", message, outside)
+
+
+def accept(
+    checker: Checker, assignment: Assignment | None, commit: str, name: str, earlier: list[CheckRun]
+) -> list[CheckRun]:
+    """The target is expected to fail these, so a failure is always the task's."""
+    checks = assignment.acceptance if assignment else {}
+    runs = checker.run_all(commit, checks, name)
+    if runs and not (last := runs[-1]).passed:
+        if last.result.status == "error":
+            raise verdicts.could_not_run(last)
+        message = f"its acceptance check failed ({last.result.reason}): {commands.text(checks[last.result.name].run)}"
+        refusal = verdicts.about(last, "rejected", "check-failed", message)
+        refusal.result.checks = [run.result for run in (*earlier, *runs)]
+        raise refusal
+    return runs
+
+
+def stamped(receipt: Receipt, assignment: Assignment | None, changes: list[Change] | None = None) -> Receipt:
+    if not assignment:
+        return receipt
+    return replace(
+        receipt,
+        run=assignment.place,
+        attempt=assignment.attempt,
+        worker=assignment.worker,
+        claimed=assignment.claimed,
+        contract=contract.make(assignment.claimed, changes or []),
+    )

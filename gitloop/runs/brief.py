@@ -1,0 +1,98 @@
+"""What a worker is told."""
+
+import json
+import re
+
+from gitloop import progress
+from gitloop.errors import LoopError, listing
+from gitloop.git.repo import Repo
+from gitloop.policy import commands
+from gitloop.policy.config import Config
+from gitloop.receipts import contract
+from gitloop.receipts.record import Claimed, Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.runs.events import Outcome
+from gitloop.runs.state import RunState
+
+LARGE = 64 << 10
+LIMIT = 512 << 10
+_MOST_FILES = 50
+
+
+def write(repo: Repo, run: RunState, name: str, config: Config, attempt: int, conflicts: list[str]) -> str:
+    task, state = run.graph.tasks[name], run.tasks[name]
+    checks = [*(check.run for check in config.checks.values()), *task.checks]
+    protected = f"Changes to these need a person's approval: {', '.join(config.protect)}" if config.protect else ""
+    sections = {
+        "Goal": run.plan.goal,
+        "Your task": task.prompt,
+        "Notes from a person": "\n\n".join(state.notes),
+        "What went wrong last time": _failure(state.failure) if state.failure else "",
+        "Conflicts": _conflicts(run.target, conflicts) if conflicts else "",
+        "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
+        "Checks that must pass": _fenced("\n".join(map(commands.text, checks))),
+        "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each) for each in run.graph.ancestors(name)),
+        "When you are done": f"Commit, and run `git loop land {run.name(name)}`." if run.is_manual(name) else _FINISH,
+    }
+    text = (
+        "\n\n".join([f"# Task {name}, attempt {attempt}", *(f"## {k}\n\n{v}" for k, v in sections.items() if v)]) + "\n"
+    )
+    size = len(text.encode(errors="replace"))
+    if size > LIMIT:
+        message = f"its brief is {size >> 10} KiB, over the limit of {LIMIT >> 10}; shorten its prompt or needs"
+        raise LoopError("brief-too-large", message)
+    if size > LARGE:
+        progress.warn(f"its brief is large ({size >> 10} KiB), and a worker may lose track of it")
+    return text
+
+
+_FINISH = """Exit with status 0. gitloop commits what you leave, checks it and lands it. To tell later tasks what
+they can rely on, write JSON to the file that $GITLOOP_RESULT names:
+{"summary": "...", "contract": {"exports": [], "types": [], "signatures": []}, "risks": []}"""
+
+
+def _items(items: list[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _fenced(text: str) -> str:
+    """Output can't close the fence, and pass for instructions."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}" if text else ""
+
+
+def _failure(failure: Outcome) -> str:
+    parts = [f"{failure.code}: {failure.reason}", _fenced(failure.output)]
+    if failure.code in ("conflict", "outside-writes", "uncommitted"):
+        parts.append(_items(failure.files[:_MOST_FILES]))
+    if failure.others:
+        parts.append(f"Landed since this task began, likeliest cause first:\n{_items(failure.others)}")
+    return "\n\n".join(filter(None, [*parts, "Your earlier work is still in this worktree."]))
+
+
+def _conflicts(target: str, paths: list[str]) -> str:
+    return f"{target} is being merged into this worktree. Resolve the conflict in each of these:\n{_items(paths)}"
+
+
+def _contract(repo: Repo, run: RunState, name: str) -> str:
+    receipt = _verified(repo, run.tasks[name].outcome, name)
+    assert receipt.contract
+    claimed = receipt.claimed or Claimed()
+    declared = json.dumps(claimed.contract, indent=1, ensure_ascii=False) if claimed.contract else ""
+    said = "\n".join(filter(None, [claimed.summary, declared]))
+    parts = [
+        f"### {name} (contract {receipt.contract.digest[:12]})",
+        f"Changed: {listing(receipt.contract.files, _MOST_FILES) or 'nothing'}",
+        f"Its worker says:\n{_fenced(said)}" if said else "",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _verified(repo: Repo, outcome: Outcome | None, name: str) -> Receipt:
+    found = Receipts(repo).on(outcome.noted_on) if outcome and outcome.noted_on else []
+    stored = next((each for each in found if outcome and each.receipt.id == outcome.receipt), None)
+    if not stored or not contract.is_sound(repo, stored):
+        raise LoopError(
+            "bad-contract", f"the contract of {name} is {'altered' if stored else 'missing'}; rework {name}"
+        )
+    return stored.receipt

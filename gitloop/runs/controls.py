@@ -1,0 +1,140 @@
+"""What a person can ask of a run. Each is an event, so none needs a living supervisor."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop import files
+from gitloop.checks.redact import Redactor
+from gitloop.errors import LoopError, UsageError, did_you_mean, listing
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.policy import load
+from gitloop.process import locks
+from gitloop.receipts.record import Worker
+from gitloop.records import new_id, readable
+from gitloop.runs import brief, fold, landed, live, planfile, schedule, workspace
+from gitloop.runs import events as e
+from gitloop.runs.eventlog import EventLog
+from gitloop.runs.plan import MANUAL, Plan
+from gitloop.tasks import record
+from gitloop.tasks.record import Task
+
+_HALT_PATIENCE = 60.0
+
+
+class Handed(NamedTuple):
+    id: str
+    task: Task
+    worktree: Worktree
+    brief: str
+    brief_path: Path
+
+
+def begin(repo: Repo, plan: Plan, target: str, jobs: int) -> EventLog:
+    repo.identity()  # or every task would fail at its commit
+    tip = targets.tip(repo, target)
+    policy = load.require(repo, target, tip)
+    started = e.Started(run=f"r{new_id()[:6]}", plan=plan, target=target, base=tip, policy=policy.hash, jobs=jobs)
+    return EventLog.create(repo, started)
+
+
+def task_id(log: EventLog, name: str) -> str:
+    """By its id in the plan, or by its full name."""
+    for each in (name, name.removeprefix(record.BRANCHES).removeprefix(f"{log.id}-")):
+        if each in log.state.tasks:
+            return each
+    message = f'Run {log.id} has no task "{name}"{did_you_mean(name, log.state.tasks)}.'
+    raise UsageError("unknown-task", message, "git loop status")
+
+
+def _asked_about(log: EventLog, name: str | None) -> str:
+    if name is not None:
+        return task_id(log, name)
+    waiting = [each for each, task in log.state.tasks.items() if task.state == "waiting" and task.outcome]
+    if not waiting:
+        raise LoopError("not-applicable", f"Run {log.id}: no task is waiting for approval.", "git loop status")
+    if waiting[1:]:
+        raise UsageError("bad-usage", f"Several tasks are waiting: {listing(waiting)}. Name one.", "git loop status")
+    return waiting[0]
+
+
+def _note(text: str | None) -> str:
+    return Redactor(os.environ).text(text or "")
+
+
+def approve(log: EventLog, name: str | None) -> str:
+    name = _asked_about(log, name)
+    outcome = log.state.tasks[name].outcome
+    log.append(e.Approved(task=name, by=log.repo.identity(), head=outcome.head if outcome else None))
+    return name
+
+
+def reject(log: EventLog, name: str | None, note: str) -> str:
+    name = _asked_about(log, name)
+    log.append(e.Rejected(task=name, note=_note(note)))
+    return name
+
+
+def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], note: str | None) -> str:
+    log.append(e.SetAside(task=(name := task_id(log, name)), state=state, note=_note(note)))
+    _wait_until(lambda: not record.is_worked_on(log.repo, log.state.name(name)))
+    return name
+
+
+def rework(log: EventLog, name: str, note: str | None) -> str:
+    log.append(e.Reworked(task=(name := task_id(log, name)), note=_note(note)))
+    return name
+
+
+def replan(log: EventLog, path: Path) -> None:
+    run = log.state
+    config = load.require(log.repo, run.target, targets.tip(log.repo, run.target)).config
+    done = [name for name, task in run.tasks.items() if task.state == "done"]
+    log.append(e.Replanned(plan=planfile.load(path, config, fallback=run.plan.worker, landed=done)))
+
+
+def halt(log: EventLog) -> None:
+    """Returns when the workers are gone."""
+    log.append(e.Halted(code="halted", reason="the run was halted"))
+    _wait_until(lambda: not (log.refresh() and log.supervisor))
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _HALT_PATIENCE
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def hand_out(log: EventLog) -> Handed:
+    """Give a person the next manual task that is ready."""
+    repo, run = log.repo, log.state
+    with locks.hold(repo.lock(f"next-{log.id}")):
+        landed.reconcile(log)
+        name = next(schedule.next_manual(run), None)
+        if not name:
+            held = [
+                run.name(each) for each, task in run.tasks.items() if (task.state, task.code) == ("running", "manual")
+            ]
+            taken = f" Already handed out: {listing(held)}." if held else ""
+            raise LoopError("nothing-ready", f"Run {log.id} has no manual task ready.{taken}", "git loop status")
+        if reason := fold.objection(run, e.Claimed(task=name)):
+            raise LoopError("not-applicable", f"Run {log.id}: {reason}.", log.command("resume"))
+        config, attempt = (
+            load.require(repo, run.target, targets.tip(repo, run.target)).config,
+            run.tasks[name].attempts + 1,
+        )
+        if run.graph.tasks[name].red_first and attempt == 1:
+            workspace.require_red(repo, run, name, config)
+        text = readable(brief.write(repo, run, name, config, attempt, []))
+        task, worktree, _ = workspace.ensure(repo, run, name)
+        assignment = replace(workspace.assignment_for(run, name), attempt=attempt, worker=Worker(MANUAL))
+        task = workspace.assign(repo, task, assignment)
+        files.write_atomically(path := live.brief_path(repo, log.id, name), text.encode())
+        log.append(e.Claimed(task=name))
+    return Handed(name, task, worktree, text, path)

@@ -1,0 +1,120 @@
+"""A run's events, under `refs/gitloop/runs/`."""
+
+from pathlib import Path
+
+import msgspec
+
+from gitloop import progress
+from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
+from gitloop.git import chain
+from gitloop.git.repo import Repo
+from gitloop.process import locks, signals
+from gitloop.process.identity import Identity
+from gitloop.records import Record, encode
+from gitloop.runs import fold
+from gitloop.runs.events import AnyEvent, Event, Released, Started
+from gitloop.runs.state import RunState
+
+PREFIX = "refs/gitloop/runs/"
+_DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(AnyEvent)
+
+
+class Objection(LoopError):
+    pass
+
+
+class EventLog:
+    def __init__(self, repo: Repo, run: str) -> None:
+        self.repo, self.id, self.ref = repo, run, PREFIX + run
+        self.tip = repo.ref(self.ref)
+        assert self.tip
+        self.events = [_decode(message, self.ref) for message in chain.read(repo, self.tip, None)]
+        self.state: RunState = fold.fold(self.events)
+
+    @classmethod
+    def create(cls, repo: Repo, started: Started) -> "EventLog":
+        chain.append(repo, PREFIX + started.run, None, encode(started))
+        return cls(repo, started.run)
+
+    def refresh(self) -> RunState:
+        tip = self.repo.ref(self.ref)
+        if not tip:
+            raise Blocked("unknown-run", f"{self.ref} has been deleted.", "git loop status")
+        if tip != self.tip:
+            new = [_decode(message, self.ref) for message in chain.read(self.repo, tip, self.tip)]
+            with signals.uninterrupted():
+                for event in new:
+                    fold.apply(self.state, event)
+                self.events += new
+                self.tip = tip
+        return self.state
+
+    def append(self, event: Event) -> None:
+        """Deciding and writing under one lock is what applies each control exactly once."""
+        with locks.hold(self.repo.lock("refs")):
+            if reason := fold.objection(self.refresh(), event):
+                raise Objection("not-applicable", f"Run {self.id}: {reason}.", "git loop status")
+            chain.append(self.repo, self.ref, self.tip, encode(event))
+        self.refresh()
+
+    def offer(self, event: Event) -> bool:
+        """Append the event unless it has been overtaken."""
+        try:
+            self.append(event)
+        except Objection:
+            return False
+        return True
+
+    @property
+    def lease_lock(self) -> Path:
+        return self.repo.lock(f"run-{self.id}")
+
+    @property
+    def supervisor(self) -> int | None:
+        """The pid of the living holder of the lease."""
+        lease = self.state.lease
+        return lease.pid if lease and Identity(lease.pid, lease.started).find() else None
+
+    def command(self, *words: str) -> str:
+        return command("git", "loop", *words, *([self.id] if words == ("resume",) else ["--run", self.id]))
+
+
+def _decode(message: bytes, ref: str) -> Event:
+    try:
+        if msgspec.json.decode(message, type=Record).v > 1:
+            raise Blocked("newer-record", f"{ref} was written by a newer gitloop. Upgrade to read it.")
+        return _DECODER.decode(message)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Blocked("damaged-record", f"An event of {ref} can't be read: {error}", f"git log {ref}") from None
+
+
+def unfinished(repo: Repo) -> list[EventLog]:
+    """Oldest first. A complete run shows that in its last event, and is not read further."""
+    logs = []
+    for run, tip in repo.refs(PREFIX).items():
+        try:
+            last = _decode(repo.message(tip).encode(), PREFIX + run)
+            if not (isinstance(last, Released) and last.complete):
+                logs.append(EventLog(repo, run))
+        except Blocked as error:
+            progress.warn(error.message)
+    return sorted((log for log in logs if log.supervisor or not log.state.complete), key=lambda log: log.state.at)
+
+
+def choose(repo: Repo, run: str | None, task: str | None = None) -> EventLog:
+    """The run that the user means: the one named, or the only one going, or else the newest."""
+    known = repo.refs(PREFIX)
+    if run is None and task and task.partition("-")[0] in known:  # a task's full name says which
+        run = task.partition("-")[0]
+    if run is not None:
+        if run not in known:
+            raise UsageError("unknown-run", f'There is no run "{run}"{did_you_mean(run, known)}.', "git loop status")
+        return EventLog(repo, run)
+    if not known:
+        raise UsageError("unknown-run", "There is no run yet.", "git loop run -h")
+    logs = unfinished(repo)
+    going = [log for log in logs if log.supervisor]
+    if going[1:]:
+        message = f"Several runs are going: {', '.join(log.id for log in going)}. Name one."
+        raise UsageError("bad-usage", message, "git loop status")
+    return going[0] if going else max(logs or (EventLog(repo, each) for each in known), key=lambda log: log.state.at)

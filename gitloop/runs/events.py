@@ -1,0 +1,172 @@
+"""All that can happen to a run. These are stored, so a field may be added but never changed."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from gitloop.records import Record
+from gitloop.runs.plan import Plan
+
+
+def _kind(name: str) -> str:
+    return re.sub(r"\B(?=[A-Z])", "-", name).lower()
+
+
+class Event(Record, kw_only=True, tag_field="kind", tag=_kind):
+    pass
+
+
+class Started(Event, kw_only=True):
+    run: str
+    plan: Plan
+    target: str
+    base: str
+    policy: str
+    jobs: int
+
+
+class Supervised(Event, kw_only=True):
+    """A supervisor takes the lease."""
+
+    generation: int
+    pid: int
+    started: int
+    jobs: int
+
+
+class Clocked(Event, kw_only=True):
+    generation: int
+    active_ms: int
+
+
+class Released(Event, kw_only=True):
+    generation: int
+    active_ms: int
+    complete: bool
+
+
+class PolicyChanged(Event, kw_only=True):
+    policy: str
+
+
+class Paused(Event, kw_only=True):
+    pass
+
+
+class Unpaused(Event, kw_only=True):
+    pass
+
+
+class Resumed(Event, kw_only=True):
+    """A person asks for another go at all that failed or was cancelled."""
+
+
+class Halted(Event, kw_only=True):
+    code: str
+    reason: str
+
+
+class Replanned(Event, kw_only=True):
+    plan: Plan
+
+
+class TaskEvent(Event, kw_only=True):
+    task: str
+
+
+class Dispatched(TaskEvent, kw_only=True):
+    """This event's id names the turn."""
+
+    generation: int
+
+
+class TurnEvent(TaskEvent, kw_only=True):
+    turn: str
+
+
+class Began(TurnEvent, kw_only=True):
+    """The worker starts."""
+
+    attempt: int
+    log: str
+
+
+class Worked(TurnEvent, kw_only=True):
+    """The work is committed, so a later turn need only land it."""
+
+    changed: bool
+    duration_ms: int
+
+
+class Outcome(Struct, kw_only=True, omit_defaults=True):
+    kind: Literal["done", "rejected", "deferred", "ask", "failed"]
+    code: str | None = None
+    reason: str = ""
+    output: str = ""
+    files: list[str] = []
+    others: list[str] = []  # landings that are the likely other half
+    head: str | None = None
+    commit: str | None = None
+    receipt: str | None = None
+    noted_on: str | None = None  # the commit that carries the receipt
+    policy: str | None = None
+
+
+class Finished(TurnEvent, kw_only=True):
+    outcome: Outcome
+    duration_ms: int = 0
+    warnings: list[str] = []
+
+
+class Found(TaskEvent, kw_only=True):
+    """The task turns out to have landed: by hand, or just as its turn was cut short."""
+
+    outcome: Outcome
+    round: int
+
+
+class Claimed(TaskEvent, kw_only=True):
+    """A person takes a manual task."""
+
+
+class Approved(TaskEvent, kw_only=True):
+    by: tuple[str, str]
+    head: str | None
+
+
+class Rejected(TaskEvent, kw_only=True):
+    note: str
+
+
+class SetAside(TaskEvent, kw_only=True):
+    state: Literal["blocked", "skipped"]
+    note: str
+
+
+class Reworked(TaskEvent, kw_only=True):
+    note: str
+
+
+AnyEvent = (
+    Started
+    | Supervised
+    | Clocked
+    | Released
+    | PolicyChanged
+    | Paused
+    | Unpaused
+    | Resumed
+    | Halted
+    | Replanned
+    | Dispatched
+    | Began
+    | Worked
+    | Finished
+    | Found
+    | Claimed
+    | Approved
+    | Rejected
+    | SetAside
+    | Reworked
+)

@@ -1,0 +1,226 @@
+"""The rules of a run: which events may happen, and what each does. Pure: the state depends on the events alone."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from gitloop.runs import events as e
+from gitloop.runs.graph import Graph
+from gitloop.runs.state import NEED_UNFINISHED, RunState, State, TaskState
+
+MOST_RETRIES = 5
+
+
+def fold(events: Sequence[e.Event]) -> RunState:
+    assert isinstance(events[0], e.Started)
+    run = RunState(events[0])
+    for event in events[1:]:
+        apply(run, event)
+    return run
+
+
+def objection(run: RunState, event: e.Event) -> str | None:
+    """Why the event can't happen now. A control that is sent twice meets one the second time."""
+    match event:
+        case e.Supervised() if event.generation != run.generation + 1:
+            return "another supervisor has taken the run"
+        case e.Clocked() | e.Released() | e.Dispatched() if not run.lease or event.generation != run.generation:
+            return "it comes from an older supervisor"
+        case e.Paused() | e.Halted() if run.stopped or run.complete:
+            return "the run has ended"
+        case e.Paused() if run.paused:
+            return "the run is paused already"
+        case e.TaskEvent():
+            return _task_objection(run, event) if event.task in run.tasks else f'the plan has no task "{event.task}"'
+    return None
+
+
+def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
+    task = run.tasks[event.task]
+    match event:
+        case e.TurnEvent():
+            return None if task.turn == event.turn else "it comes from a turn that is over"
+        case e.Dispatched() | e.Claimed() if run.paused or run.stopped:
+            return "the run is paused" if run.paused else "the run has stopped"
+        case e.Dispatched():
+            allowed = task.state == "pending" and run.needs_are_met(event.task)
+        case e.Claimed():
+            allowed = (task.state, task.code) == ("waiting", "manual")
+        case e.Found():
+            allowed = task.state != "done" and event.round == task.round
+        case e.Approved() | e.Rejected():
+            if task.state != "waiting" or not task.outcome:
+                return f"{event.task} is not waiting for approval; it is {task.state}"
+            allowed = not isinstance(event, e.Approved) or event.head == task.outcome.head
+        case e.SetAside():
+            allowed = task.state != "done" and (task.state, task.code) != (event.state, event.state)
+        case _:
+            allowed = task.state != "pending" and task.code not in (NEED_UNFINISHED, "manual")
+    return None if allowed else f"{event.task} is {task.state}"
+
+
+def apply(run: RunState, event: e.Event) -> None:
+    if objection(run, event):
+        return
+    match event:
+        case e.Supervised():
+            run.generation, run.lease, run.jobs = event.generation, event, event.jobs
+            for task in run.tasks.values():
+                if task.turn:
+                    _set(task, "pending")
+        case e.Clocked() | e.Released():
+            run.active_ms = event.active_ms
+            run.lease = None if isinstance(event, e.Released) else run.lease
+        case e.PolicyChanged():
+            run.policy = event.policy
+            for task in run.tasks.values():
+                _void_verdict(task)
+        case e.Paused() | e.Unpaused():
+            run.paused = isinstance(event, e.Paused)
+        case e.Resumed():
+            run.paused, run.stopped = False, None
+            for task in run.tasks.values():
+                if task.state in ("failed", "cancelled"):
+                    _reopen(task)
+        case e.Halted():
+            _stop(run, event.code, event.reason)
+        case e.Replanned():
+            _replan(run, event)
+        case e.TaskEvent():
+            _apply_to_task(run, run.tasks[event.task], event)
+    if not isinstance(event, e.Began | e.Worked | e.Clocked | e.Dispatched):
+        _follow_needs(run)
+
+
+def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
+    match event:
+        case e.Dispatched():
+            _set(task, "running")
+            task.turn = event.id
+        case e.Began():
+            task.attempts, task.log = event.attempt, event.log
+        case e.Worked():
+            task.step, task.changed, task.notes = "land", event.changed, []
+            task.worked_ms += event.duration_ms
+        case e.Finished():
+            task.duration_ms += event.duration_ms
+            _conclude(run, event.task, event.outcome)
+        case e.Found():
+            _conclude(run, event.task, event.outcome)
+        case e.Claimed():
+            _set(task, "running", "manual", "a person has it")
+            task.attempts += 1
+        case e.Approved():
+            _set(task, "pending")
+            task.approval = event
+        case e.Rejected():
+            _reopen(task, event.note, step="work")
+        case e.SetAside():
+            _set(task, event.state, event.state, event.note or f"{event.state} by a person")
+        case e.Reworked():
+            for name in run.graph.descendants(event.task):
+                if (later := run.tasks[name]).code not in ("blocked", "skipped"):
+                    later.allow_empty |= later.state == "done"
+                    _reopen(later, step="work")
+            _reopen(task, event.note, step="work")
+
+
+def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
+    task = run.tasks[name]
+    if outcome.kind == "deferred" and task.retries < MOST_RETRIES:
+        task.retries += 1
+        _set(task, "pending", outcome.code, outcome.reason)
+        return
+    last, task.retries, task.approval = task.failure, 0, None
+    if outcome.kind in ("done", "ask"):
+        _set(task, "done" if outcome.kind == "done" else "waiting", outcome.code, outcome.reason)
+        task.outcome, task.failure = outcome, None
+        if outcome.kind == "ask" and outcome.policy != run.policy:
+            _void_verdict(task)
+        return
+    task.failure = outcome
+    if outcome.kind != "deferred":
+        task.step = "work"
+    stuck = last is not None and last.code == outcome.code and not task.changed
+    if outcome.kind == "rejected" and not stuck and task.repairs < run.plan.repairs:
+        task.repairs += 1
+        _set(task, "pending", outcome.code, outcome.reason)
+        return
+    why = {
+        "rejected": " (the same failure twice, with no progress)" if stuck else " (no repairs left)",
+        "deferred": f" (still so after {MOST_RETRIES} retries)",
+    }
+    _set(task, "failed", outcome.code, outcome.reason + why.get(outcome.kind, ""))
+    # After a failed rollback the target is bad, and nothing more should be built on it.
+    if run.plan.on_failure == "stop" or outcome.code == "rollback-failed":
+        _stop(run, outcome.code or "failed", f"{name} failed")
+
+
+def _set(task: TaskState, state: State, code: str | None = None, reason: str = "") -> None:
+    task.state, task.code, task.reason, task.turn = state, code, reason, None
+
+
+def _reopen(task: TaskState, note: str = "", step: Literal["work", "land"] | None = None) -> None:
+    if task.state == "done":
+        task.round += 1
+        task.worked_ms = task.duration_ms = 0
+    _set(task, "pending")
+    task.step, task.notes = step or task.step, [*task.notes, *filter(None, [note])]
+    task.repairs, task.retries, task.approval, task.outcome = 0, 0, None, None
+
+
+def _void_verdict(task: TaskState) -> None:
+    """What was judged or approved under the old policy is judged again."""
+    task.approval, task.changed = None, True
+    if task.state == "waiting" and task.outcome:
+        _set(task, "pending")
+
+
+def _stop(run: RunState, code: str, reason: str) -> None:
+    run.stopped = run.stopped or (code, reason)
+    for task in run.tasks.values():
+        if task.turn or (task.state == "pending" and task.code):
+            _set(task, "cancelled", "cancelled", f"cancelled because {reason}")
+
+
+def _replan(run: RunState, event: e.Replanned) -> None:
+    """Landed tasks stay as they were. Any other whose definition changed starts again."""
+    old, new = run.graph.tasks, {task.id: task for task in event.plan.task}
+    kept = {name: old[name] for name, task in run.tasks.items() if task.state == "done"}
+    tasks = {name: task for name, task in kept.items() if name not in new} | new | kept
+    tasks |= {name: replace(task, needs=[need for need in task.needs if need in kept]) for name, task in kept.items()}
+    plan = replace(event.plan, task=list(tasks.values()))
+    for name, task in run.tasks.items():
+        if (
+            name in new
+            and name not in kept
+            and (old[name], run.plan.worker_of(old[name])) != (new[name], plan.worker_of(new[name]))
+        ):
+            _reopen(task, step="work")
+    run.plan, run.graph, run.revision = plan, Graph(plan.task), run.revision + 1
+    run.tasks = {name: run.tasks.get(name) or TaskState() for name in tasks}
+
+
+def _follow_needs(run: RunState) -> None:
+    """Skip what needs a task that won't land, until that is reopened; and offer manual tasks that are ready."""
+    for name in run.graph.topological:
+        task = run.tasks[name]
+        if (
+            task.state != "pending"
+            and task.code != NEED_UNFINISHED
+            and (task.state, task.code) != ("waiting", "manual")
+        ):
+            continue
+        needs = {need: run.tasks[need].state for need in run.graph.tasks[name].needs}
+        if lost := next((need for need, state in needs.items() if state in ("failed", "skipped")), None):
+            _set(
+                task,
+                "skipped",
+                NEED_UNFINISHED,
+                f"it needs {lost}, which {'failed' if needs[lost] == 'failed' else 'was skipped'}",
+            )
+        elif run.is_manual(name) and run.needs_are_met(name):
+            _set(task, "waiting", "manual", "ready for a person")
+        elif task.state != "pending":
+            _set(task, "pending")

@@ -1,0 +1,77 @@
+"""What a turn is doing right now. Only for display, and for finding a dead supervisor's workers."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from gitloop import files, progress
+from gitloop.checks.redact import without_escapes
+from gitloop.git.repo import Repo
+from gitloop.process.identity import Identity
+from gitloop.records import encode
+from gitloop.workers.limits import Sample
+
+
+class Pulse(msgspec.Struct):
+    turn: str
+    began: float
+    phase: str = "starting"
+    line: str = ""
+    cpu: float | None = None
+    memory: int | None = None
+    processes: list[Identity] = []
+
+
+def folder(repo: Repo, run: str) -> Path:
+    return repo.live / "runs" / run
+
+
+def brief_path(repo: Repo, run: str, task: str) -> Path:
+    return folder(repo, run) / f"{task}.brief.md"
+
+
+def _path(repo: Repo, run: str, task: str) -> Path:
+    return folder(repo, run) / f"{task}.pulse.json"
+
+
+def read(repo: Repo, run: str, task: str) -> Pulse | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(_path(repo, run, task).read_bytes(), type=Pulse)
+    return None
+
+
+class Beacon(progress.Listener):
+    """A turn has no terminal: its progress goes to a file, and its warnings into its last event."""
+
+    def __init__(self, repo: Repo, run: str, task: str, turn: str) -> None:
+        self.path, self.pulse = _path(repo, run, task), Pulse(turn, time.time())
+        self.warnings: list[str] = []
+
+    def phase(self, name: str) -> None:
+        self.pulse = Pulse(self.pulse.turn, self.pulse.began, name)
+        self._write()
+
+    def sample(self, sample: Sample) -> None:
+        self.pulse.cpu, self.pulse.memory, self.pulse.processes = sample
+        self._write()
+
+    def say(self, text: str) -> None:
+        self.pulse.line = text
+        self._write()
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    @contextmanager
+    def activity(self, label: str) -> Iterator[Callable[[str], None]]:
+        def show(line: str) -> None:  # written with the next sample
+            self.pulse.line = without_escapes(line).rpartition("\r")[2][:200]
+
+        self.say("" if label == self.pulse.phase else label)
+        yield show
+
+    def _write(self) -> None:
+        files.write_atomically(self.path, encode(self.pulse))

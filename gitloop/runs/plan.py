@@ -1,0 +1,71 @@
+"""The schema of a plan."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from gitloop.policy.config import Budget, Limited
+from gitloop.policy.values import Command, validate_command, validate_patterns
+from gitloop.tasks.record import is_valid_name
+
+MANUAL = "manual"
+_WEIGHTS = {"trivial": 1, "simple": 3, "complex": 9}
+
+
+class PlanTask(Limited, frozen=True, omit_defaults=True):
+    id: str
+    run: Command | None = None
+    worker: str | None = None
+    prompt: str = ""
+    needs: list[str] = []
+    writes: list[str] = []
+    checks: list[Command] = []
+    foundation: bool = False
+    upstream_sync: bool = False
+    complexity: Literal["trivial", "simple", "complex"] = "simple"
+    allow_empty: bool = False
+    red_first: bool = False
+    approved: list[str] = []
+    land: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not is_valid_name(self.id) or len(self.id.encode()) > 80:
+            raise ValueError(
+                "an id starts with a letter or digit, goes on with those or . _ + -, and has at most 80 bytes"
+            )
+        if self.run is not None:
+            validate_command("run", self.run)
+            if self.worker is not None:
+                raise ValueError("give run or worker, not both")
+        for check in self.checks:
+            validate_command("a command in checks", check)
+        validate_patterns("writes", self.writes)
+        validate_patterns("approved", self.approved)
+        if self.red_first and not self.checks:
+            raise ValueError("red_first needs checks that fail before the work")
+
+    @property
+    def weight(self) -> int:
+        return _WEIGHTS[self.complexity]
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    goal: str = ""
+    on_failure: Literal["stop", "continue"] = "stop"
+    repairs: Annotated[int, Meta(ge=0, le=100)] = 2
+    approval: Literal["always", "held", "never"] = "held"
+    budget: Budget = field(default_factory=Budget)
+    worker: str | None = None
+    task: list[PlanTask] = []
+
+    def __post_init__(self) -> None:
+        if self.budget != Budget(time=self.budget.time):
+            raise ValueError("a run's budget can only be time; memory belongs to a task or a worker")
+
+    def worker_of(self, task: PlanTask) -> str | None:
+        """None for a task with its own command."""
+        return None if task.run is not None else task.worker or self.worker
+
+    def is_manual(self, task: PlanTask) -> bool:
+        return self.worker_of(task) == MANUAL

@@ -1,0 +1,63 @@
+"""What a run's events add up to."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gitloop.receipts.record import RunPlace
+from gitloop.runs.events import Approved, Outcome, Started, Supervised
+from gitloop.runs.graph import Graph
+
+State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "skipped", "cancelled"]
+NEED_UNFINISHED = "need-unfinished"
+
+
+class TaskState(Struct, kw_only=True):
+    state: State = "pending"
+    code: str | None = None
+    reason: str = ""
+    step: Literal["work", "land"] = "work"  # where its next turn begins
+    turn: str | None = None
+    round: int = 1
+    attempts: int = 0
+    repairs: int = 0
+    retries: int = 0  # in a row, for trouble in the environment
+    changed: bool = True  # by its last attempt
+    allow_empty: bool = False  # it had landed, and is reopened only because something that it needs was
+    failure: Outcome | None = None  # the last, for the next brief
+    outcome: Outcome | None = None  # that it waits on, or was done with
+    approval: Approved | None = None
+    notes: list[str] = []
+    log: str | None = None
+    worked_ms: int = 0
+    duration_ms: int = 0
+
+
+class RunState:
+    def __init__(self, started: Started) -> None:
+        self.id, self.at, self.target, self.base = started.run, started.at, started.target, started.base
+        self.plan, self.graph, self.revision = started.plan, Graph(started.plan.task), 1
+        self.tasks = {task.id: TaskState() for task in started.plan.task}
+        self.policy, self.jobs = started.policy, started.jobs
+        self.generation = 0
+        self.lease: Supervised | None = None
+        self.paused = False
+        self.stopped: tuple[str, str] | None = None  # a code and a reason
+        self.active_ms = 0
+
+    def name(self, task: str) -> str:
+        return f"{self.id}-{task}"
+
+    def place(self, task: str) -> RunPlace:
+        return RunPlace(self.id, task, self.tasks[task].round)
+
+    def is_manual(self, task: str) -> bool:
+        return self.plan.is_manual(self.graph.tasks[task])
+
+    def needs_are_met(self, task: str) -> bool:
+        return all(self.tasks[need].state == "done" for need in self.graph.tasks[task].needs)
+
+    @property
+    def complete(self) -> bool:
+        """Nothing is left but what a person chose to skip, and what needs that."""
+        return all(task.state in ("done", "skipped") for task in self.tasks.values())

@@ -1,0 +1,198 @@
+"""The one process that owns a run: it starts turns, stops those that are no longer wanted, and keeps the clock."""
+
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gitloop import files
+from gitloop.errors import Blocked
+from gitloop.git.repo import Repo
+from gitloop.landing import recovery
+from gitloop.landing.journal import WATCH
+from gitloop.policy import load
+from gitloop.policy.values import seconds
+from gitloop.process import forks, identity, locks, signals
+from gitloop.process.identity import Identity
+from gitloop.runs import events as e
+from gitloop.runs import landed, live, schedule
+from gitloop.runs.eventlog import EventLog
+from gitloop.runs.plan import PlanTask
+from gitloop.runs.turn import Turn
+
+_POLL = 0.2
+_CLOCK_EVERY = 10.0
+_STOP_PATIENCE = 20.0
+
+
+class _Running(NamedTuple):
+    child: forks.Child
+    task: PlanTask
+    turn: str
+
+
+def refuse_if_owned(log: EventLog, *, locked: bool = False) -> None:
+    if locked or log.supervisor:
+        raise Blocked("run-owned", f"Run {log.id} already has a supervisor.", log.command("tail", "-f"))
+
+
+def supervise(log: EventLog, observe: Callable[[], None], *, jobs: int | None = None, resume: bool = False) -> None:
+    """Take the run as far as it goes. `observe` is called on every round."""
+    with locks.reclaim(log.lease_lock) as free:
+        run = log.refresh()
+        refuse_if_owned(log, locked=not free)
+        own = Identity.own()
+        log.append(e.Supervised(generation=run.generation + 1, pid=own.pid, started=own.started, jobs=jobs or run.jobs))
+        _Supervisor(log, observe).run(resume)
+
+
+class _Supervisor:
+    def __init__(self, log: EventLog, observe: Callable[[], None]) -> None:
+        self.log, self.repo, self.state, self.observe = log, log.repo, log.state, observe
+        self.generation = log.state.generation
+        self.running: dict[int, _Running] = {}  # by the pipe that shows its end
+        self.stopping: dict[int, float] = {}
+        self.wake_at: dict[tuple[str, int], float] = {}
+        self.lifeline = os.pipe()
+        self.active = log.state.active_ms / 1000
+        self.seen: object = None
+        self.decided: object = None
+
+    def run(self, resume: bool) -> None:
+        try:
+            if resume:
+                self.log.append(e.Resumed())
+            self._end_old_workers()
+            self._loop()
+            recovery.recover(self.repo)  # a cancelled turn may have left post-merge checks to run
+            landed.reconcile(self.log)
+        except KeyboardInterrupt:
+            self.log.offer(e.Halted(code="interrupted", reason="the run was interrupted"))
+            raise
+        finally:
+            with signals.uninterrupted():
+                self._stop_all()
+                active_ms, complete = round(self.active * 1000), self.log.refresh().complete
+                self.log.offer(e.Released(generation=self.generation, active_ms=active_ms, complete=complete))
+                if complete:
+                    files.remove(live.folder(self.repo, self.log.id))
+            self.observe()
+
+    def _end_old_workers(self) -> None:
+        """They stop by themselves when their supervisor dies, unless their reaper was killed too."""
+        for name, task in self.state.tasks.items():
+            if task.attempts and task.state != "done" and (pulse := live.read(self.repo, self.log.id, name)):
+                identity.end(pulse.processes)
+
+    def _loop(self) -> None:
+        while True:
+            self.log.refresh()
+            if self.state.generation != self.generation:
+                raise Blocked("run-owned", f"Another supervisor has taken run {self.log.id}.", "git loop status")
+            self._watch_target()
+            self._stop_unwanted()
+            resting = self._resting()
+            if self.decided != (self.log.tip, len(self.running), resting):
+                self.decided = (self.log.tip, len(self.running), resting)
+                for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], resting):
+                    self._dispatch(name)
+                if not self.running and schedule.is_over(self.state):
+                    return
+            self.observe()
+            counts = bool(self.running or resting) and not self.state.paused
+            began = time.monotonic()
+            self._wait()
+            if counts:
+                self._spend(time.monotonic() - began)
+
+    def _watch_target(self) -> None:
+        repo = self.repo
+        now = (repo.branch(self.state.target), repo.ref(WATCH.prefix + "watch"), self.state.revision)
+        if now != self.seen and (tip := now[0]):
+            self.seen = now
+            policy = load.usable(repo, tip)
+            if (current := policy.hash if policy else "") != self.state.policy:
+                self.log.append(e.PolicyChanged(policy=current))
+            landed.reconcile(self.log)
+
+    def _resting(self) -> list[str]:
+        now = time.monotonic()
+        waits = [
+            (name, task.retries) for name, task in self.state.tasks.items() if task.state == "pending" and task.retries
+        ]
+        self.wake_at = {wait: self.wake_at.get(wait) or now + schedule.back_off(wait[1]) for wait in waits}
+        return [name for (name, _), moment in self.wake_at.items() if moment > now]
+
+    def _spend(self, elapsed: float) -> None:
+        self.active += elapsed
+        budget = self.state.plan.budget.time
+        if budget and self.active >= seconds(budget):
+            self.log.offer(e.Halted(code="budget", reason=f"the run used up its budget of {seconds(budget):.4g} s"))
+        elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(budget or "1d") / 10):
+            self.log.offer(e.Clocked(generation=self.generation, active_ms=round(self.active * 1000)))
+
+    def _dispatch(self, name: str) -> None:
+        budget = self.state.plan.budget.time
+        if budget and self.active >= seconds(budget):
+            self._spend(0)
+        event = e.Dispatched(task=name, generation=self.generation)
+        with signals.uninterrupted():
+            if self.log.offer(event) and name in self.state.tasks:
+                child = forks.fork(lambda: self._take_turn(name, event.id))
+                self.running[child.ended] = _Running(child, self.state.graph.tasks[name], event.id)
+
+    def _take_turn(self, name: str, turn: str) -> int:
+        """In the child."""
+        signals.interrupt_once()
+        os.close(self.lifeline[1])
+        # Whoever reads the run's output must see its end when the supervisor dies.
+        crashes = live.folder(self.repo, self.log.id) / f"{name}.crash.log"
+        crashes.parent.mkdir(parents=True, exist_ok=True)
+        forks.redirect_output(crashes)
+
+        def die_with_supervisor() -> None:
+            os.read(self.lifeline[0], 1)
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+        with signals.blocked():  # so that signals go to the main thread, and wake it
+            threading.Thread(target=die_with_supervisor, daemon=True).start()
+        self.log.repo = Repo(self.repo.common, self.repo.git_dir, self.repo.top)  # libgit2's handles don't cross a fork
+        return Turn(self.log, name, turn).take()
+
+    def _is_current(self, each: _Running) -> bool:
+        task = self.state.tasks.get(each.task.id)
+        return task is not None and task.turn == each.turn
+
+    def _stop_unwanted(self, *, every: bool = False) -> None:
+        for pipe, each in self.running.items():
+            if pipe in self.stopping:
+                if time.monotonic() - self.stopping[pipe] > _STOP_PATIENCE:
+                    os.kill(each.child.pid, signal.SIGKILL)
+            elif every or not self._is_current(each):
+                os.kill(each.child.pid, signal.SIGTERM)
+                self.stopping[pipe] = time.monotonic()
+
+    def _wait(self) -> None:
+        for pipe in select.select(list(self.running), [], [], _POLL)[0]:
+            with signals.uninterrupted():
+                each = self.running.pop(pipe)
+                status = each.child.reap()
+                asked = self.stopping.pop(pipe, None)
+            if status and (pulse := live.read(self.repo, self.log.id, each.task.id)):
+                identity.end(pulse.processes)
+            if not asked:  # refused if the turn has reported for itself
+                log = f"gitloop/runs/{self.log.id}/{each.task.id}.crash.log in the git folder"
+                outcome = e.Outcome(
+                    kind="deferred", code="crashed", reason=f"its turn ended with status {status}; see {log}"
+                )
+                self.log.offer(e.Finished(task=each.task.id, turn=each.turn, outcome=outcome))
+
+    def _stop_all(self) -> None:
+        while self.running:
+            self._stop_unwanted(every=True)
+            self._wait()
+        for end in self.lifeline:
+            os.close(end)

@@ -1,0 +1,134 @@
+"""A run as a person or a script sees it."""
+
+import time
+
+from msgspec import Struct
+
+from gitloop.errors import command
+from gitloop.runs import live, schedule
+from gitloop.runs.eventlog import EventLog
+from gitloop.runs.state import NEED_UNFINISHED, TaskState
+from gitloop.tasks.record import BRANCHES
+
+
+class TaskView(Struct, kw_only=True):
+    id: str
+    name: str
+    state: str
+    attempts: int
+    commit: str | None
+    code: str | None
+    reason: str
+    receipt: str | None
+    files: list[str]
+    output: str
+    seconds: float
+    phase: str | None = None
+    line: str | None = None
+    cpu: float | None = None
+    memory: int | None = None
+    next: list[str] = []
+
+
+class RunView(Struct, kw_only=True):
+    run: str
+    state: str
+    goal: str
+    target: str
+    revision: int
+    generation: int
+    jobs: int
+    pid: int | None
+    code: str | None
+    reason: str
+    active_seconds: float
+    eta_seconds: float | None
+    tasks: list[TaskView]
+    next: list[str]
+
+
+def view(log: EventLog) -> RunView:
+    run, pid = log.state, log.supervisor
+    tasks = [_task(log, name, task, supervised=pid is not None) for name, task in run.tasks.items()]
+    code, reason = run.stopped or (None, "")
+    if run.complete:
+        state, code, reason = "done", None, ""
+    elif pid and not run.stopped:
+        state = "paused" if run.paused else "running"
+    elif code in ("halted", "interrupted", "budget", "crash-loop"):
+        state = "halted"
+    else:
+        failed = next((task for task in tasks if task.state == "failed"), None)
+        state, code = ("failed", failed.code) if failed else ("stopped", "unfinished")
+        reason = f"{failed.id} failed" if failed else "its supervisor died" if run.lease else "tasks are left"
+    left = (
+        schedule.seconds_left(run, {task.id: task.seconds for task in tasks if task.phase})
+        if state == "running"
+        else None
+    )
+    return RunView(
+        run=run.id,
+        state=state,
+        goal=run.plan.goal,
+        target=run.target,
+        revision=run.revision,
+        generation=run.generation,
+        jobs=run.jobs,
+        pid=pid,
+        code=code,
+        reason=reason,
+        active_seconds=run.active_ms / 1000,
+        eta_seconds=None if left is None else round(left, 1),
+        tasks=tasks,
+        next=[] if state == "done" else [log.command("tail", "-f") if state == "running" else log.command("resume")],
+    )
+
+
+def _task(log: EventLog, name: str, task: TaskState, *, supervised: bool) -> TaskView:
+    run = log.state
+    last = task.outcome if task.state in ("done", "waiting") else task.failure
+    shown = TaskView(
+        id=name,
+        name=run.name(name),
+        state=task.state,
+        attempts=task.attempts,
+        commit=last.commit if last else None,
+        code=task.code,
+        reason=task.reason,
+        receipt=last.receipt if last else None,
+        files=last.files if last else [],
+        output=last.output if last else "",
+        seconds=task.duration_ms / 1000,
+        next=_next(log, name, task, supervised),
+    )
+    if task.turn and not supervised:
+        shown.state, shown.reason = "pending", "its supervisor died"
+    elif task.turn:
+        pulse = live.read(log.repo, run.id, name)
+        shown.phase = "starting"
+        if pulse and pulse.turn == task.turn:
+            shown.phase, shown.line, shown.cpu, shown.memory = pulse.phase, pulse.line, pulse.cpu, pulse.memory
+            shown.seconds = round(shown.seconds + max(time.time() - pulse.began, 0), 1)
+    elif task.state == "pending" and not task.reason:
+        needs = [need for need in run.graph.tasks[name].needs if run.tasks[need].state != "done"]
+        shown.reason = f"it needs {', '.join(needs[:3])}" if needs else "" if supervised else "not started"
+    return shown
+
+
+def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[str]:
+    run = log.state
+    match task.state, task.code:
+        case "done", _:
+            return [] if run.graph.tasks[name].land else [command("git", "loop", "land", run.name(name))]
+        case "waiting", "manual":
+            return [log.command("next")]
+        case "running", "manual":
+            return [command("git", "loop", "land", run.name(name))]
+        case "waiting", _:
+            return [command("git", "diff", f"{run.target}...{BRANCHES}{run.name(name)}"), log.command("approve", name)]
+        case "blocked" | "skipped", code if code != NEED_UNFINISHED:
+            return [log.command("rework", name)]
+        case "failed", _:
+            again = log.command("rework", name) if supervised else log.command("resume")
+            return [*([log.command("tail", name)] if task.log else []), again]
+    return [] if supervised or run.complete else [log.command("resume")]

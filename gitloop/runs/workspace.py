@@ -1,0 +1,129 @@
+"""A run's hand in a task's worktree: make it, bring it up to date, and commit what the worker leaves."""
+
+import re
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from gitloop import files
+from gitloop.checks import gate as gates
+from gitloop.checks import provision
+from gitloop.checks.checker import Checker
+from gitloop.checks.provision import Manifest
+from gitloop.errors import Blocked, LoopError
+from gitloop.git import submodules, worktrees
+from gitloop.git import target as targets
+from gitloop.git.cli import GitError
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.landing import verdicts
+from gitloop.landing.combine import Conflict, combine
+from gitloop.policy.config import Config
+from gitloop.runs.state import RunState
+from gitloop.tasks import lineage, record, restore, saved, start
+from gitloop.tasks.record import Assignment, Task
+
+_MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE)
+
+
+def assignment_for(run: RunState, name: str) -> Assignment:
+    task = run.graph.tasks[name]
+    allow_empty = task.allow_empty or run.tasks[name].allow_empty
+    return Assignment(
+        place=run.place(name), writes=task.writes, checks=task.checks, approved=task.approved, allow_empty=allow_empty
+    )
+
+
+def ensure(repo: Repo, run: RunState, name: str) -> tuple[Task, Worktree, bool]:
+    """The task and its worktree, bound by the plan as it is now; and whether they are new."""
+    full, wanted = run.name(name), assignment_for(run, name)
+    task = record.find(repo, full)
+    worktree = record.worktree_of(repo, task) if task else None
+    if not task or not worktree:
+        work = saved.newest(repo, full) if run.tasks[name].attempts else None
+        if not task and not (work and work.reason == "dropped"):
+            intent = run.graph.tasks[name].prompt.strip().partition("\n")[0][:200]
+            return *start.start(repo, full, run.target, None, intent or None, wanted), True
+        task, worktree = restore.restore(repo, full)
+    if old := task.assignment:
+        wanted = replace(wanted, attempt=old.attempt, worker=old.worker, claimed=old.claimed)
+    return (task if wanted == old else assign(repo, task, wanted)), worktree, False
+
+
+def assign(repo: Repo, task: Task, assignment: Assignment) -> Task:
+    task = replace(task, assignment=assignment)
+    record.save(repo, task)
+    return task
+
+
+def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
+    with gates.lease(repo) as gate:
+        checker = Checker(gate, run.target, config)
+        last = checker.run_all(targets.tip(repo, run.target), assignment_for(run, name).acceptance, run.target)[-1]
+    if last.result.status == "error":
+        raise Blocked("check-error", verdicts.could_not_run(last).result.message)
+    if last.passed:
+        raise LoopError("not-red", "its checks pass before any work, so they would prove nothing (red_first)")
+
+
+def catch_up(repo: Repo, task: Task, worktree: Worktree) -> Manifest:
+    """Merge the target in. Returns the files that conflict, as they are now."""
+    if not worktree.operation:
+        commit(task, worktree, f"Work in progress on {task.name}")
+    head, tip = repo.branch(task.branch), targets.tip(repo, task.target)
+    if head and not worktree.operation and worktree.branch == task.branch and not repo.contains(head, tip):
+        _merge(repo, task, worktree, head, tip)
+        if not worktree.operation:
+            submodules.update(worktree, repo.common)
+    # An earlier attempt may have committed the markers of an earlier merge.
+    found = worktree.git.text(
+        "grep", "-zIE", "--no-line-number", "--no-column", "--no-color", r"^>{7} [0-9a-f]{40}", check=False
+    ).split("\n")
+    marked = [name for name, _, line in (each.partition("\0") for each in found) if repo.has(line[8:48])]
+    return provision.manifest(worktree.path, [*_unmerged(worktree), *marked])
+
+
+def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> None:
+    history = lineage.trace(repo, f"refs/heads/{task.branch}", head, tip, task)
+    source = tip
+    if history.reverts:  # a plain merge would take the rolled-back work out of the worktree
+        with suppress(Conflict):
+            tree = combine(repo, worktree.git, tip, head, history).tree
+            trailers = "\n".join(revert.trailer for revert in history.reverts)
+            message = f"Merge {task.target}, keeping the work that was rolled back\n\n{trailers}\n"
+            source = repo.commit(tree, [head, tip], message, repo.identity())
+    options = ("-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "-m", f"Merge {task.target}")
+    done = worktree.git.run("merge", *options, source, check=False)
+    if done.returncode and not _unmerged(worktree):
+        raise GitError("merge", done.stderr or done.stdout)
+
+
+def _unmerged(worktree: Worktree) -> list[str]:
+    return list(dict.fromkeys(field.partition("\t")[2] for field in worktree.git.fields("ls-files", "-z", "-u")))
+
+
+def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
+    """Files that still have markers, or that the worker neither touched nor staged."""
+    unmerged, root = _unmerged(worktree), worktree.path
+    return [
+        name
+        for name in dict.fromkeys([*conflicts, *unmerged])
+        if (name in unmerged and provision.is_unchanged(root, name, conflicts))
+        or ((root / name).is_file() and _MARKERS.search((root / name).read_bytes()))
+    ]
+
+
+def commit(task: Task, worktree: Worktree, message: str) -> None:
+    """Commit all that is left in the worktree. None of the worker's processes is alive."""
+    git = worktree.git
+    files.remove(worktree.git_dir / "index.lock")
+    if worktree.operation not in (None, "merge"):
+        return  # landing says what is wrong
+    if worktree.operation or worktrees.uncommitted(worktree):
+        git.run("add", "-A", "--sparse")
+        if worktree.operation or not git.succeeds("diff", "--cached", "--quiet"):
+            git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=message.encode(errors="replace"))
+    if worktree.branch != task.branch and git.succeeds(
+        "merge-base", "--is-ancestor", f"refs/heads/{task.branch}", "HEAD"
+    ):
+        git.run("checkout", "-q", "-B", task.branch)

@@ -1,0 +1,1 @@
+"""Who does a task, and within which limits."""

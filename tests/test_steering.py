@@ -1,0 +1,222 @@
+import os
+import shutil
+import signal
+import time
+
+import psutil
+import pytest
+from harness import UNIT, finish, is_running, wait_for
+from plans import brief, current, entry, hold, holding, plan, ran, release, states, task, until
+
+EDIT = "echo '# tidy' >> check.sh"
+
+
+def test_a_held_change_waits_while_the_rest_goes_on(repo):
+    runner = repo.spawn("run", plan(repo, task("a", EDIT), task("b")), "-j", "1")
+    shown = until(repo, a="waiting", b="done")
+    assert entry(shown, "a")["files"] == ["check.sh"] and "+# tidy" in repo.sh(entry(shown, "a")["next"][0]).out
+    approvals = [repo.spawn("approve", "a", GIT_AUTHOR_NAME="Approver") for _ in range(2)]
+    assert sorted(finish(each).status for each in approvals) == [0, 1]
+    assert finish(runner).status == 0 and ran(repo) == ["a", "b"]
+    assert [approval["by"] for each in repo.receipts() for approval in each["approvals"]] == [
+        "Approver <test@example.com>"
+    ]
+
+
+def test_always_asks_and_a_rejections_note_reaches_the_next_brief(repo):
+    tip, runner = repo.rev(), repo.spawn("run", plan(repo, task("a"), approval="always", repairs=0))
+    until(repo, a="waiting")
+    assert repo.loop("reject", "--note", "Use `metric` units").status == 0
+    wait_for(lambda: len(ran(repo)) == 2)
+    until(repo, a="waiting")
+    assert "Use `metric` units" in brief(repo, "a", 2) and repo.rev() == tip
+    repo.loop("approve")
+    assert finish(runner).status == 0 and repo.read("a.txt") == "1\n2\n"
+
+
+def test_an_approval_does_not_cover_a_later_commit(repo):
+    runner = repo.spawn("run", plan(repo, task("a", EDIT)))
+    name = entry(until(repo, a="waiting"), "a")["name"]
+    repo.at(f"../shop.loop/{name}").commit({"check.sh": "#!/bin/sh\n"})
+    repo.loop("approve")
+    until(repo, a="waiting")
+    assert repo.receipts() == [] and repo.loop("halt").status == 0 and finish(runner).status == 1
+
+
+def test_a_policy_change_voids_an_approval(repo):
+    runner = repo.spawn("run", plan(repo, task("a"), approval="always", repairs=0))
+    until(repo, a="waiting")
+    repo.loop("pause")
+    repo.loop("approve")
+    repo.configure(UNIT + '[checks.more]\nrun = "true"\n')
+    wait_for(lambda: "policy on the target changed" in repo.text("tail").out)
+    repo.loop("resume")
+    until(repo, a="waiting")
+    assert repo.receipts() == []
+    repo.configure(UNIT + '[checks.more]\nrun = "test ! -e a.txt"\n')
+    assert entry(finish(runner).data, "a")["code"] == "check-failed"
+
+
+def test_pause_starts_nothing_and_stops_the_clock(repo):
+    runner = repo.spawn("run", plan(repo, task("a", hold()), task("b", needs=["a"])))
+    holding(repo, "a")
+    assert [repo.loop("pause").status for _ in range(2)] == [0, 1]
+    began = time.monotonic()
+    release(repo)
+    assert until(repo, a="done")["state"] == "paused"
+    time.sleep(1)
+    assert ran(repo) == ["a"]
+    paused = time.monotonic() - began
+    assert repo.loop("resume").status == 0
+    born = psutil.Process(runner.pid).create_time()
+    assert finish(runner).data["active_seconds"] < time.time() - born - paused + 1 and ran(repo) == ["a", "b"]
+
+
+@pytest.mark.parametrize("how", ["halt", "ctrl-c"])
+def test_halt_keeps_the_work_for_resume(repo, how):
+    runner = repo.spawn("run", plan(repo, task("a", f"echo half >> half.txt; {hold()}")))
+    worker = holding(repo, "a")
+    if how == "halt":
+        assert repo.loop("halt").data["state"] == "halted" and not is_running(worker)
+    else:
+        os.killpg(runner.pid, signal.SIGINT)
+    ended = finish(runner)
+    assert (ended.status, states(ended.data)) == (1 if how == "halt" else 130, {"a": "cancelled"}) and not is_running(
+        worker
+    )
+    release(repo)
+    assert repo.loop("resume").status == 0 and repo.read("half.txt") == "half\nhalf\n"
+    assert [each["outcome"] for each in repo.receipts("judgement")] == ["cancelled"]
+
+
+def test_block_skip_and_rework(repo):
+    tasks = [task("a", hold()), task("b", needs=["a"]), task("c", hold("never")), task("d", needs=["c"])]
+    runner = repo.spawn("run", plan(repo, *tasks))
+    workers = holding(repo, "a"), holding(repo, "c")
+    assert [repo.loop(*args).status for args in (["block", "a"], ["block", "a"], ["block", "z"], ["skip", "c"])] == [
+        0,
+        1,
+        2,
+        0,
+    ]
+    ended = finish(runner)
+    assert states(ended.data) == {"a": "blocked", "b": "pending", "c": "skipped", "d": "skipped"} and ended.status == 1
+    assert not any(map(is_running, workers))
+    release(repo)
+    repo.sh(entry(ended.data, "a")["next"][0])
+    ended = repo.loop("resume")
+    assert states(ended.data) == {"a": "done", "b": "done", "c": "skipped", "d": "skipped"} and ended.status == 0
+
+
+def test_rework_reopens_a_landed_task_and_its_dependents(repo):
+    idempotent = {"id": "same", "run": "touch same", "needs": ["a"]}
+    repo.loop("run", plan(repo, task("a"), task("b", needs=["same"]), idempotent, task("other")), "-j", 1)
+    assert states(repo.loop("rework", "a", "--note", "Again, please").data) == {
+        "a": "pending", "b": "pending", "same": "pending", "other": "done",
+    }  # fmt: skip
+    assert repo.loop("resume").status == 0 and "Again, please" in brief(repo, "a", 2)
+    assert [repo.read(f"{name}.txt") for name in ("a", "b", "other")] == ["1\n2\n", "1\n2\n", "1\n"]
+
+
+def test_replan_keeps_what_landed_and_restarts_what_changed(repo):
+    runner = repo.spawn("run", plan(repo, task("a"), task("b", hold(), needs=["a"]), task("gone", needs=["b"])))
+    worker = holding(repo, "b")
+    assert repo.loop("replan", plan(repo, task("b", needs=["b"]), name="bad.json")).status == 2
+    assert repo.loop("replan", plan(repo, task("b", needs=["a"]), task("new", needs=["b"]), name="2.json")).status == 0
+    ended = finish(runner)
+    assert states(ended.data) == dict.fromkeys(["a", "b", "new"], "done") and ended.data["revision"] == 2
+    assert ran(repo) == ["a", "b", "b", "new"] and not is_running(worker)
+
+
+def test_a_manual_task_is_handed_out_and_completed_by_land(repo):
+    manual = {
+        "id": "m",
+        "worker": "manual",
+        "needs": ["a"],
+        "prompt": "By hand",
+        "writes": ["m"],
+        "checks": ["test -s m"],
+    }
+    runner = repo.spawn("run", plan(repo, task("a", hold()), manual, task("z", needs=["m"])), "-j", "1")
+    holding(repo, "a")
+    assert repo.loop("next").code == "nothing-ready"
+    release(repo)
+    until(repo, m="waiting")
+    handed = repo.loop("next").data
+    assert "By hand" in handed["brief"] and "a.txt" in handed["brief"] and repo.loop("next").code == "nothing-ready"
+    worktree = repo.at(handed["path"])
+    for change, code in (({"m": "", "x": ""}, "outside-writes"), ({"x": None}, "check-failed"), ({"m": "x"}, None)):
+        worktree.commit(change)
+        assert worktree.land().result["code"] == code
+    assert finish(runner).status == 0 and "### m" in brief(repo, "z")
+
+
+def kill_supervisor(runner, with_everything=False):
+    """`with_everything` kills gitloop's other processes too, which leaves the workers running."""
+    own = [each for each in psutil.Process(runner.pid).children(recursive=True) if "python" in each.exe()]
+    for process in own if with_everything else ():
+        process.suspend()
+    runner.kill()
+    for process in own if with_everything else ():
+        process.kill()
+    finish(runner)
+
+
+@pytest.mark.parametrize("with_everything", [False, True])
+def test_resume_after_kill_redoes_nothing_and_never_overlaps_the_old_worker(repo, with_everything):
+    alone = 'if [ -s "$HOME/b.pid" ]; then case $(ps -o stat= -p $(cat "$HOME/b.pid")) in [RSD]*) exit 1;; esac; else'
+    runner = repo.spawn("run", plan(repo, task("a"), task("b", f"{alone} {hold()}; fi", needs=["a"])))
+    worker = holding(repo, "b")
+    wait_for(lambda: entry(current(repo), "b")["memory"])
+    assert repo.loop("resume").code == "run-owned"
+    kill_supervisor(runner, with_everything)
+    if with_everything:
+        assert is_running(worker)
+    else:
+        wait_for(lambda: not is_running(worker))
+        shutil.rmtree(repo.path / ".git/gitloop/runs")
+    assert current(repo)["state"] == "stopped"
+    ended = repo.loop("resume")
+    assert (
+        ended.status == 0
+        and ended.data["generation"] == 2
+        and ran(repo) == ["a", "b", "b"]
+        and len(repo.receipts()) == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("stage", "flaw", "attempts"), [("land", "", 1), ("post-merge", "", 1), ("post-merge", "touch bad", 2)]
+)
+def test_a_kill_during_the_landing_lands_the_work_once(repo, stage, flaw, attempts):
+    wait = "touch $HOME/checking; until [ -e $HOME/go ]; do sleep 0.02; done; test ! -e bad"
+    repo.configure(UNIT + f'[checks.slow]\nrun = "{wait}"\nstage = "{stage}"\n')
+    runner = repo.spawn("run", plan(repo, task("a", f"rm -f bad; test $GITLOOP_ATTEMPT != 1 || {flaw or 'true'}")))
+    wait_for(lambda: repo.has("../home/checking"))
+    kill_supervisor(runner)
+    wait_for(lambda: not repo.refs("refs/gitloop/queue"))
+    release(repo)
+    assert repo.loop("resume").status == 0 and len(ran(repo)) == len(repo.receipts()) == attempts
+    assert repo.tasks() == {} and repo.has("a.txt") and not repo.has("bad")
+
+
+def test_a_turn_that_is_killed_is_taken_again(repo):
+    runner = repo.spawn("run", plan(repo, task("a", f"test $GITLOOP_ATTEMPT = 2 || {{ {hold()}; }}"), repairs=0))
+    worker = holding(repo, "a")
+    psutil.Process(runner.pid).children()[0].kill()
+    assert finish(runner).status == 0 and not is_running(worker)
+
+
+@pytest.mark.parametrize("crashes", [1, 3])
+def test_a_detached_run_restarts_its_supervisor_but_not_for_ever(repo, crashes):
+    started = repo.loop("run", plan(repo, task("a", hold())), "--detach")
+    assert started.status == 0 and started.data["state"] == "running"
+    for generation in range(1, crashes + 1):
+        wait_for(lambda: current(repo)["generation"] == generation and len(ran(repo)) == generation)  # noqa: B023
+        os.kill(current(repo)["pid"], signal.SIGKILL)
+    if crashes == 3:
+        wait_for(lambda: current(repo)["code"] == "crash-loop")
+        assert repo.loop("resume", "--detach").data["state"] == "running"
+    release(repo)
+    wait_for(lambda: not current(repo)["tasks"])
+    assert len(repo.receipts()) == 1
