@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running
-from plans import brief, current, entry, hold, holding, plan, ran, release, states, task, until
+from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running, wait_for
+from plans import brief, current, entry, hold, holding, plan, ran, release, states, task
 
 
 def run(repo, *tasks, jobs=4, **settings):
@@ -112,6 +112,9 @@ def test_a_large_brief_warns_and_an_oversized_one_is_refused(repo):
         ({"run": ["no-such-program"]}, ("failed", "worker-failed", 1, 1)),
         ({"run": "touch x", "checks": ["./not-made"]}, ("failed", "check-failed", 2, 1)),
         ({"run": "touch x y", "writes": ["x"]}, ("failed", "outside-writes", 2, 1)),
+        ({"run": "mkdir -p sub; touch sub/x", "writes": ["x"]}, ("failed", "outside-writes", 2, 1)),
+        ({"run": "git init -q sub; touch sub/x"}, ("failed", "uncommitted", 2, 1)),
+        ({"run": 'rm -rf "$PWD"'}, ("failed", "worker-failed", 1, 1)),
         ({"run": "echo BROKEN $GITLOOP_ATTEMPT > x.txt"}, ("failed", "check-failed", 3, 1)),
         ({"run": "touch x", "red_first": True, "checks": ["true"]}, ("failed", "not-red", 0, 1)),
         ({"run": "touch x", "red_first": True, "checks": ["test -e x"]}, ("done", None, 1, 0)),
@@ -192,6 +195,7 @@ def test_trouble_in_the_environment_is_retried_and_uses_no_repair(repo):
     repo.configure(UNIT + '[worktree]\nsetup = "test -e $HOME/up || { touch $HOME/up; false; }"\n')
     repo.write({"a.txt": "in the way"})
     runner = repo.spawn("run", plan(repo, task("a"), repairs=0))
+    assert any("setup-failed" in line for line in iter(runner.stderr.readline, ""))
     assert any("checkout-busy" in line for line in iter(runner.stderr.readline, ""))
     repo.write({"a.txt": None})
     assert ending(finish(runner)) == ("done", None, 1, 0)
@@ -219,6 +223,7 @@ def test_continue_skips_only_the_dependents_and_resume_tries_again(repo):
     [
         ({"run": "while :; do echo busy; sleep 0.1; done", "timeout": "0.5s"}, "timeout"),
         ({"run": "sleep 300", "budget": {"time": "0.5s"}}, "timeout"),
+        ({"run": "sleep 0.7; touch x; test $GITLOOP_ATTEMPT = 2 || exit 75", "budget": {"time": "1s"}}, "timeout"),
         ({"run": "echo once; sleep 300", "stall": "0.5s"}, "stalled"),
         (
             {
@@ -246,9 +251,8 @@ def test_status_shows_use_and_an_eta_and_tail_shows_output(repo):
         "run", plan(repo, task("a"), task("b", f"echo $MY_TOKEN hello; {hold()}", needs=["a"])), MY_TOKEN="s3cr3t-value"
     )
     holding(repo, "b")
-    shown = until(repo, b="running")
-    while not entry(shown, "b")["line"]:
-        shown = current(repo)
+    wait_for(lambda: entry(current(repo), "b")["line"])
+    shown = current(repo)
     worker = entry(shown, "b")
     assert (worker["phase"], worker["line"], shown["pid"]) == ("working", "[redacted] hello", runner.pid)
     assert worker["memory"] > 0 and worker["cpu"] >= 0 and shown["eta_seconds"] is not None
@@ -256,7 +260,7 @@ def test_status_shows_use_and_an_eta_and_tail_shows_output(repo):
     assert "MEMORY" in repo.text("status").out and repo.land(worker["name"]).code == "task-busy"
     follower = repo.spawn("tail", "-f")
     release(repo)
-    assert finish(runner).status == 0 and "b: landed" in finish(follower).data["lines"][-1]
+    assert finish(runner).status == 0 and "done. 2 done" in finish(follower).data["lines"][-1]
 
 
 def test_a_terminal_gets_a_live_table(repo):
@@ -270,3 +274,10 @@ def test_a_terminal_gets_a_live_table(repo):
         release(repo)
     os.close(screen)
     assert b"PHASE" in shown and b"working" in shown and b"step one" in shown
+
+
+def test_copies_and_setup_output_stay_out_even_if_the_worker_rewrites_gitignore(repo):
+    repo.configure(UNIT + '[worktree]\ncopy = [".env"]\nsetup = "mkdir build && touch build/x"\n')
+    repo.write({".env": "TOKEN=sesame-open"})
+    assert run(repo, {"id": "a", "run": "echo dist > .gitignore"}).status == 0
+    assert list(repo.receipts()[0]["contract"]["files"]) == [".gitignore"]

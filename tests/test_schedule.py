@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gitloop.policy.values import matcher
+from gitloop.process.identity import Identity
 from gitloop.records import encode
 from gitloop.runs import events as e
 from gitloop.runs import fold, schedule
@@ -45,7 +46,9 @@ class Simulation:
         return True
 
     def supervise(self):
-        assert self.offer(e.Supervised(generation=self.run.generation + 1, pid=1, started=1, jobs=self.run.jobs))
+        assert self.offer(
+            e.Supervised(generation=self.run.generation + 1, process=Identity(1, 1, ""), jobs=self.run.jobs)
+        )
 
     def dispatch(self):
         tasks = self.run.graph.tasks
@@ -116,3 +119,19 @@ def test_waves_respect_needs_and_overlaps(plan):
     wave = {name: number for number, names in enumerate(waves) for name in names}
     assert all(waves) and all(wave[need] < wave[task.id] for task in plan.task for need in task.needs)
     assert not any(wave[a.id] == wave[b.id] and share_a_file(a, b) for a in plan.task for b in plan.task if a.id < b.id)
+
+
+def test_events_that_lost_a_race_are_refused():
+    writes = {"writes": ["src/**"]}
+    tasks = [
+        PlanTask(id="a", run="x"),
+        PlanTask(id="z", run="x", **writes),
+        PlanTask(id="m", worker="manual", **writes),
+    ]
+    simulation = Simulation(Plan(task=tasks), 2)
+    assert simulation.offer(e.Claimed(task="m")) and not simulation.offer(e.Dispatched(task="z", generation=1))
+    simulation.dispatch()
+    simulation.finish("a", "done", True)
+    assert simulation.offer(e.Reworked(task="a", note=""))
+    assert not simulation.offer(e.Replanned(plan=Plan(task=[PlanTask(id="b", run="x", needs=["a"])])))
+    assert not simulation.offer(e.Found(task="a", outcome=e.Outcome(kind="done"), round=1))

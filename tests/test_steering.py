@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -38,7 +39,7 @@ def test_an_approval_does_not_cover_a_later_commit(repo):
     runner = repo.spawn("run", plan(repo, task("a", EDIT)))
     name = entry(until(repo, a="waiting"), "a")["name"]
     repo.at(f"../shop.loop/{name}").commit({"check.sh": "#!/bin/sh\n"})
-    repo.loop("approve")
+    assert repo.loop("approve").status == 0
     until(repo, a="waiting")
     assert repo.receipts() == [] and repo.loop("halt").status == 0 and finish(runner).status == 1
 
@@ -58,18 +59,28 @@ def test_a_policy_change_voids_an_approval(repo):
 
 
 def test_pause_starts_nothing_and_stops_the_clock(repo):
-    runner = repo.spawn("run", plan(repo, task("a", hold()), task("b", needs=["a"])))
+    runner = repo.spawn(
+        "run", plan(repo, task("a", hold()), task("b", hold("later"), needs=["a"]), task("c", needs=["b"]))
+    )
     holding(repo, "a")
     assert [repo.loop("pause").status for _ in range(2)] == [0, 1]
-    began = time.monotonic()
     release(repo)
     assert until(repo, a="done")["state"] == "paused"
-    time.sleep(1)
+    repo.loop("halt")
+    before = finish(runner).data["active_seconds"]
     assert ran(repo) == ["a"]
-    paused = time.monotonic() - began
+    runner = repo.spawn("resume")
+    holding(repo, "b")
+    assert repo.loop("pause").status == 0
+    time.sleep(3)
+    release(repo, "later")
     assert repo.loop("resume").status == 0
-    born = psutil.Process(runner.pid).create_time()
-    assert finish(runner).data["active_seconds"] < time.time() - born - paused + 1 and ran(repo) == ["a", "b"]
+    ended = finish(runner).data
+    assert ended["active_seconds"] - before < sum(entry(ended, name)["seconds"] for name in "bc") - 2 and ran(repo) == [
+        "a",
+        "b",
+        "c",
+    ]
 
 
 @pytest.mark.parametrize("how", ["halt", "ctrl-c"])
@@ -153,11 +164,13 @@ def test_a_manual_task_is_handed_out_and_completed_by_land(repo):
 
 def kill_supervisor(runner, with_everything=False):
     """`with_everything` kills gitloop's other processes too, which leaves the workers running."""
-    own = [each for each in psutil.Process(runner.pid).children(recursive=True) if "python" in each.exe()]
-    for process in own if with_everything else ():
-        process.suspend()
-    runner.kill()
-    for process in own if with_everything else ():
+    own = []
+    for process in psutil.Process(runner.pid).children(recursive=True) if with_everything else ():
+        with suppress(psutil.NoSuchProcess):
+            if "python" in process.exe():
+                process.suspend()
+                own.append(process)
+    for process in (runner, *own):
         process.kill()
     finish(runner)
 
@@ -220,3 +233,80 @@ def test_a_detached_run_restarts_its_supervisor_but_not_for_ever(repo, crashes):
     release(repo)
     wait_for(lambda: not current(repo)["tasks"])
     assert len(repo.receipts()) == 1
+
+
+def test_an_approval_covers_only_the_hold_that_was_shown(repo):
+    suite = 'protect = ["ci"]\n[checks.unit]\nrun = "sh t/*"\ntests = ["t/"]\nretries = 0\n'
+    repo.configure(suite, {"t/one": "test ! -e a.txt"})
+    runner = repo.spawn("run", plan(repo, task("a", "touch ci; echo true > t/one")))
+    for code in ("protected-path", "tests-changed"):
+        assert entry(until(repo, a="waiting"), "a")["code"] == code and repo.loop("approve").status == 0
+    assert finish(runner).status == 0 and len(repo.receipts()[0]["approvals"]) == 2
+
+
+def test_a_task_that_is_rolled_back_holds_its_dependents_up(repo):
+    runner = repo.spawn("run", plan(repo, task("a"), task("slow", hold()), task("b", needs=["a", "slow"])))
+    repo.loop("rollback", entry(until(repo, a="done"), "a")["commit"])
+    release(repo)
+    assert states(finish(runner).data) == {"a": "blocked", "slow": "done", "b": "pending"}
+    repo.loop("rework", "a")
+    assert repo.loop("resume").status == 0 and repo.read("a.txt") == "1\n2\n" and repo.has("b.txt")
+
+
+def during_post_merge(repo, *tasks):
+    wait = "touch $HOME/checking; until [ -e $HOME/go ]; do sleep 0.02; done; test ! -e bad"
+    repo.configure(UNIT + f'[checks.slow]\nrun = "{wait}"\nstage = "post-merge"\n')
+    runner = repo.spawn("run", plan(repo, *tasks))
+    wait_for(lambda: repo.has("../home/checking"))
+    return runner
+
+
+def test_rework_during_a_landing_is_not_dropped(repo):
+    runner = during_post_merge(repo, task("a"))
+    assert repo.loop("rework", "a", "--note", "Once more").status == 0
+    release(repo)
+    assert finish(runner).status == 0 and "Once more" in brief(repo, "a", 2) and repo.read("a.txt") == "1\n2\n"
+
+
+def test_post_merge_checks_run_even_if_the_task_is_taken_from_the_plan(repo):
+    runner = during_post_merge(repo, task("a", "touch bad"), task("other", hold("later")))
+    assert "Too late" in repo.text("skip", "a").err
+    assert repo.loop("replan", plan(repo, task("other", hold("later")), name="2.json")).status == 0
+    release(repo)
+    wait_for(lambda: not repo.has("bad"))
+    release(repo, "later")
+    assert finish(runner).status == 0
+
+
+def test_a_manual_task_whose_need_was_reworked_is_handed_out_again_up_to_date(repo):
+    runner = repo.spawn("run", plan(repo, task("a"), {"id": "m", "worker": "manual", "needs": ["a"]}))
+    until(repo, m="waiting")
+    worktree = repo.at(repo.loop("next").data["path"])
+    worktree.commit({"m.txt": "x"})
+    repo.loop("rework", "a")
+    until(repo, a="done", m="waiting")
+    assert repo.loop("next").status == 0 and worktree.read("a.txt") == "1\n2\n"
+    repo.git("merge", "--no-edit", worktree.git("branch", "--show-current"))
+    assert worktree.land().status == 0 and finish(runner).status == 0
+
+
+def test_replan_cannot_need_what_never_landed(repo):
+    repo.loop("run", plan(repo, task("a", land=False)))
+    assert "never lands" in repo.text("replan", plan(repo, task("b", needs=["a"]))).err
+
+
+def test_rework_uses_the_newest_definition(repo):
+    repo.loop("run", plan(repo, {"id": "a", "run": "echo old >> z"}))
+    repo.loop("replan", plan(repo, {"id": "a", "run": "echo new >> z"}))
+    repo.loop("rework", "a")
+    assert repo.loop("resume").status == 0 and repo.read("z") == "old\nnew\n"
+
+
+def test_a_manual_task_that_is_dropped_is_offered_again(repo):
+    runner = repo.spawn("run", plan(repo, {"id": "m", "worker": "manual"}))
+    until(repo, m="waiting")
+    handed = repo.loop("next").data
+    repo.at(handed["path"]).commit({"m.txt": "x"})
+    repo.loop("drop", handed["name"])
+    assert repo.at(repo.loop("next").data["path"]).land().status == 0
+    assert finish(runner).status == 0 and repo.has("m.txt")

@@ -62,8 +62,11 @@ class Gate:
         self.path = worktrees.home(repo) / f"{PREFIX}{slot}"
 
     def checkout(self, commit: str) -> Git:
-        """Make the tracked files those of `commit`; return git, run there."""
-        return self._checkout(commit).git.using(*_THOROUGH)
+        """git, run where the tracked files are those of `commit`: good for a merge, not for a check."""
+        worktree = worktrees.at(self.repo, self.path)
+        if not (worktree and worktree.exists and worktree.parked("HEAD") == commit):
+            worktree = self._checkout(commit)
+        return worktree.git.using(*_THOROUGH)
 
     def _checkout(self, commit: str) -> Worktree:
         worktree = self._worktree(commit)

@@ -11,7 +11,7 @@ from gitloop.errors import UsageError
 from gitloop.git import target as targets
 from gitloop.landing import requests
 from gitloop.landing.ticket import name_here
-from gitloop.runs import eventlog, landed
+from gitloop.runs import landed
 
 
 def check(
@@ -59,8 +59,7 @@ def land(
     chosen = names or [name_here(repo, target)]
     approver = repo.identity() if approve else None
     requests.land(repo, chosen, target, partial(report, reply), approver=approver, keep=keep, use_cache=not no_cache)
-    for log in eventlog.unfinished(repo):  # one of these may have been a run's task
-        landed.reconcile(log)
+    landed.reconcile_all(repo)  # one of these may have been a run's task
 
 
 def rollback(

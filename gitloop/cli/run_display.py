@@ -41,6 +41,8 @@ def describe(log: EventLog, event: e.Event) -> str | None:
             return f"! Stopping: {event.reason}"
         case e.Paused() | e.Unpaused() | e.Resumed() | e.Replanned():
             return f"· {type(event).__name__}"
+        case e.Undone():
+            return f"! {event.task}: blocked, because {event.by[:7]} reverted its landing"
         case e.SetAside():
             return f"· {event.task}: {event.state}"
         case e.Claimed() | e.Approved() | e.Rejected() | e.Reworked():
@@ -60,7 +62,8 @@ def _outcome(log: EventLog, task: str, outcome: e.Outcome) -> str:
 def headline(run: RunView) -> str:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(task.state for task in run.tasks).items())
     eta = f"; about {duration(run.eta_seconds)} to go" if run.eta_seconds is not None else ""
-    return f"Run {run.run}: {run.state}{f' ({run.reason})' if run.reason else ''}. {counts}{eta}"
+    why = f" ({run.reason})" if run.reason and run.code != "halted" else ""
+    return f"Run {run.run}: {run.state}{why}. {counts}{eta}"
 
 
 def table(run: RunView) -> list[str]:
@@ -73,7 +76,7 @@ def table(run: RunView) -> list[str]:
 
 def _row(task: TaskView) -> list[str]:
     return [
-        task.id,
+        one_line(task.id, 24),
         task.phase or task.state,
         str(task.attempts or "-"),
         duration(task.seconds) if task.seconds else "-",
@@ -128,7 +131,7 @@ def summarise(reply: Reply, run: RunView) -> None:
     reply.line(f"{'✓' if run.state == 'done' else '✗'} {headline(run)} in {duration(run.active_seconds)}")
     for task in run.tasks:
         if task.state != "done" or task.next:
-            code = f" ({task.code})" if task.code else ""
+            code = f" ({task.code})" if task.code not in (None, task.state) else ""
             reply.line(f"{_MARKS.get(task.state, '·')} {task.id}: {task.state}{code}: {task.reason}")
             for line in task.output.splitlines()[-_OUTPUT_LINES:] if task.state == "failed" else ():
                 reply.line(f"    {line}")

@@ -15,13 +15,14 @@ from gitloop.cli.reply import Reply
 from gitloop.errors import LoopError, UsageError
 from gitloop.git import target as targets
 from gitloop.git import trees
+from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs import controls, eventlog, planfile, supervisor
 from gitloop.runs import detach as background
 from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import Unpaused
+from gitloop.runs.events import Released, Unpaused
 from gitloop.runs.view import view
 
 DEFAULT_JOBS = 4
@@ -70,7 +71,7 @@ def resume(
     """Go on with a run that is paused, halted, failed or crashed."""
     repo, reply = begin(context)
     recovery.refuse_from_inside(repo)
-    log = eventlog.choose(repo, name or run)
+    log = eventlog.choose(repo, name or run, to_resume=True)
     if log.supervisor and log.state.paused and not log.state.stopped:
         log.append(Unpaused())
         reply.data = msgspec.structs.asdict(view(log))
@@ -116,14 +117,16 @@ def tail(
     json: Json = False,
 ) -> None:
     """Show a run's latest events, or a worker's latest output."""
-    repo, reply = begin(context)
-    log = eventlog.choose(repo, run, name)
+    reply: Reply = context.obj
+    log = eventlog.choose(Repo.discover(), run, name)
     task = controls.task_id(log, name) if name is not None else None
     source = _Output(log, task) if task else _Events(log)
     shown = deque(source.read(), maxlen=lines)
     reply.data = {"run": log.id, "task": task}
     if shown:
         reply.line("\n".join(shown))
+    else:
+        reply.say(f"The worker of {task} has printed nothing.")
     while follow and source.goes_on():
         time.sleep(0.2)
         log.refresh()
@@ -139,7 +142,9 @@ class _Events:
 
     def read(self) -> list[str]:
         news, self.seen = self.log.events[self.seen :], len(self.log.events)
-        return [f"{event.at[11:19]} {text}" for event in news if (text := run_display.describe(self.log, event))]
+        lines = [f"{event.at[11:19]} {text}" for event in news if (text := run_display.describe(self.log, event))]
+        ended = news and isinstance(news[-1], Released)
+        return [*lines, f"{news[-1].at[11:19]} {run_display.headline(view(self.log))}"] if ended else lines
 
     def goes_on(self) -> bool:
         return self.log.supervisor is not None

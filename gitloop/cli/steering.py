@@ -6,9 +6,10 @@ from typing import Annotated
 import msgspec
 import typer
 
-from gitloop.cli.options import Json, Run, begin
+from gitloop.cli.options import Json, Run
 from gitloop.cli.reply import Reply
 from gitloop.errors import command
+from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.runs import controls, eventlog
 from gitloop.runs.eventlog import EventLog
@@ -21,12 +22,14 @@ Note = Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why.")
 
 
 def _open(context: typer.Context, run: str | None, task: str | None = None) -> tuple[EventLog, Reply]:
-    repo, reply = begin(context)
+    repo = Repo.discover()  # without recovery, whose checks must not delay a halt
     recovery.refuse_from_inside(repo)
-    return eventlog.choose(repo, run, task), reply
+    return eventlog.choose(repo, run, task), context.obj
 
 
 def _applied(reply: Reply, log: EventLog, text: str) -> None:
+    if not log.supervisor:
+        recovery.recover(log.repo)
     run = view(log)
     reply.data = msgspec.structs.asdict(run)
     reply.line(f"✓ {text}")
@@ -102,6 +105,7 @@ def replan(
 def next_task(context: typer.Context, run: Run = None, json: Json = False) -> None:
     """Take the next manual task: prints its worktree, then its brief."""
     log, reply = _open(context, run)
+    recovery.recover(log.repo)
     handed = controls.hand_out(log)
     reply.data = {
         "run": log.id,

@@ -13,7 +13,7 @@ from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import gc as collector
 from gitloop.landing import status as overview
-from gitloop.runs import eventlog
+from gitloop.runs import landed
 from gitloop.runs.view import view
 from gitloop.tasks import record, remove, saved
 from gitloop.tasks import restore as restoring
@@ -53,8 +53,8 @@ def _introduce(reply: Reply, task: record.Task, worktree: Worktree) -> None:
 def status(context: typer.Context, target: Target = None, json: Json = False) -> None:
     """Show each task, what it would conflict with, and what to do next."""
     repo, reply = begin(context)
+    runs = [view(log) for log in landed.reconcile_all(repo)]
     found = overview.status(repo, targets.choose(repo, target))
-    runs = [view(log) for log in eventlog.unfinished(repo)]
     in_runs = {task.name: task for run in runs for task in run.tasks if task.state != "done"}
     for task in found.tasks:
         if task.name in in_runs:

@@ -56,6 +56,10 @@ class Repo:
             raise Blocked("unsupported-repository", _REFTABLE, "git refs migrate --ref-format=files")
         return cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
 
+    def reopened(self) -> "Repo":
+        """For a forked child: libgit2's handles must not cross a fork."""
+        return Repo(self.common, self.git_dir, self.top)
+
     @cached_property
     def objects(self) -> "pygit2.Repository":
         import pygit2  # slow to import, and a hook with nothing to do never needs it
@@ -67,6 +71,11 @@ class Repo:
             return pygit2.Repository(str(self.common), RepositoryOpenFlag.NO_SEARCH | RepositoryOpenFlag.BARE)
         except pygit2.GitError as error:
             raise Blocked("unsupported-repository", f"gitloop can't open this repository: {error}") from None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether `objects` costs nothing more."""
+        return "objects" in vars(self)
 
     @property
     def is_checking_caller(self) -> bool:
@@ -137,9 +146,15 @@ class Repo:
         return self.git.words("rev-list", *selection, "--")
 
     def contains(self, tip: str, commit: str) -> bool:
-        return tip == commit or self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
+        if tip == commit or (self.is_open and self.has(tip) and commit in self.parents(tip)):
+            return True
+        if self.is_open and self.has(commit) and tip in self.parents(commit):
+            return False
+        return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
     def merge_base(self, *commits: str) -> str | None:
+        if len(set(commits)) == 1:
+            return commits[0]
         return self.git.text("merge-base", "--octopus", *commits, check=False) or None
 
     def scratch_commit(self, tree: str, *parents: str, message: str = "gitloop") -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -53,12 +53,30 @@ def patch(repo: Repo, old: str, new: str) -> Iterator[bytes]:
 
 def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
     """The files of a tree: all, or those at or below `paths`."""
+    if paths and repo.is_open:  # a landing asks this many times, and git takes 4 ms to start
+        with suppress(KeyError):  # a partial clone lacks the tree
+            return dict(
+                pair for path in paths for pair in _below(repo, repo.tree(tree), "", path.strip("/").split("/"))
+            )
     found = {}
     for field in repo.git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths):
         summary, _, path = field.partition("\t")
         mode, _, oid = summary.split()
         found[path] = Entry(mode, oid)
     return found
+
+
+def _below(repo: Repo, tree: str, prefix: str, parts: list[str]) -> Iterator[tuple[str, Entry]]:
+    from pygit2 import Tree
+
+    for item in repo.objects[tree].peel(Tree):
+        name = os.fsdecode(item.raw_name or b"")
+        if parts and name != parts[0]:
+            continue
+        if item.type_str == "tree":
+            yield from _below(repo, str(item.id), f"{prefix}{name}/", parts[1:])
+        elif len(parts) < 2:
+            yield prefix + name, Entry(f"{item.filemode or 0:06o}", str(item.id))
 
 
 def folders(repo: Repo, tree: str) -> list[str]:
@@ -68,7 +86,13 @@ def folders(repo: Repo, tree: str) -> list[str]:
 
 def read(repo: Repo, tree: str, path: str) -> bytes | None:
     entry = entries(repo, tree, path).get(path)
-    return repo.git.run("cat-file", "blob", entry.oid).stdout if entry and entry.mode != SUBMODULE else None
+    return content(repo, entry.oid) if entry and entry.mode != SUBMODULE else None
+
+
+def content(repo: Repo, oid: str) -> bytes:
+    if repo.is_open and repo.has(oid):
+        return repo.objects[oid].read_raw()
+    return repo.git.run("cat-file", "blob", oid).stdout
 
 
 def blob(repo: Repo, data: bytes) -> str:

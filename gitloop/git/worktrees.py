@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ class Worktree(NamedTuple):
         return next((name for marker, name in _OPERATIONS.items() if (self.git_dir / marker).exists()), None)
 
     def parked(self, name: str) -> str | None:
-        """The first commit in one of the files that an unfinished operation keeps."""
+        """The first commit in a file such as MERGE_HEAD."""
         return _read(self.git_dir / name)[:40] or None
 
     @property
@@ -79,6 +80,7 @@ def main(repo: Repo) -> Worktree | None:
     return Worktree(root, repo.common) if root != repo.common else None  # a --separate-git-dir's is unknown
 
 
+@cache
 def _root(repo: Repo) -> Path:
     """The folder that the repository is known by; the same from every worktree. A submodule names its own."""
     named = repo.git.config("core.worktree") or (".." if repo.common.name in (".git", ".bare") else ".")
@@ -134,6 +136,7 @@ def current(repo: Repo) -> Worktree | None:
     return Worktree(repo.top, repo.git_dir) if repo.top else None
 
 
+@cache
 def home(repo: Repo) -> Path:
     """The folder for task and gate worktrees."""
     root = _root(repo)

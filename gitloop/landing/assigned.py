@@ -17,10 +17,15 @@ from gitloop.tasks.record import Assignment
 
 def refuse_outside_writes(assignment: Assignment | None, changes: list[Change]) -> None:
     if assignment and assignment.writes:
-        allowed = matcher(assignment.writes)
+        allowed = matcher([_from_root(pattern) for pattern in assignment.writes])
         if outside := [change.path for change in changes if not allowed(change.path)]:
             message = f"it changes {listing(outside)}, but may write only {listing(assignment.writes)}"
             raise refuse("rejected", "outside-writes", message, outside)
+
+
+def _from_root(pattern: str) -> str:
+    """Tasks are kept apart by how their patterns begin, so `conf.py` must not allow `src/conf.py`."""
+    return pattern if pattern.startswith(("!", "/", "./", "*", "?", "[")) else f"/{pattern}"
 
 
 def accept(

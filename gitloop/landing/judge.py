@@ -21,7 +21,7 @@ from gitloop.receipts.record import Approval, Receipt
 from gitloop.records import new_id
 from gitloop.tasks import lineage
 from gitloop.tasks import record as tasks
-from gitloop.tasks.lineage import Revert
+from gitloop.tasks.lineage import Lineage, Revert
 
 
 class Judge:
@@ -30,17 +30,18 @@ class Judge:
     def __init__(self, gate: Gate, ticket: Ticket, *, to_land: bool) -> None:
         self.repo, self.gate, self.ticket, self.to_land = gate.repo, gate, ticket, to_land
         last = tasks.VERDICTS.get(self.repo, tasks.verdict_key(ticket.branch))
-        self.approvals = last.approvals if last else []
+        self.approvals = [*(last.approvals if last else ()), *ticket.granted]
         self._may_approve = ticket.approver is not None
         self._assignment = ticket.assignment
 
     def judge(self, tip: str) -> Receipt:
         """The receipt that the landing would get. Raises `Refused` if it may not land."""
         repo, ticket, receipt_id = self.repo, self.ticket, new_id()
-        combined = self._combine(tip)
+        history = lineage.trace(repo, ticket.ref, ticket.head, tip, ticket.task)
+        combined = self._combine(tip, history)
         changes = trees.changes(repo, tip, combined.tree)
         if not changes:
-            raise self._unchanged(tip)
+            raise self._unchanged(tip, history)
         assigned.refuse_outside_writes(self._assignment, changes)
         policy, approvals = self._policy(tip, combined.tree, changes)
         config = policy.config
@@ -78,18 +79,20 @@ class Judge:
         )
         return assigned.stamped(receipt, self._assignment, changes)
 
-    def _unchanged(self, tip: str) -> Refused:
+    def _unchanged(self, tip: str, history: Lineage) -> Refused:
+        """For a plan's task this is a success, shown by a `commit`, if it may be empty or was merged by hand."""
         refusal = refuse("unchanged", None, f"nothing to land: {self.ticket.target} has all of it")
-        if self._assignment and self._assignment.allow_empty:
+        if self._assignment and (self._assignment.allow_empty or (history.has_arrived and not history.reverts)):
             config = load.require(self.repo, self.ticket.target, tip).config
             checker = Checker(self.gate, self.ticket.target, config, use_cache=self.ticket.use_cache)
             runs = assigned.accept(checker, self._assignment, tip, self.ticket.name, [])
-            refusal.result.checks = [run.result for run in runs]
+            refusal.result.checks, refusal.result.commit = [run.result for run in runs], tip
+        elif self._assignment:
+            refusal.result.message += ", but its plan expects a change"
         return refusal
 
-    def _combine(self, tip: str) -> Combined:
+    def _combine(self, tip: str, history: Lineage) -> Combined:
         ticket = self.ticket
-        history = lineage.trace(self.repo, ticket.ref, ticket.head, tip, ticket.task)
         if not history.reverts and self.repo.contains(tip, ticket.head):
             return Combined(self.repo.tree(tip), [], [])
         try:
@@ -134,6 +137,7 @@ class Judge:
         if not self._may_approve:
             ticket = self.ticket
             refusal = refuse("held", hold.code, hold.reason, hold.paths)
+            refusal.result.hold = hold.approval(by="")
             shown = hold.paths if len(hold.paths) <= 10 else []
             refusal.result.next = [
                 command("git", "diff", tip[:12], tree[:12], "--", *(f":/{path}" for path in shown)),

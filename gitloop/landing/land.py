@@ -25,7 +25,7 @@ def land(gate: Gate, ticket: Ticket) -> None:
         if journal.MOVE.get(repo, "move"):
             raise  # half done: only recovery can tell what happened
         result = _refusal(repo, ticket, error)
-        if result.outcome in ("rejected", "held") or (ticket.assignment and result.outcome == "unchanged"):
+        if result.outcome in ("rejected", "held") or (result.outcome == "unchanged" and result.commit):
             result.receipt = write_judgement(repo, ticket, result)
         waiting.answer(repo, ticket, conclude(repo, ticket, result, judge.approvals))
         WATCH.delete(repo, "watch")
@@ -81,7 +81,7 @@ def _refusal(repo: Repo, ticket: Ticket, error: Refused | LoopError | OSError) -
 
 def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approval]) -> Result:
     """Name the result, and keep it for `status`."""
-    result.name, result.target = ticket.name, ticket.target
+    result.name, result.target, result.head = ticket.name, ticket.target, ticket.head
     key = tasks.verdict_key(ticket.branch)
     if approvals or (ticket.task and tasks.find(repo, ticket.name)):
         tip = repo.branch(ticket.target) or ticket.head

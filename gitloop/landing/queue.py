@@ -15,14 +15,18 @@ from gitloop.process import locks, signals
 from gitloop.records import new_id
 
 
-def submit(repo: Repo, tickets: Sequence[Ticket], deliver: Callable[[Ticket, Result], None]) -> None:
-    """Land `tickets` in order, and hand each result to `deliver` as it comes."""
+def submit(
+    repo: Repo, tickets: Sequence[Ticket], deliver: Callable[[Ticket, Result], None], *, hurry: bool = False
+) -> None:
+    """Land `tickets` in order, and hand each result to `deliver` as it comes. In a `hurry`, serve no later arrival."""
     call = new_id()
     pending = [replace(each, call=call, environment=environment(repo, each.target, each.id)) for each in tickets]
 
-    def collect() -> None:
+    def collect() -> bool:
+        """Returns whether to go on serving."""
         while pending and (result := waiting.collect(repo, pending[0])):
             deliver(pending.pop(0), result)
+        return bool(pending) or not hurry
 
     with locks.hold(waiting.call_lock(repo, call)):
         try:
@@ -57,10 +61,10 @@ def servable(tickets: Sequence[Ticket], call: str, environments: dict[str, str])
 
 
 def _may_bring_config(ticket: Ticket) -> bool:
-    return bool(ticket.approver) or bool(ticket.assignment and ticket.assignment.approved)
+    return bool(ticket.approver or ticket.granted) or bool(ticket.assignment and ticket.assignment.approved)
 
 
-def _serve(repo: Repo, call: str, after_each: Callable[[], None]) -> None:
+def _serve(repo: Repo, call: str, after_each: Callable[[], bool]) -> None:
     """Land all that waits now. Later arrivals are left to their own callers, so that this one gets to finish."""
     recovery.resume_journal(repo, insist=True)
     tickets = waiting.unanswered(repo)
@@ -69,4 +73,5 @@ def _serve(repo: Repo, call: str, after_each: Callable[[], None]) -> None:
         for ticket in servable(tickets, call, environments):
             if waiting.is_wanted(repo, ticket):
                 land.land(gate, ticket)
-                after_each()
+                if not after_each():
+                    return

@@ -18,7 +18,7 @@ from gitloop.landing.result import Refused, Result, from_error
 from gitloop.landing.ticket import Ticket, pin, refuse_if_uncommitted
 from gitloop.policy import load
 from gitloop.receipts import history
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import Approval, Receipt
 from gitloop.tasks import lineage, remove, restore
 from gitloop.tasks import record as tasks
 
@@ -69,6 +69,15 @@ def land(
     clean = [ticket for ticket in tickets if not results[ticket.id]]
     flush()
     queue.submit(repo, clean, settled)
+
+
+def land_for_run(repo: Repo, name: str, granted: list[Approval]) -> Result:
+    """The run tidies up itself, and has tasks waiting for this one."""
+    ticket = replace(pin(repo, name, None), author=repo.identity(), granted=granted)
+    results = list(filter(None, [_uncommitted(repo, ticket)]))
+    if not results:
+        queue.submit(repo, [ticket], lambda _, result: results.append(result), hurry=True)
+    return results[0]
 
 
 def every_task(repo: Repo, target: str | None) -> list[str]:

@@ -5,6 +5,7 @@ from msgspec import Struct
 from gitloop.checks.result import CheckResult
 from gitloop.errors import LoopError
 from gitloop.git.checkout import CheckoutBusy
+from gitloop.receipts.record import Approval
 
 MOST_TRIES = 20
 STATUS = {
@@ -33,6 +34,8 @@ class Result(Struct, kw_only=True):
     receipt: str | None = None
     files: list[str] = []
     target: str = ""
+    head: str | None = None  # the branch's commit that was judged
+    hold: Approval | None = None  # what an approval would cover
     message: str
     output: str = ""  # the end of what the failing command printed
     log: str | None = None

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gitloop.errors import UsageError, command
+from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.policy import document
@@ -43,7 +44,7 @@ def read(repo: Repo, tree: str, where: str) -> Policy | None:
         return None
     if found[CONFIG].mode in (trees.SYMLINK, trees.SUBMODULE):
         raise BadConfig(f" {where}", "it must be a regular file, not a link")
-    config = parse(repo.git.run("cat-file", "blob", found[CONFIG].oid).stdout, f" {where}")
+    config = parse(trees.content(repo, found[CONFIG].oid), f" {where}")
     return Policy(config, digest({path: entry.oid for path, entry in found.items()}))
 
 
@@ -67,3 +68,12 @@ def usable(repo: Repo, tree: str) -> Policy | None:
         return read(repo, tree, "")
     except BadConfig:
         return None
+
+
+def current(repo: Repo, target: str) -> Policy:
+    return require(repo, target, targets.tip(repo, target))
+
+
+def current_hash(repo: Repo, target: str) -> str:
+    policy = usable(repo, targets.tip(repo, target))
+    return policy.hash if policy else ""

@@ -2,6 +2,8 @@
 
 import time
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -9,13 +11,20 @@ import psutil
 _PATIENCE = 10.0
 
 
+@cache
+def _boot() -> str:
+    linux = Path("/proc/sys/kernel/random/boot_id")
+    return linux.read_text()[:8] if linux.exists() else str(round(psutil.boot_time()))
+
+
 class Identity(NamedTuple):
     pid: int
     started: int  # hundredths of a second after boot, which a change of the clock doesn't move
+    boot: str
 
     @classmethod
     def of(cls, process: psutil.Process) -> "Identity":
-        return cls(process.pid, round((process.create_time() - psutil.boot_time()) * 100))
+        return cls(process.pid, round((process.create_time() - psutil.boot_time()) * 100), _boot())
 
     @classmethod
     def own(cls) -> "Identity":

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.checks.redact import Redactor
-from gitloop.errors import LoopError, UsageError, did_you_mean, listing
+from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.landing.journal import WATCH
 from gitloop.policy import load
 from gitloop.process import locks
 from gitloop.receipts.record import Worker
@@ -82,7 +83,12 @@ def reject(log: EventLog, name: str | None, note: str) -> str:
 
 
 def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], note: str | None) -> str:
-    log.append(e.SetAside(task=(name := task_id(log, name)), state=state, note=_note(note)))
+    name, repo = task_id(log, name), log.repo
+    watch = WATCH.get(repo, "watch")
+    if watch and watch.ticket.name == log.state.name(name):
+        message = f"Too late: {name} has passed its checks and is going onto {log.state.target}. It can be rolled back."
+        raise LoopError("not-applicable", message, command("git", "loop", "rollback", watch.ticket.name))
+    log.append(e.SetAside(task=name, state=state, note=_note(note)))
     _wait_until(lambda: not record.is_worked_on(log.repo, log.state.name(name)))
     return name
 
@@ -94,9 +100,9 @@ def rework(log: EventLog, name: str, note: str | None) -> str:
 
 def replan(log: EventLog, path: Path) -> None:
     run = log.state
-    config = load.require(log.repo, run.target, targets.tip(log.repo, run.target)).config
-    done = [name for name, task in run.tasks.items() if task.state == "done"]
-    log.append(e.Replanned(plan=planfile.load(path, config, fallback=run.plan.worker, landed=done)))
+    done = {name: run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "done"}
+    plan = planfile.load(path, load.current(log.repo, run.target).config, fallback=run.plan.worker, landed=done)
+    log.append(e.Replanned(plan=plan))
 
 
 def halt(log: EventLog) -> None:
@@ -107,7 +113,11 @@ def halt(log: EventLog) -> None:
 
 def _wait_until(condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _HALT_PATIENCE
-    while not condition() and time.monotonic() < deadline:
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Blocked(
+                "still-stopping", "That is recorded, but the run has not stopped within a minute.", "git loop status"
+            )
         time.sleep(0.05)
 
 
@@ -126,13 +136,14 @@ def hand_out(log: EventLog) -> Handed:
         if reason := fold.objection(run, e.Claimed(task=name)):
             raise LoopError("not-applicable", f"Run {log.id}: {reason}.", log.command("resume"))
         config, attempt = (
-            load.require(repo, run.target, targets.tip(repo, run.target)).config,
+            load.current(repo, run.target).config,
             run.tasks[name].attempts + 1,
         )
         if run.graph.tasks[name].red_first and attempt == 1:
             workspace.require_red(repo, run, name, config)
-        text = readable(brief.write(repo, run, name, config, attempt, []))
-        task, worktree, _ = workspace.ensure(repo, run, name)
+        task, worktree, is_new = workspace.ensure(repo, run, name)
+        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
+        text = readable(brief.write(repo, run, name, config, attempt, list(conflicts)))
         assignment = replace(workspace.assignment_for(run, name), attempt=attempt, worker=Worker(MANUAL))
         task = workspace.assign(repo, task, assignment)
         files.write_atomically(path := live.brief_path(repo, log.id, name), text.encode())

@@ -9,7 +9,6 @@ from functools import partial
 from gitloop import progress
 from gitloop.checks import log as logs
 from gitloop.errors import Blocked, LoopError, command
-from gitloop.git.repo import Repo
 from gitloop.process import forks
 from gitloop.runs import supervisor
 from gitloop.runs.eventlog import EventLog
@@ -54,7 +53,7 @@ def _watch(log: EventLog, jobs: int | None, resume: bool) -> int:
 
 
 def _reopened(log: EventLog) -> EventLog:
-    return EventLog(Repo(log.repo.common, log.repo.git_dir, log.repo.top), log.id)
+    return EventLog(log.repo.reopened(), log.id)
 
 
 def _supervise(log: EventLog, jobs: int | None, resume: bool) -> int:

@@ -9,7 +9,6 @@ from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
 from gitloop.git import chain
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
-from gitloop.process.identity import Identity
 from gitloop.records import Record, encode
 from gitloop.runs import fold
 from gitloop.runs.events import AnyEvent, Event, Released, Started
@@ -73,7 +72,7 @@ class EventLog:
     def supervisor(self) -> int | None:
         """The pid of the living holder of the lease."""
         lease = self.state.lease
-        return lease.pid if lease and Identity(lease.pid, lease.started).find() else None
+        return lease.process.pid if lease and lease.process.find() else None
 
     def command(self, *words: str) -> str:
         return command("git", "loop", *words, *([self.id] if words == ("resume",) else ["--run", self.id]))
@@ -101,7 +100,7 @@ def unfinished(repo: Repo) -> list[EventLog]:
     return sorted((log for log in logs if log.supervisor or not log.state.complete), key=lambda log: log.state.at)
 
 
-def choose(repo: Repo, run: str | None, task: str | None = None) -> EventLog:
+def choose(repo: Repo, run: str | None, task: str | None = None, *, to_resume: bool = False) -> EventLog:
     """The run that the user means: the one named, or the only one going, or else the newest."""
     known = repo.refs(PREFIX)
     if run is None and task and task.partition("-")[0] in known:  # a task's full name says which
@@ -115,6 +114,10 @@ def choose(repo: Repo, run: str | None, task: str | None = None) -> EventLog:
     logs = unfinished(repo)
     going = [log for log in logs if log.supervisor]
     if going[1:]:
-        message = f"Several runs are going: {', '.join(log.id for log in going)}. Name one."
+        message = f"Several runs are going: {', '.join(log.id for log in going)}. Name one with --run."
         raise UsageError("bad-usage", message, "git loop status")
-    return going[0] if going else max(logs or (EventLog(repo, each) for each in known), key=lambda log: log.state.at)
+    if going:
+        return going[0]
+    return (
+        logs[-1] if logs and to_resume else max((EventLog(repo, each) for each in known), key=lambda log: log.state.at)
+    )

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gitloop.process.identity import Identity
+from gitloop.receipts.record import Approval
 from gitloop.records import Record
 from gitloop.runs.plan import Plan
 
@@ -30,8 +32,7 @@ class Supervised(Event, kw_only=True):
     """A supervisor takes the lease."""
 
     generation: int
-    pid: int
-    started: int
+    process: Identity
     jobs: int
 
 
@@ -111,6 +112,8 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     receipt: str | None = None
     noted_on: str | None = None  # the commit that carries the receipt
     policy: str | None = None
+    hold: Approval | None = None
+    worked_ms: int = 0  # of an attempt that left no `Worked`
 
 
 class Finished(TurnEvent, kw_only=True):
@@ -124,6 +127,13 @@ class Found(TaskEvent, kw_only=True):
 
     outcome: Outcome
     round: int
+
+
+class Undone(TaskEvent, kw_only=True):
+    """Its landing has been reverted since."""
+
+    receipt: str
+    by: str
 
 
 class Claimed(TaskEvent, kw_only=True):
@@ -164,6 +174,7 @@ AnyEvent = (
     | Worked
     | Finished
     | Found
+    | Undone
     | Claimed
     | Approved
     | Rejected

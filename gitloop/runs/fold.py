@@ -31,6 +31,12 @@ def objection(run: RunState, event: e.Event) -> str | None:
             return "the run has ended"
         case e.Paused() if run.paused:
             return "the run is paused already"
+        case e.Replanned():
+            known = {task.id for task in event.plan.task} | {
+                name for name, task in run.tasks.items() if task.state == "done"
+            }
+            lost = next((need for task in event.plan.task for need in task.needs if need not in known), None)
+            return lost and f'the new plan needs "{lost}", which has been reopened'
         case e.TaskEvent():
             return _task_objection(run, event) if event.task in run.tasks else f'the plan has no task "{event.task}"'
     return None
@@ -43,12 +49,16 @@ def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
             return None if task.turn == event.turn else "it comes from a turn that is over"
         case e.Dispatched() | e.Claimed() if run.paused or run.stopped:
             return "the run is paused" if run.paused else "the run has stopped"
+        case e.Dispatched() | e.Claimed() if rival := run.running_rival(event.task):
+            return f"{rival} is running, and may write the same files as {event.task}"
         case e.Dispatched():
             allowed = task.state == "pending" and run.needs_are_met(event.task)
         case e.Claimed():
             allowed = (task.state, task.code) == ("waiting", "manual")
         case e.Found():
-            allowed = task.state != "done" and event.round == task.round
+            allowed = task.state != "done" and event.round == task.round and run.needs_are_met(event.task)
+        case e.Undone():
+            allowed = task.state == "done" and task.outcome is not None and task.outcome.receipt == event.receipt
         case e.Approved() | e.Rejected():
             if task.state != "waiting" or not task.outcome:
                 return f"{event.task} is not waiting for approval; it is {task.state}"
@@ -56,7 +66,11 @@ def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
         case e.SetAside():
             allowed = task.state != "done" and (task.state, task.code) != (event.state, event.state)
         case _:
-            allowed = task.state != "pending" and task.code not in (NEED_UNFINISHED, "manual")
+            allowed = (
+                task.state != "pending"
+                and task.code != NEED_UNFINISHED
+                and (task.state, task.code) != ("waiting", "manual")
+            )
     return None if allowed else f"{event.task} is {task.state}"
 
 
@@ -101,13 +115,16 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
         case e.Began():
             task.attempts, task.log = event.attempt, event.log
         case e.Worked():
-            task.step, task.changed, task.notes = "land", event.changed, []
+            task.step, task.changed = "land", event.changed
             task.worked_ms += event.duration_ms
         case e.Finished():
             task.duration_ms += event.duration_ms
+            task.worked_ms += event.outcome.worked_ms
             _conclude(run, event.task, event.outcome)
         case e.Found():
             _conclude(run, event.task, event.outcome)
+        case e.Undone():
+            _set(task, "blocked", "rolled-back", f"its landing was reverted by {event.by[:7]}")
         case e.Claimed():
             _set(task, "running", "manual", "a person has it")
             task.attempts += 1
@@ -117,13 +134,20 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
         case e.Rejected():
             _reopen(task, event.note, step="work")
         case e.SetAside():
-            _set(task, event.state, event.state, event.note or f"{event.state} by a person")
+            _set(task, event.state, event.state, event.note or "a person said so")
         case e.Reworked():
             for name in run.graph.descendants(event.task):
                 if (later := run.tasks[name]).code not in ("blocked", "skipped"):
-                    later.allow_empty |= later.state == "done"
-                    _reopen(later, step="work")
-            _reopen(task, event.note, step="work")
+                    later.allow_empty |= later.state == "done" or later.step == "land"
+                    _rework(later, "")
+            _rework(task, event.note)
+
+
+def _rework(task: TaskState, note: str) -> None:
+    """A new round, so that a landing which is under way doesn't pass for the new work."""
+    task.round += 1
+    task.worked_ms = task.duration_ms = 0
+    _reopen(task, note, step="work")
 
 
 def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
@@ -135,7 +159,7 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
     last, task.retries, task.approval = task.failure, 0, None
     if outcome.kind in ("done", "ask"):
         _set(task, "done" if outcome.kind == "done" else "waiting", outcome.code, outcome.reason)
-        task.outcome, task.failure = outcome, None
+        task.outcome, task.failure, task.notes = outcome, None, task.notes if outcome.kind == "ask" else []
         if outcome.kind == "ask" and outcome.policy != run.policy:
             _void_verdict(task)
         return
@@ -162,9 +186,6 @@ def _set(task: TaskState, state: State, code: str | None = None, reason: str = "
 
 
 def _reopen(task: TaskState, note: str = "", step: Literal["work", "land"] | None = None) -> None:
-    if task.state == "done":
-        task.round += 1
-        task.worked_ms = task.duration_ms = 0
     _set(task, "pending")
     task.step, task.notes = step or task.step, [*task.notes, *filter(None, [note])]
     task.repairs, task.retries, task.approval, task.outcome = 0, 0, None, None
@@ -181,15 +202,19 @@ def _stop(run: RunState, code: str, reason: str) -> None:
     run.stopped = run.stopped or (code, reason)
     for task in run.tasks.values():
         if task.turn or (task.state == "pending" and task.code):
-            _set(task, "cancelled", "cancelled", f"cancelled because {reason}")
+            _set(task, "cancelled", "cancelled", reason)
 
 
 def _replan(run: RunState, event: e.Replanned) -> None:
-    """Landed tasks stay as they were. Any other whose definition changed starts again."""
+    """Landed tasks stay landed, and a later rework uses their new definition. Any other that changed starts again."""
     old, new = run.graph.tasks, {task.id: task for task in event.plan.task}
-    kept = {name: old[name] for name, task in run.tasks.items() if task.state == "done"}
-    tasks = {name: task for name, task in kept.items() if name not in new} | new | kept
-    tasks |= {name: replace(task, needs=[need for need in task.needs if need in kept]) for name, task in kept.items()}
+    kept = {name for name, task in run.tasks.items() if task.state == "done"}
+    left_out = {name: task for name, task in old.items() if name in kept and name not in new}
+    tasks = left_out | new
+    for name in kept:
+        # Only needs that have landed too, and none that could close a cycle with the new plan's.
+        needs = [need for need in tasks[name].needs if need in (left_out if name in left_out else kept)]
+        tasks[name] = replace(tasks[name], needs=needs, land=old[name].land)
     plan = replace(event.plan, task=list(tasks.values()))
     for name, task in run.tasks.items():
         if (

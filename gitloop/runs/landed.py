@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 
+from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing.journal import WATCH
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import Found, Outcome
+from gitloop.runs.eventlog import EventLog, unfinished
+from gitloop.runs.events import Found, Outcome, Reworked, Undone
 from gitloop.runs.state import RunState
 from gitloop.tasks import lineage, record, remove
 
@@ -31,9 +32,13 @@ def done(receipt: Receipt) -> Outcome:
 
 
 def reconcile(log: EventLog) -> None:
-    """Note the tasks that have landed outside a turn."""
+    """Note the tasks that have landed outside a turn, and those whose landing has been taken back."""
     repo, run = log.repo, log.refresh()
+    _note_reverts(log)
     names = [name for name, task in run.tasks.items() if task.attempts and task.state != "done" and not task.turn]
+    # Looked at first: a task that lands is removed too, but only afterwards.
+    gone = [name for name in names if run.tasks[name].state == "running" and not record.TASKS.get(repo, run.name(name))]
+    gone = [] if WATCH.get(repo, "watch") else gone
     found = landings(repo, run) if names else {}
     for name in names:
         if record.is_worked_on(repo, run.name(name)) or name not in run.tasks:
@@ -42,27 +47,49 @@ def reconcile(log: EventLog) -> None:
         stands = receipt and not lineage.reverted_by(repo, receipt, targets.tip(repo, run.target))
         outcome = done(receipt) if receipt and stands else _landed_empty(repo, run, name)
         if not outcome:
+            if name in gone:  # a person took it, and dropped it
+                log.offer(Reworked(task=name, note=""))
             continue
         if log.offer(Found(task=name, outcome=outcome, round=place.round)) and not run.is_manual(name):
             with suppress(LoopError, OSError):  # `gc` takes what stays
                 clear_away(repo, run.name(name), outcome.head)
 
 
+def reconcile_all(repo: Repo) -> list[EventLog]:
+    """Returns the runs that are still unfinished."""
+    logs = unfinished(repo)
+    for log in logs:
+        if repo.branch(log.state.target):
+            reconcile(log)
+    return [log for log in logs if log.supervisor or not log.state.complete]
+
+
+def _note_reverts(log: EventLog) -> None:
+    repo, run = log.repo, log.state
+    tip = targets.tip(repo, run.target)
+    if repo.has(run.base) and repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
+        for place, receipt in landings(repo, run).items():
+            task = run.tasks.get(place.task) if place.id == run.id else None
+            if task and task.state == "done" and (by := lineage.reverted_by(repo, receipt, tip)):
+                log.offer(Undone(task=place.task, receipt=receipt.id, by=by))
+
+
 def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
-    """A person's `land` found nothing to land, and the plan allows that."""
-    task = record.find(repo, run.name(name))
-    if not task or not task.assignment or not task.assignment.allow_empty:
-        return None
-    verdict = record.VERDICTS.get(repo, record.verdict_key(task.branch))
+    """A person's `land` found nothing to land, and accepted the task all the same."""
+    verdict = record.VERDICTS.get(repo, record.verdict_key(record.BRANCHES + run.name(name)))
     if not verdict or verdict.outcome != "unchanged":
         return None
     receipts = (stored.receipt for stored in Receipts(repo).on(verdict.head))
     if any(each.id == verdict.receipt and each.run == run.place(name) for each in receipts):
-        return Outcome(kind="done", head=verdict.head, receipt=verdict.receipt, noted_on=verdict.head)
+        return Outcome(
+            kind="done", reason="nothing to change", head=verdict.head, receipt=verdict.receipt, noted_on=verdict.head
+        )
     return None
 
 
 def clear_away(repo: Repo, name: str, head: str | None) -> None:
     if task := record.find(repo, name):
-        # Saved either way; but what came after the landed commit can be restored by name.
-        remove.remove(repo, task, "dropped" if remove.reason_to_stay(repo, task, head or "") else "landed")
+        cause = remove.reason_to_stay(repo, task, head or "")
+        remove.remove(repo, task, "dropped" if cause else "landed")
+        if cause:
+            progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from gitloop.policy.config import Budget, Limited
 from gitloop.policy.values import Command, validate_command, validate_patterns
-from gitloop.tasks.record import is_valid_name
+from gitloop.tasks.record import NAME_RULE, is_valid_name
 
 MANUAL = "manual"
 _WEIGHTS = {"trivial": 1, "simple": 3, "complex": 9}
@@ -31,9 +31,7 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not is_valid_name(self.id) or len(self.id.encode()) > 80:
-            raise ValueError(
-                "an id starts with a letter or digit, goes on with those or . _ + -, and has at most 80 bytes"
-            )
+            raise ValueError(f"an id starts with {NAME_RULE}, and has at most 80 bytes")
         if self.run is not None:
             validate_command("run", self.run)
             if self.worker is not None:
@@ -41,6 +39,8 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
         for check in self.checks:
             validate_command("a command in checks", check)
         validate_patterns("writes", self.writes)
+        if outside := next((pattern for pattern in self.writes if ".." in pattern.split("/")), None):
+            raise ValueError(f"writes: {outside!r} leaves the repository")
         validate_patterns("approved", self.approved)
         if self.red_first and not self.checks:
             raise ValueError("red_first needs checks that fail before the work")

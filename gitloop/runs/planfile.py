@@ -1,7 +1,7 @@
 """Read a plan, and refuse it whole if anything in it is wrong."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,12 @@ _MOST_PROBLEMS = 10
 
 
 def load(
-    path: Path, config: Config, *, worker: str | None = None, fallback: str | None = None, landed: Collection[str] = ()
+    path: Path,
+    config: Config,
+    *,
+    worker: str | None = None,
+    fallback: str | None = None,
+    landed: Mapping[str, PlanTask] | None = None,
 ) -> Plan:
     """`worker` overrides the plan's default worker, and `fallback` stands in for it.
 
@@ -36,16 +41,22 @@ def load(
     headers = [number for number, line in enumerate(data.split(b"\n"), 1) if re.match(rb"\s*\[\[\s*task\s*\]\]", line)]
     if isinstance(table, dict):
         worker = worker or (None if "worker" in table else fallback)
-    return _build(table, config, worker, landed, str(path), headers, edit)
+    return _build(table, config, worker, landed or {}, str(path), headers, edit)
 
 
 def single(prompt: str, config: Config, worker: str | None) -> Plan:
     table = {"task": [{"id": "task", "prompt": readable(prompt)}]}
-    return _build(table, config, worker, (), "run -m", [], "git loop run -h")
+    return _build(table, config, worker, {}, "run -m", [], "git loop run -h")
 
 
 def _build(
-    table: Any, config: Config, worker: str | None, landed: Collection[str], source: str, lines: list[int], way: str
+    table: Any,
+    config: Config,
+    worker: str | None,
+    landed: Mapping[str, PlanTask],
+    source: str,
+    lines: list[int],
+    way: str,
 ) -> Plan:
     entries = table.get("task") if isinstance(table, dict) else None
     entries = entries if isinstance(entries, list) else []
@@ -76,21 +87,17 @@ def _build(
     raise UsageError("bad-plan", "\n  ".join(shown + more), way)
 
 
-def _problems(plan: Plan, config: Config, landed: Collection[str]) -> Iterator[tuple[int | None, str]]:
+def _problems(plan: Plan, config: Config, landed: Mapping[str, PlanTask]) -> Iterator[tuple[int | None, str]]:
     if not plan.task:
         yield None, "it has no [[task]]"
-    by_id, seen = {task.id: task for task in plan.task}, dict[str, int]()
+    by_id, seen = {task.id: task for task in plan.task} | dict(landed), dict[str, int]()
     for index, task in enumerate(plan.task):
         # Names become folders and refs, which some file systems compare without case.
         if (first := seen.setdefault(task.id.casefold(), index)) != index:
-            yield index, f"duplicate id: task number {first + 1} has it too"
+            yield index, f"duplicate id: task number {first + 1} has it too (case is ignored)"
         for need in task.needs:
             if need not in by_id:
-                yield from (
-                    []
-                    if need in landed
-                    else [(index, f'it needs "{need}", which is no task{did_you_mean(need, by_id)}')]
-                )
+                yield index, f'it needs "{need}", which is no task{did_you_mean(need, by_id)}'
             elif task.foundation and not by_id[need].foundation:
                 yield index, f'a foundation task can\'t need the ordinary task "{need}"'
             elif not by_id[need].land:

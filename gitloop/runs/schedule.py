@@ -28,12 +28,8 @@ def next_tasks(run: RunState, busy: Collection[PlanTask], resting: Collection[st
 
 def next_manual(run: RunState) -> Iterator[str]:
     """The manual tasks that a person may take now, best first."""
-    running = [run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "running"]
     for name in run.graph.by_priority:
-        task = run.tasks[name]
-        if (task.state, task.code) == ("waiting", "manual") and not any(
-            overlap(run.graph.tasks[name], other) for other in running
-        ):
+        if (run.tasks[name].state, run.tasks[name].code) == ("waiting", "manual") and not run.running_rival(name):
             yield name
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gitloop.receipts.record import RunPlace
 from gitloop.runs.events import Approved, Outcome, Started, Supervised
-from gitloop.runs.graph import Graph
+from gitloop.runs.graph import Graph, overlap
 
 State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "skipped", "cancelled"]
 NEED_UNFINISHED = "need-unfinished"
@@ -56,6 +56,10 @@ class RunState:
 
     def needs_are_met(self, task: str) -> bool:
         return all(self.tasks[need].state == "done" for need in self.graph.tasks[task].needs)
+
+    def running_rival(self, task: str) -> str | None:
+        running = (name for name, other in self.tasks.items() if other.state == "running" and name != task)
+        return next((name for name in running if overlap(self.graph.tasks[task], self.graph.tasks[name])), None)
 
     @property
     def complete(self) -> bool:

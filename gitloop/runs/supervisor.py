@@ -8,13 +8,12 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.errors import Blocked
-from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.landing.journal import WATCH
 from gitloop.policy import load
-from gitloop.policy.values import seconds
+from gitloop.policy.values import matcher, seconds
 from gitloop.process import forks, identity, locks, signals
 from gitloop.process.identity import Identity
 from gitloop.runs import events as e
@@ -44,8 +43,7 @@ def supervise(log: EventLog, observe: Callable[[], None], *, jobs: int | None = 
     with locks.reclaim(log.lease_lock) as free:
         run = log.refresh()
         refuse_if_owned(log, locked=not free)
-        own = Identity.own()
-        log.append(e.Supervised(generation=run.generation + 1, pid=own.pid, started=own.started, jobs=jobs or run.jobs))
+        log.append(e.Supervised(generation=run.generation + 1, process=Identity.own(), jobs=jobs or run.jobs))
         _Supervisor(log, observe).run(resume)
 
 
@@ -55,9 +53,11 @@ class _Supervisor:
         self.generation = log.state.generation
         self.running: dict[int, _Running] = {}  # by the pipe that shows its end
         self.stopping: dict[int, float] = {}
+        self.recoveries: dict[int, forks.Child] = {}
         self.wake_at: dict[tuple[str, int], float] = {}
         self.lifeline = os.pipe()
         self.active = log.state.active_ms / 1000
+        self.closing = False
         self.seen: object = None
         self.decided: object = None
 
@@ -66,8 +66,9 @@ class _Supervisor:
             if resume:
                 self.log.append(e.Resumed())
             self._end_old_workers()
+            matcher(["*"])  # imports pathspec here, once, and not in every turn
             self._loop()
-            recovery.recover(self.repo)  # a cancelled turn may have left post-merge checks to run
+            recovery.recover(self.repo)  # a cancelled turn may have left a task half made
             landed.reconcile(self.log)
         except KeyboardInterrupt:
             self.log.offer(e.Halted(code="interrupted", reason="the run was interrupted"))
@@ -95,11 +96,11 @@ class _Supervisor:
             self._watch_target()
             self._stop_unwanted()
             resting = self._resting()
-            if self.decided != (self.log.tip, len(self.running), resting):
-                self.decided = (self.log.tip, len(self.running), resting)
+            if self.decided != (self.log.tip, len(self.running), len(self.recoveries), resting):
+                self.decided = (self.log.tip, len(self.running), len(self.recoveries), resting)
                 for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], resting):
                     self._dispatch(name)
-                if not self.running and schedule.is_over(self.state):
+                if not self.running and not self.recoveries and schedule.is_over(self.state):
                     return
             self.observe()
             counts = bool(self.running or resting) and not self.state.paused
@@ -111,10 +112,9 @@ class _Supervisor:
     def _watch_target(self) -> None:
         repo = self.repo
         now = (repo.branch(self.state.target), repo.ref(WATCH.prefix + "watch"), self.state.revision)
-        if now != self.seen and (tip := now[0]):
+        if now != self.seen and now[0]:
             self.seen = now
-            policy = load.usable(repo, tip)
-            if (current := policy.hash if policy else "") != self.state.policy:
+            if (current := load.current_hash(repo, self.state.target)) != self.state.policy:
                 self.log.append(e.PolicyChanged(policy=current))
             landed.reconcile(self.log)
 
@@ -130,7 +130,12 @@ class _Supervisor:
         self.active += elapsed
         budget = self.state.plan.budget.time
         if budget and self.active >= seconds(budget):
-            self.log.offer(e.Halted(code="budget", reason=f"the run used up its budget of {seconds(budget):.4g} s"))
+            self.log.offer(
+                e.Halted(
+                    code="budget",
+                    reason=f"the run used up its budget of {seconds(budget):.4g} s; replan to give it more",
+                )
+            )
         elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(budget or "1d") / 10):
             self.log.offer(e.Clocked(generation=self.generation, active_ms=round(self.active * 1000)))
 
@@ -145,9 +150,18 @@ class _Supervisor:
                 self.running[child.ended] = _Running(child, self.state.graph.tasks[name], event.id)
 
     def _take_turn(self, name: str, turn: str) -> int:
-        """In the child."""
+        self._become_child(name)
+        return Turn(self.log, name, turn).take()
+
+    def _recover(self) -> int:
+        self._become_child("_recovery")
+        recovery.recover(self.log.repo)
+        return 0
+
+    def _become_child(self, name: str) -> None:
         signals.interrupt_once()
         os.close(self.lifeline[1])
+        progress.listen(progress.Listener())
         # Whoever reads the run's output must see its end when the supervisor dies.
         crashes = live.folder(self.repo, self.log.id) / f"{name}.crash.log"
         crashes.parent.mkdir(parents=True, exist_ok=True)
@@ -159,8 +173,7 @@ class _Supervisor:
 
         with signals.blocked():  # so that signals go to the main thread, and wake it
             threading.Thread(target=die_with_supervisor, daemon=True).start()
-        self.log.repo = Repo(self.repo.common, self.repo.git_dir, self.repo.top)  # libgit2's handles don't cross a fork
-        return Turn(self.log, name, turn).take()
+        self.log.repo = self.repo.reopened()
 
     def _is_current(self, each: _Running) -> bool:
         task = self.state.tasks.get(each.task.id)
@@ -176,13 +189,19 @@ class _Supervisor:
                 self.stopping[pipe] = time.monotonic()
 
     def _wait(self) -> None:
-        for pipe in select.select(list(self.running), [], [], _POLL)[0]:
+        for pipe in select.select([*self.running, *self.recoveries], [], [], _POLL)[0]:
+            if pipe in self.recoveries:
+                self.recoveries.pop(pipe).reap()
+                continue
             with signals.uninterrupted():
                 each = self.running.pop(pipe)
                 status = each.child.reap()
                 asked = self.stopping.pop(pipe, None)
             if status and (pulse := live.read(self.repo, self.log.id, each.task.id)):
                 identity.end(pulse.processes)
+            if status and not self.closing and WATCH.get(self.repo, "watch"):
+                child = forks.fork(self._recover)  # the turn may have left post-merge checks to run
+                self.recoveries[child.ended] = child
             if not asked:  # refused if the turn has reported for itself
                 log = f"gitloop/runs/{self.log.id}/{each.task.id}.crash.log in the git folder"
                 outcome = e.Outcome(
@@ -191,7 +210,10 @@ class _Supervisor:
                 self.log.offer(e.Finished(task=each.task.id, turn=each.turn, outcome=outcome))
 
     def _stop_all(self) -> None:
-        while self.running:
+        self.closing = True
+        for child in self.recoveries.values():
+            os.kill(child.pid, signal.SIGTERM)
+        while self.running or self.recoveries:
             self._stop_unwanted(every=True)
             self._wait()
         for end in self.lifeline:

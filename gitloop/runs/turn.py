@@ -99,19 +99,24 @@ class Turn:
 
     def _work(self, task: Task, worktree: Worktree, is_new: bool) -> None:
         repo, state = self.repo, self.state
-        config = load.require(repo, self.run.target, targets.tip(repo, self.run.target)).config
+        config = load.current(repo, self.run.target).config
         if self.spec.red_first and not state.attempts:
             workspace.require_red(repo, self.run, self.name, config)
         conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
         before = repo.tree(repo.branch(task.branch) or task.start)
         task, report = self._run_worker(task, worktree, config, conflicts)
+        if not worktree.exists:
+            raise _Ended(
+                self._judged(Result(outcome="failed", code="worker-failed", message="it deleted its worktree"))
+            )
         unresolved = workspace.unresolved(worktree, conflicts)
         if not unresolved:
             workspace.commit(task, worktree, self._commit_message(task))
         changed = repo.tree(repo.branch(task.branch) or task.start) != before
         if report.code:
             result = Result(outcome="failed", code=report.code, message=report.reason, output=report.tail)
-            raise _Ended(replace(self._judged(result), kind="deferred" if report.may_retry else "failed"))
+            outcome = replace(self._judged(result), worked_ms=report.duration_ms)
+            raise _Ended(replace(outcome, kind="deferred") if report.may_retry else outcome)
         self.log.append(Worked(task=self.name, turn=self.turn, changed=changed, duration_ms=report.duration_ms))
         if unresolved:
             message = f"it conflicts with {self.run.target} in {listing(unresolved)}"
@@ -131,10 +136,9 @@ class Turn:
             raise LoopError("unknown-worker", f'the policy no longer has a command for the worker "{name}"')
         allowed = limits.resolve(self.spec, worker)
         if allowed.time:
-            left = allowed.time - self.state.worked_ms / 1000
-            if left <= 0:
-                raise LoopError("timeout", "its budget of time is used up")
-            allowed = allowed._replace(timeout=min(allowed.timeout, left))
+            allowed = allowed._replace(time=allowed.time - self.state.worked_ms / 1000)
+            if allowed.time is not None and allowed.time <= 0:
+                raise LoopError("timeout", "its budget.time is used up; rework gives it a new one")
         text = brief.write(repo, self.run, self.name, config, attempt, list(conflicts))
         path = live.brief_path(repo, self.run.id, self.name)
         files.write_atomically(path, readable(text).encode())
@@ -174,36 +178,32 @@ class Turn:
         repo, run, state = self.repo, self.run, self.state
         self.beacon.phase("landing" if self.spec.land else "checking")
         self._confirm_turn()
-        head = repo.branch(record.BRANCHES + self.full)
-        approval = (
-            state.approval if state.approval and state.approval.head == head and self._policy() == run.policy else None
-        )
+        head, policy = repo.branch(record.BRANCHES + self.full), load.current_hash(repo, run.target)
+        approval = state.approval if state.approval and (state.approval.head, run.policy) == (head, policy) else None
         if not self.spec.land or (run.plan.approval == "always" and not approval):
             result = requests.check(repo, self.full, None, use_cache=True)
-            if result.outcome != "deferred" and (result.outcome != "passed" or not self.spec.land):
-                return self._judged(result)
-            return self._outcome(result)
-        results: list[Result] = []
-        # An approval covers a hold only if that hold is what the person was asked about.
-        approver = approval.by if approval and state.outcome and state.outcome.code != "approval" else None
-        requests.land(repo, [self.full], None, results.append, approver=approver, keep=True)
-        return self._outcome(results[0])
+        else:
+            # An approval covers the hold that the person was asked about, and no other.
+            hold = state.outcome.hold if state.outcome else None
+            granted = [replace(hold, by="{} <{}>".format(*approval.by), at=approval.at)] if approval and hold else []
+            result = requests.land_for_run(repo, self.full, granted)
+        if not result.receipt and result.outcome != "deferred" and (result.outcome != "passed" or not self.spec.land):
+            return replace(self._judged(result), policy=policy)
+        return replace(self._outcome(result), policy=policy)
 
     def _confirm_turn(self) -> None:
         if (task := self.log.refresh().tasks.get(self.name)) is None or task.turn != self.turn:
             raise Objection("not-applicable", "the turn is over")
 
-    def _policy(self) -> str:
-        policy = load.usable(self.repo, targets.tip(self.repo, self.run.target))
-        return policy.hash if policy else ""
-
     def _judged(self, result: Result) -> Outcome:
         """Write the attempt's receipt, which otherwise the queue does."""
-        result.receipt = land.write_judgement(self.repo, pin(self.repo, self.full, None), result)
+        ticket = pin(self.repo, self.full, None)
+        result.head = result.head or ticket.head
+        result.receipt = land.write_judgement(self.repo, replace(ticket, head=result.head), result)
         return self._outcome(result)
 
     def _outcome(self, result: Result) -> Outcome:
-        head = self.repo.branch(record.BRANCHES + self.full)
+        head = result.head
         self.beacon.warnings += result.warnings
         outcome = Outcome(
             kind="failed",
@@ -220,21 +220,21 @@ class Turn:
             case "landed":
                 landed.clear_away(self.repo, self.full, head)
                 return replace(outcome, kind="done", commit=result.commit, reason="")
-            case "unchanged" if self.spec.allow_empty or self.state.allow_empty:
+            case "unchanged" if result.commit:
                 landed.clear_away(self.repo, self.full, head)
                 return replace(outcome, kind="done", reason="nothing to change")
             case "unchanged":
                 return replace(
                     outcome, code="no-change", reason="the worker changed nothing (allow_empty permits that)"
                 )
-            case "passed" | "held" if not self.spec.land:
-                return self._kept(outcome, result)
+            case "passed" if not self.spec.land:
+                return replace(outcome, kind="done", commit=head, reason=f"kept on {record.BRANCHES}{self.full}")
             case "passed":
-                return replace(
-                    outcome, kind="ask", code="approval", reason="it passed its checks", policy=self._policy()
-                )
-            case "held" if self.run.plan.approval != "never":
-                return replace(outcome, kind="ask", policy=self._policy())
+                return replace(outcome, kind="ask", code="approval", reason="it passed its checks")
+            case "held" if self.run.plan.approval == "never" or not self.spec.land:
+                return replace(outcome, reason=f"{outcome.reason}; list such files in `approved`, and replan")
+            case "held":
+                return replace(outcome, kind="ask", hold=result.hold)
             case "rolled-back":
                 return replace(outcome, kind="rejected", reason=f"{_ROLLED_BACK}: {outcome.reason}")
             case "rollback-failed":
@@ -242,8 +242,3 @@ class Turn:
             case "rejected" | "deferred" as kind:
                 return replace(outcome, kind=kind)
         return outcome
-
-    def _kept(self, outcome: Outcome, result: Result) -> Outcome:
-        if result.outcome == "held":  # its checks have not run, and a branch that won't land can't be approved
-            return replace(outcome, reason=f"{outcome.reason}; list such files in `approved`")
-        return replace(outcome, kind="done", commit=outcome.head, reason=f"kept on {record.BRANCHES}{self.full}")

@@ -5,6 +5,7 @@ import time
 from msgspec import Struct
 
 from gitloop.errors import command
+from gitloop.policy.values import seconds
 from gitloop.runs import live, schedule
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.state import NEED_UNFINISHED, TaskState
@@ -78,9 +79,11 @@ def view(log: EventLog) -> RunView:
         code=code,
         reason=reason,
         active_seconds=run.active_ms / 1000,
-        eta_seconds=None if left is None else round(left, 1),
+        eta_seconds=None
+        if left is None or any(task.state == "waiting" or task.code == "manual" for task in tasks)
+        else round(left, 1),
         tasks=tasks,
-        next=[] if state == "done" else [log.command("tail", "-f") if state == "running" else log.command("resume")],
+        next=[] if state == "done" else [log.command("tail", "-f") if state == "running" else _go_on(log)],
     )
 
 
@@ -129,6 +132,14 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
         case "blocked" | "skipped", code if code != NEED_UNFINISHED:
             return [log.command("rework", name)]
         case "failed", _:
-            again = log.command("rework", name) if supervised else log.command("resume")
+            again = log.command("rework", name) if supervised else _go_on(log)
             return [*([log.command("tail", name)] if task.log else []), again]
-    return [] if supervised or run.complete else [log.command("resume")]
+    return [] if supervised or run.complete else [_go_on(log)]
+
+
+def _go_on(log: EventLog) -> str:
+    run = log.state
+    if run.plan.budget.time and run.active_ms >= 1000 * seconds(run.plan.budget.time):
+        ask = "printf 'The plan, with a larger budget: ' && read -r plan"
+        return f'{ask} && git loop replan "$plan" --run {run.id} && {log.command("resume")}'
+    return log.command("resume")

@@ -63,7 +63,7 @@ def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
     if last.result.status == "error":
         raise Blocked("check-error", verdicts.could_not_run(last).result.message)
     if last.passed:
-        raise LoopError("not-red", "its checks pass before any work, so they would prove nothing (red_first)")
+        raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
 
 
 def catch_up(repo: Repo, task: Task, worktree: Worktree) -> Manifest:
@@ -120,7 +120,8 @@ def commit(task: Task, worktree: Worktree, message: str) -> None:
     if worktree.operation not in (None, "merge"):
         return  # landing says what is wrong
     if worktree.operation or worktrees.uncommitted(worktree):
-        git.run("add", "-A", "--sparse")
+        if not git.succeeds("add", "-A", "--sparse"):
+            return  # such as a nested repository without a commit; landing names what is uncommitted
         if worktree.operation or not git.succeeds("diff", "--cached", "--quiet"):
             git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=message.encode(errors="replace"))
     if worktree.branch != task.branch and git.succeeds(

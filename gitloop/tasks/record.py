@@ -21,6 +21,7 @@ from gitloop.receipts.record import Approval, Claimed, RunPlace, Worker
 from gitloop.records import Record
 
 BRANCHES = "loop/"
+NAME_RULE = "a letter or digit, then those or . _ + - (no slash, no .., no final . or .lock)"
 
 
 class Assignment(Struct, kw_only=True):
@@ -95,7 +96,7 @@ def nearest_name(name: str) -> str:
 
 def validate_name(name: str) -> None:
     if not is_valid_name(name):
-        rule = "start with a letter or digit, go on with those or . _ + - (no slash), and stay within 100 bytes"
+        rule = f"start with {NAME_RULE}, and have at most 100 bytes"
         raise UsageError(
             "bad-name",
             f"{name!r} can't be a task's name, which becomes a branch and a folder. It must {rule}.",

@@ -142,10 +142,18 @@ def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig, co
     if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
         worktree.git.run("reset", "-q", "--hard", "--no-recurse-submodules")
         progress.warn(f"Setup changed tracked files, which are now put back: {listing(rewritten)}")
-    if visible := _to_ignore(worktree):
-        worktrees.ignore(repo, worktree, visible)
+    # Even what .gitignore covers today: the task may change that file.
+    if names := [*_to_ignore(worktree), *_ignored(worktree)]:
+        worktrees.ignore(repo, worktree, names)
     record.mark(worktree, task, provision.manifest(path, provision.untracked(repo, worktree)))
     return worktree
+
+
+def _ignored(worktree: Worktree) -> list[str]:
+    listed = worktree.git.run("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory").stdout
+    # That also lists a folder which merely holds nothing else so far.
+    matched = worktree.git.fields("check-ignore", "-z", "--stdin", input=listed, check=False) if listed else []
+    return [name.removesuffix("/") for name in matched]
 
 
 def _to_ignore(worktree: Worktree) -> list[str]:

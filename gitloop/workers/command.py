@@ -58,11 +58,14 @@ def run(repo: Repo, command: Command, order: Order, on_sample: Callable[[Sample]
     # The tests that a worker runs must see its own edits, as the gate's see the candidate.
     env = redirect.to_gate(env, worktrees.every(repo), root)
     redactor = Redactor(env, order.secret_files)
-    job = Job(redirect.keep_site(command), root, env, order.limits.timeout, order.brief)
+    limits = order.limits
+    allowed = min(limits.timeout, limits.time or limits.timeout)
+    job = Job(redirect.keep_site(command), root, env, allowed, order.brief)
     logged = log.run(order.log, job, redactor, "working", Watcher(order.limits, order.worktree, on_sample))
-    exit, limits = logged.exit, order.limits
+    exit = logged.exit
+    key = "timeout" if allowed == limits.timeout else "budget.time"
     reasons = {
-        "timeout": f"the worker was stopped after {limits.timeout:.3g} s",
+        "timeout": f"the worker reached its {key} after {allowed:.4g} s",
         "stalled": f"the worker printed and changed nothing for {limits.stall or 0:.3g} s",
         "memory": f"the worker used more than {(limits.memory or 0) / 1e6:.0f} MB of memory",
         "worker-failed": f"the worker failed ({exit.failure})",
