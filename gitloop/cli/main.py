@@ -1,5 +1,6 @@
 """The entry point, and the one error boundary."""
 
+import gc
 import sys
 import tempfile
 import traceback
@@ -47,6 +48,9 @@ def _dispatch(args: list[str], reply: Reply) -> None:
 
         hook.run(reply, args[2], args[3:])
     else:
+        gc.disable()  # imports leave no garbage, and searching them for it slows the start, each fork and the exit
         from gitloop.cli import app
 
+        gc.freeze()
+        gc.enable()
         app.run(args, reply)

@@ -67,7 +67,7 @@ def reconcile_all(repo: Repo) -> list[EventLog]:
 def _note_reverts(log: EventLog) -> None:
     repo, run = log.repo, log.state
     tip = targets.tip(repo, run.target)
-    if repo.has(run.base) and repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
+    if tip != run.base and repo.has(run.base) and repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
         for place, receipt in landings(repo, run).items():
             task = run.tasks.get(place.task) if place.id == run.id else None
             if task and task.state == "done" and (by := lineage.reverted_by(repo, receipt, tip)):

@@ -60,7 +60,9 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         git = worktree.git if worktree.exists else Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
         checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
         merging, autostash = worktree.parked("MERGE_HEAD"), worktree.autostash
-        index, work = _trees(git, worktree, repo.tree(checked_out))
+        index = work = repo.tree(checked_out)
+        if not worktree.exists or worktrees.uncommitted(worktree) or worktrees.unwatched(git):
+            index, work = _trees(git, worktree, index)
     if tip := repo.branch(task.target):  # the reflog that shows this goes with the branch
         task = replace(task, base=lineage.beginning(repo, task, tip))
     saved = Saved(
