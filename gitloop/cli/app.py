@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from gitloop import __version__
-from gitloop.cli import demo, landing, receipts, runs, setup, steering, tasks
+from gitloop.cli import demo, escapes, landing, receipts, runs, setup, steering, tasks
 from gitloop.cli.reply import Reply
 from gitloop.errors import UsageError, command
 
@@ -37,6 +37,7 @@ for panel, functions in {
         app.command(function.__name__.removesuffix("_task"), rich_help_panel=panel)(function)
 
 escape = typer.Typer(help="Bugs that got past the gate.")
+escape.command("suspects")(escapes.suspects)
 escape.command("report")(receipts.escape_report)
 app.add_typer(escape, name="escape", rich_help_panel="Receipts")
 

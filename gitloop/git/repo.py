@@ -138,6 +138,9 @@ class Repo:
     def subject(self, commit: str) -> str:
         return self.message(commit).strip().partition("\n")[0]
 
+    def time(self, commit: str) -> int:
+        return self._commit(commit).commit_time
+
     def author(self, commit: str) -> tuple[str, str]:
         author = self._commit(commit).author
         return author.name, author.email

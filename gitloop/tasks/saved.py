@@ -1,7 +1,6 @@
 """What a removed task leaves: its work under a ref, and its ignored files in a folder outside git."""
 
 import os
-import shutil
 import time
 from pathlib import Path
 
@@ -10,9 +9,10 @@ from msgspec.structs import replace
 from gitloop import files
 from gitloop.checks import provision
 from gitloop.git import trees, worktrees
-from gitloop.git.cli import Git, nul_joined
+from gitloop.git.cli import Git
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
+from gitloop.git.snapshot import working_trees
 from gitloop.git.worktrees import Worktree
 from gitloop.records import Record
 from gitloop.tasks import lineage, record
@@ -62,7 +62,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         merging, autostash = worktree.parked("MERGE_HEAD"), worktree.autostash
         index = work = repo.tree(checked_out)
         if not worktree.exists or worktrees.uncommitted(worktree) or worktrees.unwatched(git):
-            index, work = _trees(git, worktree, index)
+            index, work = working_trees(worktree, git, index)
     if tip := repo.branch(task.target):  # the reflog that shows this goes with the branch
         task = replace(task, base=lineage.beginning(repo, task, tip))
     saved = Saved(
@@ -73,26 +73,6 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
     staged = repo.scratch_commit(index, checked_out, message=f"Staged in {task.name}")
     parents = filter(None, (checked_out, staged, head, merging, autostash))
     return saved, repo.scratch_commit(work, *parents, message=f"Uncommitted work in {task.name}")
-
-
-def _trees(git: Git, worktree: Worktree, committed: str) -> tuple[str, str]:
-    """What is staged, and what is in the files."""
-    with trees.private_index(git) as (git, index):
-        if (worktree.git_dir / "index").exists():
-            shutil.copy2(worktree.git_dir / "index", index)
-        else:
-            git.run("read-tree", committed)
-        staged = git.text("write-tree", check=False)  # fails during a conflict, whose sides are in commits anyway
-        if not worktree.exists:
-            return staged or committed, staged or committed
-        hidden = [name for name in worktrees.unwatched(git) if os.path.lexists(worktree.path / name)]
-        for option in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
-            git.run("update-index", option, "-z", "--stdin", input=nul_joined(hidden))
-        # A name that ends in a slash is a repository; `precious` has those.
-        names = [n for n in git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard") if not n.endswith("/")]
-        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
-        work = git.text("write-tree")
-    return staged or work, work
 
 
 def precious(repo: Repo, task: Task, worktree: Worktree, saved: Saved) -> list[str]:

@@ -1,0 +1,1 @@
+"""Bugs that got past the gate: where they came from."""

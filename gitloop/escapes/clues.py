@@ -1,0 +1,165 @@
+"""Gather evidence from history about which commits a fix corrects."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import NamedTuple
+
+from gitloop.escapes import sources
+from gitloop.escapes.fix import Fix
+from gitloop.git import lines, trees
+from gitloop.git.lines import Hunk, Origin
+from gitloop.git.repo import Repo
+
+# Bounds on the work, so that a large fix stays quick.
+_FILES, _HUNKS, _LINES, _STEPS, _NAMES, _USES = 12, 30, 12, 3, 8, 6
+
+
+class Clue(NamedTuple):
+    commit: str
+    time: int
+    kind: str
+    weight: float
+    path: str
+    line: int | None = None  # as it was before the fix
+    word: str | None = None
+
+
+class _Probe(NamedTuple):
+    """A line to ask about."""
+
+    kind: str
+    weight: float
+    changed: list[str]  # the tokens of it that the fix is about
+
+
+class Tracer:
+    def __init__(self, repo: Repo, fix: Fix) -> None:
+        self.repo, self.git, self.base = repo, repo.git, fix.base
+        listed = (trees.read(repo, fix.base, ".git-blame-ignore-revs") or b"").decode(errors="replace")
+        self.ignored = [each for each in re.findall(r"^\W?([0-9a-f]{40})", listed, re.MULTILINE) if repo.has(each)]
+        product = [hunk for hunk in fix.hunks if sources.is_product(hunk.path)]
+        code = [hunk for hunk in product if any(map(sources.is_code, hunk.removed + hunk.added))]
+        self.hunks = code or product or fix.hunks
+        self.diffs: dict[tuple[str, str], list[Hunk]] = {}
+
+    def clues(self) -> list[Clue]:
+        by_file = defaultdict(list)
+        for hunk in self.hunks:
+            if not hunk.is_new_file:
+                by_file[hunk.path].append(hunk)
+        with ThreadPoolExecutor(4) as pool:
+            jobs = [pool.submit(self._in_file, path, hunks) for path, hunks in islice(by_file.items(), _FILES)]
+            jobs.append(pool.submit(self._names))
+            return [clue for job in jobs for clue in job.result()]
+
+    def _in_file(self, path: str, hunks: list[Hunk]) -> list[Clue]:
+        text = self.git.run("cat-file", "blob", f"{self.base}:{path}", check=False).stdout
+        old = ["", *text.decode(errors="replace").split("\n")]
+        probes = defaultdict(list)
+        for hunk in hunks[:_HUNKS]:
+            for number, probe in _probes(hunk, old):
+                probes[number].append(probe)
+        found = []
+        for number, origin in lines.blame(self.git, self.base, path, probes, self.ignored).items():
+            for probe in probes[number]:
+                for source, share in self._behind(origin, probe):
+                    found.append(Clue(source.commit, source.time, probe.kind, probe.weight * share, path, number))
+        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
+        recent = git.words("log", "-3", "--no-merges", "--no-show-signature", "--format=%H %ct", self.base, "--", path)
+        edits = enumerate(zip(recent[::2], recent[1::2], strict=True), 1)
+        return found + [
+            Clue(c, int(at), "recent-edit", 0.15 / rank, path) for rank, (c, at) in edits if c not in self.ignored
+        ]
+
+    def _behind(self, origin: Origin, probe: _Probe) -> Iterator[tuple[Origin, float]]:
+        """Share a line's blame with earlier commits, where the last one left alone the part that the fix is about."""
+        share = 1.0
+        for _ in range(_STEPS if probe.kind == "changed-line" else 1):
+            found = self._earlier(origin, probe.changed)
+            if not found:
+                break
+            earlier, kept = found
+            yield origin, share * kept
+            origin, share = earlier, share * (1 - kept)
+        yield origin, share
+
+    def _earlier(self, origin: Origin, changed: list[str]) -> tuple[Origin, float] | None:
+        """The line that this one replaced, and how much of the blame stays with the commit that replaced it."""
+        if not origin.previous:
+            return None
+        parent, path = origin.previous
+        if (key := (origin.commit, origin.path)) not in self.diffs:
+            self.diffs[key] = list(lines.hunks(self.git, f"{parent}:{path}", f"{origin.commit}:{origin.path}"))
+        hunk = next((each for each in self.diffs[key] if 0 <= origin.line - each.new_start < len(each.added)), None)
+        if not hunk or not hunk.removed or len(hunk.removed) > 200:
+            return None
+        before, after = (sources.tokens(" ".join(side)) for side in (hunk.removed, hunk.added))
+        own = sources.tokens(origin.text)
+        likeness = [SequenceMatcher(None, own, sources.tokens(line), autojunk=False).ratio() for line in hunk.removed]
+        if before == after or max(likeness) == 1:
+            kept = 0.0  # only reformatted
+        elif changed and max(likeness) >= 0.6:
+            was = sources.tokens(hunk.removed[likeness.index(max(likeness))])
+            if Counter(changed) - Counter(was):
+                return None
+            kept = 0.35
+        else:
+            return None
+        number = hunk.start + likeness.index(max(likeness))
+        earlier = lines.blame(self.git, parent, path, [number], self.ignored).get(number)
+        return (earlier, kept) if earlier else None
+
+    def _names(self) -> list[Clue]:
+        """A fix for a missed place takes up a name that the guilty commit brought in somewhere else."""
+        added, removed = (
+            Counter(word for line in side if sources.is_code(line) for word in sources.words(line))
+            for side in ([x for h in self.hunks for x in h.added], [x for h in self.hunks for x in h.removed])
+        )
+        compound = [word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w", word)]
+        names = sorted((word for word in compound if bool(added[word]) != bool(removed[word])), key=len)[-_NAMES:]
+        places = defaultdict(list)
+        for path, number, text in lines.occurrences(self.git, self.base, names):
+            if sources.is_product(path):
+                for name in set(sources.words(text)).intersection(names):
+                    places[name].append((path, number))
+        rare = {name: uses for name, uses in places.items() if len(uses) <= _USES}
+        by_file = defaultdict(set)
+        for path, number in (use for uses in rare.values() for use in uses):
+            by_file[path].add(number)
+        origins = {
+            path: lines.blame(self.git, self.base, path, by_file[path], self.ignored) for path in islice(by_file, _USES)
+        }
+        found = []
+        for name, uses in rare.items():
+            known = [(origins[path][number], path, number) for path, number in uses if number in origins.get(path, ())]
+            if known:
+                first, path, number = min(known, key=lambda use: use[0].time)
+                found.append(Clue(first.commit, first.time, "name", 0.5 / math.sqrt(len(rare)), path, number, name))
+        return found
+
+
+def _probes(hunk: Hunk, old: list[str]) -> Iterator[tuple[int, _Probe]]:
+    """Each hunk has about one vote, however long it is."""
+    numbered = list(enumerate(hunk.removed, hunk.start))
+    removed = [(number, line) for number, line in numbered if sources.is_code(line)]
+    if not any(map(sources.is_code, hunk.added)):
+        removed = removed or [(number, line) for number, line in numbered if line.strip()]
+    before, after = (Counter(sources.tokens(" ".join(side))) for side in (hunk.removed, hunk.added))
+    content = [line for line in hunk.removed + hunk.added if sources.is_code(line)]
+    vote = 0.2 if content and (before == after or all(map(sources.is_import, content))) else 1.0
+    gone = before - after
+    removed = removed[:: math.ceil(len(removed) / _LINES) or 1]
+    for number, line in removed:
+        changed = [token for token in sources.tokens(line) if token in gone]
+        yield number, _Probe("changed-line", vote * (1 if changed or not gone else 0.3) / len(removed) ** 0.75, changed)
+    above = range(hunk.start - bool(hunk.removed), 0, -1)
+    below = range(hunk.start + (len(hunk.removed) or 1), len(old))
+    for side in (above, below):
+        near = islice((number for number in side[:15] if sources.is_code(old[number])), 1 if removed else 3)
+        for distance, number in enumerate(near, 1):
+            yield number, _Probe("nearby-line", vote * (0.1 if removed else 0.22 / distance), [])

@@ -1,0 +1,58 @@
+"""The fix to trace a bug from: a commit, a branch, or the work in this worktree."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gitloop.errors import UsageError
+from gitloop.git import lines
+from gitloop.git import target as targets
+from gitloop.git.lines import Hunk
+from gitloop.git.repo import Repo
+from gitloop.tasks.record import BRANCHES
+
+_NAMED = re.compile(r"^(Fixes):\s*(?:commit\s+)?([0-9a-f]{7,40})\b|This (reverts) commit ([0-9a-f]{7,40})", re.M | re.I)
+
+
+class Fix(NamedTuple):
+    base: str  # the last commit with the bug
+    head: str | None  # None: the files of this worktree
+    hunks: list[Hunk]
+    messages: list[str]
+
+
+def resolve(repo: Repo, rev: str | None) -> Fix:
+    target = targets.default(repo)
+    tip = repo.branch(target) if target else None
+    if rev is None:
+        if not repo.top:
+            raise UsageError("bad-usage", "There is no worktree here. Name the fix.", "git loop escape suspects HEAD")
+        head = repo.require("HEAD")
+        base = (repo.merge_base(tip, head) if tip else None) or head
+        hunks = list(lines.hunks(repo.here, base, "--"))
+        if not hunks:
+            message = "This worktree has no change to trace a bug from. Make the fix first, or name its commit."
+            raise UsageError("no-fix", message, "git loop escape suspects HEAD")
+        return Fix(base, None, hunks, _messages(repo, base, head))
+    branch = repo.branch(BRANCHES + rev) or repo.branch(rev)
+    head = branch or repo.require(rev)
+    # A branch that has not landed is the fix as a whole.
+    fork = repo.merge_base(tip, head) if branch and tip else None
+    before = [fork] if fork and fork != head else repo.parents(head)
+    if not before:
+        raise UsageError(
+            "no-fix", f"{rev} has no parent here, so nothing before it can be blamed.", "git log --oneline"
+        )
+    return Fix(before[0], head, list(lines.hunks(repo.here, before[0], head, "--")), _messages(repo, before[0], head))
+
+
+def _messages(repo: Repo, base: str, head: str) -> list[str]:
+    return [repo.message(commit) for commit in repo.commits(head, f"^{base}")]
+
+
+def named_commits(repo: Repo, fix: Fix) -> Iterator[tuple[str, str]]:
+    """The commits that the fix's own messages blame, each with how: "fixes" or "reverts"."""
+    for found in (found for message in fix.messages for found in _NAMED.finditer(message)):
+        commit = repo.resolve(found[2] or found[4])
+        if commit and repo.contains(fix.base, commit):
+            yield commit, (found[1] or found[3]).lower()

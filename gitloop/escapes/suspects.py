@@ -1,0 +1,94 @@
+"""Rank the commits that may have brought a bug in."""
+
+import math
+from collections import defaultdict
+
+from msgspec import Struct
+
+from gitloop.errors import listing
+from gitloop.escapes import search
+from gitloop.escapes.clues import Clue, Tracer
+from gitloop.escapes.fix import Fix, named_commits
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.receipts.store import Receipts
+
+MOST = 10
+_SAYS = {
+    "changed-line": "wrote lines that the fix changes",
+    "nearby-line": "wrote lines next to the fix",
+    "name": "brought in names that the fix takes up or drops",
+    "recent-edit": "was among the last to edit",
+}
+_NAMED = {"fixes": "the fix's Fixes: trailer names it", "reverts": "the fix reverts it"}
+
+
+class Evidence(Struct):
+    kind: str
+    text: str
+
+
+class Suspect(Struct):
+    commit: str
+    subject: str
+    confidence: float
+    evidence: list[Evidence]
+    receipt: str | None = None
+    landing: str | None = None  # the name that it landed under
+
+
+def rank(clues: list[Clue], now: int) -> dict[str, float]:
+    """Each commit's share of the evidence, best first. Pure.
+
+    Most bugs are found soon, so of two commits with equal evidence the newer is the likelier.
+    """
+    scores: dict[str, float] = defaultdict(float)
+    for clue in clues:
+        days = max(now - clue.time, 0) / 86400
+        scores[clue.commit] += clue.weight / math.sqrt(days + 7)
+    total = sum(scores.values())
+    return {commit: score / total for commit, score in sorted(scores.items(), key=lambda pair: -pair[1]) if score}
+
+
+def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None = None) -> list[Suspect]:
+    clues = Tracer(repo, fix).clues()
+    shares = rank(clues, repo.time(fix.base))
+    found = {
+        commit: Suspect(commit, repo.subject(commit), min(round(share, 2), 0.95), _evidence(commit, clues))
+        for commit, share in list(shares.items())[:MOST]
+    }
+    ranked = list(found.values())
+    for commit, how in reversed([] if diff_only else list(dict(named_commits(repo, fix)).items())):
+        ranked = _put_first(repo, ranked, commit, Evidence(how, _NAMED[how]))
+    if check is not None:
+        landing = search.first_bad(repo, fix, targets.choose(repo), check, [each.commit for each in ranked[:3]])
+        # Within the landing, the other evidence picks the commit.
+        commit = next((each.commit for each in ranked if each.commit in landing), landing[0])
+        says = f'with the fix\'s tests, "{check}" passes before {landing[0][:7]} and fails from there'
+        ranked = _put_first(repo, ranked, commit, Evidence("bisect", says))
+    return _with_receipts(repo, ranked)
+
+
+def _put_first(repo: Repo, ranked: list[Suspect], commit: str, evidence: Evidence) -> list[Suspect]:
+    """For evidence that outranks any guess."""
+    earlier = next((each.evidence for each in ranked if each.commit == commit), [])
+    others = [each for each in ranked if each.commit != commit]
+    return [Suspect(commit, repo.subject(commit), 1.0, [evidence, *earlier]), *others]
+
+
+def _with_receipts(repo: Repo, ranked: list[Suspect]) -> list[Suspect]:
+    wanted = {each.commit: each for each in ranked}
+    moves = (stored.receipt for stored in Receipts(repo).everything() if stored.receipt.moves_target)
+    for receipt in sorted(moves, key=lambda receipt: receipt.at, reverse=True):  # so that the first landing wins
+        for commit in wanted.keys() & {receipt.commit, *receipt.commits}:
+            wanted[commit].receipt, wanted[commit].landing = receipt.id, receipt.name
+    return ranked
+
+
+def _evidence(commit: str, clues: list[Clue]) -> list[Evidence]:
+    found = []
+    for kind, says in _SAYS.items():
+        own = [clue for clue in clues if (clue.commit, clue.kind) == (commit, kind) and clue.weight]
+        places = (clue.word or f"{clue.path}{f':{clue.line}' if clue.line else ''}" for clue in own)
+        found += [Evidence(kind, f"{says}: {listing(dict.fromkeys(places), 4)}")] if own else []
+    return found

@@ -1,0 +1,94 @@
+"""Line by line: what a diff changed, who wrote a line, and where a word occurs."""
+
+import codecs
+import os
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from gitloop.git.cli import Git
+
+_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_DIFF = ("-U0", "-w", "-M", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules", "--no-relative")
+
+
+class Hunk(NamedTuple):
+    path: str  # before the change; for a new file, its name
+    start: int  # the first removed line; with none, the line after which the new ones go
+    removed: list[str]
+    new_start: int
+    added: list[str]
+    is_new_file: bool
+
+
+class Origin(NamedTuple):
+    commit: str
+    path: str
+    line: int
+    text: str
+    time: int
+    previous: tuple[str, str] | None  # the commit's parent, and the file's name there
+
+
+def hunks(git: Git, *selection: str) -> Iterator[Hunk]:
+    """What `git diff SELECTION` shows, but for changes of white space."""
+    old = new = ""
+    hunk = None
+    prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--inter-hunk-context=0")
+    for line in git.using(GIT_LITERAL_PATHSPECS="1").lines("diff", *_DIFF, *prefixes, *selection):
+        if line.startswith((b"diff --git ", b"@@")):
+            if hunk:
+                yield hunk
+            found = _HEADER.match(line)
+            hunk = Hunk(old or new, int(found[1]), [], int(found[3]), [], not old) if found else None
+        elif hunk and line[:1] in b"+-":
+            (hunk.added if line[:1] == b"+" else hunk.removed).append(line[1:].decode(errors="replace").rstrip())
+        elif line.startswith(b"--- "):
+            old = _name(line[4:]).removeprefix("/dev/null")[2:]
+        elif line.startswith(b"+++ "):
+            new = _name(line[4:]).removeprefix("/dev/null")[2:]
+    if hunk:
+        yield hunk
+
+
+def _name(field: bytes) -> str:
+    field = field.rstrip(b"\t\n")
+    return os.fsdecode(codecs.escape_decode(field[1:-1])[0] if field.startswith(b'"') else field)
+
+
+def blame(
+    git: Git, commit: str, path: str, numbers: Collection[int], ignore: Collection[str] = ()
+) -> dict[int, Origin]:
+    """Looks past changes of white space, and lines moved within a commit's files. Empty if git can't tell."""
+    options = [f"-L{number},{number}" for number in sorted(numbers)] + [f"--ignore-rev={each}" for each in ignore]
+    # An empty file name clears blame.ignoreRevsFile, which may name a file that this checkout lacks.
+    arguments = ("blame", "--line-porcelain", "--no-ignore-revs-file", "--no-textconv", "-w", "-M", "-C", *options)
+    output = git.run(*arguments, commit, "--", path, check=False).stdout if numbers else b""
+    found, fields, header = {}, dict[bytes, bytes](), list[bytes]()
+    for line in output.split(b"\n"):
+        if line.startswith(b"\t"):
+            parent, _, earlier = fields.get(b"previous", b"").partition(b" ")
+            found[int(header[2])] = Origin(
+                header[0].decode(),
+                _name(fields[b"filename"]),
+                int(header[1]),
+                line[1:].decode(errors="replace"),
+                int(fields[b"committer-time"]),
+                (parent.decode(), _name(earlier)) if parent else None,
+            )
+            fields, header = {}, []
+        elif header:
+            key, _, value = line.partition(b" ")
+            fields[key] = value
+        else:
+            header = line.split()
+    return found
+
+
+def occurrences(git: Git, commit: str, words: Collection[str]) -> Iterator[tuple[str, int, str]]:
+    """Each line of the commit's text files that holds one of the words: its path, number and text."""
+    options = ("-z", "-n", "-I", "-w", "-F", "--no-color", "--no-column", "--full-name", "--no-recurse-submodules")
+    patterns = [f"-e{word}" for word in words]
+    output = git.text("grep", *options, *patterns, commit, "--", check=False) if words else ""
+    for found in re.finditer(r"([^\0]*)\0(\d+)\0([^\n]*)\n?", output):
+        yield found[1].removeprefix(f"{commit}:"), int(found[2]), found[3]
