@@ -1,7 +1,10 @@
-"""What the harness's fork server imports once."""
+"""What the harness's fork server loads once."""
 
 from importlib import import_module
 
-for module in ("gitloop.cli.main", "gitloop.cli.app", "pygit2", "filelock", "pathspec", "psutil", "junitparser"):
+from gitloop.cli import app
+from gitloop.cli.reply import Reply
+
+for module in ("harness", "gitloop.cli.main", "pygit2", "filelock", "pathspec", "junitparser", "difflib"):
     import_module(module)
-import_module("pydantic").TypeAdapter(str)
+app.run(["--version"], Reply("", as_json=True))  # typer imports more when it first runs

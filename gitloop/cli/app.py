@@ -1,5 +1,6 @@
 """The list of commands."""
 
+from copy import copy
 from typing import Annotated
 
 import typer
@@ -54,12 +55,15 @@ def _root(
 def run(args: list[str], reply: Reply) -> None:
     if args[:1] == ["--json"]:
         args = [*args[1:], "--json"]
+    named = [each for each in app.registered_commands if each.name == reply.command]
+    chosen = copy(app)
+    if named and args[0] == reply.command:  # typer spends a millisecond or two on each command that it is given
+        chosen.registered_commands, chosen.registered_groups = named, []
     try:
-        status = app(args or ["-h"], prog_name="git loop", standalone_mode=False, obj=reply)
+        status = chosen(args or ["-h"], prog_name="git loop", standalone_mode=False, obj=reply)
     except typer.TyperException as error:
-        known = reply.command in {each.name for each in app.registered_commands}
         raise UsageError(
-            "bad-usage", error.format_message(), command("git", "loop", *([reply.command] if known else []), "-h")
+            "bad-usage", error.format_message(), command("git", "loop", *([reply.command] if named else []), "-h")
         ) from None
     if status == 130:  # typer turns Ctrl-C into a return value
         raise KeyboardInterrupt
