@@ -64,7 +64,7 @@ class _Checkout:
 
     def refuse_if_in_the_way(self, old: str, new: str, changes: list[Change]) -> None:
         self.copy_index()
-        if unmerged := sorted({field.partition("\t")[2] for field in self.git.fields("ls-files", "-z", "-u")}):
+        if unmerged := worktrees.unmerged(self.git):
             raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
         self.git.run("update-index", "-q", "--refresh", check=False)
         blocking = _untracked_in_the_way(self.worktree, self.git, changes)

@@ -194,6 +194,10 @@ def uncommitted(worktree: Worktree) -> list[str]:
     return [field[3:] for field in worktree.git.fields("status", *options)]
 
 
+def unmerged(git: Git) -> list[str]:
+    return sorted({field.partition("\t")[2] for field in git.fields("ls-files", "-z", "-u")})
+
+
 def unwatched(git: Git) -> list[str]:
     """Files marked skip-worktree or assume-unchanged, whose edits git doesn't see."""
     return [field[2:] for field in git.fields("ls-files", "-z", "-v") if field[0] == "S" or field[0].islower()]

@@ -135,10 +135,7 @@ def hand_out(log: EventLog) -> Handed:
             raise LoopError("nothing-ready", f"Run {log.id} has no manual task ready.{taken}", "git loop status")
         if reason := fold.objection(run, e.Claimed(task=name)):
             raise LoopError("not-applicable", f"Run {log.id}: {reason}.", log.command("resume"))
-        config, attempt = (
-            load.current(repo, run.target).config,
-            run.tasks[name].attempts + 1,
-        )
+        config, attempt = load.current(repo, run.target).config, run.tasks[name].attempts + 1
         if run.graph.tasks[name].red_first and attempt == 1:
             workspace.require_red(repo, run, name, config)
         task, worktree, is_new = workspace.ensure(repo, run, name)

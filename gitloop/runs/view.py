@@ -62,11 +62,9 @@ def view(log: EventLog) -> RunView:
         failed = next((task for task in tasks if task.state == "failed"), None)
         state, code = ("failed", failed.code) if failed else ("stopped", "unfinished")
         reason = f"{failed.id} failed" if failed else "its supervisor died" if run.lease else "tasks are left"
-    left = (
-        schedule.seconds_left(run, {task.id: task.seconds for task in tasks if task.phase})
-        if state == "running"
-        else None
-    )
+    # There is no telling how long a person takes.
+    unattended = state == "running" and not any(task.state == "waiting" or task.code == "manual" for task in tasks)
+    left = schedule.seconds_left(run, {task.id: task.seconds for task in tasks if task.phase}) if unattended else None
     return RunView(
         run=run.id,
         state=state,
@@ -79,9 +77,7 @@ def view(log: EventLog) -> RunView:
         code=code,
         reason=reason,
         active_seconds=run.active_ms / 1000,
-        eta_seconds=None
-        if left is None or any(task.state == "waiting" or task.code == "manual" for task in tasks)
-        else round(left, 1),
+        eta_seconds=None if left is None else round(left, 1),
         tasks=tasks,
         next=[] if state == "done" else [log.command("tail", "-f") if state == "running" else _go_on(log)],
     )

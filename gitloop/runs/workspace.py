@@ -80,7 +80,7 @@ def catch_up(repo: Repo, task: Task, worktree: Worktree) -> Manifest:
         "grep", "-zIE", "--no-line-number", "--no-column", "--no-color", r"^>{7} [0-9a-f]{40}", check=False
     ).split("\n")
     marked = [name for name, _, line in (each.partition("\0") for each in found) if repo.has(line[8:48])]
-    return provision.manifest(worktree.path, [*_unmerged(worktree), *marked])
+    return provision.manifest(worktree.path, [*worktrees.unmerged(worktree.git), *marked])
 
 
 def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> None:
@@ -94,17 +94,13 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> N
             source = repo.commit(tree, [head, tip], message, repo.identity())
     options = ("-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "-m", f"Merge {task.target}")
     done = worktree.git.run("merge", *options, source, check=False)
-    if done.returncode and not _unmerged(worktree):
+    if done.returncode and not worktrees.unmerged(worktree.git):
         raise GitError("merge", done.stderr or done.stdout)
-
-
-def _unmerged(worktree: Worktree) -> list[str]:
-    return list(dict.fromkeys(field.partition("\t")[2] for field in worktree.git.fields("ls-files", "-z", "-u")))
 
 
 def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
     """Files that still have markers, or that the worker neither touched nor staged."""
-    unmerged, root = _unmerged(worktree), worktree.path
+    unmerged, root = worktrees.unmerged(worktree.git), worktree.path
     return [
         name
         for name in dict.fromkeys([*conflicts, *unmerged])
