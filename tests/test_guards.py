@@ -1,5 +1,6 @@
 import pytest
 from harness import CHECK, CONFIG, FAILED, LANDED, UNIT
+from ledgers import record, rule
 
 PROTECTED = ("held", "protected-path", 1)
 TESTS_CHANGED = ("held", "tests-changed", 1)
@@ -30,13 +31,13 @@ def suite(repo):
         {CONFIG: None},
         {"ci/deep/new.yml": "x"},
         {"sub/conftest.py": "x"},
-        {".gitloop/escapes/old.json": "[]"},
+        {".gitloop/escapes/old.json": record("old", summary="edited")},
         {".gitloop/rules/old.json": None},
     ],
     ids=lambda change: next(iter(change)),
 )
 def test_protected_changes_are_held(repo, change):
-    ledger = {".gitloop/escapes/old.json": "{}", ".gitloop/rules/old.json": "{}"}
+    ledger = {".gitloop/escapes/old.json": record("old"), ".gitloop/rules/old.json": rule("old")}
     tip = repo.configure('protect = ["./ci/**", "conftest.py"]\n' + UNIT, ledger)
     repo.branch("sly", change)
     ran = repo.land("sly")
@@ -66,7 +67,7 @@ def test_a_script_is_protected_however_the_command_names_it(repo, run):
 
 def test_data_that_a_command_names_and_new_records_are_not_protected(repo):
     repo.configure('[checks.unit]\nrun = "grep -q line app.txt"\n')
-    repo.branch("fine", {"app.txt": "line\n", ".gitloop/escapes/new.json": "{}"})
+    repo.branch("fine", {"app.txt": "line\n", ".gitloop/escapes/new.json": record("new")})
     assert repo.land("fine").verdict == LANDED
 
 

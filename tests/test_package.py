@@ -53,6 +53,9 @@ def test_demo(home):
         "took the landing back",
         "✓ menu: landed",
         "(matches)",
+        "made the same change elsewhere",
+        "cut-fee: rejected (surface-unclassified): shop.py must be changed or classified",
+        "✓ cut-fee: landed",
     ):
         assert scene in ran.out
 

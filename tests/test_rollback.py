@@ -1,5 +1,6 @@
 import pytest
 from harness import BUSY, CONFIG, LANDED, LINES, ROLLED_BACK, SMOKE, UNIT, finish, pause, runs, wait_for
+from ledgers import record
 
 WORK = {"feature.txt": "feature\n", "marker.txt": "LATE\n", "app.txt": LINES.replace("line 3\n", "three\n")}
 
@@ -213,7 +214,7 @@ def test_only_a_landing_can_be_rolled_back(repo):
 
 
 def test_a_rollback_skips_the_guards_and_keeps_the_ledger(repo):
-    repo.branch("fix", {CONFIG: UNIT + "# edited\n", ".gitloop/escapes/e1.json": "{}", "fix.txt": "x"})
+    repo.branch("fix", {CONFIG: UNIT + "# edited\n", ".gitloop/escapes/e1.json": record("e1"), "fix.txt": "x"})
     repo.land("fix", "--approve")
     assert repo.loop("rollback").status == 0
     assert repo.read(CONFIG) == UNIT and repo.has(".gitloop/escapes/e1.json") and not repo.has("fix.txt")

@@ -43,6 +43,13 @@ class Checker:
             cache.remember(self.repo, key, run)
         return run
 
+    def verdict(self, commit: str, name: str, subject: str) -> CheckRun:
+        """For callers to whom a check that can't start is the end."""
+        run = self.run(commit, name, self.config.checks[name], subject)
+        if run.result.status == "error":
+            raise Blocked("check-error", f'"{name}" could not run on {subject}: {run.result.reason}', "git loop doctor")
+        return run
+
     def run_all(self, commit: str, checks: dict[str, Check], subject: str) -> list[CheckRun]:
         """Stops at the first check that doesn't pass."""
         runs = []
@@ -103,7 +110,9 @@ class Checker:
             tail=stored(logged.tail),
             failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
         )
-        return CheckRun(result, [stored(test) for test in report.passed], logged.path)
+        return CheckRun(
+            result, [stored(test) for test in report.passed], logged.path, list(map(stored, report.asserted))
+        )
 
 
 def _failure(exit: Exit, check: Check) -> str:

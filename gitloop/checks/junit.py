@@ -8,10 +8,11 @@ class Report(NamedTuple):
     passed: list[str]
     failed: list[str]
     problem: str = ""  # why the report itself is not a pass
+    asserted: tuple[str, ...] = ()  # the failed tests that ran, unlike those with an error in loading or setup
 
 
 def read(root: Path, name: str) -> Report:
-    from junitparser import JUnitXml, JUnitXmlError
+    from junitparser import Failure, JUnitXml, JUnitXmlError
 
     try:
         cases = [case for suite in JUnitXml.fromfile(str(root / name)) for case in suite]
@@ -21,4 +22,6 @@ def read(root: Path, name: str) -> Report:
     ran = [("::".join(filter(None, (case.classname, case.name))), case) for case in cases if not case.is_skipped]
     passed = [test for test, case in ran if case.is_passed]
     failed = [test for test, case in ran if not case.is_passed]
-    return Report(passed, failed, "it ran no tests" if not ran else "its report has failed tests" if failed else "")
+    asserted = tuple(test for test, case in ran if any(isinstance(each, Failure) for each in case.result))
+    problem = "it ran no tests" if not ran else "its report has failed tests" if failed else ""
+    return Report(passed, failed, problem, asserted)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from gitloop.records import readable
+
 MARK = b"[redacted]"
 _SHORTEST = 6  # a shorter value would blot out ordinary output
 _LARGEST_FILE = 256 * 1024
@@ -103,3 +105,8 @@ def without_paths(text: str, root: Path | None = None) -> str:
     if root:
         text = text.replace(f"{root}/", "").replace(str(root), ".")
     return _ABSOLUTE.sub(lambda found: ".../" if os.path.isdir(f"/{found[1]}") else found[0], text)
+
+
+def storable(text: str) -> str:
+    """What someone typed, fit for a record."""
+    return without_paths(Redactor(os.environ).text(readable(text))).strip()

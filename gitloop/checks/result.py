@@ -27,6 +27,7 @@ class CheckRun(Struct):
     result: CheckResult
     passed_tests: list[str] = []
     log: Path | None = None
+    asserted: list[str] = []  # tests that ran and failed
 
     @property
     def passed(self) -> bool:

@@ -1,12 +1,13 @@
 """The list of commands."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import Annotated
 
 import typer
 
 from gitloop import __version__
-from gitloop.cli import demo, escapes, landing, receipts, runs, setup, steering, tasks
+from gitloop.cli import declaring, demo, escapes, landing, receipts, reports, runs, setup, steering, surface, tasks
 from gitloop.cli.reply import Reply
 from gitloop.errors import UsageError, command
 
@@ -17,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+function: Callable[..., None]
 for panel, functions in {
     "Every day": (tasks.start, tasks.status, landing.check, landing.land, landing.rollback),
     "Runs": (runs.run, runs.resume, runs.tail, steering.next_task),
@@ -37,10 +39,24 @@ for panel, functions in {
     for function in functions:
         app.command(function.__name__.removesuffix("_task"), rich_help_panel=panel)(function)
 
-escape = typer.Typer(help="Bugs that got past the gate.")
-escape.command("suspects")(escapes.suspects)
-escape.command("report")(receipts.escape_report)
-app.add_typer(escape, name="escape", rich_help_panel="Receipts")
+escape = typer.Typer(help="Trace a bug that got past the gate, and make the gate catch it next time.")
+for function in (
+    escapes.suspects,
+    declaring.declare,
+    declaring.learn,
+    declaring.retire,
+    escapes.replay,
+    escapes.backfill,
+    reports.report,
+):
+    escape.command()(function)
+app.add_typer(escape, name="escape", rich_help_panel="Escapes")
+
+audit = typer.Typer()
+audit.callback(invoke_without_command=True)(surface.surface)
+for function in (surface.exclude, surface.include, surface.query):
+    audit.command()(function)
+app.add_typer(audit, name="surface", rich_help_panel="Escapes")
 
 
 @app.callback(invoke_without_command=True)
@@ -62,8 +78,8 @@ def run(args: list[str], reply: Reply) -> None:
     try:
         status = chosen(args or ["-h"], prog_name="git loop", standalone_mode=False, obj=reply)
     except typer.TyperException as error:
-        raise UsageError(
-            "bad-usage", error.format_message(), command("git", "loop", *([reply.command] if named else []), "-h")
-        ) from None
+        where = getattr(error, "ctx", None)
+        path = where.command_path.split()[2:] if where else [reply.command] * bool(named)
+        raise UsageError("bad-usage", error.format_message(), command("git", "loop", *path, "-h")) from None
     if status == 130:  # typer turns Ctrl-C into a return value
         raise KeyboardInterrupt

@@ -20,7 +20,8 @@ _TEST = "import unittest\n\nimport {module}\n\n\nclass Test(unittest.TestCase):\
 _PYTHON = shlex.quote(sys.executable)
 _PROJECT = {
     ".gitignore": "__pycache__/\n",
-    "shop.py": 'PRICES = {"tea": 3, "cake": 4}\n\n\ndef price(item):\n    return PRICES[item]\n',
+    "shop.py": 'PRICES = {"tea": 3, "cake": 4}\n\n\ndef price(item):\n    return PRICES[item]\n\n\nDELIVERY_FEE = 2\n',
+    "page.js": "const DELIVERY_FEE = 2;\n",
     "test_shop.py": _TEST.format(module="shop", body='self.assertEqual(shop.price("tea"), 3)'),
     "smoke.py": 'import shop\n\nfor item, cost in shop.PRICES.items():\n    assert cost > 0, f"{item} is free"\n',
     ".gitloop/config.toml": f"""version = 1
@@ -71,11 +72,12 @@ class _Tour:
     def tell(self, text: str) -> None:
         self.reply.line(f"\n# {text}")
 
-    def loop(self, *args: str, expect: int = 0, progress: bool = False) -> None:
+    def loop(self, *args: str, expect: int = 0, progress: bool = False, task: str | None = None) -> str:
         typed = command("git", "loop", *args)
         argv, env = [sys.executable, "-P", "-m", "gitloop", *args], scrubbed_environment() | self.env
-        done = subprocess.run(argv, cwd=self.main, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        self.reply.line(f"$ {typed}\n{done.stderr * progress}{done.stdout.rstrip()}")
+        cwd = self.task(task) if task else self.main
+        done = subprocess.run(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        self.reply.line(f"{task or ''}$ {typed}\n{done.stderr * progress}{done.stdout.rstrip()}")
         self.reply.data.setdefault("steps", []).append(
             {"command": typed, "status": done.returncode, "output": done.stdout}
         )
@@ -83,6 +85,7 @@ class _Tour:
             raise Blocked(
                 "demo-failed", f"`{typed}` ended with status {done.returncode}:\n{done.stderr}", "git loop demo --keep"
             )
+        return done.stdout
 
     def git(self, where: Path, *args: str) -> None:
         Git(where, env=self.env).run(*args)
@@ -136,6 +139,8 @@ class _Tour:
         self.edit("coffee", "Charge for coffee", '"coffee": 0', '"coffee": 2', "shop.py")
         self.loop("land", "coffee")
 
+        self._escape()
+
         self.tell(
             "A plan runs unattended: two tasks side by side, and a third that needs both. Any command can be a worker."
         )
@@ -146,6 +151,30 @@ class _Tour:
         self.tell("Every move of main has a receipt, kept as a git note.")
         self.loop("log")
         self.loop("show", "main")
+
+    def _escape(self) -> None:
+        self.tell("No check knows that the web page has a copy of the delivery fee, so this bug escapes.")
+        self.loop("start", "raise-fee", "--intent", "Raise the delivery fee")
+        self.edit("raise-fee", "Raise the fee", "DELIVERY_FEE = 2", "DELIVERY_FEE = 3", "shop.py")
+        self.loop("land", "raise-fee")
+
+        self.tell("Its fix must say where it came from. gitloop finds the landing, and drafts a rule.")
+        self.loop("start", "fix-fee", "--fix", "--intent", "Show the right delivery fee")
+        self.edit("fix-fee", "Show the right fee", "DELIVERY_FEE = 2", "DELIVERY_FEE = 3", "page.js")
+        self.loop("land", "fix-fee", expect=1)
+        suspect = self.loop("escape", "suspects", task="fix-fee").split()[1]
+        self.loop("escape", "declare", "--of", suspect, "--label", "surface", task="fix-fee")
+        self.loop("escape", "learn", task="fix-fee")
+        self.commit(self.task("fix-fee"), "Record the escape", {})
+        self.loop("land", "fix-fee")
+
+        self.tell("The next worker makes the same mistake, with another value and from the other file. It is stopped.")
+        self.loop("start", "cut-fee", "--intent", "Cut the delivery fee")
+        self.edit("cut-fee", "Cut the fee", "DELIVERY_FEE = 3", "DELIVERY_FEE = 1", "page.js")
+        self.loop("land", "cut-fee", expect=1)
+        self.edit("cut-fee", "Cut it in the shop too", "DELIVERY_FEE = 3", "DELIVERY_FEE = 1", "shop.py")
+        self.loop("land", "cut-fee")
+        self.loop("escape", "report")
 
 
 def demo(

@@ -1,16 +1,24 @@
-"""escape suspects."""
+"""escape suspects, replay and backfill."""
 
 from typing import Annotated
 
 import typer
 
-from gitloop.cli.options import Json
-from gitloop.cli.reply import Reply, one_line
-from gitloop.errors import command
+from gitloop.checks import gate as gates
+from gitloop.cli.options import Json, Target, begin
+from gitloop.cli.reply import Reply, counted, one_line
+from gitloop.errors import command, listing
 from gitloop.escapes import fix as fixes
+from gitloop.escapes import ledger
 from gitloop.escapes import suspects as ranking
+from gitloop.escapes.backfill import propose
+from gitloop.escapes.replay import replay as replay_each
+from gitloop.escapes.work import require_worktree
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
+from gitloop.policy.load import ESCAPES
 
+_MARKS = {"caught": "✓", "missed": "!", "stale": "·"}
 _SHOWN = 5
 
 
@@ -30,13 +38,73 @@ def suspects(
     reply: Reply = context.obj
     repo = Repo.discover()  # it only reads, so it leaves recovery to other commands
     found = ranking.suspects(repo, fixes.resolve(repo, fix), diff_only=diff_only, check=check)
+    show_suspects(reply, found)
+    if not found:
+        reply.line("No suspect: the fix touches no existing line, and takes up no rare name.")
+        return
+    reply.suggest(command("git", *(["loop"] if found[0].receipt else []), "show", found[0].commit[:12]))
+
+
+def show_suspects(reply: Reply, found: list[ranking.Suspect]) -> None:
     reply.data = {"suspects": found}
     for each in found[:_SHOWN]:
         landed = f" (landed as {each.landing}, receipt {each.receipt})" if each.receipt else ""
         reply.line(f"{each.confidence:4.0%}  {each.commit[:12]}  {one_line(each.subject)}{landed}")
         for evidence in each.evidence:
             reply.line(f"        {evidence.text}")
-    if found:
-        reply.suggest(command("git", *(["loop"] if found[0].receipt else []), "show", found[0].commit[:12]))
+
+
+def replay(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Records. Default: all.")] = None,
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """Put each recorded bug back on the target, in a gate worktree, and see whether the gate catches it."""
+    repo, reply = begin(context)
+    target = targets.choose(repo, target)
+    tip = targets.tip(repo, target)
+    book = ledger.read(repo, tip).sound(f"on {target}")
+    every = sorted((record for record in book.escapes.values() if record.origin == "escape"), key=lambda r: r.at)
+    records = [ledger.by_id(book.escapes, name, "record") for name in names] if names else every
+    results = reply.data["escapes"] = []
+    if not records:
+        reply.line(f"The ledger on {target} has no escape to replay.")
+        return
+    with gates.lease(repo) as gate:
+        for each in replay_each(gate, target, tip, book, records):
+            results.append(each)
+            mark = "✗" if each.result == "missed" and each.proven else _MARKS[each.result]
+            reply.line(f"{mark} {each.id} {each.result}: {one_line(each.summary, 60)} ({each.reason})")
+    reply.line(", ".join(f"{sum(each.result == result for each in results)} {result}" for result in _MARKS))
+    if lost := [each.id for each in results if each.result == "missed" and each.proven]:
+        message = f"The gate no longer catches what it was proven to: {listing(lost)}"
+        reply.conclude(1, "escape-missed", message)
+        reply.line(f"✗ {message}")
+        reply.suggest(command("git", "show", f"{tip[:12]}:{ledger.path_of(book.escapes[lost[0]])}"))
+
+
+def backfill(
+    context: typer.Context,
+    since: Annotated[str | None, typer.Option("--since", metavar="REV", help="Only fixes after this commit.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """Propose records for the fixes that history tells of, in Fixes: trailers and reverts."""
+    repo, reply = begin(context)
+    target = targets.choose(repo, target)
+    tip, root = targets.tip(repo, target), repo.top if dry_run else require_worktree(repo).path
+    book = ledger.parse(ledger.in_tree(repo, tip) | (ledger.in_folder(root) if root else {})).sound()
+    records = propose(repo, tip, book.escapes, [tip, *([f"^{repo.require(since)}"] if since else [])])
+    reply.data = {"records": records, "paths": [ledger.write(root, each) for each in records if root and not dry_run]}
+    reply.table([[(r.fix or "")[:7], "fixes", (r.of or "")[:7], r.label or "-", one_line(r.summary)] for r in records])
+    if not records:
+        reply.line(f"Nothing to propose: no commit of {target} has an unrecorded Fixes: trailer or revert.")
+    elif dry_run:
+        reply.line(f"Would propose {counted(len(records), 'record')}.")
     else:
-        reply.line("No suspect: the fix touches no existing line, and takes up no rare name.")
+        reply.line(f"Wrote {counted(len(records), 'record')} to {ESCAPES}, uncommitted. Their labels are guesses.")
+        reply.suggest(
+            "git loop escape report", f'git add :/{ESCAPES} && git commit -m "Record past escapes" :/{ESCAPES}'
+        )

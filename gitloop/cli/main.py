@@ -4,6 +4,7 @@ import gc
 import sys
 import tempfile
 import traceback
+from itertools import dropwhile, takewhile
 from typing import NoReturn
 
 from gitloop import progress
@@ -11,12 +12,12 @@ from gitloop.cli.reply import Reply
 from gitloop.errors import Blocked, LoopError, command
 from gitloop.process import signals
 
-_GROUPS = ("escape",)
+_GROUPS = ("escape", "surface")
 
 
 def main() -> NoReturn:
     args = sys.argv[1:]
-    words = [arg for arg in args if not arg.startswith("-")]
+    words = list(takewhile(lambda arg: not arg.startswith("-"), dropwhile(lambda arg: arg.startswith("-"), args)))
     name = " ".join(words[: 2 if words[:1] and words[0] in _GROUPS else 1])
     reply = Reply(name, "--json" in (args[: args.index("--")] if "--" in args else args))
     progress.listen(reply)

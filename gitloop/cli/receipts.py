@@ -1,5 +1,6 @@
-"""log, show and escape report."""
+"""log and show."""
 
+from collections import Counter
 from itertools import islice
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from gitloop.cli.reply import one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
 from gitloop.receipts import history
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import Audit, Receipt
 
 
 def log(
@@ -77,6 +78,12 @@ def show(
             ("approved", f"{each.code} by {each.by}: {listing(held.path for held in each.files)}")
             for each in receipt.approvals
         ),
+        ("surface", receipt.surface and _audit(receipt.surface)),
+        ("rules fired", listing(fire.rule for fire in receipt.rules)),
+        *(
+            ("escape", f"{each.escape}: {each.state}" + f" ({each.reason})" * bool(each.reason))
+            for each in receipt.proofs
+        ),
         ("test edits", listing(receipt.test_edits)),
         ("unapproved", listing(receipt.unapproved)),
         *(
@@ -96,31 +103,12 @@ def show(
     reply.table([["", name, str(value)] for name, value in facts if value])
 
 
+def _audit(audit: Audit) -> str:
+    states = Counter(place.state for place in audit.places)
+    counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "no other place"
+    return f"{counts} ({'confirmed' if audit.confirmed else 'not confirmed'} by the task)"
+
+
 def _check(check: CheckResult) -> str:
     notes = [check.reason, "from the cache" * check.cached, f"flaky: {check.attempts} attempts" * check.flaky]
     return f"{check.name} {check.status} ({', '.join(filter(None, [f'{check.duration_ms / 1000:.1f} s', *notes]))})"
-
-
-def escape_report(context: typer.Context, target: Target = None, json: Json = False) -> None:
-    """List the landings that passed the gate and had to be rolled back."""
-    repo, reply = begin(context)
-    target = targets.choose(repo, target)
-    moves = [move.receipt for move in history.moves(repo, target)]
-    landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
-    undone = [(landings[receipt.landing], receipt) for receipt in moves if receipt.landing in landings]
-    reply.data = {
-        "target": target,
-        "landings": len(landings),
-        "rollbacks": [
-            {
-                "name": landing.name,
-                "commit": landing.commit,
-                "receipt": landing.id,
-                "rollback": by.commit,
-                "reason": by.reason,
-            }
-            for landing, by in undone
-        ],
-    }
-    reply.line(f"{len(undone)} of {len(landings)} landings on {target} were rolled back.")
-    reply.table([[landing.commit[:7], _time(by.at), landing.name, by.reason or ""] for landing, by in undone])

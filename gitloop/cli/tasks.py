@@ -29,12 +29,13 @@ def start(
         str | None, typer.Option("--from", metavar="REV", help="Begin here, not at the target's tip.")
     ] = None,
     intent: Annotated[str | None, typer.Option("--intent", metavar="TEXT", help="What the task is for.")] = None,
+    fix: Annotated[bool, typer.Option("--fix", help="It fixes a bug, so it must declare the bug's origin.")] = False,
     target: Target = None,
     json: Json = False,
 ) -> None:
     """Make a task: a branch and a worktree. Prints the worktree's path."""
     repo, reply = begin(context)
-    _introduce(reply, *starting.start(repo, name, targets.choose(repo, target), rev, intent))
+    _introduce(reply, *starting.start(repo, name, targets.choose(repo, target), rev, intent, fix=fix))
 
 
 def _introduce(reply: Reply, task: record.Task, worktree: Worktree) -> None:

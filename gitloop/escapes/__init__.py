@@ -1,1 +1,1 @@
-"""Bugs that got past the gate: where they came from."""
+"""Bugs that got past the gate: where they came from, and what the gate learns from them."""

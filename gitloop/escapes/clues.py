@@ -9,14 +9,15 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import NamedTuple
 
-from gitloop.escapes import sources
+from gitloop.escapes import sources, terms
 from gitloop.escapes.fix import Fix
 from gitloop.git import lines, trees
 from gitloop.git.lines import Hunk, Origin
 from gitloop.git.repo import Repo
 
 # Bounds on the work, so that a large fix stays quick.
-_FILES, _HUNKS, _LINES, _STEPS, _NAMES, _USES = 12, 30, 12, 3, 8, 6
+_FILES, _HUNKS, _LINES, _STEPS, _NAMES, _USES, _SWAPS = 12, 30, 12, 3, 8, 6, 3
+Use = tuple[str, int, str]
 
 
 class Clue(NamedTuple):
@@ -37,6 +38,29 @@ class _Probe(NamedTuple):
     changed: list[str]  # the tokens of it that the fix is about
 
 
+class _Swap(NamedTuple):
+    """A small edit that puts some words in place of others."""
+
+    gone: set[str]
+    new: set[str]
+    keys: list[str]  # to find its like by
+
+    def is_done_in(self, line: str) -> bool:
+        return self.new <= _values([line]) and any(key in line for key in self.keys)
+
+
+def _values(text: list[str]) -> set[str]:
+    return {value for line in text for value in re.findall(r"\d+(?:\.\d+)+|\w+", line)}
+
+
+def _swap(hunk: Hunk) -> _Swap | None:
+    before, after = _values(hunk.removed), _values(hunk.added)
+    gone, new = before - after, after - before
+    named = [*terms.in_line(hunk.removed[0])[:1]] if hunk.removed else []
+    keys = [*(word for word in sorted(new) if len(word) > 3), *(word for word in named if word in after)]
+    return _Swap(gone, new, keys) if keys and 0 < len(gone) <= 3 and 0 < len(new) <= 3 else None
+
+
 class Tracer:
     def __init__(self, repo: Repo, fix: Fix) -> None:
         self.repo, self.git, self.base = repo, repo.git, fix.base
@@ -54,7 +78,7 @@ class Tracer:
                 by_file[hunk.path].append(hunk)
         with ThreadPoolExecutor(4) as pool:
             jobs = [pool.submit(self._in_file, path, hunks) for path, hunks in islice(by_file.items(), _FILES)]
-            jobs.append(pool.submit(self._names))
+            jobs.append(pool.submit(self._elsewhere))
             return [clue for job in jobs for clue in job.result()]
 
     def _in_file(self, path: str, hunks: list[Hunk]) -> list[Clue]:
@@ -92,10 +116,7 @@ class Tracer:
         """The line that this one replaced, and how much of the blame stays with the commit that replaced it."""
         if not origin.previous:
             return None
-        parent, path = origin.previous
-        if (key := (origin.commit, origin.path)) not in self.diffs:
-            self.diffs[key] = list(lines.hunks(self.git, f"{parent}:{path}", f"{origin.commit}:{origin.path}"))
-        hunk = next((each for each in self.diffs[key] if 0 <= origin.line - each.new_start < len(each.added)), None)
+        (parent, path), hunk = origin.previous, self._hunk_of(origin)
         if not hunk or not hunk.removed or len(hunk.removed) > 200:
             return None
         before, after = (sources.tokens(" ".join(side)) for side in (hunk.removed, hunk.added))
@@ -114,29 +135,54 @@ class Tracer:
         earlier = lines.blame(self.git, parent, path, [number], self.ignored).get(number)
         return (earlier, kept) if earlier else None
 
-    def _names(self) -> list[Clue]:
-        """A fix for a missed place takes up a name that the guilty commit brought in somewhere else."""
+    def _hunk_of(self, origin: Origin) -> Hunk | None:
+        """The hunk that wrote a line."""
+        if not origin.previous:
+            return None
+        if (key := (origin.commit, origin.path)) not in self.diffs:
+            self.diffs[key] = list(lines.hunks(self.git, ":".join(origin.previous), f"{origin.commit}:{origin.path}"))
+        return next((each for each in self.diffs[key] if 0 <= origin.line - each.new_start < len(each.added)), None)
+
+    def _elsewhere(self) -> list[Clue]:
+        """The fix of a missed place blames no line of its own. It repeats what the guilty commit did somewhere else."""
         added, removed = (
             Counter(word for line in side if sources.is_code(line) for word in sources.words(line))
             for side in ([x for h in self.hunks for x in h.added], [x for h in self.hunks for x in h.removed])
         )
-        compound = [word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w", word)]
-        names = sorted((word for word in compound if bool(added[word]) != bool(removed[word])), key=len)[-_NAMES:]
+        text = "\n".join(line for hunk in self.hunks for line in hunk.added)
+        telling = [word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w", word)]
+        telling += re.findall(r"""["'](\w{4,})["']""", text)
+        names = sorted((w for w in dict.fromkeys(telling) if bool(added[w]) != bool(removed[w])), key=len)[-_NAMES:]
+        swaps = [swap for hunk in self.hunks[:_SWAPS] if (swap := _swap(hunk))]
+        wanted = {*names, *(key for swap in swaps for key in swap.keys)}
+        found = [use for use in lines.occurrences(self.git, self.base, sorted(wanted)) if sources.is_product(use[0])]
+        return [*self._names(names, found), *(clue for swap in swaps for clue in self._twins(swap, found, len(swaps)))]
+
+    def _twins(self, swap: _Swap, uses: list[Use], among: int) -> Iterator[Clue]:
+        done = [(path, number) for path, number, text in uses if swap.is_done_in(text)]
+        seen = set()
+        for path, number in done if len(done) <= 2 * _USES else ():
+            origin = lines.blame(self.git, self.base, path, [number], self.ignored).get(number)
+            hunk = self._hunk_of(origin) if origin and origin.commit not in seen else None
+            if origin and hunk and swap.gone <= _values(hunk.removed) and not swap.new <= _values(hunk.removed):
+                seen.add(origin.commit)
+                yield Clue(origin.commit, origin.time, "same-change", 2 / math.sqrt(among), path, number)
+
+    def _names(self, names: list[str], uses: list[Use]) -> list[Clue]:
         places = defaultdict(list)
-        for path, number, text in lines.occurrences(self.git, self.base, names):
-            if sources.is_product(path):
-                for name in set(sources.words(text)).intersection(names):
-                    places[name].append((path, number))
-        rare = {name: uses for name, uses in places.items() if len(uses) <= _USES}
+        for path, number, text in uses:
+            for name in set(sources.words(text)).intersection(names):
+                places[name].append((path, number))
+        rare = {name: own for name, own in places.items() if len(own) <= _USES}
         by_file = defaultdict(set)
-        for path, number in (use for uses in rare.values() for use in uses):
+        for path, number in (use for own in rare.values() for use in own):
             by_file[path].add(number)
         origins = {
             path: lines.blame(self.git, self.base, path, by_file[path], self.ignored) for path in islice(by_file, _USES)
         }
         found = []
-        for name, uses in rare.items():
-            known = [(origins[path][number], path, number) for path, number in uses if number in origins.get(path, ())]
+        for name, own in rare.items():
+            known = [(origins[path][number], path, number) for path, number in own if number in origins.get(path, ())]
             if known:
                 first, path, number = min(known, key=lambda use: use[0].time)
                 found.append(Clue(first.commit, first.time, "name", 0.5 / math.sqrt(len(rare)), path, number, name))

@@ -5,13 +5,24 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitloop.errors import UsageError
-from gitloop.git import lines
+from gitloop.escapes import work
+from gitloop.git import lines, worktrees
 from gitloop.git import target as targets
 from gitloop.git.lines import Hunk
 from gitloop.git.repo import Repo
+from gitloop.tasks import record as tasks
 from gitloop.tasks.record import BRANCHES
 
-_NAMED = re.compile(r"^(Fixes):\s*(?:commit\s+)?([0-9a-f]{7,40})\b|This (reverts) commit ([0-9a-f]{7,40})", re.M | re.I)
+_BLAME = re.compile(
+    r"""(?:^(Fixes):\s*(?:commit\s+)?|This (reverts) commit )([0-9a-f]{7,40})\b(?:\s+\(["']?(.+?)["']?\)\s*$)?""",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+class Blame(NamedTuple):
+    how: str  # "fixes" or "reverts"
+    commit: str  # as written
+    subject: str | None
 
 
 class Fix(NamedTuple):
@@ -21,8 +32,14 @@ class Fix(NamedTuple):
     messages: list[str]
 
 
+def target_for(repo: Repo, rev: str | None) -> str | None:
+    here = worktrees.current(repo)
+    task = tasks.find(repo, rev) if rev else work.task_of(repo, here.branch if here else None)
+    return task.target if task else targets.default(repo)
+
+
 def resolve(repo: Repo, rev: str | None) -> Fix:
-    target = targets.default(repo)
+    target = target_for(repo, rev)
     tip = repo.branch(target) if target else None
     if rev is None:
         if not repo.top:
@@ -50,9 +67,13 @@ def _messages(repo: Repo, base: str, head: str) -> list[str]:
     return [repo.message(commit) for commit in repo.commits(head, f"^{base}")]
 
 
+def blamed_by(message: str) -> list[Blame]:
+    return [Blame((each[1] or each[2]).lower(), each[3], each[4]) for each in _BLAME.finditer(message)]
+
+
 def named_commits(repo: Repo, fix: Fix) -> Iterator[tuple[str, str]]:
-    """The commits that the fix's own messages blame, each with how: "fixes" or "reverts"."""
-    for found in (found for message in fix.messages for found in _NAMED.finditer(message)):
-        commit = repo.resolve(found[2] or found[4])
+    """The commits that the fix's own messages blame, each with how."""
+    for blame in (blame for message in fix.messages for blame in blamed_by(message)):
+        commit = repo.resolve(blame.commit)
         if commit and repo.contains(fix.base, commit):
-            yield commit, (found[1] or found[3]).lower()
+            yield commit, blame.how

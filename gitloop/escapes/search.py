@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from gitloop.checks import gate as gates
 from gitloop.checks.checker import Checker
-from gitloop.errors import Blocked, LoopError, UsageError, did_you_mean
+from gitloop.errors import LoopError, UsageError, did_you_mean
 from gitloop.escapes import sources
 from gitloop.escapes.fix import Fix
 from gitloop.git import snapshot, trees, worktrees
@@ -33,12 +33,7 @@ def first_bad(repo: Repo, fix: Fix, target: str, name: str, hints: list[str]) ->
         def passes(commit: str) -> bool:
             if commit not in known:
                 tried = repo.scratch_commit(trees.with_entries(repo, commit, tests), commit)
-                run = checker.run(tried, name, check, f"{commit[:7]} with the fix's tests")
-                if run.result.status == "error":
-                    raise Blocked(
-                        "check-error", f'"{name}" could not run on {commit[:7]}: {run.result.reason}', "git loop doctor"
-                    )
-                known[commit] = run.passed
+                known[commit] = checker.verdict(tried, name, f"{commit[:7]} with the fix's tests").passed
             return known[commit]
 
         if not passes(fixed) or passes(fix.base):

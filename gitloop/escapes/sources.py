@@ -38,3 +38,11 @@ def is_code(line: str) -> bool:
 
 def is_import(line: str) -> bool:
     return bool(re.match(r"\s*(import|from \S+ import|#\s*include|using|use|require)\b", line))
+
+
+def is_gitloops(path: str) -> bool:
+    return path.startswith(".gitloop/")
+
+
+def is_generated(path: str) -> bool:
+    return bool(re.search(r"(\.lock|-lock\.(json|yaml)|\.min\.(js|css)|\.map|\.svg|go\.sum)$", path))

@@ -15,6 +15,7 @@ from gitloop.receipts.store import Receipts
 
 MOST = 10
 _SAYS = {
+    "same-change": "made the same change elsewhere",
     "changed-line": "wrote lines that the fix changes",
     "nearby-line": "wrote lines next to the fix",
     "name": "brought in names that the fix takes up or drops",
@@ -78,7 +79,7 @@ def _put_first(repo: Repo, ranked: list[Suspect], commit: str, evidence: Evidenc
 
 def _with_receipts(repo: Repo, ranked: list[Suspect]) -> list[Suspect]:
     wanted = {each.commit: each for each in ranked}
-    moves = (stored.receipt for stored in Receipts(repo).everything() if stored.receipt.moves_target)
+    moves = (receipt for receipt in Receipts(repo).skim() if receipt.moves_target)
     for receipt in sorted(moves, key=lambda receipt: receipt.at, reverse=True):  # so that the first landing wins
         for commit in wanted.keys() & {receipt.commit, *receipt.commits}:
             wanted[commit].receipt, wanted[commit].landing = receipt.id, receipt.name

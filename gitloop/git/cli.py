@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from gitloop.errors import Blocked
 from gitloop.process import locks
@@ -93,12 +94,16 @@ class Git:
     def succeeds(self, *args: str | Path) -> bool:
         return self.run(*args, check=False).returncode == 0
 
-    def lines(self, *args: str | Path) -> Iterator[bytes]:
+    def lines(self, *args: str | Path, input: bytes = b"") -> Iterator[bytes]:
         """Output that may be too large to hold."""
         argv, env = self._argv(args, hooks=False), _environment() | self.env
-        with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=env) as git:
-            assert git.stdout
-            yield from git.stdout
+        with TemporaryFile() as source:
+            source.write(input)
+            source.seek(0)
+            pipes = subprocess.PIPE, subprocess.DEVNULL
+            with subprocess.Popen(argv, stdin=source, stdout=pipes[0], stderr=pipes[1], env=env) as git:
+                assert git.stdout
+                yield from git.stdout
         if git.returncode:
             raise GitError(str(args[0]), b"exit status %d" % git.returncode)
 

@@ -6,9 +6,11 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from gitloop.git.cli import Git
+from gitloop.git.cli import Git, GitError
 
 _HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_PAIR = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40}\n")
+_GREP = ("grep", "-z", "-I", "-F", "--no-color", "--no-column", "--full-name", "--no-recurse-submodules")
 _DIFF = ("-U0", "-w", "-M", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules", "--no-relative")
 
 
@@ -51,6 +53,28 @@ def hunks(git: Git, *selection: str) -> Iterator[Hunk]:
         yield hunk
 
 
+def edits(git: Git, pairs: Collection[tuple[str, str]]) -> Iterator[dict[str, bytes]]:
+    """For each pair of trees: the files that differ, each with its removed and added lines."""
+    options = ("-U0", "--no-renames", "--ignore-submodules=none", "--no-textconv", "--no-ext-diff", "--no-prefix")
+    asked = "".join(f"{old} {new}\n" for old, new in pairs).encode()
+    files: dict[str, bytearray] | None = None
+    text, in_hunk = bytearray(), False
+    for line in git.lines("diff-tree", "--stdin", "-r", "-p", *options, input=asked):
+        if in_hunk and line[:1] in b"+-":
+            text += line[1:]
+        elif line.startswith(b"@@"):
+            in_hunk = True
+        elif line.startswith(b"diff --git ") and files is not None:
+            names = line.removeprefix(b"diff --git ").removesuffix(b"\n")  # the same one, twice
+            text, in_hunk = files.setdefault(_name(names[: len(names) // 2]), bytearray()), False
+        elif _PAIR.fullmatch(line):
+            if files is not None:
+                yield {path: bytes(text) for path, text in files.items()}
+            files = {}
+    if files is not None:
+        yield {path: bytes(text) for path, text in files.items()}
+
+
 def _name(field: bytes) -> str:
     field = field.rstrip(b"\t\n")
     return os.fsdecode(codecs.escape_decode(field[1:-1])[0] if field.startswith(b'"') else field)
@@ -87,8 +111,27 @@ def blame(
 
 def occurrences(git: Git, commit: str, words: Collection[str]) -> Iterator[tuple[str, int, str]]:
     """Each line of the commit's text files that holds one of the words: its path, number and text."""
-    options = ("-z", "-n", "-I", "-w", "-F", "--no-color", "--no-column", "--full-name", "--no-recurse-submodules")
     patterns = [f"-e{word}" for word in words]
-    output = git.text("grep", *options, *patterns, commit, "--", check=False) if words else ""
+    output = git.text(*_GREP, "-n", "-w", *patterns, commit, "--", check=False) if words else ""
     for found in re.finditer(r"([^\0]*)\0(\d+)\0([^\n]*)\n?", output):
         yield found[1].removeprefix(f"{commit}:"), int(found[2]), found[3]
+
+
+def holders(git: Git, tree: str, text: str) -> list[str]:
+    """The text files that hold a fixed string."""
+    return [name.removeprefix(f"{tree}:") for name in _search(git, "-l", f"-e{text}", tree).split("\0")[:-1]]
+
+
+def holders_by_word(git: Git, tree: str, words: Collection[str]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {word: set() for word in words}
+    output = _search(git, "-o", "-w", "--no-line-number", *(f"-e{word}" for word in words), tree) if words else ""
+    for match in re.finditer(r"([^\0]*)\0([^\n]*)\n", output):
+        found.get(match[2], set()).add(match[1].removeprefix(f"{tree}:"))
+    return found
+
+
+def _search(git: Git, *arguments: str) -> str:
+    done = git.run(*_GREP, *arguments, "--", check=False)
+    if done.returncode not in (0, 1):  # a search that failed must not pass for one that found nothing
+        raise GitError("grep", done.stderr)
+    return os.fsdecode(done.stdout)

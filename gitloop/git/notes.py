@@ -1,8 +1,9 @@
 """Notes as JSON Lines. libgit2 never fans a notes tree out and git flattens small ones, so both layouts are read."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
+from gitloop.errors import listing
 from gitloop.git import refs
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
@@ -34,26 +35,35 @@ class Notes:
             tree, rest = _subtree(tree, rest[:2]), rest[2:]
         return []
 
-    def annotated(self) -> list[str]:
-        """Every object that has a note."""
-        return list(_names(self.root, "")) if self.root is not None else []
+    def all(self) -> Iterator[tuple[str, list[bytes]]]:
+        """Every object that has a note, and its lines."""
+        return _notes(self.root, "") if self.root is not None else iter(())
 
     def append(self, oid: str, line: bytes, *, history: bool = True) -> None:
-        """Add a line to an object's note. Without the lock, concurrent writers lose each other's notes silently."""
+        self.extend([(oid, line)], history=history)
+
+    def extend(self, additions: Collection[tuple[str, bytes]], *, history: bool = True) -> None:
+        """Add lines to objects' notes. Without the lock, concurrent writers lose each other's notes silently."""
+        from pygit2 import Tree
+
         with locks.hold(self.repo.lock("refs")):
             while True:
                 self._load()
-                present = self.lines(oid)
-                if line in present:
+                noted = []
+                for oid, line in additions:
+                    if line not in (present := self.lines(oid)):
+                        blob = self.repo.objects.create_blob(b"".join(each + b"\n" for each in (*present, line)))
+                        self.root = self.repo.objects[self._insert(self.root, oid, blob)].peel(Tree)
+                        noted.append(oid)
+                if not noted or self.root is None:
                     return
-                blob = self.repo.objects.create_blob(b"".join(each + b"\n" for each in (*present, line)))
-                tree = self._insert(self.root, oid, blob)
                 parents = [self.tip] if self.tip and history else []
-                commit = self.repo.scratch_commit(str(tree), *parents, message=f"Note on {oid}")
+                commit = self.repo.scratch_commit(str(self.root.id), *parents, message=f"Note on {listing(noted)}")
                 try:
                     refs.write(self.repo, self.ref, commit, self.tip or "")
                 except GitError:
                     if self.repo.ref(self.ref) == self.tip:  # otherwise git itself wrote a note meanwhile
+                        self._load()
                         raise
 
     def _insert(self, tree: "Tree | None", rest: str, blob: "Oid") -> "Oid":
@@ -77,13 +87,15 @@ def _subtree(tree: "Tree", name: str) -> "Tree | None":
     return entry if isinstance(entry, Tree) else None
 
 
-def _names(tree: "Tree", prefix: str) -> Iterator[str]:
+def _notes(tree: "Tree", prefix: str) -> Iterator[tuple[str, list[bytes]]]:
+    from pygit2 import Tree
+
     for entry in tree:
         name = prefix + (entry.name or "")
-        if (below := _subtree(tree, entry.name or "")) is not None:
-            yield from _names(below, name)
+        if isinstance(entry, Tree):
+            yield from _notes(entry, name)
         elif len(name) == 40:
-            yield name
+            yield name, _split(entry.read_raw())
 
 
 def _split(note: bytes) -> list[bytes]:

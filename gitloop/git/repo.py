@@ -120,6 +120,9 @@ class Repo:
     def has(self, oid: str) -> bool:
         return bool(re.fullmatch("[0-9a-f]{40}", oid)) and oid in self.objects
 
+    def is_commit(self, oid: str) -> bool:
+        return self.has(oid) and self.objects[oid].type_str == "commit"
+
     def _commit(self, oid: str) -> "pygit2.Commit":
         import pygit2
 

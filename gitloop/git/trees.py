@@ -19,6 +19,7 @@ class Entry(NamedTuple):
 
 
 ABSENT = Entry("000000", "0" * 40)
+EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 
 
 class Change(NamedTuple):
@@ -31,9 +32,15 @@ class Change(NamedTuple):
         return self.before == ABSENT
 
 
-def changes(repo: Repo, old: str, new: str) -> list[Change]:
+def before(repo: Repo, commit: str) -> str:
+    """What a commit's change is measured from."""
+    return (*repo.parents(commit), EMPTY)[0]
+
+
+def changes(repo: Repo, old: str, new: str, *within: str) -> list[Change]:
     """A rename is a deletion and an addition, so that both of its paths are judged."""
-    fields = repo.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
+    options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
+    fields = repo.git.fields("diff-tree", *options, old, new, "--", *within)
     found = []
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
@@ -43,6 +50,12 @@ def changes(repo: Repo, old: str, new: str) -> list[Change]:
 
 def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
     return [change.path for change in changes(repo, old, new)]
+
+
+def renames(repo: Repo, old: str, new: str) -> dict[str, str]:
+    """Former names, by the new ones."""
+    fields = repo.git.fields("diff-tree", "-r", "-z", "-M", "-l2000", "--diff-filter=R", "--name-status", old, new)
+    return dict(zip(fields[2::3], fields[1::3], strict=True))
 
 
 def patch(repo: Repo, old: str, new: str) -> Iterator[bytes]:
@@ -93,6 +106,11 @@ def content(repo: Repo, oid: str) -> bytes:
     if repo.is_open and repo.has(oid):
         return repo.objects[oid].read_raw()
     return repo.git.run("cat-file", "blob", oid).stdout
+
+
+def size(repo: Repo, oid: str) -> int:
+    """Without reading the object."""
+    return repo.objects.odb.read_header(oid)[1] if repo.has(oid) else int(repo.git.text("cat-file", "-s", oid))
 
 
 def blob(repo: Repo, data: bytes) -> str:

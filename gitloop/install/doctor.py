@@ -140,7 +140,7 @@ def _locks(repo: Repo) -> Iterator[Finding]:
 
 def _receipts(repo: Repo) -> Iterator[Finding]:
     receipts = Receipts(repo)
-    total = sum(len(receipts.notes.lines(commit)) for commit in receipts.notes.annotated())
+    total = sum(len(lines) for _, lines in receipts.notes.all())
     sound = sum(stored.intact for stored in receipts.everything())
     if sound == total:
         yield Finding("receipts", "ok", f"{total} stored")

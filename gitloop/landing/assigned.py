@@ -1,5 +1,7 @@
 """What a plan adds to a task's landing: allowed paths, acceptance checks, and its part of the receipt."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
@@ -9,6 +11,7 @@ from gitloop.git.trees import Change
 from gitloop.landing import verdicts
 from gitloop.landing.result import refuse
 from gitloop.policy import commands
+from gitloop.policy.load import LEDGER
 from gitloop.policy.values import matcher
 from gitloop.receipts import contract
 from gitloop.receipts.record import Receipt
@@ -17,10 +20,15 @@ from gitloop.tasks.record import Assignment
 
 def refuse_outside_writes(assignment: Assignment | None, changes: list[Change]) -> None:
     if assignment and assignment.writes:
-        allowed = matcher([_from_root(pattern) for pattern in assignment.writes])
-        if outside := [change.path for change in changes if not allowed(change.path)]:
+        allowed = may_write(assignment.writes)
+        # Any task may add a record or a rule: a fix has to.
+        if outside := [c.path for c in changes if not allowed(c.path) and not (c.added and c.path.startswith(LEDGER))]:
             message = f"it changes {listing(outside)}, but may write only {listing(assignment.writes)}"
             raise refuse("rejected", "outside-writes", message, outside)
+
+
+def may_write(writes: list[str]) -> Callable[[str], bool]:
+    return matcher([_from_root(pattern) for pattern in writes]) if writes else lambda path: True
 
 
 def _from_root(pattern: str) -> str:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from gitloop.git.repo import Repo
 from gitloop.landing.combine import Combined
 from gitloop.landing.ticket import Ticket
+from gitloop.receipts.record import TRAILER
 
-TRAILER = "Gitloop-Receipt"
 _MOST_LISTED = 20
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from gitloop import files
 from gitloop.errors import LoopError
+from gitloop.escapes.surface import ANSWERS
 from gitloop.git.repo import Repo
 from gitloop.landing import standing, waiting
 from gitloop.landing.journal import WATCH
@@ -51,4 +52,7 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
         live = {tasks.verdict_key(name) for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)}
         for key in repo.refs(VERDICTS.prefix).keys() - live:
             VERDICTS.delete(repo, key)
+        live |= {tasks.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
+        for key in repo.refs(ANSWERS.prefix).keys() - live:
+            ANSWERS.delete(repo, key)
     return done

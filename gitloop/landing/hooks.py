@@ -16,14 +16,18 @@ if TYPE_CHECKING:
 
 
 def pre_commit(repo: Repo) -> "Result | None":
-    """Validate a staged config, and run the `commit` checks on the staged tree. Returns what refuses the commit."""
+    """Validate the config and ledger, and run the `commit` checks, on the staged tree. Returns a refusal, if any."""
     if repo.is_checking_caller:
         return None
     # With `commit -a` or paths, git stages into a temporary index.
     index = {name: os.path.abspath(os.environ[name]) for name in ("GIT_INDEX_FILE",) if name in os.environ}
     tree, head, target = repo.here.using(**index).text("write-tree"), repo.resolve("HEAD"), targets.default(repo)
-    staged = trees.entries(repo, tree, load.CONFIG)
-    if staged and (not head or staged != trees.entries(repo, head, load.CONFIG)):
+    staged = trees.changes(repo, head or trees.EMPTY, tree, ".gitloop")
+    if any(change.path != load.CONFIG for change in staged):
+        from gitloop.escapes import ledger
+
+        ledger.written_by(repo, staged).sound("as staged")
+    if any(change.path == load.CONFIG and change.after != trees.ABSENT for change in staged):
         policy = load.read(repo, tree, "as staged")
     else:
         tip = repo.resolve(f"refs/heads/{target}") if target else None

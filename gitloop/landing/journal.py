@@ -1,6 +1,7 @@
 """Steps that a crash must not leave half done. Each is recorded first, and only the queue's holder touches them."""
 
 from gitloop.errors import LoopError
+from gitloop.escapes import notes
 from gitloop.git import checkout
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
@@ -78,4 +79,5 @@ def settle(repo: Repo, *, crashed: bool) -> bool:
 def _close(repo: Repo, step: Move, moved: bool) -> None:
     if moved and step.receipt:
         Receipts(repo).write(step.receipt)
+        notes.record_move(repo, step.receipt)
     MOVE.delete(repo, "move")

@@ -4,10 +4,10 @@ from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate import Gate
 from gitloop.checks.result import CheckRun
-from gitloop.errors import command, enter, listing
-from gitloop.git import trees, worktrees
+from gitloop.errors import command, listing
+from gitloop.git import trees
 from gitloop.git.trees import Change
-from gitloop.landing import assigned, candidate, guards, suspects, verdicts
+from gitloop.landing import assigned, candidate, guards, learned, suspects, verdicts
 from gitloop.landing.combine import Combined, Conflict, combine
 from gitloop.landing.guards import Hold
 from gitloop.landing.result import Refused, Result, refuse
@@ -43,14 +43,19 @@ class Judge:
         if not changes:
             raise self._unchanged(tip, history)
         assigned.refuse_outside_writes(self._assignment, changes)
+        lessons = learned.Lessons(repo, ticket, tip, combined.tree, changes)
         policy, approvals = self._policy(tip, combined.tree, changes)
         config = policy.config
+        lessons.require_origin(history.landings)
+        surface = lessons.audit(config)
+        lessons.prove_on_paper()
         built = candidate.build(repo, ticket, tip, combined, config.strategy, receipt_id if self.to_land else None)
         checker = Checker(self.gate, ticket.target, config, use_cache=ticket.use_cache)
         runs = checker.run_all(built.commit, config.staged("commit", "land"), f"{ticket.target} + {ticket.name}")
         if runs and not runs[-1].passed:
             raise self._failure(checker, runs, tip, changes, combined.restores)
         runs += assigned.accept(checker, self._assignment, built.commit, ticket.name, runs)
+        lessons.prove_by_checks(checker, built.commit, runs)
         hold = guards.tests_changed(checker, tip, built.commit, changes, runs, ticket.target)
         if hold and config.test_edits == "hold":
             approvals.append(self._approval(hold, tip, combined.tree))
@@ -75,6 +80,9 @@ class Judge:
             strategy=config.strategy,
             task=ticket.task.id if ticket.task else None,
             intent=ticket.task.intent if ticket.task else None,
+            surface=surface.audit if surface else None,
+            rules=surface.fires if surface else [],
+            proofs=lessons.proofs,
             restores=[revert.commit for revert in combined.restores],
         )
         return assigned.stamped(receipt, self._assignment, changes)
@@ -106,6 +114,8 @@ class Judge:
             raise self._explained(refusal, tip, history.reverts) from None
         for revert in combined.restores:
             progress.say(f"{ticket.name}: bringing back the work that {revert.commit[:7]} reverted")
+        if combined.restores and combined.tree != self.repo.tree(tip):
+            return combined._replace(tree=learned.with_rollback_records(self.repo, combined.tree, combined.restores))
         return combined
 
     def _policy(self, tip: str, tree: str, changes: list[Change]) -> tuple[Policy, list[Approval]]:
@@ -174,19 +184,12 @@ class Judge:
         result.landed_since = suspects.landed_since(self.repo, ticket, tip, result)
         steps = [] if self.repo.contains(ticket.head, tip) else [command("git", "merge", ticket.target)]
         steps += [command("git", "revert", "--no-edit", revert.commit[:12]) for revert in reverts]
-        result.next = [" && ".join([self._go_there(), *steps])]
+        result.next = [" && ".join([self.ticket.go_there(self.repo), *steps])]
         return refusal
 
     def _with_edit_hint(self, refusal: Refused) -> Refused:
-        refusal.result.next = [f"{self._go_there()} && {load.EDIT_CONFIG}"]
+        refusal.result.next = [f"{self.ticket.go_there(self.repo)} && {load.EDIT_CONFIG}"]
         return refusal
-
-    def _go_there(self) -> str:
-        for worktree in worktrees.using(self.repo, self.ticket.branch):
-            return command("cd", worktree.path)
-        if self.ticket.task:
-            return enter("restore", self.ticket.name)
-        return enter("start", tasks.nearest_name(self.ticket.name), "--from", self.ticket.branch)
 
 
 def describe(receipt: Receipt, outcome: str, message: str) -> Result:
@@ -204,5 +207,6 @@ def describe(receipt: Receipt, outcome: str, message: str) -> Result:
                 if check.flaky
             ),
             *(f"the work that {revert[:7]} reverted is back with it" for revert in receipt.restores),
+            *(f"the proof of escape {each.escape} is waived" for each in receipt.proofs if each.state == "waived"),
         ],
     )

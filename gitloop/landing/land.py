@@ -3,6 +3,7 @@
 from gitloop.checks.gate import Gate
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError
+from gitloop.escapes import surface
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import assigned, journal, postmerge, waiting
@@ -57,6 +58,8 @@ def finish(gate: Gate, watch: Watch) -> Result:
         result = describe(watch.receipt, "landed", f"landed on {ticket.target} as {watch.receipt.commit[:7]}")
         result.warnings.append(f"the post-merge checks could not run: {error}")
     conclude(repo, ticket, result, [])
+    if result.outcome == "landed":
+        surface.forget(repo, ticket.branch)
     waiting.answer(repo, ticket, result)
     WATCH.delete(repo, "watch")
     return result
@@ -109,6 +112,7 @@ def write_judgement(repo: Repo, ticket: Ticket, result: Result) -> str:
         base=targets.tip(repo, ticket.target),
         head=ticket.head,
         checks=result.checks,
+        rules=result.rules,
         task=ticket.task.id if ticket.task else None,
         outcome=result.outcome,
         code=result.code,

@@ -4,9 +4,10 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.gate import Gate
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError, command, enter
+from gitloop.escapes import notes
 from gitloop.git import refs, trees
 from gitloop.git.repo import Repo
-from gitloop.landing import guards, journal, land, revert, verdicts
+from gitloop.landing import guards, journal, land, learned, revert, verdicts
 from gitloop.landing.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.landing.judge import describe
 from gitloop.landing.result import Refused, Result, from_error
@@ -39,13 +40,7 @@ def _tell_the_task(repo: Repo, merge: PlainMerge, result: Result) -> None:
     task, head = tasks.find(repo, merge.name), repo.branch(merge.name)
     if not head:
         return
-    ticket = Ticket(
-        name=task.name if task else merge.name,
-        ref=f"refs/heads/{merge.name}",
-        head=head,
-        target=merge.target,
-        task=task,
-    )
+    ticket = _ticket(repo, merge, head)
     land.conclude(repo, ticket, result, [])
     if result.outcome == "rolled-back" and task and (worktree := tasks.worktree_of(repo, task)):
         result.next = [f"{command('cd', worktree.path)} && {command('git', 'merge', merge.target)}"]
@@ -76,11 +71,39 @@ def _judge(gate: Gate, merge: PlainMerge) -> Result:
     receipt = _receipt(repo, merge, policy, runs)
     receipt.test_edits = tests.paths if tests else []
     receipt.unapproved = protected.paths if protected else []
+    objections = _apply_ledger(checker, merge, receipt, changes, runs)
+    notes.record_move(repo, receipt)
     Receipts(repo).write(receipt)
     result = describe(receipt, "landed", f"the merge passed the checks of {target}")
+    result.warnings += [f"`git loop land` would have refused this: {each}" for each in objections]
     result.warnings += [f"`git loop land` would have held this: {hold.reason}" for hold in (protected, tests) if hold]
     result.warnings += [f'post-merge check "{r.result.name}" fails, as it did before' for r in runs if not r.passed]
     return result
+
+
+def _apply_ledger(
+    checker: Checker, merge: PlainMerge, receipt: Receipt, changes: list[trees.Change], runs: list[CheckRun]
+) -> list[str]:
+    """Like the guards, it only warns here. What it finds goes into the receipt."""
+    repo = checker.repo
+    ticket = _ticket(repo, merge, receipt.head)
+    try:
+        lessons = learned.Lessons(repo, ticket, merge.old, receipt.tree, changes)
+        if found := lessons.audit(checker.config):
+            receipt.surface, receipt.rules = found.audit, found.fires
+        lessons.require_origin([])
+        lessons.prove_on_paper()
+        lessons.prove_by_checks(checker, merge.new, [run for run in runs if run.passed])
+        receipt.proofs = lessons.proofs
+    except (Refused, LoopError) as error:
+        return [from_error(error).message]
+    return []
+
+
+def _ticket(repo: Repo, merge: PlainMerge, head: str) -> Ticket:
+    task = tasks.find(repo, merge.name)
+    name = task.name if task else merge.name
+    return Ticket(name=name, ref=f"refs/heads/{merge.name}", head=head, target=merge.target, task=task)
 
 
 def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]) -> Receipt:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.errors import LoopError, UsageError, command
+from gitloop.escapes import surface, work
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -152,6 +153,8 @@ def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
     try:
         if worktree := restore.reopen(repo, landed):
             result.next = [command("cd", worktree.path)]
+            if landed.surface and (task := work.task_of(repo, worktree.branch)):
+                surface.recall(repo, task, landed.surface)
     except (LoopError, OSError) as error:
         result.warnings.append(f"the task could not be made again: {error}")
 

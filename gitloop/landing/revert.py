@@ -8,11 +8,10 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.merge import merge_trees
 from gitloop.landing import journal, verdicts
-from gitloop.landing.candidate import TRAILER
 from gitloop.landing.result import MOST_TRIES, Refused, keeps_moving, refuse
 from gitloop.policy import load
 from gitloop.receipts.fingerprint import fingerprints
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.records import new_id
 
 
@@ -59,6 +58,7 @@ def _candidate(gate: Gate, landing: Receipt, target: str, author: tuple[str, str
         checks=_check(Checker(gate, target, policy.config), commit, landing, target),
         task=landing.task,
         landing=landing.id,
+        reverts=landing.commit,
         reason=reason,
     )
 

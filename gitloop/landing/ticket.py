@@ -1,6 +1,6 @@
 """A request to land one branch, pinned to a commit."""
 
-from gitloop.errors import UsageError, command, did_you_mean, listing
+from gitloop.errors import UsageError, command, did_you_mean, enter, listing
 from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
@@ -34,6 +34,14 @@ class Ticket(Record, kw_only=True):
     @property
     def assignment(self) -> Assignment | None:
         return self.task.assignment if self.task else None
+
+    def go_there(self, repo: Repo) -> str:
+        """The command that steps into a worktree with this work."""
+        for worktree in worktrees.using(repo, self.branch):
+            return command("cd", worktree.path)
+        if self.task:
+            return enter("restore", self.name)
+        return enter("start", tasks.nearest_name(self.name), "--from", self.branch)
 
     def land_command(self, repo: Repo, *options: str) -> str:
         usual = self.task.target if self.task else targets.default(repo)

@@ -102,6 +102,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
     strategy: Literal["merge", "squash"] = "merge"
     protect: list[str] = []
     test_edits: Literal["hold", "record"] = "hold"
+    surface: Literal["advise", "require"] = "advise"
     worktree: WorktreeConfig = field(default_factory=WorktreeConfig)
     checks: dict[str, Check] = {}
     queue: QueueConfig = field(default_factory=QueueConfig)

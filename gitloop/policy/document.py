@@ -76,6 +76,9 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
 def _descend(value: Any, info: inspect.Type, place: str) -> None:
     if isinstance(info, inspect.StructType):
         convert(value, info.cls, place)
+    elif isinstance(info, inspect.UnionType) and isinstance(value, dict):
+        for member in info.types:
+            _descend(value, member, place)
     elif isinstance(info, inspect.DictType) and isinstance(value, dict):
         for name, item in value.items():
             _descend(item, info.value_type, f"{place}.{name}")

@@ -12,7 +12,8 @@ from gitloop.records import digest
 
 CONFIG = ".gitloop/config.toml"
 RULES = ".gitloop/rules/"
-LEDGER = (".gitloop/escapes/", RULES)
+ESCAPES = ".gitloop/escapes/"
+LEDGER = (ESCAPES, RULES)
 EDIT_CONFIG = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)/{CONFIG}"'
 COMMIT_CONFIG = f'git add {CONFIG} && git commit -m "Add the gitloop config" {CONFIG}'
 

@@ -50,6 +50,13 @@ def as_gitignore(pattern: str) -> str:
     return re.sub(r"^(!?)\./", r"\1/", pattern)
 
 
+def literal(path: str) -> str:
+    """The pattern for just this path."""
+    return "/" + re.sub(
+        r"[\\\n\r\udc80-\udcff]|([*?\[\]]| $)", lambda found: f"\\{found[1]}" if found[1] else "?", path
+    )
+
+
 def validate_patterns(key: str, patterns: Sequence[str] | None) -> None:
     for pattern in patterns or ():
         # Only a backslash, a bracket or a lone "!" can be invalid, and pathspec is slow to import.

@@ -8,6 +8,8 @@ from msgspec import Struct
 from gitloop.checks.result import CheckResult
 from gitloop.records import Record, digest, encode
 
+TRAILER = "Gitloop-Receipt"
+
 
 class FileChange(Struct):
     path: str
@@ -55,6 +57,41 @@ class Contract(Struct):
     digest: str  # covers the files and what the worker declared
 
 
+class Query(Struct, frozen=True):
+    axis: str
+    text: str
+
+
+class Place(Struct):
+    """A file where a change may belong."""
+
+    path: str
+    state: Literal["changed", "included", "excluded", "open"]
+    reason: str | None = None
+    found_by: list[str] = []  # the names, strings and queries that it holds
+    rules: list[str] = []
+    must_change: bool = False
+
+
+class Audit(Struct):
+    confirmed: bool  # the task took part in it
+    places: list[Place]
+    queries: list[Query] = []
+    dropped: list[str] = []  # too common to tell anything
+
+
+class Fire(Struct):
+    rule: str
+    escape: str | None
+    hit: bool  # the change reached one of the rule's places, besides the one that fired it
+
+
+class Proof(Struct):
+    escape: str
+    state: str  # "proven", "unproven", "waived", "lesson", "history", "exempt" or "untried"
+    reason: str = ""
+
+
 class Receipt(Record, kw_only=True):
     kind: str  # "landing", "rollback", "post-merge" or "judgement"
     name: str
@@ -80,8 +117,12 @@ class Receipt(Record, kw_only=True):
     attempt: int | None = None
     claimed: Claimed | None = None
     contract: Contract | None = None
+    surface: Audit | None = None
+    rules: list[Fire] = []
+    proofs: list[Proof] = []
     restores: list[str] = []  # reverts that this landing undid
     landing: str | None = None  # for a rollback or a post-merge run: the receipt that it is about
+    reverts: str | None = None  # for a rollback: that landing's commit
     outcome: str | None = None
     code: str | None = None
     reason: str | None = None
@@ -90,6 +131,10 @@ class Receipt(Record, kw_only=True):
     @property
     def moves_target(self) -> bool:
         return self.kind in ("landing", "rollback")
+
+    @property
+    def risks(self) -> list[Any]:
+        return self.claimed.risks if self.claimed else []
 
 
 def digest_of(record: dict[str, Any]) -> str:

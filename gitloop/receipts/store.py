@@ -12,6 +12,8 @@ from gitloop.git.repo import Repo
 from gitloop.receipts.record import Receipt, digest_of, sealed
 from gitloop.records import Record
 
+_DECODER = msgspec.json.Decoder(Receipt)
+
 
 class Stored(NamedTuple):
     receipt: Receipt
@@ -76,5 +78,15 @@ class Receipts:
         return next((move for move in moves if move and commit in (move.receipt.commit, *move.receipt.commits)), None)
 
     def everything(self) -> Iterator[Stored]:
-        for commit in self.notes.annotated():
+        for commit, _ in self.notes.all():
             yield from self.on(commit)
+
+    def skim(self) -> Iterator[Receipt]:
+        """Every receipt, several times faster, because digests are not verified."""
+        for commit, lines in self.notes.all():
+            try:
+                found = [_DECODER.decode(line) for line in lines]
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                found = []
+            is_plain = found and all(receipt.v == 1 and receipt.commit == commit for receipt in found)
+            yield from found if is_plain else (stored.receipt for stored in self.on(commit))

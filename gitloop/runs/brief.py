@@ -5,7 +5,11 @@ import re
 
 from gitloop import progress
 from gitloop.errors import LoopError, listing
+from gitloop.escapes import advice, ledger
+from gitloop.escapes.record import LABELS
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
+from gitloop.landing.assigned import may_write
 from gitloop.policy import commands
 from gitloop.policy.config import Config
 from gitloop.receipts import contract
@@ -31,6 +35,8 @@ def write(repo: Repo, run: RunState, name: str, config: Config, attempt: int, co
         "Conflicts": _conflicts(run.target, conflicts) if conflicts else "",
         "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
         "Checks that must pass": _fenced("\n".join(map(commands.text, checks))),
+        **_from_the_ledger(repo, run, name),
+        "Where the bug came from": _DECLARE if task.fix else "",
         "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each) for each in run.graph.ancestors(name)),
         "When you are done": f"Commit, and run `git loop land {run.name(name)}`." if run.is_manual(name) else _FINISH,
     }
@@ -50,6 +56,28 @@ _FINISH = """Exit with status 0. gitloop commits what you leave, checks it and l
 they can rely on, write JSON to the file that $GITLOOP_RESULT names:
 {"summary": "...", "contract": {"exports": [], "types": [], "signatures": []}, "risks": []}"""
 
+_DECLARE = f"""This task fixes a bug, and can't land until it says where the bug came from. Once the fix is written:
+- `git loop escape suspects` ranks the commits that may have brought it in.
+- `git loop escape declare --of COMMIT --label LABEL` records it; or `--pre-existing REASON`, or `--external REASON`.
+- Labels: {"; ".join(f"{label} ({meaning})" for label, meaning in LABELS.items())}.
+- For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
+  declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
+_CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
+`git loop surface exclude PATH --reason TEXT`."""
+
+
+def _from_the_ledger(repo: Repo, run: RunState, name: str) -> dict[str, str]:
+    task, tip = run.graph.tasks[name], targets.tip(repo, run.target)
+    book, concerns, text = ledger.read(repo, tip), may_write(task.writes), f"{run.plan.goal}\n{task.prompt}"
+    rules = [f"{advice.describe(rule)} (rule {rule.id})" for rule in advice.rules(repo, tip, book, concerns, text)]
+    lessons = [
+        f"{listing(each.paths)}: {each.lesson}".removeprefix(": ") for each in advice.lessons(book, concerns, text)
+    ]
+    return {
+        "Rules from earlier bugs": f"{_fenced(_items(rules))}\n\n{_CLASSIFY}" if rules else "",
+        "Lessons from earlier bugs": _fenced(_items(lessons)),
+    }
+
 
 def _items(items: list[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
@@ -63,8 +91,10 @@ def _fenced(text: str) -> str:
 
 def _failure(failure: Outcome) -> str:
     parts = [f"{failure.code}: {failure.reason}", _fenced(failure.output)]
-    if failure.code in ("conflict", "outside-writes", "uncommitted"):
+    if failure.code in ("conflict", "outside-writes", "uncommitted", "surface-unclassified"):
         parts.append(_items(failure.files[:_MOST_FILES]))
+    if failure.code == "surface-unclassified":
+        parts.append(_CLASSIFY)
     if failure.others:
         parts.append(f"Landed since this task began, likeliest cause first:\n{_items(failure.others)}")
     return "\n\n".join(filter(None, [*parts, "Your earlier work is still in this worktree."]))

@@ -27,6 +27,7 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
     red_first: bool = False
     approved: list[str] = []
     land: bool = True
+    fix: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -30,7 +30,12 @@ def assignment_for(run: RunState, name: str) -> Assignment:
     task = run.graph.tasks[name]
     allow_empty = task.allow_empty or run.tasks[name].allow_empty
     return Assignment(
-        place=run.place(name), writes=task.writes, checks=task.checks, approved=task.approved, allow_empty=allow_empty
+        place=run.place(name),
+        writes=task.writes,
+        checks=task.checks,
+        approved=task.approved,
+        allow_empty=allow_empty,
+        fix=task.fix,
     )
 
 

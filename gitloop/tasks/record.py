@@ -32,6 +32,7 @@ class Assignment(Struct, kw_only=True):
     checks: list[Command] = []
     approved: list[str] = []
     allow_empty: bool = False
+    fix: bool = False
     attempt: int | None = None
     worker: Worker = field(default_factory=Worker)
     claimed: Claimed | None = None
@@ -49,6 +50,7 @@ class Task(Record, kw_only=True):
     start: str
     port: int
     intent: str | None = None
+    fix: bool = False
     assignment: Assignment | None = None
     state: Literal["starting", "ready", "removing"] = "starting"
     saved: str | None = None  # while removing: where its work went
@@ -56,6 +58,10 @@ class Task(Record, kw_only=True):
     @property
     def branch(self) -> str:
         return BRANCHES + self.name
+
+    @property
+    def needs_origin(self) -> bool:
+        return self.fix or bool(self.assignment and self.assignment.fix)
 
 
 class Verdict(Record, kw_only=True):

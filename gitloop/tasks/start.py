@@ -32,6 +32,8 @@ def start(
     rev: str | None = None,
     intent: str | None = None,
     assignment: Assignment | None = None,
+    *,
+    fix: bool = False,
 ) -> tuple[Task, Worktree]:
     record.validate_name(name)
     if name in (target, "HEAD"):
@@ -42,7 +44,8 @@ def start(
     commit = repo.require(rev) if rev else tip
     base = repo.merge_base(tip, commit) or commit
     return create(
-        repo, Task(name=name, target=target, base=base, start=commit, port=0, intent=intent, assignment=assignment)
+        repo,
+        Task(name=name, target=target, base=base, start=commit, port=0, intent=intent, fix=fix, assignment=assignment),
     )
 
 

@@ -1,0 +1,205 @@
+"""escape declare, learn and retire."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gitloop.cli.escapes import show_suspects
+from gitloop.cli.options import Json, Target, begin
+from gitloop.cli.reply import Reply, one_line
+from gitloop.errors import UsageError, command, did_you_mean, listing
+from gitloop.escapes import advice, ledger, work
+from gitloop.escapes import fix as fixes
+from gitloop.escapes.declare import Claim, Desk
+from gitloop.escapes.record import LABELS, Escape
+from gitloop.escapes.suspects import suspects
+
+_HELP = "git loop escape declare -h"
+_CHOICES = "; ".join(f"{label}: {meaning}" for label, meaning in LABELS.items())
+_UNLINKED = {
+    "no-receipt": "it has no receipt",
+    "ambiguous": "several receipts match it equally; choose one with --receipt",
+    "not-fetched": "it names a receipt that this clone has not fetched",
+    "unknown-receipt": "this clone has no landing with that receipt id",
+}
+Promote = Annotated[str | None, typer.Option("--promote", metavar="CHECK", help="The check that now catches the bug.")]
+Waive = Annotated[str | None, typer.Option("--waive", metavar="REASON", help="Let the fix land without its proof.")]
+
+
+def declare(
+    context: typer.Context,
+    of: Annotated[str | None, typer.Option("--of", metavar="REV", help="The commit that brought the bug in.")] = None,
+    label: Annotated[
+        str | None,
+        typer.Option("--label", metavar="LABEL", help=f"The earliest gate that could have caught it. {_CHOICES}."),
+    ] = None,
+    pre_existing: Annotated[
+        str | None, typer.Option("--pre-existing", metavar="REASON", help="The bug is older than the gate.")
+    ] = None,
+    external: Annotated[
+        str | None, typer.Option("--external", metavar="REASON", help="It came from outside the repository.")
+    ] = None,
+    fix: Annotated[str | None, typer.Option("--fix", metavar="REV", help="A past fix. Default: the work here.")] = None,
+    receipt: Annotated[str | None, typer.Option("--receipt", metavar="ID", help="The receipt to link to.")] = None,
+    promote: Promote = None,
+    lesson: Annotated[
+        str | None, typer.Option("--lesson", metavar="TEXT", help="What later workers on these files should know.")
+    ] = None,
+    waive: Waive = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Withdraw the unlanded record.")] = False,
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """Record where the bug that you are fixing came from."""
+    claim = Claim(of, label, pre_existing, external, receipt, promote, lesson, waive)
+    _validate(claim, remove)
+    repo, reply = begin(context)
+    desk = Desk(repo, work.here(repo, target), fix)
+    if remove:
+        reply.data = {"record": (record := desk.withdraw())}
+        reply.line(f"✓ Withdrew {record.id}")
+        return
+    if pre_existing is None and external is None:
+        claim = _completed(reply, desk, claim, fix)
+    record = desk.declare(claim)
+    _show(reply, record)
+    if not record.paths and not record.fix:
+        reply.warn("This worktree has no fix yet. If the fix has landed already, name it with --fix.")
+    if record.of and record.needs == "rule" and not record.rule and not record.waiver:
+        reply.suggest("git loop escape learn")
+        return
+    if record.of and record.needs == "check" and not record.check and not record.waiver:
+        reply.warn("It can't land yet: add a test that fails without the fix, and name its check with --promote.")
+        reply.suggest(*[command("git", "loop", "escape", "learn", "--promote", name) for name in desk.checks()][:1])
+        return
+    if record.of and record.needs == "lesson" and lesson is None:
+        reply.line("  --lesson TEXT gives later workers a better lesson than the fix's title.")
+    _commit_it(reply, desk)
+
+
+def _validate(claim: Claim, remove: bool) -> None:
+    origins = [each for each in (claim.of, claim.pre_existing, claim.external) if each is not None]
+    of_only = (claim.label, claim.receipt, claim.promote, claim.waive)
+    if origins[1:]:
+        raise UsageError("bad-usage", "A bug has one origin: give --of, --pre-existing or --external.", _HELP)
+    if remove and any(each is not None for each in claim):
+        raise UsageError("bad-usage", "--remove takes no other option but --fix.", "git loop escape declare --remove")
+    if origins and claim.of is None and any(each is not None for each in of_only):
+        raise UsageError("bad-usage", "--label, --receipt, --promote and --waive go only with --of.", _HELP)
+    if claim.label is not None and claim.label not in LABELS:
+        message = f'"{claim.label}" is no label{did_you_mean(claim.label, LABELS)}. They are {_CHOICES}.'
+        raise UsageError("bad-usage", message, _HELP)
+
+
+def _completed(reply: Reply, desk: Desk, claim: Claim, fix: str | None) -> Claim:
+    """Offer what is missing: as a question at a terminal, and otherwise as the command to run."""
+    repo, of, may_ask = desk.repo, claim.of, sys.stdin.isatty() and not reply.as_json
+    if of is not None and claim.label:
+        return claim
+    if of is None:
+        found = suspects(repo, fixes.resolve(repo, fix))
+        show_suspects(reply, found[:3])
+        if not found:
+            raise UsageError(
+                "no-origin", "History points to no suspect. Give --of, --pre-existing or --external.", _HELP
+            )
+        of = _ask("The commit that brought it in", found[0].commit[:12]) if may_ask else found[0].commit[:12]
+    label = claim.label or ("verify" if claim.promote else desk.guess(repo.require(of)))
+    if not may_ask:
+        given = {"--fix": fix, "--receipt": claim.receipt, "--promote": claim.promote, "--lesson": claim.lesson}
+        rest = [word for pair in (given | {"--waive": claim.waive}).items() if pair[1] is not None for word in pair]
+        missing = [f"--of (the best suspect is {of})"] * (claim.of is None)
+        missing += [f"--label ({_CHOICES})"] * (claim.label is None)
+        way = command("git", "loop", "escape", "declare", "--of", of, "--label", label, *rest)
+        raise UsageError("no-origin", f"Nothing is recorded yet. Give {' and '.join(missing)}.", way)
+    if not claim.label:
+        reply.table([["", *pair] for pair in LABELS.items()])
+        while (answer := _ask("The earliest gate that could have caught it", label)) not in LABELS:
+            reply.line(f'"{answer}" is no label{did_you_mean(answer, LABELS)}.')
+        label = answer
+    return claim._replace(of=of, label=label)
+
+
+def _ask(question: str, default: str) -> str:
+    try:
+        return str(typer.prompt(question, default=default, err=True)).strip()
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+
+
+def _show(reply: Reply, record: Escape) -> None:
+    reply.data = {"record": record, "path": ledger.path_of(record)}
+    what = (
+        f"{record.label} escape of {record.of[:7]} ({one_line(record.of_subject or '', 50)})"
+        if record.of
+        else record.origin
+    )
+    reply.line(f"✓ {ledger.path_of(record)}: {what}")
+    if (link := record.link) and link.state == "gated":
+        reply.line(f"  Linked to receipt {link.receipt}, by {link.matched_by}")
+    elif link:
+        text = f"The link is {link.state}: {_UNLINKED.get(link.reason or '', link.reason)}"
+        reply.warn(text) if link.state == "unresolved" else reply.line(f"  {text}")
+    if record.declared_label and record.label != record.declared_label and record.needs == "rule":
+        seen = (record.label or "").removeprefix("surface-")
+        paths = listing(path for path, sighting in record.evidence.items() if sighting == seen)
+        how = "excluded" if seen == "excluded" else "never saw"
+        reply.line(f"  Declared as {record.declared_label}, but the audit of that landing {how} {paths}")
+    elif record.missed_paths:
+        reply.line(f"  Fixed here, and not touched there: {listing(record.missed_paths)}")
+    for risk in record.risks:
+        reply.line(f"  Its worker had named this risk: {one_line(risk, 200)}")
+
+
+def _commit_it(reply: Reply, desk: Desk) -> None:
+    message = command("git", "commit", "-m", desk.summary() or "Record an escape")
+    reply.suggest(f"git add -A && {message}", *["git loop land"] * (not desk.work.is_on_target))
+
+
+def learn(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="ID", help="A record. Default: the one just declared.")] = None,
+    no_exclude: Annotated[
+        bool, typer.Option("--no-exclude", help="The rule's places must be changed, not just classified.")
+    ] = False,
+    promote: Promote = None,
+    waive: Waive = None,
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """Give a record its proof: draft a rule that stops the same kind of mistake, or name a check."""
+    if sum((no_exclude, promote is not None, waive is not None)) > 1:
+        raise UsageError("bad-usage", "Give one of --no-exclude, --promote and --waive.", "git loop escape learn -h")
+    repo, reply = begin(context)
+    desk = Desk(repo, work.here(repo, target))
+    record, rule = desk.find(name), None
+    if promote is not None:
+        record = desk.promote(record, promote)
+        reply.line(f'✓ {ledger.path_of(record)}: landing will try "{promote}" with and without the fix')
+    elif waive is not None:
+        record = desk.waive(record, waive)
+        reply.line(f"✓ {ledger.path_of(record)}: waived. The report lists it until it is proven")
+    else:
+        record, rule = desk.learn(record, no_exclude=no_exclude)
+        reply.line(f"✓ {ledger.path_of(rule)}: {advice.describe(rule)}")
+    reply.data = {"record": record, "rule": rule}
+    if not rule and desk.has_landed(record):
+        reply.line("  This edits a landed record, so it lands only with --approve.")
+    _commit_it(reply, desk)
+
+
+def retire(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="RULE", help="The rule's id.")],
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why it is no longer worth its stops.")],
+    target: Target = None,
+    json: Json = False,
+) -> None:
+    """Remove a rule, and waive the proof of its escape. That lands only with --approve."""
+    repo, reply = begin(context)
+    desk = Desk(repo, work.here(repo, target))
+    reply.data = {"rule": (rule := desk.retire(name, reason))}
+    reply.line(f"✓ Removed {ledger.path_of(rule)}")
+    landing = ["git loop land --approve"] * (not desk.work.is_on_target)
+    reply.suggest(command("git", "commit", "-m", f"Retire rule {rule.id}"), *landing)

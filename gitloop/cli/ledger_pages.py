@@ -1,0 +1,257 @@
+"""What the ledger's reports say."""
+
+from collections import Counter, defaultdict
+
+from gitloop.cli.pages import Cell, Figure, Page, Table
+from gitloop.cli.reply import counted
+from gitloop.errors import listing
+from gitloop.escapes.record import LABELS, Escape
+from gitloop.escapes.report import ENOUGH, Entry, Report
+from gitloop.escapes.review import Review
+from gitloop.receipts.record import Proof
+
+_MEANINGS = LABELS | {
+    "surface-excluded": "its audit had excluded the place",
+    "surface-unseen": "its audit never saw the place",
+    "unlabelled": "nobody has said",
+    "gated": "its landing has a receipt",
+    "unresolved": "its receipt is ambiguous or not fetched",
+    "ungated": "it came in without a receipt",
+    "proven": "a rule or a check now catches it",
+    "lesson": "later workers are told of it",
+    "waived": "it landed without its proof",
+    "history": "from history or a rollback; no proof yet",
+    "unproven": "its proof is missing or untried",
+    "check-failed": "a check failed",
+    "conflict": "it conflicted with the target",
+    "protected-path": "it changed what steers the checks",
+    "tests-changed": "it weakened a test",
+    "surface-unclassified": "a place was left open",
+    "escape-unproven": "a fix lacked its origin or proof",
+    "outside-writes": "it left its allowed paths",
+    "post-merge": "rolled back by a post-merge check",
+}
+_AGES = {
+    "under a day": 1,
+    "1 to 6 days": 7,
+    "1 to 4 weeks": 30,
+    "1 to 5 months": 183,
+    "6 to 11 months": 365,
+    "1 to 2 years": 1096,
+}
+
+
+def whole(report: Report) -> Page:
+    escapes = [entry for entry in report.records if entry.record.origin == "escape"]
+    guessed = sum(entry.record.source == "backfill" and entry.record.label in LABELS for entry in escapes)
+    owed = [entry for entry in report.records if entry.proof.state in ("waived", "unproven")]
+    figures = [Figure(f"{report.escapes:,}", "escapes"), Figure(f"{report.by_proof.get('proven', 0):,}", "proven")]
+    if report.median_days is not None:
+        figures.append(Figure(f"{report.median_days:,.0f}", "days to fix, median"))
+    if report.rate is not None:
+        figures += [Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in")]
+        figures += [Figure(f"{sum(report.caught.values()):,}", "changes stopped by the gate")]
+    tables = [
+        _refused(report.refused),
+        Table(
+            "Proof owed",
+            ["record", "proof", "fix", "why"],
+            [[*_entry(e)[:1], _proof(e.proof), _story(e.record), Cell(e.proof.reason)] for e in owed],
+        ),
+        _worth_a_rule(escapes),
+        _over_time(escapes),
+        _counts("By label", report.by_label, f"{guessed:,} guessed from the shape of the fix" * bool(guessed)),
+        _time_to_fix(escapes),
+        _by_path(report),
+        _by_worker(report),
+        _counts("By proof", report.by_proof),
+        _counts("By link", report.by_link),
+        _counts("What the gate caught", report.caught),
+        Table(
+            "Flaky checks",
+            ["check", "flaky", ""],
+            [
+                [Cell(name), Cell(str(each.flaky)), Cell(f"of {counted(each.runs, 'run')}")]
+                for name, each in report.flaky.items()
+            ],
+            "passed only on a retry",
+            "bars",
+        ),
+        _rules(report),
+        Table(
+            "Rollbacks",
+            ["landing", "name", "reason"],
+            [
+                [Cell(each["commit"][:7], "code"), Cell(each["name"]), Cell(each["reason"] or "")]
+                for each in report.rollbacks
+            ],
+        ),
+        Table(
+            "Records", ["record", "fixed", "label", "proof", "fix"], list(map(_entry, report.records)), "newest first"
+        ),
+    ]
+    return Page(f"Escapes on {report.target}", _summary(report), figures, tables)
+
+
+def _summary(report: Report) -> list[str]:
+    others = [f"{count:,} {origin}" for origin, count in report.by_origin.items() if origin != "escape"]
+    lines = [f"{counted(report.escapes, 'escape')} recorded{', besides ' * bool(others)}{' and '.join(others)}."]
+    if unlanded := sum(not entry.landed for entry in report.records):
+        lines[0] += f" Not on {report.target} yet: {counted(unlanded, 'record')}."
+    if report.rate is None:
+        lines.append(f"Nothing has landed on {report.target} through the gate, so there is no escape rate.")
+    else:
+        rate = f"{report.escaped_landings:,} of {counted(report.landings, 'landing')} let a bug in ({report.rate:.1%})"
+        lines.append(f"{rate}; {len(report.rollbacks):,} rolled back.")
+    if not report.records:
+        lines.append("`git loop escape backfill` proposes records from history.")
+    if report.few_cases:
+        lines.append(f"That is fewer than {ENOUGH} cases: too few to show a pattern.")
+    return lines
+
+
+def _counts(title: str, counts: dict[str, int], note: str = "") -> Table:
+    rows = [[Cell(name), Cell(str(count)), Cell(_MEANINGS.get(name, ""))] for name, count in counts.items()]
+    return Table(title, ["", "count", ""], rows, note, "bars")
+
+
+def _worth_a_rule(escapes: list[Entry]) -> Table:
+    misses = defaultdict(list)
+    for entry in (entry for entry in escapes if entry.proof.state != "proven"):
+        for path in entry.record.missed_paths:
+            misses[path].append(entry.record)
+    rows = [
+        [Cell(path, "code"), Cell(str(len(records))), Cell(f"git loop escape learn {records[0].id}", "code")]
+        for path, records in sorted(misses.items(), key=lambda pair: -len(pair[1]))[:5]
+        if records[1:]
+    ]
+    return Table("Missed more than once", ["file", "times", "to draft a rule"], rows, "and no rule guards it yet")
+
+
+def _over_time(escapes: list[Entry]) -> Table:
+    days = [entry.record.fixed_at or entry.record.at for entry in escapes]
+    months = [int(day[:4]) * 12 + int(day[5:7]) - 1 for day in days]
+    step = 1 if max(months, default=0) - min(months, default=0) < 18 else 12
+    counts = Counter(month // step for month in months)
+    periods = range(max(min(counts), max(counts) - 30), max(counts) + 1) if len(counts) > 1 else ()
+    rows = [[Cell(str(at) if step == 12 else f"{at // 12}-{at % 12 + 1:02}"), Cell(str(counts[at]))] for at in periods]
+    return Table(f"Escapes fixed, by {'year' if step == 12 else 'month'}", ["", "count"], rows, "", "columns")
+
+
+def _time_to_fix(escapes: list[Entry]) -> Table:
+    ages = [entry.days for entry in escapes if entry.days is not None]
+    counts = Counter(next((name for name, limit in _AGES.items() if days < limit), "longer") for days in ages)
+    rows = [[Cell(name), Cell(str(counts[name]))] for name in (*_AGES, "longer")] if len(counts) > 1 else []
+    return Table("Time from bug to fix", ["", "count"], rows, "", "bars")
+
+
+def _by_path(report: Report) -> Table:
+    missed = Counter(path for entry in report.records for path in entry.record.missed_paths)
+    rows = [
+        [Cell(path, "code"), Cell(str(count)), Cell(f"missed by {missed[path]}" * bool(missed[path]))]
+        for path, count in report.by_path.items()
+    ]
+    return Table("By path", ["path", "count", ""], rows, "files that the fixes changed", "bars")
+
+
+def _by_worker(report: Report) -> Table:
+    rows = [
+        [Cell(name), Cell(str(each.escapes)), Cell(f"in {counted(each.landings, 'landing')}" * bool(each.landings))]
+        for name, each in report.by_worker.items()
+    ]
+    return Table("By worker", ["worker", "count", ""], rows, "or author; whoever writes most will lead", "bars")
+
+
+def _rules(report: Report) -> Table:
+    rows = [
+        [
+            Cell(use.rule.id, "code"),
+            *(Cell(str(count)) for count in (use.fires, use.hits, use.stops)),
+            Cell(f"retire: {use.retire}", "warn") if use.retire else Cell("keep", "quiet"),
+            Cell(use.says),
+        ]
+        for use in report.rules
+    ]
+    note = "a true hit is a landing that fired the rule and changed another of its places"
+    return Table("Rules", ["rule", "fires", "true hits", "stops", "advice", "what it says"], rows, note)
+
+
+def _entry(entry: Entry) -> list[Cell]:
+    record = entry.record
+    fixed = Cell((record.fixed_at or record.at)[:10], "quiet")
+    return [Cell(record.id, "code"), fixed, _label(record), _proof(entry.proof), _story(record, entry.days)]
+
+
+def _label(record: Escape) -> Cell:
+    label = record.label or ("unlabelled" if record.of else record.origin)
+    return Cell(label + "?" * (record.source == "backfill" and label in LABELS))
+
+
+def _proof(proof: Proof | None) -> Cell:
+    if not proof or proof.state == "exempt":
+        return Cell("-", "quiet")
+    if proof.state in ("waived", "untried"):
+        return Cell(proof.state, "warn")
+    return Cell(proof.state, "good" if proof.state == "proven" else "bad" if proof.state == "unproven" else "quiet")
+
+
+def _story(record: Escape, days: int | None = None) -> Cell:
+    link, earlier = record.link, f", {counted(days, 'day')} earlier" if days else ""
+    facts = {
+        "brought in by": record.of and f"{record.of[:7]} {record.of_subject or ''}{earlier}",
+        "fixed in": record.fix and f"{record.fix[:7]} ({listing(record.paths, 3)})".removesuffix(" ()"),
+        "receipt": link and link.state != "ungated" and (link.receipt if link.state == "gated" else link.reason),
+        "declared as": record.declared_label != record.label and record.declared_label,
+        "missed": listing(record.missed_paths, 4),
+        "reason": record.reason,
+        "lesson": record.lesson != record.summary and record.lesson,
+        "known risks": "; ".join(record.risks),
+    }
+    return Cell(record.summary or "(no summary)", "", tuple((name, fact) for name, fact in facts.items() if fact))
+
+
+def _refused(refused: dict[str, str]) -> Table:
+    return Table(
+        "Refused files", ["file", "why"], [[Cell(path, "code"), Cell(why, "bad")] for path, why in refused.items()]
+    )
+
+
+def of_range(review: Review) -> Page:
+    proofs = [change.proof for change in review.records if change.proof]
+    failing, waived = (sum(proof.state == state for proof in proofs) for state in ("unproven", "waived"))
+    summary = [f"{counted(len(review.records), 'record')} and {counted(len(review.rules), 'rule')} differ."]
+    if not review.records and not review.rules:
+        summary = ["No record or rule is added, changed or removed."]
+    summary += [f"{counted(failing, 'proof')} {'does' if failing == 1 else 'do'} not hold."] * bool(failing)
+    summary += [f"{counted(waived, 'proof')} {'is' if waived == 1 else 'are'} waived."] * bool(waived)
+    records = [
+        [
+            Cell(change.status + f" ({listing(change.keys)})" * bool(change.keys)),
+            Cell(change.record.id, "code"),
+            _label(change.record),
+            _story(change.record),
+            _verdict(change.proof),
+        ]
+        for change in review.records
+    ]
+    rules = [
+        [
+            Cell(change.status, "" if change.status == "added" else "warn"),
+            Cell(change.rule.id, "code"),
+            Cell(change.rule.escape or "-", "code"),
+            Cell(change.says, "", (("before", change.said),) if change.said else ()),
+        ]
+        for change in review.rules
+    ]
+    tables = [
+        _refused(review.refused),
+        Table("Records", ["change", "record", "label", "fix", "proof"], records),
+        Table("Rules", ["change", "rule", "escape", "what it says"], rules),
+    ]
+    return Page(f"The ledger in {review.base[:7]}..{review.head[:7]}", summary, [], tables)
+
+
+def _verdict(proof: Proof | None) -> Cell:
+    cell = _proof(proof)
+    said = {"proven": "holds", "unproven": "does not hold"}.get(cell.text, cell.text)
+    return cell._replace(text=f"{said}: {proof.reason}" if proof and proof.reason else said)

@@ -1,0 +1,87 @@
+"""A page of figures and tables, as text, Markdown or HTML. Whatever a cell holds stays text in each."""
+
+import re
+from typing import Literal, NamedTuple
+
+from gitloop.cli.reply import aligned, one_line, printable
+
+_ROWS = 10
+
+
+class Cell(NamedTuple):
+    text: str
+    kind: Literal["code", "good", "bad", "warn", "quiet", ""] = ""
+    more: tuple[tuple[str, str], ...] = ()  # details, for the formats that have room
+
+
+class Figure(NamedTuple):
+    value: str
+    name: str
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    note: str = ""
+    chart: Literal["bars", "columns", ""] = ""  # of the second column, which is then a count
+    left_out: int = 0
+
+
+class Page(NamedTuple):
+    title: str
+    summary: list[str]
+    figures: list[Figure]
+    tables: list[Table]
+
+    def shortened(self) -> "Page":
+        def short(table: Table) -> Table:
+            rows = table.rows[-_ROWS:] if table.chart == "columns" else table.rows[:_ROWS]
+            return table._replace(rows=rows, left_out=len(table.rows) - len(rows))
+
+        return self._replace(tables=list(map(short, self.tables)))
+
+
+def as_text(page: Page) -> str:
+    lines = [page.title, *page.summary]
+    for table in (table for table in page.tables if table.rows):
+        rows = [table.header] * (not table.chart) + [[one_line(cell.text, 90) for cell in row] for row in table.rows]
+        lines += ["", table.title + f" ({table.note})" * bool(table.note), *(f"  {row}" for row in aligned(rows))]
+        lines += [f"  and {table.left_out:,} more (--all lists them)"] * bool(table.left_out)
+    return "\n".join(lines)
+
+
+def as_markdown(page: Page) -> str:
+    blocks = [f"### {_escaped(page.title)}", *map(_escaped, page.summary)]
+    for table in (table for table in page.tables if table.rows):
+        rows = [table.header, ["---"] * len(table.header), *(list(map(_markdown_cell, row)) for row in table.rows)]
+        blocks += [f"#### {table.title}", *[f"{table.note[:1].upper()}{table.note[1:]}."] * bool(table.note)]
+        blocks += [
+            "\n".join(f"| {' | '.join(row)} |" for row in rows),
+            *[f"And {table.left_out:,} more."] * bool(table.left_out),
+        ]
+    return "\n\n".join(blocks)
+
+
+def _markdown_cell(cell: Cell) -> str:
+    text = f"`{cell.text}`" if cell.kind == "code" and re.fullmatch(r"[\w./ -]+", cell.text) else _escaped(cell.text)
+    text = f"**{text}**" if cell.kind == "bad" else text
+    return "<br>".join([text, *(f"{name}: {_escaped(value)}" for name, value in cell.more)])
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]|~$!]|^[-+=#]", r"\\\g<0>", printable(" ".join(text.split())))
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # A forge makes mentions, references, emoji and links of these even when they are escaped.
+    return re.sub(r"[@#:](?=\S)|(?<=www)(?=\.)|(?<=\bGH)(?=-\d)", r"\g<0>&#8203;", text, flags=re.IGNORECASE)
+
+
+def as_html(page: Page) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    loader = PackageLoader("gitloop.cli")
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    html = templates.get_template("page.html").render(page=page)
+    return printable(html).encode("ascii", errors="xmlcharrefreplace").decode()  # whatever the terminal's encoding

@@ -1,0 +1,122 @@
+"""What the fix and the escaped landing's receipt say about a bug, whatever anyone declares."""
+
+import json
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from gitloop.checks.redact import storable
+from gitloop.escapes import sources
+from gitloop.escapes.link import Linked
+from gitloop.escapes.record import LONGEST_TEXT, MOST_PATHS, Declared, Escape, Label, Sighting
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.records import readable
+
+_MOST_RISKS = 20
+
+
+def sighting(path: str, existed: bool, receipt: Receipt) -> Sighting:
+    """What became of a file in the landing's audit. Pure."""
+    if any(change.path == path for change in receipt.files):
+        return "included"
+    if not existed:
+        return "absent"
+    match next((place.state for place in (receipt.surface.places if receipt.surface else ()) if place.path == path), 0):
+        case "excluded":
+            return "excluded"
+        case "included" | "changed":
+            return "included"
+        case "open":
+            return "hit"
+    return "unseen"
+
+
+def label(declared: Declared | None, seen: set[Sighting], confirmed: bool) -> Label | None:
+    """Pure."""
+    if not confirmed or declared == "requirement":
+        return declared
+    return "surface-excluded" if "excluded" in seen else "surface-unseen" if "unseen" in seen else declared
+
+
+def relevant(paths: list[str]) -> list[str]:
+    """The product's files. A fix of nothing but documents is about those."""
+    own = [path for path in paths if not sources.is_gitloops(path)]
+    return [path for path in own if sources.is_product(path)] or [path for path in own if not sources.is_test(path)]
+
+
+def names_at(repo: Repo, then: str, now: str, paths: list[str]) -> dict[str, str]:
+    """Those of today's paths that existed at an earlier commit, each with the name that it had there."""
+    there = trees.entries(repo, then, *paths) if paths else {}
+    found = {path: path for path in paths if path in there}
+    if newer := [path for path in paths if path not in found and trees.entries(repo, now, path)]:
+        former = trees.renames(repo, then, now)
+        found |= {path: former[path] for path in newer if path in former}
+    return found
+
+
+def escaped_commit(repo: Repo, record: Escape) -> str | None:
+    """A squash leaves the branch's own commits out of other clones, but not the landing."""
+    choices = (record.of, record.link.commit if record.link else None)
+    return next((each for each in choices if each and repo.is_commit(each)), None)
+
+
+def linked_receipt(repo: Repo, record: Escape) -> Receipt | None:
+    link = record.link
+    found = Receipts(repo).on(link.commit) if link and link.commit else []
+    return next((stored.receipt for stored in found if link and stored.receipt.id == link.receipt), None)
+
+
+def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:
+    assert record.of
+    receipt = linked.receipt
+    risks = receipt.risks if receipt else []
+    return replace(
+        record,
+        link=linked.link,
+        of_subject=brief(repo.subject(record.of)),
+        worker=brief((receipt and receipt.worker.name) or repo.author(record.of)[0]),
+        introduced_at=time_of(repo, record.of),
+        risks=[brief(risk if isinstance(risk, str) else json.dumps(risk)) for risk in risks[:_MOST_RISKS]],
+    )
+
+
+def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: str) -> Escape:
+    """The record, with all that follows from the fix `old..new`."""
+    paths = relevant(trees.changed_paths(repo, old, new))
+    record = replace(record, paths=list(map(readable, paths[:MOST_PATHS])))
+    escaped = escaped_commit(repo, record)
+    if not escaped:
+        return record
+    touched = set(trees.changed_paths(repo, trees.before(repo, escaped), escaped))
+    names = names_at(repo, escaped, old, [path for path in paths if path not in touched])
+    missed = [readable(path) for path in paths if names.get(path, path) not in touched]
+    seen: dict[str, Sighting] = {}
+    if receipt:
+        product = [path for path in paths if sources.is_product(path)]
+        names = names_at(repo, receipt.commit if repo.has(receipt.commit) else escaped, old, product)
+        seen = {readable(p): sighting(readable(names.get(p, p)), p in names, receipt) for p in product}
+    confirmed = bool(receipt and receipt.surface and receipt.surface.confirmed)
+    return replace(
+        record,
+        missed_paths=missed[:MOST_PATHS],
+        evidence=dict(list(seen.items())[:MOST_PATHS]),
+        label=label(record.declared_label, set(seen.values()), confirmed),
+    )
+
+
+def guess(repo: Repo, record: Escape, old: str, new: str) -> Declared | None:
+    """A label from the shape of the fix alone, for an assessed record."""
+    if record.of and names_at(repo, record.of, old, record.missed_paths):
+        return "surface"
+    return "criteria" if any(map(sources.is_test, trees.changed_paths(repo, old, new))) else None
+
+
+def brief(text: str) -> str:
+    return storable(text)[:LONGEST_TEXT]
+
+
+def time_of(repo: Repo, commit: str) -> str:
+    return f"{datetime.fromtimestamp(min(max(repo.time(commit), 0), 2**37), UTC):%Y-%m-%dT%H:%M:%SZ}"

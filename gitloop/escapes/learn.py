@@ -1,0 +1,155 @@
+"""Draft the rule that would have stopped a missed place, and will stop the same kind of mistake."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from itertools import takewhile
+
+from gitloop.errors import LoopError, command, listing
+from gitloop.escapes import evidence, sources, terms
+from gitloop.escapes.firing import Expander
+from gitloop.escapes.past import Span
+from gitloop.escapes.proof import Prover
+from gitloop.escapes.record import MOST_PATHS, Escape, Expand, Rule, Trigger, is_query
+from gitloop.git import lines, trees
+from gitloop.git.lines import Hunk
+from gitloop.git.repo import Repo
+from gitloop.policy.values import literal
+from gitloop.records import new_id
+
+_FEW, _MOST_RELATED, _MOST_TOKENS, _LONGEST_HUNK = 3, 20, 20, 30
+_ASSIGNED = re.compile(r"""[\w.-]*[^\W\d]\w*["'\]]?\s*(?::=|=>|=(?!=)|:(?!:))""")
+
+
+class _Side:
+    """One change, file by file."""
+
+    def __init__(self, repo: Repo, span: Span) -> None:
+        self.repo, self.span = repo, span
+        self.changes = {change.path: change for change in trees.changes(repo, *span)}
+        self.hunks: dict[str, list[Hunk]] = defaultdict(list)
+        for hunk in lines.hunks(repo.git, *span, "--"):
+            self.hunks[hunk.path].append(hunk)
+
+    def words(self, path: str) -> set[str]:
+        """What the change is about there, short values included."""
+        hunks = self.hunks[path]
+        before, after = (
+            {w for h in hunks for x in getattr(h, s) for w in sources.words(x)} for s in ("removed", "added")
+        )
+        return {word.lower() for word in (*terms.changed(hunks), *(before ^ after))}
+
+    def anchors(self, path: str) -> list[str]:
+        """What stays when a value changes, such as `TIMEOUT =`. Empty unless the change there is just new values."""
+        found: list[str] = []
+        for hunk in (hunk for hunk in self.hunks[path] if any(map(sources.is_code, hunk.removed + hunk.added))):
+            if len(hunk.removed) != len(hunk.added):
+                return []
+            found += map(_anchor, hunk.removed, hunk.added)
+        return found if all(found) else []
+
+    def shapes(self, path: str) -> list[str]:
+        """What the changed lines share with their like in the file, such as `register(` in a list of those."""
+        old = (trees.read(self.repo, self.span.old, path) or b"").decode(errors="replace").split("\n")
+        found: list[str] = []
+        for hunk in self.hunks[path]:
+            near = old[max(hunk.start - 2, 0) : hunk.start + len(hunk.removed) + 1]
+            for line in filter(sources.is_code, (hunk.added or hunk.removed)[:_LONGEST_HUNK]):
+                found.append(max((_shared(line, other) for other in near if other != line), key=len, default=""))
+        return [shape for shape in found if shape.strip() and len(shape) > 2]
+
+
+def _anchor(old: str, new: str) -> str:
+    start = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old[:500], new, strict=False)))
+    assigned: list[str] = _ASSIGNED.findall(start)
+    if assigned:
+        # A definition is known by its own name, and an argument by its keyword.
+        return assigned[-1] if "(" in start.partition(assigned[0])[0] else assigned[0]
+    before = re.search(r"([^\W\d]\w{2,})\W+[\d.]*$", start)  # as in `#define LIMIT 10`
+    return before[1] if before and terms.is_distinctive(before[1]) else ""
+
+
+def _shared(line: str, other: str) -> str:
+    """The longest run of whole tokens that two lines have in common."""
+    one, two = (re.findall(r"\w+|\s+|.", text[:200]) for text in (line, other))
+    at, _, size = SequenceMatcher(None, one, two, autojunk=False).find_longest_match()
+    text = "".join(one[at : at + size])
+    return text.strip() if sources.words(text) else text
+
+
+def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: bool) -> Rule:
+    escaped = evidence.escaped_commit(repo, record)
+    if not escaped:
+        raise LoopError("no-rule", f"This clone lacks {record.of}, which the rule must fire on.", "git fetch")
+    if not record.missed_paths:
+        message = f"The fix touches no file that {escaped[:7]} left alone, so there is no place for a rule to point to."
+        way = command("git", "loop", "escape", "declare", "--of", escaped[:12], "--label", "scenario")
+        raise LoopError("no-rule", f"{message} A miss within one file is a scenario.", way)
+    mistake, mend = _Side(repo, Span(trees.before(repo, escaped), escaped)), _Side(repo, fix)
+    existed = evidence.names_at(repo, escaped, fix.old, record.missed_paths)
+    missed = list(existed) or record.missed_paths
+    fault = "finds nothing in it to fire on"
+    for trigger, expand in _drafts(mistake, mend, missed, list(existed.values())):
+        rule = Rule(id=new_id(), escape=record.id, trigger=trigger, expand=expand, no_exclude=no_exclude)
+        if not (fault := prover.fault(record, rule)):
+            return rule
+    message = f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}."
+    raise LoopError("no-rule", f"{message} Write one by hand in .gitloop/rules/, or waive the proof.")
+
+
+def _drafts(mistake: _Side, mend: _Side, missed: list[str], former: list[str]) -> Iterator[tuple[Trigger, Expand]]:
+    """The best first. Each fires on other values; all but the last two fire from any of the files."""
+    related, is_sure = _related(mistake, mend, missed)
+    edited = [path for path in related if not mistake.changes[path].added]
+    # Files that a commit adds are of a kind: the next plugin has another name.
+    kinds = [_kind(path) for path in related if path not in edited]
+    causes = _unique([*map(literal, edited), *kinds])
+    group = _unique([*causes, *map(literal, missed)])
+    places = _unique(map(literal, [*missed, *former, *(edited if is_sure else ())]))
+    sides = [*((mistake, path) for path in edited), *((mend, path) for path in missed)]
+    anchors = [side.anchors(path) for side, path in sides]
+    if all(anchors) and not kinds and len(tokens := _unique(a for each in anchors for a in each)) <= _MOST_TOKENS:
+        today = Expander(mend.repo, mend.span.new)
+        own = {*edited, *missed}
+        # If no other file has these names, a copy that someone makes later is covered too.
+        if all(_is_name(token) and own.issuperset(today.holding(token)) for token in tokens):
+            yield Trigger([], tokens), Expand(places, tokens)
+        yield Trigger(group, tokens), Expand(places)
+    yield Trigger(group), Expand(places)
+    marks = [found or side.shapes(path) for found, (side, path) in zip(anchors, sides, strict=True)]
+    if tokens := _unique(mark for each in marks for mark in each)[:_MOST_TOKENS]:
+        yield Trigger(group, tokens), Expand(places)
+    yield Trigger(causes), Expand(places)
+    if tokens := _unique(mark for each in marks[: len(edited)] for mark in each)[:_MOST_TOKENS]:
+        yield Trigger(causes, tokens), Expand(places)
+
+
+def _related(mistake: _Side, mend: _Side, missed: list[str]) -> tuple[list[str], bool]:
+    """The escaped commit's files that belong with the missed ones, and whether that is more than a guess."""
+    paths = evidence.relevant(list(mistake.changes)) or [p for p in mistake.changes if not sources.is_gitloops(p)]
+    wanted = {word for path in missed for word in mend.words(path)}
+    shared = {}
+    for path in paths:
+        stem = posixpath.basename(path).partition(".")[0].lower()
+        shared[path] = wanted & (mistake.words(path) | ({stem} if mistake.changes[path].added else set()))
+    spread = Counter(word for words in shared.values() for word in words)
+    scores = {path: sum(len(word) / spread[word] ** 0.5 for word in words) for path, words in shared.items()}
+    best = max(scores.values(), default=0)
+    if best:
+        return sorted((p for p in paths if 2 * scores[p] >= best), key=lambda p: -scores[p])[:_MOST_RELATED], True
+    return paths[:_MOST_RELATED], len(paths) <= _FEW
+
+
+def _kind(path: str) -> str:
+    folder, suffix = posixpath.dirname(path), posixpath.splitext(path)[1]
+    return f"{literal(folder).rstrip('/')}/*{literal(suffix)[1:]}"
+
+
+def _is_name(token: str) -> bool:
+    return any(map(terms.is_distinctive, sources.words(token)))
+
+
+def _unique(entries: Iterable[str]) -> list[str]:
+    return [each for each in dict.fromkeys(entries) if is_query(each) and "\ufffd" not in each][:MOST_PATHS]

@@ -1,0 +1,148 @@
+"""Read and write the ledger's files, which are outside input."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from gitloop import files
+from gitloop.errors import UsageError, command
+from gitloop.escapes.record import Escape, Rule
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Change, Entry
+from gitloop.policy import document
+from gitloop.policy.load import ESCAPES, LEDGER, RULES
+from gitloop.records import encode
+
+T = TypeVar("T")
+LARGEST = 256 << 10
+_LINK, _OVERSIZED = "it must be a regular file, not a link", f"it is larger than {LARGEST >> 10} KiB"
+# By path: a file's bytes, or why they were not read.
+Contents = dict[str, bytes | str]
+
+
+class BadLedger(UsageError):
+    def __init__(self, refused: dict[str, str], where: str = "") -> None:
+        (path, cause), *others = refused.items()
+        more = "".join(f"; {path}: {cause}" for path, cause in others[:4]) + "; and more" * bool(others[4:])
+        edit = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
+        way = command("git", "rm", "-f", "--", f":(top,literal){path}") if cause == _LINK else edit
+        super().__init__("bad-ledger", f"{path}{where}: {cause}{more}", way)
+        self.paths = list(refused)
+
+
+class Ledger(NamedTuple):
+    escapes: dict[str, Escape]
+    rules: dict[str, Rule]
+    refused: dict[str, str]  # causes, by path
+
+    def sound(self, where: str = "") -> "Ledger":
+        if self.refused:
+            raise BadLedger(self.refused, f" {where}" * bool(where))
+        return self
+
+    def rules_for(self, escape: str) -> list[Rule]:
+        return [rule for rule in self.rules.values() if rule.escape == escape]
+
+
+def path_of(item: Escape | Rule) -> str:
+    return f"{ESCAPES if isinstance(item, Escape) else RULES}{item.id}.json"
+
+
+def by_id(items: dict[str, T], name: str, what: str) -> T:
+    found = [name] if name in items else [each for each in items if len(name) >= 4 and each.startswith(name)]
+    if len(found) != 1:
+        message = f'"{name}" is the start of several ids.' if found else f'The ledger has no {what} "{name}".'
+        raise UsageError(f"unknown-{what}", message, "git loop escape report")
+    return items[found[0]]
+
+
+def holds(path: str) -> bool:
+    return f"{path}/".startswith(LEDGER)
+
+
+def read(repo: Repo, tree: str, *within: str) -> Ledger:
+    return parse(in_tree(repo, tree, *within))
+
+
+def written_by(repo: Repo, changes: Iterable[Change]) -> Ledger:
+    """The files that a change adds or edits."""
+    return parse(_contents(repo, {c.path: c.after for c in changes if holds(c.path) and c.after != trees.ABSENT}))
+
+
+def in_tree(repo: Repo, tree: str, *within: str) -> Contents:
+    return _contents(repo, trees.entries(repo, tree, *(path.rstrip("/") for path in within or LEDGER)))
+
+
+def _contents(repo: Repo, entries: dict[str, Entry]) -> Contents:
+    found: Contents = {}
+    for path, entry in entries.items():
+        if entry.mode in (trees.SYMLINK, trees.SUBMODULE):
+            found[path] = _LINK
+        elif path.lower().endswith(".json"):
+            found[path] = _OVERSIZED if trees.size(repo, entry.oid) > LARGEST else trees.content(repo, entry.oid)
+    return found
+
+
+def in_folder(root: Path) -> Contents:
+    if (root / ".gitloop").is_symlink():
+        return {".gitloop": _LINK}
+    found: Contents = {}
+    for path, info in (pair for folder in LEDGER for pair in files.walk(root, folder.rstrip("/"))):
+        if os.path.islink(place := os.path.join(root, path)):
+            found[path] = _LINK
+        elif path.lower().endswith(".json") and os.path.isfile(place):
+            found[path] = _OVERSIZED if info.st_size > LARGEST else Path(place).read_bytes()
+    return found
+
+
+def parse(contents: Contents) -> Ledger:
+    found = Ledger({}, {}, {})
+    for path, data in sorted(contents.items()):
+        try:
+            item = _item(path, data)
+        except document.Invalid as error:
+            found.refused[path] = str(error)
+        else:
+            if isinstance(item, Escape):
+                found.escapes[item.id] = item
+            else:
+                found.rules[item.id] = item
+    return found
+
+
+def _item(path: str, data: bytes | str) -> Escape | Rule:
+    if isinstance(data, str):
+        raise document.Invalid(data)
+    table = document.parse_json(data)
+    if isinstance(table, dict) and isinstance(version := table.get("v"), int) and version > 1:
+        raise document.Invalid(f"version {version} needs a newer gitloop; this one reads version 1")
+    try:
+        msgspec.json.encode(table)
+    except (UnicodeEncodeError, RecursionError):
+        raise document.Invalid("it holds an escape sequence that is no character, or is nested too deeply") from None
+    item = document.convert(table, Escape) if path.startswith(ESCAPES) else document.convert(table, Rule)
+    if path_of(item) != path:
+        raise document.Invalid(f'its id is "{item.id}", so it belongs in {path_of(item)}')
+    return item
+
+
+def text(item: Escape | Rule) -> bytes:
+    """Indented, with the keys in the order of the format, for people to review."""
+    values = json.loads(encode(item))
+    data = json.dumps({key: values[key] for key in item.__struct_fields__}, indent=2, ensure_ascii=False) + "\n"
+    parse({path_of(item): data.encode() if len(data.encode()) <= LARGEST else _OVERSIZED}).sound()
+    return data.encode()
+
+
+def write(root: Path, item: Escape | Rule) -> str:
+    path = path_of(item)
+    for parent in list(Path(path).parents)[:-1]:
+        if (root / parent).is_symlink():
+            raise BadLedger({str(parent): _LINK})
+    files.write_atomically(root / path, text(item))
+    return path

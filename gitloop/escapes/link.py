@@ -1,0 +1,144 @@
+"""From a commit to the receipt of the landing that let it in, even if history has been rewritten since."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from gitloop.escapes.record import Link
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.record import TRAILER, FileChange, Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.records import readable
+
+# Fewer changed lines than this recur by chance: a version bump, an import.
+SMALL = 6
+_TRAILER = re.compile(rf"^{TRAILER}: *(\w+)\s*$", re.MULTILINE)
+Print = tuple[str, str]  # a path and its fingerprint
+
+
+class Linked(NamedTuple):
+    link: Link
+    receipt: Receipt | None = None
+
+
+def best_matches(own: dict[Print, int], others: dict[str, set[Print]]) -> list[str]:
+    """Which of the `others` made the change `own`, whose files are weighted. Several is a tie. Pure."""
+    if same := [name for name, prints in others.items() if prints == own.keys()]:
+        return same
+    shared = {name: sum(own[each] for each in prints & own.keys()) for name, prints in others.items()}
+    shared = {name: weight for name, weight in shared.items() if weight >= SMALL}
+    most, whole = max(shared.values(), default=0), sum(own.values())
+    if 2 * most >= whole:
+        return [name for name, weight in shared.items() if weight == most]
+    # A squash of several landings is none of them alone.
+    within = [name for name in shared if others[name] <= own.keys()]
+    return within if within[1:] else []
+
+
+class Linker:
+    """Reads all receipts once, for any number of links."""
+
+    def __init__(self, repo: Repo, tip: str) -> None:
+        self.repo, self.tip = repo, tip
+        self.moves = {receipt.id: receipt for receipt in Receipts(repo).skim() if receipt.moves_target}
+
+    def link(self, commit: str, asked: str | None = None) -> Linked:
+        if asked is not None:
+            named = [each for each in self.moves if each == asked or (len(asked) >= 7 and each.startswith(asked))]
+            return self._one_of(named, "receipt") or Linked(Link("unresolved", "unknown-receipt"))
+        if holders := self._holders.get(commit):
+            # It may have landed again, or gone on to another target inside a larger landing.
+            return self._gated(min(holders, key=lambda each: (len(each.commits), each.at)), "commit")
+        own = _TRAILER.findall(self.repo.message(commit))
+        # A commit that gitloop made names its receipt last; a squash of several names them all.
+        return (
+            self._one_of([each for each in own if each in self.moves] if len(own) == 1 else [], "trailer")
+            or self._by_fingerprint(commit)
+            or self._one_of([each for each in dict.fromkeys(own) if each in self.moves], "trailer")
+            or self._missing(commit, own)
+        )
+
+    def _one_of(self, ids: list[str], matched_by: str) -> Linked | None:
+        if ids[1:]:
+            return Linked(Link("unresolved", "ambiguous"))
+        return self._gated(self.moves[ids[0]], matched_by) if ids else None
+
+    def _gated(self, receipt: Receipt, matched_by: str) -> Linked:
+        Receipts(self.repo).on(receipt.commit)  # warns if it was altered
+        return Linked(Link("gated", None, receipt.id, matched_by, receipt.commit), receipt)
+
+    @cached_property
+    def _holders(self) -> dict[str, list[Receipt]]:
+        found = defaultdict(list)
+        for receipt in self.moves.values():
+            for commit in {receipt.commit, *receipt.commits}:
+                found[commit].append(receipt)
+        return found
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[Receipt]]:
+        found = defaultdict(list)
+        for receipt in self.moves.values():
+            for change in receipt.files:
+                found[change.path].append(receipt)
+        return found
+
+    def _by_fingerprint(self, commit: str) -> Linked | None:
+        repo = self.repo
+        own = self._weights(commit) if self.moves else {}
+        near = {receipt.id: receipt for path, _ in own for receipt in self._by_path.get(path, ())}
+        if found := best_matches(own, {name: _prints(receipt.files) for name, receipt in near.items()}):
+            return self._one_of(found, "fingerprint")
+        # One of a landing's several commits, picked or rebased. Both keep the subject, which is cheap to compare.
+        subject = repo.subject(commit)
+        twins = [
+            receipt.id
+            for receipt in near.values()
+            if receipt.commits[1:]
+            and any(
+                repo.has(each) and repo.subject(each) == subject and self._weights(each) == own
+                for each in receipt.commits
+            )
+        ]
+        return self._one_of(twins, "fingerprint")
+
+    def _weights(self, commit: str) -> dict[Print, int]:
+        """A new binary file is as telling as a page of text; a link or a mode is one small hunk."""
+        parent = trees.before(self.repo, commit)
+        changes = zip(trees.changes(self.repo, parent, commit), fingerprints(self.repo, parent, commit), strict=True)
+        return {
+            (readable(file.path), file.fingerprint): file.lines or (SMALL if self._is_new_binary(change) else 1)
+            for change, file in changes
+        }
+
+    def _is_new_binary(self, change: trees.Change) -> bool:
+        is_file = change.after.mode.startswith("100")
+        return is_file and change.after.oid != change.before.oid and trees.size(self.repo, change.after.oid) > 0
+
+    def _missing(self, commit: str, trailers: list[str]) -> Linked:
+        if not trailers and (merge := self._arrival(commit)):
+            trailers = _TRAILER.findall(self.repo.message(merge))
+        if not trailers:
+            return Linked(Link("ungated", "no-receipt"))
+        if trailers[-1] in self.moves:  # that landing was rebased with its merge
+            return self._gated(self.moves[trailers[-1]], "trailer")
+        return Linked(Link("unresolved", "not-fetched", trailers[-1]))
+
+    @cached_property
+    def _line(self) -> list[str]:
+        return self.repo.commits("--first-parent", self.tip)
+
+    def _arrival(self, commit: str) -> str | None:
+        """The merge that brought the commit to the target."""
+        if commit in self._line:
+            return None
+        place = bisect_left(self._line, True, key=lambda each: not self.repo.contains(each, commit))
+        return self._line[place - 1] if place else None
+
+
+def _prints(files: list[FileChange]) -> set[Print]:
+    return {(file.path, file.fingerprint) for file in files}

@@ -1,0 +1,76 @@
+"""Escapes as notes on the commits that let them in."""
+
+import msgspec
+
+from gitloop import progress
+from gitloop.escapes import evidence, ledger
+from gitloop.escapes.link import Linked
+from gitloop.escapes.record import MOST_PATHS, Escape, Link
+from gitloop.git import trees
+from gitloop.git.notes import Notes
+from gitloop.git.repo import Repo
+from gitloop.policy.load import ESCAPES
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.records import encode
+
+
+def record_move(repo: Repo, receipt: Receipt) -> None:
+    """Note what a landing recorded, or what a rollback took back. Safe to repeat."""
+    records: list[Escape] = []
+    if receipt.kind == "rollback":
+        records += filter(None, [from_rollback(repo, receipt)])
+    elif any(change.path.startswith(ESCAPES) for change in receipt.files):
+        records += ledger.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
+    if noted := [(record.of, encode(record)) for record in records if record.of]:
+        Notes(repo, "escapes").extend(noted)
+
+
+def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
+    """The same record each time, under the rollback's id."""
+    commit = rollback.reverts
+    beside = [stored.receipt for stored in Receipts(repo).on(commit)] if commit else []
+    landing = next((each for each in beside if each.id == rollback.landing), None)
+    if not landing:
+        return None
+    # A check that runs only afterwards caught it, so the checks that gate a landing had missed it.
+    by_check = any(each.landing == landing.id and each.outcome == "failed" for each in beside)
+    record = Escape(
+        id=rollback.id,
+        at=rollback.at,
+        source="rollback",
+        summary=evidence.brief(f"Roll back {landing.name}"),
+        reason=evidence.brief(rollback.reason or ""),
+        of=landing.commit,
+        base=rollback.base,
+        fix=rollback.commit,
+        fixed_at=rollback.at,
+        label="verify" if by_check else None,
+        paths=evidence.relevant([change.path for change in landing.files])[:MOST_PATHS],
+    )
+    return evidence.with_origin(
+        repo, record, Linked(Link("gated", None, landing.id, "commit", landing.commit), landing)
+    )
+
+
+def rollbacks(repo: Repo) -> list[Escape]:
+    """The escapes that rollbacks noted."""
+    found = {}
+    for commit, lines in Notes(repo, "escapes").all():
+        for line in lines:
+            try:
+                record = msgspec.json.decode(line, type=Escape)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                progress.warn(f"An escape noted on {commit[:7]} is damaged, or in a newer format: {error}")
+                continue
+            if record.source == "rollback" and record.of == commit:
+                found[record.id] = record
+    return list(found.values())
+
+
+def pending(repo: Repo, known: dict[str, Escape], tip: str) -> list[Escape]:
+    """Those of this history that no record in the ledger tells of yet."""
+    told = {record.link.receipt for record in known.values() if record.link}
+    fresh = [r for r in rollbacks(repo) if r.id not in known and r.link and r.link.receipt not in told]
+    reachable = set(repo.commits(tip)) if fresh else set()
+    return [record for record in fresh if record.fix in reachable]

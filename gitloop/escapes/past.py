@@ -1,0 +1,106 @@
+"""Where a recorded bug's fix is in history, and the code without it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from gitloop.escapes import ledger, sources
+from gitloop.escapes.record import Escape
+from gitloop.git import trees
+from gitloop.git.cli import Git
+from gitloop.git.merge import merge_trees
+from gitloop.git.repo import Repo
+from gitloop.policy import commands
+from gitloop.policy.config import Check
+from gitloop.policy.load import ESCAPES
+from gitloop.policy.values import matcher
+from gitloop.receipts.store import Receipts
+
+
+class Span(NamedTuple):
+    old: str
+    new: str
+
+
+class Past:
+    """The fixes that are on the target."""
+
+    def __init__(self, repo: Repo, target: str, tip: str) -> None:
+        self.repo, self.target, self.tip = repo, target, tip
+
+    @cached_property
+    def _arrivals(self) -> dict[str, str]:
+        """The commit that added each record."""
+        options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
+        quiet = ("--no-show-signature", "--root", "--format=%H")
+        found, commit = dict[str, str](), ""
+        for line in self.repo.git.words("log", *options, *quiet, self.tip, "--", ESCAPES):
+            if line.startswith(ESCAPES):
+                found.setdefault(line, commit)
+            else:
+                commit = line
+        return found
+
+    def span(self, record: Escape) -> Span | None:
+        """None if the fix has not landed, or this clone lacks it."""
+        repo = self.repo
+        if record.source == "rollback" and (mended := self._mending(record)):
+            return mended
+        if record.fix:
+            known = repo.is_commit(record.fix)
+            return Span(trees.before(repo, record.fix), record.fix) if known else None
+        return self._landing(record)
+
+    def _landing(self, record: Escape) -> Span | None:
+        path = ledger.path_of(record)
+        commit = self._arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
+        if not commit:
+            return None
+        # After a fast-forward, the record and the fix may be separate commits of one landing.
+        stored = Receipts(self.repo).covering(commit, self.target, self.tip)
+        if stored and self.repo.has(stored.receipt.base):
+            return Span(stored.receipt.base, stored.receipt.commit)
+        return Span(trees.before(self.repo, commit), commit)
+
+    def _mending(self, record: Escape) -> Span | None:
+        """What a rolled-back task changed before it landed again. The rollback itself took more than the bug."""
+        again = self._landing(record)
+        if not again or not record.of or not self.repo.is_commit(record.of):
+            return None
+        paths = [path for path in trees.changed_paths(self.repo, *again) if not sources.is_gitloops(path)]
+        if not set(paths) & set(record.paths):
+            return None
+        return Span(trees.splice(self.repo, again.new, record.of, {*paths, *record.paths}), again.new)
+
+
+def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.Change]:
+    """The part of a fix that detects the bug: its tests, and the checks' own scripts."""
+    changes = [change for change in trees.changes(repo, *span) if not sources.is_gitloops(change.path)]
+    listed = matcher([pattern for check in checks for pattern in check.tests])
+    added, scripts = {change.path for change in changes if change.added}, set[str]()
+    for check in checks:
+        run = set(commands.programs(commands.text(check.run)))
+        named = commands.named_files(repo, span.new, check.run).items()
+        scripts |= {path for path, role in named if role != "argument" or path in run or path in added}
+    return [
+        change for change in changes if sources.is_test(change.path) or listed(change.path) or change.path in scripts
+    ]
+
+
+def with_tests(repo: Repo, old: str, span: Span, checks: list[Check]) -> str:
+    """The tree `old`, with the tests of the fix."""
+    return trees.with_entries(repo, old, {change.path: change.after for change in tests_of(repo, span, checks)})
+
+
+def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) -> tuple[str | None, str]:
+    """Today's tree with the fix reversed but for its tests; or nothing, and why."""
+    kept = {change.path for change in tests_of(repo, span, checks)}
+    code = [c for c in trees.changes(repo, *span) if c.path not in kept and not sources.is_gitloops(c.path)]
+    # A changelog has always moved on, and its conflict would hide the answer.
+    code = [change for change in code if sources.is_product(change.path)] or code
+    if not code:
+        return None, "its fix changed nothing but tests"
+    broken = trees.with_entries(repo, span.new, {change.path: change.before for change in code})
+    merged = merge_trees(repo, git, span.new, today, broken)
+    if not merged.clean:
+        return None, f"the code has changed since: {', '.join(merged.conflicts[:3]) or 'a folder was renamed'}"
+    return (None, "its fix is no longer there") if merged.tree == repo.tree(today) else (merged.tree, "")

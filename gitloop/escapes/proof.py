@@ -1,0 +1,150 @@
+"""Whether the gate would now catch a recorded bug."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.errors import listing
+from gitloop.escapes import evidence, firing, past
+from gitloop.escapes.firing import Expander
+from gitloop.escapes.link import Linker
+from gitloop.escapes.past import Past, Span
+from gitloop.escapes.record import Declared, Escape, Rule
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.policy.config import Check
+from gitloop.receipts.record import Proof
+
+
+class Prover:
+    """Judges records against the target's tip. `own` is the change that brings the unlanded ones."""
+
+    def __init__(self, repo: Repo, target: str, tip: str, own: Span | None = None) -> None:
+        self.repo, self.tip, self.own = repo, tip, own
+        self.past, self._noise = Past(repo, target, tip), firing.noise_gauge(repo)
+
+    def on_paper(self, record: Escape, rules: list[Rule]) -> Proof | None:
+        """None if only running its check can tell."""
+        if record.origin != "escape":
+            return Proof(record.id, "exempt")
+        current = self._as_it_stands(record)
+        if current.label != record.label and not record.waiver:
+            cause = f"the audit of the escaped landing makes its label {current.label}, not {record.label}"
+            return Proof(record.id, "unproven", cause)
+        excuse = self.excuse(record)
+        if record.needs == "check" and record.check and not excuse:
+            return None
+        fault = "it names no check that catches the bug"
+        if record.needs == "rule" or (excuse and rules):
+            faults = [self.fault(current, rule) for rule in rules]
+            if rules and not all(faults):
+                return Proof(record.id, "proven", f"rule {rules[faults.index('')].id}")
+            fault = f"rule {rules[0].id} {faults[0]}" if rules else "it has no rule"
+        if record.needs == "lesson" and not excuse:
+            return Proof(record.id, "lesson") if record.lesson else Proof(record.id, "unproven", "it has no lesson")
+        return excuse or Proof(record.id, "unproven", fault)
+
+    def excuse(self, record: Escape) -> Proof | None:
+        if record.waiver:
+            return Proof(record.id, "waived", record.waiver)
+        is_past = record.source != "declared" and record.fix and not record.check and not record.rule
+        return Proof(record.id, "history") if is_past and self._is_on_target(record.fix) else None
+
+    def _is_on_target(self, commit: str | None) -> bool:
+        return bool(commit and self.repo.is_commit(commit) and self.repo.contains(self.tip, commit))
+
+    def _as_it_stands(self, record: Escape) -> Escape:
+        """A fix can grow after it is declared."""
+        if (
+            not self.own
+            or record.fix
+            or self.past.span(record)
+            or not (of := evidence.escaped_commit(self.repo, record))
+        ):
+            return record
+        receipt = evidence.linked_receipt(self.repo, record)
+        if not receipt and (not record.link or record.link.state == "gated"):
+            receipt = Linker(self.repo, self.tip).link(of).receipt
+        found = evidence.assess(self.repo, replace(record, declared_label=_declared(record)), receipt, *self.own)
+        return found if receipt else replace(found, label=record.label)  # this clone can't see the evidence
+
+    def fault(self, record: Escape, rule: Rule, *, quiet: bool = True) -> str:
+        """Why the rule is no proof, or nothing. With `quiet`, it must also fire seldom."""
+        repo, escaped = self.repo, evidence.escaped_commit(self.repo, record)
+        if not escaped:
+            return f"can't be tried, because this clone lacks {(record.of or '')[:7]}"
+        if not firing.fires(rule.trigger, firing.edits(repo, trees.before(repo, escaped), escaped)):
+            return f"does not fire on {escaped[:7]}"
+        missed = evidence.names_at(repo, escaped, self._base(record) or self.tip, record.missed_paths)
+        if unfound := sorted(set(missed.values()) - Expander(repo, escaped).places(rule)):
+            return f"does not find {listing(unfound)}"
+        if not rule.expand.paths and not rule.expand.queries:
+            return "expands to nothing"
+        # What held when the bug was declared still counts after the target has moved.
+        noise = quiet and self._noise(rule.trigger, self.tip)
+        return noise if noise and (not (base := self._base(record)) or self._noise(rule.trigger, base)) else ""
+
+    def _base(self, record: Escape) -> str | None:
+        """Where the bug was seen, if that can be believed."""
+        if not record.base or not self._is_on_target(record.base):
+            return None
+        brought = (record.of, record.link.commit if record.link else None)
+        return (
+            record.base
+            if any(c and self.repo.is_commit(c) and self.repo.contains(record.base, c) for c in brought)
+            else None
+        )
+
+    def by_check(self, checker: Checker, record: Escape, fixed: str, passes: list[CheckRun]) -> Proof:
+        """`fixed` is today's commit with the fix, and `passes` are checks that it is known to pass."""
+        name = record.check or ""
+        if not (check := checker.config.checks.get(name)):
+            return Proof(record.id, "unproven", f'the policy has no check "{name}"')
+        new = next((run for run in passes if run.result.name == name), None) or checker.verdict(fixed, name, "the fix")
+        if not new.passed:
+            return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
+        fault = ""
+        for old, control in self._without_fix(checker, record, fixed, check):
+            run = checker.verdict(self.repo.scratch_commit(old, fixed), name, "the old code with the fix's tests")
+            good = checker.verdict(control, name, "the fix") if control and not run.passed else new
+            if not (cause := _not_caught(check, run, good)):
+                return Proof(
+                    record.id, "proven", f"check {name}" + f": {listing(run.asserted, 3)}" * bool(run.asserted)
+                )
+            fault = fault or f'check "{name}" {cause}'
+        return Proof(record.id, "unproven", fault or "this clone lacks its fix")
+
+    def _without_fix(
+        self, checker: Checker, record: Escape, fixed: str, check: Check
+    ) -> Iterator[tuple[str, str | None]]:
+        """Trees that have the bug and the tests for it; each with the commit to compare it to, if not `fixed`."""
+        repo = self.repo
+        if span := self.past.span(record):
+            today, _ = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check])
+            yield (today, None) if today else (past.with_tests(repo, span.old, span, [check]), span.new)
+        elif self.own and not record.fix:
+            # The target may have lost the bug in another way since, and the branch may have merged that in.
+            for old in dict.fromkeys(filter(None, (self.own.old, self._base(record)))):
+                yield past.with_tests(repo, old, self.own, [check]), None
+
+
+def _declared(record: Escape) -> Declared | None:
+    if record.label in ("surface-excluded", "surface-unseen"):
+        return record.declared_label or "surface"
+    return record.label
+
+
+def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
+    if old.passed:
+        return "passes on the old code with the fix's tests, so it would not catch the bug"
+    if not new.passed:
+        return "fails even with the fix"
+    if old.not_found:
+        return "can't start on the old code, which shows nothing"
+    if check.junit and not set(old.asserted) & set(new.passed_tests):
+        return (
+            "fails on the old code, but with an error such as a missing import, not by a test that passes with the fix"
+        )
+    return ""

@@ -1,0 +1,135 @@
+"""The ledger's formats: an escape, and a rule."""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct, field
+
+from gitloop.policy.values import validate_patterns
+
+LONGEST_TEXT, SHORTEST_REASON, MOST_PATHS = 2048, 10, 300
+
+Declared = Literal["requirement", "surface", "scenario", "criteria", "verify", "review", "flagged", "out-of-model"]
+Label = Literal[Declared, "surface-excluded", "surface-unseen"]
+Sighting = Literal["included", "excluded", "absent", "hit", "unseen"]
+LABELS: dict[str, str] = dict(
+    zip(
+        get_args(Declared),
+        (
+            "the goal was wrong",
+            "a place was missed",
+            "a situation was missed",
+            "it was never asserted",
+            "the checks missed it",
+            "review missed it",
+            "it was a known risk",
+            "no gate could have caught it",
+        ),
+        strict=True,
+    )
+)
+
+Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
+Commit = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
+Time = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\dT[0-9:.+Z-]+\Z")]
+Text = Annotated[str, Meta(max_length=LONGEST_TEXT)]
+
+
+class Link(Struct):
+    """From the escaped commit to the receipt of its landing."""
+
+    state: Literal["gated", "unresolved", "ungated"]
+    reason: str | None = None
+    receipt: str | None = None
+    matched_by: str | None = None
+    commit: Commit | None = None  # the one that carries the receipt
+
+
+class Escape(Struct, kw_only=True):
+    v: Literal[1] = 1
+    id: Id
+    at: Time
+    kind: Literal["escape"] = "escape"
+    origin: Literal["escape", "pre-existing", "external"] = "escape"
+    source: Literal["declared", "backfill", "rollback"] = "declared"
+    summary: Text = ""
+    reason: Text | None = None
+    of: Commit | None = None
+    of_subject: Text | None = None
+    worker: Text | None = None
+    introduced_at: Time | None = None
+    base: Commit | None = None  # a commit of the target that had the bug
+    fix: Commit | None = None  # none if the fix lands with this record
+    fixed_at: Time | None = None
+    label: Label | None = None
+    declared_label: Declared | None = None
+    link: Link | None = None
+    paths: list[str] = []
+    missed_paths: list[str] = []
+    evidence: dict[str, Sighting] = {}
+    risks: list[Text] = []
+    lesson: Text | None = None
+    rule: Id | None = None
+    check: Text | None = None
+    waiver: Text | None = None
+
+    def __post_init__(self) -> None:
+        if self.origin != "escape":
+            if len((self.reason or "").strip()) < SHORTEST_REASON:
+                raise ValueError(f"a {self.origin} bug needs a reason of at least {SHORTEST_REASON} characters")
+        elif not self.of:
+            raise ValueError("an escape needs `of`, the commit that brought it in")
+        elif not self.label and self.source == "declared":
+            raise ValueError("a declared escape needs a label")
+        if self.source != "declared" and not self.fix:
+            raise ValueError(f"a record from a {self.source} needs `fix`")
+        if self.waiver is not None and not self.waiver.strip():
+            raise ValueError("a waiver needs a reason")
+
+    @property
+    def needs(self) -> Literal["rule", "check", "lesson"]:
+        """What proves that the gate has learned from it."""
+        if (self.label or "").startswith("surface"):
+            return "rule"
+        return "check" if self.label in ("criteria", "verify") else "lesson"
+
+
+class Trigger(Struct):
+    paths: list[str] = []
+    tokens: list[str] = []
+
+    def __post_init__(self) -> None:
+        _validate(self.paths, "tokens", self.tokens)
+
+
+class Expand(Struct):
+    paths: list[str] = []
+    queries: list[str] = []
+
+    def __post_init__(self) -> None:
+        _validate(self.paths, "queries", self.queries)
+
+
+class Rule(Struct, kw_only=True):
+    v: Literal[1] = 1
+    id: Id
+    escape: Id | None = None
+    trigger: Trigger = field(default_factory=Trigger)
+    expand: Expand = field(default_factory=Expand)
+    no_exclude: bool = False
+
+
+def is_query(text: str) -> bool:
+    """git searches line by line, and would take a line break for the start of another pattern."""
+    return bool(text.strip()) and len(text) <= LONGEST_TEXT and not set(text) & set("\n\r\0")
+
+
+def _validate(patterns: list[str], key: str, strings: list[str]) -> None:
+    if max(len(patterns), len(strings)) > MOST_PATHS:
+        raise ValueError(f"a list may have at most {MOST_PATHS} entries")
+    for name, entries in (("paths", patterns), (key, strings)):
+        if not all(map(is_query, entries)):
+            raise ValueError(f"each entry of {name} must be one line of 1 to {LONGEST_TEXT} characters")
+    # Patterns are matched by backtracking, which takes exponential time in the number of wildcards.
+    if wild := next((each for each in patterns if each.replace("**", "*").replace("\\*", "").count("*") > 4), None):
+        raise ValueError(f"paths: {wild!r} has more than four wildcards")
+    validate_patterns("paths", patterns)

@@ -1,0 +1,93 @@
+"""What a range of commits does to the ledger, for its pull request."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gitloop.checks import gate as gates
+from gitloop.checks.checker import Checker
+from gitloop.checks.redact import without_paths
+from gitloop.errors import Blocked, UsageError
+from gitloop.escapes import advice, ledger
+from gitloop.escapes.past import Span
+from gitloop.escapes.proof import Prover
+from gitloop.escapes.record import Escape, Rule
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.receipts.record import Proof
+
+Status = Literal["added", "changed", "removed", "affected"]
+
+
+class RecordChange(Struct):
+    status: Status  # "affected": its rule or its check changed
+    record: Escape
+    proof: Proof | None
+    keys: list[str]  # that differ
+
+
+class RuleChange(Struct):
+    status: Status
+    rule: Rule
+    says: str
+    said: str | None
+
+
+class Review(Struct):
+    base: str
+    head: str
+    records: list[RecordChange]
+    rules: list[RuleChange]
+    refused: dict[str, str]
+
+
+def ends(repo: Repo, text: str, tip: str) -> Span:
+    """A..B and A...B are what B adds since it left A. A lone commit is compared with the target."""
+    first, dots, last = text.replace("...", "..").partition("..")
+    old, new = (repo.require(first or "HEAD"), repo.require(last or "HEAD")) if dots else (tip, repo.require(text))
+    if not (base := repo.merge_base(old, new)):
+        raise UsageError("bad-usage", f'The ends of "{text}" share no history in this clone.', "git fetch --unshallow")
+    return Span(base, new)
+
+
+def review(repo: Repo, target: str, tip: str, span: Span) -> Review:
+    was, now = (ledger.read(repo, commit) for commit in span)
+    rules = []
+    for name in sorted(was.rules | now.rules):
+        old, new = was.rules.get(name), now.rules.get(name)
+        if old != new and (rule := new or old):
+            said = advice.describe(old) if old and new else None
+            rules.append(RuleChange(_status(old, new), rule, advice.describe(rule), said))
+    before, after = (policy.config.checks if (policy := load.usable(repo, each)) else {} for each in span)
+    shaken = {each.escape for change in rules for each in (change.rule, was.rules.get(change.rule.id)) if each}
+    prover, records = Prover(repo, target, tip, span), []
+    for name, record in (was.escapes | now.escapes).items():
+        earlier, later = was.escapes.get(name), now.escapes.get(name)
+        if earlier == later and name not in shaken and before.get(record.check or "") == after.get(record.check or ""):
+            continue
+        proof = prover.on_paper(later, now.rules_for(name)) if later else None
+        if later and not proof:
+            proof = _by_check(prover, target, later, span.new)
+        keys = [key for key in Escape.__struct_fields__ if earlier and getattr(earlier, key) != getattr(record, key)]
+        records.append(RecordChange(_status(earlier, later), record, proof, keys))
+    refused = {path: cause for path, cause in now.refused.items() if was.refused.get(path) != cause}
+    return Review(*span, sorted(records, key=lambda change: change.record.at), rules, refused)
+
+
+def _status(old: object, new: object) -> Status:
+    return "added" if old is None else "removed" if new is None else "affected" if old == new else "changed"
+
+
+def _by_check(prover: Prover, target: str, record: Escape, head: str) -> Proof:
+    """Only with the target's own commands: a config that nobody has approved must not run for a mere report."""
+    repo, name = prover.repo, record.check or ""
+    current, proposed = load.usable(repo, prover.tip), load.usable(repo, head)
+    if not proposed or name not in proposed.config.checks:
+        return Proof(record.id, "unproven", f'the policy has no check "{name}"')
+    if not current or current.config.checks.get(name) != proposed.config.checks[name]:
+        return Proof(record.id, "untried", f'check "{name}" is new or changed, and runs only once that is approved')
+    try:
+        with gates.lease(repo) as gate:
+            return prover.by_check(Checker(gate, target, current.config), record, head, [])
+    except Blocked as error:
+        return Proof(record.id, "untried", without_paths(error.message))

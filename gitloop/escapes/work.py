@@ -1,0 +1,80 @@
+"""The work in hand: a worktree with its uncommitted files, or a branch."""
+
+from typing import NamedTuple
+
+from gitloop import files
+from gitloop.errors import UsageError, did_you_mean
+from gitloop.escapes import ledger
+from gitloop.escapes.record import Escape, Rule
+from gitloop.git import snapshot, worktrees
+from gitloop.git import target as targets
+from gitloop.git.cli import nul_joined
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.tasks import record as tasks
+from gitloop.tasks.record import Task
+
+
+class Work(NamedTuple):
+    branch: str | None
+    task: Task | None
+    target: str
+    tip: str
+    base: str  # where it left the target
+    head: str
+    tree: str
+    worktree: Worktree | None
+
+    @property
+    def is_on_target(self) -> bool:
+        return self.branch == self.target
+
+    def save(self, written: list[Escape | Rule], removed: list[Escape | Rule]) -> list[str]:
+        """Change the worktree's ledger, and stage that so that `git commit -a` takes it along."""
+        assert self.worktree
+        paths = [ledger.write(self.worktree.path, item) for item in written]
+        for item in removed:
+            paths.append(ledger.path_of(item))
+            files.remove(self.worktree.path / paths[-1])
+        self.worktree.git.run("update-index", "--add", "--remove", "-z", "--stdin", input=nul_joined(paths))
+        return paths
+
+
+def require_worktree(repo: Repo) -> Worktree:
+    if worktree := worktrees.current(repo):
+        return worktree
+    raise UsageError("bad-usage", "There is no worktree here. Run this in a task's.", "git loop start my-task")
+
+
+def here(repo: Repo, target: str | None = None) -> Work:
+    worktree = require_worktree(repo)
+    targets.choose(repo, target)
+    return _work(repo, worktree.branch, repo.require("HEAD"), worktree, target)
+
+
+def named(repo: Repo, name: str, target: str | None = None) -> Work:
+    task = tasks.find(repo, name)
+    branch = task.branch if task else name.removeprefix("refs/heads/")
+    head = repo.branch(branch) or repo.ref(f"refs/remotes/{branch}")
+    if not head:
+        known = [*tasks.TASKS.all(repo), *repo.refs("refs/heads/")]
+        message = f'There is no task or branch "{name}"{did_you_mean(name, known)}.'
+        raise UsageError("unknown-branch", message, "git loop status")
+    worktree = next((each for each in worktrees.using(repo, branch) if each.exists), None)
+    return _work(repo, branch, head, worktree, target)
+
+
+def task_of(repo: Repo, branch: str | None) -> Task | None:
+    return tasks.find(repo, branch) if branch and branch.startswith(tasks.BRANCHES) else None
+
+
+def _work(repo: Repo, branch: str | None, head: str, worktree: Worktree | None, target: str | None) -> Work:
+    task = task_of(repo, branch)
+    target = targets.choose(repo, target or (task.target if task else None))
+    tip, tree = targets.tip(repo, target), repo.tree(head)
+    heads = [head]
+    if worktree:
+        tree = snapshot.working_trees(worktree, worktree.git, tree)[1]
+        heads += filter(None, [worktree.parked("MERGE_HEAD")])  # what is being merged in is not this work
+    base = repo.merge_base(tip, repo.scratch_commit(tree, *heads) if heads[1:] else head)
+    return Work(branch, task, target, tip, base or head, head, tree, worktree)

@@ -1,0 +1,153 @@
+"""What the ledger adds to a landing: rules to satisfy, an origin to declare, and proofs to replay."""
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.errors import command, listing
+from gitloop.escapes import ledger, notes, surface
+from gitloop.escapes.ledger import BadLedger, Ledger
+from gitloop.escapes.past import Span
+from gitloop.escapes.proof import Prover
+from gitloop.escapes.record import Escape, Rule
+from gitloop.escapes.surface import Surface
+from gitloop.git import trees, worktrees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Change
+from gitloop.landing.result import Refused, refuse
+from gitloop.landing.ticket import Ticket
+from gitloop.policy import load
+from gitloop.policy.config import Config
+from gitloop.policy.load import ESCAPES, RULES
+from gitloop.receipts.record import Place, Proof, Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.tasks.lineage import Revert
+
+
+def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
+    """Work that lands again brings the record of its rollback, unless it has declared that escape itself."""
+    moves = (Receipts(repo).move_at(revert.commit) for revert in restores)
+    noted = [notes.from_rollback(repo, move.receipt) for move in moves if move and move.receipt.kind == "rollback"]
+    known = ledger.read(repo, tree, ESCAPES).escapes.values() if noted else ()
+    told = {record.link.receipt for record in known if record.link}
+    fresh = [record for record in noted if record and record.link and record.link.receipt not in told]
+    added = {ledger.path_of(record): trees.Entry("100644", trees.blob(repo, ledger.text(record))) for record in fresh}
+    return trees.with_entries(repo, tree, added)
+
+
+def rules_in_force(repo: Repo, target: str, tip: str, changes: list[Change], written: Ledger) -> list[Rule]:
+    """The target's, with the edits that the change makes to them, which the guard has let through."""
+    edited = {change.path for change in changes if not change.added}
+    kept = {path: data for path, data in ledger.in_tree(repo, tip, RULES).items() if path not in edited}
+    try:
+        rules = ledger.parse(kept).sound(f"on {target}").rules
+    except BadLedger as error:
+        error.message += ". Repair it in a task, and land that with --approve"
+        error.next = [command("git", "loop", "start", "repair-rule", "--target", target)]
+        raise
+    return [*rules.values(), *(rule for rule in written.rules.values() if ledger.path_of(rule) in edited)]
+
+
+class Lessons:
+    """The ledger's judgement of one candidate. Each step raises `Refused` with the way out."""
+
+    def __init__(self, repo: Repo, ticket: Ticket, tip: str, tree: str, changes: list[Change]) -> None:
+        self.repo, self.ticket, self.tip, self.tree, self.changes = repo, ticket, tip, tree, changes
+        self.proofs: list[Proof] = []
+        self._to_run: list[Escape] = []
+        try:
+            self.written = ledger.written_by(repo, changes).sound()
+        except BadLedger as error:
+            raise self._refusal("bad-ledger", error.message, error.paths, *error.next) from None
+
+    def require_origin(self, landings: list[Receipt]) -> None:
+        if not self.ticket.task or not self.ticket.task.needs_origin:
+            return
+        # A rollback leaves the record of the task's first landing in the ledger.
+        earlier = (file.path for landing in landings for file in landing.files if file.status == "added")
+        new = {change.path for change in self.changes if change.added}
+        own = (record for record in self.written.escapes.values() if ledger.path_of(record) in new)
+        if not any(record.source == "declared" for record in own) and not any(p.startswith(ESCAPES) for p in earlier):
+            message = "it is a fix, but does not say where the bug came from"
+            raise self._refusal("escape-unproven", message, [], "git loop escape declare")
+
+    def audit(self, config: Config) -> Surface | None:
+        repo, ticket, required = self.repo, self.ticket, config.surface == "require"
+        rules = rules_in_force(repo, ticket.target, self.tip, self.changes, self.written)
+        answers = surface.answers_of(repo, ticket.branch, ticket.task)
+        found = surface.if_due(repo, self.tip, self.tree, rules, answers, required=required)
+        if found and (places := found.blocking(required)):
+            raise self._unclassified(found, places)
+        return found
+
+    def _unclassified(self, found: Surface, places: list[Place]) -> Refused:
+        fires = [fire for fire in found.fires if any(fire.rule in place.rules for place in places)]
+        causes = []
+        for fire in fires:
+            own = [place for place in places if fire.rule in place.rules]
+            book = ledger.read(self.repo, self.tip, f"{ESCAPES}{fire.escape}.json")
+            record = book.escapes.get(fire.escape or "")
+            story = f' "{record.summary[:80]}"' if record and record.summary else ""
+            behind = f", from escape {fire.escape}{story}" if fire.escape else ""
+            must = "changed" if all(place.must_change for place in own) else "changed or classified"
+            causes.append(f"{listing(place.path for place in own)} must be {must} too (rule {fire.rule}{behind})")
+        if advised := [place.path for place in places if not place.rules]:
+            causes.append(f"{listing(advised)} must be changed or classified, as the config requires")
+        there = self.ticket.task or worktrees.using(self.repo, self.ticket.branch)
+        way = "git loop surface" if there else command("git", "loop", "surface", "--branch", self.ticket.name)
+        refusal = self._refusal("surface-unclassified", "; ".join(causes), [place.path for place in places], way)
+        refusal.result.rules, refusal.result.next = fires, refusal.result.next if there else [way]
+        return refusal
+
+    def prove_on_paper(self) -> None:
+        """The proofs that need no check, so that they can fail before any has run."""
+        if not self.written.escapes and not self.written.rules:
+            return
+        repo, head = self.repo, self.ticket.head
+        self._prover = Prover(
+            repo, self.ticket.target, self.tip, Span(repo.merge_base(self.tip, head) or self.tip, head)
+        )
+        book = ledger.read(repo, self.tree)
+        for record in self._claims(book):
+            if proof := self._prover.on_paper(record, book.rules_for(record.id)):
+                self._accept(record, proof)
+            else:
+                self._to_run.append(record)
+
+    def _claims(self, book: Ledger) -> list[Escape]:
+        """The records that are new, claim another proof than before, or get a new rule."""
+        new = {change.path for change in self.changes if change.added}
+        names = {rule.escape for rule in self.written.rules.values() if ledger.path_of(rule) in new}
+        names = {name for name in names if name in book.escapes and book.escapes[name].needs == "rule"}
+        for name, record in self.written.escapes.items():
+            old = ledger.read(self.repo, self.tip, ledger.path_of(record)).escapes.get(name)
+            if not old or any(getattr(old, key) != getattr(record, key) for key in ("of", "label", "check", "waiver")):
+                names.add(name)
+        return [record for name, record in book.escapes.items() if name in names]
+
+    def prove_by_checks(self, checker: Checker, candidate: str, passes: list[CheckRun]) -> None:
+        for record in self._to_run:
+            self._accept(record, self._prover.by_check(checker, record, candidate, passes))
+
+    def _accept(self, record: Escape, proof: Proof) -> None:
+        if proof.state != "unproven":
+            self.proofs.append(proof)
+            return
+        learn = ("git", "loop", "escape", "learn", record.id)
+        advice = {
+            "rule": "`git loop escape learn` drafts a rule",
+            "check": "add a test that fails without the fix, and name its check with --promote",
+            "lesson": "declare it again",
+        }
+        needs = "rule" if "label surface" in proof.reason else record.needs
+        message = (
+            f"escape {record.id} ({record.label}) is not proven: {proof.reason}. To prove it, {advice[needs]}; "
+            f"for an urgent fix, `{command(*learn)} --waive REASON`"
+        )
+        policy = load.usable(self.repo, self.tip)
+        check = record.check or next(iter(policy.config.checks if policy else ()), "CHECK")
+        way = command(*learn) if needs == "rule" else command(*learn, "--promote", check)
+        raise self._refusal("escape-unproven", message, [ledger.path_of(record)], way)
+
+    def _refusal(self, code: str, message: str, files: list[str], *way: str) -> Refused:
+        refusal = refuse("rejected", code, message, files)
+        refusal.result.next = [" && ".join([self.ticket.go_there(self.repo), *way])]
+        return refusal

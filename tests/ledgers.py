@@ -1,0 +1,50 @@
+"""Write records and rules, and stage the escapes that they are about."""
+
+import json
+
+ESCAPES, RULES = ".gitloop/escapes", ".gitloop/rules"
+WHY = "the reason, at some length"
+
+
+def record(name, **keys):
+    return json.dumps({"v": 1, "id": name, "at": "2026-01-01T00:00:00Z", "origin": "external", "reason": WHY} | keys)
+
+
+def rule(name, trigger=None, expand=None, **keys):
+    return json.dumps({"v": 1, "id": name, "trigger": trigger or {}, "expand": expand or {}} | keys)
+
+
+def landed(repo, name, files):
+    """The result of landing a plain branch."""
+    repo.branch(name, files)
+    ran = repo.land(name)
+    assert ran.result["outcome"] == "landed", ran.out
+    return ran.result
+
+
+def declare(task, of, label, *options):
+    ran = task.loop("escape", "declare", "--of", of, "--label", label, *options)
+    assert ran.status == 0, ran.out
+    return ran.data["record"]
+
+
+def missed_copy(repo):
+    """A landing changes one of two copies of a value. Gives its commit, and a task that has mended the other."""
+    repo.commit({"server.py": "MAX_ITEMS = 10\nPORT = 1\n", "client.js": "const maxItems = 10;\nlet width = 1;\n"})
+    bad = landed(repo, "raise", {"server.py": "MAX_ITEMS = 20\nPORT = 1\n"})["commit"]
+    return bad, repo.task("fix", {"client.js": "const maxItems = 20;\nlet width = 1;\n"}, "--fix")
+
+
+def history(repo, contents):
+    """Many commits on main, quickly. Each is a path and its new text."""
+    commits = "".join(
+        f"commit refs/heads/main\ncommitter Test <test@example.com> 1800000000 +0000\ndata 4\nmore\n"
+        f"{'' if number else f'from {repo.rev()}' + chr(10)}M 644 inline {path}\ndata {len(text)}\n{text}\n"
+        for number, (path, text) in enumerate(contents)
+    )
+    repo.write({"../import": commits.encode()})
+    repo.sh("git fast-import --quiet < ../import && git reset -q --hard")
+
+
+def noted(repo, commit):
+    return [json.loads(line) for line in repo.git("notes", "--ref=gitloop/escapes", "show", commit).splitlines()]
