@@ -47,3 +47,24 @@ def needs():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
 
     return require
+
+
+@pytest.fixture
+def browser(needs, tmp_path):
+    from selenium import webdriver
+
+    needs("chromium")
+    needs("chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    quiet = ["disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update", "disable-sync"]
+    for flag in [
+        "headless",
+        "no-first-run",
+        f"user-data-dir={tmp_path}/browser",
+        *quiet,
+        *["no-sandbox"] * (not os.geteuid()),
+    ]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver

@@ -57,7 +57,10 @@ def _swap(hunk: Hunk) -> _Swap | None:
     before, after = _values(hunk.removed), _values(hunk.added)
     gone, new = before - after, after - before
     named = [*terms.in_line(hunk.removed[0])[:1]] if hunk.removed else []
-    keys = [*(word for word in sorted(new) if len(word) > 3), *(word for word in named if word in after)]
+    keys = [
+        *(word for word in sorted(new) if len(word) > 3),
+        *(x for w in named if w in after for x in terms.spellings(w)),
+    ]
     return _Swap(gone, new, keys) if keys and 0 < len(gone) <= 3 and 0 < len(new) <= 3 else None
 
 

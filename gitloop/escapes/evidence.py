@@ -103,8 +103,14 @@ def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: s
         record,
         missed_paths=missed[:MOST_PATHS],
         evidence=dict(list(seen.items())[:MOST_PATHS]),
-        label=label(record.declared_label, set(seen.values()), confirmed),
+        label=label(_opinion(record), set(seen.values()), confirmed),
     )
+
+
+def _opinion(record: Escape) -> Declared | None:
+    if record.label == "surface-excluded" or record.label == "surface-unseen":
+        return record.declared_label or "surface"
+    return record.label
 
 
 def guess(repo: Repo, record: Escape, old: str, new: str) -> Declared | None:

@@ -1,5 +1,6 @@
 """Where a recorded bug's fix is in history, and the code without it."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
 from gitloop.receipts.store import Receipts
+from gitloop.tasks.lineage import RESTORES
 
 
 class Span(NamedTuple):
@@ -43,14 +45,16 @@ class Past:
     def span(self, record: Escape) -> Span | None:
         """None if the fix has not landed, or this clone lacks it."""
         repo = self.repo
-        if record.source == "rollback" and (mended := self._mending(record)):
-            return mended
-        if record.fix:
-            known = repo.is_commit(record.fix)
-            return Span(trees.before(repo, record.fix), record.fix) if known else None
-        return self._landing(record)
+        if (record.source == "rollback" or not record.fix) and (found := self._landing(record)):
+            span, restores = found
+            if mended := self._mending(record, span, restores):
+                return mended
+            if not record.fix:
+                return span
+        return Span(trees.before(repo, record.fix), record.fix) if record.fix and repo.is_commit(record.fix) else None
 
-    def _landing(self, record: Escape) -> Span | None:
+    def _landing(self, record: Escape) -> tuple[Span, list[str]] | None:
+        """The one that brought the record, and the reverts that it undid."""
         path = ledger.path_of(record)
         commit = self._arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
         if not commit:
@@ -58,18 +62,17 @@ class Past:
         # After a fast-forward, the record and the fix may be separate commits of one landing.
         stored = Receipts(self.repo).covering(commit, self.target, self.tip)
         if stored and self.repo.has(stored.receipt.base):
-            return Span(stored.receipt.base, stored.receipt.commit)
-        return Span(trees.before(self.repo, commit), commit)
+            return Span(stored.receipt.base, stored.receipt.commit), stored.receipt.restores
+        undone = re.findall(rf"^{RESTORES}: ([0-9a-f]{{40}})", self.repo.message(commit), re.MULTILINE)
+        return Span(trees.before(self.repo, commit), commit), undone
 
-    def _mending(self, record: Escape) -> Span | None:
-        """What a rolled-back task changed before it landed again. The rollback itself took more than the bug."""
-        again = self._landing(record)
-        if not again or not record.of or not self.repo.is_commit(record.of):
+    def _mending(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
+        """If the escape was rolled back and landed again: what changed in between. To reverse all would lose the bug."""
+        repo, broken = self.repo, record.link and record.link.commit
+        if not broken or not any(repo.is_commit(each) and broken in repo.message(each) for each in restores):
             return None
-        paths = [path for path in trees.changed_paths(self.repo, *again) if not sources.is_gitloops(path)]
-        if not set(paths) & set(record.paths):
-            return None
-        return Span(trees.splice(self.repo, again.new, record.of, {*paths, *record.paths}), again.new)
+        paths = {*trees.changed_paths(repo, *again), *trees.changed_paths(repo, trees.before(repo, broken), broken)}
+        return Span(trees.splice(repo, again.new, broken, [p for p in paths if not sources.is_gitloops(p)]), again.new)
 
 
 def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.Change]:

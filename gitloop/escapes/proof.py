@@ -11,7 +11,7 @@ from gitloop.escapes import evidence, firing, past
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.link import Linker
 from gitloop.escapes.past import Past, Span
-from gitloop.escapes.record import Declared, Escape, Rule
+from gitloop.escapes.record import Escape, Rule
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy.config import Check
@@ -67,7 +67,7 @@ class Prover:
         receipt = evidence.linked_receipt(self.repo, record)
         if not receipt and (not record.link or record.link.state == "gated"):
             receipt = Linker(self.repo, self.tip).link(of).receipt
-        found = evidence.assess(self.repo, replace(record, declared_label=_declared(record)), receipt, *self.own)
+        found = evidence.assess(self.repo, record, receipt, *self.own)
         return found if receipt else replace(found, label=record.label)  # this clone can't see the evidence
 
     def fault(self, record: Escape, rule: Rule, *, quiet: bool = True) -> str:
@@ -128,12 +128,6 @@ class Prover:
             # The target may have lost the bug in another way since, and the branch may have merged that in.
             for old in dict.fromkeys(filter(None, (self.own.old, self._base(record)))):
                 yield past.with_tests(repo, old, self.own, [check]), None
-
-
-def _declared(record: Escape) -> Declared | None:
-    if record.label in ("surface-excluded", "surface-unseen"):
-        return record.declared_label or "surface"
-    return record.label
 
 
 def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:

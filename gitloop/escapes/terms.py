@@ -34,6 +34,14 @@ def is_distinctive(word: str) -> bool:
     return bool(re.search(r"[a-z][A-Z]|[^\W_]_+[^\W_]|^[A-Z]{4,}$|^[\d.]+$", word))
 
 
+def spellings(name: str) -> list[str]:
+    """The name as other languages would write it."""
+    parts = [part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z\d]+", name)] if name.isascii() else []
+    pascal = "".join(map(str.capitalize, parts))
+    others = ["_".join(parts), "_".join(parts).upper(), "-".join(parts), pascal, pascal[:1].lower() + pascal[1:]]
+    return list(dict.fromkeys([name, *(others if parts[1:] else ())]))
+
+
 def changed(hunks: Iterable[Hunk]) -> list[str]:
     """The most telling first: what was taken away, what was redefined, what was put in, and what stands beside it."""
     gone, redefined, new, beside = list[str](), list[str](), list[str](), list[str]()
