@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from harness import GITLOOP, LANDED, LINES
-from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted
+from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted, rule
 
 from gitloop.escapes import evidence
 from gitloop.escapes.link import best_matches
@@ -181,3 +181,32 @@ def test_the_fix_is_replayed_against_the_audit(repo):
     assert fix.loop("escape", "learn").status == 0
     fix.commit({})
     assert repo.land("fix").verdict == LANDED
+
+
+def test_a_fix_needs_a_record_of_its_own(repo):
+    old, past = repo.rev(), repo.commit({"past.txt": "x"})
+    parent = repo.task("parent", {"a.txt": "1"})
+    theirs = declare(parent, old, "review")
+    parent.commit({})
+    child = repo.task("child", {"b.txt": "2"}, "--fix", "--from", "loop/parent")
+    declare(child, old, "review", "--fix", past)
+    child.commit({})
+    assert repo.land("child").verdict == UNPROVEN
+    assert declare(child, past, "flagged")["id"] != theirs["id"]
+    child.commit({})
+    assert repo.land("child").verdict == LANDED and len(os.listdir(repo.path / ESCAPES)) == 3
+
+
+def test_a_rule_written_by_hand_is_not_lost(repo):
+    bad, task = missed_copy(repo)
+    by_hand = rule("hand", escape=declare(task, bad, "surface")["id"])
+    task.write({f"{RULES}/hand.json": by_hand})
+    declare(task, f"{bad}^", "review")
+    assert not task.has(f"{RULES}/hand.json") and repo.show(f"{RULES}/hand.json", "refs/gitloop/replaced") == by_hand
+
+
+def test_a_later_landing_of_the_same_patch_is_no_link(repo):
+    bad = repo.commit({"n.txt": "6\n"})
+    repo.commit({"n.txt": None})
+    landed(repo, "later", {"n.txt": "6\n"})
+    assert declare(repo.task("fix", {"n.txt": "7\n"}), bad, "review")["link"]["state"] == "ungated"

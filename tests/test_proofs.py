@@ -1,7 +1,8 @@
 import json
+import os
 
 import pytest
-from harness import LANDED, ROLLED_BACK, SMOKE, UNIT
+from harness import LANDED, LINES, ROLLED_BACK, SMOKE, UNIT
 from ledgers import ESCAPES, RULES, declare, history, landed, missed_copy, noted, record, rule
 
 UNPROVEN = ("rejected", "escape-unproven", 1)
@@ -51,6 +52,18 @@ def proof(repo):
             id="a list in a busy file",
         ),
         pytest.param(
+            {"state.py": 'class S:\n    OPEN = "open"\n\nn = 1\n', "ui.py": 'L = {\n    S.OPEN: "Open",\n}\n'},
+            {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 1\n'},
+            {"ui.py": 'L = {\n    S.OPEN: "Open",\n    S.PAUSED: "Paused",\n}\n'},
+            None,
+            [
+                {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n    GONE = "gone"\n\nn = 1\n'},
+                {"ui.py": 'L = {\n    S.OPEN: "Open",\n}\n'},
+            ],
+            [{"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 2\n'}],
+            id="an enum and its table",
+        ),
+        pytest.param(
             {"plugins/tea.py": "", "registry.py": "import tea\n"},
             {"plugins/cake.py": "def run(): pass\n"},
             {"registry.py": "import tea\nimport cake\n"},
@@ -67,6 +80,7 @@ def test_a_learned_rule_stops_the_same_kind_of_mistake(repo, before, mistake, me
         history(repo, map(noise, range(21)))
     bad = repo.commit(mistake)
     task = repo.task("fix", mend)
+    assert mistake.get("else.py") or task.loop("escape", "suspects").data["suspects"][0]["commit"] == bad
     declare(task, bad, "surface")
     learned = task.loop("escape", "learn").data
     assert learned["record"]["rule"] == learned["rule"]["id"] and learned["rule"]["escape"] == learned["record"]["id"]
@@ -161,6 +175,8 @@ def test_with_junit_an_import_error_is_no_proof(repo):
     ran = repo.land("fix")
     assert ran.verdict == UNPROVEN and "missing import" in ran.result["message"]
     task.commit({"test_b.py": "import shop\ndef test(): assert shop.PRICE\n"})
+    best = task.loop("escape", "suspects", "--check", "unit").data["suspects"][0]
+    assert (best["commit"], best["evidence"][0]["kind"]) == (bad, "bisect")
     assert repo.land("fix").verdict == LANDED
 
 
@@ -205,3 +221,74 @@ def test_a_rollback_is_noted_at_once_and_recorded_when_the_work_returns(repo, de
     assert [json.loads(repo.show(path)) for path in repo.files() if path.startswith(ESCAPES)] == [note]
     assert len(proof(repo)) == 1 and replayed(repo) == (["caught"], 0)
     assert repo.loop("escape", "backfill").data["records"] == []
+
+
+def test_an_unrelated_failure_of_the_old_code_is_no_proof(repo):
+    bad = repo.configure(TESTS, {"tests/a.sh": "test -f lib.txt", "price.txt": "0\n"})
+    task = repo.task("fix", {"price.txt": "3\n"})
+    declare(task, bad, "scenario", "--promote", "unit")
+    task.commit({})
+    repo.commit({"lib.txt": "repaired"})
+    assert repo.land("fix").verdict == UNPROVEN
+    task.git("merge", "-q", "main")
+    assert repo.land("fix").verdict == UNPROVEN
+
+
+def test_the_report_calls_proven_only_what_was_tried_and_still_stands(repo):
+    bad = repo.configure(TESTS, {"tests/a.sh": "true", "price.txt": "0\n"})
+    task = repo.task("fix", {"price.txt": "3\n", "tests/b.sh": "grep -q 3 price.txt"})
+    declare(task, bad, "verify", "--promote", "unit")
+    task.commit({})
+    assert proof(task) == ["untried"]
+    repo.land("fix")
+    repo.loop("rollback")
+    assert sorted(proof(repo)) == ["history", "unproven"]
+    repo.land("fix")
+    assert sorted(proof(repo)) == ["history", "proven"]
+
+
+def test_a_rule_survives_attributes_modes_and_renames_but_not_an_edit(repo):
+    bad, task = missed_copy(repo)
+    declare(task, bad, "surface")
+    made = task.loop("escape", "learn", "--no-exclude").data["rule"]
+    task.commit({".gitattributes": "* -diff\n"})
+    assert repo.land("fix").verdict == LANDED
+    task = repo.start("sly")
+    task.sh("sed -i.log s/20/30/ server.py && chmod +x client.js && git commit -qam Raise")
+    assert repo.land("sly").result["files"] == ["client.js"]
+
+    repo.start("move").sh("mkdir src && git mv server.py client.js src && git commit -qm Move")
+    assert repo.land("move").verdict == LANDED and replayed(repo) == (["caught"], 0)
+    assert "/src/client.js" in repo.read(f"{RULES}/{made['id']}.json")
+
+    dead = made | {"trigger": {"tokens": ["NOPE"]}}
+    repo.branch("edit", {f"{RULES}/{made['id']}.json": json.dumps(dead)})
+    assert "does not fire" in repo.land("edit", "--approve").json["warnings"][0] and proof(repo) == ["unproven"]
+    repo.commit({f"{RULES}/{made['id']}.json": json.dumps(made | {"expand": {"paths": ["/client.js"]}})})
+    assert replayed(repo) == (["missed"], 1)
+
+
+def test_a_backfilled_record_can_learn_even_of_a_file_with_an_odd_name(repo):
+    odd = os.fsdecode(b"caf\xe9.txt")
+    repo.commit({"a.txt": "1\n", odd: "1\n"})
+    bad = repo.commit({"a.txt": "2\n"})
+    repo.commit({odd: "2\n"}, f"Mend\n\nFixes: {bad}")
+    task = repo.start("past")
+    task.loop("escape", "learn", task.loop("escape", "backfill").data["records"][0]["id"])
+    task.commit({})
+    assert repo.land("past").verdict == LANDED and proof(repo) == ["proven"]
+    repo.branch("again", {"a.txt": "3\n"})
+    assert repo.land("again").result["files"] == ["caf\ufffd.txt"]
+
+
+def test_a_new_rule_follows_a_rename_that_landed_first(repo):
+    repo.commit({"a.txt": "1\n", "b.txt": LINES + "1\n"})
+    bad = repo.commit({"a.txt": "2\n"})
+    task = repo.task("fix", {"b.txt": LINES + "2\n"})
+    declare(task, bad, "surface")
+    task.loop("escape", "learn")
+    task.commit({})
+    repo.sh("git mv b.txt c.txt && git commit -qm Move")
+    assert repo.land("fix").verdict == LANDED
+    repo.branch("again", {"a.txt": "3\n"})
+    assert repo.land("again").result["files"] == ["c.txt"]

@@ -123,3 +123,13 @@ def test_workers_are_told_the_rules_and_lessons_and_can_answer_them(repo):
     assert "(rule near)" in first and "Mind leap years" in first and "escape declare" in first
     assert "(rule far)" not in first and "Mind the gap" not in first
     assert "escape-unproven" in plans.brief(repo, "a", 2) and "surface-unclassified" in plans.brief(repo, "a", 3)
+
+
+def test_a_new_branch_does_not_inherit_its_namesakes_answers(repo):
+    repo.commit({f"{RULES}/r.json": rule("r", {"paths": ["a.txt"]}, {"paths": ["app.txt"]})})
+    repo.branch("wip", {"a.txt": "1"})
+    repo.loop("surface", "--branch", "wip", "exclude", "app.txt", "--reason", "unrelated")
+    assert repo.loop("check", "wip").status == 0
+    repo.git("branch", "-D", "wip")
+    repo.branch("wip", {"a.txt": "2"})
+    assert repo.land("wip").verdict == OPEN

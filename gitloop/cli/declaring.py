@@ -7,7 +7,7 @@ import typer
 
 from gitloop.cli.escapes import show_suspects
 from gitloop.cli.options import Json, Target, begin
-from gitloop.cli.reply import Reply, one_line
+from gitloop.cli.reply import Reply, counted, one_line
 from gitloop.errors import UsageError, command, did_you_mean, listing
 from gitloop.escapes import advice, ledger, work
 from gitloop.escapes import fix as fixes
@@ -20,7 +20,9 @@ _CHOICES = "; ".join(f"{label}: {meaning}" for label, meaning in LABELS.items())
 _UNLINKED = {
     "no-receipt": "it has no receipt",
     "ambiguous": "several receipts match it equally; choose one with --receipt",
-    "not-fetched": "it names a receipt that this clone has not fetched",
+    "not-fetched": "it names a receipt that this clone has not fetched (git fetch origin {0}:{0})".format(
+        "refs/notes/gitloop/receipts"
+    ),
     "unknown-receipt": "this clone has no landing with that receipt id",
 }
 Promote = Annotated[str | None, typer.Option("--promote", metavar="CHECK", help="The check that now catches the bug.")]
@@ -148,6 +150,8 @@ def _show(reply: Reply, record: Escape) -> None:
         reply.line(f"  Declared as {record.declared_label}, but the audit of that landing {how} {paths}")
     elif record.missed_paths:
         reply.line(f"  Fixed here, and not touched there: {listing(record.missed_paths)}")
+    if record.rule:
+        reply.line(f"  It keeps rule {record.rule}. `git loop escape declare --remove` withdraws both.")
     for risk in record.risks:
         reply.line(f"  Its worker had named this risk: {one_line(risk, 200)}")
 
@@ -183,7 +187,11 @@ def learn(
     else:
         record, rule = desk.learn(record, no_exclude=no_exclude)
         reply.line(f"✓ {ledger.path_of(rule)}: {advice.describe(rule)}")
+        count, total = desk.prover.noise.count(rule.trigger, desk.work.tip)
+        reply.line(f"  It fires on {count} of the last {counted(total, 'commit')}.")
     reply.data = {"record": record, "rule": rule}
+    if record.needs == "check" and record.source == "declared" and not record.check and not record.waiver:
+        reply.warn(f"A {record.label} escape still needs a check to land: name it with --promote.")
     if not rule and desk.has_landed(record):
         reply.line("  This edits a landed record, so it lands only with --approve.")
     _commit_it(reply, desk)

@@ -1,6 +1,6 @@
 """What the ledger's reports say."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from gitloop.cli.pages import Cell, Figure, Page, Table
 from gitloop.cli.reply import counted
@@ -21,7 +21,8 @@ _MEANINGS = LABELS | {
     "lesson": "later workers are told of it",
     "waived": "it landed without its proof",
     "history": "from history or a rollback; no proof yet",
-    "unproven": "its proof is missing or untried",
+    "unproven": "its proof is missing or broken",
+    "untried": "no landing here has tried its proof",
     "check-failed": "a check failed",
     "conflict": "it conflicted with the target",
     "protected-path": "it changed what steers the checks",
@@ -58,7 +59,7 @@ def whole(report: Report) -> Page:
             ["record", "proof", "fix", "why"],
             [[*_entry(e)[:1], _proof(e.proof), _story(e.record), Cell(e.proof.reason)] for e in owed],
         ),
-        _worth_a_rule(escapes),
+        _worth_a_rule(report),
         _over_time(escapes),
         _counts("By label", report.by_label, f"{guessed:,} guessed from the shape of the fix" * bool(guessed)),
         _time_to_fix(escapes),
@@ -99,7 +100,7 @@ def _summary(report: Report) -> list[str]:
     if unlanded := sum(not entry.landed for entry in report.records):
         lines[0] += f" Not on {report.target} yet: {counted(unlanded, 'record')}."
     if report.rate is None:
-        lines.append(f"Nothing has landed on {report.target} through the gate, so there is no escape rate.")
+        lines.append(f"This clone has no receipt of a landing on {report.target}, so there is no escape rate.")
     else:
         rate = f"{report.escaped_landings:,} of {counted(report.landings, 'landing')} let a bug in ({report.rate:.1%})"
         lines.append(f"{rate}; {len(report.rollbacks):,} rolled back.")
@@ -115,15 +116,10 @@ def _counts(title: str, counts: dict[str, int], note: str = "") -> Table:
     return Table(title, ["", "count", ""], rows, note, "bars")
 
 
-def _worth_a_rule(escapes: list[Entry]) -> Table:
-    misses = defaultdict(list)
-    for entry in (entry for entry in escapes if entry.proof.state != "proven"):
-        for path in entry.record.missed_paths:
-            misses[path].append(entry.record)
+def _worth_a_rule(report: Report) -> Table:
     rows = [
-        [Cell(path, "code"), Cell(str(len(records))), Cell(f"git loop escape learn {records[0].id}", "code")]
-        for path, records in sorted(misses.items(), key=lambda pair: -len(pair[1]))[:5]
-        if records[1:]
+        [Cell(path, "code"), Cell(str(len(ids))), Cell(f"git loop escape learn {ids[0]}", "code")]
+        for path, ids in list(report.unguarded.items())[:5]
     ]
     return Table("Missed more than once", ["file", "times", "to draft a rule"], rows, "and no rule guards it yet")
 

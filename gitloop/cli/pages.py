@@ -45,9 +45,13 @@ class Page(NamedTuple):
 def as_text(page: Page) -> str:
     lines = [page.title, *page.summary]
     for table in (table for table in page.tables if table.rows):
-        rows = [table.header] * (not table.chart) + [[one_line(cell.text, 90) for cell in row] for row in table.rows]
+        rows = [table.header] * (not table.chart) + [
+            [one_line(cell.text, 240 if cell is row[-1] else 70) for cell in row] for row in table.rows
+        ]
         lines += ["", table.title + f" ({table.note})" * bool(table.note), *(f"  {row}" for row in aligned(rows))]
-        lines += [f"  and {table.left_out:,} more (--all lists them)"] * bool(table.left_out)
+        lines += [
+            f"  and {table.left_out:,} {'earlier' if table.chart == 'columns' else 'more'} (--all lists them)"
+        ] * bool(table.left_out)
     return "\n".join(lines)
 
 

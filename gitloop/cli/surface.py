@@ -100,9 +100,8 @@ def _show(reply: Reply, preview: Preview, found: Surface) -> None:
     else:
         reply.line("✓ No place is left open." if places else "✓ No other file holds what this changes.")
     if first := next((place for place in unsettled if not place.must_change), None):
-        reply.line(
-            f"  If one needs no change: {command('git', 'loop', 'surface', 'exclude', first.path)} --reason TEXT"
-        )
+        way = command("git", "loop", "surface", "exclude", "./" * first.path.startswith("-") + first.path)
+        reply.line(f"  If one needs no change: {way} --reason TEXT")
 
 
 def _why(place: Place) -> str:

@@ -1,5 +1,6 @@
 """The rules and lessons that bear on a piece of work."""
 
+import re
 from collections.abc import Callable
 
 from gitloop.errors import listing
@@ -13,14 +14,15 @@ MOST = 20
 
 def describe(rule: Rule) -> str:
     def either(entries: list[str]) -> str:
-        return listing((each.removeprefix("/") for each in entries), 8)
+        return listing((re.sub(r"^/|\\(.)", r"\1", each) for each in entries), 8)
 
     def quoted(entries: list[str]) -> str:
         return listing((f"`{each}`" for each in entries), 8)
 
-    when = [f"to {either(rule.trigger.paths)}"] if rule.trigger.paths else []
-    when += [f"of a line with {quoted(rule.trigger.tokens)}"] if rule.trigger.tokens else []
-    then = [either(rule.expand.paths)] if rule.expand.paths else []
+    when = [f"to {'any of ' * bool(rule.trigger.paths[1:])}{either(rule.trigger.paths)}"] if rule.trigger.paths else []
+    when += [f"on a line with {quoted(rule.trigger.tokens)}"] if rule.trigger.tokens else []
+    is_group = rule.expand.paths[1:] and set(rule.expand.paths) == set(rule.trigger.paths)
+    then = ["the others" if is_group else either(rule.expand.paths)] if rule.expand.paths else []
     then += [f"each file that holds {quoted(rule.expand.queries)}"] if rule.expand.queries else []
     must = "change" if rule.no_exclude else "change or classify"
     return f"A change {' '.join(when) or 'to anything'} must {must} {' and '.join(then) or 'nothing'}"

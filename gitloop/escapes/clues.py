@@ -153,13 +153,30 @@ class Tracer:
             for side in ([x for h in self.hunks for x in h.added], [x for h in self.hunks for x in h.removed])
         )
         text = "\n".join(line for hunk in self.hunks for line in hunk.added)
-        telling = [word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w", word)]
-        telling += re.findall(r"""["'](\w{4,})["']""", text)
+        telling = [word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w|^[A-Z]+$", word)]
+        quoted = re.findall(r"""["'](\w{3,})["']""", text)
+        telling += quoted
         names = sorted((w for w in dict.fromkeys(telling) if bool(added[w]) != bool(removed[w])), key=len)[-_NAMES:]
         swaps = [swap for hunk in self.hunks[:_SWAPS] if (swap := _swap(hunk))]
         wanted = {*names, *(key for swap in swaps for key in swap.keys)}
         found = [use for use in lines.occurrences(self.git, self.base, sorted(wanted)) if sources.is_product(use[0])]
-        return [*self._names(names, found), *(clue for swap in swaps for clue in self._twins(swap, found, len(swaps)))]
+        twins = (clue for swap in swaps for clue in self._twins(swap, found, len(swaps)))
+        imported = (word for line in text.split("\n") if sources.is_import(line) for word in sources.words(line)[-1:])
+        entries = {word for word in (*quoted, *imported) if not any(hunk.removed for hunk in self.hunks)}
+        return [*self._names(names, found), *twins, *self._files_named(entries)]
+
+    def _files_named(self, stems: set[str]) -> Iterator[Clue]:
+        """A fix that only adds an entry to a list may be for a file that came without one."""
+        listed = self.git.fields("ls-tree", "-r", "-z", "--name-only", self.base) if 0 < len(stems) <= 2 else []
+        paths = [
+            path for path in listed if path.rpartition("/")[2].partition(".")[0] in stems and sources.is_product(path)
+        ]
+        for path in paths if len(paths) <= 2 else ():
+            git = self.git.using(GIT_LITERAL_PATHSPECS="1")
+            if first := git.words(
+                "log", "-1", "--diff-filter=A", "--no-show-signature", "--format=%H %ct", self.base, "--", path
+            ):
+                yield Clue(first[0], int(first[1]), "name", 0.7, path)
 
     def _twins(self, swap: _Swap, uses: list[Use], among: int) -> Iterator[Clue]:
         done = [(path, number) for path, number, text in uses if swap.is_done_in(text)]
@@ -176,6 +193,7 @@ class Tracer:
         for path, number, text in uses:
             for name in set(sources.words(text)).intersection(names):
                 places[name].append((path, number))
+        weight = 0.5 if any(hunk.removed for hunk in self.hunks) else 1.0  # then no line of its own is to blame
         rare = {name: own for name, own in places.items() if len(own) <= _USES}
         by_file = defaultdict(set)
         for path, number in (use for own in rare.values() for use in own):
@@ -188,7 +206,7 @@ class Tracer:
             known = [(origins[path][number], path, number) for path, number in own if number in origins.get(path, ())]
             if known:
                 first, path, number = min(known, key=lambda use: use[0].time)
-                found.append(Clue(first.commit, first.time, "name", 0.5 / math.sqrt(len(rare)), path, number, name))
+                found.append(Clue(first.commit, first.time, "name", weight / math.sqrt(len(rare)), path, number, name))
         return found
 
 

@@ -9,12 +9,12 @@ from gitloop.checks.redact import storable
 from gitloop.errors import UsageError, command, did_you_mean
 from gitloop.escapes import evidence, learn, ledger
 from gitloop.escapes.link import Linker
-from gitloop.escapes.past import Past, Span
+from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import LONGEST_TEXT, SHORTEST_REASON, Declared, Escape, Rule
-from gitloop.escapes.work import Work
+from gitloop.escapes.work import Work, is_inherited
 from gitloop.git import trees
-from gitloop.git.repo import Repo
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.policy import load
 from gitloop.policy.config import Check
 from gitloop.records import new_id, now
@@ -42,6 +42,7 @@ class Desk:
         self.ledger = ledger.parse(ledger.in_folder(work.worktree.path))
         for path, cause in self.ledger.refused.items():
             progress.warn(f"{path} is refused: {cause}")
+        self.prover = Prover(repo, work.target, work.tip)
         self.commit = repo.require(fix) if fix is not None else None
         is_past = self.commit and repo.contains(work.tip, self.commit)
         # An unlanded commit may yet be amended or squashed, so its record goes with the branch instead.
@@ -62,10 +63,13 @@ class Desk:
         if self.past_fix:  # one fix can mend several commits
             same = [record for record in same if record.of == of] or (same if len(same) == 1 else [])
             return next((record for record in same if record.of == of or not self.has_landed(record)), None)
-        return max((record for record in same if not self.has_landed(record)), key=lambda r: r.at, default=None)
+        return max(filter(self._is_own, same), key=lambda record: record.at, default=None)
+
+    def _is_own(self, item: Escape | Rule) -> bool:
+        return not self.has_landed(item) and not is_inherited(self.repo, self.work.task, ledger.path_of(item))
 
     def _own_rules(self, record: Escape) -> list[Rule]:
-        return [rule for rule in self.ledger.rules_for(record.id) if not self.has_landed(rule)]
+        return [rule for rule in self.ledger.rules_for(record.id) if self._is_own(rule)]
 
     def declare(self, claim: Claim) -> Escape:
         repo, of = self.repo, self.repo.require(claim.of) if claim.of is not None else None
@@ -78,7 +82,7 @@ class Desk:
             summary=summary,
             reason=None if of else _text("reason", claim.external or claim.pre_existing or "", SHORTEST_REASON),
             of=of,
-            base=self.span.old if self.span.old != trees.EMPTY else None,
+            base=self.span.old if self.span.old != EMPTY else None,
             fix=self.past_fix,
             fixed_at=evidence.time_of(repo, self.past_fix) if self.past_fix else None,
             label=cast(Declared | None, claim.label),
@@ -90,10 +94,12 @@ class Desk:
         record = evidence.assess(repo, record, None, *self.span) if not of else self._traced(record, claim.receipt)
         if of and record.needs == "lesson" and not record.lesson:
             record = replace(record, lesson=summary or f"See the fix of {of[:12]}")
+        if earlier:
+            progress.say(f"This replaces the earlier declaration in {ledger.path_of(earlier)}")
         stale = self._own_rules(earlier) if earlier and earlier.of != of else []
         if earlier and not stale:
             record = replace(record, rule=earlier.rule if earlier.rule in self.ledger.rules else None)
-        self.work.save([record], list(stale))
+        self.work.save(self.repo, [record], list(stale))
         return record
 
     def _traced(self, record: Escape, receipt: str | None) -> Escape:
@@ -103,9 +109,11 @@ class Desk:
             message = f"{of[:7]} is no older than the fix {self.past_fix[:7]}, so it can't have brought the bug in."
             raise UsageError("bad-origin", message, command("git", "loop", "escape", "suspects", self.past_fix[:12]))
         linked = Linker(repo, work.tip).link(of, receipt)
-        if not linked.receipt and repo.contains(work.head, of) and not repo.contains(work.tip, of):
-            message = f"{of[:7]} is this branch's own, and has not landed on {work.target}. Its bug has not escaped."
-            raise UsageError("bad-origin", message, "git loop escape suspects")
+        if not linked.receipt and not repo.contains(work.tip, of):
+            if repo.contains(work.head, of):
+                message = f"{of[:7]} is this branch's own, and has not landed on {work.target}: nothing has escaped."
+                raise UsageError("bad-origin", message, "git loop escape suspects")
+            progress.warn(f"{of[:7]} is not on {work.target}. If a copy of it is, name that one instead.")
         return evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, *self.span)
 
     def summary(self) -> str:
@@ -131,6 +139,10 @@ class Desk:
         if name not in checks:
             message = f'The policy has no check "{name}"{did_you_mean(name, checks, cutoff=0)}.'
             raise UsageError("unknown-check", message, load.EDIT_CONFIG)
+        if not checks[name].junit:
+            progress.say(
+                f'"{name}" has no `junit` report, so any failure on the old code will count, even an import\'s.'
+            )
         if checks[name].stage == "post-merge":
             progress.warn(f'"{name}" runs after the target has moved. With stage = "land" it keeps the bug out.')
         return name
@@ -139,14 +151,14 @@ class Desk:
         record = self._current(None)
         if not record:
             raise UsageError("no-record", "There is no unlanded record here to withdraw.", "git loop escape report")
-        self.work.save([], [record, *self._own_rules(record)])
+        self.work.save(self.repo, [], [record, *self._own_rules(record)])
         return record
 
     def find(self, name: str | None) -> Escape:
         """By its id, or the start of it. The default is the one just declared."""
         records = list(self.ledger.escapes.values())
         if name is None:
-            own = [record for record in records if record.source == "declared" and not self.has_landed(record)]
+            own = [record for record in records if record.source == "declared" and self._is_own(record)]
             if own:
                 return max(own, key=lambda record: record.at)
             message = "No escape has been declared here. Declare one, or give the id of a record."
@@ -156,18 +168,18 @@ class Desk:
     def learn(self, record: Escape, *, no_exclude: bool) -> tuple[Escape, Rule]:
         repo, work = self.repo, self.work
         _require_escape(record)
-        fix, landed = Past(repo, work.target, work.tip).span(record), self.has_landed(record)
+        fix, landed = self.prover.past.span(record), self.has_landed(record)
         if not fix and record.fix:
             raise UsageError("no-fix", f"This clone lacks the fix, {record.fix[:12]}.", "git fetch")
         if not fix:  # it may have grown since it was declared
             fix = self.span
             record = evidence.assess(repo, record, evidence.linked_receipt(repo, record), *fix)
-        rule = learn.draft(repo, Prover(repo, work.target, work.tip), record, fix, no_exclude=no_exclude)
+        rule = learn.draft(repo, self.prover, record, fix, no_exclude=no_exclude)
         replaced = [each for each in self._own_rules(record) if each.id == record.rule or landed]
         # A landed record stays as it is: editing it would need an approval, and the rule names it anyway.
         if not landed:
             record = replace(record, rule=rule.id, waiver=None if record.needs == "rule" else record.waiver)
-        work.save([rule] if landed else [rule, record], list(replaced))
+        work.save(self.repo, [rule] if landed else [rule, record], list(replaced))
         return record, rule
 
     def promote(self, record: Escape, check: str) -> Escape:
@@ -175,15 +187,15 @@ class Desk:
         if record.needs == "rule":
             message = f"{record.id} is a {record.label} escape, which a rule proves, not a check."
             raise UsageError("bad-usage", message, command("git", "loop", "escape", "learn", record.id))
-        label = record.label if record.needs == "check" else "verify"
+        label = record.label or "verify"
         record = replace(record, check=self._check(check), waiver=None, label=label)
-        self.work.save([record], [])
+        self.work.save(self.repo, [record], [])
         return record
 
     def waive(self, record: Escape, reason: str) -> Escape:
         _require_escape(record)
         record = replace(record, waiver=_text("waiver's reason", reason))
-        self.work.save([record], [])
+        self.work.save(self.repo, [record], [])
         return record
 
     def retire(self, name: str, reason: str) -> Rule:
@@ -195,7 +207,7 @@ class Desk:
             other = next((each.id for each in self.ledger.rules_for(record.id) if each.id != rule.id), None)
             waiver = f"Rule retired: {reason}"[:LONGEST_TEXT] if record.needs == "rule" and not other else record.waiver
             written.append(replace(record, rule=other, waiver=waiver))
-        self.work.save(written, [rule])
+        self.work.save(self.repo, written, [rule])
         return rule
 
 

@@ -51,6 +51,8 @@ def names_at(repo: Repo, then: str, now: str, paths: list[str]) -> dict[str, str
     """Those of today's paths that existed at an earlier commit, each with the name that it had there."""
     there = trees.entries(repo, then, *paths) if paths else {}
     found = {path: path for path in paths if path in there}
+    if any("\ufffd" in path for path in paths):  # as a record stores a name that isn't UTF-8
+        found |= {readable(name): name for name in trees.entries(repo, then) if readable(name) in paths}
     if newer := [path for path in paths if path not in found and trees.entries(repo, now, path)]:
         former = trees.renames(repo, then, now)
         found |= {path: former[path] for path in newer if path in former}

@@ -1,15 +1,17 @@
 """When a rule fires, and where it points."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 
+from msgspec.structs import replace
+
 from gitloop.escapes import sources
-from gitloop.escapes.record import Rule, Trigger
+from gitloop.escapes.record import MOST_PATHS, Rule, Trigger
 from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
-from gitloop.policy.values import matcher
+from gitloop.policy.values import literal, matcher
 
-RECENT, ENOUGH, MOST_FIRES = 200, 20, 0.3
+RECENT, ENOUGH, MOST_PERCENT = 200, 20, 30
 # Each changed file, with its removed and added lines.
 Edits = dict[str, bytes]
 
@@ -24,29 +26,55 @@ def fires(trigger: Trigger, edits: Edits) -> bool:
     )
 
 
+def followed(rule: Rule, moves: dict[str, str]) -> Rule:
+    """The rule, with the new names of files that have moved out of its patterns. Pure."""
+
+    def widened(patterns: list[str]) -> list[str]:
+        matches = matcher(patterns)
+        return [*patterns, *(literal(new) for old, new in moves.items() if matches(old) and not matches(new))][
+            :MOST_PATHS
+        ]
+
+    trigger, expand = (widened(part.paths) for part in (rule.trigger, rule.expand))
+    return replace(rule, trigger=replace(rule.trigger, paths=trigger), expand=replace(rule.expand, paths=expand))
+
+
+def moves(repo: Repo, old: str, new: str) -> dict[str, str]:
+    """New names, by the old ones. Landing by landing too, since a file that was also edited may look like another."""
+    found: dict[str, str] = {}
+    if repo.is_commit(new):
+        options = ("--first-parent", "--diff-merges=first-parent", "--reverse", "--no-show-signature", "--format=")
+        fields = repo.git.fields("log", *options, "-z", "-M", "--diff-filter=R", "--name-status", new, f"^{old}", "--")
+        for former, name in zip(fields[1::3], fields[2::3], strict=True):
+            found = {first: name if last == former else last for first, last in found.items()} | {former: name}
+    return found | {former: name for name, former in trees.renames(repo, old, new).items()}
+
+
 def edits(repo: Repo, old: str, new: str) -> Edits:
     return _edits(repo, [(old, new)])[0]
 
 
 def _edits(repo: Repo, pairs: Iterable[tuple[str, str]]) -> list[Edits]:
-    found = lines.edits(repo.git, [(repo.tree(old), repo.tree(new)) for old, new in pairs])
+    found = lines.edits(repo.plain, [(repo.tree(old), repo.tree(new)) for old, new in pairs])
     return [{path: text for path, text in each.items() if not sources.is_gitloops(path)} for each in found]
 
 
-def noise_gauge(repo: Repo) -> Callable[[Trigger, str], str]:
-    """A function that says how a trigger fires too often up to a commit, or else nothing."""
+class Noise:
+    """How often a trigger fires on the commits up to some tip."""
 
-    @cache
-    def history(tip: str) -> list[Edits]:
-        recent = repo.commits("--first-parent", f"-{RECENT}", tip)
-        return _edits(repo, ((trees.before(repo, each), each) for each in recent)) if len(recent) >= ENOUGH else []
+    def __init__(self, repo: Repo) -> None:
+        self.repo, self._history = repo, dict[str, list[Edits]]()
 
-    def gauge(trigger: Trigger, tip: str) -> str:
-        count, total = sum(fires(trigger, each) for each in history(tip)), len(history(tip))
-        too_often = count * 100 > round(MOST_FIRES * 100) * total
-        return f"fires on {count} of the last {total} commits, and {MOST_FIRES:.0%} is the most allowed" * too_often
+    def count(self, trigger: Trigger, tip: str) -> tuple[int, int]:
+        if tip not in self._history:
+            recent = self.repo.commits("--first-parent", f"-{RECENT}", tip)
+            self._history[tip] = _edits(self.repo, ((trees.before(self.repo, each), each) for each in recent))
+        return sum(fires(trigger, each) for each in self._history[tip]), len(self._history[tip])
 
-    return gauge
+    def fault(self, trigger: Trigger, tip: str) -> str:
+        count, total = self.count(trigger, tip)
+        too_often = total >= ENOUGH and count * 100 > MOST_PERCENT * total
+        return f"fires on {count} of the last {total} commits, and {MOST_PERCENT}% is the most allowed" * too_often
 
 
 class Expander:
@@ -56,15 +84,18 @@ class Expander:
         self.paths = cache(lambda: [path for path in trees.entries(repo, tree) if not sources.is_gitloops(path)])
         self._known = cache(lambda: set(self.paths()))
         self.holding = cache(
-            lambda text: [path for path in lines.holders(repo.git, tree, text) if not sources.is_gitloops(path)]
+            lambda text: [path for path in lines.holders(repo.plain, tree, text) if not sources.is_gitloops(path)]
         )
 
     def matching(self, patterns: list[str]) -> list[str]:
         return list(filter(matcher(patterns), self.paths())) if patterns else []
 
+    def has(self, path: str) -> bool:
+        return path in self._known()
+
     def has_any(self, rule: Rule) -> bool:
         """Quick for the plain paths that learned rules have."""
-        plain = any(pattern[1:] in self._known() for pattern in rule.expand.paths if pattern.startswith("/"))
+        plain = any(self.has(pattern[1:]) for pattern in rule.expand.paths if pattern.startswith("/"))
         return plain or bool(self.places(rule))
 
     def places(self, rule: Rule) -> set[str]:

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 
 from gitloop.errors import LoopError, command, listing
-from gitloop.escapes import evidence, sources, terms
+from gitloop.escapes import evidence, firing, sources, terms
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
@@ -20,6 +20,7 @@ from gitloop.policy.values import literal
 from gitloop.records import new_id
 
 _FEW, _MOST_RELATED, _MOST_TOKENS, _LONGEST_HUNK = 3, 20, 20, 30
+_VALUE = re.compile(r"""(?<=["'])\w[^"']*(?=["'])|\b\d[\w.]*""")
 _ASSIGNED = re.compile(r"""[\w.-]*[^\W\d]\w*["'\]]?\s*(?::=|=>|=(?!=)|:(?!:))""")
 
 
@@ -30,7 +31,7 @@ class _Side:
         self.repo, self.span = repo, span
         self.changes = {change.path: change for change in trees.changes(repo, *span)}
         self.hunks: dict[str, list[Hunk]] = defaultdict(list)
-        for hunk in lines.hunks(repo.git, *span, "--"):
+        for hunk in lines.hunks(repo.plain, *span, "--"):
             self.hunks[hunk.path].append(hunk)
 
     def words(self, path: str) -> set[str]:
@@ -51,14 +52,18 @@ class _Side:
         return found if all(found) else []
 
     def shapes(self, path: str) -> list[str]:
-        """What the changed lines share with their like in the file, such as `register(` in a list of those."""
+        """For each changed line, what it shares with its like in the file, such as `register(` in a list of those."""
         old = (trees.read(self.repo, self.span.old, path) or b"").decode(errors="replace").split("\n")
-        found: list[str] = []
+        found = []
         for hunk in self.hunks[path]:
             near = old[max(hunk.start - 2, 0) : hunk.start + len(hunk.removed) + 1]
             for line in filter(sources.is_code, (hunk.added or hunk.removed)[:_LONGEST_HUNK]):
                 found.append(max((_shared(line, other) for other in near if other != line), key=len, default=""))
-        return [shape for shape in found if shape.strip() and len(shape) > 2]
+        return found
+
+    def only_adds_entries(self, path: str) -> bool:
+        shapes = self.shapes(path)
+        return 0 < len(shapes) <= _FEW and all(shapes) and not any(hunk.removed for hunk in self.hunks[path])
 
 
 def _anchor(old: str, new: str) -> str:
@@ -72,11 +77,13 @@ def _anchor(old: str, new: str) -> str:
 
 
 def _shared(line: str, other: str) -> str:
-    """The longest run of whole tokens that two lines have in common."""
-    one, two = (re.findall(r"\w+|\s+|.", text[:200]) for text in (line, other))
-    at, _, size = SequenceMatcher(None, one, two, autojunk=False).find_longest_match()
-    text = "".join(one[at : at + size])
-    return text.strip() if sources.words(text) else text
+    """The first name that two lines share, or else their longest common punctuation. Never a value."""
+    one, two = (re.findall(r"\w+|\s+|.", _VALUE.sub(mark, text[:200])) for mark, text in (("\0", line), ("\1", other)))
+    blocks = SequenceMatcher(None, one, two, autojunk=False).get_matching_blocks()
+    runs = ["".join(one[at : at + size]) for at, _, size in blocks]
+    name = next(filter(None, (re.search(r"\w{3,}\W?", run) for run in runs)), None)
+    marks = max((run for run in runs if run.strip() and not sources.words(run)), key=len, default="")
+    return name[0] if name else marks if len(marks) > 2 else ""
 
 
 def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: bool) -> Rule:
@@ -86,14 +93,19 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
     if not record.missed_paths:
         message = f"The fix touches no file that {escaped[:7]} left alone, so there is no place for a rule to point to."
         way = command("git", "loop", "escape", "declare", "--of", escaped[:12], "--label", "scenario")
+        if record.needs == "check":
+            raise LoopError("no-rule", f"{message} Name its check with --promote.", "git loop escape learn -h")
         raise LoopError("no-rule", f"{message} A miss within one file is a scenario.", way)
     mistake, mend = _Side(repo, Span(trees.before(repo, escaped), escaped)), _Side(repo, fix)
     existed = evidence.names_at(repo, escaped, fix.old, record.missed_paths)
     missed = list(existed) or record.missed_paths
+    landed = prover.past.span(record)
     fault = "finds nothing in it to fire on"
     for trigger, expand in _drafts(mistake, mend, missed, list(existed.values())):
         rule = Rule(id=new_id(), escape=record.id, trigger=trigger, expand=expand, no_exclude=no_exclude)
         if not (fault := prover.fault(record, rule)):
+            for then in (escaped, fix.new):  # an old escape's files may have moved since
+                rule = firing.followed(rule, firing.moves(repo, then, prover.tip)) if landed else rule
             return rule
     message = f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}."
     raise LoopError("no-rule", f"{message} Write one by hand in .gitloop/rules/, or waive the proof.")
@@ -117,9 +129,14 @@ def _drafts(mistake: _Side, mend: _Side, missed: list[str], former: list[str]) -
         if all(_is_name(token) and own.issuperset(today.holding(token)) for token in tokens):
             yield Trigger([], tokens), Expand(places, tokens)
         yield Trigger(group, tokens), Expand(places)
-    yield Trigger(group), Expand(places)
     marks = [found or side.shapes(path) for found, (side, path) in zip(anchors, sides, strict=True)]
-    if tokens := _unique(mark for each in marks for mark in each)[:_MOST_TOKENS]:
+    tokens = _unique(mark for each in marks for mark in each)[:_MOST_TOKENS]
+    if not kinds and all(
+        found or side.only_adds_entries(path) for found, (side, path) in zip(anchors, sides, strict=True)
+    ):
+        yield Trigger(group, tokens), Expand(places)
+    yield Trigger(group), Expand(places)
+    if tokens:
         yield Trigger(group, tokens), Expand(places)
     yield Trigger(causes), Expand(places)
     if tokens := _unique(mark for each in marks[: len(edited)] for mark in each)[:_MOST_TOKENS]:

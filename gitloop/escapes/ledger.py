@@ -21,6 +21,7 @@ from gitloop.records import encode
 T = TypeVar("T")
 LARGEST = 256 << 10
 _LINK, _OVERSIZED = "it must be a regular file, not a link", f"it is larger than {LARGEST >> 10} KiB"
+_NO_FOLDER = "it must be a folder"
 # By path: a file's bytes, or why they were not read.
 Contents = dict[str, bytes | str]
 
@@ -30,7 +31,7 @@ class BadLedger(UsageError):
         (path, cause), *others = refused.items()
         more = "".join(f"; {path}: {cause}" for path, cause in others[:4]) + "; and more" * bool(others[4:])
         edit = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
-        way = command("git", "rm", "-f", "--", f":(top,literal){path}") if cause == _LINK else edit
+        way = command("git", "rm", "-f", "--", f":(top,literal){path}") if cause in (_LINK, _NO_FOLDER) else edit
         super().__init__("bad-ledger", f"{path}{where}: {cause}{more}", way)
         self.paths = list(refused)
 
@@ -83,6 +84,8 @@ def _contents(repo: Repo, entries: dict[str, Entry]) -> Contents:
     for path, entry in entries.items():
         if entry.mode in (trees.SYMLINK, trees.SUBMODULE):
             found[path] = _LINK
+        elif f"{path}/" in LEDGER:
+            found[path] = _NO_FOLDER
         elif path.lower().endswith(".json"):
             found[path] = _OVERSIZED if trees.size(repo, entry.oid) > LARGEST else trees.content(repo, entry.oid)
     return found
@@ -95,6 +98,8 @@ def in_folder(root: Path) -> Contents:
     for path, info in (pair for folder in LEDGER for pair in files.walk(root, folder.rstrip("/"))):
         if os.path.islink(place := os.path.join(root, path)):
             found[path] = _LINK
+        elif f"{path}/" in LEDGER and os.path.isfile(place):
+            found[path] = _NO_FOLDER
         elif path.lower().endswith(".json") and os.path.isfile(place):
             found[path] = _OVERSIZED if info.st_size > LARGEST else Path(place).read_bytes()
     return found
@@ -142,7 +147,7 @@ def text(item: Escape | Rule) -> bytes:
 def write(root: Path, item: Escape | Rule) -> str:
     path = path_of(item)
     for parent in list(Path(path).parents)[:-1]:
-        if (root / parent).is_symlink():
-            raise BadLedger({str(parent): _LINK})
+        if (root / parent).is_symlink() or (root / parent).is_file():
+            raise BadLedger({str(parent): _NO_FOLDER})
     files.write_atomically(root / path, text(item))
     return path

@@ -91,7 +91,9 @@ class Linker:
         repo = self.repo
         own = self._weights(commit) if self.moves else {}
         near = {receipt.id: receipt for path, _ in own for receipt in self._by_path.get(path, ())}
-        if found := best_matches(own, {name: _prints(receipt.files) for name, receipt in near.items()}):
+        alike = {name: prints for name, each in near.items() if (prints := _prints(each.files)) & own.keys()}
+        # A landing that began after the commit only happens to make the same change.
+        if found := best_matches(own, {name: each for name, each in alike.items() if not self._follows(name, commit)}):
             return self._one_of(found, "fingerprint")
         # One of a landing's several commits, picked or rebased. Both keep the subject, which is cheap to compare.
         subject = repo.subject(commit)
@@ -103,8 +105,12 @@ class Linker:
                 repo.has(each) and repo.subject(each) == subject and self._weights(each) == own
                 for each in receipt.commits
             )
+            and not self._follows(receipt.id, commit)
         ]
         return self._one_of(twins, "fingerprint")
+
+    def _follows(self, receipt: str, commit: str) -> bool:
+        return self.repo.contains(self.moves[receipt].base, commit)
 
     def _weights(self, commit: str) -> dict[Print, int]:
         """A new binary file is as telling as a page of text; a link or a mode is one small hunk."""

@@ -67,7 +67,7 @@ class Past:
         return Span(trees.before(self.repo, commit), commit), undone
 
     def _mending(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
-        """If the escape was rolled back and landed again: what changed in between. To reverse all would lose the bug."""
+        """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""
         repo, broken = self.repo, record.link and record.link.commit
         if not broken or not any(repo.is_commit(each) and broken in repo.message(each) for each in restores):
             return None

@@ -23,13 +23,13 @@ class Prover:
 
     def __init__(self, repo: Repo, target: str, tip: str, own: Span | None = None) -> None:
         self.repo, self.tip, self.own = repo, tip, own
-        self.past, self._noise = Past(repo, target, tip), firing.noise_gauge(repo)
+        self.past, self.noise = Past(repo, target, tip), firing.Noise(repo)
 
     def on_paper(self, record: Escape, rules: list[Rule]) -> Proof | None:
         """None if only running its check can tell."""
         if record.origin != "escape":
             return Proof(record.id, "exempt")
-        current = self._as_it_stands(record)
+        current = self.as_it_stands(record)
         if current.label != record.label and not record.waiver:
             cause = f"the audit of the escaped landing makes its label {current.label}, not {record.label}"
             return Proof(record.id, "unproven", cause)
@@ -37,7 +37,7 @@ class Prover:
         if record.needs == "check" and record.check and not excuse:
             return None
         fault = "it names no check that catches the bug"
-        if record.needs == "rule" or (excuse and rules):
+        if record.needs == "rule" or (excuse and rules):  # a rule that came later lifts the excuse
             faults = [self.fault(current, rule) for rule in rules]
             if rules and not all(faults):
                 return Proof(record.id, "proven", f"rule {rules[faults.index('')].id}")
@@ -49,13 +49,13 @@ class Prover:
     def excuse(self, record: Escape) -> Proof | None:
         if record.waiver:
             return Proof(record.id, "waived", record.waiver)
-        is_past = record.source != "declared" and record.fix and not record.check and not record.rule
+        is_past = record.source != "declared" and record.fix and not record.check
         return Proof(record.id, "history") if is_past and self._is_on_target(record.fix) else None
 
     def _is_on_target(self, commit: str | None) -> bool:
         return bool(commit and self.repo.is_commit(commit) and self.repo.contains(self.tip, commit))
 
-    def _as_it_stands(self, record: Escape) -> Escape:
+    def as_it_stands(self, record: Escape) -> Escape:
         """A fix can grow after it is declared."""
         if (
             not self.own
@@ -83,8 +83,19 @@ class Prover:
         if not rule.expand.paths and not rule.expand.queries:
             return "expands to nothing"
         # What held when the bug was declared still counts after the target has moved.
-        noise = quiet and self._noise(rule.trigger, self.tip)
-        return noise if noise and (not (base := self._base(record)) or self._noise(rule.trigger, base)) else ""
+        noise = quiet and self.noise.fault(rule.trigger, self.tip)
+        return noise if noise and (not (base := self._base(record)) or self.noise.fault(rule.trigger, base)) else ""
+
+    def still_stops(self, record: Escape, rule: Rule) -> bool:
+        """Whether the rule would stop the same change today, when its files may have other names."""
+        repo, escaped = self.repo, evidence.escaped_commit(self.repo, record)
+        if not escaped or self.fault(record, rule, quiet=False):
+            return False
+        today = firing.moves(repo, escaped, self.tip)
+        edits = firing.edits(repo, trees.before(repo, escaped), escaped)
+        then = evidence.names_at(repo, escaped, self._base(record) or self.tip, record.missed_paths).values()
+        finds = Expander(repo, self.tip).places(rule).issuperset(today.get(path, path) for path in then)
+        return finds and firing.fires(rule.trigger, {today.get(path, path): text for path, text in edits.items()})
 
     def _base(self, record: Escape) -> str | None:
         """Where the bug was seen, if that can be believed."""
@@ -119,15 +130,20 @@ class Prover:
     def _without_fix(
         self, checker: Checker, record: Escape, fixed: str, check: Check
     ) -> Iterator[tuple[str, str | None]]:
-        """Trees that have the bug and the tests for it; each with the commit to compare it to, if not `fixed`."""
+        """Trees with the bug and its tests. Each must differ by the fix alone from `fixed`, or from its control."""
         repo = self.repo
         if span := self.past.span(record):
             today, _ = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check])
             yield (today, None) if today else (past.with_tests(repo, span.old, span, [check]), span.new)
-        elif self.own and not record.fix:
+        elif (own := self.own) and not record.fix:
+            if repo.contains(fixed, self.tip):
+                yield past.with_tests(repo, self.tip, Span(self.tip, fixed), [check]), None
             # The target may have lost the bug in another way since, and the branch may have merged that in.
-            for old in dict.fromkeys(filter(None, (self.own.old, self._base(record)))):
-                yield past.with_tests(repo, old, self.own, [check]), None
+            if own.old != self.tip or not repo.contains(fixed, self.tip):
+                yield past.with_tests(repo, own.old, own, [check]), own.new
+            if (base := self._base(record)) and base != own.old:
+                old = past.with_tests(repo, base, own, [check])
+                yield old, repo.scratch_commit(trees.splice(repo, old, own.new, record.paths), base)
 
 
 def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
@@ -138,7 +154,5 @@ def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
     if old.not_found:
         return "can't start on the old code, which shows nothing"
     if check.junit and not set(old.asserted) & set(new.passed_tests):
-        return (
-            "fails on the old code, but with an error such as a missing import, not by a test that passes with the fix"
-        )
+        return "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
     return ""

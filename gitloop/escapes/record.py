@@ -90,7 +90,7 @@ class Escape(Struct, kw_only=True):
         """What proves that the gate has learned from it."""
         if (self.label or "").startswith("surface"):
             return "rule"
-        return "check" if self.label in ("criteria", "verify") else "lesson"
+        return "check" if self.check or self.label in ("criteria", "verify") else "lesson"
 
 
 class Trigger(Struct):

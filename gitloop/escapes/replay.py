@@ -29,8 +29,8 @@ def replay(gate: Gate, target: str, tip: str, book: Ledger, records: list[Escape
     for record in records:
         result, reason = _replay(checker, prover, book, record, target)
         proof = prover.on_paper(record, book.rules_for(record.id))
-        claimed = not proof or proof.state in ("proven", "unproven")
-        yield Replayed(record.id, result, reason, claimed and record.needs != "lesson", record.summary)
+        claimed = not proof or proof.state == "proven" or (proof.state == "unproven" and record.needs != "lesson")
+        yield Replayed(record.id, result, reason, claimed, record.summary)
 
 
 def _replay(
@@ -54,6 +54,6 @@ def _replay(
         return "caught", f'check "{name}" fails' + f": {listing(run.result.failed_tests, 3)}" * bool(run.asserted)
     # A rule stops the mistake that made the bug, where no test sees the bug itself.
     for rule in book.rules_for(record.id):
-        if not prover.fault(record, rule, quiet=False):
+        if prover.still_stops(record, rule):
             return "caught", f"rule {rule.id} stops the change that made it"
     return "missed", "every check passes with the bug back"

@@ -1,7 +1,7 @@
 """The ledger and the receipts, summed up for a maintainer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from statistics import median
@@ -9,18 +9,20 @@ from typing import Any
 
 from msgspec import Struct
 
-from gitloop.escapes import advice, ledger, notes
+from gitloop.escapes import advice, ledger, notes, sources
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.ledger import Ledger
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
 from gitloop.policy import load
+from gitloop.policy.values import matcher
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 
 ENOUGH = 10  # cases, to read anything into their shares
 IDLE = 5  # fires without a true hit, for a rule to be retired
+_MOST_TRIED = 10  # rules that no landing has tried
 
 
 class Entry(Struct):
@@ -64,6 +66,7 @@ class Report(Struct, kw_only=True):
     by_proof: dict[str, int]
     by_worker: dict[str, WorkerRate]
     by_path: dict[str, int]
+    unguarded: dict[str, list[str]]  # files that were missed more than once, with their records
     caught: dict[str, int]
     flaky: dict[str, Flaky]
     rules: list[RuleUse]
@@ -81,12 +84,15 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
-    entries = _entries(repo, target, tip, book, records, landed)
+    records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
+    standing = _Standing(repo, target, tip, book, moves)
+    entries = [Entry(each, standing.of(each), ledger.path_of(each) in landed, _days(each)) for each in records]
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
     after = [each for each in receipts if each.kind == "post-merge" and each.landing in landings]
     undone = [(landings[each.landing], each) for each in moves if each.landing in landings]
+    tree = Expander(repo, tip)
     return Report(
         target=target,
         landings=len(landings),
@@ -105,9 +111,10 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         by_proof=_count(entry.proof.state for entry in entries if entry.record.origin == "escape"),
         by_worker=_by_worker(repo, escapes, landings.values()),
         by_path=_count(path for record in escapes for path in record.paths),
+        unguarded=_unguarded(tree, book, escapes),
         caught=_caught(judged, after, {was.id for was, _ in undone}),
         flaky=_flaky([*moves, *after, *judged]),
-        rules=_rule_uses(repo, tip, book, landings.values(), judged),
+        rules=_rule_uses(tree, book, landings.values(), judged),
         records=entries,
         refused=book.refused,
     )
@@ -127,42 +134,46 @@ def _moves(repo: Repo, receipts: list[Receipt], target: str, tip: str) -> list[R
     return sorted(last.values(), key=lambda move: order[move.commit])
 
 
-def _entries(
-    repo: Repo, target: str, tip: str, book: Ledger, records: list[Escape], landed: ledger.Contents
-) -> list[Entry]:
-    policy, prover = load.usable(repo, tip), Prover(repo, target, tip)
-    rules = defaultdict(list)
-    for rule in book.rules.values():
-        rules[rule.escape].append(rule)
-    entries = []
-    for record in records:
-        is_landed = ledger.path_of(record) in landed
-        proof = _standing(record, rules[record.id], policy.config.checks if policy else (), is_landed)
-        # A rule that came later may lift the excuse, and only trying it can tell.
-        if proof.state in ("waived", "history") and rules[record.id]:
-            proof = prover.on_paper(record, rules[record.id]) or proof
-        entries.append(Entry(record, proof, is_landed, _days(record)))
-    return sorted(entries, key=lambda entry: (entry.record.fixed_at or entry.record.at, entry.record.id), reverse=True)
+class _Standing:
+    """Where each record's proof stands, from what landings saw. To replay them all would take minutes."""
 
+    def __init__(self, repo: Repo, target: str, tip: str, book: Ledger, moves: list[Receipt]) -> None:
+        policy = load.usable(repo, tip)
+        self.checks, self.prover = policy.config.checks if policy else {}, Prover(repo, target, tip)
+        self.rules, self.tries = defaultdict(list), _MOST_TRIED
+        for rule in book.rules.values():
+            self.rules[rule.escape].append(rule)
+        restored = {revert for move in moves for revert in move.restores}
+        undone = {move.landing for move in moves if move.kind == "rollback" and move.commit not in restored}
+        self.seen = {proof.escape: (proof, move.id in undone) for move in reversed(moves) for proof in move.proofs}
 
-def _standing(record: Escape, rules: list[Rule], checks: Container[str], landed: bool) -> Proof:
-    """Landing has tried the proof, so here it only has to be in place still."""
-    if record.origin != "escape":
-        return Proof(record.id, "exempt")
-    if record.waiver:
-        return Proof(record.id, "waived", record.waiver)
-    if record.source != "declared" and not record.check and not record.rule:
-        return Proof(record.id, "history")
-    if record.needs == "lesson":
-        return Proof(record.id, "lesson")
-    if record.needs == "rule":
-        means, fault = f"rule {rules[0].id}" if rules else "", "its rule is gone" if record.rule else "it has no rule"
-    else:
-        means = f"check {record.check}" if record.check in checks else ""
-        fault = f'the policy has no check "{record.check}"' if record.check else "it names no check"
-    if means and not landed:
-        return Proof(record.id, "unproven", f"{means} is tried when it lands")
-    return Proof(record.id, "proven", means) if means else Proof(record.id, "unproven", fault)
+    def of(self, record: Escape) -> Proof:
+        rules, (seen, undone) = self.rules[record.id], self.seen.get(record.id, (None, False))
+        by_rule = bool(rules) and (record.needs == "rule" or bool(record.waiver) or record.source != "declared")
+        if record.origin != "escape":
+            return Proof(record.id, "exempt")
+        if by_rule and seen and (seen.state != "proven" or any(rule.id in seen.reason for rule in rules)):
+            return seen
+        if by_rule and self.tries:
+            self.tries -= 1
+            if proof := self.prover.on_paper(record, rules):
+                return proof
+        if record.waiver:
+            return Proof(record.id, "waived", record.waiver)
+        if record.source != "declared" and not record.check:
+            return Proof(record.id, "history")
+        if record.needs == "lesson":
+            return Proof(record.id, "lesson")
+        if fault := self._fault(record, undone):
+            return Proof(record.id, "unproven", fault)
+        return seen or Proof(record.id, "untried", "no landing in this clone has tried it")
+
+    def _fault(self, record: Escape, undone: bool) -> str:
+        if record.needs == "rule":
+            return "" if self.rules[record.id] else "its rule is gone" if record.rule else "it has no rule"
+        if record.check not in self.checks:
+            return f'the policy has no check "{record.check}"' if record.check else "it names no check"
+        return "its fix and tests were rolled back" * undone
 
 
 def _days(record: Escape) -> int | None:
@@ -182,6 +193,16 @@ def _by_worker(repo: Repo, escapes: list[Escape], landings: Iterable[Receipt]) -
     return {name: WorkerRate(count, done[name]) for name, count in counts.items()}
 
 
+def _unguarded(tree: Expander, book: Ledger, escapes: list[Escape]) -> dict[str, list[str]]:
+    misses = defaultdict(list)
+    for record in escapes:
+        for path in filter(sources.is_product, record.missed_paths):
+            misses[path].append(record.id)
+    repeated = sorted((path for path, ids in misses.items() if ids[1:]), key=lambda path: -len(misses[path]))
+    guarded = matcher([pattern for rule in book.rules.values() for pattern in rule.expand.paths] if repeated else [])
+    return {path: misses[path] for path in repeated if not guarded(path) and tree.has(path)}
+
+
 def _caught(judged: list[Receipt], after: list[Receipt], undone: set[str]) -> dict[str, int]:
     """Trying the same commit again is no second catch."""
     stopped = {(each.head, each.code) for each in judged if each.outcome in ("rejected", "held") and each.code}
@@ -195,11 +216,11 @@ def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
     return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
 
 
-def _rule_uses(repo: Repo, tip: str, book: Ledger, landings: Iterable[Receipt], judged: list[Receipt]) -> list[RuleUse]:
+def _rule_uses(tree: Expander, book: Ledger, landings: Iterable[Receipt], judged: list[Receipt]) -> list[RuleUse]:
     fired = [fire for landing in landings for fire in landing.rules]
     fires, hits = Counter(fire.rule for fire in fired), Counter(fire.rule for fire in fired if fire.hit)
     stops = Counter(rule for _, rule in {(each.head, fire.rule) for each in judged for fire in each.rules})
-    tree, uses = Expander(repo, tip), []
+    uses = []
     for name, rule in book.rules.items():
         retire = None
         if fires[name] >= IDLE and not hits[name]:

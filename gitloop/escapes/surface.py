@@ -5,11 +5,12 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gitloop.escapes import firing, sources, terms
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.record import Rule
-from gitloop.git import lines
+from gitloop.git import lines, trees
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Audit, Fire, Place, Query
@@ -31,6 +32,8 @@ class Answers(Record, kw_only=True):
 
     kind: str = "surface"
     task: str | None = None
+    head: str = ""
+    birth: str | None = None  # a plain branch's oldest reflog entry
     queries: list[Query] = []
     decisions: dict[str, Decision] = {}
     confirmed: bool = False
@@ -48,12 +51,22 @@ ANSWERS = Store("surface", Answers)
 
 
 def answers_of(repo: Repo, branch: str, task: Task | None) -> Answers | None:
+    """Not those of an earlier task or branch of the same name."""
     found = ANSWERS.get(repo, verdict_key(branch))
-    return found if found and found.task == (task.id if task else None) else None  # not a namesake's
+    if not found or task or found.task:
+        return found if found and task and found.task == task.id else None
+    log = _reflog(repo, branch)
+    return found if not log or (log[-1] == found.birth and any(e.startswith(found.head) for e in log)) else None
 
 
 def keep(repo: Repo, branch: str, answers: Answers, head: str) -> None:
-    ANSWERS.put(repo, verdict_key(branch), answers, keeps=head)
+    birth = None if answers.task else next(reversed(_reflog(repo, branch)), None)
+    ANSWERS.put(repo, verdict_key(branch), replace(answers, head=head, birth=birth), keeps=head)
+
+
+def _reflog(repo: Repo, branch: str) -> list[str]:
+    options = ("-g", "--no-show-signature", "--date=unix", "--format=%H:%gd")
+    return repo.git.words("log", *options, f"refs/heads/{branch}", "--", check=False)
 
 
 def forget(repo: Repo, branch: str) -> None:
@@ -98,18 +111,19 @@ def survey(repo: Repo, old: str, new: str, edits: firing.Edits, rules: Collectio
         fires.append(Fire(rule.id, rule.escape, any(firing.fires(rule.trigger, each) for each in others)))
     # A task may know of a place that no search finds.
     named = {*found, *demands}
-    named |= {path for path in answers.decisions.keys() - map(readable, named) if path in tree.paths()}
-    listed = [_place(path, path in edits, found[path], demands[path], answers) for path in sorted(named)]
+    named |= {path for path in answers.decisions.keys() - map(readable, named) if tree.has(path)}
+    rewritten = {change.path for change in trees.changes(repo, old, new) if change.before.oid != change.after.oid}
+    listed = [_place(path, path in rewritten, found[path], demands[path], answers) for path in sorted(named)]
     return Surface(Audit(answers.confirmed, listed, answers.queries, dropped), fires)
 
 
 def _by_terms(
     repo: Repo, old: str, new: str, edits: firing.Edits, tree: Expander
 ) -> tuple[dict[str, list[str]], list[str]]:
-    hunks = [hunk for hunk in lines.hunks(repo.git, old, new, "--") if not sources.is_gitloops(hunk.path)]
+    hunks = [hunk for hunk in lines.hunks(repo.plain, old, new, "--") if not sources.is_gitloops(hunk.path)]
     own = [hunk for hunk in hunks if sources.is_product(hunk.path) and not sources.is_generated(hunk.path)]
     found, dropped = defaultdict(list), []
-    for term, holders in lines.holders_by_word(repo.git, repo.tree(new), terms.changed(own or hunks)).items():
+    for term, holders in lines.holders_by_word(repo.plain, repo.tree(new), terms.changed(own or hunks)).items():
         outside = [p for p in holders - edits.keys() if not sources.is_gitloops(p) and not sources.is_generated(p)]
         if len(outside) > COMMON or (len(outside) > _FEW and len(outside) > len(tree.paths()) * 2 / 3):
             dropped.append(term)

@@ -54,8 +54,14 @@ def rank(clues: list[Clue], now: int) -> dict[str, float]:
 def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None = None) -> list[Suspect]:
     clues = Tracer(repo, fix).clues()
     shares = rank(clues, repo.time(fix.base))
+    direct = {clue.commit for clue in clues if clue.kind not in ("nearby-line", "recent-edit")}
     found = {
-        commit: Suspect(commit, repo.subject(commit), min(round(share, 2), 0.95), _evidence(commit, clues))
+        commit: Suspect(
+            commit,
+            repo.subject(commit),
+            min(round(share, 2), 0.95 if commit in direct else 0.4),
+            _evidence(commit, clues),
+        )
         for commit, share in list(shares.items())[:MOST]
     }
     ranked = list(found.values())

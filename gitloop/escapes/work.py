@@ -2,17 +2,20 @@
 
 from typing import NamedTuple
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.errors import UsageError, did_you_mean
 from gitloop.escapes import ledger
 from gitloop.escapes.record import Escape, Rule
-from gitloop.git import snapshot, worktrees
+from gitloop.git import refs, snapshot, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import nul_joined
-from gitloop.git.repo import Repo
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.process import locks
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Task
+
+REPLACED = "refs/gitloop/replaced"
 
 
 class Work(NamedTuple):
@@ -29,15 +32,37 @@ class Work(NamedTuple):
     def is_on_target(self) -> bool:
         return self.branch == self.target
 
-    def save(self, written: list[Escape | Rule], removed: list[Escape | Rule]) -> list[str]:
+    def save(self, repo: Repo, written: list[Escape | Rule], removed: list[Escape | Rule]) -> None:
         """Change the worktree's ledger, and stage that so that `git commit -a` takes it along."""
         assert self.worktree
-        paths = [ledger.write(self.worktree.path, item) for item in written]
-        for item in removed:
-            paths.append(ledger.path_of(item))
-            files.remove(self.worktree.path / paths[-1])
+        root, paths = self.worktree.path, [ledger.path_of(item) for item in (*written, *removed)]
+        _keep_copies(repo, {path: (root / path).read_bytes() for path in paths if (root / path).is_file()})
+        for item in written:
+            ledger.write(root, item)
+        for path in map(ledger.path_of, removed):
+            files.remove(root / path)
+            progress.say(f"Removed {path}. `git show {REPLACED}:{path}` still shows it.")
         self.worktree.git.run("update-index", "--add", "--remove", "-z", "--stdin", input=nul_joined(paths))
-        return paths
+
+
+def _keep_copies(repo: Repo, contents: dict[str, bytes]) -> None:
+    """Someone may have edited these by hand."""
+    if contents:
+        with locks.hold(repo.lock("refs")):
+            last = repo.ref(REPLACED)
+            entries = {path: trees.Entry("100644", trees.blob(repo, data)) for path, data in contents.items()}
+            tree = trees.with_entries(repo, last or EMPTY, entries)
+            refs.write(repo, REPLACED, repo.scratch_commit(tree, *filter(None, [last])))
+
+
+def is_inherited(repo: Repo, task: Task | None, path: str) -> bool:
+    """Whether a file is the work of another task, on which this one is stacked."""
+    if not task or not trees.entries(repo, task.start, path):
+        return False
+    others = ((other.start, repo.branch(other.branch)) for other in tasks.ready(repo) if other.id != task.id)
+    return any(
+        head and trees.entries(repo, head, path) and not trees.entries(repo, start, path) for start, head in others
+    )
 
 
 def require_worktree(repo: Repo) -> Worktree:

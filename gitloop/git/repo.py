@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pygit2
 
 OLDEST_GIT = (2, 39)
+EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 _REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
 
 
@@ -26,6 +27,8 @@ class Repo:
         self.git = Git(common, env={"GIT_DIR": str(common)})
         self.here = Git(top) if top else self.git
         self.live = common / "gitloop"
+        # For searching: tracked attributes such as `-diff`, which git finds in the index, must not hide a text file.
+        self.plain = self.git.using(f"attr.tree={EMPTY}", GIT_INDEX_FILE=str(self.live / "no-index"))
 
     @classmethod
     def discover(cls) -> "Repo":

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from gitloop.git.cli import Git
-from gitloop.git.repo import Repo
+from gitloop.git.repo import EMPTY, Repo
 
 EXECUTABLE, SYMLINK, SUBMODULE = "100755", "120000", "160000"
 
@@ -19,7 +19,6 @@ class Entry(NamedTuple):
 
 
 ABSENT = Entry("000000", "0" * 40)
-EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 
 
 class Change(NamedTuple):

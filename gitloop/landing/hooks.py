@@ -7,7 +7,7 @@ from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
-from gitloop.git.repo import Repo
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.policy import load
 from gitloop.policy.config import Config
 
@@ -22,7 +22,7 @@ def pre_commit(repo: Repo) -> "Result | None":
     # With `commit -a` or paths, git stages into a temporary index.
     index = {name: os.path.abspath(os.environ[name]) for name in ("GIT_INDEX_FILE",) if name in os.environ}
     tree, head, target = repo.here.using(**index).text("write-tree"), repo.resolve("HEAD"), targets.default(repo)
-    staged = trees.changes(repo, head or trees.EMPTY, tree, ".gitloop")
+    staged = trees.changes(repo, head or EMPTY, tree, ".gitloop")
     if any(change.path != load.CONFIG for change in staged):
         from gitloop.escapes import ledger
 

@@ -49,6 +49,8 @@ class Judge:
         lessons.require_origin(history.landings)
         surface = lessons.audit(config)
         lessons.prove_on_paper()
+        if (tree := learned.with_rules_moved(repo, tip, ticket.head, combined.tree, changes)) != combined.tree:
+            combined, changes = combined._replace(tree=tree), trees.changes(repo, tip, tree)
         built = candidate.build(repo, ticket, tip, combined, config.strategy, receipt_id if self.to_land else None)
         checker = Checker(self.gate, ticket.target, config, use_cache=ticket.use_cache)
         runs = checker.run_all(built.commit, config.staged("commit", "land"), f"{ticket.target} + {ticket.name}")
@@ -207,6 +209,10 @@ def describe(receipt: Receipt, outcome: str, message: str) -> Result:
                 if check.flaky
             ),
             *(f"the work that {revert[:7]} reverted is back with it" for revert in receipt.restores),
-            *(f"the proof of escape {each.escape} is waived" for each in receipt.proofs if each.state == "waived"),
+            *(
+                f"escape {p.escape} is {p.state}: {p.reason}"
+                for p in receipt.proofs
+                if p.state in ("waived", "unproven")
+            ),
         ],
     )

@@ -1,9 +1,12 @@
 """What the ledger adds to a landing: rules to satisfy, an origin to declare, and proofs to replay."""
 
+from collections.abc import Sequence
+
+from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing
-from gitloop.escapes import ledger, notes, surface
+from gitloop.escapes import firing, ledger, notes, surface, work
 from gitloop.escapes.ledger import BadLedger, Ledger
 from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
@@ -29,8 +32,26 @@ def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
     known = ledger.read(repo, tree, ESCAPES).escapes.values() if noted else ()
     told = {record.link.receipt for record in known if record.link}
     fresh = [record for record in noted if record and record.link and record.link.receipt not in told]
-    added = {ledger.path_of(record): trees.Entry("100644", trees.blob(repo, ledger.text(record))) for record in fresh}
-    return trees.with_entries(repo, tree, added)
+    return _with(repo, tree, fresh)
+
+
+def with_rules_moved(repo: Repo, tip: str, head: str, tree: str, changes: list[Change]) -> str:
+    """A rule follows its files to their new names, or any tidying would switch it off. That only tightens it."""
+    may_move = any(change.added for change in changes) and any(change.after == trees.ABSENT for change in changes)
+    brings_rule = any(change.added and change.path.startswith(RULES) for change in changes)
+    rules = ledger.read(repo, tree, RULES).rules.values() if may_move or brings_rule else ()
+    moves = firing.moves(repo, tip, tree) if rules and may_move else {}
+    if brings_rule:  # it was written before what has landed since
+        moves |= firing.moves(repo, repo.merge_base(tip, head) or tip, tip)
+    moved = [new for rule in rules if (new := firing.followed(rule, moves)) != rule]
+    for rule in moved:
+        progress.say(f"rule {rule.id} follows its files to their new names")
+    return _with(repo, tree, moved)
+
+
+def _with(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:
+    written = {ledger.path_of(item): trees.Entry("100644", trees.blob(repo, ledger.text(item))) for item in items}
+    return trees.with_entries(repo, tree, written)
 
 
 def rules_in_force(repo: Repo, target: str, tip: str, changes: list[Change], written: Ledger) -> list[Rule]:
@@ -65,7 +86,8 @@ class Lessons:
         earlier = (file.path for landing in landings for file in landing.files if file.status == "added")
         new = {change.path for change in self.changes if change.added}
         own = (record for record in self.written.escapes.values() if ledger.path_of(record) in new)
-        if not any(record.source == "declared" for record in own) and not any(p.startswith(ESCAPES) for p in earlier):
+        mine = (r for r in own if not r.fix and not work.is_inherited(self.repo, self.ticket.task, ledger.path_of(r)))
+        if not any(mine) and not any(p.startswith(ESCAPES) for p in earlier):
             message = "it is a fix, but does not say where the bug came from"
             raise self._refusal("escape-unproven", message, [], "git loop escape declare")
 
@@ -106,19 +128,29 @@ class Lessons:
             repo, self.ticket.target, self.tip, Span(repo.merge_base(self.tip, head) or self.tip, head)
         )
         book = ledger.read(repo, self.tree)
-        for record in self._claims(book):
+        claims = self._claims(book)
+        for record in claims:
             if proof := self._prover.on_paper(record, book.rules_for(record.id)):
                 self._accept(record, proof)
             else:
                 self._to_run.append(record)
+        # A person has approved each edit of a rule, so what it costs is only put on record.
+        edited = {rule.escape for rule in self.written.rules.values()} - {record.id for record in claims}
+        for record in (record for name, record in book.escapes.items() if name in edited):
+            self.proofs += filter(None, [self._prover.on_paper(record, book.rules_for(record.id))])
 
     def _claims(self, book: Ledger) -> list[Escape]:
         """The records that are new, claim another proof than before, or get a new rule."""
         new = {change.path for change in self.changes if change.added}
         names = {rule.escape for rule in self.written.rules.values() if ledger.path_of(rule) in new}
         names = {name for name in names if name in book.escapes and book.escapes[name].needs == "rule"}
+        before = (
+            ledger.parse({})
+            if new.issuperset(map(ledger.path_of, self.written.escapes.values()))
+            else ledger.read(self.repo, self.tip, ESCAPES)
+        )
         for name, record in self.written.escapes.items():
-            old = ledger.read(self.repo, self.tip, ledger.path_of(record)).escapes.get(name)
+            old = before.escapes.get(name)
             if not old or any(getattr(old, key) != getattr(record, key) for key in ("of", "label", "check", "waiver")):
                 names.add(name)
         return [record for name, record in book.escapes.items() if name in names]
@@ -131,21 +163,20 @@ class Lessons:
         if proof.state != "unproven":
             self.proofs.append(proof)
             return
-        learn = ("git", "loop", "escape", "learn", record.id)
-        advice = {
-            "rule": "`git loop escape learn` drafts a rule",
-            "check": "add a test that fails without the fix, and name its check with --promote",
-            "lesson": "declare it again",
-        }
-        needs = "rule" if "label surface" in proof.reason else record.needs
-        message = (
-            f"escape {record.id} ({record.label}) is not proven: {proof.reason}. To prove it, {advice[needs]}; "
-            f"for an urgent fix, `{command(*learn)} --waive REASON`"
-        )
-        policy = load.usable(self.repo, self.tip)
-        check = record.check or next(iter(policy.config.checks if policy else ()), "CHECK")
-        way = command(*learn) if needs == "rule" else command(*learn, "--promote", check)
-        raise self._refusal("escape-unproven", message, [ledger.path_of(record)], way)
+        learn, needs = ("git", "loop", "escape", "learn", record.id), self._prover.as_it_stands(record).needs
+        if needs == "rule":
+            advice, way = "`git loop escape learn` drafts a rule", [command(*learn)]
+        elif needs == "lesson":
+            advice, way = "Declare it again", ["git loop escape declare"]
+        elif record.check and "has no check" not in proof.reason:
+            advice, way = "Commit a test that fails only without the fix", []
+        else:
+            policy = load.usable(self.repo, self.tip)
+            way = [command(*learn, "--promote", name) for name in (policy.config.checks if policy else ())][:1]
+            advice = "Add a test that fails without the fix, and name its check with --promote"
+        message = f"escape {record.id} ({record.label or 'unlabelled'}) is not proven: {proof.reason}. {advice}"
+        message += f"; or, for an urgent fix, `{command(*learn)} --waive REASON`"
+        raise self._refusal("escape-unproven", message, [ledger.path_of(record)], *way)
 
     def _refusal(self, code: str, message: str, files: list[str], *way: str) -> Refused:
         refusal = refuse("rejected", code, message, files)

@@ -71,10 +71,10 @@ class Preview:
         found = self._survey(self._answers())
         if not self.work.branch or self.work.is_on_target or not self.edits or found.audit.confirmed:
             return found
-        found.audit.confirmed = not found.blocking(required=True)
-        surface.keep(
-            self.repo, self.work.branch, replace(self._answers(), confirmed=found.audit.confirmed), self.work.head
-        )
+        with locks.hold(self.repo.lock("refs")):
+            answers = self._answers()
+            found.audit.confirmed = answers.confirmed or not found.blocking(required=True)
+            surface.keep(self.repo, self.work.branch, replace(answers, confirmed=found.audit.confirmed), self.work.head)
         return found
 
     def lessons(self) -> list[Escape]:

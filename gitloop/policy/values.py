@@ -53,7 +53,7 @@ def as_gitignore(pattern: str) -> str:
 def literal(path: str) -> str:
     """The pattern for just this path."""
     return "/" + re.sub(
-        r"[\\\n\r\udc80-\udcff]|([*?\[\]]| $)", lambda found: f"\\{found[1]}" if found[1] else "?", path
+        r"[\\\n\r\udc80-\udcff\ufffd]|([*?\[\]]| $)", lambda found: f"\\{found[1]}" if found[1] else "?", path
     )
 
 
