@@ -53,5 +53,6 @@ def _dispatch(args: list[str], reply: Reply) -> None:
         from gitloop.cli import app
 
         gc.freeze()
+        gc.set_threshold(50_000)  # reading a long history makes many records, and no cycles
         gc.enable()
         app.run(args, reply)

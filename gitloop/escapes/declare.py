@@ -42,6 +42,7 @@ class Desk:
         self.ledger = ledger.parse(ledger.in_folder(work.worktree.path))
         for path, cause in self.ledger.refused.items():
             progress.warn(f"{path} is refused: {cause}")
+        self._landed = {path for commit in {work.tip, work.base} for path in trees.entries(repo, commit, *load.LEDGER)}
         self.prover = Prover(repo, work.target, work.tip)
         self.commit = repo.require(fix) if fix is not None else None
         is_past = self.commit and repo.contains(work.tip, self.commit)
@@ -55,7 +56,7 @@ class Desk:
         )
 
     def has_landed(self, item: Escape | Rule) -> bool:
-        return any(trees.entries(self.repo, each, ledger.path_of(item)) for each in (self.work.tip, self.work.base))
+        return ledger.path_of(item) in self._landed
 
     def _current(self, of: str | None) -> Escape | None:
         """The record that a declaration replaces."""

@@ -80,7 +80,8 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     landed = ledger.in_tree(repo, tip)
     own = {path: data for path, data in ledger.in_folder(repo.top).items() if path not in landed} if repo.top else {}
     book = ledger.parse(landed | own)
-    moves = _moves(repo, receipts, target, tip)
+    authors = repo.authors(tip) if receipts else {}
+    moves = _moves(repo, receipts, target, tip, list(authors))
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
@@ -109,7 +110,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         by_label=_count(record.label or "unlabelled" for record in escapes),
         by_link=_count(record.link.state if record.link else "ungated" for record in escapes),
         by_proof=_count(entry.proof.state for entry in entries if entry.record.origin == "escape"),
-        by_worker=_by_worker(repo, escapes, landings.values()),
+        by_worker=_by_worker(authors, escapes, landings.values()),
         by_path=_count(path for record in escapes for path in record.paths),
         unguarded=_unguarded(tree, book, escapes),
         caught=_caught(judged, after, {was.id for was, _ in undone}),
@@ -124,10 +125,10 @@ def _count(keys: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(keys).items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def _moves(repo: Repo, receipts: list[Receipt], target: str, tip: str) -> list[Receipt]:
+def _moves(repo: Repo, receipts: list[Receipt], target: str, tip: str, history: list[str]) -> list[Receipt]:
     """Newest first. What came from another target inside one merge counts as that merge."""
     moves = [receipt for receipt in receipts if receipt.moves_target]
-    order = {commit: place for place, commit in enumerate(repo.commits("--topo-order", tip) if moves else ())}
+    order = {commit: place for place, commit in enumerate(history)}
     line = set(repo.commits("--first-parent", tip)) if any(move.target != target for move in moves) else set()
     own = (move for move in moves if move.commit in (order if move.target == target else line))
     last = {move.commit: move for move in sorted(own, key=lambda move: move.target == target)}
@@ -183,13 +184,10 @@ def _days(record: Escape) -> int | None:
     return None
 
 
-def _by_worker(repo: Repo, escapes: list[Escape], landings: Iterable[Receipt]) -> dict[str, WorkerRate]:
+def _by_worker(authors: dict[str, str], escapes: list[Escape], landings: Iterable[Receipt]) -> dict[str, WorkerRate]:
     """Work that no worker of a run did goes by its author."""
     counts = _count(record.worker or "unknown" for record in escapes)
-    done = Counter(
-        each.worker.name or repo.author(each.head if repo.has(each.head) else each.commit)[0]
-        for each in (landings if escapes else ())
-    )
+    done = Counter(each.worker.name or authors.get(each.head, authors[each.commit]) for each in landings)
     return {name: WorkerRate(count, done[name]) for name, count in counts.items()}
 
 

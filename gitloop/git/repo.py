@@ -70,6 +70,7 @@ class Repo:
 
         pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
         pygit2.option(Option.SET_OWNER_VALIDATION, False)  # git has already applied safe.directory
+        pygit2.option(Option.ENABLE_STRICT_HASH_VERIFICATION, False)  # as git does; it doubles the cost of a read
         try:
             return pygit2.Repository(str(self.common), RepositoryOpenFlag.NO_SEARCH | RepositoryOpenFlag.BARE)
         except pygit2.GitError as error:
@@ -150,6 +151,11 @@ class Repo:
     def author(self, commit: str) -> tuple[str, str]:
         author = self._commit(commit).author
         return author.name, author.email
+
+    def authors(self, tip: str) -> dict[str, str]:
+        """Each commit's author's name, children before parents."""
+        listed = self.git.text("rev-list", "--topo-order", "--no-commit-header", "--format=%H %an", tip, "--")
+        return {line[:40]: readable(line[41:]) for line in listed.split("\n")}
 
     def commits(self, *selection: str) -> list[str]:
         return self.git.words("rev-list", *selection, "--")

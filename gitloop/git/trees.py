@@ -1,7 +1,7 @@
 """Read, compare and splice trees."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -79,9 +79,12 @@ def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
 
 
 def _below(repo: Repo, tree: str, prefix: str, parts: list[str]) -> Iterator[tuple[str, Entry]]:
-    from pygit2 import Tree
+    from pygit2 import Object, Tree
 
-    for item in repo.objects[tree].peel(Tree):
+    items: Iterable[Object] = (folder := repo.objects[tree].peel(Tree))
+    if parts and parts[0].isascii() and parts[0].isprintable():  # which libgit2 can look up
+        items = [folder[parts[0]]] if parts[0] and parts[0] in folder else []
+    for item in items:
         name = os.fsdecode(item.raw_name or b"")
         if parts and name != parts[0]:
             continue
