@@ -1,10 +1,10 @@
 """What the harness's fork server loads once."""
 
 from importlib import import_module
+from pkgutil import iter_modules
 
-from gitloop.cli import app
-from gitloop.cli.reply import Reply
+import gitloop.cli
 
-for module in ("harness", "gitloop.cli.main", "pygit2", "filelock", "pathspec", "junitparser", "difflib"):
-    import_module(module)
-app.run(["--version"], Reply("", as_json=True))  # typer imports more when it first runs
+own = [f"gitloop.cli.{module.name}" for module in iter_modules(gitloop.cli.__path__)]
+for name in ("harness", *own, "pygit2", "filelock", "pathspec", "junitparser", "difflib", "psutil"):
+    import_module(name)

@@ -5,8 +5,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import click
 import msgspec
-import typer.main
 from harness import CONFIG, UNIT
 
 from gitloop.cli.app import app
@@ -66,13 +66,14 @@ def test_the_projects_own_config_is_valid():
 
 def test_the_docs_name_every_command_option_and_key():
     def walk(command, path):
-        yield from (f"{path} {name}".strip() for name in getattr(command, "commands", ()))
+        context = click.Context(command)
         yield from (option for param in command.params for option in param.opts if option.startswith("--"))
-        for name, inner in getattr(command, "commands", {}).items():
-            yield from walk(inner, f"{path} {name}")
+        for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+            yield f"{path} {name}".strip()
+            yield from walk(command.get_command(context, name), f"{path} {name}")
 
     manual = (ROOT / "docs/commands.md").read_text()
-    assert [word for word in walk(typer.main.get_command(app), "") if not re.search(rf"[`\[ ]{word}\b", manual)] == []
+    assert [word for word in walk(app, "") if not re.search(rf"[`\[ ]{word}\b", manual)] == []
     manual = (ROOT / "docs/config.md").read_text()
     kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
     keys = [key for kind in kinds for key in kind.__struct_fields__]

@@ -6,12 +6,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from gitloop import files
-from gitloop.cli.options import Json
+from gitloop.cli.options import subcommand
 from gitloop.cli.reply import Reply
 from gitloop.errors import Blocked, command
 from gitloop.git.cli import Git, scrubbed_environment
@@ -177,13 +176,10 @@ class _Tour:
         self.loop("escape", "report")
 
 
-def demo(
-    context: typer.Context,
-    keep: Annotated[bool, typer.Option("--keep", help="Keep the project, to look around in.")] = False,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.option("--keep", is_flag=True, help="Keep the project, to look around in.")
+def demo(reply: Reply, keep: bool) -> None:
     """Take a tour of gitloop, in a temporary folder."""
-    reply: Reply = context.obj
     folder = Path(tempfile.mkdtemp(prefix="gitloop-demo-")).resolve()
     try:
         _Tour(reply, folder).run()

@@ -1,11 +1,9 @@
 """escape suspects, replay and backfill."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from gitloop.checks import gate as gates
-from gitloop.cli.options import Json, Target, begin
+from gitloop.cli.options import begin, subcommand, target_option
 from gitloop.cli.reply import Reply, counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes import fix as fixes
@@ -22,20 +20,12 @@ _MARKS = {"caught": "✓", "missed": "!", "stale": "·"}
 _SHOWN = 5
 
 
-def suspects(
-    context: typer.Context,
-    fix: Annotated[
-        str | None, typer.Argument(metavar="FIX", help="A commit, task or branch. Default: the work here.")
-    ] = None,
-    diff_only: Annotated[bool, typer.Option("--diff-only", help="Ignore the fix's message.")] = False,
-    check: Annotated[
-        str | None,
-        typer.Option("--check", metavar="NAME", help="Bisect the landings with this check and the fix's tests."),
-    ] = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("fix", required=False, metavar="[FIX]", help="A commit, task or branch. Default: the work here.")
+@click.option("--diff-only", is_flag=True, help="Ignore the fix's message.")
+@click.option("--check", metavar="NAME", help="Bisect the landings with this check and the fix's tests.")
+def suspects(reply: Reply, fix: str | None, diff_only: bool, check: str | None) -> None:
     """Rank the commits that may have brought in the bug that a fix corrects."""
-    reply: Reply = context.obj
     repo = Repo.discover()  # it only reads, so it leaves recovery to other commands
     found = ranking.suspects(repo, fixes.resolve(repo, fix), diff_only=diff_only, check=check)
     show_suspects(reply, found)
@@ -54,14 +44,12 @@ def show_suspects(reply: Reply, found: list[ranking.Suspect]) -> None:
             reply.line(f"        {evidence.text}")
 
 
-def replay(
-    context: typer.Context,
-    names: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Records. Default: all.")] = None,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("names", nargs=-1, metavar="[ID...]", help="Records. Default: all.")
+@target_option
+def replay(reply: Reply, names: tuple[str, ...], target: str | None) -> None:
     """Put each recorded bug back on the target, in a gate worktree, and see whether the gate catches it."""
-    repo, reply = begin(context)
+    repo = begin()
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
     book = ledger.read(repo, tip).sound(f"on {target}")
@@ -84,15 +72,13 @@ def replay(
         reply.suggest(command("git", "show", f"{tip[:12]}:{ledger.path_of(book.escapes[lost[0]])}"))
 
 
-def backfill(
-    context: typer.Context,
-    since: Annotated[str | None, typer.Option("--since", metavar="REV", help="Only fixes after this commit.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.option("--since", metavar="REV", help="Only fixes after this commit.")
+@click.option("--dry-run", is_flag=True, help="Write no file.")
+@target_option
+def backfill(reply: Reply, since: str | None, dry_run: bool, target: str | None) -> None:
     """Propose records for the fixes that history tells of, in Fixes: trailers and reverts."""
-    repo, reply = begin(context)
+    repo = begin()
     target = targets.choose(repo, target)
     tip, root = targets.tip(repo, target), repo.top if dry_run else require_worktree(repo).path
     book = ledger.parse(ledger.in_tree(repo, tip) | (ledger.in_folder(root) if root else {})).sound()

@@ -1,11 +1,11 @@
 """check, land and rollback."""
 
 from functools import partial
-from typing import Annotated
 
-import typer
+import click
 
-from gitloop.cli.options import Json, NoCache, Target, begin
+from gitloop.cli.options import begin, no_cache_option, subcommand, target_option
+from gitloop.cli.reply import Reply
 from gitloop.cli.results import report
 from gitloop.errors import UsageError
 from gitloop.git import target as targets
@@ -14,33 +14,27 @@ from gitloop.landing.ticket import name_here
 from gitloop.runs import landed
 
 
-def check(
-    context: typer.Context,
-    name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="A task or branch. Default: this worktree's.")
-    ] = None,
-    no_cache: NoCache = False,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("name", required=False, metavar="[NAME]", help="A task or branch. Default: this worktree's.")
+@no_cache_option
+@target_option
+def check(reply: Reply, name: str | None, no_cache: bool, target: str | None) -> None:
     """Give the verdict that land would give, without landing."""
-    repo, reply = begin(context)
+    repo = begin()
     report(
         reply, requests.check(repo, name_here(repo, target) if name is None else name, target, use_cache=not no_cache)
     )
 
 
+@subcommand
+@click.argument("names", nargs=-1, metavar="[NAME...]", help="Tasks or branches. Default: this worktree's.")
+@click.option("--all", "every", is_flag=True, help="Land every task, oldest first.")
+@click.option("--approve", is_flag=True, help="Let a change to protected files or tests land.")
+@click.option("--keep", is_flag=True, help="Keep the task's worktree and branch.")
+@no_cache_option
+@target_option
 def land(
-    context: typer.Context,
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="NAME", help="Tasks or branches. Default: this worktree's.")
-    ] = None,
-    every: Annotated[bool, typer.Option("--all", help="Land every task, oldest first.")] = False,
-    approve: Annotated[bool, typer.Option("--approve", help="Let a change to protected files or tests land.")] = False,
-    keep: Annotated[bool, typer.Option("--keep", help="Keep the task's worktree and branch.")] = False,
-    no_cache: NoCache = False,
-    target: Target = None,
-    json: Json = False,
+    reply: Reply, names: tuple[str, ...], every: bool, approve: bool, keep: bool, no_cache: bool, target: str | None
 ) -> None:
     """Merge, check, and move the target if the checks pass."""
     if every and approve:
@@ -49,10 +43,10 @@ def land(
         )
     if every and names:
         raise UsageError("bad-usage", "Give names or --all, not both.", "git loop land --all")
-    repo, reply = begin(context)
+    repo = begin()
     reply.data["results"] = []
     if every:
-        names = requests.every_task(repo, target)
+        names = tuple(requests.every_task(repo, target))
         if not names:
             reply.line(f"There are no tasks to land on {targets.choose(repo, target)}.")
             return
@@ -62,15 +56,13 @@ def land(
     landed.reconcile_all(repo)  # one of these may have been a run's task
 
 
-def rollback(
-    context: typer.Context,
-    rev: Annotated[
-        str | None, typer.Argument(metavar="REV", help="Any commit of the landing, or its name. Default: the newest.")
-    ] = None,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument(
+    "rev", required=False, metavar="[REV]", help="Any commit of the landing, or its name. Default: the newest."
+)
+@target_option
+def rollback(reply: Reply, rev: str | None, target: str | None) -> None:
     """Revert a whole landing, through the gate."""
-    repo, reply = begin(context)
+    repo = begin()
     result = requests.rollback(repo, rev, target)
     report(reply, result, status=0 if result.outcome == "rolled-back" else None)

@@ -16,6 +16,8 @@ _GROUPS = ("escape", "surface")
 
 
 def main() -> NoReturn:
+    # Imports and long histories make many objects and little garbage, and searching for it slows start and exit.
+    gc.set_threshold(200_000)
     args = sys.argv[1:]
     words = list(takewhile(lambda arg: not arg.startswith("-"), dropwhile(lambda arg: arg.startswith("-"), args)))
     name = " ".join(words[: 2 if words[:1] and words[0] in _GROUPS else 1])
@@ -39,20 +41,17 @@ def main() -> NoReturn:
         message = f"This is a bug in gitloop ({type(error).__name__}: {error}). The traceback is in {log.name}"
         reply.fail(LoopError("bug", message, command("cat", log.name)), 70)
     reply.close()
+    gc.freeze()
     sys.exit(reply.status)
 
 
 def _dispatch(args: list[str], reply: Reply) -> None:
-    # A hook runs on every commit, and typer is slow to load.
+    # A hook runs on every commit, so it loads no parser.
     if args[:2] == ["hooks", "run"] and args[2:3] in (["pre-commit"], ["post-merge"]):
         from gitloop.cli import hook
 
         hook.run(reply, args[2], args[3:])
     else:
-        gc.disable()  # imports leave no garbage, and searching them for it slows the start, each fork and the exit
         from gitloop.cli import app
 
-        gc.freeze()
-        gc.set_threshold(50_000)  # reading a long history makes many records, and no cycles
-        gc.enable()
         app.run(args, reply)

@@ -1,23 +1,30 @@
 """What the commands share."""
 
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
 
-import typer
+import click
 
-from gitloop.cli.reply import Reply
 from gitloop.git.repo import Repo
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Target = Annotated[str | None, typer.Option("--target", metavar="BRANCH", help="The branch that work lands on.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Run checks even where they have passed before.")]
-Run = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the one that is going, or the newest.")]
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The task's name.")]
+FILE = click.Path(readable=False, path_type=Path)
+json_option = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object.")
+target_option = click.option("--target", metavar="BRANCH", help="The branch that work lands on.")
+no_cache_option = click.option("--no-cache", is_flag=True, help="Run checks even where they have passed before.")
+run_option = click.option("--run", metavar="RUN", help="Default: the one that is going, or the newest.")
+name_argument = click.argument("name", metavar="NAME", help="The task's name.")
 
 
-def begin(context: typer.Context) -> tuple[Repo, Reply]:
+def subcommand(function: Callable[..., None]) -> click.Command:
+    """A command that is given the reply, and takes --json, which the entry point has already acted on."""
+    made = click.command(function.__name__.removesuffix("_task"))(click.pass_obj(function))
+    return json_option(made)
+
+
+def begin() -> Repo:
     """The repository, with anything that a killed command left finished or undone."""
     from gitloop.landing import recovery
 
     repo = Repo.discover()
     recovery.recover(repo)
-    return repo, context.obj
+    return repo

@@ -2,27 +2,24 @@
 
 from collections import Counter
 from itertools import islice
-from typing import Annotated
 
-import typer
+import click
 
 from gitloop.checks.result import CheckResult
-from gitloop.cli.options import Json, Target, begin
-from gitloop.cli.reply import one_line
+from gitloop.cli.options import begin, subcommand, target_option
+from gitloop.cli.reply import Reply, one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
 from gitloop.receipts import history
 from gitloop.receipts.record import Audit, Receipt
 
 
-def log(
-    context: typer.Context,
-    limit: Annotated[int | None, typer.Option("-n", "--limit", min=1, metavar="N", help="Only the newest N.")] = None,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@target_option
+def log(reply: Reply, limit: int | None, target: str | None) -> None:
     """List the target's landings and rollbacks, newest first."""
-    repo, reply = begin(context)
+    repo = begin()
     target = targets.choose(repo, target)
     moves = list(islice(history.moves(repo, target), limit))
     reply.data = {"target": target, "receipts": [move.raw for move in moves]}
@@ -42,16 +39,12 @@ def _time(at: str) -> str:
     return f"{at[:10]} {at[11:16]} UTC"
 
 
-def show(
-    context: typer.Context,
-    rev: Annotated[
-        str, typer.Argument(metavar="REV", help="Any commit of a landing, its name or a receipt id.")
-    ] = "HEAD",
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("rev", default="HEAD", metavar="[REV]", help="Any commit of a landing, its name or a receipt id.")
+@target_option
+def show(reply: Reply, rev: str, target: str | None) -> None:
     """Show the receipt of the landing that brought a commit in."""
-    repo, reply = begin(context)
+    repo = begin()
     target = targets.choose(repo, target)
     stored = history.find(repo, target, rev)
     receipt = stored.receipt

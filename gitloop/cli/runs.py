@@ -3,14 +3,13 @@
 import time
 from collections import deque
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
 from gitloop.checks.redact import without_escapes
 from gitloop.cli import forecast, run_display
-from gitloop.cli.options import Json, Run, Target, begin
+from gitloop.cli.options import FILE, begin, run_option, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.errors import LoopError, UsageError
 from gitloop.git import target as targets
@@ -26,28 +25,34 @@ from gitloop.runs.events import Released, Unpaused
 from gitloop.runs.view import view
 
 DEFAULT_JOBS = 4
-Jobs = Annotated[int | None, typer.Option("-j", "--jobs", min=1, max=256, metavar="N", help="Tasks at a time.")]
-Detach = Annotated[bool, typer.Option("--detach", help="Go on in the background.")]
+_jobs = click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Tasks at a time.")
+_detach = click.option("--detach", is_flag=True, help="Go on in the background.")
 
 
+@subcommand
+@click.argument("plan", type=FILE, required=False, metavar="[PLAN]", help="A TOML or JSON file.")
+@click.option("-m", "--message", metavar="PROMPT", help="A plan of one task.")
+@click.option("--worker", metavar="NAME", help="For tasks that name none.")
+@_jobs
+@click.option("--dry-run", is_flag=True, help="Validate the plan and show its order.")
+@click.option("--mermaid", is_flag=True, help="A dry run, as a Mermaid flowchart.")
+@_detach
+@target_option
 def run(
-    context: typer.Context,
-    plan: Annotated[Path | None, typer.Argument(metavar="PLAN", help="A TOML or JSON file.")] = None,
-    message: Annotated[
-        str | None, typer.Option("-m", "--message", metavar="PROMPT", help="A plan of one task.")
-    ] = None,
-    worker: Annotated[str | None, typer.Option("--worker", metavar="NAME", help="For tasks that name none.")] = None,
-    jobs: Jobs = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate the plan and show its order.")] = False,
-    mermaid: Annotated[bool, typer.Option("--mermaid", help="A dry run, as a Mermaid flowchart.")] = False,
-    detach: Detach = False,
-    target: Target = None,
-    json: Json = False,
+    reply: Reply,
+    plan: Path | None,
+    message: str | None,
+    worker: str | None,
+    jobs: int | None,
+    dry_run: bool,
+    mermaid: bool,
+    detach: bool,
+    target: str | None,
 ) -> None:
     """Take a plan of dependent tasks to a green target, with parallel workers."""
     if (plan is None) == (message is None):
         raise UsageError("bad-usage", "Give either a plan file or -m PROMPT.", "git loop run -h")
-    repo, reply = begin(context)
+    repo = begin()
     recovery.refuse_from_inside(repo)
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
@@ -60,16 +65,14 @@ def run(
         _drive(reply, controls.begin(repo, loaded, target, jobs or DEFAULT_JOBS), jobs, detach=detach, resume=False)
 
 
-def resume(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Argument(metavar="RUN", help="Default: the newest that is unfinished.")] = None,
-    jobs: Jobs = None,
-    detach: Detach = False,
-    run: Run = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("name", required=False, metavar="[RUN]", help="Default: the newest that is unfinished.")
+@_jobs
+@_detach
+@run_option
+def resume(reply: Reply, name: str | None, jobs: int | None, detach: bool, run: str | None) -> None:
     """Go on with a run that is paused, halted, failed or crashed."""
-    repo, reply = begin(context)
+    repo = begin()
     recovery.refuse_from_inside(repo)
     log = eventlog.choose(repo, name or run, to_resume=True)
     if log.supervisor and log.state.paused and not log.state.stopped:
@@ -106,18 +109,13 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
         run_display.summarise(reply, view(log))
 
 
-def tail(
-    context: typer.Context,
-    name: Annotated[
-        str | None, typer.Argument(metavar="TASK", help="Its worker's output. Default: the run's events.")
-    ] = None,
-    lines: Annotated[int, typer.Option("-n", "--lines", min=1, metavar="N", help="How many of the last lines.")] = 40,
-    follow: Annotated[bool, typer.Option("-f", "--follow", help="Go on until the task or run ends.")] = False,
-    run: Run = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("name", required=False, metavar="[TASK]", help="Its worker's output. Default: the run's events.")
+@click.option("-n", "--lines", type=click.IntRange(1), default=40, metavar="N", help="How many of the last lines.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the task or run ends.")
+@run_option
+def tail(reply: Reply, name: str | None, lines: int, follow: bool, run: str | None) -> None:
     """Show a run's latest events, or a worker's latest output."""
-    reply: Reply = context.obj
     log = eventlog.choose(Repo.discover(), run, name)
     task = controls.task_id(log, name) if name is not None else None
     source = _Output(log, task) if task else _Events(log)

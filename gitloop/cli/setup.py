@@ -2,11 +2,11 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
+import click
 
-from gitloop.cli.options import Json, begin
+from gitloop.cli.options import begin, subcommand
 from gitloop.cli.reply import Reply
 from gitloop.git.repo import Repo
 from gitloop.install import doctor as examiner
@@ -18,16 +18,12 @@ from gitloop.policy.load import CONFIG
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
 
-def init(
-    context: typer.Context,
-    check: Annotated[
-        str | None, typer.Option("--check", metavar="CMD", help="The command that checks the project.")
-    ] = None,
-    no_hooks: Annotated[bool, typer.Option("--no-hooks", help="Leave git's hooks alone.")] = False,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.option("--check", metavar="CMD", help="The command that checks the project.")
+@click.option("--no-hooks", is_flag=True, help="Leave git's hooks alone.")
+def init(reply: Reply, check: str | None, no_hooks: bool) -> None:
     """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
-    repo, reply = begin(context)
+    repo = begin()
     done = initialiser.ensure_config(repo, check)
     checks = {name: each.run for name, each in done.config.checks.items()}
     reply.data = {
@@ -61,13 +57,11 @@ def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
     return hooked
 
 
-def hooks(
-    context: typer.Context,
-    action: Annotated[Literal["install", "uninstall"], typer.Argument(metavar="install|uninstall")],
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("action", type=click.Choice(["install", "uninstall"]), metavar="install|uninstall")
+def hooks(reply: Reply, action: Literal["install", "uninstall"]) -> None:
     """Install the hooks and aliases, or put back what was there before."""
-    repo, reply = begin(context)
+    repo = begin()
     if action == "install":
         _install(repo, reply, with_hooks=True)
         return
@@ -77,9 +71,10 @@ def hooks(
     reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
 
 
-def doctor(context: typer.Context, json: Json = False) -> None:
+@subcommand
+def doctor(reply: Reply) -> None:
     """Look for what would get in the way of a landing."""
-    repo, reply = begin(context)
+    repo = begin()
     reply.data["findings"] = findings = examiner.examine(repo)
     for finding in findings:
         reply.line(f"{_MARKS[finding.status]} {finding.name}: {finding.message}")

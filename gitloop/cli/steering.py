@@ -1,12 +1,11 @@
 """Steer a run from another terminal."""
 
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
-from gitloop.cli.options import Json, Run
+from gitloop.cli.options import FILE, run_option, subcommand
 from gitloop.cli.reply import Reply
 from gitloop.errors import command
 from gitloop.git.repo import Repo
@@ -16,15 +15,15 @@ from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Paused
 from gitloop.runs.view import view
 
-Task = Annotated[str, typer.Argument(metavar="TASK", help="Its id in the plan.")]
-Waiting = Annotated[str | None, typer.Argument(metavar="TASK", help="Default: the only one that is waiting.")]
-Note = Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why.")]
+_task = click.argument("task", metavar="TASK", help="Its id in the plan.")
+_waiting = click.argument("task", required=False, metavar="[TASK]", help="Default: the only one that is waiting.")
+_note = click.option("--note", metavar="TEXT", help="Why.")
 
 
-def _open(context: typer.Context, run: str | None, task: str | None = None) -> tuple[EventLog, Reply]:
+def _open(run: str | None, task: str | None = None) -> EventLog:
     repo = Repo.discover()  # without recovery, whose checks must not delay a halt
     recovery.refuse_from_inside(repo)
-    return eventlog.choose(repo, run, task), context.obj
+    return eventlog.choose(repo, run, task)
 
 
 def _applied(reply: Reply, log: EventLog, text: str) -> None:
@@ -37,74 +36,91 @@ def _applied(reply: Reply, log: EventLog, text: str) -> None:
         reply.suggest(*run.next, lead="  ")
 
 
-def pause(context: typer.Context, run: Run = None, json: Json = False) -> None:
+@subcommand
+@run_option
+def pause(reply: Reply, run: str | None) -> None:
     """Start nothing new. What is running finishes."""
-    log, reply = _open(context, run)
+    log = _open(run)
     log.append(Paused())
     _applied(reply, log, f"Run {log.id} is paused.")
 
 
-def halt(context: typer.Context, run: Run = None, json: Json = False) -> None:
+@subcommand
+@run_option
+def halt(reply: Reply, run: str | None) -> None:
     """Stop the workers, keep their work, and end the run."""
-    log, reply = _open(context, run)
+    log = _open(run)
     controls.halt(log)
     _applied(reply, log, f"Run {log.id} is halted, and its work is kept.")
 
 
-def approve(context: typer.Context, task: Waiting = None, run: Run = None, json: Json = False) -> None:
+@subcommand
+@_waiting
+@run_option
+def approve(reply: Reply, task: str | None, run: str | None) -> None:
     """Let a task that is waiting land."""
-    log, reply = _open(context, run, task)
+    log = _open(run, task)
     _applied(reply, log, f"{controls.approve(log, task)} is approved.")
 
 
-def reject(
-    context: typer.Context,
-    task: Waiting = None,
-    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Goes into its next brief.")] = "",
-    run: Run = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@_waiting
+@click.option("--note", default="", metavar="TEXT", help="Goes into its next brief.")
+@run_option
+def reject(reply: Reply, task: str | None, note: str, run: str | None) -> None:
     """Send a task that is waiting back to its worker."""
-    log, reply = _open(context, run, task)
+    log = _open(run, task)
     _applied(
         reply, log, f"{controls.reject(log, task, note or 'A person rejected the change.')} goes back to its worker."
     )
 
 
-def block(context: typer.Context, task: Task, note: Note = None, run: Run = None, json: Json = False) -> None:
+@subcommand
+@_task
+@_note
+@run_option
+def block(reply: Reply, task: str, note: str | None, run: str | None) -> None:
     """Stop a task and set it aside. What needs it waits."""
-    log, reply = _open(context, run, task)
+    log = _open(run, task)
     name = controls.set_aside(log, task, "blocked", note)
     _applied(reply, log, f"{name} is blocked until: {log.command('rework', name)}")
 
 
-def skip(context: typer.Context, task: Task, note: Note = None, run: Run = None, json: Json = False) -> None:
+@subcommand
+@_task
+@_note
+@run_option
+def skip(reply: Reply, task: str, note: str | None, run: str | None) -> None:
     """Give up on a task, and on what needs it."""
-    log, reply = _open(context, run, task)
+    log = _open(run, task)
     _applied(reply, log, f"{controls.set_aside(log, task, 'skipped', note)} is skipped, with all that needs it.")
 
 
-def rework(context: typer.Context, task: Task, note: Note = None, run: Run = None, json: Json = False) -> None:
+@subcommand
+@_task
+@_note
+@run_option
+def rework(reply: Reply, task: str, note: str | None, run: str | None) -> None:
     """Reopen a task and all that needs it, even if they have landed."""
-    log, reply = _open(context, run, task)
+    log = _open(run, task)
     _applied(reply, log, f"{controls.rework(log, task, note)} is reopened, with all that needs it.")
 
 
-def replan(
-    context: typer.Context,
-    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="The new plan.")],
-    run: Run = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("plan", type=FILE, metavar="PLAN", help="The new plan.")
+@run_option
+def replan(reply: Reply, plan: Path, run: str | None) -> None:
     """Give a run a new plan. Tasks that have landed stay."""
-    log, reply = _open(context, run)
+    log = _open(run)
     controls.replan(log, plan)
     _applied(reply, log, f"Run {log.id} is at revision {log.state.revision}.")
 
 
-def next_task(context: typer.Context, run: Run = None, json: Json = False) -> None:
+@subcommand
+@run_option
+def next_task(reply: Reply, run: str | None) -> None:
     """Take the next manual task: prints its worktree, then its brief."""
-    log, reply = _open(context, run)
+    log = _open(run)
     recovery.recover(log.repo)
     handed = controls.hand_out(log)
     reply.data = {

@@ -1,11 +1,14 @@
 """surface, and its exclude, include and query."""
 
-from typing import Annotated
-
+import click
 import msgspec
-import typer
 
-from gitloop.cli.options import Json, Target, begin
+from gitloop.cli.options import (
+    begin,
+    json_option,
+    subcommand,
+    target_option,
+)
 from gitloop.cli.reply import Reply, counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes import advice, work
@@ -13,68 +16,69 @@ from gitloop.escapes.surface import AXES, Surface
 from gitloop.landing.preview import Preview
 from gitloop.receipts.record import Place, Query
 
-Branch = Annotated[
-    str | None, typer.Option("--branch", metavar="NAME", help="A task or branch. Default: this worktree's.")
-]
-Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Files, or folders for the open places in them.")]
-Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="It goes into the receipt.")]
+_branch = click.option("--branch", metavar="NAME", help="A task or branch. Default: this worktree's.")
+_paths = click.argument(
+    "paths", nargs=-1, required=True, metavar="PATH...", help="Files, or folders for the open places in them."
+)
+_reason = click.option("--reason", required=True, metavar="TEXT", help="It goes into the receipt.")
 _ORDER = ("open", "included", "excluded", "changed")
 
 
-def _open(context: typer.Context, branch: str | None, target: str | None) -> tuple[Preview, Reply]:
-    repo, reply = begin(context)
-    outer = context.parent.params if context.parent else {}  # as in `surface --branch x exclude ...`
-    branch, target = branch or outer.get("branch"), target or outer.get("target")
-    return Preview(repo, work.named(repo, branch, target) if branch else work.here(repo, target)), reply
+def _open(branch: str | None, target: str | None) -> Preview:
+    parent = click.get_current_context().parent
+    outer = parent.params if parent else {}  # as in `surface --branch x exclude ...`
+    repo, branch, target = begin(), branch or outer.get("branch"), target or outer.get("target")
+    return Preview(repo, work.named(repo, branch, target) if branch else work.here(repo, target))
 
 
-def surface(context: typer.Context, branch: Branch = None, target: Target = None, json: Json = False) -> None:
+@click.group(invoke_without_command=True)
+@_branch
+@target_option
+@json_option
+@click.pass_context
+def surface(context: click.Context, branch: str | None, target: str | None) -> None:
     """List the other places where this change may belong."""
     if not context.invoked_subcommand:
-        preview, reply = _open(context, branch, target)
-        _show(reply, preview, preview.look())
+        preview = _open(branch, target)
+        _show(context.obj, preview, preview.look())
 
 
-def exclude(
-    context: typer.Context,
-    paths: Paths,
-    reason: Reason,
-    branch: Branch = None,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@_paths
+@_reason
+@_branch
+@target_option
+def exclude(reply: Reply, paths: tuple[str, ...], reason: str, branch: str | None, target: str | None) -> None:
     """Say that this change has nothing to do with a place."""
-    preview, reply = _open(context, branch, target)
+    preview = _open(branch, target)
     _show(reply, preview, preview.classify(paths, "excluded", reason))
 
 
-def include(
-    context: typer.Context,
-    paths: Paths,
-    reason: Reason,
-    branch: Branch = None,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@_paths
+@_reason
+@_branch
+@target_option
+def include(reply: Reply, paths: tuple[str, ...], reason: str, branch: str | None, target: str | None) -> None:
     """Say that this change affects a place, which you have checked and found right as it is."""
-    preview, reply = _open(context, branch, target)
+    preview = _open(branch, target)
     _show(reply, preview, preview.classify(paths, "included", reason))
 
 
-def query(
-    context: typer.Context,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="A fixed string.")],
-    axis: Annotated[str, typer.Option("--axis", metavar="AXIS", help=f"What it looks for: {', '.join(AXES)}.")] = AXES[
-        0
-    ],
-    remove: Annotated[bool, typer.Option("--remove", help="Take the query out again.")] = False,
-    branch: Branch = None,
-    target: Target = None,
-    json: Json = False,
-) -> None:
+@subcommand
+@click.argument("text", metavar="TEXT", help="A fixed string.")
+@click.option("--axis", default=AXES[0], metavar="AXIS", help=f"What it looks for: {', '.join(AXES)}.")
+@click.option("--remove", is_flag=True, help="Take the query out again.")
+@_branch
+@target_option
+def query(reply: Reply, text: str, axis: str, remove: bool, branch: str | None, target: str | None) -> None:
     """Add the files that hold a string to this change's places."""
-    preview, reply = _open(context, branch, target)
+    preview = _open(branch, target)
     _show(reply, preview, preview.ask(Query(axis, text), remove=remove))
+
+
+for each in (exclude, include, query):
+    surface.add_command(each)
 
 
 def _show(reply: Reply, preview: Preview, found: Surface) -> None:

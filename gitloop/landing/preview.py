@@ -1,7 +1,7 @@
 """The surface of unlanded work, as its landing will see it, and the task's answers to it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -100,7 +100,7 @@ class Preview:
 
         return self._update(change)
 
-    def classify(self, typed: list[str], state: Literal["included", "excluded"], reason: str) -> Surface:
+    def classify(self, typed: Sequence[str], state: Literal["included", "excluded"], reason: str) -> Surface:
         if not 0 < len(reason.strip()) <= LONGEST_TEXT:
             raise UsageError("bad-usage", f"--reason must have 1 to {LONGEST_TEXT:,} characters.", _HELP)
         places = {place.path: place for place in self._survey(self._answers()).audit.places}

@@ -1,0 +1,63 @@
+"""status."""
+
+import msgspec
+
+from gitloop.cli import run_display
+from gitloop.cli.options import begin, subcommand, target_option
+from gitloop.cli.reply import Reply, aligned, one_line
+from gitloop.errors import listing
+from gitloop.git import target as targets
+from gitloop.landing import status as overview
+from gitloop.runs import landed
+from gitloop.runs.view import view
+
+_UNGATED_SHOWN = 3
+
+
+@subcommand
+@target_option
+def status(reply: Reply, target: str | None) -> None:
+    """Show each task, what it would conflict with, and what to do next."""
+    repo = begin()
+    runs = [view(log) for log in landed.reconcile_all(repo)]
+    found = overview.status(repo, targets.choose(repo, target))
+    in_runs = {task.name: task for run in runs for task in run.tasks if task.state != "done"}
+    for task in found.tasks:
+        if task.name in in_runs:
+            task.next = (in_runs[task.name].next or ["git loop status"])[-1]
+    reply.data = msgspec.structs.asdict(found) | {"runs": runs}
+    reply.next = list(
+        dict.fromkeys([*(task.next for task in found.tasks), *(each for run in runs for each in run.next)])
+    )
+    reply.line(f"{found.target} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
+    if own := [task for task in found.tasks if task.name not in in_runs]:
+        reply.line()
+        header, *rows = aligned([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT"], *map(_row, own)])
+        reply.line(header)
+        for task, row in zip(own, rows, strict=True):
+            reply.line(row)
+            for name, files in task.conflicts.items():
+                reply.line(f"    conflicts with {name} in {listing(files, 3)}")
+            reply.line(f"    next: {task.next}")
+    elif not runs:
+        reply.line("No tasks. `git loop start NAME` makes one.")
+    for run in runs:
+        reply.line()
+        run_display.overview(reply, run)
+    if found.queue:
+        reply.line(f"\nIn the queue: {', '.join(found.queue)}")
+    if dropped := [each["name"] for each in found.saved if each["reason"] == "dropped"]:
+        reply.line(f"\nDropped, and there for `git loop restore`: {listing(dict.fromkeys(dropped))}")
+    if found.ungated:
+        reply.line(f"\nOn {found.target} but not gated ({len(found.ungated)}):")
+        for each in found.ungated[:_UNGATED_SHOWN]:
+            reply.line(f"  {each['commit'][:7]} {one_line(each['subject'])}")
+
+
+def _row(task: overview.TaskStatus) -> list[str]:
+    flags = {"dirty": task.dirty, "queued": task.queued, "landed": task.landed, "reverted": task.reverted_by}
+    state = [*filter(None, [task.problem and one_line(task.problem, 40)]), *(name for name, on in flags.items() if on)]
+    verdict = "-"
+    if last := task.verdict:
+        verdict = last.outcome + (f": {last.code}" if last.code else "") + ("" if last.current else " (older commit)")
+    return [task.name, str(task.ahead), str(task.behind), ", ".join(state) or "clean", verdict]
