@@ -30,7 +30,7 @@ LABELS: dict[str, str] = dict(
 
 Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
 Commit = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
-Time = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\dT[0-9:.+Z-]+\Z")]
+Time = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\d[T ][0-9:.+Z-]+\Z")]
 Text = Annotated[str, Meta(max_length=LONGEST_TEXT)]
 
 

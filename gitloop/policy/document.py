@@ -1,6 +1,7 @@
 """Turn a file that a person wrote into typed records, with errors that name the place."""
 
 import json
+import re
 import tomllib
 from collections.abc import Hashable
 from functools import cache
@@ -65,6 +66,7 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
         for term, word in _WORDS.items():
             cause = cause.replace(term, word)
         cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
+        cause = re.sub(r"Expected text matching regex.*", "it is not in the form that gitloop writes", cause)
         choices = next(
             (f.type.values for f in info.fields if f.name == key and isinstance(f.type, inspect.LiteralType)), ()
         )
