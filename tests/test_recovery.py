@@ -6,6 +6,8 @@ import shutil
 import pytest
 from harness import LANDED, ROLLED_BACK, SMOKE, UNIT, finish, pause, wait_for
 
+pytestmark = pytest.mark.slow
+
 WRAPPER = """#!/bin/sh
 if [ -n "$KILL_AT" ]; then case "$*" in *$KILL_AT*)
     echo >> "$HOME/seen"

@@ -9,6 +9,8 @@ import pytest
 from harness import UNIT, finish, is_running, wait_for
 from plans import brief, current, entry, hold, holding, plan, ran, release, states, task, until
 
+pytestmark = pytest.mark.slow
+
 EDIT = "echo '# tidy' >> check.sh"
 
 

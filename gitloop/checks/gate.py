@@ -23,6 +23,7 @@ from gitloop.records import digest
 
 PREFIX = "_gate-"
 SHARED_SLOTS = 4
+_READERS = range(100, 132)  # reviewers and the like, who may take minutes and need no setup
 # The gate sees the whole tree and every edit, whatever shortcuts the user's config takes.
 _THOROUGH = (
     "core.sparseCheckout=false",
@@ -36,11 +37,11 @@ _THOROUGH = (
 
 
 @contextmanager
-def lease(repo: Repo, *, for_queue: bool = False) -> Iterator["Gate"]:
+def lease(repo: Repo, *, for_queue: bool = False, for_reader: bool = False) -> Iterator["Gate"]:
     """The first free gate. The queue has one more to choose from, so that hooks and `check` can't starve it."""
     waiting = False
     while True:
-        for slot in range(SHARED_SLOTS + for_queue):
+        for slot in _READERS if for_reader else range(SHARED_SLOTS + for_queue):
             with locks.attempt(repo.lock(f"gate-{slot}")) as won:
                 if won:
                     yield Gate(repo, slot)

@@ -72,11 +72,21 @@ class _Writer:
         self.write(self.redactor.redact(rest)[_HELD:])
 
 
-def run(path: Path, job: local.Job, redactor: Redactor, label: str, monitor: local.Monitor | None = None) -> Logged:
-    with path.open("wb") as file, progress.activity(label) as show:
+def run(
+    path: Path,
+    job: local.Job,
+    redactor: Redactor,
+    label: str,
+    monitor: local.Monitor | None = None,
+    translate: Callable[[bytes], bytes] = bytes,
+) -> Logged:
+    with path.open("ab") as file, progress.activity(label) as show:
         writer = _Writer(file, redactor, show)
         try:
-            exit = local.run(job, writer.feed, monitor)
+            exit = local.run(job, lambda chunk: writer.feed(translate(chunk)), monitor)
+            if job.stderr and job.stderr.exists() and exit.failure:  # otherwise it is an agent's chatter
+                with job.stderr.open("rb") as errors:
+                    writer.feed(b"\n" + errors.read(END))
         finally:
             writer.close()
     text = without_escapes(writer.tail.decode(errors="replace"))

@@ -35,10 +35,11 @@ class SetupFailed(Blocked):
 class Copies:
     """The untracked files of the main checkout that `copy` or `.worktreeinclude` name."""
 
-    def __init__(self, repo: Repo, target: str, patterns: list[str]) -> None:
+    def __init__(self, repo: Repo, target: str, patterns: list[str] | None) -> None:
+        """None for no copies at all."""
         self.source = next(iter(filter(None, [worktrees.main(repo), *worktrees.using(repo, target)])), None)
         self.names: list[str] = []
-        if self.source:
+        if self.source and patterns is not None:
             options = [f"--exclude={as_gitignore(pattern)}" for pattern in patterns]
             if (self.source.path / ".worktreeinclude").is_file():
                 options.append("--exclude-from=.worktreeinclude")

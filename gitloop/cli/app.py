@@ -12,7 +12,7 @@ from gitloop.errors import UsageError, command, did_you_mean
 # By heading: each command's module and function.
 _COMMANDS = {
     "Every day": ["tasks.start", "status.status", "landing.check", "landing.land", "landing.rollback"],
-    "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task"],
+    "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "council.council"],
     "Steering a run": [
         f"steering.{name}" for name in ("pause", "halt", "approve", "reject", "block", "skip", "rework", "replan")
     ],

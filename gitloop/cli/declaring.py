@@ -11,11 +11,10 @@ from gitloop.errors import UsageError, command, did_you_mean, listing
 from gitloop.escapes import advice, ledger, work
 from gitloop.escapes import fix as fixes
 from gitloop.escapes.declare import Claim, Desk
-from gitloop.escapes.record import LABELS, Escape
+from gitloop.escapes.record import LABEL_HELP, LABELS, Escape
 from gitloop.escapes.suspects import suspects
 
 _HELP = "git loop escape declare -h"
-_CHOICES = "; ".join(f"{label}: {meaning}" for label, meaning in LABELS.items())
 _UNLINKED = {
     "no-receipt": "it has no receipt",
     "ambiguous": "several receipts match it equally; choose one with --receipt",
@@ -30,7 +29,7 @@ _waive = click.option("--waive", metavar="REASON", help="Let the fix land withou
 
 @subcommand
 @click.option("--of", metavar="REV", help="The commit that brought the bug in.")
-@click.option("--label", metavar="LABEL", help=f"The earliest gate that could have caught it. {_CHOICES}.")
+@click.option("--label", metavar="LABEL", help=f"The earliest gate that could have caught it. {LABEL_HELP}.")
 @click.option("--pre-existing", metavar="REASON", help="The bug is older than the gate.")
 @click.option("--external", metavar="REASON", help="It came from outside the repository.")
 @click.option("--fix", metavar="REV", help="A past fix. Default: the work here.")
@@ -56,7 +55,9 @@ def declare(
 ) -> None:
     """Record where the bug that you are fixing came from."""
     claim = Claim(of, label, pre_existing, external, receipt, promote, lesson, waive)
-    _validate(claim, remove)
+    claim.validate()
+    if remove and any(each is not None for each in claim):
+        raise UsageError("bad-usage", "--remove takes no other option but --fix.", "git loop escape declare --remove")
     repo = begin()
     desk = Desk(repo, work.here(repo, target), fix)
     if remove:
@@ -81,20 +82,6 @@ def declare(
     _commit_it(reply, desk)
 
 
-def _validate(claim: Claim, remove: bool) -> None:
-    origins = [each for each in (claim.of, claim.pre_existing, claim.external) if each is not None]
-    of_only = (claim.label, claim.receipt, claim.promote, claim.waive)
-    if origins[1:]:
-        raise UsageError("bad-usage", "A bug has one origin: give --of, --pre-existing or --external.", _HELP)
-    if remove and any(each is not None for each in claim):
-        raise UsageError("bad-usage", "--remove takes no other option but --fix.", "git loop escape declare --remove")
-    if origins and claim.of is None and any(each is not None for each in of_only):
-        raise UsageError("bad-usage", "--label, --receipt, --promote and --waive go only with --of.", _HELP)
-    if claim.label is not None and claim.label not in LABELS:
-        message = f'"{claim.label}" is no label{did_you_mean(claim.label, LABELS)}. They are {_CHOICES}.'
-        raise UsageError("bad-usage", message, _HELP)
-
-
 def _completed(reply: Reply, desk: Desk, claim: Claim, fix: str | None) -> Claim:
     """Offer what is missing: as a question at a terminal, and otherwise as the command to run."""
     repo, of, may_ask = desk.repo, claim.of, sys.stdin.isatty() and not reply.as_json
@@ -113,7 +100,7 @@ def _completed(reply: Reply, desk: Desk, claim: Claim, fix: str | None) -> Claim
         given = {"--fix": fix, "--receipt": claim.receipt, "--promote": claim.promote, "--lesson": claim.lesson}
         rest = [word for pair in (given | {"--waive": claim.waive}).items() if pair[1] is not None for word in pair]
         missing = [f"--of (the best suspect is {of})"] * (claim.of is None)
-        missing += [f"--label ({_CHOICES})"] * (claim.label is None)
+        missing += [f"--label ({LABEL_HELP})"] * (claim.label is None)
         way = command("git", "loop", "escape", "declare", "--of", of, "--label", label, *rest)
         raise UsageError("no-origin", f"Nothing is recorded yet. Give {' and '.join(missing)}.", way)
     if not claim.label:

@@ -24,10 +24,16 @@ _SHOWN = 5
 @click.argument("fix", required=False, metavar="[FIX]", help="A commit, task or branch. Default: the work here.")
 @click.option("--diff-only", is_flag=True, help="Ignore the fix's message.")
 @click.option("--check", metavar="NAME", help="Bisect the landings with this check and the fix's tests.")
-def suspects(reply: Reply, fix: str | None, diff_only: bool, check: str | None) -> None:
+@click.option("--worker", metavar="NAME", help="Let this worker or agent reorder them.")
+def suspects(reply: Reply, fix: str | None, diff_only: bool, check: str | None, worker: str | None) -> None:
     """Rank the commits that may have brought in the bug that a fix corrects."""
     repo = Repo.discover()  # it only reads, so it leaves recovery to other commands
-    found = ranking.suspects(repo, fixes.resolve(repo, fix), diff_only=diff_only, check=check)
+    resolved = fixes.resolve(repo, fix)
+    found = ranking.suspects(repo, resolved, diff_only=diff_only, check=check)
+    if worker is not None:
+        from gitloop.escapes.opinion import reranked
+
+        found = reranked(repo, fixes.target_for(repo, fix), worker, resolved, found, diff_only=diff_only)
     show_suspects(reply, found)
     if not found:
         reply.line("No suspect: the fix touches no existing line, and takes up no rare name.")

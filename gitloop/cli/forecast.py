@@ -1,4 +1,10 @@
-"""`run --dry-run`."""
+"""Show a plan before it runs."""
+
+import json
+from copy import deepcopy
+from pathlib import Path
+
+import msgspec
 
 from gitloop.cli.reply import Reply
 from gitloop.runs.graph import Graph, Wait
@@ -8,7 +14,7 @@ from gitloop.runs.plan import Plan
 def show(reply: Reply, plan: Plan, files: list[str], *, as_mermaid: bool) -> None:
     graph = Graph(plan.task)
     (waves, waits), critical = graph.waves(sorted(files)), graph.critical_path()
-    reply.data = {"waves": waves, "critical_path": critical, "waits": [wait._asdict() for wait in waits]}
+    reply.data |= {"waves": waves, "critical_path": critical, "waits": [wait._asdict() for wait in waits]}
     if as_mermaid:
         reply.data["mermaid"] = _mermaid(graph, waits, critical)
         reply.line(reply.data["mermaid"])
@@ -20,6 +26,19 @@ def show(reply: Reply, plan: Plan, files: list[str], *, as_mermaid: bool) -> Non
         shared = f"{wait.file} ({patterns})" if wait.file and wait.file != patterns else patterns
         lines.append(f"{wait.task} waits for {wait.behind}: both may write {shared}")
     reply.line("\n".join(lines))
+
+
+def present(reply: Reply, plan: Plan, path: Path) -> None:
+    """All of a plan that a worker wrote, since to approve it is to run its commands."""
+    table = msgspec.to_builtins(plan)
+    reply.data = {"plan": table, "path": path}
+    blocks = {task.pop("id"): task for task in deepcopy(table["task"])}
+    for title, keys in ({"The plan": {key: value for key, value in table.items() if key != "task"}} | blocks).items():
+        reply.line(title)
+        for key, value in keys.items():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            reply.line(f"    {key}: {text}".replace("\n", "\n        "))
+    reply.line(f"It is saved as {path}")
 
 
 def _mermaid(graph: Graph, waits: list[Wait], critical: list[str]) -> str:

@@ -31,10 +31,20 @@ def check(reply: Reply, name: str | None, no_cache: bool, target: str | None) ->
 @click.option("--all", "every", is_flag=True, help="Land every task, oldest first.")
 @click.option("--approve", is_flag=True, help="Let a change to protected files or tests land.")
 @click.option("--keep", is_flag=True, help="Keep the task's worktree and branch.")
+@click.option("--review", is_flag=True, help="Once the checks pass, ask the config's reviewer.")
+@click.option("--reviewer", metavar="NAME", help="The same, with this worker or council.")
 @no_cache_option
 @target_option
 def land(
-    reply: Reply, names: tuple[str, ...], every: bool, approve: bool, keep: bool, no_cache: bool, target: str | None
+    reply: Reply,
+    names: tuple[str, ...],
+    every: bool,
+    approve: bool,
+    keep: bool,
+    review: bool,
+    reviewer: str | None,
+    no_cache: bool,
+    target: str | None,
 ) -> None:
     """Merge, check, and move the target if the checks pass."""
     if every and approve:
@@ -51,8 +61,21 @@ def land(
             reply.line(f"There are no tasks to land on {targets.choose(repo, target)}.")
             return
     chosen = names or [name_here(repo, target)]
+    if review or reviewer is not None:
+        from gitloop.landing.review import choose
+
+        reviewer = choose(repo, targets.choose(repo, target), reviewer)
     approver = repo.identity() if approve else None
-    requests.land(repo, chosen, target, partial(report, reply), approver=approver, keep=keep, use_cache=not no_cache)
+    requests.land(
+        repo,
+        chosen,
+        target,
+        partial(report, reply),
+        approver=approver,
+        keep=keep,
+        use_cache=not no_cache,
+        reviewer=reviewer,
+    )
     landed.reconcile_all(repo)  # one of these may have been a run's task
 
 

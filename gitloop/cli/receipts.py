@@ -1,6 +1,7 @@
 """log and show."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import click
@@ -11,7 +12,8 @@ from gitloop.cli.reply import Reply, one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
 from gitloop.receipts import history
-from gitloop.receipts.record import Audit, Receipt
+from gitloop.receipts.record import Audit, Contest, Receipt, Usage, Worker
+from gitloop.workers.limits import amount
 
 
 @subcommand
@@ -60,7 +62,17 @@ def show(reply: Reply, rev: str, target: str | None) -> None:
         ),
         ("intent", one_line(receipt.intent or "", 400)),
         ("run", receipt.run and f"{receipt.run.id}, attempt {receipt.attempt}, by {receipt.worker.name}"),
-        ("claimed", receipt.claimed and one_line(receipt.claimed.summary or "", 400)),
+        *_worker(receipt.worker),
+        ("claimed", receipt.claimed and one_line(receipt.claimed.summary or receipt.claimed.message or "", 400)),
+        (
+            "review",
+            receipt.review
+            and f"{receipt.review.verdict}, by {receipt.review.reviewer}, of {receipt.review.commit[:7]}",
+        ),
+        *(("finding", one_line(each, 400)) for each in (receipt.review.findings if receipt.review else ())),
+        *(("risk", one_line(str(each), 400)) for each in receipt.risks),
+        *_contest(receipt.contest),
+        *(("cites", f"{each.id} {each.name}, round {each.round}, digest {each.digest[:12]}") for each in receipt.cites),
         ("outcome", receipt.outcome and receipt.outcome + f" ({receipt.code})" * bool(receipt.code)),
         ("reason", receipt.reason),
         ("undoes", receipt.landing),
@@ -94,6 +106,31 @@ def show(reply: Reply, rev: str, target: str | None) -> None:
         ("digest", f"{receipt.digest} ({'matches' if stored.intact else 'DOES NOT MATCH'})"),
     ]
     reply.table([["", name, str(value)] for name, value in facts if value])
+
+
+def spending(usage: Usage | None, keys: Sequence[str] = ("tool_calls", "tokens", "cost")) -> str:
+    known = [amount(key, value) for key in keys if (value := getattr(usage, key, None)) is not None]
+    return ", ".join(known) + " or more" * bool(usage and usage.cost_source == "partial")
+
+
+def _worker(worker: Worker) -> Iterator[tuple[str, str]]:
+    if worker.agent:
+        yield (
+            "model",
+            f"asked {worker.model_asked or 'for the default'}, served {worker.model_served or 'not reported'}",
+        )
+        yield "usage", spending(worker.usage) or "not reported"
+    if worker.total != worker.usage:
+        yield "all attempts", spending(worker.total)
+    for key, each in worker.budget.items():
+        yield "budget", f"{f'no {key}' if each.applied is None else amount(key, each.applied)} ({each.why})"
+
+
+def _contest(contest: Contest | None) -> Iterator[tuple[str, str]]:
+    for each in contest.contenders if contest else ():
+        how = f"{each.lines} lines" if each.eligible else each.code or "no change"
+        won = contest and each.name == contest.winner and f"won as {one_line(contest.why, 200)}"
+        yield "contender", f"{each.worker} ({how}), {won or f'saved as {each.name}'}"
 
 
 def _audit(audit: Audit) -> str:

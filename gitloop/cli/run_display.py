@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 
 import msgspec
 
+from gitloop.cli.receipts import spending
 from gitloop.cli.reply import Reply, aligned, one_line
 from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
@@ -33,6 +34,8 @@ def describe(log: EventLog, event: e.Event) -> str | None:
             return f"Run {log.id} goes on under a new supervisor"
         case e.Began():
             return f"· {event.task}: working (attempt {event.attempt})"
+        case e.Contested() if event.winner:
+            return f"· {event.task}: {event.winner} wins"
         case e.Finished() | e.Found():
             return _outcome(log, event.task, event.outcome)
         case e.PolicyChanged():
@@ -63,14 +66,18 @@ def headline(run: RunView) -> str:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(task.state for task in run.tasks).items())
     eta = f"; about {duration(run.eta_seconds)} to go" if run.eta_seconds is not None else ""
     why = f" ({run.reason})" if run.reason and run.code != "halted" else ""
-    return f"Run {run.run}: {run.state}{why}. {counts}{eta}"
+    return f"Run {run.run}: {run.state}{why}. {counts}{f' ({spending(run.usage)})' * bool(spending(run.usage))}{eta}"
 
 
 def table(run: RunView) -> list[str]:
     """What is going on comes first, and a long plan is cut."""
     order = ("running", "waiting", "failed", "blocked", "cancelled", "pending", "skipped", "done")
     tasks = sorted(run.tasks, key=lambda task: order.index(task.state)) if run.tasks[_MOST_ROWS:] else run.tasks
-    rows = aligned([["TASK", "PHASE", "ATTEMPT", "TIME", "CPU", "MEMORY", "LAST LINE"], *map(_row, tasks[:_MOST_ROWS])])
+    cells = [
+        ["TASK", "PHASE", "ATTEMPT", "TIME", "CPU", "MEMORY", "SPENT", "LAST LINE"],
+        *map(_row, tasks[:_MOST_ROWS]),
+    ]
+    rows = aligned(cells if any(task.usage for task in tasks) else [[*row[:6], row[7]] for row in cells])
     return [*rows, *([f"and {len(tasks) - _MOST_ROWS} more"] if tasks[_MOST_ROWS:] else [])]
 
 
@@ -82,6 +89,7 @@ def _row(task: TaskView) -> list[str]:
         duration(task.seconds) if task.seconds else "-",
         "-" if task.cpu is None else f"{task.cpu:.0f}%",
         "-" if task.memory is None else f"{task.memory / 1e6:.0f} MB",
+        spending(task.usage, ("tokens", "cost")) or "-",
         one_line(task.line or task.reason, 100),
     ]
 

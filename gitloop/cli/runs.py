@@ -1,7 +1,9 @@
 """run, resume and tail."""
 
+import sys
 import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -11,18 +13,18 @@ from gitloop.checks.redact import without_escapes
 from gitloop.cli import forecast, run_display
 from gitloop.cli.options import FILE, begin, run_option, subcommand, target_option
 from gitloop.cli.reply import Reply
-from gitloop.errors import LoopError, UsageError
+from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.policy import load
-from gitloop.policy.config import Config
-from gitloop.runs import controls, eventlog, planfile, supervisor
+from gitloop.runs import controls, eventlog, planfile, planning, supervisor
 from gitloop.runs import detach as background
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Released, Unpaused
 from gitloop.runs.view import view
+from gitloop.workers import roster
 
 DEFAULT_JOBS = 4
 _jobs = click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Tasks at a time.")
@@ -33,6 +35,9 @@ _detach = click.option("--detach", is_flag=True, help="Go on in the background."
 @click.argument("plan", type=FILE, required=False, metavar="[PLAN]", help="A TOML or JSON file.")
 @click.option("-m", "--message", metavar="PROMPT", help="A plan of one task.")
 @click.option("--worker", metavar="NAME", help="For tasks that name none.")
+@click.option("--goal", metavar="TEXT", help="Have a worker write the plan, and show it for approval.")
+@click.option("--planner", metavar="NAME", help="Who writes that plan. Default: --worker.")
+@click.option("-y", "--yes", is_flag=True, help="Run that plan unseen.")
 @_jobs
 @click.option("--dry-run", is_flag=True, help="Validate the plan and show its order.")
 @click.option("--mermaid", is_flag=True, help="A dry run, as a Mermaid flowchart.")
@@ -43,6 +48,9 @@ def run(
     plan: Path | None,
     message: str | None,
     worker: str | None,
+    goal: str | None,
+    planner: str | None,
+    yes: bool,
     jobs: int | None,
     dry_run: bool,
     mermaid: bool,
@@ -50,15 +58,28 @@ def run(
     target: str | None,
 ) -> None:
     """Take a plan of dependent tasks to a green target, with parallel workers."""
-    if (plan is None) == (message is None):
-        raise UsageError("bad-usage", "Give either a plan file or -m PROMPT.", "git loop run -h")
+    if sum(each is not None for each in (plan, message, goal)) != 1:
+        raise UsageError("bad-usage", "Give one of a plan file, -m PROMPT and --goal TEXT.", "git loop run -h")
+    if goal is None and (planner or yes):
+        raise UsageError("bad-usage", "--planner and --yes go with --goal.", "git loop run -h")
+    if goal is not None and not (goal.strip() and (planner or worker)):
+        raise UsageError(
+            "bad-usage", f"--goal needs a text, and --worker or --planner{roster.hint()}.", "git loop run -h"
+        )
     repo = begin()
     recovery.refuse_from_inside(repo)
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
-    policy = load.read(repo, tip, f"on {target}")
-    config = policy.config if policy else Config()
-    loaded = planfile.load(plan, config, worker=worker) if plan else planfile.single(message or "", config, worker)
+    config = load.config_or_default(repo, target)
+    if goal is not None:
+        load.require(repo, target, tip)  # before anything is spent
+        loaded, path = planning.draft(repo, config, target, tip, goal, planner or worker or "", worker)
+        forecast.present(reply, loaded, path)
+        again = command("git", "loop", "run", path, *["--target", target] * (target != targets.default(repo)))
+        if not (yes or dry_run or mermaid or _agrees(reply)):
+            raise LoopError("plan-unapproved", "The plan waits for your approval. To give it, run the file.", again)
+    else:
+        loaded = planfile.load(plan, config, worker=worker) if plan else planfile.single(message or "", config, worker)
     if dry_run or mermaid:
         forecast.show(reply, loaded, list(trees.entries(repo, tip)), as_mermaid=mermaid)
     else:
@@ -83,6 +104,12 @@ def resume(reply: Reply, name: str | None, jobs: int | None, detach: bool, run: 
         run_display.summarise(reply, view(log))
     else:
         _drive(reply, log, jobs, detach=detach, resume=True)
+
+
+def _agrees(reply: Reply) -> bool:
+    with suppress(click.Abort):
+        return sys.stdin.isatty() and not reply.as_json and click.confirm("Run it?", err=True)
+    return False
 
 
 def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resume: bool) -> None:

@@ -8,12 +8,15 @@ import click
 
 from gitloop.cli.options import begin, subcommand
 from gitloop.cli.reply import Reply
+from gitloop.escapes.work import require_worktree
 from gitloop.git.repo import Repo
 from gitloop.install import doctor as examiner
 from gitloop.install import hooks as installer
 from gitloop.install import init as initialiser
+from gitloop.install.agents import write_section
 from gitloop.policy import commands
 from gitloop.policy.load import CONFIG
+from gitloop.workers import roster
 
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
@@ -21,7 +24,8 @@ _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 @subcommand
 @click.option("--check", metavar="CMD", help="The command that checks the project.")
 @click.option("--no-hooks", is_flag=True, help="Leave git's hooks alone.")
-def init(reply: Reply, check: str | None, no_hooks: bool) -> None:
+@click.option("--agents", is_flag=True, help="Add a section on gitloop to AGENTS.md.")
+def init(reply: Reply, check: str | None, no_hooks: bool, agents: bool) -> None:
     """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
     repo = begin()
     done = initialiser.ensure_config(repo, check)
@@ -40,6 +44,13 @@ def init(reply: Reply, check: str | None, no_hooks: bool) -> None:
     ]:
         reply.line(f"    {name}: {commands.text(run)}")
     hooked = _install(repo, reply, with_hooks=not no_hooks)
+    reply.data["agents"] = roster.installed()
+    if reply.data["agents"]:
+        example = f"git loop run -m 'what to do' --worker {roster.installed()[0]}"
+        reply.line(f"✓ Agents: {', '.join(roster.installed())}. Each is a worker as it is: {example}")
+    if agents:
+        hooked.append(write_section(require_worktree(repo).path, done.target))
+        reply.line(f"✓ {hooked[-1].name} tells agents how to start, check, land and declare an escape")
     reply.suggest(
         *filter(None, [initialiser.commit_command(repo, done.target, hooked)]), 'cd "$(git loop start my-task)"'
     )
@@ -47,7 +58,7 @@ def init(reply: Reply, check: str | None, no_hooks: bool) -> None:
 
 def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
     hooked, aliases = installer.install(repo) if with_hooks else [], installer.install_aliases(repo)
-    reply.data |= {"hooks": hooked, "aliases": aliases}
+    reply.data |= {"hooks": list(hooked), "aliases": aliases}
     if hooked:
         reply.line(f"✓ Hooks: {', '.join(hook.name for hook in hooked)}, in {hooked[0].parent}")
     if aliases:

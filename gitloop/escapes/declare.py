@@ -11,7 +11,7 @@ from gitloop.escapes import evidence, learn, ledger
 from gitloop.escapes.link import Linker
 from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
-from gitloop.escapes.record import LONGEST_TEXT, SHORTEST_REASON, Declared, Escape, Rule
+from gitloop.escapes.record import LABEL_HELP, LABELS, LONGEST_TEXT, SHORTEST_REASON, Declared, Escape, Rule
 from gitloop.escapes.work import Work, is_inherited
 from gitloop.git import trees
 from gitloop.git.repo import EMPTY, Repo
@@ -31,6 +31,19 @@ class Claim(NamedTuple):
     promote: str | None = None
     lesson: str | None = None
     waive: str | None = None
+
+    def validate(self, *, complete: bool = False) -> None:
+        origins = [each for each in (self.of, self.pre_existing, self.external) if each is not None]
+        of_only = (self.label, self.receipt, self.promote, self.waive)
+        if origins[1:] or (complete and not origins):
+            fault = "A bug has one origin: give --of, --pre-existing or --external."
+        elif origins and self.of is None and any(each is not None for each in of_only):
+            fault = "--label, --receipt, --promote and --waive go only with --of."
+        elif self.label not in LABELS and (self.label is not None or (complete and self.of)):
+            fault = f'"{self.label}" is no label{did_you_mean(self.label or "", LABELS)}. They are {LABEL_HELP}.'
+        else:
+            return
+        raise UsageError("bad-usage", fault, "git loop escape declare -h")
 
 
 class Desk:

@@ -27,6 +27,7 @@ LABELS: dict[str, str] = dict(
         strict=True,
     )
 )
+LABEL_HELP = "; ".join(f"{label}: {meaning}" for label, meaning in LABELS.items())
 
 Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
 Commit = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]

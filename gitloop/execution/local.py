@@ -25,6 +25,7 @@ class Job(msgspec.Struct, frozen=True):
     env: dict[str, str]
     timeout: float
     stdin: Path = Path(os.devnull)
+    stderr: Path | None = None  # to keep it out of the output
 
 
 class Exit(msgspec.Struct, frozen=True):
@@ -72,9 +73,8 @@ def run(job: Job, sink: Callable[[bytes], None], monitor: Monitor | None = None)
             )
 
         try:
-            marshal.dump(
-                (argv, str(job.cwd), job.env, str(job.stdin), report_end, locks.held(), _psutil()), reaper.stdin
-            )
+            streams = str(job.stdin), str(job.stderr or "")
+            marshal.dump((argv, str(job.cwd), job.env, *streams, report_end, locks.held(), _psutil()), reaper.stdin)
             reaper.stdin.flush()
             stopped = _pump(reaper.stdout.fileno(), report, sink, watch, reaper.stdin.close)
         finally:

@@ -59,9 +59,9 @@ class Repo:
             raise Blocked("unsupported-repository", _REFTABLE, "git refs migrate --ref-format=files")
         return cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
 
-    def reopened(self) -> "Repo":
+    def forget_handles(self) -> None:
         """For a forked child: libgit2's handles must not cross a fork."""
-        return Repo(self.common, self.git_dir, self.top)
+        vars(self).pop("objects", None)
 
     @cached_property
     def objects(self) -> "pygit2.Repository":

@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from gitloop.errors import LoopError, command
+from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import checkout, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.install import hooks
+from gitloop.landing import review
 from gitloop.policy import commands, load
-from gitloop.policy.config import Config
+from gitloop.policy.config import Budget, Config
 from gitloop.policy.values import Command
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
+from gitloop.workers import budget, roster
 
 _STALE_SECONDS = 60
 
@@ -33,7 +36,7 @@ class Finding(Struct):
 
 def examine(repo: Repo) -> list[Finding]:
     findings = [Finding("git", "ok", repo.git.text("version"))]
-    for part in (_identity, _policy, _installation, _worktrees, _locks, _receipts):
+    for part in (_identity, _policy, _workers, _installation, _worktrees, _locks, _receipts):
         try:
             findings.extend(part(repo))
         except LoopError as error:
@@ -94,6 +97,22 @@ def _cannot_start(repo: Repo, tip: str, run: Command, *, has_setup: bool) -> str
     if entry:
         return None if entry.mode in (trees.EXECUTABLE, trees.SYMLINK) else f"{program} is not executable"
     return None if has_setup else f"{program} is not committed"
+
+
+def _workers(repo: Repo) -> Iterator[Finding]:
+    yield Finding("agents", "ok", ", ".join(roster.installed()) or f"none of {', '.join(roster.BUILT_IN)} is on PATH")
+    target = targets.default(repo)
+    policy = load.usable(repo, tip) if target and (tip := repo.branch(target)) else None
+    config = policy.config if policy else Config()
+    named = [*config.workers, *(each.escalate for each in config.workers.values()), *astuple(config.routes)]
+    named += [
+        each for name in filter(None, [config.reviewer, *config.councils]) for each in review.consulted(config, name)
+    ]
+    for name in dict.fromkeys(each for each in named if each and each != "manual"):
+        try:
+            budget.envelope(config, roster.find(config, name), Budget())
+        except UsageError as error:  # landing needs no worker
+            yield Finding("workers", "warning", f"{name}: {error.message}", [load.EDIT_CONFIG])
 
 
 def _installation(repo: Repo) -> Iterator[Finding]:

@@ -61,5 +61,6 @@ def stamped(receipt: Receipt, assignment: Assignment | None, changes: list[Chang
         attempt=assignment.attempt,
         worker=assignment.worker,
         claimed=assignment.claimed,
+        contest=assignment.contest,
         contract=contract.make(assignment.claimed, changes or []),
     )

@@ -82,6 +82,7 @@ class Judge:
             strategy=config.strategy,
             task=ticket.task.id if ticket.task else None,
             intent=ticket.task.intent if ticket.task else None,
+            review=ticket.review,
             surface=surface.audit if surface else None,
             rules=surface.fires if surface else [],
             proofs=lessons.proofs,
@@ -202,6 +203,7 @@ def describe(receipt: Receipt, outcome: str, message: str) -> Result:
         receipt=None if outcome == "passed" else receipt.id,
         files=[change.path for change in receipt.files],
         checks=receipt.checks,
+        review=receipt.review,
         warnings=[
             *(
                 f'check "{check.name}" is flaky: it passed only on attempt {check.attempts}'

@@ -65,14 +65,16 @@ def finish(gate: Gate, watch: Watch) -> Result:
     return result
 
 
-def check(gate: Gate, ticket: Ticket) -> Result:
-    repo, judge = gate.repo, Judge(gate, ticket, to_land=False)
+def check(gate: Gate, ticket: Ticket) -> tuple[Result, Receipt | None]:
+    """With a pass comes the receipt that a landing would get."""
+    repo, judge, receipt = gate.repo, Judge(gate, ticket, to_land=False), None
     try:
-        result = describe(judge.judge(targets.tip(repo, ticket.target)), "passed", f"would land on {ticket.target}")
+        receipt = judge.judge(targets.tip(repo, ticket.target))
+        result = describe(receipt, "passed", f"would land on {ticket.target}")
         result.next = [ticket.land_command(repo)]
     except (Refused, LoopError, OSError) as error:
         result = _refusal(repo, ticket, error)
-    return conclude(repo, ticket, result, judge.approvals)
+    return conclude(repo, ticket, result, judge.approvals), receipt
 
 
 def _refusal(repo: Repo, ticket: Ticket, error: Refused | LoopError | OSError) -> Result:
@@ -113,6 +115,7 @@ def write_judgement(repo: Repo, ticket: Ticket, result: Result) -> str:
         head=ticket.head,
         checks=result.checks,
         rules=result.rules,
+        review=result.review,
         task=ticket.task.id if ticket.task else None,
         outcome=result.outcome,
         code=result.code,

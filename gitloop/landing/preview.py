@@ -100,20 +100,21 @@ class Preview:
 
         return self._update(change)
 
-    def classify(self, typed: Sequence[str], state: Literal["included", "excluded"], reason: str) -> Surface:
+    def classify(
+        self, typed: Sequence[str], state: Literal["included", "excluded"], reason: str, *, from_root: bool = False
+    ) -> Surface:
         if not 0 < len(reason.strip()) <= LONGEST_TEXT:
             raise UsageError("bad-usage", f"--reason must have 1 to {LONGEST_TEXT:,} characters.", _HELP)
         places = {place.path: place for place in self._survey(self._answers()).audit.places}
-        paths = [path for each in typed for path in self._paths(each, places)]
+        paths = [path for each in typed for path in self._paths(each, places, None if from_root else self.repo.top)]
         if fixed := [path for path in paths if path in places and places[path].must_change and path not in self.edits]:
             message = f"Rule {places[fixed[0]].rules[0]} allows no exclusion: {listing(fixed)} must be changed."
             raise LoopError("no-exclude", message, command("git", "loop", "escape", "report"))
         decisions = dict.fromkeys(paths, Decision(state, storable(reason)))
         return self._update(lambda answers: replace(answers, decisions=answers.decisions | decisions, confirmed=True))
 
-    def _paths(self, typed: str, places: dict[str, Place]) -> list[str]:
+    def _paths(self, typed: str, places: dict[str, Place], top: Path | None) -> list[str]:
         """From the current folder, or else from the root. A folder stands for the open places in it."""
-        top = self.repo.top
         here = os.path.relpath(Path.cwd() / typed, top) if top else typed
         for path in (here, os.path.normpath(typed)):
             if readable(path) in places or path in trees.entries(self.repo, self.new, path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -23,14 +24,51 @@ from gitloop.receipts.record import Approval, Receipt
 from gitloop.tasks import lineage, remove, restore
 from gitloop.tasks import record as tasks
 
+if TYPE_CHECKING:
+    from gitloop.workers.consult import Meter
 
-def check(repo: Repo, name: str, target: str | None, *, use_cache: bool) -> Result:
+
+def check(repo: Repo, name: str, target: str | None, *, use_cache: bool, meter: "Meter | None" = None) -> Result:
+    """With a run's `meter`, the task's reviewer is asked too."""
     ticket = replace(pin(repo, name, target), use_cache=use_cache)
     _require_policy(repo, ticket)
     if refused := _uncommitted(repo, ticket):
         return refused
+    return _examined(repo, ticket, _reviewer_of(ticket) if meter else None, meter)
+
+
+def _reviewer_of(ticket: Ticket) -> str | None:
+    return ticket.assignment.reviewer if ticket.assignment else None
+
+
+def _examined(repo: Repo, ticket: Ticket, reviewer: str | None, meter: "Meter | None" = None) -> Result:
+    """Outside the queue, which a review would hold up for minutes."""
     with gates.lease(repo) as gate:
-        return landing.check(gate, ticket)
+        result, checked = landing.check(gate, ticket)
+    if not checked or not reviewer:
+        return result
+    from gitloop.landing import review  # with all the adapters
+
+    try:
+        return replace(result, review=review.obtain(repo, ticket, checked, reviewer, meter))
+    except (Refused, LoopError, OSError) as error:
+        refusal = replace(from_error(error), checks=result.checks)
+    refusal.next = [ticket.go_there(repo)] if refusal.outcome == "rejected" else refusal.next or ["git loop doctor"]
+    return landing.conclude(repo, ticket, refusal, checked.approvals)
+
+
+def _made_ready(repo: Repo, ticket: Ticket, reviewer: str | None, meter: "Meter | None" = None) -> Ticket | Result:
+    """The ticket for the queue, or why it doesn't get that far."""
+    if refused := _uncommitted(repo, ticket):
+        return refused
+    if not (reviewer := reviewer or _reviewer_of(ticket)):
+        return ticket
+    result = _examined(repo, ticket, reviewer, meter)
+    if result.outcome == "passed":
+        return replace(ticket, review=result.review, use_cache=True)
+    if result.outcome in ("rejected", "held") or (result.outcome == "unchanged" and result.commit):
+        result.receipt = landing.write_judgement(repo, ticket, result)
+    return result
 
 
 def land(
@@ -42,6 +80,7 @@ def land(
     approver: tuple[str, str] | None = None,
     keep: bool = False,
     use_cache: bool = True,
+    reviewer: str | None = None,
 ) -> None:
     """Results are delivered in the order of `names`. A bad name or policy is an error before anything lands."""
     recovery.refuse_from_inside(repo)
@@ -52,7 +91,8 @@ def land(
             tasks.refuse_if_worked_on(repo, ticket.task)
     author = repo.identity()
     tickets = [replace(ticket, author=author, approver=approver, use_cache=use_cache) for ticket in pinned]
-    results = {ticket.id: _uncommitted(repo, ticket) for ticket in tickets}
+    prepared = {ticket.id: _made_ready(repo, ticket, reviewer) for ticket in tickets}
+    results = {key: each if isinstance(each, Result) else None for key, each in prepared.items()}
 
     def flush() -> None:
         while results and (result := results[first := next(iter(results))]):
@@ -67,17 +107,18 @@ def land(
         results[ticket.id] = result
         flush()
 
-    clean = [ticket for ticket in tickets if not results[ticket.id]]
+    clean = [each for each in prepared.values() if isinstance(each, Ticket)]
     flush()
     queue.submit(repo, clean, settled)
 
 
-def land_for_run(repo: Repo, name: str, granted: list[Approval]) -> Result:
+def land_for_run(repo: Repo, name: str, granted: list[Approval], meter: "Meter") -> Result:
     """The run tidies up itself, and has tasks waiting for this one."""
-    ticket = replace(pin(repo, name, None), author=repo.identity(), granted=granted)
-    results = list(filter(None, [_uncommitted(repo, ticket)]))
-    if not results:
-        queue.submit(repo, [ticket], lambda _, result: results.append(result), hurry=True)
+    ready = _made_ready(repo, replace(pin(repo, name, None), author=repo.identity(), granted=granted), None, meter)
+    if isinstance(ready, Result):
+        return ready
+    results: list[Result] = []
+    queue.submit(repo, [ready], lambda _, result: results.append(result), hurry=True)
     return results[0]
 
 

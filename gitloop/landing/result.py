@@ -5,7 +5,7 @@ from msgspec import Struct
 from gitloop.checks.result import CheckResult
 from gitloop.errors import LoopError
 from gitloop.git.checkout import CheckoutBusy
-from gitloop.receipts.record import Approval, Fire
+from gitloop.receipts.record import Approval, Fire, Review
 
 MOST_TRIES = 20
 STATUS = {
@@ -37,6 +37,7 @@ class Result(Struct, kw_only=True):
     head: str | None = None  # the branch's commit that was judged
     hold: Approval | None = None  # what an approval would cover
     rules: list[Fire] = []  # those that stopped it
+    review: Review | None = None
     message: str
     output: str = ""  # the end of what the failing command printed
     log: str | None = None

@@ -7,7 +7,7 @@ from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.landing.result import refuse
 from gitloop.policy import load
-from gitloop.receipts.record import Approval
+from gitloop.receipts.record import Approval, Review
 from gitloop.records import Record, digest
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Assignment, Task
@@ -23,6 +23,7 @@ class Ticket(Record, kw_only=True):
     author: tuple[str, str] = ("", "")
     approver: tuple[str, str] | None = None
     granted: list[Approval] = []  # holds that a person has seen and approved
+    review: Review | None = None  # a pass of `head`
     use_cache: bool = True
     call: str = ""  # the command that waits for it
     environment: str = ""

@@ -102,3 +102,10 @@ def is_known_to_shell(program: str) -> bool:
 
 def text(command: Command) -> str:
     return command if isinstance(command, str) else shlex.join(command)
+
+
+def parts(command: Command) -> list[str]:
+    """The command, and those that it chains: an agent's permissions are asked for each by itself."""
+    whole = text(command).strip()
+    chained = (each.strip().removeprefix("! ") for each in re.split(r"&&|\|\||[;|\n]", whole))
+    return [each for each in dict.fromkeys([whole, *chained]) if each and "\n" not in each]

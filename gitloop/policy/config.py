@@ -1,6 +1,7 @@
 """The schema of `.gitloop/config.toml`."""
 
 import re
+import shlex
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
@@ -68,6 +69,15 @@ class Budget(Struct, frozen=True, omit_defaults=True):
         if self.memory is not None:
             size_in_bytes(self.memory)
 
+    def amounts(self) -> dict[str, float]:
+        """Those that are set, in seconds, bytes, counts and dollars."""
+        every = {"tool_calls": self.tool_calls, "tokens": self.tokens, "cost": self.cost}
+        every |= {
+            "time": seconds(self.time) if self.time else None,
+            "memory": size_in_bytes(self.memory) if self.memory else None,
+        }
+        return {key: amount for key, amount in every.items() if amount}
+
 
 class Limited(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a worker or a plan's task may set."""
@@ -88,6 +98,11 @@ class WorkerConfig(Limited, frozen=True, omit_defaults=True):
     model: str | None = None
     effort: str | None = None
     args: list[str] = []
+    program: Command | None = None
+    allow: list[str] = []
+    mismatch: Literal["warn", "fail"] = "warn"
+    max_budget: Budget = field(default_factory=Budget)
+    escalate: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,6 +110,40 @@ class WorkerConfig(Limited, frozen=True, omit_defaults=True):
             raise ValueError("a worker needs either run or agent")
         if self.run is not None:
             validate_command("run", self.run)
+        if self.program is not None:
+            validate_command("program", self.program)
+            if isinstance(self.program, str):
+                shlex.split(self.program)
+        most = self.max_budget.amounts()
+        if above := next(
+            (key for key, amount in self.budget.amounts().items() if amount > most.get(key, amount)), None
+        ):
+            raise ValueError(f"budget.{above} is above max_budget.{above}")
+
+
+class Council(Struct, frozen=True, omit_defaults=True):
+    members: list[str]
+    rounds: int = 1
+    synthesis: Literal["none", "vote", "judge"] | None = None
+    judge: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.members) <= 5 or not 1 <= self.rounds <= 3:
+            raise ValueError("a council has two to five members, and one to three rounds")
+        if (self.method == "judge") != bool(self.judge):
+            raise ValueError('the synthesis "judge" needs a judge, and no other takes one')
+
+    @property
+    def method(self) -> str:
+        return self.synthesis or ("judge" if self.judge else "none")
+
+
+class Routes(Struct, frozen=True, omit_defaults=True):
+    """Workers, by a task's complexity."""
+
+    trivial: str | None = None
+    simple: str | None = None
+    complex: str | None = None
 
 
 class Config(Struct, frozen=True, omit_defaults=True):
@@ -107,11 +156,17 @@ class Config(Struct, frozen=True, omit_defaults=True):
     checks: dict[str, Check] = {}
     queue: QueueConfig = field(default_factory=QueueConfig)
     workers: dict[str, WorkerConfig] = {}
+    reviewer: str | None = None
+    budget_cap: Budget = field(default_factory=Budget)
+    routes: Routes = field(default_factory=Routes)
+    councils: dict[str, Council] = {}
 
     def __post_init__(self) -> None:
         validate_patterns("protect", self.protect)
         if "manual" in self.workers:
             raise ValueError('"manual" stands for a person in plans, so no worker can have that name')
+        if both := self.workers.keys() & self.councils.keys():
+            raise ValueError(f'"{min(both)}" is both a worker and a council')
         for name in self.checks:
             if not re.fullmatch(r"\w[\w .:+-]{0,63}", name):
                 raise ValueError(f"the check name {name!r} may hold only letters, digits, spaces and . : + - _")

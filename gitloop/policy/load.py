@@ -75,6 +75,13 @@ def current(repo: Repo, target: str) -> Policy:
     return require(repo, target, targets.tip(repo, target))
 
 
+def config_or_default(repo: Repo, target: str | None) -> Config:
+    """For commands that need no `init`."""
+    tip = repo.branch(target) if target else None
+    policy = read(repo, tip, f"on {target}") if tip else None
+    return policy.config if policy else Config()
+
+
 def current_hash(repo: Repo, target: str) -> str:
     policy = usable(repo, targets.tip(repo, target))
     return policy.hash if policy else ""

@@ -71,7 +71,7 @@ def stop(seen: set[Process], statuses: dict[int, int], grace: float) -> None:
 
 
 def main() -> None:
-    argv, cwd, env, stdin, report, locks, libraries = marshal.load(sys.stdin.buffer)
+    argv, cwd, env, stdin, stderr, report, locks, libraries = marshal.load(sys.stdin.buffer)
     sys.path.append(libraries)
     for descriptor in (report, *locks):
         os.set_inheritable(descriptor, False)
@@ -87,7 +87,10 @@ def main() -> None:
             argv[0],
             argv,
             env,
-            file_actions=[(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)],
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
+                *([(os.POSIX_SPAWN_OPEN, 2, stderr, os.O_WRONLY | os.O_CREAT, 0o600)] if stderr else []),
+            ],
             setpgroup=0,  # so that the command's `kill 0` spares this process
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT),
         )

@@ -31,11 +31,50 @@ class Approval(Record, kw_only=True):
     lost_tests: list[str] = []
 
 
+class Usage(Struct, frozen=True):
+    """None is unknown."""
+
+    input_tokens: int | None = None  # with the cached ones
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    tokens: int | None = None
+    context_tokens: int | None = None  # at the last call
+    context_window: int | None = None
+    cost: float | None = None  # in US dollars
+    cost_source: str | None = None  # "agent"; or "partial", for a sum that lacks some part
+    tool_calls: int | None = None
+
+    def after(self, earlier: "Usage | None") -> "Usage":
+        """Both together."""
+        if not earlier:
+            return self
+        sums: dict[str, Any] = {}
+        for key in ("input_tokens", "cached_tokens", "output_tokens", "tokens", "cost", "tool_calls"):
+            known = [value for each in (earlier, self) if (value := getattr(each, key)) is not None]
+            sums[key] = round(sum(known), 8) if known else None
+        whole = all(each.cost_source == "agent" or not (each.tokens or each.cost) for each in (earlier, self))
+        source = None if sums["cost"] is None else "agent" if whole else "partial"
+        context = self if self.context_tokens else earlier
+        return Usage(
+            **sums, cost_source=source, context_tokens=context.context_tokens, context_window=context.context_window
+        )
+
+
+class Allowance(Struct):
+    asked: float | None
+    applied: float | None
+    why: str
+
+
 class Worker(Struct):
     name: str | None = None
     model_asked: str | None = None
     model_served: str | None = None
-    usage: dict[str, Any] | None = None
+    usage: Usage | None = None  # of this attempt
+    total: Usage | None = None  # of all the task's attempts
+    agent: str | None = None
+    restarts: int = 0
+    budget: dict[str, Allowance] = {}
 
 
 class Claimed(Struct, omit_defaults=True):
@@ -44,6 +83,42 @@ class Claimed(Struct, omit_defaults=True):
     summary: str | None = None
     contract: dict[str, Any] = {}
     risks: list[Any] = []
+    message: str | None = None  # an agent's last
+    answer: dict[str, Any] = {}  # to a question
+
+
+class Citation(Struct):
+    id: str
+    digest: str
+    name: str
+    round: int
+
+
+class Review(Struct):
+    reviewer: str
+    verdict: str  # "pass", "fail" or "unreadable"
+    commit: str
+    findings: list[str]
+    risks: list[str]
+    cites: Citation
+
+
+class Contender(Struct):
+    worker: str
+    name: str
+    eligible: bool
+    commit: str | None
+    code: str | None
+    lines: int | None
+    receipt: str | None
+    saved: str | None = None
+
+
+class Contest(Struct):
+    winner: str
+    why: str
+    contenders: list[Contender]
+    cites: Citation | None = None
 
 
 class RunPlace(Struct, frozen=True):
@@ -93,7 +168,7 @@ class Proof(Struct):
 
 
 class Receipt(Record, kw_only=True):
-    kind: str  # "landing", "rollback", "post-merge" or "judgement"
+    kind: str  # "landing", "rollback", "post-merge", "judgement", "review", "council" or "answer"
     name: str
     target: str
     commit: str
@@ -117,6 +192,9 @@ class Receipt(Record, kw_only=True):
     attempt: int | None = None
     claimed: Claimed | None = None
     contract: Contract | None = None
+    review: Review | None = None
+    contest: Contest | None = None
+    cites: list[Citation] = []
     surface: Audit | None = None
     rules: list[Fire] = []
     proofs: list[Proof] = []
@@ -134,7 +212,7 @@ class Receipt(Record, kw_only=True):
 
     @property
     def risks(self) -> list[Any]:
-        return self.claimed.risks if self.claimed else []
+        return [risk for source in (self.claimed, self.review) if source for risk in source.risks]
 
 
 def digest_of(record: dict[str, Any]) -> str:

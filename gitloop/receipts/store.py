@@ -29,9 +29,10 @@ class Receipts:
         self.repo = repo
         self.notes = Notes(repo, "receipts")
 
-    def write(self, receipt: Receipt) -> None:
-        """Writing the same receipt again changes nothing."""
-        self.notes.append(receipt.commit, sealed(receipt))
+    def write(self, receipt: Receipt) -> str:
+        """Returns its digest. Writing the same receipt again changes nothing."""
+        self.notes.append(receipt.commit, line := sealed(receipt))
+        return _DECODER.decode(line).digest
 
     def on(self, commit: str) -> list[Stored]:
         found = []

@@ -1,48 +1,58 @@
 """What a worker is told."""
 
 import json
-import re
 
 from gitloop import progress
 from gitloop.errors import LoopError, listing
 from gitloop.escapes import advice, ledger
-from gitloop.escapes.record import LABELS
+from gitloop.escapes.record import LABEL_HELP
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing.assigned import may_write
 from gitloop.policy import commands
-from gitloop.policy.config import Config
+from gitloop.policy.config import Config, WorkerConfig
 from gitloop.receipts import contract
 from gitloop.receipts.record import Claimed, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.runs.events import Outcome
 from gitloop.runs.state import RunState
+from gitloop.workers.consult import fenced, how_to_answer, sections
 
 LARGE = 64 << 10
 LIMIT = 512 << 10
 _MOST_FILES = 50
 
 
-def write(repo: Repo, run: RunState, name: str, config: Config, attempt: int, conflicts: list[str]) -> str:
+def write(
+    repo: Repo,
+    run: RunState,
+    name: str,
+    config: Config,
+    attempt: int,
+    conflicts: list[str],
+    worker: WorkerConfig | None,
+    failure: Outcome | None,
+) -> str:
+    """No `worker` is a person."""
     task, state = run.graph.tasks[name], run.tasks[name]
     checks = [*(check.run for check in config.checks.values()), *task.checks]
     protected = f"Changes to these need a person's approval: {', '.join(config.protect)}" if config.protect else ""
-    sections = {
+    parts = {
         "Goal": run.plan.goal,
         "Your task": task.prompt,
         "Notes from a person": "\n\n".join(state.notes),
-        "What went wrong last time": _failure(state.failure) if state.failure else "",
+        "What went wrong last time": _failure(failure) if failure else "",
         "Conflicts": _conflicts(run.target, conflicts) if conflicts else "",
         "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
-        "Checks that must pass": _fenced("\n".join(map(commands.text, checks))),
+        "Checks that must pass": fenced("\n".join(map(commands.text, checks))),
         **_from_the_ledger(repo, run, name),
         "Where the bug came from": _DECLARE if task.fix else "",
         "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each) for each in run.graph.ancestors(name)),
-        "When you are done": f"Commit, and run `git loop land {run.name(name)}`." if run.is_manual(name) else _FINISH,
+        "When you are done": _finish(worker, task.fix)
+        if worker
+        else f"Commit, and run `git loop land {run.name(name)}`.",
     }
-    text = (
-        "\n\n".join([f"# Task {name}, attempt {attempt}", *(f"## {k}\n\n{v}" for k, v in sections.items() if v)]) + "\n"
-    )
+    text = sections(f"Task {name}, attempt {attempt}", parts)
     size = len(text.encode(errors="replace"))
     if size > LIMIT:
         message = f"its brief is {size >> 10} KiB, over the limit of {LIMIT >> 10}; shorten its prompt or needs"
@@ -52,14 +62,16 @@ def write(repo: Repo, run: RunState, name: str, config: Config, attempt: int, co
     return text
 
 
-_FINISH = """Exit with status 0. gitloop commits what you leave, checks it and lands it. To tell later tasks what
-they can rely on, write JSON to the file that $GITLOOP_RESULT names:
-{"summary": "...", "contract": {"exports": [], "types": [], "signatures": []}, "risks": []}"""
-
+_RESULT = '{"summary": "...", "contract": {"exports": [], "types": [], "signatures": []}, "risks": []}'
+_BY_RESULT = """If your sandbox keeps `git loop` from writing, add to that JSON instead. To exclude places:
+"exclude": {"PATH": "REASON"}."""
+_ORIGIN = """ For the bug's origin:
+"origin": {"of": "COMMIT", "label": "LABEL", "promote": "CHECK", "lesson": "TEXT"}, or
+{"pre_existing": "REASON"}, or {"external": "REASON"}."""
 _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug came from. Once the fix is written:
 - `git loop escape suspects` ranks the commits that may have brought it in.
 - `git loop escape declare --of COMMIT --label LABEL` records it; or `--pre-existing REASON`, or `--external REASON`.
-- Labels: {"; ".join(f"{label} ({meaning})" for label, meaning in LABELS.items())}.
+- Labels: {LABEL_HELP}.
 - For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
   declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
 _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
@@ -74,8 +86,8 @@ def _from_the_ledger(repo: Repo, run: RunState, name: str) -> dict[str, str]:
         f"{listing(each.paths)}: {each.lesson}".removeprefix(": ") for each in advice.lessons(book, concerns, text)
     ]
     return {
-        "Rules from earlier bugs": f"{_fenced(_items(rules))}\n\n{_CLASSIFY}" if rules else "",
-        "Lessons from earlier bugs": _fenced(_items(lessons)),
+        "Rules from earlier bugs": f"{fenced(_items(rules))}\n\n{_CLASSIFY}" if rules else "",
+        "Lessons from earlier bugs": fenced(_items(lessons)),
     }
 
 
@@ -83,14 +95,14 @@ def _items(items: list[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _fenced(text: str) -> str:
-    """Output can't close the fence, and pass for instructions."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text}\n{fence}" if text else ""
+def _finish(worker: WorkerConfig, is_fix: bool) -> str:
+    ending = "Exit with status 0" if worker.run else "Just stop: nobody is here to answer a question"
+    text = f"{ending}. gitloop commits what you leave, checks it and lands it. Tell later tasks what they can rely on."
+    return f"{text} {how_to_answer(worker)}\n{_RESULT}" + f"\n\n{_BY_RESULT}{_ORIGIN * is_fix}" * bool(worker.agent)
 
 
 def _failure(failure: Outcome) -> str:
-    parts = [f"{failure.code}: {failure.reason}", _fenced(failure.output)]
+    parts = [f"{failure.code}: {failure.reason}", fenced(failure.output)]
     if failure.code in ("conflict", "outside-writes", "uncommitted", "surface-unclassified"):
         parts.append(_items(failure.files[:_MOST_FILES]))
     if failure.code == "surface-unclassified":
@@ -113,7 +125,7 @@ def _contract(repo: Repo, run: RunState, name: str) -> str:
     parts = [
         f"### {name} (contract {receipt.contract.digest[:12]})",
         f"Changed: {listing(receipt.contract.files, _MOST_FILES) or 'nothing'}",
-        f"Its worker says:\n{_fenced(said)}" if said else "",
+        f"Its worker says:\n{fenced(said)}" if said else "",
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -140,7 +140,7 @@ def hand_out(log: EventLog) -> Handed:
             workspace.require_red(repo, run, name, config)
         task, worktree, is_new = workspace.ensure(repo, run, name)
         conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
-        text = readable(brief.write(repo, run, name, config, attempt, list(conflicts)))
+        text = readable(brief.write(repo, run, name, config, attempt, list(conflicts), None, run.tasks[name].failure))
         assignment = replace(workspace.assignment_for(run, name), attempt=attempt, worker=Worker(MANUAL))
         task = workspace.assign(repo, task, assignment)
         files.write_atomically(path := live.brief_path(repo, log.id, name), text.encode())

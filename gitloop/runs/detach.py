@@ -53,7 +53,8 @@ def _watch(log: EventLog, jobs: int | None, resume: bool) -> int:
 
 
 def _reopened(log: EventLog) -> EventLog:
-    return EventLog(log.repo.reopened(), log.id)
+    log.repo.forget_handles()
+    return EventLog(log.repo, log.id)
 
 
 def _supervise(log: EventLog, jobs: int | None, resume: bool) -> int:

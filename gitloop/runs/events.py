@@ -6,9 +6,10 @@ from typing import Literal
 from msgspec import Struct
 
 from gitloop.process.identity import Identity
-from gitloop.receipts.record import Approval
+from gitloop.receipts.record import Approval, Usage
 from gitloop.records import Record
 from gitloop.runs.plan import Plan
+from gitloop.workers.tally import Conversation
 
 
 def _kind(name: str) -> str:
@@ -114,12 +115,30 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     policy: str | None = None
     hold: Approval | None = None
     worked_ms: int = 0  # of an attempt that left no `Worked`
+    work_stands: bool = False  # it is the reviewer that failed, so the next go needs no worker
 
 
 class Finished(TurnEvent, kw_only=True):
     outcome: Outcome
     duration_ms: int = 0
     warnings: list[str] = []
+
+
+class Spent(TaskEvent, kw_only=True):
+    """It counts even if its turn has been cancelled."""
+
+    usage: Usage | None
+    seat: str | None = None  # "" for the task's worker, or a contender's number; none for a reviewer or a judge
+    worker: str = ""
+    conversation: Conversation | None = None
+    duration_ms: int = 0
+
+
+class Contested(TurnEvent, kw_only=True):
+    changed: bool
+    winner: str | None = None
+    seat: str = ""
+    failures: dict[str, Outcome] = {}  # by seat
 
 
 class Found(TaskEvent, kw_only=True):
@@ -173,6 +192,8 @@ AnyEvent = (
     | Began
     | Worked
     | Finished
+    | Spent
+    | Contested
     | Found
     | Undone
     | Claimed

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gitloop.runs import events as e
 from gitloop.runs.graph import Graph
-from gitloop.runs.state import NEED_UNFINISHED, RunState, State, TaskState
+from gitloop.runs.state import NEED_UNFINISHED, RunState, Seat, State, TaskState
 
 MOST_RETRIES = 5
 
@@ -37,6 +37,8 @@ def objection(run: RunState, event: e.Event) -> str | None:
             }
             lost = next((need for task in event.plan.task for need in task.needs if need not in known), None)
             return lost and f'the new plan needs "{lost}", which has been reopened'
+        case e.Spent():
+            return None
         case e.TaskEvent():
             return _task_objection(run, event) if event.task in run.tasks else f'the plan has no task "{event.task}"'
     return None
@@ -101,9 +103,11 @@ def apply(run: RunState, event: e.Event) -> None:
             _stop(run, event.code, event.reason)
         case e.Replanned():
             _replan(run, event)
+        case e.Spent():
+            _spend(run, event)
         case e.TaskEvent():
             _apply_to_task(run, run.tasks[event.task], event)
-    if not isinstance(event, e.Began | e.Worked | e.Clocked | e.Dispatched):
+    if not isinstance(event, e.Began | e.Worked | e.Clocked | e.Dispatched | e.Spent):
         _follow_needs(run)
 
 
@@ -117,6 +121,13 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
         case e.Worked():
             task.step, task.changed = "land", event.changed
             task.worked_ms += event.duration_ms
+        case e.Contested():
+            task.changed, task.winner = event.changed, event.winner
+            for seat, failure in event.failures.items():
+                task.seats.setdefault(seat, Seat()).failure = failure
+            if event.winner:  # its conversation belongs to a folder that is gone
+                won = task.seats.get(event.seat, Seat())
+                task.step, task.seats, task.worked_ms = "land", {"": Seat(spent=won.spent)}, won.worked_ms
         case e.Finished():
             task.duration_ms += event.duration_ms
             task.worked_ms += event.outcome.worked_ms
@@ -143,10 +154,21 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
             _rework(task, event.note)
 
 
+def _spend(run: RunState, event: e.Spent) -> None:
+    task, usage = run.tasks.get(event.task) or TaskState(), event.usage  # a replan may have dropped the task
+    seat = Seat() if event.seat is None else task.seats.setdefault(event.seat, Seat())
+    kept = seat.conversation if seat.worker == event.worker and not event.duration_ms else None  # it was cancelled
+    seat.worker, seat.conversation = event.worker, event.conversation or kept
+    seat.worked_ms += event.duration_ms
+    if usage:
+        run.spent, task.spent, seat.spent = usage.after(run.spent), usage.after(task.spent), usage.after(seat.spent)
+
+
 def _rework(task: TaskState, note: str) -> None:
     """A new round, so that a landing which is under way doesn't pass for the new work."""
     task.round += 1
     task.worked_ms = task.duration_ms = 0
+    task.seats = {}
     _reopen(task, note, step="work")
 
 
@@ -164,11 +186,13 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
             _void_verdict(task)
         return
     task.failure = outcome
-    if outcome.kind != "deferred":
+    if outcome.kind != "deferred" and not outcome.work_stands:
         task.step = "work"
     stuck = last is not None and last.code == outcome.code and not task.changed
-    if outcome.kind == "rejected" and not stuck and task.repairs < run.plan.repairs:
-        task.repairs += 1
+    by_review = outcome.code == "review-failed"
+    has_more = task.reviews < run.plan.review_cycles if by_review else task.repairs < run.plan.repairs
+    if outcome.kind == "rejected" and not stuck and has_more:
+        task.repairs, task.reviews = task.repairs + (not by_review), task.reviews + by_review
         _set(task, "pending", outcome.code, outcome.reason)
         return
     why = {
@@ -176,8 +200,8 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
         "deferred": f" (still so after {MOST_RETRIES} retries)",
     }
     _set(task, "failed", outcome.code, outcome.reason + why.get(outcome.kind, ""))
-    # After a failed rollback the target is bad, and nothing more should be built on it.
-    if run.plan.on_failure == "stop" or outcome.code == "rollback-failed":
+    # After a failed rollback nothing more should be built on the target, and without a key nothing can be.
+    if run.plan.on_failure == "stop" or outcome.code in ("rollback-failed", "auth-failed"):
         _stop(run, outcome.code or "failed", f"{name} failed")
 
 
@@ -188,7 +212,7 @@ def _set(task: TaskState, state: State, code: str | None = None, reason: str = "
 def _reopen(task: TaskState, note: str = "", step: Literal["work", "land"] | None = None) -> None:
     _set(task, "pending")
     task.step, task.notes = step or task.step, [*task.notes, *filter(None, [note])]
-    task.repairs, task.retries, task.approval, task.outcome = 0, 0, None, None
+    task.repairs, task.reviews, task.retries, task.approval, task.outcome = 0, 0, 0, None, None
 
 
 def _void_verdict(task: TaskState) -> None:
@@ -223,6 +247,7 @@ def _replan(run: RunState, event: e.Replanned) -> None:
             and (old[name], run.plan.worker_of(old[name])) != (new[name], plan.worker_of(new[name]))
         ):
             _reopen(task, step="work")
+            task.winner = task.winner if old[name].compete == new[name].compete else None
     run.plan, run.graph, run.revision = plan, Graph(plan.task), run.revision + 1
     run.tasks = {name: run.tasks.get(name) or TaskState() for name in tasks}
 

@@ -6,12 +6,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.checks.redact import without_escapes
 from gitloop.git.repo import Repo
 from gitloop.process.identity import Identity
+from gitloop.receipts.record import Usage
 from gitloop.records import encode
+from gitloop.runs.plan import PlanTask
 from gitloop.workers.limits import Sample
 
 
@@ -23,6 +26,8 @@ class Pulse(msgspec.Struct):
     cpu: float | None = None
     memory: int | None = None
     processes: list[Identity] = []
+    usage: Usage | None = None
+    model: str | None = None
 
 
 def folder(repo: Repo, run: str) -> Path:
@@ -43,6 +48,12 @@ def read(repo: Repo, run: str, task: str) -> Pulse | None:
     return None
 
 
+def of_turn(repo: Repo, run: str, task: PlanTask, turn: str) -> list[Pulse]:
+    """The task's own, then its contenders'."""
+    names = [task.id, *(f"{task.id}.{seat}" for seat, _ in enumerate(task.compete, 1))]
+    return [pulse for name in names if (pulse := read(repo, run, name)) and pulse.turn == turn]
+
+
 class Beacon(progress.Listener):
     """A turn has no terminal: its progress goes to a file, and its warnings into its last event."""
 
@@ -55,7 +66,7 @@ class Beacon(progress.Listener):
         self._write()
 
     def sample(self, sample: Sample) -> None:
-        self.pulse.cpu, self.pulse.memory, self.pulse.processes = sample
+        self.pulse = replace(self.pulse, **sample._asdict())
         self._write()
 
     def say(self, text: str) -> None:

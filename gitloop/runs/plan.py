@@ -28,6 +28,10 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
     approved: list[str] = []
     land: bool = True
     fix: bool = False
+    reviewer: str | None = None
+    compete: list[str] = []
+    judge: str | None = None
+    repair_budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,6 +41,15 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
             validate_command("run", self.run)
             if self.worker is not None:
                 raise ValueError("give run or worker, not both")
+        if self.compete and (not 2 <= len(self.compete) <= 4 or self.run is not None or self.worker is not None):
+            raise ValueError("compete lists two to four workers, in place of run or worker")
+        if self.judge and not self.compete:
+            raise ValueError("a judge needs compete")
+        first = self.budget.amounts()
+        if lower := next((key for key, most in self.repair_budget.amounts().items() if most < first.get(key, 0)), None):
+            raise ValueError(
+                f"repair_budget.{lower} is a ceiling for all attempts, so it can't be below budget.{lower}"
+            )
         for check in self.checks:
             validate_command("a command in checks", check)
         validate_patterns("writes", self.writes)
@@ -58,15 +71,17 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     approval: Literal["always", "held", "never"] = "held"
     budget: Budget = field(default_factory=Budget)
     worker: str | None = None
+    reviewer: str | None = None
+    review_cycles: Annotated[int, Meta(ge=0, le=100)] = 2
     task: list[PlanTask] = []
 
     def __post_init__(self) -> None:
-        if self.budget != Budget(time=self.budget.time):
-            raise ValueError("a run's budget can only be time; memory belongs to a task or a worker")
+        if self.budget.memory:
+            raise ValueError("a run's budget can't hold memory, which belongs to a task or a worker")
 
     def worker_of(self, task: PlanTask) -> str | None:
-        """None for a task with its own command."""
-        return None if task.run is not None else task.worker or self.worker
+        """None for a task with its own command, or with contenders."""
+        return None if task.run is not None or task.compete else task.worker or self.worker
 
     def is_manual(self, task: PlanTask) -> bool:
         return self.worker_of(task) == MANUAL

@@ -3,17 +3,22 @@
 import re
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from gitloop.errors import UsageError, command, did_you_mean
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.errors import UsageError, command, did_you_mean, listing
+from gitloop.landing import review
 from gitloop.policy import document
-from gitloop.policy.config import Config, Limited
-from gitloop.policy.load import CONFIG
+from gitloop.policy.config import Budget, Config, WorkerConfig
 from gitloop.records import readable
 from gitloop.runs import brief
 from gitloop.runs.plan import MANUAL, Plan, PlanTask
-from gitloop.workers import limits
+from gitloop.workers import budget, roster
+from gitloop.workers.limits import METERED
 
 _MOST_PROBLEMS = 10
 
@@ -77,7 +82,10 @@ def _build(
     if not problems:
         try:
             plan = document.convert(table | {"worker": worker} if worker and entries else table, Plan)
+            plan = _routed(plan, config)
             problems = list(_problems(plan, config, landed))
+            if not problems and (cause := _totals_problem(plan, config)):
+                problems = [(None, cause)]
             if not problems:
                 return plan
         except document.Invalid as error:
@@ -104,6 +112,8 @@ def _problems(plan: Plan, config: Config, landed: Mapping[str, PlanTask]) -> Ite
                 yield index, f'it needs "{need}", which never lands (land = false)'
         if cause := _worker_problem(plan, task, config):
             yield index, cause
+        if taken := next((n for n in range(1, len(task.compete) + 1) if f"{task.id}.{n}" in by_id), None):
+            yield index, f'its contenders are named "{task.id}.{taken}" and so on, as another task is'
         if len(f"{plan.goal}{task.prompt}".encode(errors="replace")) > brief.LIMIT:
             yield index, f"its brief would be over the limit of {brief.LIMIT >> 10} KiB; put the details in a file"
     try:
@@ -113,18 +123,61 @@ def _problems(plan: Plan, config: Config, landed: Mapping[str, PlanTask]) -> Ite
         yield seen[cycle[0].casefold()], f"a cycle: {' needs '.join(cycle)}"
 
 
+def _routed(plan: Plan, config: Config) -> Plan:
+    """The policy's routes are for tasks that neither the plan nor the command line gives a worker."""
+
+    def routed(task: PlanTask) -> PlanTask:
+        is_free = not plan.worker and not task.worker and task.run is None and not task.compete
+        return replace(task, worker=getattr(config.routes, task.complexity)) if is_free else task
+
+    return replace(plan, task=list(map(routed, plan.task)))
+
+
 def _worker_problem(plan: Plan, task: PlanTask, config: Config) -> str | None:
     name = plan.worker_of(task)
-    if name == MANUAL:
-        return None if task.land else "a manual task is completed by landing it, so it can't have land = false"
-    if name is None and task.run is None:
-        return 'it has no worker: give it run = "COMMAND" or worker = "NAME", or pass --worker'
-    if name is not None and name not in config.workers:
-        return f'unknown worker "{name}"{did_you_mean(name, [*config.workers, MANUAL])}; workers are set in {CONFIG}'
-    if name is not None and config.workers[name].run is None:
-        return f'the worker "{name}" is an agent, and this gitloop runs only commands; give it run = "COMMAND"'
+    if name == MANUAL and not task.land:
+        return "a manual task is completed by landing it, so it can't have land = false"
+    if name is None and task.run is None and not task.compete:
+        return f'it has no worker: give it run = "COMMAND" or worker = "NAME", or pass --worker{roster.hint()}'
     try:
-        limits.resolve(task, config.workers[name] if name else Limited())
+        for each in _doers(plan, task, config):
+            worker = roster.find(config, each) if each else WorkerConfig(run=task.run)
+            for ceiling in (None, task.repair_budget):
+                budget.envelope(config, worker, task.budget, ceiling)
+        for each in _advisers(plan, task, config):
+            budget.envelope(config, roster.find(config, each), Budget())
+    except UsageError as error:
+        return error.message
+    return None
+
+
+def _doers(plan: Plan, task: PlanTask, config: Config) -> list[str | None]:
+    if plan.is_manual(task):
+        return []
+    first = task.compete or list(filter(None, [plan.worker_of(task)]))
+    later = (roster.for_repair(config, name, step) for name in first for step in range(len(config.workers) + 1))
+    return [*dict.fromkeys(later)] or [None]
+
+
+def _advisers(plan: Plan, task: PlanTask, config: Config) -> list[str]:
+    reviewer = task.reviewer or plan.reviewer
+    return [*(review.consulted(config, reviewer) if reviewer else ()), *filter(None, [task.judge])]
+
+
+def _totals_problem(plan: Plan, config: Config) -> str | None:
+    keys = [key for key in plan.budget.amounts() if key in METERED]
+    names = (
+        {name for task in plan.task for name in (*_doers(plan, task, config), *_advisers(plan, task, config))}
+        if keys
+        else ()
+    )
+    workers = [roster.find(config, name) if name else WorkerConfig(run="true") for name in names]
+    agents = [worker for worker in workers if worker.agent]
+    if agents and len(agents) < len(workers):
+        progress.warn(f"The run's budget for {listing(keys)} counts its agents. Its commands report none.")
+    try:
+        for key, worker in product(keys, agents or workers):
+            budget.refuse_unenforceable(worker, key, "the run's budget")
     except UsageError as error:
         return error.message
     return None

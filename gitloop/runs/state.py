@@ -4,12 +4,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gitloop.receipts.record import RunPlace
+from gitloop.receipts.record import RunPlace, Usage
 from gitloop.runs.events import Approved, Outcome, Started, Supervised
 from gitloop.runs.graph import Graph, overlap
+from gitloop.workers.tally import Conversation
 
 State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "skipped", "cancelled"]
 NEED_UNFINISHED = "need-unfinished"
+
+
+class Seat(Struct):
+    """A task's worker, or one of its contenders."""
+
+    worker: str = ""
+    spent: Usage | None = None
+    conversation: Conversation | None = None
+    worked_ms: int = 0
+    failure: Outcome | None = None
 
 
 class TaskState(Struct, kw_only=True):
@@ -21,6 +32,10 @@ class TaskState(Struct, kw_only=True):
     round: int = 1
     attempts: int = 0
     repairs: int = 0
+    reviews: int = 0  # that sent it back
+    seats: dict[str, Seat] = {}
+    winner: str | None = None
+    spent: Usage | None = None  # with its reviewers and judge, in all rounds
     retries: int = 0  # in a row, for trouble in the environment
     changed: bool = True  # by its last attempt
     allow_empty: bool = False  # it had landed, and is reopened only because something that it needs was
@@ -44,6 +59,7 @@ class RunState:
         self.paused = False
         self.stopped: tuple[str, str] | None = None  # a code and a reason
         self.active_ms = 0
+        self.spent: Usage | None = None
 
     def name(self, task: str) -> str:
         return f"{self.id}-{task}"

@@ -3,9 +3,9 @@
 import os
 import select
 import signal
-import threading
 import time
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 from gitloop import files, progress
@@ -21,6 +21,8 @@ from gitloop.runs import landed, live, schedule
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.plan import PlanTask
 from gitloop.runs.turn import Turn
+from gitloop.workers import budget
+from gitloop.workers.limits import amount
 
 _POLL = 0.2
 _CLOCK_EVERY = 10.0
@@ -108,6 +110,7 @@ class _Supervisor:
             self._wait()
             if counts:
                 self._spend(time.monotonic() - began)
+                self._watch_spending()
 
     def _watch_target(self) -> None:
         repo = self.repo
@@ -128,20 +131,37 @@ class _Supervisor:
 
     def _spend(self, elapsed: float) -> None:
         self.active += elapsed
-        budget = self.state.plan.budget.time
-        if budget and self.active >= seconds(budget):
+        allowed = self.state.plan.budget.time
+        if allowed and self.active >= seconds(allowed):
             self.log.offer(
                 e.Halted(
                     code="budget",
-                    reason=f"the run used up its budget of {seconds(budget):.4g} s; replan to give it more",
+                    reason=f"the run used up its budget of {seconds(allowed):.4g} s; replan to give it more",
                 )
             )
-        elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(budget or "1d") / 10):
+        elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(allowed or "1d") / 10):
             self.log.offer(e.Clocked(generation=self.generation, active_ms=round(self.active * 1000)))
 
+    def _watch_spending(self) -> None:
+        """Each worker may use all that was left when it began, so together they must be watched."""
+        amounts = self.state.plan.budget.amounts()
+        pulses = self._pulses() if amounts.keys() - {"time"} else []
+        if any(pulse.usage for pulse in pulses):
+            spent = reduce(
+                lambda total, pulse: pulse.usage.after(total) if pulse.usage else total, pulses, self.state.spent
+            )
+            for key in (key for key, left in budget.left(amounts, spent).items() if left < 0):
+                reason = f"the run used up its budget of {amount(key, amounts[key])}; replan to give it more"
+                self.log.offer(e.Halted(code="budget", reason=reason))
+
+    def _pulses(self) -> list[live.Pulse]:
+        self.log.refresh()  # first, or what has just moved from a pulse to the log could count twice
+        turns = ((each.task, each.turn) for each in self.running.values())
+        return [pulse for task, turn in turns for pulse in live.of_turn(self.repo, self.log.id, task, turn)]
+
     def _dispatch(self, name: str) -> None:
-        budget = self.state.plan.budget.time
-        if budget and self.active >= seconds(budget):
+        allowed = self.state.plan.budget.time
+        if allowed and self.active >= seconds(allowed):
             self._spend(0)
         event = e.Dispatched(task=name, generation=self.generation)
         with signals.uninterrupted():
@@ -159,21 +179,13 @@ class _Supervisor:
         return 0
 
     def _become_child(self, name: str) -> None:
-        signals.interrupt_once()
-        os.close(self.lifeline[1])
+        forks.die_with_parent(self.lifeline)
         progress.listen(progress.Listener())
         # Whoever reads the run's output must see its end when the supervisor dies.
         crashes = live.folder(self.repo, self.log.id) / f"{name}.crash.log"
         crashes.parent.mkdir(parents=True, exist_ok=True)
         forks.redirect_output(crashes)
-
-        def die_with_supervisor() -> None:
-            os.read(self.lifeline[0], 1)
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-
-        with signals.blocked():  # so that signals go to the main thread, and wake it
-            threading.Thread(target=die_with_supervisor, daemon=True).start()
-        self.log.repo = self.repo.reopened()
+        self.repo.forget_handles()
 
     def _is_current(self, each: _Running) -> bool:
         task = self.state.tasks.get(each.task.id)

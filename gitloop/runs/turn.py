@@ -1,33 +1,28 @@
 """One turn of one task, in a process of its own: prepare, let the worker work, verify, land."""
 
 import time
-from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
-from gitloop import files, progress
-from gitloop.checks import log as logs
-from gitloop.checks.provision import Copies, Manifest
+from gitloop import progress
 from gitloop.checks.redact import without_paths
 from gitloop.errors import Blocked, LoopError, listing
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import land, recovery, requests
+from gitloop.landing import recovery, requests
 from gitloop.landing.journal import WATCH
 from gitloop.landing.result import Result
-from gitloop.landing.ticket import pin
 from gitloop.policy import load
-from gitloop.policy.config import Config, WorkerConfig
-from gitloop.process import identity, locks, signals
-from gitloop.receipts.record import Worker
+from gitloop.process import identity, locks
 from gitloop.receipts.store import Receipts
-from gitloop.records import readable
-from gitloop.runs import brief, landed, live, workspace
+from gitloop.runs import contest, landed, live, workspace
+from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged
 from gitloop.runs.eventlog import EventLog, Objection
 from gitloop.runs.events import Began, Finished, Outcome, Worked
 from gitloop.tasks import lineage, record
 from gitloop.tasks.record import Task
-from gitloop.workers import command, limits
+from gitloop.workers import roster
 
 _ROLLED_BACK = "it landed and was rolled back"
 
@@ -102,77 +97,39 @@ class Turn:
         config = load.current(repo, self.run.target).config
         if self.spec.red_first and not state.attempts:
             workspace.require_red(repo, self.run, self.name, config)
+        if self.spec.compete and not state.winner:
+            begin = partial(self._begin, state.attempts + 1, "", "competing")
+            if failure := contest.Contestants(self.log, self.name, self.turn, config).hold(task, worktree, begin):
+                raise _Ended(failure)
+            return
+        worker = state.winner or self.run.plan.worker_of(self.spec)
+        worker = worker and roster.for_repair(config, worker, state.repairs + state.reviews)
+        attempt = Attempt(self.log, self.name, "", worker, config, self.beacon)
         conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
-        before = repo.tree(repo.branch(task.branch) or task.start)
-        task, report = self._run_worker(task, worktree, config, conflicts)
-        if not worktree.exists:
+        done = attempt.make(
+            task, worktree, conflicts, partial(self._begin, attempt.number, attempt.log_path.name, "working")
+        )
+        if done.failure:
+            outcome = replace(self._judged(done.failure), worked_ms=done.report.duration_ms)
+            kind = "deferred" if done.report.may_retry else "rejected" if attempt.may_go_on(done) else outcome.kind
+            raise _Ended(replace(outcome, kind=kind))
+        self.log.append(
+            Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=done.report.duration_ms)
+        )
+        if done.unresolved:
+            message = f"it conflicts with {self.run.target} in {listing(done.unresolved)}"
             raise _Ended(
-                self._judged(Result(outcome="failed", code="worker-failed", message="it deleted its worktree"))
+                self._judged(Result(outcome="rejected", code="conflict", message=message, files=done.unresolved))
             )
-        unresolved = workspace.unresolved(worktree, conflicts)
-        if not unresolved:
-            workspace.commit(task, worktree, self._commit_message(task))
-        changed = repo.tree(repo.branch(task.branch) or task.start) != before
-        if report.code:
-            result = Result(outcome="failed", code=report.code, message=report.reason, output=report.tail)
-            outcome = replace(self._judged(result), worked_ms=report.duration_ms)
-            raise _Ended(replace(outcome, kind="deferred") if report.may_retry else outcome)
-        self.log.append(Worked(task=self.name, turn=self.turn, changed=changed, duration_ms=report.duration_ms))
-        if unresolved:
-            message = f"it conflicts with {self.run.target} in {listing(unresolved)}"
-            raise _Ended(self._judged(Result(outcome="rejected", code="conflict", message=message, files=unresolved)))
-        if not changed and (last := state.failure) and last.reason.startswith(_ROLLED_BACK):
+        if not done.changed and (last := state.failure) and last.reason.startswith(_ROLLED_BACK):
             # Landing it again would only put the same bad commit on the target for a while.
             raise _Ended(
                 self._judged(Result(outcome="rejected", code=last.code, message=last.reason, output=last.output))
             )
 
-    def _run_worker(
-        self, task: Task, worktree: Worktree, config: Config, conflicts: Manifest
-    ) -> tuple[Task, command.Report]:
-        repo, attempt, name = self.repo, self.state.attempts + 1, self.run.plan.worker_of(self.spec)
-        worker = config.workers.get(name) if name else WorkerConfig(run=self.spec.run)
-        if not worker or not worker.run:
-            raise LoopError("unknown-worker", f'the policy no longer has a command for the worker "{name}"')
-        allowed = limits.resolve(self.spec, worker)
-        if allowed.time:
-            allowed = allowed._replace(time=allowed.time - self.state.worked_ms / 1000)
-            if allowed.time is not None and allowed.time <= 0:
-                raise LoopError("timeout", "its budget.time is used up; rework gives it a new one")
-        text = brief.write(repo, self.run, self.name, config, attempt, list(conflicts))
-        path = live.brief_path(repo, self.run.id, self.name)
-        files.write_atomically(path, readable(text).encode())
-        copies = Copies(repo, self.run.target, config.worktree.copy)
-        secret_files = [*copies.paths.values(), *(worktree.path / each for each in copies.names)]
-        order = command.Order(
-            self.run.place(self.name),
-            attempt,
-            worktree,
-            task.port,
-            path,
-            logs.new_path(repo, self.full),
-            allowed,
-            secret_files,
-        )
-        self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=order.log.name))
-        assert task.assignment
-        assignment = replace(task.assignment, attempt=attempt, worker=Worker(name or "command"))
-        self.beacon.phase("working")
-        try:
-            report = command.run(repo, worker.run, order, self.beacon.sample)
-        except KeyboardInterrupt:
-            with signals.uninterrupted(), suppress(LoopError, OSError):
-                task = workspace.assign(repo, task, assignment)
-                if not workspace.unresolved(worktree, conflicts):
-                    workspace.commit(task, worktree, f"Unfinished work on {self.name}")
-                self._judged(Result(outcome="cancelled", code="cancelled", message="the worker was cancelled"))
-            raise
-        self.beacon.phase("landing" if self.spec.land else "checking")
-        return workspace.assign(repo, task, replace(assignment, claimed=report.claimed or assignment.claimed)), report
-
-    def _commit_message(self, task: Task) -> str:
-        repair = f"Repair {self.name} (attempt {self.state.attempts})" if self.state.failure else ""
-        return repair or task.intent or f"Do {self.name}"
+    def _begin(self, attempt: int, log: str, phase: str) -> None:
+        self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log))
+        self.beacon.phase(phase)
 
     def _land(self) -> Outcome:
         repo, run, state = self.repo, self.run, self.state
@@ -180,13 +137,14 @@ class Turn:
         self._confirm_turn()
         head, policy = repo.branch(record.BRANCHES + self.full), load.current_hash(repo, run.target)
         approval = state.approval if state.approval and (state.approval.head, run.policy) == (head, policy) else None
+        meter = RunMeter(self.log, self.name)
         if not self.spec.land or (run.plan.approval == "always" and not approval):
-            result = requests.check(repo, self.full, None, use_cache=True)
+            result = requests.check(repo, self.full, None, use_cache=True, meter=meter)
         else:
             # An approval covers the hold that the person was asked about, and no other.
             hold = state.outcome.hold if state.outcome else None
             granted = [replace(hold, by="{} <{}>".format(*approval.by), at=approval.at)] if approval and hold else []
-            result = requests.land_for_run(repo, self.full, granted)
+            result = requests.land_for_run(repo, self.full, granted, meter)
         if not result.receipt and result.outcome != "deferred" and (result.outcome != "passed" or not self.spec.land):
             return replace(self._judged(result), policy=policy)
         return replace(self._outcome(result), policy=policy)
@@ -196,26 +154,11 @@ class Turn:
             raise Objection("not-applicable", "the turn is over")
 
     def _judged(self, result: Result) -> Outcome:
-        """Write the attempt's receipt, which otherwise the queue does."""
-        ticket = pin(self.repo, self.full, None)
-        result.head = result.head or ticket.head
-        result.receipt = land.write_judgement(self.repo, replace(ticket, head=result.head), result)
-        return self._outcome(result)
+        return self._outcome(judged(self.repo, self.full, result))
 
     def _outcome(self, result: Result) -> Outcome:
-        head = result.head
         self.beacon.warnings += result.warnings
-        outcome = Outcome(
-            kind="failed",
-            code=result.code,
-            reason=without_paths(result.message),
-            output=result.output,
-            files=result.files if result.outcome in ("rejected", "held") else [],
-            others=[f"{each.name} ({each.commit[:7]}): {listing(each.files)}" for each in result.landed_since],
-            head=head,
-            receipt=result.receipt,
-            noted_on=result.commit if result.outcome == "landed" else head,
-        )
+        head, outcome = result.head, failure_of(result)
         match result.outcome:
             case "landed":
                 landed.clear_away(self.repo, self.full, head)
@@ -239,6 +182,8 @@ class Turn:
                 return replace(outcome, kind="rejected", reason=f"{_ROLLED_BACK}: {outcome.reason}")
             case "rollback-failed":
                 return replace(outcome, code="rollback-failed")
+            case "deferred" if result.code in ("review-error", "auth-failed", "over-budget"):
+                return replace(outcome, work_stands=True)  # to ask again would cost as much, and end the same
             case "rejected" | "deferred" as kind:
                 return replace(outcome, kind=kind)
         return outcome

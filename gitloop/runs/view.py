@@ -1,15 +1,17 @@
 """A run as a person or a script sees it."""
 
+import math
 import time
 
 from msgspec import Struct
 
 from gitloop.errors import command
-from gitloop.policy.values import seconds
+from gitloop.receipts.record import Usage
 from gitloop.runs import live, schedule
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.state import NEED_UNFINISHED, TaskState
 from gitloop.tasks.record import BRANCHES
+from gitloop.workers import budget
 
 
 class TaskView(Struct, kw_only=True):
@@ -28,6 +30,8 @@ class TaskView(Struct, kw_only=True):
     line: str | None = None
     cpu: float | None = None
     memory: int | None = None
+    model: str | None = None
+    usage: Usage | None = None
     next: list[str] = []
 
 
@@ -44,6 +48,7 @@ class RunView(Struct, kw_only=True):
     reason: str
     active_seconds: float
     eta_seconds: float | None
+    usage: Usage | None
     tasks: list[TaskView]
     next: list[str]
 
@@ -78,6 +83,7 @@ def view(log: EventLog) -> RunView:
         reason=reason,
         active_seconds=run.active_ms / 1000,
         eta_seconds=None if left is None else round(left, 1),
+        usage=run.spent,
         tasks=tasks,
         next=[] if state == "done" else [log.command("tail", "-f") if state == "running" else _go_on(log)],
     )
@@ -98,16 +104,20 @@ def _task(log: EventLog, name: str, task: TaskState, *, supervised: bool) -> Tas
         files=last.files if last else [],
         output=last.output if last else "",
         seconds=task.duration_ms / 1000,
+        usage=task.spent,
         next=_next(log, name, task, supervised),
     )
     if task.turn and not supervised:
         shown.state, shown.reason = "pending", "its supervisor died"
     elif task.turn:
-        pulse = live.read(log.repo, run.id, name)
         shown.phase = "starting"
-        if pulse and pulse.turn == task.turn:
-            shown.phase, shown.line, shown.cpu, shown.memory = pulse.phase, pulse.line, pulse.cpu, pulse.memory
-            shown.seconds = round(shown.seconds + max(time.time() - pulse.began, 0), 1)
+        if pulses := live.of_turn(log.repo, run.id, run.graph.tasks[name], task.turn):
+            own = pulses[0]
+            shown.phase, shown.cpu, shown.memory, shown.model = own.phase, own.cpu, own.memory, own.model
+            shown.line = next((pulse.line for pulse in pulses if pulse.line), "")
+            shown.seconds = round(shown.seconds + max(time.time() - own.began, 0), 1)
+            for usage in filter(None, (pulse.usage for pulse in pulses)):
+                shown.usage = usage.after(shown.usage)
     elif task.state == "pending" and not task.reason:
         needs = [need for need in run.graph.tasks[name].needs if run.tasks[need].state != "done"]
         shown.reason = f"it needs {', '.join(needs[:3])}" if needs else "" if supervised else "not started"
@@ -129,13 +139,18 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
             return [log.command("rework", name)]
         case "failed", _:
             again = log.command("rework", name) if supervised else _go_on(log)
+            if task.code == "over-budget" and not supervised and again == log.command("resume"):
+                again = f"{log.command('rework', name)} && {again}"
             return [*([log.command("tail", name)] if task.log else []), again]
     return [] if supervised or run.complete else [_go_on(log)]
 
 
 def _go_on(log: EventLog) -> str:
     run = log.state
-    if run.plan.budget.time and run.active_ms >= 1000 * seconds(run.plan.budget.time):
+    amounts = run.plan.budget.amounts()
+    if run.active_ms / 1000 >= amounts.get("time", math.inf) or any(
+        each <= 0 for each in budget.left(amounts, run.spent).values()
+    ):
         ask = "printf 'The plan, with a larger budget: ' && read -r plan"
         return f'{ask} && git loop replan "$plan" --run {run.id} && {log.command("resume")}'
     return log.command("resume")

@@ -28,6 +28,7 @@ _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE
 
 def assignment_for(run: RunState, name: str) -> Assignment:
     task = run.graph.tasks[name]
+    reviewer = task.reviewer or run.plan.reviewer
     allow_empty = task.allow_empty or run.tasks[name].allow_empty
     return Assignment(
         place=run.place(name),
@@ -36,22 +37,24 @@ def assignment_for(run: RunState, name: str) -> Assignment:
         approved=task.approved,
         allow_empty=allow_empty,
         fix=task.fix,
+        reviewer=reviewer,
+        purpose=f"{run.plan.goal}\n\n{task.prompt}".strip() if reviewer else "",
     )
 
 
-def ensure(repo: Repo, run: RunState, name: str) -> tuple[Task, Worktree, bool]:
-    """The task and its worktree, bound by the plan as it is now; and whether they are new."""
-    full, wanted = run.name(name), assignment_for(run, name)
+def ensure(repo: Repo, run: RunState, name: str, seat: str = "", at: str | None = None) -> tuple[Task, Worktree, bool]:
+    """The task and its worktree, bound by the plan as it is now; and whether they are new. `seat` is a contender's."""
+    full, wanted = run.name(name) + f".{seat}" * bool(seat), assignment_for(run, name)
     task = record.find(repo, full)
     worktree = record.worktree_of(repo, task) if task else None
     if not task or not worktree:
         work = saved.newest(repo, full) if run.tasks[name].attempts else None
         if not task and not (work and work.reason == "dropped"):
             intent = run.graph.tasks[name].prompt.strip().partition("\n")[0][:200]
-            return *start.start(repo, full, run.target, None, intent or None, wanted), True
+            return *start.start(repo, full, run.target, at, intent or None, wanted), True
         task, worktree = restore.restore(repo, full)
     if old := task.assignment:
-        wanted = replace(wanted, attempt=old.attempt, worker=old.worker, claimed=old.claimed)
+        wanted = replace(wanted, attempt=old.attempt, worker=old.worker, claimed=old.claimed, contest=old.contest)
     return (task if wanted == old else assign(repo, task, wanted)), worktree, False
 
 
@@ -59,6 +62,12 @@ def assign(repo: Repo, task: Task, assignment: Assignment) -> Task:
     task = replace(task, assignment=assignment)
     record.save(repo, task)
     return task
+
+
+def take_over(task: Task, worktree: Worktree, commit_id: str) -> None:
+    """Bring a contender's work in. Anything that a person has left here stays."""
+    commit(task, worktree, f"Work in progress on {task.name}")
+    worktree.git.run("merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", commit_id)
 
 
 def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:

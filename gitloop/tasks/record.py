@@ -17,7 +17,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Check
 from gitloop.policy.values import Command
 from gitloop.process import locks
-from gitloop.receipts.record import Approval, Claimed, RunPlace, Worker
+from gitloop.receipts.record import Approval, Claimed, Contest, RunPlace, Worker
 from gitloop.records import Record
 
 BRANCHES = "loop/"
@@ -33,6 +33,9 @@ class Assignment(Struct, kw_only=True):
     approved: list[str] = []
     allow_empty: bool = False
     fix: bool = False
+    reviewer: str | None = None
+    purpose: str = ""  # the goal and the prompt, for that reviewer
+    contest: Contest | None = None
     attempt: int | None = None
     worker: Worker = field(default_factory=Worker)
     claimed: Claimed | None = None

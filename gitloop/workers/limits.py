@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import psutil
 
-from gitloop.errors import UsageError
 from gitloop.git.worktrees import Worktree
-from gitloop.policy.config import Limited
-from gitloop.policy.values import seconds, size_in_bytes
 from gitloop.process.identity import Identity
+from gitloop.receipts.record import Usage
 
 DEFAULT_TIMEOUT = "2h"
+METERED = ("tool_calls", "tokens", "cost")
 _SAMPLE_EVERY = 1.0
 
 
@@ -22,27 +21,35 @@ class Limits(NamedTuple):
     timeout: float  # for one attempt
     stall: float | None
     memory: int | None
-    time: float | None  # for all attempts together
+    time: float | None  # what is left of the budget for all attempts
+    left: dict[str, float]  # the same, of what is metered
+
+    @property
+    def seconds(self) -> float:
+        return min(self.timeout, self.time or self.timeout)
+
+    def within(self, outer: dict[str, float]) -> "Limits":
+        return self._replace(left=self.left | {key: min(left, self.left.get(key, left)) for key, left in outer.items()})
+
+    def used_up(self) -> str | None:
+        return next(
+            (key for key, left in ({"time": self.time} | self.left).items() if left is not None and left <= 0), None
+        )
 
 
 class Sample(NamedTuple):
     cpu: float  # percent of one core
     memory: int
     processes: list[Identity]
+    usage: Usage | None = None
+    model: str | None = None
 
 
-def resolve(task: Limited, worker: Limited) -> Limits:
-    """The task's own, or else its worker's."""
-    for key in ("tool_calls", "tokens", "cost"):
-        if getattr(task.budget, key) or getattr(worker.budget, key):
-            raise UsageError("bad-plan", f"budget.{key} can't be enforced on a command; only time and memory can")
-    stall = task.stall or worker.stall
-    memory, total = task.budget.memory or worker.budget.memory, task.budget.time or worker.budget.time
-    return Limits(
-        seconds(task.timeout or worker.timeout or DEFAULT_TIMEOUT),
-        seconds(stall) if stall else None,
-        size_in_bytes(memory) if memory else None,
-        seconds(total) if total else None,
+def amount(key: str, value: float) -> str:
+    if key == "cost":
+        return f"${value:,.2f}" if value >= 0.1 else f"${value:.4f}"
+    return {"time": f"{value:.4g} s", "memory": f"{value / 1e6:,.0f} MB"}.get(
+        key, f"{value:,.0f} {key.replace('_', ' ')}"
     )
 
 

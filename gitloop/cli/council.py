@@ -1,0 +1,117 @@
+"""council."""
+
+import click
+import msgspec
+
+from gitloop.cli.options import begin, subcommand, target_option
+from gitloop.cli.receipts import spending
+from gitloop.cli.reply import Reply
+from gitloop.errors import UsageError, command, did_you_mean
+from gitloop.git import target as targets
+from gitloop.landing import recovery
+from gitloop.policy import document, load
+from gitloop.policy.config import Config, Council
+from gitloop.workers import council as councils
+from gitloop.workers.consult import Consulting, sections
+from gitloop.workers.council import Answer, Matter
+
+_HELP = "git loop council -h"
+
+
+@subcommand
+@click.argument("question", metavar="QUESTION", help="About the commit that is checked out here.")
+@click.option("--member", "members", metavar="WORKER", multiple=True, help="Two to five: repeat it, or use commas.")
+@click.option("--council", "name", metavar="NAME", help="One from the config, which the other options override.")
+@click.option("--rounds", type=int, metavar="N", help="Up to three. From the second, they see each other's answers.")
+@click.option("--synthesis", type=click.Choice(["none", "vote", "judge"]), help="Default: none, or judge with --judge.")
+@click.option("--judge", metavar="WORKER", help="Who weighs the answers and decides.")
+@click.option("--choice", "choices", metavar="TEXT", multiple=True, help="What may be voted for. Default: anything.")
+@target_option
+def council(
+    reply: Reply,
+    question: str,
+    members: tuple[str, ...],
+    name: str | None,
+    rounds: int | None,
+    synthesis: str | None,
+    judge: str | None,
+    choices: tuple[str, ...],
+    target: str | None,
+) -> None:
+    """Put a question to several read-only workers."""
+    repo = begin()
+    recovery.refuse_from_inside(repo)
+    target = targets.choose(repo, target)
+    config = load.config_or_default(repo, target)
+    names = [each.strip() for member in members for each in member.split(",")]
+    panel = _panel(config, name, {"members": names or None, "rounds": rounds, "synthesis": synthesis, "judge": judge})
+    if not question.strip():
+        raise UsageError("bad-usage", "The question is empty.", _HELP)
+    vote = " or ".join(choices) if choices else "your position, in as few words as another member would use"
+    form = (
+        '{"answer": "your answer, with its reasons"'
+        + f', "vote": "{vote}"' * bool(choices or panel.synthesis == "vote")
+        + "}"
+    )
+    matter = Matter(
+        repo.require("HEAD" if repo.top else target),
+        question,
+        sections("A question for a council", {"Question": question}),
+        form,
+        "vote",
+        choices,
+    )
+    ruling = councils.hold(Consulting(repo, config, target), name or "council", panel, matter)
+    reply.data = {
+        "answers": list(map(_data, ruling.answers)),
+        "judge": ruling.judge and _data(ruling.judge),
+        "synthesis": panel.method,
+        "decision": ruling.decision,
+        "receipt": ruling.citation.id,
+    }
+    for each in [*ruling.answers, *filter(None, [ruling.judge])]:
+        notes = [
+            "judge" * (each is ruling.judge),
+            each.vote and f"votes {each.vote}" * (each.vote != each.text.casefold()),
+            spending(each.report.worker.usage),
+        ]
+        reply.line(f"{'✗' if each.report.code else '·'} {', '.join(filter(None, [each.member, *notes]))}")
+        reply.line("".join(f"    {line}\n" for line in (each.report.reason or each.text).splitlines()))
+    if all(each.report.code for each in ruling.answers) or (ruling.judge and not ruling.decision):
+        reply.conclude(3, "no-answer", "The council gave no answer.")
+    elif panel.synthesis == "vote" and not ruling.decision:
+        reply.conclude(1, "no-majority", "No answer has a strict majority.")
+    if reply.error or panel.synthesis == "vote":
+        reply.line(f"✗ {reply.error['message']}" if reply.error else f"✓ The majority: {ruling.decision}")
+    reply.suggest(command("git", "loop", "show", ruling.citation.id))
+
+
+def _panel(config: Config, name: str | None, given: dict[str, object]) -> Council:
+    if name is not None and name not in config.councils:
+        raise UsageError(
+            "unknown-council",
+            f'The policy has no council "{name}"{did_you_mean(name, config.councils)}.',
+            load.EDIT_CONFIG,
+        )
+    base = msgspec.to_builtins(config.councils[name]) if name else {"members": []}
+    if given["synthesis"] or given["judge"]:
+        base = {
+            key: value
+            for key, value in base.items()
+            if key != "synthesis" and (key != "judge" or given["synthesis"] == "judge")
+        }
+    try:
+        return document.convert(base | {key: value for key, value in given.items() if value is not None}, Council)
+    except document.Invalid as error:
+        raise UsageError("bad-usage", f"{str(error)[:1].upper()}{str(error)[1:]}.", _HELP) from None
+
+
+def _data(answer: Answer) -> dict[str, object]:
+    report = answer.report
+    said = {
+        "answer": None if report.code else answer.text,
+        "vote": answer.vote,
+        "code": report.code,
+        "reason": report.reason,
+    }
+    return {"member": answer.member, "receipt": answer.citation.id, "usage": report.worker.usage, **said}

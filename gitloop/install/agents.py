@@ -1,0 +1,42 @@
+"""Tell the coding agents that work in this repository how to use gitloop."""
+
+import re
+from pathlib import Path
+
+from gitloop import files
+from gitloop.errors import UsageError, command
+
+NAME = "AGENTS.md"
+_BEGIN, _END = b"<!-- gitloop -->", b"<!-- /gitloop -->"
+_SECTION = """
+## Landing changes with gitloop
+
+Never commit to or merge into `{target}` yourself. If `GITLOOP_WORKER` is set, gitloop started you: follow
+your brief instead.
+
+1. **Start:** `cd "$(git loop start NAME --intent 'what for')"` makes a branch and a worktree. For a bug, add `--fix`.
+2. **Check:** commit, then run `git loop check`. `git loop surface` lists other files where the change may belong.
+3. **Land:** `git loop land`. If it refuses, mend what it names and follow its `Next:` line. If it says `held`, stop and
+   ask a person: `--approve` is theirs to give.
+4. **Escape:** a fix says where its bug came from. `git loop escape suspects` ranks the commits, and
+   `git loop escape declare --of COMMIT --label LABEL` records it (`-h` lists the labels). Commit the record too.
+
+Every command takes `--json`.
+"""
+
+
+def write_section(top: Path, target: str) -> Path:
+    """Add the section, or renew it. The rest of the file stays byte for byte."""
+    path = (top / NAME).resolve()  # it is often a link to CLAUDE.md
+    old = path.read_bytes() if path.exists() else b""
+    found = re.search(re.escape(_BEGIN) + b".*?" + re.escape(_END), old, re.DOTALL)
+    if not path.is_relative_to(top) or b"\0" in old or (_BEGIN in old and not found):
+        cause = "is not a UTF-8 file inside this checkout" if found or _BEGIN not in old else f"lacks {_END.decode()}"
+        raise UsageError("bad-usage", f"{NAME} {cause}, so it is left alone.", f"${{EDITOR:-vi}} {command(top / NAME)}")
+    end = b"\r\n" if b"\r\n" in old else b"\n"
+    section = (_BEGIN + _SECTION.format(target=target).encode(errors="replace") + _END).replace(b"\n", end)
+    gap = b"" if not old else end if old.endswith(b"\n") else end * 2
+    new = old[: found.start()] + section + old[found.end() :] if found else old + gap + section + end
+    if new != old:
+        files.write_atomically(path, new)
+    return path

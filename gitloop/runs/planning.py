@@ -1,0 +1,68 @@
+"""Have a worker write the plan for a goal."""
+
+import json
+from pathlib import Path
+
+from gitloop import files, progress
+from gitloop.checks.redact import storable
+from gitloop.errors import Blocked, LoopError, UsageError, command
+from gitloop.git.repo import Repo
+from gitloop.policy import commands
+from gitloop.policy.config import Config
+from gitloop.records import new_id
+from gitloop.runs import planfile
+from gitloop.runs.plan import Plan
+from gitloop.workers import council
+from gitloop.workers.consult import Consulting, fenced, sections
+from gitloop.workers.council import Matter
+
+MOST_TRIES = 3
+_FORM = """{"task": [{"id": "short-name", "prompt": "all that its worker needs to know", "needs": ["an earlier id"],
+  "writes": ["src/part/**"], "checks": ["a shell command that passes once it is done"], "complexity": "simple"}]}"""
+_HOW = """Read this checkout, and split the goal into as few tasks as it needs. Each is done by a worker that sees
+only the goal and its own prompt, in a worktree of its own, and must pass the project's checks by itself. Tasks run
+side by side unless one `needs` another or their `writes` overlap. A change outside `writes` is refused, so include
+the tests. Only `id` and `prompt` are required. `complexity` is "trivial", "simple" or "complex", and `"fix": true`
+marks a bug fix."""
+
+
+def draft(
+    repo: Repo, config: Config, target: str, tip: str, goal: str, planner: str, worker: str | None
+) -> tuple[Plan, Path]:
+    """A valid plan, and the file that holds it. `worker` does the tasks that name none."""
+    consulting, path = Consulting(repo, config, target), repo.live / "plans" / f"{new_id()[:8]}.json"
+    parts = {
+        "Goal": goal,
+        "How to plan": _HOW,
+        "The project's checks": fenced("\n".join(commands.text(check.run) for check in config.checks.values())),
+        "Workers that a task may name with `worker`": ", ".join(config.workers),
+    }
+    for number in range(1, MOST_TRIES + 1):
+        progress.say(f"asking {planner} for a plan{f' (try {number})' * (number > 1)}")
+        matter = Matter(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
+        report = consulting.ask(planner, "planner", tip, matter.question, _FORM, GITLOOP_ATTEMPT=str(number))
+        council.record(consulting, matter, number, report)
+        if report.code:
+            raise Blocked(
+                report.code,
+                f"{planner} wrote no plan: {report.reason}\n{report.tail[-1000:]}".strip(),
+                "git loop doctor",
+            )
+        table = inner if isinstance(inner := report.result.get("plan"), dict) else report.result
+        table = (
+            {"goal": storable(goal)}
+            | ({"worker": worker} if worker else {})
+            | {k: v for k, v in table.items() if k != "goal"}
+        )
+        text = json.dumps(table, indent=2, ensure_ascii=False) + "\n"
+        files.write_atomically(path, text.encode())
+        try:
+            plan = planfile.load(path, config)
+            if not any(task.approved for task in plan.task):
+                return plan, path
+            faults = "`approved` is for a person to give; leave it out"
+        except UsageError as error:
+            faults = error.message.replace(str(path), "the plan")
+        parts |= {"Your last plan": fenced(text[:50_000]), "What is wrong with it": fenced(faults)}
+    message = f"{planner} wrote no valid plan in {MOST_TRIES} tries. The last is in {path}:\n  {faults}"
+    raise LoopError("bad-plan", message, f"${{EDITOR:-vi}} {command(path)}", command("git", "loop", "run", path))

@@ -1,0 +1,140 @@
+"""A worker that is a coding agent."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from gitloop import progress
+from gitloop.checks import log
+from gitloop.errors import listing
+from gitloop.execution.local import Job
+from gitloop.git.repo import Repo
+from gitloop.policy.config import WorkerConfig
+from gitloop.receipts.record import Usage, Worker
+from gitloop.workers import results, roster
+from gitloop.workers.agents import ADAPTERS
+from gitloop.workers.agents.base import Call
+from gitloop.workers.limits import Sample, Watcher
+from gitloop.workers.order import Order, Report, Setting, why_stopped
+from gitloop.workers.stream import Stream
+from gitloop.workers.tally import Conversation, Tally
+
+MOST_RESTARTS = 2
+
+
+class _Start(NamedTuple):
+    stream: Stream
+    logged: log.Logged
+    code: str | None
+    reason: str
+
+
+def run(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
+    setting, duration, restarts = Setting(repo, order), 0, 0
+    conversation, usage, recap = order.conversation, None, ""
+    while True:
+        start = _start(worker, order, setting, conversation, usage, recap, duration)
+        usage, duration = start.stream.usage, duration + start.logged.exit.duration_ms
+        # A conversation may have expired, or be too long in a way that the agent doesn't name.
+        is_lost = conversation and start.code == "worker-failed" and not start.stream.tally.tools
+        if not is_lost and (start.code != "context-full" or restarts == MOST_RESTARTS):
+            break
+        restarts += not is_lost
+        progress.warn(
+            f"it starts afresh: {'its conversation could not be resumed' if is_lost else 'its context is full'}"
+        )
+        conversation, recap = None, order.recap()
+    tally = start.stream.tally
+    if tally.mismatch and start.code != "model-mismatch":
+        progress.warn(setting.stored(f"it asked for {tally.asked} and was served {tally.served}"))
+    served = tally.served and setting.stored(tally.served)
+    return Report(
+        start.code,
+        setting.stored(start.reason[:1000]),
+        setting.stored(start.logged.tail),
+        duration,
+        Worker(order.name, worker.model, served, usage, agent=worker.agent, restarts=restarts),
+        results.from_message(tally.message, setting.stored),
+        setting.stored(tally.message) or None,
+        start.code in ("rate-limited", "server-error"),
+        None if start.code == "context-full" else tally.conversation or conversation,
+        tuple(setting.stored(each.path) for each in tally.denied),
+    )
+
+
+def _start(
+    worker: WorkerConfig,
+    order: Order,
+    setting: Setting,
+    conversation: Conversation | None,
+    earlier: Usage | None,
+    recap: str,
+    elapsed_ms: int,
+) -> _Start:
+    limits, cost = order.limits, order.limits.left.get("cost")
+    with TemporaryDirectory(prefix="gitloop-agent-") as folder:
+        prompt, errors = Path(folder, "prompt"), Path(folder, "stderr")
+        prompt.write_bytes(order.brief.read_bytes() + recap.encode(errors="replace"))
+        call = Call(
+            roster.program(worker),
+            worker.args,
+            worker.model,
+            worker.effort,
+            conversation.id if conversation else None,
+            order.read_only,
+            list(dict.fromkeys([*order.commands, *worker.allow])),
+            cost and cost - ((earlier and earlier.cost) or 0),
+            setting.root,
+            Path(folder),
+            setting.env,
+        )
+        adapter = ADAPTERS[worker.agent or ""](call)
+        stream = Stream(adapter, Tally(worker.model, conversation), limits, earlier, strict=worker.mismatch == "fail")
+
+        def report(sample: Sample) -> None:
+            order.on_sample(sample._replace(usage=stream.usage, model=stream.tally.served or worker.model))
+
+        watcher = Watcher(limits, order.worktree, report)
+        job = Job(
+            adapter.command(), setting.root, adapter.environment(), limits.seconds - elapsed_ms / 1000, prompt, errors
+        )
+        try:
+            logged = log.run(
+                order.log,
+                job,
+                setting.redactor,
+                "working",
+                lambda pid, silent: stream.watch(pid) or watcher(pid, silent),
+                stream.feed,
+            )
+        finally:
+            report(Sample(0, 0, []))
+    stream.feed(b"\n")
+    stream.take(lambda: adapter.exited(logged.exit.status or 0))
+    return _Start(stream, logged, *_failure(worker, order, stream, logged))
+
+
+def _failure(worker: WorkerConfig, order: Order, stream: Stream, logged: log.Logged) -> tuple[str | None, str]:
+    tally, exit = stream.tally, logged.exit
+    if stream.stop and stream.stop[0] == "auth-failed":
+        how = f"`{stream.adapter.log_in}`" if stream.adapter.log_in else "its own program"
+        return (
+            "auth-failed",
+            f"{worker.agent} was not let in ({stream.stop[1][:300]}). Sign in with {how}, or set its API key",
+        )
+    if stream.stop:
+        return stream.stop
+    if exit.stopped:
+        return exit.stopped, why_stopped(exit, order.limits)
+    if tally.trouble:
+        return tally.trouble.cause, f"{worker.agent} failed: {tally.trouble.message}"
+    if exit.failure:
+        return "worker-failed", why_stopped(exit, order.limits)
+    if not tally.done:
+        return "no-result", f"{worker.agent} exited without a result"
+    # A refused file outside the worktree is no part of the work.
+    root = order.worktree.path
+    refused = [each.path for each in tally.denied if each.certain and (root / each.path).resolve().is_relative_to(root)]
+    if refused and not order.read_only:
+        return "edits-denied", f"{worker.agent} was not allowed to edit {listing(refused)}; check its own settings"
+    return None, ""

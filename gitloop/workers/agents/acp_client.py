@@ -1,0 +1,106 @@
+"""Holds one conversation with an ACP agent. A program: the prompt comes on stdin, and events go to stdout."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import acp
+import msgspec
+from acp import schema
+
+from gitloop.workers import events as e
+from gitloop.workers.agents.base import detail
+
+_AUTH_REQUIRED = -32000
+_EDITS = ("edit", "delete", "move")
+
+
+def emit(event: e.Event) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+    sys.stdout.flush()
+
+
+class Client:
+    def __init__(self, read_only: bool, commands: list[str]) -> None:
+        self.read_only, self.commands = read_only, commands
+        self.listening = False  # to load a session replays it
+
+    async def request_permission(
+        self, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        given = detail(tool_call.raw_input) if isinstance(tool_call.raw_input, dict) else ""
+        diffs = [each.path for each in tool_call.content or () if isinstance(each, schema.FileEditToolCallContent)]
+        paths = [each.path for each in tool_call.locations or ()] or diffs
+        emit(e.Tool(tool_call.tool_call_id, tool_call.kind or "tool", given or tool_call.title or ""))
+        allowed = self._allows(tool_call.kind, paths, given or tool_call.title or "")
+        if not allowed and tool_call.kind in _EDITS:
+            emit(e.Denied(next(iter(paths), "")))
+        if chosen := next(
+            (each for each in options if each.kind == ("allow_once" if allowed else "reject_once")), None
+        ):
+            return schema.RequestPermissionResponse(
+                outcome=schema.AllowedOutcome(option_id=chosen.option_id, outcome="selected")
+            )
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+    def _allows(self, kind: str | None, paths: list[str], command: str) -> bool:
+        inside = all(Path(path).resolve().is_relative_to(Path.cwd()) for path in paths)
+        if kind == "execute" and not self.read_only:
+            rests = (command.removeprefix(each) for each in self.commands if f"{command} ".startswith(f"{each} "))
+            return any(not re.search(r"[;&|<>`$\n]", rest) for rest in rests)
+        return inside and (kind in ("read", "search", "think") or (kind in _EDITS and not self.read_only))
+
+    async def session_update(self, update: object, **_: Any) -> None:
+        match update if self.listening else None:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                emit(e.Said(text, continues=True))
+            case schema.ToolCallStart(tool_call_id=name, kind=kind, title=title):
+                emit(e.Tool(name, kind or "tool", title))
+            case schema.UsageUpdate(used=used, size=size, cost=cost):
+                emit(e.Context(used, size or None))
+                if cost and cost.amount and cost.currency == "USD":
+                    emit(e.Used("session", cost=cost.amount, cumulative=True))
+
+
+async def converse(terms: dict[str, Any], argv: Sequence[str], prompt: str) -> None:
+    client: Any = Client(terms["read_only"], terms["commands"])
+    # The library would trim the environment, and leave stderr in a pipe that nobody reads.
+    async with acp.spawn_agent_process(client, *argv, env=os.environ, transport_kwargs={"stderr": None}) as (agent, _):
+        able = (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities
+        opened: schema.NewSessionResponse | schema.LoadSessionResponse
+        if (session := terms["session"]) and able and able.load_session:
+            opened = await agent.load_session(cwd=os.getcwd(), session_id=session, mcp_servers=[])
+        else:
+            opened = await agent.new_session(cwd=os.getcwd(), mcp_servers=[])
+            session = opened.session_id
+        emit(e.Session(session))
+        if terms["model"]:
+            setting = next((each for each in opened.config_options or () if each.category == "model"), None)
+            if not setting:
+                emit(e.Trouble("worker-failed", "it offers no choice of model; name the model in `args` instead"))
+                return
+            await agent.set_config_option(config_id=setting.id, session_id=session, value=terms["model"])
+        client.listening = True
+        answer = await agent.prompt(session_id=session, prompt=[acp.text_block(prompt)])
+        if usage := answer.usage:
+            emit(
+                e.Used("turn", usage.total_tokens - usage.output_tokens, usage.cached_read_tokens, usage.output_tokens)
+            )
+        cause: e.Cause = "context-full" if answer.stop_reason == "max_tokens" else "worker-failed"
+        emit(e.Done() if answer.stop_reason == "end_turn" else e.Trouble(cause, f"it stopped: {answer.stop_reason}"))
+
+
+if __name__ == "__main__":
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(converse(json.loads(sys.argv[1]), sys.argv[2:], sys.stdin.buffer.read().decode()))
+    except acp.RequestError as error:
+        emit(e.Trouble("auth-failed" if error.code == _AUTH_REQUIRED else e.cause_of(error.code), str(error)))
+    except OSError as error:
+        emit(e.Trouble("worker-failed", str(error)))

@@ -1,0 +1,65 @@
+"""Gemini CLI."""
+
+import json
+from collections.abc import Iterator
+
+from gitloop.workers import events as e
+from gitloop.workers.agents.base import Adapter, Call, Json, detail, option
+
+_EDITS = ("write_file", "replace")
+_NO_CREDENTIALS = 41
+# It exits with the HTTP status, modulo 256.
+_STATUSES = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)}
+
+
+class Gemini(Adapter):
+    budgets = ("tool_calls",)
+    log_in = "gemini"
+    has_effort = False
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.edits: dict[str, str] = {}
+        self.error = "it failed"
+
+    def command(self) -> list[str]:
+        call, policy = self.call, self.call.scratch / "policy.toml"
+        rule = {"toolName": "run_shell_command", "commandPrefix": call.commands, "decision": "allow", "priority": 100}
+        lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in rule.items())
+        policy.write_bytes("".join(["[[rule]]\n", *lines]).encode())
+        rights = ["default"] if call.read_only else ["auto_edit", f"--policy={policy}"]
+        return [
+            *call.program,
+            *("-o", "stream-json", "--skip-trust", "--approval-mode", *rights),
+            *option("-m", call.model),
+            *option("--resume", call.session),
+            *call.args,
+        ]
+
+    def read(self, event: Json) -> Iterator[e.Event]:
+        match event:
+            case {"type": "init"}:
+                yield e.Session(event["session_id"], event.get("model"))
+            case {"type": "message", "role": "assistant"}:
+                yield e.Said(event["content"], continues=True)
+            case {"type": "tool_use", "tool_id": str(name), "tool_name": str(tool)}:
+                self.edits |= {name: detail(event["parameters"])} if tool in _EDITS else {}
+                yield e.Tool(name, tool, detail(event["parameters"]))
+            case {
+                "type": "tool_result",
+                "tool_id": str(name),
+                "error": {"type": "policy_violation" | "tool_not_registered"},
+            }:
+                yield from [e.Denied(self.edits[name])] if name in self.edits else ()
+            case {"type": "result", "stats": dict(stats)}:
+                if stats["total_tokens"]:
+                    # The total also holds its thinking, which is billed as output.
+                    output = stats["total_tokens"] - stats["input_tokens"]
+                    yield e.Used("result", stats["input_tokens"], stats.get("cached"), output)
+                    yield e.Served(max(stats["models"], key=lambda model: stats["models"][model]["total_tokens"]))
+                self.error = (event.get("error") or {}).get("message") or self.error
+                yield e.Done() if event["status"] == "success" else e.Trouble("worker-failed", self.error)
+
+    def exited(self, status: int) -> Iterator[e.Event]:
+        if status == _NO_CREDENTIALS or status in _STATUSES:
+            yield e.Trouble(e.cause_of(_STATUSES.get(status, 401)), self.error)

@@ -1,0 +1,74 @@
+"""pi. It has no permissions, only a list of tools."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from gitloop.workers import events as e
+from gitloop.workers.agents.base import Adapter, Call, Json, detail, option
+
+
+class Pi(Adapter):
+    budgets = ("tool_calls", "tokens", "cost")
+    log_in = "pi"
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.edits: dict[str, str] = {}
+        self.session, self.steps, self.stopped = "", 0, False
+
+    def command(self) -> list[str]:
+        call = self.call
+        return [
+            *call.program,
+            *("--mode", "json", "--tools", "read,grep,find,ls" + ("" if call.read_only else ",edit,write,bash")),
+            *option("--model", call.model),
+            *option("--thinking", call.effort),
+            *option("--session", call.session),
+            *call.args,
+        ]
+
+    def read(self, event: Json) -> Iterator[e.Event]:
+        match event:
+            case {"type": "session"}:
+                self.session = event["id"]
+                yield e.Session(event["id"])
+            case {"type": "message_end", "message": {"role": "assistant"} as message}:
+                yield from self._message(message)
+            case {"type": "tool_execution_start", "toolCallId": str(name), "toolName": str(tool)}:
+                self.edits |= {name: detail(event["args"])} if tool in ("edit", "write") else {}
+                yield e.Tool(name, tool, detail(event["args"]))
+            case {"type": "tool_execution_end", "isError": True, "toolCallId": str(name)} if name in self.edits:
+                yield from [] if "durationMs" in event else [e.Denied(self.edits[name], certain=False)]  # it never ran
+            case {"type": "compaction_start", "reason": "overflow"}:
+                yield e.Trouble("context-full", "its context overflowed")
+            case {"type": "compaction_end", "result": {"usage": dict(usage)}}:
+                yield self._used(usage)
+            case {"type": "agent_settled"} if self.stopped:
+                yield e.Done()
+
+    def _message(self, message: Json) -> Iterator[e.Event]:
+        self.stopped = message["stopReason"] == "stop"
+        if message["stopReason"] == "error":
+            yield e.Trouble(_cause(message["errorMessage"]), message["errorMessage"])
+            return
+        used = self._used(message["usage"])
+        yield from (used, e.Context(used.input), e.Session(self.session, message["model"]))
+        yield from [e.Served(message["responseModel"])] if message.get("responseModel") else ()
+        if text := "".join(block["text"] for block in message["content"] if block["type"] == "text"):
+            yield e.Said(text)
+
+    def _used(self, usage: Json) -> e.Used:
+        self.steps += 1
+        total = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
+        return e.Used(str(self.steps), total, usage["cacheRead"], usage["output"], usage["cost"]["total"] or None)
+
+
+def _cause(error: str) -> e.Cause:
+    """pi has no field for it, but puts the HTTP status first, and then the response's body."""
+    found = re.match(r"(\d{3})\b:? ?(.*)", error, re.DOTALL)
+    with suppress(ValueError, AttributeError):
+        if found and json.loads(found[2]).get("code") == "context_length_exceeded":
+            return "context-full"
+    return e.cause_of(int(found[1]) if found else None)

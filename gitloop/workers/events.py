@@ -1,0 +1,77 @@
+"""What any agent's stream comes down to."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Cause = Literal["auth-failed", "rate-limited", "server-error", "context-full", "worker-failed"]
+
+
+class Event(Struct, tag=True):
+    pass
+
+
+class Session(Event):
+    id: str
+    model: str | None = None  # the one asked for, with any alias resolved
+
+
+class Served(Event):
+    model: str
+
+
+class Used(Event):
+    """One model call's usage. A later event with the same key replaces it."""
+
+    key: str
+    input: int | None = None  # with the cached ones
+    cached: int | None = None
+    output: int | None = None
+    cost: float | None = None
+    cumulative: bool = False  # since the conversation began, so a resume reports earlier attempts again
+
+
+class Context(Event):
+    used: int | None = None
+    window: int | None = None
+
+
+class Tool(Event):
+    id: str
+    name: str
+    detail: str = ""
+
+
+class Denied(Event):
+    """An edit that was refused. Some agents don't tell that from one that failed."""
+
+    path: str
+    certain: bool = True
+
+
+class Said(Event):
+    text: str
+    continues: bool = False  # a further piece of the same message
+
+
+class Trouble(Event):
+    """The agent may yet get over it."""
+
+    cause: Cause
+    message: str
+
+
+class Done(Event):
+    pass
+
+
+AnyEvent = Session | Served | Used | Context | Tool | Denied | Said | Trouble | Done
+
+
+def cause_of(status: object) -> Cause:
+    """From an HTTP status."""
+    if status in (401, 403):
+        return "auth-failed"
+    if status == 429:
+        return "rate-limited"
+    return "server-error" if isinstance(status, int) and (status >= 500 or status == 408) else "worker-failed"

@@ -1,0 +1,68 @@
+"""What any worker is given, and what comes back."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gitloop.checks import redirect
+from gitloop.checks.redact import Redactor, without_paths
+from gitloop.execution.local import Exit
+from gitloop.git import worktrees
+from gitloop.git.cli import scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.receipts.record import Worker
+from gitloop.workers.limits import Limits, Sample
+from gitloop.workers.tally import Conversation
+
+
+class Order(NamedTuple):
+    name: str
+    worktree: Worktree
+    variables: dict[str, str]
+    brief: Path
+    log: Path
+    limits: Limits
+    secret_files: list[Path]
+    on_sample: Callable[[Sample], None] = lambda sample: None
+    commands: tuple[str, ...] = ()  # that an agent may run
+    read_only: bool = False
+    conversation: Conversation | None = None
+    recap: Callable[[], str] = str  # the work so far, for an agent that starts afresh
+
+
+class Report(NamedTuple):
+    code: str | None  # why it failed
+    reason: str
+    tail: str
+    duration_ms: int
+    worker: Worker
+    result: dict[str, Any]  # what it says, redacted and unchecked
+    message: str | None = None  # an agent's last
+    may_retry: bool = False
+    conversation: Conversation | None = None
+    denied: tuple[str, ...] = ()  # edits that were refused, or failed
+
+
+class Setting:
+    """Where an order is carried out."""
+
+    def __init__(self, repo: Repo, order: Order, **variables: str) -> None:
+        self.root = order.worktree.path
+        own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(order.brief)}
+        env = scrubbed_environment() | own | order.variables | variables
+        # The tests that a worker runs must see its own edits, as the gate's see the candidate.
+        self.env = redirect.to_gate(env, worktrees.every(repo), self.root)
+        self.redactor = Redactor(self.env, order.secret_files)
+
+    def stored(self, text: str) -> str:
+        return without_paths(self.redactor.text(text.encode(errors="replace").decode()), self.root)
+
+
+def why_stopped(exit: Exit, limits: Limits) -> str:
+    key = "timeout" if limits.seconds == limits.timeout else "budget.time"
+    return {
+        "timeout": f"the worker reached its {key} after {limits.seconds:.4g} s",
+        "stalled": f"the worker printed and changed nothing for {limits.stall or 0:.3g} s",
+        "memory": f"the worker used more than {(limits.memory or 0) / 1e6:.0f} MB of memory",
+    }.get(exit.stopped, f"the worker failed ({exit.failure})")

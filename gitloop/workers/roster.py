@@ -1,0 +1,63 @@
+"""Who can be asked to work: the policy's workers, and the agents that need no entry there."""
+
+import os
+import shlex
+import shutil
+from functools import cache
+from importlib.util import find_spec
+
+from gitloop.errors import UsageError, did_you_mean
+from gitloop.policy.config import Config, WorkerConfig
+from gitloop.policy.load import CONFIG, EDIT_CONFIG
+from gitloop.workers.agents import ADAPTERS
+
+BUILT_IN = [name for name in ADAPTERS if name != "acp"]
+
+
+@cache
+def installed() -> list[str]:
+    """By name alone: an agent may go online even to print its version."""
+    return [name for name in BUILT_IN if shutil.which(name)]
+
+
+def hint() -> str:
+    return f" (installed here: {', '.join(found)})" if (found := installed()) else ""
+
+
+def program(worker: WorkerConfig) -> list[str]:
+    words = shlex.split(worker.program) if isinstance(worker.program, str) else worker.program
+    return words or [worker.agent or ""]
+
+
+def find(config: Config, name: str) -> WorkerConfig:
+    """One that can start here."""
+    worker = config.workers.get(name) or (WorkerConfig(agent=name) if name in BUILT_IN else None)
+    if not worker:
+        near = did_you_mean(name, [*config.workers, *BUILT_IN, "manual"])
+        raise UsageError("unknown-worker", f'unknown worker "{name}"{near}; workers are set in {CONFIG}', EDIT_CONFIG)
+    if cause := worker.agent and _unfit(worker, worker.agent):
+        raise UsageError("bad-worker", f'the worker "{name}" {cause}', "git loop doctor")
+    return worker
+
+
+def _unfit(worker: WorkerConfig, agent: str) -> str | None:
+    if not (adapter := ADAPTERS.get(agent)):
+        return f'has an unknown agent, "{agent}"; use {", ".join(ADAPTERS)}'
+    if agent == "acp" and not worker.program:
+        return 'needs the command of its ACP agent, such as program = "gemini --acp"'
+    if agent == "acp" and not find_spec("acp"):
+        return "needs gitloop's `acp` extra, which is not installed"
+    if worker.effort and not adapter.has_effort:
+        return f"has an effort, which {agent} can't be given"
+    if worker.mismatch == "fail" and not adapter.reports_model:
+        return f'has mismatch = "fail", but {agent} never says which model served it'
+    first = program(worker)[0]
+    is_in_worktree = os.sep in first and not os.path.isabs(first)
+    return None if is_in_worktree or shutil.which(first) else f"needs {first}, which is not on PATH"
+
+
+def for_repair(config: Config, name: str, repairs: int) -> str:
+    """Each repair goes one step further along `escalate`."""
+    for _ in range(repairs):
+        name = (name in config.workers and config.workers[name].escalate) or name
+    return name

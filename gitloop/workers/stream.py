@@ -1,0 +1,102 @@
+"""Follow one start of an agent: tally its events, tell them as lines for its log, and say when it must stop."""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import msgspec
+import psutil
+
+from gitloop.receipts.record import Usage
+from gitloop.workers import events as e
+from gitloop.workers.agents.base import Adapter
+from gitloop.workers.limits import METERED, Limits, amount
+from gitloop.workers.tally import Tally
+
+_LONGEST_LINE = 64 << 20
+_GRACE = 3.0  # for an interrupted agent to report what it has spent
+
+
+class Stream:
+    def __init__(self, adapter: Adapter, tally: Tally, limits: Limits, earlier: Usage | None, *, strict: bool) -> None:
+        self.adapter, self.tally, self.limits, self.earlier, self.strict = adapter, tally, limits, earlier, strict
+        self.stop: tuple[str, str] | None = None  # a code and a reason
+        self._pending, self._told = bytearray(), list[str]()
+        self._reaper: int | None = None
+        self._asked_at: float | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return self.tally.usage.after(self.earlier)
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._pending += chunk
+        if b"\n" in chunk or len(self._pending) > _LONGEST_LINE:
+            *lines, rest = self._pending.split(b"\n")
+            self._pending = rest if len(rest) <= _LONGEST_LINE else bytearray()
+            for line in filter(bytearray.strip, lines):
+                self._line(line)
+        told, self._told = "".join(self._told), []
+        return told.encode(errors="replace")
+
+    def _line(self, line: bytearray) -> None:
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):
+            self._told.append(line.decode(errors="replace") + "\n")
+        else:
+            self.take(lambda: self.adapter.read(event))
+
+    def take(self, source: Callable[[], Iterator[e.Event]]) -> None:
+        """An event in a shape that the adapter doesn't know, as after an upgrade, must not end the work."""
+        try:
+            for event in source():
+                event = msgspec.convert(msgspec.to_builtins(event), e.AnyEvent)
+                self._told.append(self._telling(event))
+                self.tally.add(event)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            self._told.append(f"[gitloop could not read an event: {error!r}]\n")
+        self.stop = self.stop or self._must_stop()
+        self._interrupt()
+
+    def _telling(self, event: e.Event) -> str:
+        match event:
+            case e.Said():
+                return event.text + "\n" * (not event.continues)
+            case e.Tool() if event.id not in self.tally.tools:
+                return f"> {event.name} {' '.join(event.detail.split())[:200]}\n"
+            case e.Denied():
+                return f"! an edit was refused: {event.path}\n"
+            case e.Trouble():
+                return f"! {event.message}\n"
+        return ""
+
+    def _must_stop(self) -> tuple[str, str] | None:
+        tally, usage = self.tally, self.usage
+        # It would retry for minutes with the same key, or squeeze its context again and again.
+        if tally.trouble and tally.trouble.cause in ("auth-failed", "context-full"):
+            return tally.trouble.cause, tally.trouble.message
+        if self.strict and tally.mismatch:
+            return "model-mismatch", f"it asked for {tally.asked} and was served {tally.served}"
+        for key in METERED:
+            left, used = self.limits.left.get(key), getattr(usage, key)
+            if left is not None and used is not None and used > left:
+                return "over-budget", f"it used {amount(key, used)}, and its budget.{key} left it {amount(key, left)}"
+        if "cost" in self.limits.left and usage.tokens and usage.cost is None and not self.adapter.limits_cost:
+            return "over-budget", "its budget.cost can't be enforced, because it has no price for this model"
+        return None
+
+    def _interrupt(self) -> None:
+        if self.stop and self._reaper and self._asked_at is None:
+            self._asked_at = time.monotonic()
+            with suppress(psutil.Error, OSError):
+                for agent in psutil.Process(self._reaper).children():
+                    os.killpg(agent.pid, signal.SIGINT)
+
+    def watch(self, reaper: int) -> str:
+        self._reaper = reaper
+        self.take(self.adapter.poll)
+        return "stop" if self._asked_at and time.monotonic() - self._asked_at > _GRACE else ""
