@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -73,7 +74,7 @@ class Attempt:
             beacon,
         )
         self.spec, self.state = self.run.graph.tasks[name], self.run.tasks[name]
-        self.key, self.seat, self.number = seat, self.state.seats.get(seat, Seat()), self.state.attempts + 1
+        self.key, self.seat, self.number = seat, copy(self.state.seats.get(seat, Seat())), self.state.attempts + 1
         self.worker_name = worker or "command"
         self.worker = roster.find(config, worker) if worker else WorkerConfig(run=self.spec.run)
         for_repairs = self.spec.repair_budget if self.state.failure else None

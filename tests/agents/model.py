@@ -44,7 +44,7 @@ class Model(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def take(self, request):
-        if not request.get("tools"):  # an agent's own errand, such as a title
+        if not request.get("tools") and "input" not in request:  # an agent's own errand, such as a title
             return self.steps[0] if self.steps[0].kind == "status" else say("Errand")
         self.requests.append(request)
         return self.steps.pop(0) if self.steps[1:] else self.steps[0]

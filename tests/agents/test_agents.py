@@ -32,12 +32,12 @@ class Stage:
             files, variables = settings(self.model.url)
             repo.at("../home").write(files)
             repo.env.update(variables)
-        if MODE == "record" or (MODE == "replay" and agent not in ACP):
+            if agent == "acp-opencode":  # by default it asks for nothing
+                repo.env["OPENCODE_PERMISSION"] = '{"edit": "ask", "bash": "ask"}'
+        if MODE != "live" and agent not in ACP:
             self._stand_in(tape)
 
     def _stand_in(self, tape):
-        if MODE == "record" and self.agent in ACP:
-            pytest.skip("nothing to record")
         if MODE == "record":
             tape.unlink(missing_ok=True)
         words = [sys.executable, "-I", HERE / "tape.py", MODE, tape, INSTALLED / self.agent]
@@ -147,7 +147,7 @@ def test_401_stops_the_whole_run_with_the_fix(stage, repo, agent):
     ran = repo.loop("run", plans.plan(repo, {"id": "a", "worker": "w"}, later, on_failure="continue"), "-j1")
     task = plans.entry(ran.data, "a")
     if agent == "acp-opencode":  # it tells no kind of error over ACP
-        assert task["code"] == "worker-failed"
+        assert task["code"] == "worker-failed" and "Scripted failure" in task["reason"]
         return
     assert (task["code"], task["attempts"], ran.code) == ("auth-failed", 1, "auth-failed") and "Sign in" in task[
         "reason"

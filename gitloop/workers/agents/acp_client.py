@@ -87,7 +87,7 @@ async def converse(terms: dict[str, Any], argv: Sequence[str], prompt: str) -> N
                 return
             await agent.set_config_option(config_id=setting.id, session_id=session, value=terms["model"])
         client.listening = True
-        answer = await agent.prompt(session_id=session, prompt=[acp.text_block(prompt)])
+        answer = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=prompt)])
         if usage := answer.usage:
             emit(
                 e.Used("turn", usage.total_tokens - usage.output_tokens, usage.cached_read_tokens, usage.output_tokens)
