@@ -17,6 +17,13 @@ class Listener:
         yield lambda line: None
 
 
+class Plain(Listener):
+    """Passes on lines, but draws nothing: for one of several children that share a terminal."""
+
+    def __init__(self) -> None:
+        self.say, self.warn = _listener.say, _listener.warn  # type: ignore[method-assign]
+
+
 _listener = Listener()
 
 

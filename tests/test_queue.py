@@ -76,7 +76,7 @@ def test_a_waiter_takes_over_from_a_killed_holder(repo, tmp_path):
 
 
 def test_ctrl_c_during_the_checks_lands_nothing_more(repo, tmp_path):
-    repo.configure(f'[checks.unit]\nrun = "test ! -e slow || {{ {pause(tmp_path)}; false; }}"\n')
+    repo.configure(f'[checks.unit]\nrun = "test ! -e slow || {{ {pause(tmp_path)}; false; }}"\n[queue]\nbatch = 1\n')
     repo.task("quick", {"quick": "x"})
     task = repo.task("slow", {"slow": "x"})
     lander = repo.spawn("land", "quick", "slow")

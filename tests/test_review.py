@@ -4,7 +4,7 @@ import json
 
 import plans
 import pytest
-from harness import FAILED, LANDED, UNIT, runs
+from harness import FAILED, LANDED, UNIT, finish, runs
 from ledgers import declare, missed_copy
 
 from gitloop.workers.council import majority
@@ -200,3 +200,25 @@ def test_init_finds_agents_without_starting_them_and_writes_agents_md(repo):
         and "CLAUDE.md" in repo.files()
         and not repo.has("../home/started")
     )
+
+
+def test_a_failed_review_outranks_an_older_pass_and_is_not_dropped_in_silence(repo):
+    repo.configure(UNIT + answering("critic", PASS, FAIL))
+    repo.task("work", {"a.txt": "1"})
+    repo.write({"a.txt": "in the way"})
+    assert "--reviewer critic" in repo.land("work", "--reviewer", "critic").json["next"][-1]
+    assert "--reviewer critic" in repo.tasks()["work"]["next"]
+    repo.write({"a.txt": None})
+    for options in (["--no-cache"], []):
+        assert repo.land("work", "--reviewer", "critic", *options).result["code"] == "review-failed"
+    ran = repo.land("work")
+    assert "critic had failed" in ran.json["warnings"][0] and repo.receipts()[0]["review"]["verdict"] == "fail"
+
+
+def test_a_contest_can_be_watched_and_asks_for_approval_if_all_are_held(repo):
+    repo.configure('protect = ["a.txt"]\n' + UNIT + '[workers.w]\nrun = "echo hello; date > a.txt"\n')
+    runner = repo.spawn("run", plans.plan(repo, {"id": "a", "compete": ["w", "w"]}))
+    assert plans.until(repo, a="waiting")["tasks"][0]["attempts"] == 1
+    assert repo.loop("tail", "a").data["lines"] == ["1 w: hello", "2 w: hello"]
+    repo.loop("approve")
+    assert finish(runner).status == 0 and not repo.tasks()

@@ -1,6 +1,7 @@
 """Run one check on one commit: the cache, the attempts, and what they add up to."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from gitloop.execution.local import Exit, Job
 from gitloop.git.cli import scrubbed_environment
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import seconds
+from gitloop.process import locks
 
 _MOST_FAILED_TESTS = 50
 
@@ -26,22 +28,35 @@ class Checker:
         self.config = config
         self.use_cache = use_cache
         self.copies = Copies(gate.repo, target, config.worktree.copy)
+        self._baselines: dict[tuple[str, str], CheckRun] = {}
 
-    def run(self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False) -> CheckRun:
+    def run(
+        self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False, retry: bool = True
+    ) -> CheckRun:
         """`subject` says what `commit` is, for progress lines. `reuse` takes a cached pass even under --no-cache."""
         label = f"{name} on {subject}"
-        if check.stage == "post-merge":
-            # Only a failure that repeats may take a landing back.
-            return self._attempts(commit, name, check, label, max(check.retries, 1))
-        key = self._key(commit, check)
-        if (self.use_cache or reuse) and (known := cache.look_up(self.repo, key)):
+        key = self._key(commit, check) if check.stage != "post-merge" else None
+        if key and (self.use_cache or reuse) and (known := cache.look_up(self.repo, key)):
             if not reuse:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
-        run = self._attempts(commit, name, check, label, check.retries)
-        if run.result.status != "error":
+        run = self._attempt(commit, name, check, label, None)
+        if key and run.result.status != "error":
             cache.remember(self.repo, key, run)
+        return self.retry(commit, name, check, subject, run) if retry else run
+
+    def retry(self, commit: str, name: str, check: Check, subject: str, run: CheckRun) -> CheckRun:
+        """Spend the retries that a failure has left. Only a failure that repeats may take a landing back."""
+        retries = max(check.retries, 1) if check.stage == "post-merge" else check.retries
+        while run.result.status == "failed" and run.result.attempts <= retries:
+            run = self._attempt(commit, name, check, f"{name} on {subject}, again", run.result)
         return run
+
+    def baseline(self, commit: str, name: str, check: Check, subject: str) -> CheckRun:
+        """For a commit that several failures are compared with. Even a failure is remembered, by this checker."""
+        if (commit, name) not in self._baselines:
+            self._baselines[commit, name] = self.run(commit, name, check, subject)
+        return self._baselines[commit, name]
 
     def verdict(self, commit: str, name: str, subject: str) -> CheckRun:
         """For callers to whom a check that can't start is the end."""
@@ -65,18 +80,20 @@ class Checker:
     def _key(self, commit: str, check: Check) -> cache.Key:
         return cache.key(self.repo, commit, self.config, check, self.copies.digests, scrubbed_environment())
 
-    def _attempts(self, commit: str, name: str, check: Check, label: str, retries: int) -> CheckRun:
-        duration = 0
-        for attempt in range(1, retries + 2):
+    def _attempt(self, commit: str, name: str, check: Check, label: str, last: CheckResult | None) -> CheckRun:
+        with self._room(check):
             run = self._once(commit, name, check, label)
-            duration += run.result.duration_ms
-            run.result = replace(run.result, attempts=attempt, flaky=run.passed and attempt > 1, duration_ms=duration)
-            again = run.result.status == "failed" and attempt <= retries
-            outcome = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
-            progress.say(f"{label}: {outcome} ({duration / 1000:.1f} s){', trying again' if again else ''}")
-            if not again:
-                break
+        if last:
+            duration = last.duration_ms + run.result.duration_ms
+            run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)
+        outcome = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
+        progress.say(f"{label}: {outcome} ({run.result.duration_ms / 1000:.1f} s)")
         return run
+
+    def _room(self, check: Check) -> AbstractContextManager[None]:
+        if not any(each.alone for each in self.config.checks.values()):
+            return nullcontext()
+        return locks.share(self.repo.lock("checks"), alone=check.alone)
 
     def _once(self, commit: str, name: str, check: Check, label: str) -> CheckRun:
         root = self.gate.path

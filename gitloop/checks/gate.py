@@ -22,8 +22,9 @@ from gitloop.process import locks
 from gitloop.records import digest
 
 PREFIX = "_gate-"
-SHARED_SLOTS = 4
-_READERS = range(100, 132)  # reviewers and the like, who may take minutes and need no setup
+SHARED = range(4)
+FOR_QUEUE = range(5)  # one more to choose from, so that hooks and `check` can't starve it
+FOR_READERS = range(100, 132)  # reviewers and the like, who may take minutes and need no setup
 # The gate sees the whole tree and every edit, whatever shortcuts the user's config takes.
 _THOROUGH = (
     "core.sparseCheckout=false",
@@ -36,12 +37,16 @@ _THOROUGH = (
 )
 
 
+def for_jobs(jobs: int) -> range:
+    return range(len(FOR_QUEUE), len(FOR_QUEUE) + jobs)
+
+
 @contextmanager
-def lease(repo: Repo, *, for_queue: bool = False, for_reader: bool = False) -> Iterator["Gate"]:
-    """The first free gate. The queue has one more to choose from, so that hooks and `check` can't starve it."""
+def lease(repo: Repo, slots: range = SHARED) -> Iterator["Gate"]:
+    """The first free gate."""
     waiting = False
     while True:
-        for slot in _READERS if for_reader else range(SHARED_SLOTS + for_queue):
+        for slot in slots:
             with locks.attempt(repo.lock(f"gate-{slot}")) as won:
                 if won:
                     yield Gate(repo, slot)

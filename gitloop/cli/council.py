@@ -1,5 +1,7 @@
 """council."""
 
+from collections import Counter
+
 import click
 import msgspec
 
@@ -78,9 +80,12 @@ def council(
         reply.line(f"{'✗' if each.report.code else '·'} {', '.join(filter(None, [each.member, *notes]))}")
         reply.line("".join(f"    {line}\n" for line in (each.report.reason or each.text).splitlines()))
     if all(each.report.code for each in ruling.answers) or (ruling.judge and not ruling.decision):
-        reply.conclude(3, "no-answer", "The council gave no answer.")
+        reply.conclude(3, "no-answer", "The judge gave no decision." if ruling.judge else "No member answered.")
     elif panel.synthesis == "vote" and not ruling.decision:
         reply.conclude(1, "no-majority", "No answer has a strict majority.")
+    if panel.synthesis == "vote":
+        votes = Counter(each.vote or "no vote" for each in ruling.answers)
+        reply.line(", ".join(f"{vote}: {count}" for vote, count in votes.most_common()))
     if reply.error or panel.synthesis == "vote":
         reply.line(f"✗ {reply.error['message']}" if reply.error else f"✓ The majority: {ruling.decision}")
     reply.suggest(command("git", "loop", "show", ruling.citation.id))

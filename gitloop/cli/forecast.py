@@ -35,7 +35,7 @@ def present(reply: Reply, plan: Plan, path: Path) -> None:
     blocks = {task.pop("id"): task for task in deepcopy(table["task"])}
     for title, keys in ({"The plan": {key: value for key, value in table.items() if key != "task"}} | blocks).items():
         reply.line(title)
-        for key, value in keys.items():
+        for key, value in ((key, value) for key, value in keys.items() if value != {}):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             reply.line(f"    {key}: {text}".replace("\n", "\n        "))
     reply.line(f"It is saved as {path}")

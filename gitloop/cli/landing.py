@@ -11,7 +11,6 @@ from gitloop.errors import UsageError
 from gitloop.git import target as targets
 from gitloop.landing import requests
 from gitloop.landing.ticket import name_here
-from gitloop.runs import landed
 
 
 @subcommand
@@ -76,7 +75,10 @@ def land(
         use_cache=not no_cache,
         reviewer=reviewer,
     )
-    landed.reconcile_all(repo)  # one of these may have been a run's task
+    if repo.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
+        from gitloop.runs import landed
+
+        landed.reconcile_all(repo)
 
 
 @subcommand

@@ -8,7 +8,7 @@ import click
 
 from gitloop.checks.result import CheckResult
 from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply, one_line
+from gitloop.cli.reply import Reply, counted, one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
 from gitloop.receipts import history
@@ -59,6 +59,10 @@ def show(reply: Reply, rev: str, target: str | None) -> None:
         (
             "covers",
             receipt.commits and f"{receipt.base[:7]}..{receipt.commit[:7]}, {len(receipt.commits)} commit(s) of work",
+        ),
+        (
+            "checked",
+            receipt.checked_commit not in (None, receipt.commit) and f"in a batch, as {receipt.checked_commit}",
         ),
         ("intent", one_line(receipt.intent or "", 400)),
         ("run", receipt.run and f"{receipt.run.id}, attempt {receipt.attempt}, by {receipt.worker.name}"),
@@ -120,6 +124,9 @@ def _worker(worker: Worker) -> Iterator[tuple[str, str]]:
             f"asked {worker.model_asked or 'for the default'}, served {worker.model_served or 'not reported'}",
         )
         yield "usage", spending(worker.usage) or "not reported"
+    if worker.usage and worker.usage.context_tokens:
+        window = worker.usage.context_window
+        yield "context", f"{worker.usage.context_tokens:,}{f' of {window:,}' if window else ''} tokens"
     if worker.total != worker.usage:
         yield "all attempts", spending(worker.total)
     for key, each in worker.budget.items():
@@ -128,7 +135,7 @@ def _worker(worker: Worker) -> Iterator[tuple[str, str]]:
 
 def _contest(contest: Contest | None) -> Iterator[tuple[str, str]]:
     for each in contest.contenders if contest else ():
-        how = f"{each.lines} lines" if each.eligible else each.code or "no change"
+        how = counted(each.lines or 0, "line") if each.eligible else each.code or "no change"
         won = contest and each.name == contest.winner and f"won as {one_line(contest.why, 200)}"
         yield "contender", f"{each.worker} ({how}), {won or f'saved as {each.name}'}"
 

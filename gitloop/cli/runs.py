@@ -12,6 +12,7 @@ import msgspec
 from gitloop.checks.redact import without_escapes
 from gitloop.cli import forecast, run_display
 from gitloop.cli.options import FILE, begin, run_option, subcommand, target_option
+from gitloop.cli.receipts import spending
 from gitloop.cli.reply import Reply
 from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import target as targets
@@ -73,8 +74,10 @@ def run(
     config = load.config_or_default(repo, target)
     if goal is not None:
         load.require(repo, target, tip)  # before anything is spent
-        loaded, path = planning.draft(repo, config, target, tip, goal, planner or worker or "", worker)
+        loaded, path, spent = planning.draft(repo, config, target, tip, goal, planner or worker or "", worker)
         forecast.present(reply, loaded, path)
+        if spent:
+            reply.say(f"Planning took {spending(spent)}.")
         again = command("git", "loop", "run", path, *["--target", target] * (target != targets.default(repo)))
         if not (yes or dry_run or mermaid or _agrees(reply)):
             raise LoopError("plan-unapproved", "The plan waits for your approval. To give it, run the file.", again)
@@ -182,13 +185,15 @@ class _Output:
 
     def read(self) -> list[str]:
         state = self.log.state.tasks.get(self.task)
-        if not state or not state.log or not (path := self.log.repo.live / "logs" / Path(state.log).name).exists():
-            return []
-        with path.open("rb") as file:
-            file.seek(self.offsets.get(state.log, 0))
-            text = file.read().decode(errors="replace")
-            self.offsets[state.log] = file.tell()
-        return without_escapes(text).splitlines()
+        lines = []
+        for who, name in (state.logs or {"": state.log or ""}).items() if state else ():
+            if name and (path := self.log.repo.live / "logs" / Path(name).name).exists():
+                with path.open("rb") as file:
+                    file.seek(self.offsets.get(name, 0))
+                    text = file.read().decode(errors="replace")
+                    self.offsets[name] = file.tell()
+                lines += [f"{who}: " * bool(who) + line for line in without_escapes(text).splitlines()]
+        return lines
 
     def goes_on(self) -> bool:
         state = self.log.state.tasks.get(self.task)

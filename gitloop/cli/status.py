@@ -22,6 +22,7 @@ def status(reply: Reply, target: str | None) -> None:
     runs = [view(log) for log in landed.reconcile_all(repo)]
     found = overview.status(repo, targets.choose(repo, target))
     in_runs = {task.name: task for run in runs for task in run.tasks if task.state != "done"}
+    in_runs = {f"{name}.{seat}": task for name, task in in_runs.items() for seat in range(1, 5)} | in_runs  # contenders
     for task in found.tasks:
         if task.name in in_runs:
             task.next = (in_runs[task.name].next or ["git loop status"])[-1]

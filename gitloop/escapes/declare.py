@@ -103,7 +103,7 @@ class Desk:
             declared_label=cast(Declared | None, claim.label),
             lesson=None if claim.lesson is None else _text("lesson", claim.lesson),
             check=None if claim.promote is None else self._check(claim.promote),
-            waiver=None if claim.waive is None else _text("waiver's reason", claim.waive),
+            waiver=None if claim.waive is None else self._waiver(claim.waive),
         )
         record = evidence.assess(repo, record, None, *self.span) if not of else self._traced(record, claim.receipt)
         if of and record.needs == "lesson" and not record.lesson:
@@ -147,6 +147,11 @@ class Desk:
         """The target's, and those that this work adds."""
         policies = (load.usable(self.repo, tree) for tree in (self.work.tip, self.work.tree))
         return {name: check for policy in policies if policy for name, check in policy.config.checks.items()}
+
+    def _waiver(self, reason: str) -> str:
+        if self.repo.caller_is_worker:
+            raise UsageError("worker-forbidden", "Only a person can waive a proof.", "git loop escape learn -h")
+        return _text("waiver's reason", reason)
 
     def _check(self, name: str) -> str:
         checks = self.checks()
@@ -208,7 +213,7 @@ class Desk:
 
     def waive(self, record: Escape, reason: str) -> Escape:
         _require_escape(record)
-        record = replace(record, waiver=_text("waiver's reason", reason))
+        record = replace(record, waiver=self._waiver(reason))
         self.work.save(self.repo, [record], [])
         return record
 

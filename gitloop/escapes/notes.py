@@ -31,7 +31,7 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
     commit = rollback.reverts
     beside = [stored.receipt for stored in Receipts(repo).on(commit)] if commit else []
     landing = next((each for each in beside if each.id == rollback.landing), None)
-    if not landing:
+    if not landing or rollback.code:  # it was only in the way
         return None
     # A check that runs only afterwards caught it, so the checks that gate a landing had missed it.
     by_check = any(each.landing == landing.id and each.outcome == "failed" for each in beside)

@@ -26,6 +26,7 @@ def reranked(
         [each for each in ranked if each.confidence < 1],
     )
     if not guesses[1:]:
+        progress.say(f"There is nothing for {name} to reorder.")
         return ranked
     parts = {
         "Question": _ASK,

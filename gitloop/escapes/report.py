@@ -209,7 +209,9 @@ def _caught(judged: list[Receipt], after: list[Receipt], undone: set[str]) -> di
 
 
 def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
-    ran = [check for receipt in receipts for check in receipt.checks if not check.cached]
+    # The receipts of a batch all tell of the same run.
+    each = {(r.checked_tree or r.id, c.name, c.duration_ms): c for r in receipts for c in r.checks if not c.cached}
+    ran = list(each.values())
     runs = Counter(check.name for check in ran)
     return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
 

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from gitloop.escapes import firing, sources, terms
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.record import Rule
-from gitloop.git import lines, trees
+from gitloop.git import lines, reflogs, trees
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Audit, Fire, Place, Query
 from gitloop.records import Record, readable
-from gitloop.tasks.record import Task, verdict_key
+from gitloop.tasks.record import AUDITS, Task, verdict_key
 
 AXES = ("dependents", "duplicates", "other-paths", "shared-state")
 # A term is too common in more files than this; or in most of a small project's, if that is more than a few.
@@ -47,7 +47,7 @@ class Surface(NamedTuple):
         return [place for place in self.audit.places if place.state == "open" and (required or place.rules)]
 
 
-ANSWERS = Store("surface", Answers)
+ANSWERS = Store(AUDITS.split("/")[2], Answers)
 
 
 def answers_of(repo: Repo, branch: str, task: Task | None) -> Answers | None:
@@ -65,12 +65,7 @@ def keep(repo: Repo, branch: str, answers: Answers, head: str) -> None:
 
 
 def _reflog(repo: Repo, branch: str) -> list[str]:
-    options = ("-g", "--no-show-signature", "--date=unix", "--format=%H:%gd")
-    return repo.git.words("log", *options, f"refs/heads/{branch}", "--", check=False)
-
-
-def forget(repo: Repo, branch: str) -> None:
-    ANSWERS.delete(repo, verdict_key(branch))
+    return [f"{entry.commit}:{entry.time}" for entry in reflogs.read(repo, f"refs/heads/{branch}")]
 
 
 def recall(repo: Repo, task: Task, audit: Audit) -> None:

@@ -13,7 +13,7 @@ _GATES = 10
 
 
 def for_gate(repo: Repo, slot: int) -> int:
-    own = _ring(repo)[slot % _GATES]
+    own = _ring(repo)[slot if slot < _GATES else -slot]  # tasks count up, so more gates count down
     return _first_free(list(range(own, own + _PORTS.step)))
 
 

@@ -21,14 +21,25 @@ PATIENCE = 2.0
 def write(repo: Repo, name: str, new: str | None, old: str | None = None, reason: str = "") -> None:
     """Set a ref that gitloop owns, or delete it. With `old` ("" for absent), only if that is its value."""
     args = [*(["-m", reason, "--create-reflog"] if reason else []), *([name, new] if new else ["-d", name])]
-    args += [] if old is None else [old]
+    _update(repo, [name], [*args, *([] if old is None else [old])])
+
+
+def write_all(repo: Repo, values: dict[str, str | None]) -> None:
+    """With one start of git. A crash may leave some written and others not."""
+    orders = (f"update {name}\0{new}\0\0" if new else f"delete {name}\0\0" for name, new in values.items())
+    if values:
+        _update(repo, list(values), ["-z", "--stdin"], os.fsencode("".join(orders)))
+
+
+def _update(repo: Repo, names: list[str], args: list[str], orders: bytes = b"") -> None:
     git = repo.git.using(f"core.packedRefsTimeout={PATIENCE * 1000:.0f}")
     with locks.hold(repo.lock("refs")):
-        if name.startswith(("refs/gitloop/", "refs/notes/gitloop/")):
-            clear_stale_lock(repo, name)
+        for name in names:
+            if name.startswith(("refs/gitloop/", "refs/notes/gitloop/")):
+                clear_stale_lock(repo, name)
         deadline = time.monotonic() + PATIENCE
-        while (done := git.run("update-ref", *args, check=False, shielded=True)).returncode:
-            if not (repo.common / f"{name}.lock").exists() or time.monotonic() > deadline:
+        while (done := git.run("update-ref", *args, input=orders, check=False, shielded=True)).returncode:
+            if not any((repo.common / f"{name}.lock").exists() for name in names) or time.monotonic() > deadline:
                 raise GitError("update-ref", done.stderr)
 
 
@@ -51,6 +62,13 @@ def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
+
+
+def _tag(repo: Repo, record: Record, keeps: str) -> str:
+    from pygit2.enums import ObjectType
+
+    header = f"object {keeps}\ntype commit\ntag gitloop\ntagger gitloop <gitloop@localhost> {time.time():.0f} +0000"
+    return str(repo.objects.odb.write(ObjectType.TAG, header.encode() + b"\n\n" + encode(record) + b"\n"))
 
 
 class Store(Generic[R]):
@@ -78,15 +96,17 @@ class Store(Generic[R]):
         return found
 
     def put(self, repo: Repo, key: str, record: R, keeps: str) -> None:
-        header = f"object {keeps}\ntype commit\ntag gitloop\ntagger gitloop <gitloop@localhost> {time.time():.0f} +0000"
-        from pygit2.enums import ObjectType
+        write(repo, self.prefix + key, _tag(repo, record, keeps))
 
-        tag = repo.objects.odb.write(ObjectType.TAG, header.encode() + b"\n\n" + encode(record) + b"\n")
-        write(repo, self.prefix + key, str(tag))
+    def put_all(self, repo: Repo, records: dict[str, tuple[R, str]]) -> None:
+        write_all(repo, {self.prefix + key: _tag(repo, *pair) for key, pair in records.items()})
 
-    def delete(self, repo: Repo, key: str) -> None:
-        if repo.ref(self.prefix + key):
-            write(repo, self.prefix + key, None)
+    def delete(self, repo: Repo, *keys: str) -> None:
+        match [self.prefix + key for key in keys if repo.ref(self.prefix + key)]:
+            case [name]:
+                write(repo, name, None)
+            case names:
+                write_all(repo, dict.fromkeys(names))
 
     def _read(self, repo: Repo, key: str, oid: str) -> R:
         body = repo.objects[oid].read_raw().partition(b"\n\n")[2]

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 OLDEST_GIT = (2, 39)
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
+_UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reverse|merges|parents|not|grep=.*)|-E")
 _REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
 
 
@@ -27,6 +30,7 @@ class Repo:
         self.git = Git(common, env={"GIT_DIR": str(common)})
         self.here = Git(top) if top else self.git
         self.live = common / "gitloop"
+        self._listed: dict[tuple[str, ...], list[str]] = {}
         # For searching: tracked attributes such as `-diff`, which git finds in the index, must not hide a text file.
         self.plain = self.git.using(f"attr.tree={EMPTY}", GIT_INDEX_FILE=str(self.live / "no-index"))
 
@@ -61,7 +65,8 @@ class Repo:
 
     def forget_handles(self) -> None:
         """For a forked child: libgit2's handles must not cross a fork."""
-        vars(self).pop("objects", None)
+        for name in ("objects", "_settings", "_signatures"):  # the rest may be hours old by now
+            vars(self).pop(name, None)
 
     @cached_property
     def objects(self) -> "pygit2.Repository":
@@ -107,8 +112,35 @@ class Repo:
 
     def refs(self, prefix: str) -> dict[str, str]:
         """The refs in a folder, by their names within it."""
+        if prefix.startswith("refs/gitloop/") and not self._may_have_refs(prefix):
+            return {}  # as most of gitloop's folders are, and every command looks
         words = self.git.words("for-each-ref", "--format=%(refname) %(objectname)", prefix)
         return {name.removeprefix(prefix): oid for name, oid in zip(words[::2], words[1::2], strict=True)}
+
+    def _may_have_refs(self, prefix: str) -> bool:
+        """Loose ones first, as git reads them: `pack-refs` moves them the other way."""
+        with suppress(FileNotFoundError):
+            if os.listdir(self.common / prefix):
+                return True
+        with suppress(FileNotFoundError):
+            return f" {prefix}".encode() in (self.common / "packed-refs").read_bytes()
+        return False
+
+    @cached_property
+    def _settings(self) -> set[str]:
+        return set(self.here.fields("config", "-z", "--list", "--name-only"))
+
+    def setting(self, key: str, *options: str) -> str | None:
+        """As seen from the caller's worktree. Most are not set, which one start of git tells for all."""
+        return self.here.config(key, *options) if key in self._settings else None
+
+    @cached_property
+    def _has_plain_history(self) -> bool:
+        """libgit2 knows no replaced commits."""
+        return not (self._may_have_refs("refs/replace/") or (self.common / "shallow").exists())
+
+    def _can_walk(self, *commits: str) -> bool:
+        return self.is_open and self._has_plain_history and all(map(self.is_commit, commits))
 
     def resolve(self, rev: str) -> str | None:
         """The commit that the user means by `rev`."""
@@ -125,7 +157,7 @@ class Repo:
         return bool(re.fullmatch("[0-9a-f]{40}", oid)) and oid in self.objects
 
     def is_commit(self, oid: str) -> bool:
-        return self.has(oid) and self.objects[oid].type_str == "commit"
+        return bool(re.fullmatch("[0-9a-f]{40}", oid)) and getattr(self.objects.get(oid), "type_str", "") == "commit"
 
     def _commit(self, oid: str) -> "pygit2.Commit":
         import pygit2
@@ -158,18 +190,40 @@ class Repo:
         return {line[:40]: readable(line[41:]) for line in listed.split("\n")}
 
     def commits(self, *selection: str) -> list[str]:
-        return self.git.words("rev-list", *selection, "--")
+        if not all(_UNCHANGING.fullmatch(each) for each in selection):
+            return self.git.words("rev-list", *selection, "--")
+        if selection not in self._listed:
+            self._listed = {} if len(self._listed) > 256 else self._listed
+            self._listed[selection] = self.git.words("rev-list", *selection, "--")
+        return list(self._listed[selection])
+
+    def ahead(self, heads: Collection[str], *tips: str) -> list[str]:
+        """The commits that the heads have and the tips lack, children before parents."""
+        from pygit2.enums import SortMode
+
+        if not self._can_walk(*heads, *tips):
+            return self.commits("--topo-order", *heads, "--not", *tips)
+        walker = self.objects.walk(None, SortMode.TOPOLOGICAL)
+        for head in heads:
+            walker.push(head)
+        for tip in tips:
+            walker.hide(tip)
+        return [str(commit.id) for commit in walker]
 
     def contains(self, tip: str, commit: str) -> bool:
-        if tip == commit or (self.is_open and self.has(tip) and commit in self.parents(tip)):
+        if tip == commit:
             return True
-        if self.is_open and self.has(commit) and tip in self.parents(commit):
-            return False
+        if self._can_walk(tip, commit):
+            return self.objects.descendant_of(tip, commit)
         return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
     def merge_base(self, *commits: str) -> str | None:
-        if len(set(commits)) == 1:
-            return commits[0]
+        first, *others = dict.fromkeys(commits)
+        if not others:
+            return first
+        if self._can_walk(*commits):
+            found = self.objects.merge_base_octopus([first, *others])
+            return str(found) if found else None
         return self.git.text("merge-base", "--octopus", *commits, check=False) or None
 
     def scratch_commit(self, tree: str, *parents: str, message: str = "gitloop") -> str:
@@ -182,16 +236,34 @@ class Repo:
 
     def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str]) -> str:
         """A commit for the user's history, signed if their config says so."""
-        sign = ["-S"] if self.here.config("commit.gpgsign", "--type=bool") == "true" else []
+        sign = ["-S"] if self.setting("commit.gpgsign", "--type=bool") == "true" else []
+        if not sign and "i18n.commitencoding" not in self._settings:  # a batch makes many, and git takes 4 ms to start
+            return self._write_commit(tree, parents, message, author)
         lineage = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
         git = self.here.using(GIT_AUTHOR_NAME=author[0], GIT_AUTHOR_EMAIL=author[1])
         return git.text("commit-tree", *sign, *lineage, tree, input=message.encode(errors="replace"))
 
-    def identity(self) -> tuple[str, str]:
-        """The caller's name and email."""
-        found = self.here.text("var", "GIT_AUTHOR_IDENT", check=False)
-        if not found or not self.here.succeeds("var", "GIT_COMMITTER_IDENT"):
+    def _write_commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str]) -> str:
+        from pygit2.enums import ObjectType
+
+        committer, _, zone = self._signatures[1].rsplit(" ", 2)
+        now = f"{int(time.time())} {zone}"
+        stamped = self._signatures[1] if "GIT_COMMITTER_DATE" in os.environ else f"{committer} {now}"
+        name, email = (re.sub(r"[<>\n\0]", "", part).strip() for part in author)
+        header = [f"tree {tree}", *(f"parent {parent}" for parent in dict.fromkeys(parents))]
+        header += [f"author {name} <{email}> {now}", f"committer {stamped}"]
+        data = os.fsencode("\n".join(header)) + b"\n\n" + message.replace("\0", "").encode(errors="replace")
+        return str(self.objects.odb.write(ObjectType.COMMIT, data))
+
+    @cached_property
+    def _signatures(self) -> list[str]:
+        found = [self.here.text("var", f"GIT_{role}_IDENT", check=False) for role in ("AUTHOR", "COMMITTER")]
+        if not all(found):
             message = "git doesn't know who you are, so it can't commit. Set user.name and user.email."
             raise Blocked("no-identity", message, "git config --global --edit")
-        name, _, rest = found.partition(" <")
+        return found
+
+    def identity(self) -> tuple[str, str]:
+        """The caller's name and email."""
+        name, _, rest = self._signatures[0].partition(" <")
         return name, rest.partition(">")[0]

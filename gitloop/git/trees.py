@@ -3,6 +3,8 @@
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,6 +13,16 @@ from gitloop.git.cli import Git
 from gitloop.git.repo import EMPTY, Repo
 
 EXECUTABLE, SYMLINK, SUBMODULE = "100755", "120000", "160000"
+_PATCH = (
+    "-r",
+    "-p",
+    "-U0",
+    "--no-renames",
+    "--full-index",
+    "--ignore-submodules=none",
+    "--no-textconv",
+    "--no-ext-diff",
+)
 
 
 class Entry(NamedTuple):
@@ -38,6 +50,12 @@ def before(repo: Repo, commit: str) -> str:
 
 def changes(repo: Repo, old: str, new: str, *within: str) -> list[Change]:
     """A rename is a deletion and an addition, so that both of its paths are judged."""
+    if repo.is_open and all(map(repo.has, (old, new))):
+        return list(_known_changes(repo, repo.tree(old), repo.tree(new), within))
+    return _changes(repo, old, new, within)
+
+
+def _changes(repo: Repo, old: str, new: str, within: tuple[str, ...]) -> list[Change]:
     options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
     fields = repo.git.fields("diff-tree", *options, old, new, "--", *within)
     found = []
@@ -47,8 +65,15 @@ def changes(repo: Repo, old: str, new: str, *within: str) -> list[Change]:
     return found
 
 
+_known_changes = lru_cache(256)(_changes)  # a landing asks about the same trees several times
+
+
 def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
     return [change.path for change in changes(repo, old, new)]
+
+
+def with_folders(paths: Iterable[str]) -> set[str]:
+    return {path.rsplit("/", depth)[0] for path in paths for depth in range(path.count("/") + 1)}
 
 
 def renames(repo: Repo, old: str, new: str) -> dict[str, str]:
@@ -59,8 +84,14 @@ def renames(repo: Repo, old: str, new: str) -> dict[str, str]:
 
 def patch(repo: Repo, old: str, new: str) -> Iterator[bytes]:
     """The lines of a diff without context, in the order of `changes`."""
-    options = ("-U0", "--no-renames", "--full-index", "--ignore-submodules=none", "--no-textconv", "--no-ext-diff")
-    return repo.git.lines("diff-tree", "-r", "-p", *options, old, new)
+    return repo.git.lines("diff-tree", *_PATCH, old, new)
+
+
+def patches(repo: Repo, spans: list[tuple[str, str]]) -> Iterator[Iterator[bytes]]:
+    """The same for several pairs that differ. Each must be read before the next."""
+    asked = [f"{repo.tree(old)} {repo.tree(new)}\n".encode() for old, new in spans]
+    lines = repo.git.lines("diff-tree", "--stdin", *_PATCH, input=b"".join(asked))
+    return (group for is_heading, group in groupby(lines, set(asked).__contains__) if not is_heading)
 
 
 def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:

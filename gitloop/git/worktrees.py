@@ -100,18 +100,22 @@ def _is_foreign(repo: Repo, path: Path) -> bool:
 
 def linked(repo: Repo) -> list[Worktree]:
     """Read from git's files: `git worktree list` dies on one that another process is half-way through adding."""
-    found = []
-    for git_dir in sorted((repo.common / "worktrees").glob("*")):
-        if pointer := _read(git_dir / "gitdir"):
-            found.append(Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir))
+    return list(filter(None, (registered(repo, git_dir) for git_dir in sorted((repo.common / "worktrees").glob("*")))))
+
+
+def registered(repo: Repo, git_dir: Path) -> Worktree | None:
+    pointer = _read(git_dir / "gitdir")
+    worktree = Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir) if pointer else None
+    if worktree and _read(worktree.path / ".git") == f"gitdir: {git_dir}":
+        return worktree
     # A copy of a repository still lists the original's worktrees.
-    return [worktree for worktree in found if not _is_foreign(repo, worktree.path)]
+    return None if not worktree or _is_foreign(repo, worktree.path) else worktree
 
 
 def repair_moved(repo: Repo) -> None:
     """Link the worktrees up again after the repository was moved, with or without their folder."""
     for worktree in linked(repo):
-        if _owner(worktree.path) != worktree.git_dir:
+        if _read(worktree.path / ".git") != f"gitdir: {worktree.git_dir}" and _owner(worktree.path) != worktree.git_dir:
             for place in (worktree.path, home(repo) / worktree.path.name):
                 if (owner := _owner(place)) and owner.name == worktree.git_dir.name and not owner.exists():
                     with locks.hold(repo.lock("worktrees")):

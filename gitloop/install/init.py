@@ -66,6 +66,7 @@ def _ensure_target(repo: Repo) -> str:
         return targets.choose(repo)
     if here.branch not in ("main", "master"):
         repo.git.run("config", "--local", "loop.target", here.branch)
+        repo.forget_handles()
     return here.branch
 
 

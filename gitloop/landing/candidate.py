@@ -17,7 +17,7 @@ class Candidate(NamedTuple):
 
 def build(repo: Repo, ticket: Ticket, tip: str, combined: Combined, strategy: str, receipt: str | None) -> Candidate:
     """Without a `receipt` id the commit is only for checking, and needs neither an identity nor a signature."""
-    commits = repo.commits("--topo-order", ticket.head, "--not", tip, *combined.landed)
+    commits = repo.ahead([ticket.head], tip, *combined.landed)
     parents = [tip] if strategy == "squash" else [tip, ticket.head]
     if receipt is None:
         return Candidate(repo.scratch_commit(combined.tree, *parents), commits)

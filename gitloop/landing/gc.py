@@ -7,7 +7,7 @@ from gitloop.errors import LoopError
 from gitloop.escapes.surface import ANSWERS
 from gitloop.git.repo import Repo
 from gitloop.landing import standing, waiting
-from gitloop.landing.journal import WATCH
+from gitloop.landing.journal import watched
 from gitloop.tasks import record as tasks
 from gitloop.tasks import remove, saved
 from gitloop.tasks.record import VERDICTS
@@ -22,8 +22,7 @@ class Collected(Struct):
 def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
     done = Collected()
     queued = {ticket.name for ticket in waiting.unanswered(repo)}
-    if watch := WATCH.get(repo, "watch"):  # on the target, but it may yet be rolled back
-        queued.add(watch.ticket.name)
+    queued |= {each.ticket.name for each in watched(repo)}  # on the target, but they may yet be rolled back
     for task in tasks.ready(repo):
         head, tip = repo.branch(task.branch), repo.branch(task.target)
         try:

@@ -71,6 +71,11 @@ def _scripts(repo: Repo, tree: str, config: Config, runs: Sequence[Command]) -> 
     }
 
 
+def edited_tests(config: Config, changes: list[Change]) -> list[Change]:
+    is_test = matcher([pattern for check in config.checks.values() for pattern in check.tests])
+    return [change for change in changes if is_test(change.path) and not change.added]
+
+
 def tests_changed(
     checker: Checker, tip: str, candidate: str, changes: list[Change], runs: list[CheckRun], target: str
 ) -> Hold | None:

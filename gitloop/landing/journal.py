@@ -1,11 +1,13 @@
 """Steps that a crash must not leave half done. Each is recorded first, and only the queue's holder touches them."""
 
-from gitloop.errors import LoopError
-from gitloop.escapes import notes
+from msgspec import Struct
+
+from gitloop.errors import LoopError, listing
 from gitloop.git import checkout
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.landing.ticket import Ticket
+from gitloop.policy.load import ESCAPES
 from gitloop.process import signals
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
@@ -20,6 +22,12 @@ class Move(Record, kw_only=True):
     old: str
     new: str
     receipt: Receipt | None
+    earlier: list[Receipt] = []  # the rest of its batch
+
+
+class Landing(Struct):
+    ticket: Ticket
+    receipt: Receipt
 
 
 class Watch(Record, kw_only=True):
@@ -28,6 +36,11 @@ class Watch(Record, kw_only=True):
     kind: str = "watch"
     ticket: Ticket
     receipt: Receipt
+    earlier: list[Landing] = []  # the rest of its batch
+
+    @property
+    def landings(self) -> list[Landing]:
+        return [*self.earlier, Landing(self.ticket, self.receipt)]
 
 
 class PlainMerge(Record, kw_only=True):
@@ -47,10 +60,16 @@ WATCH = Store(FOLDER, Watch)
 PLAIN_MERGE = Store(FOLDER, PlainMerge)
 
 
-def publish(repo: Repo, receipt: Receipt) -> bool:
-    """Move the target to the receipt's commit and write the receipt. False if the target is no longer at its base."""
-    step = Move(target=receipt.target, old=receipt.base, new=receipt.commit, receipt=receipt)
-    return move(repo, step, f"gitloop: {receipt.kind} {receipt.name}")
+def watched(repo: Repo) -> list[Landing]:
+    watch = WATCH.get(repo, "watch")
+    return watch.landings if watch else []
+
+
+def publish(repo: Repo, *receipts: Receipt) -> bool:
+    """Move the target to the last receipt's commit and write them all. False if it is no longer at the first's base."""
+    *earlier, last = receipts
+    step = Move(target=last.target, old=receipts[0].base, new=last.commit, receipt=last, earlier=earlier)
+    return move(repo, step, f"gitloop: {last.kind} {listing(receipt.name for receipt in receipts)}")
 
 
 def move(repo: Repo, step: Move, reason: str) -> bool:
@@ -78,6 +97,10 @@ def settle(repo: Repo, *, crashed: bool) -> bool:
 
 def _close(repo: Repo, step: Move, moved: bool) -> None:
     if moved and step.receipt:
-        Receipts(repo).write(step.receipt)
-        notes.record_move(repo, step.receipt)
+        Receipts(repo).write_all(receipts := [*step.earlier, step.receipt])
+        for receipt in receipts:
+            if receipt.kind == "rollback" or any(file.path.startswith(ESCAPES) for file in receipt.files):
+                from gitloop.escapes import notes
+
+                notes.record_move(repo, receipt)
     MOVE.delete(repo, "move")

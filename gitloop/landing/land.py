@@ -1,15 +1,18 @@
-"""Land one ticket, or say what landing it would do."""
+"""Move the target for changes that have passed, and tell each ticket what became of it."""
+
+from contextlib import suppress
 
 from gitloop.checks.gate import Gate
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError
-from gitloop.escapes import surface
+from gitloop.git import refs
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import assigned, journal, postmerge, waiting
-from gitloop.landing.journal import WATCH, Watch
-from gitloop.landing.judge import Judge, describe
-from gitloop.landing.result import MOST_TRIES, Refused, Result, from_error, keeps_moving, refuse
+from gitloop.landing import assigned, journal, waiting
+from gitloop.landing.journal import WATCH, Landing, Watch
+from gitloop.landing.judge import Judge, Unexplained, describe
+from gitloop.landing.postmerge import FollowUp
+from gitloop.landing.result import Refused, Result, from_error
 from gitloop.landing.ticket import Ticket
 from gitloop.receipts.record import Approval, Receipt
 from gitloop.receipts.store import Receipts
@@ -17,51 +20,47 @@ from gitloop.tasks import record as tasks
 from gitloop.tasks.record import VERDICTS, Verdict
 
 
-def land(gate: Gate, ticket: Ticket) -> None:
-    """The caller holds the queue. The result goes to whoever waits for the ticket."""
-    repo, judge = gate.repo, Judge(gate, ticket, to_land=True)
+def publish(gate: Gate, landings: list[Landing]) -> list[Result] | None:
+    """The caller holds the queue. None if the target has moved. The results go to whoever waits for the tickets too."""
+    *earlier, last = landings
+    repo, watch = gate.repo, Watch(ticket=last.ticket, receipt=last.receipt, earlier=earlier)
+    WATCH.put(repo, "watch", watch, keeps=last.receipt.commit)
     try:
-        watch = _judge_and_publish(repo, judge, ticket)
-    except (Refused, LoopError, OSError) as error:
-        if journal.MOVE.get(repo, "move"):
-            raise  # half done: only recovery can tell what happened
-        result = _refusal(repo, ticket, error)
-        if result.outcome in ("rejected", "held") or (result.outcome == "unchanged" and result.commit):
-            result.receipt = write_judgement(repo, ticket, result)
-        waiting.answer(repo, ticket, conclude(repo, ticket, result, judge.approvals))
+        moved = journal.publish(repo, *(landing.receipt for landing in landings))
+    except (LoopError, OSError):
+        if not journal.MOVE.get(repo, "move"):
+            WATCH.delete(repo, "watch")
+        raise
+    if not moved:
         WATCH.delete(repo, "watch")
-    else:
-        finish(gate, watch)
+    return finish(gate, watch) if moved else None
 
 
-def _judge_and_publish(repo: Repo, judge: Judge, ticket: Ticket) -> Watch:
-    for _ in range(MOST_TRIES):
-        receipt = judge.judge(targets.tip(repo, ticket.target))
-        if not waiting.is_wanted(repo, ticket):
-            raise refuse("deferred", "interrupted", "its caller stopped waiting")
-        watch = Watch(ticket=ticket, receipt=receipt)
-        WATCH.put(repo, "watch", watch, keeps=receipt.commit)
-        if journal.publish(repo, receipt):
-            return watch
-    raise keeps_moving(ticket.target)
-
-
-def finish(gate: Gate, watch: Watch) -> Result:
+def finish(gate: Gate, watch: Watch) -> list[Result]:
     """All that follows the move."""
-    repo, ticket = gate.repo, watch.ticket
+    repo, follow_up = gate.repo, FollowUp(gate, watch)
     try:
-        result = postmerge.follow_up(gate, watch)
+        follow_up.run()
     except (LoopError, OSError) as error:
         if journal.MOVE.get(repo, "move"):
             raise
         # Trying again would fail again, and keep the queue from everyone, `rollback` included.
-        result = describe(watch.receipt, "landed", f"landed on {ticket.target} as {watch.receipt.commit[:7]}")
-        result.warnings.append(f"the post-merge checks could not run: {error}")
-    conclude(repo, ticket, result, [])
-    if result.outcome == "landed":
-        surface.forget(repo, ticket.branch)
-    waiting.answer(repo, ticket, result)
+        for result in follow_up.results.values():
+            result.warnings.append(f"the post-merge checks could not run: {error}")
+    for landing, result in zip(watch.landings, follow_up.results.values(), strict=True):
+        conclude(repo, landing.ticket, result, [])
+        if result.outcome == "landed" and repo.ref(audit := tasks.AUDITS + tasks.verdict_key(landing.ticket.branch)):
+            refs.write(repo, audit, None)
+        waiting.answer(repo, landing.ticket, result)
     WATCH.delete(repo, "watch")
+    return list(follow_up.results.values())
+
+
+def turn_away(judge: Judge, error: Refused | LoopError | OSError) -> Result:
+    repo, ticket, result = judge.repo, judge.ticket, _refusal(judge, error)
+    if result.is_a_judgement:
+        result.receipt = write_judgement(repo, ticket, result)
+    waiting.answer(repo, ticket, conclude(repo, ticket, result, judge.approvals))
     return result
 
 
@@ -73,14 +72,17 @@ def check(gate: Gate, ticket: Ticket) -> tuple[Result, Receipt | None]:
         result = describe(receipt, "passed", f"would land on {ticket.target}")
         result.next = [ticket.land_command(repo)]
     except (Refused, LoopError, OSError) as error:
-        result = _refusal(repo, ticket, error)
+        result = _refusal(judge, error)
     return conclude(repo, ticket, result, judge.approvals), receipt
 
 
-def _refusal(repo: Repo, ticket: Ticket, error: Refused | LoopError | OSError) -> Result:
+def _refusal(judge: Judge, error: Refused | LoopError | OSError) -> Result:
+    if isinstance(error, Unexplained):
+        with suppress(LoopError, OSError):
+            judge.explain(error)
     result = from_error(error)
     if result.outcome == "deferred":
-        result.next = [*result.next, ticket.land_command(repo)]
+        result.next = [*result.next, judge.ticket.land_command(judge.repo)]
     return result
 
 
@@ -96,6 +98,7 @@ def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approva
             outcome=result.outcome,
             code=result.code,
             receipt=result.receipt,
+            reviewer=ticket.reviewer,
             approvals=approvals,
         )
         VERDICTS.put(repo, key, verdict, keeps=ticket.head)

@@ -73,11 +73,19 @@ class Lessons:
     def __init__(self, repo: Repo, ticket: Ticket, tip: str, tree: str, changes: list[Change]) -> None:
         self.repo, self.ticket, self.tip, self.tree, self.changes = repo, ticket, tip, tree, changes
         self.proofs: list[Proof] = []
+        self.surface: Surface | None = None
         self._to_run: list[Escape] = []
         try:
             self.written = ledger.written_by(repo, changes).sound()
         except BadLedger as error:
             raise self._refusal("bad-ledger", error.message, error.paths, *error.next) from None
+
+    def apply(self, config: Config, landings: list[Receipt]) -> str:
+        """All that needs no check. Returns the tree to land."""
+        self.require_origin(landings)
+        self.surface = self.audit(config)
+        self.prove_on_paper()
+        return with_rules_moved(self.repo, self.tip, self.ticket.head, self.tree, self.changes)
 
     def require_origin(self, landings: list[Receipt]) -> None:
         if not self.ticket.task or not self.ticket.task.needs_origin:
@@ -175,7 +183,7 @@ class Lessons:
             way = [command(*learn, "--promote", name) for name in (policy.config.checks if policy else ())][:1]
             advice = "Add a test that fails without the fix, and name its check with --promote"
         message = f"escape {record.id} ({record.label or 'unlabelled'}) is not proven: {proof.reason}. {advice}"
-        message += f"; or, for an urgent fix, `{command(*learn)} --waive REASON`"
+        message += f"; or a person can let an urgent fix through: `{command(*learn)} --waive REASON`"
         raise self._refusal("escape-unproven", message, [ledger.path_of(record)], *way)
 
     def _refusal(self, code: str, message: str, files: list[str], *way: str) -> Refused:

@@ -1,16 +1,24 @@
 """The merge queue. There is no daemon: whichever caller gets the lock lands for the others too."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks import gate as gates
+from gitloop.checks.gate import Gate
+from gitloop.errors import LoopError
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import land, recovery, waiting
-from gitloop.landing.result import Result
+from gitloop.landing.batch import Batch
+from gitloop.landing.judge import Judge
+from gitloop.landing.result import MOST_TRIES, Refused, Result, keeps_moving
 from gitloop.landing.ticket import Ticket, environment
+from gitloop.policy.load import CONFIG
+from gitloop.policy.values import matcher
 from gitloop.process import locks, signals
 from gitloop.records import new_id
 
@@ -30,8 +38,7 @@ def submit(
 
     with locks.hold(waiting.call_lock(repo, call)):
         try:
-            for ticket in pending:
-                waiting.enqueue(repo, ticket)
+            waiting.enqueue(repo, pending)
             announced = False
             while pending:
                 with locks.attempt(repo.lock("queue")) as won:
@@ -61,7 +68,9 @@ def servable(tickets: Sequence[Ticket], call: str, environments: dict[str, str])
 
 
 def _may_bring_config(ticket: Ticket) -> bool:
-    return bool(ticket.approver or ticket.granted) or bool(ticket.assignment and ticket.assignment.approved)
+    return bool(
+        ticket.approver or ticket.granted or (ticket.assignment and matcher(ticket.assignment.approved)(CONFIG))
+    )
 
 
 def _serve(repo: Repo, call: str, after_each: Callable[[], bool]) -> None:
@@ -69,9 +78,30 @@ def _serve(repo: Repo, call: str, after_each: Callable[[], bool]) -> None:
     recovery.resume_journal(repo, insist=True)
     tickets = waiting.unanswered(repo)
     environments = {ticket.id: environment(repo, ticket.target, ticket.id) for ticket in tickets if ticket.call != call}
-    with gates.lease(repo, for_queue=True) as gate:
-        for ticket in servable(tickets, call, environments):
-            if waiting.is_wanted(repo, ticket):
-                land.land(gate, ticket)
-                if not after_each():
-                    return
+    with gates.lease(repo, gates.FOR_QUEUE) as gate:
+        judges = [Judge(gate, ticket, to_land=True) for ticket in servable(tickets, call, environments)]
+        tries: Counter[str] = Counter()
+        while (judges := [judge for judge in judges if waiting.is_wanted(repo, judge.ticket)]) and after_each():
+            settled = _land_some(
+                gate, [each for each in judges if each.ticket.target == judges[0].ticket.target], tries, after_each
+            )
+            judges = [judge for judge in judges if judge.ticket.id not in settled]
+        after_each()
+
+
+def _land_some(gate: Gate, judges: list[Judge], tries: Counter[str], after_each: Callable[[], bool]) -> set[str]:
+    """Returns the tickets that have their answer."""
+    first = judges[0].ticket
+    try:
+        if tries[first.id] == MOST_TRIES:
+            raise keeps_moving(first.target)
+        batch = Batch(gate, targets.tip(gate.repo, first.target), judges)
+    except (Refused, LoopError) as error:
+        land.turn_away(judges[0], error)
+        return {first.id}
+    batch.run(after_each)
+    if batch.was_overtaken:
+        tries[first.id] += 1
+        for judge in judges:  # an approval covers the blobs that it was given for, and no others
+            judge.may_approve &= not judge.has_drafted
+    return batch.settled

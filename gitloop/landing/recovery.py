@@ -9,7 +9,7 @@ from gitloop.checks.gate import Gate
 from gitloop.errors import LoopError, UsageError
 from gitloop.git import checkout, worktrees
 from gitloop.git.repo import Repo
-from gitloop.landing import journal, land, plain_merge, waiting
+from gitloop.landing import journal, land, waiting
 from gitloop.landing.journal import PLAIN_MERGE, WATCH
 from gitloop.landing.result import Result
 from gitloop.landing.ticket import environment
@@ -62,7 +62,7 @@ def holding_queue(repo: Repo) -> Iterator[Gate]:
     """Wait for the queue, and find it in order."""
     with locks.hold(repo.lock("queue"), "waiting for the queue"):
         resume_journal(repo, insist=True)
-        with gates.lease(repo, for_queue=True) as gate:
+        with gates.lease(repo, gates.FOR_QUEUE) as gate:
             yield gate
 
 
@@ -74,16 +74,19 @@ def resume_journal(repo: Repo, *, insist: bool) -> None:
         if not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
         elif insist or environment(repo, ticket.target, ticket.id) == ticket.environment:
-            with gates.lease(repo, for_queue=True) as gate:
-                _report(land.finish(gate, watch))
+            with gates.lease(repo, gates.FOR_QUEUE) as gate:
+                for result in land.finish(gate, watch):
+                    _report(result)
         else:
             _put_off(landing.name)
     if merge := PLAIN_MERGE.get(repo, "plain-merge"):
+        from gitloop.landing import plain_merge
+
         checkout.close_committed_merge(repo, merge.target)
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
         elif insist or environment(repo, merge.target, merge.id) == merge.environment:
-            with gates.lease(repo, for_queue=True) as gate:
+            with gates.lease(repo, gates.FOR_QUEUE) as gate:
                 _report(plain_merge.gate_merge(gate, merge))
         else:
             _put_off(merge.name)

@@ -9,18 +9,18 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.errors import LoopError, UsageError, command
-from gitloop.escapes import surface, work
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import land as landing
-from gitloop.landing import queue, recovery, revert
+from gitloop.landing import queue, recovery, revert, speculation
 from gitloop.landing.judge import describe
 from gitloop.landing.result import Refused, Result, from_error
 from gitloop.landing.ticket import Ticket, pin, refuse_if_uncommitted
 from gitloop.policy import load
 from gitloop.receipts import history
 from gitloop.receipts.record import Approval, Receipt
+from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage, remove, restore
 from gitloop.tasks import record as tasks
 
@@ -53,20 +53,23 @@ def _examined(repo: Repo, ticket: Ticket, reviewer: str | None, meter: "Meter | 
         return replace(result, review=review.obtain(repo, ticket, checked, reviewer, meter))
     except (Refused, LoopError, OSError) as error:
         refusal = replace(from_error(error), checks=result.checks)
-    refusal.next = [ticket.go_there(repo)] if refusal.outcome == "rejected" else refusal.next or ["git loop doctor"]
+    refusal.next = (
+        [ticket.go_there(repo)] if refusal.outcome == "rejected" else [*refusal.next, ticket.land_command(repo)]
+    )
     return landing.conclude(repo, ticket, refusal, checked.approvals)
 
 
-def _made_ready(repo: Repo, ticket: Ticket, reviewer: str | None, meter: "Meter | None" = None) -> Ticket | Result:
+def _made_ready(repo: Repo, ticket: Ticket, meter: "Meter | None" = None) -> Ticket | Result:
     """The ticket for the queue, or why it doesn't get that far."""
     if refused := _uncommitted(repo, ticket):
         return refused
-    if not (reviewer := reviewer or _reviewer_of(ticket)):
-        return ticket
+    if not (reviewer := _reviewer_of(ticket) or ticket.reviewer):
+        last = Receipts(repo).newest_review(ticket.head)  # a person may land against it, but on the record
+        return replace(ticket, review=last.review) if last else ticket
     result = _examined(repo, ticket, reviewer, meter)
     if result.outcome == "passed":
         return replace(ticket, review=result.review, use_cache=True)
-    if result.outcome in ("rejected", "held") or (result.outcome == "unchanged" and result.commit):
+    if result.is_a_judgement:
         result.receipt = landing.write_judgement(repo, ticket, result)
     return result
 
@@ -90,8 +93,11 @@ def land(
         if ticket.task:
             tasks.refuse_if_worked_on(repo, ticket.task)
     author = repo.identity()
-    tickets = [replace(ticket, author=author, approver=approver, use_cache=use_cache) for ticket in pinned]
-    prepared = {ticket.id: _made_ready(repo, ticket, reviewer) for ticket in tickets}
+    speculation.jobs(repo)  # a bad setting is an error before anything lands
+    tickets = [
+        replace(ticket, author=author, approver=approver, reviewer=reviewer, use_cache=use_cache) for ticket in pinned
+    ]
+    prepared = {ticket.id: _made_ready(repo, ticket) for ticket in tickets}
     results = {key: each if isinstance(each, Result) else None for key, each in prepared.items()}
 
     def flush() -> None:
@@ -114,7 +120,7 @@ def land(
 
 def land_for_run(repo: Repo, name: str, granted: list[Approval], meter: "Meter") -> Result:
     """The run tidies up itself, and has tasks waiting for this one."""
-    ready = _made_ready(repo, replace(pin(repo, name, None), author=repo.identity(), granted=granted), None, meter)
+    ready = _made_ready(repo, replace(pin(repo, name, None), author=repo.identity(), granted=granted), meter)
     if isinstance(ready, Result):
         return ready
     results: list[Result] = []
@@ -191,6 +197,8 @@ def _hand_back(repo: Repo, ticket: Ticket, result: Result) -> None:
 
 
 def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
+    from gitloop.escapes import surface, work
+
     try:
         if worktree := restore.reopen(repo, landed):
             result.next = [command("cd", worktree.path)]

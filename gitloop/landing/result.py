@@ -48,6 +48,11 @@ class Result(Struct, kw_only=True):
     warnings: list[str] = []
     next: list[str] = []
 
+    @property
+    def is_a_judgement(self) -> bool:
+        """Whether it leaves a receipt though nothing landed."""
+        return self.outcome in ("rejected", "held") or (self.outcome == "unchanged" and bool(self.commit))
+
 
 class Refused(Exception):
     """A step of a landing said no."""

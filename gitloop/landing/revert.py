@@ -15,10 +15,13 @@ from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.records import new_id
 
 
-def revert(gate: Gate, landing: Receipt, target: str, author: tuple[str, str], reason: str) -> Receipt:
-    """Raises `Refused`, or `Blocked`, with the target unchanged."""
+def revert(
+    gate: Gate, landing: Receipt, target: str, author: tuple[str, str], reason: str, *, innocent: bool = False
+) -> Receipt:
+    """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way."""
     for _ in range(MOST_TRIES):
         receipt = _candidate(gate, landing, target, author, reason)
+        receipt.code = "in-the-way" if innocent else None
         if journal.publish(gate.repo, receipt):
             return receipt
     raise keeps_moving(target)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.redact import storable
-from gitloop.errors import UsageError, listing
+from gitloop.errors import Blocked, UsageError, listing
 from gitloop.escapes import firing, ledger, surface
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -49,11 +49,15 @@ def consulted(config: Config, name: str) -> list[str]:
 def obtain(repo: Repo, ticket: Ticket, checked: Receipt, name: str, meter: Meter | None = None) -> Review:
     """A pass of the ticket's commit. Raises `Refused` for anything else."""
     config = (load.usable(repo, checked.base) or load.require(repo, ticket.target, checked.commit)).config
-    earlier = (stored.receipt for stored in Receipts(repo).on(ticket.head) if stored.intact and ticket.use_cache)
-    for receipt in (each for each in earlier if each.kind == "review" and each.policy == checked.policy):
-        if (known := receipt.review) and (known.reviewer, known.verdict, receipt.task) == (name, "pass", checked.task):
-            progress.say(f"{ticket.name}: {name} has passed this commit before")
-            return known
+    purpose = storable((ticket.assignment.purpose if ticket.assignment else checked.intent) or "")[:2000]
+    last = Receipts(repo).newest_review(ticket.head, name) if ticket.use_cache else None
+    if (
+        last
+        and last.review
+        and (last.outcome, last.policy, last.task, last.intent) == ("pass", checked.policy, checked.task, purpose)
+    ):
+        progress.say(f"{ticket.name}: {name} has passed this commit before")
+        return last.review
     progress.say(f"{ticket.name}: asking {name} for a review")
     consulting = Consulting(repo, config, ticket.target, meter)
     title = f"Review of {ticket.name}"
@@ -88,10 +92,13 @@ def obtain(repo: Repo, ticket: Ticket, checked: Receipt, name: str, meter: Meter
             head=ticket.head,
             policy=checked.policy,
             task=checked.task,
+            intent=purpose,
             review=review,
             outcome=review.verdict,
         )
     )
+    if refused := next((each.report for each in answers if each.report.code == "auth-failed"), None):
+        raise Blocked("auth-failed", refused.reason)
     if verdict != "pass":
         raise _refusal(review, answers)
     return review
@@ -120,8 +127,9 @@ def _refusal(review: Review, answers: list[Answer]) -> Refused:
         refusal.result.output = "\n".join(f"- {each}" for each in review.findings or filter(None, said))
     else:
         report = next((each.report for each in answers if each.report.code), answers[0].report)
-        code = report.code if report.code in ("auth-failed", "rate-limited", "server-error") else "review-error"
-        cause = report.reason or 'its answer has no "verdict" of "pass" or "fail"'
+        code = report.code if report.code in ("over-budget", "rate-limited", "server-error") else "review-error"
+        where = "the JSON that ends its last message" if report.worker.agent else "the file that $GITLOOP_RESULT names"
+        cause = report.reason or f'there is no "verdict" of "pass" or "fail" in {where}'
         refusal = refuse("deferred", code, f"{review.reviewer} gave no verdict: {cause}")
         refusal.result.output = report.tail
     refusal.result.review = review

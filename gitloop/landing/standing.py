@@ -34,12 +34,21 @@ def assess(repo: Repo, task: Task, head: str, tip: str) -> Standing:
     if not fork:
         return Standing(False, [], [], [])
     paths = trees.changed_paths(repo, fork, head)
+    if paths and not reverts and not history.landings and _cannot_clash(paths, trees.changes(repo, fork, tip)):
+        return Standing(False, [], None, paths)
     try:
         tree = combine(repo, merging_git(repo, task), tip, head, history).tree
     except Conflict as conflict:
         landed = not reverts and _was_squashed(repo, fork, head, tip, paths)
         return Standing(landed, reverts, None if landed else conflict.files, paths)
     return Standing(tree == repo.tree(tip) and (bool(paths) or history.has_arrived), reverts, None, paths)
+
+
+def _cannot_clash(paths: list[str], since: list[trees.Change]) -> bool:
+    """The target has touched none of these, and renamed nothing. Then there is no need to ask git for a merge."""
+    theirs = [change.path for change in since]
+    apart = trees.with_folders(paths).isdisjoint(theirs) and trees.with_folders(theirs).isdisjoint(paths)
+    return apart and all(change.after != trees.ABSENT for change in since)
 
 
 def _was_squashed(repo: Repo, fork: str, head: str, tip: str, paths: list[str]) -> bool:

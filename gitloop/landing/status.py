@@ -1,15 +1,18 @@
 """What is under way. Reads only, and takes none of git's locks."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from gitloop.errors import Blocked, command
 from gitloop.git import target as targets
-from gitloop.git import worktrees
+from gitloop.git import trees, worktrees
 from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
 from gitloop.landing import standing, waiting
 from gitloop.receipts import history
 from gitloop.tasks import record as tasks
@@ -56,23 +59,16 @@ class Status(Struct):
 
 def status(repo: Repo, target: str) -> Status:
     queue = [ticket.name for ticket in waiting.unanswered(repo)]
-    rows, changed = [], {}
-    for task in tasks.ready(repo):
-        row = TaskStatus(
-            name=task.name, branch=task.branch, target=task.target, path=None, port=task.port, intent=task.intent
-        )
-        row.queued = task.name in queue
-        try:
-            changed[task.name] = task, _fill(repo, task, row)
-        except (Blocked, OSError) as error:
-            if not tasks.find(repo, task.name):
-                continue  # removed while this looked at it
-            row.problem, row.next = str(error), "git loop doctor"
-        rows.append(row)
-    for first, second in combinations([row for row in rows if row.name in changed and not row.landed], 2):
-        (task, ours), (_, theirs) = changed[first.name], changed[second.name]
-        if first.head and second.head and first.target == second.target and _may_clash(ours, theirs):
-            merged = merge(repo, standing.merging_git(repo, task), first.head, second.head)
+    every = tasks.ready(repo)
+    with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:  # most of the time goes on waiting for git
+        seen = [each for each in pool.map(lambda task: _look_at(repo, task, queue), every) if each]
+    rows = [each.row for each in seen]
+    for ours, theirs in combinations([each for each in seen if each.paths and not each.row.landed], 2):
+        first, second = ours.row, theirs.row
+        # Only if they share a path, or one's file is the other's folder.
+        may_clash = not (ours.folders.isdisjoint(theirs.paths) and theirs.folders.isdisjoint(ours.paths))
+        if first.head and second.head and first.target == second.target and may_clash:
+            merged = merge(repo, standing.merging_git(repo, ours.task), first.head, second.head)
             if not merged.clean:
                 first.conflicts[second.name] = second.conflicts[first.name] = merged.conflicts
     ungated = [{"commit": commit, "subject": repo.subject(commit)} for commit in history.ungated(repo, target)]
@@ -83,25 +79,36 @@ def status(repo: Repo, target: str) -> Status:
     return Status(target, targets.tip(repo, target), rows, queue, ungated, saved)
 
 
-def _may_clash(ours: list[str], theirs: list[str]) -> bool:
-    """Only if they share a path, or one's file is the other's folder."""
-
-    def with_folders(paths: list[str]) -> set[str]:
-        return {path.rsplit("/", depth)[0] for path in paths for depth in range(path.count("/") + 1)}
-
-    return not (with_folders(ours).isdisjoint(theirs) and with_folders(theirs).isdisjoint(ours))
+class _Seen(NamedTuple):
+    task: Task
+    row: TaskStatus
+    paths: list[str]
+    folders: set[str]  # with the paths themselves
 
 
-def _fill(repo: Repo, task: Task, row: TaskStatus) -> list[str]:
+def _look_at(repo: Repo, task: Task, queue: list[str]) -> _Seen | None:
+    row = TaskStatus(
+        name=task.name, branch=task.branch, target=task.target, path=None, port=task.port, intent=task.intent
+    )
+    row.queued, paths = task.name in queue, []
+    try:
+        paths = _fill(repo, task, tasks.worktree_of(repo, task), row)
+    except (Blocked, OSError) as error:
+        if not tasks.find(repo, task.name):
+            return None  # removed while this looked at it
+        row.problem, row.next = str(error), "git loop doctor"
+    return _Seen(task, row, paths, trees.with_folders(paths))
+
+
+def _fill(repo: Repo, task: Task, worktree: Worktree | None, row: TaskStatus) -> list[str]:
     """Returns the paths that the task changes."""
-    worktree = tasks.worktree_of(repo, task)
     row.path = str(worktree.path) if worktree else None
     row.head, tip = repo.branch(task.branch), repo.branch(task.target)
     if not row.head or not tip:
         row.problem = f"the branch {task.target if row.head else task.branch} is gone"
         row.next = "git branch" if row.head else command("git", "loop", "drop", task.name)
         return []
-    row.behind, row.ahead = map(int, repo.git.words("rev-list", "--left-right", "--count", f"{tip}...{row.head}"))
+    row.behind, row.ahead = len(repo.ahead([tip], row.head)), len(repo.ahead([row.head], tip))
     if worktree:
         row.dirty = bool(worktree.branch != task.branch or worktree.operation or worktrees.uncommitted(worktree))
     else:
@@ -112,11 +119,11 @@ def _fill(repo: Repo, task: Task, row: TaskStatus) -> list[str]:
     row.landed, row.reverted_by = found.landed, found.reverts
     if found.conflicts is not None:
         row.conflicts_with_target, row.conflicts[task.target] = True, found.conflicts
-    row.next = _next(row)
+    row.next = _next(row, ["--reviewer", verdict.reviewer] if verdict and verdict.reviewer else [])
     return found.paths
 
 
-def _next(row: TaskStatus) -> str:
+def _next(row: TaskStatus, options: list[str]) -> str:
     there = command("cd", row.path)
     verdict = row.verdict if row.verdict and row.verdict.current else None
     if row.queued:
@@ -130,7 +137,7 @@ def _next(row: TaskStatus) -> str:
     if row.conflicts_with_target:
         return f"{there} && {command('git', 'merge', row.target)}"
     if verdict and verdict.outcome == "held":
-        return command("git", "loop", "land", row.name, "--approve")
-    if not row.ahead or (verdict and verdict.code in ("check-failed", "bad-config")):
+        return command("git", "loop", "land", row.name, "--approve", *options)
+    if not row.ahead or (verdict and verdict.code in ("check-failed", "bad-config", "review-failed")):
         return there
-    return command("git", "loop", "land", row.name)
+    return command("git", "loop", "land", row.name, *options)

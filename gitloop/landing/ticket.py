@@ -23,7 +23,8 @@ class Ticket(Record, kw_only=True):
     author: tuple[str, str] = ("", "")
     approver: tuple[str, str] | None = None
     granted: list[Approval] = []  # holds that a person has seen and approved
-    review: Review | None = None  # a pass of `head`
+    reviewer: str | None = None  # that the caller asked for
+    review: Review | None = None  # of `head`
     use_cache: bool = True
     call: str = ""  # the command that waits for it
     environment: str = ""
@@ -46,6 +47,7 @@ class Ticket(Record, kw_only=True):
 
     def land_command(self, repo: Repo, *options: str) -> str:
         usual = self.task.target if self.task else targets.default(repo)
+        options += ("--reviewer", self.reviewer) if self.reviewer else ()
         return command(
             "git", "loop", "land", self.name, *options, *(() if self.target == usual else ("--target", self.target))
         )

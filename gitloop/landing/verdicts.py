@@ -10,7 +10,7 @@ from gitloop.policy import load
 Fault = Literal["change", "target", "environment"]
 
 
-def fault(checker: Checker, run: CheckRun, base: str, subject: str) -> Fault:
+def fault(checker: Checker, run: CheckRun, base: str, subject: str, *, base_passes: bool = False) -> Fault:
     """Compare with `base`, the commit without the change."""
     if run.result.status == "error":
         return "environment"
@@ -20,8 +20,7 @@ def fault(checker: Checker, run: CheckRun, base: str, subject: str) -> Fault:
     # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
     if check.stage != "post-merge" and (not policy or policy.config.checks.get(name) != check):
         return "environment" if run.not_found else "change"
-    before = checker.run(base, name, check, subject)
-    if before.passed:
+    if base_passes or (before := checker.baseline(base, name, check, subject)).passed:
         return "change"
     if run.not_found:
         return "environment"

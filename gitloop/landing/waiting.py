@@ -1,5 +1,6 @@
 """Who waits in the queue. Tickets are refs; answers, and whether a caller still lives, are live data."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -23,10 +24,10 @@ def _answer(repo: Repo, ticket: Ticket) -> Path:
     return repo.live / "queue" / f"{ticket.call}.{ticket.id}.json"
 
 
-def enqueue(repo: Repo, ticket: Ticket) -> None:
+def enqueue(repo: Repo, tickets: Sequence[Ticket]) -> None:
     with locks.hold(repo.lock("refs")):
         last = max((int(key.partition("-")[0]) for key in repo.refs(TICKETS.prefix)), default=0)
-        TICKETS.put(repo, f"{last + 1:09d}-{ticket.call}", ticket, keeps=ticket.head)
+        TICKETS.put_all(repo, {f"{n:09d}-{each.call}": (each, each.head) for n, each in enumerate(tickets, last + 1)})
 
 
 def unanswered(repo: Repo) -> list[Ticket]:
@@ -40,10 +41,7 @@ def is_wanted(repo: Repo, ticket: Ticket) -> bool:
 
 
 def _lives(repo: Repo, call: str) -> bool:
-    if not call_lock(repo, call).exists():
-        return False
-    with locks.reclaim(call_lock(repo, call), sign=False) as free:
-        return not free
+    return locks.is_own(call_lock(repo, call)) or locks.is_taken(call_lock(repo, call))
 
 
 def answer(repo: Repo, ticket: Ticket, result: Result) -> None:
@@ -58,9 +56,7 @@ def collect(repo: Repo, ticket: Ticket) -> Result | None:
 
 def withdraw(repo: Repo, call: str) -> None:
     files.remove(call_lock(repo, call))
-    for key in repo.refs(TICKETS.prefix):
-        if key.endswith(f"-{call}"):
-            TICKETS.delete(repo, key)
+    TICKETS.delete(repo, *(key for key in repo.refs(TICKETS.prefix) if key.endswith(f"-{call}")))
     for path in (repo.live / "queue").glob(f"{call}.*"):
         files.remove(path)
 

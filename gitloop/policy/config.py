@@ -21,6 +21,7 @@ class Check(Struct, frozen=True, omit_defaults=True):
     env: list[str] = []
     tests: list[str] = []
     junit: str | None = None
+    alone: bool = False
 
     def __post_init__(self) -> None:
         validate_command("run", self.run)

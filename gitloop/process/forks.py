@@ -2,21 +2,22 @@
 
 import os
 import pickle
+import select
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, Generic, NamedTuple, TypeVar, cast
 
 from gitloop.errors import Blocked, LoopError, UsageError
 from gitloop.process import locks, signals
 
 T = TypeVar("T")
+_lifelines: set[int] = set()
 
 
 class Child(NamedTuple):
@@ -62,32 +63,68 @@ def redirect_output(path: Path) -> None:
     os.dup2(1, 2)
 
 
-def gather(calls: Sequence[Callable[[], T]], in_child: Callable[[], None]) -> list[T]:
-    """Make the calls side by side, each in a child that ends with this process. Raises the first error, if any."""
-    with ExitStack() as stack:
-        lifeline = os.pipe()
-        outputs = [stack.enter_context(TemporaryFile()) for _ in calls]
-        children: list[Child] = []
+class Call(Generic[T]):
+    """A call that is made in a child, which ends with this process."""
+
+    def __init__(self, call: Callable[[], T], in_child: Callable[[], None]) -> None:
+        self._output, lifeline = TemporaryFile(), os.pipe()  # noqa: SIM115
+        with signals.uninterrupted():
+            self._child = fork(partial(_answer, call, self._output, lifeline, in_child))
+        os.close(lifeline[0])
+        _lifelines.add(lifeline[1])
+        self._lifeline, self.ended = lifeline[1], self._child.ended
+        self._status: int | None = None
+
+    def cancel(self) -> None:
+        if self._status is None:
+            os.kill(self._child.pid, signal.SIGTERM)
+
+    def close(self) -> None:
+        """Wait for the child to go."""
+        if self._status is None:
+            with signals.uninterrupted():
+                self._status = self._child.reap()
+                _lifelines.remove(self._lifeline)
+                os.close(self._lifeline)
+
+    def result(self) -> T:
         try:
-            with signals.uninterrupted():
-                for call, output in zip(calls, outputs, strict=True):
-                    children.append(fork(partial(_answer, call, output, lifeline, in_child)))
-            for child in children:
-                os.read(child.ended, 1)
+            os.read(self.ended, 1)
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
         finally:
-            with signals.uninterrupted():
-                for end in lifeline:
-                    os.close(end)
-                statuses = [child.reap() for child in children]
-        if any(statuses):
-            raise Blocked("crashed", f"a child process ended with status {max(statuses, key=abs)}", "git loop doctor")
-        answers = [pickle.load(output) for output in outputs if output.seek(0) == 0]
-    for error in (error for _, error in answers if error):
-        raise error[0](*error[1:])
-    return [value for value, _ in answers]
+            self.close()
+        if self._status:
+            raise Blocked("crashed", f"a child process ended with status {self._status}", "git loop doctor")
+        self._output.seek(0)
+        value, error = pickle.load(self._output)
+        if error:
+            raise error[0](*error[1:])
+        return cast(T, value)
+
+
+def gather(calls: Sequence[Callable[[], T]], in_child: Callable[[], None]) -> list[T]:
+    """Make the calls side by side. An error in one stops the others."""
+    started: list[Call[T]] = []
+    try:
+        started.extend(Call(call, in_child) for call in calls)
+        results: dict[Call[T], T] = {}
+        while waiting := {each.ended: each for each in started if each not in results}:
+            done = waiting[select.select(waiting, [], [])[0][0]]
+            results[done] = done.result()
+        return [results[each] for each in started]
+    finally:
+        with signals.uninterrupted():
+            for each in started:
+                each.cancel()
+            for each in started:
+                each.close()
 
 
 def _answer(call: Callable[[], T], output: IO[bytes], lifeline: tuple[int, int], in_child: Callable[[], None]) -> int:
+    while _lifelines:  # its siblings', which would outlive the parent as long as this child does
+        os.close(_lifelines.pop())
     die_with_parent(lifeline)
     in_child()
     try:
@@ -95,6 +132,8 @@ def _answer(call: Callable[[], T], output: IO[bytes], lifeline: tuple[int, int],
     except LoopError as error:
         kind = next(each for each in (Blocked, UsageError, LoopError) if isinstance(error, each))
         pickle.dump((None, (kind, error.code, error.message, *error.next)), output)
+    except OSError as error:
+        pickle.dump((None, (Blocked, "os-error", str(error))), output)
     output.flush()
     return 0
 

@@ -1,5 +1,6 @@
 """File locks. The kernel frees them when their holder dies, so none is ever stale."""
 
+import fcntl
 import os
 import threading
 import time
@@ -65,6 +66,21 @@ def hold(path: Path, waiting: str = "") -> Iterator[None]:
 
 
 @contextmanager
+def share(path: Path, *, alone: bool) -> Iterator[None]:
+    """Wait until the lock can be held beside others, or `alone`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        # Whoever waits to be alone holds the turnstile, or a stream of sharers would keep them out for ever.
+        with attempt(path.with_suffix(".turnstile"), wait=True):
+            fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        _held.descriptors[path] = file.fileno()
+        try:
+            yield
+        finally:
+            del _held.descriptors[path]
+
+
+@contextmanager
 def reclaim(path: Path, *, sign: bool = True) -> Iterator[bool]:
     """Hold the lock unless a living gitloop has it. A dead one's children get a moment to stop.
 
@@ -86,6 +102,10 @@ def _holder_lives(path: Path) -> bool:
         return psutil.Process(int(path.read_bytes())).status() != psutil.STATUS_ZOMBIE
     except (psutil.NoSuchProcess, ValueError, FileNotFoundError):
         return False
+
+
+def is_own(path: Path) -> bool:
+    return path in _held.descriptors
 
 
 def is_taken(path: Path) -> bool:

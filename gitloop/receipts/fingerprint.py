@@ -10,19 +10,25 @@ from gitloop.receipts.record import FileChange
 
 def fingerprints(repo: Repo, old: str, new: str) -> list[FileChange]:
     """Of text: the changed lines, without their numbers or white space. Of anything else: its new mode and blob."""
-    found = []
-    for change, (text, lines) in zip(
-        trees.changes(repo, old, new), _sections(trees.patch(repo, old, new)), strict=True
-    ):
-        found.append(
-            FileChange(
-                change.path,
-                "added" if change.added else "deleted" if change.after == trees.ABSENT else "modified",
-                text if lines else hashlib.sha256(" ".join(change.after).encode()).hexdigest(),
-                lines,
-            )
+    return _of(trees.changes(repo, old, new), trees.patch(repo, old, new))
+
+
+def fingerprints_of(repo: Repo, spans: list[tuple[str, str]]) -> list[list[FileChange]]:
+    """For several changes, none of them empty, with one start of git."""
+    patches = trees.patches(repo, spans)
+    return [_of(trees.changes(repo, *span), patch) for span, patch in zip(spans, patches, strict=True)]
+
+
+def _of(changes: list[trees.Change], patch: Iterable[bytes]) -> list[FileChange]:
+    return [
+        FileChange(
+            change.path,
+            "added" if change.added else "deleted" if change.after == trees.ABSENT else "modified",
+            text if lines else hashlib.sha256(" ".join(change.after).encode()).hexdigest(),
+            lines,
         )
-    return found
+        for change, (text, lines) in zip(changes, _sections(patch), strict=True)
+    ]
 
 
 def _sections(patch: Iterable[bytes]) -> Iterator[tuple[str, int]]:

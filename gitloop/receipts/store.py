@@ -34,6 +34,9 @@ class Receipts:
         self.notes.append(receipt.commit, line := sealed(receipt))
         return _DECODER.decode(line).digest
 
+    def write_all(self, receipts: list[Receipt]) -> None:
+        self.notes.extend([(receipt.commit, sealed(receipt)) for receipt in receipts])
+
     def on(self, commit: str) -> list[Stored]:
         found = []
         for line in self.notes.lines(commit):
@@ -60,6 +63,12 @@ class Receipts:
         """The landing or rollback that ended at `commit`; of several, the one on `target`."""
         moves = [stored for stored in self.on(commit) if stored.receipt.moves_target]
         return max(moves, key=lambda stored: stored.receipt.target == target, default=None)
+
+    def newest_review(self, commit: str, reviewer: str | None = None) -> Receipt | None:
+        """Of those that gave a verdict."""
+        every = (stored.receipt for stored in self.on(commit) if stored.intact and stored.receipt.kind == "review")
+        own = [each for each in every if each.review and reviewer in (None, each.review.reviewer)]
+        return max((each for each in own if each.outcome != "unreadable"), key=lambda each: each.at, default=None)
 
     def along(self, tip: str, *limits: str, target: str | None = None) -> Iterator[tuple[str, Stored | None]]:
         """The target's past, newest first: landings, rollbacks, and commits that no receipt covers."""

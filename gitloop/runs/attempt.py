@@ -1,5 +1,6 @@
 """One go of one worker in one worktree: its budget, its brief, its work, and what it leaves to commit."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
@@ -26,11 +27,12 @@ from gitloop.receipts.record import Usage, Worker
 from gitloop.records import readable
 from gitloop.runs import brief, live, requested, workspace
 from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import Outcome, Spent
+from gitloop.runs.events import Halted, Outcome, Spent
+from gitloop.runs.plan import Plan
 from gitloop.runs.state import Seat
 from gitloop.tasks.record import Task
 from gitloop.workers import budget, consult, results, roster
-from gitloop.workers.limits import Limits, Sample
+from gitloop.workers.limits import Limits, Sample, amount
 from gitloop.workers.order import Order, Report
 
 # What an agent may run besides the checks. gitloop commits for it.
@@ -103,11 +105,12 @@ class Attempt:
         before = repo.tree(repo.branch(task.branch) or task.start)
         order = self._order(task, worktree, conflicts)
         begin()
+        began = time.monotonic()
         try:
             report = consult.perform(repo, self.worker, order)
         except KeyboardInterrupt:
             with signals.uninterrupted(), suppress(LoopError, OSError):
-                self._cancelled(task, worktree, conflicts)
+                self._cancelled(task, worktree, conflicts, round((time.monotonic() - began) * 1000))
             raise
         task = self._account(task, report)
         if not worktree.exists:
@@ -167,6 +170,7 @@ class Attempt:
             worker=self.worker_name,
             conversation=report.conversation,
             duration_ms=report.duration_ms,
+            cancelled=report.code == "cancelled",
         )
         self.beacon.sample(Sample(0, 0, []))  # from here on the log counts it
         if usage or self.key:
@@ -178,23 +182,23 @@ class Attempt:
             self.repo, task, replace(task.assignment, attempt=self.number, worker=worker, claimed=claimed)
         )
 
-    def _cancelled(self, task: Task, worktree: Worktree, conflicts: Manifest) -> None:
+    def _cancelled(self, task: Task, worktree: Worktree, conflicts: Manifest, duration_ms: int) -> None:
+        earlier = self.seat.conversation if self.seat.worker == self.worker_name else None
         worker = Worker(self.worker_name, self.worker.model, None, self.beacon.pulse.usage, agent=self.worker.agent)
-        task = self._account(task, Report("cancelled", "", "", 0, worker, {}))
+        task = self._account(
+            task,
+            Report(
+                "cancelled", "", "", duration_ms, worker, {}, conversation=self.beacon.pulse.conversation or earlier
+            ),
+        )
         if not workspace.unresolved(worktree, conflicts):
             workspace.commit(task, worktree, f"Unfinished work on {self.name}")
         judged(self.repo, task.name, Result(outcome="cancelled", code="cancelled", message="the worker was cancelled"))
 
     def may_go_on(self, done: Done) -> bool:
         """Whether a budget stopped it that is higher for repairs."""
-        higher = {
-            key
-            for key, amount in self.spec.repair_budget.amounts().items()
-            if key in self.allowed and amount > (self.allowed[key].applied or 0)
-        }
-        return done.report.code in ("over-budget", "timeout") and any(
-            f"budget.{key}" in done.report.reason for key in higher
-        )
+        key, ceilings = done.report.limit, self.spec.repair_budget.amounts()
+        return key in ceilings and key in self.allowed and ceilings[key] > (self.allowed[key].applied or 0)
 
 
 def judged(repo: Repo, name: str, result: Result) -> Result:
@@ -217,3 +221,8 @@ def failure_of(result: Result) -> Outcome:
         receipt=result.receipt,
         noted_on=result.commit if result.outcome == "landed" else result.head,
     )
+
+
+def out_of(key: str, plan: Plan) -> Halted:
+    reason = f"the run used up its budget of {amount(key, plan.budget.amounts()[key])}; replan to give it more"
+    return Halted(code="budget", reason=reason)

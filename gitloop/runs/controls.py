@@ -14,7 +14,7 @@ from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing.journal import WATCH
+from gitloop.landing.journal import watched
 from gitloop.policy import load
 from gitloop.process import locks
 from gitloop.receipts.record import Worker
@@ -84,10 +84,9 @@ def reject(log: EventLog, name: str | None, note: str) -> str:
 
 def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], note: str | None) -> str:
     name, repo = task_id(log, name), log.repo
-    watch = WATCH.get(repo, "watch")
-    if watch and watch.ticket.name == log.state.name(name):
+    if any(each.ticket.name == log.state.name(name) for each in watched(repo)):
         message = f"Too late: {name} has passed its checks and is going onto {log.state.target}. It can be rolled back."
-        raise LoopError("not-applicable", message, command("git", "loop", "rollback", watch.ticket.name))
+        raise LoopError("not-applicable", message, command("git", "loop", "rollback", log.state.name(name)))
     log.append(e.SetAside(task=name, state=state, note=_note(note)))
     _wait_until(lambda: not record.is_worked_on(log.repo, log.state.name(name)))
     return name

@@ -92,6 +92,7 @@ class Began(TurnEvent, kw_only=True):
 
     attempt: int
     log: str
+    logs: dict[str, str] = {}  # of its contenders
 
 
 class Worked(TurnEvent, kw_only=True):
@@ -131,6 +132,7 @@ class Spent(TaskEvent, kw_only=True):
     seat: str | None = None  # "" for the task's worker, or a contender's number; none for a reviewer or a judge
     worker: str = ""
     conversation: Conversation | None = None
+    cancelled: bool = False  # so that no other event counts its time
     duration_ms: int = 0
 
 

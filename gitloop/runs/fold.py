@@ -117,7 +117,7 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
             _set(task, "running")
             task.turn = event.id
         case e.Began():
-            task.attempts, task.log = event.attempt, event.log
+            task.attempts, task.log, task.logs = event.attempt, event.log, event.logs
         case e.Worked():
             task.step, task.changed = "land", event.changed
             task.worked_ms += event.duration_ms
@@ -157,8 +157,8 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
 def _spend(run: RunState, event: e.Spent) -> None:
     task, usage = run.tasks.get(event.task) or TaskState(), event.usage  # a replan may have dropped the task
     seat = Seat() if event.seat is None else task.seats.setdefault(event.seat, Seat())
-    kept = seat.conversation if seat.worker == event.worker and not event.duration_ms else None  # it was cancelled
-    seat.worker, seat.conversation = event.worker, event.conversation or kept
+    seat.worker, seat.conversation = event.worker, event.conversation
+    task.worked_ms += event.duration_ms * (event.cancelled and event.seat == "")
     seat.worked_ms += event.duration_ms
     if usage:
         run.spent, task.spent, seat.spent = usage.after(run.spent), usage.after(task.spent), usage.after(seat.spent)
@@ -168,7 +168,7 @@ def _rework(task: TaskState, note: str) -> None:
     """A new round, so that a landing which is under way doesn't pass for the new work."""
     task.round += 1
     task.worked_ms = task.duration_ms = 0
-    task.seats = {}
+    task.seats, task.winner = {}, None
     _reopen(task, note, step="work")
 
 

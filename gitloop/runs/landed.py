@@ -6,7 +6,7 @@ from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing.journal import WATCH
+from gitloop.landing.journal import watched
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
 from gitloop.runs.eventlog import EventLog, unfinished
@@ -17,13 +17,13 @@ from gitloop.tasks import lineage, record, remove
 
 def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
     """The newest landing of each of the run's tasks, but for one whose post-merge checks are still to come."""
-    watch, found = WATCH.get(repo, "watch"), dict[RunPlace, Receipt]()
+    watching, found = watched(repo), dict[RunPlace, Receipt]()
     since = [f"^{run.base}"] if repo.has(run.base) else []
     for _, stored in Receipts(repo).along(targets.tip(repo, run.target), *since, target=run.target):
         if stored and stored.receipt.kind == "landing" and stored.receipt.run:
             found.setdefault(stored.receipt.run, stored.receipt)
     # Read again: a landing may have begun since.
-    pending = {each.receipt.id for each in (watch, WATCH.get(repo, "watch")) if each}
+    pending = {each.receipt.id for each in (*watching, *watched(repo))}
     return {place: receipt for place, receipt in found.items() if receipt.id not in pending}
 
 
@@ -38,7 +38,7 @@ def reconcile(log: EventLog) -> None:
     names = [name for name, task in run.tasks.items() if task.attempts and task.state != "done" and not task.turn]
     # Looked at first: a task that lands is removed too, but only afterwards.
     gone = [name for name in names if run.tasks[name].state == "running" and not record.TASKS.get(repo, run.name(name))]
-    gone = [] if WATCH.get(repo, "watch") else gone
+    gone = [] if watched(repo) else gone
     found = landings(repo, run) if names else {}
     for name in names:
         if record.is_worked_on(repo, run.name(name)) or name not in run.tasks:
@@ -89,7 +89,10 @@ def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
 
 def clear_away(repo: Repo, name: str, head: str | None) -> None:
     if task := record.find(repo, name):
-        cause = remove.reason_to_stay(repo, task, head or "")
+        for other in filter(None, (record.find(repo, f"{name}.{seat}") for seat in range(1, 5))):
+            if other.assignment and task.assignment and other.assignment.place.task == task.assignment.place.task:
+                remove.remove(repo, other, "dropped")  # a contender that is no longer needed
+        cause = remove.reason_to_stay(repo, task, task.start if repo.branch(task.branch) == task.start else head or "")
         remove.remove(repo, task, "dropped" if cause else "landed")
         if cause:
             progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")

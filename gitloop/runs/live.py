@@ -16,6 +16,7 @@ from gitloop.receipts.record import Usage
 from gitloop.records import encode
 from gitloop.runs.plan import PlanTask
 from gitloop.workers.limits import Sample
+from gitloop.workers.tally import Conversation
 
 
 class Pulse(msgspec.Struct):
@@ -28,6 +29,7 @@ class Pulse(msgspec.Struct):
     processes: list[Identity] = []
     usage: Usage | None = None
     model: str | None = None
+    conversation: Conversation | None = None
 
 
 def folder(repo: Repo, run: str) -> Path:

@@ -9,6 +9,7 @@ from gitloop.errors import Blocked, LoopError, UsageError, command
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
 from gitloop.policy.config import Config
+from gitloop.receipts.record import Usage
 from gitloop.records import new_id
 from gitloop.runs import planfile
 from gitloop.runs.plan import Plan
@@ -28,8 +29,8 @@ marks a bug fix."""
 
 def draft(
     repo: Repo, config: Config, target: str, tip: str, goal: str, planner: str, worker: str | None
-) -> tuple[Plan, Path]:
-    """A valid plan, and the file that holds it. `worker` does the tasks that name none."""
+) -> tuple[Plan, Path, Usage | None]:
+    """A valid plan, the file that holds it, and what it took. `worker` does the tasks that name none."""
     consulting, path = Consulting(repo, config, target), repo.live / "plans" / f"{new_id()[:8]}.json"
     parts = {
         "Goal": goal,
@@ -37,11 +38,13 @@ def draft(
         "The project's checks": fenced("\n".join(commands.text(check.run) for check in config.checks.values())),
         "Workers that a task may name with `worker`": ", ".join(config.workers),
     }
+    spent: Usage | None = None
     for number in range(1, MOST_TRIES + 1):
         progress.say(f"asking {planner} for a plan{f' (try {number})' * (number > 1)}")
         matter = Matter(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
-        report = consulting.ask(planner, "planner", tip, matter.question, _FORM, GITLOOP_ATTEMPT=str(number))
+        report = consulting.ask(planner, "planner", tip, matter.question, _FORM, {"GITLOOP_ATTEMPT": str(number)})
         council.record(consulting, matter, number, report)
+        spent = report.worker.usage.after(spent) if report.worker.usage else spent
         if report.code:
             raise Blocked(
                 report.code,
@@ -49,20 +52,18 @@ def draft(
                 "git loop doctor",
             )
         table = inner if isinstance(inner := report.result.get("plan"), dict) else report.result
-        table = (
-            {"goal": storable(goal)}
-            | ({"worker": worker} if worker else {})
-            | {k: v for k, v in table.items() if k != "goal"}
-        )
+        # How much a person is asked, and what may be spent, is not the planner's to say.
+        chosen = worker or table.get("worker")
+        table = {"goal": storable(goal)} | ({"worker": chosen} if chosen else {}) | {"task": table.get("task", [])}
         text = json.dumps(table, indent=2, ensure_ascii=False) + "\n"
         files.write_atomically(path, text.encode())
         try:
             plan = planfile.load(path, config)
             if not any(task.approved for task in plan.task):
-                return plan, path
+                return plan, path, spent
             faults = "`approved` is for a person to give; leave it out"
         except UsageError as error:
             faults = error.message.replace(str(path), "the plan")
         parts |= {"Your last plan": fenced(text[:50_000]), "What is wrong with it": fenced(faults)}
     message = f"{planner} wrote no valid plan in {MOST_TRIES} tries. The last is in {path}:\n  {faults}"
-    raise LoopError("bad-plan", message, f"${{EDITOR:-vi}} {command(path)}", command("git", "loop", "run", path))
+    raise LoopError("bad-plan", message, f"${{EDITOR:-vi}} {command(path)} && {command('git', 'loop', 'run', path)}")

@@ -44,6 +44,7 @@ class TaskState(Struct, kw_only=True):
     approval: Approved | None = None
     notes: list[str] = []
     log: str | None = None
+    logs: dict[str, str] = {}
     worked_ms: int = 0
     duration_ms: int = 0
 

@@ -18,11 +18,11 @@ from gitloop.process import forks, identity, locks, signals
 from gitloop.process.identity import Identity
 from gitloop.runs import events as e
 from gitloop.runs import landed, live, schedule
+from gitloop.runs.attempt import out_of
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.plan import PlanTask
 from gitloop.runs.turn import Turn
 from gitloop.workers import budget
-from gitloop.workers.limits import amount
 
 _POLL = 0.2
 _CLOCK_EVERY = 10.0
@@ -133,12 +133,7 @@ class _Supervisor:
         self.active += elapsed
         allowed = self.state.plan.budget.time
         if allowed and self.active >= seconds(allowed):
-            self.log.offer(
-                e.Halted(
-                    code="budget",
-                    reason=f"the run used up its budget of {seconds(allowed):.4g} s; replan to give it more",
-                )
-            )
+            self.log.offer(out_of("time", self.state.plan))
         elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(allowed or "1d") / 10):
             self.log.offer(e.Clocked(generation=self.generation, active_ms=round(self.active * 1000)))
 
@@ -151,8 +146,7 @@ class _Supervisor:
                 lambda total, pulse: pulse.usage.after(total) if pulse.usage else total, pulses, self.state.spent
             )
             for key in (key for key, left in budget.left(amounts, spent).items() if left < 0):
-                reason = f"the run used up its budget of {amount(key, amounts[key])}; replan to give it more"
-                self.log.offer(e.Halted(code="budget", reason=reason))
+                self.log.offer(out_of(key, self.state.plan))
 
     def _pulses(self) -> list[live.Pulse]:
         self.log.refresh()  # first, or what has just moved from a pulse to the log could count twice

@@ -11,13 +11,13 @@ from gitloop.errors import Blocked, LoopError, listing
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import recovery, requests
-from gitloop.landing.journal import WATCH
+from gitloop.landing.journal import watched
 from gitloop.landing.result import Result
 from gitloop.policy import load
 from gitloop.process import identity, locks
 from gitloop.receipts.store import Receipts
 from gitloop.runs import contest, landed, live, workspace
-from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged
+from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged, out_of
 from gitloop.runs.eventlog import EventLog, Objection
 from gitloop.runs.events import Began, Finished, Outcome, Worked
 from gitloop.tasks import lineage, record
@@ -55,6 +55,8 @@ class Turn:
                 )
             except LoopError as error:
                 outcome = Outcome(kind="failed", code=error.code, reason=without_paths(error.message))
+            if outcome.code == "over-budget":
+                self._halt_if_spent()
             duration, warnings = (
                 round((time.monotonic() - began) * 1000),
                 list(map(without_paths, self.beacon.warnings)),
@@ -63,6 +65,11 @@ class Turn:
                 Finished(task=self.name, turn=self.turn, outcome=outcome, duration_ms=duration, warnings=warnings)
             )
         return 0
+
+    def _halt_if_spent(self) -> None:
+        """If it is the run's budget that has run out, the task is not at fault."""
+        if key := next((key for key, left in RunMeter(self.log, self.name).left().items() if left <= 0), None):
+            self.log.offer(out_of(key, self.run.plan))
 
     def _steps(self) -> Outcome:
         if self.state.attempts or self.state.retries or self.run.generation > 1:
@@ -80,7 +87,7 @@ class Turn:
         if last and not identity.end(last.processes):
             raise Blocked("worker-alive", "a process of its last worker can't be stopped")
         recovery.recover(repo)
-        if (watch := WATCH.get(repo, "watch")) and watch.ticket.name == self.full:
+        if any(each.ticket.name == self.full for each in watched(repo)):
             with recovery.holding_queue(repo):
                 pass
         if receipt := landed.landings(repo, self.run).get(self.run.place(self.name)):
@@ -127,8 +134,8 @@ class Turn:
                 self._judged(Result(outcome="rejected", code=last.code, message=last.reason, output=last.output))
             )
 
-    def _begin(self, attempt: int, log: str, phase: str) -> None:
-        self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log))
+    def _begin(self, attempt: int, log: str, phase: str, logs: dict[str, str] | None = None) -> None:
+        self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log, logs=logs or {}))
         self.beacon.phase(phase)
 
     def _land(self) -> Outcome:

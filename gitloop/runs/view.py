@@ -139,8 +139,6 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
             return [log.command("rework", name)]
         case "failed", _:
             again = log.command("rework", name) if supervised else _go_on(log)
-            if task.code == "over-budget" and not supervised and again == log.command("resume"):
-                again = f"{log.command('rework', name)} && {again}"
             return [*([log.command("tail", name)] if task.log else []), again]
     return [] if supervised or run.complete else [_go_on(log)]
 
@@ -153,4 +151,5 @@ def _go_on(log: EventLog) -> str:
     ):
         ask = "printf 'The plan, with a larger budget: ' && read -r plan"
         return f'{ask} && git loop replan "$plan" --run {run.id} && {log.command("resume")}'
-    return log.command("resume")
+    spent = [name for name, task in run.tasks.items() if (task.state, task.code) == ("failed", "over-budget")]
+    return " && ".join([*(log.command("rework", name) for name in spent), log.command("resume")])

@@ -9,8 +9,7 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from gitloop.git import trees
-from gitloop.git.cli import Git
+from gitloop.git import reflogs, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
@@ -19,6 +18,8 @@ from gitloop.tasks.record import Task
 
 RESTORES = "Gitloop-Restores"
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
+_ANNOUNCED = re.compile(f"This reverts commit|^{RESTORES}: ", re.MULTILINE)
+_ANNOUNCING = ("-E", f"--grep={_ANNOUNCED.pattern}")
 _RESET = re.compile(r"(?:reset: moving|branch: Reset) to (?!\w*HEAD|@)")
 _NAME_MEMORY = 100  # commits; beyond that, the same name is taken for other work
 
@@ -49,7 +50,7 @@ class Lineage(NamedTuple):
 
 
 def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Lineage:
-    reflog = _reflog(repo.git, ref)
+    reflog = _reflog(repo, ref)
     # A branch that is pushed to a bare repository has no reflog. Its name is then all that ties it to its past.
     namesake = None if reflog or task else _last_landing_named(repo, ref.removeprefix("refs/heads/"), tip)
     floor = _floor(repo, head, tip, reflog, task, namesake)
@@ -62,15 +63,17 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     trunk = repo.commits("--first-parent", *_tips([tip, *(move.commit for move in moves)], repo), since)
     tips = {head, *(step.commit for step in reflog)}
     # The branch's own commits: those off the target's line, and those that its reflog shows it making.
-    own = set(repo.commits("--first-parent", *tips, since)) - set(trunk) | set(_made(repo, reflog))
+    unlanded = repo.ahead(tips, tip)
+    beside = {*on_target, *unlanded} - set(trunk)
+    own = {commit for each in tips for commit in _line(repo, each, beside)} | set(_made(repo, reflog))
     landings = [
         move
         for move in moves
         if move.kind == "landing" and (move.head in own or move == namesake or (task and move.task == task.id))
     ]
     work: dict[str, str | None] = dict.fromkeys(own - {floor})
-    merges = (line.split() for line in repo.git.text("rev-list", "--merges", "--parents", tip, since).splitlines())
-    work |= {commit: parents[1] for commit, *parents in merges if parents[1] in own}
+    merges = ((commit, repo.parents(commit)[1]) for commit in repo.commits("--merges", tip, since))
+    work |= {commit: merged for commit, merged in merges if merged in own}
     for landing in landings:
         work |= dict.fromkeys(landing.commits)
         work[landing.commit] = landing.head if repo.has(landing.head) else None
@@ -86,7 +89,9 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     arrived = bool(landings) or not (own - {floor}).isdisjoint(on_target)
     # What the branch itself undid, in a commit or in a landing, was meant to go.
     mine = own | {landing.commit for landing in landings}
-    reverts = _standing(repo, [tip, head, since], work, mine, landings, carriers) if arrived or own else []
+    # The target's part of the search is the same for every task, and mostly finds nothing.
+    said = repo.commits(*_ANNOUNCING, tip, since) or any(_ANNOUNCED.search(repo.message(commit)) for commit in unlanded)
+    reverts = _standing(repo, [tip, head, since], work, mine, landings, carriers) if landings or (said and own) else []
     return Lineage(landings, reverts, arrived, reflog)
 
 
@@ -99,13 +104,12 @@ def beginning(repo: Repo, task: Task, tip: str) -> str:
     """Where the task's present work began. Resetting it to the target starts again, so that older work stays out."""
     worktree = record.worktree_of(repo, task)
     # Only HEAD's reflog shows a reset that didn't move the branch.
-    steps = _reflog(worktree.git, "HEAD") if worktree else _reflog(repo.git, f"refs/heads/{task.branch}")
+    steps = _reflog(repo, f"worktrees/{worktree.git_dir.name}/HEAD" if worktree else f"refs/heads/{task.branch}")
     return _last_restart(repo, steps, tip) or task.base
 
 
-def _reflog(git: Git, ref: str) -> list[Step]:
-    entries = git.text("log", "-g", "--no-show-signature", "--format=%H %gs", ref, "--", check=False)
-    return [Step(*line.partition(" ")[::2]) for line in entries.split("\n") if line]
+def _reflog(repo: Repo, ref: str) -> list[Step]:
+    return [Step(entry.commit, entry.action) for entry in reflogs.read(repo, ref)]
 
 
 def _last_restart(repo: Repo, reflog: list[Step], tip: str) -> str | None:
@@ -120,7 +124,7 @@ def _last_landing_named(repo: Repo, name: str, tip: str) -> Receipt | None:
 
 def _tips(commits: list[str], repo: Repo) -> list[str]:
     """Leaves out those that are the first parent of another, to keep the command line short."""
-    return list(set(commits) - {parent for commit in commits for parent in repo.parents(commit)[:1]})
+    return sorted(set(commits) - {parent for commit in commits for parent in repo.parents(commit)[:1]})
 
 
 def _floor(
@@ -130,7 +134,14 @@ def _floor(
     if task and repo.has(task.base):
         return repo.merge_base(tip, head, beginning(repo, task, tip))
     oldest = _last_restart(repo, reflog, tip) or (reflog[-1].commit if reflog else namesake.base if namesake else head)
-    return repo.merge_base(tip, head, oldest, *repo.commits("--first-parent", head, f"^{tip}")[-1:])
+    return repo.merge_base(tip, head, oldest, *list(_line(repo, head, set(repo.ahead([head], tip))))[-1:])
+
+
+def _line(repo: Repo, head: str, within: Collection[str]) -> Iterator[str]:
+    """Along first parents, for as long as they are `within`."""
+    while head in within:
+        yield head
+        head = (*repo.parents(head), "")[0]
 
 
 def _made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
@@ -156,7 +167,7 @@ def _standing(
     `carriers` are others' landings that brought some of it along, each with a made-up revert of just that part.
     """
     unannounced = dict(pair for landing in landings for pair in _silent_reverts(repo, landing, selection[0]))
-    announced = set(repo.commits("-E", f"--grep=This reverts commit|^{RESTORES}: ", *selection))
+    announced = set(repo.commits(*_ANNOUNCING, *selection))
     if not announced and not unannounced:
         return []
     work, standing = dict(work), dict[str, Revert]()

@@ -76,11 +76,13 @@ class Verdict(Record, kw_only=True):
     outcome: str
     code: str | None
     receipt: str | None = None
+    reviewer: str | None = None
     approvals: list[Approval] = []  # given, and not yet used by a landing
 
 
 TASKS = Store("tasks", Task)
 VERDICTS = Store("verdicts", Verdict)
+AUDITS = "refs/gitloop/surface/"  # by the same keys as verdicts
 
 
 def verdict_key(branch: str) -> str:
@@ -144,6 +146,9 @@ def _marker(worktree: Worktree, task: Task) -> Path:
 
 
 def registered_worktree(repo: Repo, task: Task) -> Worktree | None:
+    usual = worktrees.registered(repo, repo.common / "worktrees" / task.name)  # git names it after its folder
+    if usual and _marker(usual, task).exists():
+        return usual
     return next((worktree for worktree in worktrees.linked(repo) if _marker(worktree, task).exists()), None)
 
 

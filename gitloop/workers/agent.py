@@ -1,5 +1,7 @@
 """A worker that is a coding agent."""
 
+import math
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from gitloop.workers import results, roster
 from gitloop.workers.agents import ADAPTERS
 from gitloop.workers.agents.base import Call
 from gitloop.workers.limits import Sample, Watcher
-from gitloop.workers.order import Order, Report, Setting, why_stopped
+from gitloop.workers.order import Order, Report, Setting
 from gitloop.workers.stream import Stream
 from gitloop.workers.tally import Conversation, Tally
 
@@ -39,18 +41,20 @@ def run(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
         is_lost = conversation and start.code == "worker-failed" and not start.stream.tally.tools
         if not is_lost and (start.code != "context-full" or restarts == MOST_RESTARTS):
             break
+        if key := next((key for key, left in order.limits.left.items() if left <= (getattr(usage, key) or 0)), None):
+            start = start._replace(code="over-budget", reason=f"its budget.{key} is used up, so it can't start afresh")
+            break
         restarts += not is_lost
-        progress.warn(
-            f"it starts afresh: {'its conversation could not be resumed' if is_lost else 'its context is full'}"
-        )
+        why = "its conversation could not be resumed" if is_lost else f"its context is full (restart {restarts})"
+        progress.warn(f"it starts afresh: {why}")
         conversation, recap = None, order.recap()
     tally = start.stream.tally
     if tally.mismatch and start.code != "model-mismatch":
-        progress.warn(setting.stored(f"it asked for {tally.asked} and was served {tally.served}"))
+        progress.warn(setting.stored(f"it asked for {tally.resolved} and was served {tally.served}"))
     served = tally.served and setting.stored(tally.served)
     return Report(
         start.code,
-        setting.stored(start.reason[:1000]),
+        setting.stored(start.reason)[:1500],
         setting.stored(start.logged.tail),
         duration,
         Worker(order.name, worker.model, served, usage, agent=worker.agent, restarts=restarts),
@@ -58,6 +62,7 @@ def run(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
         setting.stored(tally.message) or None,
         start.code in ("rate-limited", "server-error"),
         None if start.code == "context-full" else tally.conversation or conversation,
+        start.stream.limit,
         tuple(setting.stored(each.path) for each in tally.denied),
     )
 
@@ -89,22 +94,32 @@ def _start(
             setting.env,
         )
         adapter = ADAPTERS[worker.agent or ""](call)
-        stream = Stream(adapter, Tally(worker.model, conversation), limits, earlier, strict=worker.mismatch == "fail")
+        stream = Stream(
+            adapter,
+            Tally(worker.model, conversation),
+            limits,
+            earlier,
+            setting.stored,
+            strict=worker.mismatch == "fail",
+        )
 
         def report(sample: Sample) -> None:
-            order.on_sample(sample._replace(usage=stream.usage, model=stream.tally.served or worker.model))
+            model, tally = stream.tally.served or worker.model, stream.tally
+            order.on_sample(sample._replace(usage=stream.usage, model=model, conversation=tally.conversation))
 
+        def monitor(pid: int, silent: float) -> str:
+            return stream.watch(pid, "timeout" if time.monotonic() > deadline else watcher(pid, silent))
+
+        deadline = time.monotonic() + limits.seconds - elapsed_ms / 1000
         watcher = Watcher(limits, order.worktree, report)
-        job = Job(
-            adapter.command(), setting.root, adapter.environment(), limits.seconds - elapsed_ms / 1000, prompt, errors
-        )
+        job = Job(adapter.command(), setting.root, adapter.environment(), math.inf, prompt, errors)
         try:
             logged = log.run(
                 order.log,
                 job,
                 setting.redactor,
-                "working",
-                lambda pid, silent: stream.watch(pid) or watcher(pid, silent),
+                order.label,
+                monitor,
                 stream.feed,
             )
         finally:
@@ -120,21 +135,25 @@ def _failure(worker: WorkerConfig, order: Order, stream: Stream, logged: log.Log
         how = f"`{stream.adapter.log_in}`" if stream.adapter.log_in else "its own program"
         return (
             "auth-failed",
-            f"{worker.agent} was not let in ({stream.stop[1][:300]}). Sign in with {how}, or set its API key",
+            f"{worker.agent} was not let in. Sign in with {how}, or set its API key ({stream.stop[1]})",
         )
+    if stream.stop and stream.stop[0] == "context-full":
+        return "context-full", f"its context is full: {stream.stop[1]}"
     if stream.stop:
         return stream.stop
-    if exit.stopped:
-        return exit.stopped, why_stopped(exit, order.limits)
     if tally.trouble:
         return tally.trouble.cause, f"{worker.agent} failed: {tally.trouble.message}"
     if exit.failure:
-        return "worker-failed", why_stopped(exit, order.limits)
+        return "worker-failed", f"the worker failed ({exit.failure})"
     if not tally.done:
         return "no-result", f"{worker.agent} exited without a result"
     # A refused file outside the worktree is no part of the work.
     root = order.worktree.path
-    refused = [each.path for each in tally.denied if each.certain and (root / each.path).resolve().is_relative_to(root)]
+    refused = [
+        each.path
+        for each in tally.denied
+        if each.certain and (root / each.path.replace("\0", "")).resolve().is_relative_to(root)
+    ]
     if refused and not order.read_only:
         return "edits-denied", f"{worker.agent} was not allowed to edit {listing(refused)}; check its own settings"
     return None, ""

@@ -19,16 +19,18 @@ def run(repo: Repo, command: Command, order: Order) -> Report:
     setting = Setting(repo, order, GITLOOP_RESULT=str(result))
     job = Job(redirect.keep_site(command), setting.root, setting.env, order.limits.seconds, order.brief)
     logged = log.run(
-        order.log, job, setting.redactor, "working", Watcher(order.limits, order.worktree, order.on_sample)
+        order.log, job, setting.redactor, order.label, Watcher(order.limits, order.worktree, order.on_sample)
     )
     exit = logged.exit
     code = exit.stopped or ("worker-failed" if exit.failure else None)
+    reason = why_stopped(exit.stopped, order.limits) if exit.stopped else f"the worker failed ({exit.failure})"
     return Report(
         code,
-        setting.stored(why_stopped(exit, order.limits)) if code else "",
+        setting.stored(reason) if code else "",
         setting.stored(logged.tail),
         exit.duration_ms,
         Worker(order.name),
         results.from_file(result, setting.stored),
         may_retry=exit.status == TRY_AGAIN and not exit.stopped,
+        limit="time" if code == "timeout" and order.limits.is_short_of_time else None,
     )

@@ -1,6 +1,7 @@
 """Ask a worker something. It reads a throwaway checkout, so nothing that it writes can last."""
 
 import re
+from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from gitloop.policy.config import Budget, Config, Limited, WorkerConfig, Worktre
 from gitloop.receipts.record import Usage
 from gitloop.records import readable
 from gitloop.workers import agent, budget, command, roster
+from gitloop.workers.limits import Sample
 from gitloop.workers.order import Order, Report
 
 _LONGEST_DIFF = 200 << 10
@@ -42,25 +44,48 @@ class Consulting:
     def validate(self, name: str) -> None:
         budget.envelope(self.config, roster.find(self.config, name), Budget())
 
-    def ask(self, name: str, role: str, commit: str, question: str, form: str, **variables: str) -> Report:
-        """`form` shows the JSON that the answer must have."""
+    def ask(
+        self,
+        name: str,
+        role: str,
+        commit: str,
+        question: str,
+        form: str,
+        variables: dict[str, str] | None = None,
+        among: int = 1,
+    ) -> Report:
+        """`form` shows the JSON that the answer must have. `among` are asked at once, and share what may be spent."""
         repo, worker = self.repo, roster.find(self.config, name)
         allowed = budget.envelope(self.config, worker, Budget())
-        limits = budget.limits(Limited(), worker, allowed).within(self.meter.left())
+        limits = budget.limits(Limited(), worker, allowed).within(
+            {key: left / among for key, left in self.meter.left().items()}
+        )
         if key := limits.used_up():
             raise Blocked("over-budget", f"the run's budget.{key} is used up, so {name} can't be asked")
         secret_files = list(Copies(repo, self.target, self.config.worktree.copy).paths.values())
-        with gates.lease(repo, for_reader=True) as gate, TemporaryDirectory(prefix="gitloop-brief-") as folder:
+        with gates.lease(repo, gates.FOR_READERS) as gate, TemporaryDirectory(prefix="gitloop-brief-") as folder:
             gate.prepare(commit, WorktreeConfig(), Copies(repo, self.target, None))
             worktree, brief = worktrees.at(repo, gate.path), Path(folder, "brief.md")
             assert worktree
             ending = f"This checkout is for reading: change nothing. {how_to_answer(worker)}\n{form}"
             brief.write_bytes(readable(f"{question.rstrip()}\n\n## Your answer\n\n{ending}\n").encode())
-            variables |= {"GITLOOP_ROLE": role}
+            variables, samples = (variables or {}) | {"GITLOOP_ROLE": role}, deque[Sample](maxlen=1)
             order = Order(
-                name, worktree, variables, brief, log.new_path(repo, name), limits, secret_files, read_only=True
+                name,
+                worktree,
+                variables,
+                brief,
+                log.new_path(repo, name),
+                limits,
+                secret_files,
+                samples.append,
+                read_only=True,
             )
-            report = perform(repo, worker, order)
+            try:
+                report = perform(repo, worker, order)
+            except KeyboardInterrupt:
+                self.meter.add(samples[0].usage if samples else None)
+                raise
         self.meter.add(report.worker.usage)
         return report._replace(worker=replace(report.worker, budget=allowed))
 
@@ -68,7 +93,7 @@ class Consulting:
 def how_to_answer(worker: WorkerConfig) -> str:
     if worker.run:
         return "Write JSON of this form to the file that $GITLOOP_RESULT names:"
-    return "End your last message with JSON of this form, and write nothing after it:"
+    return "End your last message with JSON of this form, on lines of its own, and write nothing after it:"
 
 
 def sections(title: str, parts: dict[str, str]) -> str:

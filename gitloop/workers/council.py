@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.redact import storable
-from gitloop.errors import Blocked
 from gitloop.policy.config import Council
 from gitloop.process import forks
 from gitloop.receipts.record import Citation, Claimed, Receipt
@@ -59,7 +58,10 @@ def majority(votes: list[str | None]) -> str | None:
 
 
 def vote_of(report: Report, matter: Matter) -> str | None:
-    said = report.result.get(matter.key, report.result.get("answer") if matter.key == "vote" else None)
+    said = report.result.get(matter.key)
+    if said is None and matter.key == "vote":  # a short answer is its own vote; a verdict is never guessed
+        answer = str(report.result.get("answer") or report.message or report.tail).strip()
+        said = answer if len(answer) <= 100 and "\n" not in answer else None
     vote = " ".join(str(said).split()).rstrip(".").casefold() if isinstance(said, str | int) and not report.code else ""
     return next((each for each in matter.choices if each.casefold() == vote), None) if matter.choices else vote or None
 
@@ -72,12 +74,13 @@ def hold(consulting: Consulting, name: str, council: Council, matter: Matter) ->
     for number in range(1, council.rounds + 1):
         progress.say(f"round {number} of {council.rounds}: asking {', '.join(council.members)}")
         question = matter.question + _heard(answers, "The answers of the last round", "Keep yours, or change it.")
-        asks = [partial(_ask, consulting, member, matter, question, number) for member in council.members]
+        asks = [
+            partial(_ask, consulting, member, matter, question, number, len(council.members))
+            for member in council.members
+        ]
         reports = forks.gather(asks, consulting.repo.forget_handles)
         answers = [record(consulting, matter, number, report) for report in reports]
         every += answers
-        if failed := next((each.report for each in answers if each.report.code == "auth-failed"), None):
-            raise Blocked("auth-failed", failed.reason)
     judge, decision = None, None
     if council.judge and any(not each.report.code for each in answers):
         question = matter.question + _heard(
@@ -100,9 +103,9 @@ def hold(consulting: Consulting, name: str, council: Council, matter: Matter) ->
     )
 
 
-def _ask(consulting: Consulting, member: str, matter: Matter, question: str, number: int) -> Report:
+def _ask(consulting: Consulting, member: str, matter: Matter, question: str, number: int, among: int = 1) -> Report:
     return consulting.ask(
-        member, matter.role, matter.view or matter.commit, question, matter.form, GITLOOP_ROUND=str(number)
+        member, matter.role, matter.view or matter.commit, question, matter.form, {"GITLOOP_ROUND": str(number)}, among
     )
 
 

@@ -1,5 +1,6 @@
 """Watch a worker's processes: what they use, and whether they must be stopped."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import psutil
 from gitloop.git.worktrees import Worktree
 from gitloop.process.identity import Identity
 from gitloop.receipts.record import Usage
+from gitloop.workers.tally import Conversation
 
 DEFAULT_TIMEOUT = "2h"
 METERED = ("tool_calls", "tokens", "cost")
@@ -23,13 +25,19 @@ class Limits(NamedTuple):
     memory: int | None
     time: float | None  # what is left of the budget for all attempts
     left: dict[str, float]  # the same, of what is metered
+    shared: tuple[str, ...] = ()  # keys for which the run has less left than the task
+
+    @property
+    def is_short_of_time(self) -> bool:
+        return self.seconds < self.timeout
 
     @property
     def seconds(self) -> float:
         return min(self.timeout, self.time or self.timeout)
 
     def within(self, outer: dict[str, float]) -> "Limits":
-        return self._replace(left=self.left | {key: min(left, self.left.get(key, left)) for key, left in outer.items()})
+        tighter = {key: left for key, left in outer.items() if left < self.left.get(key, math.inf)}
+        return self._replace(left=self.left | tighter, shared=tuple(tighter))
 
     def used_up(self) -> str | None:
         return next(
@@ -43,13 +51,14 @@ class Sample(NamedTuple):
     processes: list[Identity]
     usage: Usage | None = None
     model: str | None = None
+    conversation: Conversation | None = None
 
 
 def amount(key: str, value: float) -> str:
     if key == "cost":
         return f"${value:,.2f}" if value >= 0.1 else f"${value:.4f}"
     return {"time": f"{value:.4g} s", "memory": f"{value / 1e6:,.0f} MB"}.get(
-        key, f"{value:,.0f} {key.replace('_', ' ')}"
+        key, f"{value:,.0f} {key.replace('_', ' ').removesuffix('s' * (value == 1))}"
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from gitloop.checks import redirect
 from gitloop.checks.redact import Redactor, without_paths
-from gitloop.execution.local import Exit
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
@@ -30,6 +29,10 @@ class Order(NamedTuple):
     conversation: Conversation | None = None
     recap: Callable[[], str] = str  # the work so far, for an agent that starts afresh
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} is reading" if self.read_only else "working"
+
 
 class Report(NamedTuple):
     code: str | None  # why it failed
@@ -41,6 +44,7 @@ class Report(NamedTuple):
     message: str | None = None  # an agent's last
     may_retry: bool = False
     conversation: Conversation | None = None
+    limit: str | None = None  # the key of the budget that stopped it
     denied: tuple[str, ...] = ()  # edits that were refused, or failed
 
 
@@ -56,13 +60,13 @@ class Setting:
         self.redactor = Redactor(self.env, order.secret_files)
 
     def stored(self, text: str) -> str:
-        return without_paths(self.redactor.text(text.encode(errors="replace").decode()), self.root)
+        return without_paths(self.redactor.text(text.replace("\0", "").encode(errors="replace").decode()), self.root)
 
 
-def why_stopped(exit: Exit, limits: Limits) -> str:
-    key = "timeout" if limits.seconds == limits.timeout else "budget.time"
+def why_stopped(code: str, limits: Limits) -> str:
+    key = "budget.time" if limits.is_short_of_time else "timeout"
     return {
         "timeout": f"the worker reached its {key} after {limits.seconds:.4g} s",
         "stalled": f"the worker printed and changed nothing for {limits.stall or 0:.3g} s",
         "memory": f"the worker used more than {(limits.memory or 0) / 1e6:.0f} MB of memory",
-    }.get(exit.stopped, f"the worker failed ({exit.failure})")
+    }[code]

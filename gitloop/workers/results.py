@@ -29,9 +29,9 @@ def from_file(path: Path, stored: Callable[[str], str]) -> dict[str, Any]:
 
 
 def from_message(message: str, stored: Callable[[str], str]) -> dict[str, Any]:
-    """Only an object that ends the message counts: one that it merely quotes might come from the diff."""
+    """Only an object that begins a line and ends the message: one that it merely quotes might come from the diff."""
     text = message.rstrip().removesuffix("```").rstrip()
-    starts = [found.end() - 1 for found in re.finditer(r"(?:^|```(?:json)?|: )[ \t]*\{", text, re.MULTILINE)]
+    starts = [found.end() - 1 for found in re.finditer(r"^(?:```(?:json)?)?[ \t]*\{", text, re.MULTILINE)]
     for start in reversed(starts[-_MOST_STARTS:] if text.endswith("}") else []):
         try:
             return _cleaned(json.loads(text[start:]), stored)

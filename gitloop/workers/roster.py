@@ -33,7 +33,8 @@ def find(config: Config, name: str) -> WorkerConfig:
     """One that can start here."""
     worker = config.workers.get(name) or (WorkerConfig(agent=name) if name in BUILT_IN else None)
     if not worker:
-        near = did_you_mean(name, [*config.workers, *BUILT_IN, "manual"])
+        near = did_you_mean(name, {*config.workers, *BUILT_IN, "manual"} - {name})
+        near = ' (an ACP agent needs a table with agent = "acp" and its program)' if name == "acp" else near
         raise UsageError("unknown-worker", f'unknown worker "{name}"{near}; workers are set in {CONFIG}', EDIT_CONFIG)
     if cause := worker.agent and _unfit(worker, worker.agent):
         raise UsageError("bad-worker", f'the worker "{name}" {cause}', "git loop doctor")

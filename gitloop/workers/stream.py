@@ -13,7 +13,8 @@ import psutil
 from gitloop.receipts.record import Usage
 from gitloop.workers import events as e
 from gitloop.workers.agents.base import Adapter
-from gitloop.workers.limits import METERED, Limits, amount
+from gitloop.workers.limits import Limits, amount
+from gitloop.workers.order import why_stopped
 from gitloop.workers.tally import Tally
 
 _LONGEST_LINE = 64 << 20
@@ -21,9 +22,20 @@ _GRACE = 3.0  # for an interrupted agent to report what it has spent
 
 
 class Stream:
-    def __init__(self, adapter: Adapter, tally: Tally, limits: Limits, earlier: Usage | None, *, strict: bool) -> None:
+    def __init__(
+        self,
+        adapter: Adapter,
+        tally: Tally,
+        limits: Limits,
+        earlier: Usage | None,
+        redact: Callable[[str], str],
+        *,
+        strict: bool,
+    ) -> None:
         self.adapter, self.tally, self.limits, self.earlier, self.strict = adapter, tally, limits, earlier, strict
+        self.redact = redact
         self.stop: tuple[str, str] | None = None  # a code and a reason
+        self.limit: str | None = None
         self._pending, self._told = bytearray(), list[str]()
         self._reaper: int | None = None
         self._asked_at: float | None = None
@@ -59,7 +71,8 @@ class Stream:
                 self.tally.add(event)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             self._told.append(f"[gitloop could not read an event: {error!r}]\n")
-        self.stop = self.stop or self._must_stop()
+        if not self.stop or self.stop[0] == "context-full":  # no restart for one that turns out to be over budget
+            self.stop = self._must_stop() or self.stop
         self._interrupt()
 
     def _telling(self, event: e.Event) -> str:
@@ -67,7 +80,7 @@ class Stream:
             case e.Said():
                 return event.text + "\n" * (not event.continues)
             case e.Tool() if event.id not in self.tally.tools:
-                return f"> {event.name} {' '.join(event.detail.split())[:200]}\n"
+                return f"> {event.name} {' '.join(self.redact(event.detail).split())[:200]}\n"
             case e.Denied():
                 return f"! an edit was refused: {event.path}\n"
             case e.Trouble():
@@ -76,17 +89,25 @@ class Stream:
 
     def _must_stop(self) -> tuple[str, str] | None:
         tally, usage = self.tally, self.usage
+        for key, left in self.limits.left.items():
+            used, whose = getattr(usage, key), "the run's" if key in self.limits.shared else "its"
+            if used is not None and used > left:
+                self.limit = None if key in self.limits.shared else key
+                return (
+                    "over-budget",
+                    f"it used {amount(key, used)}, and {whose} budget.{key} left it {amount(key, left)}",
+                )
+            is_unknown = used is None and (tally.is_unmetered or (usage.tokens and not self.adapter.limits_cost))
+            if is_unknown and key != "tool_calls":
+                return (
+                    "over-budget",
+                    f"{whose} budget.{key} can't be enforced: the agent gives no figure for this model",
+                )
         # It would retry for minutes with the same key, or squeeze its context again and again.
         if tally.trouble and tally.trouble.cause in ("auth-failed", "context-full"):
             return tally.trouble.cause, tally.trouble.message
         if self.strict and tally.mismatch:
-            return "model-mismatch", f"it asked for {tally.asked} and was served {tally.served}"
-        for key in METERED:
-            left, used = self.limits.left.get(key), getattr(usage, key)
-            if left is not None and used is not None and used > left:
-                return "over-budget", f"it used {amount(key, used)}, and its budget.{key} left it {amount(key, left)}"
-        if "cost" in self.limits.left and usage.tokens and usage.cost is None and not self.adapter.limits_cost:
-            return "over-budget", "its budget.cost can't be enforced, because it has no price for this model"
+            return "model-mismatch", f"it asked for {tally.resolved} and was served {tally.served}"
         return None
 
     def _interrupt(self) -> None:
@@ -96,7 +117,11 @@ class Stream:
                 for agent in psutil.Process(self._reaper).children():
                     os.killpg(agent.pid, signal.SIGINT)
 
-    def watch(self, reaper: int) -> str:
+    def watch(self, reaper: int, code: str) -> str:
+        """`code` is a reason to stop from outside the stream. SIGINT comes first, since SIGTERM would lose the cost."""
         self._reaper = reaper
+        if code and not self.stop:
+            self.stop = code, why_stopped(code, self.limits)
+            self.limit = "time" if code == "timeout" and self.limits.is_short_of_time else None
         self.take(self.adapter.poll)
-        return "stop" if self._asked_at and time.monotonic() - self._asked_at > _GRACE else ""
+        return "stop" if code == "memory" or (self._asked_at and time.monotonic() - self._asked_at > _GRACE) else ""

@@ -35,7 +35,8 @@ class Tally:
         self.asked, self.resolved = asked, asked
         self.session: str | None = None
         self.served: str | None = None
-        self.before = resumed.counted if resumed else None
+        self.resumed, self.before = resumed, resumed.counted if resumed else None
+        self.is_unmetered = False  # a call came with no count of its tokens
         self.calls: dict[str, e.Used] = {}
         self.context = e.Context()
         self.tools: set[str] = set()
@@ -48,8 +49,12 @@ class Tally:
         match event:
             case e.Session():
                 self.session, self.resolved = event.id, event.model or self.resolved
+                if self.resumed and event.id != self.resumed.id:  # it began another, and counts afresh
+                    self.before = None
             case e.Served() if not self.mismatch:  # one swap must not hide behind later calls
                 self.served = event.model
+            case e.Used(input=0):  # no call is free of input, so that is a provider which doesn't say
+                self.is_unmetered = True
             case e.Used():
                 self.calls[event.key] = event
             case e.Context():
@@ -72,7 +77,7 @@ class Tally:
 
     @property
     def mismatch(self) -> bool:
-        return bool(self.asked and self.resolved and self.served and not same_model(self.resolved, self.served))
+        return bool(self.resolved and self.served and not same_model(self.resolved, self.served))
 
     @property
     def conversation(self) -> Conversation | None:

@@ -215,9 +215,13 @@ def test_rights_cover_the_checks_and_the_worktree_alone(stage, repo):
 
 
 @agents()
-def test_reviewer_reads_and_cannot_write(stage, repo):
+def test_reviewer_reads_and_cannot_write(stage, repo, agent):
     stage.script(write("note.txt", "x\n"), say('Fine.\n{"verdict": "pass", "risks": ["No test"]}'))
     stage.configure()
     repo.branch("work", {"a.txt": "the change\n"})
-    assert repo.land("work", "--reviewer", "w").result["review"]["risks"] == ["No test"]
+    review = repo.land("work", "--reviewer", "w").result["review"]
+    # A refusal ends OpenCode's turn.
+    assert (review["verdict"], review["risks"]) == (
+        ("unreadable", []) if agent == "acp-opencode" else ("pass", ["No test"])
+    )
     assert "+the change" in stage.last_heard() and not list(repo.path.parent.glob("shop*/**/note.txt"))

@@ -54,7 +54,9 @@ class Client:
         if kind == "execute" and not self.read_only:
             rests = (command.removeprefix(each) for each in self.commands if f"{command} ".startswith(f"{each} "))
             return any(not re.search(r"[;&|<>`$\n]", rest) for rest in rests)
-        return inside and (kind in ("read", "search", "think") or (kind in _EDITS and not self.read_only))
+        return inside and (
+            kind in ("read", "search", "think") or (kind in _EDITS and bool(paths) and not self.read_only)
+        )
 
     async def session_update(self, update: object, **_: Any) -> None:
         match update if self.listening else None:

@@ -20,7 +20,7 @@ class Gemini(Adapter):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self.edits: dict[str, str] = {}
-        self.error = "it failed"
+        self.error = "it gave no reason"
 
     def command(self) -> list[str]:
         call, policy = self.call, self.call.scratch / "policy.toml"

@@ -1,0 +1,24 @@
+"""Where a ref has been. Read from git's file: libgit2 can't name another worktree's HEAD, and a batch reads many."""
+
+import os
+import re
+from typing import NamedTuple
+
+from gitloop.git.repo import Repo
+
+_ENTRY = re.compile(rb"^\w{40} (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
+
+
+class Entry(NamedTuple):
+    commit: str
+    time: int
+    action: str
+
+
+def read(repo: Repo, ref: str) -> list[Entry]:
+    """Newest first. `ref` is a full name, or `worktrees/NAME/HEAD`."""
+    folder, _, name = ref.rpartition("/")
+    path = repo.common / folder / "logs" / name if ref.startswith("worktrees/") else repo.common / "logs" / ref
+    found = _ENTRY.findall(path.read_bytes()) if path.is_file() else []
+    entries = (Entry(commit.decode(), int(time), os.fsdecode(action)) for commit, time, action in reversed(found))
+    return [entry for entry in entries if repo.is_commit(entry.commit)]
