@@ -72,7 +72,7 @@ def test_inputs_keep_a_pass_until_they_or_the_script_change(repo):
     changes = [{"one.md": "x"}, {"two.md": "x"}, {"src/b.txt": "x"}, {"check.sh": "#!/bin/sh\n"}]
     for number, change in enumerate(changes):
         repo.branch(f"b{number}", change)
-    results = repo.land("b0", "b1", "b2", "b3", "--approve").data["results"]
+    results = [repo.land(f"b{number}", "--approve").result for number in range(4)]
     assert [result["checks"][0]["cached"] for result in results] == [False, True, False, False]
 
 
@@ -213,7 +213,7 @@ def test_stale_bytecode_does_not_pass_a_broken_change(repo):
     )
     repo.branch("good", {"good": "x"})
     repo.branch("bad", {"shop.py": "OK = 0\n"})
-    assert [result["code"] for result in repo.land("good", "bad").data["results"]] == [None, "check-failed"]
+    assert [repo.land(name).result["code"] for name in ("good", "bad")] == [None, "check-failed"]
 
 
 def test_setup_is_reused_until_its_inputs_or_its_output_change(repo, tmp_path):
@@ -239,7 +239,7 @@ def test_setup_without_inputs_runs_for_every_tree(repo):
     check(repo, "! grep BROKEN built", '[worktree]\nsetup = "cp app.txt built"')
     repo.branch("good", {"good": "x"})
     repo.branch("bad", {"app.txt": "BROKEN"})
-    assert [result["code"] for result in repo.land("good", "bad").data["results"]] == [None, "check-failed"]
+    assert [repo.land(name).result["code"] for name in ("good", "bad")] == [None, "check-failed"]
 
 
 FINDER = """

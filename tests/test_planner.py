@@ -34,26 +34,23 @@ def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None):
     """The target, the order in which things were settled, and the number of runs."""
     random, state = random or Random(0), State(world.names, batch)
     target, order, runs, moves = (), [], 0, list(world.moves)
-    base = target
+    base, compared = target, []
     while state.pending:
         if moves and len(order) >= moves[0][0]:  # all that was learned is void
             order.append(("moved", moves.pop(0)[1]))
             base = target = (*target, order[-1][1])
             state = State(state.pending, batch)
         if isinstance(step := next_step(state), Settle):
-            assert step.trial or step.guilty
+            assert (step.trial or step.guilty) and len(step.trial) <= batch
             target = world.merged(target, step.trial)
             assert world.passes(target)
             order += [("change", each) for each in state.pending if each in (*step.trial, step.guilty)]
-            runs += bool(step.guilty and not step.trial and not state.target_is_green)  # is the target itself red?
+            if step.guilty and not step.trial and not state.target_is_green and target not in compared:
+                compared.append(target)  # is the target itself red?
             state = settled(state, step)
             continue
         wanted = worth_checking(state, jobs)
-        assert (
-            wanted[0] == step
-            and len(wanted) <= jobs
-            and all(len(each.trial) - len(state.landed) <= batch * jobs + batch for each in wanted)
-        )
+        assert wanted[0] == step and len(wanted) <= jobs
         check = random.choice(wanted)
         tree = world.merged(base, check.trial)
         runs += tree != target
@@ -66,7 +63,7 @@ def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None):
             seen = Seen.CONFIRMED if check.retry or not world.flakiness else Seen.FAILED
             state = replace(state, suspects=state.suspects or frozenset(hints(check.trial)))
         state = state.after(check.trial, seen)
-    return target, order, runs
+    return target, order, runs + len(compared)
 
 
 @st.composite

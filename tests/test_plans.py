@@ -8,7 +8,7 @@ from gitloop.runs import planfile
 from gitloop.runs.graph import overlap
 from gitloop.runs.plan import PlanTask
 
-CONFIG = load.parse(f'{UNIT}[workers.fixer]\nrun = "x"\n[workers.smart]\nagent = "claude"\n'.encode())
+CONFIG = load.parse(f'{UNIT}[workers.fixer]\nrun = "x"\n[workers.smart]\nagent = "gpt"\n'.encode())
 A = '[[task]]\nid = "a"\nrun = "x"\n'
 B = '[[task]]\nid = "b"\nrun = "x"\n'
 
@@ -25,7 +25,7 @@ B = '[[task]]\nid = "b"\nrun = "x"\n'
         (A + B + 'needs = ["a"]\nfoundation = true', 'foundation task can\'t need the ordinary task "a"'),
         (A + "land = false\n" + B + 'needs = ["a"]', "never lands"),
         ('[[task]]\nid = "a"\nworker = "fixr"', 'unknown worker "fixr" (did you mean "fixer"?)'),
-        ('worker = "smart"\n[[task]]\nid = "a"', "is an agent"),
+        ('worker = "smart"\n[[task]]\nid = "a"', "has an unknown agent"),
         ('[[task]]\nid = "a"', "it has no worker"),
         ('[[task]]\nrun = "x"', "task number 1: missing the key `id`"),
         ('[[task]]\nid = "a/b"\nrun = "x"', "an id starts with"),

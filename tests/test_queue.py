@@ -56,8 +56,7 @@ def test_the_holder_lands_for_waiters_with_its_environment_only(repo, tmp_path):
     verdicts = [finish(lander).verdict for lander in landers[:3]]
     landers[3].send_signal(signal.SIGCONT)
     assert [*verdicts, finish(landers[3]).verdict] == [LANDED] * 4
-    first, second, third, last = repo.read("../who").split()
-    assert (first, last) == ("first", "needs-db") and second == third
+    assert repo.read("../who").split() in (["first", either, "needs-db"] for either in "bc")
 
 
 def test_a_waiter_takes_over_from_a_killed_holder(repo, tmp_path):

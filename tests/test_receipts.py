@@ -28,7 +28,8 @@ def test_what_a_receipt_holds(repo):
         ("app.txt", "deleted", 20),
         ("cart.txt", "added", 1),
     ]
-    assert receipt["worker"] == dict.fromkeys(["name", "model_asked", "model_served", "usage"])
+    unknown = dict.fromkeys(["name", "model_asked", "model_served", "usage", "total", "agent"])
+    assert receipt["worker"] == unknown | {"budget": {}, "restarts": 0}
     assert repo.files("refs/notes/gitloop/receipts") == [f"{commit[:2]}/{commit[2:]}"]
     assert repo.loop("show", "main").data["receipt"] == receipt
 

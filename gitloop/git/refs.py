@@ -27,7 +27,9 @@ def write(repo: Repo, name: str, new: str | None, old: str | None = None, reason
 def write_all(repo: Repo, values: dict[str, str | None]) -> None:
     """With one start of git. A crash may leave some written and others not."""
     orders = (f"update {name}\0{new}\0\0" if new else f"delete {name}\0\0" for name, new in values.items())
-    if values:
+    if len(values) == 1:
+        write(repo, *next(iter(values.items())))
+    elif values:
         _update(repo, list(values), ["-z", "--stdin"], os.fsencode("".join(orders)))
 
 
@@ -102,11 +104,7 @@ class Store(Generic[R]):
         write_all(repo, {self.prefix + key: _tag(repo, *pair) for key, pair in records.items()})
 
     def delete(self, repo: Repo, *keys: str) -> None:
-        match [self.prefix + key for key in keys if repo.ref(self.prefix + key)]:
-            case [name]:
-                write(repo, name, None)
-            case names:
-                write_all(repo, dict.fromkeys(names))
+        write_all(repo, dict.fromkeys(self.prefix + key for key in keys if repo.ref(self.prefix + key)))
 
     def _read(self, repo: Repo, key: str, oid: str) -> R:
         body = repo.objects[oid].read_raw().partition(b"\n\n")[2]

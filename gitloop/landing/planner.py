@@ -62,7 +62,7 @@ class Settle(NamedTuple):
 
 
 def next_step(state: State) -> Check | Settle:
-    pending = state.pending
+    pending = state.pending[: state.batch]  # a longer trial vouches for nothing yet, whatever speculation has found
     results = [state.result(pending[:size]) for size in range(1, len(pending) + 1)]
     red = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
     if green := max((size for size, seen in enumerate(results[: red and red - 1], 1) if seen), default=0):
@@ -77,7 +77,7 @@ def next_step(state: State) -> Check | Settle:
 
 def _accuse(state: State, red: int) -> Check | Settle:
     """The first `red` changes fail, and the last of them is the likely cause."""
-    before, accused, later = state.pending[: red - 1], state.pending[red - 1], state.pending[red:]
+    before, accused, later = state.pending[: red - 1], state.pending[red - 1], state.pending[red : state.batch + 1]
     others = next((place for place, each in enumerate(later) if each in state.suspects), len(later))
     without = before + later[: batch_size(replace(state, bad=state.bad + 1), others)]
     # If the rest passes, so does all before the accused: one run both clears that and lands the rest.

@@ -132,9 +132,8 @@ def growth(scratch: Path) -> None:
         )
         status.append((median_of(repo, "gitloop", "status"), calls))
     (few, few_calls), (many, many_calls) = status
-    print(
-        f"status, 5 and 50 tasks: {few:.2f} s, {many:.2f} s; ratio beyond git status {(many - many_calls) / (few - few_calls):.2f}"
-    )
+    ratio = (many - many_calls) / (few - few_calls)
+    print(f"status, 5 and 50 tasks: {few:.2f} s, {many:.2f} s; ratio beyond git status {ratio:.2f}")
     figures = []
     for receipts in (100, 10_000):
         repo, times = long_history(scratch / f"receipts{receipts}", receipts, 0), []
@@ -163,18 +162,16 @@ def hooks(scratch: Path) -> None:
         )
     field = Field(scratch / "memory", Workload("", 32, check="true", files=20_000), None)
     names = [f"b{number}" for number in range(32)]
-    script = (
-        'for b; do git switch -qc "$b" main && touch "$b" && git add "$b" && git commit -qm B; done; git switch -q main'
-    )
+    script = 'for b; do git switch -qc "$b" main && touch "$b" && git add "$b" && git commit -qm B; done'
     run(field.repo, "sh", "-c", script, "sh", *names)
+    run(field.repo, "git", "switch", "-q", "main")
     lander = subprocess.Popen(
         ["gitloop", "land", *names], cwd=field.repo, env=ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, used = os.wait4(lander.pid, 0)
     assert status == 0
-    print(
-        f"peak memory, landing 32 branches on 20,000 files: {used.ru_maxrss / (1024 if sys.platform == 'linux' else 2**20):.0f} MB"
-    )
+    peak = used.ru_maxrss / (1024 if sys.platform == "linux" else 2**20)
+    print(f"peak memory, landing 32 branches on 20,000 files: {peak:.0f} MB")
 
 
 def main(parts: list[str]) -> None:

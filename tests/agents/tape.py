@@ -27,7 +27,7 @@ def trimmed(value):
         return {key: trimmed(item) for key, item in value.items() if key not in BULK}
     if isinstance(value, list):
         return list(map(trimmed, value))
-    return value.replace(here, "ROOT").replace(str(home), "HOME")[:160] if isinstance(value, str) else value
+    return value.replace(here, "ROOT").replace(str(home), "HOME")[:240] if isinstance(value, str) else value
 
 
 def rollouts():
