@@ -51,7 +51,8 @@ class Field:
             shutil.copytree(source, folder / "repo", ignore=shutil.ignore_patterns(".git"))
         files |= {".mergetrain.yaml": json.dumps(peer), ".gitignore": ".mergetrain/\n__pycache__/\n"}
         self.repo = project(folder, f"[checks.unit]\nrun = {json.dumps(self.check)}\nretries = 0\n", files)
-        run(self.repo, "sh", "-c", "git clone -q --bare . ../remote && git remote add origin ../remote && git fetch -q")
+        run(self.repo, "git", "clone", "-q", "--bare", ".", folder / "remote")
+        run(self.repo, "git", "remote", "add", "-f", "origin", folder / "remote")
 
     def branch(self, name: str, start: str, text: str) -> None:
         run(self.repo, "git", "worktree", "add", "-q", "--no-track", "-b", name, self.folder / name, start)
@@ -155,11 +156,10 @@ def hooks(scratch: Path) -> None:
     repo = project(scratch / "hooks", '[checks.unit]\nrun = "true"\n')
     gitloop(repo, "init")
     run(repo, "git", "switch", "-qc", "work")
-    bare = median_of(repo, sys.executable, "-S", "-c", "", times=31)
+    bare = median_of(repo, sys.executable, "-c", "", times=31)
     for name in ("pre-commit", "post-merge"):
-        print(
-            f"{name} with nothing to do: {median_of(repo, f'.git/hooks/{name}', times=31) / bare:.1f} bare Python starts"
-        )
+        starts = median_of(repo, f".git/hooks/{name}", times=31) / bare
+        print(f"{name} with nothing to do: {starts:.1f} bare Python starts")
     field = Field(scratch / "memory", Workload("", 32, check="true", files=20_000), None)
     names = [f"b{number}" for number in range(32)]
     script = 'for b; do git switch -qc "$b" main && touch "$b" && git add "$b" && git commit -qm B; done'
