@@ -116,7 +116,8 @@ class Gate:
         for name in provision.untracked(self.repo, worktree):
             _prune(self.path, name, made, keep if config.keep else None)
         for folder in trees.folders(self.repo, commit):  # git never lists a .git, as `git init` there would leave
-            files.remove(self.path / folder / ".git")
+            if os.path.lexists(f"{self.path}/{folder}/.git"):
+                files.remove(self.path / folder / ".git")
         copies.into(self.path)
         if fresh and config.setup:
             made = self._set_up(worktree, commit, config, copies)

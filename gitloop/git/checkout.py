@@ -19,6 +19,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, Change, Entry
 from gitloop.git.worktrees import Worktree
 
+_FEW = 200
 _SIGNATURE = b"held by gitloop; if none is running, any gitloop command releases this\n"
 
 
@@ -66,8 +67,10 @@ class _Checkout:
         self.copy_index()
         if unmerged := worktrees.unmerged(self.git):
             raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
-        self.git.run("update-index", "-q", "--refresh", check=False)
         blocking = _untracked_in_the_way(self.worktree, self.git, changes)
+        if not blocking and self._is_plainly_untouched(old, changes):
+            return
+        self.git.run("update-index", "-q", "--refresh", check=False)
         if not blocking and self.git.succeeds("read-tree", "-n", "-m", "-u", old, new):
             return
         edited = {*worktrees.uncommitted(self.worktree), *worktrees.unwatched(self.git)}
@@ -75,6 +78,17 @@ class _Checkout:
         raise CheckoutBusy(
             self.worktree, f"it would overwrite local changes to {listing(blocking) or 'files'}", blocking
         )
+
+    def _is_plainly_untouched(self, old: str, changes: list[Change]) -> bool:
+        """Looks only at the changed paths, where a dry run looks at every file, twice."""
+        names = trees.with_folders(change.path for change in changes)
+        paths = [name for name in names if not files.is_folder(self.worktree.path / name)]
+        if len(names) > _FEW or not {change.path for change in changes} <= set(paths):
+            return False
+        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
+        if any(not entry.startswith("H ") for entry in git.fields("ls-files", "-z", "-v", "--", *paths)):
+            return False  # git is told not to look at it
+        return git.succeeds("diff-index", "--quiet", "--ignore-submodules=none", old, "--", *paths)
 
     def update_files(self, old: str, new: str) -> None:
         self.touched.touch()

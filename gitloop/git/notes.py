@@ -1,6 +1,7 @@
 """Notes as JSON Lines. libgit2 never fans a notes tree out and git flattens small ones, so both layouts are read."""
 
 from collections.abc import Collection, Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from gitloop.errors import listing
@@ -44,39 +45,39 @@ class Notes:
 
     def extend(self, additions: Collection[tuple[str, bytes]], *, history: bool = True) -> None:
         """Add lines to objects' notes. Without the lock, concurrent writers lose each other's notes silently."""
-        from pygit2 import Tree
-
         with locks.hold(self.repo.lock("refs")):
             while True:
                 self._load()
-                noted = []
+                noted: dict[str, list[bytes]] = {}
                 for oid, line in additions:
-                    if line not in (present := self.lines(oid)):
-                        blob = self.repo.objects.create_blob(b"".join(each + b"\n" for each in (*present, line)))
-                        self.root = self.repo.objects[self._insert(self.root, oid, blob)].peel(Tree)
-                        noted.append(oid)
-                if not noted or self.root is None:
+                    if line not in (present := noted.get(oid) or self.lines(oid)):
+                        noted[oid] = [*present, line]
+                if not noted:
                     return
+                blobs = {oid: self.repo.objects.create_blob(b"\n".join([*each, b""])) for oid, each in noted.items()}
+                tree = self._insert(self.root, blobs)
                 parents = [self.tip] if self.tip and history else []
-                commit = self.repo.scratch_commit(str(self.root.id), *parents, message=f"Note on {listing(noted)}")
+                commit = self.repo.scratch_commit(str(tree), *parents, message=f"Note on {listing(noted)}")
                 try:
                     refs.write(self.repo, self.ref, commit, self.tip or "")
                 except GitError:
                     if self.repo.ref(self.ref) == self.tip:  # otherwise git itself wrote a note meanwhile
-                        self._load()
                         raise
 
-    def _insert(self, tree: "Tree | None", rest: str, blob: "Oid") -> "Oid":
+    def _insert(self, tree: "Tree | None", blobs: "dict[str, Oid]") -> "Oid":
+        """`blobs` are by the rest of their names."""
         from pygit2.enums import FileMode
 
         builder = self.repo.objects.TreeBuilder() if tree is None else self.repo.objects.TreeBuilder(tree)
-        below = None if tree is None else _subtree(tree, rest[:2])
-        if below is None and len(rest) < 40:
-            builder.insert(rest, blob, FileMode.BLOB)
-        else:
-            if tree is not None and rest in tree:
+        for start, group in groupby(sorted(blobs), lambda rest: rest[:2]):
+            names, below = list(group), None if tree is None else _subtree(tree, start)
+            if below is None and len(names[0]) < 40:
+                for rest in names:
+                    builder.insert(rest, blobs[rest], FileMode.BLOB)
+                continue
+            for rest in (rest for rest in names if tree is not None and rest in tree):
                 builder.remove(rest)
-            builder.insert(rest[:2], self._insert(below, rest[2:], blob), FileMode.TREE)
+            builder.insert(start, self._insert(below, {rest[2:]: blobs[rest] for rest in names}), FileMode.TREE)
         return builder.write()
 
 
