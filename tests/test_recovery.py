@@ -46,7 +46,7 @@ def assert_sound(repo):
         ("after 1 worktree add", False),
         ("after 1 update-ref refs/gitloop/journal/watch", False),
         ("after 1 update-ref refs/gitloop/journal/move", False),
-        ("after 1 read-tree -n", False),
+        ("after 1 diff-index", False),
         ("after 1 read-tree -m -u", False),
         ("after 1 update-ref -m gitloop", True),
         ("before 1 update-ref refs/notes/gitloop/receipts", True),
@@ -162,3 +162,25 @@ def test_a_killed_post_merge_hook_is_finished(repo, tmp_path):
     (tmp_path / "go").touch()
     repo.loop("status")
     assert repo.rev() == base and not repo.has("bad") and not repo.has(".git/MERGE_HEAD")
+
+
+@pytest.mark.parametrize(
+    ("point", "landings", "rollbacks"),
+    [
+        ("after 1 update-ref -z --stdin", 0, 0),
+        ("after 1 update-ref refs/gitloop/journal/move", 0, 0),
+        ("after 1 update-ref -m gitloop", 4, 2),
+        ("after 2 update-ref refs/notes/gitloop/receipts", 4, 2),
+        ("after 2 update-ref -m gitloop", 4, 2),
+    ],
+)
+def test_a_killed_batch_is_finished_or_undone_as_a_whole(repo, crash, point, landings, rollbacks):
+    repo.configure(UNIT + SMOKE)
+    for name, text in (("a", "fine"), ("b", "LATE"), ("c", "fine"), ("d", "LATE")):
+        repo.branch(name, {f"new-{name}.txt": text})
+    crash(point, "land", *"abcd")
+    for _ in range(2):
+        assert repo.loop("status").status == 0
+        assert (len(repo.receipts()), len(repo.receipts("rollback"))) == (landings, rollbacks)
+    assert_sound(repo)
+    assert [name for name in repo.files() if name.startswith("new-")] == ["new-a.txt", "new-c.txt"] * bool(landings)
