@@ -12,6 +12,7 @@ home, here = Path(os.environ["HOME"]), os.getcwd()
 # Prompts, lists of tools and timings: bulk that is the agent's own, and that no adapter reads.
 BULK = {"tools", "slash_commands", "skills", "agents", "plugins", "capabilities", "messages", "sections", "toolsAdded"}
 BULK |= {
+    "messaging_socket_path",
     "toolResults",
     "tool_result_meta",
     "tool_use_result",
