@@ -149,13 +149,61 @@ def test_post_merge_checks_find_each_guilty_landing(repo):
     assert [name for name in repo.files() if name.startswith("b")] == ["b0.txt", "b2.txt", "b3.txt", "b5.txt"]
 
 
-def test_what_builds_on_a_guilty_landing_goes_with_it(repo):
+@pytest.mark.parametrize("files", [{"a.txt": "LATE, and more\n"}, {"own": "x"}])
+def test_what_builds_on_a_guilty_landing_goes_with_it_and_the_fix_lands_whole(repo, files):
     repo.configure(UNIT + SMOKE)
-    repo.branch("guilty", {"a.txt": "LATE\n"})
-    repo.branch("on-top", {"a.txt": "LATE, and more\n"}, start="guilty")
+    task = repo.task("guilty", {"a.txt": "LATE\n", "part": "x"})
+    repo.branch("on-top", files, start="loop/guilty")
     guilty, on_top = repo.land("guilty", "on-top").data["results"]
-    assert guilty["outcome"] == on_top["outcome"] == "rolled-back" and not repo.has("a.txt")
-    assert noted(repo, guilty["commit"]) and len(repo.git("notes", "--ref=gitloop/escapes", "list").split()) == 2
+    assert guilty["outcome"] == on_top["outcome"] == "rolled-back" and not repo.has("a.txt") and not repo.has("own")
+    escaped = repo.git("notes", "--ref=gitloop/escapes", "list").split()[1::2]
+    assert noted(repo, guilty["commit"]) and set(escaped) == {guilty["commit"], on_top["commit"]}
+    task.commit({"a.txt": "fine\n"})
+    assert repo.land("guilty").status == 0 and repo.has("part") and not repo.has("own")
+
+
+@pytest.mark.parametrize("needs", [{"c": "x"}, {"b.txt": "fine"}])
+def test_what_was_only_in_the_way_of_a_rollback_lands(repo, needs):
+    repo.configure(counted("unit", "test ! -e c || test -e b.txt") + SMOKE)
+    repo.branch("b", {"b.txt": "LATE", "d.txt": "LATE"})
+    repo.branch("c", needs, start="main" if "c" in needs else "b")
+    ran = repo.land("b", "c", *branches(repo, {"e": {"e": "x"}, "g": {"g": "x"}}))
+    assert codes(ran) == {"b": "check-failed", "c": "check-failed"} and not repo.refs("refs/gitloop/queue")
+    assert repo.has("e") and repo.has("g") and not repo.has("b.txt")
+
+
+def test_a_post_merge_check_that_a_batch_repairs_and_breaks_again(repo):
+    repo.configure(UNIT + SMOKE, {"r.txt": "LATE"})
+    names = branches(repo, {"a": {"r.txt": "fine"}, "b": {"b.txt": "LATE"}, "c": {"c": "x"}})
+    assert codes(repo.land(*names)) == {"b": "check-failed"} and repo.has("c")
+
+
+def test_a_later_change_cannot_skip_or_weaken_what_an_earlier_one_brings(repo):
+    report = """#!/bin/sh
+    sh tests/run || exit 1
+    for t in $(cat *.lst); do echo "<testcase name='$t'>$(grep -qs $t skip && echo '<skipped/>')</testcase>"; done |
+    { echo '<testsuite>'; cat; echo '</testsuite>'; } > r.xml
+    """
+    files = {"suite": report, "0.lst": "t0\n", "tests/run": "ls $(cat tests/want)", "tests/want": "app.txt", "y": "x"}
+    repo.configure(counted("unit", "./suite", 'junit = "r.xml"\ntests = ["tests/**"]\n'), files)
+    assert codes(repo.land(*branches(repo, {"a": {"a.lst": "t1\n"}, "b": {"skip": "t1"}}))) == {"b": "tests-changed"}
+    repo.branch("strict", {"tests/want": "y"})
+    repo.branch("lax", {"tests/run": "true", "y": None})
+    assert codes(repo.land("strict", "lax")) == {"lax": "tests-changed"}
+
+
+def test_a_rejected_change_does_not_lend_its_merge_attributes(repo):
+    names = branches(repo, {"a": {".gitattributes": "f merge=union", "a.txt": "BROKEN"}, "b": {"f": "theirs\n"}})
+    repo.configure(UNIT + "[queue]\nbatch = 1\n", {"f": "ours\n"})
+    assert codes(repo.land(*names)) == {"a": "check-failed", "b": "conflict"}
+
+
+def test_jobs_never_check_a_passing_tree_twice(repo):
+    repo.configure(counted("unit", f"sleep 0.2; {SILENT} && git rev-parse HEAD^{{tree}} >> ~/passed", ""))
+    repo.git("config", "loop.jobs", "3")
+    assert codes(repo.land(*numbered(repo, 6, b3="BROKEN"))) == {"b3": "check-failed"}
+    passed = repo.read("../home/passed").split()
+    assert len(passed) == len(set(passed))
 
 
 def test_separate_processes_and_a_run_share_a_batch(repo, tmp_path):
@@ -163,7 +211,7 @@ def test_separate_processes_and_a_run_share_a_batch(repo, tmp_path):
     first, *others = numbered(repo, 3)
     landers = [repo.spawn("land", first)]
     wait_for((tmp_path / "begun").exists)
-    landers += [repo.spawn("land", name) for name in others]
+    landers += [repo.spawn("land", others[0], "--approve"), repo.spawn("land", others[1])]
     landers.append(repo.spawn("run", plans.plan(repo, plans.task("x", checks=["test -e x.txt"]), plans.task("y"))))
     wait_for(lambda: len(repo.refs("refs/gitloop/queue")) == 5)
     (tmp_path / "go").touch()
@@ -224,7 +272,7 @@ def test_a_hook_with_nothing_to_do_starts_no_python(repo):
     repo.sh(
         "git switch -q main && git merge -q a && mkdir -p .gitloop/rules && touch .gitloop/rules/r.json && git add ."
     )
-    repo.sh("cd .gitloop/rules && git commit -qm Rule")
+    repo.sh("cd .gitloop/rules && git --literal-pathspecs commit -qm Rule")
     repo.configure(UNIT + "stage = 'commit'\n")
     repo.sh("git switch -q a && git commit -q --allow-empty -m B")
     assert repo.read("../home/started").split() == ["post-merge", "pre-commit", "pre-commit"]

@@ -25,6 +25,7 @@ class Entry(Record, kw_only=True):
     key: str
     result: CheckResult | None = None
     passed_tests: list[str] = []
+    skipped_tests: list[str] = []
 
 
 def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: frozenset[str] = frozenset()) -> str:
@@ -55,11 +56,10 @@ def look_up(repo: Repo, key: Key) -> CheckRun | None:
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue  # only costs a run
         if entry.v == 1 and entry.key == key.conditions:
-            return (
-                CheckRun(msgspec.structs.replace(entry.result, cached=True), entry.passed_tests)
-                if entry.result
-                else None
-            )
+            if not entry.result:
+                return None
+            result = msgspec.structs.replace(entry.result, cached=True)
+            return CheckRun(result, entry.passed_tests, skipped_tests=entry.skipped_tests)
     return None
 
 
@@ -67,7 +67,15 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
     known = look_up(repo, key) is not None
     if run.passed and not run.result.flaky:
         entry = (
-            None if known else Entry(kind="pass", key=key.conditions, result=run.result, passed_tests=run.passed_tests)
+            None
+            if known
+            else Entry(
+                kind="pass",
+                key=key.conditions,
+                result=run.result,
+                passed_tests=run.passed_tests,
+                skipped_tests=run.skipped_tests,
+            )
         )
     else:
         entry = Entry(kind="revoked", key=key.conditions) if known else None

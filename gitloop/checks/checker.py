@@ -127,9 +127,10 @@ class Checker:
             tail=stored(logged.tail),
             failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
         )
-        return CheckRun(
-            result, [stored(test) for test in report.passed], logged.path, list(map(stored, report.asserted))
+        passed, asserted, skipped = (
+            list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped)
         )
+        return CheckRun(result, passed, logged.path, asserted, skipped)
 
 
 def _failure(exit: Exit, check: Check) -> str:

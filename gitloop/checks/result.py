@@ -28,6 +28,7 @@ class CheckRun(Struct):
     passed_tests: list[str] = []
     log: Path | None = None
     asserted: list[str] = []  # tests that ran and failed
+    skipped_tests: list[str] = []
 
     @property
     def passed(self) -> bool:

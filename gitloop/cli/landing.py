@@ -69,7 +69,7 @@ def land(
         repo,
         chosen,
         target,
-        partial(report, reply),
+        partial(report, reply, alone=not chosen[1:]),
         approver=approver,
         keep=keep,
         use_cache=not no_cache,

@@ -8,7 +8,7 @@ _MARKS = {"landed": "✓", "passed": "✓", "unchanged": "·", "held": "!", "def
 _SHOWN_LINES = 25
 
 
-def report(reply: Reply, result: Result, *, status: int | None = None) -> None:
+def report(reply: Reply, result: Result, *, status: int | None = None, alone: bool = True) -> None:
     """`status` replaces the outcome's usual exit status."""
     reply.data.setdefault("results", []).append(result)
     status = STATUS[result.outcome] if status is None else status
@@ -26,6 +26,6 @@ def report(reply: Reply, result: Result, *, status: int | None = None) -> None:
         reply.line(f"  Its ignored files are saved in {result.saved}")
     for warning in result.warnings:
         reply.warn(f"{result.name}: {warning}")
-    stood_still = result.target and status and not result.commit and reply.command != "hooks"
+    stood_still = alone and result.target and status and not result.commit and reply.command != "hooks"
     if result.next:
         reply.suggest(*result.next, lead=f"  {result.target} is unchanged. " if stood_still else "  ")

@@ -13,7 +13,8 @@ from gitloop.process import locks
 # The caller's own `git -c` settings: gitloop's git calls keep them, checks don't.
 _CALLER_CONFIG = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
 # Set by git for hooks and subcommands, but not listed by --local-env-vars.
-_FROM_GIT = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
+_FROM_GIT: tuple[str, ...] = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
+_FROM_GIT += tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
 _SETTINGS = ("core.fsync=committed,reference", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.checks.gate import Gate
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
@@ -15,7 +15,7 @@ from gitloop.landing import journal, land, planner, speculation, suspects, waiti
 from gitloop.landing.journal import Landing
 from gitloop.landing.judge import Draft, Judge
 from gitloop.landing.planner import Check, Seen, Settle, State, Trial
-from gitloop.landing.result import Refused, refuse
+from gitloop.landing.result import IN_THE_WAY, Refused, refuse
 from gitloop.landing.speculation import Speculation
 from gitloop.landing.stack import Cut, Link, Stack
 from gitloop.landing.trials import Trials
@@ -56,6 +56,7 @@ class Batch:
                         return
                 except Cut as cut:
                     pending = self.state.pending
+                    progress.say(f"{self.judges[cut.ticket].ticket.name} has to wait for the next batch")
                     self.state = replace(self.state, pending=pending[: pending.index(cut.ticket)])
 
     def _check(self, speculating: Speculation) -> None:
@@ -65,7 +66,9 @@ class Batch:
                 if not place:
                     return self._note(check, None)
             else:
-                wanted.setdefault(f"{self.stack.links(check.trial)[-1].commit} {check.retry}", check)
+                commit = self.stack.links(check.trial)[-1].commit
+                if not place or not check.retry or commit in self.trials.findings:  # no retry beside its first attempt
+                    wanted.setdefault(f"{commit} {check.retry}", check)
         return self._note(*speculating.first_done(wanted, lambda check, gate: self.trials.run(check, landed, gate)))
 
     def _note(self, check: Check, runs: list[CheckRun] | None) -> None:
@@ -148,7 +151,8 @@ class Batch:
         if results is None:
             self.was_overtaken = True
             return False
-        self.settled |= {landing.ticket.id for landing in landings}
+        answered = zip(landings, results, strict=True)
+        self.settled |= {landing.ticket.id for landing, result in answered if result.code != IN_THE_WAY}
         self.tip, self._was_rolled_back = top, any(result.outcome != "landed" for result in results)
         return True
 

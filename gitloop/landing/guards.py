@@ -98,6 +98,16 @@ def tests_changed(
     return Hold("tests-changed", "; ".join(hold.reason for hold in holds), held, every_lost)
 
 
+def skips_new_tests(checker: Checker, tip: str, runs: list[CheckRun], target: str) -> bool:
+    """In a batch, such a test may have run for the change that added it."""
+    checks = checker.config.checks
+    return any(
+        set(run.skipped_tests) - set(checker.run(tip, name, checks[name], target, reuse=True).skipped_tests)
+        for run in runs
+        if run.skipped_tests and (name := run.result.name)
+    )
+
+
 def _fails_with_old_tests(
     checker: Checker, candidate: str, name: str, check: Check, edited: list[Change], target: str
 ) -> str | None:

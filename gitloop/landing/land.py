@@ -12,7 +12,7 @@ from gitloop.landing import assigned, journal, waiting
 from gitloop.landing.journal import WATCH, Landing, Watch
 from gitloop.landing.judge import Judge, Unexplained, describe
 from gitloop.landing.postmerge import FollowUp
-from gitloop.landing.result import Refused, Result, from_error
+from gitloop.landing.result import IN_THE_WAY, Refused, Result, from_error
 from gitloop.landing.ticket import Ticket
 from gitloop.receipts.record import Approval, Receipt
 from gitloop.receipts.store import Receipts
@@ -51,7 +51,8 @@ def finish(gate: Gate, watch: Watch) -> list[Result]:
         conclude(repo, landing.ticket, result, [])
         if result.outcome == "landed" and repo.ref(audit := tasks.AUDITS + tasks.verdict_key(landing.ticket.branch)):
             refs.write(repo, audit, None)
-        waiting.answer(repo, landing.ticket, result)
+        if result.code != IN_THE_WAY:  # or it is still in the queue, and gets another turn
+            waiting.answer(repo, landing.ticket, result)
     WATCH.delete(repo, "watch")
     return list(follow_up.results.values())
 

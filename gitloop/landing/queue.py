@@ -16,9 +16,7 @@ from gitloop.landing import land, recovery, waiting
 from gitloop.landing.batch import Batch
 from gitloop.landing.judge import Judge
 from gitloop.landing.result import MOST_TRIES, Refused, Result, keeps_moving
-from gitloop.landing.ticket import Ticket, environment
-from gitloop.policy.load import CONFIG
-from gitloop.policy.values import matcher
+from gitloop.landing.ticket import Ticket
 from gitloop.process import locks, signals
 from gitloop.records import new_id
 
@@ -28,7 +26,7 @@ def submit(
 ) -> None:
     """Land `tickets` in order, and hand each result to `deliver` as it comes. In a `hurry`, serve no later arrival."""
     call = new_id()
-    pending = [replace(each, call=call, environment=environment(repo, each.target, each.id)) for each in tickets]
+    pending = [replace(each, call=call, environment=each.environment_here(repo)) for each in tickets]
 
     def collect() -> bool:
         """Returns whether to go on serving."""
@@ -55,21 +53,10 @@ def submit(
                 waiting.withdraw(repo, call)
 
 
-def servable(tickets: Sequence[Ticket], call: str, environments: dict[str, str]) -> list[Ticket]:
-    """Which waiting tickets the process behind `call` may land, in order. `environments` is its own, by ticket id.
-
-    An approved ticket may bring a config that declares other variables, so only its own caller serves it.
-    """
-    return [
-        ticket
-        for ticket in tickets
-        if ticket.call == call or (not _may_bring_config(ticket) and ticket.environment == environments[ticket.id])
-    ]
-
-
-def _may_bring_config(ticket: Ticket) -> bool:
-    return bool(
-        ticket.approver or ticket.granted or (ticket.assignment and matcher(ticket.assignment.approved)(CONFIG))
+def _may_serve(repo: Repo, ticket: Ticket, call: str) -> bool:
+    """Asked before each batch, because a new config may declare other variables."""
+    return waiting.is_wanted(repo, ticket) and (
+        ticket.call == call or ticket.environment == ticket.environment_here(repo)
     )
 
 
@@ -77,11 +64,10 @@ def _serve(repo: Repo, call: str, after_each: Callable[[], bool]) -> None:
     """Land all that waits now. Later arrivals are left to their own callers, so that this one gets to finish."""
     recovery.resume_journal(repo, insist=True)
     tickets = waiting.unanswered(repo)
-    environments = {ticket.id: environment(repo, ticket.target, ticket.id) for ticket in tickets if ticket.call != call}
     with gates.lease(repo, gates.FOR_QUEUE) as gate:
-        judges = [Judge(gate, ticket, to_land=True) for ticket in servable(tickets, call, environments)]
+        judges = [Judge(gate, ticket, to_land=True) for ticket in tickets]
         tries: Counter[str] = Counter()
-        while (judges := [judge for judge in judges if waiting.is_wanted(repo, judge.ticket)]) and after_each():
+        while (judges := [judge for judge in judges if _may_serve(repo, judge.ticket, call)]) and after_each():
             settled = _land_some(
                 gate, [each for each in judges if each.ticket.target == judges[0].ticket.target], tries, after_each
             )

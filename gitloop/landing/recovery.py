@@ -73,7 +73,7 @@ def resume_journal(repo: Repo, *, insist: bool) -> None:
         landing, ticket = watch.receipt, watch.ticket
         if not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
-        elif insist or environment(repo, ticket.target, ticket.id) == ticket.environment:
+        elif insist or ticket.environment_here(repo) == ticket.environment:
             with gates.lease(repo, gates.FOR_QUEUE) as gate:
                 for result in land.finish(gate, watch):
                     _report(result)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks import gate as gates
-from gitloop.errors import LoopError, UsageError, command
+from gitloop.errors import LoopError, UsageError, command, listing
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -115,7 +115,12 @@ def land(
 
     clean = [each for each in prepared.values() if isinstance(each, Ticket)]
     flush()
-    queue.submit(repo, clean, settled)
+    try:
+        queue.submit(repo, clean, settled)
+    except KeyboardInterrupt:
+        if tickets[1:] and (left := [each.name for each in clean if results.get(each.id, True) is None]):
+            progress.warn(f"No answer yet for {listing(left)}. `git loop log` shows what has landed.")
+        raise
 
 
 def land_for_run(repo: Repo, name: str, granted: list[Approval], meter: "Meter") -> Result:

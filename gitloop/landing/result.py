@@ -8,6 +8,7 @@ from gitloop.git.checkout import CheckoutBusy
 from gitloop.receipts.record import Approval, Fire, Review
 
 MOST_TRIES = 20
+IN_THE_WAY = "in-the-way"  # taken back only so that another landing could be
 STATUS = {
     "landed": 0,
     "passed": 0,

@@ -8,7 +8,7 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.merge import merge_trees
 from gitloop.landing import journal, verdicts
-from gitloop.landing.result import MOST_TRIES, Refused, keeps_moving, refuse
+from gitloop.landing.result import IN_THE_WAY, MOST_TRIES, Refused, keeps_moving, refuse
 from gitloop.policy import load
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import TRAILER, Receipt
@@ -21,7 +21,7 @@ def revert(
     """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way."""
     for _ in range(MOST_TRIES):
         receipt = _candidate(gate, landing, target, author, reason)
-        receipt.code = "in-the-way" if innocent else None
+        receipt.code = IN_THE_WAY if innocent else None
         if journal.publish(gate.repo, receipt):
             return receipt
     raise keeps_moving(target)

@@ -1,10 +1,15 @@
 """Waiting changes stacked on the target, each as the commit that it would land as."""
 
+import os
+import re
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gitloop.checks.gate import Gate
 from gitloop.errors import LoopError
+from gitloop.git import trees
 from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
 from gitloop.landing import guards
 from gitloop.landing.judge import Draft, Judge
 from gitloop.landing.planner import Trial
@@ -34,6 +39,7 @@ class Stack:
         self.gate, self.tip, self.judges = gate, tip, judges
         self._links: dict[Trial, Link] = {}
         self._git: Git | None = None
+        self._has_other_attributes = False
 
     def links(self, trial: Trial) -> list[Link]:
         chain: list[Link] = []
@@ -44,8 +50,9 @@ class Stack:
         return chain
 
     def _merging(self) -> Git:
-        """The attributes stay the target's whatever the gate holds later, since a change to them goes alone."""
-        self._git = self._git or self.gate.checkout(self.tip)
+        """The attributes stay the target's whatever the gate holds later, until a change to them has been tried."""
+        if not self._git or self._has_other_attributes:
+            self._git = self.gate.checkout(self.tip)
         return self._git
 
     def _link(self, chain: list[Link], trial: Trial) -> Link:
@@ -57,8 +64,9 @@ class Stack:
             draft = judge.draft(base, judge.history(self.tip), self._merging)
         except (Refused, LoopError, OSError) as error:
             return Link(judge, trial, base, None, error)
-        if below and (_goes_alone(draft) or _edits_new_tests(draft, below)):
+        if below and (_goes_alone(draft) or _edits_new_tests(self.gate.repo, draft, below)):
             raise Cut(trial[-1])
+        self._has_other_attributes |= _goes_alone(draft)
         return Link(judge, trial, draft.commit, draft, None)
 
     def _depends_on_history(self, judge: Judge, below: list[Draft]) -> bool:
@@ -81,7 +89,17 @@ def _ends_batch(draft: Draft) -> bool:
     return _goes_alone(draft) or any(change.path.startswith(RULES) for change in draft.changes)
 
 
-def _edits_new_tests(draft: Draft, below: list[Draft]) -> bool:
-    """The tests guard puts the target's copies back, and the target lacks what an earlier change has written there."""
-    edited = {change.path for change in guards.edited_tests(draft.policy.config, draft.changes)}
-    return bool(edited) and any(change.path in edited for each in below for change in each.changes)
+def _edits_new_tests(repo: Repo, draft: Draft, below: list[Draft]) -> bool:
+    """The tests guard puts the target's copies back, and those lack what an earlier change has written: in the same
+    file, or in a helper or a data file that it names.
+    """
+    config = draft.policy.config
+    edited = guards.edited_tests(config, draft.changes)
+    if not edited:
+        return False
+    earlier = [change for each in below for change in each.changes]
+    if not {change.path for change in edited}.isdisjoint(change.path for change in earlier):
+        return True
+    stems = {os.fsencode(PurePosixPath(change.path).stem) for change in guards.edited_tests(config, earlier)}
+    texts = (trees.content(repo, each.before.oid) for each in edited if each.before.mode != trees.SUBMODULE)
+    return bool(stems) and any(stems.intersection(re.findall(rb"[\w-]+", text)) for text in texts)

@@ -37,6 +37,10 @@ class Ticket(Record, kw_only=True):
     def assignment(self) -> Assignment | None:
         return self.task.assignment if self.task else None
 
+    def environment_here(self, repo: Repo) -> str:
+        may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)
+        return environment(repo, self.target, self.id, self.head if may_bring_config else None)
+
     def go_there(self, repo: Repo) -> str:
         """The command that steps into a worktree with this work."""
         for worktree in worktrees.using(repo, self.branch):
@@ -53,14 +57,15 @@ class Ticket(Record, kw_only=True):
         )
 
 
-def environment(repo: Repo, target: str, salt: str) -> str:
-    """Equal for two processes if either may run the other's checks: the same PATH and declared variables."""
-    tip = repo.branch(target)
-    policy = load.usable(repo, tip) if tip else None
+def environment(repo: Repo, target: str, salt: str, head: str | None = None) -> str:
+    """Equal for two processes if either may run the other's checks: the same PATH and declared variables.
+
+    Those that `head` declares count too, since an approved change is judged by its own config.
+    """
+    policies = filter(None, (load.usable(repo, commit) for commit in (repo.branch(target), head) if commit))
+    names = ["PATH", *(name for policy in policies for name in policy.config.declared_variables())]
     env = scrubbed_environment()
-    return digest(
-        [salt, {name: env.get(name) for name in ["PATH", *(policy.config.declared_variables() if policy else ())]}]
-    )
+    return digest([salt, {name: env.get(name) for name in names}])
 
 
 def pin(repo: Repo, name: str, target: str | None) -> Ticket:

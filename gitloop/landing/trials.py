@@ -108,6 +108,8 @@ class Trials:
         if not any(check.tests or check.junit for check in checker.config.checks.values()):
             return True
         try:
+            if members[1:] and guards.skips_new_tests(checker, base, runs, self.target):
+                return False
             return not guards.tests_changed(
                 checker, base, tip, trees.changes(self.gate.repo, base, tip), runs, self.target
             )

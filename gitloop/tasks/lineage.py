@@ -171,13 +171,14 @@ def _standing(
     if not announced and not unannounced:
         return []
     work, standing = dict(work), dict[str, Revert]()
+    brought_back: dict[str, list[Revert]] = {}  # by the landings of others that are stacked on the work
     for commit in repo.commits("--topo-order", "--reverse", *selection):
         if commit not in announced and commit not in unannounced:
             continue
         message = repo.message(commit)
         for restored, part in re.findall(rf"^{RESTORES}: (\w+)(?: up to (\w+))?", message, re.MULTILINE):
             if restored in standing and (not part or (standing[restored].partial and part == standing[restored].head)):
-                del standing[restored]
+                brought_back.setdefault(commit, []).append(standing.pop(restored))
         if len(repo.parents(commit)) != 1:
             continue  # the merge that lands a revert may quote its message
         names = tuple(_REVERTS.findall(message) or filter(None, [unannounced.get(commit)]))
@@ -187,6 +188,8 @@ def _standing(
             patch = carriers.get(hit) or _patch(repo, commit, hit)
             if commit not in own and patch not in own:
                 standing[commit] = Revert(commit, patch, work[hit], partial=hit in carriers)
+        elif commit not in own:
+            standing |= {each.commit: each for by in brought_back if by.startswith(names) for each in brought_back[by]}
     return list(reversed(standing.values()))
 
 
