@@ -68,3 +68,41 @@ def browser(needs, tmp_path):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
+
+
+WRAPPER = """#!/bin/sh
+if [ -n "$KILL_AT" ]; then case "$*" in *$KILL_AT*)
+    echo >> "$HOME/seen"
+    if [ "$(wc -l < "$HOME/seen")" -eq "$KILL_COUNT" ]; then
+        [ "$KILL_WHEN" = before ] || {git} "$@"
+        kill -9 $PPID
+        exit 1
+    fi
+esac; fi
+exec {git} "$@"
+"""
+
+
+@pytest.fixture
+def crash(repo, tmp_path):
+    repo.write({"../bin/git": WRAPPER.format(git=shutil.which("git"))})
+    repo.env["PATH"] = f"{tmp_path}/bin:{repo.env['PATH']}"
+
+    def run(point, *args):
+        when, count, call = point.split(" ", 2)
+        assert repo.loop(*args, KILL_WHEN=when, KILL_COUNT=count, KILL_AT=call).status == -9
+
+    return run
+
+
+@pytest.fixture
+def clone(repo, home):
+    """Gives `repo` a bare origin, and makes further clones of that."""
+    home.git("clone", "-q", "--bare", "shop", "origin.git")
+    repo.git("remote", "add", "-f", "origin", "../origin.git")
+
+    def make(name, *options):
+        home.git("clone", "-q", *options, f"file://{home.path}/origin.git", name)
+        return home.at(name)
+
+    return make

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from gitloop.receipts.record import digest_of
+
 GITLOOP = str(Path(sys.executable).with_name("gitloop"))
 CONFIG = ".gitloop/config.toml"
 # Fails when any tracked text file holds the word.
@@ -115,12 +117,12 @@ class Folder:
 
     def spawn(self, *args, **env):
         """The installed program, in a process group of its own."""
-        return self._spawn([GITLOOP, *args, "--json"], env)
+        return self.launch([GITLOOP, *args, "--json"], **env)
 
     def spawn_git(self, *args):
-        return self._spawn(["git", *args], {})
+        return self.launch(["git", *args])
 
-    def _spawn(self, argv, env):
+    def launch(self, argv, **env):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         spawned.append(
             subprocess.Popen(argv, cwd=self.path, env=self.env | env, text=True, start_new_session=True, **pipes)
@@ -194,6 +196,11 @@ class Folder:
         listed = self.git("notes", "--ref=gitloop/receipts", "list").split()
         lines = [line for blob in listed[::2] for line in self.git("cat-file", "blob", blob).split("\n")]
         return [record for record in map(json.loads, lines) if record["kind"] == kind]
+
+    def renote(self, commit, *records, seal=True):
+        """Replace a commit's receipts, as a forger would."""
+        lines = [json.dumps(each | {"digest": digest_of(each)} if seal else each) for each in records]
+        self.git("notes", "--ref=gitloop/receipts", "add", "-f", "-m", "\n".join(lines), commit)
 
     def state(self):
         """Everything that a user would miss."""

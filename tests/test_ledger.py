@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ledgers import ESCAPES, RULES, declare, landed, missed_copy, record, rule
 from markdown_it import MarkdownIt
 
-from gitloop.cli import pages
+from gitloop.display import pages
 from gitloop.escapes import ledger
 from gitloop.policy.values import literal, matcher
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 from harness import CONFIG, UNIT
+from serving import Server
 
 from gitloop.cli.app import app
 from gitloop.policy import config, load
@@ -17,7 +18,8 @@ from gitloop.runs.plan import Plan, PlanTask
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path):
+def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path, needs):
+    needs("man")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     place = tmp_path / "a venv"
     venv.create(place, symlinks=True)
@@ -37,6 +39,9 @@ def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path):
     (next(place.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     repo.env["PATH"] = f"{place}/bin:{repo.env['PATH']}"
     assert str(place) in repo.sh("python -c 'import gitloop; print(gitloop.__file__)'").out
+    assert "GIT-LOOP(1)" in (manual := repo.sh("git loop --help").out) and "--allowed-signers FILE" in manual
+    assert Server.start(repo, place / "bin/gitloop").get("/").status == 200
+    repo.sh("gitloop completion bash")
     repo.configure(UNIT + 'stage = "commit"\n')
     repo.sh('git loop init && cd "$(git loop start cart)" && echo BROKEN > app.txt && ! git commit -qam Bad')
     repo.at("../shop.loop/cart").sh("echo fine > app.txt && git commit -qam Good && git land")

@@ -1,36 +1,11 @@
 """kill -9 at chosen points. A wrapper on PATH runs the real git, and kills gitloop before or after a given call."""
 
 import os
-import shutil
 
 import pytest
 from harness import LANDED, ROLLED_BACK, SMOKE, UNIT, finish, pause, wait_for
 
 pytestmark = pytest.mark.slow
-
-WRAPPER = """#!/bin/sh
-if [ -n "$KILL_AT" ]; then case "$*" in *$KILL_AT*)
-    echo >> "$HOME/seen"
-    if [ "$(wc -l < "$HOME/seen")" -eq "$KILL_COUNT" ]; then
-        [ "$KILL_WHEN" = before ] || {git} "$@"
-        kill -9 $PPID
-        exit 1
-    fi
-esac; fi
-exec {git} "$@"
-"""
-
-
-@pytest.fixture
-def crash(repo, tmp_path):
-    repo.write({"../bin/git": WRAPPER.format(git=shutil.which("git"))})
-    repo.env["PATH"] = f"{tmp_path}/bin:{repo.env['PATH']}"
-
-    def run(point, *args):
-        when, count, call = point.split(" ", 2)
-        assert repo.loop(*args, KILL_WHEN=when, KILL_COUNT=count, KILL_AT=call).status == -9
-
-    return run
 
 
 def assert_sound(repo):

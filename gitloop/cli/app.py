@@ -12,14 +12,15 @@ from gitloop.errors import UsageError, command, did_you_mean
 # By heading: each command's module and function.
 _COMMANDS = {
     "Every day": ["tasks.start", "status.status", "landing.check", "landing.land", "landing.rollback"],
-    "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "council.council"],
+    "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "dashboard.serve", "council.council"],
     "Steering a run": [
-        f"steering.{name}" for name in ("pause", "halt", "approve", "reject", "block", "skip", "rework", "replan")
+        f"steering.{name}"
+        for name in ("pause", "halt", "approve", "reject", "approval", "block", "skip", "rework", "replan")
     ],
-    "Receipts": ["receipts.log", "receipts.show"],
+    "Receipts": ["receipts.log", "receipts.show", "sharing.sync", "sharing.verify"],
     "Escapes": ["app.escape", "surface.surface"],
     "Tidying": ["tasks.drop", "tasks.restore", "tasks.gc"],
-    "Setting up": ["setup.init", "setup.hooks", "setup.doctor", "demo.demo"],
+    "Setting up": ["setup.init", "setup.hooks", "setup.doctor", "editing.completion", "editing.schema", "demo.demo"],
 }
 _ESCAPE_COMMANDS = {
     "From a fix to a record": ["escapes.suspects", "declaring.declare", "declaring.learn"],

@@ -6,8 +6,8 @@ import click
 import msgspec
 
 from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.receipts import spending
 from gitloop.cli.reply import Reply
+from gitloop.display.receipts import spending
 from gitloop.errors import UsageError, command, did_you_mean
 from gitloop.git import target as targets
 from gitloop.landing import recovery

@@ -6,7 +6,8 @@ import click
 
 from gitloop.cli.escapes import show_suspects
 from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply, counted, one_line
+from gitloop.cli.reply import Reply
+from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, did_you_mean, listing
 from gitloop.escapes import advice, ledger, work
 from gitloop.escapes import fix as fixes

@@ -4,7 +4,8 @@ import click
 
 from gitloop.checks import gate as gates
 from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply, counted, one_line
+from gitloop.cli.reply import Reply
+from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes import fix as fixes
 from gitloop.escapes import ledger

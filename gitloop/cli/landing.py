@@ -4,6 +4,7 @@ from functools import partial
 
 import click
 
+from gitloop.cli import completion
 from gitloop.cli.options import begin, no_cache_option, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.cli.results import report
@@ -14,7 +15,13 @@ from gitloop.landing.ticket import name_here
 
 
 @subcommand
-@click.argument("name", required=False, metavar="[NAME]", help="A task or branch. Default: this worktree's.")
+@click.argument(
+    "name",
+    required=False,
+    metavar="[NAME]",
+    help="A task or branch. Default: this worktree's.",
+    shell_complete=completion.landable,
+)
 @no_cache_option
 @target_option
 def check(reply: Reply, name: str | None, no_cache: bool, target: str | None) -> None:
@@ -26,10 +33,17 @@ def check(reply: Reply, name: str | None, no_cache: bool, target: str | None) ->
 
 
 @subcommand
-@click.argument("names", nargs=-1, metavar="[NAME...]", help="Tasks or branches. Default: this worktree's.")
+@click.argument(
+    "names",
+    nargs=-1,
+    metavar="[NAME...]",
+    help="Tasks or branches. Default: this worktree's.",
+    shell_complete=completion.landable,
+)
 @click.option("--all", "every", is_flag=True, help="Land every task, oldest first.")
 @click.option("--approve", is_flag=True, help="Let a change to protected files or tests land.")
 @click.option("--keep", is_flag=True, help="Keep the task's worktree and branch.")
+@click.option("--push", is_flag=True, help="Land on the remote's tip, and push the target with its receipts.")
 @click.option("--review", is_flag=True, help="Once the checks pass, ask the config's reviewer.")
 @click.option("--reviewer", metavar="NAME", help="The same, with this worker or council.")
 @no_cache_option
@@ -40,6 +54,7 @@ def land(
     every: bool,
     approve: bool,
     keep: bool,
+    push: bool,
     review: bool,
     reviewer: str | None,
     no_cache: bool,
@@ -74,6 +89,7 @@ def land(
         keep=keep,
         use_cache=not no_cache,
         reviewer=reviewer,
+        push=push,
     )
     if repo.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
         from gitloop.runs import landed
@@ -85,9 +101,10 @@ def land(
 @click.argument(
     "rev", required=False, metavar="[REV]", help="Any commit of the landing, or its name. Default: the newest."
 )
+@click.option("--no-push", is_flag=True, help="Even if the landing was pushed, leave the remote alone.")
 @target_option
-def rollback(reply: Reply, rev: str | None, target: str | None) -> None:
+def rollback(reply: Reply, rev: str | None, no_push: bool, target: str | None) -> None:
     """Revert a whole landing, through the gate."""
     repo = begin()
-    result = requests.rollback(repo, rev, target)
+    result = requests.rollback(repo, rev, target, may_push=not no_push)
     report(reply, result, status=0 if result.outcome == "rolled-back" else None)

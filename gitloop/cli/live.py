@@ -10,7 +10,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from gitloop.checks.redact import without_escapes
-from gitloop.cli.reply import printable
+from gitloop.display.text import printable
 
 
 @contextmanager

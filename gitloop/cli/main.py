@@ -51,6 +51,12 @@ def _dispatch(args: list[str], reply: Reply) -> None:
         from gitloop.cli import hook
 
         hook.run(reply, args[2], args[3:])
+    elif args[:2] == ["completion", "--for"] and args[2:]:  # from the scripts: words that must not be parsed
+        from gitloop.cli import app, completion
+
+        reply.as_json = False
+        for word in completion.complete(app.app, args[2:-1], args[-1]):
+            reply.line(word)
     else:
         from gitloop.cli import app
 

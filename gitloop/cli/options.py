@@ -5,14 +5,18 @@ from pathlib import Path
 
 import click
 
+from gitloop.cli import completion
 from gitloop.git.repo import Repo
 
 FILE = click.Path(readable=False, path_type=Path)
 json_option = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object.")
-target_option = click.option("--target", metavar="BRANCH", help="The branch that work lands on.")
+target_option = click.option(
+    "--target", metavar="BRANCH", help="The branch that work lands on.", shell_complete=completion.branches
+)
 no_cache_option = click.option("--no-cache", is_flag=True, help="Run checks even where they have passed before.")
-run_option = click.option("--run", metavar="RUN", help="Default: the one that is going, or the newest.")
-name_argument = click.argument("name", metavar="NAME", help="The task's name.")
+run_option = click.option(
+    "--run", metavar="RUN", help="Default: the one that is going, or the newest.", shell_complete=completion.runs
+)
 
 
 def subcommand(function: Callable[..., None]) -> click.Command:

@@ -1,38 +1,16 @@
 """What a command says: text as it goes, or one JSON object at the end."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
 from gitloop import progress
+from gitloop.display.text import aligned, envelope, printable
 from gitloop.errors import LoopError
-from gitloop.records import encode, readable
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKS = {"✓": 32, "✗": 31, "!": 33, "↩": 33}
-
-
-def printable(text: str) -> str:
-    """Names, messages and output come from workers, and must not steer the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], readable(text))
-
-
-def one_line(text: str, width: int = 72) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -57,6 +35,7 @@ class Reply(progress.Listener):
         self.warnings: list[str] = []
         self.next: list[str] = []
         self.status = 0
+        self._is_closed = False
         self.error: dict[str, str] | None = None
 
     def line(self, text: str = "") -> None:
@@ -109,6 +88,7 @@ class Reply(progress.Listener):
             _write(sys.stderr, "\n".join([f"✗ {error.message}", *(f"  Next: {each}" for each in error.next)]))
 
     def close(self) -> None:
-        if self.as_json:
-            fields = {"ok": not self.status, "command": self.command, "data": self.data, "error": self.error}
-            _send(sys.stdout, encode(fields | {"warnings": self.warnings, "next": self.next}) + b"\n")
+        """A command that stays, as `serve` does, may close early."""
+        if self.as_json and not self._is_closed:
+            _send(sys.stdout, envelope(self.command, self.data, self.error, self.warnings, self.next))
+        self._is_closed = True

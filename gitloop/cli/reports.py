@@ -3,9 +3,9 @@
 import click
 import msgspec
 
-from gitloop.cli import ledger_pages, pages
 from gitloop.cli.options import begin, subcommand, target_option
 from gitloop.cli.reply import Reply
+from gitloop.display import ledger, pages
 from gitloop.escapes import report as summing
 from gitloop.escapes import review as reviewing
 from gitloop.escapes.ledger import BadLedger
@@ -33,10 +33,10 @@ def report(reply: Reply, commits: str | None, form: str, every: bool, target: st
     found: summing.Report | reviewing.Review
     if commits is None:
         found = summing.report(repo, target, tip)
-        page = ledger_pages.whole(found)
+        page = ledger.whole(found)
     else:
         found = reviewing.review(repo, target, tip, reviewing.ends(repo, commits, tip))
-        page = ledger_pages.of_range(found)
+        page = ledger.of_range(found)
     reply.data = msgspec.structs.asdict(found)
     if form == "html":
         text = pages.as_html(page)

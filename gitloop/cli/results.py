@@ -1,6 +1,7 @@
 """Show what became of a change."""
 
-from gitloop.cli.reply import Reply, one_line
+from gitloop.cli.reply import Reply
+from gitloop.display.text import one_line
 from gitloop.errors import listing
 from gitloop.landing.result import STATUS, Result
 

@@ -2,71 +2,21 @@
 
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import msgspec
 
-from gitloop.cli.receipts import spending
-from gitloop.cli.reply import Reply, aligned, one_line
+from gitloop.cli.reply import Reply
+from gitloop.display.receipts import spending
+from gitloop.display.runs import MARKS, describe, headline
+from gitloop.display.text import aligned, duration, one_line
 from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.view import RunView, TaskView, view
 
-_MARKS = {"done": "✓", "failed": "✗", "rejected": "✗", "waiting": "!", "ask": "!", "deferred": "!", "blocked": "!"}
 _MOST_ROWS, _OUTPUT_LINES = 20, 10
 _REDRAW_EVERY = 1.0
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
-    )
-
-
-def describe(log: EventLog, event: e.Event) -> str | None:
-    match event:
-        case e.Started():
-            return f"Run {event.run}: {len(event.plan.task)} task(s) for {event.target}, {event.jobs} at a time"
-        case e.Supervised() if event.generation > 1:
-            return f"Run {log.id} goes on under a new supervisor"
-        case e.Began():
-            return f"· {event.task}: working (attempt {event.attempt})"
-        case e.Contested() if event.winner:
-            return f"· {event.task}: {event.winner} wins"
-        case e.Finished() | e.Found():
-            return _outcome(log, event.task, event.outcome)
-        case e.PolicyChanged():
-            return "! The policy on the target changed, so earlier verdicts and approvals no longer count"
-        case e.Halted():
-            return f"! Stopping: {event.reason}"
-        case e.Paused() | e.Unpaused() | e.Resumed() | e.Replanned():
-            return f"· {type(event).__name__}"
-        case e.Undone():
-            return f"! {event.task}: blocked, because {event.by[:7]} reverted its landing"
-        case e.SetAside():
-            return f"· {event.task}: {event.state}"
-        case e.Claimed() | e.Approved() | e.Rejected() | e.Reworked():
-            return f"· {event.task}: {type(event).__name__.lower()}"
-    return None
-
-
-def _outcome(log: EventLog, task: str, outcome: e.Outcome) -> str:
-    lead = f"{_MARKS[outcome.kind]} {task}:"
-    if outcome.kind == "done":
-        return f"{lead} {outcome.reason}" if outcome.reason else f"{lead} landed as {outcome.commit:.7}"
-    if outcome.kind == "ask":
-        return f"{lead} waiting for approval: {outcome.reason}\n  Next: {log.command('approve', task)}"
-    return f"{lead} {outcome.kind} ({outcome.code}): {outcome.reason}"
-
-
-def headline(run: RunView) -> str:
-    counts = ", ".join(f"{count} {state}" for state, count in Counter(task.state for task in run.tasks).items())
-    eta = f"; about {duration(run.eta_seconds)} to go" if run.eta_seconds is not None else ""
-    why = f" ({run.reason})" if run.reason and run.code != "halted" else ""
-    return f"Run {run.run}: {run.state}{why}. {counts}{f' ({spending(run.usage)})' * bool(spending(run.usage))}{eta}"
 
 
 def table(run: RunView) -> list[str]:
@@ -140,7 +90,7 @@ def summarise(reply: Reply, run: RunView) -> None:
     for task in run.tasks:
         if task.state != "done" or task.next:
             code = f" ({task.code})" if task.code not in (None, task.state) else ""
-            reply.line(f"{_MARKS.get(task.state, '·')} {task.id}: {task.state}{code}: {task.reason}")
+            reply.line(f"{MARKS.get(task.state, '·')} {task.id}: {task.state}{code}: {task.reason}")
             for line in task.output.splitlines()[-_OUTPUT_LINES:] if task.state == "failed" else ():
                 reply.line(f"    {line}")
             reply.suggest(*task.next, lead="  ")

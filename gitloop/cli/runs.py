@@ -3,31 +3,32 @@
 import sys
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import click
 import msgspec
 
 from gitloop.checks.redact import without_escapes
-from gitloop.cli import forecast, run_display
+from gitloop.cli import completion, forecast, run_display
 from gitloop.cli.options import FILE, begin, run_option, subcommand, target_option
-from gitloop.cli.receipts import spending
 from gitloop.cli.reply import Reply
+from gitloop.display.receipts import spending
+from gitloop.display.runs import describe, headline
 from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.policy import load
-from gitloop.runs import controls, eventlog, planfile, planning, supervisor
+from gitloop.runs import controls, eventlog, live, planfile, planning, supervisor
 from gitloop.runs import detach as background
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Released, Unpaused
 from gitloop.runs.view import view
 from gitloop.workers import roster
 
-DEFAULT_JOBS = 4
 _jobs = click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Tasks at a time.")
 _detach = click.option("--detach", is_flag=True, help="Go on in the background.")
 
@@ -43,6 +44,7 @@ _detach = click.option("--detach", is_flag=True, help="Go on in the background."
 @click.option("--dry-run", is_flag=True, help="Validate the plan and show its order.")
 @click.option("--mermaid", is_flag=True, help="A dry run, as a Mermaid flowchart.")
 @_detach
+@click.option("--serve", is_flag=True, help="Show it on the dashboard.")
 @target_option
 def run(
     reply: Reply,
@@ -56,6 +58,7 @@ def run(
     dry_run: bool,
     mermaid: bool,
     detach: bool,
+    serve: bool,
     target: str | None,
 ) -> None:
     """Take a plan of dependent tasks to a green target, with parallel workers."""
@@ -85,12 +88,25 @@ def run(
         loaded = planfile.load(plan, config, worker=worker) if plan else planfile.single(message or "", config, worker)
     if dry_run or mermaid:
         forecast.show(reply, loaded, list(trees.entries(repo, tip)), as_mermaid=mermaid)
-    else:
-        _drive(reply, controls.begin(repo, loaded, target, jobs or DEFAULT_JOBS), jobs, detach=detach, resume=False)
+        return
+    with _dashboard(reply, repo, target, stays=detach) if serve else nullcontext():
+        _drive(
+            reply,
+            controls.begin(repo, loaded, target, jobs or controls.DEFAULT_JOBS),
+            jobs,
+            detach=detach,
+            resume=False,
+        )
 
 
 @subcommand
-@click.argument("name", required=False, metavar="[RUN]", help="Default: the newest that is unfinished.")
+@click.argument(
+    "name",
+    required=False,
+    metavar="[RUN]",
+    help="Default: the newest that is unfinished.",
+    shell_complete=completion.runs,
+)
 @_jobs
 @_detach
 @run_option
@@ -107,6 +123,18 @@ def resume(reply: Reply, name: str | None, jobs: int | None, detach: bool, run: 
         run_display.summarise(reply, view(log))
     else:
         _drive(reply, log, jobs, detach=detach, resume=True)
+
+
+@contextmanager
+def _dashboard(reply: Reply, repo: Repo, target: str, *, stays: bool) -> Iterator[None]:
+    from gitloop.web import server
+
+    with server.beside(repo, target, stays=stays) as found:
+        reply.say(f"The dashboard is at {found.url}" + " until `git loop serve --stop`" * stays)
+        try:
+            yield
+        finally:
+            reply.data["url"] = found.url
 
 
 def _agrees(reply: Reply) -> bool:
@@ -140,7 +168,13 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
 
 
 @subcommand
-@click.argument("name", required=False, metavar="[TASK]", help="Its worker's output. Default: the run's events.")
+@click.argument(
+    "name",
+    required=False,
+    metavar="[TASK]",
+    help="Its worker's output. Default: the run's events.",
+    shell_complete=completion.run_tasks,
+)
 @click.option("-n", "--lines", type=click.IntRange(1), default=40, metavar="N", help="How many of the last lines.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the task or run ends.")
 @run_option
@@ -170,9 +204,9 @@ class _Events:
 
     def read(self) -> list[str]:
         news, self.seen = self.log.events[self.seen :], len(self.log.events)
-        lines = [f"{event.at[11:19]} {text}" for event in news if (text := run_display.describe(self.log, event))]
+        lines = [f"{event.at[11:19]} {text}" for event in news if (text := describe(self.log, event))]
         ended = news and isinstance(news[-1], Released)
-        return [*lines, f"{news[-1].at[11:19]} {run_display.headline(view(self.log))}"] if ended else lines
+        return [*lines, f"{news[-1].at[11:19]} {headline(view(self.log))}"] if ended else lines
 
     def goes_on(self) -> bool:
         return self.log.supervisor is not None
@@ -186,13 +220,12 @@ class _Output:
     def read(self) -> list[str]:
         state = self.log.state.tasks.get(self.task)
         lines = []
-        for who, name in (state.logs or {"": state.log or ""}).items() if state else ():
-            if name and (path := self.log.repo.live / "logs" / Path(name).name).exists():
-                with path.open("rb") as file:
-                    file.seek(self.offsets.get(name, 0))
-                    text = file.read().decode(errors="replace")
-                    self.offsets[name] = file.tell()
-                lines += [f"{who}: " * bool(who) + line for line in without_escapes(text).splitlines()]
+        for who, path in live.logs(self.log.repo, state).items() if state else ():
+            with path.open("rb") as file:
+                file.seek(self.offsets.get(path.name, 0))
+                text = file.read().decode(errors="replace")
+                self.offsets[path.name] = file.tell()
+            lines += [f"{who}: " * bool(who) + line for line in without_escapes(text).splitlines()]
         return lines
 
     def goes_on(self) -> bool:

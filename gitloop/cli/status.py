@@ -4,12 +4,12 @@ import msgspec
 
 from gitloop.cli import run_display
 from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply, aligned, one_line
+from gitloop.cli.reply import Reply
+from gitloop.display.text import aligned, one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
-from gitloop.landing import status as overview
-from gitloop.runs import landed
-from gitloop.runs.view import view
+from gitloop.landing.status import TaskStatus
+from gitloop.runs.overview import overview
 
 _UNGATED_SHOWN = 3
 
@@ -19,14 +19,9 @@ _UNGATED_SHOWN = 3
 def status(reply: Reply, target: str | None) -> None:
     """Show each task, what it would conflict with, and what to do next."""
     repo = begin()
-    runs = [view(log) for log in landed.reconcile_all(repo)]
-    found = overview.status(repo, targets.choose(repo, target))
-    in_runs = {task.name: task for run in runs for task in run.tasks if task.state != "done"}
-    in_runs = {f"{name}.{seat}": task for name, task in in_runs.items() for seat in range(1, 5)} | in_runs  # contenders
-    for task in found.tasks:
-        if task.name in in_runs:
-            task.next = (in_runs[task.name].next or ["git loop status"])[-1]
-    reply.data = msgspec.structs.asdict(found) | {"runs": runs}
+    found = overview(repo, targets.choose(repo, target))
+    runs, in_runs = found.runs, found.in_runs()
+    reply.data = msgspec.structs.asdict(found)
     reply.next = list(
         dict.fromkeys([*(task.next for task in found.tasks), *(each for run in runs for each in run.next)])
     )
@@ -55,7 +50,7 @@ def status(reply: Reply, target: str | None) -> None:
             reply.line(f"  {each['commit'][:7]} {one_line(each['subject'])}")
 
 
-def _row(task: overview.TaskStatus) -> list[str]:
+def _row(task: TaskStatus) -> list[str]:
     flags = {"dirty": task.dirty, "queued": task.queued, "landed": task.landed, "reverted": task.reverted_by}
     state = [*filter(None, [task.problem and one_line(task.problem, 40)]), *(name for name, on in flags.items() if on)]
     verdict = "-"

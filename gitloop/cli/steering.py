@@ -1,10 +1,12 @@
 """Steer a run from another terminal."""
 
 from pathlib import Path
+from typing import get_args
 
 import click
 import msgspec
 
+from gitloop.cli import completion
 from gitloop.cli.options import FILE, run_option, subcommand
 from gitloop.cli.reply import Reply
 from gitloop.errors import command
@@ -12,11 +14,18 @@ from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.runs import controls, eventlog
 from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import Paused
+from gitloop.runs.events import ApprovalChanged, Paused
+from gitloop.runs.plan import ApprovalMode
 from gitloop.runs.view import view
 
-_task = click.argument("task", metavar="TASK", help="Its id in the plan.")
-_waiting = click.argument("task", required=False, metavar="[TASK]", help="Default: the only one that is waiting.")
+_task = click.argument("task", metavar="TASK", help="Its id in the plan.", shell_complete=completion.run_tasks)
+_waiting = click.argument(
+    "task",
+    required=False,
+    metavar="[TASK]",
+    help="Default: the only one that is waiting.",
+    shell_complete=completion.run_tasks,
+)
 _note = click.option("--note", metavar="TEXT", help="Why.")
 
 
@@ -70,9 +79,17 @@ def approve(reply: Reply, task: str | None, run: str | None) -> None:
 def reject(reply: Reply, task: str | None, note: str, run: str | None) -> None:
     """Send a task that is waiting back to its worker."""
     log = _open(run, task)
-    _applied(
-        reply, log, f"{controls.reject(log, task, note or 'A person rejected the change.')} goes back to its worker."
-    )
+    _applied(reply, log, f"{controls.reject(log, task, note)} goes back to its worker.")
+
+
+@subcommand
+@click.argument("mode", type=click.Choice(get_args(ApprovalMode)), metavar="always|held|never")
+@run_option
+def approval(reply: Reply, mode: ApprovalMode, run: str | None) -> None:
+    """Change which of a run's tasks wait for approval."""
+    log = _open(run)
+    log.append(ApprovalChanged(mode=mode))
+    _applied(reply, log, f"The approval of run {log.id} is now: {mode}.")
 
 
 @subcommand

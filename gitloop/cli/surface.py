@@ -3,20 +3,24 @@
 import click
 import msgspec
 
+from gitloop.cli import completion
 from gitloop.cli.options import (
     begin,
     json_option,
     subcommand,
     target_option,
 )
-from gitloop.cli.reply import Reply, counted, one_line
+from gitloop.cli.reply import Reply
+from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes import advice, work
 from gitloop.escapes.surface import AXES, Surface
 from gitloop.landing.preview import Preview
 from gitloop.receipts.record import Place, Query
 
-_branch = click.option("--branch", metavar="NAME", help="A task or branch. Default: this worktree's.")
+_branch = click.option(
+    "--branch", metavar="NAME", help="A task or branch. Default: this worktree's.", shell_complete=completion.landable
+)
 _paths = click.argument(
     "paths", nargs=-1, required=True, metavar="PATH...", help="Files, or folders for the open places in them."
 )

@@ -3,7 +3,8 @@
 import click
 import msgspec
 
-from gitloop.cli.options import begin, name_argument, subcommand, target_option
+from gitloop.cli import completion
+from gitloop.cli.options import begin, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.errors import command
 from gitloop.git import target as targets
@@ -15,7 +16,7 @@ from gitloop.tasks import start as starting
 
 
 @subcommand
-@name_argument
+@click.argument("name", metavar="NAME", help="The task's name.")
 @click.option("--from", "rev", metavar="REV", help="Begin here, not at the target's tip.")
 @click.option("--intent", metavar="TEXT", help="What the task is for.")
 @click.option("--fix", is_flag=True, help="It fixes a bug, so it must declare the bug's origin.")
@@ -40,7 +41,7 @@ def _introduce(reply: Reply, task: record.Task, worktree: Worktree) -> None:
 
 
 @subcommand
-@name_argument
+@click.argument("name", metavar="NAME", help="The task's name.", shell_complete=completion.tasks)
 def drop(reply: Reply, name: str) -> None:
     """Remove a task, after saving its commits, edits and ignored files."""
     repo = begin()
@@ -58,7 +59,7 @@ def drop(reply: Reply, name: str) -> None:
 
 
 @subcommand
-@name_argument
+@click.argument("name", metavar="NAME", help="The task's name.", shell_complete=completion.restorable)
 def restore(reply: Reply, name: str) -> None:
     """Bring back a removed task as it was. Prints the worktree's path."""
     repo = begin()

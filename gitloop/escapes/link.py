@@ -75,7 +75,7 @@ class Linker:
     def _holders(self) -> dict[str, list[Receipt]]:
         found = defaultdict(list)
         for receipt in self.moves.values():
-            for commit in {receipt.commit, *receipt.commits}:
+            for commit in set(receipt.covers):
                 found[commit].append(receipt)
         return found
 

@@ -17,13 +17,17 @@ from gitloop.records import encode
 
 def record_move(repo: Repo, receipt: Receipt) -> None:
     """Note what a landing recorded, or what a rollback took back. Safe to repeat."""
+    if noted := lines_for(repo, receipt):
+        Notes(repo, "escapes").extend(noted)
+
+
+def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
     records: list[Escape] = []
     if receipt.kind == "rollback":
         records += filter(None, [from_rollback(repo, receipt)])
     elif any(change.path.startswith(ESCAPES) for change in receipt.files):
         records += ledger.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
-    if noted := [(record.of, encode(record)) for record in records if record.of]:
-        Notes(repo, "escapes").extend(noted)
+    return [(record.of, encode(record)) for record in records if record.of]
 
 
 def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:

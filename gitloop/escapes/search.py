@@ -53,7 +53,14 @@ def first_bad(repo: Repo, fix: Fix, target: str, name: str, hints: list[str]) ->
             raise LoopError("never-passed", message, "git loop escape suspects")
         bad = bisect_left(range(good), True, key=lambda at: passes(line[at])) - 1
     commit, stored = past[bad]
-    return [commit, *(stored.receipt.commits if stored else repo.commits(commit, f"^{line[bad + 1]}"))]
+    return [
+        commit,
+        *(
+            stored.receipt.rebased[1:] or stored.receipt.commits
+            if stored
+            else repo.commits(commit, f"^{line[bad + 1]}")
+        ),
+    ]
 
 
 def _position(repo: Repo, line: list[str], commit: str) -> int:

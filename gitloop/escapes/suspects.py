@@ -87,7 +87,7 @@ def _with_receipts(repo: Repo, ranked: list[Suspect]) -> list[Suspect]:
     wanted = {each.commit: each for each in ranked}
     moves = (receipt for receipt in Receipts(repo).skim() if receipt.moves_target)
     for receipt in sorted(moves, key=lambda receipt: receipt.at, reverse=True):  # so that the first landing wins
-        for commit in wanted.keys() & {receipt.commit, *receipt.commits}:
+        for commit in wanted.keys() & set(receipt.covers):
             wanted[commit].receipt, wanted[commit].landing = receipt.id, receipt.name
     return ranked
 

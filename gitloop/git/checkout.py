@@ -185,18 +185,34 @@ def close_committed_merge(repo: Repo, branch: str) -> None:
         worktree.git.run("merge", "--quit")
 
 
+def _make_ready(repo: Repo, checkouts: list[_Checkout], branch: str, old: str, new: str) -> bool:
+    for checkout in checkouts:
+        checkout.acquire()
+    refuse_if_mid_operation(repo, branch)
+    if repo.branch(branch) != old or any(checkout.worktree.branch != branch for checkout in checkouts):
+        return False
+    for checkout in checkouts:
+        checkout.refuse_if_in_the_way(old, new, trees.changes(repo, old, new))
+    return True
+
+
+def can_move(repo: Repo, branch: str, old: str, new: str) -> bool:
+    """What `move` would answer or raise."""
+    checkouts = [_Checkout(worktree) for worktree in worktrees.using(repo, branch)]
+    try:
+        return _make_ready(repo, checkouts, branch, old, new)
+    finally:
+        for checkout in checkouts:
+            checkout.release()
+
+
 def move(repo: Repo, branch: str, old: str, new: str, reason: str) -> bool:
     """Move `branch` from `old` to `new`. False if it is no longer at `old`; then nothing has changed."""
     checkouts = [_Checkout(worktree) for worktree in worktrees.using(repo, branch)]
     changes = trees.changes(repo, old, new) if checkouts else []
     try:
-        for checkout in checkouts:
-            checkout.acquire()
-        refuse_if_mid_operation(repo, branch)
-        if repo.branch(branch) != old or any(checkout.worktree.branch != branch for checkout in checkouts):
+        if not _make_ready(repo, checkouts, branch, old, new):
             return False
-        for checkout in checkouts:
-            checkout.refuse_if_in_the_way(old, new, changes)
         for checkout in checkouts:
             checkout.update_files(old, new)
         # From the checkout, so that its HEAD's reflog gets the entry too.

@@ -1,17 +1,21 @@
 """Notes as JSON Lines. libgit2 never fans a notes tree out and git flattens small ones, so both layouts are read."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from gitloop.errors import listing
-from gitloop.git import refs
+from gitloop.git import refs, trees
 from gitloop.git.cli import GitError
-from gitloop.git.repo import Repo
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.process import locks
 
 if TYPE_CHECKING:
     from pygit2 import Oid, Tree
+
+
+Additions = Collection[tuple[str, bytes]]  # objects, and a line for each
 
 
 class Notes:
@@ -43,26 +47,58 @@ class Notes:
     def append(self, oid: str, line: bytes, *, history: bool = True) -> None:
         self.extend([(oid, line)], history=history)
 
-    def extend(self, additions: Collection[tuple[str, bytes]], *, history: bool = True) -> None:
-        """Add lines to objects' notes. Without the lock, concurrent writers lose each other's notes silently."""
+    def extend(self, additions: Additions, *, history: bool = True) -> None:
+        """Add lines to objects' notes."""
+        self._advance(lambda: self._with(additions, [self.tip] if self.tip and history else []) or self.tip)
+
+    def draft(self, additions: Additions) -> str | None:
+        """The commit that `extend` would move the ref to."""
+        self._load()
+        return self._with(additions, [self.tip] if self.tip else []) or self.tip
+
+    def absorb(self, theirs: str | None) -> tuple[int, int]:
+        """Take in all lines of another notes commit. Returns how many were only there, and how many are only here."""
+        counts = 0, 0
+
+        def union() -> str | None:
+            nonlocal counts
+            there, here = _differences(self.repo, self.tip or EMPTY, theirs or EMPTY)
+            counts = len(there), len(here)
+            if not self.tip or not theirs or not here:
+                return theirs or self.tip
+            if merged := self._with(there, [self.tip, theirs]):
+                return merged
+            if self.repo.contains(self.tip, theirs):
+                return self.tip
+            return self.repo.scratch_commit(self.tip, self.tip, theirs, message="Merge notes")
+
+        self._advance(union)
+        return counts
+
+    def _advance(self, make: Callable[[], str | None]) -> None:
+        """Without the lock, concurrent writers lose each other's notes silently."""
         with locks.hold(self.repo.lock("refs")):
             while True:
                 self._load()
-                noted: dict[str, list[bytes]] = {}
-                for oid, line in additions:
-                    if line not in (present := noted.get(oid) or self.lines(oid)):
-                        noted[oid] = [*present, line]
-                if not noted:
-                    return
-                blobs = {oid: self.repo.objects.create_blob(b"\n".join([*each, b""])) for oid, each in noted.items()}
-                tree = self._insert(self.root, blobs)
-                parents = [self.tip] if self.tip and history else []
-                commit = self.repo.scratch_commit(str(tree), *parents, message=f"Note on {listing(noted)}")
                 try:
-                    refs.write(self.repo, self.ref, commit, self.tip or "")
+                    if (commit := make()) != self.tip:
+                        refs.write(self.repo, self.ref, commit, self.tip or "")
+                    return self._load()
                 except GitError:
                     if self.repo.ref(self.ref) == self.tip:  # otherwise git itself wrote a note meanwhile
                         raise
+
+    def _with(self, additions: Additions, parents: list[str]) -> str | None:
+        """None if there is nothing to add."""
+        noted: dict[str, list[bytes]] = {}
+        for oid, line in additions:
+            if line not in (present := noted.get(oid) or self.lines(oid)):
+                noted[oid] = [*present, line]
+        if not noted:
+            return None
+        blobs = {oid: self.repo.objects.create_blob(b"\n".join([*each, b""])) for oid, each in noted.items()}
+        tree = self._insert(self.root, blobs)
+        return self.repo.scratch_commit(str(tree), *parents, message=f"Note on {listing(noted)}")
 
     def _insert(self, tree: "Tree | None", blobs: "dict[str, Oid]") -> "Oid":
         """`blobs` are by the rest of their names."""
@@ -79,6 +115,16 @@ class Notes:
                 builder.remove(rest)
             builder.insert(start, self._insert(below, {rest[2:]: blobs[rest] for rest in names}), FileMode.TREE)
         return builder.write()
+
+
+def _differences(repo: Repo, ours: str, theirs: str) -> tuple[Additions, Additions]:
+    """The lines that only `theirs` has, and those that only `ours` has, however each is fanned out."""
+    sides: tuple[dict[tuple[str, bytes], None], ...] = {}, {}
+    for change in trees.changes(repo, ours, theirs) if ours != theirs else ():
+        for side, entry in zip(sides, (change.after, change.before), strict=True):
+            if entry.mode.startswith("100") and re.fullmatch("[0-9a-f]{40}", oid := change.path.replace("/", "")):
+                side.update(dict.fromkeys((oid, line) for line in _split(trees.content(repo, entry.oid))))
+    return [each for each in sides[0] if each not in sides[1]], [each for each in sides[1] if each not in sides[0]]
 
 
 def _subtree(tree: "Tree", name: str) -> "Tree | None":

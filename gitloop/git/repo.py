@@ -63,6 +63,10 @@ class Repo:
             raise Blocked("unsupported-repository", _REFTABLE, "git refs migrate --ref-format=files")
         return cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
 
+    def again(self) -> "Repo":
+        """The same repository, for another thread."""
+        return Repo(self.common, self.git_dir, self.top)
+
     def forget_handles(self) -> None:
         """For a forked child: libgit2's handles must not cross a fork."""
         for name in ("objects", "_settings", "_signatures"):  # the rest may be hours old by now
@@ -184,6 +188,12 @@ class Repo:
         author = self._commit(commit).author
         return author.name, author.email
 
+    def authored(self, commit: str) -> str:
+        """When, as git stores it."""
+        author = self._commit(commit).author
+        hours, minutes = divmod(abs(author.offset), 60)
+        return f"{author.time} {'-' if author.offset < 0 else '+'}{hours:02}{minutes:02}"
+
     def authors(self, tip: str) -> dict[str, str]:
         """Each commit's author's name, children before parents."""
         listed = self.git.text("rev-list", "--topo-order", "--no-commit-header", "--format=%H %an", tip, "--")
@@ -234,16 +244,18 @@ class Repo:
         unique = [pygit2.Oid(hex=parent) for parent in dict.fromkeys(parents)]
         return str(self.objects.create_commit(None, nobody, nobody, message, self.tree(tree), list(unique)))
 
-    def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str]) -> str:
+    def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str = "") -> str:
         """A commit for the user's history, signed if their config says so."""
         sign = ["-S"] if self.setting("commit.gpgsign", "--type=bool") == "true" else []
         if not sign and "i18n.commitencoding" not in self._settings:  # a batch makes many, and git takes 4 ms to start
-            return self._write_commit(tree, parents, message, author)
+            return self._write_commit(tree, parents, message, author, when)
         lineage = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
-        git = self.here.using(GIT_AUTHOR_NAME=author[0], GIT_AUTHOR_EMAIL=author[1])
+        git = self.here.using(
+            GIT_AUTHOR_NAME=author[0], GIT_AUTHOR_EMAIL=author[1], GIT_AUTHOR_DATE=when and f"@{when}"
+        )
         return git.text("commit-tree", *sign, *lineage, tree, input=message.encode(errors="replace"))
 
-    def _write_commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str]) -> str:
+    def _write_commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str) -> str:
         from pygit2.enums import ObjectType
 
         committer, _, zone = self._signatures[1].rsplit(" ", 2)
@@ -251,7 +263,7 @@ class Repo:
         stamped = self._signatures[1] if "GIT_COMMITTER_DATE" in os.environ else f"{committer} {now}"
         name, email = (re.sub(r"[<>\n\0]", "", part).strip() for part in author)
         header = [f"tree {tree}", *(f"parent {parent}" for parent in dict.fromkeys(parents))]
-        header += [f"author {name} <{email}> {now}", f"committer {stamped}"]
+        header += [f"author {name} <{email}> {when or now}", f"committer {stamped}"]
         data = os.fsencode("\n".join(header)) + b"\n\n" + message.replace("\0", "").encode(errors="replace")
         return str(self.objects.odb.write(ObjectType.COMMIT, data))
 

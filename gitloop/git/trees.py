@@ -125,6 +125,20 @@ def _below(repo: Repo, tree: str, prefix: str, parts: list[str]) -> Iterator[tup
             yield prefix + name, Entry(f"{item.filemode or 0:06o}", str(item.id))
 
 
+def oid_at(repo: Repo, tree: str, path: str) -> str | None:
+    """Of a file or a folder, without listing it."""
+    from pygit2 import Tree
+
+    found = repo.tree(tree)
+    for part in path.split("/"):
+        if (folder := repo.objects.get(found)) is None:  # a partial clone may lack it
+            return repo.git.text("rev-parse", "-q", "--verify", f"{tree}:{path}", check=False) or None
+        if not isinstance(folder, Tree) or part not in folder:
+            return None
+        found = str(folder[part].id)
+    return found
+
+
 def folders(repo: Repo, tree: str) -> list[str]:
     listed = (field.partition("\t") for field in repo.git.fields("ls-tree", "-r", "-d", "-z", "--full-tree", tree))
     return [path for summary, _, path in listed if not summary.startswith(SUBMODULE)]

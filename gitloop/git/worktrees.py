@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,7 +80,7 @@ def main(repo: Repo) -> Worktree | None:
     return Worktree(root, repo.common) if root != repo.common else None  # a --separate-git-dir's is unknown
 
 
-@cache
+@lru_cache(8)
 def _root(repo: Repo) -> Path:
     """The folder that the repository is known by; the same from every worktree. A submodule names its own."""
     named = repo.git.config("core.worktree") or (".." if repo.common.name in (".git", ".bare") else ".")
@@ -140,7 +140,7 @@ def current(repo: Repo) -> Worktree | None:
     return Worktree(repo.top, repo.git_dir) if repo.top else None
 
 
-@cache
+@lru_cache(8)
 def home(repo: Repo) -> Path:
     """The folder for task and gate worktrees."""
     root = _root(repo)

@@ -119,7 +119,10 @@ def _installation(repo: Repo) -> Iterator[Finding]:
     if not shutil.which("git-loop"):
         yield Finding("path", "warning", "git-loop is not on PATH, so `git loop` and the aliases won't work")
     folder = hooks.folders(repo)[0]
-    if missing := [name for name in hooks.HOOKS if not hooks.is_installed(repo, folder / name)]:
+    missing = [name for name in hooks.HOOKS if not hooks.is_installed(repo, folder / name)]
+    if missing and all(hooks.is_run_by_framework(repo, folder / name) for name in missing):
+        yield Finding("hooks", "ok", "run by pre-commit")
+    elif missing:
         message = (
             f"not installed: {', '.join(missing)}. Landing works without, but plain commits and merges go unchecked"
         )
@@ -158,6 +161,14 @@ def _locks(repo: Repo) -> Iterator[Finding]:
 
 
 def _receipts(repo: Repo) -> Iterator[Finding]:
+    for key in repo.git.fields(
+        "config", "-z", "--get-regexp", r"^remote\..*\.fetch$", r"^\+.*:refs/notes/(\*|gitloop/)", check=False
+    ):
+        name, refspec = key.split("\n", 1)
+        message = f"{name} is {refspec}, so a fetch drops receipts that are only here. `git loop sync` needs no refspec"
+        yield Finding(
+            "receipts", "warning", message, [command("git", "config", "--fixed-value", "--unset", name, refspec)]
+        )
     receipts = Receipts(repo)
     total = sum(len(lines) for _, lines in receipts.notes.all())
     sound = sum(stored.intact for stored in receipts.everything())

@@ -50,6 +50,12 @@ def is_installed(repo: Repo, hook: Path) -> bool:
     return runnable and bool(_OUR_LINE.search(hook.read_bytes()))
 
 
+def is_run_by_framework(repo: Repo, hook: Path) -> bool:
+    config = (repo.top or repo.common) / ".pre-commit-config.yaml"
+    is_listed = config.is_file() and f"gitloop-{hook.name}".encode() in config.read_bytes()
+    return is_listed and hook.is_file() and b"pre_commit" in hook.read_bytes()
+
+
 def install(repo: Repo) -> list[Path]:
     places = folders(repo)
     if places[0].exists() and not places[0].is_dir():

@@ -112,7 +112,7 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
     lines = [
         "# gitloop's policy. The copy that is committed on the target branch judges every landing.",
         "version = 1",
-        'strategy = "merge"  # or "squash"',
+        'strategy = "merge"  # or "squash", "rebase"',
         "",
         "# A change to these files, or to this one, waits for `git loop land --approve`.",
         *(setting("protect", protect) or ["protect = []"]),

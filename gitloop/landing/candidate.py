@@ -1,8 +1,11 @@
 """The commit that the target would become."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
+from gitloop.landing import rebase
 from gitloop.landing.combine import Combined
 from gitloop.landing.ticket import Ticket
 from gitloop.receipts.record import TRAILER
@@ -13,17 +16,29 @@ _MOST_LISTED = 20
 class Candidate(NamedTuple):
     commit: str
     commits: list[str]  # the branch's, newest first
+    rebased: tuple[str, ...] = ()
 
 
-def build(repo: Repo, ticket: Ticket, tip: str, combined: Combined, strategy: str, receipt: str | None) -> Candidate:
+def build(
+    repo: Repo,
+    merging: Callable[[], Git],
+    ticket: Ticket,
+    tip: str,
+    combined: Combined,
+    strategy: str,
+    receipt: str | None,
+) -> Candidate:
     """Without a `receipt` id the commit is only for checking, and needs neither an identity nor a signature."""
     commits = repo.ahead([ticket.head], tip, *combined.landed)
-    parents = [tip] if strategy == "squash" else [tip, ticket.head]
+    parents = [tip, ticket.head] if strategy == "merge" else [tip]
     if receipt is None:
         return Candidate(repo.scratch_commit(combined.tree, *parents), commits)
     work = [commit for commit in reversed(commits) if len(repo.parents(commit)) < 2]
     intent = " ".join((ticket.task.intent or "").split()) if ticket.task else ""
     trailers = [revert.trailer for revert in combined.restores]
+    if strategy == "rebase" and work:
+        made = rebase.replay(repo, merging(), tip, combined.tree, work, [*trailers, f"{TRAILER}: {receipt}"])
+        return Candidate(made[0], commits, tuple(made))
     author = ticket.author
     if strategy == "squash" and work:
         author, *others = dict.fromkeys(map(repo.author, work))

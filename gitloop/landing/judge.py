@@ -42,6 +42,7 @@ class Draft(Struct, kw_only=True):
     head: str
     commit: str
     commits: list[str]
+    rebased: list[str]
     combined: Combined
     changes: list[Change]
     policy: Policy
@@ -96,7 +97,7 @@ class Judge:
         if lessons and (tree := lessons.apply(policy.config, history.landings)) != combined.tree:
             combined, changes = combined._replace(tree=tree), trees.changes(repo, base, tree)
         built = candidate.build(
-            repo, ticket, base, combined, policy.config.strategy, receipt_id if self.to_land else None
+            repo, merging, ticket, base, combined, policy.config.strategy, receipt_id if self.to_land else None
         )
         self.has_drafted = True
         return Draft(
@@ -105,6 +106,7 @@ class Judge:
             head=ticket.head,
             commit=built.commit,
             commits=built.commits,
+            rebased=list(built.rebased),
             combined=combined,
             changes=changes,
             policy=policy,
@@ -154,6 +156,7 @@ class Judge:
             base=draft.base,
             head=ticket.head,
             commits=draft.commits,
+            rebased=draft.rebased,
             files=files,
             checked_commit=checked,
             checked_tree=self.repo.tree(checked),

@@ -7,8 +7,9 @@ from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError
 from gitloop.git import refs
 from gitloop.git import target as targets
+from gitloop.git.remote import PushFailed
 from gitloop.git.repo import Repo
-from gitloop.landing import assigned, journal, waiting
+from gitloop.landing import assigned, journal, upstream, waiting
 from gitloop.landing.journal import WATCH, Landing, Watch
 from gitloop.landing.judge import Judge, Unexplained, describe
 from gitloop.landing.postmerge import FollowUp
@@ -26,7 +27,7 @@ def publish(gate: Gate, landings: list[Landing]) -> list[Result] | None:
     repo, watch = gate.repo, Watch(ticket=last.ticket, receipt=last.receipt, earlier=earlier)
     WATCH.put(repo, "watch", watch, keeps=last.receipt.commit)
     try:
-        moved = journal.publish(repo, *(landing.receipt for landing in landings))
+        moved = journal.publish(repo, *(landing.receipt for landing in landings), remote=last.ticket.remote)
     except (LoopError, OSError):
         if not journal.MOVE.get(repo, "move"):
             WATCH.delete(repo, "watch")
@@ -47,6 +48,8 @@ def finish(gate: Gate, watch: Watch) -> list[Result]:
         # Trying again would fail again, and keep the queue from everyone, `rollback` included.
         for result in follow_up.results.values():
             result.warnings.append(f"the post-merge checks could not run: {error}")
+    if watch.ticket.remote and follow_up.has_recorded and (trouble := upstream.share_notes(repo, watch.ticket.remote)):
+        follow_up.results[watch.receipt.id].warnings.append(trouble)
     for landing, result in zip(watch.landings, follow_up.results.values(), strict=True):
         conclude(repo, landing.ticket, result, [])
         if result.outcome == "landed" and repo.ref(audit := tasks.AUDITS + tasks.verdict_key(landing.ticket.branch)):
@@ -82,7 +85,12 @@ def _refusal(judge: Judge, error: Refused | LoopError | OSError) -> Result:
         with suppress(LoopError, OSError):
             judge.explain(error)
     result = from_error(error)
-    if result.outcome == "deferred":
+    if isinstance(error, PushFailed):
+        result.message += (
+            f". If {judge.ticket.target} is protected, land on another branch and open a pull request from it"
+        )
+        result.next = [upstream.by_pull_request(judge.repo, judge.ticket)]
+    elif result.outcome == "deferred":
         result.next = [*result.next, judge.ticket.land_command(judge.repo)]
     return result
 
@@ -91,7 +99,8 @@ def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approva
     """Name the result, and keep it for `status`."""
     result.name, result.target, result.head = ticket.name, ticket.target, ticket.head
     key = tasks.verdict_key(ticket.branch)
-    if approvals or (ticket.task and tasks.find(repo, ticket.name)):
+    hold = result.hold if result.receipt else None  # `check` asks for no landing
+    if approvals or hold or (ticket.task and tasks.find(repo, ticket.name)):
         tip = repo.branch(ticket.target) or ticket.head
         verdict = Verdict(
             head=ticket.head,
@@ -101,6 +110,11 @@ def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approva
             receipt=result.receipt,
             reviewer=ticket.reviewer,
             approvals=approvals,
+            name=ticket.name,
+            target=ticket.target,
+            reason=without_paths(result.message),
+            push=bool(ticket.remote),
+            hold=hold,
         )
         VERDICTS.put(repo, key, verdict, keeps=ticket.head)
     else:

@@ -23,7 +23,9 @@ from gitloop.tasks import lineage
 
 
 def as_landed(receipt: Receipt) -> Result:
-    return describe(receipt, "landed", f"landed on {receipt.target} as {receipt.commit[:7]}")
+    return describe(
+        receipt, "landed", f"landed on {receipt.target} as {receipt.commit[:7]}" + ", and pushed" * receipt.pushed
+    )
 
 
 class FollowUp:
@@ -33,6 +35,7 @@ class FollowUp:
         self.gate, self.repo, self.landings, self.target = gate, gate.repo, watch.landings, watch.receipt.target
         self.results = {each.receipt.id: as_landed(each.receipt) for each in self.landings}
         self.top, self.base = watch.receipt.commit, self.landings[0].receipt.base
+        self.remote, self.has_recorded = watch.ticket.remote, False
 
     def run(self) -> None:
         repo = self.repo
@@ -159,6 +162,7 @@ class FollowUp:
                 )
             )
         Receipts(self.repo).write_all(records)
+        self.has_recorded = True
 
     def _roll_back(self, guilty: Landing, run: CheckRun) -> bool:
         landing, cause = guilty.receipt, f"post-merge {verdicts.failed(run, self.target)}"
@@ -170,7 +174,7 @@ class FollowUp:
         while isinstance(done, Result) and done.outcome == "rollback-failed" and self._clear_way(guilty, done.files):
             done = self._revert(guilty, f"The {cause}.")
         if isinstance(done, Receipt):
-            message = f"{cause}, so {done.commit[:7]} took the landing back"
+            message = f"{cause}, so {done.commit[:7]} took the landing back" + f", on {self.remote} too" * done.pushed
             self._mark(guilty, outcome="rolled-back", message=message, rollback=done.commit)
         elif done.outcome == "unchanged":
             self._mark(guilty, outcome="rolled-back", message=f"{cause}, and {done.message}")
@@ -204,7 +208,13 @@ class FollowUp:
     def _revert(self, landing: Landing, reason: str, *, innocent: bool = False) -> Receipt | Result:
         try:
             return revert.revert(
-                self.gate, landing.receipt, self.target, landing.ticket.author, reason, innocent=innocent
+                self.gate,
+                landing.receipt,
+                self.target,
+                landing.ticket.author,
+                reason,
+                innocent=innocent,
+                remote=self.remote,
             )
         except (Refused, LoopError, OSError) as error:
             return from_error(error)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from gitloop.checks.gate import Gate
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import land, recovery, waiting
+from gitloop.landing import land, recovery, upstream, waiting
 from gitloop.landing.batch import Batch
 from gitloop.landing.judge import Judge
 from gitloop.landing.result import MOST_TRIES, Refused, Result, keeps_moving
@@ -68,11 +69,16 @@ def _serve(repo: Repo, call: str, after_each: Callable[[], bool]) -> None:
         judges = [Judge(gate, ticket, to_land=True) for ticket in tickets]
         tries: Counter[str] = Counter()
         while (judges := [judge for judge in judges if _may_serve(repo, judge.ticket, call)]) and after_each():
-            settled = _land_some(
-                gate, [each for each in judges if each.ticket.target == judges[0].ticket.target], tries, after_each
-            )
+            settled = _land_some(gate, _bound_alike(judges), tries, after_each)
             judges = [judge for judge in judges if judge.ticket.id not in settled]
         after_each()
+
+
+def _bound_alike(judges: list[Judge]) -> list[Judge]:
+    """Those that can share a batch with the first."""
+    first = judges[0].ticket
+    same_target = (each for each in judges if each.ticket.target == first.target)
+    return list(takewhile(lambda each: each.ticket.remote == first.remote, same_target))
 
 
 def _land_some(gate: Gate, judges: list[Judge], tries: Counter[str], after_each: Callable[[], bool]) -> set[str]:
@@ -81,6 +87,8 @@ def _land_some(gate: Gate, judges: list[Judge], tries: Counter[str], after_each:
     try:
         if tries[first.id] == MOST_TRIES:
             raise keeps_moving(first.target)
+        if first.remote:
+            upstream.catch_up(gate.repo, first.remote, first.target)
         batch = Batch(gate, targets.tip(gate.repo, first.target), judges)
     except (Refused, LoopError) as error:
         land.turn_away(judges[0], error)
@@ -88,6 +96,7 @@ def _land_some(gate: Gate, judges: list[Judge], tries: Counter[str], after_each:
     batch.run(after_each)
     if batch.was_overtaken:
         tries[first.id] += 1
+        progress.say(f"{first.target} has moved{f' on {first.remote}' * bool(first.remote)}, so the checks run again")
         for judge in judges:  # an approval covers the blobs that it was given for, and no others
             judge.may_approve &= not judge.has_drafted
     return batch.settled

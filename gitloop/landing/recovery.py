@@ -71,7 +71,8 @@ def resume_journal(repo: Repo, *, insist: bool) -> None:
     journal.settle(repo, crashed=True)
     if watch := WATCH.get(repo, "watch"):
         landing, ticket = watch.receipt, watch.ticket
-        if not _is_on(repo, landing.target, landing.commit):
+        is_pushed = ticket.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
+        if not is_pushed and not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
         elif insist or ticket.environment_here(repo) == ticket.environment:
             with gates.lease(repo, gates.FOR_QUEUE) as gate:

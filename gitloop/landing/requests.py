@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.errors import LoopError, UsageError, command, listing
+from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import land as landing
-from gitloop.landing import queue, recovery, revert, speculation
+from gitloop.landing import queue, recovery, revert, speculation, upstream
 from gitloop.landing.judge import describe
 from gitloop.landing.result import Refused, Result, from_error
 from gitloop.landing.ticket import Ticket, pin, refuse_if_uncommitted
@@ -84,6 +85,7 @@ def land(
     keep: bool = False,
     use_cache: bool = True,
     reviewer: str | None = None,
+    push: bool = False,
 ) -> None:
     """Results are delivered in the order of `names`. A bad name or policy is an error before anything lands."""
     recovery.refuse_from_inside(repo)
@@ -97,6 +99,8 @@ def land(
     tickets = [
         replace(ticket, author=author, approver=approver, reviewer=reviewer, use_cache=use_cache) for ticket in pinned
     ]
+    if push:
+        tickets = [replace(ticket, remote=remotes.choose(repo, ticket.target)) for ticket in tickets]
     prepared = {ticket.id: _made_ready(repo, ticket) for ticket in tickets}
     results = {key: each if isinstance(each, Result) else None for key, each in prepared.items()}
 
@@ -110,6 +114,9 @@ def land(
             _clear_away(repo, ticket, result)
         elif result.outcome == "rolled-back":
             _hand_back(repo, ticket, result)
+        elif result.outcome == "unchanged" and ticket.remote and upstream.is_ahead(repo, ticket.remote, ticket.target):
+            result.warnings.append(f"{ticket.remote} lacks some of {ticket.target}, and nothing was pushed")
+            result.next = [f"{command('git', 'push', ticket.remote, ticket.target)} && git loop sync"]
         results[ticket.id] = result
         flush()
 
@@ -213,24 +220,33 @@ def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
         result.warnings.append(f"the task could not be made again: {error}")
 
 
-def rollback(repo: Repo, rev: str | None, asked: str | None) -> Result:
+def rollback(repo: Repo, rev: str | None, asked: str | None, *, may_push: bool = True) -> Result:
     recovery.refuse_from_inside(repo)
     target = targets.choose(repo, asked)
     author = repo.identity()
     # Chosen before the wait for the queue: what lands meanwhile is not what the caller meant.
     landed = _landing_at(repo, rev, target)
+    remote = upstream.pushed_to(repo, landed, target) if may_push else None
     with recovery.holding_queue(repo) as gate:
-        if undone := lineage.reverted_by(repo, landed, targets.tip(repo, target)):
-            result = Result(outcome="unchanged", message=f"already rolled back by {undone[:7]}", next=["git loop log"])
-        else:
-            try:
-                receipt = revert.revert(gate, landed, target, author, "Rolled back on request.")
-                result = describe(
-                    receipt, "rolled-back", f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
+        try:
+            if remote:
+                upstream.catch_up(repo, remote, target)  # someone else may have rolled it back
+            if undone := lineage.reverted_by(repo, landed, targets.tip(repo, target)):
+                result = Result(
+                    outcome="unchanged", message=f"already rolled back by {undone[:7]}", next=["git loop log"]
                 )
-                result.rollback = receipt.commit
-            except (Refused, LoopError, OSError) as error:
-                result = from_error(error)
+            else:
+                receipt = revert.revert(gate, landed, target, author, "Rolled back on request.", remote=remote)
+                message = (
+                    f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
+                    + f", on {remote} too" * receipt.pushed
+                )
+                result = replace(describe(receipt, "rolled-back", message), rollback=receipt.commit)
+        except (Refused, LoopError, OSError) as error:
+            result = from_error(error)
+    if result.code in ("push-refused", "remote-failed", "unpushed"):
+        result.message += ". With --no-push it is rolled back here alone"
+        result.next = [command("git", "loop", "rollback", landed.commit[:12], "--no-push", "--target", target)]
     result.name, result.target = landed.name, target
     if result.outcome == "rolled-back":
         _reopen(repo, landed, result)

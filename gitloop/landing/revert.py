@@ -7,7 +7,7 @@ from gitloop.errors import command, enter, listing
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.merge import merge_trees
-from gitloop.landing import journal, verdicts
+from gitloop.landing import journal, upstream, verdicts
 from gitloop.landing.result import IN_THE_WAY, MOST_TRIES, Refused, keeps_moving, refuse
 from gitloop.policy import load
 from gitloop.receipts.fingerprint import fingerprints
@@ -16,13 +16,22 @@ from gitloop.records import new_id
 
 
 def revert(
-    gate: Gate, landing: Receipt, target: str, author: tuple[str, str], reason: str, *, innocent: bool = False
+    gate: Gate,
+    landing: Receipt,
+    target: str,
+    author: tuple[str, str],
+    reason: str,
+    *,
+    innocent: bool = False,
+    remote: str | None = None,
 ) -> Receipt:
     """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way."""
     for _ in range(MOST_TRIES):
+        if remote:
+            upstream.catch_up(gate.repo, remote, target)
         receipt = _candidate(gate, landing, target, author, reason)
         receipt.code = IN_THE_WAY if innocent else None
-        if journal.publish(gate.repo, receipt):
+        if journal.publish(gate.repo, receipt, remote=remote):
             return receipt
     raise keeps_moving(target)
 

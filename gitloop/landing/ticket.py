@@ -26,6 +26,7 @@ class Ticket(Record, kw_only=True):
     reviewer: str | None = None  # that the caller asked for
     review: Review | None = None  # of `head`
     use_cache: bool = True
+    remote: str | None = None  # to push to
     call: str = ""  # the command that waits for it
     environment: str = ""
 
@@ -51,6 +52,7 @@ class Ticket(Record, kw_only=True):
 
     def land_command(self, repo: Repo, *options: str) -> str:
         usual = self.task.target if self.task else targets.default(repo)
+        options += ("--push",) if self.remote else ()
         options += ("--reviewer", self.reviewer) if self.reviewer else ()
         return command(
             "git", "loop", "land", self.name, *options, *(() if self.target == usual else ("--target", self.target))

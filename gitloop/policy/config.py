@@ -149,7 +149,7 @@ class Routes(Struct, frozen=True, omit_defaults=True):
 
 class Config(Struct, frozen=True, omit_defaults=True):
     version: Literal[1] = 1
-    strategy: Literal["merge", "squash"] = "merge"
+    strategy: Literal["merge", "squash", "rebase"] = "merge"
     protect: list[str] = []
     test_edits: Literal["hold", "record"] = "hold"
     surface: Literal["advise", "require"] = "advise"

@@ -57,7 +57,7 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
         if (len(rev) >= 7 and any(each.startswith(rev) for each in (stored.receipt.id, *stored.receipt.commits)))
         or (
             stored.receipt.kind not in ("answer", "council")  # those say nothing of the commit that they sit on
-            and (commit in (stored.receipt.commit, *stored.receipt.commits) if commit else stored.receipt.name == name)
+            and (commit in stored.receipt.covers if commit else stored.receipt.name == name)
         )
     ]
     if matching:

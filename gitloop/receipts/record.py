@@ -176,6 +176,8 @@ class Receipt(Record, kw_only=True):
     base: str
     head: str
     commits: list[str] = []
+    rebased: list[str] = []  # their copies on the target, newest first
+    pushed: bool = False
     files: list[FileChange] = []
     checked_commit: str | None = None
     checked_tree: str | None = None
@@ -205,6 +207,11 @@ class Receipt(Record, kw_only=True):
     code: str | None = None
     reason: str | None = None
     digest: str = ""
+    signature: str | None = None
+
+    @property
+    def covers(self) -> tuple[str, ...]:
+        return self.commit, *self.commits, *self.rebased
 
     @property
     def moves_target(self) -> bool:
@@ -217,6 +224,10 @@ class Receipt(Record, kw_only=True):
 
 def digest_of(record: dict[str, Any]) -> str:
     return digest({key: value for key, value in record.items() if key not in ("digest", "signature")})
+
+
+def signed_text(digest: str) -> str:
+    return f"gitloop receipt {digest}"
 
 
 def sealed(receipt: Receipt) -> bytes:

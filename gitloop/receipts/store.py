@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gitloop import progress
-from gitloop.git.notes import Notes
+from gitloop.errors import Blocked
+from gitloop.git import signatures
+from gitloop.git.cli import GitError
+from gitloop.git.notes import Additions, Notes
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Receipt, digest_of, sealed
+from gitloop.receipts.record import Receipt, digest_of, sealed, signed_text
 from gitloop.records import Record
 
 _DECODER = msgspec.json.Decoder(Receipt)
@@ -21,7 +24,31 @@ class Stored(NamedTuple):
 
     @property
     def intact(self) -> bool:
-        return digest_of(self.raw) == self.receipt.digest
+        digest, signature = self.receipt.digest, self.receipt.signature
+        return digest_of(self.raw) == digest and (not signature or signatures.text_of(signature) == signed_text(digest))
+
+
+class Flaw(NamedTuple):
+    code: str
+    reason: str
+    receipt: str | None = None
+
+
+def sign(repo: Repo, receipt: Receipt) -> None:
+    """If git has a key. One that can't be used just now stops a landing only if `loop.sign` is true."""
+    wanted = repo.setting("loop.sign", "--type=bool")
+    if wanted == "true" or (not wanted and signatures.has_key(repo)):
+        try:
+            receipt.signature = signatures.sign(repo, signed_text(digest_of(msgspec.to_builtins(receipt))))
+        except GitError as error:
+            cause = f"git can't sign ({' '.join(error.reason.split())})"
+            if wanted and receipt.moves_target:
+                raise Blocked("git-failed", f"loop.sign is set, and {cause}", "git config user.signingkey") from None
+            progress.warn(f"Receipts are not signed, because {cause}.")
+
+
+def lines_of(receipts: list[Receipt]) -> Additions:
+    return [(receipt.commit, sealed(receipt)) for receipt in receipts]
 
 
 class Receipts:
@@ -30,34 +57,43 @@ class Receipts:
         self.notes = Notes(repo, "receipts")
 
     def write(self, receipt: Receipt) -> str:
-        """Returns its digest. Writing the same receipt again changes nothing."""
-        self.notes.append(receipt.commit, line := sealed(receipt))
-        return _DECODER.decode(line).digest
+        """Returns its digest."""
+        self.write_all([receipt])
+        return _DECODER.decode(sealed(receipt)).digest
 
     def write_all(self, receipts: list[Receipt]) -> None:
-        self.notes.extend([(receipt.commit, sealed(receipt)) for receipt in receipts])
+        for receipt in receipts:
+            sign(self.repo, receipt)
+        self.notes.extend(lines_of(receipts))
 
     def on(self, commit: str) -> list[Stored]:
-        found = []
+        found, flaws = self.examine(commit)
+        for flaw in flaws:
+            progress.warn(f"On {commit[:7]}, {flaw.reason}.")
+        return found
+
+    def examine(self, commit: str) -> tuple[list[Stored], list[Flaw]]:
+        """An altered receipt is among both."""
+        found, flaws = [], []
         for line in self.notes.lines(commit):
             try:
                 raw = json.loads(line)
                 if msgspec.convert(raw, Record).v > 1:
-                    progress.warn(f"A receipt on {commit[:7]} is in a newer format. Upgrade gitloop to read it.")
+                    flaws.append(Flaw("newer", "a receipt is in a newer format. Upgrade gitloop to read it"))
                     continue
-                stored = Stored(msgspec.convert(raw, Receipt), raw)
+                stored = Stored(receipt := msgspec.convert(raw, Receipt), raw)
+                is_intact = stored.intact
             except (ValueError, RecursionError, msgspec.ValidationError) as error:
-                progress.warn(f"A receipt on {commit[:7]} is damaged: {error}")
+                flaws.append(Flaw("damaged", f"a receipt is damaged: {error}"))
                 continue
-            if stored.receipt.commit != commit:  # as notes.rewriteRef does on an amend or a rebase
-                progress.warn(
-                    f"A receipt on {commit[:7]} was copied from {stored.receipt.commit[:7]}, so it doesn't count."
-                )
+            if receipt.commit != commit:  # as notes.rewriteRef does on an amend or a rebase
+                reason = f"a receipt was copied from {receipt.commit[:7]}, so it doesn't count"
+                flaws.append(Flaw("copied", reason, receipt.id))
                 continue
-            if not stored.intact:
-                progress.warn(f"Receipt {stored.receipt.id} on {commit[:7]} was altered: its digest doesn't match.")
+            if not is_intact:
+                flaws.append(Flaw("altered", f"receipt {receipt.id} was altered: its digest doesn't match", receipt.id))
             found.append(stored)
-        return found
+        return found, flaws
 
     def move_at(self, commit: str, target: str | None = None) -> Stored | None:
         """The landing or rollback that ended at `commit`; of several, the one on `target`."""
@@ -78,14 +114,19 @@ class Receipts:
             yield commit, stored
             # After a fast-forward, the first parent is the merged branch's past, not the target's.
             base = stored.receipt.base if stored else None
-            if base and [base] != self.repo.parents(commit)[:1] and self.repo.contains(commit, base) and base != commit:
+            if stored and stored.receipt.rebased:
+                for _ in stored.receipt.rebased[1:]:
+                    next(line, None)
+            elif (
+                base and [base] != self.repo.parents(commit)[:1] and self.repo.contains(commit, base) and base != commit
+            ):
                 line = iter(self.repo.commits("--first-parent", base, *limits))
 
     def covering(self, commit: str, target: str, tip: str) -> Stored | None:
         """The landing or rollback that brought `commit` to the target."""
         later = self.repo.commits("--first-parent", "--reverse", tip, f"^{commit}")
         moves = (self.move_at(each, target) for each in (commit, *later))
-        return next((move for move in moves if move and commit in (move.receipt.commit, *move.receipt.commits)), None)
+        return next((move for move in moves if move and commit in move.receipt.covers), None)
 
     def everything(self) -> Iterator[Stored]:
         for commit, _ in self.notes.all():

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.landing.holds import refuse_if_changed
 from gitloop.landing.journal import watched
 from gitloop.policy import load
 from gitloop.process import locks
@@ -26,6 +27,7 @@ from gitloop.runs.plan import MANUAL, Plan
 from gitloop.tasks import record
 from gitloop.tasks.record import Task
 
+DEFAULT_JOBS = 4
 _HALT_PATIENCE = 60.0
 
 
@@ -69,16 +71,18 @@ def _note(text: str | None) -> str:
     return Redactor(os.environ).text(text or "")
 
 
-def approve(log: EventLog, name: str | None) -> str:
+def approve(log: EventLog, name: str | None, seen: str | None = None) -> str:
+    """`seen` is the commit that the person looked at."""
     name = _asked_about(log, name)
     outcome = log.state.tasks[name].outcome
+    refuse_if_changed(name, outcome.head if outcome else seen, seen)
     log.append(e.Approved(task=name, by=log.repo.identity(), head=outcome.head if outcome else None))
     return name
 
 
 def reject(log: EventLog, name: str | None, note: str) -> str:
     name = _asked_about(log, name)
-    log.append(e.Rejected(task=name, note=_note(note)))
+    log.append(e.Rejected(task=name, note=_note(note) or "A person rejected the change."))
     return name
 
 
@@ -97,10 +101,10 @@ def rework(log: EventLog, name: str, note: str | None) -> str:
     return name
 
 
-def replan(log: EventLog, path: Path) -> None:
+def replan(log: EventLog, source: Path | dict[str, Any]) -> None:
     run = log.state
     done = {name: run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "done"}
-    plan = planfile.load(path, load.current(log.repo, run.target).config, fallback=run.plan.worker, landed=done)
+    plan = planfile.load(source, load.current(log.repo, run.target).config, fallback=run.plan.worker, landed=done)
     log.append(e.Replanned(plan=plan))
 
 

@@ -87,13 +87,18 @@ def _decode(message: bytes, ref: str) -> Event:
         raise Blocked("damaged-record", f"An event of {ref} can't be read: {error}", f"git log {ref}") from None
 
 
+def completed_at(repo: Repo, run: str, tip: str) -> str | None:
+    """A complete run shows that in its last event, and need not be read further."""
+    last = _decode(repo.message(tip).encode(), PREFIX + run)
+    return last.at if isinstance(last, Released) and last.complete else None
+
+
 def unfinished(repo: Repo) -> list[EventLog]:
-    """Oldest first. A complete run shows that in its last event, and is not read further."""
+    """Oldest first."""
     logs = []
     for run, tip in repo.refs(PREFIX).items():
         try:
-            last = _decode(repo.message(tip).encode(), PREFIX + run)
-            if not (isinstance(last, Released) and last.complete):
+            if not completed_at(repo, run, tip):
                 logs.append(EventLog(repo, run))
         except Blocked as error:
             progress.warn(error.message)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gitloop.process.identity import Identity
 from gitloop.receipts.record import Approval, Usage
 from gitloop.records import Record
-from gitloop.runs.plan import Plan
+from gitloop.runs.plan import ApprovalMode, Plan
 from gitloop.workers.tally import Conversation
 
 
@@ -71,6 +71,10 @@ class Halted(Event, kw_only=True):
 
 class Replanned(Event, kw_only=True):
     plan: Plan
+
+
+class ApprovalChanged(Event, kw_only=True):
+    mode: ApprovalMode
 
 
 class TaskEvent(Event, kw_only=True):
@@ -190,6 +194,7 @@ AnyEvent = (
     | Resumed
     | Halted
     | Replanned
+    | ApprovalChanged
     | Dispatched
     | Began
     | Worked

@@ -27,6 +27,8 @@ def objection(run: RunState, event: e.Event) -> str | None:
             return "another supervisor has taken the run"
         case e.Clocked() | e.Released() | e.Dispatched() if not run.lease or event.generation != run.generation:
             return "it comes from an older supervisor"
+        case e.ApprovalChanged() if run.complete:
+            return "the run has ended"
         case e.Paused() | e.Halted() if run.stopped or run.complete:
             return "the run has ended"
         case e.Paused() if run.paused:
@@ -103,6 +105,11 @@ def apply(run: RunState, event: e.Event) -> None:
             _stop(run, event.code, event.reason)
         case e.Replanned():
             _replan(run, event)
+        case e.ApprovalChanged():
+            run.plan = replace(run.plan, approval=event.mode)
+            for task in run.tasks.values():
+                if _asks_needlessly(run, task):
+                    _set(task, "pending")
         case e.Spent():
             _spend(run, event)
         case e.TaskEvent():
@@ -184,6 +191,8 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
         task.outcome, task.failure, task.notes = outcome, None, task.notes if outcome.kind == "ask" else []
         if outcome.kind == "ask" and outcome.policy != run.policy:
             _void_verdict(task)
+        elif _asks_needlessly(run, task):
+            _set(task, "pending")
         return
     task.failure = outcome
     if outcome.kind != "deferred" and not outcome.work_stands:
@@ -203,6 +212,11 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
     # After a failed rollback nothing more should be built on the target, and without a key nothing can be.
     if run.plan.on_failure == "stop" or outcome.code in ("rollback-failed", "auth-failed"):
         _stop(run, outcome.code or "failed", f"{name} failed")
+
+
+def _asks_needlessly(run: RunState, task: TaskState) -> bool:
+    """It waits only because every task once had to."""
+    return (task.state, task.code) == ("waiting", "approval") and run.plan.approval != "always"
 
 
 def _set(task: TaskState, state: State, code: str | None = None, reason: str = "") -> None:

@@ -15,6 +15,7 @@ from gitloop.process.identity import Identity
 from gitloop.receipts.record import Usage
 from gitloop.records import encode
 from gitloop.runs.plan import PlanTask
+from gitloop.runs.state import TaskState
 from gitloop.workers.limits import Sample
 from gitloop.workers.tally import Conversation
 
@@ -38,6 +39,14 @@ def folder(repo: Repo, run: str) -> Path:
 
 def brief_path(repo: Repo, run: str, task: str) -> Path:
     return folder(repo, run) / f"{task}.brief.md"
+
+
+def logs(repo: Repo, task: TaskState) -> dict[str, Path]:
+    """The output of its last attempt: by contender, or by "" for its own worker."""
+    named = {
+        who: repo.live / "logs" / Path(name).name for who, name in (task.logs or {"": task.log or ""}).items() if name
+    }
+    return {who: path for who, path in named.items() if path.exists()}
 
 
 def _path(repo: Repo, run: str, task: str) -> Path:

@@ -9,6 +9,7 @@ from gitloop.policy.values import Command, validate_command, validate_patterns
 from gitloop.tasks.record import NAME_RULE, is_valid_name
 
 MANUAL = "manual"
+ApprovalMode = Literal["always", "held", "never"]
 _WEIGHTS = {"trivial": 1, "simple": 3, "complex": 9}
 
 
@@ -68,7 +69,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     goal: str = ""
     on_failure: Literal["stop", "continue"] = "stop"
     repairs: Annotated[int, Meta(ge=0, le=100)] = 2
-    approval: Literal["always", "held", "never"] = "held"
+    approval: ApprovalMode = "held"
     budget: Budget = field(default_factory=Budget)
     worker: str | None = None
     reviewer: str | None = None

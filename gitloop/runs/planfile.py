@@ -24,7 +24,7 @@ _MOST_PROBLEMS = 10
 
 
 def load(
-    path: Path,
+    source: Path | dict[str, Any],
     config: Config,
     *,
     worker: str | None = None,
@@ -35,6 +35,16 @@ def load(
 
     `landed` are tasks of an earlier revision, which this one may need without repeating them.
     """
+    table, name, headers, way = (
+        _read(source) if isinstance(source, Path) else (source, "the plan", [], "git loop run -h")
+    )
+    if isinstance(table, dict):
+        worker = worker or (None if "worker" in table else fallback)
+    return _build(table, config, worker, landed or {}, name, headers, way)
+
+
+def _read(path: Path) -> tuple[Any, str, list[int], str]:
+    """Its table, its name, the lines on which its tasks begin, and the command that edits it."""
     edit = f"${{EDITOR:-vi}} {command(path)}"
     try:
         data = path.read_bytes()
@@ -44,9 +54,7 @@ def load(
     except document.Invalid as error:
         raise UsageError("bad-plan", f"{path}: {error}", edit) from None
     headers = [number for number, line in enumerate(data.split(b"\n"), 1) if re.match(rb"\s*\[\[\s*task\s*\]\]", line)]
-    if isinstance(table, dict):
-        worker = worker or (None if "worker" in table else fallback)
-    return _build(table, config, worker, landed or {}, str(path), headers, edit)
+    return table, str(path), headers, edit
 
 
 def single(prompt: str, config: Config, worker: str | None) -> Plan:

@@ -43,6 +43,7 @@ class RunView(Struct, kw_only=True):
     revision: int
     generation: int
     jobs: int
+    approval: str
     pid: int | None
     code: str | None
     reason: str
@@ -78,6 +79,7 @@ def view(log: EventLog) -> RunView:
         revision=run.revision,
         generation=run.generation,
         jobs=run.jobs,
+        approval=run.plan.approval,
         pid=pid,
         code=code,
         reason=reason,

@@ -75,7 +75,7 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     merges = ((commit, repo.parents(commit)[1]) for commit in repo.commits("--merges", tip, since))
     work |= {commit: merged for commit, merged in merges if merged in own}
     for landing in landings:
-        work |= dict.fromkeys(landing.commits)
+        work |= dict.fromkeys(landing.covers)
         work[landing.commit] = landing.head if repo.has(landing.head) else None
     carriers = {}
     for move in moves:
@@ -88,7 +88,7 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
             carriers[move.commit] = repo.scratch_commit(repo.merge_base(move.base, part[0]) or move.base, part[0])
     arrived = bool(landings) or not (own - {floor}).isdisjoint(on_target)
     # What the branch itself undid, in a commit or in a landing, was meant to go.
-    mine = own | {landing.commit for landing in landings}
+    mine = own | {commit for landing in landings for commit in (landing.commit, *landing.rebased)}
     # The target's part of the search is the same for every task, and mostly finds nothing.
     said = repo.commits(*_ANNOUNCING, tip, since) or any(_ANNOUNCED.search(repo.message(commit)) for commit in unlanded)
     reverts = _standing(repo, [tip, head, since], work, mine, landings, carriers) if landings or (said and own) else []

@@ -78,6 +78,11 @@ class Verdict(Record, kw_only=True):
     receipt: str | None = None
     reviewer: str | None = None
     approvals: list[Approval] = []  # given, and not yet used by a landing
+    name: str = ""
+    target: str = ""
+    reason: str = ""
+    push: bool = False
+    hold: Approval | None = None  # that a landing waits on
 
 
 TASKS = Store("tasks", Task)

@@ -66,6 +66,7 @@ def long_history(folder: Path, receipts: int, records: int) -> Path:
             fingerprints(repo, base, commit) if place < 100 else [replace(f, fingerprint=new_id() * 4) for f in files]
         )
         own = {"commit": commit, "head": commit, "commits": [commit], "base": base, "tree": repo.tree(commit)}
+        own |= {"checked_commit": commit, "checked_tree": own["tree"]}
         receipt = replace(first, id=new_id(), name=f"task-{place}", files=files, **own)
         stream.append(f"N inline {commit}\n{data(sealed(receipt).decode())}")
         if place < records:

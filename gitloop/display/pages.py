@@ -1,11 +1,12 @@
 """A page of figures and tables, as text, Markdown or HTML. Whatever a cell holds stays text in each."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from gitloop.cli.reply import aligned, one_line, printable
+from gitloop.display.text import aligned, one_line, printable
 
-_ROWS = 10
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 class Cell(NamedTuple):
@@ -34,9 +35,9 @@ class Page(NamedTuple):
     figures: list[Figure]
     tables: list[Table]
 
-    def shortened(self) -> "Page":
+    def shortened(self, most: int = 10) -> "Page":
         def short(table: Table) -> Table:
-            rows = table.rows[-_ROWS:] if table.chart == "columns" else table.rows[:_ROWS]
+            rows = table.rows[-most:] if table.chart == "columns" else table.rows[:most]
             return table._replace(rows=rows, left_out=len(table.rows) - len(rows))
 
         return self._replace(tables=list(map(short, self.tables)))
@@ -80,12 +81,13 @@ def _escaped(text: str) -> str:
     return re.sub(r"[@#:](?=\S)|(?<=www)(?=\.)|(?<=\bGH)(?=-\d)", r"\g<0>&#8203;", text, flags=re.IGNORECASE)
 
 
-def as_html(page: Page) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+def templates(*packages: str) -> "Environment":
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-    loader = PackageLoader("gitloop.cli")
-    templates = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    html = templates.get_template("page.html").render(page=page)
+    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "gitloop.display")])
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+
+
+def as_html(page: Page) -> str:
+    html = templates().get_template("page.html").render(page=page)
     return printable(html).encode("ascii", errors="xmlcharrefreplace").decode()  # whatever the terminal's encoding

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from gitloop.cli.pages import Cell, Figure, Page, Table
-from gitloop.cli.reply import counted
+from gitloop.display.pages import Cell, Figure, Page, Table
+from gitloop.display.text import counted
 from gitloop.errors import listing
 from gitloop.escapes.record import LABELS, Escape
 from gitloop.escapes.report import ENOUGH, Entry, Report

@@ -1,0 +1,22 @@
+"""JSON Schemas of the formats, from the types that read them."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from gitloop.escapes.record import Escape, Rule
+from gitloop.policy.config import Config
+from gitloop.receipts.record import Receipt
+from gitloop.runs.plan import Plan
+
+KINDS: dict[str, type] = {"config": Config, "plan": Plan, "receipt": Receipt, "escape": Escape, "rule": Rule}
+
+
+def of(name: str) -> dict[str, Any]:
+    # Other languages' patterns know no \A and \Z.
+    text = json.dumps(msgspec.json.schema(KINDS[name])).replace(r'"\\A', '"^').replace(r'\\Z"', '$"')
+    schema = json.loads(text)
+    for definition in schema["$defs"].values() if name != "receipt" else ():  # a newer receipt may have more fields
+        definition["additionalProperties"] = False
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"gitloop {name}", **schema}

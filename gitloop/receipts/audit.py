@@ -1,0 +1,189 @@
+"""Audit history: is every commit covered by a sound receipt?"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gitloop.errors import Blocked, UsageError
+from gitloop.git import signatures
+from gitloop.git.repo import Repo
+from gitloop.policy.load import CONFIG
+from gitloop.receipts.compliance import Compliance
+from gitloop.receipts.forge import Forge
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Flaw, Receipts, Stored
+
+
+class Gap(Struct):
+    commit: str
+    subject: str
+    code: str
+    reason: str
+
+
+class Flawed(Struct):
+    commit: str
+    receipt: str | None
+    code: str
+    reason: str
+
+
+class Leave(Struct):
+    """An approval or a waiver."""
+
+    commit: str
+    receipt: str
+    name: str
+    code: str
+    by: str | None
+    reason: str | None
+    files: list[str]
+
+
+class Recognised(Struct):
+    commit: str
+    receipts: list[str]
+
+
+class Findings(Struct, kw_only=True):
+    base: str
+    head: str
+    commits: int = 0
+    receipts: int = 0
+    signed: int = 0
+    signers: dict[str, int] = {}
+    gaps: list[Gap] = []
+    flawed: list[Flawed] = []
+    approvals: list[Leave] = []
+    waivers: list[Leave] = []
+    recognised: list[Recognised] = []
+
+
+class Allowed(NamedTuple):
+    file: Path | None
+    fingerprints: tuple[str, ...]
+
+
+def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Allowed) -> Findings:
+    """From `base`, but no further back than the first config. `tip` is the target's, where a batch may end."""
+    first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
+    if not first:
+        raise UsageError(
+            "no-policy", f"{head[:7]} has no {CONFIG} in its history, so nothing was gated.", "git loop init"
+        )
+    if first in _cut_off(repo) and not (base and repo.contains(base, first)):
+        message = "This clone is shallow, so the start of that history is missing."
+        raise Blocked("shallow-clone", message, "git fetch --unshallow")
+    wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
+    later = repo.commits("--first-parent", tip, f"^{head}") if tip and repo.contains(tip, head) else []
+    auditor = _Auditor(repo, Findings(base=base or first, head=head), later, allowed)
+    commit: str | None = head
+    while commit and commit in wanted:
+        commit = auditor.step(commit)
+    return auditor.audit
+
+
+def _cut_off(repo: Repo) -> list[str]:
+    return (repo.common / "shallow").read_text().split() if (repo.common / "shallow").exists() else []
+
+
+class _Auditor:
+    """Walks from the newest commit back."""
+
+    def __init__(self, repo: Repo, audit: Findings, later: list[str], allowed: Allowed) -> None:
+        self.repo, self.audit, self.allowed = repo, audit, allowed
+        self.receipts, self.compliance = Receipts(repo), Compliance(repo)
+        self.forge = Forge(repo, self.receipts, self.compliance)
+        self.later = {commit: repo.tree(commit) for commit in later}
+        self.later_trees = set(self.later.values())
+
+    def step(self, commit: str) -> str | None:
+        """Returns the commit before what this one's receipt covers."""
+        repo, audit = self.repo, self.audit
+        self.later[commit] = repo.tree(commit)
+        self.later_trees.add(self.later[commit])
+        found, flaws = self.receipts.examine(commit)
+        sound = None
+        for stored in (each for each in found if each.receipt.moves_target and each.intact):
+            if flaw := self._fault(commit, stored.receipt):
+                flaws.insert(0, flaw)
+            elif not sound:
+                flaw = self._unsigned([stored])
+                sound, flaws = (None, [flaw, *flaws]) if flaw else (stored, flaws)
+        audit.flawed += [
+            Flawed(commit, each.receipt, each.code, each.reason) for each in flaws if each.code != "unsigned"
+        ]
+        if sound:
+            return self._cover(commit, [sound], sound.receipt.base)
+        match = self.forge.recognise(commit, self.later_trees)
+        if isinstance(match, Flaw):
+            flaws.append(match)
+        elif match and (flaw := self._unsigned(match.chain)):
+            flaws.insert(0, flaw)
+        elif match:
+            audit.recognised.append(Recognised(commit, [each.receipt.id for each in match.chain]))
+            return self._cover(commit, match.chain, match.base)
+        flaw = flaws[0] if flaws else Flaw("ungated", "it has no receipt")
+        audit.commits += 1
+        audit.gaps.append(Gap(commit, repo.subject(commit), flaw.code, flaw.reason))
+        return next(iter(repo.parents(commit)), None)
+
+    def _fault(self, commit: str, receipt: Receipt) -> Flaw | None:
+        repo = self.repo
+        is_above = [receipt.base] == repo.parents(commit)[:1] or (
+            receipt.base != commit and repo.is_commit(receipt.base) and repo.contains(commit, receipt.base)
+        )
+        if receipt.tree != self.later[commit] or not is_above:
+            return Flaw("mismatch", "its receipt names another tree or base", receipt.id)
+        if not receipt.checked_tree or self.later.get(receipt.checked_commit or "") != receipt.checked_tree:
+            reason = f"it was checked only as {receipt.checked_commit or 'none':.7}, which is not on this history"
+            return Flaw("unchecked", reason, receipt.id)
+        return self.compliance.fault(receipt, receipt.base, commit)
+
+    def _unsigned(self, chain: list[Stored]) -> Flaw | None:
+        if not any(self.allowed):
+            return None
+        names = []
+        for receipt in (each.receipt for each in chain):
+            if not receipt.signature:
+                return Flaw("unsigned", "its receipt is not signed", receipt.id)
+            if not (signer := signatures.signer(self.repo, receipt.signature, self.allowed.file)):
+                return Flaw("unsigned", "its receipt's signature is bad, or its key unknown or expired", receipt.id)
+            if not signer.is_listed and set(self.allowed.fingerprints).isdisjoint(signer.fingerprints):
+                return Flaw("unsigned", f"its receipt is signed by {signer.name}, who is not allowed", receipt.id)
+            names.append(signer.name)
+        for name in names:
+            self.audit.signers[name] = self.audit.signers.get(name, 0) + 1
+        return None
+
+    def _cover(self, commit: str, chain: list[Stored], base: str) -> str:
+        audit = self.audit
+        for receipt in (each.receipt for each in chain):
+            audit.receipts += 1
+            audit.signed += bool(receipt.signature)
+            audit.commits += max(len(receipt.rebased), 1) * (receipt.commit == commit)
+            for each in receipt.approvals:
+                paths = [file.path for file in each.files]
+                audit.approvals.append(Leave(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
+            audit.waivers += _waivers(commit, receipt)
+        audit.commits += chain[0].receipt.commit != commit
+        return base
+
+
+def _waivers(commit: str, receipt: Receipt) -> Iterator[Leave]:
+    """All that landed against the gate's advice, and without an approval."""
+
+    def waiver(code: str, reason: str, files: list[str]) -> Leave:
+        return Leave(commit, receipt.id, receipt.name, code, None, reason, files)
+
+    for proof in receipt.proofs:
+        if proof.state in ("waived", "unproven"):
+            yield waiver(f"escape-{proof.state}", f"{proof.escape}: {proof.reason}", [])
+    if receipt.unapproved:
+        yield waiver("protected-path", "a plain merge changed protected files", receipt.unapproved)
+    if receipt.test_edits and all(each.code != "tests-changed" for each in receipt.approvals):
+        yield waiver("tests-changed", "it was recorded, not held", receipt.test_edits)
+    if receipt.review and receipt.review.verdict == "fail":
+        yield waiver("review-failed", f"{receipt.review.reviewer} had failed it", [])

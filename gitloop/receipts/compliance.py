@@ -1,0 +1,43 @@
+"""Whether a receipt satisfies the policy of its time."""
+
+from gitloop.errors import listing
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.policy.load import CONFIG, RULES, Policy
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Flaw
+
+
+class Compliance:
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self._policies: dict[tuple[str | None, str | None], Policy | None] = {}
+
+    def _policy(self, commit: str) -> tuple[str | None, Policy | None]:
+        """With the config's blob."""
+        key = trees.oid_at(self.repo, commit, CONFIG), trees.oid_at(self.repo, commit, RULES.rstrip("/"))
+        if key not in self._policies:
+            self._policies[key] = load.usable(self.repo, commit)
+        return key[0], self._policies[key]
+
+    def fault(self, receipt: Receipt, before: str, after: str) -> Flaw | None:
+        """`before` and `after` are the receipt's base and commit, or stand-ins that have their configs."""
+        (was, old), (now, new) = self._policy(before), self._policy(after)
+        policy = old
+        if receipt.kind == "rollback":
+            policy = new if new and new.config.checks else old
+        elif was != now and receipt.strategy != "git-merge":
+            policy = new
+            approved = (file for approval in receipt.approvals for file in approval.files if file.path == CONFIG)
+            if not any(after != receipt.commit or file.after.endswith(f" {now}") for file in approved):
+                return Flaw("policy", "it changed the config without an approval", receipt.id)
+        if not policy or not policy.config.checks:
+            return Flaw("policy", "there was no valid config to judge it by", receipt.id)
+        # With a new config, the hash is of the rules before they followed any renames.
+        if (before, after, was) == (receipt.base, receipt.commit, now) and receipt.policy != policy.hash:
+            return Flaw("policy", "it was judged by another policy than the one of its time", receipt.id)
+        passed = {check.name for check in receipt.checks if check.status == "passed"}
+        if missing := [name for name in policy.config.staged("commit", "land") if name not in passed]:
+            return Flaw("policy", f"its receipt has no pass of {listing(missing)}", receipt.id)
+        return None

@@ -1,0 +1,91 @@
+"""Recognise landings that a forge has since squashed or merged, by their tree.
+
+A tree that once passed is not enough: an unbroken chain of receipts must lead to it from what the branch had before.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from gitloop.git.repo import Repo
+from gitloop.policy.load import CONFIG
+from gitloop.receipts.compliance import Compliance
+from gitloop.receipts.record import TRAILER
+from gitloop.receipts.store import Flaw, Receipts, Stored
+
+
+class Match(NamedTuple):
+    chain: list[Stored]  # newest first
+    base: str
+
+
+class Forge:
+    def __init__(self, repo: Repo, receipts: Receipts, compliance: Compliance) -> None:
+        self.repo, self.receipts, self.compliance = repo, receipts, compliance
+
+    @cached_property
+    def _by_tree(self) -> dict[str, dict[str, None]]:
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for receipt in self.receipts.skim():
+            if receipt.moves_target:
+                found[receipt.tree][receipt.commit] = None
+        return found
+
+    def _moves(self, commit: str) -> list[Stored]:
+        return [each for each in self.receipts.examine(commit)[0] if each.intact and each.receipt.moves_target]
+
+    def recognise(self, commit: str, later_trees: set[str]) -> Match | Flaw | None:
+        repo, flaw = self.repo, None
+        for source in self._by_tree.get(repo.tree(commit), ()):
+            if not repo.parents(commit) or (repo.is_commit(source) and repo.contains(repo.parents(commit)[0], source)):
+                continue  # it goes back to a tree that the branch had before
+            for stored in self._moves(source) if source != commit else ():
+                base = self._before(commit, stored)
+                chain = self._chain(stored, base)
+                if not (flaw := chain if isinstance(chain, Flaw) else self._fault(chain, base, commit, later_trees)):
+                    assert isinstance(chain, list)
+                    return Match(chain, base)
+        return flaw
+
+    def _before(self, commit: str, stored: Stored) -> str:
+        """A forge that rebases makes a copy of each commit of a landing."""
+        base = self.repo.parents(commit)[0]
+        for _ in stored.receipt.rebased[1:]:
+            if f"{TRAILER}: {stored.receipt.id}" in self.repo.message(base) and self.repo.parents(base):
+                base = self.repo.parents(base)[0]
+        return base
+
+    def _chain(self, last: Stored, base: str) -> list[Stored] | Flaw:
+        repo, chain = self.repo, [last]
+        while True:
+            start = chain[-1].receipt.base
+            below = next((each for each in self._moves(start) if each not in chain), None)
+            if (repo.tree(start) if repo.is_commit(start) else below and below.receipt.tree) == repo.tree(base):
+                return chain
+            # Or the branch moved on meanwhile, and one of these landings took it in.
+            if (
+                any(base in each.receipt.commits for each in chain)
+                and repo.is_commit(start)
+                and repo.contains(base, start)
+            ):
+                return chain
+            if not below or (repo.is_commit(start) and repo.contains(base, start)):
+                return Flaw(
+                    "ungated", f"its tree is that of {last.receipt.name}, but no receipts lead there from {base[:7]}"
+                )
+            chain.append(below)
+
+    def _fault(self, chain: list[Stored], base: str, commit: str, later_trees: set[str]) -> Flaw | None:
+        """The landings' own commits may have gone with their branch."""
+        before, trees = base, later_trees | {each.receipt.tree for each in chain}
+        for receipt in (each.receipt for each in reversed(chain)):
+            after = commit if any(file.path == CONFIG for file in receipt.files) else before
+            is_here = self.repo.is_commit(receipt.base) and self.repo.is_commit(receipt.commit)
+            if receipt.checked_tree not in trees:
+                return Flaw("unchecked", f"{receipt.name} was checked only in a batch that is not all here", receipt.id)
+            if flaw := self.compliance.fault(
+                receipt, *((receipt.base, receipt.commit) if is_here else (before, after))
+            ):
+                return flaw
+            before = after
+        return None

@@ -1,0 +1,85 @@
+"""Exchange the receipt and escape notes with a remote, by union."""
+
+import random
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from gitloop.errors import Blocked
+from gitloop.git.notes import Additions, Notes
+from gitloop.git.remote import PushFailed, Remote
+from gitloop.git.repo import Repo
+
+SHARED = ("receipts", "escapes")  # the cache of checks speaks only for this machine
+_MOST_RACES = 30
+
+
+class Traffic(Struct):
+    """Counts of records."""
+
+    received: int = 0
+    sent: int = 0
+    unsent: int = 0
+
+
+class Exchange:
+    """With a `branch`, that is fetched and pushed along with the notes."""
+
+    def __init__(self, repo: Repo, remote: str, branch: str | None = None) -> None:
+        self.repo, self.remote, self.branch = repo, Remote(repo, remote), branch
+        self.notes = {name: Notes(repo, name) for name in SHARED}
+        self.traffic = {name: Traffic() for name in SHARED}
+        self.theirs: dict[str, str] = {}
+
+    @property
+    def tip(self) -> str | None:
+        """The remote's branch, as last fetched."""
+        return self.theirs.get(f"refs/heads/{self.branch}")
+
+    def fetch(self) -> None:
+        repo, branch, tracking = (
+            self.repo,
+            f"refs/heads/{self.branch}",
+            f"refs/remotes/{self.remote.name}/{self.branch}",
+        )
+        self.theirs = self.remote.look([*(each.ref for each in self.notes.values()), *[branch] * bool(self.branch)])
+        wanted = [ref for ref, oid in self.theirs.items() if ref != branch and not self._holds(repo.ref(ref), oid)]
+        if wanted := wanted + [f"+{branch}:{tracking}"] * (self.tip not in (None, repo.ref(tracking))):
+            self.remote.fetch(wanted)
+        if not all(map(repo.is_commit, self.theirs.values())):
+            raise Blocked("remote-failed", f"{self.remote.shown} was rewritten while it was read.", "git loop sync")
+        for name, notes in self.notes.items():
+            received, self.traffic[name].unsent = notes.absorb(self.theirs.get(notes.ref))
+            self.traffic[name].received += received
+
+    def has(self, commit: str) -> bool:
+        return self._holds(self.tip, commit)
+
+    def _holds(self, tip: str | None, commit: str) -> bool:
+        return tip is not None and self.repo.is_commit(commit) and self.repo.contains(tip, commit)
+
+    def push(self, commit: str | None = None, additions: Mapping[str, Additions] | None = None) -> bool:
+        """After a `fetch`. False if the branch has moved. `additions` join the notes here only once they are pushed."""
+        for race in range(_MOST_RACES):
+            if commit and self.tip and not self.repo.contains(commit, self.tip):
+                return False
+            drafts = {notes.ref: notes.draft((additions or {}).get(name, ())) for name, notes in self.notes.items()}
+            refs = {ref: tip for ref, tip in drafts.items() if tip and tip != self.theirs.get(ref)}
+            try:
+                if refs := refs | ({f"refs/heads/{self.branch}": commit} if commit else {}):
+                    self.remote.push(refs, hooks=bool(commit))
+            except PushFailed as failure:
+                time.sleep(random.uniform(0, 0.05 * min(race + 1, 10)))
+                before = self.theirs
+                self.fetch()
+                if commit and self.has(commit):  # only the answer was lost
+                    return True
+                if self.theirs == before and not (failure.may_be_a_race and race < 5):
+                    raise
+                continue
+            for name, notes in self.notes.items():
+                notes.absorb(drafts[notes.ref])
+                self.traffic[name].sent, self.traffic[name].unsent = self.traffic[name].unsent, 0
+            return True
+        raise PushFailed(self.remote.shown, f"others pushed first, {_MOST_RACES} times in a row")

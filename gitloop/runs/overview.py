@@ -1,0 +1,26 @@
+"""All that is under way: tasks, the queue and runs."""
+
+from msgspec.structs import asdict
+
+from gitloop.git.repo import Repo
+from gitloop.landing.status import Status, status
+from gitloop.runs import landed
+from gitloop.runs.view import RunView, TaskView, view
+
+
+class Overview(Status):
+    runs: list[RunView]
+
+    def in_runs(self) -> dict[str, TaskView]:
+        """By the names of their worktrees, and of their contenders'."""
+        own = {task.name: task for run in self.runs for task in run.tasks if task.state != "done"}
+        return {f"{name}.{seat}": task for name, task in own.items() for seat in range(1, 5)} | own
+
+
+def overview(repo: Repo, target: str) -> Overview:
+    found = Overview(runs=[view(log) for log in landed.reconcile_all(repo)], **asdict(status(repo, target)))
+    in_runs = found.in_runs()
+    for task in found.tasks:
+        if task.name in in_runs:
+            task.next = (in_runs[task.name].next or ["git loop status"])[-1]
+    return found

@@ -1,0 +1,157 @@
+"""The control API: each route's body, and what it calls."""
+
+import json
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from gitloop.checks import log as logs
+from gitloop.errors import Blocked, LoopError, UsageError
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.landing import holds
+from gitloop.policy import load
+from gitloop.runs import controls, eventlog, planfile
+from gitloop.runs.events import ApprovalChanged, Paused
+from gitloop.runs.plan import ApprovalMode
+from gitloop.runs.view import view
+
+Name = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z", max_length=4096)]
+Jobs = Annotated[int, Meta(ge=1, le=256)]
+Source = Name | dict[str, Any]  # a file, or the plan itself
+_GITLOOP = (sys.executable, "-P", "-m", "gitloop")
+
+
+class Body(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Start(Body):
+    plan: Source | None = None
+    message: str | None = None
+    worker: Name | None = None
+    jobs: Jobs = controls.DEFAULT_JOBS
+    target: Name | None = None
+
+
+class OfRun(Body, kw_only=True):
+    run: Name | None = None
+
+
+class Resume(OfRun):
+    jobs: Jobs | None = None
+
+
+class Approve(OfRun):
+    task: Name | None = None
+    head: Name | None = None  # the commit that was looked at
+
+
+class Reject(Approve):
+    note: str = ""
+
+
+class Rework(OfRun):
+    task: Name
+    note: str = ""
+
+
+class Replan(OfRun):
+    plan: Source
+
+
+class Approval(OfRun):
+    mode: ApprovalMode
+
+
+def run(repo: Repo, body: Start) -> object:
+    if (body.plan is None) == (body.message is None):
+        raise UsageError("bad-usage", "Give one of a plan and a message.")
+    target = targets.choose(repo, body.target)
+    config = load.config_or_default(repo, target)
+    if body.plan is None:
+        plan = planfile.single(body.message or "", config, body.worker)
+    else:
+        plan = planfile.load(_source(body.plan), config, worker=body.worker)
+    return resume(repo, Resume(run=controls.begin(repo, plan, target, body.jobs).id))
+
+
+def resume(repo: Repo, body: Resume) -> object:
+    """A supervisor forks, which a process with threads must not. It also has to outlive this one."""
+    name = eventlog.choose(repo, body.run, to_resume=True).id
+    argv = [*_GITLOOP, "resume", name, "--detach", "--json", *[f"--jobs={body.jobs}"] * bool(body.jobs)]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+    said = json.loads(done.stdout)
+    if error := said["error"]:
+        kind = {1: LoopError, 2: UsageError}.get(done.returncode, Blocked)
+        raise kind(error["code"], error["message"], *said["next"])
+    return said["data"]
+
+
+def halt(repo: Repo, body: OfRun) -> object:
+    controls.halt(log := eventlog.choose(repo, body.run))
+    return view(log)
+
+
+def pause(repo: Repo, body: OfRun) -> object:
+    (log := eventlog.choose(repo, body.run)).append(Paused())
+    return view(log)
+
+
+def approve(repo: Repo, body: Approve) -> object:
+    if key := _held(repo, body):
+        verdict = holds.answer(repo, key, body.head, approved=True)
+        options = [f"--target={verdict.target}", *["--push"] * verdict.push]
+        options += [f"--reviewer={verdict.reviewer}"] * bool(verdict.reviewer)
+        _in_background(repo, "land", *options, "--", verdict.name)
+        return {"name": verdict.name, "state": "landing"}
+    controls.approve(log := eventlog.choose(repo, body.run, body.task), body.task, body.head)
+    return view(log)
+
+
+def reject(repo: Repo, body: Reject) -> object:
+    if key := _held(repo, body):
+        return {"name": holds.answer(repo, key, body.head, approved=False).name, "state": "declined"}
+    controls.reject(log := eventlog.choose(repo, body.run, body.task), body.task, body.note)
+    return view(log)
+
+
+def rework(repo: Repo, body: Rework) -> object:
+    controls.rework(log := eventlog.choose(repo, body.run, body.task), body.task, body.note)
+    return view(log)
+
+
+def replan(repo: Repo, body: Replan) -> object:
+    controls.replan(log := eventlog.choose(repo, body.run), _source(body.plan))
+    return view(log)
+
+
+def approval(repo: Repo, body: Approval) -> object:
+    (log := eventlog.choose(repo, body.run)).append(ApprovalChanged(mode=body.mode))
+    return view(log)
+
+
+def _source(plan: str | dict[str, Any]) -> Path | dict[str, Any]:
+    return Path(plan) if isinstance(plan, str) else plan
+
+
+def _held(repo: Repo, body: Approve) -> str | None:
+    """Without a run, the name may be of a change that `land` has held."""
+    held = {} if body.run else holds.waiting(repo)
+    return next((key for key, verdict in held.items() if verdict.name == body.task), None)
+
+
+def _in_background(repo: Repo, *args: str) -> None:
+    with logs.new_path(repo, args[0]).open("wb") as log:
+        child = subprocess.Popen(
+            [*_GITLOOP, *args], stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+    threading.Thread(target=child.wait, daemon=True).start()
+
+
+CONTROLS: list[Callable[[Repo, Any], object]] = [run, halt, pause, resume, approve, reject, replan, rework, approval]

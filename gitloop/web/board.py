@@ -1,0 +1,199 @@
+"""What each page shows. It only reads."""
+
+import json
+import re
+import threading
+import time
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from gitloop.display import ledger, receipts
+from gitloop.display.pages import Page
+from gitloop.display.runs import describe
+from gitloop.errors import UsageError
+from gitloop.escapes.report import report
+from gitloop.git import target as targets
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.landing import holds, journal, waiting
+from gitloop.landing.status import status
+from gitloop.policy import load
+from gitloop.receipts import history
+from gitloop.receipts.record import Approval
+from gitloop.receipts.store import Receipts, Stored
+from gitloop.runs import controls
+from gitloop.runs.eventlog import EventLog
+from gitloop.tasks import record as tasks
+from gitloop.web import diffs, runs
+from gitloop.web.slow import Slow
+from gitloop.workers import roster
+
+_RECENT, _PAGE, _MOST_ASKS = 8, 50, 10
+_SHORT_DIFF, _LONG_DIFF = 400, 4000
+_EDITS_SHOW_AFTER = 10  # seconds; no ref tells of them
+
+
+class Ask(NamedTuple):
+    """A change that waits for a person."""
+
+    run: str | None
+    name: str
+    code: str | None
+    reason: str
+    head: str
+    held: diffs.Diff | None
+    whole: diffs.Diff | None
+    lost_tests: list[str]
+
+
+class Move(NamedTuple):
+    stored: Stored
+    kind: str
+    summary: str
+
+
+class Board:
+    """One thread at a time, under `lock`."""
+
+    def __init__(self, repo: Repo, target: str) -> None:
+        self.repo, self.target, self.lock = repo, target, threading.Lock()
+        self.project = (repo.top or repo.common).name
+        self.runs = runs.Runs(repo)
+        self._status = Slow(lambda: status(repo.again(), target))
+        self._ledger = Slow(lambda: _ledger(Repo(repo.common, repo.common, None), target))
+
+    @property
+    def tip(self) -> str:
+        return targets.tip(self.repo, self.target)
+
+    def heading(self) -> dict[str, Any]:
+        return {"project": self.project, "target": self.target, "tip": self.tip}
+
+    def overview(self) -> dict[str, Any]:
+        repo, shown, moves = self.repo, self.runs.recent(), self._moves(self.tip, _RECENT)
+        marks = [repo.refs(prefix) for prefix in ("refs/heads/", tasks.VERDICTS.prefix)]
+        found = self._status.get((marks, time.monotonic() // _EDITS_SHOW_AFTER))
+        in_runs = tuple(f"{each.run.run}-" for each in shown)
+        asked = [(each.log, row.task.id) for each in shown for row in each.rows if _is_asking(each.log, row.task.id)]
+        held = list(holds.waiting(repo).values())
+        asks = [
+            self._ask(None, each.name, each.target, each.head, each.hold, each.code, each.reason, _SHORT_DIFF)
+            for each in held[:_MOST_ASKS]
+        ]
+        asks += [self._ask_of_run(log, name, _SHORT_DIFF) for log, name in asked[:_MOST_ASKS]]
+        policy = load.usable(repo, self.tip)
+        return {
+            "runs": shown,
+            "asks": asks,
+            "waiting": len(asked) + len(held),
+            "queue": waiting.unanswered(repo),
+            "watched": {each.ticket.id for each in journal.watched(repo)},
+            "status": found,
+            "trouble": self._status.trouble,
+            "tasks": [task for task in found.tasks if not task.name.startswith(in_runs)] if found else None,
+            "moves": moves,
+            "activity": self._activity(shown, moves, in_runs),
+            "ledger": self.ledger()["ledger"],
+            "workers": [*(policy.config.workers if policy else ()), *roster.installed()],
+        }
+
+    def task(self, run: str, task: str) -> dict[str, Any]:
+        log = self.runs.log(run)
+        name, shown = controls.task_id(log, task), runs.show(log)
+        own = (event for event in log.events if getattr(event, "task", None) == name)
+        return {
+            "run": shown.run,
+            "row": next(row for row in shown.rows if row.task.id == name),
+            "spec": log.state.graph.tasks[name],
+            "ask": self._ask_of_run(log, name, _LONG_DIFF) if _is_asking(log, name) else None,
+            "output": runs.output(log, name),
+            "activity": [(event.at, text) for event in own if (text := describe(log, event))][::-1],
+        }
+
+    def landings(self, commit: str | None = None) -> dict[str, Any]:
+        moves = self._moves(self._known(commit) if commit else self.tip, _PAGE + 1)
+        return {"moves": moves[:_PAGE], "older": moves[_PAGE].stored.receipt.commit if moves[_PAGE:] else None}
+
+    def landing(self, commit: str) -> dict[str, Any]:
+        stored = history.find(self.repo, self.target, self._known(commit))
+        receipt, related = stored.receipt, history.about(self.repo, stored.receipt, self.target)
+        return {
+            "receipt": receipt,
+            "message": self.repo.message(receipt.commit) if self.repo.is_commit(receipt.commit) else "",
+            "facts": receipts.facts(stored, related),
+            "checks": [
+                check
+                for each in (stored, *related)
+                if each is stored or not each.receipt.moves_target
+                for check in each.receipt.checks
+            ],
+            "raw": json.dumps(stored.raw, indent=2, ensure_ascii=False),
+            "diff": diffs.between(self.repo, receipt.base, receipt.commit, _LONG_DIFF),
+        }
+
+    def ledger(self) -> dict[str, Any]:
+        notes = [self.repo.ref(f"refs/notes/gitloop/{name}") for name in ("receipts", "escapes")]
+        return {"ledger": self._ledger.get((self.tip, notes)), "trouble": self._ledger.trouble}
+
+    def _known(self, commit: str) -> str:
+        if not re.fullmatch("[0-9a-f]{7,40}", commit):
+            raise UsageError("unknown-revision", "That is not a commit.", "git loop log")
+        return self.repo.require(commit)
+
+    def _moves(self, tip: str, most: int) -> list[Move]:
+        return _moves(self.repo, self.target, tip, most, Receipts(self.repo).notes.tip)
+
+    def _ask_of_run(self, log: EventLog, name: str, most: int) -> Ask:
+        outcome = log.state.tasks[name].outcome
+        assert outcome and outcome.head
+        return self._ask(log.id, name, log.state.target, outcome.head, outcome.hold, outcome.code, outcome.reason, most)
+
+    def _ask(
+        self,
+        run: str | None,
+        name: str,
+        target: str,
+        head: str,
+        hold: Approval | None,
+        code: str | None,
+        reason: str,
+        most: int,
+    ) -> Ask:
+        repo = self.repo
+        base = repo.merge_base(repo.branch(target) or head, head) or head
+        is_all = hold and repo.has(head) and len(hold.files) == len(trees.changes(repo, base, head))
+        held = diffs.of_hold(repo, tuple(hold.files), most) if hold else None
+        whole = None if held and is_all else diffs.between(repo, base, head, most)
+        return Ask(run, name, code, reason, head, held, whole, hold.lost_tests if hold else [])
+
+    def _activity(self, shown: list[runs.Shown], moves: list[Move], in_runs: tuple[str, ...]) -> list[tuple[str, str]]:
+        events = ((each.log, event) for each in shown for event in each.log.events[-100:])
+        lines = [(event.at, text) for log, event in events if (text := describe(log, event))]
+        for receipt in (move.stored.receipt for move in moves):
+            if receipt.kind == "rollback":
+                lines.append((receipt.at, f"↩ {receipt.name}: rolled back. {receipt.reason}"))
+            elif not receipt.name.startswith(in_runs):
+                lines.append((receipt.at, f"✓ {receipt.name}: landed as {receipt.commit[:7]}"))
+        for each in tasks.VERDICTS.all(self.repo).values():
+            if each.name and not each.name.startswith(in_runs) and each.outcome not in ("landed", "rolled-back"):
+                mark = {"passed": "✓", "rejected": "✗", "unchanged": "·"}.get(each.outcome, "!")
+                lines.append((each.at, f"{mark} {each.name}: {each.reason}"))
+        return sorted(lines, reverse=True)[: 2 * _RECENT]
+
+
+def _is_asking(log: EventLog, name: str) -> bool:
+    task = log.state.tasks[name]
+    return task.state == "waiting" and task.outcome is not None and task.code != "manual"
+
+
+def _ledger(repo: Repo, target: str) -> Page:
+    """`repo` has no worktree, so only what has landed counts."""
+    return ledger.whole(report(repo, target, targets.tip(repo, target))).shortened(100)
+
+
+@lru_cache(8)
+def _moves(repo: Repo, target: str, tip: str, most: int, notes: str | None) -> list[Move]:
+    """`notes` only keys the cache."""
+    found = islice((stored for _, stored in Receipts(repo).along(tip, target=target) if stored), most)
+    return [Move(each, *receipts.row(each.receipt, repo.subject(each.receipt.commit))[2::2]) for each in found]

@@ -1,0 +1,102 @@
+"""Runs, as the pages show them."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import NamedTuple
+
+from gitloop import progress
+from gitloop.checks.redact import without_escapes
+from gitloop.errors import Blocked
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import Worker
+from gitloop.receipts.store import Receipts
+from gitloop.runs import eventlog, live
+from gitloop.runs.eventlog import EventLog
+from gitloop.runs.view import RunView, TaskView, view
+from gitloop.web import graph
+
+_URGENCY = ("running", "waiting", "failed", "blocked", "cancelled", "done", "skipped", "pending")
+_MOST_IDLE = 3
+_LOG_BYTES = 64 << 10
+
+
+class Row(NamedTuple):
+    task: TaskView
+    worker: str
+    model: str | None
+
+
+class Shown(NamedTuple):
+    log: EventLog
+    run: RunView
+    rows: list[Row]  # what is going on comes first
+    counts: dict[str, int]
+    drawing: graph.Drawing
+
+
+class Runs:
+    """Keeps each log, so that only new events are read."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self._logs: dict[str, EventLog] = {}
+        self._ended: dict[str, str] = {}  # when, by the tips of complete runs
+
+    def recent(self) -> list[Shown]:
+        """Those that are going, a few that are unfinished, and the last to be completed."""
+        tips, logs = self.repo.refs(eventlog.PREFIX), []
+        for name, tip in tips.items():
+            try:
+                if tip not in self._ended and (at := eventlog.completed_at(self.repo, name, tip)):
+                    self._ended[tip] = at
+                logs += [] if tip in self._ended else [self.log(name)]
+            except Blocked as error:
+                progress.warn(error.message)
+        logs.sort(key=lambda log: log.events[-1].at, reverse=True)
+        going = sorted((log for log in logs if log.supervisor), key=lambda log: log.state.at, reverse=True)
+        logs = going + [log for log in logs if log not in going][:_MOST_IDLE]
+        last = max(((self._ended[tip], name) for name, tip in tips.items() if tip in self._ended), default=None)
+        logs += [self.log(last[1])] if last and not going else []
+        self._logs = {log.id: log for log in logs}
+        return list(map(show, logs))
+
+    def log(self, name: str) -> EventLog:
+        if name not in self._logs:
+            self._logs[name] = eventlog.choose(self.repo, name)
+        self._logs[name].refresh()
+        return self._logs[name]
+
+
+def show(log: EventLog) -> Shown:
+    run = view(log)
+    rows = [_row(log, task) for task in sorted(run.tasks, key=lambda task: _URGENCY.index(task.state))]
+    return Shown(log, run, rows, Counter(row.task.state for row in rows), _drawing(log.state.graph))
+
+
+_drawing = lru_cache(8)(graph.draw)
+
+
+def _row(log: EventLog, task: TaskView) -> Row:
+    run, state = log.state, log.state.tasks[task.id]
+    spec, last = run.graph.tasks[task.id], state.outcome or state.failure
+    recorded = _worker(log.repo, last.noted_on, last.receipt) if last and last.noted_on else Worker()
+    seat = state.seats.get("")
+    name = (seat and seat.worker) or state.winner or run.plan.worker_of(spec) or ", ".join(spec.compete) or "command"
+    return Row(task, name, task.model or recorded.model_served or recorded.model_asked)
+
+
+@lru_cache(4096)
+def _worker(repo: Repo, commit: str, receipt: str | None) -> Worker:
+    return next((each.receipt.worker for each in Receipts(repo).on(commit) if each.receipt.id == receipt), Worker())
+
+
+def output(log: EventLog, task: str) -> dict[str, str]:
+    """The end of each of its logs."""
+    found = {}
+    for who, path in live.logs(log.repo, log.state.tasks[task]).items():
+        with path.open("rb") as file:
+            file.seek(start := max(path.stat().st_size - _LOG_BYTES, 0))
+            lines = without_escapes(file.read(_LOG_BYTES).decode(errors="replace")).split("\n")
+        lines = lines[1:] if start and lines[1:] else lines
+        found[who] = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    return found

@@ -1,0 +1,202 @@
+"""sync, land --push and the rebase strategy."""
+
+import pytest
+from harness import BUSY, FAILED, LANDED, LINES, ROLLED_BACK, SMOKE, UNIT, finish, pause, runs, wait_for
+from ledgers import landed
+
+NOTES = "refs/notes/gitloop/receipts"
+PROTECT = (
+    '#!/bin/sh\nwhile read a b ref; do [ $ref != refs/heads/main ] || { echo "main is protected"; exit 1; }; done\n'
+)
+
+
+def names(folder, kind="landing"):
+    return sorted(each["name"] for each in folder.receipts(kind))
+
+
+def push(repo, name, files=None, *options):
+    repo.branch(name, files or {name: "x"})
+    return repo.land(name, "--push", *options)
+
+
+def test_two_clones_that_both_wrote_keep_everything(repo, clone):
+    other, origin = clone("other"), repo.at("../origin.git")
+    first = landed(repo, "a", {"a": "x"})["commit"]
+    repo.git("push", "-q", "origin", "main")
+    other.git("pull", "-q")
+    other.git("notes", "--ref=gitloop/receipts", "add", "-m", "not even JSON", first)  # the same note, laid out flat
+    landed(other, "b", {"b": "x"})
+    other.loop("rollback")
+    other.git("config", "--add", "remote.origin.fetch", "+refs/notes/*:refs/notes/*")
+    assert repo.loop("sync").data["receipts"] == {"received": 0, "sent": 1, "unsent": 0}
+    before = origin.rev(NOTES)
+    assert other.loop("sync").data["receipts"] == {"received": 1, "sent": 3, "unsent": 0}
+    assert repo.loop("sync").data["escapes"]["received"] == 1
+    assert (
+        repo.rev(NOTES) == other.rev(NOTES) == origin.rev(NOTES) and origin.git("merge-base", before, NOTES) == before
+    )
+    assert len(repo.git("notes", "--ref=gitloop/receipts", "show", first).splitlines()) == 2
+    assert origin.refs("refs/notes") == ["refs/notes/gitloop/escapes", NOTES] and not origin.refs()
+    assert repo.loop("show", "b").status == repo.loop("escape", "report").status == 0  # of commits that it lacks
+    assert any("fetch drops" in each["message"] for each in other.loop("doctor").data["findings"])
+    repo.git("notes", "--ref=gitloop/receipts", "remove", first)
+    assert repo.loop("sync").data["receipts"]["received"] == 2
+
+
+def test_sync_in_a_fresh_clone_with_read_only_access(repo, clone):
+    assert push(repo, "a").verdict == LANDED
+    repo.write({"../origin.git/hooks/pre-receive": "#!/bin/sh\necho Permission denied; exit 1\n"})
+    fresh = clone("fresh")
+    ran = fresh.loop("sync")
+    assert (ran.status, ran.json["warnings"]) == (0, []) and fresh.loop("show").data["intact"]
+    landed(fresh, "b", {"b": "x"})
+    ran = fresh.loop("sync")
+    assert ran.status == 0 and ran.data["receipts"]["unsent"] == 1 and "Permission denied" in ran.json["warnings"][0]
+    assert 'did you mean "origin"' in fresh.loop("sync", "orgin").json["error"]["message"]
+    assert fresh.text("sync", "--", "--upload-pack=touch x:").status == 2
+    fresh.git("remote", "set-url", "origin", "../gone")
+    assert (ran := fresh.loop("sync")).status == 3 and ran.code == "remote-failed"
+
+
+def test_sync_retries_a_lost_race(repo, clone):
+    other = clone("other")
+    landed(repo, "a", {"a": "x"})
+    landed(other, "b", {"b": "x"})
+    rival = f"#!/bin/sh\nmkdir ~/raced 2>/dev/null && (unset GIT_DIR; cd {other.path}; gitloop sync) >&2\n"
+    repo.write({"../receive": rival + 'exec git receive-pack "$@"\n'})
+    repo.git("config", "remote.origin.receivepack", repo.path.parent / "receive")
+    assert repo.loop("sync").data["receipts"] == {"received": 1, "sent": 1, "unsent": 0}
+    assert names(repo.at("../origin.git")) == ["a", "b"]
+
+
+def test_a_push_is_checked_again_if_the_remote_moved(repo, clone, tmp_path):
+    slow = f"test ! -e slow || {{ {pause(tmp_path)}; }}; test ! -e slow -o ! -e clash"
+    repo.configure(f'[checks.unit]\nrun = "{slow}"\nretries = 0\n')
+    repo.git("push", "-q", "origin", "main")
+    other, origin = clone("other"), repo.at("../origin.git")
+    repo.task("slow", {"slow": "x"})
+    lander = repo.spawn("land", "slow", "--push")
+    wait_for((tmp_path / "begun").exists)
+    assert push(other, "clash").verdict == LANDED
+    (tmp_path / "go").touch()
+    assert finish(lander).verdict == FAILED and runs(tmp_path / "begun") == 2
+    assert repo.rev() == origin.rev() == other.rev() and repo.has("clash") and names(repo) == ["clash"]
+
+
+def test_a_protected_branch_loses_nothing_and_the_other_route_works(repo, clone):
+    repo.write({"../origin.git/hooks/pre-receive": PROTECT})
+    origin, before = repo.at("../origin.git"), repo.rev()
+    repo.task("a", {"a": "x"})
+    ran = repo.land("a", "--push")
+    assert ran.verdict == ("deferred", "push-refused", 3) and "main is protected" in ran.result["message"]
+    assert "pull request" in ran.result["message"] and repo.rev() == origin.rev() == before and "a" in repo.tasks()
+    assert not repo.receipts() and not origin.refs("refs/notes") and not repo.refs("refs/gitloop/journal")
+    repo.sh(ran.json["next"][0])
+    (receipt,) = origin.receipts()
+    assert origin.rev(receipt["target"]) == receipt["commit"] and receipt["checks"][0]["cached"]
+
+
+def test_only_gated_work_goes_along(repo, clone):
+    origin = repo.at("../origin.git")
+    landed(repo, "local", {"local": "x"})
+    assert push(repo, "a").verdict == LANDED and names(origin) == ["a", "local"]
+    assert repo.loop("rollback", "local").status == 0 and "local" not in origin.files()
+    repo.commit({"direct": "x"})
+    ran = push(repo, "b")
+    assert ran.verdict == ("deferred", "unpushed", 3) and "direct" not in origin.files()
+    repo.sh(" && ".join(ran.json["next"]))
+    assert {"direct", "b"} <= set(origin.files()) and repo.loop("verify").status == 0
+
+
+def test_a_busy_checkout_or_a_remote_out_of_reach_pushes_nothing(repo, clone):
+    origin, before = repo.at("../origin.git"), repo.rev()
+    repo.write({"a": "mine"})
+    assert push(repo, "a").verdict == BUSY and origin.rev() == before and repo.read("a") == "mine"
+    repo.git("remote", "set-url", "origin", "../gone")
+    assert push(repo, "b").verdict == ("deferred", "remote-failed", 3) and repo.land("b").verdict == LANDED
+
+
+def test_a_landing_stands_if_the_checkout_gets_in_the_way_during_the_push(repo, clone):
+    repo.write({".git/hooks/pre-push": "#!/bin/sh\necho mine > a\n"})
+    ran = push(repo, "a")
+    assert ran.verdict == LANDED and "git pull" in ran.json["warnings"][0] and repo.read("a") == "mine\n"
+    assert repo.rev("origin/main") == ran.result["commit"] and names(repo) == ["a"]
+
+
+def test_rollbacks_of_pushed_landings_are_pushed(repo, clone):
+    repo.configure(UNIT + SMOKE)
+    repo.git("push", "-q", "origin", "main")
+    origin, other = repo.at("../origin.git"), clone("other")
+    assert push(repo, "late", {"late.txt": "LATE"}).verdict == ROLLED_BACK and origin.rev() == repo.rev()
+    assert push(repo, "a").verdict == push(other, "b").verdict == LANDED
+    assert names(origin, "post-merge") == ["a", "b", "late"]
+    assert repo.loop("rollback").status == 0 and origin.rev() == repo.rev() and repo.has("b") and not repo.has("a")
+    assert other.loop("rollback", "a").result["outcome"] == "unchanged"
+    assert len(origin.git("notes", "--ref=gitloop/escapes", "list").splitlines()) == 2
+    repo.write({"../origin.git/hooks/pre-receive": PROTECT})
+    ran = repo.loop("rollback", "b")
+    assert ran.verdict == ("deferred", "push-refused", 3) and repo.has("b")
+    repo.sh(ran.json["next"][0])
+    assert not repo.has("b") and "b" in origin.files()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("point", ["before 1 push --atomic", "after 1 push --atomic", "after 1 read-tree -m -u"])
+def test_a_killed_push_lands_once(repo, clone, crash, point):
+    origin = repo.at("../origin.git")
+    repo.task("a", {"a": "x"})
+    crash(point, "land", "a", "--push")
+    repo.loop("status")
+    assert repo.rev() == origin.rev() and repo.has("a") == point.startswith("after") and names(repo) == names(origin)
+    assert repo.land("a", "--push").status == 0 and repo.loop("sync").status == 0
+    assert names(origin) == ["a"] and not repo.git("status", "--porcelain") and not repo.refs("refs/gitloop/journal")
+
+
+@pytest.mark.slow
+def test_three_clones_push_at_once_and_a_fourth_verifies_it_all(repo, clone):
+    repo.configure(UNIT + SMOKE)
+    repo.git("push", "-q", "origin", "main")
+    clones, wanted = {name: clone(name) for name in "abc"}, []
+    for name, each in clones.items():
+        for number in range(4):
+            each.branch(f"{name}{number}", {f"{name}{number}.txt": "BROKEN" if number == 2 else "fine"})
+            wanted += [f"{name}{number}"] * (number != 2)
+    script = "for n in 0 1 2 3; do gitloop land $0$n --push; done"
+    for lander in [each.launch(["sh", "-c", script, name]) for name, each in clones.items()]:
+        finish(lander)
+    fresh = clone("fresh")
+    assert fresh.loop("verify", f"{repo.rev()}..").status == 1 and fresh.loop("sync").status == 0
+    ran = fresh.loop("verify", f"{repo.rev()}..")
+    assert (ran.status, ran.data["commits"]) == (0, 9) and names(fresh) == names(fresh, "post-merge") == wanted
+    assert [name[:-4] for name in fresh.files() if name.endswith(".txt") and name != "app.txt"] == wanted
+
+
+def test_rebase_keeps_each_commit_and_rolls_back_and_returns_whole(repo):
+    base = repo.configure('strategy = "rebase"\n' + UNIT)
+    task = repo.start("t")
+    task.sh("echo 1 > one && git add . && git commit -qsm One --author 'A <a@example.com>' --date '1700000000 -0330'")
+    task.commit({"two": "2"}, "Two")
+    repo.branch("other", {"other": "x"})
+    receipt = repo.land("other", "t").data["results"][1]["receipt"]
+    assert repo.git("log", "--format=%s %an", f"{base}..").split("\n")[:2] == ["Two Test", "One A"]
+    assert repo.git("log", "-1", "--format=%ad %(trailers:keyonly,separator=%x20)", "--date=raw", "main~") == (
+        "1700000000 -0330 Signed-off-by Gitloop-Receipt"
+    )
+    assert not repo.git("rev-list", "--merges", "main") and repo.loop("show", "main~").data["receipt"]["id"] == receipt
+    assert repo.loop("status").data["ungated"][0]["commit"] == base and len(repo.loop("log").data["receipts"]) == 2
+    assert repo.loop("rollback", "main~").status == 0 and not repo.has("one") and not repo.has("two")
+    repo.at("../shop.loop/t").commit({"three": "3"})
+    assert repo.land("t").verdict == LANDED and all(map(repo.has, ("one", "two", "three", "other")))
+    assert repo.loop("verify", f"{base}..").data["gaps"] == [] and repo.git("fsck", "--strict", "--no-dangling") == ""
+
+
+def test_rebase_lands_a_branch_that_resolved_a_conflict_in_a_merge(repo):
+    repo.configure('strategy = "rebase"\n' + UNIT)
+    task = repo.task("t", {"first": "x"})
+    task.commit({"app.txt": LINES + "mine\n"}, "Mine")
+    repo.commit({"app.txt": LINES + "theirs\n"})
+    task.git("merge", "main", check=False)
+    task.commit({"app.txt": LINES + "both\n"})
+    assert repo.land("t", "--keep").verdict == LANDED and repo.read("app.txt") == LINES + "both\n"
+    task.commit({"more": "x"}, "More")
+    assert repo.land("t").verdict == LANDED and repo.git("log", "-2", "--format=%s").split() == ["More", "Mine"]
