@@ -2,7 +2,7 @@
 
 import plans
 import pytest
-from harness import CHECK, wait_for
+from harness import CHECK, UNIT, wait_for
 from plans import hold, release, task
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
@@ -88,3 +88,21 @@ def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
     assert len(colours) == 2
     server.process.kill()
     wait_for(lambda: "not connected" in text(browser, "#pulse"))
+
+
+def test_a_double_click_approves_one_change(repo, browser):
+    repo.configure('protect = ["ci/"]\n' + UNIT)
+    for name in "ab":
+        repo.branch(name, {f"ci/{name}": "x"})
+    repo.land("a", "b")
+    browser.get(Server.start(repo).url)
+    # The second click comes the moment that the next card has taken the place of the first.
+    browser.execute_async_script("""
+        const done = arguments[0], click = () => document.querySelector(".ask button").click();
+        const approvals = document.getElementById("approvals");
+        new MutationObserver(() => approvals.querySelectorAll(".ask").length === 1 && done(click()))
+            .observe(approvals, {childList: true});
+        click();""")
+    wait_for(lambda: repo.has("ci/a") and not repo.refs("refs/gitloop/queue"))
+    wait_for(lambda: not browser.find_elements(By.CSS_SELECTOR, "[aria-busy]"))
+    assert text(browser, ".ask h3 a") == "b" and not repo.has("ci/b")

@@ -102,7 +102,7 @@ def test_a_config_as_windows_saves_it(repo):
         ("[checks.unit]\nrun = 'x'\ntimeout = 'soon'", "'soon' is not a duration"),
         ("[checks.unit]\nrun = 'x'\nretries = -1", "checks.unit.retries: expected a whole number >= 0"),
         ("[checks.unit]\nrun = 'x'\njunit = '../r.xml'", "junit must be a file inside the worktree"),
-        ("strategy = 'sqash'", "strategy: invalid value 'sqash'; use 'merge' or 'squash'"),
+        ("strategy = 'sqash'", "strategy: invalid value 'sqash'; use 'merge' or 'rebase' or 'squash'"),
         ("protect = ['ci\\run.sh']", "forward slashes"),
         ("protect = ['!']", "not a valid pattern"),
         ("version = 2", "needs a newer gitloop"),

@@ -9,7 +9,7 @@ from plans import hold, holding, release, task, until
 from serving import Server
 
 CONTROLS = ("run", "halt", "pause", "resume", "approve", "reject", "replan", "rework", "approval")
-PAGES = ("/", "/status", "/ledger", "/landings", "/app.js", "/app.css")
+PAGES = ("/", "/status", "/ledger", "/landings", "/runs", "/app.js", "/app.css")
 
 
 def test_only_the_token_and_its_own_address_get_an_answer(repo):
@@ -78,14 +78,15 @@ def test_the_api_steers_a_run_which_outlives_the_server(repo):
     server, tasks = Server.start(repo), [task("a"), task("b", hold(), needs=["a"])]
     assert server.post("run", plan={"approval": "always", "task": tasks}).data["state"] == "running"
     until(repo, a="waiting")
-    assert server.post("approve", head="0" * 40).status == 409 and server.post("reject", note="Shorter").status == 200
+    assert server.post("approve", head="0" * 40).status == server.post("reject", head="0" * 40).status == 409
+    assert server.post("reject", note="Shorter").status == 200
     wait_for(lambda: repo.has("../home/a.2.brief"))
     until(repo, a="waiting")
     assert "Shorter" in plans.brief(repo, "a", 2) and server.post("approval", mode="held").data["approval"] == "held"
     worker = holding(repo, "b")
     assert server.post("pause").data["state"] == "paused" and server.post("pause").status == 409
     assert server.post("halt").data["state"] == "halted" and not is_running(worker)
-    assert server.post("replan", plan=plans.plan(repo, *tasks, task("c"))).data["revision"] == 2
+    assert server.post("replan", plan=plans.plan(repo, *tasks, task("c"), approval="always")).data["approval"] == "held"
     assert server.post("rework", task="a").status == 200 and server.post("resume").data["state"] == "running"
     server.process.kill()
     release(repo)
@@ -96,13 +97,15 @@ def test_the_api_steers_a_run_which_outlives_the_server(repo):
 def test_a_change_that_land_held_can_be_approved_or_declined(repo):
     server = Server.start(repo)
     repo.branch("team/x", {"check.sh": CHECK + "# x\n"})
-    changed = repo.task("t", {"check.sh": CHECK + "# t\n"})
+    changed = repo.task("t", {"check.sh": CHECK + "# t\n", "a long one": "line\n" * 5000})
     repo.land("team/x", "t")
+    repo.loop("check", "t")
+    assert "+# x" in server.get("/changes/team/x").out
     assert "+# t" in server.get("/").out and server.post("reject", task="t").status == 200
     assert "+# t" not in server.get("/").out and repo.tasks()["t"]["verdict"]["code"] == "declined"
     repo.land("t")
     changed.commit({"check.sh": CHECK + "exit 0\n"})
-    assert server.post("approve", task="t").status == 400 and server.post("approve", task="team/x").status == 200
+    assert server.post("approve", task="t").status == 409 and server.post("approve", task="team/x").status == 200
     wait_for(lambda: repo.refs("refs/notes/gitloop/receipts") and repo.receipts())
     assert repo.read("check.sh").endswith("# x\n") and repo.receipts()[0]["approvals"][0]["by"].startswith("Test")
     wait_for(lambda: not repo.refs("refs/gitloop/queue"))

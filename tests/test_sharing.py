@@ -91,21 +91,72 @@ def test_a_protected_branch_loses_nothing_and_the_other_route_works(repo, clone)
     assert ran.verdict == ("deferred", "push-refused", 3) and "main is protected" in ran.result["message"]
     assert "pull request" in ran.result["message"] and repo.rev() == origin.rev() == before and "a" in repo.tasks()
     assert not repo.receipts() and not origin.refs("refs/notes") and not repo.refs("refs/gitloop/journal")
+    assert "--push" in repo.tasks()["a"]["next"]
     repo.sh(ran.json["next"][0])
     (receipt,) = origin.receipts()
     assert origin.rev(receipt["target"]) == receipt["commit"] and receipt["checks"][0]["cached"]
+
+
+def test_a_pre_push_hook_that_refuses_is_heard(repo, clone):
+    repo.write({".git/hooks/pre-push": "#!/bin/sh\necho lint is red; exit 1\n"})
+    ran = push(repo, "a")
+    assert ran.verdict == ("deferred", "push-refused", 3) and ran.result["message"].endswith("lint is red")
 
 
 def test_only_gated_work_goes_along(repo, clone):
     origin = repo.at("../origin.git")
     landed(repo, "local", {"local": "x"})
     assert push(repo, "a").verdict == LANDED and names(origin) == ["a", "local"]
-    assert repo.loop("rollback", "local").status == 0 and "local" not in origin.files()
+    landed(repo, "private", {"private": "x"})
+    assert repo.loop("rollback", "local").status == 0 and {"local", "private"}.isdisjoint(origin.files())
+    repo.git("reset", "-q", "--hard", "origin/main")
     repo.commit({"direct": "x"})
     ran = push(repo, "b")
     assert ran.verdict == ("deferred", "unpushed", 3) and "direct" not in origin.files()
     repo.sh(" && ".join(ran.json["next"]))
     assert {"direct", "b"} <= set(origin.files()) and repo.loop("verify").status == 0
+
+
+def test_what_was_removed_from_the_remote_is_not_pushed_again(repo, clone):
+    push(repo, "secret")
+    repo.at("../origin.git").git("branch", "-f", "main", "main~")
+    assert push(repo, "b").verdict == ("deferred", "unpushed", 3)
+
+
+def test_rollback_neither_guesses_nor_hides_what_the_remote_has(repo, clone):
+    other = clone("other")
+    landed(repo, "a", {"a": "x"})
+    repo.git("push", "-q", "origin", "main")
+    assert "origin has the landing too" in repo.loop("rollback").json["warnings"][0]
+    repo.git("push", "-q", "origin", "main")
+    push(other, "b")
+    repo.git("pull", "-q", "origin", "main")
+    assert repo.loop("rollback").json["next"] == ["git loop sync"]
+
+
+def test_an_integration_branch_can_take_in_the_ledger_of_main(repo):
+    repo.git("branch", "next")
+    landed(repo, "x", {"x": "x"})
+    repo.loop("rollback")
+    assert repo.land("x").status == 0 and repo.land("main", "--target", "next").verdict == LANDED
+
+
+def test_a_push_that_is_cut_off_cannot_arrive_later(repo, clone):
+    origin = repo.at("../origin.git")
+    waits = "grep -q heads/main || exit 0; kill $(cat ~/link); until [ -e ~/go ]; do sleep 0.02; done"
+    repo.write({"../origin.git/hooks/pre-receive": f"#!/bin/sh\n{waits}\n"})
+    # A link that can drop while the server goes on.
+    link = """#!/bin/sh
+    fifo=$(mktemp -u ~/fifo.XXXX); mkfifo $fifo; exec 3<&0; echo $$ > ~/link
+    { trap '' PIPE; git receive-pack "$@"; echo >> ~/served; } <&3 > $fifo 2>/dev/null &
+    exec cat $fifo
+    """
+    repo.write({"../link": link.replace("    ", "")})
+    repo.git("config", "remote.origin.receivepack", repo.path.parent / "link")
+    assert push(repo, "a").verdict == ("deferred", "remote-failed", 3)
+    repo.write({"../home/go": ""})
+    wait_for(lambda: runs(repo.path / "../home/served") == 2)
+    assert origin.rev() == repo.rev() and not origin.receipts() and not repo.refs("refs/gitloop/journal")
 
 
 def test_a_busy_checkout_or_a_remote_out_of_reach_pushes_nothing(repo, clone):
@@ -121,6 +172,13 @@ def test_a_landing_stands_if_the_checkout_gets_in_the_way_during_the_push(repo, 
     ran = push(repo, "a")
     assert ran.verdict == LANDED and "git pull" in ran.json["warnings"][0] and repo.read("a") == "mine\n"
     assert repo.rev("origin/main") == ran.result["commit"] and names(repo) == ["a"]
+    repo.sh("rm a && git merge -q origin/main")
+    repo.configure(UNIT + SMOKE)
+    repo.git("push", "-q", "--no-verify", "origin", "main")
+    repo.write({".git/hooks/pre-push": "#!/bin/sh\ngit commit -q --allow-empty -m Meanwhile\n"})
+    assert push(repo, "late", {"late.txt": "LATE"}).verdict == ROLLED_BACK and "late.txt" not in repo.files(
+        "origin/main"
+    )
 
 
 def test_rollbacks_of_pushed_landings_are_pushed(repo, clone):
@@ -184,6 +242,7 @@ def test_rebase_keeps_each_commit_and_rolls_back_and_returns_whole(repo):
     )
     assert not repo.git("rev-list", "--merges", "main") and repo.loop("show", "main~").data["receipt"]["id"] == receipt
     assert repo.loop("status").data["ungated"][0]["commit"] == base and len(repo.loop("log").data["receipts"]) == 2
+    assert repo.loop("verify", f"{base}..main~").status == 0
     assert repo.loop("rollback", "main~").status == 0 and not repo.has("one") and not repo.has("two")
     repo.at("../shop.loop/t").commit({"three": "3"})
     assert repo.land("t").verdict == LANDED and all(map(repo.has, ("one", "two", "three", "other")))

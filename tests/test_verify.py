@@ -36,7 +36,9 @@ def test_all_that_gitloop_does_verifies_and_approvals_and_waivers_are_listed(emp
     assert [(each["name"], each["files"]) for each in ran.data["waivers"]] == [("plain", ["check.sh"])]
     direct = repo.commit({"direct": "x"}, "Direct \x1b[2J")
     assert gaps(repo) == {direct: "ungated"} and gaps(repo, "main~") == {} and "\x1b" not in repo.text("verify").out
-    assert [repo.loop("verify", bad).status for bad in ("nope..main", "a...b", "", f"{first}~")] == [2] * 4
+    assert [repo.loop("verify", bad).status for bad in ("nope..main", "a...b", "", f"{first}~", "main..main~")] == [
+        2
+    ] * 5
 
 
 @pytest.mark.parametrize(
@@ -90,6 +92,10 @@ def test_what_a_forge_squashed_or_merged_is_recognised_by_its_tree(repo, clone, 
     fresh.loop("sync")
     ran = fresh.loop("verify")
     assert ran.status == 0 and len(ran.data["recognised"][0]["receipts"]) == 4 and len(ran.data["approvals"]) == 1
+    assert fresh.loop("show").data["receipt"]["name"] == "c"
+    for named in ((), ("main",)):
+        assert "git revert" in fresh.loop("rollback", *named).json["next"][0] and fresh.rev() == repo.rev()
+    assert fresh.loop("verify", "--signer", "0xABCD").status == 2
     good = repo.rev()
     repo.sh("git switch -q next && echo 'exit 0' > check.sh && git commit -qam Smuggled && git switch -q main")
     land_together(repo, "d", options=onto)
@@ -97,6 +103,14 @@ def test_what_a_forge_squashed_or_merged_is_recognised_by_its_tree(repo, clone, 
     assert gaps(repo) == {repo.rev(): "ungated"}
     repo.sh(f"git restore -SW -s {good} . && git commit -qm 'Back to a tree that once passed'")
     assert repo.rev() in gaps(repo)
+
+
+def test_a_tree_that_was_rolled_back_is_not_recognised(repo):
+    repo.git("branch", "next")
+    land_together(repo, "a", "b", options=("--target", "next"))
+    assert gaps(repo, "main..next~") == {}
+    repo.loop("rollback", "--target", "next")
+    assert gaps(repo) == {} and gaps(repo, repo.commit({"a": "x", "b": "x"})) == {repo.rev(): "ungated"}
 
 
 def test_a_shallow_clone_gives_no_verdict(repo, clone):

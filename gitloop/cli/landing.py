@@ -11,6 +11,7 @@ from gitloop.cli.results import report
 from gitloop.errors import UsageError
 from gitloop.git import target as targets
 from gitloop.landing import requests
+from gitloop.landing import rollback as rolling_back
 from gitloop.landing.ticket import name_here
 
 
@@ -106,5 +107,5 @@ def land(
 def rollback(reply: Reply, rev: str | None, no_push: bool, target: str | None) -> None:
     """Revert a whole landing, through the gate."""
     repo = begin()
-    result = requests.rollback(repo, rev, target, may_push=not no_push)
+    result = rolling_back.rollback(repo, rev, target, may_push=not no_push)
     report(reply, result, status=0 if result.outcome == "rolled-back" else None)

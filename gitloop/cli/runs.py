@@ -122,7 +122,9 @@ def resume(reply: Reply, name: str | None, jobs: int | None, detach: bool, run: 
     elif log.state.complete and not log.supervisor:
         run_display.summarise(reply, view(log))
     else:
-        _drive(reply, log, jobs, detach=detach, resume=True)
+        _drive(
+            reply, log, jobs, detach=detach, resume=bool(log.state.generation or log.state.stopped or log.state.paused)
+        )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """sync and verify."""
 
+import re
 from pathlib import Path
 
 import click
@@ -59,11 +60,15 @@ def verify(
     target = targets.choose(repo, target) if target or commits is None else targets.default(repo)
     tip = repo.branch(target) if target else None
     base, head = _ends(repo, commits) if commits is not None else (None, tip or "")
-    keys = tuple(each if each.startswith("SHA256:") else each.replace(" ", "").upper() for each in signer)
+    keys = tuple(map(_fingerprint, signer))
     found = audit.verify(repo, base, head, tip, audit.Allowed(allowed_signers and allowed_signers.absolute(), keys))
     reply.data = msgspec.structs.asdict(found)
     _list(reply, found)
     span = f"{found.base[:7]}..{found.head[:7]}"
+    if not found.commits:
+        reply.warn("There is no commit in that range.")
+    if commits is None and tip and any(not repo.contains(tip, each) for each in targets.upstreams(repo, target or "")):
+        reply.warn(f"The remote's {target} has commits that this one lacks, and those are not verified.")
     if not found.gaps:
         signed = f"signed by {listing(found.signers)}" if found.signers else f"{found.signed:,} signed"
         signed += ", by keys not checked" * bool(found.signed and not found.signers)
@@ -78,6 +83,14 @@ def verify(
     reply.suggest(
         *["git loop sync"] * bool(may_be_elsewhere), command("git", "show", found.gaps[0].commit[:12]), lead="  "
     )
+
+
+def _fingerprint(typed: str) -> str:
+    key = typed if typed.startswith("SHA256:") else typed.replace(" ", "").upper().removeprefix("0X")
+    if not re.fullmatch(r"SHA256:[\w+/]{43}|[0-9A-F]{40}|[0-9A-F]{64}", key):
+        message = f'--signer takes a whole fingerprint, of a GPG key or as SHA256:..., and "{typed}" is none.'
+        raise UsageError("bad-usage", message, "gpg --fingerprint")
+    return key
 
 
 def _ends(repo: Repo, commits: str) -> tuple[str | None, str]:

@@ -46,7 +46,10 @@ def whole(report: Report) -> Page:
     escapes = [entry for entry in report.records if entry.record.origin == "escape"]
     guessed = sum(entry.record.source == "backfill" and entry.record.label in LABELS for entry in escapes)
     owed = [entry for entry in report.records if entry.proof.state in ("waived", "unproven")]
-    figures = [Figure(f"{report.escapes:,}", "escapes"), Figure(f"{report.by_proof.get('proven', 0):,}", "proven")]
+    figures = [
+        Figure(f"{report.escapes:,}", "escape" + "s" * (report.escapes != 1)),
+        Figure(f"{report.by_proof.get('proven', 0):,}", "proven"),
+    ]
     if report.median_days is not None:
         figures.append(Figure(f"{report.median_days:,.0f}", "days to fix, median"))
     if report.rate is not None:

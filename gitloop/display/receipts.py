@@ -15,6 +15,7 @@ def row(receipt: Receipt, subject: str) -> list[str]:
     notes = {"approved": receipt.approvals, "flaky": any(check.flaky for check in receipt.checks)}
     kind = ", ".join([receipt.kind, *(name for name, on in notes.items() if on)])
     summary = receipt.reason or receipt.intent or subject.removeprefix(f"Land {receipt.name}").removeprefix(": ")
+    summary = summary or counted(len(receipt.commits), "commit")
     return [receipt.commit[:7], utc(receipt.at), kind, receipt.name, one_line(summary, 60)]
 
 

@@ -56,6 +56,11 @@ class Notes:
         self._load()
         return self._with(additions, [self.tip] if self.tip else []) or self.tip
 
+    def unchanged(self, message: str) -> str:
+        """A new commit with the same notes."""
+        tree = self.tip or str(self.repo.objects.TreeBuilder().write())
+        return self.repo.scratch_commit(tree, *filter(None, [self.tip]), message=message)
+
     def absorb(self, theirs: str | None) -> tuple[int, int]:
         """Take in all lines of another notes commit. Returns how many were only there, and how many are only here."""
         counts = 0, 0

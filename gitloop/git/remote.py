@@ -8,11 +8,14 @@ from gitloop.errors import Blocked, UsageError, command, did_you_mean
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 
+_PROGRESS = re.compile(r"hint:|failed to push some|Total \d|Delta compression|[\w ]+ (objects|deltas): +\d")
+
 
 class PushFailed(Blocked):
-    def __init__(self, remote: str, reason: str) -> None:
-        super().__init__("push-refused", f"{remote} refused the push: {reason}")
-        self.reason = reason
+    def __init__(self, remote: str, reason: str, *, by_remote: bool = False, may_arrive: bool = False) -> None:
+        super().__init__("remote-failed" if may_arrive else "push-refused", f"the push to {remote} failed: {reason}")
+        self.by_remote = by_remote
+        self.may_arrive = may_arrive  # it was sent, and no answer came
         self.may_be_a_race = bool(re.search("cannot lock|failed to (lock|update ref)|already exists", reason))
 
 
@@ -60,13 +63,23 @@ class Remote:
 
     def push(self, commits: dict[str, str], *, hooks: bool) -> None:
         """All or none. `hooks` runs pre-push, which is how LFS uploads its files."""
-        options = ("--atomic", "--porcelain", "--no-follow-tags", *(() if hooks else ("--recurse-submodules=no",)))
+        options = (
+            "--atomic",
+            "--porcelain",
+            "--progress",
+            "--no-follow-tags",
+            *(() if hooks else ("--recurse-submodules=no",)),
+        )
         git = self.git.using(f"remote.{self.name}.mirror=false") if self.name in names(self.repo) else self.git
         refspecs = (f"{commit}:{ref}" for ref, commit in commits.items())
         done = git.run("push", *options, "--", self.name, *refspecs, check=False, hooks=hooks)
         if done.returncode:
             rejected = re.findall(rb"^!\t\S+\t(.*)", done.stdout, re.MULTILINE)
-            raise PushFailed(self.shown, self._reason(b"\n".join([done.stderr, *rejected])))
+            # Without a word from the remote, what is on stdout is the pre-push hook's.
+            reason = self._reason(b"\n".join([done.stderr, *(rejected or [done.stdout])])) or "the pre-push hook failed"
+            may_arrive = b"Total " in done.stderr and not any(b"rejected]" in each for each in rejected)
+            by_remote = any(each.startswith(b"[remote rejected]") for each in rejected)
+            raise PushFailed(self.shown, reason, by_remote=by_remote, may_arrive=may_arrive)
 
     def _ask(self, *args: str) -> bytes:
         done = self.git.run(*args, check=False)
@@ -77,7 +90,5 @@ class Remote:
 
     def _reason(self, said: bytes) -> str:
         lines = (line.strip() for line in said.decode(errors="replace").replace(self.name, self.shown).splitlines())
-        told = (re.sub(r"^((remote|error|fatal):\s*)+", "", line) for line in lines if not line.startswith("hint:"))
-        return "; ".join(dict.fromkeys(each for each in told if each and not each.startswith("failed to push some")))[
-            :1000
-        ]
+        told = (re.sub(r"^((remote|error|fatal):\s*)+", "", line) for line in lines)
+        return "; ".join(dict.fromkeys(each for each in told if each and not _PROGRESS.match(each)))[:1000]

@@ -74,7 +74,6 @@ def watched(repo: Repo) -> list[Landing]:
 def publish(repo: Repo, *receipts: Receipt, remote: str | None = None) -> bool:
     """Move the target to the last receipt's commit and write them all. False if it is no longer at the first's base."""
     for receipt in receipts:
-        receipt.pushed = bool(remote)
         sign(repo, receipt)  # now, so that recovery writes the same line and needs no key
     *earlier, last = receipts
     step = Move(target=last.target, old=receipts[0].base, new=last.commit, receipt=last, earlier=earlier, remote=remote)
@@ -101,9 +100,9 @@ def _push(repo: Repo, step: Move, remote: str, reason: str) -> bool:
     exchange.fetch()
     MOVE.put(repo, "move", step, keeps=step.new)
     try:
-        pushed = checkout.can_move(repo, step.target, step.old, step.new) and exchange.push(
-            step.new, _notes(repo, step)
-        )
+        is_urgent = step.receipt and step.receipt.kind == "rollback"  # so nothing here may hold it up
+        is_free = is_urgent or checkout.can_move(repo, step.target, step.old, step.new)
+        pushed = is_free and exchange.push(step.new, _notes(repo, step))
     except (CheckoutBusy, PushFailed):
         _close(repo, step, moved=False)
         raise
@@ -117,7 +116,7 @@ def _push(repo: Repo, step: Move, remote: str, reason: str) -> bool:
 def _follow(repo: Repo, step: Move, reason: str) -> None:
     """The remote has moved, and nothing here can undo that."""
     try:
-        cause = "" if checkout.move(repo, step.target, step.old, step.new, reason) else "it has moved meanwhile"
+        cause = "" if checkout.move(repo, step.target, step.old, step.new, reason) else "it has commits of its own"
     except LoopError as error:
         cause = error.message
     if cause:
@@ -130,11 +129,8 @@ def settle(repo: Repo, *, crashed: bool) -> bool:
     if not step:
         return False
     moved = checkout.settle(repo, step.target, step.old, step.new, crashed=crashed)
-    if step.remote and not moved:
-        exchange = Exchange(repo, step.remote, step.target)
-        exchange.fetch()
-        if moved := exchange.has(step.new):
-            _follow(repo, step, f"gitloop: follow {step.remote}")
+    if step.remote and not moved and (moved := Exchange(repo, step.remote, step.target).has_arrived(step.new)):
+        _follow(repo, step, f"gitloop: follow {step.remote}")
     _close(repo, step, moved)
     return moved
 

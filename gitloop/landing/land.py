@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from gitloop.checks.gate import Gate
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError
@@ -24,6 +26,8 @@ from gitloop.tasks.record import VERDICTS, Verdict
 def publish(gate: Gate, landings: list[Landing]) -> list[Result] | None:
     """The caller holds the queue. None if the target has moved. The results go to whoever waits for the tickets too."""
     *earlier, last = landings
+    for landing in landings:
+        landing.receipt.pushed = bool(landing.ticket.remote)
     repo, watch = gate.repo, Watch(ticket=last.ticket, receipt=last.receipt, earlier=earlier)
     WATCH.put(repo, "watch", watch, keeps=last.receipt.commit)
     try:
@@ -85,7 +89,10 @@ def _refusal(judge: Judge, error: Refused | LoopError | OSError) -> Result:
         with suppress(LoopError, OSError):
             judge.explain(error)
     result = from_error(error)
-    if isinstance(error, PushFailed):
+    if isinstance(error, PushFailed) and error.by_remote and "refs/notes/" in error.message:
+        result.message += ". If the remote takes no notes, land without --push, and push the branch yourself"
+        result.next = [replace(judge.ticket, remote=None).land_command(judge.repo)]
+    elif isinstance(error, PushFailed) and error.by_remote:
         result.message += (
             f". If {judge.ticket.target} is protected, land on another branch and open a pull request from it"
         )
@@ -100,6 +107,10 @@ def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approva
     result.name, result.target, result.head = ticket.name, ticket.target, ticket.head
     key = tasks.verdict_key(ticket.branch)
     hold = result.hold if result.receipt else None  # `check` asks for no landing
+    if result.hold and not hold and (last := VERDICTS.get(repo, key)) and last.hold and last.head == ticket.head:
+        return result
+    if result.outcome == "deferred" and approvals:  # so that the person who approved it sees that, and can try again
+        hold = approvals[-1]
     if approvals or hold or (ticket.task and tasks.find(repo, ticket.name)):
         tip = repo.branch(ticket.target) or ticket.head
         verdict = Verdict(
@@ -113,7 +124,7 @@ def conclude(repo: Repo, ticket: Ticket, result: Result, approvals: list[Approva
             name=ticket.name,
             target=ticket.target,
             reason=without_paths(result.message),
-            push=bool(ticket.remote),
+            options=ticket.options,
             hold=hold,
         )
         VERDICTS.put(repo, key, verdict, keeps=ticket.head)

@@ -12,6 +12,7 @@ from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
 from gitloop.escapes.surface import Surface
+from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Change
@@ -161,7 +162,15 @@ class Lessons:
             old = before.escapes.get(name)
             if not old or any(getattr(old, key) != getattr(record, key) for key in ("of", "label", "check", "waiver")):
                 names.add(name)
-        return [record for name, record in book.escapes.items() if name in names]
+        return [record for name, record in book.escapes.items() if name in names and not self._has_landed(record)]
+
+    def _has_landed(self, record: Escape) -> bool:
+        """On the usual target, which an integration branch takes in to be up to date."""
+        repo, path, usual = self.repo, ledger.path_of(record), targets.default(self.repo)
+        if not usual or usual == self.ticket.target:
+            return False
+        tips = filter(None, [repo.branch(usual), *targets.upstreams(repo, usual)])
+        return any(trees.oid_at(repo, tip, path) == trees.oid_at(repo, self.tree, path) for tip in tips)
 
     def prove_by_checks(self, checker: Checker, candidate: str, passes: list[CheckRun]) -> None:
         for record in self._to_run:

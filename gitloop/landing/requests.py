@@ -1,4 +1,4 @@
-"""`check`, `land` and `rollback`, from the names that a user gave to their results."""
+"""`check` and `land`, from the names that a user gave to their results."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,21 +8,20 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks import gate as gates
-from gitloop.errors import LoopError, UsageError, command, listing
+from gitloop.errors import LoopError, command, listing
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import land as landing
-from gitloop.landing import queue, recovery, revert, speculation, upstream
-from gitloop.landing.judge import describe
+from gitloop.landing import queue, recovery, rollback, speculation, upstream
 from gitloop.landing.result import Refused, Result, from_error
 from gitloop.landing.ticket import Ticket, pin, refuse_if_uncommitted
 from gitloop.policy import load
 from gitloop.receipts import history
-from gitloop.receipts.record import Approval, Receipt
+from gitloop.receipts.record import Approval
 from gitloop.receipts.store import Receipts
-from gitloop.tasks import lineage, remove, restore
+from gitloop.tasks import lineage, remove
 from gitloop.tasks import record as tasks
 
 if TYPE_CHECKING:
@@ -97,7 +96,8 @@ def land(
     author = repo.identity()
     speculation.jobs(repo)  # a bad setting is an error before anything lands
     tickets = [
-        replace(ticket, author=author, approver=approver, reviewer=reviewer, use_cache=use_cache) for ticket in pinned
+        replace(ticket, author=author, approver=approver, reviewer=reviewer, use_cache=use_cache, keep=keep)
+        for ticket in pinned
     ]
     if push:
         tickets = [replace(ticket, remote=remotes.choose(repo, ticket.target)) for ticket in tickets]
@@ -116,7 +116,7 @@ def land(
             _hand_back(repo, ticket, result)
         elif result.outcome == "unchanged" and ticket.remote and upstream.is_ahead(repo, ticket.remote, ticket.target):
             result.warnings.append(f"{ticket.remote} lacks some of {ticket.target}, and nothing was pushed")
-            result.next = [f"{command('git', 'push', ticket.remote, ticket.target)} && git loop sync"]
+            result.next = [upstream.by_hand(ticket.remote, ticket.target)]
         results[ticket.id] = result
         flush()
 
@@ -200,77 +200,9 @@ def _clear_away(repo: Repo, ticket: Ticket, result: Result) -> None:
 def _hand_back(repo: Repo, ticket: Ticket, result: Result) -> None:
     with suppress(LoopError):
         landed = history.find(repo, ticket.target, result.commit or "").receipt
-        _reopen(repo, landed, result)
+        rollback.reopen(repo, landed, result)
         if result.next and result.rollback and any(repo.contains(ticket.head, each) for each in landed.restores):
             # The branch had merged an earlier rollback, so the failing work is not in its worktree.
             back = command("git", "revert", "--no-edit", result.rollback[:12])
             result.next[0] += f" && {command('git', 'merge', '--no-edit', ticket.target)} && {back}"
     result.next.append(ticket.land_command(repo))
-
-
-def _reopen(repo: Repo, landed: Receipt, result: Result) -> None:
-    from gitloop.escapes import surface, work
-
-    try:
-        if worktree := restore.reopen(repo, landed):
-            result.next = [command("cd", worktree.path)]
-            if landed.surface and (task := work.task_of(repo, worktree.branch)):
-                surface.recall(repo, task, landed.surface)
-    except (LoopError, OSError) as error:
-        result.warnings.append(f"the task could not be made again: {error}")
-
-
-def rollback(repo: Repo, rev: str | None, asked: str | None, *, may_push: bool = True) -> Result:
-    recovery.refuse_from_inside(repo)
-    target = targets.choose(repo, asked)
-    author = repo.identity()
-    # Chosen before the wait for the queue: what lands meanwhile is not what the caller meant.
-    landed = _landing_at(repo, rev, target)
-    remote = upstream.pushed_to(repo, landed, target) if may_push else None
-    with recovery.holding_queue(repo) as gate:
-        try:
-            if remote:
-                upstream.catch_up(repo, remote, target)  # someone else may have rolled it back
-            if undone := lineage.reverted_by(repo, landed, targets.tip(repo, target)):
-                result = Result(
-                    outcome="unchanged", message=f"already rolled back by {undone[:7]}", next=["git loop log"]
-                )
-            else:
-                receipt = revert.revert(gate, landed, target, author, "Rolled back on request.", remote=remote)
-                message = (
-                    f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
-                    + f", on {remote} too" * receipt.pushed
-                )
-                result = replace(describe(receipt, "rolled-back", message), rollback=receipt.commit)
-        except (Refused, LoopError, OSError) as error:
-            result = from_error(error)
-    if result.code in ("push-refused", "remote-failed", "unpushed"):
-        result.message += ". With --no-push it is rolled back here alone"
-        result.next = [command("git", "loop", "rollback", landed.commit[:12], "--no-push", "--target", target)]
-    result.name, result.target = landed.name, target
-    if result.outcome == "rolled-back":
-        _reopen(repo, landed, result)
-    return result
-
-
-def _landing_at(repo: Repo, rev: str | None, target: str) -> Receipt:
-    if rev is None:
-        newest = next((move.receipt for move in history.moves(repo, target) if move.receipt.kind == "landing"), None)
-        if not newest:
-            raise UsageError(
-                "no-receipt", f"Nothing has landed on {target}, so there is nothing to roll back.", "git loop log"
-            )
-        return newest
-    try:
-        receipt = history.find(repo, target, rev).receipt
-    except LoopError as error:
-        raise UsageError(error.code, f"{error.message} Only a landing can be rolled back.", *error.next) from None
-    if receipt.kind == "rollback":
-        message = f"{rev} is itself a rollback. To bring the work back, land it again."
-        raise UsageError("not-a-landing", message, command("git", "loop", "land", receipt.name))
-    if receipt.kind != "landing" or not repo.contains(targets.tip(repo, target), receipt.commit):
-        if receipt.kind == "landing" and receipt.target != target:
-            there = command("git", "loop", "rollback", rev, "--target", receipt.target)
-            raise UsageError("not-a-landing", f"{rev} landed on {receipt.target}, not on {target}.", there)
-        raise UsageError("not-a-landing", f"{rev} has not landed on {target}.", "git loop log")
-    return receipt

@@ -7,6 +7,7 @@ from gitloop.errors import command, enter, listing
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.merge import merge_trees
+from gitloop.git.repo import Repo
 from gitloop.landing import journal, upstream, verdicts
 from gitloop.landing.result import IN_THE_WAY, MOST_TRIES, Refused, keeps_moving, refuse
 from gitloop.policy import load
@@ -27,18 +28,17 @@ def revert(
 ) -> Receipt:
     """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way."""
     for _ in range(MOST_TRIES):
-        if remote:
-            upstream.catch_up(gate.repo, remote, target)
-        receipt = _candidate(gate, landing, target, author, reason)
+        tip = upstream.tip_for_rollback(gate.repo, remote, target) if remote else targets.tip(gate.repo, target)
+        receipt = _candidate(gate, landing, target, tip, author, reason)
+        receipt.pushed = bool(remote)
         receipt.code = IN_THE_WAY if innocent else None
         if journal.publish(gate.repo, receipt, remote=remote):
             return receipt
     raise keeps_moving(target)
 
 
-def _candidate(gate: Gate, landing: Receipt, target: str, author: tuple[str, str], reason: str) -> Receipt:
+def _candidate(gate: Gate, landing: Receipt, target: str, tip: str, author: tuple[str, str], reason: str) -> Receipt:
     repo, receipt_id = gate.repo, new_id()
-    tip = targets.tip(repo, target)
     # What the landing recorded about bugs stays true without it.
     ledger = [path for path in trees.changed_paths(repo, landing.base, landing.commit) if path.startswith(load.LEDGER)]
     before = trees.splice(repo, landing.base, landing.commit, ledger)
@@ -89,8 +89,13 @@ def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list
 
 
 def _by_hand(refusal: Refused, gate: Gate, landing: Receipt, target: str) -> Refused:
-    parents = gate.repo.parents(landing.commit)
-    whole = landing.commit[:12] if parents[0] == landing.base else f"{landing.base[:12]}..{landing.commit[:12]}"
-    undo = command("git", "revert", "--no-edit", *(["-m1"] if parents[1:] else []), whole)
-    refusal.result.next = [f"{enter('start', f'revert-{landing.commit[:7]}', '--target', target)} && {undo}"]
+    refusal.result.next = [in_a_task(gate.repo, landing.base, landing.commit, target)]
     return refusal
+
+
+def in_a_task(repo: Repo, base: str, commit: str, target: str) -> str:
+    """The command that begins a revert by hand."""
+    parents = repo.parents(commit)
+    whole = commit[:12] if parents[0] == base else f"{base[:12]}..{commit[:12]}"
+    undo = command("git", "revert", "--no-edit", *(["-m1"] if parents[1:] else []), whole)
+    return f"{enter('start', f'revert-{commit[:7]}', '--target', target)} && {undo}"

@@ -119,7 +119,8 @@ def _fill(repo: Repo, task: Task, worktree: Worktree | None, row: TaskStatus) ->
     row.landed, row.reverted_by = found.landed, found.reverts
     if found.conflicts is not None:
         row.conflicts_with_target, row.conflicts[task.target] = True, found.conflicts
-    row.next = _next(row, ["--reviewer", verdict.reviewer] if verdict and verdict.reviewer else [])
+    options = ["--push"] * bool(verdict and "--push" in verdict.options)
+    row.next = _next(row, options + (["--reviewer", verdict.reviewer] if verdict and verdict.reviewer else []))
     return found.paths
 
 
@@ -128,6 +129,8 @@ def _next(row: TaskStatus, options: list[str]) -> str:
     verdict = row.verdict if row.verdict and row.verdict.current else None
     if row.queued:
         return "git loop status"
+    if row.landed and verdict and verdict.outcome == "rollback-failed":
+        return command("git", "loop", "rollback", row.name)
     if row.landed and not row.dirty:
         return "git loop gc"
     if not row.path:

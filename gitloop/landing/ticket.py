@@ -26,6 +26,7 @@ class Ticket(Record, kw_only=True):
     reviewer: str | None = None  # that the caller asked for
     review: Review | None = None  # of `head`
     use_cache: bool = True
+    keep: bool = False
     remote: str | None = None  # to push to
     call: str = ""  # the command that waits for it
     environment: str = ""
@@ -37,6 +38,12 @@ class Ticket(Record, kw_only=True):
     @property
     def assignment(self) -> Assignment | None:
         return self.task.assignment if self.task else None
+
+    @property
+    def options(self) -> list[str]:
+        flags = {"--push": self.remote, "--keep": self.keep, "--no-cache": not self.use_cache}
+        flags |= {f"--reviewer={self.reviewer}": self.reviewer, f"--target={self.target}": True}
+        return [flag for flag, is_set in flags.items() if is_set]
 
     def environment_here(self, repo: Repo) -> str:
         may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)

@@ -1,5 +1,7 @@
 """Before a pushed landing or rollback: bring the target to the remote's tip."""
 
+from itertools import takewhile
+
 from msgspec.structs import replace
 
 from gitloop import progress
@@ -7,7 +9,8 @@ from gitloop.errors import Blocked, command
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git import worktrees
-from gitloop.git.repo import Repo
+from gitloop.git.checkout import CheckoutBusy
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.landing import journal
 from gitloop.landing.journal import Move
 from gitloop.landing.result import keeps_moving
@@ -18,25 +21,41 @@ from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import Receipts
 
 
-def catch_up(repo: Repo, remote: str, target: str) -> None:
-    """The caller holds the queue. Landings that are only here will go along; nothing else may."""
+def follow(repo: Repo, remote: str, target: str) -> str | None:
+    """Returns the remote's tip, and moves the target there if it is only behind. The caller holds the queue."""
     exchange = Exchange(repo, remote, target)
     exchange.fetch()
     ours, theirs = targets.tip(repo, target), exchange.tip
-    if theirs in (None, ours):
-        return
-    assert theirs
-    if repo.contains(theirs, ours):
+    if theirs and theirs != ours and repo.contains(theirs, ours):
         if not journal.move(repo, Move(target=target, old=ours, new=theirs, receipt=None), f"gitloop: follow {remote}"):
             raise keeps_moving(target)
         progress.say(f"{target} is brought up to {remote}/{target}, at {theirs[:7]}")
+    return theirs
+
+
+def tip_for_rollback(repo: Repo, remote: str, target: str) -> str:
+    try:
+        return follow(repo, remote, target) or targets.tip(repo, target)
+    except CheckoutBusy:
+        return repo.ref(f"refs/remotes/{remote}/{target}") or targets.tip(repo, target)
+
+
+def catch_up(repo: Repo, remote: str, target: str) -> None:
+    """Landings that are only here will go along; nothing else may."""
+    theirs, ours = follow(repo, remote, target), targets.tip(repo, target)
+    if not theirs or theirs == ours:
         return
     own = [stored for _, stored in Receipts(repo).along(ours, f"^{theirs}", target=target)]
-    if repo.contains(ours, theirs) and all(own):
-        progress.say(f"{len(own)} earlier landing(s) on {target} will be pushed too")
+    if any(each and each.receipt.pushed and each.receipt.target == target for each in own):
+        cause = "though they were pushed, so someone may have removed them. If they are wanted, put"
+    elif not repo.contains(ours, theirs):
+        cause = "and the other way round. Put"
+    elif not all(own):
+        cause = "and some have not passed the gate. Put"
+    else:
+        progress.say(f"{len(own)} earlier landing(s) on {target} will go along with the next push")
         return
-    cause = "and some have not passed the gate" if repo.contains(ours, theirs) else "and the other way round"
-    message = f"{target} has commits that {remote}/{target} lacks, {cause}. Put them on a branch, and land that first"
+    message = f"{target} has commits that {remote}/{target} lacks, {cause} them on a branch, and land that first"
     raise Blocked("unpushed", message, _set_aside(repo, remote, target, ours))
 
 
@@ -51,23 +70,32 @@ def _set_aside(repo: Repo, remote: str, target: str, tip: str) -> str:
 
 
 def is_ahead(repo: Repo, remote: str, target: str) -> bool:
-    return repo.ref(f"refs/remotes/{remote}/{target}") != repo.branch(target)
+    return not repo.contains(repo.ref(f"refs/remotes/{remote}/{target}") or EMPTY, targets.tip(repo, target))
+
+
+def by_hand(remote: str, target: str) -> str:
+    return f"{command('git', 'push', remote, target)} && {command('git', 'loop', 'sync', remote)}"
 
 
 def by_pull_request(repo: Repo, ticket: Ticket) -> str:
     branch = f"integration-{targets.tip(repo, ticket.target)[:7]}"
-    make = "" if repo.branch(branch) else f"{command('git', 'branch', branch, ticket.target)} && "
-    return make + replace(ticket, target=branch).land_command(repo, *["--approve"] * bool(ticket.approver))
+    # Each change of a batch gets this advice, so the branch may be there by then.
+    make = f"(git rev-parse -q --verify {branch} || {command('git', 'branch', branch, ticket.target)})"
+    return f"{make} && " + replace(ticket, target=branch).land_command(repo, *["--approve"] * bool(ticket.approver))
 
 
-def pushed_to(repo: Repo, landing: Receipt, target: str) -> str | None:
-    """The remote, if gitloop pushed this landing: by itself, or along with a later one."""
-    for move in history.moves(repo, target):
-        if move.receipt.pushed:
-            return remotes.choose(repo, target) if remotes.names(repo) else None
-        if move.receipt.id == landing.id:
-            break
-    return None
+def holding(repo: Repo, landing: Receipt, target: str) -> str | None:
+    """A remote whose branch had the landing when it was last fetched."""
+    tips = {name: repo.ref(f"refs/remotes/{name}/{target}") for name in remotes.names(repo)}
+    found = [name for name, tip in tips.items() if tip and repo.contains(tip, landing.commit)]
+    usual = repo.git.config(f"branch.{target}.remote") if found[1:] else None
+    return min(found, key=lambda name: (name != usual, name != "origin"), default=None)
+
+
+def was_pushed(repo: Repo, landing: Receipt, target: str) -> bool:
+    """By gitloop: by itself, or along with a later one."""
+    later = takewhile(lambda move: move.receipt.id != landing.id, history.moves(repo, target))
+    return landing.pushed or any(move.receipt.pushed for move in later)
 
 
 def share_notes(repo: Repo, remote: str) -> str | None:

@@ -12,7 +12,7 @@ from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
 from gitloop.receipts.compliance import Compliance
 from gitloop.receipts.forge import Forge
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.receipts.store import Flaw, Receipts, Stored
 
 
@@ -76,8 +76,12 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
     if first in _cut_off(repo) and not (base and repo.contains(base, first)):
         message = "This clone is shallow, so the start of that history is missing."
         raise Blocked("shallow-clone", message, "git fetch --unshallow")
-    wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
+    if base and base != head and repo.contains(base, head):
+        raise UsageError("bad-usage", "That range is backwards: the older commit comes first.", "git loop verify -h")
     later = repo.commits("--first-parent", tip, f"^{head}") if tip and repo.contains(tip, head) else []
+    if later and f"\n{TRAILER}: " in repo.message(head) and (whole := Receipts(repo).covering(head, "", later[0])):
+        head = whole.receipt.commit if head in whole.receipt.rebased else head  # a landing is audited whole
+    wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
     auditor = _Auditor(repo, Findings(base=base or first, head=head), later, allowed)
     commit: str | None = head
     while commit and commit in wanted:
@@ -98,6 +102,9 @@ class _Auditor:
         self.forge = Forge(repo, self.receipts, self.compliance)
         self.later = {commit: repo.tree(commit) for commit in later}
         self.later_trees = set(self.later.values())
+        # A branch that ends inside a batch is unchecked itself, whichever other branch has the rest.
+        self.is_a_slice = audit.head not in repo.refs("refs/heads/").values()
+        self.undone: set[str | None] = set()
 
     def step(self, commit: str) -> str | None:
         """Returns the commit before what this one's receipt covers."""
@@ -137,10 +144,18 @@ class _Auditor:
         )
         if receipt.tree != self.later[commit] or not is_above:
             return Flaw("mismatch", "its receipt names another tree or base", receipt.id)
-        if not receipt.checked_tree or self.later.get(receipt.checked_commit or "") != receipt.checked_tree:
+        if not receipt.checked_tree or self._checked_tree(receipt) != receipt.checked_tree:
             reason = f"it was checked only as {receipt.checked_commit or 'none':.7}, which is not on this history"
             return Flaw("unchecked", reason, receipt.id)
         return self.compliance.fault(receipt, receipt.base, commit)
+
+    def _checked_tree(self, receipt: Receipt) -> str | None:
+        """The range may end inside a batch whose top is on the receipt's own target."""
+        repo, checked = self.repo, receipt.checked_commit or ""
+        if checked in self.later or not repo.is_commit(checked) or not (tip := repo.branch(receipt.target)):
+            return self.later.get(checked)
+        is_beyond = self.is_a_slice and repo.contains(checked, self.audit.head)
+        return repo.tree(checked) if is_beyond and repo.contains(tip, checked) else None
 
     def _unsigned(self, chain: list[Stored]) -> Flaw | None:
         if not any(self.allowed):
@@ -167,12 +182,15 @@ class _Auditor:
             for each in receipt.approvals:
                 paths = [file.path for file in each.files]
                 audit.approvals.append(Leave(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
-            audit.waivers += _waivers(commit, receipt)
+            self.undone.add(receipt.landing)
+            beside = [each.receipt for each in self.receipts.examine(receipt.commit)[0]]
+            has_failed = any(each.landing == receipt.id and each.outcome == "failed" for each in beside)
+            audit.waivers += _waivers(commit, receipt, has_failed and receipt.id not in self.undone)
         audit.commits += chain[0].receipt.commit != commit
         return base
 
 
-def _waivers(commit: str, receipt: Receipt) -> Iterator[Leave]:
+def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Leave]:
     """All that landed against the gate's advice, and without an approval."""
 
     def waiver(code: str, reason: str, files: list[str]) -> Leave:
@@ -181,6 +199,8 @@ def _waivers(commit: str, receipt: Receipt) -> Iterator[Leave]:
     for proof in receipt.proofs:
         if proof.state in ("waived", "unproven"):
             yield waiver(f"escape-{proof.state}", f"{proof.escape}: {proof.reason}", [])
+    if stayed_red:
+        yield waiver("check-failed", "a post-merge check failed, and gitloop did not roll it back", [])
     if receipt.unapproved:
         yield waiver("protected-path", "a plain merge changed protected files", receipt.unapproved)
     if receipt.test_edits and all(each.code != "tests-changed" for each in receipt.approvals):

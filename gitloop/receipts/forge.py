@@ -26,8 +26,10 @@ class Forge:
     @cached_property
     def _by_tree(self) -> dict[str, dict[str, None]]:
         found: dict[str, dict[str, None]] = defaultdict(dict)
-        for receipt in self.receipts.skim():
-            if receipt.moves_target:
+        moves = [receipt for receipt in self.receipts.skim() if receipt.moves_target]
+        undone = {receipt.landing for receipt in moves}
+        for receipt in moves:
+            if receipt.id not in undone:
                 found[receipt.tree][receipt.commit] = None
         return found
 

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from gitloop.errors import LoopError, UsageError
+from gitloop import progress
+from gitloop.errors import LoopError, UsageError, listing
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
+from gitloop.receipts.compliance import Compliance
+from gitloop.receipts.forge import Forge, Match
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts, Stored
 
@@ -65,14 +68,27 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
             matching,
             key=lambda stored: (stored.receipt.moves_target, stored.receipt.kind == "landing", stored.receipt.at),
         )
+    if commit and (merged := merged_by_forge(repo, commit)):
+        names = listing(each.receipt.name for each in reversed(merged))
+        progress.warn(f"{commit[:7]} was squashed or merged from {names}, which landed on {merged[0].receipt.target}.")
+        return merged[0]
     if commit:
         how = f"reached {target} without passing the gate" if repo.contains(tip, commit) else f"is not on {target}"
+        if any(repo.contains(theirs, commit) for theirs in targets.upstreams(repo, target)):
+            raise LoopError("no-receipt", f"{commit[:7]} has no receipt here, and is on the remote.", "git loop sync")
         raise LoopError("no-receipt", f"{commit[:7]} has no receipt: it {how}.", "git loop log")
     if repo.branch(f"loop/{name}"):
         raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
     raise UsageError(
         "unknown-revision", f'"{rev}" is not a commit, a receipt id or the name of a landing.', "git loop log"
     )
+
+
+def merged_by_forge(repo: Repo, commit: str) -> list[Stored]:
+    """The landings that a commit without a receipt was made of, newest first."""
+    receipts = Receipts(repo)
+    found = None if receipts.move_at(commit) else Forge(repo, receipts, Compliance(repo)).recognise(commit, set())
+    return found.chain if isinstance(found, Match) else []
 
 
 def about(repo: Repo, landing: Receipt, target: str) -> list[Stored]:

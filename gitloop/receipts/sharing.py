@@ -53,7 +53,21 @@ class Exchange:
             received, self.traffic[name].unsent = notes.absorb(self.theirs.get(notes.ref))
             self.traffic[name].received += received
 
-    def has(self, commit: str) -> bool:
+    def has_arrived(self, commit: str) -> bool:
+        """For a push that got no answer. It may still be on its way, but being atomic it fails once the notes move."""
+        self.fetch()
+        if not self._holds(self.tip, commit):
+            notes = self.notes["receipts"]
+            try:
+                self.remote.push({notes.ref: notes.unchanged(f"Give up on {commit}")}, hooks=False)
+            except PushFailed as failure:
+                if not failure.by_remote:
+                    raise Blocked(
+                        "remote-failed",
+                        f"It is not known yet whether {commit[:7]} arrived: {failure.message}",
+                        "git loop status",
+                    ) from None
+            self.fetch()
         return self._holds(self.tip, commit)
 
     def _holds(self, tip: str | None, commit: str) -> bool:
@@ -72,9 +86,11 @@ class Exchange:
             except PushFailed as failure:
                 time.sleep(random.uniform(0, 0.05 * min(race + 1, 10)))
                 before = self.theirs
+                if commit and failure.may_arrive:
+                    if self.has_arrived(commit):
+                        return True
+                    raise
                 self.fetch()
-                if commit and self.has(commit):  # only the answer was lost
-                    return True
                 if self.theirs == before and not (failure.may_be_a_race and race < 5):
                     raise
                 continue

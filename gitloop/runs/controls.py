@@ -80,8 +80,10 @@ def approve(log: EventLog, name: str | None, seen: str | None = None) -> str:
     return name
 
 
-def reject(log: EventLog, name: str | None, note: str) -> str:
+def reject(log: EventLog, name: str | None, note: str, seen: str | None = None) -> str:
     name = _asked_about(log, name)
+    if outcome := log.state.tasks[name].outcome:
+        refuse_if_changed(name, outcome.head, seen)
     log.append(e.Rejected(task=name, note=_note(note) or "A person rejected the change."))
     return name
 

@@ -87,9 +87,13 @@ def _decode(message: bytes, ref: str) -> Event:
         raise Blocked("damaged-record", f"An event of {ref} can't be read: {error}", f"git log {ref}") from None
 
 
+def last_event(repo: Repo, run: str, tip: str) -> Event:
+    return _decode(repo.message(tip).encode(), PREFIX + run)
+
+
 def completed_at(repo: Repo, run: str, tip: str) -> str | None:
     """A complete run shows that in its last event, and need not be read further."""
-    last = _decode(repo.message(tip).encode(), PREFIX + run)
+    last = last_event(repo, run, tip)
     return last.at if isinstance(last, Released) and last.complete else None
 
 

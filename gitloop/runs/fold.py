@@ -65,7 +65,8 @@ def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
             allowed = task.state == "done" and task.outcome is not None and task.outcome.receipt == event.receipt
         case e.Approved() | e.Rejected():
             if task.state != "waiting" or not task.outcome:
-                return f"{event.task} is not waiting for approval; it is {task.state}"
+                state = "for a person to do" if task.code == "manual" else task.state
+                return f"{event.task} is not waiting for approval; it is {state}"
             allowed = not isinstance(event, e.Approved) or event.head == task.outcome.head
         case e.SetAside():
             allowed = task.state != "done" and (task.state, task.code) != (event.state, event.state)
@@ -106,7 +107,7 @@ def apply(run: RunState, event: e.Event) -> None:
         case e.Replanned():
             _replan(run, event)
         case e.ApprovalChanged():
-            run.plan = replace(run.plan, approval=event.mode)
+            run.plan, run.approval = replace(run.plan, approval=event.mode), event.mode
             for task in run.tasks.values():
                 if _asks_needlessly(run, task):
                     _set(task, "pending")
@@ -253,7 +254,7 @@ def _replan(run: RunState, event: e.Replanned) -> None:
         # Only needs that have landed too, and none that could close a cycle with the new plan's.
         needs = [need for need in tasks[name].needs if need in (left_out if name in left_out else kept)]
         tasks[name] = replace(tasks[name], needs=needs, land=old[name].land)
-    plan = replace(event.plan, task=list(tasks.values()))
+    plan = replace(event.plan, task=list(tasks.values()), approval=run.approval or event.plan.approval)
     for name, task in run.tasks.items():
         if (
             name in new

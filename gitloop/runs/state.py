@@ -7,6 +7,7 @@ from msgspec import Struct
 from gitloop.receipts.record import RunPlace, Usage
 from gitloop.runs.events import Approved, Outcome, Started, Supervised
 from gitloop.runs.graph import Graph, overlap
+from gitloop.runs.plan import ApprovalMode
 from gitloop.workers.tally import Conversation
 
 State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "skipped", "cancelled"]
@@ -58,6 +59,7 @@ class RunState:
         self.generation = 0
         self.lease: Supervised | None = None
         self.paused = False
+        self.approval: ApprovalMode | None = None  # as a person set it, which outlasts a replan
         self.stopped: tuple[str, str] | None = None  # a code and a reason
         self.active_ms = 0
         self.spent: Usage | None = None

@@ -81,7 +81,7 @@ class Verdict(Record, kw_only=True):
     name: str = ""
     target: str = ""
     reason: str = ""
-    push: bool = False
+    options: list[str] = []  # of that `land`
     hold: Approval | None = None  # that a landing waits on
 
 

@@ -70,7 +70,7 @@ class Approval(OfRun):
 
 
 def run(repo: Repo, body: Start) -> object:
-    if (body.plan is None) == (body.message is None):
+    if (body.plan is None) == (not (body.message or "").strip()):
         raise UsageError("bad-usage", "Give one of a plan and a message.")
     target = targets.choose(repo, body.target)
     config = load.config_or_default(repo, target)
@@ -83,9 +83,13 @@ def run(repo: Repo, body: Start) -> object:
 
 def resume(repo: Repo, body: Resume) -> object:
     """A supervisor forks, which a process with threads must not. It also has to outlive this one."""
-    name = eventlog.choose(repo, body.run, to_resume=True).id
-    argv = [*_GITLOOP, "resume", name, "--detach", "--json", *[f"--jobs={body.jobs}"] * bool(body.jobs)]
+    log = eventlog.choose(repo, body.run, to_resume=True)
+    if log.supervisor and not log.state.paused and not log.state.stopped:
+        raise LoopError("not-applicable", f"Run {log.id} is going already.")
+    argv = [*_GITLOOP, "resume", log.id, "--detach", "--json", *[f"--jobs={body.jobs}"] * bool(body.jobs)]
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+    if not done.stdout:
+        raise Blocked("detach-failed", f"The supervisor of {log.id} did not start.", log.command("resume"))
     said = json.loads(done.stdout)
     if error := said["error"]:
         kind = {1: LoopError, 2: UsageError}.get(done.returncode, Blocked)
@@ -106,9 +110,7 @@ def pause(repo: Repo, body: OfRun) -> object:
 def approve(repo: Repo, body: Approve) -> object:
     if key := _held(repo, body):
         verdict = holds.answer(repo, key, body.head, approved=True)
-        options = [f"--target={verdict.target}", *["--push"] * verdict.push]
-        options += [f"--reviewer={verdict.reviewer}"] * bool(verdict.reviewer)
-        _in_background(repo, "land", *options, "--", verdict.name)
+        _in_background(repo, "land", *verdict.options, "--", verdict.name)
         return {"name": verdict.name, "state": "landing"}
     controls.approve(log := eventlog.choose(repo, body.run, body.task), body.task, body.head)
     return view(log)
@@ -116,8 +118,8 @@ def approve(repo: Repo, body: Approve) -> object:
 
 def reject(repo: Repo, body: Reject) -> object:
     if key := _held(repo, body):
-        return {"name": holds.answer(repo, key, body.head, approved=False).name, "state": "declined"}
-    controls.reject(log := eventlog.choose(repo, body.run, body.task), body.task, body.note)
+        return {"name": holds.answer(repo, key, body.head, approved=False, note=body.note).name, "state": "declined"}
+    controls.reject(log := eventlog.choose(repo, body.run, body.task), body.task, body.note, body.head)
     return view(log)
 
 
@@ -142,8 +144,7 @@ def _source(plan: str | dict[str, Any]) -> Path | dict[str, Any]:
 
 def _held(repo: Repo, body: Approve) -> str | None:
     """Without a run, the name may be of a change that `land` has held."""
-    held = {} if body.run else holds.waiting(repo)
-    return next((key for key, verdict in held.items() if verdict.name == body.task), None)
+    return None if body.run else holds.key_of(repo, body.task)
 
 
 def _in_background(repo: Repo, *args: str) -> None:

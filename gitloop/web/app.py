@@ -22,6 +22,7 @@ from gitloop.display.receipts import spending
 from gitloop.display.text import counted, duration, envelope, one_line, printable
 from gitloop.errors import LoopError, UsageError
 from gitloop.git.repo import Repo
+from gitloop.policy import commands
 from gitloop.runs.overview import overview
 from gitloop.web import api
 from gitloop.web.board import Board
@@ -48,7 +49,7 @@ class _Site:
         self.board, self.warnings = Board(repo, target), _Warnings()
         self.templates = pages.templates("gitloop.web")
         self.templates.filters |= {"clock": _clock, "duration": duration, "one_line": one_line}
-        self.templates.filters |= {"counted": counted, "spending": spending}
+        self.templates.filters |= {"counted": counted, "spending": spending, "command": commands.text}
         progress.listen(self.warnings)
 
     def page(self, name: str, gather: Callable[..., dict[str, Any]]) -> Callable[[Request], Response]:
@@ -128,6 +129,9 @@ def application(repo: Repo, target: str, port: int, token: str) -> Starlette:
     style = (files("gitloop.display") / "templates/page.css").read_bytes() + (own / "app.css").read_bytes()
     routes = [
         Route("/", site.page("overview.html", board.overview)),
+        Route("/runs", site.page("runs.html", board.every_run)),
+        Route("/runs/{run}", site.page("runs.html", board.run)),
+        Route("/changes/{name:path}", site.page("change.html", board.change)),
         Route("/runs/{run}/{task}", site.page("task.html", board.task)),
         Route("/landings", site.page("landings.html", board.landings)),
         Route("/landings/from/{commit}", site.page("landings.html", board.landings)),

@@ -14,18 +14,17 @@ from gitloop.display.runs import describe
 from gitloop.errors import UsageError
 from gitloop.escapes.report import report
 from gitloop.git import target as targets
-from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import holds, journal, waiting
 from gitloop.landing.status import status
+from gitloop.landing.ticket import pin
 from gitloop.policy import load
 from gitloop.receipts import history
-from gitloop.receipts.record import Approval
 from gitloop.receipts.store import Receipts, Stored
 from gitloop.runs import controls
-from gitloop.runs.eventlog import EventLog
+from gitloop.runs.view import view
 from gitloop.tasks import record as tasks
-from gitloop.web import diffs, runs
+from gitloop.web import asks, diffs, runs
 from gitloop.web.slow import Slow
 from gitloop.workers import roster
 
@@ -34,23 +33,11 @@ _SHORT_DIFF, _LONG_DIFF = 400, 4000
 _EDITS_SHOW_AFTER = 10  # seconds; no ref tells of them
 
 
-class Ask(NamedTuple):
-    """A change that waits for a person."""
-
-    run: str | None
-    name: str
-    code: str | None
-    reason: str
-    head: str
-    held: diffs.Diff | None
-    whole: diffs.Diff | None
-    lost_tests: list[str]
-
-
 class Move(NamedTuple):
     stored: Stored
     kind: str
     summary: str
+    is_undone: bool
 
 
 class Board:
@@ -75,18 +62,24 @@ class Board:
         marks = [repo.refs(prefix) for prefix in ("refs/heads/", tasks.VERDICTS.prefix)]
         found = self._status.get((marks, time.monotonic() // _EDITS_SHOW_AFTER))
         in_runs = tuple(f"{each.run.run}-" for each in shown)
-        asked = [(each.log, row.task.id) for each in shown for row in each.rows if _is_asking(each.log, row.task.id)]
-        held = list(holds.waiting(repo).values())
-        asks = [
-            self._ask(None, each.name, each.target, each.head, each.hold, each.code, each.reason, _SHORT_DIFF)
-            for each in held[:_MOST_ASKS]
+        asked = [
+            *map(asks.of_verdict, holds.waiting(repo).values()),
+            *(a for each in shown for a in asks.of_run(each.log)),
         ]
-        asks += [self._ask_of_run(log, name, _SHORT_DIFF) for log, name in asked[:_MOST_ASKS]]
+        asked.sort(key=lambda ask: ask.at)  # so that a new one doesn't take the place of one that is being read
+        manual = [
+            (each.run.run, row.task)
+            for each in shown
+            for row in each.rows
+            if (row.task.state, row.task.code) == ("waiting", "manual")
+        ]
         policy = load.usable(repo, self.tip)
         return {
             "runs": shown,
-            "asks": asks,
-            "waiting": len(asked) + len(held),
+            "asks": [asks.card(repo, each, _SHORT_DIFF) for each in asked[:_MOST_ASKS]],
+            "more_asks": len(asked[_MOST_ASKS:]),
+            "manual": manual,
+            "waiting": len(asked) + len(manual),
             "queue": waiting.unanswered(repo),
             "watched": {each.ticket.id for each in journal.watched(repo)},
             "status": found,
@@ -98,6 +91,28 @@ class Board:
             "workers": [*(policy.config.workers if policy else ()), *roster.installed()],
         }
 
+    def every_run(self) -> dict[str, Any]:
+        return {"runs": [(log.events[-1].at, view(log)) for log in self.runs.every()]}
+
+    def run(self, run: str) -> dict[str, Any]:
+        return {"shown": runs.show(self.runs.log(run))}
+
+    def change(self, name: str) -> dict[str, Any]:
+        """A task or branch outside a run."""
+        repo, ticket = self.repo, pin(self.repo, name, None)
+        verdict = tasks.VERDICTS.get(repo, key := tasks.verdict_key(ticket.branch))
+        beside = (each.receipt for each in Receipts(repo).on(verdict.head)) if verdict else ()
+        judged = [each for each in beside if verdict and each.id == verdict.receipt]
+        base = repo.merge_base(targets.tip(repo, ticket.target), ticket.head) or ticket.head
+        is_held = verdict and key in holds.waiting(repo)
+        return {
+            "ticket": ticket,
+            "verdict": verdict,
+            "failed": [check for each in judged for check in each.checks if check.status != "passed"],
+            "ask": asks.card(repo, asks.of_verdict(verdict), _LONG_DIFF) if verdict and is_held else None,
+            "diff": diffs.between(repo, base, ticket.head, _LONG_DIFF),
+        }
+
     def task(self, run: str, task: str) -> dict[str, Any]:
         log = self.runs.log(run)
         name, shown = controls.task_id(log, task), runs.show(log)
@@ -106,7 +121,9 @@ class Board:
             "run": shown.run,
             "row": next(row for row in shown.rows if row.task.id == name),
             "spec": log.state.graph.tasks[name],
-            "ask": self._ask_of_run(log, name, _LONG_DIFF) if _is_asking(log, name) else None,
+            "ask": next(
+                (asks.card(self.repo, each, _LONG_DIFF) for each in asks.of_run(log) if each.name == name), None
+            ),
             "output": runs.output(log, name),
             "activity": [(event.at, text) for event in own if (text := describe(log, event))][::-1],
         }
@@ -121,6 +138,7 @@ class Board:
         return {
             "receipt": receipt,
             "message": self.repo.message(receipt.commit) if self.repo.is_commit(receipt.commit) else "",
+            "undone": [each.receipt for each in related if each.receipt.kind == "rollback"],
             "facts": receipts.facts(stored, related),
             "checks": [
                 check
@@ -144,35 +162,16 @@ class Board:
     def _moves(self, tip: str, most: int) -> list[Move]:
         return _moves(self.repo, self.target, tip, most, Receipts(self.repo).notes.tip)
 
-    def _ask_of_run(self, log: EventLog, name: str, most: int) -> Ask:
-        outcome = log.state.tasks[name].outcome
-        assert outcome and outcome.head
-        return self._ask(log.id, name, log.state.target, outcome.head, outcome.hold, outcome.code, outcome.reason, most)
-
-    def _ask(
-        self,
-        run: str | None,
-        name: str,
-        target: str,
-        head: str,
-        hold: Approval | None,
-        code: str | None,
-        reason: str,
-        most: int,
-    ) -> Ask:
-        repo = self.repo
-        base = repo.merge_base(repo.branch(target) or head, head) or head
-        is_all = hold and repo.has(head) and len(hold.files) == len(trees.changes(repo, base, head))
-        held = diffs.of_hold(repo, tuple(hold.files), most) if hold else None
-        whole = None if held and is_all else diffs.between(repo, base, head, most)
-        return Ask(run, name, code, reason, head, held, whole, hold.lost_tests if hold else [])
-
     def _activity(self, shown: list[runs.Shown], moves: list[Move], in_runs: tuple[str, ...]) -> list[tuple[str, str]]:
         events = ((each.log, event) for each in shown for event in each.log.events[-100:])
-        lines = [(event.at, text) for log, event in events if (text := describe(log, event))]
+        lines = [
+            (event.at, text.partition("\n")[0] + f" ({log.id})" * bool(shown[1:] and log.id not in text[:20]))
+            for log, event in events
+            if (text := describe(log, event))
+        ]
         for receipt in (move.stored.receipt for move in moves):
             if receipt.kind == "rollback":
-                lines.append((receipt.at, f"↩ {receipt.name}: rolled back. {receipt.reason}"))
+                lines.append((receipt.at, f"↩ {receipt.name}: {receipt.reason}"))
             elif not receipt.name.startswith(in_runs):
                 lines.append((receipt.at, f"✓ {receipt.name}: landed as {receipt.commit[:7]}"))
         for each in tasks.VERDICTS.all(self.repo).values():
@@ -180,11 +179,6 @@ class Board:
                 mark = {"passed": "✓", "rejected": "✗", "unchanged": "·"}.get(each.outcome, "!")
                 lines.append((each.at, f"{mark} {each.name}: {each.reason}"))
         return sorted(lines, reverse=True)[: 2 * _RECENT]
-
-
-def _is_asking(log: EventLog, name: str) -> bool:
-    task = log.state.tasks[name]
-    return task.state == "waiting" and task.outcome is not None and task.code != "manual"
 
 
 def _ledger(repo: Repo, target: str) -> Page:
@@ -195,5 +189,9 @@ def _ledger(repo: Repo, target: str) -> Page:
 @lru_cache(8)
 def _moves(repo: Repo, target: str, tip: str, most: int, notes: str | None) -> list[Move]:
     """`notes` only keys the cache."""
-    found = islice((stored for _, stored in Receipts(repo).along(tip, target=target) if stored), most)
-    return [Move(each, *receipts.row(each.receipt, repo.subject(each.receipt.commit))[2::2]) for each in found]
+    found = list(islice((stored for _, stored in Receipts(repo).along(tip, target=target) if stored), most))
+    newest = targets.tip(repo, target)
+    reverts = repo.commits("--grep=This reverts commit", newest, f"^{found[-1].receipt.commit}") if found else []
+    undone = {stored.receipt.landing for commit in reverts if (stored := Receipts(repo).move_at(commit))}
+    rows = (receipts.row(each.receipt, repo.subject(each.receipt.commit)) for each in found)
+    return [Move(each, row[2], row[4], each.receipt.id in undone) for each, row in zip(found, rows, strict=True)]

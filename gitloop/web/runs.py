@@ -1,14 +1,14 @@
 """Runs, as the pages show them."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from gitloop import progress
 from gitloop.checks.redact import without_escapes
 from gitloop.errors import Blocked
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Worker
+from gitloop.receipts.record import Usage, Worker
 from gitloop.receipts.store import Receipts
 from gitloop.runs import eventlog, live
 from gitloop.runs.eventlog import EventLog
@@ -16,7 +16,7 @@ from gitloop.runs.view import RunView, TaskView, view
 from gitloop.web import graph
 
 _URGENCY = ("running", "waiting", "failed", "blocked", "cancelled", "done", "skipped", "pending")
-_MOST_IDLE = 3
+_MOST_IDLE, _MOST_LISTED = 2, 50
 _LOG_BYTES = 64 << 10
 
 
@@ -33,6 +33,12 @@ class Shown(NamedTuple):
     counts: dict[str, int]
     drawing: graph.Drawing
 
+    @property
+    def usage(self) -> Usage | None:
+        """With what is being spent now, which the run counts only afterwards."""
+        live = [row.task.usage for row in self.rows if row.task.usage] if self.run.pid else []
+        return reduce(lambda total, each: each.after(total), live[1:], live[0]) if live else self.run.usage
+
 
 class Runs:
     """Keeps each log, so that only new events are read."""
@@ -42,8 +48,14 @@ class Runs:
         self._logs: dict[str, EventLog] = {}
         self._ended: dict[str, str] = {}  # when, by the tips of complete runs
 
+    def every(self) -> list[EventLog]:
+        """Newest first."""
+        tips = self.repo.refs(eventlog.PREFIX)
+        names = sorted(tips, key=lambda name: eventlog.last_event(self.repo, name, tips[name]).at, reverse=True)
+        return list(map(self.log, names[:_MOST_LISTED]))
+
     def recent(self) -> list[Shown]:
-        """Those that are going, a few that are unfinished, and the last to be completed."""
+        """Those that are going or wait for a person, and the last few of the others."""
         tips, logs = self.repo.refs(eventlog.PREFIX), []
         for name, tip in tips.items():
             try:
@@ -52,13 +64,15 @@ class Runs:
                 logs += [] if tip in self._ended else [self.log(name)]
             except Blocked as error:
                 progress.warn(error.message)
-        logs.sort(key=lambda log: log.events[-1].at, reverse=True)
-        going = sorted((log for log in logs if log.supervisor), key=lambda log: log.state.at, reverse=True)
-        logs = going + [log for log in logs if log not in going][:_MOST_IDLE]
         last = max(((self._ended[tip], name) for name, tip in tips.items() if tip in self._ended), default=None)
-        logs += [self.log(last[1])] if last and not going else []
-        self._logs = {log.id: log for log in logs}
-        return list(map(show, logs))
+        logs += [self.log(last[1])] if last else []
+        logs.sort(
+            key=lambda log: (bool(log.supervisor), log.state.at if log.supervisor else log.events[-1].at), reverse=True
+        )
+        idle = [
+            log for log in logs if not log.supervisor and all(t.state != "waiting" for t in log.state.tasks.values())
+        ]
+        return [show(log) for log in logs if log not in idle[_MOST_IDLE:]]
 
     def log(self, name: str) -> EventLog:
         if name not in self._logs:

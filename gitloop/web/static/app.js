@@ -14,7 +14,8 @@ const key = (node) => node.getAttribute?.("id") ?? "";
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.nodeValue = fresh.nodeValue;
+    if (getSelection().isCollapsed || !getSelection().containsNode(old, true)) old.nodeValue = fresh.nodeValue;
+    else shown = ""; // it is being copied; ask again
     return;
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -57,14 +58,24 @@ async function refresh() {
   if (pulse.textContent !== (trouble || "live")) pulse.textContent = trouble || "live";
 }
 
+const answers = () => [...document.querySelectorAll(".ask form")];
+
 function show(reply, text) {
   if (reply.status === 304) return;
   const page = new DOMParser().parseFromString(text, "text/html");
   const focused = document.activeElement;
-  for (const part of document.querySelectorAll("[data-live]")) morph(part, page.getElementById(key(part)));
-  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
-  document.title = page.title;
+  const places = new Map(answers().map((form) => [form, form.getBoundingClientRect().top]));
   shown = reply.headers.get("ETag");
+  for (const part of document.querySelectorAll("[data-live]")) morph(part, page.getElementById(key(part)));
+  const heir = focused.isConnected ? focused : document.querySelector("main");
+  if (focused !== document.activeElement) heir.focus({ preventScroll: true });
+  document.title = page.title;
+  // A click that was meant for one change must not answer another that has just taken its place.
+  for (const form of answers()) {
+    if (places.get(form) === form.getBoundingClientRect().top || form.hasAttribute("aria-busy")) continue;
+    form.setAttribute("aria-busy", "true");
+    setTimeout(() => form.removeAttribute("aria-busy"), 1200);
+  }
 }
 
 async function keepFresh() {
@@ -74,8 +85,8 @@ async function keepFresh() {
 
 const DONE = {
   "/run": "The run has started.", "/halt": "Halted. The work is kept.", "/pause": "Paused. What is running finishes.",
-  "/resume": "Resumed.", "/approve": "Approved.", "/reject": "Rejected.", "/replan": "The run has its new plan.",
-  "/rework": "Reopened.", "/approval": "The approval mode is changed.",
+  "/resume": "Resumed.", "/approve": "Approved.", "/reject": "It will not land as it is.", "/replan": "The run has its new plan.",
+  "/rework": "Reopened.", "/approval": "Changed. Tasks that need no approval now go on to land.",
 };
 let fading;
 

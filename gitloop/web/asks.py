@@ -1,0 +1,52 @@
+"""Changes that wait for a person, with all that it takes to answer."""
+
+from typing import NamedTuple
+
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.runs.eventlog import EventLog
+from gitloop.runs.events import Finished, Outcome
+from gitloop.tasks.record import Verdict
+from gitloop.web import diffs
+
+_MOST_COMMITS = 5
+
+
+class Ask(NamedTuple):
+    at: str
+    run: str | None
+    name: str
+    target: str
+    about: Verdict | Outcome
+
+
+class Card(NamedTuple):
+    ask: Ask
+    commits: list[tuple[str, str]]  # subjects and authors
+    held: diffs.Diff | None
+    whole: diffs.Diff | None
+
+
+def of_verdict(verdict: Verdict) -> Ask:
+    return Ask(verdict.at, None, verdict.name, verdict.target, verdict)
+
+
+def of_run(log: EventLog) -> list[Ask]:
+    ended = {event.task: event.at for event in log.events if isinstance(event, Finished)}
+    return [
+        Ask(ended.get(name, ""), log.id, name, log.state.target, task.outcome)
+        for name, task in log.state.tasks.items()
+        if task.state == "waiting" and task.outcome and task.code != "manual"
+    ]
+
+
+def card(repo: Repo, ask: Ask, most: int) -> Card:
+    """`most` lines of each diff."""
+    head, hold = ask.about.head or "", ask.about.hold
+    if not repo.is_commit(head):
+        return Card(ask, [], None, None)
+    base = repo.merge_base(repo.branch(ask.target) or head, head) or head
+    commits = [(repo.subject(each), repo.author(each)[0]) for each in repo.ahead([head], base)[:_MOST_COMMITS]]
+    held = diffs.of_hold(repo, tuple(hold.files), most) if hold else None
+    is_all = held and hold and len(hold.files) == len(trees.changes(repo, base, head))
+    return Card(ask, commits, held, None if is_all else diffs.between(repo, base, head, most))
