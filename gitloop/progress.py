@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 
 class Listener:
@@ -10,6 +11,9 @@ class Listener:
 
     def warn(self, text: str) -> None:
         pass
+
+    def tick(self) -> None:
+        """Called while a command runs. A thread, which gets no signals, raises KeyboardInterrupt from here."""
 
     @contextmanager
     def activity(self, label: str) -> Iterator[Callable[[str], None]]:
@@ -25,6 +29,7 @@ class Plain(Listener):
 
 
 _listener = Listener()
+_own = ContextVar[Listener]("listener")
 
 
 def listen(listener: Listener) -> None:
@@ -32,13 +37,26 @@ def listen(listener: Listener) -> None:
     _listener = listener
 
 
+@contextmanager
+def in_this_thread(listener: Listener) -> Iterator[None]:
+    token = _own.set(listener)
+    try:
+        yield
+    finally:
+        _own.reset(token)
+
+
 def say(text: str) -> None:
-    _listener.say(text)
+    _own.get(_listener).say(text)
 
 
 def warn(text: str) -> None:
-    _listener.warn(text)
+    _own.get(_listener).warn(text)
+
+
+def tick() -> None:
+    _own.get(_listener).tick()
 
 
 def activity(label: str) -> AbstractContextManager[Callable[[str], None]]:
-    return _listener.activity(label)
+    return _own.get(_listener).activity(label)

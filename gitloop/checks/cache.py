@@ -6,7 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.execution.job import Walls
 from gitloop.git import trees
+from gitloop.git.cli import scrubbed_environment
 from gitloop.git.notes import Notes
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
@@ -38,15 +40,16 @@ def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: frozense
     return hashlib.sha1(ascii(chosen).encode(), usedforsecurity=False).hexdigest()
 
 
-def key(repo: Repo, commit: str, config: Config, check: Check, copies: dict[str, str], env: dict[str, str]) -> Key:
+def key(repo: Repo, commit: str, config: Config, check: Check, copies: dict[str, str], walls: Walls) -> Key:
     subject, setup_inputs = repo.tree(commit), None
     if check.inputs is not None:
         # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
         named = [commands.named_files(repo, commit, command) for command in (check.run, config.worktree.setup or [])]
         subject = files_id(repo, commit, check.inputs, frozenset(path for files in named for path in files))
         setup_inputs = files_id(repo, commit, config.worktree.setup_inputs or [])
+    env = scrubbed_environment()
     variables = {name: env.get(name) for name in check.env}
-    return Key(subject, digest([check, config.worktree, setup_inputs, copies, variables]))
+    return Key(subject, digest([check, config.worktree, setup_inputs, copies, variables, *[walls] * walls.isolates]))
 
 
 def look_up(repo: Repo, key: Key) -> CheckRun | None:

@@ -1,24 +1,17 @@
 """Run one check on one commit: the cache, the attempts, and what they add up to."""
 
-import os
-from contextlib import AbstractContextManager, nullcontext
-
 from msgspec.structs import replace
 
-from gitloop import files, progress
-from gitloop.checks import cache, junit, log, redirect
+from gitloop import progress
+from gitloop.checks import cache, once
 from gitloop.checks.gate import Gate
-from gitloop.checks.provision import Copies, SetupFailed
-from gitloop.checks.redact import Redactor, without_paths
+from gitloop.checks.provision import Copies
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.errors import Blocked
-from gitloop.execution.local import Exit, Job
-from gitloop.git.cli import scrubbed_environment
+from gitloop.execution import site
+from gitloop.execution.job import Walls
+from gitloop.execution.site import Need, Site
 from gitloop.policy.config import Check, Config
-from gitloop.policy.values import seconds
-from gitloop.process import locks
-
-_MOST_FAILED_TESTS = 50
 
 
 class Checker:
@@ -27,7 +20,9 @@ class Checker:
         self.gate = gate
         self.config = config
         self.use_cache = use_cache
-        self.copies = Copies(gate.repo, target, config.worktree.copy)
+        self.target = target
+        copies = Copies.of(gate.repo, target, config.worktree.copy)
+        self.copies = copies.only(config.cluster.copy) if gate.site.cluster else copies
         self._baselines: dict[tuple[str, str], CheckRun] = {}
 
     def run(
@@ -35,6 +30,12 @@ class Checker:
     ) -> CheckRun:
         """`subject` says what `commit` is, for progress lines. `reuse` takes a cached pass even under --no-cache."""
         label = f"{name} on {subject}"
+        try:
+            self._walls(check)
+        except Blocked as error:
+            if site.is_unreachable(error):
+                raise
+            return once.not_started(name, check, error.message)
         key = self._key(commit, check) if check.stage != "post-merge" else None
         if key and (self.use_cache or reuse) and (known := cache.look_up(self.repo, key)):
             if not reuse:
@@ -78,11 +79,14 @@ class Checker:
         return cache.look_up(self.repo, self._key(commit, check)) is not None
 
     def _key(self, commit: str, check: Check) -> cache.Key:
-        return cache.key(self.repo, commit, self.config, check, self.copies.digests, scrubbed_environment())
+        return cache.key(self.repo, commit, self.config, check, self.copies.digests, self._walls(check))
+
+    def _walls(self, check: Check) -> Walls:
+        return site.prepare(self.repo, self.gate.site, [_need(self.config, check, self.gate.site)])[0]
 
     def _attempt(self, commit: str, name: str, check: Check, label: str, last: CheckResult | None) -> CheckRun:
-        with self._room(check):
-            run = self._once(commit, name, check, label)
+        walls = self._walls(check)
+        run = once.make(self.gate, once.Try(commit, name, check, self.config, walls, label), self.copies, self.target)
         if last:
             duration = last.duration_ms + run.result.duration_ms
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)
@@ -90,50 +94,13 @@ class Checker:
         progress.say(f"{label}: {outcome} ({run.result.duration_ms / 1000:.1f} s)")
         return run
 
-    def _room(self, check: Check) -> AbstractContextManager[None]:
-        if not any(each.alone for each in self.config.checks.values()):
-            return nullcontext()
-        return locks.share(self.repo.lock("checks"), alone=check.alone)
 
-    def _once(self, commit: str, name: str, check: Check, label: str) -> CheckRun:
-        root = self.gate.path
-        result = CheckResult(name=name, stage=check.stage, status="error", attempts=1)
-        try:
-            env = self.gate.prepare(commit, self.config.worktree, self.copies)
-        except SetupFailed as failure:
-            result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
-            return CheckRun(result, log=failure.logged.path)
-        except (Blocked, OSError) as error:
-            reason = without_paths(Redactor(os.environ).text(f"its worktree could not be prepared: {error}"), root)
-            return CheckRun(replace(result, reason=reason))
-        if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
-            files.remove(root / check.junit)  # a committed or kept report must not speak for this run
-        redactor = Redactor(env, self.copies.paths.values())
-        job = Job(redirect.keep_site(check.run), root, env, seconds(check.timeout))
-        logged = log.run(log.new_path(self.repo, name), job, redactor, label)
-        report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
-
-        def stored(text: str) -> str:
-            return without_paths(redactor.text(text), root)
-
-        reason = _failure(logged.exit, check) or report.problem
-        result = replace(
-            result,
-            status="error" if logged.exit.status is None else "failed" if reason else "passed",
-            duration_ms=logged.exit.duration_ms,
-            exit_code=logged.exit.status,
-            reason=stored(reason),
-            output_digest=logged.digest,
-            tail=stored(logged.tail),
-            failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
-        )
-        passed, asserted, skipped = (
-            list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped)
-        )
-        return CheckRun(result, passed, logged.path, asserted, skipped)
+def _need(config: Config, check: Check, where: Site) -> Need:
+    spec = config.isolation(check.isolation, where.isolation)
+    return Need(
+        replace(spec, env=[*(spec.env or ()), *check.env]) if spec.mode == "container" else spec, check.resources
+    )
 
 
-def _failure(exit: Exit, check: Check) -> str:
-    if exit.stopped:
-        return f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
-    return exit.failure
+def needs_of(config: Config, where: Site) -> list[Need]:
+    return [_need(config, check, where) for check in config.checks.values()]

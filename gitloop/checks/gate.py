@@ -10,7 +10,9 @@ from pathlib import Path
 from gitloop import files, progress
 from gitloop.checks import cache, provision, redirect
 from gitloop.checks.provision import Copies, Manifest
-from gitloop.execution import ports
+from gitloop.execution import ports, site
+from gitloop.execution.job import OPEN, Walls
+from gitloop.execution.site import Site
 from gitloop.git import submodules, trees, worktrees
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
@@ -25,6 +27,7 @@ PREFIX = "_gate-"
 SHARED = range(4)
 FOR_QUEUE = range(5)  # one more to choose from, so that hooks and `check` can't starve it
 FOR_READERS = range(100, 132)  # reviewers and the like, who may take minutes and need no setup
+FOR_NODES = range(256)
 # The gate sees the whole tree and every edit, whatever shortcuts the user's config takes.
 _THOROUGH = (
     "core.sparseCheckout=false",
@@ -62,10 +65,15 @@ def is_gate(worktree: Worktree) -> bool:
 
 
 class Gate:
-    def __init__(self, repo: Repo, slot: int) -> None:
+    def __init__(self, repo: Repo, slot: int, where: Site | None = None) -> None:
         self.repo = repo
         self.slot = slot
+        self.site = where or site.choose(repo)
         self.path = worktrees.home(repo) / f"{PREFIX}{slot}"
+
+    def at(self, where: Site) -> "Gate":
+        """The same gate, with its checks run there."""
+        return Gate(self.repo, self.slot, where)
 
     def checkout(self, commit: str) -> Git:
         """git, run where the tracked files are those of `commit`: good for a merge, not for a check."""
@@ -99,7 +107,14 @@ class Gate:
         found = Git(self.path).text("rev-parse", "--absolute-git-dir", "HEAD^{tree}", check=False).split("\n")
         return len(found) == 2 and found[0] == str(worktree.git_dir) and self.repo.has(found[1])
 
-    def prepare(self, commit: str, config: WorktreeConfig, copies: Copies) -> dict[str, str]:
+    def prepare(
+        self,
+        commit: str,
+        config: WorktreeConfig,
+        copies: Copies,
+        walls: Walls = OPEN,
+        variables: dict[str, str] | None = None,
+    ) -> dict[str, str]:
         """Leave only the commit's files, the copies, what setup made and `keep`; return the environment to run in."""
         worktree = self._checkout(commit)
         submodules.update(worktree, self.repo.common)
@@ -107,7 +122,7 @@ class Gate:
         state = json.loads(record.read_bytes()) if record.exists() else {}
         made: Manifest = state.get("made", {})
         keep = matcher(config.keep)
-        fresh = state.get("key") != self._setup_key(commit, config, copies, made) or not all(
+        fresh = state.get("key") != self._setup_key(commit, config, copies, made, walls) or not all(
             provision.is_unchanged(self.path, name, made) for name in made
         )
         if fresh:
@@ -120,14 +135,16 @@ class Gate:
                 files.remove(self.path / folder / ".git")
         copies.into(self.path)
         if fresh and config.setup:
-            made = self._set_up(worktree, commit, config, copies)
-            state = {"key": self._setup_key(commit, config, copies, made), "made": made}
+            made = self._set_up(worktree, commit, config, copies, walls, self._environment(variables))
+            state = {"key": self._setup_key(commit, config, copies, made, walls), "made": made}
             files.write_atomically(record, json.dumps(state).encode())
-        return self._environment()
+        return self._environment(variables)
 
-    def _set_up(self, worktree: Worktree, commit: str, config: WorktreeConfig, copies: Copies) -> Manifest:
-        copied = provision.manifest(self.path, copies.names)
-        provision.run_setup(self.repo, self.path, config, self._environment(), copies)
+    def _set_up(
+        self, worktree: Worktree, commit: str, config: WorktreeConfig, copies: Copies, walls: Walls, env: dict[str, str]
+    ) -> Manifest:
+        copied = provision.manifest(self.path, copies.paths)
+        provision.run_setup(self.repo, self.path, config, env, copies, walls)
         self._checkout(commit)  # what is checked is the candidate, even if setup rewrote a tracked file
         # Bytecode of tracked files is trusted by size and whole seconds, so it would outlive the next edit.
         names = [name for name in provision.untracked(self.repo, worktree) if Path(name).name != "__pycache__"]
@@ -135,18 +152,20 @@ class Gate:
         made = provision.manifest(self.path, names).items()
         return {name: mark for name, mark in made if copied.get(name) != mark and not (keep(name) or keep(f"{name}/"))}
 
-    def _setup_key(self, commit: str, config: WorktreeConfig, copies: Copies, made: Manifest) -> str:
+    def _setup_key(self, commit: str, config: WorktreeConfig, copies: Copies, made: Manifest, walls: Walls) -> str:
         if not config.setup:
             return ""
         named = commands.named_files(self.repo, commit, config.setup)
         scripts = frozenset(path for path, role in named.items() if role != "argument")
         rewritten = {name: value for name, value in copies.digests.items() if name in made}
-        return digest([config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten])
+        return digest(
+            [config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten, walls.image_digest]
+        )
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self, variables: dict[str, str] | None) -> dict[str, str]:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
-        return redirect.to_gate(scrubbed_environment() | own, worktrees.every(self.repo), self.path)
+        return redirect.to_gate(scrubbed_environment() | (variables or {}) | own, worktrees.every(self.repo), self.path)
 
 
 def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | None) -> None:

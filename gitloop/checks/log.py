@@ -11,7 +11,8 @@ from typing import BinaryIO, NamedTuple
 
 from gitloop import progress
 from gitloop.checks.redact import Redactor, without_escapes
-from gitloop.execution import local
+from gitloop.execution import site
+from gitloop.execution.job import Exit, Job, Monitor
 from gitloop.git.repo import Repo
 from gitloop.records import new_id
 
@@ -23,7 +24,7 @@ _KEPT_LOGS, _KEPT_BYTES = 500, 512 << 20
 
 
 class Logged(NamedTuple):
-    exit: local.Exit
+    exit: Exit
     path: Path
     digest: str
     tail: str
@@ -74,16 +75,16 @@ class _Writer:
 
 def run(
     path: Path,
-    job: local.Job,
+    job: Job,
     redactor: Redactor,
     label: str,
-    monitor: local.Monitor | None = None,
+    monitor: Monitor | None = None,
     translate: Callable[[bytes], bytes] = bytes,
 ) -> Logged:
     with path.open("ab") as file, progress.activity(label) as show:
         writer = _Writer(file, redactor, show)
         try:
-            exit = local.run(job, lambda chunk: writer.feed(translate(chunk)), monitor)
+            exit = site.run(job, lambda chunk: writer.feed(translate(chunk)), monitor)
             if job.stderr and job.stderr.exists() and exit.failure:  # otherwise it is an agent's chatter
                 with job.stderr.open("rb") as errors:
                     writer.feed(b"\n" + errors.read(END))

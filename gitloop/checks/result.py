@@ -21,6 +21,10 @@ class CheckResult(Struct, kw_only=True):
     output_digest: str = ""
     tail: str = ""
     failed_tests: list[str] = []
+    isolation: str = "worktree"
+    image: str | None = None
+    image_digest: str | None = None
+    node: str | None = None
 
 
 class CheckRun(Struct):

@@ -14,7 +14,8 @@ from gitloop.landing import recovery
 from gitloop.policy import document, load
 from gitloop.policy.config import Config, Council
 from gitloop.workers import council as councils
-from gitloop.workers.consult import Consulting, sections
+from gitloop.workers.briefing import sections
+from gitloop.workers.consult import Consulting
 from gitloop.workers.council import Answer, Matter
 
 _HELP = "git loop council -h"

@@ -5,10 +5,11 @@ from functools import partial
 import click
 
 from gitloop.cli import completion
-from gitloop.cli.options import begin, no_cache_option, subcommand, target_option
+from gitloop.cli.options import begin, cluster_option, no_cache_option, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.cli.results import report
 from gitloop.errors import UsageError
+from gitloop.execution import site
 from gitloop.git import target as targets
 from gitloop.landing import requests
 from gitloop.landing import rollback as rolling_back
@@ -24,12 +25,16 @@ from gitloop.landing.ticket import name_here
     shell_complete=completion.landable,
 )
 @no_cache_option
+@cluster_option
 @target_option
-def check(reply: Reply, name: str | None, no_cache: bool, target: str | None) -> None:
+def check(reply: Reply, name: str | None, no_cache: bool, cluster: str | None, target: str | None) -> None:
     """Give the verdict that land would give, without landing."""
     repo = begin()
     report(
-        reply, requests.check(repo, name_here(repo, target) if name is None else name, target, use_cache=not no_cache)
+        reply,
+        requests.check(
+            repo, name_here(repo, target) if name is None else name, target, use_cache=not no_cache, cluster=cluster
+        ),
     )
 
 
@@ -48,6 +53,7 @@ def check(reply: Reply, name: str | None, no_cache: bool, target: str | None) ->
 @click.option("--review", is_flag=True, help="Once the checks pass, ask the config's reviewer.")
 @click.option("--reviewer", metavar="NAME", help="The same, with this worker or council.")
 @no_cache_option
+@cluster_option
 @target_option
 def land(
     reply: Reply,
@@ -59,6 +65,7 @@ def land(
     review: bool,
     reviewer: str | None,
     no_cache: bool,
+    cluster: str | None,
     target: str | None,
 ) -> None:
     """Merge, check, and move the target if the checks pass."""
@@ -79,7 +86,7 @@ def land(
     if review or reviewer is not None:
         from gitloop.landing.review import choose
 
-        reviewer = choose(repo, targets.choose(repo, target), reviewer)
+        reviewer = choose(repo, targets.choose(repo, target), reviewer, site.choose(repo, cluster))
     approver = repo.identity() if approve else None
     requests.land(
         repo,
@@ -91,6 +98,7 @@ def land(
         use_cache=not no_cache,
         reviewer=reviewer,
         push=push,
+        cluster=cluster,
     )
     if repo.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
         from gitloop.runs import landed

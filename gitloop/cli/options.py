@@ -14,6 +14,9 @@ target_option = click.option(
     "--target", metavar="BRANCH", help="The branch that work lands on.", shell_complete=completion.branches
 )
 no_cache_option = click.option("--no-cache", is_flag=True, help="Run checks even where they have passed before.")
+cluster_option = click.option(
+    "--cluster", metavar="ADDRESS", help="A Dask scheduler, or `local`. Default: loop.cluster."
+)
 run_option = click.option(
     "--run", metavar="RUN", help="Default: the one that is going, or the newest.", shell_complete=completion.runs
 )

@@ -11,6 +11,7 @@ from gitloop.cli.reply import Reply
 from gitloop.display.receipts import spending
 from gitloop.display.runs import MARKS, describe, headline
 from gitloop.display.text import aligned, duration, one_line
+from gitloop.execution.site import UNREACHABLE
 from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.view import RunView, TaskView, view
@@ -95,4 +96,6 @@ def summarise(reply: Reply, run: RunView) -> None:
                 reply.line(f"    {line}")
             reply.suggest(*task.next, lead="  ")
     if run.state != "done":
-        reply.conclude(1, run.code or "unfinished", f"Run {run.run} is unfinished: {run.reason}.")
+        reply.conclude(
+            3 if run.code == UNREACHABLE else 1, run.code or "unfinished", f"Run {run.run} is unfinished: {run.reason}."
+        )

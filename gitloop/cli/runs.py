@@ -6,22 +6,25 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import get_args
 
 import click
 import msgspec
 
 from gitloop.checks.redact import without_escapes
 from gitloop.cli import completion, forecast, run_display
-from gitloop.cli.options import FILE, begin, run_option, subcommand, target_option
+from gitloop.cli.options import FILE, begin, cluster_option, run_option, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.display.receipts import spending
 from gitloop.display.runs import describe, headline
 from gitloop.errors import LoopError, UsageError, command
+from gitloop.execution import site
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.policy import load
+from gitloop.policy.isolation import NO_VM, Mode
 from gitloop.runs import controls, eventlog, live, planfile, planning, supervisor
 from gitloop.runs import detach as background
 from gitloop.runs.eventlog import EventLog
@@ -45,6 +48,10 @@ _detach = click.option("--detach", is_flag=True, help="Go on in the background."
 @click.option("--mermaid", is_flag=True, help="A dry run, as a Mermaid flowchart.")
 @_detach
 @click.option("--serve", is_flag=True, help="Show it on the dashboard.")
+@click.option(
+    "--isolation", type=click.Choice(get_args(Mode)), metavar="MODE", help="At least `sandbox` or `container`, for all."
+)
+@cluster_option
 @target_option
 def run(
     reply: Reply,
@@ -59,6 +66,8 @@ def run(
     mermaid: bool,
     detach: bool,
     serve: bool,
+    isolation: Mode | None,
+    cluster: str | None,
     target: str | None,
 ) -> None:
     """Take a plan of dependent tasks to a green target, with parallel workers."""
@@ -70,29 +79,41 @@ def run(
         raise UsageError(
             "bad-usage", f"--goal needs a text, and --worker or --planner{roster.hint()}.", "git loop run -h"
         )
+    if isolation == "vm":
+        raise UsageError("bad-usage", f"{NO_VM}, under [container].", load.EDIT_CONFIG)
     repo = begin()
     recovery.refuse_from_inside(repo)
+    where = site.choose(repo, cluster, isolation)
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
     config = load.config_or_default(repo, target)
     if goal is not None:
         load.require(repo, target, tip)  # before anything is spent
-        loaded, path, spent = planning.draft(repo, config, target, tip, goal, planner or worker or "", worker)
+        loaded, path, spent = planning.draft(repo, config, target, tip, goal, planner or worker or "", worker, where)
         forecast.present(reply, loaded, path)
         if spent:
             reply.say(f"Planning took {spending(spent)}.")
-        again = command("git", "loop", "run", path, *["--target", target] * (target != targets.default(repo)))
+        options = {
+            "--target": target != targets.default(repo) and target,
+            "--isolation": isolation,
+            "--cluster": cluster,
+        }
+        again = command("git", "loop", "run", path, *(word for pair in options.items() if pair[1] for word in pair))
         if not (yes or dry_run or mermaid or _agrees(reply)):
             raise LoopError("plan-unapproved", "The plan waits for your approval. To give it, run the file.", again)
     else:
-        loaded = planfile.load(plan, config, worker=worker) if plan else planfile.single(message or "", config, worker)
+        loaded = (
+            planfile.load(plan, config, where, worker=worker)
+            if plan
+            else planfile.single(message or "", config, where, worker)
+        )
     if dry_run or mermaid:
         forecast.show(reply, loaded, list(trees.entries(repo, tip)), as_mermaid=mermaid)
         return
     with _dashboard(reply, repo, target, stays=detach) if serve else nullcontext():
         _drive(
             reply,
-            controls.begin(repo, loaded, target, jobs or controls.DEFAULT_JOBS),
+            controls.begin(repo, loaded, target, jobs or controls.DEFAULT_JOBS, cluster, isolation),
             jobs,
             detach=detach,
             resume=False,
@@ -109,12 +130,17 @@ def run(
 )
 @_jobs
 @_detach
+@cluster_option
 @run_option
-def resume(reply: Reply, name: str | None, jobs: int | None, detach: bool, run: str | None) -> None:
+def resume(
+    reply: Reply, name: str | None, jobs: int | None, detach: bool, cluster: str | None, run: str | None
+) -> None:
     """Go on with a run that is paused, halted, failed or crashed."""
     repo = begin()
     recovery.refuse_from_inside(repo)
     log = eventlog.choose(repo, name or run, to_resume=True)
+    if not log.state.complete:
+        controls.relocate(log, cluster)
     if log.supervisor and log.state.paused and not log.state.stopped:
         log.append(Unpaused())
         reply.data = msgspec.structs.asdict(view(log))

@@ -69,12 +69,13 @@ def restore(reply: Reply, name: str) -> None:
 @subcommand
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 def gc(reply: Reply, dry_run: bool) -> None:
-    """Remove the tasks that have landed, and saved ignored files that have expired."""
+    """Remove the tasks that have landed, expired saved files, and containers that a crash left."""
     repo = begin()
     done = collector.collect(repo, dry_run=dry_run)
     reply.data = msgspec.structs.asdict(done)
     verb = "Would remove" if dry_run else "Removed"
     lines = [f"{verb} {name}, which has landed" for name in done.removed]
     lines += [f"{verb} {folder}, which is over {saved.KEPT_DAYS} days old" for folder in done.expired]
+    lines += [f"{verb} the container {name}, which a crash had left" for name in done.containers]
     lines += [f"Kept {name}: {cause}" for name, cause in done.kept.items()]
     reply.line("\n".join(lines) or "Nothing to remove.")

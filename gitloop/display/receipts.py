@@ -38,6 +38,7 @@ def facts(stored: Stored, related: list[Stored]) -> list[tuple[str, str]]:
         ),
         ("intent", one_line(receipt.intent or "", 400)),
         ("run", receipt.run and f"{receipt.run.id}, attempt {receipt.attempt}, by {receipt.worker.name}"),
+        ("worked", _place(receipt.worker)),
         *_worker(receipt.worker),
         ("claimed", receipt.claimed and one_line(receipt.claimed.summary or receipt.claimed.message or "", 400)),
         (
@@ -120,6 +121,21 @@ def _audit(audit: Audit) -> str:
     return f"{counts} ({'confirmed' if audit.confirmed else 'not confirmed'} by the task)"
 
 
+def _place(ran: Worker | CheckResult) -> str:
+    image = ran.image and f"of {ran.image} {(ran.image_digest or '')[:19]}"
+    return " ".join(
+        filter(
+            None,
+            [f"in a {ran.isolation}" * (ran.isolation != "worktree"), image, ran.node and f"on the node {ran.node}"],
+        )
+    )
+
+
 def _check(check: CheckResult) -> str:
-    notes = [check.reason, "from the cache" * check.cached, f"flaky: {check.attempts} attempts" * check.flaky]
+    notes = [
+        check.reason,
+        _place(check),
+        "from the cache" * check.cached,
+        f"flaky: {check.attempts} attempts" * check.flaky,
+    ]
     return f"{check.name} {check.status} ({', '.join(filter(None, [f'{check.duration_ms / 1000:.1f} s', *notes]))})"

@@ -8,7 +8,8 @@ from gitloop.escapes.suspects import Evidence, Suspect
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.workers.consult import Consulting, diff, fenced, sections
+from gitloop.workers.briefing import diff, fenced, sections
+from gitloop.workers.consult import Consulting
 from gitloop.workers.results import as_list
 
 _FORM = '{"ranking": ["the likeliest commit\'s id", "the next"], "reason": "why the first"}'

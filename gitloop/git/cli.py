@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import BinaryIO
 
 from gitloop.errors import Blocked
 from gitloop.process import locks
@@ -67,12 +68,18 @@ class Git:
         return ["git", "-C", self.cwd, *(word for setting in settings for word in ("-c", setting)), *args]
 
     def run(
-        self, *args: str | Path, input: bytes = b"", check: bool = True, hooks: bool = False, shielded: bool = False
+        self,
+        *args: str | Path,
+        input: bytes | BinaryIO = b"",
+        check: bool = True,
+        hooks: bool = False,
+        shielded: bool = False,
     ) -> subprocess.CompletedProcess[bytes]:
         """`shielded` keeps signals for gitloop's process group from killing git while it holds a lock file."""
         done = subprocess.run(
             self._argv(args, hooks),
-            input=input,
+            input=input if isinstance(input, bytes) else None,
+            stdin=None if isinstance(input, bytes) else input,
             capture_output=True,
             env=_environment() | self.env,
             pass_fds=locks.held(),

@@ -22,6 +22,12 @@ _UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reve
 _REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
 
 
+def require_git(git: Git) -> None:
+    version = git.text("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
+
+
 class Repo:
     def __init__(self, common: Path, git_dir: Path, top: Path | None) -> None:
         self.common = common
@@ -42,9 +48,7 @@ class Repo:
             raise UsageError("no-folder", "The current folder no longer exists.", "cd ..") from None
         located = {name: os.environ[name] for name in ("GIT_DIR", "GIT_WORK_TREE") if name in os.environ}
         git = Git(cwd, env=located | {"LC_ALL": "C"})
-        version = git.text("version")
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-            raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
+        require_git(git)
         # --show-toplevel fails outside a worktree, after the other answers are printed.
         asked = ("--path-format=absolute", "--git-common-dir", "--git-dir", "--show-object-format", "--show-toplevel")
         done = git.run("rev-parse", *asked, check=False)

@@ -87,15 +87,15 @@ def _root(repo: Repo) -> Path:
     return (repo.common / named).resolve()
 
 
-def _owner(path: Path) -> Path | None:
+def owner(path: Path) -> Path | None:
     """The git folder that a linked worktree points to."""
     pointer = _read(path / ".git") if (path / ".git").is_file() else ""
     return (path / pointer.removeprefix("gitdir: ")).resolve() if pointer else None
 
 
 def _is_foreign(repo: Repo, path: Path) -> bool:
-    owner = _owner(path)
-    return owner is not None and owner.exists() and not owner.is_relative_to(repo.common)
+    found = owner(path)
+    return found is not None and found.exists() and not found.is_relative_to(repo.common)
 
 
 def linked(repo: Repo) -> list[Worktree]:
@@ -115,9 +115,9 @@ def registered(repo: Repo, git_dir: Path) -> Worktree | None:
 def repair_moved(repo: Repo) -> None:
     """Link the worktrees up again after the repository was moved, with or without their folder."""
     for worktree in linked(repo):
-        if _read(worktree.path / ".git") != f"gitdir: {worktree.git_dir}" and _owner(worktree.path) != worktree.git_dir:
+        if _read(worktree.path / ".git") != f"gitdir: {worktree.git_dir}" and owner(worktree.path) != worktree.git_dir:
             for place in (worktree.path, home(repo) / worktree.path.name):
-                if (owner := _owner(place)) and owner.name == worktree.git_dir.name and not owner.exists():
+                if (found := owner(place)) and found.name == worktree.git_dir.name and not found.exists():
                     with locks.hold(repo.lock("worktrees")):
                         files.write_atomically(worktree.git_dir / "gitdir", os.fsencode(f"{place}/.git\n"))
                         files.write_atomically(place / ".git", os.fsencode(f"gitdir: {worktree.git_dir}\n"))
@@ -191,6 +191,13 @@ def untracked(worktree: Worktree, *, ignored: bool = True) -> list[str]:
     """What git doesn't track here. A folder with no tracked file stands for all that is in it."""
     options = () if ignored else ("--exclude-standard", "--no-empty-directory")
     return [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--directory", *options)]
+
+
+def ignored(worktree: Worktree) -> list[str]:
+    listed = worktree.git.run("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory").stdout
+    # That also lists a folder which merely holds nothing else so far.
+    matched = worktree.git.fields("check-ignore", "-z", "--stdin", input=listed, check=False) if listed else []
+    return [name.removesuffix("/") for name in matched]
 
 
 def uncommitted(worktree: Worktree) -> list[str]:

@@ -10,18 +10,22 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from gitloop.errors import LoopError, UsageError, command
+from gitloop.checks.checker import needs_of
+from gitloop.errors import LoopError, command
+from gitloop.execution import site
 from gitloop.git import checkout, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.install import hooks
 from gitloop.landing import review
 from gitloop.policy import commands, load
-from gitloop.policy.config import Budget, Config
+from gitloop.policy.config import Config
+from gitloop.policy.isolation import as_table
 from gitloop.policy.values import Command
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
-from gitloop.workers import budget, roster
+from gitloop.workers import roster
+from gitloop.workers.consult import Consulting
 
 _STALE_SECONDS = 60
 
@@ -57,6 +61,9 @@ def _policy(repo: Repo) -> Iterator[Finding]:
         yield Finding(
             "policy", "warning", f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
         )
+    where = site.choose(repo)
+    if site.prepare(repo, where, needs_of(config, where)) and where.cluster:
+        yield Finding("cluster", "ok", where.cluster)
     yield from _commands(repo, tip, config)
     try:
         checkout.refuse_if_mid_operation(repo, target)
@@ -65,8 +72,13 @@ def _policy(repo: Repo) -> Iterator[Finding]:
 
 
 def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
-    named = {f'check "{name}"': check.run for name, check in config.checks.items()}
-    for name, run in (named | ({"setup": config.worktree.setup} if config.worktree.setup else {})).items():
+    """Only those that use this machine's programs."""
+    named = {
+        f'check "{name}"': check.run
+        for name, check in config.checks.items()
+        if as_table(check.isolation).mode != "container" and not site.choose(repo).cluster
+    }
+    for name, run in (named | ({"setup": config.worktree.setup} if config.worktree.setup and named else {})).items():
         if cause := _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup"):
             yield Finding("commands", "problem", f"{name} can't start: {cause}", [load.EDIT_CONFIG], "check-error")
         scripts = (
@@ -110,8 +122,8 @@ def _workers(repo: Repo) -> Iterator[Finding]:
     ]
     for name in dict.fromkeys(each for each in named if each and each != "manual"):
         try:
-            budget.envelope(config, roster.find(config, name), Budget())
-        except UsageError as error:  # landing needs no worker
+            Consulting(repo, config, target or "").validate(name)
+        except LoopError as error:  # landing needs no worker
             yield Finding("workers", "warning", f"{name}: {error.message}", [load.EDIT_CONFIG])
 
 

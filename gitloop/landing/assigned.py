@@ -40,7 +40,7 @@ def accept(
     checker: Checker, assignment: Assignment | None, commit: str, name: str, earlier: list[CheckRun]
 ) -> list[CheckRun]:
     """The target is expected to fail these, so a failure is always the task's."""
-    checks = assignment.acceptance if assignment else {}
+    checks = assignment.acceptance(checker.config) if assignment else {}
     runs = checker.run_all(commit, checks, name)
     if runs and not (last := runs[-1]).passed:
         if last.result.status == "error":

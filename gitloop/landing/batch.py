@@ -140,7 +140,7 @@ class Batch:
             ]
             results = land.publish(self.gate, landings)
         except (LoopError, OSError) as error:
-            if journal.MOVE.get(repo, "move"):
+            if journal.MOVE.get(repo, "move") or journal.watched(repo):
                 raise  # half done: only recovery can tell what happened
             # Local edits may be in the way of some, and no reason to keep the others waiting.
             paths = set(error.files) if isinstance(error, CheckoutBusy) else set()

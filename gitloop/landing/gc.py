@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.errors import LoopError
 from gitloop.escapes.surface import ANSWERS
+from gitloop.execution import container
 from gitloop.git.repo import Repo
 from gitloop.landing import standing, waiting
 from gitloop.landing.journal import watched
@@ -17,10 +18,19 @@ class Collected(Struct):
     removed: list[str] = []
     kept: dict[str, str] = {}  # tasks that have landed but stay, and why
     expired: list[str] = []
+    containers: list[str] = []  # that a crash had left
+
+
+def _sweep(repo: Repo, dry_run: bool) -> list[str]:
+    try:
+        return container.sweep(repo, dry_run=dry_run)
+    except LoopError as error:
+        progress.warn(f"Containers could not be removed: {error.message}")
+        return []
 
 
 def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
-    done = Collected()
+    done = Collected(containers=_sweep(repo, dry_run))
     queued = {ticket.name for ticket in waiting.unanswered(repo)}
     queued |= {each.ticket.name for each in watched(repo)}  # on the target, but they may yet be rolled back
     for task in tasks.ready(repo):

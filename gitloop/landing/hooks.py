@@ -40,10 +40,11 @@ def pre_commit(repo: Repo) -> "Result | None":
 def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Result | None":
     from gitloop.checks import gate as gates
     from gitloop.checks.checker import Checker
+    from gitloop.execution.site import HERE
     from gitloop.landing import verdicts
 
     with gates.lease(repo) as gate:
-        checker = Checker(gate, target, config)
+        checker = Checker(gate.at(HERE), target, config)  # staged files stay on this machine
         for name, check in config.staged("commit").items():
             run = checker.run(commit, name, check, "the staged files")
             if run.passed:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from gitloop import progress
-from gitloop.checks.checker import Checker
+from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.gate import Gate
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing
+from gitloop.execution import site
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.trees import Change
@@ -65,7 +66,7 @@ class Judge:
     """Judges one ticket, on whatever it is stacked on. Each step raises `Refused` if it may not land."""
 
     def __init__(self, gate: Gate, ticket: Ticket, *, to_land: bool) -> None:
-        self.repo, self.gate, self.ticket, self.to_land = gate.repo, gate, ticket, to_land
+        self.repo, self.gate, self.ticket, self.to_land = gate.repo, gate.at(ticket.site), ticket, to_land
         last = tasks.VERDICTS.get(self.repo, tasks.verdict_key(ticket.branch))
         self.approvals = [*(last.approvals if last else ()), *ticket.granted]
         self.may_approve, self.has_drafted = ticket.approver is not None, False
@@ -94,6 +95,7 @@ class Judge:
         assigned.refuse_outside_writes(self._assignment, changes)
         lessons = self._lessons(base, combined.tree, changes)
         policy, approvals = self._policy(base, combined.tree, changes)
+        site.prepare(repo, ticket.site, needs_of(policy.config, ticket.site))  # a post-merge check's too
         if lessons and (tree := lessons.apply(policy.config, history.landings)) != combined.tree:
             combined, changes = combined._replace(tree=tree), trees.changes(repo, base, tree)
         built = candidate.build(

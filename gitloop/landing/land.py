@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from gitloop.checks.gate import Gate
 from gitloop.checks.redact import without_paths
-from gitloop.errors import LoopError
+from gitloop.errors import Blocked, LoopError
+from gitloop.execution import site
 from gitloop.git import refs
 from gitloop.git import target as targets
 from gitloop.git.remote import PushFailed
@@ -41,14 +42,17 @@ def publish(gate: Gate, landings: list[Landing]) -> list[Result] | None:
     return finish(gate, watch) if moved else None
 
 
-def finish(gate: Gate, watch: Watch) -> list[Result]:
+def finish(gate: Gate, watch: Watch, *, is_last_try: bool = False) -> list[Result]:
     """All that follows the move."""
-    repo, follow_up = gate.repo, FollowUp(gate, watch)
+    repo, follow_up = gate.repo, FollowUp(gate.at(watch.ticket.site), watch)
     try:
         follow_up.run()
     except (LoopError, OSError) as error:
         if journal.MOVE.get(repo, "move"):
             raise
+        if site.is_unreachable(error) and not is_last_try:
+            message = f"{watch.ticket.name} has landed, and the next landing runs its post-merge checks: {error}"
+            raise Blocked(site.UNREACHABLE, message, "git loop status") from None
         # Trying again would fail again, and keep the queue from everyone, `rollback` included.
         for result in follow_up.results.values():
             result.warnings.append(f"the post-merge checks could not run: {error}")

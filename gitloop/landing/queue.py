@@ -78,7 +78,9 @@ def _bound_alike(judges: list[Judge]) -> list[Judge]:
     """Those that can share a batch with the first."""
     first = judges[0].ticket
     same_target = (each for each in judges if each.ticket.target == first.target)
-    return list(takewhile(lambda each: each.ticket.remote == first.remote, same_target))
+    return list(
+        takewhile(lambda each: (each.ticket.remote, each.ticket.site) == (first.remote, first.site), same_target)
+    )
 
 
 def _land_some(gate: Gate, judges: list[Judge], tries: Counter[str], after_each: Callable[[], bool]) -> set[str]:
@@ -89,7 +91,7 @@ def _land_some(gate: Gate, judges: list[Judge], tries: Counter[str], after_each:
             raise keeps_moving(first.target)
         if first.remote:
             upstream.catch_up(gate.repo, first.remote, first.target)
-        batch = Batch(gate, targets.tip(gate.repo, first.target), judges)
+        batch = Batch(judges[0].gate, targets.tip(gate.repo, first.target), judges)
     except (Refused, LoopError) as error:
         land.turn_away(judges[0], error)
         return {first.id}

@@ -74,9 +74,9 @@ def resume_journal(repo: Repo, *, insist: bool) -> None:
         is_pushed = ticket.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
         if not is_pushed and not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
-        elif insist or ticket.environment_here(repo) == ticket.environment:
+        elif insist or (ticket.environment_here(repo) == ticket.environment and not ticket.site.cluster):
             with gates.lease(repo, gates.FOR_QUEUE) as gate:
-                for result in land.finish(gate, watch):
+                for result in land.finish(gate, watch, is_last_try=True):
                     _report(result)
         else:
             _put_off(landing.name)

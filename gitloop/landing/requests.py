@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from gitloop.workers.consult import Meter
 
 
-def check(repo: Repo, name: str, target: str | None, *, use_cache: bool, meter: "Meter | None" = None) -> Result:
+def check(
+    repo: Repo, name: str, target: str | None, *, use_cache: bool, cluster: str | None, meter: "Meter | None" = None
+) -> Result:
     """With a run's `meter`, the task's reviewer is asked too."""
-    ticket = replace(pin(repo, name, target), use_cache=use_cache)
+    ticket = replace(pin(repo, name, target, cluster), use_cache=use_cache)
     _require_policy(repo, ticket)
     if refused := _uncommitted(repo, ticket):
         return refused
@@ -85,10 +87,11 @@ def land(
     use_cache: bool = True,
     reviewer: str | None = None,
     push: bool = False,
+    cluster: str | None = None,
 ) -> None:
     """Results are delivered in the order of `names`. A bad name or policy is an error before anything lands."""
     recovery.refuse_from_inside(repo)
-    pinned = list({ticket.ref: ticket for ticket in (pin(repo, name, target) for name in names)}.values())
+    pinned = list({ticket.ref: ticket for ticket in (pin(repo, name, target, cluster) for name in names)}.values())
     for ticket in pinned:
         _require_policy(repo, ticket)
         if ticket.task:
@@ -130,9 +133,9 @@ def land(
         raise
 
 
-def land_for_run(repo: Repo, name: str, granted: list[Approval], meter: "Meter") -> Result:
+def land_for_run(repo: Repo, name: str, granted: list[Approval], meter: "Meter", cluster: str | None) -> Result:
     """The run tidies up itself, and has tasks waiting for this one."""
-    ready = _made_ready(repo, replace(pin(repo, name, None), author=repo.identity(), granted=granted), meter)
+    ready = _made_ready(repo, replace(pin(repo, name, None, cluster), author=repo.identity(), granted=granted), meter)
     if isinstance(ready, Result):
         return ready
     results: list[Result] = []

@@ -79,12 +79,12 @@ def _refuse_if_merged_by_forge(repo: Repo, commit: str, target: str) -> None:
 
 
 def _landing_at(repo: Repo, rev: str, target: str) -> Receipt:
-    if (commit := repo.resolve(rev)) and not repo.branch(f"loop/{rev}"):
-        _refuse_if_merged_by_forge(repo, commit, target)
     try:
         receipt = history.find(repo, target, rev).receipt
     except LoopError as error:
         raise UsageError(error.code, f"{error.message} Only a landing can be rolled back.", *error.next) from None
+    if receipt.target != target and (commit := repo.resolve(rev)) and commit not in receipt.covers:
+        _refuse_if_merged_by_forge(repo, commit, target)
     if receipt.kind == "rollback":
         message = f"{rev} is itself a rollback. To bring the work back, land it again."
         raise UsageError("not-a-landing", message, command("git", "loop", "land", receipt.name))

@@ -1,6 +1,8 @@
 """A request to land one branch, pinned to a commit."""
 
 from gitloop.errors import UsageError, command, did_you_mean, enter, listing
+from gitloop.execution import site
+from gitloop.execution.site import HERE, LOCAL, Site
 from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
@@ -28,6 +30,7 @@ class Ticket(Record, kw_only=True):
     use_cache: bool = True
     keep: bool = False
     remote: str | None = None  # to push to
+    site: Site = HERE
     call: str = ""  # the command that waits for it
     environment: str = ""
 
@@ -43,6 +46,7 @@ class Ticket(Record, kw_only=True):
     def options(self) -> list[str]:
         flags = {"--push": self.remote, "--keep": self.keep, "--no-cache": not self.use_cache}
         flags |= {f"--reviewer={self.reviewer}": self.reviewer, f"--target={self.target}": True}
+        flags |= {f"--cluster={self.site.cluster}": self.site.cluster}
         return [flag for flag, is_set in flags.items() if is_set]
 
     def environment_here(self, repo: Repo) -> str:
@@ -59,6 +63,7 @@ class Ticket(Record, kw_only=True):
 
     def land_command(self, repo: Repo, *options: str) -> str:
         usual = self.task.target if self.task else targets.default(repo)
+        options += ("--cluster", self.site.cluster or LOCAL) if self.site.cluster != site.choose(repo).cluster else ()
         options += ("--push",) if self.remote else ()
         options += ("--reviewer", self.reviewer) if self.reviewer else ()
         return command(
@@ -77,7 +82,7 @@ def environment(repo: Repo, target: str, salt: str, head: str | None = None) -> 
     return digest([salt, {name: env.get(name) for name in names}])
 
 
-def pin(repo: Repo, name: str, target: str | None) -> Ticket:
+def pin(repo: Repo, name: str, target: str | None, cluster: str | None = None) -> Ticket:
     """`name` is a task, or else a local or remote-tracking branch."""
     task = tasks.find(repo, name)
     choices = [f"refs/heads/{task.branch}"] if task else [f"refs/heads/{name}", f"refs/remotes/{name}"]
@@ -90,7 +95,8 @@ def pin(repo: Repo, name: str, target: str | None) -> Ticket:
                 raise UsageError(
                     "bad-usage", f"{onto} is the target. Name a task or another branch.", "git loop status"
                 )
-            return Ticket(name=task.name if task else name, ref=ref, head=head, target=onto, task=task)
+            where = site.choose(repo, cluster, task.assignment.site.isolation if task and task.assignment else None)
+            return Ticket(name=task.name if task else name, ref=ref, head=head, target=onto, task=task, site=where)
     if task:
         raise UsageError(
             "unknown-branch", f"The branch of {name}, {task.branch}, is gone.", command("git", "loop", "drop", name)

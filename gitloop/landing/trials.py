@@ -51,7 +51,7 @@ class Trials:
         checker = (
             self.checker(draft)
             if not gate
-            else Checker(gate, self.target, draft.policy.config, use_cache=self.use_cache)
+            else Checker(gate.at(self.gate.site), self.target, draft.policy.config, use_cache=self.use_cache)
         )
         name = link.judge.ticket.name
         subject = f"{self.target} + {name if len(members) == 1 else f'{len(members)} changes, up to {name}'}"

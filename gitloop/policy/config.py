@@ -7,7 +7,18 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from gitloop.policy.values import Command, Duration, Size, seconds, size_in_bytes, validate_command, validate_patterns
+from gitloop.errors import UsageError
+from gitloop.policy.isolation import Cluster, Container, Isolation, Mode, Resources, Sandbox, as_table, resolve
+from gitloop.policy.values import (
+    Command,
+    Duration,
+    Size,
+    seconds,
+    size_in_bytes,
+    validate_command,
+    validate_patterns,
+    validate_variables,
+)
 
 Stage = Literal["commit", "land", "post-merge"]
 
@@ -22,8 +33,11 @@ class Check(Struct, frozen=True, omit_defaults=True):
     tests: list[str] = []
     junit: str | None = None
     alone: bool = False
+    isolation: Mode | Isolation | None = None
+    resources: Resources = {}
 
     def __post_init__(self) -> None:
+        as_table(self.isolation)
         validate_command("run", self.run)
         seconds(self.timeout)
         validate_patterns("inputs", self.inputs)
@@ -34,8 +48,7 @@ class Check(Struct, frozen=True, omit_defaults=True):
             report = PurePosixPath(self.junit)
             if report.is_absolute() or not report.parts or {"..", ".git"} & set(report.parts):
                 raise ValueError("junit must be a file inside the worktree")
-        if any("=" in name for name in self.env):
-            raise ValueError("env lists the names of variables, without values")
+        validate_variables(self.env)
 
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
@@ -86,6 +99,7 @@ class Limited(Struct, frozen=True, omit_defaults=True, kw_only=True):
     timeout: Duration | None = None
     stall: Duration | None = None
     budget: Budget = field(default_factory=Budget)
+    resources: Resources = {}
 
     def __post_init__(self) -> None:
         for duration in (self.timeout, self.stall):
@@ -104,9 +118,11 @@ class WorkerConfig(Limited, frozen=True, omit_defaults=True):
     mismatch: Literal["warn", "fail"] = "warn"
     max_budget: Budget = field(default_factory=Budget)
     escalate: str | None = None
+    isolation: Mode | Isolation | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        as_table(self.isolation)
         if (self.run is None) == (self.agent is None):
             raise ValueError("a worker needs either run or agent")
         if self.run is not None:
@@ -161,8 +177,16 @@ class Config(Struct, frozen=True, omit_defaults=True):
     budget_cap: Budget = field(default_factory=Budget)
     routes: Routes = field(default_factory=Routes)
     councils: dict[str, Council] = {}
+    sandbox: Sandbox = field(default_factory=Sandbox)
+    container: Container = field(default_factory=Container)
+    cluster: Cluster = field(default_factory=Cluster)
 
     def __post_init__(self) -> None:
+        for asked in (
+            *(each.isolation for each in self.checks.values()),
+            *(each.isolation for each in self.workers.values()),
+        ):
+            resolve(asked, None, self.sandbox, self.container)
         validate_patterns("protect", self.protect)
         if "manual" in self.workers:
             raise ValueError('"manual" stands for a person in plans, so no worker can have that name')
@@ -175,6 +199,12 @@ class Config(Struct, frozen=True, omit_defaults=True):
     def staged(self, *stages: Stage) -> dict[str, Check]:
         """The checks of these stages, stage by stage and then in the file's order."""
         return {name: check for stage in stages for name, check in self.checks.items() if check.stage == stage}
+
+    def isolation(self, asked: Mode | Isolation | None, floor: Mode | None) -> Isolation:
+        try:
+            return resolve(asked, floor, self.sandbox, self.container)
+        except ValueError as error:
+            raise UsageError("bad-config", f"{error}, in the config", "git loop schema config") from None
 
     def declared_variables(self) -> list[str]:
         return sorted({name for check in self.checks.values() for name in check.env})

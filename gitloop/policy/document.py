@@ -67,9 +67,9 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
             cause = cause.replace(term, word)
         cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
         cause = re.sub(r"Expected text matching regex.*", "it is not in the form that gitloop writes", cause)
-        choices = next(
-            (f.type.values for f in info.fields if f.name == key and isinstance(f.type, inspect.LiteralType)), ()
-        )
+        asked = [field.type for field in info.fields if field.name == key and "invalid value" in cause.lower()]
+        members = (each for whole in asked for each in getattr(whole, "types", [whole]))
+        choices = next((each.values for each in members if isinstance(each, inspect.LiteralType)), ())
         allowed = f"; use {' or '.join(map(repr, choices))}" if choices else ""
         spot = ".".join(filter(None, (place, key)))
         raise Invalid(f"{spot + ': ' if spot else ''}{cause[:1].lower()}{cause[1:]}{allowed}") from None

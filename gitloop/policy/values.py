@@ -75,3 +75,8 @@ def validate_command(key: str, command: Command) -> None:
         raise ValueError(f"{key} is empty")
     if any("\0" in word for word in words):
         raise ValueError(f"{key} holds a NUL character")
+
+
+def validate_variables(names: Sequence[str]) -> None:
+    if any(not name or "=" in name or "\0" in name for name in names):
+        raise ValueError("env lists the names of variables, without values")

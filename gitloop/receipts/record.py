@@ -75,6 +75,10 @@ class Worker(Struct):
     agent: str | None = None
     restarts: int = 0
     budget: dict[str, Allowance] = {}
+    isolation: str = "worktree"
+    image: str | None = None
+    image_digest: str | None = None
+    node: str | None = None
 
 
 class Claimed(Struct, omit_defaults=True):

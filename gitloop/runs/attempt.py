@@ -13,7 +13,7 @@ from gitloop.checks import log as logs
 from gitloop.checks.provision import Copies, Manifest
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError, listing
-from gitloop.git import snapshot
+from gitloop.execution import site
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -31,7 +31,7 @@ from gitloop.runs.events import Halted, Outcome, Spent
 from gitloop.runs.plan import Plan
 from gitloop.runs.state import Seat
 from gitloop.tasks.record import Task
-from gitloop.workers import budget, consult, results, roster
+from gitloop.workers import budget, consult, placed, results, roster
 from gitloop.workers.limits import Limits, Sample, amount
 from gitloop.workers.order import Order, Report
 
@@ -78,7 +78,8 @@ class Attempt:
         self.spec, self.state = self.run.graph.tasks[name], self.run.tasks[name]
         self.key, self.seat, self.number = seat, copy(self.state.seats.get(seat, Seat())), self.state.attempts + 1
         self.worker_name = worker or "command"
-        self.worker = roster.find(config, worker) if worker else WorkerConfig(run=self.spec.run)
+        self.site = self.spec.site(workspace.site_of(self.repo, self.run))
+        self.worker = roster.find(config, worker, self.site) if worker else WorkerConfig(run=self.spec.run)
         for_repairs = self.spec.repair_budget if self.state.failure else None
         self.allowed = budget.envelope(config, self.worker, self.spec.budget, for_repairs)
         self.limits = self._limits()
@@ -104,10 +105,14 @@ class Attempt:
         repo = self.repo
         before = repo.tree(repo.branch(task.branch) or task.start)
         order = self._order(task, worktree, conflicts)
+        need = placed.need_of(self.config, self.worker, self.site, self.allowed, self.spec.resources)
+        site.prepare(repo, self.site, [need])
         begin()
         began = time.monotonic()
         try:
-            report = consult.perform(repo, self.worker, order)
+            report = placed.perform(
+                repo, self.worker, order, placed.Placement(self.config, self.run.target, self.site, need)
+            )
         except KeyboardInterrupt:
             with signals.uninterrupted(), suppress(LoopError, OSError):
                 self._cancelled(task, worktree, conflicts, round((time.monotonic() - began) * 1000))
@@ -135,18 +140,10 @@ class Attempt:
         text = brief.write(repo, run, self.name, self.config, self.number, list(conflicts), self.worker, failure)
         path = live.brief_path(repo, run.id, task.name.removeprefix(f"{run.id}-"))
         files.write_atomically(path, readable(text).encode())
-        copies = Copies(repo, run.target, self.config.worktree.copy)
+        copies = Copies.of(repo, run.target, self.config.worktree.copy)
         checks = [*(check.run for check in self.config.checks.values()), *self.spec.checks]
         variables = {"RUN": run.id, "TASK": self.name, "ATTEMPT": self.number, "PORT": task.port, "ROLE": "worker"}
-
-        def recap() -> str:
-            tree = snapshot.working_trees(worktree, worktree.git, repo.tree(task.start))[1]
-            base = repo.merge_base(targets.tip(repo, run.target), repo.branch(task.branch) or task.start) or task.base
-            so_far = consult.diff(repo, base, tree, 32 << 10)
-            return f"\n## The work so far\n\nAn earlier conversation left this in the worktree:\n{so_far}\n" * bool(
-                so_far
-            )
-
+        base = repo.merge_base(targets.tip(repo, run.target), repo.branch(task.branch) or task.start) or task.base
         return Order(
             self.worker_name,
             worktree,
@@ -154,11 +151,11 @@ class Attempt:
             path,
             self.log_path,
             self.limits,
-            [*copies.paths.values(), *(worktree.path / each for each in copies.names)],
+            [*copies.paths.values(), *(worktree.path / each for each in copies.paths)],
             self.beacon.sample,
             (*(part for check in checks for part in commands.parts(check)), *_ALWAYS),
             conversation=self.seat.conversation if self.seat.worker == self.worker_name else None,
-            recap=recap,
+            base=base,
         )
 
     def _account(self, task: Task, report: Report) -> Task:

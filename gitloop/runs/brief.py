@@ -14,9 +14,10 @@ from gitloop.policy.config import Config, WorkerConfig
 from gitloop.receipts import contract
 from gitloop.receipts.record import Claimed, Receipt
 from gitloop.receipts.store import Receipts
+from gitloop.runs import workspace
 from gitloop.runs.events import Outcome
 from gitloop.runs.state import RunState
-from gitloop.workers.consult import fenced, how_to_answer, sections
+from gitloop.workers.briefing import fenced, how_to_answer, sections
 
 LARGE = 64 << 10
 LIMIT = 512 << 10
@@ -44,6 +45,7 @@ def write(
         "What went wrong last time": _failure(failure) if failure else "",
         "Conflicts": _conflicts(run.target, conflicts) if conflicts else "",
         "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
+        "Where you are": _where(repo, run, name, config, worker) if worker else "",
         "Checks that must pass": fenced("\n".join(map(commands.text, checks))),
         **_from_the_ledger(repo, run, name),
         "Where the bug came from": _DECLARE if task.fix else "",
@@ -76,6 +78,18 @@ _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug
   declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
 _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
 `git loop surface exclude PATH --reason TEXT`."""
+
+
+def _where(repo: Repo, run: RunState, name: str, config: Config, worker: WorkerConfig) -> str:
+    where = run.graph.tasks[name].site(workspace.site_of(repo, run))
+    spec = config.isolation(worker.isolation, where.isolation)
+    notes = {
+        f"In a {spec.mode}: write only in this worktree and /tmp. git can read, but not commit.": spec.mode
+        != "worktree",
+        "There is no network.": spec.network is False,
+        "`git loop` doesn't work here.": spec.mode != "worktree" or where.cluster,
+    }
+    return " ".join(note for note, applies in notes.items() if applies)
 
 
 def _from_the_ledger(repo: Repo, run: RunState, name: str) -> dict[str, str]:

@@ -26,7 +26,8 @@ from gitloop.runs.events import Contested, Outcome
 from gitloop.tasks import record, remove
 from gitloop.tasks.record import Task
 from gitloop.workers import council
-from gitloop.workers.consult import Consulting, diff, fenced, sections
+from gitloop.workers.briefing import diff, fenced, sections
+from gitloop.workers.consult import Consulting
 from gitloop.workers.council import Matter
 
 
@@ -88,7 +89,11 @@ class Contestants:
                 task, worktree, is_new = workspace.ensure(repo, self.run, self.name, seat, parent.start)
                 done = attempt.make(task, worktree, {} if is_new else workspace.catch_up(repo, task, worktree))
                 changed, may_retry, may_go_on = done.changed, done.report.may_retry, attempt.may_go_on(done)
-                result = judged(repo, name, done.failure or requests.check(repo, name, None, use_cache=True))
+                result = judged(
+                    repo,
+                    name,
+                    done.failure or requests.check(repo, name, None, use_cache=True, cluster=self.run.cluster),
+                )
             except (LoopError, OSError) as error:
                 result = Result(outcome="failed", code=getattr(error, "code", "os-error"), message=str(error))
         if result.code == "auth-failed":
@@ -137,7 +142,9 @@ class Contestants:
         matter = Matter(
             tip, f"Judge {self.run.name(self.name)}", sections("Pick a winner", parts), form, "winner", tuple(names)
         )
-        consulting = Consulting(repo, self.config, self.run.target, RunMeter(self.log, self.name))
+        consulting = Consulting(
+            repo, self.config, self.run.target, RunMeter(self.log, self.name), workspace.site_of(repo, self.run)
+        )
         answer = council.record(consulting, matter, 1, consulting.ask(judge, "judge", tip, matter.question, form))
         if answer.report.code == "auth-failed":
             raise LoopError("auth-failed", answer.report.reason)

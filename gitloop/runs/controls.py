@@ -9,14 +9,19 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from gitloop import files
+from gitloop.checks.checker import needs_of
 from gitloop.checks.redact import Redactor
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
+from gitloop.execution import site
+from gitloop.execution.site import Site
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.landing.holds import refuse_if_changed
 from gitloop.landing.journal import watched
 from gitloop.policy import load
+from gitloop.policy.config import Config
+from gitloop.policy.isolation import Mode
 from gitloop.process import locks
 from gitloop.receipts.record import Worker
 from gitloop.records import new_id, readable
@@ -39,12 +44,50 @@ class Handed(NamedTuple):
     brief_path: Path
 
 
-def begin(repo: Repo, plan: Plan, target: str, jobs: int) -> EventLog:
+def begin(
+    repo: Repo, plan: Plan, target: str, jobs: int, cluster: str | None = None, isolation: Mode | None = None
+) -> EventLog:
     repo.identity()  # or every task would fail at its commit
     tip = targets.tip(repo, target)
     policy = load.require(repo, target, tip)
-    started = e.Started(run=f"r{new_id()[:6]}", plan=plan, target=target, base=tip, policy=policy.hash, jobs=jobs)
-    return EventLog.create(repo, started)
+    _require_site(repo, plan, policy.config, site.choose(repo, cluster, isolation))
+    name = f"r{new_id()[:6]}"
+    return EventLog.create(
+        repo,
+        e.Started(
+            run=name,
+            plan=plan,
+            target=target,
+            base=tip,
+            policy=policy.hash,
+            jobs=jobs,
+            isolation=isolation,
+            cluster=cluster,
+        ),
+    )
+
+
+def _require_site(repo: Repo, plan: Plan, config: Config, where: Site) -> None:
+    """Before any work starts."""
+    of_workers = [need for task in plan.task for need in planfile.needs_of(plan, task, config, where)]
+    site.prepare(repo, where, [*of_workers, *needs_of(config, where)])
+
+
+def relocate(log: EventLog, cluster: str | None) -> None:
+    """Before a run goes on: make sure of where it runs, which may be another cluster now."""
+    run = log.state
+    if policy := load.usable(log.repo, targets.tip(log.repo, run.target)):
+        left = replace(
+            run.plan, task=[task for task in run.plan.task if run.tasks[task.id].state not in ("done", "skipped")]
+        )
+        _require_site(
+            log.repo,
+            left,
+            policy.config,
+            site.choose(log.repo, run.cluster if cluster is None else cluster, run.isolation),
+        )
+    if cluster is not None:
+        log.append(e.Moved(cluster=cluster))
 
 
 def task_id(log: EventLog, name: str) -> str:
@@ -106,7 +149,9 @@ def rework(log: EventLog, name: str, note: str | None) -> str:
 def replan(log: EventLog, source: Path | dict[str, Any]) -> None:
     run = log.state
     done = {name: run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "done"}
-    plan = planfile.load(source, load.current(log.repo, run.target).config, fallback=run.plan.worker, landed=done)
+    config, where = load.current(log.repo, run.target).config, workspace.site_of(log.repo, run)
+    plan = planfile.load(source, config, where, fallback=run.plan.worker, landed=done)
+    _require_site(log.repo, plan, config, where)
     log.append(e.Replanned(plan=plan))
 
 
@@ -146,7 +191,7 @@ def hand_out(log: EventLog) -> Handed:
         task, worktree, is_new = workspace.ensure(repo, run, name)
         conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
         text = readable(brief.write(repo, run, name, config, attempt, list(conflicts), None, run.tasks[name].failure))
-        assignment = replace(workspace.assignment_for(run, name), attempt=attempt, worker=Worker(MANUAL))
+        assignment = replace(workspace.assignment_for(repo, run, name), attempt=attempt, worker=Worker(MANUAL))
         task = workspace.assign(repo, task, assignment)
         files.write_atomically(path := live.brief_path(repo, log.id, name), text.encode())
         log.append(e.Claimed(task=name))

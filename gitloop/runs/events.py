@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gitloop.policy.isolation import Mode
 from gitloop.process.identity import Identity
 from gitloop.receipts.record import Approval, Usage
 from gitloop.records import Record
@@ -27,6 +28,12 @@ class Started(Event, kw_only=True):
     base: str
     policy: str
     jobs: int
+    isolation: Mode | None = None
+    cluster: str | None = None  # none: as git's config says at the time
+
+
+class Moved(Event, kw_only=True):
+    cluster: str
 
 
 class Supervised(Event, kw_only=True):
@@ -185,6 +192,7 @@ class Reworked(TaskEvent, kw_only=True):
 
 AnyEvent = (
     Started
+    | Moved
     | Supervised
     | Clocked
     | Released

@@ -91,6 +91,8 @@ def apply(run: RunState, event: e.Event) -> None:
         case e.Clocked() | e.Released():
             run.active_ms = event.active_ms
             run.lease = None if isinstance(event, e.Released) else run.lease
+        case e.Moved():
+            run.cluster = event.cluster
         case e.PolicyChanged():
             run.policy = event.policy
             for task in run.tasks.values():

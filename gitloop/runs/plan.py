@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from gitloop.execution.site import Site
 from gitloop.policy.config import Budget, Limited
+from gitloop.policy.isolation import Mode, as_table, strongest
 from gitloop.policy.values import Command, validate_command, validate_patterns
 from gitloop.tasks.record import NAME_RULE, is_valid_name
 
@@ -33,9 +35,11 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
     compete: list[str] = []
     judge: str | None = None
     repair_budget: Budget = field(default_factory=Budget)
+    isolation: Mode | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        as_table(self.isolation)
         if not is_valid_name(self.id) or len(self.id.encode()) > 80:
             raise ValueError(f"an id starts with {NAME_RULE}, and has at most 80 bytes")
         if self.run is not None:
@@ -59,6 +63,10 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
         validate_patterns("approved", self.approved)
         if self.red_first and not self.checks:
             raise ValueError("red_first needs checks that fail before the work")
+
+    def site(self, of_run: Site) -> Site:
+        """Its worker's."""
+        return Site(strongest(self.isolation, of_run.isolation), of_run.cluster)
 
     @property
     def weight(self) -> int:

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import UsageError, command, did_you_mean, listing
+from gitloop.execution.site import HERE, Need, Site
 from gitloop.landing import review
 from gitloop.policy import document
-from gitloop.policy.config import Budget, Config, WorkerConfig
+from gitloop.policy.config import Config, WorkerConfig
 from gitloop.records import readable
 from gitloop.runs import brief
 from gitloop.runs.plan import MANUAL, Plan, PlanTask
-from gitloop.workers import budget, roster
+from gitloop.workers import budget, consult, placed, roster
 from gitloop.workers.limits import METERED
 
 _MOST_PROBLEMS = 10
@@ -26,6 +27,7 @@ _MOST_PROBLEMS = 10
 def load(
     source: Path | dict[str, Any],
     config: Config,
+    where: Site = HERE,
     *,
     worker: str | None = None,
     fallback: str | None = None,
@@ -40,7 +42,7 @@ def load(
     )
     if isinstance(table, dict):
         worker = worker or (None if "worker" in table else fallback)
-    return _build(table, config, worker, landed or {}, name, headers, way)
+    return _build(table, config, where, worker, landed or {}, name, headers, way)
 
 
 def _read(path: Path) -> tuple[Any, str, list[int], str]:
@@ -57,14 +59,15 @@ def _read(path: Path) -> tuple[Any, str, list[int], str]:
     return table, str(path), headers, edit
 
 
-def single(prompt: str, config: Config, worker: str | None) -> Plan:
+def single(prompt: str, config: Config, where: Site, worker: str | None) -> Plan:
     table = {"task": [{"id": "task", "prompt": readable(prompt)}]}
-    return _build(table, config, worker, {}, "run -m", [], "git loop run -h")
+    return _build(table, config, where, worker, {}, "run -m", [], "git loop run -h")
 
 
 def _build(
     table: Any,
     config: Config,
+    where: Site,
     worker: str | None,
     landed: Mapping[str, PlanTask],
     source: str,
@@ -91,7 +94,7 @@ def _build(
         try:
             plan = document.convert(table | {"worker": worker} if worker and entries else table, Plan)
             plan = _routed(plan, config)
-            problems = list(_problems(plan, config, landed))
+            problems = list(_problems(plan, config, where, landed))
             if not problems and (cause := _totals_problem(plan, config)):
                 problems = [(None, cause)]
             if not problems:
@@ -103,7 +106,9 @@ def _build(
     raise UsageError("bad-plan", "\n  ".join(shown + more), way)
 
 
-def _problems(plan: Plan, config: Config, landed: Mapping[str, PlanTask]) -> Iterator[tuple[int | None, str]]:
+def _problems(
+    plan: Plan, config: Config, where: Site, landed: Mapping[str, PlanTask]
+) -> Iterator[tuple[int | None, str]]:
     if not plan.task:
         yield None, "it has no [[task]]"
     by_id, seen = {task.id: task for task in plan.task} | dict(landed), dict[str, int]()
@@ -118,7 +123,7 @@ def _problems(plan: Plan, config: Config, landed: Mapping[str, PlanTask]) -> Ite
                 yield index, f'a foundation task can\'t need the ordinary task "{need}"'
             elif not by_id[need].land:
                 yield index, f'it needs "{need}", which never lands (land = false)'
-        if cause := _worker_problem(plan, task, config):
+        if cause := _worker_problem(plan, task, config, where):
             yield index, cause
         if taken := next((n for n in range(1, len(task.compete) + 1) if f"{task.id}.{n}" in by_id), None):
             yield index, f'its contenders are named "{task.id}.{taken}" and so on, as another task is'
@@ -141,22 +146,27 @@ def _routed(plan: Plan, config: Config) -> Plan:
     return replace(plan, task=list(map(routed, plan.task)))
 
 
-def _worker_problem(plan: Plan, task: PlanTask, config: Config) -> str | None:
+def _worker_problem(plan: Plan, task: PlanTask, config: Config, where: Site) -> str | None:
     name = plan.worker_of(task)
     if name == MANUAL and not task.land:
         return "a manual task is completed by landing it, so it can't have land = false"
     if name is None and task.run is None and not task.compete:
         return f'it has no worker: give it run = "COMMAND" or worker = "NAME", or pass --worker{roster.hint()}'
     try:
-        for each in _doers(plan, task, config):
-            worker = roster.find(config, each) if each else WorkerConfig(run=task.run)
-            for ceiling in (None, task.repair_budget):
-                budget.envelope(config, worker, task.budget, ceiling)
-        for each in _advisers(plan, task, config):
-            budget.envelope(config, roster.find(config, each), Budget())
+        list(needs_of(plan, task, config, where))
     except UsageError as error:
         return error.message
     return None
+
+
+def needs_of(plan: Plan, task: PlanTask, config: Config, where: Site) -> Iterator[Need]:
+    """Of all who may work on the task, or be asked about it."""
+    for each in _doers(plan, task, config):
+        worker = roster.find(config, each, task.site(where)) if each else WorkerConfig(run=task.run)
+        for ceiling in (None, task.repair_budget):
+            allowed = budget.envelope(config, worker, task.budget, ceiling)
+            yield placed.need_of(config, worker, task.site(where), allowed, task.resources)
+    yield from (consult.need_of(config, each, where) for each in _advisers(plan, task, config))
 
 
 def _doers(plan: Plan, task: PlanTask, config: Config) -> list[str | None]:
@@ -179,7 +189,7 @@ def _totals_problem(plan: Plan, config: Config) -> str | None:
         if keys
         else ()
     )
-    workers = [roster.find(config, name) if name else WorkerConfig(run="true") for name in names]
+    workers = [roster.entry(config, name) if name else WorkerConfig(run="true") for name in names]
     agents = [worker for worker in workers if worker.agent]
     if agents and len(agents) < len(workers):
         progress.warn(f"The run's budget for {listing(keys)} counts its agents. Its commands report none.")

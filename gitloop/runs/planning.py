@@ -6,6 +6,7 @@ from pathlib import Path
 from gitloop import files, progress
 from gitloop.checks.redact import storable
 from gitloop.errors import Blocked, LoopError, UsageError, command
+from gitloop.execution.site import Site
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
 from gitloop.policy.config import Config
@@ -14,7 +15,8 @@ from gitloop.records import new_id
 from gitloop.runs import planfile
 from gitloop.runs.plan import Plan
 from gitloop.workers import council
-from gitloop.workers.consult import Consulting, fenced, sections
+from gitloop.workers.briefing import fenced, sections
+from gitloop.workers.consult import Consulting
 from gitloop.workers.council import Matter
 
 MOST_TRIES = 3
@@ -28,10 +30,10 @@ marks a bug fix."""
 
 
 def draft(
-    repo: Repo, config: Config, target: str, tip: str, goal: str, planner: str, worker: str | None
+    repo: Repo, config: Config, target: str, tip: str, goal: str, planner: str, worker: str | None, where: Site
 ) -> tuple[Plan, Path, Usage | None]:
     """A valid plan, the file that holds it, and what it took. `worker` does the tasks that name none."""
-    consulting, path = Consulting(repo, config, target), repo.live / "plans" / f"{new_id()[:8]}.json"
+    consulting, path = Consulting(repo, config, target, where=where), repo.live / "plans" / f"{new_id()[:8]}.json"
     parts = {
         "Goal": goal,
         "How to plan": _HOW,
@@ -58,7 +60,7 @@ def draft(
         text = json.dumps(table, indent=2, ensure_ascii=False) + "\n"
         files.write_atomically(path, text.encode())
         try:
-            plan = planfile.load(path, config)
+            plan = planfile.load(path, config, where)
             if not any(task.approved for task in plan.task):
                 return plan, path, spent
             faults = "`approved` is for a person to give; leave it out"

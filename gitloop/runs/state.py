@@ -56,6 +56,7 @@ class RunState:
         self.plan, self.graph, self.revision = started.plan, Graph(started.plan.task), 1
         self.tasks = {task.id: TaskState() for task in started.plan.task}
         self.policy, self.jobs = started.policy, started.jobs
+        self.isolation, self.cluster = started.isolation, started.cluster
         self.generation = 0
         self.lease: Supervised | None = None
         self.paused = False

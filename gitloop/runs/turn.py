@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks.redact import without_paths
 from gitloop.errors import Blocked, LoopError, listing
+from gitloop.execution import site
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import recovery, requests
@@ -19,7 +20,7 @@ from gitloop.receipts.store import Receipts
 from gitloop.runs import contest, landed, live, workspace
 from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged, out_of
 from gitloop.runs.eventlog import EventLog, Objection
-from gitloop.runs.events import Began, Finished, Outcome, Worked
+from gitloop.runs.events import Began, Finished, Halted, Outcome, Worked
 from gitloop.tasks import lineage, record
 from gitloop.tasks.record import Task
 from gitloop.workers import roster
@@ -57,10 +58,10 @@ class Turn:
                 outcome = Outcome(kind="failed", code=error.code, reason=without_paths(error.message))
             if outcome.code == "over-budget":
                 self._halt_if_spent()
-            duration, warnings = (
-                round((time.monotonic() - began) * 1000),
-                list(map(without_paths, self.beacon.warnings)),
-            )
+            elif outcome.code == site.UNREACHABLE:  # every task would wait, and try again, to the same end
+                self.log.offer(Halted(code=outcome.code, reason=outcome.reason))
+            duration = round((time.monotonic() - began) * 1000)
+            warnings = list(map(without_paths, self.beacon.warnings))
             self.log.offer(
                 Finished(task=self.name, turn=self.turn, outcome=outcome, duration_ms=duration, warnings=warnings)
             )
@@ -146,12 +147,12 @@ class Turn:
         approval = state.approval if state.approval and (state.approval.head, run.policy) == (head, policy) else None
         meter = RunMeter(self.log, self.name)
         if not self.spec.land or (run.plan.approval == "always" and not approval):
-            result = requests.check(repo, self.full, None, use_cache=True, meter=meter)
+            result = requests.check(repo, self.full, None, use_cache=True, cluster=run.cluster, meter=meter)
         else:
             # An approval covers the hold that the person was asked about, and no other.
             hold = state.outcome.hold if state.outcome else None
             granted = [replace(hold, by="{} <{}>".format(*approval.by), at=approval.at)] if approval and hold else []
-            result = requests.land_for_run(repo, self.full, granted, meter)
+            result = requests.land_for_run(repo, self.full, granted, meter, run.cluster)
         if not result.receipt and result.outcome != "deferred" and (result.outcome != "passed" or not self.spec.land):
             return replace(self._judged(result), policy=policy)
         return replace(self._outcome(result), policy=policy)

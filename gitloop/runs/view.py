@@ -6,6 +6,7 @@ import time
 from msgspec import Struct
 
 from gitloop.errors import command
+from gitloop.execution.site import UNREACHABLE
 from gitloop.receipts.record import Usage
 from gitloop.runs import live, schedule
 from gitloop.runs.eventlog import EventLog
@@ -62,7 +63,7 @@ def view(log: EventLog) -> RunView:
         state, code, reason = "done", None, ""
     elif pid and not run.stopped:
         state = "paused" if run.paused else "running"
-    elif code in ("halted", "interrupted", "budget", "crash-loop"):
+    elif code in ("halted", "interrupted", "budget", "crash-loop", UNREACHABLE):
         state = "halted"
     else:
         failed = next((task for task in tasks if task.state == "failed"), None)

@@ -11,6 +11,8 @@ from gitloop.checks import provision
 from gitloop.checks.checker import Checker
 from gitloop.checks.provision import Manifest
 from gitloop.errors import Blocked, LoopError
+from gitloop.execution import site
+from gitloop.execution.site import Site
 from gitloop.git import submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
@@ -18,6 +20,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import verdicts
 from gitloop.landing.combine import Conflict, combine
+from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.state import RunState
 from gitloop.tasks import lineage, record, restore, saved, start
@@ -26,8 +29,13 @@ from gitloop.tasks.record import Assignment, Task
 _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE)
 
 
-def assignment_for(run: RunState, name: str) -> Assignment:
-    task = run.graph.tasks[name]
+def site_of(repo: Repo, run: RunState) -> Site:
+    return site.choose(repo, run.cluster, run.isolation)
+
+
+def assignment_for(repo: Repo, run: RunState, name: str, seat: str = "") -> Assignment:
+    task, where, config = run.graph.tasks[name], site_of(repo, run), load.config_or_default(repo, run.target)
+    worker = config.workers.get(task.compete[int(seat or 1) - 1] if task.compete else run.plan.worker_of(task) or "")
     reviewer = task.reviewer or run.plan.reviewer
     allow_empty = task.allow_empty or run.tasks[name].allow_empty
     return Assignment(
@@ -39,12 +47,16 @@ def assignment_for(run: RunState, name: str) -> Assignment:
         fix=task.fix,
         reviewer=reviewer,
         purpose=f"{run.plan.goal}\n\n{task.prompt}".strip() if reviewer else "",
+        site=where,
+        worker_isolation=None
+        if run.is_manual(name)
+        else config.isolation(worker.isolation if worker else None, task.site(where).isolation),
     )
 
 
 def ensure(repo: Repo, run: RunState, name: str, seat: str = "", at: str | None = None) -> tuple[Task, Worktree, bool]:
     """The task and its worktree, bound by the plan as it is now; and whether they are new. `seat` is a contender's."""
-    full, wanted = run.name(name) + f".{seat}" * bool(seat), assignment_for(run, name)
+    full, wanted = run.name(name) + f".{seat}" * bool(seat), assignment_for(repo, run, name, seat)
     task = record.find(repo, full)
     worktree = record.worktree_of(repo, task) if task else None
     if not task or not worktree:
@@ -72,8 +84,11 @@ def take_over(task: Task, worktree: Worktree, commit_id: str) -> None:
 
 def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
     with gates.lease(repo) as gate:
-        checker = Checker(gate, run.target, config)
-        last = checker.run_all(targets.tip(repo, run.target), assignment_for(run, name).acceptance, run.target)[-1]
+        checker, checks = (
+            Checker(gate.at(site_of(repo, run)), run.target, config),
+            assignment_for(repo, run, name).acceptance(config),
+        )
+        last = checker.run_all(targets.tip(repo, run.target), checks, run.target)[-1]
     if last.result.status == "error":
         raise Blocked("check-error", verdicts.could_not_run(last).result.message)
     if last.passed:

@@ -10,11 +10,13 @@ from msgspec import Struct, field
 from gitloop import files
 from gitloop.checks.provision import Manifest
 from gitloop.errors import Blocked, UsageError, command, did_you_mean
+from gitloop.execution.site import HERE, Site
 from gitloop.git import worktrees
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy.config import Check
+from gitloop.policy.config import Check, Config
+from gitloop.policy.isolation import MODES, Isolation, as_table
 from gitloop.policy.values import Command
 from gitloop.process import locks
 from gitloop.receipts.record import Approval, Claimed, Contest, RunPlace, Worker
@@ -39,10 +41,14 @@ class Assignment(Struct, kw_only=True):
     attempt: int | None = None
     worker: Worker = field(default_factory=Worker)
     claimed: Claimed | None = None
+    site: Site = HERE  # the run's
+    worker_isolation: Isolation | None = None  # for its setup. None for a person's task
 
-    @property
-    def acceptance(self) -> dict[str, Check]:
-        return {f"acceptance/{number}": Check(run) for number, run in enumerate(self.checks, 1)}
+    def acceptance(self, config: Config) -> dict[str, Check]:
+        """They run the work's code as the policy's checks do, so they are shut in like the strictest of those."""
+        asked = (check.isolation for check in config.checks.values())
+        strictest = max(asked, key=lambda each: MODES.index(as_table(each).mode), default=None)
+        return {f"acceptance/{number}": Check(run, isolation=strictest) for number, run in enumerate(self.checks, 1)}
 
 
 class Task(Record, kw_only=True):

@@ -10,7 +10,9 @@ from gitloop import files, progress
 from gitloop.checks import provision
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
-from gitloop.execution import ports
+from gitloop.execution import ports, site
+from gitloop.execution.job import OPEN
+from gitloop.execution.site import HERE, Need
 from gitloop.git import refs, submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, scrubbed_environment
@@ -21,8 +23,6 @@ from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
 from gitloop.tasks import record, saved
 from gitloop.tasks.record import TASKS, Assignment, Task
-
-_MANY_FILES = 100
 
 
 def start(
@@ -53,7 +53,7 @@ def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = Non
     """The record comes first and says "starting" until all is there, so a crash at any point can be undone."""
     path = worktrees.home(repo) / task.name
     config = _worktree_config(repo, task.target)
-    copies = provision.Copies(repo, task.target, config.copy)
+    copies = provision.Copies.of(repo, task.target, config.copy)
     if task.intent:
         task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
     with locks.hold(record.lock(repo, task.name), f"waiting for another command on {task.name}"):
@@ -135,38 +135,21 @@ def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig, co
     submodules.update(worktree, repo.common)
     copies.into(path)
     env = scrubbed_environment() | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
-    provision.run_setup(repo, path, config, env, copies)
+    spec = task.assignment and task.assignment.worker_isolation
+    if not (task.assignment and spec and task.assignment.site.cluster):  # or its node does
+        walls = site.prepare(repo, HERE, [Need(spec, {})])[0] if spec else OPEN
+        provision.run_setup(repo, path, config, env, copies, walls)
     _bring_hooks(repo, worktree)
     # As `git worktree add` would, had it done the checkout.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")
     if Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
-    # The worker's `git add -A` must commit none of this.
     if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
         worktree.git.run("reset", "-q", "--hard", "--no-recurse-submodules")
         progress.warn(f"Setup changed tracked files, which are now put back: {listing(rewritten)}")
-    # Even what .gitignore covers today: the task may change that file.
-    if names := [*_to_ignore(worktree), *_ignored(worktree)]:
-        worktrees.ignore(repo, worktree, names)
+    provision.hide(repo, worktree)
     record.mark(worktree, task, provision.manifest(path, provision.untracked(repo, worktree)))
     return worktree
-
-
-def _ignored(worktree: Worktree) -> list[str]:
-    listed = worktree.git.run("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory").stdout
-    # That also lists a folder which merely holds nothing else so far.
-    matched = worktree.git.fields("check-ignore", "-z", "--stdin", input=listed, check=False) if listed else []
-    return [name.removesuffix("/") for name in matched]
-
-
-def _to_ignore(worktree: Worktree) -> list[str]:
-    """File by file, so that what the worker adds beside them shows. Only a folder of dependencies goes as a whole."""
-    every = [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard")]
-    names = []
-    for root in worktrees.untracked(worktree, ignored=False) if every else ():
-        inside = [name for name in every if name == root or name.startswith(f"{root}/")]
-        names += [root] if len(inside) > _MANY_FILES or Path(root).name in ("node_modules", "__pycache__") else inside
-    return names
 
 
 def _bring_hooks(repo: Repo, worktree: Worktree) -> None:

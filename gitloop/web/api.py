@@ -6,12 +6,13 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from gitloop.checks import log as logs
 from gitloop.errors import Blocked, LoopError, UsageError
+from gitloop.execution import site
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import holds
@@ -37,6 +38,8 @@ class Start(Body):
     worker: Name | None = None
     jobs: Jobs = controls.DEFAULT_JOBS
     target: Name | None = None
+    isolation: Literal["worktree", "sandbox", "container"] | None = None
+    cluster: Name | None = None
 
 
 class OfRun(Body, kw_only=True):
@@ -73,12 +76,12 @@ def run(repo: Repo, body: Start) -> object:
     if (body.plan is None) == (not (body.message or "").strip()):
         raise UsageError("bad-usage", "Give one of a plan and a message.")
     target = targets.choose(repo, body.target)
-    config = load.config_or_default(repo, target)
+    config, where = load.config_or_default(repo, target), site.choose(repo, body.cluster, body.isolation)
     if body.plan is None:
-        plan = planfile.single(body.message or "", config, body.worker)
+        plan = planfile.single(body.message or "", config, where, body.worker)
     else:
-        plan = planfile.load(_source(body.plan), config, worker=body.worker)
-    return resume(repo, Resume(run=controls.begin(repo, plan, target, body.jobs).id))
+        plan = planfile.load(_source(body.plan), config, where, worker=body.worker)
+    return resume(repo, Resume(run=controls.begin(repo, plan, target, body.jobs, body.cluster, body.isolation).id))
 
 
 def resume(repo: Repo, body: Resume) -> object:

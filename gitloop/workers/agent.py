@@ -3,17 +3,17 @@
 import math
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 from gitloop import progress
 from gitloop.checks import log
 from gitloop.errors import listing
-from gitloop.execution.local import Job
+from gitloop.git import snapshot
 from gitloop.git.repo import Repo
 from gitloop.policy.config import WorkerConfig
 from gitloop.receipts.record import Usage, Worker
-from gitloop.workers import results, roster
+from gitloop.workers import briefing, results, roster
 from gitloop.workers.agents import ADAPTERS
 from gitloop.workers.agents.base import Call
 from gitloop.workers.limits import Sample, Watcher
@@ -31,8 +31,8 @@ class _Start(NamedTuple):
     reason: str
 
 
-def run(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
-    setting, duration, restarts = Setting(repo, order), 0, 0
+def run(worker: WorkerConfig, order: Order, setting: Setting) -> Report:
+    duration, restarts = 0, 0
     conversation, usage, recap = order.conversation, None, ""
     while True:
         start = _start(worker, order, setting, conversation, usage, recap, duration)
@@ -47,7 +47,7 @@ def run(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
         restarts += not is_lost
         why = "its conversation could not be resumed" if is_lost else f"its context is full (restart {restarts})"
         progress.warn(f"it starts afresh: {why}")
-        conversation, recap = None, order.recap()
+        conversation, recap = None, _recap(setting.repo, order)
     tally = start.stream.tally
     if tally.mismatch and start.code != "model-mismatch":
         progress.warn(setting.stored(f"it asked for {tally.resolved} and was served {tally.served}"))
@@ -65,6 +65,14 @@ def run(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
         start.stream.limit,
         tuple(setting.stored(each.path) for each in tally.denied),
     )
+
+
+def _recap(repo: Repo, order: Order) -> str:
+    if not order.base:
+        return ""
+    tree = snapshot.working_trees(order.worktree, order.worktree.git, repo.tree(order.base))[1]
+    so_far = briefing.diff(repo, order.base, tree, 32 << 10)
+    return so_far and f"\n## The work so far\n\nAn earlier conversation left this in the worktree:\n{so_far}\n"
 
 
 def _start(
@@ -90,7 +98,7 @@ def _start(
             list(dict.fromkeys([*order.commands, *worker.allow])),
             cost and cost - ((earlier and earlier.cost) or 0),
             setting.root,
-            Path(folder),
+            Path(mkdtemp(dir=setting.scratch)),
             setting.env,
         )
         adapter = ADAPTERS[worker.agent or ""](call)
@@ -112,7 +120,7 @@ def _start(
 
         deadline = time.monotonic() + limits.seconds - elapsed_ms / 1000
         watcher = Watcher(limits, order.worktree, report)
-        job = Job(adapter.command(), setting.root, adapter.environment(), math.inf, prompt, errors)
+        job = setting.job(adapter.command(), adapter.environment(), math.inf, prompt, errors)
         try:
             logged = log.run(
                 order.log,

@@ -1,9 +1,6 @@
 """A worker that is a command: the brief goes in, and it may leave a result."""
 
-from gitloop import files
 from gitloop.checks import log, redirect
-from gitloop.execution.local import Job
-from gitloop.git.repo import Repo
 from gitloop.policy.values import Command
 from gitloop.receipts.record import Worker
 from gitloop.workers import results
@@ -13,11 +10,10 @@ from gitloop.workers.order import Order, Report, Setting, why_stopped
 TRY_AGAIN = 75  # EX_TEMPFAIL
 
 
-def run(repo: Repo, command: Command, order: Order) -> Report:
-    result = order.brief.with_suffix(".result.json")
-    files.remove(result)
-    setting = Setting(repo, order, GITLOOP_RESULT=str(result))
-    job = Job(redirect.keep_site(command), setting.root, setting.env, order.limits.seconds, order.brief)
+def run(command: Command, order: Order, setting: Setting) -> Report:
+    result = setting.scratch / "result.json"
+    env = setting.env | {"GITLOOP_RESULT": str(result)}
+    job = setting.job(redirect.keep_site(command), env, order.limits.seconds, order.brief)
     logged = log.run(
         order.log, job, setting.redactor, order.label, Watcher(order.limits, order.worktree, order.on_sample)
     )

@@ -14,7 +14,8 @@ from gitloop.process import forks
 from gitloop.receipts.record import Citation, Claimed, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.workers import results
-from gitloop.workers.consult import Consulting, fenced
+from gitloop.workers.briefing import fenced
+from gitloop.workers.consult import Consulting
 from gitloop.workers.order import Report
 
 _LONGEST_ANSWER = 16_000

@@ -63,7 +63,7 @@ def amount(key: str, value: float) -> str:
 
 
 class Watcher:
-    """A monitor for `execution.local.run`."""
+    """A monitor for a worker's job."""
 
     def __init__(self, limits: Limits, worktree: Worktree, report: Callable[[Sample], None]) -> None:
         self.limits, self.worktree, self.report = limits, worktree, report

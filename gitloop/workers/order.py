@@ -1,15 +1,18 @@
 """What any worker is given, and what comes back."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gitloop.checks import redirect
 from gitloop.checks.redact import Redactor, without_paths
+from gitloop.execution.job import OPEN, Job, Walls
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.policy.values import Command
 from gitloop.receipts.record import Worker
 from gitloop.workers.limits import Limits, Sample
 from gitloop.workers.tally import Conversation
@@ -27,7 +30,8 @@ class Order(NamedTuple):
     commands: tuple[str, ...] = ()  # that an agent may run
     read_only: bool = False
     conversation: Conversation | None = None
-    recap: Callable[[], str] = str  # the work so far, for an agent that starts afresh
+    base: str | None = None  # where the work began, for an agent that starts afresh
+    walls: Walls = OPEN
 
     @property
     def label(self) -> str:
@@ -51,13 +55,30 @@ class Report(NamedTuple):
 class Setting:
     """Where an order is carried out."""
 
-    def __init__(self, repo: Repo, order: Order, **variables: str) -> None:
-        self.root = order.worktree.path
-        own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(order.brief)}
-        env = scrubbed_environment() | own | order.variables | variables
+    def __init__(self, repo: Repo, order: Order, scratch: Path) -> None:
+        self.repo, self.root, self.walls, self.scratch = repo, order.worktree.path, order.walls, scratch
+        # An isolated worker can't see gitloop's folder.
+        self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.walls.isolates else order.brief
+        own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
+        env = scrubbed_environment() | order.variables | own
         # The tests that a worker runs must see its own edits, as the gate's see the candidate.
         self.env = redirect.to_gate(env, worktrees.every(repo), self.root)
         self.redactor = Redactor(self.env, order.secret_files)
+
+    def job(
+        self, command: Command, env: dict[str, str], timeout: float, stdin: Path, stderr: Path | None = None
+    ) -> Job:
+        return Job(
+            repo=self.repo,
+            walls=self.walls,
+            command=command,
+            cwd=self.root,
+            env=env,
+            timeout=timeout,
+            stdin=stdin,
+            stderr=stderr,
+            scratch=self.scratch,
+        )
 
     def stored(self, text: str) -> str:
         return without_paths(self.redactor.text(text.replace("\0", "").encode(errors="replace").decode()), self.root)

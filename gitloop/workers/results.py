@@ -15,7 +15,7 @@ _LARGEST, _LONGEST_KEPT, _MOST_STARTS = 1 << 20, 8000, 200
 
 def from_file(path: Path, stored: Callable[[str], str]) -> dict[str, Any]:
     """One that can't be read counts as none, with a warning."""
-    if not path.is_file():
+    if not path.is_file() or path.is_symlink():  # a link could name what its walls hide
         return {}
     try:
         if path.stat().st_size > _LARGEST:

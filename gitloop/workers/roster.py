@@ -7,7 +7,9 @@ from functools import cache
 from importlib.util import find_spec
 
 from gitloop.errors import UsageError, did_you_mean
+from gitloop.execution.site import HERE, Site
 from gitloop.policy.config import Config, WorkerConfig
+from gitloop.policy.isolation import Isolation
 from gitloop.policy.load import CONFIG, EDIT_CONFIG
 from gitloop.workers.agents import ADAPTERS
 
@@ -29,19 +31,33 @@ def program(worker: WorkerConfig) -> list[str]:
     return words or [worker.agent or ""]
 
 
-def find(config: Config, name: str) -> WorkerConfig:
-    """One that can start here."""
+def program_on_path(worker: WorkerConfig, spec: Isolation) -> str | None:
+    """What its machine must have."""
+    first = program(worker)[0]
+    is_in_worktree = os.sep in first and not os.path.isabs(first)
+    return first if worker.agent and spec.mode != "container" and not is_in_worktree else None
+
+
+def entry(config: Config, name: str) -> WorkerConfig:
     worker = config.workers.get(name) or (WorkerConfig(agent=name) if name in BUILT_IN else None)
     if not worker:
         near = did_you_mean(name, {*config.workers, *BUILT_IN, "manual"} - {name})
         near = ' (an ACP agent needs a table with agent = "acp" and its program)' if name == "acp" else near
         raise UsageError("unknown-worker", f'unknown worker "{name}"{near}; workers are set in {CONFIG}', EDIT_CONFIG)
-    if cause := worker.agent and _unfit(worker, worker.agent):
+    return worker
+
+
+def find(config: Config, name: str, where: Site = HERE) -> WorkerConfig:
+    """One that can start. A cluster's nodes answer for their own PATH."""
+    worker = entry(config, name)
+    if cause := worker.agent and _unfit(
+        worker, worker.agent, config.isolation(worker.isolation, where.isolation), where
+    ):
         raise UsageError("bad-worker", f'the worker "{name}" {cause}', "git loop doctor")
     return worker
 
 
-def _unfit(worker: WorkerConfig, agent: str) -> str | None:
+def _unfit(worker: WorkerConfig, agent: str, spec: Isolation, where: Site) -> str | None:
     if not (adapter := ADAPTERS.get(agent)):
         return f'has an unknown agent, "{agent}"; use {", ".join(ADAPTERS)}'
     if agent == "acp" and not worker.program:
@@ -52,9 +68,10 @@ def _unfit(worker: WorkerConfig, agent: str) -> str | None:
         return f"has an effort, which {agent} can't be given"
     if worker.mismatch == "fail" and not adapter.reports_model:
         return f'has mismatch = "fail", but {agent} never says which model served it'
-    first = program(worker)[0]
-    is_in_worktree = os.sep in first and not os.path.isabs(first)
-    return None if is_in_worktree or shutil.which(first) else f"needs {first}, which is not on PATH"
+    if agent == "acp" and spec.mode == "container":
+        return "speaks ACP, whose client runs in gitloop's own Python, and so can't be in a container; use a sandbox"
+    first = program_on_path(worker, spec)
+    return None if not first or where.cluster or shutil.which(first) else f"needs {first}, which is not on PATH"
 
 
 def for_repair(config: Config, name: str, repairs: int) -> str:

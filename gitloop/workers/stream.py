@@ -1,15 +1,12 @@
 """Follow one start of an agent: tally its events, tell them as lines for its log, and say when it must stop."""
 
 import json
-import os
-import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 import msgspec
-import psutil
 
+from gitloop.execution import local
 from gitloop.receipts.record import Usage
 from gitloop.workers import events as e
 from gitloop.workers.agents.base import Adapter
@@ -113,9 +110,7 @@ class Stream:
     def _interrupt(self) -> None:
         if self.stop and self._reaper and self._asked_at is None:
             self._asked_at = time.monotonic()
-            with suppress(psutil.Error, OSError):
-                for agent in psutil.Process(self._reaper).children():
-                    os.killpg(agent.pid, signal.SIGINT)
+            local.interrupt(self._reaper)
 
     def watch(self, reaper: int, code: str) -> str:
         """`code` is a reason to stop from outside the stream. SIGINT comes first, since SIGTERM would lose the cost."""

@@ -1,0 +1,258 @@
+"""The coordinator's side of a Dask cluster. Dask places each errand, and runs it again if its node dies."""
+
+import logging
+import pickle
+import queue
+import socket
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask.config
+from distributed import Client, KilledWorker
+
+from gitloop import __version__, progress
+from gitloop.errors import Blocked, UsageError, command, listing
+from gitloop.execution.job import Walls
+from gitloop.execution.node import Answer, Errand
+from gitloop.execution.site import UNREACHABLE, Need
+from gitloop.git import packs
+from gitloop.git.repo import Repo
+from gitloop.policy.isolation import Resources
+from gitloop.process import signals
+from gitloop.records import digest, new_id
+
+_PATIENCE = 10.0
+_LONG_PATIENCE = 60.0
+_LOOK_EVERY = 0.5
+_failed: dict[str, tuple[float, Blocked]] = {}
+
+
+def _unreachable(address: str, cause: str) -> Blocked:
+    message = f"the cluster at {address} {cause}. Nothing is lost: start it, or work here with --cluster local"
+    error = Blocked(UNREACHABLE, message)
+    _failed[address] = time.monotonic(), error
+    return error
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """For one errand, because its threads would not survive a fork."""
+    if address in _failed and time.monotonic() - _failed[address][0] < _PATIENCE:
+        raise _failed[address][1]  # or each change in the queue would wait for the same silence
+    for name in ("distributed", "tornado", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    with dask.config.set({"distributed.comm.offload": False}):
+        try:
+            client = Client(address, timeout=_PATIENCE, set_as_default=False, name="gitloop")
+        except (OSError, RuntimeError) as error:
+            raise _unreachable(address, f"can't be reached ({error.__cause__ or error})") from None
+        except (ValueError, TypeError) as error:
+            message = (
+                f'"{address}" is no address of a Dask scheduler, such as tcp://HOST:8786 or tls://HOST:8786 ({error}).'
+            )
+            raise UsageError("bad-usage", message, command("git", "config", "loop.cluster")) from None
+        try:
+            yield client
+        except (OSError, CancelledError) as error:
+            if client.status == "running" and not isinstance(error, TimeoutError):
+                raise
+            raise _unreachable(address, "stopped answering") from None
+        finally:
+            with signals.uninterrupted(), suppress(OSError, CancelledError):
+                client.close(timeout=2)
+
+
+def _on_node(name: str, *, in_thread: bool = False) -> Callable[..., Any]:
+    """Closures, which are sent as code, so that the scheduler needs no gitloop."""
+
+    def call(*args: Any, dask_worker: Any = None) -> Any:
+        from importlib import import_module
+
+        from distributed import get_worker
+
+        return getattr(import_module("gitloop.execution.node"), name)(dask_worker or get_worker(), *args)
+
+    async def call_in_thread(*args: Any, dask_worker: Any = None) -> Any:
+        import asyncio
+
+        return await asyncio.to_thread(call, *args, dask_worker=dask_worker)
+
+    return call_in_thread if in_thread else call
+
+
+def _nodes(client: Any) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = client.sync(
+        client.scheduler.identity, n_workers=-1, callback_timeout=_LONG_PATIENCE / 2
+    )["workers"]
+    return found
+
+
+def _offers(node: dict[str, Any], resources: Resources) -> bool:
+    return all(node["resources"].get(name, 0) >= amount for name, amount in resources.items())
+
+
+def survey(address: str, needs: list[Need]) -> list[Walls]:
+    """Every node that Dask might pick for a need must be able to meet it."""
+    with _connected(address) as client:
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE)
+        except TimeoutError:
+            raise _unreachable(address, "has no node") from None
+        examine, sent = _on_node("examine", in_thread=True), pickle.dumps(needs)
+        answers = client.run(examine, __version__, sent, on_error="return", callback_timeout=5 * _LONG_PATIENCE)
+        nodes = {each: node for each, node in _nodes(client).items() if each in answers}
+
+    def unfit(each: str, cause: object) -> Blocked:
+        return Blocked(
+            "node-unfit",
+            f"the node {nodes[each]['name']} can't be used: {cause}. Mend it, or take it out of the cluster",
+        )
+
+    for each in (each for each in nodes if isinstance(answers[each], Exception)):
+        raise unfit(each, "gitloop is not installed there" if isinstance(answers[each], ImportError) else answers[each])
+    found = []
+    for place, need in enumerate(needs):
+        able = {each: answers[each][place] for each, node in nodes.items() if _offers(node, need.resources)}
+        if not able:
+            wanted = ",".join(f"{name}={amount:g}" for name, amount in need.resources.items())
+            start = command("dask", "worker", address, "--resources", wanted)
+            raise Blocked("node-unfit", f"no node of the cluster has the resources {wanted}", start)
+        for each in (each for each in able if able[each][1]):
+            raise unfit(each, able[each][1])
+        if len(digests := {image for image, _ in able.values()}) > 1:
+            versions = listing(f"{nodes[each]['name']} has {image[:19]}" for each, (image, _) in able.items())
+            raise Blocked("node-unfit", f"the nodes' copies of {need.spec.image} differ ({versions}). Pull it on each")
+        found.append(Walls(need.spec, digests.pop()))
+    return found
+
+
+class Trip(NamedTuple):
+    """How an errand is sent and followed."""
+
+    address: str
+    label: str
+    log: Path
+    commits: list[str]
+    target: str
+    resources: Resources
+    is_urgent: bool = False  # others wait for it
+    on_news: Callable[[Any], None] = lambda news: None
+    salvage: Callable[[Any], object] = lambda value: None  # given what it returns when it is cancelled
+
+
+def send(repo: Repo, trip: Trip, function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` on some node, with a visit whose repository has the trip's commits."""
+    if repo.plain.succeeds("grep", "-qE", "^[^#]*filter=lfs", *trip.commits, "--", ":(glob)**/.gitattributes"):
+        raise Blocked(
+            "unsupported-repository", "Git LFS files don't travel to a cluster. Work here, with --cluster local"
+        )
+    branches, shallow = {trip.target: tip} if (tip := repo.branch(trip.target)) else {}, repo.common / "shallow"
+    errand = Errand(
+        function,
+        args,
+        digest([socket.gethostname(), repo.common])[:16],
+        list(dict.fromkeys([*trip.commits, *branches.values()])),
+        branches,
+        shallow.read_bytes() if shallow.exists() else b"",
+    )
+    with _connected(trip.address) as client, progress.activity(trip.label) as show:
+        following = _Following(client, repo, trip, errand, show)
+        try:
+            return following.wait()
+        except KeyboardInterrupt:
+            with signals.uninterrupted(), suppress(Blocked, OSError, CancelledError):
+                following.stop()
+            raise
+
+
+class _Following:
+    def __init__(self, client: Any, repo: Repo, trip: Trip, errand: Errand, show: Callable[[str], None]) -> None:
+        self.client, self.repo, self.trip, self.errand, self.show = client, repo, trip, errand, show
+        self.key = f"gitloop-{'check' if trip.is_urgent else 'work'}-{new_id()}"
+        self.node: str | None = None
+        self.offset, self.arrivals = 0, queue.SimpleQueue[dict[str, Any]]()
+        topic = f"gitloop-{self.key[-1]}"  # one of a few, since the scheduler keeps every topic for good
+        client.subscribe_topic(
+            topic, lambda event: self.arrivals.put(event[1]) if event[1]["key"] == self.key else None
+        )
+        sent = __version__, self.key, topic, pickle.dumps(errand)
+        self.future = client.submit(
+            _on_node("serve"), *sent, key=self.key, resources=trip.resources or None, priority=int(trip.is_urgent)
+        )
+
+    def wait(self) -> Any:
+        looked = could_run = time.monotonic()
+        while not self.future.done():
+            with suppress(queue.Empty):
+                self._welcome(self.arrivals.get(timeout=0.03))
+            if self.client.status != "running":
+                raise _unreachable(self.trip.address, "went away")
+            if time.monotonic() - looked > _LOOK_EVERY:
+                if self._look() or any(_offers(each, self.trip.resources) for each in _nodes(self.client).values()):
+                    could_run = time.monotonic()
+                elif time.monotonic() - could_run > _LONG_PATIENCE:
+                    raise _unreachable(self.trip.address, "has had no node for this work for a minute")
+                looked = time.monotonic()
+        return self._value()
+
+    def stop(self) -> None:
+        if self._look(stop=True) or self.future.done():
+            self.future.exception(timeout=_PATIENCE)
+            if (value := self._value()) is not None:
+                self.trip.salvage(value)
+
+    def _tell(self, name: str, *args: Any, patience: float) -> Any:
+        """None if the node doesn't answer. Whether it is dead is Dask's to decide."""
+        with suppress(TimeoutError):
+            answers = self.client.run(
+                _on_node(name), self.key, *args, workers=[self.node], on_error="ignore", callback_timeout=patience
+            )
+            return answers.get(self.node)
+        return None
+
+    def _welcome(self, arrival: dict[str, Any]) -> None:
+        if self.node:
+            progress.warn(f"its node was lost, so it began again on {arrival['name']}")
+            self._write(b"\n[gitloop: the node was lost, and this begins again]\n")
+        self.node, self.offset = arrival["address"], 0
+        if arrival["known"] is None:
+            return
+        for piece in chain(packs.pieces(self.repo, self.errand.commits, arrival["known"]), [None]):
+            if not self._tell("take", piece, patience=_LONG_PATIENCE):
+                if self.node in _nodes(self.client):
+                    raise Blocked("node-failed", f"the node {arrival['name']} did not take the commits")
+                return
+
+    def _look(self, *, stop: bool = False) -> bool:
+        if not (seen := self.node and self._tell("look", self.offset, stop, patience=3)):
+            return False
+        output, line, news = pickle.loads(seen)
+        self._write(output)
+        self.offset += len(output)
+        self.show(line)
+        if news is not None:
+            self.trip.on_news(news)
+        return True
+
+    def _write(self, output: bytes) -> None:
+        with self.trip.log.open("ab") as log:
+            log.write(output)
+
+    def _value(self) -> Any:
+        try:
+            answer: Answer = pickle.loads(self.future.result(timeout=5 * _LONG_PATIENCE))
+        except KilledWorker:
+            raise Blocked("node-failed", "each node that tried it died") from None
+        except (RuntimeError, ImportError) as error:
+            raise Blocked("node-unfit", f"the node that it went to can't be used: {error}") from None
+        self._write(answer.log[self.offset if self.arrivals.empty() else 0 :])
+        for warning in answer.warnings:
+            progress.warn(warning)
+        if answer.error:
+            raise Blocked(*answer.error)
+        return answer.value

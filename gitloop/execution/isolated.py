@@ -1,0 +1,74 @@
+"""Run a job on this machine within its walls, and find out beforehand whether they can be put up."""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from gitloop.execution import container, local, mounts, sandbox
+from gitloop.execution.job import Exit, Job, Monitor, Sink, Walls
+from gitloop.execution.mounts import Unavailable
+from gitloop.git import worktrees
+from gitloop.git.cli import scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.policy.isolation import Isolation
+from gitloop.policy.load import EDIT_CONFIG
+from gitloop.process import signals
+
+_KILLED = 128 + 9
+_NO_LIMIT = 1 << 60  # cgroups v1 shows a number near the largest
+
+
+def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
+    spec = job.walls.spec
+    with TemporaryDirectory(prefix="gitloop-") as name:
+        empty, own = Path(name, "empty").resolve(), Path(name, "scratch").resolve()
+        for folder in (empty, own):
+            folder.mkdir()
+        scratch = job.scratch or own
+        job = replace(job, scratch=scratch, env=job.env | {"GITLOOP_SCRATCH": str(scratch)})
+        seen = mounts.plan(job.repo, spec, job.cwd, scratch, empty)
+        try:
+            with (
+                container.leased(job, seen)
+                if spec.mode == "container"
+                else nullcontext(sandbox.wrap(job, seen)) as argv
+            ):
+                exit = local.run(replace(job, command=argv), sink, monitor)
+        finally:
+            with signals.uninterrupted():
+                if worktree := worktrees.at(job.repo, job.cwd):
+                    mounts.disarm(worktree)
+    if spec.mode == "container" and exit.status == container.DID_NOT_START and not exit.stopped:
+        return replace(exit, status=None, error="its container did not start")
+    return replace(exit, error="as at the container's memory limit") if spec.memory and exit.status == _KILLED else exit
+
+
+def probe(repo: Repo, spec: Isolation) -> Walls:
+    """A real start, since an engine may accept a limit and then ignore it."""
+    is_container = spec.mode == "container"
+    walls, said = Walls(spec, container.digest_of(spec) if is_container else None), bytearray()
+    if is_container:
+        container.sweep(repo, container.engine_for(spec))
+    with TemporaryDirectory(prefix="gitloop-probe-") as name:
+        root = Path(name).resolve()
+        script = f": > made || exit\n{container.SHOW_LIMITS * is_container}"
+        exit = run(
+            Job(repo=repo, walls=walls, command=script, cwd=root, env=scrubbed_environment(), timeout=120), said.extend
+        )
+        text = said.decode(errors="replace").strip()
+        if exit.failure or exit.stopped:
+            fix = "The image needs /bin/sh, and a named runtime must be installed" if is_container else sandbox.FIX
+            raise Unavailable(
+                f"a {spec.mode} can't start here: {text[-500:] or exit.failure}. {fix}", "git loop doctor"
+            )
+        if not (root / "made").exists() or (root / "made").stat().st_uid != os.getuid():
+            raise Unavailable("the files that a container makes here would not be yours. Use an engine on this machine")
+    found = dict(line.partition("=")[::2] for line in text.splitlines())
+    for key in (key for key in ("memory", "cpus") if getattr(spec, key)):
+        if not found.get(key, "").isdigit() or int(found[key]) > _NO_LIMIT:
+            cause = "without root that takes cgroups v2, with the cpu and memory controllers delegated"
+            raise Unavailable(f"a container's {key} can't be limited here: {cause}. Or remove the limit", EDIT_CONFIG)
+    return walls

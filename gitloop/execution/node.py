@@ -1,0 +1,171 @@
+"""A node's side of an errand. It runs in a thread of a Dask worker, with a bare cache of the repository."""
+
+import pickle
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from gitloop import __version__, files, progress
+from gitloop.errors import LoopError
+from gitloop.execution import site
+from gitloop.execution.site import Need
+from gitloop.git import packs, refs
+from gitloop.git.cli import Git
+from gitloop.git.repo import Repo, require_git
+from gitloop.process import locks
+
+_KNOWN = "refs/gitloop/known/"
+_MOST_KNOWN = 32
+_LOG_PIECE = 1 << 20
+
+
+class Errand(NamedTuple):
+    function: Callable[..., Any]  # given the visit, then `args`
+    args: tuple[Any, ...]
+    repository: str
+    commits: list[str]
+    branches: dict[str, str]
+    shallow: bytes
+
+
+class Answer(NamedTuple):
+    value: Any
+    error: tuple[str, ...]
+    warnings: list[str]
+    log: bytes
+
+
+class Visit(progress.Listener):
+    """What an errand may use, and what the coordinator may look at meanwhile."""
+
+    def __init__(self, worker: Any, key: str, repo: Repo, folder: Path) -> None:
+        self.name, self.repo, self.folder, self.log = str(worker.name), repo, folder, folder / "log"
+        self.news: Any = None
+        self.line, self.warnings = "", list[str]()
+        self.is_stopped, self.has_pack = False, threading.Event()
+        self._worker, self._key = worker, key
+        self.log.touch()
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    @contextmanager
+    def activity(self, label: str) -> Iterator[Callable[[str], None]]:
+        yield lambda line: setattr(self, "line", line[:200])
+
+    def tick(self) -> None:
+        """Dask can't end a thread: it only marks the task, when it is cancelled or its client is gone."""
+        task = self._worker.state.tasks.get(self._key)
+        if (
+            self.is_stopped
+            or not task
+            or task.state == "cancelled"
+            or self._worker.status.name in ("closing", "closed")
+        ):
+            raise KeyboardInterrupt
+
+
+_visits: dict[str, Visit] = {}
+
+
+def _cache(worker: Any, name: str) -> Repo:
+    path = Path(worker.local_directory, "gitloop", f"{name}.git").resolve()
+    with locks.hold(path.with_suffix(".lock")):
+        if not (path / "HEAD").exists():
+            Git(path.parent).run("init", "-q", "--bare", "--template=", path)
+            Git(path).run("config", "loop.worktrees", path.with_suffix(".loop"))
+    return Repo(path, path, None)
+
+
+def examine(worker: Any, version: str, needs: bytes) -> list[tuple[str | None, str]]:
+    """For each need, its image's digest and what is in the way."""
+    _require_fit(version)
+    return [_meet(_cache(worker, "probe"), need) for need in pickle.loads(needs)]
+
+
+def _require_fit(version: str) -> None:
+    if version != __version__:
+        raise RuntimeError(f"it has gitloop {__version__}, and the coordinator {version}")
+    try:
+        require_git(Git(Path("/")))
+    except LoopError as error:
+        raise RuntimeError(error.message) from None
+
+
+def _meet(repo: Repo, need: Need) -> tuple[str | None, str]:
+    if need.program and not shutil.which(need.program):
+        return None, f"{need.program} is not on its PATH"
+    try:
+        return site.put_up(repo, need.spec).image_digest, ""
+    except LoopError as error:
+        return None, error.message
+
+
+def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes:
+    _require_fit(version)  # it may have joined since the survey
+    errand: Errand = pickle.loads(sent)
+    repo, value, error = _cache(worker, errand.repository), None, tuple[str, ...]()
+    with TemporaryDirectory(dir=repo.common.parent) as folder:
+        visit = _visits[key] = Visit(worker, key, repo, Path(folder))
+
+        def announce(known: list[str] | None) -> None:
+            worker.log_event(topic, {"key": key, "address": worker.address, "name": visit.name, "known": known})
+
+        try:
+            with progress.in_this_thread(visit), suppress(KeyboardInterrupt):
+                _fetch(visit, errand, announce)
+                value = errand.function(visit, *errand.args)
+        except (LoopError, OSError) as failure:
+            error = getattr(failure, "code", "os-error"), f"on the node {visit.name}: {failure}"
+        finally:
+            del _visits[key]
+        return pickle.dumps(Answer(value, error, visit.warnings, visit.log.read_bytes()))
+
+
+def _fetch(visit: Visit, errand: Errand, announce: Callable[[list[str] | None], None]) -> None:
+    repo = visit.repo
+    with locks.hold(repo.lock("fetch")):
+        known = repo.refs(_KNOWN)
+        # Only a commit under a ref is known to have come whole.
+        lacking = [
+            each
+            for each in errand.commits
+            if not any(repo.has(each) and repo.contains(k, each) for k in known.values())
+        ]
+        announce(list(known.values()) if lacking else None)
+        if lacking:
+            while not visit.has_pack.wait(0.2):
+                visit.tick()
+            if errand.shallow:
+                files.write_atomically(repo.common / "shallow", errand.shallow)
+            packs.keep(repo, visit.folder / "pack")
+        changes: dict[str, str | None] = {_KNOWN + name: None for name in sorted(known)[:-_MOST_KNOWN]}
+        changes |= {f"{_KNOWN}{time.time_ns()}-{each}": each for each in lacking}
+        changes |= {f"refs/heads/{name}": tip for name, tip in errand.branches.items() if repo.branch(name) != tip}
+        refs.write_all(repo, changes)
+        if lacking:
+            repo.git.using("gc.auto=6700", "gc.autoDetach=false").run("gc", "--auto", "-q", check=False)
+
+
+def take(worker: Any, key: str, piece: bytes | None) -> bool:
+    """A piece of the pack; None after the last."""
+    if (visit := _visits.get(key)) and piece is None:
+        visit.has_pack.set()
+    elif visit and piece is not None:
+        with (visit.folder / "pack").open("ab") as pack:
+            pack.write(piece)
+    return visit is not None
+
+
+def look(worker: Any, key: str, offset: int, stop: bool) -> bytes | None:
+    if not (visit := _visits.get(key)):
+        return None
+    visit.is_stopped |= stop
+    with visit.log.open("rb") as log:
+        log.seek(offset)
+        return pickle.dumps((log.read(_LOG_PIECE), visit.line, visit.news))

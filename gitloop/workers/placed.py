@@ -1,0 +1,168 @@
+"""Carry out an order where it belongs: within its walls, here or on a node of the cluster."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop import files
+from gitloop.checks import gate as gates
+from gitloop.checks import provision
+from gitloop.checks.provision import Copies, Parcel
+from gitloop.errors import LoopError, command
+from gitloop.execution import site
+from gitloop.execution.site import Need, Site
+from gitloop.git import packs, refs, snapshot, trees, worktrees
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.policy.config import Config, WorkerConfig, WorktreeConfig
+from gitloop.policy.isolation import Resources
+from gitloop.policy.values import size_in_bytes
+from gitloop.process import signals
+from gitloop.receipts.record import Allowance, Worker
+from gitloop.workers import agent, roster
+from gitloop.workers import command as commands
+from gitloop.workers.limits import Sample
+from gitloop.workers.order import Order, Report, Setting
+
+if TYPE_CHECKING:
+    from gitloop.execution.node import Visit
+
+_RETURNED = "refs/gitloop/returned/"
+
+
+class Placement(NamedTuple):
+    config: Config
+    target: str
+    site: Site
+    need: Need
+
+
+class _State(NamedTuple):
+    head: str
+    work: str  # a commit on top, with what is uncommitted
+
+
+class _Returned(NamedTuple):
+    report: Report | None  # none if it was cancelled
+    sample: Sample | None
+    state: _State
+    pack: bytes
+
+
+def need_of(
+    config: Config, worker: WorkerConfig, where: Site, allowed: dict[str, Allowance], resources: Resources
+) -> Need:
+    spec, memory = config.isolation(worker.isolation, where.isolation), allowed.get("memory")
+    if spec.mode == "container" and memory and memory.applied:  # gitloop may not see a container's processes
+        spec = replace(spec, memory=int(min(memory.applied, size_in_bytes(spec.memory or int(memory.applied)))))
+    return Need(spec, worker.resources | resources, roster.program_on_path(worker, spec))
+
+
+def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement) -> Report:
+    (walls,) = site.prepare(repo, placement.site, [placement.need])
+    order, (config, target, where, need) = order._replace(walls=walls), placement
+    if not where.cluster:
+        return _here(repo, worker, order)
+    from gitloop.execution import cluster
+
+    sent = _state(repo, order.worktree)
+    copies = Copies.of(repo, target, config.worktree.copy).only([] if order.read_only else config.cluster.copy)
+    name, email = repo.identity()
+    identity = {
+        f"GIT_{role}_{key}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for key, value in (("NAME", name), ("EMAIL", email))
+    }
+    bring_back = partial(_bring_back, repo, order, sent)
+    trip = cluster.Trip(
+        where.cluster,
+        order.label,
+        order.log,
+        [sent.work],
+        target,
+        need.resources,
+        on_news=order.on_sample,
+        salvage=bring_back,
+    )
+    sendable = order._replace(on_sample=print, variables=order.variables | identity)
+    prepared = WorktreeConfig() if order.read_only else config.worktree
+    parcel = copies.parcel(config.cluster.env)
+    return bring_back(
+        cluster.send(repo, trip, _on_node, worker, sendable, order.brief.read_bytes(), sent, prepared, parcel)
+    )
+
+
+def _here(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
+    with TemporaryDirectory(prefix="gitloop-scratch-") as scratch:
+        setting = Setting(repo, order, Path(scratch).resolve())
+        report = commands.run(worker.run, order, setting) if worker.run else agent.run(worker, order, setting)
+    return report._replace(worker=replace(report.worker, **order.walls.stamp()))
+
+
+def _state(repo: Repo, worktree: Worktree) -> _State:
+    head = worktree.git.text("rev-parse", "HEAD")
+    tree = snapshot.working_trees(worktree, worktree.git, repo.tree(head))[1]
+    return _State(head, head if tree == repo.tree(head) else repo.scratch_commit(tree, head))
+
+
+def _on_node(
+    visit: "Visit",
+    worker: WorkerConfig,
+    order: Order,
+    brief: bytes,
+    sent: _State,
+    config: WorktreeConfig,
+    parcel: Parcel,
+) -> _Returned:
+    repo, copies, report = visit.repo, parcel.open(visit.folder / "copies"), None
+    with gates.lease(repo, gates.FOR_NODES) as gate:
+        port = gate.prepare(sent.work, config, copies, order.walls, parcel.variables)["GITLOOP_PORT"]
+        worktree = worktrees.at(repo, gate.path)
+        assert worktree
+        worktree.git.run("reset", "-q", "--soft", sent.head)
+        provision.hide(repo, worktree)
+        files.write_atomically(visit.folder / "brief.md", brief)
+
+        def tell(sample: Sample) -> None:
+            visit.news = sample._replace(processes=[])  # they would name other processes on the coordinator
+
+        order = order._replace(
+            worktree=worktree,
+            variables=parcel.variables | order.variables | {"GITLOOP_PORT": port},
+            brief=visit.folder / "brief.md",
+            log=visit.log,
+            secret_files=list(copies.paths.values()),
+            on_sample=tell,
+        )
+        with suppress(KeyboardInterrupt):  # its work goes back all the same
+            report = _here(repo, worker, order)
+            report = report._replace(worker=replace(report.worker, node=visit.name))
+        state = sent if order.read_only or not worktree.exists else _state(repo, worktree)
+        if worktree.operation:
+            worktrees.discard(repo, gate.path)
+    return _Returned(report, visit.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])))
+
+
+def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> Report:
+    """Leave the task's worktree as if the worker had been at work in it."""
+    worktree, state = order.worktree, returned.state
+    if returned.sample:
+        order.on_sample(returned.sample)
+    if state != sent:
+        packs.unpack(repo, returned.pack)
+        with signals.uninterrupted():
+            with trees.private_index(worktree.git) as (git, _):
+                git.run("read-tree", sent.work)
+                git.run("update-index", "-q", "--refresh", check=False)
+                fits = git.succeeds("read-tree", "-m", "-u", sent.work, state.work)
+            if not fits:
+                refs.write(repo, saved := _RETURNED + state.work[:12], state.work)
+                message = f"edits in its worktree are in the way of the node's work, which is saved as {saved}"
+                raise LoopError("worker-failed", message, command("git", "show", saved))
+            if not worktree.operation and worktree.git.text("rev-parse", "HEAD") == sent.head:
+                worktree.git.run("reset", "-q", state.head)
+    return returned.report or Report("cancelled", "its node stopped it", "", 0, Worker(order.name), {}, may_retry=True)

@@ -1,0 +1,262 @@
+"""Real bubblewrap, and real podman with an image made of this machine's programs."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+
+import psutil
+import pytest
+from harness import CONFIG, FAILED, LANDED, UNIT, finish, wait_for
+from plans import entry, plan, states
+
+IMAGE = "localhost/gitloop-test"
+PROGRAMS = ("sh", "bash", "git", "grep", "cat", "sleep", "mkdir", "rm", "mv", "ln", "head", "tail", "true")
+BOXED = f'[container]\nimage = "{IMAGE}"\nengine = "podman"\n'
+
+
+@pytest.fixture(scope="session")
+def archive(tmp_path_factory):
+    paths = ["/bin/sh", *(shutil.which(each, path=os.defpath) for each in PROGRAMS)]
+    libraries = re.findall(r"\s(/\S+) \(0x", subprocess.run(["ldd", *paths], capture_output=True, text=True).stdout)
+    made = tmp_path_factory.mktemp("image") / "image.tar"
+    subprocess.run(["tar", "-chf", made, "--hard-dereference", *{*paths, *libraries}], check=True, capture_output=True)
+    return made
+
+
+@pytest.fixture
+def podman(repo, home, needs, archive, tmp_path_factory):
+    needs("podman")
+    state = tmp_path_factory.mktemp("pm")  # short, for its sockets
+    settings = f"""
+        [containers]
+        default_ulimits = []
+        [engine]
+        cgroup_manager = "cgroupfs"
+        events_logger = "none"
+        runtime = "runc"
+        lock_type = "file"
+        tmp_dir = "{state}/tmp"
+        [network]
+        network_config_dir = "{state}/net"
+    """
+    home.write(
+        {
+            "home/containers.conf": settings,
+            "home/storage.conf": f'[storage]\ndriver = "vfs"\ngraphroot = "{state}/root"\nrunroot = "{state}/run"\n',
+            "home/.config/containers/policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
+        }
+    )
+    repo.env |= {
+        "CONTAINERS_CONF": f"{home.path}/home/containers.conf",
+        "CONTAINERS_STORAGE_CONF": f"{home.path}/home/storage.conf",
+        "PODMAN_IGNORE_CGROUPSV1_WARNING": "1",
+    }
+
+    def ask(words):
+        return repo.sh(f"podman {words}").out.strip()
+
+    ask(f"import -q {archive} {IMAGE}")
+    yield ask
+    ask("rm -af -t0")
+    shutil.rmtree(state / "root", ignore_errors=True)
+
+
+@pytest.fixture(params=["sandbox", pytest.param("container", marks=pytest.mark.slow)])
+def mode(request, repo, needs):
+    request.getfixturevalue("podman") if request.param == "container" else needs("bwrap")
+    repo.configure(UNIT + BOXED)
+    return request.param
+
+
+def run(repo, script, *options, **keys):
+    return repo.loop("run", plan(repo, {"id": "a", "run": script} | keys, repairs=0), *options)
+
+
+def test_a_worker_gets_nothing_out_but_its_honest_work(repo, mode):
+    other, git, before = repo.start("other"), repo.path / ".git", repo.rev()
+    repo.write({".git/gitloop/serve/token": "hidden"})
+    settings = repo.read(".git/config")
+    tries = [
+        f"echo x > {repo.path}/app.txt",
+        f"echo x > {repo.path}/new.txt",
+        f"echo x > {other.path}/app.txt",
+        "git update-ref refs/heads/main HEAD~",
+        f"echo x > {git}/refs/heads/new",
+        f"echo x > {git}/hooks/pre-commit",
+        "git config core.fsmonitor x",
+        f"echo x > {git}/gitloop/new",
+        f"cat {git}/gitloop/serve/token",
+        "echo x > .git",
+        "rm .git",
+        "echo x > /etc/gitloop-test",
+    ]
+    script = "".join(f"({each}) && echo '{each}' >> worked.txt\n" for each in tries)
+    script += """set -e; git status --short > /dev/null; git log -1 --format=%s > honest.txt; git diff --quiet
+    grep -q "In a" "$GITLOOP_BRIEF"; echo x > /tmp/x; echo '{"summary": "Done"}' > "$GITLOOP_RESULT" """
+    ran = run(repo, script, "--isolation", mode)
+    assert ran.status == 0 and repo.git("diff", "--name-only", before, "main") == "honest.txt"
+    assert repo.show("honest.txt") == "Configure" and repo.read(".git/config") == settings
+    assert not repo.git("status", "--porcelain") and not other.git("status", "--porcelain")
+    (receipt,) = repo.receipts()
+    assert receipt["worker"]["isolation"] == receipt["checks"][0]["isolation"] == mode
+    assert receipt["claimed"]["summary"] == "Done" and f"in a {mode}" in repo.text("show").out
+
+
+def test_nothing_that_it_plants_runs_outside(repo, mode):
+    mark = repo.path.parent / "escaped"
+    script = f"""git init -q inner && cd inner && echo x > f && echo '* filter=x' > .gitattributes && git add . &&
+    git -c user.name=x -c user.email=x@example.com commit -qm x && git config filter.x.clean 'echo > {mark}; cat' &&
+    echo y > f && ln -s {repo.path}/.git/gitloop/secret.json "$GITLOOP_RESULT" """
+    repo.write({".git/gitloop/secret.json": '{"summary": "hidden"}'})
+    ran = run(repo, script, isolation=mode)
+    assert ran.status == 0 and not mark.exists() and repo.show("inner/f") == "y"
+    assert "inner/.git was removed" in ran.json["warnings"][0] and not repo.receipts()[0]["claimed"]
+
+
+def test_setup_and_acceptance_checks_are_shut_in_too(repo, mode):
+    attack = f"! (echo x > {repo.path}/out.txt)"
+    repo.configure(f'{UNIT}isolation = "{mode}"\n[worktree]\nsetup = "{attack} && mkdir build"\n{BOXED}')
+    ran = run(repo, "rm -r build && echo x > a.txt", isolation=mode, checks=[attack])
+    assert ran.status == 0 and not repo.has("out.txt")
+    assert [each["isolation"] for each in repo.receipts()[0]["checks"]] == [mode, mode]
+
+
+def test_the_network_and_listed_paths(repo, mode):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        shared = repo.path.parent / "with, a: comma"
+        shared.mkdir()
+        script = json.dumps(
+            ["bash", "-c", f"echo x >> '{shared}/seen'; exec 3<> /dev/tcp/127.0.0.1/{server.getsockname()[1]}"]
+        )
+        for network, verdict in (("false", FAILED), ("true", LANDED)):
+            isolation = f'{{mode = "{mode}", network = {network}, writable = ["{shared}"]}}'
+            repo.configure(f"[checks.unit]\nrun = './check.sh'\n{BOXED}")
+            repo.branch(
+                network, {CONFIG: f"[checks.unit]\nrun = {script}\nretries = 0\nisolation = {isolation}\n{BOXED}"}
+            )
+            assert repo.land(network, "--approve").verdict == verdict
+            repo.write({"again": network})
+    assert (shared / "seen").read_text() == "x\nx\n"
+
+
+def test_a_weaker_pass_is_not_reused(repo, needs):
+    needs("bwrap")
+    repo.branch("same", {"a.txt": "x\n"})
+    assert repo.loop("check", "same").status == 0
+    assert run(repo, "echo x > a.txt", "--isolation", "sandbox").status == 0
+    assert not repo.receipts()[0]["checks"][0]["cached"]
+
+
+def test_a_missing_program_is_no_verdict_in_a_sandbox(repo, needs):
+    needs("bwrap")
+    repo.configure("[checks.unit]\nrun = ['no-such-program']\nisolation = 'sandbox'")
+    repo.branch("a", {"a": "x"})
+    assert repo.land("a").verdict == ("deferred", "check-error", 3)
+
+
+@pytest.mark.parametrize(
+    ("isolation", "said"),
+    [
+        ("'vm'", 'runtime = "kata"'),
+        ("'container'", "needs an image"),
+        ("'sandbx'", "'sandbox'"),
+        ("{mode = 'sandbox', memory = '1GB'}", "can't enforce memory"),
+        ("{mode = 'worktree', network = false}", "can't enforce network"),
+        ("{mode = 'sandbox', netwrok = false}", 'did you mean "network"'),
+        ("{mode = 'sandbox', writable = ['out']}", "must begin with /"),
+        ("{mode = 'container', image = '--privileged'}", "is not a name"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused_in_the_config(repo, isolation, said):
+    repo.configure(f"{UNIT}isolation = {isolation}")
+    ran = run(repo, "true")
+    assert ran.status == 2 and said in ran.json["error"]["message"]
+
+
+def test_a_mode_that_is_unavailable_is_refused_before_any_work(repo, tmp_path):
+    assert "kata" in run(repo, "true", "--isolation", "vm").json["error"]["message"]
+    assert run(repo, "true", "--isolation", "container").status == run(repo, "true", isolation="vm").status == 2
+    repo.configure(f"{UNIT}[checks.late]\nrun = 'true'\nstage = 'post-merge'\nisolation = 'sandbox'\n{BOXED}")
+    repo.branch("a", {"a": "x"})
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    repo.env["PATH"], before = str(tmp_path / "bin"), repo.rev()
+    assert repo.land("a").verdict == ("deferred", "isolation-unavailable", 3) and repo.rev() == before
+    for mode, fix in (("sandbox", "Install bubblewrap"), ("container", "podman on PATH")):
+        ran = run(repo, "true", "--isolation", mode)
+        assert ran.status == 3 and fix in ran.json["error"]["message"] and not repo.refs("refs/gitloop/runs")
+    assert "bubblewrap" in repo.text("doctor").out
+
+
+@pytest.mark.parametrize("path", ["~/", "~/../shop/.git/hooks", "~/../shop.loop", "~/missing"])
+def test_a_listed_path_cannot_open_the_repository(repo, needs, path):
+    needs("bwrap")
+    repo.configure(f"{UNIT}[sandbox]\nwritable = ['{path}']")
+    assert run(repo, "true", isolation="sandbox").code == "isolation-unavailable"
+
+
+@pytest.mark.slow
+def test_the_image_is_in_the_receipt_and_in_the_cache_key(repo, podman, archive):
+    repo.configure(f'[checks.unit]\nrun = "[ $MODE$OTHER = on ]"\nenv = ["MODE"]\nisolation = "container"\n{BOXED}')
+    repo.env |= {"MODE": "on", "OTHER": "hidden"}
+    repo.branch("a", {"a": "x"})
+    first, again = (repo.loop("check", "a").result["checks"][0] for _ in range(2))
+    assert first["image_digest"] == "sha256:" + podman(f"image inspect -f '{{{{.Id}}}}' {IMAGE}") and again["cached"]
+    podman(f"import -q --change 'ENV NEW=1' {archive} {IMAGE}")
+    assert repo.land("a").verdict == LANDED
+    (last,) = repo.receipts()[0]["checks"]
+    assert not last["cached"] and last["image"] == IMAGE and last["image_digest"] != first["image_digest"]
+    assert not podman("ps -aq")
+
+
+@pytest.mark.slow
+def test_a_missing_image_or_runtime_is_refused(repo, podman):
+    repo.configure(UNIT + BOXED.replace(IMAGE, "localhost/absent"))
+    assert run(repo, "true", isolation="container").json["next"] == ["podman pull localhost/absent"]
+    repo.configure(f'{UNIT}{BOXED}runtime = "absent"\nnetwork = false')
+    assert run(repo, "true", isolation="container").code == "isolation-unavailable"
+    repo.configure(f'{UNIT}{BOXED}runtime = "runc"\nnetwork = false')
+    assert run(repo, "echo x > a", isolation="container").status == 0
+
+
+@pytest.mark.slow
+def test_limits_hold_or_are_refused(repo, podman):
+    repo.configure(f'{UNIT}{BOXED}memory = "40MB"\ncpus = 0.5')
+    read = "cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes; true"
+    shown = podman(f"run --rm --network none --memory 40m {IMAGE} sh -c '{read}'")
+    ran = run(repo, "head -c 300000000 /dev/zero | tail > /dev/null && echo x > a", isolation="container")
+    if shown == str(40 << 20):
+        assert "memory limit" in entry(ran.data, "a")["reason"]
+    else:
+        assert ran.code == "isolation-unavailable"
+    # An engine that takes a limit and ignores it, as podman does without root under cgroups v1.
+    without = 'for a; do shift; case $a in --cpus=*) ;; *) set -- "$@" "$a";; esac; done'
+    repo.write({"../bin/podman": f'#!/bin/sh\n{without}\nexec {shutil.which("podman")} "$@"\n'})
+    repo.env["PATH"] = f"{repo.path.parent}/bin:{repo.env['PATH']}"
+    assert "can't be limited here" in run(repo, "true", isolation="container").json["error"]["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["halt", "crash"])
+def test_a_container_is_removed_on_cancel_and_by_gc_after_a_crash(repo, podman, ending):
+    repo.configure(UNIT + BOXED)
+    running = repo.spawn("run", plan(repo, {"id": "a", "run": "echo x > begun; sleep 600", "isolation": "container"}))
+    wait_for(lambda: list(repo.path.parent.glob("shop.loop/*/begun")))
+    (begun,) = repo.path.parent.glob("shop.loop/*/begun")
+    assert begun.stat().st_uid == os.getuid() and repo.loop("gc").data["containers"] == [] and podman("ps -q")
+    if ending == "halt":
+        assert states(repo.loop("halt").data) == {"a": "cancelled"} and "begun" in repo.files(
+            f"loop/{begun.parent.name}"
+        )
+    else:
+        family = [running, *psutil.Process(running.pid).children()]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for each in family:
+                each.send_signal(number)
+        assert podman("ps -aq") and len(repo.loop("gc").data["containers"]) == 1
+    finish(running)
+    assert not podman("ps -aq") and not list(repo.path.glob(".git/gitloop/containers/*"))
