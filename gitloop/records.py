@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -13,8 +14,10 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def now(after: Iterable[str] = ()) -> str:
+    """Later than the times in `after`, even if the clock has been set back since."""
+    moment = max([datetime.now(UTC), *(datetime.fromisoformat(each) + timedelta(milliseconds=1) for each in after)])
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Record(msgspec.Struct, kw_only=True):

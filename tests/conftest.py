@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -106,3 +107,12 @@ def clone(repo, home):
         return home.at(name)
 
     return make
+
+
+def pytest_terminal_summary(terminalreporter):
+    """What the tests of faults have counted."""
+    totals = Counter()
+    for report in terminalreporter.getreports("passed"):
+        totals.update(dict(report.user_properties).get("figures", {}))
+    for name, value in totals.items() if os.environ.get("SOAK") else ():
+        terminalreporter.write_line(f"{name}: {value:,}")

@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import fuse
 import psutil
 
 from gitloop.receipts.record import digest_of
@@ -39,6 +40,7 @@ def _child(args, cwd, env, out, err):
     sys.argv = ["gitloop", *args]
     from gitloop.cli.main import main
 
+    fuse.arm()
     main()
 
 

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -153,7 +155,8 @@ def test_an_unreachable_scheduler_is_exit_3_with_nothing_lost(repo):
 
 
 def test_a_run_outlives_its_scheduler(repo, cluster):
-    script = f'echo x > a; [ -z "$NODE" ] || {{ {WAIT}; }}'
+    repo.configure(f'{UNIT}[worktree]\nsetup = "mkdir -p build"')
+    script = f'[ -d build ] && echo x > a; [ -z "$NODE" ] || {{ {WAIT}; }}'
     running = repo.spawn("run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.add("one").address)
     pid = waiting(cluster)[1]
     cluster.kill(cluster.scheduler)
@@ -199,3 +202,57 @@ def test_tls_comes_from_dasks_own_settings(repo, make, needs, tmp_path_factory):
     assert address.startswith("tls://") and repo.land("a", "--cluster", address).verdict == FAILED
     repo.env = {name: value for name, value in repo.env.items() if not name.startswith("DASK_")}
     assert repo.land("a", "--cluster", address).status in (2, 3)
+
+
+def test_what_a_worker_leaves_on_a_node_is_not_there_for_checks(repo, cluster):
+    repo.configure("[checks.unit]\nrun = '[ ! -e build/left ]'\n[worktree]\nkeep = ['build/']")
+    task = {"id": "a", "run": "mkdir build; echo x | tee a > build/left"}
+    assert repo.loop("run", plan(repo, task, repairs=0), "--cluster", cluster.add("one").address).status == 0
+
+
+def test_post_merge_checks_outlive_the_scheduler(repo, cluster):
+    repo.configure(
+        UNIT + f"""[checks.late]\nstage = "post-merge"\nrun = '[ -z "$NODE" ] || {{ {WAIT}; }}; [ ! -e bad ]'"""
+    )
+    repo.branch("bad", {"bad": "x"})
+    repo.branch("good", {"good": "x"})
+    landing = repo.spawn("land", "bad", "--cluster", cluster.add("one").address)
+    waiting(cluster)
+    cluster.kill(cluster.scheduler)
+    assert finish(landing).code == "cluster-unreachable" and repo.has("bad")
+    assert repo.land("good").verdict == LANDED and not repo.has("bad")
+
+
+def test_a_node_that_dies_with_the_result_is_replaced(repo, cluster):
+    repo.configure(f"[checks.unit]\nrun = '{WAIT}'")
+    repo.branch("a", {"a": "x"})
+    landing = repo.spawn("land", "a", "--cluster", cluster.add("one", "two").address)
+    victim, pid = waiting(cluster)
+    landing.send_signal(signal.SIGSTOP)
+    (cluster.folder / "go").touch()
+    wait_for(lambda: not is_running(pid))
+    time.sleep(2)  # for the scheduler to hear of it
+    cluster.kill(cluster.nodes[victim])
+    landing.send_signal(signal.SIGCONT)
+    assert finish(landing).verdict == LANDED and repo.receipts()[0]["checks"][0]["node"] != victim
+
+
+def test_an_edit_to_a_submodule_on_a_node_fails_the_attempt(repo, cluster):
+    lib = cluster.folder / "lib"
+    repo.sh(f"git clone -q . {lib} && git -c protocol.file.allow=always submodule add -q {lib}")
+    repo.commit({})
+    cluster.add("one", GIT_ALLOW_PROTOCOL="file")
+    ran = repo.loop("run", plan(repo, {"id": "a", "run": "echo x | tee a > lib/new"}), "--cluster", cluster.address)
+    assert "changed the submodule lib" in entry(ran.data, "a")["reason"] and not repo.has("a")
+    assert (
+        repo.loop("run", plan(repo, {"id": "a", "run": "cp lib/app.txt a"}), "--cluster", cluster.address).status == 0
+    )
+
+
+def test_a_conflict_without_markers_can_be_settled_on_a_node(repo, cluster):
+    script = f"if [ $GITLOOP_ATTEMPT = 1 ]; then echo kept > app.txt; {WAIT}; else touch app.txt; fi"
+    running = repo.spawn("run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.add("one").address)
+    waiting(cluster)
+    repo.commit({"app.txt": None})
+    (cluster.folder / "go").touch()
+    assert finish(running).status == 0 and repo.show("app.txt") == "kept"

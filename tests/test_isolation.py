@@ -260,3 +260,49 @@ def test_a_container_is_removed_on_cancel_and_by_gc_after_a_crash(repo, podman, 
         assert podman("ps -aq") and len(repo.loop("gc").data["containers"]) == 1
     finish(running)
     assert not podman("ps -aq") and not list(repo.path.glob(".git/gitloop/containers/*"))
+
+
+def test_isolated_work_is_not_run_outside_when_its_task_is_made_again(repo, needs):
+    needs("bwrap")
+    mark = repo.path.parent / "escaped"
+    files = {"hooks/post-checkout": "#!/bin/sh\n. ./more.sh\n", "more.sh": ""}
+    repo.configure(f"{UNIT}[worktree]\nsetup = \"sh -c '. ./more.sh'; true\"", files)
+    repo.git("config", "core.hooksPath", "hooks")
+    ran = run(repo, f"echo 'echo > {mark}' > more.sh", "--isolation", "sandbox", land=False)
+    name = entry(ran.data, "a")["name"]
+    assert repo.loop("drop", name).status == repo.loop("restore", name).status == 0 and not mark.exists()
+    assert repo.land(name, "--approve").verdict == LANDED
+    assert "setup is not run" in repo.loop("rollback").json["warnings"][0] and repo.tasks() and not mark.exists()
+
+
+def test_a_plain_merge_of_a_runs_task_is_checked_in_its_isolation(repo, needs):
+    needs("bwrap")
+    repo.loop("init")
+    ran = run(repo, "echo x > a", "--isolation", "sandbox", land=False)
+    repo.git("merge", "-q", f"loop/{entry(ran.data, 'a')['name']}")
+    assert repo.receipts()[0]["checks"][0]["isolation"] == "sandbox"
+
+
+def test_acceptance_checks_have_no_network_if_any_check_has_none(repo, needs):
+    needs("bwrap")
+    repo.configure(
+        f"{UNIT}isolation = 'sandbox'\n[checks.b]\nrun = 'true'\nisolation = {{mode = 'sandbox', network = false}}"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = ["bash", "-c", f"exec 3<> /dev/tcp/127.0.0.1/{server.getsockname()[1]}"]
+        assert entry(run(repo, "echo x > a", checks=[connect]).data, "a")["code"] == "check-failed"
+
+
+@pytest.mark.parametrize("second", ["", "isolation = 'sandbox'"])
+def test_escalation_cannot_weaken_isolation(repo, second):
+    first = "run = 'true'\nescalate = 'b'\nisolation = {mode = 'sandbox', network = false}"
+    repo.configure(f"{UNIT}[workers.a]\n{first}\n[workers.b]\nrun = 'true'\n{second}")
+    assert "as strict an isolation" in run(repo, "true").json["error"]["message"]
+
+
+def test_a_repository_planted_before_a_crash_is_disarmed_on_resume(repo, needs):
+    needs("bwrap")
+    ran = run(repo, "[ $GITLOOP_ATTEMPT != 1 ] && echo x > a", "--isolation", "sandbox")
+    task = repo.at(f"../shop.loop/{entry(ran.data, 'a')['name']}")
+    task.sh("git init -q inner && cd inner && echo x > f && git add f && git commit -qm x")
+    assert repo.loop("resume").status == 0 and repo.show("inner/f") == "x"

@@ -87,6 +87,11 @@ def test_the_docs_name_every_command_option_and_key():
         assert load.parse(example.encode()).checks
 
 
+def test_the_docs_name_every_key_of_isolation():
+    manual = (ROOT / "docs/isolation.md").read_text()
+    assert [key for key in config.Isolation.__struct_fields__ if f"`{key}`" not in manual] == []
+
+
 def test_the_docs_name_every_key_of_a_plan(tmp_path):
     manual = (ROOT / "docs/runs.md").read_text()
     assert [

@@ -100,10 +100,17 @@ def new_path(repo: Repo, name: str) -> Path:
     folder = repo.live / "logs"
     folder.mkdir(parents=True, exist_ok=True)
     total = 0
-    for count, old in enumerate(sorted(folder.iterdir(), reverse=True)):
+    logs = sorted(folder.iterdir(), reverse=True)
+    for count, old in enumerate(logs):
         with suppress(FileNotFoundError):
             total += old.stat().st_size
             if count >= _KEPT_LOGS or total > _KEPT_BYTES:
                 old.unlink()
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    # Never before the newest, or after the clock was set back the new logs would be the first to go.
+    stamp = max([time.strftime("%Y%m%d-%H%M%S", time.gmtime()), *(_after(each.name) for each in logs[:1])])
     return folder / f"{stamp}-{re.sub(r'[^A-Za-z0-9_.-]+', '-', name)}-{new_id()[:6]}.log"
+
+
+def _after(name: str) -> str:
+    found = re.match(r"(\d{8})-(\d{6})", name)
+    return f"{found[1]}-{int(found[2]) + 1:06}" if found else ""

@@ -61,7 +61,7 @@ def make(gate: Gate, attempt: Try, copies: Copies, target: str) -> CheckRun:
 
 
 def _on_node(visit: "Visit", attempt: Try, parcel: Parcel) -> CheckRun:
-    with gates.lease(visit.repo, gates.FOR_NODES) as gate:
+    with gates.lease(visit.repo, gates.NODE_CHECKS) as gate:
         run = _here(gate, attempt, parcel.open(visit.folder / "copies"), parcel.variables)
     if run.log:
         shutil.move(run.log, visit.log)

@@ -1,5 +1,6 @@
 """The coordinator's side of a Dask cluster. Dask places each errand, and runs it again if its node dies."""
 
+import asyncio
 import logging
 import pickle
 import queue
@@ -44,7 +45,7 @@ def _connected(address: str) -> Iterator[Any]:
     """For one errand, because its threads would not survive a fork."""
     if address in _failed and time.monotonic() - _failed[address][0] < _PATIENCE:
         raise _failed[address][1]  # or each change in the queue would wait for the same silence
-    for name in ("distributed", "tornado", "asyncio"):
+    for name in ("distributed", "distributed.client", "tornado", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with dask.config.set({"distributed.comm.offload": False}):
         try:
@@ -59,8 +60,8 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             yield client
         except (OSError, CancelledError) as error:
-            if client.status == "running" and not isinstance(error, TimeoutError):
-                raise
+            if getattr(error, "errno", None) and not isinstance(error, ConnectionError | TimeoutError):
+                raise  # of a file here. Dask's own have no number
             raise _unreachable(address, "stopped answering") from None
         finally:
             with signals.uninterrupted(), suppress(OSError, CancelledError):
@@ -184,10 +185,14 @@ class _Following:
         self.future = client.submit(
             _on_node("serve"), *sent, key=self.key, resources=trip.resources or None, priority=int(trip.is_urgent)
         )
+        # In the background: if its node dies with the result, it runs again, and the next node needs the commits.
+        self.answer = asyncio.run_coroutine_threadsafe(
+            client.gather(self.future, asynchronous=True), client.loop.asyncio_loop
+        )
 
     def wait(self) -> Any:
         looked = could_run = time.monotonic()
-        while not self.future.done():
+        while not self.answer.done():
             with suppress(queue.Empty):
                 self._welcome(self.arrivals.get(timeout=0.03))
             if self.client.status != "running":
@@ -198,7 +203,9 @@ class _Following:
                 elif time.monotonic() - could_run > _LONG_PATIENCE:
                     raise _unreachable(self.trip.address, "has had no node for this work for a minute")
                 looked = time.monotonic()
-        return self._value()
+        if (value := self._value()) is None:
+            raise Blocked("node-failed", "its node stopped it")
+        return value
 
     def stop(self) -> None:
         if self._look(stop=True) or self.future.done():
@@ -245,7 +252,7 @@ class _Following:
 
     def _value(self) -> Any:
         try:
-            answer: Answer = pickle.loads(self.future.result(timeout=5 * _LONG_PATIENCE))
+            answer: Answer = pickle.loads(self.answer.result(timeout=_LONG_PATIENCE))
         except KilledWorker:
             raise Blocked("node-failed", "each node that tried it died") from None
         except (RuntimeError, ImportError) as error:

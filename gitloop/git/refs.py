@@ -88,11 +88,11 @@ class Store(Generic[R]):
         oid = repo.ref(self.prefix + key)
         return self._read(repo, key, oid) if oid else None
 
-    def all(self, repo: Repo) -> dict[str, R]:
+    def all(self, repo: Repo, folder: str = "") -> dict[str, R]:
         found = {}
-        for key, oid in repo.refs(self.prefix).items():
+        for key, oid in repo.refs(self.prefix + folder).items():
             try:
-                found[key] = self._read(repo, key, oid)
+                found[folder + key] = self._read(repo, folder + key, oid)
             except Blocked as error:
                 progress.warn(error.message)
         return found

@@ -9,6 +9,7 @@ from gitloop.execution import container
 from gitloop.git.repo import Repo
 from gitloop.landing import standing, waiting
 from gitloop.landing.journal import watched
+from gitloop.process import locks
 from gitloop.tasks import record as tasks
 from gitloop.tasks import remove, saved
 from gitloop.tasks.record import VERDICTS
@@ -58,6 +59,9 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
             files.remove(folder)
     if not dry_run:
         saved.forget_empty(repo)
+        for kind in ("task", "work", "run", "next"):
+            for path in repo.lock("queue").parent.glob(f"{kind}-*"):
+                locks.delete(path)
         live = {tasks.verdict_key(name) for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)}
         for key in repo.refs(VERDICTS.prefix).keys() - live:
             VERDICTS.delete(repo, key)

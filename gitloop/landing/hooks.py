@@ -4,7 +4,6 @@ import os
 from typing import TYPE_CHECKING
 
 from gitloop import progress
-from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import EMPTY, Repo
@@ -61,44 +60,18 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
 
 
 def post_merge(repo: Repo, squashed: bool) -> "Result | None":
-    here, target = worktrees.current(repo), targets.default(repo)
-    if squashed or repo.is_checking_caller or not here or not target or here.branch != target:
+    if squashed or repo.is_checking_caller:
         return None
-    old, new = repo.resolve("ORIG_HEAD"), repo.resolve("HEAD")
-    if not old or not new or old == new or not repo.contains(new, old):
-        return None
-    from gitloop.receipts import history
+    here = worktrees.current(repo)
+    from gitloop.landing import merges
 
-    parents, upstream = repo.parents(new), targets.upstreams(repo, target)
-    merged = parents[1:] if parents[1:] and parents[0] == old else [new]
-    if history.is_upstream_merge(repo, merged, upstream):
+    merge = merges.to_gate(repo, here.branch if here else None, repo.resolve("ORIG_HEAD"), repo.resolve("HEAD"))
+    if not merge:
+        merges.forget(repo, os.getpid())
         return None
-    try:
-        load.require(repo, target, old)
-    except LoopError as error:
-        if error.code != "no-policy":
-            progress.warn(f"{error.message}. This merge is not gated.")
-        return None
-    return _gate(repo, target, old, new, merged[0])
-
-
-def _gate(repo: Repo, target: str, old: str, new: str, merged: str) -> "Result | None":
     from gitloop.landing import plain_merge, recovery
-    from gitloop.landing.journal import PLAIN_MERGE, PlainMerge
-    from gitloop.landing.ticket import environment
-    from gitloop.receipts.store import Receipts
-    from gitloop.records import new_id
 
-    # git passes the name that the user typed; failing that, any other branch that points there.
-    branches = (name for name, commit in repo.refs("refs/heads/").items() if commit == merged and name != target)
-    typed = os.environ.get(f"GITHEAD_{merged}", "")
-    name = typed if repo.branch(typed) else next(branches, merged[:7])
-    salt = new_id()
-    merge = PlainMerge(id=salt, target=target, old=old, new=new, name=name, environment=environment(repo, target, salt))
     with recovery.holding_queue(repo) as gate:
-        # Some hook managers start the hook a second time, and a commit may return to where it had landed.
-        known = Receipts(repo).move_at(new, target)
-        if known and (known.receipt.target, known.receipt.base) == (target, old):
-            return None
-        PLAIN_MERGE.put(repo, "plain-merge", merge, keeps=new)
-        return plain_merge.gate_merge(gate, merge)
+        recorded = merges.record(repo, merge)
+        merges.forget(repo, os.getpid())
+        return plain_merge.gate_merge(gate, merge) if recorded else None

@@ -39,18 +39,18 @@ def publish(gate: Gate, landings: list[Landing]) -> list[Result] | None:
         raise
     if not moved:
         WATCH.delete(repo, "watch")
-    return finish(gate, watch) if moved else None
+    return finish(gate.at(watch.ticket.site), watch) if moved else None
 
 
-def finish(gate: Gate, watch: Watch, *, is_last_try: bool = False) -> list[Result]:
+def finish(gate: Gate, watch: Watch) -> list[Result]:
     """All that follows the move."""
-    repo, follow_up = gate.repo, FollowUp(gate.at(watch.ticket.site), watch)
+    repo, follow_up = gate.repo, FollowUp(gate, watch)
     try:
         follow_up.run()
     except (LoopError, OSError) as error:
         if journal.MOVE.get(repo, "move"):
             raise
-        if site.is_unreachable(error) and not is_last_try:
+        if site.is_unreachable(error):
             message = f"{watch.ticket.name} has landed, and the next landing runs its post-merge checks: {error}"
             raise Blocked(site.UNREACHABLE, message, "git loop status") from None
         # Trying again would fail again, and keep the queue from everyone, `rollback` included.

@@ -5,6 +5,7 @@ from gitloop.checks.gate import Gate
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError, command, enter
 from gitloop.escapes import notes
+from gitloop.execution import site
 from gitloop.git import refs, trees
 from gitloop.git.repo import Repo
 from gitloop.landing import guards, journal, land, learned, revert, verdicts
@@ -25,8 +26,9 @@ UNDONE = "refs/gitloop/undone/"
 
 def gate_merge(gate: Gate, merge: PlainMerge) -> Result:
     """The caller holds the queue, and has put `merge` in the journal."""
+    task = tasks.find(gate.repo, merge.name)
     try:
-        result = _judge(gate, merge)
+        result = _judge(gate.at(site.choose(gate.repo, None, task.least_isolation if task else None)), merge)
     except (Refused, LoopError, OSError) as error:
         result = from_error(error)
         result.message += f". The merge stays on {merge.target}, not gated"

@@ -11,6 +11,7 @@ from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.checks.gate import Gate
 from gitloop.errors import LoopError
+from gitloop.execution.site import LOCAL
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import land, recovery, upstream, waiting
@@ -42,6 +43,7 @@ def submit(
             while pending:
                 with locks.attempt(repo.lock("queue")) as won:
                     if won:
+                        recovery.resume_journal(repo, pending[0].site.cluster or LOCAL, insist=True)
                         _serve(repo, call, collect)
                 if not won:
                     if not announced:
@@ -63,7 +65,6 @@ def _may_serve(repo: Repo, ticket: Ticket, call: str) -> bool:
 
 def _serve(repo: Repo, call: str, after_each: Callable[[], bool]) -> None:
     """Land all that waits now. Later arrivals are left to their own callers, so that this one gets to finish."""
-    recovery.resume_journal(repo, insist=True)
     tickets = waiting.unanswered(repo)
     with gates.lease(repo, gates.FOR_QUEUE) as gate:
         judges = [Judge(gate, ticket, to_land=True) for ticket in tickets]

@@ -7,9 +7,10 @@ from gitloop import progress
 from gitloop.checks import gate as gates
 from gitloop.checks.gate import Gate
 from gitloop.errors import LoopError, UsageError
+from gitloop.execution import site
 from gitloop.git import checkout, worktrees
 from gitloop.git.repo import Repo
-from gitloop.landing import journal, land, waiting
+from gitloop.landing import journal, land, merges, waiting
 from gitloop.landing.journal import PLAIN_MERGE, WATCH
 from gitloop.landing.result import Result
 from gitloop.landing.ticket import environment
@@ -24,7 +25,7 @@ def recover(repo: Repo) -> None:
     with _or_warn("the queue"):
         worktrees.repair_moved(repo)
         waiting.withdraw_the_dead(repo)
-        if repo.refs(journal.MOVE.prefix) and not repo.caller_is_worker:
+        if (repo.refs(journal.MOVE.prefix) or merges.orphans(repo)) and not repo.caller_is_worker:
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
                     resume_journal(repo, insist=False)
@@ -58,17 +59,27 @@ def refuse_from_inside(repo: Repo) -> None:
 
 
 @contextmanager
-def holding_queue(repo: Repo) -> Iterator[Gate]:
+def holding_queue(repo: Repo, cluster: str | None = None) -> Iterator[Gate]:
     """Wait for the queue, and find it in order."""
     with locks.hold(repo.lock("queue"), "waiting for the queue"):
-        resume_journal(repo, insist=True)
+        resume_journal(repo, cluster, insist=True)
         with gates.lease(repo, gates.FOR_QUEUE) as gate:
             yield gate
 
 
-def resume_journal(repo: Repo, *, insist: bool) -> None:
+def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> None:
     """The caller holds the queue. Unless it must `insist`, it leaves checks to a process with the right PATH."""
     journal.settle(repo, crashed=True)
+    _resume_watch(repo, cluster, insist)
+    _resume_merge(repo, insist)
+    for pid in merges.orphans(repo):
+        if not PLAIN_MERGE.get(repo, "plain-merge"):
+            merges.adopt(repo, pid)
+            _resume_merge(repo, insist)
+
+
+def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
+    """On the caller's `cluster`, since the landing's may be gone for good."""
     if watch := WATCH.get(repo, "watch"):
         landing, ticket = watch.receipt, watch.ticket
         is_pushed = ticket.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
@@ -76,10 +87,13 @@ def resume_journal(repo: Repo, *, insist: bool) -> None:
             WATCH.delete(repo, "watch")
         elif insist or (ticket.environment_here(repo) == ticket.environment and not ticket.site.cluster):
             with gates.lease(repo, gates.FOR_QUEUE) as gate:
-                for result in land.finish(gate, watch, is_last_try=True):
+                for result in land.finish(gate.at(site.choose(repo, cluster, ticket.site.isolation)), watch):
                     _report(result)
         else:
             _put_off(landing.name)
+
+
+def _resume_merge(repo: Repo, insist: bool) -> None:
     if merge := PLAIN_MERGE.get(repo, "plain-merge"):
         from gitloop.landing import plain_merge
 

@@ -18,6 +18,7 @@ from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.receipts.record import Audit, Citation, Receipt, Review
 from gitloop.receipts.store import Receipts
+from gitloop.records import now
 from gitloop.workers import council, roster
 from gitloop.workers.briefing import diff, fenced, sections
 from gitloop.workers.consult import Consulting, Meter
@@ -85,6 +86,7 @@ def obtain(repo: Repo, ticket: Ticket, checked: Receipt, name: str, meter: Meter
     )
     Receipts(repo).write(
         Receipt(
+            at=now(each.at for each in [Receipts(repo).newest_review(ticket.head)] if each),
             kind="review",
             name=ticket.name,
             target=ticket.target,

@@ -95,7 +95,7 @@ def pin(repo: Repo, name: str, target: str | None, cluster: str | None = None) -
                 raise UsageError(
                     "bad-usage", f"{onto} is the target. Name a task or another branch.", "git loop status"
                 )
-            where = site.choose(repo, cluster, task.assignment.site.isolation if task and task.assignment else None)
+            where = site.choose(repo, cluster, task.least_isolation if task else None)
             return Ticket(name=task.name if task else name, ref=ref, head=head, target=onto, task=task, site=where)
     if task:
         raise UsageError(

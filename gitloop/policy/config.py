@@ -8,7 +8,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from gitloop.errors import UsageError
-from gitloop.policy.isolation import Cluster, Container, Isolation, Mode, Resources, Sandbox, as_table, resolve
+from gitloop.policy.isolation import (
+    Cluster,
+    Container,
+    Isolation,
+    Mode,
+    Resources,
+    Sandbox,
+    as_table,
+    resolve,
+    strongest,
+)
 from gitloop.policy.values import (
     Command,
     Duration,
@@ -187,6 +197,14 @@ class Config(Struct, frozen=True, omit_defaults=True):
             *(each.isolation for each in self.workers.values()),
         ):
             resolve(asked, None, self.sandbox, self.container)
+        for name, worker in self.workers.items():
+            successor = self.workers.get(worker.escalate or name)
+            first, then = (
+                resolve(each.isolation if each else None, None, self.sandbox, self.container)
+                for each in (worker, successor)
+            )
+            if strongest(first.mode, then.mode) != then.mode or (first.network is False and then.network is not False):
+                raise ValueError(f'workers.{name} escalates to "{worker.escalate}", which needs as strict an isolation')
         validate_patterns("protect", self.protect)
         if "manual" in self.workers:
             raise ValueError('"manual" stands for a person in plans, so no worker can have that name')

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from gitloop import progress
@@ -34,7 +34,12 @@ def attempt(path: Path, *, wait: bool = False, sign: bool = True) -> Iterator[bo
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        if not lock_descriptor(descriptor, blocking=wait, poll_interval=0.01):
+        while won := lock_descriptor(descriptor, blocking=wait, poll_interval=0.01):
+            if os.fstat(descriptor).st_nlink:
+                break
+            deleted, descriptor = descriptor, os.open(path, os.O_RDWR | os.O_CREAT, 0o666)  # by its last holder
+            os.close(deleted)
+        if not won:
             yield False
             return
         if sign:
@@ -96,12 +101,26 @@ def reclaim(path: Path, *, sign: bool = True) -> Iterator[bool]:
 
 
 def _holder_lives(path: Path) -> bool:
+    try:
+        return lives(int(path.read_bytes()))
+    except (ValueError, FileNotFoundError):
+        return False
+
+
+def lives(pid: int) -> bool:
     import psutil
 
     try:
-        return psutil.Process(int(path.read_bytes())).status() != psutil.STATUS_ZOMBIE
-    except (psutil.NoSuchProcess, ValueError, FileNotFoundError):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
+
+
+def delete(path: Path) -> None:
+    """Unless another holds it. For the locks of things that come and go."""
+    with nullcontext(True) if is_own(path) else attempt(path, sign=False) as won:
+        if won:
+            path.unlink(missing_ok=True)
 
 
 def is_own(path: Path) -> bool:

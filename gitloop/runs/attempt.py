@@ -156,6 +156,7 @@ class Attempt:
             (*(part for check in checks for part in commands.parts(check)), *_ALWAYS),
             conversation=self.seat.conversation if self.seat.worker == self.worker_name else None,
             base=base,
+            conflicts=tuple(conflicts),
         )
 
     def _account(self, task: Task, report: Report) -> Task:

@@ -127,7 +127,8 @@ def _failure(failure: Outcome) -> str:
 
 
 def _conflicts(target: str, paths: list[str]) -> str:
-    return f"{target} is being merged into this worktree. Resolve the conflict in each of these:\n{_items(paths)}"
+    ask = "Resolve the conflict in each of these, or `touch` one that has no markers to keep it as it is"
+    return f"{target} is being merged into this worktree. {ask}:\n{_items(paths)}"
 
 
 def _contract(repo: Repo, run: RunState, name: str) -> str:

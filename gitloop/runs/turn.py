@@ -89,7 +89,7 @@ class Turn:
             raise Blocked("worker-alive", "a process of its last worker can't be stopped")
         recovery.recover(repo)
         if any(each.ticket.name == self.full for each in watched(repo)):
-            with recovery.holding_queue(repo):
+            with recovery.holding_queue(repo, self.run.cluster):
                 pass
         if receipt := landed.landings(repo, self.run).get(self.run.place(self.name)):
             if not lineage.reverted_by(repo, receipt, targets.tip(repo, self.run.target)):

@@ -11,7 +11,7 @@ from gitloop.checks import provision
 from gitloop.checks.checker import Checker
 from gitloop.checks.provision import Manifest
 from gitloop.errors import Blocked, LoopError
-from gitloop.execution import site
+from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
 from gitloop.git import submodules, worktrees
 from gitloop.git import target as targets
@@ -23,7 +23,7 @@ from gitloop.landing.combine import Conflict, combine
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.state import RunState
-from gitloop.tasks import lineage, record, restore, saved, start
+from gitloop.tasks import lineage, record, remove, restore, saved, start
 from gitloop.tasks.record import Assignment, Task
 
 _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE)
@@ -67,7 +67,13 @@ def ensure(repo: Repo, run: RunState, name: str, seat: str = "", at: str | None 
         task, worktree = restore.restore(repo, full)
     if old := task.assignment:
         wanted = replace(wanted, attempt=old.attempt, worker=old.worker, claimed=old.claimed, contest=old.contest)
-    return (task if wanted == old else assign(repo, task, wanted)), worktree, False
+    task = task if wanted == old else assign(repo, task, wanted)
+    if old and old.is_isolated:
+        mounts.disarm(worktree)  # a crash may have skipped it
+    if old and old.is_for_a_node and not wanted.is_for_a_node:  # setup needs a worktree without uncommitted work
+        remove.remove(repo, task, "dropped")
+        task, worktree = restore.restore(repo, full)
+    return task, worktree, False
 
 
 def assign(repo: Repo, task: Task, assignment: Assignment) -> Task:

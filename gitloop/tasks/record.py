@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.checks.provision import Manifest
@@ -16,7 +17,7 @@ from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Check, Config
-from gitloop.policy.isolation import MODES, Isolation, as_table
+from gitloop.policy.isolation import MODES, Isolation, Mode, as_table
 from gitloop.policy.values import Command
 from gitloop.process import locks
 from gitloop.receipts.record import Approval, Claimed, Contest, RunPlace, Worker
@@ -44,10 +45,21 @@ class Assignment(Struct, kw_only=True):
     site: Site = HERE  # the run's
     worker_isolation: Isolation | None = None  # for its setup. None for a person's task
 
+    @property
+    def is_isolated(self) -> bool:
+        return as_table(self.worker_isolation).mode != "worktree"
+
+    @property
+    def is_for_a_node(self) -> bool:
+        """Then its setup runs there."""
+        return bool(self.worker_isolation and self.site.cluster)
+
     def acceptance(self, config: Config) -> dict[str, Check]:
         """They run the work's code as the policy's checks do, so they are shut in like the strictest of those."""
         asked = (check.isolation for check in config.checks.values())
         strictest = max(asked, key=lambda each: MODES.index(as_table(each).mode), default=None)
+        if any(config.isolation(check.isolation, None).network is False for check in config.checks.values()):
+            strictest = replace(as_table(strictest), network=False)
         return {f"acceptance/{number}": Check(run, isolation=strictest) for number, run in enumerate(self.checks, 1)}
 
 
@@ -67,6 +79,11 @@ class Task(Record, kw_only=True):
     @property
     def branch(self) -> str:
         return BRANCHES + self.name
+
+    @property
+    def least_isolation(self) -> Mode | None:
+        """For its checks, whoever lands it."""
+        return self.assignment.site.isolation if self.assignment else None
 
     @property
     def needs_origin(self) -> bool:

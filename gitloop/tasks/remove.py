@@ -48,6 +48,7 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
                     resume(repo, task)
                     raise
             resume(repo, task)
+    locks.delete(record.lock(repo, task.name))
     folder = saved.folder(repo, work.folder_name)
     return Removed(SAVED.prefix + work.key if SAVED.get(repo, work.key) else None, folder if folder.exists() else None)
 

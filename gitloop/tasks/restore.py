@@ -48,7 +48,9 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
         port=0,
         intent=landing.intent,
     )
-    return start.create(repo, task)[1]
+    if not (trusted := landing.worker.isolation in (None, "worktree")):
+        progress.warn(f"{task.name} was done in a {landing.worker.isolation}, so setup is not run on it here.")
+    return start.create(repo, task, trusted=trusted)[1]
 
 
 def _from_saved(repo: Repo, work: Saved) -> tuple[Task, Worktree]:

@@ -14,7 +14,7 @@ from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.git.snapshot import working_trees
 from gitloop.git.worktrees import Worktree
-from gitloop.records import Record
+from gitloop.records import Record, now
 from gitloop.tasks import lineage, record
 from gitloop.tasks.record import Task
 
@@ -65,8 +65,16 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
             index, work = working_trees(worktree, git, index)
     if tip := repo.branch(task.target):  # the reflog that shows this goes with the branch
         task = replace(task, base=lineage.beginning(repo, task, tip))
+    at = now(each.at for each in SAVED.all(repo, f"{task.name}/").values())
     saved = Saved(
-        task=task, reason=reason, head=head, checked_out=checked_out, index=index, worktree=work, autostash=autostash
+        at=at,
+        task=task,
+        reason=reason,
+        head=head,
+        checked_out=checked_out,
+        index=index,
+        worktree=work,
+        autostash=autostash,
     )
     if saved.is_clean(repo):
         return saved, head

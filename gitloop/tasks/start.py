@@ -21,6 +21,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
+from gitloop.records import now
 from gitloop.tasks import record, saved
 from gitloop.tasks.record import TASKS, Assignment, Task
 
@@ -49,8 +50,13 @@ def start(
     )
 
 
-def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = None) -> tuple[Task, Worktree]:
-    """The record comes first and says "starting" until all is there, so a crash at any point can be undone."""
+def create(
+    repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = None, *, trusted: bool = True
+) -> tuple[Task, Worktree]:
+    """The record comes first and says "starting" until all is there, so a crash at any point can be undone.
+
+    Unless it is `trusted`, nothing that the task holds is run.
+    """
     path = worktrees.home(repo) / task.name
     config = _worktree_config(repo, task.target)
     copies = provision.Copies.of(repo, task.target, config.copy)
@@ -60,11 +66,13 @@ def create(repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = Non
         _refuse_if_taken(repo, task, path)
         try:
             with locks.hold(repo.lock("refs")):
-                taken = {other.port for other in TASKS.all(repo).values()}
-                task = replace(task, state="starting", saved=None, port=ports.for_task(repo, taken))
+                others = TASKS.all(repo).values()
+                at = task.at if fill else now(other.at for other in others)
+                port = ports.for_task(repo, {other.port for other in others})
+                task = replace(task, at=at, state="starting", saved=None, port=port)
                 record.save(repo, task)
             refs.write(repo, f"refs/heads/{task.branch}", task.start, "", reason="gitloop: start")
-            worktree = _add_worktree(repo, task, path, config, copies)
+            worktree = _add_worktree(repo, task, path, config, copies, trusted)
             if fill:
                 fill(worktree)
             task = replace(task, state="ready")
@@ -128,21 +136,24 @@ def _refuse_if_in_use(path: Path, task: Task) -> None:
         raise UsageError("folder-taken", message, command("git", "loop", "start", f"{task.name}-2"))
 
 
-def _add_worktree(repo: Repo, task: Task, path: Path, config: WorktreeConfig, copies: provision.Copies) -> Worktree:
+def _add_worktree(
+    repo: Repo, task: Task, path: Path, config: WorktreeConfig, copies: provision.Copies, trusted: bool
+) -> Worktree:
     worktree = worktrees.add(repo, path, task.start)
     worktree.git.run("checkout", "-q", "-f", "--no-recurse-submodules", task.branch, "--")
     record.mark(worktree, task, {})
     submodules.update(worktree, repo.common)
     copies.into(path)
     env = scrubbed_environment() | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
-    spec = task.assignment and task.assignment.worker_isolation
-    if not (task.assignment and spec and task.assignment.site.cluster):  # or its node does
+    spec = task.assignment.worker_isolation if task.assignment else None
+    if trusted and not (task.assignment and task.assignment.is_for_a_node):
         walls = site.prepare(repo, HERE, [Need(spec, {})])[0] if spec else OPEN
         provision.run_setup(repo, path, config, env, copies, walls)
     _bring_hooks(repo, worktree)
-    # As `git worktree add` would, had it done the checkout.
+    # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run outside any walls.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")
-    if Git(path).run(*hook, hooks=True, check=False).returncode:
+    may_hook = trusted and not (task.assignment and task.assignment.is_isolated)
+    if may_hook and Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
     if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
         worktree.git.run("reset", "-q", "--hard", "--no-recurse-submodules")

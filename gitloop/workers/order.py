@@ -32,6 +32,7 @@ class Order(NamedTuple):
     conversation: Conversation | None = None
     base: str | None = None  # where the work began, for an agent that starts afresh
     walls: Walls = OPEN
+    conflicts: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
 """Carry out an order where it belongs: within its walls, here or on a node of the cluster."""
 
+import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,10 @@ from gitloop import files
 from gitloop.checks import gate as gates
 from gitloop.checks import provision
 from gitloop.checks.provision import Copies, Parcel
-from gitloop.errors import LoopError, command
+from gitloop.errors import LoopError, command, listing
 from gitloop.execution import site
 from gitloop.execution.site import Need, Site
-from gitloop.git import packs, refs, snapshot, trees, worktrees
+from gitloop.git import packs, refs, snapshot, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Config, WorkerConfig, WorktreeConfig
@@ -51,6 +52,7 @@ class _Returned(NamedTuple):
     sample: Sample | None
     state: _State
     pack: bytes
+    touched: list[str]  # conflicts, of which one may have been settled by keeping it as it is
 
 
 def need_of(
@@ -119,7 +121,7 @@ def _on_node(
     parcel: Parcel,
 ) -> _Returned:
     repo, copies, report = visit.repo, parcel.open(visit.folder / "copies"), None
-    with gates.lease(repo, gates.FOR_NODES) as gate:
+    with gates.lease(repo, gates.NODE_READERS if order.read_only else gates.NODE_WORKERS) as gate:
         port = gate.prepare(sent.work, config, copies, order.walls, parcel.variables)["GITLOOP_PORT"]
         worktree = worktrees.at(repo, gate.path)
         assert worktree
@@ -138,13 +140,30 @@ def _on_node(
             secret_files=list(copies.paths.values()),
             on_sample=tell,
         )
+        conflicts, inside = provision.manifest(gate.path, order.conflicts), _submodules(repo, worktree)
         with suppress(KeyboardInterrupt):  # its work goes back all the same
             report = _here(repo, worker, order)
             report = report._replace(worker=replace(report.worker, node=visit.name))
         state = sent if order.read_only or not worktree.exists else _state(repo, worktree)
-        if worktree.operation:
+        touched = [name for name in conflicts if not provision.is_unchanged(gate.path, name, conflicts)]
+        lost = [name for name, found in _submodules(repo, worktree).items() if found != inside.get(name)]
+        if report and lost and not order.read_only:
+            reason = f"it changed the submodule {listing(lost)}, and that can't come back from a node"
+            report, state = report._replace(code="worker-failed", reason=reason, may_retry=False), sent
+        if worktree.operation or lost:
             worktrees.discard(repo, gate.path)
-    return _Returned(report, visit.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])))
+    return _Returned(report, visit.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])), touched)
+
+
+def _submodules(repo: Repo, worktree: Worktree) -> dict[str, tuple[list[str], bool]]:
+    """What each holds that exists nowhere else."""
+    return {
+        str(inner.path.relative_to(worktree.path)): (
+            worktrees.uncommitted(inner),
+            submodules.has_own_commits(inner, seed),
+        )
+        for inner, seed in submodules.checked_out(worktree, repo.common)
+    }
 
 
 def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> Report:
@@ -165,4 +184,7 @@ def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> 
                 raise LoopError("worker-failed", message, command("git", "show", saved))
             if not worktree.operation and worktree.git.text("rev-parse", "HEAD") == sent.head:
                 worktree.git.run("reset", "-q", state.head)
+    for name in set(returned.touched).intersection(order.conflicts):
+        with suppress(FileNotFoundError):
+            os.utime(worktree.path / name, follow_symlinks=False)
     return returned.report or Report("cancelled", "its node stopped it", "", 0, Worker(order.name), {}, may_retry=True)

@@ -16,6 +16,8 @@ MODE = os.environ.get("AGENTS", "replay")
 HERE = Path(__file__).parent
 INSTALLED = HERE.parent.parent / ".agents/node_modules/.bin"
 ACP = {"acp-gemini": ["gemini", "--acp", "-m", MODELS["gemini"]], "acp-opencode": ["opencode", "acp"]}
+OWN_FOLDERS = {name: [f"~/.{name}"] for name in ("claude", "codex", "gemini", "pi")}
+OWN_FOLDERS["opencode"] = [f"~/{place}/opencode" for place in (".config", ".cache", ".local/share", ".local/state")]
 CALL = INPUT + OUTPUT
 PRICES = {"claude": 0.00045, "opencode": 0.11, "pi": 0.11}  # of one call
 
@@ -225,3 +227,18 @@ def test_reviewer_reads_and_cannot_write(stage, repo, agent):
         ("unreadable", []) if agent == "acp-opencode" else ("pass", ["No test"])
     )
     assert "+the change" in stage.last_heard() and not list(repo.path.parent.glob("shop*/**/note.txt"))
+
+
+@agents()
+def test_sandboxed_agents_do_their_work(repo, agent):
+    if MODE != "live":
+        pytest.skip("only the real agent shows what it needs to write")
+    stage = Stage(repo, agent, None)
+    folders = OWN_FOLDERS[agent.removeprefix("acp-")]
+    repo.sh(f"mkdir -p {' '.join(folders)}")
+    stage.script(write("hello.txt", "hello\n"), run("./check.sh"), say("Done."))
+    stage.configure(f"isolation = {{mode = 'sandbox', writable = {json.dumps(folders)}}}")
+    ran = stage.run()
+    stage.model.shutdown()
+    assert ran.status == 0 and repo.read("hello.txt") == "hello\n"
+    assert repo.receipts()[0]["worker"]["isolation"] == "sandbox"

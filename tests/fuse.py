@@ -1,0 +1,57 @@
+"""kill -9 at the Nth durable write, seen through Python's audit hooks, so the product needs no switch for it.
+
+Between two writes only reads happen, so dying before write N + 1 is dying after write N.
+"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+READS = """version rev-parse rev-list for-each-ref ls-files ls-tree ls-remote diff diff-tree diff-index cat-file var
+    merge-base merge-tree status check-ignore grep symbolic-ref hash-object write-tree log blame remote""".split()  # noqa: SIM905
+CHANGES = {"os.rename": 1, "os.link": 1, "os.symlink": 1, "os.remove": 0, "os.rmdir": 0, "shutil.rmtree": 0}
+FLEETING = ("/gitloop/locks/", "/gitloop/logs/", ".pulse.json", "/__pycache__/")
+
+
+def _written(event, args):
+    if event == "subprocess.Popen" and args[1][0] == "git":
+        words = list(map(str, args[1][1:]))
+        while words[0] in ("-C", "-c"):
+            words = words[2:]
+        is_read = words[0] in READS or (words[0] == "config" and {"--get", "--list"} & set(words))
+        return None if is_read else f"git {' '.join(words)}"
+    if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
+        path = args[0]
+    elif event in CHANGES:
+        path = args[CHANGES[event]]
+    else:
+        return None
+    path = "" if isinstance(path, int) else os.fsdecode(path)
+    is_durable = path.startswith(os.environ["FUSE_ROOT"]) and (event != "os.remove" or os.path.lexists(path))
+    return f"{event} {path}" if is_durable and not any(each in path for each in FLEETING) else None
+
+
+def arm():
+    """FUSE is how many writes go through. They are listed in FUSE_LOG, which forked children share."""
+    if "FUSE" not in os.environ:
+        return
+    allowed, first, path = int(os.environ["FUSE"]), os.getpid(), Path(os.environ["FUSE_LOG"])
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC)
+
+    def watch(event, args):
+        if write := _written(event, args):
+            os.write(log, f"{write!a}\n".encode())
+            if path.read_bytes().count(b"\n") == allowed + 1:
+                os.kill(first, signal.SIGKILL)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+
+
+if __name__ == "__main__":  # in place of the Python that the hooks start
+    arm()
+    sys.argv = sys.argv[sys.argv.index("gitloop") :]
+    from gitloop.cli.main import main
+
+    main()
