@@ -38,6 +38,10 @@ def enter(*words: str) -> str:
     return f'cd "$({command("git", "loop", *words)})"'
 
 
+def edit(path: object) -> str:
+    return f"${{EDITOR:-vi}} {command(path)}"
+
+
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     from difflib import get_close_matches
 

@@ -82,7 +82,7 @@ def test_landings_are_judged_and_rolled_back_from_the_cluster(repo, cluster):
     good, bad = repo.land("good", "bad").data["results"]
     assert (good["outcome"], bad["outcome"]) == ("landed", "rejected") and "BROKEN" in Path(bad["log"]).read_text()
     assert repo.land("late").verdict == ROLLED_BACK and repo.receipts("rollback")[0]["checks"][0]["node"] == "one"
-    assert (cluster.folder / "setups").read_text() == "x\n"
+    assert "on the node one" in bad["message"] and (cluster.folder / "setups").read_text() == "x\n"
     ran = repo.land("here", "--cluster", "local", SHARED=str(repo.path.parent))
     assert ran.verdict == LANDED and ran.result["checks"][0]["node"] is None
 
@@ -151,7 +151,10 @@ def test_an_unreachable_scheduler_is_exit_3_with_nothing_lost(repo):
         running = repo.spawn("run", plan(repo, {"id": "a", "run": "true"}), "--cluster", address)
         assert repo.land("a", "--cluster", address).verdict == ("deferred", "cluster-unreachable", 3)
         assert finish(running).status == 3 and repo.rev() == before and not repo.refs("refs/gitloop/runs")
-    assert repo.land("a", "--cluster", "nonsense://").code == "bad-usage" and repo.land("a").verdict == LANDED
+    assert {repo.land("a", "--cluster", each).status for each in ("nonsense://", "tcp://127.0.0.1:99999")} == {2}
+    assert repo.land("a").verdict == LANDED
+    repo.git("config", "loop.cluster", address)
+    assert repo.loop("rollback", "--cluster", "local").status == 0
 
 
 def test_a_run_outlives_its_scheduler(repo, cluster):

@@ -306,3 +306,14 @@ def test_a_repository_planted_before_a_crash_is_disarmed_on_resume(repo, needs):
     task = repo.at(f"../shop.loop/{entry(ran.data, 'a')['name']}")
     task.sh("git init -q inner && cd inner && echo x > f && git add f && git commit -qm x")
     assert repo.loop("resume").status == 0 and repo.show("inner/f") == "x"
+
+
+def test_a_failure_says_what_shut_it_in(repo, needs):
+    needs("bwrap")
+    failed = entry(run(repo, "gitloop status", isolation="sandbox").data, "a")
+    assert "it ran in a sandbox" in failed["reason"] and "doesn't work in a sandbox" in failed["output"]
+    repo.configure(f"{UNIT}isolation = 'sandbox'\n[worktree]\nsetup = 'mkdir ~/.npm'")
+    repo.branch("a", {"a": "x"})
+    assert "HOME is read-only but for `writable`" in repo.land("a").result["message"]
+    manual = plan(repo, {"id": "a", "worker": "manual", "isolation": "sandbox"})
+    assert "can't isolate" in repo.loop("run", manual).json["error"]["message"]

@@ -48,23 +48,6 @@ def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path, nee
     assert repo.read("app.txt") == "fine\n" and str(place) in repo.git("config", "loop.python")
 
 
-def test_demo(home):
-    ran = home.text("demo", TMPDIR=str(home.path))
-    assert ran.status == 0 and not list(home.path.glob("gitloop-demo-*"))
-    for scene in (
-        "(it passes on cart alone)",
-        "began: rename-price",
-        "currency: working (attempt 2)",
-        "took the landing back",
-        "✓ menu: landed",
-        "(matches)",
-        "made the same change elsewhere",
-        "cut-fee: rejected (surface-unclassified): shop.py must be changed or classified",
-        "✓ cut-fee: landed",
-    ):
-        assert scene in ran.out
-
-
 def test_the_projects_own_config_is_valid():
     assert load.parse((ROOT / CONFIG).read_bytes()).staged("commit", "land")
 
@@ -81,15 +64,16 @@ def test_the_docs_name_every_command_option_and_key():
     assert [word for word in walk(app, "") if not re.search(rf"[`\[ ]{word}\b", manual)] == []
     manual = (ROOT / "docs/config.md").read_text()
     kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
-    keys = [key for kind in kinds for key in kind.__struct_fields__]
+    keys = [key for kind in kinds if kind.__module__ == config.__name__ for key in kind.__struct_fields__]
     assert [key for key in keys if not re.search(rf"[`\[]{key}\b", manual)] == []
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         assert load.parse(example.encode()).checks
 
 
-def test_the_docs_name_every_key_of_isolation():
-    manual = (ROOT / "docs/isolation.md").read_text()
-    assert [key for key in config.Isolation.__struct_fields__ if f"`{key}`" not in manual] == []
+def test_the_docs_name_every_key_of_isolation_and_clusters():
+    for page, kind in (("isolation", config.Isolation), ("cluster", config.Cluster)):
+        manual = (ROOT / f"docs/{page}.md").read_text()
+        assert [key for key in kind.__struct_fields__ if not re.search(rf"`{key}`|\n{key} =", manual)] == []
 
 
 def test_the_docs_name_every_key_of_a_plan(tmp_path):

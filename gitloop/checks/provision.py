@@ -8,18 +8,19 @@ from collections.abc import Container, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from gitloop import files
 from gitloop.checks import log
 from gitloop.checks.redact import Redactor
 from gitloop.errors import Blocked, command
-from gitloop.execution.job import Job, Walls
+from gitloop.execution.job import Job, Walls, whereabouts
 from gitloop.git import submodules, worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import WorktreeConfig
-from gitloop.policy.values import as_gitignore, matcher, seconds
+from gitloop.policy.values import as_gitignore, composed, matcher, seconds
 
 # By path. Size and time show whether a file has been written since; a folder has neither.
 Manifest = dict[str, list[int]]
@@ -27,12 +28,13 @@ _MANY_FILES = 100
 
 
 class SetupFailed(Blocked):
-    def __init__(self, logged: log.Logged) -> None:
+    def __init__(self, logged: log.Logged, walls: Walls) -> None:
         exit = logged.exit
         self.cause = "the setup command " + ("timed out" if exit.stopped else f"failed ({exit.failure})")
         self.logged = logged
         output = "".join(f"\n    {line}" for line in logged.tail.splitlines())
-        super().__init__("setup-failed", f"T{self.cause[1:]}{output}", command("less", logged.path))
+        where = whereabouts(walls.spec.mode, walls.spec.image, None)
+        super().__init__("setup-failed", f"T{self.cause[1:]}{where}{output}", command("less", logged.path))
 
 
 class Copies:
@@ -47,7 +49,9 @@ class Copies:
         source = next(iter(filter(None, [worktrees.main(repo), *worktrees.using(repo, target)])), None)
         if not source:
             return cls({})
-        options = [f"--exclude={as_gitignore(pattern)}" for pattern in patterns]
+        options = [
+            f"--exclude={as_gitignore(form)}" for each in patterns for form in (composed(each), normalize("NFD", each))
+        ]
         if (source.path / ".worktreeinclude").is_file():
             options.append("--exclude-from=.worktreeinclude")
         found = source.git.fields("ls-files", "-z", "-o", "-i", *options) if options else []
@@ -119,7 +123,7 @@ def run_setup(
         )
         logged = log.run(log.new_path(repo, "setup"), job, Redactor(env, copies.paths.values()), "setup")
         if logged.exit.status != 0 or logged.exit.stopped:
-            raise SetupFailed(logged)
+            raise SetupFailed(logged, walls)
 
 
 def untracked(repo: Repo, worktree: Worktree) -> list[str]:

@@ -111,9 +111,10 @@ def land(
     "rev", required=False, metavar="[REV]", help="Any commit of the landing, or its name. Default: the newest."
 )
 @click.option("--no-push", is_flag=True, help="Even if the landing was pushed, leave the remote alone.")
+@cluster_option
 @target_option
-def rollback(reply: Reply, rev: str | None, no_push: bool, target: str | None) -> None:
+def rollback(reply: Reply, rev: str | None, no_push: bool, cluster: str | None, target: str | None) -> None:
     """Revert a whole landing, through the gate."""
     repo = begin()
-    result = rolling_back.rollback(repo, rev, target, may_push=not no_push)
+    result = rolling_back.rollback(repo, rev, target, may_push=not no_push, cluster=cluster)
     report(reply, result, status=0 if result.outcome == "rolled-back" else None)

@@ -1,11 +1,13 @@
 """What the commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from gitloop.cli import completion
+from gitloop.errors import UsageError
 from gitloop.git.repo import Repo
 
 FILE = click.Path(readable=False, path_type=Path)
@@ -33,5 +35,7 @@ def begin() -> Repo:
     from gitloop.landing import recovery
 
     repo = Repo.discover()
+    if "GITLOOP_SCRATCH" in os.environ and (repo.caller_is_worker or repo.is_checking_caller):
+        raise UsageError("worker-forbidden", "`git loop` doesn't work in a sandbox or a container.", "git status")
     recovery.recover(repo)
     return repo

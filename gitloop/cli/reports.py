@@ -6,8 +6,8 @@ import msgspec
 from gitloop.cli.options import begin, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.display import ledger, pages
+from gitloop.escapes import changes
 from gitloop.escapes import report as summing
-from gitloop.escapes import review as reviewing
 from gitloop.escapes.ledger import BadLedger
 from gitloop.git import target as targets
 
@@ -30,12 +30,12 @@ def report(reply: Reply, commits: str | None, form: str, every: bool, target: st
     repo = begin()
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
-    found: summing.Report | reviewing.Review
+    found: summing.Report | changes.LedgerChanges
     if commits is None:
         found = summing.report(repo, target, tip)
         page = ledger.whole(found)
     else:
-        found = reviewing.review(repo, target, tip, reviewing.ends(repo, commits, tip))
+        found = changes.between(repo, target, tip, changes.ends(repo, commits, tip))
         page = ledger.of_range(found)
     reply.data = msgspec.structs.asdict(found)
     if form == "html":

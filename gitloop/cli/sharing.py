@@ -15,7 +15,7 @@ from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git.remote import PushFailed
 from gitloop.git.repo import Repo
-from gitloop.receipts import audit
+from gitloop.receipts import verify as verifying
 from gitloop.receipts.sharing import Exchange
 
 _SHOWN = 50
@@ -61,7 +61,9 @@ def verify(
     tip = repo.branch(target) if target else None
     base, head = _ends(repo, commits) if commits is not None else (None, tip or "")
     keys = tuple(map(_fingerprint, signer))
-    found = audit.verify(repo, base, head, tip, audit.Allowed(allowed_signers and allowed_signers.absolute(), keys))
+    found = verifying.verify(
+        repo, base, head, tip, verifying.Allowed(allowed_signers and allowed_signers.absolute(), keys)
+    )
     reply.data = msgspec.structs.asdict(found)
     _list(reply, found)
     span = f"{found.base[:7]}..{found.head[:7]}"
@@ -104,7 +106,7 @@ def _ends(repo: Repo, commits: str) -> tuple[str | None, str]:
     return repo.require(base or "HEAD") if dots else None, repo.require(head or ("HEAD" if dots else ""))
 
 
-def _list(reply: Reply, found: audit.Findings) -> None:
+def _list(reply: Reply, found: verifying.Findings) -> None:
     gaps = {(gap.commit, gap.reason) for gap in found.gaps}
     sections = {
         "Squashed or merged since they landed": [

@@ -5,9 +5,9 @@ from collections import Counter
 from gitloop.display.pages import Cell, Figure, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
+from gitloop.escapes.changes import LedgerChanges
 from gitloop.escapes.record import LABELS, Escape
 from gitloop.escapes.report import ENOUGH, Entry, Report
-from gitloop.escapes.review import Review
 from gitloop.receipts.record import Proof
 
 _MEANINGS = LABELS | {
@@ -215,11 +215,11 @@ def _refused(refused: dict[str, str]) -> Table:
     )
 
 
-def of_range(review: Review) -> Page:
-    proofs = [change.proof for change in review.records if change.proof]
+def of_range(changes: LedgerChanges) -> Page:
+    proofs = [change.proof for change in changes.records if change.proof]
     failing, waived = (sum(proof.state == state for proof in proofs) for state in ("unproven", "waived"))
-    summary = [f"{counted(len(review.records), 'record')} and {counted(len(review.rules), 'rule')} differ."]
-    if not review.records and not review.rules:
+    summary = [f"{counted(len(changes.records), 'record')} and {counted(len(changes.rules), 'rule')} differ."]
+    if not changes.records and not changes.rules:
         summary = ["No record or rule is added, changed or removed."]
     summary += [f"{counted(failing, 'proof')} {'does' if failing == 1 else 'do'} not hold."] * bool(failing)
     summary += [f"{counted(waived, 'proof')} {'is' if waived == 1 else 'are'} waived."] * bool(waived)
@@ -231,7 +231,7 @@ def of_range(review: Review) -> Page:
             _story(change.record),
             _verdict(change.proof),
         ]
-        for change in review.records
+        for change in changes.records
     ]
     rules = [
         [
@@ -240,14 +240,14 @@ def of_range(review: Review) -> Page:
             Cell(change.rule.escape or "-", "code"),
             Cell(change.says, "", (("before", change.said),) if change.said else ()),
         ]
-        for change in review.rules
+        for change in changes.rules
     ]
     tables = [
-        _refused(review.refused),
+        _refused(changes.refused),
         Table("Records", ["change", "record", "label", "fix", "proof"], records),
         Table("Rules", ["change", "rule", "escape", "what it says"], rules),
     ]
-    return Page(f"The ledger in {review.base[:7]}..{review.head[:7]}", summary, [], tables)
+    return Page(f"The ledger in {changes.base[:7]}..{changes.head[:7]}", summary, [], tables)
 
 
 def _verdict(proof: Proof | None) -> Cell:

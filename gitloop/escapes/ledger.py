@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
 from gitloop import files
 from gitloop.errors import UsageError, command
 from gitloop.escapes.record import Escape, Rule
@@ -124,12 +122,7 @@ def _item(path: str, data: bytes | str) -> Escape | Rule:
     if isinstance(data, str):
         raise document.Invalid(data)
     table = document.parse_json(data)
-    if isinstance(table, dict) and isinstance(version := table.get("v"), int) and version > 1:
-        raise document.Invalid(f"version {version} needs a newer gitloop; this one reads version 1")
-    try:
-        msgspec.json.encode(table)
-    except (UnicodeEncodeError, RecursionError):
-        raise document.Invalid("it holds an escape sequence that is no character, or is nested too deeply") from None
+    document.refuse_if_newer(table, "v")
     item = document.convert(table, Escape) if path.startswith(ESCAPES) else document.convert(table, Rule)
     if path_of(item) != path:
         raise document.Invalid(f'its id is "{item.id}", so it belongs in {path_of(item)}')

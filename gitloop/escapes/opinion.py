@@ -22,10 +22,8 @@ def reranked(
     """It can only reorder guesses: it adds no suspect, and what is certain stays first."""
     consulting = Consulting(repo, load.config_or_default(repo, target), target or "")
     consulting.validate(name)
-    certain, guesses = (
-        [each for each in ranked if each.confidence == 1],
-        [each for each in ranked if each.confidence < 1],
-    )
+    certain = [each for each in ranked if each.confidence == 1]
+    guesses = [each for each in ranked if each.confidence < 1]
     if not guesses[1:]:
         progress.say(f"There is nothing for {name} to reorder.")
         return ranked

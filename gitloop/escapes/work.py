@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gitloop import files, progress
-from gitloop.errors import UsageError, did_you_mean
+from gitloop.errors import UsageError
 from gitloop.escapes import ledger
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git import refs, snapshot, trees, worktrees
@@ -82,9 +82,7 @@ def named(repo: Repo, name: str, target: str | None = None) -> Work:
     branch = task.branch if task else name.removeprefix("refs/heads/")
     head = repo.branch(branch) or repo.ref(f"refs/remotes/{branch}")
     if not head:
-        known = [*tasks.TASKS.all(repo), *repo.refs("refs/heads/")]
-        message = f'There is no task or branch "{name}"{did_you_mean(name, known)}.'
-        raise UsageError("unknown-branch", message, "git loop status")
+        raise tasks.unknown_branch(repo, name)
     worktree = next((each for each in worktrees.using(repo, branch) if each.exists), None)
     return _work(repo, branch, head, worktree, target)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import pickle
 import queue
+import re
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from gitloop import __version__, progress
 from gitloop.errors import Blocked, UsageError, command, listing
 from gitloop.execution.job import Walls
 from gitloop.execution.node import Answer, Errand
-from gitloop.execution.site import UNREACHABLE, Need
+from gitloop.execution.site import UNREACHABLE, Need, validate_address
 from gitloop.git import packs
 from gitloop.git.repo import Repo
 from gitloop.policy.isolation import Resources
@@ -34,8 +35,8 @@ _failed: dict[str, tuple[float, Blocked]] = {}
 
 
 def _unreachable(address: str, cause: str) -> Blocked:
-    message = f"the cluster at {address} {cause}. Nothing is lost: start it, or work here with --cluster local"
-    error = Blocked(UNREACHABLE, message)
+    message = f"the cluster at {address} {cause}. Nothing is lost: bring it back, or work here with --cluster local"
+    error = Blocked(UNREACHABLE, message, "git loop doctor")
     _failed[address] = time.monotonic(), error
     return error
 
@@ -43,6 +44,7 @@ def _unreachable(address: str, cause: str) -> Blocked:
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     """For one errand, because its threads would not survive a fork."""
+    validate_address(address)
     if address in _failed and time.monotonic() - _failed[address][0] < _PATIENCE:
         raise _failed[address][1]  # or each change in the queue would wait for the same silence
     for name in ("distributed", "distributed.client", "tornado", "asyncio"):
@@ -51,12 +53,13 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             client = Client(address, timeout=_PATIENCE, set_as_default=False, name="gitloop")
         except (OSError, RuntimeError) as error:
-            raise _unreachable(address, f"can't be reached ({error.__cause__ or error})") from None
+            cause = re.sub(r"^in <.*?>: ", "", str(error.__cause__ or "") or str(error))
+            raise _unreachable(address, f"can't be reached ({cause})") from None
         except (ValueError, TypeError) as error:
             message = (
-                f'"{address}" is no address of a Dask scheduler, such as tcp://HOST:8786 or tls://HOST:8786 ({error}).'
+                f"Dask's settings here don't fit {address} ({error}). TLS is set in ~/.config/dask/distributed.yaml"
             )
-            raise UsageError("bad-usage", message, command("git", "config", "loop.cluster")) from None
+            raise UsageError("bad-usage", message, "dask config get distributed.comm") from None
         try:
             yield client
         except (OSError, CancelledError) as error:
@@ -97,6 +100,10 @@ def _offers(node: dict[str, Any], resources: Resources) -> bool:
     return all(node["resources"].get(name, 0) >= amount for name, amount in resources.items())
 
 
+def _written(resources: Resources) -> str:
+    return ",".join(f"{name}={amount:g}" for name, amount in resources.items())
+
+
 def survey(address: str, needs: list[Need]) -> list[Walls]:
     """Every node that Dask might pick for a need must be able to meet it."""
     with _connected(address) as client:
@@ -120,7 +127,7 @@ def survey(address: str, needs: list[Need]) -> list[Walls]:
     for place, need in enumerate(needs):
         able = {each: answers[each][place] for each, node in nodes.items() if _offers(node, need.resources)}
         if not able:
-            wanted = ",".join(f"{name}={amount:g}" for name, amount in need.resources.items())
+            wanted = _written(need.resources)
             start = command("dask", "worker", address, "--resources", wanted)
             raise Blocked("node-unfit", f"no node of the cluster has the resources {wanted}", start)
         for each in (each for each in able if able[each][1]):
@@ -176,6 +183,7 @@ class _Following:
         self.client, self.repo, self.trip, self.errand, self.show = client, repo, trip, errand, show
         self.key = f"gitloop-{'check' if trip.is_urgent else 'work'}-{new_id()}"
         self.node: str | None = None
+        self.has_waited = False
         self.offset, self.arrivals = 0, queue.SimpleQueue[dict[str, Any]]()
         topic = f"gitloop-{self.key[-1]}"  # one of a few, since the scheduler keeps every topic for good
         client.subscribe_topic(
@@ -201,7 +209,11 @@ class _Following:
                 if self._look() or any(_offers(each, self.trip.resources) for each in _nodes(self.client).values()):
                     could_run = time.monotonic()
                 elif time.monotonic() - could_run > _LONG_PATIENCE:
-                    raise _unreachable(self.trip.address, "has had no node for this work for a minute")
+                    wanted = _written(self.trip.resources) or "this work"
+                    raise _unreachable(self.trip.address, f"has had no node for {wanted} for a minute")
+                if not self.node and not self.has_waited:
+                    self.has_waited = True
+                    progress.say("waiting for a free node")
                 looked = time.monotonic()
         if (value := self._value()) is None:
             raise Blocked("node-failed", "its node stopped it")
@@ -226,6 +238,8 @@ class _Following:
         if self.node:
             progress.warn(f"its node was lost, so it began again on {arrival['name']}")
             self._write(b"\n[gitloop: the node was lost, and this begins again]\n")
+        if self.node or self.has_waited:
+            progress.say(f"on the node {arrival['name']}")
         self.node, self.offset = arrival["address"], 0
         if arrival["known"] is None:
             return

@@ -24,6 +24,7 @@ from gitloop.records import new_id
 
 ENGINES = ("podman", "docker")
 DID_NOT_START = 125
+FIX = "Its limits must leave it room, its image needs /bin/sh, and a named runtime must be installed"
 # Prints the limits that the kernel really has for it, under cgroups v2 or v1.
 SHOW_LIMITS = """cd /sys/fs/cgroup
 show() { name=$1; shift; for f; do [ -r "$f" ] && read -r value _ < "$f" && echo "$name=$value" && break; done; }
@@ -62,6 +63,7 @@ def digest_of(spec: Container) -> str:
     try:
         found = _ask(engine, "image", "inspect", "--format", "{{.Id}}", spec.image or "")
     except Unavailable as error:
+        _ask(engine, "ps", "-q")  # or it is the engine that doesn't answer
         message = f"the image {spec.image} must be pulled or built first ({error.message})"
         raise Unavailable(message, command(engine, "pull", spec.image)) from None
     return f"sha256:{found.removeprefix('sha256:')}"

@@ -60,7 +60,7 @@ def probe(repo: Repo, spec: Isolation) -> Walls:
         )
         text = said.decode(errors="replace").strip()
         if exit.failure or exit.stopped:
-            fix = "The image needs /bin/sh, and a named runtime must be installed" if is_container else sandbox.FIX
+            fix = container.FIX if is_container else sandbox.FIX
             raise Unavailable(
                 f"a {spec.mode} can't start here: {text[-500:] or exit.failure}. {fix}", "git loop doctor"
             )

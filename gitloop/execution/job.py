@@ -69,3 +69,14 @@ class Exit(Struct, frozen=True):
         if self.status is not None and self.status < 0:
             return f"killed by signal {-self.status}, {signal.strsignal(-self.status)}"
         return ", ".join(filter(None, [f"exit {self.status}" * bool(self.status), self.error]))
+
+
+def whereabouts(isolation: str, image: str | None, node: str | None) -> str:
+    """For a failure, which may be due to what can't be seen or written there."""
+    notes = {
+        "in a sandbox, which has its own /tmp, and where HOME is read-only but for `writable`": isolation == "sandbox",
+        f"in a container of {image}": isolation == "container",
+        f"on the node {node}, which gets only the copies and variables under [cluster]": node,
+    }
+    found = "; ".join(note for note, applies in notes.items() if applies)
+    return f" (it ran {found})" if found else ""

@@ -1,5 +1,6 @@
 """Where work is to run, and whether it can. Local work that isn't isolated loads nothing more than this."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -33,8 +34,17 @@ class Need(NamedTuple):
 
 
 def choose(repo: Repo, cluster: str | None = None, isolation: Mode | None = None) -> Site:
+    if cluster not in (None, "", LOCAL):
+        validate_address(cluster or "")
     address = repo.setting("loop.cluster") if cluster is None else cluster
     return Site(None if isolation == "worktree" else isolation, None if address in ("", LOCAL) else address)
+
+
+def validate_address(address: str) -> None:
+    found = re.fullmatch(r"(?:(?:tcp|tls|wss?|ucx)://)?(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})", address)
+    if not found or not 0 < int(found[1]) < 1 << 16:
+        message = f'"{address}" is no address of a Dask scheduler, such as tcp://HOST:8786 or tls://HOST:8786.'
+        raise UsageError("bad-usage", f"{message} Mend --cluster or loop.cluster.", "git config loop.cluster")
 
 
 def is_unreachable(error: BaseException) -> bool:

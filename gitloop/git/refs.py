@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import msgspec
@@ -84,6 +85,10 @@ class Store(Generic[R]):
         self.prefix = f"refs/gitloop/{folder}/"
         self.kind = kind
 
+    @cached_property
+    def _decoder(self) -> msgspec.json.Decoder[R]:
+        return msgspec.json.Decoder(self.kind)
+
     def get(self, repo: Repo, key: str) -> R | None:
         oid = repo.ref(self.prefix + key)
         return self._read(repo, key, oid) if oid else None
@@ -107,11 +112,13 @@ class Store(Generic[R]):
         write_all(repo, dict.fromkeys(self.prefix + key for key in keys if repo.ref(self.prefix + key)))
 
     def _read(self, repo: Repo, key: str, oid: str) -> R:
-        body = repo.objects[oid].read_raw().partition(b"\n\n")[2]
-        try:
-            if msgspec.json.decode(body, type=Record).v > 1:
-                raise Blocked("newer-record", f"{self.prefix}{key} was written by a newer gitloop. Upgrade to read it.")
-            return msgspec.json.decode(body, type=self.kind)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            name = self.prefix + key
-            raise Blocked("damaged-record", f"{name} is damaged: {error}", f"git cat-file -p {name}") from None
+        return decode(repo.objects[oid].read_raw().partition(b"\n\n")[2], self._decoder, self.prefix + key)
+
+
+def decode(data: bytes, decoder: msgspec.json.Decoder[R], ref: str) -> R:
+    try:
+        if msgspec.json.decode(data, type=Record).v > 1:
+            raise Blocked("newer-record", f"{ref} was written by a newer gitloop. Upgrade to read it.")
+        return decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Blocked("damaged-record", f"{ref} is damaged: {error}", f"git show {ref}") from None

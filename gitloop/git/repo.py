@@ -213,6 +213,15 @@ class Repo:
 
     def ahead(self, heads: Collection[str], *tips: str) -> list[str]:
         """The commits that the heads have and the tips lack, children before parents."""
+        found = self._walk(heads, tips)
+        # Where a clock was set back, git may stop too early, and list commits that the tips have.
+        listed = set(found)
+        oldest = (each for each in found if listed.isdisjoint(self.parents(each)))
+        if any(self.contains(tip, each) for each in oldest for tip in tips):
+            return [each for each in found if not any(self.contains(tip, each) for tip in tips)]
+        return found
+
+    def _walk(self, heads: Collection[str], tips: Collection[str]) -> list[str]:
         from pygit2.enums import SortMode
 
         if not self._can_walk(*heads, *tips):

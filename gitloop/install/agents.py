@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gitloop import files
-from gitloop.errors import UsageError, command
+from gitloop.errors import UsageError, edit
 
 NAME = "AGENTS.md"
 _BEGIN, _END = b"<!-- gitloop -->", b"<!-- /gitloop -->"
@@ -32,7 +32,7 @@ def write_section(top: Path, target: str) -> Path:
     found = re.search(re.escape(_BEGIN) + b".*?" + re.escape(_END), old, re.DOTALL)
     if not path.is_relative_to(top) or b"\0" in old or (_BEGIN in old and not found):
         cause = "is not a UTF-8 file inside this checkout" if found or _BEGIN not in old else f"lacks {_END.decode()}"
-        raise UsageError("bad-usage", f"{NAME} {cause}, so it is left alone.", f"${{EDITOR:-vi}} {command(top / NAME)}")
+        raise UsageError("bad-usage", f"{NAME} {cause}, so it is left alone.", edit(top / NAME))
     end = b"\r\n" if b"\r\n" in old else b"\n"
     section = (_BEGIN + _SECTION.format(target=target).encode(errors="replace") + _END).replace(b"\n", end)
     gap = b"" if not old else end if old.endswith(b"\n") else end * 2

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gitloop.errors import UsageError
+from gitloop.errors import UsageError, edit
 from gitloop.policy import document
 from gitloop.policy.commands import programs
 from gitloop.policy.values import matcher
@@ -47,7 +47,7 @@ class Project(Struct):
         try:
             found = parse((self.root / name).read_bytes()) if (self.root / name).is_file() else {}
         except (ValueError, document.Invalid) as error:
-            raise UsageError("bad-project", f"Can't read {name}: {error}", f"${{EDITOR:-vi}} {name}") from None
+            raise UsageError("bad-project", f"Can't read {name}: {error}", edit(self.root / name)) from None
         return found if isinstance(found, dict) else {}
 
 

@@ -5,13 +5,15 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
+from tempfile import TemporaryFile
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from gitloop.checks.checker import needs_of
-from gitloop.errors import LoopError, command
+from gitloop.checks.provision import Copies
+from gitloop.errors import LoopError, command, listing
 from gitloop.execution import site
 from gitloop.git import checkout, trees, worktrees
 from gitloop.git import target as targets
@@ -40,7 +42,7 @@ class Finding(Struct):
 
 def examine(repo: Repo) -> list[Finding]:
     findings = [Finding("git", "ok", repo.git.text("version"))]
-    for part in (_identity, _policy, _workers, _installation, _worktrees, _locks, _receipts):
+    for part in (_identity, _storage, _policy, _site, _workers, _installation, _worktrees, _locks, _receipts):
         try:
             findings.extend(part(repo))
         except LoopError as error:
@@ -52,6 +54,15 @@ def _identity(repo: Repo) -> Iterator[Finding]:
     yield Finding("identity", "ok", "{} <{}>".format(*repo.identity()))
 
 
+def _storage(repo: Repo) -> Iterator[Finding]:
+    try:
+        with TemporaryFile(dir=repo.common, buffering=0) as probe:
+            probe.write(b"\n")
+    except OSError as error:
+        message = f"can't write to {repo.common}: {error.strerror}"
+        yield Finding("storage", "problem", message, [command("df", "-h", repo.common)], "not-writable")
+
+
 def _policy(repo: Repo) -> Iterator[Finding]:
     target = targets.choose(repo)
     tip = targets.tip(repo, target)
@@ -61,14 +72,28 @@ def _policy(repo: Repo) -> Iterator[Finding]:
         yield Finding(
             "policy", "warning", f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
         )
-    where = site.choose(repo)
-    if site.prepare(repo, where, needs_of(config, where)) and where.cluster:
-        yield Finding("cluster", "ok", where.cluster)
     yield from _commands(repo, tip, config)
     try:
         checkout.refuse_if_mid_operation(repo, target)
     except LoopError as error:
         yield Finding("checkout", "warning", f"landings are deferred while {error.message}", error.next)
+
+
+def _site(repo: Repo) -> Iterator[Finding]:
+    target, config = _usable(repo)
+    copies = Copies.of(repo, target, config.worktree.copy)
+    if idle := [each for each in config.cluster.copy if not each.startswith("!") and not copies.only([each]).paths]:
+        message = f"[cluster] copy lists {listing(idle)}, which matches none of [worktree]'s copies"
+        yield Finding("cluster", "warning", message, [load.EDIT_CONFIG])
+    where = site.choose(repo)
+    if site.prepare(repo, where, needs_of(config, where)) and where.cluster:
+        yield Finding("cluster", "ok", where.cluster)
+
+
+def _usable(repo: Repo) -> tuple[str, Config]:
+    target = targets.default(repo)
+    policy = load.usable(repo, tip) if target and (tip := repo.branch(target)) else None
+    return target or "", policy.config if policy else Config()
 
 
 def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
@@ -113,16 +138,14 @@ def _cannot_start(repo: Repo, tip: str, run: Command, *, has_setup: bool) -> str
 
 def _workers(repo: Repo) -> Iterator[Finding]:
     yield Finding("agents", "ok", ", ".join(roster.installed()) or f"none of {', '.join(roster.BUILT_IN)} is on PATH")
-    target = targets.default(repo)
-    policy = load.usable(repo, tip) if target and (tip := repo.branch(target)) else None
-    config = policy.config if policy else Config()
+    target, config = _usable(repo)
     named = [*config.workers, *(each.escalate for each in config.workers.values()), *astuple(config.routes)]
     named += [
         each for name in filter(None, [config.reviewer, *config.councils]) for each in review.consulted(config, name)
     ]
     for name in dict.fromkeys(each for each in named if each and each != "manual"):
         try:
-            Consulting(repo, config, target or "").validate(name)
+            Consulting(repo, config, target).validate(name)
         except LoopError as error:  # landing needs no worker
             yield Finding("workers", "warning", f"{name}: {error.message}", [load.EDIT_CONFIG])
 

@@ -8,7 +8,7 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import listing
 from gitloop.git.trees import Change
-from gitloop.landing import verdicts
+from gitloop.landing import faults
 from gitloop.landing.result import refuse
 from gitloop.policy import commands
 from gitloop.policy.load import LEDGER
@@ -44,9 +44,9 @@ def accept(
     runs = checker.run_all(commit, checks, name)
     if runs and not (last := runs[-1]).passed:
         if last.result.status == "error":
-            raise verdicts.could_not_run(last)
+            raise faults.could_not_run(last)
         message = f"its acceptance check failed ({last.result.reason}): {commands.text(checks[last.result.name].run)}"
-        refusal = verdicts.about(last, "rejected", "check-failed", message)
+        refusal = faults.about(last, "rejected", "check-failed", message)
         refusal.result.checks = [run.result for run in (*earlier, *runs)]
         raise refusal
     return runs

@@ -11,7 +11,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
 from gitloop.git.checkout import CheckoutBusy
 from gitloop.git.repo import Repo
-from gitloop.landing import journal, land, planner, speculation, suspects, waiting
+from gitloop.landing import culprits, journal, land, planner, speculation, waiting
 from gitloop.landing.journal import Landing
 from gitloop.landing.judge import Draft, Judge
 from gitloop.landing.planner import Check, Seen, Settle, State, Trial
@@ -92,7 +92,7 @@ class Batch:
             return
         self._hinted.append(commit)
         checker, drafts = self.trials.checker(members[-1][1]), {link.trial[-1]: draft for link, draft in members}
-        likely = suspects.in_batch(checker, drafts, finding.failure) if finding.failure else finding.named
+        likely = culprits.in_batch(checker, drafts, finding.failure) if finding.failure else finding.named
         checks = checker.config.staged("commit", "land").values()
         free = (
             link.trial
@@ -130,10 +130,8 @@ class Batch:
     def _publish(self, members: list[tuple[Link, Draft]]) -> bool:
         repo, top = self.repo, members[-1][0].commit
         try:
-            runs, changed = (
-                self.trials.findings[top].runs,
-                fingerprints_of(repo, [(d.base, d.commit) for _, d in members]),
-            )
+            runs = self.trials.findings[top].runs
+            changed = fingerprints_of(repo, [(draft.base, draft.commit) for _, draft in members])
             landings = [
                 Landing(link.judge.ticket, link.judge.receipt(draft, runs, top, own))
                 for (link, draft), own in zip(members, changed, strict=True)

@@ -9,7 +9,7 @@ from gitloop.errors import listing
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Change
-from gitloop.landing import verdicts
+from gitloop.landing import faults
 from gitloop.policy import commands
 from gitloop.policy.config import Check, Config
 from gitloop.policy.load import CONFIG, LEDGER
@@ -116,7 +116,7 @@ def _fails_with_old_tests(
         checker.repo.scratch_commit(tree, candidate), name, check, f"the change with the tests of {target}"
     )
     if run.result.status == "error":
-        raise verdicts.could_not_run(run)
+        raise faults.could_not_run(run)
     failing = f" ({listing(run.result.failed_tests, 3)})" if run.result.failed_tests else ""
     paths = listing(change.path for change in edited)
     return None if run.passed else f'it edits {paths}, and check "{name}" fails with the copies from {target}{failing}'

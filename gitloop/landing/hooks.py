@@ -40,7 +40,7 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
     from gitloop.checks import gate as gates
     from gitloop.checks.checker import Checker
     from gitloop.execution.site import HERE
-    from gitloop.landing import verdicts
+    from gitloop.landing import faults
 
     with gates.lease(repo) as gate:
         checker = Checker(gate.at(HERE), target, config)  # staged files stay on this machine
@@ -49,13 +49,11 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
             if run.passed:
                 continue
             head = (*repo.parents(commit), commit)[0]
-            if run.result.status == "error" or (
-                run.not_found and verdicts.fault(checker, run, head, "HEAD") != "change"
-            ):
+            if run.result.status == "error" or (run.not_found and faults.fault(checker, run, head, "HEAD") != "change"):
                 # No verdict must not stop people from saving their work. Landing runs the check anyway.
-                progress.warn(f"{verdicts.could_not_run(run).result.message}. The commit goes ahead unchecked.")
+                progress.warn(f"{faults.could_not_run(run).result.message}. The commit goes ahead unchecked.")
                 continue
-            return verdicts.about(run, "rejected", "check-failed", verdicts.failed(run, "the staged files")).result
+            return faults.about(run, "rejected", "check-failed", faults.failed(run, "the staged files")).result
     return None
 
 

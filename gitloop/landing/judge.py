@@ -15,7 +15,7 @@ from gitloop.execution import site
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.trees import Change
-from gitloop.landing import assigned, candidate, guards, suspects, verdicts
+from gitloop.landing import assigned, candidate, culprits, faults, guards
 from gitloop.landing.combine import Combined, Conflict, combine
 from gitloop.landing.guards import Hold
 from gitloop.landing.result import Refused, Result, refuse
@@ -252,18 +252,18 @@ class Judge:
 
     def failure(self, draft: Draft, checker: Checker, runs: list[CheckRun], *, base_passes: bool = False) -> Refused:
         ticket, run, tip = self.ticket, runs[-1], draft.base
-        match verdicts.fault(checker, run, tip, ticket.target, base_passes=base_passes):
+        match faults.fault(checker, run, tip, ticket.target, base_passes=base_passes):
             case "environment":
-                refusal = verdicts.could_not_run(run)
+                refusal = faults.could_not_run(run)
             case "target":
-                message = f"{verdicts.failed(run, ticket.target)} by itself, so that needs a repair first"
-                refusal = verdicts.about(run, "deferred", "target-red", message)
+                message = faults.failed(run, f"{ticket.target} by itself") + ", so that needs a repair first"
+                refusal = faults.about(run, "deferred", "target-red", message)
                 refusal.result.next = [command("git", "loop", "start", f"repair-{tip[:7]}", "--target", ticket.target)]
             case "change":
-                message = verdicts.failed(run, f"{ticket.target} + {ticket.name}")
+                message = faults.failed(run, f"{ticket.target} + {ticket.name}")
                 if checker.has_passed(ticket.head, checker.config.checks[run.result.name]):
                     message += f" (it passes on {ticket.name} alone)"
-                refusal = verdicts.about(run, "rejected", "check-failed", message)
+                refusal = faults.about(run, "rejected", "check-failed", message)
                 refusal.result.files = [change.path for change in draft.changes]
                 refusal = Unexplained(refusal, tip, draft.combined.restores)
         refusal.result.checks = [each.result for each in runs]
@@ -271,7 +271,7 @@ class Judge:
 
     def explain(self, refusal: Unexplained) -> None:
         result, ticket, tip, reverts = refusal.result, self.ticket, refusal.base, refusal.reverts
-        result.landed_since = suspects.landed_since(self.repo, ticket, tip, result)
+        result.landed_since = culprits.landed_since(self.repo, ticket, tip, result)
         steps = [] if self.repo.contains(ticket.head, tip) else [command("git", "merge", ticket.target)]
         steps += [command("git", "revert", "--no-edit", revert.commit[:12]) for revert in reverts]
         result.next = [" && ".join([self.ticket.go_there(self.repo), *steps])]

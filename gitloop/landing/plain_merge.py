@@ -8,7 +8,7 @@ from gitloop.escapes import notes
 from gitloop.execution import site
 from gitloop.git import refs, trees
 from gitloop.git.repo import Repo
-from gitloop.landing import guards, journal, land, learned, revert, verdicts
+from gitloop.landing import faults, guards, journal, land, learned, revert
 from gitloop.landing.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.landing.judge import describe
 from gitloop.landing.result import Refused, Result, from_error
@@ -60,13 +60,13 @@ def _judge(gate: Gate, merge: PlainMerge) -> Result:
         runs.append(run := checker.run(merge.new, name, check, f"{target} after the merge"))
         if run.passed:
             continue
-        fault = verdicts.fault(checker, run, merge.old, f"{target} before the merge")
+        fault = faults.fault(checker, run, merge.old, f"{target} before the merge")
         if fault == "change":
             return _undo(gate, merge, _receipt(repo, merge, policy, runs), run)
         if fault == "environment":
-            raise verdicts.could_not_run(run)
+            raise faults.could_not_run(run)
         if check.stage != "post-merge":
-            raise verdicts.about(run, "deferred", "target-red", f"{verdicts.failed(run, target)}, as it did before")
+            raise faults.about(run, "deferred", "target-red", f"{faults.failed(run, target)}, as it did before")
     changes = trees.changes(repo, merge.old, merge.new)
     protected = guards.protected_path(repo, merge.old, merge.new, policy.config, changes)
     tests = guards.tests_changed(checker, merge.old, merge.new, changes, runs, target)
@@ -119,7 +119,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
         tree=repo.tree(merge.new),
         base=merge.old,
         head=parents[1] if parents[1:] and parents[0] == merge.old else merge.new,
-        commits=repo.commits("--topo-order", merge.new, f"^{merge.old}"),
+        commits=repo.ahead([merge.new], merge.old),
         files=fingerprints(repo, merge.old, merge.new),
         checked_commit=merge.new,
         checked_tree=repo.tree(merge.new),
@@ -132,8 +132,8 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
 
 def _undo(gate: Gate, merge: PlainMerge, landing: Receipt, run: CheckRun) -> Result:
     repo, saved = gate.repo, UNDONE + merge.new[:12]
-    cause = verdicts.failed(run, f"{merge.target} after the merge")
-    result = verdicts.about(run, "rolled-back", "check-failed", cause).result
+    cause = faults.failed(run, f"{merge.target} after the merge")
+    result = faults.about(run, "rolled-back", "check-failed", cause).result
     refs.write(repo, saved, merge.new)
     result.next = [enter("start", f"fix-{merge.new[:7]}", "--from", saved)]
     try:

@@ -12,7 +12,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.errors import Blocked, LoopError, command, listing
 from gitloop.git import target as targets
 from gitloop.git.merge import merge_trees
-from gitloop.landing import revert, verdicts
+from gitloop.landing import faults, revert
 from gitloop.landing.journal import Landing, Watch
 from gitloop.landing.judge import describe
 from gitloop.landing.result import IN_THE_WAY, Refused, Result, from_error
@@ -106,7 +106,7 @@ class FollowUp:
             if run.passed:
                 warnings += [f'post-merge check "{name}" is flaky: it failed, then passed'] * run.result.flaky
                 continue
-            fault = verdicts.fault(checker, run, self.base, f"{self.target} before {first}")
+            fault = faults.fault(checker, run, self.base, f"{self.target} before {first}")
             if fault == "change":
                 return runs, standing
             if fault == "target":
@@ -165,7 +165,7 @@ class FollowUp:
         self.has_recorded = True
 
     def _roll_back(self, guilty: Landing, run: CheckRun) -> bool:
-        landing, cause = guilty.receipt, f"post-merge {verdicts.failed(run, self.target)}"
+        landing, cause = guilty.receipt, f"post-merge {faults.failed(run, self.target)}"
         self._mark(guilty, output=run.result.tail, log=str(run.log))
         for other in reversed(self._later(guilty)):
             if self.repo.contains(other.receipt.head, landing.head):  # it would stay without the work that it stands on

@@ -64,7 +64,7 @@ def holding_queue(repo: Repo, cluster: str | None = None) -> Iterator[Gate]:
     with locks.hold(repo.lock("queue"), "waiting for the queue"):
         resume_journal(repo, cluster, insist=True)
         with gates.lease(repo, gates.FOR_QUEUE) as gate:
-            yield gate
+            yield gate.at(site.choose(repo, cluster))
 
 
 def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> None:

@@ -8,7 +8,7 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
-from gitloop.landing import journal, upstream, verdicts
+from gitloop.landing import faults, journal, upstream
 from gitloop.landing.result import IN_THE_WAY, MOST_TRIES, Refused, keeps_moving, refuse
 from gitloop.policy import load
 from gitloop.receipts.fingerprint import fingerprints
@@ -80,9 +80,9 @@ def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list
     runs = checker.run_all(commit, checker.config.staged("commit", "land"), where)
     if runs and not runs[-1].passed:
         if runs[-1].result.status == "error":
-            raise verdicts.could_not_run(runs[-1])
-        refusal = verdicts.about(runs[-1], "rollback-failed", "check-failed", verdicts.failed(runs[-1], where))
-        if verdicts.fault(checker, runs[-1], checker.repo.parents(commit)[0], target) == "target":
+            raise faults.could_not_run(runs[-1])
+        refusal = faults.about(runs[-1], "rollback-failed", "check-failed", faults.failed(runs[-1], where))
+        if faults.fault(checker, runs[-1], checker.repo.parents(commit)[0], target) == "target":
             refusal.result.message += f". It fails on {target} as it is, too, so that needs a repair first"
         raise _by_hand(refusal, checker.gate, landing, target)
     return [run.result for run in runs]

@@ -14,7 +14,9 @@ from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage, restore
 
 
-def rollback(repo: Repo, rev: str | None, asked: str | None, *, may_push: bool = True) -> Result:
+def rollback(
+    repo: Repo, rev: str | None, asked: str | None, *, may_push: bool = True, cluster: str | None = None
+) -> Result:
     recovery.refuse_from_inside(repo)
     target = targets.choose(repo, asked)
     author = repo.identity()
@@ -22,7 +24,7 @@ def rollback(repo: Repo, rev: str | None, asked: str | None, *, may_push: bool =
     landed = _newest(repo, target) if rev is None else _landing_at(repo, rev, target)
     holder = upstream.holding(repo, landed, target)
     remote = holder if holder and may_push and upstream.was_pushed(repo, landed, target) else None
-    with recovery.holding_queue(repo) as gate:
+    with recovery.holding_queue(repo, cluster) as gate:
         try:
             tip = upstream.tip_for_rollback(repo, remote, target) if remote else targets.tip(repo, target)
             if undone := lineage.reverted_by(repo, landed, tip):

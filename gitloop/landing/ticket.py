@@ -1,6 +1,6 @@
 """A request to land one branch, pinned to a commit."""
 
-from gitloop.errors import UsageError, command, did_you_mean, enter, listing
+from gitloop.errors import UsageError, command, enter, listing
 from gitloop.execution import site
 from gitloop.execution.site import HERE, LOCAL, Site
 from gitloop.git import target as targets
@@ -102,10 +102,7 @@ def pin(repo: Repo, name: str, target: str | None, cluster: str | None = None) -
             "unknown-branch", f"The branch of {name}, {task.branch}, is gone.", command("git", "loop", "drop", name)
         )
     targets.choose(repo, target)  # an empty repository has a better explanation
-    known = [*tasks.TASKS.all(repo), *repo.refs("refs/heads/")]
-    raise UsageError(
-        "unknown-branch", f'There is no task or branch "{name}"{did_you_mean(name, known)}.', "git loop status"
-    )
+    raise tasks.unknown_branch(repo, name)
 
 
 def name_here(repo: Repo, target: str | None) -> str:
@@ -126,11 +123,9 @@ def refuse_if_uncommitted(repo: Repo, ticket: Ticket) -> None:
         return
     there = command("cd", worktree.path)
     if worktree.operation:
-        refusal, way = (
-            refuse("rejected", "uncommitted", f"a {worktree.operation} is unfinished in its worktree"),
-            "git status",
-        )
-        refusal.result.files = worktrees.uncommitted(worktree)
+        message = f"a {worktree.operation} is unfinished in its worktree"
+        refusal = refuse("rejected", "uncommitted", message, worktrees.uncommitted(worktree))
+        way = "git status"
     elif worktree.branch != ticket.branch:
         refusal = refuse("rejected", "uncommitted", f"its worktree is not on {ticket.branch}")
         ahead = worktree.git.succeeds("merge-base", "--is-ancestor", ticket.head, "HEAD")

@@ -23,6 +23,7 @@ from gitloop.policy.values import (
     Command,
     Duration,
     Size,
+    composed,
     seconds,
     size_in_bytes,
     validate_command,
@@ -30,6 +31,8 @@ from gitloop.policy.values import (
     validate_variables,
 )
 
+CONFIG = ".gitloop/config.toml"
+EDIT_CONFIG = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)/{CONFIG}"'
 Stage = Literal["commit", "land", "post-merge"]
 
 
@@ -211,7 +214,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
         if both := self.workers.keys() & self.councils.keys():
             raise ValueError(f'"{min(both)}" is both a worker and a council')
         for name in self.checks:
-            if not re.fullmatch(r"\w[\w .:+-]{0,63}", name):
+            if not re.fullmatch(r"\w[\w .:+-]{0,63}", composed(name)):
                 raise ValueError(f"the check name {name!r} may hold only letters, digits, spaces and . : + - _")
 
     def staged(self, *stages: Stage) -> dict[str, Check]:
@@ -222,7 +225,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
         try:
             return resolve(asked, floor, self.sandbox, self.container)
         except ValueError as error:
-            raise UsageError("bad-config", f"{error}, in the config", "git loop schema config") from None
+            raise UsageError("bad-config", f"{CONFIG}: {error}", EDIT_CONFIG) from None
 
     def declared_variables(self) -> list[str]:
         return sorted({name for check in self.checks.values() for name in check.env})

@@ -3,8 +3,10 @@
 import json
 import re
 import tomllib
-from collections.abc import Hashable
-from functools import cache
+from collections import Counter
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -13,7 +15,23 @@ from msgspec import inspect
 from gitloop.errors import did_you_mean
 
 T = TypeVar("T")
-_WORDS = {"`str`": "text", "`int`": "a whole number", "`array`": "a list", "`object`": "a table", "`bool`": "a boolean"}
+_WORDS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "a boolean",
+    "array": "a list",
+    "object": "a table",
+}
+
+
+LARGEST, DEEPEST = 16 << 20, 64
+_TOO_DEEP = f"it is nested too deeply: more than {DEEPEST} levels"
+# tomllib takes quadratic time over such a key, so it must not get to see one.
+_ENDLESS_KEY = re.compile(
+    rf"""(?:^|[\[{{,])[ \t]*+(?:(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}""",
+    re.MULTILINE,
+)
 
 
 class Invalid(Exception):
@@ -21,24 +39,61 @@ class Invalid(Exception):
 
 
 def parse_toml(data: bytes) -> dict[str, Any]:
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise Invalid(f"line {line} is not UTF-8; save the file as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise Invalid(f"not valid TOML: {error}") from None
-    except RecursionError:
-        raise Invalid("it is nested too deeply") from None
+    table: dict[str, Any] = _parse(data, "TOML", _toml)
+    return table
 
 
 def parse_json(data: bytes) -> Any:
+    return _parse(data, "JSON", partial(json.loads, object_pairs_hook=_unambiguous))
+
+
+def _parse(data: bytes, language: str, loads: Callable[[bytes], Any]) -> Any:
+    if len(data) > LARGEST:
+        raise Invalid(f"it is larger than {LARGEST >> 20} MiB")
     try:
-        return json.loads(data)
+        refuse_if_deep(value := loads(data))
+        json.dumps(value, ensure_ascii=False, default=str).encode()
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise Invalid(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    except UnicodeEncodeError as error:
+        raise Invalid(f"it holds {error.object[error.start]!a}, an escape sequence that is no character") from None
     except ValueError as error:
-        raise Invalid(f"not valid JSON: {error}") from None
+        raise Invalid(f"not valid {language}: {error}") from None
     except RecursionError:
-        raise Invalid("it is nested too deeply") from None
+        raise Invalid(_TOO_DEEP) from None
+    return value
+
+
+def _toml(data: bytes) -> dict[str, Any]:
+    text = data.decode("utf-8-sig")
+    if _ENDLESS_KEY.search(text):
+        raise Invalid(_TOO_DEEP)
+    return tomllib.loads(text)
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = dict(pairs)
+    if len(table) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise Invalid(
+            f'the key "{twice}" is given twice, in the object that begins with {json.dumps(dict(pairs[:1]))[1:-1][:60]}'
+        )
+    return table
+
+
+def refuse_if_newer(table: Any, key: str) -> None:
+    if isinstance(table, dict) and isinstance(version := table.get(key), int) and version > 1:
+        raise Invalid(f"version {version} needs a newer gitloop; this one reads version 1")
+
+
+def refuse_if_deep(value: Any) -> None:
+    level = [value]
+    for _ in range(DEEPEST + 1):
+        inside = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := list(chain.from_iterable(inside))):
+            return
+    raise Invalid(_TOO_DEEP)
 
 
 @cache
@@ -62,9 +117,8 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
-        key = path.strip(".`")
-        for term, word in _WORDS.items():
-            cause = cause.replace(term, word)
+        key = path.strip(".`").replace("[...]", "")
+        cause = re.sub(r"(?:(?<=Expected )|(?<=got ))`([a-z |]+)`", _in_words, cause)
         cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
         cause = re.sub(r"Expected text matching regex.*", "it is not in the form that gitloop writes", cause)
         asked = [field.type for field in info.fields if field.name == key and "invalid value" in cause.lower()]
@@ -73,6 +127,10 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
         allowed = f"; use {' or '.join(map(repr, choices))}" if choices else ""
         spot = ".".join(filter(None, (place, key)))
         raise Invalid(f"{spot + ': ' if spot else ''}{cause[:1].lower()}{cause[1:]}{allowed}") from None
+
+
+def _in_words(types: re.Match[str]) -> str:
+    return " or ".join(_WORDS.get(each, each) for each in types[1].removesuffix(" | null").split(" | "))
 
 
 def _descend(value: Any, info: inspect.Type, place: str) -> None:

@@ -7,14 +7,14 @@ from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.policy import document
+from gitloop.policy.config import CONFIG as CONFIG
+from gitloop.policy.config import EDIT_CONFIG as EDIT_CONFIG
 from gitloop.policy.config import Config
 from gitloop.records import digest
 
-CONFIG = ".gitloop/config.toml"
 RULES = ".gitloop/rules/"
 ESCAPES = ".gitloop/escapes/"
 LEDGER = (ESCAPES, RULES)
-EDIT_CONFIG = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)/{CONFIG}"'
 COMMIT_CONFIG = f'git add {CONFIG} && git commit -m "Add the gitloop config" {CONFIG}'
 
 
@@ -31,8 +31,7 @@ class BadConfig(UsageError):
 def parse(data: bytes, where: str = "") -> Config:
     try:
         table = document.parse_toml(data)
-        if isinstance(version := table.get("version"), int) and version > 1:
-            raise document.Invalid(f"version {version} needs a newer gitloop; this one reads version 1")
+        document.refuse_if_newer(table, "version")
         return document.convert(table, Config)
     except document.Invalid as error:
         raise BadConfig(where, str(error)) from None

@@ -1,7 +1,7 @@
 """Durations, sizes, path patterns and commands, as the config writes them."""
 
-import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -20,7 +20,7 @@ def seconds(duration: Duration) -> float:
         total = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration))
     else:
         total = 0
-    if not 0 < total < math.inf:
+    if not 0 < total < 1e12:
         raise ValueError(f'{duration!r} is not a duration such as "90s", "30m" or "1h30m"')
     return total
 
@@ -28,7 +28,7 @@ def seconds(duration: Duration) -> float:
 def size_in_bytes(size: Size) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?", str(size).strip(), re.IGNORECASE)
     unit = (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1) if found and found[2] else 1
-    if not found or float(found[1]) * unit < 1e6:
+    if not found or not 1e6 <= float(found[1]) * unit < 1e18:
         raise ValueError(f'{size!r} is not a size of at least a megabyte, such as "500MB" or "2GiB"')
     return int(float(found[1]) * unit)
 
@@ -42,7 +42,13 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
 def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(map(as_gitignore, patterns)).match_file
+    spec = GitIgnoreSpec.from_lines(as_gitignore(composed(pattern)) for pattern in patterns)
+    return lambda path: spec.match_file(composed(path))
+
+
+def composed(text: str) -> str:
+    """An accent may be a character of its own, as in names that were made on macOS."""
+    return unicodedata.normalize("NFC", text)
 
 
 def as_gitignore(pattern: str) -> str:

@@ -38,11 +38,8 @@ class Exchange:
         return self.theirs.get(f"refs/heads/{self.branch}")
 
     def fetch(self) -> None:
-        repo, branch, tracking = (
-            self.repo,
-            f"refs/heads/{self.branch}",
-            f"refs/remotes/{self.remote.name}/{self.branch}",
-        )
+        repo, branch = self.repo, f"refs/heads/{self.branch}"
+        tracking = f"refs/remotes/{self.remote.name}/{self.branch}"
         self.theirs = self.remote.look([*(each.ref for each in self.notes.values()), *[branch] * bool(self.branch)])
         wanted = [ref for ref, oid in self.theirs.items() if ref != branch and not self._holds(repo.ref(ref), oid)]
         if wanted := wanted + [f"+{branch}:{tracking}"] * (self.tip not in (None, repo.ref(tracking))):

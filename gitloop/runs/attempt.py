@@ -14,6 +14,7 @@ from gitloop.checks.provision import Copies, Manifest
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError, listing
 from gitloop.execution import site
+from gitloop.execution.job import whereabouts
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -67,14 +68,8 @@ class Attempt:
     def __init__(
         self, log: EventLog, name: str, seat: str, worker: str | None, config: Config, beacon: live.Beacon
     ) -> None:
-        self.log, self.repo, self.run, self.name, self.config, self.beacon = (
-            log,
-            log.repo,
-            log.state,
-            name,
-            config,
-            beacon,
-        )
+        self.log, self.repo, self.run = log, log.repo, log.state
+        self.name, self.config, self.beacon = name, config, beacon
         self.spec, self.state = self.run.graph.tasks[name], self.run.tasks[name]
         self.key, self.seat, self.number = seat, copy(self.state.seats.get(seat, Seat())), self.state.attempts + 1
         self.worker_name = worker or "command"
@@ -129,6 +124,8 @@ class Attempt:
                 workspace.commit(task, worktree, "Record where the bug came from")
         changed = repo.tree(repo.branch(task.branch) or task.start) != before
         code, reason = report.code, report.reason
+        if code == "worker-failed":
+            reason += whereabouts(report.worker.isolation, report.worker.image, report.worker.node)
         if not code and report.denied and not changed:
             code, reason = "edits-denied", f"it changed nothing, and its edits were refused: {listing(report.denied)}"
         failure = Result(outcome="failed", code=code, message=reason, output=report.tail) if code else None

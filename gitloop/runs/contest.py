@@ -51,10 +51,8 @@ class Contestants:
 
     def hold(self, task: Task, worktree: Worktree, begin: Callable[[dict[str, str]], None]) -> Outcome | None:
         """Put the winner's work in the task's own worktree. If nobody is eligible, say why."""
-        seats, number = (
-            {str(n): worker for n, worker in enumerate(self.spec.compete, 1)},
-            self.run.tasks[self.name].attempts + 1,
-        )
+        seats = {str(n): worker for n, worker in enumerate(self.spec.compete, 1)}
+        number = self.run.tasks[self.name].attempts + 1
         logs = {seat: log.new_path(self.repo, f"{task.name}.{seat}") for seat in seats}
         tries = [partial(self._try, task, seat, worker, number, logs[seat]) for seat, worker in seats.items()]
         begin({f"{seat} {seats[seat]}": path.name for seat, path in logs.items()})

@@ -24,8 +24,8 @@ from gitloop.policy.config import Config
 from gitloop.policy.isolation import Mode
 from gitloop.process import locks
 from gitloop.receipts.record import Worker
-from gitloop.records import new_id, readable
-from gitloop.runs import brief, fold, landed, live, planfile, schedule, workspace
+from gitloop.records import new_id, now, readable
+from gitloop.runs import brief, eventlog, fold, landed, live, planfile, schedule, workspace
 from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.plan import MANUAL, Plan
@@ -55,6 +55,7 @@ def begin(
     return EventLog.create(
         repo,
         e.Started(
+            at=now(eventlog.last_event(repo, *each).at for each in repo.refs(eventlog.PREFIX).items()),
             run=name,
             plan=plan,
             target=target,

@@ -6,10 +6,10 @@ import msgspec
 
 from gitloop import progress
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
-from gitloop.git import chain
+from gitloop.git import chain, refs
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
-from gitloop.records import Record, encode
+from gitloop.records import encode
 from gitloop.runs import fold
 from gitloop.runs.events import AnyEvent, Event, Released, Started
 from gitloop.runs.state import RunState
@@ -79,12 +79,7 @@ class EventLog:
 
 
 def _decode(message: bytes, ref: str) -> Event:
-    try:
-        if msgspec.json.decode(message, type=Record).v > 1:
-            raise Blocked("newer-record", f"{ref} was written by a newer gitloop. Upgrade to read it.")
-        return _DECODER.decode(message)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Blocked("damaged-record", f"An event of {ref} can't be read: {error}", f"git log {ref}") from None
+    return refs.decode(message, _DECODER, ref)
 
 
 def last_event(repo: Repo, run: str, tip: str) -> Event:

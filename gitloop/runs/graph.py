@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from itertools import takewhile
 from typing import NamedTuple
 
-from gitloop.policy.values import matcher
+from gitloop.policy.values import composed, matcher
 from gitloop.runs.plan import PlanTask
 
 _MOST_TRIED = 200
@@ -17,7 +17,7 @@ _MOST_TRIED = 200
 
 @cache
 def _prefix(pattern: str) -> str:
-    literal, *wild = re.split(r"[*?\[\\]", pattern.removeprefix("./").lstrip("/"), maxsplit=1)
+    literal, *wild = re.split(r"[*?\[\\]", composed(pattern).removeprefix("./").lstrip("/"), maxsplit=1)
     # Without a wildcard it is a whole name: `src/a` has nothing to do with `src/ab`.
     return literal if wild else literal.rstrip("/") + "/"
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.errors import UsageError, command, did_you_mean, listing
+from gitloop.errors import UsageError, did_you_mean, edit, listing
 from gitloop.execution.site import HERE, Need, Site
 from gitloop.landing import review
 from gitloop.policy import document
@@ -47,16 +47,16 @@ def load(
 
 def _read(path: Path) -> tuple[Any, str, list[int], str]:
     """Its table, its name, the lines on which its tasks begin, and the command that edits it."""
-    edit = f"${{EDITOR:-vi}} {command(path)}"
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(document.LARGEST + 1)
         table = document.parse_json(data) if path.suffix.lower() == ".json" else document.parse_toml(data)
     except OSError as error:
         raise UsageError("bad-plan", f"Can't read the plan {path}: {error.strerror}.", "git loop run -h") from None
     except document.Invalid as error:
-        raise UsageError("bad-plan", f"{path}: {error}", edit) from None
+        raise UsageError("bad-plan", f"{path}: {error}", edit(path)) from None
     headers = [number for number, line in enumerate(data.split(b"\n"), 1) if re.match(rb"\s*\[\[\s*task\s*\]\]", line)]
-    return table, str(path), headers, edit
+    return table, str(path), headers, edit(path)
 
 
 def single(prompt: str, config: Config, where: Site, worker: str | None) -> Plan:
@@ -150,11 +150,15 @@ def _worker_problem(plan: Plan, task: PlanTask, config: Config, where: Site) -> 
     name = plan.worker_of(task)
     if name == MANUAL and not task.land:
         return "a manual task is completed by landing it, so it can't have land = false"
+    if name == MANUAL and task.isolation not in (None, "worktree"):
+        return "a manual task is done by a person, whom gitloop can't isolate"
     if name is None and task.run is None and not task.compete:
         return f'it has no worker: give it run = "COMMAND" or worker = "NAME", or pass --worker{roster.hint()}'
     try:
         list(needs_of(plan, task, config, where))
     except UsageError as error:
+        if error.code == "bad-config":
+            raise
         return error.message
     return None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gitloop import files, progress
 from gitloop.checks.redact import storable
-from gitloop.errors import Blocked, LoopError, UsageError, command
+from gitloop.errors import Blocked, LoopError, UsageError, command, edit
 from gitloop.execution.site import Site
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
@@ -68,4 +68,4 @@ def draft(
             faults = error.message.replace(str(path), "the plan")
         parts |= {"Your last plan": fenced(text[:50_000]), "What is wrong with it": fenced(faults)}
     message = f"{planner} wrote no valid plan in {MOST_TRIES} tries. The last is in {path}:\n  {faults}"
-    raise LoopError("bad-plan", message, f"${{EDITOR:-vi}} {command(path)} && {command('git', 'loop', 'run', path)}")
+    raise LoopError("bad-plan", message, f"{edit(path)} && {command('git', 'loop', 'run', path)}")

@@ -18,7 +18,7 @@ from gitloop.git import target as targets
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import verdicts
+from gitloop.landing import faults
 from gitloop.landing.combine import Conflict, combine
 from gitloop.policy import load
 from gitloop.policy.config import Config
@@ -90,13 +90,11 @@ def take_over(task: Task, worktree: Worktree, commit_id: str) -> None:
 
 def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
     with gates.lease(repo) as gate:
-        checker, checks = (
-            Checker(gate.at(site_of(repo, run)), run.target, config),
-            assignment_for(repo, run, name).acceptance(config),
-        )
+        checker = Checker(gate.at(site_of(repo, run)), run.target, config)
+        checks = assignment_for(repo, run, name).acceptance(config)
         last = checker.run_all(targets.tip(repo, run.target), checks, run.target)[-1]
     if last.result.status == "error":
-        raise Blocked("check-error", verdicts.could_not_run(last).result.message)
+        raise Blocked("check-error", faults.could_not_run(last).result.message)
     if last.passed:
         raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
 

@@ -18,7 +18,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Check, Config
 from gitloop.policy.isolation import MODES, Isolation, Mode, as_table
-from gitloop.policy.values import Command
+from gitloop.policy.values import Command, composed
 from gitloop.process import locks
 from gitloop.receipts.record import Approval, Claimed, Contest, RunPlace, Worker
 from gitloop.records import Record
@@ -120,7 +120,7 @@ def verdict_key(branch: str) -> str:
 
 def is_valid_name(name: str) -> bool:
     return (
-        bool(re.fullmatch(r"[^\W_][\w.+-]*", name))
+        bool(re.fullmatch(r"[^\W_][\w.+-]*", composed(name)))
         and not re.search(r"\.\.|\.$|\.lock$", name)
         and len(name.encode()) <= 100
     )
@@ -154,6 +154,11 @@ def require(repo: Repo, name: str) -> Task:
     raise UsageError(
         "unknown-task", f'There is no task "{name}"{did_you_mean(name, TASKS.all(repo))}.', "git loop status"
     )
+
+
+def unknown_branch(repo: Repo, name: str) -> UsageError:
+    near = did_you_mean(name, [*TASKS.all(repo), *repo.refs("refs/heads/")])
+    return UsageError("unknown-branch", f'There is no task or branch "{name}"{near}.', "git loop status")
 
 
 def ready(repo: Repo) -> list[Task]:

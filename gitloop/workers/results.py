@@ -20,10 +20,10 @@ def from_file(path: Path, stored: Callable[[str], str]) -> dict[str, Any]:
     try:
         if path.stat().st_size > _LARGEST:
             raise document.Invalid("it is larger than 1 MiB")
-        if not isinstance(said := document.parse_json(path.read_bytes()), dict):
+        if not isinstance(said := json.loads(path.read_bytes()), dict):
             raise document.Invalid("expected a JSON object")
         return _cleaned(said, stored)
-    except (document.Invalid, RecursionError) as error:
+    except (document.Invalid, ValueError, RecursionError) as error:
         progress.warn(f"its result file was ignored: {error}")
         return {}
 
@@ -35,7 +35,7 @@ def from_message(message: str, stored: Callable[[str], str]) -> dict[str, Any]:
     for start in reversed(starts[-_MOST_STARTS:] if text.endswith("}") else []):
         try:
             return _cleaned(json.loads(text[start:]), stored)
-        except (ValueError, RecursionError):
+        except (document.Invalid, ValueError, RecursionError):
             continue
     return {}
 
@@ -48,6 +48,7 @@ def _cleaned(said: dict[str, Any], stored: Callable[[str], str]) -> dict[str, An
             return list(map(clean, value))
         return stored(value) if isinstance(value, str) else value
 
+    document.refuse_if_deep(said)
     # NaN is Python's addition to JSON, and other readers of receipts would fail on it.
     found: dict[str, Any] = json.loads(json.dumps(clean(said)), parse_constant=str)
     return found

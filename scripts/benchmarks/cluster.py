@@ -30,15 +30,18 @@ def scene(nodes: int, files: dict[str, str] | None = None) -> Iterator[tuple[Pat
             yield repo, cluster.add(*(f"n{number}" for number in range(nodes)))
 
 
-def makespan(nodes: int) -> float:
+def makespan(nodes: int, count: int = TASKS, seconds: int = SECONDS) -> float:
     with scene(nodes) as (repo, cluster):
-        tasks = [{"id": f"t{n}", "run": f"sleep {SECONDS}; echo x > t{n}"} for n in range(TASKS)]
+        tasks = [{"id": f"t{n}", "run": f"sleep {seconds}; echo x > t{n}"} for n in range(count)]
         (repo.parent / "plan.json").write_text(json.dumps({"task": tasks}))
         began, used = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         gitloop(repo, "run", "../plan.json", "-j", str(nodes), "--cluster", cluster.address)
         took, used = time.monotonic() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-        assert len(list(repo.glob("t*"))) == TASKS
-        print(f"{nodes} nodes: {took:.0f} s; the coordinator used {used / TASKS:.2f} s of CPU a task", flush=True)
+        assert len(list(repo.glob("t*"))) == count
+        print(
+            f"{nodes} nodes, tasks of {seconds} s: {took:.0f} s; {used / count:.2f} s of CPU here for each",
+            flush=True,
+        )
         return took
 
 
@@ -84,9 +87,11 @@ def traffic(count: int) -> list[int]:
 
 
 if __name__ == "__main__":
-    asked = sys.argv[1:] or ["bytes", "1", "2", "4", "8"]
+    asked = sys.argv[1:] or ["bytes", "cpu", "1", "2", "4", "8"]
     for count in (100, 2_000, 20_000) if "bytes" in asked else ():
         print("| {:,} | {:,} | {:,} |".format(count, *traffic(count)), flush=True)
+    for seconds in (1, 61) if "cpu" in asked else ():
+        makespan(4, 4, seconds)
     times = {int(each): makespan(int(each)) for each in asked if each.isdigit()}
     for nodes, took in times.items():
         against = f"{times[1] / took / nodes:.0%}" if 1 in times else "-"

@@ -33,7 +33,7 @@ class RuleChange(Struct):
     said: str | None
 
 
-class Review(Struct):
+class LedgerChanges(Struct):
     base: str
     head: str
     records: list[RecordChange]
@@ -50,7 +50,7 @@ def ends(repo: Repo, text: str, tip: str) -> Span:
     return Span(base, new)
 
 
-def review(repo: Repo, target: str, tip: str, span: Span) -> Review:
+def between(repo: Repo, target: str, tip: str, span: Span) -> LedgerChanges:
     was, now = (ledger.read(repo, commit) for commit in span)
     rules = []
     for name in sorted(was.rules | now.rules):
@@ -71,7 +71,7 @@ def review(repo: Repo, target: str, tip: str, span: Span) -> Review:
         keys = [key for key in Escape.__struct_fields__ if earlier and getattr(earlier, key) != getattr(record, key)]
         records.append(RecordChange(_status(earlier, later), record, proof, keys))
     refused = {path: cause for path, cause in now.refused.items() if was.refused.get(path) != cause}
-    return Review(*span, sorted(records, key=lambda change: change.record.at), rules, refused)
+    return LedgerChanges(*span, sorted(records, key=lambda change: change.record.at), rules, refused)
 
 
 def _status(old: object, new: object) -> Status:

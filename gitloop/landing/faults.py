@@ -1,9 +1,11 @@
 """Whose fault is a check that didn't pass?"""
 
+import re
 from typing import Literal
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
+from gitloop.execution.job import whereabouts
 from gitloop.landing.result import Refused, Result
 from gitloop.policy import load
 
@@ -31,6 +33,7 @@ def fault(checker: Checker, run: CheckRun, base: str, subject: str, *, base_pass
 
 
 def about(run: CheckRun, outcome: str, code: str, message: str) -> Refused:
+    message += whereabouts(run.result.isolation, run.result.image, run.result.node)
     result = Result(outcome=outcome, code=code, message=message, output=run.result.tail, checks=[run.result])
     result.log = str(run.log) if run.log else None
     return Refused(result)
@@ -46,5 +49,5 @@ def could_not_run(run: CheckRun) -> Refused:
 
 
 def failed(run: CheckRun, where: str) -> str:
-    how = "" if run.result.reason.startswith("exit ") else f": {run.result.reason}"
+    how = "" if re.fullmatch(r"exit \d+", run.result.reason) else f": {run.result.reason}"
     return f'check "{run.result.name}" failed on {where}{how}'

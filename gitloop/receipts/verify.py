@@ -82,33 +82,33 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
     if later and f"\n{TRAILER}: " in repo.message(head) and (whole := Receipts(repo).covering(head, "", later[0])):
         head = whole.receipt.commit if head in whole.receipt.rebased else head  # a landing is audited whole
     wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
-    auditor = _Auditor(repo, Findings(base=base or first, head=head), later, allowed)
+    verifier = _Verifier(repo, Findings(base=base or first, head=head), later, allowed)
     commit: str | None = head
     while commit and commit in wanted:
-        commit = auditor.step(commit)
-    return auditor.audit
+        commit = verifier.step(commit)
+    return verifier.findings
 
 
 def _cut_off(repo: Repo) -> list[str]:
     return (repo.common / "shallow").read_text().split() if (repo.common / "shallow").exists() else []
 
 
-class _Auditor:
+class _Verifier:
     """Walks from the newest commit back."""
 
-    def __init__(self, repo: Repo, audit: Findings, later: list[str], allowed: Allowed) -> None:
-        self.repo, self.audit, self.allowed = repo, audit, allowed
+    def __init__(self, repo: Repo, findings: Findings, later: list[str], allowed: Allowed) -> None:
+        self.repo, self.findings, self.allowed = repo, findings, allowed
         self.receipts, self.compliance = Receipts(repo), Compliance(repo)
         self.forge = Forge(repo, self.receipts, self.compliance)
         self.later = {commit: repo.tree(commit) for commit in later}
         self.later_trees = set(self.later.values())
         # A branch that ends inside a batch is unchecked itself, whichever other branch has the rest.
-        self.is_a_slice = audit.head not in repo.refs("refs/heads/").values()
+        self.is_a_slice = findings.head not in repo.refs("refs/heads/").values()
         self.undone: set[str | None] = set()
 
     def step(self, commit: str) -> str | None:
         """Returns the commit before what this one's receipt covers."""
-        repo, audit = self.repo, self.audit
+        repo, findings = self.repo, self.findings
         self.later[commit] = repo.tree(commit)
         self.later_trees.add(self.later[commit])
         found, flaws = self.receipts.examine(commit)
@@ -119,7 +119,7 @@ class _Auditor:
             elif not sound:
                 flaw = self._unsigned([stored])
                 sound, flaws = (None, [flaw, *flaws]) if flaw else (stored, flaws)
-        audit.flawed += [
+        findings.flawed += [
             Flawed(commit, each.receipt, each.code, each.reason) for each in flaws if each.code != "unsigned"
         ]
         if sound:
@@ -130,11 +130,11 @@ class _Auditor:
         elif match and (flaw := self._unsigned(match.chain)):
             flaws.insert(0, flaw)
         elif match:
-            audit.recognised.append(Recognised(commit, [each.receipt.id for each in match.chain]))
+            findings.recognised.append(Recognised(commit, [each.receipt.id for each in match.chain]))
             return self._cover(commit, match.chain, match.base)
         flaw = flaws[0] if flaws else Flaw("ungated", "it has no receipt")
-        audit.commits += 1
-        audit.gaps.append(Gap(commit, repo.subject(commit), flaw.code, flaw.reason))
+        findings.commits += 1
+        findings.gaps.append(Gap(commit, repo.subject(commit), flaw.code, flaw.reason))
         return next(iter(repo.parents(commit)), None)
 
     def _fault(self, commit: str, receipt: Receipt) -> Flaw | None:
@@ -154,7 +154,7 @@ class _Auditor:
         repo, checked = self.repo, receipt.checked_commit or ""
         if checked in self.later or not repo.is_commit(checked) or not (tip := repo.branch(receipt.target)):
             return self.later.get(checked)
-        is_beyond = self.is_a_slice and repo.contains(checked, self.audit.head)
+        is_beyond = self.is_a_slice and repo.contains(checked, self.findings.head)
         return repo.tree(checked) if is_beyond and repo.contains(tip, checked) else None
 
     def _unsigned(self, chain: list[Stored]) -> Flaw | None:
@@ -170,23 +170,23 @@ class _Auditor:
                 return Flaw("unsigned", f"its receipt is signed by {signer.name}, who is not allowed", receipt.id)
             names.append(signer.name)
         for name in names:
-            self.audit.signers[name] = self.audit.signers.get(name, 0) + 1
+            self.findings.signers[name] = self.findings.signers.get(name, 0) + 1
         return None
 
     def _cover(self, commit: str, chain: list[Stored], base: str) -> str:
-        audit = self.audit
+        findings = self.findings
         for receipt in (each.receipt for each in chain):
-            audit.receipts += 1
-            audit.signed += bool(receipt.signature)
-            audit.commits += max(len(receipt.rebased), 1) * (receipt.commit == commit)
+            findings.receipts += 1
+            findings.signed += bool(receipt.signature)
+            findings.commits += max(len(receipt.rebased), 1) * (receipt.commit == commit)
             for each in receipt.approvals:
                 paths = [file.path for file in each.files]
-                audit.approvals.append(Leave(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
+                findings.approvals.append(Leave(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
             self.undone.add(receipt.landing)
             beside = [each.receipt for each in self.receipts.examine(receipt.commit)[0]]
             has_failed = any(each.landing == receipt.id and each.outcome == "failed" for each in beside)
-            audit.waivers += _waivers(commit, receipt, has_failed and receipt.id not in self.undone)
-        audit.commits += chain[0].receipt.commit != commit
+            findings.waivers += _waivers(commit, receipt, has_failed and receipt.id not in self.undone)
+        findings.commits += chain[0].receipt.commit != commit
         return base
 
 

@@ -1,0 +1,43 @@
+"""Every later version must open what a release stored, and keep its interface. Never edit those folders."""
+
+import pytest
+from harness import LANDED
+from plans import states
+from release import HERE, interface, unpack
+
+from gitloop import __version__
+
+RELEASES = sorted(path.parent.name for path in HERE.glob("*/interface.txt"))
+
+
+def test_this_version_has_its_folder():
+    assert __version__ in RELEASES
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", RELEASES)
+def test_the_interface_is_kept(home, version):
+    promised = (HERE / version / "interface.txt").read_text().splitlines()
+    assert sorted(set(promised) - interface(unpack(version, home))) == []
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_its_repository_opens_whole(home, version):
+    repo = unpack(version, home)
+    status = repo.loop("status")
+    (run,) = status.data["runs"]
+    assert status.json["warnings"] == [] and states(run) == {"first": "done", "second": "pending"}
+    verdicts = {task["name"]: task["verdict"] and task["verdict"]["code"] for task in status.data["tasks"]}
+    assert (verdicts["held"], verdicts["bad"], len(verdicts)) == ("protected-path", "check-failed", 6)
+    moves = [(each["kind"], each["name"]) for each in repo.loop("log").data["receipts"]]
+    assert moves[1:] == [("rollback", "late"), ("landing", "late"), ("landing", "fix"), ("landing", "raise")]
+    verified = repo.loop("verify", "main~5..main").data
+    assert (verified["receipts"], verified["gaps"], verified["flawed"]) == (5, [], [])
+    assert [each["result"] for each in repo.loop("escape", "replay").data["escapes"]] == ["caught"]
+    assert repo.land("missed").result["code"] == "surface-unclassified"
+    task = repo.at(repo.loop("restore", "dropped").data["path"])
+    assert (task.read("wip.txt"), task.read("notes.log")) == ("unsaved", "ignored")
+    assert repo.loop("resume").status == 0 and (repo.read("first.txt"), repo.read("second.txt")) == ("x\n", "x\nx\n")
+    assert repo.land("held", "--approve").verdict == LANDED
+    repo.git("merge", "-q", "loop/ready")  # through the hook that it installed
+    assert repo.loop("show").data["receipt"]["name"] == "ready"

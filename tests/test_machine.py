@@ -1,0 +1,190 @@
+"""gitloop's commands, some of them killed, mixed with the user's own. The promises are checked after each step."""
+
+import itertools
+import shutil
+from collections import Counter
+
+import pytest
+from harness import SMOKE, UNIT
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from promises import IS_SOAK, assert_green, assert_nothing_waits, recover
+
+pytestmark = pytest.mark.slow
+WHICH = st.integers(0, 11)
+FUSES = st.none() | st.integers(0, 45)
+WORDS = st.sampled_from(["fine", "fine", "fine", "BROKEN", "LATE"])
+
+
+class Team(RuleBasedStateMachine):
+    def __init__(self, repo, kept, counts):
+        super().__init__()
+        self.repo, self.root, self.kept, self.counts = repo, repo.path.parent, kept, counts
+        shutil.rmtree(self.root)
+        repo.at(kept).sh(f"cp -a before {self.root}")
+        self.numbers, self.commits, self.by_hand = itertools.count(), set(), set()
+        self.files, self.secrets, self.edits = {}, {}, {}  # contents by name: of tasks, ignored, and of the checkout
+        self.work = {}  # the files that each task has committed
+
+    def tasks(self):
+        return sorted(path.name for path in self.root.glob("shop.loop/t*"))
+
+    def pick(self, which):
+        if not self.tasks():
+            self.start(None)
+        name = self.tasks()[which % len(self.tasks())]
+        return name, self.repo.at(f"../shop.loop/{name}")
+
+    def loop(self, fuse, *args):
+        env = {"FUSE": str(fuse), "FUSE_LOG": str(self.kept / "writes"), "FUSE_ROOT": str(self.root)}
+        ran = self.repo.loop(*args, **({} if fuse is None else env))
+        self.counts["kills in the state machine"] += ran.status == -9
+        assert ran.status in (0, 1, 2, 3, -9)
+        if ran.status == -9:
+            recover(self.repo)
+        return ran
+
+    def new_file(self, word, suffix="txt"):
+        number = next(self.numbers)
+        return {f"f{number}.{suffix}": f"{word} {number}\n"}
+
+    @initialize(strategy=st.sampled_from(["merge", "squash", "rebase"]), words=st.lists(WORDS, min_size=3, max_size=3))
+    def begin(self, strategy, words):
+        self.by_hand.add(self.repo.configure(f'strategy = "{strategy}"\n{UNIT}{SMOKE}', {"mine.txt": "x"}))
+        for which, word in enumerate(words):
+            self.start(None)
+            self.commit(which, word)
+
+    @rule(fuse=FUSES)
+    def start(self, fuse):
+        assert self.loop(fuse, "start", f"t{next(self.numbers):03}").status in (0, -9)
+
+    @rule(which=WHICH, word=WORDS)
+    def commit(self, which, word):
+        name, task = self.pick(which)
+        self.commits.add(task.commit(new := self.new_file(word)))
+        self.work.setdefault(name, set()).update(new)
+
+    @rule(which=WHICH)
+    def mend(self, which):
+        task = self.pick(which)[1]
+        bad = task.git("grep", "-lE", "BROKEN|LATE", "--", "*.txt", check=False).out.split()
+        self.commits.add(task.commit({name: f"mended {name}\n" for name in bad} | self.new_file("fine")))
+
+    @rule(which=WHICH, how=st.sampled_from(["untracked", "staged", "ignored"]))
+    def leave_work(self, which, how):
+        task, new = self.pick(which)[1], self.new_file("fine", "log" if how == "ignored" else "txt")
+        task.write(new)
+        (self.secrets if how == "ignored" else self.files).update(new)
+        if how == "staged":
+            task.git("add", *new)
+
+    @rule(which=WHICH)
+    def merge_the_target(self, which):
+        task = self.pick(which)[1]
+        if task.git("merge", "-q", "main", check=False).status:
+            task.git("merge", "--abort", check=False)
+
+    @rule(which=st.lists(WHICH, min_size=1, max_size=3), fuse=FUSES, keep=st.booleans())
+    def land(self, which, fuse, keep):
+        ran = self.loop(fuse, "land", *(self.pick(each)[0] for each in which), *["--keep"] * keep)
+        for result in ran.data["results"] if ran.status != -9 else ():
+            self.counts[f"landings {result['outcome']}"] += 1
+            assert result["outcome"] in ("landed", "unchanged", "rejected", "rolled-back")
+            if result["outcome"] in ("landed", "unchanged"):
+                assert self.work.get(result["name"], set()) <= set(self.repo.files())
+
+    @rule(fuse=FUSES)
+    def roll_back(self, fuse):
+        self.loop(fuse, "rollback")
+
+    @rule(which=WHICH, fuse=FUSES, restoring=FUSES | st.just("not"))
+    def drop(self, which, fuse, restoring):
+        name, task = self.pick(which)
+        before = task.state()
+        assert self.loop(fuse, "drop", name).status in (0, -9)
+        if restoring != "not":
+            self.loop(restoring, "restore", name)
+            if not task.has("."):
+                self.loop(None, "restore", name)
+            assert task.state() == before
+
+    @rule(fuse=FUSES)
+    def collect(self, fuse):
+        assert self.loop(fuse, "gc").status in (0, -9)
+
+    @rule()
+    def commit_on_the_target(self):
+        self.repo.write(new := self.new_file("fine"))
+        self.repo.sh("git add {0} && git commit -qm Direct {0}".format(*new))
+        self.by_hand.add(self.repo.rev())
+
+    @rule(which=WHICH, option=st.sampled_from(["--ff", "--no-ff"]))
+    def merge_by_hand(self, which, option):
+        if self.repo.git("merge", "-q", option, f"loop/{self.pick(which)[0]}", check=False).status:
+            self.repo.git("merge", "--abort", check=False)
+
+    @rule()
+    def revert_by_hand(self):
+        newest = self.repo.loop("log", "-n1").data["receipts"]
+        if (
+            not newest
+            or newest[0]["kind"] != "landing"
+            or self.repo.rev(f"{newest[0]['commit']}^") != newest[0]["base"]
+        ):
+            return
+        before = self.repo.rev()
+        if self.repo.git("revert", "--no-edit", "-m1", newest[0]["commit"], check=False).status:
+            self.repo.git("revert", "--abort", check=False)
+        self.by_hand |= {self.repo.rev()} - {before}
+
+    @rule(tracked=st.booleans())
+    def edit_the_checkout(self, tracked):
+        ((name, text),) = self.new_file("fine").items()
+        self.edits["mine.txt" if tracked else name] = text
+        self.repo.write(self.edits)
+
+    @rule()
+    def prune(self):
+        self.repo.sh("git reflog expire --expire-unreachable=now --all && git gc -q --prune=now")
+
+    @rule()
+    def delete_the_live_folder(self):
+        before = recover(self.repo)
+        self.repo.sh("rm -rf .git/gitloop")
+        assert recover(self.repo) == before
+
+    @invariant()
+    def promises_hold(self):
+        repo = self.repo
+        self.counts["steps of the state machine"] += 1
+        assert_green(repo)
+        assert_nothing_waits(repo)
+        assert {name: repo.read(name) for name in self.edits} == self.edits
+        assert {line[3:] for line in repo.git("status", "--porcelain").splitlines()} == self.edits.keys()
+        self.nothing_is_lost()
+        moves = [*repo.receipts(), *repo.receipts("rollback")]
+        assert len(moves) == len({each["commit"] for each in moves})
+        assert {gap["commit"] for gap in repo.loop("verify").data["gaps"]} == self.by_hand
+
+    def nothing_is_lost(self):
+        reachable = self.repo.git("rev-list", "--objects", "--all").split()
+        assert self.commits <= set(reachable)
+        on_disk = {path.name for path in self.root.glob("shop.loop/[!_]*/f*")}
+        assert self.files.keys() <= on_disk.union(reachable)
+        on_disk |= {path.name for path in self.root.glob("shop.loop/_saved/*/f*")}
+        assert self.secrets.keys() <= on_disk - set(reachable)
+
+
+@pytest.mark.parametrize("number", range(8 if IS_SOAK else 2))
+def test_the_promises_hold_after_each_step(repo, tmp_path_factory, number, record_property):
+    repo.loop("init")
+    kept, counts = tmp_path_factory.mktemp("kept"), Counter()
+    repo.sh(f"cp -a {repo.path.parent} {kept}/before")
+    size = (
+        {"max_examples": 25, "stateful_step_count": 40} if IS_SOAK else {"max_examples": 3, "stateful_step_count": 15}
+    )
+    chosen = settings(**size, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    run_state_machine_as_test(seed(number)(lambda: Team(repo, kept, counts)), settings=chosen)
+    record_property("figures", dict(counts))
