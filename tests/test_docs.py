@@ -86,8 +86,9 @@ def test_the_readmes_transcripts_are_the_demos(home):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_command_and_option_that_a_page_gives_exists(page):
-    for line in re.findall(r"git loop ([a-z][^`\n#&)]*)", page.read_text()):
-        command, words = app, re.sub(r'".*?"', "TEXT", line).split()
+    text = re.sub(r' "[\w ?]+"', " TEXT", page.read_text())
+    for line in re.findall(r'git loop ([a-z][^`\n#&)"]*)', text):
+        command, words = app, line.split()
         while isinstance(command, click.Group) and words and words[0][0].islower():
             command = command.get_command(click.Context(command), words.pop(0))
             assert command, line

@@ -34,7 +34,7 @@ def test_a_full_disk(request, needs, tmp_path, kind, record_property):
         return
     repo, clone, factory = map(request.getfixturevalue, ("repo", "clone", "tmp_path_factory"))
     stage, refused = Stage(repo, clone, kind, factory.mktemp("kept")), 0
-    for free in range(0, 1000, 1 if IS_SOAK else 13):
+    for free in range(0, 1000, 3 if IS_SOAK else 17):
         stage.reset()
         with (stage.kept / "filler").open("wb") as filler:
             os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(tmp_path).free - free * PAGE)

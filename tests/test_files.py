@@ -71,7 +71,7 @@ def test_a_pattern_matches_a_name_that_keeps_its_accents_apart(repo):
         (
             "p.toml",
             b'[[task]]\nid = "a"\nrun = "x"\ntimeout = true',
-            'task "a": timeout: expected a number or text, got a boolean',
+            'task "a": timeout: expected a decimal number or text, got a boolean',
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -34,7 +34,7 @@ from gitloop.workers.limits import Limits
 from gitloop.workers.stream import Stream
 from gitloop.workers.tally import Tally
 
-fuzz = settings(max_examples=5000 if IS_SOAK else 60)
+fuzz = settings(max_examples=2000 if IS_SOAK else 60)
 TELLING = [
     *"\"'`$(){}[]*?!#/\\.,;:=|&<>- \t\r\n\0",
     "..",

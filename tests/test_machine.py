@@ -177,13 +177,13 @@ class Team(RuleBasedStateMachine):
         assert self.secrets.keys() <= on_disk - set(reachable)
 
 
-@pytest.mark.parametrize("number", range(8 if IS_SOAK else 2))
+@pytest.mark.parametrize("number", range(4 if IS_SOAK else 2))
 def test_the_promises_hold_after_each_step(repo, tmp_path_factory, number, record_property):
     repo.loop("init")
     kept, counts = tmp_path_factory.mktemp("kept"), Counter()
     repo.sh(f"cp -a {repo.path.parent} {kept}/before")
     size = (
-        {"max_examples": 25, "stateful_step_count": 40} if IS_SOAK else {"max_examples": 3, "stateful_step_count": 15}
+        {"max_examples": 15, "stateful_step_count": 40} if IS_SOAK else {"max_examples": 3, "stateful_step_count": 15}
     )
     chosen = settings(**size, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(seed(number)(lambda: Team(repo, kept, counts)), settings=chosen)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 _WORDS = {
     "str": "text",
     "int": "a whole number",
-    "float": "a number",
+    "float": "a decimal number",
     "bool": "a boolean",
     "array": "a list",
     "object": "a table",
