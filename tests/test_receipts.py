@@ -29,6 +29,7 @@ def test_what_a_receipt_holds(repo):
         ("cart.txt", "added", 1),
     ]
     unknown = dict.fromkeys(["name", "model_asked", "model_served", "usage", "total", "agent"])
+    unknown |= {"isolation": "worktree", "image": None, "image_digest": None, "node": None}
     assert receipt["worker"] == unknown | {"budget": {}, "restarts": 0}
     assert repo.files("refs/notes/gitloop/receipts") == [f"{commit[:2]}/{commit[2:]}"]
     assert repo.loop("show", "main").data["receipt"] == receipt

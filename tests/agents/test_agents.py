@@ -18,6 +18,15 @@ INSTALLED = HERE.parent.parent / ".agents/node_modules/.bin"
 ACP = {"acp-gemini": ["gemini", "--acp", "-m", MODELS["gemini"]], "acp-opencode": ["opencode", "acp"]}
 OWN_FOLDERS = {name: [f"~/.{name}"] for name in ("claude", "codex", "gemini", "pi")}
 OWN_FOLDERS["opencode"] = [f"~/{place}/opencode" for place in (".config", ".cache", ".local/share", ".local/state")]
+# Inside the suite's own sandbox no /proc can be mounted, so gitloop's shares it. The rules for files are the same.
+NESTED = """#!/bin/sh
+for word; do shift; case $word in
+    --unshare-all) set -- "$@" --unshare-user --unshare-net ;;
+    --proc) set -- "$@" --ro-bind /proc ;;
+    *) set -- "$@" "$word" ;;
+esac; done
+exec /usr/bin/bwrap "$@"
+"""
 CALL = INPUT + OUTPUT
 PRICES = {"claude": 0.00045, "opencode": 0.11, "pi": 0.11}  # of one call
 
@@ -234,10 +243,13 @@ def test_sandboxed_agents_do_their_work(repo, agent):
     if MODE != "live":
         pytest.skip("only the real agent shows what it needs to write")
     stage = Stage(repo, agent, None)
+    repo.write({"../bin/bwrap": NESTED})
+    repo.env["PATH"] = f"{repo.path.parent}/bin:{repo.env['PATH']}"
     folders = OWN_FOLDERS[agent.removeprefix("acp-")]
     repo.sh(f"mkdir -p {' '.join(folders)}")
     stage.script(write("hello.txt", "hello\n"), run("./check.sh"), say("Done."))
-    stage.configure(f"isolation = {{mode = 'sandbox', writable = {json.dumps(folders)}}}")
+    args = ["--dangerously-bypass-approvals-and-sandbox"] * (agent == "codex")  # its own can't start inside another
+    stage.configure(f"args = {json.dumps(args)}\nisolation = {{mode = 'sandbox', writable = {json.dumps(folders)}}}")
     ran = stage.run()
     stage.model.shutdown()
     assert ran.status == 0 and repo.read("hello.txt") == "hello\n"
