@@ -34,8 +34,8 @@ def command(*words: object) -> str:
 
 
 def enter(*words: str) -> str:
-    """A command line that steps into the worktree which a gitloop command prints."""
-    return f'cd "$({command("git", "loop", *words)})"'
+    """A command line that steps into the worktree which a gitloop command prints, or else fails."""
+    return f'dir=$({command("git", "loop", *words)}) && cd "$dir"'
 
 
 def edit(path: object) -> str:

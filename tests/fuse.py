@@ -6,11 +6,12 @@ Between two writes only reads happen, so dying before write N + 1 is dying after
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 READS = """version rev-parse rev-list for-each-ref ls-files ls-tree ls-remote diff diff-tree diff-index cat-file var
     merge-base merge-tree status check-ignore grep symbolic-ref hash-object write-tree log blame remote""".split()  # noqa: SIM905
-CHANGES = {"os.rename": 1, "os.link": 1, "os.symlink": 1, "os.remove": 0, "os.rmdir": 0, "shutil.rmtree": 0}
+CHANGES = {"os.rename": 1, "os.link": 1, "os.symlink": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0}
 FLEETING = ("/gitloop/locks/", "/gitloop/logs/", ".pulse.json", "/__pycache__/")
 
 
@@ -28,8 +29,11 @@ def _written(event, args):
     else:
         return None
     path = "" if isinstance(path, int) else os.fsdecode(path)
-    is_durable = path.startswith(os.environ["FUSE_ROOT"]) and (event != "os.remove" or os.path.lexists(path))
-    return f"{event} {path}" if is_durable and not any(each in path for each in FLEETING) else None
+    if event in ("os.remove", "os.rmdir") and args[1] != -1:  # inside rmtree
+        path = f"{os.readlink(f'/dev/fd/{args[1]}')}/{path}"
+    is_idle = event in ("os.remove", "os.mkdir") and os.path.lexists(path) == (event == "os.mkdir")
+    is_durable = path.startswith(os.environ["FUSE_ROOT"]) and not any(each in f"{path}/" for each in FLEETING)
+    return f"{event} {path}" if is_durable and not is_idle else None
 
 
 def arm():
@@ -39,14 +43,30 @@ def arm():
     allowed, first, path = int(os.environ["FUSE"]), os.getpid(), Path(os.environ["FUSE_LOG"])
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC)
 
-    def watch(event, args):
-        if write := _written(event, args):
-            os.write(log, f"{write!a}\n".encode())
-            if path.read_bytes().count(b"\n") == allowed + 1:
-                os.kill(first, signal.SIGKILL)
-                os.kill(os.getpid(), signal.SIGKILL)
+    def is_fatal(write):
+        os.write(log, f"{write!a}\n".encode())
+        return path.read_bytes().count(b"\n") == allowed + 1
 
+    def watch(event, args):
+        if dying or not (write := _written(event, args)):
+            return
+        if not is_fatal(write):
+            if event != "open" or not is_fatal(f"fill {args[0]}"):
+                return
+            dying.append(True)
+            with suppress(OSError):
+                os.open(args[0], args[2], 0o666)  # made or emptied, and no more
+        os.kill(first, signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    dying = []
     sys.addaudithook(watch)
+
+
+def init_with_hooks(repo):
+    repo.loop("init")
+    repo.write({"../python": f'#!/bin/sh\nexec {sys.executable} {__file__} "$@"\n'})
+    repo.git("config", "loop.python", repo.path.parent / "python")
 
 
 if __name__ == "__main__":  # in place of the Python that the hooks start

@@ -1,10 +1,9 @@
 """Commands to cut short, each with what must hold once it has been recovered and tried again."""
 
 import shutil
-import sys
-from pathlib import Path
 
-from harness import SMOKE, UNIT
+import fuse
+from harness import SMOKE, UNIT, Folder
 from plans import plan
 from promises import assert_accountable, assert_edits_intact, assert_green, assert_nothing_waits, edit_checkout, recover
 
@@ -14,7 +13,7 @@ CHANGE = {"new/cart.txt": "x", "app.txt": "new", "gone.txt": None, "long.txt": "
 class Scene:
     """`go` is what is killed, and run again after recovery. `stands` is what must then have landed."""
 
-    command, stands = (), ()
+    command, stands, status = (), (), 0
 
     def __init__(self, repo, clone):
         self.repo = repo
@@ -51,7 +50,7 @@ class Land(Scene):
 
 
 class Batch(Scene):
-    command, stands = ("land", *"abcd"), ("a", "d")
+    command, stands, status = ("land", *"abcd"), ("a", "d"), 1
 
     def __init__(self, repo, clone):
         self.repo = repo
@@ -94,13 +93,11 @@ class GoodMerge(Scene):
 
     def __init__(self, repo, clone):
         self.repo = repo
-        repo.loop("init")
-        repo.write({"../python": f'#!/bin/sh\nexec {sys.executable} {Path(__file__).with_name("fuse.py")} "$@"\n'})
-        repo.git("config", "loop.python", repo.path.parent / "python")
+        fuse.init_with_hooks(repo)
         self.head = repo.branch("side", {"side.txt": self.text})
 
     def go(self, **env):
-        type(self.repo)(self.repo.path, self.repo.env | env).git("merge", "-q", "side")
+        Folder(self.repo.path, self.repo.env | env).git("merge", "-q", "side")
 
     def again(self):
         pass  # the merge was made, so recovery alone must judge it

@@ -2,7 +2,7 @@
 
 import pytest
 from promises import IS_SOAK
-from scenes import SCENES, Stage
+from scenes import SCENES, Run, Stage
 
 pytestmark = pytest.mark.slow
 
@@ -16,10 +16,15 @@ def test_a_kill_at_any_write_is_finished_or_undone(repo, clone, tmp_path_factory
     stage.scene.go(FUSE="100000", **fuse)
     total = len(log.read_text().splitlines())
     assert total > 2
-    points = range(share, total + 1, 4) if IS_SOAK else range(total // 7, total, total // 3 + 1)
+    points, kills = range(share, total, 4) if IS_SOAK else range(total // 7, total, total // 3 + 1), 0
     for point in points:
         stage.reset()
         stage.scene.go(FUSE=str(point), **fuse)
-        print(f"\n===== killed at {point} of {total}, before", log.read_text().splitlines()[point:][:1])
+        fatal = log.read_text().splitlines()[point:][:1]
+        print(f"\n===== killed at {point} of {total}, before", fatal)
+        kills += bool(fatal)
+        if point % 2:
+            repo.loop("status", FUSE=str(point // 2 % 8), **fuse)
         stage.assert_recovers()
-    record_property("figures", {f"kills of {kind.__name__}": len(points), "kills at a write": len(points)})
+    assert kills >= len(points) - (kind is Run) * 2  # a run's clock writes now and then
+    record_property("figures", {f"kills of {kind.__name__}": kills, "kills at a write": kills})

@@ -42,10 +42,12 @@ def test_a_full_disk(request, needs, tmp_path, kind, record_property):
         ran = stage.scene.go()
         (stage.kept / "filler").unlink()
         stage.assert_recovers()
-        if ran.status in (0, 1) and "space" not in ran.out:
+        if ran.status == stage.scene.status and "space" not in ran.out:
             break
+        # A run that can't go on has ended unfinished.
+        assert ran.status in (3, stage.scene.status) or (kind, ran.status) == (Run, 1)
         refused += 1
-    assert 0 < refused < 900
+    assert refused and ran.status == stage.scene.status
     with open(os.environ["COUNT_IN"], "w") as count:
         count.write(str(refused))
 

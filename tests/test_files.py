@@ -23,14 +23,14 @@ def test_each_kind_of_file_means_the_same_however_it_was_saved(home, form):
     repo, saved = home.at("mes projets/café $1"), SAVED[form]
     config = 'protect = ["règles du jeu/"]\n[worktree]\ncopy = ["clé privée"]\n'
     config += '[checks."contrôle"]\nrun = """\n./check.sh\nls cl*e\n"""\n'
-    own = rule("r", {"paths": ["/prix été.py"], "tokens": ["MARKER"]}, {"paths": ["/prix été.js"]})
+    own = rule("r", {"paths": ["/prix été.py"], "tokens": ["soldé"]}, {"queries": ["payé"]})
     files = {CONFIG: config, f"{RULES}/r.json": own, f"{ESCAPES}/e.json": record("e", summary="Déjà vu")}
     for name in files.keys() - {CONFIG}:
         files[name] = json.dumps(json.loads(files[name]), indent=2, ensure_ascii=False)
-    repo.commit({name: saved(text) for name, text in files.items()} | {"check.sh": CHECK, "prix été.js": "x"})
+    repo.commit({name: saved(text) for name, text in files.items()} | {"check.sh": CHECK, "prix été.js": "payé"})
     repo.write({"clé privée": "x"})
     repo.branch("rules", {"règles du jeu/a": "x"})
-    repo.branch("price", {"prix été.py": "MARKER"})
+    repo.branch("price", {"prix été.py": "soldé"})
     assert [each["code"] for each in repo.land("rules", "price").data["results"]] == [
         "protected-path",
         "surface-unclassified",
@@ -59,6 +59,7 @@ def test_a_pattern_matches_a_name_that_keeps_its_accents_apart(repo):
         ),
         ("p.json", b'\xef\xbb\xbf{\n\n"goal": "caf\xe9"}', "line 3 is not UTF-8"),
         ("p.json", b'{"goal": "\\ud800"}', "no character"),
+        ("p.json", b'{"\\ud800": 1, "\\ud800": 2}', "given twice"),
         ("p.json", b'{\n"goal": 1,\n}', "line 3"),
         ("p.json", b"[" * 66 + b"]" * 66, "more than 64 levels"),
         ("p.json", b"[" * 1_000_000, "more than 64 levels"),

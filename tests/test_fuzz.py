@@ -83,13 +83,16 @@ def nearly(info):
 @given(data=st.data())
 def test_documents(kind, data):
     table = data.draw(nearly(inspect.type_info(kind)) | JSON)
-    with suppress(document.Invalid, UsageError):
+    try:
         found = document.convert(document.parse_json(json.dumps(table).encode()), kind)
-        assert document.convert(msgspec.to_builtins(found), kind) == found
-        if kind is Plan:
+    except document.Invalid:
+        return
+    assert document.convert(msgspec.to_builtins(found), kind) == found
+    if kind is Plan:
+        with suppress(UsageError):
             planfile.load(table, Config())
-        elif kind is not Config:
-            assert ledger.parse({ledger.path_of(found): ledger.text(found)}).refused == {}
+    elif kind is not Config:
+        assert list(ledger.parse({ledger.path_of(found): ledger.text(found)})[kind is Rule].values()) == [found]
 
 
 @fuzz
@@ -152,7 +155,7 @@ SIDES = st.lists(st.sampled_from([b"a\n", b"b\r\n", b"<<<<< c\n", b"====\n", b"\
 @given(SIDES, SIDES, SIDES, SIDES)
 def test_conflict_markers(around, ours, base, theirs):
     marked = b"%b<<<<<<< x\n%b||||||| y\n%b=======\n%b>>>>>>> z\n%b" % (around, ours, base, theirs, around)
-    assert combine._keep_rewrites(marked) in (None, around + ours + around)
+    assert combine._keep_rewrites(marked) in (around + ours + around, *[None] * (ours != theirs))
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,8 @@ import shutil
 from collections import Counter
 
 import pytest
-from harness import SMOKE, UNIT
+from fuse import init_with_hooks
+from harness import SMOKE, UNIT, Folder
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -36,9 +37,12 @@ class Team(RuleBasedStateMachine):
         name = self.tasks()[which % len(self.tasks())]
         return name, self.repo.at(f"../shop.loop/{name}")
 
-    def loop(self, fuse, *args):
+    def armed(self, fuse):
         env = {"FUSE": str(fuse), "FUSE_LOG": str(self.kept / "writes"), "FUSE_ROOT": str(self.root)}
-        ran = self.repo.loop(*args, **({} if fuse is None else env))
+        return {} if fuse is None else env
+
+    def loop(self, fuse, *args):
+        ran = self.repo.loop(*args, **self.armed(fuse))
         self.counts["kills in the state machine"] += ran.status == -9
         assert ran.status in (0, 1, 2, 3, -9)
         if ran.status == -9:
@@ -67,6 +71,11 @@ class Team(RuleBasedStateMachine):
         self.work.setdefault(name, set()).update(new)
 
     @rule(which=WHICH)
+    def clash(self, which):
+        """With other tasks, and with the user's edits."""
+        self.commits.add(self.pick(which)[1].commit({"mine.txt": f"theirs {next(self.numbers)}\n"}))
+
+    @rule(which=WHICH)
     def mend(self, which):
         task = self.pick(which)[1]
         bad = task.git("grep", "-lE", "BROKEN|LATE", "--", "*.txt", check=False).out.split()
@@ -91,7 +100,8 @@ class Team(RuleBasedStateMachine):
         ran = self.loop(fuse, "land", *(self.pick(each)[0] for each in which), *["--keep"] * keep)
         for result in ran.data["results"] if ran.status != -9 else ():
             self.counts[f"landings {result['outcome']}"] += 1
-            assert result["outcome"] in ("landed", "unchanged", "rejected", "rolled-back")
+            is_in_the_way = result["code"] == "checkout-busy" and "mine.txt" in self.edits
+            assert result["outcome"] in ("landed", "unchanged", "rejected", "rolled-back") or is_in_the_way
             if result["outcome"] in ("landed", "unchanged"):
                 assert self.work.get(result["name"], set()) <= set(self.repo.files())
 
@@ -120,10 +130,12 @@ class Team(RuleBasedStateMachine):
         self.repo.sh("git add {0} && git commit -qm Direct {0}".format(*new))
         self.by_hand.add(self.repo.rev())
 
-    @rule(which=WHICH, option=st.sampled_from(["--ff", "--no-ff"]))
-    def merge_by_hand(self, which, option):
-        if self.repo.git("merge", "-q", option, f"loop/{self.pick(which)[0]}", check=False).status:
+    @rule(which=WHICH, option=st.sampled_from(["--ff", "--no-ff"]), fuse=FUSES)
+    def merge_by_hand(self, which, option, fuse):
+        user = Folder(self.repo.path, self.repo.env | self.armed(fuse))
+        if user.git("merge", "-q", option, f"loop/{self.pick(which)[0]}", check=False).status:
             self.repo.git("merge", "--abort", check=False)
+        recover(self.repo)
 
     @rule()
     def revert_by_hand(self):
@@ -179,7 +191,7 @@ class Team(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("number", range(4 if IS_SOAK else 2))
 def test_the_promises_hold_after_each_step(repo, tmp_path_factory, number, record_property):
-    repo.loop("init")
+    init_with_hooks(repo)
     kept, counts = tmp_path_factory.mktemp("kept"), Counter()
     repo.sh(f"cp -a {repo.path.parent} {kept}/before")
     size = (

@@ -159,3 +159,42 @@ def test_a_killed_batch_is_finished_or_undone_as_a_whole(repo, crash, point, lan
         assert (len(repo.receipts()), len(repo.receipts("rollback"))) == (landings, rollbacks)
     assert_sound(repo)
     assert [name for name in repo.files() if name.startswith("new-")] == ["new-a.txt", "new-c.txt"] * bool(landings)
+
+
+@pytest.fixture
+def killed_merge(repo):
+    """A merge whose hooks die in the user's own, before gitloop starts."""
+    repo.write({".git/hooks/post-merge": '#!/bin/sh\n[ -z "$DIE" ] || kill -9 $PPID\n'})
+    repo.loop("init")
+
+    def merge(files):
+        repo.branch("side", files)
+        repo.sh("DIE=1 DB=ok git merge -q side")
+
+    return merge
+
+
+def test_a_merge_is_judged_though_its_hook_died_early_and_its_pid_is_in_use(repo, killed_merge):
+    killed_merge({"a.txt": "BROKEN"})
+    repo.sh(f"cd .git/gitloop/merges && touch -d '1 day ago' * && mv * {os.getpid()}")
+    assert "is back at" in repo.loop("status").json["warnings"][0] and not repo.has("a.txt")
+
+
+def test_such_a_merge_is_not_judged_without_its_variables(repo, killed_merge):
+    repo.configure("[checks.unit]\nrun = '[ ! -e a ] || [ $DB = ok ]'\nenv = ['DB']")
+    killed_merge({"a": "x"})
+    assert "next `git loop land`" in repo.loop("status").json["warnings"][0] and repo.has("a")
+    repo.branch("b", {"b": "x"})
+    assert repo.land("b", DB="ok").status == 0 and len(repo.receipts()) == 2
+
+
+def test_such_a_merge_stays_if_it_has_been_repaired(repo, killed_merge):
+    killed_merge({"a.txt": "BROKEN", "feature": "x"})
+    repo.commit({"a.txt": "mended"})
+    assert "repaired since" in repo.loop("status").json["warnings"][0] and repo.has("feature")
+
+
+def test_such_a_merge_is_judged_once_when_it_is_made_again(repo, killed_merge):
+    killed_merge({"a.txt": "BROKEN"})
+    ran = repo.sh("git reset -q --hard ORIG_HEAD && git merge -q side")
+    assert "still on main" not in ran.out + ran.err and not repo.has("a.txt")

@@ -76,6 +76,7 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, record_proper
     assert assert_accountable(repo, base) == {each.name: 1 for each in good}
     assert_green(repo, *repo.git("reflog", "--format=%H", "main").split())
     assert_edits_intact(repo)
+    assert len(repo.refs()) <= len(broken) + 3 * sum(each.kills for each in landers)
     repo.loop("gc")
     repo.git("gc", "-q", "--prune=now")
     assert_nothing_waits(repo)
@@ -91,6 +92,7 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, record_proper
     )
     early, late = (max(each.memory for each in part) >> 20 for part in (landers[: TOTAL // 4], landers[-TOTAL // 4 :]))
     assert logs <= 502 and others < 30 and (late < 1.5 * early or not IS_SOAK)
+    assert size(repo.path / ".git") < (200 + 4 * TOTAL) << 10
     figures = {"landed": len(good), "rejected": len(broken), "kills": sum(each.kills for each in landers)}
     figures |= {"MiB at first": early, "MiB at last": late, "logs": logs, "KiB in .git": size(repo.path / ".git") >> 10}
     record_property("figures", {f"soak, {name}": value for name, value in figures.items()})

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from harness import LANDED, LINES, UNIT, finish, pause, wait_for
 
+from gitloop.errors import enter
+
 SETUP = """
 [worktree]
 copy = [".env", "local.cfg"]
@@ -292,3 +294,8 @@ def test_tasks_follow_a_moved_repository(repo, home, move):
     moved = home.at("new")
     moved.at(moved.tasks()["cart"]["path"]).commit({"more.txt": "x"})
     assert moved.land("cart").verdict == LANDED and moved.has("more.txt")
+
+
+def test_advice_that_begins_with_a_start_goes_no_further_if_that_fails(repo):
+    repo.configure(UNIT + '[worktree]\nsetup = "false"')
+    assert repo.sh(f"{enter('start', 'a')} && touch here", check=False).status == 3 and not repo.has("here")

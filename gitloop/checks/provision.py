@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
 
 from gitloop import files
 from gitloop.checks import log
@@ -19,8 +18,8 @@ from gitloop.git import submodules, worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy.config import WorktreeConfig
-from gitloop.policy.values import as_gitignore, composed, matcher, seconds
+from gitloop.policy.config import EDIT_CONFIG, WorktreeConfig
+from gitloop.policy.values import as_gitignore, forms, matcher, seconds
 
 # By path. Size and time show whether a file has been written since; a folder has neither.
 Manifest = dict[str, list[int]]
@@ -34,7 +33,7 @@ class SetupFailed(Blocked):
         self.logged = logged
         output = "".join(f"\n    {line}" for line in logged.tail.splitlines())
         where = whereabouts(walls.spec.mode, walls.spec.image, None)
-        super().__init__("setup-failed", f"T{self.cause[1:]}{where}{output}", command("less", logged.path))
+        super().__init__("setup-failed", f"T{self.cause[1:]}{where}{output}", command("less", logged.path), EDIT_CONFIG)
 
 
 class Copies:
@@ -49,9 +48,7 @@ class Copies:
         source = next(iter(filter(None, [worktrees.main(repo), *worktrees.using(repo, target)])), None)
         if not source:
             return cls({})
-        options = [
-            f"--exclude={as_gitignore(form)}" for each in patterns for form in (composed(each), normalize("NFD", each))
-        ]
+        options = [f"--exclude={as_gitignore(form)}" for each in patterns for form in forms(each)]
         if (source.path / ".worktreeinclude").is_file():
             options.append("--exclude-from=.worktreeinclude")
         found = source.git.fields("ls-files", "-z", "-o", "-i", *options) if options else []

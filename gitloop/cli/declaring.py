@@ -98,7 +98,9 @@ def _completed(reply: Reply, desk: Desk, claim: Claim, fix: str | None) -> Claim
         of = _ask("The commit that brought it in", found[0].commit[:12]) if may_ask else found[0].commit[:12]
     label = claim.label or ("verify" if claim.promote else desk.guess(repo.require(of)))
     if not may_ask:
-        given = {"--fix": fix, "--receipt": claim.receipt, "--promote": claim.promote, "--lesson": claim.lesson}
+        checks = list(desk.checks()) if label in ("criteria", "verify") and claim.waive is None else []
+        promote = claim.promote or (checks[0] if len(checks) == 1 else None)
+        given = {"--fix": fix, "--receipt": claim.receipt, "--promote": promote, "--lesson": claim.lesson}
         rest = [word for pair in (given | {"--waive": claim.waive}).items() if pair[1] is not None for word in pair]
         missing = [f"--of (the best suspect is {of})"] * (claim.of is None)
         missing += [f"--label ({LABEL_HELP})"] * (claim.label is None)

@@ -8,6 +8,7 @@ import click
 
 from gitloop.cli.options import begin, subcommand
 from gitloop.cli.reply import Reply
+from gitloop.errors import enter
 from gitloop.escapes.work import require_worktree
 from gitloop.git.repo import Repo
 from gitloop.install import doctor as examiner
@@ -51,9 +52,7 @@ def init(reply: Reply, check: str | None, no_hooks: bool, agents: bool) -> None:
     if agents:
         hooked.append(write_section(require_worktree(repo).path, done.target))
         reply.line(f"✓ {hooked[-1].name} tells agents how to start, check, land and declare an escape")
-    reply.suggest(
-        *filter(None, [initialiser.commit_command(repo, done.target, hooked)]), 'cd "$(git loop start my-task)"'
-    )
+    reply.suggest(*filter(None, [initialiser.commit_command(repo, done.target, hooked)]), enter("start", "my-task"))
 
 
 def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:

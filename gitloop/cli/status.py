@@ -34,6 +34,8 @@ def status(reply: Reply, target: str | None) -> None:
             reply.line(row)
             for name, files in task.conflicts.items():
                 reply.line(f"    conflicts with {name} in {listing(files, 3)}")
+            if task.reverted_by:
+                reply.line(f"    its work was rolled back, and comes back with `git loop land {task.name}`")
             reply.line(f"    next: {task.next}")
     elif not runs:
         reply.line("No tasks. `git loop start NAME` makes one.")
@@ -54,6 +56,6 @@ def _row(task: TaskStatus) -> list[str]:
     flags = {"dirty": task.dirty, "queued": task.queued, "landed": task.landed, "reverted": task.reverted_by}
     state = [*filter(None, [task.problem and one_line(task.problem, 40)]), *(name for name, on in flags.items() if on)]
     verdict = "-"
-    if last := task.verdict:
+    if (last := task.verdict) and not (task.reverted_by and last.outcome == "landed"):
         verdict = last.outcome + (f": {last.code}" if last.code else "") + ("" if last.current else " (older commit)")
     return [task.name, str(task.ahead), str(task.behind), ", ".join(state) or "clean", verdict]

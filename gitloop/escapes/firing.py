@@ -9,7 +9,7 @@ from gitloop.escapes import sources
 from gitloop.escapes.record import MOST_PATHS, Rule, Trigger
 from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
-from gitloop.policy.values import literal, matcher
+from gitloop.policy.values import forms, literal, matcher
 
 RECENT, ENOUGH, MOST_PERCENT = 200, 20, 30
 # Each changed file, with its removed and added lines.
@@ -18,7 +18,7 @@ Edits = dict[str, bytes]
 
 def fires(trigger: Trigger, edits: Edits) -> bool:
     """Pure."""
-    tokens = [token.encode() for token in trigger.tokens]
+    tokens = [form.encode() for token in trigger.tokens for form in forms(token)]
     return (
         bool(edits)
         and (not trigger.paths or any(map(matcher(trigger.paths), edits)))
@@ -84,7 +84,9 @@ class Expander:
         self.paths = cache(lambda: [path for path in trees.entries(repo, tree) if not sources.is_gitloops(path)])
         self._known = cache(lambda: set(self.paths()))
         self.holding = cache(
-            lambda text: [path for path in lines.holders(repo.plain, tree, text) if not sources.is_gitloops(path)]
+            lambda text: [
+                path for path in lines.holders(repo.plain, tree, *forms(text)) if not sources.is_gitloops(path)
+            ]
         )
 
     def matching(self, patterns: list[str]) -> list[str]:

@@ -118,7 +118,7 @@ class Prover:
             return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
         fault = ""
         for old, control in self._without_fix(checker, record, fixed, check):
-            run = checker.verdict(self.repo.scratch_commit(old, fixed), name, "the old code with the fix's tests")
+            run = checker.verdict(self.repo.scratch_commit(old, fixed), name, "the old code, where it must fail")
             good = checker.verdict(control, name, "the fix") if control and not run.passed else new
             if not (cause := _not_caught(check, run, good)):
                 return Proof(

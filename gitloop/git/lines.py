@@ -117,9 +117,12 @@ def occurrences(git: Git, commit: str, words: Collection[str]) -> Iterator[tuple
         yield found[1].removeprefix(f"{commit}:"), int(found[2]), found[3]
 
 
-def holders(git: Git, tree: str, text: str) -> list[str]:
-    """The text files that hold a fixed string."""
-    return [name.removeprefix(f"{tree}:") for name in _search(git, "-l", f"-e{text}", tree).split("\0")[:-1]]
+def holders(git: Git, tree: str, *texts: str) -> list[str]:
+    """The text files that hold one of the fixed strings."""
+    return [
+        name.removeprefix(f"{tree}:")
+        for name in _search(git, "-l", *(f"-e{text}" for text in texts), tree).split("\0")[:-1]
+    ]
 
 
 def holders_by_word(git: Git, tree: str, words: Collection[str]) -> dict[str, set[str]]:

@@ -14,7 +14,8 @@ _SECTION = """
 Never commit to or merge into `{target}` yourself. If `GITLOOP_WORKER` is set, gitloop started you: follow
 your brief instead.
 
-1. **Start:** `cd "$(git loop start NAME --intent 'what for')"` makes a branch and a worktree. For a bug, add `--fix`.
+1. **Start:** `dir=$(git loop start NAME --intent 'what for') && cd "$dir"` makes a branch and a worktree. For a bug,
+   add `--fix`.
 2. **Check:** commit, then run `git loop check`. `git loop surface` lists other files where the change may belong.
 3. **Land:** `git loop land`. If it refuses, mend what it names and follow its `Next:` line. If it says `held`, stop and
    ask a person: `--approve` is theirs to give.

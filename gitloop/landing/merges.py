@@ -1,10 +1,13 @@
 """Which plain merges are to be gated. The hook's script notes each in a file first, in case gitloop is killed."""
 
 import os
+from contextlib import suppress
+from itertools import chain
 
 from gitloop import files, progress
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
+from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.landing.journal import PLAIN_MERGE, PlainMerge
 from gitloop.landing.ticket import environment
@@ -13,6 +16,7 @@ from gitloop.process import locks
 from gitloop.receipts import history
 from gitloop.receipts.store import Receipts
 from gitloop.records import new_id
+from gitloop.tasks import record as tasks
 
 
 def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) -> PlainMerge | None:
@@ -29,11 +33,18 @@ def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) ->
         if error.code != "no-policy":
             progress.warn(f"{error.message}. This merge is not gated.")
         return None
-    # git passes the name that the user typed; failing that, any other branch that points there.
-    branches = (name for name, commit in repo.refs("refs/heads/").items() if commit == merged[0] and name != target)
-    typed, salt = os.environ.get(f"GITHEAD_{merged[0]}", ""), new_id()
-    name = typed if repo.branch(typed) else next(branches, merged[0][:7])
+    salt, name = new_id(), _name(repo, target, merged[0])
     return PlainMerge(id=salt, target=target, old=old, new=new, name=name, environment=environment(repo, target, salt))
+
+
+def _name(repo: Repo, target: str, merged: str) -> str:
+    """git passes what the user typed. Failing that, a branch that points there, or a task that has gone on since."""
+    if repo.branch(typed := os.environ.get(f"GITHEAD_{merged}", "")):
+        return typed
+    branches = {name: head for name, head in repo.refs("refs/heads/").items() if name != target}
+    exact = (name for name, head in branches.items() if head == merged)
+    later = (task.branch for task in tasks.ready(repo) if repo.contains(branches.get(task.branch, task.base), merged))
+    return next(chain(exact, later), merged[:7])
 
 
 def record(repo: Repo, merge: PlainMerge) -> bool:
@@ -41,6 +52,8 @@ def record(repo: Repo, merge: PlainMerge) -> bool:
     # Some hook managers start the hook a second time, and a commit may return to where it had landed.
     known = Receipts(repo).move_at(merge.new, merge.target)
     if known and (known.receipt.target, known.receipt.base) == (merge.target, merge.old):
+        return False
+    if not repo.contains(targets.tip(repo, merge.target), merge.new):  # recovery has just undone it
         return False
     PLAIN_MERGE.put(repo, "plain-merge", merge, keeps=merge.new)
     return True
@@ -52,14 +65,27 @@ def forget(repo: Repo, pid: int) -> None:
 
 def orphans(repo: Repo) -> list[int]:
     """The hooks that noted a merge, and are gone."""
-    noted = (int(path.name) for path in (repo.live / "merges").glob("*") if path.name.isdigit())
-    return [pid for pid in noted if not locks.lives(pid)]
+    found = []
+    for path in (repo.live / "merges").glob("[0-9]*"):
+        with suppress(FileNotFoundError, ValueError):
+            if not locks.lives(int(path.name), since=path.stat().st_mtime):
+                found.append(int(path.name))
+    return found
 
 
 def adopt(repo: Repo, pid: int) -> None:
-    """The caller holds the queue."""
-    words = os.fsdecode((repo.live / "merges" / str(pid)).read_bytes()).split()
-    is_whole = len(words) == 3 and all(map(repo.is_commit, words[1:]))
-    if is_whole and (merge := to_gate(repo, words[0].removeprefix("refs/heads/"), *words[1:])):
+    """The caller holds the queue. Of the hook's environment only PATH is known, since the rest may be secret."""
+    lines = os.fsdecode((repo.live / "merges" / str(pid)).read_bytes()).split("\n")
+    branch, old, new, gits_own, path = (*lines, "", "", "", "")[:5]
+    if (
+        repo.is_commit(old)
+        and repo.is_commit(new)
+        and (merge := to_gate(repo, branch.removeprefix("refs/heads/"), old, new))
+    ):
+        same_path = [each for each in path.split(os.pathsep) if each != gits_own] == os.get_exec_path(
+            scrubbed_environment()
+        )
+        if not same_path or load.require(repo, merge.target, old).config.declared_variables():
+            merge.environment = "unknown"
         record(repo, merge)
     forget(repo, pid)

@@ -62,6 +62,10 @@ def _judge(gate: Gate, merge: PlainMerge) -> Result:
             continue
         fault = faults.fault(checker, run, merge.old, f"{target} before the merge")
         if fault == "change":
+            tip = repo.branch(target) or merge.new
+            if tip != merge.new and repo.contains(tip, merge.new) and checker.run(tip, name, check, target).passed:
+                message = f"{faults.failed(run, f'{target} after the merge')}, but {target} has been repaired since"
+                raise faults.about(run, "deferred", "target-red", message)
             return _undo(gate, merge, _receipt(repo, merge, policy, runs), run)
         if fault == "environment":
             raise faults.could_not_run(run)

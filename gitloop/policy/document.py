@@ -76,9 +76,8 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table = dict(pairs)
     if len(table) < len(pairs):
         twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise Invalid(
-            f'the key "{twice}" is given twice, in the object that begins with {json.dumps(dict(pairs[:1]))[1:-1][:60]}'
-        )
+        first = json.dumps(dict(pairs[:1]))[1:-1][:60]
+        raise Invalid(f"the key {json.dumps(twice)} is given twice, in the object that begins with {first}")
     return table
 
 

@@ -51,6 +51,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def forms(text: str) -> list[str]:
+    """For a search that compares bytes."""
+    return list(dict.fromkeys([text, composed(text), unicodedata.normalize("NFD", text)]))
+
+
 def as_gitignore(pattern: str) -> str:
     """In .gitignore "./x" matches nothing, which would switch a guard off without a word."""
     return re.sub(r"^(!?)\./", r"\1/", pattern)

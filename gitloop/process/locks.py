@@ -1,6 +1,7 @@
 """File locks. The kernel frees them when their holder dies, so none is ever stale."""
 
 import fcntl
+import math
 import os
 import threading
 import time
@@ -107,11 +108,13 @@ def _holder_lives(path: Path) -> bool:
         return False
 
 
-def lives(pid: int) -> bool:
+def lives(pid: int, since: float = math.inf) -> bool:
+    """One that began after `since` has only been given the same pid."""
     import psutil
 
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() < since + 2
     except psutil.NoSuchProcess:
         return False
 
