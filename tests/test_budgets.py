@@ -205,6 +205,14 @@ def test_a_count_of_zero_is_unknown_and_cannot_be_budgeted():
     assert tally.usage.tokens is None and "can't be enforced" in stream.stop[1]
 
 
+@pytest.mark.parametrize("figures", [{"input": 10**400}, {"output": -50}, {"cost": float("nan")}, {"cost": -1.0}])
+def test_an_impossible_figure_is_reported_and_not_counted(figures):
+    stream = Stream(Pi, Tally(None, None), Limits(1, None, None, None, {"tokens": 500}), None, str, strict=False)
+    stream.take(lambda: [Used("a", 90, 0, 10, 0.5), Used("b", **{"input": 1} | figures)])
+    assert (stream.usage.tokens, stream.usage.cost, stream.stop) == (100, 0.5, None)
+    assert b"could not read an event" in stream.feed(b"")
+
+
 def test_a_council_that_reviews_shares_what_the_run_has_left(repo):
     fake(repo, '[councils.panel]\nmembers = ["w", "w", "w"]\n')
     ran = repo.loop("run", plans.plan(repo, plans.task("a", reviewer="panel"), budget={"tokens": 150}), THEN=DONE)

@@ -1,10 +1,13 @@
 """What any agent's stream comes down to."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Cause = Literal["auth-failed", "rate-limited", "server-error", "context-full", "worker-failed"]
+# A negative figure, or NaN, would get past every budget.
+Count = Annotated[int, Meta(ge=0, le=10**15)]
+Dollars = Annotated[float, Meta(ge=0, le=1e15)]
 
 
 class Event(Struct, tag=True):
@@ -24,16 +27,16 @@ class Used(Event):
     """One model call's usage. A later event with the same key replaces it."""
 
     key: str
-    input: int | None = None  # with the cached ones
-    cached: int | None = None
-    output: int | None = None
-    cost: float | None = None
+    input: Count | None = None  # with the cached ones
+    cached: Count | None = None
+    output: Count | None = None
+    cost: Dollars | None = None
     cumulative: bool = False  # since the conversation began, so a resume reports earlier attempts again
 
 
 class Context(Event):
-    used: int | None = None
-    window: int | None = None
+    used: Count | None = None
+    window: Count | None = None
 
 
 class Tool(Event):

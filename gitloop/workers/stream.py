@@ -66,7 +66,7 @@ class Stream:
                 event = msgspec.convert(msgspec.to_builtins(event), e.AnyEvent)
                 self._told.append(self._telling(event))
                 self.tally.add(event)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
             self._told.append(f"[gitloop could not read an event: {error!r}]\n")
         if not self.stop or self.stop[0] == "context-full":  # no restart for one that turns out to be over budget
             self.stop = self._must_stop() or self.stop
