@@ -16,7 +16,7 @@ PAGE = 4096
 
 
 @pytest.mark.parametrize(
-    "kind", [Land, Drop, *[Start, Batch, Rollback, Restore, Run] * IS_SOAK], ids=lambda kind: kind.__name__
+    "kind", [Land, Drop, Rollback, *[Start, Batch, Restore, Run] * IS_SOAK], ids=lambda kind: kind.__name__
 )
 def test_a_full_disk(request, needs, tmp_path, kind, record_property):
     """It starts itself again where its temporary folder is a small file system."""
@@ -34,7 +34,7 @@ def test_a_full_disk(request, needs, tmp_path, kind, record_property):
         return
     repo, clone, factory = map(request.getfixturevalue, ("repo", "clone", "tmp_path_factory"))
     stage, refused = Stage(repo, clone, kind, factory.mktemp("kept")), 0
-    for free in range(0, 1000, 3 if IS_SOAK else 17):
+    for free in range(0, 1000, 17 if not IS_SOAK else 3 if kind is Run else 1):
         stage.reset()
         with (stage.kept / "filler").open("wb") as filler:
             os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(tmp_path).free - free * PAGE)

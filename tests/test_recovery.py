@@ -61,6 +61,39 @@ def test_an_edit_made_after_the_crash_survives_recovery(repo, crash):
     assert repo.read("app.txt") == "typed after the crash" and not repo.has("cart.txt")
 
 
+@pytest.mark.parametrize(("size", "is_gits"), [(0, True), (4096, True), (4100, False)])
+def test_a_file_that_git_wrote_in_part_is_put_back(repo, crash, size, is_gits):
+    repo.commit({".gitattributes": "*.txt eol=crlf\n"})
+    repo.task("cart", dict.fromkeys(["cart.txt", "app.txt"], "new\n" * 2000))
+    crash("after 1 read-tree -m -u", "land", "cart")
+    for name in ("cart.txt", "app.txt"):
+        os.truncate(repo.path / name, size)
+    repo.loop("status")
+    assert repo.git("status", "--porcelain") == ("" if is_gits else " M app.txt\n?? cart.txt")
+
+
+def test_an_undo_that_fails_is_tried_again(repo, crash):
+    repo.commit({"app.txt": "old\n" * 2000})
+    repo.task("cart", {"app.txt": "new"})
+    crash("after 1 read-tree -m -u", "land", "cart")
+    repo.write({".git/info/attributes": "app.txt filter=x\n"})
+    repo.sh("git config filter.x.required true && git config filter.x.clean cat && git config filter.x.smudge false")
+    assert "will be tried again" in repo.loop("status").json["warnings"][0] and repo.has(".git/index.lock")
+    repo.write({"app.txt": "old\n" * 1024})  # as a full disk would have left it
+    repo.git("config", "filter.x.smudge", "cat")
+    assert repo.loop("status").json["warnings"] == [] and repo.read("app.txt") == "old\n" * 2000
+    assert_sound(repo)
+
+
+def test_an_edited_file_in_the_place_of_a_folder_does_not_hold_up_recovery(repo, crash):
+    repo.commit({"lib/a.txt": "x"})
+    repo.task("cart", {"lib/a.txt": None}).sh("rm -rf lib && echo x > lib && git add lib && git commit -qm File")
+    crash("after 1 read-tree -m -u", "land", "cart")
+    repo.write({"lib": "typed after the crash"})
+    assert repo.loop("status").json["warnings"] == [] and repo.read("lib") == "typed after the crash"
+    assert_sound(repo)
+
+
 def test_lock_files_of_a_killed_git_are_cleared(repo, crash):
     repo.task("cart", {"cart.txt": "x"})
     crash("before 1 update-ref -m gitloop", "land", "cart")

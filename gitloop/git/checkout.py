@@ -16,10 +16,11 @@ from gitloop.errors import Blocked, command, listing
 from gitloop.git import refs, trees, worktrees
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.repo import Repo
-from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, Change, Entry
+from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, Change
 from gitloop.git.worktrees import Worktree
 
 _FEW = 200
+_BLOCK = 512
 _SIGNATURE = b"held by gitloop; if none is running, any gitloop command releases this\n"
 
 
@@ -115,13 +116,15 @@ class _Checkout:
             path = root / change.path
             if SUBMODULE in (change.before.mode, change.after.mode):
                 continue
-            if _is_written_from(repo, self.git, change.path, change.after):
+            if _is_gits_writing(repo, self.git, change):
                 path.unlink()
                 worktrees.remove_empty_parents(root, change.path)
-            if staged.get(change.path, ["S"])[0] != "S":
+            if staged.get(change.path, [""])[0] == "H":  # not sparse, and not in conflict
                 restore.append(change.path)
-        missing = [name for name in restore if not os.path.lexists(root / name)]
-        self.git.run("checkout-index", "-q", "-z", "--stdin", input=nul_joined(missing), check=False)
+        missing = [name for name in restore if not os.path.lexists(root / name) and not _files_above(root, name)]
+        self.git.run("checkout-index", "-u", "-z", "--stdin", input=nul_joined(missing))
+        if self.is_locked() and self.index.exists():
+            self.finish()  # or a file whose line endings git has now converted would seem edited
 
 
 def _link(source: Path, name: Path) -> bool:
@@ -132,14 +135,28 @@ def _link(source: Path, name: Path) -> bool:
     return True
 
 
-def _is_written_from(repo: Repo, git: Git, name: str, entry: Entry) -> bool:
-    path = git.cwd / name
-    if entry == ABSENT or files.is_folder(path) or not os.path.lexists(path):
+def _is_gits_writing(repo: Repo, git: Git, change: Change) -> bool:
+    """The new version, or the beginning of either: an earlier undo may have been cut short too."""
+    path, before, after = git.cwd / change.path, change.before, change.after
+    if files.is_folder(path) or not os.path.lexists(path):
         return False
     if path.is_symlink():
-        return entry.mode == SYMLINK and trees.blob(repo, os.fsencode(os.readlink(path))) == entry.oid
-    # An empty file is one that git was killed while writing.
-    return path.stat().st_size == 0 or git.text("hash-object", "--", name) == entry.oid
+        return after.mode == SYMLINK and trees.blob(repo, os.fsencode(os.readlink(path))) == after.oid
+    if (oid := git.text("hash-object", "--", change.path)) in (before.oid, after.oid):
+        return oid == after.oid
+    # A kill or a full disk stops a write at the end of a block, where a person's edit hardly ever ends.
+    if path.stat().st_size % _BLOCK:
+        return False
+    start, filtered = path.read_bytes(), ("cat-file", "--filters", f"--path={change.path}")
+    return not start or any(
+        git.run(*filtered, entry.oid).stdout.startswith(start) for entry in (after, before) if entry != ABSENT
+    )
+
+
+def _files_above(root: Path, path: str) -> set[str]:
+    """Those that stand where `path` needs a folder."""
+    parents = (str(parent) for parent in Path(path).parents[:-1])
+    return {name for name in parents if os.path.lexists(root / name) and not files.is_folder(root / name)}
 
 
 def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[Change]) -> list[str]:
@@ -148,8 +165,7 @@ def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[Change]) -
     for change in changes:
         if change.after == ABSENT:
             continue
-        parents = (str(parent) for parent in Path(change.path).parents[:-1])
-        suspects |= {name for name in parents if os.path.lexists(root / name) and not files.is_folder(root / name)}
+        suspects |= _files_above(root, change.path)
         is_folder = files.is_folder(root / change.path)
         if change.after.mode != SUBMODULE if is_folder else change.added:
             suspects |= {name for name, _ in files.walk(root, change.path) if not files.is_folder(root / name)}

@@ -255,7 +255,9 @@ class Repo:
 
         nobody = pygit2.Signature("gitloop", "gitloop@localhost", 1_700_000_000, 0)
         unique = [pygit2.Oid(hex=parent) for parent in dict.fromkeys(parents)]
-        return str(self.objects.create_commit(None, nobody, nobody, message, self.tree(tree), list(unique)))
+        text = self.objects.create_commit_string(nobody, nobody, message, self.tree(tree), list(unique))
+        # libgit2's own create_commit reports success when the write has failed.
+        return str(self.objects.odb.write(pygit2.enums.ObjectType.COMMIT, str(text).encode()))
 
     def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str = "") -> str:
         """A commit for the user's history, signed if their config says so."""

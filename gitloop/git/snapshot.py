@@ -4,7 +4,7 @@ import os
 import shutil
 
 from gitloop.git import trees, worktrees
-from gitloop.git.cli import Git, nul_joined
+from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.worktrees import Worktree
 
 
@@ -15,7 +15,12 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
             shutil.copy2(worktree.git_dir / "index", index)
         else:
             git.run("read-tree", committed)
-        staged = git.text("write-tree", check=False)  # fails during a conflict, whose sides are in commits anyway
+        try:
+            staged = git.text("write-tree")
+        except GitError:
+            if not worktrees.unmerged(git):
+                raise
+            staged = ""  # the sides of a conflict are in commits anyway
         if not worktree.exists:
             return staged or committed, staged or committed
         hidden = [name for name in worktrees.unwatched(git) if os.path.lexists(worktree.path / name)]
