@@ -9,14 +9,14 @@ import pytest
 from harness import BUSY, LANDED
 from plans import plan, states
 from promises import IS_SOAK, assert_accountable, assert_nothing_waits
-from scenes import Batch, Drop, Land, Restore, Rollback, Run, Stage, Start
+from scenes import Batch, Drop, Land, Push, Restore, Rollback, Run, Stage, Start, Sync
 
 pytestmark = pytest.mark.slow
 PAGE = 4096
 
 
 @pytest.mark.parametrize(
-    "kind", [Land, Drop, Rollback, *[Start, Batch, Restore, Run] * IS_SOAK], ids=lambda kind: kind.__name__
+    "kind", [Land, Drop, Rollback, *[Start, Batch, Push, Restore, Sync, Run] * IS_SOAK], ids=lambda kind: kind.__name__
 )
 def test_a_full_disk(request, needs, tmp_path, kind, record_property):
     """It starts itself again where its temporary folder is a small file system."""

@@ -259,3 +259,15 @@ def test_rebase_lands_a_branch_that_resolved_a_conflict_in_a_merge(repo):
     assert repo.land("t", "--keep").verdict == LANDED and repo.read("app.txt") == LINES + "both\n"
     task.commit({"more": "x"}, "More")
     assert repo.land("t").verdict == LANDED and repo.git("log", "-2", "--format=%s").split() == ["More", "Mine"]
+
+
+def test_a_fetch_that_was_cut_short_is_made_again(repo, clone):
+    repo.git("push", "-q", "origin", "main")
+    other = clone("other")
+    for each, name in ((other, "one"), (other, "two"), (repo, "ours")):
+        each.branch(name, {name: "x"})
+        each.land(name)
+    other.loop("sync")
+    repo.sh(f"git -C {other.path} cat-file commit refs/notes/gitloop/receipts | git hash-object -w -t commit --stdin")
+    assert repo.loop("sync").status == 0
+    assert sorted(each["name"] for each in repo.receipts()) == ["one", "ours", "two"]

@@ -237,7 +237,8 @@ class Repo:
         if tip == commit:
             return True
         if self._can_walk(tip, commit):
-            return self.objects.descendant_of(tip, commit)
+            with suppress(KeyError):  # a fetch that was cut short leaves commits without their parents
+                return self.objects.descendant_of(tip, commit)
         return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
     def merge_base(self, *commits: str) -> str | None:
@@ -245,8 +246,9 @@ class Repo:
         if not others:
             return first
         if self._can_walk(*commits):
-            found = self.objects.merge_base_octopus([first, *others])
-            return str(found) if found else None
+            with suppress(KeyError):
+                found = self.objects.merge_base_octopus([first, *others])
+                return str(found) if found else None
         return self.git.text("merge-base", "--octopus", *commits, check=False) or None
 
     def scratch_commit(self, tree: str, *parents: str, message: str = "gitloop") -> str:
