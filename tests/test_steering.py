@@ -184,11 +184,12 @@ def test_resume_after_kill_redoes_nothing_and_never_overlaps_the_old_worker(repo
     worker = holding(repo, "b")
     wait_for(lambda: entry(current(repo), "b")["memory"])
     assert repo.loop("resume").code == "run-owned"
+    turns = [each.pid for each in psutil.Process(runner.pid).children()]
     kill_supervisor(runner, with_everything)
     if with_everything:
         assert is_running(worker)
     else:
-        wait_for(lambda: not is_running(worker))
+        wait_for(lambda: not any(map(is_running, [worker, *turns])))
         shutil.rmtree(repo.path / ".git/gitloop/runs")
     assert current(repo)["state"] == "stopped"
     ended = repo.loop("resume")
