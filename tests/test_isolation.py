@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 
 import psutil
 import pytest
@@ -317,3 +318,15 @@ def test_a_failure_says_what_shut_it_in(repo, needs):
     assert "HOME is read-only but for `writable`" in repo.land("a").result["message"]
     manual = plan(repo, {"id": "a", "worker": "manual", "isolation": "sandbox"})
     assert "can't isolate" in repo.loop("run", manual).json["error"]["message"]
+
+
+@pytest.mark.parametrize("folder", ["bin", ".bin"])
+def test_a_sandbox_sees_the_package_of_a_program_under_tmp(repo, needs, folder):
+    needs("bwrap")
+    with tempfile.TemporaryDirectory(dir="/tmp") as prefix:
+        repo.at(prefix).write({"package/main": "#!/bin/sh\n"})
+        repo.at(prefix).sh(f"chmod +x package/main && mkdir {folder} && ln -s ../package/main {folder}/linked")
+        repo.env["PATH"] += f":{prefix}/{folder}"
+        repo.configure('[checks.unit]\nrun = "linked"\nisolation = "sandbox"\n')
+        repo.branch("work", {"a.txt": "x"})
+        assert repo.land("work").verdict == LANDED

@@ -47,7 +47,7 @@ def wrap(job: Job, mounts: list[Mount]) -> list[str]:
 def _still_needed(job: Job) -> list[Path]:
     """What the private folders would hide."""
     programs = [Path(each) for each in job.env.get("PATH", "").split(os.pathsep)]
-    paths = [*programs, *(each.parent for each in programs if each.name == "bin"), Path(job.argv[0])]
+    paths = [*programs, *(each.parent for each in programs if each.name in ("bin", ".bin")), Path(job.argv[0])]
     paths += [
         Path(job.env.get("HOME", "")),
         Path(sys.prefix),
