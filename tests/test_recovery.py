@@ -94,6 +94,14 @@ def test_an_edited_file_in_the_place_of_a_folder_does_not_hold_up_recovery(repo,
     assert_sound(repo)
 
 
+def test_an_undo_deletes_nothing_behind_a_link(repo, crash):
+    repo.commit({"lib/a.txt": "x"})
+    repo.task("cart", {"cart.txt": "x"}).sh("rm -r lib && ln -s vendor lib && git add -A && git commit -qm Link")
+    crash("after 1 read-tree -m -u", "land", "cart")
+    repo.sh("mkdir ../mine && touch ../mine/a.txt && rm lib && ln -s ../mine lib")
+    assert repo.loop("status").json["warnings"] == [] and repo.has("../mine/a.txt")
+
+
 def test_lock_files_of_a_killed_git_are_cleared(repo, crash):
     repo.task("cart", {"cart.txt": "x"})
     crash("before 1 update-ref -m gitloop", "land", "cart")

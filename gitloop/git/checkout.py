@@ -138,7 +138,7 @@ def _link(source: Path, name: Path) -> bool:
 def _is_gits_writing(repo: Repo, git: Git, change: Change) -> bool:
     """The new version, or the beginning of either: an earlier undo may have been cut short too."""
     path, before, after = git.cwd / change.path, change.before, change.after
-    if files.is_folder(path) or not os.path.lexists(path):
+    if files.is_folder(path) or not os.path.lexists(path) or _files_above(git.cwd, change.path):
         return False
     if path.is_symlink():
         return after.mode == SYMLINK and trees.blob(repo, os.fsencode(os.readlink(path))) == after.oid
