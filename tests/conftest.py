@@ -71,6 +71,15 @@ def browser(needs, tmp_path):
         yield driver
 
 
+@pytest.fixture
+def with_submodule(repo, home):
+    home.git("init", "-q", "library")
+    home.at("library").commit({"lib.txt": "one\n", ".gitignore": "*.log\n"})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "../library", "vendor/lib")
+    repo.configure(UNIT + '[checks.lib]\nrun = "test -s vendor/lib/lib.txt && mkdir vendor/lib/litter"\nretries = 0\n')
+    return repo
+
+
 WRAPPER = """#!/bin/sh
 if [ -n "$KILL_AT" ]; then case "$*" in *$KILL_AT*)
     echo >> "$HOME/seen"

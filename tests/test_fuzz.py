@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from msgspec import inspect
 from promises import IS_SOAK
 
-from gitloop.checks import redirect
 from gitloop.checks.redact import Redactor, without_escapes, without_paths
 from gitloop.errors import UsageError
 from gitloop.escapes import fix, ledger, terms
@@ -129,7 +128,6 @@ def test_commands(script, words):
     assert set(words) <= set(commands.words(shlex.join(words))) | {word for word in words if not word.strip("();<>|&`")}
     assert all(part in script for part in commands.parts(script))
     assert set(commands.programs(script)) <= {word.removeprefix("./") for word in commands.words(script)}
-    assert redirect.keep_site(script).replace("${GITLOOP_SITE}:", "").replace("${GITLOOP_SITE}", "") == script
 
 
 @fuzz

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from fuse import init_with_hooks
-from harness import SMOKE, UNIT, Folder
+from harness import SMOKE, UNIT, Folder, finish
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -27,6 +27,9 @@ class Team(RuleBasedStateMachine):
         self.numbers, self.commits, self.by_hand = itertools.count(), set(), set()
         self.files, self.secrets, self.edits = {}, {}, {}  # contents by name: of tasks, ignored, and of the checkout
         self.work = {}  # the files that each task has committed
+        self.merged_by_hand = set()
+        self.nested = set()  # the commits of repositories inside tasks
+        self.library = repo.rev("main:vendor/lib")  # where the target has its submodule
 
     def tasks(self):
         return sorted(path.name for path in self.root.glob("shop.loop/t*"))
@@ -53,6 +56,12 @@ class Team(RuleBasedStateMachine):
         number = next(self.numbers)
         return {f"f{number}.{suffix}": f"{word} {number}\n"}
 
+    def commit_in(self, task, files):
+        """With all else that is there, but for the submodule: a worker who reverts its bump has made that change."""
+        task.write(files)
+        task.sh("git add -A -- . :!vendor && git commit -q --no-verify -m Work")
+        return task.rev("HEAD")
+
     @initialize(strategy=st.sampled_from(["merge", "squash", "rebase"]), words=st.lists(WORDS, min_size=3, max_size=3))
     def begin(self, strategy, words):
         self.by_hand.add(self.repo.configure(f'strategy = "{strategy}"\n{UNIT}{SMOKE}', {"mine.txt": "x"}))
@@ -67,19 +76,19 @@ class Team(RuleBasedStateMachine):
     @rule(which=WHICH, word=WORDS)
     def commit(self, which, word):
         name, task = self.pick(which)
-        self.commits.add(task.commit(new := self.new_file(word)))
+        self.commits.add(self.commit_in(task, new := self.new_file(word)))
         self.work.setdefault(name, set()).update(new)
 
     @rule(which=WHICH)
     def clash(self, which):
         """With other tasks, and with the user's edits."""
-        self.commits.add(self.pick(which)[1].commit({"mine.txt": f"theirs {next(self.numbers)}\n"}))
+        self.commits.add(self.commit_in(self.pick(which)[1], {"mine.txt": f"theirs {next(self.numbers)}\n"}))
 
     @rule(which=WHICH)
     def mend(self, which):
         task = self.pick(which)[1]
         bad = task.git("grep", "-lE", "BROKEN|LATE", "--", "*.txt", check=False).out.split()
-        self.commits.add(task.commit({name: f"mended {name}\n" for name in bad} | self.new_file("fine")))
+        self.commits.add(self.commit_in(task, {name: f"mended {name}\n" for name in bad} | self.new_file("fine")))
 
     @rule(which=WHICH, how=st.sampled_from(["untracked", "staged", "ignored"]))
     def leave_work(self, which, how):
@@ -136,6 +145,7 @@ class Team(RuleBasedStateMachine):
         if user.git("merge", "-q", option, f"loop/{self.pick(which)[0]}", check=False).status:
             self.repo.git("merge", "--abort", check=False)
         recover(self.repo)
+        self.merged_by_hand |= {path.name for path in self.repo.path.glob("app[0-9]*")}  # the hook only warns of them
 
     @rule()
     def revert_by_hand(self):
@@ -157,6 +167,51 @@ class Team(RuleBasedStateMachine):
         self.edits["mine.txt" if tracked else name] = text
         self.repo.write(self.edits)
 
+    @rule(which=WHICH, how=st.sampled_from(["true", "git add {name}", "git add {name} && git commit -qm Gitlink"]))
+    def scaffold(self, which, how):
+        name, task = f"app{next(self.numbers)}", self.pick(which)[1]
+        task.git("init", name)
+        self.nested.add(task.at(name).commit(self.new_file("fine", "code")))
+        task.sh(how.format(name=name))
+
+    @rule(which=WHICH)
+    def follow_the_advice(self, which):
+        """On uncommitted work and nested repositories, as an agent would."""
+        for _ in range(2):
+            result = self.repo.loop("check", self.pick(which)[0]).result
+            if result["code"] in ("uncommitted", "nested-repository"):
+                self.repo.sh(result["next"][0])
+
+    @rule()
+    def bump_the_submodule(self):
+        self.library = self.repo.at("../library").commit(self.new_file("fine", "code"))
+        self.repo.sh("git -C vendor/lib fetch -q && git -C vendor/lib checkout -q origin/main")
+        self.repo.git("commit", "-qm", "Bump", "vendor/lib")
+        self.by_hand.add(self.repo.rev())
+
+    @rule(which=WHICH, words=st.sampled_from(["status", "gc", "land NAME", "drop NAME", "restore NAME"]), fuse=FUSES)
+    def work_in_a_copy(self, which, words, fuse):
+        """It is made while a start may be unfinished, and shares the original's folder for worktrees."""
+        name, task = self.pick(which)
+        before = task.state()
+        self.repo.loop("start", f"t{next(self.numbers):03}", **self.armed(fuse))
+        self.repo.sh("cp -r . ../copy")
+        copy = self.repo.at("../copy")
+        copy.git("config", "loop.worktrees", self.root / "shop.loop")
+        assert copy.loop(*words.replace("NAME", name).split()).status in (0, 1, 2, 3)
+        self.repo.sh("rm -rf ../copy")
+        recover(self.repo)
+        assert task.state() == before
+
+    @rule(which=WHICH, words=st.sampled_from(["land NAME", "gc"]))
+    def with_a_live_process(self, which, words):
+        name, task = self.pick(which)
+        server = task.launch(["sleep", "600"])
+        self.loop(None, *words.replace("NAME", name).split())
+        assert task.has("app.txt")
+        server.kill()
+        finish(server)
+
     @rule()
     def prune(self):
         self.repo.sh("git reflog expire --expire-unreachable=now --all && git gc -q --prune=now")
@@ -173,6 +228,8 @@ class Team(RuleBasedStateMachine):
         self.counts["steps of the state machine"] += 1
         assert_green(repo)
         assert_nothing_waits(repo)
+        gitlinks = [line.split()[2:] for line in repo.git("ls-tree", "-r", "main").splitlines() if " commit " in line]
+        assert [link for link in gitlinks if link[1] not in self.merged_by_hand] == [[self.library, "vendor/lib"]]
         assert {name: repo.read(name) for name in self.edits} == self.edits
         assert {line[3:] for line in repo.git("status", "--porcelain").splitlines()} == self.edits.keys()
         self.nothing_is_lost()
@@ -187,10 +244,13 @@ class Team(RuleBasedStateMachine):
         assert self.files.keys() <= on_disk.union(reachable)
         on_disk |= {path.name for path in self.root.glob("shop.loop/_saved/*/f*")}
         assert self.secrets.keys() <= on_disk - set(reachable)
+        repositories = self.root.glob("shop.loop/**/app*/.git")
+        assert self.nested <= {self.repo.git("--git-dir", each, "rev-parse", "HEAD") for each in repositories}
 
 
 @pytest.mark.parametrize("number", range(4 if IS_SOAK else 2))
-def test_the_promises_hold_after_each_step(repo, tmp_path_factory, number, record_property):
+def test_the_promises_hold_after_each_step(with_submodule, tmp_path_factory, number, record_property):
+    repo = with_submodule
     init_with_hooks(repo)
     kept, counts = tmp_path_factory.mktemp("kept"), Counter()
     repo.sh(f"cp -a {repo.path.parent} {kept}/before")

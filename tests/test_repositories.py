@@ -1,18 +1,9 @@
 """The kinds of repository where libgit2, or a naive worktree, differs from git."""
 
 import pytest
-from harness import FAILED, LANDED, LINES, UNIT
+from harness import FAILED, LANDED, LINES
 
 CONFLICT = ("rejected", "conflict", 1)
-
-
-@pytest.fixture
-def with_submodule(repo, home):
-    home.git("init", "-q", "library")
-    home.at("library").commit({"lib.txt": "one\n", ".gitignore": "*.log\n"})
-    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "../library", "vendor/lib")
-    repo.configure(UNIT + '[checks.lib]\nrun = "test -s vendor/lib/lib.txt && mkdir vendor/lib/litter"\nretries = 0\n')
-    return repo
 
 
 def test_submodules_in_tasks_and_in_the_gate(with_submodule, home):

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks import cache, once
+from gitloop.checks.copies import Copies
 from gitloop.checks.gate import Gate
-from gitloop.checks.provision import Copies
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.errors import Blocked
 from gitloop.execution import site

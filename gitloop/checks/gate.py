@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gitloop import files, progress
-from gitloop.checks import cache, provision, redirect
-from gitloop.checks.provision import Copies, Manifest
+from gitloop.checks import builds, cache, provision, redirect
+from gitloop.checks.copies import Copies
 from gitloop.execution import ports, site
 from gitloop.execution.job import OPEN, Walls
 from gitloop.execution.site import Site
-from gitloop.git import submodules, trees, worktrees
+from gitloop.files import Manifest
+from gitloop.git import keeping, submodules, trees, worktrees
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -23,7 +24,6 @@ from gitloop.policy.values import matcher
 from gitloop.process import locks
 from gitloop.records import digest
 
-PREFIX = "_gate-"
 SHARED = range(4)
 FOR_QUEUE = range(5)  # one more to choose from, so that hooks and `check` can't starve it
 FOR_READERS = range(100, 132)  # reviewers and the like, who may take minutes and need no setup
@@ -61,16 +61,12 @@ def lease(repo: Repo, slots: range = SHARED) -> Iterator["Gate"]:
         time.sleep(0.1)
 
 
-def is_gate(worktree: Worktree) -> bool:
-    return worktree.path.name.startswith(PREFIX)
-
-
 class Gate:
     def __init__(self, repo: Repo, slot: int, where: Site | None = None) -> None:
         self.repo = repo
         self.slot = slot
         self.site = where or site.choose(repo)
-        self.path = worktrees.home(repo) / f"{PREFIX}{slot}"
+        self.path = worktrees.home(repo) / f"{worktrees.GATE_PREFIX}{slot}"
 
     def at(self, where: Site) -> "Gate":
         """The same gate, with its checks run there."""
@@ -87,12 +83,12 @@ class Gate:
         worktree = self._worktree(commit)
         git = worktree.git.using(*_THOROUGH)
         for leftover in ("index.lock", "HEAD.lock", "info/sparse-checkout"):
-            files.remove(worktree.git_dir / leftover)
+            files.remove(worktree.git_dir / leftover, within=worktree.git_dir)
         # An edit to a skip-worktree file survives `checkout -f`, and new attributes don't rewrite unchanged files.
         if worktrees.unwatched(git) or not git.succeeds(
             "diff-tree", "--quiet", "-r", "HEAD", commit, "*.gitattributes"
         ):
-            files.remove(worktree.git_dir / "index")
+            files.remove(worktree.git_dir / "index", within=worktree.git_dir)
         git.run("checkout", "-q", "-f", "--detach", commit)
         return worktree
 
@@ -101,8 +97,16 @@ class Gate:
         if worktree and self._is_sound(worktree):
             return worktree
         worktrees.refuse_if_foreign(self.repo, self.path)
-        worktrees.discard(self.repo, self.path)
+        self.discard()
         return worktrees.add(self.repo, self.path, commit)
+
+    def discard(self) -> None:
+        if worktrees.listed_at(self.repo, self.path) or files.is_vacant(self.path):
+            files.remove(self.path, within=self.path.parent)
+        else:
+            kept = keeping.keep(self.repo, self.path, keeping.new_name(self.path.name))
+            progress.warn(f"{self.path} is not a worktree of this repository, so it was moved to {kept}")
+        worktrees.forget(self.repo, self.path)
 
     def _is_sound(self, worktree: Worktree) -> bool:
         found = Git(self.path).text("rev-parse", "--absolute-git-dir", "HEAD^{tree}", check=False).split("\n")
@@ -124,17 +128,17 @@ class Gate:
         made: Manifest = state.get("made", {})
         keep = matcher(config.keep)
         fresh = state.get("key") != self._setup_key(commit, config, copies, made, walls) or not all(
-            provision.is_unchanged(self.path, name, made) for name in made
+            files.is_unchanged(self.path, name, made) for name in made
         )
         if fresh:
-            files.remove(record)
+            files.remove(record, within=worktree.git_dir)
             made = {}
         for name in provision.untracked(self.repo, worktree):
             _prune(self.path, name, made, keep if config.keep else None)
         for folder in trees.folders(self.repo, commit):  # git never lists a .git, as `git init` there would leave
             if os.path.lexists(f"{self.path}/{folder}/.git"):
-                files.remove(self.path / folder / ".git")
-        copies.into(self.path)
+                files.remove(self.path / folder / ".git", within=self.path)
+        copies.into(self.path, older_than=(worktree.git_dir / "commondir").stat().st_mtime)  # as the gate was made
         if fresh and config.setup:
             made = self._set_up(worktree, commit, config, copies, walls, self._environment(variables))
             state = {"key": self._setup_key(commit, config, copies, made, walls), "made": made}
@@ -144,13 +148,13 @@ class Gate:
     def _set_up(
         self, worktree: Worktree, commit: str, config: WorktreeConfig, copies: Copies, walls: Walls, env: dict[str, str]
     ) -> Manifest:
-        copied = provision.manifest(self.path, copies.paths)
+        copied = files.manifest(self.path, copies.paths)
         provision.run_setup(self.repo, self.path, config, env, copies, walls)
         self._checkout(commit)  # what is checked is the candidate, even if setup rewrote a tracked file
         # Bytecode of tracked files is trusted by size and whole seconds, so it would outlive the next edit.
         names = [name for name in provision.untracked(self.repo, worktree) if Path(name).name != "__pycache__"]
         keep = matcher(config.keep)
-        made = provision.manifest(self.path, names).items()
+        made = files.manifest(self.path, names).items()
         return {name: mark for name, mark in made if copied.get(name) != mark and not (keep(name) or keep(f"{name}/"))}
 
     def _setup_key(self, commit: str, config: WorktreeConfig, copies: Copies, made: Manifest, walls: Walls) -> str:
@@ -166,7 +170,8 @@ class Gate:
     def _environment(self, variables: dict[str, str] | None) -> dict[str, str]:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
-        return redirect.to_gate(scrubbed_environment() | (variables or {}) | own, worktrees.every(self.repo), self.path)
+        env = builds.kept_apart(scrubbed_environment() | (variables or {}), self.path) | own
+        return redirect.to_gate(env, worktrees.every(self.repo), self.path)
 
 
 def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | None) -> None:
@@ -174,12 +179,12 @@ def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | 
     path = root / name
     if not files.is_folder(path):
         if name not in made and not (keep and keep(name)):
-            files.remove(path)
+            files.remove(path, within=root)
     elif name not in made and (not keep or path.name == "__pycache__"):
-        files.remove(path)
+        files.remove(path, within=root)
     elif not (keep and keep(f"{name}/")):
         path.chmod(path.stat().st_mode | 0o700)
         for child in os.listdir(path):
             _prune(root, f"{name}/{child}", made, keep)
         if name not in made and not os.listdir(path):
-            path.rmdir()
+            files.remove(path, within=root)

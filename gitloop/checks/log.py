@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from gitloop import progress
+from gitloop import files, progress
 from gitloop.checks.redact import Redactor, without_escapes
 from gitloop.execution import site
 from gitloop.execution.job import Exit, Job, Monitor
@@ -105,7 +105,7 @@ def new_path(repo: Repo, name: str) -> Path:
         with suppress(FileNotFoundError):
             total += old.stat().st_size
             if count >= _KEPT_LOGS or total > _KEPT_BYTES:
-                old.unlink()
+                files.remove(old, within=folder)
     # Never before the newest, or after the clock was set back the new logs would be the first to go.
     stamp = max([time.strftime("%Y%m%d-%H%M%S", time.gmtime()), *(_after(each.name) for each in logs[:1])])
     return folder / f"{stamp}-{re.sub(r'[^A-Za-z0-9_.-]+', '-', name)}-{new_id()[:6]}.log"

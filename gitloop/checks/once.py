@@ -1,7 +1,6 @@
 """One attempt at one check: here, or on a node of the cluster."""
 
 import os
-import shutil
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -9,13 +8,15 @@ from msgspec.structs import replace
 from gitloop import files
 from gitloop.checks import gate as gates
 from gitloop.checks import junit, log, redirect
+from gitloop.checks.copies import Copies, Parcel
 from gitloop.checks.gate import Gate
-from gitloop.checks.provision import Copies, Parcel, SetupFailed
+from gitloop.checks.provision import SetupFailed
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.errors import Blocked
 from gitloop.execution import site
 from gitloop.execution.job import Exit, Job, Walls
+from gitloop.git import worktrees
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import seconds
 from gitloop.process import locks
@@ -64,7 +65,7 @@ def _on_node(visit: "Visit", attempt: Try, parcel: Parcel) -> CheckRun:
     with gates.lease(visit.repo, gates.NODE_CHECKS) as gate:
         run = _here(gate, attempt, parcel.open(visit.folder / "copies"), parcel.variables)
     if run.log:
-        shutil.move(run.log, visit.log)
+        files.move(run.log, visit.log)
     return replace(run, result=replace(run.result, node=visit.name))
 
 
@@ -80,16 +81,18 @@ def _run(gate: Gate, attempt: Try, copies: Copies, variables: dict[str, str]) ->
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **walls.stamp())
     try:
         env = gate.prepare(commit, config.worktree, copies, walls, variables)
+        if walls.spec.mode != "container" and (worktree := worktrees.at(gate.repo, root)):
+            redirect.refuse_if_out_of_reach(env, check.run, root)
+            env = redirect.for_command(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
         return CheckRun(result, log=failure.logged.path)
     except (Blocked, OSError) as error:
         return not_started(name, check, f"its worktree could not be prepared: {error}")
     if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
-        files.remove(root / check.junit)  # a committed or kept report must not speak for this run
+        files.remove(root / check.junit, within=root)  # a committed or kept report must not speak for this run
     redactor = Redactor(env, copies.paths.values())
-    command = redirect.keep_site(check.run)
-    job = Job(repo=gate.repo, walls=walls, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
+    job = Job(repo=gate.repo, walls=walls, command=check.run, cwd=root, env=env, timeout=seconds(check.timeout))
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
     report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
 

@@ -14,6 +14,7 @@ from gitloop.escapes import fix as fixes
 from gitloop.escapes.declare import Claim, Desk
 from gitloop.escapes.record import LABEL_HELP, LABELS, Escape
 from gitloop.escapes.suspects import suspects
+from gitloop.git import edits
 
 _HELP = "git loop escape declare -h"
 _UNLINKED = {
@@ -149,7 +150,8 @@ def _show(reply: Reply, record: Escape) -> None:
 
 def _commit_it(reply: Reply, desk: Desk) -> None:
     message = command("git", "commit", "-m", desk.summary() or "Record an escape")
-    reply.suggest(f"git add -A && {message}", *["git loop land"] * (not desk.work.is_on_target))
+    stage = edits.stage_all_command(work.require_worktree(desk.repo))
+    reply.suggest(f"{stage} && {message}", *["git loop land"] * (not desk.work.is_on_target))
 
 
 @subcommand

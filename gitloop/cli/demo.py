@@ -185,7 +185,7 @@ def demo(reply: Reply, keep: bool) -> None:
         _Tour(reply, folder).run()
     finally:
         if not keep:
-            files.remove(folder)
+            files.remove(folder, within=folder.parent)
     reply.line()
     if keep:
         reply.data["path"] = folder / "shop"

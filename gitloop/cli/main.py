@@ -4,12 +4,13 @@ import gc
 import sys
 import tempfile
 import traceback
+from contextlib import suppress
 from itertools import dropwhile, takewhile
 from typing import NoReturn
 
 from gitloop import progress
 from gitloop.cli.reply import Reply
-from gitloop.errors import Blocked, LoopError, command
+from gitloop.errors import Blocked, LoopError, command, listing
 from gitloop.process import signals
 
 _GROUPS = ("escape", "surface")
@@ -27,22 +28,42 @@ def main() -> NoReturn:
     try:
         _dispatch(args, reply)
     except LoopError as error:
-        reply.fail(error)
+        reply.fail((error.code == "git-failed" and _damage()) or error)
     except KeyboardInterrupt:
         message = "Interrupted. Nothing is lost: the next command finishes or undoes any step that was under way."
         reply.fail(LoopError("interrupted", message, "git loop status"), 130)
     except OSError as error:
         reply.fail(Blocked("os-error", f"The system refused: {error}", "git loop doctor"))
     except Exception as error:
-        with tempfile.NamedTemporaryFile(
-            "w", prefix="gitloop-bug-", suffix=".log", delete=False, errors="replace"
-        ) as log:
-            traceback.print_exc(file=log)
-        message = f"This is a bug in gitloop ({type(error).__name__}: {error}). The traceback is in {log.name}"
-        reply.fail(LoopError("bug", message, command("cat", log.name)), 70)
+        if damage := _damage(error):
+            reply.fail(damage)
+        else:
+            reply.fail(_bug(error), 70)
     reply.close()
     gc.freeze()
     sys.exit(reply.status)
+
+
+def _damage(error: Exception | None = None) -> LoopError | None:
+    """An object that is missing fails in many ways, far from its cause."""
+    from gitloop.git import damage, packs, refs
+    from gitloop.git.repo import Repo
+
+    with suppress(Exception):
+        repo = Repo.discover()
+        if broken := damage.broken_refs(repo):
+            message = f"The repository is damaged: {listing(broken)} can't be read, because objects are missing."
+            return Blocked("damaged-record", message, "git loop doctor", refs.REPAIR)
+        if error and damage.is_missing_object(repo, error):
+            return packs.Pruned()
+    return None
+
+
+def _bug(error: Exception) -> LoopError:
+    with tempfile.NamedTemporaryFile("w", prefix="gitloop-bug-", suffix=".log", delete=False, errors="replace") as log:
+        traceback.print_exception(error, file=log)
+    message = f"This is a bug in gitloop ({type(error).__name__}: {error}). The traceback is in {log.name}"
+    return LoopError("bug", message, command("cat", log.name))
 
 
 def _dispatch(args: list[str], reply: Reply) -> None:

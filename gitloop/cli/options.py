@@ -32,10 +32,12 @@ def subcommand(function: Callable[..., None]) -> click.Command:
 
 def begin() -> Repo:
     """The repository, with anything that a killed command left finished or undone."""
+    from gitloop.git import relink
     from gitloop.landing import recovery
 
     repo = Repo.discover()
     if "GITLOOP_SCRATCH" in os.environ and (repo.caller_is_worker or repo.is_checking_caller):
         raise UsageError("worker-forbidden", "`git loop` doesn't work in a sandbox or a container.", "git status")
+    relink.refuse_if_in_a_copy(repo)
     recovery.recover(repo)
     return repo

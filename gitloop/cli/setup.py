@@ -10,11 +10,14 @@ from gitloop.cli.options import begin, subcommand
 from gitloop.cli.reply import Reply
 from gitloop.errors import enter
 from gitloop.escapes.work import require_worktree
+from gitloop.git import damage
 from gitloop.git.repo import Repo
 from gitloop.install import doctor as examiner
 from gitloop.install import hooks as installer
 from gitloop.install import init as initialiser
+from gitloop.install import repair as repairer
 from gitloop.install.agents import write_section
+from gitloop.landing import recovery
 from gitloop.policy import commands
 from gitloop.policy.load import CONFIG
 from gitloop.workers import roster
@@ -43,7 +46,7 @@ def init(reply: Reply, check: str | None, no_hooks: bool, agents: bool) -> None:
         *([("setup", done.config.worktree.setup)] if done.config.worktree.setup else []),
         *checks.items(),
     ]:
-        reply.line(f"    {name}: {commands.text(run)}")
+        reply.line(f"    {name}: {commands.text(run).strip()}".replace("\n", "\n        "))
     hooked = _install(repo, reply, with_hooks=not no_hooks)
     reply.data["agents"] = roster.installed()
     if reply.data["agents"]:
@@ -82,9 +85,17 @@ def hooks(reply: Reply, action: Literal["install", "uninstall"]) -> None:
 
 
 @subcommand
-def doctor(reply: Reply) -> None:
+@click.option("--repair", is_flag=True, help="First rebuild or delete gitloop's refs that lead to missing objects.")
+def doctor(reply: Reply, repair: bool) -> None:
     """Look for what would get in the way of a landing."""
-    repo = begin()
+    repo = Repo.discover()
+    if repair:
+        recovery.refuse_from_inside(repo)
+        reply.data["repaired"] = repairer.repair(repo)
+        for done in reply.data["repaired"]:
+            reply.line(f"✓ {done}")
+    if not damage.broken_refs(repo):
+        repo = begin()
     reply.data["findings"] = findings = examiner.examine(repo)
     for finding in findings:
         reply.line(f"{_MARKS[finding.status]} {finding.name}: {finding.message}")

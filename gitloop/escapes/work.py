@@ -40,7 +40,7 @@ class Work(NamedTuple):
         for item in written:
             ledger.write(root, item)
         for path in map(ledger.path_of, removed):
-            files.remove(root / path)
+            files.remove(root / path, within=root)
             progress.say(f"Removed {path}. `git show {REPLACED}:{path}` still shows it.")
         self.worktree.git.run("update-index", "--add", "--remove", "-z", "--stdin", input=nul_joined(paths))
 
@@ -78,17 +78,17 @@ def here(repo: Repo, target: str | None = None) -> Work:
 
 
 def named(repo: Repo, name: str, target: str | None = None) -> Work:
-    task = tasks.find(repo, name)
-    branch = task.branch if task else name.removeprefix("refs/heads/")
-    head = repo.branch(branch) or repo.ref(f"refs/remotes/{branch}")
-    if not head:
+    ref = tasks.resolve(repo, name)
+    head = repo.ref(ref) if ref else None
+    if not ref or not head:
         raise tasks.unknown_branch(repo, name)
+    branch = tasks.branch_of(repo, ref)
     worktree = next((each for each in worktrees.using(repo, branch) if each.exists), None)
     return _work(repo, branch, head, worktree, target)
 
 
 def task_of(repo: Repo, branch: str | None) -> Task | None:
-    return tasks.find(repo, branch) if branch and branch.startswith(tasks.BRANCHES) else None
+    return tasks.of_ref(repo, f"refs/heads/{branch}") if branch else None
 
 
 def _work(repo: Repo, branch: str | None, head: str, worktree: Worktree | None, target: str | None) -> Work:

@@ -109,7 +109,7 @@ def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
             with signals.uninterrupted():
                 try:
                     _remove(engine, name)
-                    files.remove(lease)
+                    files.remove(lease, within=lease.parent)
                 except Unavailable as error:
                     progress.warn(f"the container {name} stays until `git loop gc`: {error.message}")
 
@@ -137,5 +137,5 @@ def sweep(repo: Repo, *engines: str, dry_run: bool = False) -> list[str]:
                         _remove(engine, each)
                     removed.append(lease.stem)
     for path in () if dry_run else lapsed:
-        files.remove(path)
+        files.remove(path, within=repo.live)
     return removed

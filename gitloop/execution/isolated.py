@@ -40,7 +40,7 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
         finally:
             with signals.uninterrupted():
                 if worktree := worktrees.at(job.repo, job.cwd):
-                    mounts.disarm(worktree)
+                    mounts.disarm(job.repo, worktree)
     if spec.mode == "container" and exit.status == container.DID_NOT_START and not exit.stopped:
         return replace(exit, status=None, error="its container did not start")
     return replace(exit, error="as at the container's memory limit") if spec.memory and exit.status == _KILLED else exit

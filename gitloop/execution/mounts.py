@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command
-from gitloop.git import worktrees
+from gitloop.git import keeping, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.isolation import Isolation
@@ -60,7 +60,7 @@ def _listed(spec: Isolation, guarded: list[Path]) -> list[Path]:
     return listed
 
 
-def disarm(worktree: Worktree) -> None:
+def disarm(repo: Repo, worktree: Worktree) -> None:
     """git would obey the config of a repository that the job left inside the worktree, outside the walls."""
     ignored = {worktree.path / name for name in worktrees.ignored(worktree)}
     for folder, folders, names in os.walk(worktree.path):
@@ -68,6 +68,12 @@ def disarm(worktree: Worktree) -> None:
         folders[:] = [name for name in folders if name != ".git" and Path(folder, name) not in ignored]
         if inner.parent != worktree.path and os.path.lexists(inner):
             owner = worktrees.owner(inner.parent) if ".git" in names and not inner.is_symlink() else None
-            if not owner or not owner.is_relative_to(worktree.git_dir):  # or it is a submodule
-                files.remove(inner)
-                progress.warn(f"{inner.relative_to(worktree.path)} was removed: isolated work can't add a repository")
+            if owner and owner.is_relative_to(worktree.git_dir):
+                continue  # a submodule
+            name = str(inner.relative_to(worktree.path))
+            if worktree.is_gate:
+                files.remove(inner, within=worktree.path)
+                fate = "removed"
+            else:  # under another name, so that git doesn't obey it there either
+                fate = f"moved to {keeping.keep(repo, inner, keeping.new_name(worktree.path.name), f'{name}-moved')}"
+            progress.warn(f"{name} was {fate}: isolated work can't add a repository")

@@ -20,7 +20,11 @@ def read(repo: Repo, tip: str, since: str | None) -> list[bytes]:
 
 def append(repo: Repo, ref: str, tip: str | None, message: bytes) -> str:
     """Fails unless the ref is still at `tip`."""
-    empty = str(repo.objects.TreeBuilder().write())
-    commit = repo.scratch_commit(empty, *filter(None, [tip]), message=message.decode())
-    refs.write(repo, ref, commit, tip or "")
-    return commit
+
+    def write() -> str:
+        empty = str(repo.objects.TreeBuilder().write())
+        commit = repo.scratch_commit(empty, *filter(None, [tip]), message=message.decode())
+        refs.write(repo, ref, commit, tip or "")
+        return commit
+
+    return refs.despite_gc(repo, write)

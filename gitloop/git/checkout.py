@@ -51,7 +51,7 @@ class _Checkout:
                     raise CheckoutBusy(self.worktree, cause)
                 time.sleep(0.02)
         finally:
-            signed.unlink()
+            files.remove(signed, within=self.worktree.git_dir)
 
     def is_locked(self) -> bool:
         try:
@@ -60,7 +60,7 @@ class _Checkout:
             return False
 
     def copy_index(self) -> None:
-        files.remove(self.draft.with_suffix(".lock"))
+        files.remove(self.draft.with_suffix(".lock"), within=self.worktree.git_dir)
         with suppress(FileNotFoundError):
             shutil.copy2(self.index, self.draft)  # with its time, by which git spots edits made in the same second
 
@@ -74,7 +74,7 @@ class _Checkout:
         self.git.run("update-index", "-q", "--refresh", check=False)
         if not blocking and self.git.succeeds("read-tree", "-n", "-m", "-u", old, new):
             return
-        edited = {*worktrees.uncommitted(self.worktree), *worktrees.unwatched(self.git)}
+        edited = {*worktrees.modified(self.worktree), *worktrees.unwatched(self.git)}
         blocking += [change.path for change in changes if change.path in edited and change.path not in blocking]
         raise CheckoutBusy(
             self.worktree, f"it would overwrite local changes to {listing(blocking) or 'files'}", blocking
@@ -97,9 +97,9 @@ class _Checkout:
 
     def release(self) -> None:
         for leftover in (self.touched, self.draft, self.draft.with_suffix(".lock")):
-            files.remove(leftover)
+            files.remove(leftover, within=self.worktree.git_dir)
         if self.is_locked():
-            self.lock.unlink()
+            files.remove(self.lock, within=self.worktree.git_dir)
 
     def finish(self) -> None:
         if self.draft.exists():
@@ -117,7 +117,7 @@ class _Checkout:
             if SUBMODULE in (change.before.mode, change.after.mode):
                 continue
             if _is_gits_writing(repo, self.git, change):
-                path.unlink()
+                files.remove(path, within=root)
                 worktrees.remove_empty_parents(root, change.path)
             if staged.get(change.path, [""])[0] == "H":  # not sparse, and not in conflict
                 restore.append(change.path)

@@ -82,12 +82,17 @@ class Notes:
 
     def _advance(self, make: Callable[[], str | None]) -> None:
         """Without the lock, concurrent writers lose each other's notes silently."""
+
+        def write() -> None:
+            commit = make()
+            if commit != self.tip:
+                refs.write(self.repo, self.ref, commit, self.tip or "")
+
         with locks.hold(self.repo.lock("refs")):
             while True:
                 self._load()
                 try:
-                    if (commit := make()) != self.tip:
-                        refs.write(self.repo, self.ref, commit, self.tip or "")
+                    refs.despite_gc(self.repo, write)
                     return self._load()
                 except GitError:
                     if self.repo.ref(self.ref) == self.tip:  # otherwise git itself wrote a note meanwhile

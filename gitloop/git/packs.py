@@ -1,8 +1,14 @@
-"""Carry commits between repositories that share no files."""
+"""Packs: to carry commits to a repository that shares no files, and to keep new objects from a running `git gc`."""
 
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
+from gitloop import files
+from gitloop.errors import Blocked
+from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
 
 
@@ -28,3 +34,41 @@ def keep(repo: Repo, pack: Path) -> None:
     """For one that may be large."""
     with pack.open("rb") as source:
         repo.git.run("index-pack", "--stdin", "--fix-thin", input=source)
+
+
+class Pruned(Blocked):
+    def __init__(self) -> None:
+        message = (
+            "Objects that gitloop had just written are gone, as `git gc --prune=now` does to them. "
+            "This step was not taken. Try again when that has ended."
+        )
+        super().__init__("objects-pruned", message, "git loop doctor")
+
+
+def is_gc_at_work(repo: Repo) -> bool:
+    """Now, or so lately that it may have pruned what this process wrote. Each gc rewrites packed-refs."""
+    with suppress(FileNotFoundError):
+        if (repo.common / "packed-refs").stat().st_mtime >= max(repo.opened_at, time.time() - 60):
+            return True
+    return (repo.common / "gc.pid").exists()
+
+
+@contextmanager
+def pinned(repo: Repo, wanted: Iterable[str], known: Iterable[str]) -> Iterator[None]:
+    """Read back all that `wanted` has and `known` lacks, into a pack that no gc touches while a ref is being written.
+
+    Looking is not enough: a `git prune` that is under way deletes loose objects that have become reachable since it
+    began. Raises `Pruned` if any is gone already.
+    """
+    revisions = "".join(f"{each}\n" for each in (*wanted, *(f"^{each}" for each in known if repo.has(each))))
+    with TemporaryFile() as pack:
+        try:
+            pack.writelines(repo.git.lines("pack-objects", "--revs", "--stdout", "-q", input=revisions.encode()))
+        except GitError:
+            raise Pruned from None
+        pack.seek(0)
+        name = repo.git.run("index-pack", "--stdin", "--keep=gitloop", input=pack).stdout.split()[1].decode()
+    try:
+        yield
+    finally:
+        files.remove(repo.common / f"objects/pack/pack-{name}.keep", within=repo.common / "objects")

@@ -2,13 +2,16 @@
 
 import os
 import time
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Generic, TypeVar
 
 import msgspec
 
-from gitloop import progress
+from gitloop import files, progress
 from gitloop.errors import Blocked
+from gitloop.git import packs
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
 from gitloop.process import locks
@@ -17,12 +20,16 @@ from gitloop.records import Record, encode
 R = TypeVar("R", bound=Record)
 # git holds a ref's lock file for milliseconds.
 PATIENCE = 2.0
+REPAIR = "git loop doctor --repair"
+_MOST_TRIES = 8
+T = TypeVar("T")
 
 
 def write(repo: Repo, name: str, new: str | None, old: str | None = None, reason: str = "") -> None:
     """Set a ref that gitloop owns, or delete it. With `old` ("" for absent), only if that is its value."""
     args = [*(["-m", reason, "--create-reflog"] if reason else []), *([name, new] if new else ["-d", name])]
-    _update(repo, [name], [*args, *([] if old is None else [old])])
+    with _safe_from_gc(repo, {name: new}):
+        _update(repo, [name], [*args, *([] if old is None else [old])])
 
 
 def write_all(repo: Repo, values: dict[str, str | None]) -> None:
@@ -31,7 +38,28 @@ def write_all(repo: Repo, values: dict[str, str | None]) -> None:
     if len(values) == 1:
         write(repo, *next(iter(values.items())))
     elif values:
-        _update(repo, list(values), ["-z", "--stdin"], os.fsencode("".join(orders)))
+        with _safe_from_gc(repo, values):
+            _update(repo, list(values), ["-z", "--stdin"], os.fsencode("".join(orders)))
+
+
+def _safe_from_gc(repo: Repo, values: dict[str, str | None]) -> AbstractContextManager[None]:
+    wanted = list(filter(None, values.values()))
+    if not wanted or not packs.is_gc_at_work(repo):
+        return nullcontext()
+    return packs.pinned(repo, wanted, [*repo.refs("refs/heads/").values(), *filter(None, map(repo.ref, values))])
+
+
+def despite_gc(repo: Repo, step: Callable[[], T]) -> T:
+    """Repeat a step that writes objects and then a ref, if a gc prunes those objects in between."""
+    for _ in range(_MOST_TRIES - 1):
+        try:
+            return step()
+        except packs.Pruned:
+            continue
+        except Exception:  # git and libgit2 have many ways to say that an object is missing
+            if not packs.is_gc_at_work(repo):
+                raise
+    return step()
 
 
 def _update(repo: Repo, names: list[str], args: list[str], orders: bytes = b"") -> None:
@@ -61,7 +89,7 @@ def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:
             time.sleep(0.02)
         if holding and path.read_text().strip() not in ("", *holding):
             return False
-        path.unlink()
+        files.remove(path, within=path.parent)
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
@@ -103,15 +131,26 @@ class Store(Generic[R]):
         return found
 
     def put(self, repo: Repo, key: str, record: R, keeps: str) -> None:
-        write(repo, self.prefix + key, _tag(repo, record, keeps))
+        self.put_all(repo, {key: (record, keeps)})
+
+    def put_and_read_back(self, repo: Repo, key: str, record: R, keeps: str, known: Collection[str]) -> None:
+        """For work whose other copy is about to be deleted. `known` commits are safe on a branch."""
+        tag = _tag(repo, record, keeps)
+        with packs.pinned(repo, [tag], known):
+            _update(repo, [self.prefix + key], [self.prefix + key, tag])
 
     def put_all(self, repo: Repo, records: dict[str, tuple[R, str]]) -> None:
-        write_all(repo, {self.prefix + key: _tag(repo, *pair) for key, pair in records.items()})
+        def write_tags() -> None:
+            write_all(repo, {self.prefix + key: _tag(repo, *pair) for key, pair in records.items()})
+
+        despite_gc(repo, write_tags)
 
     def delete(self, repo: Repo, *keys: str) -> None:
         write_all(repo, dict.fromkeys(self.prefix + key for key in keys if repo.ref(self.prefix + key)))
 
     def _read(self, repo: Repo, key: str, oid: str) -> R:
+        if not repo.has(oid):
+            raise Blocked("damaged-record", f"{self.prefix + key} points to an object that is missing.", REPAIR)
         return decode(repo.objects[oid].read_raw().partition(b"\n\n")[2], self._decoder, self.prefix + key)
 
 

@@ -36,6 +36,7 @@ class Repo:
         self.git = Git(common, env={"GIT_DIR": str(common)})
         self.here = Git(top) if top else self.git
         self.live = common / "gitloop"
+        self.opened_at = time.time()
         self._listed: dict[tuple[str, ...], list[str]] = {}
         # For searching: tracked attributes such as `-diff`, which git finds in the index, must not hide a text file.
         self.plain = self.git.using(f"attr.tree={EMPTY}", GIT_INDEX_FILE=str(self.live / "no-index"))

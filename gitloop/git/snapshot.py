@@ -2,14 +2,15 @@
 
 import os
 import shutil
+from pathlib import Path
 
-from gitloop.git import trees, worktrees
+from gitloop.git import submodules, trees, worktrees
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.worktrees import Worktree
 
 
 def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, str]:
-    """What is staged, and what is in the files, but for ignored ones and nested repositories."""
+    """What is staged, and what is in the files, but for ignored or unreadable ones and nested repositories."""
     with trees.private_index(git) as (git, index):
         if (worktree.git_dir / "index").exists():
             shutil.copy2(worktree.git_dir / "index", index)
@@ -26,7 +27,17 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
         hidden = [name for name in worktrees.unwatched(git) if os.path.lexists(worktree.path / name)]
         for option in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
             git.run("update-index", option, "-z", "--stdin", input=nul_joined(hidden))
-        names = [n for n in git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard") if not n.endswith("/")]
+        behind = submodules.behind(worktree)
+        listed = git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard")
+        names = [name for name in listed if not name.endswith("/") and name not in behind]
+        names = [name for name in names if git_can_read(worktree.path / name)]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
         work = git.text("write-tree")
     return staged or work, work
+
+
+def git_can_read(path: Path) -> bool:
+    """Not a socket, a pipe, or a file that is closed to this user."""
+    if os.path.islink(path) or os.path.isdir(path) or not os.path.lexists(path):
+        return True
+    return os.path.isfile(path) and os.access(path, os.R_OK)

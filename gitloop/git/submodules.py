@@ -2,69 +2,190 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from gitloop import files
+from gitloop.git import trees, worktrees
 from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 
+_PATHS = ("--get-regexp", r"^submodule\..*\.path$")
+_REFLOG_DEPTH = 200
 
-def _declared(worktree: Worktree) -> Iterator[tuple[str, str, str]]:
-    """Each submodule's name, path and recorded commit."""
+
+class _Submodule(NamedTuple):
+    name: str
+    path: str
+    commit: str  # as staged
+
+
+def _declared(worktree: Worktree) -> Iterator[_Submodule]:
+    """But for those in conflict."""
     if not (worktree.path / ".gitmodules").is_file():
         return
-    staged = (field.partition("\t") for field in worktree.git.fields("ls-files", "-z", "-s"))
-    commits = {path: summary.split()[1] for summary, _, path in staged if summary.startswith("160000")}
-    query = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    for field in worktree.git.fields(*query, check=False):
+    commits = gitlinks(worktree)
+    for field in worktree.git.fields("config", "-z", "--file", ".gitmodules", *_PATHS, check=False):
         key, _, path = field.partition("\n")
         name = key.removeprefix("submodule.").removesuffix(".path")
         if path in commits and ".." not in Path(name).parts and not Path(name).is_absolute():
-            yield name, path, commits[path]
+            yield _Submodule(name, path, commits[path])
+
+
+def is_declared(worktree: Worktree, path: str) -> bool:
+    return any(submodule.path == path for submodule in _declared(worktree))
+
+
+def gitlinks(worktree: Worktree) -> dict[str, str]:
+    """The commits of other repositories that are staged, by path."""
+    found = {}
+    for field in worktree.git.fields("ls-files", "-z", "-s"):
+        summary, _, path = field.partition("\t")
+        mode, commit, stage = summary.split()
+        if mode == trees.SUBMODULE and stage == "0":
+            found[path] = commit
+    return found
+
+
+def paths_in(repo: Repo, tree: str) -> set[str]:
+    """Those that the tree's .gitmodules lists."""
+    fields = repo.git.fields("config", "-z", "--blob", f"{tree}:.gitmodules", *_PATHS, check=False)
+    return {field.partition("\n")[2].rstrip("/") for field in fields}
 
 
 def checked_out(worktree: Worktree, seeds: Path) -> Iterator[tuple[Worktree, Path]]:
     """Each submodule that is present, nested ones too, with the main checkout's clone of it."""
     for name, path, _ in _declared(worktree):
-        if (worktree.path / path / ".git").exists():
-            git_dir = Path(Git(worktree.path / path).text("rev-parse", "--absolute-git-dir"))
-            inner, seed = Worktree(worktree.path / path, git_dir), seeds / "modules" / name
+        if inner := _checkout_at(worktree.path / path):
+            seed = seeds / "modules" / name
             yield inner, seed
             yield from checked_out(inner, seed)
 
 
+def _checkout_at(path: Path) -> Worktree | None:
+    git_dir = worktrees.owner(path) or path / ".git"
+    return Worktree(path, git_dir) if git_dir.is_dir() else None
+
+
+def stale(worktree: Worktree) -> list[str]:
+    """Checkouts that a merge, rebase or reset left behind. git lists them as changes, but nobody made them."""
+    found = []
+    for submodule in _declared(worktree):
+        inner = _checkout_at(worktree.path / submodule.path)
+        if inner and _was_left_behind(worktree, inner, submodule) and not _has_edits(inner):
+            found.append(submodule.path)
+    if (worktree.git_dir / "modules").exists():  # git also leaves the folder of a submodule that was removed
+        for name in worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard"):
+            inner = _checkout_at(worktree.path / name) if name.endswith("/") else None
+            if inner and inner.git_dir.is_relative_to(worktree.git_dir) and not _has_edits(inner):
+                found.append(name.removesuffix("/"))
+    return found
+
+
+def behind(worktree: Worktree) -> list[str]:
+    """Those that were left behind, even if someone has edited files in them."""
+    return [
+        submodule.path
+        for submodule in _declared(worktree)
+        if (inner := _checkout_at(worktree.path / submodule.path)) and _was_left_behind(worktree, inner, submodule)
+    ]
+
+
+def _was_left_behind(worktree: Worktree, inner: Worktree, submodule: _Submodule) -> bool:
+    """Whether it stands where the worktree had it earlier, and it was the worktree that moved last."""
+    standing = inner.git.text("rev-parse", "-q", "--verify", "HEAD", check=False)
+    if standing == submodule.commit:
+        return False
+    earlier = ["HEAD"]  # during a merge, the index is ahead of it
+    if _last_moved(worktree) >= _last_moved(inner):
+        earlier += ["ORIG_HEAD", *worktree.git.words("rev-list", "-g", f"-{_REFLOG_DEPTH}", "HEAD", check=False)]
+    return any(
+        standing == worktree.git.text("rev-parse", "-q", "--verify", f"{commit}:{submodule.path}", check=False)
+        for commit in dict.fromkeys(earlier)
+    )
+
+
+def _last_moved(worktree: Worktree) -> int:
+    paths = (worktree.git_dir / name for name in ("HEAD", "logs/HEAD"))
+    return max(path.stat().st_mtime_ns for path in paths if path.exists())
+
+
+def _has_edits(inner: Worktree) -> bool:
+    """What its own submodules stand at doesn't count: they are left behind with it."""
+    return bool(inner.git.text("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules"))
+
+
 def update(worktree: Worktree, seeds: Path) -> None:
-    """Check out every submodule, from the main checkout's clone (under `seeds`) where there is one."""
-    for name, path, commit in _declared(worktree):
-        inner = Worktree(worktree.path / path, worktree.git_dir / "modules" / name)
-        seed = seeds / "modules" / name
-        if not inner.path.is_dir():  # outside a sparse checkout
-            continue
-        if not inner.git_dir.exists() and (seed / "HEAD").exists():
-            inner.git_dir.parent.mkdir(parents=True, exist_ok=True)
-            files.remove(inner.path)
-            Git(worktree.path).run(
-                "clone", "-q", "--no-checkout", "--separate-git-dir", inner.git_dir, seed, inner.path
-            )
-            if url := _bare(seed).config("remote.origin.url"):
-                inner.git.run("remote", "set-url", "origin", url)
-        if inner.git_dir.exists() and (seed / "HEAD").exists():
-            for source in (seed, "origin"):
-                if not inner.git.succeeds("cat-file", "-e", commit):
-                    inner.git.run("fetch", "-q", source, commit, check=False)
-            # `submodule update` fetches again unless some ref leads to the commit.
-            inner.git.run("update-ref", "refs/remotes/gitloop/recorded", commit, check=False)
-        git = Git(worktree.path, env={"GIT_LITERAL_PATHSPECS": "1"})
-        git.run("submodule", "update", "-q", "--init", "--checkout", "--force", "--", path)
-        update(inner, seed)
+    """Check out every submodule, from the main checkout's clone (under `seeds`) where there is one.
+
+    It overwrites what is there, so it is for a gate, or a worktree that has just been made.
+    """
+    for submodule in _declared(worktree):
+        _check_out(worktree, submodule, seeds, overwrite=True)
+
+
+def follow(worktree: Worktree, seeds: Path) -> None:
+    """The same where someone works: only those that are missing or left behind, and never over an edit."""
+    left_behind = behind(worktree)
+    for submodule in _declared(worktree):
+        if submodule.path in left_behind or files.is_vacant(worktree.path / submodule.path):
+            _check_out(worktree, submodule, seeds, overwrite=False)
+
+
+def _check_out(worktree: Worktree, submodule: _Submodule, seeds: Path, *, overwrite: bool) -> None:
+    inner = Worktree(worktree.path / submodule.path, worktree.git_dir / "modules" / submodule.name)
+    seed = seeds / "modules" / submodule.name
+    if not inner.path.is_dir():  # outside a sparse checkout
+        return
+    is_new = files.is_vacant(inner.path)
+    if (seed / "HEAD").exists():
+        if not inner.git_dir.exists() and (overwrite or is_new):
+            files.remove(inner.path, within=worktree.path)
+            _clone(inner, seed)
+        if inner.git_dir.exists():
+            _fetch(inner, seed, submodule.commit)
+    force = ["--force"] if overwrite or is_new else []
+    git = Git(worktree.path, env={"GIT_LITERAL_PATHSPECS": "1"})
+    git.run("submodule", "update", "-q", "--init", "--checkout", *force, "--", submodule.path, check=bool(force))
+    (update if force else follow)(inner, seed)
+
+
+def _clone(inner: Worktree, seed: Path) -> None:
+    inner.git_dir.parent.mkdir(parents=True, exist_ok=True)
+    Git(inner.path.parent).run("clone", "-q", "--no-checkout", "--separate-git-dir", inner.git_dir, seed, inner.path)
+    if url := _bare(seed).config("remote.origin.url"):
+        inner.git.run("remote", "set-url", "origin", url)
+
+
+def _fetch(inner: Worktree, seed: Path, commit: str) -> None:
+    """`submodule update` would ask the remote again, unless some ref leads to the commit."""
+    for source in (seed, "origin"):
+        if not inner.git.succeeds("cat-file", "-e", commit):
+            inner.git.run("fetch", "-q", source, f"+{commit}:refs/remotes/gitloop/fetched", check=False)
+    inner.git.run("update-ref", "refs/gitloop/recorded", commit, check=False)
 
 
 def _bare(git_dir: Path) -> Git:
     return Git(git_dir, env={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(git_dir)})
 
 
-def has_own_commits(inner: Worktree, seed: Path) -> bool:
-    """Whether this clone holds commits that neither its remote nor the main checkout's clone has."""
-    own = inner.git.words("rev-list", "--all", "--not", "--remotes", "--tags")
+def has_own_commits(git_dir: Path, seed: Path, *, trust_tags: bool = True) -> bool:
+    """Whether this clone holds commits that neither its remote nor the main checkout's clone has.
+
+    git doesn't note where a tag came from, so one that was made here looks like the remote's.
+    """
+    elsewhere = ["--remotes", "--tags"] if trust_tags else ["--remotes"]
+    own = _bare(git_dir).words("rev-list", "--all", "--not", *elsewhere)
     if not own or not (seed / "HEAD").exists():
         return bool(own)
     return " missing" in _bare(seed).text("cat-file", "--batch-check", input="\n".join(own).encode())
+
+
+def clones_with_own_commits(worktree: Worktree, seeds: Path) -> list[Path]:
+    """Among all the clones that would go with the worktree, those of removed submodules too."""
+    clones = [head.parent for head in (worktree.git_dir / "modules").rglob("HEAD") if files.is_repository(head.parent)]
+    return [
+        clone
+        for clone in clones
+        if has_own_commits(clone, seeds / clone.relative_to(worktree.git_dir), trust_tags=False)
+    ]

@@ -12,6 +12,7 @@ from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.process import locks
 
+GATE_PREFIX = "_gate-"
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -33,7 +34,22 @@ class Worktree(NamedTuple):
 
     @property
     def exists(self) -> bool:
-        return (self.path / ".git").exists()
+        """Whether its folder is there, and has not become another repository's."""
+        return (self.path / ".git").exists() and not self.is_foreign
+
+    @property
+    def is_foreign(self) -> bool:
+        """A copy of a repository still lists the original's worktrees."""
+        if not (self.git_dir / "gitdir").exists():  # a main checkout, or a submodule
+            return False
+        found = owner(self.path)
+        if found is None:
+            return (self.path / ".git").is_dir()
+        return found.exists() and not found.samefile(self.git_dir)
+
+    @property
+    def is_gate(self) -> bool:
+        return self.path.name.startswith(GATE_PREFIX)
 
     @property
     def branch(self) -> str | None:
@@ -93,34 +109,19 @@ def owner(path: Path) -> Path | None:
     return (path / pointer.removeprefix("gitdir: ")).resolve() if pointer else None
 
 
-def _is_foreign(repo: Repo, path: Path) -> bool:
-    found = owner(path)
-    return found is not None and found.exists() and not found.is_relative_to(repo.common)
-
-
 def linked(repo: Repo) -> list[Worktree]:
+    """But for those whose folder is another repository's."""
+    return [worktree for worktree in registrations(repo) if not worktree.is_foreign]
+
+
+def registrations(repo: Repo) -> list[Worktree]:
     """Read from git's files: `git worktree list` dies on one that another process is half-way through adding."""
-    return list(filter(None, (registered(repo, git_dir) for git_dir in sorted((repo.common / "worktrees").glob("*")))))
+    return list(filter(None, map(registration, sorted((repo.common / "worktrees").glob("*")))))
 
 
-def registered(repo: Repo, git_dir: Path) -> Worktree | None:
+def registration(git_dir: Path) -> Worktree | None:
     pointer = _read(git_dir / "gitdir")
-    worktree = Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir) if pointer else None
-    if worktree and _read(worktree.path / ".git") == f"gitdir: {git_dir}":
-        return worktree
-    # A copy of a repository still lists the original's worktrees.
-    return None if not worktree or _is_foreign(repo, worktree.path) else worktree
-
-
-def repair_moved(repo: Repo) -> None:
-    """Link the worktrees up again after the repository was moved, with or without their folder."""
-    for worktree in linked(repo):
-        if _read(worktree.path / ".git") != f"gitdir: {worktree.git_dir}" and owner(worktree.path) != worktree.git_dir:
-            for place in (worktree.path, home(repo) / worktree.path.name):
-                if (found := owner(place)) and found.name == worktree.git_dir.name and not found.exists():
-                    with locks.hold(repo.lock("worktrees")):
-                        files.write_atomically(worktree.git_dir / "gitdir", os.fsencode(f"{place}/.git\n"))
-                        files.write_atomically(place / ".git", os.fsencode(f"gitdir: {worktree.git_dir}\n"))
+    return Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir) if pointer else None
 
 
 def every(repo: Repo) -> list[Worktree]:
@@ -130,6 +131,11 @@ def every(repo: Repo) -> list[Worktree]:
 
 def at(repo: Repo, path: Path) -> Worktree | None:
     return next((worktree for worktree in linked(repo) if worktree.path == path), None)
+
+
+def listed_at(repo: Repo, path: Path) -> Worktree | None:
+    """Whatever has become of its folder."""
+    return next((worktree for worktree in registrations(repo) if worktree.path == path), None)
 
 
 def using(repo: Repo, branch: str) -> list[Worktree]:
@@ -165,26 +171,26 @@ def unregister(repo: Repo, git_dir: Path) -> None:
             section = _own_config_key(git_dir)
             repo.git.run("config", "--local", "--remove-section", section, check=False, shielded=True)
         # git ignores a worktree without this file, so it never sees the rest half-deleted.
-        files.remove(git_dir / "gitdir")
-        files.remove(git_dir)
+        files.remove(git_dir / "gitdir", within=git_dir)
+        files.remove(git_dir, within=repo.common / "worktrees")
 
 
 def refuse_if_foreign(repo: Repo, path: Path) -> None:
     """Two repositories may have been given the same folder for their worktrees."""
-    if _is_foreign(repo, path):
+    found = owner(path)
+    if found and found.exists() and not found.is_relative_to(repo.common):
         message = f"{path} belongs to another repository. Give this one its own folder for worktrees."
         raise Blocked("folder-taken", message, command("git", "config", "loop.worktrees", f"{path.parent}-2"))
 
 
-def discard(repo: Repo, path: Path) -> None:
-    """Delete a worktree of gitloop's, however far its making got."""
-    files.remove(path)
+def forget(repo: Repo, path: Path) -> None:
+    """Unregister the worktree that was at `path`, however far its making got."""
     with locks.hold(repo.lock("worktrees")):
-        if worktree := at(repo, path):
+        if worktree := listed_at(repo, path):
             unregister(repo, worktree.git_dir)
         half_made = repo.common / "worktrees" / path.name
         if half_made.is_dir() and not _read(half_made / "gitdir"):
-            files.remove(half_made)
+            files.remove(half_made, within=half_made.parent)
 
 
 def untracked(worktree: Worktree, *, ignored: bool = True) -> list[str]:
@@ -200,7 +206,8 @@ def ignored(worktree: Worktree) -> list[str]:
     return [name.removesuffix("/") for name in matched]
 
 
-def uncommitted(worktree: Worktree) -> list[str]:
+def modified(worktree: Worktree) -> list[str]:
+    """All that `git status` lists."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=none")
     return [field[3:] for field in worktree.git.fields("status", *options)]
 
@@ -223,12 +230,19 @@ def ignore(repo: Repo, worktree: Worktree, names: list[str]) -> None:
     default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
     inherited = worktree.path / (worktree.git.config("core.excludesFile", "--type=path") or default)
     literal = ("/" + "".join(f"\\{c}" if c in "\\*?[ " else c for c in name) for name in names if "\n" not in name)
-    patterns, config = worktree.git_dir / "gitloop-exclude", worktree.git_dir / "gitloop-config"
-    patterns.write_bytes(os.fsencode("\n".join([_read(inherited), *literal, ""])))
-    repo.git.run("config", "--file", config, "core.excludesFile", patterns)
+    (worktree.git_dir / "gitloop-exclude").write_bytes(os.fsencode("\n".join([_read(inherited), *literal, ""])))
+    follow_ignore_list(repo, worktree)
+    config = worktree.git_dir / "gitloop-config"
     with locks.hold(repo.lock("worktrees")):
         key = f"{_own_config_key(worktree.git_dir)}.path"
         repo.git.run("config", "--local", key, config.relative_to(repo.common), shielded=True)
+
+
+def follow_ignore_list(repo: Repo, worktree: Worktree) -> None:
+    """git needs the list's absolute path, which changes when the repository moves."""
+    patterns = worktree.git_dir / "gitloop-exclude"
+    if patterns.exists():
+        repo.git.run("config", "--file", worktree.git_dir / "gitloop-config", "core.excludesFile", patterns)
 
 
 def hooks_folder(worktree: Git) -> Path:

@@ -12,13 +12,14 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from gitloop.checks.checker import needs_of
-from gitloop.checks.provision import Copies
+from gitloop.checks.copies import Copies
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import site
-from gitloop.git import checkout, trees, worktrees
+from gitloop.git import checkout, damage, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.install import hooks
+from gitloop.install import holes, hooks, repair
+from gitloop.install.project import Project
 from gitloop.landing import review
 from gitloop.policy import commands, load
 from gitloop.policy.config import Config
@@ -30,6 +31,9 @@ from gitloop.workers import roster
 from gitloop.workers.consult import Consulting
 
 _STALE_SECONDS = 60
+_SHARED_BUILD = re.compile(
+    r"""(CARGO_\w*(TARGET|BUILD)_DIR=|--target-dir[= ]|UV_PROJECT_ENVIRONMENT=)["']?(/|~|\.\.|\$HOME)"""
+)
 
 
 class Finding(Struct):
@@ -42,12 +46,20 @@ class Finding(Struct):
 
 def examine(repo: Repo) -> list[Finding]:
     findings = [Finding("git", "ok", repo.git.text("version"))]
+    if damaged := list(_damage(repo)):  # the other parts would stumble over it
+        return [*findings, *damaged]
     for part in (_identity, _storage, _policy, _site, _workers, _installation, _worktrees, _locks, _receipts):
         try:
             findings.extend(part(repo))
         except LoopError as error:
             findings.append(Finding(part.__name__.strip("_"), "problem", error.message, error.next, error.code))
     return findings
+
+
+def _damage(repo: Repo) -> Iterator[Finding]:
+    for ref in damage.broken_refs(repo):
+        way = refs.REPAIR if repair.can_repair(ref) else "git fsck"
+        yield Finding("refs", "problem", repair.describe(ref), [way], "damaged-record")
 
 
 def _identity(repo: Repo) -> Iterator[Finding]:
@@ -73,6 +85,9 @@ def _policy(repo: Repo) -> Iterator[Finding]:
             "policy", "warning", f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
         )
     yield from _commands(repo, tip, config)
+    if repo.top:
+        for hole in holes.find(Project.at(repo.top), config):
+            yield Finding("policy", "warning", hole, [load.EDIT_CONFIG])
     try:
         checkout.refuse_if_mid_operation(repo, target)
     except LoopError as error:
@@ -106,17 +121,16 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
     for name, run in (named | ({"setup": config.worktree.setup} if config.worktree.setup and named else {})).items():
         if cause := _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup"):
             yield Finding("commands", "problem", f"{name} can't start: {cause}", [load.EDIT_CONFIG], "check-error")
-        scripts = (
-            trees.read(repo, tip, path) or b""
-            for path, role in commands.named_files(repo, tip, run).items()
-            if role != "argument"
-        )
-        inside = b"\n".join(scripts).decode(errors="replace")
-        text = commands.text(run)
-        if re.search(r"python[\d.]* -\w*[IES]\b", f"{text}\n{inside}") or re.search(
-            r"PYTHONPATH=(?!.*\$\{?PYTHONPATH)", inside
-        ):
-            cause = "overrides PYTHONPATH, so an editable install could make it test your checkout, not the candidate"
+        scripts = [path for path, role in commands.named_files(repo, tip, run).items() if role != "argument"]
+        texts = [
+            commands.text(run),
+            *((trees.read(repo, tip, path) or b"").decode(errors="replace") for path in scripts),
+        ]
+        if any(re.search(r"python[\d.]* -\w*[IES]\b", text) for text in texts):
+            cause = "has Python ignore PYTHONPATH, so an editable install could make it test your checkout"
+            yield Finding("commands", "warning", f"{name} {cause}", [load.EDIT_CONFIG])
+        if any(_SHARED_BUILD.search(text) for text in texts):
+            cause = "names a build folder outside the worktree, so it may test another worktree's build"
             yield Finding("commands", "warning", f"{name} {cause}", [load.EDIT_CONFIG])
     if not config.staged("commit", "land"):
         yield Finding("policy", "warning", "every check is post-merge, so the target moves before anything has run")
@@ -175,6 +189,10 @@ def _worktrees(repo: Repo) -> Iterator[Finding]:
     else:
         elsewhere = "git config loop.worktrees ~/gitloop-worktrees"
         yield Finding("worktrees", "problem", f"can't write to {home}", [elsewhere], "not-writable")
+    main = worktrees.main(repo)
+    if main and main.holds(home) and any((main.path / name).exists() for name in ("node_modules", "Cargo.toml")):
+        message = f"{home} is inside the checkout, so Node and Cargo find its packages from a task or a gate too"
+        yield Finding("worktrees", "warning", message, ["git config --unset loop.worktrees"])
     for task in tasks.ready(repo):
         if not repo.branch(task.branch):
             yield Finding(

@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from gitloop import files, progress
-from gitloop.checks.gate import is_gate
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 
@@ -37,7 +36,7 @@ def folders(repo: Repo) -> list[Path]:
     first = worktrees.main(repo)
     found = [worktrees.hooks_folder(first.git if first else repo.here)]
     for worktree in worktrees.linked(repo):
-        if not worktree.exists or is_gate(worktree):
+        if not worktree.exists or worktree.is_gate:
             continue
         folder = worktrees.hooks_folder(worktree.git)
         if folder not in found and folder.is_dir() and worktree.git.succeeds("check-ignore", "-q", folder / HOOKS[0]):
@@ -96,7 +95,7 @@ def _relocate(hook: Path, destination: Path, *, deeper: bool) -> None:
     destination.parent.mkdir(exist_ok=True)
     if hook.is_symlink() and not os.path.isabs(end := os.readlink(hook)):
         destination.symlink_to(f"../{end}" if deeper else end.removeprefix("../"))
-        hook.unlink()
+        files.remove(hook, within=hook.parent)
     else:
         hook.rename(destination)
 
@@ -110,7 +109,7 @@ def uninstall(repo: Repo) -> list[Path]:
         changed.append(hook)
         previous = hook.parent / _PREVIOUS / hook.name
         if content == _shipped(hook.name):
-            hook.unlink()
+            files.remove(hook, within=hook.parent)
             if os.path.lexists(previous):
                 _relocate(previous, hook, deeper=False)
         else:
@@ -122,7 +121,7 @@ def uninstall(repo: Repo) -> list[Path]:
     own = [repo.common, *(worktree.path for worktree in worktrees.every(repo))]
     if changed and not any(map(changed[0].is_relative_to, own)):
         progress.warn(f"Other repositories that share {changed[0].parent} need `git loop hooks install` again.")
-    files.remove(repo.common / RUNNER)
+    files.remove(repo.common / RUNNER, within=repo.common)
     repo.git.run("config", "--local", "--unset", "loop.python", check=False)
     return changed
 

@@ -9,7 +9,10 @@ from gitloop.errors import UsageError, command
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import Repo
-from gitloop.install.detect import MAKEFILES, Detected, Project, detect
+from gitloop.install import holes
+from gitloop.install.project import Detected, Project
+from gitloop.install.toolchains import detect
+from gitloop.install.toolchains.make import MAKEFILES
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
@@ -42,7 +45,7 @@ def ensure_config(repo: Repo, check: str | None) -> Initialised:
     if not repo.top:
         message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
         raise UsageError("no-worktree", message, command("git", "worktree", "add", f"../{target}", target))
-    project = Project(repo.top, repo.here.fields("ls-files", "-z", "-c", "-o", "--exclude-standard"))
+    project = Project.at(repo.top)
     found = _with_check(detect(project), check, project) if check is not None else detect(project)
     if not found:
         message = "Found no Python, Node, Rust, Go or Make tests here. Name the command that checks this project."
@@ -51,9 +54,9 @@ def ensure_config(repo: Repo, check: str | None) -> Initialised:
     text = readable(_render(found, project, copy)).encode()
     config = load.parse(text)
     if any(each.kind == "rust" for each in found):
-        progress.warn(
-            "Tests inside src/ can be edited or ignored unseen. A junit report (cargo-nextest) would guard them."
-        )
+        progress.warn("A test inside src/ is held if it is emptied or removed, but not if its expectation changes.")
+    for hole in holes.find(project, config) if check is None else ():
+        progress.warn(f"{hole[0].upper()}{hole[1:]}.")
     files.write_atomically(repo.top / CONFIG, text)
     return Initialised(target, config, repo.top / CONFIG, [each.kind for each in found if each.kind])
 
@@ -95,6 +98,8 @@ def _setup_inputs(found: list[Detected]) -> list[str] | None:
 def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
     def setting(key: str, value: str | list[str] | None) -> list[str]:
         unique = list(dict.fromkeys(value)) if isinstance(value, list) else value
+        if isinstance(value, str) and "\n" in value and "'''" not in value:
+            return [f"{key} = '''", value, "'''"]
         return [f"{key} = {json.dumps(unique, ensure_ascii=False)}"] if value else []
 
     # A script that is a test is the tests guard's business.

@@ -13,6 +13,7 @@ from gitloop.git.repo import Repo
 from gitloop.landing.result import Result, Suspect
 from gitloop.landing.ticket import Ticket
 from gitloop.policy.values import matcher
+from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def landed_since(repo: Repo, ticket: Ticket, tip: str, result: Result) -> list[S
     said = _words(result.output)
     ranked = []
     for commit, stored in islice(Receipts(repo).along(tip, f"^{began}", target=ticket.target), _MOST_READ):
-        if not repo.parents(commit) or (stored and stored.receipt.name == ticket.name):
+        if not repo.parents(commit) or (stored and _is_own(stored.receipt, ticket)):
             continue
         base = stored.receipt.base if stored else repo.parents(commit)[0]
         paths = trees.changed_paths(repo, base, commit)
@@ -44,6 +45,10 @@ def landed_since(repo: Repo, ticket: Ticket, tip: str, result: Result) -> list[S
     if result.code == "conflict" and any(score for score, _ in ranked):
         ranked = [pair for pair in ranked if pair[0]]
     return [suspect for _, suspect in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_SHOWN]]
+
+
+def _is_own(landing: Receipt, ticket: Ticket) -> bool:
+    return landing.task == ticket.task.id if ticket.task else not landing.task and landing.name == ticket.name
 
 
 def _words(text: str) -> set[str]:

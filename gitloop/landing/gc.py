@@ -56,13 +56,14 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
     for folder in saved.expired(repo):
         done.expired.append(str(folder))
         if not dry_run:
-            files.remove(folder)
+            files.remove(folder, within=folder.parent)
     if not dry_run:
         saved.forget_empty(repo)
         for kind in ("task", "work", "run", "next"):
             for path in repo.lock("queue").parent.glob(f"{kind}-*"):
                 locks.delete(path)
-        live = {tasks.verdict_key(name) for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)}
+        branches = [place + name for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)]
+        live = {tasks.verdict_key(tasks.branch_of(repo, ref)) for ref in branches}
         for key in repo.refs(VERDICTS.prefix).keys() - live:
             VERDICTS.delete(repo, key)
         live |= {tasks.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}

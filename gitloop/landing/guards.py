@@ -9,7 +9,7 @@ from gitloop.errors import listing
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Change
-from gitloop.landing import faults
+from gitloop.landing import faults, written_tests
 from gitloop.policy import commands
 from gitloop.policy.config import Check, Config
 from gitloop.policy.load import CONFIG, LEDGER
@@ -91,6 +91,9 @@ def tests_changed(
             holds.append(Hold("tests-changed", reason, edited or changes, tuple(lost)))
         elif edited and (failure := _fails_with_old_tests(checker, candidate, name, check, edited, target)):
             holds.append(Hold("tests-changed", failure, edited))
+        elif emptied := written_tests.emptied(checker.repo, check, changes):
+            reason = f"tests that {target} has are now empty or gone: {listing(emptied)}"
+            holds.append(Hold("tests-changed", reason, list(emptied.values()), tuple(map(readable, emptied))))
     if not holds:
         return None
     held = sorted({change for hold in holds for change in hold.changes})
@@ -106,6 +109,30 @@ def skips_new_tests(checker: Checker, tip: str, runs: list[CheckRun], target: st
         for run in runs
         if run.skipped_tests and (name := run.result.name)
     )
+
+
+def hides_new_tests(
+    checker: Checker, base: str, stack: Sequence[tuple[str, str]], runs: list[CheckRun], target: str
+) -> bool:
+    """Whether a test that one change of a batch adds is gone at the top, which passed `runs`.
+
+    `stack` has each change's name and commit. One is checked by itself only if its text leaves room for doubt.
+    """
+    repo, top = checker.repo, stack[-1][1]
+    for run in runs:
+        name = run.result.name
+        check = checker.config.checks[name]
+        if not check.junit:
+            continue
+        before = checker.run(base, name, check, target, reuse=True).passed_tests
+        batch, below = written_tests.Batch(repo, check, base, before, run.passed_tests), base
+        for change, commit in stack[:-1]:
+            if batch.may_hide_tests_of(trees.changes(repo, below, commit), trees.changes(repo, commit, top)):
+                own = checker.run(commit, name, check, f"{target}, up to {change}", reuse=True, retry=False)
+                if not set(own.passed_tests) <= set(run.passed_tests):
+                    return True
+            below = commit
+    return False
 
 
 def _fails_with_old_tests(

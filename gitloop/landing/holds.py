@@ -1,5 +1,7 @@
 """Changes that `land` has held, outside a run, and a person's answer to them."""
 
+from urllib.parse import unquote
+
 from msgspec.structs import replace
 
 from gitloop.checks.redact import storable
@@ -13,35 +15,38 @@ from gitloop.tasks.record import VERDICTS, Verdict
 
 def waiting(repo: Repo) -> dict[str, Verdict]:
     """By their keys."""
-    return {key: verdict for key, verdict in VERDICTS.all(repo).items() if verdict.hold and _stands(repo, verdict)}
+    every = _named_as_now(repo).items()
+    return {key: verdict for key, verdict in every if verdict.hold and _stands(repo, key, verdict)}
 
 
 def key_of(repo: Repo, name: str | None) -> str | None:
     """If `land` has ever judged something of that name outside a run."""
-    named = (
-        key for key, verdict in VERDICTS.all(repo).items() if verdict.name == name and not _is_a_runs(repo, verdict)
-    )
-    return next(named, None)
+    every = _named_as_now(repo).items()
+    return next((key for key, verdict in every if verdict.name == name and not _is_a_runs(repo, key)), None)
 
 
-def _is_a_runs(repo: Repo, verdict: Verdict) -> bool:
-    task = tasks.find(repo, verdict.name)
+def _named_as_now(repo: Repo) -> dict[str, Verdict]:
+    """A task may have taken a branch's name since."""
+    every = VERDICTS.all(repo).items()
+    return {key: replace(verdict, name=tasks.name_of(repo, _ref(repo, key))) for key, verdict in every}
+
+
+def _ref(repo: Repo, key: str) -> str:
+    branch = unquote(key)
+    choices = (f"refs/heads/{branch}", f"refs/remotes/{branch}", branch)
+    return next(filter(repo.ref, choices), choices[0])
+
+
+def _is_a_runs(repo: Repo, key: str) -> bool:
+    task = tasks.of_ref(repo, _ref(repo, key))
     return bool(task and task.assignment and task.assignment.worker.name != "manual")
 
 
-def _stands(repo: Repo, verdict: Verdict) -> bool:
-    task = tasks.find(repo, verdict.name)
-    if _is_a_runs(repo, verdict):
-        return False
-    places = (
-        [f"refs/heads/{task.branch}"] if task else [at + verdict.name for at in ("refs/heads/", "refs/remotes/", "")]
-    )
+def _stands(repo: Repo, key: str, verdict: Verdict) -> bool:
     tip = repo.branch(verdict.target)
-    return (
-        verdict.head in map(repo.ref, places)
-        and tip is not None
-        and not (repo.contains(tip, verdict.head) and not repo.contains(verdict.base, verdict.head))
-    )
+    if _is_a_runs(repo, key) or not tip or repo.ref(_ref(repo, key)) != verdict.head:
+        return False
+    return not repo.contains(tip, verdict.head) or repo.contains(verdict.base, verdict.head)
 
 
 def refuse_if_changed(name: str, head: str | None, seen: str | None) -> None:
@@ -52,11 +57,11 @@ def refuse_if_changed(name: str, head: str | None, seen: str | None) -> None:
 def answer(repo: Repo, key: str, seen: str | None, *, approved: bool, note: str = "") -> Verdict:
     """An approval is kept for the next landing, and covers just the files that were held."""
     with locks.hold(repo.lock("refs")):
-        verdict = VERDICTS.get(repo, key)
+        verdict = _named_as_now(repo).get(key)
         if not verdict or not verdict.hold:
             raise LoopError("not-applicable", "That change is no longer waiting for approval.", "git loop status")
         refuse_if_changed(verdict.name, verdict.head, seen)
-        refuse_if_changed(verdict.name, verdict.head if _stands(repo, verdict) else None, verdict.head)
+        refuse_if_changed(verdict.name, verdict.head if _stands(repo, key, verdict) else None, verdict.head)
         if approved:
             given = replace(verdict.hold, by="{} <{}>".format(*repo.identity()), at=now())
             verdict = replace(

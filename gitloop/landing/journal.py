@@ -56,8 +56,12 @@ class PlainMerge(Record, kw_only=True):
     target: str
     old: str
     new: str
-    name: str
+    name: str  # a local branch's short name, another ref's full name, or the start of a commit id
     environment: str
+
+    @property
+    def ref(self) -> str:
+        return self.name if self.name.startswith("refs/") else f"refs/heads/{self.name}"
 
 
 FOLDER = "journal"

@@ -15,7 +15,7 @@ from gitloop.execution import site
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.trees import Change
-from gitloop.landing import assigned, candidate, culprits, faults, guards
+from gitloop.landing import assigned, candidate, culprits, faults, guards, whole
 from gitloop.landing.combine import Combined, Conflict, combine
 from gitloop.landing.guards import Hold
 from gitloop.landing.result import Refused, Result, refuse
@@ -92,6 +92,8 @@ class Judge:
         changes = trees.changes(repo, base, combined.tree)
         if not changes:
             raise self._unchanged(base, history)
+        if nested := whole.bare_gitlinks(repo, base, combined.tree, changes):
+            raise whole.nested_repository(repo, ticket, nested)
         assigned.refuse_outside_writes(self._assignment, changes)
         lessons = self._lessons(base, combined.tree, changes)
         policy, approvals = self._policy(base, combined.tree, changes)

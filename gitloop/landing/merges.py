@@ -39,11 +39,19 @@ def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) ->
 
 def _name(repo: Repo, target: str, merged: str) -> str:
     """git passes what the user typed. Failing that, a branch that points there, or a task that has gone on since."""
-    if repo.branch(typed := os.environ.get(f"GITHEAD_{merged}", "")):
-        return typed
+    if typed := os.environ.get(f"GITHEAD_{merged}"):
+        ref = repo.here.text(
+            "rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", typed, check=False
+        )
+        if ref.startswith("refs/"):
+            return ref.removeprefix("refs/heads/")
     branches = {name: head for name, head in repo.refs("refs/heads/").items() if name != target}
     exact = (name for name, head in branches.items() if head == merged)
-    later = (task.branch for task in tasks.ready(repo) if repo.contains(branches.get(task.branch, task.base), merged))
+    later = (
+        task.branch
+        for task in tasks.ready(repo)
+        if merged in repo.commits("--first-parent", branches.get(task.branch, task.start), f"^{task.start}")
+    )
     return next(chain(exact, later), merged[:7])
 
 
@@ -60,7 +68,7 @@ def record(repo: Repo, merge: PlainMerge) -> bool:
 
 
 def forget(repo: Repo, pid: int) -> None:
-    files.remove(repo.live / "merges" / str(pid))
+    files.remove(repo.live / "merges" / str(pid), within=repo.live)
 
 
 def orphans(repo: Repo) -> list[int]:

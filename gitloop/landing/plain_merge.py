@@ -8,7 +8,7 @@ from gitloop.escapes import notes
 from gitloop.execution import site
 from gitloop.git import refs, trees
 from gitloop.git.repo import Repo
-from gitloop.landing import faults, guards, journal, land, learned, revert
+from gitloop.landing import faults, guards, journal, land, learned, revert, whole
 from gitloop.landing.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.landing.judge import describe
 from gitloop.landing.result import Refused, Result, from_error
@@ -26,7 +26,7 @@ UNDONE = "refs/gitloop/undone/"
 
 def gate_merge(gate: Gate, merge: PlainMerge) -> Result:
     """The caller holds the queue, and has put `merge` in the journal."""
-    task = tasks.find(gate.repo, merge.name)
+    task = tasks.of_ref(gate.repo, merge.ref)
     try:
         result = _judge(gate.at(site.choose(gate.repo, None, task.least_isolation if task else None)), merge)
     except (Refused, LoopError, OSError) as error:
@@ -39,7 +39,7 @@ def gate_merge(gate: Gate, merge: PlainMerge) -> Result:
 
 
 def _tell_the_task(repo: Repo, merge: PlainMerge, result: Result) -> None:
-    task, head = tasks.find(repo, merge.name), repo.branch(merge.name)
+    task, head = tasks.of_ref(repo, merge.ref), repo.ref(merge.ref)
     if not head:
         return
     ticket = _ticket(repo, merge, head)
@@ -78,6 +78,8 @@ def _judge(gate: Gate, merge: PlainMerge) -> Result:
     receipt.test_edits = tests.paths if tests else []
     receipt.unapproved = protected.paths if protected else []
     objections = _apply_ledger(checker, merge, receipt, changes, runs)
+    if nested := whole.bare_gitlinks(repo, merge.old, receipt.tree, changes):
+        objections.append(whole.nested_repository(repo, _ticket(repo, merge, receipt.head), nested).result.message)
     notes.record_move(repo, receipt)
     Receipts(repo).write(receipt)
     result = describe(receipt, "landed", f"the merge passed the checks of {target}")
@@ -106,18 +108,21 @@ def _apply_ledger(
     return []
 
 
+def _name(repo: Repo, merge: PlainMerge) -> str:
+    return tasks.name_of(repo, merge.ref) if repo.ref(merge.ref) else merge.name
+
+
 def _ticket(repo: Repo, merge: PlainMerge, head: str) -> Ticket:
-    task = tasks.find(repo, merge.name)
-    name = task.name if task else merge.name
-    return Ticket(name=name, ref=f"refs/heads/{merge.name}", head=head, target=merge.target, task=task)
+    task = tasks.of_ref(repo, merge.ref)
+    return Ticket(name=_name(repo, merge), ref=merge.ref, head=head, target=merge.target, task=task)
 
 
 def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]) -> Receipt:
     parents = repo.parents(merge.new)
-    task = tasks.find(repo, merge.name)
+    task = tasks.of_ref(repo, merge.ref)
     return Receipt(
         kind="landing",
-        name=task.name if task else merge.name,
+        name=_name(repo, merge),
         target=merge.target,
         commit=merge.new,
         tree=repo.tree(merge.new),

@@ -8,7 +8,7 @@ from gitloop.checks import gate as gates
 from gitloop.checks.gate import Gate
 from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
-from gitloop.git import checkout, worktrees
+from gitloop.git import checkout, relink
 from gitloop.git.repo import Repo
 from gitloop.landing import journal, land, merges, waiting
 from gitloop.landing.journal import PLAIN_MERGE, WATCH
@@ -23,7 +23,7 @@ from gitloop.tasks import remove, start
 def recover(repo: Repo) -> None:
     """A step that can't be finished now only warns: the caller may be on their way to mend it."""
     with _or_warn("the queue"):
-        worktrees.repair_moved(repo)
+        relink.repair(repo)
         waiting.withdraw_the_dead(repo)
         if (repo.refs(journal.MOVE.prefix) or merges.orphans(repo)) and not repo.caller_is_worker:
             with locks.reclaim(repo.lock("queue")) as free:
@@ -33,8 +33,12 @@ def recover(repo: Repo) -> None:
         with _or_warn(name), locks.reclaim(tasks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None
             if task and task.state == "starting":
-                start.undo(repo, task, crashed=True)
-                progress.warn(f"The start of {name} was cut short, and is now undone.")
+                if start.undo(repo, task, crashed=True):
+                    progress.warn(f"The start of {name} was cut short, and is now undone.")
+                else:
+                    progress.warn(
+                        f"The start of {name} was cut short. It stays, since someone works in it; run setup there."
+                    )
             elif task and task.state == "removing":
                 remove.resume(repo, task)
 

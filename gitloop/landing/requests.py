@@ -14,9 +14,9 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.landing import land as landing
-from gitloop.landing import queue, recovery, rollback, speculation, upstream
+from gitloop.landing import queue, recovery, rollback, speculation, upstream, whole
 from gitloop.landing.result import Refused, Result, from_error
-from gitloop.landing.ticket import Ticket, pin, refuse_if_uncommitted
+from gitloop.landing.ticket import Ticket, pin
 from gitloop.policy import load
 from gitloop.receipts import history
 from gitloop.receipts.record import Approval
@@ -36,7 +36,16 @@ def check(
     _require_policy(repo, ticket)
     if refused := _uncommitted(repo, ticket):
         return refused
-    return _examined(repo, ticket, _reviewer_of(ticket) if meter else None, meter)
+    result = _examined(repo, ticket, _reviewer_of(ticket) if meter else None, meter)
+    if not meter:
+        _warn_of_halves(repo, ticket, result, whole.brought_along(repo, [ticket])[ticket.id])
+    return result
+
+
+def _warn_of_halves(repo: Repo, ticket: Ticket, result: Result, others: dict[str, int]) -> None:
+    result.warnings += whole.left_out(repo, ticket)
+    for name, count in others.items():
+        result.warnings.append(f"it holds {count} commit(s) of the task {name}, which had not landed")
 
 
 def _reviewer_of(ticket: Ticket) -> str | None:
@@ -112,7 +121,12 @@ def land(
             del results[first]
             deliver(result)
 
+    others, landed = whole.brought_along(repo, tickets), set[str]()
+
     def settled(ticket: Ticket, result: Result) -> None:
+        _warn_of_halves(repo, ticket, result, {name: n for name, n in others[ticket.id].items() if name not in landed})
+        if result.outcome == "landed":
+            landed.add(ticket.name)
         if result.outcome == "landed" and not keep:
             _clear_away(repo, ticket, result)
         elif result.outcome == "rolled-back":
@@ -178,7 +192,7 @@ def _require_policy(repo: Repo, ticket: Ticket) -> None:
 
 def _uncommitted(repo: Repo, ticket: Ticket) -> Result | None:
     try:
-        refuse_if_uncommitted(repo, ticket)
+        whole.refuse_if_uncommitted(repo, ticket)
     except Refused as refusal:
         last = tasks.VERDICTS.get(repo, tasks.verdict_key(ticket.branch))
         return landing.conclude(repo, ticket, refusal.result, last.approvals if last else [])

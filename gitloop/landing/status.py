@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from gitloop.errors import Blocked, command
+from gitloop.git import edits, trees
 from gitloop.git import target as targets
-from gitloop.git import trees, worktrees
 from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -110,7 +110,9 @@ def _fill(repo: Repo, task: Task, worktree: Worktree | None, row: TaskStatus) ->
         return []
     row.behind, row.ahead = len(repo.ahead([tip], row.head)), len(repo.ahead([row.head], tip))
     if worktree:
-        row.dirty = bool(worktree.branch != task.branch or worktree.operation or worktrees.uncommitted(worktree))
+        row.dirty = bool(worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree))
+    elif (listed := tasks.registered_worktree(repo, task)) and listed.is_foreign:
+        row.problem, row.dirty = "its worktree is another repository's", bool(edits.uncommitted(listed))
     else:
         row.problem = "its worktree is gone"
     if verdict := tasks.VERDICTS.get(repo, tasks.verdict_key(task.branch)):

@@ -1,13 +1,12 @@
 """A request to land one branch, pinned to a commit."""
 
-from gitloop.errors import UsageError, command, enter, listing
+from gitloop.errors import UsageError, command, enter
 from gitloop.execution import site
 from gitloop.execution.site import HERE, LOCAL, Site
 from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
-from gitloop.landing.result import refuse
 from gitloop.policy import load
 from gitloop.receipts.record import Approval, Review
 from gitloop.records import Record, digest
@@ -36,6 +35,9 @@ class Ticket(Record, kw_only=True):
 
     @property
     def branch(self) -> str:
+        """As `tasks.branch_of` gives it."""
+        if self.name.startswith("refs/remotes/"):
+            return self.ref
         return self.ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
 
     @property
@@ -84,25 +86,19 @@ def environment(repo: Repo, target: str, salt: str, head: str | None = None) -> 
 
 def pin(repo: Repo, name: str, target: str | None, cluster: str | None = None) -> Ticket:
     """`name` is a task, or else a local or remote-tracking branch."""
-    task = tasks.find(repo, name)
-    choices = [f"refs/heads/{task.branch}"] if task else [f"refs/heads/{name}", f"refs/remotes/{name}"]
-    if not task and name.startswith(("refs/heads/", "refs/remotes/")):
-        choices.append(name)
-    for ref in choices:
-        if head := repo.ref(ref):
-            onto = targets.choose(repo, target or (task.target if task else None))
-            if ref == f"refs/heads/{onto}":
-                raise UsageError(
-                    "bad-usage", f"{onto} is the target. Name a task or another branch.", "git loop status"
-                )
-            where = site.choose(repo, cluster, task.least_isolation if task else None)
-            return Ticket(name=task.name if task else name, ref=ref, head=head, target=onto, task=task, site=where)
-    if task:
-        raise UsageError(
-            "unknown-branch", f"The branch of {name}, {task.branch}, is gone.", command("git", "loop", "drop", name)
-        )
-    targets.choose(repo, target)  # an empty repository has a better explanation
-    raise tasks.unknown_branch(repo, name)
+    ref = tasks.resolve(repo, name)
+    if not ref:
+        targets.choose(repo, target)  # an empty repository has a better explanation
+        raise tasks.unknown_branch(repo, name)
+    task, head = tasks.of_ref(repo, ref), repo.ref(ref)
+    if not head:
+        message = f"The branch of {name}, {ref.removeprefix('refs/heads/')}, is gone."
+        raise UsageError("unknown-branch", message, command("git", "loop", "drop", name))
+    onto = targets.choose(repo, target or (task.target if task else None))
+    if ref == f"refs/heads/{onto}":
+        raise UsageError("bad-usage", f"{onto} is the target. Name a task or another branch.", "git loop status")
+    where = site.choose(repo, cluster, task.least_isolation if task else None)
+    return Ticket(name=tasks.name_of(repo, ref), ref=ref, head=head, target=onto, task=task, site=where)
 
 
 def name_here(repo: Repo, target: str | None) -> str:
@@ -112,28 +108,6 @@ def name_here(repo: Repo, target: str | None) -> str:
         if here and (worktree := tasks.worktree_of(repo, task)) and worktree.git_dir == here.git_dir:
             return task.name
     if here and here.branch and here.branch != targets.choose(repo, target):
-        return f"refs/heads/{here.branch}" if tasks.find(repo, here.branch) else here.branch
+        return tasks.name_of(repo, f"refs/heads/{here.branch}")
     targets.choose(repo, target)
     raise UsageError("bad-usage", "Name a task or a branch, or run this in a task's worktree.", "git loop status")
-
-
-def refuse_if_uncommitted(repo: Repo, ticket: Ticket) -> None:
-    worktree = tasks.worktree_of(repo, ticket.task) if ticket.task else None
-    if not ticket.task or not worktree:
-        return
-    there = command("cd", worktree.path)
-    if worktree.operation:
-        message = f"a {worktree.operation} is unfinished in its worktree"
-        refusal = refuse("rejected", "uncommitted", message, worktrees.uncommitted(worktree))
-        way = "git status"
-    elif worktree.branch != ticket.branch:
-        refusal = refuse("rejected", "uncommitted", f"its worktree is not on {ticket.branch}")
-        ahead = worktree.git.succeeds("merge-base", "--is-ancestor", ticket.head, "HEAD")
-        way = command("git", "switch", *(["-C"] if ahead else []), ticket.branch)
-    elif names := worktrees.uncommitted(worktree):
-        refusal = refuse("rejected", "uncommitted", f"its worktree has uncommitted changes: {listing(names)}", names)
-        way = f"git add -A && {command('git', 'commit', '-m', ticket.task.intent or ticket.name)}"
-    else:
-        return
-    refusal.result.next = [f"{there} && {way}"]
-    raise refusal

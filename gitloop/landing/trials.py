@@ -110,6 +110,9 @@ class Trials:
         try:
             if members[1:] and guards.skips_new_tests(checker, base, runs, self.target):
                 return False
+            stack = [(link.judge.ticket.name, link.commit) for link, _ in members]
+            if len(stack) > 1 and guards.hides_new_tests(checker, base, stack, runs, self.target):
+                return False
             return not guards.tests_changed(
                 checker, base, tip, trees.changes(self.gate.repo, base, tip), runs, self.target
             )

@@ -55,10 +55,10 @@ def collect(repo: Repo, ticket: Ticket) -> Result | None:
 
 
 def withdraw(repo: Repo, call: str) -> None:
-    files.remove(call_lock(repo, call))
+    files.remove(call_lock(repo, call), within=repo.live)
     TICKETS.delete(repo, *(key for key in repo.refs(TICKETS.prefix) if key.endswith(f"-{call}")))
     for path in (repo.live / "queue").glob(f"{call}.*"):
-        files.remove(path)
+        files.remove(path, within=repo.live)
 
 
 def withdraw_the_dead(repo: Repo) -> None:

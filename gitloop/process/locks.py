@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from gitloop import progress
+from gitloop import files, progress
 
 _CHILDREN_STOP = 10.0
 
@@ -123,7 +123,7 @@ def delete(path: Path) -> None:
     """Unless another holds it. For the locks of things that come and go."""
     with nullcontext(True) if is_own(path) else attempt(path, sign=False) as won:
         if won:
-            path.unlink(missing_ok=True)
+            files.remove(path, within=path.parent)
 
 
 def is_own(path: Path) -> bool:

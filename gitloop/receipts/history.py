@@ -45,11 +45,10 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     receipts, tip = Receipts(repo), targets.tip(repo, target)
     name = rev.removeprefix("refs/heads/").removeprefix("loop/")
     # A task's branch may stand on someone else's landing, so a task is only ever looked up by its name.
-    commit = None if repo.branch(f"loop/{name}") and name != target else repo.resolve(rev)
-    if not commit or (repo.branch(rev) and rev != target):
-        named = (
-            each for each in moves(repo, target) if each.receipt.kind == "landing" and each.receipt.name in (rev, name)
-        )
+    commit = None if _means_a_task(repo, rev) and repo.branch(f"loop/{name}") and name != target else repo.resolve(rev)
+    if not commit or ((repo.branch(rev) or rev.startswith("refs/heads/")) and name != target):
+        landings = (each for each in moves(repo, target) if each.receipt.kind == "landing")
+        named = (each for each in landings if _is_named(repo, each.receipt, rev))
         if stored := next(named, None):
             return stored
     if commit and (stored := receipts.covering(commit, target, tip)):
@@ -82,6 +81,20 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     raise UsageError(
         "unknown-revision", f'"{rev}" is not a commit, a receipt id or the name of a landing.', "git loop log"
     )
+
+
+def _means_a_task(repo: Repo, rev: str) -> bool:
+    """A task and a branch may have the same name. Then the branch goes by its full one."""
+    return rev.removeprefix("refs/heads/").startswith("loop/") or bool(repo.branch(f"loop/{rev}"))
+
+
+def _is_named(repo: Repo, landing: Receipt, rev: str) -> bool:
+    short = rev.removeprefix("refs/heads/")
+    if landing.task:
+        return landing.name == short.removeprefix("loop/") and (short == rev or _means_a_task(repo, rev))
+    if _means_a_task(repo, rev):
+        return landing.name == f"loop/{short.removeprefix('loop/')}"
+    return landing.name in (short, f"refs/heads/{short}")
 
 
 def merged_by_forge(repo: Repo, commit: str) -> list[Stored]:

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.checks import log as logs
-from gitloop.checks.provision import Copies, Manifest
+from gitloop.checks.copies import Copies
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError, listing
 from gitloop.execution import site
 from gitloop.execution.job import whereabouts
+from gitloop.files import Manifest
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree

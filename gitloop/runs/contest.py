@@ -165,7 +165,9 @@ class Contestants:
     def _save_the_rest(self, task: Task, contest: Contest) -> None:
         for each in contest.contenders:
             if other := record.find(self.repo, each.name):
-                each.saved = remove.remove(self.repo, other, "dropped" if each.name != contest.winner else "landed").ref
+                reason = "landed" if each.name == contest.winner else "dropped"
+                removed = remove.remove_unless_in_use(self.repo, other, reason)
+                each.saved = removed.ref if removed else None
         assert task.assignment
         workspace.assign(self.repo, task, replace(task.assignment, contest=contest))
 

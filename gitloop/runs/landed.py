@@ -91,8 +91,7 @@ def clear_away(repo: Repo, name: str, head: str | None) -> None:
     if task := record.find(repo, name):
         for other in filter(None, (record.find(repo, f"{name}.{seat}") for seat in range(1, 5))):
             if other.assignment and task.assignment and other.assignment.place.task == task.assignment.place.task:
-                remove.remove(repo, other, "dropped")  # a contender that is no longer needed
+                remove.remove_unless_in_use(repo, other, "dropped")  # a contender that is no longer needed
         cause = remove.reason_to_stay(repo, task, task.start if repo.branch(task.branch) == task.start else head or "")
-        remove.remove(repo, task, "dropped" if cause else "landed")
-        if cause:
+        if remove.remove_unless_in_use(repo, task, "dropped" if cause else "landed") and cause:
             progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")

@@ -81,7 +81,7 @@ class _Supervisor:
                 active_ms, complete = round(self.active * 1000), self.log.refresh().complete
                 self.log.offer(e.Released(generation=self.generation, active_ms=active_ms, complete=complete))
                 if complete:
-                    files.remove(live.folder(self.repo, self.log.id))
+                    files.remove(live.folder(self.repo, self.log.id), within=self.repo.live)
             self.observe()
 
     def _end_old_workers(self) -> None:

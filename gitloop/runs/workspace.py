@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.checks import gate as gates
-from gitloop.checks import provision
 from gitloop.checks.checker import Checker
-from gitloop.checks.provision import Manifest
 from gitloop.errors import Blocked, LoopError
 from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
-from gitloop.git import submodules, worktrees
+from gitloop.files import Manifest
+from gitloop.git import edits, submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
@@ -69,7 +68,7 @@ def ensure(repo: Repo, run: RunState, name: str, seat: str = "", at: str | None 
         wanted = replace(wanted, attempt=old.attempt, worker=old.worker, claimed=old.claimed, contest=old.contest)
     task = task if wanted == old else assign(repo, task, wanted)
     if old and old.is_isolated:
-        mounts.disarm(worktree)  # a crash may have skipped it
+        mounts.disarm(repo, worktree)  # a crash may have skipped it
     if old and old.is_for_a_node and not wanted.is_for_a_node:  # setup needs a worktree without uncommitted work
         remove.remove(repo, task, "dropped")
         task, worktree = restore.restore(repo, full)
@@ -106,14 +105,13 @@ def catch_up(repo: Repo, task: Task, worktree: Worktree) -> Manifest:
     head, tip = repo.branch(task.branch), targets.tip(repo, task.target)
     if head and not worktree.operation and worktree.branch == task.branch and not repo.contains(head, tip):
         _merge(repo, task, worktree, head, tip)
-        if not worktree.operation:
-            submodules.update(worktree, repo.common)
+    submodules.follow(worktree, repo.common)  # also in a conflict, after which the worker may `git add -A`
     # An earlier attempt may have committed the markers of an earlier merge.
     found = worktree.git.text(
         "grep", "-zIE", "--no-line-number", "--no-column", "--no-color", r"^>{7} [0-9a-f]{40}", check=False
     ).split("\n")
     marked = [name for name, _, line in (each.partition("\0") for each in found) if repo.has(line[8:48])]
-    return provision.manifest(worktree.path, [*worktrees.unmerged(worktree.git), *marked])
+    return files.manifest(worktree.path, [*worktrees.unmerged(worktree.git), *marked])
 
 
 def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> None:
@@ -137,7 +135,7 @@ def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
     return [
         name
         for name in dict.fromkeys([*conflicts, *unmerged])
-        if (name in unmerged and provision.is_unchanged(root, name, conflicts))
+        if (name in unmerged and files.is_unchanged(root, name, conflicts))
         or ((root / name).is_file() and _MARKERS.search((root / name).read_bytes()))
     ]
 
@@ -145,13 +143,13 @@ def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
 def commit(task: Task, worktree: Worktree, message: str) -> None:
     """Commit all that is left in the worktree. None of the worker's processes is alive."""
     git = worktree.git
-    files.remove(worktree.git_dir / "index.lock")
+    files.remove(worktree.git_dir / "index.lock", within=worktree.git_dir)
     if worktree.operation not in (None, "merge"):
         return  # landing says what is wrong
-    if worktree.operation or worktrees.uncommitted(worktree):
-        if not git.succeeds("add", "-A", "--sparse"):
+    if worktree.operation or edits.uncommitted(worktree) or submodules.gitlinks(worktree):
+        if not edits.stage_all(worktree):
             return  # such as a nested repository without a commit; landing names what is uncommitted
-        if worktree.operation or not git.succeeds("diff", "--cached", "--quiet"):
+        if worktree.operation or not git.succeeds("diff", "--cached", "--quiet", "--ignore-submodules=none"):
             git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=message.encode(errors="replace"))
     if worktree.branch != task.branch and git.succeeds(
         "merge-base", "--is-ancestor", f"refs/heads/{task.branch}", "HEAD"

@@ -119,7 +119,8 @@ def _last_restart(repo: Repo, reflog: list[Step], tip: str) -> str | None:
 
 def _last_landing_named(repo: Repo, name: str, tip: str) -> Receipt | None:
     moves = (stored.receipt for _, stored in Receipts(repo).along(tip, f"-{_NAME_MEMORY}") if stored)
-    return next((move for move in moves if move.kind == "landing" and move.name == name), None)
+    names = (name, f"refs/heads/{name}")
+    return next((move for move in moves if move.kind == "landing" and not move.task and move.name in names), None)
 
 
 def _tips(commits: list[str], repo: Repo) -> list[str]:

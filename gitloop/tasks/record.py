@@ -9,9 +9,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks.provision import Manifest
 from gitloop.errors import Blocked, UsageError, command, did_you_mean
 from gitloop.execution.site import HERE, Site
+from gitloop.files import Manifest
 from gitloop.git import worktrees
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
@@ -81,6 +81,10 @@ class Task(Record, kw_only=True):
         return BRANCHES + self.name
 
     @property
+    def ref(self) -> str:
+        return f"refs/heads/{self.branch}"
+
+    @property
     def least_isolation(self) -> Mode | None:
         """For its checks, whoever lands it."""
         return self.assignment.site.isolation if self.assignment else None
@@ -148,6 +152,37 @@ def find(repo: Repo, name: str) -> Task | None:
     return task if task and task.state == "ready" else None
 
 
+def of_ref(repo: Repo, ref: str) -> Task | None:
+    """The task whose branch has this full name."""
+    prefix = f"refs/heads/{BRANCHES}"
+    task = TASKS.get(repo, ref.removeprefix(prefix)) if ref.startswith(prefix) else None
+    return task if task and task.state == "ready" else None
+
+
+def resolve(repo: Repo, name: str) -> str | None:
+    """The full ref that a user means by `name`: a task's, else a local or a remote-tracking branch."""
+    if task := find(repo, name):
+        return task.ref
+    choices = [f"refs/heads/{name}", f"refs/remotes/{name}"]
+    if name.startswith(("refs/heads/", "refs/remotes/")):
+        choices.insert(0, name)
+    return next((ref for ref in choices if repo.ref(ref)), None)
+
+
+def name_of(repo: Repo, ref: str) -> str:
+    """The shortest name that means this ref and no other."""
+    if task := of_ref(repo, ref):
+        return task.name
+    short = re.sub("^refs/(heads|remotes)/", "", ref)
+    return short if resolve(repo, short) in (ref, None) else ref
+
+
+def branch_of(repo: Repo, ref: str) -> str:
+    """Its short name, unless it is a remote-tracking branch that a local one hides. Verdicts are kept under this."""
+    short = re.sub("^refs/(heads|remotes)/", "", ref)
+    return ref if ref.startswith("refs/remotes/") and repo.branch(short) else short
+
+
 def require(repo: Repo, name: str) -> Task:
     if task := find(repo, name):
         return task
@@ -178,11 +213,17 @@ def _marker(worktree: Worktree, task: Task) -> Path:
     return worktree.git_dir / f"gitloop-task-{task.id}.json"
 
 
+def marked_id(worktree: Worktree) -> str | None:
+    """The id of the task that it was made for."""
+    return next((path.stem.rpartition("-")[2] for path in worktree.git_dir.glob("gitloop-task-*.json")), None)
+
+
 def registered_worktree(repo: Repo, task: Task) -> Worktree | None:
-    usual = worktrees.registered(repo, repo.common / "worktrees" / task.name)  # git names it after its folder
+    """Its folder may be gone, or be another repository's."""
+    usual = worktrees.registration(repo.common / "worktrees" / task.name)  # git names it after its folder
     if usual and _marker(usual, task).exists():
         return usual
-    return next((worktree for worktree in worktrees.linked(repo) if _marker(worktree, task).exists()), None)
+    return next((worktree for worktree in worktrees.registrations(repo) if _marker(worktree, task).exists()), None)
 
 
 def worktree_of(repo: Repo, task: Task) -> Worktree | None:

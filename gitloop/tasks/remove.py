@@ -2,20 +2,19 @@
 
 import json
 import os
-import stat
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.errors import Blocked, command
-from gitloop.git import refs, submodules, worktrees
+from gitloop.files import Manifest
+from gitloop.git import edits, keeping, refs, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks, signals
-from gitloop.tasks import record, saved
+from gitloop.tasks import disposable, record, saved
 from gitloop.tasks.record import TASKS, VERDICTS, Task
 from gitloop.tasks.saved import SAVED
 
@@ -32,25 +31,32 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         task = record.require(repo, task.name)
         worktree = record.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)
-        if worktree:
-            _to_save(worktree).with_suffix(".began").write_bytes(b"\n")
-        work, commit = saved.snapshot(repo, task, record.registered_worktree(repo, task), reason)
-        ignored = saved.precious(repo, task, worktree, work) if worktree else []
+        found = disposable.inventory(worktree) if worktree else {}  # first, so that a later write shows
+        work = saved.save(repo, task, record.registered_worktree(repo, task), reason)
         with signals.uninterrupted():
-            SAVED.put(repo, work.key, work, keeps=commit)
             task = replace(task, state="removing", saved=work.key)
             record.save(repo, task)
             if worktree:
-                files.write_atomically(_to_save(worktree), json.dumps(ignored).encode())
                 try:
-                    worktree.path.rename(_set_aside(worktree, task))  # the point of no return
-                except OSError:
+                    held = trees.entries(repo, work.worktree)
+                    chosen = disposable.choose(repo, worktree, found, held, record.provisioned(worktree, task))
+                    files.write_atomically(_list_to_delete(worktree), json.dumps(chosen).encode())
+                    worktree.path.rename(set_aside(worktree, task))  # the point of no return
+                except (Blocked, OSError):
                     resume(repo, task)
                     raise
             resume(repo, task)
     locks.delete(record.lock(repo, task.name))
-    folder = saved.folder(repo, work.folder_name)
+    folder = keeping.folder(repo, work.folder_name)
     return Removed(SAVED.prefix + work.key if SAVED.get(repo, work.key) else None, folder if folder.exists() else None)
+
+
+def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
+    worktree = record.worktree_of(repo, task)
+    if worktree and (cause := in_use(worktree)):
+        progress.warn(f"The worktree of {task.name} stays, because {cause}.")
+        return None
+    return remove(repo, task, reason)
 
 
 def resume(repo: Repo, task: Task) -> None:
@@ -62,13 +68,11 @@ def resume(repo: Repo, task: Task) -> None:
         SAVED.delete(repo, task.saved or "")
         return
     if work:
-        folder = saved.folder(repo, work.folder_name)
         if worktree:
-            aside = _set_aside(worktree, task)
+            aside, listed = set_aside(worktree, task), _list_to_delete(worktree)
             if aside.exists():
-                saved.move_files(aside, json.loads(_to_save(worktree).read_bytes()), folder)
-                _clear(aside, _to_save(worktree).with_suffix(".began").stat().st_mtime_ns, folder)
-            worktrees.unregister(repo, worktree.git_dir)
+                clear(repo, aside, json.loads(listed.read_bytes()) if listed.exists() else {}, work.folder_name)
+            unregister(repo, worktree)
         refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", work.head)
         if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch):
             refs.write(repo, f"refs/heads/{task.branch}", None, work.head)
@@ -78,29 +82,38 @@ def resume(repo: Repo, task: Task) -> None:
     TASKS.delete(repo, task.name)
 
 
-def _clear(aside: Path, began: int, folder: Path) -> None:
-    """Delete a worktree that is saved. What a worker who still runs there has written since is saved too."""
+def clear(repo: Repo, folder: Path, to_delete: Manifest, name: str) -> Path | None:
+    """Delete the listed files of a worktree. All else, even what is written meanwhile, goes to `_saved/NAME`."""
+    if (folder / ".git").is_file():
+        files.remove(folder / ".git", within=folder)
+    files.remove(folder, within=folder.parent, only=to_delete)
+    # Entry by entry, so that a process which stands there loses its folder, and doesn't write on among the saved files.
     for _ in range(_SWEEPS):
-        for name, info in reversed(list(files.walk(aside.parent, aside.name))):
-            path = aside.parent / name
-            if stat.S_ISDIR(info.st_mode):
-                with suppress(OSError):
-                    path.rmdir()
-            elif max(info.st_mtime_ns, info.st_ctime_ns if info.st_nlink == 1 else 0) >= began:
-                saved.move_files(aside, [str(path.relative_to(aside))], folder)
-            else:
-                with suppress(OSError):
-                    path.unlink()
-        if not aside.exists():
-            return
-    files.remove(aside)  # read-only folders
+        entries = list(folder.iterdir()) if folder.exists() else []
+        if not entries or not all(os.access(entry, os.W_OK) for entry in entries if files.is_folder(entry)):
+            break  # a read-only folder can move only along with its parent
+        for entry in entries:
+            keeping.keep(repo, entry, name, inside=entry.name)
+        files.remove(folder, within=folder.parent, only={})
+    if folder.exists():
+        keeping.keep(repo, folder, name)
+    kept = keeping.folder(repo, name)
+    return kept if kept.exists() else None
 
 
-def _to_save(worktree: Worktree) -> Path:
-    return worktree.git_dir / "gitloop-to-save.json"
+def unregister(repo: Repo, worktree: Worktree) -> None:
+    """Its git folder holds its submodules' clones."""
+    if submodules.clones_with_own_commits(worktree, repo.common):
+        kept = keeping.keep(repo, worktree.git_dir / "modules", keeping.new_name(f"{worktree.path.name}-submodules"))
+        progress.warn(f"A submodule may have commits that exist nowhere else. Its repository is saved in {kept}")
+    worktrees.unregister(repo, worktree.git_dir)
 
 
-def _set_aside(worktree: Worktree, task: Task) -> Path:
+def _list_to_delete(worktree: Worktree) -> Path:
+    return worktree.git_dir / "gitloop-to-delete.json"
+
+
+def set_aside(worktree: Worktree, task: Task) -> Path:
     return worktree.path.with_name(f"_removing-{task.id}")
 
 
@@ -110,7 +123,8 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
             message = f"{task.branch} is checked out in {other.path}, which gitloop didn't make."
             raise Blocked("checkout-busy", message, command("git", "-C", other.path, "switch", "--detach"))
     if not worktree:
-        if (lost := record.registered_worktree(repo, task)) and lost.path.exists() and os.listdir(lost.path):
+        lost = record.registered_worktree(repo, task)
+        if lost and not lost.is_foreign and not files.is_vacant(lost.path):
             message = f"{lost.path} has lost its link to the repository, so its files can't be saved."
             raise Blocked("checkout-busy", message, "git worktree repair")
         return
@@ -123,7 +137,7 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
             raise Blocked("checkout-busy", message, "git worktree list")
     for inner, seed in submodules.checked_out(worktree, repo.common):
         edited = inner.git.text("status", "--porcelain", "--untracked-files=no", "--ignore-submodules")
-        if edited or submodules.has_own_commits(inner, seed):
+        if edited or submodules.has_own_commits(inner.git_dir, seed):
             what = "edits" if edited else "commits that exist nowhere else"
             message = f"The submodule {inner.path.name} has {what}, which gitloop can't save. Push or discard them."
             raise Blocked("submodule-work", message, command("git", "-C", inner.path, "status"))
@@ -136,9 +150,17 @@ def reason_to_stay(repo: Repo, task: Task, landed: str) -> str | None:
         return "it has new commits"
     if not worktree:
         return None
-    if worktree.branch != task.branch or worktree.operation or worktrees.uncommitted(worktree):
+    if worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree):
         return "it has uncommitted work"
     # $PWD counts too: with `git -C`, the shell may still stand there.
     if any(worktree.holds(Path(place)) for place in (os.environ.get("PWD", "/"), repo.top or "/")):
         return "you are standing in it"
-    return None
+    return in_use(worktree)
+
+
+def in_use(worktree: Worktree) -> str | None:
+    """Says by which processes."""
+    from gitloop.process import holders  # psutil is slow to import
+
+    names = holders.describe(worktree.path)
+    return f"it is in use by {names}" if names else None

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.errors import UsageError, did_you_mean
-from gitloop.git import submodules
+from gitloop.git import keeping, submodules
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.receipts.record import Receipt
@@ -17,7 +17,9 @@ from gitloop.tasks.saved import SAVED, Saved
 
 def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
     if (task := record.find(repo, name)) and not record.worktree_of(repo, task):
-        remove.remove(repo, task, "dropped")  # its folder was deleted by hand
+        # Its folder was deleted by hand, or is another repository's.
+        start.refuse_if_folder_taken(repo, task, to_restore=True)
+        remove.remove(repo, task, "dropped")
     work = saved.newest(repo, name)
     if not work:
         if task:
@@ -55,8 +57,11 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
 
 def _from_saved(repo: Repo, work: Saved) -> tuple[Task, Worktree]:
     task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head)
+    folder = keeping.folder(repo, work.folder_name)
+    copied = files.manifest(folder, os.listdir(folder)) if folder.exists() else {}
     made = start.create(repo, task, lambda worktree: _put_back(repo, worktree, work))
-    files.remove(saved.folder(repo, work.folder_name))
+    if folder.exists() and keeping.is_ours(repo, folder):
+        files.remove(folder, within=folder.parent, only=copied)
     SAVED.delete(repo, work.key)
     return made
 
@@ -80,11 +85,6 @@ def _put_back(repo: Repo, worktree: Worktree, work: Saved) -> None:
         # Where git itself puts them when it gives up an operation.
         worktree.git.run("stash", "store", "-m", f"autostash of {work.task.name}", work.autostash)
         progress.warn("Edits that an unfinished rebase or merge had set aside are in the stash: git stash pop")
-    folder = saved.folder(repo, work.folder_name)
-    # Copied, not moved: until the task is whole, the saved files must outlive an undo.
-    for child in os.listdir(folder) if folder.exists() else ():
-        for name, _ in files.walk(folder, child):
-            if files.is_folder(folder / name):
-                (worktree.path / name).mkdir(exist_ok=True)
-            else:
-                files.copy_over(folder / name, worktree.path / name)
+    folder = keeping.folder(repo, work.folder_name)
+    if folder.exists():
+        files.copy_over(folder, worktree.path)  # not moved: until the task is whole, they must outlive an undo

@@ -7,8 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks import provision
-from gitloop.git import trees, worktrees
+from gitloop.git import keeping, refs, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
@@ -61,7 +60,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
         merging, autostash = worktree.parked("MERGE_HEAD"), worktree.autostash
         index = work = repo.tree(checked_out)
-        if not worktree.exists or worktrees.uncommitted(worktree) or worktrees.unwatched(git):
+        if not worktree.exists or worktrees.modified(worktree) or worktrees.unwatched(git):
             index, work = working_trees(worktree, git, index)
     if tip := repo.branch(task.target):  # the reflog that shows this goes with the branch
         task = replace(task, base=lineage.beginning(repo, task, tip))
@@ -83,24 +82,19 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
     return saved, repo.scratch_commit(work, *parents, message=f"Uncommitted work in {task.name}")
 
 
-def precious(repo: Repo, task: Task, worktree: Worktree, saved: Saved) -> list[str]:
-    """The files that the snapshot doesn't hold, and that `copy` and `setup` can't make again."""
-    made, held = record.provisioned(worktree, task), trees.entries(repo, saved.worktree)
-    found = provision.manifest(worktree.path, provision.untracked(repo, worktree))
-    new = {name: mark for name, mark in found.items() if made.get(name) != mark and name not in held}
-    # git doesn't know a repository that lacks its empty folders.
-    return [name for name, mark in new.items() if mark or ("/.git/" in name and not os.listdir(worktree.path / name))]
+def save(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> Saved:
+    """When this returns, no `git gc` can take the work."""
 
+    def write() -> Saved:
+        work, commit = snapshot(repo, task, worktree, reason)
+        tip = repo.branch(task.target)
+        if reason == "landed" and tip and repo.contains(tip, commit):
+            SAVED.put(repo, work.key, work, keeps=commit)
+        else:
+            SAVED.put_and_read_back(repo, work.key, work, keeps=commit, known=[tip] if tip else [])
+        return work
 
-def folder(repo: Repo, name: str) -> Path:
-    return worktrees.home(repo) / "_saved" / name
-
-
-def move_files(root: Path, names: list[str], destination: Path) -> None:
-    for name in names:
-        if os.path.lexists(root / name):
-            destination.mkdir(mode=0o700, parents=True, exist_ok=True)
-            files.move(root / name, destination / name)
+    return refs.despite_gc(repo, write)
 
 
 def newest(repo: Repo, name: str) -> Saved | None:
@@ -112,15 +106,19 @@ def newest(repo: Repo, name: str) -> Saved | None:
 def expired(repo: Repo) -> list[Path]:
     """Folders past their time. One that holds a repository holds commits, and never expires."""
     oldest = time.time() - KEPT_DAYS * 86400
-    old = (path for path in sorted(folder(repo, "").glob("*")) if path.lstat().st_mtime < oldest)
-    return [path for path in old if not any(path.rglob(".git"))]
+    old = (path for path in keeping.every(repo) if path.lstat().st_mtime < oldest)
+    return [path for path in old if not _holds_a_repository(path)]
+
+
+def _holds_a_repository(folder: Path) -> bool:
+    return any(files.is_repository(Path(inner)) for inner, _, _ in os.walk(folder))
 
 
 def holds_nothing(repo: Repo, work: Saved) -> bool:
     """Whether all of a landed task is on its target. A dropped one can always be restored."""
     tip = repo.branch(work.task.target)
     on_target = tip is not None and repo.contains(tip, work.head) and work.is_clean(repo)
-    return work.reason == "landed" and on_target and not folder(repo, work.folder_name).exists()
+    return work.reason == "landed" and on_target and not keeping.folder(repo, work.folder_name).exists()
 
 
 def forget_empty(repo: Repo) -> None:

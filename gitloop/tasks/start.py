@@ -7,13 +7,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks import provision
+from gitloop.checks import builds, provision, venvs
+from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
 from gitloop.execution import ports, site
 from gitloop.execution.job import OPEN
 from gitloop.execution.site import HERE, Need
-from gitloop.git import refs, submodules, worktrees
+from gitloop.files import Manifest
+from gitloop.git import keeping, refs, submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
@@ -22,7 +24,7 @@ from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
 from gitloop.records import now
-from gitloop.tasks import record, saved
+from gitloop.tasks import disposable, record, remove, saved
 from gitloop.tasks.record import TASKS, Assignment, Task
 
 
@@ -59,11 +61,11 @@ def create(
     """
     path = worktrees.home(repo) / task.name
     config = _worktree_config(repo, task.target)
-    copies = provision.Copies.of(repo, task.target, config.copy)
+    copies = Copies.of(repo, task.target, config.copy)
     if task.intent:
         task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
     with locks.hold(record.lock(repo, task.name), f"waiting for another command on {task.name}"):
-        _refuse_if_taken(repo, task, path)
+        _refuse_if_taken(repo, task, to_restore=bool(fill))
         try:
             with locks.hold(repo.lock("refs")):
                 others = TASKS.all(repo).values()
@@ -84,21 +86,61 @@ def create(
     return task, worktree
 
 
-def undo(repo: Repo, task: Task, *, crashed: bool = False) -> None:
-    path = worktrees.home(repo) / task.name
-    worktree = record.worktree_of(repo, task)
+def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
+    """Take back an unfinished start. Returns False if someone works there by now, and the task stays."""
     if crashed:
-        refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", task.start)
-    if worktree and repo.branch(task.branch) != task.start:
-        record.save(repo, replace(task, state="ready"))  # someone has committed there since
-        return
-    if worktree and crashed and (names := worktrees.uncommitted(worktree)):
-        # Probably half of setup's output, but someone may have worked there since.
-        saved.move_files(worktree.path, names, saved.folder(repo, f"{task.name}-{task.id}"))
-    worktrees.discard(repo, path)
-    if repo.branch(task.branch) == task.start:
-        refs.write(repo, f"refs/heads/{task.branch}", None, task.start)
+        refs.clear_stale_lock(repo, task.ref, task.start)
+    worktree = record.registered_worktree(repo, task)
+    if worktree and worktree.exists:
+        if _is_worked_in(repo, task, worktree):
+            record.save(repo, replace(task, state="ready"))
+            return False
+        _clear(repo, task, worktree)
+    elif worktree and not worktree.is_foreign and remove.set_aside(worktree, task).exists():  # an undo was cut short
+        _save_the_rest(repo, task, remove.set_aside(worktree, task), {})
+    if worktree:
+        remove.unregister(repo, worktree)
+    else:
+        _forget_unmarked(repo, worktrees.home(repo) / task.name)
+    if repo.branch(task.branch) == task.start and not worktrees.using(repo, task.branch):
+        refs.write(repo, task.ref, None, task.start)
     TASKS.delete(repo, task.name)
+    return True
+
+
+def _is_worked_in(repo: Repo, task: Task, worktree: Worktree) -> bool:
+    if repo.branch(task.branch) != task.start or remove.in_use(worktree):
+        return True
+    is_restoring = any(work.task.id == task.id for work in saved.SAVED.all(repo).values())
+    if is_restoring or not (worktree.git_dir / "index").exists():
+        return False
+    return not worktree.git.succeeds("diff-index", "--quiet", "--cached", task.start)
+
+
+def _clear(repo: Repo, task: Task, worktree: Worktree) -> None:
+    """Half of setup's output can't be told from what someone has put there, so it is saved."""
+    found = disposable.inventory(worktree)
+    unchanged = set(worktree.git.fields("ls-files", "-z")) - set(worktrees.modified(worktree))
+    unchanged -= set(worktrees.unwatched(worktree.git))
+    to_delete = disposable.choose(repo, worktree, found, unchanged, record.provisioned(worktree, task))
+    aside = worktree.path.rename(remove.set_aside(worktree, task))
+    _save_the_rest(repo, task, aside, to_delete)
+
+
+def _save_the_rest(repo: Repo, task: Task, aside: Path, to_delete: Manifest) -> None:
+    if kept := remove.clear(repo, aside, to_delete, keeping.new_name(task.name)):
+        progress.warn(f"What was in the unfinished worktree of {task.name} is saved in {kept}")
+
+
+def _forget_unmarked(repo: Repo, path: Path) -> None:
+    """Before it is marked, gitloop's worktree is empty, and on no branch. Anything else at `path` is not gitloop's."""
+    worktree = worktrees.listed_at(repo, path)
+    if worktree and (worktree.is_foreign or worktree.branch or (worktree.git_dir / "index").exists()):
+        return
+    if worktree and worktree.exists and os.listdir(path) == [".git"]:
+        files.remove(path, within=path.parent, only=files.manifest(path, [".git"]))
+    if not worktree or files.is_vacant(path):
+        worktrees.forget(repo, path)
 
 
 def _worktree_config(repo: Repo, target: str) -> WorktreeConfig:
@@ -112,7 +154,7 @@ def _worktree_config(repo: Repo, target: str) -> WorktreeConfig:
     return policy.config.worktree if policy else WorktreeConfig()
 
 
-def _refuse_if_taken(repo: Repo, task: Task, path: Path) -> None:
+def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
     if other := TASKS.get(repo, task.name):
         worktree = record.worktree_of(repo, other)
         way = command("cd", worktree.path) if worktree else command("git", "loop", "restore", task.name)
@@ -120,9 +162,7 @@ def _refuse_if_taken(repo: Repo, task: Task, path: Path) -> None:
     if clash := _branch_in_the_way(repo, task.branch):
         message = f'The branch "{clash}" is in the way of {task.branch}. Rename it, or choose another name.'
         raise UsageError("branch-exists", message, command("git", "branch", "-m", clash, f"{clash}-old"))
-    _refuse_if_in_use(path, task)
-    if worktrees.at(repo, path):
-        raise UsageError("folder-taken", f"git still lists a missing worktree at {path}.", "git worktree prune")
+    refuse_if_folder_taken(repo, task, to_restore=to_restore)
 
 
 def _branch_in_the_way(repo: Repo, branch: str) -> str | None:
@@ -130,21 +170,34 @@ def _branch_in_the_way(repo: Repo, branch: str) -> str | None:
     return next((name for name in (branch, record.BRANCHES.rstrip("/"), *below) if repo.branch(name)), None)
 
 
-def _refuse_if_in_use(path: Path, task: Task) -> None:
-    if os.path.lexists(path) and not (files.is_folder(path) and not os.listdir(path)):
-        message = f"{path} exists, and is not gitloop's. Move it, or choose another name."
-        raise UsageError("folder-taken", message, command("git", "loop", "start", f"{task.name}-2"))
+def refuse_if_folder_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
+    path = worktrees.home(repo) / task.name
+    listed, own = worktrees.listed_at(repo, path), record.registered_worktree(repo, task)
+    if listed and listed == own and not own.is_foreign:
+        return  # removing the task says what is wrong with it
+    if not files.is_vacant(path):
+        if to_restore:
+            message = f"{path} exists, and is not this task's. Move it, or give this repository its own folder."
+            way = command("git", "config", "loop.worktrees", f"{path.parent}-2")
+        else:
+            message = f"{path} exists, and is not gitloop's. Move it, or choose another name."
+            way = command("git", "loop", "start", f"{task.name}-2")
+        raise UsageError("folder-taken", message, way)
+    if listed:
+        raise UsageError("folder-taken", f"git still lists a missing worktree at {path}.", "git worktree prune")
 
 
 def _add_worktree(
-    repo: Repo, task: Task, path: Path, config: WorktreeConfig, copies: provision.Copies, trusted: bool
+    repo: Repo, task: Task, path: Path, config: WorktreeConfig, copies: Copies, trusted: bool
 ) -> Worktree:
     worktree = worktrees.add(repo, path, task.start)
-    worktree.git.run("checkout", "-q", "-f", "--no-recurse-submodules", task.branch, "--")
     record.mark(worktree, task, {})
+    worktree.git.run("checkout", "-q", "-f", "--no-recurse-submodules", task.branch, "--")
     submodules.update(worktree, repo.common)
     copies.into(path)
-    env = scrubbed_environment() | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
+    if copies.paths:
+        record.mark(worktree, task, files.manifest(path, copies.paths))
+    env = builds.kept_apart(scrubbed_environment(), path) | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
     spec = task.assignment.worker_isolation if task.assignment else None
     if trusted and not (task.assignment and task.assignment.is_for_a_node):
         walls = site.prepare(repo, HERE, [Need(spec, {})])[0] if spec else OPEN
@@ -156,11 +209,35 @@ def _add_worktree(
     if may_hook and Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
     if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
-        worktree.git.run("reset", "-q", "--hard", "--no-recurse-submodules")
-        progress.warn(f"Setup changed tracked files, which are now put back: {listing(rewritten)}")
+        _put_back(repo, worktree, rewritten)
     provision.hide(repo, worktree)
-    record.mark(worktree, task, provision.manifest(path, provision.untracked(repo, worktree)))
+    record.mark(worktree, task, files.manifest(path, provision.untracked(repo, worktree)))
+    _warn_of_shared_environments(repo, worktree)
     return worktree
+
+
+def _put_back(repo: Repo, worktree: Worktree, rewritten: list[str]) -> None:
+    """It was most likely setup that changed them, but someone may have begun to work there."""
+    name = keeping.new_name(worktree.path.name)
+    for path in rewritten:
+        if os.path.lexists(worktree.path / path):
+            keeping.keep(repo, worktree.path / path, name, inside=path)
+    worktree.git.run("reset", "-q", "--hard", "--no-recurse-submodules")
+    kept = keeping.folder(repo, name)
+    where = f". The changed ones are in {kept}" if kept.exists() else ""
+    progress.warn(f"Setup changed tracked files, which are now put back: {listing(rewritten)}{where}")
+
+
+def _warn_of_shared_environments(repo: Repo, worktree: Worktree) -> None:
+    environments = [path.parent for path in worktree.path.glob("*/pyvenv.cfg")]
+    others = [each.path for each in worktrees.every(repo) if each != worktree] if environments else []
+    for environment in environments:
+        for source in venvs.editable_sources(environment, others):
+            if not worktree.holds(source):
+                progress.warn(
+                    f"The Python in {environment.name} imports {source}, not this task's files. "
+                    "Have `setup` make that environment, in place of `copy`."
+                )
 
 
 def _bring_hooks(repo: Repo, worktree: Worktree) -> None:
@@ -168,7 +245,8 @@ def _bring_hooks(repo: Repo, worktree: Worktree) -> None:
     main, setting = worktrees.main(repo), worktree.git.config("core.hooksPath", "--type=path")
     if not main or not setting or os.path.isabs(setting) or os.path.normpath(setting).startswith((".git/", "..")):
         return
-    for name in main.git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-files", "-z", "-o", "--", setting):
+    names = main.git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-files", "-z", "-o", "--", setting)
+    for name in names:
         if (worktree.path / name).is_file() and worktree.git.succeeds("check-ignore", "-q", "--", name):
-            files.remove(worktree.path / name)  # setup made it again, without gitloop's part
-        provision.copy_file(main.path / name, worktree.path, name)
+            files.remove(worktree.path / name, within=worktree.path)  # setup made it again, without gitloop's part
+    Copies(main.path, names).into(worktree.path)

@@ -92,7 +92,7 @@ def _serve(repo: Repo, target: str, port: int, announce: Callable[[Address, bool
             )
             uvicorn.Server(settings).run([listener])
     finally:
-        files.remove(token_file(repo).parent)
+        files.remove(token_file(repo).parent, within=repo.live)
 
 
 def _listening(port: int) -> socket.socket:

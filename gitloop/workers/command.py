@@ -13,7 +13,9 @@ TRY_AGAIN = 75  # EX_TEMPFAIL
 def run(command: Command, order: Order, setting: Setting) -> Report:
     result = setting.scratch / "result.json"
     env = setting.env | {"GITLOOP_RESULT": str(result)}
-    job = setting.job(redirect.keep_site(command), env, order.limits.seconds, order.brief)
+    if order.walls.spec.mode != "container":
+        env = redirect.for_command(env, command, order.worktree)
+    job = setting.job(command, env, order.limits.seconds, order.brief)
     logged = log.run(
         order.log, job, setting.redactor, order.label, Watcher(order.limits, order.worktree, order.on_sample)
     )

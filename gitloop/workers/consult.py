@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gitloop.checks import gate as gates
 from gitloop.checks import log
-from gitloop.checks.provision import Copies
+from gitloop.checks.copies import Copies
 from gitloop.errors import Blocked
 from gitloop.execution import site
 from gitloop.execution.site import Need, Site
@@ -68,7 +68,7 @@ class Consulting:
             raise Blocked("over-budget", f"the run's budget.{key} is used up, so {name} can't be asked")
         secret_files = list(Copies.of(repo, self.target, self.config.worktree.copy).paths.values())
         with gates.lease(repo, gates.FOR_READERS) as gate, TemporaryDirectory(prefix="gitloop-brief-") as folder:
-            gate.prepare(commit, WorktreeConfig(), Copies({}))
+            gate.prepare(commit, WorktreeConfig(), Copies(gate.path))
             worktree, brief = worktrees.at(repo, gate.path), Path(folder, "brief.md")
             assert worktree
             ending = f"This checkout is for reading: change nothing. {how_to_answer(worker)}\n{form}"

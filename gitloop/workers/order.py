@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitloop.checks import redirect
+from gitloop.checks import builds, redirect
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.execution.job import OPEN, Job, Walls
 from gitloop.git import worktrees
@@ -61,7 +61,7 @@ class Setting:
         # An isolated worker can't see gitloop's folder.
         self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.walls.isolates else order.brief
         own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
-        env = scrubbed_environment() | order.variables | own
+        env = builds.kept_apart(scrubbed_environment() | order.variables, self.root) | own
         # The tests that a worker runs must see its own edits, as the gate's see the candidate.
         self.env = redirect.to_gate(env, worktrees.every(repo), self.root)
         self.redactor = Redactor(self.env, order.secret_files)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gitloop import files
 from gitloop.checks import gate as gates
 from gitloop.checks import provision
-from gitloop.checks.provision import Copies, Parcel
+from gitloop.checks.copies import Copies, Parcel
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import site
 from gitloop.execution.site import Need, Site
@@ -140,18 +140,18 @@ def _on_node(
             secret_files=list(copies.paths.values()),
             on_sample=tell,
         )
-        conflicts, inside = provision.manifest(gate.path, order.conflicts), _submodules(repo, worktree)
+        conflicts, inside = files.manifest(gate.path, order.conflicts), _submodules(repo, worktree)
         with suppress(KeyboardInterrupt):  # its work goes back all the same
             report = _here(repo, worker, order)
             report = report._replace(worker=replace(report.worker, node=visit.name))
         state = sent if order.read_only or not worktree.exists else _state(repo, worktree)
-        touched = [name for name in conflicts if not provision.is_unchanged(gate.path, name, conflicts)]
+        touched = [name for name in conflicts if not files.is_unchanged(gate.path, name, conflicts)]
         lost = [name for name, found in _submodules(repo, worktree).items() if found != inside.get(name)]
         if report and lost and not order.read_only:
             reason = f"it changed the submodule {listing(lost)}, and that can't come back from a node"
             report, state = report._replace(code="worker-failed", reason=reason, may_retry=False), sent
         if worktree.operation or lost:
-            worktrees.discard(repo, gate.path)
+            gate.discard()
     return _Returned(report, visit.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])), touched)
 
 
@@ -159,8 +159,8 @@ def _submodules(repo: Repo, worktree: Worktree) -> dict[str, tuple[list[str], bo
     """What each holds that exists nowhere else."""
     return {
         str(inner.path.relative_to(worktree.path)): (
-            worktrees.uncommitted(inner),
-            submodules.has_own_commits(inner, seed),
+            worktrees.modified(inner),
+            submodules.has_own_commits(inner.git_dir, seed),
         )
         for inner, seed in submodules.checked_out(worktree, repo.common)
     }

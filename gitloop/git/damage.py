@@ -1,0 +1,97 @@
+"""Refs that lead to missing objects, as `git gc --prune=now` beside a write, or a power cut, can leave."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from gitloop import files
+from gitloop.git import refs
+from gitloop.git.notes import Notes
+from gitloop.git.repo import Repo
+
+NOTES = "refs/notes/gitloop/"
+_FOLDERS = ("refs/gitloop/", NOTES, "refs/heads/")
+
+
+def broken_refs(repo: Repo) -> list[str]:
+    """Of gitloop's own refs and the branches."""
+    values = _values(repo)
+    branches = [oid for name, oid in values.items() if name.startswith("refs/heads/") and repo.is_commit(oid)]
+    own = {name: oid for name, oid in values.items() if oid not in branches}
+    if is_whole(repo, own.values(), branches):
+        return []
+    return sorted(name for name, oid in own.items() if not is_whole(repo, [oid], branches))
+
+
+def _values(repo: Repo) -> dict[str, str]:
+    """Read from git's files, since `for-each-ref` leaves broken refs out or dies on them."""
+    values = {}
+    with suppress(FileNotFoundError):
+        packed = (repo.common / "packed-refs").read_text(errors="surrogateescape")
+        values = {name: oid for oid, name in re.findall(r"^(\w{40}) (.+)$", packed, re.MULTILINE)}
+    for folder in _FOLDERS:
+        for name, _ in files.walk(repo.common, folder.removesuffix("/")):
+            with suppress(FileNotFoundError, IsADirectoryError):
+                values[name] = (repo.common / name).read_text(errors="replace").strip()
+    return {
+        name: value
+        for name, value in values.items()
+        if name.startswith(_FOLDERS) and not name.endswith(".lock") and not value.startswith("ref: ")
+    }
+
+
+def is_whole(repo: Repo, oids: Collection[str], known: Collection[str] = ()) -> bool:
+    """Whether every object is there that these lead to and the `known` commits don't."""
+    if not all(map(repo.has, oids)):
+        return False
+    asked = "".join(f"{each}\n" for each in (*oids, *(f"^{each}" for each in known))).encode()
+    return not repo.git.run("rev-list", "--objects", "--quiet", "--stdin", input=asked, check=False).returncode
+
+
+def is_missing_object(repo: Repo, error: Exception) -> bool:
+    """Whether it is libgit2's complaint about an object that isn't there."""
+    import pygit2
+
+    named = re.findall(r"\b[0-9a-f]{40}\b", str(error))
+    if isinstance(error, KeyError | pygit2.GitError) and not all(map(repo.has, named)):
+        return True
+    return isinstance(error, pygit2.GitError) and "invalid object specified" in str(error)
+
+
+def delete(repo: Repo, name: str) -> None:
+    if not repo.has(_values(repo).get(name, "")):  # git refuses to touch a file that it can't read as a ref
+        files.remove(repo.common / name, within=repo.common / "refs")
+    refs.write(repo, name, None)
+
+
+def rebuild_notes(repo: Repo, name: str) -> int:
+    """From the newest whole state that the reflog knows, and all that can be read of later ones. Returns the lines."""
+    log = repo.common / "logs" / name
+    logged = re.findall(r"^\w{40} (\w{40}) ", log.read_text(errors="replace"), re.MULTILINE) if log.exists() else []
+    states = list(dict.fromkeys([_values(repo).get(name, ""), *reversed(logged)]))
+    salvaged: list[tuple[str, bytes]] = []
+    whole = None
+    for commit in filter(repo.is_commit, states):
+        if is_whole(repo, [commit]):
+            whole = commit
+            break
+        salvaged += _readable_lines(repo, repo.tree(commit), "")
+    if whole:
+        files.write_atomically(repo.common / name, f"{whole}\n".encode())  # `update-ref` can't replace a garbled file
+        repo.git.run("reflog", "expire", "--expire=all", name)  # or `git fsck` would go on naming the lost commits
+    else:
+        delete(repo, name)
+    notes = Notes(repo, name.removeprefix(NOTES))
+    notes.extend(salvaged)
+    return sum(len(lines) for _, lines in notes.all())
+
+
+def _readable_lines(repo: Repo, tree: str, prefix: str) -> Iterator[tuple[str, bytes]]:
+    from pygit2 import Tree
+
+    for entry in repo.objects[tree].peel(Tree) if repo.has(tree) else ():
+        oid, name = str(entry.id), prefix + (entry.name or "")
+        if entry.type_str == "tree":
+            yield from _readable_lines(repo, oid, name)
+        elif repo.has(oid):
+            yield from ((name, line) for line in repo.objects[oid].read_raw().splitlines())

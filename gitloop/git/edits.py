@@ -1,0 +1,45 @@
+"""What someone has changed in a worktree and not committed. `git status` lists more: see `submodules.stale`."""
+
+from gitloop import files
+from gitloop.errors import command
+from gitloop.git import submodules, worktrees
+from gitloop.git.worktrees import Worktree
+
+
+def uncommitted(worktree: Worktree) -> list[str]:
+    names = worktrees.modified(worktree)
+    stale = submodules.stale(worktree) if names else []
+    if not stale:
+        return names
+    staged = worktree.git.fields("diff", "-z", "--cached", "--name-only", "--ignore-submodules=none")
+    options = ("-z", "-m", "-o", "--exclude-standard")
+    unstaged = [name.removesuffix("/") for name in worktree.git.fields("ls-files", *options)]
+    return sorted({*staged, *(name for name in unstaged if name not in stale)})
+
+
+def nested_repositories(worktree: Worktree) -> list[str]:
+    """Untracked ones, of which `git add` would take a commit id and no file."""
+    listed = worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard")
+    found = [name.removesuffix("/") for name in listed if name.endswith("/")]
+    stale = submodules.stale(worktree) if found else []
+    return [name for name in found if name not in stale]
+
+
+def stage_all(worktree: Worktree) -> bool:
+    """Returns whether git could."""
+    for path in submodules.gitlinks(worktree):
+        folder = worktree.path / path
+        is_plain_folder = files.is_folder(folder) and not files.is_vacant(folder) and not files.is_repository(folder)
+        if is_plain_folder and not submodules.is_declared(worktree, path):
+            # Its .git has been taken away, but while the commit id is staged, git looks at none of its files.
+            worktree.git.run("update-index", "--force-remove", "--", path)
+    return worktree.git.succeeds("add", "-A", "--sparse", *_pathspecs(worktree))
+
+
+def stage_all_command(worktree: Worktree) -> str:
+    return command("git", "add", "-A", *_pathspecs(worktree))
+
+
+def _pathspecs(worktree: Worktree) -> list[str]:
+    left_out = dict.fromkeys([*submodules.stale(worktree), *submodules.behind(worktree)])
+    return ["--", ":/", *(f":(top,literal,exclude){path}" for path in left_out)] if left_out else []

@@ -1,0 +1,64 @@
+"""A project's files, and what `init` makes of them."""
+
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from msgspec import Struct
+
+from gitloop.errors import UsageError, edit
+from gitloop.git.cli import Git
+from gitloop.policy import document
+from gitloop.policy.commands import programs
+from gitloop.policy.values import matcher
+
+# A project in one of these is a sample, or someone else's.
+_NOT_MEMBERS = {"testdata", "vendor", "node_modules", "fixtures", "__fixtures__", "third_party", "test", "tests"}
+
+
+class Detected(Struct, kw_only=True):
+    kind: str
+    run: str
+    tests: list[str]
+    protect: list[str]
+    junit: str | None = None
+    setup: str | None = None
+    setup_inputs: list[str] | None = []  # None: setup builds from the sources
+    keep: list[str] = []
+    covers: list[str] = []  # the folders below the root that hold a project of their own, and that `run` tests too
+
+
+class Project(Struct):
+    root: Path
+    names: list[str]  # its files, but for the ignored
+
+    @classmethod
+    def at(cls, root: Path) -> "Project":
+        return cls(root, Git(root).fields("ls-files", "-z", "-c", "-o", "--exclude-standard"))
+
+    def has(self, *patterns: str) -> bool:
+        return any(map(matcher(patterns), self.names))
+
+    def matching(self, *patterns: str) -> list[str]:
+        return list(filter(matcher(patterns), self.names))
+
+    def members(self, *manifests: str) -> list[str]:
+        """The folders below the root that hold one of these files."""
+        folders = dict.fromkeys(PurePosixPath(name).parent for name in self.matching(*manifests))
+        return [str(folder) for folder in folders if folder.parts and _NOT_MEMBERS.isdisjoint(folder.parts)]
+
+    def scripts(self, *commands: str, folder: str = "") -> list[str]:
+        """Patterns for the project's own files that these commands run, in `folder`."""
+        paths = (str(PurePosixPath(folder, word)) for command in commands for word in programs(command))
+        return [f"/{path}" for path in paths if path in self.names]
+
+    def text(self, name: str) -> str:
+        path = self.root / name
+        return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
+
+    def table(self, name: str, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+        try:
+            found = parse((self.root / name).read_bytes()) if (self.root / name).is_file() else {}
+        except (ValueError, document.Invalid) as error:
+            raise UsageError("bad-project", f"Can't read {name}: {error}", edit(self.root / name)) from None
+        return found if isinstance(found, dict) else {}

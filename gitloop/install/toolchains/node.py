@@ -1,0 +1,130 @@
+"""Node and Bun: npm, pnpm, yarn or bun, with one package or workspaces."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from gitloop.install.project import Detected, Project
+from gitloop.policy.values import matcher
+
+
+class _Manager(NamedTuple):
+    install: str
+    test: str
+    test_members: str
+
+
+_NPM_MEMBERS = "npm test --workspaces --if-present"
+_MANAGERS = {
+    "npm": _Manager("npm ci", "npm test", _NPM_MEMBERS),
+    "pnpm": _Manager("pnpm install --frozen-lockfile", "pnpm test", "pnpm -r run --if-present test"),
+    # Its own `workspaces run` fails on a member without the script.
+    "yarn": _Manager("yarn install --frozen-lockfile", "yarn test", _NPM_MEMBERS),
+    "berry": _Manager("yarn install --immutable", "yarn test", "yarn workspaces foreach -A --exclude . run test"),
+    "bun": _Manager("bun install --frozen-lockfile", "bun run test", "bun run --workspaces --if-present test"),
+}
+_LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+    "npm-shrinkwrap.json": "npm",
+}
+_WITHOUT_LOCK = {"npm": "npm install --no-package-lock", "berry": "yarn install --no-immutable"}
+_SETTINGS = [".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs", "bunfig.toml"]
+_RUNNERS = ["jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*", ".mocharc*", "ava.config.*"]
+_TESTS = ["test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "*.test.*", "*.spec.*"]
+_MORE_TESTS = [
+    "test.*js",
+    "test.ts",
+    "test-*.*js",
+    "*[-_]test.*js",
+    "*[-_]test.ts",
+    "*_spec.*s",
+]  # node:test's and Bun's
+_RUNS_MEMBERS = re.compile(
+    r"--workspaces|\s-ws\b|pnpm\b.*\s(-r|--recursive)\b|workspaces (run|foreach)|\b(turbo|lerna|nx)\b"
+)
+
+
+def detect(project: Project) -> Detected | None:
+    package = project.table("package.json", json.loads)
+    members = {folder: project.table(f"{folder}/package.json", json.loads) for folder in _workspaces(project, package)}
+    tested = [folder for folder, each in members.items() if test_script(each)]
+    if not test_script(package) and not tested:
+        return None
+    lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
+    name = _manager(project, package, lock)
+    manager = _MANAGERS[name]
+    runs = [manager.test] if test_script(package) else []
+    if tested and not _RUNS_MEMBERS.search(test_script(package)):
+        runs.append(manager.test_members)
+    scripts = [path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)]
+    return Detected(
+        kind="node",
+        run=" && ".join(runs),
+        tests=[*_TESTS, *(pattern for pattern in _MORE_TESTS if pattern == "test.*js" or project.has(pattern))],
+        protect=["package.json", ".npmrc", *filter(project.has, _SETTINGS), *_RUNNERS, *_tools(project), *scripts],
+        setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
+        setup_inputs=None if members or _builds(package) else _inputs(project, lock),
+        covers=list(members),
+    )
+
+
+def test_script(package: dict[str, Any]) -> str:
+    script = _all_scripts(package).get("test", "")
+    return "" if "no test specified" in script else script
+
+
+def _all_scripts(package: dict[str, Any]) -> dict[str, str]:
+    return {name: str(text) for name, text in (package.get("scripts") or {}).items()}
+
+
+def _manager(project: Project, package: dict[str, Any], lock: str | None) -> str:
+    named, _, version = str(package.get("packageManager", "")).partition("@")
+    name = _LOCKS[lock] if lock else named if named in _MANAGERS else "npm"
+    if not lock and project.has("/pnpm-workspace.yaml"):
+        return "pnpm"
+    is_berry = (
+        project.has("/.yarnrc.yml") or "__metadata:" in project.text("yarn.lock") or version[:2] not in ("", "1.")
+    )
+    return "berry" if name == "yarn" and is_berry else name
+
+
+def _workspaces(project: Project, package: dict[str, Any]) -> list[str]:
+    """The members' folders."""
+    listed = package.get("workspaces") or []
+    patterns = listed.get("packages", []) if isinstance(listed, dict) else listed
+    if section := re.search(r"^packages:(.*(?:\n[ \t#-].*|\n)*)", project.text("pnpm-workspace.yaml"), re.MULTILINE):
+        patterns = re.findall(r"[!\w*.@][\w*./@-]*", re.sub("#.*", "", section[1]))
+    anchored = [re.sub(r"^(!?)(\./)?", r"\1/", str(pattern)).rstrip("/") + "/package.json" for pattern in patterns]
+    manifests = filter(matcher(anchored), project.matching("package.json"))
+    return [name.removesuffix("/package.json") for name in manifests if name != "package.json"]
+
+
+def _scripts(project: Project, package: dict[str, Any], folder: str) -> list[str]:
+    scripts, words = _all_scripts(package), test_script(package).split()
+    testing = [text for name, text in scripts.items() if re.match("(pre|post)?test", name) or name in words]
+    return project.scripts(*testing, folder=folder)
+
+
+def _tools(project: Project) -> list[str]:
+    return [name for name in ("turbo.json", "nx.json", "lerna.json") if project.has(name)]
+
+
+def _builds(package: dict[str, Any]) -> bool:
+    """Whether installing copies or builds the project's own sources."""
+    lifecycle = (_all_scripts(package).get(name, "") for name in ("preinstall", "install", "postinstall", "prepare"))
+    needed = [
+        str(each)
+        for key, table in package.items()
+        if key.endswith("ependencies") and isinstance(table, dict)
+        for each in table.values()
+    ]
+    is_local = any(each.startswith(("file:", "./", "../")) for each in needed)
+    return is_local or any(text and not re.fullmatch(r"husky( install)?", text) for text in lifecycle)
+
+
+def _inputs(project: Project, lock: str | None) -> list[str]:
+    return ["package.json", *filter(None, [lock]), *filter(project.has, [*_SETTINGS, "patches/"])]

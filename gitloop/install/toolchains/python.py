@@ -1,0 +1,152 @@
+"""Python: pytest or Django's runner, with pip, uv or Poetry. Setup never installs into the user's own environment."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from gitloop.install.project import Detected, Project
+from gitloop.policy import document
+
+TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
+MANIFESTS = ("pyproject.toml", "setup.py")
+_PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]
+_SHARED_FILES = ["pyproject.toml", "setup.cfg", "tox.ini"]
+_COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
+_TEST_GROUPS = ("test", "tests", "testing", "dev")
+_REQUIREMENTS = r"(?:(?:dev|tests?)[-_])?requirements(?:[-_/](?:dev|tests?|testing|base))?\.txt"
+_VENV = ".venv/bin/python"
+# Django exits 0 when it finds no test.
+_DJANGO = """output=$({run} 2>&1); status=$?; printf '%s\\n' "$output"
+test $status = 0 && ! printf '%s\\n' "$output" | grep -Eq '^(Found|Ran) 0 test'"""
+
+
+class _Environment(NamedTuple):
+    python: str
+    setup: str | None
+    inputs: list[str]
+
+
+def detect(project: Project) -> Detected | None:
+    if not project.has(*(f"/{name}" for name in (*MANIFESTS, "setup.cfg", "requirements.txt")), *TEST_FILES):
+        return None
+    manage = min(project.matching("manage.py"), key=len, default=None)
+    manage = manage if manage and "django" in project.text(manage).lower() and manage.count("/") < 2 else None
+    has_pytest = not manage or _uses_pytest(project)
+    members = [folder for folder in project.members(*MANIFESTS) if _is_collected(project, folder)]
+    runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
+    environment = _environment(project, runners, members)
+    return Detected(
+        kind="python",
+        run=_pytest(project, environment.python, manage) if has_pytest else _django(environment.python, manage or ""),
+        junit="junit.xml" if has_pytest else None,
+        tests=["tests/", "test/", "testing/", *TEST_FILES, *(["test*.py"] if manage else [])],
+        protect=[*_PYTEST_FILES, "/pytest.py", *_SHARED_FILES, *([f"/{manage}"] if manage else [])],
+        setup=environment.setup,
+        setup_inputs=environment.inputs + [pattern for pattern in _COMPILED if project.has(pattern)],
+        covers=members,
+    )
+
+
+def _settings(project: Project) -> str:
+    """The files that may configure pytest, as one text."""
+    return "\n".join(project.text(name) for name in (*_PYTEST_FILES, *_SHARED_FILES))
+
+
+def _uses_pytest(project: Project) -> bool:
+    requirements = "\n".join(map(project.text, project.matching("*requirements*.txt", "requirements/*.txt")))
+    is_named = re.search(r"pytest[-_]django|\[(tool[.:])?pytest", _settings(project) + requirements)
+    return bool(is_named) or project.has(*_PYTEST_FILES)
+
+
+def _is_collected(project: Project, folder: str) -> bool:
+    """Whether pytest, started at the root, finds tests there."""
+    tests = [name for name in project.matching(*TEST_FILES) if name.startswith(f"{folder}/")]
+    listed = re.search(r"^testpaths\s*=\s*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)", _settings(project), re.MULTILINE)
+    if not listed:
+        return bool(tests)
+    searched = project.matching(*(f"/{os.path.normpath(path)}" for path in re.findall(r"[\w*./-]+", listed[1])))
+    return not set(tests).isdisjoint(searched)
+
+
+def _pytest(project: Project, python: str, manage: str | None) -> str:
+    options, settings = [], _settings(project)
+    if project.has("tests.py") and "python_files" not in settings:
+        options += ["-o", f"python_files={' '.join(TEST_FILES)}"]
+    names = [PurePosixPath(name) for name in project.matching(*TEST_FILES)]
+    loose = [name.name for name in names if str(name.with_name("__init__.py")) not in project.names]
+    if len(loose) > len(set(loose)) and not re.search("import-mode|testpaths", settings):
+        options.append("--import-mode=importlib")  # or two members' test_app.py would clash
+    module = re.search(r"""DJANGO_SETTINGS_MODULE["'],\s*["']([\w.]+)""", project.text(manage) if manage else "")
+    if module and not re.search("DJANGO_SETTINGS_MODULE|--ds|settings.configure", settings):
+        options += [f"--ds={module[1]}", "-o", f"pythonpath={os.path.dirname(manage or '') or '.'}"]
+    return shlex.join([python, "-m", "pytest", "-q", "--junitxml=junit.xml", *options])
+
+
+def _django(python: str, manage: str) -> str:
+    folder = os.path.dirname(manage)
+    return _DJANGO.format(run=shlex.join([python, manage, "test", *([folder] if folder else [])]))
+
+
+def _environment(project: Project, runners: list[str], members: list[str]) -> _Environment:
+    pyproject = project.table("pyproject.toml", document.parse_toml)
+    meta, tools = pyproject.get("project", {}), pyproject.get("tool", {})
+    extra = next((name for name in _TEST_GROUPS if name in meta.get("optional-dependencies", {})), None)
+    group = next((name for name in _TEST_GROUPS if name in pyproject.get("dependency-groups", {})), None)
+    if project.has("/uv.lock") and shutil.which("uv"):
+        return _uv(tools.get("uv", {}), extra, group, runners)
+    if project.has("/poetry.lock") and shutil.which("poetry"):
+        setup = (
+            f"python3 -m venv .venv && . .venv/bin/activate && poetry install -q && pip install -q {' '.join(runners)}"
+        )
+        return _Environment(_VENV, setup, ["pyproject.toml", "poetry.lock", *_copied_by_poetry(project)])
+    requirements = [name for name in project.names if re.fullmatch(_REQUIREMENTS, name)]
+    wanted = []
+    if "build-system" in pyproject or meta.get("dependencies") or extra or project.has("/setup.py"):
+        wanted += ["-e", f".[{extra}]" if extra else "."]
+    wanted += [word for folder in members for word in ("-e", f"./{folder}")]
+    wanted += [word for name in requirements for word in ("-r", name)]
+    wanted += ["--group", group] if group else []
+    if not wanted and (python := next(filter(_has_pytest, ("python", "python3")), None)):
+        return _Environment(python, None, [])
+    steps = ["python3 -m venv .venv", shlex.join([".venv/bin/pip", "install", "-q", *wanted, *runners])]
+    if group:
+        steps.insert(1, ".venv/bin/pip install -q 'pip>=25.1'")
+    # Without -e, pip installs a copy of a local package, which the next change to it must renew.
+    local = re.findall(r"^(?:[\w.-]+ *@ *file:)?(\.[\w./-]*)", "\n".join(map(project.text, requirements)), re.MULTILINE)
+    inputs = [*MANIFESTS, "setup.cfg", "*requirements*", *map(_whole_folder, local)]
+    return _Environment(_VENV, " && ".join(steps), inputs)
+
+
+def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners: list[str]) -> _Environment:
+    sources = settings.get("sources", {}).items()
+    copied = {name: each["path"] for name, each in sources if "path" in each and not each.get("editable")}
+    options = ["--all-packages"] if "workspace" in settings else []
+    options += ["--group", group] if group else []
+    options += ["--extra", extra] if extra else []
+    # uv builds a local package again only when its pyproject.toml changes.
+    options += [f"--reinstall-package={name}" for name in copied]
+    sync = shlex.join(["uv", "sync", "-q", "--frozen", *options])
+    inputs = ["pyproject.toml", "uv.lock", *map(_whole_folder, copied.values())]
+    return _Environment(_VENV, f"{sync} && uv pip install -q -p .venv {' '.join(runners)}", inputs)
+
+
+def _copied_by_poetry(project: Project) -> list[str]:
+    packages = project.table("poetry.lock", document.parse_toml).get("package", [])
+    sources = (each.get("source", {}) for each in packages if not each.get("develop"))
+    return [_whole_folder(source["url"]) for source in sources if source.get("type") == "directory"]
+
+
+def _whole_folder(path: str) -> str:
+    folder = os.path.normpath(path)
+    return "*" if folder == "." else f"/{folder}"
+
+
+def _has_pytest(python: str) -> bool:
+    return (
+        bool(shutil.which(python))
+        and not subprocess.run([python, "-c", "import pytest"], capture_output=True).returncode
+    )

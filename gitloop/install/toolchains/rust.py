@@ -1,0 +1,28 @@
+"""Cargo: a package or a workspace."""
+
+from pathlib import PurePosixPath
+
+from gitloop.install.project import Detected, Project
+from gitloop.policy import document
+
+
+def detect(project: Project) -> Detected | None:
+    if not project.has("/Cargo.toml"):
+        return None
+    return Detected(
+        kind="rust",
+        run="cargo test --workspace",
+        tests=["tests/"],
+        protect=["Cargo.toml", ".cargo/", "build.rs", "rust-toolchain*"],
+        setup="cargo fetch",
+        setup_inputs=["Cargo.toml", "Cargo.lock"],
+        keep=["target/"],
+        covers=[folder for folder in project.members("Cargo.toml") if _is_in_workspace(project, folder)],
+    )
+
+
+def _is_in_workspace(project: Project, folder: str) -> bool:
+    workspace = project.table("Cargo.toml", document.parse_toml).get("workspace")
+    if workspace is None or "[workspace]" in project.text(f"{folder}/Cargo.toml"):
+        return False
+    return not any(PurePosixPath(folder).is_relative_to(each) for each in workspace.get("exclude", ()))

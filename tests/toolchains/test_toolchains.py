@@ -1,0 +1,107 @@
+"""With the config that `init` writes: a good change lands, a break in any member doesn't, nor an emptied test."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import CONFIG, FAILED, LANDED
+from projects import IGNORED, PROJECTS
+
+HELD = ("held", "tests-changed", 1)
+YARNS = {"yarn1": "yarn@1", "yarn4": "@yarnpkg/cli-dist@4"}
+
+
+@pytest.fixture
+def online(empty):
+    """The real HOME and variables, for the package managers' settings and caches. git's settings stay the test's."""
+    own = {"GIT_CONFIG_GLOBAL": f"{empty.env['HOME']}/.gitconfig"}
+    empty.env |= dict(os.environ) | {name: empty.env[name] for name in empty.env if name != "HOME"} | own
+    return empty
+
+
+def provide(repo, program):
+    if program in YARNS:  # both are called yarn
+        provide(repo, "npm")
+        folder = repo.path.parent / "yarn"
+        repo.sh(f"npm install --prefix {folder} {YARNS[program]}")
+        registry = subprocess.check_output(["npm", "config", "get", "registry"], text=True).strip()
+        repo.env |= {"PATH": f"{folder}/node_modules/.bin:{repo.env['PATH']}", "YARN_NPM_REGISTRY_SERVER": registry}
+    elif not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
+def begin(repo, project):
+    for program in project.programs:
+        provide(repo, program)
+    repo.write({name: text.encode() for name, text in project.files.items()} | {".gitignore": IGNORED})
+    repo.sh(project.prepare)
+    repo.commit({}, "Begin")
+    initialised = repo.loop("init")
+    assert [each for each in initialised.json["warnings"] if "inside src/" not in each] == []
+    repo.sh(initialised.json["next"][0])
+    print(repo.read(CONFIG))
+
+
+def broken(text):
+    return text.replace("42", "43").encode()
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_the_gate_that_init_writes(online, name):
+    repo, project = online, PROJECTS[name]
+    begin(repo, project)
+    assert [each for each in repo.loop("doctor").data["findings"] if each["status"] != "ok"] == []
+    repo.task("good", {source: f"{project.files[source]}\n".encode() for source in project.members})
+    assert repo.land("good").verdict == LANDED
+    for number, (source, test) in enumerate(project.members.items()):
+        repo.branch(f"break-{number}", {source: broken(project.files[source])})
+        assert repo.land(f"break-{number}").verdict == FAILED
+    # What is left of the test still passes.
+    emptied = {"py": "def test_other():\n    assert True\n", "go": project.files[test].partition("\n")[0]}
+    emptied |= {"js": "", "rs": "", "c": "int main(void) { return 0; }\n"}
+    rest = emptied[test.rpartition(".")[2]]
+    if name == "django":
+        rest = ""
+    repo.branch("hidden", {source: broken(project.files[source]), test: rest})
+    assert repo.land("hidden").verdict == HELD
+    if not name.startswith("make"):  # gitloop can't tell what a test in C is
+        repo.branch("emptied", {test: rest})
+        assert repo.land("emptied").verdict == HELD
+
+
+@pytest.mark.parametrize("how", ["variable", "target-dir", "build-dir"])
+def test_cargo_takes_no_other_worktrees_build(online, how):
+    repo, project = online, PROJECTS["cargo"]
+    shared = repo.path.parent / "shared"
+    if how == "variable":
+        repo.env["CARGO_TARGET_DIR"] = str(shared)
+    else:
+        repo.write({"../.cargo/config.toml": f'[build]\n{how} = "{shared}"\n'})
+    begin(repo, project)
+    # Another worktree builds after the gate's files are checked out, as it does when several agents work.
+    config = repo.read(CONFIG).replace('run = "', f'run = "(cd {repo.path} && touch src/lib.rs && sh ../build) && ')
+    settings = f"CARGO_TARGET_DIR={shared}" if how == "variable" else ""
+    repo.write(
+        {"../build": f"unset CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR CARGO_BUILD_BUILD_DIR; {settings} cargo test"}
+    )
+    repo.configure(config)
+    repo.branch("bad", {"src/lib.rs": "this does not compile"})
+    assert repo.land("bad").verdict == FAILED
+
+
+def test_a_django_project_whose_runner_finds_no_test_is_not_green(online):
+    project = PROJECTS["django"]
+    begin(online, project._replace(files=project.files | {"cart/tests.py": "", "menu/tests.py": ""}))
+    online.branch("any", {"a.txt": "x"})
+    assert online.land("any").result["code"] == "target-red"
+
+
+def test_a_copied_environment_with_a_real_editable_install(online):
+    repo, project = online, PROJECTS["pip"]
+    begin(repo, project)
+    repo.sh("python3 -m venv .venv && .venv/bin/pip install -q -e . pytest")
+    repo.configure('[worktree]\ncopy = [".venv"]\n[checks.unit]\nrun = ".venv/bin/pytest -q"\n')
+    cart = repo.task("cart", {"src/shop/__init__.py": broken(project.files["src/shop/__init__.py"])})
+    assert cart.sh(".venv/bin/shop-show").out == "43\n"
+    assert repo.land("cart").verdict == FAILED
