@@ -54,9 +54,10 @@ def test_the_gate_that_init_writes(online, name):
     assert [each for each in repo.loop("doctor").data["findings"] if each["status"] != "ok"] == []
     repo.task("good", {source: f"{project.files[source]}\n".encode() for source in project.members})
     assert repo.land("good").verdict == LANDED
-    for number, (source, test) in enumerate(project.members.items()):
+    for number, source in enumerate(project.members):
         repo.branch(f"break-{number}", {source: broken(project.files[source])})
         assert repo.land(f"break-{number}").verdict == FAILED
+    test = project.members[source]
     # What is left of the test still passes.
     emptied = {"py": "def test_other():\n    assert True\n", "go": project.files[test].partition("\n")[0]}
     emptied |= {"js": "", "rs": "", "c": "int main(void) { return 0; }\n"}
