@@ -12,6 +12,7 @@ from gitloop.records import new_id
 
 # By path. Size and time show whether a file has been written since; a folder has neither.
 Manifest = dict[str, list[int]]
+FOLDER: list[int] = []
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
@@ -50,7 +51,7 @@ def walk(root: Path, name: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _signature(info: os.stat_result) -> list[int]:
-    return [] if stat.S_ISDIR(info.st_mode) else [info.st_size, info.st_mtime_ns]
+    return FOLDER if stat.S_ISDIR(info.st_mode) else [info.st_size, info.st_mtime_ns]
 
 
 def manifest(root: Path, names: Iterable[str]) -> Manifest:
@@ -65,7 +66,7 @@ def is_unchanged(root: Path, name: str, listed: Manifest) -> bool:
 
 
 def remove(path: Path, *, within: Path, only: Manifest | None = None) -> None:
-    """Delete a file or a tree. docs/state.md lists each caller, and how it knows that nothing is lost.
+    """Delete a file or a tree. docs/architecture.md lists each caller, and how it knows that nothing is lost.
 
     Nothing outside the folder `within` is deleted, whatever links lie on the way. Without `only`, the caller has
     shown all of `path` to be gitloop's own. With it, just the listed files go, and only while they are as listed:

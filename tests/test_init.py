@@ -94,3 +94,31 @@ def test_init_sees_what_npm_and_make_run_and_build(empty):
     empty.write({"package.json": None, CONFIG: None, "Makefile": b"test:\n\t@sh run.sh\nother:\n\tnode lib.js\n"})
     empty.loop("init")
     assert [name for name in tomllib.loads(empty.read(CONFIG))["protect"] if name[0] == "/"] == ["/run.sh"]
+
+
+MEMBER = '{"scripts": {"test": "node --test"}}'
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"package.json": '{"workspaces": ["a"], "scripts": {"test": "npm run build -ws && jest"}}'}, "--workspaces"),
+        ({"package.json": MEMBER, "pnpm-workspace.yaml": "packages: [a]", "pnpm-lock.yaml": ""}, "pnpm -r"),
+        ({"package.json": MEMBER, "bun.lockb": ""}, "bun run test"),
+        ({"go.mod": "", "test/e2e/go.mod": ""}, "find . -name go.mod"),
+        ({"manage.py": "import django", "pyproject.toml": "[tool.pytest.ini_options]", "a/tests.py": ""}, "-m pytest"),
+    ],
+)
+def test_the_check_covers_all_of_the_project(empty, files, expected):
+    empty.commit(files | {"a/package.json": MEMBER})
+    assert expected in empty.loop("init").data["checks"]["unit"]
+
+
+def test_init_warns_of_a_crate_outside_the_workspace(empty):
+    empty.commit({"Cargo.toml": '[workspace]\nmembers = ["a"]', "a/Cargo.toml": "", "work/Cargo.toml": ""})
+    assert "No check runs the tests in work. Add one for each." in empty.loop("init").json["warnings"]
+
+
+def test_doctor_says_what_an_older_config_leaves_out(empty):
+    empty.commit({"go.mod": "", "cart/go.mod": "", CONFIG: '[checks.unit]\nrun = "go test ./..."\n'})
+    assert "the check leaves out cart" in empty.text("doctor").out

@@ -141,6 +141,17 @@ def test_what_someone_put_in_an_unfinished_worktree_is_saved(repo, unfinished):
     }
 
 
+def test_what_someone_writes_during_setup_is_not_taken_for_its_output(repo, unfinished):
+    cart = repo.at("../shop.loop/cart")
+    editor = cart.launch(["sh", "-c", "echo mine > mine.txt; exec sleep 600"])
+    wait_for(lambda: cart.has("mine.txt"))
+    repo.write({"../go": ""})
+    finish(unfinished)
+    editor.kill()
+    repo.loop("drop", "cart")
+    assert len(saved_files(repo, "mine.txt")) == 1
+
+
 def test_an_unfinished_task_with_staged_work_stays(repo, unfinished):
     unfinished.kill()
     finish(unfinished)
@@ -169,9 +180,13 @@ def test_a_start_on_a_read_only_folder_leaves_nothing_to_undo(repo, tmp_path, ne
     assert repo.refs() == repo.refs("refs/heads/loop") == []
 
 
-def test_a_folder_in_the_gates_place_is_saved(repo):
-    repo.write({"../shop.loop/_gate-0/mine.txt": "x"})
+@pytest.mark.parametrize("replaces_a_gate", [False, True])
+def test_a_folder_in_the_gates_place_is_saved(repo, replaces_a_gate):
     repo.branch("cart", {"cart.txt": "x"})
+    if replaces_a_gate:
+        repo.loop("check", "cart")
+        repo.sh("rm -rf ../shop.loop/_gate-0 && git init -q ../shop.loop/_gate-0")
+    repo.write({"../shop.loop/_gate-0/mine.txt": "x"})
     assert repo.land("cart").verdict == LANDED
     assert len(saved_files(repo, "mine.txt")) == 1
 
@@ -248,6 +263,17 @@ def test_damaged_receipts_are_named_and_repaired(repo, harm):
     kept = [each["name"] for each in repo.loop("log").data["receipts"]]
     assert kept == (["two", "one"] if harm == "empty file" else ["one"])
     repo.git("fsck", "--no-dangling")
+
+
+def test_saved_work_that_lost_one_file_keeps_the_others(repo):
+    repo.task("cart", {"cart.txt": "x"}).write({"lost.txt": "one", "kept.txt": "two"})
+    ref = repo.loop("drop", "cart").data["ref"]
+    for path in repo.path.glob(".git/objects/pack/*"):
+        path.unlink()
+    prune(repo, f"{ref}:lost.txt")
+    assert repo.loop("doctor", "--repair").status == 0
+    cart = repo.at(repo.loop("restore", "cart").data["path"])
+    assert (cart.has("cart.txt"), cart.read("kept.txt"), cart.has("lost.txt")) == (True, "two", False)
 
 
 def test_a_task_whose_record_was_pruned_is_made_again(repo):

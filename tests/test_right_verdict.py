@@ -56,9 +56,8 @@ def test_a_submodule_that_someone_moved_back_is_their_change(with_submodule, hom
     repo = with_submodule
     cart = repo.start("cart")
     bump(repo, home)
-    cart.sh(
-        "git merge -q main && git -C vendor/lib fetch -q && git submodule update -q && git -C vendor/lib checkout -q HEAD^"
-    )
+    cart.sh("git merge -q main && git -C vendor/lib fetch -q")
+    cart.sh("git submodule update -q && git -C vendor/lib checkout -q HEAD^")
     assert repo.land("cart").result["files"] == ["vendor/lib"]
 
 
@@ -111,6 +110,12 @@ def test_an_editable_install_tests_the_candidate_whatever_sets_pythonpath(editab
 def test_a_python_named_by_its_path_gives_no_wrong_verdict(editable, setting, code):
     check(editable, f"PYTHONPATH={setting} {editable.path}/.venv/bin/python t.py")
     assert editable.land("broken").result["code"] == code
+
+
+@pytest.mark.parametrize("run", ["PYTHONPATH=. $HOME/../shop/.venv/bin/python t.py", "make test"])
+def test_nor_does_one_behind_a_variable_or_a_makefile(editable, run):
+    check(editable, run, files={"Makefile": f"test:\n\tPYTHONPATH=. {editable.path}/.venv/bin/python t.py\n".encode()})
+    assert editable.land("broken").result["code"] == "check-error"
 
 
 # State that worktrees share
@@ -193,6 +198,13 @@ def test_an_emptied_test_is_held_even_without_a_report(repo, path):
         assert repo.land(name).verdict == HELD
     repo.branch("moved", {path: None, path.replace("/", "/deep/"): whole})
     assert repo.land("moved").verdict == LANDED
+
+
+@pytest.mark.parametrize("disabled", ["#[test]\n#[ignore]\nfn a() { b(); }\n", "// #[test]\n// fn a() { b(); }\n"])
+def test_a_disabled_test_inside_a_rust_file_is_held(repo, disabled):
+    check(repo, "true", 'tests = ["tests/"]\n', {"src/lib.rs": "#[test]\nfn a() { b(); }\n"})
+    repo.branch("cart", {"src/lib.rs": disabled})
+    assert repo.land("cart").verdict == HELD
 
 
 # One identity

@@ -17,25 +17,29 @@ _DECLARATIONS = {
     ("rb",): r"""^[ \t]*(?:def (?=test_)|(?:it|test) ['"])(?P<name>[^'"\n]+).*""",
 }
 _NOTHING = re.compile(r"""(?s:\"\"\".*?\"\"\"|/\*.*?\*/)|(?:#|//).*|\b(?:pass|return|end)\b|\W""")
+_COMMENTED_OUT = re.compile(r"^[ \t]*(?://.*|/\*(?s:.*?)\*/)", re.MULTILINE)
 _LARGEST = 1 << 20
 
 
 class Test(NamedTuple):
     name: str
-    is_empty: bool
+    is_empty: bool  # or, in Rust, ignored
 
 
 def tests_in(path: str, content: bytes) -> list[Test]:
-    """None for a language that isn't known here."""
+    """Empty for a language that isn't known here."""
     suffix = path.rpartition(".")[2]
     pattern = next((pattern for suffixes, pattern in _DECLARATIONS.items() if suffix in suffixes), None)
     if not pattern or len(content) > _LARGEST:
         return []
-    text = content.decode(errors="replace")
-    return [
-        Test(found["name"], is_empty=not _NOTHING.sub("", _body(text, found)))
-        for found in re.finditer(pattern, text, re.MULTILINE)
-    ]
+    text = _COMMENTED_OUT.sub("", content.decode(errors="replace"))
+    return [Test(found["name"], _is_empty(text, found)) for found in re.finditer(pattern, text, re.MULTILINE)]
+
+
+def _is_empty(text: str, declaration: re.Match[str]) -> bool:
+    line_above = text[: declaration.start()].rstrip().rpartition("\n")[2]
+    is_ignored = "#[ignore" in line_above + declaration[0]
+    return is_ignored or not _NOTHING.sub("", _body(text, declaration))
 
 
 def _body(text: str, declaration: re.Match[str]) -> str:

@@ -101,7 +101,7 @@ class Gate:
         return worktrees.add(self.repo, self.path, commit)
 
     def discard(self) -> None:
-        if worktrees.listed_at(self.repo, self.path) or files.is_vacant(self.path):
+        if worktrees.at(self.repo, self.path) or files.is_vacant(self.path):
             files.remove(self.path, within=self.path.parent)
         else:
             kept = keeping.keep(self.repo, self.path, keeping.new_name(self.path.name))

@@ -82,7 +82,7 @@ def _run(gate: Gate, attempt: Try, copies: Copies, variables: dict[str, str]) ->
     try:
         env = gate.prepare(commit, config.worktree, copies, walls, variables)
         if walls.spec.mode != "container" and (worktree := worktrees.at(gate.repo, root)):
-            redirect.refuse_if_out_of_reach(env, check.run, root)
+            redirect.refuse_if_checkout_is_imported(env, check.run, root)
             env = redirect.for_command(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))

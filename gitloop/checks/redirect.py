@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from string import Template
 
 from gitloop import files
 from gitloop.checks import venvs
@@ -23,6 +24,7 @@ _SEARCH_PATHS = (
     *("GOWORK", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY", "MAKEFILES", "VPATH"),
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"),
 )
+_RECIPES = (("make", "Makefile"), *((program, "package.json") for program in ("npm", "pnpm", "yarn", "bun")))
 _PYTHONS = ("python", "python3", "pytest")
 _SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)(\S*)")
 _WRAPPER = """#!/bin/sh
@@ -81,9 +83,10 @@ def _prepended(folder: Path, env: dict[str, str]) -> str:
 
 
 def _words_with_scripts(command: Command, root: Path) -> list[str]:
-    """Its words, and those of the shell scripts that it names."""
+    """Its words, and those of the shell scripts, Makefile or package.json that it starts."""
     words = commands.words(command)
     scripts = [root / word for word in words if os.path.isfile(root / word) and _is_shell_script(root / word)]
+    scripts += [root / name for program, name in _RECIPES if program in words and os.path.isfile(root / name)]
     return [*words, *(word for path in scripts for word in commands.words(path.read_text(errors="replace")))]
 
 
@@ -111,14 +114,15 @@ def _write_wrappers(env: dict[str, str], words: list[str], gate: Worktree) -> Pa
     return folder
 
 
-def refuse_if_out_of_reach(env: dict[str, str], command: Command, gate: Path) -> None:
-    """No wrapper stands before a Python that is named by its path. It gives no verdict, rather than a wrong one."""
+def refuse_if_checkout_is_imported(env: dict[str, str], command: Command, gate: Path) -> None:
+    """A Python that is named by its path bypasses the wrappers. No verdict is better than a wrong one."""
     words, checkouts = _words_with_scripts(command, gate), _other_checkouts(env)
     settings = _settings(words)
     if not settings:
         return
     searched = {os.path.normpath(entry) for value in settings for entry in value.split(os.pathsep) if entry}
-    for program in (gate / os.path.expanduser(word) for word in words if re.search("/bin/[^/]+$", word)):
+    named = [Template(word).safe_substitute(env) for word in words]
+    for program in (gate / os.path.expanduser(word) for word in named if re.search("/bin/[^/]+$", word)):
         for source in venvs.editable_sources(program.parent.parent, checkouts):
             root = max(filter(source.is_relative_to, checkouts), key=lambda path: len(path.parts))
             # An install names either the folder to search, or a package in it.

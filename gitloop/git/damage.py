@@ -64,6 +64,20 @@ def delete(repo: Repo, name: str) -> None:
     refs.write(repo, name, None)
 
 
+def readable_part(repo: Repo, tree: str) -> str | None:
+    """The tree without the files and folders that are missing."""
+    from pygit2 import Tree
+
+    if not repo.has(tree):
+        return None
+    builder = repo.objects.TreeBuilder()
+    for entry in repo.objects[tree].peel(Tree):
+        oid = readable_part(repo, str(entry.id)) if entry.type_str == "tree" else str(entry.id)
+        if oid and (entry.type_str == "commit" or repo.has(oid)):
+            builder.insert(entry.name or "", oid, entry.filemode)
+    return str(builder.write())
+
+
 def rebuild_notes(repo: Repo, name: str) -> int:
     """From the newest whole state that the reflog knows, and all that can be read of later ones. Returns the lines."""
     log = repo.common / "logs" / name

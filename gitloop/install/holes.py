@@ -1,10 +1,12 @@
 """Parts of a project that a config leaves unguarded. `init` and `doctor` both warn of them."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 
 from gitloop.errors import UsageError, listing
+from gitloop.git import trees
 from gitloop.install import toolchains
 from gitloop.install.project import Detected, Project
 from gitloop.install.toolchains import node, python
@@ -23,7 +25,7 @@ _ROOT_ONLY = {
 def find(project: Project, config: Config) -> list[str]:
     try:
         detected = toolchains.detect(project)
-        holes = [hole for each in detected for hole in _beside(each, project, config)]
+        holes = [hole for each in detected for hole in _compared_with_init(each, project, config)]
         untested = _untested_members(project, detected, config)
     except UsageError:  # a manifest that can't be read is for the project's own tools to report
         return []
@@ -32,7 +34,7 @@ def find(project: Project, config: Config) -> list[str]:
     return holes
 
 
-def _beside(usual: Detected, project: Project, config: Config) -> Iterator[str]:
+def _compared_with_init(usual: Detected, project: Project, config: Config) -> Iterator[str]:
     """Where the config falls short of what `init` would write today."""
     runs = [commands.text(check.run).strip() for check in config.checks.values()]
     pattern = _ROOT_ONLY.get(usual.kind)
@@ -57,8 +59,9 @@ def _untested_members(project: Project, detected: list[Detected], config: Config
         if any(name.startswith(f"{folder}/") for name in project.matching(*python.TEST_FILES))
     ]
     covered = {folder for each in detected for folder in each.covers}
-    named = "\n".join(commands.text(check.run) for check in config.checks.values())
-    return [folder for folder in dict.fromkeys(tested) if folder not in covered and folder not in named]
+    words = [word for check in config.checks.values() for word in commands.words(check.run)]
+    covered |= trees.with_folders(os.path.normpath(word.rpartition("=")[2]) for word in words)
+    return [folder for folder in dict.fromkeys(tested) if folder not in covered]
 
 
 def _has_test_script(project: Project, folder: str) -> bool:

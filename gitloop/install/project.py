@@ -13,7 +13,7 @@ from gitloop.policy.commands import programs
 from gitloop.policy.values import matcher
 
 # A project in one of these is a sample, or someone else's.
-_NOT_MEMBERS = {"testdata", "vendor", "node_modules", "fixtures", "__fixtures__", "third_party", "test", "tests"}
+_NOT_MEMBERS = {"testdata", "vendor", "node_modules", "fixtures", "__fixtures__", "third_party"}
 
 
 class Detected(Struct, kw_only=True):

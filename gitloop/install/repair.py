@@ -1,7 +1,5 @@
 """`doctor --repair`: make gitloop's refs whole again, keeping all that can still be read."""
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from gitloop.errors import LoopError
@@ -11,6 +9,7 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks
 from gitloop.tasks import record as tasks
+from gitloop.tasks import saved
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED
 
@@ -50,8 +49,8 @@ def _repair(repo: Repo, ref: str) -> str:
         return f"rebuilt with the {kept} records that could be read. `git loop verify` lists landings without a receipt"
     if ref.startswith(TASKS.prefix):
         return _rebuild_task(repo, ref.removeprefix(TASKS.prefix))
-    if ref.startswith(SAVED.prefix) and _keep_commits(repo, ref.removeprefix(SAVED.prefix)):
-        return "its commits are kept, but its uncommitted files are lost"
+    if ref.startswith(SAVED.prefix) and _rebuild_saved(repo, ref.removeprefix(SAVED.prefix)):
+        return "saved again with the commits and files that could be read"
     damage.delete(repo, ref)
     return "deleted, since it can't be read"
 
@@ -72,12 +71,25 @@ def _rebuild_task(repo: Repo, name: str) -> str:
     return f"made again from {branch}, for {target} and without its intent"
 
 
-def _keep_commits(repo: Repo, key: str) -> bool:
-    with suppress(LoopError):
+def _rebuild_saved(repo: Repo, key: str) -> bool:
+    try:
         work = SAVED.get(repo, key)
-        if work and damage.is_whole(repo, [work.head]):
-            tree = repo.tree(work.head)
-            committed = replace(work, checked_out=work.head, index=tree, worktree=tree, autostash=None)
-            SAVED.put(repo, key, committed, keeps=work.head)
-            return True
-    return False
+    except LoopError:
+        return False
+    if not work:
+        return False
+
+    def first_whole(*commits: str | None) -> str | None:
+        return next((commit for commit in commits if commit and damage.is_whole(repo, [commit])), None)
+
+    head = first_whole(work.head, work.task.start, work.task.base) or targets.tip(repo, targets.choose(repo))
+    rebuilt = replace(
+        work,
+        head=head,
+        checked_out=first_whole(work.checked_out) or head,
+        index=damage.readable_part(repo, work.index) or repo.tree(head),
+        worktree=damage.readable_part(repo, work.worktree) or repo.tree(head),
+        autostash=first_whole(work.autostash),
+    )
+    SAVED.put(repo, key, rebuilt, keeps=saved.commit_for(repo, rebuilt))
+    return True

@@ -125,9 +125,9 @@ def hides_new_tests(
         if not check.junit:
             continue
         before = checker.run(base, name, check, target, reuse=True).passed_tests
-        batch, below = written_tests.Batch(repo, check, base, before, run.passed_tests), base
+        new_tests, below = written_tests.NewTests(repo, check, base, before, run.passed_tests), base
         for change, commit in stack[:-1]:
-            if batch.may_hide_tests_of(trees.changes(repo, below, commit), trees.changes(repo, commit, top)):
+            if new_tests.are_in_doubt(trees.changes(repo, below, commit), trees.changes(repo, commit, top)):
                 own = checker.run(commit, name, check, f"{target}, up to {change}", reuse=True, retry=False)
                 if not set(own.passed_tests) <= set(run.passed_tests):
                     return True

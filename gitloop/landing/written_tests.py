@@ -13,6 +13,7 @@ from gitloop.git.trees import Change, Entry
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 
+_MOST_FILES = 200
 _LARGEST = 1 << 20
 
 
@@ -39,58 +40,64 @@ def _content(repo: Repo, entry: Entry) -> bytes:
     return trees.content(repo, entry.oid) if is_readable else b""
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
+class NewTests:
+    """In a batch, only the top is checked. Does its report plainly show the tests that an earlier change wrote?
 
-
-class Batch:
-    """Changes stacked on `base`, of which only the top was checked. Might a later one hide an earlier one's tests?"""
+    If a change adds `def test_total`, the report must have a new `test_total`. With `test_total[eur]`, the word `eur`
+    must be in that file too: otherwise the cases come from some other file, where a later change may have removed one.
+    """
 
     def __init__(self, repo: Repo, check: Check, base: str, before: Sequence[str], after: Sequence[str]) -> None:
         """`before` and `after` are the tests that pass on `base` and on the top."""
-        self.repo, self.check, self.base = repo, check, base
-        self.new = sorted(set(after) - set(before))
-        self.is_readable = self._is_declared(before or after)
+        self.repo = repo
+        self.check = check
+        self.reported = sorted(set(after) - set(before))
+        self.can_read_tests = _finds_declarations(repo, base, before or after)
 
-    def _is_declared(self, tests: Sequence[str]) -> bool:
-        """Whether this project writes its tests in a way that `declared` knows, judged by a few of them."""
-        names = [re.split(r"[\[/]", test.rpartition("::")[2])[0] for test in tests[:: len(tests) // 5 + 1]]
-        ends = [name.split()[-1] for name in names if name.split()]
-        paths = lines.holders(self.repo.plain, self.base, *ends)[:200] if ends else []
-        found = (declared.tests_in(path, trees.read(self.repo, self.base, path) or b"") for path in paths)
-        return any(name.endswith(test.name) for each in found for test in each for name in names)
-
-    def may_hide_tests_of(self, earlier: list[Change], later: list[Change]) -> bool:
-        if not self.is_readable:
+    def are_in_doubt(self, earlier: list[Change], later: list[Change]) -> bool:
+        if not self.can_read_tests:
             return True
-        return not all(map(self._shows_tests_of, earlier)) or self._touches(later, earlier)
+        return not all(map(self._are_reported, earlier)) or self._takes_out_lines(later, earlier)
 
-    def _shows_tests_of(self, change: Change) -> bool:
-        """Whether each test that this file gains has passed on the top, with no case that comes from elsewhere."""
-        before, after = (_content(self.repo, entry) for entry in (change.before, change.after))
-        old = {test.name for test in declared.tests_in(change.path, before)}
-        names = [test.name for test in declared.tests_in(change.path, after) if test.name not in old]
-        stem = PurePosixPath(change.path).stem
-        spelled = _words(os.fsdecode(after))
-        for name in names:
-            ran = [test for test in self.new if re.search(rf"{re.escape(name)}(?!\w)", test)]
-            if change.path.endswith(".py"):  # two files may give their tests the same name
-                ran = [test for test in ran if stem in _words(test)]
-            cases = {word.rstrip("0123456789") for test in ran for word in _words(test.rpartition(name)[2])}
-            if not ran or not cases - {""} <= {word.rstrip("0123456789") for word in spelled}:
-                return False
-        if names or change.after == trees.ABSENT:
-            return True
-        # A doctest, or a file of cases that some other test reads.
-        has_cases = after.count(b">>> ") > before.count(b">>> ") or (
-            change.added and matcher(self.check.tests)(change.path)
-        )
-        return not (has_cases and after.strip()) or any(stem in test for test in self.new)
+    def _are_reported(self, change: Change) -> bool:
+        before = _content(self.repo, change.before)
+        after = _content(self.repo, change.after)
+        old_names = {test.name for test in declared.tests_in(change.path, before)}
+        new_names = [test.name for test in declared.tests_in(change.path, after) if test.name not in old_names]
+        if new_names:
+            return all(self._is_reported(name, change.path, after) for name in new_names)
+        has_doctests = after.count(b">>> ") > before.count(b">>> ")
+        may_hold_cases = change.added and matcher(self.check.tests)(change.path) and after.strip()
+        if has_doctests or may_hold_cases:
+            return any(PurePosixPath(change.path).stem in test for test in self.reported)
+        return True
 
-    def _touches(self, later: list[Change], earlier: list[Change]) -> bool:
-        """Whether the later changes take out lines of the earlier one, such as an entry that a test is made for."""
+    def _is_reported(self, name: str, path: str, content: bytes) -> bool:
+        tests = [test for test in self.reported if re.search(rf"{re.escape(name)}(?!\w)", test)]
+        if path.endswith(".py"):  # two files may give their tests the same name
+            tests = [test for test in tests if PurePosixPath(path).stem in re.findall(r"\w+", test)]
+        cases = " ".join(test.rpartition(name)[2] for test in tests)
+        return bool(tests) and _words(cases) <= _words(os.fsdecode(content))
+
+    def _takes_out_lines(self, later: list[Change], earlier: list[Change]) -> bool:
+        """Such as an entry in a list, for each of which an older test has a case."""
         written = {change.path: self._lines(change.after) - self._lines(change.before) for change in earlier}
-        return any(written.get(change.path, set()) - self._lines(change.after) for change in later)
+        return any(written[change.path] - self._lines(change.after) for change in later if change.path in written)
 
-    def _lines(self, entry: Entry) -> set[str]:
-        return set(os.fsdecode(_content(self.repo, entry)).splitlines())
+    def _lines(self, entry: Entry) -> set[bytes]:
+        return set(_content(self.repo, entry).splitlines())
+
+
+def _words(text: str) -> set[str]:
+    """Without digits, with which runners number their cases."""
+    return set(re.findall(r"[^\W\d]+", text))
+
+
+def _finds_declarations(repo: Repo, commit: str, tests: Sequence[str]) -> bool:
+    """Whether the project writes its tests in a way that `declared` knows. A few of them are enough to tell."""
+    sample = [*tests[:3], *tests[-3:]]
+    names = [re.split(r"[\[/]", test.rpartition("::")[2])[0].strip() for test in sample]
+    last_words = [name.split()[-1] for name in names if name]
+    paths = lines.holders(repo.plain, commit, *last_words)[:_MOST_FILES] if last_words else []
+    found = (test for path in paths for test in declared.tests_in(path, trees.read(repo, commit, path) or b""))
+    return any(name.endswith(test.name) for test in found for name in names)

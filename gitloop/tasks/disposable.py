@@ -17,30 +17,27 @@ def inventory(worktree: Worktree) -> Manifest:
     return files.manifest(worktree.path, os.listdir(worktree.path))
 
 
-def choose(repo: Repo, worktree: Worktree, found: Manifest, held: Collection[str], made: Manifest) -> Manifest:
-    """Of the files `found`: those that git has `held` since, and those that are as `copy` and `setup` `made` them."""
+def choose(repo: Repo, worktree: Worktree, found: Manifest, in_git: Collection[str], made: Manifest) -> Manifest:
+    """Those of `found` that can go: what git holds, and what is still as `copy` and `setup` made it."""
     root = worktree.path
-    inner = [each for each, _ in submodules.checked_out(worktree, repo.common) if (each.path / ".git").is_file()]
-    in_git = {".git", *held, *(name for each in inner for name in _tracked_in(each, root))}
-    in_git -= _filtered(worktree, held)
-    chosen = {
-        name: mark
-        for name, mark in found.items()
-        if mark and (made.get(name) == mark or (name in in_git and snapshot.git_can_read(root / name)))
-    }
-    kept = [name for name, mark in found.items() if mark and name not in chosen]
-    if not kept:
+    checkouts = [each for each, _ in submodules.checked_out(worktree, repo.common) if (each.path / ".git").is_file()]
+    stored = {".git", *in_git} - _filtered(worktree, in_git)
+    stored.update(name for checkout in checkouts for name in _tracked_in(checkout, root))
+    found_files = {name for name, signature in found.items() if signature != files.FOLDER}
+    can_go = {name for name in found_files if made.get(name) == found[name]}
+    can_go |= {name for name in found_files & stored if snapshot.git_can_read(root / name)}
+    must_stay = found_files - can_go
+    if not must_stay:
         return found
-    checkouts = {each.path for each in inner}
-    around_kept = trees.with_folders(kept)
-    # Part of a repository is none, so one that holds anything to save is saved whole.
-    whole = tuple(
-        f"{name}/" for name in around_kept if files.is_repository(root / name) and root / name not in checkouts
-    )
-    # An empty folder stays with what is saved: a database's data may be useless without it.
-    folders = trees.with_folders(chosen) | {name for name, mark in made.items() if not mark}
-    chosen |= {name: mark for name, mark in found.items() if not mark and name in folders}
-    return {name: mark for name, mark in chosen.items() if not name.startswith(whole)}
+
+    # Other empty folders stay with what is saved: a database's data may be useless without them.
+    folders = trees.with_folders(can_go) | made.keys()
+    can_go |= folders & (found.keys() - found_files)
+    # Part of a repository is useless, so one that holds anything to save is saved whole.
+    repositories = {root / name for name in trees.with_folders(must_stay) if files.is_repository(root / name)}
+    repositories -= {checkout.path for checkout in checkouts}
+    prefixes = tuple(f"{path.relative_to(root)}/" for path in repositories)
+    return {name: found[name] for name in can_go if not name.startswith(prefixes)}
 
 
 def _tracked_in(submodule: Worktree, root: Path) -> list[str]:

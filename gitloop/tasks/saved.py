@@ -75,11 +75,15 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         worktree=work,
         autostash=autostash,
     )
-    if saved.is_clean(repo):
-        return saved, head
-    staged = repo.scratch_commit(index, checked_out, message=f"Staged in {task.name}")
-    parents = filter(None, (checked_out, staged, head, merging, autostash))
-    return saved, repo.scratch_commit(work, *parents, message=f"Uncommitted work in {task.name}")
+    return saved, commit_for(repo, saved, merging)
+
+
+def commit_for(repo: Repo, work: Saved, merging: str | None = None) -> str:
+    if work.is_clean(repo):
+        return work.head
+    staged = repo.scratch_commit(work.index, work.checked_out, message=f"Staged in {work.task.name}")
+    parents = filter(None, (work.checked_out, staged, work.head, merging, work.autostash))
+    return repo.scratch_commit(work.worktree, *parents, message=f"Uncommitted work in {work.task.name}")
 
 
 def save(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> Saved:

@@ -209,14 +209,15 @@ def _add_worktree(
     if may_hook and Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
     if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
-        _put_back(repo, worktree, rewritten)
+        _reset_tracked_files(repo, worktree, rewritten)
     provision.hide(repo, worktree)
-    record.mark(worktree, task, files.manifest(path, provision.untracked(repo, worktree)))
+    if not (config.setup and remove.in_use(worktree)):  # or some of these files may be that process's work
+        record.mark(worktree, task, files.manifest(path, provision.untracked(repo, worktree)))
     _warn_of_shared_environments(repo, worktree)
     return worktree
 
 
-def _put_back(repo: Repo, worktree: Worktree, rewritten: list[str]) -> None:
+def _reset_tracked_files(repo: Repo, worktree: Worktree, rewritten: list[str]) -> None:
     """It was most likely setup that changed them, but someone may have begun to work there."""
     name = keeping.new_name(worktree.path.name)
     for path in rewritten:

@@ -58,7 +58,8 @@ def detect(project: Project) -> Detected | None:
     name = _manager(project, package, lock)
     manager = _MANAGERS[name]
     runs = [manager.test] if test_script(package) else []
-    if tested and not _RUNS_MEMBERS.search(test_script(package)):
+    steps = re.split(r"&&|\|\||;", test_script(package))
+    if tested and not any(_RUNS_MEMBERS.search(step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
         runs.append(manager.test_members)
     scripts = [path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)]
     return Detected(

@@ -64,6 +64,8 @@ def _uses_pytest(project: Project) -> bool:
 
 def _is_collected(project: Project, folder: str) -> bool:
     """Whether pytest, started at the root, finds tests there."""
+    if not {"test", "tests"}.isdisjoint(PurePosixPath(folder).parts):
+        return False  # a sample that the tests work on
     tests = [name for name in project.matching(*TEST_FILES) if name.startswith(f"{folder}/")]
     listed = re.search(r"^testpaths\s*=\s*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)", _settings(project), re.MULTILINE)
     if not listed:

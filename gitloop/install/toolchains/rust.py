@@ -1,5 +1,8 @@
 """Cargo: a package or a workspace."""
 
+import os
+import re
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from gitloop.install.project import Detected, Project
@@ -25,4 +28,16 @@ def _is_in_workspace(project: Project, folder: str) -> bool:
     workspace = project.table("Cargo.toml", document.parse_toml).get("workspace")
     if workspace is None or "[workspace]" in project.text(f"{folder}/Cargo.toml"):
         return False
-    return not any(PurePosixPath(folder).is_relative_to(each) for each in workspace.get("exclude", ()))
+    if any(PurePosixPath(folder).is_relative_to(each) for each in workspace.get("exclude", ())):
+        return False
+    is_listed = any(fnmatchcase(folder, os.path.normpath(pattern)) for pattern in workspace.get("members", ()))
+    return is_listed or folder in _path_dependencies(project)
+
+
+def _path_dependencies(project: Project) -> set[str]:
+    """Those inside a workspace are its members too."""
+    return {
+        os.path.normpath(PurePosixPath(manifest).parent / path)
+        for manifest in project.matching("Cargo.toml")
+        for path in re.findall(r"""\bpath\s*=\s*["']([^"']+)""", project.text(manifest))
+    }
