@@ -122,12 +122,13 @@ def move(source: Path, destination: Path) -> None:
         remove(source, within=source.parent)
 
 
-def copy_over(source: Path, destination: Path) -> None:
-    """Give `destination` all that `source` has. Whatever is in the way there must be gitloop's own."""
-    folders = []
+def copy_over(source: Path, destination: Path) -> Manifest:
+    """Give `destination` all that `source` has, and list that. Whatever is in the way must be gitloop's own."""
+    copied, folders = {}, []
     for name, info in walk(source.parent, source.name):
         original = source.parent / name
         copy = destination / original.relative_to(source)
+        copied[str(original.relative_to(source))] = _signature(info)
         if not (stat.S_ISDIR(info.st_mode) and is_folder(copy)):
             remove(copy, within=destination.parent)
         if stat.S_ISDIR(info.st_mode):
@@ -140,6 +141,7 @@ def copy_over(source: Path, destination: Path) -> None:
     for copy, mode in reversed(folders):
         if copy != destination:
             copy.chmod(mode)
+    return copied
 
 
 def _copy_file(original: Path, copy: Path, info: os.stat_result) -> None:

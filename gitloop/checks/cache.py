@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from gitloop.checks.result import CheckResult, CheckRun
-from gitloop.execution.job import Walls
+from gitloop.execution.job import ReadyIsolation
 from gitloop.git import trees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.notes import Notes
@@ -40,7 +40,9 @@ def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: frozense
     return hashlib.sha1(ascii(chosen).encode(), usedforsecurity=False).hexdigest()
 
 
-def key(repo: Repo, commit: str, config: Config, check: Check, copies: dict[str, str], walls: Walls) -> Key:
+def key(
+    repo: Repo, commit: str, config: Config, check: Check, copies: dict[str, str], isolation: ReadyIsolation
+) -> Key:
     subject, setup_inputs = repo.tree(commit), None
     if check.inputs is not None:
         # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
@@ -49,7 +51,9 @@ def key(repo: Repo, commit: str, config: Config, check: Check, copies: dict[str,
         setup_inputs = files_id(repo, commit, config.worktree.setup_inputs or [])
     env = scrubbed_environment()
     variables = {name: env.get(name) for name in check.env}
-    return Key(subject, digest([check, config.worktree, setup_inputs, copies, variables, *[walls] * walls.isolates]))
+    return Key(
+        subject, digest([check, config.worktree, setup_inputs, copies, variables, *[isolation] * isolation.isolates])
+    )
 
 
 def look_up(repo: Repo, key: Key) -> CheckRun | None:

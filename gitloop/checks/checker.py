@@ -3,19 +3,19 @@
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks import cache, once
+from gitloop.checks import attempt, cache
 from gitloop.checks.copies import Copies
-from gitloop.checks.gate import Gate
+from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.errors import Blocked
-from gitloop.execution import site
-from gitloop.execution.job import Walls
+from gitloop.execution import needs, site
+from gitloop.execution.job import ReadyIsolation
 from gitloop.execution.site import Need, Site
 from gitloop.policy.config import Check, Config
 
 
 class Checker:
-    def __init__(self, gate: Gate, target: str, config: Config, *, use_cache: bool = True) -> None:
+    def __init__(self, gate: GateWorktree, target: str, config: Config, *, use_cache: bool = True) -> None:
         self.repo = gate.repo
         self.gate = gate
         self.config = config
@@ -31,11 +31,11 @@ class Checker:
         """`subject` says what `commit` is, for progress lines. `reuse` takes a cached pass even under --no-cache."""
         label = f"{name} on {subject}"
         try:
-            self._walls(check)
+            self._isolation(check)
         except Blocked as error:
             if site.is_unreachable(error):
                 raise
-            return once.not_started(name, check, error.message)
+            return attempt.not_started(name, check, error.message)
         key = self._key(commit, check) if check.stage != "post-merge" else None
         if key and (self.use_cache or reuse) and (known := cache.look_up(self.repo, key)):
             if not reuse:
@@ -79,14 +79,19 @@ class Checker:
         return cache.look_up(self.repo, self._key(commit, check)) is not None
 
     def _key(self, commit: str, check: Check) -> cache.Key:
-        return cache.key(self.repo, commit, self.config, check, self.copies.digests, self._walls(check))
+        return cache.key(self.repo, commit, self.config, check, self.copies.digests, self._isolation(check))
 
-    def _walls(self, check: Check) -> Walls:
-        return site.prepare(self.repo, self.gate.site, [_need(self.config, check, self.gate.site)])[0]
+    def _isolation(self, check: Check) -> ReadyIsolation:
+        return needs.prepare(self.repo, self.gate.site, [_need(self.config, check, self.gate.site)])[0]
 
     def _attempt(self, commit: str, name: str, check: Check, label: str, last: CheckResult | None) -> CheckRun:
-        walls = self._walls(check)
-        run = once.make(self.gate, once.Try(commit, name, check, self.config, walls, label), self.copies, self.target)
+        isolation = self._isolation(check)
+        run = attempt.run_check(
+            self.gate,
+            attempt.CheckAttempt(commit, name, check, self.config, isolation, label),
+            self.copies,
+            self.target,
+        )
         if last:
             duration = last.duration_ms + run.result.duration_ms
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)

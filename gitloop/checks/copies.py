@@ -41,10 +41,10 @@ class Copies:
     def only(self, patterns: list[str]) -> "Copies":
         return Copies(self.source, filter(matcher(patterns), self.paths))
 
-    def parcel(self, variables: list[str]) -> "Parcel":
+    def payload(self, variables: list[str]) -> "Payload":
         env = scrubbed_environment()
         found = {name: (path.read_bytes(), path.stat().st_mode) for name, path in self.paths.items() if path.is_file()}
-        return Parcel(found, {name: env[name] for name in variables if name in env})
+        return Payload(found, {name: env[name] for name in variables if name in env})
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -91,7 +91,7 @@ class Copies:
         return folder.name == "bin" and str(folder.with_name("pyvenv.cfg")) in self.paths
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """All that goes to a node besides commits."""
 
     files: dict[str, tuple[bytes, int]]

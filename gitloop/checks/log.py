@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from gitloop import files, progress
 from gitloop.checks.redact import Redactor, without_escapes
-from gitloop.execution import site
+from gitloop.execution import here
 from gitloop.execution.job import Exit, Job, Monitor
 from gitloop.git.repo import Repo
 from gitloop.records import new_id
@@ -84,7 +84,7 @@ def run(
     with path.open("ab") as file, progress.activity(label) as show:
         writer = _Writer(file, redactor, show)
         try:
-            exit = site.run(job, lambda chunk: writer.feed(translate(chunk)), monitor)
+            exit = here.run(job, lambda chunk: writer.feed(translate(chunk)), monitor)
             if job.stderr and job.stderr.exists() and exit.failure:  # otherwise it is an agent's chatter
                 with job.stderr.open("rb") as errors:
                     writer.feed(b"\n" + errors.read(END))

@@ -7,7 +7,7 @@ from gitloop.checks import log
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor
 from gitloop.errors import Blocked, command
-from gitloop.execution.job import Job, Walls, whereabouts
+from gitloop.execution.job import Job, ReadyIsolation, whereabouts
 from gitloop.git import submodules, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -18,22 +18,22 @@ _MANY_FILES = 100
 
 
 class SetupFailed(Blocked):
-    def __init__(self, logged: log.Logged, walls: Walls) -> None:
+    def __init__(self, logged: log.Logged, isolation: ReadyIsolation) -> None:
         exit = logged.exit
         self.cause = "the setup command " + ("timed out" if exit.stopped else f"failed ({exit.failure})")
         self.logged = logged
         output = "".join(f"\n    {line}" for line in logged.tail.splitlines())
-        where = whereabouts(walls.spec.mode, walls.spec.image, None)
+        where = whereabouts(isolation.spec.mode, isolation.spec.image, None)
         super().__init__("setup-failed", f"T{self.cause[1:]}{where}{output}", command("less", logged.path), EDIT_CONFIG)
 
 
 def run_setup(
-    repo: Repo, root: Path, config: WorktreeConfig, env: dict[str, str], copies: Copies, walls: Walls
+    repo: Repo, root: Path, config: WorktreeConfig, env: dict[str, str], copies: Copies, isolation: ReadyIsolation
 ) -> None:
     if config.setup:
         job = Job(
             repo=repo,
-            walls=walls.for_setup,
+            isolation=isolation.for_setup,
             command=config.setup,
             cwd=root,
             env=env,
@@ -41,7 +41,7 @@ def run_setup(
         )
         logged = log.run(log.new_path(repo, "setup"), job, Redactor(env, copies.paths.values()), "setup")
         if logged.exit.status != 0 or logged.exit.stopped:
-            raise SetupFailed(logged, walls)
+            raise SetupFailed(logged, isolation)
 
 
 def untracked(repo: Repo, worktree: Worktree) -> list[str]:

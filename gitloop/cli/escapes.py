@@ -2,7 +2,7 @@
 
 import click
 
-from gitloop.checks import gate as gates
+from gitloop.checks import gate_worktree
 from gitloop.cli.options import begin, subcommand, target_option
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
@@ -66,7 +66,7 @@ def replay(reply: Reply, names: tuple[str, ...], target: str | None) -> None:
     if not records:
         reply.line(f"The ledger on {target} has no escape to replay.")
         return
-    with gates.lease(repo) as gate:
+    with gate_worktree.lease(repo) as gate:
         for each in replay_each(gate, target, tip, book, records):
             results.append(each)
             mark = "✗" if each.result == "missed" and each.proven else _MARKS[each.result]

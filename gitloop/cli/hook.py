@@ -1,16 +1,23 @@
-"""`hooks run NAME`: what the installed hooks call."""
+"""`hooks run NAME`: what the installed hooks call. It loads no parser, and only the one hook's code."""
 
 import os
 
 from gitloop.cli.reply import Reply
 from gitloop.git.repo import Repo
-from gitloop.landing import hooks
 
 
 def run(reply: Reply, name: str, args: list[str]) -> None:
     repo = Repo.discover()
-    squashed = (*args, os.environ.get("PRE_COMMIT_IS_SQUASH_MERGE"))[0] == "1"  # that framework passes no arguments on
-    result = hooks.pre_commit(repo) if name == "pre-commit" else hooks.post_merge(repo, squashed)
+    if name == "pre-commit":
+        from gitloop.githooks import pre_commit
+
+        result = pre_commit.run(repo)
+    else:
+        from gitloop.githooks import post_merge
+
+        # The pre-commit framework passes no arguments on.
+        squashed = args[0] if args else os.environ.get("PRE_COMMIT_IS_SQUASH_MERGE")
+        result = post_merge.run(repo, squashed=squashed == "1")
     if result:
         from gitloop.cli.results import report
 

@@ -10,10 +10,10 @@ from gitloop.cli.reply import Reply
 from gitloop.cli.results import report
 from gitloop.errors import UsageError
 from gitloop.execution import site
+from gitloop.gate.change import Options, name_here
 from gitloop.git import target as targets
-from gitloop.landing import requests
+from gitloop.landing import by_name
 from gitloop.landing import rollback as rolling_back
-from gitloop.landing.ticket import name_here
 
 
 @subcommand
@@ -30,12 +30,8 @@ from gitloop.landing.ticket import name_here
 def check(reply: Reply, name: str | None, no_cache: bool, cluster: str | None, target: str | None) -> None:
     """Give the verdict that land would give, without landing."""
     repo = begin()
-    report(
-        reply,
-        requests.check(
-            repo, name_here(repo, target) if name is None else name, target, use_cache=not no_cache, cluster=cluster
-        ),
-    )
+    name = name_here(repo, target) if name is None else name
+    report(reply, by_name.check_named(repo, name, Options(target=target, cluster=cluster, use_cache=not no_cache)))
 
 
 @subcommand
@@ -78,28 +74,19 @@ def land(
     repo = begin()
     reply.data["results"] = []
     if every:
-        names = tuple(requests.every_task(repo, target))
+        names = tuple(by_name.every_task(repo, target))
         if not names:
             reply.line(f"There are no tasks to land on {targets.choose(repo, target)}.")
             return
     chosen = names or [name_here(repo, target)]
     if review or reviewer is not None:
-        from gitloop.landing.review import choose
+        from gitloop.gate.review import choose
 
         reviewer = choose(repo, targets.choose(repo, target), reviewer, site.choose(repo, cluster))
-    approver = repo.identity() if approve else None
-    requests.land(
-        repo,
-        chosen,
-        target,
-        partial(report, reply, alone=not chosen[1:]),
-        approver=approver,
-        keep=keep,
-        use_cache=not no_cache,
-        reviewer=reviewer,
-        push=push,
-        cluster=cluster,
+    options = Options(
+        target=target, cluster=cluster, reviewer=reviewer, approve=approve, keep=keep, push=push, use_cache=not no_cache
     )
+    by_name.land_named(repo, chosen, options, partial(report, reply, alone=len(chosen) == 1))
     if repo.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
         from gitloop.runs import landed
 

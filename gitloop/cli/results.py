@@ -3,7 +3,7 @@
 from gitloop.cli.reply import Reply
 from gitloop.display.text import one_line
 from gitloop.errors import listing
-from gitloop.landing.result import STATUS, Result
+from gitloop.gate.result import STATUS, Result
 
 _MARKS = {"landed": "✓", "passed": "✓", "unchanged": "·", "held": "!", "deferred": "!", "rolled-back": "↩"}
 _SHOWN_LINES = 25

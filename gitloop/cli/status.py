@@ -8,8 +8,8 @@ from gitloop.cli.reply import Reply
 from gitloop.display.text import aligned, one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
-from gitloop.landing.status import TaskStatus
 from gitloop.runs.overview import overview
+from gitloop.status.tasks import TaskStatus
 
 _UNGATED_SHOWN = 3
 

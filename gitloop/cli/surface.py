@@ -15,7 +15,7 @@ from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes import advice, work
 from gitloop.escapes.surface import AXES, Surface
-from gitloop.landing.preview import Preview
+from gitloop.gate.preview import Preview
 from gitloop.receipts.record import Place, Query
 
 _branch = click.option(

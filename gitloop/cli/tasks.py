@@ -51,7 +51,7 @@ def drop(reply: Reply, name: str) -> None:
     in_use = remove.in_use(worktree) if worktree and worktree.path != repo.top else None
     removed = remove.remove(repo, task, "dropped")
     if in_use:
-        reply.warn(f"Its worktree is gone, though {in_use}.")
+        reply.warn(f"Its worktree has been removed, although {in_use}.")
     reply.data = {"name": task.name, "ref": removed.ref, "folder": removed.folder}
     reply.line(f"✓ {task.name}: dropped. Its work is saved as {removed.ref}")
     if removed.folder:

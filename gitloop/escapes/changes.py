@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gitloop.checks import gate as gates
+from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.redact import without_paths
 from gitloop.errors import Blocked, UsageError
@@ -65,7 +65,7 @@ def between(repo: Repo, target: str, tip: str, span: Span) -> LedgerChanges:
         earlier, later = was.escapes.get(name), now.escapes.get(name)
         if earlier == later and name not in shaken and before.get(record.check or "") == after.get(record.check or ""):
             continue
-        proof = prover.on_paper(later, now.rules_for(name)) if later else None
+        proof = prover.without_checks(later, now.rules_for(name)) if later else None
         if later and not proof:
             proof = _by_check(prover, target, later, span.new)
         keys = [key for key in Escape.__struct_fields__ if earlier and getattr(earlier, key) != getattr(record, key)]
@@ -87,7 +87,7 @@ def _by_check(prover: Prover, target: str, record: Escape, head: str) -> Proof:
     if not current or current.config.checks.get(name) != proposed.config.checks[name]:
         return Proof(record.id, "untried", f'check "{name}" is new or changed, and runs only once that is approved')
     try:
-        with gates.lease(repo) as gate:
+        with gate_worktree.lease(repo) as gate:
             return prover.by_check(Checker(gate, target, current.config), record, head, [])
     except Blocked as error:
         return Proof(record.id, "untried", without_paths(error.message))

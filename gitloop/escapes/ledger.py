@@ -11,7 +11,7 @@ from gitloop.errors import UsageError, command
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.git.trees import Change, Entry
+from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy import document
 from gitloop.policy.load import ESCAPES, LEDGER, RULES
 from gitloop.records import encode
@@ -68,7 +68,7 @@ def read(repo: Repo, tree: str, *within: str) -> Ledger:
     return parse(in_tree(repo, tree, *within))
 
 
-def written_by(repo: Repo, changes: Iterable[Change]) -> Ledger:
+def written_by(repo: Repo, changes: Iterable[FileDiff]) -> Ledger:
     """The files that a change adds or edits."""
     return parse(_contents(repo, {c.path: c.after for c in changes if holds(c.path) and c.after != trees.ABSENT}))
 

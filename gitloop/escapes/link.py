@@ -121,7 +121,7 @@ class Linker:
             for change, file in changes
         }
 
-    def _is_new_binary(self, change: trees.Change) -> bool:
+    def _is_new_binary(self, change: trees.FileDiff) -> bool:
         is_file = change.after.mode.startswith("100")
         return is_file and change.after.oid != change.before.oid and trees.size(self.repo, change.after.oid) > 0
 

@@ -75,7 +75,7 @@ class Past:
         return Span(trees.splice(repo, again.new, broken, [p for p in paths if not sources.is_gitloops(p)]), again.new)
 
 
-def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.Change]:
+def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:
     """The part of a fix that detects the bug: its tests, and the checks' own scripts."""
     changes = [change for change in trees.changes(repo, *span) if not sources.is_gitloops(change.path)]
     listed = matcher([pattern for check in checks for pattern in check.tests])

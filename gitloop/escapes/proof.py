@@ -25,7 +25,7 @@ class Prover:
         self.repo, self.tip, self.own = repo, tip, own
         self.past, self.noise = Past(repo, target, tip), firing.Noise(repo)
 
-    def on_paper(self, record: Escape, rules: list[Rule]) -> Proof | None:
+    def without_checks(self, record: Escape, rules: list[Rule]) -> Proof | None:
         """None if only running its check can tell."""
         if record.origin != "escape":
             return Proof(record.id, "exempt")

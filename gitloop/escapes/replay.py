@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate import Gate
+from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import Blocked, listing
 from gitloop.escapes import past
 from gitloop.escapes.ledger import Ledger
@@ -23,12 +23,12 @@ class Replayed(Struct):
     summary: str
 
 
-def replay(gate: Gate, target: str, tip: str, book: Ledger, records: list[Escape]) -> Iterator[Replayed]:
+def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: list[Escape]) -> Iterator[Replayed]:
     repo = gate.repo
     checker, prover = Checker(gate, target, load.require(repo, target, tip).config), Prover(repo, target, tip)
     for record in records:
         result, reason = _replay(checker, prover, book, record, target)
-        proof = prover.on_paper(record, book.rules_for(record.id))
+        proof = prover.without_checks(record, book.rules_for(record.id))
         claimed = not proof or proof.state == "proven" or (proof.state == "unproven" and record.needs != "lesson")
         yield Replayed(record.id, result, reason, claimed, record.summary)
 

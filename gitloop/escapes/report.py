@@ -157,7 +157,7 @@ class _Standing:
             return seen
         if by_rule and self.tries:
             self.tries -= 1
-            if proof := self.prover.on_paper(record, rules):
+            if proof := self.prover.without_checks(record, rules):
                 return proof
         if record.waiver:
             return Proof(record.id, "waived", record.waiver)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from gitloop.checks import gate as gates
+from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.errors import LoopError, UsageError, did_you_mean
 from gitloop.escapes import sources
@@ -27,7 +27,7 @@ def first_bad(repo: Repo, fix: Fix, target: str, name: str, hints: list[str]) ->
     past = list(Receipts(repo).along(fix.base, target=target))
     line = [commit for commit, _ in past]
 
-    with gates.lease(repo) as gate:
+    with gate_worktree.lease(repo) as gate:
         checker, known = Checker(gate, target, config), dict[str, bool]()
 
         def passes(commit: str) -> bool:

@@ -19,8 +19,8 @@ from distributed import Client, KilledWorker
 
 from gitloop import __version__, progress
 from gitloop.errors import Blocked, UsageError, command, listing
-from gitloop.execution.job import Walls
-from gitloop.execution.node import Answer, Errand
+from gitloop.execution.job import ReadyIsolation
+from gitloop.execution.node import Answer, NodeRequest
 from gitloop.execution.site import UNREACHABLE, Need, validate_address
 from gitloop.git import packs
 from gitloop.git.repo import Repo
@@ -104,7 +104,7 @@ def _written(resources: Resources) -> str:
     return ",".join(f"{name}={amount:g}" for name, amount in resources.items())
 
 
-def survey(address: str, needs: list[Need]) -> list[Walls]:
+def survey(address: str, needs: list[Need]) -> list[ReadyIsolation]:
     """Every node that Dask might pick for a need must be able to meet it."""
     with _connected(address) as client:
         try:
@@ -135,11 +135,11 @@ def survey(address: str, needs: list[Need]) -> list[Walls]:
         if len(digests := {image for image, _ in able.values()}) > 1:
             versions = listing(f"{nodes[each]['name']} has {image[:19]}" for each, (image, _) in able.items())
             raise Blocked("node-unfit", f"the nodes' copies of {need.spec.image} differ ({versions}). Pull it on each")
-        found.append(Walls(need.spec, digests.pop()))
+        found.append(ReadyIsolation(need.spec, digests.pop()))
     return found
 
 
-class Trip(NamedTuple):
+class RemoteJob(NamedTuple):
     """How an errand is sent and followed."""
 
     address: str
@@ -153,23 +153,26 @@ class Trip(NamedTuple):
     salvage: Callable[[Any], object] = lambda value: None  # given what it returns when it is cancelled
 
 
-def send(repo: Repo, trip: Trip, function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function` on some node, with a visit whose repository has the trip's commits."""
-    if repo.plain.succeeds("grep", "-qE", "^[^#]*filter=lfs", *trip.commits, "--", ":(glob)**/.gitattributes"):
+def send(repo: Repo, remote_job: RemoteJob, function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` on some node, with a visit whose repository has the remote_job's commits."""
+    if repo.plain.succeeds("grep", "-qE", "^[^#]*filter=lfs", *remote_job.commits, "--", ":(glob)**/.gitattributes"):
         raise Blocked(
             "unsupported-repository", "Git LFS files don't travel to a cluster. Work here, with --cluster local"
         )
-    branches, shallow = {trip.target: tip} if (tip := repo.branch(trip.target)) else {}, repo.common / "shallow"
-    errand = Errand(
+    branches, shallow = (
+        {remote_job.target: tip} if (tip := repo.branch(remote_job.target)) else {},
+        repo.common / "shallow",
+    )
+    errand = NodeRequest(
         function,
         args,
         digest([socket.gethostname(), repo.common])[:16],
-        list(dict.fromkeys([*trip.commits, *branches.values()])),
+        list(dict.fromkeys([*remote_job.commits, *branches.values()])),
         branches,
         shallow.read_bytes() if shallow.exists() else b"",
     )
-    with _connected(trip.address) as client, progress.activity(trip.label) as show:
-        following = _Following(client, repo, trip, errand, show)
+    with _connected(remote_job.address) as client, progress.activity(remote_job.label) as show:
+        following = _Following(client, repo, remote_job, errand, show)
         try:
             return following.wait()
         except KeyboardInterrupt:
@@ -179,9 +182,11 @@ def send(repo: Repo, trip: Trip, function: Callable[..., Any], *args: Any) -> An
 
 
 class _Following:
-    def __init__(self, client: Any, repo: Repo, trip: Trip, errand: Errand, show: Callable[[str], None]) -> None:
-        self.client, self.repo, self.trip, self.errand, self.show = client, repo, trip, errand, show
-        self.key = f"gitloop-{'check' if trip.is_urgent else 'work'}-{new_id()}"
+    def __init__(
+        self, client: Any, repo: Repo, remote_job: RemoteJob, errand: NodeRequest, show: Callable[[str], None]
+    ) -> None:
+        self.client, self.repo, self.remote_job, self.errand, self.show = client, repo, remote_job, errand, show
+        self.key = f"gitloop-{'check' if remote_job.is_urgent else 'work'}-{new_id()}"
         self.node: str | None = None
         self.has_waited = False
         self.offset, self.arrivals = 0, queue.SimpleQueue[dict[str, Any]]()
@@ -191,7 +196,11 @@ class _Following:
         )
         sent = __version__, self.key, topic, pickle.dumps(errand)
         self.future = client.submit(
-            _on_node("serve"), *sent, key=self.key, resources=trip.resources or None, priority=int(trip.is_urgent)
+            _on_node("serve"),
+            *sent,
+            key=self.key,
+            resources=remote_job.resources or None,
+            priority=int(remote_job.is_urgent),
         )
         # In the background: if its node dies with the result, it runs again, and the next node needs the commits.
         self.answer = asyncio.run_coroutine_threadsafe(
@@ -204,13 +213,15 @@ class _Following:
             with suppress(queue.Empty):
                 self._welcome(self.arrivals.get(timeout=0.03))
             if self.client.status != "running":
-                raise _unreachable(self.trip.address, "went away")
+                raise _unreachable(self.remote_job.address, "went away")
             if time.monotonic() - looked > _LOOK_EVERY:
-                if self._look() or any(_offers(each, self.trip.resources) for each in _nodes(self.client).values()):
+                if self._look() or any(
+                    _offers(each, self.remote_job.resources) for each in _nodes(self.client).values()
+                ):
                     could_run = time.monotonic()
                 elif time.monotonic() - could_run > _LONG_PATIENCE:
-                    wanted = _written(self.trip.resources) or "this work"
-                    raise _unreachable(self.trip.address, f"has had no node for {wanted} for a minute")
+                    wanted = _written(self.remote_job.resources) or "this work"
+                    raise _unreachable(self.remote_job.address, f"has had no node for {wanted} for a minute")
                 if not self.node and not self.has_waited:
                     self.has_waited = True
                     progress.say("waiting for a free node")
@@ -223,7 +234,7 @@ class _Following:
         if self._look(stop=True) or self.future.done():
             self.future.exception(timeout=_PATIENCE)
             if (value := self._value()) is not None:
-                self.trip.salvage(value)
+                self.remote_job.salvage(value)
 
     def _tell(self, name: str, *args: Any, patience: float) -> Any:
         """None if the node doesn't answer. Whether it is dead is Dask's to decide."""
@@ -257,11 +268,11 @@ class _Following:
         self.offset += len(output)
         self.show(line)
         if news is not None:
-            self.trip.on_news(news)
+            self.remote_job.on_news(news)
         return True
 
     def _write(self, output: bytes) -> None:
-        with self.trip.log.open("ab") as log:
+        with self.remote_job.log.open("ab") as log:
             log.write(output)
 
     def _value(self) -> Any:

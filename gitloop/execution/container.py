@@ -87,7 +87,7 @@ def _bind(mount: Mount) -> str:
 @contextmanager
 def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
     """The command that runs the job. Its container is gone afterwards, or else by the next `sweep`."""
-    spec, engine, name = job.walls.spec, engine_for(job.walls.spec), f"gitloop-{new_id()}"
+    spec, engine, name = job.isolation.spec, engine_for(job.isolation.spec), f"gitloop-{new_id()}"
     sweep(job.repo)  # a dead gitloop's container may still be writing in this worktree
     lease = _leases(job.repo) / f"{name}.{engine}"
     argv = [engine, "run", "--rm", "-i", "--pull=never", f"--name={name}", "--log-driver=none", *_as_caller(engine)]
@@ -104,7 +104,7 @@ def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
     argv += [f"--{key}={size_in_bytes(spec.memory)}" for key in ("memory", "memory-swap") if spec.memory]
     with locks.hold(lease):
         try:
-            yield [*argv, "--entrypoint=/bin/sh", job.walls.image_digest or "", "-c", 'exec "$@"', "sh", *job.argv]
+            yield [*argv, "--entrypoint=/bin/sh", job.isolation.image_digest or "", "-c", 'exec "$@"', "sh", *job.argv]
         finally:
             with signals.uninterrupted():
                 try:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from gitloop.execution import container, local, mounts, sandbox
-from gitloop.execution.job import Exit, Job, Monitor, Sink, Walls
+from gitloop.execution.job import Exit, Job, Monitor, ReadyIsolation, Sink
 from gitloop.execution.mounts import Unavailable
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
@@ -22,7 +22,7 @@ _NO_LIMIT = 1 << 60  # cgroups v1 shows a number near the largest
 
 
 def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
-    spec = job.walls.spec
+    spec = job.isolation.spec
     with TemporaryDirectory(prefix="gitloop-") as name:
         empty, own = Path(name, "empty").resolve(), Path(name, "scratch").resolve()
         for folder in (empty, own):
@@ -46,17 +46,18 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
     return replace(exit, error="as at the container's memory limit") if spec.memory and exit.status == _KILLED else exit
 
 
-def probe(repo: Repo, spec: Isolation) -> Walls:
+def probe(repo: Repo, spec: Isolation) -> ReadyIsolation:
     """A real start, since an engine may accept a limit and then ignore it."""
     is_container = spec.mode == "container"
-    walls, said = Walls(spec, container.digest_of(spec) if is_container else None), bytearray()
+    isolation, said = ReadyIsolation(spec, container.digest_of(spec) if is_container else None), bytearray()
     if is_container:
         container.sweep(repo, container.engine_for(spec))
     with TemporaryDirectory(prefix="gitloop-probe-") as name:
         root = Path(name).resolve()
         script = f": > made || exit\n{container.SHOW_LIMITS * is_container}"
         exit = run(
-            Job(repo=repo, walls=walls, command=script, cwd=root, env=scrubbed_environment(), timeout=120), said.extend
+            Job(repo=repo, isolation=isolation, command=script, cwd=root, env=scrubbed_environment(), timeout=120),
+            said.extend,
         )
         text = said.decode(errors="replace").strip()
         if exit.failure or exit.stopped:
@@ -71,4 +72,4 @@ def probe(repo: Repo, spec: Isolation) -> Walls:
         if not found.get(key, "").isdigit() or int(found[key]) > _NO_LIMIT:
             cause = "without root that takes cgroups v2, with the cpu and memory controllers delegated"
             raise Unavailable(f"a container's {key} can't be limited here: {cause}. Or remove the limit", EDIT_CONFIG)
-    return walls
+    return isolation

@@ -18,7 +18,7 @@ Sink = Callable[[bytes], None]
 Monitor = Callable[[int, float], str]
 
 
-class Walls(NamedTuple):
+class ReadyIsolation(NamedTuple):
     """An isolation that has been found to work."""
 
     spec: Isolation
@@ -29,7 +29,7 @@ class Walls(NamedTuple):
         return self.spec.mode != "worktree"
 
     @property
-    def for_setup(self) -> "Walls":
+    def for_setup(self) -> "ReadyIsolation":
         """Setup fetches dependencies."""
         return self._replace(spec=replace(self.spec, network=True)) if self.isolates else self
 
@@ -38,12 +38,12 @@ class Walls(NamedTuple):
         return {"isolation": self.spec.mode, "image": self.spec.image, "image_digest": self.image_digest}
 
 
-OPEN = Walls(Isolation(mode="worktree"))
+NO_ISOLATION = ReadyIsolation(Isolation(mode="worktree"))
 
 
 class Job(Struct, frozen=True, kw_only=True):
     repo: Repo
-    walls: Walls
+    isolation: ReadyIsolation
     command: str | list[str]
     cwd: Path
     env: dict[str, str]

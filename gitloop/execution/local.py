@@ -37,7 +37,8 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
             )
         finally:
             os.close(report_end)
-        assert reaper.stdin and reaper.stdout
+        assert reaper.stdin
+        assert reaper.stdout
 
         def watch(silent: float) -> str:
             progress.tick()
@@ -76,7 +77,8 @@ def interrupt(reaper: int) -> None:
 
 def _psutil() -> str:
     spec = find_spec("psutil")
-    assert spec and spec.origin
+    assert spec
+    assert spec.origin
     return str(Path(spec.origin).parent.parent)
 
 

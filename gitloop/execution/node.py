@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from gitloop import __version__, files, progress
 from gitloop.errors import LoopError
-from gitloop.execution import site
+from gitloop.execution import here
 from gitloop.execution.site import Need
 from gitloop.git import packs, refs
 from gitloop.git.cli import Git
@@ -24,8 +24,8 @@ _MOST_KNOWN = 32
 _LOG_PIECE = 1 << 20
 
 
-class Errand(NamedTuple):
-    function: Callable[..., Any]  # given the visit, then `args`
+class NodeRequest(NamedTuple):
+    function: Callable[..., Any]  # given the session, then `args`
     args: tuple[Any, ...]
     repository: str
     commits: list[str]
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
     log: bytes
 
 
-class Visit(progress.Listener):
+class NodeSession(progress.Listener):
     """What an errand may use, and what the coordinator may look at meanwhile."""
 
     def __init__(self, worker: Any, key: str, repo: Repo, folder: Path) -> None:
@@ -70,7 +70,7 @@ class Visit(progress.Listener):
             raise KeyboardInterrupt
 
 
-_visits: dict[str, Visit] = {}
+_sessions: dict[str, NodeSession] = {}
 
 
 def _cache(worker: Any, name: str) -> Repo:
@@ -101,34 +101,34 @@ def _meet(repo: Repo, need: Need) -> tuple[str | None, str]:
     if need.program and not shutil.which(need.program):
         return None, f"{need.program} is not on its PATH"
     try:
-        return site.put_up(repo, need.spec).image_digest, ""
+        return here.probe_isolation(repo, need.spec).image_digest, ""
     except LoopError as error:
         return None, error.message
 
 
 def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes:
     _require_fit(version)  # it may have joined since the survey
-    errand: Errand = pickle.loads(sent)
+    errand: NodeRequest = pickle.loads(sent)
     repo, value, error = _cache(worker, errand.repository), None, tuple[str, ...]()
     with TemporaryDirectory(dir=repo.common.parent) as folder:
-        visit = _visits[key] = Visit(worker, key, repo, Path(folder))
+        session = _sessions[key] = NodeSession(worker, key, repo, Path(folder))
 
         def announce(known: list[str] | None) -> None:
-            worker.log_event(topic, {"key": key, "address": worker.address, "name": visit.name, "known": known})
+            worker.log_event(topic, {"key": key, "address": worker.address, "name": session.name, "known": known})
 
         try:
-            with progress.in_this_thread(visit), suppress(KeyboardInterrupt):
-                _fetch(visit, errand, announce)
-                value = errand.function(visit, *errand.args)
+            with progress.in_this_thread(session), suppress(KeyboardInterrupt):
+                _fetch(session, errand, announce)
+                value = errand.function(session, *errand.args)
         except (LoopError, OSError) as failure:
-            error = getattr(failure, "code", "os-error"), f"on the node {visit.name}: {failure}"
+            error = getattr(failure, "code", "os-error"), f"on the node {session.name}: {failure}"
         finally:
-            del _visits[key]
-        return pickle.dumps(Answer(value, error, visit.warnings, visit.log.read_bytes()))
+            del _sessions[key]
+        return pickle.dumps(Answer(value, error, session.warnings, session.log.read_bytes()))
 
 
-def _fetch(visit: Visit, errand: Errand, announce: Callable[[list[str] | None], None]) -> None:
-    repo = visit.repo
+def _fetch(session: NodeSession, errand: NodeRequest, announce: Callable[[list[str] | None], None]) -> None:
+    repo = session.repo
     with locks.hold(repo.lock("fetch")):
         known = repo.refs(_KNOWN)
         # Only a commit under a ref is known to have come whole.
@@ -139,11 +139,11 @@ def _fetch(visit: Visit, errand: Errand, announce: Callable[[list[str] | None], 
         ]
         announce(list(known.values()) if lacking else None)
         if lacking:
-            while not visit.has_pack.wait(0.2):
-                visit.tick()
+            while not session.has_pack.wait(0.2):
+                session.tick()
             if errand.shallow:
                 files.write_atomically(repo.common / "shallow", errand.shallow)
-            packs.keep(repo, visit.folder / "pack")
+            packs.keep(repo, session.folder / "pack")
         changes: dict[str, str | None] = {_KNOWN + name: None for name in sorted(known)[:-_MOST_KNOWN]}
         changes |= {f"{_KNOWN}{time.time_ns()}-{each}": each for each in lacking}
         changes |= {f"refs/heads/{name}": tip for name, tip in errand.branches.items() if repo.branch(name) != tip}
@@ -154,18 +154,18 @@ def _fetch(visit: Visit, errand: Errand, announce: Callable[[list[str] | None], 
 
 def take(worker: Any, key: str, piece: bytes | None) -> bool:
     """A piece of the pack; None after the last."""
-    if (visit := _visits.get(key)) and piece is None:
-        visit.has_pack.set()
-    elif visit and piece is not None:
-        with (visit.folder / "pack").open("ab") as pack:
+    if (session := _sessions.get(key)) and piece is None:
+        session.has_pack.set()
+    elif session and piece is not None:
+        with (session.folder / "pack").open("ab") as pack:
             pack.write(piece)
-    return visit is not None
+    return session is not None
 
 
 def look(worker: Any, key: str, offset: int, stop: bool) -> bytes | None:
-    if not (visit := _visits.get(key)):
+    if not (session := _sessions.get(key)):
         return None
-    visit.is_stopped |= stop
-    with visit.log.open("rb") as log:
+    session.is_stopped |= stop
+    with session.log.open("rb") as log:
         log.seek(offset)
-        return pickle.dumps((log.read(_LOG_PIECE), visit.line, visit.news))
+        return pickle.dumps((log.read(_LOG_PIECE), session.line, session.news))

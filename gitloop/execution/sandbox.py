@@ -18,7 +18,7 @@ def wrap(job: Job, mounts: list[Mount]) -> list[str]:
         cause = "bwrap is not on PATH. Install bubblewrap" if sys.platform == "linux" else 'Use "container" here'
         raise Unavailable(f"a sandbox needs bubblewrap, on Linux. {cause}", "git loop doctor")
     argv = [program, "--unshare-all", "--new-session", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
-    argv += ["--share-net"] * (job.walls.spec.network is not False)
+    argv += ["--share-net"] * (job.isolation.spec.network is not False)
     argv += ["--dev", "/dev", "--proc", "/proc", "--ro-bind-try", "/proc/sys", "/proc/sys"]
     argv += [word for folder in _PRIVATE if folder.is_dir() for word in ("--tmpfs", str(folder))]
     argv += [word for path in _still_needed(job) for word in ("--ro-bind-try", str(path.resolve()), str(path))]

@@ -16,7 +16,7 @@ from gitloop.errors import Blocked, command, listing
 from gitloop.git import refs, trees, worktrees
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.repo import Repo
-from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, Change
+from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, FileDiff
 from gitloop.git.worktrees import Worktree
 
 _FEW = 200
@@ -64,7 +64,7 @@ class _Checkout:
         with suppress(FileNotFoundError):
             shutil.copy2(self.index, self.draft)  # with its time, by which git spots edits made in the same second
 
-    def refuse_if_in_the_way(self, old: str, new: str, changes: list[Change]) -> None:
+    def refuse_if_in_the_way(self, old: str, new: str, changes: list[FileDiff]) -> None:
         self.copy_index()
         if unmerged := worktrees.unmerged(self.git):
             raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
@@ -80,7 +80,7 @@ class _Checkout:
             self.worktree, f"it would overwrite local changes to {listing(blocking) or 'files'}", blocking
         )
 
-    def _is_plainly_untouched(self, old: str, changes: list[Change]) -> bool:
+    def _is_plainly_untouched(self, old: str, changes: list[FileDiff]) -> bool:
         """Looks only at the changed paths, where a dry run looks at every file, twice."""
         names = trees.with_folders(change.path for change in changes)
         paths = [name for name in names if not files.is_folder(self.worktree.path / name)]
@@ -105,7 +105,7 @@ class _Checkout:
         if self.draft.exists():
             self.draft.replace(self.index)
 
-    def undo(self, repo: Repo, changes: list[Change]) -> None:
+    def undo(self, repo: Repo, changes: list[FileDiff]) -> None:
         """Put back the files that the move wrote. One that has been edited since stays as it is."""
         self.copy_index()
         root = self.worktree.path
@@ -135,7 +135,7 @@ def _link(source: Path, name: Path) -> bool:
     return True
 
 
-def _is_gits_writing(repo: Repo, git: Git, change: Change) -> bool:
+def _is_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
     """The new version, or the beginning of either: an earlier undo may have been cut short too."""
     path, before, after = git.cwd / change.path, change.before, change.after
     if files.is_folder(path) or not os.path.lexists(path) or _files_above(git.cwd, change.path):
@@ -159,7 +159,7 @@ def _files_above(root: Path, path: str) -> set[str]:
     return {name for name in parents if os.path.lexists(root / name) and not files.is_folder(root / name)}
 
 
-def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[Change]) -> list[str]:
+def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[FileDiff]) -> list[str]:
     """read-tree refuses to overwrite an untracked file, but not an ignored one."""
     root, suspects = worktree.path, set()
     for change in changes:

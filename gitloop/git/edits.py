@@ -2,7 +2,8 @@
 
 from gitloop import files
 from gitloop.errors import command
-from gitloop.git import submodules, worktrees
+from gitloop.git import submodules, trees, worktrees
+from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 
 
@@ -18,9 +19,11 @@ def uncommitted(worktree: Worktree) -> list[str]:
 
 
 def nested_repositories(worktree: Worktree) -> list[str]:
-    """Untracked ones, of which `git add` would take a commit id and no file."""
+    """Those that are no submodule, of which `git add` takes a commit id and no file."""
     listed = worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard")
     found = [name.removesuffix("/") for name in listed if name.endswith("/")]
+    staged = (path for path in submodules.gitlinks(worktree) if not submodules.is_declared(worktree, path))
+    found += [path for path in staged if (worktree.path / path / ".git").exists()]
     stale = submodules.stale(worktree) if found else []
     return [name for name in found if name not in stale]
 
@@ -38,6 +41,14 @@ def stage_all(worktree: Worktree) -> bool:
 
 def stage_all_command(worktree: Worktree) -> str:
     return command("git", "add", "-A", *_pathspecs(worktree))
+
+
+def merge_command(repo: Repo, target: str) -> str:
+    """Also after a conflict, the submodules must follow, or the next `git add -A` undoes the target's bump."""
+    merge, tip = command("git", "merge", target), repo.branch(target)
+    if not tip or not trees.entries(repo, tip, ".gitmodules"):
+        return merge
+    return f"({merge}; merged=$?; git submodule update --init --recursive && exit $merged)"
 
 
 def _pathspecs(worktree: Worktree) -> list[str]:

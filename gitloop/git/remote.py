@@ -16,6 +16,7 @@ class PushFailed(Blocked):
         super().__init__("remote-failed" if may_arrive else "push-refused", f"the push to {remote} failed: {reason}")
         self.by_remote = by_remote
         self.may_arrive = may_arrive  # it was sent, and no answer came
+        self.is_about_notes = "refs/notes/" in reason
         self.may_be_a_race = bool(re.search("cannot lock|failed to (lock|update ref)|already exists", reason))
 
 

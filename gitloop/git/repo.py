@@ -91,11 +91,6 @@ class Repo:
             raise Blocked("unsupported-repository", f"gitloop can't open this repository: {error}") from None
 
     @property
-    def is_open(self) -> bool:
-        """Whether `objects` costs nothing more."""
-        return "objects" in vars(self)
-
-    @property
     def is_checking_caller(self) -> bool:
         """Whether this process was started by one of this repository's checks."""
         return os.environ.get("GITLOOP_GATE") == str(self.common)
@@ -149,7 +144,7 @@ class Repo:
         return not (self._may_have_refs("refs/replace/") or (self.common / "shallow").exists())
 
     def _can_walk(self, *commits: str) -> bool:
-        return self.is_open and self._has_plain_history and all(map(self.is_commit, commits))
+        return self._has_plain_history and all(map(self.is_commit, commits))
 
     def resolve(self, rev: str) -> str | None:
         """The commit that the user means by `rev`."""

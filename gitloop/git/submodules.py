@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitloop import files
+from gitloop.errors import Blocked
 from gitloop.git import trees, worktrees
-from gitloop.git.cli import Git
+from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 
@@ -146,7 +147,12 @@ def _check_out(worktree: Worktree, submodule: _Submodule, seeds: Path, *, overwr
             _fetch(inner, seed, submodule.commit)
     force = ["--force"] if overwrite or is_new else []
     git = Git(worktree.path, env={"GIT_LITERAL_PATHSPECS": "1"})
-    git.run("submodule", "update", "-q", "--init", "--checkout", *force, "--", submodule.path, check=bool(force))
+    done = git.run("submodule", "update", "-q", "--init", "--checkout", *force, "--", submodule.path, check=False)
+    if done.returncode and force:
+        error = GitError("submodule update", done.stderr)
+        advice = "If that commit exists only in a task, push it to the submodule's remote."
+        message = f"can't get {submodule.commit[:7]} of the submodule {submodule.path}. {advice} {error.message}"
+        raise Blocked(error.code, message, *error.next)
     (update if force else follow)(inner, seed)
 
 

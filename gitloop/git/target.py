@@ -6,21 +6,16 @@ from gitloop.git.repo import Repo
 
 
 def default(repo: Repo) -> str | None:
-    """It never loads pygit2 itself, which a hook with nothing to do would have to wait for."""
-    if chosen := repo.setting("loop.target"):
+    chosen = repo.setting("loop.target")
+    if chosen:
         return chosen
-    if repo.is_open:
-        pointer = repo.objects.references.get("refs/remotes/origin/HEAD")
-        origin = pointer.target if pointer is not None and isinstance(pointer.target, str) else ""
-    else:
-        origin = repo.git.text("symbolic-ref", "-q", "refs/remotes/origin/HEAD", check=False)
+    pointer = repo.objects.references.get("refs/remotes/origin/HEAD")
+    origin = pointer.target if pointer is not None and isinstance(pointer.target, str) else ""
     names = [origin.removeprefix("refs/remotes/origin/")] if origin else []
-    find = repo.ref if repo.is_open else repo.resolve
-    return next((name for name in [*names, "main", "master"] if find(f"refs/heads/{name}")), None)
+    return next((name for name in [*names, "main", "master"] if repo.branch(name)), None)
 
 
 def choose(repo: Repo, asked: str | None = None) -> str:
-    repo.objects  # noqa: B018  (needed in a moment, and then git need not be started)
     name = asked or default(repo)
     if name and repo.branch(name):
         return name

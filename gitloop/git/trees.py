@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 ABSENT = Entry("000000", "0" * 40)
 
 
-class Change(NamedTuple):
+class FileDiff(NamedTuple):
     path: str
     before: Entry
     after: Entry
@@ -48,20 +48,20 @@ def before(repo: Repo, commit: str) -> str:
     return (*repo.parents(commit), EMPTY)[0]
 
 
-def changes(repo: Repo, old: str, new: str, *within: str) -> list[Change]:
+def changes(repo: Repo, old: str, new: str, *within: str) -> list[FileDiff]:
     """A rename is a deletion and an addition, so that both of its paths are judged."""
-    if repo.is_open and all(map(repo.has, (old, new))):
+    if all(map(repo.has, (old, new))):
         return list(_known_changes(repo, repo.tree(old), repo.tree(new), within))
     return _changes(repo, old, new, within)
 
 
-def _changes(repo: Repo, old: str, new: str, within: tuple[str, ...]) -> list[Change]:
+def _changes(repo: Repo, old: str, new: str, within: tuple[str, ...]) -> list[FileDiff]:
     options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
     fields = repo.git.fields("diff-tree", *options, old, new, "--", *within)
     found = []
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
-        found.append(Change(path, Entry(old_mode, old_oid), Entry(new_mode, new_oid)))
+        found.append(FileDiff(path, Entry(old_mode, old_oid), Entry(new_mode, new_oid)))
     return found
 
 
@@ -96,7 +96,7 @@ def patches(repo: Repo, spans: list[tuple[str, str]]) -> Iterator[Iterator[bytes
 
 def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
     """The files of a tree: all, or those at or below `paths`."""
-    if paths and repo.is_open:  # a landing asks this many times, and git takes 4 ms to start
+    if paths:  # a landing asks this many times, and git takes 4 ms to start
         with suppress(KeyError):  # a partial clone lacks the tree
             return dict(
                 pair for path in paths for pair in _below(repo, repo.tree(tree), "", path.strip("/").split("/"))
@@ -150,7 +150,7 @@ def read(repo: Repo, tree: str, path: str) -> bytes | None:
 
 
 def content(repo: Repo, oid: str) -> bytes:
-    if repo.is_open and repo.has(oid):
+    if repo.has(oid):
         return repo.objects[oid].read_raw()
     return repo.git.run("cat-file", "blob", oid).stdout
 

@@ -14,13 +14,13 @@ from msgspec.structs import astuple
 from gitloop.checks.checker import needs_of
 from gitloop.checks.copies import Copies
 from gitloop.errors import LoopError, command, listing
-from gitloop.execution import site
+from gitloop.execution import needs, site
+from gitloop.gate import review
 from gitloop.git import checkout, damage, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.install import holes, hooks, repair
 from gitloop.install.project import Project
-from gitloop.landing import review
 from gitloop.policy import commands, load
 from gitloop.policy.config import Config
 from gitloop.policy.isolation import as_table
@@ -101,7 +101,7 @@ def _site(repo: Repo) -> Iterator[Finding]:
         message = f"[cluster] copy lists {listing(idle)}, which matches none of [worktree]'s copies"
         yield Finding("cluster", "warning", message, [load.EDIT_CONFIG])
     where = site.choose(repo)
-    if site.prepare(repo, where, needs_of(config, where)) and where.cluster:
+    if needs.prepare(repo, where, needs_of(config, where)) and where.cluster:
         yield Finding("cluster", "ok", where.cluster)
 
 

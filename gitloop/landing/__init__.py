@@ -1,1 +1,1 @@
-"""The queue, the guards, moving the target, rollback and recovery."""
+"""A landing from start to end, its rollback, and recovery after a crash."""

@@ -7,9 +7,10 @@ from gitloop.errors import LoopError
 from gitloop.escapes.surface import ANSWERS
 from gitloop.execution import container
 from gitloop.git.repo import Repo
-from gitloop.landing import standing, waiting
-from gitloop.landing.journal import watched
+from gitloop.landing import standing
 from gitloop.process import locks
+from gitloop.publish.journal import watched
+from gitloop.queue import tickets
 from gitloop.tasks import record as tasks
 from gitloop.tasks import remove, saved
 from gitloop.tasks.record import VERDICTS
@@ -32,8 +33,8 @@ def _sweep(repo: Repo, dry_run: bool) -> list[str]:
 
 def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
     done = Collected(containers=_sweep(repo, dry_run))
-    queued = {ticket.name for ticket in waiting.unanswered(repo)}
-    queued |= {each.ticket.name for each in watched(repo)}  # on the target, but they may yet be rolled back
+    queued = {change.name for change in tickets.unanswered(repo)}
+    queued |= {each.change.name for each in watched(repo)}  # on the target, but they may yet be rolled back
     for task in tasks.ready(repo):
         head, tip = repo.branch(task.branch), repo.branch(task.target)
         try:

@@ -6,13 +6,13 @@ from itertools import chain
 
 from gitloop import files, progress
 from gitloop.errors import LoopError
+from gitloop.gate.change import environment
 from gitloop.git import target as targets
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
-from gitloop.landing.journal import PLAIN_MERGE, PlainMerge
-from gitloop.landing.ticket import environment
 from gitloop.policy import load
 from gitloop.process import locks
+from gitloop.publish.journal import PLAIN_MERGE, PlainMerge
 from gitloop.receipts import history
 from gitloop.receipts.store import Receipts
 from gitloop.records import new_id

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gitloop import progress
-from gitloop.checks import gate as gates
-from gitloop.checks.gate import Gate
+from gitloop.checks import gate_worktree
+from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
+from gitloop.gate.change import environment
+from gitloop.gate.result import Result
 from gitloop.git import checkout, relink
 from gitloop.git.repo import Repo
-from gitloop.landing import journal, land, merges, waiting
-from gitloop.landing.journal import PLAIN_MERGE, WATCH
-from gitloop.landing.result import Result
-from gitloop.landing.ticket import environment
+from gitloop.landing import merges
+from gitloop.landing.finish import finish
 from gitloop.process import locks
+from gitloop.publish import journal
+from gitloop.publish.journal import PLAIN_MERGE, WATCH
+from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
 from gitloop.tasks import remove, start
@@ -24,7 +27,7 @@ def recover(repo: Repo) -> None:
     """A step that can't be finished now only warns: the caller may be on their way to mend it."""
     with _or_warn("the queue"):
         relink.repair(repo)
-        waiting.withdraw_the_dead(repo)
+        tickets.withdraw_the_dead(repo)
         if (repo.refs(journal.MOVE.prefix) or merges.orphans(repo)) and not repo.caller_is_worker:
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
@@ -63,11 +66,11 @@ def refuse_from_inside(repo: Repo) -> None:
 
 
 @contextmanager
-def holding_queue(repo: Repo, cluster: str | None = None) -> Iterator[Gate]:
+def holding_queue(repo: Repo, cluster: str | None = None) -> Iterator[GateWorktree]:
     """Wait for the queue, and find it in order."""
     with locks.hold(repo.lock("queue"), "waiting for the queue"):
         resume_journal(repo, cluster, insist=True)
-        with gates.lease(repo, gates.FOR_QUEUE) as gate:
+        with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
             yield gate.at(site.choose(repo, cluster))
 
 
@@ -85,13 +88,13 @@ def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> N
 def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
     """On the caller's `cluster`, since the landing's may be gone for good."""
     if watch := WATCH.get(repo, "watch"):
-        landing, ticket = watch.receipt, watch.ticket
-        is_pushed = ticket.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
+        landing, change = watch.receipt, watch.change
+        is_pushed = change.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
         if not is_pushed and not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
-        elif insist or (ticket.environment_here(repo) == ticket.environment and not ticket.site.cluster):
-            with gates.lease(repo, gates.FOR_QUEUE) as gate:
-                for result in land.finish(gate.at(site.choose(repo, cluster, ticket.site.isolation)), watch):
+        elif insist or (change.environment_here(repo) == change.environment and not change.site.cluster):
+            with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
+                for result in finish(gate.at(site.choose(repo, cluster, change.site.isolation)), watch):
                     _report(result)
         else:
             _put_off(landing.name)
@@ -105,7 +108,7 @@ def _resume_merge(repo: Repo, insist: bool) -> None:
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
         elif insist or environment(repo, merge.target, merge.id) == merge.environment:
-            with gates.lease(repo, gates.FOR_QUEUE) as gate:
+            with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
                 _report(plain_merge.gate_merge(gate, merge))
         else:
             _put_off(merge.name)

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from gitloop.errors import LoopError, UsageError, command
+from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import recovery, revert, upstream
-from gitloop.landing.judge import describe
-from gitloop.landing.result import Refused, Result, from_error
+from gitloop.landing import recovery
+from gitloop.publish import revert, upstream
 from gitloop.receipts import history
 from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.receipts.store import Receipts
@@ -33,11 +33,10 @@ def rollback(
                 )
             else:
                 receipt = revert.revert(gate, landed, target, author, "Rolled back on request.", remote=remote)
-                message = (
-                    f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
-                    + f", on {remote} too" * receipt.pushed
-                )
-                result = replace(describe(receipt, "rolled-back", message), rollback=receipt.commit)
+                message = f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
+                if receipt.pushed:
+                    message += f", on {remote} too"
+                result = replace(from_receipt(receipt, "rolled-back", message), rollback=receipt.commit)
         except (Refused, LoopError, OSError) as error:
             result = from_error(error)
     if result.code in ("push-refused", "remote-failed"):
@@ -46,7 +45,8 @@ def rollback(
     if result.code == "push-refused":
         by_hand = revert.in_a_task(repo, landed.base, landed.commit, target)
         result.warnings.append(f"if {target} is protected, open a pull request from a revert: {by_hand}")
-    result.name, result.target = landed.name, target
+    result.name = landed.name
+    result.target = target
     if result.outcome == "rolled-back":
         reopen(repo, landed, result)
     if (

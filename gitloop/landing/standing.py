@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from gitloop.gate.combine import Conflict, combine
 from gitloop.git import trees, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
-from gitloop.landing.combine import Conflict, combine
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.tasks import lineage
 from gitloop.tasks import record as tasks
@@ -44,7 +44,7 @@ def assess(repo: Repo, task: Task, head: str, tip: str) -> Standing:
     return Standing(tree == repo.tree(tip) and (bool(paths) or history.has_arrived), reverts, None, paths)
 
 
-def _cannot_clash(paths: list[str], since: list[trees.Change]) -> bool:
+def _cannot_clash(paths: list[str], since: list[trees.FileDiff]) -> bool:
     """The target has touched none of these, and renamed nothing. Then there is no need to ask git for a merge."""
     theirs = [change.path for change in since]
     apart = trees.with_folders(paths).isdisjoint(theirs) and trees.with_folders(theirs).isdisjoint(paths)

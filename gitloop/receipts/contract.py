@@ -9,7 +9,7 @@ from gitloop.receipts.store import Stored
 from gitloop.records import digest, readable
 
 
-def make(claimed: Claimed | None, changes: list[trees.Change]) -> Contract:
+def make(claimed: Claimed | None, changes: list[trees.FileDiff]) -> Contract:
     files = _files(changes)
     return Contract(files, digest(_covered(claimed, files)))
 
@@ -23,7 +23,7 @@ def is_sound(repo: Repo, stored: Stored) -> bool:
     return receipt.contract == make(receipt.claimed, landed)
 
 
-def _files(changes: list[trees.Change]) -> dict[str, str | None]:
+def _files(changes: list[trees.FileDiff]) -> dict[str, str | None]:
     return {readable(c.path): None if c.after == trees.ABSENT else c.after.oid for c in changes}
 
 

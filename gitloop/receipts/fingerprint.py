@@ -19,7 +19,7 @@ def fingerprints_of(repo: Repo, spans: list[tuple[str, str]]) -> list[list[FileC
     return [_of(trees.changes(repo, *span), patch) for span, patch in zip(spans, patches, strict=True)]
 
 
-def _of(changes: list[trees.Change], patch: Iterable[bytes]) -> list[FileChange]:
+def _of(changes: list[trees.FileDiff], patch: Iterable[bytes]) -> list[FileChange]:
     return [
         FileChange(
             change.path,

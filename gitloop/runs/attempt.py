@@ -13,15 +13,15 @@ from gitloop.checks import log as logs
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError, listing
-from gitloop.execution import site
+from gitloop.execution import needs
 from gitloop.execution.job import whereabouts
 from gitloop.files import Manifest
+from gitloop.gate import receipt as receipts
+from gitloop.gate.change import Options, pin
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import land
-from gitloop.landing.result import Result
-from gitloop.landing.ticket import pin
 from gitloop.policy import commands
 from gitloop.policy.config import Config, WorkerConfig
 from gitloop.process import signals
@@ -102,7 +102,7 @@ class Attempt:
         before = repo.tree(repo.branch(task.branch) or task.start)
         order = self._order(task, worktree, conflicts)
         need = placed.need_of(self.config, self.worker, self.site, self.allowed, self.spec.resources)
-        site.prepare(repo, self.site, [need])
+        needs.prepare(repo, self.site, [need])
         begin()
         began = time.monotonic()
         try:
@@ -199,9 +199,9 @@ class Attempt:
 
 def judged(repo: Repo, name: str, result: Result) -> Result:
     """Write the attempt's receipt, which otherwise the queue does."""
-    ticket = pin(repo, name, None)
-    result.head = result.head or ticket.head
-    result.receipt = land.write_judgement(repo, replace(ticket, head=result.head), result)
+    change = pin(repo, name, Options())
+    result.head = result.head or change.head
+    result.receipt = receipts.write_judgement(repo, replace(change, head=result.head), result)
     return result
 
 

@@ -6,9 +6,9 @@ from gitloop import progress
 from gitloop.errors import LoopError, listing
 from gitloop.escapes import advice, ledger
 from gitloop.escapes.record import LABEL_HELP
+from gitloop.gate.assigned import may_write
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing.assigned import may_write
 from gitloop.policy import commands
 from gitloop.policy.config import Config, WorkerConfig
 from gitloop.receipts import contract

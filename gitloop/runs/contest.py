@@ -11,10 +11,11 @@ from gitloop import progress
 from gitloop.checks import log
 from gitloop.errors import LoopError, listing
 from gitloop.escapes import surface
+from gitloop.gate.change import Options, pin
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import requests
-from gitloop.landing.result import Result
+from gitloop.landing.check import check
 from gitloop.policy.config import Config
 from gitloop.process import forks, locks, signals
 from gitloop.receipts.fingerprint import fingerprints
@@ -90,7 +91,7 @@ class Contestants:
                 result = judged(
                     repo,
                     name,
-                    done.failure or requests.check(repo, name, None, use_cache=True, cluster=self.run.cluster),
+                    done.failure or check(repo, pin(repo, name, Options(cluster=self.run.cluster))),
                 )
             except (LoopError, OSError) as error:
                 result = Result(outcome="failed", code=getattr(error, "code", "os-error"), message=str(error))

@@ -12,17 +12,17 @@ from gitloop import files
 from gitloop.checks.checker import needs_of
 from gitloop.checks.redact import Redactor
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
-from gitloop.execution import site
+from gitloop.execution import needs, site
 from gitloop.execution.site import Site
+from gitloop.gate.holds import refuse_if_changed
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing.holds import refuse_if_changed
-from gitloop.landing.journal import watched
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.isolation import Mode
 from gitloop.process import locks
+from gitloop.publish.journal import watched
 from gitloop.receipts.record import Worker
 from gitloop.records import new_id, now, readable
 from gitloop.runs import brief, eventlog, fold, landed, live, planfile, schedule, workspace
@@ -71,7 +71,7 @@ def begin(
 def _require_site(repo: Repo, plan: Plan, config: Config, where: Site) -> None:
     """Before any work starts."""
     of_workers = [need for task in plan.task for need in planfile.needs_of(plan, task, config, where)]
-    site.prepare(repo, where, [*of_workers, *needs_of(config, where)])
+    needs.prepare(repo, where, [*of_workers, *needs_of(config, where)])
 
 
 def relocate(log: EventLog, cluster: str | None) -> None:
@@ -134,7 +134,7 @@ def reject(log: EventLog, name: str | None, note: str, seen: str | None = None) 
 
 def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], note: str | None) -> str:
     name, repo = task_id(log, name), log.repo
-    if any(each.ticket.name == log.state.name(name) for each in watched(repo)):
+    if any(each.change.name == log.state.name(name) for each in watched(repo)):
         message = f"Too late: {name} has passed its checks and is going onto {log.state.target}. It can be rolled back."
         raise LoopError("not-applicable", message, command("git", "loop", "rollback", log.state.name(name)))
     log.append(e.SetAside(task=name, state=state, note=_note(note)))

@@ -129,6 +129,11 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     worked_ms: int = 0  # of an attempt that left no `Worked`
     work_stands: bool = False  # it is the reviewer that failed, so the next go needs no worker
 
+    @property
+    def was_rolled_back(self) -> bool:
+        """Then `commit` is the landing that was."""
+        return self.kind == "rejected" and self.commit is not None
+
 
 class Finished(TurnEvent, kw_only=True):
     outcome: Outcome

@@ -6,7 +6,7 @@ from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing.journal import watched
+from gitloop.publish.journal import watched
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
 from gitloop.runs.eventlog import EventLog, unfinished

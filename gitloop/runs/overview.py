@@ -3,9 +3,9 @@
 from msgspec.structs import asdict
 
 from gitloop.git.repo import Repo
-from gitloop.landing.status import Status, status
 from gitloop.runs import landed
 from gitloop.runs.view import RunView, TaskView, view
+from gitloop.status.tasks import Status, status
 
 
 class Overview(Status):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.errors import UsageError, did_you_mean, edit, listing
 from gitloop.execution.site import HERE, Need, Site
-from gitloop.landing import review
+from gitloop.gate import review
 from gitloop.policy import document
 from gitloop.policy.config import Config, WorkerConfig
 from gitloop.records import readable

@@ -6,8 +6,8 @@ from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.escapes import work
 from gitloop.escapes.declare import Claim, Desk
+from gitloop.gate.preview import Preview
 from gitloop.git.repo import Repo
-from gitloop.landing.preview import Preview
 from gitloop.tasks.record import Task
 
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from gitloop import files, progress
 from gitloop.errors import Blocked
 from gitloop.landing import recovery
-from gitloop.landing.journal import WATCH
 from gitloop.policy import load
 from gitloop.policy.values import matcher, seconds
 from gitloop.process import forks, identity, locks, signals
 from gitloop.process.identity import Identity
+from gitloop.publish.journal import WATCH
 from gitloop.runs import events as e
 from gitloop.runs import landed, live, schedule
 from gitloop.runs.attempt import out_of

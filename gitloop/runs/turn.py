@@ -9,13 +9,16 @@ from gitloop import progress
 from gitloop.checks.redact import without_paths
 from gitloop.errors import Blocked, LoopError, listing
 from gitloop.execution import site
+from gitloop.gate.change import Options, pin
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import recovery, requests
-from gitloop.landing.journal import watched
-from gitloop.landing.result import Result
+from gitloop.landing import recovery
+from gitloop.landing.check import check
+from gitloop.landing.land import land
 from gitloop.policy import load
 from gitloop.process import identity, locks
+from gitloop.publish.journal import watched
 from gitloop.receipts.store import Receipts
 from gitloop.runs import contest, landed, live, workspace
 from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged, out_of
@@ -88,7 +91,7 @@ class Turn:
         if last and not identity.end(last.processes):
             raise Blocked("worker-alive", "a process of its last worker can't be stopped")
         recovery.recover(repo)
-        if any(each.ticket.name == self.full for each in watched(repo)):
+        if any(each.change.name == self.full for each in watched(repo)):
             with recovery.holding_queue(repo, self.run.cluster):
                 pass
         if receipt := landed.landings(repo, self.run).get(self.run.place(self.name)):
@@ -96,9 +99,10 @@ class Turn:
                 landed.clear_away(repo, self.full, receipt.head)
                 raise _Ended(landed.done(receipt))
             if self.state.step == "land" and receipt.head == repo.branch(record.BRANCHES + self.full):
-                checks = (check for stored in Receipts(repo).on(receipt.commit) for check in stored.receipt.checks)
-                output = next((check.tail for check in checks if check.status == "failed"), "")
-                raise _Ended(Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output))
+                checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
+                output = next((each.tail for each in checks if each.status == "failed"), "")
+                failure = Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
+                raise _Ended(replace(failure, commit=receipt.commit))
 
     def _work(self, task: Task, worktree: Worktree, is_new: bool) -> None:
         repo, state = self.repo, self.state
@@ -129,11 +133,11 @@ class Turn:
             raise _Ended(
                 self._judged(Result(outcome="rejected", code="conflict", message=message, files=done.unresolved))
             )
-        if not done.changed and (last := state.failure) and last.reason.startswith(_ROLLED_BACK):
+        last = state.failure
+        if not done.changed and last and last.was_rolled_back:
             # Landing it again would only put the same bad commit on the target for a while.
-            raise _Ended(
-                self._judged(Result(outcome="rejected", code=last.code, message=last.reason, output=last.output))
-            )
+            again = Result(outcome="rejected", code=last.code, message=last.reason, output=last.output)
+            raise _Ended(replace(self._judged(again), commit=last.commit))
 
     def _begin(self, attempt: int, log: str, phase: str, logs: dict[str, str] | None = None) -> None:
         self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log, logs=logs or {}))
@@ -146,13 +150,17 @@ class Turn:
         head, policy = repo.branch(record.BRANCHES + self.full), load.current_hash(repo, run.target)
         approval = state.approval if state.approval and (state.approval.head, run.policy) == (head, policy) else None
         meter = RunMeter(self.log, self.name)
+        change = pin(repo, self.full, Options(cluster=run.cluster))
         if not self.spec.land or (run.plan.approval == "always" and not approval):
-            result = requests.check(repo, self.full, None, use_cache=True, cluster=run.cluster, meter=meter)
+            result = check(repo, change, meter)
         else:
             # An approval covers the hold that the person was asked about, and no other.
             hold = state.outcome.hold if state.outcome else None
             granted = [replace(hold, by="{} <{}>".format(*approval.by), at=approval.at)] if approval and hold else []
-            result = requests.land_for_run(repo, self.full, granted, meter, run.cluster)
+            results: list[Result] = []
+            change = replace(change, author=repo.identity(), granted=granted)
+            land(repo, [change], lambda _, result: results.append(result), meter)
+            (result,) = results
         if not result.receipt and result.outcome != "deferred" and (result.outcome != "passed" or not self.spec.land):
             return replace(self._judged(result), policy=policy)
         return replace(self._outcome(result), policy=policy)
@@ -187,7 +195,9 @@ class Turn:
             case "held":
                 return replace(outcome, kind="ask", hold=result.hold)
             case "rolled-back":
-                return replace(outcome, kind="rejected", reason=f"{_ROLLED_BACK}: {outcome.reason}")
+                return replace(
+                    outcome, kind="rejected", commit=result.commit, reason=f"{_ROLLED_BACK}: {outcome.reason}"
+                )
             case "rollback-failed":
                 return replace(outcome, code="rollback-failed")
             case "deferred" if result.code in ("review-error", "auth-failed", "over-budget"):

@@ -6,19 +6,19 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks import gate as gates
+from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.errors import Blocked, LoopError
 from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
+from gitloop.gate import wording
+from gitloop.gate.combine import Conflict, combine
 from gitloop.git import edits, submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import faults
-from gitloop.landing.combine import Conflict, combine
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.state import RunState
@@ -88,12 +88,12 @@ def take_over(task: Task, worktree: Worktree, commit_id: str) -> None:
 
 
 def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
-    with gates.lease(repo) as gate:
+    with gate_worktree.lease(repo) as gate:
         checker = Checker(gate.at(site_of(repo, run)), run.target, config)
         checks = assignment_for(repo, run, name).acceptance(config)
         last = checker.run_all(targets.tip(repo, run.target), checks, run.target)[-1]
     if last.result.status == "error":
-        raise Blocked("check-error", faults.could_not_run(last).result.message)
+        raise Blocked("check-error", wording.could_not_run(last).message)
     if last.passed:
         raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
 

@@ -205,7 +205,7 @@ def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[st
     changes = trees.changes(repo, landing.base, landing.commit) if repo.has(landing.base) else []
     if not changes:
         return
-    inverse = [trees.Change(change.path, change.after, change.before) for change in changes]
+    inverse = [trees.FileDiff(change.path, change.after, change.before) for change in changes]
     git = repo.git.using(GIT_LITERAL_PATHSPECS="1")
     for commit in git.words("rev-list", "--no-merges", tip, f"^{landing.commit}", "--", changes[0].path):
         if repo.parents(commit) and trees.changes(repo, f"{commit}^", commit) == inverse:

@@ -1,7 +1,5 @@
 """Bring a removed task back."""
 
-import os
-
 from msgspec.structs import replace
 
 from gitloop import files, progress
@@ -16,10 +14,9 @@ from gitloop.tasks.saved import SAVED, Saved
 
 
 def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
-    if (task := record.find(repo, name)) and not record.worktree_of(repo, task):
-        # Its folder was deleted by hand, or is another repository's.
-        start.refuse_if_folder_taken(repo, task, to_restore=True)
-        remove.remove(repo, task, "dropped")
+    task = record.find(repo, name)
+    if task and not record.worktree_of(repo, task):
+        return _replace_worktree(repo, task)
     work = saved.newest(repo, name)
     if not work:
         if task:
@@ -29,6 +26,23 @@ def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
             "nothing-saved", f'Nothing is saved for "{name}"{did_you_mean(name, names)}.', "git loop status"
         )
     return _from_saved(repo, work)
+
+
+def _replace_worktree(repo: Repo, task: Task) -> tuple[Task, Worktree]:
+    """Its folder was deleted or moved by hand, or is another repository's."""
+    start.refuse_if_folder_taken(repo, task, to_restore=True)
+    old = record.registered_worktree(repo, task)
+    remove.remove(repo, task, "dropped")
+    work = saved.newest(repo, task.name)
+    assert work
+    if not old:
+        return _from_saved(repo, work)
+    # A folder that was only moved still points there, and must not come to share the new worktree's index.
+    old.git_dir.mkdir()
+    try:
+        return _from_saved(repo, work)
+    finally:
+        files.remove(old.git_dir, within=old.git_dir.parent)
 
 
 def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
@@ -58,8 +72,14 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
 def _from_saved(repo: Repo, work: Saved) -> tuple[Task, Worktree]:
     task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head)
     folder = keeping.folder(repo, work.folder_name)
-    copied = files.manifest(folder, os.listdir(folder)) if folder.exists() else {}
-    made = start.create(repo, task, lambda worktree: _put_back(repo, worktree, work))
+    copied: files.Manifest = {}
+
+    def fill(worktree: Worktree) -> None:
+        _put_back(repo, worktree, work)
+        if folder.exists():  # copied, not moved: until the task is whole, the saved files must outlive an undo
+            copied.update(files.copy_over(folder, worktree.path))
+
+    made = start.create(repo, task, fill)
     if folder.exists() and keeping.is_ours(repo, folder):
         files.remove(folder, within=folder.parent, only=copied)
     SAVED.delete(repo, work.key)
@@ -85,6 +105,3 @@ def _put_back(repo: Repo, worktree: Worktree, work: Saved) -> None:
         # Where git itself puts them when it gives up an operation.
         worktree.git.run("stash", "store", "-m", f"autostash of {work.task.name}", work.autostash)
         progress.warn("Edits that an unfinished rebase or merge had set aside are in the stash: git stash pop")
-    folder = keeping.folder(repo, work.folder_name)
-    if folder.exists():
-        files.copy_over(folder, worktree.path)  # not moved: until the task is whole, they must outlive an undo

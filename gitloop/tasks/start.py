@@ -11,8 +11,8 @@ from gitloop.checks import builds, provision, venvs
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
-from gitloop.execution import ports, site
-from gitloop.execution.job import OPEN
+from gitloop.execution import needs, ports
+from gitloop.execution.job import NO_ISOLATION
 from gitloop.execution.site import HERE, Need
 from gitloop.files import Manifest
 from gitloop.git import keeping, refs, submodules, worktrees
@@ -200,8 +200,8 @@ def _add_worktree(
     env = builds.kept_apart(scrubbed_environment(), path) | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
     spec = task.assignment.worker_isolation if task.assignment else None
     if trusted and not (task.assignment and task.assignment.is_for_a_node):
-        walls = site.prepare(repo, HERE, [Need(spec, {})])[0] if spec else OPEN
-        provision.run_setup(repo, path, config, env, copies, walls)
+        isolation = needs.prepare(repo, HERE, [Need(spec, {})])[0] if spec else NO_ISOLATION
+        provision.run_setup(repo, path, config, env, copies, isolation)
     _bring_hooks(repo, worktree)
     # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run outside any walls.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")

@@ -13,9 +13,9 @@ from msgspec import Meta, Struct
 from gitloop.checks import log as logs
 from gitloop.errors import Blocked, LoopError, UsageError
 from gitloop.execution import site
+from gitloop.gate import holds
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import holds
 from gitloop.policy import load
 from gitloop.runs import controls, eventlog, planfile
 from gitloop.runs.events import ApprovalChanged, Paused

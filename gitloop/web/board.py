@@ -13,16 +13,18 @@ from gitloop.display.pages import Page
 from gitloop.display.runs import describe
 from gitloop.errors import UsageError
 from gitloop.escapes.report import report
+from gitloop.gate import holds
+from gitloop.gate.change import Options, pin
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import holds, journal, waiting
-from gitloop.landing.status import status
-from gitloop.landing.ticket import pin
 from gitloop.policy import load
+from gitloop.publish import journal
+from gitloop.queue import tickets
 from gitloop.receipts import history
 from gitloop.receipts.store import Receipts, Stored
 from gitloop.runs import controls
 from gitloop.runs.view import view
+from gitloop.status.tasks import status
 from gitloop.tasks import record as tasks
 from gitloop.web import asks, diffs, runs
 from gitloop.web.slow import Slow
@@ -80,8 +82,8 @@ class Board:
             "more_asks": len(asked[_MOST_ASKS:]),
             "manual": manual,
             "waiting": len(asked) + len(manual),
-            "queue": waiting.unanswered(repo),
-            "watched": {each.ticket.id for each in journal.watched(repo)},
+            "queue": tickets.unanswered(repo),
+            "watched": {each.change.id for each in journal.watched(repo)},
             "status": found,
             "trouble": self._status.trouble,
             "tasks": [task for task in found.tasks if not task.name.startswith(in_runs)] if found else None,
@@ -99,18 +101,18 @@ class Board:
 
     def change(self, name: str) -> dict[str, Any]:
         """A task or branch outside a run."""
-        repo, ticket = self.repo, pin(self.repo, name, None)
-        verdict = tasks.VERDICTS.get(repo, key := tasks.verdict_key(ticket.branch))
+        repo, change = self.repo, pin(self.repo, name, Options())
+        verdict = tasks.VERDICTS.get(repo, key := tasks.verdict_key(change.branch))
         beside = (each.receipt for each in Receipts(repo).on(verdict.head)) if verdict else ()
         judged = [each for each in beside if verdict and each.id == verdict.receipt]
-        base = repo.merge_base(targets.tip(repo, ticket.target), ticket.head) or ticket.head
+        base = repo.merge_base(targets.tip(repo, change.target), change.head) or change.head
         is_held = verdict and key in holds.waiting(repo)
         return {
-            "ticket": ticket,
+            "ticket": change,
             "verdict": verdict,
             "failed": [check for each in judged for check in each.checks if check.status != "passed"],
             "ask": asks.card(repo, asks.of_verdict(verdict), _LONG_DIFF) if verdict and is_held else None,
-            "diff": diffs.between(repo, base, ticket.head, _LONG_DIFF),
+            "diff": diffs.between(repo, base, change.head, _LONG_DIFF),
         }
 
     def task(self, run: str, task: str) -> dict[str, Any]:

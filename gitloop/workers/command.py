@@ -13,7 +13,7 @@ TRY_AGAIN = 75  # EX_TEMPFAIL
 def run(command: Command, order: Order, setting: Setting) -> Report:
     result = setting.scratch / "result.json"
     env = setting.env | {"GITLOOP_RESULT": str(result)}
-    if order.walls.spec.mode != "container":
+    if order.isolation.spec.mode != "container":
         env = redirect.for_command(env, command, order.worktree)
     job = setting.job(command, env, order.limits.seconds, order.brief)
     logged = log.run(

@@ -6,11 +6,10 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from gitloop.checks import gate as gates
-from gitloop.checks import log
+from gitloop.checks import gate_worktree, log
 from gitloop.checks.copies import Copies
 from gitloop.errors import Blocked
-from gitloop.execution import site
+from gitloop.execution import needs, site
 from gitloop.execution.site import Need, Site
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
@@ -46,7 +45,7 @@ class Consulting:
         self.site = where or site.choose(repo)
 
     def validate(self, name: str) -> None:
-        site.prepare(self.repo, self.site, [need_of(self.config, name, self.site)])
+        needs.prepare(self.repo, self.site, [need_of(self.config, name, self.site)])
 
     def ask(
         self,
@@ -67,7 +66,10 @@ class Consulting:
         if key := limits.used_up():
             raise Blocked("over-budget", f"the run's budget.{key} is used up, so {name} can't be asked")
         secret_files = list(Copies.of(repo, self.target, self.config.worktree.copy).paths.values())
-        with gates.lease(repo, gates.FOR_READERS) as gate, TemporaryDirectory(prefix="gitloop-brief-") as folder:
+        with (
+            gate_worktree.lease(repo, gate_worktree.FOR_READERS) as gate,
+            TemporaryDirectory(prefix="gitloop-brief-") as folder,
+        ):
             gate.prepare(commit, WorktreeConfig(), Copies(gate.path))
             worktree, brief = worktrees.at(repo, gate.path), Path(folder, "brief.md")
             assert worktree

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gitloop.checks import builds, redirect
 from gitloop.checks.redact import Redactor, without_paths
-from gitloop.execution.job import OPEN, Job, Walls
+from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
@@ -31,7 +31,7 @@ class Order(NamedTuple):
     read_only: bool = False
     conversation: Conversation | None = None
     base: str | None = None  # where the work began, for an agent that starts afresh
-    walls: Walls = OPEN
+    isolation: ReadyIsolation = NO_ISOLATION
     conflicts: tuple[str, ...] = ()
 
     @property
@@ -57,9 +57,9 @@ class Setting:
     """Where an order is carried out."""
 
     def __init__(self, repo: Repo, order: Order, scratch: Path) -> None:
-        self.repo, self.root, self.walls, self.scratch = repo, order.worktree.path, order.walls, scratch
+        self.repo, self.root, self.isolation, self.scratch = repo, order.worktree.path, order.isolation, scratch
         # An isolated worker can't see gitloop's folder.
-        self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.walls.isolates else order.brief
+        self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.isolation.isolates else order.brief
         own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
         env = builds.kept_apart(scrubbed_environment() | order.variables, self.root) | own
         # The tests that a worker runs must see its own edits, as the gate's see the candidate.
@@ -71,7 +71,7 @@ class Setting:
     ) -> Job:
         return Job(
             repo=self.repo,
-            walls=self.walls,
+            isolation=self.isolation,
             command=command,
             cwd=self.root,
             env=env,

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks import gate as gates
-from gitloop.checks import provision
-from gitloop.checks.copies import Copies, Parcel
+from gitloop.checks import gate_worktree, provision
+from gitloop.checks.copies import Copies, Payload
 from gitloop.errors import LoopError, command, listing
-from gitloop.execution import site
+from gitloop.execution import needs
 from gitloop.execution.site import Need, Site
 from gitloop.git import packs, refs, snapshot, submodules, trees, worktrees
 from gitloop.git.repo import Repo
@@ -30,7 +29,7 @@ from gitloop.workers.limits import Sample
 from gitloop.workers.order import Order, Report, Setting
 
 if TYPE_CHECKING:
-    from gitloop.execution.node import Visit
+    from gitloop.execution.node import NodeSession
 
 _RETURNED = "refs/gitloop/returned/"
 
@@ -65,8 +64,8 @@ def need_of(
 
 
 def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement) -> Report:
-    (walls,) = site.prepare(repo, placement.site, [placement.need])
-    order, (config, target, where, need) = order._replace(walls=walls), placement
+    (isolation,) = needs.prepare(repo, placement.site, [placement.need])
+    order, (config, target, where, need) = order._replace(isolation=isolation), placement
     if not where.cluster:
         return _here(repo, worker, order)
     from gitloop.execution import cluster
@@ -80,7 +79,7 @@ def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement
         for key, value in (("NAME", name), ("EMAIL", email))
     }
     bring_back = partial(_bring_back, repo, order, sent)
-    trip = cluster.Trip(
+    remote_job = cluster.RemoteJob(
         where.cluster,
         order.label,
         order.log,
@@ -92,9 +91,9 @@ def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement
     )
     sendable = order._replace(on_sample=print, variables=order.variables | identity)
     prepared = WorktreeConfig() if order.read_only else config.worktree
-    parcel = copies.parcel(config.cluster.env)
+    payload = copies.payload(config.cluster.env)
     return bring_back(
-        cluster.send(repo, trip, _on_node, worker, sendable, order.brief.read_bytes(), sent, prepared, parcel)
+        cluster.send(repo, remote_job, _on_node, worker, sendable, order.brief.read_bytes(), sent, prepared, payload)
     )
 
 
@@ -102,7 +101,7 @@ def _here(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
     with TemporaryDirectory(prefix="gitloop-scratch-") as scratch:
         setting = Setting(repo, order, Path(scratch).resolve())
         report = commands.run(worker.run, order, setting) if worker.run else agent.run(worker, order, setting)
-    return report._replace(worker=replace(report.worker, **order.walls.stamp()))
+    return report._replace(worker=replace(report.worker, **order.isolation.stamp()))
 
 
 def _state(repo: Repo, worktree: Worktree) -> _State:
@@ -112,38 +111,40 @@ def _state(repo: Repo, worktree: Worktree) -> _State:
 
 
 def _on_node(
-    visit: "Visit",
+    session: "NodeSession",
     worker: WorkerConfig,
     order: Order,
     brief: bytes,
     sent: _State,
     config: WorktreeConfig,
-    parcel: Parcel,
+    payload: Payload,
 ) -> _Returned:
-    repo, copies, report = visit.repo, parcel.open(visit.folder / "copies"), None
-    with gates.lease(repo, gates.NODE_READERS if order.read_only else gates.NODE_WORKERS) as gate:
-        port = gate.prepare(sent.work, config, copies, order.walls, parcel.variables)["GITLOOP_PORT"]
+    repo, copies, report = session.repo, payload.open(session.folder / "copies"), None
+    with gate_worktree.lease(
+        repo, gate_worktree.NODE_READERS if order.read_only else gate_worktree.NODE_WORKERS
+    ) as gate:
+        port = gate.prepare(sent.work, config, copies, order.isolation, payload.variables)["GITLOOP_PORT"]
         worktree = worktrees.at(repo, gate.path)
         assert worktree
         worktree.git.run("reset", "-q", "--soft", sent.head)
         provision.hide(repo, worktree)
-        files.write_atomically(visit.folder / "brief.md", brief)
+        files.write_atomically(session.folder / "brief.md", brief)
 
         def tell(sample: Sample) -> None:
-            visit.news = sample._replace(processes=[])  # they would name other processes on the coordinator
+            session.news = sample._replace(processes=[])  # they would name other processes on the coordinator
 
         order = order._replace(
             worktree=worktree,
-            variables=parcel.variables | order.variables | {"GITLOOP_PORT": port},
-            brief=visit.folder / "brief.md",
-            log=visit.log,
+            variables=payload.variables | order.variables | {"GITLOOP_PORT": port},
+            brief=session.folder / "brief.md",
+            log=session.log,
             secret_files=list(copies.paths.values()),
             on_sample=tell,
         )
         conflicts, inside = files.manifest(gate.path, order.conflicts), _submodules(repo, worktree)
         with suppress(KeyboardInterrupt):  # its work goes back all the same
             report = _here(repo, worker, order)
-            report = report._replace(worker=replace(report.worker, node=visit.name))
+            report = report._replace(worker=replace(report.worker, node=session.name))
         state = sent if order.read_only or not worktree.exists else _state(repo, worktree)
         touched = [name for name in conflicts if not files.is_unchanged(gate.path, name, conflicts)]
         lost = [name for name, found in _submodules(repo, worktree).items() if found != inside.get(name)]
@@ -152,7 +153,7 @@ def _on_node(
             report, state = report._replace(code="worker-failed", reason=reason, may_retry=False), sent
         if worktree.operation or lost:
             gate.discard()
-    return _Returned(report, visit.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])), touched)
+    return _Returned(report, session.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])), touched)
 
 
 def _submodules(repo: Repo, worktree: Worktree) -> dict[str, tuple[list[str], bool]]:

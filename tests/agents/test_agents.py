@@ -90,11 +90,15 @@ def test_landing_needs_no_worker_in_the_config(stage, repo, agent):
     if agent in (*ACP, "pi", "gemini"):  # no default model here
         stage.configure()
     ran = repo.loop("run", "-m", "Greet", "--worker", "w" if agent in (*ACP, "pi", "gemini") else agent)
-    assert ran.status == 0 and ran.json["warnings"] == [] and repo.read("hello.txt") == "hello\n"
+    assert ran.status == 0
+    assert ran.json["warnings"] == []
+    assert repo.read("hello.txt") == "hello\n"
     (receipt,) = repo.receipts()
     usage = receipt["worker"]["usage"]
-    assert receipt["claimed"]["summary"] == "Greets" and receipt["claimed"]["message"].startswith("Done.")
-    assert usage["tool_calls"] == 2 and ran.data["usage"] == usage
+    assert receipt["claimed"]["summary"] == "Greets"
+    assert receipt["claimed"]["message"].startswith("Done.")
+    assert usage["tool_calls"] == 2
+    assert ran.data["usage"] == usage
     if agent not in ACP:
         assert (usage["input_tokens"], usage["output_tokens"]) == (3 * INPUT, 3 * OUTPUT)
         assert (usage["cost"] is None, usage["cost_source"] is None) == (agent not in PRICES,) * 2
@@ -105,7 +109,8 @@ def test_landing_needs_no_worker_in_the_config(stage, repo, agent):
 def test_repair_resumes_and_counts_nothing_twice(stage, repo, agent):
     stage.script(write("a.txt", "BROKEN\n"), say("First try"), write("a.txt", "mended\n"), say("Second try"))
     stage.configure()
-    assert stage.run().status == 0 and repo.read("a.txt") == "mended\n"
+    assert stage.run().status == 0
+    assert repo.read("a.txt") == "mended\n"
     heard = stage.last_heard()
     assert "a.txt:1:BROKEN" in heard
     assert (
@@ -126,7 +131,8 @@ def test_calls_over_budget_stop_it_and_its_work_is_kept(stage, repo):
     stage.configure("budget = { tool_calls = 2 }")
     (task,) = stage.run().data["tasks"]
     assert (task["state"], task["code"], task["attempts"]) == ("failed", "over-budget", 1)
-    assert repo.show("a.txt", f"loop/{task['name']}") == "half" and not repo.has("a.txt")
+    assert repo.show("a.txt", f"loop/{task['name']}") == "half"
+    assert not repo.has("a.txt")
     allowance = repo.receipts("judgement")[0]["worker"]["budget"]["tool_calls"]
     assert allowance == {"asked": 2, "applied": 2, "why": "the worker's default"}
 
@@ -136,7 +142,9 @@ def test_tokens_over_budget_stop_it(stage):
     stage.script(run("git status"), run("git log"), run("git diff"), run("git show"), run("git status -s"))
     stage.configure()
     (task,) = stage.run(budget={"tokens": CALL + 20}).data["tasks"]
-    assert task["code"] == "over-budget" and "budget.tokens" in task["reason"] and task["usage"]["tokens"] > CALL + 20
+    assert task["code"] == "over-budget"
+    assert "budget.tokens" in task["reason"]
+    assert task["usage"]["tokens"] > CALL + 20
 
 
 @agents(*PRICES)
@@ -144,10 +152,12 @@ def test_cost_over_budget_stops_it_and_a_repair_may_have_more(stage, repo, agent
     stage.script(write("a.txt", "BROKEN\n"), say("Try"), write("a.txt", "ok\n"), run("git log"), say("Done"))
     stage.configure()
     ran = stage.run(budget={"cost": 2.5 * PRICES[agent]}, repair_budget={"cost": 5.5 * PRICES[agent]})
-    assert ran.status == 0 and ran.data["usage"]["cost"] == pytest.approx(5 * PRICES[agent])
+    assert ran.status == 0
+    assert ran.data["usage"]["cost"] == pytest.approx(5 * PRICES[agent])
     stage.script(run("git status"), run("git log"), run("git diff"), run("git show"), run("git status -s"))
     (task,) = stage.run(budget={"cost": 1.5 * PRICES[agent]}).data["tasks"]
-    assert task["code"] == "over-budget" and "budget.cost" in task["reason"]
+    assert task["code"] == "over-budget"
+    assert "budget.cost" in task["reason"]
 
 
 @agents()
@@ -158,11 +168,11 @@ def test_401_stops_the_whole_run_with_the_fix(stage, repo, agent):
     ran = repo.loop("run", plans.plan(repo, {"id": "a", "worker": "w"}, later, on_failure="continue"), "-j1")
     task = plans.entry(ran.data, "a")
     if agent == "acp-opencode":  # it tells no kind of error over ACP
-        assert task["code"] == "worker-failed" and "Scripted failure" in task["reason"]
+        assert task["code"] == "worker-failed"
+        assert "Scripted failure" in task["reason"]
         return
-    assert (task["code"], task["attempts"], ran.code) == ("auth-failed", 1, "auth-failed") and "Sign in" in task[
-        "reason"
-    ]
+    assert (task["code"], task["attempts"], ran.code) == ("auth-failed", 1, "auth-failed")
+    assert "Sign in" in task["reason"]
     assert plans.entry(ran.data, "b")["attempts"] == 0
 
 
@@ -187,7 +197,8 @@ def test_served_model_that_differs(stage, repo, agent):
     assert ("was served other-model" in str(ran.json["warnings"])) == (agent != "opencode")
     stage.script(write("b.txt", "ok\n"), say("Done"), served="other-model")
     stage.configure('mismatch = "fail"')
-    assert stage.run().code == ("bad-plan" if agent == "opencode" else "model-mismatch") and not repo.has("b.txt")
+    assert stage.run().code == ("bad-plan" if agent == "opencode" else "model-mismatch")
+    assert not repo.has("b.txt")
 
 
 @agents("claude", "codex", "opencode", "pi")
@@ -195,8 +206,10 @@ def test_full_context_restarts_from_the_diff_at_most_twice(stage, repo):
     stage.script(write("a.txt", "half of it\n"), Step("full"))
     stage.configure()
     (task,) = stage.run().data["tasks"]
-    assert task["code"] == "context-full" and repo.receipts("judgement")[0]["worker"]["restarts"] == 2
-    assert "+half of it" in stage.last_heard() and "Greet" in stage.last_heard()
+    assert task["code"] == "context-full"
+    assert repo.receipts("judgement")[0]["worker"]["restarts"] == 2
+    assert "+half of it" in stage.last_heard()
+    assert "Greet" in stage.last_heard()
 
 
 @agents("claude", "gemini", "opencode", "pi")
@@ -222,7 +235,9 @@ def test_rights_cover_the_checks_and_the_worktree_alone(stage, repo):
     stage.script(*steps, write("a.txt", "ok\n"), say("Done"))
     repo.commit({"check.sh": "#!/bin/sh\necho ran > ran.txt\n"})
     stage.configure()
-    assert stage.run().status == 0 and repo.has("ran.txt") and not outside.exists()
+    assert stage.run().status == 0
+    assert repo.has("ran.txt")
+    assert not outside.exists()
 
 
 @agents()
@@ -235,7 +250,8 @@ def test_reviewer_reads_and_cannot_write(stage, repo, agent):
     assert (review["verdict"], review["risks"]) == (
         ("unreadable", []) if agent == "acp-opencode" else ("pass", ["No test"])
     )
-    assert "+the change" in stage.last_heard() and not list(repo.path.parent.glob("shop*/**/note.txt"))
+    assert "+the change" in stage.last_heard()
+    assert not list(repo.path.parent.glob("shop*/**/note.txt"))
 
 
 @agents()
@@ -252,5 +268,6 @@ def test_sandboxed_agents_do_their_work(repo, agent):
     stage.configure(f"args = {json.dumps(args)}\nisolation = {{mode = 'sandbox', writable = {json.dumps(folders)}}}")
     ran = stage.run()
     stage.model.shutdown()
-    assert ran.status == 0 and repo.read("hello.txt") == "hello\n"
+    assert ran.status == 0
+    assert repo.read("hello.txt") == "hello\n"
     assert repo.receipts()[0]["worker"]["isolation"] == "sandbox"

@@ -15,7 +15,7 @@ from gitloop.git.repo import Repo
 from gitloop.web import api
 from gitloop.web.app import application
 
-sys.path.append(str(Path(__file__).parents[1]))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 from harness import CHECK, CONFIG, LINES, SMOKE, UNIT, Folder, finish, wait_for
 from ledgers import declare, missed_copy
 from plans import plan

@@ -26,7 +26,8 @@ def test_its_repository_opens_whole(home, version):
     repo = unpack(version, home)
     status = repo.loop("status")
     (run,) = status.data["runs"]
-    assert status.json["warnings"] == [] and states(run) == {"first": "done", "second": "pending"}
+    assert status.json["warnings"] == []
+    assert states(run) == {"first": "done", "second": "pending"}
     verdicts = {task["name"]: task["verdict"] and task["verdict"]["code"] for task in status.data["tasks"]}
     assert (verdicts["held"], verdicts["bad"], len(verdicts)) == ("protected-path", "check-failed", 6)
     moves = [(each["kind"], each["name"]) for each in repo.loop("log").data["receipts"]]
@@ -37,7 +38,8 @@ def test_its_repository_opens_whole(home, version):
     assert repo.land("missed").result["code"] == "surface-unclassified"
     task = repo.at(repo.loop("restore", "dropped").data["path"])
     assert (task.read("wip.txt"), task.read("notes.log")) == ("unsaved", "ignored")
-    assert repo.loop("resume").status == 0 and (repo.read("first.txt"), repo.read("second.txt")) == ("x\n", "x\nx\n")
+    assert repo.loop("resume").status == 0
+    assert (repo.read("first.txt"), repo.read("second.txt")) == ("x\n", "x\nx\n")
     assert repo.land("held", "--approve").verdict == LANDED
     repo.git("merge", "-q", "loop/ready")  # through the hook that it installed
     assert repo.loop("show").data["receipt"]["name"] == "ready"

@@ -1,0 +1,119 @@
+"""One attempt at one check: here, or on a node of the cluster."""
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop import files
+from gitloop.checks import gate_worktree, junit, log, redirect
+from gitloop.checks.copies import Copies, Payload
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.provision import SetupFailed
+from gitloop.checks.redact import Redactor, without_paths
+from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.errors import Blocked
+from gitloop.execution import site
+from gitloop.execution.job import Exit, Job, ReadyIsolation
+from gitloop.git import worktrees
+from gitloop.policy.config import Check, Config
+from gitloop.policy.values import seconds
+from gitloop.process import locks
+
+if TYPE_CHECKING:
+    from gitloop.execution.node import NodeSession
+
+_MOST_FAILED_TESTS = 50
+
+
+class CheckAttempt(NamedTuple):
+    commit: str
+    name: str
+    check: Check
+    config: Config
+    isolation: ReadyIsolation
+    label: str
+
+
+def not_started(name: str, check: Check, cause: str) -> CheckRun:
+    reason = without_paths(Redactor(os.environ).text(cause))
+    return CheckRun(CheckResult(name=name, stage=check.stage, status="error", attempts=1, reason=reason))
+
+
+def run_check(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, target: str) -> CheckRun:
+    if not gate.site.cluster:
+        return _here(gate, attempt, copies, {})
+    from gitloop.execution import cluster
+
+    path, check = log.new_path(gate.repo, attempt.name), attempt.check
+    remote_job = cluster.RemoteJob(
+        gate.site.cluster, attempt.label, path, [attempt.commit], target, check.resources, is_urgent=True
+    )
+    try:
+        run: CheckRun = cluster.send(
+            gate.repo, remote_job, _on_node, attempt, copies.payload([*check.env, *attempt.config.cluster.env])
+        )
+    except Blocked as error:
+        if site.is_unreachable(error):
+            raise
+        return not_started(attempt.name, check, error.message)
+    return replace(run, log=path)
+
+
+def _on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) -> CheckRun:
+    with gate_worktree.lease(session.repo, gate_worktree.NODE_CHECKS) as gate:
+        run = _here(gate, attempt, payload.open(session.folder / "copies"), payload.variables)
+    if run.log:
+        files.move(run.log, session.log)
+    return replace(run, result=replace(run.result, node=session.name))
+
+
+def _here(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
+    if not any(each.alone for each in attempt.config.checks.values()):
+        return _run(gate, attempt, copies, variables)
+    with locks.share(gate.repo.lock("checks"), alone=attempt.check.alone):
+        return _run(gate, attempt, copies, variables)
+
+
+def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
+    (commit, name, check, config, isolation, label), root = attempt, gate.path
+    result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
+    try:
+        env = gate.prepare(commit, config.worktree, copies, isolation, variables)
+        if isolation.spec.mode != "container" and (worktree := worktrees.at(gate.repo, root)):
+            redirect.refuse_if_checkout_is_imported(env, check.run, root)
+            env = redirect.for_command(env, check.run, worktree)
+    except SetupFailed as failure:
+        result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
+        return CheckRun(result, log=failure.logged.path)
+    except (Blocked, OSError) as error:
+        return not_started(name, check, f"its worktree could not be prepared: {error}")
+    if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
+        files.remove(root / check.junit, within=root)  # a committed or kept report must not speak for this run
+    redactor = Redactor(env, copies.paths.values())
+    job = Job(repo=gate.repo, isolation=isolation, command=check.run, cwd=root, env=env, timeout=seconds(check.timeout))
+    logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
+    report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
+
+    def stored(text: str) -> str:
+        return without_paths(redactor.text(text), root)
+
+    reason = _failure(logged.exit, check) or report.problem
+    result = replace(
+        result,
+        status="error" if logged.exit.status is None else "failed" if reason else "passed",
+        duration_ms=logged.exit.duration_ms,
+        exit_code=logged.exit.status,
+        reason=stored(reason),
+        output_digest=logged.digest,
+        tail=stored(logged.tail),
+        failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
+    )
+    passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
+    return CheckRun(result, passed, logged.path, asserted, skipped)
+
+
+def _failure(exit: Exit, check: Check) -> str:
+    if exit.stopped:
+        return f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
+    return exit.failure

@@ -1,0 +1,1 @@
+"""Decide whether a change may land: build its candidate, then evaluate it."""

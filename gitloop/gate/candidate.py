@@ -1,0 +1,178 @@
+"""From a change to a candidate: merge it, and apply all the guards and rules that need no check."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from gitloop import progress
+from gitloop.checks.checker import Checker, needs_of
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.errors import listing
+from gitloop.execution import needs
+from gitloop.gate import assigned, commits, guards, nested
+from gitloop.gate.approvals import Approvals
+from gitloop.gate.change import Change
+from gitloop.gate.combine import Combined, Conflict, combine
+from gitloop.gate.result import Refused, refuse
+from gitloop.git import trees
+from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
+from gitloop.git.trees import FileDiff
+from gitloop.policy import load
+from gitloop.policy.config import Config
+from gitloop.policy.load import CONFIG, Policy
+from gitloop.receipts.record import Approval
+from gitloop.records import new_id
+from gitloop.tasks import record as tasks
+from gitloop.tasks.lineage import Lineage, Revert
+
+if TYPE_CHECKING:
+    from gitloop.gate.ledger_rules import LedgerRules
+
+
+class Base(NamedTuple):
+    """What a change is merged into: the target's tip, or in a batch the candidate before it."""
+
+    commit: str
+    history: Lineage  # of the change's branch, on the target
+    merging: Callable[[], Git]  # git with the target's merge attributes. It costs a checkout, so it is asked for late
+
+
+class Candidate(Struct, kw_only=True):
+    """The commit that the target would become."""
+
+    id: str  # of the receipt that it would get
+    change: Change
+    base: str
+    commit: str
+    tree: str
+    diff: list[FileDiff]
+    commits: list[str]  # the branch's, newest first
+    rebased: list[str]  # their copies, under the `rebase` strategy
+    restores: list[Revert]  # reverts of the branch's work, which it undoes
+    policy: Policy  # that judges it
+    approvals: Approvals
+    approved: list[Approval]  # of its protected paths
+    ledger: "LedgerRules | None"
+
+
+def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool) -> Candidate:
+    """Raises `Refused` if the change can't land, whatever the checks would say."""
+    repo, change = gate.repo, approvals.change
+    combined = _merge(repo, change, base)
+    diff = trees.changes(repo, base.commit, combined.tree)
+    if not diff:
+        raise _unchanged(gate, change, base)
+    nested.refuse_bare_gitlinks(repo, change, base.commit, combined.tree, diff)
+    nested.warn_of_rewinds(repo, change, base.commit, diff)
+    assigned.refuse_outside_writes(change.assignment, diff)
+    ledger = _ledger_rules(repo, change, base.commit, combined.tree, diff)
+    approved = _guard(repo, approvals, base.commit, combined.tree, diff)
+    policy = _policy(repo, change, base.commit, combined.tree, diff)
+    needs.prepare(repo, change.site, needs_of(policy.config, change.site))  # a post-merge check's too
+    if ledger:
+        combined = combined._replace(tree=ledger.apply(policy.config, base.history.landings))
+        diff = trees.changes(repo, base.commit, combined.tree)
+    receipt_id = new_id()
+    made = commits.make(
+        repo, base.merging, change, base.commit, combined, policy.config.strategy, receipt_id if to_land else None
+    )
+    approvals.note_candidate()
+    return Candidate(
+        id=receipt_id,
+        change=change,
+        base=base.commit,
+        commit=made.commit,
+        tree=combined.tree,
+        diff=diff,
+        commits=made.commits,
+        rebased=list(made.rebased),
+        restores=combined.restores,
+        policy=policy,
+        approvals=approvals,
+        approved=approved,
+        ledger=ledger,
+    )
+
+
+def _merge(repo: Repo, change: Change, base: Base) -> Combined:
+    if not base.history.reverts and repo.contains(base.commit, change.head):
+        return Combined(repo.tree(base.commit), [], [])
+    try:
+        combined = combine(repo, base.merging(), base.commit, change.head, base.history)
+    except Conflict as conflict:
+        what = f"its work that {conflict.revert[:7]} reverted" if conflict.revert else "it"
+        where = listing(conflict.files) or "a renamed folder"
+        message = f"{what} conflicts with {change.target} in {where}"
+        raise refuse("rejected", "conflict", message, conflict.files) from None
+    for revert in combined.restores:
+        progress.say(f"{change.name}: bringing back the work that {revert.commit[:7]} reverted")
+    if combined.restores and combined.tree != repo.tree(base.commit):
+        from gitloop.gate import ledger_rules
+
+        return combined._replace(tree=ledger_rules.with_rollback_records(repo, combined.tree, combined.restores))
+    return combined
+
+
+def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Refused:
+    """For a plan's task this is a success, shown by a `commit`, if it may be empty or was merged by hand."""
+    refusal = refuse("unchanged", None, f"nothing to land: {change.target} has all of it")
+    if not change.assignment:
+        return refusal
+    if change.assignment.allow_empty or (base.history.has_arrived and not base.history.reverts):
+        config = load.require(gate.repo, change.target, base.commit).config
+        checker = Checker(gate, change.target, config, use_cache=change.use_cache)
+        runs = assigned.accept(checker, change.assignment, base.commit, change.name, [])
+        refusal.result.checks = [run.result for run in runs]
+        refusal.result.commit = base.commit
+    else:
+        refusal.result.message += ", but its plan expects a change"
+    return refusal
+
+
+def _ledger_rules(repo: Repo, change: Change, base: str, tree: str, diff: list[FileDiff]) -> "LedgerRules | None":
+    """Most landings have nothing to do with the ledger, whose code takes a while to load."""
+    policy = load.usable(repo, base)
+    if (
+        any(file.path.startswith(".gitloop/") for file in diff)
+        or (change.task and change.task.needs_origin)
+        or (policy and policy.config.surface == "require")
+        or trees.entries(repo, base, load.RULES)
+        or repo.ref(tasks.AUDITS + tasks.verdict_key(change.branch))
+    ):
+        from gitloop.gate.ledger_rules import LedgerRules
+
+        return LedgerRules(repo, change, base, tree, diff)
+    return None
+
+
+def _edits_config(diff: list[FileDiff]) -> bool:
+    return any(file.path == CONFIG for file in diff)
+
+
+def _guard(repo: Repo, approvals: Approvals, base: str, tree: str, diff: list[FileDiff]) -> list[Approval]:
+    """The guards that need no check. `evaluate` applies the one that does."""
+    change = approvals.change
+    # A change to the config may be the one that repairs it.
+    policy = load.usable(repo, base) if _edits_config(diff) else load.require(repo, change.target, base)
+    config = policy.config if policy else Config()
+    acceptance = change.assignment.checks if change.assignment else []
+    holds = [guards.protected_path(repo, base, tree, config, diff, acceptance)]
+    return [approvals.require(hold, base, tree) for hold in holds if hold]
+
+
+def _policy(repo: Repo, change: Change, base: str, tree: str, diff: list[FileDiff]) -> Policy:
+    """The target's; or the change's own, which a person has approved by now."""
+    if not _edits_config(diff):
+        return load.require(repo, change.target, base)
+    try:
+        proposed = load.read(repo, tree, "in this change")
+        if proposed and proposed.config.checks:
+            return proposed
+        message = f"it leaves {CONFIG} without a check"
+    except load.BadConfig as error:
+        message = error.message
+    refusal = refuse("rejected", "bad-config", message, [CONFIG])
+    refusal.result.next = [f"{change.cd_command(repo)} && {load.EDIT_CONFIG}"]
+    raise refusal

@@ -1,0 +1,149 @@
+"""A change: a task or branch, pinned at one commit, that is asked to land."""
+
+from msgspec import Struct
+
+from gitloop.errors import UsageError, command, enter
+from gitloop.execution import site
+from gitloop.execution.site import HERE, LOCAL, Site
+from gitloop.git import remote as remotes
+from gitloop.git import target as targets
+from gitloop.git import worktrees
+from gitloop.git.cli import scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.receipts.record import Approval, Review
+from gitloop.records import Record, digest
+from gitloop.tasks import record as tasks
+from gitloop.tasks.record import Assignment, Task
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """What the caller of `check` or `land` asked for. A new option goes here, in `pin` and in `Change.flags`."""
+
+    target: str | None = None
+    cluster: str | None = None
+    reviewer: str | None = None
+    approve: bool = False
+    keep: bool = False
+    push: bool = False
+    use_cache: bool = True
+
+
+class Change(Record, kw_only=True):
+    """It is stored while it waits in the queue, so that another process can land it."""
+
+    kind: str = "ticket"
+    name: str
+    ref: str
+    head: str
+    target: str
+    task: Task | None = None
+    author: tuple[str, str] = ("", "")
+    granted: list[Approval] = []  # holds that a person has seen and approved
+    review: Review | None = None  # of `head`
+
+    # The caller's options, as they came out in the caller's repository and environment.
+    approver: tuple[str, str] | None = None
+    reviewer: str | None = None
+    use_cache: bool = True
+    keep: bool = False
+    remote: str | None = None  # to push to
+    site: Site = HERE
+
+    # Set when it is queued.
+    call: str = ""  # the command that waits for it
+    environment: str = ""
+
+    @property
+    def branch(self) -> str:
+        """As `tasks.branch_of` gives it."""
+        if self.name.startswith("refs/remotes/"):
+            return self.ref
+        return self.ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self.task.assignment if self.task else None
+
+    def flags(self) -> dict[str, str | None]:
+        """The options of `land` that ask for the same again, with their values. An approval is never repeated."""
+        switches = {"--push": self.remote, "--keep": self.keep, "--no-cache": not self.use_cache}
+        valued = {"--reviewer": self.reviewer, "--target": self.target, "--cluster": self.site.cluster}
+        found: dict[str, str | None] = {flag: None for flag, is_set in switches.items() if is_set}
+        return found | {flag: value for flag, value in valued.items() if value}
+
+    def land_command(self, repo: Repo, *, approve: bool = False) -> str:
+        flags = self.flags()
+        if self.target == (self.task.target if self.task else targets.default(repo)):
+            del flags["--target"]
+        if self.site.cluster == site.choose(repo).cluster:
+            flags.pop("--cluster", None)
+        else:
+            flags["--cluster"] = self.site.cluster or LOCAL
+        words = [word for pair in flags.items() for word in pair if word is not None]
+        return command("git", "loop", "land", self.name, *(["--approve"] if approve else []), *words)
+
+    def cd_command(self, repo: Repo) -> str:
+        """The command that steps into a worktree with this work."""
+        for worktree in worktrees.using(repo, self.branch):
+            return command("cd", worktree.path)
+        if self.task:
+            return enter("restore", self.name)
+        return enter("start", tasks.nearest_name(self.name), "--from", self.branch)
+
+    def environment_here(self, repo: Repo) -> str:
+        may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)
+        return environment(repo, self.target, self.id, self.head if may_bring_config else None)
+
+
+def environment(repo: Repo, target: str, salt: str, head: str | None = None) -> str:
+    """Equal for two processes if either may run the other's checks: the same PATH and declared variables.
+
+    Those that `head` declares count too, since an approved change is judged by its own config.
+    """
+    policies = filter(None, (load.usable(repo, commit) for commit in (repo.branch(target), head) if commit))
+    names = ["PATH", *(name for policy in policies for name in policy.config.declared_variables())]
+    env = scrubbed_environment()
+    return digest([salt, {name: env.get(name) for name in names}])
+
+
+def pin(repo: Repo, name: str, options: Options) -> Change:
+    """`name` is a task, or else a local or remote-tracking branch."""
+    ref = tasks.resolve(repo, name)
+    if not ref:
+        targets.choose(repo, options.target)  # an empty repository has a better explanation
+        raise tasks.unknown_branch(repo, name)
+    task = tasks.of_ref(repo, ref)
+    head = repo.ref(ref)
+    if not head:
+        message = f"The branch of {name}, {ref.removeprefix('refs/heads/')}, is gone."
+        raise UsageError("unknown-branch", message, command("git", "loop", "drop", name))
+    target = targets.choose(repo, options.target or (task.target if task else None))
+    if ref == f"refs/heads/{target}":
+        raise UsageError("bad-usage", f"{target} is the target. Name a task or another branch.", "git loop status")
+    return Change(
+        name=tasks.name_of(repo, ref),
+        ref=ref,
+        head=head,
+        target=target,
+        task=task,
+        approver=repo.identity() if options.approve else None,
+        reviewer=options.reviewer,
+        use_cache=options.use_cache,
+        keep=options.keep,
+        remote=remotes.choose(repo, target) if options.push else None,
+        site=site.choose(repo, options.cluster, task.least_isolation if task else None),
+    )
+
+
+def name_here(repo: Repo, target: str | None) -> str:
+    """The task or branch that the caller stands in."""
+    here = worktrees.current(repo)
+    for task in tasks.ready(repo):
+        worktree = tasks.worktree_of(repo, task)
+        if here and worktree and worktree.git_dir == here.git_dir:
+            return task.name
+    target = targets.choose(repo, target)
+    if here and here.branch and here.branch != target:
+        return tasks.name_of(repo, f"refs/heads/{here.branch}")
+    raise UsageError("bad-usage", "Name a task or a branch, or run this in a task's worktree.", "git loop status")

@@ -1,0 +1,222 @@
+"""The one verdict. `land`, `check`, a batch, a rollback and both hooks all get theirs from `evaluate`."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.errors import LoopError
+from gitloop.gate import assigned, guards
+from gitloop.gate.guards import Hold
+from gitloop.gate.result import Refused, Result, from_error
+from gitloop.git import trees
+from gitloop.policy import load
+from gitloop.policy.config import Check, Stage
+from gitloop.receipts.record import Approval, Proof
+
+if TYPE_CHECKING:
+    from gitloop.gate.candidate import Candidate
+
+
+class Cause(Enum):
+    """Why a commit did not pass. `verdict.refusal` puts each into words."""
+
+    CHECK_FAILED = auto()  # and it passes without the change, as far as that was asked
+    TARGET_RED = auto()  # the check fails without the change too
+    CHECK_ERROR = auto()  # the check could not run
+    OWN_CHECKS = auto()  # an acceptance check or a proof of one change
+    TESTS_HELD = auto()  # the tests guard holds one change
+    TESTS_IN_DOUBT = auto()  # the tests guard objects to several changes together, so it takes a search to say whose
+
+
+class Occasion(NamedTuple):
+    """What is asked of the gate."""
+
+    stages: tuple[Stage, ...] = ("commit", "land")
+    retries: bool = True
+    # When a failing check is tried without the change too, to see whose fault it is.
+    compares: Literal["always", "if not found", "never"] = "always"
+    excuses: tuple[tuple[Stage, Cause], ...] = ()  # failures that are noted, and stop nothing
+    notes_test_edits: bool = False  # for a commit that is on the target already, and so can't be held
+
+
+LANDING = Occasion()
+# A batch spends retries, and a run without the change, only on the failure that decides.
+BATCH_TRIAL = Occasion(retries=False, compares="never")
+BATCH_RETRY = Occasion(compares="never")
+POST_MERGE = Occasion(("post-merge",), excuses=(("post-merge", Cause.TARGET_RED), ("post-merge", Cause.CHECK_ERROR)))
+AFTER_PLAIN_MERGE = Occasion(
+    ("commit", "land", "post-merge"), excuses=(("post-merge", Cause.TARGET_RED),), notes_test_edits=True
+)
+# Having no verdict must not stop people from saving their work. Landing runs the check anyway.
+PRE_COMMIT = Occasion(("commit",), compares="if not found", excuses=(("commit", Cause.CHECK_ERROR),))
+
+
+class Subject(NamedTuple):
+    """The commit to evaluate, and the one without the change. Their names are for messages."""
+
+    commit: str
+    name: str
+    base: str
+    base_name: str
+    candidates: Sequence["Candidate"] = ()  # the changes in it, oldest first, if they are to land
+
+    @classmethod
+    def of(cls, candidates: Sequence["Candidate"]) -> "Subject":
+        first, last = candidates[0], candidates[-1]
+        target = last.change.target
+        changes = last.change.name if len(candidates) == 1 else f"{len(candidates)} changes, up to {last.change.name}"
+        return cls(last.commit, f"{target} + {changes}", first.base, target, candidates)
+
+
+class OwnResults(Struct, frozen=True):
+    """What is one change's own, in a batch too."""
+
+    acceptance: list[CheckRun] = []
+    proofs: list[Proof] = []
+    hold: Hold | None = None  # of the tests guard; approved, or only recorded
+    approval: Approval | None = None
+
+
+class Known(NamedTuple):
+    """What a batch has found out before, so that nothing runs twice."""
+
+    runs: Sequence[CheckRun] = ()  # on this commit
+    own: Mapping[str, OwnResults] = {}
+    failed_last: str = ""  # that check goes first, so that a red commit runs no other
+    base_passes: bool = False
+
+
+_NOTHING = Known()
+
+
+class Evaluation(Struct, frozen=True, kw_only=True):
+    runs: list[CheckRun]  # of the policy's checks, up to the one that stopped it
+    cause: Cause | None = None  # None is a pass
+    excused: list[tuple[CheckRun, Cause]] = []
+    hold: Hold | None = None
+    own: dict[str, OwnResults] = {}  # by candidate id
+    culprit: str | None = None  # for a cause that is one candidate's own: its id,
+    refusal: Result | None = None  # and what it is told
+
+    @property
+    def failure(self) -> CheckRun | None:
+        """The policy's check that stopped it."""
+        return self.runs[-1] if self.cause in (Cause.CHECK_FAILED, Cause.TARGET_RED, Cause.CHECK_ERROR) else None
+
+
+def evaluate(checker: Checker, subject: Subject, occasion: Occasion, known: Known = _NOTHING) -> Evaluation:
+    """The policy's checks, then each change's own, then the tests guard. The first that objects decides."""
+    evaluation = _run_checks(checker, subject, occasion, known)
+    if not evaluation.cause:
+        evaluation = _run_own_checks(checker, subject, evaluation)
+    if not evaluation.cause:
+        evaluation = _guard_tests(checker, subject, occasion, evaluation)
+    return evaluation
+
+
+def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: Known) -> Evaluation:
+    checks = checker.config.staged(*occasion.stages)
+    earlier = {run.result.name: run for run in known.runs}
+    runs: dict[str, CheckRun] = {}
+    excused: list[tuple[CheckRun, Cause]] = []
+    first = [known.failed_last] if known.failed_last in checks else []
+    for name in dict.fromkeys([*earlier, *first, *checks]):
+        run = earlier.get(name) or checker.run(subject.commit, name, checks[name], subject.name, retry=False)
+        if occasion.retries:
+            run = checker.retry(subject.commit, name, checks[name], subject.name, run)
+        runs[name] = run
+        if run.passed:
+            continue
+        cause = _blame(checker, subject, occasion, known, checks[name], run)
+        if (checks[name].stage, cause) not in occasion.excuses:
+            return Evaluation(runs=list(runs.values()), cause=cause, excused=excused, own=dict(known.own))
+        excused.append((run, cause))
+    return Evaluation(runs=[runs[name] for name in checks], excused=excused, own=dict(known.own))
+
+
+def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known, check: Check, run: CheckRun) -> Cause:
+    if run.result.status == "error":
+        return Cause.CHECK_ERROR
+    if occasion.compares == "never" or (occasion.compares == "if not found" and not run.not_found):
+        return Cause.CHECK_FAILED
+    name = run.result.name
+    policy = load.usable(checker.repo, subject.base)
+    is_new = not policy or policy.config.checks.get(name) != check
+    # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
+    if is_new and check.stage != "post-merge":
+        return Cause.CHECK_ERROR if run.not_found else Cause.CHECK_FAILED
+    if known.base_passes:
+        return Cause.CHECK_FAILED
+    before = checker.baseline(subject.base, name, check, subject.base_name)
+    if before.passed:
+        return Cause.CHECK_FAILED
+    if run.not_found:
+        return Cause.CHECK_ERROR
+    if before.result.status != "error":
+        return Cause.TARGET_RED
+    # The change repaired what kept the target from even starting the check, and then failed it.
+    return Cause.CHECK_ERROR if check.stage == "post-merge" else Cause.CHECK_FAILED
+
+
+def _run_own_checks(checker: Checker, subject: Subject, evaluation: Evaluation) -> Evaluation:
+    """Acceptance checks and proofs run on each change's own commit."""
+    own = dict(evaluation.own)
+    for candidate in subject.candidates:
+        if candidate.id in own:
+            continue
+        change = candidate.change
+        try:
+            acceptance = assigned.accept(checker, change.assignment, candidate.commit, change.name, evaluation.runs)
+            ledger = candidate.ledger
+            proofs = ledger.prove_by_checks(checker, candidate.commit, evaluation.runs) if ledger else []
+        except (Refused, LoopError, OSError) as error:
+            return replace(evaluation, own=own, cause=Cause.OWN_CHECKS, culprit=candidate.id, refusal=from_error(error))
+        own[candidate.id] = OwnResults(acceptance, proofs)
+    return replace(evaluation, own=own)
+
+
+def _guard_tests(checker: Checker, subject: Subject, occasion: Occasion, evaluation: Evaluation) -> Evaluation:
+    """A batch is guarded as a whole. Only a change that is alone, or accused of a failure, can be held or approved."""
+    if occasion.notes_test_edits:
+        diff = trees.changes(checker.repo, subject.base, subject.commit)
+        hold = guards.tests_changed(checker, subject.base, subject.commit, diff, evaluation.runs)
+        return replace(evaluation, hold=hold)
+    together = guarded_together(subject.candidates, occasion)
+    if together and not _pass_together(checker, together, evaluation.runs):
+        return replace(evaluation, cause=Cause.TESTS_IN_DOUBT)
+    if len(together) == len(subject.candidates):
+        return evaluation
+    last = subject.candidates[-1]
+    hold = approval = None
+    try:
+        hold = guards.tests_changed(checker, last.base, last.commit, last.diff, evaluation.runs)
+        if hold and last.policy.config.test_edits == "hold":
+            approval = last.approvals.require(hold, last.base, last.tree)
+    except (Refused, LoopError, OSError) as error:
+        return replace(evaluation, cause=Cause.TESTS_HELD, hold=hold, culprit=last.id, refusal=from_error(error))
+    own = evaluation.own | {last.id: replace(evaluation.own[last.id], hold=hold, approval=approval)}
+    return replace(evaluation, hold=hold, own=own)
+
+
+def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> Sequence["Candidate"]:
+    return candidates[:-1] if occasion.retries or len(candidates) == 1 else candidates
+
+
+def _pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:
+    if not any(check.tests or check.junit for check in checker.config.checks.values()):
+        return True
+    base, top = candidates[0].base, candidates[-1].commit
+    stack = [(candidate.change.name, candidate.commit) for candidate in candidates]
+    try:
+        if len(stack) > 1 and (
+            guards.skips_new_tests(checker, base, runs) or guards.hides_new_tests(checker, base, stack, runs)
+        ):
+            return False
+        return not guards.tests_changed(checker, base, top, trees.changes(checker.repo, base, top), runs)
+    except (Refused, LoopError, OSError):
+        return False  # the search finds the change that this is about

@@ -1,0 +1,70 @@
+"""The receipts that the gate writes."""
+
+from gitloop.checks.redact import without_paths
+from gitloop.gate import assigned
+from gitloop.gate.candidate import Candidate
+from gitloop.gate.change import Change
+from gitloop.gate.evaluate import Evaluation
+from gitloop.gate.result import Result
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.receipts import kinds
+from gitloop.receipts.record import FileChange, Receipt
+from gitloop.receipts.store import Receipts
+
+
+def for_landing(
+    repo: Repo, candidate: Candidate, evaluation: Evaluation, checked: str, files: list[FileChange]
+) -> Receipt:
+    """`evaluation` is the pass of the commit `checked`: the candidate's own, or the top of its batch."""
+    change, ledger = candidate.change, candidate.ledger
+    own = evaluation.own[candidate.id]
+    surface = ledger.surface if ledger else None
+    landing = kinds.Landing(
+        id=candidate.id,
+        name=change.name,
+        target=change.target,
+        commit=candidate.commit,
+        tree=candidate.tree,
+        base=candidate.base,
+        head=change.head,
+        commits=candidate.commits,
+        rebased=candidate.rebased,
+        files=files,
+        checked_commit=checked,
+        checked_tree=repo.tree(checked),
+        policy=candidate.policy.hash,
+        checks=[run.result for run in (*evaluation.runs, *own.acceptance)],
+        approvals=[*candidate.approved, *filter(None, [own.approval])],
+        test_edits=own.hold.paths if own.hold else [],
+        strategy=candidate.policy.config.strategy,
+        task=change.task.id if change.task else None,
+        intent=change.task.intent if change.task else None,
+        review=change.review,
+        surface=surface.audit if surface else None,
+        rules=surface.fires if surface else [],
+        proofs=[*(ledger.proofs if ledger else ()), *own.proofs],
+        restores=[revert.commit for revert in candidate.restores],
+    )
+    return assigned.stamped(landing.receipt(), change.assignment, candidate.diff)
+
+
+def write_judgement(repo: Repo, change: Change, result: Result) -> str:
+    """Returns the receipt's id."""
+    judgement = kinds.Judgement(
+        name=change.name,
+        target=change.target,
+        commit=change.head,
+        tree=repo.tree(change.head),
+        base=targets.tip(repo, change.target),
+        head=change.head,
+        checks=result.checks,
+        rules=result.rules,
+        review=result.review,
+        task=change.task.id if change.task else None,
+        outcome=result.outcome,
+        code=result.code,
+        reason=without_paths(result.message),
+    )
+    Receipts(repo).write(assigned.stamped(judgement.receipt(), change.assignment))
+    return judgement.id

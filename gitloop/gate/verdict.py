@@ -1,0 +1,92 @@
+"""From an evaluation to what a change is told, and what `status` keeps of that."""
+
+from contextlib import suppress
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.redact import without_paths
+from gitloop.errors import LoopError, command
+from gitloop.gate import landed_since, wording
+from gitloop.gate.candidate import Candidate
+from gitloop.gate.change import Change
+from gitloop.gate.evaluate import Cause, Evaluation
+from gitloop.gate.result import Result
+from gitloop.git import edits
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import Approval
+from gitloop.tasks import record as tasks
+from gitloop.tasks.lineage import Revert
+from gitloop.tasks.record import VERDICTS, Verdict
+
+
+def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> Result:
+    """For a candidate that was evaluated by itself, and didn't pass."""
+    if evaluation.refusal:
+        return evaluation.refusal
+    run, change = evaluation.runs[-1], candidate.change
+    match evaluation.cause:
+        case Cause.CHECK_ERROR:
+            result = wording.could_not_run(run)
+        case Cause.TARGET_RED:
+            message = wording.failed(run, f"{change.target} by itself") + ", so that needs a repair first"
+            result = wording.about(run, "deferred", "target-red", message)
+            result.next = [command("git", "loop", "start", f"repair-{candidate.base[:7]}", "--target", change.target)]
+        case Cause.CHECK_FAILED:
+            message = wording.failed(run, f"{change.target} + {change.name}")
+            if checker.has_passed(change.head, checker.config.checks[run.result.name]):
+                message += f" (it passes on {change.name} alone)"
+            result = wording.about(run, "rejected", "check-failed", message)
+            result.files = [file.path for file in candidate.diff]
+            explain(checker.repo, change, result, candidate.base, candidate.restores)
+        case cause:
+            raise AssertionError(f"{cause} has no wording")
+    result.checks = [each.result for each in evaluation.runs]
+    return result
+
+
+def explain(repo: Repo, change: Change, result: Result, base: str, reverts: list[Revert]) -> None:
+    """Add what else has landed, and how to catch up with it. That takes a search, so a batch leaves it until last."""
+    with suppress(LoopError, OSError):
+        result.landed_since = landed_since.rank(repo, change, base, result)
+        steps = [change.cd_command(repo)]
+        if not repo.contains(change.head, base):
+            steps.append(edits.merge_command(repo, change.target))
+        steps += [command("git", "revert", "--no-edit", revert.commit[:12]) for revert in reverts]
+        result.next = [" && ".join(steps)]
+
+
+def conclude(repo: Repo, change: Change, result: Result, approvals: list[Approval]) -> Result:
+    """Name the result, and keep it for `status`, with the `approvals` that no landing has used yet."""
+    result.name = change.name
+    result.target = change.target
+    result.head = change.head
+    key = tasks.verdict_key(change.branch)
+    hold = result.hold if result.receipt else None  # `check` asks for no landing
+    if result.hold and not hold and _is_waiting(repo, key, change):
+        return result
+    if result.outcome == "deferred" and approvals:  # so that the person who approved it sees that, and can try again
+        hold = approvals[-1]
+    if not (approvals or hold or (change.task and tasks.find(repo, change.name))):
+        VERDICTS.delete(repo, key)
+        return result
+    verdict = Verdict(
+        head=change.head,
+        base=repo.branch(change.target) or change.head,
+        outcome=result.outcome,
+        code=result.code,
+        receipt=result.receipt,
+        reviewer=change.reviewer,
+        approvals=approvals,
+        name=change.name,
+        target=change.target,
+        reason=without_paths(result.message),
+        options=[flag if value is None else f"{flag}={value}" for flag, value in change.flags().items()],
+        hold=hold,
+    )
+    VERDICTS.put(repo, key, verdict, keeps=change.head)
+    return result
+
+
+def _is_waiting(repo: Repo, key: str, change: Change) -> bool:
+    """Whether a landing of this very commit is held."""
+    last = VERDICTS.get(repo, key)
+    return bool(last and last.hold and last.head == change.head)

@@ -1,0 +1,32 @@
+"""How a check that didn't pass is reported."""
+
+import re
+
+from gitloop.checks.result import CheckRun
+from gitloop.execution.job import whereabouts
+from gitloop.gate.result import Result
+
+
+def about(run: CheckRun, outcome: str, code: str, message: str) -> Result:
+    return Result(
+        outcome=outcome,
+        code=code,
+        message=message + whereabouts(run.result.isolation, run.result.image, run.result.node),
+        output=run.result.tail,
+        log=str(run.log) if run.log else None,
+        checks=[run.result],
+    )
+
+
+def could_not_run(run: CheckRun) -> Result:
+    cause = run.result.reason
+    if run.not_found:
+        cause = f"a command was not found or is not executable ({cause})"
+    result = about(run, "deferred", "check-error", f'check "{run.result.name}" could not run: {cause}')
+    result.next = ["git loop doctor"]
+    return result
+
+
+def failed(run: CheckRun, where: str) -> str:
+    how = "" if re.fullmatch(r"exit \d+", run.result.reason) else f": {run.result.reason}"
+    return f'check "{run.result.name}" failed on {where}{how}'

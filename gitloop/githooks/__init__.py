@@ -1,0 +1,1 @@
+"""What the pre-commit and post-merge hooks do."""

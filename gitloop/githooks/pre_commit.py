@@ -1,0 +1,58 @@
+"""The pre-commit hook. Heavy imports wait until there is work, since most commits have none."""
+
+import os
+from typing import TYPE_CHECKING
+
+from gitloop import progress
+from gitloop.git import target as targets
+from gitloop.git import trees
+from gitloop.git.repo import EMPTY, Repo
+from gitloop.policy import load
+from gitloop.policy.config import Config
+
+if TYPE_CHECKING:
+    from gitloop.gate.result import Result
+
+
+def run(repo: Repo) -> "Result | None":
+    """Validate the config and ledger, and run the `commit` checks, on the staged tree. Returns a refusal, if any."""
+    if repo.is_checking_caller:
+        return None
+    # With `commit -a` or paths, git stages into a temporary index.
+    index = {name: os.path.abspath(os.environ[name]) for name in ("GIT_INDEX_FILE",) if name in os.environ}
+    tree = repo.here.using(**index).text("write-tree")
+    head = repo.resolve("HEAD")
+    target = targets.default(repo)
+    staged = trees.changes(repo, head or EMPTY, tree, ".gitloop")
+    if any(change.path != load.CONFIG for change in staged):
+        from gitloop.escapes import ledger
+
+        ledger.written_by(repo, staged).sound("as staged")
+    if any(change.path == load.CONFIG and change.after != trees.ABSENT for change in staged):
+        policy = load.read(repo, tree, "as staged")
+    else:
+        tip = repo.resolve(f"refs/heads/{target}") if target else None
+        policy = load.usable(repo, tip) if tip else None
+    if not policy or not policy.config.staged("commit"):
+        return None
+    return _check_staged(repo, repo.scratch_commit(tree, *filter(None, [head])), target or "", policy.config)
+
+
+def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Result | None":
+    from gitloop.checks import gate_worktree
+    from gitloop.checks.checker import Checker
+    from gitloop.execution.site import HERE
+    from gitloop.gate import wording
+    from gitloop.gate.evaluate import PRE_COMMIT, Subject, evaluate
+
+    head = next(iter(repo.parents(commit)), commit)
+    subject = Subject(commit, "the staged files", head, "HEAD")
+    with gate_worktree.lease(repo) as gate:
+        checker = Checker(gate.at(HERE), target, config)  # staged files stay on this machine
+        evaluation = evaluate(checker, subject, PRE_COMMIT)
+    for run, _ in evaluation.excused:
+        progress.warn(f"{wording.could_not_run(run).message}. The commit goes ahead unchecked.")
+    failure = evaluation.failure
+    return (
+        wording.about(failure, "rejected", "check-failed", wording.failed(failure, subject.name)) if failure else None
+    )

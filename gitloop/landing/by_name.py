@@ -1,0 +1,82 @@
+"""`check` and `land` as a person calls them: from the names that they typed."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.errors import listing
+from gitloop.gate.change import Change, Options, pin
+from gitloop.gate.result import Result
+from gitloop.git.repo import Repo
+from gitloop.landing import admission, completeness, recovery
+from gitloop.landing.check import check
+from gitloop.landing.land import land
+from gitloop.queue import speculation
+from gitloop.tasks import lineage
+from gitloop.tasks import record as tasks
+
+
+def check_named(repo: Repo, name: str, options: Options) -> Result:
+    change = pin(repo, name, options)
+    result = check(repo, change)
+    result.warnings += completeness.warnings(repo, change, completeness.brought_along(repo, [change])[change.id])
+    return result
+
+
+def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callable[[Result], None]) -> None:
+    changes = _pin_all(repo, names, options)
+    brought_along = completeness.brought_along(repo, changes)
+    outcomes: dict[str, str] = {}
+
+    def deliver(change: Change, result: Result) -> None:
+        others = {name: count for name, count in brought_along[change.id].items() if outcomes.get(name) != "landed"}
+        result.warnings += completeness.warnings(repo, change, others)
+        outcomes[change.name] = result.outcome
+        show(result)
+
+    try:
+        land(repo, changes, deliver)
+    except KeyboardInterrupt:
+        left = [change.name for change in changes if change.name not in outcomes]
+        if left and len(changes) > 1:
+            progress.warn(f"No answer yet for {listing(left)}. `git loop log` shows what has landed.")
+        raise
+
+
+def _pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]:
+    """A bad name, policy or setting is an error before anything lands."""
+    recovery.refuse_from_inside(repo)
+    by_ref = {change.ref: change for change in (pin(repo, name, options) for name in names)}
+    for change in by_ref.values():
+        admission.require_policy(repo, change)
+        if change.task:
+            tasks.refuse_if_worked_on(repo, change.task)
+    author = repo.identity()
+    speculation.jobs(repo)
+    return [replace(change, author=author) for change in by_ref.values()]
+
+
+def every_task(repo: Repo, target: str | None) -> list[str]:
+    """Oldest first. One that was rolled back and has not changed since must be named: --all won't undo a rollback."""
+    names = []
+    for task in (task for task in tasks.ready(repo) if target in (None, task.target)):
+        head = repo.branch(task.branch)
+        tip = repo.branch(task.target)
+        if task.assignment:
+            progress.warn(f"Left out {task.name}, which belongs to a run. Name it to land it by hand.")
+        elif not head or not tip:
+            progress.warn(f"Left out {task.name}: its branch or its target is gone.")
+        elif _is_as_rolled_back(repo, task, head, tip):
+            progress.warn(
+                f"Left out {task.name}, which was rolled back and has no new commit. Name it to land it again."
+            )
+        else:
+            names.append(task.name)
+    return names
+
+
+def _is_as_rolled_back(repo: Repo, task: tasks.Task, head: str, tip: str) -> bool:
+    reverts = lineage.trace(repo, task.ref, head, tip, task).reverts
+    landed_heads = [revert.head for revert in reverts if revert.head]
+    return bool(reverts) and not repo.commits("--no-merges", head, "--not", tip, *landed_heads)

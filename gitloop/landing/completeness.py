@@ -1,0 +1,54 @@
+"""Warnings that a change is less than someone's work, or more."""
+
+from gitloop.errors import listing
+from gitloop.gate.change import Change
+from gitloop.git import edits, trees, worktrees
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.landing import standing
+from gitloop.tasks import record as tasks
+from gitloop.tasks.record import Task
+from gitloop.tasks.saved import SAVED
+
+
+def warnings(repo: Repo, change: Change, other_tasks: dict[str, int]) -> list[str]:
+    """`other_tasks` is from `brought_along`, which must be asked before the change lands."""
+    held = [
+        f"it holds {count} commit(s) of the task {name}, which had not landed" for name, count in other_tasks.items()
+    ]
+    return [*_left_out(repo, change), *held]
+
+
+def _left_out(repo: Repo, change: Change) -> list[str]:
+    """Warnings of uncommitted files in a worktree that is no task's. They may well be meant to stay."""
+    found = ((worktree, edits.uncommitted(worktree)) for worktree in worktrees.using(repo, change.branch))
+    return [
+        f"uncommitted changes in {worktree.path} are not part of it: {listing(names)}"
+        for worktree, names in found
+        if names and not (change.task and worktree == tasks.worktree_of(repo, change.task))
+    ]
+
+
+def brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]]:
+    """By each change's id: the tasks that haven't landed, and how many of their commits it holds."""
+    heads = [(task, repo.branch(task.branch)) for task in tasks.ready(repo)]
+    heads += [(work.task, work.head) for work in SAVED.all(repo).values() if work.reason == "dropped"]
+    found: dict[str, dict[str, int]] = {change.id: {} for change in changes}
+    made = [(task, head, _made_in(repo, task, head)) for task, head in heads if head]
+    for change in changes if made else ():
+        tip = targets.tip(repo, change.target)
+        brought = set(repo.ahead([change.head], tip))
+        for task, head, commits in made:
+            shared = brought & commits
+            if shared and task.ref != change.ref and not standing.assess(repo, task, head, tip).landed:
+                found[change.id][task.name] = len(shared)
+    return found
+
+
+def _made_in(repo: Repo, task: Task, head: str) -> set[str]:
+    """Along first parents, so that what the task has merged in doesn't count."""
+    since_start, commits = set(repo.ahead([head], task.start)), set()
+    while head in since_start:
+        commits.add(head)
+        head = trees.before(repo, head)
+    return commits

@@ -1,0 +1,1 @@
+"""Move the target: the journal, post-merge checks, reverts and remotes."""

@@ -1,0 +1,155 @@
+"""Step 6 of a landing: run the post-merge checks once a batch, and find the landings that broke them."""
+
+from bisect import bisect_left
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.gate.evaluate import POST_MERGE, Cause, Subject, evaluate
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.publish import roll_back
+from gitloop.publish.journal import Landing
+from gitloop.publish.landed import Landed
+from gitloop.receipts import kinds
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.tasks import lineage
+
+
+def run(landed: Landed) -> None:
+    """Safe to repeat after a crash."""
+    repo = landed.repo
+    config = load.require(repo, landed.target, landed.top).config
+    if not config.staged("post-merge"):
+        return
+    checker = Checker(landed.gate, landed.target, config)
+    unchecked = [landing for landing in landed.landings if not _has_passed(repo, landing.receipt)]
+    _note_earlier_rollbacks(landed, unchecked)
+    while any(landing in unchecked for landing in landed.standing()):
+        standing = landed.standing()
+        runs, suspects = _check(checker, landed, standing)
+        if not suspects:
+            _record(landed, standing, runs)
+            return
+        guilty, failure = _find_guilty(checker, landed, suspects, runs[-1])
+        _record(landed, [guilty], [*runs[:-1], failure])
+        if not roll_back.after_failure(landed, guilty, failure):
+            warning = f"post-merge checks fail on {landed.target}, because of {guilty.change.name}"
+            for other in landed.standing():
+                landed.result(other).warnings.append(warning)
+            return
+
+
+def _has_passed(repo: Repo, landing: Receipt) -> bool:
+    earlier = (stored.receipt for stored in Receipts(repo).on(landing.commit))
+    return any(each.landing == landing.id and each.outcome == "passed" for each in earlier)
+
+
+def _note_earlier_rollbacks(landed: Landed, landings: list[Landing]) -> None:
+    """Those that were made before a crash."""
+    repo = landed.repo
+    tip = targets.tip(repo, landed.target)
+    if tip == landed.top:
+        return
+    for landing in landings:
+        revert = lineage.reverted_by(repo, landing.receipt, tip)
+        if revert:
+            stored = Receipts(repo).move_at(revert)
+            code = (stored and stored.receipt.code) or "check-failed"
+            message = f"landed, and was rolled back by {revert[:7]}"
+            landed.update(landing, code, outcome="rolled-back", message=message, rollback=revert)
+
+
+def _check(checker: Checker, landed: Landed, standing: list[Landing]) -> tuple[list[CheckRun], list[Landing]]:
+    """The runs up to the first failure that is one of these landings' fault, and the landings that it may be."""
+    last = standing[-1]
+    before = f"{landed.target} before {standing[0].change.name}"
+    subject = Subject(landed.commit_after(last), landed.name_after(last), landed.base, before)
+    evaluation = evaluate(checker, subject, POST_MERGE)
+    runs = evaluation.runs
+    for run, cause in evaluation.excused:
+        suspects = _after_a_repair(checker, landed, standing, run) if cause is Cause.TARGET_RED else []
+        if suspects:
+            return runs[: runs.index(run) + 1], suspects
+    if evaluation.cause:
+        return runs, standing
+    causes = {run.result.name: cause for run, cause in evaluation.excused}
+    warnings = [_warning(run, causes.get(run.result.name)) for run in runs if run.result.flaky or not run.passed]
+    for landing in standing:
+        landed.result(landing).warnings += warnings
+    return runs, []
+
+
+def _after_a_repair(checker: Checker, landed: Landed, standing: list[Landing], failure: CheckRun) -> list[Landing]:
+    """The check failed before the batch too. But one landing may have repaired it, and a later one broken it again."""
+    name = failure.result.name
+    check = checker.config.checks[name]
+    for landing in standing[:-1]:
+        if checker.baseline(landed.commit_after(landing), name, check, landed.name_after(landing)).passed:
+            return landed.standing_after(landing)
+    return []
+
+
+def _warning(run: CheckRun, cause: Cause | None) -> str:
+    check = f'post-merge check "{run.result.name}"'
+    if cause is None:
+        return f"{check} is flaky: it failed, then passed"
+    if cause is Cause.TARGET_RED:
+        what = "fails, as it did before this landing"
+    elif run.result.status == "error" or run.not_found:
+        what = f"could not run ({run.result.reason})"
+    else:
+        what = "fails, but could not run on the commit before"
+    warning = f"{check} {what}; the landing stays"
+    return f"{warning}. See {run.log}" if run.log else warning
+
+
+def _find_guilty(
+    checker: Checker, landed: Landed, suspects: list[Landing], failure: CheckRun
+) -> tuple[Landing, CheckRun]:
+    """Bisect for the first landing after which the check fails. `failure` is its run after the last."""
+    name = failure.result.name
+    check = checker.config.checks[name]
+    last = len(suspects) - 1
+    runs = {last: failure}
+
+    def fails(place: int, *, retry: bool = False) -> bool:
+        commit = landed.commit_after(suspects[place])
+        subject = landed.name_after(suspects[place])
+        run = runs.get(place) or checker.run(commit, name, check, subject, retry=False)
+        runs[place] = checker.retry(commit, name, check, subject, run) if retry else run
+        return runs[place].result.status == "failed"  # a check that can't start is no verdict
+
+    start = 0
+    while True:
+        place = bisect_left(range(last), True, start, key=fails)
+        if fails(place, retry=True):  # only a failure that repeats rolls a landing back
+            return suspects[place], runs[place]
+        start = place + 1
+
+
+def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> None:
+    """The `runs` were on the commit after the last of these."""
+    checks = [run.result for run in runs]
+    checked_tree = landed.repo.tree(landed.commit_after(landings[-1]))
+    receipts = []
+    for landing in landings:
+        own = landing.receipt
+        landed.result(landing).checks = [*own.checks, *checks]
+        record = kinds.PostMerge(
+            name=own.name,
+            target=own.target,
+            commit=own.commit,
+            tree=own.tree,
+            base=own.base,
+            head=own.head,
+            checked_tree=checked_tree,
+            policy=own.policy,
+            checks=checks,
+            landing=own.id,
+            outcome="passed" if all(run.passed for run in runs) else "failed",
+        )
+        receipts.append(record.receipt())
+    Receipts(landed.repo).write_all(receipts)
+    landed.has_new_receipts = True

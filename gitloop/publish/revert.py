@@ -1,0 +1,106 @@
+"""Take a landing back with a new commit. The revert is a candidate too: it is checked, though not guarded."""
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.result import CheckResult
+from gitloop.errors import command, enter, listing
+from gitloop.gate import wording
+from gitloop.gate.evaluate import LANDING, Cause, Subject, evaluate
+from gitloop.gate.result import IN_THE_WAY, MOST_TRIES, Refused, keeps_moving, refuse
+from gitloop.git import target as targets
+from gitloop.git import trees
+from gitloop.git.merge import merge_trees
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.publish import journal, upstream
+from gitloop.receipts import kinds
+from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.record import TRAILER, Receipt
+from gitloop.records import new_id
+
+
+def revert(
+    gate: GateWorktree,
+    landing: Receipt,
+    target: str,
+    author: tuple[str, str],
+    reason: str,
+    *,
+    innocent: bool = False,
+    remote: str | None = None,
+) -> Receipt:
+    """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way."""
+    for _ in range(MOST_TRIES):
+        tip = upstream.tip_for_rollback(gate.repo, remote, target) if remote else targets.tip(gate.repo, target)
+        receipt = _candidate(gate, landing, target, tip, author, reason)
+        receipt.pushed = bool(remote)
+        receipt.code = IN_THE_WAY if innocent else None
+        if journal.publish(gate.repo, receipt, remote=remote):
+            return receipt
+    raise keeps_moving(target)
+
+
+def _candidate(
+    gate: GateWorktree, landing: Receipt, target: str, tip: str, author: tuple[str, str], reason: str
+) -> Receipt:
+    repo, receipt_id = gate.repo, new_id()
+    # What the landing recorded about bugs stays true without it.
+    ledger = [path for path in trees.changed_paths(repo, landing.base, landing.commit) if path.startswith(load.LEDGER)]
+    before = trees.splice(repo, landing.base, landing.commit, ledger)
+    merged = merge_trees(repo, gate.checkout(tip), landing.commit, tip, before)
+    if not merged.clean:
+        message = f"reverting it conflicts with later changes to {listing(merged.conflicts) or 'a renamed folder'}"
+        raise _by_hand(refuse("rollback-failed", "conflict", message, merged.conflicts), gate, landing, target)
+    if merged.tree == repo.tree(tip):
+        raise refuse("unchanged", None, f"nothing of it is left on {target}")
+    body = f"This reverts commit {landing.commit}.\n{reason}"
+    message = f'Revert "{repo.subject(landing.commit)}"\n\n{body}\n\n{TRAILER}: {receipt_id}\n'
+    commit = repo.commit(merged.tree, [tip], message, author)
+    policy = load.usable(repo, commit)
+    policy = policy if policy and policy.config.checks else load.require(repo, target, tip)
+    return kinds.Rollback(
+        id=receipt_id,
+        name=landing.name,
+        target=target,
+        commit=commit,
+        tree=merged.tree,
+        base=tip,
+        head=commit,
+        commits=[commit],
+        files=fingerprints(repo, tip, commit),
+        checked_commit=commit,
+        checked_tree=merged.tree,
+        policy=policy.hash,
+        checks=_check(Checker(gate, target, policy.config), commit, landing, target),
+        task=landing.task,
+        landing=landing.id,
+        reverts=landing.commit,
+        reason=reason,
+    ).receipt()
+
+
+def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list[CheckResult]:
+    subject = Subject(commit, f"{target} without {landing.name}", checker.repo.parents(commit)[0], target)
+    evaluation = evaluate(checker, subject, LANDING)
+    run = evaluation.failure
+    if not run:
+        return [each.result for each in evaluation.runs]
+    if run.result.status == "error":
+        raise Refused(wording.could_not_run(run))
+    result = wording.about(run, "rollback-failed", "check-failed", wording.failed(run, subject.name))
+    if evaluation.cause is Cause.TARGET_RED:
+        result.message += f". It fails on {target} as it is, too, so that needs a repair first"
+    raise _by_hand(Refused(result), checker.gate, landing, target)
+
+
+def _by_hand(refusal: Refused, gate: GateWorktree, landing: Receipt, target: str) -> Refused:
+    refusal.result.next = [in_a_task(gate.repo, landing.base, landing.commit, target)]
+    return refusal
+
+
+def in_a_task(repo: Repo, base: str, commit: str, target: str) -> str:
+    """The command that begins a revert by hand."""
+    parents = repo.parents(commit)
+    whole = commit[:12] if parents[0] == base else f"{base[:12]}..{commit[:12]}"
+    undo = command("git", "revert", "--no-edit", *(["-m1"] if len(parents) > 1 else []), whole)
+    return f"{enter('start', f'revert-{commit[:7]}', '--target', target)} && {undo}"

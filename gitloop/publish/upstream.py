@@ -1,0 +1,121 @@
+"""Before a pushed landing or rollback: bring the target to the remote's tip."""
+
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.errors import Blocked, command
+from gitloop.gate.change import Change
+from gitloop.gate.result import Result, keeps_moving
+from gitloop.git import remote as remotes
+from gitloop.git import target as targets
+from gitloop.git import worktrees
+from gitloop.git.checkout import CheckoutBusy
+from gitloop.git.remote import PushFailed
+from gitloop.git.repo import EMPTY, Repo
+from gitloop.publish import journal
+from gitloop.publish.journal import Move
+from gitloop.receipts import history
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.sharing import Exchange
+from gitloop.receipts.store import Receipts
+
+
+def follow(repo: Repo, remote: str, target: str) -> str | None:
+    """Returns the remote's tip, and moves the target there if it is only behind. The caller holds the queue."""
+    exchange = Exchange(repo, remote, target)
+    exchange.fetch()
+    ours, theirs = targets.tip(repo, target), exchange.tip
+    if theirs and theirs != ours and repo.contains(theirs, ours):
+        if not journal.move(repo, Move(target=target, old=ours, new=theirs, receipt=None), f"gitloop: follow {remote}"):
+            raise keeps_moving(target)
+        progress.say(f"{target} is brought up to {remote}/{target}, at {theirs[:7]}")
+    return theirs
+
+
+def tip_for_rollback(repo: Repo, remote: str, target: str) -> str:
+    try:
+        return follow(repo, remote, target) or targets.tip(repo, target)
+    except CheckoutBusy:
+        return repo.ref(f"refs/remotes/{remote}/{target}") or targets.tip(repo, target)
+
+
+def catch_up(repo: Repo, remote: str, target: str) -> None:
+    """Landings that are only here will go along; nothing else may."""
+    theirs, ours = follow(repo, remote, target), targets.tip(repo, target)
+    if not theirs or theirs == ours:
+        return
+    own = [stored for _, stored in Receipts(repo).along(ours, f"^{theirs}", target=target)]
+    if any(each and each.receipt.pushed and each.receipt.target == target for each in own):
+        cause = "though they were pushed, so someone may have removed them. If they are wanted, put"
+    elif not repo.contains(ours, theirs):
+        cause = "and the other way round. Put"
+    elif not all(own):
+        cause = "and some have not passed the gate. Put"
+    else:
+        progress.say(f"{len(own)} earlier landing(s) on {target} will go along with the next push")
+        return
+    message = f"{target} has commits that {remote}/{target} lacks, {cause} them on a branch, and land that first"
+    raise Blocked("unpushed", message, _set_aside(repo, remote, target, ours))
+
+
+def _set_aside(repo: Repo, remote: str, target: str, tip: str) -> str:
+    name, theirs = f"unpushed-{tip[:7]}", f"refs/remotes/{remote}/{target}"
+    back = next(
+        (command("git", "-C", each.path, "reset", "--keep", theirs) for each in worktrees.using(repo, target)),
+        command("git", "branch", "-f", target, theirs),
+    )
+    options = [] if target == targets.default(repo) else ["--target", target]
+    land = command("git", "loop", "land", name, "--push", *options)
+    return f"{command('git', 'branch', name, target)} && {back} && {land}"
+
+
+def is_ahead(repo: Repo, remote: str, target: str) -> bool:
+    return not repo.contains(repo.ref(f"refs/remotes/{remote}/{target}") or EMPTY, targets.tip(repo, target))
+
+
+def by_hand(remote: str, target: str) -> str:
+    return f"{command('git', 'push', remote, target)} && {command('git', 'loop', 'sync', remote)}"
+
+
+def explain_refusal(repo: Repo, change: Change, error: PushFailed, result: Result) -> None:
+    """For a push that the remote itself refused."""
+    if error.is_about_notes:
+        result.message += ". If the remote takes no notes, land without --push, and push the branch yourself"
+        result.next = [replace(change, remote=None).land_command(repo)]
+    else:
+        result.message += f". If {change.target} is protected, land on another branch and open a pull request from it"
+        result.next = [_by_pull_request(repo, change)]
+
+
+def _by_pull_request(repo: Repo, change: Change) -> str:
+    branch = f"integration-{targets.tip(repo, change.target)[:7]}"
+    # Each change of a batch gets this advice, so the branch may be there by then.
+    make = f"(git rev-parse -q --verify {branch} || {command('git', 'branch', branch, change.target)})"
+    return f"{make} && " + replace(change, target=branch).land_command(repo, approve=bool(change.approver))
+
+
+def holding(repo: Repo, landing: Receipt, target: str) -> str | None:
+    """A remote whose branch had the landing when it was last fetched."""
+    tips = {name: repo.ref(f"refs/remotes/{name}/{target}") for name in remotes.names(repo)}
+    found = [name for name, tip in tips.items() if tip and repo.contains(tip, landing.commit)]
+    usual = repo.git.config(f"branch.{target}.remote") if len(found) > 1 else None
+    return min(found, key=lambda name: (name != usual, name != "origin"), default=None)
+
+
+def was_pushed(repo: Repo, landing: Receipt, target: str) -> bool:
+    """By gitloop: by itself, or along with a later one."""
+    later = takewhile(lambda move: move.receipt.id != landing.id, history.moves(repo, target))
+    return landing.pushed or any(move.receipt.pushed for move in later)
+
+
+def share_notes(repo: Repo, remote: str) -> str | None:
+    """Returns what kept them from being sent."""
+    try:
+        exchange = Exchange(repo, remote)
+        exchange.fetch()
+        exchange.push()
+    except Blocked as error:
+        return f"its post-merge receipt is only here until `git loop sync`: {error.message}"
+    return None

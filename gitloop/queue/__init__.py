@@ -1,0 +1,1 @@
+"""Who waits to land, and which of them to check together."""

@@ -1,0 +1,230 @@
+"""The changes that wait for one target, settled in as few runs of the checks as the planner can find."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from gitloop import files, progress
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.result import CheckRun
+from gitloop.errors import LoopError
+from gitloop.gate import receipt as receipts
+from gitloop.gate import verdict
+from gitloop.gate.approvals import Approvals
+from gitloop.gate.candidate import Candidate
+from gitloop.gate.change import Change
+from gitloop.gate.result import IN_THE_WAY, Refused, Result, refuse
+from gitloop.git.checkout import CheckoutBusy
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.publish import journal
+from gitloop.publish.journal import Landing
+from gitloop.queue import planner, speculation, tickets
+from gitloop.queue.planner import Check, Seen, Settle, State, Trial
+from gitloop.queue.speculation import Speculation
+from gitloop.queue.stack import Link, MustWait, Stack
+from gitloop.queue.trials import Stacked, Trials
+from gitloop.receipts.fingerprint import fingerprints_of
+
+_REMEMBERED = 64  # changes, for how often they fail
+_HINTS = 2  # in one search, so that a misleading log costs little
+
+
+class Batch:
+    """`land` drives it in rounds: build and evaluate until the planner decides, land what has `passed`, `settle`.
+
+    It is over when all is settled, or when the rest has to be stacked afresh.
+    """
+
+    def __init__(self, gate: GateWorktree, tip: str, waiting: list[Approvals]) -> None:
+        self.gate = gate
+        self.approvals = {each.change.id: each for each in waiting}
+        self.answered: set[str] = set()
+        self.is_over = False
+        self.was_overtaken = False  # by someone else's commit
+
+        self._repo = gate.repo
+        self._target = waiting[0].change.target
+        self._tip = tip
+        policy = load.usable(self._repo, tip)
+        self._largest = policy.config.queue.batch if policy else 1
+        recent = _recent(self._repo)
+        self._state = State(tuple(self.approvals), self._largest, good=recent.count("+"), bad=recent.count("-"))
+        self._stack = Stack(gate, tip, self.approvals)
+        self._trials = Trials(gate, self._target, use_cache=all(each.change.use_cache for each in waiting))
+        self._speculation = Speculation(self._repo, speculation.jobs(self._repo))
+        self._hinted: list[str] = []  # the commits whose failure has given a hint
+        self._decision = Settle(())
+
+    def close(self) -> None:
+        self._speculation.keep_only({})
+
+    # Finding out
+
+    def build_candidates(self) -> list[Stacked]:
+        """The stacks to evaluate next, the most needed first. None once the planner has decided something."""
+        while not self.is_over:
+            if self._repo.branch(self._target) != self._tip:
+                self.is_over = self.was_overtaken = True
+                break
+            self._take_hints()
+            step = planner.next_step(self._state)
+            if isinstance(step, Settle):
+                self._decision = step
+                break
+            try:
+                return self._worth_evaluating()
+            except MustWait as late:
+                progress.say(f"{late.change.name} has to wait for the next batch")
+                pending = self._state.pending
+                self._state = replace(self._state, pending=pending[: pending.index(late.change.id)])
+                self.is_over = not self._state.pending
+        return []
+
+    def _stacked(self, check: Check) -> Stacked:
+        return Stacked(check, self._stack.candidates(check.trial, self._state.landed))
+
+    def _worth_evaluating(self) -> list[Stacked]:
+        needed, *later = planner.worth_checking(self._state, self._speculation.jobs)
+        first = self._stacked(needed)
+        if not self._trials.needs_run(first):
+            return [first]
+        wanted = filter(self._trials.needs_run, map(self._stacked, later))
+        # No retry beside its first attempt.
+        return [first, *(each for each in wanted if not each.check.retry or self._trials.has_run(each.commit))]
+
+    def evaluate(self, stacks: list[Stacked]) -> None:
+        """Until one of them has its verdict. With `loop.jobs`, the others go on meanwhile."""
+        done = stacks[0]
+        runs: list[CheckRun] | None = None
+        if self._trials.needs_run(done):
+            done, runs = self._speculation.first_done(stacks, self._trials.run_checks)
+        for trial, seen in self._trials.complete(done, runs).items():
+            self._state = self._state.after(trial, seen)
+
+    def _take_hints(self) -> None:
+        """From the shortest stack of several changes that has failed."""
+        state = self._state
+        beginnings = (state.pending[:size] for size in range(1, len(state.pending) + 1))
+        red = [trial for trial in beginnings if state.result(trial) in (Seen.FAILED, Seen.CONFIRMED)]
+        if not red or state.suspects.intersection(red[0]) or len(self._hinted) == _HINTS:
+            return
+        stacks = (self._stacked(Check(state.landed + trial)) for trial in red)
+        failed = next((each for each in stacks if len(each.candidates) > 1 and self._trials.has_run(each.commit)), None)
+        if not failed or failed.commit in self._hinted:
+            return
+        self._hinted.append(failed.commit)
+        self._state = replace(
+            state,
+            suspects=frozenset(each.change.id for each in self._trials.suspects(failed.candidates)),
+            cached=frozenset(map(failed.up_to, self._trials.passing_for_free(failed.candidates))),
+        )
+
+    # Acting on the planner's decision
+
+    def _links(self, trial: Trial) -> list[Link]:
+        landed = self._state.landed
+        return self._stack.links(landed + trial)[len(landed) :]
+
+    def _to_land(self) -> list[Candidate]:
+        return [link.candidate for link in self._links(self._decision.trial) if link.candidate]
+
+    def passed(self) -> list[Landing]:
+        """The changes that may land now, with their receipts."""
+        candidates = [] if self.is_over else self._to_land()
+        abandoned = [each.change for each in candidates if not tickets.is_wanted(self._repo, each.change)]
+        for change in abandoned:
+            self._turn_away(change, refuse("deferred", "interrupted", "its caller stopped waiting"))
+            self.is_over = True
+        if abandoned or not candidates:
+            return []
+        top = candidates[-1].commit
+        evaluation = self._trials.pass_of(top)
+        changed = fingerprints_of(self._repo, [(each.base, each.commit) for each in candidates])
+        return [
+            Landing(change=each.change, receipt=receipts.for_landing(self._repo, each, evaluation, top, own_files))
+            for each, own_files in zip(candidates, changed, strict=True)
+        ]
+
+    def could_not_land(self, error: LoopError | OSError) -> None:
+        if journal.is_half_done(self._repo):
+            raise error
+        self.is_over = True
+        candidates = self._to_land()
+        # Local edits may be in the way of one, and no reason to keep the others waiting.
+        in_the_way = set(error.files) if isinstance(error, CheckoutBusy) else set()
+        blocked = [each for each in candidates if any(file.path in in_the_way for file in each.diff)]
+        for candidate in blocked[:1] or candidates:
+            self._turn_away(candidate.change, error)
+
+    def settle(self, results: list[Result]) -> None:
+        """`results` are of the changes that `passed`; none if the target had moved. Answers the refused ones."""
+        if self.is_over:
+            return
+        before, decision = self._state, self._decision
+        links = self._links(decision.trial)
+        landed = self._to_land()
+        if landed and not results:
+            self.is_over = self.was_overtaken = True
+            return
+        guilty = (
+            self._links(before.pending[: before.pending.index(decision.guilty) + 1])[-1] if decision.guilty else None
+        )
+        self._state = planner.settled(before, decision)
+        if landed:
+            self._note_landed(landed, results)
+        still_stands = self._repo.branch(self._target) == self._tip
+        self.is_over = not still_stands or not self._state.pending
+        # A refusal may have been caused by a change that has just been rolled back, so it is tried again.
+        if still_stands or all(result.outcome == "landed" for result in results):
+            self._refuse(link for link in links if link.refusal)
+            if guilty:
+                self._reject(guilty, before)
+
+    def _note_landed(self, landed: list[Candidate], results: list[Result]) -> None:
+        pairs = zip(landed, results, strict=True)
+        self.answered |= {candidate.change.id for candidate, result in pairs if result.code != IN_THE_WAY}
+        self._tip = landed[-1].commit
+        self._state = replace(self._state, batch=self._largest)
+        _remember(self._repo, "+" * len(landed))
+
+    def _refuse(self, links: Iterable[Link]) -> None:
+        for link in links:
+            self._turn_away(link.change, self._refusal(link, base_passes=False))
+
+    def _reject(self, guilty: Link, before: State) -> None:
+        self._hinted = []
+        result = self._turn_away(guilty.change, self._refusal(guilty, base_passes=before.target_is_green))
+        if result.outcome == "deferred":
+            self._state = replace(self._state, batch=1, bad=before.bad)  # each is likely to meet the same trouble
+        else:
+            _remember(self._repo, "-")
+
+    def _refusal(self, link: Link, *, base_passes: bool) -> Refused | LoopError | OSError:
+        if link.refusal:
+            if link.refusal.code == "conflict":
+                reverts = self._stack.history(link.change).reverts
+                verdict.explain(self._repo, link.change, link.refusal, link.commit, reverts)
+            return Refused(link.refusal)
+        assert link.candidate
+        try:
+            return Refused(self._trials.refusal(link.candidate, base_passes=base_passes))
+        except (LoopError, OSError) as error:
+            return error
+
+    def _turn_away(self, change: Change, why: Refused | LoopError | OSError) -> Result:
+        self.answered.add(change.id)
+        return tickets.turn_away(self._repo, self.approvals[change.id], why)
+
+
+def _recent(repo: Repo) -> str:
+    """A + for each change that landed, and a - for each that failed."""
+    with suppress(OSError):
+        return (repo.live / "queue" / "recent").read_bytes().decode(errors="replace")
+    return ""
+
+
+def _remember(repo: Repo, outcomes: str) -> None:
+    with suppress(OSError):  # it only tunes the size of batches
+        files.write_atomically(repo.live / "queue" / "recent", (_recent(repo) + outcomes)[-_REMEMBERED:].encode())

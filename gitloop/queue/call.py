@@ -1,0 +1,168 @@
+"""One command's stay in the queue. There is no daemon: whichever caller gets the lock lands for the others too."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.checks import gate_worktree
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.errors import LoopError
+from gitloop.execution.site import LOCAL
+from gitloop.gate.approvals import Approvals
+from gitloop.gate.change import Change
+from gitloop.gate.result import MOST_TRIES, Refused, Result, keeps_moving
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.process import locks, signals
+from gitloop.publish import upstream
+from gitloop.queue import tickets
+from gitloop.queue.batch import Batch
+from gitloop.records import new_id
+
+_POLL = 0.05
+
+
+class Recovery(Protocol):
+    def __call__(self, repo: Repo, cluster: str | None, *, insist: bool) -> None: ...
+
+
+@contextmanager
+def join(repo: Repo, changes: Sequence[tuple[Change, Result | None]], *, serves_others: bool) -> Iterator["Call"]:
+    """A change that comes with its result is not queued, and only keeps its place among the answers."""
+    call = Call(repo, changes, serves_others)
+    with locks.hold(tickets.call_lock(repo, call.id)):
+        try:
+            tickets.enqueue(repo, [change for change, result in call.pending if not result])
+            yield call
+        finally:
+            try:
+                call.let_go()
+            finally:
+                with signals.uninterrupted():
+                    tickets.withdraw(repo, call.id)
+
+
+class Call:
+    def __init__(self, repo: Repo, changes: Sequence[tuple[Change, Result | None]], serves_others: bool) -> None:
+        self.repo = repo
+        self.id = new_id()
+        self.pending = [
+            (replace(change, call=self.id, environment=change.environment_here(repo)), result)
+            for change, result in changes
+        ]
+        self._serves_others = serves_others
+        self._has_said_so = False
+        self._held = ExitStack()  # the queue's lock and a gate worktree
+        self._turn: _Turn | None = None
+
+    def goes_on(self) -> bool:
+        return bool(self.pending) or (self._serves_others and self._turn is not None)
+
+    def answers(self) -> Iterator[tuple[Change, Result]]:
+        """Those that have come, in order."""
+        while self._has_answer():
+            change, result = self.pending.pop(0)
+            assert result
+            yield change, result
+
+    def _has_answer(self) -> bool:
+        if not self.pending:
+            return False
+        change, result = self.pending[0]
+        self.pending[0] = change, result or tickets.collect(self.repo, change)
+        return self.pending[0][1] is not None
+
+    def next_batch(self, on_taking_queue: Recovery) -> Batch | None:
+        """The batch to work on. None if there is an answer to take, or, after a moment, if another holds the queue."""
+        if not self._turn and not self._has_answer():
+            self._take_queue(on_taking_queue)
+        if not self._turn:
+            return None
+        batch = self._turn.next_batch()
+        if self._turn.is_over:
+            self.let_go()
+        return batch
+
+    def _take_queue(self, recover: Recovery) -> None:
+        if self._held.enter_context(locks.attempt(self.repo.lock("queue"))):
+            first, _ = self.pending[0]
+            recover(self.repo, first.site.cluster or LOCAL, insist=True)
+            waiting = tickets.unanswered(self.repo)
+            gate = self._held.enter_context(gate_worktree.lease(self.repo, gate_worktree.FOR_QUEUE))
+            self._turn = _Turn(gate, self.id, waiting)
+            self._held.callback(self._turn.end_batch)
+            return
+        self._held.close()
+        if not self._has_said_so:
+            progress.say("waiting for the queue")
+            self._has_said_so = True
+        time.sleep(_POLL)
+
+    def let_go(self) -> None:
+        self._turn = None
+        self._held.close()
+
+
+class _Turn:
+    """Lands all that was waiting when it began. Later arrivals are left to their own callers, so that this one ends."""
+
+    def __init__(self, gate: GateWorktree, call: str, waiting: list[Change]) -> None:
+        self.gate = gate
+        self.repo = gate.repo
+        self.call = call
+        self.waiting = [Approvals(self.repo, change) for change in waiting]
+        self.overtaken: Counter[str] = Counter()  # how often the target moved under a batch, by its first change
+        self.batch: Batch | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return not self.waiting
+
+    def next_batch(self) -> Batch | None:
+        if self.batch and not self.batch.is_over:
+            return self.batch
+        self.end_batch()
+        self.waiting = [each for each in self.waiting if self._may_serve(each.change)]
+        if not self.waiting:
+            return None
+        try:
+            self.batch = self._begin_batch(self.waiting[0].change)
+        except (Refused, LoopError) as error:
+            tickets.turn_away(self.repo, self.waiting.pop(0), error)
+        return self.batch
+
+    def _may_serve(self, change: Change) -> bool:
+        """Asked before each batch, because a new config may declare other variables."""
+        is_alike = change.call == self.call or change.environment == change.environment_here(self.repo)
+        return is_alike and tickets.is_wanted(self.repo, change)
+
+    def _begin_batch(self, first: Change) -> Batch:
+        if self.overtaken[first.id] == MOST_TRIES:
+            raise keeps_moving(first.target)
+        if first.remote:
+            upstream.catch_up(self.repo, first.remote, first.target)
+        same_target = (each for each in self.waiting if each.change.target == first.target)
+        alike = takewhile(
+            lambda each: (each.change.remote, each.change.site) == (first.remote, first.site), same_target
+        )
+        return Batch(self.gate.at(first.site), targets.tip(self.repo, first.target), list(alike))
+
+    def end_batch(self) -> None:
+        batch, self.batch = self.batch, None
+        if not batch:
+            return
+        batch.close()
+        if batch.was_overtaken:
+            first = self.waiting[0].change
+            self.overtaken[first.id] += 1
+            where = f" on {first.remote}" if first.remote else ""
+            progress.say(f"{first.target} has moved{where}, so the checks run again")
+            for approvals in batch.approvals.values():
+                approvals.note_that_target_moved()
+        self.waiting = [each for each in self.waiting if each.change.id not in batch.answered]

@@ -1,0 +1,125 @@
+"""Waiting changes stacked on the target, each as the candidate that it would land as."""
+
+import os
+import re
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.errors import LoopError
+from gitloop.gate import candidate as candidates
+from gitloop.gate import guards
+from gitloop.gate.approvals import Approvals
+from gitloop.gate.candidate import Base, Candidate
+from gitloop.gate.change import Change
+from gitloop.gate.result import Refused, Result, from_error
+from gitloop.git import trees
+from gitloop.git.cli import Git
+from gitloop.git.repo import Repo
+from gitloop.policy.load import CONFIG, RULES
+from gitloop.queue.planner import Trial
+from gitloop.tasks import lineage
+from gitloop.tasks.lineage import Lineage
+
+
+class Link(NamedTuple):
+    """One change on top of those before it. A refused one adds nothing, and that is final once they have landed."""
+
+    change: Change
+    commit: str  # the top, so far
+    candidate: Candidate | None
+    refusal: Result | None
+
+
+class MustWait(Exception):
+    """This change can't be stacked until those before it are settled."""
+
+    def __init__(self, change: Change) -> None:
+        self.change = change
+
+
+class Stack:
+    def __init__(self, gate: GateWorktree, tip: str, approvals: dict[str, Approvals]) -> None:
+        self._gate = gate
+        self._tip = tip
+        self._approvals = approvals
+        self._links: dict[Trial, Link] = {}
+        self._histories: dict[str, Lineage] = {}
+        self._git: Git | None = None
+        self._has_other_attributes = False
+
+    def links(self, trial: Trial) -> list[Link]:
+        chain: list[Link] = []
+        for size in range(1, len(trial) + 1):
+            if trial[:size] not in self._links:
+                self._links[trial[:size]] = self._link(chain, self._approvals[trial[size - 1]])
+            chain.append(self._links[trial[:size]])
+        return chain
+
+    def candidates(self, trial: Trial, landed: Trial) -> list[Candidate]:
+        """Those of the trial that are not refused, and have not landed."""
+        return [link.candidate for link in self.links(trial)[len(landed) :] if link.candidate]
+
+    def history(self, change: Change) -> Lineage:
+        if change.id not in self._histories:
+            self._histories[change.id] = lineage.trace(self._gate.repo, change.ref, change.head, self._tip, change.task)
+        return self._histories[change.id]
+
+    def _merging(self) -> Git:
+        """The attributes stay the target's whatever the gate holds later, until a change to them has been tried."""
+        if not self._git or self._has_other_attributes:
+            self._git = self._gate.checkout(self._tip)
+        return self._git
+
+    def _link(self, chain: list[Link], approvals: Approvals) -> Link:
+        change = approvals.change
+        top = chain[-1].commit if chain else self._tip
+        below = [link.candidate for link in chain if link.candidate]
+        try:
+            if below and (_ends_batch(below[-1]) or self._depends_on_history(change, below)):
+                raise MustWait(change)
+            base = Base(top, self.history(change), self._merging)
+            candidate = candidates.build(self._gate, approvals, base, to_land=True)
+        except (Refused, LoopError, OSError) as error:
+            return Link(change, top, None, from_error(error))
+        if below and (_goes_alone(candidate) or _edits_new_tests(self._gate.repo, candidate, below)):
+            raise MustWait(change)
+        self._has_other_attributes |= _goes_alone(candidate)
+        return Link(change, candidate.commit, candidate, None)
+
+    def _depends_on_history(self, change: Change, below: list[Candidate]) -> bool:
+        """What has become of a branch's commits is read from receipts and reverts that are really on the target."""
+        repo = self._gate.repo
+        history = self.history(change)
+        if history.has_arrived or history.reverts:
+            return True
+        every = {commit for each in below for commit in each.commits}
+        squashed = {commit for each in below if each.policy.config.strategy != "merge" for commit in each.commits}
+        may_revert = any("This reverts commit" in repo.message(commit) for commit in every)
+        unsure = every if may_revert else squashed
+        return bool(unsure) and not unsure.isdisjoint(repo.ahead([change.head], self._tip))
+
+
+def _goes_alone(candidate: Candidate) -> bool:
+    """A new config must not be the one that judges the changes before it."""
+    return any(file.path == CONFIG or file.path.endswith(".gitattributes") for file in candidate.diff)
+
+
+def _ends_batch(candidate: Candidate) -> bool:
+    return _goes_alone(candidate) or any(file.path.startswith(RULES) for file in candidate.diff)
+
+
+def _edits_new_tests(repo: Repo, candidate: Candidate, below: list[Candidate]) -> bool:
+    """The tests guard puts the target's copies back, and those lack what an earlier change has written: in the same
+    file, or in a helper or a data file that it names.
+    """
+    config = candidate.policy.config
+    edited = guards.edited_tests(config, candidate.diff)
+    if not edited:
+        return False
+    earlier = [file for each in below for file in each.diff]
+    if not {file.path for file in edited}.isdisjoint(file.path for file in earlier):
+        return True
+    stems = {os.fsencode(PurePosixPath(file.path).stem) for file in guards.edited_tests(config, earlier)}
+    texts = (trees.content(repo, file.before.oid) for file in edited if file.before.mode != trees.SUBMODULE)
+    return bool(stems) and any(stems.intersection(re.findall(rb"[\w-]+", text)) for text in texts)

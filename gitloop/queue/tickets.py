@@ -1,0 +1,87 @@
+"""Who waits in the queue. A ticket is a ref that holds a change. Its answer is a file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from gitloop import files
+from gitloop.errors import LoopError
+from gitloop.gate import receipt as receipts
+from gitloop.gate import verdict
+from gitloop.gate.approvals import Approvals
+from gitloop.gate.change import Change
+from gitloop.gate.result import Refused, Result, from_error
+from gitloop.git.refs import Store
+from gitloop.git.remote import PushFailed
+from gitloop.git.repo import Repo
+from gitloop.process import locks
+from gitloop.publish import upstream
+from gitloop.records import encode
+
+TICKETS = Store("queue", Change)
+
+
+def call_lock(repo: Repo, call: str) -> Path:
+    return repo.live / "queue" / f"{call}.lock"
+
+
+def _answer(repo: Repo, change: Change) -> Path:
+    return repo.live / "queue" / f"{change.call}.{change.id}.json"
+
+
+def enqueue(repo: Repo, changes: Sequence[Change]) -> None:
+    with locks.hold(repo.lock("refs")):
+        last = max((int(key.partition("-")[0]) for key in repo.refs(TICKETS.prefix)), default=0)
+        TICKETS.put_all(repo, {f"{n:09d}-{each.call}": (each, each.head) for n, each in enumerate(changes, last + 1)})
+
+
+def unanswered(repo: Repo) -> list[Change]:
+    """In the order of arrival."""
+    return [change for change in TICKETS.all(repo).values() if not _answer(repo, change).exists()]
+
+
+def is_wanted(repo: Repo, change: Change) -> bool:
+    """Whether its caller still waits. A landing that nobody waits for any more is not made."""
+    return _lives(repo, change.call)
+
+
+def _lives(repo: Repo, call: str) -> bool:
+    return locks.is_own(call_lock(repo, call)) or locks.is_taken(call_lock(repo, call))
+
+
+def answer(repo: Repo, change: Change, result: Result) -> None:
+    if is_wanted(repo, change):
+        files.write_atomically(_answer(repo, change), encode(result))
+
+
+def collect(repo: Repo, change: Change) -> Result | None:
+    path = _answer(repo, change)
+    return msgspec.json.decode(path.read_bytes(), type=Result) if path.exists() else None
+
+
+def withdraw(repo: Repo, call: str) -> None:
+    files.remove(call_lock(repo, call), within=repo.live)
+    TICKETS.delete(repo, *(key for key in repo.refs(TICKETS.prefix) if key.endswith(f"-{call}")))
+    for path in (repo.live / "queue").glob(f"{call}.*"):
+        files.remove(path, within=repo.live)
+
+
+def withdraw_the_dead(repo: Repo) -> None:
+    calls = {key.partition("-")[2] for key in repo.refs(TICKETS.prefix)}
+    for call in calls:
+        if not _lives(repo, call):
+            withdraw(repo, call)
+
+
+def turn_away(repo: Repo, approvals: Approvals, why: Refused | LoopError | OSError) -> Result:
+    """Give a change that doesn't land its answer, its receipt and its verdict."""
+    change, result = approvals.change, from_error(why)
+    if isinstance(why, PushFailed) and why.by_remote:
+        upstream.explain_refusal(repo, change, why, result)
+    elif result.outcome == "deferred":
+        result.next = [*result.next, change.land_command(repo)]
+    if result.is_a_judgement:
+        result.receipt = receipts.write_judgement(repo, change, result)
+    answer(repo, change, verdict.conclude(repo, change, result, approvals.given))
+    return result

@@ -1,0 +1,140 @@
+"""Evaluate the stacks that the planner asks for, and keep what each showed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.result import CheckRun
+from gitloop.gate import guards, verdict
+from gitloop.gate.candidate import Candidate
+from gitloop.gate.evaluate import (
+    BATCH_RETRY,
+    BATCH_TRIAL,
+    LANDING,
+    Cause,
+    Evaluation,
+    Known,
+    Occasion,
+    OwnResults,
+    Subject,
+    evaluate,
+    guarded_together,
+)
+from gitloop.gate.result import Result
+from gitloop.queue import culprits, planner
+from gitloop.queue.planner import Seen, Trial
+
+
+class Stacked(NamedTuple):
+    """A check that the planner wants, with its candidates."""
+
+    check: planner.Check
+    candidates: list[Candidate]
+
+    @property
+    def commit(self) -> str:
+        return self.candidates[-1].commit
+
+    @property
+    def occasion(self) -> Occasion:
+        return BATCH_RETRY if self.check.retry else BATCH_TRIAL
+
+    def up_to(self, candidate: Candidate) -> Trial:
+        return self.check.trial[: self.check.trial.index(candidate.change.id) + 1]
+
+
+class Trials:
+    def __init__(self, gate: GateWorktree, target: str, *, use_cache: bool) -> None:
+        self._gate = gate
+        self._target = target
+        self._use_cache = use_cache
+        self._evaluations: dict[str, Evaluation] = {}  # by commit
+        self._guard_suspects: dict[str, list[Candidate]] = {}  # by commit
+        self._refusals: dict[str, Result] = {}  # by candidate id
+        self._own: dict[str, OwnResults] = {}
+        self._failed_last = ""
+        self._checker: Checker | None = None
+
+    def _checker_for(self, candidate: Candidate) -> Checker:
+        if not self._checker or self._checker.config != candidate.policy.config:
+            self._checker = Checker(self._gate, self._target, candidate.policy.config, use_cache=self._use_cache)
+        return self._checker
+
+    def has_run(self, commit: str) -> bool:
+        return commit in self._evaluations
+
+    def needs_run(self, stacked: Stacked) -> bool:
+        if not stacked.candidates:
+            return False
+        known = self._evaluations.get(stacked.commit)
+        return not known or (stacked.check.retry and known.failure is not None)
+
+    def run_checks(self, stacked: Stacked, gate: GateWorktree | None = None) -> list[CheckRun]:
+        """The policy's checks alone, which is the part that can run in a child process with its own `gate`."""
+        checker = self._checker_for(stacked.candidates[-1])
+        if gate:
+            checker = Checker(gate.at(self._gate.site), self._target, checker.config, use_cache=self._use_cache)
+        earlier = self._evaluations.get(stacked.commit)
+        known = Known(earlier.runs if earlier else (), failed_last=self._failed_last)
+        subject = Subject.of(stacked.candidates)._replace(candidates=())
+        return evaluate(checker, subject, stacked.occasion, known).runs
+
+    def complete(self, stacked: Stacked, runs: list[CheckRun] | None) -> dict[Trial, Seen]:
+        """What is now known, of this trial and perhaps of a beginning of it. No `runs` means the earlier ones."""
+        trial, candidates = stacked.check.trial, stacked.candidates
+        if not candidates:
+            return {trial: Seen.EMPTY}
+        checker = self._checker_for(candidates[-1])
+        known = Known(self._evaluations[stacked.commit].runs if runs is None else runs, self._own)
+        evaluation = evaluate(checker, Subject.of(candidates), stacked.occasion, known)
+        self._evaluations[stacked.commit] = evaluation
+        self._own = evaluation.own
+        if not evaluation.cause:
+            return {trial: Seen.PASSED}
+        if evaluation.failure:
+            result = evaluation.failure.result
+            self._failed_last = result.name
+            is_final = result.status == "error" or result.attempts > checker.config.checks[result.name].retries
+            return {trial: Seen.CONFIRMED if is_final else Seen.FAILED}
+        if evaluation.cause is Cause.TESTS_IN_DOUBT:
+            together = guarded_together(candidates, stacked.occasion)
+            suspects = [each for each in together if guards.edited_tests(checker.config, each.diff)]
+            self._guard_suspects[stacked.commit] = suspects
+            return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
+        culprit = next(each for each in candidates if each.id == evaluation.culprit)
+        assert evaluation.refusal
+        self._refusals[culprit.id] = evaluation.refusal
+        whole = Seen.CONFIRMED if evaluation.cause is Cause.TESTS_HELD else Seen.FAILED
+        return {trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
+
+    def suspects(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Those that the failure of this stack points to."""
+        top = candidates[-1]
+        evaluation = self._evaluations[top.commit]
+        if evaluation.failure:
+            return culprits.likely(self._checker_for(top), candidates, evaluation.failure)
+        if evaluation.cause is Cause.TESTS_IN_DOUBT:
+            return self._guard_suspects[top.commit]
+        return [each for each in candidates if each.id == evaluation.culprit]
+
+    def passing_for_free(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Where a check failed on this stack: those of its candidates whose checks are all cached."""
+        checker = self._checker_for(candidates[-1])
+        if not self._use_cache or not self._evaluations[candidates[-1].commit].failure:
+            return []
+        checks = checker.config.staged("commit", "land").values()
+        return [each for each in candidates if all(checker.has_passed(each.commit, check) for check in checks)]
+
+    def pass_of(self, commit: str) -> Evaluation:
+        return replace(self._evaluations[commit], own=self._own)
+
+    def refusal(self, candidate: Candidate, *, base_passes: bool) -> Result:
+        """For the change that the planner has found guilty. Only now is the target tried without it."""
+        if candidate.id in self._refusals:
+            return self._refusals[candidate.id]
+        checker = self._checker_for(candidate)
+        known = Known(self._evaluations[candidate.commit].runs, base_passes=base_passes)
+        return verdict.refusal(checker, candidate, evaluate(checker, Subject.of([candidate]), LANDING, known))

@@ -1,0 +1,309 @@
+import hashlib
+import os
+import pty
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import FAILED, GITLOOP, LANDED, finish, is_running, runs, wait_for
+
+PASSED = ("passed", None, 0)
+ERROR = ("deferred", "check-error", 3)
+
+
+def check(repo, run, extra="", files=None):
+    repo.configure(f"[checks.unit]\nrun = '''{run} '''\nretries = 0\n{extra}", files)
+
+
+def test_a_timeout_fails_the_check_even_if_it_ignores_the_signal(repo):
+    check(repo, "test ! -e slow || { trap '' TERM; sleep 300; }", 'timeout = "1s"')
+    repo.branch("slow", {"slow": "x"})
+    ran = repo.land("slow")
+    assert ran.verdict == FAILED
+    assert "timed out after 1s" in ran.result["message"]
+
+
+def test_a_pass_on_retry_is_flaky_and_not_cached(repo, tmp_path):
+    repo.configure(f'[checks.unit]\nrun = "echo >> {tmp_path}/runs; test $(( $(wc -l < {tmp_path}/runs) % 2 )) = 0"\n')
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.loop("check", "cart").verdict == PASSED
+    assert repo.land("cart").verdict == LANDED
+    (result,) = repo.receipts()[0]["checks"]
+    assert (result["flaky"], result["attempts"], result["cached"], runs(tmp_path / "runs")) == (True, 2, False, 4)
+
+
+def test_neither_a_retry_nor_the_next_check_sees_what_a_run_left(repo):
+    fixer = "test ! -e bad || test -e fixed || grep -q fixed app.txt || { touch fixed; echo fixed > app.txt; false; }"
+    repo.configure(f'[checks.first]\nrun = "touch fixed"\n[checks.second]\nrun = "{fixer}"\n')
+    repo.branch("bad", {"bad": "x"})
+    assert repo.land("bad").verdict == FAILED
+
+
+def test_the_cache_key(repo, tmp_path):
+    check(repo, f"echo >> {tmp_path}/runs", 'env = ["DB"]\n[worktree]\ncopy = [".env"]')
+    repo.branch("cart", {"cart.txt": "x"})
+
+    def ran_again(*args, **env):
+        before = runs(tmp_path / "runs")
+        assert repo.loop("check", "cart", *args, **env).verdict == PASSED
+        return runs(tmp_path / "runs") > before
+
+    assert ran_again()
+    assert not ran_again()
+    assert not ran_again(UNDECLARED="1")
+    assert ran_again(DB="other")
+    assert ran_again("--no-cache")
+    repo.write({".env": "A=1"})
+    assert ran_again()
+    assert not ran_again()
+    assert repo.git("notes", "--ref=gitloop/checks", "list").split()[1::2] == [repo.rev("cart^{tree}")]
+
+
+def test_a_failure_is_not_cached_and_revokes_an_earlier_pass(repo, tmp_path):
+    check(repo, f"test ! -e cart.txt || test ! -e {tmp_path}/down")
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.loop("check", "cart").verdict == PASSED
+    (tmp_path / "down").touch()
+    assert repo.loop("check", "cart", "--no-cache").verdict == FAILED
+    assert repo.land("cart").verdict == FAILED
+    (tmp_path / "down").unlink()
+    assert repo.land("cart").verdict == LANDED
+
+
+def test_inputs_keep_a_pass_until_they_or_the_script_change(repo):
+    check(repo, "./check.sh", 'inputs = ["src/**"]', {"src/a.txt": "x"})
+    changes = [{"one.md": "x"}, {"two.md": "x"}, {"src/b.txt": "x"}, {"check.sh": "#!/bin/sh\n"}]
+    for number, change in enumerate(changes):
+        repo.branch(f"b{number}", change)
+    results = [repo.land(f"b{number}", "--approve").result for number in range(4)]
+    assert [result["checks"][0]["cached"] for result in results] == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "config",
+    ['run = ["./nothing"]', 'run = "nothing"', 'run = "./app.txt"', 'run = "true"\n[worktree]\nsetup = "false"'],
+)
+def test_a_check_that_cannot_start_is_no_verdict(repo, config):
+    repo.configure(f"[checks.unit]\n{config}\n")
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.land("cart").verdict == ERROR
+
+
+def test_a_missing_command_that_the_change_brought_is_its_fault(repo):
+    check(repo, "./check.sh", files={"check.sh": "#!/bin/sh\nsh app.sh\n", "app.sh": "true\n"})
+    repo.branch("typo", {"app.sh": "ture\n"})
+    assert repo.land("typo").verdict == FAILED
+
+
+@pytest.mark.parametrize(
+    ("report", "cause"),
+    [
+        (None, "wrote no report"),
+        ("<testsuite/>", "ran no tests"),
+        ("<testsuite><testcase name='a'><skipped/></testcase></testsuite>", "ran no tests"),
+        ("<testsuites><testsuite><testcase name='a'><failure/></testcase></testsuite></testsuites>", "failed tests"),
+        ("<testsuite", "not JUnit XML"),
+    ],
+)
+def test_exit_zero_is_not_enough_with_junit(repo, report, cause):
+    good = "<testsuite><testcase name='a'/></testsuite>"
+    check(repo, "cp source.xml r.xml; true", 'junit = "r.xml"', {"source.xml": good, "r.xml": good})
+    repo.branch("cart", {"source.xml": report})
+    ran = repo.land("cart")
+    assert ran.verdict == FAILED
+    assert cause in ran.result["message"]
+
+
+def test_servers_that_a_check_leaves_are_stopped(repo, tmp_path):
+    daemon = f"""
+        import os, time
+        os.fork() and os._exit(0)
+        os.setsid()
+        os.fork() and os._exit(0)
+        print(os.getpid(), file=open("{tmp_path}/pids", "a"), flush=True)
+        time.sleep(300)
+    """
+    wait = f"until test $(wc -l < {tmp_path}/pids) = 2; do sleep 0.2; done"
+    check(
+        repo,
+        f"sleep 300 & echo $! >> {tmp_path}/pids; env -i {sys.executable} daemon.py; {wait}",
+        files={"daemon.py": daemon},
+    )
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.land("cart").verdict == LANDED
+    assert [is_running(pid) for pid in (tmp_path / "pids").read_text().split()] == [False, False]
+
+
+def test_a_check_does_not_outlive_a_killed_gitloop(repo, tmp_path):
+    check(repo, f"echo $$ > {tmp_path}/pid; sleep 300")
+    repo.branch("cart", {"cart.txt": "x"})
+    lander = repo.spawn("land", "cart")
+    wait_for(lambda: runs(tmp_path / "pid"))
+    lander.kill()
+    finish(lander)
+    wait_for(lambda: not is_running((tmp_path / "pid").read_text()))
+
+
+def test_gigabytes_of_output_take_little_memory_and_disk(repo):
+    check(repo, "echo START; test ! -e loud || { yes 0123456789abcdef | head -c 2200000000; echo END; false; }")
+    repo.branch("loud", {"loud": "x"})
+    lander, peak = repo.spawn("land", "loud"), 0
+    while lander.poll() is None:
+        peak = max(peak, psutil.Process(lander.pid).memory_info().rss)
+        time.sleep(0.05)
+    ran = finish(lander)
+    log = Path(ran.result["log"]).read_bytes()
+    assert ran.verdict == FAILED
+    assert ran.result["output"].endswith("END")
+    assert log.startswith(b"START")
+    assert b"left out" in log
+    assert len(log) < 20 << 20
+    assert peak < 300 << 20
+    assert hashlib.sha256(log).hexdigest() == ran.result["checks"][0]["output_digest"]
+
+
+def test_secrets_and_paths_are_never_stored(repo):
+    secrets = ["from-the-environment", "from-the-copied-file", "ghp_" + "a1B2" * 9]
+    check(
+        repo,
+        "echo $API_TOKEN $PLAIN; cat .env; echo $SHAPED; pwd; echo $HOME/x; test ! -e bad",
+        '[worktree]\ncopy = [".env"]',
+    )
+    repo.write({".env": f'\ufeffexport DB="{secrets[1]}"  # ours\r\n'})
+    repo.branch("bad", {"bad": "x"})
+    repo.task("good", {"good": "x"}, "--intent", f"Rotate {secrets[2]}")
+    ran = repo.land("bad", "good", API_TOKEN=secrets[0], SHAPED=secrets[2], PLAIN="harmless-value")
+    objects = repo.git("cat-file", "--batch-all-objects", "--batch")
+    logs = "".join(path.read_text() for path in repo.path.glob(".git/gitloop/logs/*"))
+    for stored in (objects, logs, ran.out):
+        assert "[redacted] harmless-value" in stored
+        assert not any(secret in stored for secret in secrets)
+    assert str(repo.path.parent) not in objects
+
+
+def test_live_progress_on_a_terminal(repo, tmp_path):
+    check(repo, f"printf 'step \\033]0;title\\007one\\n'; until test -e {tmp_path}/go; do sleep 0.05; done")
+    repo.branch("cart", {"cart.txt": "x"})
+    screen, terminal = pty.openpty()
+    env, shown = repo.env | {"TERM": "xterm", "COLUMNS": "100"}, b""
+    with subprocess.Popen([GITLOOP, "land", "cart"], cwd=repo.path, env=env, stderr=terminal, stdout=terminal):
+        os.close(terminal)
+        while b"step one" not in shown and len(shown) < 30_000:
+            shown += os.read(screen, 4096)
+        (tmp_path / "go").touch()
+    os.close(screen)
+    assert b"unit on main + cart" in shown
+    assert b"step one" in shown
+    assert b"title" not in shown
+
+
+def test_the_gate_holds_nothing_from_the_last_candidate(repo):
+    litter = "mkdir -p build/ro empty && touch build/ro/x stale.log && chmod a-w build/ro && git init -q .gitloop"
+    hide = "git update-index --skip-worktree app.txt && echo hidden > app.txt"
+    clean = 'test -z "$(ls -d build empty stale.log .gitloop/.git 2>/dev/null)" && grep -q line app.txt'
+    check(repo, f"{clean} && {litter} && {hide}")
+    for name in "ab":
+        repo.branch(name, {name: "x"})
+    assert repo.land("a", "b").status == 0
+
+
+def test_a_check_that_wrecks_the_gate_does_not_stop_the_next(repo):
+    check(repo, "test ! -e a || test -e b || rm -rf .git app.txt; test ! -e b || git diff --quiet HEAD")
+    for name in "ab":
+        repo.branch(name, {name: "x"})
+    assert repo.land("a", "b").status == 0
+
+
+def test_stale_bytecode_does_not_pass_a_broken_change(repo):
+    same_second = "touch -t 202001010000 shop.py; python -c 'import shop; assert shop.OK'"
+    check(
+        repo,
+        same_second,
+        f'[worktree]\nsetup = """{same_second}"""\nsetup_inputs = []\nkeep = ["*"]',
+        {"shop.py": "OK = 1\n"},
+    )
+    repo.branch("good", {"good": "x"})
+    repo.branch("bad", {"shop.py": "OK = 0\n"})
+    assert [repo.land(name).result["code"] for name in ("good", "bad")] == [None, "check-failed"]
+
+
+def test_setup_is_reused_until_its_inputs_or_its_output_change(repo, tmp_path):
+    setup = f"echo >> {tmp_path}/setups; mkdir deps; cp lock deps/lib"
+    run = "cmp lock deps/lib && test ! -e deps/litter && touch deps/litter && mkdir -p build && echo >> build/n"
+    extra = f'[worktree]\nsetup = "{setup}"\nsetup_inputs = ["lock"]\nkeep = ["build/"]'
+    check(repo, run + " && if test -e spoil; then echo spoilt > deps/lib; fi", extra, {"lock": "1"})
+    counts = []
+    for name, change in {
+        "a": {"a": ""},
+        "b": {"b": ""},
+        "c": {"lock": "2"},
+        "d": {"spoil": ""},
+        "e": {"e": ""},
+    }.items():
+        repo.branch(name, change)
+        assert repo.land(name).verdict == LANDED
+        counts.append(runs(tmp_path / "setups"))
+    assert counts == [1, 1, 2, 2, 3]
+    assert runs(tmp_path / "shop.loop/_gate-0/build/n") == 5
+
+
+def test_setup_without_inputs_runs_for_every_tree(repo):
+    check(repo, "! grep BROKEN built", '[worktree]\nsetup = "cp app.txt built"')
+    repo.branch("good", {"good": "x"})
+    repo.branch("bad", {"app.txt": "BROKEN"})
+    assert [repo.land(name).result["code"] for name in ("good", "bad")] == [None, "check-failed"]
+
+
+FINDER = """
+import importlib.util, sys
+class Finder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name == "shop":
+            return importlib.util.spec_from_file_location(name, {init!r})
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("kind", ["pth", "finder", "link", "pythonpath", "overridden"])
+def test_an_editable_install_of_the_checkout_does_not_hide_a_break(repo, kind):
+    files = {"src/shop/__init__.py": "", "src/shop/price.py": "OK = True\n", ".gitignore": ".venv\n"}
+    prefix = "PYTHONPATH=. " * (kind == "overridden")
+    check(
+        repo, prefix + "python -c 'import shop.price, builtins; assert shop.price.OK and builtins.THEIRS'", files=files
+    )
+    venv.create(repo.path / ".venv", symlinks=True)
+    (site,), source = repo.path.glob(".venv/lib/*/site-packages"), repo.path / "src"
+    (site / "sitecustomize.py").write_text("import builtins; builtins.THEIRS = True")
+    env = {"PATH": f"{repo.path}/.venv/bin:{repo.env['PATH']}"} | (
+        {"PYTHONPATH": str(source)} if kind == "pythonpath" else {}
+    )
+    if kind in ("pth", "overridden"):
+        (site / "shop.pth").write_text(f"{source}\n")
+    elif kind == "finder":
+        (site / "shop_finder.py").write_text(FINDER.format(init=str(source / "shop/__init__.py")))
+        (site / "shop.pth").write_text("import shop_finder\n")
+    elif kind == "link":
+        (site / "shop").symlink_to(source / "shop")
+    repo.branch("broken", {"src/shop/price.py": "OK = False\n"})
+    repo.branch("no-module", {"src/shop/price.py": None})
+    repo.branch("no-package", {"src/shop/price.py": None, "src/shop/__init__.py": None})
+    repo.branch("good", {"src/shop/price.py": "OK = 1\n"})
+    results = repo.land("broken", "no-module", "no-package", "good", **env).data["results"]
+    assert [result["code"] for result in results] == ["check-failed"] * 3 + [None]
+
+
+def test_a_folder_of_the_checkout_on_path_is_the_candidates(repo):
+    check(repo, "tool", files={"bin/tool": "#!/bin/sh\n"})
+    repo.branch("broken", {"bin/tool": "#!/bin/sh\nexit 1\n"})
+    assert repo.land("broken", PATH=f"{repo.path}/bin:{repo.env['PATH']}").verdict == FAILED
+
+
+def test_a_check_cannot_land_on_its_own_repository(repo):
+    check(repo, "gitloop land cart; test $? = 2")
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.land("cart").verdict == LANDED

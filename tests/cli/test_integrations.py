@@ -1,0 +1,111 @@
+"""What other tools are given: a workflow, hooks, completion, schemas and a man page."""
+
+import json
+import shlex
+import tomllib
+from pathlib import Path
+
+import generated
+import jsonschema
+import plans
+import pytest
+import yaml
+from generated import ROOT
+from harness import CONFIG, LINES, UNIT
+from ledgers import ESCAPES, RULES, declare, missed_copy
+
+WORKFLOW = ROOT / "docs/github-workflow.yml"
+GIT_COMPLETION = Path("/usr/share/bash-completion/completions/git")
+
+
+def test_the_generated_files_are_up_to_date():
+    assert [name for name, text in generated.every().items() if (ROOT / name).read_text() != text] == [], (
+        "scripts/generate"
+    )
+
+
+def test_actionlint_accepts_the_workflow(home, needs):
+    needs("actionlint")
+    assert home.sh(f"actionlint {shlex.quote(str(WORKFLOW))}").out == ""
+
+
+def test_the_workflow_runs_and_real_files_fit_the_schemas(repo, clone):
+    bad, fix = missed_copy(repo)
+    base = repo.rev()
+    repo.git("push", "-q", "origin", "main")
+    record = declare(fix, bad, "surface")
+    fix.loop("escape", "learn")
+    fix.commit({})
+    repo.git("branch", "next")
+    assert repo.land("fix", "--target", "next", "--push").status == 0
+    runner = clone("runner", "--branch", "next")
+    runner.sh("git switch -q --detach && git branch -qD next && rm ~/.gitconfig")
+    runner.env = runner.env | {"BASE": base, "GITHUB_STEP_SUMMARY": f"{repo.path}/../summary"}
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["review"]["steps"][2:]
+    said = "".join(runner.sh(f"set -e; {step['run']}").out for step in steps)
+    assert "covered by 1 receipt" in said
+    assert "1 caught" in said
+    assert record["id"] in repo.read("../summary")
+
+    files = {
+        "config": [tomllib.loads(text) for text in (UNIT, (ROOT / CONFIG).read_text())],
+        "plan": [{"approval": "always", "task": [plans.task("a", budget={"time": "1m"})]}],
+        "receipt": runner.receipts(),
+        "escape": [json.loads(path.read_text()) for path in (runner.path / ESCAPES).iterdir()],
+        "rule": [json.loads(path.read_text()) for path in (runner.path / RULES).iterdir()],
+    }
+    for name, documents in files.items():
+        schema = runner.loop("schema", name).data["schema"]
+        jsonschema.Draft202012Validator.check_schema(schema)
+        fits = jsonschema.Draft202012Validator(schema).is_valid
+        assert documents
+        assert all(map(fits, documents))
+        assert not fits(documents[0] | {"v": "one"})
+
+
+@pytest.mark.slow
+def test_both_hooks_work_under_the_pre_commit_framework(repo, home):
+    home.git("init", "-q", "hooks")
+    rev = home.at("hooks").commit({".pre-commit-hooks.yaml": (ROOT / ".pre-commit-hooks.yaml").read_bytes()})
+    hooks = [{"id": "gitloop-pre-commit"}, {"id": "gitloop-post-merge"}]
+    config = json.dumps({"repos": [{"repo": f"{home.path}/hooks", "rev": rev, "hooks": hooks}]})
+    before = repo.configure(UNIT + 'stage = "commit"\n', {".pre-commit-config.yaml": config})
+    repo.branch("bad", {"bad.txt": "BROKEN"})
+    repo.branch("good", {"good.txt": "fine"})
+    repo.sh("pre-commit install -t pre-commit -t post-merge")
+    assert {each["message"] for each in repo.loop("doctor").data["findings"]} >= {"run by pre-commit"}
+    repo.write({"app.txt": "BROKEN"})
+    assert 'check "unit" failed' in repo.git("commit", "-am", "Bad", check=False).err
+    assert repo.rev() == before
+    repo.write({"app.txt": LINES + "my edit\n"})
+    repo.git("merge", "--no-ff", "--no-edit", "bad")
+    assert repo.rev() == before
+    assert not repo.has("bad.txt")
+    assert repo.read("app.txt").endswith("my edit\n")
+    repo.git("merge", "good")
+    assert [each["name"] for each in repo.receipts()] == ["good"]
+    repo.git("commit", "-am", "Fine")
+
+
+def test_completion_covers_task_names(repo):
+    def offered(*words):
+        return repo.text("completion", "--for", *words).out.split()
+
+    for name in ("cart", "cash", "menu"):
+        repo.start(name)
+    repo.loop("drop", "menu")
+    repo.loop("run", plans.plan(repo, {"id": "schema", "run": "false"}))
+    assert offered("land", "--json", "ca") == offered("drop", "ca") == offered("check", "ca") == ["cart", "cash"]
+    assert (offered("restore", ""), offered("rework", ""), offered("escape", "le")) == (["menu"], ["schema"], ["learn"])
+    assert offered("land", "--pu") == ["--push"]
+    assert offered("run", "") == offered("nonsense", "x") == []
+    assert repo.at("..").text("completion", "--for", "land", "").out == ""
+    if not GIT_COMPLETION.exists():
+        pytest.skip("git's completion for bash is not installed")
+    repo.git("branch", "ca$(id)")
+    repo.loop("init")
+    for line in ("git loop land ca", "git -C . loop land ca", "git land ca", "gitloop land ca"):
+        script = f"""
+            . {GIT_COMPLETION}; eval "$(gitloop completion bash)"; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
+            {"__git_wrap__git_main" if line.startswith("git ") else "__gitloop"}; echo ${{COMPREPLY[@]}}"""
+        assert repo.sh(f"bash -c {shlex.quote(script)}").out.split() == ["cart", "cash", r"ca\$\(id\)"]

@@ -1,0 +1,87 @@
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import click
+import msgspec
+from harness import CONFIG, UNIT
+from serving import Server
+
+from gitloop.cli.app import app
+from gitloop.policy import config, load
+from gitloop.runs import planfile
+from gitloop.runs.plan import Plan, PlanTask
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path, needs):
+    needs("man")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    place = tmp_path / "a venv"
+    venv.create(place, symlinks=True)
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        place / "bin/python",
+        "install",
+        "-q",
+        "--no-deps",
+        "--no-index",
+    ]
+    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
+    # The dependencies come from this environment; its editable gitloop doesn't, since nested .pth files are not read.
+    (next(place.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    repo.env["PATH"] = f"{place}/bin:{repo.env['PATH']}"
+    assert str(place) in repo.sh("python -c 'import gitloop; print(gitloop.__file__)'").out
+    assert "GIT-LOOP(1)" in (manual := repo.sh("git loop --help").out)
+    assert "--allowed-signers FILE" in manual
+    assert Server.start(repo, place / "bin/gitloop").get("/").status == 200
+    repo.sh("gitloop completion bash")
+    repo.configure(UNIT + 'stage = "commit"\n')
+    repo.sh('git loop init && cd "$(git loop start cart)" && echo BROKEN > app.txt && ! git commit -qam Bad')
+    repo.at("../shop.loop/cart").sh("echo fine > app.txt && git commit -qam Good && git land")
+    assert repo.read("app.txt") == "fine\n"
+    assert str(place) in repo.git("config", "loop.python")
+
+
+def test_the_projects_own_config_is_valid():
+    assert load.parse((ROOT / CONFIG).read_bytes()).staged("commit", "land")
+
+
+def test_the_docs_name_every_command_option_and_key():
+    def walk(command, path):
+        context = click.Context(command)
+        yield from (option for param in command.params for option in param.opts if option.startswith("--"))
+        for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+            yield f"{path} {name}".strip()
+            yield from walk(command.get_command(context, name), f"{path} {name}")
+
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [word for word in walk(app, "") if not re.search(rf"[`\[ ]{word}\b", manual)] == []
+    manual = (ROOT / "docs/config.md").read_text()
+    kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
+    keys = [key for kind in kinds if kind.__module__ == config.__name__ for key in kind.__struct_fields__]
+    assert [key for key in keys if not re.search(rf"[`\[]{key}\b", manual)] == []
+    for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
+        assert load.parse(example.encode()).checks
+
+
+def test_the_docs_name_every_key_of_isolation_and_clusters():
+    for page, kind in (("isolation", config.Isolation), ("cluster", config.Cluster)):
+        manual = (ROOT / f"docs/{page}.md").read_text()
+        assert [key for key in kind.__struct_fields__ if not re.search(rf"`{key}`|\n{key} =", manual)] == []
+
+
+def test_the_docs_name_every_key_of_a_plan(tmp_path):
+    manual = (ROOT / "docs/runs.md").read_text()
+    assert [
+        key for key in (*Plan.__struct_fields__, *PlanTask.__struct_fields__) if not re.search(rf"[`\[]{key}\b", manual)
+    ] == []
+    (tmp_path / "plan.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    assert planfile.load(tmp_path / "plan.toml", config.Config()).task

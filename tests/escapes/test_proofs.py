@@ -1,0 +1,315 @@
+import json
+import os
+
+import pytest
+from harness import LANDED, LINES, ROLLED_BACK, SMOKE, UNIT
+from ledgers import ESCAPES, RULES, declare, history, landed, missed_copy, noted, record, rule
+
+UNPROVEN = ("rejected", "escape-unproven", 1)
+KINDS = 'KINDS = [\n    register("tea"),\n{}]\n\nNOTE = 0\n'
+
+
+def replayed(repo):
+    ran = repo.loop("escape", "replay")
+    return [each["result"] for each in ran.data["escapes"]], ran.status
+
+
+def proof(repo):
+    return [entry["proof"]["state"] for entry in repo.loop("escape", "report").data["records"]]
+
+
+@pytest.mark.parametrize(
+    ("before", "mistake", "mend", "noise", "stopped", "free"),
+    [
+        pytest.param(
+            {"a.py": "MAX_ITEMS = 10\nPORT = 1\n", "[id].js": "let maxItems = 10;\n"},
+            {"a.py": "MAX_ITEMS = 20\nPORT = 1\n"},
+            {"[id].js": "let maxItems = 20;\n"},
+            None,
+            [{"a.py": "MAX_ITEMS = 35\nPORT = 1\n"}, {"[id].js": "let maxItems = 7;\n"}],
+            [{"a.py": "MAX_ITEMS = 20\nPORT = 2\n"}, {"a.py": "MAX_ITEMS = 5\n", "[id].js": "let maxItems = 5;\n"}],
+            id="a copied value",
+        ),
+        pytest.param(
+            {"kinds.py": KINDS.format(""), "labels.yml": "tea: Tea\n", "else.py": "a = 1\n"},
+            {"kinds.py": KINDS.format('    register("cake"),\n'), "else.py": "a = 2\n"},
+            {"labels.yml": "tea: Tea\ncake: Cake\n"},
+            None,
+            [{"kinds.py": KINDS.format('    register("pie"),\n')}, {"labels.yml": "tea: Tea\ncake: Cake\npie: Pie\n"}],
+            [{"else.py": "a = 3\n"}],
+            id="a list and its labels",
+        ),
+        pytest.param(
+            {"kinds.py": KINDS.format(""), "menu.py": 'offer("tea")\n'},
+            {"kinds.py": KINDS.format('    register("cake"),\n')},
+            {"menu.py": 'offer("tea")\noffer("cake")\n'},
+            lambda number: ("kinds.py", KINDS.format("").replace("0", str(20 - number))),
+            [
+                {"kinds.py": KINDS.format('    register("pie"),\n')},
+                {"menu.py": 'offer("tea")\noffer("cake")\noffer("x")\n'},
+            ],
+            [{"kinds.py": KINDS.format('    register("cake"),\n').replace("0", "99")}],
+            id="a list in a busy file",
+        ),
+        pytest.param(
+            {"state.py": 'class S:\n    OPEN = "open"\n\nn = 1\n', "ui.py": 'L = {\n    S.OPEN: "Open",\n}\n'},
+            {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 1\n'},
+            {"ui.py": 'L = {\n    S.OPEN: "Open",\n    S.PAUSED: "Paused",\n}\n'},
+            None,
+            [
+                {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n    GONE = "gone"\n\nn = 1\n'},
+                {"ui.py": 'L = {\n    S.OPEN: "Open",\n}\n'},
+            ],
+            [{"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 2\n'}],
+            id="an enum and its table",
+        ),
+        pytest.param(
+            {"plugins/tea.py": "", "registry.py": "import tea\n"},
+            {"plugins/cake.py": "def run(): pass\n"},
+            {"registry.py": "import tea\nimport cake\n"},
+            None,
+            [{"plugins/pie.py": "x = 1\n"}],
+            [{"plugins/README.md": "x"}, {"plugins/pie.py": "x = 1\n", "registry.py": "import pie\n"}],
+            id="a new plugin",
+        ),
+    ],
+)
+def test_a_learned_rule_stops_the_same_kind_of_mistake(repo, before, mistake, mend, noise, stopped, free):
+    repo.commit(before)
+    if noise:
+        history(repo, map(noise, range(21)))
+    bad = repo.commit(mistake)
+    task = repo.task("fix", mend)
+    assert mistake.get("else.py") or task.loop("escape", "suspects").data["suspects"][0]["commit"] == bad
+    declare(task, bad, "surface")
+    learned = task.loop("escape", "learn").data
+    assert learned["record"]["rule"] == learned["rule"]["id"]
+    assert learned["rule"]["escape"] == learned["record"]["id"]
+    task.commit({})
+    assert repo.land("fix").verdict == LANDED
+    for number, change in enumerate([*stopped, *free]):
+        repo.branch(f"next{number}", change)
+        assert repo.loop("check", f"next{number}").result["code"] == (
+            "surface-unclassified" if change in stopped else None
+        )
+
+
+def test_a_rule_must_fire_find_and_be_quiet(repo):
+    history(repo, [("busy.txt", str(number)) for number in range(18)])
+    bad, task = missed_copy(repo)
+    name = declare(task, bad, "surface")["id"]
+    task.commit({})
+    ran = repo.land("fix")
+    assert ran.verdict == UNPROVEN
+    assert "--waive" in ran.result["message"]
+    assert "escape learn" in ran.json["next"][0]
+    for paths, expand, fault in (
+        (["client.js"], "client.js", "does not fire"),
+        (["server.py"], "app.txt", "does not find client.js"),
+        (["server.py", "busy.txt"], "client.js", "fires on 20 of the last 21"),
+    ):
+        task.commit({f"{RULES}/r.json": rule("r", {"paths": paths}, {"paths": [expand]}, escape=name)})
+        ran = repo.land("fix")
+        assert ran.verdict == UNPROVEN
+        assert fault in ran.result["message"]
+    task.commit({f"{RULES}/r.json": rule("r", {"paths": ["server.py"]}, {"queries": ["maxItems"]}, escape=name)})
+    history(repo, [("server.py", f"MAX_ITEMS = 20\nPORT = {number}\n") for number in range(2, 30)])
+    task.git("merge", "-q", "main")
+    assert repo.land("fix").verdict == LANDED
+
+
+def test_a_waiver_stays_until_a_rule_proves_it_and_replay_notices_its_loss(repo):
+    bad, task = missed_copy(repo)
+    name = declare(task, bad, "surface", "--waive", "urgent")["id"]
+    task.commit({})
+    assert "waived" in repo.land("fix").json["warnings"][0]
+    assert proof(repo) == ["waived"]
+    assert replayed(repo) == (["missed"], 0)
+    later = repo.start("later")
+    made = later.loop("escape", "learn", name[:6]).data["rule"]["id"]
+    later.commit({})
+    assert repo.land("later").verdict == LANDED
+    assert proof(repo) == ["proven"]
+    assert replayed(repo) == (["caught"], 0)
+    repo.loop("escape", "retire", made, "--reason", "one copy now")
+    repo.commit({"client.js": "const maxItems = fetched();\n"})
+    assert proof(repo) == ["waived"]
+    assert replayed(repo) == (["stale"], 0)
+
+
+TESTS = '[checks.unit]\nrun = "for t in tests/*.sh; do . ./$t || exit 1; done"\nretries = 0\n'
+
+
+@pytest.mark.parametrize("strategy", ["merge", "squash"])
+def test_a_promoted_check_must_tell_old_from_new(repo, strategy):
+    repo.configure(f'strategy = "{strategy}"\n{TESTS}', {"tests/a.sh": "true"})
+    bad = landed(repo, "bad", {"price.txt": "0\n"})["commit"]
+    task = repo.task("fix", {"price.txt": "3\n", "CHANGES.md": "fixed", "tests/b.sh": "test -f price.txt"}, "--fix")
+    declare(task, bad, "criteria")
+    task.commit({})
+    ran = repo.land("fix")
+    assert ran.verdict == UNPROVEN
+    assert "names no check" in ran.result["message"]
+    task.sh(ran.json["next"][0])
+    task.commit({})
+    ran = repo.land("fix")
+    assert ran.verdict == UNPROVEN
+    assert "passes on the old code" in ran.result["message"]
+    task.commit({"tests/b.sh": "grep -q 3 price.txt"})
+    assert repo.land("fix").verdict == LANDED
+    assert proof(repo) == ["proven"]
+    repo.commit({"CHANGES.md": "moved on"})
+    assert replayed(repo) == (["caught"], 0)
+    tip = repo.commit({"tests/b.sh": None})
+    assert replayed(repo) == (["missed"], 1)
+    assert repo.rev() == tip
+    assert not repo.git("status", "--porcelain")
+    repo.commit({"tests/a.sh": "false"})
+    assert repo.loop("escape", "replay").code == "target-red"
+
+
+def test_the_proof_holds_when_the_target_loses_the_bug_meanwhile(repo):
+    bad = repo.configure(TESTS, {"tests/a.sh": "true", "price.txt": "0\n"})
+    task = repo.task("fix", {"price.txt": "3\n", "tests/b.sh": "grep -q 3 price.txt"})
+    declare(task, bad, "verify", "--promote", "unit")
+    task.commit({})
+    repo.commit({"price.txt": "3\n"})
+    task.git("merge", "-q", "main")
+    assert repo.land("fix").verdict == LANDED
+
+
+def test_with_junit_an_import_error_is_no_proof(repo):
+    config = '[checks.unit]\nrun = "python -m pytest -q --junitxml r.xml"\njunit = "r.xml"\nretries = 0\n'
+    bad = repo.configure(config, {"shop.py": "PRICE = 0\n", "test_a.py": "def test(): pass\n"})
+    task = repo.task("fix", {"shop.py": "PRICE = COST = 3\n", "test_b.py": "from shop import COST\ndef test(): pass\n"})
+    declare(task, bad, "verify", "--promote", "unit")
+    task.commit({})
+    ran = repo.land("fix")
+    assert ran.verdict == UNPROVEN
+    assert "missing import" in ran.result["message"]
+    task.commit({"test_b.py": "import shop\ndef test(): assert shop.PRICE\n"})
+    best = task.loop("escape", "suspects", "--check", "unit").data["suspects"][0]
+    assert (best["commit"], best["evidence"][0]["kind"]) == (bad, "bisect")
+    assert repo.land("fix").verdict == LANDED
+
+
+def test_backfill_proposes_and_declare_corrects(repo):
+    repo.configure(TESTS, {"tests/a.sh": "true", "a.txt": "1\n", "b.txt": "1\n"})
+    bad = repo.commit({"a.txt": "2\n"}, "Raise a")
+    fix = repo.commit({"b.txt": "2\n", "tests/b.sh": "cmp a.txt b.txt"}, f"Raise b\n\nFixes: {bad[:9]}\nFixes: #12")
+    mailed = repo.commit({"c.txt": "bug"}, "Add c")
+    repo.commit({"c.txt": "fine"}, 'Mend c\n\nFixes: abcdef123456 ("Add c")')
+    undone = repo.commit({"d.txt": "x"})
+    repo.sh("git revert --no-edit HEAD && git revert --no-edit HEAD")
+    task = repo.start("past")
+    assert len(task.loop("escape", "backfill", "--dry-run").data["records"]) == 3
+    assert not task.has(ESCAPES)
+    records = task.loop("escape", "backfill").data["records"]
+    assert [(each["of"], each["label"]) for each in records] == [(bad, "surface"), (mailed, None), (undone, None)]
+    assert task.loop("escape", "backfill").data["records"] == []
+    assert proof(task) == ["history"] * 3
+
+    assert declare(task, bad, "verify", "--fix", fix, "--promote", "unit")["id"] == records[0]["id"]
+    task.commit({})
+    assert repo.land("past").verdict == LANDED
+    assert sorted(proof(repo)) == ["history", "history", "proven"]
+    assert noted(repo, mailed) == [records[1]]
+
+    forged = record("x", origin="escape", source="backfill", of=bad, fix="1" * 40, label="surface")
+    repo.branch("sly", {f"{ESCAPES}/x.json": forged})
+    assert repo.land("sly").verdict == UNPROVEN
+
+
+@pytest.mark.parametrize("declares", [False, True])
+def test_a_rollback_is_noted_at_once_and_recorded_when_the_work_returns(repo, declares):
+    repo.configure(UNIT + SMOKE)
+    task = repo.task("work", {"a.txt": "LATE\n"})
+    ran = repo.land("work")
+    assert ran.verdict == ROLLED_BACK
+    assert not repo.has(ESCAPES)
+    (note,) = noted(repo, ran.result["commit"])
+    assert (note["label"], note["link"]["receipt"]) == ("verify", ran.result["receipt"])
+    assert [entry["landed"] for entry in repo.loop("escape", "report").data["records"]] == [False]
+    task.commit({"a.txt": "on time\n"})
+    if declares:
+        note = declare(task, ran.result["commit"], "verify", "--promote", "smoke")
+        task.commit({})
+    assert repo.land("work").verdict == LANDED
+    assert [json.loads(repo.show(path)) for path in repo.files() if path.startswith(ESCAPES)] == [note]
+    assert len(proof(repo)) == 1
+    assert replayed(repo) == (["caught"], 0)
+    assert repo.loop("escape", "backfill").data["records"] == []
+
+
+def test_an_unrelated_failure_of_the_old_code_is_no_proof(repo):
+    bad = repo.configure(TESTS, {"tests/a.sh": "test -f lib.txt", "price.txt": "0\n"})
+    task = repo.task("fix", {"price.txt": "3\n"})
+    declare(task, bad, "scenario", "--promote", "unit")
+    task.commit({})
+    repo.commit({"lib.txt": "repaired"})
+    assert repo.land("fix").verdict == UNPROVEN
+    task.git("merge", "-q", "main")
+    assert repo.land("fix").verdict == UNPROVEN
+
+
+def test_the_report_calls_proven_only_what_was_tried_and_still_stands(repo):
+    bad = repo.configure(TESTS, {"tests/a.sh": "true", "price.txt": "0\n"})
+    task = repo.task("fix", {"price.txt": "3\n", "tests/b.sh": "grep -q 3 price.txt"})
+    declare(task, bad, "verify", "--promote", "unit")
+    task.commit({})
+    assert proof(task) == ["untried"]
+    repo.land("fix")
+    repo.loop("rollback")
+    assert sorted(proof(repo)) == ["history", "unproven"]
+    repo.land("fix")
+    assert sorted(proof(repo)) == ["history", "proven"]
+
+
+def test_a_rule_survives_attributes_modes_and_renames_but_not_an_edit(repo):
+    bad, task = missed_copy(repo)
+    declare(task, bad, "surface")
+    made = task.loop("escape", "learn", "--no-exclude").data["rule"]
+    task.commit({".gitattributes": "* -diff\n"})
+    assert repo.land("fix").verdict == LANDED
+    task = repo.start("sly")
+    task.sh("sed -i.log s/20/30/ server.py && chmod +x client.js && git commit -qam Raise")
+    assert repo.land("sly").result["files"] == ["client.js"]
+
+    repo.start("move").sh("mkdir src && git mv server.py client.js src && git commit -qm Move")
+    assert repo.land("move").verdict == LANDED
+    assert replayed(repo) == (["caught"], 0)
+    assert "/src/client.js" in repo.read(f"{RULES}/{made['id']}.json")
+
+    dead = made | {"trigger": {"tokens": ["NOPE"]}}
+    repo.branch("edit", {f"{RULES}/{made['id']}.json": json.dumps(dead)})
+    assert "does not fire" in repo.land("edit", "--approve").json["warnings"][0]
+    assert proof(repo) == ["unproven"]
+    repo.commit({f"{RULES}/{made['id']}.json": json.dumps(made | {"expand": {"paths": ["/client.js"]}})})
+    assert replayed(repo) == (["missed"], 1)
+
+
+def test_a_backfilled_record_can_learn_even_of_a_file_with_an_odd_name(repo):
+    odd = os.fsdecode(b"caf\xe9.txt")
+    repo.commit({"a.txt": "1\n", odd: "1\n"})
+    bad = repo.commit({"a.txt": "2\n"})
+    repo.commit({odd: "2\n"}, f"Mend\n\nFixes: {bad}")
+    task = repo.start("past")
+    task.loop("escape", "learn", task.loop("escape", "backfill").data["records"][0]["id"])
+    task.commit({})
+    assert repo.land("past").verdict == LANDED
+    assert proof(repo) == ["proven"]
+    repo.branch("again", {"a.txt": "3\n"})
+    assert repo.land("again").result["files"] == ["caf\ufffd.txt"]
+
+
+def test_a_new_rule_follows_a_rename_that_landed_first(repo):
+    repo.commit({"a.txt": "1\n", "b.txt": LINES + "1\n"})
+    bad = repo.commit({"a.txt": "2\n"})
+    task = repo.task("fix", {"b.txt": LINES + "2\n"})
+    declare(task, bad, "surface")
+    task.loop("escape", "learn")
+    task.commit({})
+    repo.sh("git mv b.txt c.txt && git commit -qm Move")
+    assert repo.land("fix").verdict == LANDED
+    repo.branch("again", {"a.txt": "3\n"})
+    assert repo.land("again").result["files"] == ["c.txt"]

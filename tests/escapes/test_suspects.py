@@ -1,0 +1,127 @@
+import pytest
+from harness import CONFIG
+
+from gitloop.escapes import sources
+
+SHOP = "".join(f"def step_{n}(amount):\n    return round(amount * {n} + offset, 2)\n\n\n" for n in range(1, 9))
+BUG = SHOP.replace("amount * 4 +", "amount * 44 +")
+
+
+@pytest.fixture
+def shop(empty):
+    """No config and no init. Gives the repository and the commit that broke it."""
+    empty.commit({"shop.py": SHOP}, "Begin")
+    guilty = empty.commit({"shop.py": BUG}, "Break it")
+    empty.commit({"shop.py": BUG + "LAST = 1\n"}, "Something else")
+    return empty, guilty
+
+
+def ranked(folder, *args):
+    return [each["commit"] for each in folder.loop("escape", "suspects", *args).data["suspects"]]
+
+
+def mend(repo, name="shop.py", message="Fix"):
+    return repo.commit({name: repo.read(name).replace("44", "4")}, message)
+
+
+def test_the_work_here_a_branch_and_a_commit_all_lead_to_the_bug(shop):
+    repo, guilty = shop
+    repo.git("switch", "-c", "fix")
+    repo.commit({"README.md": "Notes\n", "tests/test_shop.py": "x = 1\n"})
+    repo.write({"shop.py": repo.read("shop.py").replace("44", "4")})
+    before = repo.git("count-objects"), repo.refs("refs"), repo.state()
+    best = repo.at("tests").loop("escape", "suspects").data["suspects"][0]
+    assert (best["commit"], best["receipt"]) == (guilty, None)
+    assert 0.5 < best["confidence"] < 1
+    assert best["evidence"][0] == {"kind": "changed-line", "text": "wrote lines that the fix changes: shop.py:14"}
+    assert (repo.git("count-objects"), repo.refs("refs"), repo.state()) == before
+    assert not repo.has(".git/gitloop")
+    fix = repo.commit({})
+    repo.commit({"README.md": "More\n"})
+    assert ranked(repo, fix)[0] == ranked(repo, "fix")[0] == guilty
+
+
+@pytest.mark.parametrize("noise", ["indent", "reformat", "rename", "move", "same-line", "ignored"])
+def test_it_looks_past_later_commits_that_did_not_change_the_bug(shop, noise):
+    repo, guilty = shop
+    text, name = repo.read("shop.py"), 'déjà "vu".py' if noise in ("rename", "move") else "shop.py"
+    middle = text.index("def step_3")
+    changes = {
+        "indent": {name: text.replace("    ", "\t")},
+        "reformat": {name: text.replace("round(", "round(\n        ").replace(", 2)", ", 2,\n    )")},
+        "rename": {"shop.py": None, name: text},
+        "move": {"shop.py": text[:middle] + "# padding\n" * 99, name: text[middle:]},
+        "same-line": {name: text.replace("offset", "surcharge")},
+        "ignored": {name: text.replace("return round(amount", "yield quantize(total").replace("offset, 2", "fee")},
+    }
+    noisy = repo.commit(changes[noise])
+    if noise == "ignored":
+        repo.commit({".git-blame-ignore-revs": f"# noise\r\n{noisy}\r\n{'0' * 40}\r\n".encode()})
+    assert ranked(repo, mend(repo, name))[0] == guilty
+
+
+def test_a_missed_place_leads_to_the_commit_that_brought_the_name_in(shop):
+    repo, _ = shop
+    repo.commit({"export.py": "COLUMNS = [\n]\n"})
+    for number in range(3):
+        repo.commit({"other.txt": str(number)})
+    guilty = repo.commit({"model.py": "tax_rate = 0\n"})
+    assert ranked(repo, repo.commit({"export.py": "COLUMNS = [\n    'tax_rate',\n]\n"}))[0] == guilty
+
+
+@pytest.mark.parametrize("words", ['Fixes: {} ("Begin")', "This reverts commit {}."])
+def test_a_trailer_or_a_revert_outranks_any_guess(shop, words):
+    repo, guilty = shop
+    named = repo.rev("main~2")
+    fix = mend(repo, message=f"Fix\n\nFixes: #1234567\n{words.format(named[:12])}")
+    assert ranked(repo, fix)[:2] == [named, guilty]
+    assert ranked(repo, fix, "--diff-only")[0] == guilty
+
+
+def test_a_suspect_comes_with_its_receipt(repo):
+    repo.commit({"shop.py": SHOP})
+    guilty = repo.task("tune", {"shop.py": BUG}).rev("HEAD")
+    receipt = repo.land("tune").result["receipt"]
+    mend(repo.start("fix"))
+    shown = repo.text("escape", "suspects", "fix").out
+    assert f"{guilty[:12]}  Change ['shop.py'] (landed as tune, receipt {receipt})" in shown.splitlines()[0]
+
+
+def test_check_bisects_the_landings_where_blame_is_wrong(repo):
+    repo.configure('[checks.unit]\nrun = "for t in tests/*; do sh $t || exit 1; done"\nretries = 0\n', {"tests/a": ":"})
+    changes = [{"total.sh": "echo $(cat rate)\n", "rate": "5"}, {"a": ""}, {"rate": "five"}, {"b": ""}, {"c": ""}]
+    for number, change in enumerate(changes):
+        repo.branch(f"b{number}", change)
+        repo.land(f"b{number}")
+    fix = repo.start("fix")
+    fix.write({"total.sh": "echo $(sed s/five/5/ rate)\n"})
+    assert fix.loop("escape", "suspects", "--check", "unit").code == "no-failing-test"
+    fix.write({"tests/total": 'test "$(sh total.sh)" = 5\n'})
+    assert ranked(fix)[0] == repo.rev("b0")
+    best = fix.loop("escape", "suspects", "--check", "unit").data["suspects"][0]
+    assert (best["landing"], best["confidence"], best["evidence"][0]["kind"]) == ("b2", 1, "bisect")
+    fix.write({"tests/total": "test -e new\n", "new": ""})
+    assert fix.loop("escape", "suspects", "--check", "unit").code == "never-passed"
+    assert fix.loop("escape", "suspects", "--check", "unti").status == 2
+
+
+def test_nothing_to_trace(shop):
+    repo, _ = shop
+    codes = [repo.loop("escape", "suspects", *args).code for args in ([], ["main~2"], ["nowhere"])]
+    assert codes == ["no-fix", "no-fix", "unknown-revision"]
+    assert ranked(repo, repo.commit({"new.bin": b"\0", "new.py": "x = 1\n"})) == []
+
+
+def test_tests_and_documents_in_many_languages():
+    around = [
+        "a/test_x.py",
+        "x_test.go",
+        "src/x.spec.ts",
+        "FooTest.java",
+        "spec/x.rb",
+        "docs/conf.py",
+        "CHANGELOG",
+        CONFIG,
+    ]
+    product = ["src/contest.py", "latest/x.c", "Attest.java", "src/history.py"]
+    assert [path for path in around + product if sources.is_product(path)] == product

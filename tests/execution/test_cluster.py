@@ -1,0 +1,277 @@
+"""Workers and checks on real Dask nodes."""
+
+import os
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pytest
+from clusters import Cluster
+from harness import FAILED, LANDED, ROLLED_BACK, SMOKE, UNIT, finish, is_running, wait_for
+from plans import entry, plan, states
+
+import gitloop
+
+pytestmark = pytest.mark.slow
+WAIT = 'echo $$ > "$SHARED/$NODE.pid"; until [ -e "$SHARED/go" ]; do sleep 0.05; done'
+
+
+@pytest.fixture
+def make(repo, needs, tmp_path, tmp_path_factory):
+    needs("bwrap")
+    made = []
+
+    def start(protocol="tcp"):
+        made.append(Cluster(tmp_path_factory.mktemp("nodes"), tmp_path, dict(repo.env), protocol))
+        return made[-1]
+
+    yield start
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def cluster(make):
+    return make()
+
+
+def waiting(cluster):
+    """The node on which WAIT has begun, and its process."""
+    wait_for(lambda: any(each.read_text() for each in cluster.folder.glob("*.pid")))
+    found = next(cluster.folder.glob("*.pid"))
+    return found.stem, int(found.read_text())
+
+
+def test_a_plan_runs_to_green_though_a_node_is_killed(repo, cluster):
+    cluster.add("one", "two", "three")
+    blind = f"[ ! -e {repo.path} ] && echo $NODE > $GITLOOP_TASK.txt"
+    tasks = [{"id": "slow", "run": f"{blind}; echo half done; {WAIT}"}, *({"id": name, "run": blind} for name in "abc")]
+    tasks.append(
+        {
+            "id": "last",
+            "run": "cat slow.txt a.txt > last.txt && git add . && git commit -qm Mine && echo x > more",
+            "needs": ["slow", "a"],
+        }
+    )
+    running = repo.spawn("run", plan(repo, *tasks), "--cluster", cluster.address)
+    victim, pid = waiting(cluster)
+    wait_for(lambda: "half done" in repo.text("tail", "slow").out)
+    cluster.kill(cluster.nodes[victim])
+    wait_for(lambda: not is_running(pid))
+    (cluster.folder / "go").touch()
+    ran = finish(running)
+    assert ran.status == 0
+    assert entry(ran.data, "slow")["attempts"] == 1
+    receipts = {each["run"]["task"]: each for each in repo.receipts()}
+    assert len(repo.receipts()) == len(receipts) == 5
+    assert repo.show("slow.txt") == receipts["slow"]["worker"]["node"] != victim
+    assert all(each["checks"][0]["node"] in cluster.nodes for each in receipts.values())
+    assert repo.git("log", "--format=%an", "--grep=^Mine$") == "Test"
+    assert repo.has("more")
+    assert repo.loop("verify").status == 0
+    assert not repo.git("fsck", "--no-dangling")
+
+
+def test_landings_are_judged_and_rolled_back_from_the_cluster(repo, cluster):
+    repo.configure(f'{UNIT}{SMOKE}[worktree]\nsetup = "echo x >> $SHARED/setups"\nsetup_inputs = ["lock"]')
+    repo.git("config", "loop.cluster", cluster.add("one").address)
+    repo.git("config", "loop.jobs", "2")
+    for name, text in {"good": "x", "bad": "BROKEN", "late": "LATE", "here": "x"}.items():
+        repo.branch(name, {f"{name}.txt": text})
+    good, bad = repo.land("good", "bad").data["results"]
+    assert (good["outcome"], bad["outcome"]) == ("landed", "rejected")
+    assert "BROKEN" in Path(bad["log"]).read_text()
+    assert repo.land("late").verdict == ROLLED_BACK
+    assert repo.receipts("rollback")[0]["checks"][0]["node"] == "one"
+    assert "on the node one" in bad["message"]
+    assert (cluster.folder / "setups").read_text() == "x\n"
+    ran = repo.land("here", "--cluster", "local", SHARED=str(repo.path.parent))
+    assert ran.verdict == LANDED
+    assert ran.result["checks"][0]["node"] is None
+
+
+def test_only_what_the_config_allows_travels(repo, cluster):
+    cluster.add("one")
+    repo.write({".env": "KEY=very-secret-value\n", "other.log": "x"})
+    copying = f'{UNIT}[worktree]\ncopy = [".env", "other.log"]\n'
+    script = 'echo "$(ls -A | grep -e env -e log$) $SENT $KEPT" > seen$GITLOOP_RUN; cat .env; true'
+    for config, seen in ((copying, ""), (f'{copying}[cluster]\ncopy = [".env"]\nenv = ["SENT"]', ".env yes")):
+        repo.configure(config)
+        ran = repo.loop(
+            "run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.address, SENT="yes", KEPT="no"
+        )
+        assert repo.show(f"seen{ran.data['run']}").strip() == seen
+        assert ".env" not in repo.files()
+    assert "KEY=[redacted]" in repo.text("tail", "a").out
+
+
+def test_repairs_conflicts_reviews_and_resources(repo, cluster):
+    verdict = """grep -q first app.txt && echo '{"verdict": "pass"}' > $GITLOOP_RESULT"""
+    reviewer = f"[workers.eye]\nrun = '''{verdict}'''"
+    repo.configure(f"{UNIT}isolation = 'sandbox'\n{reviewer}")
+    cluster.add("plain").add("big", options=["--resources=GPU=1", "--nthreads=2"])
+    second = f"if grep -q '^<<<<' app.txt; then echo both $NODE > app.txt; else echo second > app.txt; {WAIT}; fi"
+    tasks = [
+        {"id": "a", "run": "echo first > app.txt", "reviewer": "eye"},
+        {"id": "b", "run": second, "resources": {"GPU": 1}},
+    ]
+    refused = repo.loop("run", plan(repo, tasks[1] | {"resources": {"TPU": 1}}), "--cluster", cluster.address)
+    assert (refused.code, refused.status) == ("node-unfit", 3)
+    assert "--resources TPU=1" in refused.json["next"][0]
+    running = repo.spawn("run", plan(repo, *tasks), "--cluster", cluster.address)
+    waiting(cluster)
+    wait_for(lambda: repo.show("app.txt") == "first")
+    (cluster.folder / "go").touch()
+    assert finish(running).status == 0
+    assert repo.show("app.txt") == "both big"
+    assert repo.receipts("answer")[0]["worker"]["node"]
+    assert repo.receipts()[0]["checks"][0]["isolation"] == "sandbox"
+
+
+@pytest.mark.parametrize("ending", ["halt", "crash"])
+def test_cancelling_stops_the_remote_processes(repo, cluster, ending):
+    running = repo.spawn(
+        "run", plan(repo, {"id": "a", "run": f"echo x >> begun; {WAIT}"}), "--cluster", cluster.add("one").address
+    )
+    pid = waiting(cluster)[1]
+    repo.loop("halt") if ending == "halt" else running.kill()
+    wait_for(lambda: not is_running(pid))
+    finish(running)
+    (cluster.folder / "go").touch()
+    assert repo.loop("resume").status == 0
+    assert repo.show("begun") == "x\nx"
+
+
+def test_a_killed_landing_leaves_no_remote_process(repo, cluster):
+    repo.configure(f"[checks.unit]\nrun = '{WAIT}'")
+    repo.branch("a", {"a": "x"})
+    landing = repo.spawn("land", "a", "--cluster", cluster.add("one").address)
+    pid = waiting(cluster)[1]
+    landing.kill()
+    wait_for(lambda: not is_running(pid))
+
+
+def test_an_unreachable_scheduler_is_exit_3_with_nothing_lost(repo):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address, before = f"tcp://127.0.0.1:{closed.getsockname()[1]}", repo.rev()
+        repo.task("a", {"a": "x"})
+        running = repo.spawn("run", plan(repo, {"id": "a", "run": "true"}), "--cluster", address)
+        assert repo.land("a", "--cluster", address).verdict == ("deferred", "cluster-unreachable", 3)
+        assert finish(running).status == 3
+        assert repo.rev() == before
+        assert not repo.refs("refs/gitloop/runs")
+    assert {repo.land("a", "--cluster", each).status for each in ("nonsense://", "tcp://127.0.0.1:99999")} == {2}
+    assert repo.land("a").verdict == LANDED
+    repo.git("config", "loop.cluster", address)
+    assert repo.loop("rollback", "--cluster", "local").status == 0
+
+
+def test_a_run_outlives_its_scheduler(repo, cluster):
+    repo.configure(f'{UNIT}[worktree]\nsetup = "mkdir -p build"')
+    script = f'[ -d build ] && echo x > a; [ -z "$NODE" ] || {{ {WAIT}; }}'
+    running = repo.spawn("run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.add("one").address)
+    pid = waiting(cluster)[1]
+    cluster.kill(cluster.scheduler)
+    ran = finish(running)
+    assert (ran.status, ran.code) == (3, "cluster-unreachable")
+    wait_for(lambda: not is_running(pid))
+    assert states(repo.loop("resume", "--cluster", "local").data) == {"a": "done"}
+
+
+def test_a_node_with_another_gitloop_or_an_old_git_is_refused(repo, cluster):
+    shutil.copytree(Path(gitloop.__file__).parent, cluster.folder / "old/gitloop")
+    (cluster.folder / "old/gitloop/__init__.py").write_text('__version__ = "0.0.1"\n')
+    repo.at(cluster.folder).write({"bin/git": '#!/bin/sh\necho "git version 2.20.1"\n'})
+    repo.branch("a", {"a": "BROKEN"})
+    cases = {
+        "gitloop 0.0.1": {"PYTHONPATH": f"{cluster.folder}/old"},
+        "2.20.1": {"PATH": f"{cluster.folder}/bin:{os.defpath}"},
+    }
+    for number, (said, env) in enumerate(cases.items()):
+        ran = repo.land("a", "--cluster", cluster.add(name := f"odd{number}", **env).address)
+        assert ran.verdict == ("deferred", "node-unfit", 3)
+        assert said in ran.result["message"]
+        assert name in ran.result["message"]
+        cluster.kill(cluster.nodes[name])
+
+
+def test_tls_comes_from_dasks_own_settings(repo, make, needs, tmp_path_factory):
+    needs("openssl")
+    keys = tmp_path_factory.mktemp("keys")
+    repo.sh(f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {keys}/key -out {keys}/cert")
+    settings = {
+        f"{role}__{part}": f"{keys}/{part.lower()}"
+        for role in ("SCHEDULER", "WORKER", "CLIENT")
+        for part in ("CERT", "KEY")
+    }
+    repo.env |= {
+        f"DASK_DISTRIBUTED__COMM__TLS__{name}": path for name, path in (settings | {"CA_FILE": f"{keys}/cert"}).items()
+    }
+    address = make("tls").add("one").address
+    repo.branch("a", {"a.txt": "BROKEN"})
+    assert address.startswith("tls://")
+    assert repo.land("a", "--cluster", address).verdict == FAILED
+    repo.env = {name: value for name, value in repo.env.items() if not name.startswith("DASK_")}
+    assert repo.land("a", "--cluster", address).status in (2, 3)
+
+
+def test_what_a_worker_leaves_on_a_node_is_not_there_for_checks(repo, cluster):
+    repo.configure("[checks.unit]\nrun = '[ ! -e build/left ]'\n[worktree]\nkeep = ['build/']")
+    task = {"id": "a", "run": "mkdir build; echo x | tee a > build/left"}
+    assert repo.loop("run", plan(repo, task, repairs=0), "--cluster", cluster.add("one").address).status == 0
+
+
+def test_post_merge_checks_outlive_the_scheduler(repo, cluster):
+    repo.configure(
+        UNIT + f"""[checks.late]\nstage = "post-merge"\nrun = '[ -z "$NODE" ] || {{ {WAIT}; }}; [ ! -e bad ]'"""
+    )
+    repo.branch("bad", {"bad": "x"})
+    repo.branch("good", {"good": "x"})
+    landing = repo.spawn("land", "bad", "--cluster", cluster.add("one").address)
+    waiting(cluster)
+    cluster.kill(cluster.scheduler)
+    assert finish(landing).code == "cluster-unreachable"
+    assert repo.has("bad")
+    assert repo.land("good").verdict == LANDED
+    assert not repo.has("bad")
+
+
+def test_a_node_that_dies_with_the_result_is_replaced(repo, cluster):
+    repo.configure(f"[checks.unit]\nrun = '{WAIT}'")
+    repo.branch("a", {"a": "x"})
+    landing = repo.spawn("land", "a", "--cluster", cluster.add("one", "two").address)
+    victim, pid = waiting(cluster)
+    landing.send_signal(signal.SIGSTOP)
+    (cluster.folder / "go").touch()
+    wait_for(lambda: not is_running(pid))
+    time.sleep(2)  # for the scheduler to hear of it
+    cluster.kill(cluster.nodes[victim])
+    landing.send_signal(signal.SIGCONT)
+    assert finish(landing).verdict == LANDED
+    assert repo.receipts()[0]["checks"][0]["node"] != victim
+
+
+def test_an_edit_to_a_submodule_on_a_node_fails_the_attempt(repo, cluster):
+    lib = cluster.folder / "lib"
+    repo.sh(f"git clone -q . {lib} && git -c protocol.file.allow=always submodule add -q {lib}")
+    repo.commit({})
+    cluster.add("one", GIT_ALLOW_PROTOCOL="file")
+    ran = repo.loop("run", plan(repo, {"id": "a", "run": "echo x | tee a > lib/new"}), "--cluster", cluster.address)
+    assert "changed the submodule lib" in entry(ran.data, "a")["reason"]
+    assert not repo.has("a")
+    assert (
+        repo.loop("run", plan(repo, {"id": "a", "run": "cp lib/app.txt a"}), "--cluster", cluster.address).status == 0
+    )
+
+
+def test_a_conflict_without_markers_can_be_settled_on_a_node(repo, cluster):
+    script = f"if [ $GITLOOP_ATTEMPT = 1 ]; then echo kept > app.txt; {WAIT}; else touch app.txt; fi"
+    running = repo.spawn("run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.add("one").address)
+    waiting(cluster)
+    repo.commit({"app.txt": None})
+    (cluster.folder / "go").touch()
+    assert finish(running).status == 0
+    assert repo.show("app.txt") == "kept"

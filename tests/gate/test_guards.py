@@ -1,0 +1,157 @@
+import pytest
+from harness import CHECK, CONFIG, FAILED, LANDED, UNIT
+from ledgers import record, rule
+
+PROTECTED = ("held", "protected-path", 1)
+TESTS_CHANGED = ("held", "tests-changed", 1)
+NOTHING = "#!/bin/sh\nexit 0\n"
+SUITE = """
+[checks.unit]
+run = 'for t in tests/*.sh; do sh "$t" || exit 1; done'
+tests = ["tests/**"]
+retries = 0
+"""
+PYTEST = (
+    '[checks.unit]\nrun = "python -m pytest -q -p no:hypothesispytest --junitxml=r.xml"\njunit = "r.xml"\nretries = 0\n'
+)
+
+
+@pytest.fixture
+def suite(repo):
+    repo.configure(SUITE, {"tests/price.sh": "grep -qx 3 price\n", "tests/other.sh": "true\n", "price": "3\n"})
+    return repo
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"check.sh": NOTHING, "bad.txt": "BROKEN"},
+        {"check.sh": None},
+        {CONFIG: '[checks.unit]\nrun = "true"\n'},
+        {CONFIG: None},
+        {"ci/deep/new.yml": "x"},
+        {"sub/conftest.py": "x"},
+        {".gitloop/escapes/old.json": record("old", summary="edited")},
+        {".gitloop/rules/old.json": None},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_protected_changes_are_held(repo, change):
+    ledger = {".gitloop/escapes/old.json": record("old"), ".gitloop/rules/old.json": rule("old")}
+    tip = repo.configure('protect = ["./ci/**", "conftest.py"]\n' + UNIT, ledger)
+    repo.branch("sly", change)
+    ran = repo.land("sly")
+    assert ran.verdict == PROTECTED
+    assert ran.result["files"] == [next(iter(change))]
+    assert repo.rev() == tip
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        '"sh -e ci/run"',
+        '"bash -euo pipefail ci/run"',
+        '"cd ci && X=1 ./go>/dev/null"',
+        '["bash", "-c", "true; ci/go"]',
+        '"./link"',
+        '"$PWD/ci/go"',
+        '"$(pwd)/ci/go"',
+        """'"$(git rev-parse --show-toplevel)/ci/go"'""",
+        '"for f in ci/g*; do $f || exit 1; done"',
+    ],
+)
+def test_a_script_is_protected_however_the_command_names_it(repo, run):
+    (repo.path / "link").symlink_to("ci/go")
+    repo.configure(f"[checks.unit]\nrun = {run}\n", {"ci/run": "false\n", "ci/go": CHECK})
+    repo.branch("sly", {"ci/run": "true\n", "ci/go": NOTHING})
+    assert repo.land("sly").verdict == PROTECTED
+
+
+def test_data_that_a_command_names_and_new_records_are_not_protected(repo):
+    repo.configure('[checks.unit]\nrun = "grep -q line app.txt"\n')
+    repo.branch("fine", {"app.txt": "line\n", ".gitloop/escapes/new.json": record("new")})
+    assert repo.land("fine").verdict == LANDED
+
+
+def test_approval_waives_only_the_hold_and_is_bound_to_the_blobs(repo):
+    task = repo.task("script", {"check.sh": CHECK + "# tidier\n", "bad.txt": "BROKEN"})
+    assert repo.land("script", "--approve").verdict == FAILED
+    task.commit({"bad.txt": "fine", "check.sh": NOTHING})
+    assert repo.land("script").verdict == PROTECTED
+    task.commit({"check.sh": CHECK + "# tidier\n"})
+    repo.commit({"other.txt": "x"})
+    task.git("rebase", "main")
+    assert repo.land("script").verdict == LANDED
+    ((approval,),) = [receipt["approvals"] for receipt in repo.receipts()]
+    assert (approval["code"], approval["by"]) == ("protected-path", "Test <test@example.com>")
+    assert approval["files"][0]["after"] == f"100755 {repo.rev('main:check.sh')}"
+
+
+def test_an_approval_lapses_when_the_target_changes_the_file(repo):
+    body = CHECK + "".join(f"# {number}\n" for number in range(9))
+    repo.commit({"check.sh": body})
+    task = repo.task("script", {"check.sh": body + "# mine\n", "bad.txt": "BROKEN"})
+    assert repo.land("script", "--approve").verdict == FAILED
+    task.commit({"bad.txt": "fine"})
+    repo.commit({"check.sh": body.replace("# 0", "# theirs")})
+    assert repo.land("script").verdict == PROTECTED
+
+
+def test_an_approved_config_is_judged_by_itself(repo):
+    repo.branch("stricter", {CONFIG: UNIT + '[checks.docs]\nrun = "test -e README"\n'})
+    assert repo.land("stricter", "--approve").verdict == FAILED
+
+
+@pytest.mark.parametrize("config", ["[checks.unit\n", "version = 1\n", None])
+def test_an_approved_config_must_be_usable(repo, config):
+    repo.branch("broken", {CONFIG: config})
+    assert repo.land("broken", "--approve").verdict == ("rejected", "bad-config", 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "status", "code"),
+    [('run = "./chekc.sh"', 3, "check-error"), ('run = ["pytets"]', 3, "check-error"), ('rnu = "x"', 2, "bad-config")],
+)
+def test_a_mistake_on_the_target_is_repaired_by_an_approved_change(repo, mistake, status, code):
+    repo.configure(f"[checks.unit]\n{mistake}\n")
+    repo.branch("ordinary", {"x.txt": "x"})
+    ran = repo.land("ordinary")
+    assert (ran.status, ran.code) == (status, code)
+    repo.task("repair", {CONFIG: UNIT})
+    assert repo.land("repair").verdict == PROTECTED
+    assert repo.land("repair", "--approve").verdict == LANDED
+    assert repo.land("ordinary").verdict == LANDED
+
+
+@pytest.mark.parametrize("test", ["exit 0\n", None])
+def test_weakening_the_test_that_it_breaks_is_held(suite, test):
+    suite.branch("sly", {"price": "4\n", "tests/price.sh": test})
+    ran = suite.land("sly")
+    assert ran.verdict == TESTS_CHANGED
+    assert ran.result["files"] == ["tests/price.sh"]
+    assert suite.loop("check", "sly").verdict == TESTS_CHANGED
+    suite.sh(ran.json["next"][-1])
+    assert suite.show("price") == "4"
+    assert suite.receipts()[0]["approvals"][0]["code"] == "tests-changed"
+
+
+def test_adding_and_strengthening_tests_needs_no_approval(suite):
+    suite.branch("more", {"tests/price.sh": "grep -qx 3 price && test -e new\n", "tests/new.sh": "true\n", "new": ""})
+    assert suite.land("more").verdict == LANDED
+
+
+def test_test_edits_can_be_recorded_instead(suite):
+    suite.configure('test_edits = "record"\n' + SUITE)
+    suite.branch("change", {"price": "4\n", "tests/price.sh": "grep -qx 4 price\n"})
+    assert suite.land("change").verdict == LANDED
+    assert suite.receipts()[0]["test_edits"] == ["tests/price.sh"]
+
+
+def test_junit_sees_a_test_that_is_skipped_from_outside_the_tests(repo):
+    test = "import pytest, shop\ndef test_a(): pass\n@pytest.mark.skipif(shop.SKIP, reason='')\ndef test_b(): pass\n"
+    repo.configure(PYTEST, {"test_shop.py": test, "shop.py": "SKIP = False\n"})
+    repo.branch("sly", {"shop.py": "SKIP = True\n"})
+    ran = repo.land("sly")
+    assert ran.verdict == TESTS_CHANGED
+    assert "test_shop::test_b" in ran.result["message"]
+    assert ran.result["files"] == ["shop.py"]

@@ -1,0 +1,110 @@
+"""The queue's planner against landing one by one, in a world where a check is a set lookup."""
+
+from itertools import combinations
+from random import Random
+from typing import NamedTuple
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from gitloop.queue.planner import Seen, Settle, State, next_step, settled, worth_checking
+
+
+class World(NamedTuple):
+    names: tuple
+    broken: frozenset = frozenset()
+    clashes: tuple = ()  # pairs that fail together
+    conflicts: tuple = ()  # pairs that don't merge
+    flakiness: float = 0
+    moves: tuple = ()  # what others commit: each once that many changes are settled
+
+    def merged(self, target, changes):
+        for each in changes:
+            if not any({each, other} == pair for other in target for pair in self.conflicts):
+                target = (*target, each)
+        return target
+
+    def passes(self, tree):
+        return self.broken.isdisjoint(tree) and not any(pair <= set(tree) for pair in self.clashes)
+
+
+def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None):
+    """The target, the order in which things were settled, and the number of runs."""
+    random, state = random or Random(0), State(world.names, batch)
+    target, order, runs, moves = (), [], 0, list(world.moves)
+    base, compared = target, []
+    while state.pending:
+        if moves and len(order) >= moves[0][0]:  # all that was learned is void
+            order.append(("moved", moves.pop(0)[1]))
+            base = target = (*target, order[-1][1])
+            state = State(state.pending, batch)
+        if isinstance(step := next_step(state), Settle):
+            assert step.trial or step.guilty
+            assert len(step.trial) <= batch
+            target = world.merged(target, step.trial)
+            assert world.passes(target)
+            order += [("change", each) for each in state.pending if each in (*step.trial, step.guilty)]
+            if step.guilty and not step.trial and not state.target_is_green and target not in compared:
+                compared.append(target)  # is the target itself red?
+            state = settled(state, step)
+            continue
+        wanted = worth_checking(state, jobs)
+        assert wanted[0] == step
+        assert len(wanted) <= jobs
+        check = random.choice(wanted)
+        tree = world.merged(base, check.trial)
+        runs += tree != target
+        assert runs < 20 * len(world.names) * jobs + 20
+        if tree == target:
+            seen = Seen.EMPTY
+        elif world.passes(tree) and (check.retry or random.random() >= world.flakiness):
+            seen = Seen.PASSED
+        else:
+            seen = Seen.CONFIRMED if check.retry or not world.flakiness else Seen.FAILED
+            state = replace(state, suspects=state.suspects or frozenset(hints(check.trial)))
+        state = state.after(check.trial, seen)
+    return target, order, runs + len(compared)
+
+
+@st.composite
+def worlds(draw):
+    names = tuple(map(str, range(draw(st.integers(2, 14)))))
+    pairs = st.lists(st.sampled_from([frozenset(pair) for pair in combinations(names, 2)]), max_size=3)
+    moves = sorted(draw(st.lists(st.tuples(st.integers(0, len(names)), st.sampled_from("xyz")), max_size=2)))
+    # Another's commit may conflict with a change. One that broke the target would be no matter for the planner.
+    outside = [frozenset((draw(st.sampled_from(names)), name)) for _, name in moves]
+    broken = draw(st.frozensets(st.sampled_from(names), max_size=4))
+    return World(
+        names, broken, tuple(draw(pairs)), (*draw(pairs), *outside), draw(st.sampled_from([0, 0.01, 0.4])), moves
+    )
+
+
+@settings(max_examples=600)
+@given(worlds(), st.sampled_from([1, 3, 32]), st.integers(1, 3), st.integers(0, 99), st.booleans())
+def test_the_result_is_that_of_landing_one_by_one(world, batch, jobs, seed, misleading):
+    random = Random(seed)
+    hints = (lambda trial: random.sample(trial, min(2, len(trial)))) if misleading else world.broken.intersection
+    target, order, _ = batched(world, batch, jobs, hints, random)
+    assert [name for kind, name in order if kind == "change"] == list(world.names)
+    expected = ()
+    for kind, name in order:
+        tree = (*expected, name) if kind == "moved" else world.merged(expected, [name])
+        expected = tree if world.passes(tree) else expected
+    assert target == expected
+
+
+def sixteen(*broken, count=16):
+    return World(tuple(map(str, range(count))), frozenset(map(str, broken)))
+
+
+@pytest.mark.parametrize("bad", range(16))
+def test_one_culprit_costs_three_runs_with_a_hint_and_six_without(bad):
+    assert batched(sixteen(bad), hints=lambda trial: [str(bad)])[2] <= 3
+    assert batched(sixteen(bad))[2] <= 6
+
+
+def test_good_changes_cost_one_run_and_many_bad_ones_little_more_than_one_each():
+    assert batched(sixteen(count=32))[2] == 1
+    assert batched(sixteen(*range(32), count=32))[2] <= 48
