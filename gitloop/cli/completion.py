@@ -1,28 +1,16 @@
-"""The words that may come next on a command line. The shells' scripts are in `shells/`."""
+"""The names that complete an argument. The shells' scripts are in `shells/`."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-import click
+import typer
 
-from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 
-Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
-
-def complete(app: click.Group, words: list[str], incomplete: str) -> list[str]:
-    """Nothing stands for file names."""
-    from click.shell_completion import ShellComplete
-
-    progress.listen(progress.Listener())
-    items = ShellComplete(app, {}, "git loop", "").get_completions(words, incomplete)
-    return [item.value for item in items if item.type == "plain"]
-
-
-def _completer(names: Callable[[Repo, click.Context], Iterable[str]]) -> Completer:
-    def matching(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+def _completer(names: Callable[[Repo, typer.Context], Iterable[str]]) -> Callable[[typer.Context, str], list[str]]:
+    def matching(context: typer.Context, incomplete: str) -> list[str]:
         with suppress(LoopError):
             return [name for name in dict.fromkeys(names(Repo.discover(), context)) if name.startswith(incomplete)]
         return []
@@ -38,13 +26,13 @@ def _branches(repo: Repo) -> list[str]:
     return [name for name in repo.refs("refs/heads/") if not name.startswith("loop/")]
 
 
-def _run_tasks(repo: Repo, context: click.Context) -> Iterable[str]:
+def _run_tasks(repo: Repo, context: typer.Context) -> Iterable[str]:
     from gitloop.runs import eventlog
 
     return eventlog.choose(repo, context.params.get("run")).state.tasks
 
 
-def _remotes(repo: Repo, _: click.Context) -> Iterable[str]:
+def _remotes(repo: Repo, _: typer.Context) -> Iterable[str]:
     from gitloop.git.remote import names
 
     return names(repo)

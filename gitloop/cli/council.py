@@ -1,12 +1,12 @@
 """council."""
 
 from collections import Counter
+from typing import Annotated, Literal
 
-import click
 import msgspec
+import typer
 
-from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply
+from gitloop.cli.options import Context, Target, begin
 from gitloop.display.receipts import spending
 from gitloop.errors import UsageError, command, did_you_mean
 from gitloop.git import target as targets
@@ -21,48 +21,54 @@ from gitloop.workers.council import Answer, Matter
 _HELP = "git loop council -h"
 
 
-@subcommand
-@click.argument("question", metavar="QUESTION", help="About the commit that is checked out here.")
-@click.option("--member", "members", metavar="WORKER", multiple=True, help="Two to five: repeat it, or use commas.")
-@click.option("--council", "name", metavar="NAME", help="One from the config, which the other options override.")
-@click.option("--rounds", type=int, metavar="N", help="Up to three. From the second, they see each other's answers.")
-@click.option("--synthesis", type=click.Choice(["none", "vote", "judge"]), help="Default: none, or judge with --judge.")
-@click.option("--judge", metavar="WORKER", help="Who weighs the answers and decides.")
-@click.option("--choice", "choices", metavar="TEXT", multiple=True, help="What may be voted for. Default: anything.")
-@target_option
 def council(
-    reply: Reply,
-    question: str,
-    members: tuple[str, ...],
-    name: str | None,
-    rounds: int | None,
-    synthesis: str | None,
-    judge: str | None,
-    choices: tuple[str, ...],
-    target: str | None,
+    context: Context,
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="About the commit that is checked out here.")],
+    members: Annotated[
+        list[str] | None, typer.Option("--member", metavar="WORKER", help="Two to five: repeat it, or use commas.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--council", metavar="NAME", help="One from the config, which the other options override."),
+    ] = None,
+    rounds: Annotated[
+        int | None,
+        typer.Option("--rounds", metavar="N", help="Up to three. From the second, they see each other's answers."),
+    ] = None,
+    synthesis: Annotated[
+        Literal["none", "vote", "judge"] | None,
+        typer.Option("--synthesis", help="Default: none, or judge with --judge."),
+    ] = None,
+    judge: Annotated[
+        str | None, typer.Option("--judge", metavar="WORKER", help="Who weighs the answers and decides.")
+    ] = None,
+    choices: Annotated[
+        list[str] | None, typer.Option("--choice", metavar="TEXT", help="What may be voted for. Default: anything.")
+    ] = None,
+    target: Target = None,
 ) -> None:
     """Put a question to several read-only workers."""
+    reply = context.obj
     repo = begin()
     recovery.refuse_from_inside(repo)
     target = targets.choose(repo, target)
     config = load.config_or_default(repo, target)
-    names = [each.strip() for member in members for each in member.split(",")]
+    names = [each.strip() for member in members or () for each in member.split(",")]
     panel = _panel(config, name, {"members": names or None, "rounds": rounds, "synthesis": synthesis, "judge": judge})
     if not question.strip():
         raise UsageError("bad-usage", "The question is empty.", _HELP)
     vote = " or ".join(choices) if choices else "your position, in as few words as another member would use"
-    form = (
-        '{"answer": "your answer, with its reasons"'
-        + f', "vote": "{vote}"' * bool(choices or panel.synthesis == "vote")
-        + "}"
-    )
+    fields = ['"answer": "your answer, with its reasons"']
+    if choices or panel.synthesis == "vote":
+        fields.append(f'"vote": "{vote}"')
+    form = "{" + ", ".join(fields) + "}"
     matter = Matter(
         repo.require("HEAD" if repo.top else target),
         question,
         sections("A question for a council", {"Question": question}),
         form,
         "vote",
-        choices,
+        tuple(choices or ()),
     )
     ruling = councils.hold(Consulting(repo, config, target), name or "council", panel, matter)
     reply.data = {
@@ -74,8 +80,8 @@ def council(
     }
     for each in [*ruling.answers, *filter(None, [ruling.judge])]:
         notes = [
-            "judge" * (each is ruling.judge),
-            each.vote and f"votes {each.vote}" * (each.vote != each.text.casefold()),
+            "judge" if each is ruling.judge else "",
+            f"votes {each.vote}" if each.vote and each.vote != each.text.casefold() else "",
             spending(each.report.worker.usage),
         ]
         reply.line(f"{'✗' if each.report.code else '·'} {', '.join(filter(None, [each.member, *notes]))}")

@@ -1,21 +1,23 @@
 """serve."""
 
 from contextlib import suppress
+from typing import Annotated
 
-import click
+import typer
 
-from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply
+from gitloop.cli.options import Context, Target, begin
 from gitloop.git import target as targets
 from gitloop.landing import recovery
 
 
-@subcommand
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: a free one.")
-@click.option("--stop", is_flag=True, help="End the one that is running.")
-@target_option
-def serve(reply: Reply, port: int, stop: bool, target: str | None) -> None:
+def serve(
+    context: Context,
+    port: Annotated[int, typer.Option("--port", min=0, max=65535, metavar="N", help="Default: a free one.")] = 0,
+    stop: Annotated[bool, typer.Option("--stop", help="End the one that is running.")] = False,
+    target: Target = None,
+) -> None:
     """Show a live dashboard, to this machine alone. Prints its link."""
+    reply = context.obj
     from gitloop.web import server
 
     repo = begin()

@@ -1,11 +1,12 @@
 """escape declare, learn and retire."""
 
 import sys
+from typing import Annotated
 
-import click
+import typer
 
 from gitloop.cli.escapes import show_suspects
-from gitloop.cli.options import begin, subcommand, target_option
+from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, did_you_mean, listing
@@ -25,37 +26,35 @@ _UNLINKED = {
     ),
     "unknown-receipt": "this clone has no landing with that receipt id",
 }
-_promote = click.option("--promote", metavar="CHECK", help="The check that now catches the bug.")
-_waive = click.option("--waive", metavar="REASON", help="Let the fix land without its proof.")
+_Promote = Annotated[str | None, typer.Option("--promote", metavar="CHECK", help="The check that now catches the bug.")]
+_Waive = Annotated[str | None, typer.Option("--waive", metavar="REASON", help="Let the fix land without its proof.")]
 
 
-@subcommand
-@click.option("--of", metavar="REV", help="The commit that brought the bug in.")
-@click.option("--label", metavar="LABEL", help=f"The earliest gate that could have caught it. {LABEL_HELP}.")
-@click.option("--pre-existing", metavar="REASON", help="The bug is older than the gate.")
-@click.option("--external", metavar="REASON", help="It came from outside the repository.")
-@click.option("--fix", metavar="REV", help="A past fix. Default: the work here.")
-@click.option("--receipt", metavar="ID", help="The receipt to link to.")
-@_promote
-@click.option("--lesson", metavar="TEXT", help="What later workers on these files should know.")
-@_waive
-@click.option("--remove", is_flag=True, help="Withdraw the unlanded record.")
-@target_option
 def declare(
-    reply: Reply,
-    of: str | None,
-    label: str | None,
-    pre_existing: str | None,
-    external: str | None,
-    fix: str | None,
-    receipt: str | None,
-    promote: str | None,
-    lesson: str | None,
-    waive: str | None,
-    remove: bool,
-    target: str | None,
+    context: Context,
+    of: Annotated[str | None, typer.Option("--of", metavar="REV", help="The commit that brought the bug in.")] = None,
+    label: Annotated[
+        str | None,
+        typer.Option("--label", metavar="LABEL", help=f"The earliest gate that could have caught it. {LABEL_HELP}."),
+    ] = None,
+    pre_existing: Annotated[
+        str | None, typer.Option("--pre-existing", metavar="REASON", help="The bug is older than the gate.")
+    ] = None,
+    external: Annotated[
+        str | None, typer.Option("--external", metavar="REASON", help="It came from outside the repository.")
+    ] = None,
+    fix: Annotated[str | None, typer.Option("--fix", metavar="REV", help="A past fix. Default: the work here.")] = None,
+    receipt: Annotated[str | None, typer.Option("--receipt", metavar="ID", help="The receipt to link to.")] = None,
+    promote: _Promote = None,
+    lesson: Annotated[
+        str | None, typer.Option("--lesson", metavar="TEXT", help="What later workers on these files should know.")
+    ] = None,
+    waive: _Waive = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Withdraw the unlanded record.")] = False,
+    target: Target = None,
 ) -> None:
     """Record where the bug that you are fixing came from."""
+    reply = context.obj
     claim = Claim(of, label, pre_existing, external, receipt, promote, lesson, waive)
     claim.validate()
     if remove and any(each is not None for each in claim):
@@ -117,8 +116,8 @@ def _completed(reply: Reply, desk: Desk, claim: Claim, fix: str | None) -> Claim
 
 def _ask(question: str, default: str) -> str:
     try:
-        return str(click.prompt(question, default=default, err=True)).strip()
-    except click.Abort:
+        return str(typer.prompt(question, default=default, err=True)).strip()
+    except typer.Abort:
         raise KeyboardInterrupt from None
 
 
@@ -154,16 +153,20 @@ def _commit_it(reply: Reply, desk: Desk) -> None:
     reply.suggest(f"{stage} && {message}", *["git loop land"] * (not desk.work.is_on_target))
 
 
-@subcommand
-@click.argument("name", required=False, metavar="[ID]", help="A record. Default: the one just declared.")
-@click.option("--no-exclude", is_flag=True, help="The rule's places must be changed, not just classified.")
-@_promote
-@_waive
-@target_option
 def learn(
-    reply: Reply, name: str | None, no_exclude: bool, promote: str | None, waive: str | None, target: str | None
+    context: Context,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A record. Default: the one just declared.")
+    ] = None,
+    no_exclude: Annotated[
+        bool, typer.Option("--no-exclude", help="The rule's places must be changed, not just classified.")
+    ] = False,
+    promote: _Promote = None,
+    waive: _Waive = None,
+    target: Target = None,
 ) -> None:
     """Give a record its proof: draft a rule that stops the same kind of mistake, or name a check."""
+    reply = context.obj
     if sum((no_exclude, promote is not None, waive is not None)) > 1:
         raise UsageError("bad-usage", "Give one of --no-exclude, --promote and --waive.", "git loop escape learn -h")
     repo = begin()
@@ -188,12 +191,14 @@ def learn(
     _commit_it(reply, desk)
 
 
-@subcommand
-@click.argument("name", metavar="RULE", help="The rule's id.")
-@click.option("--reason", required=True, metavar="TEXT", help="Why it is no longer worth its stops.")
-@target_option
-def retire(reply: Reply, name: str, reason: str, target: str | None) -> None:
+def retire(
+    context: Context,
+    name: Annotated[str, typer.Argument(metavar="RULE", help="The rule's id.")],
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why it is no longer worth its stops.")],
+    target: Target = None,
+) -> None:
     """Remove a rule, and waive the proof of its escape. That lands only with --approve."""
+    reply = context.obj
     repo = begin()
     desk = Desk(repo, work.here(repo, target))
     reply.data = {"rule": (rule := desk.retire(name, reason))}

@@ -6,11 +6,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 from gitloop import files
-from gitloop.cli.options import subcommand
+from gitloop.cli.options import Context
 from gitloop.cli.reply import Reply
 from gitloop.errors import Blocked, command
 from gitloop.git.cli import Git, scrubbed_environment
@@ -76,7 +77,8 @@ class _Tour:
         argv, env = [sys.executable, "-P", "-m", "gitloop", *args], scrubbed_environment() | self.env
         cwd = self.task(task) if task else self.main
         done = subprocess.run(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        self.reply.line(f"{task or ''}$ {typed}\n{done.stderr * progress}{done.stdout.rstrip()}")
+        shown = done.stderr + done.stdout if progress else done.stdout
+        self.reply.line(f"{task or ''}$ {typed}\n{shown.rstrip()}")
         self.reply.data.setdefault("steps", []).append(
             {"command": typed, "status": done.returncode, "output": done.stdout}
         )
@@ -176,10 +178,11 @@ class _Tour:
         self.loop("escape", "report")
 
 
-@subcommand
-@click.option("--keep", is_flag=True, help="Keep the project, to look around in.")
-def demo(reply: Reply, keep: bool) -> None:
+def demo(
+    context: Context, keep: Annotated[bool, typer.Option("--keep", help="Keep the project, to look around in.")] = False
+) -> None:
     """Take a tour of gitloop, in a temporary folder."""
+    reply = context.obj
     folder = Path(tempfile.mkdtemp(prefix="gitloop-demo-")).resolve()
     try:
         _Tour(reply, folder).run()

@@ -2,25 +2,30 @@
 
 import json
 from importlib.resources import files
+from typing import Annotated, Literal
 
-import click
+import typer
 
-from gitloop.cli.options import subcommand
-from gitloop.cli.reply import Reply
+from gitloop.cli.options import Context
 from gitloop.display import schemas
 
 
-@subcommand
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]), metavar="bash|zsh|fish")
-def completion(reply: Reply, shell: str) -> None:
+def completion(
+    context: Context, shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")]
+) -> None:
     """Print the script that completes commands and task names."""
+    reply = context.obj
     reply.data["script"] = files("gitloop.cli").joinpath("shells", shell).read_text()
     reply.line(reply.data["script"].rstrip())
 
 
-@subcommand
-@click.argument("name", type=click.Choice(list(schemas.KINDS)), metavar="|".join(schemas.KINDS))
-def schema(reply: Reply, name: str) -> None:
+def schema(
+    context: Context,
+    name: Annotated[
+        Literal["config", "plan", "receipt", "escape", "rule"], typer.Argument(metavar="|".join(schemas.KINDS))
+    ],
+) -> None:
     """Print the JSON Schema of one of gitloop's formats."""
+    reply = context.obj
     reply.data["schema"] = schemas.of(name)
     reply.line(json.dumps(reply.data["schema"], indent=2))

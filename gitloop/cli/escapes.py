@@ -1,9 +1,11 @@
 """escape suspects, replay and backfill."""
 
-import click
+from typing import Annotated
+
+import typer
 
 from gitloop.checks import gate_worktree
-from gitloop.cli.options import begin, subcommand, target_option
+from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
@@ -21,13 +23,22 @@ _MARKS = {"caught": "✓", "missed": "!", "stale": "·"}
 _SHOWN = 5
 
 
-@subcommand
-@click.argument("fix", required=False, metavar="[FIX]", help="A commit, task or branch. Default: the work here.")
-@click.option("--diff-only", is_flag=True, help="Ignore the fix's message.")
-@click.option("--check", metavar="NAME", help="Bisect the landings with this check and the fix's tests.")
-@click.option("--worker", metavar="NAME", help="Let this worker or agent reorder them.")
-def suspects(reply: Reply, fix: str | None, diff_only: bool, check: str | None, worker: str | None) -> None:
+def suspects(
+    context: Context,
+    fix: Annotated[
+        str | None, typer.Argument(metavar="[FIX]", help="A commit, task or branch. Default: the work here.")
+    ] = None,
+    diff_only: Annotated[bool, typer.Option("--diff-only", help="Ignore the fix's message.")] = False,
+    check: Annotated[
+        str | None,
+        typer.Option("--check", metavar="NAME", help="Bisect the landings with this check and the fix's tests."),
+    ] = None,
+    worker: Annotated[
+        str | None, typer.Option("--worker", metavar="NAME", help="Let this worker or agent reorder them.")
+    ] = None,
+) -> None:
     """Rank the commits that may have brought in the bug that a fix corrects."""
+    reply = context.obj
     repo = Repo.discover()  # it only reads, so it leaves recovery to other commands
     resolved = fixes.resolve(repo, fix)
     found = ranking.suspects(repo, resolved, diff_only=diff_only, check=check)
@@ -51,11 +62,13 @@ def show_suspects(reply: Reply, found: list[ranking.Suspect]) -> None:
             reply.line(f"        {evidence.text}")
 
 
-@subcommand
-@click.argument("names", nargs=-1, metavar="[ID...]", help="Records. Default: all.")
-@target_option
-def replay(reply: Reply, names: tuple[str, ...], target: str | None) -> None:
+def replay(
+    context: Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="Records. Default: all.")] = None,
+    target: Target = None,
+) -> None:
     """Put each recorded bug back on the target, in a gate worktree, and see whether the gate catches it."""
+    reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
@@ -79,12 +92,14 @@ def replay(reply: Reply, names: tuple[str, ...], target: str | None) -> None:
         reply.suggest(command("git", "show", f"{tip[:12]}:{ledger.path_of(book.escapes[lost[0]])}"))
 
 
-@subcommand
-@click.option("--since", metavar="REV", help="Only fixes after this commit.")
-@click.option("--dry-run", is_flag=True, help="Write no file.")
-@target_option
-def backfill(reply: Reply, since: str | None, dry_run: bool, target: str | None) -> None:
+def backfill(
+    context: Context,
+    since: Annotated[str | None, typer.Option("--since", metavar="REV", help="Only fixes after this commit.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
+    target: Target = None,
+) -> None:
     """Propose records for the fixes that history tells of, in Fixes: trailers and reverts."""
+    reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
     tip, root = targets.tip(repo, target), repo.top if dry_run else require_worktree(repo).path

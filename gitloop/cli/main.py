@@ -20,9 +20,7 @@ def main() -> NoReturn:
     # Imports and long histories make many objects and little garbage, and searching for it slows start and exit.
     gc.set_threshold(200_000)
     args = sys.argv[1:]
-    words = list(takewhile(lambda arg: not arg.startswith("-"), dropwhile(lambda arg: arg.startswith("-"), args)))
-    name = " ".join(words[: 2 if words[:1] and words[0] in _GROUPS else 1])
-    reply = Reply(name, "--json" in (args[: args.index("--")] if "--" in args else args))
+    reply = Reply(_command_name(args))
     progress.listen(reply)
     signals.interrupt_on_stop()
     try:
@@ -42,6 +40,14 @@ def main() -> NoReturn:
     reply.close()
     gc.freeze()
     sys.exit(reply.status)
+
+
+def _command_name(args: list[str]) -> str:
+    """For the JSON object, even if the arguments can't be parsed."""
+    from_first_word = dropwhile(lambda arg: arg.startswith("-"), args)
+    words = list(takewhile(lambda arg: not arg.startswith("-"), from_first_word))
+    has_subcommands = bool(words) and words[0] in _GROUPS
+    return " ".join(words[:2] if has_subcommands else words[:1])
 
 
 def _damage(error: Exception | None = None) -> LoopError | None:
@@ -71,12 +77,13 @@ def _dispatch(args: list[str], reply: Reply) -> None:
     if args[:2] == ["hooks", "run"] and args[2:3] in (["pre-commit"], ["post-merge"]):
         from gitloop.cli import hook
 
+        reply.as_json = "--json" in args
         hook.run(reply, args[2], args[3:])
-    elif args[:2] == ["completion", "--for"] and args[2:]:  # from the scripts: words that must not be parsed
-        from gitloop.cli import app, completion
+    elif args[:2] == ["completion", "--for"] and len(args) > 2:  # from the scripts: words that must not be parsed
+        from gitloop.cli import app, groups
 
-        reply.as_json = False
-        for word in completion.complete(app.app, args[2:-1], args[-1]):
+        progress.listen(progress.Listener())
+        for word in groups.complete(app.app, args[2:-1], args[-1]):
             reply.line(word)
     else:
         from gitloop.cli import app

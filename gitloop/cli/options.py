@@ -1,33 +1,39 @@
 """What the commands share."""
 
 import os
-from collections.abc import Callable
-from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 from gitloop.cli import completion
+from gitloop.cli.reply import Reply
 from gitloop.errors import UsageError
 from gitloop.git.repo import Repo
 
-FILE = click.Path(readable=False, path_type=Path)
-json_option = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object.")
-target_option = click.option(
-    "--target", metavar="BRANCH", help="The branch that work lands on.", shell_complete=completion.branches
-)
-no_cache_option = click.option("--no-cache", is_flag=True, help="Run checks even where they have passed before.")
-cluster_option = click.option(
-    "--cluster", metavar="ADDRESS", help="A Dask scheduler, or `local`. Default: loop.cluster."
-)
-run_option = click.option(
-    "--run", metavar="RUN", help="Default: the one that is going, or the newest.", shell_complete=completion.runs
-)
+
+class Context(typer.Context):
+    """Every command's first parameter."""
+
+    obj: Reply
 
 
-def subcommand(function: Callable[..., None]) -> click.Command:
-    """A command that is given the reply, and takes --json, which the entry point has already acted on."""
-    made = click.command(function.__name__.removesuffix("_task"))(click.pass_obj(function))
-    return json_option(made)
+Target = Annotated[
+    str | None,
+    typer.Option(
+        "--target", metavar="BRANCH", help="The branch that work lands on.", autocompletion=completion.branches
+    ),
+]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Run checks even where they have passed before.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or `local`. Default: loop.cluster."),
+]
+Run = Annotated[
+    str | None,
+    typer.Option(
+        "--run", metavar="RUN", help="Default: the one that is going, or the newest.", autocompletion=completion.runs
+    ),
+]
 
 
 def begin() -> Repo:

@@ -1,21 +1,23 @@
 """log and show."""
 
 from itertools import islice
+from typing import Annotated
 
-import click
+import typer
 
-from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply
+from gitloop.cli.options import Context, Target, begin
 from gitloop.display.receipts import facts, row, utc
 from gitloop.git import target as targets
 from gitloop.receipts import history
 
 
-@subcommand
-@click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
-@target_option
-def log(reply: Reply, limit: int | None, target: str | None) -> None:
+def log(
+    context: Context,
+    limit: Annotated[int | None, typer.Option("-n", "--limit", min=1, metavar="N", help="Only the newest N.")] = None,
+    target: Target = None,
+) -> None:
     """List the target's landings and rollbacks, newest first."""
+    reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
     moves = list(islice(history.moves(repo, target), limit))
@@ -25,11 +27,15 @@ def log(reply: Reply, limit: int | None, target: str | None) -> None:
     reply.table([row(move.receipt, repo.subject(move.receipt.commit)) for move in moves])
 
 
-@subcommand
-@click.argument("rev", default="HEAD", metavar="[REV]", help="Any commit of a landing, its name or a receipt id.")
-@target_option
-def show(reply: Reply, rev: str, target: str | None) -> None:
+def show(
+    context: Context,
+    rev: Annotated[
+        str, typer.Argument(metavar="[REV]", help="Any commit of a landing, its name or a receipt id.")
+    ] = "HEAD",
+    target: Target = None,
+) -> None:
     """Show the receipt of the landing that brought a commit in."""
+    reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
     stored = history.find(repo, target, rev)

@@ -29,8 +29,9 @@ def _send(stream: TextIO, data: bytes) -> None:
 
 
 class Reply(progress.Listener):
-    def __init__(self, command: str, as_json: bool) -> None:
-        self.command, self.as_json = command, as_json
+    def __init__(self, command: str) -> None:
+        self.command = command
+        self.as_json = False
         self.data: dict[str, Any] = {}
         self.warnings: list[str] = []
         self.next: list[str] = []
@@ -53,8 +54,9 @@ class Reply(progress.Listener):
 
     def suggest(self, *commands: str, lead: str = "") -> None:
         self.next += [each for each in commands if each not in self.next]
+        indent = lead.removesuffix(lead.lstrip())
         for index, each in enumerate(commands):
-            self.line(f"{lead}Next: {each}" if index == 0 else f"{' ' * (len(lead) - len(lead.lstrip()))}then: {each}")
+            self.line(f"{lead}Next: {each}" if index == 0 else f"{indent}then: {each}")
 
     def say(self, text: str) -> None:
         _write(sys.stderr, text)
@@ -79,10 +81,12 @@ class Reply(progress.Listener):
     def conclude(self, status: int, code: str, message: str) -> None:
         """Keep the gravest of several failures."""
         if status > self.status:
-            self.status, self.error = status, {"code": code, "message": message}
+            self.status = status
+            self.error = {"code": code, "message": message}
 
     def fail(self, error: LoopError, status: int | None = None) -> None:
-        self.status, self.error = status or error.status, {"code": error.code, "message": error.message}
+        self.status = status or error.status
+        self.error = {"code": error.code, "message": error.message}
         self.next = error.next
         if not self.as_json:
             _write(sys.stderr, "\n".join([f"✗ {error.message}", *(f"  Next: {each}" for each in error.next)]))

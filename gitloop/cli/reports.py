@@ -1,10 +1,11 @@
 """escape report."""
 
-import click
-import msgspec
+from typing import Annotated, Literal
 
-from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply
+import msgspec
+import typer
+
+from gitloop.cli.options import Context, Target, begin
 from gitloop.display import ledger, pages
 from gitloop.escapes import changes
 from gitloop.escapes import report as summing
@@ -12,21 +13,19 @@ from gitloop.escapes.ledger import BadLedger
 from gitloop.git import target as targets
 
 
-@subcommand
-@click.argument(
-    "commits", required=False, metavar="[RANGE]", help="Such as main..HEAD: only what that does to the ledger."
-)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "markdown", "html"]),
-    default="text",
-    help="html is one page, with charts.",
-)
-@click.option("--all", "every", is_flag=True, help="List every row, not just the first of each table.")
-@target_option
-def report(reply: Reply, commits: str | None, form: str, every: bool, target: str | None) -> None:
+def report(
+    context: Context,
+    commits: Annotated[
+        str | None, typer.Argument(metavar="[RANGE]", help="Such as main..HEAD: only what that does to the ledger.")
+    ] = None,
+    form: Annotated[
+        Literal["text", "markdown", "html"], typer.Option("--format", help="html is one page, with charts.")
+    ] = "text",
+    every: Annotated[bool, typer.Option("--all", help="List every row, not just the first of each table.")] = False,
+    target: Target = None,
+) -> None:
     """Sum up the ledger: what escaped, what the gate caught, and which rules earn their keep."""
+    reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)

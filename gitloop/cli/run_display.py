@@ -16,20 +16,21 @@ from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.view import RunView, TaskView, view
 
-_MOST_ROWS, _OUTPUT_LINES = 20, 10
+_MOST_ROWS = 20
+_OUTPUT_LINES = 10
 _REDRAW_EVERY = 1.0
 
 
 def table(run: RunView) -> list[str]:
     """What is going on comes first, and a long plan is cut."""
     order = ("running", "waiting", "failed", "blocked", "cancelled", "pending", "skipped", "done")
-    tasks = sorted(run.tasks, key=lambda task: order.index(task.state)) if run.tasks[_MOST_ROWS:] else run.tasks
+    tasks = sorted(run.tasks, key=lambda task: order.index(task.state)) if len(run.tasks) > _MOST_ROWS else run.tasks
     cells = [
         ["TASK", "PHASE", "ATTEMPT", "TIME", "CPU", "MEMORY", "SPENT", "LAST LINE"],
         *map(_row, tasks[:_MOST_ROWS]),
     ]
     rows = aligned(cells if any(task.usage for task in tasks) else [[*row[:6], row[7]] for row in cells])
-    return [*rows, *([f"and {len(tasks) - _MOST_ROWS} more"] if tasks[_MOST_ROWS:] else [])]
+    return [*rows, *([f"and {len(tasks) - _MOST_ROWS} more"] if len(tasks) > _MOST_ROWS else [])]
 
 
 def _row(task: TaskView) -> list[str]:
@@ -57,14 +58,16 @@ def overview(reply: Reply, run: RunView) -> None:
 @contextmanager
 def following(reply: Reply, log: EventLog, shown: int) -> Iterator[Callable[[], None]]:
     """Yields what to call as the run goes on: it prints the events after the first `shown`, and redraws the table."""
-    drawn, asked = 0.0, set[str]()
+    drawn = 0.0
+    asked: set[str] = set()
     if sys.stderr.isatty():
         from gitloop.cli.live import board
     with board() if sys.stderr.isatty() else nullcontext() as draw:
 
         def observe() -> None:
             nonlocal shown, drawn
-            news, shown = log.events[shown:], len(log.events)
+            news = log.events[shown:]
+            shown += len(news)
             if draw and news:
                 draw([])
             for event in news:
@@ -78,7 +81,8 @@ def following(reply: Reply, log: EventLog, shown: int) -> Iterator[Callable[[], 
                     asked.add(name)
                     reply.say(f"! {name}: ready for a person\n  Next: {log.command('next')}")
             if draw and (news or time.monotonic() - drawn > _REDRAW_EVERY):
-                drawn, run = time.monotonic(), view(log)
+                drawn = time.monotonic()
+                run = view(log)
                 draw(["", *table(run), headline(run)])
 
         yield observe

@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import get_args
+from typing import Annotated
 
-import click
 import msgspec
+import typer
 
 from gitloop.checks.redact import without_escapes
 from gitloop.cli import completion, forecast, run_display
-from gitloop.cli.options import FILE, begin, cluster_option, run_option, subcommand, target_option
+from gitloop.cli.options import Cluster, Context, Run, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.receipts import spending
 from gitloop.display.runs import describe, headline
@@ -32,45 +32,38 @@ from gitloop.runs.events import Released, Unpaused
 from gitloop.runs.view import view
 from gitloop.workers import roster
 
-_jobs = click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Tasks at a time.")
-_detach = click.option("--detach", is_flag=True, help="Go on in the background.")
+_Jobs = Annotated[int | None, typer.Option("-j", "--jobs", min=1, max=256, metavar="N", help="Tasks at a time.")]
+_Detach = Annotated[bool, typer.Option("--detach", help="Go on in the background.")]
 
 
-@subcommand
-@click.argument("plan", type=FILE, required=False, metavar="[PLAN]", help="A TOML or JSON file.")
-@click.option("-m", "--message", metavar="PROMPT", help="A plan of one task.")
-@click.option("--worker", metavar="NAME", help="For tasks that name none.")
-@click.option("--goal", metavar="TEXT", help="Have a worker write the plan, and show it for approval.")
-@click.option("--planner", metavar="NAME", help="Who writes that plan. Default: --worker.")
-@click.option("-y", "--yes", is_flag=True, help="Run that plan unseen.")
-@_jobs
-@click.option("--dry-run", is_flag=True, help="Validate the plan and show its order.")
-@click.option("--mermaid", is_flag=True, help="A dry run, as a Mermaid flowchart.")
-@_detach
-@click.option("--serve", is_flag=True, help="Show it on the dashboard.")
-@click.option(
-    "--isolation", type=click.Choice(get_args(Mode)), metavar="MODE", help="At least `sandbox` or `container`, for all."
-)
-@cluster_option
-@target_option
 def run(
-    reply: Reply,
-    plan: Path | None,
-    message: str | None,
-    worker: str | None,
-    goal: str | None,
-    planner: str | None,
-    yes: bool,
-    jobs: int | None,
-    dry_run: bool,
-    mermaid: bool,
-    detach: bool,
-    serve: bool,
-    isolation: Mode | None,
-    cluster: str | None,
-    target: str | None,
+    context: Context,
+    plan: Annotated[Path | None, typer.Argument(readable=False, metavar="[PLAN]", help="A TOML or JSON file.")] = None,
+    message: Annotated[
+        str | None, typer.Option("-m", "--message", metavar="PROMPT", help="A plan of one task.")
+    ] = None,
+    worker: Annotated[str | None, typer.Option("--worker", metavar="NAME", help="For tasks that name none.")] = None,
+    goal: Annotated[
+        str | None,
+        typer.Option("--goal", metavar="TEXT", help="Have a worker write the plan, and show it for approval."),
+    ] = None,
+    planner: Annotated[
+        str | None, typer.Option("--planner", metavar="NAME", help="Who writes that plan. Default: --worker.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Run that plan unseen.")] = False,
+    jobs: _Jobs = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate the plan and show its order.")] = False,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="A dry run, as a Mermaid flowchart.")] = False,
+    detach: _Detach = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Show it on the dashboard.")] = False,
+    isolation: Annotated[
+        Mode | None, typer.Option("--isolation", metavar="MODE", help="At least `sandbox` or `container`, for all.")
+    ] = None,
+    cluster: Cluster = None,
+    target: Target = None,
 ) -> None:
     """Take a plan of dependent tasks to a green target, with parallel workers."""
+    reply = context.obj
     if sum(each is not None for each in (plan, message, goal)) != 1:
         raise UsageError("bad-usage", "Give one of a plan file, -m PROMPT and --goal TEXT.", "git loop run -h")
     if goal is None and (planner or yes):
@@ -120,22 +113,19 @@ def run(
         )
 
 
-@subcommand
-@click.argument(
-    "name",
-    required=False,
-    metavar="[RUN]",
-    help="Default: the newest that is unfinished.",
-    shell_complete=completion.runs,
-)
-@_jobs
-@_detach
-@cluster_option
-@run_option
 def resume(
-    reply: Reply, name: str | None, jobs: int | None, detach: bool, cluster: str | None, run: str | None
+    context: Context,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUN]", help="Default: the newest that is unfinished.", autocompletion=completion.runs),
+    ] = None,
+    jobs: _Jobs = None,
+    detach: _Detach = False,
+    cluster: Cluster = None,
+    run: Run = None,
 ) -> None:
     """Go on with a run that is paused, halted, failed or crashed."""
+    reply = context.obj
     repo = begin()
     recovery.refuse_from_inside(repo)
     log = eventlog.choose(repo, name or run, to_resume=True)
@@ -158,7 +148,8 @@ def _dashboard(reply: Reply, repo: Repo, target: str, *, stays: bool) -> Iterato
     from gitloop.web import server
 
     with server.beside(repo, target, stays=stays) as found:
-        reply.say(f"The dashboard is at {found.url}" + " until `git loop serve --stop`" * stays)
+        until = " until `git loop serve --stop`" if stays else ""
+        reply.say(f"The dashboard is at {found.url}{until}")
         try:
             yield
         finally:
@@ -166,8 +157,8 @@ def _dashboard(reply: Reply, repo: Repo, target: str, *, stays: bool) -> Iterato
 
 
 def _agrees(reply: Reply) -> bool:
-    with suppress(click.Abort):
-        return sys.stdin.isatty() and not reply.as_json and click.confirm("Run it?", err=True)
+    with suppress(typer.Abort):
+        return sys.stdin.isatty() and not reply.as_json and typer.confirm("Run it?", err=True)
     return False
 
 
@@ -195,19 +186,22 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
         run_display.summarise(reply, view(log))
 
 
-@subcommand
-@click.argument(
-    "name",
-    required=False,
-    metavar="[TASK]",
-    help="Its worker's output. Default: the run's events.",
-    shell_complete=completion.run_tasks,
-)
-@click.option("-n", "--lines", type=click.IntRange(1), default=40, metavar="N", help="How many of the last lines.")
-@click.option("-f", "--follow", is_flag=True, help="Go on until the task or run ends.")
-@run_option
-def tail(reply: Reply, name: str | None, lines: int, follow: bool, run: str | None) -> None:
+def tail(
+    context: Context,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TASK]",
+            help="Its worker's output. Default: the run's events.",
+            autocompletion=completion.run_tasks,
+        ),
+    ] = None,
+    lines: Annotated[int, typer.Option("-n", "--lines", min=1, metavar="N", help="How many of the last lines.")] = 40,
+    follow: Annotated[bool, typer.Option("-f", "--follow", help="Go on until the task or run ends.")] = False,
+    run: Run = None,
+) -> None:
     """Show a run's latest events, or a worker's latest output."""
+    reply = context.obj
     log = eventlog.choose(Repo.discover(), run, name)
     task = controls.task_id(log, name) if name is not None else None
     source = _Output(log, task) if task else _Events(log)
@@ -228,10 +222,12 @@ def tail(reply: Reply, name: str | None, lines: int, follow: bool, run: str | No
 
 class _Events:
     def __init__(self, log: EventLog) -> None:
-        self.log, self.seen = log, 0
+        self.log = log
+        self.seen = 0
 
     def read(self) -> list[str]:
-        news, self.seen = self.log.events[self.seen :], len(self.log.events)
+        news = self.log.events[self.seen :]
+        self.seen += len(news)
         lines = [f"{event.at[11:19]} {text}" for event in news if (text := describe(self.log, event))]
         ended = news and isinstance(news[-1], Released)
         return [*lines, f"{news[-1].at[11:19]} {headline(view(self.log))}"] if ended else lines
@@ -242,7 +238,8 @@ class _Events:
 
 class _Output:
     def __init__(self, log: EventLog, task: str) -> None:
-        self.log, self.task = log, task
+        self.log = log
+        self.task = task
         self.offsets: dict[str, int] = {}
 
     def read(self) -> list[str]:
@@ -253,7 +250,8 @@ class _Output:
                 file.seek(self.offsets.get(path.name, 0))
                 text = file.read().decode(errors="replace")
                 self.offsets[path.name] = file.tell()
-            lines += [f"{who}: " * bool(who) + line for line in without_escapes(text).splitlines()]
+            prefix = f"{who}: " if who else ""
+            lines += [prefix + line for line in without_escapes(text).splitlines()]
         return lines
 
     def goes_on(self) -> bool:

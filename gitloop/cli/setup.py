@@ -2,11 +2,11 @@
 
 import shutil
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-import click
+import typer
 
-from gitloop.cli.options import begin, subcommand
+from gitloop.cli.options import Context, begin
 from gitloop.cli.reply import Reply
 from gitloop.errors import enter
 from gitloop.escapes.work import require_worktree
@@ -25,12 +25,16 @@ from gitloop.workers import roster
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
 
-@subcommand
-@click.option("--check", metavar="CMD", help="The command that checks the project.")
-@click.option("--no-hooks", is_flag=True, help="Leave git's hooks alone.")
-@click.option("--agents", is_flag=True, help="Add a section on gitloop to AGENTS.md.")
-def init(reply: Reply, check: str | None, no_hooks: bool, agents: bool) -> None:
+def init(
+    context: Context,
+    check: Annotated[
+        str | None, typer.Option("--check", metavar="CMD", help="The command that checks the project.")
+    ] = None,
+    no_hooks: Annotated[bool, typer.Option("--no-hooks", help="Leave git's hooks alone.")] = False,
+    agents: Annotated[bool, typer.Option("--agents", help="Add a section on gitloop to AGENTS.md.")] = False,
+) -> None:
     """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
+    reply = context.obj
     repo = begin()
     done = initialiser.ensure_config(repo, check)
     checks = {name: each.run for name, each in done.config.checks.items()}
@@ -70,10 +74,11 @@ def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
     return hooked
 
 
-@subcommand
-@click.argument("action", type=click.Choice(["install", "uninstall"]), metavar="install|uninstall")
-def hooks(reply: Reply, action: Literal["install", "uninstall"]) -> None:
+def hooks(
+    context: Context, action: Annotated[Literal["install", "uninstall"], typer.Argument(metavar="install|uninstall")]
+) -> None:
     """Install the hooks and aliases, or put back what was there before."""
+    reply = context.obj
     repo = begin()
     if action == "install":
         _install(repo, reply, with_hooks=True)
@@ -84,10 +89,14 @@ def hooks(reply: Reply, action: Literal["install", "uninstall"]) -> None:
     reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
 
 
-@subcommand
-@click.option("--repair", is_flag=True, help="First rebuild or delete gitloop's refs that lead to missing objects.")
-def doctor(reply: Reply, repair: bool) -> None:
+def doctor(
+    context: Context,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="First rebuild or delete gitloop's refs that lead to missing objects.")
+    ] = False,
+) -> None:
     """Look for what would get in the way of a landing."""
+    reply = context.obj
     repo = Repo.discover()
     if repair:
         recovery.refuse_from_inside(repo)

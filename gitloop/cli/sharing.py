@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
-import click
 import msgspec
+import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import FILE, subcommand, target_option
+from gitloop.cli.options import Context, Target
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, listing
@@ -21,19 +22,23 @@ from gitloop.receipts.sharing import Exchange
 _SHOWN = 50
 
 
-@subcommand
-@click.argument(
-    "remote",
-    required=False,
-    metavar="[REMOTE]",
-    help="A name or a URL. Default: the target's, or origin.",
-    shell_complete=completion.remotes,
-)
-def sync(reply: Reply, remote: str | None) -> None:
+def sync(
+    context: Context,
+    remote: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[REMOTE]",
+            help="A name or a URL. Default: the target's, or origin.",
+            autocompletion=completion.remotes,
+        ),
+    ] = None,
+) -> None:
     """Exchange receipts and escape notes with a remote. Both sides keep all that they have."""
+    reply = context.obj
     repo = Repo.discover()
     exchange = Exchange(repo, remotes.choose(repo, targets.default(repo), remote))
-    name, traffic = exchange.remote.shown, exchange.traffic
+    name = exchange.remote.shown
+    traffic = exchange.traffic
     reply.data = {"remote": name, **traffic}
     exchange.fetch()
     try:
@@ -45,22 +50,32 @@ def sync(reply: Reply, remote: str | None) -> None:
         reply.line(f"✓ {kind}: {each.received:,} received from {name}, {each.sent:,} sent")
 
 
-@subcommand
-@click.argument("commits", required=False, metavar="[RANGE]", help="A..B, or up to a commit. Default: the target.")
-@click.option("--allowed-signers", type=FILE, metavar="FILE", help="Require an SSH signature by one of these.")
-@click.option("--signer", multiple=True, metavar="FINGERPRINT", help="Require a signature by this key. Repeatable.")
-@target_option
 def verify(
-    reply: Reply, commits: str | None, allowed_signers: Path | None, signer: tuple[str, ...], target: str | None
+    context: Context,
+    commits: Annotated[
+        str | None, typer.Argument(metavar="[RANGE]", help="A..B, or up to a commit. Default: the target.")
+    ] = None,
+    allowed_signers: Annotated[
+        Path | None,
+        typer.Option(
+            "--allowed-signers", readable=False, metavar="FILE", help="Require an SSH signature by one of these."
+        ),
+    ] = None,
+    signer: Annotated[
+        list[str] | None,
+        typer.Option("--signer", metavar="FINGERPRINT", help="Require a signature by this key. Repeatable."),
+    ] = None,
+    target: Target = None,
 ) -> None:
     """Audit history: every commit must be covered by a sound receipt."""
+    reply = context.obj
     repo = Repo.discover()
     if allowed_signers and not allowed_signers.is_file():
         raise UsageError("bad-usage", f"There is no file {allowed_signers}.", "git loop verify -h")
     target = targets.choose(repo, target) if target or commits is None else targets.default(repo)
     tip = repo.branch(target) if target else None
     base, head = _ends(repo, commits) if commits is not None else (None, tip or "")
-    keys = tuple(map(_fingerprint, signer))
+    keys = tuple(map(_fingerprint, signer or ()))
     found = verifying.verify(
         repo, base, head, tip, verifying.Allowed(allowed_signers and allowed_signers.absolute(), keys)
     )
@@ -73,7 +88,8 @@ def verify(
         reply.warn(f"The remote's {target} has commits that this one lacks, and those are not verified.")
     if not found.gaps:
         signed = f"signed by {listing(found.signers)}" if found.signers else f"{found.signed:,} signed"
-        signed += ", by keys not checked" * bool(found.signed and not found.signers)
+        if found.signed and not found.signers:
+            signed += ", by keys not checked"
         reply.line(
             f"✓ {span}: {counted(found.commits, 'commit')}, covered by {counted(found.receipts, 'receipt')} ({signed})"
         )
@@ -82,9 +98,8 @@ def verify(
     reply.line(f"✗ {message}")
     reply.conclude(1, "gap", message)
     may_be_elsewhere = any(gap.code == "ungated" for gap in found.gaps) and remotes.names(repo)
-    reply.suggest(
-        *["git loop sync"] * bool(may_be_elsewhere), command("git", "show", found.gaps[0].commit[:12]), lead="  "
-    )
+    ways = ["git loop sync"] if may_be_elsewhere else []
+    reply.suggest(*ways, command("git", "show", found.gaps[0].commit[:12]), lead="  ")
 
 
 def _fingerprint(typed: str) -> str:
@@ -128,5 +143,5 @@ def _list(reply: Reply, found: verifying.Findings) -> None:
         if rows:
             reply.line(f"{title} ({len(rows):,})")
             reply.table([["", *row] for row in rows[:_SHOWN]])
-        if rows[_SHOWN:]:
+        if len(rows) > _SHOWN:
             reply.line(f"  and {len(rows) - _SHOWN:,} more, which --json lists")

@@ -3,8 +3,7 @@
 import msgspec
 
 from gitloop.cli import run_display
-from gitloop.cli.options import begin, subcommand, target_option
-from gitloop.cli.reply import Reply
+from gitloop.cli.options import Context, Target, begin
 from gitloop.display.text import aligned, one_line
 from gitloop.errors import listing
 from gitloop.git import target as targets
@@ -14,10 +13,9 @@ from gitloop.status.tasks import TaskStatus
 _UNGATED_SHOWN = 3
 
 
-@subcommand
-@target_option
-def status(reply: Reply, target: str | None) -> None:
+def status(context: Context, target: Target = None) -> None:
     """Show each task, what it would conflict with, and what to do next."""
+    reply = context.obj
     repo = begin()
     found = overview(repo, targets.choose(repo, target))
     runs, in_runs = found.runs, found.in_runs()

@@ -1,13 +1,13 @@
 """Steer a run from another terminal."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Annotated
 
-import click
 import msgspec
+import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import FILE, run_option, subcommand
+from gitloop.cli.options import Context, Run
 from gitloop.cli.reply import Reply
 from gitloop.errors import command
 from gitloop.git.repo import Repo
@@ -18,15 +18,14 @@ from gitloop.runs.events import ApprovalChanged, Paused
 from gitloop.runs.plan import ApprovalMode
 from gitloop.runs.view import view
 
-_task = click.argument("task", metavar="TASK", help="Its id in the plan.", shell_complete=completion.run_tasks)
-_waiting = click.argument(
-    "task",
-    required=False,
-    metavar="[TASK]",
-    help="Default: the only one that is waiting.",
-    shell_complete=completion.run_tasks,
-)
-_note = click.option("--note", metavar="TEXT", help="Why.")
+_Task = Annotated[str, typer.Argument(metavar="TASK", help="Its id in the plan.", autocompletion=completion.run_tasks)]
+_Waiting = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[TASK]", help="Default: the only one that is waiting.", autocompletion=completion.run_tasks
+    ),
+]
+_Note = Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why.")]
 
 
 def _open(run: str | None, task: str | None = None) -> EventLog:
@@ -45,98 +44,88 @@ def _applied(reply: Reply, log: EventLog, text: str) -> None:
         reply.suggest(*run.next, lead="  ")
 
 
-@subcommand
-@run_option
-def pause(reply: Reply, run: str | None) -> None:
+def pause(context: Context, run: Run = None) -> None:
     """Start nothing new. What is running finishes."""
+    reply = context.obj
     log = _open(run)
     log.append(Paused())
     _applied(reply, log, f"Run {log.id} is paused.")
 
 
-@subcommand
-@run_option
-def halt(reply: Reply, run: str | None) -> None:
+def halt(context: Context, run: Run = None) -> None:
     """Stop the workers, keep their work, and end the run."""
+    reply = context.obj
     log = _open(run)
     controls.halt(log)
     _applied(reply, log, f"Run {log.id} is halted, and its work is kept.")
 
 
-@subcommand
-@_waiting
-@run_option
-def approve(reply: Reply, task: str | None, run: str | None) -> None:
+def approve(context: Context, task: _Waiting = None, run: Run = None) -> None:
     """Let a task that is waiting land."""
+    reply = context.obj
     log = _open(run, task)
     _applied(reply, log, f"{controls.approve(log, task)} is approved.")
 
 
-@subcommand
-@_waiting
-@click.option("--note", default="", metavar="TEXT", help="Goes into its next brief.")
-@run_option
-def reject(reply: Reply, task: str | None, note: str, run: str | None) -> None:
+def reject(
+    context: Context,
+    task: _Waiting = None,
+    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Goes into its next brief.")] = "",
+    run: Run = None,
+) -> None:
     """Send a task that is waiting back to its worker."""
+    reply = context.obj
     log = _open(run, task)
     _applied(reply, log, f"{controls.reject(log, task, note)} goes back to its worker.")
 
 
-@subcommand
-@click.argument("mode", type=click.Choice(get_args(ApprovalMode)), metavar="always|held|never")
-@run_option
-def approval(reply: Reply, mode: ApprovalMode, run: str | None) -> None:
+def approval(
+    context: Context, mode: Annotated[ApprovalMode, typer.Argument(metavar="always|held|never")], run: Run = None
+) -> None:
     """Change which of a run's tasks wait for approval."""
+    reply = context.obj
     log = _open(run)
     log.append(ApprovalChanged(mode=mode))
     _applied(reply, log, f"The approval of run {log.id} is now: {mode}.")
 
 
-@subcommand
-@_task
-@_note
-@run_option
-def block(reply: Reply, task: str, note: str | None, run: str | None) -> None:
+def block(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Stop a task and set it aside. What needs it waits."""
+    reply = context.obj
     log = _open(run, task)
     name = controls.set_aside(log, task, "blocked", note)
     _applied(reply, log, f"{name} is blocked until: {log.command('rework', name)}")
 
 
-@subcommand
-@_task
-@_note
-@run_option
-def skip(reply: Reply, task: str, note: str | None, run: str | None) -> None:
+def skip(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Give up on a task, and on what needs it."""
+    reply = context.obj
     log = _open(run, task)
     _applied(reply, log, f"{controls.set_aside(log, task, 'skipped', note)} is skipped, with all that needs it.")
 
 
-@subcommand
-@_task
-@_note
-@run_option
-def rework(reply: Reply, task: str, note: str | None, run: str | None) -> None:
+def rework(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Reopen a task and all that needs it, even if they have landed."""
+    reply = context.obj
     log = _open(run, task)
     _applied(reply, log, f"{controls.rework(log, task, note)} is reopened, with all that needs it.")
 
 
-@subcommand
-@click.argument("plan", type=FILE, metavar="PLAN", help="The new plan.")
-@run_option
-def replan(reply: Reply, plan: Path, run: str | None) -> None:
+def replan(
+    context: Context,
+    plan: Annotated[Path, typer.Argument(readable=False, metavar="PLAN", help="The new plan.")],
+    run: Run = None,
+) -> None:
     """Give a run a new plan. Tasks that have landed stay."""
+    reply = context.obj
     log = _open(run)
     controls.replan(log, plan)
     _applied(reply, log, f"Run {log.id} is at revision {log.state.revision}.")
 
 
-@subcommand
-@run_option
-def next_task(reply: Reply, run: str | None) -> None:
+def next_task(context: Context, run: Run = None) -> None:
     """Take the next manual task: prints its worktree, then its brief."""
+    reply = context.obj
     log = _open(run)
     recovery.recover(log.repo)
     handed = controls.hand_out(log)

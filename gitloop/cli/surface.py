@@ -1,15 +1,13 @@
 """surface, and its exclude, include and query."""
 
-import click
+from typing import Annotated
+
 import msgspec
+import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import (
-    begin,
-    json_option,
-    subcommand,
-    target_option,
-)
+from gitloop.cli.groups import family
+from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
@@ -18,75 +16,72 @@ from gitloop.escapes.surface import AXES, Surface
 from gitloop.gate.preview import Preview
 from gitloop.receipts.record import Place, Query
 
-_branch = click.option(
-    "--branch", metavar="NAME", help="A task or branch. Default: this worktree's.", shell_complete=completion.landable
-)
-_paths = click.argument(
-    "paths", nargs=-1, required=True, metavar="PATH...", help="Files, or folders for the open places in them."
-)
-_reason = click.option("--reason", required=True, metavar="TEXT", help="It goes into the receipt.")
+_Branch = Annotated[
+    str | None,
+    typer.Option(
+        "--branch",
+        metavar="NAME",
+        help="A task or branch. Default: this worktree's.",
+        autocompletion=completion.landable,
+    ),
+]
+_Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, or folders for the open places in them.")]
+_Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="It goes into the receipt.")]
 _ORDER = ("open", "included", "excluded", "changed")
 
 
-def _open(branch: str | None, target: str | None) -> Preview:
-    parent = click.get_current_context().parent
-    outer = parent.params if parent else {}  # as in `surface --branch x exclude ...`
-    repo, branch, target = begin(), branch or outer.get("branch"), target or outer.get("target")
+def _open(context: Context, branch: str | None, target: str | None) -> Preview:
+    outer = context.parent.params if context.parent else {}  # as in `surface --branch x exclude ...`
+    branch = branch or outer.get("branch")
+    target = target or outer.get("target")
+    repo = begin()
     return Preview(repo, work.named(repo, branch, target) if branch else work.here(repo, target))
 
 
-@click.group(invoke_without_command=True)
-@_branch
-@target_option
-@json_option
-@click.pass_context
-def surface(context: click.Context, branch: str | None, target: str | None) -> None:
+def _list_places(context: Context, branch: _Branch = None, target: Target = None) -> None:
     """List the other places where this change may belong."""
     if not context.invoked_subcommand:
-        preview = _open(branch, target)
+        preview = _open(context, branch, target)
         _show(context.obj, preview, preview.look())
 
 
-@subcommand
-@_paths
-@_reason
-@_branch
-@target_option
-def exclude(reply: Reply, paths: tuple[str, ...], reason: str, branch: str | None, target: str | None) -> None:
+def exclude(context: Context, paths: _Paths, reason: _Reason, branch: _Branch = None, target: Target = None) -> None:
     """Say that this change has nothing to do with a place."""
-    preview = _open(branch, target)
+    reply = context.obj
+    preview = _open(context, branch, target)
     _show(reply, preview, preview.classify(paths, "excluded", reason))
 
 
-@subcommand
-@_paths
-@_reason
-@_branch
-@target_option
-def include(reply: Reply, paths: tuple[str, ...], reason: str, branch: str | None, target: str | None) -> None:
+def include(context: Context, paths: _Paths, reason: _Reason, branch: _Branch = None, target: Target = None) -> None:
     """Say that this change affects a place, which you have checked and found right as it is."""
-    preview = _open(branch, target)
+    reply = context.obj
+    preview = _open(context, branch, target)
     _show(reply, preview, preview.classify(paths, "included", reason))
 
 
-@subcommand
-@click.argument("text", metavar="TEXT", help="A fixed string.")
-@click.option("--axis", default=AXES[0], metavar="AXIS", help=f"What it looks for: {', '.join(AXES)}.")
-@click.option("--remove", is_flag=True, help="Take the query out again.")
-@_branch
-@target_option
-def query(reply: Reply, text: str, axis: str, remove: bool, branch: str | None, target: str | None) -> None:
+def query(
+    context: Context,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A fixed string.")],
+    axis: Annotated[str, typer.Option("--axis", metavar="AXIS", help=f"What it looks for: {', '.join(AXES)}.")] = AXES[
+        0
+    ],
+    remove: Annotated[bool, typer.Option("--remove", help="Take the query out again.")] = False,
+    branch: _Branch = None,
+    target: Target = None,
+) -> None:
     """Add the files that hold a string to this change's places."""
-    preview = _open(branch, target)
+    reply = context.obj
+    preview = _open(context, branch, target)
     _show(reply, preview, preview.ask(Query(axis, text), remove=remove))
 
 
-for each in (exclude, include, query):
-    surface.add_command(each)
+surface = family(_list_places, exclude, include, query)
 
 
 def _show(reply: Reply, preview: Preview, found: Surface) -> None:
-    audit, blocking, lessons = found.audit, found.blocking(preview.required), preview.lessons()
+    audit = found.audit
+    blocking = found.blocking(preview.required)
+    lessons = preview.lessons()
     reply.data = msgspec.structs.asdict(audit) | {"rules": found.fires, "blocking": [each.path for each in blocking]}
     reply.data["lessons"] = [{"escape": each.id, "lesson": each.lesson} for each in lessons]
     if not preview.edits and not audit.places:
@@ -107,12 +102,16 @@ def _show(reply: Reply, preview: Preview, found: Surface) -> None:
         reply.line(f"{counted(len(unsettled), 'place')} to look at. This is advice: it can land as it is.")
     else:
         reply.line("✓ No place is left open." if places else "✓ No other file holds what this changes.")
-    if first := next((place for place in unsettled if not place.must_change), None):
-        way = command("git", "loop", "surface", "exclude", "./" * first.path.startswith("-") + first.path)
+    path = next((place.path for place in unsettled if not place.must_change), None)
+    if path:
+        path = f"./{path}" if path.startswith("-") else path
+        way = command("git", "loop", "surface", "exclude", path)
         reply.line(f"  If one needs no change: {way} --reason TEXT")
 
 
 def _why(place: Place) -> str:
-    rules = f"rule {listing(place.rules)}{', must be changed' * place.must_change}" if place.rules else ""
+    rules = f"rule {listing(place.rules)}" if place.rules else ""
+    if rules and place.must_change:
+        rules += ", must be changed"
     holds = f"holds {listing((one_line(each, 40) for each in place.found_by), 4)}" if place.found_by else ""
     return one_line(place.reason, 100) if place.reason else "; ".join(filter(None, [rules, holds]))

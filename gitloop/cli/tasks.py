@@ -1,10 +1,12 @@
 """start, drop, restore and gc."""
 
-import click
+from typing import Annotated
+
 import msgspec
+import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import begin, subcommand, target_option
+from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.errors import command
 from gitloop.git import target as targets
@@ -15,14 +17,18 @@ from gitloop.tasks import restore as restoring
 from gitloop.tasks import start as starting
 
 
-@subcommand
-@click.argument("name", metavar="NAME", help="The task's name.")
-@click.option("--from", "rev", metavar="REV", help="Begin here, not at the target's tip.")
-@click.option("--intent", metavar="TEXT", help="What the task is for.")
-@click.option("--fix", is_flag=True, help="It fixes a bug, so it must declare the bug's origin.")
-@target_option
-def start(reply: Reply, name: str, rev: str | None, intent: str | None, fix: bool, target: str | None) -> None:
+def start(
+    context: Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.")],
+    rev: Annotated[
+        str | None, typer.Option("--from", metavar="REV", help="Begin here, not at the target's tip.")
+    ] = None,
+    intent: Annotated[str | None, typer.Option("--intent", metavar="TEXT", help="What the task is for.")] = None,
+    fix: Annotated[bool, typer.Option("--fix", help="It fixes a bug, so it must declare the bug's origin.")] = False,
+    target: Target = None,
+) -> None:
     """Make a task: a branch and a worktree. Prints the worktree's path."""
+    reply = context.obj
     repo = begin()
     _introduce(reply, *starting.start(repo, name, targets.choose(repo, target), rev, intent, fix=fix))
 
@@ -40,10 +46,12 @@ def _introduce(reply: Reply, task: record.Task, worktree: Worktree) -> None:
     reply.path(worktree.path)
 
 
-@subcommand
-@click.argument("name", metavar="NAME", help="The task's name.", shell_complete=completion.tasks)
-def drop(reply: Reply, name: str) -> None:
+def drop(
+    context: Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.", autocompletion=completion.tasks)],
+) -> None:
     """Remove a task, after saving its commits, edits and ignored files."""
+    reply = context.obj
     repo = begin()
     task = record.require(repo, name)
     record.refuse_if_worked_on(repo, task)
@@ -62,18 +70,21 @@ def drop(reply: Reply, name: str) -> None:
     reply.line(f"  To undo: {reply.next[0]}")
 
 
-@subcommand
-@click.argument("name", metavar="NAME", help="The task's name.", shell_complete=completion.restorable)
-def restore(reply: Reply, name: str) -> None:
+def restore(
+    context: Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.", autocompletion=completion.restorable)],
+) -> None:
     """Bring back a removed task as it was. Prints the worktree's path."""
+    reply = context.obj
     repo = begin()
     _introduce(reply, *restoring.restore(repo, name))
 
 
-@subcommand
-@click.option("--dry-run", is_flag=True, help="Only say what would go.")
-def gc(reply: Reply, dry_run: bool) -> None:
+def gc(
+    context: Context, dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False
+) -> None:
     """Remove the tasks that have landed, expired saved files, and containers that a crash left."""
+    reply = context.obj
     repo = begin()
     done = collector.collect(repo, dry_run=dry_run)
     reply.data = msgspec.structs.asdict(done)

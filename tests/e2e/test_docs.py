@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-import click
 import pytest
+from commands import options, subcommands
 from ledgers import missed_copy
 
 from gitloop.cli.app import app
@@ -94,10 +94,11 @@ def test_each_command_and_option_that_a_page_gives_exists(page):
     text = re.sub(r""" ("[\w ?]+"|'[\w -]+')""", " TEXT", page.read_text())
     for line in re.findall(r'git loop ([a-z][^`\n#&)"]*)', text):
         command, words = app, line.split()
-        while isinstance(command, click.Group) and words and words[0][0].islower():
-            command = command.get_command(click.Context(command), words.pop(0))
+        while subcommands(command) and words and words[0][0].islower():
+            command = subcommands(command).get(words.pop(0))
             assert command, line
-        known = {"-h", *(option for param in command.params for option in param.opts)}
+        assert command is not app, line
+        known = {"-h", *options(command)}
         assert {word for word in words if word.startswith("-")} <= known, line
 
 
@@ -114,3 +115,4 @@ def test_help_begins_with_the_five_everyday_commands(home):
     first = home.text("-h").out.partition("Every day:\n")[2].partition("\n\n")[0]
     assert re.findall(r"^  (\w+)", first, re.MULTILINE) == ["start", "status", "check", "land", "rollback"]
     assert re.findall(r"^(\w[\w ]*):$", home.text("-h").out, re.MULTILINE)[:2] == ["Options", "Every day"]
+    assert len(home.text("-h").out.splitlines()) <= 28  # one screen

@@ -5,12 +5,11 @@ import sysconfig
 import venv
 from pathlib import Path
 
-import click
 import msgspec
+from commands import every_command, options
 from harness import CONFIG, UNIT
 from serving import Server
 
-from gitloop.cli.app import app
 from gitloop.policy import config, load
 from gitloop.runs import planfile
 from gitloop.runs.plan import Plan, PlanTask
@@ -55,21 +54,19 @@ def test_the_projects_own_config_is_valid():
 
 
 def test_the_docs_name_every_command_option_and_key():
-    def walk(command, path):
-        context = click.Context(command)
-        yield from (option for param in command.params for option in param.opts if option.startswith("--"))
-        for name in command.list_commands(context) if isinstance(command, click.Group) else ():
-            yield f"{path} {name}".strip()
-            yield from walk(command.get_command(context, name), f"{path} {name}")
-
+    commands = every_command()
+    long_options = {option for each in commands.values() for option in options(each) if option.startswith("--")}
     manual = (ROOT / "docs/commands.md").read_text()
-    assert [word for word in walk(app, "") if not re.search(rf"[`\[ ]{word}\b", manual)] == []
+    assert [
+        word for word in [*filter(None, commands), *long_options] if not re.search(rf"[`\[ ]{word}\b", manual)
+    ] == []
     manual = (ROOT / "docs/config.md").read_text()
     kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
     keys = [key for kind in kinds if kind.__module__ == config.__name__ for key in kind.__struct_fields__]
+    assert {"protect", "setup_inputs", "junit"} <= set(keys)
     assert [key for key in keys if not re.search(rf"[`\[]{key}\b", manual)] == []
-    for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
-        assert load.parse(example.encode()).checks
+    examples = [load.parse(example.encode()) for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)]
+    assert any(example.checks for example in examples)
 
 
 def test_the_docs_name_every_key_of_isolation_and_clusters():

@@ -6,16 +6,16 @@ import tarfile
 from pathlib import Path
 from typing import get_type_hints
 
-import click
+from typer.core import TyperOption
 
 from gitloop import __version__
-from gitloop.cli.app import app
 from gitloop.display import schemas
 from gitloop.git.repo import Repo
 from gitloop.web import api
 from gitloop.web.app import application
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
+from commands import every_command
 from harness import CHECK, CONFIG, LINES, SMOKE, UNIT, Folder, finish, wait_for
 from ledgers import declare, missed_copy
 from plans import plan
@@ -68,7 +68,7 @@ def build(repo):
 
 def interface(repo):
     """Each line is one thing that a script may rely on."""
-    lines = {*_commands(app, "git loop"), *_routes()}
+    lines = {*_commands(), *_routes()}
     for name in schemas.KINDS:
         for kind, definition in schemas.of(name)["$defs"].items():
             lines |= {f"{name} has {kind}.{key}" for key in definition["properties"]}
@@ -80,18 +80,18 @@ def interface(repo):
     return lines
 
 
-def _commands(command, path):
-    context = click.Context(command)
-    yield path
-    for param in command.params:
-        for choice in getattr(param.type, "choices", ()):
-            yield f"{path} {param.opts[-1]}={choice}"
-        if isinstance(param, click.Option):
-            yield from (f"{path} {option}{' VALUE' * (not param.is_flag)}" for option in param.opts)
-        else:
-            yield f"{path} {param.metavar}"
-    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
-        yield from _commands(command.get_command(context, name), f"{path} {name}")
+def _commands():
+    for words, command in every_command().items():
+        path = f"git loop {words}".strip()
+        yield path
+        for param in command.params:
+            for choice in getattr(param.type, "choices", ()):
+                yield f"{path} {param.opts[-1]}={choice}"
+            if isinstance(param, TyperOption):
+                value = "" if param.is_flag else " VALUE"
+                yield from (f"{path} {option}{value}" for option in param.opts)
+            else:
+                yield f"{path} {param.metavar}"
 
 
 def _routes():

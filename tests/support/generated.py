@@ -4,7 +4,9 @@ import json
 import re
 from pathlib import Path
 
-import click
+import typer
+from commands import every_command
+from typer.core import TyperArgument
 
 from gitloop import __version__
 from gitloop.cli.app import app
@@ -35,15 +37,13 @@ def entries(pairs):
 
 
 def command_lines(command, path):
-    context = click.Context(command, help_option_names=[])
+    context = typer.Context(command, help_option_names=[])
     own = [param for param in command.params if param.name != "json"]
-    arguments = [param for param in own if isinstance(param, click.Argument)]
+    arguments = [param for param in own if isinstance(param, TyperArgument)]
     lines = entries([(" ".join([path, *(each.make_metavar(context) for each in arguments)]), command.help)])
     records = [param.get_help_record(context) for param in own]
     if explained := [record for record in records if record and record[1]]:
         lines += [".RS", *entries(explained), ".RE"]
-    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
-        lines += command_lines(command.get_command(context, name), f"{path} {name}")
     return lines
 
 
@@ -58,10 +58,12 @@ def man_page():
     ]
     lines += [roff("Begin with `git loop init`. Every command takes -h for help, and --json to print one JSON object.")]
     lines += [".SH COMMANDS"]
-    for heading in app.headings:
+    commands = every_command()
+    for heading, names in app.headings.items():
         lines.append(f".SS {roff(heading)}")
-        for name in (name for name, path in app.paths.items() if path in app.headings[heading]):
-            lines += command_lines(app.get_command(click.Context(app), name), name)
+        for path, command in commands.items():
+            if path.partition(" ")[0] in names:
+                lines += command_lines(command, path)
     return "\n".join([*lines, ".SH EXIT STATUS", *entries(EXITS.items()), ".SH FILES", *entries(FILES.items()), ""])
 
 

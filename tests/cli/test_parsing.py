@@ -1,0 +1,61 @@
+import sys
+
+import pytest
+from commands import every_command, options
+from harness import UNIT
+
+
+def loaded_by(repo, *args):
+    """The packages that a real start of gitloop imports."""
+    ran = repo.sh(f"{sys.executable} -X importtime -m gitloop {' '.join(args)}")
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.err.splitlines()}
+
+
+def test_status_loads_typer_and_no_pydantic(repo):
+    loaded = loaded_by(repo, "status")
+    assert "typer" in loaded
+    assert loaded.isdisjoint({"pydantic", "click", "rich"})
+
+
+@pytest.mark.parametrize("hook", ["pre-commit", "post-merge"])
+def test_a_hook_loads_no_parser(repo, hook):
+    repo.configure(UNIT + 'stage = "commit"\n')
+    loaded = loaded_by(repo, "hooks", "run", hook)
+    assert "gitloop" in loaded
+    assert loaded.isdisjoint({"typer", "click", "argparse"})
+
+
+@pytest.mark.parametrize("value", ["--json", "-h", "--"])
+def test_a_value_is_a_value(repo, value):
+    ran = repo.text("start", "y", "--intent", value)
+    assert ran.out == f"{repo.path.parent}/shop.loop/y\n"
+    assert repo.tasks()["y"]["intent"] == value
+
+
+@pytest.mark.parametrize(
+    ("words", "is_json"),
+    [
+        ("--json start y --intent --json", True),
+        ("start y --intent=x --json", True),
+        ("start --nonsense --json", True),
+        ("nonsense --json", True),
+        ("log -n1 --json", True),
+        ("run -ym --json", False),
+        ("surface --branch --json", False),
+        ("escape declare --lesson --json", False),
+        ("start -- --json", False),
+    ],
+)
+def test_only_the_option_asks_for_json(repo, words, is_json):
+    assert repo.text(*words.split()).out.startswith("{") == is_json
+
+
+def test_every_command_takes_json():
+    assert [path for path, command in every_command().items() if "--json" not in options(command)] == ["", "escape"]
+
+
+def test_the_next_command_repeats_the_options(repo):
+    repo.task("cart", {"check.sh": "#!/bin/sh\n"})
+    again = "git loop land cart --approve --keep --no-cache"
+    assert repo.land("cart", "--keep", "--no-cache").result["next"][-1] == again
+    assert repo.tasks()["cart"]["next"] == again
