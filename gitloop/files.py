@@ -124,7 +124,8 @@ def move(source: Path, destination: Path) -> None:
 
 def copy_over(source: Path, destination: Path) -> Manifest:
     """Give `destination` all that `source` has, and list that. Whatever is in the way must be gitloop's own."""
-    copied, folders = {}, []
+    copied = {}
+    folders = []
     for name, info in walk(source.parent, source.name):
         original = source.parent / name
         copy = destination / original.relative_to(source)

@@ -25,7 +25,13 @@ class Plain(Listener):
     """Passes on lines, but draws nothing: for one of several children that share a terminal."""
 
     def __init__(self) -> None:
-        self.say, self.warn = _listener.say, _listener.warn  # type: ignore[method-assign]
+        self._parent = _listener
+
+    def say(self, text: str) -> None:
+        self._parent.say(text)
+
+    def warn(self, text: str) -> None:
+        self._parent.warn(text)
 
 
 _listener = Listener()

@@ -1,7 +1,7 @@
 """One attempt at one check: here, or on a node of the cluster."""
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -42,10 +42,11 @@ def not_started(name: str, check: Check, cause: str) -> CheckRun:
 
 def run_check(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, target: str) -> CheckRun:
     if not gate.site.cluster:
-        return _here(gate, attempt, copies, {})
+        return _on_this_machine(gate, attempt, copies, {})
     from gitloop.execution import cluster
 
-    path, check = log.new_path(gate.repo, attempt.name), attempt.check
+    path = log.new_path(gate.repo, attempt.name)
+    check = attempt.check
     remote_job = cluster.RemoteJob(
         gate.site.cluster, attempt.label, path, [attempt.commit], target, check.resources, is_urgent=True
     )
@@ -62,13 +63,13 @@ def run_check(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, target:
 
 def _on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) -> CheckRun:
     with gate_worktree.lease(session.repo, gate_worktree.NODE_CHECKS) as gate:
-        run = _here(gate, attempt, payload.open(session.folder / "copies"), payload.variables)
+        run = _on_this_machine(gate, attempt, payload.open(session.folder / "copies"), payload.variables)
     if run.log:
         files.move(run.log, session.log)
     return replace(run, result=replace(run.result, node=session.name))
 
 
-def _here(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
+def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
     if not any(each.alone for each in attempt.config.checks.values()):
         return _run(gate, attempt, copies, variables)
     with locks.share(gate.repo.lock("checks"), alone=attempt.check.alone):
@@ -76,11 +77,13 @@ def _here(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: 
 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    (commit, name, check, config, isolation, label), root = attempt, gate.path
+    commit, name, check, config, isolation, label = attempt
+    root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     try:
         env = gate.prepare(commit, config.worktree, copies, isolation, variables)
-        if isolation.spec.mode != "container" and (worktree := worktrees.at(gate.repo, root)):
+        worktree = worktrees.at(gate.repo, root)
+        if worktree and isolation.spec.mode != "container":
             redirect.refuse_if_checkout_is_imported(env, check.run, root)
             env = redirect.for_command(env, check.run, worktree)
     except SetupFailed as failure:
@@ -101,7 +104,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     reason = _failure(logged.exit, check) or report.problem
     result = replace(
         result,
-        status="error" if logged.exit.status is None else "failed" if reason else "passed",
+        status=_status(logged.exit, reason),
         duration_ms=logged.exit.duration_ms,
         exit_code=logged.exit.status,
         reason=stored(reason),
@@ -111,6 +114,12 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     )
     passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
     return CheckRun(result, passed, logged.path, asserted, skipped)
+
+
+def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:
+    if exit.status is None:
+        return "error"
+    return "failed" if reason else "passed"
 
 
 def _failure(exit: Exit, check: Check) -> str:

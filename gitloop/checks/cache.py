@@ -43,7 +43,8 @@ def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: frozense
 def key(
     repo: Repo, commit: str, config: Config, check: Check, copies: dict[str, str], isolation: ReadyIsolation
 ) -> Key:
-    subject, setup_inputs = repo.tree(commit), None
+    subject = repo.tree(commit)
+    setup_inputs = None
     if check.inputs is not None:
         # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
         named = [commands.named_files(repo, commit, command) for command in (check.run, config.worktree.setup or [])]
@@ -51,9 +52,10 @@ def key(
         setup_inputs = files_id(repo, commit, config.worktree.setup_inputs or [])
     env = scrubbed_environment()
     variables = {name: env.get(name) for name in check.env}
-    return Key(
-        subject, digest([check, config.worktree, setup_inputs, copies, variables, *[isolation] * isolation.isolates])
-    )
+    conditions: list[object] = [check, config.worktree, setup_inputs, copies, variables]
+    if isolation.isolates:
+        conditions.append(isolation)
+    return Key(subject, digest(conditions))
 
 
 def look_up(repo: Repo, key: Key) -> CheckRun | None:
@@ -72,19 +74,17 @@ def look_up(repo: Repo, key: Key) -> CheckRun | None:
 
 def remember(repo: Repo, key: Key, run: CheckRun) -> None:
     known = look_up(repo, key) is not None
-    if run.passed and not run.result.flaky:
-        entry = (
-            None
-            if known
-            else Entry(
-                kind="pass",
-                key=key.conditions,
-                result=run.result,
-                passed_tests=run.passed_tests,
-                skipped_tests=run.skipped_tests,
-            )
+    is_clean_pass = run.passed and not run.result.flaky
+    if is_clean_pass == known:
+        return
+    if is_clean_pass:
+        entry = Entry(
+            kind="pass",
+            key=key.conditions,
+            result=run.result,
+            passed_tests=run.passed_tests,
+            skipped_tests=run.skipped_tests,
         )
     else:
-        entry = Entry(kind="revoked", key=key.conditions) if known else None
-    if entry:
-        Notes(repo, "checks").append(key.subject, encode(entry), history=False)
+        entry = Entry(kind="revoked", key=key.conditions)
+    Notes(repo, "checks").append(key.subject, encode(entry), history=False)

@@ -37,7 +37,8 @@ class Checker:
                 raise
             return attempt.not_started(name, check, error.message)
         key = self._key(commit, check) if check.stage != "post-merge" else None
-        if key and (self.use_cache or reuse) and (known := cache.look_up(self.repo, key)):
+        known = cache.look_up(self.repo, key) if key and (self.use_cache or reuse) else None
+        if known:
             if not reuse:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))

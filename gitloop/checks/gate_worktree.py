@@ -28,7 +28,9 @@ SHARED = range(4)
 FOR_QUEUE = range(5)  # one more to choose from, so that hooks and `check` can't starve it
 FOR_READERS = range(100, 132)  # reviewers and the like, who may take minutes and need no setup
 # On a node. Apart, or what a worker leaves in `keep` could make a check pass.
-NODE_CHECKS, NODE_WORKERS, NODE_READERS = range(256), range(256, 512), range(512, 768)
+NODE_CHECKS = range(256)
+NODE_WORKERS = range(256, 512)
+NODE_READERS = range(512, 768)
 # The gate sees the whole tree and every edit, whatever shortcuts the user's config takes.
 _THOROUGH = (
     "core.sparseCheckout=false",

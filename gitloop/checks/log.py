@@ -19,8 +19,10 @@ from gitloop.records import new_id
 HEAD = 16 << 20  # a log keeps this much of the start,
 END = 1 << 20  # and this much of the end
 _HELD = 32 << 10
-_TAIL_LINES, _TAIL_BYTES = 40, 4000
-_KEPT_LOGS, _KEPT_BYTES = 500, 512 << 20
+_TAIL_LINES = 40
+_TAIL_BYTES = 4000
+_KEPT_LOGS = 500
+_KEPT_BYTES = 512 << 20
 
 
 class Logged(NamedTuple):
@@ -32,7 +34,9 @@ class Logged(NamedTuple):
 
 class _Writer:
     def __init__(self, file: BinaryIO, redactor: Redactor, show: Callable[[str], None]) -> None:
-        self.file, self.redactor, self.show = file, redactor, show
+        self.file = file
+        self.redactor = redactor
+        self.show = show
         self.hash = hashlib.sha256()
         self.tail = b""
         self.pending = b""
@@ -52,7 +56,8 @@ class _Writer:
             return
         self.received += len(chunk)
         self.pending += chunk
-        if cut := self.redactor.safe_cut(self.pending, _HELD):
+        cut = self.redactor.safe_cut(self.pending, _HELD)
+        if cut:
             self.write(self.redactor.redact(self.pending[:cut]))
             self.pending = self.pending[cut:]
 

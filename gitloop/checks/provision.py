@@ -53,7 +53,8 @@ def untracked(repo: Repo, worktree: Worktree) -> list[str]:
 def hide(repo: Repo, worktree: Worktree) -> None:
     """Keep `git add -A` off all that is untracked now, even what .gitignore covers today: the work may change that."""
     files.remove(worktree.git_dir / "gitloop-config", within=worktree.git_dir)  # a node's worktree is used again
-    if names := [*_to_ignore(worktree), *worktrees.ignored(worktree)]:
+    names = [*_to_ignore(worktree), *worktrees.ignored(worktree)]
+    if names:
         worktrees.ignore(repo, worktree, names)
 
 

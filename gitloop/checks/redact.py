@@ -65,7 +65,8 @@ class Redactor:
     def safe_cut(self, data: bytes, most_held: int) -> int:
         """How much of a stream's `data` can be redacted now without splitting a secret."""
         cut = data.rfind(b"\n") + 1
-        if (key := _UNFINISHED_KEY.search(data, 0, cut)) and len(data) - key.start() < most_held:
+        key = _UNFINISHED_KEY.search(data, 0, cut)
+        if key and len(data) - key.start() < most_held:
             return key.start()
         if len(data) - cut <= 2 * most_held:
             return cut

@@ -116,7 +116,8 @@ def _write_wrappers(env: dict[str, str], words: list[str], gate: Worktree) -> Pa
 
 def refuse_if_checkout_is_imported(env: dict[str, str], command: Command, gate: Path) -> None:
     """A Python that is named by its path bypasses the wrappers. No verdict is better than a wrong one."""
-    words, checkouts = _words_with_scripts(command, gate), _other_checkouts(env)
+    words = _words_with_scripts(command, gate)
+    checkouts = _other_checkouts(env)
     settings = _settings(words)
     if not settings:
         return

@@ -60,7 +60,8 @@ checks = ['''{_PYTHON} menu.py''']
 
 class _Tour:
     def __init__(self, reply: Reply, folder: Path) -> None:
-        self.reply, self.main = reply, folder / "shop"
+        self.reply = reply
+        self.main = folder / "shop"
         # The user's own hooks, signing and target must not steer the tour.
         self.env = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         self.env |= {
@@ -74,7 +75,8 @@ class _Tour:
 
     def loop(self, *args: str, expect: int = 0, progress: bool = False, task: str | None = None) -> str:
         typed = command("git", "loop", *args)
-        argv, env = [sys.executable, "-P", "-m", "gitloop", *args], scrubbed_environment() | self.env
+        argv = [sys.executable, "-P", "-m", "gitloop", *args]
+        env = scrubbed_environment() | self.env
         cwd = self.task(task) if task else self.main
         done = subprocess.run(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         shown = done.stderr + done.stdout if progress else done.stdout

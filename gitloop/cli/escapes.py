@@ -85,7 +85,8 @@ def replay(
             mark = "✗" if each.result == "missed" and each.proven else _MARKS[each.result]
             reply.line(f"{mark} {each.id} {each.result}: {one_line(each.summary, 60)} ({each.reason})")
     reply.line(", ".join(f"{sum(each.result == result for each in results)} {result}" for result in _MARKS))
-    if lost := [each.id for each in results if each.result == "missed" and each.proven]:
+    lost = [each.id for each in results if each.result == "missed" and each.proven]
+    if lost:
         message = f"The gate no longer catches what it was proven to: {listing(lost)}"
         reply.conclude(1, "escape-missed", message)
         reply.line(f"✗ {message}")
@@ -102,7 +103,8 @@ def backfill(
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    tip, root = targets.tip(repo, target), repo.top if dry_run else require_worktree(repo).path
+    tip = targets.tip(repo, target)
+    root = repo.top if dry_run else require_worktree(repo).path
     book = ledger.parse(ledger.in_tree(repo, tip) | (ledger.in_folder(root) if root else {})).sound()
     records = propose(repo, tip, book.escapes, [tip, *([f"^{repo.require(since)}"] if since else [])])
     reply.data = {"records": records, "paths": [ledger.write(root, each) for each in records if root and not dry_run]}

@@ -13,7 +13,8 @@ from gitloop.runs.plan import Plan
 
 def show(reply: Reply, plan: Plan, files: list[str], *, as_mermaid: bool) -> None:
     graph = Graph(plan.task)
-    (waves, waits), critical = graph.waves(sorted(files)), graph.critical_path()
+    (waves, waits) = graph.waves(sorted(files))
+    critical = graph.critical_path()
     reply.data |= {"waves": waves, "critical_path": critical, "waits": [wait._asdict() for wait in waits]}
     if as_mermaid:
         reply.data["mermaid"] = _mermaid(graph, waits, critical)

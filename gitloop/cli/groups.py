@@ -41,7 +41,8 @@ def _load(name: str, path: str) -> Command:
     if isinstance(found, LazyGroup):
         return found
     if not isinstance(found, typer.Typer):
-        function, found = found, typer.Typer(add_completion=False, rich_markup_mode=None)
+        function = found
+        found = typer.Typer(add_completion=False, rich_markup_mode=None)
         found.command(name, cls=_Command)(function)
     command = typer.main.get_command(found)
     for each in [command, *(command.commands.values() if isinstance(command, TyperGroup) else ())]:

@@ -15,7 +15,10 @@ from gitloop.display.text import printable
 
 @contextmanager
 def spinner(label: str) -> Iterator[Callable[[str], None]]:
-    began, latest, wheel, console = time.monotonic(), [""], Spinner("dots"), Console(stderr=True)
+    began = time.monotonic()
+    latest = [""]
+    wheel = Spinner("dots")
+    console = Console(stderr=True)
 
     def draw() -> Spinner:
         line = printable(without_escapes(latest[0]).rpartition("\r")[2].expandtabs(1))

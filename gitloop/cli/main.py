@@ -33,7 +33,8 @@ def main() -> NoReturn:
     except OSError as error:
         reply.fail(Blocked("os-error", f"The system refused: {error}", "git loop doctor"))
     except Exception as error:
-        if damage := _damage(error):
+        damage = _damage(error)
+        if damage:
             reply.fail(damage)
         else:
             reply.fail(_bug(error), 70)
@@ -57,7 +58,8 @@ def _damage(error: Exception | None = None) -> LoopError | None:
 
     with suppress(Exception):
         repo = Repo.discover()
-        if broken := damage.broken_refs(repo):
+        broken = damage.broken_refs(repo)
+        if broken:
             message = f"The repository is damaged: {listing(broken)} can't be read, because objects are missing."
             return Blocked("damaged-record", message, "git loop doctor", refs.REPAIR)
         if error and damage.is_missing_object(repo, error):

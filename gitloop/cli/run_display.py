@@ -71,7 +71,8 @@ def following(reply: Reply, log: EventLog, shown: int) -> Iterator[Callable[[], 
             if draw and news:
                 draw([])
             for event in news:
-                if text := describe(log, event):
+                text = describe(log, event)
+                if text:
                     reply.say(text)
                 if isinstance(event, e.Finished):
                     for warning in event.warnings:

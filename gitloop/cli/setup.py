@@ -63,7 +63,8 @@ def init(
 
 
 def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
-    hooked, aliases = installer.install(repo) if with_hooks else [], installer.install_aliases(repo)
+    hooked = installer.install(repo) if with_hooks else []
+    aliases = installer.install_aliases(repo)
     reply.data |= {"hooks": list(hooked), "aliases": aliases}
     if hooked:
         reply.line(f"✓ Hooks: {', '.join(hook.name for hook in hooked)}, in {hooked[0].parent}")
@@ -83,7 +84,8 @@ def hooks(
     if action == "install":
         _install(repo, reply, with_hooks=True)
         return
-    hooked, aliases = installer.uninstall(repo), installer.uninstall_aliases(repo)
+    hooked = installer.uninstall(repo)
+    aliases = installer.uninstall_aliases(repo)
     reply.data = {"hooks": hooked, "aliases": aliases}
     removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases)]
     reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")

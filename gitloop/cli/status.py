@@ -18,13 +18,15 @@ def status(context: Context, target: Target = None) -> None:
     reply = context.obj
     repo = begin()
     found = overview(repo, targets.choose(repo, target))
-    runs, in_runs = found.runs, found.in_runs()
+    runs = found.runs
+    in_runs = found.in_runs()
     reply.data = msgspec.structs.asdict(found)
     reply.next = list(
         dict.fromkeys([*(task.next for task in found.tasks), *(each for run in runs for each in run.next)])
     )
     reply.line(f"{found.target} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
-    if own := [task for task in found.tasks if task.name not in in_runs]:
+    own = [task for task in found.tasks if task.name not in in_runs]
+    if own:
         reply.line()
         header, *rows = aligned([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT"], *map(_row, own)])
         reply.line(header)
@@ -42,7 +44,8 @@ def status(context: Context, target: Target = None) -> None:
         run_display.overview(reply, run)
     if found.queue:
         reply.line(f"\nIn the queue: {', '.join(found.queue)}")
-    if dropped := [each["name"] for each in found.saved if each["reason"] == "dropped"]:
+    dropped = [each["name"] for each in found.saved if each["reason"] == "dropped"]
+    if dropped:
         reply.line(f"\nDropped, and there for `git loop restore`: {listing(dict.fromkeys(dropped))}")
     if found.ungated:
         reply.line(f"\nOn {found.target} but not gated ({len(found.ungated)}):")
@@ -54,6 +57,7 @@ def _row(task: TaskStatus) -> list[str]:
     flags = {"dirty": task.dirty, "queued": task.queued, "landed": task.landed, "reverted": task.reverted_by}
     state = [*filter(None, [task.problem and one_line(task.problem, 40)]), *(name for name, on in flags.items() if on)]
     verdict = "-"
-    if (last := task.verdict) and not (task.reverted_by and last.outcome == "landed"):
+    last = task.verdict
+    if last and not (task.reverted_by and last.outcome == "landed"):
         verdict = last.outcome + (f": {last.code}" if last.code else "") + ("" if last.current else " (older commit)")
     return [task.name, str(task.ahead), str(task.behind), ", ".join(state) or "clean", verdict]

@@ -59,7 +59,8 @@ class Candidate(Struct, kw_only=True):
 
 def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool) -> Candidate:
     """Raises `Refused` if the change can't land, whatever the checks would say."""
-    repo, change = gate.repo, approvals.change
+    repo = gate.repo
+    change = approvals.change
     combined = _merge(repo, change, base)
     diff = trees.changes(repo, base.commit, combined.tree)
     if not diff:

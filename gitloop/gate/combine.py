@@ -28,7 +28,8 @@ class Combined(NamedTuple):
 
 def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Combined:
     """`git` runs in a worktree at the target."""
-    ours, theirs = tip, head
+    ours = tip
+    theirs = head
     # Made-up parents give git the merge base that a squash, or an amend since the last landing, took away.
     shared = [
         landing.head
@@ -43,7 +44,8 @@ def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Comb
         ours = _Restoration(repo, git, outside).onto(ours)
         shared += [each.head for each in outside if each.head and not _has_landed_into(repo, head, each, history)]
     if history.reverts or shared:
-        ours, theirs = repo.scratch_commit(ours, tip, *shared), repo.scratch_commit(theirs, head, *shared)
+        ours = repo.scratch_commit(ours, tip, *shared)
+        theirs = repo.scratch_commit(theirs, head, *shared)
     return Combined(_clean(merge(repo, git, ours, theirs)), history.reverts, [] if history.reverts else shared)
 
 
@@ -59,7 +61,8 @@ def _clean(merged: Merged, revert: str | None = None) -> str:
 
 def _arrival(repo: Repo, revert: Revert, tip: str, head: str, history: Lineage) -> tuple[str, str]:
     """The branch just before and just after it took the revert in."""
-    if found := lineage.arrival(repo, revert.commit, history.reflog):
+    found = lineage.arrival(repo, revert.commit, history.reflog)
+    if found:
         return found
     for commit in repo.commits("--first-parent", "--merges", "--reverse", head, f"^{tip}"):
         first = repo.parents(commit)[0]
@@ -71,7 +74,9 @@ def _arrival(repo: Repo, revert: Revert, tip: str, head: str, history: Lineage) 
 
 class _Restoration:
     def __init__(self, repo: Repo, git: Git, reverts: list[Revert]) -> None:
-        self.repo, self.git, self.reverts = repo, git, reverts
+        self.repo = repo
+        self.git = git
+        self.reverts = reverts
         self.newest = reverts[0].commit
 
     def onto(self, tree: str) -> str:
@@ -82,14 +87,16 @@ class _Restoration:
 
     def into_branch(self, tree: str, tip: str, earlier: str, after: str) -> str:
         """The branch lost its work when a merge or rebase took it from `earlier` to `after`. Redo that step."""
-        repo, git = self.repo, self.git
+        repo = self.repo
+        git = self.git
         taken = repo.merge_base(after, tip) or after
         restored = self.onto(taken)
         shared = [revert.head for revert in self.reverts if revert.head]
         sides = repo.scratch_commit(earlier, earlier, *shared), repo.scratch_commit(restored, taken, *shared)
         whole = merge(repo, git, *sides)
         paths = set(trees.changed_paths(repo, taken, restored))
-        if clashing := sorted(paths.intersection(whole.conflicts)):
+        clashing = sorted(paths.intersection(whole.conflicts))
+        if clashing:
             raise Conflict(clashing, self.newest)
         # Where that step conflicted, the worker chose what to keep, and their choice stands.
         plain = merge(repo, git, earlier, taken)

@@ -67,7 +67,8 @@ class Subject(NamedTuple):
 
     @classmethod
     def of(cls, candidates: Sequence["Candidate"]) -> "Subject":
-        first, last = candidates[0], candidates[-1]
+        first = candidates[0]
+        last = candidates[-1]
         target = last.change.target
         changes = last.change.name if len(candidates) == 1 else f"{len(candidates)} changes, up to {last.change.name}"
         return cls(last.commit, f"{target} + {changes}", first.base, target, candidates)
@@ -210,7 +211,8 @@ def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> S
 def _pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:
     if not any(check.tests or check.junit for check in checker.config.checks.values()):
         return True
-    base, top = candidates[0].base, candidates[-1].commit
+    base = candidates[0].base
+    top = candidates[-1].commit
     stack = [(candidate.change.name, candidate.commit) for candidate in candidates]
     try:
         if len(stack) > 1 and (

@@ -93,7 +93,8 @@ def _weakened(
     checker: Checker, base: str, commit: str, diff: list[FileDiff], name: str, run: CheckRun | None
 ) -> Hold | None:
     """What the change does to the tests of one check."""
-    check, target = checker.config.checks[name], checker.target
+    check = checker.config.checks[name]
+    target = checker.target
     is_test = matcher(check.tests)
     edited = [file for file in diff if is_test(file.path) and not file.added]
     if check.junit and run:
@@ -113,7 +114,8 @@ def _weakened(
 
 
 def _fails_with_old_tests(checker: Checker, commit: str, name: str, edited: list[FileDiff]) -> str | None:
-    repo, target = checker.repo, checker.target
+    repo = checker.repo
+    target = checker.target
     tree = trees.with_entries(repo, commit, {file.path: file.before for file in edited})
     subject = f"the change with the tests of {target}"
     run = checker.run(repo.scratch_commit(tree, commit), name, checker.config.checks[name], subject)
@@ -141,7 +143,8 @@ def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]
 
     `stack` has each change's name and commit. One is checked by itself only if its text leaves room for doubt.
     """
-    repo, target = checker.repo, checker.target
+    repo = checker.repo
+    target = checker.target
     _, top = stack[-1]
     for run in runs:
         name = run.result.name

@@ -32,7 +32,9 @@ def rank(repo: Repo, change: Change, tip: str, result: Result) -> list[Suspect]:
             score = len(shared)
         else:
             # A name that the landing took away, and that the failure speaks of, is the best sign.
-            score = 3 * len(said & removed_words(repo, base, commit)) + 2 * bool(shared) + bool(named)
+            score = 3 * len(said & removed_words(repo, base, commit))
+            score += 2 if shared else 0
+            score += 1 if named else 0
         name = stored.receipt.name if stored else repo.subject(commit)
         ranked.append((score, Suspect(name, commit, list(dict.fromkeys([*shared, *named, *paths]))[:20])))
     if result.code == "conflict" and any(score for score, _ in ranked):

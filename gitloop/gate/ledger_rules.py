@@ -105,7 +105,9 @@ class LedgerRules:
             raise self._refusal("escape-unproven", message, [], "git loop escape declare")
 
     def audit(self, config: Config) -> Surface | None:
-        repo, change, required = self.repo, self.change, config.surface == "require"
+        repo = self.repo
+        change = self.change
+        required = config.surface == "require"
         rules = rules_in_force(repo, change.target, self.tip, self.diff, self.written)
         answers = surface.answers_of(repo, change.branch, change.task)
         found = surface.if_due(repo, self.tip, self.tree, rules, answers, required=required)
@@ -124,7 +126,8 @@ class LedgerRules:
             behind = f", from escape {fire.escape}{story}" if fire.escape else ""
             must = "changed" if all(place.must_change for place in own) else "changed or classified"
             causes.append(f"{listing(place.path for place in own)} must be {must} too (rule {fire.rule}{behind})")
-        if advised := [place.path for place in places if not place.rules]:
+        advised = [place.path for place in places if not place.rules]
+        if advised:
             causes.append(f"{listing(advised)} must be changed or classified, as the config requires")
         there = self.change.task or worktrees.using(self.repo, self.change.branch)
         way = "git loop surface" if there else command("git", "loop", "surface", "--branch", self.change.name)
@@ -138,14 +141,16 @@ class LedgerRules:
         """The proofs that need no check, so that they can fail before any has run."""
         if not self.written.escapes and not self.written.rules:
             return
-        repo, head = self.repo, self.change.head
+        repo = self.repo
+        head = self.change.head
         self._prover = Prover(
             repo, self.change.target, self.tip, Span(repo.merge_base(self.tip, head) or self.tip, head)
         )
         book = ledger.read(repo, self.tree)
         claims = self._claims(book)
         for record in claims:
-            if proof := self._prover.without_checks(record, book.rules_for(record.id)):
+            proof = self._prover.without_checks(record, book.rules_for(record.id))
+            if proof:
                 self.proofs.append(self._require(record, proof, has_check=bool(record.check)))
             else:
                 self._to_run.append(record)
@@ -172,7 +177,9 @@ class LedgerRules:
 
     def _has_landed(self, record: Escape) -> bool:
         """On the usual target, which an integration branch takes in to be up to date."""
-        repo, path, usual = self.repo, ledger.path_of(record), targets.default(self.repo)
+        repo = self.repo
+        path = ledger.path_of(record)
+        usual = targets.default(self.repo)
         if not usual or usual == self.change.target:
             return False
         tips = filter(None, [repo.branch(usual), *targets.upstreams(repo, usual)])
@@ -188,13 +195,17 @@ class LedgerRules:
     def _require(self, record: Escape, proof: Proof, *, has_check: bool) -> Proof:
         if proof.state != "unproven":
             return proof
-        learn, needs = ("git", "loop", "escape", "learn", record.id), self._prover.as_it_stands(record).needs
+        learn = ("git", "loop", "escape", "learn", record.id)
+        needs = self._prover.as_it_stands(record).needs
         if needs == "rule":
-            advice, way = "`git loop escape learn` drafts a rule", [command(*learn)]
+            advice = "`git loop escape learn` drafts a rule"
+            way = [command(*learn)]
         elif needs == "lesson":
-            advice, way = "Declare it again", ["git loop escape declare"]
+            advice = "Declare it again"
+            way = ["git loop escape declare"]
         elif has_check:
-            advice, way = "Commit a test that fails only without the fix", []
+            advice = "Commit a test that fails only without the fix"
+            way = []
         else:
             policy = load.usable(self.repo, self.tip)
             way = [command(*learn, "--promote", name) for name in (policy.config.checks if policy else ())][:1]

@@ -30,7 +30,8 @@ _HELP = "git loop surface -h"
 
 class Preview:
     def __init__(self, repo: Repo, work: Work) -> None:
-        self.repo, self.work = repo, work
+        self.repo = repo
+        self.work = work
         self.old, self.new = self._candidate()
         self.edits = firing.edits(repo, self.old, self.new)
         changes = trees.changes(repo, self.old, self.new, ".gitloop")
@@ -40,7 +41,8 @@ class Preview:
 
     def _candidate(self) -> tuple[str, str]:
         """The target may have gained places since the work began."""
-        repo, work = self.repo, self.work
+        repo = self.repo
+        work = self.work
         if work.branch and work.base != work.tip:
             history = lineage.trace(repo, f"refs/heads/{work.branch}", work.head, work.tip, work.task)
             git = work.worktree.git if work.worktree else repo.git
@@ -107,7 +109,8 @@ class Preview:
             raise UsageError("bad-usage", f"--reason must have 1 to {LONGEST_TEXT:,} characters.", _HELP)
         places = {place.path: place for place in self._survey(self._answers()).audit.places}
         paths = [path for each in typed for path in self._paths(each, places, None if from_root else self.repo.top)]
-        if fixed := [path for path in paths if path in places and places[path].must_change and path not in self.edits]:
+        fixed = [path for path in paths if path in places and places[path].must_change and path not in self.edits]
+        if fixed:
             message = f"Rule {places[fixed[0]].rules[0]} allows no exclusion: {listing(fixed)} must be changed."
             raise LoopError("no-exclude", message, command("git", "loop", "escape", "report"))
         decisions = dict.fromkeys(paths, Decision(state, storable(reason)))

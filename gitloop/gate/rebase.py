@@ -20,7 +20,8 @@ def replay(repo: Repo, git: Git, tip: str, tree: str, work: list[str], trailers:
     for step in steps:
         message = "\n\n".join(repo.message(source).strip() for source in step.sources)
         own = trailers if step is steps[-1] else trailers[-1:]
-        first, parent = step.sources[0], made[0] if made else tip
+        first = step.sources[0]
+        parent = made[0] if made else tip
         message = _with_trailers(message, own)
         made.insert(0, repo.commit(step.tree, [parent], message, repo.author(first), repo.authored(first)))
     return made

@@ -17,7 +17,8 @@ def for_landing(
     repo: Repo, candidate: Candidate, evaluation: Evaluation, checked: str, files: list[FileChange]
 ) -> Receipt:
     """`evaluation` is the pass of the commit `checked`: the candidate's own, or the top of its batch."""
-    change, ledger = candidate.change, candidate.ledger
+    change = candidate.change
+    ledger = candidate.ledger
     own = evaluation.own[candidate.id]
     surface = ledger.surface if ledger else None
     landing = kinds.Landing(

@@ -22,7 +22,8 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
     """For a candidate that was evaluated by itself, and didn't pass."""
     if evaluation.refusal:
         return evaluation.refusal
-    run, change = evaluation.runs[-1], candidate.change
+    run = evaluation.runs[-1]
+    change = candidate.change
     match evaluation.cause:
         case Cause.CHECK_ERROR:
             result = wording.could_not_run(run)

@@ -66,7 +66,8 @@ class _Checkout:
 
     def refuse_if_in_the_way(self, old: str, new: str, changes: list[FileDiff]) -> None:
         self.copy_index()
-        if unmerged := worktrees.unmerged(self.git):
+        unmerged = worktrees.unmerged(self.git)
+        if unmerged:
             raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
         blocking = _untracked_in_the_way(self.worktree, self.git, changes)
         if not blocking and self._is_plainly_untouched(old, changes):
@@ -137,17 +138,21 @@ def _link(source: Path, name: Path) -> bool:
 
 def _is_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
     """The new version, or the beginning of either: an earlier undo may have been cut short too."""
-    path, before, after = git.cwd / change.path, change.before, change.after
+    path = git.cwd / change.path
+    before = change.before
+    after = change.after
     if files.is_folder(path) or not os.path.lexists(path) or _files_above(git.cwd, change.path):
         return False
     if path.is_symlink():
         return after.mode == SYMLINK and trees.blob(repo, os.fsencode(os.readlink(path))) == after.oid
-    if (oid := git.text("hash-object", "--", change.path)) in (before.oid, after.oid):
+    oid = git.text("hash-object", "--", change.path)
+    if oid in (before.oid, after.oid):
         return oid == after.oid
     # A kill or a full disk stops a write at the end of a block, where a person's edit hardly ever ends.
     if path.stat().st_size % _BLOCK:
         return False
-    start, filtered = path.read_bytes(), ("cat-file", "--filters", f"--path={change.path}")
+    start = path.read_bytes()
+    filtered = ("cat-file", "--filters", f"--path={change.path}")
     return not start or any(
         git.run(*filtered, entry.oid).stdout.startswith(start) for entry in (after, before) if entry != ABSENT
     )
@@ -161,7 +166,8 @@ def _files_above(root: Path, path: str) -> set[str]:
 
 def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[FileDiff]) -> list[str]:
     """read-tree refuses to overwrite an untracked file, but not an ignored one."""
-    root, suspects = worktree.path, set()
+    root = worktree.path
+    suspects = set()
     for change in changes:
         if change.after == ABSENT:
             continue

@@ -104,7 +104,8 @@ class Git:
 
     def lines(self, *args: str | Path, input: bytes = b"") -> Iterator[bytes]:
         """Output that may be too large to hold."""
-        argv, env = self._argv(args, hooks=False), _environment() | self.env
+        argv = self._argv(args, hooks=False)
+        env = _environment() | self.env
         with TemporaryFile() as source:
             source.write(input)
             source.seek(0)

@@ -104,7 +104,8 @@ def _readable_lines(repo: Repo, tree: str, prefix: str) -> Iterator[tuple[str, b
     from pygit2 import Tree
 
     for entry in repo.objects[tree].peel(Tree) if repo.has(tree) else ():
-        oid, name = str(entry.id), prefix + (entry.name or "")
+        oid = str(entry.id)
+        name = prefix + (entry.name or "")
         if entry.type_str == "tree":
             yield from _readable_lines(repo, oid, name)
         elif repo.has(oid):

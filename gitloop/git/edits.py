@@ -45,7 +45,8 @@ def stage_all_command(worktree: Worktree) -> str:
 
 def merge_command(repo: Repo, target: str) -> str:
     """Also after a conflict, the submodules must follow, or the next `git add -A` undoes the target's bump."""
-    merge, tip = command("git", "merge", target), repo.branch(target)
+    merge = command("git", "merge", target)
+    tip = repo.branch(target)
     if not tip or not trees.entries(repo, tip, ".gitmodules"):
         return merge
     return f"({merge}; merged=$?; git submodule update --init --recursive && exit $merged)"

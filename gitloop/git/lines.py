@@ -58,7 +58,8 @@ def edits(git: Git, pairs: Collection[tuple[str, str]]) -> Iterator[dict[str, by
     options = ("-U0", "--no-renames", "--ignore-submodules=none", "--no-textconv", "--no-ext-diff", "--no-prefix")
     asked = "".join(f"{old} {new}\n" for old, new in pairs).encode()
     files: dict[str, bytearray] | None = None
-    text, in_hunk = bytearray(), False
+    text = bytearray()
+    in_hunk = False
     for line in git.lines("diff-tree", "--stdin", "-r", "-p", *options, input=asked):
         if in_hunk and line[:1] in b"+-":
             text += line[1:]
@@ -66,7 +67,8 @@ def edits(git: Git, pairs: Collection[tuple[str, str]]) -> Iterator[dict[str, by
             in_hunk = True
         elif line.startswith(b"diff --git ") and files is not None:
             names = line.removeprefix(b"diff --git ").removesuffix(b"\n")  # the same one, twice
-            text, in_hunk = files.setdefault(_name(names[: len(names) // 2]), bytearray()), False
+            text = files.setdefault(_name(names[: len(names) // 2]), bytearray())
+            in_hunk = False
         elif _PAIR.fullmatch(line):
             if files is not None:
                 yield {path: bytes(text) for path, text in files.items()}
@@ -88,7 +90,9 @@ def blame(
     # An empty file name clears blame.ignoreRevsFile, which may name a file that this checkout lacks.
     arguments = ("blame", "--line-porcelain", "--no-ignore-revs-file", "--no-textconv", "-w", "-M", "-C", *options)
     output = git.run(*arguments, commit, "--", path, check=False).stdout if numbers else b""
-    found, fields, header = {}, dict[bytes, bytes](), list[bytes]()
+    found = {}
+    fields = dict[bytes, bytes]()
+    header = list[bytes]()
     for line in output.split(b"\n"):
         if line.startswith(b"\t"):
             parent, _, earlier = fields.get(b"previous", b"").partition(b" ")
@@ -100,7 +104,8 @@ def blame(
                 int(fields[b"committer-time"]),
                 (parent.decode(), _name(earlier)) if parent else None,
             )
-            fields, header = {}, []
+            fields = {}
+            header = []
         elif header:
             key, _, value = line.partition(b" ")
             fields[key] = value

@@ -33,11 +33,13 @@ class Notes:
         self.root = self.repo.objects[self.tip].peel(Tree) if self.tip else None
 
     def lines(self, oid: str) -> list[bytes]:
-        tree, rest = self.root, oid
+        tree = self.root
+        rest = oid
         while tree is not None:
             if rest in tree:
                 return _split(tree[rest].read_raw())
-            tree, rest = _subtree(tree, rest[:2]), rest[2:]
+            tree = _subtree(tree, rest[:2])
+            rest = rest[2:]
         return []
 
     def all(self) -> Iterator[tuple[str, list[bytes]]]:
@@ -71,7 +73,8 @@ class Notes:
             counts = len(there), len(here)
             if not self.tip or not theirs or not here:
                 return theirs or self.tip
-            if merged := self._with(there, [self.tip, theirs]):
+            merged = self._with(there, [self.tip, theirs])
+            if merged:
                 return merged
             if self.repo.contains(self.tip, theirs):
                 return self.tip
@@ -102,7 +105,8 @@ class Notes:
         """None if there is nothing to add."""
         noted: dict[str, list[bytes]] = {}
         for oid, line in additions:
-            if line not in (present := noted.get(oid) or self.lines(oid)):
+            present = noted.get(oid) or self.lines(oid)
+            if line not in present:
                 noted[oid] = [*present, line]
         if not noted:
             return None
@@ -116,7 +120,8 @@ class Notes:
 
         builder = self.repo.objects.TreeBuilder() if tree is None else self.repo.objects.TreeBuilder(tree)
         for start, group in groupby(sorted(blobs), lambda rest: rest[:2]):
-            names, below = list(group), None if tree is None else _subtree(tree, start)
+            names = list(group)
+            below = None if tree is None else _subtree(tree, start)
             if below is None and len(names[0]) < 40:
                 for rest in names:
                     builder.insert(rest, blobs[rest], FileMode.BLOB)
@@ -132,7 +137,8 @@ def _differences(repo: Repo, ours: str, theirs: str) -> tuple[Additions, Additio
     sides: tuple[dict[tuple[str, bytes], None], ...] = {}, {}
     for change in trees.changes(repo, ours, theirs) if ours != theirs else ():
         for side, entry in zip(sides, (change.after, change.before), strict=True):
-            if entry.mode.startswith("100") and re.fullmatch("[0-9a-f]{40}", oid := change.path.replace("/", "")):
+            oid = change.path.replace("/", "")
+            if entry.mode.startswith("100") and re.fullmatch("[0-9a-f]{40}", oid):
                 side.update(dict.fromkeys((oid, line) for line in _split(trees.content(repo, entry.oid))))
     return [each for each in sides[0] if each not in sides[1]], [each for each in sides[1] if each not in sides[0]]
 

@@ -35,8 +35,10 @@ def choose(repo: Repo, target: str | None, asked: str | None = None) -> str:
         raise UsageError(
             "unknown-remote", f'There is no remote "{asked}"{did_you_mean(asked, known)}.', "git remote -v"
         )
+    only = known[0] if len(known) == 1 else None
     own = repo.git.config(f"branch.{target}.remote") if target else None
-    if chosen := next((name for name in (own, "origin", *known[:1] * (len(known) == 1)) if name in known), None):
+    chosen = next((name for name in (own, "origin", only) if name in known), None)
+    if chosen:
         return chosen
     if known:
         way = command("git", "config", f"branch.{target or 'main'}.remote", known[0])
@@ -46,7 +48,8 @@ def choose(repo: Repo, target: str | None, asked: str | None = None) -> str:
 
 class Remote:
     def __init__(self, repo: Repo, name: str) -> None:
-        self.repo, self.name = repo, name
+        self.repo = repo
+        self.name = name
         self.shown = re.sub(r"(?<=://)[^/]*@", "", name)
         first = worktrees.main(repo)  # a relative URL starts there
         quiet = {} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"}

@@ -153,7 +153,8 @@ class Repo:
         )
 
     def require(self, rev: str) -> str:
-        if commit := self.resolve(rev):
+        commit = self.resolve(rev)
+        if commit:
             return commit
         raise UsageError("unknown-revision", f'"{rev}" is not a commit in this repository.', "git log --oneline")
 
@@ -260,7 +261,7 @@ class Repo:
     def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str = "") -> str:
         """A commit for the user's history, signed if their config says so."""
         sign = ["-S"] if self.setting("commit.gpgsign", "--type=bool") == "true" else []
-        if not sign and "i18n.commitencoding" not in self._settings:  # a batch makes many, and git takes 4 ms to start
+        if not sign and "i18n.commitencoding" not in self._settings:  # git takes 4 ms to start
             return self._write_commit(tree, parents, message, author, when)
         lineage = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
         git = self.here.using(
@@ -269,6 +270,7 @@ class Repo:
         return git.text("commit-tree", *sign, *lineage, tree, input=message.encode(errors="replace"))
 
     def _write_commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str) -> str:
+        """What `git commit-tree` would write. A batch makes a commit for each change of each stack that it tries."""
         from pygit2.enums import ObjectType
 
         committer, _, zone = self._signatures[1].rsplit(" ", 2)

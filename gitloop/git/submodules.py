@@ -57,7 +57,8 @@ def paths_in(repo: Repo, tree: str) -> set[str]:
 def checked_out(worktree: Worktree, seeds: Path) -> Iterator[tuple[Worktree, Path]]:
     """Each submodule that is present, nested ones too, with the main checkout's clone of it."""
     for name, path, _ in _declared(worktree):
-        if inner := _checkout_at(worktree.path / path):
+        inner = _checkout_at(worktree.path / path)
+        if inner:
             seed = seeds / "modules" / name
             yield inner, seed
             yield from checked_out(inner, seed)
@@ -159,7 +160,8 @@ def _check_out(worktree: Worktree, submodule: _Submodule, seeds: Path, *, overwr
 def _clone(inner: Worktree, seed: Path) -> None:
     inner.git_dir.parent.mkdir(parents=True, exist_ok=True)
     Git(inner.path.parent).run("clone", "-q", "--no-checkout", "--separate-git-dir", inner.git_dir, seed, inner.path)
-    if url := _bare(seed).config("remote.origin.url"):
+    url = _bare(seed).config("remote.origin.url")
+    if url:
         inner.git.run("remote", "set-url", "origin", url)
 
 

@@ -34,7 +34,8 @@ def choose(repo: Repo, asked: str | None = None) -> str:
 
 
 def tip(repo: Repo, target: str) -> str:
-    if commit := repo.branch(target):
+    commit = repo.branch(target)
+    if commit:
         return commit
     raise UsageError("unknown-target", f'The target "{target}" no longer exists. Name one with --target.', "git branch")
 

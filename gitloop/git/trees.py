@@ -12,7 +12,9 @@ from typing import NamedTuple
 from gitloop.git.cli import Git
 from gitloop.git.repo import EMPTY, Repo
 
-EXECUTABLE, SYMLINK, SUBMODULE = "100755", "120000", "160000"
+EXECUTABLE = "100755"
+SYMLINK = "120000"
+SUBMODULE = "160000"
 _PATCH = (
     "-r",
     "-p",
@@ -112,7 +114,8 @@ def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
 def _below(repo: Repo, tree: str, prefix: str, parts: list[str]) -> Iterator[tuple[str, Entry]]:
     from pygit2 import Object, Tree
 
-    items: Iterable[Object] = (folder := repo.objects[tree].peel(Tree))
+    folder = repo.objects[tree].peel(Tree)
+    items: Iterable[Object] = folder
     if parts and parts[0].isascii() and parts[0].isprintable():  # which libgit2 can look up
         items = [folder[parts[0]]] if parts[0] and parts[0] in folder else []
     for item in items:
@@ -131,7 +134,8 @@ def oid_at(repo: Repo, tree: str, path: str) -> str | None:
 
     found = repo.tree(tree)
     for part in path.split("/"):
-        if (folder := repo.objects.get(found)) is None:  # a partial clone may lack it
+        folder = repo.objects.get(found)
+        if folder is None:  # a partial clone may lack it
             return repo.git.text("rev-parse", "-q", "--verify", f"{tree}:{path}", check=False) or None
         if not isinstance(folder, Tree) or part not in folder:
             return None

@@ -186,7 +186,8 @@ def refuse_if_foreign(repo: Repo, path: Path) -> None:
 def forget(repo: Repo, path: Path) -> None:
     """Unregister the worktree that was at `path`, however far its making got."""
     with locks.hold(repo.lock("worktrees")):
-        if worktree := listed_at(repo, path):
+        worktree = listed_at(repo, path)
+        if worktree:
             unregister(repo, worktree.git_dir)
         half_made = repo.common / "worktrees" / path.name
         if half_made.is_dir() and not _read(half_made / "gitdir"):

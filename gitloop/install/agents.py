@@ -7,7 +7,8 @@ from gitloop import files
 from gitloop.errors import UsageError, edit
 
 NAME = "AGENTS.md"
-_BEGIN, _END = b"<!-- gitloop -->", b"<!-- /gitloop -->"
+_BEGIN = b"<!-- gitloop -->"
+_END = b"<!-- /gitloop -->"
 _SECTION = """
 ## Landing changes with gitloop
 
@@ -17,7 +18,7 @@ your brief instead.
 1. **Start:** `dir=$(git loop start NAME --intent 'what for') && cd "$dir"` makes a branch and a worktree. For a bug,
    add `--fix`.
 2. **Check:** commit, then run `git loop check`. `git loop surface` lists other files where the change may belong.
-3. **Land:** `git loop land`. If it refuses, mend what it names and follow its `Next:` line. If it says `held`, stop and
+3. **Land:** `git loop land`. If it refuses, fix what it names and follow its `Next:` line. If it says `held`, stop and
    ask a person: `--approve` is theirs to give.
 4. **Escape:** a fix says where its bug came from. `git loop escape suspects` ranks the commits, and
    `git loop escape declare --of COMMIT --label LABEL` records it (`-h` lists the labels). Commit the record too.

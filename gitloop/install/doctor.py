@@ -46,7 +46,8 @@ class Finding(Struct):
 
 def examine(repo: Repo) -> list[Finding]:
     findings = [Finding("git", "ok", repo.git.text("version"))]
-    if damaged := list(_damage(repo)):  # the other parts would stumble over it
+    damaged = list(_damage(repo))
+    if damaged:  # the other parts would stumble over it
         return [*findings, *damaged]
     for part in (_identity, _storage, _policy, _site, _workers, _installation, _worktrees, _locks, _receipts):
         try:
@@ -80,7 +81,8 @@ def _policy(repo: Repo) -> Iterator[Finding]:
     tip = targets.tip(repo, target)
     config = load.require(repo, target, tip).config
     yield Finding("policy", "ok", f"{target} is gated by {', '.join(config.checks)}")
-    if repo.top and (draft := repo.top / load.CONFIG).is_file() and load.parse(draft.read_bytes(), " here") != config:
+    draft = repo.top / load.CONFIG if repo.top else None
+    if draft and draft.is_file() and load.parse(draft.read_bytes(), " here") != config:
         yield Finding(
             "policy", "warning", f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
         )
@@ -97,7 +99,8 @@ def _policy(repo: Repo) -> Iterator[Finding]:
 def _site(repo: Repo) -> Iterator[Finding]:
     target, config = _usable(repo)
     copies = Copies.of(repo, target, config.worktree.copy)
-    if idle := [each for each in config.cluster.copy if not each.startswith("!") and not copies.only([each]).paths]:
+    idle = [each for each in config.cluster.copy if not each.startswith("!") and not copies.only([each]).paths]
+    if idle:
         message = f"[cluster] copy lists {listing(idle)}, which matches none of [worktree]'s copies"
         yield Finding("cluster", "warning", message, [load.EDIT_CONFIG])
     where = site.choose(repo)
@@ -107,7 +110,8 @@ def _site(repo: Repo) -> Iterator[Finding]:
 
 def _usable(repo: Repo) -> tuple[str, Config]:
     target = targets.default(repo)
-    policy = load.usable(repo, tip) if target and (tip := repo.branch(target)) else None
+    tip = repo.branch(target) if target else None
+    policy = load.usable(repo, tip) if tip else None
     return target or "", policy.config if policy else Config()
 
 
@@ -119,7 +123,8 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
         if as_table(check.isolation).mode != "container" and not site.choose(repo).cluster
     }
     for name, run in (named | ({"setup": config.worktree.setup} if config.worktree.setup and named else {})).items():
-        if cause := _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup"):
+        cause = _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup")
+        if cause:
             yield Finding("commands", "problem", f"{name} can't start: {cause}", [load.EDIT_CONFIG], "check-error")
         scripts = [path for path, role in commands.named_files(repo, tip, run).items() if role != "argument"]
         texts = [
@@ -142,9 +147,8 @@ def _cannot_start(repo: Repo, tip: str, run: Command, *, has_setup: bool) -> str
         return None
     if "/" not in program or program.startswith("/"):
         return None if commands.is_known_to_shell(program) else f"{program} was not found"
-    entry = (
-        trees.entries(repo, tip, path).get(path) if not (path := os.path.normpath(program)).startswith("..") else None
-    )
+    path = os.path.normpath(program)
+    entry = None if path.startswith("..") else trees.entries(repo, tip, path).get(path)
     if entry:
         return None if entry.mode in (trees.EXECUTABLE, trees.SYMLINK) else f"{program} is not executable"
     return None if has_setup else f"{program} is not committed"

@@ -46,7 +46,8 @@ def _compared_with_init(usual: Detected, project: Project, config: Config) -> It
         yield "setup builds from the project's sources, so what it made goes stale. Remove setup_inputs"
     guarded = [pattern for check in config.checks.values() for pattern in check.tests]
     is_guarded = matcher([*guarded, *config.protect])
-    if guarded and (unguarded := [name for name in project.matching(*usual.tests) if not is_guarded(name)]):
+    unguarded = [name for name in project.matching(*usual.tests) if not is_guarded(name)]
+    if guarded and unguarded:
         yield f"no check's `tests` covers {listing(unguarded, 3)}, so a change could empty them unseen"
 
 

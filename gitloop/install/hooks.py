@@ -74,7 +74,8 @@ def _install(hook: Path) -> None:
     runnable = os.access(hook, os.X_OK)
     if runnable and _OUR_LINE.search(content):
         return
-    if runnable and not hook.is_symlink() and (shebang := _SHELL_SCRIPT.match(content)):
+    shebang = _SHELL_SCRIPT.match(content)
+    if runnable and shebang and not hook.is_symlink():
         _rewrite(hook, shebang[0] + stub.partition(b"\n")[2] + content[shebang.end() :])
         return
     if os.path.lexists(hook) and content != stub:
@@ -93,7 +94,8 @@ def _rewrite(hook: Path, content: bytes) -> None:
 
 def _relocate(hook: Path, destination: Path, *, deeper: bool) -> None:
     destination.parent.mkdir(exist_ok=True)
-    if hook.is_symlink() and not os.path.isabs(end := os.readlink(hook)):
+    end = os.readlink(hook) if hook.is_symlink() else None
+    if end and not os.path.isabs(end):
         destination.symlink_to(f"../{end}" if deeper else end.removeprefix("../"))
         files.remove(hook, within=hook.parent)
     else:

@@ -62,7 +62,8 @@ def ensure_config(repo: Repo, check: str | None) -> Initialised:
 
 
 def _ensure_target(repo: Repo) -> str:
-    if target := targets.default(repo):
+    target = targets.default(repo)
+    if target:
         return target
     here = worktrees.current(repo)
     if not here or not here.branch:
@@ -132,7 +133,7 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
     for each in found:
         lines += [
             "",
-            f"[checks.{each.kind if found[1:] else 'unit'}]",
+            f"[checks.{each.kind if len(found) > 1 else 'unit'}]",
             *setting("run", each.run),
             *setting("junit", each.junit),
         ]

@@ -53,7 +53,8 @@ def check_and_review(repo: Repo, change: Change, reviewer: str | None, meter: "M
 
 
 def _receipt_if_landed(gate: GateWorktree, approvals: Approvals) -> Receipt:
-    repo, change = gate.repo, approvals.change
+    repo = gate.repo
+    change = approvals.change
     tip = targets.tip(repo, change.target)
     history = lineage.trace(repo, change.ref, change.head, tip, change.task)
     try:

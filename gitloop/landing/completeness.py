@@ -47,7 +47,8 @@ def brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]
 
 def _made_in(repo: Repo, task: Task, head: str) -> set[str]:
     """Along first parents, so that what the task has merged in doesn't count."""
-    since_start, commits = set(repo.ahead([head], task.start)), set()
+    since_start = set(repo.ahead([head], task.start))
+    commits = set()
     while head in since_start:
         commits.add(head)
         head = trees.before(repo, head)

@@ -22,7 +22,8 @@ def finish(gate: GateWorktree, watch: Watch) -> list[Result]:
         trouble = upstream.share_notes(repo, landed.remote)
         landed.results[watch.receipt.id].warnings += [trouble] if trouble else []
     for landing in watch.landings:
-        change, result = landing.change, landed.result(landing)
+        change = landing.change
+        result = landed.result(landing)
         verdict.conclude(repo, change, result, [])
         audit = tasks.AUDITS + tasks.verdict_key(change.branch)
         if result.outcome == "landed" and repo.ref(audit):

@@ -36,7 +36,8 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
     queued = {change.name for change in tickets.unanswered(repo)}
     queued |= {each.change.name for each in watched(repo)}  # on the target, but they may yet be rolled back
     for task in tasks.ready(repo):
-        head, tip = repo.branch(task.branch), repo.branch(task.target)
+        head = repo.branch(task.branch)
+        tip = repo.branch(task.target)
         try:
             if (
                 task.name in queued
@@ -46,7 +47,8 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
                 or not standing.assess(repo, task, head, tip).landed
             ):
                 continue
-            if cause := remove.reason_to_stay(repo, task, head):
+            cause = remove.reason_to_stay(repo, task, head)
+            if cause:
                 done.kept[task.name] = cause
                 continue
             if not dry_run:

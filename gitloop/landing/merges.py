@@ -24,7 +24,7 @@ def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) ->
     if not target or branch != target or not old or not new or old == new or not repo.contains(new, old):
         return None
     parents = repo.parents(new)
-    merged = parents[1:] if parents[1:] and parents[0] == old else [new]
+    merged = parents[1:] if len(parents) > 1 and parents[0] == old else [new]
     if history.is_upstream_merge(repo, merged, targets.upstreams(repo, target)):
         return None
     try:
@@ -33,13 +33,15 @@ def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) ->
         if error.code != "no-policy":
             progress.warn(f"{error.message}. This merge is not gated.")
         return None
-    salt, name = new_id(), _name(repo, target, merged[0])
+    salt = new_id()
+    name = _name(repo, target, merged[0])
     return PlainMerge(id=salt, target=target, old=old, new=new, name=name, environment=environment(repo, target, salt))
 
 
 def _name(repo: Repo, target: str, merged: str) -> str:
     """git passes what the user typed. Failing that, a branch that points there, or a task that has gone on since."""
-    if typed := os.environ.get(f"GITHEAD_{merged}"):
+    typed = os.environ.get(f"GITHEAD_{merged}")
+    if typed:
         ref = repo.here.text(
             "rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", typed, check=False
         )
@@ -85,15 +87,12 @@ def adopt(repo: Repo, pid: int) -> None:
     """The caller holds the queue. Of the hook's environment only PATH is known, since the rest may be secret."""
     lines = os.fsdecode((repo.live / "merges" / str(pid)).read_bytes()).split("\n")
     branch, old, new, gits_own, path = (*lines, "", "", "", "")[:5]
-    if (
-        repo.is_commit(old)
-        and repo.is_commit(new)
-        and (merge := to_gate(repo, branch.removeprefix("refs/heads/"), old, new))
-    ):
-        same_path = [each for each in path.split(os.pathsep) if each != gits_own] == os.get_exec_path(
-            scrubbed_environment()
-        )
-        if not same_path or load.require(repo, merge.target, old).config.declared_variables():
+    is_whole = repo.is_commit(old) and repo.is_commit(new)
+    merge = to_gate(repo, branch.removeprefix("refs/heads/"), old, new) if is_whole else None
+    if merge:
+        hooks_path = [each for each in path.split(os.pathsep) if each != gits_own]
+        has_same_path = hooks_path == os.get_exec_path(scrubbed_environment())
+        if not has_same_path or load.require(repo, merge.target, old).config.declared_variables():
             merge.environment = "unknown"
         record(repo, merge)
     forget(repo, pid)

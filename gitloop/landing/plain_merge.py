@@ -45,7 +45,8 @@ def gate_merge(gate: GateWorktree, merge: PlainMerge) -> Result:
 
 
 def _judge(gate: GateWorktree, merge: PlainMerge) -> Result:
-    repo, target = gate.repo, merge.target
+    repo = gate.repo
+    target = merge.target
     policy = load.require(repo, target, merge.old)
     checker = Checker(gate, target, policy.config)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")

@@ -24,7 +24,7 @@ from gitloop.tasks import remove, start
 
 
 def recover(repo: Repo) -> None:
-    """A step that can't be finished now only warns: the caller may be on their way to mend it."""
+    """A step that can't be finished now only warns: the caller may be on their way to fix it."""
     with _or_warn("the queue"):
         relink.repair(repo)
         tickets.withdraw_the_dead(repo)
@@ -87,8 +87,10 @@ def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> N
 
 def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
     """On the caller's `cluster`, since the landing's may be gone for good."""
-    if watch := WATCH.get(repo, "watch"):
-        landing, change = watch.receipt, watch.change
+    watch = WATCH.get(repo, "watch")
+    if watch:
+        landing = watch.receipt
+        change = watch.change
         is_pushed = change.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
         if not is_pushed and not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
@@ -101,7 +103,8 @@ def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
 
 
 def _resume_merge(repo: Repo, insist: bool) -> None:
-    if merge := PLAIN_MERGE.get(repo, "plain-merge"):
+    merge = PLAIN_MERGE.get(repo, "plain-merge")
+    if merge:
         from gitloop.landing import plain_merge
 
         checkout.close_committed_merge(repo, merge.target)

@@ -27,7 +27,8 @@ def rollback(
     with recovery.holding_queue(repo, cluster) as gate:
         try:
             tip = upstream.tip_for_rollback(repo, remote, target) if remote else targets.tip(repo, target)
-            if undone := lineage.reverted_by(repo, landed, tip):
+            undone = lineage.reverted_by(repo, landed, tip)
+            if undone:
                 result = Result(
                     outcome="unchanged", message=f"already rolled back by {undone[:7]}", next=["git loop log"]
                 )
@@ -75,7 +76,8 @@ def _newest(repo: Repo, target: str) -> Receipt:
 
 
 def _refuse_if_merged_by_forge(repo: Repo, commit: str, target: str) -> None:
-    if merged := history.merged_by_forge(repo, commit):
+    merged = history.merged_by_forge(repo, commit)
+    if merged:
         message = f"{commit[:7]} was squashed or merged from {merged[0].receipt.target}. Revert it in a task."
         raise UsageError("not-a-landing", message, revert.in_a_task(repo, repo.parents(commit)[0], commit, target))
 
@@ -85,7 +87,8 @@ def _landing_at(repo: Repo, rev: str, target: str) -> Receipt:
         receipt = history.find(repo, target, rev).receipt
     except LoopError as error:
         raise UsageError(error.code, f"{error.message} Only a landing can be rolled back.", *error.next) from None
-    if receipt.target != target and (commit := repo.resolve(rev)) and commit not in receipt.covers:
+    commit = repo.resolve(rev) if receipt.target != target else None
+    if commit and commit not in receipt.covers:
         _refuse_if_merged_by_forge(repo, commit, target)
     if receipt.kind == "rollback":
         message = f"{rev} is itself a rollback. To bring the work back, land it again."
@@ -102,7 +105,8 @@ def reopen(repo: Repo, landed: Receipt, result: Result) -> None:
     from gitloop.escapes import surface, work
 
     try:
-        if worktree := restore.reopen(repo, landed):
+        worktree = restore.reopen(repo, landed)
+        if worktree:
             result.next = [command("cd", worktree.path)]
             if landed.surface and (task := work.task_of(repo, worktree.branch)):
                 surface.recall(repo, task, landed.surface)

@@ -146,7 +146,8 @@ def settle(repo: Repo, *, crashed: bool) -> bool:
 
 
 def _notes(repo: Repo, step: Move) -> dict[str, Additions]:
-    receipts, escapes = [*step.earlier, *filter(None, [step.receipt])], []
+    receipts = [*step.earlier, *filter(None, [step.receipt])]
+    escapes = []
     for receipt in receipts:
         if receipt.kind == "rollback" or any(file.path.startswith(ESCAPES) for file in receipt.files):
             from gitloop.escapes import notes

@@ -43,7 +43,8 @@ def revert(
 def _candidate(
     gate: GateWorktree, landing: Receipt, target: str, tip: str, author: tuple[str, str], reason: str
 ) -> Receipt:
-    repo, receipt_id = gate.repo, new_id()
+    repo = gate.repo
+    receipt_id = new_id()
     # What the landing recorded about bugs stays true without it.
     ledger = [path for path in trees.changed_paths(repo, landing.base, landing.commit) if path.startswith(load.LEDGER)]
     before = trees.splice(repo, landing.base, landing.commit, ledger)

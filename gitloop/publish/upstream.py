@@ -26,7 +26,8 @@ def follow(repo: Repo, remote: str, target: str) -> str | None:
     """Returns the remote's tip, and moves the target there if it is only behind. The caller holds the queue."""
     exchange = Exchange(repo, remote, target)
     exchange.fetch()
-    ours, theirs = targets.tip(repo, target), exchange.tip
+    ours = targets.tip(repo, target)
+    theirs = exchange.tip
     if theirs and theirs != ours and repo.contains(theirs, ours):
         if not journal.move(repo, Move(target=target, old=ours, new=theirs, receipt=None), f"gitloop: follow {remote}"):
             raise keeps_moving(target)
@@ -43,7 +44,8 @@ def tip_for_rollback(repo: Repo, remote: str, target: str) -> str:
 
 def catch_up(repo: Repo, remote: str, target: str) -> None:
     """Landings that are only here will go along; nothing else may."""
-    theirs, ours = follow(repo, remote, target), targets.tip(repo, target)
+    theirs = follow(repo, remote, target)
+    ours = targets.tip(repo, target)
     if not theirs or theirs == ours:
         return
     own = [stored for _, stored in Receipts(repo).along(ours, f"^{theirs}", target=target)]
@@ -61,7 +63,8 @@ def catch_up(repo: Repo, remote: str, target: str) -> None:
 
 
 def _set_aside(repo: Repo, remote: str, target: str, tip: str) -> str:
-    name, theirs = f"unpushed-{tip[:7]}", f"refs/remotes/{remote}/{target}"
+    name = f"unpushed-{tip[:7]}"
+    theirs = f"refs/remotes/{remote}/{target}"
     back = next(
         (command("git", "-C", each.path, "reset", "--keep", theirs) for each in worktrees.using(repo, target)),
         command("git", "branch", "-f", target, theirs),

@@ -155,14 +155,15 @@ class Batch:
         # Local edits may be in the way of one, and no reason to keep the others waiting.
         in_the_way = set(error.files) if isinstance(error, CheckoutBusy) else set()
         blocked = [each for each in candidates if any(file.path in in_the_way for file in each.diff)]
-        for candidate in blocked[:1] or candidates:
+        for candidate in [blocked[0]] if blocked else candidates:
             self._turn_away(candidate.change, error)
 
     def settle(self, results: list[Result]) -> None:
         """`results` are of the changes that `passed`; none if the target had moved. Answers the refused ones."""
         if self.is_over:
             return
-        before, decision = self._state, self._decision
+        before = self._state
+        decision = self._decision
         links = self._links(decision.trial)
         landed = self._to_land()
         if landed and not results:

@@ -154,7 +154,8 @@ class _Turn:
         return Batch(self.gate.at(first.site), targets.tip(self.repo, first.target), list(alike))
 
     def end_batch(self) -> None:
-        batch, self.batch = self.batch, None
+        batch = self.batch
+        self.batch = None
         if not batch:
             return
         batch.close()

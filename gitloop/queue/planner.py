@@ -65,7 +65,9 @@ def next_step(state: State) -> Check | Settle:
     pending = state.pending[: state.batch]  # a longer trial vouches for nothing yet, whatever speculation has found
     results = [state.result(pending[:size]) for size in range(1, len(pending) + 1)]
     red = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
-    if green := max((size for size, seen in enumerate(results[: red and red - 1], 1) if seen), default=0):
+    before_red = results if red is None else results[: red - 1]
+    green = max((size for size, seen in enumerate(before_red, 1) if seen), default=0)
+    if green:
         return Settle(pending[:green])
     if red is None:
         size = batch_size(state, len(pending))
@@ -77,7 +79,9 @@ def next_step(state: State) -> Check | Settle:
 
 def _accuse(state: State, red: int) -> Check | Settle:
     """The first `red` changes fail, and the last of them is the likely cause."""
-    before, accused, later = state.pending[: red - 1], state.pending[red - 1], state.pending[red : state.batch + 1]
+    before = state.pending[: red - 1]
+    accused = state.pending[red - 1]
+    later = state.pending[red : state.batch + 1]
     others = next((place for place, each in enumerate(later) if each in state.suspects), len(later))
     without = before + later[: batch_size(replace(state, bad=state.bad + 1), others)]
     # If the rest passes, so does all before the accused: one run both clears that and lands the rest.
@@ -95,7 +99,8 @@ def _accuse(state: State, red: int) -> Check | Settle:
 
 def _split(state: State, red: int) -> int:
     """How many changes to try, when the first `red` fail."""
-    if free := [size for size in range(1, red) if state.landed + state.pending[:size] in state.cached]:
+    free = [size for size in range(1, red) if state.landed + state.pending[:size] in state.cached]
+    if free:
         return free[-1]
     hinted = [size for size in range(1, red) if state.pending[size - 1] in state.suspects]
     if hinted:
@@ -109,14 +114,16 @@ def _split(state: State, red: int) -> int:
 def batch_size(state: State, waiting: int) -> int:
     """All that fits; but when failures are frequent, as many as are as likely to pass as not."""
     most = min(waiting, state.batch)
-    if not most or state.bad <= (most <= _SMALL) or _chance(state, most) >= 0.4:
+    if not most or state.bad <= (1 if most <= _SMALL else 0) or _chance(state, most) >= 0.4:
         return most
     return min(range(1, most + 1), key=lambda size: abs(_chance(state, size) - 0.5))
 
 
 def _chance(state: State, size: int) -> float:
     """That so many changes are all good, by the rule of succession."""
-    good, bad, chance = state.good + _PRIOR, state.bad + 1, 1.0
+    good = state.good + _PRIOR
+    bad = state.bad + 1
+    chance = 1.0
     for number in range(size):
         chance *= (good + number) / (good + bad + number)
     return chance
@@ -130,7 +137,7 @@ def settled(state: State, step: Settle) -> State:
         landed=state.landed + step.trial,
         target_is_green=state.target_is_green or state.result(step.trial) is Seen.PASSED,
         good=state.good + len(step.trial),
-        bad=state.bad + bool(step.guilty),
+        bad=state.bad + (1 if step.guilty else 0),
     )
 
 
@@ -148,9 +155,8 @@ def worth_checking(state: State, jobs: int) -> list[Check]:
             continue
         chosen.setdefault(step[:2], step)
         heapq.heappush(futures, (likelihood * step.chance, 2 * turn, future.after(step.trial, Seen.PASSED)))
-        if step.chance <= 0.5 or any(
-            seen is not Seen.PASSED for seen in state.seen.values()
-        ):  # no search before a failure
+        has_failure = any(seen is not Seen.PASSED for seen in state.seen.values())
+        if step.chance <= 0.5 or has_failure:  # no search before a failure
             failed = future.after(step.trial, Seen.CONFIRMED if step.retry else Seen.FAILED)
             heapq.heappush(futures, (likelihood * (1 - step.chance), 2 * turn + 1, failed))
     return list(chosen.values())

@@ -76,7 +76,8 @@ def withdraw_the_dead(repo: Repo) -> None:
 
 def turn_away(repo: Repo, approvals: Approvals, why: Refused | LoopError | OSError) -> Result:
     """Give a change that doesn't land its answer, its receipt and its verdict."""
-    change, result = approvals.change, from_error(why)
+    change = approvals.change
+    result = from_error(why)
     if isinstance(why, PushFailed) and why.by_remote:
         upstream.explain_refusal(repo, change, why, result)
     elif result.outcome == "deferred":

@@ -84,7 +84,8 @@ class Trials:
 
     def complete(self, stacked: Stacked, runs: list[CheckRun] | None) -> dict[Trial, Seen]:
         """What is now known, of this trial and perhaps of a beginning of it. No `runs` means the earlier ones."""
-        trial, candidates = stacked.check.trial, stacked.candidates
+        trial = stacked.check.trial
+        candidates = stacked.candidates
         if not candidates:
             return {trial: Seen.EMPTY}
         checker = self._checker_for(candidates[-1])

@@ -65,7 +65,8 @@ def status(repo: Repo, target: str) -> Status:
         seen = [each for each in pool.map(lambda task: _look_at(repo, task, queue), every) if each]
     rows = [each.row for each in seen]
     for ours, theirs in combinations([each for each in seen if each.paths and not each.row.landed], 2):
-        first, second = ours.row, theirs.row
+        first = ours.row
+        second = theirs.row
         # Only if they share a path, or one's file is the other's folder.
         may_clash = not (ours.folders.isdisjoint(theirs.paths) and theirs.folders.isdisjoint(ours.paths))
         if first.head and second.head and first.target == second.target and may_clash:
@@ -91,37 +92,45 @@ def _look_at(repo: Repo, task: Task, queue: list[str]) -> _Seen | None:
     row = TaskStatus(
         name=task.name, branch=task.branch, target=task.target, path=None, port=task.port, intent=task.intent
     )
-    row.queued, paths = task.name in queue, []
+    row.queued = task.name in queue
+    paths = []
     try:
         paths = _fill(repo, task, tasks.worktree_of(repo, task), row)
     except (Blocked, OSError) as error:
         if not tasks.find(repo, task.name):
             return None  # removed while this looked at it
-        row.problem, row.next = str(error), "git loop doctor"
+        row.problem = str(error)
+        row.next = "git loop doctor"
     return _Seen(task, row, paths, trees.with_folders(paths))
 
 
 def _fill(repo: Repo, task: Task, worktree: Worktree | None, row: TaskStatus) -> list[str]:
     """Returns the paths that the task changes."""
     row.path = str(worktree.path) if worktree else None
-    row.head, tip = repo.branch(task.branch), repo.branch(task.target)
+    row.head = repo.branch(task.branch)
+    tip = repo.branch(task.target)
     if not row.head or not tip:
         row.problem = f"the branch {task.target if row.head else task.branch} is gone"
         row.next = "git branch" if row.head else command("git", "loop", "drop", task.name)
         return []
-    row.behind, row.ahead = len(repo.ahead([tip], row.head)), len(repo.ahead([row.head], tip))
+    row.behind = len(repo.ahead([tip], row.head))
+    row.ahead = len(repo.ahead([row.head], tip))
     if worktree:
         row.dirty = bool(worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree))
     elif (listed := tasks.registered_worktree(repo, task)) and listed.is_foreign:
-        row.problem, row.dirty = "its worktree is another repository's", bool(edits.uncommitted(listed))
+        row.problem = "its worktree is another repository's"
+        row.dirty = bool(edits.uncommitted(listed))
     else:
         row.problem = "its worktree is gone"
-    if verdict := tasks.VERDICTS.get(repo, tasks.verdict_key(task.branch)):
+    verdict = tasks.VERDICTS.get(repo, tasks.verdict_key(task.branch))
+    if verdict:
         row.verdict = LastVerdict(verdict.outcome, verdict.code, verdict.at, verdict.head == row.head)
     found = standing.assess(repo, task, row.head, tip)
-    row.landed, row.reverted_by = found.landed, found.reverts
+    row.landed = found.landed
+    row.reverted_by = found.reverts
     if found.conflicts is not None:
-        row.conflicts_with_target, row.conflicts[task.target] = True, found.conflicts
+        row.conflicts_with_target = True
+        row.conflicts[task.target] = found.conflicts
     row.next = _next(repo, row, _options_of(verdict))
     return found.paths
 

@@ -32,7 +32,8 @@ class Revert(NamedTuple):
 
     @property
     def trailer(self) -> str:
-        return f"{RESTORES}: {self.commit}" + f" up to {self.head}" * self.partial
+        whole = f"{RESTORES}: {self.commit}"
+        return f"{whole} up to {self.head}" if self.partial else whole
 
 
 class Step(NamedTuple):
@@ -57,7 +58,8 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     if floor in (None, tip):
         return Lineage([], [], False, reflog)
     since = f"^{floor}^@"
-    on_target, receipts = repo.commits("--topo-order", tip, since), Receipts(repo)
+    on_target = repo.commits("--topo-order", tip, since)
+    receipts = Receipts(repo)
     moves = [stored.receipt for commit in on_target if (stored := receipts.move_at(commit))]
     # A fast-forward can push the target's own line aside, but its receipts still mark it.
     trunk = repo.commits("--first-parent", *_tips([tip, *(move.commit for move in moves)], repo), since)
@@ -79,11 +81,8 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
         work[landing.commit] = landing.head if repo.has(landing.head) else None
     carriers = {}
     for move in moves:
-        if (
-            move.kind == "landing"
-            and move not in landings
-            and (part := [c for c in move.commits if c in own and c != floor])
-        ):
+        part = [commit for commit in move.commits if commit in own and commit != floor]
+        if part and move.kind == "landing" and move not in landings:
             work[move.commit] = part[0]
             carriers[move.commit] = repo.scratch_commit(repo.merge_base(move.base, part[0]) or move.base, part[0])
     arrived = bool(landings) or not (own - {floor}).isdisjoint(on_target)
@@ -171,7 +170,8 @@ def _standing(
     announced = set(repo.commits(*_ANNOUNCING, *selection))
     if not announced and not unannounced:
         return []
-    work, standing = dict(work), dict[str, Revert]()
+    work = dict(work)
+    standing = dict[str, Revert]()
     brought_back: dict[str, list[Revert]] = {}  # by the landings of others that are stacked on the work
     for commit in repo.commits("--topo-order", "--reverse", *selection):
         if commit not in announced and commit not in unannounced:
@@ -183,7 +183,8 @@ def _standing(
         if len(repo.parents(commit)) != 1:
             continue  # the merge that lands a revert may quote its message
         names = tuple(_REVERTS.findall(message) or filter(None, [unannounced.get(commit)]))
-        if undone := [revert for revert in standing if revert.startswith(names)]:
+        undone = [revert for revert in standing if revert.startswith(names)]
+        if undone:
             work[commit] = [standing.pop(revert) for revert in undone][-1].head
         elif hit := next((each for each in work if each.startswith(names)), None):
             patch = carriers.get(hit) or _patch(repo, commit, hit)

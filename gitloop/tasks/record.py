@@ -55,7 +55,7 @@ class Assignment(Struct, kw_only=True):
         return bool(self.worker_isolation and self.site.cluster)
 
     def acceptance(self, config: Config) -> dict[str, Check]:
-        """They run the work's code as the policy's checks do, so they are shut in like the strictest of those."""
+        """They run the work's code as the policy's checks do, so they are isolated like the strictest of those."""
         asked = (check.isolation for check in config.checks.values())
         strictest = max(asked, key=lambda each: MODES.index(as_table(each).mode), default=None)
         if any(config.isolation(check.isolation, None).network is False for check in config.checks.values()):
@@ -161,7 +161,8 @@ def of_ref(repo: Repo, ref: str) -> Task | None:
 
 def resolve(repo: Repo, name: str) -> str | None:
     """The full ref that a user means by `name`: a task's, else a local or a remote-tracking branch."""
-    if task := find(repo, name):
+    task = find(repo, name)
+    if task:
         return task.ref
     choices = [f"refs/heads/{name}", f"refs/remotes/{name}"]
     if name.startswith(("refs/heads/", "refs/remotes/")):
@@ -171,7 +172,8 @@ def resolve(repo: Repo, name: str) -> str | None:
 
 def name_of(repo: Repo, ref: str) -> str:
     """The shortest name that means this ref and no other."""
-    if task := of_ref(repo, ref):
+    task = of_ref(repo, ref)
+    if task:
         return task.name
     short = re.sub("^refs/(heads|remotes)/", "", ref)
     return short if resolve(repo, short) in (ref, None) else ref
@@ -184,7 +186,8 @@ def branch_of(repo: Repo, ref: str) -> str:
 
 
 def require(repo: Repo, name: str) -> Task:
-    if task := find(repo, name):
+    task = find(repo, name)
+    if task:
         return task
     raise UsageError(
         "unknown-task", f'There is no task "{name}"{did_you_mean(name, TASKS.all(repo))}.', "git loop status"

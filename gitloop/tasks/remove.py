@@ -69,7 +69,8 @@ def resume(repo: Repo, task: Task) -> None:
         return
     if work:
         if worktree:
-            aside, listed = set_aside(worktree, task), _list_to_delete(worktree)
+            aside = set_aside(worktree, task)
+            listed = _list_to_delete(worktree)
             if aside.exists():
                 clear(repo, aside, json.loads(listed.read_bytes()) if listed.exists() else {}, work.folder_name)
             unregister(repo, worktree)

@@ -49,7 +49,8 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
     """The task of a landing that was rolled back, made again if it is gone. A plain branch has none."""
     if not landing.task:
         return None
-    if task := next((task for task in record.ready(repo) if task.id == landing.task), None):
+    task = next((task for task in record.ready(repo) if task.id == landing.task), None)
+    if task:
         return record.worktree_of(repo, task)
     works = [work for work in SAVED.all(repo).values() if work.task.id == landing.task]
     if works:
@@ -64,7 +65,8 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
         port=0,
         intent=landing.intent,
     )
-    if not (trusted := landing.worker.isolation in (None, "worktree")):
+    trusted = landing.worker.isolation in (None, "worktree")
+    if not trusted:
         progress.warn(f"{task.name} was done in a {landing.worker.isolation}, so setup is not run on it here.")
     return start.create(repo, task, trusted=trusted)[1]
 

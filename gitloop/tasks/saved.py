@@ -58,11 +58,13 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
     if worktree:
         git = worktree.git if worktree.exists else Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
         checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
-        merging, autostash = worktree.parked("MERGE_HEAD"), worktree.autostash
+        merging = worktree.parked("MERGE_HEAD")
+        autostash = worktree.autostash
         index = work = repo.tree(checked_out)
         if not worktree.exists or worktrees.modified(worktree) or worktrees.unwatched(git):
             index, work = working_trees(worktree, git, index)
-    if tip := repo.branch(task.target):  # the reflog that shows this goes with the branch
+    tip = repo.branch(task.target)
+    if tip:  # the reflog that shows this goes with the branch
         task = replace(task, base=lineage.beginning(repo, task, tip))
     at = now(each.at for each in SAVED.all(repo, f"{task.name}/").values())
     saved = Saved(

@@ -128,7 +128,8 @@ def _clear(repo: Repo, task: Task, worktree: Worktree) -> None:
 
 
 def _save_the_rest(repo: Repo, task: Task, aside: Path, to_delete: Manifest) -> None:
-    if kept := remove.clear(repo, aside, to_delete, keeping.new_name(task.name)):
+    kept = remove.clear(repo, aside, to_delete, keeping.new_name(task.name))
+    if kept:
         progress.warn(f"What was in the unfinished worktree of {task.name} is saved in {kept}")
 
 
@@ -155,11 +156,13 @@ def _worktree_config(repo: Repo, target: str) -> WorktreeConfig:
 
 
 def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
-    if other := TASKS.get(repo, task.name):
+    other = TASKS.get(repo, task.name)
+    if other:
         worktree = record.worktree_of(repo, other)
         way = command("cd", worktree.path) if worktree else command("git", "loop", "restore", task.name)
         raise UsageError("task-exists", f'There is a task "{task.name}" already.', way)
-    if clash := _branch_in_the_way(repo, task.branch):
+    clash = _branch_in_the_way(repo, task.branch)
+    if clash:
         message = f'The branch "{clash}" is in the way of {task.branch}. Rename it, or choose another name.'
         raise UsageError("branch-exists", message, command("git", "branch", "-m", clash, f"{clash}-old"))
     refuse_if_folder_taken(repo, task, to_restore=to_restore)
@@ -172,7 +175,8 @@ def _branch_in_the_way(repo: Repo, branch: str) -> str | None:
 
 def refuse_if_folder_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
     path = worktrees.home(repo) / task.name
-    listed, own = worktrees.listed_at(repo, path), record.registered_worktree(repo, task)
+    listed = worktrees.listed_at(repo, path)
+    own = record.registered_worktree(repo, task)
     if listed and listed == own and not own.is_foreign:
         return  # removing the task says what is wrong with it
     if not files.is_vacant(path):
@@ -203,12 +207,13 @@ def _add_worktree(
         isolation = needs.prepare(repo, HERE, [Need(spec, {})])[0] if spec else NO_ISOLATION
         provision.run_setup(repo, path, config, env, copies, isolation)
     _bring_hooks(repo, worktree)
-    # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run outside any walls.
+    # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run without isolation.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")
     may_hook = trusted and not (task.assignment and task.assignment.is_isolated)
     if may_hook and Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
-    if rewritten := worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD"):
+    rewritten = worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD")
+    if rewritten:
         _reset_tracked_files(repo, worktree, rewritten)
     provision.hide(repo, worktree)
     if not (config.setup and remove.in_use(worktree)):  # or some of these files may be that process's work
@@ -243,7 +248,8 @@ def _warn_of_shared_environments(repo: Repo, worktree: Worktree) -> None:
 
 def _bring_hooks(repo: Repo, worktree: Worktree) -> None:
     """With a relative core.hooksPath that git ignores, as husky's is, no hook would run in a new worktree."""
-    main, setting = worktrees.main(repo), worktree.git.config("core.hooksPath", "--type=path")
+    main = worktrees.main(repo)
+    setting = worktree.git.config("core.hooksPath", "--type=path")
     if not main or not setting or os.path.isabs(setting) or os.path.normpath(setting).startswith((".git/", "..")):
         return
     names = main.git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-files", "-z", "-o", "--", setting)

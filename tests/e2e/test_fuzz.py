@@ -113,21 +113,29 @@ def test_durations_and_sizes(text):
 
 
 @fuzz
-@given(TEXT, TEXT)
-def test_a_pattern_that_is_accepted_can_be_matched(pattern, path):
+@given(TEXT, st.from_regex(r"[a-z*?\[\]!#é]{1,8}(/[a-z*?\[\]!#é]{1,8})?", fullmatch=True))
+def test_after_any_accepted_pattern_the_last_word_on_a_path_counts(pattern, path):
     try:
         values.validate_patterns("key", [pattern])
     except ValueError:
         return
-    assert values.matcher([pattern])(path) in (True, False)
+    assert values.matcher([pattern, values.literal(path)])(path)
+    assert not values.matcher([pattern, f"!{values.literal(path)}"])(path)
 
 
 @fuzz
 @given(TEXT, st.lists(TEXT, min_size=1, max_size=4))
-def test_commands(script, words):
-    assert set(words) <= set(commands.words(shlex.join(words))) | {word for word in words if not word.strip("();<>|&`")}
+def test_the_words_of_a_command(script, words):
+    operators = {word for word in words if not word.strip("();<>|&`")}
+    assert set(words) - operators <= set(commands.words(shlex.join(words)))
     assert all(part in script for part in commands.parts(script))
-    assert set(commands.programs(script)) <= {word.removeprefix("./") for word in commands.words(script)}
+
+
+@fuzz
+@given(st.lists(st.tuples(st.from_regex(r"t[a-z]{1,5}\.x", fullmatch=True), st.sampled_from(["&&", "||", ";", "|"]))))
+def test_the_programs_of_a_chain_of_commands(steps):
+    script = "".join(f"CI=1 ./{program} -v file {joint} " for program, joint in steps) + "sh last"
+    assert list(commands.programs(script)) == [*(program for program, _ in steps), "sh", "last"]
 
 
 @fuzz

@@ -5,8 +5,6 @@ import os
 import pytest
 from harness import LANDED, ROLLED_BACK, SMOKE, UNIT, finish, pause, wait_for
 
-pytestmark = pytest.mark.slow
-
 
 def assert_sound(repo):
     assert [path for path in repo.path.glob(".git/**/*.lock") if "gitloop/queue" not in str(path)] == []

@@ -10,7 +10,8 @@ MAKEFILES = ["GNUmakefile", "makefile", "Makefile"]
 def detect(project: Project) -> Detected | None:
     text = next((project.text(name) for name in MAKEFILES if name in project.names), "")
     for goal in ("test", "check"):
-        if rule := re.search(rf"^(?:[\w-]+ +)*{goal}(?: +[\w-]+)* *:(?!=).*\n?((?:\t.*\n?)*)", text, re.MULTILINE):
+        rule = re.search(rf"^(?:[\w-]+ +)*{goal}(?: +[\w-]+)* *:(?!=).*\n?((?:\t.*\n?)*)", text, re.MULTILINE)
+        if rule:
             recipe = (line.lstrip("\t@+-") for line in rule[1].splitlines())
             return Detected(
                 kind="make",

@@ -97,7 +97,8 @@ def _workspaces(project: Project, package: dict[str, Any]) -> list[str]:
     """The members' folders."""
     listed = package.get("workspaces") or []
     patterns = listed.get("packages", []) if isinstance(listed, dict) else listed
-    if section := re.search(r"^packages:(.*(?:\n[ \t#-].*|\n)*)", project.text("pnpm-workspace.yaml"), re.MULTILINE):
+    section = re.search(r"^packages:(.*(?:\n[ \t#-].*|\n)*)", project.text("pnpm-workspace.yaml"), re.MULTILINE)
+    if section:
         patterns = re.findall(r"[!\w*.@][\w*./@-]*", re.sub("#.*", "", section[1]))
     anchored = [re.sub(r"^(!?)(\./)?", r"\1/", str(pattern)).rstrip("/") + "/package.json" for pattern in patterns]
     manifests = filter(matcher(anchored), project.matching("package.json"))
@@ -105,7 +106,8 @@ def _workspaces(project: Project, package: dict[str, Any]) -> list[str]:
 
 
 def _scripts(project: Project, package: dict[str, Any], folder: str) -> list[str]:
-    scripts, words = _all_scripts(package), test_script(package).split()
+    scripts = _all_scripts(package)
+    words = test_script(package).split()
     testing = [text for name, text in scripts.items() if re.match("(pre|post)?test", name) or name in words]
     return project.scripts(*testing, folder=folder)
 

@@ -75,7 +75,8 @@ def _is_collected(project: Project, folder: str) -> bool:
 
 
 def _pytest(project: Project, python: str, manage: str | None) -> str:
-    options, settings = [], _settings(project)
+    options = []
+    settings = _settings(project)
     if project.has("tests.py") and "python_files" not in settings:
         options += ["-o", f"python_files={' '.join(TEST_FILES)}"]
     names = [PurePosixPath(name) for name in project.matching(*TEST_FILES)]
@@ -95,7 +96,8 @@ def _django(python: str, manage: str) -> str:
 
 def _environment(project: Project, runners: list[str], members: list[str]) -> _Environment:
     pyproject = project.table("pyproject.toml", document.parse_toml)
-    meta, tools = pyproject.get("project", {}), pyproject.get("tool", {})
+    meta = pyproject.get("project", {})
+    tools = pyproject.get("tool", {})
     extra = next((name for name in _TEST_GROUPS if name in meta.get("optional-dependencies", {})), None)
     group = next((name for name in _TEST_GROUPS if name in pyproject.get("dependency-groups", {})), None)
     if project.has("/uv.lock") and shutil.which("uv"):

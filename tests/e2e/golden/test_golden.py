@@ -1,6 +1,6 @@
 """What each command prints and what gitloop stores, word for word. Ids, times, ports and paths are masked.
 
-After a change that is meant to alter them: `GOLDEN=write scripts/test-slow tests/e2e/golden`, and read the diff.
+After a change that is meant to alter them: `GOLDEN=write scripts/test-slow -k golden`, and read the diff.
 """
 
 import json
