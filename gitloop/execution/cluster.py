@@ -1,4 +1,4 @@
-"""The coordinator's side of a Dask cluster. Dask places each errand, and runs it again if its node dies."""
+"""The coordinator's side of a Dask cluster. Dask places each request, and runs it again if its node dies."""
 
 import asyncio
 import logging
@@ -28,9 +28,9 @@ from gitloop.policy.isolation import Resources
 from gitloop.process import signals
 from gitloop.records import digest, new_id
 
-_PATIENCE = 10.0
-_LONG_PATIENCE = 60.0
-_LOOK_EVERY = 0.5
+_TIMEOUT = 10.0
+_LONG_TIMEOUT = 60.0
+_POLL_EVERY = 0.5
 _failed: dict[str, tuple[float, Blocked]] = {}
 
 
@@ -43,15 +43,15 @@ def _unreachable(address: str, cause: str) -> Blocked:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    """For one errand, because its threads would not survive a fork."""
+    """For one request, because its threads would not survive a fork."""
     validate_address(address)
-    if address in _failed and time.monotonic() - _failed[address][0] < _PATIENCE:
+    if address in _failed and time.monotonic() - _failed[address][0] < _TIMEOUT:
         raise _failed[address][1]  # or each change in the queue would wait for the same silence
     for name in ("distributed", "distributed.client", "tornado", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with dask.config.set({"distributed.comm.offload": False}):
         try:
-            client = Client(address, timeout=_PATIENCE, set_as_default=False, name="gitloop")
+            client = Client(address, timeout=_TIMEOUT, set_as_default=False, name="gitloop")
         except (OSError, RuntimeError) as error:
             cause = re.sub(r"^in <.*?>: ", "", str(error.__cause__ or "") or str(error))
             raise _unreachable(address, f"can't be reached ({cause})") from None
@@ -91,7 +91,7 @@ def _on_node(name: str, *, in_thread: bool = False) -> Callable[..., Any]:
 
 def _nodes(client: Any) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = client.sync(
-        client.scheduler.identity, n_workers=-1, callback_timeout=_LONG_PATIENCE / 2
+        client.scheduler.identity, n_workers=-1, callback_timeout=_LONG_TIMEOUT / 2
     )["workers"]
     return found
 
@@ -108,21 +108,23 @@ def survey(address: str, needs: list[Need]) -> list[ReadyIsolation]:
     """Every node that Dask might pick for a need must be able to meet it."""
     with _connected(address) as client:
         try:
-            client.wait_for_workers(1, timeout=_PATIENCE)
+            client.wait_for_workers(1, timeout=_TIMEOUT)
         except TimeoutError:
             raise _unreachable(address, "has no node") from None
-        examine, sent = _on_node("examine", in_thread=True), pickle.dumps(needs)
-        answers = client.run(examine, __version__, sent, on_error="return", callback_timeout=5 * _LONG_PATIENCE)
+        examine = _on_node("examine", in_thread=True)
+        sent = pickle.dumps(needs)
+        answers = client.run(examine, __version__, sent, on_error="return", callback_timeout=5 * _LONG_TIMEOUT)
         nodes = {each: node for each, node in _nodes(client).items() if each in answers}
 
     def unfit(each: str, cause: object) -> Blocked:
-        return Blocked(
-            "node-unfit",
-            f"the node {nodes[each]['name']} can't be used: {cause}. Mend it, or take it out of the cluster",
-        )
+        message = f"the node {nodes[each]['name']} can't be used: {cause}. Fix it, or take it out of the cluster"
+        return Blocked("node-unfit", message)
 
-    for each in (each for each in nodes if isinstance(answers[each], Exception)):
-        raise unfit(each, "gitloop is not installed there" if isinstance(answers[each], ImportError) else answers[each])
+    for each in nodes:
+        if isinstance(answers[each], ImportError):
+            raise unfit(each, "gitloop is not installed there")
+        if isinstance(answers[each], Exception):
+            raise unfit(each, answers[each])
     found = []
     for place, need in enumerate(needs):
         able = {each: answers[each][place] for each, node in nodes.items() if _offers(node, need.resources)}
@@ -130,9 +132,11 @@ def survey(address: str, needs: list[Need]) -> list[ReadyIsolation]:
             wanted = _written(need.resources)
             start = command("dask", "worker", address, "--resources", wanted)
             raise Blocked("node-unfit", f"no node of the cluster has the resources {wanted}", start)
-        for each in (each for each in able if able[each][1]):
-            raise unfit(each, able[each][1])
-        if len(digests := {image for image, _ in able.values()}) > 1:
+        for each, (_, problem) in able.items():
+            if problem:
+                raise unfit(each, problem)
+        digests = {image for image, _ in able.values()}
+        if len(digests) > 1:
             versions = listing(f"{nodes[each]['name']} has {image[:19]}" for each, (image, _) in able.items())
             raise Blocked("node-unfit", f"the nodes' copies of {need.spec.image} differ ({versions}). Pull it on each")
         found.append(ReadyIsolation(need.spec, digests.pop()))
@@ -140,7 +144,7 @@ def survey(address: str, needs: list[Need]) -> list[ReadyIsolation]:
 
 
 class RemoteJob(NamedTuple):
-    """How an errand is sent and followed."""
+    """How a request is sent and followed."""
 
     address: str
     label: str
@@ -154,47 +158,53 @@ class RemoteJob(NamedTuple):
 
 
 def send(repo: Repo, remote_job: RemoteJob, function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function` on some node, with a visit whose repository has the remote_job's commits."""
+    """Call `function` on some node, with a session whose repository has the job's commits."""
     if repo.plain.succeeds("grep", "-qE", "^[^#]*filter=lfs", *remote_job.commits, "--", ":(glob)**/.gitattributes"):
         raise Blocked(
             "unsupported-repository", "Git LFS files don't travel to a cluster. Work here, with --cluster local"
         )
-    branches, shallow = (
-        {remote_job.target: tip} if (tip := repo.branch(remote_job.target)) else {},
-        repo.common / "shallow",
-    )
-    errand = NodeRequest(
-        function,
-        args,
-        digest([socket.gethostname(), repo.common])[:16],
-        list(dict.fromkeys([*remote_job.commits, *branches.values()])),
-        branches,
-        shallow.read_bytes() if shallow.exists() else b"",
+    tip = repo.branch(remote_job.target)
+    branches = {remote_job.target: tip} if tip else {}
+    shallow = repo.common / "shallow"
+    request = NodeRequest(
+        function=function,
+        args=args,
+        repository=digest([socket.gethostname(), repo.common])[:16],
+        commits=list(dict.fromkeys([*remote_job.commits, *branches.values()])),
+        branches=branches,
+        shallow=shallow.read_bytes() if shallow.exists() else b"",
     )
     with _connected(remote_job.address) as client, progress.activity(remote_job.label) as show:
-        following = _Following(client, repo, remote_job, errand, show)
+        submission = _Submission(client, repo, remote_job, request, show)
         try:
-            return following.wait()
+            return submission.wait()
         except KeyboardInterrupt:
             with signals.uninterrupted(), suppress(Blocked, OSError, CancelledError):
-                following.stop()
+                submission.stop()
             raise
 
 
-class _Following:
+class _Submission:
+    """A request that Dask has been given: sends its node the commits, copies its output, and waits for its answer."""
+
     def __init__(
-        self, client: Any, repo: Repo, remote_job: RemoteJob, errand: NodeRequest, show: Callable[[str], None]
+        self, client: Any, repo: Repo, remote_job: RemoteJob, request: NodeRequest, show: Callable[[str], None]
     ) -> None:
-        self.client, self.repo, self.remote_job, self.errand, self.show = client, repo, remote_job, errand, show
+        self.client = client
+        self.repo = repo
+        self.remote_job = remote_job
+        self.request = request
+        self.show = show
         self.key = f"gitloop-{'check' if remote_job.is_urgent else 'work'}-{new_id()}"
         self.node: str | None = None
         self.has_waited = False
-        self.offset, self.arrivals = 0, queue.SimpleQueue[dict[str, Any]]()
+        self.offset = 0  # in the node's log
+        self.arrivals = queue.SimpleQueue[dict[str, Any]]()
         topic = f"gitloop-{self.key[-1]}"  # one of a few, since the scheduler keeps every topic for good
         client.subscribe_topic(
             topic, lambda event: self.arrivals.put(event[1]) if event[1]["key"] == self.key else None
         )
-        sent = __version__, self.key, topic, pickle.dumps(errand)
+        sent = __version__, self.key, topic, pickle.dumps(request)
         self.future = client.submit(
             _on_node("serve"),
             *sent,
@@ -208,60 +218,67 @@ class _Following:
         )
 
     def wait(self) -> Any:
-        looked = could_run = time.monotonic()
+        polled = could_run = time.monotonic()
         while not self.answer.done():
             with suppress(queue.Empty):
-                self._welcome(self.arrivals.get(timeout=0.03))
+                self._on_arrival(self.arrivals.get(timeout=0.03))
             if self.client.status != "running":
                 raise _unreachable(self.remote_job.address, "went away")
-            if time.monotonic() - looked > _LOOK_EVERY:
-                if self._look() or any(
-                    _offers(each, self.remote_job.resources) for each in _nodes(self.client).values()
-                ):
+            if time.monotonic() - polled > _POLL_EVERY:
+                if self._poll() or self._has_able_node():
                     could_run = time.monotonic()
-                elif time.monotonic() - could_run > _LONG_PATIENCE:
+                elif time.monotonic() - could_run > _LONG_TIMEOUT:
                     wanted = _written(self.remote_job.resources) or "this work"
                     raise _unreachable(self.remote_job.address, f"has had no node for {wanted} for a minute")
                 if not self.node and not self.has_waited:
                     self.has_waited = True
                     progress.say("waiting for a free node")
-                looked = time.monotonic()
-        if (value := self._value()) is None:
+                polled = time.monotonic()
+        value = self._value()
+        if value is None:
             raise Blocked("node-failed", "its node stopped it")
         return value
 
+    def _has_able_node(self) -> bool:
+        return any(_offers(each, self.remote_job.resources) for each in _nodes(self.client).values())
+
     def stop(self) -> None:
-        if self._look(stop=True) or self.future.done():
-            self.future.exception(timeout=_PATIENCE)
-            if (value := self._value()) is not None:
+        if self._poll(stop=True) or self.future.done():
+            self.future.exception(timeout=_TIMEOUT)
+            value = self._value()
+            if value is not None:
                 self.remote_job.salvage(value)
 
-    def _tell(self, name: str, *args: Any, patience: float) -> Any:
+    def _call_node(self, name: str, *args: Any, timeout: float) -> Any:
         """None if the node doesn't answer. Whether it is dead is Dask's to decide."""
         with suppress(TimeoutError):
             answers = self.client.run(
-                _on_node(name), self.key, *args, workers=[self.node], on_error="ignore", callback_timeout=patience
+                _on_node(name), self.key, *args, workers=[self.node], on_error="ignore", callback_timeout=timeout
             )
             return answers.get(self.node)
         return None
 
-    def _welcome(self, arrival: dict[str, Any]) -> None:
+    def _on_arrival(self, arrival: dict[str, Any]) -> None:
         if self.node:
             progress.warn(f"its node was lost, so it began again on {arrival['name']}")
             self._write(b"\n[gitloop: the node was lost, and this begins again]\n")
         if self.node or self.has_waited:
             progress.say(f"on the node {arrival['name']}")
-        self.node, self.offset = arrival["address"], 0
+        self.node = arrival["address"]
+        self.offset = 0
         if arrival["known"] is None:
             return
-        for piece in chain(packs.pieces(self.repo, self.errand.commits, arrival["known"]), [None]):
-            if not self._tell("take", piece, patience=_LONG_PATIENCE):
+        for piece in chain(packs.pieces(self.repo, self.request.commits, arrival["known"]), [None]):
+            if not self._call_node("receive_pack", piece, timeout=_LONG_TIMEOUT):
                 if self.node in _nodes(self.client):
                     raise Blocked("node-failed", f"the node {arrival['name']} did not take the commits")
                 return
 
-    def _look(self, *, stop: bool = False) -> bool:
-        if not (seen := self.node and self._tell("look", self.offset, stop, patience=3)):
+    def _poll(self, *, stop: bool = False) -> bool:
+        if not self.node:
+            return False
+        seen = self._call_node("poll", self.offset, stop, timeout=3)
+        if not seen:
             return False
         output, line, news = pickle.loads(seen)
         self._write(output)
@@ -277,12 +294,13 @@ class _Following:
 
     def _value(self) -> Any:
         try:
-            answer: Answer = pickle.loads(self.answer.result(timeout=_LONG_PATIENCE))
+            answer: Answer = pickle.loads(self.answer.result(timeout=_LONG_TIMEOUT))
         except KilledWorker:
             raise Blocked("node-failed", "each node that tried it died") from None
         except (RuntimeError, ImportError) as error:
             raise Blocked("node-unfit", f"the node that it went to can't be used: {error}") from None
-        self._write(answer.log[self.offset if self.arrivals.empty() else 0 :])
+        copied = self.offset if self.arrivals.empty() else 0  # a new arrival means that it ran again, with a new log
+        self._write(answer.log[copied:])
         for warning in answer.warnings:
             progress.warn(warning)
         if answer.error:

@@ -1,4 +1,4 @@
-"""Shut a job in with podman or docker."""
+"""Run a job in a container, with podman or docker."""
 
 import csv
 import io
@@ -30,13 +30,14 @@ SHOW_LIMITS = """cd /sys/fs/cgroup
 show() { name=$1; shift; for f; do [ -r "$f" ] && read -r value _ < "$f" && echo "$name=$value" && break; done; }
 show memory memory.max memory/memory.limit_in_bytes; show cpus cpu.max cpu/cpu.cfs_quota_us; true"""
 _OF_THIS_MACHINE = ("PATH", "PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def engine_for(spec: Container) -> str:
     choices = [spec.engine] if spec.engine else ENGINES
-    if found := next((each for each in choices if shutil.which(each)), None):
-        return found
+    for engine in choices:
+        if shutil.which(engine):
+            return engine
     raise Unavailable(f"a container needs {' or '.join(choices)} on PATH. Install it", "git loop doctor")
 
 
@@ -47,11 +48,11 @@ def _ask(engine: str, *args: str) -> str:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
             start_new_session=True,
         )
     except subprocess.TimeoutExpired:
-        raise Unavailable(f"{engine} gave no answer in {_PATIENCE} s", f"{engine} info") from None
+        raise Unavailable(f"{engine} gave no answer in {_TIMEOUT} s", f"{engine} info") from None
     if done.returncode:
         raise Unavailable(f"{engine} {args[0]} failed: {done.stderr.strip()[-500:]}", f"{engine} info")
     return done.stdout.strip()
@@ -74,34 +75,32 @@ def _as_caller(engine: str) -> list[str]:
     """So that the files it makes are the caller's."""
     same = [f"--user={os.getuid()}:{os.getgid()}"]
     if "podman" in _ask(engine, "--version").lower():  # it may be installed under docker's name
-        return [*same, *["--userns=keep-id"] * bool(os.getuid())]
+        return [*same, "--userns=keep-id"] if os.getuid() else same
     return ["--user=0:0"] if "rootless" in _ask(engine, "info", "--format", "{{.SecurityOptions}}") else same
 
 
 def _bind(mount: Mount) -> str:
-    fields = ["type=bind", f"source={mount.source}", f"target={mount.path}", *["readonly"] * (not mount.writable)]
-    csv.writer(line := io.StringIO()).writerow(fields)
+    fields = ["type=bind", f"source={mount.source}", f"target={mount.path}"]
+    if not mount.writable:
+        fields.append("readonly")
+    line = io.StringIO()
+    csv.writer(line).writerow(fields)  # the engines read it as CSV, so a comma in a path needs quotes
     return f"--mount={line.getvalue().rstrip()}"
 
 
 @contextmanager
 def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
     """The command that runs the job. Its container is gone afterwards, or else by the next `sweep`."""
-    spec, engine, name = job.isolation.spec, engine_for(job.isolation.spec), f"gitloop-{new_id()}"
+    engine = engine_for(job.isolation.spec)
+    name = f"gitloop-{new_id()}"
     sweep(job.repo)  # a dead gitloop's container may still be writing in this worktree
     lease = _leases(job.repo) / f"{name}.{engine}"
     argv = [engine, "run", "--rm", "-i", "--pull=never", f"--name={name}", "--log-driver=none", *_as_caller(engine)]
     argv += [f"--label=gitloop.host={socket.gethostname()}", f"--label=gitloop.lease={lease}"]
     argv += ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"]
     argv += ["--tmpfs=/tmp:rw,exec,mode=1777", *map(_bind, mounts), f"--workdir={job.cwd}", f"--env=HOME={job.scratch}"]
-    # By name alone, so that no value shows in the list of processes.
-    own = (name for name, value in job.env.items() if name.startswith("GITLOOP_") or value != os.environ.get(name))
-    passed = [*(each for each in own if each not in _OF_THIS_MACHINE), *(spec.env or ())]
-    argv += [f"--env={each}" for each in dict.fromkeys(passed) if each in job.env]
-    # A VM can't share the host's network, so a named runtime gets the engine's own.
-    argv += ["--network=none"] if spec.network is False else ["--network=host"] * (not spec.runtime)
-    argv += [f"--runtime={spec.runtime}"] * bool(spec.runtime) + [f"--cpus={spec.cpus}"] * bool(spec.cpus)
-    argv += [f"--{key}={size_in_bytes(spec.memory)}" for key in ("memory", "memory-swap") if spec.memory]
+    argv += _variables(job)
+    argv += _network_and_limits(job.isolation.spec)
     with locks.hold(lease):
         try:
             yield [*argv, "--entrypoint=/bin/sh", job.isolation.image_digest or "", "-c", 'exec "$@"', "sh", *job.argv]
@@ -112,6 +111,29 @@ def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
                     files.remove(lease, within=lease.parent)
                 except Unavailable as error:
                     progress.warn(f"the container {name} stays until `git loop gc`: {error.message}")
+
+
+def _variables(job: Job) -> list[str]:
+    """By name alone, so that no value shows in the list of processes."""
+    own = (name for name, value in job.env.items() if name.startswith("GITLOOP_") or value != os.environ.get(name))
+    passed = [*(each for each in own if each not in _OF_THIS_MACHINE), *(job.isolation.spec.env or ())]
+    return [f"--env={each}" for each in dict.fromkeys(passed) if each in job.env]
+
+
+def _network_and_limits(spec: Container) -> list[str]:
+    options = []
+    if spec.network is False:
+        options.append("--network=none")
+    elif not spec.runtime:  # a VM can't share the host's network, so a named runtime gets the engine's own
+        options.append("--network=host")
+    if spec.runtime:
+        options.append(f"--runtime={spec.runtime}")
+    if spec.cpus:
+        options.append(f"--cpus={spec.cpus}")
+    if spec.memory:
+        size = size_in_bytes(spec.memory)
+        options += [f"--memory={size}", f"--memory-swap={size}"]
+    return options
 
 
 def _remove(engine: str, name: str) -> None:
@@ -128,14 +150,18 @@ def sweep(repo: Repo, *engines: str, dry_run: bool = False) -> list[str]:
     """Remove gitloop's containers whose lease nobody holds. Only `engines` and those of lapsed leases are asked."""
     lapsed = [path for path in _leases(repo).glob("gitloop-*") if not locks.is_taken(path)]
     removed = []
-    for engine in (each for each in ENGINES if each in engines or any(path.suffix == f".{each}" for path in lapsed)):
+    for engine in ENGINES:
+        if engine not in engines and not any(path.suffix == f".{engine}" for path in lapsed):
+            continue
         for each in _ask(engine, "ps", "-aq", f"--filter=label=gitloop.host={socket.gethostname()}").split():
             with suppress(Unavailable, PermissionError):  # gone meanwhile, or another user's
                 labels = json.loads(_ask(engine, "inspect", "--format", "{{json .Config.Labels}}", each))
-                if not locks.is_taken(lease := Path(labels["gitloop.lease"])):
+                lease = Path(labels["gitloop.lease"])
+                if not locks.is_taken(lease):
                     if not dry_run:
                         _remove(engine, each)
                     removed.append(lease.stem)
-    for path in () if dry_run else lapsed:
-        files.remove(path, within=repo.live)
+    if not dry_run:
+        for path in lapsed:
+            files.remove(path, within=repo.live)
     return removed

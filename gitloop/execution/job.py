@@ -1,4 +1,4 @@
-"""A command to run, what shuts it in, and how it ended."""
+"""A command to run, its isolation, and how it ended."""
 
 import os
 import signal
@@ -68,15 +68,18 @@ class Exit(Struct, frozen=True):
         """In words; empty for exit 0."""
         if self.status is not None and self.status < 0:
             return f"killed by signal {-self.status}, {signal.strsignal(-self.status)}"
-        return ", ".join(filter(None, [f"exit {self.status}" * bool(self.status), self.error]))
+        if not self.status:
+            return self.error
+        return f"exit {self.status}, {self.error}" if self.error else f"exit {self.status}"
 
 
 def whereabouts(isolation: str, image: str | None, node: str | None) -> str:
     """For a failure, which may be due to what can't be seen or written there."""
-    notes = {
-        "in a sandbox, which has its own /tmp, and where HOME is read-only but for `writable`": isolation == "sandbox",
-        f"in a container of {image}": isolation == "container",
-        f"on the node {node}, which gets only the copies and variables under [cluster]": node,
-    }
-    found = "; ".join(note for note, applies in notes.items() if applies)
-    return f" (it ran {found})" if found else ""
+    notes = []
+    if isolation == "sandbox":
+        notes.append("in a sandbox, which has its own /tmp, and where HOME is read-only but for `writable`")
+    elif isolation == "container":
+        notes.append(f"in a container of {image}")
+    if node:
+        notes.append(f"on the node {node}, which gets only the copies and variables under [cluster]")
+    return f" (it ran {'; '.join(notes)})" if notes else ""

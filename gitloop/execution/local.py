@@ -69,7 +69,8 @@ def interrupt(reaper: int) -> None:
     with suppress(psutil.Error, OSError):
         waiting = psutil.Process(reaper).children()
         while waiting:
-            if (each := waiting.pop()).name() == "bwrap":
+            each = waiting.pop()
+            if each.name() == "bwrap":
                 waiting += each.children()
             else:
                 os.killpg(os.getpgid(each.pid), signal.SIGINT)
@@ -84,7 +85,9 @@ def _psutil() -> str:
 
 def _pump(output: int, report: int, sink: Sink, watch: Callable[[float], str], stop: Callable[[], None]) -> str:
     """Copy output until the reaper reports; return why the job was stopped, if it was."""
-    stopped, heard, watched = "", time.monotonic(), 0.0
+    stopped = ""
+    heard = time.monotonic()
+    watched = 0.0
     with selectors.DefaultSelector() as selector:
         selector.register(output, selectors.EVENT_READ)
         selector.register(report, selectors.EVENT_READ)
@@ -92,7 +95,8 @@ def _pump(output: int, report: int, sink: Sink, watch: Callable[[float], str], s
             ready = [key.fd for key, _ in selector.select(_TICK)]
             now = time.monotonic()
             if output in ready:
-                if chunk := os.read(output, 1 << 16):
+                chunk = os.read(output, 1 << 16)
+                if chunk:
                     sink(chunk)
                     heard = now
                 else:
@@ -101,5 +105,6 @@ def _pump(output: int, report: int, sink: Sink, watch: Callable[[float], str], s
                 return stopped
             if not stopped and report not in ready and now - watched >= _TICK:
                 watched = now
-                if stopped := watch(now - heard):
+                stopped = watch(now - heard)
+                if stopped:
                     stop()

@@ -30,19 +30,20 @@ def plan(repo: Repo, spec: Isolation, root: Path, scratch: Path, empty: Path) ->
     guarded = _guarded(repo)
     mounts = [Mount(path, path) for path in guarded if path.is_dir()]
     mounts += [Mount(path, path, writable=True) for path in (*_listed(spec, guarded), root, scratch)]
-    mounts += [Mount(repo.live, empty), *[Mount(root / ".git", root / ".git")] * (root / ".git").is_file()]
+    mounts.append(Mount(repo.live, empty))
+    if (root / ".git").is_file():
+        mounts.append(Mount(root / ".git", root / ".git"))
     return sorted({each.path: each for each in mounts}.values(), key=lambda each: len(each.path.parts))
 
 
 def _guarded(repo: Repo) -> list[Path]:
-    home, alternates = worktrees.home(repo), repo.common / "objects/info/alternates"
+    home = worktrees.home(repo)
+    alternates = repo.common / "objects/info/alternates"
     borrowed = os.fsdecode(alternates.read_bytes()).splitlines() if alternates.exists() else []
     checkouts = [each.path for each in worktrees.every(repo) if not each.path.is_relative_to(home)]
     hooks = worktrees.hooks_folder(repo.git)
-    return [
-        path.resolve()
-        for path in (repo.common, home, hooks, *checkouts, *(repo.common / "objects" / b for b in borrowed))
-    ]
+    object_stores = [repo.common / "objects" / each for each in borrowed]
+    return [path.resolve() for path in (repo.common, home, hooks, *checkouts, *object_stores)]
 
 
 def _listed(spec: Isolation, guarded: list[Path]) -> list[Path]:
@@ -60,8 +61,8 @@ def _listed(spec: Isolation, guarded: list[Path]) -> list[Path]:
     return listed
 
 
-def disarm(repo: Repo, worktree: Worktree) -> None:
-    """git would obey the config of a repository that the job left inside the worktree, outside the walls."""
+def remove_nested_repositories(repo: Repo, worktree: Worktree) -> None:
+    """git would obey the config of a repository that the job left in the worktree, and git runs without isolation."""
     ignored = {worktree.path / name for name in worktrees.ignored(worktree)}
     for folder, folders, names in os.walk(worktree.path):
         inner = Path(folder, ".git")
@@ -75,5 +76,6 @@ def disarm(repo: Repo, worktree: Worktree) -> None:
                 files.remove(inner, within=worktree.path)
                 fate = "removed"
             else:  # under another name, so that git doesn't obey it there either
-                fate = f"moved to {keeping.keep(repo, inner, keeping.new_name(worktree.path.name), f'{name}-moved')}"
+                kept = keeping.keep(repo, inner, keeping.new_name(worktree.path.name), f"{name}-moved")
+                fate = f"moved to {kept}"
             progress.warn(f"{name} was {fate}: isolated work can't add a repository")

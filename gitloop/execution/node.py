@@ -1,4 +1,4 @@
-"""A node's side of an errand. It runs in a thread of a Dask worker, with a bare cache of the repository."""
+"""A node's side of a request. It runs in a thread of a Dask worker, with a bare cache of the repository."""
 
 import pickle
 import shutil
@@ -41,14 +41,20 @@ class Answer(NamedTuple):
 
 
 class NodeSession(progress.Listener):
-    """What an errand may use, and what the coordinator may look at meanwhile."""
+    """What a request may use, and what the coordinator may look at meanwhile."""
 
     def __init__(self, worker: Any, key: str, repo: Repo, folder: Path) -> None:
-        self.name, self.repo, self.folder, self.log = str(worker.name), repo, folder, folder / "log"
+        self.name = str(worker.name)
+        self.repo = repo
+        self.folder = folder
+        self.log = folder / "log"
         self.news: Any = None
-        self.line, self.warnings = "", list[str]()
-        self.is_stopped, self.has_pack = False, threading.Event()
-        self._worker, self._key = worker, key
+        self.line = ""
+        self.warnings: list[str] = []
+        self.is_stopped = False
+        self.has_pack = threading.Event()
+        self._worker = worker
+        self._key = key
         self.log.touch()
 
     def warn(self, text: str) -> None:
@@ -56,17 +62,16 @@ class NodeSession(progress.Listener):
 
     @contextmanager
     def activity(self, label: str) -> Iterator[Callable[[str], None]]:
-        yield lambda line: setattr(self, "line", line[:200])
+        def show(line: str) -> None:
+            self.line = line[:200]
+
+        yield show
 
     def tick(self) -> None:
         """Dask can't end a thread: it only marks the task, when it is cancelled or its client is gone."""
         task = self._worker.state.tasks.get(self._key)
-        if (
-            self.is_stopped
-            or not task
-            or task.state == "cancelled"
-            or self._worker.status.name in ("closing", "closed")
-        ):
+        is_cancelled = not task or task.state == "cancelled"
+        if self.is_stopped or is_cancelled or self._worker.status.name in ("closing", "closed"):
             raise KeyboardInterrupt
 
 
@@ -108,8 +113,10 @@ def _meet(repo: Repo, need: Need) -> tuple[str | None, str]:
 
 def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes:
     _require_fit(version)  # it may have joined since the survey
-    errand: NodeRequest = pickle.loads(sent)
-    repo, value, error = _cache(worker, errand.repository), None, tuple[str, ...]()
+    request: NodeRequest = pickle.loads(sent)
+    repo = _cache(worker, request.repository)
+    value = None
+    error: tuple[str, ...] = ()
     with TemporaryDirectory(dir=repo.common.parent) as folder:
         session = _sessions[key] = NodeSession(worker, key, repo, Path(folder))
 
@@ -118,8 +125,8 @@ def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes
 
         try:
             with progress.in_this_thread(session), suppress(KeyboardInterrupt):
-                _fetch(session, errand, announce)
-                value = errand.function(session, *errand.args)
+                _fetch(session, request, announce)
+                value = request.function(session, *request.args)
         except (LoopError, OSError) as failure:
             error = getattr(failure, "code", "os-error"), f"on the node {session.name}: {failure}"
         finally:
@@ -127,45 +134,51 @@ def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes
         return pickle.dumps(Answer(value, error, session.warnings, session.log.read_bytes()))
 
 
-def _fetch(session: NodeSession, errand: NodeRequest, announce: Callable[[list[str] | None], None]) -> None:
+def _fetch(session: NodeSession, request: NodeRequest, announce: Callable[[list[str] | None], None]) -> None:
     repo = session.repo
     with locks.hold(repo.lock("fetch")):
         known = repo.refs(_KNOWN)
         # Only a commit under a ref is known to have come whole.
         lacking = [
             each
-            for each in errand.commits
+            for each in request.commits
             if not any(repo.has(each) and repo.contains(k, each) for k in known.values())
         ]
         announce(list(known.values()) if lacking else None)
         if lacking:
             while not session.has_pack.wait(0.2):
                 session.tick()
-            if errand.shallow:
-                files.write_atomically(repo.common / "shallow", errand.shallow)
+            if request.shallow:
+                files.write_atomically(repo.common / "shallow", request.shallow)
             packs.keep(repo, session.folder / "pack")
         changes: dict[str, str | None] = {_KNOWN + name: None for name in sorted(known)[:-_MOST_KNOWN]}
         changes |= {f"{_KNOWN}{time.time_ns()}-{each}": each for each in lacking}
-        changes |= {f"refs/heads/{name}": tip for name, tip in errand.branches.items() if repo.branch(name) != tip}
+        changes |= {f"refs/heads/{name}": tip for name, tip in request.branches.items() if repo.branch(name) != tip}
         refs.write_all(repo, changes)
         if lacking:
             repo.git.using("gc.auto=6700", "gc.autoDetach=false").run("gc", "--auto", "-q", check=False)
 
 
-def take(worker: Any, key: str, piece: bytes | None) -> bool:
+def receive_pack(worker: Any, key: str, piece: bytes | None) -> bool:
     """A piece of the pack; None after the last."""
-    if (session := _sessions.get(key)) and piece is None:
+    session = _sessions.get(key)
+    if not session:
+        return False
+    if piece is None:
         session.has_pack.set()
-    elif session and piece is not None:
+    else:
         with (session.folder / "pack").open("ab") as pack:
             pack.write(piece)
-    return session is not None
+    return True
 
 
-def look(worker: Any, key: str, offset: int, stop: bool) -> bytes | None:
-    if not (session := _sessions.get(key)):
+def poll(worker: Any, key: str, offset: int, stop: bool) -> bytes | None:
+    """The log from `offset` on, the last line and the latest news. None if the request is not running here."""
+    session = _sessions.get(key)
+    if not session:
         return None
-    session.is_stopped |= stop
+    if stop:
+        session.is_stopped = True
     with session.log.open("rb") as log:
         log.seek(offset)
         return pickle.dumps((log.read(_LOG_PIECE), session.line, session.news))

@@ -1,4 +1,4 @@
-"""Shut a job in with bubblewrap: it sees this machine, and can't change it."""
+"""Run a job in a bubblewrap sandbox: it sees this machine, and can't change it."""
 
 import os
 import shutil
@@ -14,34 +14,24 @@ FIX = "It needs unprivileged user namespaces, which some containers and AppArmor
 
 
 def wrap(job: Job, mounts: list[Mount]) -> list[str]:
-    if not (program := shutil.which("bwrap")):
+    program = shutil.which("bwrap")
+    if not program:
         cause = "bwrap is not on PATH. Install bubblewrap" if sys.platform == "linux" else 'Use "container" here'
         raise Unavailable(f"a sandbox needs bubblewrap, on Linux. {cause}", "git loop doctor")
     argv = [program, "--unshare-all", "--new-session", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
-    argv += ["--share-net"] * (job.isolation.spec.network is not False)
+    if job.isolation.spec.network is not False:
+        argv.append("--share-net")
     argv += ["--dev", "/dev", "--proc", "/proc", "--ro-bind-try", "/proc/sys", "/proc/sys"]
-    argv += [word for folder in _PRIVATE if folder.is_dir() for word in ("--tmpfs", str(folder))]
-    argv += [word for path in _still_needed(job) for word in ("--ro-bind-try", str(path.resolve()), str(path))]
-    argv += [
-        word
-        for each in mounts
-        for word in ("--bind" if each.writable else "--ro-bind", str(each.source), str(each.path))
-    ]
+    for folder in _PRIVATE:
+        if folder.is_dir():
+            argv += ["--tmpfs", str(folder)]
+    for path in _still_needed(job):
+        argv += ["--ro-bind-try", str(path.resolve()), str(path)]
+    for mount in mounts:
+        argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.path)]
+    argv += ["--setenv", "TMPDIR", "/tmp", "--chdir", str(job.cwd)]
     # Through a shell, so that a missing program is 127, and can be told from a failure.
-    return [
-        *argv,
-        "--setenv",
-        "TMPDIR",
-        "/tmp",
-        "--chdir",
-        str(job.cwd),
-        "--",
-        "/bin/sh",
-        "-c",
-        'exec "$@"',
-        "sh",
-        *job.argv,
-    ]
+    return [*argv, "--", "/bin/sh", "-c", 'exec "$@"', "sh", *job.argv]
 
 
 def _still_needed(job: Job) -> list[Path]:

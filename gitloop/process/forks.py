@@ -34,7 +34,8 @@ def fork(body: Callable[[], int]) -> Child:
     ended, alive = os.pipe()
     sys.stdout.flush()
     with signals.blocked() as unblock:  # or an early signal would unwind the child through its parent's code
-        if pid := os.fork():
+        pid = os.fork()
+        if pid:
             os.close(alive)
             return Child(pid, ended)
         status = 70
@@ -67,12 +68,14 @@ class Call(Generic[T]):
     """A call that is made in a child, which ends with this process."""
 
     def __init__(self, call: Callable[[], T], in_child: Callable[[], None]) -> None:
-        self._output, lifeline = TemporaryFile(), os.pipe()  # noqa: SIM115
+        self._output = TemporaryFile()  # noqa: SIM115
+        lifeline = os.pipe()
         with signals.uninterrupted():
             self._child = fork(partial(_answer, call, self._output, lifeline, in_child))
         os.close(lifeline[0])
         _lifelines.add(lifeline[1])
-        self._lifeline, self.ended = lifeline[1], self._child.ended
+        self._lifeline = lifeline[1]
+        self.ended = self._child.ended
         self._status: int | None = None
 
     def cancel(self) -> None:
@@ -111,7 +114,8 @@ def gather(calls: Sequence[Callable[[], T]], in_child: Callable[[], None]) -> li
         started.extend(Call(call, in_child) for call in calls)
         results: dict[Call[T], T] = {}
         while waiting := {each.ended: each for each in started if each not in results}:
-            done = waiting[select.select(waiting, [], [])[0][0]]
+            readable, _, _ = select.select(waiting, [], [])
+            done = waiting[readable[0]]
             results[done] = done.result()
         return [results[each] for each in started]
     finally:

@@ -23,7 +23,7 @@ def describe(folder: Path) -> str:
 
 
 def _uses(process: psutil.Process, root: str) -> bool:
-    """It stands there, was started from a file there, or has one open."""
+    """Whether it has its working directory there, was started from a file there, or has one open."""
     try:
         facts = process.as_dict(["cwd", "exe", "cmdline", "open_files"])
     except psutil.NoSuchProcess:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 @cache
@@ -40,8 +40,9 @@ class Identity(NamedTuple):
 
 def end(identities: list[Identity]) -> bool:
     """Kill those of gitloop's processes that still run, with their descendants; return whether all are gone."""
-    deadline, known = time.monotonic() + _PATIENCE, set(identities)
-    while alive := [process for identity in known if (process := identity.find())]:
+    deadline = time.monotonic() + _TIMEOUT
+    known = set(identities)
+    while alive := list(filter(None, (identity.find() for identity in known))):
         if time.monotonic() > deadline:
             return False
         for process in alive:

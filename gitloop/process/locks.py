@@ -38,7 +38,9 @@ def attempt(path: Path, *, wait: bool = False, sign: bool = True) -> Iterator[bo
         while won := lock_descriptor(descriptor, blocking=wait, poll_interval=0.01):
             if os.fstat(descriptor).st_nlink:
                 break
-            deleted, descriptor = descriptor, os.open(path, os.O_RDWR | os.O_CREAT, 0o666)  # by its last holder
+            # Its last holder deleted the file, so lock the new one.
+            deleted = descriptor
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             os.close(deleted)
         if not won:
             yield False

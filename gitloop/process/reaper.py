@@ -75,11 +75,15 @@ def main() -> None:
     sys.path.append(libraries)
     for descriptor in (report, *locks):
         os.set_inheritable(descriptor, False)
-    parent, adopting = os.getppid(), adopt_orphans()
+    parent = os.getppid()
+    adopting = adopt_orphans()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    redirections = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
+    if stderr:
+        redirections.append((os.POSIX_SPAWN_OPEN, 2, stderr, os.O_WRONLY | os.O_CREAT, 0o600))
     try:
         os.chdir(cwd)
         os.environ["PATH"] = env.get("PATH", os.defpath)
@@ -87,10 +91,7 @@ def main() -> None:
             argv[0],
             argv,
             env,
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
-                *([(os.POSIX_SPAWN_OPEN, 2, stderr, os.O_WRONLY | os.O_CREAT, 0o600)] if stderr else []),
-            ],
+            file_actions=redirections,
             setpgroup=0,  # so that the command's `kill 0` spares this process
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT),
         )

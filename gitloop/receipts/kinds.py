@@ -109,4 +109,5 @@ class Council(_Kind, kw_only=True):
     intent: str  # the question
     claimed: record.Claimed  # its decision, as the summary
     cites: list[record.Citation]
+    strategy: str  # how it decides
     outcome: str | None

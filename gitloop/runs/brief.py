@@ -35,9 +35,11 @@ def write(
     failure: Outcome | None,
 ) -> str:
     """No `worker` is a person."""
-    task, state = run.graph.tasks[name], run.tasks[name]
+    task = run.graph.tasks[name]
+    state = run.tasks[name]
     checks = [*(check.run for check in config.checks.values()), *task.checks]
     protected = f"Changes to these need a person's approval: {', '.join(config.protect)}" if config.protect else ""
+    by_hand = f"Commit, and run `git loop land {run.name(name)}`."
     parts = {
         "Goal": run.plan.goal,
         "Your task": task.prompt,
@@ -50,9 +52,7 @@ def write(
         **_from_the_ledger(repo, run, name),
         "Where the bug came from": _DECLARE if task.fix else "",
         "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each) for each in run.graph.ancestors(name)),
-        "When you are done": _finish(worker, task.fix)
-        if worker
-        else f"Commit, and run `git loop land {run.name(name)}`.",
+        "When you are done": _finish(worker, task.fix) if worker else by_hand,
     }
     text = sections(f"Task {name}, attempt {attempt}", parts)
     size = len(text.encode(errors="replace"))
@@ -83,18 +83,23 @@ _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it n
 def _where(repo: Repo, run: RunState, name: str, config: Config, worker: WorkerConfig) -> str:
     where = run.graph.tasks[name].site(workspace.site_of(repo, run))
     spec = config.isolation(worker.isolation, where.isolation)
-    notes = {
-        f"In a {spec.mode}: write only in this worktree and /tmp. git can read, but not commit.": spec.mode
-        != "worktree",
-        "There is no network.": spec.network is False,
-        "`git loop` doesn't work here.": spec.mode != "worktree" or where.cluster,
-    }
-    return " ".join(note for note, applies in notes.items() if applies)
+    is_isolated = spec.mode != "worktree"
+    notes = []
+    if is_isolated:
+        notes.append(f"In a {spec.mode}: write only in this worktree and /tmp. git can read, but not commit.")
+    if spec.network is False:
+        notes.append("There is no network.")
+    if is_isolated or where.cluster:
+        notes.append("`git loop` doesn't work here.")
+    return " ".join(notes)
 
 
 def _from_the_ledger(repo: Repo, run: RunState, name: str) -> dict[str, str]:
-    task, tip = run.graph.tasks[name], targets.tip(repo, run.target)
-    book, concerns, text = ledger.read(repo, tip), may_write(task.writes), f"{run.plan.goal}\n{task.prompt}"
+    task = run.graph.tasks[name]
+    tip = targets.tip(repo, run.target)
+    book = ledger.read(repo, tip)
+    concerns = may_write(task.writes)
+    text = f"{run.plan.goal}\n{task.prompt}"
     rules = [f"{advice.describe(rule)} (rule {rule.id})" for rule in advice.rules(repo, tip, book, concerns, text)]
     lessons = [
         f"{listing(each.paths)}: {each.lesson}".removeprefix(": ") for each in advice.lessons(book, concerns, text)
@@ -112,7 +117,12 @@ def _items(items: list[str]) -> str:
 def _finish(worker: WorkerConfig, is_fix: bool) -> str:
     ending = "Exit with status 0" if worker.run else "Just stop: nobody is here to answer a question"
     text = f"{ending}. gitloop commits what you leave, checks it and lands it. Tell later tasks what they can rely on."
-    return f"{text} {how_to_answer(worker)}\n{_RESULT}" + f"\n\n{_BY_RESULT}{_ORIGIN * is_fix}" * bool(worker.agent)
+    text += f" {how_to_answer(worker)}\n{_RESULT}"
+    if worker.agent:
+        text += f"\n\n{_BY_RESULT}"
+        if is_fix:
+            text += _ORIGIN
+    return text
 
 
 def _failure(failure: Outcome) -> str:
@@ -149,7 +159,6 @@ def _verified(repo: Repo, outcome: Outcome | None, name: str) -> Receipt:
     found = Receipts(repo).on(outcome.noted_on) if outcome and outcome.noted_on else []
     stored = next((each for each in found if outcome and each.receipt.id == outcome.receipt), None)
     if not stored or not contract.is_sound(repo, stored):
-        raise LoopError(
-            "bad-contract", f"the contract of {name} is {'altered' if stored else 'missing'}; rework {name}"
-        )
+        problem = "altered" if stored else "missing"
+        raise LoopError("bad-contract", f"the contract of {name} is {problem}; rework {name}")
     return stored.receipt

@@ -20,10 +20,12 @@ from gitloop.policy.config import Config
 from gitloop.process import forks, locks, signals
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Citation, Contender, Contest
-from gitloop.runs import live, workspace
-from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged
+from gitloop.runs import live, work, workspace
+from gitloop.runs.attempt import Attempt
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Contested, Outcome
+from gitloop.runs.meter import RunMeter
+from gitloop.runs.verdicts import failure_of, with_receipt
 from gitloop.tasks import record, remove
 from gitloop.tasks.record import Task
 from gitloop.workers import council
@@ -47,17 +49,22 @@ def smallest(eligible: list[Contender]) -> Contender:
 
 class Contestants:
     def __init__(self, log: EventLog, name: str, turn: str, config: Config) -> None:
-        self.log, self.repo, self.run, self.name, self.turn, self.config = log, log.repo, log.state, name, turn, config
+        self.log = log
+        self.repo = log.repo
+        self.run = log.state
+        self.name = name
+        self.turn = turn
+        self.config = config
         self.spec = self.run.graph.tasks[name]
 
     def hold(self, task: Task, worktree: Worktree, begin: Callable[[dict[str, str]], None]) -> Outcome | None:
         """Put the winner's work in the task's own worktree. If nobody is eligible, say why."""
-        seats = {str(n): worker for n, worker in enumerate(self.spec.compete, 1)}
-        number = self.run.tasks[self.name].attempts + 1
-        logs = {seat: log.new_path(self.repo, f"{task.name}.{seat}") for seat in seats}
-        tries = [partial(self._try, task, seat, worker, number, logs[seat]) for seat, worker in seats.items()]
-        begin({f"{seat} {seats[seat]}": path.name for seat, path in logs.items()})
-        entries = dict(zip(seats, forks.gather(tries, self.repo.forget_handles), strict=True))
+        workers = {str(number): worker for number, worker in enumerate(self.spec.compete, 1)}
+        attempt = self.run.tasks[self.name].attempts + 1
+        logs = {number: log.new_path(self.repo, f"{task.name}.{number}") for number in workers}
+        tries = [partial(self._try, task, number, worker, attempt, logs[number]) for number, worker in workers.items()]
+        begin({f"{number} {workers[number]}": path.name for number, path in logs.items()})
+        entries = dict(zip(workers, forks.gather(tries, self.repo.forget_handles), strict=True))
         for entry in entries.values():
             for warning in entry.warnings:
                 progress.warn(f"{entry.contender.worker}: {warning}")
@@ -66,33 +73,36 @@ class Contestants:
         eligible = eligible or [entry.contender for entry in entries.values() if entry.kind == "held"]
         contested = Contested(task=self.name, turn=self.turn, changed=any(entry.changed for entry in entries.values()))
         if not eligible:
-            self.log.append(replace(contested, failures={seat: entry.outcome for seat, entry in entries.items()}))
+            self.log.append(replace(contested, failures={number: entry.outcome for number, entry in entries.items()}))
             return _nobody(list(entries.values()))
         contest = self._decide([entry.contender for entry in entries.values()], eligible)
-        seat = next(seat for seat, entry in entries.items() if entry.contender.name == contest.winner)
+        won = next(number for number, entry in entries.items() if entry.contender.name == contest.winner)
         with signals.uninterrupted():  # or all of it would be paid for again
             task = self._adopt(task, worktree, contest)
-            self.log.append(replace(contested, changed=True, winner=seats[seat], seat=seat))
+            self.log.append(replace(contested, changed=True, winner=workers[won], seat=won))
         self._save_the_rest(task, contest)
         return None
 
-    def _try(self, parent: Task, seat: str, worker: str, number: int, log_path: Path) -> _Entry:
-        repo, name = self.repo, f"{parent.name}.{seat}"
-        beacon = live.Beacon(repo, self.run.id, f"{self.name}.{seat}", self.turn)
-        progress.listen(beacon)
-        changed = may_retry = may_go_on = False
+    def _try(self, parent: Task, number: str, worker: str, attempt_number: int, log_path: Path) -> _Entry:
+        """One contender's attempt, in a process of its own."""
+        repo = self.repo
+        name = f"{parent.name}.{number}"
+        reporter = live.ProgressFile(repo, self.run.id, f"{self.name}.{number}", self.turn)
+        progress.listen(reporter)
+        changed = may_retry = may_repair = False
         with locks.hold(record.work_lock(repo, name)):
             try:
-                attempt = Attempt(self.log, self.name, seat, worker, self.config, beacon)
-                attempt.number, attempt.log_path = number, log_path
-                task, worktree, is_new = workspace.ensure(repo, self.run, self.name, seat, parent.start)
-                done = attempt.make(task, worktree, {} if is_new else workspace.catch_up(repo, task, worktree))
-                changed, may_retry, may_go_on = done.changed, done.report.may_retry, attempt.may_go_on(done)
-                result = judged(
-                    repo,
-                    name,
-                    done.failure or check(repo, pin(repo, name, Options(cluster=self.run.cluster))),
-                )
+                attempt = Attempt(self.log, self.name, number, worker, self.config, reporter)
+                attempt.number = attempt_number
+                attempt.log_path = log_path
+                task, worktree, is_new = workspace.ensure(repo, self.run, self.name, number, parent.start)
+                conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
+                done = work.perform(attempt, task, worktree, conflicts)
+                changed = done.changed
+                may_retry = done.report.may_retry
+                may_repair = attempt.repair_has_more_budget(done.report)
+                result = done.failure or check(repo, pin(repo, name, Options(cluster=self.run.cluster)))
+                result = with_receipt(repo, name, result)
             except (LoopError, OSError) as error:
                 result = Result(outcome="failed", code=getattr(error, "code", "os-error"), message=str(error))
         if result.code == "auth-failed":
@@ -102,19 +112,22 @@ class Contestants:
         if (eligible or result.outcome == "held") and result.head:
             base = repo.merge_base(targets.tip(repo, self.run.target), result.head) or parent.base
             contender.lines = sum(file.lines or 1 for file in fingerprints(repo, base, result.head))
-        kind = "rejected" if may_go_on else "deferred" if may_retry else result.outcome
-        return _Entry(contender, failure_of(result), changed, kind, tuple(beacon.warnings))
+        kind: str = result.outcome
+        if may_repair:
+            kind = "rejected"
+        elif may_retry:
+            kind = "deferred"
+        return _Entry(contender, failure_of(result), changed, kind, tuple(reporter.warnings))
 
     def _decide(self, every: list[Contender], eligible: list[Contender]) -> Contest:
-        if not eligible[1:]:
+        if len(eligible) == 1:
             return Contest(eligible[0].name, "the only one left", every)
         if self.spec.judge:
             try:
                 picked, reason, citation = self._ask_judge(self.spec.judge, eligible)
                 if picked:
-                    return Contest(
-                        picked.name, f"the choice of {self.spec.judge}: {reason}".removesuffix(": "), every, citation
-                    )
+                    why = f"the choice of {self.spec.judge}: {reason}".removesuffix(": ")
+                    return Contest(picked.name, why, every, citation)
             except LoopError as error:
                 if error.code == "auth-failed":
                     raise
@@ -123,7 +136,8 @@ class Contestants:
         return Contest(smallest(eligible).name, "the smallest diff", every)
 
     def _ask_judge(self, judge: str, eligible: list[Contender]) -> tuple[Contender | None, str, Citation]:
-        repo, tip = self.repo, targets.tip(self.repo, self.run.target)
+        repo = self.repo
+        tip = targets.tip(repo, self.run.target)
         parts = {
             "What to do": "Each candidate below has passed the checks. Pick the one that does the task best.",
             "Goal": self.run.plan.goal,
@@ -131,12 +145,11 @@ class Contestants:
         }
         for number, each in enumerate(eligible, 1):
             head = each.commit or tip
-            parts[f"Candidate {number} ({each.worker})"] = diff(
-                repo, repo.merge_base(tip, head) or tip, head, 64 << 10
-            ) or fenced("No change")
-        names = {each.worker: each for each in reversed(eligible)} | {
-            str(n): each for n, each in enumerate(eligible, 1)
-        }
+            shown = diff(repo, repo.merge_base(tip, head) or tip, head, 64 << 10)
+            parts[f"Candidate {number} ({each.worker})"] = shown or fenced("No change")
+        # A judge may answer with a number or with a worker's name, which then means its first entry.
+        names = {each.worker: each for each in reversed(eligible)}
+        names |= {str(number): each for number, each in enumerate(eligible, 1)}
         form = '{"winner": "the candidate\'s number", "reason": "why"}'
         matter = Matter(
             tip, f"Judge {self.run.name(self.name)}", sections("Pick a winner", parts), form, "winner", tuple(names)
@@ -147,25 +160,24 @@ class Contestants:
         answer = council.record(consulting, matter, 1, consulting.ask(judge, "judge", tip, matter.question, form))
         if answer.report.code == "auth-failed":
             raise LoopError("auth-failed", answer.report.reason)
-        return (
-            names.get(answer.vote or ""),
-            answer.report.reason or str(answer.report.result.get("reason", ""))[:2000],
-            answer.citation,
-        )
+        reason = answer.report.reason or str(answer.report.result.get("reason", ""))[:2000]
+        return names.get(answer.vote or ""), reason, answer.citation
 
     def _adopt(self, task: Task, worktree: Worktree, contest: Contest) -> Task:
         repo = self.repo
         winner = record.require(repo, contest.winner)
         head = repo.branch(winner.branch) or winner.start
         workspace.take_over(task, worktree, head)
-        if answers := surface.answers_of(repo, winner.branch, winner):
+        answers = surface.answers_of(repo, winner.branch, winner)
+        if answers:
             surface.keep(repo, task.branch, replace(answers, task=task.id), head)
         assert winner.assignment
         return workspace.assign(repo, task, replace(winner.assignment, contest=contest))
 
     def _save_the_rest(self, task: Task, contest: Contest) -> None:
         for each in contest.contenders:
-            if other := record.find(self.repo, each.name):
+            other = record.find(self.repo, each.name)
+            if other:
                 reason = "landed" if each.name == contest.winner else "dropped"
                 removed = remove.remove_unless_in_use(self.repo, other, reason)
                 each.saved = removed.ref if removed else None
@@ -176,6 +188,10 @@ class Contestants:
 def _nobody(entries: list[_Entry]) -> Outcome:
     reasons = listing(f"{entry.contender.worker}: {entry.outcome.reason}" for entry in entries)
     repairable = next((entry for entry in entries if entry.kind == "rejected"), None)
-    kind = "rejected" if repairable else "deferred" if any(entry.kind == "deferred" for entry in entries) else "failed"
     first = (repairable or entries[0]).outcome
-    return replace(first, kind=kind, code=first.code or "no-change", reason=f"no contender passed ({reasons})")
+    outcome = replace(first, code=first.code or "no-change", reason=f"no contender passed ({reasons})")
+    if repairable:
+        return replace(outcome, kind="rejected")
+    if any(entry.kind == "deferred" for entry in entries):
+        return replace(outcome, kind="deferred")
+    return replace(outcome, kind="failed")

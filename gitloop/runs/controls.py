@@ -33,7 +33,7 @@ from gitloop.tasks import record
 from gitloop.tasks.record import Task
 
 DEFAULT_JOBS = 4
-_HALT_PATIENCE = 60.0
+_HALT_TIMEOUT = 60.0
 
 
 class Handed(NamedTuple):
@@ -77,16 +77,11 @@ def _require_site(repo: Repo, plan: Plan, config: Config, where: Site) -> None:
 def relocate(log: EventLog, cluster: str | None) -> None:
     """Before a run goes on: make sure of where it runs, which may be another cluster now."""
     run = log.state
-    if policy := load.usable(log.repo, targets.tip(log.repo, run.target)):
-        left = replace(
-            run.plan, task=[task for task in run.plan.task if run.tasks[task.id].state not in ("done", "skipped")]
-        )
-        _require_site(
-            log.repo,
-            left,
-            policy.config,
-            site.choose(log.repo, run.cluster if cluster is None else cluster, run.isolation),
-        )
+    policy = load.usable(log.repo, targets.tip(log.repo, run.target))
+    if policy:
+        left = [task for task in run.plan.task if run.tasks[task.id].state not in ("done", "skipped")]
+        where = site.choose(log.repo, run.cluster if cluster is None else cluster, run.isolation)
+        _require_site(log.repo, replace(run.plan, task=left), policy.config, where)
     if cluster is not None:
         log.append(e.Moved(cluster=cluster))
 
@@ -106,7 +101,7 @@ def _asked_about(log: EventLog, name: str | None) -> str:
     waiting = [each for each, task in log.state.tasks.items() if task.state == "waiting" and task.outcome]
     if not waiting:
         raise LoopError("not-applicable", f"Run {log.id}: no task is waiting for approval.", "git loop status")
-    if waiting[1:]:
+    if len(waiting) > 1:
         raise UsageError("bad-usage", f"Several tasks are waiting: {listing(waiting)}. Name one.", "git loop status")
     return waiting[0]
 
@@ -126,15 +121,16 @@ def approve(log: EventLog, name: str | None, seen: str | None = None) -> str:
 
 def reject(log: EventLog, name: str | None, note: str, seen: str | None = None) -> str:
     name = _asked_about(log, name)
-    if outcome := log.state.tasks[name].outcome:
+    outcome = log.state.tasks[name].outcome
+    if outcome:
         refuse_if_changed(name, outcome.head, seen)
     log.append(e.Rejected(task=name, note=_note(note) or "A person rejected the change."))
     return name
 
 
 def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], note: str | None) -> str:
-    name, repo = task_id(log, name), log.repo
-    if any(each.change.name == log.state.name(name) for each in watched(repo)):
+    name = task_id(log, name)
+    if any(each.change.name == log.state.name(name) for each in watched(log.repo)):
         message = f"Too late: {name} has passed its checks and is going onto {log.state.target}. It can be rolled back."
         raise LoopError("not-applicable", message, command("git", "loop", "rollback", log.state.name(name)))
     log.append(e.SetAside(task=name, state=state, note=_note(note)))
@@ -143,14 +139,16 @@ def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], no
 
 
 def rework(log: EventLog, name: str, note: str | None) -> str:
-    log.append(e.Reworked(task=(name := task_id(log, name)), note=_note(note)))
+    name = task_id(log, name)
+    log.append(e.Reworked(task=name, note=_note(note)))
     return name
 
 
 def replan(log: EventLog, source: Path | dict[str, Any]) -> None:
     run = log.state
     done = {name: run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "done"}
-    config, where = load.current(log.repo, run.target).config, workspace.site_of(log.repo, run)
+    config = load.current(log.repo, run.target).config
+    where = workspace.site_of(log.repo, run)
     plan = planfile.load(source, config, where, fallback=run.plan.worker, landed=done)
     _require_site(log.repo, plan, config, where)
     log.append(e.Replanned(plan=plan))
@@ -159,11 +157,16 @@ def replan(log: EventLog, source: Path | dict[str, Any]) -> None:
 def halt(log: EventLog) -> None:
     """Returns when the workers are gone."""
     log.append(e.Halted(code="halted", reason="the run was halted"))
-    _wait_until(lambda: not (log.refresh() and log.supervisor))
+
+    def has_stopped() -> bool:
+        log.refresh()
+        return not log.supervisor
+
+    _wait_until(has_stopped)
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _HALT_PATIENCE
+    deadline = time.monotonic() + _HALT_TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
             raise Blocked(
@@ -184,9 +187,11 @@ def hand_out(log: EventLog) -> Handed:
             ]
             taken = f" Already handed out: {listing(held)}." if held else ""
             raise LoopError("nothing-ready", f"Run {log.id} has no manual task ready.{taken}", "git loop status")
-        if reason := fold.objection(run, e.Claimed(task=name)):
+        reason = fold.objection(run, e.Claimed(task=name))
+        if reason:
             raise LoopError("not-applicable", f"Run {log.id}: {reason}.", log.command("resume"))
-        config, attempt = load.current(repo, run.target).config, run.tasks[name].attempts + 1
+        config = load.current(repo, run.target).config
+        attempt = run.tasks[name].attempts + 1
         if run.graph.tasks[name].red_first and attempt == 1:
             workspace.require_red(repo, run, name, config)
         task, worktree, is_new = workspace.ensure(repo, run, name)
@@ -194,6 +199,7 @@ def hand_out(log: EventLog) -> Handed:
         text = readable(brief.write(repo, run, name, config, attempt, list(conflicts), None, run.tasks[name].failure))
         assignment = replace(workspace.assignment_for(repo, run, name), attempt=attempt, worker=Worker(MANUAL))
         task = workspace.assign(repo, task, assignment)
-        files.write_atomically(path := live.brief_path(repo, log.id, name), text.encode())
+        path = live.brief_path(repo, log.id, name)
+        files.write_atomically(path, text.encode())
         log.append(e.Claimed(task=name))
     return Handed(name, task, worktree, text, path)

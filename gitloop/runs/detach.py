@@ -14,12 +14,14 @@ from gitloop.runs import supervisor
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Halted
 
-_MOST_CRASHES, _WITHIN = 3, 300.0
+_MOST_CRASHES = 3
+_WITHIN = 300.0  # seconds
 
 
 def detach(log: EventLog, *, jobs: int | None, resume: bool) -> None:
     """Returns once a supervisor holds the lease."""
-    generation, output = log.state.generation, logs.new_path(log.repo, f"run-{log.id}")
+    generation = log.state.generation
+    output = logs.new_path(log.repo, f"run-{log.id}")
 
     def keep_going() -> int:
         forks.redirect_output(output)

@@ -24,7 +24,9 @@ class Objection(LoopError):
 
 class EventLog:
     def __init__(self, repo: Repo, run: str) -> None:
-        self.repo, self.id, self.ref = repo, run, PREFIX + run
+        self.repo = repo
+        self.id = run
+        self.ref = PREFIX + run
         self.tip = repo.ref(self.ref)
         assert self.tip
         self.events = [_decode(message, self.ref) for message in chain.read(repo, self.tip, None)]
@@ -51,7 +53,8 @@ class EventLog:
     def append(self, event: Event) -> None:
         """Deciding and writing under one lock is what applies each control exactly once."""
         with locks.hold(self.repo.lock("refs")):
-            if reason := fold.objection(self.refresh(), event):
+            reason = fold.objection(self.refresh(), event)
+            if reason:
                 raise Objection("not-applicable", f"Run {self.id}: {reason}.", "git loop status")
             chain.append(self.repo, self.ref, self.tip, encode(event))
         self.refresh()
@@ -75,7 +78,9 @@ class EventLog:
         return lease.process.pid if lease and lease.process.find() else None
 
     def command(self, *words: str) -> str:
-        return command("git", "loop", *words, *([self.id] if words == ("resume",) else ["--run", self.id]))
+        if words == ("resume",):
+            return command("git", "loop", "resume", self.id)
+        return command("git", "loop", *words, "--run", self.id)
 
 
 def _decode(message: bytes, ref: str) -> Event:
@@ -117,11 +122,11 @@ def choose(repo: Repo, run: str | None, task: str | None = None, *, to_resume: b
         raise UsageError("unknown-run", "There is no run yet.", "git loop run -h")
     logs = unfinished(repo)
     going = [log for log in logs if log.supervisor]
-    if going[1:]:
+    if len(going) > 1:
         message = f"Several runs are going: {', '.join(log.id for log in going)}. Name one with --run."
         raise UsageError("bad-usage", message, "git loop status")
     if going:
         return going[0]
-    return (
-        logs[-1] if logs and to_resume else max((EventLog(repo, each) for each in known), key=lambda log: log.state.at)
-    )
+    if logs and to_resume:
+        return logs[-1]
+    return max((EventLog(repo, each) for each in known), key=lambda log: log.state.at)

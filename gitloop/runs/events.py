@@ -155,8 +155,8 @@ class Spent(TaskEvent, kw_only=True):
 class Contested(TurnEvent, kw_only=True):
     changed: bool
     winner: str | None = None
-    seat: str = ""
-    failures: dict[str, Outcome] = {}  # by seat
+    seat: str = ""  # the winner's number
+    failures: dict[str, Outcome] = {}  # by contender's number
 
 
 class Found(TaskEvent, kw_only=True):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gitloop.runs import events as e
 from gitloop.runs.graph import Graph
-from gitloop.runs.state import NEED_UNFINISHED, RunState, Seat, State, TaskState
+from gitloop.runs.state import NEED_UNFINISHED, RunState, State, TaskState, WorkerState
 
 MOST_RETRIES = 5
 
@@ -34,11 +34,10 @@ def objection(run: RunState, event: e.Event) -> str | None:
         case e.Paused() if run.paused:
             return "the run is paused already"
         case e.Replanned():
-            known = {task.id for task in event.plan.task} | {
-                name for name, task in run.tasks.items() if task.state == "done"
-            }
+            known = {task.id for task in event.plan.task}
+            known |= {name for name, task in run.tasks.items() if task.state == "done"}
             lost = next((need for task in event.plan.task for need in task.needs if need not in known), None)
-            return lost and f'the new plan needs "{lost}", which has been reopened'
+            return f'the new plan needs "{lost}", which has been reopened' if lost else None
         case e.Spent():
             return None
         case e.TaskEvent():
@@ -71,12 +70,13 @@ def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
         case e.SetAside():
             allowed = task.state != "done" and (task.state, task.code) != (event.state, event.state)
         case _:
-            allowed = (
-                task.state != "pending"
-                and task.code != NEED_UNFINISHED
-                and (task.state, task.code) != ("waiting", "manual")
-            )
+            allowed = not _is_yet_to_start(task)
     return None if allowed else f"{event.task} is {task.state}"
+
+
+def _is_yet_to_start(task: TaskState) -> bool:
+    """Then its state follows from the tasks that it needs."""
+    return task.state == "pending" or task.code == NEED_UNFINISHED or (task.state, task.code) == ("waiting", "manual")
 
 
 def apply(run: RunState, event: e.Event) -> None:
@@ -84,23 +84,30 @@ def apply(run: RunState, event: e.Event) -> None:
         return
     match event:
         case e.Supervised():
-            run.generation, run.lease, run.jobs = event.generation, event, event.jobs
+            run.generation = event.generation
+            run.lease = event
+            run.jobs = event.jobs
             for task in run.tasks.values():
                 if task.turn:
                     _set(task, "pending")
-        case e.Clocked() | e.Released():
+        case e.Clocked():
             run.active_ms = event.active_ms
-            run.lease = None if isinstance(event, e.Released) else run.lease
+        case e.Released():
+            run.active_ms = event.active_ms
+            run.lease = None
         case e.Moved():
             run.cluster = event.cluster
         case e.PolicyChanged():
             run.policy = event.policy
             for task in run.tasks.values():
                 _void_verdict(task)
-        case e.Paused() | e.Unpaused():
-            run.paused = isinstance(event, e.Paused)
+        case e.Paused():
+            run.paused = True
+        case e.Unpaused():
+            run.paused = False
         case e.Resumed():
-            run.paused, run.stopped = False, None
+            run.paused = False
+            run.stopped = None
             for task in run.tasks.values():
                 if task.state in ("failed", "cancelled"):
                     _reopen(task)
@@ -109,7 +116,8 @@ def apply(run: RunState, event: e.Event) -> None:
         case e.Replanned():
             _replan(run, event)
         case e.ApprovalChanged():
-            run.plan, run.approval = replace(run.plan, approval=event.mode), event.mode
+            run.plan = replace(run.plan, approval=event.mode)
+            run.approval = event.mode
             for task in run.tasks.values():
                 if _asks_needlessly(run, task):
                     _set(task, "pending")
@@ -127,17 +135,15 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
             _set(task, "running")
             task.turn = event.id
         case e.Began():
-            task.attempts, task.log, task.logs = event.attempt, event.log, event.logs
+            task.attempts = event.attempt
+            task.log = event.log
+            task.logs = event.logs
         case e.Worked():
-            task.step, task.changed = "land", event.changed
+            task.step = "land"
+            task.changed = event.changed
             task.worked_ms += event.duration_ms
         case e.Contested():
-            task.changed, task.winner = event.changed, event.winner
-            for seat, failure in event.failures.items():
-                task.seats.setdefault(seat, Seat()).failure = failure
-            if event.winner:  # its conversation belongs to a folder that is gone
-                won = task.seats.get(event.seat, Seat())
-                task.step, task.seats, task.worked_ms = "land", {"": Seat(spent=won.spent)}, won.worked_ms
+            _end_contest(task, event)
         case e.Finished():
             task.duration_ms += event.duration_ms
             task.worked_ms += event.outcome.worked_ms
@@ -158,27 +164,46 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
             _set(task, event.state, event.state, event.note or "a person said so")
         case e.Reworked():
             for name in run.graph.descendants(event.task):
-                if (later := run.tasks[name]).code not in ("blocked", "skipped"):
-                    later.allow_empty |= later.state == "done" or later.step == "land"
+                later = run.tasks[name]
+                if later.code not in ("blocked", "skipped"):
+                    if later.state == "done" or later.step == "land":
+                        later.allow_empty = True
                     _rework(later, "")
             _rework(task, event.note)
 
 
+def _end_contest(task: TaskState, event: e.Contested) -> None:
+    task.changed = event.changed
+    task.winner = event.winner
+    for contender, failure in event.failures.items():
+        task.seats.setdefault(contender, WorkerState()).failure = failure
+    if event.winner:
+        winner = task.seats.get(event.seat, WorkerState())
+        task.step = "land"
+        task.seats = {"": WorkerState(spent=winner.spent)}  # its conversation belongs to a folder that is gone
+        task.worked_ms = winner.worked_ms
+
+
 def _spend(run: RunState, event: e.Spent) -> None:
-    task, usage = run.tasks.get(event.task) or TaskState(), event.usage  # a replan may have dropped the task
-    seat = Seat() if event.seat is None else task.seats.setdefault(event.seat, Seat())
-    seat.worker, seat.conversation = event.worker, event.conversation
-    task.worked_ms += event.duration_ms * (event.cancelled and event.seat == "")
-    seat.worked_ms += event.duration_ms
-    if usage:
-        run.spent, task.spent, seat.spent = usage.after(run.spent), usage.after(task.spent), usage.after(seat.spent)
+    task = run.tasks.get(event.task) or TaskState()  # a replan may have dropped the task
+    spender = WorkerState() if event.seat is None else task.seats.setdefault(event.seat, WorkerState())
+    spender.worker = event.worker
+    spender.conversation = event.conversation
+    spender.worked_ms += event.duration_ms
+    if event.cancelled and event.seat == "":
+        task.worked_ms += event.duration_ms
+    if event.usage:
+        run.spent = event.usage.after(run.spent)
+        task.spent = event.usage.after(task.spent)
+        spender.spent = event.usage.after(spender.spent)
 
 
 def _rework(task: TaskState, note: str) -> None:
     """A new round, so that a landing which is under way doesn't pass for the new work."""
     task.round += 1
     task.worked_ms = task.duration_ms = 0
-    task.seats, task.winner = {}, None
+    task.seats = {}
+    task.winner = None
     _reopen(task, note, step="work")
 
 
@@ -188,30 +213,46 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
         task.retries += 1
         _set(task, "pending", outcome.code, outcome.reason)
         return
-    last, task.retries, task.approval = task.failure, 0, None
-    if outcome.kind in ("done", "ask"):
-        _set(task, "done" if outcome.kind == "done" else "waiting", outcome.code, outcome.reason)
-        task.outcome, task.failure, task.notes = outcome, None, task.notes if outcome.kind == "ask" else []
-        if outcome.kind == "ask" and outcome.policy != run.policy:
+    task.retries = 0
+    task.approval = None
+    if outcome.kind == "done":
+        _set(task, "done", outcome.code, outcome.reason)
+        task.outcome = outcome
+        task.failure = None
+        task.notes = []
+    elif outcome.kind == "ask":
+        _set(task, "waiting", outcome.code, outcome.reason)
+        task.outcome = outcome
+        task.failure = None
+        if outcome.policy != run.policy:
             _void_verdict(task)
         elif _asks_needlessly(run, task):
             _set(task, "pending")
-        return
+    else:
+        _repair_or_fail(run, name, outcome)
+
+
+def _repair_or_fail(run: RunState, name: str, outcome: e.Outcome) -> None:
+    task = run.tasks[name]
+    stuck = task.failure is not None and task.failure.code == outcome.code and not task.changed
     task.failure = outcome
     if outcome.kind != "deferred" and not outcome.work_stands:
         task.step = "work"
-    stuck = last is not None and last.code == outcome.code and not task.changed
     by_review = outcome.code == "review-failed"
     has_more = task.reviews < run.plan.review_cycles if by_review else task.repairs < run.plan.repairs
     if outcome.kind == "rejected" and not stuck and has_more:
-        task.repairs, task.reviews = task.repairs + (not by_review), task.reviews + by_review
+        if by_review:
+            task.reviews += 1
+        else:
+            task.repairs += 1
         _set(task, "pending", outcome.code, outcome.reason)
         return
-    why = {
-        "rejected": " (the same failure twice, with no progress)" if stuck else " (no repairs left)",
-        "deferred": f" (still so after {MOST_RETRIES} retries)",
-    }
-    _set(task, "failed", outcome.code, outcome.reason + why.get(outcome.kind, ""))
+    reason = outcome.reason
+    if outcome.kind == "rejected":
+        reason += " (the same failure twice, with no progress)" if stuck else " (no repairs left)"
+    elif outcome.kind == "deferred":
+        reason += f" (still so after {MOST_RETRIES} retries)"
+    _set(task, "failed", outcome.code, reason)
     # After a failed rollback nothing more should be built on the target, and without a key nothing can be.
     if run.plan.on_failure == "stop" or outcome.code in ("rollback-failed", "auth-failed"):
         _stop(run, outcome.code or "failed", f"{name} failed")
@@ -223,18 +264,27 @@ def _asks_needlessly(run: RunState, task: TaskState) -> bool:
 
 
 def _set(task: TaskState, state: State, code: str | None = None, reason: str = "") -> None:
-    task.state, task.code, task.reason, task.turn = state, code, reason, None
+    task.state = state
+    task.code = code
+    task.reason = reason
+    task.turn = None
 
 
 def _reopen(task: TaskState, note: str = "", step: Literal["work", "land"] | None = None) -> None:
     _set(task, "pending")
-    task.step, task.notes = step or task.step, [*task.notes, *filter(None, [note])]
-    task.repairs, task.reviews, task.retries, task.approval, task.outcome = 0, 0, 0, None, None
+    if step:
+        task.step = step
+    if note:
+        task.notes = [*task.notes, note]
+    task.repairs = task.reviews = task.retries = 0
+    task.approval = None
+    task.outcome = None
 
 
 def _void_verdict(task: TaskState) -> None:
     """What was judged or approved under the old policy is judged again."""
-    task.approval, task.changed = None, True
+    task.approval = None
+    task.changed = True
     if task.state == "waiting" and task.outcome:
         _set(task, "pending")
 
@@ -248,7 +298,8 @@ def _stop(run: RunState, code: str, reason: str) -> None:
 
 def _replan(run: RunState, event: e.Replanned) -> None:
     """Landed tasks stay landed, and a later rework uses their new definition. Any other that changed starts again."""
-    old, new = run.graph.tasks, {task.id: task for task in event.plan.task}
+    old = run.graph.tasks
+    new = {task.id: task for task in event.plan.task}
     kept = {name for name, task in run.tasks.items() if task.state == "done"}
     left_out = {name: task for name, task in old.items() if name in kept and name not in new}
     tasks = left_out | new
@@ -258,14 +309,15 @@ def _replan(run: RunState, event: e.Replanned) -> None:
         tasks[name] = replace(tasks[name], needs=needs, land=old[name].land)
     plan = replace(event.plan, task=list(tasks.values()), approval=run.approval or event.plan.approval)
     for name, task in run.tasks.items():
-        if (
-            name in new
-            and name not in kept
-            and (old[name], run.plan.worker_of(old[name])) != (new[name], plan.worker_of(new[name]))
-        ):
+        if name not in new or name in kept:
+            continue
+        if old[name] != new[name] or run.plan.worker_of(old[name]) != plan.worker_of(new[name]):
             _reopen(task, step="work")
-            task.winner = task.winner if old[name].compete == new[name].compete else None
-    run.plan, run.graph, run.revision = plan, Graph(plan.task), run.revision + 1
+            if old[name].compete != new[name].compete:
+                task.winner = None
+    run.plan = plan
+    run.graph = Graph(plan.task)
+    run.revision += 1
     run.tasks = {name: run.tasks.get(name) or TaskState() for name in tasks}
 
 
@@ -273,20 +325,13 @@ def _follow_needs(run: RunState) -> None:
     """Skip what needs a task that won't land, until that is reopened; and offer manual tasks that are ready."""
     for name in run.graph.topological:
         task = run.tasks[name]
-        if (
-            task.state != "pending"
-            and task.code != NEED_UNFINISHED
-            and (task.state, task.code) != ("waiting", "manual")
-        ):
+        if not _is_yet_to_start(task):
             continue
         needs = {need: run.tasks[need].state for need in run.graph.tasks[name].needs}
-        if lost := next((need for need, state in needs.items() if state in ("failed", "skipped")), None):
-            _set(
-                task,
-                "skipped",
-                NEED_UNFINISHED,
-                f"it needs {lost}, which {'failed' if needs[lost] == 'failed' else 'was skipped'}",
-            )
+        lost = next((need for need, state in needs.items() if state in ("failed", "skipped")), None)
+        if lost:
+            fate = "failed" if needs[lost] == "failed" else "was skipped"
+            _set(task, "skipped", NEED_UNFINISHED, f"it needs {lost}, which {fate}")
         elif run.is_manual(name) and run.needs_are_met(name):
             _set(task, "waiting", "manual", "ready for a person")
         elif task.state != "pending":

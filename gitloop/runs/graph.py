@@ -28,10 +28,11 @@ def _patterns(task: PlanTask) -> list[str]:
 
 def overlap(one: PlanTask, other: PlanTask) -> tuple[str, str] | None:
     """Two of their patterns that may match the same path. A task without `writes` overlaps nothing."""
-    pairs = ((a, b) for a in _patterns(one) for b in _patterns(other))
-    return next(
-        ((a, b) for a, b in pairs if _prefix(a).startswith(_prefix(b)) or _prefix(b).startswith(_prefix(a))), None
-    )
+    for ours in _patterns(one):
+        for theirs in _patterns(other):
+            if _prefix(ours).startswith(_prefix(theirs)) or _prefix(theirs).startswith(_prefix(ours)):
+                return ours, theirs
+    return None
 
 
 class Wait(NamedTuple):
@@ -65,7 +66,8 @@ class Graph:
         return longest
 
     def critical_path(self) -> list[str]:
-        path, choices = [], list(self.tasks)
+        path = []
+        choices = list(self.tasks)
         while choices:
             path.append(max(choices, key=self.remaining.__getitem__))
             choices = self.dependents[path[-1]]
@@ -79,7 +81,8 @@ class Graph:
         return self._reach(name, self.dependents.__getitem__)
 
     def _reach(self, name: str, step: Callable[[str], list[str]]) -> list[str]:
-        found, frontier = set[str](), [name]
+        found: set[str] = set()
+        frontier = [name]
         while frontier:
             new = set(step(frontier.pop())) - found
             found |= new
@@ -100,7 +103,9 @@ class Graph:
             earliest, _, name = heapq.heappop(ready)
             prefixes = [_prefix(pattern) for pattern in _patterns(self.tasks[name])]
             shorter = {prefix[:length] for prefix in prefixes for length in range(len(prefix) + 1)}
-            latest, rival = max(filter(None, [*map(at.get, shorter), *map(below.get, prefixes)]), default=(-1, ""))
+            rivals = [at[prefix] for prefix in shorter if prefix in at]
+            rivals += [below[prefix] for prefix in prefixes if prefix in below]
+            latest, rival = max(rivals, default=(-1, ""))
             wave[name] = max(earliest, latest + 1)
             if latest >= earliest:
                 waits.append(self._wait(name, rival, files))
@@ -119,8 +124,7 @@ class Graph:
         patterns = overlap(self.tasks[name], self.tasks[rival])
         assert patterns
         start = max(map(_prefix, patterns), key=len).rstrip("/")
-        near = takewhile(
-            lambda path: path.startswith(start), files[(first := bisect_left(files, start)) : first + _MOST_TRIED]
-        )
+        first = bisect_left(files, start)
+        near = takewhile(lambda path: path.startswith(start), files[first : first + _MOST_TRIED])
         shared = (path for path in near if all(matcher([each])(path) for each in patterns))
         return Wait(name, rival, patterns, next(shared, None))

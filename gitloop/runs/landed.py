@@ -11,13 +11,15 @@ from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
 from gitloop.runs.eventlog import EventLog, unfinished
 from gitloop.runs.events import Found, Outcome, Reworked, Undone
+from gitloop.runs.plan import MOST_CONTENDERS
 from gitloop.runs.state import RunState
 from gitloop.tasks import lineage, record, remove
 
 
 def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
     """The newest landing of each of the run's tasks, but for one whose post-merge checks are still to come."""
-    watching, found = watched(repo), dict[RunPlace, Receipt]()
+    watching = watched(repo)
+    found: dict[RunPlace, Receipt] = {}
     since = [f"^{run.base}"] if repo.has(run.base) else []
     for _, stored in Receipts(repo).along(targets.tip(repo, run.target), *since, target=run.target):
         if stored and stored.receipt.kind == "landing" and stored.receipt.run:
@@ -38,12 +40,14 @@ def reconcile(log: EventLog) -> None:
     names = [name for name, task in run.tasks.items() if task.attempts and task.state != "done" and not task.turn]
     # Looked at first: a task that lands is removed too, but only afterwards.
     gone = [name for name in names if run.tasks[name].state == "running" and not record.TASKS.get(repo, run.name(name))]
-    gone = [] if watched(repo) else gone
+    if watched(repo):
+        gone = []
     found = landings(repo, run) if names else {}
     for name in names:
         if record.is_worked_on(repo, run.name(name)) or name not in run.tasks:
             continue
-        place, receipt = run.place(name), found.get(run.place(name))
+        place = run.place(name)
+        receipt = found.get(place)
         stands = receipt and not lineage.reverted_by(repo, receipt, targets.tip(repo, run.target))
         outcome = done(receipt) if receipt and stands else _landed_empty(repo, run, name)
         if not outcome:
@@ -52,7 +56,7 @@ def reconcile(log: EventLog) -> None:
             continue
         if log.offer(Found(task=name, outcome=outcome, round=place.round)) and not run.is_manual(name):
             with suppress(LoopError, OSError):  # `gc` takes what stays
-                clear_away(repo, run.name(name), outcome.head)
+                remove_task(repo, run.name(name), outcome.head)
 
 
 def reconcile_all(repo: Repo) -> list[EventLog]:
@@ -67,11 +71,16 @@ def reconcile_all(repo: Repo) -> list[EventLog]:
 def _note_reverts(log: EventLog) -> None:
     repo, run = log.repo, log.state
     tip = targets.tip(repo, run.target)
-    if tip != run.base and repo.has(run.base) and repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
-        for place, receipt in landings(repo, run).items():
-            task = run.tasks.get(place.task) if place.id == run.id else None
-            if task and task.state == "done" and (by := lineage.reverted_by(repo, receipt, tip)):
-                log.offer(Undone(task=place.task, receipt=receipt.id, by=by))
+    if tip == run.base or not repo.has(run.base):
+        return
+    if not repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
+        return
+    for place, receipt in landings(repo, run).items():
+        task = run.tasks.get(place.task) if place.id == run.id else None
+        if task and task.state == "done":
+            revert = lineage.reverted_by(repo, receipt, tip)
+            if revert:
+                log.offer(Undone(task=place.task, receipt=receipt.id, by=revert))
 
 
 def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
@@ -87,11 +96,18 @@ def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
     return None
 
 
-def clear_away(repo: Repo, name: str, head: str | None) -> None:
-    if task := record.find(repo, name):
-        for other in filter(None, (record.find(repo, f"{name}.{seat}") for seat in range(1, 5))):
-            if other.assignment and task.assignment and other.assignment.place.task == task.assignment.place.task:
-                remove.remove_unless_in_use(repo, other, "dropped")  # a contender that is no longer needed
-        cause = remove.reason_to_stay(repo, task, task.start if repo.branch(task.branch) == task.start else head or "")
-        if remove.remove_unless_in_use(repo, task, "dropped" if cause else "landed") and cause:
-            progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")
+def remove_task(repo: Repo, name: str, head: str | None) -> None:
+    """Remove a task that has landed at `head`, with any contenders that are left."""
+    task = record.find(repo, name)
+    if not task:
+        return
+    for number in range(1, MOST_CONTENDERS + 1):
+        other = record.find(repo, f"{name}.{number}")
+        if other and other.assignment and task.assignment and other.assignment.place.task == task.assignment.place.task:
+            remove.remove_unless_in_use(repo, other, "dropped")
+    if repo.branch(task.branch) == task.start:
+        head = task.start
+    cause = remove.reason_to_stay(repo, task, head or "")
+    removed = remove.remove_unless_in_use(repo, task, "dropped" if cause else "landed")
+    if removed and cause:
+        progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")

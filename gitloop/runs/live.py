@@ -20,7 +20,7 @@ from gitloop.workers.limits import Sample
 from gitloop.workers.tally import Conversation
 
 
-class Pulse(msgspec.Struct):
+class Snapshot(msgspec.Struct):
     turn: str
     began: float
     phase: str = "starting"
@@ -43,45 +43,46 @@ def brief_path(repo: Repo, run: str, task: str) -> Path:
 
 def logs(repo: Repo, task: TaskState) -> dict[str, Path]:
     """The output of its last attempt: by contender, or by "" for its own worker."""
-    named = {
-        who: repo.live / "logs" / Path(name).name for who, name in (task.logs or {"": task.log or ""}).items() if name
-    }
-    return {who: path for who, path in named.items() if path.exists()}
+    names = task.logs or {"": task.log or ""}
+    paths = {who: repo.live / "logs" / Path(name).name for who, name in names.items() if name}
+    return {who: path for who, path in paths.items() if path.exists()}
 
 
 def _path(repo: Repo, run: str, task: str) -> Path:
     return folder(repo, run) / f"{task}.pulse.json"
 
 
-def read(repo: Repo, run: str, task: str) -> Pulse | None:
+def read(repo: Repo, run: str, task: str) -> Snapshot | None:
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(_path(repo, run, task).read_bytes(), type=Pulse)
+        return msgspec.json.decode(_path(repo, run, task).read_bytes(), type=Snapshot)
     return None
 
 
-def of_turn(repo: Repo, run: str, task: PlanTask, turn: str) -> list[Pulse]:
+def of_turn(repo: Repo, run: str, task: PlanTask, turn: str) -> list[Snapshot]:
     """The task's own, then its contenders'."""
-    names = [task.id, *(f"{task.id}.{seat}" for seat, _ in enumerate(task.compete, 1))]
-    return [pulse for name in names if (pulse := read(repo, run, name)) and pulse.turn == turn]
+    names = [task.id, *(f"{task.id}.{number}" for number in range(1, len(task.compete) + 1))]
+    snapshots = (read(repo, run, name) for name in names)
+    return [snapshot for snapshot in snapshots if snapshot and snapshot.turn == turn]
 
 
-class Beacon(progress.Listener):
+class ProgressFile(progress.Listener):
     """A turn has no terminal: its progress goes to a file, and its warnings into its last event."""
 
     def __init__(self, repo: Repo, run: str, task: str, turn: str) -> None:
-        self.path, self.pulse = _path(repo, run, task), Pulse(turn, time.time())
+        self.path = _path(repo, run, task)
+        self.snapshot = Snapshot(turn, time.time())
         self.warnings: list[str] = []
 
     def phase(self, name: str) -> None:
-        self.pulse = Pulse(self.pulse.turn, self.pulse.began, name)
+        self.snapshot = Snapshot(self.snapshot.turn, self.snapshot.began, name)
         self._write()
 
     def sample(self, sample: Sample) -> None:
-        self.pulse = replace(self.pulse, **sample._asdict())
+        self.snapshot = replace(self.snapshot, **sample._asdict())
         self._write()
 
     def say(self, text: str) -> None:
-        self.pulse.line = text
+        self.snapshot.line = text
         self._write()
 
     def warn(self, text: str) -> None:
@@ -90,10 +91,10 @@ class Beacon(progress.Listener):
     @contextmanager
     def activity(self, label: str) -> Iterator[Callable[[str], None]]:
         def show(line: str) -> None:  # written with the next sample
-            self.pulse.line = without_escapes(line).rpartition("\r")[2][:200]
+            self.snapshot.line = without_escapes(line).rpartition("\r")[2][:200]
 
-        self.say("" if label == self.pulse.phase else label)
+        self.say("" if label == self.snapshot.phase else label)
         yield show
 
     def _write(self) -> None:
-        files.write_atomically(self.path, encode(self.pulse))
+        files.write_atomically(self.path, encode(self.snapshot))

@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 
 from gitloop.git.repo import Repo
 from gitloop.runs import landed
+from gitloop.runs.plan import MOST_CONTENDERS
 from gitloop.runs.view import RunView, TaskView, view
 from gitloop.status.tasks import Status, status
 
@@ -14,7 +15,9 @@ class Overview(Status):
     def in_runs(self) -> dict[str, TaskView]:
         """By the names of their worktrees, and of their contenders'."""
         own = {task.name: task for run in self.runs for task in run.tasks if task.state != "done"}
-        return {f"{name}.{seat}": task for name, task in own.items() for seat in range(1, 5)} | own
+        numbers = range(1, MOST_CONTENDERS + 1)
+        contenders = {f"{name}.{number}": task for name, task in own.items() for number in numbers}
+        return contenders | own
 
 
 def overview(repo: Repo, target: str) -> Overview:

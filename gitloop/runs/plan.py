@@ -11,6 +11,7 @@ from gitloop.policy.values import Command, validate_command, validate_patterns
 from gitloop.tasks.record import NAME_RULE, is_valid_name
 
 MANUAL = "manual"
+MOST_CONTENDERS = 4
 ApprovalMode = Literal["always", "held", "never"]
 _WEIGHTS = {"trivial": 1, "simple": 3, "complex": 9}
 
@@ -46,20 +47,23 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
             validate_command("run", self.run)
             if self.worker is not None:
                 raise ValueError("give run or worker, not both")
-        if self.compete and (not 2 <= len(self.compete) <= 4 or self.run is not None or self.worker is not None):
+        has_own_worker = self.run is not None or self.worker is not None
+        if self.compete and (has_own_worker or not 2 <= len(self.compete) <= MOST_CONTENDERS):
             raise ValueError("compete lists two to four workers, in place of run or worker")
         if self.judge and not self.compete:
             raise ValueError("a judge needs compete")
         first = self.budget.amounts()
-        if lower := next((key for key, most in self.repair_budget.amounts().items() if most < first.get(key, 0)), None):
-            raise ValueError(
-                f"repair_budget.{lower} is a ceiling for all attempts, so it can't be below budget.{lower}"
-            )
+        for key, most in self.repair_budget.amounts().items():
+            if most < first.get(key, 0):
+                raise ValueError(
+                    f"repair_budget.{key} is a ceiling for all attempts, so it can't be below budget.{key}"
+                )
         for check in self.checks:
             validate_command("a command in checks", check)
         validate_patterns("writes", self.writes)
-        if outside := next((pattern for pattern in self.writes if ".." in pattern.split("/")), None):
-            raise ValueError(f"writes: {outside!r} leaves the repository")
+        for pattern in self.writes:
+            if ".." in pattern.split("/"):
+                raise ValueError(f"writes: {pattern!r} leaves the repository")
         validate_patterns("approved", self.approved)
         if self.red_first and not self.checks:
             raise ValueError("red_first needs checks that fail before the work")
@@ -90,7 +94,9 @@ class Plan(Struct, frozen=True, omit_defaults=True):
 
     def worker_of(self, task: PlanTask) -> str | None:
         """None for a task with its own command, or with contenders."""
-        return None if task.run is not None or task.compete else task.worker or self.worker
+        if task.run is not None or task.compete:
+            return None
+        return task.worker or self.worker
 
     def is_manual(self, task: PlanTask) -> bool:
         return self.worker_of(task) == MANUAL

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,6 +22,29 @@ from gitloop.workers import budget, consult, placed, roster
 from gitloop.workers.limits import METERED
 
 _MOST_PROBLEMS = 10
+_Problem = tuple[int | None, str]  # the index of its task, if it has one, and the cause
+
+
+class _Source(NamedTuple):
+    table: Any
+    name: str
+    task_lines: list[int]  # on which its tasks begin
+    next_command: str = "git loop run -h"
+
+    @property
+    def entries(self) -> list[Any]:
+        entries = self.table.get("task") if isinstance(self.table, dict) else None
+        return entries if isinstance(entries, list) else []
+
+    def place(self, index: int | None) -> str:
+        """Such as `plan.toml:12: task "cart"`."""
+        if index is None:
+            return self.name
+        entry = self.entries[index]
+        task_id = entry.get("id") if isinstance(entry, dict) else None
+        task = f'"{task_id}"' if isinstance(task_id, str) else f"number {index + 1}"
+        line = f":{self.task_lines[index]}" if len(self.task_lines) == len(self.entries) else ""
+        return f"{self.name}{line}: task {task}"
 
 
 def load(
@@ -37,16 +60,13 @@ def load(
 
     `landed` are tasks of an earlier revision, which this one may need without repeating them.
     """
-    table, name, headers, way = (
-        _read(source) if isinstance(source, Path) else (source, "the plan", [], "git loop run -h")
-    )
-    if isinstance(table, dict):
-        worker = worker or (None if "worker" in table else fallback)
-    return _build(table, config, where, worker, landed or {}, name, headers, way)
+    read = _read(source) if isinstance(source, Path) else _Source(source, "the plan", [])
+    if not worker and isinstance(read.table, dict) and "worker" not in read.table:
+        worker = fallback
+    return _build(read, config, where, worker, landed or {})
 
 
-def _read(path: Path) -> tuple[Any, str, list[int], str]:
-    """Its table, its name, the lines on which its tasks begin, and the command that edits it."""
+def _read(path: Path) -> _Source:
     try:
         with path.open("rb") as file:
             data = file.read(document.LARGEST + 1)
@@ -56,65 +76,56 @@ def _read(path: Path) -> tuple[Any, str, list[int], str]:
     except document.Invalid as error:
         raise UsageError("bad-plan", f"{path}: {error}", edit(path)) from None
     headers = [number for number, line in enumerate(data.split(b"\n"), 1) if re.match(rb"\s*\[\[\s*task\s*\]\]", line)]
-    return table, str(path), headers, edit(path)
+    return _Source(table, str(path), headers, edit(path))
 
 
 def single(prompt: str, config: Config, where: Site, worker: str | None) -> Plan:
     table = {"task": [{"id": "task", "prompt": readable(prompt)}]}
-    return _build(table, config, where, worker, {}, "run -m", [], "git loop run -h")
+    return _build(_Source(table, "run -m", []), config, where, worker, {})
 
 
-def _build(
-    table: Any,
-    config: Config,
-    where: Site,
-    worker: str | None,
-    landed: Mapping[str, PlanTask],
-    source: str,
-    lines: list[int],
-    way: str,
-) -> Plan:
-    entries = table.get("task") if isinstance(table, dict) else None
-    entries = entries if isinstance(entries, list) else []
-
-    def place(index: int | None) -> str:
-        if index is None:
-            return source
-        name = entries[index].get("id") if isinstance(entries[index], dict) else None
-        line = f":{lines[index]}" if len(lines) == len(entries) else ""
-        return f"{source}{line}: task " + (f'"{name}"' if isinstance(name, str) else f"number {index + 1}")
-
-    problems: list[tuple[int | None, str]] = []
-    for index, entry in enumerate(entries):
+def _build(source: _Source, config: Config, where: Site, worker: str | None, landed: Mapping[str, PlanTask]) -> Plan:
+    problems: list[_Problem] = []
+    for index, entry in enumerate(source.entries):
         try:
             document.convert(entry, PlanTask)
         except document.Invalid as error:
             problems.append((index, str(error)))
-    if not problems:
-        try:
-            plan = document.convert(table | {"worker": worker} if worker and entries else table, Plan)
-            plan = _routed(plan, config)
-            problems = list(_problems(plan, config, where, landed))
-            if not problems and (cause := _totals_problem(plan, config)):
-                problems = [(None, cause)]
-            if not problems:
-                return plan
-        except document.Invalid as error:
-            problems = [(None, str(error))]
-    shown = [f"{place(index)}: {cause}" for index, cause in problems[:_MOST_PROBLEMS]]
-    more = [f"and {len(problems) - _MOST_PROBLEMS} more"] if problems[_MOST_PROBLEMS:] else []
-    raise UsageError("bad-plan", "\n  ".join(shown + more), way)
+    if problems:
+        raise _refusal(source, problems)
+
+    table = source.table
+    if worker and source.entries:
+        table = table | {"worker": worker}
+    try:
+        plan = _routed(document.convert(table, Plan), config)
+        problems = list(_problems(plan, config, where, landed))
+        cause = None if problems else _totals_problem(plan, config)
+        if cause:
+            problems = [(None, cause)]
+    except document.Invalid as error:
+        problems = [(None, str(error))]
+    if problems:
+        raise _refusal(source, problems)
+    return plan
 
 
-def _problems(
-    plan: Plan, config: Config, where: Site, landed: Mapping[str, PlanTask]
-) -> Iterator[tuple[int | None, str]]:
+def _refusal(source: _Source, problems: list[_Problem]) -> UsageError:
+    lines = [f"{source.place(index)}: {cause}" for index, cause in problems[:_MOST_PROBLEMS]]
+    if len(problems) > _MOST_PROBLEMS:
+        lines.append(f"and {len(problems) - _MOST_PROBLEMS} more")
+    return UsageError("bad-plan", "\n  ".join(lines), source.next_command)
+
+
+def _problems(plan: Plan, config: Config, where: Site, landed: Mapping[str, PlanTask]) -> Iterator[_Problem]:
     if not plan.task:
         yield None, "it has no [[task]]"
-    by_id, seen = {task.id: task for task in plan.task} | dict(landed), dict[str, int]()
+    by_id = {task.id: task for task in plan.task} | dict(landed)
+    seen: dict[str, int] = {}
     for index, task in enumerate(plan.task):
         # Names become folders and refs, which some file systems compare without case.
-        if (first := seen.setdefault(task.id.casefold(), index)) != index:
+        first = seen.setdefault(task.id.casefold(), index)
+        if first != index:
             yield index, f"duplicate id: task number {first + 1} has it too (case is ignored)"
         for need in task.needs:
             if need not in by_id:
@@ -123,9 +134,11 @@ def _problems(
                 yield index, f'a foundation task can\'t need the ordinary task "{need}"'
             elif not by_id[need].land:
                 yield index, f'it needs "{need}", which never lands (land = false)'
-        if cause := _worker_problem(plan, task, config, where):
+        cause = _worker_problem(plan, task, config, where)
+        if cause:
             yield index, cause
-        if taken := next((n for n in range(1, len(task.compete) + 1) if f"{task.id}.{n}" in by_id), None):
+        taken = next((n for n in range(1, len(task.compete) + 1) if f"{task.id}.{n}" in by_id), None)
+        if taken:
             yield index, f'its contenders are named "{task.id}.{taken}" and so on, as another task is'
         if len(f"{plan.goal}{task.prompt}".encode(errors="replace")) > brief.LIMIT:
             yield index, f"its brief would be over the limit of {brief.LIMIT >> 10} KiB; put the details in a file"
@@ -165,7 +178,7 @@ def _worker_problem(plan: Plan, task: PlanTask, config: Config, where: Site) -> 
 
 def needs_of(plan: Plan, task: PlanTask, config: Config, where: Site) -> Iterator[Need]:
     """Of all who may work on the task, or be asked about it."""
-    for each in _doers(plan, task, config):
+    for each in _workers(plan, task, config):
         worker = roster.find(config, each, task.site(where)) if each else WorkerConfig(run=task.run)
         for ceiling in (None, task.repair_budget):
             allowed = budget.envelope(config, worker, task.budget, ceiling)
@@ -173,26 +186,31 @@ def needs_of(plan: Plan, task: PlanTask, config: Config, where: Site) -> Iterato
     yield from (consult.need_of(config, each, where) for each in _advisers(plan, task, config))
 
 
-def _doers(plan: Plan, task: PlanTask, config: Config) -> list[str | None]:
+def _workers(plan: Plan, task: PlanTask, config: Config) -> list[str | None]:
+    """With all to whom a repair may escalate. None stands for the task's own command."""
     if plan.is_manual(task):
         return []
-    first = task.compete or list(filter(None, [plan.worker_of(task)]))
+    own = plan.worker_of(task)
+    first = [own] if own else task.compete
+    if not first:
+        return [None]
     later = (roster.for_repair(config, name, step) for name in first for step in range(len(config.workers) + 1))
-    return [*dict.fromkeys(later)] or [None]
+    return list(dict.fromkeys(later))
 
 
 def _advisers(plan: Plan, task: PlanTask, config: Config) -> list[str]:
     reviewer = task.reviewer or plan.reviewer
-    return [*(review.consulted(config, reviewer) if reviewer else ()), *filter(None, [task.judge])]
+    names = list(review.consulted(config, reviewer)) if reviewer else []
+    if task.judge:
+        names.append(task.judge)
+    return names
 
 
 def _totals_problem(plan: Plan, config: Config) -> str | None:
     keys = [key for key in plan.budget.amounts() if key in METERED]
-    names = (
-        {name for task in plan.task for name in (*_doers(plan, task, config), *_advisers(plan, task, config))}
-        if keys
-        else ()
-    )
+    if not keys:
+        return None
+    names = {name for task in plan.task for name in (*_workers(plan, task, config), *_advisers(plan, task, config))}
     workers = [roster.entry(config, name) if name else WorkerConfig(run="true") for name in names]
     agents = [worker for worker in workers if worker.agent]
     if agents and len(agents) < len(workers):

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from gitloop import files, progress
 from gitloop.checks.redact import storable
@@ -33,7 +34,8 @@ def draft(
     repo: Repo, config: Config, target: str, tip: str, goal: str, planner: str, worker: str | None, where: Site
 ) -> tuple[Plan, Path, Usage | None]:
     """A valid plan, the file that holds it, and what it took. `worker` does the tasks that name none."""
-    consulting, path = Consulting(repo, config, target, where=where), repo.live / "plans" / f"{new_id()[:8]}.json"
+    consulting = Consulting(repo, config, target, where=where)
+    path = repo.live / "plans" / f"{new_id()[:8]}.json"
     parts = {
         "Goal": goal,
         "How to plan": _HOW,
@@ -42,22 +44,17 @@ def draft(
     }
     spent: Usage | None = None
     for number in range(1, MOST_TRIES + 1):
-        progress.say(f"asking {planner} for a plan{f' (try {number})' * (number > 1)}")
+        which_try = f" (try {number})" if number > 1 else ""
+        progress.say(f"asking {planner} for a plan{which_try}")
         matter = Matter(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
         report = consulting.ask(planner, "planner", tip, matter.question, _FORM, {"GITLOOP_ATTEMPT": str(number)})
         council.record(consulting, matter, number, report)
-        spent = report.worker.usage.after(spent) if report.worker.usage else spent
+        if report.worker.usage:
+            spent = report.worker.usage.after(spent)
         if report.code:
-            raise Blocked(
-                report.code,
-                f"{planner} wrote no plan: {report.reason}\n{report.tail[-1000:]}".strip(),
-                "git loop doctor",
-            )
-        table = inner if isinstance(inner := report.result.get("plan"), dict) else report.result
-        # How much a person is asked, and what may be spent, is not the planner's to say.
-        chosen = worker or table.get("worker")
-        table = {"goal": storable(goal)} | ({"worker": chosen} if chosen else {}) | {"task": table.get("task", [])}
-        text = json.dumps(table, indent=2, ensure_ascii=False) + "\n"
+            message = f"{planner} wrote no plan: {report.reason}\n{report.tail[-1000:]}".strip()
+            raise Blocked(report.code, message, "git loop doctor")
+        text = json.dumps(_table(report.result, goal, worker), indent=2, ensure_ascii=False) + "\n"
         files.write_atomically(path, text.encode())
         try:
             plan = planfile.load(path, config, where)
@@ -69,3 +66,15 @@ def draft(
         parts |= {"Your last plan": fenced(text[:50_000]), "What is wrong with it": fenced(faults)}
     message = f"{planner} wrote no valid plan in {MOST_TRIES} tries. The last is in {path}:\n  {faults}"
     raise LoopError("bad-plan", message, f"{edit(path)} && {command('git', 'loop', 'run', path)}")
+
+
+def _table(answer: dict[str, Any], goal: str, worker: str | None) -> dict[str, Any]:
+    """Only the tasks and their worker: when a person is asked, and what may be spent, is not the planner's to say."""
+    if isinstance(answer.get("plan"), dict):
+        answer = answer["plan"]
+    table: dict[str, Any] = {"goal": storable(goal)}
+    worker = worker or answer.get("worker")
+    if worker:
+        table["worker"] = worker
+    table["task"] = answer.get("task", [])
+    return table

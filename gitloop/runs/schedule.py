@@ -7,18 +7,23 @@ from gitloop.runs.plan import PlanTask
 from gitloop.runs.state import RunState
 
 
-def next_tasks(run: RunState, busy: Collection[PlanTask], resting: Collection[str] = ()) -> list[str]:
-    """`busy` have a process, even if it is only being stopped. `resting` are backing off."""
+def next_tasks(run: RunState, busy: Collection[PlanTask], backing_off: Collection[str] = ()) -> list[str]:
+    """`busy` have a process, even if it is only being stopped. `backing_off` wait for a retry."""
     chosen: list[str] = []
     if run.paused or run.stopped:
         return chosen
     taken = {task.id for task in busy}
-    holding = [*busy, *_holding(run, resting)]
+    holding = [*busy, *_holding(run, backing_off)]
     # A task between two attempts goes first, so that nothing slips in under its writes.
     for name in sorted(run.graph.by_priority, key=lambda name: not run.tasks[name].code):
         if len(busy) + len(chosen) >= run.jobs:
             break
-        if run.tasks[name].state == "pending" and name not in taken and name not in resting and run.needs_are_met(name):
+        if (
+            run.tasks[name].state == "pending"
+            and name not in taken
+            and name not in backing_off
+            and run.needs_are_met(name)
+        ):
             task = run.graph.tasks[name]
             if not any(other.id != name and overlap(task, other) for other in holding):
                 chosen.append(name)
@@ -33,8 +38,8 @@ def next_manual(run: RunState) -> Iterator[str]:
             yield name
 
 
-def _holding(run: RunState, resting: Collection[str]) -> list[PlanTask]:
-    return [run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "running" or name in resting]
+def _holding(run: RunState, backing_off: Collection[str]) -> list[PlanTask]:
+    return [run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "running" or name in backing_off]
 
 
 def is_over(run: RunState) -> bool:

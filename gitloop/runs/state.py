@@ -14,8 +14,8 @@ State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "s
 NEED_UNFINISHED = "need-unfinished"
 
 
-class Seat(Struct):
-    """A task's worker, or one of its contenders."""
+class WorkerState(Struct):
+    """What earlier attempts left for a task's worker, or for one of its contenders."""
 
     worker: str = ""
     spent: Usage | None = None
@@ -34,7 +34,7 @@ class TaskState(Struct, kw_only=True):
     attempts: int = 0
     repairs: int = 0
     reviews: int = 0  # that sent it back
-    seats: dict[str, Seat] = {}
+    seats: dict[str, WorkerState] = {}  # by contender's number, or "" for the task's own worker
     winner: str | None = None
     spent: Usage | None = None  # with its reviewers and judge, in all rounds
     retries: int = 0  # in a row, for trouble in the environment
@@ -52,11 +52,18 @@ class TaskState(Struct, kw_only=True):
 
 class RunState:
     def __init__(self, started: Started) -> None:
-        self.id, self.at, self.target, self.base = started.run, started.at, started.target, started.base
-        self.plan, self.graph, self.revision = started.plan, Graph(started.plan.task), 1
+        self.id = started.run
+        self.at = started.at
+        self.target = started.target
+        self.base = started.base
+        self.plan = started.plan
+        self.graph = Graph(started.plan.task)
+        self.revision = 1
         self.tasks = {task.id: TaskState() for task in started.plan.task}
-        self.policy, self.jobs = started.policy, started.jobs
-        self.isolation, self.cluster = started.isolation, started.cluster
+        self.policy = started.policy
+        self.jobs = started.jobs
+        self.isolation = started.isolation
+        self.cluster = started.cluster
         self.generation = 0
         self.lease: Supervised | None = None
         self.paused = False
@@ -65,8 +72,9 @@ class RunState:
         self.active_ms = 0
         self.spent: Usage | None = None
 
-    def name(self, task: str) -> str:
-        return f"{self.id}-{task}"
+    def name(self, task: str, contender: str = "") -> str:
+        """A task's full name, or that of one of its contenders."""
+        return f"{self.id}-{task}.{contender}" if contender else f"{self.id}-{task}"
 
     def place(self, task: str) -> RunPlace:
         return RunPlace(self.id, task, self.tasks[task].round)

@@ -5,7 +5,6 @@ import select
 import signal
 import time
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 from gitloop import files, progress
@@ -18,15 +17,15 @@ from gitloop.process.identity import Identity
 from gitloop.publish.journal import WATCH
 from gitloop.runs import events as e
 from gitloop.runs import landed, live, schedule
-from gitloop.runs.attempt import out_of
 from gitloop.runs.eventlog import EventLog
+from gitloop.runs.meter import budget_halt
 from gitloop.runs.plan import PlanTask
 from gitloop.runs.turn import Turn
 from gitloop.workers import budget
 
 _POLL = 0.2
 _CLOCK_EVERY = 10.0
-_STOP_PATIENCE = 20.0
+_STOP_TIMEOUT = 20.0
 
 
 class _Running(NamedTuple):
@@ -51,7 +50,10 @@ def supervise(log: EventLog, observe: Callable[[], None], *, jobs: int | None = 
 
 class _Supervisor:
     def __init__(self, log: EventLog, observe: Callable[[], None]) -> None:
-        self.log, self.repo, self.state, self.observe = log, log.repo, log.state, observe
+        self.log = log
+        self.repo = log.repo
+        self.state = log.state
+        self.observe = observe
         self.generation = log.state.generation
         self.running: dict[int, _Running] = {}  # by the pipe that shows its end
         self.stopping: dict[int, float] = {}
@@ -78,7 +80,8 @@ class _Supervisor:
         finally:
             with signals.uninterrupted():
                 self._stop_all()
-                active_ms, complete = round(self.active * 1000), self.log.refresh().complete
+                active_ms = round(self.active * 1000)
+                complete = self.log.refresh().complete
                 self.log.offer(e.Released(generation=self.generation, active_ms=active_ms, complete=complete))
                 if complete:
                     files.remove(live.folder(self.repo, self.log.id), within=self.repo.live)
@@ -87,8 +90,13 @@ class _Supervisor:
     def _end_old_workers(self) -> None:
         """They stop by themselves when their supervisor dies, unless their reaper was killed too."""
         for name, task in self.state.tasks.items():
-            if task.attempts and task.state != "done" and (pulse := live.read(self.repo, self.log.id, name)):
-                identity.end(pulse.processes)
+            if task.attempts and task.state != "done":
+                self._end_processes_of(name)
+
+    def _end_processes_of(self, name: str) -> None:
+        snapshot = live.read(self.repo, self.log.id, name)
+        if snapshot:
+            identity.end(snapshot.processes)
 
     def _loop(self) -> None:
         while True:
@@ -97,15 +105,16 @@ class _Supervisor:
                 raise Blocked("run-owned", f"Another supervisor has taken run {self.log.id}.", "git loop status")
             self._watch_target()
             self._stop_unwanted()
-            resting = self._resting()
-            if self.decided != (self.log.tip, len(self.running), len(self.recoveries), resting):
-                self.decided = (self.log.tip, len(self.running), len(self.recoveries), resting)
-                for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], resting):
+            backing_off = self._backing_off()
+            situation = (self.log.tip, len(self.running), len(self.recoveries), backing_off)
+            if situation != self.decided:
+                self.decided = situation
+                for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], backing_off):
                     self._dispatch(name)
                 if not self.running and not self.recoveries and schedule.is_over(self.state):
                     return
             self.observe()
-            counts = bool(self.running or resting) and not self.state.paused
+            counts = bool(self.running or backing_off) and not self.state.paused
             began = time.monotonic()
             self._wait()
             if counts:
@@ -114,44 +123,53 @@ class _Supervisor:
 
     def _watch_target(self) -> None:
         repo = self.repo
-        now = (repo.branch(self.state.target), repo.ref(WATCH.prefix + "watch"), self.state.revision)
-        if now != self.seen and now[0]:
+        tip = repo.branch(self.state.target)
+        now = (tip, repo.ref(WATCH.prefix + "watch"), self.state.revision)
+        if tip and now != self.seen:
             self.seen = now
-            if (current := load.current_hash(repo, self.state.target)) != self.state.policy:
+            current = load.current_hash(repo, self.state.target)
+            if current != self.state.policy:
                 self.log.append(e.PolicyChanged(policy=current))
             landed.reconcile(self.log)
 
-    def _resting(self) -> list[str]:
+    def _backing_off(self) -> list[str]:
         now = time.monotonic()
         waits = [
             (name, task.retries) for name, task in self.state.tasks.items() if task.state == "pending" and task.retries
         ]
-        self.wake_at = {wait: self.wake_at.get(wait) or now + schedule.back_off(wait[1]) for wait in waits}
+        self.wake_at = {
+            (name, retries): self.wake_at.get((name, retries)) or now + schedule.back_off(retries)
+            for name, retries in waits
+        }
         return [name for (name, _), moment in self.wake_at.items() if moment > now]
 
     def _spend(self, elapsed: float) -> None:
         self.active += elapsed
         allowed = self.state.plan.budget.time
         if allowed and self.active >= seconds(allowed):
-            self.log.offer(out_of("time", self.state.plan))
+            self.log.offer(budget_halt("time", self.state.plan))
         elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(allowed or "1d") / 10):
             self.log.offer(e.Clocked(generation=self.generation, active_ms=round(self.active * 1000)))
 
     def _watch_spending(self) -> None:
         """Each worker may use all that was left when it began, so together they must be watched."""
         amounts = self.state.plan.budget.amounts()
-        pulses = self._pulses() if amounts.keys() - {"time"} else []
-        if any(pulse.usage for pulse in pulses):
-            spent = reduce(
-                lambda total, pulse: pulse.usage.after(total) if pulse.usage else total, pulses, self.state.spent
-            )
-            for key in (key for key, left in budget.left(amounts, spent).items() if left < 0):
-                self.log.offer(out_of(key, self.state.plan))
+        if amounts.keys() <= {"time"}:
+            return
+        under_way = [snapshot.usage for snapshot in self._snapshots() if snapshot.usage]
+        if not under_way:
+            return
+        spent = self.state.spent
+        for usage in under_way:
+            spent = usage.after(spent)
+        for key, left in budget.left(amounts, spent).items():
+            if left < 0:
+                self.log.offer(budget_halt(key, self.state.plan))
 
-    def _pulses(self) -> list[live.Pulse]:
-        self.log.refresh()  # first, or what has just moved from a pulse to the log could count twice
+    def _snapshots(self) -> list[live.Snapshot]:
+        self.log.refresh()  # first, or what has just moved from a snapshot to the log could count twice
         turns = ((each.task, each.turn) for each in self.running.values())
-        return [pulse for task, turn in turns for pulse in live.of_turn(self.repo, self.log.id, task, turn)]
+        return [snapshot for task, turn in turns for snapshot in live.of_turn(self.repo, self.log.id, task, turn)]
 
     def _dispatch(self, name: str) -> None:
         allowed = self.state.plan.budget.time
@@ -188,7 +206,7 @@ class _Supervisor:
     def _stop_unwanted(self, *, every: bool = False) -> None:
         for pipe, each in self.running.items():
             if pipe in self.stopping:
-                if time.monotonic() - self.stopping[pipe] > _STOP_PATIENCE:
+                if time.monotonic() - self.stopping[pipe] > _STOP_TIMEOUT:
                     os.kill(each.child.pid, signal.SIGKILL)
             elif every or not self._is_current(each):
                 os.kill(each.child.pid, signal.SIGTERM)
@@ -203,8 +221,8 @@ class _Supervisor:
                 each = self.running.pop(pipe)
                 status = each.child.reap()
                 asked = self.stopping.pop(pipe, None)
-            if status and (pulse := live.read(self.repo, self.log.id, each.task.id)):
-                identity.end(pulse.processes)
+            if status:
+                self._end_processes_of(each.task.id)
             if status and not self.closing and WATCH.get(self.repo, "watch"):
                 child = forks.fork(self._recover)  # the turn may have left post-merge checks to run
                 self.recoveries[child.ended] = child

@@ -20,10 +20,12 @@ from gitloop.policy import load
 from gitloop.process import identity, locks
 from gitloop.publish.journal import watched
 from gitloop.receipts.store import Receipts
-from gitloop.runs import contest, landed, live, workspace
-from gitloop.runs.attempt import Attempt, RunMeter, failure_of, judged, out_of
+from gitloop.runs import contest, landed, live, work, workspace
+from gitloop.runs.attempt import Attempt
 from gitloop.runs.eventlog import EventLog, Objection
 from gitloop.runs.events import Began, Finished, Halted, Outcome, Worked
+from gitloop.runs.meter import RunMeter, budget_halt
+from gitloop.runs.verdicts import failure_of, with_receipt
 from gitloop.tasks import lineage, record
 from gitloop.tasks.record import Task
 from gitloop.workers import roster
@@ -38,12 +40,18 @@ class _Ended(Exception):
 
 class Turn:
     def __init__(self, log: EventLog, name: str, turn: str) -> None:
-        self.log, self.repo, self.run, self.name, self.turn = log, log.repo, log.state, name, turn
-        self.full, self.spec, self.state = self.run.name(name), self.run.graph.tasks[name], self.run.tasks[name]
-        self.beacon = live.Beacon(self.repo, self.run.id, name, turn)
+        self.log = log
+        self.repo = log.repo
+        self.run = log.state
+        self.name = name
+        self.turn = turn
+        self.full = self.run.name(name)
+        self.spec = self.run.graph.tasks[name]
+        self.state = self.run.tasks[name]
+        self.reporter = live.ProgressFile(self.repo, self.run.id, name, turn)
 
     def take(self) -> int:
-        progress.listen(self.beacon)
+        progress.listen(self.reporter)
         began = time.monotonic()
         # The last turn's reaper holds this lock until that worker's processes are gone.
         with locks.hold(record.work_lock(self.repo, self.full)):
@@ -64,7 +72,7 @@ class Turn:
             elif outcome.code == site.UNREACHABLE:  # every task would wait, and try again, to the same end
                 self.log.offer(Halted(code=outcome.code, reason=outcome.reason))
             duration = round((time.monotonic() - began) * 1000)
-            warnings = list(map(without_paths, self.beacon.warnings))
+            warnings = list(map(without_paths, self.reporter.warnings))
             self.log.offer(
                 Finished(task=self.name, turn=self.turn, outcome=outcome, duration_ms=duration, warnings=warnings)
             )
@@ -72,19 +80,21 @@ class Turn:
 
     def _halt_if_spent(self) -> None:
         """If it is the run's budget that has run out, the task is not at fault."""
-        if key := next((key for key, left in RunMeter(self.log, self.name).left().items() if left <= 0), None):
-            self.log.offer(out_of(key, self.run.plan))
+        for key, left in RunMeter(self.log, self.name).left().items():
+            if left <= 0:
+                self.log.offer(budget_halt(key, self.run.plan))
+                return
 
     def _steps(self) -> Outcome:
         if self.state.attempts or self.state.retries or self.run.generation > 1:
-            self._pick_up()
-        self.beacon.phase("preparing")
+            self._recover_last_turn()
+        self.reporter.phase("preparing")
         task, worktree, is_new = workspace.ensure(self.repo, self.run, self.name)
         if is_new or self.state.step == "work":
             self._work(task, worktree, is_new)
         return self._land()
 
-    def _pick_up(self) -> None:
+    def _recover_last_turn(self) -> None:
         """An earlier turn may have been cut short at any point."""
         repo = self.repo
         last = live.read(repo, self.run.id, self.name)
@@ -93,16 +103,18 @@ class Turn:
         recovery.recover(repo)
         if any(each.change.name == self.full for each in watched(repo)):
             with recovery.holding_queue(repo, self.run.cluster):
-                pass
-        if receipt := landed.landings(repo, self.run).get(self.run.place(self.name)):
-            if not lineage.reverted_by(repo, receipt, targets.tip(repo, self.run.target)):
-                landed.clear_away(repo, self.full, receipt.head)
-                raise _Ended(landed.done(receipt))
-            if self.state.step == "land" and receipt.head == repo.branch(record.BRANCHES + self.full):
-                checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
-                output = next((each.tail for each in checks if each.status == "failed"), "")
-                failure = Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
-                raise _Ended(replace(failure, commit=receipt.commit))
+                pass  # taking the queue runs the post-merge checks that are due
+        receipt = landed.landings(repo, self.run).get(self.run.place(self.name))
+        if not receipt:
+            return
+        if not lineage.reverted_by(repo, receipt, targets.tip(repo, self.run.target)):
+            landed.remove_task(repo, self.full, receipt.head)
+            raise _Ended(landed.done(receipt))
+        if self.state.step == "land" and receipt.head == repo.branch(record.BRANCHES + self.full):
+            checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
+            output = next((each.tail for each in checks if each.status == "failed"), "")
+            failure = Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
+            raise _Ended(replace(failure, commit=receipt.commit))
 
     def _work(self, task: Task, worktree: Worktree, is_new: bool) -> None:
         repo, state = self.repo, self.state
@@ -111,20 +123,24 @@ class Turn:
             workspace.require_red(repo, self.run, self.name, config)
         if self.spec.compete and not state.winner:
             begin = partial(self._begin, state.attempts + 1, "", "competing")
-            if failure := contest.Contestants(self.log, self.name, self.turn, config).hold(task, worktree, begin):
+            failure = contest.Contestants(self.log, self.name, self.turn, config).hold(task, worktree, begin)
+            if failure:
                 raise _Ended(failure)
             return
         worker = state.winner or self.run.plan.worker_of(self.spec)
-        worker = worker and roster.for_repair(config, worker, state.repairs + state.reviews)
-        attempt = Attempt(self.log, self.name, "", worker, config, self.beacon)
+        if worker:
+            worker = roster.for_repair(config, worker, state.repairs + state.reviews)
+        attempt = Attempt(self.log, self.name, "", worker, config, self.reporter)
         conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
-        done = attempt.make(
-            task, worktree, conflicts, partial(self._begin, attempt.number, attempt.log_path.name, "working")
-        )
+        begin = partial(self._begin, attempt.number, attempt.log_path.name, "working")
+        done = work.perform(attempt, task, worktree, conflicts, begin)
         if done.failure:
             outcome = replace(self._judged(done.failure), worked_ms=done.report.duration_ms)
-            kind = "deferred" if done.report.may_retry else "rejected" if attempt.may_go_on(done) else outcome.kind
-            raise _Ended(replace(outcome, kind=kind))
+            if done.report.may_retry:
+                outcome = replace(outcome, kind="deferred")
+            elif attempt.repair_has_more_budget(done.report):
+                outcome = replace(outcome, kind="rejected")
+            raise _Ended(outcome)
         self.log.append(
             Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=done.report.duration_ms)
         )
@@ -141,14 +157,17 @@ class Turn:
 
     def _begin(self, attempt: int, log: str, phase: str, logs: dict[str, str] | None = None) -> None:
         self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log, logs=logs or {}))
-        self.beacon.phase(phase)
+        self.reporter.phase(phase)
 
     def _land(self) -> Outcome:
         repo, run, state = self.repo, self.run, self.state
-        self.beacon.phase("landing" if self.spec.land else "checking")
+        self.reporter.phase("landing" if self.spec.land else "checking")
         self._confirm_turn()
-        head, policy = repo.branch(record.BRANCHES + self.full), load.current_hash(repo, run.target)
-        approval = state.approval if state.approval and (state.approval.head, run.policy) == (head, policy) else None
+        head = repo.branch(record.BRANCHES + self.full)
+        policy = load.current_hash(repo, run.target)
+        approval = state.approval
+        if approval and (approval.head != head or run.policy != policy):
+            approval = None
         meter = RunMeter(self.log, self.name)
         change = pin(repo, self.full, Options(cluster=run.cluster))
         if not self.spec.land or (run.plan.approval == "always" and not approval):
@@ -161,26 +180,29 @@ class Turn:
             change = replace(change, author=repo.identity(), granted=granted)
             land(repo, [change], lambda _, result: results.append(result), meter)
             (result,) = results
-        if not result.receipt and result.outcome != "deferred" and (result.outcome != "passed" or not self.spec.land):
+        is_verdict = result.outcome != "deferred" and not (result.outcome == "passed" and self.spec.land)
+        if is_verdict and not result.receipt:
             return replace(self._judged(result), policy=policy)
         return replace(self._outcome(result), policy=policy)
 
     def _confirm_turn(self) -> None:
-        if (task := self.log.refresh().tasks.get(self.name)) is None or task.turn != self.turn:
+        task = self.log.refresh().tasks.get(self.name)
+        if task is None or task.turn != self.turn:
             raise Objection("not-applicable", "the turn is over")
 
     def _judged(self, result: Result) -> Outcome:
-        return self._outcome(judged(self.repo, self.full, result))
+        return self._outcome(with_receipt(self.repo, self.full, result))
 
     def _outcome(self, result: Result) -> Outcome:
-        self.beacon.warnings += result.warnings
-        head, outcome = result.head, failure_of(result)
+        self.reporter.warnings += result.warnings
+        head = result.head
+        outcome = failure_of(result)
         match result.outcome:
             case "landed":
-                landed.clear_away(self.repo, self.full, head)
+                landed.remove_task(self.repo, self.full, head)
                 return replace(outcome, kind="done", commit=result.commit, reason="")
             case "unchanged" if result.commit:
-                landed.clear_away(self.repo, self.full, head)
+                landed.remove_task(self.repo, self.full, head)
                 return replace(outcome, kind="done", reason="nothing to change")
             case "unchanged":
                 return replace(

@@ -10,7 +10,7 @@ from gitloop.execution.site import UNREACHABLE
 from gitloop.receipts.record import Usage
 from gitloop.runs import live, schedule
 from gitloop.runs.eventlog import EventLog
-from gitloop.runs.state import NEED_UNFINISHED, TaskState
+from gitloop.runs.state import NEED_UNFINISHED, RunState, TaskState
 from gitloop.tasks.record import BRANCHES
 from gitloop.workers import budget
 
@@ -56,19 +56,10 @@ class RunView(Struct, kw_only=True):
 
 
 def view(log: EventLog) -> RunView:
-    run, pid = log.state, log.supervisor
+    run = log.state
+    pid = log.supervisor
     tasks = [_task(log, name, task, supervised=pid is not None) for name, task in run.tasks.items()]
-    code, reason = run.stopped or (None, "")
-    if run.complete:
-        state, code, reason = "done", None, ""
-    elif pid and not run.stopped:
-        state = "paused" if run.paused else "running"
-    elif code in ("halted", "interrupted", "budget", "crash-loop", UNREACHABLE):
-        state = "halted"
-    else:
-        failed = next((task for task in tasks if task.state == "failed"), None)
-        state, code = ("failed", failed.code) if failed else ("stopped", "unfinished")
-        reason = f"{failed.id} failed" if failed else "its supervisor died" if run.lease else "tasks are left"
+    state, code, reason = _run_state(run, tasks, pid)
     # There is no telling how long a person takes.
     unattended = state == "running" and not any(task.state == "waiting" or task.code == "manual" for task in tasks)
     left = schedule.seconds_left(run, {task.id: task.seconds for task in tasks if task.phase}) if unattended else None
@@ -88,8 +79,29 @@ def view(log: EventLog) -> RunView:
         eta_seconds=None if left is None else round(left, 1),
         usage=run.spent,
         tasks=tasks,
-        next=[] if state == "done" else [log.command("tail", "-f") if state == "running" else _go_on(log)],
+        next=_next_for_run(log, state),
     )
+
+
+def _run_state(run: RunState, tasks: list[TaskView], pid: int | None) -> tuple[str, str | None, str]:
+    """Its state, with a code and a reason."""
+    if run.complete:
+        return "done", None, ""
+    if pid and not run.stopped:
+        return "paused" if run.paused else "running", None, ""
+    code, reason = run.stopped or (None, "")
+    if code in ("halted", "interrupted", "budget", "crash-loop", UNREACHABLE):
+        return "halted", code, reason
+    failed = next((task for task in tasks if task.state == "failed"), None)
+    if failed:
+        return "failed", failed.code, f"{failed.id} failed"
+    return "stopped", "unfinished", "its supervisor died" if run.lease else "tasks are left"
+
+
+def _next_for_run(log: EventLog, state: str) -> list[str]:
+    if state == "done":
+        return []
+    return [log.command("tail", "-f") if state == "running" else _resume_command(log)]
 
 
 def _task(log: EventLog, name: str, task: TaskState, *, supervised: bool) -> TaskView:
@@ -111,20 +123,33 @@ def _task(log: EventLog, name: str, task: TaskState, *, supervised: bool) -> Tas
         next=_next(log, name, task, supervised),
     )
     if task.turn and not supervised:
-        shown.state, shown.reason = "pending", "its supervisor died"
+        shown.state = "pending"
+        shown.reason = "its supervisor died"
     elif task.turn:
-        shown.phase = "starting"
-        if pulses := live.of_turn(log.repo, run.id, run.graph.tasks[name], task.turn):
-            own = pulses[0]
-            shown.phase, shown.cpu, shown.memory, shown.model = own.phase, own.cpu, own.memory, own.model
-            shown.line = next((pulse.line for pulse in pulses if pulse.line), "")
-            shown.seconds = round(shown.seconds + max(time.time() - own.began, 0), 1)
-            for usage in filter(None, (pulse.usage for pulse in pulses)):
-                shown.usage = usage.after(shown.usage)
+        _add_progress(shown, live.of_turn(log.repo, run.id, run.graph.tasks[name], task.turn))
     elif task.state == "pending" and not task.reason:
         needs = [need for need in run.graph.tasks[name].needs if run.tasks[need].state != "done"]
-        shown.reason = f"it needs {', '.join(needs[:3])}" if needs else "" if supervised else "not started"
+        if needs:
+            shown.reason = f"it needs {', '.join(needs[:3])}"
+        elif not supervised:
+            shown.reason = "not started"
     return shown
+
+
+def _add_progress(shown: TaskView, snapshots: list[live.Snapshot]) -> None:
+    if not snapshots:
+        shown.phase = "starting"
+        return
+    own = snapshots[0]
+    shown.phase = own.phase
+    shown.cpu = own.cpu
+    shown.memory = own.memory
+    shown.model = own.model
+    shown.line = next((snapshot.line for snapshot in snapshots if snapshot.line), "")
+    shown.seconds = round(shown.seconds + max(time.time() - own.began, 0), 1)
+    for snapshot in snapshots:
+        if snapshot.usage:
+            shown.usage = snapshot.usage.after(shown.usage)
 
 
 def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[str]:
@@ -141,17 +166,16 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
         case "blocked" | "skipped", code if code != NEED_UNFINISHED:
             return [log.command("rework", name)]
         case "failed", _:
-            again = log.command("rework", name) if supervised else _go_on(log)
-            return [*([log.command("tail", name)] if task.log else []), again]
-    return [] if supervised or run.complete else [_go_on(log)]
+            again = log.command("rework", name) if supervised else _resume_command(log)
+            return [log.command("tail", name), again] if task.log else [again]
+    return [] if supervised or run.complete else [_resume_command(log)]
 
 
-def _go_on(log: EventLog) -> str:
+def _resume_command(log: EventLog) -> str:
     run = log.state
     amounts = run.plan.budget.amounts()
-    if run.active_ms / 1000 >= amounts.get("time", math.inf) or any(
-        each <= 0 for each in budget.left(amounts, run.spent).values()
-    ):
+    is_out_of_time = run.active_ms / 1000 >= amounts.get("time", math.inf)
+    if is_out_of_time or any(left <= 0 for left in budget.left(amounts, run.spent).values()):
         ask = "printf 'The plan, with a larger budget: ' && read -r plan"
         return f'{ask} && git loop replan "$plan" --run {run.id} && {log.command("resume")}'
     spent = [name for name, task in run.tasks.items() if (task.state, task.code) == ("failed", "over-budget")]

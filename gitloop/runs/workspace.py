@@ -1,4 +1,4 @@
-"""A run's hand in a task's worktree: make it, bring it up to date, and commit what the worker leaves."""
+"""What a run does to a task's worktree: make it, bring it up to date, and commit what the worker leaves."""
 
 import re
 from contextlib import suppress
@@ -32,9 +32,15 @@ def site_of(repo: Repo, run: RunState) -> Site:
     return site.choose(repo, run.cluster, run.isolation)
 
 
-def assignment_for(repo: Repo, run: RunState, name: str, seat: str = "") -> Assignment:
-    task, where, config = run.graph.tasks[name], site_of(repo, run), load.config_or_default(repo, run.target)
-    worker = config.workers.get(task.compete[int(seat or 1) - 1] if task.compete else run.plan.worker_of(task) or "")
+def assignment_for(repo: Repo, run: RunState, name: str, contender: str = "") -> Assignment:
+    task = run.graph.tasks[name]
+    where = site_of(repo, run)
+    config = load.config_or_default(repo, run.target)
+    worker_name = task.compete[int(contender or 1) - 1] if task.compete else run.plan.worker_of(task)
+    worker = config.workers.get(worker_name or "")
+    isolation = None
+    if not run.is_manual(name):
+        isolation = config.isolation(worker.isolation if worker else None, task.site(where).isolation)
     reviewer = task.reviewer or run.plan.reviewer
     allow_empty = task.allow_empty or run.tasks[name].allow_empty
     return Assignment(
@@ -47,15 +53,16 @@ def assignment_for(repo: Repo, run: RunState, name: str, seat: str = "") -> Assi
         reviewer=reviewer,
         purpose=f"{run.plan.goal}\n\n{task.prompt}".strip() if reviewer else "",
         site=where,
-        worker_isolation=None
-        if run.is_manual(name)
-        else config.isolation(worker.isolation if worker else None, task.site(where).isolation),
+        worker_isolation=isolation,
     )
 
 
-def ensure(repo: Repo, run: RunState, name: str, seat: str = "", at: str | None = None) -> tuple[Task, Worktree, bool]:
-    """The task and its worktree, bound by the plan as it is now; and whether they are new. `seat` is a contender's."""
-    full, wanted = run.name(name) + f".{seat}" * bool(seat), assignment_for(repo, run, name, seat)
+def ensure(
+    repo: Repo, run: RunState, name: str, contender: str = "", at: str | None = None
+) -> tuple[Task, Worktree, bool]:
+    """The task or contender and its worktree, bound by the plan as it is now; and whether they are new."""
+    full = run.name(name, contender)
+    wanted = assignment_for(repo, run, name, contender)
     task = record.find(repo, full)
     worktree = record.worktree_of(repo, task) if task else None
     if not task or not worktree:
@@ -64,11 +71,13 @@ def ensure(repo: Repo, run: RunState, name: str, seat: str = "", at: str | None 
             intent = run.graph.tasks[name].prompt.strip().partition("\n")[0][:200]
             return *start.start(repo, full, run.target, at, intent or None, wanted), True
         task, worktree = restore.restore(repo, full)
-    if old := task.assignment:
+    old = task.assignment
+    if old:
         wanted = replace(wanted, attempt=old.attempt, worker=old.worker, claimed=old.claimed, contest=old.contest)
-    task = task if wanted == old else assign(repo, task, wanted)
+    if wanted != old:
+        task = assign(repo, task, wanted)
     if old and old.is_isolated:
-        mounts.disarm(repo, worktree)  # a crash may have skipped it
+        mounts.remove_nested_repositories(repo, worktree)  # a crash may have skipped it
     if old and old.is_for_a_node and not wanted.is_for_a_node:  # setup needs a worktree without uncommitted work
         remove.remove(repo, task, "dropped")
         task, worktree = restore.restore(repo, full)
@@ -102,16 +111,24 @@ def catch_up(repo: Repo, task: Task, worktree: Worktree) -> Manifest:
     """Merge the target in. Returns the files that conflict, as they are now."""
     if not worktree.operation:
         commit(task, worktree, f"Work in progress on {task.name}")
-    head, tip = repo.branch(task.branch), targets.tip(repo, task.target)
+    head = repo.branch(task.branch)
+    tip = targets.tip(repo, task.target)
     if head and not worktree.operation and worktree.branch == task.branch and not repo.contains(head, tip):
         _merge(repo, task, worktree, head, tip)
     submodules.follow(worktree, repo.common)  # also in a conflict, after which the worker may `git add -A`
-    # An earlier attempt may have committed the markers of an earlier merge.
-    found = worktree.git.text(
-        "grep", "-zIE", "--no-line-number", "--no-column", "--no-color", r"^>{7} [0-9a-f]{40}", check=False
-    ).split("\n")
-    marked = [name for name, _, line in (each.partition("\0") for each in found) if repo.has(line[8:48])]
+    marked = _with_merge_markers(repo, worktree)
     return files.manifest(worktree.path, [*worktrees.unmerged(worktree.git), *marked])
+
+
+def _with_merge_markers(repo: Repo, worktree: Worktree) -> list[str]:
+    """An earlier attempt may have committed the markers of an earlier merge. They name a commit of this repository."""
+    options = ("-zIE", "--no-line-number", "--no-column", "--no-color")
+    names = []
+    for found in worktree.git.text("grep", *options, r"^>{7} [0-9a-f]{40}", check=False).split("\n"):
+        name, _, line = found.partition("\0")
+        if repo.has(line[8:48]):  # the id after the marker
+            names.append(name)
+    return names
 
 
 def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> None:
@@ -131,7 +148,8 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> N
 
 def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
     """Files that still have markers, or that the worker neither touched nor staged."""
-    unmerged, root = worktrees.unmerged(worktree.git), worktree.path
+    unmerged = worktrees.unmerged(worktree.git)
+    root = worktree.path
     return [
         name
         for name in dict.fromkeys([*conflicts, *unmerged])
@@ -151,7 +169,7 @@ def commit(task: Task, worktree: Worktree, message: str) -> None:
             return  # such as a nested repository without a commit; landing names what is uncommitted
         if worktree.operation or not git.succeeds("diff", "--cached", "--quiet", "--ignore-submodules=none"):
             git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=message.encode(errors="replace"))
-    if worktree.branch != task.branch and git.succeeds(
-        "merge-base", "--is-ancestor", f"refs/heads/{task.branch}", "HEAD"
-    ):
+    if worktree.branch == task.branch:
+        return
+    if git.succeeds("merge-base", "--is-ancestor", f"refs/heads/{task.branch}", "HEAD"):
         git.run("checkout", "-q", "-B", task.branch)

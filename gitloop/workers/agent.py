@@ -32,38 +32,46 @@ class _Start(NamedTuple):
 
 
 def run(worker: WorkerConfig, order: Order, setting: Setting) -> Report:
-    duration, restarts = 0, 0
-    conversation, usage, recap = order.conversation, None, ""
+    duration = restarts = 0
+    conversation = order.conversation
+    usage = None
+    recap = ""
     while True:
         start = _start(worker, order, setting, conversation, usage, recap, duration)
-        usage, duration = start.stream.usage, duration + start.logged.exit.duration_ms
+        usage = start.stream.usage
+        duration += start.logged.exit.duration_ms
         # A conversation may have expired, or be too long in a way that the agent doesn't name.
         is_lost = conversation and start.code == "worker-failed" and not start.stream.tally.tools
         if not is_lost and (start.code != "context-full" or restarts == MOST_RESTARTS):
             break
-        if key := next((key for key, left in order.limits.left.items() if left <= (getattr(usage, key) or 0)), None):
+        key = next((key for key, left in order.limits.left.items() if left <= (getattr(usage, key) or 0)), None)
+        if key:
             start = start._replace(code="over-budget", reason=f"its budget.{key} is used up, so it can't start afresh")
             break
-        restarts += not is_lost
-        why = "its conversation could not be resumed" if is_lost else f"its context is full (restart {restarts})"
+        if is_lost:
+            why = "its conversation could not be resumed"
+        else:
+            restarts += 1
+            why = f"its context is full (restart {restarts})"
         progress.warn(f"it starts afresh: {why}")
-        conversation, recap = None, _recap(setting.repo, order)
+        conversation = None
+        recap = _recap(setting.repo, order)
     tally = start.stream.tally
     if tally.mismatch and start.code != "model-mismatch":
         progress.warn(setting.stored(f"it asked for {tally.resolved} and was served {tally.served}"))
     served = tally.served and setting.stored(tally.served)
     return Report(
-        start.code,
-        setting.stored(start.reason)[:1500],
-        setting.stored(start.logged.tail),
-        duration,
-        Worker(order.name, worker.model, served, usage, agent=worker.agent, restarts=restarts),
-        results.from_message(tally.message, setting.stored),
-        setting.stored(tally.message) or None,
-        start.code in ("rate-limited", "server-error"),
-        None if start.code == "context-full" else tally.conversation or conversation,
-        start.stream.limit,
-        tuple(setting.stored(each.path) for each in tally.denied),
+        code=start.code,
+        reason=setting.stored(start.reason)[:1500],
+        tail=setting.stored(start.logged.tail),
+        duration_ms=duration,
+        worker=Worker(order.name, worker.model, served, usage, agent=worker.agent, restarts=restarts),
+        result=results.from_message(tally.message, setting.stored),
+        message=setting.stored(tally.message) or None,
+        may_retry=start.code in ("rate-limited", "server-error"),
+        conversation=None if start.code == "context-full" else tally.conversation or conversation,
+        limit=start.stream.limit,
+        denied=tuple(setting.stored(each.path) for each in tally.denied),
     )
 
 
@@ -72,7 +80,9 @@ def _recap(repo: Repo, order: Order) -> str:
         return ""
     tree = snapshot.working_trees(order.worktree, order.worktree.git, repo.tree(order.base))[1]
     so_far = briefing.diff(repo, order.base, tree, 32 << 10)
-    return so_far and f"\n## The work so far\n\nAn earlier conversation left this in the worktree:\n{so_far}\n"
+    if not so_far:
+        return ""
+    return f"\n## The work so far\n\nAn earlier conversation left this in the worktree:\n{so_far}\n"
 
 
 def _start(
@@ -84,9 +94,13 @@ def _start(
     recap: str,
     elapsed_ms: int,
 ) -> _Start:
-    limits, cost = order.limits, order.limits.left.get("cost")
+    limits = order.limits
+    cost_left = limits.left.get("cost")
+    if cost_left and earlier and earlier.cost:
+        cost_left -= earlier.cost
     with TemporaryDirectory(prefix="gitloop-agent-") as folder:
-        prompt, errors = Path(folder, "prompt"), Path(folder, "stderr")
+        prompt = Path(folder, "prompt")
+        errors = Path(folder, "stderr")
         prompt.write_bytes(order.brief.read_bytes() + recap.encode(errors="replace"))
         call = Call(
             roster.program(worker),
@@ -96,7 +110,7 @@ def _start(
             conversation.id if conversation else None,
             order.read_only,
             list(dict.fromkeys([*order.commands, *worker.allow])),
-            cost and cost - ((earlier and earlier.cost) or 0),
+            cost_left,
             setting.root,
             Path(mkdtemp(dir=setting.scratch)),
             setting.env,
@@ -112,7 +126,8 @@ def _start(
         )
 
         def report(sample: Sample) -> None:
-            model, tally = stream.tally.served or worker.model, stream.tally
+            tally = stream.tally
+            model = tally.served or worker.model
             order.on_sample(sample._replace(usage=stream.usage, model=model, conversation=tally.conversation))
 
         def monitor(pid: int, silent: float) -> str:
@@ -122,14 +137,7 @@ def _start(
         watcher = Watcher(limits, order.worktree, report)
         job = setting.job(adapter.command(), adapter.environment(), math.inf, prompt, errors)
         try:
-            logged = log.run(
-                order.log,
-                job,
-                setting.redactor,
-                order.label,
-                monitor,
-                stream.feed,
-            )
+            logged = log.run(order.log, job, setting.redactor, order.label, monitor, stream.feed)
         finally:
             report(Sample(0, 0, []))
     stream.feed(b"\n")
@@ -138,17 +146,16 @@ def _start(
 
 
 def _failure(worker: WorkerConfig, order: Order, stream: Stream, logged: log.Logged) -> tuple[str | None, str]:
-    tally, exit = stream.tally, logged.exit
-    if stream.stop and stream.stop[0] == "auth-failed":
-        how = f"`{stream.adapter.log_in}`" if stream.adapter.log_in else "its own program"
-        return (
-            "auth-failed",
-            f"{worker.agent} was not let in. Sign in with {how}, or set its API key ({stream.stop[1]})",
-        )
-    if stream.stop and stream.stop[0] == "context-full":
-        return "context-full", f"its context is full: {stream.stop[1]}"
+    tally = stream.tally
+    exit = logged.exit
     if stream.stop:
-        return stream.stop
+        code, reason = stream.stop
+        if code == "auth-failed":
+            how = f"`{stream.adapter.log_in}`" if stream.adapter.log_in else "its own program"
+            return code, f"{worker.agent} could not authenticate. Sign in with {how}, or set its API key ({reason})"
+        if code == "context-full":
+            return code, f"its context is full: {reason}"
+        return code, reason
     if tally.trouble:
         return tally.trouble.cause, f"{worker.agent} failed: {tally.trouble.message}"
     if exit.failure:

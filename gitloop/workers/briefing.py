@@ -21,7 +21,8 @@ def sections(title: str, parts: dict[str, str]) -> str:
 
 def fenced(text: str) -> str:
     """Output can't close the fence, and pass for instructions."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}\n{text}\n{fence}" if text else ""
 
 

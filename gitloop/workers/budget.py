@@ -17,11 +17,11 @@ def enforceable(worker: WorkerConfig) -> tuple[str, ...]:
 
 
 def refuse_unenforceable(worker: WorkerConfig, key: str, whose: str = "budget") -> None:
-    if key not in enforceable(worker):
-        can = ", ".join(enforceable(worker)[:-1]) + f" and {enforceable(worker)[-1]}"
-        raise UsageError(
-            "bad-budget", f"{whose}.{key} can't be enforced on {worker.agent or 'a command'}; only {can} can"
-        )
+    keys = enforceable(worker)
+    if key not in keys:
+        can = f"{', '.join(keys[:-1])} and {keys[-1]}"
+        who = worker.agent or "a command"
+        raise UsageError("bad-budget", f"{whose}.{key} can't be enforced on {who}; only {can} can")
 
 
 def envelope(config: Config, worker: WorkerConfig, asked: Budget, for_repairs: Budget | None = None) -> Envelope:
@@ -31,27 +31,33 @@ def envelope(config: Config, worker: WorkerConfig, asked: Budget, for_repairs: B
 def _allowances(
     config: Config, worker: WorkerConfig, first: dict[str, float], later: dict[str, float]
 ) -> Iterator[tuple[str, Allowance]]:
-    default, most, cap = worker.budget.amounts(), worker.max_budget.amounts(), config.budget_cap.amounts()
-    for key in default | most | cap | first | later:
-        if key in METERED and not worker.agent and key not in default | most | first | later:
+    default = worker.budget.amounts()
+    most = worker.max_budget.amounts()
+    cap = config.budget_cap.amounts()
+    requested = first | later
+    for key in default | most | cap | requested:
+        only_capped = key not in default | most | requested
+        if only_capped and key in METERED and not worker.agent:
             yield key, Allowance(None, None, "the cap is for agents; a command reports none")
             continue
-        refuse_unenforceable(worker, key, "budget" if key in default | most | first | later else "budget_cap")
-        if (asked := later.get(key, first.get(key))) is not None:
+        refuse_unenforceable(worker, key, "budget_cap" if only_capped else "budget")
+        if key in requested:
+            asked = requested[key]
             whose = f"{'repair_budget' if key in later else 'budget'}.{key} of {amount(key, asked)}"
             for name, bounds in (("the hard cap", cap), ("its worker's maximum", most)):
                 if asked > bounds.get(key, asked):
                     raise UsageError("bad-budget", f"its {whose} is above {name} of {amount(key, bounds[key])}")
-            yield (
-                key,
-                Allowance(asked, asked, "the task's ceiling for repairs" if key in later else "the task's request"),
-            )
-        elif (own := default.get(key, most.get(key))) is None:
+            why = "the task's ceiling for repairs" if key in later else "the task's request"
+            yield key, Allowance(asked, asked, why)
+        elif only_capped:
             yield key, Allowance(None, cap[key], "the hard cap")
         else:
-            why = f"the worker's {'default' if key in default else 'maximum'}"
+            own = default[key] if key in default else most[key]
+            why = "the worker's default" if key in default else "the worker's maximum"
             applied = min(own, cap.get(key, own))
-            yield key, Allowance(own, applied, why + ", clamped to the hard cap" * (applied < own))
+            if applied < own:
+                why += ", clamped to the hard cap"
+            yield key, Allowance(own, applied, why)
 
 
 def limits(task: Limited, worker: Limited, allowed: Envelope, spent: Usage | None = None, worked: float = 0) -> Limits:
@@ -59,11 +65,11 @@ def limits(task: Limited, worker: Limited, allowed: Envelope, spent: Usage | Non
     applied = {key: each.applied for key, each in allowed.items() if each.applied is not None}
     stall = task.stall or worker.stall
     return Limits(
-        seconds(task.timeout or worker.timeout or DEFAULT_TIMEOUT),
-        seconds(stall) if stall else None,
-        int(applied["memory"]) if "memory" in applied else None,
-        applied["time"] - worked if "time" in applied else None,
-        left(applied, spent),
+        timeout=seconds(task.timeout or worker.timeout or DEFAULT_TIMEOUT),
+        stall=seconds(stall) if stall else None,
+        memory=int(applied["memory"]) if "memory" in applied else None,
+        time=applied["time"] - worked if "time" in applied else None,
+        left=left(applied, spent),
     )
 
 

@@ -16,19 +16,24 @@ def run(command: Command, order: Order, setting: Setting) -> Report:
     if order.isolation.spec.mode != "container":
         env = redirect.for_command(env, command, order.worktree)
     job = setting.job(command, env, order.limits.seconds, order.brief)
-    logged = log.run(
-        order.log, job, setting.redactor, order.label, Watcher(order.limits, order.worktree, order.on_sample)
-    )
+    watcher = Watcher(order.limits, order.worktree, order.on_sample)
+    logged = log.run(order.log, job, setting.redactor, order.label, watcher)
     exit = logged.exit
-    code = exit.stopped or ("worker-failed" if exit.failure else None)
-    reason = why_stopped(exit.stopped, order.limits) if exit.stopped else f"the worker failed ({exit.failure})"
+    code = None
+    reason = ""
+    if exit.stopped:
+        code = exit.stopped
+        reason = setting.stored(why_stopped(exit.stopped, order.limits))
+    elif exit.failure:
+        code = "worker-failed"
+        reason = setting.stored(f"the worker failed ({exit.failure})")
     return Report(
-        code,
-        setting.stored(reason) if code else "",
-        setting.stored(logged.tail),
-        exit.duration_ms,
-        Worker(order.name),
-        results.from_file(result, setting.stored),
+        code=code,
+        reason=reason,
+        tail=setting.stored(logged.tail),
+        duration_ms=exit.duration_ms,
+        worker=Worker(order.name),
+        result=results.from_file(result, setting.stored),
         may_retry=exit.status == TRY_AGAIN and not exit.stopped,
         limit="time" if code == "timeout" and order.limits.is_short_of_time else None,
     )

@@ -41,7 +41,10 @@ class Consulting:
     def __init__(
         self, repo: Repo, config: Config, target: str, meter: Meter | None = None, where: Site | None = None
     ) -> None:
-        self.repo, self.config, self.target, self.meter = repo, config, target, meter or Meter()
+        self.repo = repo
+        self.config = config
+        self.target = target
+        self.meter = meter or Meter()
         self.site = where or site.choose(repo)
 
     def validate(self, name: str) -> None:
@@ -58,12 +61,13 @@ class Consulting:
         among: int = 1,
     ) -> Report:
         """`form` shows the JSON that the answer must have. `among` are asked at once, and share what may be spent."""
-        repo, worker = self.repo, roster.find(self.config, name, self.site)
+        repo = self.repo
+        worker = roster.find(self.config, name, self.site)
         allowed = budget.envelope(self.config, worker, Budget())
-        limits = budget.limits(Limited(), worker, allowed).within(
-            {key: left / among for key, left in self.meter.left().items()}
-        )
-        if key := limits.used_up():
+        own = budget.limits(Limited(), worker, allowed)
+        limits = own.within({key: left / among for key, left in self.meter.left().items()})
+        key = limits.used_up()
+        if key:
             raise Blocked("over-budget", f"the run's budget.{key} is used up, so {name} can't be asked")
         secret_files = list(Copies.of(repo, self.target, self.config.worktree.copy).paths.values())
         with (
@@ -71,20 +75,21 @@ class Consulting:
             TemporaryDirectory(prefix="gitloop-brief-") as folder,
         ):
             gate.prepare(commit, WorktreeConfig(), Copies(gate.path))
-            worktree, brief = worktrees.at(repo, gate.path), Path(folder, "brief.md")
+            worktree = worktrees.at(repo, gate.path)
             assert worktree
+            brief = Path(folder, "brief.md")
             ending = f"This checkout is for reading: change nothing. {how_to_answer(worker)}\n{form}"
             brief.write_bytes(readable(f"{question.rstrip()}\n\n## Your answer\n\n{ending}\n").encode())
-            variables, samples = (variables or {}) | {"GITLOOP_ROLE": role}, deque[Sample](maxlen=1)
+            samples = deque[Sample](maxlen=1)
             order = Order(
-                name,
-                worktree,
-                variables,
-                brief,
-                log.new_path(repo, name),
-                limits,
-                secret_files,
-                samples.append,
+                name=name,
+                worktree=worktree,
+                variables=(variables or {}) | {"GITLOOP_ROLE": role},
+                brief=brief,
+                log=log.new_path(repo, name),
+                limits=limits,
+                secret_files=secret_files,
+                on_sample=samples.append,
                 read_only=True,
             )
             try:

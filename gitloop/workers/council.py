@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,7 +11,8 @@ from gitloop import progress
 from gitloop.checks.redact import storable
 from gitloop.policy.config import Council
 from gitloop.process import forks
-from gitloop.receipts.record import Citation, Claimed, Receipt
+from gitloop.receipts import kinds
+from gitloop.receipts.record import Citation, Claimed
 from gitloop.receipts.store import Receipts
 from gitloop.workers import results
 from gitloop.workers.briefing import fenced
@@ -22,6 +23,8 @@ _LONGEST_ANSWER = 16_000
 
 
 class Matter(NamedTuple):
+    """A question about a commit, and the form that its answers must have."""
+
     commit: str
     title: str
     question: str
@@ -41,9 +44,17 @@ class Answer(NamedTuple):
 
     @property
     def text(self) -> str:
-        said = self.report.result
-        text = said.get("answer") or said.get("summary") or self.report.message or ("" if said else self.report.tail)
-        return (text if isinstance(text, str) else json.dumps(text, ensure_ascii=False))[:_LONGEST_ANSWER]
+        return _text_of(self.report)
+
+
+def _text_of(report: Report) -> str:
+    if report.result:
+        text = report.result.get("answer") or report.result.get("summary") or report.message or ""
+    else:
+        text = report.message or report.tail
+    if not isinstance(text, str):
+        text = json.dumps(text, ensure_ascii=False)
+    return text[:_LONGEST_ANSWER]
 
 
 class Ruling(NamedTuple):
@@ -59,12 +70,16 @@ def majority(votes: list[str | None]) -> str | None:
 
 
 def vote_of(report: Report, matter: Matter) -> str | None:
+    if report.code:
+        return None
     said = report.result.get(matter.key)
     if said is None and matter.key == "vote":  # a short answer is its own vote; a verdict is never guessed
         answer = str(report.result.get("answer") or report.message or report.tail).strip()
         said = answer if len(answer) <= 100 and "\n" not in answer else None
-    vote = " ".join(str(said).split()).rstrip(".").casefold() if isinstance(said, str | int) and not report.code else ""
-    return next((each for each in matter.choices if each.casefold() == vote), None) if matter.choices else vote or None
+    vote = " ".join(str(said).split()).rstrip(".").casefold() if isinstance(said, str | int) else ""
+    if matter.choices:
+        return next((each for each in matter.choices if each.casefold() == vote), None)
+    return vote or None
 
 
 def hold(consulting: Consulting, name: str, council: Council, matter: Matter) -> Ruling:
@@ -74,7 +89,8 @@ def hold(consulting: Consulting, name: str, council: Council, matter: Matter) ->
     answers: list[Answer] = []
     for number in range(1, council.rounds + 1):
         progress.say(f"round {number} of {council.rounds}: asking {', '.join(council.members)}")
-        question = matter.question + _heard(answers, "The answers of the last round", "Keep yours, or change it.")
+        heard = _quoted(answers, "The answers of the last round", "Keep yours, or change it.")
+        question = matter.question + heard
         asks = [
             partial(_ask, consulting, member, matter, question, number, len(council.members))
             for member in council.members
@@ -82,26 +98,36 @@ def hold(consulting: Consulting, name: str, council: Council, matter: Matter) ->
         reports = forks.gather(asks, consulting.repo.forget_handles)
         answers = [record(consulting, matter, number, report) for report in reports]
         every += answers
-    judge, decision = None, None
+    judge = None
+    decision = None
     if council.judge and any(not each.report.code for each in answers):
-        question = matter.question + _heard(
-            answers, "The council's answers", "You are its judge. Weigh them, and decide."
-        )
-        judge = record(
-            consulting,
-            matter,
-            council.rounds,
-            _ask(consulting, council.judge, matter._replace(role="judge"), question, council.rounds),
-        )
+        heard = _quoted(answers, "The council's answers", "You are its judge. Weigh them, and decide.")
+        report = _ask(consulting, council.judge, matter._replace(role="judge"), matter.question + heard, council.rounds)
+        judge = record(consulting, matter, council.rounds, report)
+        every.append(judge)
         decision = judge.vote if matter.choices or judge.report.code else judge.text or None
     elif council.synthesis == "vote":
         decision = majority([each.vote for each in answers])
-    receipt = _receipt(consulting, matter, "council", name)
-    receipt.strategy, receipt.cites = council.method, [each.citation for each in (*every, *filter(None, [judge]))]
-    receipt.outcome, receipt.claimed = "decided" if decision else "undecided", Claimed(summary=decision)
-    return Ruling(
-        answers, judge, decision, Citation(receipt.id, Receipts(consulting.repo).write(receipt), name, council.rounds)
-    )
+    return Ruling(answers, judge, decision, _record_decision(consulting, name, council, matter, every, decision))
+
+
+def _record_decision(
+    consulting: Consulting, name: str, council: Council, matter: Matter, answers: list[Answer], decision: str | None
+) -> Citation:
+    receipt = kinds.Council(
+        name=name,
+        target=consulting.target,
+        commit=matter.commit,
+        tree=consulting.repo.tree(matter.commit),
+        base=matter.commit,
+        head=matter.commit,
+        intent=_intent(matter),
+        strategy=council.method,
+        claimed=Claimed(summary=decision),
+        cites=[each.citation for each in answers],
+        outcome="decided" if decision else "undecided",
+    ).receipt()
+    return Citation(receipt.id, Receipts(consulting.repo).write(receipt), name, council.rounds)
 
 
 def _ask(consulting: Consulting, member: str, matter: Matter, question: str, number: int, among: int = 1) -> Report:
@@ -110,7 +136,7 @@ def _ask(consulting: Consulting, member: str, matter: Matter, question: str, num
     )
 
 
-def _heard(answers: list[Answer], title: str, advice: str) -> str:
+def _quoted(answers: list[Answer], title: str, advice: str) -> str:
     def said(each: Answer) -> str:
         return json.dumps(each.report.result, ensure_ascii=False)[:_LONGEST_ANSWER] if each.report.result else each.text
 
@@ -124,21 +150,29 @@ def _heard(answers: list[Answer], title: str, advice: str) -> str:
 
 def record(consulting: Consulting, matter: Matter, number: int, report: Report) -> Answer:
     """Write the receipt of one worker's answer."""
-    member, vote = report.worker.name or "", vote_of(report, matter)
-    receipt = _receipt(consulting, matter, "answer", member)
-    receipt.worker, receipt.attempt = report.worker, number
-    receipt.claimed = replace(results.claimed(report.result, report.message) or Claimed(), answer=report.result)
-    receipt.outcome, receipt.code, receipt.reason = (
-        "failed" if report.code else vote or "answered",
-        report.code,
-        report.reason or None,
-    )
-    answer = Answer(member, number, report, vote, Citation(receipt.id, "", member, number))
-    receipt.claimed.summary = receipt.claimed.summary or (None if report.message else answer.text or None)
-    return answer._replace(citation=replace(answer.citation, digest=Receipts(consulting.repo).write(receipt)))
+    member = report.worker.name or ""
+    vote = vote_of(report, matter)
+    claimed = replace(results.claimed(report.result, report.message) or Claimed(), answer=report.result)
+    if not claimed.summary:
+        claimed.summary = None if report.message else _text_of(report) or None
+    receipt = kinds.Answer(
+        name=member,
+        target=consulting.target,
+        commit=matter.commit,
+        tree=consulting.repo.tree(matter.commit),
+        base=matter.commit,
+        head=matter.commit,
+        intent=_intent(matter),
+        worker=report.worker,
+        claimed=claimed,
+        attempt=number,
+        outcome="failed" if report.code else vote or "answered",
+        code=report.code,
+        reason=report.reason or None,
+    ).receipt()
+    citation = Citation(receipt.id, Receipts(consulting.repo).write(receipt), member, number)
+    return Answer(member, number, report, vote, citation)
 
 
-def _receipt(consulting: Consulting, matter: Matter, kind: str, name: str) -> Receipt:
-    commit = matter.commit
-    where: dict[str, Any] = {"commit": commit, "tree": consulting.repo.tree(commit), "base": commit, "head": commit}
-    return Receipt(kind=kind, name=name, target=consulting.target, intent=storable(matter.title)[:2000], **where)
+def _intent(matter: Matter) -> str:
+    return storable(matter.title)[:2000]

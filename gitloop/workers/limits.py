@@ -40,9 +40,10 @@ class Limits(NamedTuple):
         return self._replace(left=self.left | tighter, shared=tuple(tighter))
 
     def used_up(self) -> str | None:
-        return next(
-            (key for key, left in ({"time": self.time} | self.left).items() if left is not None and left <= 0), None
-        )
+        """The key of a budget that has nothing left."""
+        if self.time is not None and self.time <= 0:
+            return "time"
+        return next((key for key, left in self.left.items() if left <= 0), None)
 
 
 class Sample(NamedTuple):
@@ -57,16 +58,23 @@ class Sample(NamedTuple):
 def amount(key: str, value: float) -> str:
     if key == "cost":
         return f"${value:,.2f}" if value >= 0.1 else f"${value:.4f}"
-    return {"time": f"{value:.4g} s", "memory": f"{value / 1e6:,.0f} MB"}.get(
-        key, f"{value:,.0f} {key.replace('_', ' ').removesuffix('s' * (value == 1))}"
-    )
+    if key == "time":
+        return f"{value:.4g} s"
+    if key == "memory":
+        return f"{value / 1e6:,.0f} MB"
+    unit = key.replace("_", " ")
+    if value == 1:
+        unit = unit.removesuffix("s")
+    return f"{value:,.0f} {unit}"
 
 
 class Watcher:
     """A monitor for a worker's job."""
 
     def __init__(self, limits: Limits, worktree: Worktree, report: Callable[[Sample], None]) -> None:
-        self.limits, self.worktree, self.report = limits, worktree, report
+        self.limits = limits
+        self.worktree = worktree
+        self.report = report
         self.sampled = self.began = self.wrote = time.monotonic()
         self.cpu_seconds = 0.0
 
@@ -85,7 +93,9 @@ class Watcher:
         return ""
 
     def _sample(self, pid: int, now: float) -> Sample:
-        cpu_seconds, memory, processes = 0.0, 0, []
+        cpu_seconds = 0.0
+        memory = 0
+        processes = []
         with suppress(psutil.Error):
             for process in psutil.Process(pid).children(recursive=True):
                 with suppress(psutil.Error), process.oneshot():
@@ -93,7 +103,8 @@ class Watcher:
                     memory += process.memory_info().rss
                     processes.append(Identity.of(process))
         cpu = 100 * max(cpu_seconds - self.cpu_seconds, 0) / max(now - self.sampled, 0.1)
-        self.sampled, self.cpu_seconds = now, cpu_seconds
+        self.sampled = now
+        self.cpu_seconds = cpu_seconds
         return Sample(round(cpu, 1), memory, processes)
 
     def _since_last_edit(self) -> float:

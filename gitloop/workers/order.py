@@ -57,7 +57,10 @@ class Setting:
     """Where an order is carried out."""
 
     def __init__(self, repo: Repo, order: Order, scratch: Path) -> None:
-        self.repo, self.root, self.isolation, self.scratch = repo, order.worktree.path, order.isolation, scratch
+        self.repo = repo
+        self.root = order.worktree.path
+        self.isolation = order.isolation
+        self.scratch = scratch
         # An isolated worker can't see gitloop's folder.
         self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.isolation.isolates else order.brief
         own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
@@ -82,7 +85,9 @@ class Setting:
         )
 
     def stored(self, text: str) -> str:
-        return without_paths(self.redactor.text(text.replace("\0", "").encode(errors="replace").decode()), self.root)
+        """`text` as it may be stored: valid UTF-8, with no secrets and no paths of this machine."""
+        valid = text.replace("\0", "").encode(errors="replace").decode()
+        return without_paths(self.redactor.text(valid), self.root)
 
 
 def why_stopped(code: str, limits: Limits) -> str:

@@ -1,4 +1,4 @@
-"""Carry out an order where it belongs: within its walls, here or on a node of the cluster."""
+"""Carry out an order with its isolation, on this machine or on a node of the cluster."""
 
 import os
 from contextlib import suppress
@@ -57,15 +57,20 @@ class _Returned(NamedTuple):
 def need_of(
     config: Config, worker: WorkerConfig, where: Site, allowed: dict[str, Allowance], resources: Resources
 ) -> Need:
-    spec, memory = config.isolation(worker.isolation, where.isolation), allowed.get("memory")
+    spec = config.isolation(worker.isolation, where.isolation)
+    memory = allowed.get("memory")
     if spec.mode == "container" and memory and memory.applied:  # gitloop may not see a container's processes
-        spec = replace(spec, memory=int(min(memory.applied, size_in_bytes(spec.memory or int(memory.applied)))))
+        limit = int(memory.applied)
+        if spec.memory:
+            limit = min(limit, size_in_bytes(spec.memory))
+        spec = replace(spec, memory=limit)
     return Need(spec, worker.resources | resources, roster.program_on_path(worker, spec))
 
 
 def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement) -> Report:
     (isolation,) = needs.prepare(repo, placement.site, [placement.need])
-    order, (config, target, where, need) = order._replace(isolation=isolation), placement
+    order = order._replace(isolation=isolation)
+    config, target, where, need = placement
     if not where.cluster:
         return _here(repo, worker, order)
     from gitloop.execution import cluster
@@ -74,9 +79,10 @@ def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement
     copies = Copies.of(repo, target, config.worktree.copy).only([] if order.read_only else config.cluster.copy)
     name, email = repo.identity()
     identity = {
-        f"GIT_{role}_{key}": value
-        for role in ("AUTHOR", "COMMITTER")
-        for key, value in (("NAME", name), ("EMAIL", email))
+        "GIT_AUTHOR_NAME": name,
+        "GIT_AUTHOR_EMAIL": email,
+        "GIT_COMMITTER_NAME": name,
+        "GIT_COMMITTER_EMAIL": email,
     }
     bring_back = partial(_bring_back, repo, order, sent)
     remote_job = cluster.RemoteJob(
@@ -89,6 +95,7 @@ def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement
         on_news=order.on_sample,
         salvage=bring_back,
     )
+    # The callback can't be pickled, and the node puts in its own.
     sendable = order._replace(on_sample=print, variables=order.variables | identity)
     prepared = WorktreeConfig() if order.read_only else config.worktree
     payload = copies.payload(config.cluster.env)
@@ -119,10 +126,11 @@ def _on_node(
     config: WorktreeConfig,
     payload: Payload,
 ) -> _Returned:
-    repo, copies, report = session.repo, payload.open(session.folder / "copies"), None
-    with gate_worktree.lease(
-        repo, gate_worktree.NODE_READERS if order.read_only else gate_worktree.NODE_WORKERS
-    ) as gate:
+    repo = session.repo
+    copies = payload.open(session.folder / "copies")
+    report = None
+    pool = gate_worktree.NODE_READERS if order.read_only else gate_worktree.NODE_WORKERS
+    with gate_worktree.lease(repo, pool) as gate:
         port = gate.prepare(sent.work, config, copies, order.isolation, payload.variables)["GITLOOP_PORT"]
         worktree = worktrees.at(repo, gate.path)
         assert worktree
@@ -141,7 +149,8 @@ def _on_node(
             secret_files=list(copies.paths.values()),
             on_sample=tell,
         )
-        conflicts, inside = files.manifest(gate.path, order.conflicts), _submodules(repo, worktree)
+        conflicts = files.manifest(gate.path, order.conflicts)
+        inside = _submodules(repo, worktree)
         with suppress(KeyboardInterrupt):  # its work goes back all the same
             report = _here(repo, worker, order)
             report = report._replace(worker=replace(report.worker, node=session.name))
@@ -150,7 +159,8 @@ def _on_node(
         lost = [name for name, found in _submodules(repo, worktree).items() if found != inside.get(name)]
         if report and lost and not order.read_only:
             reason = f"it changed the submodule {listing(lost)}, and that can't come back from a node"
-            report, state = report._replace(code="worker-failed", reason=reason, may_retry=False), sent
+            report = report._replace(code="worker-failed", reason=reason, may_retry=False)
+            state = sent
         if worktree.operation or lost:
             gate.discard()
     return _Returned(report, session.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])), touched)
@@ -169,7 +179,8 @@ def _submodules(repo: Repo, worktree: Worktree) -> dict[str, tuple[list[str], bo
 
 def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> Report:
     """Leave the task's worktree as if the worker had been at work in it."""
-    worktree, state = order.worktree, returned.state
+    worktree = order.worktree
+    state = returned.state
     if returned.sample:
         order.on_sample(returned.sample)
     if state != sent:
@@ -180,7 +191,8 @@ def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> 
                 git.run("update-index", "-q", "--refresh", check=False)
                 fits = git.succeeds("read-tree", "-m", "-u", sent.work, state.work)
             if not fits:
-                refs.write(repo, saved := _RETURNED + state.work[:12], state.work)
+                saved = _RETURNED + state.work[:12]
+                refs.write(repo, saved, state.work)
                 message = f"edits in its worktree are in the way of the node's work, which is saved as {saved}"
                 raise LoopError("worker-failed", message, command("git", "show", saved))
             if not worktree.operation and worktree.git.text("rev-parse", "HEAD") == sent.head:

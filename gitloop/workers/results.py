@@ -10,17 +10,20 @@ from gitloop import progress
 from gitloop.policy import document
 from gitloop.receipts.record import Claimed
 
-_LARGEST, _LONGEST_KEPT, _MOST_STARTS = 1 << 20, 8000, 200
+_LARGEST = 1 << 20
+_LONGEST_KEPT = 8000
+_MOST_STARTS = 200
 
 
 def from_file(path: Path, stored: Callable[[str], str]) -> dict[str, Any]:
     """One that can't be read counts as none, with a warning."""
-    if not path.is_file() or path.is_symlink():  # a link could name what its walls hide
+    if not path.is_file() or path.is_symlink():  # a link could name a file that its sandbox hides
         return {}
     try:
         if path.stat().st_size > _LARGEST:
             raise document.Invalid("it is larger than 1 MiB")
-        if not isinstance(said := json.loads(path.read_bytes()), dict):
+        said = json.loads(path.read_bytes())
+        if not isinstance(said, dict):
             raise document.Invalid("expected a JSON object")
         return _cleaned(said, stored)
     except (document.Invalid, ValueError, RecursionError) as error:
@@ -31,8 +34,10 @@ def from_file(path: Path, stored: Callable[[str], str]) -> dict[str, Any]:
 def from_message(message: str, stored: Callable[[str], str]) -> dict[str, Any]:
     """Only an object that begins a line and ends the message: one that it merely quotes might come from the diff."""
     text = message.rstrip().removesuffix("```").rstrip()
+    if not text.endswith("}"):
+        return {}
     starts = [found.end() - 1 for found in re.finditer(r"^(?:```(?:json)?)?[ \t]*\{", text, re.MULTILINE)]
-    for start in reversed(starts[-_MOST_STARTS:] if text.endswith("}") else []):
+    for start in reversed(starts[-_MOST_STARTS:]):
         try:
             return _cleaned(json.loads(text[start:]), stored)
         except (document.Invalid, ValueError, RecursionError):
@@ -55,7 +60,9 @@ def _cleaned(said: dict[str, Any], stored: Callable[[str], str]) -> dict[str, An
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def claimed(result: dict[str, Any], message: str | None) -> Claimed | None:

@@ -23,7 +23,8 @@ def installed() -> list[str]:
 
 
 def hint() -> str:
-    return f" (installed here: {', '.join(found)})" if (found := installed()) else ""
+    found = installed()
+    return f" (installed here: {', '.join(found)})" if found else ""
 
 
 def program(worker: WorkerConfig) -> list[str]:
@@ -39,26 +40,30 @@ def program_on_path(worker: WorkerConfig, spec: Isolation) -> str | None:
 
 
 def entry(config: Config, name: str) -> WorkerConfig:
-    worker = config.workers.get(name) or (WorkerConfig(agent=name) if name in BUILT_IN else None)
-    if not worker:
+    if name in config.workers:
+        return config.workers[name]
+    if name in BUILT_IN:
+        return WorkerConfig(agent=name)
+    if name == "acp":
+        near = ' (an ACP agent needs a table with agent = "acp" and its program)'
+    else:
         near = did_you_mean(name, {*config.workers, *BUILT_IN, "manual"} - {name})
-        near = ' (an ACP agent needs a table with agent = "acp" and its program)' if name == "acp" else near
-        raise UsageError("unknown-worker", f'unknown worker "{name}"{near}; workers are set in {CONFIG}', EDIT_CONFIG)
-    return worker
+    raise UsageError("unknown-worker", f'unknown worker "{name}"{near}; workers are set in {CONFIG}', EDIT_CONFIG)
 
 
 def find(config: Config, name: str, where: Site = HERE) -> WorkerConfig:
     """One that can start. A cluster's nodes answer for their own PATH."""
     worker = entry(config, name)
-    if cause := worker.agent and _unfit(
-        worker, worker.agent, config.isolation(worker.isolation, where.isolation), where
-    ):
-        raise UsageError("bad-worker", f'the worker "{name}" {cause}', "git loop doctor")
+    if worker.agent:
+        cause = _unfit(worker, worker.agent, config.isolation(worker.isolation, where.isolation), where)
+        if cause:
+            raise UsageError("bad-worker", f'the worker "{name}" {cause}', "git loop doctor")
     return worker
 
 
 def _unfit(worker: WorkerConfig, agent: str, spec: Isolation, where: Site) -> str | None:
-    if not (adapter := ADAPTERS.get(agent)):
+    adapter = ADAPTERS.get(agent)
+    if not adapter:
         return f'has an unknown agent, "{agent}"; use {", ".join(ADAPTERS)}'
     if agent == "acp" and not worker.program:
         return 'needs the command of its ACP agent, such as program = "gemini --acp"'
@@ -71,11 +76,14 @@ def _unfit(worker: WorkerConfig, agent: str, spec: Isolation, where: Site) -> st
     if agent == "acp" and spec.mode == "container":
         return "speaks ACP, whose client runs in gitloop's own Python, and so can't be in a container; use a sandbox"
     first = program_on_path(worker, spec)
-    return None if not first or where.cluster or shutil.which(first) else f"needs {first}, which is not on PATH"
+    if first and not where.cluster and not shutil.which(first):
+        return f"needs {first}, which is not on PATH"
+    return None
 
 
 def for_repair(config: Config, name: str, repairs: int) -> str:
     """Each repair goes one step further along `escalate`."""
     for _ in range(repairs):
-        name = (name in config.workers and config.workers[name].escalate) or name
+        if name in config.workers:
+            name = config.workers[name].escalate or name
     return name

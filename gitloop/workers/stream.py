@@ -1,4 +1,4 @@
-"""Follow one start of an agent: tally its events, tell them as lines for its log, and say when it must stop."""
+"""Follow one start of an agent: tally its events, turn them into lines for its log, and say when it must stop."""
 
 import json
 import time
@@ -29,11 +29,16 @@ class Stream:
         *,
         strict: bool,
     ) -> None:
-        self.adapter, self.tally, self.limits, self.earlier, self.strict = adapter, tally, limits, earlier, strict
+        self.adapter = adapter
+        self.tally = tally
+        self.limits = limits
+        self.earlier = earlier
+        self.strict = strict
         self.redact = redact
         self.stop: tuple[str, str] | None = None  # a code and a reason
         self.limit: str | None = None
-        self._pending, self._told = bytearray(), list[str]()
+        self._pending = bytearray()
+        self._for_log: list[str] = []
         self._reaper: int | None = None
         self._asked_at: float | None = None
 
@@ -48,14 +53,15 @@ class Stream:
             self._pending = rest if len(rest) <= _LONGEST_LINE else bytearray()
             for line in filter(bytearray.strip, lines):
                 self._line(line)
-        told, self._told = "".join(self._told), []
-        return told.encode(errors="replace")
+        text = "".join(self._for_log)
+        self._for_log = []
+        return text.encode(errors="replace")
 
     def _line(self, line: bytearray) -> None:
         try:
             event = json.loads(line)
         except (ValueError, RecursionError):
-            self._told.append(line.decode(errors="replace") + "\n")
+            self._for_log.append(line.decode(errors="replace") + "\n")
         else:
             self.take(lambda: self.adapter.read(event))
 
@@ -64,18 +70,18 @@ class Stream:
         try:
             for event in source():
                 event = msgspec.convert(msgspec.to_builtins(event), e.AnyEvent)
-                self._told.append(self._telling(event))
+                self._for_log.append(self._describe(event))
                 self.tally.add(event)
         except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
-            self._told.append(f"[gitloop could not read an event: {error!r}]\n")
+            self._for_log.append(f"[gitloop could not read an event: {error!r}]\n")
         if not self.stop or self.stop[0] == "context-full":  # no restart for one that turns out to be over budget
             self.stop = self._must_stop() or self.stop
         self._interrupt()
 
-    def _telling(self, event: e.Event) -> str:
+    def _describe(self, event: e.Event) -> str:
         match event:
             case e.Said():
-                return event.text + "\n" * (not event.continues)
+                return event.text if event.continues else f"{event.text}\n"
             case e.Tool() if event.id not in self.tally.tools:
                 return f"> {event.name} {' '.join(self.redact(event.detail).split())[:200]}\n"
             case e.Denied():
@@ -85,21 +91,18 @@ class Stream:
         return ""
 
     def _must_stop(self) -> tuple[str, str] | None:
-        tally, usage = self.tally, self.usage
+        tally = self.tally
+        usage = self.usage
         for key, left in self.limits.left.items():
-            used, whose = getattr(usage, key), "the run's" if key in self.limits.shared else "its"
+            used = getattr(usage, key)
+            is_shared = key in self.limits.shared
+            budget = f"the run's budget.{key}" if is_shared else f"its budget.{key}"
             if used is not None and used > left:
-                self.limit = None if key in self.limits.shared else key
-                return (
-                    "over-budget",
-                    f"it used {amount(key, used)}, and {whose} budget.{key} left it {amount(key, left)}",
-                )
+                self.limit = None if is_shared else key
+                return "over-budget", f"it used {amount(key, used)}, and {budget} left it {amount(key, left)}"
             is_unknown = used is None and (tally.is_unmetered or (usage.tokens and not self.adapter.limits_cost))
             if is_unknown and key != "tool_calls":
-                return (
-                    "over-budget",
-                    f"{whose} budget.{key} can't be enforced: the agent gives no figure for this model",
-                )
+                return "over-budget", f"{budget} can't be enforced: the agent gives no figure for this model"
         # It would retry for minutes with the same key, or squeeze its context again and again.
         if tally.trouble and tally.trouble.cause in ("auth-failed", "context-full"):
             return tally.trouble.cause, tally.trouble.message
@@ -119,4 +122,5 @@ class Stream:
             self.stop = code, why_stopped(code, self.limits)
             self.limit = "time" if code == "timeout" and self.limits.is_short_of_time else None
         self.take(self.adapter.poll)
-        return "stop" if code == "memory" or (self._asked_at and time.monotonic() - self._asked_at > _GRACE) else ""
+        grace_is_over = self._asked_at and time.monotonic() - self._asked_at > _GRACE
+        return "stop" if code == "memory" or grace_is_over else ""

@@ -32,23 +32,27 @@ def same_model(asked: str, served: str) -> bool:
 
 class Tally:
     def __init__(self, asked: str | None, resumed: Conversation | None) -> None:
-        self.asked, self.resolved = asked, asked
+        self.asked = asked
+        self.resolved = asked
         self.session: str | None = None
         self.served: str | None = None
-        self.resumed, self.before = resumed, resumed.counted if resumed else None
+        self.resumed = resumed
+        self.before = resumed.counted if resumed else None
         self.is_unmetered = False  # a call came with no count of its tokens
         self.calls: dict[str, e.Used] = {}
         self.context = e.Context()
         self.tools: set[str] = set()
         self.denied: list[e.Denied] = []
-        self.message, self._speaking = "", False
+        self.message = ""
+        self._speaking = False
         self.trouble: e.Trouble | None = None
         self.done = False
 
     def add(self, event: e.Event) -> None:
         match event:
             case e.Session():
-                self.session, self.resolved = event.id, event.model or self.resolved
+                self.session = event.id
+                self.resolved = event.model or self.resolved
                 if self.resumed and event.id != self.resumed.id:  # it began another, and counts afresh
                     self.before = None
             case e.Served() if not self.mismatch:  # one swap must not hide behind later calls
@@ -66,14 +70,16 @@ class Tally:
                 self.denied.append(event)
             case e.Said():
                 start = self.message if event.continues and self._speaking else ""
-                self.message, self._speaking = (start + event.text)[-_LONGEST_MESSAGE:], True
+                self.message = (start + event.text)[-_LONGEST_MESSAGE:]
+                self._speaking = True
             case e.Trouble():
                 # An agent may give the kind of its failure first, and then just say that it failed.
                 if event.cause != "worker-failed" or not self.trouble or self.trouble.cause == "worker-failed":
                     self.trouble = event
                 self.done = False
             case e.Done():
-                self.done, self.trouble = True, None
+                self.done = True
+                self.trouble = None
 
     @property
     def mismatch(self) -> bool:
@@ -89,10 +95,13 @@ class Tally:
         own = [_since(used, self.before) if used.cumulative else used for used in self.calls.values()]
 
         def total(key: str) -> Any:
-            known = [value for used in own if (value := getattr(used, key)) is not None]
+            values = (getattr(used, key) for used in own)
+            known = [value for value in values if value is not None]
             return sum(known) if known else None
 
-        given, output, cost = total("input"), total("output"), total("cost")
+        given = total("input")
+        output = total("output")
+        cost = total("cost")
         return Usage(
             input_tokens=given,
             cached_tokens=total("cached"),
@@ -109,4 +118,6 @@ class Tally:
 def _since(now: e.Used, before: e.Used | None) -> e.Used:
     pairs = {key: (getattr(now, key), getattr(before, key, None)) for key in ("input", "cached", "output", "cost")}
     known = {key: new - old for key, (new, old) in pairs.items() if new is not None and old is not None}
-    return now if any(value < 0 for value in known.values()) else replace(now, **known)  # less: it counts afresh
+    if any(value < 0 for value in known.values()):  # the agent has begun to count from zero again
+        return now
+    return replace(now, **known)

@@ -125,7 +125,7 @@ def test_nothing_that_it_plants_runs_outside(repo, mode):
     assert not repo.receipts()[0]["claimed"]
 
 
-def test_setup_and_acceptance_checks_are_shut_in_too(repo, mode):
+def test_setup_and_acceptance_checks_are_isolated_too(repo, mode):
     attack = f"! (echo x > {repo.path}/out.txt)"
     repo.configure(f'{UNIT}isolation = "{mode}"\n[worktree]\nsetup = "{attack} && mkdir build"\n{BOXED}')
     ran = run(repo, "rm -r build && echo x > a.txt", isolation=mode, checks=[attack])
@@ -322,7 +322,7 @@ def test_escalation_cannot_weaken_isolation(repo, second):
     assert "as strict an isolation" in run(repo, "true").json["error"]["message"]
 
 
-def test_a_repository_planted_before_a_crash_is_disarmed_on_resume(repo, needs):
+def test_a_repository_planted_before_a_crash_is_moved_away_on_resume(repo, needs):
     needs("bwrap")
     ran = run(repo, "[ $GITLOOP_ATTEMPT != 1 ] && echo x > a", "--isolation", "sandbox")
     task = repo.at(f"../shop.loop/{entry(ran.data, 'a')['name']}")
@@ -331,7 +331,7 @@ def test_a_repository_planted_before_a_crash_is_disarmed_on_resume(repo, needs):
     assert repo.show("inner/f") == "x"
 
 
-def test_a_failure_says_what_shut_it_in(repo, needs):
+def test_a_failure_names_its_isolation(repo, needs):
     needs("bwrap")
     failed = entry(run(repo, "gitloop status", isolation="sandbox").data, "a")
     assert "it ran in a sandbox" in failed["reason"]

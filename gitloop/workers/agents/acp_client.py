@@ -28,7 +28,8 @@ def emit(event: e.Event) -> None:
 
 class Client:
     def __init__(self, read_only: bool, commands: list[str]) -> None:
-        self.read_only, self.commands = read_only, commands
+        self.read_only = read_only
+        self.commands = commands
         self.listening = False  # to load a session replays it
 
     async def request_permission(
@@ -41,9 +42,9 @@ class Client:
         allowed = self._allows(tool_call.kind, paths, given or tool_call.title or "")
         if not allowed and tool_call.kind in _EDITS:
             emit(e.Denied(next(iter(paths), "")))
-        if chosen := next(
-            (each for each in options if each.kind == ("allow_once" if allowed else "reject_once")), None
-        ):
+        wanted = "allow_once" if allowed else "reject_once"
+        chosen = next((each for each in options if each.kind == wanted), None)
+        if chosen:
             return schema.RequestPermissionResponse(
                 outcome=schema.AllowedOutcome(option_id=chosen.option_id, outcome="selected")
             )
@@ -76,7 +77,8 @@ async def converse(terms: dict[str, Any], argv: Sequence[str], prompt: str) -> N
     async with acp.spawn_agent_process(client, *argv, env=os.environ, transport_kwargs={"stderr": None}) as (agent, _):
         able = (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities
         opened: schema.NewSessionResponse | schema.LoadSessionResponse
-        if (session := terms["session"]) and able and able.load_session:
+        session = terms["session"]
+        if session and able and able.load_session:
             opened = await agent.load_session(cwd=os.getcwd(), session_id=session, mcp_servers=[])
         else:
             opened = await agent.new_session(cwd=os.getcwd(), mcp_servers=[])
@@ -90,7 +92,8 @@ async def converse(terms: dict[str, Any], argv: Sequence[str], prompt: str) -> N
             await agent.set_config_option(config_id=setting.id, session_id=session, value=terms["model"])
         client.listening = True
         answer = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=prompt)])
-        if usage := answer.usage:
+        usage = answer.usage
+        if usage:
             emit(
                 e.Used("turn", usage.total_tokens - usage.output_tokens, usage.cached_read_tokens, usage.output_tokens)
             )

@@ -55,7 +55,8 @@ class Claude(Adapter):
             case {"type": "assistant", "message": dict(message)} if message.get("model") != "<synthetic>":
                 yield from self._message(message, is_main=not event.get("parent_tool_use_id"))
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": {"output_tokens": int(output)}}}:
-                if used := self.calls.get(event.get("api_message_id") or next(reversed(self.calls), "")):
+                used = self.calls.get(event.get("api_message_id") or next(reversed(self.calls), ""))
+                if used:
                     used.output = output
                     yield used
             case {"type": "result"}:
@@ -63,13 +64,16 @@ class Claude(Adapter):
 
     def _message(self, message: Json, *, is_main: bool) -> Iterator[e.Event]:
         """It comes once for each block of content, with the same id and usage."""
-        if (name := message["id"]) not in self.calls:
+        name = message["id"]
+        if name not in self.calls:
             usage = message["usage"]
             cached = usage.get("cache_read_input_tokens") or 0
             total = usage["input_tokens"] + cached + (usage.get("cache_creation_input_tokens") or 0)
             self.calls[name] = e.Used(name, total, cached, usage["output_tokens"])
             yield self.calls[name]
-            yield from (e.Served(message["model"]), e.Context(total)) if is_main else ()
+            if is_main:
+                yield e.Served(message["model"])
+                yield e.Context(total)
         for block in message["content"]:
             if block["type"] == "tool_use":
                 yield e.Tool(block["id"], block["name"], detail(block["input"]))
@@ -77,7 +81,8 @@ class Claude(Adapter):
                 yield e.Said(block["text"])
 
     def _result(self, event: Json) -> Iterator[e.Event]:
-        if models := event.get("modelUsage"):
+        models = event.get("modelUsage")
+        if models:
             yield e.Used("session", cost=event.get("total_cost_usd"), cumulative=True)
             yield e.Context(window=max(each.get("contextWindow") or 0 for each in models.values()) or None)
         for denial in event.get("permission_denials") or ():

@@ -25,7 +25,8 @@ class Codex(Adapter):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.thread, self.rollout = call.session, self._find(call.session)
+        self.thread = call.session
+        self.rollout = self._find(call.session)
         self.offset = self.rollout.stat().st_size if self.rollout else 0
 
     def command(self) -> list[str]:
@@ -49,7 +50,8 @@ class Codex(Adapter):
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 yield e.Said(text)
             case {"type": "item.completed", "item": {"type": "error", "message": str(text)}}:
-                if rerouted := re.match(r"model rerouted: (\S+) -> (\S+)", text):
+                rerouted = re.match(r"model rerouted: (\S+) -> (\S+)", text)
+                if rerouted:
                     yield e.Session(self.thread or "", rerouted[1])
                     yield e.Served(rerouted[2])
             case {"type": "item.started" | "item.completed", "item": dict(item)} if item["type"] in _TOOLS:

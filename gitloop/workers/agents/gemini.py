@@ -23,7 +23,8 @@ class Gemini(Adapter):
         self.error = "it gave no reason"
 
     def command(self) -> list[str]:
-        call, policy = self.call, self.call.scratch / "policy.toml"
+        call = self.call
+        policy = call.scratch / "policy.toml"
         rule = {"toolName": "run_shell_command", "commandPrefix": call.commands, "decision": "allow", "priority": 100}
         lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in rule.items())
         policy.write_bytes("".join(["[[rule]]\n", *lines]).encode())
@@ -50,7 +51,8 @@ class Gemini(Adapter):
                 "tool_id": str(name),
                 "error": {"type": "policy_violation" | "tool_not_registered"},
             }:
-                yield from [e.Denied(self.edits[name])] if name in self.edits else ()
+                if name in self.edits:
+                    yield e.Denied(self.edits[name])
             case {"type": "result", "stats": dict(stats)}:
                 if stats["total_tokens"]:
                     # The total also holds its thinking, which is billed as output.

@@ -35,7 +35,8 @@ class OpenCode(Adapter):
         return {"OPENCODE_PERMISSION": json.dumps(rights)} | call.env
 
     def read(self, event: Json) -> Iterator[e.Event]:
-        if session := event.get("sessionID"):
+        session = event.get("sessionID")
+        if session:
             yield e.Session(session)
         match event:
             case {"type": "text", "part": dict(part)} if not part.get("synthetic"):
@@ -53,7 +54,8 @@ class OpenCode(Adapter):
                 # A model without a price costs 0, which says nothing.
                 yield e.Used(part["id"], total, tokens["cache"]["read"], output, part.get("cost") or None)
                 yield e.Context(total)
-                yield from [e.Done()] if part["reason"] == "stop" else ()
+                if part["reason"] == "stop":
+                    yield e.Done()
             case {"type": "error", "error": {"name": str(name)} as error}:
                 data = error.get("data") or {}
                 yield e.Trouble(_CAUSES.get(name) or e.cause_of(data.get("statusCode")), data.get("message") or name)

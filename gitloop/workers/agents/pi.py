@@ -16,7 +16,9 @@ class Pi(Adapter):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self.edits: dict[str, str] = {}
-        self.session, self.steps, self.stopped = "", 0, False
+        self.session = ""
+        self.steps = 0
+        self.stopped = False
 
     def command(self) -> list[str]:
         call = self.call
@@ -40,7 +42,8 @@ class Pi(Adapter):
                 self.edits |= {name: detail(event["args"])} if tool in ("edit", "write") else {}
                 yield e.Tool(name, tool, detail(event["args"]))
             case {"type": "tool_execution_end", "isError": True, "toolCallId": str(name)} if name in self.edits:
-                yield from [] if "durationMs" in event else [e.Denied(self.edits[name], certain=False)]  # it never ran
+                if "durationMs" not in event:  # it never ran
+                    yield e.Denied(self.edits[name], certain=False)
             case {"type": "compaction_start", "reason": "overflow"}:
                 yield e.Trouble("context-full", "its context overflowed")
             case {"type": "compaction_end", "result": {"usage": dict(usage)}}:
@@ -55,8 +58,10 @@ class Pi(Adapter):
             return
         used = self._used(message["usage"])
         yield from (used, e.Context(used.input), e.Session(self.session, message["model"]))
-        yield from [e.Served(message["responseModel"])] if message.get("responseModel") else ()
-        if text := "".join(block["text"] for block in message["content"] if block["type"] == "text"):
+        if message.get("responseModel"):
+            yield e.Served(message["responseModel"])
+        text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
+        if text:
             yield e.Said(text)
 
     def _used(self, usage: Json) -> e.Used:
