@@ -44,7 +44,8 @@ class Gemini(Adapter):
             case {"type": "message", "role": "assistant"}:
                 yield e.Said(event["content"], continues=True)
             case {"type": "tool_use", "tool_id": str(name), "tool_name": str(tool)}:
-                self.edits |= {name: detail(event["parameters"])} if tool in _EDITS else {}
+                if tool in _EDITS:
+                    self.edits[name] = detail(event["parameters"])
                 yield e.Tool(name, tool, detail(event["parameters"]))
             case {
                 "type": "tool_result",

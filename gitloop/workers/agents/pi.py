@@ -39,7 +39,8 @@ class Pi(Adapter):
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
                 yield from self._message(message)
             case {"type": "tool_execution_start", "toolCallId": str(name), "toolName": str(tool)}:
-                self.edits |= {name: detail(event["args"])} if tool in ("edit", "write") else {}
+                if tool in ("edit", "write"):
+                    self.edits[name] = detail(event["args"])
                 yield e.Tool(name, tool, detail(event["args"]))
             case {"type": "tool_execution_end", "isError": True, "toolCallId": str(name)} if name in self.edits:
                 if "durationMs" not in event:  # it never ran
