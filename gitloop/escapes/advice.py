@@ -19,11 +19,23 @@ def describe(rule: Rule) -> str:
     def quoted(entries: list[str]) -> str:
         return listing((f"`{each}`" for each in entries), 8)
 
-    when = [f"to {'any of ' * bool(rule.trigger.paths[1:])}{either(rule.trigger.paths)}"] if rule.trigger.paths else []
-    when += [f"on a line with {quoted(rule.trigger.tokens)}"] if rule.trigger.tokens else []
-    is_group = rule.expand.paths[1:] and set(rule.expand.paths) == set(rule.trigger.paths)
-    then = ["the others" if is_group else either(rule.expand.paths)] if rule.expand.paths else []
-    then += [f"each file that holds {quoted(rule.expand.queries)}"] if rule.expand.queries else []
+    trigger, expand = rule.trigger, rule.expand
+    when = []
+    if len(trigger.paths) > 1:
+        when.append(f"to any of {either(trigger.paths)}")
+    elif trigger.paths:
+        when.append(f"to {either(trigger.paths)}")
+    if trigger.tokens:
+        when.append(f"on a line with {quoted(trigger.tokens)}")
+
+    then = []
+    if len(expand.paths) > 1 and set(expand.paths) == set(trigger.paths):
+        then.append("the others")
+    elif expand.paths:
+        then.append(either(expand.paths))
+    if expand.queries:
+        then.append(f"each file that holds {quoted(expand.queries)}")
+
     must = "change" if rule.no_exclude else "change or classify"
     return f"A change {' '.join(when) or 'to anything'} must {must} {' and '.join(then) or 'nothing'}"
 
@@ -36,10 +48,16 @@ def lessons(book: Ledger, concerns: Callable[[str], bool], text: str = "") -> li
 
 def rules(repo: Repo, tip: str, book: Ledger, concerns: Callable[[str], bool], text: str) -> list[Rule]:
     """Those that a change to the files in question could fire, the ones that `text` speaks of first."""
-    tree, ranked = Expander(repo, tip), []
+    tree = Expander(repo, tip)
+    mentioned, others = [], []
     for rule in book.rules.values():
         trigger = rule.trigger
         files = tree.matching(trigger.paths) or [path for token in trigger.tokens for path in tree.holding(token)]
-        if any(map(concerns, files)) or not files:
-            ranked.append((any(each in text for each in (*files, *(t.strip(" =:") for t in trigger.tokens))), rule))
-    return [rule for _, rule in sorted(ranked, key=lambda pair: not pair[0])[:MOST]]
+        if files and not any(map(concerns, files)):
+            continue
+        names = [token.strip(" =:") for token in trigger.tokens]
+        if any(each in text for each in files + names):
+            mentioned.append(rule)
+        else:
+            others.append(rule)
+    return (mentioned + others)[:MOST]

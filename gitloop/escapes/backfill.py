@@ -22,12 +22,14 @@ def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]
     noted = {record.fix: record for record in notes.rollbacks(repo)}
     found = [record for record in notes.pending(repo, known, tip) if record.fix in fixes]
     pairs = {(record.of, record.fix) for record in known.values()}
-    linker, lost = Linker(repo, tip), list[str]()
+    linker = Linker(repo, tip)
+    lost: list[str] = []
     for fix, of, how in _blames(repo, [fix for fix in fixes if fix not in noted], lost):
         if (of, fix) in pairs or ((of, None) in pairs and _came_with_record(repo, linker, fix, of, known)):
             continue
         pairs.add((of, fix))
-        span, linked = (trees.before(repo, fix), fix), linker.link(of)
+        span = (trees.before(repo, fix), fix)
+        linked = linker.link(of)
         record = Escape(
             id=new_id(),
             at=now(),
@@ -40,15 +42,17 @@ def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]
             fixed_at=evidence.time_of(repo, fix),
         )
         record = evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, *span)
-        found.append(
-            replace(record, label=record.label or (evidence.guess(repo, record, *span) if how == "fixes" else None))
-        )
+        if how == "fixes" and not record.label:
+            record = replace(record, label=evidence.guess(repo, record, *span))
+        found.append(record)
     if lost:
         progress.warn(f"Left out, because they blame a commit that is not in this history: {listing(lost)}")
     return found
 
 
 def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Each fix, a commit that its message blames, and how. Fixes that blame an unknown commit are added to `lost`."""
+
     @cache
     def by_subject(subject: str, fix: str) -> list[str]:
         return [c for c in repo.commits("-F", f"--grep={subject}", f"{fix}^@") if repo.subject(c) == subject]
@@ -61,7 +65,8 @@ def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str
                 same = by_subject(blame.subject, fix) if blame.subject else []
                 of = same[0] if len(same) == 1 else None
             if not of:
-                lost += [fix[:7]] * (not blame.commit.isdigit())  # which is an issue's number
+                if not blame.commit.isdigit():  # digits alone are an issue's number
+                    lost.append(fix[:7])
             elif blame.how == "fixes" or "This reverts commit" not in repo.message(of):  # to undo a revert is no fix
                 yield fix, of, blame.how
 

@@ -14,6 +14,7 @@ from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
 from gitloop.policy import load
+from gitloop.policy.config import Check
 from gitloop.receipts.record import Proof
 
 Status = Literal["added", "changed", "removed", "affected"]
@@ -44,26 +45,28 @@ class LedgerChanges(Struct):
 def ends(repo: Repo, text: str, tip: str) -> Span:
     """A..B and A...B are what B adds since it left A. A lone commit is compared with the target."""
     first, dots, last = text.replace("...", "..").partition("..")
-    old, new = (repo.require(first or "HEAD"), repo.require(last or "HEAD")) if dots else (tip, repo.require(text))
-    if not (base := repo.merge_base(old, new)):
+    if dots:
+        old, new = repo.require(first or "HEAD"), repo.require(last or "HEAD")
+    else:
+        old, new = tip, repo.require(text)
+    base = repo.merge_base(old, new)
+    if not base:
         raise UsageError("bad-usage", f'The ends of "{text}" share no history in this clone.', "git fetch --unshallow")
     return Span(base, new)
 
 
 def between(repo: Repo, target: str, tip: str, span: Span) -> LedgerChanges:
-    was, now = (ledger.read(repo, commit) for commit in span)
-    rules = []
-    for name in sorted(was.rules | now.rules):
-        old, new = was.rules.get(name), now.rules.get(name)
-        if old != new and (rule := new or old):
-            said = advice.describe(old) if old and new else None
-            rules.append(RuleChange(_status(old, new), rule, advice.describe(rule), said))
-    before, after = (policy.config.checks if (policy := load.usable(repo, each)) else {} for each in span)
-    shaken = {each.escape for change in rules for each in (change.rule, was.rules.get(change.rule.id)) if each}
-    prover, records = Prover(repo, target, tip, span), []
+    was, now = ledger.read(repo, span.old), ledger.read(repo, span.new)
+    rules = _rule_changes(was.rules, now.rules)
+    old_checks, new_checks = _checks(repo, span.old), _checks(repo, span.new)
+    affected = {change.rule.escape for change in rules}
+    affected |= {was.rules[change.rule.id].escape for change in rules if change.rule.id in was.rules}
+    prover = Prover(repo, target, tip, span)
+    records = []
     for name, record in (was.escapes | now.escapes).items():
         earlier, later = was.escapes.get(name), now.escapes.get(name)
-        if earlier == later and name not in shaken and before.get(record.check or "") == after.get(record.check or ""):
+        check = record.check or ""
+        if earlier == later and name not in affected and old_checks.get(check) == new_checks.get(check):
             continue
         proof = prover.without_checks(later, now.rules_for(name)) if later else None
         if later and not proof:
@@ -74,13 +77,33 @@ def between(repo: Repo, target: str, tip: str, span: Span) -> LedgerChanges:
     return LedgerChanges(*span, sorted(records, key=lambda change: change.record.at), rules, refused)
 
 
+def _rule_changes(was: dict[str, Rule], now: dict[str, Rule]) -> list[RuleChange]:
+    changes = []
+    for name, rule in sorted((was | now).items()):
+        old, new = was.get(name), now.get(name)
+        if old != new:
+            said = advice.describe(old) if old and new else None
+            changes.append(RuleChange(_status(old, new), rule, advice.describe(rule), said))
+    return changes
+
+
+def _checks(repo: Repo, commit: str) -> dict[str, Check]:
+    policy = load.usable(repo, commit)
+    return policy.config.checks if policy else {}
+
+
 def _status(old: object, new: object) -> Status:
-    return "added" if old is None else "removed" if new is None else "affected" if old == new else "changed"
+    if old is None:
+        return "added"
+    if new is None:
+        return "removed"
+    return "affected" if old == new else "changed"
 
 
 def _by_check(prover: Prover, target: str, record: Escape, head: str) -> Proof:
     """Only with the target's own commands: a config that nobody has approved must not run for a mere report."""
-    repo, name = prover.repo, record.check or ""
+    repo = prover.repo
+    name = record.check or ""
     current, proposed = load.usable(repo, prover.tip), load.usable(repo, head)
     if not proposed or name not in proposed.config.checks:
         return Proof(record.id, "unproven", f'the policy has no check "{name}"')

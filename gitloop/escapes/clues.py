@@ -16,8 +16,15 @@ from gitloop.git.lines import Hunk, Origin
 from gitloop.git.repo import Repo
 
 # Bounds on the work, so that a large fix stays quick.
-_FILES, _HUNKS, _LINES, _STEPS, _NAMES, _USES, _SWAPS = 12, 30, 12, 3, 8, 6, 3
-Use = tuple[str, int, str]
+_MOST_FILES = 12
+_MOST_HUNKS = 30  # in a file
+_MOST_LINES = 12  # in a hunk
+_MOST_STEPS = 3  # back through a line's history
+_MOST_NAMES = 8
+_MOST_USES = 6  # of a name
+_MOST_SWAPS = 3
+
+Use = tuple[str, int, str]  # a path, a line's number and its text
 
 
 class Clue(NamedTuple):
@@ -31,7 +38,7 @@ class Clue(NamedTuple):
 
 
 class _Probe(NamedTuple):
-    """A line to ask about."""
+    """A line to blame, and how much the answer counts."""
 
     kind: str
     weight: float
@@ -43,7 +50,7 @@ class _Swap(NamedTuple):
 
     gone: set[str]
     new: set[str]
-    keys: list[str]  # to find its like by
+    keys: list[str]  # to search for the same edit elsewhere
 
     def is_done_in(self, line: str) -> bool:
         return self.new <= _values([line]) and any(key in line for key in self.keys)
@@ -56,17 +63,23 @@ def _values(text: list[str]) -> set[str]:
 def _swap(hunk: Hunk) -> _Swap | None:
     before, after = _values(hunk.removed), _values(hunk.added)
     gone, new = before - after, after - before
-    named = [*terms.in_line(hunk.removed[0])[:1]] if hunk.removed else []
-    keys = [
-        *(word for word in sorted(new) if len(word) > 3),
-        *(x for w in named if w in after for x in terms.spellings(w)),
-    ]
-    return _Swap(gone, new, keys) if keys and 0 < len(gone) <= 3 and 0 < len(new) <= 3 else None
+    keys = [word for word in sorted(new) if len(word) > 3]
+    names = terms.in_line(hunk.removed[0]) if hunk.removed else []
+    if names and names[0] in after:
+        keys += terms.spellings(names[0])
+    if keys and 0 < len(gone) <= 3 and 0 < len(new) <= 3:
+        return _Swap(gone, new, keys)
+    return None
 
 
-class Tracer:
+def _code_words(text: list[str]) -> Counter[str]:
+    return Counter(word for line in text if sources.is_code(line) for word in sources.words(line))
+
+
+class ClueFinder:
     def __init__(self, repo: Repo, fix: Fix) -> None:
-        self.repo, self.git, self.base = repo, repo.git, fix.base
+        self.git = repo.git
+        self.base = fix.base
         listed = (trees.read(repo, fix.base, ".git-blame-ignore-revs") or b"").decode(errors="replace")
         self.ignored = [each for each in re.findall(r"^\W?([0-9a-f]{40})", listed, re.MULTILINE) if repo.has(each)]
         product = [hunk for hunk in fix.hunks if sources.is_product(hunk.path)]
@@ -80,15 +93,16 @@ class Tracer:
             if not hunk.is_new_file:
                 by_file[hunk.path].append(hunk)
         with ThreadPoolExecutor(4) as pool:
-            jobs = [pool.submit(self._in_file, path, hunks) for path, hunks in islice(by_file.items(), _FILES)]
+            files = islice(by_file.items(), _MOST_FILES)
+            jobs = [pool.submit(self._in_file, path, hunks) for path, hunks in files]
             jobs.append(pool.submit(self._elsewhere))
             return [clue for job in jobs for clue in job.result()]
 
     def _in_file(self, path: str, hunks: list[Hunk]) -> list[Clue]:
         text = self.git.run("cat-file", "blob", f"{self.base}:{path}", check=False).stdout
-        old = ["", *text.decode(errors="replace").split("\n")]
+        old = ["", *text.decode(errors="replace").split("\n")]  # lines count from 1
         probes = defaultdict(list)
-        for hunk in hunks[:_HUNKS]:
+        for hunk in hunks[:_MOST_HUNKS]:
             for number, probe in _probes(hunk, old):
                 probes[number].append(probe)
         found = []
@@ -96,45 +110,54 @@ class Tracer:
             for probe in probes[number]:
                 for source, share in self._behind(origin, probe):
                     found.append(Clue(source.commit, source.time, probe.kind, probe.weight * share, path, number))
+        return found + self._recent_edits(path)
+
+    def _recent_edits(self, path: str) -> list[Clue]:
         git = self.git.using(GIT_LITERAL_PATHSPECS="1")
         recent = git.words("log", "-3", "--no-merges", "--no-show-signature", "--format=%H %ct", self.base, "--", path)
-        edits = enumerate(zip(recent[::2], recent[1::2], strict=True), 1)
-        return found + [
-            Clue(c, int(at), "recent-edit", 0.15 / rank, path) for rank, (c, at) in edits if c not in self.ignored
+        edits = zip(recent[::2], recent[1::2], strict=True)
+        return [
+            Clue(commit, int(time), "recent-edit", 0.15 / rank, path)
+            for rank, (commit, time) in enumerate(edits, 1)
+            if commit not in self.ignored
         ]
 
     def _behind(self, origin: Origin, probe: _Probe) -> Iterator[tuple[Origin, float]]:
         """Share a line's blame with earlier commits, where the last one left alone the part that the fix is about."""
         share = 1.0
-        for _ in range(_STEPS if probe.kind == "changed-line" else 1):
+        for _ in range(_MOST_STEPS if probe.kind == "changed-line" else 1):
             found = self._earlier(origin, probe.changed)
             if not found:
                 break
             earlier, kept = found
             yield origin, share * kept
-            origin, share = earlier, share * (1 - kept)
+            origin = earlier
+            share *= 1 - kept
         yield origin, share
 
     def _earlier(self, origin: Origin, changed: list[str]) -> tuple[Origin, float] | None:
         """The line that this one replaced, and how much of the blame stays with the commit that replaced it."""
         if not origin.previous:
             return None
-        (parent, path), hunk = origin.previous, self._hunk_of(origin)
+        parent, path = origin.previous
+        hunk = self._hunk_of(origin)
         if not hunk or not hunk.removed or len(hunk.removed) > 200:
             return None
         before, after = (sources.tokens(" ".join(side)) for side in (hunk.removed, hunk.added))
         own = sources.tokens(origin.text)
         likeness = [SequenceMatcher(None, own, sources.tokens(line), autojunk=False).ratio() for line in hunk.removed]
-        if before == after or max(likeness) == 1:
+        best = max(likeness)
+        closest = likeness.index(best)
+        if before == after or best == 1:
             kept = 0.0  # only reformatted
-        elif changed and max(likeness) >= 0.6:
-            was = sources.tokens(hunk.removed[likeness.index(max(likeness))])
+        elif changed and best >= 0.6:
+            was = sources.tokens(hunk.removed[closest])
             if Counter(changed) - Counter(was):
                 return None
             kept = 0.35
         else:
             return None
-        number = hunk.start + likeness.index(max(likeness))
+        number = hunk.start + closest
         earlier = lines.blame(self.git, parent, path, [number], self.ignored).get(number)
         return (earlier, kept) if earlier else None
 
@@ -142,46 +165,59 @@ class Tracer:
         """The hunk that wrote a line."""
         if not origin.previous:
             return None
-        if (key := (origin.commit, origin.path)) not in self.diffs:
+        key = (origin.commit, origin.path)
+        if key not in self.diffs:
             self.diffs[key] = list(lines.hunks(self.git, ":".join(origin.previous), f"{origin.commit}:{origin.path}"))
         return next((each for each in self.diffs[key] if 0 <= origin.line - each.new_start < len(each.added)), None)
 
     def _elsewhere(self) -> list[Clue]:
-        """The fix of a missed place blames no line of its own. It repeats what the guilty commit did somewhere else."""
-        added, removed = (
-            Counter(word for line in side if sources.is_code(line) for word in sources.words(line))
-            for side in ([x for h in self.hunks for x in h.added], [x for h in self.hunks for x in h.removed])
-        )
-        text = "\n".join(line for hunk in self.hunks for line in hunk.added)
-        telling = [word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w|^[A-Z]+$", word)]
+        """The fix of a missed place blames no line of its own. It repeats what the bug's origin did somewhere else."""
+        added_lines = [line for hunk in self.hunks for line in hunk.added]
+        removed_lines = [line for hunk in self.hunks for line in hunk.removed]
+        added, removed = _code_words(added_lines), _code_words(removed_lines)
+        text = "\n".join(added_lines)
         quoted = re.findall(r"""["'](\w{3,})["']""", text)
-        telling += quoted
-        names = sorted((w for w in dict.fromkeys(telling) if bool(added[w]) != bool(removed[w])), key=len)[-_NAMES:]
-        swaps = [swap for hunk in self.hunks[:_SWAPS] if (swap := _swap(hunk))]
+        identifiers = [
+            word for word in added | removed if len(word) > 5 and re.search(r"[a-z][A-Z]|\w_\w|^[A-Z]+$", word)
+        ]
+        on_one_side = [word for word in dict.fromkeys(identifiers + quoted) if (word in added) != (word in removed)]
+        names = sorted(on_one_side, key=len)[-_MOST_NAMES:]
+        swaps = [swap for swap in map(_swap, self.hunks[:_MOST_SWAPS]) if swap]
         wanted = {*names, *(key for swap in swaps for key in swap.keys)}
-        found = [use for use in lines.occurrences(self.git, self.base, sorted(wanted)) if sources.is_product(use[0])]
-        twins = (clue for swap in swaps for clue in self._twins(swap, found, len(swaps)))
-        imported = (word for line in text.split("\n") if sources.is_import(line) for word in sources.words(line)[-1:])
-        entries = {word for word in (*quoted, *imported) if not any(hunk.removed for hunk in self.hunks)}
-        return [*self._names(names, found), *twins, *self._files_named(entries)]
+        uses = [use for use in lines.occurrences(self.git, self.base, sorted(wanted)) if sources.is_product(use[0])]
+
+        found = self._names(names, uses)
+        for swap in swaps:
+            found += self._same_changes(swap, uses, len(swaps))
+        if not removed_lines:
+            imported = [sources.words(line)[-1] for line in text.split("\n") if sources.is_import(line)]
+            found += self._files_named({*quoted, *imported})
+        return found
 
     def _files_named(self, stems: set[str]) -> Iterator[Clue]:
         """A fix that only adds an entry to a list may be for a file that came without one."""
-        listed = self.git.fields("ls-tree", "-r", "-z", "--name-only", self.base) if 0 < len(stems) <= 2 else []
+        if not 0 < len(stems) <= 2:
+            return
+        listed = self.git.fields("ls-tree", "-r", "-z", "--name-only", self.base)
         paths = [
             path for path in listed if path.rpartition("/")[2].partition(".")[0] in stems and sources.is_product(path)
         ]
-        for path in paths if len(paths) <= 2 else ():
-            git = self.git.using(GIT_LITERAL_PATHSPECS="1")
-            if first := git.words(
-                "log", "-1", "--diff-filter=A", "--no-show-signature", "--format=%H %ct", self.base, "--", path
-            ):
-                yield Clue(first[0], int(first[1]), "name", 0.7, path)
+        if len(paths) > 2:
+            return
+        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
+        for path in paths:
+            options = ("-1", "--diff-filter=A", "--no-show-signature", "--format=%H %ct")
+            addition = git.words("log", *options, self.base, "--", path)
+            if addition:
+                yield Clue(addition[0], int(addition[1]), "name", 0.7, path)
 
-    def _twins(self, swap: _Swap, uses: list[Use], among: int) -> Iterator[Clue]:
+    def _same_changes(self, swap: _Swap, uses: list[Use], among: int) -> Iterator[Clue]:
+        """The commits that made the same swap in another place."""
         done = [(path, number) for path, number, text in uses if swap.is_done_in(text)]
+        if len(done) > 2 * _MOST_USES:
+            return
         seen = set()
-        for path, number in done if len(done) <= 2 * _USES else ():
+        for path, number in done:
             origin = lines.blame(self.git, self.base, path, [number], self.ignored).get(number)
             hunk = self._hunk_of(origin) if origin and origin.commit not in seen else None
             if origin and hunk and swap.gone <= _values(hunk.removed) and not swap.new <= _values(hunk.removed):
@@ -189,17 +225,21 @@ class Tracer:
                 yield Clue(origin.commit, origin.time, "same-change", 2 / math.sqrt(among), path, number)
 
     def _names(self, names: list[str], uses: list[Use]) -> list[Clue]:
+        """For each rare name, the commit that wrote its oldest use."""
         places = defaultdict(list)
         for path, number, text in uses:
             for name in set(sources.words(text)).intersection(names):
                 places[name].append((path, number))
-        weight = 0.5 if any(hunk.removed for hunk in self.hunks) else 1.0  # then no line of its own is to blame
-        rare = {name: own for name, own in places.items() if len(own) <= _USES}
+        # A fix that only adds lines has none of its own to blame, so names count for more.
+        weight = 0.5 if any(hunk.removed for hunk in self.hunks) else 1.0
+        rare = {name: own for name, own in places.items() if len(own) <= _MOST_USES}
         by_file = defaultdict(set)
-        for path, number in (use for own in rare.values() for use in own):
-            by_file[path].add(number)
+        for own in rare.values():
+            for path, number in own:
+                by_file[path].add(number)
         origins = {
-            path: lines.blame(self.git, self.base, path, by_file[path], self.ignored) for path in islice(by_file, _USES)
+            path: lines.blame(self.git, self.base, path, by_file[path], self.ignored)
+            for path in islice(by_file, _MOST_USES)
         }
         found = []
         for name, own in rare.items():
@@ -220,13 +260,18 @@ def _probes(hunk: Hunk, old: list[str]) -> Iterator[tuple[int, _Probe]]:
     content = [line for line in hunk.removed + hunk.added if sources.is_code(line)]
     vote = 0.2 if content and (before == after or all(map(sources.is_import, content))) else 1.0
     gone = before - after
-    removed = removed[:: math.ceil(len(removed) / _LINES) or 1]
+    stride = math.ceil(len(removed) / _MOST_LINES) or 1
+    removed = removed[::stride]
     for number, line in removed:
         changed = [token for token in sources.tokens(line) if token in gone]
-        yield number, _Probe("changed-line", vote * (1 if changed or not gone else 0.3) / len(removed) ** 0.75, changed)
-    above = range(hunk.start - bool(hunk.removed), 0, -1)
-    below = range(hunk.start + (len(hunk.removed) or 1), len(old))
-    for side in (above, below):
+        relevance = 1 if changed or not gone else 0.3
+        yield number, _Probe("changed-line", vote * relevance / len(removed) ** 0.75, changed)
+
+    # A hunk that removes nothing starts at the line above what it adds.
+    line_above = hunk.start - 1 if hunk.removed else hunk.start
+    line_below = hunk.start + (len(hunk.removed) or 1)
+    for side in (range(line_above, 0, -1), range(line_below, len(old))):
         near = islice((number for number in side[:15] if sources.is_code(old[number])), 1 if removed else 3)
         for distance, number in enumerate(near, 1):
-            yield number, _Probe("nearby-line", vote * (0.1 if removed else 0.22 / distance), [])
+            closeness = 0.1 if removed else 0.22 / distance
+            yield number, _Probe("nearby-line", vote * closeness, [])

@@ -24,7 +24,9 @@ def sighting(path: str, existed: bool, receipt: Receipt) -> Sighting:
         return "included"
     if not existed:
         return "absent"
-    match next((place.state for place in (receipt.surface.places if receipt.surface else ()) if place.path == path), 0):
+    places = receipt.surface.places if receipt.surface else []
+    state = next((place.state for place in places if place.path == path), None)
+    match state:
         case "excluded":
             return "excluded"
         case "included" | "changed":
@@ -35,10 +37,14 @@ def sighting(path: str, existed: bool, receipt: Receipt) -> Sighting:
 
 
 def label(declared: Declared | None, seen: set[Sighting], confirmed: bool) -> Label | None:
-    """Pure."""
+    """The declared label, unless a confirmed audit shows that the place was excluded or never seen. Pure."""
     if not confirmed or declared == "requirement":
         return declared
-    return "surface-excluded" if "excluded" in seen else "surface-unseen" if "unseen" in seen else declared
+    if "excluded" in seen:
+        return "surface-excluded"
+    if "unseen" in seen:
+        return "surface-unseen"
+    return declared
 
 
 def relevant(paths: list[str]) -> list[str]:
@@ -53,7 +59,8 @@ def names_at(repo: Repo, then: str, now: str, paths: list[str]) -> dict[str, str
     found = {path: path for path in paths if path in there}
     if any("\ufffd" in path for path in paths):  # as a record stores a name that isn't UTF-8
         found |= {readable(name): name for name in trees.entries(repo, then) if readable(name) in paths}
-    if newer := [path for path in paths if path not in found and trees.entries(repo, now, path)]:
+    newer = [path for path in paths if path not in found and trees.entries(repo, now, path)]
+    if newer:
         former = trees.renames(repo, then, now)
         found |= {path: former[path] for path in newer if path in former}
     return found
@@ -67,8 +74,10 @@ def escaped_commit(repo: Repo, record: Escape) -> str | None:
 
 def linked_receipt(repo: Repo, record: Escape) -> Receipt | None:
     link = record.link
-    found = Receipts(repo).on(link.commit) if link and link.commit else []
-    return next((stored.receipt for stored in found if link and stored.receipt.id == link.receipt), None)
+    if not link or not link.commit:
+        return None
+    found = Receipts(repo).on(link.commit)
+    return next((stored.receipt for stored in found if stored.receipt.id == link.receipt), None)
 
 
 def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:
@@ -99,17 +108,18 @@ def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: s
     if receipt:
         product = [path for path in paths if sources.is_product(path)]
         names = names_at(repo, receipt.commit if repo.has(receipt.commit) else escaped, old, product)
-        seen = {readable(p): sighting(readable(names.get(p, p)), p in names, receipt) for p in product}
+        for path in product:
+            seen[readable(path)] = sighting(readable(names.get(path, path)), path in names, receipt)
     confirmed = bool(receipt and receipt.surface and receipt.surface.confirmed)
     return replace(
         record,
         missed_paths=missed[:MOST_PATHS],
         evidence=dict(list(seen.items())[:MOST_PATHS]),
-        label=label(_opinion(record), set(seen.values()), confirmed),
+        label=label(_label_before_evidence(record), set(seen.values()), confirmed),
     )
 
 
-def _opinion(record: Escape) -> Declared | None:
+def _label_before_evidence(record: Escape) -> Declared | None:
     if record.label == "surface-excluded" or record.label == "surface-unseen":
         return record.declared_label or "surface"
     return record.label
@@ -127,4 +137,5 @@ def brief(text: str) -> str:
 
 
 def time_of(repo: Repo, commit: str) -> str:
-    return f"{datetime.fromtimestamp(min(max(repo.time(commit), 0), 2**37), UTC):%Y-%m-%dT%H:%M:%SZ}"
+    seconds = min(max(repo.time(commit), 0), 2**37)  # a commit may claim a year that datetime can't hold
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -11,7 +11,9 @@ from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 from gitloop.policy.values import forms, literal, matcher
 
-RECENT, ENOUGH, MOST_PERCENT = 200, 20, 30
+RECENT = 200  # commits to try a trigger on
+ENOUGH = 20  # commits, to call a trigger noisy
+MOST_PERCENT = 30  # of them that it may fire on
 # Each changed file, with its removed and added lines.
 Edits = dict[str, bytes]
 
@@ -31,12 +33,12 @@ def followed(rule: Rule, moves: dict[str, str]) -> Rule:
 
     def widened(patterns: list[str]) -> list[str]:
         matches = matcher(patterns)
-        return [*patterns, *(literal(new) for old, new in moves.items() if matches(old) and not matches(new))][
-            :MOST_PATHS
-        ]
+        new_names = [literal(new) for old, new in moves.items() if matches(old) and not matches(new)]
+        return (patterns + new_names)[:MOST_PATHS]
 
-    trigger, expand = (widened(part.paths) for part in (rule.trigger, rule.expand))
-    return replace(rule, trigger=replace(rule.trigger, paths=trigger), expand=replace(rule.expand, paths=expand))
+    trigger = replace(rule.trigger, paths=widened(rule.trigger.paths))
+    expand = replace(rule.expand, paths=widened(rule.expand.paths))
+    return replace(rule, trigger=trigger, expand=expand)
 
 
 def moves(repo: Repo, old: str, new: str) -> dict[str, str]:
@@ -63,7 +65,8 @@ class Noise:
     """How often a trigger fires on the commits up to some tip."""
 
     def __init__(self, repo: Repo) -> None:
-        self.repo, self._history = repo, dict[str, list[Edits]]()
+        self.repo = repo
+        self._history: dict[str, list[Edits]] = {}
 
     def count(self, trigger: Trigger, tip: str) -> tuple[int, int]:
         if tip not in self._history:
@@ -73,21 +76,24 @@ class Noise:
 
     def fault(self, trigger: Trigger, tip: str) -> str:
         count, total = self.count(trigger, tip)
-        too_often = total >= ENOUGH and count * 100 > MOST_PERCENT * total
-        return f"fires on {count} of the last {total} commits, and {MOST_PERCENT}% is the most allowed" * too_often
+        if total >= ENOUGH and count * 100 > MOST_PERCENT * total:
+            return f"fires on {count} of the last {total} commits, and {MOST_PERCENT}% is the most allowed"
+        return ""
 
 
 class Expander:
     """The files of one tree that rules expand to."""
 
     def __init__(self, repo: Repo, tree: str) -> None:
-        self.paths = cache(lambda: [path for path in trees.entries(repo, tree) if not sources.is_gitloops(path)])
+        def paths() -> list[str]:
+            return [path for path in trees.entries(repo, tree) if not sources.is_gitloops(path)]
+
+        def holding(text: str) -> list[str]:
+            return [path for path in lines.holders(repo.plain, tree, *forms(text)) if not sources.is_gitloops(path)]
+
+        self.paths = cache(paths)
+        self.holding = cache(holding)
         self._known = cache(lambda: set(self.paths()))
-        self.holding = cache(
-            lambda text: [
-                path for path in lines.holders(repo.plain, tree, *forms(text)) if not sources.is_gitloops(path)
-            ]
-        )
 
     def matching(self, patterns: list[str]) -> list[str]:
         return list(filter(matcher(patterns), self.paths())) if patterns else []

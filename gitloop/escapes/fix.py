@@ -57,10 +57,10 @@ def resolve(repo: Repo, rev: str | None) -> Fix:
     fork = repo.merge_base(tip, head) if branch and tip else None
     before = [fork] if fork and fork != head else repo.parents(head)
     if not before:
-        raise UsageError(
-            "no-fix", f"{rev} has no parent here, so nothing before it can be blamed.", "git log --oneline"
-        )
-    return Fix(before[0], head, list(lines.hunks(repo.here, before[0], head, "--")), _messages(repo, before[0], head))
+        message = f"{rev} has no parent here, so nothing before it can be blamed."
+        raise UsageError("no-fix", message, "git log --oneline")
+    base = before[0]
+    return Fix(base, head, list(lines.hunks(repo.here, base, head, "--")), _messages(repo, base, head))
 
 
 def _messages(repo: Repo, base: str, head: str) -> list[str]:
@@ -73,7 +73,8 @@ def blamed_by(message: str) -> list[Blame]:
 
 def named_commits(repo: Repo, fix: Fix) -> Iterator[tuple[str, str]]:
     """The commits that the fix's own messages blame, each with how."""
-    for blame in (blame for message in fix.messages for blame in blamed_by(message)):
-        commit = repo.resolve(blame.commit)
-        if commit and repo.contains(fix.base, commit):
-            yield commit, blame.how
+    for message in fix.messages:
+        for blame in blamed_by(message):
+            commit = repo.resolve(blame.commit)
+            if commit and repo.contains(fix.base, commit):
+                yield commit, blame.how

@@ -1,5 +1,6 @@
 """Draft the rule that would have stopped a missed place, and will stop the same kind of mistake."""
 
+import os
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -19,7 +20,10 @@ from gitloop.git.repo import Repo
 from gitloop.policy.values import literal
 from gitloop.records import new_id
 
-_FEW, _MOST_RELATED, _MOST_TOKENS, _LONGEST_HUNK = 3, 20, 20, 30
+_FEW = 3
+_MOST_RELATED = 20
+_MOST_TOKENS = 20
+_LONGEST_HUNK = 30
 _VALUE = re.compile(r"""(?<=["'])\w[^"']*(?=["'])|\b\d[\w.]*""")
 _ASSIGNED = re.compile(r"""[\w.-]*[^\W\d]\w*["'\]]?\s*(?::=|=>|=(?!=)|:(?!:))""")
 
@@ -37,22 +41,23 @@ class _Side:
     def words(self, path: str) -> set[str]:
         """What the change is about there, short values included."""
         hunks = self.hunks[path]
-        before, after = (
-            {w for h in hunks for x in getattr(h, s) for w in sources.words(x)} for s in ("removed", "added")
-        )
+        before = {word for hunk in hunks for line in hunk.removed for word in sources.words(line)}
+        after = {word for hunk in hunks for line in hunk.added for word in sources.words(line)}
         return {word.lower() for word in (*terms.changed(hunks), *(before ^ after))}
 
     def anchors(self, path: str) -> list[str]:
         """What stays when a value changes, such as `TIMEOUT =`. Empty unless the change there is just new values."""
         found: list[str] = []
-        for hunk in (hunk for hunk in self.hunks[path] if any(map(sources.is_code, hunk.removed + hunk.added))):
+        for hunk in self.hunks[path]:
+            if not any(map(sources.is_code, hunk.removed + hunk.added)):
+                continue
             if len(hunk.removed) != len(hunk.added):
                 return []
             found += map(_anchor, hunk.removed, hunk.added)
         return found if all(found) else []
 
     def shapes(self, path: str) -> list[str]:
-        """For each changed line, what it shares with its like in the file, such as `register(` in a list of those."""
+        """For each changed line, what it shares with its neighbours, such as `register(` in a list of those."""
         old = (trees.read(self.repo, self.span.old, path) or b"").decode(errors="replace").split("\n")
         found = []
         for hunk in self.hunks[path]:
@@ -67,7 +72,7 @@ class _Side:
 
 
 def _anchor(old: str, new: str) -> str:
-    start = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old[:500], new, strict=False)))
+    start = os.path.commonprefix([old[:500], new])
     assigned: list[str] = _ASSIGNED.findall(start)
     if assigned:
         # A definition is known by its own name, and an argument by its keyword.
@@ -78,12 +83,22 @@ def _anchor(old: str, new: str) -> str:
 
 def _shared(line: str, other: str) -> str:
     """The first name that two lines share, or else their longest common punctuation. Never a value."""
-    one, two = (re.findall(r"\w+|\s+|.", _VALUE.sub(mark, text[:200])) for mark, text in (("\0", line), ("\1", other)))
+    # Each side's values become a different character, so that they never match.
+    one = _pieces(line, value="\0")
+    two = _pieces(other, value="\1")
     blocks = SequenceMatcher(None, one, two, autojunk=False).get_matching_blocks()
     runs = ["".join(one[at : at + size]) for at, _, size in blocks]
-    name = next(filter(None, (re.search(r"\w{3,}\W?", run) for run in runs)), None)
-    marks = max((run for run in runs if run.strip() and not sources.words(run)), key=len, default="")
-    return name[0] if name else marks if len(marks) > 2 else ""
+    for run in runs:
+        name = re.search(r"\w{3,}\W?", run)
+        if name:
+            return name[0]
+    punctuation = max((run for run in runs if run.strip() and not sources.words(run)), key=len, default="")
+    return punctuation if len(punctuation) > 2 else ""
+
+
+def _pieces(line: str, value: str) -> list[str]:
+    """Words, spaces and marks, with `value` in place of each string and number."""
+    return re.findall(r"\w+|\s+|.", _VALUE.sub(value, line[:200]))
 
 
 def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: bool) -> Rule:
@@ -96,34 +111,39 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
         if record.needs == "check":
             raise LoopError("no-rule", f"{message} Name its check with --promote.", "git loop escape learn -h")
         raise LoopError("no-rule", f"{message} A miss within one file is a scenario.", way)
-    mistake, mend = _Side(repo, Span(trees.before(repo, escaped), escaped)), _Side(repo, fix)
+    mistake = _Side(repo, Span(trees.before(repo, escaped), escaped))
+    correction = _Side(repo, fix)
     existed = evidence.names_at(repo, escaped, fix.old, record.missed_paths)
     missed = list(existed) or record.missed_paths
     landed = prover.past.span(record)
     fault = "finds nothing in it to fire on"
-    for trigger, expand in _drafts(mistake, mend, missed, list(existed.values())):
+    for trigger, expand in _drafts(mistake, correction, missed, list(existed.values())):
         rule = Rule(id=new_id(), escape=record.id, trigger=trigger, expand=expand, no_exclude=no_exclude)
-        if not (fault := prover.fault(record, rule)):
-            for then in (escaped, fix.new):  # an old escape's files may have moved since
-                rule = firing.followed(rule, firing.moves(repo, then, prover.tip)) if landed else rule
-            return rule
+        fault = prover.fault(record, rule)
+        if fault:
+            continue
+        if landed:  # an old escape's files may have moved since
+            for then in (escaped, fix.new):
+                rule = firing.followed(rule, firing.moves(repo, then, prover.tip))
+        return rule
     message = f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}."
     raise LoopError("no-rule", f"{message} Write one by hand in .gitloop/rules/, or waive the proof.")
 
 
-def _drafts(mistake: _Side, mend: _Side, missed: list[str], former: list[str]) -> Iterator[tuple[Trigger, Expand]]:
+def _drafts(mistake: _Side, correction: _Side, missed: list[str], former: list[str]) -> Iterator[tuple[Trigger, Expand]]:
     """The best first. Each fires on other values; all but the last two fire from any of the files."""
-    related, is_sure = _related(mistake, mend, missed)
+    related, is_sure = _related(mistake, correction, missed)
     edited = [path for path in related if not mistake.changes[path].added]
     # Files that a commit adds are of a kind: the next plugin has another name.
     kinds = [_kind(path) for path in related if path not in edited]
     causes = _unique([*map(literal, edited), *kinds])
     group = _unique([*causes, *map(literal, missed)])
     places = _unique(map(literal, [*missed, *former, *(edited if is_sure else ())]))
-    sides = [*((mistake, path) for path in edited), *((mend, path) for path in missed)]
+    sides = [*((mistake, path) for path in edited), *((correction, path) for path in missed)]
     anchors = [side.anchors(path) for side, path in sides]
-    if all(anchors) and not kinds and len(tokens := _unique(a for each in anchors for a in each)) <= _MOST_TOKENS:
-        today = Expander(mend.repo, mend.span.new)
+    tokens = _unique(anchor for each in anchors for anchor in each)
+    if all(anchors) and not kinds and len(tokens) <= _MOST_TOKENS:
+        today = Expander(correction.repo, correction.span.new)
         own = {*edited, *missed}
         # If no other file has these names, a copy that someone makes later is covered too.
         if all(_is_name(token) and own.issuperset(today.holding(token)) for token in tokens):
@@ -139,23 +159,27 @@ def _drafts(mistake: _Side, mend: _Side, missed: list[str], former: list[str]) -
     if tokens:
         yield Trigger(group, tokens), Expand(places)
     yield Trigger(causes), Expand(places)
-    if tokens := _unique(mark for each in marks[: len(edited)] for mark in each)[:_MOST_TOKENS]:
+    tokens = _unique(mark for each in marks[: len(edited)] for mark in each)[:_MOST_TOKENS]
+    if tokens:
         yield Trigger(causes, tokens), Expand(places)
 
 
-def _related(mistake: _Side, mend: _Side, missed: list[str]) -> tuple[list[str], bool]:
+def _related(mistake: _Side, correction: _Side, missed: list[str]) -> tuple[list[str], bool]:
     """The escaped commit's files that belong with the missed ones, and whether that is more than a guess."""
     paths = evidence.relevant(list(mistake.changes)) or [p for p in mistake.changes if not sources.is_gitloops(p)]
-    wanted = {word for path in missed for word in mend.words(path)}
+    wanted = {word for path in missed for word in correction.words(path)}
     shared = {}
     for path in paths:
-        stem = posixpath.basename(path).partition(".")[0].lower()
-        shared[path] = wanted & (mistake.words(path) | ({stem} if mistake.changes[path].added else set()))
+        words = mistake.words(path)
+        if mistake.changes[path].added:
+            words.add(posixpath.basename(path).partition(".")[0].lower())
+        shared[path] = wanted & words
     spread = Counter(word for words in shared.values() for word in words)
     scores = {path: sum(len(word) / spread[word] ** 0.5 for word in words) for path, words in shared.items()}
     best = max(scores.values(), default=0)
     if best:
-        return sorted((p for p in paths if 2 * scores[p] >= best), key=lambda p: -scores[p])[:_MOST_RELATED], True
+        close = [path for path in paths if 2 * scores[path] >= best]
+        return sorted(close, key=lambda path: -scores[path])[:_MOST_RELATED], True
     return paths[:_MOST_RELATED], len(paths) <= _FEW
 
 

@@ -18,7 +18,8 @@ from gitloop.records import encode
 
 T = TypeVar("T")
 LARGEST = 256 << 10
-_LINK, _OVERSIZED = "it must be a regular file, not a link", f"it is larger than {LARGEST >> 10} KiB"
+_LINK = "it must be a regular file, not a link"
+_OVERSIZED = f"it is larger than {LARGEST >> 10} KiB"
 _NO_FOLDER = "it must be a folder"
 # By path: a file's bytes, or why they were not read.
 Contents = dict[str, bytes | str]
@@ -27,9 +28,13 @@ Contents = dict[str, bytes | str]
 class BadLedger(UsageError):
     def __init__(self, refused: dict[str, str], where: str = "") -> None:
         (path, cause), *others = refused.items()
-        more = "".join(f"; {path}: {cause}" for path, cause in others[:4]) + "; and more" * bool(others[4:])
-        edit = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
-        way = command("git", "rm", "-f", "--", f":(top,literal){path}") if cause in (_LINK, _NO_FOLDER) else edit
+        more = "".join(f"; {path}: {cause}" for path, cause in others[:4])
+        if len(others) > 4:
+            more += "; and more"
+        if cause in (_LINK, _NO_FOLDER):
+            way = command("git", "rm", "-f", "--", f":(top,literal){path}")
+        else:
+            way = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
         super().__init__("bad-ledger", f"{path}{where}: {cause}{more}", way)
         self.paths = list(refused)
 
@@ -41,7 +46,7 @@ class Ledger(NamedTuple):
 
     def sound(self, where: str = "") -> "Ledger":
         if self.refused:
-            raise BadLedger(self.refused, f" {where}" * bool(where))
+            raise BadLedger(self.refused, f" {where}" if where else "")
         return self
 
     def rules_for(self, escape: str) -> list[Rule]:
@@ -53,7 +58,9 @@ def path_of(item: Escape | Rule) -> str:
 
 
 def by_id(items: dict[str, T], name: str, what: str) -> T:
-    found = [name] if name in items else [each for each in items if len(name) >= 4 and each.startswith(name)]
+    if name in items:
+        return items[name]
+    found = [each for each in items if len(name) >= 4 and each.startswith(name)]
     if len(found) != 1:
         message = f'"{name}" is the start of several ids.' if found else f'The ledger has no {what} "{name}".'
         raise UsageError(f"unknown-{what}", message, "git loop escape report")
@@ -94,7 +101,8 @@ def in_folder(root: Path) -> Contents:
         return {".gitloop": _LINK}
     found: Contents = {}
     for path, info in (pair for folder in LEDGER for pair in files.walk(root, folder.rstrip("/"))):
-        if os.path.islink(place := os.path.join(root, path)):
+        place = os.path.join(root, path)
+        if os.path.islink(place):
             found[path] = _LINK
         elif f"{path}/" in LEDGER and os.path.isfile(place):
             found[path] = _NO_FOLDER
@@ -132,9 +140,11 @@ def _item(path: str, data: bytes | str) -> Escape | Rule:
 def text(item: Escape | Rule) -> bytes:
     """Indented, with the keys in the order of the format, for people to review."""
     values = json.loads(encode(item))
-    data = json.dumps({key: values[key] for key in item.__struct_fields__}, indent=2, ensure_ascii=False) + "\n"
-    parse({path_of(item): data.encode() if len(data.encode()) <= LARGEST else _OVERSIZED}).sound()
-    return data.encode()
+    ordered = {key: values[key] for key in item.__struct_fields__}
+    data = (json.dumps(ordered, indent=2, ensure_ascii=False) + "\n").encode()
+    # Never write a file that reading would refuse.
+    parse({path_of(item): data if len(data) <= LARGEST else _OVERSIZED}).sound()
+    return data
 
 
 def write(root: Path, item: Escape | Rule) -> str:

@@ -17,7 +17,7 @@ from gitloop.records import readable
 # Fewer changed lines than this recur by chance: a version bump, an import.
 SMALL = 6
 _TRAILER = re.compile(rf"^{TRAILER}: *(\w+)\s*$", re.MULTILINE)
-Print = tuple[str, str]  # a path and its fingerprint
+PathFingerprint = tuple[str, str]  # a path and its fingerprint
 
 
 class Linked(NamedTuple):
@@ -25,18 +25,19 @@ class Linked(NamedTuple):
     receipt: Receipt | None = None
 
 
-def best_matches(own: dict[Print, int], others: dict[str, set[Print]]) -> list[str]:
+def best_matches(own: dict[PathFingerprint, int], others: dict[str, set[PathFingerprint]]) -> list[str]:
     """Which of the `others` made the change `own`, whose files are weighted. Several is a tie. Pure."""
-    if same := [name for name, prints in others.items() if prints == own.keys()]:
+    same = [name for name, theirs in others.items() if theirs == own.keys()]
+    if same:
         return same
-    shared = {name: sum(own[each] for each in prints & own.keys()) for name, prints in others.items()}
+    shared = {name: sum(own[each] for each in theirs & own.keys()) for name, theirs in others.items()}
     shared = {name: weight for name, weight in shared.items() if weight >= SMALL}
-    most, whole = max(shared.values(), default=0), sum(own.values())
-    if 2 * most >= whole:
+    most = max(shared.values(), default=0)
+    if 2 * most >= sum(own.values()):
         return [name for name, weight in shared.items() if weight == most]
     # A squash of several landings is none of them alone.
     within = [name for name in shared if others[name] <= own.keys()]
-    return within if within[1:] else []
+    return within if len(within) > 1 else []
 
 
 class Linker:
@@ -50,7 +51,8 @@ class Linker:
         if asked is not None:
             named = [each for each in self.moves if each == asked or (len(asked) >= 7 and each.startswith(asked))]
             return self._one_of(named, "receipt") or Linked(Link("unresolved", "unknown-receipt"))
-        if holders := self._holders.get(commit):
+        holders = self._holders.get(commit)
+        if holders:
             # It may have landed again, or gone on to another target inside a larger landing.
             return self._gated(min(holders, key=lambda each: (len(each.commits), each.at)), "commit")
         own = _TRAILER.findall(self.repo.message(commit))
@@ -63,7 +65,7 @@ class Linker:
         )
 
     def _one_of(self, ids: list[str], matched_by: str) -> Linked | None:
-        if ids[1:]:
+        if len(ids) > 1:
             return Linked(Link("unresolved", "ambiguous"))
         return self._gated(self.moves[ids[0]], matched_by) if ids else None
 
@@ -88,31 +90,36 @@ class Linker:
         return found
 
     def _by_fingerprint(self, commit: str) -> Linked | None:
-        repo = self.repo
         own = self._weights(commit) if self.moves else {}
         near = {receipt.id: receipt for path, _ in own for receipt in self._by_path.get(path, ())}
-        alike = {name: prints for name, each in near.items() if (prints := _prints(each.files)) & own.keys()}
-        # A landing that began after the commit only happens to make the same change.
-        if found := best_matches(own, {name: each for name, each in alike.items() if not self._follows(name, commit)}):
-            return self._one_of(found, "fingerprint")
-        # One of a landing's several commits, picked or rebased. Both keep the subject, which is cheap to compare.
-        subject = repo.subject(commit)
-        twins = [
-            receipt.id
-            for receipt in near.values()
-            if receipt.commits[1:]
-            and any(
-                repo.has(each) and repo.subject(each) == subject and self._weights(each) == own
-                for each in receipt.commits
-            )
-            and not self._follows(receipt.id, commit)
-        ]
-        return self._one_of(twins, "fingerprint")
+        alike = {}
+        for name, receipt in near.items():
+            theirs = _fingerprints(receipt.files)
+            # A landing that began after the commit only happens to make the same change.
+            if theirs & own.keys() and not self._follows(name, commit):
+                alike[name] = theirs
+        found = best_matches(own, alike)
+        if not found:
+            subject = self.repo.subject(commit)
+            found = [
+                name
+                for name, receipt in near.items()
+                if self._has_copy(receipt, subject, own) and not self._follows(name, commit)
+            ]
+        return self._one_of(found, "fingerprint")
+
+    def _has_copy(self, receipt: Receipt, subject: str, weights: dict[PathFingerprint, int]) -> bool:
+        """Whether it is one of a landing's several commits, picked or rebased. The subject is cheap to compare."""
+        repo = self.repo
+        return len(receipt.commits) > 1 and any(
+            repo.has(each) and repo.subject(each) == subject and self._weights(each) == weights
+            for each in receipt.commits
+        )
 
     def _follows(self, receipt: str, commit: str) -> bool:
         return self.repo.contains(self.moves[receipt].base, commit)
 
-    def _weights(self, commit: str) -> dict[Print, int]:
+    def _weights(self, commit: str) -> dict[PathFingerprint, int]:
         """A new binary file is as telling as a page of text; a link or a mode is one small hunk."""
         parent = trees.before(self.repo, commit)
         changes = zip(trees.changes(self.repo, parent, commit), fingerprints(self.repo, parent, commit), strict=True)
@@ -126,8 +133,9 @@ class Linker:
         return is_file and change.after.oid != change.before.oid and trees.size(self.repo, change.after.oid) > 0
 
     def _missing(self, commit: str, trailers: list[str]) -> Linked:
-        if not trailers and (merge := self._arrival(commit)):
-            trailers = _TRAILER.findall(self.repo.message(merge))
+        if not trailers:
+            merge = self._arrival(commit)
+            trailers = _TRAILER.findall(self.repo.message(merge)) if merge else []
         if not trailers:
             return Linked(Link("ungated", "no-receipt"))
         if trailers[-1] in self.moves:  # that landing was rebased with its merge
@@ -146,5 +154,5 @@ class Linker:
         return self._line[place - 1] if place else None
 
 
-def _prints(files: list[FileChange]) -> set[Print]:
+def _fingerprints(files: list[FileChange]) -> set[PathFingerprint]:
     return {(file.path, file.fingerprint) for file in files}

@@ -17,14 +17,17 @@ from gitloop.records import encode
 
 def record_move(repo: Repo, receipt: Receipt) -> None:
     """Note what a landing recorded, or what a rollback took back. Safe to repeat."""
-    if noted := lines_for(repo, receipt):
+    noted = lines_for(repo, receipt)
+    if noted:
         Notes(repo, "escapes").extend(noted)
 
 
 def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
     records: list[Escape] = []
     if receipt.kind == "rollback":
-        records += filter(None, [from_rollback(repo, receipt)])
+        escape = from_rollback(repo, receipt)
+        if escape:
+            records.append(escape)
     elif any(change.path.startswith(ESCAPES) for change in receipt.files):
         records += ledger.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
     return [(record.of, encode(record)) for record in records if record.of]
@@ -52,9 +55,8 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
         label="verify" if by_check else None,
         paths=evidence.relevant([change.path for change in landing.files])[:MOST_PATHS],
     )
-    return evidence.with_origin(
-        repo, record, Linked(Link("gated", None, landing.id, "commit", landing.commit), landing)
-    )
+    link = Link("gated", None, landing.id, "commit", landing.commit)
+    return evidence.with_origin(repo, record, Linked(link, landing))
 
 
 def rollbacks(repo: Repo) -> list[Escape]:

@@ -24,7 +24,7 @@ def reranked(
     consulting.validate(name)
     certain = [each for each in ranked if each.confidence == 1]
     guesses = [each for each in ranked if each.confidence < 1]
-    if not guesses[1:]:
+    if len(guesses) < 2:
         progress.say(f"There is nothing for {name} to reorder.")
         return ranked
     parts = {
@@ -34,9 +34,8 @@ def reranked(
     }
     for each in guesses:
         about = "\n".join([each.subject, *(evidence.text for evidence in each.evidence)])
-        parts[f"Suspect {each.commit}"] = (
-            f"{fenced(about)}\n{diff(repo, trees.before(repo, each.commit), each.commit, 12 << 10)}"
-        )
+        patch = diff(repo, trees.before(repo, each.commit), each.commit, 12 << 10)
+        parts[f"Suspect {each.commit}"] = f"{fenced(about)}\n{patch}"
     report = consulting.ask(name, "ranker", fix.base, sections("Rank the suspects", parts), _FORM)
     if report.code == "auth-failed":
         raise Blocked(report.code, report.reason)

@@ -34,7 +34,8 @@ class Past:
         """The commit that added each record."""
         options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
         quiet = ("--no-show-signature", "--root", "--format=%H")
-        found, commit = dict[str, str](), ""
+        found: dict[str, str] = {}
+        commit = ""
         for line in self.repo.git.words("log", *options, *quiet, self.tip, "--", ESCAPES):
             if line.startswith(ESCAPES):
                 found.setdefault(line, commit)
@@ -45,13 +46,17 @@ class Past:
     def span(self, record: Escape) -> Span | None:
         """None if the fix has not landed, or this clone lacks it."""
         repo = self.repo
-        if (record.source == "rollback" or not record.fix) and (found := self._landing(record)):
-            span, restores = found
-            if mended := self._mending(record, span, restores):
-                return mended
+        landing = self._landing(record) if record.source == "rollback" or not record.fix else None
+        if landing:
+            span, restores = landing
+            correction = self._changed_since_rollback(record, span, restores)
+            if correction:
+                return correction
             if not record.fix:
                 return span
-        return Span(trees.before(repo, record.fix), record.fix) if record.fix and repo.is_commit(record.fix) else None
+        if record.fix and repo.is_commit(record.fix):
+            return Span(trees.before(repo, record.fix), record.fix)
+        return None
 
     def _landing(self, record: Escape) -> tuple[Span, list[str]] | None:
         """The one that brought the record, and the reverts that it undid."""
@@ -66,9 +71,10 @@ class Past:
         undone = re.findall(rf"^{RESTORES}: ([0-9a-f]{{40}})", self.repo.message(commit), re.MULTILINE)
         return Span(trees.before(self.repo, commit), commit), undone
 
-    def _mending(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
+    def _changed_since_rollback(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
         """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""
-        repo, broken = self.repo, record.link and record.link.commit
+        repo = self.repo
+        broken = record.link.commit if record.link else None
         if not broken or not any(repo.is_commit(each) and broken in repo.message(each) for each in restores):
             return None
         paths = {*trees.changed_paths(repo, *again), *trees.changed_paths(repo, trees.before(repo, broken), broken)}
@@ -79,7 +85,8 @@ def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff
     """The part of a fix that detects the bug: its tests, and the checks' own scripts."""
     changes = [change for change in trees.changes(repo, *span) if not sources.is_gitloops(change.path)]
     listed = matcher([pattern for check in checks for pattern in check.tests])
-    added, scripts = {change.path for change in changes if change.added}, set[str]()
+    added = {change.path for change in changes if change.added}
+    scripts: set[str] = set()
     for check in checks:
         run = set(commands.programs(commands.text(check.run)))
         named = commands.named_files(repo, span.new, check.run).items()
@@ -106,4 +113,6 @@ def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) 
     merged = merge_trees(repo, git, span.new, today, broken)
     if not merged.clean:
         return None, f"the code has changed since: {', '.join(merged.conflicts[:3]) or 'a folder was renamed'}"
-    return (None, "its fix is no longer there") if merged.tree == repo.tree(today) else (merged.tree, "")
+    if merged.tree == repo.tree(today):
+        return None, "its fix is no longer there"
+    return merged.tree, ""

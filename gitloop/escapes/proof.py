@@ -23,7 +23,8 @@ class Prover:
 
     def __init__(self, repo: Repo, target: str, tip: str, own: Span | None = None) -> None:
         self.repo, self.tip, self.own = repo, tip, own
-        self.past, self.noise = Past(repo, target, tip), firing.Noise(repo)
+        self.past = Past(repo, target, tip)
+        self.noise = firing.Noise(repo)
 
     def without_checks(self, record: Escape, rules: list[Rule]) -> Proof | None:
         """None if only running its check can tell."""
@@ -33,20 +34,22 @@ class Prover:
         if current.label != record.label and not record.waiver:
             cause = f"the audit of the escaped landing makes its label {current.label}, not {record.label}"
             return Proof(record.id, "unproven", cause)
-        excuse = self.excuse(record)
-        if record.needs == "check" and record.check and not excuse:
+        exemption = self._exemption(record)
+        if record.needs == "check" and record.check and not exemption:
             return None
         fault = "it names no check that catches the bug"
-        if record.needs == "rule" or (excuse and rules):  # a rule that came later lifts the excuse
+        if record.needs == "rule" or (exemption and rules):  # a rule that came later replaces the exemption
             faults = [self.fault(current, rule) for rule in rules]
-            if rules and not all(faults):
-                return Proof(record.id, "proven", f"rule {rules[faults.index('')].id}")
+            for rule, its_fault in zip(rules, faults, strict=True):
+                if not its_fault:
+                    return Proof(record.id, "proven", f"rule {rule.id}")
             fault = f"rule {rules[0].id} {faults[0]}" if rules else "it has no rule"
-        if record.needs == "lesson" and not excuse:
+        if record.needs == "lesson" and not exemption:
             return Proof(record.id, "lesson") if record.lesson else Proof(record.id, "unproven", "it has no lesson")
-        return excuse or Proof(record.id, "unproven", fault)
+        return exemption or Proof(record.id, "unproven", fault)
 
-    def excuse(self, record: Escape) -> Proof | None:
+    def _exemption(self, record: Escape) -> Proof | None:
+        """Why the record needs no proof: it is waived, or it was taken from history."""
         if record.waiver:
             return Proof(record.id, "waived", record.waiver)
         is_past = record.source != "declared" and record.fix and not record.check
@@ -57,12 +60,10 @@ class Prover:
 
     def as_it_stands(self, record: Escape) -> Escape:
         """A fix can grow after it is declared."""
-        if (
-            not self.own
-            or record.fix
-            or self.past.span(record)
-            or not (of := evidence.escaped_commit(self.repo, record))
-        ):
+        if not self.own or record.fix or self.past.span(record):
+            return record
+        of = evidence.escaped_commit(self.repo, record)
+        if not of:
             return record
         receipt = evidence.linked_receipt(self.repo, record)
         if not receipt and (not record.link or record.link.state == "gated"):
@@ -78,13 +79,22 @@ class Prover:
         if not firing.fires(rule.trigger, firing.edits(repo, trees.before(repo, escaped), escaped)):
             return f"does not fire on {escaped[:7]}"
         missed = evidence.names_at(repo, escaped, self._base(record) or self.tip, record.missed_paths)
-        if unfound := sorted(set(missed.values()) - Expander(repo, escaped).places(rule)):
+        unfound = sorted(set(missed.values()) - Expander(repo, escaped).places(rule))
+        if unfound:
             return f"does not find {listing(unfound)}"
         if not rule.expand.paths and not rule.expand.queries:
             return "expands to nothing"
+        return self._too_noisy(record, rule) if quiet else ""
+
+    def _too_noisy(self, record: Escape, rule: Rule) -> str:
+        fault = self.noise.fault(rule.trigger, self.tip)
+        if not fault:
+            return ""
         # What held when the bug was declared still counts after the target has moved.
-        noise = quiet and self.noise.fault(rule.trigger, self.tip)
-        return noise if noise and (not (base := self._base(record)) or self.noise.fault(rule.trigger, base)) else ""
+        base = self._base(record)
+        if base and not self.noise.fault(rule.trigger, base):
+            return ""
+        return fault
 
     def still_stops(self, record: Escape, rule: Rule) -> bool:
         """Whether the rule would stop the same change today, when its files may have other names."""
@@ -101,17 +111,16 @@ class Prover:
         """Where the bug was seen, if that can be believed."""
         if not record.base or not self._is_on_target(record.base):
             return None
-        brought = (record.of, record.link.commit if record.link else None)
-        return (
-            record.base
-            if any(c and self.repo.is_commit(c) and self.repo.contains(record.base, c) for c in brought)
-            else None
-        )
+        for commit in (record.of, record.link.commit if record.link else None):
+            if commit and self.repo.is_commit(commit) and self.repo.contains(record.base, commit):
+                return record.base
+        return None
 
     def by_check(self, checker: Checker, record: Escape, fixed: str, passes: list[CheckRun]) -> Proof:
         """`fixed` is today's commit with the fix, and `passes` are checks that it is known to pass."""
         name = record.check or ""
-        if not (check := checker.config.checks.get(name)):
+        check = checker.config.checks.get(name)
+        if not check:
             return Proof(record.id, "unproven", f'the policy has no check "{name}"')
         new = next((run for run in passes if run.result.name == name), None) or checker.verdict(fixed, name, "the fix")
         if not new.passed:
@@ -120,10 +129,10 @@ class Prover:
         for old, control in self._without_fix(checker, record, fixed, check):
             run = checker.verdict(self.repo.scratch_commit(old, fixed), name, "the old code, where it must fail")
             good = checker.verdict(control, name, "the fix") if control and not run.passed else new
-            if not (cause := _not_caught(check, run, good)):
-                return Proof(
-                    record.id, "proven", f"check {name}" + f": {listing(run.asserted, 3)}" * bool(run.asserted)
-                )
+            cause = _not_caught(check, run, good)
+            if not cause:
+                tests = f": {listing(run.asserted, 3)}" if run.asserted else ""
+                return Proof(record.id, "proven", f"check {name}{tests}")
             fault = fault or f'check "{name}" {cause}'
         return Proof(record.id, "unproven", fault or "this clone lacks its fix")
 
@@ -131,17 +140,22 @@ class Prover:
         self, checker: Checker, record: Escape, fixed: str, check: Check
     ) -> Iterator[tuple[str, str | None]]:
         """Trees with the bug and its tests. Each must differ by the fix alone from `fixed`, or from its control."""
-        repo = self.repo
-        if span := self.past.span(record):
+        repo, own = self.repo, self.own
+        span = self.past.span(record)
+        if span:
             today, _ = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check])
-            yield (today, None) if today else (past.with_tests(repo, span.old, span, [check]), span.new)
-        elif (own := self.own) and not record.fix:
+            if today:
+                yield today, None
+            else:
+                yield past.with_tests(repo, span.old, span, [check]), span.new
+        elif own and not record.fix:
             if repo.contains(fixed, self.tip):
                 yield past.with_tests(repo, self.tip, Span(self.tip, fixed), [check]), None
             # The target may have lost the bug in another way since, and the branch may have merged that in.
             if own.old != self.tip or not repo.contains(fixed, self.tip):
                 yield past.with_tests(repo, own.old, own, [check]), own.new
-            if (base := self._base(record)) and base != own.old:
+            base = self._base(record)
+            if base and base != own.old:
                 old = past.with_tests(repo, base, own, [check])
                 yield old, repo.scratch_commit(trees.splice(repo, old, own.new, record.paths), base)
 

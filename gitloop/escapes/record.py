@@ -1,32 +1,29 @@
 """The ledger's formats: an escape, and a rule."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
 from gitloop.policy.values import validate_patterns
 
-LONGEST_TEXT, SHORTEST_REASON, MOST_PATHS = 2048, 10, 300
+LONGEST_TEXT = 2048
+SHORTEST_REASON = 10
+MOST_PATHS = 300
 
 Declared = Literal["requirement", "surface", "scenario", "criteria", "verify", "review", "flagged", "out-of-model"]
 Label = Literal[Declared, "surface-excluded", "surface-unseen"]
 Sighting = Literal["included", "excluded", "absent", "hit", "unseen"]
-LABELS: dict[str, str] = dict(
-    zip(
-        get_args(Declared),
-        (
-            "the goal was wrong",
-            "a place was missed",
-            "a situation was missed",
-            "it was never asserted",
-            "the checks missed it",
-            "review missed it",
-            "it was a known risk",
-            "no gate could have caught it",
-        ),
-        strict=True,
-    )
-)
+# What each `Declared` label means.
+LABELS = {
+    "requirement": "the goal was wrong",
+    "surface": "a place was missed",
+    "scenario": "a situation was missed",
+    "criteria": "it was never asserted",
+    "verify": "the checks missed it",
+    "review": "review missed it",
+    "flagged": "it was a known risk",
+    "out-of-model": "no gate could have caught it",
+}
 LABEL_HELP = "; ".join(f"{label}: {meaning}" for label, meaning in LABELS.items())
 
 Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
@@ -131,6 +128,7 @@ def _validate(patterns: list[str], key: str, strings: list[str]) -> None:
         if not all(map(is_query, entries)):
             raise ValueError(f"each entry of {name} must be one line of 1 to {LONGEST_TEXT} characters")
     # Patterns are matched by backtracking, which takes exponential time in the number of wildcards.
-    if wild := next((each for each in patterns if each.replace("**", "*").replace("\\*", "").count("*") > 4), None):
-        raise ValueError(f"paths: {wild!r} has more than four wildcards")
+    for pattern in patterns:
+        if pattern.replace("**", "*").replace("\\*", "").count("*") > 4:
+            raise ValueError(f"paths: {pattern!r} has more than four wildcards")
     validate_patterns("paths", patterns)

@@ -25,7 +25,8 @@ class Replayed(Struct):
 
 def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: list[Escape]) -> Iterator[Replayed]:
     repo = gate.repo
-    checker, prover = Checker(gate, target, load.require(repo, target, tip).config), Prover(repo, target, tip)
+    checker = Checker(gate, target, load.require(repo, target, tip).config)
+    prover = Prover(repo, target, tip)
     for record in records:
         result, reason = _replay(checker, prover, book, record, target)
         proof = prover.without_checks(record, book.rules_for(record.id))
@@ -36,7 +37,8 @@ def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: lis
 def _replay(
     checker: Checker, prover: Prover, book: Ledger, record: Escape, target: str
 ) -> tuple[Literal["caught", "missed", "stale"], str]:
-    repo, tip, checks = checker.repo, prover.tip, checker.config.staged("commit", "land", "post-merge")
+    repo, tip = checker.repo, prover.tip
+    checks = checker.config.staged("commit", "land", "post-merge")
     span = prover.past.span(record)
     if not span:
         return "stale", "this clone lacks its fix"
@@ -51,7 +53,8 @@ def _replay(
         if not checker.verdict(tip, name, target).passed:
             message = f'Check "{name}" fails on {target} by itself, so it can\'t tell which bugs it catches.'
             raise Blocked("target-red", message, "git loop status")
-        return "caught", f'check "{name}" fails' + f": {listing(run.result.failed_tests, 3)}" * bool(run.asserted)
+        tests = f": {listing(run.result.failed_tests, 3)}" if run.asserted else ""
+        return "caught", f'check "{name}" fails{tests}'
     # A rule stops the mistake that made the bug, where no test sees the bug itself.
     for rule in book.rules_for(record.id):
         if prover.still_stops(record, rule):

@@ -86,8 +86,8 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
     records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
-    standing = _Standing(repo, target, tip, book, moves)
-    entries = [Entry(each, standing.of(each), ledger.path_of(each) in landed, _days(each)) for each in records]
+    proofs = _ProofStates(repo, target, tip, book, moves)
+    entries = [Entry(each, proofs.of(each), ledger.path_of(each) in landed, _days(each)) for each in records]
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
@@ -135,13 +135,15 @@ def _moves(repo: Repo, receipts: list[Receipt], target: str, tip: str, history: 
     return sorted(last.values(), key=lambda move: order[move.commit])
 
 
-class _Standing:
+class _ProofStates:
     """Where each record's proof stands, from what landings saw. To replay them all would take minutes."""
 
     def __init__(self, repo: Repo, target: str, tip: str, book: Ledger, moves: list[Receipt]) -> None:
         policy = load.usable(repo, tip)
-        self.checks, self.prover = policy.config.checks if policy else {}, Prover(repo, target, tip)
-        self.rules, self.tries = defaultdict(list), _MOST_TRIED
+        self.checks = policy.config.checks if policy else {}
+        self.prover = Prover(repo, target, tip)
+        self.tries_left = _MOST_TRIED
+        self.rules = defaultdict(list)
         for rule in book.rules.values():
             self.rules[rule.escape].append(rule)
         restored = {revert for move in moves for revert in move.restores}
@@ -149,15 +151,17 @@ class _Standing:
         self.seen = {proof.escape: (proof, move.id in undone) for move in reversed(moves) for proof in move.proofs}
 
     def of(self, record: Escape) -> Proof:
-        rules, (seen, undone) = self.rules[record.id], self.seen.get(record.id, (None, False))
+        rules = self.rules[record.id]
+        seen, undone = self.seen.get(record.id, (None, False))
         by_rule = bool(rules) and (record.needs == "rule" or bool(record.waiver) or record.source != "declared")
         if record.origin != "escape":
             return Proof(record.id, "exempt")
         if by_rule and seen and (seen.state != "proven" or any(rule.id in seen.reason for rule in rules)):
             return seen
-        if by_rule and self.tries:
-            self.tries -= 1
-            if proof := self.prover.without_checks(record, rules):
+        if by_rule and self.tries_left:
+            self.tries_left -= 1
+            proof = self.prover.without_checks(record, rules)
+            if proof:
                 return proof
         if record.waiver:
             return Proof(record.id, "waived", record.waiver)
@@ -165,16 +169,19 @@ class _Standing:
             return Proof(record.id, "history")
         if record.needs == "lesson":
             return Proof(record.id, "lesson")
-        if fault := self._fault(record, undone):
+        fault = self._fault(record, undone)
+        if fault:
             return Proof(record.id, "unproven", fault)
         return seen or Proof(record.id, "untried", "no landing in this clone has tried it")
 
     def _fault(self, record: Escape, undone: bool) -> str:
         if record.needs == "rule":
-            return "" if self.rules[record.id] else "its rule is gone" if record.rule else "it has no rule"
+            if self.rules[record.id]:
+                return ""
+            return "its rule is gone" if record.rule else "it has no rule"
         if record.check not in self.checks:
             return f'the policy has no check "{record.check}"' if record.check else "it names no check"
-        return "its fix and tests were rolled back" * undone
+        return "its fix and tests were rolled back" if undone else ""
 
 
 def _days(record: Escape) -> int | None:
@@ -196,7 +203,7 @@ def _unguarded(tree: Expander, book: Ledger, escapes: list[Escape]) -> dict[str,
     for record in escapes:
         for path in filter(sources.is_product, record.missed_paths):
             misses[path].append(record.id)
-    repeated = sorted((path for path, ids in misses.items() if ids[1:]), key=lambda path: -len(misses[path]))
+    repeated = sorted((path for path, ids in misses.items() if len(ids) > 1), key=lambda path: -len(misses[path]))
     guarded = matcher([pattern for rule in book.rules.values() for pattern in rule.expand.paths] if repeated else [])
     return {path: misses[path] for path in repeated if not guarded(path) and tree.has(path)}
 
@@ -205,20 +212,26 @@ def _caught(judged: list[Receipt], after: list[Receipt], undone: set[str]) -> di
     """Trying the same commit again is no second catch."""
     stopped = {(each.head, each.code) for each in judged if each.outcome in ("rejected", "held") and each.code}
     failed = {each.landing for each in after if each.outcome == "failed"} & undone
-    return _count([*(code for _, code in stopped if code), *["post-merge"] * len(failed)])
+    return _count([code for _, code in stopped] + ["post-merge" for _ in failed])
 
 
 def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
     # The receipts of a batch all tell of the same run.
-    each = {(r.checked_tree or r.id, c.name, c.duration_ms): c for r in receipts for c in r.checks if not c.cached}
-    ran = list(each.values())
+    distinct = {
+        (receipt.checked_tree or receipt.id, check.name, check.duration_ms): check
+        for receipt in receipts
+        for check in receipt.checks
+        if not check.cached
+    }
+    ran = list(distinct.values())
     runs = Counter(check.name for check in ran)
     return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
 
 
 def _rule_uses(tree: Expander, book: Ledger, landings: Iterable[Receipt], judged: list[Receipt]) -> list[RuleUse]:
     fired = [fire for landing in landings for fire in landing.rules]
-    fires, hits = Counter(fire.rule for fire in fired), Counter(fire.rule for fire in fired if fire.hit)
+    fires = Counter(fire.rule for fire in fired)
+    hits = Counter(fire.rule for fire in fired if fire.hit)
     stops = Counter(rule for _, rule in {(each.head, fire.rule) for each in judged for fire in each.rules})
     uses = []
     for name, rule in book.rules.items():

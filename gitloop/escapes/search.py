@@ -28,7 +28,8 @@ def first_bad(repo: Repo, fix: Fix, target: str, name: str, hints: list[str]) ->
     line = [commit for commit, _ in past]
 
     with gate_worktree.lease(repo) as gate:
-        checker, known = Checker(gate, target, config), dict[str, bool]()
+        checker = Checker(gate, target, config)
+        known: dict[str, bool] = {}
 
         def passes(commit: str) -> bool:
             if commit not in known:
@@ -53,14 +54,9 @@ def first_bad(repo: Repo, fix: Fix, target: str, name: str, hints: list[str]) ->
             raise LoopError("never-passed", message, "git loop escape suspects")
         bad = bisect_left(range(good), True, key=lambda at: passes(line[at])) - 1
     commit, stored = past[bad]
-    return [
-        commit,
-        *(
-            stored.receipt.rebased[1:] or stored.receipt.commits
-            if stored
-            else repo.commits(commit, f"^{line[bad + 1]}")
-        ),
-    ]
+    if not stored:
+        return [commit, *repo.commits(commit, f"^{line[bad + 1]}")]
+    return [commit, *(stored.receipt.rebased[1:] or stored.receipt.commits)]
 
 
 def _position(repo: Repo, line: list[str], commit: str) -> int:

@@ -19,7 +19,8 @@ from gitloop.tasks.record import AUDITS, Task, verdict_key
 
 AXES = ("dependents", "duplicates", "other-paths", "shared-state")
 # A term is too common in more files than this; or in most of a small project's, if that is more than a few.
-COMMON, _FEW = 15, 5
+COMMON = 15
+_FEW = 5
 
 
 class Decision(Struct):
@@ -53,10 +54,17 @@ ANSWERS = Store(AUDITS.split("/")[2], Answers)
 def answers_of(repo: Repo, branch: str, task: Task | None) -> Answers | None:
     """Not those of an earlier task or branch of the same name."""
     found = ANSWERS.get(repo, verdict_key(branch))
-    if not found or task or found.task:
-        return found if found and task and found.task == task.id else None
+    if not found:
+        return None
+    if task:
+        return found if found.task == task.id else None
+    if found.task:
+        return None
     log = _reflog(repo, branch)
-    return found if not log or (log[-1] == found.birth and any(e.startswith(found.head) for e in log)) else None
+    if not log:
+        return found
+    is_same_branch = log[-1] == found.birth and any(entry.startswith(found.head) for entry in log)
+    return found if is_same_branch else None
 
 
 def keep(repo: Repo, branch: str, answers: Answers, head: str) -> None:
@@ -98,7 +106,9 @@ def survey(repo: Repo, old: str, new: str, edits: firing.Edits, rules: Collectio
             found[path].append(query.text)
     demands: dict[str, list[Rule]] = defaultdict(list)
     fires = []
-    for rule in (rule for rule in rules if firing.fires(rule.trigger, edits)):
+    for rule in rules:
+        if not firing.fires(rule.trigger, edits):
+            continue
         places = tree.places(rule)
         for path in places:
             demands[path].append(rule)
@@ -117,7 +127,8 @@ def _by_terms(
 ) -> tuple[dict[str, list[str]], list[str]]:
     hunks = [hunk for hunk in lines.hunks(repo.plain, old, new, "--") if not sources.is_gitloops(hunk.path)]
     own = [hunk for hunk in hunks if sources.is_product(hunk.path) and not sources.is_generated(hunk.path)]
-    found, dropped = defaultdict(list), []
+    found = defaultdict(list)
+    dropped = []
     for term, holders in lines.holders_by_word(repo.plain, repo.tree(new), terms.changed(own or hunks)).items():
         outside = [p for p in holders - edits.keys() if not sources.is_gitloops(p) and not sources.is_generated(p)]
         if len(outside) > COMMON or (len(outside) > _FEW and len(outside) > len(tree.paths()) * 2 / 3):
@@ -130,12 +141,14 @@ def _by_terms(
 
 def _place(path: str, changed: bool, found_by: list[str], rules: list[Rule], answers: Answers) -> Place:
     must_change = any(rule.no_exclude for rule in rules)
-    decision = None if changed or must_change else answers.decisions.get(readable(path))
-    return Place(
+    place = Place(
         readable(path),
-        "changed" if changed else decision.state if decision else "open",
-        decision.reason if decision else None,
-        list(dict.fromkeys(found_by)),
-        [rule.id for rule in rules],
-        must_change,
+        "changed" if changed else "open",
+        found_by=list(dict.fromkeys(found_by)),
+        rules=[rule.id for rule in rules],
+        must_change=must_change,
     )
+    decision = answers.decisions.get(place.path)
+    if decision and not changed and not must_change:
+        return replace(place, state=decision.state, reason=decision.reason)
+    return place

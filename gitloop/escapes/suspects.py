@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gitloop.errors import listing
 from gitloop.escapes import search
-from gitloop.escapes.clues import Clue, Tracer
+from gitloop.escapes.clues import Clue, ClueFinder
 from gitloop.escapes.fix import Fix, named_commits
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -52,21 +52,17 @@ def rank(clues: list[Clue], now: int) -> dict[str, float]:
 
 
 def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None = None) -> list[Suspect]:
-    clues = Tracer(repo, fix).clues()
+    clues = ClueFinder(repo, fix).clues()
     shares = rank(clues, repo.time(fix.base))
     direct = {clue.commit for clue in clues if clue.kind not in ("nearby-line", "recent-edit")}
-    found = {
-        commit: Suspect(
-            commit,
-            repo.subject(commit),
-            min(round(share, 2), 0.95 if commit in direct else 0.4),
-            _evidence(commit, clues),
-        )
-        for commit, share in list(shares.items())[:MOST]
-    }
-    ranked = list(found.values())
-    for commit, how in reversed([] if diff_only else list(dict(named_commits(repo, fix)).items())):
-        ranked = _put_first(repo, ranked, commit, Evidence(how, _NAMED[how]))
+    ranked = []
+    for commit, share in list(shares.items())[:MOST]:
+        confidence = min(round(share, 2), 0.95 if commit in direct else 0.4)
+        ranked.append(Suspect(commit, repo.subject(commit), confidence, _evidence(commit, clues)))
+    if not diff_only:
+        named = dict(named_commits(repo, fix))
+        for commit, how in reversed(named.items()):
+            ranked = _put_first(repo, ranked, commit, Evidence(how, _NAMED[how]))
     if check is not None:
         landing = search.first_bad(repo, fix, targets.choose(repo), check, [each.commit for each in ranked[:3]])
         # Within the landing, the other evidence picks the commit.
@@ -96,6 +92,13 @@ def _evidence(commit: str, clues: list[Clue]) -> list[Evidence]:
     found = []
     for kind, says in _SAYS.items():
         own = [clue for clue in clues if (clue.commit, clue.kind) == (commit, kind) and clue.weight]
-        places = (clue.word or f"{clue.path}{f':{clue.line}' if clue.line else ''}" for clue in own)
-        found += [Evidence(kind, f"{says}: {listing(dict.fromkeys(places), 4)}")] if own else []
+        if own:
+            places = dict.fromkeys(map(_place_of, own))
+            found.append(Evidence(kind, f"{says}: {listing(places, 4)}"))
     return found
+
+
+def _place_of(clue: Clue) -> str:
+    if clue.word:
+        return clue.word
+    return f"{clue.path}:{clue.line}" if clue.line else clue.path

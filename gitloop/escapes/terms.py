@@ -9,7 +9,8 @@ from gitloop.git.lines import Hunk
 MOST = 80
 _STRING = re.compile(r"""(?<!\w)[rbfu]?(["'`])((?:\\.|(?!\1)[^\\]){0,200})\1""")
 _WORD = re.compile(r"(?<!\w)(?:[^\W\d]\w{2,}|\d+(?:\.\d+){2,}|\d{4,})(?!\w)")
-_LONGEST_LINE, _LONGEST_TERM = 2000, 100
+_LONGEST_LINE = 2000
+_LONGEST_TERM = 100
 _RESERVED = """and any args assert async await bool boolean break byte case catch char class const continue def default
 define defer del dict double elif else elsif end endif enum err except export extends extern false final finally float
 for from func function impl implements import include int interface lambda len let list long map match mod module mut
@@ -37,14 +38,20 @@ def is_distinctive(word: str) -> bool:
 def spellings(name: str) -> list[str]:
     """The name as other languages would write it."""
     parts = [part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z\d]+", name)] if name.isascii() else []
+    if len(parts) < 2:
+        return [name]
+    snake = "_".join(parts)
     pascal = "".join(map(str.capitalize, parts))
-    others = ["_".join(parts), "_".join(parts).upper(), "-".join(parts), pascal, pascal[:1].lower() + pascal[1:]]
-    return list(dict.fromkeys([name, *(others if parts[1:] else ())]))
+    camel = pascal[0].lower() + pascal[1:]
+    return list(dict.fromkeys([name, snake, snake.upper(), "-".join(parts), pascal, camel]))
 
 
 def changed(hunks: Iterable[Hunk]) -> list[str]:
     """The most telling first: what was taken away, what was redefined, what was put in, and what stands beside it."""
-    gone, redefined, new, beside = list[str](), list[str](), list[str](), list[str]()
+    gone: list[str] = []
+    redefined: list[str] = []
+    new: list[str] = []
+    beside: list[str] = []
     for hunk in hunks:
         before, after = ([in_line(x) for x in side if sources.is_code(x)] for side in (hunk.removed, hunk.added))
         was, now = (dict.fromkeys(term for line in side for term in line) for side in (before, after))

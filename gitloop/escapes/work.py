@@ -35,7 +35,8 @@ class Work(NamedTuple):
     def save(self, repo: Repo, written: list[Escape | Rule], removed: list[Escape | Rule]) -> None:
         """Change the worktree's ledger, and stage that so that `git commit -a` takes it along."""
         assert self.worktree
-        root, paths = self.worktree.path, [ledger.path_of(item) for item in (*written, *removed)]
+        root = self.worktree.path
+        paths = [ledger.path_of(item) for item in (*written, *removed)]
         _keep_copies(repo, {path: (root / path).read_bytes() for path in paths if (root / path).is_file()})
         for item in written:
             ledger.write(root, item)
@@ -52,7 +53,8 @@ def _keep_copies(repo: Repo, contents: dict[str, bytes]) -> None:
             last = repo.ref(REPLACED)
             entries = {path: trees.Entry("100644", trees.blob(repo, data)) for path, data in contents.items()}
             tree = trees.with_entries(repo, last or EMPTY, entries)
-            refs.write(repo, REPLACED, repo.scratch_commit(tree, *filter(None, [last])))
+            parents = [last] if last else []
+            refs.write(repo, REPLACED, repo.scratch_commit(tree, *parents))
 
 
 def is_inherited(repo: Repo, task: Task | None, path: str) -> bool:
@@ -66,7 +68,8 @@ def is_inherited(repo: Repo, task: Task | None, path: str) -> bool:
 
 
 def require_worktree(repo: Repo) -> Worktree:
-    if worktree := worktrees.current(repo):
+    worktree = worktrees.current(repo)
+    if worktree:
         return worktree
     raise UsageError("bad-usage", "There is no worktree here. Run this in a task's.", "git loop start my-task")
 
@@ -94,10 +97,12 @@ def task_of(repo: Repo, branch: str | None) -> Task | None:
 def _work(repo: Repo, branch: str | None, head: str, worktree: Worktree | None, target: str | None) -> Work:
     task = task_of(repo, branch)
     target = targets.choose(repo, target or (task.target if task else None))
-    tip, tree = targets.tip(repo, target), repo.tree(head)
-    heads = [head]
+    tip = targets.tip(repo, target)
+    tree = repo.tree(head)
+    merging = None
     if worktree:
         tree = snapshot.working_trees(worktree, worktree.git, tree)[1]
-        heads += filter(None, [worktree.parked("MERGE_HEAD")])  # what is being merged in is not this work
-    base = repo.merge_base(tip, repo.scratch_commit(tree, *heads) if heads[1:] else head)
+        merging = worktree.parked("MERGE_HEAD")
+    # What is being merged in is not this work.
+    base = repo.merge_base(tip, repo.scratch_commit(tree, head, merging) if merging else head)
     return Work(branch, task, target, tip, base or head, head, tree, worktree)

@@ -4,8 +4,10 @@ from typing import Any
 
 from gitloop import progress
 from gitloop.errors import LoopError
-from gitloop.escapes import work
-from gitloop.escapes.declare import Claim, Desk
+from gitloop.escapes import proving, work
+from gitloop.escapes.declare import Claim, declare_escape, locate_fix
+from gitloop.escapes.proof import Prover
+from gitloop.escapes.worktree_ledger import WorktreeLedger
 from gitloop.gate.preview import Preview
 from gitloop.git.repo import Repo
 from gitloop.tasks.record import Task
@@ -27,9 +29,11 @@ def carry_out(repo: Repo, task: Task, result: dict[str, Any]) -> bool:
         # A waiver is for a person to give.
         claim = Claim(**{key: str(origin[key]) for key in Claim._fields if origin.get(key) and key != "waive"})
         claim.validate(complete=True)
-        desk = Desk(repo, work.named(repo, task.name))
-        if (record := desk.declare(claim)).of and record.needs == "rule":
-            desk.learn(record, no_exclude=False)
+        own = work.named(repo, task.name)
+        local = WorktreeLedger(repo, own)
+        record = declare_escape(local, locate_fix(repo, own), claim)
+        if record.of and record.needs == "rule":
+            proving.learn_rule(local, Prover(repo, own.target, own.tip), record, no_exclude=False)
     except LoopError as error:
         progress.warn(f"the origin that it gave is not recorded in full: {error.message}")
     return True
