@@ -45,62 +45,66 @@ _AGES = {
 def whole(report: Report) -> Page:
     escapes = [entry for entry in report.records if entry.record.origin == "escape"]
     guessed = sum(entry.record.source == "backfill" and entry.record.label in LABELS for entry in escapes)
-    owed = [entry for entry in report.records if entry.proof.state in ("waived", "unproven")]
     figures = [
-        Figure(f"{report.escapes:,}", "escape" + "s" * (report.escapes != 1)),
+        Figure(f"{report.escapes:,}", "escape" if report.escapes == 1 else "escapes"),
         Figure(f"{report.by_proof.get('proven', 0):,}", "proven"),
     ]
     if report.median_days is not None:
         figures.append(Figure(f"{report.median_days:,.0f}", "days to fix, median"))
     if report.rate is not None:
-        figures += [Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in")]
-        figures += [Figure(f"{sum(report.caught.values()):,}", "changes stopped by the gate")]
+        figures.append(Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in"))
+        figures.append(Figure(f"{sum(report.caught.values()):,}", "changes stopped by the gate"))
+    records = [_entry(entry) for entry in report.records]
     tables = [
         _refused(report.refused),
-        Table(
-            "Proof owed",
-            ["record", "proof", "fix", "why"],
-            [[*_entry(e)[:1], _proof(e.proof), _story(e.record), Cell(e.proof.reason)] for e in owed],
-        ),
+        _proof_owed(report),
         _worth_a_rule(report),
         _over_time(escapes),
-        _counts("By label", report.by_label, f"{guessed:,} guessed from the shape of the fix" * bool(guessed)),
+        _counts("By label", report.by_label, f"{guessed:,} guessed from the shape of the fix" if guessed else ""),
         _time_to_fix(escapes),
         _by_path(report),
         _by_worker(report),
         _counts("By proof", report.by_proof),
         _counts("By link", report.by_link),
         _counts("What the gate caught", report.caught),
-        Table(
-            "Flaky checks",
-            ["check", "flaky", ""],
-            [
-                [Cell(name), Cell(str(each.flaky)), Cell(f"of {counted(each.runs, 'run')}")]
-                for name, each in report.flaky.items()
-            ],
-            "passed only on a retry",
-            "bars",
-        ),
+        _flaky(report),
         _rules(report),
-        Table(
-            "Rollbacks",
-            ["landing", "name", "reason"],
-            [
-                [Cell(each["commit"][:7], "code"), Cell(each["name"]), Cell(each["reason"] or "")]
-                for each in report.rollbacks
-            ],
-        ),
-        Table(
-            "Records", ["record", "fixed", "label", "proof", "fix"], list(map(_entry, report.records)), "newest first"
-        ),
+        _rollbacks(report),
+        Table("Records", ["record", "fixed", "label", "proof", "fix"], records, "newest first"),
     ]
     return Page(f"Escapes on {report.target}", _summary(report), figures, tables)
 
 
+def _proof_owed(report: Report) -> Table:
+    rows = [
+        [Cell(entry.record.id, "code"), _proof(entry.proof), _story(entry.record), Cell(entry.proof.reason)]
+        for entry in report.records
+        if entry.proof.state in ("waived", "unproven")
+    ]
+    return Table("Proof owed", ["record", "proof", "fix", "why"], rows)
+
+
+def _flaky(report: Report) -> Table:
+    rows = [
+        [Cell(name), Cell(str(each.flaky)), Cell(f"of {counted(each.runs, 'run')}")]
+        for name, each in report.flaky.items()
+    ]
+    return Table("Flaky checks", ["check", "flaky", ""], rows, "passed only on a retry", "bars")
+
+
+def _rollbacks(report: Report) -> Table:
+    rows = [
+        [Cell(each["commit"][:7], "code"), Cell(each["name"]), Cell(each["reason"] or "")] for each in report.rollbacks
+    ]
+    return Table("Rollbacks", ["landing", "name", "reason"], rows)
+
+
 def _summary(report: Report) -> list[str]:
     others = [f"{count:,} {origin}" for origin, count in report.by_origin.items() if origin != "escape"]
-    lines = [f"{counted(report.escapes, 'escape')} recorded{', besides ' * bool(others)}{' and '.join(others)}."]
-    if unlanded := sum(not entry.landed for entry in report.records):
+    besides = f", besides {' and '.join(others)}" if others else ""
+    lines = [f"{counted(report.escapes, 'escape')} recorded{besides}."]
+    unlanded = sum(not entry.landed for entry in report.records)
+    if unlanded:
         lines[0] += f" Not on {report.target} yet: {counted(unlanded, 'record')}."
     if report.rate is None:
         lines.append(f"This clone has no receipt of a landing on {report.target}, so there is no escape rate.")
@@ -147,7 +151,7 @@ def _time_to_fix(escapes: list[Entry]) -> Table:
 def _by_path(report: Report) -> Table:
     missed = Counter(path for entry in report.records for path in entry.record.missed_paths)
     rows = [
-        [Cell(path, "code"), Cell(str(count)), Cell(f"missed by {missed[path]}" * bool(missed[path]))]
+        [Cell(path, "code"), Cell(str(count)), Cell(f"missed by {missed[path]}" if missed[path] else "")]
         for path, count in report.by_path.items()
     ]
     return Table("By path", ["path", "count", ""], rows, "files that the fixes changed", "bars")
@@ -155,7 +159,7 @@ def _by_path(report: Report) -> Table:
 
 def _by_worker(report: Report) -> Table:
     rows = [
-        [Cell(name), Cell(str(each.escapes)), Cell(f"in {counted(each.landings, 'landing')}" * bool(each.landings))]
+        [Cell(name), Cell(str(each.escapes)), Cell(f"in {counted(each.landings, 'landing')}" if each.landings else "")]
         for name, each in report.by_worker.items()
     ]
     return Table("By worker", ["worker", "count", ""], rows, "or author; whoever writes most will lead", "bars")
@@ -183,7 +187,8 @@ def _entry(entry: Entry) -> list[Cell]:
 
 def _label(record: Escape) -> Cell:
     label = record.label or ("unlabelled" if record.of else record.origin)
-    return Cell(label + "?" * (record.source == "backfill" and label in LABELS))
+    is_guess = record.source == "backfill" and label in LABELS
+    return Cell(f"{label}?" if is_guess else label)
 
 
 def _proof(proof: Proof | None) -> Cell:
@@ -191,22 +196,29 @@ def _proof(proof: Proof | None) -> Cell:
         return Cell("-", "quiet")
     if proof.state in ("waived", "untried"):
         return Cell(proof.state, "warn")
-    return Cell(proof.state, "good" if proof.state == "proven" else "bad" if proof.state == "unproven" else "quiet")
+    if proof.state == "proven":
+        return Cell(proof.state, "good")
+    return Cell(proof.state, "bad" if proof.state == "unproven" else "quiet")
 
 
 def _story(record: Escape, days: int | None = None) -> Cell:
-    link, earlier = record.link, f", {counted(days, 'day')} earlier" if days else ""
-    facts = {
-        "brought in by": record.of and f"{record.of[:7]} {record.of_subject or ''}{earlier}",
-        "fixed in": record.fix and f"{record.fix[:7]} ({listing(record.paths, 3)})".removesuffix(" ()"),
-        "receipt": link and link.state != "ungated" and (link.receipt if link.state == "gated" else link.reason),
-        "declared as": record.declared_label != record.label and record.declared_label,
-        "missed": listing(record.missed_paths, 4),
-        "reason": record.reason,
-        "lesson": record.lesson != record.summary and record.lesson,
-        "known risks": "; ".join(record.risks),
-    }
-    return Cell(record.summary or "(no summary)", "", tuple((name, fact) for name, fact in facts.items() if fact))
+    facts: list[tuple[str, str | None]] = []
+    if record.of:
+        earlier = f", {counted(days, 'day')} earlier" if days else ""
+        facts.append(("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}"))
+    if record.fix:
+        facts.append(("fixed in", f"{record.fix[:7]} ({listing(record.paths, 3)})".removesuffix(" ()")))
+    link = record.link
+    if link and link.state != "ungated":
+        facts.append(("receipt", link.receipt if link.state == "gated" else link.reason))
+    if record.declared_label != record.label:
+        facts.append(("declared as", record.declared_label))
+    facts.append(("missed", listing(record.missed_paths, 4)))
+    facts.append(("reason", record.reason))
+    if record.lesson != record.summary:
+        facts.append(("lesson", record.lesson))
+    facts.append(("known risks", "; ".join(record.risks)))
+    return Cell(record.summary or "(no summary)", "", tuple((name, fact) for name, fact in facts if fact))
 
 
 def _refused(refused: dict[str, str]) -> Table:
@@ -217,15 +229,18 @@ def _refused(refused: dict[str, str]) -> Table:
 
 def of_range(changes: LedgerChanges) -> Page:
     proofs = [change.proof for change in changes.records if change.proof]
-    failing, waived = (sum(proof.state == state for proof in proofs) for state in ("unproven", "waived"))
+    failing = sum(proof.state == "unproven" for proof in proofs)
+    waived = sum(proof.state == "waived" for proof in proofs)
     summary = [f"{counted(len(changes.records), 'record')} and {counted(len(changes.rules), 'rule')} differ."]
     if not changes.records and not changes.rules:
         summary = ["No record or rule is added, changed or removed."]
-    summary += [f"{counted(failing, 'proof')} {'does' if failing == 1 else 'do'} not hold."] * bool(failing)
-    summary += [f"{counted(waived, 'proof')} {'is' if waived == 1 else 'are'} waived."] * bool(waived)
+    if failing:
+        summary.append(f"{counted(failing, 'proof')} {'does' if failing == 1 else 'do'} not hold.")
+    if waived:
+        summary.append(f"{counted(waived, 'proof')} {'is' if waived == 1 else 'are'} waived.")
     records = [
         [
-            Cell(change.status + f" ({listing(change.keys)})" * bool(change.keys)),
+            Cell(f"{change.status} ({listing(change.keys)})" if change.keys else change.status),
             Cell(change.record.id, "code"),
             _label(change.record),
             _story(change.record),

@@ -45,26 +45,31 @@ class Page(NamedTuple):
 
 def as_text(page: Page) -> str:
     lines = [page.title, *page.summary]
-    for table in (table for table in page.tables if table.rows):
-        rows = [table.header] * (not table.chart) + [
-            [one_line(cell.text, 240 if cell is row[-1] else 70) for cell in row] for row in table.rows
-        ]
-        lines += ["", table.title + f" ({table.note})" * bool(table.note), *(f"  {row}" for row in aligned(rows))]
-        lines += [
-            f"  and {table.left_out:,} {'earlier' if table.chart == 'columns' else 'more'} (--all lists them)"
-        ] * bool(table.left_out)
+    for table in page.tables:
+        if not table.rows:
+            continue
+        rows = [] if table.chart else [table.header]
+        rows += [[one_line(cell.text, 240 if cell is row[-1] else 70) for cell in row] for row in table.rows]
+        title = f"{table.title} ({table.note})" if table.note else table.title
+        lines += ["", title, *(f"  {row}" for row in aligned(rows))]
+        if table.left_out:
+            which = "earlier" if table.chart == "columns" else "more"
+            lines.append(f"  and {table.left_out:,} {which} (--all lists them)")
     return "\n".join(lines)
 
 
 def as_markdown(page: Page) -> str:
     blocks = [f"### {_escaped(page.title)}", *map(_escaped, page.summary)]
-    for table in (table for table in page.tables if table.rows):
+    for table in page.tables:
+        if not table.rows:
+            continue
+        blocks.append(f"#### {table.title}")
+        if table.note:
+            blocks.append(f"{table.note[:1].upper()}{table.note[1:]}.")
         rows = [table.header, ["---"] * len(table.header), *(list(map(_markdown_cell, row)) for row in table.rows)]
-        blocks += [f"#### {table.title}", *[f"{table.note[:1].upper()}{table.note[1:]}."] * bool(table.note)]
-        blocks += [
-            "\n".join(f"| {' | '.join(row)} |" for row in rows),
-            *[f"And {table.left_out:,} more."] * bool(table.left_out),
-        ]
+        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        if table.left_out:
+            blocks.append(f"And {table.left_out:,} more.")
     return "\n\n".join(blocks)
 
 

@@ -10,10 +10,15 @@ from gitloop.receipts.record import Audit, Contest, Receipt, Usage, Worker
 from gitloop.receipts.store import Stored
 from gitloop.workers.limits import amount
 
+Facts = Iterator[tuple[str, str | None]]
+
 
 def row(receipt: Receipt, subject: str) -> list[str]:
-    notes = {"approved": receipt.approvals, "flaky": any(check.flaky for check in receipt.checks)}
-    kind = ", ".join([receipt.kind, *(name for name, on in notes.items() if on)])
+    kind = receipt.kind
+    if receipt.approvals:
+        kind += ", approved"
+    if any(check.flaky for check in receipt.checks):
+        kind += ", flaky"
     summary = receipt.reason or receipt.intent or subject.removeprefix(f"Land {receipt.name}").removeprefix(": ")
     summary = summary or counted(len(receipt.commits), "commit")
     return [receipt.commit[:7], utc(receipt.at), kind, receipt.name, one_line(summary, 60)]
@@ -24,95 +29,111 @@ def utc(at: str) -> str:
 
 
 def facts(stored: Stored, related: list[Stored]) -> list[tuple[str, str]]:
+    """The rows of a receipt, by name. One without a value is left out."""
     receipt = stored.receipt
-    every = [
-        ("commit", receipt.commit),
-        ("tree", receipt.tree),
-        (
-            "covers",
-            receipt.commits and f"{receipt.base[:7]}..{receipt.commit[:7]}, {len(receipt.commits)} commit(s) of work",
-        ),
-        (
-            "checked",
-            receipt.checked_commit not in (None, receipt.commit) and f"in a batch, as {receipt.checked_commit}",
-        ),
-        ("intent", one_line(receipt.intent or "", 400)),
-        ("run", receipt.run and f"{receipt.run.id}, attempt {receipt.attempt}, by {receipt.worker.name}"),
-        ("worked", _place(receipt.worker)),
-        *_worker(receipt.worker),
-        ("claimed", receipt.claimed and one_line(receipt.claimed.summary or receipt.claimed.message or "", 400)),
-        (
-            "review",
-            receipt.review
-            and f"{receipt.review.verdict}, by {receipt.review.reviewer}, of {receipt.review.commit[:7]}",
-        ),
-        *(("finding", one_line(each, 400)) for each in (receipt.review.findings if receipt.review else ())),
-        *(("risk", one_line(str(each), 400)) for each in receipt.risks),
-        *_contest(receipt.contest),
-        *(("cites", f"{each.id} {each.name}, round {each.round}, digest {each.digest[:12]}") for each in receipt.cites),
-        ("outcome", receipt.outcome and receipt.outcome + f" ({receipt.code})" * bool(receipt.code)),
-        ("reason", receipt.reason),
-        ("undoes", receipt.landing),
-        ("restores", listing(f"what {revert[:7]} reverted" for revert in receipt.restores)),
-        ("files", listing((change.path for change in receipt.files), 10)),
-        *(("check", _check(check)) for check in receipt.checks),
-        *(
-            ("approved", f"{each.code} by {each.by}: {listing(held.path for held in each.files)}")
-            for each in receipt.approvals
-        ),
-        ("surface", receipt.surface and _audit(receipt.surface)),
-        ("rules fired", listing(fire.rule for fire in receipt.rules)),
-        *(
-            ("escape", f"{each.escape}: {each.state}" + f" ({each.reason})" * bool(each.reason))
-            for each in receipt.proofs
-        ),
-        ("test edits", listing(receipt.test_edits)),
-        ("unapproved", listing(receipt.unapproved)),
-        *(
-            ("post-merge", _check(check))
-            for each in related
-            if each.receipt.kind == "post-merge"
-            for check in each.receipt.checks
-        ),
-        *(
-            ("rolled back", f"by {each.receipt.commit[:7]}. {each.receipt.reason}")
-            for each in related
-            if each.receipt.kind == "rollback"
-        ),
-        ("pushed", receipt.pushed and "together with this receipt"),
-        ("signature", receipt.signature and "present; `git loop verify` can check whose it is"),
-        ("policy", receipt.policy),
-        ("digest", f"{receipt.digest} ({'matches' if stored.intact else 'DOES NOT MATCH'})"),
-    ]
-    return [(name, str(value)) for name, value in every if value]
+    every = [*_subject(receipt), *_work(receipt), *_gate(receipt), *_afterwards(related), *_integrity(stored)]
+    return [(name, value) for name, value in every if value]
+
+
+def _subject(receipt: Receipt) -> Facts:
+    yield "commit", receipt.commit
+    yield "tree", receipt.tree
+    if receipt.commits:
+        yield "covers", f"{receipt.base[:7]}..{receipt.commit[:7]}, {len(receipt.commits)} commit(s) of work"
+    if receipt.checked_commit not in (None, receipt.commit):
+        yield "checked", f"in a batch, as {receipt.checked_commit}"
+    yield "intent", one_line(receipt.intent or "", 400)
+
+
+def _work(receipt: Receipt) -> Facts:
+    if receipt.run:
+        yield "run", f"{receipt.run.id}, attempt {receipt.attempt}, by {receipt.worker.name}"
+    yield "worked", _place(receipt.worker)
+    yield from _worker(receipt.worker)
+    if receipt.claimed:
+        yield "claimed", one_line(receipt.claimed.summary or receipt.claimed.message or "", 400)
+    if receipt.review:
+        yield "review", f"{receipt.review.verdict}, by {receipt.review.reviewer}, of {receipt.review.commit[:7]}"
+        for finding in receipt.review.findings:
+            yield "finding", one_line(finding, 400)
+    for risk in receipt.risks:
+        yield "risk", one_line(str(risk), 400)
+    if receipt.contest:
+        yield from _contest(receipt.contest)
+    for cited in receipt.cites:
+        yield "cites", f"{cited.id} {cited.name}, round {cited.round}, digest {cited.digest[:12]}"
+
+
+def _gate(receipt: Receipt) -> Facts:
+    if receipt.outcome:
+        yield "outcome", f"{receipt.outcome} ({receipt.code})" if receipt.code else receipt.outcome
+    yield "reason", receipt.reason
+    yield "undoes", receipt.landing
+    yield "restores", listing(f"what {revert[:7]} reverted" for revert in receipt.restores)
+    yield "files", listing((change.path for change in receipt.files), 10)
+    for check in receipt.checks:
+        yield "check", _check(check)
+    for approval in receipt.approvals:
+        yield "approved", f"{approval.code} by {approval.by}: {listing(held.path for held in approval.files)}"
+    if receipt.surface:
+        yield "surface", _audit(receipt.surface)
+    yield "rules fired", listing(fire.rule for fire in receipt.rules)
+    for proof in receipt.proofs:
+        reason = f" ({proof.reason})" if proof.reason else ""
+        yield "escape", f"{proof.escape}: {proof.state}{reason}"
+    yield "test edits", listing(receipt.test_edits)
+    yield "unapproved", listing(receipt.unapproved)
+
+
+def _afterwards(related: list[Stored]) -> Facts:
+    receipts = [each.receipt for each in related]
+    for receipt in receipts:
+        if receipt.kind == "post-merge":
+            for check in receipt.checks:
+                yield "post-merge", _check(check)
+    for receipt in receipts:
+        if receipt.kind == "rollback":
+            yield "rolled back", f"by {receipt.commit[:7]}. {receipt.reason}"
+
+
+def _integrity(stored: Stored) -> Facts:
+    receipt = stored.receipt
+    if receipt.pushed:
+        yield "pushed", "together with this receipt"
+    if receipt.signature:
+        yield "signature", "present; `git loop verify` can check whose it is"
+    yield "policy", receipt.policy
+    yield "digest", f"{receipt.digest} ({'matches' if stored.intact else 'DOES NOT MATCH'})"
 
 
 def spending(usage: Usage | None, keys: Sequence[str] = ("tool_calls", "tokens", "cost")) -> str:
-    known = [amount(key, value) for key in keys if (value := getattr(usage, key, None)) is not None]
-    return ", ".join(known) + " or more" * bool(usage and usage.cost_source == "partial")
+    if not usage:
+        return ""
+    values = [(key, getattr(usage, key, None)) for key in keys]
+    text = ", ".join(amount(key, value) for key, value in values if value is not None)
+    return f"{text} or more" if usage.cost_source == "partial" else text
 
 
-def _worker(worker: Worker) -> Iterator[tuple[str, str]]:
+def _worker(worker: Worker) -> Facts:
     if worker.agent:
-        yield (
-            "model",
-            f"asked {worker.model_asked or 'for the default'}, served {worker.model_served or 'not reported'}",
-        )
+        asked = worker.model_asked or "for the default"
+        yield "model", f"asked {asked}, served {worker.model_served or 'not reported'}"
         yield "usage", spending(worker.usage) or "not reported"
     if worker.usage and worker.usage.context_tokens:
-        window = worker.usage.context_window
-        yield "context", f"{worker.usage.context_tokens:,}{f' of {window:,}' if window else ''} tokens"
+        window = f" of {worker.usage.context_window:,}" if worker.usage.context_window else ""
+        yield "context", f"{worker.usage.context_tokens:,}{window} tokens"
     if worker.total != worker.usage:
         yield "all attempts", spending(worker.total)
     for key, each in worker.budget.items():
-        yield "budget", f"{f'no {key}' if each.applied is None else amount(key, each.applied)} ({each.why})"
+        limit = f"no {key}" if each.applied is None else amount(key, each.applied)
+        yield "budget", f"{limit} ({each.why})"
 
 
-def _contest(contest: Contest | None) -> Iterator[tuple[str, str]]:
-    for each in contest.contenders if contest else ():
+def _contest(contest: Contest) -> Facts:
+    for each in contest.contenders:
         how = counted(each.lines or 0, "line") if each.eligible else each.code or "no change"
-        won = contest and each.name == contest.winner and f"won as {one_line(contest.why, 200)}"
-        yield "contender", f"{each.worker} ({how}), {won or f'saved as {each.name}'}"
+        end = f"won as {one_line(contest.why, 200)}" if each.name == contest.winner else f"saved as {each.name}"
+        yield "contender", f"{each.worker} ({how}), {end}"
 
 
 def _audit(audit: Audit) -> str:
@@ -122,20 +143,20 @@ def _audit(audit: Audit) -> str:
 
 
 def _place(ran: Worker | CheckResult) -> str:
-    image = ran.image and f"of {ran.image} {(ran.image_digest or '')[:19]}"
-    return " ".join(
-        filter(
-            None,
-            [f"in a {ran.isolation}" * (ran.isolation != "worktree"), image, ran.node and f"on the node {ran.node}"],
-        )
-    )
+    parts = []
+    if ran.isolation != "worktree":
+        parts.append(f"in a {ran.isolation}")
+    if ran.image:
+        parts.append(f"of {ran.image} {(ran.image_digest or '')[:19]}")
+    if ran.node:
+        parts.append(f"on the node {ran.node}")
+    return " ".join(parts)
 
 
 def _check(check: CheckResult) -> str:
-    notes = [
-        check.reason,
-        _place(check),
-        "from the cache" * check.cached,
-        f"flaky: {check.attempts} attempts" * check.flaky,
-    ]
-    return f"{check.name} {check.status} ({', '.join(filter(None, [f'{check.duration_ms / 1000:.1f} s', *notes]))})"
+    notes = [f"{check.duration_ms / 1000:.1f} s", check.reason, _place(check)]
+    if check.cached:
+        notes.append("from the cache")
+    if check.flaky:
+        notes.append(f"flaky: {check.attempts} attempts")
+    return f"{check.name} {check.status} ({', '.join(filter(None, notes))})"

@@ -53,4 +53,7 @@ def headline(run: RunView) -> str:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(task.state for task in run.tasks).items())
     eta = f"; about {duration(run.eta_seconds)} to go" if run.eta_seconds is not None else ""
     why = f" ({run.reason})" if run.reason and run.code != "halted" else ""
-    return f"Run {run.run}: {run.state}{why}. {counts}{f' ({spending(run.usage)})' * bool(spending(run.usage))}{eta}"
+    spent = spending(run.usage)
+    if spent:
+        counts += f" ({spent})"
+    return f"Run {run.run}: {run.state}{why}. {counts}{eta}"

@@ -17,6 +17,7 @@ def of(name: str) -> dict[str, Any]:
     # Other languages' patterns know no \A and \Z.
     text = json.dumps(msgspec.json.schema(KINDS[name])).replace(r'"\\A', '"^').replace(r'\\Z"', '$"')
     schema = json.loads(text)
-    for definition in schema["$defs"].values() if name != "receipt" else ():  # a newer receipt may have more fields
-        definition["additionalProperties"] = False
+    if name != "receipt":  # a newer receipt may have more fields
+        for definition in schema["$defs"].values():
+            definition["additionalProperties"] = False
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"gitloop {name}", **schema}

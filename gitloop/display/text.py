@@ -18,7 +18,7 @@ def one_line(text: str, width: int = 72) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -29,9 +29,9 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
-    )
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
 def envelope(command: str, data: object, error: dict[str, str] | None, warnings: list[str], next: list[str]) -> bytes:

@@ -1,6 +1,5 @@
 """Draft the rule that would have stopped a missed place, and will stop the same kind of mistake."""
 
-import os
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -32,7 +31,8 @@ class _Side:
     """One change, file by file."""
 
     def __init__(self, repo: Repo, span: Span) -> None:
-        self.repo, self.span = repo, span
+        self.repo = repo
+        self.span = span
         self.changes = {change.path: change for change in trees.changes(repo, *span)}
         self.hunks: dict[str, list[Hunk]] = defaultdict(list)
         for hunk in lines.hunks(repo.plain, *span, "--"):
@@ -72,7 +72,8 @@ class _Side:
 
 
 def _anchor(old: str, new: str) -> str:
-    start = os.path.commonprefix([old[:500], new])
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(old[:500], new, strict=False))
+    start = "".join(character for character, _ in same)
     assigned: list[str] = _ASSIGNED.findall(start)
     if assigned:
         # A definition is known by its own name, and an argument by its keyword.
@@ -130,7 +131,9 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
     raise LoopError("no-rule", f"{message} Write one by hand in .gitloop/rules/, or waive the proof.")
 
 
-def _drafts(mistake: _Side, correction: _Side, missed: list[str], former: list[str]) -> Iterator[tuple[Trigger, Expand]]:
+def _drafts(
+    mistake: _Side, correction: _Side, missed: list[str], former: list[str]
+) -> Iterator[tuple[Trigger, Expand]]:
     """The best first. Each fires on other values; all but the last two fire from any of the files."""
     related, is_sure = _related(mistake, correction, missed)
     edited = [path for path in related if not mistake.changes[path].added]

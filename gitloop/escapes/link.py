@@ -44,7 +44,8 @@ class Linker:
     """Reads all receipts once, for any number of links."""
 
     def __init__(self, repo: Repo, tip: str) -> None:
-        self.repo, self.tip = repo, tip
+        self.repo = repo
+        self.tip = tip
         self.moves = {receipt.id: receipt for receipt in Receipts(repo).skim() if receipt.moves_target}
 
     def link(self, commit: str, asked: str | None = None) -> Linked:

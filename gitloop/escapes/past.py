@@ -27,7 +27,9 @@ class Past:
     """The fixes that are on the target."""
 
     def __init__(self, repo: Repo, target: str, tip: str) -> None:
-        self.repo, self.target, self.tip = repo, target, tip
+        self.repo = repo
+        self.target = target
+        self.tip = tip
 
     @cached_property
     def _arrivals(self) -> dict[str, str]:

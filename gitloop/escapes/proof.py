@@ -22,7 +22,9 @@ class Prover:
     """Judges records against the target's tip. `own` is the change that brings the unlanded ones."""
 
     def __init__(self, repo: Repo, target: str, tip: str, own: Span | None = None) -> None:
-        self.repo, self.tip, self.own = repo, tip, own
+        self.repo = repo
+        self.tip = tip
+        self.own = own
         self.past = Past(repo, target, tip)
         self.noise = firing.Noise(repo)
 
@@ -73,7 +75,8 @@ class Prover:
 
     def fault(self, record: Escape, rule: Rule, *, quiet: bool = True) -> str:
         """Why the rule is no proof, or nothing. With `quiet`, it must also fire seldom."""
-        repo, escaped = self.repo, evidence.escaped_commit(self.repo, record)
+        repo = self.repo
+        escaped = evidence.escaped_commit(repo, record)
         if not escaped:
             return f"can't be tried, because this clone lacks {(record.of or '')[:7]}"
         if not firing.fires(rule.trigger, firing.edits(repo, trees.before(repo, escaped), escaped)):
@@ -98,7 +101,8 @@ class Prover:
 
     def still_stops(self, record: Escape, rule: Rule) -> bool:
         """Whether the rule would stop the same change today, when its files may have other names."""
-        repo, escaped = self.repo, evidence.escaped_commit(self.repo, record)
+        repo = self.repo
+        escaped = evidence.escaped_commit(repo, record)
         if not escaped or self.fault(record, rule, quiet=False):
             return False
         today = firing.moves(repo, escaped, self.tip)

@@ -43,7 +43,9 @@ def _inside(folder: str, word: str) -> str | None:
 
 def _mentions(command: Command) -> Iterator[tuple[str, Role]]:
     """Each path that a word may stand for, from the worktree's root."""
-    folder, previous, listing = "", "", False
+    folder = ""
+    previous = ""
+    listing = False  # within the words of `for x in ...`
     for flag, word in pairwise(["", *words(command)]):
         if word.startswith("-") or not word or re.fullmatch(r"[-+]\w*o", flag):  # as in `bash -o pipefail`
             continue
@@ -73,13 +75,10 @@ def named_files(repo: Repo, tree: str, command: Command) -> dict[str, Role]:
     matched: dict[str, Role] = {}
     for path, role in _mentions(command):
         if _GLOB.search(path):
-            listed = trees.entries(repo, tree).items()
-            hits = (
-                (name, entry)
-                for name, entry in listed
-                if name.count("/") == path.count("/") and fnmatchcase(name, path)
-            )
-            matched |= {name: "sourced" for name, entry in hits if role == "sourced" or entry.mode == trees.EXECUTABLE}
+            for name, entry in trees.entries(repo, tree).items():
+                is_match = name.count("/") == path.count("/") and fnmatchcase(name, path)
+                if is_match and (role == "sourced" or entry.mode == trees.EXECUTABLE):
+                    matched[name] = "sourced"
         elif named.get(path) != "sourced":
             named[path] = role
     found: dict[str, Role] = {}
@@ -90,7 +89,8 @@ def named_files(repo: Repo, tree: str, command: Command) -> dict[str, Role]:
             found[path] = "executable" if entry.mode in (trees.EXECUTABLE, trees.SYMLINK) else named[path]
             if entry.mode == trees.SYMLINK:
                 end = _inside(posixpath.dirname(path), os.fsdecode(trees.read(repo, tree, path) or b""))
-                linked |= {end: named[path]} if end and end not in found else {}
+                if end and end not in found:
+                    linked[end] = named[path]
         named = linked
     return matched | found
 

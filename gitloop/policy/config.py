@@ -98,8 +98,10 @@ class Budget(Struct, frozen=True, omit_defaults=True):
 
     def amounts(self) -> dict[str, float]:
         """Those that are set, in seconds, bytes, counts and dollars."""
-        every = {"tool_calls": self.tool_calls, "tokens": self.tokens, "cost": self.cost}
-        every |= {
+        every = {
+            "tool_calls": self.tool_calls,
+            "tokens": self.tokens,
+            "cost": self.cost,
             "time": seconds(self.time) if self.time else None,
             "memory": size_in_bytes(self.memory) if self.memory else None,
         }
@@ -145,10 +147,9 @@ class WorkerConfig(Limited, frozen=True, omit_defaults=True):
             if isinstance(self.program, str):
                 shlex.split(self.program)
         most = self.max_budget.amounts()
-        if above := next(
-            (key for key, amount in self.budget.amounts().items() if amount > most.get(key, amount)), None
-        ):
-            raise ValueError(f"budget.{above} is above max_budget.{above}")
+        for key, amount in self.budget.amounts().items():
+            if key in most and amount > most[key]:
+                raise ValueError(f"budget.{key} is above max_budget.{key}")
 
 
 class Council(Struct, frozen=True, omit_defaults=True):
@@ -195,23 +196,21 @@ class Config(Struct, frozen=True, omit_defaults=True):
     cluster: Cluster = field(default_factory=Cluster)
 
     def __post_init__(self) -> None:
-        for asked in (
-            *(each.isolation for each in self.checks.values()),
-            *(each.isolation for each in self.workers.values()),
-        ):
-            resolve(asked, None, self.sandbox, self.container)
+        for check in self.checks.values():
+            resolve(check.isolation, None, self.sandbox, self.container)
+        isolations = {
+            name: resolve(worker.isolation, None, self.sandbox, self.container) for name, worker in self.workers.items()
+        }
         for name, worker in self.workers.items():
-            successor = self.workers.get(worker.escalate or name)
-            first, then = (
-                resolve(each.isolation if each else None, None, self.sandbox, self.container)
-                for each in (worker, successor)
-            )
+            first = isolations[name]
+            then = isolations.get(worker.escalate or name, as_table(None))
             if strongest(first.mode, then.mode) != then.mode or (first.network is False and then.network is not False):
                 raise ValueError(f'workers.{name} escalates to "{worker.escalate}", which needs as strict an isolation')
         validate_patterns("protect", self.protect)
         if "manual" in self.workers:
             raise ValueError('"manual" stands for a person in plans, so no worker can have that name')
-        if both := self.workers.keys() & self.councils.keys():
+        both = self.workers.keys() & self.councils.keys()
+        if both:
             raise ValueError(f'"{min(both)}" is both a worker and a council')
         for name in self.checks:
             if not re.fullmatch(r"\w[\w .:+-]{0,63}", composed(name)):
@@ -231,4 +230,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
         return sorted({name for check in self.checks.values() for name in check.env})
 
     def commands(self) -> list[Command]:
-        return [*(check.run for check in self.checks.values()), *filter(None, [self.worktree.setup])]
+        commands = [check.run for check in self.checks.values()]
+        if self.worktree.setup:
+            commands.append(self.worktree.setup)
+        return commands

@@ -25,7 +25,8 @@ _WORDS = {
 }
 
 
-LARGEST, DEEPEST = 16 << 20, 64
+LARGEST = 16 << 20
+DEEPEST = 64
 _TOO_DEEP = f"it is nested too deeply: more than {DEEPEST} levels"
 # tomllib takes quadratic time over such a key, so it must not get to see one.
 _ENDLESS_KEY = re.compile(
@@ -51,8 +52,9 @@ def _parse(data: bytes, language: str, loads: Callable[[bytes], Any]) -> Any:
     if len(data) > LARGEST:
         raise Invalid(f"it is larger than {LARGEST >> 20} MiB")
     try:
-        refuse_if_deep(value := loads(data))
-        json.dumps(value, ensure_ascii=False, default=str).encode()
+        value = loads(data)
+        refuse_if_deep(value)
+        json.dumps(value, ensure_ascii=False, default=str).encode()  # fails on a lone surrogate
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise Invalid(f"line {line} is not UTF-8; save the file as UTF-8") from None
@@ -82,7 +84,8 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def refuse_if_newer(table: Any, key: str) -> None:
-    if isinstance(table, dict) and isinstance(version := table.get(key), int) and version > 1:
+    version = table.get(key) if isinstance(table, dict) else None
+    if isinstance(version, int) and version > 1:
         raise Invalid(f"version {version} needs a newer gitloop; this one reads version 1")
 
 
@@ -90,7 +93,8 @@ def refuse_if_deep(value: Any) -> None:
     level = [value]
     for _ in range(DEEPEST + 1):
         inside = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        if not (level := list(chain.from_iterable(inside))):
+        level = list(chain.from_iterable(inside))
+        if not level:
             return
     raise Invalid(_TOO_DEEP)
 
@@ -115,17 +119,32 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        cause, _, path = str(error).partition(" - at `$")
-        key = path.strip(".`").replace("[...]", "")
-        cause = re.sub(r"(?:(?<=Expected )|(?<=got ))`([a-z |]+)`", _in_words, cause)
-        cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
-        cause = re.sub(r"Expected text matching regex.*", "it is not in the form that gitloop writes", cause)
-        asked = [field.type for field in info.fields if field.name == key and "invalid value" in cause.lower()]
-        members = (each for whole in asked for each in getattr(whole, "types", [whole]))
-        choices = next((each.values for each in members if isinstance(each, inspect.LiteralType)), ())
-        allowed = f"; use {' or '.join(map(repr, choices))}" if choices else ""
-        spot = ".".join(filter(None, (place, key)))
-        raise Invalid(f"{spot + ': ' if spot else ''}{cause[:1].lower()}{cause[1:]}{allowed}") from None
+        raise Invalid(_reworded(error, info, place)) from None
+
+
+def _reworded(error: msgspec.ValidationError, info: inspect.StructType, place: str) -> str:
+    """msgspec's message, in the words of someone who edits the file."""
+    cause, _, path = str(error).partition(" - at `$")
+    key = path.strip(".`").replace("[...]", "")
+    cause = re.sub(r"(?:(?<=Expected )|(?<=got ))`([a-z |]+)`", _in_words, cause)
+    cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
+    cause = re.sub(r"Expected text matching regex.*", "it is not in the form that gitloop writes", cause)
+    message = cause[:1].lower() + cause[1:]
+    choices = _choices(info, key) if "invalid value" in cause.lower() else ()
+    if choices:
+        message += f"; use {' or '.join(map(repr, choices))}"
+    spot = ".".join(filter(None, (place, key)))
+    return f"{spot}: {message}" if spot else message
+
+
+def _choices(info: inspect.StructType, key: str) -> tuple[object, ...]:
+    """The values that a key may have, if they are listed."""
+    for field in info.fields:
+        if field.name == key:
+            for member in getattr(field.type, "types", [field.type]):
+                if isinstance(member, inspect.LiteralType):
+                    return member.values
+    return ()
 
 
 def _in_words(types: re.Match[str]) -> str:

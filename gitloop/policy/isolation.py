@@ -1,4 +1,4 @@
-"""The schema of what shuts a worker or a check in, and of what may travel to a cluster."""
+"""The schema of a worker's or a check's sandbox or container, and of what may be sent to a cluster."""
 
 import os
 from typing import Annotated, Literal
@@ -50,9 +50,10 @@ class Isolation(Container, frozen=True, omit_defaults=True, kw_only=True):
         if self.mode == "vm":
             raise ValueError(NO_VM)
         unfit = {"worktree": ("network", "writable", *_FOR_CONTAINERS), "sandbox": _FOR_CONTAINERS}.get(self.mode, ())
-        if key := next((key for key in unfit if getattr(self, key) is not None), None):
-            need = "container" if key in _FOR_CONTAINERS else "sandbox"
-            raise ValueError(f'the mode "{self.mode}" can\'t enforce {key}; use mode = "{need}"')
+        for key in unfit:
+            if getattr(self, key) is not None:
+                need = "container" if key in _FOR_CONTAINERS else "sandbox"
+                raise ValueError(f'the mode "{self.mode}" can\'t enforce {key}; use mode = "{need}"')
 
 
 class Cluster(Struct, frozen=True, omit_defaults=True):
@@ -76,11 +77,13 @@ def resolve(asked: Mode | Isolation | None, floor: Mode | None, sandbox: Sandbox
     """With the defaults of its mode filled in. A `floor` only ever makes it stronger."""
     own = as_table(asked)
     mode = strongest(own.mode, floor)
-    defaults = {"sandbox": sandbox, "container": container}
-    if mode not in defaults:
+    if mode not in ("sandbox", "container"):
         return own
-    keys = defaults[mode].__struct_fields__
-    filled = {key: getattr(defaults[mode] if getattr(own, key) is None else own, key) for key in keys}
+    defaults = sandbox if mode == "sandbox" else container
+    filled = {}
+    for key in defaults.__struct_fields__:
+        value = getattr(own, key)
+        filled[key] = getattr(defaults, key) if value is None else value
     if own.network is None and own.mode == "sandbox" and sandbox.network is False:
         filled["network"] = False
     if mode == "container" and not filled["image"]:

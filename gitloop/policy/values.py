@@ -27,10 +27,15 @@ def seconds(duration: Duration) -> float:
 
 def size_in_bytes(size: Size) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?", str(size).strip(), re.IGNORECASE)
-    unit = (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1) if found and found[2] else 1
-    if not found or not 1e6 <= float(found[1]) * unit < 1e18:
+    total = 0.0
+    if found:
+        number, prefix, binary = found.groups()
+        base = 1024 if binary else 1000
+        power = "KMGT".index(prefix.upper()) + 1 if prefix else 0
+        total = float(number) * base**power
+    if not 1e6 <= total < 1e18:
         raise ValueError(f'{size!r} is not a size of at least a megabyte, such as "500MB" or "2GiB"')
-    return int(float(found[1]) * unit)
+    return int(total)
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -63,9 +68,9 @@ def as_gitignore(pattern: str) -> str:
 
 def literal(path: str) -> str:
     """The pattern for just this path."""
-    return "/" + re.sub(
-        r"[\\\n\r\udc80-\udcff\ufffd]|([*?\[\]]| $)", lambda found: f"\\{found[1]}" if found[1] else "?", path
-    )
+    # What no line of a .gitignore can hold is matched by "?". Wildcards and a last space are escaped.
+    special = r"[\\\n\r\udc80-\udcff\ufffd]|([*?\[\]]| $)"
+    return "/" + re.sub(special, lambda found: f"\\{found[1]}" if found[1] else "?", path)
 
 
 def validate_patterns(key: str, patterns: Sequence[str] | None) -> None:

@@ -23,7 +23,8 @@ class Compliance:
 
     def fault(self, receipt: Receipt, before: str, after: str) -> Flaw | None:
         """`before` and `after` are the receipt's base and commit, or stand-ins that have their configs."""
-        (was, old), (now, new) = self._policy(before), self._policy(after)
+        was, old = self._policy(before)
+        now, new = self._policy(after)
         policy = old
         if receipt.kind == "rollback":
             policy = new if new and new.config.checks else old
@@ -38,6 +39,7 @@ class Compliance:
         if (before, after, was) == (receipt.base, receipt.commit, now) and receipt.policy != policy.hash:
             return Flaw("policy", "it was judged by another policy than the one of its time", receipt.id)
         passed = {check.name for check in receipt.checks if check.status == "passed"}
-        if missing := [name for name in policy.config.staged("commit", "land") if name not in passed]:
+        missing = [name for name in policy.config.staged("commit", "land") if name not in passed]
+        if missing:
             return Flaw("policy", f"its receipt has no pass of {listing(missing)}", receipt.id)
         return None

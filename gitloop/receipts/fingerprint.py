@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -20,26 +21,35 @@ def fingerprints_of(repo: Repo, spans: list[tuple[str, str]]) -> list[list[FileC
 
 
 def _of(changes: list[trees.FileDiff], patch: Iterable[bytes]) -> list[FileChange]:
-    return [
-        FileChange(
-            change.path,
-            "added" if change.added else "deleted" if change.after == trees.ABSENT else "modified",
-            text if lines else hashlib.sha256(" ".join(change.after).encode()).hexdigest(),
-            lines,
-        )
-        for change, (text, lines) in zip(changes, _sections(patch), strict=True)
-    ]
+    files = []
+    for change, (fingerprint, lines) in zip(changes, _sections(patch), strict=True):
+        if not lines:
+            fingerprint = hashlib.sha256(" ".join(change.after).encode()).hexdigest()
+        files.append(FileChange(change.path, _status(change), fingerprint, lines))
+    return files
+
+
+def _status(change: trees.FileDiff) -> Literal["added", "modified", "deleted"]:
+    if change.added:
+        return "added"
+    return "deleted" if change.after == trees.ABSENT else "modified"
 
 
 def _sections(patch: Iterable[bytes]) -> Iterator[tuple[str, int]]:
-    header, hashed, count, in_hunk = b"", hashlib.sha256(), 0, False
+    """For each file in a patch, the hash of its changed lines, and their count."""
+    header = b""
+    hashed = hashlib.sha256()
+    count = 0
+    in_hunk = False
     for line in patch:
         if line.startswith(b"diff --git "):
             in_hunk = False
             if line != header:  # a file that changes its type has two sections
                 if header:
                     yield hashed.hexdigest(), count
-                header, hashed, count = line, hashlib.sha256(), 0
+                header = line
+                hashed = hashlib.sha256()
+                count = 0
         elif line.startswith(b"@@"):
             in_hunk = True
         elif in_hunk and line[:1] in b"+-":

@@ -21,7 +21,9 @@ class Match(NamedTuple):
 
 class Forge:
     def __init__(self, repo: Repo, receipts: Receipts, compliance: Compliance) -> None:
-        self.repo, self.receipts, self.compliance = repo, receipts, compliance
+        self.repo = repo
+        self.receipts = receipts
+        self.compliance = compliance
 
     @cached_property
     def _by_tree(self) -> dict[str, dict[str, None]]:
@@ -37,15 +39,22 @@ class Forge:
         return [each for each in self.receipts.examine(commit)[0] if each.intact and each.receipt.moves_target]
 
     def recognise(self, commit: str, later_trees: set[str]) -> Match | Flaw | None:
-        repo, flaw = self.repo, None
+        repo = self.repo
+        flaw = None
         for source in self._by_tree.get(repo.tree(commit), ()):
-            if not repo.parents(commit) or (repo.is_commit(source) and repo.contains(repo.parents(commit)[0], source)):
+            parents = repo.parents(commit)
+            if not parents or (repo.is_commit(source) and repo.contains(parents[0], source)):
                 continue  # it goes back to a tree that the branch had before
-            for stored in self._moves(source) if source != commit else ():
+            if source == commit:
+                continue
+            for stored in self._moves(source):
                 base = self._before(commit, stored)
                 chain = self._chain(stored, base)
-                if not (flaw := chain if isinstance(chain, Flaw) else self._fault(chain, base, commit, later_trees)):
-                    assert isinstance(chain, list)
+                if isinstance(chain, Flaw):
+                    flaw = chain
+                    continue
+                flaw = self._fault(chain, base, commit, later_trees)
+                if not flaw:
                     return Match(chain, base)
         return flaw
 
@@ -58,36 +67,39 @@ class Forge:
         return base
 
     def _chain(self, last: Stored, base: str) -> list[Stored] | Flaw:
-        repo, chain = self.repo, [last]
+        """The landings from `last` back to one that began at the tree of `base`."""
+        repo = self.repo
+        chain = [last]
         while True:
             start = chain[-1].receipt.base
             below = next((each for each in self._moves(start) if each not in chain), None)
-            if (repo.tree(start) if repo.is_commit(start) else below and below.receipt.tree) == repo.tree(base):
+            if repo.is_commit(start):
+                start_tree: str | None = repo.tree(start)
+            else:
+                start_tree = below.receipt.tree if below else None
+            if start_tree == repo.tree(base):
                 return chain
+            is_behind_base = repo.is_commit(start) and repo.contains(base, start)
             # Or the branch moved on meanwhile, and one of these landings took it in.
-            if (
-                any(base in each.receipt.commits for each in chain)
-                and repo.is_commit(start)
-                and repo.contains(base, start)
-            ):
+            if is_behind_base and any(base in each.receipt.commits for each in chain):
                 return chain
-            if not below or (repo.is_commit(start) and repo.contains(base, start)):
-                return Flaw(
-                    "ungated", f"its tree is that of {last.receipt.name}, but no receipts lead there from {base[:7]}"
-                )
+            if is_behind_base or not below:
+                reason = f"its tree is that of {last.receipt.name}, but no receipts lead there from {base[:7]}"
+                return Flaw("ungated", reason)
             chain.append(below)
 
     def _fault(self, chain: list[Stored], base: str, commit: str, later_trees: set[str]) -> Flaw | None:
         """The landings' own commits may have gone with their branch."""
-        before, trees = base, later_trees | {each.receipt.tree for each in chain}
+        before = base
+        trees = later_trees | {each.receipt.tree for each in chain}
         for receipt in (each.receipt for each in reversed(chain)):
             after = commit if any(file.path == CONFIG for file in receipt.files) else before
             is_here = self.repo.is_commit(receipt.base) and self.repo.is_commit(receipt.commit)
             if receipt.checked_tree not in trees:
                 return Flaw("unchecked", f"{receipt.name} was checked only in a batch that is not all here", receipt.id)
-            if flaw := self.compliance.fault(
-                receipt, *((receipt.base, receipt.commit) if is_here else (before, after))
-            ):
+            old, new = (receipt.base, receipt.commit) if is_here else (before, after)
+            flaw = self.compliance.fault(receipt, old, new)
+            if flaw:
                 return flaw
             before = after
         return None

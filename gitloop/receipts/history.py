@@ -42,45 +42,47 @@ def is_upstream_merge(repo: Repo, merged: list[str], upstream: list[str]) -> boo
 
 def find(repo: Repo, target: str, rev: str) -> Stored:
     """The receipt that a user means: by any commit that it covers, by its id, or by the name that it landed under."""
-    receipts, tip = Receipts(repo), targets.tip(repo, target)
+    receipts = Receipts(repo)
+    tip = targets.tip(repo, target)
     name = rev.removeprefix("refs/heads/").removeprefix("loop/")
     # A task's branch may stand on someone else's landing, so a task is only ever looked up by its name.
-    commit = None if _means_a_task(repo, rev) and repo.branch(f"loop/{name}") and name != target else repo.resolve(rev)
+    is_task = _means_a_task(repo, rev) and repo.branch(f"loop/{name}") and name != target
+    commit = None if is_task else repo.resolve(rev)
     if not commit or ((repo.branch(rev) or rev.startswith("refs/heads/")) and name != target):
-        landings = (each for each in moves(repo, target) if each.receipt.kind == "landing")
-        named = (each for each in landings if _is_named(repo, each.receipt, rev))
-        if stored := next(named, None):
-            return stored
-    if commit and (stored := receipts.covering(commit, target, tip)):
-        return stored
-    matching = [
-        stored
-        for stored in receipts.everything()
-        if (len(rev) >= 7 and any(each.startswith(rev) for each in (stored.receipt.id, *stored.receipt.commits)))
-        or (
-            stored.receipt.kind not in ("answer", "council")  # those say nothing of the commit that they sit on
-            and (commit in stored.receipt.covers if commit else stored.receipt.name == name)
-        )
-    ]
+        for stored in moves(repo, target):
+            if stored.receipt.kind == "landing" and _is_named(repo, stored.receipt, rev):
+                return stored
+    covering = receipts.covering(commit, target, tip) if commit else None
+    if covering:
+        return covering
+    matching = [stored for stored in receipts.everything() if _matches(stored.receipt, rev, name, commit)]
     if matching:
         return max(
             matching,
             key=lambda stored: (stored.receipt.moves_target, stored.receipt.kind == "landing", stored.receipt.at),
         )
-    if commit and (merged := merged_by_forge(repo, commit)):
+    if not commit:
+        if repo.branch(f"loop/{name}"):
+            raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
+        message = f'"{rev}" is not a commit, a receipt id or the name of a landing.'
+        raise UsageError("unknown-revision", message, "git loop log")
+    merged = merged_by_forge(repo, commit)
+    if merged:
         names = listing(each.receipt.name for each in reversed(merged))
         progress.warn(f"{commit[:7]} was squashed or merged from {names}, which landed on {merged[0].receipt.target}.")
         return merged[0]
-    if commit:
-        how = f"reached {target} without passing the gate" if repo.contains(tip, commit) else f"is not on {target}"
-        if any(repo.contains(theirs, commit) for theirs in targets.upstreams(repo, target)):
-            raise LoopError("no-receipt", f"{commit[:7]} has no receipt here, and is on the remote.", "git loop sync")
-        raise LoopError("no-receipt", f"{commit[:7]} has no receipt: it {how}.", "git loop log")
-    if repo.branch(f"loop/{name}"):
-        raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
-    raise UsageError(
-        "unknown-revision", f'"{rev}" is not a commit, a receipt id or the name of a landing.', "git loop log"
-    )
+    if any(repo.contains(theirs, commit) for theirs in targets.upstreams(repo, target)):
+        raise LoopError("no-receipt", f"{commit[:7]} has no receipt here, and is on the remote.", "git loop sync")
+    how = f"reached {target} without passing the gate" if repo.contains(tip, commit) else f"is not on {target}"
+    raise LoopError("no-receipt", f"{commit[:7]} has no receipt: it {how}.", "git loop log")
+
+
+def _matches(receipt: Receipt, rev: str, name: str, commit: str | None) -> bool:
+    if len(rev) >= 7 and any(each.startswith(rev) for each in (receipt.id, *receipt.commits)):
+        return True
+    if receipt.kind in ("answer", "council"):  # those say nothing of the commit that they sit on
+        return False
+    return commit in receipt.covers if commit else receipt.name == name
 
 
 def _means_a_task(repo: Repo, rev: str) -> bool:

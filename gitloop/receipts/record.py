@@ -1,4 +1,4 @@
-"""The receipt format."""
+"""The stored format of a receipt, and of its parts. `kinds.py` says what each kind of receipt holds."""
 
 from typing import Any, Literal
 
@@ -50,10 +50,13 @@ class Usage(Struct, frozen=True):
             return self
         sums: dict[str, Any] = {}
         for key in ("input_tokens", "cached_tokens", "output_tokens", "tokens", "cost", "tool_calls"):
-            known = [value for each in (earlier, self) if (value := getattr(each, key)) is not None]
+            values = (getattr(earlier, key), getattr(self, key))
+            known = [value for value in values if value is not None]
             sums[key] = round(sum(known), 8) if known else None
         whole = all(each.cost_source == "agent" or not (each.tokens or each.cost) for each in (earlier, self))
-        source = None if sums["cost"] is None else "agent" if whole else "partial"
+        source = None
+        if sums["cost"] is not None:
+            source = "agent" if whole else "partial"
         context = self if self.context_tokens else earlier
         return Usage(
             **sums, cost_source=source, context_tokens=context.context_tokens, context_window=context.context_window
@@ -172,18 +175,28 @@ class Proof(Struct):
 
 
 class Receipt(Record, kw_only=True):
+    """One stored line of a note. Every kind of receipt has this flat form, and fills only some of its fields."""
+
+    # receipts/kinds.py says what each kind holds: make receipts there, and read them back as this.
+    # Released versions read these lines too, so a field is never renamed or removed.
+
+    # What it is about.
     kind: str  # "landing", "rollback", "post-merge", "judgement", "review", "council" or "answer"
-    name: str
+    name: str  # of the task or branch
     target: str
-    commit: str
+    commit: str  # that carries the note
     tree: str
-    base: str
-    head: str
+    base: str  # the target before
+    head: str  # the branch's commit
+
+    # What a landing or a rollback brought to the target.
     commits: list[str] = []
     rebased: list[str] = []  # their copies on the target, newest first
     pushed: bool = False
     files: list[FileChange] = []
-    checked_commit: str | None = None
+
+    # What the gate saw.
+    checked_commit: str | None = None  # in a batch, its top
     checked_tree: str | None = None
     policy: str | None = None
     checks: list[CheckResult] = []
@@ -191,6 +204,8 @@ class Receipt(Record, kw_only=True):
     test_edits: list[str] = []
     unapproved: list[str] = []  # protected files that a plain merge changed
     strategy: str | None = None
+
+    # Who did the work, and what was said of it.
     task: str | None = None
     intent: str | None = None
     worker: Worker = msgspec.field(default_factory=Worker)
@@ -201,15 +216,23 @@ class Receipt(Record, kw_only=True):
     review: Review | None = None
     contest: Contest | None = None
     cites: list[Citation] = []
+
+    # What the ledger asked of it.
     surface: Audit | None = None
     rules: list[Fire] = []
     proofs: list[Proof] = []
+
+    # The earlier landings that it bears on.
     restores: list[str] = []  # reverts that this landing undid
     landing: str | None = None  # for a rollback or a post-merge run: the receipt that it is about
     reverts: str | None = None  # for a rollback: that landing's commit
+
+    # How it ended.
     outcome: str | None = None
     code: str | None = None
     reason: str | None = None
+
+    # Set when it is written. They cover all the other fields.
     digest: str = ""
     signature: str | None = None
 

@@ -27,7 +27,9 @@ class Exchange:
     """With a `branch`, that is fetched and pushed along with the notes."""
 
     def __init__(self, repo: Repo, remote: str, branch: str | None = None) -> None:
-        self.repo, self.remote, self.branch = repo, Remote(repo, remote), branch
+        self.repo = repo
+        self.remote = Remote(repo, remote)
+        self.branch = branch
         self.notes = {name: Notes(repo, name) for name in SHARED}
         self.traffic = {name: Traffic() for name in SHARED}
         self.theirs: dict[str, str] = {}
@@ -38,11 +40,17 @@ class Exchange:
         return self.theirs.get(f"refs/heads/{self.branch}")
 
     def fetch(self) -> None:
-        repo, branch = self.repo, f"refs/heads/{self.branch}"
+        repo = self.repo
+        branch = f"refs/heads/{self.branch}"
         tracking = f"refs/remotes/{self.remote.name}/{self.branch}"
-        self.theirs = self.remote.look([*(each.ref for each in self.notes.values()), *[branch] * bool(self.branch)])
+        asked = [each.ref for each in self.notes.values()]
+        if self.branch:
+            asked.append(branch)
+        self.theirs = self.remote.look(asked)
         wanted = [ref for ref, oid in self.theirs.items() if ref != branch and not self._holds(repo.ref(ref), oid)]
-        if wanted := wanted + [f"+{branch}:{tracking}"] * (self.tip not in (None, repo.ref(tracking))):
+        if self.tip not in (None, repo.ref(tracking)):
+            wanted.append(f"+{branch}:{tracking}")
+        if wanted:
             self.remote.fetch(wanted)
         if not all(map(repo.is_commit, self.theirs.values())):
             raise Blocked("remote-failed", f"{self.remote.shown} was rewritten while it was read.", "git loop sync")
@@ -77,8 +85,10 @@ class Exchange:
                 return False
             drafts = {notes.ref: notes.draft((additions or {}).get(name, ())) for name, notes in self.notes.items()}
             refs = {ref: tip for ref, tip in drafts.items() if tip and tip != self.theirs.get(ref)}
+            if commit:
+                refs[f"refs/heads/{self.branch}"] = commit
             try:
-                if refs := refs | ({f"refs/heads/{self.branch}": commit} if commit else {}):
+                if refs:
                     self.remote.push(refs, hooks=bool(commit))
             except PushFailed as failure:
                 time.sleep(random.uniform(0, 0.05 * min(race + 1, 10)))
@@ -93,6 +103,7 @@ class Exchange:
                 continue
             for name, notes in self.notes.items():
                 notes.absorb(drafts[notes.ref])
-                self.traffic[name].sent, self.traffic[name].unsent = self.traffic[name].unsent, 0
+                self.traffic[name].sent = self.traffic[name].unsent
+                self.traffic[name].unsent = 0
             return True
         raise PushFailed(self.remote.shown, f"others pushed first, {_MOST_RACES} times in a row")

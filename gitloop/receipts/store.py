@@ -74,14 +74,16 @@ class Receipts:
 
     def examine(self, commit: str) -> tuple[list[Stored], list[Flaw]]:
         """An altered receipt is among both."""
-        found, flaws = [], []
+        found = []
+        flaws = []
         for line in self.notes.lines(commit):
             try:
                 raw = json.loads(line)
                 if msgspec.convert(raw, Record).v > 1:
                     flaws.append(Flaw("newer", "a receipt is in a newer format. Upgrade gitloop to read it"))
                     continue
-                stored = Stored(receipt := msgspec.convert(raw, Receipt), raw)
+                receipt = msgspec.convert(raw, Receipt)
+                stored = Stored(receipt, raw)
                 is_intact = stored.intact
             except (ValueError, RecursionError, msgspec.ValidationError) as error:
                 flaws.append(Flaw("damaged", f"a receipt is damaged: {error}"))
@@ -112,15 +114,20 @@ class Receipts:
         while commit := next(line, None):
             stored = self.move_at(commit, target)
             yield commit, stored
-            # After a fast-forward, the first parent is the merged branch's past, not the target's.
-            base = stored.receipt.base if stored else None
-            if stored and stored.receipt.rebased:
-                for _ in stored.receipt.rebased[1:]:
+            if not stored:
+                continue
+            base = stored.receipt.base
+            if stored.receipt.rebased:
+                for _ in stored.receipt.rebased[1:]:  # the landing's other commits
                     next(line, None)
-            elif (
-                base and [base] != self.repo.parents(commit)[:1] and self.repo.contains(commit, base) and base != commit
-            ):
+            elif self._is_off_first_parent(commit, base):
                 line = iter(self.repo.commits("--first-parent", base, *limits))
+
+    def _is_off_first_parent(self, commit: str, base: str) -> bool:
+        """After a fast-forward, the first parent is the merged branch's past, not the target's."""
+        if not base or base == commit or base in self.repo.parents(commit)[:1]:
+            return False
+        return self.repo.contains(commit, base)
 
     def covering(self, commit: str, target: str, tip: str) -> Stored | None:
         """The landing or rollback that brought `commit` to the target."""
@@ -139,5 +146,7 @@ class Receipts:
                 found = [_DECODER.decode(line) for line in lines]
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 found = []
-            is_plain = found and all(receipt.v == 1 and receipt.commit == commit for receipt in found)
-            yield from found if is_plain else (stored.receipt for stored in self.on(commit))
+            if found and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
+                yield from found
+            else:  # the slow way warns of what is wrong
+                yield from (stored.receipt for stored in self.on(commit))

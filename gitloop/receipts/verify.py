@@ -30,7 +30,7 @@ class Flawed(Struct):
     reason: str
 
 
-class Leave(Struct):
+class Permission(Struct):
     """An approval or a waiver."""
 
     commit: str
@@ -56,8 +56,8 @@ class Findings(Struct, kw_only=True):
     signers: dict[str, int] = {}
     gaps: list[Gap] = []
     flawed: list[Flawed] = []
-    approvals: list[Leave] = []
-    waivers: list[Leave] = []
+    approvals: list[Permission] = []
+    waivers: list[Permission] = []
     recognised: list[Recognised] = []
 
 
@@ -70,17 +70,18 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
     """From `base`, but no further back than the first config. `tip` is the target's, where a batch may end."""
     first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
     if not first:
-        raise UsageError(
-            "no-policy", f"{head[:7]} has no {CONFIG} in its history, so nothing was gated.", "git loop init"
-        )
+        message = f"{head[:7]} has no {CONFIG} in its history, so nothing was gated."
+        raise UsageError("no-policy", message, "git loop init")
     if first in _cut_off(repo) and not (base and repo.contains(base, first)):
         message = "This clone is shallow, so the start of that history is missing."
         raise Blocked("shallow-clone", message, "git fetch --unshallow")
     if base and base != head and repo.contains(base, head):
         raise UsageError("bad-usage", "That range is backwards: the older commit comes first.", "git loop verify -h")
     later = repo.commits("--first-parent", tip, f"^{head}") if tip and repo.contains(tip, head) else []
-    if later and f"\n{TRAILER}: " in repo.message(head) and (whole := Receipts(repo).covering(head, "", later[0])):
-        head = whole.receipt.commit if head in whole.receipt.rebased else head  # a landing is audited whole
+    if later and f"\n{TRAILER}: " in repo.message(head):
+        landing = Receipts(repo).covering(head, "", later[0])
+        if landing and head in landing.receipt.rebased:
+            head = landing.receipt.commit  # a landing is audited whole
     wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
     verifier = _Verifier(repo, Findings(base=base or first, head=head), later, allowed)
     commit: str | None = head
@@ -90,20 +91,24 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
 
 
 def _cut_off(repo: Repo) -> list[str]:
-    return (repo.common / "shallow").read_text().split() if (repo.common / "shallow").exists() else []
+    shallow = repo.common / "shallow"
+    return shallow.read_text().split() if shallow.exists() else []
 
 
 class _Verifier:
     """Walks from the newest commit back."""
 
     def __init__(self, repo: Repo, findings: Findings, later: list[str], allowed: Allowed) -> None:
-        self.repo, self.findings, self.allowed = repo, findings, allowed
-        self.receipts, self.compliance = Receipts(repo), Compliance(repo)
+        self.repo = repo
+        self.findings = findings
+        self.allowed = allowed
+        self.receipts = Receipts(repo)
+        self.compliance = Compliance(repo)
         self.forge = Forge(repo, self.receipts, self.compliance)
         self.later = {commit: repo.tree(commit) for commit in later}
         self.later_trees = set(self.later.values())
         # A branch that ends inside a batch is unchecked itself, whichever other branch has the rest.
-        self.is_a_slice = findings.head not in repo.refs("refs/heads/").values()
+        self.is_no_branch_tip = findings.head not in repo.refs("refs/heads/").values()
         self.undone: set[str | None] = set()
 
     def step(self, commit: str) -> str | None:
@@ -113,12 +118,16 @@ class _Verifier:
         self.later_trees.add(self.later[commit])
         found, flaws = self.receipts.examine(commit)
         sound = None
-        for stored in (each for each in found if each.receipt.moves_target and each.intact):
-            if flaw := self._fault(commit, stored.receipt):
-                flaws.insert(0, flaw)
-            elif not sound:
+        for stored in found:
+            if not stored.receipt.moves_target or not stored.intact:
+                continue
+            flaw = self._fault(commit, stored.receipt)
+            if not flaw and not sound:
                 flaw = self._unsigned([stored])
-                sound, flaws = (None, [flaw, *flaws]) if flaw else (stored, flaws)
+                if not flaw:
+                    sound = stored
+            if flaw:
+                flaws.insert(0, flaw)
         findings.flawed += [
             Flawed(commit, each.receipt, each.code, each.reason) for each in flaws if each.code != "unsigned"
         ]
@@ -127,11 +136,12 @@ class _Verifier:
         match = self.forge.recognise(commit, self.later_trees)
         if isinstance(match, Flaw):
             flaws.append(match)
-        elif match and (flaw := self._unsigned(match.chain)):
-            flaws.insert(0, flaw)
         elif match:
-            findings.recognised.append(Recognised(commit, [each.receipt.id for each in match.chain]))
-            return self._cover(commit, match.chain, match.base)
+            flaw = self._unsigned(match.chain)
+            if not flaw:
+                findings.recognised.append(Recognised(commit, [each.receipt.id for each in match.chain]))
+                return self._cover(commit, match.chain, match.base)
+            flaws.insert(0, flaw)
         flaw = flaws[0] if flaws else Flaw("ungated", "it has no receipt")
         findings.commits += 1
         findings.gaps.append(Gap(commit, repo.subject(commit), flaw.code, flaw.reason))
@@ -151,10 +161,12 @@ class _Verifier:
 
     def _checked_tree(self, receipt: Receipt) -> str | None:
         """The range may end inside a batch whose top is on the receipt's own target."""
-        repo, checked = self.repo, receipt.checked_commit or ""
-        if checked in self.later or not repo.is_commit(checked) or not (tip := repo.branch(receipt.target)):
+        repo = self.repo
+        checked = receipt.checked_commit or ""
+        tip = repo.branch(receipt.target) if checked not in self.later and repo.is_commit(checked) else None
+        if not tip:
             return self.later.get(checked)
-        is_beyond = self.is_a_slice and repo.contains(checked, self.findings.head)
+        is_beyond = self.is_no_branch_tip and repo.contains(checked, self.findings.head)
         return repo.tree(checked) if is_beyond and repo.contains(tip, checked) else None
 
     def _unsigned(self, chain: list[Stored]) -> Flaw | None:
@@ -164,7 +176,8 @@ class _Verifier:
         for receipt in (each.receipt for each in chain):
             if not receipt.signature:
                 return Flaw("unsigned", "its receipt is not signed", receipt.id)
-            if not (signer := signatures.signer(self.repo, receipt.signature, self.allowed.file)):
+            signer = signatures.signer(self.repo, receipt.signature, self.allowed.file)
+            if not signer:
                 return Flaw("unsigned", "its receipt's signature is bad, or its key unknown or expired", receipt.id)
             if not signer.is_listed and set(self.allowed.fingerprints).isdisjoint(signer.fingerprints):
                 return Flaw("unsigned", f"its receipt is signed by {signer.name}, who is not allowed", receipt.id)
@@ -177,24 +190,27 @@ class _Verifier:
         findings = self.findings
         for receipt in (each.receipt for each in chain):
             findings.receipts += 1
-            findings.signed += bool(receipt.signature)
-            findings.commits += max(len(receipt.rebased), 1) * (receipt.commit == commit)
+            if receipt.signature:
+                findings.signed += 1
+            if receipt.commit == commit:
+                findings.commits += max(len(receipt.rebased), 1)
             for each in receipt.approvals:
                 paths = [file.path for file in each.files]
-                findings.approvals.append(Leave(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
+                findings.approvals.append(Permission(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
             self.undone.add(receipt.landing)
             beside = [each.receipt for each in self.receipts.examine(receipt.commit)[0]]
             has_failed = any(each.landing == receipt.id and each.outcome == "failed" for each in beside)
             findings.waivers += _waivers(commit, receipt, has_failed and receipt.id not in self.undone)
-        findings.commits += chain[0].receipt.commit != commit
+        if chain[0].receipt.commit != commit:  # a forge made this commit
+            findings.commits += 1
         return base
 
 
-def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Leave]:
+def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Permission]:
     """All that landed against the gate's advice, and without an approval."""
 
-    def waiver(code: str, reason: str, files: list[str]) -> Leave:
-        return Leave(commit, receipt.id, receipt.name, code, None, reason, files)
+    def waiver(code: str, reason: str, files: list[str]) -> Permission:
+        return Permission(commit, receipt.id, receipt.name, code, None, reason, files)
 
     for proof in receipt.proofs:
         if proof.state in ("waived", "unproven"):

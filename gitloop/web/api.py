@@ -73,15 +73,19 @@ class Approval(OfRun):
 
 
 def run(repo: Repo, body: Start) -> object:
-    if (body.plan is None) == (not (body.message or "").strip()):
+    has_plan = body.plan is not None
+    has_message = bool((body.message or "").strip())
+    if has_plan == has_message:
         raise UsageError("bad-usage", "Give one of a plan and a message.")
     target = targets.choose(repo, body.target)
-    config, where = load.config_or_default(repo, target), site.choose(repo, body.cluster, body.isolation)
+    config = load.config_or_default(repo, target)
+    where = site.choose(repo, body.cluster, body.isolation)
     if body.plan is None:
         plan = planfile.single(body.message or "", config, where, body.worker)
     else:
         plan = planfile.load(_source(body.plan), config, where, worker=body.worker)
-    return resume(repo, Resume(run=controls.begin(repo, plan, target, body.jobs, body.cluster, body.isolation).id))
+    log = controls.begin(repo, plan, target, body.jobs, body.cluster, body.isolation)
+    return resume(repo, Resume(run=log.id))
 
 
 def resume(repo: Repo, body: Resume) -> object:
@@ -89,55 +93,68 @@ def resume(repo: Repo, body: Resume) -> object:
     log = eventlog.choose(repo, body.run, to_resume=True)
     if log.supervisor and not log.state.paused and not log.state.stopped:
         raise LoopError("not-applicable", f"Run {log.id} is going already.")
-    argv = [*_GITLOOP, "resume", log.id, "--detach", "--json", *[f"--jobs={body.jobs}"] * bool(body.jobs)]
+    argv = [*_GITLOOP, "resume", log.id, "--detach", "--json"]
+    if body.jobs:
+        argv.append(f"--jobs={body.jobs}")
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
     if not done.stdout:
         raise Blocked("detach-failed", f"The supervisor of {log.id} did not start.", log.command("resume"))
     said = json.loads(done.stdout)
-    if error := said["error"]:
+    error = said["error"]
+    if error:
         kind = {1: LoopError, 2: UsageError}.get(done.returncode, Blocked)
         raise kind(error["code"], error["message"], *said["next"])
     return said["data"]
 
 
 def halt(repo: Repo, body: OfRun) -> object:
-    controls.halt(log := eventlog.choose(repo, body.run))
+    log = eventlog.choose(repo, body.run)
+    controls.halt(log)
     return view(log)
 
 
 def pause(repo: Repo, body: OfRun) -> object:
-    (log := eventlog.choose(repo, body.run)).append(Paused())
+    log = eventlog.choose(repo, body.run)
+    log.append(Paused())
     return view(log)
 
 
 def approve(repo: Repo, body: Approve) -> object:
-    if key := _held(repo, body):
+    key = _held(repo, body)
+    if key:
         verdict = holds.answer(repo, key, body.head, approved=True)
         _in_background(repo, "land", *verdict.options, "--", verdict.name)
         return {"name": verdict.name, "state": "landing"}
-    controls.approve(log := eventlog.choose(repo, body.run, body.task), body.task, body.head)
+    log = eventlog.choose(repo, body.run, body.task)
+    controls.approve(log, body.task, body.head)
     return view(log)
 
 
 def reject(repo: Repo, body: Reject) -> object:
-    if key := _held(repo, body):
-        return {"name": holds.answer(repo, key, body.head, approved=False, note=body.note).name, "state": "declined"}
-    controls.reject(log := eventlog.choose(repo, body.run, body.task), body.task, body.note, body.head)
+    key = _held(repo, body)
+    if key:
+        verdict = holds.answer(repo, key, body.head, approved=False, note=body.note)
+        return {"name": verdict.name, "state": "declined"}
+    log = eventlog.choose(repo, body.run, body.task)
+    controls.reject(log, body.task, body.note, body.head)
     return view(log)
 
 
 def rework(repo: Repo, body: Rework) -> object:
-    controls.rework(log := eventlog.choose(repo, body.run, body.task), body.task, body.note)
+    log = eventlog.choose(repo, body.run, body.task)
+    controls.rework(log, body.task, body.note)
     return view(log)
 
 
 def replan(repo: Repo, body: Replan) -> object:
-    controls.replan(log := eventlog.choose(repo, body.run), _source(body.plan))
+    log = eventlog.choose(repo, body.run)
+    controls.replan(log, _source(body.plan))
     return view(log)
 
 
 def approval(repo: Repo, body: Approval) -> object:
-    (log := eventlog.choose(repo, body.run)).append(ApprovalChanged(mode=body.mode))
+    log = eventlog.choose(repo, body.run)
+    log.append(ApprovalChanged(mode=body.mode))
     return view(log)
 
 

@@ -45,8 +45,11 @@ class _Warnings(progress.Listener, threading.local):
 
 class _Site:
     def __init__(self, repo: Repo, target: str, keys: Keys) -> None:
-        self.repo, self.target, self.keys = repo, target, keys
-        self.board, self.warnings = Board(repo, target), _Warnings()
+        self.repo = repo
+        self.target = target
+        self.keys = keys
+        self.board = Board(repo, target)
+        self.warnings = _Warnings()
         self.templates = pages.templates("gitloop.web")
         self.templates.filters |= {"clock": _clock, "duration": duration, "one_line": one_line}
         self.templates.filters |= {"counted": counted, "spending": spending, "command": commands.text}
@@ -54,18 +57,23 @@ class _Site:
 
     def page(self, name: str, gather: Callable[..., dict[str, Any]]) -> Callable[[Request], Response]:
         def render(request: Request) -> Response:
-            self.warnings.heard, template, status = {}, name, 200
+            self.warnings.heard = {}
+            template = name
+            status = 200
             with self.board.lock:
                 try:
                     values = self.board.heading() | gather(**request.path_params)
                 except LoopError as error:
                     values = {"project": self.board.project, "target": self.target, "tip": "", "error": error}
-                    template, status = "error.html", 503 if error.status == 3 else 404
+                    template = "error.html"
+                    status = 503 if error.status == 3 else 404
                 html = self.templates.get_template(template).render(**values, warnings=list(self.warnings.heard))
             body = printable(html).encode()
             tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
-            is_same = status == 200 and request.headers.get("if-none-match") == tag
-            answer = self.keys.answer(b"" if is_same else body, "text/html", 304 if is_same else status)
+            if status == 200 and request.headers.get("if-none-match") == tag:
+                answer = self.keys.answer(b"", "text/html", 304)
+            else:
+                answer = self.keys.answer(body, "text/html", status)
             answer.headers["ETag"] = tag
             return answer
 
@@ -77,14 +85,18 @@ class _Site:
     def call(self, name: str, action: Callable[[Repo], object]) -> Response:
         """With a repository of its own, since libgit2's handles are for one thread at a time."""
         self.warnings.heard = {}
+
+        def answer(status: int, data: object, error: dict[str, str] | None, next_steps: list[str]) -> Response:
+            body = envelope(name, data, error, list(self.warnings.heard), next_steps)
+            return self.keys.answer(body, "application/json", status)
+
         try:
-            status, data, fault, way = 200, action(self.repo.again()), None, []
+            data = action(self.repo.again())
         except LoopError as error:
-            status, data, way = _STATUSES[error.status], {}, error.next
-            fault = {"code": error.code, "message": error.message}
+            return answer(_STATUSES[error.status], {}, {"code": error.code, "message": error.message}, error.next)
         except OSError as error:
-            status, data, fault, way = 503, {}, {"code": "os-error", "message": str(error)}, ["git loop doctor"]
-        return self.keys.answer(envelope(name, data, fault, list(self.warnings.heard), way), "application/json", status)
+            return answer(503, {}, {"code": "os-error", "message": str(error)}, ["git loop doctor"])
+        return answer(200, data, None, [])
 
     def status(self, _: Request) -> Response:
         return self.call("status", lambda repo: overview(repo, self.target))
@@ -102,13 +114,14 @@ class _Site:
         async def endpoint(request: Request) -> Response:
             body = b""
             async for chunk in request.stream():
-                if len(body := body + chunk) > _LARGEST_BODY:
+                body += chunk
+                if len(body) > _LARGEST_BODY:
                     return self.keys.refusal(request, 413, "too-large", "A body may have at most 1 MB.")
             return await run_in_threadpool(self.call, action.__name__, lambda repo: action(repo, decoded(body)))
 
         return endpoint
 
-    def trouble(self, request: Request, error: Exception) -> Response:
+    def on_error(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
             return self.keys.refusal(request, error.status_code, "bad-usage", f"{error.detail}.")
         return self.keys.refusal(request, 500, "bug", f"This is a bug in gitloop ({type(error).__name__}: {error}).")
@@ -125,7 +138,8 @@ def _clock(at: str) -> str:
 
 def application(repo: Repo, target: str, port: int, token: str) -> Starlette:
     site = _Site(repo, target, Keys(port, token))
-    board, own = site.board, files("gitloop.web") / "static"
+    board = site.board
+    own = files("gitloop.web") / "static"
     style = (files("gitloop.display") / "templates/page.css").read_bytes() + (own / "app.css").read_bytes()
     routes = [
         Route("/", site.page("overview.html", board.overview)),
@@ -142,7 +156,7 @@ def application(repo: Repo, target: str, port: int, token: str) -> Starlette:
         Route("/status", site.status),
         *(Route(f"/{each.__name__}", site.control(each), methods=["POST"]) for each in api.CONTROLS),
     ]
-    handlers: dict[Any, Any] = dict.fromkeys((HTTPException, Exception), site.trouble)
+    handlers: dict[Any, Any] = dict.fromkeys((HTTPException, Exception), site.on_error)
     app = Starlette(routes=routes, middleware=[Middleware(Guard, site.keys)], exception_handlers=handlers)
     app.router.redirect_slashes = False
     return app

@@ -42,7 +42,8 @@ def of_run(log: EventLog) -> list[Ask]:
 
 def card(repo: Repo, ask: Ask, most: int) -> Card:
     """`most` lines of each diff."""
-    head, hold = ask.about.head or "", ask.about.hold
+    head = ask.about.head or ""
+    hold = ask.about.hold
     if not repo.is_commit(head):
         return Card(ask, [], None, None)
     base = repo.merge_base(repo.branch(ask.target) or head, head) or head

@@ -30,8 +30,11 @@ from gitloop.web import asks, diffs, runs
 from gitloop.web.slow import Slow
 from gitloop.workers import roster
 
-_RECENT, _PAGE, _MOST_ASKS = 8, 50, 10
-_SHORT_DIFF, _LONG_DIFF = 400, 4000
+_RECENT = 8  # landings on the overview
+_PAGE = 50  # landings on a page of their own
+_MOST_ASKS = 10
+_SHORT_DIFF = 400  # lines
+_LONG_DIFF = 4000
 _EDITS_SHOW_AFTER = 10  # seconds; no ref tells of them
 
 
@@ -46,7 +49,9 @@ class Board:
     """One thread at a time, under `lock`."""
 
     def __init__(self, repo: Repo, target: str) -> None:
-        self.repo, self.target, self.lock = repo, target, threading.Lock()
+        self.repo = repo
+        self.target = target
+        self.lock = threading.Lock()
         self.project = (repo.top or repo.common).name
         self.runs = runs.Runs(repo)
         self._status = Slow(lambda: status(repo.again(), target))
@@ -60,14 +65,14 @@ class Board:
         return {"project": self.project, "target": self.target, "tip": self.tip}
 
     def overview(self) -> dict[str, Any]:
-        repo, shown, moves = self.repo, self.runs.recent(), self._moves(self.tip, _RECENT)
+        repo = self.repo
+        shown = self.runs.recent()
+        moves = self._moves(self.tip, _RECENT)
         marks = [repo.refs(prefix) for prefix in ("refs/heads/", tasks.VERDICTS.prefix)]
         found = self._status.get((marks, time.monotonic() // _EDITS_SHOW_AFTER))
         in_runs = tuple(f"{each.run.run}-" for each in shown)
-        asked = [
-            *map(asks.of_verdict, holds.waiting(repo).values()),
-            *(a for each in shown for a in asks.of_run(each.log)),
-        ]
+        asked = [asks.of_verdict(verdict) for verdict in holds.waiting(repo).values()]
+        asked += [ask for each in shown for ask in asks.of_run(each.log)]
         asked.sort(key=lambda ask: ask.at)  # so that a new one doesn't take the place of one that is being read
         manual = [
             (each.run.run, row.task)
@@ -101,8 +106,10 @@ class Board:
 
     def change(self, name: str) -> dict[str, Any]:
         """A task or branch outside a run."""
-        repo, change = self.repo, pin(self.repo, name, Options())
-        verdict = tasks.VERDICTS.get(repo, key := tasks.verdict_key(change.branch))
+        repo = self.repo
+        change = pin(repo, name, Options())
+        key = tasks.verdict_key(change.branch)
+        verdict = tasks.VERDICTS.get(repo, key)
         beside = (each.receipt for each in Receipts(repo).on(verdict.head)) if verdict else ()
         judged = [each for each in beside if verdict and each.id == verdict.receipt]
         base = repo.merge_base(targets.tip(repo, change.target), change.head) or change.head
@@ -117,26 +124,29 @@ class Board:
 
     def task(self, run: str, task: str) -> dict[str, Any]:
         log = self.runs.log(run)
-        name, shown = controls.task_id(log, task), runs.show(log)
-        own = (event for event in log.events if getattr(event, "task", None) == name)
+        name = controls.task_id(log, task)
+        shown = runs.show(log)
+        ask = next((each for each in asks.of_run(log) if each.name == name), None)
+        own = [event for event in log.events if getattr(event, "task", None) == name]
+        activity = [(event.at, describe(log, event)) for event in reversed(own)]
         return {
             "run": shown.run,
             "row": next(row for row in shown.rows if row.task.id == name),
             "spec": log.state.graph.tasks[name],
-            "ask": next(
-                (asks.card(self.repo, each, _LONG_DIFF) for each in asks.of_run(log) if each.name == name), None
-            ),
+            "ask": asks.card(self.repo, ask, _LONG_DIFF) if ask else None,
             "output": runs.output(log, name),
-            "activity": [(event.at, text) for event in own if (text := describe(log, event))][::-1],
+            "activity": [(at, text) for at, text in activity if text],
         }
 
     def landings(self, commit: str | None = None) -> dict[str, Any]:
         moves = self._moves(self._known(commit) if commit else self.tip, _PAGE + 1)
-        return {"moves": moves[:_PAGE], "older": moves[_PAGE].stored.receipt.commit if moves[_PAGE:] else None}
+        older = moves[_PAGE].stored.receipt.commit if len(moves) > _PAGE else None
+        return {"moves": moves[:_PAGE], "older": older}
 
     def landing(self, commit: str) -> dict[str, Any]:
         stored = history.find(self.repo, self.target, self._known(commit))
-        receipt, related = stored.receipt, history.about(self.repo, stored.receipt, self.target)
+        receipt = stored.receipt
+        related = history.about(self.repo, receipt, self.target)
         return {
             "receipt": receipt,
             "message": self.repo.message(receipt.commit) if self.repo.is_commit(receipt.commit) else "",
@@ -165,12 +175,16 @@ class Board:
         return _moves(self.repo, self.target, tip, most, Receipts(self.repo).notes.tip)
 
     def _activity(self, shown: list[runs.Shown], moves: list[Move], in_runs: tuple[str, ...]) -> list[tuple[str, str]]:
-        events = ((each.log, event) for each in shown for event in each.log.events[-100:])
-        lines = [
-            (event.at, text.partition("\n")[0] + f" ({log.id})" * bool(shown[1:] and log.id not in text[:20]))
-            for log, event in events
-            if (text := describe(log, event))
-        ]
+        lines = []
+        for log in (each.log for each in shown):
+            for event in log.events[-100:]:
+                text = describe(log, event)
+                if not text:
+                    continue
+                line = text.partition("\n")[0]
+                if len(shown) > 1 and log.id not in text[:20]:
+                    line += f" ({log.id})"
+                lines.append((event.at, line))
         for receipt in (move.stored.receipt for move in moves):
             if receipt.kind == "rollback":
                 lines.append((receipt.at, f"↩ {receipt.name}: {receipt.reason}"))
@@ -194,6 +208,6 @@ def _moves(repo: Repo, target: str, tip: str, most: int, notes: str | None) -> l
     found = list(islice((stored for _, stored in Receipts(repo).along(tip, target=target) if stored), most))
     newest = targets.tip(repo, target)
     reverts = repo.commits("--grep=This reverts commit", newest, f"^{found[-1].receipt.commit}") if found else []
-    undone = {stored.receipt.landing for commit in reverts if (stored := Receipts(repo).move_at(commit))}
+    undone = {stored.receipt.landing for stored in map(Receipts(repo).move_at, reverts) if stored}
     rows = (receipts.row(each.receipt, repo.subject(each.receipt.commit)) for each in found)
     return [Move(each, row[2], row[4], each.receipt.id in undone) for each, row in zip(found, rows, strict=True)]

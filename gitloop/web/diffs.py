@@ -9,7 +9,10 @@ from gitloop.git import trees
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.receipts.record import HeldFile
 
-_WIDEST, _FEWEST, _MOST_FILES, _MOST_READ = 2000, 40, 300, 200_000
+_WIDEST = 2000  # characters in a line
+_FEWEST = 40  # lines that each file may show
+_MOST_FILES = 300
+_MOST_READ = 200_000  # lines
 _CUT = ("warn", "… the rest of this file is not shown")
 _KINDS = {"+": "add", "-": "del", "@": "hunk"}
 
@@ -29,28 +32,40 @@ def between(repo: Repo, old: str, new: str, most: int) -> Diff | None:
     """None if this clone lacks one of them."""
     if not all(each == EMPTY or repo.has(each) for each in (old, new)):
         return None
-    changes, found = trees.changes(repo, old, new), list[File]()
-    paths, share = (change.path for change in changes), max(most // max(len(changes), 1), _FEWEST)
-    header, in_hunk, is_cut, shown = b"", False, False, 0
+    changes = trees.changes(repo, old, new)
+    paths = (change.path for change in changes)
+    per_file = max(most // max(len(changes), 1), _FEWEST)
+    found: list[File] = []
+    header = b""
+    in_hunk = False
+    is_cut = False
+    shown = 0
     lines = repo.plain.lines("diff-tree", "-r", "-p", "--no-renames", "--ignore-submodules=none", old, new)
     for line in islice(lines, _MOST_READ):
-        text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
         if line.startswith(b"diff --git "):
-            # A file that changes its type has two sections.
-            found += [File(next(paths), [])] if line != header else []
-            header, in_hunk = line, False
-        elif not (in_hunk := in_hunk or text.startswith("@@")) and text.startswith(("index ", "--- ", "+++ ")):
+            if line != header:  # a file that changes its type has two sections
+                found.append(File(next(paths), []))
+            header = line
+            in_hunk = False
             continue
-        elif len(found[-1].lines) < share and shown < 2 * most:
-            is_cut, shown = is_cut or len(text) > _WIDEST, shown + 1
+        text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
+        in_hunk = in_hunk or text.startswith("@@")
+        if not in_hunk and text.startswith(("index ", "--- ", "+++ ")):
+            continue
+        file = found[-1]
+        if len(file.lines) < per_file and shown < 2 * most:
+            shown += 1
+            if len(text) > _WIDEST:
+                is_cut = True
+                text = text[:_WIDEST] + "…"
             kind = _KINDS.get(text[:1], "") if in_hunk else "hunk"
-            found[-1].lines.append((kind, text[:_WIDEST] + "…" * (len(text) > _WIDEST)))
-        elif found[-1].lines[-1:] != [_CUT]:
+            file.lines.append((kind, text))
+        elif not file.lines or file.lines[-1] != _CUT:
             is_cut = True
-            found[-1].lines.append(_CUT)
+            file.lines.append(_CUT)
     found += [File(path, [_CUT]) for path in paths]
-    is_cut = is_cut or next(lines, None) is not None or bool(found[_MOST_FILES:])
-    return Diff(found[:_MOST_FILES], command("git", "diff", old[:12], new[:12]) * is_cut)
+    is_cut = is_cut or next(lines, None) is not None or len(found) > _MOST_FILES
+    return Diff(found[:_MOST_FILES], command("git", "diff", old[:12], new[:12]) if is_cut else "")
 
 
 @lru_cache(64)

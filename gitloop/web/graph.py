@@ -41,5 +41,6 @@ def draw(graph: Graph) -> Drawing:
 
 
 def _curve(start: tuple[int, int], end: tuple[int, int]) -> str:
-    (x, y), (to_x, to_y) = (start[0] + WIDTH, start[1] + HEIGHT // 2), (end[0], end[1] + HEIGHT // 2)
+    x, y = start[0] + WIDTH, start[1] + HEIGHT // 2
+    to_x, to_y = end[0], end[1] + HEIGHT // 2
     return f"M{x} {y}C{x + 24} {y} {to_x - 24} {to_y} {to_x} {to_y}"

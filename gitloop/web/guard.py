@@ -22,7 +22,8 @@ class Keys:
     """A browser sends a cookie to every port of a host, a worker's own server included. So the cookie only reads."""
 
     def __init__(self, port: int, token: str) -> None:
-        self.token, self.cookie = token, f"gitloop-{port}"
+        self.token = token
+        self.cookie = f"gitloop-{port}"
         self.for_reading = hmac.new(token.encode(), b"read", "sha256").hexdigest()
         self.hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
 
@@ -43,7 +44,8 @@ def _same(given: str, secret: str) -> bool:
 
 class Guard:
     def __init__(self, app: ASGIApp, keys: Keys) -> None:
-        self.app, self.keys = app, keys
+        self.app = app
+        self.keys = keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         instead = self._instead(Request(scope)) if scope["type"] == "http" else None
@@ -51,7 +53,8 @@ class Guard:
 
     def _instead(self, request: Request) -> Response | None:
         keys, headers = self.keys, request.headers
-        host, reads = headers.get("host", "").lower(), request.method in ("GET", "HEAD")
+        host = headers.get("host", "").lower()
+        reads = request.method in ("GET", "HEAD")
         if host not in keys.hosts or headers.get("origin", f"http://{host}") != f"http://{host}":
             return keys.refusal(request, 403, "foreign-origin", "This dashboard answers only to its own address.")
         if reads and request.scope["path"] == "/" and _same(request.query_params.get("token", ""), keys.token):

@@ -16,7 +16,8 @@ from gitloop.runs.view import RunView, TaskView, view
 from gitloop.web import graph
 
 _URGENCY = ("running", "waiting", "failed", "blocked", "cancelled", "done", "skipped", "pending")
-_MOST_IDLE, _MOST_LISTED = 2, 50
+_MOST_IDLE = 2
+_MOST_LISTED = 50
 _LOG_BYTES = 64 << 10
 
 
@@ -37,7 +38,7 @@ class Shown(NamedTuple):
     def usage(self) -> Usage | None:
         """With what is being spent now, which the run counts only afterwards."""
         live = [row.task.usage for row in self.rows if row.task.usage] if self.run.pid else []
-        return reduce(lambda total, each: each.after(total), live[1:], live[0]) if live else self.run.usage
+        return reduce(lambda total, each: each.after(total), live) if live else self.run.usage
 
 
 class Runs:
@@ -56,16 +57,23 @@ class Runs:
 
     def recent(self) -> list[Shown]:
         """Those that are going or wait for a person, and the last few of the others."""
-        tips, logs = self.repo.refs(eventlog.PREFIX), []
+        tips = self.repo.refs(eventlog.PREFIX)
+        logs = []
         for name, tip in tips.items():
+            if tip in self._ended:
+                continue
             try:
-                if tip not in self._ended and (at := eventlog.completed_at(self.repo, name, tip)):
-                    self._ended[tip] = at
-                logs += [] if tip in self._ended else [self.log(name)]
+                ended_at = eventlog.completed_at(self.repo, name, tip)
+                if ended_at:
+                    self._ended[tip] = ended_at
+                else:
+                    logs.append(self.log(name))
             except Blocked as error:
                 progress.warn(error.message)
-        last = max(((self._ended[tip], name) for name, tip in tips.items() if tip in self._ended), default=None)
-        logs += [self.log(last[1])] if last else []
+        ended = [(self._ended[tip], name) for name, tip in tips.items() if tip in self._ended]
+        if ended:
+            _, latest = max(ended)
+            logs.append(self.log(latest))
         logs.sort(
             key=lambda log: (bool(log.supervisor), log.state.at if log.supervisor else log.events[-1].at), reverse=True
         )
@@ -91,8 +99,10 @@ _drawing = lru_cache(8)(graph.draw)
 
 
 def _row(log: EventLog, task: TaskView) -> Row:
-    run, state = log.state, log.state.tasks[task.id]
-    spec, last = run.graph.tasks[task.id], state.outcome or state.failure
+    run = log.state
+    state = run.tasks[task.id]
+    spec = run.graph.tasks[task.id]
+    last = state.outcome or state.failure
     recorded = _worker(log.repo, last.noted_on, last.receipt) if last and last.noted_on else Worker()
     seat = state.seats.get("")
     name = (seat and seat.worker) or state.winner or run.plan.worker_of(spec) or ", ".join(spec.compete) or "command"
@@ -109,8 +119,10 @@ def output(log: EventLog, task: str) -> dict[str, str]:
     found = {}
     for who, path in live.logs(log.repo, log.state.tasks[task]).items():
         with path.open("rb") as file:
-            file.seek(start := max(path.stat().st_size - _LOG_BYTES, 0))
+            start = max(path.stat().st_size - _LOG_BYTES, 0)
+            file.seek(start)
             lines = without_escapes(file.read(_LOG_BYTES).decode(errors="replace")).split("\n")
-        lines = lines[1:] if start and lines[1:] else lines
+        if start and len(lines) > 1:
+            del lines[0]  # it was cut
         found[who] = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
     return found

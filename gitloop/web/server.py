@@ -105,7 +105,9 @@ def _listening(port: int) -> socket.socket:
 
 
 def stop(repo: Repo) -> bool:
-    if not (running := find(repo)) or not (process := running.process.find()):
+    running = find(repo)
+    process = running.process.find() if running else None
+    if not process:
         return False
     with suppress(psutil.NoSuchProcess):
         process.terminate()
@@ -116,10 +118,12 @@ def stop(repo: Repo) -> bool:
 @contextmanager
 def beside(repo: Repo, target: str, *, stays: bool) -> Iterator[Address]:
     """The running dashboard, or one in a child. Unless that `stays`, it ends with this block or this process."""
-    if running := find(repo):
+    running = find(repo)
+    if running:
         yield running
         return
-    output, lifeline = logs.new_path(repo, "serve"), os.pipe()
+    output = logs.new_path(repo, "serve")
+    lifeline = os.pipe()
 
     def in_child() -> int:
         forks.redirect_output(output)

@@ -14,23 +14,28 @@ _REST = 4  # times as long as the work took, so that an open page costs at most 
 
 class Slow(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
-        self.work, self.trouble = work, ""
+        self.work = work
+        self.trouble = ""
         self.value: T | None = None
         self._key: object = None
-        self._thread, self._rests_until = threading.Thread(), 0.0
+        self._thread = threading.Thread()
+        self._rests_until = 0.0
 
     def get(self, key: object) -> T | None:
         """The last one. If `key` has changed, a new one is begun."""
         if (key != self._key or self.trouble) and not self._thread.is_alive() and time.monotonic() > self._rests_until:
-            self._key, self._thread = key, threading.Thread(target=self._renew, daemon=True)
+            self._key = key
+            self._thread = threading.Thread(target=self._renew, daemon=True)
             self._thread.start()
-            self._thread.join(_WAIT * (self.value is None))
+            if self.value is None:
+                self._thread.join(_WAIT)
         return self.value
 
     def _renew(self) -> None:
         began = time.monotonic()
         try:
-            self.value, self.trouble = self.work(), ""
+            self.value = self.work()
+            self.trouble = ""
         except (LoopError, OSError) as error:
             self.trouble = str(error)
         self._rests_until = time.monotonic() + _REST * (time.monotonic() - began)

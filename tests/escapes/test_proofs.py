@@ -19,7 +19,7 @@ def proof(repo):
 
 
 @pytest.mark.parametrize(
-    ("before", "mistake", "mend", "noise", "stopped", "free"),
+    ("before", "mistake", "correction", "noise", "stopped", "free"),
     [
         pytest.param(
             {"a.py": "MAX_ITEMS = 10\nPORT = 1\n", "[id].js": "let maxItems = 10;\n"},
@@ -74,12 +74,12 @@ def proof(repo):
         ),
     ],
 )
-def test_a_learned_rule_stops_the_same_kind_of_mistake(repo, before, mistake, mend, noise, stopped, free):
+def test_a_learned_rule_stops_the_same_kind_of_mistake(repo, before, mistake, correction, noise, stopped, free):
     repo.commit(before)
     if noise:
         history(repo, map(noise, range(21)))
     bad = repo.commit(mistake)
-    task = repo.task("fix", mend)
+    task = repo.task("fix", correction)
     assert mistake.get("else.py") or task.loop("escape", "suspects").data["suspects"][0]["commit"] == bad
     declare(task, bad, "surface")
     learned = task.loop("escape", "learn").data

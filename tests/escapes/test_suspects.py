@@ -20,7 +20,7 @@ def ranked(folder, *args):
     return [each["commit"] for each in folder.loop("escape", "suspects", *args).data["suspects"]]
 
 
-def mend(repo, name="shop.py", message="Fix"):
+def commit_fix(repo, name="shop.py", message="Fix"):
     return repo.commit({name: repo.read(name).replace("44", "4")}, message)
 
 
@@ -57,7 +57,7 @@ def test_it_looks_past_later_commits_that_did_not_change_the_bug(shop, noise):
     noisy = repo.commit(changes[noise])
     if noise == "ignored":
         repo.commit({".git-blame-ignore-revs": f"# noise\r\n{noisy}\r\n{'0' * 40}\r\n".encode()})
-    assert ranked(repo, mend(repo, name))[0] == guilty
+    assert ranked(repo, commit_fix(repo, name))[0] == guilty
 
 
 def test_a_missed_place_leads_to_the_commit_that_brought_the_name_in(shop):
@@ -73,7 +73,7 @@ def test_a_missed_place_leads_to_the_commit_that_brought_the_name_in(shop):
 def test_a_trailer_or_a_revert_outranks_any_guess(shop, words):
     repo, guilty = shop
     named = repo.rev("main~2")
-    fix = mend(repo, message=f"Fix\n\nFixes: #1234567\n{words.format(named[:12])}")
+    fix = commit_fix(repo, message=f"Fix\n\nFixes: #1234567\n{words.format(named[:12])}")
     assert ranked(repo, fix)[:2] == [named, guilty]
     assert ranked(repo, fix, "--diff-only")[0] == guilty
 
@@ -82,7 +82,7 @@ def test_a_suspect_comes_with_its_receipt(repo):
     repo.commit({"shop.py": SHOP})
     guilty = repo.task("tune", {"shop.py": BUG}).rev("HEAD")
     receipt = repo.land("tune").result["receipt"]
-    mend(repo.start("fix"))
+    commit_fix(repo.start("fix"))
     shown = repo.text("escape", "suspects", "fix").out
     assert f"{guilty[:12]}  Change ['shop.py'] (landed as tune, receipt {receipt})" in shown.splitlines()[0]
 
