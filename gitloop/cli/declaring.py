@@ -10,20 +10,32 @@ from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, did_you_mean, listing
-from gitloop.escapes import advice, ledger, work
+from gitloop.escapes import advice, ledger, proving, work
 from gitloop.escapes import fix as fixes
-from gitloop.escapes.declare import Claim, Desk
+from gitloop.escapes.declare import (
+    Claim,
+    DeclaredFix,
+    declare_escape,
+    guess_label,
+    locate_fix,
+    summary_of,
+    withdraw_escape,
+)
+from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import LABEL_HELP, LABELS, Escape
+from gitloop.escapes.retire import retire_rule
 from gitloop.escapes.suspects import suspects
+from gitloop.escapes.work import Work
+from gitloop.escapes.worktree_ledger import WorktreeLedger
 from gitloop.git import edits
+from gitloop.git.repo import Repo
 
 _HELP = "git loop escape declare -h"
+_NOTES = "refs/notes/gitloop/receipts"
 _UNLINKED = {
     "no-receipt": "it has no receipt",
     "ambiguous": "several receipts match it equally; choose one with --receipt",
-    "not-fetched": "it names a receipt that this clone has not fetched (git fetch origin {0}:{0})".format(
-        "refs/notes/gitloop/receipts"
-    ),
+    "not-fetched": f"it names a receipt that this clone has not fetched (git fetch origin {_NOTES}:{_NOTES})",
     "unknown-receipt": "this clone has no landing with that receipt id",
 }
 _Promote = Annotated[str | None, typer.Option("--promote", metavar="CHECK", help="The check that now catches the bug.")]
@@ -60,14 +72,17 @@ def declare(
     if remove and any(each is not None for each in claim):
         raise UsageError("bad-usage", "--remove takes no other option but --fix.", "git loop escape declare --remove")
     repo = begin()
-    desk = Desk(repo, work.here(repo, target), fix)
+    here = work.here(repo, target)
+    local = WorktreeLedger(repo, here)
+    located = locate_fix(repo, here, fix)
     if remove:
-        reply.data = {"record": (record := desk.withdraw())}
+        record = withdraw_escape(local, located)
+        reply.data = {"record": record}
         reply.line(f"✓ Withdrew {record.id}")
         return
     if pre_existing is None and external is None:
-        claim = _completed(reply, desk, claim, fix)
-    record = desk.declare(claim)
+        claim = _completed(reply, local, located, claim, fix)
+    record = declare_escape(local, located, claim)
     _show(reply, record)
     if not record.paths and not record.fix:
         reply.warn("This worktree has no fix yet. If the fix has landed already, name it with --fix.")
@@ -76,42 +91,72 @@ def declare(
         return
     if record.of and record.needs == "check" and not record.check and not record.waiver:
         reply.warn("It can't land yet: add a test that fails without the fix, and name its check with --promote.")
-        reply.suggest(*[command("git", "loop", "escape", "learn", "--promote", name) for name in desk.checks()][:1])
+        first_check = next(iter(proving.available_checks(repo, here)), None)
+        if first_check:
+            reply.suggest(command("git", "loop", "escape", "learn", "--promote", first_check))
         return
     if record.of and record.needs == "lesson" and lesson is None:
         reply.line("  --lesson TEXT gives later workers a better lesson than the fix's title.")
-    _commit_it(reply, desk)
+    _suggest_commit(reply, repo, here, located.named)
 
 
-def _completed(reply: Reply, desk: Desk, claim: Claim, fix: str | None) -> Claim:
+def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim: Claim, fix: str | None) -> Claim:
     """Offer what is missing: as a question at a terminal, and otherwise as the command to run."""
-    repo, of, may_ask = desk.repo, claim.of, sys.stdin.isatty() and not reply.as_json
-    if of is not None and claim.label:
+    if claim.of is not None and claim.label:
         return claim
+    repo = local.repo
+    may_ask = sys.stdin.isatty() and not reply.as_json
+    of = claim.of
     if of is None:
-        found = suspects(repo, fixes.resolve(repo, fix))
-        show_suspects(reply, found[:3])
-        if not found:
-            raise UsageError(
-                "no-origin", "History points to no suspect. Give --of, --pre-existing or --external.", _HELP
-            )
-        of = _ask("The commit that brought it in", found[0].commit[:12]) if may_ask else found[0].commit[:12]
-    label = claim.label or ("verify" if claim.promote else desk.guess(repo.require(of)))
+        of = _best_suspect(reply, repo, fix)
+        if may_ask:
+            of = _ask("The commit that brought it in", of)
+    label = claim.label or ("verify" if claim.promote else guess_label(repo, located, repo.require(of)))
     if not may_ask:
-        checks = list(desk.checks()) if label in ("criteria", "verify") and claim.waive is None else []
-        promote = claim.promote or (checks[0] if len(checks) == 1 else None)
-        given = {"--fix": fix, "--receipt": claim.receipt, "--promote": promote, "--lesson": claim.lesson}
-        rest = [word for pair in (given | {"--waive": claim.waive}).items() if pair[1] is not None for word in pair]
-        missing = [f"--of (the best suspect is {of})"] * (claim.of is None)
-        missing += [f"--label ({LABEL_HELP})"] * (claim.label is None)
-        way = command("git", "loop", "escape", "declare", "--of", of, "--label", label, *rest)
-        raise UsageError("no-origin", f"Nothing is recorded yet. Give {' and '.join(missing)}.", way)
+        raise _incomplete(local, claim, fix, of, label)
     if not claim.label:
         reply.table([["", *pair] for pair in LABELS.items()])
         while (answer := _ask("The earliest gate that could have caught it", label)) not in LABELS:
             reply.line(f'"{answer}" is no label{did_you_mean(answer, LABELS)}.')
         label = answer
     return claim._replace(of=of, label=label)
+
+
+def _best_suspect(reply: Reply, repo: Repo, fix: str | None) -> str:
+    found = suspects(repo, fixes.resolve(repo, fix))
+    show_suspects(reply, found[:3])
+    if not found:
+        raise UsageError("no-origin", "History points to no suspect. Give --of, --pre-existing or --external.", _HELP)
+    return found[0].commit[:12]
+
+
+def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, label: str) -> UsageError:
+    """Its next step is the same command, with the guesses `of` and `label` filled in."""
+    promote = claim.promote or None
+    if not promote and label in ("criteria", "verify") and claim.waive is None:
+        checks = list(proving.available_checks(local.repo, local.work))
+        if len(checks) == 1:
+            promote = checks[0]
+    options = {
+        "--of": of,
+        "--label": label,
+        "--fix": fix,
+        "--receipt": claim.receipt,
+        "--promote": promote,
+        "--lesson": claim.lesson,
+        "--waive": claim.waive,
+    }
+    words = []
+    for option, value in options.items():
+        if value is not None:
+            words += [option, value]
+    missing = []
+    if claim.of is None:
+        missing.append(f"--of (the best suspect is {of})")
+    if claim.label is None:
+        missing.append(f"--label ({LABEL_HELP})")
+    message = f"Nothing is recorded yet. Give {' and '.join(missing)}."
+    return UsageError("no-origin", message, command("git", "loop", "escape", "declare", *words))
 
 
 def _ask(question: str, default: str) -> str:
@@ -129,11 +174,15 @@ def _show(reply: Reply, record: Escape) -> None:
         else record.origin
     )
     reply.line(f"✓ {ledger.path_of(record)}: {what}")
-    if (link := record.link) and link.state == "gated":
+    link = record.link
+    if link and link.state == "gated":
         reply.line(f"  Linked to receipt {link.receipt}, by {link.matched_by}")
     elif link:
         text = f"The link is {link.state}: {_UNLINKED.get(link.reason or '', link.reason)}"
-        reply.warn(text) if link.state == "unresolved" else reply.line(f"  {text}")
+        if link.state == "unresolved":
+            reply.warn(text)
+        else:
+            reply.line(f"  {text}")
     if record.declared_label and record.label != record.declared_label and record.needs == "rule":
         seen = (record.label or "").removeprefix("surface-")
         paths = listing(path for path, sighting in record.evidence.items() if sighting == seen)
@@ -147,10 +196,13 @@ def _show(reply: Reply, record: Escape) -> None:
         reply.line(f"  Its worker had named this risk: {one_line(risk, 200)}")
 
 
-def _commit_it(reply: Reply, desk: Desk) -> None:
-    message = command("git", "commit", "-m", desk.summary() or "Record an escape")
-    stage = edits.stage_all_command(work.require_worktree(desk.repo))
-    reply.suggest(f"{stage} && {message}", *["git loop land"] * (not desk.work.is_on_target))
+def _suggest_commit(reply: Reply, repo: Repo, here: Work, named_fix: str | None = None) -> None:
+    commit = command("git", "commit", "-m", summary_of(repo, here, named_fix) or "Record an escape")
+    stage = edits.stage_all_command(work.require_worktree(repo))
+    steps = [f"{stage} && {commit}"]
+    if not here.is_on_target:
+        steps.append("git loop land")
+    reply.suggest(*steps)
 
 
 def learn(
@@ -170,25 +222,28 @@ def learn(
     if sum((no_exclude, promote is not None, waive is not None)) > 1:
         raise UsageError("bad-usage", "Give one of --no-exclude, --promote and --waive.", "git loop escape learn -h")
     repo = begin()
-    desk = Desk(repo, work.here(repo, target))
-    record, rule = desk.find(name), None
+    here = work.here(repo, target)
+    local = WorktreeLedger(repo, here)
+    record = local.find(name)
+    rule = None
     if promote is not None:
-        record = desk.promote(record, promote)
+        record = proving.promote(repo, here, record, promote)
         reply.line(f'✓ {ledger.path_of(record)}: landing will try "{promote}" with and without the fix')
     elif waive is not None:
-        record = desk.waive(record, waive)
+        record = proving.waive(repo, here, record, waive)
         reply.line(f"✓ {ledger.path_of(record)}: waived. The report lists it until it is proven")
     else:
-        record, rule = desk.learn(record, no_exclude=no_exclude)
+        prover = Prover(repo, here.target, here.tip)
+        record, rule = proving.learn_rule(local, prover, record, no_exclude=no_exclude)
         reply.line(f"✓ {ledger.path_of(rule)}: {advice.describe(rule)}")
-        count, total = desk.prover.noise.count(rule.trigger, desk.work.tip)
+        count, total = prover.noise.count(rule.trigger, here.tip)
         reply.line(f"  It fires on {count} of the last {counted(total, 'commit')}.")
     reply.data = {"record": record, "rule": rule}
     if record.needs == "check" and record.source == "declared" and not record.check and not record.waiver:
         reply.warn(f"A {record.label} escape still needs a check to land: name it with --promote.")
-    if not rule and desk.has_landed(record):
+    if not rule and local.has_landed(record):
         reply.line("  This edits a landed record, so it lands only with --approve.")
-    _commit_it(reply, desk)
+    _suggest_commit(reply, repo, here)
 
 
 def retire(
@@ -200,8 +255,11 @@ def retire(
     """Remove a rule, and waive the proof of its escape. That lands only with --approve."""
     reply = context.obj
     repo = begin()
-    desk = Desk(repo, work.here(repo, target))
-    reply.data = {"rule": (rule := desk.retire(name, reason))}
+    here = work.here(repo, target)
+    rule = retire_rule(WorktreeLedger(repo, here), name, reason)
+    reply.data = {"rule": rule}
     reply.line(f"✓ Removed {ledger.path_of(rule)}")
-    landing = ["git loop land --approve"] * (not desk.work.is_on_target)
-    reply.suggest(command("git", "commit", "-m", f"Retire rule {rule.id}"), *landing)
+    steps = [command("git", "commit", "-m", f"Retire rule {rule.id}")]
+    if not here.is_on_target:
+        steps.append("git loop land --approve")
+    reply.suggest(*steps)
