@@ -60,7 +60,7 @@ class Checker:
             self._baselines[commit, name] = self.run(commit, name, check, subject)
         return self._baselines[commit, name]
 
-    def verdict(self, commit: str, name: str, subject: str) -> CheckRun:
+    def run_or_raise(self, commit: str, name: str, subject: str) -> CheckRun:
         """For callers to whom a check that can't start is the end."""
         run = self.run(commit, name, self.config.checks[name], subject)
         if run.result.status == "error":

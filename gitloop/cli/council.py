@@ -16,7 +16,7 @@ from gitloop.policy.config import Config, Council
 from gitloop.workers import council as councils
 from gitloop.workers.briefing import sections
 from gitloop.workers.consult import Consulting
-from gitloop.workers.council import Answer, Matter
+from gitloop.workers.council import Answer, Question
 
 _HELP = "git loop council -h"
 
@@ -62,7 +62,7 @@ def council(
     if choices or panel.synthesis == "vote":
         fields.append(f'"vote": "{vote}"')
     form = "{" + ", ".join(fields) + "}"
-    matter = Matter(
+    matter = Question(
         repo.require("HEAD" if repo.top else target),
         question,
         sections("A question for a council", {"Question": question}),

@@ -126,13 +126,15 @@ class Prover:
         check = checker.config.checks.get(name)
         if not check:
             return Proof(record.id, "unproven", f'the policy has no check "{name}"')
-        new = next((run for run in passes if run.result.name == name), None) or checker.verdict(fixed, name, "the fix")
+        new = next((run for run in passes if run.result.name == name), None) or checker.run_or_raise(
+            fixed, name, "the fix"
+        )
         if not new.passed:
             return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
         fault = ""
         for old, control in self._without_fix(checker, record, fixed, check):
-            run = checker.verdict(self.repo.scratch_commit(old, fixed), name, "the old code, where it must fail")
-            good = checker.verdict(control, name, "the fix") if control and not run.passed else new
+            run = checker.run_or_raise(self.repo.scratch_commit(old, fixed), name, "the old code, where it must fail")
+            good = checker.run_or_raise(control, name, "the fix") if control and not run.passed else new
             cause = _not_caught(check, run, good)
             if not cause:
                 tests = f": {listing(run.asserted, 3)}" if run.asserted else ""

@@ -47,10 +47,10 @@ def _replay(
         return "stale", cause
     broken = repo.scratch_commit(tree, tip)
     for name in sorted(checks, key=lambda name: name != record.check):
-        run = checker.verdict(broken, name, f"{target} with the bug of {record.id}")
+        run = checker.run_or_raise(broken, name, f"{target} with the bug of {record.id}")
         if run.passed:
             continue
-        if not checker.verdict(tip, name, target).passed:
+        if not checker.run_or_raise(tip, name, target).passed:
             message = f'Check "{name}" fails on {target} by itself, so it can\'t tell which bugs it catches.'
             raise Blocked("target-red", message, "git loop status")
         tests = f": {listing(run.result.failed_tests, 3)}" if run.asserted else ""

@@ -34,7 +34,7 @@ def first_bad(repo: Repo, fix: Fix, target: str, name: str, hints: list[str]) ->
         def passes(commit: str) -> bool:
             if commit not in known:
                 tried = repo.scratch_commit(trees.with_entries(repo, commit, tests), commit)
-                run = checker.verdict(tried, name, f"{commit[:7]} with the fix's tests")
+                run = checker.run_or_raise(tried, name, f"{commit[:7]} with the fix's tests")
                 # Where the tests can't even load, the faulty code has not been written yet.
                 is_older = commit not in (fixed, fix.base) and bool(run.result.failed_tests) and not run.asserted
                 known[commit] = run.passed or is_older

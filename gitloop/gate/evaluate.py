@@ -40,7 +40,7 @@ class Occasion(NamedTuple):
     retries: bool = True
     # When a failing check is tried without the change too, to see whose fault it is.
     compares: Literal["always", "if not found", "never"] = "always"
-    excuses: tuple[tuple[Stage, Cause], ...] = ()  # failures that are noted, and stop nothing
+    tolerates: tuple[tuple[Stage, Cause], ...] = ()  # failures that are noted, and stop nothing
     notes_test_edits: bool = False  # for a commit that is on the target already, and so can't be held
 
 
@@ -48,12 +48,12 @@ LANDING = Occasion()
 # A batch spends retries, and a run without the change, only on the failure that decides.
 BATCH_TRIAL = Occasion(retries=False, compares="never")
 BATCH_RETRY = Occasion(compares="never")
-POST_MERGE = Occasion(("post-merge",), excuses=(("post-merge", Cause.TARGET_RED), ("post-merge", Cause.CHECK_ERROR)))
+POST_MERGE = Occasion(("post-merge",), tolerates=(("post-merge", Cause.TARGET_RED), ("post-merge", Cause.CHECK_ERROR)))
 AFTER_PLAIN_MERGE = Occasion(
-    ("commit", "land", "post-merge"), excuses=(("post-merge", Cause.TARGET_RED),), notes_test_edits=True
+    ("commit", "land", "post-merge"), tolerates=(("post-merge", Cause.TARGET_RED),), notes_test_edits=True
 )
 # Having no verdict must not stop people from saving their work. Landing runs the check anyway.
-PRE_COMMIT = Occasion(("commit",), compares="if not found", excuses=(("commit", Cause.CHECK_ERROR),))
+PRE_COMMIT = Occasion(("commit",), compares="if not found", tolerates=(("commit", Cause.CHECK_ERROR),))
 
 
 class Subject(NamedTuple):
@@ -98,7 +98,7 @@ _NOTHING = Known()
 class Evaluation(Struct, frozen=True, kw_only=True):
     runs: list[CheckRun]  # of the policy's checks, up to the one that stopped it
     cause: Cause | None = None  # None is a pass
-    excused: list[tuple[CheckRun, Cause]] = []
+    tolerated: list[tuple[CheckRun, Cause]] = []
     hold: Hold | None = None
     own: dict[str, OwnResults] = {}  # by candidate id
     culprit: str | None = None  # for a cause that is one candidate's own: its id,
@@ -124,7 +124,7 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
     checks = checker.config.staged(*occasion.stages)
     earlier = {run.result.name: run for run in known.runs}
     runs: dict[str, CheckRun] = {}
-    excused: list[tuple[CheckRun, Cause]] = []
+    tolerated: list[tuple[CheckRun, Cause]] = []
     first = [known.failed_last] if known.failed_last in checks else []
     for name in dict.fromkeys([*earlier, *first, *checks]):
         run = earlier.get(name) or checker.run(subject.commit, name, checks[name], subject.name, retry=False)
@@ -134,10 +134,10 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
         if run.passed:
             continue
         cause = _blame(checker, subject, occasion, known, checks[name], run)
-        if (checks[name].stage, cause) not in occasion.excuses:
-            return Evaluation(runs=list(runs.values()), cause=cause, excused=excused, own=dict(known.own))
-        excused.append((run, cause))
-    return Evaluation(runs=[runs[name] for name in checks], excused=excused, own=dict(known.own))
+        if (checks[name].stage, cause) not in occasion.tolerates:
+            return Evaluation(runs=list(runs.values()), cause=cause, tolerated=tolerated, own=dict(known.own))
+        tolerated.append((run, cause))
+    return Evaluation(runs=[runs[name] for name in checks], tolerated=tolerated, own=dict(known.own))
 
 
 def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known, check: Check, run: CheckRun) -> Cause:

@@ -24,7 +24,7 @@ from gitloop.records import now
 from gitloop.workers import council, roster
 from gitloop.workers.briefing import diff, fenced, sections
 from gitloop.workers.consult import Consulting, Meter
-from gitloop.workers.council import Answer, Matter
+from gitloop.workers.council import Answer, Question
 from gitloop.workers.results import as_list
 
 _FORM = '{"verdict": "pass or fail", "findings": ["what must change, and where"], "risks": ["what may still go wrong"]}'
@@ -66,7 +66,7 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     progress.say(f"{change.name}: asking {name} for a review")
     consulting = Consulting(repo, config, change.target, meter, change.site)
     title = f"Review of {change.name}"
-    matter = Matter(
+    matter = Question(
         change.head,
         title,
         _brief(repo, change, checked),
@@ -111,7 +111,7 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     return review
 
 
-def _answers(consulting: Consulting, name: str, matter: Matter) -> tuple[list[Answer], str | None, Citation]:
+def _answers(consulting: Consulting, name: str, matter: Question) -> tuple[list[Answer], str | None, Citation]:
     panel = consulting.config.councils.get(name)
     if not panel:
         report = consulting.ask(name, matter.role, matter.view or matter.commit, matter.question, matter.form)

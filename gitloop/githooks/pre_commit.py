@@ -50,7 +50,7 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
     with gate_worktree.lease(repo) as gate:
         checker = Checker(gate.at(HERE), target, config)  # staged files stay on this machine
         evaluation = evaluate(checker, subject, PRE_COMMIT)
-    for run, _ in evaluation.excused:
+    for run, _ in evaluation.tolerated:
         progress.warn(f"{wording.could_not_run(run).message}. The commit goes ahead unchecked.")
     failure = evaluation.failure
     return (

@@ -92,7 +92,7 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, evaluation: E
     result.warnings += [f"`git loop land` would have refused this: {each}" for each in objections]
     for hold in filter(None, (protected, evaluation.hold)):
         result.warnings.append(f"`git loop land` would have held this: {hold.reason}")
-    for run, _ in evaluation.excused:
+    for run, _ in evaluation.tolerated:
         result.warnings.append(f'post-merge check "{run.result.name}" fails, as it did before')
     return result
 

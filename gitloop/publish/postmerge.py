@@ -68,13 +68,13 @@ def _check(checker: Checker, landed: Landed, standing: list[Landing]) -> tuple[l
     subject = Subject(landed.commit_after(last), landed.name_after(last), landed.base, before)
     evaluation = evaluate(checker, subject, POST_MERGE)
     runs = evaluation.runs
-    for run, cause in evaluation.excused:
+    for run, cause in evaluation.tolerated:
         suspects = _after_a_repair(checker, landed, standing, run) if cause is Cause.TARGET_RED else []
         if suspects:
             return runs[: runs.index(run) + 1], suspects
     if evaluation.cause:
         return runs, standing
-    causes = {run.result.name: cause for run, cause in evaluation.excused}
+    causes = {run.result.name: cause for run, cause in evaluation.tolerated}
     warnings = [_warning(run, causes.get(run.result.name)) for run in runs if run.result.flaky or not run.passed]
     for landing in standing:
         landed.result(landing).warnings += warnings

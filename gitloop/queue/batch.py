@@ -196,7 +196,7 @@ class Batch:
 
     def _reject(self, guilty: Link, before: State) -> None:
         self._hinted = []
-        result = self._turn_away(guilty.change, self._refusal(guilty, base_passes=before.target_is_green))
+        result = self._turn_away(guilty.change, self._refusal(guilty, base_passes=self._state.target_is_green))
         if result.outcome == "deferred":
             self._state = replace(self._state, batch=1, bad=before.bad)  # each is likely to meet the same trouble
         else:

@@ -31,7 +31,7 @@ from gitloop.tasks.record import Task
 from gitloop.workers import council
 from gitloop.workers.briefing import diff, fenced, sections
 from gitloop.workers.consult import Consulting
-from gitloop.workers.council import Matter
+from gitloop.workers.council import Question
 
 
 class _Entry(NamedTuple):
@@ -151,7 +151,7 @@ class Contestants:
         names = {each.worker: each for each in reversed(eligible)}
         names |= {str(number): each for number, each in enumerate(eligible, 1)}
         form = '{"winner": "the candidate\'s number", "reason": "why"}'
-        matter = Matter(
+        matter = Question(
             tip, f"Judge {self.run.name(self.name)}", sections("Pick a winner", parts), form, "winner", tuple(names)
         )
         consulting = Consulting(

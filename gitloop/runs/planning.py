@@ -18,7 +18,7 @@ from gitloop.runs.plan import Plan
 from gitloop.workers import council
 from gitloop.workers.briefing import fenced, sections
 from gitloop.workers.consult import Consulting
-from gitloop.workers.council import Matter
+from gitloop.workers.council import Question
 
 MOST_TRIES = 3
 _FORM = """{"task": [{"id": "short-name", "prompt": "all that its worker needs to know", "needs": ["an earlier id"],
@@ -46,7 +46,7 @@ def draft(
     for number in range(1, MOST_TRIES + 1):
         which_try = f" (try {number})" if number > 1 else ""
         progress.say(f"asking {planner} for a plan{which_try}")
-        matter = Matter(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
+        matter = Question(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
         report = consulting.ask(planner, "planner", tip, matter.question, _FORM, {"GITLOOP_ATTEMPT": str(number)})
         council.record(consulting, matter, number, report)
         if report.worker.usage:

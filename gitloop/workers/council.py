@@ -22,7 +22,7 @@ from gitloop.workers.order import Report
 _LONGEST_ANSWER = 16_000
 
 
-class Matter(NamedTuple):
+class Question(NamedTuple):
     """A question about a commit, and the form that its answers must have."""
 
     commit: str
@@ -69,7 +69,7 @@ def majority(votes: list[str | None]) -> str | None:
     return next((vote for vote, count in Counter(votes).items() if vote and 2 * count > len(votes)), None)
 
 
-def vote_of(report: Report, matter: Matter) -> str | None:
+def vote_of(report: Report, matter: Question) -> str | None:
     if report.code:
         return None
     said = report.result.get(matter.key)
@@ -82,7 +82,7 @@ def vote_of(report: Report, matter: Matter) -> str | None:
     return vote or None
 
 
-def hold(consulting: Consulting, name: str, council: Council, matter: Matter) -> Ruling:
+def hold(consulting: Consulting, name: str, council: Council, matter: Question) -> Ruling:
     for each in filter(None, (*council.members, council.judge)):
         consulting.validate(each)
     every: list[Answer] = []
@@ -112,7 +112,7 @@ def hold(consulting: Consulting, name: str, council: Council, matter: Matter) ->
 
 
 def _record_decision(
-    consulting: Consulting, name: str, council: Council, matter: Matter, answers: list[Answer], decision: str | None
+    consulting: Consulting, name: str, council: Council, matter: Question, answers: list[Answer], decision: str | None
 ) -> Citation:
     receipt = kinds.Council(
         name=name,
@@ -130,7 +130,7 @@ def _record_decision(
     return Citation(receipt.id, Receipts(consulting.repo).write(receipt), name, council.rounds)
 
 
-def _ask(consulting: Consulting, member: str, matter: Matter, question: str, number: int, among: int = 1) -> Report:
+def _ask(consulting: Consulting, member: str, matter: Question, question: str, number: int, among: int = 1) -> Report:
     return consulting.ask(
         member, matter.role, matter.view or matter.commit, question, matter.form, {"GITLOOP_ROUND": str(number)}, among
     )
@@ -148,7 +148,7 @@ def _quoted(answers: list[Answer], title: str, advice: str) -> str:
     return "\n\n".join([f"\n## {title}", advice, *parts]) if parts else ""
 
 
-def record(consulting: Consulting, matter: Matter, number: int, report: Report) -> Answer:
+def record(consulting: Consulting, matter: Question, number: int, report: Report) -> Answer:
     """Write the receipt of one worker's answer."""
     member = report.worker.name or ""
     vote = vote_of(report, matter)
@@ -174,5 +174,5 @@ def record(consulting: Consulting, matter: Matter, number: int, report: Report) 
     return Answer(member, number, report, vote, citation)
 
 
-def _intent(matter: Matter) -> str:
+def _intent(matter: Question) -> str:
     return storable(matter.title)[:2000]
