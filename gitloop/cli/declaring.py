@@ -249,7 +249,7 @@ def learn(
 def retire(
     context: Context,
     name: Annotated[str, typer.Argument(metavar="RULE", help="The rule's id.")],
-    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why it is no longer worth its stops.")],
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why the rule is no longer worth keeping.")],
     target: Target = None,
 ) -> None:
     """Remove a rule, and waive the proof of its escape. That lands only with --approve."""

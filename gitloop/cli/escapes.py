@@ -87,7 +87,7 @@ def replay(
     reply.line(", ".join(f"{sum(each.result == result for each in results)} {result}" for result in _MARKS))
     lost = [each.id for each in results if each.result == "missed" and each.proven]
     if lost:
-        message = f"The gate no longer catches what it was proven to: {listing(lost)}"
+        message = f"The gate no longer catches bugs that it once caught: {listing(lost)}"
         reply.conclude(1, "escape-missed", message)
         reply.line(f"✗ {message}")
         reply.suggest(command("git", "show", f"{tip[:12]}:{ledger.path_of(book.escapes[lost[0]])}"))

@@ -24,7 +24,7 @@ def report(
     every: Annotated[bool, typer.Option("--all", help="List every row, not just the first of each table.")] = False,
     target: Target = None,
 ) -> None:
-    """Sum up the ledger: what escaped, what the gate caught, and which rules earn their keep."""
+    """Sum up the ledger: what escaped, what the gate caught, and which rules are useful."""
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)

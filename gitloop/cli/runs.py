@@ -93,7 +93,9 @@ def run(
         }
         again = command("git", "loop", "run", path, *(word for pair in options.items() if pair[1] for word in pair))
         if not (yes or dry_run or mermaid or _agrees(reply)):
-            raise LoopError("plan-unapproved", "The plan waits for your approval. To give it, run the file.", again)
+            raise LoopError(
+                "plan-unapproved", "The plan has not been run. Read it, and if you approve, run its file.", again
+            )
     else:
         loaded = (
             planfile.load(plan, config, where, worker=worker)

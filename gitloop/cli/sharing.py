@@ -105,7 +105,7 @@ def verify(
 def _fingerprint(typed: str) -> str:
     key = typed if typed.startswith("SHA256:") else typed.replace(" ", "").upper().removeprefix("0X")
     if not re.fullmatch(r"SHA256:[\w+/]{43}|[0-9A-F]{40}|[0-9A-F]{64}", key):
-        message = f'--signer takes a whole fingerprint, of a GPG key or as SHA256:..., and "{typed}" is none.'
+        message = f'--signer takes a whole fingerprint, of a GPG key or as SHA256:..., and "{typed}" is not one.'
         raise UsageError("bad-usage", message, "gpg --fingerprint")
     return key
 

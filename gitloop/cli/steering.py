@@ -90,7 +90,7 @@ def approval(
 
 
 def block(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
-    """Stop a task and set it aside. What needs it waits."""
+    """Stop a task and set it aside. The tasks that need it wait."""
     reply = context.obj
     log = _open(run, task)
     name = controls.set_aside(log, task, "blocked", note)

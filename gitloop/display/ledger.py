@@ -25,7 +25,7 @@ _MEANINGS = LABELS | {
     "untried": "no landing here has tried its proof",
     "check-failed": "a check failed",
     "conflict": "it conflicted with the target",
-    "protected-path": "it changed what steers the checks",
+    "protected-path": "it changed files that control the checks",
     "tests-changed": "it weakened a test",
     "surface-unclassified": "a place was left open",
     "escape-unproven": "a fix lacked its origin or proof",

@@ -107,7 +107,9 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
     if not escaped:
         raise LoopError("no-rule", f"This clone lacks {record.of}, which the rule must fire on.", "git fetch")
     if not record.missed_paths:
-        message = f"The fix touches no file that {escaped[:7]} left alone, so there is no place for a rule to point to."
+        message = (
+            f"The fix touches no file that {escaped[:7]} left alone, so a rule would have no missed file to point to."
+        )
         way = command("git", "loop", "escape", "declare", "--of", escaped[:12], "--label", "scenario")
         if record.needs == "check":
             raise LoopError("no-rule", f"{message} Name its check with --promote.", "git loop escape learn -h")

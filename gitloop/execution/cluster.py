@@ -161,7 +161,8 @@ def send(repo: Repo, remote_job: RemoteJob, function: Callable[..., Any], *args:
     """Call `function` on some node, with a session whose repository has the job's commits."""
     if repo.plain.succeeds("grep", "-qE", "^[^#]*filter=lfs", *remote_job.commits, "--", ":(glob)**/.gitattributes"):
         raise Blocked(
-            "unsupported-repository", "Git LFS files don't travel to a cluster. Work here, with --cluster local"
+            "unsupported-repository",
+            "Git LFS files can't be sent to a cluster. Work on this machine, with --cluster local",
         )
     tip = repo.branch(remote_job.target)
     branches = {remote_job.target: tip} if tip else {}

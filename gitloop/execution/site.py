@@ -39,7 +39,7 @@ def choose(repo: Repo, cluster: str | None = None, isolation: Mode | None = None
 def validate_address(address: str) -> None:
     found = re.fullmatch(r"(?:(?:tcp|tls|wss?|ucx)://)?(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})", address)
     if not found or not 0 < int(found[1]) < 1 << 16:
-        message = f'"{address}" is no address of a Dask scheduler, such as tcp://HOST:8786 or tls://HOST:8786.'
+        message = f'"{address}" is not the address of a Dask scheduler, such as tcp://HOST:8786 or tls://HOST:8786.'
         raise UsageError(
             "bad-usage", f"{message} Fix the address given to --cluster or loop.cluster.", "git config loop.cluster"
         )

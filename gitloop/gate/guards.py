@@ -56,7 +56,7 @@ def protected_path(
         or listed(file.path)
         or (file.path.startswith(LEDGER) and not file.added)
     ]
-    reason = f"it changes what steers the checks: {listing(file.path for file in held)}"
+    reason = f"it changes files that control the checks: {listing(file.path for file in held)}"
     return Hold("protected-path", reason, held) if held else None
 
 

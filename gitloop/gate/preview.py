@@ -92,7 +92,9 @@ class Preview:
             )
             raise UsageError("bad-usage", message, _HELP)
         if not remove and (count := len(firing.Expander(self.repo, self.new).holding(query.text))) > _MOST_MATCHES:
-            raise UsageError("bad-usage", f"{count} files hold that, too many to classify. Ask for more of it.", _HELP)
+            raise UsageError(
+                "bad-usage", f"{count} files contain that text, too many to classify. Search for a longer one.", _HELP
+            )
         if remove and all(each.text != query.text for each in self._answers().queries):
             raise UsageError("bad-usage", "This audit has no such query.", "git loop surface")
 
@@ -127,5 +129,5 @@ class Preview:
             ]
             if inside:
                 return inside
-        message = f'"{typed}" is no file of this work, nor a folder with open places{did_you_mean(typed, places)}.'
+        message = f'"{typed}" is neither a file of this change nor a folder with places left to classify{did_you_mean(typed, places)}.'
         raise UsageError("unknown-path", message, "git loop surface")

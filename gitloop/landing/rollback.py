@@ -34,7 +34,7 @@ def rollback(
                 )
             else:
                 receipt = revert.revert(gate, landed, target, author, "Rolled back on request.", remote=remote)
-                message = f"{receipt.commit[:7]} took {landed.commit[:7]} back off {target}"
+                message = f"{receipt.commit[:7]} reverted {landed.commit[:7]} on {target}"
                 if receipt.pushed:
                     message += f", on {remote} too"
                 result = replace(from_receipt(receipt, "rolled-back", message), rollback=receipt.commit)

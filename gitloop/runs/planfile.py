@@ -214,7 +214,9 @@ def _totals_problem(plan: Plan, config: Config) -> str | None:
     workers = [roster.entry(config, name) if name else WorkerConfig(run="true") for name in names]
     agents = [worker for worker in workers if worker.agent]
     if agents and len(agents) < len(workers):
-        progress.warn(f"The run's budget for {listing(keys)} counts its agents. Its commands report none.")
+        progress.warn(
+            f"The run's budget for {listing(keys)} counts its agents. Workers that are plain commands report none."
+        )
     try:
         for key, worker in product(keys, agents or workers):
             budget.refuse_unenforceable(worker, key, "the run's budget")

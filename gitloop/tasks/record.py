@@ -256,5 +256,5 @@ def is_worked_on(repo: Repo, name: str) -> bool:
 def refuse_if_worked_on(repo: Repo, task: Task) -> None:
     if task.assignment and is_worked_on(repo, task.name):
         place = task.assignment.place
-        message = f"Run {place.id} is at work on {task.name}. Take the task from it first."
+        message = f"Run {place.id} is at work on {task.name}. Block the task in that run first."
         raise Blocked("task-busy", message, command("git", "loop", "block", place.task, "--run", place.id))
