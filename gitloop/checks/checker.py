@@ -43,14 +43,14 @@ class Checker:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
         run = self._attempt(commit, name, check, label, None)
-        if key and run.result.status != "error":
+        if key and not run.has_no_verdict:
             cache.remember(self.repo, key, run)
         return self.retry(commit, name, check, subject, run) if retry else run
 
     def retry(self, commit: str, name: str, check: Check, subject: str, run: CheckRun) -> CheckRun:
         """Spend the retries that a failure has left. Only a failure that repeats may take a landing back."""
         retries = max(check.retries, 1) if check.stage == "post-merge" else check.retries
-        while run.result.status == "failed" and run.result.attempts <= retries:
+        while run.failed and run.result.attempts <= retries:
             run = self._attempt(commit, name, check, f"{name} on {subject}, again", run.result)
         return run
 
@@ -63,7 +63,7 @@ class Checker:
     def run_or_raise(self, commit: str, name: str, subject: str) -> CheckRun:
         """For callers to whom a check that can't start is the end."""
         run = self.run(commit, name, self.config.checks[name], subject)
-        if run.result.status == "error":
+        if run.has_no_verdict:
             raise Blocked("check-error", f'"{name}" could not run on {subject}: {run.result.reason}', "git loop doctor")
         return run
 

@@ -39,6 +39,15 @@ class CheckRun(Struct):
         return self.result.status == "passed"
 
     @property
+    def failed(self) -> bool:
+        return self.result.status == "failed"
+
+    @property
+    def has_no_verdict(self) -> bool:
+        """Any other status: it is not retried, cached or held against the change."""
+        return not (self.passed or self.failed)
+
+    @property
     def not_found(self) -> bool:
         """The shell's statuses for a command that is missing or can't be run."""
         return self.result.exit_code in (126, 127)

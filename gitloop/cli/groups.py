@@ -110,6 +110,6 @@ def _takes_next_word(command: Command, word: str) -> bool:
 
 
 def complete(command: Command, words: list[str], incomplete: str) -> list[str]:
-    """The words that may come next. None stands for file names."""
+    """The words that may come next. With none, the shell offers file names."""
     items = BashComplete(command, {}, "git loop", "").get_completions(words, incomplete)
     return [item.value for item in items if item.type == "plain"]

@@ -34,7 +34,7 @@ class Prover:
             return Proof(record.id, "exempt")
         current = self.as_it_stands(record)
         if current.label != record.label and not record.waiver:
-            cause = f"the surface audit of the landing that let it in gives it the label {current.label}, not {record.label}"
+            cause = f"the surface audit of its origin gives it the label {current.label}, not {record.label}"
             return Proof(record.id, "unproven", cause)
         exemption = self._exemption(record)
         if record.needs == "check" and record.check and not exemption:

@@ -49,7 +49,7 @@ def accept(
     if all(run.passed for run in runs):
         return runs
     last = runs[-1]
-    if last.result.status == "error":
+    if last.has_no_verdict:
         raise Refused(wording.could_not_run(last))
     message = f"its acceptance check failed ({last.result.reason}): {commands.text(checks[last.result.name].run)}"
     result = wording.about(last, "rejected", "check-failed", message)

@@ -117,7 +117,10 @@ def _merge(repo: Repo, change: Change, base: Base) -> Combined:
 
 
 def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Refused:
-    """For a plan's task this is a success, shown by a `commit`, if it may be empty or was merged by hand."""
+    """For a plan's task this may be a success, which the result shows by having a `commit`.
+
+    That takes a task that may be empty or was merged by hand, and whose acceptance checks pass on the target.
+    """
     refusal = refuse("unchanged", None, f"nothing to land: {change.target} has all of it")
     if not change.assignment:
         return refusal

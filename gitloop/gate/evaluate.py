@@ -38,6 +38,7 @@ class Occasion(NamedTuple):
 
     stages: tuple[Stage, ...] = ("commit", "land")
     retries: bool = True
+    accuses_last: bool = False  # of a stack of changes, the last is suspected, and so is guarded by itself
     # When a failing check is tried without the change too, to see whose fault it is.
     compares: Literal["always", "if not found", "never"] = "always"
     tolerates: tuple[tuple[Stage, Cause], ...] = ()  # failures that are noted, and stop nothing
@@ -47,7 +48,7 @@ class Occasion(NamedTuple):
 LANDING = Occasion()
 # A batch spends retries, and a run without the change, only on the failure that decides.
 BATCH_TRIAL = Occasion(retries=False, compares="never")
-BATCH_RETRY = Occasion(compares="never")
+BATCH_RETRY = Occasion(accuses_last=True, compares="never")
 POST_MERGE = Occasion(("post-merge",), tolerates=(("post-merge", Cause.TARGET_RED), ("post-merge", Cause.CHECK_ERROR)))
 AFTER_PLAIN_MERGE = Occasion(
     ("commit", "land", "post-merge"), tolerates=(("post-merge", Cause.TARGET_RED),), notes_test_edits=True
@@ -141,7 +142,7 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
 
 
 def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known, check: Check, run: CheckRun) -> Cause:
-    if run.result.status == "error":
+    if run.has_no_verdict:
         return Cause.CHECK_ERROR
     if occasion.compares == "never" or (occasion.compares == "if not found" and not run.not_found):
         return Cause.CHECK_FAILED
@@ -158,7 +159,7 @@ def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known,
         return Cause.CHECK_FAILED
     if run.not_found:
         return Cause.CHECK_ERROR
-    if before.result.status != "error":
+    if not before.has_no_verdict:
         return Cause.TARGET_RED
     # The change repaired what kept the target from even starting the check, and then failed it.
     return Cause.CHECK_ERROR if check.stage == "post-merge" else Cause.CHECK_FAILED
@@ -205,7 +206,8 @@ def _guard_tests(checker: Checker, subject: Subject, occasion: Occasion, evaluat
 
 
 def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> Sequence["Candidate"]:
-    return candidates[:-1] if occasion.retries or len(candidates) == 1 else candidates
+    """Those that the tests guard sees as one change: all but the last, if that one is alone or accused."""
+    return candidates[:-1] if occasion.accuses_last or len(candidates) == 1 else candidates
 
 
 def _pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:

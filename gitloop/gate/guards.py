@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import listing
@@ -99,6 +100,8 @@ def _weakened(
     edited = [file for file in diff if is_test(file.path) and not file.added]
     if check.junit and run:
         before = checker.run(base, name, check, target, reuse=True)
+        if before.has_no_verdict:  # no refusal, since this change may be the one that repairs it
+            progress.warn(f'check "{name}" could not run on {target}, so tests that vanish would go unnoticed')
         lost = sorted(set(before.passed_tests) - set(run.passed_tests))
         if lost:
             reason = f"tests that pass on {target} are now skipped or gone: {listing(lost)}"
@@ -119,7 +122,7 @@ def _fails_with_old_tests(checker: Checker, commit: str, name: str, edited: list
     tree = trees.with_entries(repo, commit, {file.path: file.before for file in edited})
     subject = f"the change with the tests of {target}"
     run = checker.run(repo.scratch_commit(tree, commit), name, checker.config.checks[name], subject)
-    if run.result.status == "error":
+    if run.has_no_verdict:
         raise Refused(wording.could_not_run(run))
     if run.passed:
         return None

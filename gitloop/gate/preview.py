@@ -129,5 +129,6 @@ class Preview:
             ]
             if inside:
                 return inside
-        message = f'"{typed}" is neither a file of this change nor a folder with places left to classify{did_you_mean(typed, places)}.'
+        hint = did_you_mean(typed, places)
+        message = f'"{typed}" is neither a file of this change nor a folder with places left to classify{hint}.'
         raise UsageError("unknown-path", message, "git loop surface")

@@ -97,7 +97,7 @@ def _warning(run: CheckRun, cause: Cause | None) -> str:
         return f"{check} is flaky: it failed, then passed"
     if cause is Cause.TARGET_RED:
         what = "fails, as it did before this landing"
-    elif run.result.status == "error" or run.not_found:
+    elif run.has_no_verdict or run.not_found:
         what = f"could not run ({run.result.reason})"
     else:
         what = "fails, but could not run on the commit before"
@@ -119,7 +119,7 @@ def _find_guilty(
         subject = landed.name_after(suspects[place])
         run = runs.get(place) or checker.run(commit, name, check, subject, retry=False)
         runs[place] = checker.retry(commit, name, check, subject, run) if retry else run
-        return runs[place].result.status == "failed"  # a check that can't start is no verdict
+        return runs[place].failed  # a check that can't start is no verdict
 
     start = 0
     while True:

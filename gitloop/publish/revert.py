@@ -86,7 +86,7 @@ def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list
     run = evaluation.failure
     if not run:
         return [each.result for each in evaluation.runs]
-    if run.result.status == "error":
+    if run.has_no_verdict:
         raise Refused(wording.could_not_run(run))
     result = wording.about(run, "rollback-failed", "check-failed", wording.failed(run, subject.name))
     if evaluation.cause is Cause.TARGET_RED:

@@ -21,7 +21,7 @@ from gitloop.policy import load
 from gitloop.publish import journal
 from gitloop.publish.journal import Landing
 from gitloop.queue import planner, speculation, tickets
-from gitloop.queue.planner import Check, Seen, Settle, State, Trial
+from gitloop.queue.planner import Evaluate, Seen, Settle, State, Trial
 from gitloop.queue.speculation import Speculation
 from gitloop.queue.stack import Link, MustWait, Stack
 from gitloop.queue.trials import Stacked, Trials
@@ -63,7 +63,7 @@ class Batch:
     # Finding out
 
     def build_candidates(self) -> list[Stacked]:
-        """The stacks to evaluate next, the most needed first. None once the planner has decided something."""
+        """The stacks to evaluate next, the most needed first. Empty once the planner has decided something."""
         while not self.is_over:
             if self._repo.branch(self._target) != self._tip:
                 self.is_over = self.was_overtaken = True
@@ -82,8 +82,8 @@ class Batch:
                 self.is_over = not self._state.pending
         return []
 
-    def _stacked(self, check: Check) -> Stacked:
-        return Stacked(check, self._stack.candidates(check.trial, self._state.landed))
+    def _stacked(self, step: Evaluate) -> Stacked:
+        return Stacked(step, self._stack.candidates(step.trial, self._state.landed))
 
     def _worth_evaluating(self) -> list[Stacked]:
         needed, *later = planner.worth_checking(self._state, self._speculation.jobs)
@@ -92,7 +92,7 @@ class Batch:
             return [first]
         wanted = filter(self._trials.needs_run, map(self._stacked, later))
         # No retry beside its first attempt.
-        return [first, *(each for each in wanted if not each.check.retry or self._trials.has_run(each.commit))]
+        return [first, *(each for each in wanted if not each.step.retry or self._trials.has_run(each.commit))]
 
     def evaluate(self, stacks: list[Stacked]) -> None:
         """Until one of them has its verdict. With `loop.jobs`, the others go on meanwhile."""
@@ -110,7 +110,7 @@ class Batch:
         red = [trial for trial in beginnings if state.result(trial) in (Seen.FAILED, Seen.CONFIRMED)]
         if not red or state.suspects.intersection(red[0]) or len(self._hinted) == _HINTS:
             return
-        stacks = (self._stacked(Check(state.landed + trial)) for trial in red)
+        stacks = (self._stacked(Evaluate(state.landed + trial)) for trial in red)
         failed = next((each for each in stacks if len(each.candidates) > 1 and self._trials.has_run(each.commit)), None)
         if not failed or failed.commit in self._hinted:
             return

@@ -66,12 +66,13 @@ class Call:
 
     def answers(self) -> Iterator[tuple[Change, Result]]:
         """Those that have come, in order."""
-        while self._has_answer():
+        while self._fetch_first_answer():
             change, result = self.pending.pop(0)
             assert result
             yield change, result
 
-    def _has_answer(self) -> bool:
+    def _fetch_first_answer(self) -> bool:
+        """Returns whether the first pending change has one."""
         if not self.pending:
             return False
         change, result = self.pending[0]
@@ -80,7 +81,7 @@ class Call:
 
     def next_batch(self, on_taking_queue: Recovery) -> Batch | None:
         """The batch to work on. None if there is an answer to take, or, after a moment, if another holds the queue."""
-        if not self._turn and not self._has_answer():
+        if not self._turn and not self._fetch_first_answer():
             self._take_queue(on_taking_queue)
         if not self._turn:
             return None

@@ -48,7 +48,7 @@ class State(Struct, frozen=True):
         return replace(self, seen=kept | {trial: seen})
 
 
-class Check(NamedTuple):
+class Evaluate(NamedTuple):
     trial: Trial  # a whole sequence
     retry: bool = False
     chance: float = 0.5  # of a pass
@@ -61,7 +61,7 @@ class Settle(NamedTuple):
     guilty: str | None = None
 
 
-def next_step(state: State) -> Check | Settle:
+def next_step(state: State) -> Evaluate | Settle:
     pending = state.pending[: state.batch]  # a longer trial vouches for nothing yet, whatever speculation has found
     results = [state.result(pending[:size]) for size in range(1, len(pending) + 1)]
     red = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
@@ -71,13 +71,13 @@ def next_step(state: State) -> Check | Settle:
         return Settle(pending[:green])
     if red is None:
         size = batch_size(state, len(pending))
-        return Check(state.landed + pending[:size], chance=_chance(state, size) if state.bad else 0.9)
+        return Evaluate(state.landed + pending[:size], chance=_chance(state, size) if state.bad else 0.9)
     if red == 1 or (pending[red - 1] in state.suspects and state.batch > 1):
         return _accuse(state, red)
-    return Check(state.landed + pending[: _split(state, red)])
+    return Evaluate(state.landed + pending[: _split(state, red)])
 
 
-def _accuse(state: State, red: int) -> Check | Settle:
+def _accuse(state: State, red: int) -> Evaluate | Settle:
     """The first `red` changes fail, and the last of them is the likely cause."""
     before = state.pending[: red - 1]
     accused = state.pending[red - 1]
@@ -89,11 +89,11 @@ def _accuse(state: State, red: int) -> Check | Settle:
     cleared = next((trial for trial in passes if trial and state.batch > 1 and state.result(trial) is Seen.PASSED), ())
     if not cleared and (before or (state.batch > 1 and not state.target_is_green)):
         if without and not state.result(without):
-            return Check(state.landed + without, chance=0.7)
+            return Evaluate(state.landed + without, chance=0.7)
         if before:
-            return Check(state.landed + before[: _split(state, red) if before[-1] in state.suspects else red - 1])
+            return Evaluate(state.landed + before[: _split(state, red) if before[-1] in state.suspects else red - 1])
     if state.result(state.pending[:red]) is Seen.FAILED:
-        return Check(state.landed + state.pending[:red], retry=True, chance=0.1)
+        return Evaluate(state.landed + state.pending[:red], retry=True, chance=0.1)
     return Settle(cleared, accused)
 
 
@@ -141,9 +141,9 @@ def settled(state: State, step: Settle) -> State:
     )
 
 
-def worth_checking(state: State, jobs: int) -> list[Check]:
+def worth_checking(state: State, jobs: int) -> list[Evaluate]:
     """The next check, and those likeliest to be needed after it."""
-    chosen: dict[tuple[Trial, bool], Check] = {}
+    chosen: dict[tuple[Trial, bool], Evaluate] = {}
     futures = [(-1.0, 0, state)]
     for turn in range(1, _MOST_EXPLORED):
         if not futures or len(chosen) == jobs:
@@ -151,7 +151,7 @@ def worth_checking(state: State, jobs: int) -> list[Check]:
         likelihood, _, future = heapq.heappop(futures)
         while future.pending and isinstance(step := next_step(future), Settle):
             future = settled(future, step)
-        if not future.pending or not isinstance(step, Check):
+        if not future.pending or not isinstance(step, Evaluate):
             continue
         chosen.setdefault(step[:2], step)
         heapq.heappush(futures, (likelihood * step.chance, 2 * turn, future.after(step.trial, Seen.PASSED)))

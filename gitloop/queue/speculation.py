@@ -41,7 +41,7 @@ class Speculation:
         """Anything else that is running has become pointless, and is stopped."""
         wanted: dict[str, Stacked] = {}
         for stacked in stacks:
-            wanted.setdefault(f"{stacked.commit} {stacked.check.retry}", stacked)
+            wanted.setdefault(f"{stacked.commit} {stacked.step.retry}", stacked)
         self.keep_only(wanted)
         if len(wanted) == 1 and not self._running:
             (only,) = wanted.values()

@@ -29,9 +29,9 @@ from gitloop.queue.planner import Seen, Trial
 
 
 class Stacked(NamedTuple):
-    """A check that the planner wants, with its candidates."""
+    """A trial that the planner wants evaluated. It knows changes only by their ids; these are their candidates."""
 
-    check: planner.Check
+    step: planner.Evaluate
     candidates: list[Candidate]
 
     @property
@@ -40,10 +40,10 @@ class Stacked(NamedTuple):
 
     @property
     def occasion(self) -> Occasion:
-        return BATCH_RETRY if self.check.retry else BATCH_TRIAL
+        return BATCH_RETRY if self.step.retry else BATCH_TRIAL
 
     def up_to(self, candidate: Candidate) -> Trial:
-        return self.check.trial[: self.check.trial.index(candidate.change.id) + 1]
+        return self.step.trial[: self.step.trial.index(candidate.change.id) + 1]
 
 
 class Trials:
@@ -70,7 +70,7 @@ class Trials:
         if not stacked.candidates:
             return False
         known = self._evaluations.get(stacked.commit)
-        return not known or (stacked.check.retry and known.failure is not None)
+        return not known or (stacked.step.retry and known.failure is not None)
 
     def run_checks(self, stacked: Stacked, gate: GateWorktree | None = None) -> list[CheckRun]:
         """The policy's checks alone, which is the part that can run in a child process with its own `gate`."""
@@ -79,12 +79,13 @@ class Trials:
             checker = Checker(gate.at(self._gate.site), self._target, checker.config, use_cache=self._use_cache)
         earlier = self._evaluations.get(stacked.commit)
         known = Known(earlier.runs if earlier else (), failed_last=self._failed_last)
+        # Without its candidates, `evaluate` stops after the policy's checks. `complete` goes on from there.
         subject = Subject.of(stacked.candidates)._replace(candidates=())
         return evaluate(checker, subject, stacked.occasion, known).runs
 
     def complete(self, stacked: Stacked, runs: list[CheckRun] | None) -> dict[Trial, Seen]:
         """What is now known, of this trial and perhaps of a beginning of it. No `runs` means the earlier ones."""
-        trial = stacked.check.trial
+        trial = stacked.step.trial
         candidates = stacked.candidates
         if not candidates:
             return {trial: Seen.EMPTY}
@@ -96,9 +97,9 @@ class Trials:
         if not evaluation.cause:
             return {trial: Seen.PASSED}
         if evaluation.failure:
-            result = evaluation.failure.result
-            self._failed_last = result.name
-            is_final = result.status == "error" or result.attempts > checker.config.checks[result.name].retries
+            run = evaluation.failure
+            self._failed_last = run.result.name
+            is_final = run.has_no_verdict or run.result.attempts > checker.config.checks[run.result.name].retries
             return {trial: Seen.CONFIRMED if is_final else Seen.FAILED}
         if evaluation.cause is Cause.TESTS_IN_DOUBT:
             together = guarded_together(candidates, stacked.occasion)

@@ -101,7 +101,7 @@ def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
         checker = Checker(gate.at(site_of(repo, run)), run.target, config)
         checks = assignment_for(repo, run, name).acceptance(config)
         last = checker.run_all(targets.tip(repo, run.target), checks, run.target)[-1]
-    if last.result.status == "error":
+    if last.has_no_verdict:
         raise Blocked("check-error", wording.could_not_run(last).message)
     if last.passed:
         raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
