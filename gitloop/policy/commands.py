@@ -17,6 +17,7 @@ from gitloop.policy.values import Command
 Role = Literal["executable", "sourced", "argument"]  # sourced: given to a shell, or run from a pattern
 _GLOB = re.compile(r"[*?]")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|\w{0,2}sh")
+_STARTS_A_COMMAND = (";", "&&", "||", "|", "(")
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
 
 
@@ -65,7 +66,8 @@ def programs(command: str) -> Iterator[str]:
     """The words that are run: as a command, or as an interpreter's script."""
     plain = (word for word in words(command) if not re.match(r"-|\w+=", word))
     for before, word in pairwise([";", *plain]):
-        if before in (";", "&&", "||", "|", "(") or _INTERPRETER.fullmatch(posixpath.basename(before)):
+        is_run = before in _STARTS_A_COMMAND or _INTERPRETER.fullmatch(posixpath.basename(before))
+        if is_run and word not in _STARTS_A_COMMAND:
             yield word.removeprefix("./")
 
 
