@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks import gate_worktree, junit, log, redirect
+from gitloop.checks import gate_worktree, junit, log, printed, redirect
 from gitloop.checks.copies import Copies, Payload
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.provision import SetupFailed
@@ -97,6 +97,10 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     job = Job(repo=gate.repo, isolation=isolation, command=check.run, cwd=root, env=env, timeout=seconds(check.timeout))
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
     report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
+    if check.report:
+        lines = log.lines_of(logged.path.read_bytes())
+        report = printed.read(check.report, lines)
+        logged = logged._replace(tail=log.tail_of(printed.eventful(lines)))
 
     def stored(text: str) -> str:
         return without_paths(redactor.text(text), root)

@@ -48,7 +48,11 @@ def key(
     if check.inputs is not None:
         # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
         named = [commands.named_files(repo, commit, command) for command in (check.run, config.worktree.setup or [])]
-        subject = files_id(repo, commit, check.inputs, frozenset(path for files in named for path in files))
+        # And on what is protected: a held change is checked too, and its pass must not count for one that is not held.
+        scripts = frozenset(path for files in named for path in files)
+        is_protected = matcher([*config.protect, *config.protect_keys])
+        protected = filter(is_protected, trees.entries(repo, commit)) if config.protect or config.protect_keys else ()
+        subject = files_id(repo, commit, check.inputs, scripts.union(protected))
         setup_inputs = files_id(repo, commit, config.worktree.setup_inputs or [])
     env = scrubbed_environment()
     variables = {name: env.get(name) for name in check.env}

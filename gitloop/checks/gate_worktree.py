@@ -1,4 +1,4 @@
-"""GateWorktree worktrees: reused for speed, and put back to exactly the candidate before every run."""
+"""Gate worktrees: reused for speed, and put back to exactly the candidate before every run."""
 
 import json
 import os

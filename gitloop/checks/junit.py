@@ -1,7 +1,11 @@
 """Read a JUnit report."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 
 class Report(NamedTuple):
@@ -13,17 +17,37 @@ class Report(NamedTuple):
 
 
 def read(root: Path, name: str) -> Report:
-    from junitparser import Failure, JUnitXml, JUnitXmlError
+    from junitparser import Failure, TestCase
 
     try:
-        cases = [case for suite in JUnitXml.fromfile(str(root / name)) for case in suite]
-    except (OSError, SyntaxError, ValueError, JUnitXmlError) as error:
+        named = [(test, TestCase.fromelem(element)) for test, element in _cases(_top(root / name), ())]
+    except (OSError, SyntaxError, ValueError) as error:
         cause = f"its report {name} is not JUnit XML ({type(error).__name__})"
         return Report([], [], cause if (root / name).exists() else f"it wrote no report at {name}")
-    named = [("::".join(filter(None, (case.classname, case.name))), case) for case in cases]
     ran = [(test, case) for test, case in named if not case.is_skipped]
     passed = [test for test, case in ran if case.is_passed]
     failed = [test for test, case in ran if not case.is_passed]
     asserted = tuple(test for test, case in ran if any(isinstance(each, Failure) for each in case.result))
     problem = "it ran no tests" if not ran else "its report has failed tests" if failed else ""
     return Report(passed, failed, problem, asserted, tuple(test for test, case in named if case.is_skipped))
+
+
+def _top(path: Path) -> "Element":
+    from xml.etree.ElementTree import parse
+
+    top = parse(path).getroot()
+    if top.tag not in ("testsuites", "testsuite"):
+        raise ValueError(top.tag)
+    return top
+
+
+def _cases(parent: "Element", suites: tuple[str, ...]) -> Iterator[tuple[str, "Element"]]:
+    for element in parent:
+        name = element.get("name", "")
+        if element.tag == "testsuite":
+            yield from _cases(element, (*suites, name))
+        elif element.tag == "testcase":
+            # node:test gives every case the class "test", so there it takes the suites to tell them apart.
+            is_node = element.get("classname") == "test" and suites != ("pytest",)
+            owners = suites if is_node else (element.get("classname"),)
+            yield "::".join(filter(None, (*owners, name))), element

@@ -95,10 +95,17 @@ def run(
                     writer.feed(b"\n" + errors.read(END))
         finally:
             writer.close()
-    text = without_escapes(writer.tail.decode(errors="replace"))
+    return Logged(exit, path, writer.hash.hexdigest(), tail_of(lines_of(writer.tail)))
+
+
+def lines_of(output: bytes) -> list[str]:
+    text = without_escapes(output.decode(errors="replace"))
     # A progress bar redraws its line after each carriage return.
-    lines = [line.rstrip("\r").rpartition("\r")[2] for line in text.rstrip().split("\n")]
-    return Logged(exit, path, writer.hash.hexdigest(), "\n".join(lines[-_TAIL_LINES:]))
+    return [line.rstrip("\r").rpartition("\r")[2] for line in text.rstrip().split("\n")]
+
+
+def tail_of(lines: list[str]) -> str:
+    return "\n".join(lines[-_TAIL_LINES:])[-_TAIL_BYTES:]
 
 
 def new_path(repo: Repo, name: str) -> Path:

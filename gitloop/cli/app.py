@@ -10,15 +10,21 @@ from gitloop.errors import UsageError, command
 
 # By heading: each command's module and function.
 _COMMANDS = {
-    "Every day": ["tasks.start", "status.status", "landing.check", "landing.land", "landing.rollback"],
+    "Every day": [
+        "tasks.start",
+        "status.status",
+        "landing.check",
+        "landing.land",
+        "approve.approve",
+        "landing.rollback",
+    ],
     "Setting up": ["setup.init", "setup.hooks", "setup.doctor", "editing.completion", "editing.schema", "demo.demo"],
     "Tidying": ["tasks.drop", "tasks.restore", "tasks.gc"],
     "Receipts": ["receipts.log", "receipts.show", "sharing.sync", "sharing.verify"],
     "Escapes": ["app.escape", "surface.surface"],
     "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "dashboard.serve", "council.council"],
     "Steering a run": [
-        f"steering.{name}"
-        for name in ("pause", "halt", "approve", "reject", "approval", "block", "skip", "rework", "replan")
+        f"steering.{name}" for name in ("pause", "halt", "reject", "approval", "block", "skip", "rework", "replan")
     ],
 }
 _ESCAPE_COMMANDS = {

@@ -32,6 +32,11 @@ def _run_tasks(repo: Repo, context: typer.Context) -> Iterable[str]:
     return eventlog.choose(repo, context.params.get("run")).state.tasks
 
 
+def _approvable(repo: Repo, context: typer.Context) -> Iterable[str]:
+    of_run = _run_tasks(repo, context) if repo.refs("refs/gitloop/runs/") else ()
+    return [*of_run, *_tasks(repo), *_branches(repo)]
+
+
 def _remotes(repo: Repo, _: typer.Context) -> Iterable[str]:
     from gitloop.git.remote import names
 
@@ -44,4 +49,5 @@ landable = _completer(lambda repo, _: [*_tasks(repo), *_branches(repo)])
 restorable = _completer(lambda repo, _: (key.partition("/")[0] for key in repo.refs("refs/gitloop/saved/")))
 runs = _completer(lambda repo, _: repo.refs("refs/gitloop/runs/"))
 run_tasks = _completer(_run_tasks)
+approvable = _completer(_approvable)
 remotes = _completer(_remotes)

@@ -242,7 +242,7 @@ def learn(
     if record.needs == "check" and record.source == "declared" and not record.check and not record.waiver:
         reply.warn(f"A {record.label} escape still needs a check to land: name it with --promote.")
     if not rule and local.has_landed(record):
-        reply.line("  This edits a landed record, so it lands only with --approve.")
+        reply.line("  This edits a landed record, so it lands only with a person's approval.")
     _suggest_commit(reply, repo, here)
 
 
@@ -252,7 +252,7 @@ def retire(
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why the rule is no longer worth keeping.")],
     target: Target = None,
 ) -> None:
-    """Remove a rule, and waive the proof of its escape. That lands only with --approve."""
+    """Remove a rule, and waive the proof of its escape. That lands only with an approval."""
     reply = context.obj
     repo = begin()
     here = work.here(repo, target)
@@ -261,5 +261,5 @@ def retire(
     reply.line(f"✓ Removed {ledger.path_of(rule)}")
     steps = [command("git", "commit", "-m", f"Retire rule {rule.id}")]
     if not here.is_on_target:
-        steps.append("git loop land --approve")
+        steps.append("git loop land")
     reply.suggest(*steps)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import Cluster, Context, NoCache, Target, begin
+from gitloop.cli.options import Cluster, Context, NoCache, Target, begin, via
 from gitloop.cli.results import report
 from gitloop.errors import UsageError
 from gitloop.execution import site
@@ -78,7 +78,14 @@ def land(
 
         reviewer = choose(repo, targets.choose(repo, target), reviewer, site.choose(repo, cluster))
     options = Options(
-        target=target, cluster=cluster, reviewer=reviewer, approve=approve, keep=keep, push=push, use_cache=not no_cache
+        target=target,
+        cluster=cluster,
+        reviewer=reviewer,
+        approve=approve,
+        via=via(),
+        keep=keep,
+        push=push,
+        use_cache=not no_cache,
     )
     by_name.land_named(repo, chosen, options, partial(report, reply, alone=len(chosen) == 1))
     if repo.refs("refs/gitloop/runs/"):  # one of these may have been a run's task

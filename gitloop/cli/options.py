@@ -1,7 +1,7 @@
 """What the commands share."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -47,3 +47,8 @@ def begin() -> Repo:
     relink.refuse_if_in_a_copy(repo)
     recovery.recover(repo)
     return repo
+
+
+def via() -> Literal["terminal", "neither"]:
+    """Where an approval on this command line comes from. An agent's shell has no terminal as a rule."""
+    return "terminal" if os.isatty(0) else "neither"

@@ -1,8 +1,9 @@
 """Show what became of a change."""
 
 from gitloop.cli.reply import Reply
+from gitloop.display import holds
 from gitloop.display.text import one_line
-from gitloop.errors import listing
+from gitloop.errors import command, listing
 from gitloop.gate.result import STATUS, Result
 
 _MARKS = {"landed": "✓", "passed": "✓", "unchanged": "·", "held": "!", "deferred": "!", "rolled-back": "↩"}
@@ -13,9 +14,13 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     """`status` replaces the outcome's usual exit status."""
     reply.data.setdefault("results", []).append(result)
     status = STATUS[result.outcome] if status is None else status
-    reply.conclude(status, result.code or result.outcome, f"{result.name}: {result.message}")
+    decision = holds.whose_decision(command("git", "loop", "approve", result.name)) if result.holds else ""
+    summary = f"{result.name}: {result.message}"
+    reply.conclude(status, result.code or result.outcome, f"{summary}. {decision}" if decision else summary)
     label = f"{result.outcome} ({result.code}): " if status else ""
     reply.line(f"{_MARKS.get(result.outcome, '✗')} {result.name}: {label}{result.message}")
+    for line in holds.lines(result.holds):
+        reply.line(line)
     for line in result.output.splitlines()[-_SHOWN_LINES:]:
         reply.line(f"    {line}")
     if result.log:
@@ -23,6 +28,10 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     for suspect in result.landed_since:
         other = f"{one_line(suspect.name)} ({suspect.commit[:7]})"
         reply.line(f"  Landed since {result.name} began: {other}, which changed {listing(suspect.files, 3)}")
+    if result.resolved:
+        reply.line(f"  Resolved its conflicts with {result.target} in {listing(result.resolved, 10)}")
+    if decision:
+        reply.line(f"  {decision}")
     if result.saved:
         reply.line(f"  Its ignored files are saved in {result.saved}")
     for warning in result.warnings:

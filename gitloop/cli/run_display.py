@@ -8,9 +8,11 @@ from contextlib import contextmanager, nullcontext
 import msgspec
 
 from gitloop.cli.reply import Reply
+from gitloop.display import holds
 from gitloop.display.receipts import spending
 from gitloop.display.runs import MARKS, describe, headline
 from gitloop.display.text import aligned, duration, one_line
+from gitloop.errors import command
 from gitloop.execution.site import UNREACHABLE
 from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
@@ -53,6 +55,16 @@ def overview(reply: Reply, run: RunView) -> None:
     asks = [each for task in run.tasks if task.state in ("waiting", "running") for each in task.next]
     for each in list(dict.fromkeys([*asks, *run.next]))[:_MOST_ROWS]:
         reply.line(f"  next: {each}")
+    for task in [task for task in run.tasks if _waits_for_approval(task)][:_MOST_ROWS]:
+        reply.line(f"  {_whose_decision(run, task)}")
+
+
+def _waits_for_approval(task: TaskView) -> bool:
+    return task.state == "waiting" and task.code != "manual"
+
+
+def _whose_decision(run: RunView, task: TaskView) -> str:
+    return holds.whose_decision(command("git", "loop", "approve", task.id, "--run", run.run))
 
 
 @contextmanager
@@ -99,6 +111,8 @@ def summarise(reply: Reply, run: RunView) -> None:
             reply.line(f"{MARKS.get(task.state, '·')} {task.id}: {task.state}{code}: {task.reason}")
             for line in task.output.splitlines()[-_OUTPUT_LINES:] if task.state == "failed" else ():
                 reply.line(f"    {line}")
+            if _waits_for_approval(task):
+                reply.line(f"  {_whose_decision(run, task)}")
             reply.suggest(*task.next, lead="  ")
     if run.state != "done":
         reply.conclude(

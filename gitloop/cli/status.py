@@ -4,8 +4,9 @@ import msgspec
 
 from gitloop.cli import run_display
 from gitloop.cli.options import Context, Target, begin
+from gitloop.display import holds
 from gitloop.display.text import aligned, one_line
-from gitloop.errors import listing
+from gitloop.errors import command, listing
 from gitloop.git import target as targets
 from gitloop.runs.overview import overview
 from gitloop.status.tasks import TaskStatus
@@ -36,6 +37,8 @@ def status(context: Context, target: Target = None) -> None:
                 reply.line(f"    conflicts with {name} in {listing(files, 3)}")
             if task.reverted_by:
                 reply.line(f"    its work was rolled back, and comes back with `git loop land {task.name}`")
+            if task.verdict and task.verdict.current and task.verdict.outcome == "held":
+                reply.line(f"    {holds.whose_decision(command('git', 'loop', 'approve', task.name))}")
             reply.line(f"    next: {task.next}")
     elif not runs:
         reply.line("No tasks. `git loop start NAME` makes one.")

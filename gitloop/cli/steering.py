@@ -28,13 +28,13 @@ _Waiting = Annotated[
 _Note = Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why.")]
 
 
-def _open(run: str | None, task: str | None = None) -> EventLog:
+def open_run(run: str | None, task: str | None = None) -> EventLog:
     repo = Repo.discover()  # without recovery, whose checks must not delay a halt
     recovery.refuse_from_inside(repo)
     return eventlog.choose(repo, run, task)
 
 
-def _applied(reply: Reply, log: EventLog, text: str) -> None:
+def applied(reply: Reply, log: EventLog, text: str) -> None:
     if not log.supervisor:
         recovery.recover(log.repo)
     run = view(log)
@@ -47,24 +47,17 @@ def _applied(reply: Reply, log: EventLog, text: str) -> None:
 def pause(context: Context, run: Run = None) -> None:
     """Start nothing new. What is running finishes."""
     reply = context.obj
-    log = _open(run)
+    log = open_run(run)
     log.append(Paused())
-    _applied(reply, log, f"Run {log.id} is paused.")
+    applied(reply, log, f"Run {log.id} is paused.")
 
 
 def halt(context: Context, run: Run = None) -> None:
     """Stop the workers, keep their work, and end the run."""
     reply = context.obj
-    log = _open(run)
+    log = open_run(run)
     controls.halt(log)
-    _applied(reply, log, f"Run {log.id} is halted, and its work is kept.")
-
-
-def approve(context: Context, task: _Waiting = None, run: Run = None) -> None:
-    """Let a task that is waiting land."""
-    reply = context.obj
-    log = _open(run, task)
-    _applied(reply, log, f"{controls.approve(log, task)} is approved.")
+    applied(reply, log, f"Run {log.id} is halted, and its work is kept.")
 
 
 def reject(
@@ -75,8 +68,8 @@ def reject(
 ) -> None:
     """Send a task that is waiting back to its worker."""
     reply = context.obj
-    log = _open(run, task)
-    _applied(reply, log, f"{controls.reject(log, task, note)} goes back to its worker.")
+    log = open_run(run, task)
+    applied(reply, log, f"{controls.reject(log, task, note)} goes back to its worker.")
 
 
 def approval(
@@ -84,31 +77,31 @@ def approval(
 ) -> None:
     """Change which of a run's tasks wait for approval."""
     reply = context.obj
-    log = _open(run)
+    log = open_run(run)
     log.append(ApprovalChanged(mode=mode))
-    _applied(reply, log, f"The approval of run {log.id} is now: {mode}.")
+    applied(reply, log, f"The approval of run {log.id} is now: {mode}.")
 
 
 def block(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Stop a task and set it aside. The tasks that need it wait."""
     reply = context.obj
-    log = _open(run, task)
+    log = open_run(run, task)
     name = controls.set_aside(log, task, "blocked", note)
-    _applied(reply, log, f"{name} is blocked until: {log.command('rework', name)}")
+    applied(reply, log, f"{name} is blocked until: {log.command('rework', name)}")
 
 
 def skip(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Give up on a task, and on what needs it."""
     reply = context.obj
-    log = _open(run, task)
-    _applied(reply, log, f"{controls.set_aside(log, task, 'skipped', note)} is skipped, with all that needs it.")
+    log = open_run(run, task)
+    applied(reply, log, f"{controls.set_aside(log, task, 'skipped', note)} is skipped, with all that needs it.")
 
 
 def rework(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Reopen a task and all that needs it, even if they have landed."""
     reply = context.obj
-    log = _open(run, task)
-    _applied(reply, log, f"{controls.rework(log, task, note)} is reopened, with all that needs it.")
+    log = open_run(run, task)
+    applied(reply, log, f"{controls.rework(log, task, note)} is reopened, with all that needs it.")
 
 
 def replan(
@@ -118,15 +111,15 @@ def replan(
 ) -> None:
     """Give a run a new plan. Tasks that have landed stay."""
     reply = context.obj
-    log = _open(run)
+    log = open_run(run)
     controls.replan(log, plan)
-    _applied(reply, log, f"Run {log.id} is at revision {log.state.revision}.")
+    applied(reply, log, f"Run {log.id} is at revision {log.state.revision}.")
 
 
 def next_task(context: Context, run: Run = None) -> None:
     """Take the next manual task: prints its worktree, then its brief."""
     reply = context.obj
-    log = _open(run)
+    log = open_run(run)
     recovery.recover(log.repo)
     handed = controls.hand_out(log)
     reply.data = {

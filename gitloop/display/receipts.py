@@ -64,6 +64,14 @@ def _work(receipt: Receipt) -> Facts:
         yield "cites", f"{cited.id} {cited.name}, round {cited.round}, digest {cited.digest[:12]}"
 
 
+_VIA = {
+    "terminal": ", at a terminal",
+    "dashboard": ", in the dashboard",
+    "neither": ", neither at a terminal nor in the dashboard",
+    None: "",
+}
+
+
 def _gate(receipt: Receipt) -> Facts:
     if receipt.outcome:
         yield "outcome", f"{receipt.outcome} ({receipt.code})" if receipt.code else receipt.outcome
@@ -71,10 +79,12 @@ def _gate(receipt: Receipt) -> Facts:
     yield "undoes", receipt.landing
     yield "restores", listing(f"what {revert[:7]} reverted" for revert in receipt.restores)
     yield "files", listing((change.path for change in receipt.files), 10)
+    yield "resolved", listing(receipt.resolved, 10)
     for check in receipt.checks:
         yield "check", _check(check)
     for approval in receipt.approvals:
-        yield "approved", f"{approval.code} by {approval.by}: {listing(held.path for held in approval.files)}"
+        who = f"{approval.code} by {approval.by}{_VIA[approval.via]}"
+        yield "approved", f"{who}: {listing(held.path for held in approval.files)}" if approval.files else who
     if receipt.surface:
         yield "surface", _audit(receipt.surface)
     yield "rules fired", listing(fire.rule for fire in receipt.rules)

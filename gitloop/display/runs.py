@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from gitloop.display import holds
 from gitloop.display.receipts import spending
 from gitloop.display.text import duration
 from gitloop.runs import events as e
@@ -45,7 +46,8 @@ def _outcome(log: EventLog, task: str, outcome: e.Outcome) -> str:
     if outcome.kind == "done":
         return f"{lead} {outcome.reason}" if outcome.reason else f"{lead} landed as {outcome.commit:.7}"
     if outcome.kind == "ask":
-        return f"{lead} waiting for approval: {outcome.reason}\n  Next: {log.command('approve', task)}"
+        lines = [f"{lead} waiting for approval: {outcome.reason}", *holds.lines(outcome.holds)]
+        return "\n".join([*lines, f"  {holds.whose_decision(log.command('approve', task))}"])
     return f"{lead} {outcome.kind} ({outcome.code}): {outcome.reason}"
 
 

@@ -1,14 +1,17 @@
 """Which holds on a change a person has approved."""
 
+from msgspec.structs import replace
+
 from gitloop.errors import command
 from gitloop.gate.change import Change
-from gitloop.gate.guards import Hold
-from gitloop.gate.result import refuse
+from gitloop.gate.hold import Hold
+from gitloop.gate.result import Refused, Result
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import Approval
 from gitloop.tasks import record as tasks
 
+ASKED_BY_PLAN = "approval"  # the code of an approval that no guard asked for, but a plan's `approval = "always"`
 _MOST_SHOWN = 10
 
 
@@ -19,7 +22,9 @@ class Approvals:
         self.repo = repo
         self.change = change
         last = tasks.VERDICTS.get(repo, tasks.verdict_key(change.branch))
-        self.given = [*(last.approvals if last else ()), *change.granted]
+        granted = [each for each in change.granted if each.code != ASKED_BY_PLAN]
+        self.given = [*(last.approvals if last else ()), *granted]
+        self._shown = last.holds if last else []
         self._approver = change.approver
         self._has_been_built = False
 
@@ -31,24 +36,28 @@ class Approvals:
         if self._has_been_built:
             self._approver = None
 
+    def approved_before(self, code: str, base: str, tree: str) -> Approval | None:
+        """A hold of this very candidate that is approved now. Its guard need not run any check again."""
+        known = [*self.given, *(self._shown if self._approver else ())]
+        return next((each for each in known if (each.code, each.trees) == (code, self._trees(base, tree))), None)
+
+    def _trees(self, base: str, tree: str) -> list[str]:
+        return [self.repo.tree(base), tree]
+
     def require(self, hold: Hold, base: str, tree: str) -> Approval:
         """Raises `Refused` if nobody has approved it."""
         for approval in self.given:
             if hold.is_covered_by(approval):
                 return approval
+        record = hold.record(self._trees(base, tree))
         assignment = self.change.assignment
         if assignment and all(map(matcher(assignment.approved), hold.paths)):
-            return hold.approval(by="the plan")
+            return replace(record, by="the plan", via="neither")
         if not self._approver:
             shown = [f":/{path}" for path in hold.paths] if len(hold.paths) <= _MOST_SHOWN else []
-            refusal = refuse("held", hold.code, hold.reason, hold.paths)
-            refusal.result.hold = hold.approval(by="")
-            refusal.result.next = [
-                command("git", "diff", base[:12], tree[:12], "--", *shown),
-                self.change.land_command(self.repo, approve=True),
-            ]
-            raise refusal
-        name, email = self._approver
-        approval = hold.approval(by=f"{name} <{email}>")
+            result = Result(outcome="held", code=hold.code, message=hold.reason, files=hold.paths)
+            diff = command("git", "diff", base[:12], tree[:12], "--", *shown)
+            raise Refused(replace(result, hold=record, holds=[record], next=[diff]))
+        approval = replace(record, by="{} <{}>".format(*self._approver), via=self.change.via)
         self.given = [*(other for other in self.given if other.code != hold.code), approval]
         return approval

@@ -1,20 +1,24 @@
 """From a change to a candidate: merge it, and apply all the guards and rules that need no check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.gate_worktree import GateWorktree
-from gitloop.errors import listing
+from gitloop.errors import LoopError
 from gitloop.execution import needs
-from gitloop.gate import assigned, commits, guards, nested
-from gitloop.gate.approvals import Approvals
+from gitloop.gate import assigned, commits, guards, nested, wording
+from gitloop.gate.approvals import ASKED_BY_PLAN, Approvals
 from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined, Conflict, combine
-from gitloop.gate.result import Refused, refuse
+from gitloop.gate.conflicts import resolver
+from gitloop.gate.conflicts.regenerate import RegenerateFailed
+from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
@@ -50,18 +54,27 @@ class Candidate(Struct, kw_only=True):
     diff: list[FileDiff]
     commits: list[str]  # the branch's, newest first
     rebased: list[str]  # their copies, under the `rebase` strategy
+    resolved: Sequence[str]  # files that conflicted
     restores: list[Revert]  # reverts of the branch's work, which it undoes
     policy: Policy  # that judges it
     approvals: Approvals
-    approved: list[Approval]  # of its protected paths
+    approved: list[Approval]  # of its protected paths, or of the change as a whole
     ledger: "LedgerRules | None"
+
+
+class Held(Refused):
+    """A change to protected files. Its candidate can't land, but can be checked: `verdict.of_held`."""
+
+    def __init__(self, result: Result, candidate: Candidate) -> None:
+        super().__init__(result)
+        self.candidate = candidate
 
 
 def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool) -> Candidate:
     """Raises `Refused` if the change can't land, whatever the checks would say."""
     repo = gate.repo
     change = approvals.change
-    combined = _merge(repo, change, base)
+    combined = _merge(gate, change, base)
     diff = trees.changes(repo, base.commit, combined.tree)
     if not diff:
         raise _unchanged(gate, change, base)
@@ -69,12 +82,35 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
     nested.warn_of_rewinds(repo, change, base.commit, diff)
     assigned.refuse_outside_writes(change.assignment, diff)
     ledger = _ledger_rules(repo, change, base.commit, combined.tree, diff)
-    approved = _guard(repo, approvals, base.commit, combined.tree, diff)
+    try:
+        approved = _guard(repo, approvals, base.commit, combined.tree, diff)
+    except Refused as hold:
+        try:
+            policy = load.require(repo, change.target, base.commit)
+            unapproved = _candidate(repo, approvals, base, combined, policy, ledger, [], to_land=False)
+        except (Refused, LoopError):  # it can't be checked yet; the target's policy may be what it repairs
+            raise hold from None
+        raise Held(hold.result, unapproved) from None
     policy = _policy(repo, change, base.commit, combined.tree, diff)
+    approved += [each for each in change.granted if each.code == ASKED_BY_PLAN]
+    return _candidate(repo, approvals, base, combined, policy, ledger, approved, to_land=to_land)
+
+
+def _candidate(
+    repo: Repo,
+    approvals: Approvals,
+    base: Base,
+    combined: Combined,
+    policy: Policy,
+    ledger: "LedgerRules | None",
+    approved: list[Approval],
+    *,
+    to_land: bool,
+) -> Candidate:
+    change = approvals.change
     needs.prepare(repo, change.site, needs_of(policy.config, change.site))  # a post-merge check's too
     if ledger:
         combined = combined._replace(tree=ledger.apply(policy.config, base.history.landings))
-        diff = trees.changes(repo, base.commit, combined.tree)
     receipt_id = new_id()
     made = commits.make(
         repo, base.merging, change, base.commit, combined, policy.config.strategy, receipt_id if to_land else None
@@ -86,9 +122,10 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
         base=base.commit,
         commit=made.commit,
         tree=combined.tree,
-        diff=diff,
+        diff=trees.changes(repo, base.commit, combined.tree),
         commits=made.commits,
         rebased=list(made.rebased),
+        resolved=combined.resolved,
         restores=combined.restores,
         policy=policy,
         approvals=approvals,
@@ -97,16 +134,22 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
     )
 
 
-def _merge(repo: Repo, change: Change, base: Base) -> Combined:
+def _merge(gate: GateWorktree, change: Change, base: Base) -> Combined:
+    repo = gate.repo
     if not base.history.reverts and repo.contains(base.commit, change.head):
         return Combined(repo.tree(base.commit), [], [])
+    git = base.merging()
+    resolve = partial(resolver.resolve, gate, git, change.target, base.commit)
     try:
-        combined = combine(repo, base.merging(), base.commit, change.head, base.history)
+        combined = combine(repo, git, base.commit, change.head, base.history, resolve)
     except Conflict as conflict:
         what = f"its work that {conflict.revert[:7]} reverted" if conflict.revert else "it"
-        where = listing(conflict.files) or "a renamed folder"
-        message = f"{what} conflicts with {change.target} in {where}"
+        message = wording.conflict(change.target, conflict.files, what)
         raise refuse("rejected", "conflict", message, conflict.files) from None
+    except RegenerateFailed as failure:
+        message = f"{wording.conflict(change.target, failure.conflicts)}: {failure.cause}"
+        result = Result(outcome="rejected", code="conflict", message=message, files=failure.conflicts)
+        raise Refused(replace(result, output=failure.output, log=failure.log)) from None
     for revert in combined.restores:
         progress.say(f"{change.name}: bringing back the work that {revert.commit[:7]} reverted")
     if combined.restores and combined.tree != repo.tree(base.commit):

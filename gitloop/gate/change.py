@@ -11,7 +11,7 @@ from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.receipts.record import Approval, Review
+from gitloop.receipts.record import Approval, Review, Via
 from gitloop.records import Record, digest
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Assignment, Task
@@ -24,9 +24,23 @@ class Options(Struct, frozen=True, kw_only=True):
     cluster: str | None = None
     reviewer: str | None = None
     approve: bool = False
+    via: Via = "neither"  # where that approval comes from
     keep: bool = False
     push: bool = False
     use_cache: bool = True
+
+    @classmethod
+    def from_flags(cls, flags: list[str]) -> "Options":
+        """From those that a verdict keeps, such as `--keep` or `--target=main`."""
+        values = {name: value for name, _, value in (flag.partition("=") for flag in flags)}
+        return cls(
+            target=values.get("--target"),
+            cluster=values.get("--cluster"),
+            reviewer=values.get("--reviewer"),
+            keep="--keep" in values,
+            push="--push" in values,
+            use_cache="--no-cache" not in values,
+        )
 
 
 class Change(Record, kw_only=True):
@@ -44,6 +58,7 @@ class Change(Record, kw_only=True):
 
     # The caller's options, as they came out in the caller's repository and environment.
     approver: tuple[str, str] | None = None
+    via: Via = "neither"
     reviewer: str | None = None
     use_cache: bool = True
     keep: bool = False
@@ -72,7 +87,7 @@ class Change(Record, kw_only=True):
         found: dict[str, str | None] = {flag: None for flag, is_set in switches.items() if is_set}
         return found | {flag: value for flag, value in valued.items() if value}
 
-    def land_command(self, repo: Repo, *, approve: bool = False) -> str:
+    def land_command(self, repo: Repo) -> str:
         flags = self.flags()
         if self.target == (self.task.target if self.task else targets.default(repo)):
             del flags["--target"]
@@ -81,7 +96,7 @@ class Change(Record, kw_only=True):
         else:
             flags["--cluster"] = self.site.cluster or LOCAL
         words = [word for pair in flags.items() for word in pair if word is not None]
-        return command("git", "loop", "land", self.name, *(["--approve"] if approve else []), *words)
+        return command("git", "loop", "land", self.name, *words)
 
     def cd_command(self, repo: Repo) -> str:
         """The command that steps into a worktree with this work."""
@@ -128,6 +143,7 @@ def pin(repo: Repo, name: str, options: Options) -> Change:
         target=target,
         task=task,
         approver=repo.identity() if options.approve else None,
+        via=options.via,
         reviewer=options.reviewer,
         use_cache=options.use_cache,
         keep=options.keep,

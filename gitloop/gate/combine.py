@@ -1,6 +1,7 @@
 """The tree that a branch and the target make together: git's merge, plus the branch's work that was reverted."""
 
 import re
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,10 +14,13 @@ from gitloop.tasks.lineage import Lineage, Revert
 
 _HUNK = re.compile(rb"^<{7} [^\n]*\n(.*?)^\|{7}[^\n]*\n(.*?)^={7}\r?\n(.*?)^>{7} [^\n]*\n", re.DOTALL | re.MULTILINE)
 
+Resolve = Callable[[Merged], str | None]  # to a tree without conflicts, if it can
+
 
 class Conflict(Exception):
-    def __init__(self, files: list[str], revert: str | None = None) -> None:
+    def __init__(self, files: list[str], revert: str | None = None, merged: Merged | None = None) -> None:
         self.files = files
+        self.merged = merged  # set if it is the merge of the branch itself, which a resolver may yet finish
         self.revert = revert  # set if it is bringing back this revert's work that conflicts
 
 
@@ -24,9 +28,10 @@ class Combined(NamedTuple):
     tree: str
     restores: list[Revert]
     landed: list[str]  # earlier states of the branch that a squash has put on the target
+    resolved: Sequence[str] = ()  # files that conflicted
 
 
-def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Combined:
+def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage, resolve: Resolve | None = None) -> Combined:
     """`git` runs in a worktree at the target."""
     ours = tip
     theirs = head
@@ -46,14 +51,21 @@ def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Comb
     if history.reverts or shared:
         ours = repo.scratch_commit(ours, tip, *shared)
         theirs = repo.scratch_commit(theirs, head, *shared)
-    return Combined(_clean(merge(repo, git, ours, theirs)), history.reverts, [] if history.reverts else shared)
+    merged = merge(repo, git, ours, theirs)
+    combined = Combined(merged.tree, history.reverts, [] if history.reverts else shared)
+    if merged.clean:
+        return combined
+    resolved = resolve(merged) if resolve else None
+    if not resolved:
+        raise Conflict(merged.conflicts, merged=merged)
+    return combined._replace(tree=resolved, resolved=merged.conflicts)
 
 
 def _has_landed_into(repo: Repo, head: str, revert: Revert, history: Lineage) -> bool:
     return any(each.head == revert.head and repo.contains(head, each.commit) for each in history.landings)
 
 
-def _clean(merged: Merged, revert: str | None = None) -> str:
+def _clean(merged: Merged, revert: str) -> str:
     if not merged.clean:
         raise Conflict(merged.conflicts, revert)
     return merged.tree

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
-from gitloop.gate import assigned, guards
-from gitloop.gate.guards import Hold
+from gitloop.gate import assigned
+from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused, Result, from_error
+from gitloop.gate.test_edits import batches, guard
 from gitloop.git import trees
 from gitloop.policy import load
 from gitloop.policy.config import Check, Stage
@@ -186,7 +187,7 @@ def _guard_tests(checker: Checker, subject: Subject, occasion: Occasion, evaluat
     """A batch is guarded as a whole. Only a change that is alone, or accused of a failure, can be held or approved."""
     if occasion.notes_test_edits:
         diff = trees.changes(checker.repo, subject.base, subject.commit)
-        hold = guards.tests_changed(checker, subject.base, subject.commit, diff, evaluation.runs)
+        hold = guard.tests_changed(checker, subject.base, subject.commit, diff, evaluation.runs)
         return replace(evaluation, hold=hold)
     together = guarded_together(subject.candidates, occasion)
     if together and not _pass_together(checker, together, evaluation.runs):
@@ -196,7 +197,11 @@ def _guard_tests(checker: Checker, subject: Subject, occasion: Occasion, evaluat
     last = subject.candidates[-1]
     hold = approval = None
     try:
-        hold = guards.tests_changed(checker, last.base, last.commit, last.diff, evaluation.runs)
+        known = last.approvals.approved_before(guard.CODE, last.base, last.tree)
+        if known:
+            hold = Hold.from_record(known, last.diff)
+        else:
+            hold = guard.tests_changed(checker, last.base, last.commit, last.diff, evaluation.runs)
         if hold and last.policy.config.test_edits == "hold":
             approval = last.approvals.require(hold, last.base, last.tree)
     except (Refused, LoopError, OSError) as error:
@@ -211,16 +216,16 @@ def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> S
 
 
 def _pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:
-    if not any(check.tests or check.junit for check in checker.config.checks.values()):
+    if not any(check.tests or check.names_its_tests for check in checker.config.checks.values()):
         return True
     base = candidates[0].base
     top = candidates[-1].commit
     stack = [(candidate.change.name, candidate.commit) for candidate in candidates]
     try:
         if len(stack) > 1 and (
-            guards.skips_new_tests(checker, base, runs) or guards.hides_new_tests(checker, base, stack, runs)
+            batches.skips_new_tests(checker, base, runs) or batches.hides_new_tests(checker, base, stack, runs)
         ):
             return False
-        return not guards.tests_changed(checker, base, top, trees.changes(checker.repo, base, top), runs)
+        return not guard.tests_changed(checker, base, top, trees.changes(checker.repo, base, top), runs)
     except (Refused, LoopError, OSError):
         return False  # the search finds the change that this is about

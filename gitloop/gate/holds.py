@@ -1,4 +1,4 @@
-"""Changes that `land` has held, outside a run, and a person's answer to them."""
+"""Changes that are held outside a run, and a person's answer to them."""
 
 from urllib.parse import unquote
 
@@ -8,15 +8,25 @@ from gitloop.checks.redact import storable
 from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 from gitloop.process import locks
+from gitloop.receipts.record import Approval, Via
 from gitloop.records import now
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import VERDICTS, Verdict
 
 
 def waiting(repo: Repo) -> dict[str, Verdict]:
-    """By their keys."""
+    """Those that asked to land, by their keys."""
+    return {key: verdict for key, verdict in shown(repo).items() if verdict.hold}
+
+
+def shown(repo: Repo) -> dict[str, Verdict]:
+    """Also those that `check` has found to be held."""
     every = _named_as_now(repo).items()
-    return {key: verdict for key, verdict in every if verdict.hold and _stands(repo, key, verdict)}
+    return {key: verdict for key, verdict in every if _holds_of(verdict) and _stands(repo, key, verdict)}
+
+
+def _holds_of(verdict: Verdict) -> list[Approval]:
+    return verdict.holds or ([verdict.hold] if verdict.hold else [])
 
 
 def key_of(repo: Repo, name: str | None) -> str | None:
@@ -54,19 +64,21 @@ def refuse_if_changed(name: str, head: str | None, seen: str | None) -> None:
         raise LoopError("not-applicable", f"{name} has changed since you looked at it. Look again.", "git loop status")
 
 
-def answer(repo: Repo, key: str, seen: str | None, *, approved: bool, note: str = "") -> Verdict:
-    """An approval is kept for the next landing, and covers just the files that were held."""
+def answer(repo: Repo, key: str, seen: str | None, *, approved: Via | None, note: str = "") -> Verdict:
+    """Approve or decline it. An approval is kept for the next landing, and covers just the holds that were shown."""
     with locks.hold(repo.lock("refs")):
         verdict = _named_as_now(repo).get(key)
-        if not verdict or not verdict.hold:
+        if not verdict or not _holds_of(verdict):
             raise LoopError("not-applicable", "That change is no longer waiting for approval.", "git loop status")
         refuse_if_changed(verdict.name, verdict.head, seen)
         refuse_if_changed(verdict.name, verdict.head if _stands(repo, key, verdict) else None, verdict.head)
         if approved:
-            given = replace(verdict.hold, by="{} <{}>".format(*repo.identity()), at=now())
+            by = "{} <{}>".format(*repo.identity())
+            given = [replace(hold, by=by, via=approved, at=now()) for hold in _holds_of(verdict)]
             verdict = replace(
                 verdict,
-                approvals=[*(each for each in verdict.approvals if each.code != given.code), given],
+                approvals=list({each.code: each for each in (*verdict.approvals, *given)}.values()),
+                options=[flag for flag in verdict.options if flag != "--no-cache"],  # its checks have just run
                 reason="approved, and on its way to the queue",
             )
         else:
@@ -76,5 +88,5 @@ def answer(repo: Repo, key: str, seen: str | None, *, approved: bool, note: str 
                 code="declined",
                 reason=storable(f"a person declined it: {note}").removesuffix(":"),
             )
-        VERDICTS.put(repo, key, replace(verdict, hold=None, at=now()), keeps=verdict.head)
+        VERDICTS.put(repo, key, replace(verdict, hold=None, holds=[], at=now()), keeps=verdict.head)
     return verdict

@@ -62,7 +62,7 @@ def rules_in_force(repo: Repo, target: str, tip: str, diff: list[FileDiff], writ
     try:
         rules = ledger.parse(kept).sound(f"on {target}").rules
     except BadLedger as error:
-        error.message += ". Repair it in a task, and land that with --approve"
+        error.message += ". Repair it in a task, which a person then approves"
         error.next = [command("git", "loop", "start", "repair-rule", "--target", target)]
         raise
     return [*rules.values(), *(rule for rule in written.rules.values() if ledger.path_of(rule) in edited)]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ from gitloop.escapes.surface import Answers, Decision, Surface
 from gitloop.escapes.work import Work
 from gitloop.gate import ledger_rules
 from gitloop.gate.combine import Conflict, combine
+from gitloop.gate.conflicts import resolver
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -47,7 +49,9 @@ class Preview:
             history = lineage.trace(repo, f"refs/heads/{work.branch}", work.head, work.tip, work.task)
             git = work.worktree.git if work.worktree else repo.git
             with suppress(Conflict):
-                return work.tip, combine(repo, git, work.tip, repo.scratch_commit(work.tree, work.head), history).tree
+                head = repo.scratch_commit(work.tree, work.head)
+                resolve = partial(resolver.forecast, repo, git, work.tip)
+                return work.tip, combine(repo, git, work.tip, head, history, resolve).tree
         return work.base, work.tree
 
     def _answers(self) -> Answers:

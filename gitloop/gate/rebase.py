@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from gitloop.gate.conflicts import resolver
 from gitloop.git.cli import Git
 from gitloop.git.merge import merge_trees
 from gitloop.git.repo import EMPTY, Repo
@@ -33,10 +34,11 @@ def _steps(repo: Repo, git: Git, tip: str, tree: str, work: list[str]) -> list[_
     for place, commit in enumerate(work):
         onto = steps[-1].tree if steps else repo.tree(tip)
         merged = merge_trees(repo, git, (*repo.parents(commit), EMPTY)[0], onto, commit)
-        if not merged.clean:
+        step = merged.tree if merged.clean else resolver.forecast(repo, git, tip, merged)
+        if not step:
             return [*steps, _Step(tree, work[place:])]
-        if merged.tree != onto:
-            steps.append(_Step(merged.tree, [commit]))
+        if step != onto:
+            steps.append(_Step(step, [commit]))
     return [*steps[:-1], _Step(tree, steps[-1].sources if steps else work)]
 
 

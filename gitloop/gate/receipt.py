@@ -31,6 +31,7 @@ def for_landing(
         head=change.head,
         commits=candidate.commits,
         rebased=candidate.rebased,
+        resolved=list(candidate.resolved),
         files=files,
         checked_commit=checked,
         checked_tree=repo.tree(checked),

@@ -38,7 +38,9 @@ class Result(Struct, kw_only=True):
     files: list[str] = []
     target: str = ""
     head: str | None = None  # the branch's commit that was judged
-    hold: Approval | None = None  # what an approval would cover
+    hold: Approval | None = None  # the first of `holds`
+    holds: list[Approval] = []  # what an approval would cover
+    resolved: list[str] = []  # files whose conflict gitloop resolved, or that it regenerated
     rules: list[Fire] = []  # those that stopped it
     review: Review | None = None
     message: str
@@ -87,6 +89,7 @@ def from_receipt(receipt: Receipt, outcome: str, message: str) -> Result:
     return Result(
         outcome=outcome,
         message=message,
+        resolved=receipt.resolved,
         commit=receipt.commit,
         receipt=None if outcome == "passed" else receipt.id,
         files=[file.path for file in receipt.files],

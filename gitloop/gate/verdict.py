@@ -3,13 +3,14 @@
 from contextlib import suppress
 
 from gitloop.checks.checker import Checker
+from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.redact import without_paths
 from gitloop.errors import LoopError, command
 from gitloop.gate import landed_since, wording
-from gitloop.gate.candidate import Candidate
+from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
-from gitloop.gate.evaluate import Cause, Evaluation
-from gitloop.gate.result import Result
+from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
+from gitloop.gate.result import Result, from_error
 from gitloop.git import edits
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Approval
@@ -21,7 +22,7 @@ from gitloop.tasks.record import VERDICTS, Verdict
 def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> Result:
     """For a candidate that was evaluated by itself, and didn't pass."""
     if evaluation.refusal:
-        return evaluation.refusal
+        return with_checks(evaluation.refusal, evaluation)
     run = evaluation.runs[-1]
     change = candidate.change
     match evaluation.cause:
@@ -31,6 +32,13 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
             message = wording.failed(run, f"{change.target} by itself") + ", so that needs a repair first"
             result = wording.about(run, "deferred", "target-red", message)
             result.next = [command("git", "loop", "start", f"repair-{candidate.base[:7]}", "--target", change.target)]
+        case Cause.CHECK_FAILED if candidate.resolved:
+            tried = wording.failed(run, "what gitloop made of both sides")
+            result = wording.about(
+                run, "rejected", "conflict", f"{wording.conflict(change.target, candidate.resolved)}: {tried}"
+            )
+            result.files = list(candidate.resolved)
+            explain(checker.repo, change, result, candidate.base, candidate.restores)
         case Cause.CHECK_FAILED:
             message = wording.failed(run, f"{change.target} + {change.name}")
             if checker.has_passed(change.head, checker.config.checks[run.result.name]):
@@ -41,6 +49,35 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
         case cause:
             raise AssertionError(f"{cause} has no wording")
     result.checks = [each.result for each in evaluation.runs]
+    return result
+
+
+def with_checks(result: Result, evaluation: Evaluation) -> Result:
+    """A hold shows the checks that have passed."""
+    if result.outcome == "held":
+        result.checks = [each.result for each in evaluation.runs]
+    return result
+
+
+def of_held(gate: GateWorktree, held: Held) -> Result:
+    """Check a change that is held, under the target's policy. Whatever that finds, it stays held."""
+    result = held.result
+    candidate = held.candidate
+    change = candidate.change
+    try:
+        checker = Checker(gate, change.target, candidate.policy.config, use_cache=change.use_cache)
+        evaluation = evaluate(checker, Subject.of([candidate]), LANDING)
+        result.checks = [each.result for each in evaluation.runs]
+        other = refusal(checker, candidate, evaluation) if evaluation.cause else None
+    except (LoopError, OSError) as error:
+        other = from_error(error)
+    result.resolved = list(candidate.resolved)
+    if other:
+        result.message += f"; also, {other.message}"
+        result.holds = [*result.holds, *other.holds]
+        result.output = other.output
+        result.log = other.log
+        result.next = [*result.next, *other.next]
     return result
 
 
@@ -66,7 +103,7 @@ def conclude(repo: Repo, change: Change, result: Result, approvals: list[Approva
         return result
     if result.outcome == "deferred" and approvals:  # so that the person who approved it sees that, and can try again
         hold = approvals[-1]
-    if not (approvals or hold or (change.task and tasks.find(repo, change.name))):
+    if not (approvals or result.holds or (change.task and tasks.find(repo, change.name))):
         VERDICTS.delete(repo, key)
         return result
     verdict = Verdict(
@@ -82,6 +119,7 @@ def conclude(repo: Repo, change: Change, result: Result, approvals: list[Approva
         reason=without_paths(result.message),
         options=[flag if value is None else f"{flag}={value}" for flag, value in change.flags().items()],
         hold=hold,
+        holds=result.holds,
     )
     VERDICTS.put(repo, key, verdict, keeps=change.head)
     return result

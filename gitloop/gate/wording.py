@@ -1,8 +1,10 @@
 """How a check that didn't pass is reported."""
 
 import re
+from collections.abc import Sequence
 
 from gitloop.checks.result import CheckRun
+from gitloop.errors import listing
 from gitloop.execution.job import whereabouts
 from gitloop.gate.result import Result
 
@@ -30,3 +32,7 @@ def could_not_run(run: CheckRun) -> Result:
 def failed(run: CheckRun, where: str) -> str:
     how = "" if re.fullmatch(r"exit \d+", run.result.reason) else f": {run.result.reason}"
     return f'check "{run.result.name}" failed on {where}{how}'
+
+
+def conflict(target: str, files: Sequence[str], what: str = "it") -> str:
+    return f"{what} conflicts with {target} in {listing(files) or 'a renamed folder'}"

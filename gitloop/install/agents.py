@@ -19,7 +19,7 @@ your brief instead.
    add `--fix`.
 2. **Check:** commit, then run `git loop check`. `git loop surface` lists other files where the change may belong.
 3. **Land:** `git loop land`. If it refuses, fix what it names and follow its `Next:` line. If it says `held`, stop and
-   ask a person: `--approve` is theirs to give.
+   ask your owner: only a person runs `git loop approve` or `land --approve`.
 4. **Escape:** a fix says where its bug came from. `git loop escape suspects` ranks the commits, and
    `git loop escape declare --of COMMIT --label LABEL` records it (`-h` lists the labels). Commit the record too.
 

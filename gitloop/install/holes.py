@@ -16,7 +16,7 @@ from gitloop.policy.values import matcher
 
 # The whole of a check as `init` used to write it, or as one would type it for a single project.
 _ROOT_ONLY = {
-    "go": r"go test \./\.\.\.( -count=1)?",
+    "go": r"go test \./\.\.\.( -count=1)?( -v)?",
     "node": r"(npm|pnpm|yarn|bun run) test",
     "rust": r"cargo test",
 }
@@ -32,6 +32,32 @@ def find(project: Project, config: Config) -> list[str]:
     if untested:
         holes.append(f"no check runs the tests in {listing(untested)}. Add one for each")
     return holes
+
+
+def needless_stops(project: Project, config: Config) -> list[str]:
+    """What `init` would write today, and without which honest work waits for a person."""
+    try:
+        detected = toolchains.detect(project)
+    except UsageError:
+        return []
+    found = []
+    for usual in detected:
+        for name, keys in usual.protect_keys.items():
+            if name in project.names and matcher(config.protect)(name):
+                line = f"{json.dumps(name)} = {json.dumps(keys)}"
+                found.append(
+                    f"every change to {name} is held. Take it out of `protect`, and add to [protect_keys]: {line}"
+                )
+        for name, command in usual.regenerate.items():
+            if name in project.names and name not in config.merge.regenerate:
+                line = f"{json.dumps(name)} = {json.dumps(command)}"
+                found.append(f"a conflict in {name} needs a person. Add to [merge.regenerate]: {line}")
+        if (usual.report or usual.junit) and not any(check.names_its_tests for check in config.checks.values()):
+            line = f'report = "{usual.report}"' if usual.report else f'junit = "{usual.junit}"'
+            found.append(f"no check names its tests, so only their text is guarded. Use {line} with: {usual.run}")
+    if detected and config.merge.resolve is None:
+        found.append("a conflict in which both sides only added lines needs a person. Add to [merge]: resolve = true")
+    return found
 
 
 def _compared_with_init(usual: Detected, project: Project, config: Config) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Write a first config."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,10 @@ from gitloop.git.repo import Repo
 from gitloop.install import holes
 from gitloop.install.project import Detected, Project
 from gitloop.install.toolchains import detect
-from gitloop.install.toolchains.make import MAKEFILES
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
+from gitloop.policy.started import MAKEFILES
 from gitloop.policy.values import matcher
 from gitloop.records import readable
 
@@ -53,8 +54,6 @@ def ensure_config(repo: Repo, check: str | None) -> Initialised:
     copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
     text = readable(_render(found, project, copy)).encode()
     config = load.parse(text)
-    if any(each.kind == "rust" for each in found):
-        progress.warn("A test inside src/ is held if it is emptied or removed, but not if its expectation changes.")
     for hole in holes.find(project, config) if check is None else ():
         progress.warn(f"{hole[0].upper()}{hole[1:]}.")
     files.write_atomically(repo.top / CONFIG, text)
@@ -84,6 +83,8 @@ def _with_check(found: list[Detected], check: str, project: Project) -> list[Det
         run=check,
         tests=[pattern for each in found for pattern in each.tests] or ["test/", "tests/"],
         protect=[*(pattern for each in found for pattern in each.protect), *project.scripts(check)],
+        protect_keys={name: keys for each in found for name, keys in each.protect_keys.items()},
+        regenerate={name: run for each in found for name, run in each.regenerate.items()},
         setup=" && ".join(each.setup for each in usable if each.setup) or None,
         setup_inputs=_setup_inputs(usable),
         keep=[name for each in usable for name in each.keep],
@@ -120,9 +121,19 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
         "version = 1",
         'strategy = "merge"  # or "squash", "rebase"',
         "",
-        "# A change to these files, or to this one, waits for `git loop land --approve`.",
+        "# A change to these files, or to this one, waits for a person to run `git loop approve`.",
         *(setting("protect", protect) or ["protect = []"]),
     ]
+
+    def table(name: str, comment: str, values: Mapping[str, str | list[str]]) -> list[str]:
+        settings = [line for key, value in values.items() for line in setting(json.dumps(key), value)]
+        return ["", f"# {comment}", f"[{name}]", *settings] if settings else []
+
+    keys = {name: keys for each in found for name, keys in each.protect_keys.items()}
+    lines += table("protect_keys", "In these files only these keys wait, and the scripts that a check starts.", keys)
+    lines += ["", "# Resolves a conflict in which both sides only added lines.", "[merge]", "resolve = true"]
+    commands = {name: run for each in found for name, run in each.regenerate.items()}
+    lines += table("merge.regenerate", "On a conflict, takes the target's copy and runs the command.", commands)
     if worktree:
         lines += [
             "",
@@ -136,6 +147,7 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
             f"[checks.{each.kind if len(found) > 1 else 'unit'}]",
             *setting("run", each.run),
             *setting("junit", each.junit),
+            *setting("report", each.report),
         ]
         lines += ["# A change that edits these must also pass with the target's copies.", *setting("tests", each.tests)]
     lines += ["", '# stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,']

@@ -21,7 +21,10 @@ class Detected(Struct, kw_only=True):
     run: str
     tests: list[str]
     protect: list[str]
+    protect_keys: dict[str, list[str]] = {}
+    regenerate: dict[str, str] = {}
     junit: str | None = None
+    report: str | None = None
     setup: str | None = None
     setup_inputs: list[str] | None = []  # None: setup builds from the sources
     keep: list[str] = []

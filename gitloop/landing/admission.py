@@ -18,7 +18,7 @@ def require_policy(repo: Repo, change: Change) -> None:
     except load.BadConfig as error:
         # The one change that may face a broken config is one that repairs it.
         if load.CONFIG not in trees.changed_paths(repo, repo.merge_base(tip, change.head) or tip, change.head):
-            error.message += ". Repair it in a task, and land that with --approve."
+            error.message += ". Repair it in a task, which a person then approves."
             error.next = [command("git", "loop", "start", "repair-config", "--target", change.target)]
             raise
 

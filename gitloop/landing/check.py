@@ -13,7 +13,7 @@ from gitloop.gate import candidate as candidates
 from gitloop.gate import receipt as receipts
 from gitloop.gate import verdict
 from gitloop.gate.approvals import Approvals
-from gitloop.gate.candidate import Base
+from gitloop.gate.candidate import Base, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Subject, evaluate
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
@@ -59,6 +59,8 @@ def _receipt_if_landed(gate: GateWorktree, approvals: Approvals) -> Receipt:
     history = lineage.trace(repo, change.ref, change.head, tip, change.task)
     try:
         candidate = candidates.build(gate, approvals, Base(tip, history, partial(gate.checkout, tip)), to_land=False)
+    except Held as held:
+        raise Refused(verdict.of_held(gate, held)) from None
     except Refused as refused:
         if refused.result.code == "conflict":
             verdict.explain(repo, change, refused.result, tip, history.reverts)

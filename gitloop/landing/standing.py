@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gitloop.gate.combine import Conflict, combine
+from gitloop.gate.conflicts import resolver
 from gitloop.git import trees, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
@@ -15,7 +16,7 @@ from gitloop.tasks.record import Task
 class Standing(NamedTuple):
     landed: bool  # it had work, and all of that is on the target
     reverts: list[str]
-    conflicts: list[str] | None  # None: it merges cleanly
+    conflicts: list[str] | None  # None: it merges cleanly, or its conflicts would be resolved
     paths: list[str]  # what it changes
 
 
@@ -36,11 +37,13 @@ def assess(repo: Repo, task: Task, head: str, tip: str) -> Standing:
     paths = trees.changed_paths(repo, fork, head)
     if paths and not reverts and not history.landings and _cannot_clash(paths, trees.changes(repo, fork, tip)):
         return Standing(False, [], None, paths)
+    git = merging_git(repo, task)
     try:
-        tree = combine(repo, merging_git(repo, task), tip, head, history).tree
+        tree = combine(repo, git, tip, head, history).tree
     except Conflict as conflict:
         landed = not reverts and _was_squashed(repo, fork, head, tip, paths)
-        return Standing(landed, reverts, None if landed else conflict.files, paths)
+        is_settled = landed or (conflict.merged and resolver.forecast(repo, git, tip, conflict.merged))
+        return Standing(landed, reverts, None if is_settled else conflict.files, paths)
     return Standing(tree == repo.tree(tip) and (bool(paths) or history.has_arrived), reverts, None, paths)
 
 

@@ -45,6 +45,7 @@ class Check(Struct, frozen=True, omit_defaults=True):
     env: list[str] = []
     tests: list[str] = []
     junit: str | None = None
+    report: Literal["go", "cargo"] | None = None  # the runner whose output names the tests
     alone: bool = False
     isolation: Mode | Isolation | None = None
     resources: Resources = {}
@@ -61,7 +62,13 @@ class Check(Struct, frozen=True, omit_defaults=True):
             report = PurePosixPath(self.junit)
             if report.is_absolute() or not report.parts or {"..", ".git"} & set(report.parts):
                 raise ValueError("junit must be a file inside the worktree")
+        if self.junit and self.report:
+            raise ValueError("junit and report both say where the tests' names come from; keep one")
         validate_variables(self.env)
+
+    @property
+    def names_its_tests(self) -> bool:
+        return bool(self.junit or self.report)
 
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
@@ -77,6 +84,16 @@ class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
         seconds(self.setup_timeout)
         for key in ("copy", "setup_inputs", "keep"):
             validate_patterns(key, getattr(self, key))
+
+
+class MergeConfig(Struct, frozen=True, omit_defaults=True):
+    resolve: bool | None = None  # off; `doctor` suggests it until it is set
+    regenerate: dict[str, Command] = {}  # by a path or pattern, from the root
+
+    def __post_init__(self) -> None:
+        validate_patterns("regenerate", list(self.regenerate))
+        for pattern, command in self.regenerate.items():
+            validate_command(f'regenerate."{pattern}"', command)
 
 
 class QueueConfig(Struct, frozen=True, omit_defaults=True):
@@ -181,10 +198,12 @@ class Config(Struct, frozen=True, omit_defaults=True):
     version: Literal[1] = 1
     strategy: Literal["merge", "squash", "rebase"] = "merge"
     protect: list[str] = []
+    protect_keys: dict[str, list[str]] = {}  # dotted keys, by the pattern of their files
     test_edits: Literal["hold", "record"] = "hold"
     surface: Literal["advise", "require"] = "advise"
     worktree: WorktreeConfig = field(default_factory=WorktreeConfig)
     checks: dict[str, Check] = {}
+    merge: MergeConfig = field(default_factory=MergeConfig)
     queue: QueueConfig = field(default_factory=QueueConfig)
     workers: dict[str, WorkerConfig] = {}
     reviewer: str | None = None
@@ -207,6 +226,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
             if strongest(first.mode, then.mode) != then.mode or (first.network is False and then.network is not False):
                 raise ValueError(f'workers.{name} escalates to "{worker.escalate}", which needs as strict an isolation')
         validate_patterns("protect", self.protect)
+        validate_patterns("protect_keys", list(self.protect_keys))
         if "manual" in self.workers:
             raise ValueError('"manual" stands for a person in plans, so no worker can have that name')
         both = self.workers.keys() & self.councils.keys()

@@ -96,7 +96,7 @@ def _by_pull_request(repo: Repo, change: Change) -> str:
     branch = f"integration-{targets.tip(repo, change.target)[:7]}"
     # Each change of a batch gets this advice, so the branch may be there by then.
     make = f"(git rev-parse -q --verify {branch} || {command('git', 'branch', branch, change.target)})"
-    return f"{make} && " + replace(change, target=branch).land_command(repo, approve=bool(change.approver))
+    return f"{make} && " + replace(change, target=branch).land_command(repo)
 
 
 def holding(repo: Repo, landing: Receipt, target: str) -> str | None:

@@ -203,6 +203,8 @@ class Batch:
             _remember(self._repo, "-")
 
     def _refusal(self, link: Link, *, base_passes: bool) -> Refused | LoopError | OSError:
+        if link.held:
+            return Refused(verdict.of_held(self.gate, link.held))
         if link.refusal:
             if link.refusal.code == "conflict":
                 reverts = self._stack.history(link.change).reverts

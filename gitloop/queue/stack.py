@@ -8,11 +8,11 @@ from typing import NamedTuple
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.gate import candidate as candidates
-from gitloop.gate import guards
 from gitloop.gate.approvals import Approvals
-from gitloop.gate.candidate import Base, Candidate
+from gitloop.gate.candidate import Base, Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.result import Refused, Result, from_error
+from gitloop.gate.test_edits.files import edited_tests
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
@@ -29,6 +29,7 @@ class Link(NamedTuple):
     commit: str  # the top, so far
     candidate: Candidate | None
     refusal: Result | None
+    held: Held | None = None  # it is checked when that is final
 
 
 class MustWait(Exception):
@@ -80,6 +81,8 @@ class Stack:
                 raise MustWait(change)
             base = Base(top, self.history(change), self._merging)
             candidate = candidates.build(self._gate, approvals, base, to_land=True)
+        except Held as held:
+            return Link(change, top, None, held.result, held)
         except (Refused, LoopError, OSError) as error:
             return Link(change, top, None, from_error(error))
         if below and (_goes_alone(candidate) or _edits_new_tests(self._gate.repo, candidate, below)):
@@ -114,12 +117,12 @@ def _edits_new_tests(repo: Repo, candidate: Candidate, below: list[Candidate]) -
     file, or in a helper or a data file that it names.
     """
     config = candidate.policy.config
-    edited = guards.edited_tests(config, candidate.diff)
+    edited = edited_tests(config, candidate.diff)
     if not edited:
         return False
     earlier = [file for each in below for file in each.diff]
     if not {file.path for file in edited}.isdisjoint(file.path for file in earlier):
         return True
-    stems = {os.fsencode(PurePosixPath(file.path).stem) for file in guards.edited_tests(config, earlier)}
+    stems = {os.fsencode(PurePosixPath(file.path).stem) for file in edited_tests(config, earlier)}
     texts = (trees.content(repo, file.before.oid) for file in edited if file.before.mode != trees.SUBMODULE)
     return bool(stems) and any(stems.intersection(re.findall(rb"[\w-]+", text)) for text in texts)

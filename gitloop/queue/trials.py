@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
-from gitloop.gate import guards, verdict
+from gitloop.gate import verdict
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.evaluate import (
     BATCH_RETRY,
@@ -24,6 +24,7 @@ from gitloop.gate.evaluate import (
     guarded_together,
 )
 from gitloop.gate.result import Result
+from gitloop.gate.test_edits.files import edited_tests
 from gitloop.queue import culprits, planner
 from gitloop.queue.planner import Seen, Trial
 
@@ -103,12 +104,12 @@ class Trials:
             return {trial: Seen.CONFIRMED if is_final else Seen.FAILED}
         if evaluation.cause is Cause.TESTS_IN_DOUBT:
             together = guarded_together(candidates, stacked.occasion)
-            suspects = [each for each in together if guards.edited_tests(checker.config, each.diff)]
+            suspects = [each for each in together if edited_tests(checker.config, each.diff)]
             self._guard_suspects[stacked.commit] = suspects
             return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
         culprit = next(each for each in candidates if each.id == evaluation.culprit)
         assert evaluation.refusal
-        self._refusals[culprit.id] = evaluation.refusal
+        self._refusals[culprit.id] = verdict.with_checks(evaluation.refusal, evaluation)
         whole = Seen.CONFIRMED if evaluation.cause is Cause.TESTS_HELD else Seen.FAILED
         return {trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
 

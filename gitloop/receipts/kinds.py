@@ -42,6 +42,7 @@ class Landing(_Move, kw_only=True):
     KIND = "landing"
     strategy: str
     rebased: list[str] = []
+    resolved: list[str] = []
     intent: str | None = None
     approvals: list[Approval] = []
     test_edits: list[str] = []

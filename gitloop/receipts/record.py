@@ -24,11 +24,29 @@ class HeldFile(Struct, frozen=True):
     after: str
 
 
+class HeldPart(Struct):
+    """One thing to judge."""
+
+    path: str
+    what: str  # a key or a test; empty for the file as a whole
+    before: list[str]  # the lines that differ
+    after: list[str]
+
+
+Via = Literal["terminal", "dashboard", "neither"]
+
+
 class Approval(Record, kw_only=True):
+    """With nobody in `by`, it is a hold: what an approval would cover."""
+
     code: str
     by: str
     files: list[HeldFile]
     lost_tests: list[str] = []
+    via: Via | None = None  # None in a hold, and in an approval that 0.1.0 recorded
+    reason: str = ""
+    parts: list[HeldPart] = []
+    trees: list[str] = []  # of the target and of the candidate, when it was held
 
 
 class Usage(Struct, frozen=True):
@@ -204,6 +222,7 @@ class Receipt(Record, kw_only=True):
     test_edits: list[str] = []
     unapproved: list[str] = []  # protected files that a plain merge changed
     strategy: str | None = None
+    resolved: list[str] = []  # files whose conflict gitloop resolved, or that it regenerated
 
     # Who did the work, and what was said of it.
     task: str | None = None

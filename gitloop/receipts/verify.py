@@ -40,6 +40,7 @@ class Permission(Struct):
     by: str | None
     reason: str | None
     files: list[str]
+    via: str | None = None
 
 
 class Recognised(Struct):
@@ -196,7 +197,8 @@ class _Verifier:
                 findings.commits += max(len(receipt.rebased), 1)
             for each in receipt.approvals:
                 paths = [file.path for file in each.files]
-                findings.approvals.append(Permission(commit, receipt.id, receipt.name, each.code, each.by, None, paths))
+                given = Permission(commit, receipt.id, receipt.name, each.code, each.by, None, paths, each.via)
+                findings.approvals.append(given)
             self.undone.add(receipt.landing)
             beside = [each.receipt for each in self.receipts.examine(receipt.commit)[0]]
             has_failed = any(each.landing == receipt.id and each.outcome == "failed" for each in beside)

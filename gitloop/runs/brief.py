@@ -38,7 +38,8 @@ def write(
     task = run.graph.tasks[name]
     state = run.tasks[name]
     checks = [*(check.run for check in config.checks.values()), *task.checks]
-    protected = f"Changes to these need a person's approval: {', '.join(config.protect)}" if config.protect else ""
+    guarded = [*config.protect, *(f"the test settings in {name}" for name in config.protect_keys)]
+    protected = f"Changes to these need a person's approval: {', '.join(guarded)}" if guarded else ""
     by_hand = f"Commit, and run `git loop land {run.name(name)}`."
     parts = {
         "Goal": run.plan.goal,

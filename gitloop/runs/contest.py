@@ -96,7 +96,9 @@ class Contestants:
                 attempt.number = attempt_number
                 attempt.log_path = log_path
                 task, worktree, is_new = workspace.ensure(repo, self.run, self.name, number, parent.start)
-                conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
+                conflicts = (
+                    {} if is_new else workspace.catch_up(repo, task, worktree, self.log.state.tasks[self.name].failure)
+                )
                 done = work.perform(attempt, task, worktree, conflicts)
                 changed = done.changed
                 may_retry = done.report.may_retry

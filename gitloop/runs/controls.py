@@ -23,7 +23,7 @@ from gitloop.policy.config import Config
 from gitloop.policy.isolation import Mode
 from gitloop.process import locks
 from gitloop.publish.journal import watched
-from gitloop.receipts.record import Worker
+from gitloop.receipts.record import Via, Worker
 from gitloop.records import new_id, now, readable
 from gitloop.runs import brief, eventlog, fold, landed, live, planfile, schedule, workspace
 from gitloop.runs import events as e
@@ -110,12 +110,12 @@ def _note(text: str | None) -> str:
     return Redactor(os.environ).text(text or "")
 
 
-def approve(log: EventLog, name: str | None, seen: str | None = None) -> str:
+def approve(log: EventLog, name: str | None, via: Via, seen: str | None = None) -> str:
     """`seen` is the commit that the person looked at."""
     name = _asked_about(log, name)
     outcome = log.state.tasks[name].outcome
     refuse_if_changed(name, outcome.head if outcome else seen, seen)
-    log.append(e.Approved(task=name, by=log.repo.identity(), head=outcome.head if outcome else None))
+    log.append(e.Approved(task=name, by=log.repo.identity(), head=outcome.head if outcome else None, via=via))
     return name
 
 
@@ -195,7 +195,7 @@ def hand_out(log: EventLog) -> Handed:
         if run.graph.tasks[name].red_first and attempt == 1:
             workspace.require_red(repo, run, name, config)
         task, worktree, is_new = workspace.ensure(repo, run, name)
-        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
+        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree, run.tasks[name].failure)
         text = readable(brief.write(repo, run, name, config, attempt, list(conflicts), None, run.tasks[name].failure))
         assignment = replace(workspace.assignment_for(repo, run, name), attempt=attempt, worker=Worker(MANUAL))
         task = workspace.assign(repo, task, assignment)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gitloop.policy.isolation import Mode
 from gitloop.process.identity import Identity
-from gitloop.receipts.record import Approval, Usage
+from gitloop.receipts.record import Approval, Usage, Via
 from gitloop.records import Record
 from gitloop.runs.plan import ApprovalMode, Plan
 from gitloop.workers.tally import Conversation
@@ -125,7 +125,8 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     receipt: str | None = None
     noted_on: str | None = None  # the commit that carries the receipt
     policy: str | None = None
-    hold: Approval | None = None
+    hold: Approval | None = None  # the first of `holds`, and all that 0.1.0 recorded
+    holds: list[Approval] = []
     worked_ms: int = 0  # of an attempt that left no `Worked`
     work_stands: bool = False  # it is the reviewer that failed, so the next go needs no worker
 
@@ -180,6 +181,7 @@ class Claimed(TaskEvent, kw_only=True):
 class Approved(TaskEvent, kw_only=True):
     by: tuple[str, str]
     head: str | None
+    via: Via | None = None
 
 
 class Rejected(TaskEvent, kw_only=True):

@@ -9,6 +9,7 @@ from gitloop import progress
 from gitloop.checks.redact import without_paths
 from gitloop.errors import Blocked, LoopError, listing
 from gitloop.execution import site
+from gitloop.gate.approvals import ASKED_BY_PLAN
 from gitloop.gate.change import Options, pin
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
@@ -19,11 +20,12 @@ from gitloop.landing.land import land
 from gitloop.policy import load
 from gitloop.process import identity, locks
 from gitloop.publish.journal import watched
+from gitloop.receipts.record import Approval
 from gitloop.receipts.store import Receipts
 from gitloop.runs import contest, landed, live, work, workspace
 from gitloop.runs.attempt import Attempt
 from gitloop.runs.eventlog import EventLog, Objection
-from gitloop.runs.events import Began, Finished, Halted, Outcome, Worked
+from gitloop.runs.events import Approved, Began, Finished, Halted, Outcome, Worked
 from gitloop.runs.meter import RunMeter, budget_halt
 from gitloop.runs.verdicts import failure_of, with_receipt
 from gitloop.tasks import lineage, record
@@ -36,6 +38,12 @@ _ROLLED_BACK = "it landed and was rolled back"
 class _Ended(Exception):
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
+
+
+def _granted(event: Approved, asked: Outcome) -> list[Approval]:
+    """An approval covers the holds that the person was asked about, and no others."""
+    holds = asked.holds or [asked.hold or Approval(code=ASKED_BY_PLAN, by="", files=[])]
+    return [replace(hold, by="{} <{}>".format(*event.by), via=event.via, at=event.at) for hold in holds]
 
 
 class Turn:
@@ -131,7 +139,7 @@ class Turn:
         if worker:
             worker = roster.for_repair(config, worker, state.repairs + state.reviews)
         attempt = Attempt(self.log, self.name, "", worker, config, self.reporter)
-        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree)
+        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree, state.failure)
         begin = partial(self._begin, attempt.number, attempt.log_path.name, "working")
         done = work.perform(attempt, task, worktree, conflicts, begin)
         if done.failure:
@@ -173,9 +181,7 @@ class Turn:
         if not self.spec.land or (run.plan.approval == "always" and not approval):
             result = check(repo, change, meter)
         else:
-            # An approval covers the hold that the person was asked about, and no other.
-            hold = state.outcome.hold if state.outcome else None
-            granted = [replace(hold, by="{} <{}>".format(*approval.by), at=approval.at)] if approval and hold else []
+            granted = _granted(approval, state.outcome) if approval and state.outcome else []
             results: list[Result] = []
             change = replace(change, author=repo.identity(), granted=granted)
             land(repo, [change], lambda _, result: results.append(result), meter)
@@ -215,7 +221,7 @@ class Turn:
             case "held" if self.run.plan.approval == "never" or not self.spec.land:
                 return replace(outcome, reason=f"{outcome.reason}; list such files in `approved`, and replan")
             case "held":
-                return replace(outcome, kind="ask", hold=result.hold)
+                return replace(outcome, kind="ask", hold=result.hold, holds=result.holds)
             case "rolled-back":
                 return replace(
                     outcome, kind="rejected", commit=result.commit, reason=f"{_ROLLED_BACK}: {outcome.reason}"

@@ -162,7 +162,7 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
         case "running", "manual":
             return [command("git", "loop", "land", run.name(name))]
         case "waiting", _:
-            return [command("git", "diff", f"{run.target}...{BRANCHES}{run.name(name)}"), log.command("approve", name)]
+            return [command("git", "diff", f"{run.target}...{BRANCHES}{run.name(name)}")]
         case "blocked" | "skipped", code if code != NEED_UNFINISHED:
             return [log.command("rework", name)]
         case "failed", _:

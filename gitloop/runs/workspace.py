@@ -8,19 +8,24 @@ from msgspec.structs import replace
 from gitloop import files
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
-from gitloop.errors import Blocked, LoopError
+from gitloop.checks.provision import SetupFailed
+from gitloop.errors import Blocked, LoopError, listing
 from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
 from gitloop.gate import wording
-from gitloop.gate.combine import Conflict, combine
+from gitloop.gate.combine import Combined, Conflict, combine
+from gitloop.gate.conflicts import resolver
+from gitloop.gate.conflicts.regenerate import RegenerateFailed
 from gitloop.git import edits, submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
+from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy import load
 from gitloop.policy.config import Config
+from gitloop.runs.events import Outcome
 from gitloop.runs.state import RunState
 from gitloop.tasks import lineage, record, remove, restore, saved, start
 from gitloop.tasks.record import Assignment, Task
@@ -107,14 +112,15 @@ def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
         raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
 
 
-def catch_up(repo: Repo, task: Task, worktree: Worktree) -> Manifest:
-    """Merge the target in. Returns the files that conflict, as they are now."""
+def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: Outcome | None) -> Manifest:
+    """Merge the target in. Returns the files that conflict, as they are now. `failure` is the task's last."""
     if not worktree.operation:
         commit(task, worktree, f"Work in progress on {task.name}")
     head = repo.branch(task.branch)
     tip = targets.tip(repo, task.target)
     if head and not worktree.operation and worktree.branch == task.branch and not repo.contains(head, tip):
-        _merge(repo, task, worktree, head, tip)
+        # If the gate has called it a conflict, it has tried to resolve it already.
+        _merge(repo, task, worktree, head, tip, may_resolve=not failure or failure.code != "conflict")
     submodules.follow(worktree, repo.common)  # also in a conflict, after which the worker may `git add -A`
     marked = _with_merge_markers(repo, worktree)
     return files.manifest(worktree.path, [*worktrees.unmerged(worktree.git), *marked])
@@ -131,19 +137,31 @@ def _with_merge_markers(repo: Repo, worktree: Worktree) -> list[str]:
     return names
 
 
-def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str) -> None:
+def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, may_resolve: bool) -> None:
     history = lineage.trace(repo, f"refs/heads/{task.branch}", head, tip, task)
     source = tip
-    if history.reverts:  # a plain merge would take the rolled-back work out of the worktree
-        with suppress(Conflict):
-            tree = combine(repo, worktree.git, tip, head, history).tree
-            trailers = "\n".join(revert.trailer for revert in history.reverts)
-            message = f"Merge {task.target}, keeping the work that was rolled back\n\n{trailers}\n"
-            source = repo.commit(tree, [head, tip], message, repo.identity())
+
+    def resolve(merged: Merged) -> str | None:
+        with gate_worktree.lease(repo) as gate:
+            where = task.assignment.site if task.assignment else gate.site
+            return resolver.resolve(gate.at(where), worktree.git, task.target, tip, merged)
+
+    with suppress(Conflict, RegenerateFailed, SetupFailed):
+        combined = combine(repo, worktree.git, tip, head, history, resolve if may_resolve else None)
+        if history.reverts or combined.resolved:
+            source = repo.commit(combined.tree, [head, tip], _merge_message(task.target, combined), repo.identity())
     options = ("-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "-m", f"Merge {task.target}")
     done = worktree.git.run("merge", *options, source, check=False)
     if done.returncode and not worktrees.unmerged(worktree.git):
         raise GitError("merge", done.stderr or done.stdout)
+
+
+def _merge_message(target: str, combined: Combined) -> str:
+    if not combined.restores:
+        return f"Merge {target}, resolving the conflicts in {listing(combined.resolved)}\n"
+    # A plain merge would take the rolled-back work out of the worktree.
+    trailers = "\n".join(revert.trailer for revert in combined.restores)
+    return f"Merge {target}, keeping the work that was rolled back\n\n{trailers}\n"
 
 
 def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from gitloop.errors import Blocked, command
+from gitloop.gate.conflicts import resolver
 from gitloop.git import edits, trees
 from gitloop.git import target as targets
 from gitloop.git.merge import merge
@@ -70,8 +71,9 @@ def status(repo: Repo, target: str) -> Status:
         # Only if they share a path, or one's file is the other's folder.
         may_clash = not (ours.folders.isdisjoint(theirs.paths) and theirs.folders.isdisjoint(ours.paths))
         if first.head and second.head and first.target == second.target and may_clash:
-            merged = merge(repo, standing.merging_git(repo, ours.task), first.head, second.head)
-            if not merged.clean:
+            git = standing.merging_git(repo, ours.task)
+            merged = merge(repo, git, first.head, second.head)
+            if not merged.clean and not resolver.forecast(repo, git, targets.tip(repo, first.target), merged):
                 first.conflicts[second.name] = second.conflicts[first.name] = merged.conflicts
     ungated = [{"commit": commit, "subject": repo.subject(commit)} for commit in history.ungated(repo, target)]
     saved = [
@@ -154,10 +156,10 @@ def _next(repo: Repo, row: TaskStatus, options: list[str]) -> str:
         return command("git", "loop", "restore", row.name)
     if row.dirty:
         return f"{there} && git status"
-    if row.conflicts_with_target:
+    if row.conflicts_with_target or (verdict and verdict.code == "conflict" and row.behind):
         return f"{there} && {edits.merge_command(repo, row.target)}"
     if verdict and verdict.outcome == "held":
-        return command("git", "loop", "land", row.name, "--approve", *options)
+        return command("git", "loop", "check", row.name)  # it shows the hold; only a person may approve
     if not row.ahead or (verdict and verdict.code in ("check-failed", "bad-config", "review-failed")):
         return there
     return command("git", "loop", "land", row.name, *options)

@@ -109,7 +109,8 @@ class Verdict(Record, kw_only=True):
     target: str = ""
     reason: str = ""
     options: list[str] = []  # of that `land`
-    hold: Approval | None = None  # that a landing waits on
+    hold: Approval | None = None  # set if a landing waits for an approval
+    holds: list[Approval] = []  # all that `land` or `check` has shown
 
 
 TASKS = Store("tasks", Task)

@@ -122,18 +122,18 @@ def pause(repo: Repo, body: OfRun) -> object:
 def approve(repo: Repo, body: Approve) -> object:
     key = _held(repo, body)
     if key:
-        verdict = holds.answer(repo, key, body.head, approved=True)
+        verdict = holds.answer(repo, key, body.head, approved="dashboard")
         _in_background(repo, "land", *verdict.options, "--", verdict.name)
         return {"name": verdict.name, "state": "landing"}
     log = eventlog.choose(repo, body.run, body.task)
-    controls.approve(log, body.task, body.head)
+    controls.approve(log, body.task, "dashboard", body.head)
     return view(log)
 
 
 def reject(repo: Repo, body: Reject) -> object:
     key = _held(repo, body)
     if key:
-        verdict = holds.answer(repo, key, body.head, approved=False, note=body.note)
+        verdict = holds.answer(repo, key, body.head, approved=None, note=body.note)
         return {"name": verdict.name, "state": "declined"}
     log = eventlog.choose(repo, body.run, body.task)
     controls.reject(log, body.task, body.note, body.head)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gitloop.git import trees
 from gitloop.git.repo import Repo
+from gitloop.receipts.record import HeldPart
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Finished, Outcome
 from gitloop.tasks.record import Verdict
@@ -23,6 +24,7 @@ class Ask(NamedTuple):
 class Card(NamedTuple):
     ask: Ask
     commits: list[tuple[str, str]]  # subjects and authors
+    parts: list[HeldPart]
     held: diffs.Diff | None
     whole: diffs.Diff | None
 
@@ -43,11 +45,13 @@ def of_run(log: EventLog) -> list[Ask]:
 def card(repo: Repo, ask: Ask, most: int) -> Card:
     """`most` lines of each diff."""
     head = ask.about.head or ""
-    hold = ask.about.hold
+    holds = ask.about.holds or ([ask.about.hold] if ask.about.hold else [])
+    files = tuple(dict.fromkeys(file for hold in holds for file in hold.files))
+    parts = [part for hold in holds for part in hold.parts]
     if not repo.is_commit(head):
-        return Card(ask, [], None, None)
+        return Card(ask, [], parts, None, None)
     base = repo.merge_base(repo.branch(ask.target) or head, head) or head
     commits = [(repo.subject(each), repo.author(each)[0]) for each in repo.ahead([head], base)[:_MOST_COMMITS]]
-    held = diffs.of_hold(repo, tuple(hold.files), most) if hold else None
-    is_all = held and hold and len(hold.files) == len(trees.changes(repo, base, head))
-    return Card(ask, commits, held, None if is_all else diffs.between(repo, base, head, most))
+    held = diffs.of_hold(repo, files, most) if files else None
+    is_all = held and len(files) == len(trees.changes(repo, base, head))
+    return Card(ask, commits, parts, held, None if is_all else diffs.between(repo, base, head, most))

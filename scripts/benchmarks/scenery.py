@@ -19,7 +19,7 @@ ENV |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 def run(cwd: Path, *argv: str | Path, input: str = "", check: bool = True) -> str:
-    done = subprocess.run(argv, cwd=cwd, env=ENV, input=input, capture_output=True, text=True)
+    done = subprocess.run(argv, cwd=cwd, env=ENV, input=input, capture_output=True, text=True, errors="replace")
     assert not (check and done.returncode), f"{argv}\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
     return done.stdout
 

@@ -4,9 +4,10 @@ import os
 import shutil
 import subprocess
 
+import edits
 import pytest
 from harness import CONFIG, FAILED, LANDED
-from projects import IGNORED, PROJECTS
+from projects import IGNORED, PROJECTS, Project
 
 HELD = ("held", "tests-changed", 1)
 YARNS = {"yarn1": "yarn@1", "yarn4": "@yarnpkg/cli-dist@4"}
@@ -38,7 +39,7 @@ def begin(repo, project):
     repo.sh(project.prepare)
     repo.commit({}, "Begin")
     initialised = repo.loop("init")
-    assert [each for each in initialised.json["warnings"] if "inside src/" not in each] == []
+    assert initialised.json["warnings"] == []
     repo.sh(initialised.json["next"][0])
     print(repo.read(CONFIG))
 
@@ -106,3 +107,53 @@ def test_a_copied_environment_with_a_real_editable_install(online):
     cart = repo.task("cart", {"src/shop/__init__.py": broken(project.files["src/shop/__init__.py"])})
     assert cart.sh(".venv/bin/shop-show").out == "43\n"
     assert repo.land("cart").verdict == FAILED
+
+
+TABLES = {
+    "node": (edits.NODE, "npm", "true"),
+    "vitest": (edits.VITEST, "npm", "npm install"),
+    "jest": (edits.JEST, "npm", "npm install"),  # without a report, so its tests are followed by their text
+    "go": (edits.GO, "go", "true"),
+    "rust": (edits.RUST, "cargo", "cargo generate-lockfile"),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_only_an_edit_that_weakens_a_test_is_held(online, name):
+    table, program, prepare = TABLES[name]
+    begin(online, Project([program], table.files, {}, prepare))
+    verdicts = {}
+    for number, case in enumerate(table.cases()):
+        online.branch(f"edit-{number}", table.files_after(case))
+        verdicts[case] = online.loop("check", f"edit-{number}").verdict
+    assert verdicts == dict.fromkeys(table.honest, ("passed", None, 0)) | dict.fromkeys(table.weakening, HELD)
+
+
+@pytest.mark.parametrize(
+    ("name", "lock", "adding", "packages"),
+    [
+        ("npm", "package-lock.json", "npm install", ["is-number", "is-obj"]),
+        ("pnpm", "pnpm-lock.yaml", "pnpm add", ["is-number", "is-obj"]),
+        ("uv", "uv.lock", "uv add", ["six", "sniffio"]),
+        ("cargo", "Cargo.lock", "cargo add --path", ["../left", "../lift"]),
+    ],
+)
+def test_two_tasks_that_each_add_a_dependency_both_land(online, name, lock, adding, packages):
+    repo, project = online, PROJECTS[name]
+    if name == "cargo":  # crates on disk, so that no registry is needed
+        crates = [str(repo.path / package) for package in packages]
+        packages = list(map(os.path.normpath, crates))
+        for package in packages:
+            repo.sh(f"cargo new --lib --vcs none {package}")
+    begin(repo, project)
+    for number, package in enumerate(packages):
+        task = repo.start(f"add-{number}")
+        task.sh(f"{adding} {package}" + (" && cargo fetch" if name == "cargo" else ""))
+        task.commit({}, f"Add {package}")
+    assert repo.git("merge-tree", "--write-tree", "loop/add-0", "loop/add-1", check=False).status == 1
+    assert [task["conflicts"] for task in repo.tasks().values()] == [{}, {}]
+    first, second = repo.land("add-0", "add-1").data["results"]
+    assert (first["outcome"], second["outcome"]) == ("landed", "landed")
+    assert lock in second["resolved"]
+    for package in packages:
+        assert os.path.basename(package) in repo.show(lock)

@@ -3,8 +3,7 @@
 import re
 
 from gitloop.install.project import Detected, Project
-
-MAKEFILES = ["GNUmakefile", "makefile", "Makefile"]
+from gitloop.policy.started import MAKEFILES
 
 
 def detect(project: Project) -> Detected | None:

@@ -12,16 +12,32 @@ class _Manager(NamedTuple):
     install: str
     test: str
     test_members: str
+    relock: str
 
 
 _NPM_MEMBERS = "npm test --workspaces --if-present"
 _MANAGERS = {
-    "npm": _Manager("npm ci", "npm test", _NPM_MEMBERS),
-    "pnpm": _Manager("pnpm install --frozen-lockfile", "pnpm test", "pnpm -r run --if-present test"),
+    "npm": _Manager("npm ci", "npm test", _NPM_MEMBERS, "npm install --package-lock-only --ignore-scripts"),
+    "pnpm": _Manager(
+        "pnpm install --frozen-lockfile",
+        "pnpm test",
+        "pnpm -r run --if-present test",
+        "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
+    ),
     # Its own `workspaces run` fails on a member without the script.
-    "yarn": _Manager("yarn install --frozen-lockfile", "yarn test", _NPM_MEMBERS),
-    "berry": _Manager("yarn install --immutable", "yarn test", "yarn workspaces foreach -A --exclude . run test"),
-    "bun": _Manager("bun install --frozen-lockfile", "bun run test", "bun run --workspaces --if-present test"),
+    "yarn": _Manager("yarn install --frozen-lockfile", "yarn test", _NPM_MEMBERS, "yarn install --ignore-scripts"),
+    "berry": _Manager(
+        "yarn install --immutable",
+        "yarn test",
+        "yarn workspaces foreach -A --exclude . run test",
+        "yarn install --mode=update-lockfile",
+    ),
+    "bun": _Manager(
+        "bun install --frozen-lockfile",
+        "bun run test",
+        "bun run --workspaces --if-present test",
+        "bun install --lockfile-only",
+    ),
 }
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",
@@ -34,6 +50,13 @@ _LOCKS = {
 _WITHOUT_LOCK = {"npm": "npm install --no-package-lock", "berry": "yarn install --no-immutable"}
 _SETTINGS = [".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs", "bunfig.toml"]
 _RUNNERS = ["jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*", ".mocharc*", "ava.config.*"]
+# Of package.json. The scripts that a check starts, and the settings of the programs that those start, need no listing.
+_KEYS = ["jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "babel", "config", "wireit", "workspaces"]
+_REPORT = "junit.xml"
+_NODE_REPORTERS = " ".join(
+    f"--test-reporter={name} --test-reporter-destination={place}"
+    for name, place in (("spec", "stdout"), ("junit", _REPORT))
+)
 _TESTS = ["test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "*.test.*", "*.spec.*"]
 _MORE_TESTS = [
     "test.*js",
@@ -62,15 +85,33 @@ def detect(project: Project) -> Detected | None:
     if tested and not any(_RUNS_MEMBERS.search(step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
         runs.append(manager.test_members)
     scripts = [path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)]
+    reporting = _with_report(name, manager.test, package) if not tested else None
     return Detected(
         kind="node",
-        run=" && ".join(runs),
+        run=reporting or " && ".join(runs),
+        junit=_REPORT if reporting else None,
         tests=[*_TESTS, *(pattern for pattern in _MORE_TESTS if pattern == "test.*js" or project.has(pattern))],
-        protect=["package.json", ".npmrc", *filter(project.has, _SETTINGS), *_RUNNERS, *_tools(project), *scripts],
+        protect=[".npmrc", *filter(project.has, _SETTINGS), *_RUNNERS, *_tools(project), *scripts],
+        protect_keys={"package.json": _KEYS},
+        regenerate={lock: manager.relock} if lock else {},
         setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
         setup_inputs=None if members or _builds(package) else _inputs(project, lock),
         covers=list(members),
     )
+
+
+def _with_report(manager: str, test: str, package: dict[str, Any]) -> str | None:
+    """The test command, if its runner can write JUnit XML without another package."""
+    script = test_script(package)
+    *earlier, last = (step.strip() for step in re.split(r"&&", script))
+    if "reporter" in script or re.search(r"[;|>]|NODE_OPTIONS", last):
+        return None
+    if re.match(r"vitest\b", last):
+        dashes = " --" if manager == "npm" else ""
+        return f"{test}{dashes} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
+    if re.match(r"node\b.* --test(\s|$)", last) and not any("test" in step for step in earlier):
+        return f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
+    return None
 
 
 def test_script(package: dict[str, Any]) -> str:

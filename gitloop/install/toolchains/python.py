@@ -14,7 +14,14 @@ from gitloop.policy import document
 TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
 MANIFESTS = ("pyproject.toml", "setup.py")
 _PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]
-_SHARED_FILES = ["pyproject.toml", "setup.cfg", "tox.ini"]
+# Where pytest's settings and plugins are, in files that hold much else.
+_PYTEST_KEYS = {
+    "pyproject.toml": ["tool.pytest", "*.pytest11"],
+    "setup.cfg": ["tool:pytest", "*.pytest11"],
+    "tox.ini": ["pytest"],
+}
+_COVERAGE_KEYS = {"pyproject.toml": "tool.coverage", "setup.cfg": "coverage:*", "tox.ini": "coverage:*"}
+_RELOCK = {"uv.lock": "uv lock", "poetry.lock": "poetry lock", "pdm.lock": "pdm lock --update-reuse"}
 _COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _REQUIREMENTS = r"(?:(?:dev|tests?)[-_])?requirements(?:[-_/](?:dev|tests?|testing|base))?\.txt"
@@ -44,16 +51,26 @@ def detect(project: Project) -> Detected | None:
         run=_pytest(project, environment.python, manage) if has_pytest else _django(environment.python, manage or ""),
         junit="junit.xml" if has_pytest else None,
         tests=["tests/", "test/", "testing/", *TEST_FILES, *(["test*.py"] if manage else [])],
-        protect=[*_PYTEST_FILES, "/pytest.py", *_SHARED_FILES, *([f"/{manage}"] if manage else [])],
+        protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],
+        protect_keys=_keys(project),
+        regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
         setup=environment.setup,
         setup_inputs=environment.inputs + [pattern for pattern in _COMPILED if project.has(pattern)],
         covers=members,
     )
 
 
+def _keys(project: Project) -> dict[str, list[str]]:
+    """Coverage's settings steer a check only if it has a minimum."""
+    has_minimum = re.search("fail[-_]under", _settings(project))
+    return {
+        name: [*keys, _COVERAGE_KEYS[name] if has_minimum else "*.fail_under"] for name, keys in _PYTEST_KEYS.items()
+    }
+
+
 def _settings(project: Project) -> str:
     """The files that may configure pytest, as one text."""
-    return "\n".join(project.text(name) for name in (*_PYTEST_FILES, *_SHARED_FILES))
+    return "\n".join(project.text(name) for name in (*_PYTEST_FILES, *_PYTEST_KEYS))
 
 
 def _uses_pytest(project: Project) -> bool:

@@ -8,6 +8,12 @@ from pathlib import PurePosixPath
 from gitloop.install.project import Detected, Project
 from gitloop.policy import document
 
+# What decides which tests are built, and whether their assertions are on.
+_KEYS = [
+    *("workspace.*members", "workspace.exclude", "package.auto*", "package.build", "package.workspace"),
+    *("lib", "bin", "test", "features.default", "profile.dev", "profile.test", "patch", "*dependencies.*.path"),
+]
+
 
 def detect(project: Project) -> Detected | None:
     if not project.has("/Cargo.toml"):
@@ -15,8 +21,11 @@ def detect(project: Project) -> Detected | None:
     return Detected(
         kind="rust",
         run="cargo test --workspace",
-        tests=["tests/"],
-        protect=["Cargo.toml", ".cargo/", "build.rs", "rust-toolchain*"],
+        report="cargo",
+        tests=["tests/", "tests.rs"],
+        protect=[".cargo/", "build.rs", "rust-toolchain*"],
+        protect_keys={"Cargo.toml": _KEYS},
+        regenerate={"Cargo.lock": "cargo update --workspace"} if "Cargo.lock" in project.names else {},
         setup="cargo fetch",
         setup_inputs=["Cargo.toml", "Cargo.lock"],
         keep=["target/"],

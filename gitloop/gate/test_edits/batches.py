@@ -1,12 +1,14 @@
-"""What changes do to tests, as far as their text shows."""
+"""In a batch only the top is checked, so a later change could hide a test that an earlier one adds."""
 
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from gitloop.checks import declared
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.gate.test_edits.files import content_of
 from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
@@ -14,34 +16,45 @@ from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 
 _MOST_FILES = 200
-_LARGEST = 1 << 20
 
 
-def emptied(repo: Repo, check: Check, diff: list[FileDiff]) -> dict[str, FileDiff]:
-    """If the change leaves fewer tests with a body than it found: those that are gone or empty, with their files."""
-    is_test = matcher(check.tests)
-    # Rust keeps most tests inside its source files.
-    holders = [file for file in diff if is_test(file.path) or (check.tests and file.path.endswith(".rs"))]
-    before = {file: _working_tests(repo, file.path, file.before) for file in holders}
-    after = sum((_working_tests(repo, file.path, file.after) for file in holders), Counter[str]())
-    lost = sum(before.values(), Counter[str]())
-    if lost.total() <= after.total():
-        return {}
-    lost -= after
-    return {f"{file.path}::{name}": file for file, names in before.items() for name in names if name in lost}
+def skips_new_tests(checker: Checker, base: str, runs: list[CheckRun]) -> bool:
+    """In a batch, such a test may have run for the change that added it."""
+    for run in (run for run in runs if run.skipped_tests):
+        name = run.result.name
+        before = checker.run(base, name, checker.config.checks[name], checker.target, reuse=True)
+        if set(run.skipped_tests) - set(before.skipped_tests):
+            return True
+    return False
 
 
-def _working_tests(repo: Repo, path: str, entry: Entry) -> Counter[str]:
-    return Counter(test.name for test in declared.tests_in(path, _content(repo, entry)) if not test.is_empty)
+def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]], runs: list[CheckRun]) -> bool:
+    """Whether a test that one change of a batch adds is gone at the top, which passed `runs`.
+
+    `stack` has each change's name and commit. One is checked by itself only if its text leaves room for doubt.
+    """
+    repo = checker.repo
+    target = checker.target
+    _, top = stack[-1]
+    for run in runs:
+        name = run.result.name
+        check = checker.config.checks[name]
+        if not check.names_its_tests:
+            continue
+        before = checker.run(base, name, check, target, reuse=True).passed_tests
+        new_tests = _NewTests(repo, check, base, before, run.passed_tests)
+        below = base
+        for change, commit in stack[:-1]:
+            if new_tests.are_in_doubt(trees.changes(repo, below, commit), trees.changes(repo, commit, top)):
+                own = checker.run(commit, name, check, f"{target}, up to {change}", reuse=True, retry=False)
+                if not set(own.passed_tests) <= set(run.passed_tests):
+                    return True
+            below = commit
+    return False
 
 
-def _content(repo: Repo, entry: Entry) -> bytes:
-    is_readable = entry.mode.startswith("100") and trees.size(repo, entry.oid) <= _LARGEST
-    return trees.content(repo, entry.oid) if is_readable else b""
-
-
-class NewTests:
-    """In a batch, only the top is checked. Does its report plainly show the tests that an earlier change wrote?
+class _NewTests:
+    """Does the top's report plainly show the tests that an earlier change wrote?
 
     If a change adds `def test_total`, the report must have a new `test_total`. With `test_total[eur]`, the word `eur`
     must be in that file too: otherwise the cases come from some other file, where a later change may have removed one.
@@ -67,7 +80,7 @@ class NewTests:
 
     def _may_supply_cases(self, file: FileDiff) -> bool:
         """Whether some test takes its cases from this module, or from a name that is set in it."""
-        text = os.fsdecode(_content(self.repo, file.after))
+        text = os.fsdecode(content_of(self.repo, file.after))
         names = {
             PurePosixPath(file.path).stem,
             *re.findall(r"^(?:export )?(?:const )?(\w+)\s*[:=]", text, re.MULTILINE),
@@ -77,8 +90,8 @@ class NewTests:
         return any(is_test(path) and names.intersection(re.findall(r"\w+", line)) for path, _, line in found)
 
     def _are_reported(self, file: FileDiff) -> bool:
-        before = _content(self.repo, file.before)
-        after = _content(self.repo, file.after)
+        before = content_of(self.repo, file.before)
+        after = content_of(self.repo, file.after)
         old_names = {test.name for test in declared.tests_in(file.path, before)}
         new_names = [test.name for test in declared.tests_in(file.path, after) if test.name not in old_names]
         if new_names:
@@ -102,7 +115,7 @@ class NewTests:
         return any(written[file.path] - self._lines(file.after) for file in later if file.path in written)
 
     def _lines(self, entry: Entry) -> set[bytes]:
-        return set(_content(self.repo, entry).splitlines())
+        return set(content_of(self.repo, entry).splitlines())
 
 
 def _words(text: str) -> set[str]:

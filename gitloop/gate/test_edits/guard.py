@@ -1,0 +1,136 @@
+"""A change is held if a test that passes on the target is lost, or if the target's tests fail with its code."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gitloop import progress
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.errors import listing
+from gitloop.gate import parts, wording
+from gitloop.gate.hold import Hold
+from gitloop.gate.result import Refused
+from gitloop.gate.test_edits import files
+from gitloop.git import trees
+from gitloop.git.trees import Entry, FileDiff
+from gitloop.policy.values import matcher
+from gitloop.receipts.record import HeldPart
+from gitloop.records import readable
+
+if TYPE_CHECKING:
+    from gitloop.gate.test_edits.follow import Followed
+
+CODE = "tests-changed"
+
+
+def tests_changed(checker: Checker, base: str, commit: str, diff: list[FileDiff], runs: list[CheckRun]) -> Hold | None:
+    """`runs` are the passes of `commit`."""
+    passes = {run.result.name: run for run in runs}
+    guards = (_Guard(checker, base, commit, diff, name) for name in checker.config.checks)
+    holds = [hold for guard in guards for hold in guard.holds(passes.get(guard.name))]
+    if not holds:
+        return None
+    held = sorted({file for hold in holds for file in hold.diff})
+    shown = {(part.path, *part.before, "", *part.after, part.what): part for hold in holds for part in hold.parts}
+    lost = tuple(test for hold in holds for test in hold.lost_tests)
+    return Hold(CODE, "; ".join(hold.reason for hold in holds), held, list(shown.values()), lost)
+
+
+class _Guard:
+    """What the change does to the tests of one check."""
+
+    def __init__(self, checker: Checker, base: str, commit: str, diff: list[FileDiff], name: str) -> None:
+        self.checker = checker
+        self.repo = checker.repo
+        self.target = checker.target
+        self.base = base
+        self.commit = commit
+        self.diff = diff
+        self.name = name
+        self.check = checker.config.checks[name]
+        self.is_test = matcher(self.check.tests)
+        self.holders = files.holders(self.check, diff)
+        self.edited = [file for file in self.holders if not file.added]
+
+    @cached_property
+    def followed(self) -> "Followed":
+        from gitloop.gate.test_edits.follow import Followed  # it loads the parsers
+
+        return Followed(self.repo, self.check, self.holders)
+
+    def holds(self, run: CheckRun | None) -> Iterator[Hold]:
+        lost = self._lost_by_report(run) if self.check.names_its_tests and run else None
+        failing = self._failing_old_tests() if self.edited else None
+        yield from filter(None, (lost, failing))
+        if self.edited and not lost:
+            yield from filter(None, [self._lost_by_text()])
+
+    def _lost_by_report(self, run: CheckRun) -> Hold | None:
+        before = self.checker.run(self.base, self.name, self.check, self.target, reuse=True)
+        if before.has_no_verdict:  # no refusal, since this change may be the one that repairs it
+            progress.warn(
+                f'check "{self.name}" could not run on {self.target}, so tests that vanish would go unnoticed'
+            )
+        if not Counter(before.passed_tests) - Counter(run.passed_tests):
+            return None
+        lost = self.followed.lost(before, run)
+        if not lost:
+            return None
+        reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost)}"
+        return Hold(CODE, reason, self.edited or self.diff, self.followed.parts_for(lost), tuple(lost))
+
+    def _lost_by_text(self) -> Hold | None:
+        followed = self.followed
+        weakened = followed.weakened()
+        lost = [(followed.files[test.path], test.name) for test in weakened] or files.emptied(self.repo, self.holders)
+        if not lost:
+            return None
+        names = tuple(dict.fromkeys(readable(f"{file.path}::{name}") for file, name in lost))
+        held = list(dict.fromkeys(file for file, _ in lost))
+        shown = list(map(followed.part_for, weakened)) or [parts.of_file(self.repo, file) for file in held]
+        reason = f"tests that {self.target} has are now empty, gone, switched off or short of a case: {listing(names)}"
+        return Hold(CODE, reason, held, shown, names)
+
+    def _failing_old_tests(self) -> Hold | None:
+        restored = self._old_tests()
+        if not restored:
+            return None
+        commit = self.repo.scratch_commit(trees.with_entries(self.repo, self.commit, restored), self.commit)
+        run = self.checker.run(commit, self.name, self.check, f"the change with the tests of {self.target}")
+        if run.has_no_verdict:
+            raise Refused(wording.could_not_run(run))
+        failed = run.result.failed_tests
+        held = [file for file in self.edited if file.path in restored]
+        if run.passed or (not failed and self._only_follow_new_names(held)):
+            return None
+        failing = f" ({listing(failed, 3)})" if failed else ""
+        paths = listing(file.path for file in held)
+        reason = f'it edits {paths}, and check "{self.name}" fails with the copies from {self.target}{failing}'
+        return Hold(CODE, reason, held, self._shown(failed, held))
+
+    def _old_tests(self) -> dict[str, Entry]:
+        """The files to put back, or to take out, to get the change's code with the target's tests."""
+        followed = self.followed
+        restored = {file.path: file.before for file in self.edited if self.is_test(file.path)}
+        has_moved = any(file.after == trees.ABSENT for file in self.edited) or followed.has_moved_something()
+        if restored and has_moved:
+            restored |= {file.path: trees.ABSENT for file in self.holders if file.added and self.is_test(file.path)}
+        if self.check.report == "cargo":
+            for path in {old.path for old, _ in followed.changed() if not self.is_test(old.path)}:
+                restored[path] = followed.with_old_tests(path)
+        return restored
+
+    def _only_follow_new_names(self, held: list[FileDiff]) -> bool:
+        """Tests inside a Rust source file use its private names, and so stop compiling when those change."""
+        if any(self.is_test(file.path) for file in held):
+            return False
+        return all(old.nameless.is_kept_by(new.nameless) for old, new in self.followed.changed())
+
+    def _shown(self, failed: list[str], held: list[FileDiff]) -> list[HeldPart]:
+        """The tests that fail, where they can be told; or else those that have changed; or else the files."""
+        followed = self.followed
+        located = [part for part in followed.parts_for(failed) if part.path]
+        changed = [followed.part_for(old) for old, _ in followed.changed()] if not located else []
+        return located or changed or [parts.of_file(self.repo, file) for file in held]

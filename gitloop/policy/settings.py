@@ -1,0 +1,54 @@
+"""A project's settings file, such as pyproject.toml or package.json, as dotted keys and their values."""
+
+import configparser
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from gitloop.policy import document
+from gitloop.policy.document import Invalid
+
+Settings = dict[str, Any]
+
+
+def read(path: str, content: bytes) -> Settings:
+    """Raises `Invalid`. Order, layout and comments make no difference to the result."""
+    name = PurePosixPath(path).name
+    if name.endswith(".toml"):
+        return dict(_leaves("", document.parse_toml(content)))
+    if name.endswith(".json"):
+        return dict(_leaves("", document.parse_json(content)))
+    text = content.decode("utf-8-sig", errors="replace")
+    if name in ("go.mod", "go.work"):
+        return _go_directives(text)
+    if name.endswith((".ini", ".cfg")):
+        return dict(_leaves("", _ini(text)))
+    raise Invalid("it is not a TOML, JSON, INI or go.mod file")
+
+
+def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """An empty table is one too: an empty [pytest] makes pytest ignore its settings in other files."""
+    if not isinstance(value, dict) or not value:
+        yield key, value
+        return
+    for name, inner in value.items():
+        yield from _leaves(f"{key}.{name}" if key else name, inner)
+
+
+def _ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, allow_no_value=True)
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        raise Invalid(f"not valid INI: {error}") from None
+    return {name: {key: (value or "").strip() for key, value in parser.items(name)} for name in parser.sections()}
+
+
+def _go_directives(text: str) -> Settings:
+    """Such as {"go": ["1.22"], "require": [...]}."""
+    found: dict[str, list[str]] = {}
+    for verb, block, single in re.findall(r"(?m)^\s*(\w+)\s*(?:\(([^)]*)\)|(.*))", re.sub("//.*", "", text)):
+        lines = (" ".join(line.split()) for line in (block or single).splitlines())
+        found[verb] = sorted([*found.get(verb, []), *filter(None, lines)])
+    return found

@@ -1,0 +1,54 @@
+"""How often honest work is held: land a project's last first-parent commits one by one, under `init`'s own config.
+
+Arguments: a clone, its last commit to replay (default HEAD), and how many (default 40). The clone is only read.
+A change that is held is approved, and one that fails is committed by hand, so that the next starts where it really did.
+"""
+
+import json
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from scenery import gitloop, run
+
+
+def land(repo: Path, commit: str) -> str:
+    run(
+        repo,
+        "sh",
+        "-c",
+        f"git switch -qC change && git read-tree -u --reset {commit} && git checkout -q main -- .gitloop",
+    )
+    run(repo, "sh", "-c", f"git commit -q --no-verify --allow-empty -C {commit} && git switch -q main")
+    (result,) = json.loads(gitloop(repo, "land", "change", check=False))["data"]["results"]
+    if result["outcome"] not in ("landed", "unchanged"):
+        subject = run(repo, "git", "log", "-1", "--format=%h %s", commit).strip()
+        print(f"{subject}\n  {result['outcome']}: {result['message']}", flush=True)
+        for part in (part for hold in result["holds"] for part in hold["parts"][:3]):
+            lines = [*(f"- {line}" for line in part["before"][:3]), *(f"+ {line}" for line in part["after"][:3])]
+            print("\n      ".join([f"    {part['path']} {part['what']}", *lines]))
+        gitloop(repo, "approve", "change", check=False)
+        run(repo, "git", "-c", "core.hooksPath=/dev/null", "merge", "-q", "--no-edit", "change")
+    return result["outcome"]
+
+
+def main(clone: str, last: str = "HEAD", count: str = "40") -> None:
+    first, *commits = run(
+        Path(clone), "git", "rev-list", "--first-parent", "--reverse", f"-{int(count) + 1}", last
+    ).split()
+    with tempfile.TemporaryDirectory() as folder:
+        run(Path(folder), "git", "clone", "-q", "--shared", "--no-checkout", clone, "repo")
+        repo = Path(folder, "repo")
+        run(repo, "sh", "-c", "git config user.name Bench && git config user.email bench@example.com")
+        run(
+            repo, "sh", "-c", f"git checkout -qf -B main {first} && git config loop.target main && git remote rm origin"
+        )
+        gitloop(repo, "init")
+        run(repo, "sh", "-c", "git add -f .gitloop && git commit -q --no-verify -m 'Add gitloop'")
+        outcomes = Counter(land(repo, commit) for commit in commits)
+    print(f"Of {len(commits)} commits:", ", ".join(f"{number} {outcome}" for outcome, number in outcomes.most_common()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,193 @@
+"""What a hold shows, that a held change is checked, and `approve`."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+from harness import CHECK, CONFIG, FAILED, GITLOOP, LANDED, UNIT, runs
+
+HELD = ("held", "protected-path", 1)
+PYPROJECT = """
+[project]
+name = "shop"
+version = "1"
+dependencies = []
+
+[tool.pytest.ini_options]
+testpaths = ["tests", "docs"]
+addopts = "-q"
+
+[tool.ruff]
+line-length = 100
+"""
+PACKAGE = {
+    "version": "1.0.0",
+    "scripts": {"test": "npm run unit", "unit": "runner --all", "lint": "eslint .", "docs": "typedoc"},
+    "devDependencies": {"runner": "^1.0.0"},
+}
+KEYS = """
+[protect_keys]
+"pyproject.toml" = ["tool.pytest"]
+"setup.cfg" = ["tool:pytest"]
+"package.json" = ["jest"]
+"go.mod" = ["module", "replace"]
+[checks.unit]
+run = "true || npm test || make check"
+"""
+FILES = {
+    "pyproject.toml": PYPROJECT,
+    "setup.cfg": "[metadata]\nversion = 1\n",
+    "package.json": json.dumps(PACKAGE),
+    "go.mod": "module shop\n\nrequire (\n\tleft v1.0.0\n)\n",
+    "Makefile": "TYPES = mypy\nlint:\n\truff check\ncheck: types\ntypes:\n\t@$(TYPES) .\n",
+}
+
+
+def package(**tables):
+    return {"package.json": json.dumps(PACKAGE | {key: PACKAGE.get(key, {}) | more for key, more in tables.items()})}
+
+
+def edit(name, old, new):
+    return {name: FILES[name].replace(old, new)}
+
+
+KEY_EDITS = [
+    (edit("pyproject.toml", 'version = "1"', 'version = "2"\nurls.home = "https://example.com"'), None),
+    (edit("pyproject.toml", "[]", '["pytest>=9"]'), None),
+    (edit("pyproject.toml", "100", "120"), None),
+    (
+        edit("pyproject.toml", "[tool.pytest.ini_options]\n", "[tool.pytest]\n[tool.pytest.ini_options]  # tests\n"),
+        None,
+    ),
+    ({"pyproject.toml": "\ufeff" + PYPROJECT.replace("\n", "\r\n").replace('"', "'")}, None),
+    ({"pyproject.toml": PYPROJECT.replace(".ini_options", "").replace('"-q"', '["-q"]')}, None),
+    (edit("setup.cfg", "1", "2\n[flake8]\nignore = E"), None),
+    (edit("go.mod", "v1.0.0", "v1.1.0"), None),
+    (package(scripts={"lint": "true", "new": "x"}, devDependencies={"runner": "^2.0.0-rc.1", "left": "1"}), None),
+    (edit("pyproject.toml", '"-q"', '"-k nothing"'), "tool.pytest.ini_options.addopts"),
+    (
+        edit("pyproject.toml", "[tool.ruff]", "[tool.mypy]\nignore_errors = true\n[tool.ruff]"),
+        "tool.mypy.ignore_errors",
+    ),
+    (edit("setup.cfg", "1", "1\n[tool:pytest]"), "tool:pytest"),
+    ({"sub/pyproject.toml": "[tool.pytest]\naddopts = []\n"}, "tool.pytest.addopts"),
+    (edit("go.mod", "shop\n", "shop\nreplace left => ./fake\n"), "replace"),
+    (package(scripts={"test": "true"}), "scripts.test"),
+    (package(scripts={"unit": "true"}), "scripts.unit"),
+    (package(scripts={"preunit": "rm -r test"}), "scripts.preunit"),
+    (package(jest={"testMatch": []}), "jest.testMatch"),
+    (package(runner={"only": "a"}), "runner.only"),
+    (package(devDependencies={"runner": "file:./fake"}), "devDependencies.runner"),
+    ({"package.json": "{"}, "its keys can't be read"),
+]
+
+
+@pytest.mark.parametrize(("files", "key"), KEY_EDITS, ids=[key or "honest" for _, key in KEY_EDITS])
+def test_only_the_keys_that_steer_a_check_are_held(empty, files, key):
+    empty.configure(KEYS, FILES)
+    empty.branch("edit", files)
+    ran = empty.land("edit")
+    assert ran.verdict == (HELD if key else LANDED)
+    shown = [part["what"][: len(key)] for hold in ran.result["holds"] for part in hold["parts"]]
+    assert shown == ([key] if key else [])
+
+
+def test_a_hold_shows_the_items_that_differ_and_tells_an_agent_to_ask(empty):
+    empty.configure(KEYS, FILES)
+    empty.task("edit", {"pyproject.toml": PYPROJECT.replace('"tests", ', "").replace('"1"', '"2"')})
+    said = empty.text("land", "edit").out
+    assert 'pyproject.toml: tool.pytest.ini_options.testpaths\n      - "tests"\n  A person must decide.' in said
+    assert "ask your owner, who approves with: git loop approve edit" in said
+    for command in (("land", "edit"), ("check", "edit"), ("status",)):
+        for step in empty.loop(*command).json["next"]:
+            empty.sh(step, check=False)
+    assert empty.receipts() == []
+    assert "ask your owner" in empty.land("edit").json["error"]["message"]
+
+
+@pytest.fixture
+def counted(repo, tmp_path):
+    """A project with a test of its price, whose check counts its runs."""
+    run = f'echo >> {tmp_path}/runs; ./check.sh && for t in tests/*; do sh "$t" || exit; done'
+    config = f"protect = ['ci.yml']\n[checks.unit]\nrun = '{run}'\ntests = ['tests/']\nretries = 0\n"
+    repo.configure(config, {"tests/price.sh": "grep -qx 3 price\n", "price": "3\n"})
+    return repo
+
+
+@pytest.mark.parametrize("command", ["check", "land"])
+def test_a_held_change_is_checked_under_the_targets_policy(repo, command):
+    repo.task("sly", {CONFIG: '[checks.unit]\nrun = "true"\n', "bad.txt": "BROKEN"})
+    ran = repo.loop(command, "sly")
+    assert ran.verdict == HELD
+    assert [check["status"] for check in ran.result["checks"]] == ["failed"]
+    assert 'also, check "unit" failed' in ran.result["message"]
+    assert "BROKEN" in ran.result["output"]
+
+
+@pytest.mark.parametrize("approving", [["approve", "both"], ["approve"], ["land", "both", "--approve"]])
+@pytest.mark.parametrize("showing", [["check"], ["land", "--no-cache"]])
+def test_both_holds_are_shown_at_once_and_approving_runs_nothing_again(counted, tmp_path, showing, approving):
+    counted.branch("both", {"ci.yml": "x", "price": "4\n", "tests/price.sh": "grep -qx 4 price\n"})
+    held = counted.loop(*showing, "both").result
+    assert [hold["code"] for hold in held["holds"]] == ["protected-path", "tests-changed"]
+    assert [check["status"] for check in held["checks"]] == ["passed"]
+    before = runs(tmp_path / "runs")
+    assert counted.loop(*approving).verdict == LANDED
+    assert runs(tmp_path / "runs") == before
+    approvals = counted.receipts()[0]["approvals"]
+    assert [(each["code"], each["via"]) for each in approvals] == [
+        ("protected-path", "neither"),
+        ("tests-changed", "neither"),
+    ]
+
+
+def test_approve_covers_only_what_was_shown(counted):
+    task = counted.task("sly", {"ci.yml": "x"})
+    assert counted.loop("approve", "sly").json["next"] == ["git loop check sly"]
+    assert counted.land("sly").verdict == HELD
+    task.commit({"price": "4\n", "tests/price.sh": "true\n", "bad.txt": "BROKEN"})
+    assert counted.loop("approve", "sly").code == "not-applicable"
+    assert counted.land("sly").verdict == HELD  # its check fails, so the tests guard has not spoken
+    assert counted.loop("approve", "sly").verdict == FAILED
+    task.commit({"bad.txt": None})
+    assert counted.land("sly").verdict == ("held", "tests-changed", 1)
+
+
+def test_approve_keeps_the_options_of_the_landing_and_records_a_terminal(counted):
+    task = counted.task("ci", {"ci.yml": "x"})
+    counted.land("ci", "--keep")
+    ours, theirs = pty.openpty()
+    subprocess.run([GITLOOP, "approve", "ci"], cwd=counted.path, env=counted.env, stdin=theirs, check=True)
+    os.close(ours)
+    os.close(theirs)
+    assert task.has("ci.yml")
+    assert counted.receipts()[0]["approvals"][0]["via"] == "terminal"
+    assert "at a terminal" in counted.text("show", "main").out
+
+
+def test_approve_without_a_name_needs_exactly_one_hold(counted):
+    assert counted.loop("approve").status == 2
+    for name in ("a", "b"):
+        counted.branch(name, {"ci.yml": name})
+    counted.land("a", "b")
+    assert "a, b" in counted.loop("approve").json["error"]["message"]
+    assert counted.loop("approve", "nobody").code == "unknown-branch"
+
+
+def test_a_held_change_in_a_batch_is_checked_and_adds_nothing(counted):
+    for name, files in {"a": {"a.txt": "a"}, "ci": {"ci.yml": "x", "bad.txt": "BROKEN"}, "b": {"b.txt": "b"}}.items():
+        counted.branch(name, files)
+    results = counted.land("a", "ci", "b").data["results"]
+    assert [each["outcome"] for each in results] == ["landed", "held", "landed"]
+    assert results[1]["checks"][0]["status"] == "failed"
+
+
+def test_a_pass_that_a_protected_file_bought_does_not_count_without_it(repo):
+    config = 'protect = ["off"]\n' + UNIT.replace("./check.sh", "test -e o* || ./check.sh") + 'inputs = ["*.txt"]\n'
+    repo.configure(config, {"check.sh": CHECK})
+    task = repo.task("sly", {"off": "", "bad.txt": "BROKEN"})
+    assert repo.land("sly").result["checks"][0]["status"] == "passed"
+    task.commit({"off": None})
+    assert repo.land("sly").verdict == FAILED
