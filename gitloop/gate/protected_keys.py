@@ -89,6 +89,8 @@ def _meaning(values: Settings, key: str) -> str:
     option = re.fullmatch(r"tool\.pytest\.(?:ini_options\.)?(\w+)", key)
     if not option:
         return _shown(values, key)
+    if option[1] == "minversion":  # which they set as they do so. It can only make pytest refuse to run
+        return ""
     both = (_shown(values, f"tool.pytest.{table}{option[1]}") for table in ("", "ini_options."))
     return " ".join("".join(both).replace('"', "").split())
 

@@ -132,10 +132,10 @@ def test_only_an_edit_that_weakens_a_test_is_held(online, name):
 @pytest.mark.parametrize(
     ("name", "lock", "adding", "packages"),
     [
-        ("npm", "package-lock.json", "npm install", ["is-number", "is-obj"]),
-        ("pnpm", "pnpm-lock.yaml", "pnpm add", ["is-number", "is-obj"]),
-        ("uv", "uv.lock", "uv add", ["six", "sniffio"]),
-        ("cargo", "Cargo.lock", "cargo add --path", ["../left", "../lift"]),
+        ("npm", "package-lock.json", "npm install", ["is-array", "is-obj", "is-plain-obj"]),
+        ("pnpm", "pnpm-lock.yaml", "pnpm add -w", ["is-array", "is-obj", "is-plain-obj"]),
+        ("uv", "uv.lock", "uv add", ["idna", "six", "sniffio"]),
+        ("cargo", "Cargo.lock", "cargo add --path", ["../last", "../left", "../lift"]),
     ],
 )
 def test_two_tasks_that_each_add_a_dependency_both_land(online, name, lock, adding, packages):
@@ -145,15 +145,17 @@ def test_two_tasks_that_each_add_a_dependency_both_land(online, name, lock, addi
         packages = list(map(os.path.normpath, crates))
         for package in packages:
             repo.sh(f"cargo new --lib --vcs none {package}")
-    begin(repo, project)
+    first, *packages = packages
+    locking = " && cargo fetch" if name == "cargo" else ""
+    begin(repo, project._replace(prepare=f"{project.prepare} && {adding} {first}{locking}"))
     for number, package in enumerate(packages):
         task = repo.start(f"add-{number}")
-        task.sh(f"{adding} {package}" + (" && cargo fetch" if name == "cargo" else ""))
+        task.sh(f"{adding} {package}{locking}")
         task.commit({}, f"Add {package}")
     assert repo.git("merge-tree", "--write-tree", "loop/add-0", "loop/add-1", check=False).status == 1
     assert [task["conflicts"] for task in repo.tasks().values()] == [{}, {}]
-    first, second = repo.land("add-0", "add-1").data["results"]
-    assert (first["outcome"], second["outcome"]) == ("landed", "landed")
+    one, second = repo.land("add-0", "add-1").data["results"]
+    assert (one["outcome"], second["outcome"]) == ("landed", "landed")
     assert lock in second["resolved"]
     for package in packages:
         assert os.path.basename(package) in repo.show(lock)
