@@ -23,7 +23,7 @@ def approve(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[NAME]",
+            metavar="[TASK]",
             help="A task, a branch or a run's task. Default: the only one that is waiting.",
             autocompletion=completion.approvable,
         ),

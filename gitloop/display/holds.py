@@ -24,4 +24,4 @@ def lines(holds: Sequence[Approval]) -> Iterator[str]:
             yield from (f"      - {line}" for line in part.before)
             yield from (f"      + {line}" for line in part.after)
         if len(hold.parts) > _MOST_PARTS:
-            yield "    and more: the diff has all of it"
+            yield "    and more"

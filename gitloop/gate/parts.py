@@ -1,7 +1,10 @@
 """What a hold shows: of each key, test or file, only the lines that differ."""
 
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from textwrap import dedent
+
+from msgspec.structs import replace
 
 from gitloop.checks.redact import storable
 from gitloop.git import trees
@@ -34,6 +37,16 @@ def of_file(repo: Repo, file: FileDiff, what: str = "") -> HeldPart:
     elif not what and not file.added and file.before.mode != file.after.mode:
         what = f"mode {file.before.mode} becomes {file.after.mode}"
     return of_text(file.path, what, before, after)
+
+
+def without_repeats(every: Iterable[HeldPart]) -> list[HeldPart]:
+    """One edit may break many tests, as when classes inherit a test. It is shown once."""
+    alike: dict[tuple[str, ...], dict[str, HeldPart]] = {}
+    for part in every:
+        edit = (*part.before, "", *part.after) if part.before or part.after else (part.what,)
+        alike.setdefault((part.path, *edit), {})[part.what] = part
+    groups = (list(group.values()) for group in alike.values())
+    return [replace(first, what=f"{first.what} and {len(rest)} more") if rest else first for first, *rest in groups]
 
 
 def _text(repo: Repo, entry: Entry) -> str:

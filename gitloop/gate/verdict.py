@@ -77,7 +77,7 @@ def of_held(gate: GateWorktree, held: Held) -> Result:
         result.holds = [*result.holds, *other.holds]
         result.output = other.output
         result.log = other.log
-        result.next = [*result.next, *other.next]
+        result.next = list(dict.fromkeys([*result.next, *other.next]))
     return result
 
 

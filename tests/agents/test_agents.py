@@ -12,6 +12,8 @@ import pytest
 from harness import UNIT
 from model import INPUT, MODELS, OUTPUT, Model, Step, run, say, settings, write
 
+pytestmark = pytest.mark.slow
+
 MODE = os.environ.get("AGENTS", "replay")
 HERE = Path(__file__).parent
 INSTALLED = HERE.parent.parent / ".agents/node_modules/.bin"

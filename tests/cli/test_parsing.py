@@ -55,7 +55,8 @@ def test_every_command_takes_json():
 
 
 def test_the_next_command_repeats_the_options(repo):
-    repo.task("cart", {"check.sh": "#!/bin/sh\n"})
-    again = "git loop land cart --approve --keep --no-cache"
+    repo.task("cart", {"cart.txt": "the task's"})
+    repo.write({"cart.txt": "in the way"})
+    again = "git loop land cart --keep --no-cache"
     assert repo.land("cart", "--keep", "--no-cache").result["next"][-1] == again
     assert repo.tasks()["cart"]["next"] == again

@@ -31,6 +31,7 @@ def follow(folder, page, beginning):
     ],
     ids=["python", "node"],
 )
+@pytest.mark.slow
 def test_the_readmes_first_steps(empty, project, needs):
     if "package.json" in project:
         needs("npm")
@@ -68,6 +69,7 @@ def test_from_a_fix_to_a_rule(repo):
     assert entry["record"]["link"]["commit"] == bad
 
 
+@pytest.mark.slow
 def test_the_readmes_transcripts_are_the_demos(home):
     def plain(text):
         return re.sub(r"\b[0-9a-f]{7,16}\b", "ID", text).splitlines()
@@ -111,8 +113,8 @@ def test_each_link_leads_somewhere(page):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
-def test_help_begins_with_the_five_everyday_commands(home):
+def test_help_begins_with_the_everyday_commands(home):
     first = home.text("-h").out.partition("Every day:\n")[2].partition("\n\n")[0]
-    assert re.findall(r"^  (\w+)", first, re.MULTILINE) == ["start", "status", "check", "land", "rollback"]
+    assert re.findall(r"^  (\w+)", first, re.MULTILINE) == ["start", "status", "check", "land", "approve", "rollback"]
     assert re.findall(r"^(\w[\w ]*):$", home.text("-h").out, re.MULTILINE)[:2] == ["Options", "Every day"]
     assert len(home.text("-h").out.splitlines()) <= 28  # one screen

@@ -33,6 +33,8 @@ from gitloop.workers.limits import Limits
 from gitloop.workers.stream import Stream
 from gitloop.workers.tally import Tally
 
+pytestmark = pytest.mark.slow
+
 fuzz = settings(max_examples=2000 if IS_SOAK else 60)
 TELLING = [
     *"\"'`$(){}[]*?!#/\\.,;:=|&<>- \t\r\n\0",

@@ -5,6 +5,8 @@ import pytest
 from harness import LANDED, LINES, ROLLED_BACK, SMOKE, UNIT
 from ledgers import ESCAPES, RULES, declare, history, landed, missed_copy, noted, record, rule
 
+pytestmark = pytest.mark.slow
+
 UNPROVEN = ("rejected", "escape-unproven", 1)
 KINDS = 'KINDS = [\n    register("tea"),\n{}]\n\nNOTE = 0\n'
 

@@ -1,6 +1,9 @@
 import plans
+import pytest
 from harness import LANDED, UNIT
 from ledgers import ESCAPES, RULES, landed, record, rule
+
+pytestmark = pytest.mark.slow
 
 OPEN = ("rejected", "surface-unclassified", 1)
 

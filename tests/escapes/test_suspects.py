@@ -3,6 +3,8 @@ from harness import CONFIG
 
 from gitloop.escapes import sources
 
+pytestmark = pytest.mark.slow
+
 SHOP = "".join(f"def step_{n}(amount):\n    return round(amount * {n} + offset, 2)\n\n\n" for n in range(1, 9))
 BUG = SHOP.replace("amount * 4 +", "amount * 44 +")
 

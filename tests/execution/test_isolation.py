@@ -14,6 +14,8 @@ import pytest
 from harness import CONFIG, FAILED, LANDED, UNIT, finish, wait_for
 from plans import entry, plan, states
 
+pytestmark = pytest.mark.slow
+
 IMAGE = "localhost/gitloop-test"
 PROGRAMS = ("sh", "bash", "git", "grep", "cat", "sleep", "mkdir", "rm", "mv", "ln", "head", "tail", "true")
 BOXED = f'[container]\nimage = "{IMAGE}"\nengine = "podman"\n'
@@ -212,7 +214,6 @@ def test_a_listed_path_cannot_open_the_repository(repo, needs, path):
     assert run(repo, "true", isolation="sandbox").code == "isolation-unavailable"
 
 
-@pytest.mark.slow
 def test_the_image_is_in_the_receipt_and_in_the_cache_key(repo, podman, archive):
     repo.configure(f'[checks.unit]\nrun = "[ $MODE$OTHER = on ]"\nenv = ["MODE"]\nisolation = "container"\n{BOXED}')
     repo.env |= {"MODE": "on", "OTHER": "hidden"}
@@ -229,7 +230,6 @@ def test_the_image_is_in_the_receipt_and_in_the_cache_key(repo, podman, archive)
     assert not podman("ps -aq")
 
 
-@pytest.mark.slow
 def test_a_missing_image_or_runtime_is_refused(repo, podman):
     repo.configure(UNIT + BOXED.replace(IMAGE, "localhost/absent"))
     assert run(repo, "true", isolation="container").json["next"] == ["podman pull localhost/absent"]
@@ -239,7 +239,6 @@ def test_a_missing_image_or_runtime_is_refused(repo, podman):
     assert run(repo, "echo x > a", isolation="container").status == 0
 
 
-@pytest.mark.slow
 def test_limits_hold_or_are_refused(repo, podman):
     repo.configure(f'{UNIT}{BOXED}memory = "40MB"\ncpus = 0.5')
     read = "cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes; true"
@@ -256,7 +255,6 @@ def test_limits_hold_or_are_refused(repo, podman):
     assert "can't be limited here" in run(repo, "true", isolation="container").json["error"]["message"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["halt", "crash"])
 def test_a_container_is_removed_on_cancel_and_by_gc_after_a_crash(repo, podman, ending):
     repo.configure(UNIT + BOXED)

@@ -130,7 +130,7 @@ def test_weakening_the_test_that_it_breaks_is_held(suite, test):
     assert ran.verdict == TESTS_CHANGED
     assert ran.result["files"] == ["tests/price.sh"]
     assert suite.loop("check", "sly").verdict == TESTS_CHANGED
-    suite.sh(ran.json["next"][-1])
+    assert suite.loop("approve", "sly").verdict == LANDED
     assert suite.show("price") == "4"
     assert suite.receipts()[0]["approvals"][0]["code"] == "tests-changed"
 

@@ -107,6 +107,21 @@ def test_a_hold_shows_the_items_that_differ_and_tells_an_agent_to_ask(empty):
     assert "ask your owner" in empty.land("edit").json["error"]["message"]
 
 
+def test_one_edit_that_breaks_many_tests_is_shown_once(empty):
+    mixin = "from shop import FEE\nclass Mixin:\n    def test_fee(self):\n        assert FEE == 1\n"
+    tests = mixin + "class TestCart(Mixin): pass\nclass TestMenu(Mixin): pass\n"
+    config = '[checks.unit]\nrun = "python -B -m pytest --junitxml=j.xml"\njunit = "j.xml"\ntests = ["test_*"]\n'
+    empty.configure(config, {"shop.py": "FEE = 1\n", "test_shop.py": tests})
+    empty.branch("fee", {"shop.py": "FEE = 2\n", "test_shop.py": tests.replace("== 1", "== 2")})
+    (part,) = empty.land("fee").result["hold"]["parts"]
+    assert part == {
+        "path": "test_shop.py",
+        "what": "test_shop.TestCart::test_fee and 1 more",
+        "before": ["assert FEE == 1"],
+        "after": ["assert FEE == 2"],
+    }
+
+
 @pytest.fixture
 def counted(repo, tmp_path):
     """A project with a test of its price, whose check counts its runs."""

@@ -9,6 +9,8 @@ from ledgers import declare, missed_copy
 
 from gitloop.workers.council import majority
 
+pytestmark = pytest.mark.slow
+
 PASS, FAIL = {"verdict": "pass", "risks": ["Slow"]}, {"verdict": "fail", "findings": ["Say please"]}
 
 

@@ -35,7 +35,7 @@ def test_init_detects_the_usual_check(empty, kind):
     assert check["run"].startswith(run)
     assert check["tests"]
     assert setup in config["worktree"]["setup"]
-    assert protected in config["protect"]
+    assert protected in [*config["protect"], *config["protect_keys"]]
 
 
 def test_from_init_to_a_landing_in_a_make_project(empty, needs):

@@ -4,6 +4,8 @@ import pytest
 from harness import BUSY, FAILED, LANDED, LINES, ROLLED_BACK, SMOKE, UNIT, finish, pause, runs, wait_for
 from ledgers import landed
 
+pytestmark = pytest.mark.slow
+
 NOTES = "refs/notes/gitloop/receipts"
 PROTECT = (
     '#!/bin/sh\nwhile read a b ref; do [ $ref != refs/heads/main ] || { echo "main is protected"; exit 1; }; done\n'
@@ -230,7 +232,6 @@ def test_rollbacks_of_pushed_landings_are_pushed(repo, clone):
     assert "b" in origin.files()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("point", ["before 1 push --atomic", "after 1 push --atomic", "after 1 read-tree -m -u"])
 def test_a_killed_push_lands_once(repo, clone, crash, point):
     origin = repo.at("../origin.git")
@@ -247,7 +248,6 @@ def test_a_killed_push_lands_once(repo, clone, crash, point):
     assert not repo.refs("refs/gitloop/journal")
 
 
-@pytest.mark.slow
 def test_three_clones_push_at_once_and_a_fourth_verifies_it_all(repo, clone):
     repo.configure(UNIT + SMOKE)
     repo.git("push", "-q", "origin", "main")

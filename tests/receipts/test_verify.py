@@ -2,6 +2,8 @@ import pytest
 from harness import CHECK, CONFIG, UNIT
 from ledgers import landed
 
+pytestmark = pytest.mark.slow
+
 SECOND = UNIT + '[checks.lint]\nrun = "true"\n'
 
 

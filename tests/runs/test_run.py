@@ -8,6 +8,8 @@ import pytest
 from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running, wait_for
 from plans import brief, current, entry, hold, holding, plan, ran, release, states, task
 
+pytestmark = pytest.mark.slow
+
 
 def run(repo, *tasks, jobs=4, **settings):
     return repo.loop("run", plan(repo, *tasks, **settings), "-j", jobs)
@@ -189,6 +191,16 @@ def test_a_conflict_goes_back_to_the_worker(repo, repair, expected):
     assert ending(result) == expected
     assert "- app.txt" in brief(repo, "a", 2)
     assert "<<<" not in repo.read("app.txt")
+
+
+@pytest.mark.parametrize(("flaw", "attempts"), [("", 1), ("touch x.txt", 2)])
+def test_a_conflict_that_can_be_resolved_costs_no_repair_and_leaves_no_markers(repo, flaw, attempts):
+    repo.configure(UNIT + "[merge]\nresolve = true\n", {"NEWS.md": "- Begin\n"})
+    theirs = f"(cd {repo.path} && echo '- Add a menu' >> NEWS.md && git commit -qam Theirs)"
+    first = f"echo '- Add a cart' >> NEWS.md; {theirs}; {flaw or 'true'}"
+    script = f"if [ $GITLOOP_ATTEMPT = 1 ]; then {first}; else rm x.txt; fi"
+    assert ending(run(repo, {"id": "a", "run": script, "writes": ["NEWS.md"]})) == ("done", None, attempts, 0)
+    assert repo.read("NEWS.md") == "- Begin\n- Add a menu\n- Add a cart\n"
 
 
 def test_a_rolled_back_landing_is_repaired_with_its_work_in_place(repo):

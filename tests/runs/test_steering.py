@@ -39,6 +39,8 @@ def test_always_asks_and_a_rejections_note_reaches_the_next_brief(repo):
     repo.loop("approve")
     assert finish(runner).status == 0
     assert repo.read("a.txt") == "1\n2\n"
+    (approval,) = repo.receipts()[0]["approvals"]
+    assert (approval["code"], approval["by"], approval["via"]) == ("approval", "Test <test@example.com>", "neither")
 
 
 def test_an_approval_does_not_cover_a_later_commit(repo):
@@ -257,12 +259,17 @@ def test_a_detached_run_restarts_its_supervisor_but_not_for_ever(repo, crashes):
     assert len(repo.receipts()) == 1
 
 
-def test_an_approval_covers_only_the_hold_that_was_shown(repo):
-    suite = 'protect = ["ci"]\n[checks.unit]\nrun = "sh t/*"\ntests = ["t/"]\nretries = 0\n'
+@pytest.mark.parametrize("asks", [["protected-path"], ["protected-path", "tests-changed"]])
+def test_an_approval_covers_only_the_holds_that_were_shown(repo, asks):
+    suite = 'protect = ["ci"]\n[checks.unit]\nrun = "test ! -e ~/down && sh t/*"\ntests = ["t/"]\nretries = 0\n'
     repo.configure(suite, {"t/one": "test ! -e a.txt"})
+    down = repo.path.parent / "home/down"
+    if "tests-changed" in asks:  # while the check fails, the tests guard has nothing to show
+        down.touch()
     runner = repo.spawn("run", plan(repo, task("a", "touch ci; echo true > t/one")))
-    for code in ("protected-path", "tests-changed"):
+    for code in asks:
         assert entry(until(repo, a="waiting"), "a")["code"] == code
+        down.unlink(missing_ok=True)
         assert repo.loop("approve").status == 0
     assert finish(runner).status == 0
     assert len(repo.receipts()[0]["approvals"]) == 2

@@ -119,6 +119,7 @@ def test_a_change_that_land_held_can_be_approved_or_declined(repo):
     wait_for(lambda: repo.refs("refs/notes/gitloop/receipts") and repo.receipts())
     assert repo.read("check.sh").endswith("# x\n")
     assert repo.receipts()[0]["approvals"][0]["by"].startswith("Test")
+    assert repo.receipts()[0]["approvals"][0]["via"] == "dashboard"
     wait_for(lambda: not repo.refs("refs/gitloop/queue"))
 
 

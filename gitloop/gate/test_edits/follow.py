@@ -145,7 +145,7 @@ class Followed:
         for test_id in test_ids:
             located.setdefault(self.old.locate(test_id) or test_id, test_id)
         return [
-            self.part_for(test, test_id) if isinstance(test, Test) else parts.of_text("", test_id, "", "")
+            self.part_for(test, test_id) if isinstance(test, Test) else _by_id_alone(test_id)
             for test, test_id in list(located.items())[:_MOST_SHOWN]
         ]
 
@@ -160,6 +160,11 @@ class Followed:
             around = FileDiff(old.path, self.files[old.path].before, self.files[new.path].after)
             return parts.of_file(self.repo, around, what + moved)
         return parts.of_text(old.path, what, old.text, new.text)
+
+
+def _by_id_alone(test_id: str) -> HeldPart:
+    """For a test whose text is not in the change, as when a setting deselects it."""
+    return parts.of_text("", f"{test_id} no longer passes", "", "")
 
 
 def _by_place(suite: Suite) -> dict[tuple[str, ...], list[Test]]:

@@ -33,9 +33,9 @@ def tests_changed(checker: Checker, base: str, commit: str, diff: list[FileDiff]
     if not holds:
         return None
     held = sorted({file for hold in holds for file in hold.diff})
-    shown = {(part.path, *part.before, "", *part.after, part.what): part for hold in holds for part in hold.parts}
+    shown = parts.without_repeats(part for hold in holds for part in hold.parts)
     lost = tuple(test for hold in holds for test in hold.lost_tests)
-    return Hold(CODE, "; ".join(hold.reason for hold in holds), held, list(shown.values()), lost)
+    return Hold(CODE, "; ".join(hold.reason for hold in holds), held, shown, lost)
 
 
 class _Guard:
@@ -78,7 +78,7 @@ class _Guard:
         lost = self.followed.lost(before, run)
         if not lost:
             return None
-        reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost)}"
+        reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost, 3)}"
         return Hold(CODE, reason, self.edited or self.diff, self.followed.parts_for(lost), tuple(lost))
 
     def _lost_by_text(self) -> Hold | None:

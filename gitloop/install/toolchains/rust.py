@@ -11,7 +11,7 @@ from gitloop.policy import document
 # What decides which tests are built, and whether their assertions are on.
 _KEYS = [
     *("workspace.*members", "workspace.exclude", "package.auto*", "package.build", "package.workspace"),
-    *("lib", "bin", "test", "features.default", "profile.dev", "profile.test"),
+    *("lib", "bin", "test", "features.default", "profile.dev", "profile.test", "patch"),
 ]
 
 
