@@ -121,7 +121,7 @@ def spending(usage: Usage | None, keys: Sequence[str] = ("tool_calls", "tokens",
         return ""
     values = [(key, getattr(usage, key, None)) for key in keys]
     text = ", ".join(amount(key, value) for key, value in values if value is not None)
-    return f"{text} or more" if usage.cost_source == "partial" else text
+    return f"{text} or more" if text and usage.cost_source == "partial" else text
 
 
 def _worker(worker: Worker) -> Facts:

@@ -174,7 +174,7 @@ def test_copied_build_output_is_never_taken_for_fresh(repo, needs):
     ("variables", "settings", "expected"),
     [
         ({"CARGO_TARGET_DIR": "/shared"}, "", '"$CARGO_TARGET_DIR" = "$PWD/target"'),
-        ({"CARGO_TARGET_DIR": "../shared"}, "", '"$CARGO_TARGET_DIR" = "$PWD/target"'),
+        ({"CARGO_TARGET_DIR": "../common"}, "", '"$CARGO_TARGET_DIR" = "$PWD/target"'),
         ({"CARGO_TARGET_DIR": "out"}, "", '"$CARGO_TARGET_DIR" = out'),
         ({}, '[build]\ntarget-dir = "shared"', '"$CARGO_TARGET_DIR" = "$PWD/target"'),
         ({}, '[build]\nbuild-dir = "/shared"', '"$CARGO_BUILD_BUILD_DIR" = "$PWD/target"'),

@@ -18,7 +18,7 @@ PROJECTS = {
     ),
     "pnpm": (
         {"package.json": '{"scripts": {"test": "vitest"}}', "pnpm-lock.yaml": ""},
-        ("pnpm test", "pnpm install", "vitest.config.*"),
+        ("pnpm run test", "pnpm install", "vitest.config.*"),
     ),
     "rust": ({"Cargo.toml": "", "pyproject.toml": ""}, ("cargo test", "cargo fetch", "Cargo.toml")),
     "go": ({"go.mod": ""}, ("go test ./...", "go mod download", "go.mod")),

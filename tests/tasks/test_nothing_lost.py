@@ -422,7 +422,7 @@ def test_what_a_clean_filter_strips_is_saved(repo):
 def test_a_restore_writes_through_no_link_that_setup_made(repo, tmp_path):
     repo.start("cart").write({"build/data": "the task's"})
     repo.loop("drop", "cart")
-    repo.write({"../shared/data": "everyone's"})
-    repo.configure(UNIT + f'[worktree]\nsetup = "ln -s {tmp_path}/shared build"\n')
+    repo.write({"../common/data": "everyone's"})
+    repo.configure(UNIT + f'[worktree]\nsetup = "ln -s {tmp_path}/common build"\n')
     cart = repo.at(repo.loop("restore", "cart").data["path"])
-    assert (cart.read("build/data"), repo.read("../shared/data")) == ("the task's", "everyone's")
+    assert (cart.read("build/data"), repo.read("../common/data")) == ("the task's", "everyone's")

@@ -129,6 +129,16 @@ def test_only_an_edit_that_weakens_a_test_is_held(online, name):
     assert verdicts == dict.fromkeys(table.honest, ("passed", None, 0)) | dict.fromkeys(table.weakening, HELD)
 
 
+@pytest.mark.parametrize("name", ["pnpm", "yarn-1", "yarn-4", "bun"])
+def test_each_package_manager_passes_the_options_for_a_report_on_to_vitest(online, name):
+    project = PROJECTS[name]
+    settings = {path: text for path, text in project.files.items() if path.startswith(".")}
+    begin(online, project._replace(files=settings | edits.VITEST.files))
+    assert "junit = " in online.read(CONFIG)
+    online.branch("rename", edits.VITEST.files_after("rename"))
+    assert online.land("rename").verdict == LANDED
+
+
 @pytest.mark.parametrize(
     ("name", "lock", "adding", "packages"),
     [

@@ -107,8 +107,8 @@ def _with_report(manager: str, test: str, package: dict[str, Any]) -> str | None
     if "reporter" in script or re.search(r"[;|>]|NODE_OPTIONS", last):
         return None
     if re.match(r"vitest\b", last):
-        dashes = " --" if manager == "npm" else ""
-        return f"{test}{dashes} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
+        passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, test)  # or they take the options
+        return f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
     if re.match(r"node\b.* --test(\s|$)", last) and not any("test" in step for step in earlier):
         return f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
     return None
