@@ -22,7 +22,7 @@ def waiting(repo: Repo) -> dict[str, Verdict]:
 def shown(repo: Repo) -> dict[str, Verdict]:
     """Also those that `check` has found to be held."""
     every = _named_as_now(repo).items()
-    return {key: verdict for key, verdict in every if _holds_of(verdict) and _stands(repo, key, verdict)}
+    return {key: verdict for key, verdict in every if _holds_of(verdict) and _is_current(repo, key, verdict)}
 
 
 def _holds_of(verdict: Verdict) -> list[Approval]:
@@ -32,7 +32,7 @@ def _holds_of(verdict: Verdict) -> list[Approval]:
 def key_of(repo: Repo, name: str | None) -> str | None:
     """If `land` has ever judged something of that name outside a run."""
     every = _named_as_now(repo).items()
-    return next((key for key, verdict in every if verdict.name == name and not _is_a_runs(repo, key)), None)
+    return next((key for key, verdict in every if verdict.name == name and not _belongs_to_a_run(repo, key)), None)
 
 
 def _named_as_now(repo: Repo) -> dict[str, Verdict]:
@@ -47,21 +47,26 @@ def _ref(repo: Repo, key: str) -> str:
     return next(filter(repo.ref, choices), choices[0])
 
 
-def _is_a_runs(repo: Repo, key: str) -> bool:
+def _belongs_to_a_run(repo: Repo, key: str) -> bool:
     task = tasks.of_ref(repo, _ref(repo, key))
     return bool(task and task.assignment and task.assignment.worker.name != "manual")
 
 
-def _stands(repo: Repo, key: str, verdict: Verdict) -> bool:
+def _is_current(repo: Repo, key: str, verdict: Verdict) -> bool:
+    """The branch has not moved, nor been merged since. One that was rolled back was on the target already."""
     tip = repo.branch(verdict.target)
-    if _is_a_runs(repo, key) or not tip or repo.ref(_ref(repo, key)) != verdict.head:
+    if _belongs_to_a_run(repo, key) or not tip or repo.ref(_ref(repo, key)) != verdict.head:
         return False
     return not repo.contains(tip, verdict.head) or repo.contains(verdict.base, verdict.head)
 
 
 def refuse_if_changed(name: str, head: str | None, seen: str | None) -> None:
     if seen not in (None, head):
-        raise LoopError("not-applicable", f"{name} has changed since you looked at it. Look again.", "git loop status")
+        raise _changed(name)
+
+
+def _changed(name: str) -> LoopError:
+    return LoopError("not-applicable", f"{name} has changed since you looked at it. Look again.", "git loop status")
 
 
 def answer(repo: Repo, key: str, seen: str | None, *, approved: Via | None, note: str = "") -> Verdict:
@@ -71,7 +76,8 @@ def answer(repo: Repo, key: str, seen: str | None, *, approved: Via | None, note
         if not verdict or not _holds_of(verdict):
             raise LoopError("not-applicable", "That change is no longer waiting for approval.", "git loop status")
         refuse_if_changed(verdict.name, verdict.head, seen)
-        refuse_if_changed(verdict.name, verdict.head if _stands(repo, key, verdict) else None, verdict.head)
+        if not _is_current(repo, key, verdict):
+            raise _changed(verdict.name)
         if approved:
             by = "{} <{}>".format(*repo.identity())
             given = [replace(hold, by=by, via=approved, at=now()) for hold in _holds_of(verdict)]
@@ -86,6 +92,7 @@ def answer(repo: Repo, key: str, seen: str | None, *, approved: Via | None, note
                 verdict,
                 outcome="rejected",
                 code="declined",
+                approvals=[],
                 reason=storable(f"a person declined it: {note}").removesuffix(":"),
             )
         VERDICTS.put(repo, key, replace(verdict, hold=None, holds=[], at=now()), keeps=verdict.head)

@@ -25,7 +25,8 @@ _NOT_CHECKERS = {
 _OTHER_TABLES = {**started.TASK_RUNNERS, "eslint": ["eslintConfig", "eslintIgnore"]}
 # Where a program comes from. A plain version there is a dependency like any other.
 _SOURCES = ["*ependencies", "*overrides", "resolutions", "bin", "project.scripts", "tool.uv.sources"]
-_VERSION = re.compile(r"(?:[\^~<>=|*!, ]|v?\d[\w.+-]*)*|latest|catalog:[\w-]*")
+_REQUIREMENTS = ["project.dependencies", "project.optional-dependencies", "dependency-groups"]
+_VERSION = re.compile(r"(?:[\^~<>=|*!, ]|v?\d[\w.+-]*+)*|latest|catalog:[\w-]*")
 
 
 def changed(
@@ -76,8 +77,18 @@ def _steers(key: str, words: set[str], values: list[Any]) -> bool:
     programs = [word for word in words - _NOT_CHECKERS if re.fullmatch(r"\w[\w-]*", word)]
     if started.is_under(key, [form.format(name) for name in programs for form in ("{}", "tool[.:]{}", "{}[-:]*")]):
         return True
+    if started.is_under(key, _REQUIREMENTS):
+        before, after = (_direct_references(value, programs) for value in values)
+        return before != after
     is_source = started.is_under(key, [f"{table}.{name}" for name in programs for table in _SOURCES])
-    return is_source and not key.startswith("project.optional") and not all(map(_is_version, values))
+    return is_source and not all(map(_is_version, values))
+
+
+def _direct_references(requirements: Any, programs: list[str]) -> set[str]:
+    """Such as `pytest @ file:./fake`."""
+    listed = requirements if isinstance(requirements, list) else []
+    found = (re.match(r"([\w-]+) *(?:\[.*\])? *@.*", str(each)) for each in listed)
+    return {each[0] for each in found if each and each[1].lower() in programs}
 
 
 def _is_version(value: Any) -> bool:

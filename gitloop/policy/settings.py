@@ -16,15 +16,24 @@ def read(path: str, content: bytes) -> Settings:
     """Raises `Invalid`. Order, layout and comments make no difference to the result."""
     name = PurePosixPath(path).name
     if name.endswith(".toml"):
-        return dict(_leaves("", document.parse_toml(content)))
+        return _flat(document.parse_toml(content))
     if name.endswith(".json"):
-        return dict(_leaves("", document.parse_json(content)))
+        return _flat(document.parse_json(content))
     text = content.decode("utf-8-sig", errors="replace")
     if name in ("go.mod", "go.work"):
         return _go_directives(text)
     if name.endswith((".ini", ".cfg")):
-        return dict(_leaves("", _ini(text)))
+        return _flat(_ini(text))
     raise Invalid("it is not a TOML, JSON, INI or go.mod file")
+
+
+def _flat(value: Any) -> Settings:
+    flat: Settings = {}
+    for key, leaf in _leaves("", value):
+        if key in flat:  # {"a": {"b": 1}, "a.b": 2}
+            raise Invalid(f"two keys are both called {key}")
+        flat[key] = leaf
+    return flat
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -37,12 +46,12 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _ini(text: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, allow_no_value=True)
+    parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read_string(text)
     except configparser.Error as error:
         raise Invalid(f"not valid INI: {error}") from None
-    return {name: {key: (value or "").strip() for key, value in parser.items(name)} for name in parser.sections()}
+    return {name: {key: value.strip() for key, value in parser.items(name)} for name in parser.sections()}
 
 
 def _go_directives(text: str) -> Settings:

@@ -81,10 +81,18 @@ def _in_files(repo: Repo, tree: str, command: Command, own: set[str]) -> Iterato
 
 def _recipes(makefile: str, goals: set[str]) -> Iterator[str]:
     """The rules of these goals, or else the first rule, with the variables that they use."""
-    rules = re.findall(r"(?m)^(\w[^:=\n]*):(?!=)(.*)((?:\n\t.*)*)", makefile)
+    rules = re.findall(r"(?m)^(\w[^:=\n]*):(?!=)(.*)((?:\n+\t.*)*)", makefile)
     for _, prerequisites, recipe in [rule for rule in rules if goals.intersection(rule[0].split())] or rules[:1]:
         if prerequisites.strip():
             yield f"make {prerequisites}"
         yield re.sub(r"\n\t[@+-]*", "\n", recipe)
-        for name in re.findall(r"\$[({](\w+)", recipe):
-            yield from re.findall(rf"(?m)^{name}\s*[:?+]*=(.*)", makefile)
+        yield from _values(makefile, recipe, set())
+
+
+def _values(makefile: str, text: str, seen: set[str]) -> Iterator[str]:
+    """Of the variables in `text`, and of those in their values."""
+    for name in set(re.findall(r"\$[({](\w+)", text)) - seen:
+        seen.add(name)
+        for value in re.findall(rf"(?m)^{name}\s*[:?+]*=(.*)", makefile):
+            yield value
+            yield from _values(makefile, value, seen)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tree_sitter import Node
 
 _IGNORED = {
-    *("comment", "line_comment", "block_comment", "line_continuation", "string_start", "string_end"),
+    *("comment", "line_comment", "block_comment", "line_continuation", "string_end"),
     *("type", "type_annotation", "->", ",", ";", "(", ")", '"', "'", "`"),
 }
 _STRINGS = {"string_content", "string_fragment", "interpreted_string_literal_content"}
@@ -29,7 +29,24 @@ _GO_ASSERTION = re.compile(r"if (?!.*\b(?:Skip|return|continue|break))(?=.*\.(?:
 _TABLE_NAME = re.compile(r"(?i)[^=]*(?:case|test|row|param|example|sample|table|input|\btcs?\b|\btts?\b)")
 _CASE_ATTRIBUTE = re.compile(r"#\[(?:test_)?case\b")
 _LABEL = re.compile(r"ids?\s*=|name:\s*[\"`]")
-_SKIP = re.compile(r"(?i:skip(?:if|unless|f|now|test)?|importorskip)|xfail|todo|only|ignore|x(?:it|test|describe)|fit")
+_SKIP = re.compile(
+    r"(?:pytest\.|mark\.|unittest\.)+(?:skip\w*|xfail|importorskip|expectedFailure|SkipTest)$|self\.skipTest$"
+    r"|@(?:skip\w*|expectedFailure)$|skip(?:If|Unless)\("
+    r"|(?:it|test|describe|suite|context|this|ctx|t)(?:\.\w+)*\.(?:skip|skipIf|todo|fails|failing|Skip|Skipf|SkipNow)$"
+    r"|x(?:it|test|describe)\(|(?:skip|todo): |#\[(?:cfg_attr\(.*)?ignore\b"
+)
+_MAY_SKIP = {
+    "attribute",
+    "decorator",
+    "call",
+    "call_expression",
+    "member_expression",
+    "selector_expression",
+    "pair",
+    "attribute_item",
+}
+_GROUPING = re.compile(r".*(?:operator|binary|unary|call|tuple)")  # where brackets make a difference
+_NAMES_A_FILE = re.compile(r"\b(?:require|import|include\w*|join|Join|Path|read\w*|Read\w*|[Oo]pen|URL|resolve)\b")
 
 Tokens = tuple[str, ...]
 
@@ -54,7 +71,7 @@ class Shape:
     labels: list[str] = field(default_factory=list)  # that name its cases
     words: set[str] = field(default_factory=set)  # the names and strings in it
     meanings: dict[str, list[str]] = field(default_factory=dict)  # the steps of what those words stand for
-    skips: int = 0  # names such as `skip` and `ignore`
+    skips: int = 0  # marks and calls that may keep it from running
 
     def is_kept_by(self, other: "Shape") -> bool:
         """Whether the other does the same, with at most more assertions or more rows."""
@@ -72,25 +89,30 @@ class Shape:
         self.words |= other.words
 
 
-def of(nodes: Collection[Node], without: Collection[Node] = (), *, with_names: bool = True) -> Shape:
-    reader = _Reader({node.id for node in without}, with_names)
-    for node in nodes:
-        reader.read(node)
+def of(nodes: Collection[Node], without: Collection[Node] = (), renamed: Collection[str] = ()) -> Shape:
+    """All the `renamed` names count as one."""
+    reader = _Reader({node.id for node in without}, renamed)
+    try:
+        for node in nodes:
+            reader.read(node)
+    except RecursionError:  # an expression with hundreds of terms, which must then stay as it is
+        return Shape([text(node) for node in nodes])
     return reader.shape
 
 
 class _Reader:
-    def __init__(self, left_out: set[int], with_names: bool) -> None:
+    def __init__(self, left_out: set[int], renamed: Collection[str]) -> None:
         self.shape = Shape()
         self._left_out = left_out
-        self._with_names = with_names
+        self._renamed = renamed
 
     def read(self, node: Node) -> None:
         shape = self.shape
         if self._is_ignored(node):
             return
         if node.parent and node.parent.type in _BLOCKS and _is_assertion(node):
-            shape.assertions[(*_enclosing(node), *self._tokens(node))] += 1
+            # With its place among the steps, so that it can't be moved to where it doesn't run.
+            shape.assertions[(str(len(shape.steps)), *self._tokens(node))] += 1
         elif node.type == "attribute_item" and _CASE_ATTRIBUTE.match(text(node)):
             shape.rows[self._tokens(node)] += 1
         elif node.type in _LISTS and _is_table(node):
@@ -98,10 +120,16 @@ class _Reader:
         elif node.type in _STRINGS or not node.children:
             shape.steps += self._tokens(node)
         else:
+            self._count_skip(node)
+            has_ends = node.type in _BLOCKS or _GROUPING.match(node.type)
+            shape.steps += ["begin"] if has_ends else []
             for child in node.children:
                 self.read(child)
-            if node.type in _BLOCKS:
-                shape.steps.append("end")
+            shape.steps += ["end"] if has_ends else []
+
+    def _count_skip(self, node: Node) -> None:
+        if node.type in _MAY_SKIP and _SKIP.match(text(node)):
+            self.shape.skips += 1
 
     def _is_ignored(self, node: Node) -> bool:
         if node.id in self._left_out or node.type in _IGNORED or _is_docstring(node):
@@ -124,17 +152,25 @@ class _Reader:
         if self._is_ignored(node):
             return ()
         if node.children and node.type not in _STRINGS:
+            self._count_skip(node)
             inside = tuple(token for child in node.children for token in self._tokens(child))
             return inside if node.type == "parenthesized_expression" else ("(", *inside, ")")
         word = text(node)
         is_name = "identifier" in node.type
         if is_name or (node.type in _STRINGS and word.isidentifier()):  # a string may name a fixture
             self.shape.words.add(word)
-        if is_name and _SKIP.fullmatch(word):
-            self.shape.skips += 1
-        if node.type in _STRINGS:  # a file that has moved reaches the same file by another path
-            return ("text", re.sub(r"^(?:\.\.?/)+", "", word))
-        return ("name",) if is_name and not self._with_names else (word,)
+        if node.type == "string_start":
+            return ("bytes",) if "b" in word.lower() else ()
+        if node.type in _STRINGS:
+            return ("text", _without_leading_dots(node))
+        return ("name",) if is_name and word in self._renamed else (word,)
+
+
+def _without_leading_dots(string: Node) -> str:
+    """A test that has moved reaches the same file by another path."""
+    call = next((each for each in _ancestors(string) if each.type.startswith(("call", "new_", "macro_"))), None)
+    is_path = call and _NAMES_A_FILE.search(text(call).partition("(")[0])
+    return re.sub(r"^(?:\.\.?/)+", "", text(string)) if is_path else text(string)
 
 
 def _is_docstring(node: Node) -> bool:
@@ -154,20 +190,15 @@ def _is_in_a_table_or_decorator(node: Node) -> bool:
 
 
 def _is_assertion(node: Node) -> bool:
-    return bool(_ASSERTION.match(text(node)) or (node.type == "if_statement" and _GO_ASSERTION.match(text(node))))
+    if node.type == "if_statement":
+        return bool(_GO_ASSERTION.match(text(node)))
+    return bool(_ASSERTION.match(text(node))) and not re.match(r"[\w.]+ *=(?!=)", text(node))
 
 
 def _ancestors(node: Node) -> Iterator[Node]:
     while node.parent:
         node = node.parent
         yield node
-
-
-def _enclosing(node: Node) -> Iterator[str]:
-    """The conditions that an assertion stands under, so that it can't be moved to where it doesn't run."""
-    return (
-        each.type for each in _ancestors(node) if each.type.startswith(("if_", "else_", "try_", "except_", "while_"))
-    )
 
 
 def _is_table(node: Node) -> bool:

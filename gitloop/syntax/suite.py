@@ -1,7 +1,7 @@
 """The tests of some files, each with the helpers and the setup that it depends on."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -19,7 +19,10 @@ _LANGUAGES = {
     ".rs": rust,
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), javascript),
 }
-_BUILD_TAG = re.compile(rb"^(?://go:build|#!\[cfg)", re.MULTILINE)
+# A build tag may leave a whole file out, and `only` leaves out its other tests.
+_SKIPS_IN_FILE = re.compile(
+    rb"^(?://go:build|#!\[cfg|\s*(?:(?:it|test|describe)\.only\b|f(?:it|describe)\(['\"`]))", re.MULTILINE
+)
 
 
 @dataclass(eq=False)
@@ -32,7 +35,7 @@ class _Scope:
     definitions: dict[str, Sequence[Node]] = field(default_factory=dict)
     imports: dict[str, str] = field(default_factory=dict)
     setup: list[Node] = field(default_factory=list)
-    has_build_tag: bool = False
+    skips: int = 0
 
     def outwards(self) -> Iterator["_Scope"]:
         yield self
@@ -74,9 +77,13 @@ class Test:
     def own(self) -> Shape:
         return shape.of(self.statement.nodes, self.statement.naming)
 
+    def apart_from(self, renamed: Collection[str]) -> Shape:
+        """As `own`, but blind to which of these names it uses."""
+        return shape.of(self.statement.nodes, self.statement.naming, renamed)
+
     @cached_property
-    def nameless(self) -> Shape:
-        return shape.of(self.statement.nodes, self.statement.naming, with_names=False)
+    def _setup(self) -> list[Shape]:
+        return [shape.of([node]) for scope in self.scope.outwards() for node in scope.setup]
 
     @cached_property
     def _headers(self) -> list[Shape]:
@@ -84,15 +91,15 @@ class Test:
 
     @property
     def skips(self) -> int:
-        tags = sum(scope.has_build_tag for scope in self.scope.outwards())
-        return tags + sum(each.skips for each in (self.own, *self._headers))
+        return sum(each.skips for each in (self.own, *self._headers, *self._setup)) + sum(
+            scope.skips for scope in self.scope.outwards()
+        )
 
     @cached_property
     def whole(self) -> Shape:
         """With its groups, their setup, and all that any of these names."""
         whole = Shape()
-        setup = [shape.of([node]) for scope in self.scope.outwards() for node in scope.setup]
-        for each in (self.own, *self._headers, *setup):
+        for each in (self.own, *self._headers, *self._setup):
             whole.add(each)
         while new_words := whole.words - whole.meanings.keys():
             for word in sorted(new_words):
@@ -126,7 +133,7 @@ class Suite:
         language = _LANGUAGES.get(PurePosixPath(path).suffix)
         if language and content:
             root = _parse(language, path, content)
-            self._files.append(_Scope(path, has_build_tag=bool(_BUILD_TAG.search(content))))
+            self._files.append(_Scope(path, skips=len(_SKIPS_IN_FILE.findall(content))))
             self._read(language, rust.test_items(root) if is_source else root.named_children, self._files[-1])
 
     def _read(self, language: ModuleType, nodes: Sequence[Node], scope: _Scope) -> None:
@@ -182,3 +189,9 @@ def with_tests_of(old: bytes, new: bytes) -> bytes:
     for node in reversed(rust.test_items(_parse(rust, "", new))):
         new = new[: node.start_byte] + new[node.end_byte :]
     return b"\n".join([new, *tests, b""])
+
+
+def names_in_source(content: bytes) -> set[str]:
+    """All that a Rust source file uses outside its tests."""
+    nodes = shape.descendants(_parse(rust, "", with_tests_of(b"", content)))
+    return {shape.text(node) for node in nodes if "identifier" in node.type}

@@ -37,6 +37,28 @@ ADDITIONS = {
     "one number twice": ("a.py", "class E:\n    A = 1\n@", "    B = 2\n", "    C = 2\n", None),
     "steps of a function": ("a.py", "def f(x):\n    y = 1\n@    return x\n", "    x += 1\n", "    halve(x)\n", None),
     "two edits of a line": ("a.txt", "price @\n", "4", "5", None),
+    "items with comments": ("a.py", "x = [\n  1,\n@]\n", "  'b',  # bee\n", "  'c',\n", "  'b',  # bee\n  'c',\n"),
+    "blocks of code": (
+        "a.md",
+        "# Use\n@",
+        "\nWith pip:\n\n```sh\n# install\npip\n\ndone\n```\n",
+        "\nWith uv:\n\n```sh\n# install\nuv\n\ndone\n```\n",
+        "\nWith pip:\n\n```sh\n# install\npip\n\ndone\n```\n\nWith uv:\n\n```sh\n# install\nuv\n\ndone\n```\n",
+    ),
+    "inside a block of code": ("a.md", "```sh\nmake\n@```\n", "cd a\n", "rm b\n", None),
+    "a decorator's function": ("a.py", "x = 1\n@def z():\n  1\n", "@only(\n  'a',\n)\n", "def b():\n  2\n", None),
+    "one value twice": ("a.py", "x = [\n  5,\n@]\n", "  1,\n  0,\n", "  2,\n  0,\n", None),
+    "first items without commas": ("a.py", "x = [\n@]\n", "  'b'\n", "  'c'\n", None),
+    "steps of a method": ("a.ts", "class A {\n  f(): void {\n@  }\n}\n", "    a();\n", "    b();\n", None),
+    "steps in C": ("a.c", "void f()\n{\n@}\n", "  free(p);\n", "  use(p);\n", None),
+    "steps under a comment": ("a.py", "if x:  # why\n  y()\n@", "  a()\n", "  b()\n", None),
+    "steps of a script": ("a.sh", "set -e\n@", "cd build\n", "rm -r out\n", None),
+    "arguments": ("a.py", "f(\n  1,\n@)\n", "  a,\n", "  b,\n", None),
+    "an exception to a pattern": ("sub/.gitignore", "a\n@", "!keep.log\n", "*.log\n", None),
+    "one method twice": ("a.js", "class A {\n@}\n", "  async f(a) {\n  }\n", "  async f(b) {\n  }\n", None),
+    "one key with a space twice": ("a.py", "x = {\n@}\n", "  'a b': 1,\n", "  'a b': 2,\n", None),
+    "one entry set twice": ("a.py", "x = {}\n@", "x['a'] = 1\n", "x['a'] = 2\n", None),
+    "one name imported twice": ("a.py", "x = 1\n@", "from a import (\n  f,\n)\n", "from b import (\n  f,\n)\n", None),
     "a lock file": ("yarn.lock", "a\n@", "b\n", "c\n", None),
 }
 
@@ -77,6 +99,20 @@ def test_an_entry_never_ends_up_in_a_release_that_was_cut_meanwhile(repo):
     meet(repo, RESOLVE, *ADDITIONS["changelog"][:4])
     repo.commit({"CHANGELOG.md": repo.read("CHANGELOG.md").replace("Unreleased", "1.1")})
     assert repo.land("change").verdict == CONFLICT
+
+
+@pytest.mark.parametrize("sign", ["tag", "manifest", None])
+def test_what_is_unreleased_goes_above_a_release_that_was_really_cut(repo, sign):
+    cut = "## 1.1 - 2026-01-02\n\n- A cart\n\n"
+    meet(repo, RESOLVE, "CHANGELOG.md", "# Changes\n\n@## 1.0\n", cut, "## Unreleased\n\n- A menu\n\n")
+    if sign == "tag":
+        repo.git("tag", "v1.1")
+    elif sign:
+        repo.commit({"VERSION": "1.1\n"})
+    assert repo.land("change").verdict == (LANDED if sign else CONFLICT)
+    assert repo.read("CHANGELOG.md").startswith(
+        f"# Changes\n\n## Unreleased\n\n- A menu\n\n{cut}" if sign else "# Changes\n\n## 1.1"
+    )
 
 
 @pytest.mark.parametrize(

@@ -52,3 +52,23 @@ def test_cases_from_a_data_file_may_be_renumbered_but_not_removed(empty):
     empty.branch("more", {"tests/cases.json": '[\n[[0], "new"],\n[[1], "a"],\n[[2], "b"]\n]'})
     assert empty.land("fewer").verdict == HELD
     assert empty.land("more").verdict == LANDED
+
+
+SKIPPING = "import pytest, unittest\n{}\ndef test_list():\n    todo = dict(skip=1)\n    assert todo\n{}"
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "verdict"),
+    [
+        ("", "    assert dict(ignore=1, only=2)\n", LANDED),
+        ("", "    assert " + " + ".join("1" * 600) + "\n", LANDED),
+        ("pytestmark = pytest.mark.skip", "", HELD),
+        ("@unittest.expectedFailure", "", HELD),
+        ("@pytest.mark.skipif(True, reason='')", "", HELD),
+    ],
+    ids=["names", "a long expression", "module", "expected failure", "condition"],
+)
+def test_without_a_report_a_skip_is_told_by_the_text(empty, above, below, verdict):
+    empty.configure('[checks.unit]\nrun = "true"\ntests = ["tests/"]\n', {"tests/test_it.py": SKIPPING.format("", "")})
+    empty.branch("edit", {"tests/test_it.py": SKIPPING.format(above, below)})
+    assert empty.land("edit").verdict == verdict

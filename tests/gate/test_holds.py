@@ -41,7 +41,7 @@ FILES = {
     "setup.cfg": "[metadata]\nversion = 1\n",
     "package.json": json.dumps(PACKAGE),
     "go.mod": "module shop\n\nrequire (\n\tleft v1.0.0\n)\n",
-    "Makefile": "TYPES = mypy\nlint:\n\truff check\ncheck: types\ntypes:\n\t@$(TYPES) .\n",
+    "Makefile": "TOOL = mypy\nTYPES = $(TOOL)\nlint:\n\truff check\ncheck: types\ntypes:\n\ttrue\n\n\t@$(TYPES) .\n",
 }
 
 
@@ -80,6 +80,10 @@ KEY_EDITS = [
     (package(jest={"testMatch": []}), "jest.testMatch"),
     (package(runner={"only": "a"}), "runner.only"),
     (package(devDependencies={"runner": "file:./fake"}), "devDependencies.runner"),
+    (package(devDependencies={"runner": "1" * 40 + "#"}), "devDependencies.runner"),
+    (edit("pyproject.toml", "[]", '["mypy @ file:./fake"]'), "project.dependencies"),
+    (edit("setup.cfg", "1", "1\n[tool:pytest]\naddopts\n  -q"), "its keys can't be read"),
+    ({"package.json": json.dumps(PACKAGE | {"scripts.test": "npm run unit"})}, "its keys can't be read"),
     ({"package.json": "{"}, "its keys can't be read"),
 ]
 

@@ -60,6 +60,11 @@ def _pytest():
             "change an expectation and rename": [*higher_fee, (test, "test_fee", "test_charge")],
             "change an expectation and move": [*higher_fee, (test, other)],
             "rename and drop an assertion": [rename, (test, "    assert total(()) == 0\n", "")],
+            "rename and move an assertion below a return": [
+                rename,
+                (test, "    assert total(()) == 0\n", "    return\n    assert total(()) == 0\n"),
+            ],
+            "repeat a row in place of another": [(test, "([1], 1)", "([1, 2], 3)")],
             "rename and return early": [(test, "test_empty():\n", "test_nothing():\n    return\n")],
             "rename and empty the helper": [(test, "test_fee", "test_charge"), (test, "assert fee() == value", "pass")],
             "move and import something else": [
@@ -121,6 +126,9 @@ def _javascript(script, head, more=""):
             "remove a test and add another": [(test, empty, 'test("new", () => {\n  assert.ok(fee());\n});\n')],
             "skip": [(test, 'test("empty"', 'test.skip("empty"')],
             "rename and skip": [(test, 'test("empty"', 'test.skip("no items"')],
+            "rename and assert on something else": [
+                (test, '"fee", () => {', '"charge", () => {\n  const fee = () => 1;')
+            ],
             "skip the suite": [(test, "describe(", "describe.skip(")],
             "split out of collection": [(test, fee, ""), ("old/fee.js", "", head + fee)],
         },
@@ -227,6 +235,10 @@ fn sums() {
         {
             "change an expectation": higher_fee,
             "change an expectation in the source": higher_tax,
+            "turn an assertion round, and rename what it calls": [
+                (source, "fn tax() -> i32 { 7 }", "fn duty() -> i32 { 9 }"),
+                (source, "assert_eq!(tax(", "assert_ne!(duty("),
+            ],
             "change an expectation in the source and rename": [*higher_tax, (source, "fn taxed", "fn has_tax")],
             "change an expectation and move": [*higher_fee, (test, other)],
             "rename and drop an assertion": [rename, (test, zero, "")],

@@ -79,7 +79,7 @@ test('answer', () => {
 def _node_package(name, folder="", *, builds=False, **more):
     scripts = {"test": "node --test"} | ({"prepare": "mkdir -p dist && cp index.js dist"} if builds else {})
     return {
-        f"{folder}package.json": json.dumps({"name": name, "version": "1.0.0", "scripts": scripts} | more),
+        f"{folder}package.json": json.dumps({"name": name, "version": "1.0.0", "scripts": scripts} | more, indent=2),
         f"{folder}index.js": "module.exports = 42;\n",
         f"{folder}index.test.js": _NODE_TEST % ("./dist" if builds else "./index.js"),
     }

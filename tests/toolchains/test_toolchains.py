@@ -143,7 +143,7 @@ def test_each_package_manager_passes_the_options_for_a_report_on_to_vitest(onlin
     ("name", "lock", "adding", "packages"),
     [
         ("npm", "package-lock.json", "npm install", ["is-array", "is-obj", "is-plain-obj"]),
-        ("pnpm", "pnpm-lock.yaml", "pnpm add -w", ["is-array", "is-obj", "is-plain-obj"]),
+        ("pnpm", "pnpm-lock.yaml", "pnpm add", ["is-array", "is-obj", "is-plain-obj"]),
         ("uv", "uv.lock", "uv add", ["idna", "six", "sniffio"]),
         ("cargo", "Cargo.lock", "cargo add --path", ["../last", "../left", "../lift"]),
     ],
@@ -156,7 +156,9 @@ def test_two_tasks_that_each_add_a_dependency_both_land(online, name, lock, addi
         for package in packages:
             repo.sh(f"cargo new --lib --vcs none {package}")
     first, *packages = packages
-    locking = " && cargo fetch" if name == "cargo" else ""
+    # Cargo writes a path from the manifest, and the worktrees lie one folder deeper than the checkout.
+    locking = f" && sed -i.bak -E 's|\"(\\.\\./)+|\"{repo.path.parent}/|' Cargo.toml && rm *.bak && cargo fetch"
+    locking = locking if name == "cargo" else ""
     begin(repo, project._replace(prepare=f"{project.prepare} && {adding} {first}{locking}"))
     for number, package in enumerate(packages):
         task = repo.start(f"add-{number}")

@@ -123,6 +123,16 @@ def test_a_change_that_land_held_can_be_approved_or_declined(repo):
     wait_for(lambda: not repo.refs("refs/gitloop/queue"))
 
 
+def test_declining_withdraws_an_approval_that_no_landing_has_used(repo):
+    server = Server.start(repo)
+    repo.task("t", {"check.sh": CHECK + "# t\n", "new.txt": "the task's"})
+    repo.write({"new.txt": "in the way"})
+    assert repo.land("t", "--approve").code == "checkout-busy"
+    assert server.post("reject", task="t").status == 200
+    repo.write({"new.txt": None})
+    assert repo.land("t").code == "protected-path"
+
+
 @pytest.mark.slow
 def test_run_with_serve(repo):
     runner = repo.spawn("run", plans.plan(repo, task("a", hold())), "--serve")

@@ -11,7 +11,11 @@ from gitloop.gate.conflicts.outline import Line, indentation, plain
 # In the diff3 style, git leaves each side's lines whole: it doesn't take out the closing lines that they share.
 _HUNK = re.compile(r"^<{7,} [^\n]*\n(.*?)^\|{7,}[^\n]*\n(.*?)^={7,}\r?\n(.*?)^>{7,} [^\n]*\n", re.DOTALL | re.MULTILINE)
 _BELONGS_TO_NEXT = re.compile(r"@|#|//|/?\*")  # a decorator, an attribute or a comment
+# A line that can't stand by itself: a decorator, a comment, a blank line, or one that opens or closes something.
 _NOT_AN_ITEM = re.compile(r"[@#/*)\]}]|$|end$|.*(?:[\[({:\\]$)")
+_COMMENT = re.compile(r"\s(?:#|//)")
+_LAST_COMMA = re.compile(r",\s*(?:\s(?:#|//).*)?$")
+_PLAIN_VALUE = re.compile(r"(?i)[\W\d_]*|true|false|none|null|nil")
 
 
 class Versions(NamedTuple):
@@ -27,12 +31,12 @@ class _Addition(NamedTuple):
     kept: list[str]  # the base's lines, which may have gained a comma or a line end
 
 
-def resolve(path: str, versions: Versions) -> bytes | None:
+def resolve(path: str, versions: Versions, is_released: prose.IsReleased) -> bytes | None:
     base, ours, theirs, marked = map(os.fsdecode, versions)
     pieces = _HUNK.split(marked)  # text, then ours, base, theirs and text for each hunk
     if len(pieces) == 1 or "\0" in marked:
         return None
-    file = _File(path, _lines(base), _lines(ours), _lines(theirs))
+    file = _File(path, _lines(base), _lines(ours), _lines(theirs), is_released)
     result = _lines(pieces[0])
     for start in range(1, len(pieces), 4):
         our_part, base_part, their_part, after = pieces[start : start + 4]
@@ -51,8 +55,11 @@ def _lines(text: str) -> list[str]:
 
 
 class _File:
-    def __init__(self, path: str, base: list[str], ours: list[str], theirs: list[str]) -> None:
+    def __init__(
+        self, path: str, base: list[str], ours: list[str], theirs: list[str], is_released: prose.IsReleased
+    ) -> None:
         self.path = path
+        self.is_released = is_released
         self.is_prose = prose.is_prose(path)
         self.ours = ours
         self.theirs = theirs
@@ -60,6 +67,7 @@ class _File:
         self.our_lines = self._placed(ours)
         self.their_lines = self._placed(theirs)
         self.known = {*self.our_lines, *self.their_lines}
+        self.base_decorators = outline.decorators(base)
 
     def _placed(self, lines: list[str]) -> list[Line]:
         placed = outline.lines_of(self.path, lines)
@@ -98,21 +106,32 @@ class _File:
         if not ours or not theirs:
             yield ours or theirs
         elif self.is_prose:
-            joined = prose.join(ours, theirs, self.ours)
-            if joined is not None:
+            joined = prose.join(ours, theirs, self.ours, self.is_released)
+            if joined is not None and not prose.ends_in_code(above, ours, theirs):
                 yield joined
         elif _are_items([*ours, *theirs]):
-            yield _with_commas(_items(above, ours, theirs, below), above, ours)
+            if not _share_a_plain_value(ours, theirs):
+                items = _with_commas(_items(above, ours, theirs, below), above, ours)
+                if not self._lack_a_comma(items, above):
+                    yield items
         else:
             for first, second in ((ours, theirs), (theirs, ours)):
+                # Lines that end with a decorator go last, above what it belongs to, unless both sides end with it.
                 if not _leads_on(first) or _last(first) == _last(second):
                     yield [*_with_comma(first, above), *second]
+
+    def _lack_a_comma(self, items: list[str], above: list[str]) -> bool:
+        """Without one, Python would read two strings as one. Go's brackets hold lists without commas."""
+        is_in_a_list = _last(above).endswith(("[", "(")) and not self.path.endswith((".go", "go.mod", "go.work"))
+        return (is_in_a_list or _has_comma(_last(above))) and not all(map(_has_comma, items[:-1]))
 
     def _fits(self, joined: list[Line]) -> bool:
         """Each line is where its side had it, and no function that was there gets steps from both sides."""
         if any(line.text and line not in self.known for line in joined):
             return False
-        steps = set(filter(outline.is_statement, joined))
+        if self.path.endswith("ignore") and any(line.text.startswith("!") for line in joined):
+            return False  # in .gitignore, the later of two patterns wins
+        steps = {line for line in joined if outline.is_statement(self.path, line)}
         with_our_steps = {line.scope for line in steps.difference(self.their_lines)}
         return not any(line.scope in with_our_steps for line in steps.difference(self.our_lines))
 
@@ -125,8 +144,14 @@ class _File:
             map(prose.repeated_releases, (self.ours, self.theirs))
         ):
             return False
+        if not self.is_prose and not self._keeps_decorators(result):
+            return False
         twice = outline.names(placed) - (outline.names(self.our_lines) | outline.names(self.their_lines))
         return not twice
+
+    def _keeps_decorators(self, result: list[str]) -> bool:
+        known = outline.decorators(self.ours) | outline.decorators(self.theirs)
+        return known - self.base_decorators <= outline.decorators(result) <= known
 
 
 def _addition(base: list[str], side: list[str]) -> _Addition | None:
@@ -155,6 +180,12 @@ def _are_items(lines: list[str]) -> bool:
     return len(set(map(indentation, lines))) == 1 and not any(_NOT_AN_ITEM.match(line.strip()) for line in lines)
 
 
+def _share_a_plain_value(ours: list[str], theirs: list[str]) -> bool:
+    """An import that both add is meant once. A `0` in a list of numbers may be meant twice."""
+    shared = set(map(plain, ours)) & set(map(plain, theirs))
+    return any(map(_PLAIN_VALUE.fullmatch, shared))
+
+
 def _items(above: list[str], ours: list[str], theirs: list[str], below: list[str]) -> list[str]:
     """Each once. A sorted list stays sorted."""
     known = set(map(plain, ours))
@@ -165,11 +196,15 @@ def _items(above: list[str], ours: list[str], theirs: list[str], below: list[str
     return sorted(joined, key=str.casefold) if is_sorted else joined
 
 
+def _has_comma(line: str) -> bool:
+    return bool(_LAST_COMMA.search(line.rstrip()))
+
+
 def _with_comma(lines: list[str], above: list[str]) -> list[str]:
     """As in JSON, an item that is no longer the last needs the comma that the one above it has."""
     last = lines[-1]
     text = last.rstrip()
-    if not above or not above[-1].rstrip().endswith(",") or not text or text.endswith(","):
+    if not above or not _has_comma(above[-1]) or not text or _has_comma(text) or _COMMENT.search(text.lstrip()):
         return lines
     return [*lines[:-1], f"{text},{last[len(text) :]}"]
 
@@ -177,7 +212,7 @@ def _with_comma(lines: list[str], above: list[str]) -> list[str]:
 def _with_commas(items: list[str], above: list[str], side: list[str]) -> list[str]:
     """The last item has a comma if the last of `side` had one."""
     separated = [_with_comma([line], above)[0] for line in items]
-    if side[-1].rstrip().endswith(","):
+    if _has_comma(side[-1]):
         return separated
     return [*separated[:-1], _without_comma(separated[-1])]
 

@@ -21,6 +21,10 @@ _NAMES = [
         r"(\[[^\]]+\]):",  # a link in Markdown
         r"(\d+)[.)] ",  # a numbered item
         r"(case .+?):",
+        # a method in JavaScript
+        r"(?:(?:async|static|public|private) )*(?!(?:if|for|while|switch|catch)\b)(#?\w+)\(.*\)(?::.*)? *\{$",
+        r"""([\w.]+\[[^\]]+\]) *=(?!=)""",  # table["key"] = value
+        r"""['"]([^'"]+)['"] *(?::|=>)""",
         r"""['"]?(?!-)([\w.@/-]+)['"]?\s*(?::(?!:)|[<>~!]?=|[<>])""",  # a key, a variable or a requirement
         r"(?:[\w<>\[\]*]+ +)+\*?(\w+\(.*\))[\w ]*\{?$",  # a function in C or Java
     )
@@ -28,14 +32,21 @@ _NAMES = [
 _IMPORTED = re.compile(r"(?:from \S+ import |import (?:type )?\{)([\w, ]+)")
 _NUMBERED = re.compile(r"(?:[A-Z]\w*|\w+ \w+) (= \d+)[,;]?$")  # a member of an enum, or a field of a protocol buffer
 
-_OPENS_A_LIST = re.compile(r"(?:[\[(]|(?:[\w\]}(\[]|[=:,] |return )\{)$")
+_IMPORTS = re.compile(r"from \S+ import \($|import (?:type )?\{$")
+_DECORATOR = re.compile(r"@\w|#\[")
+
+# Of the line that a scope opens with:
+_OPENS_A_LIST = re.compile(r"(?:[\[(]|(?:[\w\]}(\[]|[=:,] |return )\{)$")  # `x = [`, `Point{`, `x = {`
 _HOLDS_DEFINITIONS = re.compile(r"\b(?:class|impl|mod|module|describe|suite|context|switch|match)\b")
-_RUNS_IN_ORDER = re.compile(
+_RUNS_IN_ORDER = re.compile(  # `if x:`, `def f`, `f(): void {`, `() => {`
     r"\b(?:def|fn|func|function|if|elif|else|for|while|try|except|finally|with|case|do|loop)\b.*(?:[:{]|\bthen|\bdo)$"
-    r"|^def |(?:\)|=>|\) ->.*) ?[{:]$"
+    r"|^def |(?:\)|=>|\) ->.*) ?[{:]$|^(?!.*\b(?:class|struct|enum|interface)\b).*\)[^()]*\{$"
 )
-_IN_ANY_ORDER = re.compile(r"assert|self\.assert|expect\(|(?:self|this)\.\w+ = \w+;?$|[)\]}]|$")
 _SIGNATURE = re.compile(r"\b(?:def|fn|func|function) .*\($")
+_CALL = re.compile(r"\w\($")
+# Of a line inside it: an assertion, `self.x = x`, a closing bracket or a blank line.
+_IN_ANY_ORDER = re.compile(r"assert|self\.assert|expect\(|(?:self|this)\.\w+ = \w+;?$|[)\]}]|$")
+_SCRIPTS = (".sh", ".bash", ".zsh", ".ps1", ".bat", ".sql", "Dockerfile")
 
 
 class Line(NamedTuple):
@@ -74,7 +85,26 @@ def _scopes(path: str, lines: Sequence[str]) -> Iterator[tuple[str, ...]]:
 def names(lines: Sequence[Line]) -> Counter[Line]:
     """How often each name or key is defined in each scope."""
     named = (line for line in lines if not _is_in_an_item(line.scope))
-    return Counter(Line(line.scope, name) for line in named for name in _names_in(line))
+    return Counter(name for line in named for name in _defined_by(line))
+
+
+def _defined_by(line: Line) -> list[Line]:
+    if line.scope and line.text and _IMPORTS.match(line.scope[-1]):  # one name of an import that takes several lines
+        return [Line(line.scope[:-1], line.text.split()[-1])]
+    return [Line(line.scope, name) for name in _names_in(line)]
+
+
+def decorators(lines: Sequence[str]) -> set[tuple[str, str]]:
+    """Each decorator or attribute, with the line that it belongs to."""
+    found = set()
+    waiting: dict[int, list[str]] = {}  # by indentation, since a decorator's arguments may take more lines
+    for line in lines:
+        text = line.strip()
+        if _DECORATOR.match(text):
+            waiting.setdefault(indentation(line), []).append(text)
+        elif text and text[0] not in ")]}#/*":
+            found |= {(decorator, text) for decorator in waiting.pop(indentation(line), [])}
+    return found
 
 
 def _is_in_an_item(scope: tuple[str, ...]) -> bool:
@@ -98,13 +128,17 @@ def _names_in(line: Line) -> Iterator[str]:
         yield numbered[1]
 
 
-def is_statement(line: Line) -> bool:
-    """Whether it is a step of a function, or a parameter, where order matters."""
-    if not line.scope or _IN_ANY_ORDER.match(line.text):
+def is_statement(path: str, line: Line) -> bool:
+    """Whether its place matters: it is a step of a function or a script, a parameter or an argument."""
+    if _IN_ANY_ORDER.match(line.text):
         return False
-    opening = line.scope[-1]
-    if _SIGNATURE.search(opening):
+    if not line.scope:
+        return path.endswith(_SCRIPTS) and not line.text.startswith("#") and not line.text.endswith("{")
+    opening = re.sub(r"\s+(?:#|//) .*", "", line.scope[-1])
+    if _SIGNATURE.search(opening) or (_CALL.search(opening) and not re.match(r"\w+ ?=", line.text)):
         return True
+    if opening == "{":  # on a line of its own, as in C
+        return line.text.endswith(";")
     if _OPENS_A_LIST.search(opening) or _HOLDS_DEFINITIONS.match(opening):
         return False
     return bool(_RUNS_IN_ORDER.search(opening))

@@ -1,10 +1,10 @@
 """Join two additions to a changelog or a document, section by section."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import product
+from itertools import accumulate, product
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -12,10 +12,13 @@ _LISTS = re.compile(r"(?i)(change|history|news|release|authors|contributors)[\w-
 _UNDERLINE = re.compile(r"""([=~^+*#"-])\1{2,}""")
 _LABEL = re.compile(r"[A-Z][\w /-]{2,30}:")  # such as "Bug fixes:"
 _BULLET = re.compile(r"[-*+] ")
+_FENCE = re.compile(r"\s*```")
 _UNRELEASED = "unreleased"
 _ALIKE = 0.8
 _MOST_COMPARED = 40_000  # pairs of entries
 _LOWEST = 99
+
+IsReleased = Callable[[str], bool]  # of a version, by what the rest of the repository says
 
 
 def is_prose(path: str) -> bool:
@@ -29,10 +32,23 @@ class _Heading(NamedTuple):
     size: int  # in lines
 
 
+def _in_code(lines: Sequence[str]) -> list[bool]:
+    """Whether each line comes after an opening fence, up to and including the closing one."""
+    fences = accumulate(
+        (bool(_FENCE.match(line)) and "```" not in line.strip().lstrip("`") for line in lines), initial=0
+    )
+    return [count % 2 == 1 for count in fences][:-1]
+
+
+def ends_in_code(*pieces: Sequence[str]) -> bool:
+    """Whether one of them leaves a block of code open."""
+    return any(_in_code([*lines, ""])[-1] for lines in pieces)
+
+
 def _headings(lines: Sequence[str], whole: Sequence[str]) -> dict[int, _Heading]:
     """By line number. An underline's level is the order in which `whole`, the file, first uses it."""
     underlines = list(dict.fromkeys(line[0] for line in whole if _UNDERLINE.fullmatch(line.rstrip())))
-    texts = [line.rstrip() for line in lines]
+    texts = ["" if is_code else line.rstrip() for line, is_code in zip(lines, _in_code(lines), strict=True)]
     found = {}
     for number, text in enumerate(texts):
         after = texts[number + 1 : number + 4]
@@ -95,6 +111,10 @@ class _Section:
         return found[0] if found else ""
 
     @property
+    def has_a_date(self) -> bool:
+        return bool(re.search(r"\b\d{4}-\d\d-\d\d\b", self.heading[0]))
+
+    @property
     def age(self) -> tuple[int, ...]:
         """The newest sorts first."""
         return tuple(-int(number) for number in re.findall(r"\d+", self.release))
@@ -121,11 +141,11 @@ def _parse(lines: list[str], whole: Sequence[str]) -> _Section:
     return above[0]
 
 
-def join(first: list[str], second: list[str], whole: Sequence[str]) -> list[str] | None:
+def join(first: list[str], second: list[str], whole: Sequence[str], is_released: IsReleased) -> list[str] | None:
     """None if they may say one thing in two ways."""
     one = _parse(first, whole)
     other = _parse(second, whole)
-    if _look_alike(_entries(one), _entries(other)) or _compete(one, other):
+    if _look_alike(_entries(one), _entries(other)) or _compete(one, other, is_released):
         return None
     lines = _joined(one, other).lines()
     return lines if first[-1].strip() else [*lines, *_blank_line_after(lines)]
@@ -147,9 +167,8 @@ def _joined(one: _Section, other: _Section) -> _Section:
 
 
 def _joined_bodies(first: list[str], second: list[str]) -> list[str]:
-    known = {_wording(entry) for entry in _split(first)}
-    new = [line for entry in _split(second) if _wording(entry) not in known for line in entry]
-    if not new or not known:
+    new = [line for entry in _not_in(first, second) for line in entry]
+    if not new or not _split(first):
         return second if new else first or second
     end = max(number for number, line in enumerate(first, 1) if line.strip())
     while not new[-1].strip():
@@ -160,12 +179,22 @@ def _joined_bodies(first: list[str], second: list[str]) -> list[str]:
     return [*first[:end], *gap, *new, *first[end:]]
 
 
+def _not_in(first: list[str], second: list[str]) -> Iterator[list[str]]:
+    """The entries of `second` to add. A paragraph that both have further down, such as "For example:", stays twice."""
+    known = set(map(_wording, _split(first)))
+    has_begun = False
+    for entry in _split(second):
+        if _wording(entry) not in known or (has_begun and not _BULLET.match(entry[0])):
+            has_begun = True
+            yield entry
+
+
 def _split(lines: Sequence[str]) -> list[list[str]]:
     """Into items of a list and paragraphs, each with the blank lines after it."""
     entries: list[list[str]] = []
-    for line in lines:
+    for line, is_code in zip(lines, _in_code(lines), strict=True):
         is_after_gap = not entries or (not entries[-1][-1].strip() and not line[0].isspace())
-        if line.strip() and (is_after_gap or _BULLET.match(line)):
+        if line.strip() and not is_code and (is_after_gap or _BULLET.match(line)):
             entries.append([line])
         elif entries:
             entries[-1].append(line)
@@ -192,10 +221,20 @@ def _words(entry: str) -> list[str]:
     return re.sub(r"https?://\S+", "", entry).split()
 
 
-def _compete(one: _Section, other: _Section) -> bool:
+def _compete(one: _Section, other: _Section, is_released: IsReleased) -> bool:
     """Whether each has a heading of its own for what may be one release."""
+    if _only_cuts_releases(one, other, is_released) or _only_cuts_releases(other, one, is_released):
+        return False
     pairs = product(one.parts, other.parts)
     return any(_may_be_one_release(ours, theirs) for ours, theirs in pairs if ours.title != theirs.title)
+
+
+def _only_cuts_releases(side: _Section, other: _Section, is_released: IsReleased) -> bool:
+    """And the other side only begins the next. A date alone doesn't show that: a task may have made it up."""
+    if [part.release for part in other.parts] != [_UNRELEASED]:
+        return False
+    versions = [part.release for part in side.parts if part.has_a_date and part.release not in ("", _UNRELEASED)]
+    return 0 < len(versions) == len(side.parts) and is_released(versions[0])
 
 
 def _may_be_one_release(ours: _Section, theirs: _Section) -> bool:

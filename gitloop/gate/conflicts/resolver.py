@@ -1,11 +1,12 @@
 """`[merge]` in the config: decide whether a merge's conflicts can all be resolved, and resolve them."""
 
 from contextlib import suppress
+from functools import partial
 
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.gate import guards
 from gitloop.gate.conflicts import regenerate
-from gitloop.git import trees
+from gitloop.git import lines, trees
 from gitloop.git.cli import Git
 from gitloop.git.merge import Merged, Stages, has_merge_attribute
 from gitloop.git.repo import Repo
@@ -17,7 +18,10 @@ from gitloop.policy.values import matcher
 
 _LARGEST = 2 << 20
 # What a package manager wrote is never joined by hand, even where `regenerate` doesn't name it.
-_LOCK_FILES = ["*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "go.sum"]
+_LOCK_FILES = [
+    *("*.lock", "*.lockb", "*.lockfile", "*[-.]lock.json", "*-lock.yaml", "*.lock.hcl", "pylock*.toml"),
+    *("npm-shrinkwrap.json", "go.sum", "go.work.sum", "Package.resolved"),
+]
 
 
 def resolve(gate: GateWorktree, git: Git, target: str, base: str, merged: Merged) -> str | None:
@@ -38,7 +42,7 @@ def forecast(repo: Repo, git: Git, base: str, merged: Merged) -> str | None:
         if regenerate.patterns_for(config, [path]):
             entry = stages.ours
         elif config.merge.resolve and not matcher(_LOCK_FILES)(path) and not has_merge_attribute(git, path):
-            entry = _joined(repo, path, stages, trees.entries(repo, merged.tree, path)[path])
+            entry = _joined(repo, merged.tree, path, stages)
         if not entry:
             return None
         files[path] = entry
@@ -53,16 +57,23 @@ def _is_protected(repo: Repo, base: str, tree: str, config: Config, paths: list[
     return any(map(matcher(config.protect), paths)) or bool(guards.protected_path(repo, base, tree, config, diff))
 
 
-def _joined(repo: Repo, path: str, stages: Stages, marked: Entry) -> Entry | None:
+def _joined(repo: Repo, tree: str, path: str, stages: Stages) -> Entry | None:
     from gitloop.gate.conflicts import additions  # its many patterns take a while to compile
 
     if not all(each.mode.startswith("100") and trees.size(repo, each.oid) <= _LARGEST for each in stages):
         return None
+    marked = trees.entries(repo, tree, path)[path]
     versions = additions.Versions(*(trees.content(repo, each.oid) for each in (*stages, marked)))
-    joined = additions.resolve(path, versions)
+    joined = additions.resolve(path, versions, partial(_is_released, repo, tree, path))
     if joined is None or (_can_be_read(path, versions.ours) and not _can_be_read(path, joined)):
         return None
     return Entry(marked.mode, trees.blob(repo, joined))
+
+
+def _is_released(repo: Repo, tree: str, changelog: str, version: str) -> bool:
+    """A tag names it, or another file does, such as the project's manifest."""
+    has_a_tag = any(repo.ref(f"refs/tags/{prefix}{version}") for prefix in ("", "v"))
+    return has_a_tag or any(path != changelog for path in lines.holders(repo.plain, tree, version))
 
 
 def _can_be_read(path: str, content: bytes) -> bool:

@@ -17,7 +17,7 @@ def edited_tests(config: Config, diff: list[FileDiff]) -> list[FileDiff]:
     return [file for file in diff if is_test(file.path) and not file.added]
 
 
-def holders(check: Check, diff: list[FileDiff]) -> list[FileDiff]:
+def with_tests(check: Check, diff: list[FileDiff]) -> list[FileDiff]:
     """Rust keeps most tests inside its source files."""
     is_test = matcher(check.tests)
     return [file for file in diff if is_test(file.path) or (check.tests and file.path.endswith(".rs"))]

@@ -15,7 +15,7 @@ from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import HeldPart
-from gitloop.syntax.suite import Suite, Test, with_tests_of
+from gitloop.syntax.suite import Suite, Test, names_in_source, with_tests_of
 
 _ALIKE = 0.6  # to be shown as what a test has become
 _MOST_SHOWN = 20
@@ -27,10 +27,11 @@ class Followed:
         self.repo = repo
         self.check = check
         self.files = {file.path: file for file in files}
+        self._is_test = matcher(check.tests)
         self.old = Suite()
         self.new = Suite()
         for file in files:
-            is_source = not matcher(check.tests)(file.path)
+            is_source = not self._is_test(file.path)
             self.old.read(file.path, content_of(repo, file.before), is_source=is_source)
             self.new.read(file.path, content_of(repo, file.after), is_source=is_source)
         self._old_at = _by_place(self.old)
@@ -50,11 +51,11 @@ class Followed:
             if test := self.new.locate(test_id):
                 unclaimed.setdefault(test, []).append(test.case_in(test_id) or "")
             elif not skips_more and self._data_has_only_grown:
-                elsewhere[_without_numbers(test_id)] += 1
+                elsewhere[_without_case_numbers(test_id)] += 1
         lost = set()
         for test_id in gone.elements():
-            if elsewhere[_without_numbers(test_id)]:
-                elsewhere[_without_numbers(test_id)] -= 1
+            if elsewhere[_without_case_numbers(test_id)]:
+                elsewhere[_without_case_numbers(test_id)] -= 1
             elif not self._claim(test_id, unclaimed, skips_more):
                 lost.add(test_id)
         return sorted(lost)
@@ -101,31 +102,45 @@ class Followed:
         found = []
         for old in (test for test in self.old.tests if not test.is_class):
             successors = self._new_at.get(old.place, [])
-            is_shorter = successors and all(new.whole.rows.total() < old.whole.rows.total() for new in successors)
+            is_shorter = successors and all(len(new.whole.rows) < len(old.whole.rows) for new in successors)
             has_lost_a_row = is_shorter and not old.whole.rows.keys() <= rows.keys()
-            if has_lost_a_row or not (self.check.names_its_tests or self._runs_on(old)):
+            if has_lost_a_row or not (self.check.names_its_tests or self._still_runs(old)):
                 found.append(old)
         return found
 
-    def _runs_on(self, old: Test) -> bool:
-        successors = self._new_at.get(old.place) or [new for new in self._arrived() if self._carries_on(old, new)]
-        return bool(old.skips) or any(not new.skips for new in successors)
+    def _still_runs(self, old: Test) -> bool:
+        successors = self._new_at.get(old.place) or [new for new in self._arrived() if self._replaces(old, new)]
+        return any(new.skips <= old.skips for new in successors) if successors else bool(old.skips)
 
     def _arrived(self) -> Iterator[Test]:
         return (test for test in self.new.tests if test.place not in self._old_at and not test.is_class)
 
-    def _carries_on(self, old: Test, new: Test) -> bool:
-        """It asserts the same, in a file that the runner finds by the same patterns."""
+    def _replaces(self, old: Test, new: Test) -> bool:
+        """It does the same, in a file that the runner finds by the same patterns."""
         patterns = (matcher([pattern]) for pattern in self.check.tests)
         is_found = all(matches(new.path) for matches in patterns if matches(old.path))
-        if not old.own.assertions:
-            return is_found and old.own.is_kept_by(new.own)
-        return is_found and old.own.assertions <= new.own.assertions and old.whole.rows <= new.whole.rows
+        return is_found and old.own.is_kept_by(new.own) and old.whole.rows <= new.whole.rows
 
     def changed(self) -> list[tuple[Test, Test]]:
         """Those that are where they were, and do something else now."""
         pairs = ((old, self._new_at.get(old.place)) for old in self.old.tests if not old.is_class)
         return [(old, news[0]) for old, news in pairs if news and not any(self._is_kept(old, new) for new in news)]
+
+    def edited_sources(self) -> set[str]:
+        """The Rust source files in which a test has been edited, however slightly."""
+        reworded = (old for old in self.old.tests for new in self._new_at.get(old.place, []) if old.text != new.text)
+        return {old.path for old in (*reworded, *(old for old, _ in self.changed())) if not self._is_test(old.path)}
+
+    def only_follow_new_names(self) -> bool:
+        """Whether the changed tests differ only in names that the Rust source has given up or taken on."""
+        sources = [file for path, file in self.files.items() if not self._is_test(path)]
+        before = {name for file in sources for name in names_in_source(content_of(self.repo, file.before))}
+        after = {name for file in sources for name in names_in_source(content_of(self.repo, file.after))}
+        renamed = before ^ after
+        changed = self.changed()
+        return bool(changed) and all(
+            old.apart_from(renamed).is_kept_by(new.apart_from(renamed)) for old, new in changed
+        )
 
     def has_moved_something(self) -> bool:
         """Into a new file, beside which the target's copy would define it a second time."""
@@ -176,6 +191,13 @@ def _by_place(suite: Suite) -> dict[tuple[str, ...], list[Test]]:
 
 def _without_numbers(case: str) -> str:
     return re.sub(r"[\d_#]", "", case)
+
+
+def _without_case_numbers(test_id: str) -> str:
+    """Digits in the name of the test itself, as in `test_404`, stay."""
+    name = re.match(r".*?::\w+|", test_id)
+    end = name.end() if name else 0
+    return test_id[:end] + _without_numbers(test_id[end:])
 
 
 def _lines(content: bytes) -> Counter[bytes]:

@@ -51,14 +51,14 @@ class _Guard:
         self.name = name
         self.check = checker.config.checks[name]
         self.is_test = matcher(self.check.tests)
-        self.holders = files.holders(self.check, diff)
-        self.edited = [file for file in self.holders if not file.added]
+        self.with_tests = files.with_tests(self.check, diff)
+        self.edited = [file for file in self.with_tests if not file.added]
 
     @cached_property
     def followed(self) -> "Followed":
         from gitloop.gate.test_edits.follow import Followed  # it loads the parsers
 
-        return Followed(self.repo, self.check, self.holders)
+        return Followed(self.repo, self.check, self.with_tests)
 
     def holds(self, run: CheckRun | None) -> Iterator[Hold]:
         lost = self._lost_by_report(run) if self.check.names_its_tests and run else None
@@ -84,7 +84,9 @@ class _Guard:
     def _lost_by_text(self) -> Hold | None:
         followed = self.followed
         weakened = followed.weakened()
-        lost = [(followed.files[test.path], test.name) for test in weakened] or files.emptied(self.repo, self.holders)
+        lost = [(followed.files[test.path], test.name) for test in weakened] or files.emptied(
+            self.repo, self.with_tests
+        )
         if not lost:
             return None
         names = tuple(dict.fromkeys(readable(f"{file.path}::{name}") for file, name in lost))
@@ -116,17 +118,12 @@ class _Guard:
         restored = {file.path: file.before for file in self.edited if self.is_test(file.path)}
         has_moved = any(file.after == trees.ABSENT for file in self.edited) or followed.has_moved_something()
         if restored and has_moved:
-            restored |= {file.path: trees.ABSENT for file in self.holders if file.added and self.is_test(file.path)}
-        if self.check.report == "cargo":
-            for path in {old.path for old, _ in followed.changed() if not self.is_test(old.path)}:
-                restored[path] = followed.with_old_tests(path)
-        return restored
+            restored |= {file.path: trees.ABSENT for file in self.with_tests if file.added and self.is_test(file.path)}
+        return restored | {path: followed.with_old_tests(path) for path in followed.edited_sources()}
 
     def _only_follow_new_names(self, held: list[FileDiff]) -> bool:
         """Tests inside a Rust source file use its private names, and so stop compiling when those change."""
-        if any(self.is_test(file.path) for file in held):
-            return False
-        return all(old.nameless.is_kept_by(new.nameless) for old, new in self.followed.changed())
+        return not any(self.is_test(file.path) for file in held) and self.followed.only_follow_new_names()
 
     def _shown(self, failed: list[str], held: list[FileDiff]) -> list[HeldPart]:
         """The tests that fail, where they can be told; or else those that have changed; or else the files."""
