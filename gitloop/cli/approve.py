@@ -50,7 +50,8 @@ def _held_outside_runs(repo: Repo, name: str | None) -> str | None:
     if name is not None:
         return _named(repo, name, shown)
     if len(shown) > 1:
-        raise UsageError("bad-usage", f"Several changes are held: {listing(shown)}. Name one.", "git loop status")
+        look = command("git", "loop", "check", next(iter(shown)))
+        raise UsageError("bad-usage", f"Several changes are held: {listing(shown)}. Name one.", look)
     if not shown and not repo.refs(eventlog.PREFIX):
         raise UsageError("unknown-run", "No change is held, and there is no run yet.", "git loop status")
     return next(iter(shown.values()), None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from textwrap import indent
 
 import tree_sitter_rust
 from tree_sitter import Node
@@ -11,6 +12,9 @@ from gitloop.syntax.statements import Definition, Group, Statement, TestStatemen
 
 _TEST = re.compile(r"#\[(?:\w+::)*(?:rstest|test_case|test)\b")
 _ONLY_FOR_TESTS = "#[cfg(test)]"
+_DOC_LINE = re.compile(r"^[ \t]*//[/!] ?(.*?)\r?$", re.MULTILINE)
+_BLOCK = re.compile(r"^ *```(.*)\n(?:.*\n)*? *```$", re.MULTILINE)
+_RUNS = re.compile(r"(?:rust|should_panic|compile_fail|edition\d+|[, ])*")  # after the opening fence
 
 
 def grammar(path: str) -> object:
@@ -38,6 +42,20 @@ def test_items(root: Node) -> list[Node]:
         if any(text(each) == _ONLY_FOR_TESTS or _TEST.match(text(each)) for each in attributes)
         for each in (*attributes, node)
     ]
+
+
+def doc_tests(source: str) -> list[str]:
+    """The examples in its doc comments that `cargo test` runs, with their fences."""
+    docs = "\n".join(_DOC_LINE.findall(source))
+    return [block[0] for block in _BLOCK.finditer(docs) if _RUNS.fullmatch(block[1])]
+
+
+def as_items(examples: Sequence[str]) -> str:
+    """Source that has those examples as doc tests. Where in a crate one stands makes no difference to it."""
+    comments = (indent(example, "/// ", lambda _: True) for example in examples)
+    return "".join(
+        f"{each}\n#[cfg(doctest)]\nmod earlier_example_{number} {{}}\n" for number, each in enumerate(comments)
+    )
 
 
 def _items(nodes: Sequence[Node]) -> Iterator[tuple[list[Node], Node]]:

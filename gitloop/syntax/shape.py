@@ -24,8 +24,10 @@ _ASSIGNMENTS = {
 }
 _ASSERTION = re.compile(
     r"(?:await |self\.|t\.|debug_)?(?:assert|expect\b)|require\.|t\.(?:is|not|deep|true|false|throws)"
+    r"|with (?:pytest\.(?:raises|warns)|self\.assert)"
 )
 _GO_ASSERTION = re.compile(r"if (?!.*\b(?:Skip|return|continue|break))(?=.*\.(?:Error|Fatal|Fail))", re.DOTALL)
+_SWALLOWS = re.compile(r"except(?: (?:AssertionError|Exception|BaseException))?:\s*pass\b|catch *(?:\(\w*\))? *\{\s*\}")
 _TABLE_NAME = re.compile(r"(?i)[^=]*(?:case|test|row|param|example|sample|table|input|\btcs?\b|\btts?\b)")
 _CASE_ATTRIBUTE = re.compile(r"#\[(?:test_)?case\b")
 _LABEL = re.compile(r"ids?\s*=|name:\s*[\"`]")
@@ -71,6 +73,7 @@ class Shape:
     labels: list[str] = field(default_factory=list)  # that name its cases
     words: set[str] = field(default_factory=set)  # the names and strings in it
     meanings: dict[str, list[str]] = field(default_factory=dict)  # the steps of what those words stand for
+    can_fail: bool = False  # one of its assertions can
     skips: int = 0  # marks and calls that may keep it from running
 
     def is_kept_by(self, other: "Shape") -> bool:
@@ -87,6 +90,7 @@ class Shape:
         self.rows += other.rows
         self.labels += other.labels
         self.words |= other.words
+        self.can_fail |= other.can_fail
 
 
 def of(nodes: Collection[Node], without: Collection[Node] = (), renamed: Collection[str] = ()) -> Shape:
@@ -96,7 +100,7 @@ def of(nodes: Collection[Node], without: Collection[Node] = (), renamed: Collect
         for node in nodes:
             reader.read(node)
     except RecursionError:  # an expression with hundreds of terms, which must then stay as it is
-        return Shape([text(node) for node in nodes])
+        return Shape([text(node) for node in nodes], can_fail=True)
     return reader.shape
 
 
@@ -113,6 +117,7 @@ class _Reader:
         if node.parent and node.parent.type in _BLOCKS and _is_assertion(node):
             # With its place among the steps, so that it can't be moved to where it doesn't run.
             shape.assertions[(str(len(shape.steps)), *self._tokens(node))] += 1
+            shape.can_fail |= _can_fail(node)
         elif node.type == "attribute_item" and _CASE_ATTRIBUTE.match(text(node)):
             shape.rows[self._tokens(node)] += 1
         elif node.type in _LISTS and _is_table(node):
@@ -121,6 +126,8 @@ class _Reader:
             shape.steps += self._tokens(node)
         else:
             self._count_skip(node)
+            if node.type == "call_expression" and _is_assertion(node):  # as in `() => expect(...)`
+                shape.can_fail |= _can_fail(node)
             has_ends = node.type in _BLOCKS or _GROUPING.match(node.type)
             shape.steps += ["begin"] if has_ends else []
             for child in node.children:
@@ -193,6 +200,21 @@ def _is_assertion(node: Node) -> bool:
     if node.type == "if_statement":
         return bool(_GO_ASSERTION.match(text(node)))
     return bool(_ASSERTION.match(text(node))) and not re.match(r"[\w.]+ *=(?!=)", text(node))
+
+
+def _can_fail(assertion: Node) -> bool:
+    """Not if it asserts a constant, comes after a `return`, or stands where its error is caught."""
+    if re.fullmatch(r"(?i)(?:self\.)?assert(?:true|\.ok|!)?[ (]+(?:true|1)[);]*", text(assertion)):
+        return False
+    for node in (assertion, *_ancestors(assertion)):
+        if not node.parent:
+            break
+        before = [each for each in node.parent.named_children if each.end_byte <= node.start_byte]
+        if node.parent.type in _BLOCKS and any(re.match(r"return\b", text(each)) for each in before):
+            return False
+        if node.parent.type == "try_statement" and not before and _SWALLOWS.search(text(node.parent)):
+            return False
+    return True
 
 
 def _ancestors(node: Node) -> Iterator[Node]:

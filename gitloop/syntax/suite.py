@@ -112,8 +112,11 @@ class Test:
 
     def case_in(self, test_id: str) -> str | None:
         """What a runner's id says besides this test's name, such as a row's number. None if it lacks the name."""
-        found = self._pattern.search(test_id)
-        return None if not found else "".join([*found.groups(""), test_id[found.end() :]])
+        name = test_id if self.is_class else test_id.partition("::")[2] or test_id  # without its file or package
+        for group in self.groups:
+            name = name.removeprefix(f"{group.name} > ")
+        found = self._pattern.search(name)
+        return None if not found else "".join([*found.groups(""), name[found.end() :]])
 
     def likeness(self, test_id: str) -> tuple[int, bool, int]:
         """Of the tests whose name is in an id, the greatest is the one that it stands for."""

@@ -34,6 +34,7 @@ ADDITIONS = {
     "one key twice": ("a.toml", "[x]\n@", "port = 1\n", "port = 2\n", None),
     "one key of JSON twice": ("a.json", '{\n@  "z": 0\n}\n', '  "a": 1,\n', '  "a": 2,\n', None),
     "one requirement twice": ("requirements.txt", "a\n@", "left==1\n", "left==2\n", None),
+    "one requirement in two spellings": ("requirements.txt", "a\n@", "Py_Left==1\n", "py-left>=2\n", None),
     "one number twice": ("a.py", "class E:\n    A = 1\n@", "    B = 2\n", "    C = 2\n", None),
     "steps of a function": ("a.py", "def f(x):\n    y = 1\n@    return x\n", "    x += 1\n", "    halve(x)\n", None),
     "two edits of a line": ("a.txt", "price @\n", "4", "5", None),

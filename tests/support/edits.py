@@ -34,6 +34,7 @@ def _pytest():
     empty = "def test_empty():\n    assert total([]) == 0\n    assert total(()) == 0\n\n"
     rows = '@pytest.mark.parametrize("items, want", [\n    ([1], 1),\n    ([1, 2], 3),\n])\n'
     summing = rows + "def test_sum(items, want):\n    assert total(items) == want\n\n"
+    named = "def test_shop():  # as its file is\n    assert fee()\n\n"
     inherited = "class TestList(Mixin):\n    kind = list\n"
     rename = (test, "test_empty", "test_nothing")
     higher_fee = [("shop.py", "return 1", "return 2"), (test, "check(1)", "check(2)")]
@@ -41,10 +42,13 @@ def _pytest():
         {
             "shop.py": "LEAN = False\n\ndef total(items):\n    return sum(items)\n\ndef fee():\n    return 1\n",
             "tests/mixins.py": "class Mixin:\n    def test_kind(self):\n        assert not self.kind()\n",
-            test: "from mixins import Mixin\n" + head + helper + fee + empty + summing + inherited,
+            test: "from mixins import Mixin\n" + head + helper + fee + empty + summing + named + inherited,
         },
         {
             "rename": [rename],
+            "rename and expect an error too": [
+                (test, "test_empty():\n", "test_nothing():\n    with pytest.raises(TypeError):\n        total(1)\n")
+            ],
             "rename and reformat": [rename, (test, "total([]) == 0", "total(\n        [],\n    ) == 0  # none")],
             "rename and assert more": [(test, "test_empty():\n", "test_nothing():\n    assert fee()\n")],
             "move the file": [(test, "tests/test_cart.py")],
@@ -63,6 +67,11 @@ def _pytest():
             "rename and move an assertion below a return": [
                 rename,
                 (test, "    assert total(()) == 0\n", "    return\n    assert total(()) == 0\n"),
+            ],
+            "return at once": [(test, "test_empty():\n", "test_empty():\n    return\n")],
+            "assert a constant": [(test, "assert fee()\n", "assert True\n")],
+            "catch the failure": [
+                (test, "assert fee()\n", "try:\n        assert fee()\n    except Exception:\n        pass\n")
             ],
             "repeat a row in place of another": [(test, "([1], 1)", "([1, 2], 3)")],
             "rename and return early": [(test, "test_empty():\n", "test_nothing():\n    return\n")],
@@ -98,6 +107,7 @@ def _javascript(script, head, more=""):
   cases.forEach(([items, want], number) => {
     test(`case ${number} gives ${want}`, () => assert.equal(total(items), want));
   });
+  for (const name of ["a", "b"]) test(name, () => assert.ok(name));
 });
 """
     rename = (test, '"empty"', '"no items"')
@@ -111,6 +121,7 @@ def _javascript(script, head, more=""):
         {
             "rename": [rename],
             "rename and reformat": [rename, (test, "total([]), 0);", "\n    total([]),\n    0,\n  )")],
+            "shorten a test": [(test, fee, 'test("fee", () => assert.equal(fee(), 1));\n')],
             "rename the suite": [(test, '"sums"', "'adds up'")],
             "move the file": [(test, "../shop", "../../shop"), (test, "test/unit/shop.test.js")],
             "split the file": [(test, fee, ""), (other, "", head + fee)],
@@ -213,7 +224,11 @@ fn sums() {
 """
     inline = "    #[test]\n    fn taxed() {\n        assert_eq!(tax(), 7);\n    }\n"
     module = f"#[cfg(test)]\nmod tests {{\n    use super::*;\n{inline}}}\n"
-    code = "pub fn total(items: &[i32]) -> i32 { items.iter().sum() }\npub fn fee() -> i32 { 1 }\n"
+    example = "/// ```\n/// assert_eq!(shop::tip(), 5);\n/// ```\n"
+    code = (
+        example
+        + "pub fn tip() -> i32 { 5 }\npub fn total(items: &[i32]) -> i32 { items.iter().sum() }\npub fn fee() -> i32 { 1 }\n"
+    )
     rename = (test, "fn empty", "fn nothing")
     higher_fee = [(source, "{ 1 }", "{ 2 }"), (test, "fee(), 1", "fee(), 2")]
     higher_tax = [(source, "{ 7 }", "{ 9 }"), (source, "tax(), 7", "tax(), 9")]
@@ -228,12 +243,15 @@ fn sums() {
             "rename in the source": [(source, "fn taxed", "fn has_tax")],
             "rename what a test in the source calls": [(source, "fn tax(", "fn duty("), (source, "(tax(", "(duty(")],
             "move the file": [(test, other)],
+            "reword a doc test": [(source, "tip(), 5", "tip() + 1, 6")],
             "move out of the source": [(source, module, ""), (other, "", head + inline)],
             "split the file": [(test, fee, ""), (other, "", head + fee)],
             "insert a row": [(test, "[(1, 0, 1)", "[(5, 0, 5), (1, 0, 1)")],
         },
         {
             "change an expectation": higher_fee,
+            "change what a doc test expects": [(source, "{ 5 }", "{ 6 }"), (source, "tip(), 5", "tip(), 6")],
+            "stop running a doc test": [(source, "```", "```no_run")],
             "change an expectation in the source": higher_tax,
             "turn an assertion round, and rename what it calls": [
                 (source, "fn tax() -> i32 { 7 }", "fn duty() -> i32 { 9 }"),

@@ -29,6 +29,7 @@ _NAMES = [
         r"(?:[\w<>\[\]*]+ +)+\*?(\w+\(.*\))[\w ]*\{?$",  # a function in C or Java
     )
 ]
+_REQUIREMENT = re.compile(r"""['"]?([\w.-]+)(?:\[.*\])? ?(?:[=~!<>]=|[<>]) ?\d""")  # as pip reads it
 _IMPORTED = re.compile(r"(?:from \S+ import |import (?:type )?\{)([\w, ]+)")
 _NUMBERED = re.compile(r"(?:[A-Z]\w*|\w+ \w+) (= \d+)[,;]?$")  # a member of an enum, or a field of a protocol buffer
 
@@ -117,6 +118,10 @@ def _names_in(line: Line) -> Iterator[str]:
     imported = _IMPORTED.match(line.text)
     if imported:
         yield from (item.split()[-1] for item in imported[1].split(",") if item.strip())
+        return
+    requirement = _REQUIREMENT.match(line.text)
+    if requirement:
+        yield re.sub(r"[-_.]+", "-", requirement[1]).lower()
         return
     for pattern in _NAMES:
         found = pattern.match(line.text)

@@ -9,16 +9,16 @@ from functools import cache, cached_property
 from gitloop.checks.result import CheckRun
 from gitloop.gate import parts
 from gitloop.gate.test_edits.files import content_of
-from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.git.trees import Entry, FileDiff
+from gitloop.git.trees import FileDiff
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import HeldPart
-from gitloop.syntax.suite import Suite, Test, names_in_source, with_tests_of
+from gitloop.syntax.suite import Suite, Test
 
 _ALIKE = 0.6  # to be shown as what a test has become
 _MOST_SHOWN = 20
+_HARMLESS_NAMES = {"AssertionError", "Exception", "BaseException", "print", "Log", "Logf", "assertTrue", "ok", "e"}
 
 
 class Followed:
@@ -27,11 +27,10 @@ class Followed:
         self.repo = repo
         self.check = check
         self.files = {file.path: file for file in files}
-        self._is_test = matcher(check.tests)
         self.old = Suite()
         self.new = Suite()
         for file in files:
-            is_source = not self._is_test(file.path)
+            is_source = not matcher(check.tests)(file.path)
             self.old.read(file.path, content_of(repo, file.before), is_source=is_source)
             self.new.read(file.path, content_of(repo, file.after), is_source=is_source)
         self._old_at = _by_place(self.old)
@@ -97,14 +96,15 @@ class Followed:
     # By the text
 
     def weakened(self) -> list[Test]:
-        """Those that have lost a row. Where no report tells, also those that are switched off or gone."""
+        """Those that have lost a row or can no longer fail. Where no report tells, also those switched off or gone."""
         rows = sum((test.whole.rows for test in self.new.tests), Counter[tuple[str, ...]]())
         found = []
         for old in (test for test in self.old.tests if not test.is_class):
             successors = self._new_at.get(old.place, [])
             is_shorter = successors and all(len(new.whole.rows) < len(old.whole.rows) for new in successors)
             has_lost_a_row = is_shorter and not old.whole.rows.keys() <= rows.keys()
-            if has_lost_a_row or not (self.check.names_its_tests or self._still_runs(old)):
+            is_idle = successors and all(_can_no_longer_fail(old, new) for new in successors)
+            if has_lost_a_row or is_idle or not (self.check.names_its_tests or self._still_runs(old)):
                 found.append(old)
         return found
 
@@ -126,32 +126,15 @@ class Followed:
         pairs = ((old, self._new_at.get(old.place)) for old in self.old.tests if not old.is_class)
         return [(old, news[0]) for old, news in pairs if news and not any(self._is_kept(old, new) for new in news)]
 
-    def edited_sources(self) -> set[str]:
-        """The Rust source files in which a test has been edited, however slightly."""
+    def edited(self) -> list[Test]:
+        """Those that have changed, or whose text differs however slightly."""
         reworded = (old for old in self.old.tests for new in self._new_at.get(old.place, []) if old.text != new.text)
-        return {old.path for old in (*reworded, *(old for old, _ in self.changed())) if not self._is_test(old.path)}
-
-    def only_follow_new_names(self) -> bool:
-        """Whether the changed tests differ only in names that the Rust source has given up or taken on."""
-        sources = [file for path, file in self.files.items() if not self._is_test(path)]
-        before = {name for file in sources for name in names_in_source(content_of(self.repo, file.before))}
-        after = {name for file in sources for name in names_in_source(content_of(self.repo, file.after))}
-        renamed = before ^ after
-        changed = self.changed()
-        return bool(changed) and all(
-            old.apart_from(renamed).is_kept_by(new.apart_from(renamed)) for old, new in changed
-        )
+        return [*reworded, *(old for old, _ in self.changed())]
 
     def has_moved_something(self) -> bool:
         """Into a new file, beside which the target's copy would define it a second time."""
         added = {path for path, file in self.files.items() if file.added}
         return bool(self.new.names_in(added) & self.old.names_in(set(self.files)))
-
-    def with_old_tests(self, path: str) -> Entry:
-        """A Rust source file."""
-        file = self.files[path]
-        content = with_tests_of(content_of(self.repo, file.before), content_of(self.repo, file.after))
-        return Entry(file.after.mode, trees.blob(self.repo, content))
 
     # For the person who decides
 
@@ -175,6 +158,11 @@ class Followed:
             around = FileDiff(old.path, self.files[old.path].before, self.files[new.path].after)
             return parts.of_file(self.repo, around, what + moved)
         return parts.of_text(old.path, what, old.text, new.text)
+
+
+def _can_no_longer_fail(old: Test, new: Test) -> bool:
+    """A name that it didn't use before may be a helper in another file, which asserts in its place."""
+    return old.whole.can_fail and not new.whole.can_fail and new.own.words <= old.own.words | _HARMLESS_NAMES
 
 
 def _by_id_alone(test_id: str) -> HeldPart:

@@ -21,6 +21,7 @@ from gitloop.records import readable
 
 if TYPE_CHECKING:
     from gitloop.gate.test_edits.follow import Followed
+    from gitloop.gate.test_edits.in_source import TestsInSource
 
 CODE = "tests-changed"
 
@@ -60,12 +61,18 @@ class _Guard:
 
         return Followed(self.repo, self.check, self.with_tests)
 
+    @cached_property
+    def in_source(self) -> "TestsInSource":
+        from gitloop.gate.test_edits.in_source import TestsInSource
+
+        return TestsInSource(self.followed)
+
     def holds(self, run: CheckRun | None) -> Iterator[Hold]:
         lost = self._lost_by_report(run) if self.check.names_its_tests and run else None
         failing = self._failing_old_tests() if self.edited else None
         yield from filter(None, (lost, failing))
         if self.edited and not lost:
-            yield from filter(None, [self._lost_by_text()])
+            yield from filter(None, [self._lost_by_text() or self._lost_doc_tests()])
 
     def _lost_by_report(self, run: CheckRun) -> Hold | None:
         before = self.checker.run(self.base, self.name, self.check, self.target, reuse=True)
@@ -79,7 +86,9 @@ class _Guard:
         if not lost:
             return None
         reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost, 3)}"
-        return Hold(CODE, reason, self.edited or self.diff, self.followed.parts_for(lost), tuple(lost))
+        has_moved = any(file.after == trees.ABSENT for file in self.edited)
+        held = self.with_tests if has_moved else self.edited or self.diff
+        return Hold(CODE, reason, held, self.followed.parts_for(lost), tuple(lost))
 
     def _lost_by_text(self) -> Hold | None:
         followed = self.followed
@@ -92,8 +101,14 @@ class _Guard:
         names = tuple(dict.fromkeys(readable(f"{file.path}::{name}") for file, name in lost))
         held = list(dict.fromkeys(file for file, _ in lost))
         shown = list(map(followed.part_for, weakened)) or [parts.of_file(self.repo, file) for file in held]
-        reason = f"tests that {self.target} has are now empty, gone, switched off or short of a case: {listing(names)}"
+        how = "empty, gone, switched off, unable to fail or short of a case"
+        reason = f"tests that {self.target} has are now {how}: {listing(names)}"
         return Hold(CODE, reason, held, shown, names)
+
+    def _lost_doc_tests(self) -> Hold | None:
+        held = self.in_source.short_of_doc_tests()
+        reason = f"doc tests that {self.target} runs are now gone or switched off: {listing(f.path for f in held)}"
+        return Hold(CODE, reason, held, [parts.of_file(self.repo, file) for file in held]) if held else None
 
     def _failing_old_tests(self) -> Hold | None:
         restored = self._old_tests()
@@ -119,11 +134,10 @@ class _Guard:
         has_moved = any(file.after == trees.ABSENT for file in self.edited) or followed.has_moved_something()
         if restored and has_moved:
             restored |= {file.path: trees.ABSENT for file in self.with_tests if file.added and self.is_test(file.path)}
-        return restored | {path: followed.with_old_tests(path) for path in followed.edited_sources()}
+        return restored | self.in_source.with_old_tests()
 
     def _only_follow_new_names(self, held: list[FileDiff]) -> bool:
-        """Tests inside a Rust source file use its private names, and so stop compiling when those change."""
-        return not any(self.is_test(file.path) for file in held) and self.followed.only_follow_new_names()
+        return not any(self.is_test(file.path) for file in held) and self.in_source.only_follow_new_names()
 
     def _shown(self, failed: list[str], held: list[FileDiff]) -> list[HeldPart]:
         """The tests that fail, where they can be told; or else those that have changed; or else the files."""
