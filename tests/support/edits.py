@@ -227,7 +227,8 @@ fn sums() {
     example = "/// ```\n/// assert_eq!(shop::tip(), 5);\n/// ```\n"
     code = (
         example
-        + "pub fn tip() -> i32 { 5 }\npub fn total(items: &[i32]) -> i32 { items.iter().sum() }\npub fn fee() -> i32 { 1 }\n"
+        + "pub fn tip() -> i32 { 5 }\n"
+        + "pub fn total(items: &[i32]) -> i32 { items.iter().sum() }\npub fn fee() -> i32 { 1 }\n"
     )
     rename = (test, "fn empty", "fn nothing")
     higher_fee = [(source, "{ 1 }", "{ 2 }"), (test, "fee(), 1", "fee(), 2")]
