@@ -9,6 +9,8 @@ from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted, ru
 from gitloop.escapes import evidence
 from gitloop.escapes.link import best_matches
 
+pytestmark = pytest.mark.slow
+
 UNPROVEN = ("rejected", "escape-unproven", 1)
 
 

@@ -12,6 +12,8 @@ from gitloop.display import pages
 from gitloop.escapes import ledger
 from gitloop.policy.values import literal, matcher
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<script>document.title='x'</script><img src=x> | `a` [b](c) @all #1 \x1b[2J **é**\n# h"
 
 

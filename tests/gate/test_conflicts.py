@@ -70,6 +70,7 @@ def meet(repo, config, name, text, ours, theirs):
     repo.commit({name: text.replace("@", ours).encode()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ADDITIONS)
 def test_two_additions_are_joined_unless_that_would_be_a_guess(repo, case):
     name, text, ours, theirs, joined = ADDITIONS[case]

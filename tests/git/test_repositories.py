@@ -3,6 +3,8 @@
 import pytest
 from harness import FAILED, LANDED, LINES
 
+pytestmark = pytest.mark.slow
+
 CONFLICT = ("rejected", "conflict", 1)
 
 
