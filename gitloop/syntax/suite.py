@@ -91,9 +91,8 @@ class Test:
 
     @property
     def skips(self) -> int:
-        return sum(each.skips for each in (self.own, *self._headers, *self._setup)) + sum(
-            scope.skips for scope in self.scope.outwards()
-        )
+        in_file = sum(scope.skips for scope in self.scope.outwards())
+        return in_file + sum(each.skips for each in (self.own, *self._headers, *self._setup))
 
     @cached_property
     def whole(self) -> Shape:

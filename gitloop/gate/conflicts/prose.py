@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import accumulate, product
+from itertools import product
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -34,10 +34,13 @@ class _Heading(NamedTuple):
 
 def _in_code(lines: Sequence[str]) -> list[bool]:
     """Whether each line comes after an opening fence, up to and including the closing one."""
-    fences = accumulate(
-        (bool(_FENCE.match(line)) and "```" not in line.strip().lstrip("`") for line in lines), initial=0
-    )
-    return [count % 2 == 1 for count in fences][:-1]
+    found = []
+    is_open = False
+    for line in lines:
+        found.append(is_open)
+        if _FENCE.match(line) and "```" not in line.strip().lstrip("`"):  # or it closes on the same line
+            is_open = not is_open
+    return found
 
 
 def ends_in_code(*pieces: Sequence[str]) -> bool:

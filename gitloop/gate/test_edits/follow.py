@@ -103,8 +103,8 @@ class Followed:
             successors = self._new_at.get(old.place, [])
             is_shorter = successors and all(len(new.whole.rows) < len(old.whole.rows) for new in successors)
             has_lost_a_row = is_shorter and not old.whole.rows.keys() <= rows.keys()
-            is_idle = successors and all(_can_no_longer_fail(old, new) for new in successors)
-            if has_lost_a_row or is_idle or not (self.check.names_its_tests or self._still_runs(old)):
+            cannot_fail = successors and all(_can_no_longer_fail(old, new) for new in successors)
+            if has_lost_a_row or cannot_fail or not (self.check.names_its_tests or self._still_runs(old)):
                 found.append(old)
         return found
 
@@ -183,7 +183,7 @@ def _without_numbers(case: str) -> str:
 
 def _without_case_numbers(test_id: str) -> str:
     """Digits in the name of the test itself, as in `test_404`, stay."""
-    name = re.match(r".*?::\w+|", test_id)
+    name = re.match(r".*?::\w+", test_id)
     end = name.end() if name else 0
     return test_id[:end] + _without_numbers(test_id[end:])
 

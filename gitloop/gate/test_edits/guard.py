@@ -54,6 +54,7 @@ class _Guard:
         self.is_test = matcher(self.check.tests)
         self.with_tests = files.with_tests(self.check, diff)
         self.edited = [file for file in self.with_tests if not file.added]
+        self.deletes_a_file = any(file.after == trees.ABSENT for file in self.edited)  # or moves one
 
     @cached_property
     def followed(self) -> "Followed":
@@ -86,16 +87,14 @@ class _Guard:
         if not lost:
             return None
         reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost, 3)}"
-        has_moved = any(file.after == trees.ABSENT for file in self.edited)
-        held = self.with_tests if has_moved else self.edited or self.diff
+        held = self.with_tests if self.deletes_a_file else self.edited or self.diff
         return Hold(CODE, reason, held, self.followed.parts_for(lost), tuple(lost))
 
     def _lost_by_text(self) -> Hold | None:
         followed = self.followed
         weakened = followed.weakened()
-        lost = [(followed.files[test.path], test.name) for test in weakened] or files.emptied(
-            self.repo, self.with_tests
-        )
+        lost = [(followed.files[test.path], test.name) for test in weakened]
+        lost = lost or files.emptied(self.repo, self.with_tests)
         if not lost:
             return None
         names = tuple(dict.fromkeys(readable(f"{file.path}::{name}") for file, name in lost))
@@ -131,7 +130,7 @@ class _Guard:
         """The files to put back, or to take out, to get the change's code with the target's tests."""
         followed = self.followed
         restored = {file.path: file.before for file in self.edited if self.is_test(file.path)}
-        has_moved = any(file.after == trees.ABSENT for file in self.edited) or followed.has_moved_something()
+        has_moved = self.deletes_a_file or followed.has_moved_something()
         if restored and has_moved:
             restored |= {file.path: trees.ABSENT for file in self.with_tests if file.added and self.is_test(file.path)}
         return restored | self.in_source.with_old_tests()
