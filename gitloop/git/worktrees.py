@@ -207,9 +207,10 @@ def ignored(worktree: Worktree) -> list[str]:
     return [name.removesuffix("/") for name in matched]
 
 
-def modified(worktree: Worktree) -> list[str]:
+def modified(worktree: Worktree, *, with_submodules: bool = True) -> list[str]:
     """All that `git status` lists."""
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=none")
+    ignored = "none" if with_submodules else "all"
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", f"--ignore-submodules={ignored}")
     return [field[3:] for field in worktree.git.fields("status", *options)]
 
 

@@ -120,7 +120,9 @@ def _is_worked_in(repo: Repo, task: Task, worktree: Worktree) -> bool:
 def _clear(repo: Repo, task: Task, worktree: Worktree) -> None:
     """Half of setup's output can't be told from what someone has put there, so it is saved."""
     found = disposable.inventory(worktree)
-    unchanged = set(worktree.git.fields("ls-files", "-z")) - set(worktrees.modified(worktree))
+    # A nested repository may be half restored, and git fails on one that it can't open.
+    modified = worktrees.modified(worktree, with_submodules=False)
+    unchanged = set(worktree.git.fields("ls-files", "-z")) - set(modified)
     unchanged -= set(worktrees.unwatched(worktree.git))
     to_delete = disposable.choose(repo, worktree, found, unchanged, record.provisioned(worktree, task))
     aside = worktree.path.rename(remove.set_aside(worktree, task))

@@ -122,13 +122,24 @@ class Team(RuleBasedStateMachine):
     @rule(which=WHICH, fuse=FUSES, restoring=FUSES | st.just("not"))
     def drop(self, which, fuse, restoring):
         name, task = self.pick(which)
-        before = task.state()
+        as_it_is = task.state()  # which it keeps if the drop is called off
+        before = self.with_its_submodule_updated(task)
         assert self.loop(fuse, "drop", name).status in (0, -9)
         if restoring != "not":
             self.loop(restoring, "restore", name)
             if not task.has("."):
                 self.loop(None, "restore", name)
-            assert task.state() == before
+            assert task.state() in (before, as_it_is)
+
+    def with_its_submodule_updated(self, task):
+        """A checkout that a merge left behind is nobody's work, so it comes back at the commit that is staged."""
+        state = task.state()
+        commit = task.git("rev-parse", ":vendor/lib")
+        library = self.repo.at("../library")
+        state["status"] = "\n".join(line for line in state["status"].splitlines() if line != " M vendor/lib")
+        for name in library.files(commit):
+            state["files"][f"vendor/lib/{name}"] = library.sh(f"git show {commit}:{name}").out.encode()
+        return state
 
     @rule(fuse=FUSES)
     def collect(self, fuse):

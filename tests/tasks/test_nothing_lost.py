@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import GITLOOP, LANDED, UNIT, finish, pause, wait_for
 from plans import brief, plan, task
+from promises import recover
 
 ROOT = Path(__file__).parents[2]
 SCAFFOLD = "mkdir app && cd app && git init -q && echo code > main.txt && git add . && git commit -qm Scaffold"
@@ -92,6 +93,22 @@ def test_no_removal_loses_a_nested_repository(repo, making, git_dir):
     assert repo.loop("restore", "cart").status == 0
     assert cart.state() == before
     assert cart.git("--git-dir", git_dir, "log", "--format=%s") == "Scaffold"
+
+
+@pytest.mark.slow
+def test_a_restore_that_is_killed_half_way_through_a_nested_repository_is_undone(repo, tmp_path):
+    cart = repo.start("cart")
+    cart.sh(f"({SCAFFOLD}) && git add -A")
+    before = cart.state()
+    repo.loop("drop", "cart")
+    armed = {"FUSE_LOG": str(tmp_path / "home/writes"), "FUSE_ROOT": str(tmp_path / "shop.loop/cart/app")}
+    for writes in (12, 16, 20):
+        assert repo.loop("restore", "cart", FUSE=str(writes), **armed).status == -9
+        assert cart.has("app/.git")
+        assert recover(repo)["tasks"] == []
+        assert not cart.has(".")
+    assert repo.loop("restore", "cart").status == 0
+    assert cart.state() == before
 
 
 def test_a_repository_that_setup_cloned_is_saved_whole_once_someone_commits_in_it(repo):
