@@ -257,7 +257,9 @@ class Team(RuleBasedStateMachine):
         on_disk |= {path.name for path in self.root.glob("shop.loop/_saved/*/f*")}
         assert self.secrets.keys() <= on_disk - set(reachable)
         repositories = self.root.glob("shop.loop/**/app*/.git")
-        assert self.nested <= {self.repo.git("--git-dir", each, "rev-parse", "HEAD") for each in repositories}
+        # Beside the whole one, a restore that was killed leaves part of a copy among the saved files.
+        heads = (self.repo.git("--git-dir", each, "rev-parse", "HEAD", check=False) for each in repositories)
+        assert self.nested <= {head.out.strip() for head in heads if head.status == 0}
 
 
 @pytest.mark.parametrize("number", range(4 if IS_SOAK else 2))
