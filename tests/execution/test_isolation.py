@@ -11,7 +11,7 @@ import tempfile
 
 import psutil
 import pytest
-from harness import CONFIG, FAILED, LANDED, UNIT, finish, wait_for
+from harness import CONFIG, FAILED, LANDED, UNIT, finish, is_running, wait_for
 from plans import entry, plan, states
 
 pytestmark = pytest.mark.slow
@@ -255,6 +255,10 @@ def test_limits_hold_or_are_refused(repo, podman):
     assert "can't be limited here" in run(repo, "true", isolation="container").json["error"]["message"]
 
 
+def is_python(process):
+    return process.exe() == psutil.Process().exe()
+
+
 @pytest.mark.parametrize("ending", ["halt", "crash"])
 def test_a_container_is_removed_on_cancel_and_by_gc_after_a_crash(repo, podman, ending):
     repo.configure(UNIT + BOXED)
@@ -268,10 +272,13 @@ def test_a_container_is_removed_on_cancel_and_by_gc_after_a_crash(repo, podman, 
         assert states(repo.loop("halt").data) == {"a": "cancelled"}
         assert "begun" in repo.files(f"loop/{begun.parent.name}")
     else:
-        family = [running, *psutil.Process(running.pid).children()]
+        # The reaper too: left alive, it may stop the container in time for the engine to remove it.
+        below = psutil.Process(running.pid).children(recursive=True)
+        family = [psutil.Process(running.pid), *(each for each in below if is_python(each))]
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for each in family:
                 each.send_signal(number)
+        wait_for(lambda: not any(is_running(each.pid) for each in family))
         assert podman("ps -aq")
         assert len(repo.loop("gc").data["containers"]) == 1
     finish(running)
