@@ -58,6 +58,11 @@ def manifest(root: Path, names: Iterable[str]) -> Manifest:
     return {path: _signature(info) for name in names for path, info in walk(root, name)}
 
 
+def size(path: Path) -> int:
+    """Of a file, or of all the files in a folder."""
+    return sum(info.st_size for _, info in walk(path.parent, path.name) if not stat.S_ISDIR(info.st_mode))
+
+
 def is_unchanged(root: Path, name: str, listed: Manifest) -> bool:
     try:
         return name in listed and listed[name] == _signature(os.lstat(os.path.join(root, name)))

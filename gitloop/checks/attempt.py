@@ -88,7 +88,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
             env = redirect.for_command(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
-        return CheckRun(result, log=failure.logged.path)
+        return CheckRun(result, log=failure.logged.path, setup_failed=True)
     except (Blocked, OSError) as error:
         return not_started(name, check, f"its worktree could not be prepared: {error}")
     if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):

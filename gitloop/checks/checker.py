@@ -24,6 +24,7 @@ class Checker:
         copies = Copies.of(gate.repo, target, config.worktree.copy)
         self.copies = copies.only(config.cluster.copy) if gate.site.cluster else copies
         self._baselines: dict[tuple[str, str], CheckRun] = {}
+        self._setups: dict[str, CheckRun] = {}
 
     def run(
         self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False, retry: bool = True
@@ -59,6 +60,13 @@ class Checker:
         if (commit, name) not in self._baselines:
             self._baselines[commit, name] = self.run(commit, name, check, subject)
         return self._baselines[commit, name]
+
+    def failing_setup(self, commit: str, check: Check, subject: str) -> CheckRun | None:
+        """Tries only the setup that `check` gets. A cached pass wouldn't show that it has stopped working."""
+        if commit not in self._setups:
+            nothing = replace(check, run="true", junit=None, report=None)
+            self._setups[commit] = self._attempt(commit, "setup", nothing, f"setup on {subject}", None)
+        return self._setups[commit] if self._setups[commit].setup_failed else None
 
     def run_or_raise(self, commit: str, name: str, subject: str) -> CheckRun:
         """For callers to whom a check that can't start is the end."""

@@ -15,6 +15,7 @@ from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
 from gitloop.git import keeping, submodules, trees, worktrees
+from gitloop.git import target as targets
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -157,6 +158,7 @@ class GateWorktree:
         env: dict[str, str],
     ) -> Manifest:
         copied = files.manifest(self.path, copies.paths)
+        env = env | provision.main_checkout(self.repo, targets.default(self.repo) or "")
         provision.run_setup(self.repo, self.path, config, env, copies, isolation)
         self._checkout(commit)  # what is checked is the candidate, even if setup rewrote a tracked file
         # Bytecode of tracked files is trusted by size and whole seconds, so it would outlive the next edit.
@@ -179,6 +181,7 @@ class GateWorktree:
 
     def _environment(self, variables: dict[str, str] | None) -> dict[str, str]:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
+        own["GITLOOP_TASK"] = self.path.name.removeprefix("_")  # Compose, for one, wants a letter first
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
         env = builds.kept_apart(scrubbed_environment() | (variables or {}), self.path) | own
         return redirect.to_gate(env, worktrees.every(self.repo), self.path)

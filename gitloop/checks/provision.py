@@ -27,6 +27,12 @@ class SetupFailed(Blocked):
         super().__init__("setup-failed", f"T{self.cause[1:]}{where}{output}", command("less", logged.path), EDIT_CONFIG)
 
 
+def main_checkout(repo: Repo, target: str) -> dict[str, str]:
+    """The variable that tells setup and teardown where that is."""
+    found = worktrees.main(repo) or worktrees.checkout_of(repo, target)
+    return {"GITLOOP_MAIN": str(found.path if found else repo.common)}
+
+
 def run_setup(
     repo: Repo, root: Path, config: WorktreeConfig, env: dict[str, str], copies: Copies, isolation: ReadyIsolation
 ) -> None:

@@ -33,6 +33,7 @@ class CheckRun(Struct):
     log: Path | None = None
     asserted: list[str] = []  # tests that ran and failed
     skipped_tests: list[str] = []
+    setup_failed: bool = False
 
     @property
     def passed(self) -> bool:

@@ -6,6 +6,7 @@ from typer.core import TyperOption
 from gitloop import __version__
 from gitloop.cli.groups import BadUsage, LazyGroup, asks_for_json
 from gitloop.cli.reply import Reply
+from gitloop.cli.shell import Shell
 from gitloop.errors import UsageError, command
 
 # By heading: each command's module and function.
@@ -18,8 +19,24 @@ _COMMANDS = {
         "approve.approve",
         "landing.rollback",
     ],
-    "Setting up": ["setup.init", "setup.hooks", "setup.doctor", "editing.completion", "editing.schema", "demo.demo"],
-    "Tidying": ["tasks.drop", "tasks.restore", "tasks.gc"],
+    "Worktrees": [
+        "moving.switch",
+        "looking.diff",
+        "looking.update",
+        "tasks.adopt",
+        "tasks.drop",
+        "tasks.restore",
+        "tidying.gc",
+    ],
+    "Setting up": [
+        "setup.init",
+        "editing.shell_init",
+        "setup.hooks",
+        "setup.doctor",
+        "editing.completion",
+        "editing.schema",
+        "demo.demo",
+    ],
     "Receipts": ["receipts.log", "receipts.show", "sharing.sync", "sharing.verify"],
     "Escapes": ["app.escape", "surface.surface"],
     "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "dashboard.serve", "council.council"],
@@ -69,6 +86,7 @@ def run(args: list[str], reply: Reply) -> None:
         args = args[1:] or ["--json"]
     try:
         with app.make_context("git loop", args or ["-h"], obj=reply) as context:
+            context.meta["shell"] = Shell()
             app.invoke(context)
     except typer.Exit:
         return

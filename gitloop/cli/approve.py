@@ -1,20 +1,18 @@
 """approve: a change that is held, or a run's task that waits."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from gitloop.cli import completion, steering
+from gitloop.cli.landing import land_and_report
 from gitloop.cli.options import Context, Run, begin, via
-from gitloop.cli.reply import Reply
-from gitloop.cli.results import report
 from gitloop.errors import LoopError, UsageError, command, listing
 from gitloop.gate import holds
 from gitloop.gate.change import Options
 from gitloop.git.repo import Repo
 from gitloop.landing import by_name, recovery
-from gitloop.runs import controls, eventlog, landed
+from gitloop.runs import controls, eventlog
 from gitloop.tasks import record as tasks
 
 
@@ -36,7 +34,7 @@ def approve(
     recovery.refuse_from_inside(repo)
     key = _held_outside_runs(repo, name) if run is None else None
     if key:
-        _approve_and_land(reply, begin(), key)
+        _approve_and_land(context, begin(), key)
         return
     log = steering.open_run(run, name)
     steering.applied(reply, log, f"{controls.approve(log, name, via())} is approved.")
@@ -77,7 +75,6 @@ def _named(repo: Repo, name: str, shown: dict[str, str]) -> str | None:
     raise LoopError("not-applicable", message, command("git", "loop", "check", name))
 
 
-def _approve_and_land(reply: Reply, repo: Repo, key: str) -> None:
+def _approve_and_land(context: Context, repo: Repo, key: str) -> None:
     verdict = holds.answer(repo, key, None, approved=via())
-    by_name.land_named(repo, [verdict.name], Options.from_flags(verdict.options), partial(report, reply))
-    landed.reconcile_all(repo)  # it may have been a run's manual task
+    land_and_report(context, repo, by_name.pin_all(repo, [verdict.name], Options.from_flags(verdict.options)))

@@ -6,6 +6,7 @@ from contextlib import suppress
 import typer
 
 from gitloop.errors import LoopError
+from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 
 
@@ -24,6 +25,10 @@ def _tasks(repo: Repo) -> list[str]:
 
 def _branches(repo: Repo) -> list[str]:
     return [name for name in repo.refs("refs/heads/") if not name.startswith("loop/")]
+
+
+def _detached(repo: Repo) -> list[str]:
+    return [each.git_dir.name for each in worktrees.linked(repo) if not each.branch and not each.is_gate]
 
 
 def _run_tasks(repo: Repo, context: typer.Context) -> Iterable[str]:
@@ -45,7 +50,7 @@ def _remotes(repo: Repo, _: typer.Context) -> Iterable[str]:
 
 tasks = _completer(lambda repo, _: _tasks(repo))
 branches = _completer(lambda repo, _: _branches(repo))
-landable = _completer(lambda repo, _: [*_tasks(repo), *_branches(repo)])
+landable = _completer(lambda repo, _: [*_tasks(repo), *_branches(repo), *_detached(repo)])
 restorable = _completer(lambda repo, _: (key.partition("/")[0] for key in repo.refs("refs/gitloop/saved/")))
 runs = _completer(lambda repo, _: repo.refs("refs/gitloop/runs/"))
 run_tasks = _completer(_run_tasks)

@@ -1,4 +1,4 @@
-"""completion and schema: help for shells and editors."""
+"""shell-init, completion and schema: help for shells and editors."""
 
 import json
 from importlib.resources import files
@@ -16,6 +16,18 @@ def completion(
     """Print the script that completes commands and task names."""
     reply = context.obj
     reply.data["script"] = files("gitloop.cli").joinpath("shells", shell).read_text()
+    reply.line(reply.data["script"].rstrip())
+
+
+def shell_init(
+    context: Context, shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")]
+) -> None:
+    """Print a `gitloop` shell function that can change folder, with completion."""
+    reply = context.obj
+    shells = files("gitloop.cli").joinpath("shells")
+    function = shells.joinpath("function.fish" if shell == "fish" else "function.sh").read_text()
+    completing = shells.joinpath(shell).read_text().partition("\n")[2]
+    reply.data["script"] = f"{function}\n{completing}"
     reply.line(reply.data["script"].rstrip())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 import typer
@@ -14,16 +15,38 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from gitloop.errors import did_you_mean
 
 BadUsage = exceptions.UsageError
+_PASSING_ON = ("diff",)  # commands that give git the words which they don't know
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        ctx.meta["words"] = list(args)
+        if self.name in _PASSING_ON and not ctx.resilient_parsing:
+            args, ctx.meta["words"] = self._own_and_others(args)
+        return super().parse_args(ctx, args)
+
+    def _own_and_others(self, args: list[str]) -> tuple[list[str], list[str]]:
+        """The parser's own way of passing on unknown options takes them apart, and finds -h in -Sthis."""
+        known = {"-h", "--help", *(name for each in self.params if isinstance(each, TyperOption) for name in each.opts)}
+        own: list[str] = []
+        others: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                others += [word, *words]
+            elif word.partition("=")[0] in known:
+                own += [word, *islice(words, 1 if _takes_next_word(self, word) else 0)]
+            else:
+                others.append(word)
+        return own, others
+
     def collect_usage_pieces(self, ctx: Context) -> list[str]:
         """typer writes {NAME}, where git and the docs write NAME."""
         return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
 
 
 def _name(path: str) -> str:
-    return path.partition(".")[2].removesuffix("_task")  # `next` would hide Python's own
+    return path.partition(".")[2].removesuffix("_task").replace("_", "-")  # `next` would hide Python's own
 
 
 def family(main: Callable[..., None], *subcommands: Callable[..., None]) -> typer.Typer:

@@ -1,19 +1,25 @@
 """check, land and rollback."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import Cluster, Context, NoCache, Target, begin, via
+from gitloop.cli.options import Cluster, Context, NoCache, Target, begin, shell_of, via
 from gitloop.cli.results import report
+from gitloop.cli.shell import home_of
 from gitloop.errors import UsageError
 from gitloop.execution import site
-from gitloop.gate.change import Options, name_here
+from gitloop.gate.change import Change, Options
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
+from gitloop.git.repo import Repo
 from gitloop.landing import by_name
 from gitloop.landing import rollback as rolling_back
+from gitloop.tasks import record
+from gitloop.tasks.places import name_here
 
 
 def check(
@@ -53,6 +59,7 @@ def land(
     reviewer: Annotated[
         str | None, typer.Option("--reviewer", metavar="NAME", help="The same, with this worker or council.")
     ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Queue it and return. `status` has the verdict.")] = False,
     no_cache: NoCache = False,
     cluster: Cluster = None,
     target: Target = None,
@@ -87,11 +94,36 @@ def land(
         push=push,
         use_cache=not no_cache,
     )
-    by_name.land_named(repo, chosen, options, partial(report, reply, alone=len(chosen) == 1))
-    if repo.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
+    changes = by_name.pin_all(repo, chosen, options)
+    if detach:
+        from gitloop.landing.detach import detach as land_detached
+
+        land_detached(repo, changes, partial(report, reply, alone=len(changes) == 1))
+    else:
+        land_and_report(context, repo, changes)
+
+
+def land_and_report(context: Context, repo: Repo, changes: list[Change]) -> None:
+    """If the shell can follow, a task that it stands in is tidied up too."""
+    shell = shell_of(context)
+    own = next((each for each in changes if _is_here(repo, each) and not each.keep), None)
+    with shell.stepping_out(repo, own.target) if own else nullcontext(repo) as outside:
+
+        def show(change: Change, result: Result) -> None:
+            report(context.obj, result, alone=len(changes) == 1)
+            if change.id == (own and own.id) and result.outcome == "landed" and shell.can_move:
+                shell.go(repo, home_of(outside, change.target))
+
+        by_name.land_pinned(outside, changes, show)
+    if outside.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
         from gitloop.runs import landed
 
-        landed.reconcile_all(repo)
+        landed.reconcile_all(outside)
+
+
+def _is_here(repo: Repo, change: Change) -> bool:
+    worktree = record.worktree_of(repo, change.task) if change.task else None
+    return worktree is not None and worktree.git_dir == repo.git_dir
 
 
 def rollback(

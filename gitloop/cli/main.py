@@ -26,7 +26,7 @@ def main() -> NoReturn:
     try:
         _dispatch(args, reply)
     except LoopError as error:
-        reply.fail((error.code == "git-failed" and _damage()) or error)
+        reply.fail((error.code == "git-failed" and _damage()) or _for_policy_in_force(error))
     except KeyboardInterrupt:
         message = "Interrupted. Nothing is lost: the next command finishes or undoes any step that was under way."
         reply.fail(LoopError("interrupted", message, "git loop status"), 130)
@@ -49,6 +49,17 @@ def _command_name(args: list[str]) -> str:
     words = list(takewhile(lambda arg: not arg.startswith("-"), from_first_word))
     has_subcommands = bool(words) and words[0] in _GROUPS
     return " ".join(words[:2] if has_subcommands else words[:1])
+
+
+def _for_policy_in_force(error: LoopError) -> LoopError:
+    """The code that advises an edit to the config seldom knows whether that is a local one."""
+    if any("EDITOR" in each for each in error.next):
+        from gitloop.git.repo import Repo
+        from gitloop.policy import load
+
+        with suppress(LoopError):
+            error.next = load.for_policy_in_force(Repo.discover(), error.next)
+    return error
 
 
 def _damage(error: Exception | None = None) -> LoopError | None:
@@ -81,6 +92,14 @@ def _dispatch(args: list[str], reply: Reply) -> None:
 
         reply.as_json = "--json" in args
         hook.run(reply, args[2], args[3:])
+    elif args[:2] == ["hooks", "run"] and args[2:3] in (
+        ["claude-worktree-create"],
+        ["claude-worktree-remove"],
+        ["claude-stop"],
+    ):
+        from gitloop.cli import claude
+
+        claude.run(reply, args[2])
     elif args[:2] == ["completion", "--for"] and len(args) > 2:  # from the scripts: words that must not be parsed
         from gitloop.cli import app, groups
 

@@ -7,6 +7,7 @@ import typer
 
 from gitloop.cli import completion
 from gitloop.cli.reply import Reply
+from gitloop.cli.shell import Shell
 from gitloop.errors import UsageError
 from gitloop.git.repo import Repo
 
@@ -15,6 +16,17 @@ class Context(typer.Context):
     """Every command's first parameter."""
 
     obj: Reply
+
+
+def shell_of(context: Context) -> Shell:
+    shell: Shell = context.meta["shell"]
+    return shell
+
+
+def words_of(context: Context) -> list[str]:
+    """What was typed after the command's name, or for `diff` what is meant for git. The parser drops a `--`."""
+    words: list[str] = context.meta["words"]
+    return words
 
 
 Target = Annotated[

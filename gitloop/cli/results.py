@@ -6,7 +6,12 @@ from gitloop.display.text import one_line
 from gitloop.errors import command, listing
 from gitloop.gate.result import STATUS, Result
 
-_MARKS = {"landed": "✓", "passed": "✓", "unchanged": "·", "held": "!", "deferred": "!", "rolled-back": "↩"}
+_MARKS = {
+    **dict.fromkeys(["landed", "passed", "updated"], "✓"),
+    **dict.fromkeys(["unchanged", "queued"], "·"),
+    **dict.fromkeys(["held", "deferred"], "!"),
+    "rolled-back": "↩",
+}
 _SHOWN_LINES = 25
 
 

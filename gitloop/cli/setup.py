@@ -8,17 +8,18 @@ import typer
 
 from gitloop.cli.options import Context, begin
 from gitloop.cli.reply import Reply
-from gitloop.errors import enter
+from gitloop.errors import UsageError, enter
 from gitloop.escapes.work import require_worktree
 from gitloop.git import damage
 from gitloop.git.repo import Repo
+from gitloop.install import claude
 from gitloop.install import doctor as examiner
 from gitloop.install import hooks as installer
 from gitloop.install import init as initialiser
 from gitloop.install import repair as repairer
 from gitloop.install.agents import write_section
 from gitloop.landing import recovery
-from gitloop.policy import commands
+from gitloop.policy import commands, load
 from gitloop.policy.load import CONFIG
 from gitloop.workers import roster
 
@@ -32,25 +33,33 @@ def init(
     ] = None,
     no_hooks: Annotated[bool, typer.Option("--no-hooks", help="Leave git's hooks alone.")] = False,
     agents: Annotated[bool, typer.Option("--agents", help="Add a section on gitloop to AGENTS.md.")] = False,
+    local: Annotated[bool, typer.Option("--local", help="Keep the policy in this clone, and commit nothing.")] = False,
 ) -> None:
     """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
     reply = context.obj
+    if local and agents:
+        message = "--agents writes AGENTS.md, and --local leaves the checkout as it is. Use one of them."
+        raise UsageError("bad-usage", message, "git loop init --local")
     repo = begin()
-    done = initialiser.ensure_config(repo, check)
+    done = initialiser.ensure_config(repo, check, local=local)
+    path = load.local_path(repo) if local and load.is_local(repo, done.target) else CONFIG
     checks = {name: each.run for name, each in done.config.checks.items()}
     reply.data = {
         "target": done.target,
-        "config": CONFIG,
+        "config": path,
         "written": bool(done.written),
         "detected": done.detected,
         "checks": checks,
     }
-    reply.line(f"✓ {'Wrote' if done.written else 'Kept'} {CONFIG}, for landings on {done.target}")
+    reply.line(f"✓ {'Wrote' if done.written else 'Kept'} {path}, for landings on {done.target}")
     for name, run in [
         *([("setup", done.config.worktree.setup)] if done.config.worktree.setup else []),
         *checks.items(),
     ]:
         reply.line(f"    {name}: {commands.text(run).strip()}".replace("\n", "\n        "))
+    if local and not no_hooks and installer.would_show_in_status(repo):
+        reply.warn("core.hooksPath is a folder of the project, so no hook was installed. Landing works without.")
+        no_hooks = True
     hooked = _install(repo, reply, with_hooks=not no_hooks)
     reply.data["agents"] = roster.installed()
     if reply.data["agents"]:
@@ -59,7 +68,8 @@ def init(
     if agents:
         hooked.append(write_section(require_worktree(repo).path, done.target))
         reply.line(f"✓ {hooked[-1].name} tells agents how to start, check, land and declare an escape")
-    reply.suggest(*filter(None, [initialiser.commit_command(repo, done.target, hooked)]), enter("start", "my-task"))
+    commit = None if local else initialiser.commit_command(repo, done.target, hooked)
+    reply.suggest(*filter(None, [commit]), enter("start", "my-task"))
 
 
 def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
@@ -76,19 +86,28 @@ def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
 
 
 def hooks(
-    context: Context, action: Annotated[Literal["install", "uninstall"], typer.Argument(metavar="install|uninstall")]
+    context: Context,
+    action: Annotated[Literal["install", "uninstall"], typer.Argument(metavar="install|uninstall")],
+    for_claude: Annotated[
+        bool, typer.Option("--claude", help="Claude Code's hooks instead: its worktrees are tasks, and it is checked.")
+    ] = False,
 ) -> None:
     """Install the hooks and aliases, or put back what was there before."""
     reply = context.obj
     repo = begin()
-    if action == "install":
+    if action == "install" and for_claude:
+        events = claude.install(repo)
+        reply.data = {"hooks": [], "aliases": [], "claude": events}
+        reply.line(f"✓ Claude Code's hooks: {', '.join(events)}, in {claude.settings_path(repo)}")
+    elif action == "install":
         _install(repo, reply, with_hooks=True)
-        return
-    hooked = installer.uninstall(repo)
-    aliases = installer.uninstall_aliases(repo)
-    reply.data = {"hooks": hooked, "aliases": aliases}
-    removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases)]
-    reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
+    else:
+        events = claude.uninstall(repo)
+        hooked = [] if for_claude else installer.uninstall(repo)
+        aliases = [] if for_claude else installer.uninstall_aliases(repo)
+        reply.data = {"hooks": hooked, "aliases": aliases, "claude": events}
+        removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases), *events]
+        reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
 
 
 def doctor(

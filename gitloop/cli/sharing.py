@@ -127,6 +127,7 @@ def _list(reply: Reply, found: verifying.Findings) -> None:
         "Squashed or merged since they landed": [
             [each.commit[:7], f"has the tree of {counted(len(each.receipts), 'landing')}"] for each in found.recognised
         ],
+        "Judged by a local policy, which history doesn't show": [[commit[:7]] for commit in found.local],
         "Approvals": [
             [each.commit[:7], each.name, each.code, f"by {each.by}: {listing(each.files)}"] for each in found.approvals
         ],

@@ -1,15 +1,21 @@
 """status."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import msgspec
 
 from gitloop.cli import run_display
 from gitloop.cli.options import Context, Target, begin
+from gitloop.cli.reply import Reply
 from gitloop.display import holds
 from gitloop.display.text import aligned, one_line
 from gitloop.errors import command, listing
 from gitloop.git import target as targets
+from gitloop.queue.unattended import Unattended
 from gitloop.runs.overview import overview
 from gitloop.status.tasks import TaskStatus
+from gitloop.tasks.record import BRANCHES
 
 _UNGATED_SHOWN = 3
 
@@ -22,31 +28,28 @@ def status(context: Context, target: Target = None) -> None:
     runs = found.runs
     in_runs = found.in_runs()
     reply.data = msgspec.structs.asdict(found)
-    reply.next = list(
-        dict.fromkeys([*(task.next for task in found.tasks), *(each for run in runs for each in run.next)])
-    )
+    ways = [each.next for each in (*found.tasks, *found.worktrees)]
+    ways += [way for landing in found.landings for way in landing.next]
+    ways += [way for run in runs for way in run.next]
+    reply.next = list(dict.fromkeys(ways))
     reply.line(f"{found.target} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
     own = [task for task in found.tasks if task.name not in in_runs]
     if own:
-        reply.line()
-        header, *rows = aligned([["TASK", "AHEAD", "BEHIND", "STATE", "VERDICT"], *map(_row, own)])
-        reply.line(header)
-        for task, row in zip(own, rows, strict=True):
-            reply.line(row)
-            for name, files in task.conflicts.items():
-                reply.line(f"    conflicts with {name} in {listing(files, 3)}")
-            if task.reverted_by:
-                reply.line(f"    its work was rolled back, and comes back with `git loop land {task.name}`")
-            if task.verdict and task.verdict.current and task.verdict.outcome == "held":
-                reply.line(f"    {holds.whose_decision(command('git', 'loop', 'approve', task.name))}")
-            reply.line(f"    next: {task.next}")
+        _table(reply, "TASK", own)
     elif not runs:
         reply.line("No tasks. `git loop start NAME` makes one.")
+    if found.worktrees:
+        _table(reply, "WORKTREE", found.worktrees)
+        reply.line("These worktrees are no tasks, so `land --all` and `gc` leave them alone. See `git loop adopt -h`.")
     for run in runs:
         reply.line()
         run_display.overview(reply, run)
     if found.queue:
         reply.line(f"\nIn the queue: {', '.join(found.queue)}")
+    if found.queue_holder:
+        reply.line(f"The queue is held by {found.queue_holder}")
+    if found.landings:
+        _landings(reply, found.landings)
     dropped = [each["name"] for each in found.saved if each["reason"] == "dropped"]
     if dropped:
         reply.line(f"\nDropped, and there for `git loop restore`: {listing(dict.fromkeys(dropped))}")
@@ -56,11 +59,62 @@ def status(context: Context, target: Target = None) -> None:
             reply.line(f"  {each['commit'][:7]} {one_line(each['subject'])}")
 
 
-def _row(task: TaskStatus) -> list[str]:
+def _table(reply: Reply, heading: str, tasks: list[TaskStatus]) -> None:
+    stacked = list(_in_stacks(tasks, None, 0))
+    header, *rows = aligned([[heading, "AHEAD", "BEHIND", "STATE", "VERDICT"], *(_row(*each) for each in stacked)])
+    reply.line()
+    reply.line(header)
+    for (task, _), row in zip(stacked, rows, strict=True):
+        reply.line(row)
+        for note in _notes(task):
+            reply.line(f"    {note}")
+
+
+def _in_stacks(tasks: list[TaskStatus], parent: str | None, depth: int) -> Iterator[tuple[TaskStatus, int]]:
+    """Each task with its depth, followed by those that are stacked on it."""
+    names = {task.name for task in tasks}
+    for task in tasks:
+        if (task.parent if task.parent in names else None) == parent:
+            yield task, depth
+            if any(other.parent == task.name for other in tasks):
+                yield from _in_stacks(tasks, task.name, depth + 1)
+
+
+def _notes(task: TaskStatus) -> Iterator[str]:
+    if task.port is None:
+        yield f"in {task.path}" if task.branch else f"in {task.path}, on no branch"
+    elif task.branch != BRANCHES + task.name:
+        yield f"on branch {task.branch}"
+    if task.parent:
+        yield f"stacked on {task.parent}"
+    by_files = defaultdict(list)
+    for name, files in task.conflicts.items():
+        by_files[listing(files, 3)].append(name)
+    for files_shown, names in by_files.items():
+        yield f"conflicts with {listing(names)} in {files_shown}"
+    if task.reverted_by:
+        whose = "work that it holds" if task.parent else "its work"
+        yield f"{whose} was rolled back, and comes back with `git loop land {task.name}`"
+    if task.verdict and task.verdict.current and task.verdict.outcome == "held":
+        yield holds.whose_decision(command("git", "loop", "approve", task.name))
+    yield f"next: {task.next}"
+
+
+def _landings(reply: Reply, landings: list[Unattended]) -> None:
+    reply.line("\nLandings that nobody waited for:")
+    for each in landings:
+        label = f"{each.outcome} ({each.code}): " if each.code else ""
+        reply.line(f"  {each.name}: {label}{each.message}")
+        for line in [*each.output.splitlines(), *each.warnings, *(f"next: {way}" for way in each.next)]:
+            reply.line(f"    {line}")
+
+
+def _row(task: TaskStatus, depth: int) -> list[str]:
     flags = {"dirty": task.dirty, "queued": task.queued, "landed": task.landed, "reverted": task.reverted_by}
     state = [*filter(None, [task.problem and one_line(task.problem, 40)]), *(name for name, on in flags.items() if on)]
     verdict = "-"
     last = task.verdict
     if last and not (task.reverted_by and last.outcome == "landed"):
         verdict = last.outcome + (f": {last.code}" if last.code else "") + ("" if last.current else " (older commit)")
-    return [task.name, str(task.ahead), str(task.behind), ", ".join(state) or "clean", verdict]
+    name = f"{'  ' * (depth - 1)}└ {task.name}" if depth else task.name
+    return [name, str(task.ahead), str(task.behind), ", ".join(state) or "clean", verdict]

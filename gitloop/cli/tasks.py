@@ -1,49 +1,157 @@
-"""start, drop, restore and gc."""
+"""start, adopt, drop and restore."""
 
+import os
+import shutil
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Annotated
 
-import msgspec
 import typer
 
+from gitloop.checks.provision import SetupFailed
 from gitloop.cli import completion
-from gitloop.cli.options import Context, Target, begin
+from gitloop.cli.options import Context, Target, begin, shell_of, words_of
 from gitloop.cli.reply import Reply
-from gitloop.errors import command
+from gitloop.errors import Blocked, UsageError, command
 from gitloop.git import target as targets
+from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import gc as collector
-from gitloop.tasks import record, remove, saved
+from gitloop.process import signals
+from gitloop.tasks import adopt as adopting
+from gitloop.tasks import places, record, remove, saved, teardown
 from gitloop.tasks import restore as restoring
 from gitloop.tasks import start as starting
 
 
 def start(
     context: Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.")],
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="The task's name. With --branch, it may be left out.")
+    ] = None,
+    program: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A program to run in the new worktree.")
+    ] = None,
     rev: Annotated[
-        str | None, typer.Option("--from", metavar="REV", help="Begin here, not at the target's tip.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TASK|REV",
+            help="Stack it on that task, or begin at that commit.",
+            autocompletion=completion.landable,
+        ),
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option("--branch", metavar="NAME", help="The branch to make. Default: loop/NAME.")
     ] = None,
     intent: Annotated[str | None, typer.Option("--intent", metavar="TEXT", help="What the task is for.")] = None,
     fix: Annotated[bool, typer.Option("--fix", help="It fixes a bug, so it must declare the bug's origin.")] = False,
+    no_setup: Annotated[bool, typer.Option("--no-setup", help="Don't run setup, such as to repair it.")] = False,
     target: Target = None,
 ) -> None:
     """Make a task: a branch and a worktree. Prints the worktree's path."""
     reply = context.obj
+    name, program = _name_and_program(words_of(context), name, program or [], branch)
     repo = begin()
-    _introduce(reply, *starting.start(repo, name, targets.choose(repo, target), rev, intent, fix=fix))
+    parent = starting.parent_meant_by(repo, rev)
+    target = targets.choose(repo, target or (parent.target if parent else None))
+    try:
+        task, worktree = starting.start(
+            repo, name, target, rev, intent, fix=fix, branch=branch, with_setup=not no_setup
+        )
+    except SetupFailed as failure:
+        words = [word for word in takewhile("--".__ne__, words_of(context)) if word != "--json"]
+        failure.next.append(command("git", "loop", "start", "--no-setup", *(words or [name])))
+        raise
+    _introduce(context, repo, task, worktree, prints_path=not program)
+    if program:
+        _run(reply, program, teardown.environment(repo, task, worktree.path), worktree)
 
 
-def _introduce(reply: Reply, task: record.Task, worktree: Worktree) -> None:
-    reply.data = {
-        "name": task.name,
-        "branch": task.branch,
-        "target": task.target,
-        "path": worktree.path,
-        "port": task.port,
-    }
+def _name_and_program(
+    words: list[str], name: str | None, program: list[str], branch: str | None
+) -> tuple[str, list[str]]:
+    after_dashes = words[words.index("--") + 1 :] if "--" in words else []
+    if branch and name is not None and after_dashes == [name, *program]:
+        name, program = None, after_dashes
+    if name is None and not branch:
+        raise UsageError("bad-usage", "Missing argument 'NAME'.", "git loop start -h")
+    name = record.nearest_name(branch or "") if name is None else name
+    if program and program != after_dashes:
+        message = "A task has one name. To run a program in it, put -- before the program."
+        raise UsageError("bad-usage", message, "git loop start -h")
+    if program and "/" not in program[0] and not shutil.which(program[0]):
+        raise UsageError(
+            "bad-usage", f'There is no program "{program[0]}" on PATH.', command("git", "loop", "start", name)
+        )
+    return name, program
+
+
+def _run(reply: Reply, program: list[str], env: dict[str, str], worktree: Worktree) -> None:
+    """gitloop becomes the program, so that the terminal, signals and the exit status are the program's own."""
+    if reply.as_json:
+        reply.close()
+        os.dup2(2, 1)  # stdout has its one object
+    os.chdir(worktree.path)
+    try:
+        signals.exec_program(program, env)
+    except OSError as error:
+        message = f"The task is made, but {program[0]} can't be run there: {error.strerror}."
+        raise Blocked("os-error", message, command("cd", worktree.path)) from None
+
+
+def _facts(task: record.Task, worktree: Worktree) -> dict[str, object]:
+    return {"name": task.name, "branch": task.branch, "target": task.target, "path": worktree.path, "port": task.port}
+
+
+def _introduce(
+    context: Context, repo: Repo, task: record.Task, worktree: Worktree, *, prints_path: bool = True
+) -> None:
+    reply = context.obj
+    reply.data = _facts(task, worktree)
     reply.next = [command("cd", worktree.path), command("git", "loop", "land", task.name)]
-    reply.say(f"✓ {task.name}: branch {task.branch}, port {task.port}. Commit there, then: {reply.next[1]}")
-    reply.path(worktree.path)
+    stacked = f", stacked on {task.parent.name}" if task.parent else ""
+    reply.say(f"✓ {task.name}: branch {task.branch}{stacked}, port {task.port}. Commit there, then: {reply.next[1]}")
+    shell_of(context).go(repo, worktree.path)
+    if prints_path:
+        reply.path(worktree.path)
+
+
+def adopt(
+    context: Context,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH|BRANCH...]", help="Default: this worktree.", autocompletion=completion.branches),
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Adopt every worktree that is no task.")] = False,
+    target: Target = None,
+) -> None:
+    """Make tasks of worktrees or branches that are there already."""
+    reply = context.obj
+    if every and names:
+        raise UsageError("bad-usage", "Give names or --all, not both.", "git loop adopt --all")
+    repo = begin()
+    if every:
+        chosen = list(_adoptable(reply, repo, targets.choose(repo, target)))
+    else:
+        chosen = [adopting.choose(repo, name, target) for name in names or [places.name_here(repo, target)]]
+    reply.data["tasks"] = []
+    for place in chosen:
+        task, worktree = adopting.adopt(repo, place)
+        reply.data["tasks"].append(_facts(task, worktree))
+        what = "a task already" if place.task else "adopted"
+        reply.line(f"✓ {task.name}: {what}, on branch {task.branch}, in {worktree.path}")
+    if not chosen:
+        reply.line("There is no worktree to adopt.")
+    reply.next = ["git loop status"]
+
+
+def _adoptable(reply: Reply, repo: Repo, target: str) -> Iterator[places.Place]:
+    for place in places.others(repo, target):
+        try:
+            adopting.refuse_if_unfit(repo, place)
+            yield place
+        except UsageError as error:
+            reply.warn(f"Left out {place.name}. {error.message}")
 
 
 def drop(
@@ -55,9 +163,10 @@ def drop(
     repo = begin()
     task = record.require(repo, name)
     record.refuse_if_worked_on(repo, task)
-    worktree = record.worktree_of(repo, task)
-    in_use = remove.in_use(worktree) if worktree and worktree.path != repo.top else None
-    removed = remove.remove(repo, task, "dropped")
+    with shell_of(context).stepping_out(repo, task.target) as outside:
+        worktree = record.worktree_of(outside, task)
+        in_use = remove.in_use(worktree) if worktree and worktree.path != outside.top else None
+        removed = remove.remove(outside, task, "dropped")
     if in_use:
         reply.warn(f"Its worktree has been removed, although {in_use}.")
     reply.data = {"name": task.name, "ref": removed.ref, "folder": removed.folder}
@@ -65,7 +174,7 @@ def drop(
     if removed.folder:
         reply.line(f"  Its ignored files stay for {saved.KEPT_DAYS} days in {removed.folder}")
     reply.next = [command("git", "loop", "restore", task.name)]
-    if repo.top and not repo.top.exists():
+    if outside.top and not outside.top.exists():
         reply.warn(f"You were standing in it. Leave with: {command('cd', repo.common.parent)}")
     reply.line(f"  To undo: {reply.next[0]}")
 
@@ -75,22 +184,5 @@ def restore(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.", autocompletion=completion.restorable)],
 ) -> None:
     """Bring back a removed task as it was. Prints the worktree's path."""
-    reply = context.obj
     repo = begin()
-    _introduce(reply, *restoring.restore(repo, name))
-
-
-def gc(
-    context: Context, dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False
-) -> None:
-    """Remove the tasks that have landed, expired saved files, and containers that a crash left."""
-    reply = context.obj
-    repo = begin()
-    done = collector.collect(repo, dry_run=dry_run)
-    reply.data = msgspec.structs.asdict(done)
-    verb = "Would remove" if dry_run else "Removed"
-    lines = [f"{verb} {name}, which has landed" for name in done.removed]
-    lines += [f"{verb} {folder}, which is over {saved.KEPT_DAYS} days old" for folder in done.expired]
-    lines += [f"{verb} the container {name}, which a crash had left" for name in done.containers]
-    lines += [f"Kept {name}: {cause}" for name, cause in done.kept.items()]
-    reply.line("\n".join(lines) or "Nothing to remove.")
+    _introduce(context, repo, *restoring.restore(repo, name))

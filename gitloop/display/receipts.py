@@ -112,7 +112,8 @@ def _integrity(stored: Stored) -> Facts:
         yield "pushed", "together with this receipt"
     if receipt.signature:
         yield "signature", "present; `git loop verify` can check whose it is"
-    yield "policy", receipt.policy
+    is_local = receipt.policy_source == "local"
+    yield "policy", f"local to the clone that ran the checks {receipt.policy or ''}" if is_local else receipt.policy
     yield "digest", f"{receipt.digest} ({'matches' if stored.intact else 'DOES NOT MATCH'})"
 
 

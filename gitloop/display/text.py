@@ -34,6 +34,14 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
 def envelope(command: str, data: object, error: dict[str, str] | None, warnings: list[str], next: list[str]) -> bytes:
     """What `--json` prints, and the API answers."""
     fields = {"ok": not error, "command": command, "data": data, "error": error, "warnings": warnings, "next": next}

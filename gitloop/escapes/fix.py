@@ -11,7 +11,7 @@ from gitloop.git import target as targets
 from gitloop.git.lines import Hunk
 from gitloop.git.repo import Repo
 from gitloop.tasks import record as tasks
-from gitloop.tasks.record import BRANCHES
+from gitloop.tasks.record import branch_named
 
 _BLAME = re.compile(
     r"""(?:^(Fixes):\s*(?:commit\s+)?|This (reverts) commit )([0-9a-f]{7,40})\b(?:\s+\(["']?(.+?)["']?\)\s*$)?""",
@@ -51,7 +51,7 @@ def resolve(repo: Repo, rev: str | None) -> Fix:
             message = "This worktree has no change to trace a bug from. Make the fix first, or name its commit."
             raise UsageError("no-fix", message, "git loop escape suspects HEAD")
         return Fix(base, None, hunks, _messages(repo, base, head))
-    branch = repo.branch(BRANCHES + rev) or repo.branch(rev)
+    branch = repo.branch(branch_named(repo, rev)) or repo.branch(rev)
     head = branch or repo.require(rev)
     # A branch that has not landed is the fix as a whole.
     fork = repo.merge_base(tip, head) if branch and tip else None

@@ -6,7 +6,6 @@ import selectors
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ from pathlib import Path
 from gitloop import process, progress
 from gitloop.execution.job import Exit, Job, Monitor, Sink
 from gitloop.process import locks, signals
+from gitloop.process.clock import Stopwatch
 
 REAPER = Path(process.__file__).with_name("reaper.py")
 
@@ -23,7 +23,7 @@ _TICK = 0.2
 
 
 def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
-    began = time.monotonic()
+    clock = Stopwatch()
     report, report_end = os.pipe()
     with open(report, "rb") as verdict:
         try:
@@ -42,7 +42,7 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
 
         def watch(silent: float) -> str:
             progress.tick()
-            if time.monotonic() - began > job.timeout:
+            if clock.read() > job.timeout:
                 return "timeout"
             return monitor(reaper.pid, silent) if monitor else ""
 
@@ -50,7 +50,7 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
             streams = str(job.stdin), str(job.stderr or "")
             marshal.dump((job.argv, str(job.cwd), job.env, *streams, report_end, locks.held(), _psutil()), reaper.stdin)
             reaper.stdin.flush()
-            stopped = _pump(reaper.stdout.fileno(), report, sink, watch, reaper.stdin.close)
+            stopped = _pump(reaper.stdout.fileno(), report, sink, watch, reaper.stdin.close, clock)
         finally:
             with signals.uninterrupted():
                 reaper.stdin.close()
@@ -58,7 +58,7 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
                 reaper.wait()
         answer = verdict.read()
     outcome = marshal.loads(answer) if answer else "its supervisor was killed"
-    duration = round((time.monotonic() - began) * 1000)
+    duration = round(clock.read() * 1000)
     return Exit(None, duration, error=outcome) if isinstance(outcome, str) else Exit(outcome, duration, stopped)
 
 
@@ -83,17 +83,19 @@ def _psutil() -> str:
     return str(Path(spec.origin).parent.parent)
 
 
-def _pump(output: int, report: int, sink: Sink, watch: Callable[[float], str], stop: Callable[[], None]) -> str:
+def _pump(
+    output: int, report: int, sink: Sink, watch: Callable[[float], str], stop: Callable[[], None], clock: Stopwatch
+) -> str:
     """Copy output until the reaper reports; return why the job was stopped, if it was."""
     stopped = ""
-    heard = time.monotonic()
-    watched = 0.0
+    heard = clock.read()
+    watched = -_TICK
     with selectors.DefaultSelector() as selector:
         selector.register(output, selectors.EVENT_READ)
         selector.register(report, selectors.EVENT_READ)
         while True:
             ready = [key.fd for key, _ in selector.select(_TICK)]
-            now = time.monotonic()
+            now = clock.read()
             if output in ready:
                 chunk = os.read(output, 1 << 16)
                 if chunk:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from gitloop.errors import UsageError, command, enter
+from gitloop.errors import command, enter
 from gitloop.execution import site
 from gitloop.execution.site import HERE, LOCAL, Site
 from gitloop.git import remote as remotes
@@ -13,6 +13,7 @@ from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.receipts.record import Approval, Review, Via
 from gitloop.records import Record, digest
+from gitloop.tasks import places
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Assignment, Task
 
@@ -106,6 +107,12 @@ class Change(Record, kw_only=True):
             return enter("restore", self.name)
         return enter("start", tasks.nearest_name(self.name), "--from", self.branch)
 
+    def update_command(self, repo: Repo) -> str:
+        """The command that steps into a worktree with this work, and brings the target in."""
+        is_usual = self.target == (self.task.target if self.task else targets.default(repo))
+        update = command("git", "loop", "update", *([] if is_usual else ["--target", self.target]))
+        return f"{self.cd_command(repo)} && {update}"
+
     def environment_here(self, repo: Repo) -> str:
         may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)
         return environment(repo, self.target, self.id, self.head if may_bring_config else None)
@@ -123,23 +130,14 @@ def environment(repo: Repo, target: str, salt: str, head: str | None = None) -> 
 
 
 def pin(repo: Repo, name: str, options: Options) -> Change:
-    """`name` is a task, or else a local or remote-tracking branch."""
-    ref = tasks.resolve(repo, name)
-    if not ref:
-        targets.choose(repo, options.target)  # an empty repository has a better explanation
-        raise tasks.unknown_branch(repo, name)
-    task = tasks.of_ref(repo, ref)
-    head = repo.ref(ref)
-    if not head:
-        message = f"The branch of {name}, {ref.removeprefix('refs/heads/')}, is gone."
-        raise UsageError("unknown-branch", message, command("git", "loop", "drop", name))
-    target = targets.choose(repo, options.target or (task.target if task else None))
-    if ref == f"refs/heads/{target}":
-        raise UsageError("bad-usage", f"{target} is the target. Name a task or another branch.", "git loop status")
+    """`name` is a task, or else a local or remote-tracking branch, or a worktree."""
+    place = places.named(repo, name, options.target)
+    task = place.task
+    target = place.target
     return Change(
-        name=tasks.name_of(repo, ref),
-        ref=ref,
-        head=head,
+        name=place.name,
+        ref=place.ref,
+        head=places.head_of(repo, place),
         target=target,
         task=task,
         approver=repo.identity() if options.approve else None,
@@ -150,16 +148,3 @@ def pin(repo: Repo, name: str, options: Options) -> Change:
         remote=remotes.choose(repo, target) if options.push else None,
         site=site.choose(repo, options.cluster, task.least_isolation if task else None),
     )
-
-
-def name_here(repo: Repo, target: str | None) -> str:
-    """The task or branch that the caller stands in."""
-    here = worktrees.current(repo)
-    for task in tasks.ready(repo):
-        worktree = tasks.worktree_of(repo, task)
-        if here and worktree and worktree.git_dir == here.git_dir:
-            return task.name
-    target = targets.choose(repo, target)
-    if here and here.branch and here.branch != target:
-        return tasks.name_of(repo, f"refs/heads/{here.branch}")
-    raise UsageError("bad-usage", "Name a task or a branch, or run this in a task's worktree.", "git loop status")

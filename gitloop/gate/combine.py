@@ -27,20 +27,41 @@ class Conflict(Exception):
 class Combined(NamedTuple):
     tree: str
     restores: list[Revert]
-    landed: list[str]  # earlier states of the branch that a squash has put on the target
+    landed: list[str]  # earlier states of the branch, whose work a squash or a rebase has put on the target
     resolved: Sequence[str] = ()  # files that conflicted
+
+
+class Sides(NamedTuple):
+    """What is merged in place of the target and the branch."""
+
+    ours: str  # trees or commits, each with the reverted work that it lacks
+    theirs: str
+    shared: list[str]  # commits that both count as having, so that git finds the right merge base
 
 
 def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage, resolve: Resolve | None = None) -> Combined:
     """`git` runs in a worktree at the target."""
+    ours, theirs, shared = sides(repo, git, tip, head, history)
+    if history.reverts or shared:
+        ours = repo.scratch_commit(ours, tip, *shared)
+        theirs = repo.scratch_commit(theirs, head, *shared)
+    merged = merge(repo, git, ours, theirs)
+    landed = [] if history.reverts else _squashed(repo, head, history)
+    combined = Combined(merged.tree, history.reverts, [*landed, *history.copied])
+    if merged.clean:
+        return combined
+    resolved = resolve(merged) if resolve else None
+    if not resolved:
+        raise Conflict(merged.conflicts, merged=merged)
+    return combined._replace(tree=resolved, resolved=merged.conflicts)
+
+
+def sides(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Sides:
     ours = tip
     theirs = head
     # Made-up parents give git the merge base that a squash, or an amend since the last landing, took away.
-    shared = [
-        landing.head
-        for landing in history.landings
-        if repo.has(landing.head) and not repo.contains(head, landing.commit) and repo.contains(head, landing.head)
-    ]
+    shared = _squashed(repo, head, history)
+    shared += [commit for commit, landing in history.copied.items() if not repo.contains(head, landing)]
     taken_in = [revert for revert in history.reverts if repo.contains(head, revert.commit)]
     for step, reverts in groupby(taken_in, lambda revert: _arrival(repo, revert, tip, head, history)):
         theirs = _Restoration(repo, git, list(reverts)).into_branch(theirs, tip, *step)
@@ -48,17 +69,31 @@ def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage, resolve
     if outside:
         ours = _Restoration(repo, git, outside).onto(ours)
         shared += [each.head for each in outside if each.head and not _has_landed_into(repo, head, each, history)]
-    if history.reverts or shared:
-        ours = repo.scratch_commit(ours, tip, *shared)
-        theirs = repo.scratch_commit(theirs, head, *shared)
-    merged = merge(repo, git, ours, theirs)
-    combined = Combined(merged.tree, history.reverts, [] if history.reverts else shared)
-    if merged.clean:
-        return combined
-    resolved = resolve(merged) if resolve else None
-    if not resolved:
-        raise Conflict(merged.conflicts, merged=merged)
-    return combined._replace(tree=resolved, resolved=merged.conflicts)
+    if history.landings or history.has_arrived or history.copied:
+        shared += _base_with_restored_work(repo, git, tip, head, shared)
+    return Sides(ours, theirs, list(dict.fromkeys(shared)))
+
+
+def _squashed(repo: Repo, head: str, history: Lineage) -> list[str]:
+    return [
+        landing.head
+        for landing in history.landings
+        if repo.has(landing.head) and not repo.contains(head, landing.commit) and repo.contains(head, landing.head)
+    ]
+
+
+def _base_with_restored_work(repo: Repo, git: Git, tip: str, head: str, shared: list[str]) -> list[str]:
+    """Work that both sides have brought back, such as a parent's, is neither's own. Otherwise its fix conflicts."""
+    reverts = lineage.restored_on_both(repo, head, tip)
+    fork = repo.merge_base(tip, head) if reverts else None
+    if not fork or any(not repo.contains(fork, revert.commit) for revert in reverts):
+        return []
+    if any(repo.contains(commit, fork) for commit in shared):  # that is a later base
+        return []
+    try:
+        return [repo.scratch_commit(_Restoration(repo, git, reverts).onto(fork), fork, *shared)]
+    except Conflict:
+        return []
 
 
 def _has_landed_into(repo: Repo, head: str, revert: Revert, history: Lineage) -> bool:

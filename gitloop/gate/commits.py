@@ -9,6 +9,7 @@ from gitloop.gate.combine import Combined
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import TRAILER
+from gitloop.tasks import lineage
 
 _MOST_LISTED = 20
 
@@ -36,6 +37,8 @@ def make(
     work = [commit for commit in reversed(commits) if len(repo.parents(commit)) < 2]
     intent = " ".join((change.task.intent or "").split()) if change.task else ""
     trailers = [revert.trailer for revert in combined.restores]
+    if strategy != "merge":  # the commit in which `update` brought work back doesn't reach the target
+        trailers = list(dict.fromkeys([*trailers, *lineage.restore_trailers(repo, commits)]))
     if strategy == "rebase" and work:
         made = rebase.replay(repo, merging(), tip, combined.tree, work, [*trailers, f"{TRAILER}: {receipt}"])
         return Made(made[0], commits, tuple(made))

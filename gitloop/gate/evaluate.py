@@ -29,6 +29,7 @@ class Cause(Enum):
     CHECK_FAILED = auto()  # and it passes without the change, as far as that was asked
     TARGET_RED = auto()  # the check fails without the change too
     CHECK_ERROR = auto()  # the check could not run
+    SETUP_BROKEN = auto()  # setup fails, and without the change too
     OWN_CHECKS = auto()  # an acceptance check or a proof of one change
     TESTS_HELD = auto()  # the tests guard holds one change
     TESTS_IN_DOUBT = auto()  # the tests guard objects to several changes together, so it takes a search to say whose
@@ -109,7 +110,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     @property
     def failure(self) -> CheckRun | None:
         """The policy's check that stopped it."""
-        return self.runs[-1] if self.cause in (Cause.CHECK_FAILED, Cause.TARGET_RED, Cause.CHECK_ERROR) else None
+        of_a_check = (Cause.CHECK_FAILED, Cause.TARGET_RED, Cause.CHECK_ERROR, Cause.SETUP_BROKEN)
+        return self.runs[-1] if self.cause in of_a_check else None
 
 
 def evaluate(checker: Checker, subject: Subject, occasion: Occasion, known: Known = _NOTHING) -> Evaluation:
@@ -143,6 +145,9 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
 
 
 def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known, check: Check, run: CheckRun) -> Cause:
+    if run.setup_failed and subject.candidates and _has_same_setup(checker, subject.base):
+        is_broken = checker.failing_setup(subject.base, check, subject.base_name)
+        return Cause.SETUP_BROKEN if is_broken else Cause.CHECK_ERROR
     if run.has_no_verdict:
         return Cause.CHECK_ERROR
     if occasion.compares == "never" or (occasion.compares == "if not found" and not run.not_found):
@@ -164,6 +169,11 @@ def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known,
         return Cause.TARGET_RED
     # The change repaired what kept the target from even starting the check, and then failed it.
     return Cause.CHECK_ERROR if check.stage == "post-merge" else Cause.CHECK_FAILED
+
+
+def _has_same_setup(checker: Checker, base: str) -> bool:
+    policy = load.usable(checker.repo, base)
+    return policy is not None and policy.config.worktree == checker.config.worktree
 
 
 def _run_own_checks(checker: Checker, subject: Subject, evaluation: Evaluation) -> Evaluation:

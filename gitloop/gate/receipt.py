@@ -8,6 +8,7 @@ from gitloop.gate.evaluate import Evaluation
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
+from gitloop.policy import load
 from gitloop.receipts import kinds
 from gitloop.receipts.record import FileChange, Receipt
 from gitloop.receipts.store import Receipts
@@ -36,6 +37,7 @@ def for_landing(
         checked_commit=checked,
         checked_tree=repo.tree(checked),
         policy=candidate.policy.hash,
+        policy_source=candidate.policy.source,
         checks=[run.result for run in (*evaluation.runs, *own.acceptance)],
         approvals=[*candidate.approved, *filter(None, [own.approval])],
         test_edits=own.hold.paths if own.hold else [],
@@ -60,6 +62,7 @@ def write_judgement(repo: Repo, change: Change, result: Result) -> str:
         tree=repo.tree(change.head),
         base=targets.tip(repo, change.target),
         head=change.head,
+        policy_source="local" if load.is_local(repo, change.target) else "committed",
         checks=result.checks,
         rules=result.rules,
         review=result.review,

@@ -5,13 +5,13 @@ from contextlib import suppress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.redact import without_paths
+from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError, command
 from gitloop.gate import landed_since, wording
 from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
 from gitloop.gate.result import Result, from_error
-from gitloop.git import edits
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Approval
 from gitloop.tasks import record as tasks
@@ -28,6 +28,8 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
     match evaluation.cause:
         case Cause.CHECK_ERROR:
             result = wording.could_not_run(run)
+        case Cause.SETUP_BROKEN:
+            result = setup_broken(candidate, run)
         case Cause.TARGET_RED:
             message = wording.failed(run, f"{change.target} by itself") + ", so that needs a repair first"
             result = wording.about(run, "deferred", "target-red", message)
@@ -49,6 +51,14 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
         case cause:
             raise AssertionError(f"{cause} has no wording")
     result.checks = [each.result for each in evaluation.runs]
+    return result
+
+
+def setup_broken(candidate: Candidate, run: CheckRun) -> Result:
+    target = candidate.change.target
+    message = f"{run.result.reason}, and on {target} by itself too, so that needs a repair first"
+    result = wording.about(run, "deferred", "check-error", message)
+    result.next = [command("git", "loop", "start", f"repair-{candidate.base[:7]}", "--no-setup", "--target", target)]
     return result
 
 
@@ -85,11 +95,8 @@ def explain(repo: Repo, change: Change, result: Result, base: str, reverts: list
     """Add what else has landed, and how to catch up with it. That takes a search, so a batch leaves it until last."""
     with suppress(LoopError, OSError):
         result.landed_since = landed_since.rank(repo, change, base, result)
-        steps = [change.cd_command(repo)]
-        if not repo.contains(change.head, base):
-            steps.append(edits.merge_command(repo, change.target))
-        steps += [command("git", "revert", "--no-edit", revert.commit[:12]) for revert in reverts]
-        result.next = [" && ".join(steps)]
+        is_up_to_date = repo.contains(change.head, base) and not reverts
+        result.next = [change.cd_command(repo) if is_up_to_date else change.update_command(repo)]
 
 
 def conclude(repo: Repo, change: Change, result: Result, approvals: list[Approval]) -> Result:

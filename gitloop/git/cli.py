@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 from gitloop.errors import Blocked
-from gitloop.process import locks
+from gitloop.process import locks, signals
 
 # The caller's own `git -c` settings: gitloop's git calls keep them, checks don't.
 _CALLER_CONFIG = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
@@ -122,6 +122,11 @@ class Git:
         if done.returncode > 1:
             raise GitError("config", done.stderr)
         return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+
+
+def hand_over(*args: str) -> NoReturn:
+    """Become git, with the caller's terminal, pager and environment."""
+    signals.exec_program(["git", *args], os.environ)
 
 
 def nul_joined(paths: list[str]) -> bytes:

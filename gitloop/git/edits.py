@@ -2,8 +2,7 @@
 
 from gitloop import files
 from gitloop.errors import command
-from gitloop.git import submodules, trees, worktrees
-from gitloop.git.repo import Repo
+from gitloop.git import submodules, worktrees
 from gitloop.git.worktrees import Worktree
 
 
@@ -41,15 +40,6 @@ def stage_all(worktree: Worktree) -> bool:
 
 def stage_all_command(worktree: Worktree) -> str:
     return command("git", "add", "-A", *_pathspecs(worktree))
-
-
-def merge_command(repo: Repo, target: str) -> str:
-    """Also after a conflict, the submodules must follow, or the next `git add -A` undoes the target's bump."""
-    merge = command("git", "merge", target)
-    tip = repo.branch(target)
-    if not tip or not trees.entries(repo, tip, ".gitmodules"):
-        return merge
-    return f"({merge}; merged=$?; git submodule update --init --recursive && exit $merged)"
 
 
 def _pathspecs(worktree: Worktree) -> list[str]:

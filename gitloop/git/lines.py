@@ -143,3 +143,26 @@ def _search(git: Git, *arguments: str) -> str:
     if done.returncode not in (0, 1):  # a search that failed must not pass for one that found nothing
         raise GitError("grep", done.stderr)
     return os.fsdecode(done.stdout)
+
+
+class Replaced(NamedTuple):
+    """The lines from `start` up to `end`, counted from 0, and what stands there now."""
+
+    start: int
+    end: int
+    text: bytes
+
+
+def replaced(before: bytes, after: bytes) -> list[Replaced] | None:
+    """None for a binary file."""
+    from pygit2 import Patch
+
+    patch = Patch.create_from(before, after, context_lines=0)
+    if patch.delta.is_binary:
+        return None
+    found = []
+    for hunk in patch.hunks:
+        start = hunk.old_start - 1 if hunk.old_lines else hunk.old_start
+        text = b"".join(line.raw_content for line in hunk.lines if line.origin == "+")
+        found.append(Replaced(start, start + hunk.old_lines, text))
+    return found

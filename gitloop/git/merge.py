@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitloop.errors import Blocked
-from gitloop.git.cli import Git, GitError
+from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, Entry
 
@@ -75,3 +75,9 @@ def has_merge_attribute(git: Git, path: str) -> bool:
     """Whether .gitattributes says how to merge the file, or that it is binary."""
     _, _, value = git.fields("check-attr", "-z", "merge", "--", path)
     return value not in ("unspecified", "set", "text")
+
+
+def with_union_merge(git: Git, paths: list[str]) -> set[str]:
+    """Those for which .gitattributes has git keep the lines of both sides."""
+    answers = git.fields("check-attr", "-z", "--stdin", "merge", input=nul_joined(paths)) if paths else []
+    return {path for path, driver in zip(answers[::3], answers[2::3], strict=True) if driver == "union"}

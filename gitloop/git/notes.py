@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 Additions = Collection[tuple[str, bytes]]  # objects, and a line for each
+_MANY = 2000  # objects; from here on, it is quicker to read every note than to look each up
 
 
 class Notes:
@@ -45,6 +46,12 @@ class Notes:
     def all(self) -> Iterator[tuple[str, list[bytes]]]:
         """Every object that has a note, and its lines."""
         return _notes(self.root, "") if self.root is not None else iter(())
+
+    def among(self, objects: Collection[str]) -> Iterator[bytes]:
+        """The lines on these objects, in no order."""
+        if len(objects) < _MANY:
+            return (line for oid in objects for line in self.lines(oid))
+        return (line for oid, lines in self.all() if oid in objects for line in lines)
 
     def append(self, oid: str, line: bytes, *, history: bool = True) -> None:
         self.extend([(oid, line)], history=history)

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from gitloop.git.repo import Repo
+from gitloop.git.repo import Repo, is_head
 
 _ENTRY = re.compile(rb"^\w{40} (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
 
@@ -16,9 +16,10 @@ class Entry(NamedTuple):
 
 
 def read(repo: Repo, ref: str) -> list[Entry]:
-    """Newest first. `ref` is a full name, or `worktrees/NAME/HEAD`."""
-    folder, _, name = ref.rpartition("/")
-    path = repo.common / folder / "logs" / name if ref.startswith("worktrees/") else repo.common / "logs" / ref
+    """Newest first. `ref` is a full name, or a worktree's `head_ref`."""
+    path = repo.common / "logs" / ref
+    if is_head(ref):
+        path = repo.common / ref.removesuffix("HEAD").removeprefix("main-worktree/") / "logs/HEAD"
     found = _ENTRY.findall(path.read_bytes()) if path.is_file() else []
     entries = (Entry(commit.decode(), int(time), os.fsdecode(action)) for commit, time, action in reversed(found))
     return [entry for entry in entries if repo.is_commit(entry.commit)]

@@ -28,6 +28,11 @@ def require_git(git: Git) -> None:
         raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
 
 
+def is_head(ref: str) -> bool:
+    """Whether it is git's name for some worktree's HEAD, which libgit2 doesn't know."""
+    return bool(re.fullmatch(r"(main-worktree|worktrees/[^/\0]+)/HEAD", ref))
+
+
 class Repo:
     def __init__(self, common: Path, git_dir: Path, top: Path | None) -> None:
         self.common = common
@@ -106,6 +111,8 @@ class Repo:
         """What the full ref `name` points at."""
         import pygit2
 
+        if is_head(name):
+            return self.git.text("rev-parse", "-q", "--verify", name, check=False) or None
         if "\0" in name or readable(name) != name or not pygit2.reference_is_valid_name(name):
             return None
         found = self.objects.references.get(name)
@@ -139,12 +146,12 @@ class Repo:
         return self.here.config(key, *options) if key in self._settings else None
 
     @cached_property
-    def _has_plain_history(self) -> bool:
+    def has_plain_history(self) -> bool:
         """libgit2 knows no replaced commits."""
         return not (self._may_have_refs("refs/replace/") or (self.common / "shallow").exists())
 
     def _can_walk(self, *commits: str) -> bool:
-        return self._has_plain_history and all(map(self.is_commit, commits))
+        return self.has_plain_history and all(map(self.is_commit, commits))
 
     def resolve(self, rev: str) -> str | None:
         """The commit that the user means by `rev`."""

@@ -1,6 +1,7 @@
 """Find, add and remove worktrees."""
 
 import os
+import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from gitloop import files
 from gitloop.errors import Blocked, command
 from gitloop.git.cli import Git
-from gitloop.git.repo import Repo
+from gitloop.git.repo import Repo, is_head
 from gitloop.process import locks
 
 GATE_PREFIX = "_gate-"
@@ -57,6 +58,28 @@ class Worktree(NamedTuple):
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
 
     @property
+    def head_ref(self) -> str:
+        """git's name for its HEAD, from any other worktree."""
+        is_linked = (self.git_dir / "gitdir").exists()
+        return f"worktrees/{self.git_dir.name}/HEAD" if is_linked else "main-worktree/HEAD"
+
+    @property
+    def ref(self) -> str:
+        """What holds its work: its branch, also during a rebase of that, or else its detached HEAD."""
+        branch = self.branch or self._parked_branch
+        return f"refs/heads/{branch}" if branch else self.head_ref
+
+    @property
+    def _parked_branch(self) -> str | None:
+        """The one that is checked out again when a rebase or bisect ends."""
+        for name in ("rebase-merge/head-name", "rebase-apply/head-name"):
+            parked = _read(self.git_dir / name)
+            if parked.startswith("refs/heads/"):
+                return parked.removeprefix("refs/heads/")
+        began = _read(self.git_dir / "BISECT_START")
+        return began if began and not re.fullmatch("[0-9a-f]{40}", began) else None
+
+    @property
     def operation(self) -> str | None:
         """The git operation that is unfinished here."""
         return next((name for marker, name in _OPERATIONS.items() if (self.git_dir / marker).exists()), None)
@@ -71,9 +94,10 @@ class Worktree(NamedTuple):
         return next(filter(None, map(self.parked, places)), None)
 
     def uses(self, branch: str) -> bool:
-        """Whether the branch is checked out here, or will be again when a rebase or bisect ends."""
-        parked = (_read(self.git_dir / name) for name in ("rebase-merge/head-name", "rebase-apply/head-name"))
-        return branch in (self.branch, _read(self.git_dir / "BISECT_START")) or f"refs/heads/{branch}" in parked
+        """Whether the branch is checked out here, or will be again. A detached HEAD goes by its `head_ref`."""
+        if is_head(branch):
+            return branch == self.ref
+        return branch in (self.branch, self._parked_branch)
 
     def holds(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.path.resolve())
@@ -140,6 +164,11 @@ def listed_at(repo: Repo, path: Path) -> Worktree | None:
 
 def using(repo: Repo, branch: str) -> list[Worktree]:
     return [worktree for worktree in every(repo) if worktree.uses(branch) and worktree.exists]
+
+
+def checkout_of(repo: Repo, target: str) -> Worktree | None:
+    """Where the target is checked out, or else the main checkout."""
+    return next(iter(using(repo, target)), None) or main(repo)
 
 
 def current(repo: Repo) -> Worktree | None:

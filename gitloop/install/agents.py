@@ -23,6 +23,10 @@ your brief instead.
 4. **Escape:** a fix says where its bug came from. `git loop escape suspects` ranks the commits, and
    `git loop escape declare --of COMMIT --label LABEL` records it (`-h` lists the labels). Commit the record too.
 
+`git loop update` brings `{target}` into your task. If your commands time out, use `git loop land --detach`, and
+read the verdict in `git loop status`. Don't use `git stash`: all worktrees share one stash, so you may pop another
+agent's work. Commit instead.
+
 Every command takes `--json`.
 """
 

@@ -25,6 +25,7 @@ from gitloop.policy import commands, load
 from gitloop.policy.config import Config
 from gitloop.policy.isolation import as_table
 from gitloop.policy.values import Command
+from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
 from gitloop.workers import roster
@@ -49,11 +50,13 @@ def examine(repo: Repo) -> list[Finding]:
     damaged = list(_damage(repo))
     if damaged:  # the other parts would stumble over it
         return [*findings, *damaged]
-    for part in (_identity, _storage, _policy, _site, _workers, _installation, _worktrees, _locks, _receipts):
+    for part in (_identity, _storage, _policy, _site, _workers, _installation, _worktrees, _queue, _locks, _receipts):
         try:
             findings.extend(part(repo))
         except LoopError as error:
             findings.append(Finding(part.__name__.strip("_"), "problem", error.message, error.next, error.code))
+    for finding in findings:
+        finding.next = load.for_policy_in_force(repo, finding.next)
     return findings
 
 
@@ -79,8 +82,12 @@ def _storage(repo: Repo) -> Iterator[Finding]:
 def _policy(repo: Repo) -> Iterator[Finding]:
     target = targets.choose(repo)
     tip = targets.tip(repo, target)
-    config = load.require(repo, target, tip).config
-    yield Finding("policy", "ok", f"{target} is gated by {', '.join(config.checks)}")
+    policy = load.require(repo, target, tip)
+    config = policy.config
+    kind = f", by the local policy in {load.local_path(repo)}" if policy.is_local else ""
+    yield Finding("policy", "ok", f"{target} is gated by {', '.join(config.checks)}{kind}")
+    if not policy.is_local and load.local_path(repo).exists():
+        yield Finding("policy", "warning", f"{load.local_path(repo)} is not used, because {target} has a policy")
     draft = repo.top / load.CONFIG if repo.top else None
     if draft and draft.is_file() and load.parse(draft.read_bytes(), " here") != config:
         yield Finding(
@@ -207,6 +214,14 @@ def _worktrees(repo: Repo) -> Iterator[Finding]:
             yield Finding(
                 "tasks", "warning", f"{task.name} has lost its worktree", [command("git", "loop", "restore", task.name)]
             )
+
+
+def _queue(repo: Repo) -> Iterator[Finding]:
+    holder = tickets.holder(repo)
+    if holder and holder.stopped:
+        yield Finding("queue", "warning", f"nothing can land while it is held by {holder}", [holder.wake])
+    elif holder:
+        yield Finding("queue", "ok", f"held by {holder}")
 
 
 def _locks(repo: Repo) -> Iterator[Finding]:

@@ -55,6 +55,15 @@ def is_run_by_framework(repo: Repo, hook: Path) -> bool:
     return is_listed and hook.is_file() and b"pre_commit" in hook.read_bytes()
 
 
+def would_show_in_status(repo: Repo) -> bool:
+    """Whether the hooks' folder is part of the project."""
+    folder = folders(repo)[0]
+    checkout = worktrees.main(repo) or worktrees.current(repo)
+    if not checkout or not checkout.holds(folder) or folder.is_relative_to(repo.common):
+        return False
+    return not all(checkout.git.succeeds("check-ignore", "-q", folder / name) for name in HOOKS)
+
+
 def install(repo: Repo) -> list[Path]:
     places = folders(repo)
     if places[0].exists() and not places[0].is_dir():

@@ -9,7 +9,7 @@ from gitloop import files, progress
 from gitloop.errors import UsageError, command
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
-from gitloop.git.repo import Repo
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.install import holes
 from gitloop.install.project import Detected, Project
 from gitloop.install.toolchains import detect
@@ -21,6 +21,8 @@ from gitloop.policy.values import matcher
 from gitloop.records import readable
 
 _EXAMPLE = "git loop init --check 'make test'"
+_HEADING = "# gitloop's policy. The copy that is committed on the target branch judges every landing."
+_LOCAL_HEADING = "# gitloop's policy for this clone alone. It judges every landing until the target branch has one."
 
 
 class Initialised(NamedTuple):
@@ -30,34 +32,48 @@ class Initialised(NamedTuple):
     detected: list[str]
 
 
-def ensure_config(repo: Repo, check: str | None) -> Initialised:
+def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Initialised:
     target = _ensure_target(repo)
-    tip = repo.branch(target)
-    existing: Config | None
-    if repo.top and (repo.top / CONFIG).is_file():
-        existing = load.parse((repo.top / CONFIG).read_bytes())
-    else:
-        policy = load.read(repo, tip, f"on {target}") if tip else None
-        existing = policy.config if policy else None
+    existing = _existing(repo, target, local=local)
     if existing:
         if check and not any(each.run == check for each in existing.checks.values()):
-            progress.warn(f"{CONFIG} exists, so --check changed nothing. Edit the file to change its checks.")
+            where = load.local_path(repo) if local and load.is_local(repo, target) else CONFIG
+            progress.warn(f"{where} exists, so --check changed nothing. Edit the file to change its checks.")
         return Initialised(target, existing, None, [])
     if not repo.top:
         message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
         raise UsageError("no-worktree", message, command("git", "worktree", "add", f"../{target}", target))
+    path = load.local_path(repo) if local else repo.top / CONFIG
+    if load.local_path(repo).is_file() and check is None:  # the trial is over, and the team gets the same policy
+        text = load.local_path(repo).read_bytes().replace(_LOCAL_HEADING.encode(), _HEADING.encode())
+        config = load.parse(text)
+        files.write_atomically(path, text)
+        return Initialised(target, config, path, [])
     project = Project.at(repo.top)
     found = _with_check(detect(project), check, project) if check is not None else detect(project)
     if not found:
         message = "Found no Python, Node, Rust, Go or Make tests here. Name the command that checks this project."
         raise UsageError("no-check", message, _EXAMPLE)
     copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
-    text = readable(_render(found, project, copy)).encode()
+    text = readable(_render(_LOCAL_HEADING if local else _HEADING, found, project, copy)).encode()
     config = load.parse(text)
     for hole in holes.find(project, config) if check is None else ():
         progress.warn(f"{hole[0].upper()}{hole[1:]}.")
-    files.write_atomically(repo.top / CONFIG, text)
-    return Initialised(target, config, repo.top / CONFIG, [each.kind for each in found if each.kind])
+    files.write_atomically(path, text)
+    return Initialised(target, config, path, [each.kind for each in found if each.kind])
+
+
+def _existing(repo: Repo, target: str, *, local: bool) -> Config | None:
+    tip = repo.branch(target)
+    if local:
+        policy = load.read(repo, tip or EMPTY, f"on {target}")
+        if policy and not policy.is_local:
+            progress.warn(f"{target} has a {CONFIG}, which counts in every clone. So no local one was written.")
+    elif repo.top and (repo.top / CONFIG).is_file():
+        return load.parse((repo.top / CONFIG).read_bytes())
+    else:
+        policy = load.committed(repo, tip, f"on {target}") if tip else None
+    return policy.config if policy else None
 
 
 def _ensure_target(repo: Repo) -> str:
@@ -97,7 +113,7 @@ def _setup_inputs(found: list[Detected]) -> list[str] | None:
     return None if None in lists else [name for names in lists for name in names or ()]
 
 
-def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
+def _render(heading: str, found: list[Detected], project: Project, copy: list[str]) -> str:
     def setting(key: str, value: str | list[str] | None) -> list[str]:
         unique = list(dict.fromkeys(value)) if isinstance(value, list) else value
         if isinstance(value, str) and "\n" in value and "'''" not in value:
@@ -117,7 +133,7 @@ def _render(found: list[Detected], project: Project, copy: list[str]) -> str:
         *setting("keep", [name for each in found for name in each.keep]),
     ]
     lines = [
-        "# gitloop's policy. The copy that is committed on the target branch judges every landing.",
+        heading,
         "version = 1",
         'strategy = "merge"  # or "squash", "rebase"',
         "",

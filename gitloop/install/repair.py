@@ -58,6 +58,9 @@ def _repair(repo: Repo, ref: str) -> str:
 def _rebuild_task(repo: Repo, name: str) -> str:
     damage.delete(repo, TASKS.prefix + name)
     branch = tasks.BRANCHES + name
+    own = worktrees.at(repo, worktrees.home(repo) / name)
+    if not repo.branch(branch) and own and own.branch and tasks.marked_id(own):
+        branch = own.branch
     head = repo.branch(branch)
     if not head or not repo.is_commit(head):
         return "deleted, since its branch is gone too"
@@ -65,6 +68,7 @@ def _rebuild_task(repo: Repo, name: str) -> str:
     base = repo.merge_base(targets.tip(repo, target), head) or head
     port = ports.for_task(repo, {other.port for other in tasks.ready(repo)})
     task = Task(name=name, target=target, base=base, start=base, port=port, state="ready")
+    task.other_branch = None if branch == task.branch else branch
     for worktree in worktrees.using(repo, branch):
         task.id = tasks.marked_id(worktree) or task.id
     tasks.save(repo, task)

@@ -16,6 +16,8 @@ def require_policy(repo: Repo, change: Change) -> None:
     try:
         load.require(repo, change.target, tip)
     except load.BadConfig as error:
+        if load.is_local(repo, change.target):
+            raise
         # The one change that may face a broken config is one that repairs it.
         if load.CONFIG not in trees.changed_paths(repo, repo.merge_base(tip, change.head) or tip, change.head):
             error.message += ". Repair it in a task, which a person then approves."

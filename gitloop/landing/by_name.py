@@ -25,7 +25,10 @@ def check_named(repo: Repo, name: str, options: Options) -> Result:
 
 
 def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callable[[Result], None]) -> None:
-    changes = _pin_all(repo, names, options)
+    land_pinned(repo, pin_all(repo, names, options), lambda _, result: show(result))
+
+
+def land_pinned(repo: Repo, changes: list[Change], show: Callable[[Change, Result], None]) -> None:
     brought_along = completeness.brought_along(repo, changes)
     outcomes: dict[str, str] = {}
 
@@ -33,7 +36,7 @@ def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callabl
         others = {name: count for name, count in brought_along[change.id].items() if outcomes.get(name) != "landed"}
         result.warnings += completeness.warnings(repo, change, others)
         outcomes[change.name] = result.outcome
-        show(result)
+        show(change, result)
 
     try:
         land(repo, changes, deliver)
@@ -44,7 +47,7 @@ def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callabl
         raise
 
 
-def _pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]:
+def pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]:
     """A bad name, policy or setting is an error before anything lands."""
     recovery.refuse_from_inside(repo)
     by_ref = {change.ref: change for change in (pin(repo, name, options) for name in names)}
@@ -60,14 +63,19 @@ def _pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]
 def every_task(repo: Repo, target: str | None) -> list[str]:
     """Oldest first. One that was rolled back and has not changed since must be named: --all won't undo a rollback."""
     names = []
-    for task in (task for task in tasks.ready(repo) if target in (None, task.target)):
+    rolled_back = set()
+    for task in _parents_first([task for task in tasks.ready(repo) if target in (None, task.target)]):
         head = repo.branch(task.branch)
         tip = repo.branch(task.target)
         if task.assignment:
             progress.warn(f"Left out {task.name}, which belongs to a run. Name it to land it by hand.")
         elif not head or not tip:
             progress.warn(f"Left out {task.name}: its branch or its target is gone.")
+        elif task.parent and task.parent.id in rolled_back:
+            rolled_back.add(task.id)
+            progress.warn(f"Left out {task.name}, which would bring back the work of {task.parent.name}.")
         elif _is_as_rolled_back(repo, task, head, tip):
+            rolled_back.add(task.id)
             progress.warn(
                 f"Left out {task.name}, which was rolled back and has no new commit. Name it to land it again."
             )
@@ -76,7 +84,29 @@ def every_task(repo: Repo, target: str | None) -> list[str]:
     return names
 
 
+def _parents_first(every: list[tasks.Task]) -> list[tasks.Task]:
+    """A parent that a rollback made again is newer than its children."""
+    by_id = {task.id: task for task in every}
+    ordered: dict[str, tasks.Task] = {}
+
+    def add(task: tasks.Task) -> None:
+        if task.parent and task.parent.id in by_id:
+            add(by_id[task.parent.id])
+        ordered.setdefault(task.id, task)
+
+    for task in every:
+        add(task)
+    return list(ordered.values())
+
+
 def _is_as_rolled_back(repo: Repo, task: tasks.Task, head: str, tip: str) -> bool:
-    reverts = lineage.trace(repo, task.ref, head, tip, task).reverts
-    landed_heads = [revert.head for revert in reverts if revert.head]
-    return bool(reverts) and not repo.commits("--no-merges", head, "--not", tip, *landed_heads)
+    history = lineage.trace(repo, task.ref, head, tip, task)
+    if task.parent and not any(landing.task == task.id for landing in history.landings):
+        return False
+    landed_heads = [*(revert.head for revert in history.reverts), *(landing.head for landing in history.landings)]
+    new = repo.ahead([head], tip, *(each for each in landed_heads if each and repo.has(each)))
+    # `update` brings the work back into the task, in a commit that says so.
+    restoring = [commit for commit in new if lineage.restore_trailers(repo, [commit])]
+    is_unchanged = all(commit in restoring or len(repo.parents(commit)) > 1 for commit in new)
+    is_off_target = history.reverts or (restoring and not lineage.restored_on_both(repo, head, tip))
+    return bool(is_off_target) and is_unchanged

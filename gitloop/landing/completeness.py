@@ -40,7 +40,7 @@ def brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]
         brought = set(repo.ahead([change.head], tip))
         for task, head, commits in made:
             shared = brought & commits
-            if shared and task.ref != change.ref and not standing.assess(repo, task, head, tip).landed:
+            if shared and task.ref != change.ref and not standing.has_landed(repo, task, head, tip):
                 found[change.id][task.name] = len(shared)
     return found
 

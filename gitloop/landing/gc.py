@@ -6,21 +6,31 @@ from gitloop import files, progress
 from gitloop.errors import LoopError
 from gitloop.escapes.surface import ANSWERS
 from gitloop.execution import container
+from gitloop.git import keeping, worktrees
 from gitloop.git.repo import Repo
 from gitloop.landing import standing
 from gitloop.process import locks
 from gitloop.publish.journal import watched
-from gitloop.queue import tickets
+from gitloop.queue import tickets, unattended
 from gitloop.tasks import record as tasks
 from gitloop.tasks import remove, saved
 from gitloop.tasks.record import VERDICTS
 
 
+class SavedFolder(Struct):
+    path: str
+    bytes: int
+    has_repository: bool  # then it is never deleted
+
+
 class Collected(Struct):
     removed: list[str] = []
     kept: dict[str, str] = {}  # tasks that have landed but stay, and why
-    expired: list[str] = []
+    expired: list[str] = []  # saved folders that are deleted
     containers: list[str] = []  # that a crash had left
+    runs: list[str] = []  # abandoned ones
+    freed_bytes: int = 0  # of `expired`
+    saved: list[SavedFolder] = []  # those that stay
 
 
 def _sweep(repo: Repo, dry_run: bool) -> list[str]:
@@ -31,8 +41,28 @@ def _sweep(repo: Repo, dry_run: bool) -> list[str]:
         return []
 
 
-def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
+def collect(repo: Repo, *, dry_run: bool = False, purge: bool = False) -> Collected:
+    """`purge` deletes saved folders however new they are, but not those that this very call saves."""
     done = Collected(containers=_sweep(repo, dry_run))
+    for folder in saved.expired(repo, days=0 if purge else saved.KEPT_DAYS):
+        done.expired.append(str(folder))
+        done.freed_bytes += files.size(folder)
+        if not dry_run:
+            files.remove(folder, within=folder.parent)
+    _remove_landed_tasks(repo, done, dry_run)
+    if not dry_run:
+        _forget_records(repo)
+    return done
+
+
+def saved_folders(repo: Repo, done: Collected) -> list[SavedFolder]:
+    """Largest first."""
+    staying = (folder for folder in keeping.every(repo) if str(folder) not in done.expired)
+    found = [SavedFolder(str(folder), files.size(folder), saved.holds_a_repository(folder)) for folder in staying]
+    return sorted(found, key=lambda each: -each.bytes)
+
+
+def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
     queued = {change.name for change in tickets.unanswered(repo)}
     queued |= {each.change.name for each in watched(repo)}  # on the target, but they may yet be rolled back
     for task in tasks.ready(repo):
@@ -44,7 +74,7 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
                 or tasks.is_worked_on(repo, task.name)
                 or not head
                 or not tip
-                or not standing.assess(repo, task, head, tip).landed
+                or not standing.has_landed(repo, task, head, tip)
             ):
                 continue
             cause = remove.reason_to_stay(repo, task, head)
@@ -56,20 +86,19 @@ def collect(repo: Repo, *, dry_run: bool = False) -> Collected:
             done.removed.append(task.name)
         except LoopError as error:
             done.kept[task.name] = error.message
-    for folder in saved.expired(repo):
-        done.expired.append(str(folder))
-        if not dry_run:
-            files.remove(folder, within=folder.parent)
-    if not dry_run:
-        saved.forget_empty(repo)
-        for kind in ("task", "work", "run", "next"):
-            for path in repo.lock("queue").parent.glob(f"{kind}-*"):
-                locks.delete(path)
-        branches = [place + name for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)]
-        live = {tasks.verdict_key(tasks.branch_of(repo, ref)) for ref in branches}
-        for key in repo.refs(VERDICTS.prefix).keys() - live:
-            VERDICTS.delete(repo, key)
-        live |= {tasks.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
-        for key in repo.refs(ANSWERS.prefix).keys() - live:
-            ANSWERS.delete(repo, key)
-    return done
+
+
+def _forget_records(repo: Repo) -> None:
+    saved.forget_empty(repo)
+    unattended.forget_old(repo)
+    for kind in ("task", "work", "run", "next"):
+        for path in repo.lock("queue").parent.glob(f"{kind}-*"):
+            locks.delete(path)
+    branches = [place + name for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)]
+    branches += [worktree.head_ref for worktree in worktrees.every(repo)]
+    live = {tasks.verdict_key(tasks.branch_of(repo, ref)) for ref in branches}
+    for key in repo.refs(VERDICTS.prefix).keys() - live:
+        VERDICTS.delete(repo, key)
+    live |= {tasks.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
+    for key in repo.refs(ANSWERS.prefix).keys() - live:
+        ANSWERS.delete(repo, key)

@@ -104,7 +104,5 @@ def _hand_back(repo: Repo, change: Change, result: Result) -> None:
         rollback.reopen(repo, landed, result)
         if result.next and result.rollback and any(repo.contains(change.head, each) for each in landed.restores):
             # The branch had merged an earlier rollback, so the failing work is not in its worktree.
-            merge = command("git", "merge", "--no-edit", change.target)
-            bring_back = command("git", "revert", "--no-edit", result.rollback[:12])
-            result.next[0] += f" && {merge} && {bring_back}"
+            result.next[0] += f" && {command('git', 'loop', 'update', '--target', change.target)}"
     result.next.append(change.land_command(repo))

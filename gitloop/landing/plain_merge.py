@@ -3,7 +3,7 @@
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
-from gitloop.errors import LoopError, command, enter
+from gitloop.errors import LoopError, enter
 from gitloop.escapes import notes
 from gitloop.execution import site
 from gitloop.gate import guards, nested, verdict, wording
@@ -11,10 +11,11 @@ from gitloop.gate.change import Change
 from gitloop.gate.evaluate import AFTER_PLAIN_MERGE, Cause, Evaluation, Subject, evaluate
 from gitloop.gate.ledger_rules import LedgerRules
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
-from gitloop.git import edits, refs, trees
+from gitloop.git import refs, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy import load
+from gitloop.policy.load import Policy
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.publish.revert import revert
@@ -51,7 +52,7 @@ def _judge(gate: GateWorktree, merge: PlainMerge) -> Result:
     checker = Checker(gate, target, policy.config)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")
     evaluation = evaluate(checker, subject, AFTER_PLAIN_MERGE)
-    receipt = _receipt(repo, merge, policy.hash, evaluation.runs)
+    receipt = _receipt(repo, merge, policy, evaluation.runs)
     run = evaluation.failure
     if not run:
         return _accept(checker, merge, receipt, evaluation)
@@ -121,7 +122,7 @@ def _change(repo: Repo, merge: PlainMerge, head: str) -> Change:
     return Change(name=name, ref=merge.ref, head=head, target=merge.target, task=tasks.of_ref(repo, merge.ref))
 
 
-def _receipt(repo: Repo, merge: PlainMerge, policy: str, runs: list[CheckRun]) -> Receipt:
+def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]) -> Receipt:
     parents = repo.parents(merge.new)
     is_true_merge = len(parents) > 1 and parents[0] == merge.old
     change = _change(repo, merge, parents[1] if is_true_merge else merge.new)
@@ -136,7 +137,8 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: str, runs: list[CheckRun]) -
         files=fingerprints(repo, merge.old, merge.new),
         checked_commit=merge.new,
         checked_tree=repo.tree(merge.new),
-        policy=policy,
+        policy=policy.hash,
+        policy_source=policy.source,
         checks=[run.result for run in runs],
         strategy="git-merge",
         task=change.task.id if change.task else None,
@@ -176,7 +178,7 @@ def _tell_the_branch(repo: Repo, merge: PlainMerge, result: Result) -> None:
     verdict.conclude(repo, change, result, [])
     worktree = tasks.worktree_of(repo, change.task) if change.task else None
     if result.outcome == "rolled-back" and worktree:
-        result.next = [f"{command('cd', worktree.path)} && {edits.merge_command(repo, merge.target)}"]
+        result.next = [change.update_command(repo)]
     elif result.outcome == "landed" and lineage.trace(repo, change.ref, head, merge.new, change.task).reverts:
         result.warnings.append("some of its work was reverted earlier, and a plain merge doesn't bring that back")
         result.next = [change.land_command(repo)]

@@ -1,7 +1,7 @@
 """Finish or undo what a killed command left. Every command starts here."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from gitloop import progress
 from gitloop.checks import gate_worktree
@@ -18,9 +18,10 @@ from gitloop.process import locks
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, WATCH
 from gitloop.queue import tickets
+from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
-from gitloop.tasks import remove, start
+from gitloop.tasks import remove, renames, start
 
 
 def recover(repo: Repo) -> None:
@@ -32,7 +33,11 @@ def recover(repo: Repo) -> None:
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
                     resume_journal(repo, insist=False)
-    for name in [name for name, task in tasks.TASKS.all(repo).items() if task.state != "ready"]:
+    every = tasks.TASKS.all(repo)
+    for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.branch)):
+        with _or_warn(lost.name):
+            renames.follow(repo, lost)
+    for name in [name for name, task in every.items() if task.state != "ready"]:
         with _or_warn(name), locks.reclaim(tasks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None
             if task and task.state == "starting":
@@ -68,10 +73,22 @@ def refuse_from_inside(repo: Repo) -> None:
 @contextmanager
 def holding_queue(repo: Repo, cluster: str | None = None) -> Iterator[GateWorktree]:
     """Wait for the queue, and find it in order."""
-    with locks.hold(repo.lock("queue"), "waiting for the queue"):
+    with _queue_lock(repo):
         resume_journal(repo, cluster, insist=True)
         with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
             yield gate.at(site.choose(repo, cluster))
+
+
+@contextmanager
+def _queue_lock(repo: Repo) -> Iterator[None]:
+    path = repo.lock("queue")
+    waiting = Waiting(repo)
+    while True:
+        with nullcontext(True) if locks.is_own(path) else locks.attempt(path) as won:
+            if won:
+                yield
+                return
+        waiting.pause()
 
 
 def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> None:

@@ -77,10 +77,13 @@ class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
     setup_inputs: list[str] | None = None
     setup_timeout: Duration = "30m"
     keep: list[str] = []
+    teardown: Command | None = None
 
     def __post_init__(self) -> None:
         if self.setup is not None:
             validate_command("setup", self.setup)
+        if self.teardown is not None:
+            validate_command("teardown", self.teardown)
         seconds(self.setup_timeout)
         for key in ("copy", "setup_inputs", "keep"):
             validate_patterns(key, getattr(self, key))

@@ -1,8 +1,10 @@
 """The policy: the config and rules as a commit holds them."""
 
-from typing import NamedTuple
+import hashlib
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from gitloop.errors import UsageError, command
+from gitloop.errors import UsageError, command, edit
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import Repo
@@ -21,6 +23,11 @@ COMMIT_CONFIG = f'git add {CONFIG} && git commit -m "Add the gitloop config" {CO
 class Policy(NamedTuple):
     config: Config
     hash: str
+    is_local: bool = False  # its config is this clone's own, from `init --local`
+
+    @property
+    def source(self) -> Literal["committed", "local"]:
+        return "local" if self.is_local else "committed"
 
 
 class BadConfig(UsageError):
@@ -37,8 +44,45 @@ def parse(data: bytes, where: str = "") -> Config:
         raise BadConfig(where, str(error)) from None
 
 
+def local_path(repo: Repo) -> Path:
+    """Outside `.git/gitloop/`, which may be deleted."""
+    return repo.common / "gitloop-config.toml"
+
+
 def read(repo: Repo, tree: str, where: str) -> Policy | None:
-    """The policy in a commit or tree, if it has a config. `where` says which, for errors."""
+    """The policy for a commit or tree: its own, or else this clone's. `where` says which commit, for errors."""
+    return committed(repo, tree, where) or _local(repo, tree)
+
+
+def _local(repo: Repo, tree: str) -> Policy | None:
+    path = local_path(repo)
+    if not path.is_file():
+        return None
+    data = path.read_bytes()
+    try:
+        config = parse(data)
+    except BadConfig as error:
+        error.message = error.message.replace(CONFIG, str(path), 1)
+        error.next = [edit(path)]
+        raise
+    rules = {name: entry.oid for name, entry in trees.entries(repo, tree, RULES).items()}
+    return Policy(config, digest(rules | {"local": hashlib.sha256(data).hexdigest()}), is_local=True)
+
+
+def is_local(repo: Repo, target: str | None) -> bool:
+    """Whether this clone's own config is the one that counts."""
+    tip = repo.branch(target) if target else None
+    return local_path(repo).is_file() and not (tip and trees.entries(repo, tip, CONFIG))
+
+
+def for_policy_in_force(repo: Repo, commands: list[str]) -> list[str]:
+    """The same advice, with the command that edits the config pointed at the local one, if that counts."""
+    if EDIT_CONFIG not in commands or not is_local(repo, targets.default(repo)):
+        return commands
+    return [edit(local_path(repo)) if each == EDIT_CONFIG else each for each in commands]
+
+
+def committed(repo: Repo, tree: str, where: str) -> Policy | None:
     found = trees.entries(repo, tree, CONFIG, RULES)
     if CONFIG not in found:
         return None
@@ -53,7 +97,8 @@ def require(repo: Repo, target: str, tip: str) -> Policy:
     if policy and policy.config.checks:
         return policy
     if policy:
-        message = f'{CONFIG} on {target} has no check, so nothing can land. Add [checks.unit] with run = "...".'
+        where = local_path(repo) if policy.is_local else f"{CONFIG} on {target}"
+        message = f'{where} has no check, so nothing can land. Add [checks.unit] with run = "...".'
         raise UsageError("no-policy", message, EDIT_CONFIG)
     message = f"Nothing can land until a {CONFIG} with a check is committed on {target}."
     for checkout in worktrees.using(repo, target):

@@ -1,21 +1,79 @@
-"""Which processes are at work in a folder."""
+"""Which processes are at work in a folder, or hold a lock."""
 
+import fcntl
 import os
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import psutil
+from msgspec import Struct
 
 from gitloop.errors import listing
 
+if TYPE_CHECKING:
+    import psutil
+
 _PASSING = 0.5  # seconds; a shell prompt's or a dashboard's `git status` is gone by then
+_leaving: set[int] = set()
+
+
+class Holder(Struct, frozen=True):
+    """Of a lock."""
+
+    pid: int
+    command: str
+    stopped: bool  # as by Ctrl-Z
+
+    def __str__(self) -> str:
+        named = f"`{self.command}` (pid {self.pid})"
+        return f"{named}, which is stopped. Use `fg` in its terminal, or: {self.wake}" if self.stopped else named
+
+    @property
+    def wake(self) -> str:
+        return f"kill -CONT {self.pid}"
+
+
+def of_lock(path: Path) -> Holder | None:
+    """Without creating or signing the lock's file."""
+    try:
+        with path.open("rb") as file:
+            pid = int(file.read())
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                return None
+    except (OSError, ValueError):
+        return None
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        words = process.cmdline() or [process.name()]
+        return Holder(pid, _as_typed(words), process.status() == psutil.STATUS_STOPPED)
+    except psutil.Error:  # it has died, and its children are about to let go
+        return None
+
+
+def _as_typed(words: list[str]) -> str:
+    """Without the interpreter, and without options, whose values may be long or private."""
+    start = next((place for place, word in enumerate(words) if Path(word).name in ("gitloop", "git-loop")), None)
+    if start is None:
+        return Path(words[0]).name
+    return " ".join(["git loop", *takewhile(lambda word: not word.startswith("-"), words[start + 1 : start + 5])])
+
+
+def disregard(pid: int) -> None:
+    """A shell that is about to change folder."""
+    _leaving.add(pid)
 
 
 def describe(folder: Path) -> str:
     """Such as "node (pid 412)". Empty if there is none that this user can see."""
+    import psutil  # slow to import
+
     root = f"{folder.resolve()}/"
-    others = (process for process in psutil.process_iter() if process.pid != os.getpid())
+    others = (process for process in psutil.process_iter() if process.pid not in (os.getpid(), *_leaving))
     found = [process for process in others if _uses(process, root)]
     if found:
         time.sleep(_PASSING)
@@ -27,8 +85,10 @@ def describe(folder: Path) -> str:
     return listing(names)
 
 
-def _uses(process: psutil.Process, root: str) -> bool:
+def _uses(process: "psutil.Process", root: str) -> bool:
     """Whether it has its working directory there, was started from a file there, or has one open."""
+    import psutil
+
     try:
         argv = process.cmdline()
         if not argv:  # one of the kernel's threads, which may be most of the list

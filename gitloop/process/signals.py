@@ -1,9 +1,11 @@
 """Ctrl-C and its relatives."""
 
+import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import NoReturn
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -52,3 +54,10 @@ def interrupt_once() -> None:
 
     for number in STOPS:
         signal.signal(number, interrupt)
+
+
+def exec_program(argv: list[str], env: Mapping[str, str]) -> NoReturn:
+    """Become that program. It would inherit the signals that Python ignores."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execvpe(argv[0], argv, env)

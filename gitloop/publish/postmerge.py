@@ -146,6 +146,7 @@ def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> No
             head=own.head,
             checked_tree=checked_tree,
             policy=own.policy,
+            policy_source=own.policy_source,
             checks=checks,
             landing=own.id,
             outcome="passed" if all(run.passed for run in runs) else "failed",

@@ -72,6 +72,7 @@ def _candidate(
         checked_commit=commit,
         checked_tree=merged.tree,
         policy=policy.hash,
+        policy_source=policy.source,
         checks=_check(Checker(gate, target, policy.config), commit, landing, target),
         task=landing.task,
         landing=landing.id,

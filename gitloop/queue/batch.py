@@ -102,6 +102,9 @@ class Batch:
             done, runs = self._speculation.first_done(stacks, self._trials.run_checks)
         for trial, seen in self._trials.complete(done, runs).items():
             self._state = self._state.after(trial, seen)
+        for change, refusal in self._trials.stopped_by_setup(done).items():  # a search would find nothing more
+            self._turn_away(self.approvals[change].change, Refused(refusal))
+            self.is_over = True
 
     def _take_hints(self) -> None:
         """From the shortest stack of several changes that has failed."""

@@ -1,9 +1,10 @@
 """One command's stay in the queue. There is no daemon: whichever caller gets the lock lands for the others too."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 from typing import Protocol
 
@@ -21,11 +22,12 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
 from gitloop.publish import upstream
-from gitloop.queue import tickets
+from gitloop.queue import tickets, unattended
 from gitloop.queue.batch import Batch
 from gitloop.records import new_id
 
 _POLL = 0.05
+_LOOK_AGAIN = 1.0  # seconds
 
 
 class Recovery(Protocol):
@@ -38,14 +40,38 @@ def join(repo: Repo, changes: Sequence[tuple[Change, Result | None]], *, serves_
     call = Call(repo, changes, serves_others)
     with locks.hold(tickets.call_lock(repo, call.id)):
         try:
-            tickets.enqueue(repo, [change for change, result in call.pending if not result])
+            unattended.forget(repo, [change for change, _ in changes])
+            tickets.enqueue(repo, call.queued())
             yield call
+        except KeyboardInterrupt:
+            with signals.uninterrupted(), suppress(LoopError, OSError):
+                tickets.abandon(repo, call.queued())
+            raise
         finally:
             try:
                 call.let_go()
             finally:
                 with signals.uninterrupted():
                     tickets.withdraw(repo, call.id)
+
+
+class Waiting:
+    """Says who holds the queue, and again when that changes or the holder is stopped."""
+
+    def __init__(self, repo: Repo) -> None:
+        self._repo = repo
+        self._said = ""
+        self._looked = -math.inf
+
+    def pause(self) -> None:
+        if time.monotonic() - self._looked > _LOOK_AGAIN:
+            self._looked = time.monotonic()
+            holder = tickets.holder(self._repo)
+            text = f"waiting for the queue, held by {holder}" if holder else self._said or "waiting for the queue"
+            if text != self._said:
+                progress.say(text)
+                self._said = text
+        time.sleep(_POLL)
 
 
 class Call:
@@ -57,9 +83,12 @@ class Call:
             for change, result in changes
         ]
         self._serves_others = serves_others
-        self._has_said_so = False
+        self._waiting = Waiting(repo)
         self._held = ExitStack()  # the queue's lock and a gate worktree
         self._turn: _Turn | None = None
+
+    def queued(self) -> list[Change]:
+        return [change for change, result in self.pending if not result]
 
     def goes_on(self) -> bool:
         return bool(self.pending) or (self._serves_others and self._turn is not None)
@@ -100,10 +129,7 @@ class Call:
             self._held.callback(self._turn.end_batch)
             return
         self._held.close()
-        if not self._has_said_so:
-            progress.say("waiting for the queue")
-            self._has_said_so = True
-        time.sleep(_POLL)
+        self._waiting.pause()
 
     def let_go(self) -> None:
         self._turn = None

@@ -96,6 +96,10 @@ class Stack:
         history = self.history(change)
         if history.has_arrived or history.reverts:
             return True
+        parent = change.task.parent if change.task else None
+        below_parent = [each.change.head for each in below if parent and each.change.name == parent.name]
+        if any(not repo.contains(change.head, head) for head in below_parent):  # it may have been amended
+            return True
         every = {commit for each in below for commit in each.commits}
         squashed = {commit for each in below if each.policy.config.strategy != "merge" for commit in each.commits}
         may_revert = any("This reverts commit" in repo.message(commit) for commit in every)

@@ -15,8 +15,10 @@ from gitloop.gate.result import Refused, Result, from_error
 from gitloop.git.refs import Store
 from gitloop.git.remote import PushFailed
 from gitloop.git.repo import Repo
-from gitloop.process import locks
+from gitloop.process import holders, locks
+from gitloop.process.holders import Holder
 from gitloop.publish import upstream
+from gitloop.queue import unattended
 from gitloop.records import encode
 
 TICKETS = Store("queue", Change)
@@ -28,6 +30,11 @@ def call_lock(repo: Repo, call: str) -> Path:
 
 def _answer(repo: Repo, change: Change) -> Path:
     return repo.live / "queue" / f"{change.call}.{change.id}.json"
+
+
+def holder(repo: Repo) -> Holder | None:
+    """The process that holds the queue."""
+    return holders.of_lock(repo.lock("queue"))
 
 
 def enqueue(repo: Repo, changes: Sequence[Change]) -> None:
@@ -53,6 +60,8 @@ def _lives(repo: Repo, call: str) -> bool:
 def answer(repo: Repo, change: Change, result: Result) -> None:
     if is_wanted(repo, change):
         files.write_atomically(_answer(repo, change), encode(result))
+    else:
+        unattended.note(repo, change, result)
 
 
 def collect(repo: Repo, change: Change) -> Result | None:
@@ -71,7 +80,18 @@ def withdraw_the_dead(repo: Repo) -> None:
     calls = {key.partition("-")[2] for key in repo.refs(TICKETS.prefix)}
     for call in calls:
         if not _lives(repo, call):
+            abandon(repo, [change for change in TICKETS.all(repo).values() if change.call == call])
             withdraw(repo, call)
+
+
+def abandon(repo: Repo, changes: list[Change]) -> None:
+    """Their caller won't hear what became of them, so `status` says it."""
+    for change in changes:
+        result = collect(repo, change)
+        if result:
+            unattended.note(repo, change, result)
+        else:
+            unattended.note_interruption(repo, change)
 
 
 def turn_away(repo: Repo, approvals: Approvals, why: Refused | LoopError | OSError) -> Result:

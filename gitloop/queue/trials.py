@@ -25,6 +25,8 @@ from gitloop.gate.evaluate import (
 )
 from gitloop.gate.result import Result
 from gitloop.gate.test_edits.files import edited_tests
+from gitloop.policy import commands
+from gitloop.policy.values import matcher
 from gitloop.queue import culprits, planner
 from gitloop.queue.planner import Seen, Trial
 
@@ -112,6 +114,23 @@ class Trials:
         self._refusals[culprit.id] = verdict.with_checks(evaluation.refusal, evaluation)
         whole = Seen.CONFIRMED if evaluation.cause is Cause.TESTS_HELD else Seen.FAILED
         return {trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
+
+    def stopped_by_setup(self, stacked: Stacked) -> dict[str, Result]:
+        """If setup is broken on the target: the refusals of those that can't be its repair, by their changes' ids."""
+        evaluation = self._evaluations.get(stacked.commit) if stacked.candidates else None
+        if not evaluation or evaluation.cause is not Cause.SETUP_BROKEN:
+            return {}
+        others = [each for each in stacked.candidates if not self._edits_setup(each)]
+        refusals = {each.change.id: verdict.setup_broken(stacked.candidates[0], evaluation.runs[-1]) for each in others}
+        for refusal in list(refusals.values())[1:]:
+            refusal.output = ""  # once is enough
+        return refusals
+
+    def _edits_setup(self, candidate: Candidate) -> bool:
+        config = candidate.policy.config.worktree
+        scripts = commands.named_files(self._gate.repo, candidate.commit, config.setup or [])
+        is_input = matcher(config.setup_inputs or [])
+        return any(file.path in scripts or is_input(file.path) for file in candidate.diff)
 
     def suspects(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Those that the failure of this stack points to."""

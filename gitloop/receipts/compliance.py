@@ -18,13 +18,15 @@ class Compliance:
         """With the config's blob."""
         key = trees.oid_at(self.repo, commit, CONFIG), trees.oid_at(self.repo, commit, RULES.rstrip("/"))
         if key not in self._policies:
-            self._policies[key] = load.usable(self.repo, commit)
+            self._policies[key] = load.usable(self.repo, commit) if key[0] else None  # never this clone's own
         return key[0], self._policies[key]
 
     def fault(self, receipt: Receipt, before: str, after: str) -> Flaw | None:
         """`before` and `after` are the receipt's base and commit, or stand-ins that have their configs."""
         was, old = self._policy(before)
         now, new = self._policy(after)
+        if receipt.policy_source == "local":
+            return _local_fault(receipt, has_config=bool(was if receipt.strategy == "git-merge" else now))
         policy = old
         if receipt.kind == "rollback":
             policy = new if new and new.config.checks else old
@@ -43,3 +45,12 @@ class Compliance:
         if missing:
             return Flaw("policy", f"its receipt has no pass of {listing(missing)}", receipt.id)
         return None
+
+
+def _local_fault(receipt: Receipt, *, has_config: bool) -> Flaw | None:
+    """History doesn't say what a local policy asked for."""
+    if has_config:
+        return Flaw("policy", "it was judged by a local policy, although there was a committed one", receipt.id)
+    if any(check.status != "passed" for check in receipt.checks if check.stage != "post-merge"):
+        return Flaw("policy", "its receipt has a check that did not pass", receipt.id)
+    return None

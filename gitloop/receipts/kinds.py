@@ -1,6 +1,6 @@
 """What each kind of receipt holds. They are all stored, and read back, as one flat `Receipt`."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
@@ -34,6 +34,7 @@ class _Move(_Kind, kw_only=True):
     checked_commit: str  # in a batch, its top
     checked_tree: str
     policy: str
+    policy_source: Literal["committed", "local"]
     checks: list[CheckResult]
     task: str | None
 
@@ -66,6 +67,7 @@ class PostMerge(_Kind, kw_only=True):
     landing: str
     checked_tree: str
     policy: str | None
+    policy_source: Literal["committed", "local"]
     checks: list[CheckResult]
     outcome: str
 
@@ -74,6 +76,7 @@ class Judgement(_Kind, kw_only=True):
     """A verdict on a change that did not land."""
 
     KIND = "judgement"
+    policy_source: Literal["committed", "local"]
     task: str | None
     checks: list[CheckResult]
     rules: list[Fire]

@@ -217,6 +217,7 @@ class Receipt(Record, kw_only=True):
     checked_commit: str | None = None  # in a batch, its top
     checked_tree: str | None = None
     policy: str | None = None
+    policy_source: Literal["committed", "local"] = "committed"
     checks: list[CheckResult] = []
     approvals: list[Approval] = []
     test_edits: list[str] = []

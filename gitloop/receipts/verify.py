@@ -9,6 +9,7 @@ from msgspec import Struct
 from gitloop.errors import Blocked, UsageError
 from gitloop.git import signatures
 from gitloop.git.repo import Repo
+from gitloop.policy import load
 from gitloop.policy.load import CONFIG
 from gitloop.receipts.compliance import Compliance
 from gitloop.receipts.forge import Forge
@@ -60,6 +61,7 @@ class Findings(Struct, kw_only=True):
     approvals: list[Permission] = []
     waivers: list[Permission] = []
     recognised: list[Recognised] = []
+    local: list[str] = []  # the commits that a local policy judged, newest first
 
 
 class Allowed(NamedTuple):
@@ -70,6 +72,10 @@ class Allowed(NamedTuple):
 def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Allowed) -> Findings:
     """From `base`, but no further back than the first config. `tip` is the target's, where a batch may end."""
     first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
+    local = _judged_locally(repo, head, first)
+    is_only_local = not first and (bool(local) or load.local_path(repo).exists())
+    if is_only_local:
+        first = local[-1].base if local else head
     if not first:
         message = f"{head[:7]} has no {CONFIG} in its history, so nothing was gated."
         raise UsageError("no-policy", message, "git loop init")
@@ -88,7 +94,18 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
     commit: str | None = head
     while commit and commit in wanted:
         commit = verifier.step(commit)
+    if not is_only_local:  # they came before the first config, so they are listed and not audited
+        verifier.findings.local += [each.commit for each in local if not (base and repo.contains(base, each.commit))]
     return verifier.findings
+
+
+def _judged_locally(repo: Repo, head: str, first_config: str | None) -> list[Receipt]:
+    """The landings and rollbacks from before there was a committed config, newest first."""
+    lines = (line for _, note in Receipts(repo).notes.all() for line in note)
+    if not any(b'"policy_source":"local"' in line for line in lines):
+        return []
+    moves = (stored.receipt for _, stored in Receipts(repo).along(first_config or head) if stored)
+    return [receipt for receipt in moves if receipt.policy_source == "local"]
 
 
 def _cut_off(repo: Repo) -> list[str]:
@@ -193,6 +210,8 @@ class _Verifier:
             findings.receipts += 1
             if receipt.signature:
                 findings.signed += 1
+            if receipt.policy_source == "local":
+                findings.local.append(commit)
             if receipt.commit == commit:
                 findings.commits += max(len(receipt.rebased), 1)
             for each in receipt.approvals:

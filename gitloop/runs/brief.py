@@ -77,6 +77,7 @@ _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug
 - Labels: {LABEL_HELP}.
 - For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
   declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
+_STASH = "Don't use `git stash`: all worktrees share one stash, so you may pop another worker's changes."
 _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
 `git loop surface exclude PATH --reason TEXT`."""
 
@@ -92,6 +93,8 @@ def _where(repo: Repo, run: RunState, name: str, config: Config, worker: WorkerC
         notes.append("There is no network.")
     if is_isolated or where.cluster:
         notes.append("`git loop` doesn't work here.")
+    if not is_isolated:
+        notes.append(_STASH)
     return " ".join(notes)
 
 

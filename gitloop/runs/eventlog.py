@@ -15,6 +15,7 @@ from gitloop.runs.events import AnyEvent, Event, Released, Started
 from gitloop.runs.state import RunState
 
 PREFIX = "refs/gitloop/runs/"
+ABANDONED = "refs/gitloop/abandoned/"  # where `gc` moves a run's events
 _DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(AnyEvent)
 
 
@@ -111,6 +112,9 @@ def unfinished(repo: Repo) -> list[EventLog]:
 
 def choose(repo: Repo, run: str | None, task: str | None = None, *, to_resume: bool = False) -> EventLog:
     """The run that the user means: the one named, or the only one going, or else the newest."""
+    if run and to_resume and (tip := repo.ref(ABANDONED + run)):
+        refs.write(repo, PREFIX + run, repo.ref(PREFIX + run) or tip)
+        refs.write(repo, ABANDONED + run, None)
     known = repo.refs(PREFIX)
     if run is None and task and task.partition("-")[0] in known:  # a task's full name says which
         run = task.partition("-")[0]

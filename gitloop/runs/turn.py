@@ -118,7 +118,7 @@ class Turn:
         if not lineage.reverted_by(repo, receipt, targets.tip(repo, self.run.target)):
             landed.remove_task(repo, self.full, receipt.head)
             raise _Ended(landed.done(receipt))
-        if self.state.step == "land" and receipt.head == repo.branch(record.BRANCHES + self.full):
+        if self.state.step == "land" and receipt.head == repo.branch(record.branch_named(repo, self.full)):
             checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
             output = next((each.tail for each in checks if each.status == "failed"), "")
             failure = Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
@@ -171,7 +171,7 @@ class Turn:
         repo, run, state = self.repo, self.run, self.state
         self.reporter.phase("landing" if self.spec.land else "checking")
         self._confirm_turn()
-        head = repo.branch(record.BRANCHES + self.full)
+        head = repo.branch(record.branch_named(repo, self.full))
         policy = load.current_hash(repo, run.target)
         approval = state.approval
         if approval and (approval.head != head or run.policy != policy):
@@ -215,7 +215,9 @@ class Turn:
                     outcome, code="no-change", reason="the worker changed nothing (allow_empty permits that)"
                 )
             case "passed" if not self.spec.land:
-                return replace(outcome, kind="done", commit=head, reason=f"kept on {record.BRANCHES}{self.full}")
+                return replace(
+                    outcome, kind="done", commit=head, reason=f"kept on {record.branch_named(self.repo, self.full)}"
+                )
             case "passed":
                 return replace(outcome, kind="ask", code="approval", reason="it passed its checks")
             case "held" if self.run.plan.approval == "never" or not self.spec.land:

@@ -11,7 +11,7 @@ from gitloop.receipts.record import Usage
 from gitloop.runs import live, schedule
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.state import NEED_UNFINISHED, RunState, TaskState
-from gitloop.tasks.record import BRANCHES
+from gitloop.tasks.record import branch_named
 from gitloop.workers import budget
 
 
@@ -162,7 +162,7 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
         case "running", "manual":
             return [command("git", "loop", "land", run.name(name))]
         case "waiting", _:
-            return [command("git", "diff", f"{run.target}...{BRANCHES}{run.name(name)}")]
+            return [command("git", "diff", f"{run.target}...{branch_named(log.repo, run.name(name))}")]
         case "blocked" | "skipped", code if code != NEED_UNFINISHED:
             return [log.command("rework", name)]
         case "failed", _:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -9,25 +10,24 @@ from gitloop import files
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.provision import SetupFailed
-from gitloop.errors import Blocked, LoopError, listing
+from gitloop.errors import Blocked, LoopError
 from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
 from gitloop.gate import wording
-from gitloop.gate.combine import Combined, Conflict, combine
-from gitloop.gate.conflicts import resolver
+from gitloop.gate.combine import Conflict, combine
 from gitloop.gate.conflicts.regenerate import RegenerateFailed
 from gitloop.git import edits, submodules, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
-from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.landing import update
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.events import Outcome
 from gitloop.runs.state import RunState
-from gitloop.tasks import lineage, record, remove, restore, saved, start
+from gitloop.tasks import lineage, places, record, remove, restore, saved, start
 from gitloop.tasks.record import Assignment, Task
 
 _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE)
@@ -141,27 +141,16 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, m
     history = lineage.trace(repo, f"refs/heads/{task.branch}", head, tip, task)
     source = tip
 
-    def resolve(merged: Merged) -> str | None:
-        with gate_worktree.lease(repo) as gate:
-            where = task.assignment.site if task.assignment else gate.site
-            return resolver.resolve(gate.at(where), worktree.git, task.target, tip, merged)
-
+    resolve = partial(update.resolve_for, repo, places.of_task(repo, task), tip)
     with suppress(Conflict, RegenerateFailed, SetupFailed):
         combined = combine(repo, worktree.git, tip, head, history, resolve if may_resolve else None)
         if history.reverts or combined.resolved:
-            source = repo.commit(combined.tree, [head, tip], _merge_message(task.target, combined), repo.identity())
+            message = update.merge_message(task.target, combined)
+            source = repo.commit(combined.tree, [head, tip], message, repo.identity())
     options = ("-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "-m", f"Merge {task.target}")
     done = worktree.git.run("merge", *options, source, check=False)
     if done.returncode and not worktrees.unmerged(worktree.git):
         raise GitError("merge", done.stderr or done.stdout)
-
-
-def _merge_message(target: str, combined: Combined) -> str:
-    if not combined.restores:
-        return f"Merge {target}, resolving the conflicts in {listing(combined.resolved)}\n"
-    # A plain merge would take the rolled-back work out of the worktree.
-    trailers = "\n".join(revert.trailer for revert in combined.restores)
-    return f"Merge {target}, keeping the work that was rolled back\n\n{trailers}\n"
 
 
 def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:

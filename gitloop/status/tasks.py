@@ -1,24 +1,27 @@
 """What is under way. Reads only, and takes none of git's locks."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from gitloop.errors import Blocked, command
-from gitloop.gate.conflicts import resolver
-from gitloop.git import edits, trees
+from gitloop.git import edits
 from gitloop.git import target as targets
-from gitloop.git.merge import merge
-from gitloop.git.repo import Repo
-from gitloop.git.worktrees import Worktree
-from gitloop.landing import standing
-from gitloop.queue import tickets
+from gitloop.git.repo import Repo, is_head
+from gitloop.process.holders import Holder
+from gitloop.queue import tickets, unattended
+from gitloop.queue.unattended import Unattended
 from gitloop.receipts import history
+from gitloop.status import pairs
+from gitloop.status.pairs import Side
+from gitloop.status.survey import Survey
+from gitloop.tasks import places
 from gitloop.tasks import record as tasks
-from gitloop.tasks.record import Task, Verdict
+from gitloop.tasks.places import Place
+from gitloop.tasks.record import Verdict
 from gitloop.tasks.saved import SAVED
 
 
@@ -30,12 +33,15 @@ class LastVerdict(Struct):
 
 
 class TaskStatus(Struct, kw_only=True):
+    """Of a task, or of a worktree that is none. That has no port, and perhaps no branch."""
+
     name: str
-    branch: str
+    branch: str | None
     target: str
     path: str | None
-    port: int
-    intent: str | None
+    port: int | None = None
+    intent: str | None = None
+    parent: str | None = None  # the task that it is stacked on, until that is gone
     head: str | None = None
     ahead: int = 0
     behind: int = 0
@@ -57,84 +63,124 @@ class Status(Struct):
     queue: list[str]
     ungated: list[dict[str, Any]]
     saved: list[dict[str, Any]]
+    worktrees: list[TaskStatus]
+    queue_holder: Holder | None
+    landings: list[Unattended]
 
 
 def status(repo: Repo, target: str) -> Status:
     queue = [change.name for change in tickets.unanswered(repo)]
-    every = tasks.ready(repo)
-    with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:  # most of the time goes on waiting for git
-        seen = [each for each in pool.map(lambda task: _look_at(repo, task, queue), every) if each]
-    rows = [each.row for each in seen]
-    for ours, theirs in combinations([each for each in seen if each.paths and not each.row.landed], 2):
-        first = ours.row
-        second = theirs.row
-        # Only if they share a path, or one's file is the other's folder.
-        may_clash = not (ours.folders.isdisjoint(theirs.paths) and theirs.folders.isdisjoint(ours.paths))
-        if first.head and second.head and first.target == second.target and may_clash:
-            git = standing.merging_git(repo, ours.task)
-            merged = merge(repo, git, first.head, second.head)
-            if not merged.clean and not resolver.forecast(repo, git, targets.tip(repo, first.target), merged):
-                first.conflicts[second.name] = second.conflicts[first.name] = merged.conflicts
+    every = [*(places.of_task(repo, task) for task in tasks.ready(repo)), *places.others(repo, target)]
+    seen = _look_at_all(repo, every, queue)
     ungated = [{"commit": commit, "subject": repo.subject(commit)} for commit in history.ungated(repo, target)]
     saved = [
         {"name": work.task.name, "reason": work.reason, "at": work.at, "ref": SAVED.prefix + key}
         for key, work in SAVED.all(repo).items()
     ]
-    return Status(target, targets.tip(repo, target), rows, queue, ungated, saved)
+    return Status(
+        target=target,
+        commit=targets.tip(repo, target),
+        tasks=[each.row for each in seen if each.place.task],
+        queue=queue,
+        ungated=ungated,
+        saved=saved,
+        worktrees=[each.row for each in seen if not each.place.task],
+        queue_holder=tickets.holder(repo),
+        landings=unattended.recent(repo),
+    )
 
 
 class _Seen(NamedTuple):
-    task: Task
+    place: Place
     row: TaskStatus
-    paths: list[str]
-    folders: set[str]  # with the paths themselves
+    side: Side | None = None
 
 
-def _look_at(repo: Repo, task: Task, queue: list[str]) -> _Seen | None:
+def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[_Seen]:
+    heads = {place.name: repo.ref(place.ref) for place in every}
+    surveys = {}
+    for target in {place.target for place in every}:
+        tip = repo.branch(target)
+        own = [(place, head) for place in every if place.target == target and (head := heads[place.name])]
+        if tip and own:
+            surveys[target] = Survey(repo, tip, own)
+    names = {place.task.id: place.name for place in every if place.task}
+
+    def look_at(place: Place) -> _Seen | None:
+        row = _row(place, heads[place.name], names, queue)
+        try:
+            return _Seen(place, row, _fill(repo, place, surveys.get(place.target), row))
+        except (Blocked, OSError) as error:
+            if not repo.ref(place.ref) or (place.task and not tasks.find(repo, place.name)):
+                return None  # removed while this looked at it
+            row.problem = str(error)
+            row.next = "git loop doctor"
+            return _Seen(place, row)
+
+    with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:  # most of the time goes on waiting for git
+        seen = list(filter(None, pool.map(look_at, every)))
+    for target, survey in surveys.items():
+        _note_pairs(survey, (each for each in seen if each.place.target == target))
+    return seen
+
+
+def _note_pairs(survey: Survey, seen: Iterable[_Seen]) -> None:
+    unlanded = [(each.row, each.side) for each in seen if each.side and each.side.changes and not each.row.landed]
+    rows = [row for row, _ in unlanded]
+    for (first, second), files in pairs.conflicts(survey, [side for _, side in unlanded]).items():
+        rows[first].conflicts[rows[second].name] = rows[second].conflicts[rows[first].name] = files
+
+
+def _row(place: Place, head: str | None, names: dict[str, str], queue: list[str]) -> TaskStatus:
     row = TaskStatus(
-        name=task.name, branch=task.branch, target=task.target, path=None, port=task.port, intent=task.intent
+        name=place.name,
+        branch=None if is_head(place.ref) else place.branch,
+        target=place.target,
+        path=str(place.worktree.path) if place.worktree else None,
+        head=head,
+        queued=place.name in queue,
     )
-    row.queued = task.name in queue
-    paths = []
-    try:
-        paths = _fill(repo, task, tasks.worktree_of(repo, task), row)
-    except (Blocked, OSError) as error:
-        if not tasks.find(repo, task.name):
-            return None  # removed while this looked at it
-        row.problem = str(error)
-        row.next = "git loop doctor"
-    return _Seen(task, row, paths, trees.with_folders(paths))
+    if place.task:
+        row.port = place.task.port
+        row.intent = place.task.intent
+        row.parent = names.get(place.task.parent.id) if place.task.parent else None
+    return row
 
 
-def _fill(repo: Repo, task: Task, worktree: Worktree | None, row: TaskStatus) -> list[str]:
-    """Returns the paths that the task changes."""
-    row.path = str(worktree.path) if worktree else None
-    row.head = repo.branch(task.branch)
-    tip = repo.branch(task.target)
-    if not row.head or not tip:
-        row.problem = f"the branch {task.target if row.head else task.branch} is gone"
-        row.next = "git branch" if row.head else command("git", "loop", "drop", task.name)
-        return []
-    row.behind = len(repo.ahead([tip], row.head))
-    row.ahead = len(repo.ahead([row.head], tip))
+def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> Side | None:
+    if not row.head and not place.task:
+        row.problem = "it has no commit yet"
+        row.next = command("cd", row.path)
+        return None
+    if not row.head or not survey:
+        row.problem = f"the branch {place.target if row.head else place.branch} is gone"
+        row.next = "git branch" if row.head else command("git", "loop", "drop", place.name)
+        return None
+    _fill_in_worktree(repo, place, row)
+    verdict = tasks.VERDICTS.get(repo, tasks.verdict_key(place.branch))
+    if verdict:
+        row.verdict = LastVerdict(verdict.outcome, verdict.code, verdict.at, verdict.head == row.head)
+    distance, standing = survey.look_at(place, row.head)
+    row.ahead = len(distance.ahead)
+    row.behind = distance.behind
+    row.landed = standing.landed
+    row.reverted_by = standing.reverts
+    if standing.conflicts is not None:
+        row.conflicts_with_target = True
+        row.conflicts[place.target] = standing.conflicts
+    row.next = _next(row, _options_of(verdict), is_task=bool(place.task))
+    return Side(row.head, distance, standing.changes)
+
+
+def _fill_in_worktree(repo: Repo, place: Place, row: TaskStatus) -> None:
+    worktree = place.worktree
     if worktree:
-        row.dirty = bool(worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree))
-    elif (listed := tasks.registered_worktree(repo, task)) and listed.is_foreign:
+        row.dirty = bool(worktree.ref != place.ref or worktree.operation or edits.uncommitted(worktree))
+    elif place.task and (listed := tasks.registered_worktree(repo, place.task)) and listed.is_foreign:
         row.problem = "its worktree is another repository's"
         row.dirty = bool(edits.uncommitted(listed))
     else:
         row.problem = "its worktree is gone"
-    verdict = tasks.VERDICTS.get(repo, tasks.verdict_key(task.branch))
-    if verdict:
-        row.verdict = LastVerdict(verdict.outcome, verdict.code, verdict.at, verdict.head == row.head)
-    found = standing.assess(repo, task, row.head, tip)
-    row.landed = found.landed
-    row.reverted_by = found.reverts
-    if found.conflicts is not None:
-        row.conflicts_with_target = True
-        row.conflicts[task.target] = found.conflicts
-    row.next = _next(repo, row, _options_of(verdict))
-    return found.paths
 
 
 def _options_of(verdict: Verdict | None) -> list[str]:
@@ -143,7 +189,7 @@ def _options_of(verdict: Verdict | None) -> list[str]:
     return [word for flag in flags if flag[0] not in ("--target", "--cluster") for word in flag]
 
 
-def _next(repo: Repo, row: TaskStatus, options: list[str]) -> str:
+def _next(row: TaskStatus, options: list[str], *, is_task: bool) -> str:
     there = command("cd", row.path)
     verdict = row.verdict if row.verdict and row.verdict.current else None
     if row.queued:
@@ -151,13 +197,13 @@ def _next(repo: Repo, row: TaskStatus, options: list[str]) -> str:
     if row.landed and verdict and verdict.outcome == "rollback-failed":
         return command("git", "loop", "rollback", row.name)
     if row.landed and not row.dirty:
-        return "git loop gc"
+        return "git loop gc" if is_task else command("git", "loop", "adopt", row.name)  # then `gc` removes it
     if not row.path:
         return command("git", "loop", "restore", row.name)
     if row.dirty:
         return f"{there} && git status"
     if row.conflicts_with_target or (verdict and verdict.code == "conflict" and row.behind):
-        return f"{there} && {edits.merge_command(repo, row.target)}"
+        return command("git", "loop", "update", row.name)
     if verdict and verdict.outcome == "held":
         return command("git", "loop", "check", row.name)  # it shows the hold; only a person may approve
     if not row.ahead or (verdict and verdict.code in ("check-failed", "bad-config", "review-failed")):

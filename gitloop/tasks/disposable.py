@@ -10,6 +10,12 @@ from gitloop.git import snapshot, submodules, trees, worktrees
 from gitloop.git.cli import nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.policy.values import matcher
+from gitloop.tasks import record, teardown
+from gitloop.tasks.record import Task
+
+_CACHE_FOLDERS = ("node_modules", "__pycache__")
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"  # the Cache Directory Tagging Specification
 
 
 def inventory(worktree: Worktree) -> Manifest:
@@ -17,8 +23,10 @@ def inventory(worktree: Worktree) -> Manifest:
     return files.manifest(worktree.path, os.listdir(worktree.path))
 
 
-def choose(repo: Repo, worktree: Worktree, found: Manifest, in_git: Collection[str], made: Manifest) -> Manifest:
-    """Those of `found` that can go: what git holds, and what is still as `copy` and `setup` made it."""
+def choose(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Collection[str]) -> Manifest:
+    """Those of `found` that can go: what git holds, what is still as `copy` and `setup` made it, and caches."""
+    made = record.provisioned(worktree, task)
+    made |= _caches(worktree.path, found, in_git, teardown.config_for(repo, task).keep)
     root = worktree.path
     checkouts = [each for each, _ in submodules.checked_out(worktree, repo.common) if (each.path / ".git").is_file()]
     stored = {".git", *in_git} - _filtered(worktree, in_git)
@@ -38,6 +46,39 @@ def choose(repo: Repo, worktree: Worktree, found: Manifest, in_git: Collection[s
     repositories -= {checkout.path for checkout in checkouts}
     prefixes = tuple(f"{path.relative_to(root)}/" for path in repositories)
     return {name: found[name] for name in can_go if not name.startswith(prefixes)}
+
+
+def _caches(root: Path, found: Manifest, in_git: Collection[str], keep: list[str]) -> Manifest:
+    """What a build makes again: all that `keep` names, and folders that are plainly caches. Never a repository."""
+    is_kept = matcher(keep)
+    tracked = trees.with_folders(in_git)
+    is_cached = {"": False}  # by folder
+    in_repository = set()
+    caches = {}
+    for name, signature in found.items():  # parents first
+        parent = name.rpartition("/")[0]
+        if signature != files.FOLDER:
+            can_go = is_cached[parent] or is_kept(name)
+        else:
+            if parent in in_repository or f"{name}/.git" in found or _is_bare_repository(name, found):
+                in_repository.add(name)
+            can_go = is_cached[name] = name not in tracked and (is_cached[parent] or _is_cache(root, name, found))
+            can_go = can_go or is_kept(f"{name}/")
+        if can_go and name not in tracked and not {name, parent} & in_repository:
+            caches[name] = signature
+    return caches
+
+
+def _is_bare_repository(folder: str, found: Manifest) -> bool:
+    return all(f"{folder}/{name}" in found for name in ("HEAD", "objects", "refs"))
+
+
+def _is_cache(root: Path, folder: str, found: Manifest) -> bool:
+    if folder.rpartition("/")[2] in _CACHE_FOLDERS or f"{folder}/pyvenv.cfg" in found:
+        return True
+    tag = root / folder / "CACHEDIR.TAG"
+    is_tagged = f"{folder}/CACHEDIR.TAG" in found and tag.is_file() and os.access(tag, os.R_OK)
+    return is_tagged and tag.read_bytes().startswith(_CACHE_TAG)
 
 
 def _tracked_in(submodule: Worktree, root: Path) -> list[str]:

@@ -5,12 +5,12 @@ branch that merely began after a landing has that landing's commits as ancestors
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 from gitloop.git import reflogs, trees
-from gitloop.git.repo import Repo
+from gitloop.git.repo import Repo, is_head
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record
@@ -19,6 +19,7 @@ from gitloop.tasks.record import Task
 RESTORES = "Gitloop-Restores"
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
 _ANNOUNCED = re.compile(f"This reverts commit|^{RESTORES}: ", re.MULTILINE)
+_RESTORING = re.compile(rf"^{RESTORES}: \w+(?: up to \w+)?", re.MULTILINE)
 _ANNOUNCING = ("-E", f"--grep={_ANNOUNCED.pattern}")
 _RESET = re.compile(r"(?:reset: moving|branch: Reset) to (?!\w*HEAD|@)")
 _NAME_MEMORY = 100  # commits; beyond that, the same name is taken for other work
@@ -48,16 +49,21 @@ class Lineage(NamedTuple):
     reverts: list[Revert]  # those still in force, newest first
     has_arrived: bool  # some commit made on the branch is on the target
     reflog: list[Step]  # newest first
+    # Commits that the branch holds, whose work is on the target in another form: by the landing that put it there.
+    copied: Mapping[str, str] = {}
+
+
+NOTHING = Lineage([], [], False, [])
 
 
 def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Lineage:
-    reflog = _reflog(repo, ref)
+    reflog = reflog_of(repo, ref)
     # A branch that is pushed to a bare repository has no reflog. Its name is then all that ties it to its past.
     namesake = None if reflog or task else _last_landing_named(repo, ref.removeprefix("refs/heads/"), tip)
-    floor = _floor(repo, head, tip, reflog, task, namesake)
-    if floor in (None, tip):
+    oldest = _floor(repo, head, tip, reflog, task, namesake)
+    if oldest in (None, tip):
         return Lineage([], [], False, reflog)
-    since = f"^{floor}^@"
+    since = f"^{oldest}^@"
     on_target = repo.commits("--topo-order", tip, since)
     receipts = Receipts(repo)
     moves = [stored.receipt for commit in on_target if (stored := receipts.move_at(commit))]
@@ -67,13 +73,13 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     # The branch's own commits: those off the target's line, and those that its reflog shows it making.
     unlanded = repo.ahead(tips, tip)
     beside = {*on_target, *unlanded} - set(trunk)
-    own = {commit for each in tips for commit in _line(repo, each, beside)} | set(_made(repo, reflog))
+    own = {commit for each in tips for commit in _line(repo, each, beside)} | set(made(repo, reflog))
     landings = [
         move
         for move in moves
         if move.kind == "landing" and (move.head in own or move == namesake or (task and move.task == task.id))
     ]
-    work: dict[str, str | None] = dict.fromkeys(own - {floor})
+    work: dict[str, str | None] = dict.fromkeys(own - {oldest})
     merges = ((commit, repo.parents(commit)[1]) for commit in repo.commits("--merges", tip, since))
     work |= {commit: merged for commit, merged in merges if merged in own}
     for landing in landings:
@@ -81,17 +87,68 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
         work[landing.commit] = landing.head if repo.has(landing.head) else None
     carriers = {}
     for move in moves:
-        part = [commit for commit in move.commits if commit in own and commit != floor]
+        part = [commit for commit in move.commits if commit in own and commit != oldest]
         if part and move.kind == "landing" and move not in landings:
             work[move.commit] = part[0]
             carriers[move.commit] = repo.scratch_commit(repo.merge_base(move.base, part[0]) or move.base, part[0])
-    arrived = bool(landings) or not (own - {floor}).isdisjoint(on_target)
+    arrived = bool(landings) or not (own - {oldest}).isdisjoint(on_target)
     # What the branch itself undid, in a commit or in a landing, was meant to go.
     mine = own | {commit for landing in landings for commit in (landing.commit, *landing.rebased)}
     # The target's part of the search is the same for every task, and mostly finds nothing.
-    said = repo.commits(*_ANNOUNCING, tip, since) or any(_ANNOUNCED.search(repo.message(commit)) for commit in unlanded)
+    said = repo.commits(*_ANNOUNCING, tip, since) or any(announces_a_revert(repo, commit) for commit in unlanded)
     reverts = _standing(repo, [tip, head, since], work, mine, landings, carriers) if landings or (said and own) else []
-    return Lineage(landings, reverts, arrived, reflog)
+    return Lineage(landings, reverts, arrived, reflog, _copied(repo, head, tip, task, moves, unlanded))
+
+
+def _copied(
+    repo: Repo, head: str, tip: str, task: Task | None, moves: list[Receipt], unlanded: list[str]
+) -> dict[str, str]:
+    """After a squash or a rebase, git no longer sees that the target has the work that this branch is stacked on."""
+    held = set(repo.ahead([head], tip)) if moves and unlanded else set()
+    found = {}
+    for landing in (move for move in moves if move.kind == "landing"):
+        newest = next((commit for commit in landing.commits if commit in held), None)
+        if task and task.start in held and _replaces_start(repo, task, landing):
+            newest = task.start
+        if newest and newest not in found and not reverted_by(repo, landing, tip):
+            found[newest] = landing.commit
+    return found
+
+
+def _replaces_start(repo: Repo, task: Task, landing: Receipt) -> bool:
+    """Whether it is the parent's, which was amended or rebased after the task began."""
+    is_parents = task.parent is not None and landing.task == task.parent.id and landing.at > task.at
+    if not is_parents or not repo.has(landing.head):
+        return False
+    return not repo.contains(landing.head, task.start) and not repo.contains(task.start, landing.head)
+
+
+def announces_a_revert(repo: Repo, commit: str) -> bool:
+    """Or the undoing of one."""
+    return bool(_ANNOUNCED.search(repo.message(commit)))
+
+
+def with_trailers(subject: str, reverts: list[Revert]) -> str:
+    """The message of a commit that undoes these reverts."""
+    return "\n".join([subject, "", *(revert.trailer for revert in reverts), ""])
+
+
+def restore_trailers(repo: Repo, commits: Iterable[str]) -> list[str]:
+    """Those in the messages of these commits."""
+    return list(dict.fromkeys(line for commit in commits for line in _RESTORING.findall(repo.message(commit))))
+
+
+def restored_on_both(repo: Repo, head: str, tip: str) -> list[Revert]:
+    """Reverts that the branch has undone, and the target too, each by a commit of its own."""
+    ours = restore_trailers(repo, repo.ahead([head], tip))
+    theirs = restore_trailers(repo, repo.commits(*_ANNOUNCING, tip, f"^{head}")) if ours else []
+    commits = (trailer.split()[1] for trailer in ours if trailer in theirs)
+    return [Revert(each, each, None) for each in commits if repo.is_commit(each) and repo.contains(head, each)]
+
+
+def floor(repo: Repo, ref: str, head: str, tip: str) -> str | None:
+    """A commit of the target from before any of the work of a branch that is no task's."""
+    return _floor(repo, head, tip, reflog_of(repo, ref), None, None)
 
 
 def reverted_by(repo: Repo, landing: Receipt, tip: str) -> str | None:
@@ -103,12 +160,19 @@ def beginning(repo: Repo, task: Task, tip: str) -> str:
     """Where the task's present work began. Resetting it to the target starts again, so that older work stays out."""
     worktree = record.worktree_of(repo, task)
     # Only HEAD's reflog shows a reset that didn't move the branch.
-    steps = _reflog(repo, f"worktrees/{worktree.git_dir.name}/HEAD" if worktree else f"refs/heads/{task.branch}")
+    steps = _reflog(repo, worktree.head_ref if worktree else task.ref)
     return _last_restart(repo, steps, tip) or task.base
 
 
 def _reflog(repo: Repo, ref: str) -> list[Step]:
     return [Step(entry.commit, entry.action) for entry in reflogs.read(repo, ref)]
+
+
+def reflog_of(repo: Repo, ref: str) -> list[Step]:
+    """A detached HEAD's present work began when it was last checked out."""
+    steps = _reflog(repo, ref)
+    checkouts = (place for place, step in enumerate(steps) if is_head(ref) and step.action.startswith("checkout:"))
+    return steps[: next(checkouts, len(steps)) + 1]
 
 
 def _last_restart(repo: Repo, reflog: list[Step], tip: str) -> str | None:
@@ -144,7 +208,7 @@ def _line(repo: Repo, head: str, within: Collection[str]) -> Iterator[str]:
         head = (*repo.parents(head), "")[0]
 
 
-def _made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
+def made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
     subjects = set()
     for step in reversed(reflog):
         if step.action.startswith(("commit", "cherry-pick", "revert", "am:")):

@@ -1,7 +1,9 @@
 """A task's record, and its worktree."""
 
 import json
+import os
 import re
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +16,7 @@ from gitloop.execution.site import HERE, Site
 from gitloop.files import Manifest
 from gitloop.git import worktrees
 from gitloop.git.refs import Store
-from gitloop.git.repo import Repo
+from gitloop.git.repo import Repo, is_head
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Check, Config
 from gitloop.policy.isolation import MODES, Isolation, Mode, as_table
@@ -63,6 +65,13 @@ class Assignment(Struct, kw_only=True):
         return {f"acceptance/{number}": Check(run, isolation=strictest) for number, run in enumerate(self.checks, 1)}
 
 
+class Parent(Struct, frozen=True):
+    """The task that another is stacked on."""
+
+    id: str
+    name: str
+
+
 class Task(Record, kw_only=True):
     kind: str = "task"
     name: str
@@ -75,10 +84,14 @@ class Task(Record, kw_only=True):
     assignment: Assignment | None = None
     state: Literal["starting", "ready", "removing"] = "starting"
     saved: str | None = None  # while removing: where its work went
+    other_branch: str | None = None  # if it is not loop/NAME
+    found_branch: bool = False  # while starting: the branch was there before, so an undo leaves it
+    is_trusted: bool = True  # otherwise neither setup nor teardown may run on its files
+    parent: Parent | None = None
 
     @property
     def branch(self) -> str:
-        return BRANCHES + self.name
+        return self.other_branch or BRANCHES + self.name
 
     @property
     def ref(self) -> str:
@@ -138,6 +151,16 @@ def nearest_name(name: str) -> str:
     return nearest if is_valid_name(nearest) else "my-task"
 
 
+def free_name(repo: Repo, name: str, own_branch: str | None = None) -> str:
+    """`name`, or NAME-2 and so on: one that means no task, and no branch but `own_branch`."""
+
+    def is_free(choice: str) -> bool:
+        branches = {choice, BRANCHES + choice} - {own_branch}
+        return not TASKS.get(repo, choice) and not any(repo.branch(each) for each in branches if each)
+
+    return next(filter(is_free, (name if number == 1 else f"{name}-{number}" for number in count(1))))
+
+
 def validate_name(name: str) -> None:
     if not is_valid_name(name):
         rule = f"start with {NAME_RULE}, and have at most 100 bytes"
@@ -148,35 +171,84 @@ def validate_name(name: str) -> None:
         )
 
 
-def find(repo: Repo, name: str) -> Task | None:
-    task = TASKS.get(repo, name.removeprefix(BRANCHES))
+def _get(repo: Repo, name: str) -> Task | None:
+    task = TASKS.get(repo, name)
     return task if task and task.state == "ready" else None
+
+
+def find(repo: Repo, name: str) -> Task | None:
+    """By its name, or by its branch's."""
+    return _get(repo, name) or of_ref(repo, f"refs/heads/{name}")
 
 
 def of_ref(repo: Repo, ref: str) -> Task | None:
     """The task whose branch has this full name."""
-    prefix = f"refs/heads/{BRANCHES}"
-    task = TASKS.get(repo, ref.removeprefix(prefix)) if ref.startswith(prefix) else None
-    return task if task and task.state == "ready" else None
+    if not ref.startswith("refs/heads/"):
+        return None
+    usual = _get(repo, ref.removeprefix(f"refs/heads/{BRANCHES}"))
+    if usual and usual.ref == ref:
+        return usual
+    return next((task for task in ready(repo) if task.ref == ref), None)
+
+
+def branch_named(repo: Repo, name: str) -> str:
+    """The branch of the task, or the one that such a task would get."""
+    task = _get(repo, name)
+    return task.branch if task else BRANCHES + name
 
 
 def resolve(repo: Repo, name: str) -> str | None:
-    """The full ref that a user means by `name`: a task's, else a local or a remote-tracking branch."""
+    """The full ref that a user means by `name`: a task's, a local or a remote-tracking branch, or a worktree's."""
     task = find(repo, name)
     if task:
         return task.ref
     choices = [f"refs/heads/{name}", f"refs/remotes/{name}"]
-    if name.startswith(("refs/heads/", "refs/remotes/")):
+    if name.startswith(("refs/heads/", "refs/remotes/")) or is_head(name):
         choices.insert(0, name)
-    return next((ref for ref in choices if repo.ref(ref)), None)
+    branch = next((ref for ref in choices if repo.ref(ref)), None)
+    if branch:
+        return branch
+    worktree = worktree_named(repo, name)
+    return ref_in(repo, worktree) if worktree else None
+
+
+def worktree_named(repo: Repo, name: str) -> Worktree | None:
+    """By its path, or by git's name for it, which is its folder's as a rule."""
+    every = [each for each in worktrees.every(repo) if each.exists and not each.is_gate]
+    by_path = (each for each in every if name and os.path.isdir(name) and each.path.samefile(name))
+    by_name = (each for each in every if name == _short_head(each.head_ref))
+    return next(by_path, None) or next(by_name, None)
+
+
+def _short_head(ref: str) -> str:
+    return ref.removeprefix("worktrees/").removesuffix("/HEAD")
+
+
+def in_worktree(repo: Repo, worktree: Worktree) -> Task | None:
+    """The task that it was made for, or adopted as."""
+    marked = {path.name for path in worktree.git_dir.glob("gitloop-task-*.json")}
+    return next((task for task in ready(repo) if _marker_name(task) in marked), None) if marked else None
+
+
+def ref_in(repo: Repo, worktree: Worktree) -> str:
+    """A task's worktree stands for the task, even while it has left the task's branch."""
+    task = in_worktree(repo, worktree)
+    return task.ref if task else worktree.ref
 
 
 def name_of(repo: Repo, ref: str) -> str:
     """The shortest name that means this ref and no other."""
     task = of_ref(repo, ref)
-    if task:
-        return task.name
-    short = re.sub("^refs/(heads|remotes)/", "", ref)
+    return task.name if task else short_name(repo, ref)
+
+
+def short_name(repo: Repo, ref: str) -> str:
+    """The same, for a ref that is no task's."""
+    short = _short_head(ref) if is_head(ref) else re.sub("^refs/(heads|remotes)/", "", ref)
+    if _get(repo, short):
+        return ref
+    if ref.startswith("refs/heads/") and not short.startswith("refs/") and not is_head(short):
+        return short
     return short if resolve(repo, short) in (ref, None) else ref
 
 
@@ -190,6 +262,13 @@ def require(repo: Repo, name: str) -> Task:
     task = find(repo, name)
     if task:
         return task
+    ref = resolve(repo, name)
+    task = of_ref(repo, ref) if ref else None
+    if task:
+        return task
+    if ref and any(worktree.ref == ref for worktree in worktrees.linked(repo)):
+        message = f'"{name}" is a worktree that gitloop didn\'t make. Make it a task first.'
+        raise UsageError("unknown-task", message, command("git", "loop", "adopt", name))
     raise UsageError(
         "unknown-task", f'There is no task "{name}"{did_you_mean(name, TASKS.all(repo))}.', "git loop status"
     )
@@ -214,7 +293,11 @@ def lock(repo: Repo, name: str) -> Path:
 
 def _marker(worktree: Worktree, task: Task) -> Path:
     # In git's own folder for the worktree, so it follows `git worktree move` and needs no path in the record.
-    return worktree.git_dir / f"gitloop-task-{task.id}.json"
+    return worktree.git_dir / _marker_name(task)
+
+
+def _marker_name(task: Task) -> str:
+    return f"gitloop-task-{task.id}.json"
 
 
 def marked_id(worktree: Worktree) -> str | None:
@@ -227,7 +310,8 @@ def registered_worktree(repo: Repo, task: Task) -> Worktree | None:
     usual = worktrees.registration(repo.common / "worktrees" / task.name)  # git names it after its folder
     if usual and _marker(usual, task).exists():
         return usual
-    return next((worktree for worktree in worktrees.registrations(repo) if _marker(worktree, task).exists()), None)
+    markers = (repo.common / "worktrees").glob(f"*/{_marker_name(task)}")
+    return next(filter(None, (worktrees.registration(marker.parent) for marker in markers)), None)
 
 
 def worktree_of(repo: Repo, task: Task) -> Worktree | None:

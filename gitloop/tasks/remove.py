@@ -13,8 +13,8 @@ from gitloop.files import Manifest
 from gitloop.git import edits, keeping, refs, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.process import locks, signals
-from gitloop.tasks import disposable, record, saved
+from gitloop.process import holders, locks, signals
+from gitloop.tasks import disposable, record, saved, teardown
 from gitloop.tasks.record import TASKS, VERDICTS, Task
 from gitloop.tasks.saved import SAVED
 
@@ -33,22 +33,34 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         _refuse_if_unsavable(repo, task, worktree)
         found = disposable.inventory(worktree) if worktree else {}  # first, so that a later write shows
         work = saved.save(repo, task, record.registered_worktree(repo, task), reason)
-        with signals.uninterrupted():
-            task = replace(task, state="removing", saved=work.key)
+        task = replace(task, state="removing", saved=work.key)
+        try:
             record.save(repo, task)
             if worktree:
-                try:
-                    held = trees.entries(repo, work.worktree)
-                    chosen = disposable.choose(repo, worktree, found, held, record.provisioned(worktree, task))
-                    files.write_atomically(_list_to_delete(worktree), json.dumps(chosen).encode())
-                    worktree.path.rename(set_aside(worktree, task))  # the point of no return
-                except (Blocked, OSError):
-                    resume(repo, task)
-                    raise
+                held = trees.entries(repo, work.worktree)
+                if teardown.run(repo, task, worktree):  # the work is saved by now, and what this writes will be
+                    _keep_apart(repo, task, worktree, [name for name in held if found.get(name)], found)
+                chosen = disposable.choose(repo, task, worktree, found, held)
+                files.write_atomically(_list_to_delete(worktree), json.dumps(chosen).encode())
+                worktree.path.rename(set_aside(worktree, task))  # the point of no return
+        except (Blocked, OSError, KeyboardInterrupt):
+            with signals.uninterrupted():
+                resume(repo, task)
+            raise
+        with signals.uninterrupted():
             resume(repo, task)
     locks.delete(record.lock(repo, task.name))
     folder = keeping.folder(repo, work.folder_name)
     return Removed(SAVED.prefix + work.key if SAVED.get(repo, work.key) else None, folder if folder.exists() else None)
+
+
+def _keep_apart(repo: Repo, task: Task, worktree: Worktree, names: list[str], found: Manifest) -> None:
+    """Files that teardown has rewritten. Among the task's saved files, `restore` would put them over its work."""
+    root = worktree.path
+    folder = keeping.new_name(f"{task.name}-teardown")
+    for name in names:
+        if os.path.lexists(root / name) and not files.is_unchanged(root, name, found):
+            keeping.keep(repo, root / name, folder, inside=name)
 
 
 def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
@@ -161,7 +173,5 @@ def reason_to_stay(repo: Repo, task: Task, landed: str) -> str | None:
 
 def in_use(worktree: Worktree) -> str | None:
     """Says by which processes."""
-    from gitloop.process import holders  # psutil is slow to import
-
     names = holders.describe(worktree.path)
     return f"it is in use by {names}" if names else None

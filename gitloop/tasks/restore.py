@@ -73,6 +73,9 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
 
 def _from_saved(repo: Repo, work: Saved) -> tuple[Task, Worktree]:
     task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head)
+    if task.other_branch and start.branch_in_the_way(repo, task.other_branch):
+        progress.warn(f'The branch "{task.other_branch}" is in use, so the task is on {record.BRANCHES}{task.name}.')
+        task = replace(task, other_branch=None)
     folder = keeping.folder(repo, work.folder_name)
     copied: files.Manifest = {}
 

@@ -1,5 +1,6 @@
 """What a removed task leaves: its work under a ref, and its ignored files in a folder outside git."""
 
+import math
 import os
 import time
 from pathlib import Path
@@ -109,14 +110,14 @@ def newest(repo: Repo, name: str) -> Saved | None:
     )
 
 
-def expired(repo: Repo) -> list[Path]:
+def expired(repo: Repo, days: int) -> list[Path]:
     """Folders past their time. One that holds a repository holds commits, and never expires."""
-    oldest = time.time() - KEPT_DAYS * 86400
+    oldest = time.time() - days * 86400 if days else math.inf
     old = (path for path in keeping.every(repo) if path.lstat().st_mtime < oldest)
-    return [path for path in old if not _holds_a_repository(path)]
+    return [path for path in old if not holds_a_repository(path)]
 
 
-def _holds_a_repository(folder: Path) -> bool:
+def holds_a_repository(folder: Path) -> bool:
     return any(files.is_repository(Path(inner)) for inner, _, _ in os.walk(folder))
 
 

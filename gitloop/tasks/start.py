@@ -7,25 +7,23 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks import builds, provision, venvs
+from gitloop.checks import provision, venvs
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
-from gitloop.execution import needs, ports
-from gitloop.execution.job import NO_ISOLATION
-from gitloop.execution.site import HERE, Need
+from gitloop.execution import ports
 from gitloop.files import Manifest
-from gitloop.git import keeping, refs, submodules, worktrees
+from gitloop.git import edits, keeping, refs, submodules, trees, worktrees
 from gitloop.git import target as targets
-from gitloop.git.cli import Git, scrubbed_environment
+from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
-from gitloop.records import now
-from gitloop.tasks import disposable, record, remove, saved
-from gitloop.tasks.record import TASKS, Assignment, Task
+from gitloop.records import now, readable
+from gitloop.tasks import disposable, record, remove, saved, teardown
+from gitloop.tasks.record import TASKS, Assignment, Parent, Task
 
 
 def start(
@@ -37,23 +35,72 @@ def start(
     assignment: Assignment | None = None,
     *,
     fix: bool = False,
+    branch: str | None = None,
+    with_setup: bool = True,
 ) -> tuple[Task, Worktree]:
     record.validate_name(name)
     if name in (target, "HEAD"):
         raise UsageError(
             "bad-name", f'A task called "{name}" would be mistaken for the real one.', "git loop start my-task"
         )
+    if branch is not None:
+        _validate_branch(repo, name, branch)
     tip = targets.tip(repo, target)
-    commit = repo.require(rev) if rev else tip
-    base = repo.merge_base(tip, commit) or commit
-    return create(
-        repo,
-        Task(name=name, target=target, base=base, start=commit, port=0, intent=intent, fix=fix, assignment=assignment),
+    parent = parent_meant_by(repo, rev)
+    commit = repo.require(parent.ref if parent else rev or tip)
+    task = Task(
+        name=name,
+        target=target,
+        base=repo.merge_base(tip, commit) or commit,
+        start=commit,
+        port=0,
+        intent=intent,
+        fix=fix,
+        assignment=assignment,
+        other_branch=None if branch == record.BRANCHES + name else branch,
+        parent=Parent(parent.id, parent.name) if parent else None,
     )
+    if parent and (below := record.worktree_of(repo, parent)) and edits.uncommitted(below):
+        progress.warn(f"{parent.name} has uncommitted changes, which {name} doesn't get.")
+    return create(repo, task, with_setup=with_setup)
+
+
+def parent_meant_by(repo: Repo, rev: str | None) -> Task | None:
+    """For `--from`: a task's name or its branch's. Another branch or a tag of that name comes first."""
+    if not rev:
+        return None
+    refs_meant = (ref for ref in (f"refs/tags/{rev}", f"refs/heads/{rev}", rev) if ref.startswith("refs/"))
+    ref = next(filter(repo.ref, refs_meant), None)
+    return record.of_ref(repo, ref) if ref else record.find(repo, rev)
+
+
+def _validate_branch(repo: Repo, name: str, branch: str) -> None:
+    is_text = "\0" not in branch and readable(branch) == branch
+    # git answers with the name that it would use, which differs for such as @{-1}.
+    if (
+        not is_text
+        or branch in ("", "@")
+        or repo.git.text("check-ref-format", "--branch", branch, check=False) != branch
+    ):
+        message = f"{branch!r} can't be a branch's name. `git help check-ref-format` has the rules."
+        raise UsageError("bad-name", message, command("git", "loop", "start", name))
+    owner = record.of_ref(repo, f"refs/heads/{branch}")
+    if owner:
+        message = f'The branch "{branch}" belongs to the task {owner.name}.'
+        raise UsageError("branch-exists", message, command("git", "loop", "switch", owner.name))
+    if repo.branch(branch):
+        message = f'There is a branch "{branch}" already. Make a task of it, or choose another name.'
+        raise UsageError("branch-exists", message, command("git", "loop", "adopt", branch))
 
 
 def create(
-    repo: Repo, task: Task, fill: Callable[[Worktree], None] | None = None, *, trusted: bool = True
+    repo: Repo,
+    task: Task,
+    fill: Callable[[Worktree], None] | None = None,
+    *,
+    trusted: bool = True,
+    with_setup: bool = True,
+    has_branch: bool = False,
 ) -> tuple[Task, Worktree]:
     """The record comes first and says "starting" until all is there, so a crash at any point can be undone.
 
@@ -61,6 +108,9 @@ def create(
     """
     path = worktrees.home(repo) / task.name
     config = _worktree_config(repo, task.target)
+    if not with_setup:
+        config = replace(config, setup=None)
+    task = replace(task, found_branch=has_branch, is_trusted=trusted)
     copies = Copies.of(repo, task.target, config.copy)
     if task.intent:
         task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
@@ -73,7 +123,8 @@ def create(
                 port = ports.for_task(repo, {other.port for other in others})
                 task = replace(task, at=at, state="starting", saved=None, port=port)
                 record.save(repo, task)
-            refs.write(repo, f"refs/heads/{task.branch}", task.start, "", reason="gitloop: start")
+            if not has_branch:
+                refs.write(repo, task.ref, task.start, "", reason="gitloop: start")
             worktree = _add_worktree(repo, task, path, config, copies, trusted)
             if fill:
                 fill(worktree)
@@ -95,6 +146,7 @@ def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
         if _is_worked_in(repo, task, worktree):
             record.save(repo, replace(task, state="ready"))
             return False
+        teardown.run(repo, task, worktree)
         _clear(repo, task, worktree)
     elif worktree and not worktree.is_foreign and remove.set_aside(worktree, task).exists():  # an undo was cut short
         _save_the_rest(repo, task, remove.set_aside(worktree, task), {})
@@ -102,7 +154,7 @@ def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
         remove.unregister(repo, worktree)
     else:
         _forget_unmarked(repo, worktrees.home(repo) / task.name)
-    if repo.branch(task.branch) == task.start and not worktrees.using(repo, task.branch):
+    if not task.found_branch and repo.branch(task.branch) == task.start and not worktrees.using(repo, task.branch):
         refs.write(repo, task.ref, None, task.start)
     TASKS.delete(repo, task.name)
     return True
@@ -124,7 +176,7 @@ def _clear(repo: Repo, task: Task, worktree: Worktree) -> None:
     modified = worktrees.modified(worktree, with_submodules=False)
     unchanged = set(worktree.git.fields("ls-files", "-z")) - set(modified)
     unchanged -= set(worktrees.unwatched(worktree.git))
-    to_delete = disposable.choose(repo, worktree, found, unchanged, record.provisioned(worktree, task))
+    to_delete = disposable.choose(repo, task, worktree, found, unchanged)
     aside = worktree.path.rename(remove.set_aside(worktree, task))
     _save_the_rest(repo, task, aside, to_delete)
 
@@ -163,16 +215,17 @@ def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
         worktree = record.worktree_of(repo, other)
         way = command("cd", worktree.path) if worktree else command("git", "loop", "restore", task.name)
         raise UsageError("task-exists", f'There is a task "{task.name}" already.', way)
-    clash = _branch_in_the_way(repo, task.branch)
+    clash = None if task.found_branch else branch_in_the_way(repo, task.branch)
     if clash:
         message = f'The branch "{clash}" is in the way of {task.branch}. Rename it, or choose another name.'
         raise UsageError("branch-exists", message, command("git", "branch", "-m", clash, f"{clash}-old"))
     refuse_if_folder_taken(repo, task, to_restore=to_restore)
 
 
-def _branch_in_the_way(repo: Repo, branch: str) -> str | None:
+def branch_in_the_way(repo: Repo, branch: str) -> str | None:
+    """git can't have both `a` and `a/b`."""
     below = (f"{branch}/{name}" for name in repo.refs(f"refs/heads/{branch}/"))
-    return next((name for name in (branch, record.BRANCHES.rstrip("/"), *below) if repo.branch(name)), None)
+    return next((name for name in (*trees.with_folders([branch]), *below) if repo.branch(name)), None)
 
 
 def refuse_if_folder_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
@@ -203,11 +256,9 @@ def _add_worktree(
     copies.into(path)
     if copies.paths:
         record.mark(worktree, task, files.manifest(path, copies.paths))
-    env = builds.kept_apart(scrubbed_environment(), path) | {"PWD": str(path), "GITLOOP_PORT": str(task.port)}
-    spec = task.assignment.worker_isolation if task.assignment else None
-    if trusted and not (task.assignment and task.assignment.is_for_a_node):
-        isolation = needs.prepare(repo, HERE, [Need(spec, {})])[0] if spec else NO_ISOLATION
-        provision.run_setup(repo, path, config, env, copies, isolation)
+    if trusted and teardown.runs_here(task):
+        env = teardown.environment(repo, task, path)
+        provision.run_setup(repo, path, config, env, copies, teardown.isolation(repo, task))
     _bring_hooks(repo, worktree)
     # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run without isolation.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")

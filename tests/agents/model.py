@@ -17,7 +17,7 @@ MODELS = {
 
 
 class Step(NamedTuple):
-    kind: str  # "write", "run", "say", "status" or "full"
+    kind: str  # "write", "run", "tool", "say", "status" or "full"
     value: str | int = ""
     content: str = ""
 
@@ -28,6 +28,10 @@ def write(path, content):
 
 def run(command):
     return Step("run", command)
+
+
+def tool(name, /, **arguments):
+    return Step("tool", name, json.dumps(arguments))
 
 
 def say(text):
@@ -176,6 +180,8 @@ def _chat(step, model, name, request):
 
 
 def _call(step, writer, path_key, shell):
+    if step.kind == "tool":
+        return step.value, json.loads(step.content)
     if step.kind == "write":
         return writer, {path_key: step.value, "content": step.content}
     return shell, {"command": step.value, "description": "Run it"}

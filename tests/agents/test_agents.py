@@ -10,7 +10,7 @@ from pathlib import Path
 import plans
 import pytest
 from harness import UNIT
-from model import INPUT, MODELS, OUTPUT, Model, Step, run, say, settings, write
+from model import INPUT, MODELS, OUTPUT, Model, Step, run, say, settings, tool, write
 
 pytestmark = pytest.mark.slow
 
@@ -273,3 +273,39 @@ def test_sandboxed_agents_do_their_work(repo, agent):
     assert ran.status == 0
     assert repo.read("hello.txt") == "hello\n"
     assert repo.receipts()[0]["worker"]["isolation"] == "sandbox"
+
+
+@pytest.mark.skipif(MODE == "replay", reason="its hooks need the real program")
+@agents("claude")
+@pytest.mark.parametrize("launch", ["claude --worktree cart", "git loop start cart -- claude"])
+def test_hooks_make_its_worktree_a_task_and_tell_it_the_verdict(repo, agent, launch):
+    model = Model()
+    repo.env.update(settings(model.url)[1])
+    assert repo.loop("hooks", "install", "--claude").status == 0
+    commit = "echo {} > a.txt && git add -A && git commit -qm Work"
+    model.steps = [run(commit.format("BROKEN")), say("Done"), run(commit.format("mended")), say("Done now")]
+    ran = repo.sh(f"{launch} -p Work --allowedTools Bash")
+    assert ran.out.strip() == "Done now"
+    assert "a.txt:1:BROKEN" in json.dumps(model.requests[2])
+    assert repo.tasks()["cart"]["verdict"]["outcome"] == "passed"
+
+    # One that never mends its work still gets to stop.
+    model.steps = [
+        step for number in range(9) for step in (run(commit.format(f"BROKEN{number}")), say(f"Try {number}"))
+    ]
+    assert repo.sh("claude --worktree cart -p Work --allowedTools Bash").out.strip() == "Try 3"
+    model.shutdown()
+
+
+@pytest.mark.skipif(MODE == "replay", reason="its hooks need the real program")
+@agents("claude")
+def test_removal_of_its_worktree_drops_the_task(repo, agent):
+    model = Model()
+    repo.env.update(settings(model.url)[1])
+    repo.loop("hooks", "install", "--claude")
+    leave = tool("ExitWorktree", action="remove", discard_changes=True)
+    model.steps = [tool("EnterWorktree", name="cart"), run("echo wip > wip.txt"), leave, say("Done")]
+    repo.sh("claude -p Work --allowedTools Bash EnterWorktree ExitWorktree")
+    model.shutdown()
+    assert repo.tasks() == {}
+    assert repo.at(repo.loop("restore", "cart").data["path"]).read("wip.txt") == "wip\n"

@@ -1,0 +1,90 @@
+"""diff and update."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gitloop.cli import completion
+from gitloop.cli.options import Context, Target, begin, words_of
+from gitloop.cli.results import report
+from gitloop.errors import UsageError
+from gitloop.git import trees
+from gitloop.git.cli import Git, hand_over
+from gitloop.git.repo import Repo
+from gitloop.landing import contribution
+from gitloop.landing import update as updating
+from gitloop.tasks import places, record
+
+
+def diff(
+    context: Context,
+    name: Annotated[  # for help and completion; its value is among the words for git
+        str | None,
+        typer.Argument(
+            metavar="[NAME]", help="A task, branch or worktree. Default: this one.", autocompletion=completion.landable
+        ),
+    ] = None,
+    target: Target = None,
+) -> None:
+    """Show all that a task would bring: commits, edits and untracked files. Other options go to `git diff`."""
+    reply = context.obj
+    repo = begin()
+    name, options = _name_and_options(repo, words_of(context))
+    place = places.named(repo, name, target)
+    old, new = contribution.span(repo, place)
+    if not reply.as_json:
+        hand_over("diff", old, new, *options)
+    git = Git(Path.cwd())
+    reply.data = {
+        "name": place.name,
+        "base": old,
+        "tree": new,
+        "files": trees.changed_paths(repo, old, new),
+        "patch": git.text("diff", "--no-color", "--no-ext-diff", old, new, *options),
+    }
+
+
+def _name_and_options(repo: Repo, words: list[str]) -> tuple[str | None, list[str]]:
+    """The name may stand before or after git's options. Any other first word that is no path is a wrong name."""
+    before_paths = words[: words.index("--")] if "--" in words else words
+    plain = [word for word in before_paths if not word.startswith("-")]
+    name = next((word for word in plain if record.resolve(repo, word)), None)
+    if name is None and plain[:1] == words[:1] and plain and not os.path.lexists(plain[0]):
+        name = plain[0]
+    options = list(words)
+    if name is not None:
+        options.remove(name)
+    return name, options
+
+
+def update(
+    context: Context,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME...]", help="Tasks or worktrees. Default: this one.", autocompletion=completion.landable
+        ),
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Update every task, but for those of a run.")] = False,
+    target: Target = None,
+) -> None:
+    """Merge the target into a task, and keep its uncommitted work."""
+    reply = context.obj
+    if every and names:
+        raise UsageError("bad-usage", "Give names or --all, not both.", "git loop update --all")
+    repo = begin()
+    if every:
+        own = (task for task in record.ready(repo) if not task.assignment and target in (None, task.target))
+        chosen = [places.of_task(repo, task) for task in own]
+    else:
+        chosen = [places.named(repo, name, target) for name in names or [places.name_here(repo, target)]]
+        for place in chosen:
+            places.head_of(repo, place)
+            places.require_worktree(place)
+    reply.data["results"] = []
+    for place in chosen:
+        report(reply, updating.update(repo, place), alone=False)
+    if not chosen:
+        reply.line("There are no tasks to update.")

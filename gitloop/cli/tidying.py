@@ -1,0 +1,56 @@
+"""gc."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from gitloop.cli.options import Context, begin, shell_of
+from gitloop.display.text import size
+from gitloop.landing import gc as collector
+from gitloop.landing import recovery
+from gitloop.landing.gc import Collected
+from gitloop.runs import abandoned
+from gitloop.tasks.saved import KEPT_DAYS
+
+_FOLDERS_SHOWN = 10
+
+
+def gc(
+    context: Context,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Also delete saved files, and set stopped runs aside, however new.")
+    ] = False,
+) -> None:
+    """Remove landed tasks, abandoned runs and expired saved files, and show the size of what stays."""
+    reply = context.obj
+    repo = begin()
+    if purge:
+        recovery.refuse_from_inside(repo)
+    with shell_of(context).stepping_out(repo) as repo:
+        done = collector.collect(repo, dry_run=dry_run, purge=purge)
+        done.runs = abandoned.collect(repo, dry_run=dry_run, purge=purge)
+        done.saved = collector.saved_folders(repo, done)
+    reply.data = msgspec.structs.asdict(done)
+    reply.line("\n".join(_removals(done, dry_run=dry_run, purge=purge)) or "Nothing to remove.")
+    if done.saved:
+        total = size(sum(folder.bytes for folder in done.saved))
+        reply.line(f"Saved files take {total} in {Path(done.saved[0].path).parent}:")
+        shown = done.saved[:_FOLDERS_SHOWN]
+        notes = {True: "holds a repository, so gitloop never deletes it", False: ""}
+        reply.table([["", size(each.bytes), Path(each.path).name, notes[each.has_repository]] for each in shown])
+        reply.line(f"They go after {KEPT_DAYS} days. `git loop gc --purge` deletes them now, for good.")
+
+
+def _removals(done: Collected, *, dry_run: bool, purge: bool) -> list[str]:
+    verb = "Would remove" if dry_run else "Removed"
+    why = "" if purge else f", which is over {KEPT_DAYS} days old"
+    lines = [f"{verb} {name}, which has landed" for name in done.removed]
+    lines += [f"{verb} {folder}{why}" for folder in done.expired]
+    if done.expired:
+        lines.append(f"That frees {size(done.freed_bytes)}")
+    lines += [f"{verb} the abandoned run {run}. `git loop resume {run}` brings it back" for run in done.runs]
+    lines += [f"{verb} the container {name}, which a crash had left" for name in done.containers]
+    return lines + [f"Kept {name}: {cause}" for name, cause in done.kept.items()]

@@ -1,0 +1,160 @@
+"""`update`: merge the target into a task, as its landing would, and keep its uncommitted work."""
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.checks import gate_worktree
+from gitloop.checks.provision import SetupFailed
+from gitloop.errors import LoopError, command, listing
+from gitloop.gate import wording
+from gitloop.gate.combine import Combined, Conflict, combine
+from gitloop.gate.conflicts import regenerate, resolver
+from gitloop.gate.conflicts.regenerate import RegenerateFailed
+from gitloop.gate.result import Result, from_error
+from gitloop.git import advance, edits, submodules, trees, worktrees
+from gitloop.git import target as targets
+from gitloop.git.advance import EditsInTheWay
+from gitloop.git.merge import Merged
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.landing import hand_merge
+from gitloop.policy import commands, load
+from gitloop.policy.values import matcher
+from gitloop.process import locks
+from gitloop.tasks import lineage, places
+from gitloop.tasks import record as tasks
+from gitloop.tasks.places import Place
+
+
+def update(repo: Repo, place: Place) -> Result:
+    try:
+        if place.task and not repo.caller_is_worker:
+            tasks.refuse_if_worked_on(repo, place.task)
+        with locks.hold(
+            tasks.lock(repo, tasks.nearest_name(place.name)), f"waiting for another command on {place.name}"
+        ):
+            result = _Update(repo, place).run()
+    except (LoopError, OSError) as error:
+        result = from_error(error)
+    return replace(result, name=place.name, target=place.target, head=repo.ref(place.ref))
+
+
+def resolve_for(repo: Repo, place: Place, tip: str, merged: Merged) -> str | None:
+    """As the gate would. A command that regenerates a file runs in a gate worktree."""
+    assert place.worktree
+    assignment = place.task.assignment if place.task else None
+    with gate_worktree.lease(repo) as gate:
+        where = assignment.site if assignment else gate.site
+        return resolver.resolve(gate.at(where), place.worktree.git, place.target, tip, merged)
+
+
+def merge_message(target: str, combined: Combined) -> str:
+    if combined.restores:  # a plain merge would take the rolled-back work out of the worktree
+        return lineage.with_trailers(f"Merge {target}, keeping the work that was rolled back", combined.restores)
+    if combined.resolved:
+        return f"Merge {target}, resolving the conflicts in {listing(combined.resolved)}\n"
+    return f"Merge {target}\n"
+
+
+class _Update:
+    def __init__(self, repo: Repo, place: Place) -> None:
+        self.repo = repo
+        self.place = place
+        self.target = place.target
+        self.worktree: Worktree = places.require_worktree(place)
+        self.git = self.worktree.git
+        self.head = places.head_of(repo, place)
+        self.tip = targets.tip(repo, place.target)
+        self.history = lineage.trace(repo, place.ref, self.head, self.tip, place.task)
+
+    def run(self) -> Result:
+        worktree = self.worktree
+        if worktree.operation or worktrees.unmerged(self.git):
+            return self._refusal(f"a {worktree.operation or 'conflict'} is unfinished in its worktree", "git status")
+        if worktree.ref != self.place.ref:
+            branch = self.place.branch
+            return self._refusal(f"its worktree is not on {branch}", command("git", "switch", branch))
+        if self.repo.contains(self.head, self.tip) and not self.history.reverts:
+            return Result(outcome="unchanged", message=f"it has all of {self.target}")
+        try:
+            result = self._merge()
+        except EditsInTheWay as error:
+            return self._commit_first(error.paths)
+        submodules.follow(worktree, self.repo.common)  # also in a conflict, or `git add -A` undoes the target's bump
+        return result
+
+    def _merge(self) -> Result:
+        try:
+            combined = combine(self.repo, self.git, self.tip, self.head, self.history, self._resolve)
+        except Conflict as conflict:
+            return self._leave_conflict(conflict)
+        commit = self._commit(combined)
+        advance.advance(self.repo, self.worktree, self.head, commit, self._resolve_edits)
+        changed = trees.changed_paths(self.repo, self.head, commit)
+        message = f"merged {self.target} at {self.tip[:7]}"
+        if combined.restores:
+            message += ", and kept the work that was rolled back"
+        return Result(
+            outcome="updated",
+            message=message,
+            commit=commit,
+            files=changed,
+            resolved=list(combined.resolved),
+            warnings=self._setup_warnings(changed),
+        )
+
+    def _resolve(self, merged: Merged) -> str | None:
+        try:
+            return resolve_for(self.repo, self.place, self.tip, merged)
+        except (RegenerateFailed, SetupFailed) as failure:
+            progress.warn(f"{self.place.name}: {listing(merged.conflicts)} could not be regenerated: {failure.cause}")
+            return None
+
+    def _resolve_edits(self, merged: Merged) -> str | None:
+        """To regenerate a file would drop the uncommitted edit to it."""
+        policy = load.usable(self.repo, self.tip)
+        if not policy or regenerate.patterns_for(policy.config, merged.conflicts):
+            return None
+        return resolver.forecast(self.repo, self.git, self.tip, merged)
+
+    def _commit(self, combined: Combined) -> str:
+        repo = self.repo
+        if not combined.restores and repo.contains(self.tip, self.head):
+            return self.tip
+        parents = [self.head] if repo.contains(self.head, self.tip) else [self.head, self.tip]
+        return repo.commit(combined.tree, parents, merge_message(self.target, combined), repo.identity())
+
+    def _leave_conflict(self, conflict: Conflict) -> Result:
+        warnings = hand_merge.begin(self.repo, self.place, self.head, self.tip, self.history)
+        operation = self.worktree.operation
+        if not operation:  # with the files at hand, git may settle what it couldn't without
+            return Result(outcome="updated", message=f"merged {self.target} at {self.tip[:7]}", warnings=warnings)
+        paths = worktrees.unmerged(self.git) or conflict.files
+        what = "its work that was rolled back" if operation == "revert" else "it"
+        message = (
+            f"{wording.conflict(self.target, paths, what)}. Resolve that in its worktree, then `git add` and "
+            f"`git commit`; `git {operation} --abort` goes back"
+        )
+        way = f"{command('cd', self.worktree.path)} && git status"
+        return Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=warnings, next=[way])
+
+    def _commit_first(self, paths: list[str]) -> Result:
+        message = f"its uncommitted changes to {listing(paths)} can't be merged with {self.target}. Commit them first"
+        steps = [
+            edits.stage_all_command(self.worktree),
+            command("git", "commit", "-m", "Work in progress"),
+            command("git", "loop", "update", "--target", self.target),
+        ]
+        return replace(self._refusal(message, " && ".join(steps)), files=paths)
+
+    def _refusal(self, message: str, way: str) -> Result:
+        there = command("cd", self.worktree.path)
+        return Result(outcome="rejected", code="uncommitted", message=message, next=[f"{there} && {way}"])
+
+    def _setup_warnings(self, changed: list[str]) -> list[str]:
+        policy = load.usable(self.repo, self.tip)
+        config = policy.config.worktree if policy else None
+        inputs = list(filter(matcher(config.setup_inputs or []), changed)) if config else []
+        if not config or not config.setup or not inputs:
+            return []
+        return [f"{listing(inputs)} changed, so its setup may need to run again: {commands.text(config.setup)}"]

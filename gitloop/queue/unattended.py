@@ -1,0 +1,90 @@
+"""What became of landings that nobody waited for: detached ones, and those whose caller died. `status` shows them."""
+
+from datetime import UTC, datetime, timedelta
+
+from gitloop.checks.redact import without_paths
+from gitloop.gate.change import Change
+from gitloop.gate.result import Result
+from gitloop.git.refs import Store
+from gitloop.git.repo import Repo
+from gitloop.publish.journal import watched
+from gitloop.records import Record
+from gitloop.tasks import record as tasks
+
+_SHOWN_FOR = timedelta(days=1)
+_LINES = 10
+
+
+class Unattended(Record, kw_only=True):
+    """Its id is the change's."""
+
+    kind: str = "unattended"
+    name: str
+    ref: str
+    target: str
+    head: str
+    outcome: str
+    code: str | None
+    message: str
+    commit: str | None
+    output: str  # the end of what a failing check printed
+    warnings: list[str]
+    next: list[str]
+
+
+UNATTENDED = Store("unattended", Unattended)
+
+
+def note(repo: Repo, change: Change, result: Result) -> None:
+    if change.assignment:
+        return  # its run keeps track of it
+    again = [f"{change.land_command(repo)} --detach"] if result.outcome == "deferred" else []
+    record = Unattended(
+        id=change.id,
+        name=change.name,
+        ref=change.ref,
+        target=change.target,
+        head=change.head,
+        outcome=result.outcome,
+        code=result.code,
+        message=without_paths(result.message),
+        commit=result.commit,
+        output="\n".join(result.output.splitlines()[-_LINES:]),
+        warnings=list(map(without_paths, result.warnings)),
+        next=again,
+    )
+    UNATTENDED.put(repo, tasks.verdict_key(change.branch), record, keeps=change.head)
+
+
+def note_interruption(repo: Repo, change: Change) -> None:
+    """Unless another process has seen it to its end since."""
+    known = UNATTENDED.get(repo, tasks.verdict_key(change.branch))
+    if known and known.id == change.id:
+        return
+    if any(landing.change.id == change.id for landing in watched(repo)):
+        message = "its caller stopped before its post-merge checks ended. The next landing runs them"
+        note(repo, change, Result(outcome="landed", code="interrupted", message=message))
+    else:
+        message = "its caller was stopped or killed before the verdict, so it has not landed"
+        note(repo, change, Result(outcome="deferred", code="interrupted", message=message))
+
+
+def forget(repo: Repo, changes: list[Change]) -> None:
+    """They are being landed again."""
+    UNATTENDED.delete(repo, *(tasks.verdict_key(change.branch) for change in changes))
+
+
+def recent(repo: Repo) -> list[Unattended]:
+    """Oldest first."""
+    return sorted((each for each in UNATTENDED.all(repo).values() if _is_news(repo, each)), key=lambda each: each.at)
+
+
+def forget_old(repo: Repo) -> None:
+    UNATTENDED.delete(repo, *(key for key, each in UNATTENDED.all(repo).items() if not _is_news(repo, each)))
+
+
+def _is_news(repo: Repo, landing: Unattended) -> bool:
+    """One that didn't land, until its branch moves. One that did, for a day."""
+    if landing.outcome in ("landed", "unchanged"):
+        return datetime.now(UTC) - datetime.fromisoformat(landing.at) < _SHOWN_FOR
+    return repo.ref(landing.ref) == landing.head

@@ -1,0 +1,84 @@
+"""Make a task of a worktree or a branch that is there already."""
+
+from msgspec.structs import replace
+
+from gitloop.errors import UsageError, command
+from gitloop.execution import ports
+from gitloop.git import refs, worktrees
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.process import locks, signals
+from gitloop.records import now
+from gitloop.tasks import lineage, places, record, start
+from gitloop.tasks.places import Place
+from gitloop.tasks.record import BRANCHES, Task
+
+
+def choose(repo: Repo, name: str, target: str | None) -> Place:
+    """What the user means by a path or a branch. A branch that only a remote has may go by its short name."""
+    if not record.resolve(repo, name):
+        theirs = [each for each in repo.refs("refs/remotes/") if each.partition("/")[2] == name]
+        name = f"refs/remotes/{theirs[0]}" if len(theirs) == 1 else name
+    place = places.named(repo, name, target)
+    if place.ref.startswith("refs/remotes/") and repo.branch(_local_name(place)):
+        place = places.named(repo, f"refs/heads/{_local_name(place)}", target)
+    refuse_if_unfit(repo, place)
+    return place
+
+
+def _local_name(place: Place) -> str:
+    return place.ref.removeprefix("refs/remotes/").partition("/")[2]
+
+
+def refuse_if_unfit(repo: Repo, place: Place) -> None:
+    places.head_of(repo, place)
+    worktree = place.worktree
+    if place.task or not worktree:
+        return
+    if worktree == worktrees.main(repo):
+        message = f"{place.name} is in the main checkout, which can't be a task: a task's worktree goes when it lands."
+        raise UsageError("bad-usage", message, command("git", "loop", "land", place.name))
+    if worktree.operation and not worktree.branch:
+        message = f"A {worktree.operation} is unfinished in {worktree.path}. Finish it first."
+        raise UsageError("bad-usage", message, command("git", "-C", worktree.path, "status"))
+
+
+def adopt(repo: Repo, place: Place) -> tuple[Task, Worktree]:
+    """A worktree's files stay as they are, and setup is not run there. A branch without a worktree gets one."""
+    known = record.of_ref(repo, place.worktree.ref if place.worktree else place.ref)
+    task = place.task or known
+    if task:
+        return task, places.require_worktree(places.of_task(repo, task))
+    if not place.worktree:
+        return _with_new_worktree(repo, place)
+    worktree = place.worktree
+    with signals.uninterrupted(), locks.hold(repo.lock("refs")):
+        task = _task_for(repo, place, worktree.branch)
+        others = record.TASKS.all(repo).values()
+        port = ports.for_task(repo, {other.port for other in others})
+        task = replace(task, at=now(other.at for other in others), port=port, state="ready")
+        if not worktree.branch:
+            refs.write(repo, task.ref, places.head_of(repo, place), "", reason="gitloop: adopt")
+            worktree.git.run("symbolic-ref", "-m", "gitloop: adopt", "HEAD", task.ref)
+        record.mark(worktree, task, {})
+        record.save(repo, task)  # last, so that a crash leaves no task that is half made
+    return task, worktree
+
+
+def _with_new_worktree(repo: Repo, place: Place) -> tuple[Task, Worktree]:
+    branch = place.branch
+    if place.ref.startswith("refs/remotes/"):
+        branch = _local_name(place)
+        with locks.hold(repo.lock("worktrees")):  # it writes git's config
+            repo.git.run("branch", "--create-reflog", "--track", "--", branch, place.ref)
+    task = _task_for(repo, place, branch)
+    return start.create(repo, replace(task, start=places.head_of(repo, place)), has_branch=True)
+
+
+def _task_for(repo: Repo, place: Place, branch: str | None) -> Task:
+    name = record.free_name(repo, record.nearest_name(branch or place.name), branch)
+    head = places.head_of(repo, place)
+    base = lineage.floor(repo, place.ref, head, targets.tip(repo, place.target)) or head
+    other_branch = None if branch == BRANCHES + name else branch
+    return Task(name=name, target=place.target, base=base, start=base, port=0, other_branch=other_branch)

@@ -1,0 +1,48 @@
+"""A task follows its branch through `git branch -m`."""
+
+import re
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from gitloop.git import reflogs, refs
+from gitloop.git.repo import Repo
+from gitloop.process import locks
+from gitloop.tasks import record
+from gitloop.tasks.record import AUDITS, BRANCHES, VERDICTS, Task
+
+_RENAMED = re.compile(r"Branch: renamed (\S+) to ")
+
+
+def follow(repo: Repo, task: Task) -> None:
+    """For a task whose branch is gone."""
+    branch = _new_name(repo, task)
+    if not branch or record.is_worked_on(repo, task.name):
+        return
+    with locks.hold(repo.lock("refs")):
+        if record.TASKS.get(repo, task.name) != task:
+            return
+        for prefix in (VERDICTS.prefix, AUDITS):
+            old = prefix + record.verdict_key(task.branch)
+            if repo.ref(old):
+                refs.write(repo, prefix + record.verdict_key(branch), repo.ref(old))
+                refs.write(repo, old, None)
+        record.save(repo, replace(task, other_branch=None if branch == BRANCHES + task.name else branch))
+
+
+def _new_name(repo: Repo, task: Task) -> str | None:
+    """git moves a branch's reflog along, and notes the rename there. Without a reflog, the worktree shows it."""
+    worktree = record.worktree_of(repo, task)
+    checked_out = worktree.branch if worktree else None
+    began = int(datetime.fromisoformat(task.at).timestamp())
+    taken = {branch for other in record.ready(repo) for branch in (other.branch, other.target)}
+    for branch in filter(None, [checked_out, *repo.refs("refs/heads/")]):
+        if branch in taken or not repo.branch(branch):
+            continue
+        entries = reflogs.read(repo, f"refs/heads/{branch}")
+        # An earlier task may have had the same name.
+        renames = (_RENAMED.match(entry.action) for entry in entries if entry.time >= began or branch == checked_out)
+        was_the_tasks = any(found and found[1] == task.ref for found in renames)
+        if was_the_tasks or (not entries and branch == checked_out):
+            return branch
+    return None

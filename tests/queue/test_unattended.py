@@ -1,0 +1,68 @@
+"""Landings that nobody waits for, and a holder of the queue that is stopped."""
+
+import signal
+import time
+
+import pytest
+from harness import LANDED, finish, pause, wait_for
+
+
+@pytest.fixture
+def slow(repo):
+    """Its check waits for the file ../go."""
+    repo.configure(f'[checks.unit]\nrun = "{pause(repo.path.parent)}; ./check.sh"\nretries = 0\n')
+    return repo
+
+
+def landings(repo):
+    return {each["name"]: (each["outcome"], each["code"]) for each in repo.loop("status").data["landings"]}
+
+
+def test_a_detached_landing_has_its_verdict_in_status(slow):
+    good = slow.task("good", {"good.txt": "x"})
+    bad = slow.task("bad", {"bad.txt": "BROKEN"})
+    slow.start("dirty").write({"wip.txt": "x"})
+    results = finish(slow.spawn("land", "--all", "--detach")).data["results"]
+    assert [each["outcome"] for each in results] == ["queued", "queued", "rejected"]
+    assert slow.loop("status").data["queue"] == ["good", "bad"]
+    slow.write({"../go": ""})
+    wait_for(lambda: len(landings(slow)) == 2)
+    assert landings(slow) == {"good": ("landed", None), "bad": ("rejected", "check-failed")}
+    assert not good.path.exists()
+    assert "bad.txt:1:BROKEN" in slow.text("status").out
+    bad.commit({"bad.txt": "mended"})
+    assert list(landings(slow)) == ["good"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_landing_whose_caller_died_shows(slow, number):
+    slow.task("cart", {"cart.txt": "x"})
+    caller = slow.spawn("land", "cart")
+    wait_for(lambda: slow.has("../begun"))
+    caller.send_signal(number)
+    finish(caller)
+    assert landings(slow) == {"cart": ("deferred", "interrupted")}
+    assert "git loop land cart --detach" in slow.loop("status").json["next"]
+    slow.write({"../go": ""})
+    assert slow.land("cart").verdict == LANDED
+    assert landings(slow) == {}
+
+
+def test_a_stopped_holder_is_named_and_its_check_does_not_time_out(repo):
+    repo.configure(f'[checks.unit]\nrun = "{pause(repo.path.parent)}; seq 100000"\nretries = 0\ntimeout = "4s"\n')
+    for name in ("first", "second"):
+        repo.branch(name, {name: "x"})
+    holder = repo.spawn("land", "first")
+    wait_for(lambda: repo.has("../begun"))
+    holder.send_signal(signal.SIGSTOP)
+    stopped_at = time.monotonic()
+    waiter = repo.spawn("land", "second")
+    assert f"held by `git loop land first` (pid {holder.pid}), which is stopped" in waiter.stderr.readline()
+    shown = repo.loop("status").data["queue_holder"]
+    assert shown == {"pid": holder.pid, "command": "git loop land first", "stopped": True}
+    assert f"kill -CONT {holder.pid}" in repo.loop("doctor").json["next"]
+    repo.write({"../go": ""})
+    wait_for(lambda: time.monotonic() > stopped_at + 4.5)
+    holder.send_signal(signal.SIGCONT)
+    assert finish(holder).verdict == finish(waiter).verdict == LANDED
+    assert repo.loop("status").data["queue_holder"] is None

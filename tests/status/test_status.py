@@ -1,0 +1,69 @@
+"""`status` takes short cuts where there are many tasks or commits. They must agree with git."""
+
+import random
+from itertools import combinations
+
+import pytest
+from harness import LINES, UNIT
+
+
+def worktree(repo, name, files, start="main"):
+    repo.git("worktree", "add", "-q", "-b", name, f"../{name}", start)
+    repo.at(f"../{name}").commit(files)
+
+
+def rows(repo):
+    status = repo.loop("status").data
+    return {each["name"]: each for each in (*status["tasks"], *status["worktrees"])}
+
+
+def test_the_estimate_of_conflicts_between_many_tasks_agrees_with_git(repo):
+    repo.commit({".gitattributes": "notes.txt merge=union\n", "notes.txt": "one\n"})
+    chance = random.Random(1)
+    edits = [{"app.txt": None}, {"app.txt": None, "moved.txt": LINES}, {"new": "a"}, {"new": "b"}, {"new/a": "a"}]
+    for number in range(12):
+        lines = LINES.splitlines(keepends=True)
+        start = chance.randrange(len(lines))
+        lines[start : start + chance.randrange(3)] = [chance.choice(["same\n", f"own {number}\n"])]
+        edits.append({"app.txt": "".join(lines), "notes.txt": f"one\n{number}\n"})
+    for number, files in enumerate(edits):
+        worktree(repo, f"t{number}", files)
+    found = rows(repo)
+    pairs = list(combinations(found, 2))
+    by_git = [pair for pair in pairs if repo.git("merge-tree", "--write-tree", *pair, check=False).status]
+    assert [pair for pair in pairs if pair[1] in found[pair[0]]["conflicts"]] == by_git
+    assert 20 < len(by_git) < len(pairs) / 2
+
+
+def test_the_estimate_leaves_out_what_gitloop_would_resolve(repo):
+    notes = "# Changes\n\n- first\n"
+    repo.configure(f"{UNIT}[merge]\nresolve = true", {"CHANGELOG.md": notes, "x.lock": "a\n"})
+    for number in range(6):
+        worktree(repo, f"t{number}", {"CHANGELOG.md": f"{notes}- entry {number}\n", "x.lock": f"a\n{number}\n"})
+    assert rows(repo)["t0"]["conflicts"] == {f"t{number}": ["x.lock"] for number in range(1, 6)}
+
+
+@pytest.mark.slow
+def test_tasks_far_behind_are_counted_as_git_counts_them(repo):
+    repo.task("clashing", {"app.txt": "mine"})
+    repo.task("landed", {"landed.txt": "x"})
+    repo.task("reverted", {"reverted.txt": "x"})
+    updated = repo.task("updated", {"updated.txt": "x"})
+    worktree(repo, "plain", {"plain.txt": "x"})
+    repo.land("landed", "reverted", "--keep")
+    repo.loop("rollback", "reverted")
+    updated.loop("update")
+    commit = "commit refs/heads/main\ncommitter T <t@example.com> {} +0000\ndata 1\nx\n"
+    commit += "{}M 644 inline app.txt\ndata 5\n{:05}\n"
+    now = int(repo.git("log", "-1", "--format=%ct"))
+    stream = "".join(commit.format(now + n, "" if n else f"from {repo.rev()}\n", n) for n in range(2500))
+    repo.write({"../stream": stream})
+    repo.sh("git fast-import --quiet < ../stream && git reset -q --hard")
+    repo.task("fresh", {"fresh.txt": "x"})
+    found = rows(repo)
+    for row in found.values():
+        counts = repo.git("rev-list", "--left-right", "--count", f"main...{row['branch']}").split()
+        assert [row["behind"], row["ahead"]] == list(map(int, counts))
+    assert [name for name, row in found.items() if row["conflicts_with_target"]] == ["clashing"]
+    assert [name for name, row in found.items() if row["landed"]] == ["landed"]
+    assert [name for name, row in found.items() if row["reverted_by"]] == ["reverted"]

@@ -1,0 +1,83 @@
+"""A task that is stacked on another."""
+
+import pytest
+from harness import LANDED, LINES, UNIT
+
+STRATEGIES = ["squash", *(pytest.param(name, marks=pytest.mark.slow) for name in ("merge", "rebase"))]
+
+
+def app(first="line 1", second="line 10"):
+    return {"app.txt": LINES.replace("line 1\n", f"{first}\n").replace("line 10\n", f"{second}\n")}
+
+
+@pytest.fixture(params=STRATEGIES)
+def stack(request, repo):
+    """The child rewrites one of its parent's two lines."""
+    repo.configure(f'strategy = "{request.param}"\n{UNIT}')
+    parent = repo.start("parent")
+    parent.commit(app("parent", "parent"), "The parent's work")
+    child = repo.start("child", "--from", "parent")
+    child.commit(app("child", "parent"), "The child's work")
+    return parent, child
+
+
+def test_status_shows_the_stack(repo):
+    repo.git("branch", "next")
+    repo.task("parent", {"a.txt": "x"}, "--target", "next")
+    repo.start("other")
+    repo.start("child", "--from", "parent")
+    assert repo.start("grandchild", "--from", "loop/child").has("a.txt")
+    rows = repo.tasks()
+    assert [row["parent"] for row in rows.values()] == [None, None, "parent", "child"]
+    assert rows["grandchild"]["target"] == "next"
+    names = [line[:14].rstrip() for line in repo.text("status").out.splitlines()[3:] if not line.startswith("    ")]
+    assert names == ["parent", "└ child", "  └ grandchild", "other"]
+
+
+@pytest.mark.parametrize("updates", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("parent_does", ["nothing", "commit", "amend"])
+def test_the_child_brings_only_its_own_work_once_its_parent_has_landed(repo, stack, parent_does, updates):
+    parent, child = stack
+    second = "parent" if parent_does == "nothing" else "revised"
+    if parent_does != "nothing":
+        parent.write(app("parent", second))
+        parent.git("commit", "-qam", "Revise", *(["--amend"] if parent_does == "amend" else []))
+    assert repo.land("parent").verdict == LANDED
+    before = repo.rev()
+    row = repo.tasks()["child"]
+    assert (row["parent"], row["ahead"], row["conflicts"]) == (None, 1, {})
+    assert "-parent\n+child\n line 2" in child.loop("diff").data["patch"]
+    if updates:
+        assert child.loop("update").status == 0
+        assert child.read("app.txt") == app("child", second)["app.txt"]
+    assert repo.land("child").verdict == LANDED
+    assert repo.read("app.txt") == app("child", second)["app.txt"]
+    assert "The parent's work" not in repo.git("log", "--first-parent", "--format=%B", f"{before}..main")
+
+
+@pytest.mark.slow
+def test_both_land_in_one_command_after_the_parent_was_amended(repo, stack):
+    parent, _ = stack
+    parent.write(app("parent", "revised"))
+    parent.git("commit", "-qam", "Revise", "--amend")
+    assert repo.land("--all").status == 0
+    assert repo.read("app.txt") == app("child", "revised")["app.txt"]
+
+
+@pytest.mark.parametrize(
+    "updating", ["parent child", *(pytest.param(names, marks=pytest.mark.slow) for names in ("", "parent", "child"))]
+)
+def test_the_child_is_right_after_its_parent_is_rolled_back_and_mended(repo, stack, updating):
+    parent, child = stack
+    repo.land("parent")
+    repo.loop("rollback")
+    assert repo.tasks()["child"]["parent"] == "parent"
+    for name in updating.split():
+        assert repo.loop("update", name).status == 0
+    assert child.read("app.txt") == app("child", "parent")["app.txt"]
+    assert repo.land("--all").data["results"] == []
+    parent.commit(app("parent", "mended"))
+    assert repo.land("parent").verdict == LANDED
+    assert repo.tasks()["child"]["conflicts"] == {}
+    assert repo.land("child").verdict == LANDED
+    assert repo.read("app.txt") == app("child", "mended")["app.txt"]
