@@ -138,7 +138,7 @@ def test_a_resolved_candidate_that_fails_is_a_conflict(repo):
     ran = repo.land("change")
     assert ran.verdict == CONFLICT
     assert ran.result["files"] == ["a.txt"]
-    assert "git merge main" in ran.json["next"][0]
+    assert "git loop update" in ran.json["next"][0]
     assert repo.tasks()["change"]["next"] == ran.json["next"][0]
 
 

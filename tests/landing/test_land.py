@@ -83,7 +83,7 @@ def test_a_conflict_names_the_files_and_the_landing(repo):
     assert [(r["name"], r["code"]) for r in results] == [("first", None), ("other", None), ("second", "conflict")]
     assert results[2]["files"] == ["app.txt"]
     assert [each["name"] for each in results[2]["landed_since"]] == ["first"]
-    assert "CONFLICT" in repo.sh(results[2]["next"][0], check=False).out
+    assert "stopped (conflict)" in repo.sh(results[2]["next"][0], check=False).out
 
 
 def test_check_changes_nothing_and_land_reuses_its_pass(repo):

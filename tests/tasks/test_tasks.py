@@ -131,7 +131,7 @@ def test_status_shows_each_task(repo):
     assert (tasks["left"]["ahead"], tasks["left"]["behind"], tasks["left"]["next"]) == (1, 1, "git loop land left")
     assert tasks["left"]["conflicts"] == {"right": ["app.txt"]}
     assert tasks["stale"]["conflicts"] == {"main": ["app.txt"]}
-    assert tasks["stale"]["next"].endswith("git merge main")
+    assert tasks["stale"]["next"] == "git loop update stale"
     assert [name for name, task in tasks.items() if task["dirty"]] == ["dirty"]
     assert (tasks["bad"]["verdict"]["code"], tasks["bad"]["verdict"]["current"]) == ("check-failed", True)
     repo.at(tasks["bad"]["path"]).commit({"bad.txt": "mended"})
