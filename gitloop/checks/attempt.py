@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks import gate_worktree, junit, log, printed, redirect
+from gitloop.checks import gate_worktree, junit, log, printed, redirect, selection
 from gitloop.checks.copies import Copies, Payload
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.provision import SetupFailed
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked
 from gitloop.execution import site
 from gitloop.execution.job import Exit, Job, ReadyIsolation
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from gitloop.execution.node import NodeSession
 
 _MOST_FAILED_TESTS = 50
+_LONGEST_MESSAGE = 1000
 
 
 class CheckAttempt(NamedTuple):
@@ -33,6 +35,7 @@ class CheckAttempt(NamedTuple):
     config: Config
     isolation: ReadyIsolation
     label: str
+    only: Selection | None = None  # for `rerun`
 
 
 def not_started(name: str, check: Check, cause: str) -> CheckRun:
@@ -77,7 +80,7 @@ def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, 
 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    commit, name, check, config, isolation, label = attempt
+    commit, name, check, config, isolation, label, only = attempt
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     try:
@@ -91,10 +94,15 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         return CheckRun(result, log=failure.logged.path, setup_failed=True)
     except (Blocked, OSError) as error:
         return not_started(name, check, f"its worktree could not be prepared: {error}")
+    command = selection.command(check, only, root) if only else check.run
+    if not command:
+        return CheckRun(replace(result, status="passed", reason="none of those tests is there"), is_partial=True)
+    if only:
+        env = env | {selection.PATTERN: selection.pattern(check, only)}
     if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
         files.remove(root / check.junit, within=root)  # a committed or kept report must not speak for this run
     redactor = Redactor(env, copies.paths.values())
-    job = Job(repo=gate.repo, isolation=isolation, command=check.run, cwd=root, env=env, timeout=seconds(check.timeout))
+    job = Job(repo=gate.repo, isolation=isolation, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
     report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
     if check.report:
@@ -117,7 +125,8 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
     )
     passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
-    return CheckRun(result, passed, logged.path, asserted, skipped)
+    failures = {stored(test): stored(report.messages.get(test, "")[:_LONGEST_MESSAGE]) for test in report.failed}
+    return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, is_partial=bool(only))
 
 
 def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:

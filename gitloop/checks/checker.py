@@ -7,6 +7,7 @@ from gitloop.checks import attempt, cache
 from gitloop.checks.copies import Copies
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked
 from gitloop.execution import needs, site
 from gitloop.execution.job import ReadyIsolation
@@ -47,6 +48,14 @@ class Checker:
         if key and not run.has_no_verdict:
             cache.remember(self.repo, key, run)
         return self.retry(commit, name, check, subject, run) if retry else run
+
+    def experiment(self, commit: str, name: str, subject: str, only: Selection | None = None) -> CheckRun:
+        """One attempt that leaves nothing in the cache. With `only`, of just those tests, if the check can do that."""
+        check = self.config.checks[name]
+        if only and any(only) and check.rerun:
+            return self._attempt(commit, name, check, f"some tests of {name} on {subject}", None, only)
+        known = cache.look_up(self.repo, self._key(commit, check)) if check.stage != "post-merge" else None
+        return known or self._attempt(commit, name, check, f"{name} on {subject}", None)
 
     def retry(self, commit: str, name: str, check: Check, subject: str, run: CheckRun) -> CheckRun:
         """Spend the retries that a failure has left. Only a failure that repeats may take a landing back."""
@@ -93,11 +102,13 @@ class Checker:
     def _isolation(self, check: Check) -> ReadyIsolation:
         return needs.prepare(self.repo, self.gate.site, [_need(self.config, check, self.gate.site)])[0]
 
-    def _attempt(self, commit: str, name: str, check: Check, label: str, last: CheckResult | None) -> CheckRun:
+    def _attempt(
+        self, commit: str, name: str, check: Check, label: str, last: CheckResult | None, only: Selection | None = None
+    ) -> CheckRun:
         isolation = self._isolation(check)
         run = attempt.run_check(
             self.gate,
-            attempt.CheckAttempt(commit, name, check, self.config, isolation, label),
+            attempt.CheckAttempt(commit, name, check, self.config, isolation, label, only),
             self.copies,
             self.target,
         )

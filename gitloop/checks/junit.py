@@ -1,6 +1,6 @@
 """Read a JUnit report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +14,7 @@ class Report(NamedTuple):
     problem: str = ""  # why the report itself is not a pass
     asserted: tuple[str, ...] = ()  # the failed tests that ran, unlike those with an error in loading or setup
     skipped: tuple[str, ...] = ()
+    messages: Mapping[str, str] = {}  # how each failed test failed, in a line
 
 
 def read(root: Path, name: str) -> Report:
@@ -29,7 +30,9 @@ def read(root: Path, name: str) -> Report:
     failed = [test for test, case in ran if not case.is_passed]
     asserted = tuple(test for test, case in ran if any(isinstance(each, Failure) for each in case.result))
     problem = "it ran no tests" if not ran else "its report has failed tests" if failed else ""
-    return Report(passed, failed, problem, asserted, tuple(test for test, case in named if case.is_skipped))
+    skipped = tuple(test for test, case in named if case.is_skipped)
+    messages = {test: (each.message or "").strip().partition("\n")[0] for test, case in ran for each in case.result}
+    return Report(passed, failed, problem, asserted, skipped, messages)
 
 
 def _top(path: Path) -> "Element":

@@ -1,7 +1,8 @@
-"""`report`: the tests that `go test -v` or `cargo test` names in its output. Neither can write JUnit XML."""
+"""`report`: the tests that `go test -v`, `cargo test` or Jest names in its output. None writes JUnit XML by itself."""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from gitloop.checks.junit import Report
 
@@ -11,15 +12,22 @@ _CARGO_PROGRAM = re.compile(r"\s*Running .*?([\w-]+)-[0-9a-f]{16}")
 # A test's name has no space in it, unlike a doc test's, which holds a line number and so can't be followed.
 _CARGO_TEST = re.compile(r"test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)")
 _UNEVENTFUL = re.compile(r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$|test .* \.\.\. ok$")
+_JEST_FILE = re.compile(r"\s*(?:PASS|FAIL)\s+(?:\S+\s+)??(\S+\.\w+)(?: \(.*\))?$")
+_JEST_TEST = re.compile(r"([\u2713\u221a\u2715\u00d7\u25cb]) (?:skipped )?(.*?)(?: \([\d.]+ ?m?s\))?$")
+_JEST_MARKS = {"\u2713": "ok", "\u221a": "ok", "\u25cb": "ignored"}
+_JEST_FAILURE = re.compile(r"  \u25cf (?!Console$|Test suite failed to run$)(.*)")
 
 
 def read(runner: str, lines: list[str]) -> Report:
-    tests = list(_go(lines) if runner == "go" else _cargo(lines))
+    tests = list({"go": _go, "cargo": _cargo, "jest": _jest}[runner](lines))
 
     def ending(*words: str) -> list[str]:
         return [name for name, word in tests if word in words]
 
-    return Report(ending("PASS", "ok"), ending("FAIL", "FAILED"), skipped=tuple(ending("SKIP", "ignored")))
+    messages = dict(_jest_failures(lines)) if runner == "jest" else {}
+    failed = [*ending("FAIL", "FAILED"), *messages]
+    skipped = tuple(ending("SKIP", "ignored"))
+    return Report(ending("PASS", "ok"), failed, asserted=tuple(failed), skipped=skipped, messages=messages)
 
 
 def eventful(lines: list[str]) -> list[str]:
@@ -45,3 +53,35 @@ def _cargo(lines: list[str]) -> Iterator[tuple[str, str]]:
             program = running[1]
         elif test := _CARGO_TEST.match(line):
             yield f"{program}::{test[1]}", test[2]
+
+
+def _jest(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Only with --verbose does it list the tests that pass: below their file, and indented under their groups."""
+    file = None
+    groups: list[str] = []
+    for line in lines:
+        if heading := _JEST_FILE.match(line):
+            file = heading[1]
+        elif not line.strip():
+            file = None
+        elif file:
+            text = line.lstrip(" ")
+            groups = groups[: max((len(line) - len(text)) // 2 - 1, 0)]
+            test = _JEST_TEST.match(text)
+            if not test:
+                groups.append(text)
+            elif test[1] in _JEST_MARKS:
+                yield f"{file}::" + " \u203a ".join([*groups, test[2]]), _JEST_MARKS[test[1]]
+
+
+def _jest_failures(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Each with the start of its message."""
+    file = ""
+    for place, line in enumerate(lines):
+        if heading := _JEST_FILE.match(line):
+            file = heading[1]
+        elif failure := _JEST_FAILURE.match(line):
+            said = takewhile(
+                lambda each: not re.match(r"\s*(>? *\d+ \||at |\u25cf)", each), lines[place + 1 : place + 12]
+            )
+            yield f"{file}::{failure[1]}", " ".join(" ".join(said).split())

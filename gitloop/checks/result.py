@@ -34,6 +34,8 @@ class CheckRun(Struct):
     asserted: list[str] = []  # tests that ran and failed
     skipped_tests: list[str] = []
     setup_failed: bool = False
+    failures: dict[str, str] = {}  # all tests that didn't pass, each with the start of its message
+    is_partial: bool = False  # of `rerun`: a hint, and never a pass
 
     @property
     def passed(self) -> bool:

@@ -20,13 +20,13 @@ _COMMANDS = {
         "landing.rollback",
     ],
     "Worktrees": [
-        "moving.switch",
-        "looking.diff",
-        "looking.update",
+        "switch.switch",
+        "updating.diff",
+        "updating.update",
         "tasks.adopt",
         "tasks.drop",
         "tasks.restore",
-        "tidying.gc",
+        "gc.gc",
     ],
     "Setting up": [
         "setup.init",
@@ -38,7 +38,7 @@ _COMMANDS = {
         "demo.demo",
     ],
     "Receipts": ["receipts.log", "receipts.show", "sharing.sync", "sharing.verify"],
-    "Escapes": ["app.escape", "surface.surface"],
+    "Escapes": ["app.escape", "surface.surface", "probing.probe"],
     "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "dashboard.serve", "council.council"],
     "Steering a run": [
         f"steering.{name}" for name in ("pause", "halt", "reject", "approval", "block", "skip", "rework", "replan")

@@ -16,12 +16,14 @@ from gitloop.gate.result import Result
 from gitloop.git import edits, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
 from gitloop.landing import by_name, contribution
 from gitloop.records import digest
-from gitloop.tasks import places, record, remove, restore, start
+from gitloop.tasks import places, record, remove, start
 
 _MOST_REFUSALS = 3  # in a row; then the agent may stop, whatever the verdict
 _SHOWN_LINES = 25
+_NAME_FILE = "gitloop-claude-name"
 
 
 class _Event(msgspec.Struct):
@@ -47,13 +49,19 @@ def run(reply: Reply, hook: str) -> None:
 
 def _create(reply: Reply, event: _Event) -> None:
     repo = begin()
-    name = record.nearest_name(event.name)
-    task = record.find(repo, name)
-    if task:  # as without the hook, the same name leads to the same worktree
-        worktree = record.worktree_of(repo, task) or restore.restore(repo, name)[1]
-    else:
-        _, worktree = start.start(repo, record.free_name(repo, name), targets.choose(repo))
+    # As without the hook, the same name leads to the same worktree. But never to a task that someone else began.
+    made = (record.worktree_of(repo, task) for task in record.ready(repo))
+    worktree = next((each for each in made if each and _name_asked_for(each) == event.name), None)
+    if not worktree:
+        _, worktree = start.start(repo, record.free_name(repo, record.nearest_name(event.name)), targets.choose(repo))
+        files.write_atomically(worktree.git_dir / _NAME_FILE, event.name.encode())
     reply.path(worktree.path)
+
+
+def _name_asked_for(worktree: Worktree) -> str | None:
+    """None unless the hook made it."""
+    path = worktree.git_dir / _NAME_FILE
+    return path.read_bytes().decode() if path.exists() else None
 
 
 def _remove(reply: Reply, event: _Event) -> None:
@@ -65,7 +73,7 @@ def _remove(reply: Reply, event: _Event) -> None:
     repo = begin()
     worktree = record.worktree_named(repo, event.worktree_path)
     task = record.in_worktree(repo, worktree) if worktree else None
-    if not task or not worktree:
+    if not task or not worktree or _name_asked_for(worktree) is None:
         return
     record.refuse_if_worked_on(repo, task)
     is_untouched = repo.branch(task.branch) == task.start and not edits.uncommitted(worktree)

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from gitloop.cli.escapes import show_suspects
+from gitloop.cli.escapes import show_siblings, show_suspects
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
-from gitloop.errors import UsageError, command, did_you_mean, listing
-from gitloop.escapes import advice, ledger, proving, work
+from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing
+from gitloop.escapes import advice, fix_tests, ledger, proving, siblings, work
 from gitloop.escapes import fix as fixes
 from gitloop.escapes.declare import (
     Claim,
@@ -27,8 +27,9 @@ from gitloop.escapes.retire import retire_rule
 from gitloop.escapes.suspects import suspects
 from gitloop.escapes.work import Work
 from gitloop.escapes.worktree_ledger import WorktreeLedger
-from gitloop.git import edits
+from gitloop.git import edits, trees
 from gitloop.git.repo import Repo
+from gitloop.policy import load
 
 _HELP = "git loop escape declare -h"
 _NOTES = "refs/notes/gitloop/receipts"
@@ -84,6 +85,7 @@ def declare(
         claim = _completed(reply, local, located, claim, fix)
     record = declare_escape(local, located, claim)
     _show(reply, record)
+    show_siblings(reply, siblings.find(repo, record, located.span))
     if not record.paths and not record.fix:
         reply.warn("This worktree has no fix yet. If the fix has landed already, name it with --fix.")
     if record.of and record.needs == "rule" and not record.rule and not record.waiver:
@@ -97,7 +99,7 @@ def declare(
         return
     if record.of and record.needs == "lesson" and lesson is None:
         reply.line("  --lesson TEXT gives later workers a better lesson than the fix's title.")
-    _suggest_commit(reply, repo, here, located.named)
+    _suggest_commit(reply, repo, here, record, located.named)
 
 
 def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim: Claim, fix: str | None) -> Claim:
@@ -108,7 +110,7 @@ def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim:
     may_ask = sys.stdin.isatty() and not reply.as_json
     of = claim.of
     if of is None:
-        of = _best_suspect(reply, repo, fix)
+        of = _best_suspect(reply, local, located, fix, claim.promote)
         if may_ask:
             of = _ask("The commit that brought it in", of)
     label = claim.label or ("verify" if claim.promote else guess_label(repo, located, repo.require(of)))
@@ -122,8 +124,17 @@ def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim:
     return claim._replace(of=of, label=label)
 
 
-def _best_suspect(reply: Reply, repo: Repo, fix: str | None) -> str:
-    found = suspects(repo, fixes.resolve(repo, fix))
+def _best_suspect(reply: Reply, local: WorktreeLedger, located: DeclaredFix, fix: str | None, check: str | None) -> str:
+    """If the fix brings a test, the commit at which that begins to fail."""
+    repo = local.repo
+    policy = load.usable(repo, local.work.tip)
+    check = fix_tests.check_for(policy.config, trees.changed_paths(repo, *located.span), check) if policy else None
+    resolved = fixes.resolve(repo, fix)
+    try:
+        found = suspects(repo, resolved, check=check)
+    except (LoopError, OSError) as error:
+        reply.say(f"The suspects are not tested: {error}")
+        found = suspects(repo, resolved)
     show_suspects(reply, found[:3])
     if not found:
         raise UsageError("no-origin", "History points to no suspect. Give --of, --pre-existing or --external.", _HELP)
@@ -196,8 +207,8 @@ def _show(reply: Reply, record: Escape) -> None:
         reply.line(f"  Its worker had named this risk: {one_line(risk, 200)}")
 
 
-def _suggest_commit(reply: Reply, repo: Repo, here: Work, named_fix: str | None = None) -> None:
-    commit = command("git", "commit", "-m", summary_of(repo, here, named_fix) or "Record an escape")
+def _suggest_commit(reply: Reply, repo: Repo, here: Work, record: Escape, named_fix: str | None = None) -> None:
+    commit = command("git", "commit", "-m", summary_of(repo, here, named_fix) or record.summary or "Record an escape")
     stage = edits.stage_all_command(work.require_worktree(repo))
     steps = [f"{stage} && {commit}"]
     if not here.is_on_target:
@@ -243,7 +254,7 @@ def learn(
         reply.warn(f"A {record.label} escape still needs a check to land: name it with --promote.")
     if not rule and local.has_landed(record):
         reply.line("  This edits a landed record, so it lands only with a person's approval.")
-    _suggest_commit(reply, repo, here)
+    _suggest_commit(reply, repo, here, record)
 
 
 def retire(

@@ -1,5 +1,6 @@
 """escape suspects, replay and backfill."""
 
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -10,10 +11,12 @@ from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes import fix as fixes
-from gitloop.escapes import ledger
+from gitloop.escapes import inference, ledger
 from gitloop.escapes import suspects as ranking
 from gitloop.escapes.backfill import propose
+from gitloop.escapes.replay import clusters
 from gitloop.escapes.replay import replay as replay_each
+from gitloop.escapes.siblings import Sibling
 from gitloop.escapes.work import require_worktree
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -21,6 +24,8 @@ from gitloop.policy.load import ESCAPES
 
 _MARKS = {"caught": "✓", "missed": "!", "stale": "·"}
 _SHOWN = 5
+_REPLAYED = 30
+_INFERRED = 200
 
 
 def suspects(
@@ -31,7 +36,7 @@ def suspects(
     diff_only: Annotated[bool, typer.Option("--diff-only", help="Ignore the fix's message.")] = False,
     check: Annotated[
         str | None,
-        typer.Option("--check", metavar="NAME", help="Bisect the landings with this check and the fix's tests."),
+        typer.Option("--check", metavar="NAME", help="Find the origin by running the fix's tests with this check."),
     ] = None,
     worker: Annotated[
         str | None, typer.Option("--worker", metavar="NAME", help="Let this worker or agent reorder them.")
@@ -62,9 +67,19 @@ def show_suspects(reply: Reply, found: list[ranking.Suspect]) -> None:
             reply.line(f"        {evidence.text}")
 
 
+def show_siblings(reply: Reply, found: list[Sibling]) -> None:
+    reply.data["siblings"] = found
+    if found:
+        reply.line("  The origin also wrote these lines, which resemble the fixed ones. They may have the same bug:")
+        reply.table([["  ", f"{each.path}:{each.line}", one_line(each.text, 100)] for each in found])
+
+
 def replay(
     context: Context,
     names: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="Records. Default: all.")] = None,
+    infer: Annotated[
+        bool, typer.Option("--infer", help=f"Also the last {_REPLAYED} fixes that history tells of. Writes nothing.")
+    ] = False,
     target: Target = None,
 ) -> None:
     """Put each recorded bug back on the target, in a gate worktree, and see whether the gate catches it."""
@@ -72,31 +87,53 @@ def replay(
     repo = begin()
     target = targets.choose(repo, target)
     tip = targets.tip(repo, target)
-    book = ledger.read(repo, tip).sound(f"on {target}")
-    every = sorted((record for record in book.escapes.values() if record.origin == "escape"), key=lambda r: r.at)
+    book = _ledger(repo, tip)
+    every = [record for record in book.escapes.values() if record.origin == "escape"]
+    if infer:
+        every += inference.infer(repo, tip, every, [tip], _REPLAYED)
+    every.sort(key=lambda record: record.fixed_at or record.at)
     records = [ledger.by_id(book.escapes, name, "record") for name in names] if names else every
+    reply.data["clusters"] = []
     results = reply.data["escapes"] = []
     if not records:
         reply.line(f"The ledger on {target} has no escape to replay.")
+        reply.suggest(*([] if infer else ["git loop escape replay --infer"]))
         return
     with gate_worktree.lease(repo) as gate:
         for each in replay_each(gate, target, tip, book, records):
             results.append(each)
             mark = "✗" if each.result == "missed" and each.proven else _MARKS[each.result]
-            reply.line(f"{mark} {each.id} {each.result}: {one_line(each.summary, 60)} ({each.reason})")
+            shown = each.id if each.id in book.escapes else (each.fix or "")[:7]
+            reply.line(f"{mark} {shown} {each.result}: {one_line(each.summary, 60)} ({each.reason})")
     reply.line(", ".join(f"{sum(each.result == result for each in results)} {result}" for result in _MARKS))
+    reply.data["clusters"] = clusters(results)
+    if reply.data["clusters"]:
+        reply.line("Where these bugs cluster:")
+        rows = (("", each.path, f"{each.escapes} fixes", f"{each.missed} missed") for each in clusters(results))
+        reply.table([list(row) for row in islice(rows, _SHOWN)])
     lost = [each.id for each in results if each.result == "missed" and each.proven]
     if lost:
         message = f"The gate no longer catches bugs that it once caught: {listing(lost)}"
         reply.conclude(1, "escape-missed", message)
         reply.line(f"✗ {message}")
-        reply.suggest(command("git", "show", f"{tip[:12]}:{ledger.path_of(book.escapes[lost[0]])}"))
+        reply.suggest("git loop escape report")
+
+
+def _ledger(repo: Repo, tip: str) -> ledger.Ledger:
+    """The target's, and this worktree's records of fixes that are on the target already."""
+    landed = ledger.read(repo, tip).sound("on the target")
+    here = ledger.parse(ledger.in_folder(repo.top)).escapes.values() if repo.top else ()
+    past = {each.id: each for each in here if each.fix and repo.is_commit(each.fix) and repo.contains(tip, each.fix)}
+    return landed._replace(escapes=past | landed.escapes)
 
 
 def backfill(
     context: Context,
     since: Annotated[str | None, typer.Option("--since", metavar="REV", help="Only fixes after this commit.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
+    infer: Annotated[
+        bool, typer.Option("--infer", help="Also for fixes that name no origin, each with its likeliest suspect.")
+    ] = False,
     target: Target = None,
 ) -> None:
     """Propose records for the fixes that history tells of, in Fixes: trailers and reverts."""
@@ -106,15 +143,25 @@ def backfill(
     tip = targets.tip(repo, target)
     root = repo.top if dry_run else require_worktree(repo).path
     book = ledger.parse(ledger.in_tree(repo, tip) | (ledger.in_folder(root) if root else {})).sound()
-    records = propose(repo, tip, book.escapes, [tip, *([f"^{repo.require(since)}"] if since else [])])
+    selection = [tip, *([f"^{repo.require(since)}"] if since else [])]
+    records = propose(repo, tip, book.escapes, selection)
+    if infer:
+        records += inference.infer(repo, tip, [*book.escapes.values(), *records], selection, _INFERRED)
     reply.data = {"records": records, "paths": [ledger.write(root, each) for each in records if root and not dry_run]}
-    reply.table([[(r.fix or "")[:7], "fixes", (r.of or "")[:7], r.label or "-", one_line(r.summary)] for r in records])
+    verbs = {True: "may fix", False: "fixes"}
+    reply.table(
+        [
+            [(r.fix or "")[:7], verbs[r.source == "inferred"], (r.of or "")[:7], r.label or "-", one_line(r.summary)]
+            for r in records
+        ]
+    )
     if not records:
         reply.line(f"Nothing to propose: no commit of {target} has an unrecorded Fixes: trailer or revert.")
+        reply.suggest(*([] if infer else ["git loop escape backfill --infer"]))
     elif dry_run:
         reply.line(f"Would propose {counted(len(records), 'record')}.")
     else:
         reply.line(f"Wrote {counted(len(records), 'record')} to {ESCAPES}, uncommitted. Their labels are guesses.")
         reply.suggest(
-            "git loop escape report", f'git add :/{ESCAPES} && git commit -m "Record past escapes" :/{ESCAPES}'
+            "git loop escape replay", f'git add :/{ESCAPES} && git commit -m "Record past escapes" :/{ESCAPES}'
         )

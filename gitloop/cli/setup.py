@@ -68,6 +68,7 @@ def init(
     if agents:
         hooked.append(write_section(require_worktree(repo).path, done.target))
         reply.line(f"✓ {hooked[-1].name} tells agents how to start, check, land and declare an escape")
+    reply.line("  Once it is in force, `git loop probe` lists the code that these checks don't guard.")
     commit = None if local else initialiser.commit_command(repo, done.target, hooked)
     reply.suggest(*filter(None, [commit]), enter("start", "my-task"))
 

@@ -6,6 +6,7 @@ import msgspec
 import typer
 
 from gitloop.cli import completion
+from gitloop.cli.escapes import show_siblings
 from gitloop.cli.groups import family
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
@@ -84,6 +85,7 @@ def _show(reply: Reply, preview: Preview, found: Surface) -> None:
     lessons = preview.lessons()
     reply.data = msgspec.structs.asdict(audit) | {"rules": found.fires, "blocking": [each.path for each in blocking]}
     reply.data["lessons"] = [{"escape": each.id, "lesson": each.lesson} for each in lessons]
+    reply.data["siblings"] = []
     if not preview.edits and not audit.places:
         reply.line("There is no change here to audit.")
         return
@@ -93,6 +95,7 @@ def _show(reply: Reply, preview: Preview, found: Surface) -> None:
         reply.line(f"Lesson of escape {record.id}: {one_line(record.lesson or '', 300)}")
     places = sorted(audit.places, key=lambda place: (_ORDER.index(place.state), not place.rules))
     reply.table([[place.state, place.path.replace("\n", "\\n"), _why(place)] for place in places])
+    show_siblings(reply, preview.siblings())
     if audit.dropped:
         reply.line(f"Too common to follow: {listing(audit.dropped, 8)}")
     unsettled = [place for place in places if place.state == "open"]

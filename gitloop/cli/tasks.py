@@ -14,11 +14,12 @@ from gitloop.cli.options import Context, Target, begin, shell_of, words_of
 from gitloop.cli.reply import Reply
 from gitloop.errors import Blocked, UsageError, command
 from gitloop.git import target as targets
+from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
 from gitloop.tasks import adopt as adopting
-from gitloop.tasks import places, record, remove, saved, teardown
+from gitloop.tasks import places, record, remove, saved, scripts
 from gitloop.tasks import restore as restoring
 from gitloop.tasks import start as starting
 
@@ -64,14 +65,14 @@ def start(
         raise
     _introduce(context, repo, task, worktree, prints_path=not program)
     if program:
-        _run(reply, program, teardown.environment(repo, task, worktree.path), worktree)
+        _run(reply, program, scripts.environment(repo, task, worktree.path), worktree)
 
 
 def _name_and_program(
     words: list[str], name: str | None, program: list[str], branch: str | None
 ) -> tuple[str, list[str]]:
     after_dashes = words[words.index("--") + 1 :] if "--" in words else []
-    if branch and name is not None and after_dashes == [name, *program]:
+    if name is not None and after_dashes == [name, *program] and (branch or program):
         name, program = None, after_dashes
     if name is None and not branch:
         raise UsageError("bad-usage", "Missing argument 'NAME'.", "git loop start -h")
@@ -133,6 +134,9 @@ def adopt(
     if every:
         chosen = list(_adoptable(reply, repo, targets.choose(repo, target)))
     else:
+        if not names and worktrees.current(repo) in (None, worktrees.main(repo)):
+            message = "Name the worktrees or branches to adopt, or run this in one of those worktrees."
+            raise UsageError("bad-usage", message, "git loop adopt -h")
         chosen = [adopting.choose(repo, name, target) for name in names or [places.name_here(repo, target)]]
     reply.data["tasks"] = []
     for place in chosen:
@@ -142,6 +146,8 @@ def adopt(
         reply.line(f"✓ {task.name}: {what}, on branch {task.branch}, in {worktree.path}")
     if not chosen:
         reply.line("There is no worktree to adopt.")
+    else:
+        reply.line("When a task lands, its worktree and its branch are removed. `land --keep` keeps them.")
     reply.next = ["git loop status"]
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from gitloop.display.pages import Cell, Figure, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
@@ -22,16 +24,19 @@ _MEANINGS = LABELS | {
     "waived": "it landed without its proof",
     "history": "from history or a rollback; no proof yet",
     "unproven": "its proof is missing or broken",
-    "untried": "no landing here has tried its proof",
+    "untried": "no landing here has tried its proof as it is now",
     "check-failed": "a check failed",
     "conflict": "it conflicted with the target",
     "protected-path": "it changed files that control the checks",
     "tests-changed": "it weakened a test",
+    "fix-undone": "it undid a fix",
+    "proof-lost": "it took a fix's proof away",
     "surface-unclassified": "a place was left open",
     "escape-unproven": "a fix lacked its origin or proof",
     "outside-writes": "it left its allowed paths",
     "post-merge": "rolled back by a post-merge check",
 }
+_GUESSED = ("backfill", "inferred")
 _AGES = {
     "under a day": 1,
     "1 to 6 days": 7,
@@ -44,7 +49,7 @@ _AGES = {
 
 def whole(report: Report) -> Page:
     escapes = [entry for entry in report.records if entry.record.origin == "escape"]
-    guessed = sum(entry.record.source == "backfill" and entry.record.label in LABELS for entry in escapes)
+    guessed = sum(entry.record.source in _GUESSED and entry.record.label in LABELS for entry in escapes)
     figures = [
         Figure(f"{report.escapes:,}", "escape" if report.escapes == 1 else "escapes"),
         Figure(f"{report.by_proof.get('proven', 0):,}", "proven"),
@@ -53,7 +58,7 @@ def whole(report: Report) -> Page:
         figures.append(Figure(f"{report.median_days:,.0f}", "days to fix, median"))
     if report.rate is not None:
         figures.append(Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in"))
-        figures.append(Figure(f"{sum(report.caught.values()):,}", "changes stopped by the gate"))
+        figures.append(Figure(f"{report.stopped:,}", "changes stopped by the gate"))
     records = [_entry(entry) for entry in report.records]
     tables = [
         _refused(report.refused),
@@ -182,12 +187,18 @@ def _rules(report: Report) -> Table:
 def _entry(entry: Entry) -> list[Cell]:
     record = entry.record
     fixed = Cell((record.fixed_at or record.at)[:10], "quiet")
-    return [Cell(record.id, "code"), fixed, _label(record), _proof(entry.proof), _story(record, entry.days)]
+    return [
+        Cell(record.id, "code"),
+        fixed,
+        _label(record),
+        _proof(entry.proof),
+        _story(replace(record, origin_tested=entry.origin_tested), entry.days),
+    ]
 
 
 def _label(record: Escape) -> Cell:
     label = record.label or ("unlabelled" if record.of else record.origin)
-    is_guess = record.source == "backfill" and label in LABELS
+    is_guess = record.source in _GUESSED and label in LABELS
     return Cell(f"{label}?" if is_guess else label)
 
 
@@ -206,6 +217,10 @@ def _story(record: Escape, days: int | None = None) -> Cell:
     if record.of:
         earlier = f", {counted(days, 'day')} earlier" if days else ""
         facts.append(("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}"))
+        unsure = "inferred, untested" if record.source == "inferred" else "untested"
+        facts.append(("origin", "tested" if record.origin_tested else unsure))
+    if record.from_untested_hunk:
+        facts.append(("came from", "a hunk that no check noticed when it landed"))
     if record.fix:
         facts.append(("fixed in", f"{record.fix[:7]} ({listing(record.paths, 3)})".removesuffix(" ()")))
     link = record.link

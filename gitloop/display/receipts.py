@@ -90,7 +90,11 @@ def _gate(receipt: Receipt) -> Facts:
     yield "rules fired", listing(fire.rule for fire in receipt.rules)
     for proof in receipt.proofs:
         reason = f" ({proof.reason})" if proof.reason else ""
-        yield "escape", f"{proof.escape}: {proof.state}{reason}"
+        yield "escape", f"{proof.escape}: {proof.state}{reason}{', origin tested' if proof.origin_tested else ''}"
+    if receipt.probe:
+        blind = listing(map(str, receipt.probe.blind), 10) or "none"
+        untried = f"; {len(receipt.probe.untried)} not tried" if receipt.probe.untried else ""
+        yield "untested hunks", blind + untried
     yield "test edits", listing(receipt.test_edits)
     yield "unapproved", listing(receipt.unapproved)
 

@@ -13,6 +13,7 @@ from gitloop.escapes.link import Linker
 from gitloop.escapes.record import Escape
 from gitloop.git import trees
 from gitloop.git.repo import Repo
+from gitloop.receipts.store import Receipts
 from gitloop.records import new_id, now
 
 
@@ -24,7 +25,13 @@ def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]
     pairs = {(record.of, record.fix) for record in known.values()}
     linker = Linker(repo, tip)
     lost: list[str] = []
-    for fix, of, how in _blames(repo, [fix for fix in fixes if fix not in noted], lost):
+    receipts = Receipts(repo)
+    # gitloop's own rollbacks are noted if a check asked for them, and are no escapes otherwise.
+    moves = {fix: receipts.move_at(fix) for fix in fixes}
+    by_hand = [
+        fix for fix, move in moves.items() if fix not in noted and not (move and move.receipt.kind == "rollback")
+    ]
+    for fix, of, how in _blames(repo, by_hand, lost):
         if (of, fix) in pairs or ((of, None) in pairs and _came_with_record(repo, linker, fix, of, known)):
             continue
         pairs.add((of, fix))

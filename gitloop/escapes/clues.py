@@ -85,6 +85,8 @@ class ClueFinder:
         product = [hunk for hunk in fix.hunks if sources.is_product(hunk.path)]
         code = [hunk for hunk in product if any(map(sources.is_code, hunk.removed + hunk.added))]
         self.hunks = code or product or fix.hunks
+        self.is_white_space = fix.is_white_space
+        self.moved = fix.moved
         self.diffs: dict[tuple[str, str], list[Hunk]] = {}
 
     def clues(self) -> list[Clue]:
@@ -96,6 +98,7 @@ class ClueFinder:
             files = islice(by_file.items(), _MOST_FILES)
             jobs = [pool.submit(self._in_file, path, hunks) for path, hunks in files]
             jobs.append(pool.submit(self._elsewhere))
+            jobs += [pool.submit(self._addition, path) for path in self.moved[:_MOST_FILES]]
             return [clue for job in jobs for clue in job.result()]
 
     def _in_file(self, path: str, hunks: list[Hunk]) -> list[Clue]:
@@ -103,12 +106,13 @@ class ClueFinder:
         old = ["", *text.decode(errors="replace").split("\n")]  # lines count from 1
         probes = defaultdict(list)
         for hunk in hunks[:_MOST_HUNKS]:
-            for number, probe in _probes(hunk, old):
+            for number, probe in _probes(hunk, old, self.is_white_space):
                 probes[number].append(probe)
         found = []
-        for number, origin in lines.blame(self.git, self.base, path, probes, self.ignored).items():
+        origins = lines.blame(self.git, self.base, path, probes, self.ignored, with_white_space=self.is_white_space)
+        for number, origin in origins.items():
             for probe in probes[number]:
-                for source, share in self._behind(origin, probe):
+                for source, share in [(origin, 1.0)] if self.is_white_space else self._behind(origin, probe):
                     found.append(Clue(source.commit, source.time, probe.kind, probe.weight * share, path, number))
         return found + self._recent_edits(path)
 
@@ -204,12 +208,15 @@ class ClueFinder:
         ]
         if len(paths) > 2:
             return
-        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
         for path in paths:
-            options = ("-1", "--diff-filter=A", "--no-show-signature", "--format=%H %ct")
-            addition = git.words("log", *options, self.base, "--", path)
-            if addition:
-                yield Clue(addition[0], int(addition[1]), "name", 0.7, path)
+            yield from self._addition(path)
+
+    def _addition(self, path: str) -> list[Clue]:
+        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
+        found = git.words(
+            "log", "-1", "--diff-filter=A", "--no-show-signature", "--format=%H %ct", self.base, "--", path
+        )
+        return [Clue(found[0], int(found[1]), "name", 0.7, path)] if found else []
 
     def _same_changes(self, swap: _Swap, uses: list[Use], among: int) -> Iterator[Clue]:
         """The commits that made the same swap in another place."""
@@ -250,7 +257,7 @@ class ClueFinder:
         return found
 
 
-def _probes(hunk: Hunk, old: list[str]) -> Iterator[tuple[int, _Probe]]:
+def _probes(hunk: Hunk, old: list[str], is_white_space: bool) -> Iterator[tuple[int, _Probe]]:
     """Each hunk has about one vote, however long it is."""
     numbered = list(enumerate(hunk.removed, hunk.start))
     removed = [(number, line) for number, line in numbered if sources.is_code(line)]
@@ -258,7 +265,8 @@ def _probes(hunk: Hunk, old: list[str]) -> Iterator[tuple[int, _Probe]]:
         removed = removed or [(number, line) for number, line in numbered if line.strip()]
     before, after = (Counter(sources.tokens(" ".join(side))) for side in (hunk.removed, hunk.added))
     content = [line for line in hunk.removed + hunk.added if sources.is_code(line)]
-    vote = 0.2 if content and (before == after or all(map(sources.is_import, content))) else 1.0
+    is_layout = before == after and not is_white_space
+    vote = 0.2 if content and (is_layout or all(map(sources.is_import, content))) else 1.0
     gone = before - after
     stride = math.ceil(len(removed) / _MOST_LINES) or 1
     removed = removed[::stride]

@@ -66,16 +66,13 @@ def locate_fix(repo: Repo, work: Work, rev: str | None = None) -> DeclaredFix:
 
 
 def summary_of(repo: Repo, work: Work, named_fix: str | None = None) -> str:
+    """Empty if the fix has neither a commit nor an intent yet."""
     if named_fix:
         return evidence.brief(repo.subject(named_fix))
     if work.task and work.task.intent:
         return evidence.brief(work.task.intent)
     own = repo.commits("--no-merges", "--reverse", work.head, f"^{work.tip}")
-    if own:
-        return evidence.brief(repo.subject(own[0]))
-    if work.task:
-        return evidence.brief(work.task.name)
-    return evidence.brief(work.branch) if work.branch and not work.is_on_target else ""
+    return evidence.brief(repo.subject(own[0])) if own else ""
 
 
 def guess_label(repo: Repo, fix: DeclaredFix, of: str) -> str:
@@ -89,10 +86,12 @@ def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Esc
     of = repo.require(claim.of) if claim.of is not None else None
     earlier = local.record_for(fix.landed, of)
     record = _new_record(local, fix, claim, of, earlier.id if earlier else new_id())
+    record = replace(record, summary=record.summary or evidence.provisional_summary(record))
     if of:
         record = _with_origin(repo, work, fix, record, claim.receipt)
         if record.needs == "lesson" and not record.lesson:
-            record = replace(record, lesson=record.summary or f"See the fix of {of[:12]}")
+            record = replace(record, lesson=record.summary)
+        record = proving.with_origin_tested(repo, work, record, fix.span)
     else:
         record = evidence.assess(repo, record, None, *fix.span)
 

@@ -9,9 +9,9 @@ from gitloop.checks.redact import storable
 from gitloop.escapes import sources
 from gitloop.escapes.link import Linked
 from gitloop.escapes.record import LONGEST_TEXT, MOST_PATHS, Declared, Escape, Label, Sighting
-from gitloop.git import trees
+from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import Receipt, Spot
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
 
@@ -53,6 +53,32 @@ def relevant(paths: list[str]) -> list[str]:
     return [path for path in own if sources.is_product(path)] or [path for path in own if not sources.is_test(path)]
 
 
+def guarded(paths: list[str]) -> list[str]:
+    """Of a fix's files, those that hold the fix or its tests."""
+    tests = [path for path in paths if sources.is_test(path) and not sources.is_gitloops(path)]
+    return list(map(readable, [*relevant(paths), *tests][:MOST_PATHS]))
+
+
+def provisional_summary(record: Escape) -> str:
+    """For a fix that has neither a commit nor an intent yet."""
+    return f"Fix a bug from {record.of[:7]}" if record.of else f"Fix a bug that is {record.origin}"
+
+
+def with_summary(record: Escape, subject: str) -> Escape:
+    """In place of the provisional one."""
+    if record.summary != provisional_summary(record):
+        return record
+    lesson = brief(subject) if record.lesson == record.summary else record.lesson
+    return replace(record, summary=brief(subject), lesson=lesson)
+
+
+def worker_of(repo: Repo, landing: Receipt) -> str:
+    """Who did the work, and not who landed it or merged the target in."""
+    commits = (each for each in landing.commits if repo.is_commit(each) and len(repo.parents(each)) < 2)
+    commit = next(commits, landing.commit)
+    return landing.worker.name or (repo.author(commit)[0] if repo.is_commit(commit) else "unknown")
+
+
 def names_at(repo: Repo, then: str, now: str, paths: list[str]) -> dict[str, str]:
     """Those of today's paths that existed at an earlier commit, each with the name that it had there."""
     there = trees.entries(repo, then, *paths) if paths else {}
@@ -88,7 +114,7 @@ def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:
         record,
         link=linked.link,
         of_subject=brief(repo.subject(record.of)),
-        worker=brief((receipt and receipt.worker.name) or repo.author(record.of)[0]),
+        worker=brief(worker_of(repo, receipt) if receipt else repo.author(record.of)[0]),
         introduced_at=time_of(repo, record.of),
         risks=[brief(risk if isinstance(risk, str) else json.dumps(risk)) for risk in risks[:_MOST_RISKS]],
     )
@@ -96,8 +122,9 @@ def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:
 
 def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: str) -> Escape:
     """The record, with all that follows from the fix `old..new`."""
-    paths = relevant(trees.changed_paths(repo, old, new))
-    record = replace(record, paths=list(map(readable, paths[:MOST_PATHS])))
+    changed = trees.changed_paths(repo, old, new)
+    paths = relevant(changed)
+    record = replace(record, paths=list(map(readable, paths[:MOST_PATHS])), guarded=guarded(changed))
     escaped = escaped_commit(repo, record)
     if not escaped:
         return record
@@ -113,10 +140,31 @@ def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: s
     confirmed = bool(receipt and receipt.surface and receipt.surface.confirmed)
     return replace(
         record,
+        from_untested_hunk=_is_from_untested_hunk(repo, receipt, old, new) if receipt else None,
         missed_paths=missed[:MOST_PATHS],
         evidence=dict(list(seen.items())[:MOST_PATHS]),
         label=label(_label_before_evidence(record), set(seen.values()), confirmed),
     )
+
+
+def _is_from_untested_hunk(repo: Repo, landing: Receipt, old: str, new: str) -> bool | None:
+    """Whether the fix edits lines, or adds between lines, whose loss no check noticed when they landed."""
+    if not landing.probe or not repo.has(landing.commit):
+        return None
+    places = set()
+    for hunk in lines.hunks(repo.plain, old, new, "--"):
+        text = (trees.read(repo, old, hunk.path) or b"").decode(errors="replace").split("\n")
+        places |= {(hunk.path, line.strip()) for line in hunk.removed or text[max(hunk.start - 1, 0) : hunk.start + 1]}
+
+    def is_hit(spot: Spot) -> bool:
+        text = (trees.read(repo, landing.commit, spot.path) or b"").decode(errors="replace").split("\n")
+        first = (spot.line or 1) - 1
+        own = text[first : first + spot.lines] if spot.lines else text[max(first - 1, 0) : first + 1]
+        return any((spot.path, line.strip()) in places for line in own if sources.is_code(line))
+
+    if any(map(is_hit, landing.probe.blind)):
+        return True
+    return None if any(map(is_hit, landing.probe.untried)) else False
 
 
 def _label_before_evidence(record: Escape) -> Declared | None:

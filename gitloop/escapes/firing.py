@@ -68,11 +68,14 @@ class Noise:
         self.repo = repo
         self._history: dict[str, list[Edits]] = {}
 
-    def count(self, trigger: Trigger, tip: str) -> tuple[int, int]:
+    def history(self, tip: str) -> list[Edits]:
         if tip not in self._history:
             recent = self.repo.commits("--first-parent", f"-{RECENT}", tip)
             self._history[tip] = _edits(self.repo, ((trees.before(self.repo, each), each) for each in recent))
-        return sum(fires(trigger, each) for each in self._history[tip]), len(self._history[tip])
+        return self._history[tip]
+
+    def count(self, trigger: Trigger, tip: str) -> tuple[int, int]:
+        return sum(fires(trigger, each) for each in self.history(tip)), len(self.history(tip))
 
     def fault(self, trigger: Trigger, tip: str) -> str:
         count, total = self.count(trigger, tip)

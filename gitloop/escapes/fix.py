@@ -1,12 +1,13 @@
 """The fix to trace a bug from: a commit, a branch, or the work in this worktree."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gitloop.errors import UsageError
-from gitloop.escapes import work
-from gitloop.git import lines, worktrees
+from gitloop.escapes import sources, work
+from gitloop.escapes.past import Span
+from gitloop.git import lines, snapshot, worktrees
 from gitloop.git import target as targets
 from gitloop.git.lines import Hunk
 from gitloop.git.repo import Repo
@@ -30,6 +31,21 @@ class Fix(NamedTuple):
     head: str | None  # None: the files of this worktree
     hunks: list[Hunk]
     messages: list[str]
+    is_white_space: bool = False  # it changes nothing else
+    moved: Sequence[str] = ()  # if it changes no line: the files that it renames or whose mode it changes
+
+
+def between(repo: Repo, base: str, head: str | None, messages: list[str]) -> Fix:
+    ends = (base, *filter(None, [head]), "--")
+    hunks = list(lines.hunks(repo.here, *ends))
+    if any(sources.is_product(hunk.path) for hunk in hunks):
+        return Fix(base, head, hunks, messages)
+    # Indentation can be all of a fix, and so can a file's name.
+    exact = list(lines.hunks(repo.here, *ends, with_white_space=True))
+    if exact and (not hunks or any(sources.is_product(hunk.path) for hunk in exact)):
+        return Fix(base, head, exact, messages, is_white_space=True)
+    listed = ("diff", "-z", "--name-only", "--no-renames", "--no-relative", "--diff-filter=DMT")
+    return Fix(base, head, hunks, messages, moved=() if hunks else repo.here.fields(*listed, *ends))
 
 
 def target_for(repo: Repo, rev: str | None) -> str | None:
@@ -46,11 +62,11 @@ def resolve(repo: Repo, rev: str | None) -> Fix:
             raise UsageError("bad-usage", "There is no worktree here. Name the fix.", "git loop escape suspects HEAD")
         head = repo.require("HEAD")
         base = (repo.merge_base(tip, head) if tip else None) or head
-        hunks = list(lines.hunks(repo.here, base, "--"))
-        if not hunks:
+        fix = between(repo, base, None, _messages(repo, base, head))
+        if not fix.hunks and not fix.moved:
             message = "This worktree has no change to trace a bug from. Make the fix first, or name its commit."
             raise UsageError("no-fix", message, "git loop escape suspects HEAD")
-        return Fix(base, None, hunks, _messages(repo, base, head))
+        return fix
     branch = repo.branch(branch_named(repo, rev)) or repo.branch(rev)
     head = branch or repo.require(rev)
     # A branch that has not landed is the fix as a whole.
@@ -60,7 +76,15 @@ def resolve(repo: Repo, rev: str | None) -> Fix:
         message = f"{rev} has no parent here, so nothing before it can be blamed."
         raise UsageError("no-fix", message, "git log --oneline")
     base = before[0]
-    return Fix(base, head, list(lines.hunks(repo.here, base, head, "--")), _messages(repo, base, head))
+    return between(repo, base, head, _messages(repo, base, head))
+
+
+def span_of(repo: Repo, fix: Fix) -> Span:
+    """With the worktree's untracked files, since a new test is often one."""
+    here = worktrees.current(repo)
+    if fix.head or not here:
+        return Span(fix.base, fix.head or fix.base)
+    return Span(fix.base, snapshot.working_trees(here, here.git, repo.tree(fix.base))[1])
 
 
 def _messages(repo: Repo, base: str, head: str) -> list[str]:

@@ -16,10 +16,12 @@ from gitloop.escapes.record import MOST_PATHS, Escape, Expand, Rule, Trigger, is
 from gitloop.git import lines, trees
 from gitloop.git.lines import Hunk
 from gitloop.git.repo import Repo
+from gitloop.policy import load
 from gitloop.policy.values import literal
 from gitloop.records import new_id
 
 _FEW = 3
+_MOST_STOPPED_PERCENT = 10
 _MOST_RELATED = 20
 _MOST_TOKENS = 20
 _LONGEST_HUNK = 30
@@ -122,15 +124,35 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
     fault = "finds nothing in it to fire on"
     for trigger, expand in _drafts(mistake, correction, missed, list(existed.values())):
         rule = Rule(id=new_id(), escape=record.id, trigger=trigger, expand=expand, no_exclude=no_exclude)
-        fault = prover.fault(record, rule)
+        fault = prover.fault(record, rule) or _stops_unrelated_work(prover, rule)
         if fault:
             continue
         if landed:  # an old escape's files may have moved since
             for then in (escaped, fix.new):
                 rule = firing.followed(rule, firing.moves(repo, then, prover.tip))
         return rule
-    message = f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}."
-    raise LoopError("no-rule", f"{message} Write one by hand in .gitloop/rules/, or waive the proof.")
+    message = (
+        f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}. "
+        "A rule that stops unrelated work is worse than none, so prove it with a test that fails without the fix."
+    )
+    policy = load.usable(repo, prover.tip)
+    checks = list(policy.config.checks) if policy else []
+    ways = [command("git", "loop", "escape", "learn", record.id, "--promote", name) for name in checks[:1]]
+    raise LoopError("no-rule", message, *ways)
+
+
+def _stops_unrelated_work(prover: Prover, rule: Rule) -> str:
+    """A rule that a person writes is their decision. One that is drafted must have stayed out of the way lately."""
+    generic = [token for token in rule.trigger.tokens if terms.is_generic(token)]
+    if generic:
+        return f"fires on any line with {listing(f'`{token}`' for token in generic)}"
+    places = Expander(prover.repo, prover.tip).places(rule)
+    recent = prover.noise.history(prover.tip)
+    stopped = sum(firing.fires(rule.trigger, edits) and not places <= edits.keys() for edits in recent)
+    # One of those is the escape itself.
+    if len(recent) >= firing.ENOUGH and (stopped - 1) * 100 > _MOST_STOPPED_PERCENT * len(recent):
+        return f"would have stopped {stopped} of the last {len(recent)} commits"
+    return ""
 
 
 def _drafts(

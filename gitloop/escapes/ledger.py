@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -145,6 +145,12 @@ def text(item: Escape | Rule) -> bytes:
     # Never write a file that reading would refuse.
     parse({path_of(item): data if len(data) <= LARGEST else _OVERSIZED}).sound()
     return data
+
+
+def with_items(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:
+    return trees.with_entries(
+        repo, tree, {path_of(item): Entry("100644", trees.blob(repo, text(item))) for item in items}
+    )
 
 
 def write(root: Path, item: Escape | Rule) -> str:

@@ -42,6 +42,8 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
         return None
     # A check that runs only afterwards caught it, so the checks that gate a landing had missed it.
     by_check = any(each.landing == landing.id and each.outcome == "failed" for each in beside)
+    if not by_check:  # a person may have any reason, and declares the escape if it was one
+        return None
     record = Escape(
         id=rollback.id,
         at=rollback.at,
@@ -52,7 +54,7 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
         base=rollback.base,
         fix=rollback.commit,
         fixed_at=rollback.at,
-        label="verify" if by_check else None,
+        label="verify",
         paths=evidence.relevant([change.path for change in landing.files])[:MOST_PATHS],
     )
     link = Link("gated", None, landing.id, "commit", landing.commit)
@@ -69,7 +71,7 @@ def rollbacks(repo: Repo) -> list[Escape]:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 progress.warn(f"An escape noted on {commit[:7]} is damaged, or in a newer format: {error}")
                 continue
-            if record.source == "rollback" and record.of == commit:
+            if record.source == "rollback" and record.of == commit and record.label:
                 found[record.id] = record
     return list(found.values())
 

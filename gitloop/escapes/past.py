@@ -2,9 +2,9 @@
 
 import re
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from gitloop.escapes import ledger, sources
+from gitloop.escapes import code, ledger, sources
 from gitloop.escapes.record import Escape
 from gitloop.git import trees
 from gitloop.git.cli import Git
@@ -14,6 +14,9 @@ from gitloop.policy import commands
 from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
+from gitloop.receipts.compliance import Compliance
+from gitloop.receipts.forge import Forge, Match
+from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks.lineage import RESTORES
 
@@ -30,6 +33,8 @@ class Past:
         self.repo = repo
         self.target = target
         self.tip = tip
+        self._receipts = Receipts(repo)
+        self._forge = Forge(repo, self._receipts, Compliance(repo))
 
     @cached_property
     def _arrivals(self) -> dict[str, str]:
@@ -66,12 +71,25 @@ class Past:
         commit = self._arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
         if not commit:
             return None
-        # After a fast-forward, the record and the fix may be separate commits of one landing.
-        stored = Receipts(self.repo).covering(commit, self.target, self.tip)
-        if stored and self.repo.has(stored.receipt.base):
-            return Span(stored.receipt.base, stored.receipt.commit), stored.receipt.restores
+        receipt = self.landing_of(record)
+        if receipt and self.repo.has(receipt.base) and self.repo.has(receipt.commit):
+            return Span(receipt.base, receipt.commit), receipt.restores
         undone = re.findall(rf"^{RESTORES}: ([0-9a-f]{{40}})", self.repo.message(commit), re.MULTILINE)
         return Span(trees.before(self.repo, commit), commit), undone
+
+    def landing_of(self, record: Escape) -> Receipt | None:
+        """The one that brought the record, also if a forge has since squashed it."""
+        path = ledger.path_of(record)
+        commit = self._arrivals.get(path)
+        if not commit:
+            return None
+        # After a fast-forward, the record and the fix may be separate commits of one landing.
+        stored = self._receipts.move_at(commit, self.target) or self._receipts.covering(commit, self.target, self.tip)
+        if stored:
+            return stored.receipt
+        squashed = self._forge.recognise(commit, set())
+        landings = (each.receipt for each in squashed.chain) if isinstance(squashed, Match) else ()
+        return next((each for each in landings if any(file.path == path for file in each.files)), None)
 
     def _changed_since_rollback(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
         """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""
@@ -103,18 +121,34 @@ def with_tests(repo: Repo, old: str, span: Span, checks: list[Check]) -> str:
     return trees.with_entries(repo, old, {change.path: change.after for change in tests_of(repo, span, checks)})
 
 
-def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) -> tuple[str | None, str]:
-    """Today's tree with the fix reversed but for its tests; or nothing, and why."""
-    kept = {change.path for change in tests_of(repo, span, checks)}
-    code = [c for c in trees.changes(repo, *span) if c.path not in kept and not sources.is_gitloops(c.path)]
+def code_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:
+    """The part of a fix that mends the bug."""
+    tests = {change.path for change in tests_of(repo, span, checks)}
+    others = [c for c in trees.changes(repo, *span) if c.path not in tests and not sources.is_gitloops(c.path)]
     # A changelog has always moved on, and its conflict would hide the answer.
-    code = [change for change in code if sources.is_product(change.path)] or code
-    if not code:
-        return None, "its fix changed nothing but tests"
-    broken = trees.with_entries(repo, span.new, {change.path: change.before for change in code})
+    return [change for change in others if sources.is_product(change.path)] or others
+
+
+class Reversal(NamedTuple):
+    """Today's tree with a fix reversed, but for its tests; or why there is none."""
+
+    tree: str | None
+    trouble: Literal["", "no-code", "changed", "undone", "superseded"] = ""
+    reason: str = ""
+
+
+def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) -> Reversal:
+    fixed = code_of(repo, span, checks)
+    if not fixed:
+        return Reversal(None, "no-code", "its fix changed nothing but tests")
+    broken = trees.with_entries(repo, span.new, {change.path: change.before for change in fixed})
     merged = merge_trees(repo, git, span.new, today, broken)
     if not merged.clean:
-        return None, f"the code has changed since: {', '.join(merged.conflicts[:3]) or 'a folder was renamed'}"
+        changed = ", ".join(merged.conflicts[:3]) or "a folder was renamed"
+        return Reversal(None, "changed", f"the code has changed since: {changed}")
     if merged.tree == repo.tree(today):
-        return None, "its fix is no longer there"
-    return merged.tree, ""
+        return Reversal(None, "undone", "its fix is no longer there")
+    has_code = any(code.differs(repo, file) for file in fixed)
+    if has_code and not any(code.differs(repo, file) for file in trees.changes(repo, today, merged.tree)):
+        return Reversal(None, "superseded", "nothing is left of its fix but comments")
+    return Reversal(merged.tree)

@@ -149,7 +149,7 @@ class Prover:
         repo, own = self.repo, self.own
         span = self.past.span(record)
         if span:
-            today, _ = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check])
+            today = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check]).tree
             if today:
                 yield today, None
             else:

@@ -3,13 +3,16 @@
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.errors import UsageError, command, did_you_mean
-from gitloop.escapes import evidence, learn
-from gitloop.escapes.past import Span
+from gitloop.checks import gate_worktree
+from gitloop.checks.checker import Checker
+from gitloop.errors import Blocked, UsageError, command, did_you_mean
+from gitloop.escapes import evidence, fix_tests, learn, origin
+from gitloop.escapes.past import Past, Span
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
 from gitloop.escapes.work import Work
 from gitloop.escapes.worktree_ledger import WorktreeLedger, validated_text
+from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import Check
@@ -37,12 +40,37 @@ def learn_rule(local: WorktreeLedger, prover: Prover, record: Escape, *, no_excl
 
 def promote(repo: Repo, work: Work, record: Escape, check: str) -> Escape:
     _require_escape(record)
-    if record.needs == "rule":
-        message = f"{record.id} is a {record.label} escape, which a rule proves, not a check."
-        raise UsageError("bad-usage", message, command("git", "loop", "escape", "learn", record.id))
+    if record.rule and record.needs == "rule":
+        message = f"{record.id} has rule {record.rule} for its proof. To use a check, withdraw it and declare it again."
+        raise UsageError("bad-usage", message, "git loop escape declare -h")
     record = replace(record, check=validated_check(repo, work, check), waiver=None, label=record.label or "verify")
+    fix = Past(repo, work.target, work.tip).span(record) or (None if record.fix else Span(work.base, work.tree))
+    if fix and not record.origin_tested:
+        record = with_origin_tested(repo, work, record, fix)
     work.save(repo, [record], [])
     return record
+
+
+def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Escape:
+    """If the fix brings a test. One that shows the origin to be wrong only warns here: the landing refuses it."""
+    policy = load.usable(repo, work.tip)
+    commit = evidence.escaped_commit(repo, record)
+    if not policy or not commit or record.waiver or not repo.is_commit(fix.old):
+        return record
+    if not fix_tests.check_for(policy.config, trees.changed_paths(repo, *fix), record.check):
+        return record
+    try:
+        with gate_worktree.lease(repo) as gate:
+            finding, check = origin.judge_claim(Checker(gate, work.target, policy.config), commit, fix, record.check)
+    except (Blocked, OSError) as error:  # such as in an agent's sandbox
+        progress.warn(f"Its origin could not be tested: {error}")
+        return record
+    if finding.state == "wrong":
+        search = command("git", "loop", "escape", "suspects", *filter(None, [record.fix]), "--check", check)
+        progress.warn(f"That origin is wrong, so this can't land: {finding.reason}. To find the right one: {search}")
+    else:
+        progress.say(f"Its origin is {finding.state}: {finding.reason}.")
+    return replace(record, origin_tested=finding.state == "tested")
 
 
 def waive(repo: Repo, work: Work, record: Escape, reason: str) -> Escape:
@@ -67,7 +95,7 @@ def validated_check(repo: Repo, work: Work, name: str) -> str:
     if name not in checks:
         message = f'The policy has no check "{name}"{did_you_mean(name, checks, cutoff=0)}.'
         raise UsageError("unknown-check", message, load.EDIT_CONFIG)
-    if not checks[name].junit:
+    if not checks[name].names_its_tests:
         progress.say(f'"{name}" has no `junit` report, so any failure on the old code will count, even an import\'s.')
     if checks[name].stage == "post-merge":
         progress.warn(f'"{name}" runs after the target has moved. With stage = "land" it keeps the bug out.')

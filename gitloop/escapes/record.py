@@ -48,13 +48,15 @@ class Escape(Struct, kw_only=True):
     at: Time
     kind: Literal["escape"] = "escape"
     origin: Literal["escape", "pre-existing", "external"] = "escape"
-    source: Literal["declared", "backfill", "rollback"] = "declared"
+    source: Literal["declared", "backfill", "inferred", "rollback"] = "declared"
     summary: Text = ""
     reason: Text | None = None
     of: Commit | None = None
     of_subject: Text | None = None
     worker: Text | None = None
     introduced_at: Time | None = None
+    origin_tested: bool = False  # the fix's test fails at `of`, and not before it
+    from_untested_hunk: bool | None = None  # None: the landing of `of` was not probed there
     base: Commit | None = None  # a commit of the target that had the bug
     fix: Commit | None = None  # none if the fix lands with this record
     fixed_at: Time | None = None
@@ -62,6 +64,7 @@ class Escape(Struct, kw_only=True):
     declared_label: Declared | None = None
     link: Link | None = None
     paths: list[str] = []
+    guarded: list[str] = []  # the files of its fix and its tests, with the names that they have had since
     missed_paths: list[str] = []
     evidence: dict[str, Sighting] = {}
     risks: list[Text] = []
@@ -84,9 +87,14 @@ class Escape(Struct, kw_only=True):
             raise ValueError("a waiver needs a reason")
 
     @property
+    def is_guarded(self) -> bool:
+        """Whether a change that undoes its fix is held. One from history is a guess until someone gives it a proof."""
+        return self.source == "declared" or bool(self.check)
+
+    @property
     def needs(self) -> Literal["rule", "check", "lesson"]:
         """What proves that the gate has learned from it."""
-        if (self.label or "").startswith("surface"):
+        if (self.label or "").startswith("surface") and (self.rule or not self.check):
             return "rule"
         return "check" if self.check or self.label in ("criteria", "verify") else "lesson"
 

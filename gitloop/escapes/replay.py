@@ -1,5 +1,6 @@
 """Put each recorded bug back on today's target, and see whether the gate catches it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
@@ -7,11 +8,13 @@ from msgspec import Struct
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked, listing
-from gitloop.escapes import past
+from gitloop.escapes import catching, fix_tests, past, sources
 from gitloop.escapes.ledger import Ledger
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape
+from gitloop.git import trees
 from gitloop.policy import load
 
 
@@ -21,6 +24,8 @@ class Replayed(Struct):
     reason: str
     proven: bool  # the record claims that the gate catches it
     summary: str
+    fix: str | None  # None if it landed with its record
+    paths: list[str]  # of its fix
 
 
 def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: list[Escape]) -> Iterator[Replayed]:
@@ -31,7 +36,20 @@ def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: lis
         result, reason = _replay(checker, prover, book, record, target)
         proof = prover.without_checks(record, book.rules_for(record.id))
         claimed = not proof or proof.state == "proven" or (proof.state == "unproven" and record.needs != "lesson")
-        yield Replayed(record.id, result, reason, claimed, record.summary)
+        yield Replayed(record.id, result, reason, claimed, record.summary, record.fix, record.paths)
+
+
+class Cluster(Struct):
+    path: str
+    escapes: int
+    missed: int
+
+
+def clusters(results: list[Replayed]) -> list[Cluster]:
+    """The files that were fixed more than once, most often first."""
+    every = Counter(path for each in results for path in each.paths)
+    missed = Counter(path for each in results if each.result == "missed" for path in each.paths)
+    return [Cluster(path, count, missed[path]) for path, count in every.most_common() if count > 1]
 
 
 def _replay(
@@ -42,19 +60,32 @@ def _replay(
     span = prover.past.span(record)
     if not span:
         return "stale", "this clone lacks its fix"
-    tree, cause = past.put_back(repo, checker.gate.checkout(tip), tip, span, list(checks.values()))
-    if not tree:
-        return "stale", cause
-    broken = repo.scratch_commit(tree, tip)
+    reversal = past.put_back(repo, checker.gate.checkout(tip), tip, span, list(checks.values()))
+    if reversal.trouble == "undone" and record.is_guarded:
+        return "missed", "its fix has been undone, so the bug is back"
+    tests = [*record.guarded, *trees.changed_paths(repo, *span)]
+    name = fix_tests.check_for(checker.config, trees.changed_paths(repo, *span), record.check)
+    if name and reversal.trouble == "changed":
+        found = catching.catches(checker, name, tip, span, tests)
+        if found is not None:
+            how = "fails" if found else "passes"
+            return "caught" if found else "missed", f'check "{name}" {how} on the code from before its fix'
+    if not reversal.tree:
+        return "stale", reversal.reason
+    broken = repo.scratch_commit(reversal.tree, tip)
+    subject = f"{target} with the bug of {record.id}"
     for name in sorted(checks, key=lambda name: name != record.check):
-        run = checker.run_or_raise(broken, name, f"{target} with the bug of {record.id}")
+        own = Selection(files=tuple(filter(sources.is_test_program, dict.fromkeys(tests))))
+        run = checker.experiment(broken, name, subject, own) if checks[name].rerun and own.files else None
+        if not run or not run.asserted:
+            run = checker.run_or_raise(broken, name, subject)
         if run.passed:
             continue
         if not checker.run_or_raise(tip, name, target).passed:
             message = f'Check "{name}" fails on {target} by itself, so it can\'t tell which bugs it catches.'
             raise Blocked("target-red", message, "git loop status")
-        tests = f": {listing(run.result.failed_tests, 3)}" if run.asserted else ""
-        return "caught", f'check "{name}" fails{tests}'
+        failing = f": {listing(run.result.failed_tests, 3)}" if run.asserted else ""
+        return "caught", f'check "{name}" fails{failing}'
     # A rule stops the mistake that made the bug, where no test sees the bug itself.
     for rule in book.rules_for(record.id):
         if prover.still_stops(record, rule):

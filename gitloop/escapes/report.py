@@ -1,7 +1,7 @@
 """The ledger and the receipts, summed up for a maintainer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
 from statistics import median
@@ -9,20 +9,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from gitloop.escapes import advice, ledger, notes, sources
+from gitloop.escapes import advice, evidence, ledger, notes, sources
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.ledger import Ledger
-from gitloop.escapes.proof import Prover
+from gitloop.escapes.proof_states import ProofStates
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
-from gitloop.policy import load
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 
 ENOUGH = 10  # cases, to read anything into their shares
 IDLE = 5  # fires without a true hit, for a rule to be retired
-_MOST_TRIED = 10  # rules that no landing has tried
 
 
 class Entry(Struct):
@@ -30,6 +28,7 @@ class Entry(Struct):
     proof: Proof
     landed: bool
     days: int | None  # from the bug to its fix
+    origin_tested: bool
 
 
 class RuleUse(Struct):
@@ -68,6 +67,7 @@ class Report(Struct, kw_only=True):
     by_path: dict[str, int]
     unguarded: dict[str, list[str]]  # files that were missed more than once, with their records
     caught: dict[str, int]
+    stopped: int  # changes, however often each was tried
     flaky: dict[str, Flaky]
     rules: list[RuleUse]
     records: list[Entry]
@@ -80,20 +80,26 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     landed = ledger.in_tree(repo, tip)
     own = {path: data for path, data in ledger.in_folder(repo.top).items() if path not in landed} if repo.top else {}
     book = ledger.parse(landed | own)
-    authors = repo.authors(tip) if receipts else {}
-    moves = _moves(repo, receipts, target, tip, list(authors))
+    moves = _moves(repo, receipts, target, tip, repo.commits("--topo-order", tip) if receipts else [])
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
+    records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
     records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
-    proofs = _ProofStates(repo, target, tip, book, moves)
-    entries = [Entry(each, proofs.of(each), ledger.path_of(each) in landed, _days(each)) for each in records]
+    proofs = ProofStates(
+        repo, target, tip, book, moves, has_other_moves=sum(each.moves_target for each in receipts) > len(moves)
+    )
+    entries = [
+        Entry(each, proofs.of(each), ledger.path_of(each) in landed, _days(each), proofs.has_tested_origin(each))
+        for each in records
+    ]
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
     after = [each for each in receipts if each.kind == "post-merge" and each.landing in landings]
     undone = [(landings[each.landing], each) for each in moves if each.landing in landings]
     tree = Expander(repo, tip)
+    stops = _stops(judged, landings.values(), after, {was.id for was, _ in undone})
     return Report(
         target=target,
         landings=len(landings),
@@ -110,10 +116,11 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         by_label=_count(record.label or "unlabelled" for record in escapes),
         by_link=_count(record.link.state if record.link else "ungated" for record in escapes),
         by_proof=_count(entry.proof.state for entry in entries if entry.record.origin == "escape"),
-        by_worker=_by_worker(authors, escapes, landings.values()),
+        by_worker=_by_worker(repo, escapes, landings),
         by_path=_count(path for record in escapes for path in record.paths),
         unguarded=_unguarded(tree, book, escapes),
-        caught=_caught(judged, after, {was.id for was, _ in undone}),
+        caught=_count(code for _, code in stops),
+        stopped=len({change for change, _ in stops}),
         flaky=_flaky([*moves, *after, *judged]),
         rules=_rule_uses(tree, book, landings.values(), judged),
         records=entries,
@@ -135,55 +142,6 @@ def _moves(repo: Repo, receipts: list[Receipt], target: str, tip: str, history: 
     return sorted(last.values(), key=lambda move: order[move.commit])
 
 
-class _ProofStates:
-    """Where each record's proof stands, from what landings saw. To replay them all would take minutes."""
-
-    def __init__(self, repo: Repo, target: str, tip: str, book: Ledger, moves: list[Receipt]) -> None:
-        policy = load.usable(repo, tip)
-        self.checks = policy.config.checks if policy else {}
-        self.prover = Prover(repo, target, tip)
-        self.tries_left = _MOST_TRIED
-        self.rules = defaultdict(list)
-        for rule in book.rules.values():
-            self.rules[rule.escape].append(rule)
-        restored = {revert for move in moves for revert in move.restores}
-        undone = {move.landing for move in moves if move.kind == "rollback" and move.commit not in restored}
-        self.seen = {proof.escape: (proof, move.id in undone) for move in reversed(moves) for proof in move.proofs}
-
-    def of(self, record: Escape) -> Proof:
-        rules = self.rules[record.id]
-        seen, undone = self.seen.get(record.id, (None, False))
-        by_rule = bool(rules) and (record.needs == "rule" or bool(record.waiver) or record.source != "declared")
-        if record.origin != "escape":
-            return Proof(record.id, "exempt")
-        if by_rule and seen and (seen.state != "proven" or any(rule.id in seen.reason for rule in rules)):
-            return seen
-        if by_rule and self.tries_left:
-            self.tries_left -= 1
-            proof = self.prover.without_checks(record, rules)
-            if proof:
-                return proof
-        if record.waiver:
-            return Proof(record.id, "waived", record.waiver)
-        if record.source != "declared" and not record.check:
-            return Proof(record.id, "history")
-        if record.needs == "lesson":
-            return Proof(record.id, "lesson")
-        fault = self._fault(record, undone)
-        if fault:
-            return Proof(record.id, "unproven", fault)
-        return seen or Proof(record.id, "untried", "no landing in this clone has tried it")
-
-    def _fault(self, record: Escape, undone: bool) -> str:
-        if record.needs == "rule":
-            if self.rules[record.id]:
-                return ""
-            return "its rule is gone" if record.rule else "it has no rule"
-        if record.check not in self.checks:
-            return f'the policy has no check "{record.check}"' if record.check else "it names no check"
-        return "its fix and tests were rolled back" if undone else ""
-
-
 def _days(record: Escape) -> int | None:
     with suppress(ValueError, TypeError):
         fixed = datetime.fromisoformat(record.fixed_at or record.at)
@@ -191,10 +149,11 @@ def _days(record: Escape) -> int | None:
     return None
 
 
-def _by_worker(authors: dict[str, str], escapes: list[Escape], landings: Iterable[Receipt]) -> dict[str, WorkerRate]:
-    """Work that no worker of a run did goes by its author."""
-    counts = _count(record.worker or "unknown" for record in escapes)
-    done = Counter(each.worker.name or authors.get(each.head, authors[each.commit]) for each in landings)
+def _by_worker(repo: Repo, escapes: list[Escape], landings: dict[str, Receipt]) -> dict[str, WorkerRate]:
+    """An escape goes to the same worker as its landing. Work that no worker of a run did goes by its author."""
+    workers = {name: evidence.worker_of(repo, landing) for name, landing in landings.items()} if escapes else {}
+    counts = _count(workers.get((each.link and each.link.receipt) or "", each.worker or "unknown") for each in escapes)
+    done = Counter(workers.values())
     return {name: WorkerRate(count, done[name]) for name, count in counts.items()}
 
 
@@ -208,11 +167,24 @@ def _unguarded(tree: Expander, book: Ledger, escapes: list[Escape]) -> dict[str,
     return {path: misses[path] for path in repeated if not guarded(path) and tree.has(path)}
 
 
-def _caught(judged: list[Receipt], after: list[Receipt], undone: set[str]) -> dict[str, int]:
-    """Trying the same commit again is no second catch."""
-    stopped = {(each.head, each.code) for each in judged if each.outcome in ("rejected", "held") and each.code}
-    failed = {each.landing for each in after if each.outcome == "failed"} & undone
-    return _count([code for _, code in stopped] + ["post-merge" for _ in failed])
+def _stops(
+    judged: list[Receipt], landings: Collection[Receipt], after: list[Receipt], undone: set[str]
+) -> set[tuple[str, str]]:
+    """Each change that was stopped, with each reason. To try it again, even with another commit, is no second stop."""
+    change_of = _change_finder(landings)
+    refused = (each for each in judged if each.outcome in ("rejected", "held"))
+    failed = (each for each in after if each.outcome == "failed" and each.landing in undone)
+    by_id = {each.id: each for each in landings}
+    stops = {(change_of(each), each.code) for each in refused if each.code}
+    return stops | {(change_of(by_id[each.landing or ""]), "post-merge") for each in failed}
+
+
+def _change_finder(landings: Iterable[Receipt]) -> Callable[[Receipt], str]:
+    """A task is one change. A branch's name is a new one after each of its landings."""
+    times = defaultdict(list)
+    for landing in landings:
+        times[landing.name].append(landing.at)
+    return lambda receipt: receipt.task or f"{receipt.name} {sum(at < receipt.at for at in times[receipt.name])}"
 
 
 def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
@@ -228,11 +200,12 @@ def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
     return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
 
 
-def _rule_uses(tree: Expander, book: Ledger, landings: Iterable[Receipt], judged: list[Receipt]) -> list[RuleUse]:
+def _rule_uses(tree: Expander, book: Ledger, landings: Collection[Receipt], judged: list[Receipt]) -> list[RuleUse]:
     fired = [fire for landing in landings for fire in landing.rules]
     fires = Counter(fire.rule for fire in fired)
     hits = Counter(fire.rule for fire in fired if fire.hit)
-    stops = Counter(rule for _, rule in {(each.head, fire.rule) for each in judged for fire in each.rules})
+    change_of = _change_finder(landings)
+    stops = Counter(rule for _, rule in {(change_of(each), fire.rule) for each in judged for fire in each.rules})
     uses = []
     for name, rule in book.rules.items():
         retire = None

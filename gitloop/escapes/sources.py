@@ -3,8 +3,9 @@
 import re
 
 _TEST = re.compile(
-    r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures|t|e2e|[\w.]+\.Tests?)/"
+    r"(^|/)(tests?|testing|specs?|__(tests|mocks|snapshots)__|test-d|testdata|fixtures|t|e2e|[\w.]+\.Tests?)/"
     r"|(^|/)(test[_-][^/]*|conftest\.py|tests?\.\w+)$|[_.-](tests?|spec)\.\w+$|[a-z0-9](Tests?|Spec|IT)\.\w+$"
+    r"|\.((test|spec)-d|tst|cy|e2e)\.[cm]?[jt]sx?$|\.snap$"
 )
 _DOCUMENT = re.compile(
     r"(^|/)(docs?|documentation|release-?notes|changelog(\.d)?|news|\.changeset|\.gitloop)/|\.(md|rst|adoc|rdoc|po|pot)$"
@@ -12,10 +13,26 @@ _DOCUMENT = re.compile(
     re.IGNORECASE,
 )
 _COMMENT = re.compile(r"//|/\*|\*(\s|/|$)|#(\s|#|$)|--\s|<!--|;;")
+_LANGUAGES = """asm bash c cc cjs clj cljs cpp cr cs cts cu cxx d dart el elm erl ex exs f90 fish fs go groovy h hh hpp
+hs java jl js jsx kt kts lisp lua m mjs ml mm mts nim php pl pm ps1 py pyx r rb rkt rs scala scm sh sol sql svelte swift
+tcl ts tsx v vue zig zsh"""
+_SOURCE_SUFFIXES = frozenset(_LANGUAGES.split())
 
 
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
+
+
+def is_test_program(path: str) -> bool:
+    """A file that a runner can be asked to run, unlike a helper or a data file."""
+    name = path.rpartition("/")[2]
+    is_named_so = is_test(name) or "__tests__/" in path
+    return is_named_so and name != "conftest.py" and is_source(name)
+
+
+def is_source(path: str) -> bool:
+    """In some programming language, going by its name."""
+    return path.rpartition("/")[2].rpartition(".")[2] in _SOURCE_SUFFIXES and "." in path and not is_generated(path)
 
 
 def is_product(path: str) -> bool:
@@ -33,7 +50,11 @@ def tokens(line: str) -> list[str]:
 
 
 def is_code(line: str) -> bool:
-    return bool(words(line)) and not _COMMENT.match(line.strip())
+    return bool(words(line)) and not is_comment(line)
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line.strip()))
 
 
 def is_import(line: str) -> bool:

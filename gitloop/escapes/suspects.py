@@ -5,12 +5,16 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from gitloop.errors import listing
-from gitloop.escapes import search
+from gitloop.checks import gate_worktree
+from gitloop.checks.checker import Checker
+from gitloop.errors import LoopError, UsageError, did_you_mean, listing
+from gitloop.escapes import origin
 from gitloop.escapes.clues import Clue, ClueFinder
-from gitloop.escapes.fix import Fix, named_commits
+from gitloop.escapes.fix import Fix, named_commits, span_of
+from gitloop.escapes.fix_tests import FixTests, NoFailingTest
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
+from gitloop.policy import load
 from gitloop.receipts.store import Receipts
 
 MOST = 10
@@ -64,12 +68,32 @@ def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None
         for commit, how in reversed(named.items()):
             ranked = _put_first(repo, ranked, commit, Evidence(how, _NAMED[how]))
     if check is not None:
-        landing = search.first_bad(repo, fix, targets.choose(repo), check, [each.commit for each in ranked[:3]])
-        # Within the landing, the other evidence picks the commit.
-        commit = next((each.commit for each in ranked if each.commit in landing), landing[0])
-        says = f'with the fix\'s tests, "{check}" passes before {landing[0][:7]} and fails from there'
-        ranked = _put_first(repo, ranked, commit, Evidence("bisect", says))
+        ranked = _with_tested_origin(repo, fix, check, ranked)
     return _with_receipts(repo, ranked)
+
+
+def _with_tested_origin(repo: Repo, fix: Fix, check: str, ranked: list[Suspect]) -> list[Suspect]:
+    target = targets.choose(repo)
+    config = load.current(repo, target).config
+    if check not in config.checks:
+        message = f'The policy has no check "{check}"{did_you_mean(check, config.checks, cutoff=0)}.'
+        raise UsageError("unknown-check", message, load.EDIT_CONFIG)
+    with gate_worktree.lease(repo) as gate:
+        try:
+            tests = FixTests(Checker(gate, target, config), check, span_of(repo, fix))
+        except NoFailingTest as error:
+            message = f'"{check}" {error}. Add a test that fails only without the fix.'
+            raise LoopError("no-failing-test", message, "git status") from None
+        commit = origin.search(repo, tests, [each.commit for each in ranked])
+        finding = origin.judge(repo, tests, commit)
+    if finding.state == "tested":
+        return _put_first(repo, ranked, commit, Evidence("bisect", finding.reason))
+    if not repo.parents(commit):
+        message = f'The fix\'s tests never passed: "{check}" fails with them back to the first commit.'
+        raise LoopError("never-passed", message, "git loop escape suspects")
+    ranked = _put_first(repo, ranked, commit, Evidence("first-failure", finding.reason))
+    ranked[0].confidence = 0.5
+    return ranked
 
 
 def _put_first(repo: Repo, ranked: list[Suspect], commit: str, evidence: Evidence) -> list[Suspect]:

@@ -30,6 +30,19 @@ def in_line(line: str) -> list[str]:
     return [term for term in usable if term.lower() not in _KEYWORDS]
 
 
+def names_in(line: str) -> set[str]:
+    """Also those inside strings, which may be templates."""
+    return {word for word in _WORD.findall(line[:_LONGEST_LINE]) if word.lower() not in _KEYWORDS}
+
+
+def is_generic(token: str) -> bool:
+    """Such as `this.` or `length `: a keyword, or an ordinary word that is not called or assigned to here."""
+    words = sources.words(token)
+    if not words or any(map(is_distinctive, words)):
+        return False
+    return all(word.lower() in _KEYWORDS for word in words) or (token.islower() and not re.search(r"[(=:]", token))
+
+
 def is_distinctive(word: str) -> bool:
     """Unlikely to mean something else in another file."""
     return bool(re.search(r"[a-z][A-Z]|[^\W_]_+[^\W_]|^[A-Z]{4,}$|^[\d.]+$", word))

@@ -1,11 +1,13 @@
 """Which holds on a change a person has approved."""
 
+from functools import reduce
+
 from msgspec.structs import replace
 
 from gitloop.errors import command
 from gitloop.gate.change import Change
 from gitloop.gate.hold import Hold
-from gitloop.gate.result import Refused, Result
+from gitloop.gate.result import Refused, Result, joined
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import Approval
@@ -43,6 +45,19 @@ class Approvals:
 
     def _trees(self, base: str, tree: str) -> list[str]:
         return [self.repo.tree(base), tree]
+
+    def require_all(self, holds: list[Hold], base: str, tree: str) -> list[Approval]:
+        """The refusal shows all that are not approved, so that one decision covers them."""
+        approved = []
+        refusals = []
+        for hold in holds:
+            try:
+                approved.append(self.require(hold, base, tree))
+            except Refused as refusal:
+                refusals.append(refusal.result)
+        if refusals:
+            raise Refused(reduce(joined, refusals))
+        return approved
 
     def require(self, hold: Hold, base: str, tree: str) -> Approval:
         """Raises `Refused` if nobody has approved it."""

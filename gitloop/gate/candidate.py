@@ -32,6 +32,7 @@ from gitloop.tasks import record as tasks
 from gitloop.tasks.lineage import Lineage, Revert
 
 if TYPE_CHECKING:
+    from gitloop.gate.fix_guard import FixGuard
     from gitloop.gate.ledger_rules import LedgerRules
 
 
@@ -60,10 +61,11 @@ class Candidate(Struct, kw_only=True):
     approvals: Approvals
     approved: list[Approval]  # of its protected paths, or of the change as a whole
     ledger: "LedgerRules | None"
+    fixes: "FixGuard | None"  # if it touches the files of a landed fix
 
 
 class Held(Refused):
-    """A change to protected files. Its candidate can't land, but can be checked: `verdict.of_held`."""
+    """A change that a guard holds before any check. Its candidate can't land, but can be checked: `verdict.of_held`."""
 
     def __init__(self, result: Result, candidate: Candidate) -> None:
         super().__init__(result)
@@ -82,18 +84,19 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
     nested.warn_of_rewinds(repo, change, base.commit, diff)
     assigned.refuse_outside_writes(change.assignment, diff)
     ledger = _ledger_rules(repo, change, base.commit, combined.tree, diff)
+    fixes = _fix_guard(repo, change, base.commit, diff)
     try:
-        approved = _guard(repo, approvals, base.commit, combined.tree, diff)
+        approved = _guard(repo, approvals, base.commit, combined.tree, diff, fixes)
     except Refused as hold:
         try:
             policy = load.require(repo, change.target, base.commit)
-            unapproved = _candidate(repo, approvals, base, combined, policy, ledger, [], to_land=False)
+            unapproved = _candidate(repo, approvals, base, combined, policy, ledger, fixes, [], to_land=False)
         except (Refused, LoopError):  # it can't be checked yet; the target's policy may be what it repairs
             raise hold from None
         raise Held(hold.result, unapproved) from None
     policy = _policy(repo, change, base.commit, combined.tree, diff)
     approved += [each for each in change.granted if each.code == ASKED_BY_PLAN]
-    return _candidate(repo, approvals, base, combined, policy, ledger, approved, to_land=to_land)
+    return _candidate(repo, approvals, base, combined, policy, ledger, fixes, approved, to_land=to_land)
 
 
 def _candidate(
@@ -103,6 +106,7 @@ def _candidate(
     combined: Combined,
     policy: Policy,
     ledger: "LedgerRules | None",
+    fixes: "FixGuard | None",
     approved: list[Approval],
     *,
     to_land: bool,
@@ -111,6 +115,8 @@ def _candidate(
     needs.prepare(repo, change.site, needs_of(policy.config, change.site))  # a post-merge check's too
     if ledger:
         combined = combined._replace(tree=ledger.apply(policy.config, base.history.landings))
+    if fixes:
+        combined = combined._replace(tree=fixes.with_moves_followed(combined.tree))
     receipt_id = new_id()
     made = commits.make(
         repo, base.merging, change, base.commit, combined, policy.config.strategy, receipt_id if to_land else None
@@ -131,6 +137,7 @@ def _candidate(
         approvals=approvals,
         approved=approved,
         ledger=ledger,
+        fixes=fixes,
     )
 
 
@@ -194,19 +201,31 @@ def _ledger_rules(repo: Repo, change: Change, base: str, tree: str, diff: list[F
     return None
 
 
+def _fix_guard(repo: Repo, change: Change, base: str, diff: list[FileDiff]) -> "FixGuard | None":
+    policy = load.usable(repo, base)
+    if not policy or not trees.oid_at(repo, base, load.ESCAPES.rstrip("/")):
+        return None
+    from gitloop.gate.fix_guard import FixGuard
+
+    guard = FixGuard(repo, change.target, base, policy.config, diff)
+    return guard if guard.fixes else None
+
+
 def _edits_config(diff: list[FileDiff]) -> bool:
     return any(file.path == CONFIG for file in diff)
 
 
-def _guard(repo: Repo, approvals: Approvals, base: str, tree: str, diff: list[FileDiff]) -> list[Approval]:
+def _guard(
+    repo: Repo, approvals: Approvals, base: str, tree: str, diff: list[FileDiff], fixes: "FixGuard | None"
+) -> list[Approval]:
     """The guards that need no check. `evaluate` applies the one that does."""
     change = approvals.change
     # A change to the config may be the one that repairs it.
     policy = load.usable(repo, base) if _edits_config(diff) else load.require(repo, change.target, base)
     config = policy.config if policy else Config()
     acceptance = change.assignment.checks if change.assignment else []
-    holds = [guards.protected_path(repo, base, tree, config, diff, acceptance)]
-    return [approvals.require(hold, base, tree) for hold in holds if hold]
+    holds = [guards.protected_path(repo, base, tree, config, diff, acceptance), fixes.undone() if fixes else None]
+    return approvals.require_all([hold for hold in holds if hold], base, tree)
 
 
 def _policy(repo: Repo, change: Change, base: str, tree: str, diff: list[FileDiff]) -> Policy:

@@ -83,7 +83,11 @@ def _squashed(repo: Repo, head: str, history: Lineage) -> list[str]:
 
 
 def _base_with_restored_work(repo: Repo, git: Git, tip: str, head: str, shared: list[str]) -> list[str]:
-    """Work that both sides have brought back, such as a parent's, is neither's own. Otherwise its fix conflicts."""
+    """A merge base that has the rolled-back work which both sides have since brought back.
+
+    Say a parent is rolled back, `update` brings its work back into the child, and the parent lands again with a fix.
+    From git's own base, both sides add that work, and the fix conflicts with the child's copy.
+    """
     reverts = lineage.restored_on_both(repo, head, tip)
     fork = repo.merge_base(tip, head) if reverts else None
     if not fork or any(not repo.contains(fork, revert.commit) for revert in reverts):

@@ -12,7 +12,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
 from gitloop.gate import assigned
 from gitloop.gate.hold import Hold
-from gitloop.gate.result import Refused, Result, from_error
+from gitloop.gate.result import Refused, Result, from_error, joined
 from gitloop.gate.test_edits import batches, guard
 from gitloop.git import trees
 from gitloop.policy import load
@@ -30,7 +30,7 @@ class Cause(Enum):
     TARGET_RED = auto()  # the check fails without the change too
     CHECK_ERROR = auto()  # the check could not run
     SETUP_BROKEN = auto()  # setup fails, and without the change too
-    OWN_CHECKS = auto()  # an acceptance check or a proof of one change
+    OWN_CHECKS = auto()  # an acceptance check or a proof of one change, or a landed fix's proof that it loses
     TESTS_HELD = auto()  # the tests guard holds one change
     TESTS_IN_DOUBT = auto()  # the tests guard objects to several changes together, so it takes a search to say whose
 
@@ -84,6 +84,8 @@ class OwnResults(Struct, frozen=True):
     proofs: list[Proof] = []
     hold: Hold | None = None  # of the tests guard; approved, or only recorded
     approval: Approval | None = None
+    reproofs: list[Proof] | None = None  # of landed fixes whose tests it edits. None until those are tried
+    proof_approval: Approval | None = None
 
 
 class Known(NamedTuple):
@@ -115,12 +117,14 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 
 def evaluate(checker: Checker, subject: Subject, occasion: Occasion, known: Known = _NOTHING) -> Evaluation:
-    """The policy's checks, then each change's own, then the tests guard. The first that objects decides."""
+    """The policy's checks, then each change's own, then the guards that run them. The first that objects decides."""
     evaluation = _run_checks(checker, subject, occasion, known)
     if not evaluation.cause:
         evaluation = _run_own_checks(checker, subject, evaluation)
     if not evaluation.cause:
         evaluation = _guard_tests(checker, subject, occasion, evaluation)
+    if evaluation.cause in (None, Cause.TESTS_HELD):  # a person should see both holds at once
+        evaluation = _guard_proofs(checker, subject, evaluation)
     return evaluation
 
 
@@ -218,6 +222,23 @@ def _guard_tests(checker: Checker, subject: Subject, occasion: Occasion, evaluat
         return replace(evaluation, cause=Cause.TESTS_HELD, hold=hold, culprit=last.id, refusal=from_error(error))
     own = evaluation.own | {last.id: replace(evaluation.own[last.id], hold=hold, approval=approval)}
     return replace(evaluation, hold=hold, own=own)
+
+
+def _guard_proofs(checker: Checker, subject: Subject, evaluation: Evaluation) -> Evaluation:
+    """Each change is tried on its own commit, so one can't hide behind another."""
+    own = dict(evaluation.own)
+    for candidate in subject.candidates:
+        if not candidate.fixes or own[candidate.id].reproofs is not None:
+            continue
+        try:
+            proofs, hold = candidate.fixes.reprove(checker, candidate.commit)
+            approval = candidate.approvals.require(hold, candidate.base, candidate.tree) if hold else None
+        except (Refused, LoopError, OSError) as error:
+            if evaluation.refusal and evaluation.culprit == candidate.id:
+                return replace(evaluation, own=own, refusal=joined(evaluation.refusal, from_error(error)))
+            return replace(evaluation, own=own, cause=Cause.OWN_CHECKS, culprit=candidate.id, refusal=from_error(error))
+        own[candidate.id] = replace(own[candidate.id], reproofs=proofs, proof_approval=approval)
+    return replace(evaluation, own=own)
 
 
 def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> Sequence["Candidate"]:

@@ -1,12 +1,14 @@
 """What the ledger adds to a landing: rules to satisfy, an origin to declare, and proofs to replay."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing
-from gitloop.escapes import firing, ledger, notes, surface, work
+from gitloop.escapes import evidence, firing, ledger, notes, origin, surface, work
 from gitloop.escapes.ledger import BadLedger, Ledger
 from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
@@ -33,7 +35,7 @@ def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
     known = ledger.read(repo, tree, ESCAPES).escapes.values() if noted else ()
     told = {record.link.receipt for record in known if record.link}
     fresh = [record for record in noted if record and record.link and record.link.receipt not in told]
-    return _with(repo, tree, fresh)
+    return ledger.with_items(repo, tree, fresh)
 
 
 def with_rules_moved(repo: Repo, tip: str, head: str, tree: str, diff: list[FileDiff]) -> str:
@@ -47,12 +49,7 @@ def with_rules_moved(repo: Repo, tip: str, head: str, tree: str, diff: list[File
     moved = [new for rule in rules if (new := firing.followed(rule, moves)) != rule]
     for rule in moved:
         progress.say(f"rule {rule.id} follows its files to their new names")
-    return _with(repo, tree, moved)
-
-
-def _with(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:
-    written = {ledger.path_of(item): trees.Entry("100644", trees.blob(repo, ledger.text(item))) for item in items}
-    return trees.with_entries(repo, tree, written)
+    return ledger.with_items(repo, tree, moved)
 
 
 def rules_in_force(repo: Repo, target: str, tip: str, diff: list[FileDiff], written: Ledger) -> list[Rule]:
@@ -79,6 +76,7 @@ class LedgerRules:
         self.diff = diff
         self.proofs: list[Proof] = []  # those that need no check
         self.surface: Surface | None = None
+        self._claimed: list[Escape] = []
         self._to_run: list[Escape] = []
         try:
             self.written = ledger.written_by(repo, diff).sound()
@@ -90,7 +88,22 @@ class LedgerRules:
         self.require_origin(landings)
         self.surface = self.audit(config)
         self.prove_without_checks()
-        return with_rules_moved(self.repo, self.tip, self.change.head, self.tree, self.diff)
+        tree = ledger.with_items(self.repo, self.tree, list(self._completed_records()))
+        return with_rules_moved(self.repo, self.tip, self.change.head, tree, self.diff)
+
+    def _completed_records(self) -> Iterator[Escape]:
+        """A record is often declared before its fix is whole, or committed."""
+        repo = self.repo
+        new = {file.path for file in self.diff if file.added}
+        own = [each for each in self.written.escapes.values() if ledger.path_of(each) in new and each in self._claimed]
+        for record in (each for each in own if not each.fix and each.source == "declared"):
+            commits = repo.commits("--no-merges", "--reverse", self.change.head, f"^{self.tip}")
+            completed = evidence.with_summary(record, repo.subject(commits[0])) if commits else record
+            paths = evidence.guarded([file.path for file in self.diff])
+            if not set(paths) <= set(record.guarded):
+                completed = replace(completed, guarded=paths)
+            if completed != record:
+                yield completed
 
     def require_origin(self, landings: list[Receipt]) -> None:
         if not self.change.task or not self.change.task.needs_origin:
@@ -147,7 +160,7 @@ class LedgerRules:
             repo, self.change.target, self.tip, Span(repo.merge_base(self.tip, head) or self.tip, head)
         )
         book = ledger.read(repo, self.tree)
-        claims = self._claims(book)
+        claims = self._claimed = self._claims(book)
         for record in claims:
             proof = self._prover.without_checks(record, book.rules_for(record.id))
             if proof:
@@ -190,7 +203,28 @@ class LedgerRules:
         for record in self._to_run:
             proof = self._prover.by_check(checker, record, candidate, passes)
             proofs.append(self._require(record, proof, has_check=record.check in checker.config.checks))
+        tested = {record.id for record in self._claimed if self._test_origin(checker, record)}
+        for proof in (*self.proofs, *proofs):
+            proof.origin_tested = proof.escape in tested
         return proofs
+
+    def _test_origin(self, checker: Checker, record: Escape) -> bool:
+        """Whether the fix's test confirms it. Raises if the test shows it to be wrong."""
+        commit = evidence.escaped_commit(self.repo, record)
+        fix = self._prover.past.span(record) if record.fix else self._prover.own
+        if not commit or not fix or not self.repo.is_commit(fix.old) or record.source != "declared" or record.waiver:
+            return False
+        if not record.fix and work.is_inherited(self.repo, self.change.task, ledger.path_of(record)):
+            return False  # this change holds more than that fix
+        finding, check = origin.judge_claim(checker, commit, fix, record.check)
+        if finding.state == "wrong":
+            search = command("git", "loop", "escape", "suspects", *filter(None, [record.fix]), "--check", check)
+            message = (
+                f"escape {record.id} names the wrong origin: {finding.reason}. "
+                "Find the right commit, and declare the escape again with --of"
+            )
+            raise self._refusal("escape-unproven", message, [ledger.path_of(record)], search)
+        return finding.state == "tested"
 
     def _require(self, record: Escape, proof: Proof, *, has_check: bool) -> Proof:
         if proof.state != "unproven":

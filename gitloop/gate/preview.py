@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from gitloop.checks.redact import storable
 from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing
-from gitloop.escapes import advice, firing, ledger, surface
+from gitloop.escapes import advice, firing, ledger, siblings, surface
+from gitloop.escapes.past import Span
 from gitloop.escapes.record import LONGEST_TEXT, Escape, is_query
+from gitloop.escapes.siblings import Sibling
 from gitloop.escapes.surface import Answers, Decision, Surface
 from gitloop.escapes.work import Work
 from gitloop.gate import ledger_rules
@@ -82,6 +84,12 @@ class Preview:
             found.audit.confirmed = answers.confirmed or not found.blocking(required=True)
             surface.keep(self.repo, self.work.branch, replace(answers, confirmed=found.audit.confirmed), self.work.head)
         return found
+
+    def siblings(self) -> list[Sibling]:
+        """For each escape that this work declares."""
+        added = [file for file in trees.changes(self.repo, self.old, self.new, ".gitloop") if file.added]
+        own = (record for record in ledger.written_by(self.repo, added).escapes.values() if not record.fix)
+        return [each for record in own for each in siblings.find(self.repo, record, Span(self.old, self.new))]
 
     def lessons(self) -> list[Escape]:
         book = ledger.read(self.repo, self.work.tip, load.ESCAPES)

@@ -39,7 +39,7 @@ def for_landing(
         policy=candidate.policy.hash,
         policy_source=candidate.policy.source,
         checks=[run.result for run in (*evaluation.runs, *own.acceptance)],
-        approvals=[*candidate.approved, *filter(None, [own.approval])],
+        approvals=[*candidate.approved, *filter(None, [own.approval, own.proof_approval])],
         test_edits=own.hold.paths if own.hold else [],
         strategy=candidate.policy.config.strategy,
         task=change.task.id if change.task else None,
@@ -47,7 +47,7 @@ def for_landing(
         review=change.review,
         surface=surface.audit if surface else None,
         rules=surface.fires if surface else [],
-        proofs=[*(ledger.proofs if ledger else ()), *own.proofs],
+        proofs=[*(ledger.proofs if ledger else ()), *own.proofs, *(own.reproofs or ())],
         restores=[revert.commit for revert in candidate.restores],
     )
     return assigned.stamped(landing.receipt(), change.assignment, candidate.diff)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gitloop.checks.result import CheckResult
-from gitloop.errors import LoopError
+from gitloop.errors import LoopError, listing
 from gitloop.git.checkout import CheckoutBusy
 from gitloop.receipts.record import Approval, Fire, Receipt, Review
 
@@ -74,6 +75,18 @@ def refuse(outcome: str, code: str | None, message: str, files: list[str] | None
     return Refused(Result(outcome=outcome, code=code, message=message, files=files or []))
 
 
+def joined(held: Result, other: Result) -> Result:
+    """A hold, with what else stands in the change's way."""
+    return replace(
+        held,
+        message=f"{held.message}; also, {other.message}",
+        holds=[*held.holds, *other.holds],
+        output=other.output,
+        log=other.log,
+        next=list(dict.fromkeys([*held.next, *other.next])),
+    )
+
+
 def keeps_moving(target: str) -> Refused:
     return refuse("deferred", "git-failed", f"{target} moved during each of {MOST_TRIES} rounds of checks")
 
@@ -110,6 +123,8 @@ def _warnings(receipt: Receipt) -> Iterator[str]:
         yield f"the work that {revert[:7]} reverted is back with it"
     if receipt.review and receipt.review.verdict == "fail":
         yield f"{receipt.review.reviewer} had failed this commit"
+    if receipt.probe and receipt.probe.blind:
+        yield f"no check notices if these are taken out: {listing(map(str, receipt.probe.blind))}"
     for proof in receipt.proofs:
         if proof.state in ("waived", "unproven"):
             yield f"escape {proof.escape} is {proof.state}: {proof.reason}"

@@ -11,7 +11,7 @@ from gitloop.gate import landed_since, wording
 from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
-from gitloop.gate.result import Result, from_error
+from gitloop.gate.result import Result, from_error, joined
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Approval
 from gitloop.tasks import record as tasks
@@ -82,13 +82,7 @@ def of_held(gate: GateWorktree, held: Held) -> Result:
     except (LoopError, OSError) as error:
         other = from_error(error)
     result.resolved = list(candidate.resolved)
-    if other:
-        result.message += f"; also, {other.message}"
-        result.holds = [*result.holds, *other.holds]
-        result.output = other.output
-        result.log = other.log
-        result.next = list(dict.fromkeys([*result.next, *other.next]))
-    return result
+    return joined(result, other) if other else result
 
 
 def explain(repo: Repo, change: Change, result: Result, base: str, reverts: list[Revert]) -> None:

@@ -1,7 +1,8 @@
 """Move a worktree's branch forward to a commit, and carry its uncommitted work along. The shared stash is not used."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from gitloop import files
@@ -9,7 +10,7 @@ from gitloop.git import refs, snapshot, trees
 from gitloop.git.cli import GitError
 from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
-from gitloop.git.trees import ABSENT
+from gitloop.git.trees import ABSENT, FileDiff
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
 
@@ -18,7 +19,7 @@ MERGE = ("merge", "-q", "--no-edit", "--no-autostash", "--no-verify-signatures",
 
 
 class Uncommitted(NamedTuple):
-    """As trees."""
+    """A worktree's index and its files, each as a tree."""
 
     staged: str
     files: str
@@ -36,25 +37,28 @@ class EditsInTheWay(Exception):
         self.paths = paths
 
 
+class IgnoredInTheWay(EditsInTheWay):
+    pass
+
+
 def advance(repo: Repo, worktree: Worktree, old: str, new: str, resolve: Callable[[Merged], str | None]) -> None:
     """Raises `EditsInTheWay` or `GitError` with nothing changed."""
     before = Uncommitted.of(repo, worktree, old)
     incoming = set(trees.changed_paths(repo, old, new))
+    refuse_to_overwrite_ignored(repo, worktree, before, trees.changes(repo, old, new))
     if incoming.isdisjoint(before.paths(repo, old)):
         _fast_forward(worktree, new)
         return
     after = Uncommitted(*(_merged(repo, worktree, old, new, tree, resolve) for tree in before))
     paths = incoming & (before.paths(repo, old) | after.paths(repo, new))
-    ignored = [path for path in paths if is_ignored_file(repo, worktree, before, path)]
-    if ignored:
-        raise EditsInTheWay(ignored)
+    refuse_to_overwrite_ignored(repo, worktree, before, trees.changes(repo, before.files, after.files))
     saved = repo.scratch_commit(before.files, repo.scratch_commit(before.staged, old))
     backup = BEFORE + saved[:12]
     refs.write(repo, backup, saved)
     # git leaves a file alone if it is staged just as it comes. So these files are merged first, and staged that way.
     # Cut short, they hold both sides' edits, and the next try finds nothing more to merge in them.
     merged_files = trees.splice(repo, before.files, after.files, paths)
-    with signals.uninterrupted():
+    with signals.uninterrupted(), _keeping_flags(worktree, paths):
         _rewrite_files(worktree, before.files, merged_files)
         try:
             _stage(repo, worktree, new, paths)
@@ -83,10 +87,37 @@ def _merged(
     return tree
 
 
-def is_ignored_file(repo: Repo, worktree: Worktree, work: Uncommitted, path: str) -> bool:
-    """git's plumbing would overwrite it."""
-    is_file = os.path.lexists(worktree.path / path) and not files.is_folder(worktree.path / path)
-    return is_file and not trees.entries(repo, work.files, path)
+def refuse_to_overwrite_ignored(repo: Repo, worktree: Worktree, work: Uncommitted, changes: list[FileDiff]) -> None:
+    """A merge takes an ignored file or folder for expendable, if a file arrives at its path, above it or below it."""
+    root = worktree.path
+    arriving = {change.path for change in changes if change.after != ABSENT}
+    folders = trees.with_folders(arriving) - arriving
+    there = {name for name in folders if os.path.lexists(root / name) and not files.is_folder(root / name)}
+    there |= {name for name in arriving if os.path.lexists(root / name)}
+    known = trees.entries(repo, work.files, *there) if there else {}
+    ignored = [
+        name
+        for name in sorted(there - known.keys())
+        if any(each not in known and state != files.FOLDER for each, state in files.manifest(root, [name]).items())
+    ]
+    if ignored:
+        raise IgnoredInTheWay(ignored)
+
+
+@contextmanager
+def _keeping_flags(worktree: Worktree, paths: set[str]) -> Iterator[None]:
+    """Staging a file clears the flags that hide its private edits from git."""
+    tagged = [(field[0], field[2:]) for field in worktree.git.fields("ls-files", "-z", "-v") if field[2:] in paths]
+    flags = {
+        "--skip-worktree": [path for tag, path in tagged if tag in "Ss"],
+        "--assume-unchanged": [path for tag, path in tagged if tag.islower()],
+    }
+    try:
+        yield
+    finally:
+        for flag, names in flags.items():
+            for name in names:
+                worktree.git.run("update-index", flag, "--", name, check=False)  # the target may have deleted it
 
 
 def _rewrite_files(worktree: Worktree, old: str, new: str) -> None:

@@ -22,12 +22,27 @@ def folder(repo: Repo, name: str) -> Path:
 
 def keep(repo: Repo, source: Path, name: str, inside: str = "") -> Path:
     """Move `source` to the folder `name`, or to a path `inside` it. Returns that folder."""
-    kept = folder(repo, name)
-    kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _note_place(repo, kept.parent)
+    kept = _prepared(repo, name)
     files.move(source, kept / inside)
     kept.chmod(0o700)
     os.utime(kept)  # it expires by this time
+    return kept
+
+
+def copy(repo: Repo, root: Path, listed: files.Manifest, name: str) -> Path:
+    """Copy the listed files of `root` to the folder `name`, as hard links where that works. Returns that folder."""
+    names = [path for path, signature in listed.items() if signature != files.FOLDER]
+    kept = _prepared(repo, name) if names else folder(repo, name)
+    for path in names:
+        (kept / path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.copy_over(root / path, kept / path)
+    return kept
+
+
+def _prepared(repo: Repo, name: str) -> Path:
+    kept = folder(repo, name)
+    kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _note_place(repo, kept.parent)
     return kept
 
 

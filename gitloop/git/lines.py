@@ -11,7 +11,7 @@ from gitloop.git.cli import Git, GitError
 _HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _PAIR = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40}\n")
 _GREP = ("grep", "-z", "-I", "-F", "--no-color", "--no-column", "--full-name", "--no-recurse-submodules")
-_DIFF = ("-U0", "-w", "-M", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules", "--no-relative")
+_DIFF = ("-U0", "-M", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules", "--no-relative")
 
 
 class Hunk(NamedTuple):
@@ -32,12 +32,13 @@ class Origin(NamedTuple):
     previous: tuple[str, str] | None  # the commit's parent, and the file's name there
 
 
-def hunks(git: Git, *selection: str) -> Iterator[Hunk]:
-    """What `git diff SELECTION` shows, but for changes of white space."""
+def hunks(git: Git, *selection: str, with_white_space: bool = False) -> Iterator[Hunk]:
+    """What `git diff SELECTION` shows, by default without changes of white space."""
     old = new = ""
     hunk = None
     prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--inter-hunk-context=0")
-    for line in git.using(GIT_LITERAL_PATHSPECS="1").lines("diff", *_DIFF, *prefixes, *selection):
+    options = (*_DIFF, *prefixes, *([] if with_white_space else ["-w"]))
+    for line in git.using(GIT_LITERAL_PATHSPECS="1").lines("diff", *options, *selection):
         if line.startswith((b"diff --git ", b"@@")):
             if hunk:
                 yield hunk
@@ -83,12 +84,19 @@ def _name(field: bytes) -> str:
 
 
 def blame(
-    git: Git, commit: str, path: str, numbers: Collection[int], ignore: Collection[str] = ()
+    git: Git,
+    commit: str,
+    path: str,
+    numbers: Collection[int],
+    ignore: Collection[str] = (),
+    *,
+    with_white_space: bool = False,
 ) -> dict[int, Origin]:
     """Looks past changes of white space, and lines moved within a commit's files. Empty if git can't tell."""
     options = [f"-L{number},{number}" for number in sorted(numbers)] + [f"--ignore-rev={each}" for each in ignore]
+    options += [] if with_white_space else ["-w"]
     # An empty file name clears blame.ignoreRevsFile, which may name a file that this checkout lacks.
-    arguments = ("blame", "--line-porcelain", "--no-ignore-revs-file", "--no-textconv", "-w", "-M", "-C", *options)
+    arguments = ("blame", "--line-porcelain", "--no-ignore-revs-file", "--no-textconv", "-M", "-C", *options)
     output = git.run(*arguments, commit, "--", path, check=False).stdout if numbers else b""
     found = {}
     fields = dict[bytes, bytes]()

@@ -202,11 +202,6 @@ class Repo:
         hours, minutes = divmod(abs(author.offset), 60)
         return f"{author.time} {'-' if author.offset < 0 else '+'}{hours:02}{minutes:02}"
 
-    def authors(self, tip: str) -> dict[str, str]:
-        """Each commit's author's name, children before parents."""
-        listed = self.git.text("rev-list", "--topo-order", "--no-commit-header", "--format=%H %an", tip, "--")
-        return {line[:40]: readable(line[41:]) for line in listed.split("\n")}
-
     def commits(self, *selection: str) -> list[str]:
         if not all(_UNCHANGING.fullmatch(each) for each in selection):
             return self.git.words("rev-list", *selection, "--")

@@ -165,6 +165,9 @@ def _render(heading: str, found: list[Detected], project: Project, copy: list[st
             *setting("junit", each.junit),
             *setting("report", each.report),
         ]
+        if each.rerun:
+            lines += ["# Runs only some tests, to find out quickly which change or commit broke them."]
+            lines += setting("rerun", each.rerun)
         lines += ["# A change that edits these must also pass with the target's copies.", *setting("tests", each.tests)]
     lines += ["", '# stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,']
     return "\n".join([*lines, "# and rolls that landing back if it fails.", ""])

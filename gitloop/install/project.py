@@ -25,6 +25,7 @@ class Detected(Struct, kw_only=True):
     regenerate: dict[str, str] = {}
     junit: str | None = None
     report: str | None = None
+    rerun: str | None = None
     setup: str | None = None
     setup_inputs: list[str] | None = []  # None: setup builds from the sources
     keep: list[str] = []

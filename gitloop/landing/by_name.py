@@ -1,6 +1,6 @@
 """`check` and `land` as a person calls them: from the names that they typed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -62,26 +62,36 @@ def pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]:
 
 def every_task(repo: Repo, target: str | None) -> list[str]:
     """Oldest first. One that was rolled back and has not changed since must be named: --all won't undo a rollback."""
-    names = []
-    rolled_back = set()
+    chosen: dict[str, str] = {}
     for task in _parents_first([task for task in tasks.ready(repo) if target in (None, task.target)]):
-        head = repo.branch(task.branch)
-        tip = repo.branch(task.target)
-        if task.assignment:
-            progress.warn(f"Left out {task.name}, which belongs to a run. Name it to land it by hand.")
-        elif not head or not tip:
-            progress.warn(f"Left out {task.name}: its branch or its target is gone.")
-        elif task.parent and task.parent.id in rolled_back:
-            rolled_back.add(task.id)
-            progress.warn(f"Left out {task.name}, which would bring back the work of {task.parent.name}.")
-        elif _is_as_rolled_back(repo, task, head, tip):
-            rolled_back.add(task.id)
-            progress.warn(
-                f"Left out {task.name}, which was rolled back and has no new commit. Name it to land it again."
-            )
+        reason = _reason_to_leave_out(repo, task, chosen.keys())
+        if reason:
+            progress.warn(f"Left out {task.name}{reason}")
         else:
-            names.append(task.name)
-    return names
+            chosen[task.id] = task.name
+    return list(chosen.values())
+
+
+def _reason_to_leave_out(repo: Repo, task: tasks.Task, chosen_ids: Collection[str]) -> str | None:
+    head = repo.branch(task.branch)
+    tip = repo.branch(task.target)
+    if task.assignment:
+        return ", which belongs to a run. Name it to land it by hand."
+    if not head or not tip:
+        return ": its branch or its target is gone."
+    history = lineage.trace(repo, task.ref, head, tip, task)
+    landed_heads = [*(revert.head for revert in history.reverts), *(landing.head for landing in history.landings)]
+    new = repo.ahead([head], tip, *(each for each in landed_heads if each and repo.has(each)))
+    # `update` brings rolled-back work into the task again, in a commit that says so.
+    restoring = [commit for commit in new if lineage.restore_trailers(repo, [commit])]
+    if not history.reverts and (not restoring or lineage.restored_on_both(repo, head, tip)):
+        return None
+    if task.parent and not any(landing.task == task.id for landing in history.landings):
+        is_mended = task.parent.id in chosen_ids
+        return None if is_mended else f", which would bring back the rolled-back work of {task.parent.name}."
+    if all(commit in restoring or len(repo.parents(commit)) > 1 for commit in new):
+        return ", which was rolled back and has no new commit. Name it to land it again."
+    return None
 
 
 def _parents_first(every: list[tasks.Task]) -> list[tasks.Task]:
@@ -97,16 +107,3 @@ def _parents_first(every: list[tasks.Task]) -> list[tasks.Task]:
     for task in every:
         add(task)
     return list(ordered.values())
-
-
-def _is_as_rolled_back(repo: Repo, task: tasks.Task, head: str, tip: str) -> bool:
-    history = lineage.trace(repo, task.ref, head, tip, task)
-    if task.parent and not any(landing.task == task.id for landing in history.landings):
-        return False
-    landed_heads = [*(revert.head for revert in history.reverts), *(landing.head for landing in history.landings)]
-    new = repo.ahead([head], tip, *(each for each in landed_heads if each and repo.has(each)))
-    # `update` brings the work back into the task, in a commit that says so.
-    restoring = [commit for commit in new if lineage.restore_trailers(repo, [commit])]
-    is_unchanged = all(commit in restoring or len(repo.parents(commit)) > 1 for commit in new)
-    is_off_target = history.reverts or (restoring and not lineage.restored_on_both(repo, head, tip))
-    return bool(is_off_target) and is_unchanged

@@ -18,9 +18,10 @@ def span(repo: Repo, place: Place) -> tuple[str, str]:
     tip = targets.tip(repo, place.target)
     history = lineage.trace(repo, place.ref, head, tip, place.task)
     work = _with_uncommitted(repo, place, head)
-    if not history.reverts and not history.landings and not history.copied:
-        return repo.merge_base(tip, work) or EMPTY, repo.tree(work)
-    # After a rollback or a squash, where it left the target no longer tells what the target lacks.
+    bases = repo.git.text("merge-base", "--all", tip, work, check=False).split() or [EMPTY]
+    if len(bases) == 1 and not history.reverts and not history.landings and not history.copied:
+        return bases[0], repo.tree(work)
+    # After a rollback, a squash or merges both ways, where it left the target no longer tells what the target lacks.
     git = standing.merging_git(repo, place)
     try:
         return tip, combine(repo, git, tip, work, history, partial(resolver.forecast, repo, git, tip)).tree

@@ -24,7 +24,7 @@ def begin(repo: Repo, place: Place, head: str, tip: str, history: Lineage) -> li
     taken_in = [revert for revert in history.reverts if repo.contains(head, revert.commit)]
     history = history._replace(reverts=[revert for revert in history.reverts if revert not in taken_in])
     with signals.uninterrupted():
-        warnings = _make_way(repo, worktree, git, head, tip)
+        warnings = _make_way(repo, worktree, git, head, tip, [revert.commit for revert in taken_in])
         if not repo.contains(head, tip):
             _merge(repo, place, git, head, tip, history)
         for revert in taken_in:  # the task had merged the rollback, and has lost that work
@@ -34,14 +34,16 @@ def begin(repo: Repo, place: Place, head: str, tip: str, history: Lineage) -> li
     return warnings
 
 
-def _make_way(repo: Repo, worktree: Worktree, git: Git, head: str, tip: str) -> list[str]:
+def _make_way(repo: Repo, worktree: Worktree, git: Git, head: str, tip: str, reverts: list[str]) -> list[str]:
     """git merges beside edits to other files, but not if they are staged: they would go into its commit."""
     work = Uncommitted.of(repo, worktree, head)
-    incoming = set(trees.changed_paths(repo, repo.merge_base(head, tip) or tip, tip))
+    changes = trees.changes(repo, repo.merge_base(head, tip) or tip, tip)
+    changes += [change for revert in reverts for change in trees.changes(repo, revert, trees.before(repo, revert))]
+    advance.refuse_to_overwrite_ignored(repo, worktree, work, changes)
+    incoming = {change.path for change in changes}
     staged = trees.changed_paths(repo, head, work.staged)
     in_the_way = incoming & work.paths(repo, head)
     in_the_way |= set(staged).intersection(trees.changed_paths(repo, work.staged, work.files))
-    in_the_way |= {path for path in incoming if advance.is_ignored_file(repo, worktree, work, path)}
     if in_the_way:
         raise EditsInTheWay(sorted(in_the_way))
     if not staged:

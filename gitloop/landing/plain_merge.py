@@ -9,6 +9,7 @@ from gitloop.execution import site
 from gitloop.gate import guards, nested, verdict, wording
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import AFTER_PLAIN_MERGE, Cause, Evaluation, Subject, evaluate
+from gitloop.gate.fix_guard import FixGuard
 from gitloop.gate.ledger_rules import LedgerRules
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import refs, trees
@@ -84,6 +85,9 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, evaluation: E
     receipt.test_edits = evaluation.hold.paths if evaluation.hold else []
     receipt.unapproved = protected.paths if protected else []
     objections = _apply_ledger(checker, merge, receipt, diff, evaluation.runs)
+    fixes = FixGuard(repo, merge.target, merge.old, checker.config, diff)
+    reproved = fixes.reprove(checker, merge.new)
+    receipt.proofs = [*receipt.proofs, *reproved.proofs]
     gitlinks = nested.bare_gitlinks(repo, merge.old, receipt.tree, diff)
     if gitlinks:
         objections.append(nested.describe(gitlinks))
@@ -91,7 +95,7 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, evaluation: E
     Receipts(repo).write(receipt)
     result = from_receipt(receipt, "landed", f"the merge passed the checks of {merge.target}")
     result.warnings += [f"`git loop land` would have refused this: {each}" for each in objections]
-    for hold in filter(None, (protected, evaluation.hold)):
+    for hold in filter(None, (protected, evaluation.hold, fixes.undone(), reproved.hold)):
         result.warnings.append(f"`git loop land` would have held this: {hold.reason}")
     for run, _ in evaluation.tolerated:
         result.warnings.append(f'post-merge check "{run.result.name}" fails, as it did before')

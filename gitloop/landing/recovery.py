@@ -37,6 +37,9 @@ def recover(repo: Repo) -> None:
     for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.branch)):
         with _or_warn(lost.name):
             renames.follow(repo, lost)
+    for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.target)):
+        with _or_warn(lost.name):
+            renames.follow_target(repo, lost)
     for name in [name for name, task in every.items() if task.state != "ready"]:
         with _or_warn(name), locks.reclaim(tasks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None

@@ -13,7 +13,7 @@ from gitloop.gate.conflicts.regenerate import RegenerateFailed
 from gitloop.gate.result import Result, from_error
 from gitloop.git import advance, edits, submodules, trees, worktrees
 from gitloop.git import target as targets
-from gitloop.git.advance import EditsInTheWay
+from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay, Uncommitted
 from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -78,6 +78,9 @@ class _Update:
             return Result(outcome="unchanged", message=f"it has all of {self.target}")
         try:
             result = self._merge()
+        except IgnoredInTheWay as error:
+            message = f"{self.target} would overwrite what it has ignored: {listing(error.paths)}. Move that first"
+            return replace(self._refusal(message, "git status --ignored"), files=error.paths)
         except EditsInTheWay as error:
             return self._commit_first(error.paths)
         submodules.follow(worktree, self.repo.common)  # also in a conflict, or `git add -A` undoes the target's bump
@@ -139,8 +142,11 @@ class _Update:
         return Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=warnings, next=[way])
 
     def _commit_first(self, paths: list[str]) -> Result:
-        message = f"its uncommitted changes to {listing(paths)} can't be merged with {self.target}. Commit them first"
+        message = f"its uncommitted changes to {listing(paths)} are in the way of the merge. Commit them first"
+        work = Uncommitted.of(self.repo, self.worktree, self.head)
+        is_partly_staged = work.staged not in (self.repo.tree(self.head), work.files)  # `git add` would overwrite that
         steps = [
+            *([command("git", "commit", "-m", "Work in progress, as staged")] if is_partly_staged else []),
             edits.stage_all_command(self.worktree),
             command("git", "commit", "-m", "Work in progress"),
             command("git", "loop", "update", "--target", self.target),

@@ -45,14 +45,17 @@ class Check(Struct, frozen=True, omit_defaults=True):
     env: list[str] = []
     tests: list[str] = []
     junit: str | None = None
-    report: Literal["go", "cargo"] | None = None  # the runner whose output names the tests
+    report: Literal["go", "cargo", "jest"] | None = None  # the runner whose output names the tests
     alone: bool = False
     isolation: Mode | Isolation | None = None
     resources: Resources = {}
+    rerun: Command | None = None  # runs only some of the tests
 
     def __post_init__(self) -> None:
         as_table(self.isolation)
         validate_command("run", self.run)
+        if self.rerun is not None:
+            validate_command("rerun", self.rerun)
         seconds(self.timeout)
         validate_patterns("inputs", self.inputs)
         validate_patterns("tests", self.tests)
@@ -101,6 +104,11 @@ class MergeConfig(Struct, frozen=True, omit_defaults=True):
 
 class QueueConfig(Struct, frozen=True, omit_defaults=True):
     batch: Annotated[int, Meta(ge=1)] = 32
+
+
+class ProbeConfig(Struct, frozen=True, omit_defaults=True):
+    landings: bool = False  # probe each change that lands
+    runs: Annotated[int, Meta(ge=1)] = 8  # for one of those
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -208,6 +216,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
     checks: dict[str, Check] = {}
     merge: MergeConfig = field(default_factory=MergeConfig)
     queue: QueueConfig = field(default_factory=QueueConfig)
+    probe: ProbeConfig = field(default_factory=ProbeConfig)
     workers: dict[str, WorkerConfig] = {}
     reviewer: str | None = None
     budget_cap: Budget = field(default_factory=Budget)
@@ -254,6 +263,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
 
     def commands(self) -> list[Command]:
         commands = [check.run for check in self.checks.values()]
+        commands += [check.rerun for check in self.checks.values() if check.rerun]
         if self.worktree.setup:
             commands.append(self.worktree.setup)
         return commands

@@ -145,10 +145,12 @@ class Batch:
         top = candidates[-1].commit
         evaluation = self._trials.pass_of(top)
         changed = fingerprints_of(self._repo, [(each.base, each.commit) for each in candidates])
-        return [
-            Landing(change=each.change, receipt=receipts.for_landing(self._repo, each, evaluation, top, own_files))
-            for each, own_files in zip(candidates, changed, strict=True)
-        ]
+        landings = []
+        for candidate, own_files in zip(candidates, changed, strict=True):
+            receipt = receipts.for_landing(self._repo, candidate, evaluation, top, own_files)
+            receipt.probe = self._trials.probe(candidate)
+            landings.append(Landing(change=candidate.change, receipt=receipt))
+        return landings
 
     def could_not_land(self, error: LoopError | OSError) -> None:
         if journal.is_half_done(self._repo):

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.errors import LoopError
 from gitloop.gate import verdict
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.evaluate import (
@@ -29,6 +31,7 @@ from gitloop.policy import commands
 from gitloop.policy.values import matcher
 from gitloop.queue import culprits, planner
 from gitloop.queue.planner import Seen, Trial
+from gitloop.receipts.record import Probe
 
 
 class Stacked(NamedTuple):
@@ -149,6 +152,19 @@ class Trials:
             return []
         checks = checker.config.staged("commit", "land").values()
         return [each for each in candidates if all(checker.has_passed(each.commit, check) for check in checks)]
+
+    def probe(self, candidate: Candidate) -> Probe | None:
+        """If the policy asks for it. It is advice, so its trouble stops no landing."""
+        config = candidate.policy.config.probe
+        if not config.landings:
+            return None
+        from gitloop.gate.probe import of_change
+
+        try:
+            return of_change(self._checker_for(candidate), candidate.base, candidate.commit, config.runs)
+        except (LoopError, OSError) as error:
+            progress.warn(f"{candidate.change.name} was not probed: {error}")
+            return None
 
     def pass_of(self, commit: str) -> Evaluation:
         return replace(self._evaluations[commit], own=self._own)

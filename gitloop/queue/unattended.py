@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from gitloop.checks.redact import without_paths
+from gitloop.errors import command
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result
 from gitloop.git.refs import Store
@@ -39,6 +40,8 @@ def note(repo: Repo, change: Change, result: Result) -> None:
     if change.assignment:
         return  # its run keeps track of it
     again = [f"{change.land_command(repo)} --detach"] if result.outcome == "deferred" else []
+    if result.outcome == "rejected" and result.receipt:
+        again = [command("git", "loop", "show", result.receipt)]
     record = Unattended(
         id=change.id,
         name=change.name,
@@ -70,7 +73,7 @@ def note_interruption(repo: Repo, change: Change) -> None:
 
 
 def forget(repo: Repo, changes: list[Change]) -> None:
-    """They are being landed again."""
+    """For changes that are being landed again."""
     UNATTENDED.delete(repo, *(tasks.verdict_key(change.branch) for change in changes))
 
 

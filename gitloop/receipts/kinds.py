@@ -52,6 +52,7 @@ class Landing(_Move, kw_only=True):
     surface: Audit | None = None
     rules: list[Fire] = []
     proofs: list[Proof] = []
+    probe: record.Probe | None = None
     restores: list[str] = []
 
 

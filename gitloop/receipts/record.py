@@ -190,6 +190,33 @@ class Proof(Struct):
     escape: str
     state: str  # "proven", "unproven", "waived", "lesson", "history", "exempt" or "untried"
     reason: str = ""
+    origin_tested: bool = False
+
+
+class Spot(Struct, frozen=True):
+    """A file, or some lines of it."""
+
+    path: str
+    line: int | None = None  # the first; for lines that a change removes, the one after them
+    lines: int | None = None
+
+    def __str__(self) -> str:
+        if self.line is None:
+            return self.path
+        return (
+            f"{self.path}:{self.line}-{self.line + self.lines - 1}"
+            if self.lines and self.lines > 1
+            else f"{self.path}:{self.line}"
+        )
+
+
+class Probe(Struct):
+    """Where no check notices a break."""
+
+    blind: list[Spot]
+    untried: list[Spot]  # the budget ran out
+    noticed: int
+    runs: int
 
 
 class Receipt(Record, kw_only=True):
@@ -241,6 +268,7 @@ class Receipt(Record, kw_only=True):
     surface: Audit | None = None
     rules: list[Fire] = []
     proofs: list[Proof] = []
+    probe: Probe | None = None
 
     # The earlier landings that it bears on.
     restores: list[str] = []  # reverts that this landing undid

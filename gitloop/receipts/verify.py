@@ -73,9 +73,12 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
     """From `base`, but no further back than the first config. `tip` is the target's, where a batch may end."""
     first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
     local = _judged_locally(repo, head, first)
-    is_only_local = not first and (bool(local) or load.local_path(repo).exists())
+    is_only_local = not first and bool(local)
     if is_only_local:
-        first = local[-1].base if local else head
+        first = local[-1].base
+    if not first and load.local_path(repo).exists():
+        message = f"Nothing up to {head[:7]} has landed under this clone's local policy, so nothing was gated."
+        raise UsageError("no-policy", message, "git loop status")
     if not first:
         message = f"{head[:7]} has no {CONFIG} in its history, so nothing was gated."
         raise UsageError("no-policy", message, "git loop init")

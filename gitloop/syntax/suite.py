@@ -181,6 +181,12 @@ class Suite:
         return max(named, key=lambda test: test.likeness(test_id), default=None)
 
 
+def parse(path: str, content: bytes) -> Node | None:
+    """None for a language that isn't known here."""
+    language = _LANGUAGES.get(PurePosixPath(path).suffix)
+    return _parse(language, path, content) if language else None
+
+
 def _parse(language: ModuleType, path: str, content: bytes) -> Node:
     return Parser(Language(language.grammar(path))).parse(content).root_node
 

@@ -34,7 +34,18 @@ def _local_name(place: Place) -> str:
 def refuse_if_unfit(repo: Repo, place: Place) -> None:
     places.head_of(repo, place)
     worktree = place.worktree
-    if place.task or not worktree:
+    if place.task:
+        return
+    child = next((task for task in record.ready(repo) if task.target == place.branch), None)
+    if child:
+        message = (
+            f"{place.name} is the target of {child.name}, so it can't be a task: a task's branch goes when it lands."
+        )
+        raise UsageError("bad-usage", message, command("git", "loop", "land", place.name))
+    if not worktree:
+        if any(each.ref == place.ref for each in worktrees.linked(repo)):
+            message = f"git still lists a missing worktree that has {place.name} checked out."
+            raise UsageError("folder-taken", message, "git worktree prune")
         return
     if worktree == worktrees.main(repo):
         message = f"{place.name} is in the main checkout, which can't be a task: a task's worktree goes when it lands."
@@ -73,12 +84,15 @@ def _with_new_worktree(repo: Repo, place: Place) -> tuple[Task, Worktree]:
         with locks.hold(repo.lock("worktrees")):  # it writes git's config
             repo.git.run("branch", "--create-reflog", "--track", "--", branch, place.ref)
     task = _task_for(repo, place, branch)
-    return start.create(repo, replace(task, start=places.head_of(repo, place)), has_branch=True)
+    return start.create(repo, replace(task, start=places.head_of(repo, place)), found_branch=True)
 
 
 def _task_for(repo: Repo, place: Place, branch: str | None) -> Task:
     name = record.free_name(repo, record.nearest_name(branch or place.name), branch)
     head = places.head_of(repo, place)
-    base = lineage.floor(repo, place.ref, head, targets.tip(repo, place.target)) or head
+    tip = targets.tip(repo, place.target)
+    # What was merged before is not the task's work. Otherwise `gc` would remove a long-lived branch as landed.
+    is_merged = repo.contains(tip, head) and not lineage.trace(repo, place.ref, head, tip, None).reverts
+    base = head if is_merged else lineage.floor(repo, place.ref, head, tip) or head
     other_branch = None if branch == BRANCHES + name else branch
     return Task(name=name, target=place.target, base=base, start=base, port=0, other_branch=other_branch)

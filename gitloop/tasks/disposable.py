@@ -11,7 +11,7 @@ from gitloop.git.cli import nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import matcher
-from gitloop.tasks import record, teardown
+from gitloop.tasks import record, scripts
 from gitloop.tasks.record import Task
 
 _CACHE_FOLDERS = ("node_modules", "__pycache__")
@@ -26,7 +26,7 @@ def inventory(worktree: Worktree) -> Manifest:
 def choose(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Collection[str]) -> Manifest:
     """Those of `found` that can go: what git holds, what is still as `copy` and `setup` made it, and caches."""
     made = record.provisioned(worktree, task)
-    made |= _caches(worktree.path, found, in_git, teardown.config_for(repo, task).keep)
+    made |= _caches(worktree.path, found, in_git, scripts.config_for(repo, task).keep)
     root = worktree.path
     checkouts = [each for each, _ in submodules.checked_out(worktree, repo.common) if (each.path / ".git").is_file()]
     stored = {".git", *in_git} - _filtered(worktree, in_git)
@@ -46,6 +46,11 @@ def choose(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: 
     repositories -= {checkout.path for checkout in checkouts}
     prefixes = tuple(f"{path.relative_to(root)}/" for path in repositories)
     return {name: found[name] for name in can_go if not name.startswith(prefixes)}
+
+
+def others(found: Manifest, chosen: Manifest) -> Manifest:
+    """Those that must be saved."""
+    return {name: signature for name, signature in found.items() if name not in chosen}
 
 
 def _caches(root: Path, found: Manifest, in_git: Collection[str], keep: list[str]) -> Manifest:

@@ -14,7 +14,7 @@ from gitloop.git.repo import Repo, is_head
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record
-from gitloop.tasks.record import Task
+from gitloop.tasks.record import Parent, Task
 
 RESTORES = "Gitloop-Restores"
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
@@ -90,7 +90,10 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
         part = [commit for commit in move.commits if commit in own and commit != oldest]
         if part and move.kind == "landing" and move not in landings:
             work[move.commit] = part[0]
-            carriers[move.commit] = repo.scratch_commit(repo.merge_base(move.base, part[0]) or move.base, part[0])
+            below = [commit for commit in _rewritten(repo, task, moves, tip) if repo.contains(part[0], commit)]
+            before = next((each for each in reversed(below) if each != part[0]), None)
+            before = before or repo.merge_base(move.base, part[0]) or move.base
+            carriers[move.commit] = repo.scratch_commit(before, part[0])
     arrived = bool(landings) or not (own - {oldest}).isdisjoint(on_target)
     # What the branch itself undid, in a commit or in a landing, was meant to go.
     mine = own | {commit for landing in landings for commit in (landing.commit, *landing.rebased)}
@@ -105,22 +108,37 @@ def _copied(
 ) -> dict[str, str]:
     """After a squash or a rebase, git no longer sees that the target has the work that this branch is stacked on."""
     held = set(repo.ahead([head], tip)) if moves and unlanded else set()
-    found = {}
+    found: dict[str, str] = {}
     for landing in (move for move in moves if move.kind == "landing"):
         newest = next((commit for commit in landing.commits if commit in held), None)
-        if task and task.start in held and _replaces_start(repo, task, landing):
-            newest = task.start
         if newest and newest not in found and not reverted_by(repo, landing, tip):
             found[newest] = landing.commit
+    for parent, landing in _rewritten(repo, task, moves, tip).values():
+        # All of a commit's history counts as landed with it, so what lies under the parent must have landed too.
+        has_landed_below = (
+            parent.start not in held or parent.start in found or repo.contains(landing.head, parent.start)
+        )
+        if parent.head in held and has_landed_below:
+            found[parent.head] = landing.commit
     return found
 
 
-def _replaces_start(repo: Repo, task: Task, landing: Receipt) -> bool:
-    """Whether it is the parent's, which was amended or rebased after the task began."""
-    is_parents = task.parent is not None and landing.task == task.parent.id and landing.at > task.at
-    if not is_parents or not repo.has(landing.head):
+def _rewritten(repo: Repo, task: Task | None, moves: list[Receipt], tip: str) -> dict[str, tuple[Parent, Receipt]]:
+    """The tasks under this one that have landed in another form, lowest first, by the commit that it has of each."""
+    found = {}
+    for parent in task.parent.stack() if task and task.parent else ():
+        landing = next((each for each in moves if _is_rewritten_in(repo, parent, each)), None)
+        if landing and not reverted_by(repo, landing, tip):
+            found[parent.head] = parent, landing
+    return found
+
+
+def _is_rewritten_in(repo: Repo, parent: Parent, landing: Receipt) -> bool:
+    """Whether this is the parent's landing, and it had been amended or rebased since the child began."""
+    is_its_landing = landing.kind == "landing" and landing.task == parent.id and landing.at > parent.at
+    if not is_its_landing or not repo.has(landing.head):
         return False
-    return not repo.contains(landing.head, task.start) and not repo.contains(task.start, landing.head)
+    return not repo.contains(landing.head, parent.head) and not repo.contains(parent.head, landing.head)
 
 
 def announces_a_revert(repo: Repo, commit: str) -> bool:

@@ -66,10 +66,18 @@ class Assignment(Struct, kw_only=True):
 
 
 class Parent(Struct, frozen=True):
-    """The task that another is stacked on."""
+    """The task that another is stacked on, as it was at that time."""
 
     id: str
     name: str
+    at: str
+    start: str  # its own work lay between these two commits
+    head: str
+    parent: "Parent | None" = None
+
+    def stack(self) -> "list[Parent]":
+        """From the lowest task up to this one."""
+        return [*(self.parent.stack() if self.parent else []), self]
 
 
 class Task(Record, kw_only=True):

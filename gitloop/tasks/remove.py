@@ -16,9 +16,10 @@ from gitloop.git.worktrees import Worktree
 from gitloop.process import holders, locks, signals
 from gitloop.tasks import disposable, record, saved, teardown
 from gitloop.tasks.record import TASKS, VERDICTS, Task
-from gitloop.tasks.saved import SAVED
+from gitloop.tasks.saved import SAVED, Saved
 
 _SWEEPS = 20
+_BEFORE_TEARDOWN = "refs/gitloop/before-teardown/"
 
 
 class Removed(NamedTuple):
@@ -33,14 +34,16 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         _refuse_if_unsavable(repo, task, worktree)
         found = disposable.inventory(worktree) if worktree else {}  # first, so that a later write shows
         work = saved.save(repo, task, record.registered_worktree(repo, task), reason)
+        saved.forget_duplicates(repo, work)
         task = replace(task, state="removing", saved=work.key)
         try:
             record.save(repo, task)
             if worktree:
                 held = trees.entries(repo, work.worktree)
-                if teardown.run(repo, task, worktree):  # the work is saved by now, and what this writes will be
-                    _keep_apart(repo, task, worktree, [name for name in held if found.get(name)], found)
                 chosen = disposable.choose(repo, task, worktree, found, held)
+                if teardown.is_due(repo, task):
+                    teardown.run(repo, task, worktree, disposable.others(found, chosen))
+                    _keep_apart(repo, task, worktree, [name for name in held if found.get(name)], found)
                 files.write_atomically(_list_to_delete(worktree), json.dumps(chosen).encode())
                 worktree.path.rename(set_aside(worktree, task))  # the point of no return
         except (Blocked, OSError, KeyboardInterrupt):
@@ -76,6 +79,8 @@ def resume(repo: Repo, task: Task) -> None:
     work = SAVED.get(repo, task.saved or "")
     worktree = record.registered_worktree(repo, task)
     if worktree and worktree.exists:
+        if work and teardown.is_due(repo, task):
+            _keep_if_changed(repo, task, worktree, work)
         record.save(repo, replace(task, state="ready", saved=None))
         SAVED.delete(repo, task.saved or "")
         return
@@ -87,12 +92,23 @@ def resume(repo: Repo, task: Task) -> None:
                 clear(repo, aside, json.loads(listed.read_bytes()) if listed.exists() else {}, work.folder_name)
             unregister(repo, worktree)
         refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", work.head)
-        if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch):
+        is_a_target = any(other.target == task.branch for other in record.ready(repo))
+        if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch) and not is_a_target:
             refs.write(repo, f"refs/heads/{task.branch}", None, work.head)
         if saved.holds_nothing(repo, work):
             SAVED.delete(repo, work.key)
     VERDICTS.delete(repo, record.verdict_key(task.branch))
     TASKS.delete(repo, task.name)
+
+
+def _keep_if_changed(repo: Repo, task: Task, worktree: Worktree, work: Saved) -> None:
+    """A teardown that was cut short may have changed the files, and then the saved commit is their only copy."""
+    present, _ = saved.snapshot(repo, task, worktree, work.reason)
+    if (present.head, present.index, present.worktree) != (work.head, work.index, work.worktree):
+        ref = _BEFORE_TEARDOWN + work.folder_name
+        refs.write(repo, ref, saved.commit_for(repo, work))
+        way = command("git", "-C", worktree.path, "diff", ref)
+        progress.warn(f"The teardown of {task.name} was cut short, and its files have changed. Compare with: {way}")
 
 
 def clear(repo: Repo, folder: Path, to_delete: Manifest, name: str) -> Path | None:
@@ -172,6 +188,6 @@ def reason_to_stay(repo: Repo, task: Task, landed: str) -> str | None:
 
 
 def in_use(worktree: Worktree) -> str | None:
-    """Says by which processes."""
+    """None, or the words that name the processes which use it."""
     names = holders.describe(worktree.path)
     return f"it is in use by {names}" if names else None

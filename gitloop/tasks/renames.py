@@ -1,4 +1,4 @@
-"""A task follows its branch through `git branch -m`."""
+"""A task follows its branch, and its target, through `git branch -m`."""
 
 import re
 from datetime import datetime
@@ -31,18 +31,34 @@ def follow(repo: Repo, task: Task) -> None:
 
 
 def _new_name(repo: Repo, task: Task) -> str | None:
-    """git moves a branch's reflog along, and notes the rename there. Without a reflog, the worktree shows it."""
+    """git moves a branch's reflog along, and notes the rename there."""
     worktree = record.worktree_of(repo, task)
     checked_out = worktree.branch if worktree else None
-    began = int(datetime.fromisoformat(task.at).timestamp())
     taken = {branch for other in record.ready(repo) for branch in (other.branch, other.target)}
     for branch in filter(None, [checked_out, *repo.refs("refs/heads/")]):
         if branch in taken or not repo.branch(branch):
             continue
-        entries = reflogs.read(repo, f"refs/heads/{branch}")
         # An earlier task may have had the same name.
-        renames = (_RENAMED.match(entry.action) for entry in entries if entry.time >= began or branch == checked_out)
-        was_the_tasks = any(found and found[1] == task.ref for found in renames)
-        if was_the_tasks or (not entries and branch == checked_out):
+        if _was_called(repo, branch, task.ref, since=0 if branch == checked_out else _began(task)):
             return branch
     return None
+
+
+def follow_target(repo: Repo, task: Task) -> None:
+    """For a task whose target is gone."""
+    old = f"refs/heads/{task.target}"
+    target = next((each for each in repo.refs("refs/heads/") if _was_called(repo, each, old, _began(task))), None)
+    if target and not task.assignment:
+        with locks.hold(repo.lock("refs")):
+            if record.TASKS.get(repo, task.name) == task:
+                record.save(repo, replace(task, target=target))
+
+
+def _began(task: Task) -> int:
+    return int(datetime.fromisoformat(task.at).timestamp())
+
+
+def _was_called(repo: Repo, branch: str, ref: str, since: int) -> bool:
+    entries = reflogs.read(repo, f"refs/heads/{branch}")
+    renames = (_RENAMED.match(entry.action) for entry in entries if entry.time >= since)
+    return any(found and found[1] == ref for found in renames)

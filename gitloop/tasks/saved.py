@@ -104,6 +104,14 @@ def save(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> Save
     return refs.despite_gc(repo, write)
 
 
+def forget_duplicates(repo: Repo, work: Saved) -> None:
+    """A removal that was killed just after it had saved leaves one."""
+    for key, other in SAVED.all(repo, f"{work.task.name}/").items():
+        is_same = replace(other, id=work.id, at=work.at, reason=work.reason) == work
+        if is_same and key != work.key and not keeping.folder(repo, other.folder_name).exists():
+            SAVED.delete(repo, key)
+
+
 def newest(repo: Repo, name: str) -> Saved | None:
     return max(
         (saved for saved in SAVED.all(repo).values() if saved.task.name == name), key=lambda s: s.at, default=None

@@ -22,7 +22,7 @@ from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
 from gitloop.records import now, readable
-from gitloop.tasks import disposable, record, remove, saved, teardown
+from gitloop.tasks import disposable, record, remove, saved, scripts, teardown
 from gitloop.tasks.record import TASKS, Assignment, Parent, Task
 
 
@@ -58,11 +58,15 @@ def start(
         fix=fix,
         assignment=assignment,
         other_branch=None if branch == record.BRANCHES + name else branch,
-        parent=Parent(parent.id, parent.name) if parent else None,
+        parent=_as_parent(parent, commit) if parent else None,
     )
     if parent and (below := record.worktree_of(repo, parent)) and edits.uncommitted(below):
         progress.warn(f"{parent.name} has uncommitted changes, which {name} doesn't get.")
     return create(repo, task, with_setup=with_setup)
+
+
+def _as_parent(task: Task, head: str) -> Parent:
+    return Parent(task.id, task.name, now(), task.parent.head if task.parent else task.start, head, task.parent)
 
 
 def parent_meant_by(repo: Repo, rev: str | None) -> Task | None:
@@ -91,6 +95,10 @@ def _validate_branch(repo: Repo, name: str, branch: str) -> None:
     if repo.branch(branch):
         message = f'There is a branch "{branch}" already. Make a task of it, or choose another name.'
         raise UsageError("branch-exists", message, command("git", "loop", "adopt", branch))
+    theirs = next((each for each in repo.refs("refs/remotes/") if each.partition("/")[2] == branch), None)
+    if theirs:
+        message = f'There is a branch "{theirs}" already. Make a task of it, or choose another name.'
+        raise UsageError("branch-exists", message, command("git", "loop", "adopt", theirs))
 
 
 def create(
@@ -100,7 +108,7 @@ def create(
     *,
     trusted: bool = True,
     with_setup: bool = True,
-    has_branch: bool = False,
+    found_branch: bool = False,
 ) -> tuple[Task, Worktree]:
     """The record comes first and says "starting" until all is there, so a crash at any point can be undone.
 
@@ -110,7 +118,7 @@ def create(
     config = _worktree_config(repo, task.target)
     if not with_setup:
         config = replace(config, setup=None)
-    task = replace(task, found_branch=has_branch, is_trusted=trusted)
+    task = replace(task, found_branch=found_branch, is_trusted=trusted)
     copies = Copies.of(repo, task.target, config.copy)
     if task.intent:
         task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
@@ -123,7 +131,7 @@ def create(
                 port = ports.for_task(repo, {other.port for other in others})
                 task = replace(task, at=at, state="starting", saved=None, port=port)
                 record.save(repo, task)
-            if not has_branch:
+            if not found_branch:
                 refs.write(repo, task.ref, task.start, "", reason="gitloop: start")
             worktree = _add_worktree(repo, task, path, config, copies, trusted)
             if fill:
@@ -146,7 +154,6 @@ def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
         if _is_worked_in(repo, task, worktree):
             record.save(repo, replace(task, state="ready"))
             return False
-        teardown.run(repo, task, worktree)
         _clear(repo, task, worktree)
     elif worktree and not worktree.is_foreign and remove.set_aside(worktree, task).exists():  # an undo was cut short
         _save_the_rest(repo, task, remove.set_aside(worktree, task), {})
@@ -177,6 +184,8 @@ def _clear(repo: Repo, task: Task, worktree: Worktree) -> None:
     unchanged = set(worktree.git.fields("ls-files", "-z")) - set(modified)
     unchanged -= set(worktrees.unwatched(worktree.git))
     to_delete = disposable.choose(repo, task, worktree, found, unchanged)
+    if teardown.is_due(repo, task):
+        teardown.run(repo, task, worktree, disposable.others(found, to_delete))
     aside = worktree.path.rename(remove.set_aside(worktree, task))
     _save_the_rest(repo, task, aside, to_delete)
 
@@ -256,9 +265,9 @@ def _add_worktree(
     copies.into(path)
     if copies.paths:
         record.mark(worktree, task, files.manifest(path, copies.paths))
-    if trusted and teardown.runs_here(task):
-        env = teardown.environment(repo, task, path)
-        provision.run_setup(repo, path, config, env, copies, teardown.isolation(repo, task))
+    if trusted and scripts.run_here(task):
+        env = scripts.environment(repo, task, path)
+        provision.run_setup(repo, path, config, env, copies, scripts.isolation(repo, task))
     _bring_hooks(repo, worktree)
     # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run without isolation.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")

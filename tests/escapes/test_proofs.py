@@ -60,7 +60,7 @@ def proof(repo):
             None,
             [
                 {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n    GONE = "gone"\n\nn = 1\n'},
-                {"ui.py": 'L = {\n    S.OPEN: "Open",\n}\n'},
+                {"ui.py": 'L = {\n    S.PAUSED: "Paused",\n}\n'},
             ],
             [{"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 2\n'}],
             id="an enum and its table",
@@ -262,9 +262,9 @@ def test_the_report_calls_proven_only_what_was_tried_and_still_stands(repo):
     assert proof(task) == ["untried"]
     repo.land("fix")
     repo.loop("rollback")
-    assert sorted(proof(repo)) == ["history", "unproven"]
+    assert sorted(proof(repo)) == ["unproven"]
     repo.land("fix")
-    assert sorted(proof(repo)) == ["history", "proven"]
+    assert sorted(proof(repo)) == ["proven"]
 
 
 def test_a_rule_survives_attributes_modes_and_renames_but_not_an_edit(repo):

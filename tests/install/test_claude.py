@@ -55,3 +55,14 @@ def test_the_stop_hook_cannot_keep_an_agent_for_ever(repo):
     assert hook(repo, "Stop", repo.at("..")).status == 1  # 2 would keep it going
     assert hook(repo, "WorktreeRemove", task, worktree_path=str(task.path)).status == 0
     assert repo.at(repo.loop("restore", "fix-cart").data["path"]).read("a.txt") == "BROKEN 4"
+
+
+@pytest.mark.slow
+def test_the_hooks_share_and_remove_only_what_they_made_under_that_very_name(repo):
+    repo.loop("hooks", "install", "--claude")
+    own = repo.start("cart")
+    long = "feature/add-rate-limiting-to-the-public-api-part-"
+    paths = [hook(repo, "WorktreeCreate", repo, name=name).out for name in (f"{long}1", f"{long}2", "cart", "cart")]
+    assert len({f"{own.path}\n", *paths}) == 4
+    hook(repo, "WorktreeRemove", repo, worktree_path=str(own.path))
+    assert own.has("app.txt")

@@ -18,6 +18,7 @@ def trial(empty):
 def test_a_local_policy_gates_until_a_committed_one_wins(trial):
     for name, text in (("good", "fine"), ("bad", "BROKEN")):
         trial.task(name, {f"{name}.txt": text})
+    assert trial.loop("verify").code == "no-policy"
     assert (trial.land("good").verdict, trial.land("bad").verdict) == (LANDED, FAILED)
     first = trial.rev()
     assert CONFIG not in trial.files()

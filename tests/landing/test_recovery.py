@@ -257,3 +257,11 @@ def test_such_a_merge_is_judged_once_when_it_is_made_again(repo, killed_merge):
     ran = repo.sh("git reset -q --hard ORIG_HEAD && git merge -q side")
     assert "still on main" not in ran.out + ran.err
     assert not repo.has("a.txt")
+
+
+@pytest.mark.slow
+def test_a_drop_that_is_killed_just_after_saving_leaves_one_saved_copy(repo, crash):
+    repo.task("cart", {"cart.txt": "x"})
+    crash("after 1 update-ref*refs/gitloop/saved", "drop", "cart")
+    assert repo.loop("drop", "cart").status == 0
+    assert len(repo.refs()) == 1

@@ -60,7 +60,7 @@ def test_update_keeps_staged_unstaged_and_untracked_work_without_the_stash(repo)
     [
         ({"app.txt": edited(n5="mine")}, IN_THE_WAY),
         ({"new.txt": "mine"}, IN_THE_WAY),
-        ({"app.txt": edited(n1="mine"), "x.log": "mine"}, ("deferred", "git-failed", 3)),
+        ({"app.txt": edited(n1="mine"), "x.log": "mine"}, IN_THE_WAY),
     ],
     ids=["edit", "untracked", "ignored"],
 )
@@ -138,3 +138,35 @@ def test_a_conflict_after_a_rollback_loses_none_of_the_work(repo, strategy, line
     assert task.read("cart.txt") == "cart"
     assert repo.land("cart").verdict == LANDED
     assert (repo.read("cart.txt"), repo.read("app.txt")) == ("cart", edited(n5="both", n15="both"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("conflicts", [False, True])
+@pytest.mark.parametrize(("mine", "theirs"), [("a.log/x", "a.log"), ("a.log", "a.log/x"), ("a.log", "a.log")])
+def test_an_ignored_file_in_the_way_is_named_and_stays(repo, mine, theirs, conflicts):
+    task = repo.task("cart", {"app.txt": edited(n1="mine")})
+    task.write({mine: "only copy"})
+    repo.write({theirs: "theirs"})
+    repo.git("add", "-f", theirs)
+    repo.commit({"app.txt": edited(n1="theirs") if conflicts else LINES})
+    refused = task.loop("update")
+    assert (refused.verdict, refused.result["files"], task.read(mine)) == (IN_THE_WAY, ["a.log"], "only copy")
+
+
+@pytest.mark.slow
+def test_a_private_edit_stays_hidden_from_git(repo):
+    task = repo.start("cart")
+    task.git("update-index", "--skip-worktree", "app.txt")
+    task.write({"app.txt": edited(n20="private")})
+    repo.commit({"app.txt": edited(n1="theirs")})
+    assert task.loop("update").verdict == UPDATED
+    assert (task.read("app.txt"), task.git("status", "--porcelain")) == (edited(n1="theirs", n20="private"), "")
+
+
+@pytest.mark.slow
+def test_the_way_out_keeps_what_is_only_staged(repo):
+    task = repo.task("cart", {"app.txt": edited(n1="mine")})
+    task.sh("echo staged > new.txt && git add new.txt && rm new.txt")
+    repo.commit({"app.txt": edited(n1="theirs")})
+    repo.sh(task.loop("update").result["next"][0], check=False)
+    assert task.show("new.txt", "HEAD^") == "staged"

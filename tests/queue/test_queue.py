@@ -53,7 +53,9 @@ def test_the_holder_lands_for_waiters_with_its_environment_only(repo, tmp_path):
         queued(repo, len(landers))
         wait_for((tmp_path / "begun").exists)
     # The one with another environment is held back, so that the order of the others is certain.
-    assert landers[3].stderr.readline().startswith("waiting for the queue, held by")  # so it holds no lock that others need
+    assert (
+        landers[3].stderr.readline().startswith("waiting for the queue, held by")
+    )  # so it holds no lock that others need
     landers[3].send_signal(signal.SIGSTOP)
     (tmp_path / "go").touch()
     verdicts = [finish(lander).verdict for lander in landers[:3]]

@@ -48,3 +48,13 @@ def history(repo, contents):
 
 def noted(repo, commit):
     return [json.loads(line) for line in repo.git("notes", "--ref=gitloop/escapes", "show", commit).splitlines()]
+
+
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q -p no:cacheprovider --junitxml=junit.xml"
+WITH_PYTEST = f"""[checks.unit]
+run = "{PYTEST}"
+rerun = '{PYTEST} --continue-on-collection-errors "$@"'
+junit = "junit.xml"
+tests = ["test_*.py"]
+retries = 0
+"""

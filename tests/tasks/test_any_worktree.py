@@ -142,3 +142,29 @@ def test_start_follows_a_teams_branch_names(repo):
     assert {each.code for each in clashes} == {"branch-exists"}
     assert clashes[-1].json["next"] == ["git loop adopt taken"]
     assert repo.land("cart").verdict == LANDED
+
+
+@pytest.mark.slow
+def test_a_task_follows_its_target_but_never_takes_over_another_branch(repo):
+    repo.branch("develop", {"d.txt": "x"})
+    repo.git("reflog", "expire", "--expire=now", "--all")
+    repo.task("cart", {"cart.txt": "x"})
+    repo.start("t").sh("git switch -q develop && git branch -D loop/t")
+    repo.git("branch", "-m", "main", "master")
+    assert [each["name"] for each in repo.land("--all").data["results"]] == ["cart"]
+    assert (repo.has("cart.txt"), repo.has("d.txt")) == (True, False)
+
+
+@pytest.mark.slow
+def test_long_lived_branches_outlive_gc_and_a_remotes_branch_is_not_shadowed(repo):
+    repo.git("worktree", "add", "-q", "-b", "release", "../release")
+    repo.at("../release").commit({"r.txt": "x"})
+    repo.git("merge", "-q", "--no-ff", "release", "-m", "Merge")
+    assert repo.loop("adopt", "--all").status == 0
+    assert repo.loop("gc").data["removed"] == []
+    repo.start("hotfix", "--target", "release")
+    repo.loop("drop", "release")
+    assert repo.rev("release")
+    assert repo.loop("adopt", "release").code == "bad-usage"
+    repo.git("update-ref", "refs/remotes/origin/dev/typing", "main")
+    assert repo.loop("start", "--branch", "dev/typing").json["next"] == ["git loop adopt origin/dev/typing"]

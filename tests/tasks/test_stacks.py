@@ -81,3 +81,42 @@ def test_the_child_is_right_after_its_parent_is_rolled_back_and_mended(repo, sta
     assert repo.tasks()["child"]["conflicts"] == {}
     assert repo.land("child").verdict == LANDED
     assert repo.read("app.txt") == app("child", "mended")["app.txt"]
+
+
+@pytest.mark.slow
+def test_a_task_under_a_rebased_parent_is_never_taken_for_landed_without_its_work(repo):
+    repo.task("a", {"a.txt": "a"})
+    b = repo.task("b", {"b.txt": "b"}, "--from", "a")
+    repo.task("c", {"c.txt": "c"}, "--from", "b")
+    b.git("rebase", "-q", "--onto", "main", "loop/a")
+    assert repo.land("b").verdict == repo.land("c").verdict == LANDED
+    assert repo.tasks()["a"]["landed"] == repo.has("a.txt")
+
+
+@pytest.mark.slow
+def test_what_was_amended_out_of_a_grandparent_stays_out(repo):
+    a = repo.task("a", {"a.txt": "a", "secret.txt": "s"})
+    repo.task("b", {"a.txt": "b"}, "--from", "a")
+    repo.task("d", {"d.txt": "d"}, "--from", "b")
+    a.sh("git rm -q secret.txt && git commit -q --amend -m a")
+    for command in ("land a", "update b", "land b", "rollback", "update d", "land d"):
+        assert repo.loop(*command.split()).status == 0
+    assert (repo.has("secret.txt"), repo.read("a.txt"), repo.read("d.txt")) == (False, "b", "d")
+
+
+@pytest.mark.slow
+def test_land_all_leaves_out_the_child_of_a_parent_that_was_rolled_back_and_dropped(repo):
+    repo.task("parent", {"bad.txt": "x"})
+    repo.task("child", {"child.txt": "x"}, "--from", "parent")
+    for command in ("land parent", "rollback", "drop parent"):
+        assert repo.loop(*command.split()).status == 0
+    assert repo.land("--all").data["results"] == []
+
+
+@pytest.mark.slow
+def test_diff_leaves_out_the_parents_work_after_both_were_updated(repo):
+    repo.task("a", {"a.txt": "a"})
+    repo.task("b", {"b.txt": "b"}, "--from", "a")
+    repo.commit({"other.txt": "x"})
+    assert repo.loop("update", "--all").status == repo.land("a").status == 0
+    assert repo.loop("diff", "b").data["files"] == ["b.txt"]

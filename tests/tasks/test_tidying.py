@@ -1,10 +1,11 @@
 """Setup and teardown, what a removal doesn't save, and `gc`."""
 
 import json
+import signal
 
 import plans
 import pytest
-from harness import LANDED, UNIT, runs
+from harness import LANDED, UNIT, finish, pause, runs, wait_for
 
 TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
@@ -23,13 +24,27 @@ def test_setup_and_teardown_know_the_task_its_port_and_the_main_checkout(repo):
 
 
 def test_a_failing_teardown_warns_and_loses_nothing(repo):
-    repo.configure(f"{UNIT}[worktree]\nteardown = 'git reset -q --hard; git clean -qf; echo dump > db.log; exit 4'")
+    repo.configure(f"{UNIT}[worktree]\nteardown = 'git reset -q --hard; git clean -qfdx; echo dump > db.log; exit 4'")
     repo.start("cart").write({"app.txt": "edited", "new.txt": "new", ".env": "secret"})
     dropped = repo.loop("drop", "cart")
     assert dropped.status == 0
     assert "teardown of cart failed (exit 4)" in dropped.json["warnings"][0]
     task = repo.at(repo.loop("restore", "cart").data["path"])
     assert list(map(task.read, ("app.txt", "new.txt", ".env", "db.log"))) == ["edited", "new", "secret", "dump\n"]
+    assert not list((repo.path / "../shop.loop/_saved").rglob(".env"))
+
+
+@pytest.mark.slow
+def test_a_teardown_that_is_cut_short_loses_nothing(repo):
+    repo.configure(f"{UNIT}[worktree]\nteardown = 'git checkout -q .; git clean -qfx; {pause(repo.path.parent)}'")
+    task = repo.start("cart")
+    task.write({"app.txt": "edited", ".env": "secret"})
+    dropping = repo.spawn("drop", "cart")
+    wait_for(lambda: repo.has("../begun"))
+    dropping.send_signal(signal.SIGINT)
+    assert "cut short" in finish(dropping).out
+    (before,) = repo.refs("refs/gitloop/before-teardown")
+    assert (repo.show("app.txt", before), task.read(".env")) == ("edited", "secret")
 
 
 def test_a_setup_that_is_broken_on_the_target_is_reported_once(repo):

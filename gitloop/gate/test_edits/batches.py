@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from gitloop.checks import declared
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.gate.test_edits.files import content_of
+from gitloop.escapes.code import content_of
 from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff

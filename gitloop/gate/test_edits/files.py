@@ -3,13 +3,11 @@
 from collections import Counter
 
 from gitloop.checks import declared
-from gitloop.git import trees
+from gitloop.escapes.code import content_of
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
-
-_LARGEST = 1 << 20
 
 
 def edited_tests(config: Config, diff: list[FileDiff]) -> list[FileDiff]:
@@ -36,8 +34,3 @@ def emptied(repo: Repo, files: list[FileDiff]) -> list[tuple[FileDiff, str]]:
 
 def _working_tests(repo: Repo, path: str, entry: Entry) -> Counter[str]:
     return Counter(test.name for test in declared.tests_in(path, content_of(repo, entry)) if not test.is_empty)
-
-
-def content_of(repo: Repo, entry: Entry) -> bytes:
-    is_readable = entry.mode.startswith("100") and trees.size(repo, entry.oid) <= _LARGEST
-    return trees.content(repo, entry.oid) if is_readable else b""

@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from functools import cache, cached_property
 
 from gitloop.checks.result import CheckRun
+from gitloop.escapes.code import content_of
 from gitloop.gate import parts
-from gitloop.gate.test_edits.files import content_of
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy.config import Check

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 
-from gitloop.gate.test_edits.files import content_of
+from gitloop.escapes.code import content_of
 from gitloop.gate.test_edits.follow import Followed
 from gitloop.git import trees
 from gitloop.git.trees import Entry, FileDiff

@@ -21,9 +21,11 @@ def detect(project: Project) -> Detected | None:
     if not project.has("/go.mod", "/go.work") and not project.members("go.mod"):
         return None
     members = project.members("go.mod")
+    run = _EACH if members else _ONE
     return Detected(
         kind="go",
-        run=_EACH if members else _ONE,
+        run=run,
+        rerun=run.replace(_ONE, f'{_ONE} -run "$GITLOOP_TEST_PATTERN"'),
         tests=["*_test.go", "testdata/"],
         report="go",
         protect=["go.work"],

@@ -15,6 +15,14 @@ class _Manager(NamedTuple):
     relock: str
 
 
+class _Runner(NamedTuple):
+    run: str
+    junit: str | None = None
+    report: str | None = None
+    rerun: str | None = None
+
+
+_PATTERN = '"${GITLOOP_TEST_PATTERN:-.}"'
 _NPM_MEMBERS = "npm test --workspaces --if-present"
 _MANAGERS = {
     "npm": _Manager("npm ci", "npm test", _NPM_MEMBERS, "npm install --package-lock-only --ignore-scripts"),
@@ -62,6 +70,7 @@ _MORE_TESTS = [
     "test.*js",
     "test.ts",
     "test-*.*js",
+    "*.test-d.*ts",
     "*[-_]test.*js",
     "*[-_]test.ts",
     "*_spec.*s",
@@ -85,11 +94,13 @@ def detect(project: Project) -> Detected | None:
     if tested and not any(_RUNS_MEMBERS.search(step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
         runs.append(manager.test_members)
     scripts = [path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)]
-    reporting = _with_report(name, manager.test, package) if not tested else None
+    runner = (_runner(name, manager.test, package) if not tested else None) or _Runner(" && ".join(runs))
     return Detected(
         kind="node",
-        run=reporting or " && ".join(runs),
-        junit=_REPORT if reporting else None,
+        run=runner.run,
+        junit=runner.junit,
+        report=runner.report,
+        rerun=runner.rerun,
         tests=[*_TESTS, *(pattern for pattern in _MORE_TESTS if pattern == "test.*js" or project.has(pattern))],
         protect=[".npmrc", *filter(project.has, _SETTINGS), *_RUNNERS, *_tools(project), *scripts],
         protect_keys={"package.json": _KEYS},
@@ -100,17 +111,28 @@ def detect(project: Project) -> Detected | None:
     )
 
 
-def _with_report(manager: str, test: str, package: dict[str, Any]) -> str | None:
-    """The test command, if its runner can write JUnit XML without another package."""
+def _runner(manager: str, test: str, package: dict[str, Any]) -> _Runner | None:
+    """How to test, if the runner can name its tests without another package."""
     script = test_script(package)
-    *earlier, last = (step.strip() for step in re.split(r"&&", script))
-    if "reporter" in script or re.search(r"[;|>]|NODE_OPTIONS", last):
+    steps = [step.strip() for step in script.split("&&")]
+    if "reporter" in script or re.search(r"[;|>]|NODE_OPTIONS", steps[-1]):
         return None
-    if re.match(r"vitest\b", last):
-        passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, test)  # or they take the options
-        return f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
-    if re.match(r"node\b.* --test(\s|$)", last) and not any("test" in step for step in earlier):
-        return f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
+    passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, test)  # or they take the options
+    if re.match(r"vitest\b", steps[-1]):
+        run = f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
+        return _Runner(run, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')
+    for place, step in enumerate(steps):
+        # What comes before the runner may build what it tests. What comes after doesn't matter for a rerun.
+        before = "".join(f"{each} && " for each in steps[:place])
+        in_package = f'PATH="$PWD/node_modules/.bin:$PATH"; {before}'
+        if re.match(r"jest(\s|$)", step) and not re.search(r"[;|>]", step):
+            rerun = f'{in_package}{step} --verbose --coverage=false -t {_PATTERN} --runTestsByPath "$@"'
+            return _Runner(test, report="jest", rerun=rerun)
+        others = [*steps[:place], *steps[place + 1 :]]
+        if re.match(r"node\b.* --test(\s|$)", step) and not any("test" in each for each in others):
+            named = step.replace("node", f"node {_NODE_REPORTERS} --test-name-pattern={_PATTERN}", 1)
+            run = f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
+            return _Runner(run, junit=_REPORT, rerun=in_package + named)
     return None
 
 

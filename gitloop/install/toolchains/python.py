@@ -46,9 +46,11 @@ def detect(project: Project) -> Detected | None:
     members = [folder for folder in project.members(*MANIFESTS) if _is_collected(project, folder)]
     runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
     environment = _environment(project, runners, members)
+    run = _pytest(project, environment.python, manage) if has_pytest else _django(environment.python, manage or "")
     return Detected(
         kind="python",
-        run=_pytest(project, environment.python, manage) if has_pytest else _django(environment.python, manage or ""),
+        run=run,
+        rerun=f'{run} --continue-on-collection-errors "$@"' if has_pytest else None,
         junit="junit.xml" if has_pytest else None,
         tests=["tests/", "test/", "testing/", *TEST_FILES, *(["test*.py"] if manage else [])],
         protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],

@@ -21,6 +21,7 @@ def detect(project: Project) -> Detected | None:
     return Detected(
         kind="rust",
         run="cargo test --workspace",
+        rerun='cargo test --workspace --no-fail-fast -- "$@"',
         report="cargo",
         tests=["tests/", "tests.rs"],
         protect=[".cargo/", "build.rs", "rust-toolchain*"],

@@ -1,0 +1,35 @@
+"""What a task's setup and teardown share: their config, their environment and their isolation."""
+
+from pathlib import Path
+
+from gitloop.checks import builds, provision
+from gitloop.execution import needs
+from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
+from gitloop.execution.site import HERE, Need
+from gitloop.git.cli import scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.policy.config import WorktreeConfig
+from gitloop.tasks.record import Task
+
+
+def config_for(repo: Repo, task: Task) -> WorktreeConfig:
+    """A target that is gone, or whose config is broken, must not stop a removal."""
+    tip = repo.branch(task.target)
+    policy = load.usable(repo, tip) if tip else None
+    return policy.config.worktree if policy else WorktreeConfig()
+
+
+def environment(repo: Repo, task: Task, path: Path) -> dict[str, str]:
+    own = {"PWD": str(path), "GITLOOP_TASK": task.name, "GITLOOP_PORT": str(task.port)}
+    return builds.kept_apart(scrubbed_environment(), path) | own | provision.main_checkout(repo, task.target)
+
+
+def run_here(task: Task) -> bool:
+    return not (task.assignment and task.assignment.is_for_a_node)
+
+
+def isolation(repo: Repo, task: Task) -> ReadyIsolation:
+    """They may run the task's own files, so they are isolated as its worker is."""
+    spec = task.assignment.worker_isolation if task.assignment else None
+    return needs.prepare(repo, HERE, [Need(spec, {})])[0] if spec else NO_ISOLATION

@@ -1,0 +1,176 @@
+"""Once a fix has landed with its proof, neither leaves without approval. And its origin is tested."""
+
+from types import SimpleNamespace
+
+import pytest
+from harness import LANDED, SMOKE
+from ledgers import WITH_PYTEST, declare, history, landed
+
+pytestmark = pytest.mark.slow
+
+SHOP = '''def fee(total):
+    """What delivery costs."""
+    return 0 if total {} 50 else 5
+
+
+def tax(total):
+    return {}
+'''
+RIGHT = SHOP.format(">=", "total // 10")
+BUGGY = SHOP.format(">", "total // 10")
+TESTS = "from shop import fee\n\n\ndef test_fee():\n    assert fee(10) == 5\n    assert fee(90) == 0\n"
+PROOF = TESTS + "    assert fee(50) == 0\n"
+UNDONE = ("held", "fix-undone", 1)
+PROOF_LOST = ("held", "proof-lost", 1)
+UNPROVEN = ("rejected", "escape-unproven", 1)
+
+
+@pytest.fixture
+def bug(repo):
+    """`origin` brings the bug in, and `last` rewrites its line and leaves the bug as it is."""
+    first = repo.configure(WITH_PYTEST, {"shop.py": RIGHT, "test_shop.py": TESTS})
+    origin = repo.commit({"shop.py": BUGGY.replace("> 50", "> 25 * 2")}, "Spell the limit out")
+    last = repo.commit({"shop.py": BUGGY}, "Tidy")
+    task = repo.start("fix1", "--fix")
+    task.write({"shop.py": RIGHT, "test_shop.py": PROOF})
+    return SimpleNamespace(first=first, origin=origin, last=last, task=task)
+
+
+@pytest.fixture
+def escape(repo, bug):
+    name = declare(bug.task, bug.origin, "verify", "--promote", "unit")["id"]
+    bug.task.commit({}, "Deliver free at fifty")
+    assert repo.land("fix1").verdict == LANDED
+    return name
+
+
+def entry(repo):
+    (only,) = repo.loop("escape", "report").data["records"]
+    return only
+
+
+def test_the_record_has_the_fixs_subject_and_says_that_its_origin_was_tested(repo, escape):
+    found = entry(repo)
+    assert (found["record"]["summary"], found["proof"]["state"]) == ("Deliver free at fifty", "proven")
+    assert found["record"]["origin_tested"]
+
+
+def test_dropping_the_assertion_and_undoing_the_fix_are_each_held(repo, escape):
+    repo.branch("tidy", {"test_shop.py": TESTS})
+    repo.branch("undo", {"shop.py": BUGGY})
+    for name, verdict in (("tidy", PROOF_LOST), ("undo", UNDONE)):
+        ran = repo.land(name)
+        assert (ran.verdict, escape in ran.result["message"]) == (verdict, True)
+    assert repo.loop("approve", "tidy").verdict == LANDED
+    assert entry(repo)["proof"]["state"] == "unproven"
+    assert repo.land("undo").verdict == UNDONE
+    assert repo.loop("approve", "undo").verdict == LANDED
+    replayed = repo.loop("escape", "replay")
+    assert (replayed.status, replayed.data["escapes"][0]["result"]) == (1, "missed")
+
+
+def test_one_batch_cannot_hide_the_two_behind_each_other(repo, escape):
+    repo.branch("tidy", {"test_shop.py": TESTS})
+    repo.branch("rewrite", {"shop.py": RIGHT.replace("0 if total >= 50 else 5", "5 if total <= 50 else 0")})
+    assert [each["code"] for each in repo.land("tidy", "rewrite").data["results"]] == ["proof-lost", "check-failed"]
+
+
+def test_a_proof_that_left_outside_the_gate_is_not_shown_as_proven(repo, escape):
+    repo.commit({"test_shop.py": TESTS})
+    assert entry(repo)["proof"]["state"] != "proven"
+    assert repo.loop("escape", "replay").status == 1
+
+
+def test_refactorings_land_and_the_proof_is_followed_to_its_new_file(repo, escape):
+    landed(repo, "refactor", {"shop.py": RIGHT.replace("0 if total >= 50 else 5", "5 if total < 50 else 0")})
+    landed(repo, "move", {"test_shop.py": None, "test_fees.py": PROOF})
+    assert entry(repo)["proof"]["state"] == "proven"
+    repo.branch("tidy", {"test_fees.py": TESTS})
+    assert repo.land("tidy").verdict == PROOF_LOST
+
+
+def test_only_a_change_to_the_proof_pays_for_putting_the_bug_back(repo, escape):
+    for name, files in {
+        "other": {"other.py": "x = 1"},
+        "more": {"test_shop.py": PROOF + "def test_x(): pass\n"},
+    }.items():
+        repo.branch(name, files)
+        ran = repo.text("land", name)
+        assert (ran.status, "the old bug" in ran.err) == (0, False)
+
+
+@pytest.mark.parametrize(("claimed", "why"), [("last", "in the same way before"), ("first", "passes at")])
+def test_a_wrong_origin_is_refused_with_the_command_that_finds_the_right_one(repo, bug, claimed, why):
+    declare(bug.task, getattr(bug, claimed), "verify", "--promote", "unit")
+    bug.task.commit({})
+    ran = repo.land("fix1")
+    assert (ran.verdict, why in ran.result["message"]) == (UNPROVEN, True)
+    assert repo.sh(ran.result["next"][0]).out.startswith(f"100%  {bug.origin[:12]}")
+
+
+def test_declare_offers_the_tested_origin_first(bug):
+    assert bug.task.loop("escape", "suspects").data["suspects"][0]["commit"] == bug.last
+    assert f"--of {bug.origin[:12]}" in bug.task.loop("escape", "declare").json["next"][0]
+
+
+def test_a_fix_without_a_test_lands_with_its_origin_untested_and_is_guarded_by_its_text(repo, bug):
+    bug.task.write({"test_shop.py": TESTS})
+    declare(bug.task, bug.last, "scenario")
+    bug.task.commit({})
+    assert repo.land("fix1").verdict == LANDED
+    assert not entry(repo)["record"]["origin_tested"]
+    repo.branch("undo", {"shop.py": SHOP.format(">", "total // 5")})
+    assert repo.land("undo").verdict == UNDONE
+
+
+def test_the_origins_other_lines_like_the_fixed_one_are_shown(repo):
+    size = "def size(value):\n    return format_number(int(value), unit)\n\n\nLIMIT = 10\n"
+    origin = repo.commit({"count.py": "def count(value):\n    return format_number(int(value))\n", "size.py": size})
+    task = repo.task("fix", {"count.py": "def count(value):\n    return format_number(float(value))\n"})
+    declared = task.loop("escape", "declare", "--of", origin, "--label", "scenario")
+    assert [(each["path"], each["line"]) for each in declared.data["siblings"]] == [("size.py", 2)]
+    assert task.loop("surface").data["siblings"] == declared.data["siblings"]
+
+
+def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
+    repo.configure(WITH_PYTEST, {"shop.py": SHOP.format(">=", "total // 10"), "test_shop.py": TESTS})
+    origin = repo.commit({"shop.py": SHOP.format(">", "total // 100")}, "Rework")
+    caught = repo.commit({"shop.py": SHOP.format(">=", "total // 100"), "test_shop.py": PROOF}, "Fix the limit")
+    missed = repo.commit({"shop.py": RIGHT, "test_shop.py": f"{PROOF}# tax\n"}, "fix: the tax rate")
+    repo.commit({"shop.py": RIGHT.replace("What", "All that"), "test_shop.py": PROOF}, "Fix the wording")
+    repo.commit({"notes.md": "x"}, "Fix the notes")
+    assert repo.loop("escape", "backfill").data["records"] == []
+    before = repo.state()
+    replayed = repo.loop("escape", "replay", "--infer")
+    assert {each["fix"]: each["result"] for each in replayed.data["escapes"]} == {caught: "caught", missed: "missed"}
+    assert (replayed.status, replayed.data["clusters"]) == (0, [{"path": "shop.py", "escapes": 2, "missed": 1}])
+    assert repo.state() == before
+    records = repo.loop("escape", "backfill", "--infer").data["records"]
+    assert [(each["source"], each["of"], each["origin_tested"]) for each in records] == [
+        ("inferred", origin, False)
+    ] * 2
+    assert repo.loop("escape", "backfill", "--infer").data["records"] == []
+
+
+def test_a_rollback_is_an_escape_only_if_a_check_failed_and_tries_count_once(repo):
+    repo.configure(f'[checks.unit]\nrun = "./check.sh"\n{SMOKE}')
+    landed(repo, "early", {"a.txt": "fine"})
+    repo.loop("rollback")
+    repo.branch("bad", {"b.txt": "BROKEN"})
+    repo.land("bad")
+    repo.land("bad")
+    report = repo.loop("escape", "report").data
+    assert (report["records"], report["stopped"]) == ([], 1)
+
+
+def test_learn_asks_for_a_test_where_a_rule_would_stop_unrelated_work(repo):
+    body = "class Command {{\n  run() {{\n{}  }}\n}}\n"
+    repo.commit({"help.js": body.format(""), "command.js": body.format("")})
+    history(repo, [("command.js", body.format(f"    this.step({number});\n")) for number in range(20, 25)])
+    history(repo, [("notes.md", str(number)) for number in range(20)])
+    origin = repo.commit({"command.js": body.format("    this.step(24);\n    this.parse();\n")})
+    fix = {"typings/index.test-d.ts": "expectType<string>(x);\n", "help.js": body.format("    this.wrap();\n")}
+    task = repo.task("fix", fix)
+    assert declare(task, origin, "surface")["missed_paths"] == ["help.js"]
+    refused = task.loop("escape", "learn")
+    assert (refused.code, refused.json["next"][0].endswith("--promote unit")) == ("no-rule", True)

@@ -1,0 +1,49 @@
+"""`probe`: the places that no check notices."""
+
+import pytest
+from harness import LANDED
+from ledgers import declare
+
+pytestmark = pytest.mark.slow
+
+CHECK = '[checks.unit]\nrun = "python -B test_shop.py"\ntests = ["test_*.py"]\n'
+SHOP = "def fee():\n    return {}\n\n\ndef name():\n    return 'shop'\n\n\ndef tax():\n    return {}\n"
+TEST = "import shop, rates\nassert shop.fee() >= {}\n"
+
+
+@pytest.fixture
+def shop(repo):
+    unused = {f"tools/t{number}.py": "x = 1\n" for number in range(12)}
+    repo.configure(
+        CHECK,
+        {"shop.py": SHOP.format(1, 1), "rates.py": "x = 1\n", "test_shop.py": TEST.format(1), "check.sh": None}
+        | unused,
+    )
+    return repo
+
+
+def test_it_lists_the_targets_unguarded_files_in_few_runs_and_changes_nothing(shop):
+    before = shop.state(), shop.refs("refs")
+    found = shop.loop("probe").data
+    assert {each["path"] for each in found["blind"]} == {f"tools/t{number}.py" for number in range(12)}
+    assert (found["noticed"], found["untried"], found["runs"]) == (2, [], 3)
+    assert (shop.state(), shop.refs("refs")) == before
+    short = shop.loop("probe", "--budget", "1")
+    assert (short.status, short.data["blind"], len(short.data["untried"])) == (0, [], 13)
+
+
+def test_a_failing_target_shows_nothing(shop):
+    shop.commit({"test_shop.py": TEST.format(9)})
+    assert shop.loop("probe").code == "check-failed"
+
+
+def test_a_changes_untested_hunk_is_on_its_receipt_and_in_a_later_escape(shop):
+    shop.configure(f"{CHECK}[probe]\nlandings = true\n")
+    shop.task("raise", {"shop.py": SHOP.format(2, 20), "test_shop.py": TEST.format(2)})
+    blind = [{"path": "shop.py", "line": 10, "lines": 1}]
+    assert shop.loop("probe", "raise").data["blind"] == blind
+    assert shop.land("raise").verdict == LANDED
+    assert shop.loop("show").data["receipt"]["probe"]["blind"] == blind
+    assert "shop.py:10" in shop.text("show").out
+    for name, text, expected in (("tax", SHOP.format(2, 2), True), ("fee", SHOP.format(3, 20), False)):
+        assert declare(shop.task(name, {"shop.py": text}), shop.rev(), "scenario")["from_untested_hunk"] is expected
