@@ -1,6 +1,7 @@
 """One attempt at one check: here, or on a node of the cluster."""
 
 import os
+import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 
 _MOST_FAILED_TESTS = 50
 _LONGEST_MESSAGE = 1000
+# What pytest, Go, Cargo, Jest and Vitest print when they give up early, or fail outside any named test.
+_HIDES_FAILURES = re.compile(
+    rb"stopping after \d+ failures|Interrupted: |^panic: |\[(build|setup) failed\]|\(line \d+\).* \.\.\. FAILED"
+    rb"|\(signal: |Test suite failed to run|Unhandled (Error|Rejection)",
+    re.MULTILINE,
+)
 
 
 class CheckAttempt(NamedTuple):
@@ -83,6 +90,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     commit, name, check, config, isolation, label, only = attempt
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
+    result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
     try:
         env = gate.prepare(commit, config.worktree, copies, isolation, variables)
         worktree = worktrees.at(gate.repo, root)
@@ -96,7 +104,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         return not_started(name, check, f"its worktree could not be prepared: {error}")
     command = selection.command(check, only, root) if only else check.run
     if not command:
-        return CheckRun(replace(result, status="passed", reason="none of those tests is there"), is_partial=True)
+        return CheckRun(replace(result, status="passed", reason="none of those tests is there"))
     if only:
         env = env | {selection.PATTERN: selection.pattern(check, only)}
     if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
@@ -123,10 +131,12 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         output_digest=logged.digest,
         tail=stored(logged.tail),
         failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
+        tests=len(report.passed) + len(report.failed) + len(report.skipped) if check.names_its_tests else None,
     )
     passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
     failures = {stored(test): stored(report.messages.get(test, "")[:_LONGEST_MESSAGE]) for test in report.failed}
-    return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, is_partial=bool(only))
+    may_hide = bool(reason) and (bool(logged.exit.stopped) or bool(_HIDES_FAILURES.search(logged.path.read_bytes())))
+    return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, may_hide_failures=may_hide)
 
 
 def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:

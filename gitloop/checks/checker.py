@@ -1,9 +1,11 @@
 """Run one check on one commit: the cache, the attempts, and what they add up to."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks import attempt, cache
+from gitloop.checks import attempt, cache, selection
 from gitloop.checks.copies import Copies
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckResult, CheckRun
@@ -25,6 +27,7 @@ class Checker:
         copies = Copies.of(gate.repo, target, config.worktree.copy)
         self.copies = copies.only(config.cluster.copy) if gate.site.cluster else copies
         self._baselines: dict[tuple[str, str], CheckRun] = {}
+        self._reruns: dict[tuple[str, str, Selection, int], CheckRun] = {}
         self._setups: dict[str, CheckRun] = {}
 
     def run(
@@ -53,21 +56,38 @@ class Checker:
         """One attempt that leaves nothing in the cache. With `only`, of just those tests, if the check can do that."""
         check = self.config.checks[name]
         if only and any(only) and check.rerun:
-            return self._attempt(commit, name, check, f"some tests of {name} on {subject}", None, only)
+            return self.rerun(commit, name, check, subject, only)
         known = cache.look_up(self.repo, self._key(commit, check)) if check.stage != "post-merge" else None
         return known or self._attempt(commit, name, check, f"{name} on {subject}", None)
 
+    def rerun(self, commit: str, name: str, check: Check, subject: str, only: Selection, turn: int = 0) -> CheckRun:
+        """Only some tests. It is remembered by this checker alone; another `turn` runs them again."""
+        key = self.repo.tree(commit), name, only, turn
+        if key not in self._reruns:
+            count = len(only.tests)
+            what = "the list of tests" if only.only_lists else f"{count or 'some'} test{'s' * (count != 1)}"
+            label = f"{what} of {name} on {subject}{', again' * bool(turn)}"
+            run = self._attempt(commit, name, check, label, None, only)
+            if only.tests and run.failed and not run.result.tests and selection.is_pytest(check):
+                run = self._attempt(commit, name, check, label, None, only._replace(all_cases=True))
+            self._reruns[key] = run
+        return self._reruns[key]
+
     def retry(self, commit: str, name: str, check: Check, subject: str, run: CheckRun) -> CheckRun:
-        """Spend the retries that a failure has left. Only a failure that repeats may take a landing back."""
-        retries = max(check.retries, 1) if check.stage == "post-merge" else check.retries
-        while run.failed and run.result.attempts <= retries:
+        """Spend the retries that a failure has left."""
+        while run.failed and run.result.attempts <= check.retries_in_force:
             run = self._attempt(commit, name, check, f"{name} on {subject}, again", run.result)
         return run
 
-    def baseline(self, commit: str, name: str, check: Check, subject: str) -> CheckRun:
-        """For a commit that several failures are compared with. Even a failure is remembered, by this checker."""
+    def baseline(self, commit: str, name: str, check: Check, subject: str, failing: Collection[str] = ()) -> CheckRun:
+        """For a commit that several failures are compared with. Even a failure is remembered, by this checker.
+
+        It needs no retry if it fails one of the tests that are known to be `failing` there.
+        """
         if (commit, name) not in self._baselines:
-            self._baselines[commit, name] = self.run(commit, name, check, subject)
+            run = self.run(commit, name, check, subject, retry=False)
+            is_sure = any(test in run.failures for test in failing)
+            self._baselines[commit, name] = run if is_sure else self.retry(commit, name, check, subject, run)
         return self._baselines[commit, name]
 
     def failing_setup(self, commit: str, check: Check, subject: str) -> CheckRun | None:
@@ -115,7 +135,10 @@ class Checker:
         if last:
             duration = last.duration_ms + run.result.duration_ms
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)
-        outcome = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
+            mended = [test for test in last.failed_tests if test in run.passed_tests]
+            run.result.flaky_tests = list(dict.fromkeys([*last.flaky_tests, *mended]))
+        outcome: str = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
+        outcome = "read" if only and only.only_lists else outcome
         progress.say(f"{label}: {outcome} ({run.result.duration_ms / 1000:.1f} s)")
         return run
 

@@ -21,6 +21,10 @@ class CheckResult(Struct, kw_only=True):
     output_digest: str = ""
     tail: str = ""
     failed_tests: list[str] = []
+    flaky_tests: list[str] = []  # they failed, and then passed
+    tests: int | None = None  # how many its report names
+    tree: str | None = None  # that it ran on
+    partial: bool = False  # `rerun` ran only some tests. That is a hint, and never a pass
     isolation: str = "worktree"
     image: str | None = None
     image_digest: str | None = None
@@ -35,7 +39,11 @@ class CheckRun(Struct):
     skipped_tests: list[str] = []
     setup_failed: bool = False
     failures: dict[str, str] = {}  # all tests that didn't pass, each with the start of its message
-    is_partial: bool = False  # of `rerun`: a hint, and never a pass
+    may_hide_failures: bool = False  # it stopped early, or something failed that has no name
+
+    @property
+    def is_partial(self) -> bool:
+        return self.result.partial
 
     @property
     def passed(self) -> bool:

@@ -73,6 +73,7 @@ def whole(report: Report) -> Page:
         _counts("By link", report.by_link),
         _counts("What the gate caught", report.caught),
         _flaky(report),
+        _flaky_tests(report),
         _rules(report),
         _rollbacks(report),
         Table("Records", ["record", "fixed", "label", "proof", "fix"], records, "newest first"),
@@ -95,6 +96,14 @@ def _flaky(report: Report) -> Table:
         for name, each in report.flaky.items()
     ]
     return Table("Flaky checks", ["check", "flaky", ""], rows, "passed only on a retry", "bars")
+
+
+def _flaky_tests(report: Report) -> Table:
+    rows = [
+        [Cell(each.test, "code"), Cell(str(each.flaky)), Cell(f"of {counted(each.runs, 'run')} of {each.check}")]
+        for each in report.flaky_tests
+    ]
+    return Table("Flaky tests", ["test", "flaky", ""], rows, "failed and passed on one tree", "bars")
 
 
 def _rollbacks(report: Report) -> Table:

@@ -174,4 +174,8 @@ def _check(check: CheckResult) -> str:
         notes.append("from the cache")
     if check.flaky:
         notes.append(f"flaky: {check.attempts} attempts")
+    if check.flaky_tests:
+        notes.append(f"failed and then passed: {listing(check.flaky_tests, 10)}")
+    if check.partial:
+        notes.append("only some of its tests")
     return f"{check.name} {check.status} ({', '.join(filter(None, notes))})"

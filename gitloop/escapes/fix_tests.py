@@ -52,7 +52,7 @@ class FixTests:
         self.fix = fix
         self._check = checker.config.checks[name]
         self._tests = {file.path: file.after for file in past.tests_of(repo, fix, [self._check])}
-        self._code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
+        self.code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
         self._known: dict[tuple[str, bool], dict[str, Seen]] = {}
         files = tuple(filter(sources.is_test_program, self._tests))
         self._failures = self._failing_without_fix(Selection(files=files)) if files and self._check.rerun else {}
@@ -105,7 +105,7 @@ class FixTests:
         return {
             file.path: file.after
             for file in later
-            if self.is_part_of_setup(file.path) and file.path not in self._code and file.after != ABSENT
+            if self.is_part_of_setup(file.path) and file.path not in self.code and file.after != ABSENT
         }
 
     def _seen(self, commit: str, test: str, run: CheckRun) -> Seen:
@@ -125,7 +125,7 @@ class FixTests:
         if run.passed:
             return Seen.PASS
         before_fix = self._failures[_WHOLE]
-        existing = trees.entries(self._repo, self.fix.old, *self._code) if self._code else {}
+        existing = trees.entries(self._repo, self.fix.old, *self.code) if self.code else {}
         lacks_the_code = bool(existing) and not trees.entries(self._repo, commit, *existing)
         if lacks_the_code or (_NOT_WRITTEN_YET.search(run.result.tail) and not _NOT_WRITTEN_YET.search(before_fix)):
             return Seen.ABSENT

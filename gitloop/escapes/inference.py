@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.escapes import code, evidence, ledger, sources
-from gitloop.escapes.clues import ClueFinder
 from gitloop.escapes.fix import between
 from gitloop.escapes.link import Linker
 from gitloop.escapes.record import Escape
-from gitloop.escapes.suspects import rank
+from gitloop.escapes.suspects import ranked_clues
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.records import new_id, now
@@ -70,7 +69,7 @@ def _fixes(repo: Repo, selection: list[str]) -> Iterator[str]:
 def _record(repo: Repo, linker: Linker, commit: str) -> Escape | None:
     base = trees.before(repo, commit)
     fix = between(repo, base, commit, [])
-    of = next(iter(rank(ClueFinder(repo, fix).clues(), repo.time(base))), None)
+    of = next(iter(ranked_clues(repo, fix)[1]), None)
     if not of:
         return None
     record = Escape(

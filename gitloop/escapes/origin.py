@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from gitloop.checks.checker import Checker
-from gitloop.escapes import fix_tests
+from gitloop.escapes import fix_tests, sources
 from gitloop.escapes.clues import ClueFinder
 from gitloop.escapes.fix import Fix
 from gitloop.escapes.fix_tests import FixTests, NoFailingTest, Seen
@@ -38,6 +38,10 @@ def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     if not failing:
         if Seen.PASS in here.values() and Seen.UNCLEAR not in here.values():
             return Finding("wrong", f"the fix's test passes at {commit[:7]}")
+        later = _later_origin(repo, tests, commit)
+        if later:
+            reason = f"the fix's test fails in the same way before {commit[:7]}, and first shows the bug at {later[:7]}"
+            return Finding("wrong", reason)
         return Finding("untested", f"the fix's test can't run at {commit[:7]}, or fails there in another way")
     parent = next(iter(repo.parents(commit)), None)
     if not parent:
@@ -57,6 +61,22 @@ def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     if before == {Seen.ABSENT} and _wrote_the_fixed_lines(repo, tests.fix, commit):
         return Finding("tested", f"the fix's test fails at {commit[:7]}, which brought in what it tests")
     return Finding("untested", f"the fix's test fails at {commit[:7]}, but can't tell whether its parent had the bug")
+
+
+def _later_origin(repo: Repo, tests: FixTests, commit: str) -> str | None:
+    """For a commit at which the test shows nothing: a later one that reworks the fixed files, where it shows the bug.
+
+    If the test only needs a newer helper, or a newer name for the same code, there is none.
+    """
+    parent = next(iter(repo.parents(commit)), None)
+    if not parent or not repo.contains(tests.fix.old, commit) or tests.at(parent) != tests.at(commit):
+        return None
+    first = _inside(repo, tests, _bisect(repo, tests, tests.fix.old, [commit]))
+    edits = (
+        hunk for hunk in lines.hunks(repo.plain, trees.before(repo, first), first, "--") if hunk.path in tests.code
+    )
+    sizes = ([len(sources.tokens(" ".join(side))) for side in (hunk.removed, hunk.added)] for hunk in edits)
+    return first if any(before != after for before, after in sizes) else None
 
 
 def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:

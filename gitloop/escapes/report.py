@@ -16,6 +16,7 @@ from gitloop.escapes.proof_states import ProofStates
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
+from gitloop.receipts import flaky
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 
@@ -45,6 +46,13 @@ class WorkerRate(Struct):
     landings: int
 
 
+class FlakyTest(Struct):
+    check: str
+    test: str
+    flaky: int
+    runs: int  # of its check
+
+
 class Flaky(Struct):
     flaky: int
     runs: int
@@ -69,6 +77,7 @@ class Report(Struct, kw_only=True):
     caught: dict[str, int]
     stopped: int  # changes, however often each was tried
     flaky: dict[str, Flaky]
+    flaky_tests: list[FlakyTest]
     rules: list[RuleUse]
     records: list[Entry]
     refused: dict[str, str]
@@ -122,6 +131,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         caught=_count(code for _, code in stops),
         stopped=len({change for change, _ in stops}),
         flaky=_flaky([*moves, *after, *judged]),
+        flaky_tests=_flaky_tests([*moves, *after, *judged]),
         rules=_rule_uses(tree, book, landings.values(), judged),
         records=entries,
         refused=book.refused,
@@ -198,6 +208,14 @@ def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
     ran = list(distinct.values())
     runs = Counter(check.name for check in ran)
     return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
+
+
+def _flaky_tests(receipts: list[Receipt]) -> list[FlakyTest]:
+    runs = flaky.whole_runs(receipts)
+    counts = Counter(run.name for run in runs)
+    by_check = flaky.flaky_tests(runs).items()
+    found = (FlakyTest(check, test, times, counts[check]) for check, tests in by_check for test, times in tests.items())
+    return sorted(found, key=lambda each: -each.flaky)
 
 
 def _rule_uses(tree: Expander, book: Ledger, landings: Collection[Receipt], judged: list[Receipt]) -> list[RuleUse]:

@@ -2,22 +2,33 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.errors import LoopError, UsageError, did_you_mean, listing
-from gitloop.escapes import origin
+from gitloop.escapes import origin, sources
 from gitloop.escapes.clues import Clue, ClueFinder
 from gitloop.escapes.fix import Fix, named_commits, span_of
 from gitloop.escapes.fix_tests import FixTests, NoFailingTest
+from gitloop.git import lines
 from gitloop.git import target as targets
+from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.receipts.store import Receipts
 
 MOST = 10
+# Fitted to real fixes: see docs/suspects.md.
+_AGE = 0.6
+_WORDS = 2.3
+_MOST_LINES = 20_000  # of a suspect's diff
 _SAYS = {
     "same-change": "made the same change elsewhere",
     "changed-line": "wrote lines that the fix changes",
@@ -42,22 +53,46 @@ class Suspect(Struct):
     landing: str | None = None  # the name that it landed under
 
 
-def rank(clues: list[Clue], now: int) -> dict[str, float]:
-    """Each commit's share of the evidence, best first. Pure.
+def rank(clues: list[Clue], now: int, shared: Mapping[str, float] = {}) -> dict[str, float]:
+    """Each commit's share of the evidence, best first. `shared` is how much of the fix's words its diff has. Pure.
 
     Most bugs are found soon, so of two commits with equal evidence the newer is the likelier.
     """
-    scores: dict[str, float] = defaultdict(float)
+    weights: dict[str, float] = defaultdict(float)
     for clue in clues:
-        days = max(now - clue.time, 0) / 86400
-        scores[clue.commit] += clue.weight / math.sqrt(days + 7)
+        weights[clue.commit] += clue.weight
+    days = {clue.commit: max(now - clue.time, 0) / 86400 for clue in clues}
+    scores = {
+        commit: weight * (days[commit] + 7) ** -_AGE * math.exp(_WORDS * shared.get(commit, 0))
+        for commit, weight in weights.items()
+    }
     total = sum(scores.values())
     return {commit: score / total for commit, score in sorted(scores.items(), key=lambda pair: -pair[1]) if score}
 
 
+def ranked_clues(repo: Repo, fix: Fix) -> tuple[list[Clue], dict[str, float]]:
+    finder = ClueFinder(repo, fix)
+    clues = finder.clues()
+    now = repo.time(fix.base)
+    likeliest = list(rank(clues, now))[:MOST]
+    words = {word for hunk in finder.hunks for line in (*hunk.removed, *hunk.added) for word in sources.words(line)}
+    with ThreadPoolExecutor(4) as pool:
+        is_telling = words and len(likeliest) > 1 and not fix.is_white_space
+        shares = pool.map(partial(_share_of, words, repo.git), likeliest) if is_telling else ()
+        return clues, rank(clues, now, dict(zip(likeliest, shares, strict=False)))
+
+
+def _share_of(words: set[str], git: Git, commit: str) -> float:
+    """How many of them are in the lines that the commit changes."""
+    found: set[str] = set()
+    with suppress(GitError):  # a partial clone may lack a file
+        for line in islice(lines.changed_by(git, commit), _MOST_LINES):
+            found |= words.intersection(sources.words(line))
+    return len(found) / len(words)
+
+
 def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None = None) -> list[Suspect]:
-    clues = ClueFinder(repo, fix).clues()
-    shares = rank(clues, repo.time(fix.base))
+    clues, shares = ranked_clues(repo, fix)
     direct = {clue.commit for clue in clues if clue.kind not in ("nearby-line", "recent-edit")}
     ranked = []
     for commit, share in list(shares.items())[:MOST]:

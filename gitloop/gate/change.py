@@ -5,14 +5,13 @@ from msgspec import Struct
 from gitloop.errors import command, enter
 from gitloop.execution import site
 from gitloop.execution.site import HERE, LOCAL, Site
+from gitloop.gate import environment
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git import worktrees
-from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
-from gitloop.policy import load
 from gitloop.receipts.record import Approval, Review, Via
-from gitloop.records import Record, digest
+from gitloop.records import Record
 from gitloop.tasks import places
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Assignment, Task
@@ -68,7 +67,7 @@ class Change(Record, kw_only=True):
 
     # Set when it is queued.
     call: str = ""  # the command that waits for it
-    environment: str = ""
+    variables: dict[str, str] = {}  # digests of what its checks would see
 
     @property
     def branch(self) -> str:
@@ -113,20 +112,14 @@ class Change(Record, kw_only=True):
         update = command("git", "loop", "update", *([] if is_usual else ["--target", self.target]))
         return f"{self.cd_command(repo)} && {update}"
 
-    def environment_here(self, repo: Repo) -> str:
+    def variables_here(self, repo: Repo) -> dict[str, str]:
         may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)
-        return environment(repo, self.target, self.id, self.head if may_bring_config else None)
+        return environment.variables(repo, self.target, self.id, self.head if may_bring_config else None)
 
-
-def environment(repo: Repo, target: str, salt: str, head: str | None = None) -> str:
-    """Equal for two processes if either may run the other's checks: the same PATH and declared variables.
-
-    Those that `head` declares count too, since an approved change is judged by its own config.
-    """
-    policies = filter(None, (load.usable(repo, commit) for commit in (repo.branch(target), head) if commit))
-    names = ["PATH", *(name for policy in policies for name in policy.config.declared_variables())]
-    env = scrubbed_environment()
-    return digest([salt, {name: env.get(name) for name in names}])
+    def differing_variables(self, repo: Repo) -> list[str]:
+        """Those in which this process differs from the caller. With none, it may run the caller's checks."""
+        here = self.variables_here(repo)
+        return sorted(name for name in here | self.variables if here.get(name) != self.variables.get(name))
 
 
 def pin(repo: Repo, name: str, options: Options) -> Change:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
-from gitloop.gate import assigned
+from gitloop.gate import assigned, reruns
 from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused, Result, from_error, joined
 from gitloop.gate.test_edits import batches, guard
@@ -137,7 +137,7 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
     for name in dict.fromkeys([*earlier, *first, *checks]):
         run = earlier.get(name) or checker.run(subject.commit, name, checks[name], subject.name, retry=False)
         if occasion.retries:
-            run = checker.retry(subject.commit, name, checks[name], subject.name, run)
+            run = _retried(checker, subject, checks[name], run)
         runs[name] = run
         if run.passed:
             continue
@@ -146,6 +146,21 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
             return Evaluation(runs=list(runs.values()), cause=cause, tolerated=tolerated, own=dict(known.own))
         tolerated.append((run, cause))
     return Evaluation(runs=[runs[name] for name in checks], tolerated=tolerated, own=dict(known.own))
+
+
+def _retried(checker: Checker, subject: Subject, check: Check, run: CheckRun) -> CheckRun:
+    """Where it can, with only the tests that failed."""
+    if run.failed and run.result.attempts <= check.retries_in_force:
+        broken, red = _trace(checker, subject, run)
+        before = checker.baseline(subject.base, run.result.name, check, subject.base_name, red) if red else None
+        if broken or (before and any(test in before.failures for test in red)):
+            return replace(run, result=replace(run.result, attempts=check.retries_in_force + 1))
+        run = reruns.with_flaky_tests_rerun(checker, run, subject.commit, subject.name)
+    return checker.retry(subject.commit, run.result.name, check, subject.name, run)
+
+
+def _trace(checker: Checker, subject: Subject, run: CheckRun) -> reruns.Traced:
+    return reruns.trace(checker, run, (subject.commit, subject.name), (subject.base, subject.base_name))
 
 
 def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known, check: Check, run: CheckRun) -> Cause:
@@ -162,7 +177,7 @@ def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known,
     # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
     if is_new and check.stage != "post-merge":
         return Cause.CHECK_ERROR if run.not_found else Cause.CHECK_FAILED
-    if known.base_passes:
+    if known.base_passes or (not checker.has_passed(subject.base, check) and _trace(checker, subject, run).broken):
         return Cause.CHECK_FAILED
     before = checker.baseline(subject.base, name, check, subject.base_name)
     if before.passed:

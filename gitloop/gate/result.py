@@ -118,7 +118,8 @@ def from_receipt(receipt: Receipt, outcome: str, message: str) -> Result:
 def _warnings(receipt: Receipt) -> Iterator[str]:
     for check in receipt.checks:
         if check.flaky:
-            yield f'check "{check.name}" is flaky: it passed only on attempt {check.attempts}'
+            tests = f" ({listing(check.flaky_tests)})" if check.flaky_tests else ""
+            yield f'check "{check.name}" is flaky: it passed only on attempt {check.attempts}{tests}'
     for revert in receipt.restores:
         yield f"the work that {revert[:7]} reverted is back with it"
     if receipt.review and receipt.review.verdict == "fail":

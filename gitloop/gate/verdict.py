@@ -7,7 +7,7 @@ from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.redact import without_paths
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError, command
-from gitloop.gate import landed_since, wording
+from gitloop.gate import landed_since, reruns, wording
 from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
@@ -45,6 +45,8 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
             message = wording.failed(run, f"{change.target} + {change.name}")
             if checker.has_passed(change.head, checker.config.checks[run.result.name]):
                 message += f" (it passes on {change.name} alone)"
+            elif reruns.pass_at(checker, run, change.head, f"{change.name} alone"):
+                message += f" (those tests pass on {change.name} alone)"
             result = wording.about(run, "rejected", "check-failed", message)
             result.files = [file.path for file in candidate.diff]
             explain(checker.repo, change, result, candidate.base, candidate.restores)

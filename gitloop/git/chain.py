@@ -22,7 +22,7 @@ def append(repo: Repo, ref: str, tip: str | None, message: bytes) -> str:
     """Fails unless the ref is still at `tip`."""
 
     def write() -> str:
-        empty = str(repo.objects.TreeBuilder().write())
+        empty = repo.write_object("tree", b"")
         commit = repo.scratch_commit(empty, *filter(None, [tip]), message=message.decode())
         refs.write(repo, ref, commit, tip or "")
         return commit

@@ -7,7 +7,7 @@ from contextlib import suppress
 from gitloop import files
 from gitloop.git import refs
 from gitloop.git.notes import Notes
-from gitloop.git.repo import Repo
+from gitloop.git.repo import Repo, written
 
 NOTES = "refs/notes/gitloop/"
 _FOLDERS = ("refs/gitloop/", NOTES, "refs/heads/")
@@ -75,7 +75,7 @@ def readable_part(repo: Repo, tree: str) -> str | None:
         oid = readable_part(repo, str(entry.id)) if entry.type_str == "tree" else str(entry.id)
         if oid and (entry.type_str == "commit" or repo.has(oid)):
             builder.insert(entry.name or "", oid, entry.filemode)
-    return str(builder.write())
+    return str(written(builder.write))
 
 
 def rebuild_notes(repo: Repo, name: str) -> int:

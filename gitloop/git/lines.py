@@ -54,6 +54,13 @@ def hunks(git: Git, *selection: str, with_white_space: bool = False) -> Iterator
         yield hunk
 
 
+def changed_by(git: Git, commit: str) -> Iterator[str]:
+    """The lines that a commit adds or removes. The first commit has none: it would share words with every fix."""
+    for line in git.lines("diff-tree", "-r", "-p", "-w", *_DIFF, commit):
+        if line[:1] in b"+-" and not line.startswith((b"+++ ", b"--- ")):
+            yield line[1:].decode(errors="replace")
+
+
 def edits(git: Git, pairs: Collection[tuple[str, str]]) -> Iterator[dict[str, bytes]]:
     """For each pair of trees: the files that differ, each with its removed and added lines."""
     options = ("-U0", "--no-renames", "--ignore-submodules=none", "--no-textconv", "--no-ext-diff", "--no-prefix")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gitloop.errors import listing
 from gitloop.git import refs, trees
 from gitloop.git.cli import GitError
-from gitloop.git.repo import EMPTY, Repo
+from gitloop.git.repo import EMPTY, Repo, written
 from gitloop.process import locks
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Notes:
 
     def unchanged(self, message: str) -> str:
         """A new commit with the same notes."""
-        tree = self.tip or str(self.repo.objects.TreeBuilder().write())
+        tree = self.tip or self.repo.write_object("tree", b"")
         return self.repo.scratch_commit(tree, *filter(None, [self.tip]), message=message)
 
     def absorb(self, theirs: str | None) -> tuple[int, int]:
@@ -117,11 +117,11 @@ class Notes:
                 noted[oid] = [*present, line]
         if not noted:
             return None
-        blobs = {oid: self.repo.objects.create_blob(b"\n".join([*each, b""])) for oid, each in noted.items()}
+        blobs = {oid: trees.blob(self.repo, b"\n".join([*each, b""])) for oid, each in noted.items()}
         tree = self._insert(self.root, blobs)
         return self.repo.scratch_commit(str(tree), *parents, message=f"Note on {listing(noted)}")
 
-    def _insert(self, tree: "Tree | None", blobs: "dict[str, Oid]") -> "Oid":
+    def _insert(self, tree: "Tree | None", blobs: dict[str, str]) -> "Oid":
         """`blobs` are by the rest of their names."""
         from pygit2.enums import FileMode
 
@@ -136,7 +136,7 @@ class Notes:
             for rest in (rest for rest in names if tree is not None and rest in tree):
                 builder.remove(rest)
             builder.insert(start, self._insert(below, {rest[2:]: blobs[rest] for rest in names}), FileMode.TREE)
-        return builder.write()
+        return written(builder.write)
 
 
 def _differences(repo: Repo, ours: str, theirs: str) -> tuple[Additions, Additions]:

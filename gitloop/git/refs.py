@@ -96,10 +96,8 @@ def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:
 
 
 def _tag(repo: Repo, record: Record, keeps: str) -> str:
-    from pygit2.enums import ObjectType
-
     header = f"object {keeps}\ntype commit\ntag gitloop\ntagger gitloop <gitloop@localhost> {time.time():.0f} +0000"
-    return str(repo.objects.odb.write(ObjectType.TAG, header.encode() + b"\n\n" + encode(record) + b"\n"))
+    return repo.write_object("tag", header.encode() + b"\n\n" + encode(record) + b"\n")
 
 
 class Store(Generic[R]):

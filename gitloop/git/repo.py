@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pygit2
 
 OLDEST_GIT = (2, 39)
+_MOST_WRITES = 5
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 _UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reverse|merges|parents|not|grep=.*)|-E")
 _REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
@@ -26,6 +27,16 @@ def require_git(git: Git) -> None:
     version = git.text("version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
+
+
+def written(write: "Callable[[], pygit2.Oid]") -> "pygit2.Oid":
+    """`git gc` removes empty folders of loose objects. libgit2 gives up if that is the one it has just made."""
+    import pygit2
+
+    for _ in range(_MOST_WRITES - 1):
+        with suppress(OSError, KeyError, pygit2.GitError):
+            return write()
+    return write()
 
 
 def is_head(ref: str) -> bool:
@@ -250,6 +261,11 @@ class Repo:
                 return str(found) if found else None
         return self.git.text("merge-base", "--octopus", *commits, check=False) or None
 
+    def write_object(self, kind: str, data: bytes) -> str:
+        from pygit2.enums import ObjectType
+
+        return str(written(lambda: self.objects.odb.write(ObjectType[kind.upper()], data)))
+
     def scratch_commit(self, tree: str, *parents: str, message: str = "gitloop") -> str:
         """A commit for gitloop's own use. The same arguments give the same commit."""
         import pygit2
@@ -258,7 +274,7 @@ class Repo:
         unique = [pygit2.Oid(hex=parent) for parent in dict.fromkeys(parents)]
         text = self.objects.create_commit_string(nobody, nobody, message, self.tree(tree), list(unique))
         # libgit2's own create_commit reports success when the write has failed.
-        return str(self.objects.odb.write(pygit2.enums.ObjectType.COMMIT, str(text).encode()))
+        return self.write_object("commit", str(text).encode())
 
     def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str = "") -> str:
         """A commit for the user's history, signed if their config says so."""
@@ -273,8 +289,6 @@ class Repo:
 
     def _write_commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str) -> str:
         """What `git commit-tree` would write. A batch makes a commit for each change of each stack that it tries."""
-        from pygit2.enums import ObjectType
-
         committer, _, zone = self._signatures[1].rsplit(" ", 2)
         now = f"{int(time.time())} {zone}"
         stamped = self._signatures[1] if "GIT_COMMITTER_DATE" in os.environ else f"{committer} {now}"
@@ -282,7 +296,7 @@ class Repo:
         header = [f"tree {tree}", *(f"parent {parent}" for parent in dict.fromkeys(parents))]
         header += [f"author {name} <{email}> {when or now}", f"committer {stamped}"]
         data = os.fsencode("\n".join(header)) + b"\n\n" + message.replace("\0", "").encode(errors="replace")
-        return str(self.objects.odb.write(ObjectType.COMMIT, data))
+        return self.write_object("commit", data)
 
     @cached_property
     def _signatures(self) -> list[str]:

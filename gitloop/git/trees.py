@@ -165,7 +165,7 @@ def size(repo: Repo, oid: str) -> int:
 
 
 def blob(repo: Repo, data: bytes) -> str:
-    return str(repo.objects.create_blob(data))
+    return repo.write_object("blob", data)
 
 
 @contextmanager

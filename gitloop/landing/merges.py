@@ -6,7 +6,7 @@ from itertools import chain
 
 from gitloop import files, progress
 from gitloop.errors import LoopError
-from gitloop.gate.change import environment
+from gitloop.gate import environment
 from gitloop.git import target as targets
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
@@ -35,7 +35,9 @@ def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) ->
         return None
     salt = new_id()
     name = _name(repo, target, merged[0])
-    return PlainMerge(id=salt, target=target, old=old, new=new, name=name, environment=environment(repo, target, salt))
+    return PlainMerge(
+        id=salt, target=target, old=old, new=new, name=name, environment=environment.fingerprint(repo, target, salt)
+    )
 
 
 def _name(repo: Repo, target: str, merged: str) -> str:

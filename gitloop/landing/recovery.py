@@ -8,7 +8,7 @@ from gitloop.checks import gate_worktree
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
-from gitloop.gate.change import environment
+from gitloop.gate import environment
 from gitloop.gate.result import Result
 from gitloop.git import checkout, relink
 from gitloop.git.repo import Repo
@@ -114,7 +114,7 @@ def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
         is_pushed = change.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
         if not is_pushed and not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
-        elif insist or (change.environment_here(repo) == change.environment and not change.site.cluster):
+        elif insist or (not change.differing_variables(repo) and not change.site.cluster):
             with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
                 for result in finish(gate.at(site.choose(repo, cluster, change.site.isolation)), watch):
                     _report(result)
@@ -130,7 +130,7 @@ def _resume_merge(repo: Repo, insist: bool) -> None:
         checkout.close_committed_merge(repo, merge.target)
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
-        elif insist or environment(repo, merge.target, merge.id) == merge.environment:
+        elif insist or environment.fingerprint(repo, merge.target, merge.id) == merge.environment:
             with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
                 _report(plain_merge.gate_merge(gate, merge))
         else:

@@ -70,6 +70,11 @@ class Check(Struct, frozen=True, omit_defaults=True):
         validate_variables(self.env)
 
     @property
+    def retries_in_force(self) -> int:
+        """Only a failure that repeats may take a landing back."""
+        return max(self.retries, 1) if self.stage == "post-merge" else self.retries
+
+    @property
     def names_its_tests(self) -> bool:
         return bool(self.junit or self.report)
 

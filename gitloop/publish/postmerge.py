@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
+from gitloop.gate import reruns
 from gitloop.gate.evaluate import POST_MERGE, Cause, Subject, evaluate
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -109,6 +110,9 @@ def _find_guilty(
     checker: Checker, landed: Landed, suspects: list[Landing], failure: CheckRun
 ) -> tuple[Landing, CheckRun]:
     """Bisect for the first landing after which the check fails. `failure` is its run after the last."""
+    found = _find_guilty_by_reruns(checker, landed, suspects, failure) if len(suspects) > 1 else None
+    if found:
+        return found
     name = failure.result.name
     check = checker.config.checks[name]
     last = len(suspects) - 1
@@ -127,6 +131,26 @@ def _find_guilty(
         if fails(place, retry=True):  # only a failure that repeats rolls a landing back
             return suspects[place], runs[place]
         start = place + 1
+
+
+def _find_guilty_by_reruns(
+    checker: Checker, landed: Landed, suspects: list[Landing], failure: CheckRun
+) -> tuple[Landing, CheckRun] | None:
+    """With only the tests that failed, if they fail by themselves too."""
+    name = failure.result.name
+    places = [(landed.commit_after(each), landed.name_after(each)) for each in suspects]
+    is_first = suspects[0] == landed.standing()[0]
+    before = landed.base, f"{landed.target} before {suspects[0].change.name}"
+    tests = reruns.trace(checker, failure, places[-1], before).broken if is_first else ()
+    if not tests:
+        return None
+
+    def run_at(place: int, times: int) -> CheckRun:
+        return reruns.repeated(checker, places[place][0], name, tests, places[place][1], times)
+
+    place = bisect_left(range(len(places) - 1), True, key=lambda place: bool(run_at(place, 1).failures))
+    run = run_at(place, checker.config.checks[name].retries_in_force + 1)
+    return (suspects[place], run) if run.failures else None
 
 
 def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> None:

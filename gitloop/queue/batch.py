@@ -20,15 +20,15 @@ from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish import journal
 from gitloop.publish.journal import Landing
-from gitloop.queue import planner, speculation, tickets
-from gitloop.queue.planner import Evaluate, Seen, Settle, State, Trial
+from gitloop.queue import planner, search, speculation, tickets
+from gitloop.queue.hints import Hints
+from gitloop.queue.planner import Evaluate, Settle, State, Trial
 from gitloop.queue.speculation import Speculation
 from gitloop.queue.stack import Link, MustWait, Stack
 from gitloop.queue.trials import Stacked, Trials
 from gitloop.receipts.fingerprint import fingerprints_of
 
 _REMEMBERED = 64  # changes, for how often they fail
-_HINTS = 2  # in one search, so that a misleading log costs little
 
 
 class Batch:
@@ -54,7 +54,7 @@ class Batch:
         self._stack = Stack(gate, tip, self.approvals)
         self._trials = Trials(gate, self._target, use_cache=all(each.change.use_cache for each in waiting))
         self._speculation = Speculation(self._repo, speculation.jobs(self._repo))
-        self._hinted: list[str] = []  # the commits whose failure has given a hint
+        self._hints = Hints(self._stack, self._trials)
         self._decision = Settle(())
 
     def close(self) -> None:
@@ -68,17 +68,18 @@ class Batch:
             if self._repo.branch(self._target) != self._tip:
                 self.is_over = self.was_overtaken = True
                 break
-            self._take_hints()
-            step = planner.next_step(self._state)
-            if isinstance(step, Settle):
-                self._decision = step
-                break
             try:
+                self._state = self._hints.added_to(self._state)
+                step = planner.next_step(self._state)
+                if isinstance(step, Settle):
+                    self._decision = step
+                    break
                 return self._worth_evaluating()
             except MustWait as late:
-                progress.say(f"{late.change.name} has to wait for the next batch")
+                progress.say(f"{late.change.name} has to wait for the next batch, because {late.reason}")
                 pending = self._state.pending
-                self._state = replace(self._state, pending=pending[: pending.index(late.change.id)])
+                pending = pending[: pending.index(late.change.id)]
+                self._state = replace(self._state, pending=pending, searched=(), culprits=frozenset(), in_doubt=())
                 self.is_over = not self._state.pending
         return []
 
@@ -105,24 +106,6 @@ class Batch:
         for change, refusal in self._trials.stopped_by_setup(done).items():  # a search would find nothing more
             self._turn_away(self.approvals[change].change, Refused(refusal))
             self.is_over = True
-
-    def _take_hints(self) -> None:
-        """From the shortest stack of several changes that has failed."""
-        state = self._state
-        beginnings = (state.pending[:size] for size in range(1, len(state.pending) + 1))
-        red = [trial for trial in beginnings if state.result(trial) in (Seen.FAILED, Seen.CONFIRMED)]
-        if not red or state.suspects.intersection(red[0]) or len(self._hinted) == _HINTS:
-            return
-        stacks = (self._stacked(Evaluate(state.landed + trial)) for trial in red)
-        failed = next((each for each in stacks if len(each.candidates) > 1 and self._trials.has_run(each.commit)), None)
-        if not failed or failed.commit in self._hinted:
-            return
-        self._hinted.append(failed.commit)
-        self._state = replace(
-            state,
-            suspects=frozenset(each.change.id for each in self._trials.suspects(failed.candidates)),
-            cached=frozenset(map(failed.up_to, self._trials.passing_for_free(failed.candidates))),
-        )
 
     # Acting on the planner's decision
 
@@ -174,9 +157,7 @@ class Batch:
         if landed and not results:
             self.is_over = self.was_overtaken = True
             return
-        guilty = (
-            self._links(before.pending[: before.pending.index(decision.guilty) + 1])[-1] if decision.guilty else None
-        )
+        guilty = [self._links(search.trial_of(each, before.pending, decision.guilty))[-1] for each in decision.guilty]
         self._state = planner.settled(before, decision)
         if landed:
             self._note_landed(landed, results)
@@ -185,8 +166,8 @@ class Batch:
         # A refusal may have been caused by a change that has just been rolled back, so it is tried again.
         if still_stands or all(result.outcome == "landed" for result in results):
             self._refuse(link for link in links if link.refusal)
-            if guilty:
-                self._reject(guilty, before)
+            for link in guilty:
+                self._reject(link, before)
 
     def _note_landed(self, landed: list[Candidate], results: list[Result]) -> None:
         pairs = zip(landed, results, strict=True)
@@ -200,11 +181,11 @@ class Batch:
             self._turn_away(link.change, self._refusal(link, base_passes=False))
 
     def _reject(self, guilty: Link, before: State) -> None:
-        self._hinted = []
+        self._hints.begin_next_search()
         result = self._turn_away(guilty.change, self._refusal(guilty, base_passes=self._state.target_is_green))
         if result.outcome == "deferred":
             self._state = replace(self._state, batch=1, bad=before.bad)  # each is likely to meet the same trouble
-        else:
+        elif guilty.change.id not in before.culprits:
             _remember(self._repo, "-")
 
     def _refusal(self, link: Link, *, base_passes: bool) -> Refused | LoopError | OSError:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks import gate_worktree
 from gitloop.checks.gate_worktree import GateWorktree
-from gitloop.errors import LoopError
+from gitloop.errors import LoopError, listing
 from gitloop.execution.site import LOCAL
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
@@ -79,8 +79,7 @@ class Call:
         self.repo = repo
         self.id = new_id()
         self.pending = [
-            (replace(change, call=self.id, environment=change.environment_here(repo)), result)
-            for change, result in changes
+            (replace(change, call=self.id, variables=change.variables_here(repo)), result) for change, result in changes
         ]
         self._serves_others = serves_others
         self._waiting = Waiting(repo)
@@ -166,19 +165,25 @@ class _Turn:
 
     def _may_serve(self, change: Change) -> bool:
         """Asked before each batch, because a new config may declare other variables."""
-        is_alike = change.call == self.call or change.environment == change.environment_here(self.repo)
-        return is_alike and tickets.is_wanted(self.repo, change)
+        if not tickets.is_wanted(self.repo, change):
+            return False
+        differing = change.differing_variables(self.repo) if change.call != self.call else []
+        if differing:
+            tickets.leave_out(
+                self.repo, change, f"its caller has another {listing(differing)} than the command that held the queue"
+            )
+        return not differing
 
     def _begin_batch(self, first: Change) -> Batch:
         if self.overtaken[first.id] == MOST_TRIES:
             raise keeps_moving(first.target)
         if first.remote:
             upstream.catch_up(self.repo, first.remote, first.target)
-        same_target = (each for each in self.waiting if each.change.target == first.target)
-        alike = takewhile(
-            lambda each: (each.change.remote, each.change.site) == (first.remote, first.site), same_target
-        )
-        return Batch(self.gate.at(first.site), targets.tip(self.repo, first.target), list(alike))
+        same_target = [each for each in self.waiting if each.change.target == first.target]
+        alike = list(takewhile(lambda each: _lands_alike(each.change, first), same_target))
+        for each in same_target[len(alike) : len(alike) + 1]:
+            tickets.leave_out(self.repo, each.change, f"it differs from {first.name} in --push, cluster or isolation")
+        return Batch(self.gate.at(first.site), targets.tip(self.repo, first.target), alike)
 
     def end_batch(self) -> None:
         batch = self.batch
@@ -194,3 +199,7 @@ class _Turn:
             for approvals in batch.approvals.values():
                 approvals.note_that_target_moved()
         self.waiting = [each for each in self.waiting if each.change.id not in batch.answered]
+
+
+def _lands_alike(change: Change, other: Change) -> bool:
+    return (change.remote, change.site) == (other.remote, other.site)

@@ -3,6 +3,8 @@
 A trial is a sequence of changes stacked on the target. The planner relies on one thing: a later change doesn't hide an
 earlier one's break. So a trial that passes vouches for each of its beginnings, and a change is only ever rejected for a
 failure of the very trial that landing one by one would have run. Hints and estimates choose what to try, and no more.
+
+That failure may be of a few tests alone (see `search`), if a whole run has failed with the change, and passed without.
 """
 
 import heapq
@@ -34,12 +36,19 @@ class State(Struct, frozen=True):
     seen: Mapping[Trial, Seen] = {}  # by the whole sequence, `landed` included
     suspects: frozenset[str] = frozenset()  # that the last failure points to
     cached: frozenset[Trial] = frozenset()  # that would pass without a run
+    searched: Trial = ()  # a beginning of `pending` that failed,
+    culprits: frozenset[str] = frozenset()  # and those in it whose own trial fails some of the same tests
+    in_doubt: Trial = ()  # its failure looks like a flake, so it is retried before any search
     target_is_green: bool = False
     good: int = 0  # recent changes, by how they fared
     bad: int = 0
 
     def result(self, trial: Trial) -> Seen | None:
         return self.seen.get(self.landed + trial)
+
+    @property
+    def without_culprits(self) -> Trial:
+        return tuple(each for each in self.searched if each in self.pending and each not in self.culprits)
 
     def after(self, trial: Trial, seen: Seen) -> "State":
         """`trial` is a whole sequence. A pass on a retry casts doubt on the failures of all that contain it."""
@@ -55,13 +64,31 @@ class Evaluate(NamedTuple):
 
 
 class Settle(NamedTuple):
-    """Land `trial`, and reject `guilty` for the failure of its own."""
+    """Land `trial`, and reject each of the `guilty` for the failure of its own."""
 
     trial: Trial  # of what is pending
-    guilty: str | None = None
+    guilty: Trial = ()
 
 
 def next_step(state: State) -> Evaluate | Settle:
+    if state.in_doubt and state.result(state.in_doubt) is Seen.FAILED:
+        return Evaluate(state.landed + state.in_doubt, retry=True)
+    return _without_culprits(state) or _by_whole_runs(state)
+
+
+def _without_culprits(state: State) -> Evaluate | Settle | None:
+    """None if the rest fails too. Then the search was wrong, or there is more to find than it can."""
+    guilty = tuple(each for each in state.pending if each in state.culprits)
+    if not guilty:
+        return None
+    rest = state.without_culprits
+    seen = state.result(rest) if rest else Seen.EMPTY
+    if not seen:
+        return Evaluate(state.landed + rest, chance=0.9)
+    return Settle(rest, guilty) if seen in (Seen.PASSED, Seen.EMPTY) else None
+
+
+def _by_whole_runs(state: State) -> Evaluate | Settle:
     pending = state.pending[: state.batch]  # a longer trial vouches for nothing yet, whatever speculation has found
     results = [state.result(pending[:size]) for size in range(1, len(pending) + 1)]
     red = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
@@ -94,7 +121,7 @@ def _accuse(state: State, red: int) -> Evaluate | Settle:
             return Evaluate(state.landed + before[: _split(state, red) if before[-1] in state.suspects else red - 1])
     if state.result(state.pending[:red]) is Seen.FAILED:
         return Evaluate(state.landed + state.pending[:red], retry=True, chance=0.1)
-    return Settle(cleared, accused)
+    return Settle(cleared, (accused,))
 
 
 def _split(state: State, red: int) -> int:
@@ -130,14 +157,17 @@ def _chance(state: State, size: int) -> float:
 
 
 def settled(state: State, step: Settle) -> State:
-    gone = {*step.trial, step.guilty}
+    gone = {*step.trial, *step.guilty}
     return replace(
         state,
         pending=tuple(each for each in state.pending if each not in gone),
         landed=state.landed + step.trial,
         target_is_green=state.target_is_green or state.result(step.trial) is Seen.PASSED,
         good=state.good + len(step.trial),
-        bad=state.bad + (1 if step.guilty else 0),
+        bad=state.bad + len(set(step.guilty) - state.culprits),  # those are cheap to find, however large the batch
+        searched=(),
+        culprits=frozenset(),
+        in_doubt=(),
     )
 
 

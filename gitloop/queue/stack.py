@@ -35,8 +35,9 @@ class Link(NamedTuple):
 class MustWait(Exception):
     """This change can't be stacked until those before it are settled."""
 
-    def __init__(self, change: Change) -> None:
+    def __init__(self, change: Change, reason: str) -> None:
         self.change = change
+        self.reason = reason
 
 
 class Stack:
@@ -77,16 +78,20 @@ class Stack:
         top = chain[-1].commit if chain else self._tip
         below = [link.candidate for link in chain if link.candidate]
         try:
-            if below and (_ends_batch(below[-1]) or self._depends_on_history(change, below)):
-                raise MustWait(change)
+            if below and _ends_batch(below[-1]):
+                raise MustWait(change, f"{below[-1].change.name} changes how it is judged or merged")
+            if below and self._depends_on_history(change, below):
+                raise MustWait(change, "it shares commits with an earlier change or landing")
             base = Base(top, self.history(change), self._merging)
             candidate = candidates.build(self._gate, approvals, base, to_land=True)
         except Held as held:
             return Link(change, top, None, held.result, held)
         except (Refused, LoopError, OSError) as error:
             return Link(change, top, None, from_error(error))
-        if below and (_goes_alone(candidate) or _edits_new_tests(self._gate.repo, candidate, below)):
-            raise MustWait(change)
+        if below and _goes_alone(candidate):
+            raise MustWait(change, "it changes how others are judged or merged")
+        if below and _edits_new_tests(self._gate.repo, candidate, below):
+            raise MustWait(change, "it edits tests that an earlier change has edited")
         self._has_other_attributes |= _goes_alone(candidate)
         return Link(change, candidate.commit, candidate, None)
 

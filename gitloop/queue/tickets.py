@@ -1,11 +1,12 @@
 """Who waits in the queue. A ticket is a ref that holds a change. Its answer is a file."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.errors import LoopError
 from gitloop.gate import receipt as receipts
 from gitloop.gate import verdict
@@ -66,7 +67,20 @@ def answer(repo: Repo, change: Change, result: Result) -> None:
 
 def collect(repo: Repo, change: Change) -> Result | None:
     path = _answer(repo, change)
-    return msgspec.json.decode(path.read_bytes(), type=Result) if path.exists() else None
+    if not path.exists():
+        return None
+    result = msgspec.json.decode(path.read_bytes(), type=Result)
+    why = path.with_suffix(".apart")
+    result.warnings += [why.read_bytes().decode()] if why.exists() else []
+    return result
+
+
+def leave_out(repo: Repo, change: Change, reason: str) -> None:
+    """Its caller hears of that with its answer."""
+    progress.say(f"{change.name} is left out of this batch, because {reason}")
+    text = f"it was left out of a batch, because {reason}"
+    with suppress(OSError):
+        files.write_atomically(_answer(repo, change).with_suffix(".apart"), text.encode(errors="replace"))
 
 
 def withdraw(repo: Repo, call: str) -> None:

@@ -58,19 +58,27 @@ class Trials:
         self._target = target
         self._use_cache = use_cache
         self._evaluations: dict[str, Evaluation] = {}  # by commit
+        self._partial_failures: dict[str, CheckRun] = {}  # by commit
         self._guard_suspects: dict[str, list[Candidate]] = {}  # by commit
         self._refusals: dict[str, Result] = {}  # by candidate id
         self._own: dict[str, OwnResults] = {}
         self._failed_last = ""
         self._checker: Checker | None = None
 
-    def _checker_for(self, candidate: Candidate) -> Checker:
+    def checker_for(self, candidate: Candidate) -> Checker:
         if not self._checker or self._checker.config != candidate.policy.config:
             self._checker = Checker(self._gate, self._target, candidate.policy.config, use_cache=self._use_cache)
         return self._checker
 
     def has_run(self, commit: str) -> bool:
         return commit in self._evaluations
+
+    def failure_of(self, commit: str) -> CheckRun | None:
+        return self._evaluations[commit].failure if self.has_run(commit) else None
+
+    def note_partial_failure(self, commit: str, run: CheckRun) -> None:
+        """It is what that candidate's change will be told, unless a whole run is made there after all."""
+        self._partial_failures[commit] = run
 
     def needs_run(self, stacked: Stacked) -> bool:
         if not stacked.candidates:
@@ -80,7 +88,7 @@ class Trials:
 
     def run_checks(self, stacked: Stacked, gate: GateWorktree | None = None) -> list[CheckRun]:
         """The policy's checks alone, which is the part that can run in a child process with its own `gate`."""
-        checker = self._checker_for(stacked.candidates[-1])
+        checker = self.checker_for(stacked.candidates[-1])
         if gate:
             checker = Checker(gate.at(self._gate.site), self._target, checker.config, use_cache=self._use_cache)
         earlier = self._evaluations.get(stacked.commit)
@@ -95,7 +103,7 @@ class Trials:
         candidates = stacked.candidates
         if not candidates:
             return {trial: Seen.EMPTY}
-        checker = self._checker_for(candidates[-1])
+        checker = self.checker_for(candidates[-1])
         known = Known(self._evaluations[stacked.commit].runs if runs is None else runs, self._own)
         evaluation = evaluate(checker, Subject.of(candidates), stacked.occasion, known)
         self._evaluations[stacked.commit] = evaluation
@@ -140,14 +148,14 @@ class Trials:
         top = candidates[-1]
         evaluation = self._evaluations[top.commit]
         if evaluation.failure:
-            return culprits.likely(self._checker_for(top), candidates, evaluation.failure)
+            return culprits.likely(self.checker_for(top), candidates, evaluation.failure)
         if evaluation.cause is Cause.TESTS_IN_DOUBT:
             return self._guard_suspects[top.commit]
         return [each for each in candidates if each.id == evaluation.culprit]
 
     def passing_for_free(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Where a check failed on this stack: those of its candidates whose checks are all cached."""
-        checker = self._checker_for(candidates[-1])
+        checker = self.checker_for(candidates[-1])
         if not self._use_cache or not self._evaluations[candidates[-1].commit].failure:
             return []
         checks = checker.config.staged("commit", "land").values()
@@ -161,7 +169,7 @@ class Trials:
         from gitloop.gate.probe import of_change
 
         try:
-            return of_change(self._checker_for(candidate), candidate.base, candidate.commit, config.runs)
+            return of_change(self.checker_for(candidate), candidate.base, candidate.commit, config.runs)
         except (LoopError, OSError) as error:
             progress.warn(f"{candidate.change.name} was not probed: {error}")
             return None
@@ -173,6 +181,9 @@ class Trials:
         """For the change that the planner has found guilty. Only now is the target tried without it."""
         if candidate.id in self._refusals:
             return self._refusals[candidate.id]
-        checker = self._checker_for(candidate)
-        known = Known(self._evaluations[candidate.commit].runs, base_passes=base_passes)
+        checker = self.checker_for(candidate)
+        partial = self._partial_failures.get(candidate.commit)
+        has_failed_whole = self.failure_of(candidate.commit) is not None
+        runs = [partial] if partial and not has_failed_whole else self._evaluations[candidate.commit].runs
+        known = Known(runs, base_passes=base_passes)
         return verdict.refusal(checker, candidate, evaluate(checker, Subject.of([candidate]), LANDING, known))

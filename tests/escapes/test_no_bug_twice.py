@@ -108,6 +108,17 @@ def test_a_wrong_origin_is_refused_with_the_command_that_finds_the_right_one(rep
     assert repo.sh(ran.result["next"][0]).out.startswith(f"100%  {bug.origin[:12]}")
 
 
+@pytest.mark.parametrize("later", ["rename", "rework"])
+def test_an_origin_at_which_the_test_cannot_run_is_untested_unless_a_later_commit_brought_the_bug(repo, later):
+    repo.configure(WITH_PYTEST, {"shop.py": "def cost(total):\n    return 5\n", "test_shop.py": "def test(): pass\n"})
+    claimed = repo.commit({"shop.py": (BUGGY if later == "rename" else RIGHT).replace("fee", "cost")})
+    repo.commit({"shop.py": BUGGY, "test_shop.py": TESTS})
+    task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
+    assert not declare(task, claimed, "verify", "--promote", "unit")["origin_tested"]
+    task.commit({})
+    assert repo.land("fix").verdict == (LANDED if later == "rename" else UNPROVEN)
+
+
 def test_declare_offers_the_tested_origin_first(bug):
     assert bug.task.loop("escape", "suspects").data["suspects"][0]["commit"] == bug.last
     assert f"--of {bug.origin[:12]}" in bug.task.loop("escape", "declare").json["next"][0]

@@ -102,7 +102,7 @@ def test_check_bisects_the_landings_where_blame_is_wrong(repo):
     assert ranked(fix)[0] == repo.rev("b0")
     best = fix.loop("escape", "suspects", "--check", "unit").data["suspects"][0]
     assert (best["landing"], best["confidence"], best["evidence"][0]["kind"]) == ("b2", 1, "bisect")
-    fix.write({"tests/total": "test -e new\n", "new": ""})
+    fix.write({"tests/total": "test -e new\n", "new": "", "total.sh": "echo $(cat rate)\n"})
     assert fix.loop("escape", "suspects", "--check", "unit").code == "never-passed"
     assert fix.loop("escape", "suspects", "--check", "unti").status == 2
 
@@ -127,3 +127,15 @@ def test_tests_and_documents_in_many_languages():
     ]
     product = ["src/contest.py", "latest/x.c", "Attest.java", "src/history.py"]
     assert [path for path in around + product if sources.is_product(path)] == product
+
+
+@pytest.mark.parametrize("kind", ["indentation", "name"])
+def test_a_fix_of_white_space_or_of_a_files_name_has_a_suspect(repo, kind):
+    repo.commit({"loop.py": "for x in y:\n    a()\nb()\n"})
+    origin = repo.commit({"loop.py": "for x in y:\n    a()\n    b()\n", "nots.txt": "a note\n"})
+    repo.commit({"other.py": "x = 1\n"})
+    fixes = {
+        "indentation": {"loop.py": "for x in y:\n    a()\nb()\n"},
+        "name": {"nots.txt": None, "notes.txt": "a note\n"},
+    }
+    assert ranked(repo.task("fix", fixes[kind]))[0] == origin

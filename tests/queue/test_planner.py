@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from gitloop.queue.planner import Seen, Settle, State, next_step, settled, worth_checking
+from gitloop.queue.search import culprits
 
 
 class World(NamedTuple):
@@ -30,7 +31,43 @@ class World(NamedTuple):
         return self.broken.isdisjoint(tree) and not any(pair <= set(tree) for pair in self.clashes)
 
 
-def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None):
+class Suite:
+    """Each broken change and each clash fails a test of its own. `lies` says what some of them do when run alone."""
+
+    def __init__(self, world, lies=()):
+        self.world, self.lies, self.tests_run = world, dict(lies), 0
+        self.causes = {f"{each}::test": {each} for each in sorted(world.broken)}
+        self.causes |= {f"{'+'.join(sorted(pair))}::test": pair for pair in world.clashes}
+        self.target, self.found, self.searched = (), {}, set()
+
+    def whole(self, trial):
+        tree = set(self.world.merged(self.target, trial))
+        return [test for test, cause in self.causes.items() if cause <= tree]
+
+    def failing(self, trial, tests):
+        self.tests_run += len(tests)
+        failed = self.whole(trial)
+        return tuple(test for test in tests if self.lies.get(test, test in failed))
+
+    def keep_failing(self, trial, tests):
+        return trial[-1] in self.world.merged(self.target, trial) and bool(self.failing(trial, tests))
+
+    def fail_in_whole_run_of_target(self, tests):
+        return ()
+
+    def search(self, state, target, trial):
+        is_rest = state.culprits and trial == state.without_culprits
+        is_first = not state.culprits and trial == state.pending[: min(len(trial), state.batch)] and len(trial) > 1
+        if not (is_rest or is_first) or (target, trial) in self.searched:
+            return state
+        self.searched.add((target, trial))
+        self.target, stack = target, state.searched if is_rest else trial
+        found = culprits(self, stack, self.whole(trial), 200, state.suspects, self.found if is_rest else {})
+        self.found = found or self.found
+        return replace(state, searched=stack, culprits=frozenset(found)) if found else replace(state, in_doubt=trial)
+
+
+def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None, suite=None):
     """The target, the order in which things were settled, and the number of runs."""
     random, state = random or Random(0), State(world.names, batch)
     target, order, runs, moves = (), [], 0, list(world.moves)
@@ -45,7 +82,7 @@ def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None):
             assert len(step.trial) <= batch
             target = world.merged(target, step.trial)
             assert world.passes(target)
-            order += [("change", each) for each in state.pending if each in (*step.trial, step.guilty)]
+            order += [("change", each) for each in state.pending if each in (*step.trial, *step.guilty)]
             if step.guilty and not step.trial and not state.target_is_green and target not in compared:
                 compared.append(target)  # is the target itself red?
             state = settled(state, step)
@@ -65,6 +102,8 @@ def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None):
             seen = Seen.CONFIRMED if check.retry or not world.flakiness else Seen.FAILED
             state = replace(state, suspects=state.suspects or frozenset(hints(check.trial)))
         state = state.after(check.trial, seen)
+        if suite and seen in (Seen.FAILED, Seen.CONFIRMED):
+            state = suite.search(state, target, check.trial[len(state.landed) :])
     return target, order, runs + len(compared)
 
 
@@ -87,6 +126,20 @@ def test_the_result_is_that_of_landing_one_by_one(world, batch, jobs, seed, misl
     random = Random(seed)
     hints = (lambda trial: random.sample(trial, min(2, len(trial)))) if misleading else world.broken.intersection
     target, order, _ = batched(world, batch, jobs, hints, random)
+    assert_as_one_by_one(world, target, order)
+
+
+@settings(max_examples=600)
+@given(worlds(), st.sampled_from([3, 32]), st.integers(1, 3), st.integers(0, 99), st.sampled_from([0, 0.3, 1]))
+def test_so_it_is_with_reruns_that_are_right_wrong_or_missing(world, batch, jobs, seed, share_of_lies):
+    """A test may always pass by itself, as a polluted one does, or always fail, as one does that needs the others."""
+    random = Random(seed)
+    lies = {test: random.random() < 0.5 for test in Suite(world).causes if random.random() < share_of_lies}
+    target, order, _ = batched(world, batch, jobs, lambda trial: random.sample(trial, 1), random, Suite(world, lies))
+    assert_as_one_by_one(world, target, order)
+
+
+def assert_as_one_by_one(world, target, order):
     assert [name for kind, name in order if kind == "change"] == list(world.names)
     expected = ()
     for kind, name in order:
@@ -108,3 +161,12 @@ def test_one_culprit_costs_three_runs_with_a_hint_and_six_without(bad):
 def test_good_changes_cost_one_run_and_many_bad_ones_little_more_than_one_each():
     assert batched(sixteen(count=32))[2] == 1
     assert batched(sixteen(*range(32), count=32))[2] <= 48
+
+
+@pytest.mark.parametrize(("count", "broken", "most"), [(16, [bad], 2.3) for bad in range(16)] + [(32, [5, 16, 26], 3)])
+def test_with_reruns_a_batch_costs_little_more_than_two_suites(count, broken, most):
+    world = sixteen(*broken, count=count)
+    suite = Suite(world)
+    whole_runs = batched(world, suite=suite)[2]
+    assert whole_runs == 2
+    assert whole_runs + suite.tests_run / 40 <= most

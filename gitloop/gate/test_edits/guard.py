@@ -3,17 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from gitloop import progress
+from gitloop.checks import selection
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
+from gitloop.checks.selection import Selection
 from gitloop.errors import listing
-from gitloop.gate import parts, wording
+from gitloop.escapes import sources
+from gitloop.gate import parts, reruns, wording
 from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused
 from gitloop.gate.test_edits import files
-from gitloop.git import trees
+from gitloop.git import lines, trees
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import HeldPart
@@ -76,7 +80,7 @@ class _Guard:
             yield from filter(None, [self._lost_by_text() or self._lost_doc_tests()])
 
     def _lost_by_report(self, run: CheckRun) -> Hold | None:
-        before = self.checker.run(self.base, self.name, self.check, self.target, reuse=True)
+        before = reruns.tests_on_target(self.checker, self.base, run)
         if before.has_no_verdict:  # no refusal, since this change may be the one that repairs it
             progress.warn(
                 f'check "{self.name}" could not run on {self.target}, so tests that vanish would go unnoticed'
@@ -114,7 +118,12 @@ class _Guard:
         if not restored:
             return None
         commit = self.repo.scratch_commit(trees.with_entries(self.repo, self.commit, restored), self.commit)
-        run = self.checker.run(commit, self.name, self.check, f"the change with the tests of {self.target}")
+        subject = f"the change with the tests of {self.target}"
+        if self._stand_alone(restored):
+            only = Selection(files=tuple(restored))
+            if self.checker.rerun(commit, self.name, self.check, subject, only).passed:
+                return None
+        run = self.checker.run(commit, self.name, self.check, subject)
         if run.has_no_verdict:
             raise Refused(wording.could_not_run(run))
         failed = run.result.failed_tests
@@ -125,6 +134,15 @@ class _Guard:
         paths = listing(file.path for file in held)
         reason = f'it edits {paths}, and check "{self.name}" fails with the copies from {self.target}{failing}'
         return Hold(CODE, reason, held, self._shown(failed, held))
+
+    def _stand_alone(self, restored: dict[str, Entry]) -> bool:
+        """Whether these are test files that no other names, so that the rest of the suite would show nothing new."""
+        takes_files = selection.is_pytest(self.check) or (bool(self.check.rerun) and self.check.report == "jest")
+        if not takes_files or not all(map(sources.is_test_program, restored)) or trees.ABSENT in restored.values():
+            return False
+        stems = [PurePosixPath(path).name.partition(".")[0] for path in restored]
+        naming = (path for path in lines.holders(self.repo.plain, self.commit, *stems) if self.is_test(path))
+        return all(path in restored for path in naming)
 
     def _old_tests(self) -> dict[str, Entry]:
         """The files to put back, or to take out, to get the change's code with the target's tests."""

@@ -126,7 +126,8 @@ def _runner(manager: str, test: str, package: dict[str, Any]) -> _Runner | None:
         before = "".join(f"{each} && " for each in steps[:place])
         in_package = f'PATH="$PWD/node_modules/.bin:$PATH"; {before}'
         if re.match(r"jest(\s|$)", step) and not re.search(r"[;|>]", step):
-            rerun = f'{in_package}{step} --verbose --coverage=false -t {_PATTERN} --runTestsByPath "$@"'
+            start = passing_on if place == len(steps) - 1 else in_package + step
+            rerun = f'{start} --verbose --coverage=false -t {_PATTERN} --runTestsByPath "$@"'
             return _Runner(test, report="jest", rerun=rerun)
         others = [*steps[:place], *steps[place + 1 :]]
         if re.match(r"node\b.* --test(\s|$)", step) and not any("test" in each for each in others):

@@ -20,7 +20,7 @@ def detect(project: Project) -> Detected | None:
         return None
     return Detected(
         kind="rust",
-        run="cargo test --workspace",
+        run="cargo test --workspace --no-fail-fast",
         rerun='cargo test --workspace --no-fail-fast -- "$@"',
         report="cargo",
         tests=["tests/", "tests.rs"],

@@ -1,0 +1,41 @@
+"""Whether one process may run another's checks: do both have the same PATH and declared variables, for the gate?"""
+
+import os
+from pathlib import Path
+
+from gitloop.git import trees, worktrees
+from gitloop.git.cli import scrubbed_environment
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.policy.load import Policy
+from gitloop.records import digest
+
+
+def variables(repo: Repo, target: str, salt: str, head: str | None = None) -> dict[str, str]:
+    """A digest of each. Those that `head` declares count too, since an approved change is judged by its own config."""
+    tip = repo.branch(target)
+    policies = list(filter(None, (load.usable(repo, commit) for commit in (tip, head) if commit)))
+    env = scrubbed_environment()
+    values: dict[str, object] = {name: env.get(name) for each in policies for name in each.config.declared_variables()}
+    roots = sorted((each.path for each in worktrees.every(repo)), key=lambda path: -len(path.parts))
+    values["PATH"] = [_in_gate(repo, tip, policies, roots, entry) for entry in os.get_exec_path(env)]
+    return {name: digest([salt, value]) for name, value in values.items()}
+
+
+def fingerprint(repo: Repo, target: str, salt: str, head: str | None = None) -> str:
+    return digest(variables(repo, target, salt, head))
+
+
+def _in_gate(repo: Repo, tip: str | None, policies: list[Policy], roots: list[Path], entry: str) -> object:
+    """A check gets the gate's own copy of a folder in a checkout, such as a task's .venv/bin."""
+    path = Path(entry).resolve()
+    root = next((root for root in roots if os.path.isabs(entry) and path.is_relative_to(root)), None)
+    if not root:
+        return entry
+    inside = path.relative_to(root).as_posix()
+    is_made = any(policy.config.worktree.setup or policy.config.worktree.copy for policy in policies)
+    if is_made or inside == "." or (tip and trees.oid_at(repo, tip, inside)):
+        return [inside]
+    # The gate has none, so a check would use this one. Another will do if it has the same programs and packages.
+    packages = path.parent.glob("*" if path.parent.name == "node_modules" else "lib/*/site-packages/*")
+    return [inside, sorted(each.name for each in (*path.glob("*"), *packages) if each.name != "__pycache__")]
