@@ -2,12 +2,13 @@
 
 import os
 import re
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from gitloop import files
-from gitloop.checks import gate_worktree, junit, log, printed, redirect, selection
+from gitloop.checks import gate_worktree, junit, log, redirect, selection
 from gitloop.checks.copies import Copies, Payload
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.provision import SetupFailed
@@ -15,7 +16,7 @@ from gitloop.checks.redact import Redactor, without_paths
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked
-from gitloop.execution import site
+from gitloop.execution import local, site
 from gitloop.execution.job import Exit, Job, ReadyIsolation
 from gitloop.git import worktrees
 from gitloop.policy.config import Check, Config
@@ -28,10 +29,9 @@ if TYPE_CHECKING:
 _MOST_FAILED_TESTS = 50
 _LONGEST_MESSAGE = 1000
 # What pytest, Go, Cargo, Jest and Vitest print when they give up early, or fail outside any named test.
-_HIDES_FAILURES = re.compile(
-    rb"stopping after \d+ failures|Interrupted: |^panic: |\[(build|setup) failed\]|\(line \d+\).* \.\.\. FAILED"
-    rb"|\(signal: |Test suite failed to run|Unhandled (Error|Rejection)",
-    re.MULTILINE,
+_HIDES_FAILURES = (
+    rb"(?m)stopping after \d+ failures|Interrupted: |^panic: |\[(build|setup) failed\]|\(line \d+\).* \.\.\. FAILED"
+    rb"|\(signal: |Test suite failed to run|Unhandled (Error|Rejection)"
 )
 
 
@@ -80,9 +80,9 @@ def _on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) ->
 
 
 def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    if not any(each.alone for each in attempt.config.checks.values()):
-        return _run(gate, attempt, copies, variables)
-    with locks.share(gate.repo.lock("checks"), alone=attempt.check.alone):
+    takes_turns = any(each.alone for each in attempt.config.checks.values())
+    turn = locks.share(gate.repo.lock("checks"), alone=attempt.check.alone) if takes_turns else nullcontext()
+    with turn, local.reaper_ready():
         return _run(gate, attempt, copies, variables)
 
 
@@ -114,6 +114,8 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
     report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
     if check.report:
+        from gitloop.checks import printed
+
         lines = log.lines_of(logged.path.read_bytes())
         report = printed.read(check.report, lines)
         logged = logged._replace(tail=log.tail_of(printed.eventful(lines)))
@@ -135,7 +137,9 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     )
     passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
     failures = {stored(test): stored(report.messages.get(test, "")[:_LONGEST_MESSAGE]) for test in report.failed}
-    may_hide = bool(reason) and (bool(logged.exit.stopped) or bool(_HIDES_FAILURES.search(logged.path.read_bytes())))
+    may_hide = bool(reason) and (
+        bool(logged.exit.stopped) or bool(re.search(_HIDES_FAILURES, logged.path.read_bytes()))
+    )
     return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, may_hide_failures=may_hide)
 
 

@@ -88,12 +88,16 @@ class GateWorktree:
         for leftover in ("index.lock", "HEAD.lock", "info/sparse-checkout"):
             files.remove(worktree.git_dir / leftover, within=worktree.git_dir)
         # An edit to a skip-worktree file survives `checkout -f`, and new attributes don't rewrite unchanged files.
-        if worktrees.unwatched(git) or not git.succeeds(
-            "diff-tree", "--quiet", "-r", "HEAD", commit, "*.gitattributes"
-        ):
+        if worktrees.unwatched(git) or self._changes_attributes(worktree, commit):
             files.remove(worktree.git_dir / "index", within=worktree.git_dir)
         git.run("checkout", "-q", "-f", "--detach", commit)
         return worktree
+
+    def _changes_attributes(self, worktree: Worktree, commit: str) -> bool:
+        head = worktree.parked("HEAD") or ""
+        if not self.repo.is_commit(head):  # a check has put it on a branch
+            return not worktree.git.succeeds("diff-tree", "--quiet", "-r", "HEAD", commit, "*.gitattributes")
+        return any(path.endswith(".gitattributes") for path in trees.changed_paths(self.repo, head, commit))
 
     def _worktree(self, commit: str) -> Worktree:
         worktree = worktrees.at(self.repo, self.path)

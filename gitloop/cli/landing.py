@@ -17,7 +17,6 @@ from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import by_name
-from gitloop.landing import rollback as rolling_back
 from gitloop.tasks import record
 from gitloop.tasks.places import name_here
 
@@ -138,6 +137,8 @@ def rollback(
     target: Target = None,
 ) -> None:
     """Revert a whole landing, through the gate."""
+    from gitloop.landing import rollback as rolling_back
+
     reply = context.obj
     repo = begin()
     result = rolling_back.rollback(repo, rev, target, may_push=not no_push, cluster=cluster)

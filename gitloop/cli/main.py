@@ -1,8 +1,10 @@
 """The entry point, and the one error boundary."""
 
 import gc
+import os
 import sys
 import tempfile
+import threading
 import traceback
 from contextlib import suppress
 from itertools import dropwhile, takewhile
@@ -39,8 +41,17 @@ def main() -> NoReturn:
         else:
             reply.fail(_bug(error), 70)
     reply.close()
-    gc.freeze()
-    sys.exit(reply.status)
+    _exit(reply.status)
+
+
+def _exit(status: int) -> NoReturn:
+    """Taking all modules apart would add a twentieth to a landing. Only a library with threads needs that."""
+    if threading.active_count() > 1:
+        sys.exit(status)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):  # its reader has gone
+            stream.flush()
+    os._exit(status)
 
 
 def _command_name(args: list[str]) -> str:

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
+from gitloop.checks.selection import Selection
 from gitloop.errors import listing
-from gitloop.escapes import evidence, firing, past
+from gitloop.escapes import evidence, firing, past, sources
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.link import Linker
 from gitloop.escapes.past import Past, Span
@@ -133,7 +134,7 @@ class Prover:
             return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
         fault = ""
         for old, control in self._without_fix(checker, record, fixed, check):
-            run = checker.run_or_raise(self.repo.scratch_commit(old, fixed), name, "the old code, where it must fail")
+            run = self._on_old_code(checker, name, self.repo.scratch_commit(old, fixed), record, new)
             good = checker.run_or_raise(control, name, "the fix") if control and not run.passed else new
             cause = _not_caught(check, run, good)
             if not cause:
@@ -141,6 +142,20 @@ class Prover:
                 return Proof(record.id, "proven", f"check {name}{tests}")
             fault = fault or f'check "{name}" {cause}'
         return Proof(record.id, "unproven", fault or "this clone lacks its fix")
+
+    def _on_old_code(self, checker: Checker, name: str, commit: str, record: Escape, new: CheckRun) -> CheckRun:
+        """The fix's own test files, if they fail there and not with the fix. Otherwise the whole check."""
+        check = checker.config.checks[name]
+        subject = "the old code, where it must fail"
+        only = Selection(files=tuple(filter(sources.is_test_program, record.guarded)))
+        fixed = self.past.span(record) or self.own
+        if check.rerun and only.files and fixed:
+            turns = [checker.rerun(commit, name, check, subject, only, turn) for turn in range(check.retries + 1)]
+            failing = set(new.passed_tests).intersection(*(run.asserted for run in turns))
+            control = self.repo.scratch_commit(fixed.new)
+            if failing and failing <= set(checker.rerun(control, name, check, "the fix", only).passed_tests):
+                return turns[-1]
+        return checker.run_or_raise(commit, name, subject)
 
     def _without_fix(
         self, checker: Checker, record: Escape, fixed: str, check: Check

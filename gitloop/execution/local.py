@@ -6,8 +6,9 @@ import selectors
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,21 +23,62 @@ REAPER = Path(process.__file__).with_name("reaper.py")
 _TICK = 0.2
 
 
-def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
-    clock = Stopwatch()
-    report, report_end = os.pipe()
-    with open(report, "rb") as verdict:
+class _Reaper:
+    """It waits for its job, and ends by itself if it gets none."""
+
+    def __init__(self) -> None:
+        self.locks = locks.held()
+        self.report, self.report_end = os.pipe()
         try:
-            reaper = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", REAPER],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=(report_end, *locks.held()),
+                pass_fds=(self.report_end, *self.locks),
                 start_new_session=True,
             )
+        except BaseException:
+            os.close(self.report)
+            raise
         finally:
-            os.close(report_end)
+            os.close(self.report_end)
+
+
+class _Spare(threading.local):
+    reaper: _Reaper | None = None
+
+
+_spare = _Spare()
+
+
+@contextmanager
+def reaper_ready() -> Iterator[None]:
+    """Start the next job's reaper now, so that Python's start goes on beside the job's preparation."""
+    _spare.reaper = _Reaper()
+    try:
+        yield
+    finally:
+        unused, _spare.reaper = _spare.reaper, None
+        if unused:
+            with signals.uninterrupted():
+                unused.process.communicate()
+                os.close(unused.report)
+
+
+def _take_reaper() -> _Reaper:
+    spare = _spare.reaper
+    if not spare or spare.locks != locks.held():
+        return _Reaper()
+    _spare.reaper = None
+    return spare
+
+
+def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
+    clock = Stopwatch()
+    started = _take_reaper()
+    reaper, report, report_end = started.process, started.report, started.report_end
+    with open(report, "rb") as verdict:
         assert reaper.stdin
         assert reaper.stdout
 

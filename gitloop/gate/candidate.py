@@ -16,11 +16,10 @@ from gitloop.gate import assigned, commits, guards, nested, wording
 from gitloop.gate.approvals import ASKED_BY_PLAN, Approvals
 from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined, Conflict, combine
-from gitloop.gate.conflicts import resolver
-from gitloop.gate.conflicts.regenerate import RegenerateFailed
 from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import trees
 from gitloop.git.cli import Git
+from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy import load
@@ -146,17 +145,14 @@ def _merge(gate: GateWorktree, change: Change, base: Base) -> Combined:
     if not base.history.reverts and repo.contains(base.commit, change.head):
         return Combined(repo.tree(base.commit), [], [])
     git = base.merging()
-    resolve = partial(resolver.resolve, gate, git, change.target, base.commit)
     try:
-        combined = combine(repo, git, base.commit, change.head, base.history, resolve)
+        combined = combine(
+            repo, git, base.commit, change.head, base.history, partial(_resolve, gate, git, change, base)
+        )
     except Conflict as conflict:
         what = f"its work that {conflict.revert[:7]} reverted" if conflict.revert else "it"
         message = wording.conflict(change.target, conflict.files, what)
         raise refuse("rejected", "conflict", message, conflict.files) from None
-    except RegenerateFailed as failure:
-        message = f"{wording.conflict(change.target, failure.conflicts)}: {failure.cause}"
-        result = Result(outcome="rejected", code="conflict", message=message, files=failure.conflicts)
-        raise Refused(replace(result, output=failure.output, log=failure.log)) from None
     for revert in combined.restores:
         progress.say(f"{change.name}: bringing back the work that {revert.commit[:7]} reverted")
     if combined.restores and combined.tree != repo.tree(base.commit):
@@ -164,6 +160,17 @@ def _merge(gate: GateWorktree, change: Change, base: Base) -> Combined:
 
         return combined._replace(tree=ledger_rules.with_rollback_records(repo, combined.tree, combined.restores))
     return combined
+
+
+def _resolve(gate: GateWorktree, git: Git, change: Change, base: Base, merged: Merged) -> str | None:
+    from gitloop.gate.conflicts import regenerate, resolver  # most merges are clean
+
+    try:
+        return resolver.resolve(gate, git, change.target, base.commit, merged)
+    except regenerate.RegenerateFailed as failure:
+        message = f"{wording.conflict(change.target, failure.conflicts)}: {failure.cause}"
+        result = Result(outcome="rejected", code="conflict", message=message, files=failure.conflicts)
+        raise Refused(replace(result, output=failure.output, log=failure.log)) from None
 
 
 def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Refused:

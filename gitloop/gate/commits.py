@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gitloop.gate import rebase
 from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined
 from gitloop.git.cli import Git
@@ -40,6 +39,8 @@ def make(
     if strategy != "merge":  # the commit in which `update` brought work back doesn't reach the target
         trailers = list(dict.fromkeys([*trailers, *lineage.restore_trailers(repo, commits)]))
     if strategy == "rebase" and work:
+        from gitloop.gate import rebase
+
         made = rebase.replay(repo, merging(), tip, combined.tree, work, [*trailers, f"{TRAILER}: {receipt}"])
         return Made(made[0], commits, tuple(made))
     author = change.author

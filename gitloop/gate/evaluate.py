@@ -13,7 +13,7 @@ from gitloop.errors import LoopError
 from gitloop.gate import assigned, reruns
 from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused, Result, from_error, joined
-from gitloop.gate.test_edits import batches, guard
+from gitloop.gate.test_edits import guard
 from gitloop.git import trees
 from gitloop.policy import load
 from gitloop.policy.config import Check, Stage
@@ -264,6 +264,8 @@ def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> S
 def _pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:
     if not any(check.tests or check.names_its_tests for check in checker.config.checks.values()):
         return True
+    from gitloop.gate.test_edits import batches
+
     base = candidates[0].base
     top = candidates[-1].commit
     stack = [(candidate.change.name, candidate.commit) for candidate in candidates]

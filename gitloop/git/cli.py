@@ -13,6 +13,13 @@ from gitloop.process import locks, signals
 
 # The caller's own `git -c` settings: gitloop's git calls keep them, checks don't.
 _CALLER_CONFIG = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
+# What `git rev-parse --local-env-vars` lists.
+LOCAL_VARIABLES = (
+    *_CALLER_CONFIG,
+    *("GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_CONFIG", "GIT_OBJECT_DIRECTORY", "GIT_DIR", "GIT_WORK_TREE"),
+    *("GIT_IMPLICIT_WORK_TREE", "GIT_GRAFT_FILE", "GIT_INDEX_FILE", "GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE"),
+    *("GIT_PREFIX", "GIT_INTERNAL_SUPER_PREFIX", "GIT_SHALLOW_FILE", "GIT_COMMON_DIR"),
+)
 # Set by git for hooks and subcommands, but not listed by --local-env-vars.
 _FROM_GIT: tuple[str, ...] = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
 _FROM_GIT += tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
@@ -25,18 +32,9 @@ class GitError(Blocked):
         super().__init__("git-failed", f"git {action} failed: {self.reason}", "git loop doctor")
 
 
-@cache
-def _local_variables() -> frozenset[str]:
-    try:
-        found = subprocess.run(["git", "rev-parse", "--local-env-vars"], capture_output=True, text=True)
-    except FileNotFoundError:
-        raise Blocked("no-git", "git is not on PATH. Install git 2.39 or newer.") from None
-    return frozenset(found.stdout.split())
-
-
 def scrubbed_environment() -> dict[str, str]:
     """The caller's environment, without what would point a child's git at this repository."""
-    hidden = _local_variables().union(_FROM_GIT)
+    hidden = {*LOCAL_VARIABLES, *_FROM_GIT}
     env = {name: value for name, value in os.environ.items() if name not in hidden and not name.startswith("GITHEAD_")}
     if "PATH" in env:
         # git puts its own folder first, so `git loop` and `gitloop` would seem to have different PATHs.

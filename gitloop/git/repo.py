@@ -2,10 +2,12 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,15 +20,34 @@ if TYPE_CHECKING:
 
 OLDEST_GIT = (2, 39)
 _MOST_WRITES = 5
+_QUEUE = "refs/gitloop/queue/"
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 _UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reverse|merges|parents|not|grep=.*)|-E")
 _REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
 
 
 def require_git(git: Git) -> None:
-    version = git.text("version")
+    try:
+        version = git.text("version")
+    except FileNotFoundError:
+        raise Blocked("no-git", "git is not on PATH. Install git 2.39 or newer.") from None
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
+
+
+def _load_libgit2() -> None:
+    """pygit2 reads all of the system's TLS certificates as it loads, though only git itself ever goes to a remote."""
+    if "pygit2" in sys.modules:
+        return
+    without = {"SSL_CERT_FILE": os.devnull, "SSL_CERT_DIR": os.path.dirname(__file__)}
+    before = {name: os.environ[name] for name in without if name in os.environ}
+    os.environ.update(without)
+    try:
+        import_module("pygit2")
+    finally:
+        for name in without:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def written(write: "Callable[[], pygit2.Oid]") -> "pygit2.Oid":
@@ -95,7 +116,8 @@ class Repo:
 
     @cached_property
     def objects(self) -> "pygit2.Repository":
-        import pygit2  # slow to import, and a hook with nothing to do never needs it
+        _load_libgit2()  # slow, and a hook with nothing to do never needs it
+        import pygit2
         from pygit2.enums import Option, RepositoryOpenFlag
 
         pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
@@ -120,13 +142,14 @@ class Repo:
 
     def ref(self, name: str) -> str | None:
         """What the full ref `name` points at."""
+        references = self.objects.references
         import pygit2
 
         if is_head(name):
             return self.git.text("rev-parse", "-q", "--verify", name, check=False) or None
         if "\0" in name or readable(name) != name or not pygit2.reference_is_valid_name(name):
             return None
-        found = self.objects.references.get(name)
+        found = references.get(name)
         return str(found.resolve().target) if found is not None else None
 
     def branch(self, name: str) -> str | None:
@@ -136,14 +159,23 @@ class Repo:
         """The refs in a folder, by their names within it."""
         if prefix.startswith("refs/gitloop/") and not self._may_have_refs(prefix):
             return {}  # as most of gitloop's folders are, and every command looks
+        if prefix == _QUEUE and not self._has_packed_refs(prefix):  # every landing looks here twice
+            loose = {name: self.ref(prefix + name) for name in self._loose_refs(prefix)}
+            if not self._has_packed_refs(prefix):
+                return {name: oid for name, oid in loose.items() if oid}
         words = self.git.words("for-each-ref", "--format=%(refname) %(objectname)", prefix)
         return {name.removeprefix(prefix): oid for name, oid in zip(words[::2], words[1::2], strict=True)}
 
     def _may_have_refs(self, prefix: str) -> bool:
         """Loose ones first, as git reads them: `pack-refs` moves them the other way."""
+        return bool(self._loose_refs(prefix)) or self._has_packed_refs(prefix)
+
+    def _loose_refs(self, prefix: str) -> list[str]:
         with suppress(FileNotFoundError):
-            if os.listdir(self.common / prefix):
-                return True
+            return sorted(os.listdir(self.common / prefix))
+        return []
+
+    def _has_packed_refs(self, prefix: str) -> bool:
         with suppress(FileNotFoundError):
             return f" {prefix}".encode() in (self.common / "packed-refs").read_bytes()
         return False
@@ -151,6 +183,9 @@ class Repo:
     @cached_property
     def _settings(self) -> set[str]:
         return set(self.here.fields("config", "-z", "--list", "--name-only"))
+
+    def has_setting(self, key: str) -> bool:
+        return key in self._settings
 
     def setting(self, key: str, *options: str) -> str | None:
         """As seen from the caller's worktree. Most are not set, which one start of git tells for all."""

@@ -123,7 +123,10 @@ def main(repo: Repo) -> Worktree | None:
 @lru_cache(8)
 def _root(repo: Repo) -> Path:
     """The folder that the repository is known by; the same from every worktree. A submodule names its own."""
-    named = repo.git.config("core.worktree") or (".." if repo.common.name in (".git", ".bare") else ".")
+    named = (
+        repo.git.config("core.worktree") if repo.has_setting("core.worktree") or repo.git_dir != repo.common else None
+    )
+    named = named or (".." if repo.common.name in (".git", ".bare") else ".")
     return (repo.common / named).resolve()
 
 
@@ -179,7 +182,7 @@ def current(repo: Repo) -> Worktree | None:
 def home(repo: Repo) -> Path:
     """The folder for task and gate worktrees."""
     root = _root(repo)
-    chosen = repo.git.config("loop.worktrees", "--type=path")
+    chosen = repo.git.config("loop.worktrees", "--type=path") if repo.has_setting("loop.worktrees") else None
     return (root / chosen if chosen else root.with_name(root.name.removesuffix(".git") + ".loop")).resolve()
 
 
@@ -188,7 +191,10 @@ def add(repo: Repo, path: Path, commit: str) -> Worktree:
     with locks.hold(repo.lock("worktrees")):
         first = main(repo)
         git = first.git if first else repo.git
-        git.run("worktree", "add", "--no-checkout", "--detach", path, commit, shielded=True)
+        arguments = ("worktree", "add", "--no-checkout", "--detach", path, commit)
+        # `git worktree prune` removes git's folder for a worktree if it comes before that is locked.
+        if all(git.run(*arguments, check=False, shielded=True).returncode for _ in range(2)):
+            git.run(*arguments, shielded=True)
     added = at(repo, path.resolve())
     assert added
     return added

@@ -5,7 +5,6 @@ from gitloop.gate.change import Change
 from gitloop.git import edits, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import standing
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Task
 from gitloop.tasks.saved import SAVED
@@ -36,6 +35,8 @@ def brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]
     found: dict[str, dict[str, int]] = {change.id: {} for change in changes}
     made = [(task, head, _made_in(repo, task, head)) for task, head in heads if head]
     for change in changes if made else ():
+        from gitloop.landing import standing
+
         tip = targets.tip(repo, change.target)
         brought = set(repo.ahead([change.head], tip))
         for task, head, commits in made:

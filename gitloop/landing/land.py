@@ -11,16 +11,14 @@ from gitloop.gate import receipt as receipts
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
-from gitloop.landing import admission, recovery, rollback
+from gitloop.landing import admission, recovery
 from gitloop.landing.check import check_and_review
 from gitloop.landing.finish import finish
 from gitloop.publish import upstream
 from gitloop.publish.move import move_target
 from gitloop.queue import call as queue
-from gitloop.receipts import history
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
-from gitloop.tasks import remove
 
 if TYPE_CHECKING:
     from gitloop.workers.consult import Meter
@@ -85,6 +83,8 @@ def _remove_task(repo: Repo, change: Change, result: Result) -> None:
     task = tasks.find(repo, change.name)
     if not task or not change.task or task.id != change.task.id:
         return
+    from gitloop.tasks import remove
+
     try:
         cause = remove.reason_to_stay(repo, task, change.head)
         if cause:
@@ -99,6 +99,9 @@ def _remove_task(repo: Repo, change: Change, result: Result) -> None:
 
 
 def _hand_back(repo: Repo, change: Change, result: Result) -> None:
+    from gitloop.landing import rollback
+    from gitloop.receipts import history
+
     with suppress(LoopError):
         landed = history.find(repo, change.target, result.commit or "").receipt
         rollback.reopen(repo, landed, result)

@@ -21,7 +21,6 @@ from gitloop.queue import tickets
 from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
-from gitloop.tasks import remove, renames, start
 
 
 def recover(repo: Repo) -> None:
@@ -34,6 +33,13 @@ def recover(repo: Repo) -> None:
                 if free:
                     resume_journal(repo, insist=False)
     every = tasks.TASKS.all(repo)
+    if every:
+        _recover_tasks(repo, every)
+
+
+def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
+    from gitloop.tasks import remove, renames, start
+
     for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.branch)):
         with _or_warn(lost.name):
             renames.follow(repo, lost)

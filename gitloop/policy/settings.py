@@ -1,6 +1,5 @@
 """A project's settings file, such as pyproject.toml or package.json, as dotted keys and their values."""
 
-import configparser
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -46,6 +45,8 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _ini(text: str) -> dict[str, dict[str, str]]:
+    import configparser
+
     parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read_string(text)

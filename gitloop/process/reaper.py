@@ -10,13 +10,16 @@ from __future__ import annotations
 import marshal
 import os
 import select
-import signal
 import sys
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
+
     from psutil import Process
+else:
+    import _signal as signal  # without the enums, which take a third of its time to start
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2.0
@@ -71,12 +74,15 @@ def stop(seen: set[Process], statuses: dict[int, int], grace: float) -> None:
 
 
 def main() -> None:
-    argv, cwd, env, stdin, stderr, report, locks, libraries = marshal.load(sys.stdin.buffer)
+    adopting = adopt_orphans()
+    try:
+        argv, cwd, env, stdin, stderr, report, locks, libraries = marshal.load(sys.stdin.buffer)
+    except EOFError:  # it was started ahead of a job that never came
+        return
     sys.path.append(libraries)
     for descriptor in (report, *locks):
         os.set_inheritable(descriptor, False)
     parent = os.getppid()
-    adopting = adopt_orphans()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)

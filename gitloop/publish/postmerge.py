@@ -9,7 +9,6 @@ from gitloop.gate.evaluate import POST_MERGE, Cause, Subject, evaluate
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.publish import roll_back
 from gitloop.publish.journal import Landing
 from gitloop.publish.landed import Landed
 from gitloop.receipts import kinds
@@ -33,6 +32,8 @@ def run(landed: Landed) -> None:
         if not suspects:
             _record(landed, standing, runs)
             return
+        from gitloop.publish import roll_back
+
         guilty, failure = _find_guilty(checker, landed, suspects, runs[-1])
         _record(landed, [guilty], [*runs[:-1], failure])
         if not roll_back.after_failure(landed, guilty, failure):

@@ -3,6 +3,7 @@
 import select
 from collections.abc import Callable, Collection
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gitloop import progress
 from gitloop.checks import gate_worktree
@@ -10,8 +11,10 @@ from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
 from gitloop.errors import UsageError
 from gitloop.git.repo import Repo
-from gitloop.process import forks
 from gitloop.queue.trials import Stacked
+
+if TYPE_CHECKING:
+    from gitloop.process.forks import Call
 
 MOST_JOBS = 32
 Run = Callable[[Stacked, GateWorktree | None], list[CheckRun]]
@@ -29,7 +32,7 @@ class Speculation:
     def __init__(self, repo: Repo, jobs: int) -> None:
         self.repo = repo
         self.jobs = jobs
-        self._running: dict[str, forks.Call[list[CheckRun]]] = {}
+        self._running: dict[str, Call[list[CheckRun]]] = {}
 
     def keep_only(self, wanted: Collection[str]) -> None:
         for key in self._running.keys() - wanted:
@@ -46,6 +49,8 @@ class Speculation:
         if len(wanted) == 1 and not self._running:
             (only,) = wanted.values()
             return only, run(only, None)
+        from gitloop.process import forks  # it loads pickle
+
         for key, stacked in wanted.items():
             if key not in self._running:
                 self._running[key] = forks.Call(partial(self._in_own_gate, run, stacked), self.repo.forget_handles)

@@ -1,6 +1,7 @@
 """The queue beside mergetrain and a plain loop, and how commands grow with the repository.
 
-Arguments: which parts to run (default: peers, growth, hooks); or `project CLONE COMMAND` for a real suite.
+Arguments: which parts to run (default: peers, suites, growth, hooks); or `project CLONE COMMAND` for a real suite as a
+plain script; or `breaks CLONE FIX...` for a pytest project with those fixes undone.
 """
 
 import json
@@ -11,9 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import suites
 from scenery import ENV, gitloop, long_history, project, run
 
 MERGETRAIN = "mergetrain==3.7.1"
@@ -34,7 +37,7 @@ WORKLOADS = [
     Workload("16, one bad, the log names its file", 16, (8,), "sleep 2; ! grep -Hs BROKEN change*"),
     Workload("16, one bad, the log says nothing", 16, (8,)),
     Workload("32, three bad, the log says nothing", 32, (5, 16, 26)),
-    Workload("one branch, instant check, small tree", 1, check="true", rounds=10),
+    Workload("one branch, instant check, small tree", 1, check="true", rounds=20),
     Workload("the same, 20,000 files", 1, check="true", files=20_000, rounds=6),
 ]
 
@@ -109,6 +112,7 @@ def compare(scratch: Path, load: Workload, program: Path, source: Path | None = 
     print(f"| {load.name} | {cells} | {figures[2][0] / figures[1][0]:.2f} |", flush=True)
 
 
+@cache
 def install_peer(scratch: Path) -> Path:
     run(scratch, sys.executable, "-m", "venv", "peer")
     run(scratch, scratch / "peer/bin/pip", "install", "-q", MERGETRAIN)
@@ -182,15 +186,22 @@ def main(parts: list[str]) -> None:
             load = Workload(f"16, one bad, the suite of {Path(parts[1]).name}", 16, (8,), parts[2], 0)
             compare(scratch, load, install_peer(scratch), Path(parts[1]))
             return
+        if parts[0] == "breaks":
+            suites.compare(scratch, suites.real(Path(parts[1]), parts[2:]), install_peer(scratch))
+            return
         if chosen := [load for number, load in enumerate(WORKLOADS, 1) if {"peers", str(number)} & set(parts)]:
             program = install_peer(scratch)
             print("| workload | plain loop | mergetrain | gitloop | gitloop / mergetrain |")
             for load in chosen:
                 compare(scratch, load, program)
+        if "suites" in parts:
+            print("| with pytest | mergetrain | gitloop | gitloop / mergetrain |")
+            for shape in suites.SHAPES:
+                suites.compare(scratch, shape, install_peer(scratch))
         for part in (growth, hooks):
             if part.__name__ in parts:
                 part(scratch)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["peers", "growth", "hooks"])
+    main(sys.argv[1:] or ["peers", "suites", "growth", "hooks"])

@@ -3,6 +3,8 @@
 import pytest
 from harness import FAILED, LANDED, LINES
 
+from gitloop.git.cli import LOCAL_VARIABLES
+
 pytestmark = pytest.mark.slow
 
 CONFLICT = ("rejected", "conflict", 1)
@@ -130,3 +132,13 @@ def test_reftable_is_refused(home):
     ran = home.at("new").loop("status")
     assert (ran.status, ran.code) == (3, "unsupported-repository")
     assert "reftable" in ran.json["error"]["message"]
+
+
+def test_the_variables_that_point_git_at_a_repository_are_all_known(repo):
+    assert set(repo.git("rev-parse", "--local-env-vars").split()) <= set(LOCAL_VARIABLES)
+
+
+def test_a_check_sees_the_callers_certificates(repo):
+    repo.configure("[checks.unit]\nrun = 'test \"$SSL_CERT_FILE,${SSL_CERT_DIR-unset}\" = mine,unset'\n")
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.sh("SSL_CERT_FILE=mine gitloop land cart", check=False).status == 0

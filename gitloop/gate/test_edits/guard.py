@@ -12,7 +12,6 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.errors import listing
-from gitloop.escapes import sources
 from gitloop.gate import parts, reruns, wording
 from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused
@@ -137,6 +136,8 @@ class _Guard:
 
     def _stand_alone(self, restored: dict[str, Entry]) -> bool:
         """Whether these are test files that no other names, so that the rest of the suite would show nothing new."""
+        from gitloop.escapes import sources
+
         takes_files = selection.is_pytest(self.check) or (bool(self.check.rerun) and self.check.report == "jest")
         if not takes_files or not all(map(sources.is_test_program, restored)) or trees.ABSENT in restored.values():
             return False
