@@ -19,6 +19,7 @@ from gitloop.errors import Blocked
 from gitloop.execution import local, site
 from gitloop.execution.job import Exit, Job, ReadyIsolation
 from gitloop.git import worktrees
+from gitloop.git.cli import FORGE_TOKENS
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import seconds
 from gitloop.process import locks
@@ -91,6 +92,9 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
+    variables = {
+        name: os.environ[name] for name in config.declared_variables() if name in FORGE_TOKENS and name in os.environ
+    } | variables
     try:
         env = gate.prepare(commit, config.worktree, copies, isolation, variables)
         worktree = worktrees.at(gate.repo, root)

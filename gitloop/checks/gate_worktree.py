@@ -16,7 +16,7 @@ from gitloop.execution.site import Site
 from gitloop.files import Manifest
 from gitloop.git import keeping, submodules, trees, worktrees
 from gitloop.git import target as targets
-from gitloop.git.cli import Git, scrubbed_environment
+from gitloop.git.cli import Git, job_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy import commands
@@ -187,7 +187,7 @@ class GateWorktree:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
         own["GITLOOP_TASK"] = self.path.name.removeprefix("_")  # Compose, for one, wants a letter first
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
-        env = builds.kept_apart(scrubbed_environment() | (variables or {}), self.path) | own
+        env = builds.kept_apart(job_environment() | (variables or {}), self.path) | own
         return redirect.to_gate(env, worktrees.every(self.repo), self.path)
 
 

@@ -37,7 +37,7 @@ _COMMANDS = {
         "editing.schema",
         "demo.demo",
     ],
-    "Receipts": ["receipts.log", "receipts.show", "sharing.sync", "sharing.verify"],
+    "Receipts, teams": ["receipts.log", "receipts.show", "proposing.propose", "sharing.sync", "sharing.verify"],
     "Escapes": ["app.escape", "surface.surface", "probing.probe"],
     "Runs": ["runs.run", "runs.resume", "runs.tail", "steering.next_task", "dashboard.serve", "council.council"],
     "Steering a run": [

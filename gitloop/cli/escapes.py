@@ -86,7 +86,7 @@ def replay(
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    tip = targets.tip(repo, target)
+    tip = targets.followed(repo, target)
     book = _ledger(repo, tip)
     every = [record for record in book.escapes.values() if record.origin == "escape"]
     if infer:
@@ -140,7 +140,7 @@ def backfill(
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    tip = targets.tip(repo, target)
+    tip = targets.followed(repo, target)
     root = repo.top if dry_run else require_worktree(repo).path
     book = ledger.parse(ledger.in_tree(repo, tip) | (ledger.in_folder(root) if root else {})).sound()
     selection = [tip, *([f"^{repo.require(since)}"] if since else [])]

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from gitloop.cli.options import Context, begin, shell_of
+from gitloop.cli.options import Context, begin, hear_from_forges, shell_of
 from gitloop.display.text import size
 from gitloop.landing import gc as collector
 from gitloop.landing import recovery
@@ -27,6 +27,7 @@ def gc(
     """Remove landed tasks, abandoned runs and expired saved files, and show the size of what stays."""
     reply = context.obj
     repo = begin()
+    hear_from_forges(repo)
     if purge:
         recovery.refuse_from_inside(repo)
     with shell_of(context).stepping_out(repo) as repo:

@@ -61,6 +61,13 @@ def begin() -> Repo:
     return repo
 
 
+def hear_from_forges(repo: Repo) -> None:
+    if repo.refs("refs/gitloop/proposals/") and not repo.caller_is_worker:
+        from gitloop.publish import pull_requests  # it loads an HTTP client
+
+        pull_requests.refresh(repo)
+
+
 def via() -> Literal["terminal", "neither"]:
     """Where an approval on this command line comes from. An agent's shell has no terminal as a rule."""
     return "terminal" if os.isatty(0) else "neither"

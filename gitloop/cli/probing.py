@@ -39,7 +39,7 @@ def probe(
     with gate_worktree.lease(repo) as gate:
         checker = Checker(gate, target, config)
         if name is None or name == target:
-            found = probing.of_target(checker, targets.tip(repo, target), budget)
+            found = probing.of_target(checker, targets.followed(repo, target), budget)
         else:
             base, tree = contribution.span(repo, places.named(repo, name, target))
             found = probing.of_change(checker, base, repo.scratch_commit(tree), budget)

@@ -8,7 +8,8 @@ import typer
 from gitloop.cli.options import Context, Target, begin
 from gitloop.display.receipts import facts, row, utc
 from gitloop.git import target as targets
-from gitloop.receipts import history
+from gitloop.receipts import history, merged
+from gitloop.receipts.merged import Merged
 
 
 def log(
@@ -20,11 +21,22 @@ def log(
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    moves = list(islice(history.moves(repo, target), limit))
-    reply.data = {"target": target, "receipts": [move.raw for move in moves]}
+    past = (found for _, found in history.entries(repo, target) if found)
+    moves = list(islice(past, limit))
+    pulled = [each for each in moves if isinstance(each, Merged)]
+    reply.data = {
+        "target": target,
+        "receipts": [(each.proposal if isinstance(each, Merged) else each).raw for each in moves],
+        "merged": {each.proposal.receipt.id: _merge_facts(each) for each in pulled},
+    }
     if not moves:
         reply.line(f"Nothing has landed on {target} yet.")
-    reply.table([row(move.receipt, repo.subject(move.receipt.commit)) for move in moves])
+    receipts = (each.as_landing() if isinstance(each, Merged) else each.receipt for each in moves)
+    reply.table([row(receipt, repo.subject(receipt.commit)) for receipt in receipts])
+
+
+def _merge_facts(found: Merged) -> dict[str, object]:
+    return {"commit": found.commit, "checked": found.is_checked}
 
 
 def show(
@@ -44,3 +56,12 @@ def show(
     reply.data = {"receipt": stored.raw, "intact": stored.intact, "related": [each.raw for each in related]}
     reply.line(f"{receipt.kind} {receipt.id}: {receipt.name} on {receipt.target}, {utc(receipt.at)}")
     reply.table([["", name, value] for name, value in facts(stored, related)])
+    if receipt.kind == "proposal":
+        every = merged.on_target(repo, targets.followed(repo, target))
+        found = next((each for each in every if each.proposal.receipt.id == receipt.id), None)
+        reply.data["merged"] = _merge_facts(found) if found else None
+        if found and found.is_checked:
+            reply.line(f"It was merged as {found.commit[:7]}, which has the tree that was checked.")
+        elif found:
+            reply.line(f"! It was merged as {found.commit[:7]}, but {found.doubt}.")
+            reply.suggest("git loop verify --check")

@@ -7,7 +7,7 @@ from gitloop.errors import command, listing
 from gitloop.gate.result import STATUS, Result
 
 _MARKS = {
-    **dict.fromkeys(["landed", "passed", "updated"], "✓"),
+    **dict.fromkeys(["landed", "passed", "updated", "proposed"], "✓"),
     **dict.fromkeys(["unchanged", "queued"], "·"),
     **dict.fromkeys(["held", "deferred"], "!"),
     "rolled-back": "↩",
@@ -19,7 +19,11 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     """`status` replaces the outcome's usual exit status."""
     reply.data.setdefault("results", []).append(result)
     status = STATUS[result.outcome] if status is None else status
-    decision = holds.whose_decision(command("git", "loop", "approve", result.name)) if result.holds else ""
+    decision = (
+        holds.whose_decision(command("git", "loop", "approve", result.name))
+        if result.outcome == "held" and result.holds
+        else ""
+    )
     summary = f"{result.name}: {result.message}"
     reply.conclude(status, result.code or result.outcome, f"{summary}. {decision}" if decision else summary)
     label = f"{result.outcome} ({result.code}): " if status else ""

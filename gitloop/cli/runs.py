@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import typer
@@ -15,10 +15,12 @@ from gitloop.checks.redact import without_escapes
 from gitloop.cli import completion, forecast, run_display
 from gitloop.cli.options import Cluster, Context, Run, Target, begin
 from gitloop.cli.reply import Reply
+from gitloop.cli.results import report
 from gitloop.display.receipts import spending
 from gitloop.display.runs import describe, headline
 from gitloop.errors import LoopError, UsageError, command
 from gitloop.execution import site
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -56,6 +58,8 @@ def run(
     mermaid: Annotated[bool, typer.Option("--mermaid", help="A dry run, as a Mermaid flowchart.")] = False,
     detach: _Detach = False,
     serve: Annotated[bool, typer.Option("--serve", help="Show it on the dashboard.")] = False,
+    push: Annotated[bool, typer.Option("--push", help="Each landing goes to the remote.")] = False,
+    propose: Annotated[bool, typer.Option("--propose", help="The whole run becomes one pull request.")] = False,
     isolation: Annotated[
         Mode | None, typer.Option("--isolation", metavar="MODE", help="At least `sandbox` or `container`, for all.")
     ] = None,
@@ -72,13 +76,15 @@ def run(
         raise UsageError(
             "bad-usage", f"--goal needs a text, and --worker or --planner{roster.hint()}.", "git loop run -h"
         )
+    if push and propose:
+        raise UsageError("bad-usage", "Give --push or --propose, not both.", "git loop run -h")
     if isolation == "vm":
         raise UsageError("bad-usage", f"{NO_VM}, under [container].", load.EDIT_CONFIG)
     repo = begin()
     recovery.refuse_from_inside(repo)
     where = site.choose(repo, cluster, isolation)
     target = targets.choose(repo, target)
-    tip = targets.tip(repo, target)
+    tip = targets.followed(repo, target)
     config = load.config_or_default(repo, target)
     if goal is not None:
         load.require(repo, target, tip)  # before anything is spent
@@ -92,6 +98,7 @@ def run(
             "--cluster": cluster,
         }
         again = command("git", "loop", "run", path, *(word for pair in options.items() if pair[1] for word in pair))
+        again += " --push" if push else " --propose" if propose else ""
         if not (yes or dry_run or mermaid or _agrees(reply)):
             raise LoopError(
                 "plan-unapproved", "The plan has not been run. Read it, and if you approve, run its file.", again
@@ -106,13 +113,9 @@ def run(
         forecast.show(reply, loaded, list(trees.entries(repo, tip)), as_mermaid=mermaid)
         return
     with _dashboard(reply, repo, target, stays=detach) if serve else nullcontext():
-        _drive(
-            reply,
-            controls.begin(repo, loaded, target, jobs or controls.DEFAULT_JOBS, cluster, isolation),
-            jobs,
-            detach=detach,
-            resume=False,
-        )
+        sharing: Literal["push", "propose"] | None = "push" if push else "propose" if propose else None
+        log = controls.begin(repo, loaded, target, jobs or controls.DEFAULT_JOBS, cluster, isolation, sharing)
+        _drive(reply, log, jobs, detach=detach, resume=False)
 
 
 def resume(
@@ -139,6 +142,7 @@ def resume(
         reply.line(f"✓ Run {log.id} goes on.")
     elif log.state.complete and not log.supervisor:
         run_display.summarise(reply, view(log))
+        _propose_if_complete(reply, log)
     else:
         _drive(
             reply, log, jobs, detach=detach, resume=bool(log.state.generation or log.state.stopped or log.state.paused)
@@ -168,7 +172,7 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
     reply.data = {"run": log.id}
     supervisor.refuse_if_owned(log)
     if detach:
-        background.detach(log, jobs=jobs, resume=resume)
+        background.detach(log, jobs=jobs, resume=resume, afterwards=_proposed)
         reply.data = msgspec.structs.asdict(view(log))
         reply.line(f"✓ Run {log.id} goes on in the background.")
         reply.suggest(log.command("tail", "-f"))
@@ -186,6 +190,23 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
         )
     else:
         run_display.summarise(reply, view(log))
+        _propose_if_complete(reply, log)
+
+
+def _propose_if_complete(reply: Reply, log: EventLog) -> None:
+    result = _proposed(log)
+    if result:
+        result.next = [log.command("resume")] if result.outcome == "deferred" else result.next
+        report(reply, result, alone=False)
+
+
+def _proposed(log: EventLog) -> Result | None:
+    run = log.refresh()
+    if not run.proposes_to or not run.complete:
+        return None
+    from gitloop.cli.proposing import propose_run
+
+    return propose_run(log.repo, run)
 
 
 def tail(

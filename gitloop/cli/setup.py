@@ -8,11 +8,12 @@ import typer
 
 from gitloop.cli.options import Context, begin
 from gitloop.cli.reply import Reply
-from gitloop.errors import UsageError, enter
+from gitloop.errors import UsageError, command, enter
 from gitloop.escapes.work import require_worktree
 from gitloop.git import damage
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.install import claude
+from gitloop.install import claude, workflow
 from gitloop.install import doctor as examiner
 from gitloop.install import hooks as installer
 from gitloop.install import init as initialiser
@@ -34,12 +35,17 @@ def init(
     no_hooks: Annotated[bool, typer.Option("--no-hooks", help="Leave git's hooks alone.")] = False,
     agents: Annotated[bool, typer.Option("--agents", help="Add a section on gitloop to AGENTS.md.")] = False,
     local: Annotated[bool, typer.Option("--local", help="Keep the policy in this clone, and commit nothing.")] = False,
+    with_workflow: Annotated[bool, typer.Option("--workflow", help="Write a GitHub Actions workflow too.")] = False,
+    source: Annotated[
+        str | None, typer.Option("--source", metavar="URL", help="Where that workflow installs gitloop from.")
+    ] = None,
 ) -> None:
     """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
     reply = context.obj
-    if local and agents:
-        message = "--agents writes AGENTS.md, and --local leaves the checkout as it is. Use one of them."
+    if local and (agents or with_workflow):
+        message = "--agents and --workflow write files, and --local leaves the checkout as it is. Use one of them."
         raise UsageError("bad-usage", message, "git loop init --local")
+    source = workflow.source_to_install(source) if with_workflow or source else None
     repo = begin()
     done = initialiser.ensure_config(repo, check, local=local)
     path = load.local_path(repo) if local and load.is_local(repo, done.target) else CONFIG
@@ -68,6 +74,13 @@ def init(
     if agents:
         hooked.append(write_section(require_worktree(repo).path, done.target))
         reply.line(f"✓ {hooked[-1].name} tells agents how to start, check, land and declare an escape")
+    if source:
+        hooked.append(workflow.write(require_worktree(repo).path, done.target, source))
+        reply.line(f"✓ {workflow.PATH} verifies pull requests, and comments on what they do to the ledger")
+    remote = targets.upstream_remote(repo, done.target)
+    if remote and not repo.setting("loop.remote"):
+        way = command("git", "config", "loop.remote", remote)
+        reply.line(f"  {done.target} has an upstream. To start tasks from there, and work with pull requests: {way}")
     reply.line("  Once it is in force, `git loop probe` lists the code that these checks don't guard.")
     commit = None if local else initialiser.commit_command(repo, done.target, hooked)
     reply.suggest(*filter(None, [commit]), enter("start", "my-task"))

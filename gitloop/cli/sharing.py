@@ -8,8 +8,9 @@ import msgspec
 import typer
 
 from gitloop.cli import completion
-from gitloop.cli.options import Context, Target
+from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
+from gitloop.cli.results import report
 from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, listing
 from gitloop.git import remote as remotes
@@ -65,6 +66,9 @@ def verify(
         list[str] | None,
         typer.Option("--signer", metavar="FINGERPRINT", help="Require a signature by this key. Repeatable."),
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="First check each merged pull request whose tree was never checked.")
+    ] = False,
     target: Target = None,
 ) -> None:
     """Audit history: every commit must be covered by a sound receipt."""
@@ -73,13 +77,18 @@ def verify(
     if allowed_signers and not allowed_signers.is_file():
         raise UsageError("bad-usage", f"There is no file {allowed_signers}.", "git loop verify -h")
     target = targets.choose(repo, target) if target or commits is None else targets.default(repo)
-    tip = repo.branch(target) if target else None
+    tip = targets.followed(repo, target) if target and repo.branch(target) else None
     base, head = _ends(repo, commits) if commits is not None else (None, tip or "")
     keys = tuple(map(_fingerprint, signer or ()))
-    found = verifying.verify(
-        repo, base, head, tip, verifying.Allowed(allowed_signers and allowed_signers.absolute(), keys)
-    )
-    reply.data = msgspec.structs.asdict(found)
+    allowed = verifying.Allowed(allowed_signers and allowed_signers.absolute(), keys)
+    found = verifying.verify(repo, base, head, tip, allowed)
+    if check and found.unchecked:
+        from gitloop.landing import merged
+
+        for result in merged.check_all(begin(), head, found.unchecked):
+            report(reply, result, alone=False)
+        found = verifying.verify(repo, base, head, tip, allowed)
+    reply.data |= msgspec.structs.asdict(found)
     _list(reply, found)
     span = f"{found.base[:7]}..{found.head[:7]}"
     if not found.commits:
@@ -99,6 +108,9 @@ def verify(
     reply.conclude(1, "gap", message)
     may_be_elsewhere = any(gap.code == "ungated" for gap in found.gaps) and remotes.names(repo)
     ways = ["git loop sync"] if may_be_elsewhere else []
+    ways += (
+        [command("git", "loop", "verify", "--check", *filter(None, [commits]))] if found.unchecked and not check else []
+    )
     reply.suggest(*ways, command("git", "show", found.gaps[0].commit[:12]), lead="  ")
 
 
@@ -127,6 +139,7 @@ def _list(reply: Reply, found: verifying.Findings) -> None:
         "Squashed or merged since they landed": [
             [each.commit[:7], f"has the tree of {counted(len(each.receipts), 'landing')}"] for each in found.recognised
         ],
+        "Pull requests that were checked as they were merged": [[commit[:7]] for commit in found.proposed],
         "Judged by a local policy, which history doesn't show": [[commit[:7]] for commit in found.local],
         "Approvals": [
             [each.commit[:7], each.name, each.code, f"by {each.by}: {listing(each.files)}"] for each in found.approvals

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from gitloop.cli import run_display
-from gitloop.cli.options import Context, Target, begin
+from gitloop.cli.options import Context, Target, begin, hear_from_forges
 from gitloop.cli.reply import Reply
 from gitloop.display import holds
 from gitloop.display.text import aligned, one_line
@@ -14,7 +14,7 @@ from gitloop.errors import command, listing
 from gitloop.git import target as targets
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.overview import overview
-from gitloop.status.tasks import TaskStatus
+from gitloop.status.tasks import PullRequestStatus, TaskStatus
 from gitloop.tasks.record import BRANCHES
 
 _UNGATED_SHOWN = 3
@@ -24,7 +24,10 @@ def status(context: Context, target: Target = None) -> None:
     """Show each task, what it would conflict with, and what to do next."""
     reply = context.obj
     repo = begin()
-    found = overview(repo, targets.choose(repo, target))
+    target = targets.choose(repo, target)
+    targets.warn_if_behind(repo, target)
+    hear_from_forges(repo)
+    found = overview(repo, target)
     runs = found.runs
     in_runs = found.in_runs()
     reply.data = msgspec.structs.asdict(found)
@@ -32,7 +35,8 @@ def status(context: Context, target: Target = None) -> None:
     ways += [way for landing in found.landings for way in landing.next]
     ways += [way for run in runs for way in run.next]
     reply.next = list(dict.fromkeys(ways))
-    reply.line(f"{found.target} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
+    shown = target if found.commit == repo.branch(target) else f"{repo.setting('loop.remote')}/{target}"
+    reply.line(f"{shown} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
     own = [task for task in found.tasks if task.name not in in_runs]
     if own:
         _table(reply, "TASK", own)
@@ -44,6 +48,8 @@ def status(context: Context, target: Target = None) -> None:
     for run in runs:
         reply.line()
         run_display.overview(reply, run)
+    for pull in found.pull_requests:
+        reply.line(f"\n{pull.name}: {_pull_request(pull)}")
     if found.queue:
         reply.line(f"\nIn the queue: {', '.join(found.queue)}")
     if found.queue_holder:
@@ -87,6 +93,8 @@ def _notes(task: TaskStatus) -> Iterator[str]:
         yield f"on branch {task.branch}"
     if task.parent:
         yield f"stacked on {task.parent}"
+    if task.pull_request:
+        yield _pull_request(task.pull_request)
     by_files = defaultdict(list)
     for name, files in task.conflicts.items():
         by_files[listing(files, 3)].append(name)
@@ -98,6 +106,11 @@ def _notes(task: TaskStatus) -> Iterator[str]:
     if task.verdict and task.verdict.current and task.verdict.outcome == "held":
         yield holds.whose_decision(command("git", "loop", "approve", task.name))
     yield f"next: {task.next}"
+
+
+def _pull_request(pull: PullRequestStatus) -> str:
+    what = f"pull request {pull.state}: {pull.url}" if pull.url else f"its branch is {pull.state}"
+    return what if pull.current else f"{what} (without its newer commits)"
 
 
 def _landings(reply: Reply, landings: list[Unattended]) -> None:

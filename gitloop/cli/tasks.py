@@ -55,6 +55,7 @@ def start(
     repo = begin()
     parent = starting.parent_meant_by(repo, rev)
     target = targets.choose(repo, target or (parent.target if parent else None))
+    targets.warn_if_behind(repo, target)
     try:
         task, worktree = starting.start(
             repo, name, target, rev, intent, fix=fix, branch=branch, with_setup=not no_setup
@@ -109,7 +110,8 @@ def _introduce(
 ) -> None:
     reply = context.obj
     reply.data = _facts(task, worktree)
-    reply.next = [command("cd", worktree.path), command("git", "loop", "land", task.name)]
+    verb = "propose" if repo.setting("loop.remote") else "land"
+    reply.next = [command("cd", worktree.path), command("git", "loop", verb, task.name)]
     stacked = f", stacked on {task.parent.name}" if task.parent else ""
     reply.say(f"✓ {task.name}: branch {task.branch}{stacked}, port {task.port}. Commit there, then: {reply.next[1]}")
     shell_of(context).go(repo, worktree.path)

@@ -10,6 +10,7 @@ from gitloop.cli import completion
 from gitloop.cli.options import Context, Target, begin, words_of
 from gitloop.cli.results import report
 from gitloop.errors import UsageError
+from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.cli import Git, hand_over
 from gitloop.git.repo import Repo
@@ -83,6 +84,8 @@ def update(
         for place in chosen:
             places.head_of(repo, place)
             places.require_worktree(place)
+    for each in dict.fromkeys(place.target for place in chosen if repo.branch(place.target)):
+        targets.warn_if_behind(repo, each)
     reply.data["results"] = []
     for place in chosen:
         report(reply, updating.update(repo, place), alone=False)

@@ -8,6 +8,7 @@ from gitloop.display.pages import Cell, Figure, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
 from gitloop.escapes.changes import LedgerChanges
+from gitloop.escapes.origin import Finding
 from gitloop.escapes.record import LABELS, Escape
 from gitloop.escapes.report import ENOUGH, Entry, Report
 from gitloop.receipts.record import Proof
@@ -221,13 +222,14 @@ def _proof(proof: Proof | None) -> Cell:
     return Cell(proof.state, "bad" if proof.state == "unproven" else "quiet")
 
 
-def _story(record: Escape, days: int | None = None) -> Cell:
+def _story(record: Escape, days: int | None = None, *, landing: str | None = None, with_origin: bool = True) -> Cell:
     facts: list[tuple[str, str | None]] = []
     if record.of:
         earlier = f", {counted(days, 'day')} earlier" if days else ""
         facts.append(("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}"))
         unsure = "inferred, untested" if record.source == "inferred" else "untested"
-        facts.append(("origin", "tested" if record.origin_tested else unsure))
+        facts.append(("origin", ("tested" if record.origin_tested else unsure) if with_origin else None))
+        facts.append(("landed as", landing and ", by ".join(filter(None, [landing, record.worker]))))
     if record.from_untested_hunk:
         facts.append(("came from", "a hunk that no check noticed when it landed"))
     if record.fix:
@@ -260,6 +262,8 @@ def of_range(changes: LedgerChanges) -> Page:
         summary = ["No record or rule is added, changed or removed."]
     if failing:
         summary.append(f"{counted(failing, 'proof')} {'does' if failing == 1 else 'do'} not hold.")
+    if wrong := sum(bool(change.origin and change.origin.state == "wrong") for change in changes.records):
+        summary.append(f"{counted(wrong, 'origin')} {'is' if wrong == 1 else 'are'} wrong.")
     if waived:
         summary.append(f"{counted(waived, 'proof')} {'is' if waived == 1 else 'are'} waived.")
     records = [
@@ -267,7 +271,8 @@ def of_range(changes: LedgerChanges) -> Page:
             Cell(f"{change.status} ({listing(change.keys)})" if change.keys else change.status),
             Cell(change.record.id, "code"),
             _label(change.record),
-            _story(change.record),
+            _story(change.record, landing=change.landing, with_origin=False),
+            _origin(change.origin),
             _verdict(change.proof),
         ]
         for change in changes.records
@@ -281,12 +286,28 @@ def of_range(changes: LedgerChanges) -> Page:
         ]
         for change in changes.rules
     ]
+    touched = [
+        [
+            Cell(path, "code"),
+            Cell(str(len(own))),
+            Cell("; ".join(f"{each.summary} ({each.id[:8]})" for each in own[:3])),
+        ]
+        for path, own in sorted(changes.touched.items(), key=lambda pair: -len(pair[1]))
+    ]
     tables = [
         _refused(changes.refused),
-        Table("Records", ["change", "record", "label", "fix", "proof"], records),
+        Table("Records", ["change", "record", "label", "fix", "origin", "proof"], records),
         Table("Rules", ["change", "rule", "escape", "what it says"], rules),
+        Table("Past escapes in these files", ["file", "escapes", "the latest"], touched),
     ]
     return Page(f"The ledger in {changes.base[:7]}..{changes.head[:7]}", summary, [], tables)
+
+
+def _origin(finding: Finding | None) -> Cell:
+    if not finding:
+        return Cell("-", "quiet")
+    text = f"{finding.state}: {finding.reason}" if finding.reason else finding.state
+    return Cell(text, "good" if finding.state == "tested" else "bad" if finding.state == "wrong" else "warn")
 
 
 def _verdict(proof: Proof | None) -> Cell:

@@ -59,7 +59,7 @@ def as_text(page: Page) -> str:
 
 
 def as_markdown(page: Page) -> str:
-    blocks = [f"### {_escaped(page.title)}", *map(_escaped, page.summary)]
+    blocks = [f"### {escaped(page.title)}", *map(escaped, page.summary)]
     for table in page.tables:
         if not table.rows:
             continue
@@ -74,16 +74,17 @@ def as_markdown(page: Page) -> str:
 
 
 def _markdown_cell(cell: Cell) -> str:
-    text = f"`{cell.text}`" if cell.kind == "code" and re.fullmatch(r"[\w./ -]+", cell.text) else _escaped(cell.text)
+    text = f"`{cell.text}`" if cell.kind == "code" and re.fullmatch(r"[\w./ -]+", cell.text) else escaped(cell.text)
     text = f"**{text}**" if cell.kind == "bad" else text
-    return "<br>".join([text, *(f"{name}: {_escaped(value)}" for name, value in cell.more)])
+    return "<br>".join([text, *(f"{name}: {escaped(value)}" for name, value in cell.more)])
 
 
-def _escaped(text: str) -> str:
-    text = re.sub(r"[\\`*_\[\]|~$!]|^[-+=#]", r"\\\g<0>", printable(" ".join(text.split())))
+def escaped(text: str) -> str:
+    """For Markdown, as one line."""
+    text = re.sub(r"[\\`*_\[\]|~$!]|^[-+=#]|(?<=\d)[.)](?= )", r"\\\g<0>", printable(" ".join(text.split())))
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # A forge makes mentions, references, emoji and links of these even when they are escaped.
-    return re.sub(r"[@#:](?=\S)|(?<=www)(?=\.)|(?<=\bGH)(?=-\d)", r"\g<0>&#8203;", text, flags=re.IGNORECASE)
+    return re.sub(r"[@#:!](?=\S)|(?<=www)(?=\.)|(?<=\bGH)(?=-\d)", r"\g<0>&#8203;", text, flags=re.IGNORECASE)
 
 
 def templates(*packages: str) -> "Environment":

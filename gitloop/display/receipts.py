@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from gitloop.checks.result import CheckResult
 from gitloop.display.text import counted, one_line
 from gitloop.errors import listing
-from gitloop.receipts.record import Audit, Contest, Receipt, Usage, Worker
+from gitloop.receipts.record import BY_FORGE, Audit, Contest, Receipt, Usage, Worker
 from gitloop.receipts.store import Stored
 from gitloop.workers.limits import amount
 
@@ -14,7 +14,9 @@ Facts = Iterator[tuple[str, str | None]]
 
 
 def row(receipt: Receipt, subject: str) -> list[str]:
-    kind = receipt.kind
+    kind = "pull request" if receipt.strategy == BY_FORGE else receipt.kind
+    if receipt.strategy == BY_FORGE and receipt.checked_tree != receipt.tree:
+        kind += ", never checked"
     if receipt.approvals:
         kind += ", approved"
     if any(check.flaky for check in receipt.checks):
@@ -38,9 +40,11 @@ def facts(stored: Stored, related: list[Stored]) -> list[tuple[str, str]]:
 def _subject(receipt: Receipt) -> Facts:
     yield "commit", receipt.commit
     yield "tree", receipt.tree
-    if receipt.commits:
+    if receipt.commits and receipt.kind != "proposal":
         yield "covers", f"{receipt.base[:7]}..{receipt.commit[:7]}, {len(receipt.commits)} commit(s) of work"
-    if receipt.checked_commit not in (None, receipt.commit):
+    if receipt.kind == "proposal":
+        yield "checked", f"merged with {receipt.target} at {receipt.base[:7]}"
+    elif receipt.checked_commit not in (None, receipt.commit):
         yield "checked", f"in a batch, as {receipt.checked_commit}"
     yield "intent", one_line(receipt.intent or "", 400)
 
@@ -85,6 +89,8 @@ def _gate(receipt: Receipt) -> Facts:
     for approval in receipt.approvals:
         who = f"{approval.code} by {approval.by}{_VIA[approval.via]}"
         yield "approved", f"{who}: {listing(held.path for held in approval.files)}" if approval.files else who
+    for hold in receipt.holds:
+        yield "held", f"{hold.code}, for the pull request's reviewer: {listing(held.path for held in hold.files)}"
     if receipt.surface:
         yield "surface", _audit(receipt.surface)
     yield "rules fired", listing(fire.rule for fire in receipt.rules)

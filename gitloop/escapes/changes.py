@@ -1,5 +1,6 @@
 """What a range of commits does to the ledger, for its pull request."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -8,14 +9,18 @@ from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.redact import without_paths
 from gitloop.errors import Blocked, UsageError
-from gitloop.escapes import advice, ledger
+from gitloop.escapes import advice, evidence, ledger, origin
+from gitloop.escapes.origin import Finding
 from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
+from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import Check
-from gitloop.receipts.record import Proof
+from gitloop.receipts.record import Proof, Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.records import readable
 
 Status = Literal["added", "changed", "removed", "affected"]
 
@@ -25,6 +30,8 @@ class RecordChange(Struct):
     record: Escape
     proof: Proof | None
     keys: list[str]  # that differ
+    origin: Finding | None = None
+    landing: str | None = None  # the name of the one that let it in
 
 
 class RuleChange(Struct):
@@ -40,6 +47,11 @@ class LedgerChanges(Struct):
     records: list[RecordChange]
     rules: list[RuleChange]
     refused: dict[str, str]
+    touched: dict[str, list[Escape]]  # by a file that it changes: the past escapes that were fixed there
+
+    @property
+    def is_news(self) -> bool:
+        return bool(self.records or self.rules or self.refused or self.touched)
 
 
 def ends(repo: Repo, text: str, tip: str) -> Span:
@@ -55,7 +67,9 @@ def ends(repo: Repo, text: str, tip: str) -> Span:
     return Span(base, new)
 
 
-def between(repo: Repo, target: str, tip: str, span: Span) -> LedgerChanges:
+def between(repo: Repo, target: str, tip: str, span: Span, receipts: Sequence[Receipt] | None = None) -> LedgerChanges:
+    """With `receipts`, no check is run, and proofs are as those tell."""
+    told = {proof.escape: proof for receipt in receipts or () for proof in receipt.proofs}
     was, now = ledger.read(repo, span.old), ledger.read(repo, span.new)
     rules = _rule_changes(was.rules, now.rules)
     old_checks, new_checks = _checks(repo, span.old), _checks(repo, span.new)
@@ -66,15 +80,49 @@ def between(repo: Repo, target: str, tip: str, span: Span) -> LedgerChanges:
     for name, record in (was.escapes | now.escapes).items():
         earlier, later = was.escapes.get(name), now.escapes.get(name)
         check = record.check or ""
-        if earlier == later and name not in affected and old_checks.get(check) == new_checks.get(check):
+        if earlier == later and name not in {*affected, *told} and old_checks.get(check) == new_checks.get(check):
             continue
         proof = prover.without_checks(later, now.rules_for(name)) if later else None
         if later and not proof:
-            proof = _by_check(prover, target, later, span.new)
+            untried = Proof(name, "untried", "no receipt tells of it")
+            proof = _by_check(prover, target, later, span.new) if receipts is None else told.get(name, untried)
         keys = [key for key in Escape.__struct_fields__ if earlier and getattr(earlier, key) != getattr(record, key)]
-        records.append(RecordChange(_status(earlier, later), record, proof, keys))
+        change = RecordChange(_status(earlier, later), record, proof, keys)
+        if record.of and (not earlier or "of" in keys):
+            change.origin = _origin(prover, target, record) if receipts is None else _origin_as_told(told.get(name))
+        change.landing = landing.name if (landing := evidence.linked_receipt(repo, record)) else None
+        records.append(change)
     refused = {path: cause for path, cause in now.refused.items() if was.refused.get(path) != cause}
-    return LedgerChanges(*span, sorted(records, key=lambda change: change.record.at), rules, refused)
+    paths = map(readable, trees.changed_paths(repo, *span))
+    past = sorted(was.escapes.values(), key=lambda record: record.fixed_at or record.at, reverse=True)
+    touched = {path: own for path in paths if (own := [each for each in past if path in (*each.paths, *each.guarded)])}
+    return LedgerChanges(*span, sorted(records, key=lambda change: change.record.at), rules, refused, touched)
+
+
+def receipts_in(repo: Repo, span: Span) -> list[Receipt]:
+    """The passes that the range's own commits carry, oldest first. A proposal's counts only for the last commit."""
+    receipts = Receipts(repo)
+    noted = (each for commit in repo.commits("--reverse", span.new, f"^{span.old}") for each in receipts.on(commit))
+    sound = (each.receipt for each in noted if each.intact)
+    return [each for each in sound if each.kind == "landing" or (each.kind == "proposal" and each.head == span.new)]
+
+
+def _origin_as_told(proof: Proof | None) -> Finding:
+    return Finding("tested", "") if proof and proof.origin_tested else Finding("untested", "")
+
+
+def _origin(prover: Prover, target: str, record: Escape) -> Finding:
+    repo = prover.repo
+    policy = load.usable(repo, prover.tip)
+    commit = evidence.escaped_commit(repo, record)
+    fix = prover.past.span(record) or (None if record.fix else prover.own)
+    if not policy or not commit or not fix or record.source != "declared" or record.waiver:
+        return Finding("untested", "")
+    try:
+        with gate_worktree.lease(repo) as gate:
+            return origin.judge_claim(Checker(gate, target, policy.config), commit, fix, record.check)[0]
+    except Blocked as error:
+        return Finding("untested", without_paths(error.message))
 
 
 def _rule_changes(was: dict[str, Rule], now: dict[str, Rule]) -> list[RuleChange]:

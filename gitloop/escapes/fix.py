@@ -56,7 +56,7 @@ def target_for(repo: Repo, rev: str | None) -> str | None:
 
 def resolve(repo: Repo, rev: str | None) -> Fix:
     target = target_for(repo, rev)
-    tip = repo.branch(target) if target else None
+    tip = targets.followed(repo, target) if target and repo.branch(target) else None
     if rev is None:
         if not repo.top:
             raise UsageError("bad-usage", "There is no worktree here. Name the fix.", "git loop escape suspects HEAD")

@@ -54,6 +54,7 @@ class FixTests:
         self._tests = {file.path: file.after for file in past.tests_of(repo, fix, [self._check])}
         self.code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
         self._known: dict[tuple[str, bool], dict[str, Seen]] = {}
+        self._too_old: list[str] = []  # commits on which today's setup has failed
         files = tuple(filter(sources.is_test_program, self._tests))
         self._failures = self._failing_without_fix(Selection(files=files)) if files and self._check.rerun else {}
         self._failures = self._failures or self._failing_without_fix(None)
@@ -84,13 +85,18 @@ class FixTests:
         """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
         key = commit, with_todays_setup
         if key not in self._known:
-            setup = self._todays_setup(commit) if with_todays_setup else {}
+            setup = self._todays_setup(commit) if with_todays_setup and not self._needs_own_setup(commit) else {}
             only = Selection(tests=tuple(self._failures)) if _WHOLE not in self._failures else None
             run = self._run(commit, setup | self._tests, f"{commit[:7]} with the fix's tests", only)
             seen = {test: self._seen(commit, test, run) for test in self._failures}
+            if setup and run.setup_failed:
+                self._too_old.append(commit)
             is_telling = not {Seen.BUG, Seen.PASS}.isdisjoint(seen.values()) or bool(run.asserted)
             self._known[key] = seen if is_telling or not setup else self.at(commit, with_todays_setup=False)
         return self._known[key]
+
+    def _needs_own_setup(self, commit: str) -> bool:
+        return any(self._repo.contains(each, commit) for each in self._too_old)
 
     def has_bug(self, commit: str) -> bool:
         return Seen.BUG in self.at(commit).values()

@@ -16,6 +16,7 @@ from gitloop.git.trees import ABSENT, FileDiff
 from gitloop.policy.config import Config
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
+from gitloop.receipts import merged
 from gitloop.receipts.record import Proof
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
@@ -127,9 +128,11 @@ class GuardedFix:
         tests = [path for path in self.paths if self.is_test(path)]
         for edit in git.words("rev-list", "--first-parent", commit, f"^{self.span.new}", "--", *tests):
             stored = receipts.move_at(edit) or receipts.covering(edit, "", commit)
-            proofs = [each for each in stored.receipt.proofs if each.escape == self.record.id] if stored else []
-            if stored and proofs:
-                return stored.receipt.commit, proofs[-1]
+            proposed = None if stored else merged.holding(self.repo, commit, edit)
+            landing = stored.receipt if stored else proposed.as_landing() if proposed else None
+            proofs = [each for each in landing.proofs if each.escape == self.record.id] if landing else []
+            if landing and proofs:
+                return landing.commit, proofs[-1]
         return commit, None
 
     @cached_property

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gitloop.escapes.record import Link
 from gitloop.git import trees
 from gitloop.git.repo import Repo
+from gitloop.receipts import merged
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import TRAILER, FileChange, Receipt
 from gitloop.receipts.store import Receipts
@@ -47,6 +48,8 @@ class Linker:
         self.repo = repo
         self.tip = tip
         self.moves = {receipt.id: receipt for receipt in Receipts(repo).skim() if receipt.moves_target}
+        self._proposed = {each.proposal.receipt.id: each.as_landing() for each in merged.on_target(repo, tip)}
+        self.moves |= self._proposed
 
     def link(self, commit: str, asked: str | None = None) -> Linked:
         if asked is not None:
@@ -71,8 +74,9 @@ class Linker:
         return self._gated(self.moves[ids[0]], matched_by) if ids else None
 
     def _gated(self, receipt: Receipt, matched_by: str) -> Linked:
-        Receipts(self.repo).on(receipt.commit)  # warns if it was altered
-        return Linked(Link("gated", None, receipt.id, matched_by, receipt.commit), receipt)
+        noted_on = receipt.head if receipt.id in self._proposed else receipt.commit
+        Receipts(self.repo).on(noted_on)  # warns if it was altered
+        return Linked(Link("gated", None, receipt.id, matched_by, noted_on), receipt)
 
     @cached_property
     def _holders(self) -> dict[str, list[Receipt]]:

@@ -2,7 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gitloop.checks.checker import Checker
 from gitloop.escapes import fix_tests, sources
@@ -16,7 +18,7 @@ from gitloop.git.repo import Repo
 _TRIED_FIRST = 3  # suspects
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
     state: Literal["tested", "untested", "wrong"]
     reason: str
 

@@ -14,6 +14,7 @@ from gitloop.policy import commands
 from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
+from gitloop.receipts import merged
 from gitloop.receipts.compliance import Compliance
 from gitloop.receipts.forge import Forge, Match
 from gitloop.receipts.record import Receipt
@@ -87,6 +88,9 @@ class Past:
         stored = self._receipts.move_at(commit, self.target) or self._receipts.covering(commit, self.target, self.tip)
         if stored:
             return stored.receipt
+        proposed = merged.holding(self.repo, self.tip, commit)
+        if proposed:
+            return proposed.as_landing()
         squashed = self._forge.recognise(commit, set())
         landings = (each.receipt for each in squashed.chain) if isinstance(squashed, Match) else ()
         return next((each for each in landings if any(file.path == path for file in each.files)), None)

@@ -16,7 +16,7 @@ from gitloop.escapes.proof_states import ProofStates
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
-from gitloop.receipts import flaky
+from gitloop.receipts import flaky, merged
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 
@@ -85,7 +85,7 @@ class Report(Struct, kw_only=True):
 
 def report(repo: Repo, target: str, tip: str) -> Report:
     """Of the target's ledger, and what this worktree adds to it."""
-    receipts = list(Receipts(repo).skim())
+    receipts = [*Receipts(repo).skim(), *(each.as_landing() for each in merged.on_target(repo, tip))]
     landed = ledger.in_tree(repo, tip)
     own = {path: data for path, data in ledger.in_folder(repo.top).items() if path not in landed} if repo.top else {}
     book = ledger.parse(landed | own)

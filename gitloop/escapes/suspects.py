@@ -10,6 +10,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from gitloop import progress
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.errors import LoopError, UsageError, did_you_mean, listing
@@ -17,11 +18,12 @@ from gitloop.escapes import origin, sources
 from gitloop.escapes.clues import Clue, ClueFinder
 from gitloop.escapes.fix import Fix, named_commits, span_of
 from gitloop.escapes.fix_tests import FixTests, NoFailingTest
-from gitloop.git import lines
+from gitloop.git import lines, trees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.policy import load
+from gitloop.receipts import merged
 from gitloop.receipts.store import Receipts
 
 MOST = 10
@@ -79,7 +81,9 @@ def ranked_clues(repo: Repo, fix: Fix) -> tuple[list[Clue], dict[str, float]]:
     with ThreadPoolExecutor(4) as pool:
         is_telling = words and len(likeliest) > 1 and not fix.is_white_space
         shares = pool.map(partial(_share_of, words, repo.git), likeliest) if is_telling else ()
-        return clues, rank(clues, now, dict(zip(likeliest, shares, strict=False)))
+        shared = dict(zip(likeliest, shares, strict=False))
+    # The same change in another language has other words.
+    return clues, rank(clues, now, shared | {clue.commit: 1 for clue in clues if clue.kind == "same-change"})
 
 
 def _share_of(words: set[str], git: Git, commit: str) -> float:
@@ -126,6 +130,10 @@ def _with_tested_origin(repo: Repo, fix: Fix, check: str, ranked: list[Suspect])
     if not repo.parents(commit):
         message = f'The fix\'s tests never passed: "{check}" fails with them back to the first commit.'
         raise LoopError("never-passed", message, "git loop escape suspects")
+    if set(trees.changed_paths(repo, f"{commit}^", commit)).isdisjoint(tests.code):
+        # It only brought what the test needs. So the bug is older, and the test can't say how much.
+        progress.say(f"The bug is at least as old as {commit[:7]}. Before that, the fix's test shows nothing.")
+        return sorted(ranked, key=lambda each: not repo.contains(commit, each.commit))
     ranked = _put_first(repo, ranked, commit, Evidence("first-failure", finding.reason))
     ranked[0].confidence = 0.5
     return ranked
@@ -140,7 +148,10 @@ def _put_first(repo: Repo, ranked: list[Suspect], commit: str, evidence: Evidenc
 
 def _with_receipts(repo: Repo, ranked: list[Suspect]) -> list[Suspect]:
     wanted = {each.commit: each for each in ranked}
-    moves = (receipt for receipt in Receipts(repo).skim() if receipt.moves_target)
+    moves = [receipt for receipt in Receipts(repo).skim() if receipt.moves_target]
+    target = targets.default(repo)
+    proposed = merged.on_target(repo, targets.followed(repo, target)) if target and repo.branch(target) else []
+    moves += [each.as_landing() for each in proposed]
     for receipt in sorted(moves, key=lambda receipt: receipt.at, reverse=True):  # so that the first landing wins
         for commit in wanted.keys() & set(receipt.covers):
             wanted[commit].receipt, wanted[commit].landing = receipt.id, receipt.name

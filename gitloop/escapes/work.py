@@ -97,7 +97,7 @@ def task_of(repo: Repo, branch: str | None) -> Task | None:
 def _work(repo: Repo, branch: str | None, head: str, worktree: Worktree | None, target: str | None) -> Work:
     task = task_of(repo, branch)
     target = targets.choose(repo, target or (task.target if task else None))
-    tip = targets.tip(repo, target)
+    tip = targets.followed(repo, target)
     tree = repo.tree(head)
     merging = None
     if worktree:

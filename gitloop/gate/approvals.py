@@ -20,7 +20,9 @@ _MOST_SHOWN = 10
 class Approvals:
     """They outlast a failed check: `given` goes into the change's verdict, and is read from there the next time."""
 
-    def __init__(self, repo: Repo, change: Change) -> None:
+    def __init__(self, repo: Repo, change: Change, *, for_review: bool = False) -> None:
+        """`for_review` leaves each hold to whoever reviews the pull request: it goes through, approved by nobody."""
+        self.for_review = for_review
         self.repo = repo
         self.change = change
         last = tasks.VERDICTS.get(repo, tasks.verdict_key(change.branch))
@@ -68,6 +70,8 @@ class Approvals:
         assignment = self.change.assignment
         if assignment and all(map(matcher(assignment.approved), hold.paths)):
             return replace(record, by="the plan", via="neither")
+        if self.for_review:
+            return replace(record, by="")
         if not self._approver:
             shown = [f":/{path}" for path in hold.paths] if len(hold.paths) <= _MOST_SHOWN else []
             result = Result(outcome="held", code=hold.code, message=hold.reason, files=hold.paths)

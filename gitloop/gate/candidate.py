@@ -94,6 +94,8 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
             raise hold from None
         raise Held(hold.result, unapproved) from None
     policy = _policy(repo, change, base.commit, combined.tree, diff)
+    if approvals.for_review:  # nobody has approved its config yet
+        policy = load.require(repo, change.target, base.commit)
     approved += [each for each in change.granted if each.code == ASKED_BY_PLAN]
     return _candidate(repo, approvals, base, combined, policy, ledger, fixes, approved, to_land=to_land)
 

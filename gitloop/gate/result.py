@@ -17,6 +17,7 @@ STATUS = {
     "passed": 0,
     "unchanged": 0,
     "queued": 0,
+    "proposed": 0,
     "updated": 0,
     "stopped": 1,
     "rejected": 1,
@@ -53,6 +54,7 @@ class Result(Struct, kw_only=True):
     checks: list[CheckResult] = []
     landed_since: list[Suspect] = []  # likeliest other half first
     rollback: str | None = None  # the commit that took the landing back
+    url: str | None = None  # of its pull request
     saved: str | None = None  # the folder that holds the removed worktree's ignored files
     warnings: list[str] = []
     next: list[str] = []

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,6 +23,14 @@ LOCAL_VARIABLES = (
 # Set by git for hooks and subcommands, but not listed by --local-env-vars.
 _FROM_GIT: tuple[str, ...] = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
 _FROM_GIT += tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
+FORGE_TOKENS = (
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITEA_TOKEN",
+    "FORGEJO_TOKEN",
+)
 _SETTINGS = ("core.fsync=committed,reference", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 
 
@@ -41,6 +49,13 @@ def scrubbed_environment() -> dict[str, str]:
         own = os.environ.get("GIT_EXEC_PATH")
         env["PATH"] = os.pathsep.join(entry for entry in env["PATH"].split(os.pathsep) if entry != own)
     return env
+
+
+def job_environment(declared: Collection[str] = ()) -> dict[str, str]:
+    """For a check, a setup or a worker, which run code that nobody has reviewed: without the forges' tokens."""
+    return {
+        name: value for name, value in scrubbed_environment().items() if name not in FORGE_TOKENS or name in declared
+    }
 
 
 @cache

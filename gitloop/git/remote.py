@@ -1,8 +1,8 @@
-"""Ask a remote, fetch from it and push to it. Nothing is ever forced there."""
+"""Ask a remote, fetch from it and push to it. Only a commit that the caller names is ever replaced there."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gitloop.errors import Blocked, UsageError, command, did_you_mean
 from gitloop.git import worktrees
@@ -25,7 +25,7 @@ def names(repo: Repo) -> list[str]:
 
 
 def choose(repo: Repo, target: str | None, asked: str | None = None) -> str:
-    """The one asked for, by name, URL or path; else the target's, origin, or the only one."""
+    """The one asked for, by name, URL or path; else `loop.remote`, the target's, origin, or the only one."""
     known = names(repo)
     if asked is not None:
         if asked in known or (not asked.startswith("-") and ":" in asked):
@@ -37,7 +37,7 @@ def choose(repo: Repo, target: str | None, asked: str | None = None) -> str:
         )
     only = known[0] if len(known) == 1 else None
     own = repo.git.config(f"branch.{target}.remote") if target else None
-    chosen = next((name for name in (own, "origin", only) if name in known), None)
+    chosen = next((name for name in (repo.setting("loop.remote"), own, "origin", only) if name in known), None)
     if chosen:
         return chosen
     if known:
@@ -65,9 +65,10 @@ class Remote:
         options = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
         self._ask("fetch", "-q", *options, "--", self.name, *refspecs)
 
-    def push(self, commits: dict[str, str], *, hooks: bool) -> None:
+    def push(self, commits: dict[str, str], *, hooks: bool, replacing: Mapping[str, str] = {}) -> None:
         """All or none. `hooks` runs pre-push, which is how LFS uploads its files."""
         options = (
+            *(f"--force-with-lease={ref}:{old}" for ref, old in replacing.items()),
             "--atomic",
             "--porcelain",
             "--progress",

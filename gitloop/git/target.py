@@ -1,5 +1,6 @@
 """Which branch work lands on."""
 
+from gitloop import progress
 from gitloop.errors import UsageError, command, did_you_mean
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
@@ -45,3 +46,33 @@ def upstreams(repo: Repo, target: str) -> list[str]:
     upstream = repo.git.text("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")
     patterns = [f"refs/remotes/*/{target}", *([upstream] if upstream else [])]
     return repo.git.words("for-each-ref", "--format=%(objectname)", *patterns)
+
+
+def followed(repo: Repo, target: str) -> str:
+    """The commit that tasks start from and are compared with: with `loop.remote`, that remote's target as last fetched.
+
+    Landings that have been made here on top of that count too.
+    """
+    ours = tip(repo, target)
+    remote = repo.setting("loop.remote")
+    theirs = repo.ref(f"refs/remotes/{remote}/{target}") if remote else None
+    has_landed_since = theirs and repo.contains(ours, theirs) and "\nGitloop-Receipt: " in repo.message(ours)
+    return theirs if theirs and not has_landed_since else ours
+
+
+def upstream_remote(repo: Repo, target: str) -> str | None:
+    """The remote of whose branch the target is a copy, if that has been fetched."""
+    remote = repo.setting("loop.remote") or repo.setting(f"branch.{target}.remote") or "origin"
+    return remote if repo.ref(f"refs/remotes/{remote}/{target}") else None
+
+
+def warn_if_behind(repo: Repo, target: str) -> None:
+    remote = upstream_remote(repo, target)
+    chosen = repo.setting("loop.remote")
+    if chosen and not repo.has_setting(f"remote.{chosen}.url"):
+        progress.warn(f'loop.remote names "{chosen}", which is no remote. So {target} here is used.')
+    theirs = repo.ref(f"refs/remotes/{remote}/{target}") if remote and not chosen else None
+    behind = len(repo.ahead([theirs], tip(repo, target))) if theirs else 0
+    if behind:
+        way = command("git", "config", "loop.remote", remote)
+        progress.warn(f"{target} is {behind} behind {remote}/{target}. Pull it, or have tasks follow the remote: {way}")

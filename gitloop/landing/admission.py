@@ -5,14 +5,12 @@ from gitloop.gate import nested, verdict
 from gitloop.gate.change import Change
 from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import edits, trees
-from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.tasks import record as tasks
 
 
-def require_policy(repo: Repo, change: Change) -> None:
-    tip = targets.tip(repo, change.target)
+def require_policy(repo: Repo, change: Change, tip: str) -> None:
     try:
         load.require(repo, change.target, tip)
     except load.BadConfig as error:

@@ -8,17 +8,19 @@ from gitloop import progress
 from gitloop.errors import listing
 from gitloop.gate.change import Change, Options, pin
 from gitloop.gate.result import Result
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import admission, completeness, recovery
 from gitloop.landing.check import check
 from gitloop.landing.land import land
 from gitloop.queue import speculation
-from gitloop.tasks import lineage
+from gitloop.tasks import lineage, places
 from gitloop.tasks import record as tasks
 
 
 def check_named(repo: Repo, name: str, options: Options) -> Result:
     change = pin(repo, name, options)
+    targets.warn_if_behind(repo, change.target)
     result = check(repo, change)
     result.warnings += completeness.warnings(repo, change, completeness.brought_along(repo, [change])[change.id])
     return result
@@ -52,7 +54,7 @@ def pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]:
     recovery.refuse_from_inside(repo)
     by_ref = {change.ref: change for change in (pin(repo, name, options) for name in names)}
     for change in by_ref.values():
-        admission.require_policy(repo, change)
+        admission.require_policy(repo, change, places.tip_for(repo, change.target, change.task))
         if change.task:
             tasks.refuse_if_worked_on(repo, change.task)
     author = repo.identity()

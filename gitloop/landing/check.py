@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
-from gitloop.errors import LoopError
+from gitloop.errors import LoopError, command
 from gitloop.gate import candidate as candidates
 from gitloop.gate import receipt as receipts
 from gitloop.gate import verdict
@@ -17,12 +17,11 @@ from gitloop.gate.candidate import Base, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Subject, evaluate
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
-from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import admission
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Receipt
-from gitloop.tasks import lineage
+from gitloop.tasks import lineage, places
 
 if TYPE_CHECKING:
     from gitloop.workers.consult import Meter
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 def check(repo: Repo, change: Change, meter: "Meter | None" = None) -> Result:
     """With a run's `meter`, the task's reviewer is asked too."""
-    admission.require_policy(repo, change)
+    admission.require_policy(repo, change, places.tip_for(repo, change.target, change.task))
     reviewer = change.assignment.reviewer if meter and change.assignment else None
     return admission.uncommitted(repo, change) or check_and_review(repo, change, reviewer, meter)
 
@@ -40,22 +39,26 @@ def check_and_review(repo: Repo, change: Change, reviewer: str | None, meter: "M
     receipt = None
     with gate_worktree.lease(repo) as gate:
         try:
-            receipt = _receipt_if_landed(gate.at(change.site), approvals)
+            receipt = receipt_if_landed(
+                gate.at(change.site), approvals, places.tip_for(repo, change.target, change.task)
+            )
             result = from_receipt(receipt, "passed", f"would land on {change.target}")
         except (Refused, LoopError, OSError) as error:
             result = from_error(error)
         if result.outcome in ("passed", "deferred"):
-            result.next = [*result.next, change.land_command(repo)]
+            is_proposed = repo.setting("loop.remote") and not change.assignment and not change.remote
+            way = command("git", "loop", "propose", change.name) if is_proposed else change.land_command(repo)
+            result.next = [*result.next, way]
         verdict.conclude(repo, change, result, approvals.given)
     if not receipt or not reviewer:
         return result
     return _reviewed(repo, change, result, receipt, reviewer, meter)
 
 
-def _receipt_if_landed(gate: GateWorktree, approvals: Approvals) -> Receipt:
+def receipt_if_landed(gate: GateWorktree, approvals: Approvals, tip: str) -> Receipt:
+    """Raises `Refused`."""
     repo = gate.repo
     change = approvals.change
-    tip = targets.tip(repo, change.target)
     history = lineage.trace(repo, change.ref, change.head, tip, change.task)
     try:
         candidate = candidates.build(gate, approvals, Base(tip, history, partial(gate.checkout, tip)), to_land=False)

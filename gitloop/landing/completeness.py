@@ -37,7 +37,7 @@ def brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]
     for change in changes if made else ():
         from gitloop.landing import standing
 
-        tip = targets.tip(repo, change.target)
+        tip = targets.followed(repo, change.target)
         brought = set(repo.ahead([change.head], tip))
         for task, head, commits in made:
             shared = brought & commits

@@ -15,7 +15,7 @@ from gitloop.tasks.places import Place
 def span(repo: Repo, place: Place) -> tuple[str, str]:
     """Two trees or commits to compare: the task as it is, and where it left the target."""
     head = places.head_of(repo, place)
-    tip = targets.tip(repo, place.target)
+    tip = targets.followed(repo, place.target)
     history = lineage.trace(repo, place.ref, head, tip, place.task)
     work = _with_uncommitted(repo, place, head)
     bases = repo.git.text("merge-base", "--all", tip, work, check=False).split() or [EMPTY]

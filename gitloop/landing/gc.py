@@ -7,14 +7,16 @@ from gitloop.errors import LoopError
 from gitloop.escapes.surface import ANSWERS
 from gitloop.execution import container
 from gitloop.git import keeping, worktrees
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import standing
 from gitloop.process import locks
 from gitloop.publish.journal import watched
 from gitloop.queue import tickets, unattended
+from gitloop.tasks import proposals, remove, saved
 from gitloop.tasks import record as tasks
-from gitloop.tasks import remove, saved
-from gitloop.tasks.record import VERDICTS
+from gitloop.tasks.proposals import PROPOSALS
+from gitloop.tasks.record import VERDICTS, Task
 
 
 class SavedFolder(Struct):
@@ -74,7 +76,7 @@ def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
                 or tasks.is_worked_on(repo, task.name)
                 or not head
                 or not tip
-                or not standing.has_landed(repo, task, head, tip)
+                or not _has_landed(repo, task, head, tip)
             ):
                 continue
             cause = remove.reason_to_stay(repo, task, head)
@@ -88,6 +90,14 @@ def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
             done.kept[task.name] = error.message
 
 
+def _has_landed(repo: Repo, task: Task, head: str, tip: str) -> bool:
+    proposal = proposals.of_task(repo, task)
+    if proposal and proposal.head == head and proposals.state_of(repo, proposal) == "merged":
+        return True
+    tips = dict.fromkeys([tip, targets.followed(repo, task.target)])
+    return any(standing.has_landed(repo, task, head, each) for each in tips)
+
+
 def _forget_records(repo: Repo) -> None:
     saved.forget_empty(repo)
     unattended.forget_old(repo)
@@ -99,6 +109,10 @@ def _forget_records(repo: Repo) -> None:
     live = {tasks.verdict_key(tasks.branch_of(repo, ref)) for ref in branches}
     for key in repo.refs(VERDICTS.prefix).keys() - live:
         VERDICTS.delete(repo, key)
+    ready = {task.id for task in tasks.ready(repo)}
+    for key, proposal in PROPOSALS.all(repo).items():
+        if proposal.task not in ready and (key not in live or proposals.state_of(repo, proposal) == "merged"):
+            PROPOSALS.delete(repo, key)
     live |= {tasks.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
     for key in repo.refs(ANSWERS.prefix).keys() - live:
         ANSWERS.delete(repo, key)

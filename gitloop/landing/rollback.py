@@ -8,7 +8,7 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.publish import revert, upstream
-from gitloop.receipts import history
+from gitloop.receipts import history, merged
 from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage, restore
@@ -76,9 +76,13 @@ def _newest(repo: Repo, target: str) -> Receipt:
 
 
 def _refuse_if_merged_by_forge(repo: Repo, commit: str, target: str) -> None:
-    merged = history.merged_by_forge(repo, commit)
-    if merged:
-        message = f"{commit[:7]} was squashed or merged from {merged[0].receipt.target}. Revert it in a task."
+    proposed = merged.holding(repo, targets.tip(repo, target), commit)
+    if proposed:
+        message = f"{commit[:7]} was merged as a pull request. Revert it in a task, and propose that."
+        raise UsageError("not-a-landing", message, revert.in_a_task(repo, proposed.base, proposed.commit, target))
+    chain = history.merged_by_forge(repo, commit)
+    if chain:
+        message = f"{commit[:7]} was squashed or merged from {chain[0].receipt.target}. Revert it in a task."
         raise UsageError("not-a-landing", message, revert.in_a_task(repo, repo.parents(commit)[0], commit, target))
 
 
@@ -87,6 +91,11 @@ def _landing_at(repo: Repo, rev: str, target: str) -> Receipt:
         receipt = history.find(repo, target, rev).receipt
     except LoopError as error:
         raise UsageError(error.code, f"{error.message} Only a landing can be rolled back.", *error.next) from None
+    tip = targets.followed(repo, target)
+    proposed = merged.holding(repo, tip, receipt.head) if receipt.kind == "proposal" else None
+    if proposed:
+        message = f"{rev} was merged as a pull request. Revert it in a task, and propose that."
+        raise UsageError("not-a-landing", message, revert.in_a_task(repo, proposed.base, proposed.commit, target))
     commit = repo.resolve(rev) if receipt.target != target else None
     if commit and commit not in receipt.covers:
         _refuse_if_merged_by_forge(repo, commit, target)

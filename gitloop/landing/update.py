@@ -12,7 +12,6 @@ from gitloop.gate.conflicts import regenerate, resolver
 from gitloop.gate.conflicts.regenerate import RegenerateFailed
 from gitloop.gate.result import Result, from_error
 from gitloop.git import advance, edits, submodules, trees, worktrees
-from gitloop.git import target as targets
 from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay, Uncommitted
 from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
@@ -64,7 +63,7 @@ class _Update:
         self.worktree: Worktree = places.require_worktree(place)
         self.git = self.worktree.git
         self.head = places.head_of(repo, place)
-        self.tip = targets.tip(repo, place.target)
+        self.tip = places.tip_for(repo, place.target, place.task)
         self.history = lineage.trace(repo, place.ref, self.head, self.tip, place.task)
 
     def run(self) -> Result:

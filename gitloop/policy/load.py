@@ -121,7 +121,7 @@ def current(repo: Repo, target: str) -> Policy:
 
 def config_or_default(repo: Repo, target: str | None) -> Config:
     """For commands that need no `init`."""
-    tip = repo.branch(target) if target else None
+    tip = targets.followed(repo, target) if target and repo.branch(target) else None
     policy = read(repo, tip, f"on {target}") if tip else None
     return policy.config if policy else Config()
 

@@ -5,18 +5,19 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.errors import Blocked, command
+from gitloop.errors import Blocked, UsageError, command
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result, keeps_moving
+from gitloop.git import refs, trees, worktrees
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
-from gitloop.git import worktrees
 from gitloop.git.checkout import CheckoutBusy
 from gitloop.git.remote import PushFailed
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.publish import journal
 from gitloop.publish.journal import Move
 from gitloop.receipts import history
+from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import Receipts
@@ -29,10 +30,58 @@ def follow(repo: Repo, remote: str, target: str) -> str | None:
     ours = targets.tip(repo, target)
     theirs = exchange.tip
     if theirs and theirs != ours and repo.contains(theirs, ours):
-        if not journal.move(repo, Move(target=target, old=ours, new=theirs, receipt=None), f"gitloop: follow {remote}"):
-            raise keeps_moving(target)
-        progress.say(f"{target} is brought up to {remote}/{target}, at {theirs[:7]}")
+        _move(repo, target, ours, theirs, f"{remote}/{target}")
     return theirs
+
+
+def fetch_tip(repo: Repo, remote: str, target: str) -> str:
+    """With the remote's receipts. The target here stays where it is."""
+    exchange = Exchange(repo, remote, target)
+    exchange.fetch()
+    if not exchange.tip:
+        message = f"{exchange.remote.shown} has no branch {target} to propose a change for."
+        raise UsageError("unknown-target", message, command("git", "ls-remote", "--heads", remote))
+    return exchange.tip
+
+
+def follow_as_fetched(repo: Repo, target: str) -> None:
+    """With `loop.remote`, tasks have the remote's commits. So the target gets those first, and not with a landing."""
+    ours = targets.tip(repo, target)
+    theirs = targets.followed(repo, target)
+    if theirs != ours and repo.contains(theirs, ours):
+        _move(repo, target, ours, theirs, f"{repo.setting('loop.remote')}/{target}")
+
+
+def _move(repo: Repo, target: str, old: str, new: str, name: str) -> None:
+    if not journal.move(repo, Move(target=target, old=old, new=new, receipt=None), f"gitloop: follow {name}"):
+        raise keeps_moving(target)
+    progress.say(f"{target} is brought up to {name}, at {new[:7]}")
+
+
+def _begin_again_if_merged(repo: Repo, remote: str, target: str) -> None:
+    """An integration branch that the forge has merged and deleted starts afresh, or its old commits would conflict."""
+    main = targets.default(repo)
+    ours = targets.tip(repo, target)
+    last = Receipts(repo).move_at(ours, target)
+    if not main or main == target or not last or not last.receipt.pushed:
+        return
+    exchange = Exchange(repo, remote, main)
+    exchange.fetch()
+    theirs = exchange.tip
+    fork = repo.merge_base(ours, theirs) if theirs else None
+    if not theirs or not fork or theirs == ours:
+        return
+    own = fingerprints(repo, fork, ours)
+    later = repo.commits("--first-parent", theirs, f"^{fork}")
+    copies = (each for each in later if trees.changed_paths(repo, f"{each}^", each) == [file.path for file in own])
+    if (
+        fork == ours
+        or repo.tree(ours) in map(repo.tree, later)
+        or any(fingerprints(repo, f"{each}^", each) == own for each in copies)
+    ):
+        refs.write(repo, f"refs/gitloop/undone/{ours}", ours)
+        progress.say(f"{remote} has merged {target} and deleted it, so it begins again")
+        _move(repo, target, ours, theirs, f"{remote}/{main}")
 
 
 def tip_for_rollback(repo: Repo, remote: str, target: str) -> str:
@@ -45,6 +94,8 @@ def tip_for_rollback(repo: Repo, remote: str, target: str) -> str:
 def catch_up(repo: Repo, remote: str, target: str) -> None:
     """Landings that are only here will go along; nothing else may."""
     theirs = follow(repo, remote, target)
+    if not theirs:
+        _begin_again_if_merged(repo, remote, target)
     ours = targets.tip(repo, target)
     if not theirs or theirs == ours:
         return
@@ -88,15 +139,8 @@ def explain_refusal(repo: Repo, change: Change, error: PushFailed, result: Resul
         result.message += ". If the remote takes no notes, land without --push, and push the branch yourself"
         result.next = [replace(change, remote=None).land_command(repo)]
     else:
-        result.message += f". If {change.target} is protected, land on another branch and open a pull request from it"
-        result.next = [_by_pull_request(repo, change)]
-
-
-def _by_pull_request(repo: Repo, change: Change) -> str:
-    branch = f"integration-{targets.tip(repo, change.target)[:7]}"
-    # Each change of a batch gets this advice, so the branch may be there by then.
-    make = f"(git rev-parse -q --verify {branch} || {command('git', 'branch', branch, change.target)})"
-    return f"{make} && " + replace(change, target=branch).land_command(repo)
+        result.message += f". If {change.target} is protected, open a pull request"
+        result.next = [command("git", "loop", "propose", change.name, "--target", change.target)]
 
 
 def holding(repo: Repo, landing: Receipt, target: str) -> str | None:

@@ -179,6 +179,8 @@ class _Turn:
             raise keeps_moving(first.target)
         if first.remote:
             upstream.catch_up(self.repo, first.remote, first.target)
+        else:
+            upstream.follow_as_fetched(self.repo, first.target)
         same_target = [each for each in self.waiting if each.change.target == first.target]
         alike = list(takewhile(lambda each: _lands_alike(each.change, first), same_target))
         for each in same_target[len(alike) : len(alike) + 1]:

@@ -5,7 +5,7 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.load import CONFIG, RULES, Policy
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import BY_FORGE, Receipt
 from gitloop.receipts.store import Flaw
 
 
@@ -25,12 +25,13 @@ class Compliance:
         """`before` and `after` are the receipt's base and commit, or stand-ins that have their configs."""
         was, old = self._policy(before)
         now, new = self._policy(after)
+        is_by_old_policy = receipt.strategy in ("git-merge", BY_FORGE)
         if receipt.policy_source == "local":
-            return _local_fault(receipt, has_config=bool(was if receipt.strategy == "git-merge" else now))
+            return _local_fault(receipt, has_config=bool(was if is_by_old_policy else now))
         policy = old
         if receipt.kind == "rollback":
             policy = new if new and new.config.checks else old
-        elif was != now and receipt.strategy != "git-merge":
+        elif was != now and not is_by_old_policy:
             policy = new
             approved = (file for approval in receipt.approvals for file in approval.files if file.path == CONFIG)
             if not any(after != receipt.commit or file.after.endswith(f" {now}") for file in approved):

@@ -8,8 +8,10 @@ from gitloop.errors import LoopError, UsageError, listing
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
+from gitloop.receipts import merged
 from gitloop.receipts.compliance import Compliance
 from gitloop.receipts.forge import Forge, Match
+from gitloop.receipts.merged import Merged
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts, Stored
 
@@ -20,6 +22,19 @@ def moves(repo: Repo, target: str) -> Iterator[Stored]:
     """Landings and rollbacks, newest first."""
     entries = Receipts(repo).along(targets.tip(repo, target), target=target)
     return (stored for _, stored in entries if stored)
+
+
+def entries(repo: Repo, target: str) -> Iterator[tuple[str, Stored | Merged | None]]:
+    """All of its past, newest first: landings and rollbacks, merged proposals, and commits with no receipt."""
+    tip = targets.followed(repo, target)
+    inside: list[str] = []
+    for commit, stored in Receipts(repo).along(tip, target=target):
+        if stored:
+            yield commit, stored
+        elif commit not in inside:
+            found = next((each for each in merged.on_target(repo, tip) if each.commit == commit), None)
+            inside = found.commits if found else []
+            yield commit, found
 
 
 def ungated(repo: Repo, target: str) -> list[str]:
@@ -43,18 +58,22 @@ def is_upstream_merge(repo: Repo, merged: list[str], upstream: list[str]) -> boo
 def find(repo: Repo, target: str, rev: str) -> Stored:
     """The receipt that a user means: by any commit that it covers, by its id, or by the name that it landed under."""
     receipts = Receipts(repo)
-    tip = targets.tip(repo, target)
+    tip = targets.followed(repo, target)
     name = rev.removeprefix("refs/heads/").removeprefix("loop/")
     # A task's branch may stand on someone else's landing, so a task is only ever looked up by its name.
     is_task = _means_a_task(repo, rev) and repo.branch(f"loop/{name}") and name != target
     commit = None if is_task else repo.resolve(rev)
     if not commit or ((repo.branch(rev) or rev.startswith("refs/heads/")) and name != target):
-        for stored in moves(repo, target):
-            if stored.receipt.kind == "landing" and _is_named(repo, stored.receipt, rev):
+        for _, found in entries(repo, target):
+            stored = found.proposal if isinstance(found, Merged) else found
+            if stored and stored.receipt.kind != "rollback" and _is_named(repo, stored.receipt, rev):
                 return stored
     covering = receipts.covering(commit, target, tip) if commit else None
     if covering:
         return covering
+    proposed = merged.holding(repo, tip, commit) if commit else None
+    if proposed:
+        return proposed.proposal
     matching = [stored for stored in receipts.everything() if _matches(stored.receipt, rev, name, commit)]
     if matching:
         return max(
@@ -66,11 +85,11 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
             raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
         message = f'"{rev}" is not a commit, a receipt id or the name of a landing.'
         raise UsageError("unknown-revision", message, "git loop log")
-    merged = merged_by_forge(repo, commit)
-    if merged:
-        names = listing(each.receipt.name for each in reversed(merged))
-        progress.warn(f"{commit[:7]} was squashed or merged from {names}, which landed on {merged[0].receipt.target}.")
-        return merged[0]
+    chain = merged_by_forge(repo, commit)
+    if chain:
+        names = listing(each.receipt.name for each in reversed(chain))
+        progress.warn(f"{commit[:7]} was squashed or merged from {names}, which landed on {chain[0].receipt.target}.")
+        return chain[0]
     if any(repo.contains(theirs, commit) for theirs in targets.upstreams(repo, target)):
         raise LoopError("no-receipt", f"{commit[:7]} has no receipt here, and is on the remote.", "git loop sync")
     how = f"reached {target} without passing the gate" if repo.contains(tip, commit) else f"is not on {target}"
@@ -109,6 +128,6 @@ def merged_by_forge(repo: Repo, commit: str) -> list[Stored]:
 def about(repo: Repo, landing: Receipt, target: str) -> list[Stored]:
     """The post-merge runs and rollbacks of a landing."""
     receipts = Receipts(repo)
-    later = (f"--grep=This reverts commit {landing.commit}", targets.tip(repo, target), f"^{landing.commit}")
+    later = (f"--grep=This reverts commit {landing.commit}", targets.followed(repo, target), f"^{landing.commit}")
     commits = [landing.commit, *(repo.commits(*later) if repo.has(landing.commit) else ())]
     return [stored for commit in commits for stored in receipts.on(commit) if stored.receipt.landing == landing.id]

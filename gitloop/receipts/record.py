@@ -8,6 +8,7 @@ from msgspec import Struct
 from gitloop.checks.result import CheckResult
 from gitloop.records import Record, digest, encode
 
+BY_FORGE = "forge"  # the strategy of a landing that a forge made of a pull request
 TRAILER = "Gitloop-Receipt"
 
 
@@ -226,7 +227,7 @@ class Receipt(Record, kw_only=True):
     # Released versions read these lines too, so a field is never renamed or removed.
 
     # What it is about.
-    kind: str  # "landing", "rollback", "post-merge", "judgement", "review", "council" or "answer"
+    kind: str  # "landing", "rollback", "post-merge", "proposal", "judgement", "review", "council" or "answer"
     name: str  # of the task or branch
     target: str
     commit: str  # that carries the note
@@ -247,6 +248,7 @@ class Receipt(Record, kw_only=True):
     policy_source: Literal["committed", "local"] = "committed"
     checks: list[CheckResult] = []
     approvals: list[Approval] = []
+    holds: list[Approval] = []  # of a proposal: what it leaves to the pull request's reviewer
     test_edits: list[str] = []
     unapproved: list[str] = []  # protected files that a plain merge changed
     strategy: str | None = None

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -78,10 +78,16 @@ class Exchange:
     def _holds(self, tip: str | None, commit: str) -> bool:
         return tip is not None and self.repo.is_commit(commit) and self.repo.contains(tip, commit)
 
-    def push(self, commit: str | None = None, additions: Mapping[str, Additions] | None = None) -> bool:
-        """After a `fetch`. False if the branch has moved. `additions` join the notes here only once they are pushed."""
+    def push(
+        self, commit: str | None = None, additions: Mapping[str, Additions] | None = None, own: Collection[str] = ()
+    ) -> bool:
+        """After a `fetch`. False if the branch has moved to a commit that `commit` lacks, and that is not our `own`.
+
+        `additions` join the notes here only once they are pushed.
+        """
         for race in range(_MOST_RACES):
-            if commit and self.tip and not self.repo.contains(commit, self.tip):
+            replacing = {f"refs/heads/{self.branch}": self.tip} if self.tip and self.tip in own else {}
+            if commit and self.tip and not replacing and not self.repo.contains(commit, self.tip):
                 return False
             drafts = {notes.ref: notes.draft((additions or {}).get(name, ())) for name, notes in self.notes.items()}
             refs = {ref: tip for ref, tip in drafts.items() if tip and tip != self.theirs.get(ref)}
@@ -89,7 +95,7 @@ class Exchange:
                 refs[f"refs/heads/{self.branch}"] = commit
             try:
                 if refs:
-                    self.remote.push(refs, hooks=bool(commit))
+                    self.remote.push(refs, hooks=bool(commit), replacing=replacing)
             except PushFailed as failure:
                 time.sleep(random.uniform(0, 0.05 * min(race + 1, 10)))
                 before = self.theirs

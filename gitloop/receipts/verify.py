@@ -13,6 +13,7 @@ from gitloop.policy import load
 from gitloop.policy.load import CONFIG
 from gitloop.receipts.compliance import Compliance
 from gitloop.receipts.forge import Forge
+from gitloop.receipts.merged import Merged, Proposals
 from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.receipts.store import Flaw, Receipts, Stored
 
@@ -61,6 +62,8 @@ class Findings(Struct, kw_only=True):
     approvals: list[Permission] = []
     waivers: list[Permission] = []
     recognised: list[Recognised] = []
+    proposed: list[str] = []  # the commits that a proposal's receipt covers
+    unchecked: list[str] = []  # of the gaps: merged proposals whose tree was never checked
     local: list[str] = []  # the commits that a local policy judged, newest first
 
 
@@ -93,7 +96,7 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
         if landing and head in landing.receipt.rebased:
             head = landing.receipt.commit  # a landing is audited whole
     wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
-    verifier = _Verifier(repo, Findings(base=base or first, head=head), later, allowed)
+    verifier = _Verifier(repo, Findings(base=base or first, head=head), later, allowed, tip)
     commit: str | None = head
     while commit and commit in wanted:
         commit = verifier.step(commit)
@@ -119,13 +122,15 @@ def _cut_off(repo: Repo) -> list[str]:
 class _Verifier:
     """Walks from the newest commit back."""
 
-    def __init__(self, repo: Repo, findings: Findings, later: list[str], allowed: Allowed) -> None:
+    def __init__(self, repo: Repo, findings: Findings, later: list[str], allowed: Allowed, tip: str | None) -> None:
         self.repo = repo
         self.findings = findings
         self.allowed = allowed
         self.receipts = Receipts(repo)
         self.compliance = Compliance(repo)
         self.forge = Forge(repo, self.receipts, self.compliance)
+        self.proposals = Proposals(repo)
+        self.tip = tip
         self.later = {commit: repo.tree(commit) for commit in later}
         self.later_trees = set(self.later.values())
         # A branch that ends inside a batch is unchecked itself, whichever other branch has the rest.
@@ -154,6 +159,9 @@ class _Verifier:
         ]
         if sound:
             return self._cover(commit, [sound], sound.receipt.base)
+        merged = self._not_yet_merged(commit, found) or self.proposals.ending_at(commit)
+        if merged:
+            return self._step_over(merged)
         match = self.forge.recognise(commit, self.later_trees)
         if isinstance(match, Flaw):
             flaws.append(match)
@@ -167,6 +175,35 @@ class _Verifier:
         findings.commits += 1
         findings.gaps.append(Gap(commit, repo.subject(commit), flaw.code, flaw.reason))
         return next(iter(repo.parents(commit)), None)
+
+    def _not_yet_merged(self, commit: str, found: list[Stored]) -> Merged | None:
+        """The head of a pull request stands for what merging it would give."""
+        repo = self.repo
+        if commit != self.findings.head or (self.tip and repo.contains(self.tip, commit)):
+            return None
+        for stored in reversed(found):
+            receipt = stored.receipt
+            is_its_own = receipt.kind == "proposal" and stored.intact and repo.is_commit(receipt.base)
+            fork = repo.merge_base(receipt.base, commit) if is_its_own else None
+            if fork and fork != commit:
+                return Merged(stored, fork, repo.commits("--first-parent", commit, f"^{fork}"), receipt.tree)
+        return None
+
+    def _step_over(self, merged: Merged) -> str:
+        findings = self.findings
+        commit = merged.commit
+        receipt = merged.proposal.receipt
+        flaw = self.compliance.fault(receipt, receipt.base, commit) or self._unsigned([merged.proposal])
+        if not flaw and not merged.is_checked:
+            flaw = Flaw("unchecked", merged.doubt)
+            findings.unchecked.append(commit)
+        if flaw:
+            findings.commits += 1
+            findings.gaps.append(Gap(commit, self.repo.subject(commit), flaw.code, flaw.reason))
+            return merged.base
+        findings.proposed.append(commit)
+        findings.commits += len(merged.commits) - 1
+        return self._cover(commit, [merged.proposal], merged.base)
 
     def _fault(self, commit: str, receipt: Receipt) -> Flaw | None:
         repo = self.repo
@@ -239,6 +276,10 @@ def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Permis
     for proof in receipt.proofs:
         if proof.state in ("waived", "unproven"):
             yield waiver(f"escape-{proof.state}", f"{proof.escape}: {proof.reason}", [])
+    for hold in receipt.holds:
+        yield waiver(
+            hold.code, "it was held, and left to the pull request's review", [file.path for file in hold.files]
+        )
     if stayed_red:
         yield waiver("check-failed", "a post-merge check failed, and gitloop did not roll it back", [])
     if receipt.unapproved:

@@ -15,13 +15,17 @@ from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
 from gitloop.execution import needs, site
 from gitloop.execution.site import Site
 from gitloop.gate.holds import refuse_if_changed
+from gitloop.git import refs
+from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.landing import recovery
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.isolation import Mode
 from gitloop.process import locks
+from gitloop.publish import upstream
 from gitloop.publish.journal import watched
 from gitloop.receipts.record import Via, Worker
 from gitloop.records import new_id, now, readable
@@ -45,13 +49,23 @@ class Handed(NamedTuple):
 
 
 def begin(
-    repo: Repo, plan: Plan, target: str, jobs: int, cluster: str | None = None, isolation: Mode | None = None
+    repo: Repo,
+    plan: Plan,
+    target: str,
+    jobs: int,
+    cluster: str | None = None,
+    isolation: Mode | None = None,
+    sharing: Literal["push", "propose"] | None = None,
 ) -> EventLog:
     repo.identity()  # or every task would fail at its commit
-    tip = targets.tip(repo, target)
+    tip = _first_commit(repo, target, sharing)
     policy = load.require(repo, target, tip)
     _require_site(repo, plan, policy.config, site.choose(repo, cluster, isolation))
     name = f"r{new_id()[:6]}"
+    proposes_to = target if sharing == "propose" else None
+    if proposes_to:
+        target = f"loop-{name}"
+        refs.write(repo, f"refs/heads/{target}", tip, "", reason="gitloop: run")
     return EventLog.create(
         repo,
         e.Started(
@@ -64,8 +78,29 @@ def begin(
             jobs=jobs,
             isolation=isolation,
             cluster=cluster,
+            push=sharing == "push",
+            proposes_to=proposes_to,
         ),
     )
+
+
+def _first_commit(repo: Repo, target: str, sharing: Literal["push", "propose"] | None) -> str:
+    """A remote or a login that doesn't work shows here, before anything is spent."""
+    if sharing == "propose":
+        from gitloop.publish.forges.choose import forge_of
+
+        remote = remotes.choose(repo, target)
+        forge = forge_of(repo, remote)
+        if forge:
+            next(forge.open_pull_requests(target), None)
+        return upstream.fetch_tip(repo, remote, target)
+    if sharing == "push":
+        with recovery.holding_queue(repo):
+            upstream.catch_up(repo, remotes.choose(repo, target), target)
+    elif targets.followed(repo, target) != targets.tip(repo, target):
+        with recovery.holding_queue(repo):
+            upstream.follow_as_fetched(repo, target)
+    return targets.tip(repo, target)
 
 
 def _require_site(repo: Repo, plan: Plan, config: Config, where: Site) -> None:

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable
 from functools import partial
 
 from gitloop import progress
@@ -18,15 +19,17 @@ _MOST_CRASHES = 3
 _WITHIN = 300.0  # seconds
 
 
-def detach(log: EventLog, *, jobs: int | None, resume: bool) -> None:
-    """Returns once a supervisor holds the lease."""
+def detach(log: EventLog, *, jobs: int | None, resume: bool, afterwards: Callable[[EventLog], object]) -> None:
+    """Returns once a supervisor holds the lease. `afterwards` is called in the background, when that has ended."""
     generation = log.state.generation
     output = logs.new_path(log.repo, f"run-{log.id}")
 
     def keep_going() -> int:
         forks.redirect_output(output)
         progress.listen(progress.Listener())
-        return _watch(log, jobs, resume)
+        status = _watch(log, jobs, resume)
+        afterwards(_reopened(log))
+        return status
 
     watchdog = forks.fork(keep_going)
     while log.refresh().generation == generation or (resume and log.state.stopped and log.supervisor):

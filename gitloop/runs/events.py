@@ -30,6 +30,8 @@ class Started(Event, kw_only=True):
     jobs: int
     isolation: Mode | None = None
     cluster: str | None = None  # none: as git's config says at the time
+    push: bool = False  # each landing goes to the remote
+    proposes_to: str | None = None  # then `target` is a branch of the run's own, which becomes a pull request
 
 
 class Moved(Event, kw_only=True):

@@ -64,6 +64,8 @@ class RunState:
         self.jobs = started.jobs
         self.isolation = started.isolation
         self.cluster = started.cluster
+        self.push = started.push
+        self.proposes_to = started.proposes_to
         self.generation = 0
         self.lease: Supervised | None = None
         self.paused = False

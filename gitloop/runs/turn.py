@@ -177,7 +177,7 @@ class Turn:
         if approval and (approval.head != head or run.policy != policy):
             approval = None
         meter = RunMeter(self.log, self.name)
-        change = pin(repo, self.full, Options(cluster=run.cluster))
+        change = pin(repo, self.full, Options(cluster=run.cluster, push=run.push))
         if not self.spec.land or (run.plan.approval == "always" and not approval):
             result = check(repo, change, meter)
         else:

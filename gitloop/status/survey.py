@@ -11,7 +11,7 @@ from gitloop.git.notes import Notes
 from gitloop.git.repo import Repo
 from gitloop.landing import standing
 from gitloop.landing.standing import Standing
-from gitloop.tasks import lineage
+from gitloop.tasks import lineage, proposals
 from gitloop.tasks.lineage import Lineage
 from gitloop.tasks.places import Place
 
@@ -80,4 +80,6 @@ class Survey:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # `doctor` counts those
                 receipt = decoder.decode(line)
                 found.update(filter(None, (receipt.task, receipt.head, *receipt.commits)))
+        for merged in proposals.merged_ones(self.repo, self.tip):
+            found.update(filter(None, (merged.task, merged.head, *merged.commits)))
         return found

@@ -18,9 +18,10 @@ from gitloop.receipts import history
 from gitloop.status import pairs
 from gitloop.status.pairs import Side
 from gitloop.status.survey import Survey
-from gitloop.tasks import places
+from gitloop.tasks import places, proposals
 from gitloop.tasks import record as tasks
 from gitloop.tasks.places import Place
+from gitloop.tasks.proposals import Proposal
 from gitloop.tasks.record import Verdict
 from gitloop.tasks.saved import SAVED
 
@@ -30,6 +31,18 @@ class LastVerdict(Struct):
     code: str | None
     at: str
     current: bool  # the branch has not moved since
+
+
+class PullRequestStatus(Struct):
+    name: str
+    state: str  # "open", "merged" or "closed"; or "pushed", if gitloop knows of no pull request
+    number: int | None
+    url: str | None
+    current: bool  # it has the branch's last commit
+
+    @property
+    def is_merged(self) -> bool:
+        return self.state == "merged" and self.current
 
 
 class TaskStatus(Struct, kw_only=True):
@@ -50,6 +63,7 @@ class TaskStatus(Struct, kw_only=True):
     landed: bool = False
     reverted_by: list[str] = []
     verdict: LastVerdict | None = None
+    pull_request: PullRequestStatus | None = None
     conflicts_with_target: bool = False
     conflicts: dict[str, list[str]] = {}  # files, by the name of the target or of another task
     problem: str | None = None
@@ -66,6 +80,7 @@ class Status(Struct):
     worktrees: list[TaskStatus]
     queue_holder: Holder | None
     landings: list[Unattended]
+    pull_requests: list[PullRequestStatus]  # of branches that have no worktree here, such as a run's
 
 
 def status(repo: Repo, target: str) -> Status:
@@ -79,7 +94,7 @@ def status(repo: Repo, target: str) -> Status:
     ]
     return Status(
         target=target,
-        commit=targets.tip(repo, target),
+        commit=targets.followed(repo, target),
         tasks=[each.row for each in seen if each.place.task],
         queue=queue,
         ungated=ungated,
@@ -87,6 +102,11 @@ def status(repo: Repo, target: str) -> Status:
         worktrees=[each.row for each in seen if not each.place.task],
         queue_holder=tickets.holder(repo),
         landings=unattended.recent(repo),
+        pull_requests=[
+            _pull_request(repo, each, head)
+            for each in proposals.PROPOSALS.all(repo).values()
+            if (head := repo.branch(each.branch)) and all(place.branch != each.branch for place in every)
+        ],
     )
 
 
@@ -100,7 +120,7 @@ def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[_Seen
     heads = {place.name: repo.ref(place.ref) for place in every}
     surveys = {}
     for target in {place.target for place in every}:
-        tip = repo.branch(target)
+        tip = targets.followed(repo, target) if repo.branch(target) else None
         own = [(place, head) for place in every if place.target == target and (head := heads[place.name])]
         if tip and own:
             surveys[target] = Survey(repo, tip, own)
@@ -160,16 +180,26 @@ def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> S
     verdict = tasks.VERDICTS.get(repo, tasks.verdict_key(place.branch))
     if verdict:
         row.verdict = LastVerdict(verdict.outcome, verdict.code, verdict.at, verdict.head == row.head)
+    proposal = proposals.of_task(repo, place.task) if place.task else proposals.of_branch(repo, place.branch)
+    row.pull_request = _pull_request(repo, proposal, row.head) if proposal else None
     distance, standing = survey.look_at(place, row.head)
     row.ahead = len(distance.ahead)
     row.behind = distance.behind
-    row.landed = standing.landed
+    row.landed = standing.landed or bool(row.pull_request and row.pull_request.is_merged)
     row.reverted_by = standing.reverts
     if standing.conflicts is not None:
         row.conflicts_with_target = True
         row.conflicts[place.target] = standing.conflicts
     row.next = _next(row, _options_of(verdict), is_task=bool(place.task))
+    if row.next.startswith("git loop land") and "--push" not in row.next and (proposal or repo.setting("loop.remote")):
+        is_waiting = row.pull_request and row.pull_request.current and row.pull_request.state == "open"
+        row.next = "git loop status" if is_waiting else command("git", "loop", "propose", row.name)
     return Side(row.head, distance, standing.changes)
+
+
+def _pull_request(repo: Repo, proposal: Proposal, head: str) -> PullRequestStatus:
+    state = proposals.state_of(repo, proposal)
+    return PullRequestStatus(proposal.name, state, proposal.number, proposal.url, proposal.head == head)
 
 
 def _fill_in_worktree(repo: Repo, place: Place, row: TaskStatus) -> None:

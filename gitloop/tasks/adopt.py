@@ -90,7 +90,7 @@ def _with_new_worktree(repo: Repo, place: Place) -> tuple[Task, Worktree]:
 def _task_for(repo: Repo, place: Place, branch: str | None) -> Task:
     name = record.free_name(repo, record.nearest_name(branch or place.name), branch)
     head = places.head_of(repo, place)
-    tip = targets.tip(repo, place.target)
+    tip = targets.followed(repo, place.target)
     # What was merged before is not the task's work. Otherwise `gc` would remove a long-lived branch as landed.
     is_merged = repo.contains(tip, head) and not lineage.trace(repo, place.ref, head, tip, None).reverts
     base = head if is_merged else lineage.floor(repo, place.ref, head, tip) or head

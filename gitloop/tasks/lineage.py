@@ -13,7 +13,7 @@ from gitloop.git import reflogs, trees
 from gitloop.git.repo import Repo, is_head
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
-from gitloop.tasks import record
+from gitloop.tasks import proposals, record
 from gitloop.tasks.record import Parent, Task
 
 RESTORES = "Gitloop-Restores"
@@ -67,6 +67,7 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     on_target = repo.commits("--topo-order", tip, since)
     receipts = Receipts(repo)
     moves = [stored.receipt for commit in on_target if (stored := receipts.move_at(commit))]
+    moves += [each for each in proposals.merged_ones(repo, tip) if each.commit in on_target]
     # A fast-forward can push the target's own line aside, but its receipts still mark it.
     trunk = repo.commits("--first-parent", *_tips([tip, *(move.commit for move in moves)], repo), since)
     tips = {head, *(step.commit for step in reflog)}

@@ -27,6 +27,11 @@ def of_task(repo: Repo, task: Task) -> Place:
     return Place(task.name, task.ref, task.target, record.worktree_of(repo, task), task)
 
 
+def tip_for(repo: Repo, target: str, task: Task | None) -> str:
+    """What it is compared with. A run's task lands on this clone's target, whatever the remote has."""
+    return targets.tip(repo, target) if task and task.assignment else targets.followed(repo, target)
+
+
 def others(repo: Repo, target: str) -> list[Place]:
     """The linked worktrees that are neither a task's nor a gate, nor a target's checkout."""
     tasks = list(record.TASKS.all(repo).values())

@@ -6,7 +6,8 @@ from gitloop.checks import builds, provision
 from gitloop.execution import needs
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import HERE, Need
-from gitloop.git.cli import scrubbed_environment
+from gitloop.git import target as targets
+from gitloop.git.cli import job_environment
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
@@ -15,14 +16,16 @@ from gitloop.tasks.record import Task
 
 def config_for(repo: Repo, task: Task) -> WorktreeConfig:
     """A target that is gone, or whose config is broken, must not stop a removal."""
-    tip = repo.branch(task.target)
+    tip = targets.followed(repo, task.target) if repo.branch(task.target) else None
     policy = load.usable(repo, tip) if tip else None
     return policy.config.worktree if policy else WorktreeConfig()
 
 
 def environment(repo: Repo, task: Task, path: Path) -> dict[str, str]:
     own = {"PWD": str(path), "GITLOOP_TASK": task.name, "GITLOOP_PORT": str(task.port)}
-    return builds.kept_apart(scrubbed_environment(), path) | own | provision.main_checkout(repo, task.target)
+    policy = load.usable(repo, targets.followed(repo, task.target)) if repo.branch(task.target) else None
+    env = job_environment(policy.config.declared_variables() if policy else ())
+    return builds.kept_apart(env, path) | own | provision.main_checkout(repo, task.target)
 
 
 def run_here(task: Task) -> bool:

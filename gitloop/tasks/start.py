@@ -45,7 +45,7 @@ def start(
         )
     if branch is not None:
         _validate_branch(repo, name, branch)
-    tip = targets.tip(repo, target)
+    tip = targets.tip(repo, target) if assignment else targets.followed(repo, target)  # a run lands here
     parent = parent_meant_by(repo, rev)
     commit = repo.require(parent.ref if parent else rev or tip)
     task = Task(
@@ -209,7 +209,7 @@ def _forget_unmarked(repo: Repo, path: Path) -> None:
 
 def _worktree_config(repo: Repo, target: str) -> WorktreeConfig:
     try:
-        policy = load.read(repo, targets.tip(repo, target), f"on {target}")
+        policy = load.read(repo, targets.followed(repo, target), f"on {target}")
     except load.BadConfig as error:  # the task may be the one that repairs it
         progress.warn(f"{error.message}. This task gets no copies or setup.")
         return WorktreeConfig()

@@ -9,7 +9,7 @@ from gitloop.checks import builds, redirect
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
 from gitloop.git import worktrees
-from gitloop.git.cli import scrubbed_environment
+from gitloop.git.cli import job_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import Command
@@ -64,7 +64,7 @@ class Setting:
         # An isolated worker can't see gitloop's folder.
         self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.isolation.isolates else order.brief
         own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
-        env = builds.kept_apart(scrubbed_environment() | order.variables, self.root) | own
+        env = builds.kept_apart(job_environment() | order.variables, self.root) | own
         # The tests that a worker runs must see its own edits, as the gate's see the candidate.
         self.env = redirect.to_gate(env, worktrees.every(repo), self.root)
         self.redactor = Redactor(self.env, order.secret_files)

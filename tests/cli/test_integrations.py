@@ -9,12 +9,10 @@ import generated
 import jsonschema
 import plans
 import pytest
-import yaml
 from generated import ROOT
 from harness import CONFIG, LINES, UNIT
 from ledgers import ESCAPES, RULES, declare, missed_copy
 
-WORKFLOW = ROOT / "docs/github-workflow.yml"
 GIT_COMPLETION = Path("/usr/share/bash-completion/completions/git")
 
 
@@ -24,38 +22,21 @@ def test_the_generated_files_are_up_to_date():
     )
 
 
-def test_actionlint_accepts_the_workflow(home, needs):
-    needs("actionlint")
-    assert home.sh(f"actionlint {shlex.quote(str(WORKFLOW))}").out == ""
-
-
-def test_the_workflow_runs_and_real_files_fit_the_schemas(repo, clone):
+def test_real_files_fit_the_schemas(repo):
     bad, fix = missed_copy(repo)
-    base = repo.rev()
-    repo.git("push", "-q", "origin", "main")
-    record = declare(fix, bad, "surface")
+    declare(fix, bad, "surface")
     fix.loop("escape", "learn")
     fix.commit({})
-    repo.git("branch", "next")
-    assert repo.land("fix", "--target", "next", "--push").status == 0
-    runner = clone("runner", "--branch", "next")
-    runner.sh("git switch -q --detach && git branch -qD next && rm ~/.gitconfig")
-    runner.env = runner.env | {"BASE": base, "GITHUB_STEP_SUMMARY": f"{repo.path}/../summary"}
-    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["review"]["steps"][2:]
-    said = "".join(runner.sh(f"set -e; {step['run']}").out for step in steps)
-    assert "covered by 1 receipt" in said
-    assert "1 caught" in said
-    assert record["id"] in repo.read("../summary")
-
+    assert repo.land("fix").status == 0
     files = {
         "config": [tomllib.loads(text) for text in (UNIT, (ROOT / CONFIG).read_text())],
         "plan": [{"approval": "always", "task": [plans.task("a", budget={"time": "1m"})]}],
-        "receipt": runner.receipts(),
-        "escape": [json.loads(path.read_text()) for path in (runner.path / ESCAPES).iterdir()],
-        "rule": [json.loads(path.read_text()) for path in (runner.path / RULES).iterdir()],
+        "receipt": repo.receipts(),
+        "escape": [json.loads(path.read_text()) for path in (repo.path / ESCAPES).iterdir()],
+        "rule": [json.loads(path.read_text()) for path in (repo.path / RULES).iterdir()],
     }
     for name, documents in files.items():
-        schema = runner.loop("schema", name).data["schema"]
+        schema = repo.loop("schema", name).data["schema"]
         jsonschema.Draft202012Validator.check_schema(schema)
         fits = jsonschema.Draft202012Validator(schema).is_valid
         assert documents

@@ -139,7 +139,8 @@ def test_a_resolved_candidate_that_fails_is_a_conflict(repo):
     assert ran.verdict == CONFLICT
     assert ran.result["files"] == ["a.txt"]
     assert "git loop update" in ran.json["next"][0]
-    assert repo.tasks()["change"]["next"] == ran.json["next"][0]
+    assert repo.tasks()["change"]["next"] == "git loop update change"
+    assert ran.json["next"][0].endswith("git loop update")
 
 
 def test_a_conflict_of_another_kind_leaves_all_of_them(repo):

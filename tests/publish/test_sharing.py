@@ -107,8 +107,8 @@ def test_a_protected_branch_loses_nothing_and_the_other_route_works(repo, clone)
     assert not repo.refs("refs/gitloop/journal")
     assert "--push" in repo.tasks()["a"]["next"]
     repo.sh(ran.json["next"][0])
-    (receipt,) = origin.receipts()
-    assert origin.rev(receipt["target"]) == receipt["commit"]
+    (receipt,) = origin.receipts("proposal")
+    assert origin.rev("loop/a") == receipt["commit"]
     assert receipt["checks"][0]["cached"]
 
 
@@ -222,7 +222,7 @@ def test_rollbacks_of_pushed_landings_are_pushed(repo, clone):
     assert repo.has("b")
     assert not repo.has("a")
     assert other.loop("rollback", "a").result["outcome"] == "unchanged"
-    assert len(origin.git("notes", "--ref=gitloop/escapes", "list").splitlines()) == 2
+    assert len(origin.git("notes", "--ref=gitloop/escapes", "list").splitlines()) == 1
     repo.write({"../origin.git/hooks/pre-receive": PROTECT})
     ran = repo.loop("rollback", "b")
     assert ran.verdict == ("deferred", "push-refused", 3)

@@ -11,6 +11,7 @@ from typer.core import TyperArgument
 from gitloop import __version__
 from gitloop.cli.app import app
 from gitloop.display import schemas
+from gitloop.install import workflow
 
 ROOT = Path(__file__).parents[2]
 EXITS = {
@@ -69,7 +70,7 @@ def man_page():
 
 def every():
     made = {f"docs/schemas/{name}.json": json.dumps(schemas.of(name), indent=2) + "\n" for name in schemas.KINDS}
-    return made | {"docs/git-loop.1": man_page()}
+    return made | {"docs/git-loop.1": man_page(), "docs/github-workflow.yml": workflow.text("main", "git+URL@COMMIT")}
 
 
 if __name__ == "__main__":

@@ -1,0 +1,49 @@
+"""propose."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec.structs import replace
+
+from gitloop.cli import completion
+from gitloop.cli.options import Cluster, Context, NoCache, Target, begin
+from gitloop.cli.results import report
+from gitloop.display import pull_request
+from gitloop.gate.change import Options, pin
+from gitloop.gate.result import Result
+from gitloop.git.repo import Repo
+from gitloop.landing import completeness
+from gitloop.landing import propose as proposing
+from gitloop.tasks.places import name_here
+
+if TYPE_CHECKING:
+    from gitloop.runs.state import RunState
+
+
+def propose(
+    context: Context,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]", help="A task or branch. Default: this one.", autocompletion=completion.landable
+        ),
+    ] = None,
+    no_cache: NoCache = False,
+    cluster: Cluster = None,
+    target: Target = None,
+) -> None:
+    """Check a change on the remote's tip, push it, and open or update its pull request."""
+    repo = begin()
+    name = name_here(repo, target) if name is None else name
+    change = pin(repo, name, Options(target=target, cluster=cluster, use_cache=not no_cache))
+    result = proposing.propose(repo, change, lambda receipt: pull_request.wording(repo, receipt))
+    result.warnings += completeness.warnings(repo, change, completeness.brought_along(repo, [change])[change.id])
+    report(context.obj, result)
+
+
+def propose_run(repo: Repo, run: "RunState") -> Result:
+    """The branch that its tasks have landed on. Safe to repeat."""
+    change = pin(repo, f"refs/heads/{run.target}", Options(target=run.proposes_to, cluster=run.cluster))
+    prompts = [task.prompt.strip().partition("\n")[0] for task in run.plan.task]
+    intent = run.plan.goal or (prompts[0] if len(prompts) == 1 else "") or f"The {len(prompts)} tasks of run {run.id}"
+    return proposing.propose(repo, change, lambda receipt: pull_request.wording(repo, replace(receipt, intent=intent)))

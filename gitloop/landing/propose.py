@@ -1,0 +1,198 @@
+"""`propose`: gate a change on the remote's tip, push its branch and receipts, and open or update its pull request."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop.checks import gate_worktree
+from gitloop.errors import Blocked, LoopError, UsageError, command, listing
+from gitloop.gate import verdict
+from gitloop.gate.approvals import Approvals
+from gitloop.gate.change import Change
+from gitloop.gate.result import Refused, Result, from_error, from_receipt, refuse
+from gitloop.git import advance, refs, worktrees
+from gitloop.git import remote as remotes
+from gitloop.git.merge import merge
+from gitloop.git.repo import Repo, is_head
+from gitloop.landing import admission, recovery
+from gitloop.landing.check import receipt_if_landed
+from gitloop.process import locks
+from gitloop.publish import pull_requests, upstream
+from gitloop.publish.forges.choose import forge_of
+from gitloop.publish.forges.interface import Forge, PullRequest
+from gitloop.receipts.record import BY_FORGE, Receipt
+from gitloop.receipts.sharing import Exchange
+from gitloop.receipts.store import lines_of, sign
+from gitloop.records import new_id, now
+from gitloop.tasks import proposals
+from gitloop.tasks import record as tasks
+from gitloop.tasks.proposals import Proposal
+
+
+class Wording(NamedTuple):
+    title: str
+    description: str
+
+
+Describe = Callable[[Receipt], Wording]
+
+
+def propose(repo: Repo, change: Change, describe: Describe) -> Result:
+    recovery.refuse_from_inside(repo)
+    if change.task:
+        tasks.refuse_if_worked_on(repo, change.task)
+    if is_head(change.ref) or not change.ref.startswith("refs/heads/"):
+        message = f"{change.name} is on no branch of this clone, and a pull request needs one."
+        raise UsageError("bad-usage", message, command("git", "loop", "adopt", change.name))
+    remote = remotes.choose(repo, change.target)
+    refusal = admission.uncommitted(repo, change)
+    if refusal:
+        return refusal
+    approvals = Approvals(repo, change, for_review=True)
+    again = command("git", "loop", "propose", change.name)
+    with locks.hold(tasks.lock(repo, tasks.nearest_name(change.name)), f"waiting for another command on {change.name}"):
+        try:
+            result = _Proposing(repo, approvals, remote, describe).run()
+        except (Refused, Blocked, OSError) as error:
+            result = from_error(error)
+            result.next = [*result.next, again] if result.outcome == "deferred" else result.next
+    head = repo.ref(change.ref) if result.outcome == "proposed" else None
+    holds, result.holds = result.holds, []  # they wait on the forge, and not for `approve`
+    verdict.conclude(repo, replace(change, head=head or change.head), result, approvals.given)
+    return replace(result, holds=holds)
+
+
+class _Proposing:
+    def __init__(self, repo: Repo, approvals: Approvals, remote: str, describe: Describe) -> None:
+        self.repo = repo
+        self.approvals = approvals
+        self.change = approvals.change
+        self.remote = remote
+        self.describe = describe
+        last = proposals.of_task(repo, self.change.task) if self.change.task else None
+        # A task keeps its pull request through `git branch -m`.
+        self.branch = last.branch if last and last.state == "open" else self.change.branch
+        self.last = proposals.of_branch(repo, self.branch)
+
+    def run(self) -> Result:
+        repo, change = self.repo, self.change
+        tip = upstream.fetch_tip(repo, self.remote, change.target)
+        admission.require_policy(repo, change, tip)
+        forge = forge_of(repo, self.remote)
+        if forge:
+            self._open_pull_request(forge)  # a refused login shows now, and not after the checks
+        with gate_worktree.lease(repo) as gate:
+            passed = receipt_if_landed(gate.at(change.site), self.approvals, tip)
+            is_as_git_merges = merge(repo, gate.checkout(tip), tip, change.head).tree == passed.tree
+        exchange = Exchange(repo, self.remote, self.branch)
+        exchange.fetch()
+        self._refuse_if_others_pushed(exchange, change.head)
+        head = change.head if is_as_git_merges else self._commit_the_gates_edits(passed)
+        receipt = _as_proposal(passed, head)
+        proposal = self._push(exchange, receipt)
+        result = replace(from_receipt(receipt, "proposed", ""), holds=receipt.holds)
+        if not forge:
+            result.message = f"pushed to {exchange.remote.shown} as {self.branch}"
+            result.warnings.append("that remote is no forge that gitloop knows, so open the pull request yourself")
+            return result
+        pull, verb = self._open_or_update(forge, receipt)
+        proposals.save(repo, pull_requests.as_heard(proposal, pull))
+        held = f", with a hold for its reviewer ({listing(hold.code for hold in receipt.holds)})" * bool(receipt.holds)
+        return replace(result, message=f"{verb} {pull.url}{held}", url=pull.url)
+
+    def _open_pull_request(self, forge: Forge) -> PullRequest | None:
+        return next((each for each in forge.open_pull_requests(self.branch) if each.target == self.change.target), None)
+
+    def _own_commits(self) -> list[str]:
+        """Those that this clone has pushed there, and so may replace."""
+        last = self.last
+        return list(filter(None, [last.head, last.earlier])) if last and last.remote == self.remote else []
+
+    def _refuse_if_others_pushed(self, exchange: Exchange, head: str) -> None:
+        theirs = exchange.tip
+        if theirs and theirs not in self._own_commits() and not self.repo.contains(head, theirs):
+            name = f"{self.remote}/{self.branch}"
+            refusal = refuse("rejected", "branch-moved", f"{name} has commits that it lacks. Merge those first")
+            merging = command("git", "merge", "--no-edit", f"refs/remotes/{name}")
+            refusal.result.next = [f"{self.change.cd_command(self.repo)} && {merging}"]
+            raise refusal
+
+    def _commit_the_gates_edits(self, passed: Receipt) -> str:
+        """The forge merges as git does. So resolved conflicts and completed records must be on the branch."""
+        repo, change = self.repo, self.change
+        is_up_to_date = repo.contains(change.head, passed.base)
+        message = "Complete the change as the gate checked it" if is_up_to_date else f"Merge {change.target}"
+        parents = [change.head] if is_up_to_date else [change.head, passed.base]
+        commit = repo.commit(passed.tree, parents, f"{message}\n", repo.identity())
+        worktree = next(iter(worktrees.using(repo, change.branch)), None)
+        if repo.ref(change.ref) != change.head:
+            raise refuse("deferred", "git-failed", "its branch has moved during the checks")
+        try:
+            if worktree:
+                advance.advance(repo, worktree, change.head, commit, lambda _: None)
+            else:
+                refs.write(repo, change.ref, commit, change.head, reason="gitloop: propose")
+        except advance.EditsInTheWay as error:
+            message = f"its uncommitted changes to {listing(error.paths)} are in the way"
+            raise refuse("rejected", "uncommitted", message, error.paths) from None
+        return commit
+
+    def _push(self, exchange: Exchange, receipt: Receipt) -> Proposal:
+        """It is recorded first, so that after a crash either commit is known to be this clone's."""
+        repo, change = self.repo, self.change
+        own = self._own_commits()
+        proposal = Proposal(
+            name=change.name,
+            branch=self.branch,
+            target=change.target,
+            remote=self.remote,
+            task=change.task.id if change.task else None,
+            head=receipt.head,
+            earlier=exchange.tip if exchange.tip in own else None,
+        )
+        if self.last and self.last.state == "open":
+            proposal = replace(proposal, state="open", number=self.last.number, url=self.last.url)
+        proposals.save(repo, proposal)
+        sign(repo, receipt)
+        try:
+            if not exchange.push(receipt.head, {"receipts": lines_of([receipt])}, own):
+                self._refuse_if_others_pushed(exchange, receipt.head)
+        except (Refused, LoopError) as error:
+            if getattr(error, "code", "") != "remote-failed":  # otherwise it may yet arrive
+                self._put_back_record()
+            raise
+        return proposal
+
+    def _put_back_record(self) -> None:
+        if self.last:
+            proposals.save(self.repo, self.last)
+        else:
+            proposals.PROPOSALS.delete(self.repo, tasks.verdict_key(self.branch))
+
+    def _open_or_update(self, forge: Forge, receipt: Receipt) -> tuple[PullRequest, str]:
+        wording = self.describe(receipt)
+        pull = self._open_pull_request(forge)  # again, for what people have written meanwhile
+        if pull:
+            return forge.describe(
+                pull.number, pull_requests.description(wording.description, pull.description)
+            ), "updated"
+        description = pull_requests.description(wording.description)
+        return forge.open(self.branch, self.change.target, wording.title, description), "opened"
+
+
+def _as_proposal(passed: Receipt, head: str) -> Receipt:
+    """It sits on the branch's commit, and its tree is what merging that into `base` gives."""
+    return replace(
+        passed,
+        id=new_id(),
+        at=now(),
+        kind="proposal",
+        commit=head,
+        head=head,
+        commits=list(dict.fromkeys([head, *passed.commits])),
+        strategy=BY_FORGE,
+        pushed=True,
+        approvals=[each for each in passed.approvals if each.by],
+        holds=[each for each in passed.approvals if not each.by],
+    )

@@ -1,0 +1,80 @@
+"""Gitea and Forgejo, through their API."""
+
+import os
+from base64 import b64encode
+from functools import cached_property
+from http.client import HTTPException
+from urllib.error import HTTPError
+from urllib.parse import unquote, urlsplit
+from urllib.request import Request, urlopen
+
+from gitloop.git.cli import Git
+from gitloop.publish.forges.interface import ForgeError
+from gitloop.publish.forges.rest import Answer, RestForge
+
+
+class Gitea(RestForge):
+    page_size = {"limit": 50}
+
+    def __init__(self, git: Git, site: str, project: str, patience: float) -> None:
+        """`site` is its web address, which may hold a login as a remote's URL does."""
+        self._url = urlsplit(site)
+        super().__init__(self._url.netloc.rpartition("@")[2], project, patience)
+        self._git = git
+        self._site = self._url._replace(netloc=self.host).geturl().rstrip("/")
+
+    def is_there(self) -> bool:
+        """Asked without a login, which must go to no other kind of server."""
+        answer = self._request("GET", "version", None, None)
+        if answer.status >= 500:
+            raise ForgeError("forge-failed", f"{self.host} answered {answer.status}.")
+        signs = (b'{"version"', b"/api/swagger", b"Only signed in user")
+        return answer.headers.get("content-type", "").startswith("application/json") and any(
+            sign in answer.body for sign in signs
+        )
+
+    def send(self, method: str, path: str, body: bytes | None) -> Answer:
+        if not self._authorization:
+            raise self.login_error("there is no login for it")
+        return self._request(method, path, body, self._authorization)
+
+    def _request(self, method: str, path: str, body: bytes | None, authorization: str | None) -> Answer:
+        request = Request(f"{self._site}/api/v1/{path}", body, {"Content-Type": "application/json"}, method=method)
+        if authorization:
+            request.add_unredirected_header("Authorization", authorization)
+        try:
+            try:
+                response = urlopen(request, timeout=self.patience)
+            except HTTPError as refusal:
+                response = refusal
+            with response:
+                headers = {name.lower(): value for name, value in response.headers.items()}
+                return Answer(response.status, headers, response.read())
+        except (OSError, HTTPException) as error:
+            raise ForgeError(
+                "forge-failed", f"{self.host} can't be reached: {getattr(error, 'reason', error)}"
+            ) from None
+
+    @cached_property
+    def _authorization(self) -> str | None:
+        token = (os.environ.get("GITEA_TOKEN") or os.environ.get("FORGEJO_TOKEN") or "").strip()
+        if token:
+            return f"token {token}" if token.isascii() and token.isprintable() else None
+        login = unquote(self._url.netloc.rpartition("@")[0])
+        login = login if ":" in login else self._login_from_git()
+        return f"Basic {b64encode(os.fsencode(login)).decode()}" if login else None
+
+    def _login_from_git(self) -> str:
+        git = self._git.using(GIT_TERMINAL_PROMPT="0", GIT_ASKPASS="", GCM_INTERACTIVE="never")
+        asked = os.fsencode(f"url={self._url.geturl().rstrip('/')}/{self.project}.git\n\n")
+        told = dict(
+            line.partition("=")[::2] for line in git.text("credential", "fill", input=asked, check=False).splitlines()
+        )
+        return f"{told['username']}:{told['password']}" if "username" in told and "password" in told else ""
+
+    def login_error(self, said: str) -> ForgeError:
+        message = (
+            f"{self.host} refused: {said}. Put a token in GITEA_TOKEN that may write to repositories and issues, "
+            f"and read its user. You can make one at {self._site}/user/settings/applications"
+        )
+        return ForgeError("forge-login", message)

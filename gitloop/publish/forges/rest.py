@@ -1,0 +1,179 @@
+"""What the REST APIs of GitHub and Gitea have in common, which is nearly all that gitloop uses."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from gitloop import progress
+from gitloop.checks.redact import Redactor
+from gitloop.publish.forges.interface import Comment, ForgeError, PullRequest
+from gitloop.records import encode
+
+T = TypeVar("T")
+_LONGEST_WAIT = 60  # seconds, for a rate limit
+_MOST_WAITS = 2
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: dict[str, str]  # by names in lower case
+    body: bytes
+
+
+class User(msgspec.Struct):
+    login: str
+    type: str = ""
+
+
+class _Repository(msgspec.Struct):
+    id: int
+
+
+class _End(msgspec.Struct):
+    ref: str
+    sha: str
+    repo: _Repository | None = None
+
+
+class _Pull(msgspec.Struct):
+    number: int
+    html_url: str
+    state: str
+    head: _End
+    base: _End
+    body: str | None = None
+    merged_at: str | None = None
+
+    def converted(self) -> PullRequest:
+        return PullRequest(
+            self.number,
+            self.html_url,
+            "merged" if self.merged_at else "open" if self.state == "open" else "closed",
+            self.head.ref if self.head.repo == self.base.repo else None,
+            self.head.sha,
+            self.base.ref,
+            self.body or "",
+        )
+
+
+class _Comment(msgspec.Struct):
+    id: int
+    html_url: str
+    user: User | None = None
+    body: str = ""
+
+
+class RestForge(ABC):
+    page_size: dict[str, int]
+
+    def __init__(self, host: str, project: str, patience: float) -> None:
+        """`project` is OWNER/NAME, and `patience` the seconds that one request may take."""
+        self.host = host
+        self.project = project
+        self.patience = patience
+        self._root = f"repos/{quote(project)}"
+
+    @abstractmethod
+    def send(self, method: str, path: str, body: bytes | None) -> Answer: ...
+
+    @abstractmethod
+    def login_error(self, said: str) -> ForgeError: ...
+
+    def branch_filter(self, branch: str) -> dict[str, str]:
+        return {}
+
+    def pull_request(self, number: int) -> PullRequest:
+        return self._ask("GET", f"{self._root}/pulls/{number}", _Pull).converted()
+
+    def open_pull_requests(self, branch: str | None = None) -> Iterator[PullRequest]:
+        query = {"state": "open", **(self.branch_filter(branch) if branch else {})}
+        every = (each.converted() for each in self._pages(f"{self._root}/pulls", query, _Pull))
+        return (each for each in every if branch in (None, each.branch))
+
+    def open(self, branch: str, target: str, title: str, description: str) -> PullRequest:
+        wanted = {"head": branch, "base": target, "title": title, "body": description}
+        return self._ask("POST", f"{self._root}/pulls", _Pull, wanted).converted()
+
+    def describe(self, number: int, description: str) -> PullRequest:
+        return self._ask("PATCH", f"{self._root}/pulls/{number}", _Pull, {"body": description}).converted()
+
+    def own_comments(self, number: int) -> Iterator[Comment]:
+        answer = self._patiently("GET", "user", None)
+        # A CI job's token may not ask who it is. It writes as a bot, or on Gitea as this user.
+        me = self._read(answer, User).login if answer.status == 200 else "gitea-actions"
+        for each in self._pages(f"{self._root}/issues/{number}/comments", {}, _Comment):
+            if each.user and (each.user.login == me or (answer.status != 200 and each.user.type == "Bot")):
+                yield Comment(each.id, each.html_url, each.body)
+
+    def comment(self, number: int, text: str, replacing: Comment | None = None) -> Comment:
+        method, path = ("PATCH", f"comments/{replacing.id}") if replacing else ("POST", f"{number}/comments")
+        made = self._ask(method, f"{self._root}/issues/{path}", _Comment, {"body": text})
+        return Comment(made.id, made.html_url, made.body)
+
+    def _pages(self, path: str, query: dict[str, str], kind: type[T]) -> Iterator[T]:
+        for page in count(1):
+            answer = self._patiently("GET", f"{path}?{urlencode({**query, **self.page_size, 'page': page})}", None)
+            yield from self._read(answer, list[kind])  # type: ignore[valid-type]
+            if 'rel="next"' not in answer.headers.get("link", ""):
+                return
+
+    def _ask(self, method: str, path: str, kind: type[T], body: object = None) -> T:
+        return self._read(self._patiently(method, path, None if body is None else encode(body)), kind)
+
+    def _patiently(self, method: str, path: str, body: bytes | None) -> Answer:
+        for waits in count():
+            answer = self.send(method, path, body)
+            seconds = _seconds_to_wait(answer)
+            if seconds is None:
+                return answer
+            if seconds > min(_LONGEST_WAIT, self.patience) or waits == _MOST_WAITS:
+                raise ForgeError("rate-limited", f"{self.host} asks to wait {seconds:.0f} s before the next request.")
+            progress.say(f"{self.host} asks to wait {seconds:.0f} s")
+            time.sleep(seconds)
+        raise AssertionError
+
+    def _read(self, answer: Answer, kind: type[T]) -> T:
+        if answer.status in (401, 403):
+            raise self.login_error(_said(answer))
+        if answer.status >= 300:
+            hidden = " That may also mean that your login can't see it." if answer.status == 404 else ""
+            message = f"{self.host} answered {answer.status} about {self.project}: {_said(answer)}.{hidden}"
+            raise ForgeError("forge-failed", message)
+        try:
+            return msgspec.json.decode(answer.body, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise ForgeError("forge-failed", f"The answer of {self.host} can't be read: {error}") from None
+
+
+def _seconds_to_wait(answer: Answer) -> float | None:
+    """As GitHub's docs prescribe. Gitea has no limits of its own, but a proxy before it may."""
+    headers = answer.headers
+    if answer.status not in (403, 429):
+        return None
+    if headers.get("retry-after", "").isdecimal():
+        return int(headers["retry-after"])
+    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
+        return max(int(headers["x-ratelimit-reset"]) - time.time(), 1)
+    return 60 if answer.status == 429 or b"rate limit" in answer.body else None
+
+
+class _Refusal(msgspec.Struct):
+    message: str = ""
+    errors: list[object] | None = None
+
+
+def _said(answer: Answer) -> str:
+    try:
+        refusal = msgspec.json.decode(answer.body, type=_Refusal)
+    except (msgspec.DecodeError, UnicodeDecodeError):  # such as a proxy's page
+        return "no reason given"
+    details = (
+        each.get("message") or each.get("code") if isinstance(each, dict) else each for each in refusal.errors or ()
+    )
+    return Redactor(os.environ).text("; ".join(map(str, filter(None, [refusal.message, *details]))))[:500].rstrip(".")

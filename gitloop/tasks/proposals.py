@@ -1,0 +1,57 @@
+"""What this clone has proposed, and what it last heard of each pull request."""
+
+from typing import Literal
+
+from gitloop.git.refs import Store
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import Receipt
+from gitloop.records import Record
+from gitloop.tasks import record as tasks
+
+
+class Proposal(Record, kw_only=True):
+    kind: str = "proposal"
+    name: str
+    branch: str
+    target: str
+    remote: str
+    task: str | None
+    head: str  # the commit that was last pushed, or was about to be
+    earlier: str | None = None  # in that case, the one before
+    state: Literal["pushed", "open", "merged", "closed"] = "pushed"  # the first has no pull request
+    number: int | None = None
+    url: str | None = None
+
+
+PROPOSALS = Store("proposals", Proposal)
+
+
+def of_branch(repo: Repo, branch: str) -> Proposal | None:
+    return PROPOSALS.get(repo, tasks.verdict_key(branch))
+
+
+def of_task(repo: Repo, task: tasks.Task) -> Proposal | None:
+    """Under the name that its branch had then."""
+    return next((each for each in PROPOSALS.all(repo).values() if each.task == task.id), None)
+
+
+def save(repo: Repo, proposal: Proposal) -> None:
+    PROPOSALS.put(repo, tasks.verdict_key(proposal.branch), proposal, keeps=proposal.head)
+
+
+def merged_ones(repo: Repo, tip: str) -> list[Receipt]:
+    """As landings. To look for them takes a while, so a clone that has nothing to do with pull requests doesn't."""
+    if not repo.setting("loop.remote") and not repo.refs(PROPOSALS.prefix):
+        return []
+    from gitloop.receipts import merged
+
+    return [each.as_landing() for each in merged.on_target(repo, tip)]
+
+
+def state_of(repo: Repo, proposal: Proposal) -> str:
+    """A fetched target shows a merge too, without a word from the forge."""
+    tip = repo.ref(f"refs/remotes/{proposal.remote}/{proposal.target}")
+    is_merged = tip and (
+        repo.contains(tip, proposal.head) or proposal.head in (each.head for each in merged_ones(repo, tip))
+    )
+    return "merged" if is_merged else proposal.state
