@@ -18,3 +18,13 @@
   pass_filenames: false
   verbose: true
   minimum_pre_commit_version: "3.2.0"
+- id: gitloop-post-commit
+  name: gitloop gates the merge
+  description: Checks a plain merge into the target, and undoes it if it fails.
+  entry: gitloop hooks run post-commit
+  language: system
+  stages: [post-commit]
+  always_run: true
+  pass_filenames: false
+  verbose: true
+  minimum_pre_commit_version: "3.2.0"

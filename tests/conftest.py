@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 os.environ["PYTHONPATH"] = str(Path(__file__).with_name("support"))
 
 GITCONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
+GITCONFIG += f"defaultRefFormat = {os.environ['REF_FORMAT']}\n" if "REF_FORMAT" in os.environ else ""
 
 
 @pytest.fixture

@@ -2,7 +2,10 @@
 
 import os
 import re
+import shutil
 from contextlib import nullcontext
+from pathlib import Path
+from tempfile import gettempdir
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 _MOST_FAILED_TESTS = 50
 _LONGEST_MESSAGE = 1000
+_LITTLE_ROOM = 1 << 30
 # What pytest, Go, Cargo, Jest and Vitest print when they give up early, or fail outside any named test.
 _HIDES_FAILURES = (
     rb"(?m)stopping after \d+ failures|Interrupted: |^panic: |\[(build|setup) failed\]|\(line \d+\).* \.\.\. FAILED"
@@ -128,9 +132,14 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         return without_paths(redactor.text(text), root)
 
     reason = _failure(logged.exit, check) or report.problem
+    status = _status(logged.exit, reason)
+    if report.is_over_limit and not logged.exit.failure:
+        status = "error"
+    elif reason and _has_filled_a_disk(logged, report, root):
+        status, reason = "error", "a disk is full"
     result = replace(
         result,
-        status=_status(logged.exit, reason),
+        status=status,
         duration_ms=logged.exit.duration_ms,
         exit_code=logged.exit.status,
         reason=stored(reason),
@@ -145,6 +154,13 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         bool(logged.exit.stopped) or bool(re.search(_HIDES_FAILURES, logged.path.read_bytes()))
     )
     return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, may_hide_failures=may_hide)
+
+
+def _has_filled_a_disk(logged: log.Logged, report: junit.Report, root: Path) -> bool:
+    """A test that fails may only be about a full disk. It is believed if there is little room indeed."""
+    if not re.search(rb"No space left on device|ENOSPC|[Dd]isk quota exceeded", logged.path.read_bytes()):
+        return False
+    return not report.failed or any(shutil.disk_usage(place).free < _LITTLE_ROOM for place in (root, gettempdir()))
 
 
 def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:

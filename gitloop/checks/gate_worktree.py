@@ -102,6 +102,7 @@ class GateWorktree:
     def _worktree(self, commit: str) -> Worktree:
         worktree = worktrees.at(self.repo, self.path)
         if worktree and self._is_sound(worktree):
+            worktrees.share_keys(self.repo, worktree)
             return worktree
         worktrees.refuse_if_foreign(self.repo, self.path)
         self.discard()

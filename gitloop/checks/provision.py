@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gitloop import files
-from gitloop.checks import log
+from gitloop.checks import log, shared_hooks
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor
 from gitloop.errors import Blocked, command
@@ -45,7 +45,8 @@ def run_setup(
             env=env,
             timeout=seconds(config.setup_timeout),
         )
-        logged = log.run(log.new_path(repo, "setup"), job, Redactor(env, copies.paths.values()), "setup")
+        with shared_hooks.left_as_they_were(repo):
+            logged = log.run(log.new_path(repo, "setup"), job, Redactor(env, copies.paths.values()), "setup")
         if logged.exit.status != 0 or logged.exit.stopped:
             raise SetupFailed(logged, isolation)
 

@@ -12,6 +12,14 @@ def run(reply: Reply, name: str, args: list[str]) -> None:
         from gitloop.githooks import pre_commit
 
         result = pre_commit.run(repo)
+        if (repo.git_dir / "SQUASH_MSG").exists():
+            from gitloop.githooks import post_merge
+
+            post_merge.note_squash(repo)
+    elif name == "post-commit":
+        from gitloop.githooks import post_merge
+
+        result = post_merge.after_commit(repo)
     else:
         from gitloop.githooks import post_merge
 

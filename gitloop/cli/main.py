@@ -98,7 +98,7 @@ def _bug(error: Exception) -> LoopError:
 
 def _dispatch(args: list[str], reply: Reply) -> None:
     # A hook runs on every commit, so it loads no parser.
-    if args[:2] == ["hooks", "run"] and args[2:3] in (["pre-commit"], ["post-merge"]):
+    if args[:2] == ["hooks", "run"] and args[2:3] in (["pre-commit"], ["post-merge"], ["post-commit"]):
         from gitloop.cli import hook
 
         reply.as_json = "--json" in args

@@ -83,8 +83,10 @@ def _cache(worker: Any, name: str) -> Repo:
     with locks.hold(path.with_suffix(".lock")):
         if not (path / "HEAD").exists():
             Git(path.parent).run("init", "-q", "--bare", "--template=", path)
-            Git(path).run("config", "loop.worktrees", path.with_suffix(".loop"))
-    return Repo(path, path, None)
+            Repo(path, path, None).git.run("config", "loop.worktrees", path.with_suffix(".loop"))
+    repo = Repo(path, path, None)
+    repo.read_settings()
+    return repo
 
 
 def examine(worker: Any, version: str, needs: bytes) -> list[tuple[str | None, str]]:

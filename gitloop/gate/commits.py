@@ -1,5 +1,6 @@
 """The commit that a change lands as, under each strategy."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from gitloop.gate.combine import Combined
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import TRAILER
+from gitloop.records import readable
 from gitloop.tasks import lineage
 
 _MOST_LISTED = 20
@@ -46,11 +48,10 @@ def make(
     author = change.author
     if strategy == "squash" and work:
         author, *others = dict.fromkeys(map(repo.author, work))
-        trailers += [f"Co-authored-by: {name} <{email}>" for name, email in others]
-        paragraphs = [
-            intent or (f"Land {change.name}" if len(work) > 1 else ""),
-            *(repo.message(c).strip() for c in work),
-        ]
+        paragraphs, kept = _squashed(repo, work, intent)
+        trailers = list(
+            dict.fromkeys([*kept, *(f"Co-authored-by: {name} <{email}>" for name, email in others), *trailers])
+        )
     else:
         summary = intent or (repo.subject(work[0]) if len(work) == 1 else "")
         listed = [f"* {repo.subject(commit)}" for commit in work[:_MOST_LISTED]] if intent or len(work) > 1 else []
@@ -58,3 +59,33 @@ def make(
         paragraphs = [f"Land {change.name}{': ' if summary else ''}{summary}", "\n".join(listed)]
     message = "\n\n".join(filter(None, [*paragraphs, "\n".join([*trailers, f"{TRAILER}: {receipt}\n"])]))
     return Made(repo.commit(combined.tree, parents, message, author), commits)
+
+
+def _squashed(repo: Repo, work: list[str], intent: str) -> tuple[list[str], list[str]]:
+    """The paragraphs of one message for all these commits, and their trailers, which git reads only at the end."""
+    asked = "".join(f"{commit}\n" for commit in work).encode()
+    options = ("--no-walk=unsorted", "--stdin", "--no-show-signature", "-z", "--format=%(trailers:only)")
+    blocks = dict(zip(work, repo.git.fields("log", *options, input=asked), strict=True))
+    leading = _leading(repo, work)
+    messages = []
+    for commit in sorted(work, key=leading.__ne__):
+        text, _, last = repo.message(commit).strip().rpartition("\n\n")
+        moved = {"".join(line.split()) for line in blocks[commit].splitlines()}
+        rest = (line for line in last.split("\n") if not text or "".join(line.split()) not in moved)
+        messages.append("\n\n".join(filter(None, [text, "\n".join(rest)])))
+    first, *others = messages
+    trailers = [
+        each.rstrip() for block in blocks.values() for each in re.split(r"\n(?=\S)", readable(block)) if each.strip()
+    ]
+    return [first, "" if intent in first else intent, *others], trailers
+
+
+def _leading(repo: Repo, work: list[str]) -> str:
+    """The first commit; or, among conventional commits, the first of the kind that matters most to a release."""
+    kinds = (
+        r"\w+(\(.*\))?!: ",
+        r"feat(\(.*\))?: ",
+        r"fix(\(.*\))?: ",
+        r"(?!fixup! |squash! |amend! |Work in progress).",
+    )
+    return next((commit for kind in kinds for commit in work if re.match(kind, repo.subject(commit))), work[0])

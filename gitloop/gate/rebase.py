@@ -37,7 +37,8 @@ def _steps(repo: Repo, git: Git, tip: str, tree: str, work: list[str]) -> list[_
         step = merged.tree if merged.clean else resolver.forecast(repo, git, tip, merged)
         if not step:
             return [*steps, _Step(tree, work[place:])]
-        if step != onto:
+        was_empty = repo.tree(commit) == repo.tree((*repo.parents(commit), commit)[0])  # git's rebase keeps those
+        if step != onto or was_empty:
             steps.append(_Step(step, [commit]))
     return [*steps[:-1], _Step(tree, steps[-1].sources if steps else work)]
 

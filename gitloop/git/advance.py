@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gitloop import files
-from gitloop.git import refs, snapshot, trees
-from gitloop.git.cli import GitError
+from gitloop.git import refs, snapshot, trees, worktrees
+from gitloop.git.cli import GitError, nul_joined
 from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, FileDiff
@@ -74,7 +74,15 @@ def advance(repo: Repo, worktree: Worktree, old: str, new: str, resolve: Callabl
 
 def _fast_forward(worktree: Worktree, commit: str) -> None:
     git = worktree.git.using(f"branch.{worktree.branch}.mergeOptions=", "submodule.recurse=false")
-    git.run(*MERGE, "--ff-only", commit, shielded=True)
+    incoming = git.fields("diff", "-z", "--name-only", "--no-renames", "HEAD", commit)
+    untouched = sorted(worktrees.unnormalised(git, incoming))
+    for name in untouched:  # git would take it for edited, but has all that it holds
+        files.remove(worktree.path / name, within=worktree.path)
+    try:
+        git.run(*MERGE, "--ff-only", commit, shielded=True)
+    except GitError:
+        git.run("checkout-index", "-q", "-z", "--stdin", input=nul_joined(untouched), check=False)
+        raise
 
 
 def _merged(
@@ -94,6 +102,7 @@ def refuse_to_overwrite_ignored(repo: Repo, worktree: Worktree, work: Uncommitte
     folders = trees.with_folders(arriving) - arriving
     there = {name for name in folders if os.path.lexists(root / name) and not files.is_folder(root / name)}
     there |= {name for name in arriving if os.path.lexists(root / name)}
+    there = {name for name in there if there.isdisjoint(trees.with_folders([name]) - {name})}  # not behind a link
     known = trees.entries(repo, work.files, *there) if there else {}
     ignored = [
         name

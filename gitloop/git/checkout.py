@@ -38,6 +38,7 @@ class _Checkout:
         self.lock = worktree.git_dir / "index.lock"
         self.draft = worktree.git_dir / "gitloop-index"
         self.touched = worktree.git_dir / "gitloop-moving"  # from the first file written
+        self.unnormalised: set[str] = set()
         self.git = worktree.git.using("submodule.recurse=false", GIT_INDEX_FILE=str(self.draft))
 
     def acquire(self) -> None:
@@ -77,6 +78,9 @@ class _Checkout:
             return
         edited = {*worktrees.modified(self.worktree), *worktrees.unwatched(self.git)}
         blocking += [change.path for change in changes if change.path in edited and change.path not in blocking]
+        self.unnormalised = worktrees.unnormalised(self.git, [change.path for change in changes])
+        if self.unnormalised and not blocking:
+            return
         raise CheckoutBusy(
             self.worktree, f"it would overwrite local changes to {listing(blocking) or 'files'}", blocking
         )
@@ -94,6 +98,8 @@ class _Checkout:
 
     def update_files(self, old: str, new: str) -> None:
         self.touched.touch()
+        for name in self.unnormalised:  # git would take it for edited, but has all that it holds
+            files.remove(self.worktree.path / name, within=self.worktree.path)
         self.git.run("read-tree", "-m", "-u", old, new, shielded=True)
 
     def release(self) -> None:
@@ -171,7 +177,10 @@ def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[FileDiff])
     for change in changes:
         if change.after == ABSENT:
             continue
-        suspects |= _files_above(root, change.path)
+        above = _files_above(root, change.path)
+        suspects |= above
+        if above:  # if one is a link, what lies behind it is not at this path
+            continue
         is_folder = files.is_folder(root / change.path)
         if change.after.mode != SUBMODULE if is_folder else change.added:
             suspects |= {name for name, _ in files.walk(root, change.path) if not files.is_folder(root / name)}

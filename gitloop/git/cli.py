@@ -1,8 +1,10 @@
 """Start the git program."""
 
 import os
+import re
+import signal
 import subprocess
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -31,7 +33,14 @@ FORGE_TOKENS = (
     "GITEA_TOKEN",
     "FORGEJO_TOKEN",
 )
-_SETTINGS = ("core.fsync=committed,reference", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_SETTINGS: tuple[str, ...] = (
+    "core.fsync=committed,reference",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
+_SETTINGS += ("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8", "reftable.lockTimeout=2000")
+_hooks_off = {f"core.hooksPath={os.devnull}"}
 
 
 class GitError(Blocked):
@@ -65,6 +74,12 @@ def _environment() -> dict[str, str]:
     return scrubbed_environment() | kept | {"GIT_OPTIONAL_LOCKS": "0"}
 
 
+def note_configured_hooks(keys: Iterable[str]) -> None:
+    """Hooks that are set in git's config, since 2.54, don't heed core.hooksPath. `keys` are all of the config's."""
+    names = (found[1] for key in keys if (found := re.fullmatch(r"hook\.(.+)\.command", key)))
+    _hooks_off.update(f"hook.{name}.enabled=false" for name in names)
+
+
 class Git:
     """git, run in one folder. The user's hooks don't run unless a call asks for them."""
 
@@ -77,7 +92,7 @@ class Git:
         return Git(self.cwd, *self.settings, *settings, env=self.env | env)
 
     def _argv(self, args: tuple[str | Path, ...], hooks: bool) -> list[str | Path]:
-        settings = (*_SETTINGS, *self.settings, *(() if hooks else (f"core.hooksPath={os.devnull}",)))
+        settings = (*_SETTINGS, *self.settings, *(() if hooks else sorted(_hooks_off)))
         return ["git", "-C", self.cwd, *(word for setting in settings for word in ("-c", setting)), *args]
 
     def run(
@@ -99,7 +114,7 @@ class Git:
             start_new_session=shielded,
         )
         if check and done.returncode:
-            raise GitError(str(args[0]), done.stderr or done.stdout)
+            raise GitError(str(args[0]), done.stderr or done.stdout or _silent_end(done.returncode))
         return done
 
     def text(self, *args: str | Path, input: bytes = b"", check: bool = True, hooks: bool = False) -> str:
@@ -119,15 +134,15 @@ class Git:
         """Output that may be too large to hold."""
         argv = self._argv(args, hooks=False)
         env = _environment() | self.env
-        with TemporaryFile() as source:
+        with TemporaryFile() as source, TemporaryFile() as errors:
             source.write(input)
             source.seek(0)
-            pipes = subprocess.PIPE, subprocess.DEVNULL
-            with subprocess.Popen(argv, stdin=source, stdout=pipes[0], stderr=pipes[1], env=env) as git:
+            with subprocess.Popen(argv, stdin=source, stdout=subprocess.PIPE, stderr=errors, env=env) as git:
                 assert git.stdout
                 yield from git.stdout
-        if git.returncode:
-            raise GitError(str(args[0]), b"exit status %d" % git.returncode)
+            errors.seek(0)
+            if git.returncode:
+                raise GitError(str(args[0]), errors.read()[-2000:] or _silent_end(git.returncode))
 
     def config(self, key: str, *options: str) -> str | None:
         # Without hooks=True, core.hooksPath would read back as this class's own override.
@@ -135,6 +150,10 @@ class Git:
         if done.returncode > 1:
             raise GitError("config", done.stderr)
         return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+
+
+def _silent_end(status: int) -> bytes:
+    return b"it was killed, as when memory runs out" if status == -signal.SIGKILL else b"exit status %d" % status
 
 
 def hand_over(*args: str) -> NoReturn:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from gitloop import files
-from gitloop.git import refs
+from gitloop.git import reflogs, refs, reftable
 from gitloop.git.notes import Notes
 from gitloop.git.repo import Repo, written
 
@@ -25,6 +25,8 @@ def broken_refs(repo: Repo) -> list[str]:
 
 def _values(repo: Repo) -> dict[str, str]:
     """Read from git's files, since `for-each-ref` leaves broken refs out or dies on them."""
+    if repo.has_reftable:
+        return {name: oid for folder in _FOLDERS for name, oid in reftable.refs(repo.common, folder).items()}
     values = {}
     with suppress(FileNotFoundError):
         packed = (repo.common / "packed-refs").read_text(errors="surrogateescape")
@@ -59,7 +61,8 @@ def is_missing_object(repo: Repo, error: Exception) -> bool:
 
 
 def delete(repo: Repo, name: str) -> None:
-    if not repo.has(_values(repo).get(name, "")):  # git refuses to touch a file that it can't read as a ref
+    # git refuses to touch a file that it can't read as a ref.
+    if not repo.has_reftable and not repo.has(_values(repo).get(name, "")):
         files.remove(repo.common / name, within=repo.common / "refs")
     refs.write(repo, name, None)
 
@@ -80,9 +83,7 @@ def readable_part(repo: Repo, tree: str) -> str | None:
 
 def rebuild_notes(repo: Repo, name: str) -> int:
     """From the newest whole state that the reflog knows, and all that can be read of later ones. Returns the lines."""
-    log = repo.common / "logs" / name
-    logged = re.findall(r"^\w{40} (\w{40}) ", log.read_text(errors="replace"), re.MULTILINE) if log.exists() else []
-    states = list(dict.fromkeys([_values(repo).get(name, ""), *reversed(logged)]))
+    states = list(dict.fromkeys([_values(repo).get(name, ""), *(entry.commit for entry in reflogs.read(repo, name))]))
     salvaged: list[tuple[str, bytes]] = []
     whole = None
     for commit in filter(repo.is_commit, states):
@@ -90,7 +91,9 @@ def rebuild_notes(repo: Repo, name: str) -> int:
             whole = commit
             break
         salvaged += _readable_lines(repo, repo.tree(commit), "")
-    if whole:
+    if whole and repo.has_reftable:
+        refs.write(repo, name, whole)
+    elif whole:
         files.write_atomically(repo.common / name, f"{whole}\n".encode())  # `update-ref` can't replace a garbled file
         repo.git.run("reflog", "expire", "--expire=all", name)  # or `git fsck` would go on naming the lost commits
     else:

@@ -43,5 +43,6 @@ def stage_all_command(worktree: Worktree) -> str:
 
 
 def _pathspecs(worktree: Worktree) -> list[str]:
-    left_out = dict.fromkeys([*submodules.stale(worktree), *submodules.behind(worktree)])
+    untouched = sorted(worktrees.unnormalised(worktree.git, worktree.git.fields("ls-files", "-z", "-m")))
+    left_out = dict.fromkeys([*submodules.stale(worktree), *submodules.behind(worktree), *untouched])
     return ["--", ":/", *(f":(top,literal,exclude){path}" for path in left_out)] if left_out else []

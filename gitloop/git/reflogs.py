@@ -17,9 +17,18 @@ class Entry(NamedTuple):
 
 def read(repo: Repo, ref: str) -> list[Entry]:
     """Newest first. `ref` is a full name, or a worktree's `head_ref`."""
+    if repo.has_reftable:
+        return _through_git(repo, ref)
     path = repo.common / "logs" / ref
     if is_head(ref):
         path = repo.common / ref.removesuffix("HEAD").removeprefix("main-worktree/") / "logs/HEAD"
     found = _ENTRY.findall(path.read_bytes()) if path.is_file() else []
     entries = (Entry(commit.decode(), int(time), os.fsdecode(action)) for commit, time, action in reversed(found))
     return [entry for entry in entries if repo.is_commit(entry.commit)]
+
+
+def _through_git(repo: Repo, ref: str) -> list[Entry]:
+    options = ("-g", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
+    listed = repo.git.text("log", *options, ref, "--", check=False)
+    found = re.findall(r"^(\w{40}) \S*@\{(\d+)\} (.*)$", listed, re.MULTILINE)
+    return [Entry(commit, int(time), action) for commit, time, action in found]

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitloop.errors import Blocked, UsageError
-from gitloop.git.cli import Git, GitError
+from gitloop.git import reftable
+from gitloop.git.cli import Git, GitError, note_configured_hooks
 from gitloop.records import readable
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ _MOST_WRITES = 5
 _QUEUE = "refs/gitloop/queue/"
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 _UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reverse|merges|parents|not|grep=.*)|-E")
-_REFTABLE = "gitloop can't use a repository that keeps its refs in a reftable yet."
+# They don't bear on the objects, which are all that libgit2 is asked for.
+_EXTENSIONS = ["refstorage", "partialclone", "submodulepathconfig", "relativeworktrees"]
 
 
 def require_git(git: Git) -> None:
@@ -73,6 +75,7 @@ class Repo:
         self.git = Git(common, env={"GIT_DIR": str(common)})
         self.here = Git(top) if top else self.git
         self.live = common / "gitloop"
+        self.has_reftable = reftable.is_used(common)
         self.opened_at = time.time()
         self._listed: dict[tuple[str, ...], list[str]] = {}
         # For searching: tracked attributes such as `-diff`, which git finds in the index, must not hide a text file.
@@ -94,16 +97,16 @@ class Repo:
         if len(answers) < 3:
             reason = GitError("rev-parse", done.stderr).reason.removeprefix("fatal: ")
             if "refstorage" in reason:
-                raise Blocked("unsupported-repository", _REFTABLE)
+                raise Blocked("old-git", "This repository keeps its refs in a reftable, which takes git 2.45 or newer.")
             if "not a git repository" in reason:
                 raise UsageError("not-a-repository", f"{cwd} is not in a git repository.", "git init")
             raise Blocked("git-failed", f"git can't open this repository: {reason}", "git status")
         common = Path(answers[0])
         if answers[2] != "sha1":
             raise Blocked("unsupported-repository", "gitloop can't use a SHA-256 repository yet, only SHA-1.")
-        if (common / "reftable").is_dir():
-            raise Blocked("unsupported-repository", _REFTABLE, "git refs migrate --ref-format=files")
-        return cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
+        repo = cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
+        repo.read_settings()
+        return repo
 
     def again(self) -> "Repo":
         """The same repository, for another thread."""
@@ -123,6 +126,7 @@ class Repo:
         pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
         pygit2.option(Option.SET_OWNER_VALIDATION, False)  # git has already applied safe.directory
         pygit2.option(Option.ENABLE_STRICT_HASH_VERIFICATION, False)  # as git does; it doubles the cost of a read
+        pygit2.option(Option.SET_EXTENSIONS, _EXTENSIONS, len(_EXTENSIONS))
         try:
             return pygit2.Repository(str(self.common), RepositoryOpenFlag.NO_SEARCH | RepositoryOpenFlag.BARE)
         except pygit2.GitError as error:
@@ -149,6 +153,9 @@ class Repo:
             return self.git.text("rev-parse", "-q", "--verify", name, check=False) or None
         if "\0" in name or readable(name) != name or not pygit2.reference_is_valid_name(name):
             return None
+        if self.has_reftable:
+            folder = name.rpartition("/")[0]  # with its neighbours, which are likely to be asked for next
+            return reftable.refs(self.common, name if folder == "refs/tags" else folder).get(name) if folder else None
         found = references.get(name)
         return str(found.resolve().target) if found is not None else None
 
@@ -157,6 +164,8 @@ class Repo:
 
     def refs(self, prefix: str) -> dict[str, str]:
         """The refs in a folder, by their names within it."""
+        if self.has_reftable:
+            return {name.removeprefix(prefix): oid for name, oid in reftable.refs(self.common, prefix).items()}
         if prefix.startswith("refs/gitloop/") and not self._may_have_refs(prefix):
             return {}  # as most of gitloop's folders are, and every command looks
         if prefix == _QUEUE and not self._has_packed_refs(prefix):  # every landing looks here twice
@@ -168,6 +177,8 @@ class Repo:
 
     def _may_have_refs(self, prefix: str) -> bool:
         """Loose ones first, as git reads them: `pack-refs` moves them the other way."""
+        if self.has_reftable:
+            return bool(self.refs(prefix))
         return bool(self._loose_refs(prefix)) or self._has_packed_refs(prefix)
 
     def _loose_refs(self, prefix: str) -> list[str]:
@@ -183,6 +194,17 @@ class Repo:
     @cached_property
     def _settings(self) -> set[str]:
         return set(self.here.fields("config", "-z", "--list", "--name-only"))
+
+    def read_settings(self) -> None:
+        """Before git is asked to write anything, since that must not start the user's hooks."""
+        note_configured_hooks(self._settings)
+
+    def symbolic_ref(self, name: str) -> str:
+        """The ref that it leads to, if any."""
+        if self.has_reftable:
+            return reftable.ask(self.common, "symbolic-ref", "-q", name)
+        found = self.objects.references.get(name)
+        return found.target if found is not None and isinstance(found.target, str) else ""
 
     def has_setting(self, key: str) -> bool:
         return key in self._settings
@@ -230,7 +252,12 @@ class Repo:
         return [str(parent) for parent in self._commit(commit).parent_ids]
 
     def message(self, commit: str) -> str:
-        return self._commit(commit).message
+        found = self._commit(commit)
+        return self._recoded(commit, "%B") if found.message_encoding else found.raw_message.decode(errors="replace")
+
+    def _recoded(self, commit: str, field: str) -> str:
+        """Of a commit that names its encoding. git knows more of those than Python does."""
+        return readable(self.git.text("log", "-1", "--no-show-signature", f"--format={field}", commit, "--"))
 
     def subject(self, commit: str) -> str:
         return self.message(commit).strip().partition("\n")[0]
@@ -239,8 +266,11 @@ class Repo:
         return self._commit(commit).commit_time
 
     def author(self, commit: str) -> tuple[str, str]:
-        author = self._commit(commit).author
-        return author.name, author.email
+        found = self._commit(commit)
+        if found.message_encoding:
+            name, _, email = self._recoded(commit, "%an%n%ae").partition("\n")
+            return name, email
+        return found.author.raw_name.decode(errors="replace"), found.author.raw_email.decode(errors="replace")
 
     def authored(self, commit: str) -> str:
         """When, as git stores it."""
@@ -314,7 +344,7 @@ class Repo:
     def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str = "") -> str:
         """A commit for the user's history, signed if their config says so."""
         sign = ["-S"] if self.setting("commit.gpgsign", "--type=bool") == "true" else []
-        if not sign and "i18n.commitencoding" not in self._settings:  # git takes 4 ms to start
+        if not sign:  # git takes 4 ms to start
             return self._write_commit(tree, parents, message, author, when)
         lineage = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
         git = self.here.using(

@@ -30,7 +30,8 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
         behind = submodules.behind(worktree)
         listed = git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard")
         names = [name for name in listed if not name.endswith("/") and name not in behind]
-        names = [name for name in names if git_can_read(worktree.path / name)]
+        untouched = worktrees.unnormalised(git, names)
+        names = [name for name in names if git_can_read(worktree.path / name) and name not in untouched]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
         work = git.text("write-tree")
     return staged or work, work

@@ -108,7 +108,7 @@ def _was_left_behind(worktree: Worktree, inner: Worktree, submodule: _Submodule)
 
 
 def _last_moved(worktree: Worktree) -> int:
-    paths = (worktree.git_dir / name for name in ("HEAD", "logs/HEAD"))
+    paths = (worktree.git_dir / name for name in ("HEAD", "logs/HEAD", "reftable/tables.list"))
     return max(path.stat().st_mtime_ns for path in paths if path.exists())
 
 

@@ -10,8 +10,7 @@ def default(repo: Repo) -> str | None:
     chosen = repo.setting("loop.target")
     if chosen:
         return chosen
-    pointer = repo.objects.references.get("refs/remotes/origin/HEAD")
-    origin = pointer.target if pointer is not None and isinstance(pointer.target, str) else ""
+    origin = repo.symbolic_ref("refs/remotes/origin/HEAD")
     names = [origin.removeprefix("refs/remotes/origin/")] if origin else []
     return next((name for name in [*names, "main", "master"] if repo.branch(name)), None)
 

@@ -2,18 +2,22 @@
 
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from gitloop import files
 from gitloop.errors import Blocked, command
-from gitloop.git.cli import Git
+from gitloop.git import reftable
+from gitloop.git.cli import Git, nul_joined
 from gitloop.git.repo import Repo, is_head
 from gitloop.process import locks
 
 GATE_PREFIX = "_gate-"
+_IN_REFTABLE = ("HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH")
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -54,7 +58,7 @@ class Worktree(NamedTuple):
 
     @property
     def branch(self) -> str | None:
-        head = _read(self.git_dir / "HEAD")
+        head = self._own_ref("HEAD")
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
 
     @property
@@ -82,11 +86,18 @@ class Worktree(NamedTuple):
     @property
     def operation(self) -> str | None:
         """The git operation that is unfinished here."""
-        return next((name for marker, name in _OPERATIONS.items() if (self.git_dir / marker).exists()), None)
+        return next((name for marker, name in _OPERATIONS.items() if self._has(marker)), None)
+
+    def _has(self, marker: str) -> bool:
+        return (self.git_dir / marker).exists() or (marker in _IN_REFTABLE and bool(self._own_ref(marker)))
+
+    def _own_ref(self, name: str) -> str:
+        is_in_table = name in _IN_REFTABLE and reftable.is_used(self.git_dir)
+        return reftable.as_file(self.git_dir, name) if is_in_table else _read(self.git_dir / name)
 
     def parked(self, name: str) -> str | None:
         """The first commit in a file such as MERGE_HEAD."""
-        return _read(self.git_dir / name)[:40] or None
+        return self._own_ref(name)[:40] or None
 
     @property
     def autostash(self) -> str | None:
@@ -157,12 +168,19 @@ def every(repo: Repo) -> list[Worktree]:
 
 
 def at(repo: Repo, path: Path) -> Worktree | None:
-    return next((worktree for worktree in linked(repo) if worktree.path == path), None)
+    return next((worktree for worktree in linked(repo) if _is_same(worktree.path, path)), None)
 
 
 def listed_at(repo: Repo, path: Path) -> Worktree | None:
     """Whatever has become of its folder."""
-    return next((worktree for worktree in registrations(repo) if worktree.path == path), None)
+    return next((worktree for worktree in registrations(repo) if _is_same(worktree.path, path)), None)
+
+
+def _is_same(listed: Path, path: Path) -> bool:
+    """On macOS, git writes an accented letter as one character, however the folder's name spells it."""
+    if listed == path or normalize("NFC", str(listed)) != normalize("NFC", str(path)):
+        return listed == path
+    return not listed.exists() or (path.exists() and listed.samefile(path))
 
 
 def using(repo: Repo, branch: str) -> list[Worktree]:
@@ -197,7 +215,15 @@ def add(repo: Repo, path: Path, commit: str) -> Worktree:
             git.run(*arguments, shielded=True)
     added = at(repo, path.resolve())
     assert added
+    share_keys(repo, added)
     return added
+
+
+def share_keys(repo: Repo, worktree: Worktree) -> None:
+    """git-crypt looks for its keys in each worktree's own git folder, and can't check a file out without them."""
+    link = worktree.git_dir / "git-crypt"
+    if (repo.common / "git-crypt").is_dir() and not os.path.lexists(link):
+        link.symlink_to("../../git-crypt")
 
 
 def unregister(repo: Repo, git_dir: Path) -> None:
@@ -246,7 +272,33 @@ def modified(worktree: Worktree, *, with_submodules: bool = True) -> list[str]:
     """All that `git status` lists."""
     ignored = "none" if with_submodules else "all"
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", f"--ignore-submodules={ignored}")
-    return [field[3:] for field in worktree.git.fields("status", *options)]
+    listed = worktree.git.fields("status", *options)
+    untouched = unnormalised(worktree.git, [field[3:] for field in listed if field.startswith(" M")])
+    return [field[3:] for field in listed if field[3:] not in untouched]
+
+
+def unnormalised(git: Git, names: Collection[str]) -> set[str]:
+    """Of files that git calls modified, those that are byte for byte as staged.
+
+    They were committed before an attribute such as `text`, so adding them again would change them.
+    """
+    paths = [
+        name for name in names if "\n" not in name and (git.cwd / name).is_file() and not (git.cwd / name).is_symlink()
+    ]
+    answers = (
+        git.fields("check-attr", "-z", "--stdin", "text", "eol", "filter", input=nul_joined(paths)) if paths else []
+    )
+    converted = {name for name, value in zip(answers[::3], answers[2::3], strict=True) if value != "unspecified"}
+    wanted = [name for name in paths if name in converted and os.access(git.cwd / name, os.R_OK)]
+    if not wanted:
+        return set()
+    # Of `:old-mode new-mode staged-id ...` and the name.
+    fields = git.fields("diff-files", "-z", "--raw", "--no-abbrev")
+    staged = {name: summary[1:].split() for summary, name in zip(fields[::2], fields[1::2], strict=True)}
+    asked = b"".join(os.fsencode(git.cwd / name) + b"\n" for name in wanted)
+    oids = git.text("hash-object", "--no-filters", "--stdin-paths", input=asked).split()
+    pairs = zip(wanted, oids, strict=True)
+    return {name for name, oid in pairs if name in staged and staged[name][1:3] == [staged[name][0], oid]}
 
 
 def unmerged(git: Git) -> list[str]:

@@ -226,7 +226,7 @@ def _queue(repo: Repo) -> Iterator[Finding]:
 
 def _locks(repo: Repo) -> Iterator[Finding]:
     """Reported, never removed: only its owner knows whether a lock is in use."""
-    for pattern in ("*.lock", "worktrees/*/*.lock", "refs/heads/**/*.lock"):
+    for pattern in ("*.lock", "worktrees/*/*.lock", "refs/heads/**/*.lock", "reftable/*.lock"):
         for path in repo.common.glob(pattern):
             if path.exists() and time.time() - path.stat().st_mtime > _STALE_SECONDS:
                 message = f"{path} is over a minute old. If no git command is running, delete it"

@@ -15,7 +15,7 @@ from gitloop import files, progress
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 
-HOOKS = ("pre-commit", "post-merge")
+HOOKS = ("pre-commit", "post-merge", "post-commit")
 ALIASES = {"land": "loop land", "receipt": "loop show", "escapes": "loop escape report"}
 RUNNER = "gitloop-hook"
 _PREVIOUS = "gitloop-previous"

@@ -19,12 +19,15 @@ from gitloop.records import new_id
 from gitloop.tasks import record as tasks
 
 
-def to_gate(repo: Repo, branch: str | None, old: str | None, new: str | None) -> PlainMerge | None:
+def to_gate(
+    repo: Repo, branch: str | None, old: str | None, new: str | None, squashed: str | None = None
+) -> PlainMerge | None:
+    """`squashed` is the branch's commit, if `new` is a squash of it."""
     target = targets.default(repo)
     if not target or branch != target or not old or not new or old == new or not repo.contains(new, old):
         return None
     parents = repo.parents(new)
-    merged = parents[1:] if len(parents) > 1 and parents[0] == old else [new]
+    merged = parents[1:] if len(parents) > 1 and parents[0] == old else [squashed or new]
     if history.is_upstream_merge(repo, merged, targets.upstreams(repo, target)):
         return None
     try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from gitloop import progress
-from gitloop.checks import gate_worktree
+from gitloop.checks import gate_worktree, shared_hooks
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
@@ -27,6 +27,8 @@ def recover(repo: Repo) -> None:
     """A step that can't be finished now only warns: the caller may be on their way to fix it."""
     with _or_warn("the queue"):
         relink.repair(repo)
+        if shared_hooks.note_path(repo).exists():
+            shared_hooks.finish(repo)
         tickets.withdraw_the_dead(repo)
         if (repo.refs(journal.MOVE.prefix) or merges.orphans(repo)) and not repo.caller_is_worker:
             with locks.reclaim(repo.lock("queue")) as free:

@@ -9,22 +9,25 @@ from typing import NamedTuple
 import psutil
 
 _TIMEOUT = 10.0
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 @cache
 def _boot() -> str:
-    linux = Path("/proc/sys/kernel/random/boot_id")
-    return linux.read_text()[:8] if linux.exists() else str(round(psutil.boot_time()))
+    """Empty where there is no id for it."""
+    return _BOOT_ID.read_text()[:8] if _BOOT_ID.exists() else ""
 
 
 class Identity(NamedTuple):
     pid: int
-    started: int  # hundredths of a second after boot, which a change of the clock doesn't move
+    started: int  # in hundredths of a second, from a moment that a change of the clock doesn't move
     boot: str
 
     @classmethod
     def of(cls, process: psutil.Process) -> "Identity":
-        return cls(process.pid, round((process.create_time() - psutil.boot_time()) * 100), _boot())
+        # Linux keeps a process's start as time since boot. macOS keeps the date, and moves the boot with the clock.
+        since = psutil.boot_time() if _boot() else 0
+        return cls(process.pid, round((process.create_time() - since) * 100), _boot())
 
     @classmethod
     def own(cls) -> "Identity":

@@ -2,7 +2,7 @@
 
 It reads the job from stdin, and stops the command when stdin closes: on request, or because gitloop was killed.
 On Linux it adopts the command's orphans, which catches daemons that called setsid. Elsewhere it polls for
-descendants, and misses one that detaches between two polls.
+descendants and signals the command's process group, and misses only one that leaves that between two polls.
 """
 
 from __future__ import annotations
@@ -48,6 +48,25 @@ def reap(statuses: dict[int, int]) -> bool:
     except ChildProcessError:
         return False
     return True
+
+
+def signal_group(group: int, number: int) -> bool:
+    """Returns whether it has a member."""
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def stop_group(group: int, statuses: dict[int, int], grace: float) -> None:
+    """For what `cmd &` leaves, where orphans can't be adopted."""
+    deadline = time.monotonic() + grace
+    if signal_group(group, signal.SIGTERM):
+        while signal_group(group, 0) and time.monotonic() < deadline:
+            reap(statuses)
+            time.sleep(0.01)
+        signal_group(group, signal.SIGKILL)
 
 
 def stop(seen: set[Process], statuses: dict[int, int], grace: float) -> None:
@@ -115,7 +134,10 @@ def main() -> None:
         if ready:
             os.read(woken, 4096)
     # After a crash, the next command is waiting for the locks held here.
-    stop(seen, statuses, GRACE if os.getppid() == parent else POLL)
+    grace = GRACE if os.getppid() == parent else POLL
+    if not adopting:
+        stop_group(child, statuses, grace)
+    stop(seen, statuses, grace)
     os.write(report, marshal.dumps(statuses.get(child, -signal.SIGKILL)))
 
 

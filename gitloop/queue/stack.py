@@ -88,6 +88,12 @@ class Stack:
             return Link(change, top, None, held.result, held)
         except (Refused, LoopError, OSError) as error:
             return Link(change, top, None, from_error(error))
+        except Exception as error:
+            if isinstance(error, MustWait) or len(self._approvals) == 1:
+                raise
+            # A bug in gitloop, which must not keep the others from landing. Landed alone, it gives a traceback.
+            message = f"gitloop failed on this change ({type(error).__name__}: {error})"
+            return Link(change, top, None, Result(outcome="deferred", code="bug", message=message))
         if below and _goes_alone(candidate):
             raise MustWait(change, "it changes how others are judged or merged")
         if below and _edits_new_tests(self._gate.repo, candidate, below):

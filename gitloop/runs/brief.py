@@ -22,6 +22,7 @@ from gitloop.workers.briefing import fenced, how_to_answer, sections
 LARGE = 64 << 10
 LIMIT = 512 << 10
 _MOST_FILES = 50
+_LONGEST_CLAIM = 32_000
 
 
 def write(
@@ -41,6 +42,8 @@ def write(
     guarded = [*config.protect, *(f"the test settings in {name}" for name in config.protect_keys)]
     protected = f"Changes to these need a person's approval: {', '.join(guarded)}" if guarded else ""
     by_hand = f"Commit, and run `git loop land {run.name(name)}`."
+    earlier = list(run.graph.ancestors(name))
+    room = min(_LONGEST_CLAIM, LIMIT // 8 // max(len(earlier), 1))  # in characters, of up to four bytes
     parts = {
         "Goal": run.plan.goal,
         "Your task": task.prompt,
@@ -52,7 +55,7 @@ def write(
         "Checks that must pass": fenced("\n".join(map(commands.text, checks))),
         **_from_the_ledger(repo, run, name),
         "Where the bug came from": _DECLARE if task.fix else "",
-        "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each) for each in run.graph.ancestors(name)),
+        "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each, room) for each in earlier),
         "When you are done": _finish(worker, task.fix) if worker else by_hand,
     }
     text = sections(f"Task {name}, attempt {attempt}", parts)
@@ -145,12 +148,14 @@ def _conflicts(target: str, paths: list[str]) -> str:
     return f"{target} is being merged into this worktree. {ask}:\n{_items(paths)}"
 
 
-def _contract(repo: Repo, run: RunState, name: str) -> str:
+def _contract(repo: Repo, run: RunState, name: str, room: int) -> str:
     receipt = _verified(repo, run.tasks[name].outcome, name)
     assert receipt.contract
     claimed = receipt.claimed or Claimed()
     declared = json.dumps(claimed.contract, indent=1, ensure_ascii=False) if claimed.contract else ""
-    said = "\n".join(filter(None, [claimed.summary, declared]))
+    said = "\n".join(filter(None, [claimed.summary and claimed.summary[: room // 2], declared]))
+    if len(said) > room or len(claimed.summary or "") > room // 2:
+        said = f"{said[:room]}\n[cut; `git loop show --json {receipt.id}` has all of it]"
     parts = [
         f"### {name} (contract {receipt.contract.digest[:12]})",
         f"Changed: {listing(receipt.contract.files, _MOST_FILES) or 'nothing'}",

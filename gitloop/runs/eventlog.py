@@ -10,7 +10,7 @@ from gitloop.git import chain, refs
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
 from gitloop.records import encode
-from gitloop.runs import fold
+from gitloop.runs import fold, secrets
 from gitloop.runs.events import AnyEvent, Event, Released, Started
 from gitloop.runs.state import RunState
 
@@ -30,20 +30,24 @@ class EventLog:
         self.ref = PREFIX + run
         self.tip = repo.ref(self.ref)
         assert self.tip
-        self.events = [_decode(message, self.ref) for message in chain.read(repo, self.tip, None)]
+        self.events = self._read(self.tip, None)
         self.state: RunState = fold.fold(self.events)
 
     @classmethod
     def create(cls, repo: Repo, started: Started) -> "EventLog":
-        chain.append(repo, PREFIX + started.run, None, encode(started))
+        chain.append(repo, PREFIX + started.run, None, encode(secrets.for_storing(repo, started.run, started)))
         return cls(repo, started.run)
+
+    def _read(self, tip: str, since: str | None) -> list[Event]:
+        events = (_decode(message, self.ref) for message in chain.read(self.repo, tip, since))
+        return [secrets.as_given(self.repo, self.id, event) for event in events]
 
     def refresh(self) -> RunState:
         tip = self.repo.ref(self.ref)
         if not tip:
             raise Blocked("unknown-run", f"{self.ref} has been deleted.", "git loop status")
         if tip != self.tip:
-            new = [_decode(message, self.ref) for message in chain.read(self.repo, tip, self.tip)]
+            new = self._read(tip, self.tip)
             with signals.uninterrupted():
                 for event in new:
                     fold.apply(self.state, event)
@@ -57,7 +61,7 @@ class EventLog:
             reason = fold.objection(self.refresh(), event)
             if reason:
                 raise Objection("not-applicable", f"Run {self.id}: {reason}.", "git loop status")
-            chain.append(self.repo, self.ref, self.tip, encode(event))
+            chain.append(self.repo, self.ref, self.tip, encode(secrets.for_storing(self.repo, self.id, event)))
         self.refresh()
 
     def offer(self, event: Event) -> bool:

@@ -131,6 +131,7 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     holds: list[Approval] = []
     worked_ms: int = 0  # of an attempt that left no `Worked`
     work_stands: bool = False  # it is the reviewer that failed, so the next go needs no worker
+    retry_at: int | None = None  # when its worker's rate limit ends, in seconds since 1970
 
     @property
     def was_rolled_back(self) -> bool:

@@ -211,6 +211,7 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
     task = run.tasks[name]
     if outcome.kind == "deferred" and task.retries < MOST_RETRIES:
         task.retries += 1
+        task.retry_at = outcome.retry_at
         _set(task, "pending", outcome.code, outcome.reason)
         return
     task.retries = 0

@@ -38,6 +38,7 @@ class TaskState(Struct, kw_only=True):
     winner: str | None = None
     spent: Usage | None = None  # with its reviewers and judge, in all rounds
     retries: int = 0  # in a row, for trouble in the environment
+    retry_at: int | None = None  # the next is not before this time
     changed: bool = True  # by its last attempt
     allow_empty: bool = False  # it had landed, and is reopened only because something that it needs was
     failure: Outcome | None = None  # the last, for the next brief

@@ -138,10 +138,13 @@ class _Supervisor:
             (name, task.retries) for name, task in self.state.tasks.items() if task.state == "pending" and task.retries
         ]
         self.wake_at = {
-            (name, retries): self.wake_at.get((name, retries)) or now + schedule.back_off(retries)
+            (name, retries): self.wake_at.get((name, retries)) or now + self._delay(name, retries)
             for name, retries in waits
         }
         return [name for (name, _), moment in self.wake_at.items() if moment > now]
+
+    def _delay(self, name: str, retries: int) -> float:
+        return max(schedule.back_off(retries), (self.state.tasks[name].retry_at or 0) - time.time())
 
     def _spend(self, elapsed: float) -> None:
         self.active += elapsed

@@ -145,7 +145,7 @@ class Turn:
         if done.failure:
             outcome = replace(self._judged(done.failure), worked_ms=done.report.duration_ms)
             if done.report.may_retry:
-                outcome = replace(outcome, kind="deferred")
+                outcome = replace(outcome, kind="deferred", retry_at=done.report.retry_at)
             elif attempt.repair_has_more_budget(done.report):
                 outcome = replace(outcome, kind="rejected")
             raise _Ended(outcome)

@@ -1,5 +1,6 @@
 """What a run does to a task's worktree: make it, bring it up to date, and commit what the worker leaves."""
 
+import os
 import re
 from contextlib import suppress
 from functools import partial
@@ -10,7 +11,8 @@ from gitloop import files
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.provision import SetupFailed
-from gitloop.errors import Blocked, LoopError
+from gitloop.checks.redact import Redactor
+from gitloop.errors import Blocked, LoopError, command
 from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
@@ -26,6 +28,7 @@ from gitloop.landing import update
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.events import Outcome
+from gitloop.runs.plan import MANUAL
 from gitloop.runs.state import RunState
 from gitloop.tasks import lineage, places, record, remove, restore, saved, start
 from gitloop.tasks.record import Assignment, Task
@@ -56,7 +59,7 @@ def assignment_for(repo: Repo, run: RunState, name: str, contender: str = "") ->
         allow_empty=allow_empty,
         fix=task.fix,
         reviewer=reviewer,
-        purpose=f"{run.plan.goal}\n\n{task.prompt}".strip() if reviewer else "",
+        purpose=Redactor(os.environ).text(f"{run.plan.goal}\n\n{task.prompt}".strip()) if reviewer else "",
         site=where,
         worker_isolation=isolation,
     )
@@ -166,9 +169,15 @@ def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
 
 
 def commit(task: Task, worktree: Worktree, message: str) -> None:
-    """Commit all that is left in the worktree. None of the worker's processes is alive."""
+    """Commit all that is left in the worktree."""
     git = worktree.git
-    files.remove(worktree.git_dir / "index.lock", within=worktree.git_dir)
+    lock = worktree.git_dir / "index.lock"
+    if lock.exists():
+        is_a_persons = task.assignment is not None and task.assignment.worker.name == MANUAL
+        if is_a_persons or remove.in_use(worktree):
+            message = f"another git process is using the index of {task.name} (if none is, delete its index.lock)"
+            raise Blocked("checkout-busy", message, command("git", "-C", worktree.path, "status"))
+        files.remove(lock, within=worktree.git_dir)  # a worker that was stopped has left it
     if worktree.operation not in (None, "merge"):
         return  # landing says what is wrong
     if worktree.operation or edits.uncommitted(worktree) or submodules.gitlinks(worktree):

@@ -106,6 +106,8 @@ def _put_back(repo: Repo, worktree: Worktree, work: Saved) -> None:
         worktree.git.run("read-tree", "--reset", "-u", work.worktree)
         submodules.update(worktree, repo.common)
         worktree.git.run("reset", "-q", work.index, "--", ".")
+    for name in work.intended:
+        worktree.git.using(GIT_LITERAL_PATHSPECS="1").run("add", "-N", "-f", "--", name, check=False)
     if work.autostash:
         # Where git itself puts them when it gives up an operation.
         worktree.git.run("stash", "store", "-m", f"autostash of {work.task.name}", work.autostash)

@@ -30,6 +30,7 @@ class Saved(Record, kw_only=True):
     index: str  # trees
     worktree: str
     autostash: str | None = None  # edits that an unfinished rebase or merge had set aside
+    intended: list[str] = []  # files that are marked with `git add -N`
 
     @property
     def key(self) -> str:
@@ -56,6 +57,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
     head = checked_out = repo.branch(task.branch) or task.start
     index = work = repo.tree(head)
     merging = autostash = None
+    intended = []
     if worktree:
         git = worktree.git if worktree.exists else Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
         checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
@@ -64,6 +66,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         index = work = repo.tree(checked_out)
         if not worktree.exists or worktrees.modified(worktree) or worktrees.unwatched(git):
             index, work = working_trees(worktree, git, index)
+            intended = git.fields("diff", "-z", "--name-only", "--no-renames", "--diff-filter=A", check=False)
     tip = repo.branch(task.target)
     if tip:  # the reflog that shows this goes with the branch
         task = replace(task, base=lineage.beginning(repo, task, tip))
@@ -77,6 +80,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         index=index,
         worktree=work,
         autostash=autostash,
+        intended=intended,
     )
     return saved, commit_for(repo, saved, merging)
 

@@ -275,6 +275,7 @@ def _add_worktree(
     if may_hook and Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
     rewritten = worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "HEAD")
+    rewritten = sorted(set(rewritten) - worktrees.unnormalised(worktree.git, rewritten))
     if rewritten:
         _reset_tracked_files(repo, worktree, rewritten)
     provision.hide(repo, worktree)

@@ -69,6 +69,7 @@ def run(worker: WorkerConfig, order: Order, setting: Setting) -> Report:
         result=results.from_message(tally.message, setting.stored),
         message=setting.stored(tally.message) or None,
         may_retry=start.code in ("rate-limited", "server-error"),
+        retry_at=tally.trouble.until if tally.trouble and start.code == "rate-limited" else None,
         conversation=None if start.code == "context-full" else tally.conversation or conversation,
         limit=start.stream.limit,
         denied=tuple(setting.stored(each.path) for each in tally.denied),
@@ -157,7 +158,9 @@ def _failure(worker: WorkerConfig, order: Order, stream: Stream, logged: log.Log
             return code, f"its context is full: {reason}"
         return code, reason
     if tally.trouble:
-        return tally.trouble.cause, f"{worker.agent} failed: {tally.trouble.message}"
+        minutes = math.ceil(((tally.trouble.until or 0) - time.time()) / 60)
+        waiting = f" (the limit ends in {minutes} min)" if minutes > 0 else ""
+        return tally.trouble.cause, f"{worker.agent} failed: {tally.trouble.message}{waiting}"
     if exit.failure:
         return "worker-failed", f"the worker failed ({exit.failure})"
     if not tally.done:

@@ -62,6 +62,7 @@ class Trouble(Event):
 
     cause: Cause
     message: str
+    until: Count | None = None  # when a rate limit ends, in seconds since 1970
 
 
 class Done(Event):

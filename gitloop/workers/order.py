@@ -51,6 +51,7 @@ class Report(NamedTuple):
     conversation: Conversation | None = None
     limit: str | None = None  # the key of the budget that stopped it
     denied: tuple[str, ...] = ()  # edits that were refused, or failed
+    retry_at: int | None = None  # when its rate limit ends
 
 
 class Setting:

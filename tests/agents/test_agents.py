@@ -242,6 +242,20 @@ def test_rights_cover_the_checks_and_the_worktree_alone(stage, repo):
     assert not outside.exists()
 
 
+@agents("gemini", "opencode")
+def test_what_the_user_has_denied_stays_denied(stage, repo):
+    if not stage.model:
+        pytest.skip("only the real agent can show what it allows")
+    rule = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "./check.sh"\ndecision = "deny"\npriority = 1\n'
+    rights = '// mine\n{"permission": {"bash": {"./check.sh *": "deny"}}}'
+    repo.at("../home").write({".gemini/policies/mine.toml": rule, ".config/opencode/opencode.jsonc": rights})
+    stage.script(run("./check.sh"), write("a.txt", "ok\n"), say("Done"))
+    repo.commit({"check.sh": "#!/bin/sh\necho ran > ran.txt\n"})
+    stage.configure()
+    assert stage.run().status == 0
+    assert (repo.has("a.txt"), repo.has("ran.txt")) == (True, False)
+
+
 @agents()
 def test_reviewer_reads_and_cannot_write(stage, repo, agent):
     stage.script(write("note.txt", "x\n"), say('Fine.\n{"verdict": "pass", "risks": ["No test"]}'))

@@ -92,6 +92,13 @@ def test_landings_are_judged_and_rolled_back_from_the_cluster(repo, cluster):
     assert ran.result["checks"][0]["node"] is None
 
 
+def test_a_node_that_opens_only_named_bare_repositories(repo, cluster):
+    cluster.add("one", GIT_CONFIG_GLOBAL=str(cluster.folder / "config"))
+    (cluster.folder / "config").write_text("[safe]\nbareRepository = explicit\n")
+    repo.branch("good", {"a.txt": "x"})
+    assert repo.land("good", "--cluster", cluster.address).verdict == LANDED
+
+
 def test_only_what_the_config_allows_travels(repo, cluster):
     cluster.add("one")
     repo.write({".env": "KEY=very-secret-value\n", "other.log": "x"})

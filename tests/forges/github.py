@@ -67,10 +67,19 @@ class GitHub(socketserver.ThreadingUnixStreamServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def _body(self):
+        if not self.headers["Transfer-Encoding"]:
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
+
     def respond(self):
         url = urlsplit(self.path)
         query, headers = dict(parse_qsl(url.query)), {}
-        sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        sent = json.loads(self._body() or "{}")
         if self.headers["Authorization"] != f"token {TOKEN}":
             status, body = 401, {"message": "Bad credentials"}
         elif self.server.troubles:

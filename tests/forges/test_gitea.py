@@ -30,7 +30,8 @@ def team(repo, home, needs):
         made.git("config", "loop.remote", "origin")
         return made
 
-    repo.configure(WITH_PYTEST, {"shop.py": SHOP.format(">="), "test_shop.py": TESTS})
+    repo.write({CONFIG: WITH_PYTEST, "shop.py": SHOP.format(">="), "test_shop.py": TESTS})
+    repo.sh("git add -A && git commit -q --amend --no-edit")
     repo.git("push", "-q", f"{gitea.url}/{PROJECT}.git".replace("//", f"//owner:{PASSWORD}@"), "main")
     gitea.ask("owner", "POST", f"repos/{PROJECT}/branch_protections", rule_name="main", enable_push=False)
     first, second = clone("first", "owner"), clone("second", "second")
@@ -64,6 +65,7 @@ def test_three_rounds_with_a_merge_a_squash_and_a_rebase(team, browser, tmp_path
     merge(numbers[1], "squash")
     bug = first.rev("origin/main")
     assert [each.loop("gc").data["removed"] for each in (first, second)] == [["notes"], ["limit"]]
+    second.loop("sync")
     assert second.loop("verify").data["unchecked"] == [bug]
     assert second.loop("verify", "--check").status == second.loop("sync").status == first.loop("sync").status == 0
 

@@ -1,9 +1,11 @@
 """The kinds of repository where libgit2, or a naive worktree, differs from git."""
 
+import shutil
+
 import pytest
 from harness import FAILED, LANDED, LINES
 
-from gitloop.git.cli import LOCAL_VARIABLES
+from gitloop.git.cli import LOCAL_VARIABLES, Git, GitError
 
 pytestmark = pytest.mark.slow
 
@@ -124,14 +126,29 @@ def test_sha256_is_refused(home):
     assert "SHA-256" in ran.json["error"]["message"]
 
 
-def test_reftable_is_refused(home):
-    if home.git("init", "--ref-format=reftable", "new", check=False).status:
-        # An older git can't make one, and refuses to open one.
+def test_a_reftable_works_or_asks_for_a_newer_git(home):
+    is_old = home.git("init", "--ref-format=reftable", "new", check=False).status
+    if is_old:
         home.sh("git init -q new && cd new && git config core.repositoryFormatVersion 1")
         home.at("new").git("config", "extensions.refStorage", "reftable")
-    ran = home.at("new").loop("status")
-    assert (ran.status, ran.code) == (3, "unsupported-repository")
-    assert "reftable" in ran.json["error"]["message"]
+        assert home.at("new").loop("status").code == "old-git"
+    else:
+        home.at("new").commit({"a.txt": "x"})
+        assert home.at("new").loop("status").status == 0
+
+
+def test_git_that_dies_without_a_word_is_explained(repo):
+    repo.write(
+        {"../bin/git": f'#!/bin/sh\ncase "$*" in *worktree\\ add*) kill -9 $$; esac\nexec {shutil.which("git")} "$@"\n'}
+    )
+    ran = repo.loop("start", "cart", PATH=f"{repo.path.parent}/bin:{repo.env['PATH']}")
+    assert "memory runs out" in ran.json["error"]["message"]
+
+
+def test_what_git_says_of_its_memory_is_passed_on(repo):
+    repo.commit({"large.txt": "line\n" * 500_000})
+    with pytest.raises(GitError, match="allocate"):
+        list(Git(repo.path, env={"GIT_ALLOC_LIMIT": "1m"}).lines("show"))
 
 
 def test_the_variables_that_point_git_at_a_repository_are_all_known(repo):

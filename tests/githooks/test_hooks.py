@@ -215,6 +215,7 @@ def test_merges_that_skip_the_hook_show_as_not_gated(hooked):
     repo.branch("gated", {"app.txt": "ours"})
     repo.land("gated")
     repo.git("merge", "clash", check=False)
+    repo.git("config", "core.hooksPath", os.devnull)
     repo.sh("echo both > app.txt && git commit -qam Resolved && git merge --squash squashed && git commit -qm Squashed")
     assert [each["subject"] for each in repo.loop("status").data["ungated"]] == ["Squashed", "Resolved", "Configure"]
     assert "not gated (3)" in repo.text("status").out
@@ -227,3 +228,30 @@ def test_a_hook_that_runs_itself_again_gives_one_receipt(repo):
     repo.git("merge", "wide\u3000space")
     assert [receipt["name"] for receipt in repo.receipts()] == ["wide\u3000space"]
     assert repo.loop("gc").status == 0
+
+
+@pytest.mark.parametrize("text", ["fine", "BROKEN"])
+@pytest.mark.parametrize(
+    "merge",
+    [
+        "git merge theirs; echo both > app.txt && git commit -qam Resolved",
+        "git merge theirs; echo both > app.txt && git add -u && git merge --continue",
+        "git merge --no-commit -X theirs theirs && git commit -q --no-edit",
+        "git merge --squash -X theirs theirs && git commit -qm Squashed",
+        "git merge --squash theirs; echo both > app.txt && git commit -qam Squashed",
+    ],
+)
+def test_a_merge_that_git_commit_concludes_is_gated(hooked, merge, text):
+    hooked.branch("theirs", {"app.txt": "theirs", "new.txt": text})
+    before = hooked.commit({"app.txt": "ours"})
+    hooked.sh(merge, check=False)
+    assert hooked.has("new.txt") == (text == "fine")
+    assert [each["commit"] for each in hooked.receipts()] == ([hooked.rev()] if text == "fine" else [])
+    assert (hooked.rev() == before) == (text == "BROKEN")
+    assert hooked.git("status", "--porcelain") == ""
+
+
+def test_an_ordinary_commit_after_an_abandoned_squash_is_no_merge(hooked):
+    hooked.branch("theirs", {"new.txt": "x"})
+    hooked.sh("git merge --squash theirs && git reset --hard && echo y > y.txt && git add -A && git commit -m Own")
+    assert hooked.receipts() == []

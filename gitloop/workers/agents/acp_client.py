@@ -18,6 +18,7 @@ from gitloop.workers import events as e
 from gitloop.workers.agents.base import detail
 
 _AUTH_REQUIRED = -32000
+_DETAILS = ("kind", "title", "raw_input", "content", "locations")
 _EDITS = ("edit", "delete", "move")
 
 
@@ -31,10 +32,18 @@ class Client:
         self.read_only = read_only
         self.commands = commands
         self.listening = False  # to load a session replays it
+        self.calls: dict[str, dict[str, Any]] = {}  # all that is known of each tool call, by its id
+
+    def _completed(self, news: Any) -> schema.ToolCallUpdate:
+        """An update, and so a request for permission, need only hold what is new."""
+        known = self.calls.setdefault(news.tool_call_id, {})
+        known |= {name: value for name in _DETAILS if (value := getattr(news, name)) is not None}
+        return schema.ToolCallUpdate(tool_call_id=news.tool_call_id, **known)
 
     async def request_permission(
         self, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
+        tool_call = self._completed(tool_call)
         given = detail(tool_call.raw_input) if isinstance(tool_call.raw_input, dict) else ""
         diffs = [each.path for each in tool_call.content or () if isinstance(each, schema.FileEditToolCallContent)]
         paths = [each.path for each in tool_call.locations or ()] or diffs
@@ -42,6 +51,8 @@ class Client:
         allowed = self._allows(tool_call.kind, paths, given or tool_call.title or "")
         if not allowed and tool_call.kind in _EDITS:
             emit(e.Denied(next(iter(paths), "")))
+        elif not tool_call.kind and not tool_call.title:
+            emit(e.Denied(f"in tool call {tool_call.tool_call_id}, of which it has told nothing"))
         wanted = "allow_once" if allowed else "reject_once"
         chosen = next((each for each in options if each.kind == wanted), None)
         if chosen:
@@ -60,6 +71,8 @@ class Client:
         )
 
     async def session_update(self, update: object, **_: Any) -> None:
+        if isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
+            self._completed(update)
         match update if self.listening else None:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 emit(e.Said(text, continues=True))

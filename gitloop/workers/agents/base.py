@@ -1,7 +1,10 @@
 """What an adapter is given, and what it must do."""
 
+import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -63,3 +66,13 @@ def detail(arguments: Json) -> str:
     return next(
         (str(arguments[key]) for key in ("command", "file_path", "filePath", "path", "pattern") if key in arguments), ""
     )
+
+
+def settings_in(path: Path) -> Json:
+    """An agent's own file, of JSON with comments. One that is missing or invalid gives the agent no settings either."""
+    with suppress(OSError, ValueError, TypeError):
+        text = path.read_text(encoding="utf-8-sig")
+        for noise in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[}\]])"):
+            text = re.sub(rf'(?s)("(?:\\.|[^"\\])*")|{noise}', lambda found: found[1] or "", text)
+        return dict(json.loads(text))
+    return {}

@@ -9,9 +9,16 @@ from gitloop.workers.agents.base import Adapter, Call, Json, detail, option
 _EDITS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _CAUSES: dict[str, e.Cause] = {
     "authentication_failed": "auth-failed",
+    "oauth_org_not_allowed": "auth-failed",
+    "account_on_hold": "auth-failed",
+    "verification_required": "auth-failed",
+    "cloud_credential_error": "auth-failed",
     "billing_error": "auth-failed",
     "rate_limit": "rate-limited",
+    "overloaded": "server-error",
     "server_error": "server-error",
+    "max_output_tokens": "context-full",  # it starts afresh, with the work so far
+    "model_not_found": "worker-failed",
 }
 
 
@@ -24,6 +31,7 @@ class Claude(Adapter):
         super().__init__(call)
         self.calls: dict[str, e.Used] = {}
         self.cause: e.Cause | None = None
+        self.limited_until: int | None = None
 
     def command(self) -> list[str]:
         call = self.call
@@ -50,6 +58,9 @@ class Claude(Adapter):
                 yield e.Session(event["session_id"], event.get("model"))
             case {"type": "system", "subtype": "api_retry"}:
                 yield e.Trouble(e.cause_of(event.get("error_status")), f"HTTP {event.get('error_status')}; it retries")
+            case {"type": "rate_limit_event", "rate_limit_info": dict(info)}:
+                is_limited = info.get("status") == "rejected" and not info.get("isUsingOverage")
+                self.limited_until = int(info["resetsAt"]) if is_limited and info.get("resetsAt") else None
             case {"type": "assistant", "error": str(error)}:
                 self.cause = _CAUSES.get(error)
             case {"type": "assistant", "message": dict(message)} if message.get("model") != "<synthetic>":
@@ -93,4 +104,7 @@ class Claude(Adapter):
             return
         full = event.get("terminal_reason") in ("prompt_too_long", "blocking_limit")
         cause = "context-full" if full else self.cause or e.cause_of(event.get("api_error_status"))
-        yield e.Trouble(cause, event.get("result") or "; ".join(event.get("errors") or [event["subtype"]]))
+        if self.limited_until and cause == "worker-failed":
+            cause = "rate-limited"
+        message = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
+        yield e.Trouble(cause, message, self.limited_until if cause == "rate-limited" else None)

@@ -14,6 +14,8 @@ _CAUSES: dict[str, e.Cause] = {
     "context_window_exceeded": "context-full",
     "unauthorized": "auth-failed",
     "usage_limit_exceeded": "rate-limited",
+    "rate_limit_exceeded": "rate-limited",
+    "flex_unavailable": "server-error",
     "internal_server_error": "server-error",
     "server_overloaded": "server-error",
 }

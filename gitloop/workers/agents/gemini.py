@@ -1,10 +1,13 @@
 """Gemini CLI."""
 
 import json
+import sys
 from collections.abc import Iterator
+from pathlib import Path
+from string import Template
 
 from gitloop.workers import events as e
-from gitloop.workers.agents.base import Adapter, Call, Json, detail, option
+from gitloop.workers.agents.base import Adapter, Call, Json, detail, option, settings_in
 
 _EDITS = ("write_file", "replace")
 _NO_CREDENTIALS = 41
@@ -25,10 +28,12 @@ class Gemini(Adapter):
     def command(self) -> list[str]:
         call = self.call
         policy = call.scratch / "policy.toml"
-        rule = {"toolName": "run_shell_command", "commandPrefix": call.commands, "decision": "allow", "priority": 100}
+        rule = {"toolName": "run_shell_command", "commandPrefix": call.commands, "decision": "allow", "priority": 0}
         lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in rule.items())
         policy.write_bytes("".join(["[[rule]]\n", *lines]).encode())
-        rights = ["default"] if call.read_only else ["auto_edit", f"--policy={policy}"]
+        # --policy replaces the user's own, so those are named again. With the lowest priority, this one yields to them.
+        policies = (f"--policy={path}" for path in (*self._users_policies(), policy))
+        rights = ["default"] if call.read_only else ["auto_edit", *policies]
         return [
             *call.program,
             *("-o", "stream-json", "--skip-trust", "--approval-mode", *rights),
@@ -36,6 +41,18 @@ class Gemini(Adapter):
             *option("--resume", call.session),
             *call.args,
         ]
+
+    def _users_policies(self) -> list[str]:
+        """`policyPaths` of all its settings files, or else the user's folder."""
+        env = self.call.env
+        home = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
+        usual = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
+        system = Path(env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
+        defaults = Path(env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.with_name("system-defaults.json"))
+        places = (system, self.call.root / ".gemini/settings.json", home / "settings.json", defaults)
+        paths = (path for place in places for path in settings_in(place).get("policyPaths") or ())
+        named = [Template(str(path)).safe_substitute(env) for path in paths]
+        return list(dict.fromkeys(named)) or [str(home / "policies")]
 
     def read(self, event: Json) -> Iterator[e.Event]:
         match event:

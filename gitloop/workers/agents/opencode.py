@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 
 from gitloop.workers import events as e
-from gitloop.workers.agents.base import Adapter, Json, detail, option
+from gitloop.workers.agents.base import Adapter, Json, detail, option, settings_in
 
 _EDITS = ("write", "edit", "multiedit", "patch", "apply_patch")
 _CAUSES: dict[str, e.Cause] = {"ProviderAuthError": "auth-failed", "ContextOverflowError": "context-full"}
@@ -30,9 +31,25 @@ class OpenCode(Adapter):
         call = self.call
         # The last rule that matches wins.
         shell = {"*": "deny"} | {f"{each} *": "allow" for each in call.commands if not call.read_only}
-        rights = {"edit": "deny" if call.read_only else "allow", "bash": shell}
-        rights |= dict.fromkeys(("external_directory", "webfetch", "websearch"), "deny")
+        shell |= {f"{pattern}*": "deny" for pattern in self._denied_commands()}  # a new key, so that it comes last
+        rights: Json = {"bash": shell} | dict.fromkeys(("external_directory", "webfetch", "websearch"), "deny")
+        if call.read_only:  # otherwise the user's own rules for edits stand
+            rights["edit"] = "deny"
         return {"OPENCODE_PERMISSION": json.dumps(rights)} | call.env
+
+    def _denied_commands(self) -> Iterator[str]:
+        """In the user's and the project's settings, which that variable would override."""
+        env = self.call.env
+        home = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "opencode")
+        folders = (home, self.call.root, self.call.root / ".opencode")
+        paths = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
+        for path in (*paths, home / "config.json", Path(env.get("OPENCODE_CONFIG", ""))):
+            rights = settings_in(path).get("permission")
+            rules = rights.get("bash", rights.get("*")) if isinstance(rights, dict) else rights
+            if rules == "deny":
+                yield "*"
+            elif isinstance(rules, dict):  # there, "*" is only the default for what the others don't allow
+                yield from (each.removesuffix(" *") for each, rule in rules.items() if rule == "deny" and each != "*")
 
     def read(self, event: Json) -> Iterator[e.Event]:
         session = event.get("sessionID")

@@ -72,8 +72,8 @@ class Pi(Adapter):
 
 
 def _cause(error: str) -> e.Cause:
-    """pi has no field for it, but puts the HTTP status first, and then the response's body."""
-    found = re.match(r"(\d{3})\b:? ?(.*)", error, re.DOTALL)
+    """pi has no field for it. Its text has the HTTP status, perhaps after the provider's name, and then the body."""
+    found = re.match(r"(?:[^:(\n]{1,60} \()?(\d{3})\b\)?:? ?(.*)", error, re.DOTALL)
     with suppress(ValueError, AttributeError):
         if found and json.loads(found[2]).get("code") == "context_length_exceeded":
             return "context-full"

@@ -1,0 +1,46 @@
+"""Test reports of every shape and size, and a check that runs out of room."""
+
+import tracemalloc
+
+import pytest
+from harness import FAILED, LANDED
+
+from gitloop.checks import junit
+
+COPY = '[checks.unit]\nrun = "cp report.txt junit.xml"\njunit = "junit.xml"\nretries = 0\n'
+CASE = '<testcase name="adds" classname="test"/>'
+
+
+def test_cases_straight_under_testsuites(repo):
+    repo.configure(COPY, {"report.txt": f"<testsuites>{CASE}</testsuites>"})
+    repo.branch("good", {"a.txt": "x"})
+    repo.branch("bad", {"report.txt": '<testsuites><testcase name="adds"><failure/></testcase></testsuites>'})
+    assert [repo.land(name).verdict for name in ("good", "bad")] == [LANDED, FAILED]
+
+
+def test_a_report_is_not_held_in_memory(tmp_path):
+    output = f"<testcase name='a'><system-out>{'x' * 100_000}</system-out></testcase>"
+    (tmp_path / "junit.xml").write_text(f"<testsuite>{output * 200}</testsuite>")
+    tracemalloc.start()
+    report = junit.read(tmp_path, "junit.xml")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(report.passed) == 200
+    assert peak < (tmp_path / "junit.xml").stat().st_size / 4
+
+
+def test_a_report_past_a_limit_gives_no_verdict(repo):
+    repo.configure(COPY, {"report.txt": f"<testsuites>{CASE}</testsuites>"})
+    repo.branch("deep", {"report.txt": f"{'<testsuite>' * 5000}{CASE}{'</testsuite>' * 5000}"})
+    ran = repo.land("deep")
+    assert ran.verdict == ("deferred", "check-error", 3)
+    assert "over the limit of 200 nested elements" in ran.result["message"]
+
+
+@pytest.mark.parametrize("writer", ["echo x", "cp app.txt /dev/stdout", "python -c 'print(1)'"])
+def test_a_full_disk_is_not_the_fault_of_the_change(repo, writer):
+    repo.configure(f'[checks.unit]\nrun = ["bash", "-c", "[ ! -e a.txt ] || {writer} > /dev/full"]\n')
+    repo.branch("good", {"a.txt": "x"})
+    ran = repo.land("good")
+    assert ran.verdict == ("deferred", "check-error", 3)
+    assert "a disk is full" in ran.result["message"]

@@ -1,0 +1,55 @@
+"""What newer versions of git have added. NEW_GIT may name a folder that holds such a version."""
+
+import os
+
+import pytest
+from harness import FAILED, LANDED, ROLLED_BACK, SMOKE, UNIT
+from plans import plan, task
+
+
+@pytest.fixture
+def home(home):
+    if os.environ.get("NEW_GIT"):
+        home.env["PATH"] = f"{os.environ['NEW_GIT']}:{home.env['PATH']}"
+    if tuple(map(int, home.git("version").split()[2].split(".")[:2])) < (2, 54):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this takes git 2.54")
+    return home
+
+
+def test_hooks_in_the_config_are_treated_like_hooks_in_files(repo):
+    for event in ("commit-msg", "pre-commit", "post-checkout", "post-merge"):
+        repo.git("config", f"hook.my {event}.event", event)
+        repo.git("config", f"hook.my {event}.command", f'echo {event} >> "$HOME/hooks"; false')
+    started = repo.loop("start", "cart")
+    assert started.status == 0
+    assert "post-checkout hook failed" in " ".join(started.json["warnings"])
+    assert repo.loop("run", plan(repo, task("a"))).status == 0
+    assert set(repo.read("../home/hooks").split()) == {"post-checkout"}
+
+
+def test_a_day_in_a_reftable(repo):
+    repo.configure(UNIT + SMOKE)
+    if not repo.has(".git/reftable"):
+        repo.git("refs", "migrate", "--ref-format=reftable")
+    assert repo.loop("init").status == 0
+    for name, text in {"good": "x", "bad": "BROKEN", "late": "LATE"}.items():
+        repo.task(name, {f"{name}.txt": text})
+    assert [repo.land(name).verdict for name in ("good", "bad", "late")] == [LANDED, FAILED, ROLLED_BACK]
+    assert repo.loop("drop", "bad").status == repo.loop("restore", "bad").status == 0
+    assert repo.loop("update", "bad").status == 0
+    assert repo.loop("run", plan(repo, task("a"))).status == 0
+    repo.branch("plain", {"plain.txt": "BROKEN"})
+    repo.git("merge", "plain", check=False)
+    assert not repo.has("plain.txt")
+    assert sorted(repo.tasks()) == ["bad", "late"]
+    assert repo.loop("verify").status == repo.loop("gc").status == 0
+    repo.git("fsck")
+    assert not repo.has(".git/refs/gitloop")
+
+
+@pytest.mark.parametrize("extension", ["partialClone=origin", "submodulePathConfig=true", "relativeWorktrees=true"])
+def test_extensions(repo, clone, extension):
+    repo.git("config", "core.repositoryFormatVersion", "1")
+    repo.git("config", *f"extensions.{extension}".split("="))
+    repo.task("cart", {"a.txt": "x"})
+    assert repo.land("cart").verdict == LANDED

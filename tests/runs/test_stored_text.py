@@ -1,0 +1,35 @@
+"""What a run keeps of its plan and its workers' words."""
+
+import plans
+from plans import plan, task
+
+SECRET = "hunter2-hunter2-hunter2"
+
+
+def test_a_plan_is_stored_redacted_and_run_whole(repo):
+    work = task("a", f'echo {SECRET} > "$HOME/used"', prompt=f"Log in with {SECRET}")
+    assert repo.loop("run", plan(repo, work, goal=f"Use {SECRET}"), SHOP_TOKEN=SECRET).status == 0
+    assert repo.read("../home/used").strip() == SECRET
+    assert SECRET in plans.brief(repo, "a")
+    assert SECRET not in repo.git("cat-file", "--batch-all-objects", "--batch")
+
+
+def test_a_long_summary_does_not_block_the_tasks_that_need_it(repo):
+    claim = """python -c 'import json; print(json.dumps({"summary": "é" * 300_000}, ensure_ascii=False))'"""
+    tasks = [task("a", f'{claim} > "$GITLOOP_RESULT"'), task("b", needs=["a"])]
+    assert plans.states(repo.loop("run", plan(repo, *tasks)).data) == {"a": "done", "b": "done"}
+    assert "has all of it]" in plans.brief(repo, "b")
+
+
+def test_a_second_next_leaves_a_live_index_lock(repo):
+    repo.loop("run", plan(repo, {"id": "a", "worker": "manual", "prompt": "Write"}))
+    work = repo.at(repo.loop("next").data["path"])
+    work.write({"a.txt": "half"})
+    repo.loop("rework", "a")
+    lock = work.path / work.git("rev-parse", "--git-path", "index.lock")
+    lock.touch()
+    assert repo.loop("next").code == "checkout-busy"
+    assert lock.exists()
+    lock.unlink()
+    assert repo.loop("next").status == 0
+    assert work.read("a.txt") == "half"
