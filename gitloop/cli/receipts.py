@@ -1,5 +1,6 @@
 """log and show."""
 
+import os
 from itertools import islice
 from typing import Annotated
 
@@ -7,13 +8,18 @@ import typer
 
 from gitloop.cli.options import Context, Target, begin
 from gitloop.display.receipts import facts, row, utc
+from gitloop.errors import listing
 from gitloop.git import target as targets
 from gitloop.receipts import history, merged
 from gitloop.receipts.merged import Merged
+from gitloop.status import landings
 
 
 def log(
     context: Context,
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH...]", help="Only those that changed these files or folders.")
+    ] = None,
     limit: Annotated[int | None, typer.Option("-n", "--limit", min=1, metavar="N", help="Only the newest N.")] = None,
     target: Target = None,
 ) -> None:
@@ -21,7 +27,8 @@ def log(
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    past = (found for _, found in history.entries(repo, target) if found)
+    wanted = [os.path.relpath(path or ".", repo.top or ".") for path in paths or ()]
+    past = (entry.found for entry in landings.entries(repo, target, wanted) if entry.found)
     moves = list(islice(past, limit))
     pulled = [each for each in moves if isinstance(each, Merged)]
     reply.data = {
@@ -30,7 +37,9 @@ def log(
         "merged": {each.proposal.receipt.id: _merge_facts(each) for each in pulled},
     }
     if not moves:
-        reply.line(f"Nothing has landed on {target} yet.")
+        reply.line(
+            f"No landing on {target} changed {listing(wanted)}." if wanted else f"Nothing has landed on {target} yet."
+        )
     receipts = (each.as_landing() if isinstance(each, Merged) else each.receipt for each in moves)
     reply.table([row(receipt, repo.subject(receipt.commit)) for receipt in receipts])
 
@@ -54,8 +63,10 @@ def show(
     receipt = stored.receipt
     related = history.about(repo, receipt, target)
     reply.data = {"receipt": stored.raw, "intact": stored.intact, "related": [each.raw for each in related]}
+    details = landings.details(repo, target, receipt)
+    reply.data |= {"authors": details.authors, "landed_by": details.landed_by, "commands": details.commands}
     reply.line(f"{receipt.kind} {receipt.id}: {receipt.name} on {receipt.target}, {utc(receipt.at)}")
-    reply.table([["", name, value] for name, value in facts(stored, related)])
+    reply.table([["", name, value] for name, value in facts(stored, related, details)])
     if receipt.kind == "proposal":
         every = merged.on_target(repo, targets.followed(repo, target))
         found = next((each for each in every if each.proposal.receipt.id == receipt.id), None)

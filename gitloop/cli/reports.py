@@ -1,5 +1,7 @@
 """escape report."""
 
+from contextlib import suppress
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
@@ -58,7 +60,8 @@ def report(
         page = ledger.of_range(found)
     reply.data = msgspec.structs.asdict(found)
     if form == "html":
-        text = pages.as_html(page)
+        at = found.head if isinstance(found, changes.LedgerChanges) else tip
+        text = pages.as_html(page, f"{repo.name} at {at[:12]}, as of {date.today()}", _project_page(repo, target))
     else:
         shown = page if every or commits else page.shortened()
         text = pages.as_markdown(shown) if form == "markdown" else pages.as_text(shown)
@@ -75,6 +78,17 @@ def report(
         )
     if found.refused:
         reply.fail(BadLedger(found.refused))
+
+
+def _project_page(repo: Repo, target: str) -> str | None:
+    """If the remote is known to be on a forge. No server is asked."""
+    from gitloop.publish.forges.choose import address_of, named_kind
+
+    with suppress(UsageError):
+        address = address_of(repo, remotes.choose(repo, target))
+        if address and address.page.startswith("http") and named_kind(repo, address) not in (None, "none"):
+            return address.page
+    return None
 
 
 def _pull_request(repo: Repo, target: str, head: str, number: int | None) -> "tuple[Forge, int]":

@@ -1,16 +1,16 @@
 """What the ledger's reports say."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
-from gitloop.display.pages import Cell, Figure, Page, Table
+from gitloop.display.pages import Cell, Fact, Figure, Link, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
 from gitloop.escapes.changes import LedgerChanges
 from gitloop.escapes.origin import Finding
 from gitloop.escapes.record import LABELS, Escape
-from gitloop.escapes.report import ENOUGH, Entry, Report
+from gitloop.escapes.report import ENOUGH, Entry, Named, Report
 from gitloop.receipts.record import Proof
 
 _MEANINGS = LABELS | {
@@ -60,7 +60,7 @@ def whole(report: Report) -> Page:
     if report.rate is not None:
         figures.append(Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in"))
         figures.append(Figure(f"{report.stopped:,}", "changes stopped by the gate"))
-    records = [_entry(entry) for entry in report.records]
+    records = [_entry(entry, report) for entry in report.records]
     tables = [
         _refused(report.refused),
         _proof_owed(report),
@@ -77,6 +77,7 @@ def whole(report: Report) -> Page:
         _flaky_tests(report),
         _rules(report),
         _rollbacks(report),
+        _origins(report),
         Table("Records", ["record", "fixed", "label", "proof", "fix"], records, "newest first"),
     ]
     return Page(f"Escapes on {report.target}", _summary(report), figures, tables)
@@ -84,7 +85,7 @@ def whole(report: Report) -> Page:
 
 def _proof_owed(report: Report) -> Table:
     rows = [
-        [Cell(entry.record.id, "code"), _proof(entry.proof), _story(entry.record), Cell(entry.proof.reason)]
+        [_record_id(entry.record), _proof(entry.proof), _story(entry.record), Cell(entry.proof.reason)]
         for entry in report.records
         if entry.proof.state in ("waived", "unproven")
     ]
@@ -109,9 +110,38 @@ def _flaky_tests(report: Report) -> Table:
 
 def _rollbacks(report: Report) -> Table:
     rows = [
-        [Cell(each["commit"][:7], "code"), Cell(each["name"]), Cell(each["reason"] or "")] for each in report.rollbacks
+        [_commit(each["commit"]), Cell(each["name"]), Cell(each["reason"] or "", link=Link("commit", each["rollback"]))]
+        for each in report.rollbacks
     ]
     return Table("Rollbacks", ["landing", "name", "reason"], rows)
+
+
+def _origins(report: Report) -> Table:
+    let_in: dict[tuple[str, str], list[Escape]] = defaultdict(list)
+    for entry in report.records:
+        if entry.origin_landing and entry.record.origin == "escape":
+            let_in[entry.origin_landing.commit, entry.origin_landing.name].append(entry.record)
+    rows = [
+        [
+            _commit(commit)._replace(place=Link("origin", commit)),
+            Cell(name),
+            Cell(counted(len(records), "escape"), more=tuple(_escape_fact("escape", each) for each in records)),
+        ]
+        for (commit, name), records in let_in.items()
+    ]
+    return Table("Landings that let a bug in", ["landing", "name", "let in"], rows)
+
+
+def _commit(commit: str) -> Cell:
+    return Cell(commit[:7], "code", link=Link("commit", commit))
+
+
+def _record_id(record: Escape) -> Cell:
+    return Cell(record.id, "code", link=Link("record", record.id))
+
+
+def _escape_fact(name: str, record: Escape) -> Fact:
+    return Fact(name, record.summary or record.id, Link("record", record.id))
 
 
 def _summary(report: Report) -> list[str]:
@@ -181,12 +211,13 @@ def _by_worker(report: Report) -> Table:
 
 
 def _rules(report: Report) -> Table:
+    sources = {entry.record.id: (_escape_fact("learned from", entry.record),) for entry in report.records}
     rows = [
         [
-            Cell(use.rule.id, "code"),
+            Cell(use.rule.id, "code", place=Link("rule", use.rule.id)),
             *(Cell(str(count)) for count in (use.fires, use.hits, use.stops)),
             Cell(f"retire: {use.retire}", "warn") if use.retire else Cell("keep", "quiet"),
-            Cell(use.says),
+            Cell(use.says, more=sources.get(use.rule.escape or "", ())),
         ]
         for use in report.rules
     ]
@@ -194,16 +225,29 @@ def _rules(report: Report) -> Table:
     return Table("Rules", ["rule", "fires", "true hits", "stops", "advice", "what it says"], rows, note)
 
 
-def _entry(entry: Entry) -> list[Cell]:
-    record = entry.record
-    fixed = Cell((record.fixed_at or record.at)[:10], "quiet")
+def _entry(entry: Entry, report: Report) -> list[Cell]:
+    record = replace(entry.record, origin_tested=entry.origin_tested)
+    story = _story(record, entry.days, origin=entry.origin_landing, fix=entry.fix)
     return [
-        Cell(record.id, "code"),
-        fixed,
+        Cell(record.id, "code", place=Link("record", record.id)),
+        Cell((record.fixed_at or record.at)[:10], "quiet"),
         _label(record),
         _proof(entry.proof),
-        _story(replace(record, origin_tested=entry.origin_tested), entry.days),
+        story._replace(more=(*story.more, *_proof_facts(entry, report))),
     ]
+
+
+def _proof_facts(entry: Entry, report: Report) -> list[Fact]:
+    """What guards against it, by name."""
+    record = entry.record
+    rules = (use for use in report.rules if use.rule.escape == record.id)
+    facts = [Fact("its rule", use.says, Link("rule", use.rule.id)) for use in rules]
+    if record.check:
+        tests = listing((path for path in record.guarded if path not in record.paths), 3)
+        text = entry.proof.reason if entry.proof.state == "proven" and entry.proof.reason else record.check
+        link = Link("commit", entry.fix.commit) if entry.fix else None
+        facts.append(Fact("its check", f"{text} ({tests})" if tests else text, link))
+    return facts
 
 
 def _label(record: Escape) -> Cell:
@@ -222,18 +266,33 @@ def _proof(proof: Proof | None) -> Cell:
     return Cell(proof.state, "bad" if proof.state == "unproven" else "quiet")
 
 
-def _story(record: Escape, days: int | None = None, *, landing: str | None = None, with_origin: bool = True) -> Cell:
+def _story(
+    record: Escape,
+    days: int | None = None,
+    *,
+    origin: Named | None = None,
+    fix: Named | None = None,
+    with_origin: bool = True,
+) -> Cell:
+    """`origin` is the landing that let it in."""
     facts: list[tuple[str, str | None]] = []
+    links = {}
     if record.of:
         earlier = f", {counted(days, 'day')} earlier" if days else ""
         facts.append(("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}"))
+        links["brought in by"] = Link("commit", record.of)
         unsure = "inferred, untested" if record.source == "inferred" else "untested"
         facts.append(("origin", ("tested" if record.origin_tested else unsure) if with_origin else None))
-        facts.append(("landed as", landing and ", by ".join(filter(None, [landing, record.worker]))))
+    if origin:
+        facts.append(("landed as", ", by ".join(filter(None, [origin.name, record.worker]))))
+        links["landed as"] = Link("origin", origin.commit)
     if record.from_untested_hunk:
         facts.append(("came from", "a hunk that no check noticed when it landed"))
-    if record.fix:
-        facts.append(("fixed in", f"{record.fix[:7]} ({listing(record.paths, 3)})".removesuffix(" ()")))
+    fix = fix or (Named(record.fix, "") if record.fix else None)
+    if fix:
+        name = f"{fix.commit[:7]} {fix.name if fix.name != record.summary else ''}".strip()
+        facts.append(("fixed in", f"{name} ({listing(record.paths, 3)})".removesuffix(" ()")))
+        links["fixed in"] = Link("commit", fix.commit)
     link = record.link
     if link and link.state != "ungated":
         facts.append(("receipt", link.receipt if link.state == "gated" else link.reason))
@@ -244,7 +303,8 @@ def _story(record: Escape, days: int | None = None, *, landing: str | None = Non
     if record.lesson != record.summary:
         facts.append(("lesson", record.lesson))
     facts.append(("known risks", "; ".join(record.risks)))
-    return Cell(record.summary or "(no summary)", "", tuple((name, fact) for name, fact in facts if fact))
+    more = tuple(Fact(name, text, links.get(name)) for name, text in facts if text)
+    return Cell(record.summary or "(no summary)", more=more)
 
 
 def _refused(refused: dict[str, str]) -> Table:
@@ -271,7 +331,7 @@ def of_range(changes: LedgerChanges) -> Page:
             Cell(f"{change.status} ({listing(change.keys)})" if change.keys else change.status),
             Cell(change.record.id, "code"),
             _label(change.record),
-            _story(change.record, landing=change.landing, with_origin=False),
+            _story(change.record, origin=_origin_landing(change.record, change.landing), with_origin=False),
             _origin(change.origin),
             _verdict(change.proof),
         ]
@@ -282,7 +342,7 @@ def of_range(changes: LedgerChanges) -> Page:
             Cell(change.status, "" if change.status == "added" else "warn"),
             Cell(change.rule.id, "code"),
             Cell(change.rule.escape or "-", "code"),
-            Cell(change.says, "", (("before", change.said),) if change.said else ()),
+            Cell(change.says, "", (Fact("before", change.said),) if change.said else ()),
         ]
         for change in changes.rules
     ]
@@ -301,6 +361,10 @@ def of_range(changes: LedgerChanges) -> Page:
         Table("Past escapes in these files", ["file", "escapes", "the latest"], touched),
     ]
     return Page(f"The ledger in {changes.base[:7]}..{changes.head[:7]}", summary, [], tables)
+
+
+def _origin_landing(record: Escape, name: str | None) -> Named | None:
+    return Named((record.link and record.link.commit) or record.of, name) if name and record.of else None
 
 
 def _origin(finding: Finding | None) -> Cell:

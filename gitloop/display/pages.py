@@ -1,6 +1,7 @@
 """A page of figures and tables, as text, Markdown or HTML. Whatever a cell holds stays text in each."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gitloop.display.text import aligned, one_line, printable
@@ -9,10 +10,29 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 
+class Link(NamedTuple):
+    """Each kind of page decides where it leads."""
+
+    kind: Literal["record", "rule", "origin", "commit"]  # an origin is a landing that has a row on the page
+    id: str
+
+    @property
+    def anchor(self) -> str:
+        return f"{self.kind}-{self.id}"
+
+
+class Fact(NamedTuple):
+    name: str
+    text: str
+    link: Link | None = None
+
+
 class Cell(NamedTuple):
     text: str
     kind: Literal["code", "good", "bad", "warn", "quiet", ""] = ""
-    more: tuple[tuple[str, str], ...] = ()  # details, for the formats that have room
+    more: tuple[Fact, ...] = ()  # details, for the formats that have room
+    link: Link | None = None
+    place: Link | None = None  # the links that lead here
 
 
 class Figure(NamedTuple):
@@ -76,7 +96,7 @@ def as_markdown(page: Page) -> str:
 def _markdown_cell(cell: Cell) -> str:
     text = f"`{cell.text}`" if cell.kind == "code" and re.fullmatch(r"[\w./ -]+", cell.text) else escaped(cell.text)
     text = f"**{text}**" if cell.kind == "bad" else text
-    return "<br>".join([text, *(f"{name}: {escaped(value)}" for name, value in cell.more)])
+    return "<br>".join([text, *(f"{name}: {escaped(value)}" for name, value, _ in cell.more)])
 
 
 def escaped(text: str) -> str:
@@ -91,9 +111,24 @@ def templates(*packages: str) -> "Environment":
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
     loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "gitloop.display")])
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    made = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    made.filters["around_code"] = re.compile(r"`([^`]+)`").split
+    return made
 
 
-def as_html(page: Page) -> str:
-    html = templates().get_template("page.html").render(page=page)
+def as_html_part(page: Page, url: Callable[[Link], str]) -> str:
+    """Its figures and tables. Where `url` gives nothing, there is no link."""
+    return templates().get_template("report.html").render(page=page, url=url)
+
+
+def as_html(page: Page, source: str, forge: str | None) -> str:
+    """`source` names the repository, the commit and the date. `forge` is the address of the project's page."""
+    places = {cell.place for table in page.tables for row in table.rows for cell in row}
+
+    def url(link: Link) -> str:
+        if link in places:
+            return f"#{link.anchor}"
+        return f"{forge}/commit/{link.id}" if forge and link.kind in ("commit", "origin") else ""
+
+    html = templates().get_template("page.html").render(page=page, source=source, url=url)
     return printable(html).encode("ascii", errors="xmlcharrefreplace").decode()  # whatever the terminal's encoding

@@ -8,6 +8,7 @@ from gitloop.display.text import counted, one_line
 from gitloop.errors import listing
 from gitloop.receipts.record import BY_FORGE, Audit, Contest, Receipt, Usage, Worker
 from gitloop.receipts.store import Stored
+from gitloop.status.landings import Details
 from gitloop.workers.limits import amount
 
 Facts = Iterator[tuple[str, str | None]]
@@ -30,10 +31,18 @@ def utc(at: str) -> str:
     return f"{at[:10]} {at[11:16]} UTC"
 
 
-def facts(stored: Stored, related: list[Stored]) -> list[tuple[str, str]]:
+def facts(stored: Stored, related: list[Stored], details: Details) -> list[tuple[str, str]]:
     """The rows of a receipt, by name. One without a value is left out."""
     receipt = stored.receipt
-    every = [*_subject(receipt), *_work(receipt), *_gate(receipt), *_afterwards(related), *_integrity(stored)]
+    every = [
+        *_subject(receipt),
+        ("author", listing(details.authors, 10)),
+        ("rolled back by" if receipt.kind == "rollback" else "landed by", details.landed_by),
+        *_work(receipt),
+        *_gate(receipt, details.commands),
+        *_afterwards(related, details),
+        *_integrity(stored),
+    ]
     return [(name, value) for name, value in every if value]
 
 
@@ -76,7 +85,7 @@ _VIA = {
 }
 
 
-def _gate(receipt: Receipt) -> Facts:
+def _gate(receipt: Receipt, commands: dict[str, str]) -> Facts:
     if receipt.outcome:
         yield "outcome", f"{receipt.outcome} ({receipt.code})" if receipt.code else receipt.outcome
     yield "reason", receipt.reason
@@ -85,7 +94,7 @@ def _gate(receipt: Receipt) -> Facts:
     yield "files", listing((change.path for change in receipt.files), 10)
     yield "resolved", listing(receipt.resolved, 10)
     for check in receipt.checks:
-        yield "check", _check(check)
+        yield "check", _check(check, commands)
     for approval in receipt.approvals:
         who = f"{approval.code} by {approval.by}{_VIA[approval.via]}"
         yield "approved", f"{who}: {listing(held.path for held in approval.files)}" if approval.files else who
@@ -105,15 +114,21 @@ def _gate(receipt: Receipt) -> Facts:
     yield "unapproved", listing(receipt.unapproved)
 
 
-def _afterwards(related: list[Stored]) -> Facts:
+def _afterwards(related: list[Stored], details: Details) -> Facts:
     receipts = [each.receipt for each in related]
     for receipt in receipts:
         if receipt.kind == "post-merge":
             for check in receipt.checks:
-                yield "post-merge", _check(check)
+                yield "post-merge", _check(check, details.commands)
     for receipt in receipts:
         if receipt.kind == "rollback":
             yield "rolled back", f"by {receipt.commit[:7]}. {receipt.reason}"
+    if details.is_broken:
+        yield "not rolled back", "a post-merge check failed, and the landing is still on the target"
+    if details.landed_again:
+        yield "landed again", f"as {details.landed_again.commit[:7]}"
+    for escape in details.escapes:
+        yield "let in", f"{one_line(escape.summary, 120)} (escape {escape.id})"
 
 
 def _integrity(stored: Stored) -> Facts:
@@ -174,7 +189,7 @@ def _place(ran: Worker | CheckResult) -> str:
     return " ".join(parts)
 
 
-def _check(check: CheckResult) -> str:
+def _check(check: CheckResult, commands: dict[str, str]) -> str:
     notes = [f"{check.duration_ms / 1000:.1f} s", check.reason, _place(check)]
     if check.cached:
         notes.append("from the cache")
@@ -184,4 +199,5 @@ def _check(check: CheckResult) -> str:
         notes.append(f"failed and then passed: {listing(check.flaky_tests, 10)}")
     if check.partial:
         notes.append("only some of its tests")
-    return f"{check.name} {check.status} ({', '.join(filter(None, notes))})"
+    command = f": {one_line(commands[check.name], 200)}" if check.name in commands else ""
+    return f"{check.name} {check.status} ({', '.join(filter(None, notes))}){command}"

@@ -36,6 +36,8 @@ def describe(log: EventLog, event: e.Event) -> str | None:
             return f"! {event.task}: blocked, because {event.by[:7]} reverted its landing"
         case e.SetAside():
             return f"· {event.task}: {event.state}"
+        case e.Rejected(note=note) | e.Reworked(note=note) if note:
+            return f"· {event.task}: {type(event).__name__.lower()}: {note}"
         case e.Claimed() | e.Approved() | e.Rejected() | e.Reworked():
             return f"· {event.task}: {type(event).__name__.lower()}"
     return None

@@ -15,6 +15,7 @@ from gitloop.escapes.ledger import Ledger
 from gitloop.escapes.proof_states import ProofStates
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
+from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
 from gitloop.receipts import flaky, merged
 from gitloop.receipts.record import Proof, Receipt
@@ -24,12 +25,19 @@ ENOUGH = 10  # cases, to read anything into their shares
 IDLE = 5  # fires without a true hit, for a rule to be retired
 
 
+class Named(Struct):
+    commit: str
+    name: str  # of its landing; without one, the commit's subject
+
+
 class Entry(Struct):
     record: Escape
     proof: Proof
     landed: bool
     days: int | None  # from the bug to its fix
     origin_tested: bool
+    fix: Named | None = None
+    origin_landing: Named | None = None
 
 
 class RuleUse(Struct):
@@ -102,6 +110,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         Entry(each, proofs.of(each), ledger.path_of(each) in landed, _days(each), proofs.has_tested_origin(each))
         for each in records
     ]
+    _name_landings(repo, tip, entries, moves)
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
@@ -136,6 +145,36 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         records=entries,
         refused=book.refused,
     )
+
+
+def _name_landings(repo: Repo, tip: str, entries: list[Entry], moves: list[Receipt]) -> None:
+    """Of each record's fix and origin. A fix that landed with its record is where the record's file came in."""
+    by_commit = {commit: move for move in moves for commit in move.covers} if entries else {}
+    by_id = {move.id: move for move in moves}
+    added = _adding_commits(repo, tip) if any(not entry.record.fix for entry in entries) else {}
+    for entry in entries:
+        record = entry.record
+        fix = record.fix or added.get(ledger.path_of(record))
+        if fix in by_commit:
+            entry.fix = Named(fix, by_commit[fix].name)
+        elif fix:
+            entry.fix = Named(fix, repo.subject(fix) if repo.is_commit(fix) else "")
+        origin = by_id.get((record.link and record.link.receipt) or "") or by_commit.get(record.of or "")
+        entry.origin_landing = Named(origin.commit, origin.name) if origin else None
+
+
+def _adding_commits(repo: Repo, tip: str) -> dict[str, str]:
+    """On the target's own line, by the paths of the records. Of several, the newest."""
+    options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--no-show-signature", "--reverse")
+    listed = repo.git.text("log", *options, "--diff-filter=A", "--name-only", "--format=%H", tip, "--", ESCAPES)
+    added = {}
+    commit = ""
+    for line in listed.splitlines():
+        if "/" in line:
+            added[line] = commit
+        elif line:
+            commit = line
+    return added
 
 
 def _count(keys: Iterable[str]) -> dict[str, int]:

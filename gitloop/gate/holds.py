@@ -25,6 +25,12 @@ def shown(repo: Repo) -> dict[str, Verdict]:
     return {key: verdict for key, verdict in every if _holds_of(verdict) and _is_current(repo, key, verdict)}
 
 
+def refused(repo: Repo) -> list[Verdict]:
+    """Those that were rejected or deferred, and have not changed since."""
+    every = _named_as_now(repo).items()
+    return [each for key, each in every if each.outcome in ("rejected", "deferred") and _is_current(repo, key, each)]
+
+
 def _holds_of(verdict: Verdict) -> list[Approval]:
     return verdict.holds or ([verdict.hold] if verdict.hold else [])
 

@@ -43,6 +43,7 @@ def for_landing(
         test_edits=own.hold.paths if own.hold else [],
         strategy=candidate.policy.config.strategy,
         task=change.task.id if change.task else None,
+        by=change.author[0],
         intent=change.task.intent if change.task else None,
         review=change.review,
         surface=surface.audit if surface else None,

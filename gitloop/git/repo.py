@@ -108,6 +108,11 @@ class Repo:
         repo.read_settings()
         return repo
 
+    @property
+    def name(self) -> str:
+        """Of its main folder."""
+        return (self.common.parent if self.common.name == ".git" else self.common).name
+
     def again(self) -> "Repo":
         """The same repository, for another thread."""
         return Repo(self.common, self.git_dir, self.top)

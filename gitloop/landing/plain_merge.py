@@ -145,6 +145,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
         policy_source=policy.source,
         checks=[run.result for run in runs],
         strategy="git-merge",
+        by=change.author[0] or None,
         task=change.task.id if change.task else None,
     ).receipt()
 

@@ -75,6 +75,7 @@ def _candidate(
         policy_source=policy.source,
         checks=_check(Checker(gate, target, policy.config), commit, landing, target),
         task=landing.task,
+        by=repo.author(commit)[0],
         landing=landing.id,
         reverts=landing.commit,
         reason=reason,

@@ -37,6 +37,7 @@ class _Move(_Kind, kw_only=True):
     policy_source: Literal["committed", "local"]
     checks: list[CheckResult]
     task: str | None
+    by: str | None = None
 
 
 class Landing(_Move, kw_only=True):

@@ -257,6 +257,7 @@ class Receipt(Record, kw_only=True):
     # Who did the work, and what was said of it.
     task: str | None = None
     intent: str | None = None
+    by: str | None = None  # who asked for the landing or the rollback
     worker: Worker = msgspec.field(default_factory=Worker)
     run: RunPlace | None = None
     attempt: int | None = None

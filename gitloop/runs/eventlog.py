@@ -1,5 +1,6 @@
 """A run's events, under `refs/gitloop/runs/`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -32,6 +33,7 @@ class EventLog:
         assert self.tip
         self.events = self._read(self.tip, None)
         self.state: RunState = fold.fold(self.events)
+        self.precondition: Callable[[], None] = lambda: None  # may raise, to refuse the next event
 
     @classmethod
     def create(cls, repo: Repo, started: Started) -> "EventLog":
@@ -58,7 +60,9 @@ class EventLog:
     def append(self, event: Event) -> None:
         """Deciding and writing under one lock is what applies each control exactly once."""
         with locks.hold(self.repo.lock("refs")):
-            reason = fold.objection(self.refresh(), event)
+            self.refresh()
+            self.precondition()
+            reason = fold.objection(self.state, event)
             if reason:
                 raise Objection("not-applicable", f"Run {self.id}: {reason}.", "git loop status")
             chain.append(self.repo, self.ref, self.tip, encode(secrets.for_storing(self.repo, self.id, event)))

@@ -63,6 +63,7 @@ def seconds_left(run: RunState, elapsed: dict[str, float]) -> float | None:
 
     def cost(task: PlanTask) -> float:
         to_do = run.tasks[task.id].state in ("pending", "running") and not run.plan.is_manual(task)
-        return max(task.weight * pace - elapsed.get(task.id, 0), 0) if to_do else 0
+        # One that is late is taken to need as long again as it is late, or the estimate would stand still.
+        return abs(task.weight * pace - elapsed.get(task.id, 0)) if to_do else 0
 
     return max(*run.graph.longest_paths(cost).values(), sum(map(cost, run.plan.task)) / run.jobs)

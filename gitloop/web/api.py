@@ -21,6 +21,7 @@ from gitloop.runs import controls, eventlog, planfile
 from gitloop.runs.events import ApprovalChanged, Paused
 from gitloop.runs.plan import ApprovalMode
 from gitloop.runs.view import view
+from gitloop.web import stamps
 
 Name = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z", max_length=4096)]
 Jobs = Annotated[int, Meta(ge=1, le=256)]
@@ -44,6 +45,7 @@ class Start(Body):
 
 class OfRun(Body, kw_only=True):
     run: Name | None = None
+    seen: Name | None = None  # the stamp of the run, or of the task, as a page showed it
 
 
 class Resume(OfRun):
@@ -91,6 +93,7 @@ def run(repo: Repo, body: Start) -> object:
 def resume(repo: Repo, body: Resume) -> object:
     """A supervisor forks, which a process with threads must not. It also has to outlive this one."""
     log = eventlog.choose(repo, body.run, to_resume=True)
+    stamps.require(log, body.seen)
     if log.supervisor and not log.state.paused and not log.state.stopped:
         raise LoopError("not-applicable", f"Run {log.id} is going already.")
     argv = [*_GITLOOP, "resume", log.id, "--detach", "--json"]
@@ -108,13 +111,13 @@ def resume(repo: Repo, body: Resume) -> object:
 
 
 def halt(repo: Repo, body: OfRun) -> object:
-    log = eventlog.choose(repo, body.run)
+    log = _as_seen(repo, body)
     controls.halt(log)
     return view(log)
 
 
 def pause(repo: Repo, body: OfRun) -> object:
-    log = eventlog.choose(repo, body.run)
+    log = _as_seen(repo, body)
     log.append(Paused())
     return view(log)
 
@@ -125,7 +128,7 @@ def approve(repo: Repo, body: Approve) -> object:
         verdict = holds.answer(repo, key, body.head, approved="dashboard")
         _in_background(repo, "land", *verdict.options, "--", verdict.name)
         return {"name": verdict.name, "state": "landing"}
-    log = eventlog.choose(repo, body.run, body.task)
+    log = _as_seen(repo, body, body.task)
     controls.approve(log, body.task, "dashboard", body.head)
     return view(log)
 
@@ -135,27 +138,33 @@ def reject(repo: Repo, body: Reject) -> object:
     if key:
         verdict = holds.answer(repo, key, body.head, approved=None, note=body.note)
         return {"name": verdict.name, "state": "declined"}
-    log = eventlog.choose(repo, body.run, body.task)
+    log = _as_seen(repo, body, body.task)
     controls.reject(log, body.task, body.note, body.head)
     return view(log)
 
 
 def rework(repo: Repo, body: Rework) -> object:
-    log = eventlog.choose(repo, body.run, body.task)
+    log = _as_seen(repo, body, body.task)
     controls.rework(log, body.task, body.note)
     return view(log)
 
 
 def replan(repo: Repo, body: Replan) -> object:
-    log = eventlog.choose(repo, body.run)
+    log = _as_seen(repo, body)
     controls.replan(log, _source(body.plan))
     return view(log)
 
 
 def approval(repo: Repo, body: Approval) -> object:
-    log = eventlog.choose(repo, body.run)
+    log = _as_seen(repo, body)
     log.append(ApprovalChanged(mode=body.mode))
     return view(log)
+
+
+def _as_seen(repo: Repo, body: OfRun, task: str | None = None) -> eventlog.EventLog:
+    log = eventlog.choose(repo, body.run, task)
+    stamps.require(log, body.seen, controls.task_id(log, task) if task else None)
+    return log
 
 
 def _source(plan: str | dict[str, Any]) -> Path | dict[str, Any]:

@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from gitloop import progress
@@ -25,7 +25,7 @@ from gitloop.git.repo import Repo
 from gitloop.policy import commands
 from gitloop.runs.overview import overview
 from gitloop.web import api
-from gitloop.web.board import Board
+from gitloop.web.board import Board, Moved, Query
 from gitloop.web.guard import Guard, Keys
 
 _LARGEST_BODY = 1_000_000
@@ -62,7 +62,12 @@ class _Site:
             status = 200
             with self.board.lock:
                 try:
-                    values = self.board.heading() | gather(**request.path_params)
+                    if "\0" in request.scope["path"]:
+                        raise UsageError("bad-usage", "No name has a NUL in it.")
+                    query = Query(request.query_params.get("q", ""), request.query_params.get("file", ""))
+                    values = self.board.heading() | gather(query, **request.path_params)
+                except Moved as moved:
+                    return RedirectResponse(moved.url, 303)
                 except LoopError as error:
                     values = {"project": self.board.project, "target": self.target, "tip": "", "error": error}
                     template = "error.html"
@@ -149,7 +154,7 @@ def application(repo: Repo, target: str, port: int, token: str) -> Starlette:
         Route("/runs/{run}/{task}", site.page("task.html", board.task)),
         Route("/landings", site.page("landings.html", board.landings)),
         Route("/landings/from/{commit}", site.page("landings.html", board.landings)),
-        Route("/landings/{commit}", site.page("landing.html", board.landing)),
+        Route("/landings/{rev:path}", site.page("landing.html", board.landing)),
         Route("/ledger", site.page("ledger.html", board.ledger)),
         Route("/app.css", site.file(style, "text/css")),
         Route("/app.js", site.file((own / "app.js").read_bytes(), "text/javascript")),

@@ -8,7 +8,7 @@ from gitloop.receipts.record import HeldPart
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Finished, Outcome
 from gitloop.tasks.record import Verdict
-from gitloop.web import diffs
+from gitloop.web import diffs, stamps
 
 _MOST_COMMITS = 5
 
@@ -19,6 +19,7 @@ class Ask(NamedTuple):
     name: str
     target: str
     about: Verdict | Outcome
+    stamp: str | None = None
 
 
 class Card(NamedTuple):
@@ -36,7 +37,7 @@ def of_verdict(verdict: Verdict) -> Ask:
 def of_run(log: EventLog) -> list[Ask]:
     ended = {event.task: event.at for event in log.events if isinstance(event, Finished)}
     return [
-        Ask(ended.get(name, ""), log.id, name, log.state.target, task.outcome)
+        Ask(ended.get(name, ""), log.id, name, log.state.target, task.outcome, stamps.of_task(log, name))
         for name, task in log.state.tasks.items()
         if task.state == "waiting" and task.outcome and task.code != "manual"
     ]

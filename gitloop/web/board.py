@@ -1,15 +1,12 @@
-"""What each page shows. It only reads."""
+"""What each page shows."""
 
-import json
 import re
 import threading
 import time
-from functools import lru_cache
-from itertools import islice
 from typing import Any, NamedTuple
 
-from gitloop.display import ledger, receipts
-from gitloop.display.pages import Page
+from gitloop.display import ledger, pages
+from gitloop.display.pages import Link, Page
 from gitloop.display.runs import describe
 from gitloop.errors import UsageError
 from gitloop.escapes.report import report
@@ -20,29 +17,39 @@ from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish import journal
 from gitloop.queue import tickets
-from gitloop.receipts import history
-from gitloop.receipts.store import Receipts, Stored
+from gitloop.receipts.store import Receipts
 from gitloop.runs import controls
+from gitloop.runs.overview import overview
 from gitloop.runs.view import view
-from gitloop.status.tasks import status
+from gitloop.status.landings import details, way_back
+from gitloop.tasks import proposals
 from gitloop.tasks import record as tasks
-from gitloop.web import asks, diffs, runs
+from gitloop.web import asks, attention, diffs, landings, runs, stamps
+from gitloop.web.landings import Row
 from gitloop.web.slow import Slow
 from gitloop.workers import roster
 
 _RECENT = 8  # landings on the overview
-_PAGE = 50  # landings on a page of their own
 _MOST_ASKS = 10
-_SHORT_DIFF = 400  # lines
-_LONG_DIFF = 4000
+_MOST_IDLE = 2  # runs that the overview shows in full, though they aren't going
 _EDITS_SHOW_AFTER = 10  # seconds; no ref tells of them
 
 
-class Move(NamedTuple):
-    stored: Stored
-    kind: str
-    summary: str
-    is_undone: bool
+class Moved(Exception):
+    """What was asked for has another page now."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+
+class Query(NamedTuple):
+    search: str
+    file: str  # of a diff, to show alone
+
+
+class _Ledger(NamedTuple):
+    page: Page
+    html: str
 
 
 class Board:
@@ -52,26 +59,53 @@ class Board:
         self.repo = repo
         self.target = target
         self.lock = threading.Lock()
-        self.project = (repo.top or repo.common).name
+        self.project = repo.name
         self.runs = runs.Runs(repo)
-        self._status = Slow(lambda: status(repo.again(), target))
+        self._status = Slow(lambda: overview(repo.again(), target))
         self._ledger = Slow(lambda: _ledger(Repo(repo.common, repo.common, None), target))
 
     @property
     def tip(self) -> str:
-        return targets.tip(self.repo, self.target)
+        return targets.followed(self.repo, self.target)
 
     def heading(self) -> dict[str, Any]:
         return {"project": self.project, "target": self.target, "tip": self.tip}
 
-    def overview(self) -> dict[str, Any]:
+    def overview(self, query: Query) -> dict[str, Any]:
         repo = self.repo
         shown = self.runs.recent()
-        moves = self._moves(self.tip, _RECENT)
+        idle = [each for each in shown if not each.run.pid]
+        rows = landings.listing(repo, self.target).rows
         marks = [repo.refs(prefix) for prefix in ("refs/heads/", tasks.VERDICTS.prefix)]
-        found = self._status.get((marks, time.monotonic() // _EDITS_SHOW_AFTER))
-        in_runs = tuple(f"{each.run.run}-" for each in shown)
-        asked = [asks.of_verdict(verdict) for verdict in holds.waiting(repo).values()]
+        status = self._status.get((marks, time.monotonic() // _EDITS_SHOW_AFTER))
+        in_runs = tuple(f"{each.run.run}-" for each in shown if each.run.state != "done")
+        own = [task for task in status.tasks if not task.name.startswith(in_runs)] if status else []
+        queue = tickets.unanswered(repo)
+        refused = [each for each in holds.refused(repo) if not each.name.startswith(in_runs)]
+        found = [
+            *attention.of_landings(rows),
+            *attention.of_runs(shown),
+            *attention.of_verdicts(refused, [ticket.name for ticket in queue]),
+            *attention.of_tasks([task for task in own if all(task.name != each.name for each in refused)]),
+        ]
+        policy = load.usable(repo, self.tip)
+        return self._waiting(shown) | {
+            "problems": found,
+            "runs": [each for each in shown if each.run.pid] + idle[:_MOST_IDLE],
+            "other_runs": [each.run for each in idle[_MOST_IDLE:] if each.run.state != "done"],
+            "queue": queue,
+            "watched": {each.change.id for each in journal.watched(repo)},
+            "status": status,
+            "trouble": self._status.trouble,
+            "tasks": sorted(own, key=lambda task: all(task.name != each.name for each in found)) if status else None,
+            "moves": rows[:_RECENT],
+            "activity": self._activity(shown, rows[:_RECENT]),
+            "ledger": self.ledger(query)["ledger"],
+            "workers": [*(policy.config.workers if policy else ()), *roster.installed()],
+        }
+
+    def _waiting(self, shown: list[runs.Shown]) -> dict[str, Any]:
+        asked = [asks.of_verdict(verdict) for verdict in holds.waiting(self.repo).values()]
         asked += [ask for each in shown for ask in asks.of_run(each.log)]
         asked.sort(key=lambda ask: ask.at)  # so that a new one doesn't take the place of one that is being read
         manual = [
@@ -80,102 +114,94 @@ class Board:
             for row in each.rows
             if (row.task.state, row.task.code) == ("waiting", "manual")
         ]
-        policy = load.usable(repo, self.tip)
         return {
-            "runs": shown,
-            "asks": [asks.card(repo, each, _SHORT_DIFF) for each in asked[:_MOST_ASKS]],
+            "asks": [asks.card(self.repo, each, diffs.SHORT) for each in asked[:_MOST_ASKS]],
             "more_asks": len(asked[_MOST_ASKS:]),
             "manual": manual,
             "waiting": len(asked) + len(manual),
-            "queue": tickets.unanswered(repo),
-            "watched": {each.change.id for each in journal.watched(repo)},
-            "status": found,
-            "trouble": self._status.trouble,
-            "tasks": [task for task in found.tasks if not task.name.startswith(in_runs)] if found else None,
-            "moves": moves,
-            "activity": self._activity(shown, moves, in_runs),
-            "ledger": self.ledger()["ledger"],
-            "workers": [*(policy.config.workers if policy else ()), *roster.installed()],
         }
 
-    def every_run(self) -> dict[str, Any]:
+    def every_run(self, _: Query) -> dict[str, Any]:
         return {"runs": [(log.events[-1].at, view(log)) for log in self.runs.every()]}
 
-    def run(self, run: str) -> dict[str, Any]:
-        return {"shown": runs.show(self.runs.log(run))}
+    def run(self, _: Query, run: str) -> dict[str, Any]:
+        log = self.runs.log(run)
+        cards = [asks.card(self.repo, each, diffs.SHORT) for each in asks.of_run(log)[:_MOST_ASKS]]
+        return {"shown": runs.show(log), "asks": cards}
 
-    def change(self, name: str) -> dict[str, Any]:
-        """A task or branch outside a run."""
+    def change(self, query: Query, name: str) -> dict[str, Any]:
+        """A task, a branch or a worktree outside a run."""
         repo = self.repo
-        change = pin(repo, name, Options())
+        landing = landings.last_named(repo, self.target, name)
+        try:
+            change = pin(repo, name, Options())
+        except UsageError:
+            if landing:
+                raise Moved(f"/landings/{landing.commit}") from None
+            raise
         key = tasks.verdict_key(change.branch)
         verdict = tasks.VERDICTS.get(repo, key)
         beside = (each.receipt for each in Receipts(repo).on(verdict.head)) if verdict else ()
         judged = [each for each in beside if verdict and each.id == verdict.receipt]
-        base = repo.merge_base(targets.tip(repo, change.target), change.head) or change.head
+        base = repo.merge_base(targets.followed(repo, change.target), change.head) or change.head
         is_held = verdict and key in holds.waiting(repo)
+        if landing and not repo.contains(change.head, landing.head):
+            landing = None  # of an earlier task with this name
+        past = details(repo, self.target, landing) if landing else None
+        proposal = proposals.of_task(repo, change.task) if change.task else proposals.of_branch(repo, change.branch)
         return {
             "ticket": change,
             "verdict": verdict,
             "failed": [check for each in judged for check in each.checks if check.status != "passed"],
-            "ask": asks.card(repo, asks.of_verdict(verdict), _LONG_DIFF) if verdict and is_held else None,
-            "diff": diffs.between(repo, base, change.head, _LONG_DIFF),
+            "ask": asks.card(repo, asks.of_verdict(verdict), diffs.LONG) if verdict and is_held else None,
+            "diff": diffs.of_page(repo, base, change.head, query.file),
+            "details": past,
+            "way_back": way_back(repo, landing, past.rollback) if landing and past and past.rollback else None,
+            "landed_diff": diffs.of_page(repo, landing.base, landing.commit, query.file) if landing else None,
+            "pull_request": proposal and (proposal, proposals.state_of(repo, proposal)),
         }
 
-    def task(self, run: str, task: str) -> dict[str, Any]:
+    def task(self, _: Query, run: str, task: str) -> dict[str, Any]:
         log = self.runs.log(run)
         name = controls.task_id(log, task)
         shown = runs.show(log)
         ask = next((each for each in asks.of_run(log) if each.name == name), None)
         own = [event for event in log.events if getattr(event, "task", None) == name]
         activity = [(event.at, describe(log, event)) for event in reversed(own)]
+        landing = landings.last_named(self.repo, log.state.target, log.state.name(name))
+        past = details(self.repo, log.state.target, landing) if landing else None
         return {
-            "run": shown.run,
+            "shown": shown,
             "row": next(row for row in shown.rows if row.task.id == name),
             "spec": log.state.graph.tasks[name],
-            "ask": asks.card(self.repo, ask, _LONG_DIFF) if ask else None,
+            "stamp": stamps.of_task(log, name),
+            "reopens": stamps.landed_with(log, name),
+            "notes": [(event.at, note) for event in reversed(own) if (note := getattr(event, "note", ""))],
+            "ask": asks.card(self.repo, ask, diffs.LONG) if ask else None,
             "output": runs.output(log, name),
             "activity": [(at, text) for at, text in activity if text],
+            "details": past,
+            "way_back": way_back(self.repo, landing, past.rollback) if landing and past and past.rollback else None,
         }
 
-    def landings(self, commit: str | None = None) -> dict[str, Any]:
-        moves = self._moves(self._known(commit) if commit else self.tip, _PAGE + 1)
-        older = moves[_PAGE].stored.receipt.commit if len(moves) > _PAGE else None
-        return {"moves": moves[:_PAGE], "older": older}
+    def landings(self, query: Query, commit: str = "") -> dict[str, Any]:
+        if commit and not re.fullmatch("[0-9a-f]{7,40}", commit):
+            raise UsageError("unknown-revision", "That is not a commit.", "git loop log")
+        return {"listing": landings.listing(self.repo, self.target, commit, query.search), "search": query.search}
 
-    def landing(self, commit: str) -> dict[str, Any]:
-        stored = history.find(self.repo, self.target, self._known(commit))
-        receipt = stored.receipt
-        related = history.about(self.repo, receipt, self.target)
-        return {
-            "receipt": receipt,
-            "message": self.repo.message(receipt.commit) if self.repo.is_commit(receipt.commit) else "",
-            "undone": [each.receipt for each in related if each.receipt.kind == "rollback"],
-            "facts": receipts.facts(stored, related),
-            "checks": [
-                check
-                for each in (stored, *related)
-                if each is stored or not each.receipt.moves_target
-                for check in each.receipt.checks
-            ],
-            "raw": json.dumps(stored.raw, indent=2, ensure_ascii=False),
-            "diff": diffs.between(self.repo, receipt.base, receipt.commit, _LONG_DIFF),
-        }
+    def landing(self, query: Query, rev: str) -> dict[str, Any]:
+        shown = landings.page(self.repo, self.target, rev, query.file)
+        past = shown.get("details")
+        is_undone = past and past.landing and past.rollback
+        return shown | {"way_back": way_back(self.repo, past.landing, past.rollback) if past and is_undone else None}
 
-    def ledger(self) -> dict[str, Any]:
+    def ledger(self, _: Query) -> dict[str, Any]:
         notes = [self.repo.ref(f"refs/notes/gitloop/{name}") for name in ("receipts", "escapes")]
         return {"ledger": self._ledger.get((self.tip, notes)), "trouble": self._ledger.trouble}
 
-    def _known(self, commit: str) -> str:
-        if not re.fullmatch("[0-9a-f]{7,40}", commit):
-            raise UsageError("unknown-revision", "That is not a commit.", "git loop log")
-        return self.repo.require(commit)
-
-    def _moves(self, tip: str, most: int) -> list[Move]:
-        return _moves(self.repo, self.target, tip, most, Receipts(self.repo).notes.tip)
-
-    def _activity(self, shown: list[runs.Shown], moves: list[Move], in_runs: tuple[str, ...]) -> list[tuple[str, str]]:
+    def _activity(self, shown: list[runs.Shown], rows: list[Row]) -> list[tuple[str, str]]:
         lines = []
+        in_runs = tuple(f"{each.run.run}-" for each in shown)
         for log in (each.log for each in shown):
             for event in log.events[-100:]:
                 text = describe(log, event)
@@ -185,11 +211,11 @@ class Board:
                 if len(shown) > 1 and log.id not in text[:20]:
                     line += f" ({log.id})"
                 lines.append((event.at, line))
-        for receipt in (move.stored.receipt for move in moves):
-            if receipt.kind == "rollback":
-                lines.append((receipt.at, f"↩ {receipt.name}: {receipt.reason}"))
-            elif not receipt.name.startswith(in_runs):
-                lines.append((receipt.at, f"✓ {receipt.name}: landed as {receipt.commit[:7]}"))
+        for row in rows:
+            if row.kind == "rollback":
+                lines.append((row.at, f"↩ {row.name}: {row.summary}"))
+            elif row.kind and not row.name.startswith(in_runs):
+                lines.append((row.at, f"✓ {row.name}: landed as {row.commit[:7]}"))
         for each in tasks.VERDICTS.all(self.repo).values():
             if each.name and not each.name.startswith(in_runs) and each.outcome not in ("landed", "rolled-back"):
                 mark = {"passed": "✓", "rejected": "✗", "unchanged": "·"}.get(each.outcome, "!")
@@ -197,17 +223,11 @@ class Board:
         return sorted(lines, reverse=True)[: 2 * _RECENT]
 
 
-def _ledger(repo: Repo, target: str) -> Page:
-    """`repo` has no worktree, so only what has landed counts."""
-    return ledger.whole(report(repo, target, targets.tip(repo, target))).shortened(100)
+def _ledger(repo: Repo, target: str) -> _Ledger:
+    """`repo` has no worktree, so only what has landed counts. It is rendered once, since it may be long."""
+    page = ledger.whole(report(repo, target, targets.followed(repo, target)))
+    return _Ledger(page, pages.as_html_part(page, _url))
 
 
-@lru_cache(8)
-def _moves(repo: Repo, target: str, tip: str, most: int, notes: str | None) -> list[Move]:
-    """`notes` only keys the cache."""
-    found = list(islice((stored for _, stored in Receipts(repo).along(tip, target=target) if stored), most))
-    newest = targets.tip(repo, target)
-    reverts = repo.commits("--grep=This reverts commit", newest, f"^{found[-1].receipt.commit}") if found else []
-    undone = {stored.receipt.landing for stored in map(Receipts(repo).move_at, reverts) if stored}
-    rows = (receipts.row(each.receipt, repo.subject(each.receipt.commit)) for each in found)
-    return [Move(each, row[2], row[4], each.receipt.id in undone) for each, row in zip(found, rows, strict=True)]
+def _url(link: Link) -> str:
+    return f"/landings/{link.id}" if link.kind in ("commit", "origin") else f"#{link.anchor}"

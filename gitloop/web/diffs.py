@@ -9,9 +9,11 @@ from gitloop.git import trees
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.receipts.record import HeldFile
 
+SHORT = 400  # lines of a diff
+LONG = 4000
 _WIDEST = 2000  # characters in a line
 _FEWEST = 40  # lines that each file may show
-_MOST_FILES = 300
+_MOST_FILES = 2000
 _MOST_READ = 200_000  # lines
 _CUT = ("warn", "… the rest of this file is not shown")
 _KINDS = {"+": "add", "-": "del", "@": "hunk"}
@@ -21,6 +23,10 @@ class File(NamedTuple):
     path: str
     lines: list[tuple[str, str]]  # a kind and a text
 
+    @property
+    def is_cut(self) -> bool:
+        return self.lines[-1:] == [_CUT]
+
 
 class Diff(NamedTuple):
     files: list[File]
@@ -28,11 +34,11 @@ class Diff(NamedTuple):
 
 
 @lru_cache(64)
-def between(repo: Repo, old: str, new: str, most: int) -> Diff | None:
+def between(repo: Repo, old: str, new: str, most: int, *within: str) -> Diff | None:
     """None if this clone lacks one of them."""
     if not all(each == EMPTY or repo.has(each) for each in (old, new)):
         return None
-    changes = trees.changes(repo, old, new)
+    changes = trees.changes(repo, old, new, *within)
     paths = (change.path for change in changes)
     per_file = max(most // max(len(changes), 1), _FEWEST)
     found: list[File] = []
@@ -40,7 +46,8 @@ def between(repo: Repo, old: str, new: str, most: int) -> Diff | None:
     in_hunk = False
     is_cut = False
     shown = 0
-    lines = repo.plain.lines("diff-tree", "-r", "-p", "--no-renames", "--ignore-submodules=none", old, new)
+    options = ("-r", "-p", "--no-renames", "--ignore-submodules=none")
+    lines = repo.plain.lines("diff-tree", *options, old, new, "--", *(f":(literal){path}" for path in within))
     for line in islice(lines, _MOST_READ):
         if line.startswith(b"diff --git "):
             if line != header:  # a file that changes its type has two sections
@@ -77,3 +84,9 @@ def of_hold(repo: Repo, held: tuple[HeldFile, ...], most: int) -> Diff | None:
         return None
     old, new = (trees.with_entries(repo, EMPTY, side) for side in sides)
     return between(repo, old, new, most)
+
+
+def of_page(repo: Repo, old: str, new: str, file: str) -> Diff | None:
+    """All of it; or only `file`, which then has all the room."""
+    is_known = file and repo.has(old) and repo.has(new) and file in trees.changed_paths(repo, old, new)
+    return between(repo, old, new, LONG, *([file] if is_known else []))

@@ -67,7 +67,10 @@ class Guard:
             return None
         if reads and _same(request.cookies.get(keys.cookie, ""), keys.for_reading):
             return None
-        message = "Open the link that `git loop serve` prints, or send its token as a bearer header."
+        message = (
+            "This needs the dashboard's token. To get a link that has it, run this in the repository: git loop serve\n"
+            "That prints the link also while the dashboard is running. A script sends the token as a bearer header."
+        )
         refusal = keys.refusal(request, 401, "no-token", message)
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal

@@ -10,13 +10,12 @@ from gitloop.errors import Blocked
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Usage, Worker
 from gitloop.receipts.store import Receipts
-from gitloop.runs import eventlog, live
+from gitloop.runs import eventlog, landed, live
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.view import RunView, TaskView, view
-from gitloop.web import graph
+from gitloop.web import graph, stamps
 
-_URGENCY = ("running", "waiting", "failed", "blocked", "cancelled", "done", "skipped", "pending")
-_MOST_IDLE = 2
+_URGENCY = ("failed", "blocked", "waiting", "running", "cancelled", "done", "skipped", "pending")
 _MOST_LISTED = 50
 _LOG_BYTES = 64 << 10
 
@@ -30,9 +29,10 @@ class Row(NamedTuple):
 class Shown(NamedTuple):
     log: EventLog
     run: RunView
-    rows: list[Row]  # what is going on comes first
+    rows: list[Row]  # what needs a person comes first
     counts: dict[str, int]
     drawing: graph.Drawing
+    stamp: str
 
     @property
     def usage(self) -> Usage | None:
@@ -47,6 +47,7 @@ class Runs:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self._logs: dict[str, EventLog] = {}
+        self._reconciled: dict[str, str | None] = {}  # at which tip of its target, by run
         self._ended: dict[str, str] = {}  # when, by the tips of complete runs
 
     def every(self) -> list[EventLog]:
@@ -56,7 +57,7 @@ class Runs:
         return list(map(self.log, names[:_MOST_LISTED]))
 
     def recent(self) -> list[Shown]:
-        """Those that are going or wait for a person, and the last few of the others."""
+        """The unfinished ones, as `status` lists them, and the last that has finished."""
         tips = self.repo.refs(eventlog.PREFIX)
         logs = []
         for name, tip in tips.items():
@@ -77,22 +78,25 @@ class Runs:
         logs.sort(
             key=lambda log: (bool(log.supervisor), log.state.at if log.supervisor else log.events[-1].at), reverse=True
         )
-        idle = [
-            log for log in logs if not log.supervisor and all(t.state != "waiting" for t in log.state.tasks.values())
-        ]
-        return [show(log) for log in logs if log not in idle[_MOST_IDLE:]]
+        return list(map(show, logs))
 
     def log(self, name: str) -> EventLog:
         if name not in self._logs:
             self._logs[name] = eventlog.choose(self.repo, name)
-        self._logs[name].refresh()
-        return self._logs[name]
+        log = self._logs[name]
+        run = log.refresh()
+        tip = self.repo.branch(run.target)
+        if tip and tip != self._reconciled.get(name) and not run.complete and not log.supervisor:
+            landed.reconcile(log)  # as `status` does: a person may have landed a task, or rolled one back
+            self._reconciled[name] = tip
+        return log
 
 
 def show(log: EventLog) -> Shown:
     run = view(log)
     rows = [_row(log, task) for task in sorted(run.tasks, key=lambda task: _URGENCY.index(task.state))]
-    return Shown(log, run, rows, Counter(row.task.state for row in rows), _drawing(log.state.graph))
+    counts = Counter(row.task.state for row in rows)
+    return Shown(log, run, rows, counts, _drawing(log.state.graph), stamps.of_run(log))
 
 
 _drawing = lru_cache(8)(graph.draw)

@@ -1,0 +1,162 @@
+"""The target's past as a person looks through it: what each landing changed, who made it, and what became of it."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from typing import NamedTuple
+from unicodedata import normalize
+
+from gitloop.errors import command
+from gitloop.escapes import ledger, notes
+from gitloop.escapes.record import Escape
+from gitloop.git import target as targets
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.policy import commands, load
+from gitloop.receipts import history
+from gitloop.receipts.merged import Merged
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts, Stored
+from gitloop.records import readable
+from gitloop.tasks import record as tasks
+from gitloop.tasks import saved
+
+
+class Entry(NamedTuple):
+    """A landing, a rollback, a merged pull request, or a commit without a receipt."""
+
+    commit: str
+    found: Stored | Merged | None
+
+    @property
+    def receipt(self) -> Receipt | None:
+        if isinstance(self.found, Merged):
+            return self.found.as_landing()
+        return self.found.receipt if self.found else None
+
+
+def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[str] = ()) -> Iterator[Entry]:
+    """Newest first: those that changed one of the paths, and that mention all of the words."""
+    for commit, found in history.entries(repo, target):
+        entry = Entry(commit, found)
+        if paths and not any(_is_within(file, path) for file in _files(repo, entry) for path in paths):
+            continue
+        text = _plain(_all_text(repo, entry)) if words else ""
+        if all(_plain(word) in text for word in words):
+            yield entry
+
+
+def _files(repo: Repo, entry: Entry) -> list[str]:
+    if receipt := entry.receipt:
+        return [file.path for file in receipt.files]
+    return trees.changed_paths(repo, trees.before(repo, entry.commit), entry.commit)
+
+
+def _is_within(file: str, path: str) -> bool:
+    """`path` is a file, a folder or a pattern, as git takes it."""
+    file, path = (normalize("NFC", readable(each)) for each in (file, path))
+    return path == "." or f"{file}/".startswith(f"{path}/") or fnmatchcase(file, path)
+
+
+def _plain(text: str) -> str:
+    return normalize("NFC", text).casefold()
+
+
+def _all_text(repo: Repo, entry: Entry) -> str:
+    receipt = entry.receipt
+    parts = [entry.commit, *_files(repo, entry)]
+    for commit in filter(repo.is_commit, receipt.covers if receipt else [entry.commit]):
+        parts += [repo.message(commit), *repo.author(commit)]
+    if receipt:
+        parts += filter(None, [receipt.id, receipt.name, receipt.intent, receipt.reason, receipt.by])
+        parts += filter(None, [receipt.worker.name, *(approval.by for approval in receipt.approvals)])
+    return "\n".join(parts)
+
+
+def failed_after_merge(repo: Repo, landing: Receipt) -> Receipt | None:
+    """Its last post-merge run, if that failed."""
+    beside = (stored.receipt for stored in Receipts(repo).on(landing.commit))
+    runs = (each for each in beside if each.kind == "post-merge" and each.landing == landing.id)
+    last = max(runs, key=lambda each: each.at, default=None)
+    return last if last and last.outcome == "failed" else None
+
+
+class Details(NamedTuple):
+    """What a receipt doesn't hold itself. For a rollback, the last four are of the landing that it took back."""
+
+    authors: list[str]
+    landed_by: str | None
+    commands: dict[str, str]  # by the names of the checks
+    escapes: list[Escape]  # that it let in
+    landing: Receipt | None
+    failure: Receipt | None  # a post-merge run
+    rollback: Receipt | None
+    landed_again: Receipt | None
+
+    @property
+    def is_broken(self) -> bool:
+        """It failed a post-merge check, and is still on the target."""
+        return bool(self.failure and not self.rollback)
+
+
+def details(repo: Repo, target: str, receipt: Receipt) -> Details:
+    landing = receipt if receipt.kind == "landing" else None
+    if receipt.kind == "rollback":
+        beside = (stored.receipt for stored in Receipts(repo).on(receipt.reverts or receipt.commit))
+        landing = next((each for each in beside if each.id == receipt.landing), None)
+    related = [stored.receipt for stored in history.about(repo, landing, target)] if landing else []
+    rollback = next((each for each in related if each.kind == "rollback"), None)
+    work = [commit for commit in reversed(receipt.commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
+    return Details(
+        authors=list(dict.fromkeys(repo.author(commit)[0] for commit in work)) if receipt.kind != "rollback" else [],
+        landed_by=_landed_by(repo, receipt),
+        commands=_commands(repo, receipt),
+        escapes=_escapes(repo, target, receipt),
+        landing=landing,
+        failure=failed_after_merge(repo, landing) if landing else None,
+        rollback=rollback,
+        landed_again=_landed_again(repo, target, rollback) if rollback else None,
+    )
+
+
+def _landed_by(repo: Repo, receipt: Receipt) -> str | None:
+    """A receipt of 0.1.0 doesn't say. But a merge or a revert that gitloop made has its caller as the author."""
+    is_callers = receipt.moves_target and receipt.strategy in ("merge", None) and repo.is_commit(receipt.commit)
+    return receipt.by or (repo.author(receipt.commit)[0] if is_callers else None)
+
+
+def _commands(repo: Repo, receipt: Receipt) -> dict[str, str]:
+    """From the policy that judged it, if this clone has that."""
+    policies = (load.usable(repo, commit) for commit in (receipt.base, receipt.commit) if repo.is_commit(commit))
+    policy = next((each for each in policies if each and each.hash == receipt.policy), None)
+    return {name: commands.text(check.run) for name, check in policy.config.checks.items()} if policy else {}
+
+
+def _escapes(repo: Repo, target: str, receipt: Receipt) -> list[Escape]:
+    if receipt.kind not in ("landing", "proposal"):
+        return []
+    tip = targets.followed(repo, target)
+    recorded = ledger.read(repo, tip).escapes
+    every = [*recorded.values(), *notes.pending(repo, recorded, tip)]
+    return [each for each in every if each.of in receipt.covers or (each.link and each.link.receipt == receipt.id)]
+
+
+def _landed_again(repo: Repo, target: str, rollback: Receipt) -> Receipt | None:
+    since = takewhile(lambda entry: entry.commit != rollback.commit, entries(repo, target))
+    landings = [entry.receipt for entry in since if entry.receipt and entry.receipt.kind == "landing"]
+    again = [each for each in landings if rollback.commit in each.restores or each.name == rollback.name]
+    return again[-1] if again else None
+
+
+def way_back(repo: Repo, landing: Receipt, rollback: Receipt) -> tuple[str, str]:
+    """Where the work of a landing that was rolled back is kept, and how to land it again once it is repaired."""
+    name = landing.name
+    land = command("git", "loop", "land", name)
+    if tasks.find(repo, name):
+        return f"in the task {name}", land
+    if not landing.task and repo.resolve(name):
+        return f"on the branch {name}", land
+    if saved.newest(repo, name):
+        return f"as the saved task {name}", f"{command('git', 'loop', 'restore', name)} && {land}"
+    revert = rollback.commit[:12]
+    return f"in the history of {landing.target}", f"git loop start again-{revert} -- git revert --no-edit {revert}"
