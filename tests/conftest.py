@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import CHECK, CONFIG, LINES, UNIT, Folder, spawned
 from hypothesis import settings
+from serving import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -70,6 +71,19 @@ def browser(needs, tmp_path):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
+
+
+@pytest.fixture
+def visit(repo, browser):
+    """Opens a page of the repository's dashboard."""
+    server = Server.start(repo)
+    browser.get(server.url)
+
+    def go(path):
+        browser.get(f"http://127.0.0.1:{server.port}{path}")
+
+    go.server = server
+    return go
 
 
 @pytest.fixture

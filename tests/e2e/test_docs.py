@@ -51,10 +51,9 @@ def test_the_readmes_team_commands(repo, clone):
 
 
 def test_the_route_to_a_pull_request(repo, clone):
-    for name in ("cart", "menu"):
-        repo.task(name, {name: "x"})
-    follow(repo, "docs/teams.md", "git branch next")
-    assert {"cart", "menu"} <= set(repo.at("../origin.git").files("next")) - set(repo.files())
+    repo.task("cart", {"cart": "x"})
+    follow(repo, "docs/teams.md", "git loop propose cart")
+    assert "cart" in set(repo.at("../origin.git").files("loop/cart")) - set(repo.files())
 
 
 def test_from_a_fix_to_a_rule(repo):

@@ -96,7 +96,7 @@ def test_three_rounds_with_a_merge_a_squash_and_a_rebase(team, browser, tmp_path
     for said in ("Test the limit itself", "landed as: limit", "tested", "holds", "<b>bold</b>"):
         assert said in comment.text
     for part in (description, comment):
-        alive = part.find_elements("css selector", "a:not(.anchor):not(.commit), b, img, .emoji")
+        alive = part.find_elements("css selector", "a:not(.anchor):not([href*='/commit/']), b, img, .emoji")
         assert [each.get_attribute("outerHTML") for each in alive] == []
     merge(number, "rebase")
 

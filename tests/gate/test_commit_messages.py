@@ -39,7 +39,7 @@ def test_a_squash_keeps_trailers_where_git_reads_them(repo):
     message = repo.git("log", "-1", "--format=%B")
     assert message.count(SIGNED) == 1
     assert "Note: this is prose.\nIt goes on." in message
-    assert repo.loop("verify").status == 0
+    assert repo.loop("verify", "main^..main").status == 0
 
 
 def test_a_rebase_keeps_authors_dates_trailers_and_empty_commits(repo):

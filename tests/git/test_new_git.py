@@ -28,7 +28,7 @@ def test_hooks_in_the_config_are_treated_like_hooks_in_files(repo):
 
 
 def test_a_day_in_a_reftable(repo):
-    repo.configure(UNIT + SMOKE)
+    begun = repo.configure(UNIT + SMOKE)
     if not repo.has(".git/reftable"):
         repo.git("refs", "migrate", "--ref-format=reftable")
     assert repo.loop("init").status == 0
@@ -42,7 +42,7 @@ def test_a_day_in_a_reftable(repo):
     repo.git("merge", "plain", check=False)
     assert not repo.has("plain.txt")
     assert sorted(repo.tasks()) == ["bad", "late"]
-    assert repo.loop("verify").status == repo.loop("gc").status == 0
+    assert repo.loop("verify", f"{begun}..main").status == repo.loop("gc").status == 0
     repo.git("fsck")
     assert not repo.has(".git/refs/gitloop")
 

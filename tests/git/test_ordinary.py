@@ -4,6 +4,8 @@ import pytest
 from harness import LANDED, UNIT, finish, pause, wait_for
 from plans import plan, task
 
+SETUP = UNIT + '[worktree]\nsetup = "./setup.sh"\n'
+
 
 @pytest.fixture
 def crlf(repo):
@@ -60,7 +62,7 @@ def test_git_crypt(repo, needs):
     ],
 )
 def test_a_setup_that_installs_hooks_leaves_other_worktrees_alone(repo, install):
-    repo.configure('setup = "./setup.sh"\n' + UNIT, {"setup.sh": f"#!/bin/sh\n{install}\n"})
+    repo.configure(SETUP, {"setup.sh": f"#!/bin/sh\n{install}\n"})
     repo.loop("init")
 
     def hooks():
@@ -77,7 +79,7 @@ def test_a_setup_that_installs_hooks_leaves_other_worktrees_alone(repo, install)
 
 def test_hooks_are_put_back_after_a_crash_in_setup(repo, tmp_path):
     script = f'#!/bin/sh\necho gone > "$(git rev-parse --git-common-dir)/hooks/pre-commit"\n{pause(tmp_path)}\n'
-    repo.configure('setup = "./setup.sh"\n' + UNIT, {"setup.sh": script})
+    repo.configure(SETUP, {"setup.sh": script})
     repo.write({".git/hooks/pre-commit": "#!/bin/sh\n: mine\n"})
     starting = repo.spawn("start", "cart")
     wait_for((tmp_path / "begun").exists)

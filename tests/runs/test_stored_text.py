@@ -1,6 +1,7 @@
 """What a run keeps of its plan and its workers' words."""
 
 import plans
+from harness import finish
 from plans import plan, task
 
 SECRET = "hunter2-hunter2-hunter2"
@@ -22,10 +23,12 @@ def test_a_long_summary_does_not_block_the_tasks_that_need_it(repo):
 
 
 def test_a_second_next_leaves_a_live_index_lock(repo):
-    repo.loop("run", plan(repo, {"id": "a", "worker": "manual", "prompt": "Write"}))
+    runner = repo.spawn("run", plan(repo, {"id": "a", "worker": "manual", "prompt": "Write"}))
+    plans.until(repo, a="waiting")
     work = repo.at(repo.loop("next").data["path"])
     work.write({"a.txt": "half"})
     repo.loop("rework", "a")
+    plans.until(repo, a="waiting")
     lock = work.path / work.git("rev-parse", "--git-path", "index.lock")
     lock.touch()
     assert repo.loop("next").code == "checkout-busy"
@@ -33,3 +36,5 @@ def test_a_second_next_leaves_a_live_index_lock(repo):
     lock.unlink()
     assert repo.loop("next").status == 0
     assert work.read("a.txt") == "half"
+    repo.loop("halt")
+    finish(runner)

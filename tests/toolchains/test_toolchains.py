@@ -1,6 +1,7 @@
 """With the config that `init` writes: a good change lands, a break in any member doesn't, nor an emptied test."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -127,6 +128,49 @@ def test_only_an_edit_that_weakens_a_test_is_held(online, name):
         online.branch(f"edit-{number}", table.files_after(case))
         verdicts[case] = online.loop("check", f"edit-{number}").verdict
     assert verdicts == dict.fromkeys(table.honest, ("passed", None, 0)) | dict.fromkeys(table.weakening, HELD)
+
+
+ODD = "it's $(touch x) [a+b]"
+JS = (
+    "part#.js",
+    "export const value = 42;\n",
+    "test/area#.test.js",
+    'import assert from "node:assert";\nimport { value } from "../part#.js";\n'
+    f'describe("area #", () => {{ test("{ODD}", () => assert.equal(value, 42)); test("other", () => {{}}); }});\n',
+)
+PARTS = {
+    "node": JS,
+    "vitest": JS,
+    "jest": JS,
+    "go": (
+        "p#/p.go",
+        "package p\n\nconst Value = 42\n",
+        "p#/p_test.go",
+        'package p\n\nimport "testing"\n\nfunc TestOther(t *testing.T) {}\n\n'
+        f'func TestValue#(t *testing.T) {{ t.Run("{ODD}", func(t *testing.T) {{ if Value != 42 {{ t.Fail() }} }}) }}\n',
+    ),
+    "rust": (
+        "part#.txt",
+        "42",
+        "tests/area#.rs",
+        '#[test]\nfn other() {}\n#[test]\nfn value#() { assert_eq!(include_str!("../part#.txt").trim(), "42"); }\n',
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_a_bad_batch_takes_two_whole_runs(online, name):
+    table, program, prepare = TABLES[name]
+    head = {"node": "node:test", "vitest": "vitest"}.get(name)
+    head = f'import {{ describe, test }} from "{head}";\n' if head else ""
+    parts = [[re.sub(r"#(?!\[)", str(number), each) for each in PARTS[name]] for number in range(4)]
+    files = {path: text for source, code, test, body in parts for path, text in ((source, code), (test, head + body))}
+    begin(online, Project([program], table.files | files, {}, prepare))
+    for number, (source, code, _, _) in enumerate(parts):
+        online.branch(f"b{number}", {source: broken(code) if number % 2 else f"{code}\n".encode()})
+    ran = online.text("land", "b0", "b1", "b2", "b3")
+    assert sorted(each["name"] for each in online.receipts()) == ["b0", "b2"]
+    assert len(re.findall(r"(?m)^unit on .*: (passed|failed) \(", ran.err)) == 2, ran.err
 
 
 @pytest.mark.parametrize("name", ["pnpm", "yarn-1", "yarn-4", "bun"])

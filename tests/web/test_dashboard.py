@@ -2,9 +2,10 @@
 
 import plans
 import pytest
+from browsing import as_phone, in_scheme, press, text
 from harness import CHECK, UNIT, wait_for
 from plans import hold, release, task
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from serving import Server
 
@@ -12,22 +13,8 @@ pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script>"
 
 
-def text(browser, selector="main"):
-    return browser.execute_script("return document.querySelector(arguments[0])?.textContent ?? ''", selector)
-
-
 def until(browser, **states):
     wait_for(lambda: all(text(browser, f".is-{state}[data-task={name}]") for name, state in states.items()))
-
-
-def press(browser, label):
-    """By keyboard alone."""
-    wait_for(lambda: browser.find_elements(By.XPATH, f"//form[not(@aria-busy)]/button[.='{label}']"))
-    for _ in range(80):
-        if browser.switch_to.active_element.text == label:
-            return ActionChains(browser).send_keys(Keys.ENTER).perform()
-        ActionChains(browser).send_keys(Keys.TAB).perform()
-    raise AssertionError(f"Tab never reaches {label}")
 
 
 def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
@@ -68,9 +55,7 @@ def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
     pages = [
         link.get_property("href") for link in browser.find_elements(By.CSS_SELECTOR, "nav a, #landings li a, th a")
     ]
-    browser.execute_cdp_cmd(
-        "Emulation.setDeviceMetricsOverride", {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    )
+    as_phone(browser)
     seen = ""
     for page in pages:
         browser.get(page)
@@ -87,9 +72,7 @@ def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
 
     colours = set()
     for scheme in ("light", "dark"):
-        browser.execute_cdp_cmd(
-            "Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
-        )
+        in_scheme(browser, scheme)
         colours.add(browser.find_element(By.TAG_NAME, "body").value_of_css_property("background-color"))
     assert len(colours) == 2
     server.process.kill()
