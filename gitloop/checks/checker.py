@@ -137,10 +137,16 @@ class Checker:
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)
             mended = [test for test in last.failed_tests if test in run.passed_tests]
             run.result.flaky_tests = list(dict.fromkeys([*last.flaky_tests, *mended]))
-        outcome: str = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
-        outcome = "read" if only and only.only_lists else outcome
-        progress.say(f"{label}: {outcome} ({run.result.duration_ms / 1000:.1f} s)")
+        progress.say(f"{label}: {_outcome(run, only)} ({run.result.duration_ms / 1000:.1f} s)")
         return run
+
+
+def _outcome(run: CheckRun, only: Selection | None) -> str:
+    if only and only.only_lists:
+        return "read"
+    if only and run.skipped_tests and not run.passed_tests and not run.failures:
+        return "skipped"
+    return "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
 
 
 def _need(config: Config, check: Check, where: Site) -> Need:

@@ -92,7 +92,7 @@ def declare(
         reply.suggest("git loop escape learn")
         return
     if record.of and record.needs == "check" and not record.check and not record.waiver:
-        reply.warn("It can't land yet: add a test that fails without the fix, and name its check with --promote.")
+        reply.warn("It can't land yet: name the check that fails without the fix, with --promote.")
         first_check = next(iter(proving.available_checks(repo, here)), None)
         if first_check:
             reply.suggest(command("git", "loop", "escape", "learn", "--promote", first_check))

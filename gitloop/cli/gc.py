@@ -8,10 +8,12 @@ import typer
 
 from gitloop.cli.options import Context, begin, hear_from_forges, shell_of
 from gitloop.display.text import size
+from gitloop.errors import listing
 from gitloop.landing import gc as collector
 from gitloop.landing import recovery
 from gitloop.landing.gc import Collected
 from gitloop.runs import abandoned
+from gitloop.tasks.proposals import PROPOSALS, state_of
 from gitloop.tasks.saved import KEPT_DAYS
 
 _FOLDERS_SHOWN = 10
@@ -36,6 +38,9 @@ def gc(
         done.saved = collector.saved_folders(repo, done)
     reply.data = msgspec.structs.asdict(done)
     reply.line("\n".join(_removals(done, dry_run=dry_run, purge=purge)) or "Nothing to remove.")
+    unheard = [each.name for each in PROPOSALS.all(repo).values() if state_of(repo, each) == "pushed"]
+    if unheard:
+        reply.line(f"Proposed, and not seen merged: {listing(unheard)}. After a merge, run `git fetch` first.")
     if done.saved:
         total = size(sum(folder.bytes for folder in done.saved))
         reply.line(f"Saved files take {total} in {Path(done.saved[0].path).parent}:")

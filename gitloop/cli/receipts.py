@@ -40,8 +40,9 @@ def log(
         reply.line(
             f"No landing on {target} changed {listing(wanted)}." if wanted else f"Nothing has landed on {target} yet."
         )
-    receipts = (each.as_landing() if isinstance(each, Merged) else each.receipt for each in moves)
-    reply.table([row(receipt, repo.subject(receipt.commit)) for receipt in receipts])
+    receipts = [each.as_landing() if isinstance(each, Merged) else each.receipt for each in moves]
+    undone = {receipt.landing for receipt in receipts}
+    reply.table([row(each, landings.summary(repo, each), is_undone=each.id in undone) for each in receipts])
 
 
 def _merge_facts(found: Merged) -> dict[str, object]:

@@ -5,6 +5,7 @@ from gitloop.display import holds
 from gitloop.display.text import one_line
 from gitloop.errors import command, listing
 from gitloop.gate.result import STATUS, Result
+from gitloop.policy.load import CONFIG
 
 _MARKS = {
     **dict.fromkeys(["landed", "passed", "updated", "proposed"], "✓"),
@@ -19,11 +20,7 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     """`status` replaces the outcome's usual exit status."""
     reply.data.setdefault("results", []).append(result)
     status = STATUS[result.outcome] if status is None else status
-    decision = (
-        holds.whose_decision(command("git", "loop", "approve", result.name))
-        if result.outcome == "held" and result.holds
-        else ""
-    )
+    decision = _decision(result) if result.outcome == "held" and result.holds else ""
     summary = f"{result.name}: {result.message}"
     reply.conclude(status, result.code or result.outcome, f"{summary}. {decision}" if decision else summary)
     label = f"{result.outcome} ({result.code}): " if status else ""
@@ -48,3 +45,9 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     stood_still = alone and result.target and status and not result.commit and reply.command != "hooks"
     if result.next:
         reply.suggest(*result.next, lead=f"  {result.target} is unchanged. " if stood_still else "  ")
+
+
+def _decision(result: Result) -> str:
+    # An approved change to the config is checked again, under its own policy.
+    fails = any(check.status == "failed" for check in result.checks) and CONFIG not in result.files
+    return holds.whose_decision(command("git", "loop", "approve", result.name), fails=fails)

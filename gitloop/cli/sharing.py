@@ -107,7 +107,7 @@ def verify(
     reply.line(f"✗ {message}")
     reply.conclude(1, "gap", message)
     may_be_elsewhere = any(gap.code == "ungated" for gap in found.gaps) and remotes.names(repo)
-    ways = ["git loop sync"] if may_be_elsewhere else []
+    ways = ["git loop sync"] if may_be_elsewhere and "git loop sync" not in reply.next else []
     ways += (
         [command("git", "loop", "verify", "--check", *filter(None, [commits]))] if found.unchecked and not check else []
     )

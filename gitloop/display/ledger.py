@@ -72,7 +72,7 @@ def whole(report: Report) -> Page:
         _by_worker(report),
         _counts("By proof", report.by_proof),
         _counts("By link", report.by_link),
-        _counts("What the gate caught", report.caught),
+        _counts("What the gate caught", report.caught, "a change counts once for each reason"),
         _flaky(report),
         _flaky_tests(report),
         _rules(report),
@@ -159,7 +159,7 @@ def _summary(report: Report) -> list[str]:
     if not report.records:
         lines.append("`git loop escape backfill` proposes records from history.")
     if report.few_cases:
-        lines.append(f"That is fewer than {ENOUGH} cases: too few to show a pattern.")
+        lines.append(f"That is fewer than {ENOUGH} escapes: too few to show a pattern.")
     return lines
 
 

@@ -14,7 +14,7 @@ from gitloop.workers.limits import amount
 Facts = Iterator[tuple[str, str | None]]
 
 
-def row(receipt: Receipt, subject: str) -> list[str]:
+def row(receipt: Receipt, summary: str, *, is_undone: bool = False) -> list[str]:
     kind = "pull request" if receipt.strategy == BY_FORGE else receipt.kind
     if receipt.strategy == BY_FORGE and receipt.checked_tree != receipt.tree:
         kind += ", never checked"
@@ -22,8 +22,8 @@ def row(receipt: Receipt, subject: str) -> list[str]:
         kind += ", approved"
     if any(check.flaky for check in receipt.checks):
         kind += ", flaky"
-    summary = receipt.reason or receipt.intent or subject.removeprefix(f"Land {receipt.name}").removeprefix(": ")
-    summary = summary or counted(len(receipt.commits), "commit")
+    if is_undone:
+        kind += ", rolled back"
     return [receipt.commit[:7], utc(receipt.at), kind, receipt.name, one_line(summary, 60)]
 
 
@@ -89,7 +89,7 @@ def _gate(receipt: Receipt, commands: dict[str, str]) -> Facts:
     if receipt.outcome:
         yield "outcome", f"{receipt.outcome} ({receipt.code})" if receipt.code else receipt.outcome
     yield "reason", receipt.reason
-    yield "undoes", receipt.landing
+    yield "undoes", f"{receipt.landing} ({receipt.name})" if receipt.landing else None
     yield "restores", listing(f"what {revert[:7]} reverted" for revert in receipt.restores)
     yield "files", listing((change.path for change in receipt.files), 10)
     yield "resolved", listing(receipt.resolved, 10)

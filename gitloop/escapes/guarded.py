@@ -77,8 +77,11 @@ class GuardedFix:
     def _own(self, diff: list[FileDiff], *, tests: bool) -> list[FileDiff]:
         return [file for file in diff if readable(file.path) in self.paths and self.is_test(file.path) == tests]
 
+    def code_edited_by(self, diff: list[FileDiff]) -> list[FileDiff]:
+        return self._own(diff, tests=False)
+
     def undone_by(self, diff: list[FileDiff]) -> Undone | None:
-        own = self._own(diff, tests=False)
+        own = self.code_edited_by(diff)
         others = [file for file in diff if file not in own and self._is_code(file.path)]
         found = undoing.undone(self.repo, self._code, [*own, *others]) if own else None
         return found._replace(files=own) if found else None
@@ -150,7 +153,7 @@ class GuardedFix:
         moved = []
         if self.weakened_by(diff, counting_moves=True):
             moved += [file for file in diff if self.is_test(file.path)]
-        if self._own(diff, tests=False):
+        if self.code_edited_by(diff):
             lines = set().union(*(self._new_lines(file) for file in self._code))
             moved += [file for file in diff if self._is_code(file.path) and not lines.isdisjoint(self._new_lines(file))]
         names = (readable(file.path) for file in moved if file.after != ABSENT)

@@ -120,7 +120,14 @@ def _candidate(
         combined = combined._replace(tree=fixes.with_moves_followed(combined.tree))
     receipt_id = new_id()
     made = commits.make(
-        repo, base.merging, change, base.commit, combined, policy.config.strategy, receipt_id if to_land else None
+        repo,
+        base.merging,
+        change,
+        base.commit,
+        base.history.landings,
+        combined,
+        policy.config.strategy,
+        receipt_id if to_land else None,
     )
     approvals.note_candidate()
     return Candidate(

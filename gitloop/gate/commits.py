@@ -8,7 +8,7 @@ from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import TRAILER
+from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.records import readable
 from gitloop.tasks import lineage
 
@@ -26,16 +26,20 @@ def make(
     merging: Callable[[], Git],
     change: Change,
     tip: str,
+    landings: list[Receipt],
     combined: Combined,
     strategy: str,
     receipt: str | None,
 ) -> Made:
-    """Without a `receipt` id the commit is only for checking, and needs neither an identity nor a signature."""
+    """`landings` are the branch's earlier ones.
+
+    Without a `receipt` id the commit is only for checking, and needs neither an identity nor a signature.
+    """
     commits = repo.ahead([change.head], tip, *combined.landed)
     parents = [tip, change.head] if strategy == "merge" else [tip]
     if receipt is None:
         return Made(repo.scratch_commit(combined.tree, *parents), commits)
-    work = [commit for commit in reversed(commits) if len(repo.parents(commit)) < 2]
+    work = _work(repo, commits)
     intent = " ".join((change.task.intent or "").split()) if change.task else ""
     trailers = [revert.trailer for revert in combined.restores]
     if strategy != "merge":  # the commit in which `update` brought work back doesn't reach the target
@@ -46,7 +50,11 @@ def make(
         made = rebase.replay(repo, merging(), tip, combined.tree, work, [*trailers, f"{TRAILER}: {receipt}"])
         return Made(made[0], commits, tuple(made))
     author = change.author
-    if strategy == "squash" and work:
+    if strategy != "merge":  # work that comes back after a rollback keeps its authors and its messages
+        heads = {revert.head for revert in combined.restores if not revert.partial}
+        earlier = [commit for landing in landings if landing.head in heads for commit in _work(repo, landing.commits)]
+        work = list(dict.fromkeys([*earlier, *work]))
+    if strategy != "merge" and work:
         author, *others = dict.fromkeys(map(repo.author, work))
         paragraphs, kept = _squashed(repo, work, intent)
         trailers = list(
@@ -61,6 +69,11 @@ def make(
     return Made(repo.commit(combined.tree, parents, message, author), commits)
 
 
+def _work(repo: Repo, commits: list[str]) -> list[str]:
+    """Oldest first, and without merges."""
+    return [commit for commit in reversed(commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
+
+
 def _squashed(repo: Repo, work: list[str], intent: str) -> tuple[list[str], list[str]]:
     """The paragraphs of one message for all these commits, and their trailers, which git reads only at the end."""
     asked = "".join(f"{commit}\n" for commit in work).encode()
@@ -68,7 +81,7 @@ def _squashed(repo: Repo, work: list[str], intent: str) -> tuple[list[str], list
     blocks = dict(zip(work, repo.git.fields("log", *options, input=asked), strict=True))
     leading = _leading(repo, work)
     messages = []
-    for commit in sorted(work, key=leading.__ne__):
+    for commit in [leading, *(each for each in work if each != leading)]:
         text, _, last = repo.message(commit).strip().rpartition("\n\n")
         moved = {"".join(line.split()) for line in blocks[commit].splitlines()}
         rest = (line for line in last.split("\n") if not text or "".join(line.split()) not in moved)

@@ -62,8 +62,8 @@ class FixGuard:
             # If the proof was gone already, this change is not the one to ask about.
             before = catching.catches(checker, fix.check, self.base, fix.span, files)
             if before or (before is None and self._has_test(fix)):
-                lost.append((fix, weakened))
-        return Reproved(proofs, self._hold(PROOF_LOST, "with its tests, the bug of {} could come back unnoticed", lost))
+                lost.append((fix, [*weakened, *fix.code_edited_by(self.diff)]))
+        return Reproved(proofs, self._hold(PROOF_LOST, "no test catches the bug of {} any more", lost))
 
     def _hold(self, code: str, wording: str, held: list[tuple[GuardedFix, list[FileDiff]]]) -> Hold | None:
         if not held:

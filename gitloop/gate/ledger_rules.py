@@ -243,7 +243,7 @@ class LedgerRules:
         else:
             policy = load.usable(self.repo, self.tip)
             way = [command(*learn, "--promote", name) for name in (policy.config.checks if policy else ())][:1]
-            advice = "Add a test that fails without the fix, and name its check with --promote"
+            advice = "It needs a test that fails without the fix. Name that test's check with --promote"
         message = f"escape {record.id} ({record.label or 'unlabelled'}) is not proven: {proof.reason}. {advice}"
         message += f"; or a person can let an urgent fix through: `{command(*learn)} --waive REASON`"
         raise self._refusal("escape-unproven", message, [ledger.path_of(record)], *way)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -87,14 +87,17 @@ def trace(checker: Checker, run: CheckRun, commit: tuple[str, str], base: tuple[
     return Traced(red=[test for test in tests if test in before.failures])
 
 
-def pass_at(checker: Checker, run: CheckRun, commit: str, subject: str) -> bool:
-    """Whether the tests that failed in `run` pass there, going by a few of them."""
+def outcome_at(checker: Checker, run: CheckRun, commit: str, subject: str) -> Literal["pass", "fail", "unknown"]:
+    """What the tests that failed in `run` do there, going by a few of them."""
     name = run.result.name
     check = checker.config.checks[name]
     if not is_possible(check, run) or run.result.tree == checker.repo.tree(commit):
-        return False
+        return "unknown"
     sample = selection.spread(run.failures, _SAMPLE)
-    return set(sample) <= set(checker.rerun(commit, name, check, subject, Selection(sample)).passed_tests)
+    there = checker.rerun(commit, name, check, subject, Selection(sample))
+    if set(sample) <= set(there.passed_tests):
+        return "pass"
+    return "fail" if all(fails_alike(test, run, there) for test in sample) else "unknown"
 
 
 def with_flaky_tests_rerun(checker: Checker, run: CheckRun, commit: str, subject: str) -> CheckRun:

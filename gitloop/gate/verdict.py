@@ -42,17 +42,28 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
             result.files = list(candidate.resolved)
             explain(checker.repo, change, result, candidate.base, candidate.restores)
         case Cause.CHECK_FAILED:
-            message = wording.failed(run, f"{change.target} + {change.name}")
-            if checker.has_passed(change.head, checker.config.checks[run.result.name]):
-                message += f" (it passes on {change.name} alone)"
-            elif reruns.pass_at(checker, run, change.head, f"{change.name} alone"):
-                message += f" (those tests pass on {change.name} alone)"
-            result = wording.about(run, "rejected", "check-failed", message)
-            result.files = [file.path for file in candidate.diff]
-            explain(checker.repo, change, result, candidate.base, candidate.restores)
+            result = _check_failed(checker, candidate, run)
         case cause:
             raise AssertionError(f"{cause} has no wording")
     result.checks = [each.result for each in evaluation.runs]
+    return result
+
+
+def _check_failed(checker: Checker, candidate: Candidate, run: CheckRun) -> Result:
+    change = candidate.change
+    result = wording.about(run, "rejected", "check-failed", wording.failed(run, f"{change.target} + {change.name}"))
+    result.files = [file.path for file in candidate.diff]
+    if checker.has_passed(change.head, checker.config.checks[run.result.name]):
+        result.message += f" (it passes on {change.name} alone)"
+    else:
+        alone = reruns.outcome_at(checker, run, change.head, f"{change.name} alone")
+        if alone == "pass":
+            result.message += f" (those tests pass on {change.name} alone)"
+        elif alone == "fail" and not candidate.restores:  # so no other landing has a part in it
+            result.message += f" (those tests fail on {change.name} alone too)"
+            result.next = [change.cd_command(checker.repo)]
+            return result
+    explain(checker.repo, change, result, candidate.base, candidate.restores)
     return result
 
 

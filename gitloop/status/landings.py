@@ -73,6 +73,23 @@ def _all_text(repo: Repo, entry: Entry) -> str:
     return "\n".join(parts)
 
 
+def summary(repo: Repo, receipt: Receipt) -> str:
+    """What it is about. The subject of a merge of several commits only names the change."""
+    subject = repo.subject(receipt.commit).removeprefix(f"Land {receipt.name}").removeprefix(": ")
+    told = receipt.reason or receipt.intent or subject
+    if told:
+        return told
+    work = _work(repo, receipt)
+    if len(work) > 1:
+        return f"{repo.subject(work[0])}, and {len(work) - 1} more"
+    return "its work again, after a rollback" if receipt.restores else "".join(map(repo.subject, work))
+
+
+def _work(repo: Repo, receipt: Receipt) -> list[str]:
+    """Oldest first, and without merges."""
+    return [commit for commit in reversed(receipt.commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
+
+
 def failed_after_merge(repo: Repo, landing: Receipt) -> Receipt | None:
     """Its last post-merge run, if that failed."""
     beside = (stored.receipt for stored in Receipts(repo).on(landing.commit))
@@ -106,7 +123,7 @@ def details(repo: Repo, target: str, receipt: Receipt) -> Details:
         landing = next((each for each in beside if each.id == receipt.landing), None)
     related = [stored.receipt for stored in history.about(repo, landing, target)] if landing else []
     rollback = next((each for each in related if each.kind == "rollback"), None)
-    work = [commit for commit in reversed(receipt.commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
+    work = _work(repo, receipt)
     return Details(
         authors=list(dict.fromkeys(repo.author(commit)[0] for commit in work)) if receipt.kind != "rollback" else [],
         landed_by=_landed_by(repo, receipt),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gitloop.display.holds import parts as parts_of
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import HeldPart
@@ -48,7 +49,7 @@ def card(repo: Repo, ask: Ask, most: int) -> Card:
     head = ask.about.head or ""
     holds = ask.about.holds or ([ask.about.hold] if ask.about.hold else [])
     files = tuple(dict.fromkeys(file for hold in holds for file in hold.files))
-    parts = [part for hold in holds for part in hold.parts]
+    parts = [part for of_hold in parts_of(holds) for part in of_hold]
     if not repo.is_commit(head):
         return Card(ask, [], parts, None, None)
     base = repo.merge_base(repo.branch(ask.target) or head, head) or head

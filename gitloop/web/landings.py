@@ -12,6 +12,7 @@ from gitloop.errors import LoopError, UsageError
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
+from gitloop.policy.load import CONFIG
 from gitloop.receipts import history, merged
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts, Stored
@@ -64,11 +65,12 @@ def _listing(repo: Repo, target: str, first: str, search: str, tip: str, notes: 
 
 def _row(repo: Repo, entry: Entry, undone: set[str | None]) -> Row:
     receipt = entry.receipt
-    subject = repo.subject(entry.commit)
     if not receipt:
         at = datetime.fromtimestamp(repo.time(entry.commit), UTC).isoformat()
-        return Row(entry.commit, at, subject or "(no message)", "", [("waiting", "no receipt")])
-    _, _, kinds, name, summary = receipts.row(receipt, subject)
+        had_a_policy = trees.oid_at(repo, trees.before(repo, entry.commit), CONFIG)
+        badge = ("waiting" if had_a_policy else "pending", "no receipt")
+        return Row(entry.commit, at, repo.subject(entry.commit) or "(no message)", "", [badge])
+    _, _, kinds, name, summary = receipts.row(receipt, landings.summary(repo, receipt))
     badges = [("failed" if kind == "rollback" else "waiting", kind) for kind in kinds.split(", ") if kind != "landing"]
     is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, receipt))
     marks = [

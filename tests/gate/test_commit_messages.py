@@ -66,3 +66,23 @@ def test_a_commit_in_another_encoding(repo, strategy):
     assert [each["outcome"] for each in repo.land("good", "enc").data["results"]] == ["landed", "landed"]
     assert "日本語①" in repo.git("log", "-1", "--encoding=UTF-8", "--format=%s")
     assert "日本語①" in repo.text("log").out
+
+
+@pytest.mark.parametrize("strategy", ["squash", "rebase"])
+def test_work_that_lands_again_after_a_rollback_keeps_its_message(repo, strategy):
+    repo.configure(f'strategy = "{strategy}"\n' + UNIT)
+    repo.start("export").commit({"a.txt": "x"}, f"feat: export\n\n{SIGNED}")
+    assert repo.land("export").verdict == LANDED
+    assert repo.loop("rollback").status == 0
+    assert "landing, rolled back" in repo.text("log").out
+    assert repo.land("export").verdict == LANDED
+    assert repo.git("log", "-1", "--format=%s") == "feat: export"
+    assert SIGNED in trailers(repo)
+
+
+def test_the_log_names_a_merge_of_several_commits_by_the_first(repo):
+    task = repo.start("export")
+    task.commit({"a.txt": "x"}, "Export as CSV")
+    task.commit({"b.txt": "x"}, "Quote commas")
+    repo.land("export")
+    assert "Export as CSV, and 1 more" in repo.text("log").out

@@ -73,7 +73,7 @@ class _Guard:
 
     def holds(self, run: CheckRun | None) -> Iterator[Hold]:
         lost = self._lost_by_report(run) if self.check.names_its_tests and run else None
-        failing = self._failing_old_tests() if self.edited else None
+        failing = self._failing_old_tests(lost.lost_tests if lost else ()) if self.edited else None
         yield from filter(None, (lost, failing))
         if self.edited and not lost:
             yield from filter(None, [self._lost_by_text() or self._lost_doc_tests()])
@@ -112,7 +112,7 @@ class _Guard:
         reason = f"doc tests that {self.target} runs are now gone or switched off: {listing(f.path for f in held)}"
         return Hold(CODE, reason, held, [parts.of_file(self.repo, file) for file in held]) if held else None
 
-    def _failing_old_tests(self) -> Hold | None:
+    def _failing_old_tests(self, named_already: tuple[str, ...]) -> Hold | None:
         restored = self._old_tests()
         if not restored:
             return None
@@ -129,7 +129,7 @@ class _Guard:
         held = [file for file in self.edited if file.path in restored]
         if run.passed or (not failed and self._only_follow_new_names(held)):
             return None
-        failing = f" ({listing(failed, 3)})" if failed else ""
+        failing = f" ({listing(failed, 3)})" if set(failed) - set(named_already) else ""
         paths = listing(file.path for file in held)
         reason = f'it edits {paths}, and check "{self.name}" fails with the copies from {self.target}{failing}'
         return Hold(CODE, reason, held, self._shown(failed, held))
