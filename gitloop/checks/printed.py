@@ -1,13 +1,18 @@
 """`report`: the tests that `go test -v`, `cargo test` or Jest names in its output. None writes JUnit XML by itself."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from gitloop.checks.junit import Report
 
 _GO_TEST = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \(")
 _GO_PACKAGE = re.compile(r"(?:ok  |FAIL)\t(\S+)")
+_GO_TURN = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")
+_GO_MESSAGE = re.compile(r" {4,}(?:\S+\.go:\d+: )?(.*)|(panic: .*)")
+_CARGO_OUTPUT = re.compile(r"---- (\S+) stdout ----")
+_CARGO_MESSAGE = re.compile(r"(?:panicked at .*:\n|^(?=Error: ))((?:(?!stack backtrace:|note: ).+\n)*)", re.MULTILINE)
 _CARGO_PROGRAM = re.compile(r"\s*Running .*?([\w-]+)-[0-9a-f]{16}")
 # A test's name has no space in it, unlike a doc test's, which holds a line number and so can't be followed.
 _CARGO_TEST = re.compile(r"test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)")
@@ -24,8 +29,9 @@ def read(runner: str, lines: list[str]) -> Report:
     def ending(*words: str) -> list[str]:
         return [name for name, word in tests if word in words]
 
-    messages = dict(_jest_failures(lines)) if runner == "jest" else {}
-    failed = [*ending("FAIL", "FAILED"), *messages]
+    messages = dict({"go": _go_messages, "cargo": _cargo_messages, "jest": _jest_failures}[runner](lines))
+    failed = list(messages) if runner == "jest" else ending("FAIL", "FAILED")
+    messages = {test: messages.get(test, "") for test in failed}
     skipped = tuple(ending("SKIP", "ignored"))
     return Report(ending("PASS", "ok"), failed, asserted=tuple(failed), skipped=skipped, messages=messages)
 
@@ -46,6 +52,23 @@ def _go(lines: list[str]) -> Iterator[tuple[str, str]]:
             tests = []
 
 
+def _go_messages(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """What each test has logged, without the line numbers. A test's messages include those of its subtests."""
+    said: dict[str, list[str]] = defaultdict(list)
+    test = ""
+    for line in lines:
+        if turn := _GO_TURN.match(line):
+            test = turn[1]
+        elif ended := _GO_TEST.match(line):
+            test = ended[2]
+        elif package := _GO_PACKAGE.match(line):
+            yield from ((f"{package[1]}::{name}", " ".join(texts)) for name, texts in said.items())
+            said.clear()
+        elif message := _GO_MESSAGE.match(line):
+            for name in accumulate(test.split("/"), "{}/{}".format):
+                said[name].append(message[1] or message[2] or "")
+
+
 def _cargo(lines: list[str]) -> Iterator[tuple[str, str]]:
     program = ""
     for line in lines:
@@ -53,6 +76,19 @@ def _cargo(lines: list[str]) -> Iterator[tuple[str, str]]:
             program = running[1]
         elif test := _CARGO_TEST.match(line):
             yield f"{program}::{test[1]}", test[2]
+
+
+def _cargo_messages(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """The panic of each test that failed, or the error that it returned."""
+    program = ""
+    for place, line in enumerate(lines):
+        if running := _CARGO_PROGRAM.match(line):
+            program = running[1]
+        elif test := _CARGO_OUTPUT.match(line):
+            later = (lines[each] for each in range(place + 1, len(lines)))
+            output = takewhile(lambda each: each != "failures:" and not _CARGO_OUTPUT.match(each), later)
+            message = _CARGO_MESSAGE.search("".join(f"{each}\n" for each in output))
+            yield f"{program}::{test[1]}", " ".join(message[1].split()) if message else ""
 
 
 def _jest(lines: list[str]) -> Iterator[tuple[str, str]]:

@@ -47,7 +47,10 @@ def _with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Itera
 
 
 def _tells_apart(checker: Checker, name: str, broken: str, mended: str, test_files: list[str]) -> bool | None:
-    """Those files first, if the check can run just some. Only the whole check can show that nothing catches it."""
+    """Whether the check fails on `broken` and passes on `mended`. None if it can't tell.
+
+    The fix's test files run first, but only the whole check can show that nothing catches the bug.
+    """
     check = checker.config.checks[name]
     files = tuple(filter(sources.is_test_program, test_files))
     found = None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gitloop.escapes import sources, terms
 from gitloop.escapes.fix import Fix
 from gitloop.git import lines, trees
-from gitloop.git.lines import Hunk, Origin
+from gitloop.git.lines import BlamedLine, Hunk
 from gitloop.git.repo import Repo
 
 # Bounds on the work, so that a large fix stays quick.
@@ -126,7 +126,7 @@ class ClueFinder:
             if commit not in self.ignored
         ]
 
-    def _behind(self, origin: Origin, probe: _Probe) -> Iterator[tuple[Origin, float]]:
+    def _behind(self, origin: BlamedLine, probe: _Probe) -> Iterator[tuple[BlamedLine, float]]:
         """Share a line's blame with earlier commits, where the last one left alone the part that the fix is about."""
         share = 1.0
         for _ in range(_MOST_STEPS if probe.kind == "changed-line" else 1):
@@ -139,7 +139,7 @@ class ClueFinder:
             share *= 1 - kept
         yield origin, share
 
-    def _earlier(self, origin: Origin, changed: list[str]) -> tuple[Origin, float] | None:
+    def _earlier(self, origin: BlamedLine, changed: list[str]) -> tuple[BlamedLine, float] | None:
         """The line that this one replaced, and how much of the blame stays with the commit that replaced it."""
         if not origin.previous:
             return None
@@ -165,7 +165,7 @@ class ClueFinder:
         earlier = lines.blame(self.git, parent, path, [number], self.ignored).get(number)
         return (earlier, kept) if earlier else None
 
-    def _hunk_of(self, origin: Origin) -> Hunk | None:
+    def _hunk_of(self, origin: BlamedLine) -> Hunk | None:
         """The hunk that wrote a line."""
         if not origin.previous:
             return None

@@ -106,7 +106,7 @@ class FixTests:
         return matcher([*(config.worktree.setup_inputs or ()), *config.protect, *config.protect_keys])(path)
 
     def _todays_setup(self, commit: str) -> dict[str, Entry]:
-        """But for files that the fix changes, since the bug may be in those."""
+        """The lock files and test settings of today, except those that the fix changes: the bug may be in one."""
         later = trees.changes(self._repo, commit, self.fix.old)
         return {
             file.path: file.after

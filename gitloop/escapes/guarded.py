@@ -90,7 +90,7 @@ class GuardedFix:
         return sources.is_product(path) and not self.is_test(path) and not sources.is_generated(path)
 
     def weakened_by(self, diff: list[FileDiff], *, counting_moves: bool = False) -> list[FileDiff]:
-        """Its test files, unless it is plain that the change leaves the proof as it was."""
+        """The proof's test files that this change may weaken."""
         own = [file for file in self._own(diff, tests=True) if not file.added] if self.check else []
         if not own:
             return []
@@ -103,7 +103,7 @@ class GuardedFix:
         return [] if all(_is_kept(test, new) for test in proving) else own
 
     def doubt_at(self, commit: str) -> Proof | None:
-        """If its proof may not hold there. This runs nothing, and goes by the landings that have tried it."""
+        """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
         if not self.check:
             is_undone = self.undone_by(self._changes(self.span.new, commit))
             return Proof(self.record.id, "unproven", "its fix has been undone") if is_undone else None

@@ -59,7 +59,7 @@ def _fixes(repo: Repo, selection: list[str]) -> Iterator[str]:
             continue
         diff = trees.changes(repo, trees.before(repo, commit), commit)
         source = (file for file in diff if sources.is_source(file.path) and sources.is_product(file.path))
-        has_record = any(ledger.holds(file.path) for file in diff)
+        has_record = any(ledger.is_ledger_path(file.path) for file in diff)
         has_tests = any(sources.is_test(file.path) for file in diff)
         if has_record or (len(diff) <= _MOST_FILES and has_tests and any(code.differs(repo, file) for file in source)):
             covered.update(repo.commits(commit, f"^{commit}^") if len(repo.parents(commit)) > 1 else ())

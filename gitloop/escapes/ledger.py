@@ -67,7 +67,7 @@ def by_id(items: dict[str, T], name: str, what: str) -> T:
     return items[found[0]]
 
 
-def holds(path: str) -> bool:
+def is_ledger_path(path: str) -> bool:
     return f"{path}/".startswith(LEDGER)
 
 
@@ -77,7 +77,9 @@ def read(repo: Repo, tree: str, *within: str) -> Ledger:
 
 def written_by(repo: Repo, changes: Iterable[FileDiff]) -> Ledger:
     """The files that a change adds or edits."""
-    return parse(_contents(repo, {c.path: c.after for c in changes if holds(c.path) and c.after != trees.ABSENT}))
+    return parse(
+        _contents(repo, {c.path: c.after for c in changes if is_ledger_path(c.path) and c.after != trees.ABSENT})
+    )
 
 
 def in_tree(repo: Repo, tree: str, *within: str) -> Contents:

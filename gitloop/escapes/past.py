@@ -15,8 +15,8 @@ from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
 from gitloop.receipts import merged
+from gitloop.receipts.by_tree import Match, TreeMatcher
 from gitloop.receipts.compliance import Compliance
-from gitloop.receipts.forge import Forge, Match
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks.lineage import RESTORES
@@ -35,10 +35,10 @@ class Past:
         self.target = target
         self.tip = tip
         self._receipts = Receipts(repo)
-        self._forge = Forge(repo, self._receipts, Compliance(repo))
+        self._by_tree = TreeMatcher(repo, self._receipts, Compliance(repo))
 
     @cached_property
-    def _arrivals(self) -> dict[str, str]:
+    def arrivals(self) -> dict[str, str]:
         """The commit that added each record."""
         options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
         quiet = ("--no-show-signature", "--root", "--format=%H")
@@ -69,7 +69,7 @@ class Past:
     def _landing(self, record: Escape) -> tuple[Span, list[str]] | None:
         """The one that brought the record, and the reverts that it undid."""
         path = ledger.path_of(record)
-        commit = self._arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
+        commit = self.arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
         if not commit:
             return None
         receipt = self.landing_of(record)
@@ -81,7 +81,7 @@ class Past:
     def landing_of(self, record: Escape) -> Receipt | None:
         """The one that brought the record, also if a forge has since squashed it."""
         path = ledger.path_of(record)
-        commit = self._arrivals.get(path)
+        commit = self.arrivals.get(path)
         if not commit:
             return None
         # After a fast-forward, the record and the fix may be separate commits of one landing.
@@ -91,7 +91,7 @@ class Past:
         proposed = merged.holding(self.repo, self.tip, commit)
         if proposed:
             return proposed.as_landing()
-        squashed = self._forge.recognise(commit, set())
+        squashed = self._by_tree.recognise(commit, set())
         landings = (each.receipt for each in squashed.chain) if isinstance(squashed, Match) else ()
         return next((each for each in landings if any(file.path == path for file in each.files)), None)
 

@@ -188,6 +188,8 @@ def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
         return "fails even with the fix"
     if old.not_found:
         return "can't start on the old code, which shows nothing"
-    if check.junit and not set(old.asserted) & set(new.passed_tests):
+    # Jest names the tests that pass only with --verbose.
+    mended = set(old.asserted) & set(new.passed_tests) if new.passed_tests else set(old.asserted)
+    if check.names_its_tests and not mended:
         return "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
     return ""

@@ -47,7 +47,7 @@ class Escape(Struct, kw_only=True):
     id: Id
     at: Time
     kind: Literal["escape"] = "escape"
-    origin: Literal["escape", "pre-existing", "external"] = "escape"
+    origin: Literal["escape", "pre-existing", "external"] = "escape"  # of the first kind, `of` is the commit
     source: Literal["declared", "backfill", "inferred", "rollback"] = "declared"
     summary: Text = ""
     reason: Text | None = None

@@ -12,10 +12,10 @@ from msgspec import Struct
 from gitloop.escapes import advice, evidence, ledger, notes, sources
 from gitloop.escapes.firing import Expander
 from gitloop.escapes.ledger import Ledger
+from gitloop.escapes.past import Past
 from gitloop.escapes.proof_states import ProofStates
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
-from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
 from gitloop.receipts import flaky, merged
 from gitloop.receipts.record import Proof, Receipt
@@ -110,7 +110,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         Entry(each, proofs.of(each), ledger.path_of(each) in landed, _days(each), proofs.has_tested_origin(each))
         for each in records
     ]
-    _name_landings(repo, tip, entries, moves)
+    _name_landings(repo, target, tip, entries, moves)
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
@@ -147,11 +147,11 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     )
 
 
-def _name_landings(repo: Repo, tip: str, entries: list[Entry], moves: list[Receipt]) -> None:
+def _name_landings(repo: Repo, target: str, tip: str, entries: list[Entry], moves: list[Receipt]) -> None:
     """Of each record's fix and origin. A fix that landed with its record is where the record's file came in."""
     by_commit = {commit: move for move in moves for commit in move.covers} if entries else {}
     by_id = {move.id: move for move in moves}
-    added = _adding_commits(repo, tip) if any(not entry.record.fix for entry in entries) else {}
+    added = Past(repo, target, tip).arrivals if any(not entry.record.fix for entry in entries) else {}
     for entry in entries:
         record = entry.record
         fix = record.fix or added.get(ledger.path_of(record))
@@ -161,20 +161,6 @@ def _name_landings(repo: Repo, tip: str, entries: list[Entry], moves: list[Recei
             entry.fix = Named(fix, repo.subject(fix) if repo.is_commit(fix) else "")
         origin = by_id.get((record.link and record.link.receipt) or "") or by_commit.get(record.of or "")
         entry.origin_landing = Named(origin.commit, origin.name) if origin else None
-
-
-def _adding_commits(repo: Repo, tip: str) -> dict[str, str]:
-    """On the target's own line, by the paths of the records. Of several, the newest."""
-    options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--no-show-signature", "--reverse")
-    listed = repo.git.text("log", *options, "--diff-filter=A", "--name-only", "--format=%H", tip, "--", ESCAPES)
-    added = {}
-    commit = ""
-    for line in listed.splitlines():
-        if "/" in line:
-            added[line] = commit
-        elif line:
-            commit = line
-    return added
 
 
 def _count(keys: Iterable[str]) -> dict[str, int]:

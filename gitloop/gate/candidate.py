@@ -234,7 +234,7 @@ def _edits_config(diff: list[FileDiff]) -> bool:
 def _guard(
     repo: Repo, approvals: Approvals, base: str, tree: str, diff: list[FileDiff], fixes: "FixGuard | None"
 ) -> list[Approval]:
-    """The guards that need no check. `evaluate` applies the one that does."""
+    """The guards that need no check. `evaluate` applies those that do."""
     change = approvals.change
     # A change to the config may be the one that repairs it.
     policy = load.usable(repo, base) if _edits_config(diff) else load.require(repo, change.target, base)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
-from gitloop.gate import assigned, reruns
+from gitloop.gate import assigned, flaky_tests, reruns
 from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused, Result, from_error, joined
 from gitloop.gate.test_edits import guard
@@ -152,11 +152,12 @@ def _run_checks(checker: Checker, subject: Subject, occasion: Occasion, known: K
 def _retried(checker: Checker, subject: Subject, check: Check, run: CheckRun) -> CheckRun:
     """Where it can, with only the tests that failed."""
     if run.failed and run.result.attempts <= check.retries_in_force:
-        broken, red = _trace(checker, subject, run)
-        before = checker.baseline(subject.base, run.result.name, check, subject.base_name, red) if red else None
-        if broken or (before and any(test in before.failures for test in red)):
+        broken, on_base = _trace(checker, subject, run)
+        before = checker.baseline(subject.base, run.result.name, check, subject.base_name, on_base) if on_base else None
+        if broken or (before and any(test in before.failures for test in on_base)):
+            # The reruns were its retries.
             return replace(run, result=replace(run.result, attempts=check.retries_in_force + 1))
-        run = reruns.with_flaky_tests_rerun(checker, run, subject.commit, subject.name)
+        run = flaky_tests.rerun_if_only_failures(checker, run, subject.commit, subject.name)
     return checker.retry(subject.commit, run.result.name, check, subject.name, run)
 
 
@@ -178,7 +179,9 @@ def _blame(checker: Checker, subject: Subject, occasion: Occasion, known: Known,
     # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
     if is_new and check.stage != "post-merge":
         return Cause.CHECK_ERROR if run.not_found else Cause.CHECK_FAILED
-    if known.base_passes or (not checker.has_passed(subject.base, check) and _trace(checker, subject, run).broken):
+    if known.base_passes:
+        return Cause.CHECK_FAILED
+    if not checker.has_passed(subject.base, check) and _trace(checker, subject, run).broken_by_change:
         return Cause.CHECK_FAILED
     before = checker.baseline(subject.base, name, check, subject.base_name)
     if before.passed:

@@ -31,7 +31,10 @@ class FixGuard:
         self.fixes = list(guarded.touched_by(repo, target, base, config, diff))
 
     def undone(self) -> Hold | None:
-        """What looks like an undoing may be a refactoring. If a test guards the fix, the checks decide that."""
+        """The hold for a change that does nothing but undo a fix, or that undoes one which no test guards.
+
+        Any other may be a refactoring, and the fix's test decides.
+        """
         found = [(fix, undone) for fix in self.fixes if (undone := fix.undone_by(self.diff))]
         held = [(fix, undone.files) for fix, undone in found if undone.is_all_it_does or not self._has_test(fix)]
         return self._hold(FIX_UNDONE, "it undoes the fix of {}", held)

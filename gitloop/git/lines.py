@@ -23,7 +23,7 @@ class Hunk(NamedTuple):
     is_new_file: bool
 
 
-class Origin(NamedTuple):
+class BlamedLine(NamedTuple):
     commit: str
     path: str
     line: int
@@ -98,7 +98,7 @@ def blame(
     ignore: Collection[str] = (),
     *,
     with_white_space: bool = False,
-) -> dict[int, Origin]:
+) -> dict[int, BlamedLine]:
     """Looks past changes of white space, and lines moved within a commit's files. Empty if git can't tell."""
     options = [f"-L{number},{number}" for number in sorted(numbers)] + [f"--ignore-rev={each}" for each in ignore]
     options += [] if with_white_space else ["-w"]
@@ -111,7 +111,7 @@ def blame(
     for line in output.split(b"\n"):
         if line.startswith(b"\t"):
             parent, _, earlier = fields.get(b"previous", b"").partition(b" ")
-            found[int(header[2])] = Origin(
+            found[int(header[2])] = BlamedLine(
                 header[0].decode(),
                 _name(fields[b"filename"]),
                 int(header[1]),

@@ -180,9 +180,13 @@ def _installation(repo: Repo) -> Iterator[Finding]:
     if not shutil.which("git-loop"):
         yield Finding("path", "warning", "git-loop is not on PATH, so `git loop` and the aliases won't work")
     folder = hooks.folders(repo)[0]
-    missing = [name for name in hooks.HOOKS if not hooks.is_installed(repo, folder / name)]
-    if missing and all(hooks.is_run_by_framework(repo, folder / name) for name in missing):
+    others = [name for name in hooks.HOOKS if not hooks.is_installed(repo, folder / name)]
+    missing = [name for name in others if not hooks.is_run_by_framework(repo, folder / name)]
+    if others and not missing:
         yield Finding("hooks", "ok", "run by pre-commit")
+    elif missing and missing != others:
+        message = f"pre-commit doesn't run {', '.join(f'gitloop-{name}' for name in missing)}. Add that to its config"
+        yield Finding("hooks", "warning", message, [f"pre-commit install -t {' -t '.join(missing)}"])
     elif missing:
         message = (
             f"not installed: {', '.join(missing)}. Landing works without, but plain commits and merges go unchecked"

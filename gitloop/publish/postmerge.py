@@ -142,7 +142,7 @@ def _find_guilty_by_reruns(
     places = [(landed.commit_after(each), landed.name_after(each)) for each in suspects]
     is_first = suspects[0] == landed.standing()[0]
     before = landed.base, f"{landed.target} before {suspects[0].change.name}"
-    tests = reruns.trace(checker, failure, places[-1], before).broken if is_first else ()
+    tests = reruns.trace(checker, failure, places[-1], before).broken_by_change if is_first else ()
     if not tests:
         return None
 

@@ -6,7 +6,7 @@ from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 from gitloop.publish.forges.choose import forge_of
-from gitloop.publish.forges.interface import MOST_CHARACTERS, Comment, Forge, PullRequest
+from gitloop.publish.forges.interface import MOST_CHARACTERS, Comment, Forge, NotFound, PullRequest
 from gitloop.tasks import proposals
 from gitloop.tasks.proposals import PROPOSALS, Proposal
 
@@ -48,16 +48,20 @@ def as_heard(proposal: Proposal, pull: PullRequest) -> Proposal:
 
 
 def refresh(repo: Repo) -> None:
-    """Ask about those that were open. If the forge doesn't answer, what it said last stands."""
+    """Ask about those that were not merged. If the forge doesn't answer, what it said last stands."""
     forges: dict[str, Forge | None] = {}
-    try:
-        for proposal in PROPOSALS.all(repo).values():
-            if proposal.number and proposal.state != "merged":
-                if proposal.remote not in forges:
-                    forges[proposal.remote] = forge_of(repo, proposal.remote, _QUICKLY)
-                forge = forges[proposal.remote]
-                heard = as_heard(proposal, forge.pull_request(proposal.number)) if forge else proposal
-                if heard != proposal and proposals.of_branch(repo, proposal.branch) == proposal:
-                    proposals.save(repo, heard)
-    except LoopError as error:
-        progress.say(f"Pull requests are shown as they were last seen: {error.message}")
+    for proposal in PROPOSALS.all(repo).values():
+        if not proposal.number or proposal.state == "merged":
+            continue
+        try:
+            if proposal.remote not in forges:
+                forges[proposal.remote] = forge_of(repo, proposal.remote, _QUICKLY)
+            forge = forges[proposal.remote]
+            heard = as_heard(proposal, forge.pull_request(proposal.number)) if forge else proposal
+            if heard != proposal and proposals.of_branch(repo, proposal.branch) == proposal:
+                proposals.save(repo, heard)
+        except NotFound as error:
+            progress.say(f"The pull request of {proposal.name} is shown as it was last seen: {error.message}")
+        except LoopError as error:
+            progress.say(f"Pull requests are shown as they were last seen: {error.message}")
+            return

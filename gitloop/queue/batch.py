@@ -96,7 +96,7 @@ class Batch:
         return [first, *(each for each in wanted if not each.step.retry or self._trials.has_run(each.commit))]
 
     def evaluate(self, stacks: list[Stacked]) -> None:
-        """Until one of them has its verdict. With `loop.jobs`, the others go on meanwhile."""
+        """Check these until one has its verdict. With `loop.jobs`, the others go on meanwhile."""
         done = stacks[0]
         runs: list[CheckRun] | None = None
         if self._trials.needs_run(done):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from gitloop.gate import reruns
+from gitloop.gate import flaky_tests, reruns
 from gitloop.queue import search
 from gitloop.queue.planner import Evaluate, Seen, State, Trial
 from gitloop.queue.rerunner import Rerunner
@@ -71,7 +71,7 @@ class Hints:
         checker = self._trials.checker_for(stacked.candidates[-1])
         if not reruns.is_possible(checker.config.checks[name], run):
             return state
-        if run.failures.keys() <= reruns.known_flaky(checker, name):
+        if run.failures.keys() <= flaky_tests.known(checker, name):
             return replace(state, in_doubt=failed)
         runner = self._runners.setdefault(
             (state.landed, name),

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 Trial = tuple[str, ...]
 # Once something has failed, and until more is known, expect one failure in about this many changes.
 _PRIOR = 14
-_SMALL = 16
+_SMALL = 16  # up to so many changes, bisecting is cheap: one recent failure is no reason for a smaller batch
 _MOST_EXPLORED = 60
 
 
@@ -91,51 +91,54 @@ def _without_culprits(state: State) -> Evaluate | Settle | None:
 def _by_whole_runs(state: State) -> Evaluate | Settle:
     pending = state.pending[: state.batch]  # a longer trial vouches for nothing yet, whatever speculation has found
     results = [state.result(pending[:size]) for size in range(1, len(pending) + 1)]
-    red = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
-    before_red = results if red is None else results[: red - 1]
-    green = max((size for size, seen in enumerate(before_red, 1) if seen), default=0)
+    # The length of the shortest beginning that has failed.
+    failing = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
+    before_failing = results if failing is None else results[: failing - 1]
+    green = max((size for size, seen in enumerate(before_failing, 1) if seen), default=0)
     if green:
         return Settle(pending[:green])
-    if red is None:
+    if failing is None:
         size = batch_size(state, len(pending))
         return Evaluate(state.landed + pending[:size], chance=_chance(state, size) if state.bad else 0.9)
-    if red == 1 or (pending[red - 1] in state.suspects and state.batch > 1):
-        return _accuse(state, red)
-    return Evaluate(state.landed + pending[: _split(state, red)])
+    if failing == 1 or (pending[failing - 1] in state.suspects and state.batch > 1):
+        return _accuse(state, failing)
+    return Evaluate(state.landed + pending[: _split(state, failing)])
 
 
-def _accuse(state: State, red: int) -> Evaluate | Settle:
-    """The first `red` changes fail, and the last of them is the likely cause."""
-    before = state.pending[: red - 1]
-    accused = state.pending[red - 1]
-    later = state.pending[red : state.batch + 1]
+def _accuse(state: State, failing: int) -> Evaluate | Settle:
+    """The first `failing` changes fail, and the last of them is the likely cause."""
+    before = state.pending[: failing - 1]
+    accused = state.pending[failing - 1]
+    later = state.pending[failing : state.batch + 1]
     others = next((place for place, each in enumerate(later) if each in state.suspects), len(later))
     without = before + later[: batch_size(replace(state, bad=state.bad + 1), others)]
     # If the rest passes, so does all before the accused: one run both clears that and lands the rest.
     passes = (before + later[:size] for size in range(len(later), -1, -1))
     cleared = next((trial for trial in passes if trial and state.batch > 1 and state.result(trial) is Seen.PASSED), ())
     if not cleared and (before or (state.batch > 1 and not state.target_is_green)):
-        if without and not state.result(without):
+        if without and not state.result(without):  # the run that would clear them has not been tried
             return Evaluate(state.landed + without, chance=0.7)
-        if before:
-            return Evaluate(state.landed + before[: _split(state, red) if before[-1] in state.suspects else red - 1])
-    if state.result(state.pending[:red]) is Seen.FAILED:
-        return Evaluate(state.landed + state.pending[:red], retry=True, chance=0.1)
+        if before:  # it failed too, so the first fault may be an earlier one
+            return Evaluate(
+                state.landed + before[: _split(state, failing) if before[-1] in state.suspects else failing - 1]
+            )
+    if state.result(state.pending[:failing]) is Seen.FAILED:  # nothing is rejected without its retries
+        return Evaluate(state.landed + state.pending[:failing], retry=True, chance=0.1)
     return Settle(cleared, (accused,))
 
 
-def _split(state: State, red: int) -> int:
-    """How many changes to try, when the first `red` fail."""
-    free = [size for size in range(1, red) if state.landed + state.pending[:size] in state.cached]
+def _split(state: State, failing: int) -> int:
+    """How many changes to try, when the first `failing` fail."""
+    free = [size for size in range(1, failing) if state.landed + state.pending[:size] in state.cached]
     if free:
         return free[-1]
-    hinted = [size for size in range(1, red) if state.pending[size - 1] in state.suspects]
+    hinted = [size for size in range(1, failing) if state.pending[size - 1] in state.suspects]
     if hinted:
         return hinted[0] if len(hinted) <= 3 else hinted[(len(hinted) - 1) // 2]
     # Halving has the best worst case for one fault. But the first of several comes early, so then lean that way.
-    half = 1 << (red - 1).bit_length() - 1
-    sizes = range(1, red) if state.bad or red > _SMALL else range(red - half, half + 1)
-    return min(sizes, key=lambda size: abs(1 + _chance(state, red) - 2 * _chance(state, size)))
+    half = 1 << ((failing - 1).bit_length() - 1)
+    sizes = range(1, failing) if state.bad or failing > _SMALL else range(failing - half, half + 1)
+    return min(sizes, key=lambda size: abs(1 + _chance(state, failing) - 2 * _chance(state, size)))
 
 
 def batch_size(state: State, waiting: int) -> int:

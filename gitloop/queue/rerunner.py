@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.gate import reruns
+from gitloop.gate import flaky_tests, reruns
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.evaluate import Subject
 from gitloop.queue.planner import Trial
@@ -24,7 +24,7 @@ class Rerunner:
 
     def tests_to_search_with(self, whole: CheckRun) -> list[str]:
         """Not those that are flaky, or that fail in another way by themselves."""
-        flaky = reruns.known_flaky(self._checker, self._name)
+        flaky = flaky_tests.known(self._checker, self._name)
         tests = [test for test in whole.failures if test not in flaky and self._fails_alike.get(test, True)]
         self._whole_runs |= dict.fromkeys(tests, whole)
         return tests

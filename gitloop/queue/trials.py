@@ -29,7 +29,7 @@ from gitloop.gate.result import Result
 from gitloop.gate.test_edits.files import edited_tests
 from gitloop.policy import commands
 from gitloop.policy.values import matcher
-from gitloop.queue import culprits, planner
+from gitloop.queue import planner, suspects
 from gitloop.queue.planner import Seen, Trial
 from gitloop.receipts.record import Probe
 
@@ -148,7 +148,7 @@ class Trials:
         top = candidates[-1]
         evaluation = self._evaluations[top.commit]
         if evaluation.failure:
-            return culprits.likely(self.checker_for(top), candidates, evaluation.failure)
+            return suspects.likely(self.checker_for(top), candidates, evaluation.failure)
         if evaluation.cause is Cause.TESTS_IN_DOUBT:
             return self._guard_suspects[top.commit]
         return [each for each in candidates if each.id == evaluation.culprit]

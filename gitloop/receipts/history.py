@@ -9,8 +9,8 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
 from gitloop.receipts import merged
+from gitloop.receipts.by_tree import Match, TreeMatcher
 from gitloop.receipts.compliance import Compliance
-from gitloop.receipts.forge import Forge, Match
 from gitloop.receipts.merged import Merged
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts, Stored
@@ -121,7 +121,7 @@ def _is_named(repo: Repo, landing: Receipt, rev: str) -> bool:
 def merged_by_forge(repo: Repo, commit: str) -> list[Stored]:
     """The landings that a commit without a receipt was made of, newest first."""
     receipts = Receipts(repo)
-    found = None if receipts.move_at(commit) else Forge(repo, receipts, Compliance(repo)).recognise(commit, set())
+    found = None if receipts.move_at(commit) else TreeMatcher(repo, receipts, Compliance(repo)).recognise(commit, set())
     return found.chain if isinstance(found, Match) else []
 
 

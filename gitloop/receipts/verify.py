@@ -11,8 +11,8 @@ from gitloop.git import signatures
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.load import CONFIG
+from gitloop.receipts.by_tree import TreeMatcher
 from gitloop.receipts.compliance import Compliance
-from gitloop.receipts.forge import Forge
 from gitloop.receipts.merged import Merged, Proposals
 from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.receipts.store import Flaw, Receipts, Stored
@@ -128,7 +128,7 @@ class _Verifier:
         self.allowed = allowed
         self.receipts = Receipts(repo)
         self.compliance = Compliance(repo)
-        self.forge = Forge(repo, self.receipts, self.compliance)
+        self.by_tree = TreeMatcher(repo, self.receipts, self.compliance)
         self.proposals = Proposals(repo)
         self.tip = tip
         self.later = {commit: repo.tree(commit) for commit in later}
@@ -162,7 +162,7 @@ class _Verifier:
         merged = self._not_yet_merged(commit, found) or self.proposals.ending_at(commit)
         if merged:
             return self._step_over(merged)
-        match = self.forge.recognise(commit, self.later_trees)
+        match = self.by_tree.recognise(commit, self.later_trees)
         if isinstance(match, Flaw):
             flaws.append(match)
         elif match:

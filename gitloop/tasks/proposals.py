@@ -31,8 +31,9 @@ def of_branch(repo: Repo, branch: str) -> Proposal | None:
 
 
 def of_task(repo: Repo, task: tasks.Task) -> Proposal | None:
-    """Under the name that its branch had then."""
-    return next((each for each in PROPOSALS.all(repo).values() if each.task == task.id), None)
+    """That of its branch. If the branch was renamed and not proposed since, that of an earlier name."""
+    own = [each for each in PROPOSALS.all(repo).values() if each.task == task.id]
+    return max(own, key=lambda each: (each.branch == task.branch, each.number or 0), default=None)
 
 
 def save(repo: Repo, proposal: Proposal) -> None:

@@ -154,7 +154,7 @@ def application(repo: Repo, target: str, port: int, token: str) -> Starlette:
         Route("/runs/{run}/{task}", site.page("task.html", board.task)),
         Route("/landings", site.page("landings.html", board.landings)),
         Route("/landings/from/{commit}", site.page("landings.html", board.landings)),
-        Route("/landings/{rev:path}", site.page("landing.html", board.landing)),
+        Route("/landings/{commit:path}", site.page("landing.html", board.landing)),
         Route("/ledger", site.page("ledger.html", board.ledger)),
         Route("/app.css", site.file(style, "text/css")),
         Route("/app.js", site.file((own / "app.js").read_bytes(), "text/javascript")),

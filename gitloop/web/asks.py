@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gitloop.display.holds import parts as parts_of
+from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import HeldPart
@@ -52,7 +53,7 @@ def card(repo: Repo, ask: Ask, most: int) -> Card:
     parts = [part for of_hold in parts_of(holds) for part in of_hold]
     if not repo.is_commit(head):
         return Card(ask, [], parts, None, None)
-    base = repo.merge_base(repo.branch(ask.target) or head, head) or head
+    base = repo.merge_base(targets.followed(repo, ask.target) if repo.branch(ask.target) else head, head) or head
     commits = [(repo.subject(each), repo.author(each)[0]) for each in repo.ahead([head], base)[:_MOST_COMMITS]]
     held = diffs.of_hold(repo, files, most) if files else None
     is_all = held and len(files) == len(trees.changes(repo, base, head))

@@ -21,7 +21,7 @@ from gitloop.receipts.store import Receipts
 from gitloop.runs import controls
 from gitloop.runs.overview import overview
 from gitloop.runs.view import view
-from gitloop.status.landings import details, way_back
+from gitloop.status.landings import Details, details, way_back
 from gitloop.tasks import proposals
 from gitloop.tasks import record as tasks
 from gitloop.web import asks, attention, diffs, landings, runs, stamps
@@ -156,7 +156,7 @@ class Board:
             "ask": asks.card(repo, asks.of_verdict(verdict), diffs.LONG) if verdict and is_held else None,
             "diff": diffs.of_page(repo, base, change.head, query.file),
             "details": past,
-            "way_back": way_back(repo, landing, past.rollback) if landing and past and past.rollback else None,
+            "way_back": self._way_back(past),
             "landed_diff": diffs.of_page(repo, landing.base, landing.commit, query.file) if landing else None,
             "pull_request": proposal and (proposal, proposals.state_of(repo, proposal)),
         }
@@ -181,7 +181,7 @@ class Board:
             "output": runs.output(log, name),
             "activity": [(at, text) for at, text in activity if text],
             "details": past,
-            "way_back": way_back(self.repo, landing, past.rollback) if landing and past and past.rollback else None,
+            "way_back": self._way_back(past),
         }
 
     def landings(self, query: Query, commit: str = "") -> dict[str, Any]:
@@ -189,11 +189,13 @@ class Board:
             raise UsageError("unknown-revision", "That is not a commit.", "git loop log")
         return {"listing": landings.listing(self.repo, self.target, commit, query.search), "search": query.search}
 
-    def landing(self, query: Query, rev: str) -> dict[str, Any]:
-        shown = landings.page(self.repo, self.target, rev, query.file)
-        past = shown.get("details")
-        is_undone = past and past.landing and past.rollback
-        return shown | {"way_back": way_back(self.repo, past.landing, past.rollback) if past and is_undone else None}
+    def landing(self, query: Query, commit: str) -> dict[str, Any]:
+        """`commit` is anything that `show` takes."""
+        shown = landings.page(self.repo, self.target, commit, query.file)
+        return shown | {"way_back": self._way_back(shown.get("details"))}
+
+    def _way_back(self, past: Details | None) -> tuple[str, str] | None:
+        return way_back(self.repo, past.landing, past.rollback) if past and past.landing and past.rollback else None
 
     def ledger(self, _: Query) -> dict[str, Any]:
         notes = [self.repo.ref(f"refs/notes/gitloop/{name}") for name in ("receipts", "escapes")]

@@ -38,4 +38,8 @@ class Slow(Generic[T]):
             self.trouble = ""
         except (LoopError, OSError) as error:
             self.trouble = str(error)
-        self._rests_until = time.monotonic() + _REST * (time.monotonic() - began)
+        except Exception:
+            self.trouble = "gitloop has a fault: see the server's output."
+            raise
+        finally:
+            self._rests_until = time.monotonic() + _REST * (time.monotonic() - began)

@@ -45,16 +45,18 @@ def test_real_files_fit_the_schemas(repo):
 
 
 @pytest.mark.slow
-def test_both_hooks_work_under_the_pre_commit_framework(repo, home):
+def test_the_hooks_work_under_the_pre_commit_framework(repo, home):
     home.git("init", "-q", "hooks")
     rev = home.at("hooks").commit({".pre-commit-hooks.yaml": (ROOT / ".pre-commit-hooks.yaml").read_bytes()})
-    hooks = [{"id": "gitloop-pre-commit"}, {"id": "gitloop-post-merge"}]
+    hooks = [{"id": f"gitloop-{name}"} for name in ("pre-commit", "post-merge", "post-commit")]
     config = json.dumps({"repos": [{"repo": f"{home.path}/hooks", "rev": rev, "hooks": hooks}]})
     before = repo.configure(UNIT + 'stage = "commit"\n', {".pre-commit-config.yaml": config})
     repo.branch("bad", {"bad.txt": "BROKEN"})
     repo.branch("good", {"good.txt": "fine"})
     repo.sh("pre-commit install -t pre-commit -t post-merge")
-    assert {each["message"] for each in repo.loop("doctor").data["findings"]} >= {"run by pre-commit"}
+    assert "pre-commit install -t post-commit" in repo.loop("doctor").json["next"]
+    repo.sh("pre-commit install -t post-commit")
+    assert "run by pre-commit" in [each["message"] for each in repo.loop("doctor").data["findings"]]
     repo.write({"app.txt": "BROKEN"})
     assert 'check "unit" failed' in repo.git("commit", "-am", "Bad", check=False).err
     assert repo.rev() == before

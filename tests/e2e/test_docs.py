@@ -52,7 +52,7 @@ def test_the_readmes_team_commands(repo, clone):
 
 def test_the_route_to_a_pull_request(repo, clone):
     repo.task("cart", {"cart": "x"})
-    follow(repo, "docs/teams.md", "git loop propose cart")
+    follow(repo, "docs/teams.md", "git config loop.remote origin ")
     assert "cart" in set(repo.at("../origin.git").files("loop/cart")) - set(repo.files())
 
 

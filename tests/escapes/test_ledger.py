@@ -175,8 +175,8 @@ def test_the_html_page_in_a_browser(repo, browser):
     repo.write({"../page.html": repo.text("escape", "report", "--format", "html").out.encode()})
     browser.set_window_size(400, 800)
     browser.get((repo.path.parent / "page.html").as_uri())
-    assert browser.title == "Escapes on main"
-    assert not browser.find_elements("css selector", "script, img, link, a")
+    assert browser.title.startswith("Escapes on main")
+    assert not browser.find_elements("css selector", "script, img, link, a:not([href^='#'])")
     assert "<script>document.title" in browser.find_element("tag name", "body").text
     review, flagged = browser.find_elements("css selector", "rect:not(.track)")[:2]
     assert review.rect["width"] == pytest.approx(2 * flagged.rect["width"], abs=2)

@@ -102,7 +102,8 @@ def test_check_bisects_the_landings_where_blame_is_wrong(repo):
     assert ranked(fix)[0] == repo.rev("b0")
     best = fix.loop("escape", "suspects", "--check", "unit").data["suspects"][0]
     assert (best["landing"], best["confidence"], best["evidence"][0]["kind"]) == ("b2", 1, "bisect")
-    fix.write({"tests/total": "test -e new\n", "new": "", "total.sh": "echo $(cat rate)\n"})
+    fix.write({"tests/total": "test -e new\n", "new": "x", "total.sh": "echo $(cat rate)\n"})
+    fix.git("add", "new")
     assert fix.loop("escape", "suspects", "--check", "unit").code == "never-passed"
     assert fix.loop("escape", "suspects", "--check", "unti").status == 2
 

@@ -103,3 +103,29 @@ def test_the_workflow_that_init_writes(repo, home, github, needs):
     assert "now has a receipt" in run("review", base, repo.rev(), repo.rev())
     run("receipts", base, repo.rev(), repo.rev())
     assert repo.loop("sync").status == repo.loop("verify", f"{base}..main").status == 0
+
+
+@pytest.mark.parametrize("url", ["git@github-work:owner/shop.git", "ssh://git@work:2222/owner/shop.git"])
+def test_an_ssh_alias_with_the_forges_address(repo, github, home, url):
+    repo.git("config", "--global", "--add", f"url.{home.path}/origin.git.insteadOf", url)
+    repo.git("remote", "set-url", "origin", url)
+    repo.git("config", "loop.forgeUrl", "https://github.com")
+    assert repo.task("cart", {"cart.txt": "x"}).loop("propose").result["url"].endswith("owner/shop/pull/1")
+
+
+def test_a_pull_request_that_is_gone_hides_no_other(repo, github):
+    for name in ("cart", "menu"):
+        repo.task(name, {f"{name}.txt": "x"}).loop("propose")
+    github.pulls[1]["state"] = "closed"
+    github.troubles = [(404, {}, {})]
+    assert [task["pull_request"]["state"] for task in repo.tasks().values()] == ["open", "closed"]
+
+
+def test_a_renamed_branch_has_its_newest_pull_request(repo, github):
+    task = repo.task("cart", {"cart.txt": "x"})
+    task.loop("propose")
+    github.pulls[0]["state"] = "closed"
+    repo.tasks()
+    task.git("branch", "-m", "zebra")
+    assert task.loop("propose").result["url"].endswith("/pull/2")
+    assert [each["pull_request"]["state"] for each in repo.tasks().values()] == ["open"]

@@ -22,13 +22,14 @@ def push(repo, name, files=None, *options):
 
 
 def test_two_clones_that_both_wrote_keep_everything(repo, clone):
+    repo.configure(UNIT + SMOKE)
     other, origin = clone("other"), repo.at("../origin.git")
     first = landed(repo, "a", {"a": "x"})["commit"]
     repo.git("push", "-q", "origin", "main")
     other.git("pull", "-q")
     other.git("notes", "--ref=gitloop/receipts", "add", "-m", "not even JSON", first)  # the same note, laid out flat
-    landed(other, "b", {"b": "x"})
-    other.loop("rollback")
+    other.branch("b", {"b.txt": "LATE"})
+    assert other.land("b").verdict == ROLLED_BACK
     other.git("config", "--add", "remote.origin.fetch", "+refs/notes/*:refs/notes/*")
     assert repo.loop("sync").data["receipts"] == {"received": 0, "sent": 1, "unsent": 0}
     before = origin.rev(NOTES)

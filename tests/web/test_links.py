@@ -51,7 +51,7 @@ def test_log_takes_paths_and_show_names_people(repo):
         landed(repo, name, {path: "x"})
 
     def names(folder, *paths):
-        return [each["name"] for each in folder.loop("log", *paths).data["receipts"]]
+        return [each["name"] for each in folder.text("log", "--json", *paths).data["receipts"]]
 
     assert names(repo, "shop") == names(repo, "./shop/") == names(repo.at("shop"), ".") == ["tax", "fees"]
     assert names(repo, "*.txt") == names(repo.at("shop"), "--", "fees.txt", "../shop.txt") == ["docs", "fees"]

@@ -9,7 +9,7 @@ from gitloop.checks import declared
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.escapes.code import content_of
-from gitloop.gate import reruns
+from gitloop.gate.test_edits import on_target
 from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
@@ -22,7 +22,7 @@ _MOST_FILES = 200
 def skips_new_tests(checker: Checker, base: str, runs: list[CheckRun]) -> bool:
     """In a batch, such a test may have run for the change that added it."""
     for run in (run for run in runs if run.skipped_tests):
-        before = reruns.tests_on_target(checker, base, run)
+        before = on_target.tests(checker, base, run)
         if set(run.skipped_tests) - set(before.skipped_tests):
             return True
     return False
@@ -41,7 +41,7 @@ def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]
         check = checker.config.checks[name]
         if not check.names_its_tests:
             continue
-        before = reruns.tests_on_target(checker, base, run).passed_tests
+        before = on_target.tests(checker, base, run).passed_tests
         new_tests = _NewTests(repo, check, base, before, run.passed_tests)
         below = base
         for change, commit in stack[:-1]:

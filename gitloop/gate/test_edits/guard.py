@@ -12,10 +12,10 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.errors import listing
-from gitloop.gate import parts, reruns, wording
+from gitloop.gate import parts, wording
 from gitloop.gate.hold import Hold
 from gitloop.gate.result import Refused
-from gitloop.gate.test_edits import files
+from gitloop.gate.test_edits import files, on_target
 from gitloop.git import lines, trees
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.values import matcher
@@ -79,7 +79,7 @@ class _Guard:
             yield from filter(None, [self._lost_by_text() or self._lost_doc_tests()])
 
     def _lost_by_report(self, run: CheckRun) -> Hold | None:
-        before = reruns.tests_on_target(self.checker, self.base, run)
+        before = on_target.tests(self.checker, self.base, run)
         if before.has_no_verdict:  # no refusal, since this change may be the one that repairs it
             progress.warn(
                 f'check "{self.name}" could not run on {self.target}, so tests that vanish would go unnoticed'

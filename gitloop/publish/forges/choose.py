@@ -33,16 +33,20 @@ class Address(NamedTuple):
 def address_of(repo: Repo, remote: str) -> Address | None:
     """By its URL as it is written, or else as `insteadOf` rewrites it."""
     written = repo.git.config(f"remote.{remote}.url") or ""
-    found = _parsed(written) or _parsed(repo.git.text("remote", "get-url", "--", remote, check=False))
+    rewritten = repo.git.text("remote", "get-url", "--", remote, check=False)
+    found = list(filter(None, map(_parsed, (written, rewritten))))
     site = repo.setting("loop.forgeurl")
-    return Address(site.rstrip("/"), found.project, True) if site and found else found
+    if site and found:
+        return Address(site.rstrip("/"), found[0].project, True)
+    # An SSH host without a dot is an alias, which says nothing of the forge's address.
+    return next((each for each in found if each.is_http or "." in each.host), None)
 
 
 def _parsed(url: str) -> Address | None:
     path = r"(?P<project>[^/:]+/[^/]+?)(\.git)?/*"
     if found := re.fullmatch(rf"(?P<site>https?://[^/\[\]]+(/.*)?)/{path}", url):
         return Address(found["site"], found["project"], True)
-    if found := re.fullmatch(rf"(ssh://)?([^/@]+@)?(?P<host>[\w-]+(\.[\w-]+)+)(:\d+/|:/?|(?(1)/|:)){path}", url):
+    if found := re.fullmatch(rf"(ssh://)?([^/@]+@)?(?P<host>[\w-]+(\.[\w-]+)*)(:\d+/|:/?|(?(1)/|:)){path}", url):
         return Address(f"https://{found['host'].replace('ssh.github.com', 'github.com')}", found["project"], False)
     return None
 

@@ -29,6 +29,10 @@ class ForgeError(Blocked):
     """Its code is forge-failed, forge-login or rate-limited."""
 
 
+class NotFound(ForgeError):
+    """The forge is there, but not what was asked for."""
+
+
 class Forge(Protocol):
     """Each method may raise `ForgeError`."""
 

@@ -12,7 +12,7 @@ import msgspec
 
 from gitloop import progress
 from gitloop.checks.redact import Redactor
-from gitloop.publish.forges.interface import Comment, ForgeError, PullRequest
+from gitloop.publish.forges.interface import Comment, ForgeError, NotFound, PullRequest
 from gitloop.records import encode
 
 T = TypeVar("T")
@@ -106,9 +106,10 @@ class RestForge(ABC):
     def own_comments(self, number: int) -> Iterator[Comment]:
         answer = self._patiently("GET", "user", None)
         # A CI job's token may not ask who it is. It writes as a bot, or on Gitea as this user.
-        me = self._read(answer, User).login if answer.status == 200 else "gitea-actions"
+        is_a_job = answer.status in (401, 403, 404)
+        me = "gitea-actions" if is_a_job else self._read(answer, User).login
         for each in self._pages(f"{self._root}/issues/{number}/comments", {}, _Comment):
-            if each.user and (each.user.login == me or (answer.status != 200 and each.user.type == "Bot")):
+            if each.user and (each.user.login == me or (is_a_job and each.user.type == "Bot")):
                 yield Comment(each.id, each.html_url, each.body)
 
     def comment(self, number: int, text: str, replacing: Comment | None = None) -> Comment:
@@ -144,7 +145,7 @@ class RestForge(ABC):
         if answer.status >= 300:
             hidden = " That may also mean that your login can't see it." if answer.status == 404 else ""
             message = f"{self.host} answered {answer.status} about {self.project}: {_said(answer)}.{hidden}"
-            raise ForgeError("forge-failed", message)
+            raise (NotFound if answer.status == 404 else ForgeError)("forge-failed", message)
         try:
             return msgspec.json.decode(answer.body, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -19,7 +19,7 @@ class Match(NamedTuple):
     base: str
 
 
-class Forge:
+class TreeMatcher:
     def __init__(self, repo: Repo, receipts: Receipts, compliance: Compliance) -> None:
         self.repo = repo
         self.receipts = receipts
