@@ -31,13 +31,13 @@ def test_two_clones_that_both_wrote_keep_everything(repo, clone):
     other.branch("b", {"b.txt": "LATE"})
     assert other.land("b").verdict == ROLLED_BACK
     other.git("config", "--add", "remote.origin.fetch", "+refs/notes/*:refs/notes/*")
-    assert repo.loop("sync").data["receipts"] == {"received": 0, "sent": 1, "unsent": 0}
+    assert repo.loop("sync").data["receipts"] == {"received": 0, "sent": 2, "unsent": 0}  # with its post-merge run
     before = origin.rev(NOTES)
-    assert other.loop("sync").data["receipts"] == {"received": 1, "sent": 3, "unsent": 0}
+    assert other.loop("sync").data["receipts"] == {"received": 2, "sent": 4, "unsent": 0}
     assert repo.loop("sync").data["escapes"]["received"] == 1
     assert repo.rev(NOTES) == other.rev(NOTES) == origin.rev(NOTES)
     assert origin.git("merge-base", before, NOTES) == before
-    assert len(repo.git("notes", "--ref=gitloop/receipts", "show", first).splitlines()) == 2
+    assert len(repo.git("notes", "--ref=gitloop/receipts", "show", first).splitlines()) == 3
     assert origin.refs("refs/notes") == ["refs/notes/gitloop/escapes", NOTES]
     assert not origin.refs()
     assert repo.loop("show", "b").status == repo.loop("escape", "report").status == 0  # of commits that it lacks

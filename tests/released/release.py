@@ -96,7 +96,7 @@ def _commands():
 
 def _routes():
     for route in application(Repo(HERE, HERE, None), "main", 1, "token").routes:
-        yield from (f"{method} {route.path_format}" for method in route.methods)
+        yield from (f"{method} {route.path}" for method in route.methods)
     for control in api.CONTROLS:
         yield from (
             f"POST /{control.__name__} takes {key}" for key in get_type_hints(control)["body"].__struct_fields__

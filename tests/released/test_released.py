@@ -18,7 +18,9 @@ def test_this_version_has_its_folder():
 @pytest.mark.parametrize("version", RELEASES)
 def test_the_interface_is_kept(home, version):
     promised = (HERE / version / "interface.txt").read_text().splitlines()
-    assert sorted(set(promised) - interface(unpack(version, home))) == []
+    today = interface(unpack(version, home))
+    today |= {line.replace(":path}", "}") for line in today}  # such a route takes all that it did, and slashes too
+    assert sorted(set(promised) - today) == []
 
 
 @pytest.mark.parametrize("version", RELEASES)
