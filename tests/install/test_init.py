@@ -1,3 +1,4 @@
+import json
 import tomllib
 
 import pytest
@@ -129,3 +130,19 @@ def test_init_warns_of_a_crate_outside_the_workspace(empty):
 def test_doctor_says_what_an_older_config_leaves_out(empty):
     empty.commit({"go.mod": "", "cart/go.mod": "", CONFIG: '[checks.unit]\nrun = "go test ./..."\n'})
     assert "the check leaves out cart" in empty.text("doctor").out
+
+
+@pytest.mark.parametrize(
+    ("script", "can_rerun"),
+    [
+        ("node --experimental-vm-modules node_modules/jest/bin/jest.js", True),
+        ("cross-env TZ=UTC NODE_OPTIONS='--a --b' jest --ci", True),
+        ("TZ=UTC npx vitest run", True),
+        ("node scripts/jest.js", False),
+        ("jest-like", False),
+    ],
+)
+def test_a_runner_is_known_however_it_is_started(empty, script, can_rerun):
+    empty.commit({"package.json": json.dumps({"scripts": {"test": script}})})
+    empty.loop("init", "--no-hooks")
+    assert ("\nrerun = " in empty.read(CONFIG)) == can_rerun

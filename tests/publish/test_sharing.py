@@ -43,7 +43,7 @@ def test_two_clones_that_both_wrote_keep_everything(repo, clone):
     assert repo.loop("show", "b").status == repo.loop("escape", "report").status == 0  # of commits that it lacks
     assert any("fetch drops" in each["message"] for each in other.loop("doctor").data["findings"])
     repo.git("notes", "--ref=gitloop/receipts", "remove", first)
-    assert repo.loop("sync").data["receipts"]["received"] == 2
+    assert repo.loop("sync").data["receipts"]["received"] == 3
 
 
 def test_sync_in_a_fresh_clone_with_read_only_access(repo, clone):

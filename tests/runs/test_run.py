@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 import pytest
 from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running, wait_for
@@ -106,7 +107,9 @@ def test_an_altered_contract_is_refused(repo):
 
 
 def test_a_large_brief_warns_and_an_oversized_one_is_refused(repo):
-    result = run(repo, task("a", prompt="word " * 20_000), task("b", needs=["a"], prompt="word " * 120_000))
+    big = f"""{sys.executable} -c 'print("{{\\"summary\\": \\"%s\\"}}" % ("x " * 300_000))' > "$GITLOOP_RESULT" """
+    fits_alone = "word " * 103_000
+    result = run(repo, task("a", big, prompt="word " * 20_000), task("b", needs=["a"], prompt=fits_alone))
     assert "brief is large" in result.json["warnings"][0]
     assert ending(result, "b") == ("failed", "brief-too-large", 0, 1)
 

@@ -113,7 +113,7 @@ def test_a_copied_environment_with_a_real_editable_install(online):
 TABLES = {
     "node": (edits.NODE, "npm", "true"),
     "vitest": (edits.VITEST, "npm", "npm install"),
-    "jest": (edits.JEST, "npm", "npm install"),  # without a report, so its tests are followed by their text
+    "jest": (edits.JEST, "npm", "npm install"),
     "go": (edits.GO, "go", "true"),
     "rust": (edits.RUST, "cargo", "cargo generate-lockfile"),
 }
@@ -166,10 +166,12 @@ def test_a_bad_batch_takes_two_whole_runs(online, name):
     parts = [[re.sub(r"#(?!\[)", str(number), each) for each in PARTS[name]] for number in range(4)]
     files = {path: text for source, code, test, body in parts for path, text in ((source, code), (test, head + body))}
     begin(online, Project([program], table.files | files, {}, prepare))
+    online.branch("first", {"notes.md": "x"})  # the target's own pass then comes from the cache
+    assert online.land("first").verdict == LANDED
     for number, (source, code, _, _) in enumerate(parts):
         online.branch(f"b{number}", {source: broken(code) if number % 2 else f"{code}\n".encode()})
     ran = online.text("land", "b0", "b1", "b2", "b3")
-    assert sorted(each["name"] for each in online.receipts()) == ["b0", "b2"]
+    assert sorted(each["name"] for each in online.receipts()) == ["b0", "b2", "first"]
     assert len(re.findall(r"(?m)^unit on .*: (passed|failed) \(", ran.err)) == 2, ran.err
 
 

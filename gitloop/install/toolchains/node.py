@@ -115,26 +115,34 @@ def _runner(manager: str, test: str, package: dict[str, Any]) -> _Runner | None:
     """How to test, if the runner can name its tests without another package."""
     script = test_script(package)
     steps = [step.strip() for step in script.split("&&")]
-    if "reporter" in script or re.search(r"[;|>]|NODE_OPTIONS", steps[-1]):
+    if "reporter" in script or re.search(r"[;|>]", steps[-1]):
         return None
     passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, test)  # or they take the options
-    if re.match(r"vitest\b", steps[-1]):
+    if _starts("vitest", steps[-1]):
         run = f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
         return _Runner(run, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')
     for place, step in enumerate(steps):
         # What comes before the runner may build what it tests. What comes after doesn't matter for a rerun.
         before = "".join(f"{each} && " for each in steps[:place])
         in_package = f'PATH="$PWD/node_modules/.bin:$PATH"; {before}'
-        if re.match(r"jest(\s|$)", step) and not re.search(r"[;|>]", step):
+        if _starts("jest", step) and not re.search(r"[;|>]", step):
             start = passing_on if place == len(steps) - 1 else in_package + step
             rerun = f'{start} --verbose --coverage=false -t {_PATTERN} --runTestsByPath "$@"'
             return _Runner(test, report="jest", rerun=rerun)
         others = [*steps[:place], *steps[place + 1 :]]
-        if re.match(r"node\b.* --test(\s|$)", step) and not any("test" in each for each in others):
+        is_taken = "NODE_OPTIONS" in script  # which would replace the reporters
+        if re.match(r"node\b.* --test(\s|$)", step) and not is_taken and not any("test" in each for each in others):
             named = step.replace("node", f"node {_NODE_REPORTERS} --test-name-pattern={_PATTERN}", 1)
             run = f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
             return _Runner(run, junit=_REPORT, rerun=in_package + named)
     return None
+
+
+def _starts(runner: str, step: str) -> bool:
+    """Also after variables, or through node, as Jest's docs advise for ES modules."""
+    variables = r"""(cross-env +)?(\w+=("[^"]*"|'[^']*'|\S*) +)*"""
+    launcher = r"(npx +|node( +--\S+)* +\S*node_modules/\S*?/)?"
+    return bool(re.match(rf"{variables}{launcher}{runner}(\.m?js)?(\s|$)", step))
 
 
 def test_script(package: dict[str, Any]) -> str:
