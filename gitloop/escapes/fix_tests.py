@@ -119,7 +119,7 @@ class FixTests:
             return Seen.UNCLEAR
         if test == _WHOLE:
             return self._seen_in_output(commit, run)
-        if test in run.passed_tests or (run.passed and not run.is_partial and self._check.report == "jest"):
+        if test in run.passed_tests or (run.passed and not run.is_partial and not self._check.names_passing_tests):
             return Seen.PASS
         if test not in run.failures:
             return Seen.ABSENT

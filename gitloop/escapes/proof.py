@@ -188,8 +188,7 @@ def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
         return "fails even with the fix"
     if old.not_found:
         return "can't start on the old code, which shows nothing"
-    # Jest names the tests that pass only with --verbose.
-    mended = set(old.asserted) & set(new.passed_tests) if new.passed_tests else set(old.asserted)
+    mended = set(old.asserted) & set(new.passed_tests) if check.names_passing_tests else set(old.asserted)
     if check.names_its_tests and not mended:
         return "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
     return ""

@@ -78,6 +78,11 @@ class Check(Struct, frozen=True, omit_defaults=True):
     def names_its_tests(self) -> bool:
         return bool(self.junit or self.report)
 
+    @property
+    def names_passing_tests(self) -> bool:
+        """Without --verbose, Jest names only those that fail."""
+        return "--verbose" in str(self.run) if self.report == "jest" else self.names_its_tests
+
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
     copy: list[str] = []

@@ -113,7 +113,7 @@ class Test:
         """What a runner's id says besides this test's name, such as a row's number. None if it lacks the name."""
         name = test_id if self.is_class else test_id.partition("::")[2] or test_id  # without its file or package
         for group in self.groups:
-            name = name.removeprefix(f"{group.name} > ")
+            name = name.removeprefix(f"{group.name} > ").removeprefix(f"{group.name} \u203a ")  # Vitest; Jest
         found = self._pattern.search(name)
         return None if not found else "".join([*found.groups(""), name[found.end() :]])
 

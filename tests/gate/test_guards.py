@@ -155,3 +155,11 @@ def test_junit_sees_a_test_that_is_skipped_from_outside_the_tests(repo):
     assert ran.verdict == TESTS_CHANGED
     assert "test_shop::test_b" in ran.result["message"]
     assert ran.result["files"] == ["shop.py"]
+
+
+def test_a_deleted_test_is_held_though_jest_names_no_test_that_passes(repo):
+    both = 'test("adds", () => expect(1 + 1).toBe(2));\ntest("takes", () => expect(2 - 1).toBe(1));\n'
+    config = '[checks.unit]\nrun = "echo PASS a.test.js"\nreport = "jest"\ntests = ["*.test.js"]\n'
+    repo.configure(config, {"a.test.js": both})
+    repo.branch("fewer", {"a.test.js": both.splitlines()[0]})
+    assert repo.land("fewer").verdict == ("held", "tests-changed", 1)

@@ -119,10 +119,12 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", [*TABLES, "jest --verbose"])
 def test_only_an_edit_that_weakens_a_test_is_held(online, name):
-    table, program, prepare = TABLES[name]
+    table, program, prepare = TABLES[name.split()[0]]
     begin(online, Project([program], table.files, {}, prepare))
+    if name == "jest --verbose":
+        online.configure(online.read(CONFIG).replace('\nrun = "npm test"', '\nrun = "npm test -- --verbose"'))
     verdicts = {}
     for number, case in enumerate(table.cases()):
         online.branch(f"edit-{number}", table.files_after(case))

@@ -39,7 +39,7 @@ def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]
     for run in runs:
         name = run.result.name
         check = checker.config.checks[name]
-        if not check.names_its_tests:
+        if not check.names_passing_tests:
             continue
         before = on_target.tests(checker, base, run).passed_tests
         new_tests = _NewTests(repo, check, base, before, run.passed_tests)

@@ -104,7 +104,7 @@ class Followed:
             is_shorter = successors and all(len(new.whole.rows) < len(old.whole.rows) for new in successors)
             has_lost_a_row = is_shorter and not old.whole.rows.keys() <= rows.keys()
             cannot_fail = successors and all(_can_no_longer_fail(old, new) for new in successors)
-            if has_lost_a_row or cannot_fail or not (self.check.names_its_tests or self._still_runs(old)):
+            if has_lost_a_row or cannot_fail or not (self.check.names_passing_tests or self._still_runs(old)):
                 found.append(old)
         return found
 

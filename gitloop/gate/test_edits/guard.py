@@ -72,7 +72,7 @@ class _Guard:
         return TestsInSource(self.followed)
 
     def holds(self, run: CheckRun | None) -> Iterator[Hold]:
-        lost = self._lost_by_report(run) if self.check.names_its_tests and run else None
+        lost = self._lost_by_report(run) if self.check.names_passing_tests and run else None
         failing = self._failing_old_tests(lost.lost_tests if lost else ()) if self.edited else None
         yield from filter(None, (lost, failing))
         if self.edited and not lost:
