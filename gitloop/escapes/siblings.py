@@ -1,8 +1,9 @@
 """A mistake is often made more than once in one commit. These are its other lines that resemble the fixed ones."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 from typing import NamedTuple
@@ -46,9 +47,16 @@ def find(repo: Repo, record: Escape, fix: Span) -> list[Sibling]:
     scored = []
     for path, number, text in islice(_surviving(repo, origin, fix), _MOST_WRITTEN):
         likeness, like = max((_likeness(text, each), each.text) for each in fixed)
-        if likeness >= _ALIKE and text not in written_by_fix:
+        if likeness < _ALIKE or text in written_by_fix:
+            continue
+        # The fix may say the same in another language, with a `const` before it.
+        if _is_part_of(text, mended) or not _is_part_of(text, written_by_fix):
             scored.append((likeness, Sibling(path, number, text, like)))
     return [sibling for _, sibling in sorted(scored, key=lambda pair: -pair[0])[:_MOST]]
+
+
+def _is_part_of(text: str, others: Iterable[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", other) for other in others)
 
 
 def _is_telling(line: str) -> bool:

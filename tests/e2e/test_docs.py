@@ -76,6 +76,7 @@ def test_the_readmes_transcripts_are_the_demos(home):
     ran = home.text("demo", TMPDIR=str(home.path))
     assert ran.status == 0
     assert not list(home.path.glob("gitloop-demo-*"))
+    assert "may have the same bug" not in ran.out  # the other copy of the fee is right
     shown = plain("".join(blocks("README.md", "console")))
     assert shown
     assert [line for line in shown if line not in plain(ran.out)] == []
