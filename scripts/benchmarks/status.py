@@ -79,6 +79,8 @@ def behind(folder: Path) -> None:
     for path in (*paths, repo):
         edit_line(path, 0)
     compare("and conflict with the target and each other", repo, quiet)
+    run(repo, "git", "commit-graph", "write", "--reachable")
+    compare("and with the commit-graph that `git gc` writes", repo, quiet)
 
 
 if __name__ == "__main__":
