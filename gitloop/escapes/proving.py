@@ -6,7 +6,7 @@ from gitloop import progress
 from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.errors import Blocked, UsageError, command, did_you_mean
-from gitloop.escapes import evidence, fix_tests, learn, origin
+from gitloop.escapes import evidence, fix_tests, learn, origin, untested
 from gitloop.escapes.past import Past, Span
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
@@ -70,6 +70,8 @@ def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Esc
         progress.warn(f"That origin is wrong, so this can't land: {finding.reason}. To find the right one: {search}")
     else:
         progress.say(f"Its origin is {finding.state}: {finding.reason}.")
+    if finding.state == "untested":
+        untested.remember(repo, policy.config, commit, fix, record.check)
     return replace(record, origin_tested=finding.state == "tested")
 
 

@@ -8,7 +8,7 @@ from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing
-from gitloop.escapes import evidence, firing, ledger, notes, origin, surface, work
+from gitloop.escapes import evidence, firing, ledger, notes, origin, surface, untested, work
 from gitloop.escapes.ledger import BadLedger, Ledger
 from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
@@ -216,6 +216,8 @@ class LedgerRules:
             return False
         if not record.fix and work.is_inherited(self.repo, self.change.task, ledger.path_of(record)):
             return False  # this change holds more than that fix
+        if untested.is_remembered(self.repo, checker.config, commit, fix, record.check):
+            return False
         finding, check = origin.judge_claim(checker, commit, fix, record.check)
         if finding.state == "wrong":
             search = command("git", "loop", "escape", "suspects", *filter(None, [record.fix]), "--check", check)

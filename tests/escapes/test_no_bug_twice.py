@@ -116,7 +116,9 @@ def test_an_origin_at_which_the_test_cannot_run_is_untested_unless_a_later_commi
     task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
     assert not declare(task, claimed, "verify", "--promote", "unit")["origin_tested"]
     task.commit({})
-    assert repo.land("fix").verdict == (LANDED if later == "rename" else UNPROVEN)
+    ran = repo.text("land", "fix")
+    assert ("landed on main" if later == "rename" else "escape-unproven") in ran.out
+    assert ("with the fix's tests" in ran.err) == (later == "rework")  # a search that found nothing is not repeated
 
 
 def test_declare_offers_the_tested_origin_first(bug):
