@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, takewhile
+from itertools import accumulate, islice, takewhile
 
 from gitloop.checks.junit import Report
 
@@ -20,6 +20,8 @@ _UNEVENTFUL = re.compile(r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$|test .
 _JEST_FILE = re.compile(r"\s*(?:PASS|FAIL)\s+(?:\S+\s+)??(\S+\.\w+)(?: \(.*\))?$")
 _JEST_TEST = re.compile(r"([\u2713\u221a\u2715\u00d7\u25cb]) (?:skipped )?(.*?)(?: \([\d.]+ ?m?s\))?$")
 _JEST_MARKS = {"\u2713": "ok", "\u221a": "ok", "\u25cb": "ignored"}
+_JEST_EXIT = re.compile(r"  \u25cf +(process\.exit called with .*)")
+_JEST_FRAME = re.compile(r" +at (?:.* \()?(\S*(?:__tests__/|\.test\.|\.spec\.)\S*?):\d+:\d+")
 _JEST_FAILURE = re.compile(r"  \u25cf (?!Console$|Test suite failed to run$)(.*)")
 
 
@@ -116,6 +118,9 @@ def _jest_failures(lines: list[str]) -> Iterator[tuple[str, str]]:
     for place, line in enumerate(lines):
         if heading := _JEST_FILE.match(line):
             file = heading[1]
+        elif exited := _JEST_EXIT.match(line):  # no test is named, so its file stands for it
+            stack = filter(None, map(_JEST_FRAME.match, lines[place + 1 : place + 60]))
+            yield from islice(((f"{frame[1]}::", exited[1]) for frame in stack), 1)
         elif failure := _JEST_FAILURE.match(line):
             said = takewhile(
                 lambda each: not re.match(r"\s*(>? *\d+ \||at |\u25cf)", each), lines[place + 1 : place + 12]

@@ -119,7 +119,8 @@ class FixTests:
             return Seen.UNCLEAR
         if test == _WHOLE:
             return self._seen_in_output(commit, run)
-        if test in run.passed_tests or (run.passed and not run.is_partial and not self._check.names_passing_tests):
+        is_never_named = test.endswith("::") or not (run.is_partial or self._check.names_passing_tests)
+        if test in run.passed_tests or (run.passed and is_never_named):
             return Seen.PASS
         if test not in run.failures:
             return Seen.ABSENT

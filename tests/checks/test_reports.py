@@ -105,3 +105,12 @@ def test_the_messages_of_go_and_cargo_tell_one_failure_from_another():
         "shop::a": "assertion `left == right` failed left: 3 right: 5",
         "shop::c": "Error: 1",
     }
+
+
+def test_a_test_that_ends_jest_is_known_by_its_file():
+    lines = [
+        '  \u25cf  process.exit called with "1"',
+        "      at Command._exit (index.js:891:13)",
+        "      at Object.<anonymous> (tests/command.test.js:79:13)",
+    ]
+    assert printed.read("jest", lines).messages == {"tests/command.test.js::": 'process.exit called with "1"'}
