@@ -38,6 +38,9 @@ def main() -> NoReturn:
         damage = _damage(error)
         if damage:
             reply.fail(damage)
+        elif isinstance(error, UnicodeEncodeError) and error.encoding == sys.getfilesystemencoding() != "utf-8":
+            message = f"The locale's encoding, {error.encoding}, lacks {error.object[error.start]!a}. Use UTF-8."
+            reply.fail(Blocked("os-error", message, "export PYTHONUTF8=1"))
         else:
             reply.fail(_bug(error), 70)
     reply.close()

@@ -307,3 +307,11 @@ def test_a_check_cannot_land_on_its_own_repository(repo):
     check(repo, "gitloop land cart; test $? = 2")
     repo.branch("cart", {"cart.txt": "x"})
     assert repo.land("cart").verdict == LANDED
+
+
+def test_a_command_that_the_locale_cannot_encode(repo):
+    repo.configure('[checks.unit]\nrun = "echo caf\u00e9"\n')
+    repo.branch("any", {"a.txt": "x"})
+    ran = repo.sh("LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 gitloop land any --json", check=False)
+    assert (ran.status, ran.json["next"]) == (3, ["export PYTHONUTF8=1"])
+    repo.sh("LC_ALL=C PYTHONUTF8=1 gitloop land any")

@@ -69,6 +69,15 @@ def test_dropping_the_assertion_and_undoing_the_fix_are_each_held(repo, escape):
     assert (replayed.status, replayed.data["escapes"][0]["result"]) == (1, "missed")
 
 
+def test_a_hold_shows_each_edit_once_and_says_that_approval_is_not_enough(repo, escape):
+    repo.branch("tidy", {"test_shop.py": "from shop import fee\n", "test_other.py": "def test_other(): pass\n"})
+    shown = repo.text("land", "tidy").out
+    assert shown.count("assert fee(50) == 0") == 1
+    assert "A person must decide" in shown
+    repo.branch("undo", {"shop.py": BUGGY})
+    assert "Once its checks pass, a person must decide" in repo.text("land", "undo").out
+
+
 def test_one_batch_cannot_hide_the_two_behind_each_other(repo, escape):
     repo.branch("tidy", {"test_shop.py": TESTS})
     repo.branch("rewrite", {"shop.py": RIGHT.replace("0 if total >= 50 else 5", "5 if total <= 50 else 0")})

@@ -69,6 +69,14 @@ def test_a_batch_costs_little_more_than_two_suites(shop, count, bad, most):
     assert not any(check["partial"] for receipt in shop.receipts() for check in receipt["checks"])
 
 
+def test_a_change_that_fails_by_itself_is_not_sent_to_other_landings(shop):
+    changes(shop, 2, b1={"parts/1": "BROKEN"})
+    shop.land("b0")
+    rejected = shop.land("b1").result
+    assert rejected["message"].endswith("(those tests fail on b1 alone too)")
+    assert rejected["landed_since"] == []
+
+
 def test_a_tests_name_stays_text(shop):
     assert codes(shop.land(*changes(shop, 4, b2={"other": "$(touch ~/pwned) '7; -x"}))) == {"b2": "check-failed"}
     assert suites(shop) <= 2.3
