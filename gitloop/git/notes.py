@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,7 @@ class Notes:
 
     def all(self) -> Iterator[tuple[str, list[bytes]]]:
         """Every object that has a note, and its lines."""
-        return _notes(self.root, "") if self.root is not None else iter(())
+        return iter(_every_note(self.root) if self.root is not None else ())
 
     def among(self, objects: Collection[str]) -> Iterator[bytes]:
         """The lines on these objects, in no order."""
@@ -155,6 +156,12 @@ def _subtree(tree: "Tree", name: str) -> "Tree | None":
 
     entry = tree[name] if name and name in tree else None
     return entry if isinstance(entry, Tree) else None
+
+
+@lru_cache(1)
+def _every_note(root: "Tree") -> list[tuple[str, list[bytes]]]:
+    """One command may go through them several times, and each reading of 10,000 takes half a second."""
+    return list(_notes(root, ""))
 
 
 def _notes(tree: "Tree", prefix: str) -> Iterator[tuple[str, list[bytes]]]:
