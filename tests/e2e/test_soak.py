@@ -64,7 +64,8 @@ def size(path):
     return sum(each.lstat().st_size for each in path.rglob("*") if each.is_file())
 
 
-def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, record_property):
+def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, needs, record_property):
+    needs("faketime")
     repo.configure(UNIT + SMOKE)
     repo.git("config", "gc.autoDetach", "false")
     edit_checkout(repo)
@@ -72,12 +73,13 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, record_proper
     with ThreadPoolExecutor(LANDERS) as pool:
         landers = list(pool.map(Lander.work, (Lander(repo, number) for number in range(TOTAL))))
     good, broken = ([each for each in landers if each.is_broken == is_broken] for is_broken in (False, True))
-    recover(repo)
+    unheard = {each["name"] for each in recover(repo)["landings"]}
+    assert unheard <= {each.name for each in good if each.kills}
     assert assert_accountable(repo, base) == {each.name: 1 for each in good}
     assert_green(repo, *repo.git("reflog", "--format=%H", "main").split())
     assert_edits_intact(repo)
     assert len(repo.refs()) <= len(broken) + 3 * sum(each.kills for each in landers)
-    repo.loop("gc")
+    repo.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +2d gitloop gc")  # status shows those for a day
     repo.git("gc", "-q", "--prune=now")
     assert_nothing_waits(repo)
     assert {each.head for each in landers} <= set(repo.git("rev-list", "--all").split())
