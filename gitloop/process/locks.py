@@ -140,6 +140,14 @@ def is_taken(path: Path) -> bool:
         return not free
 
 
+def is_signed(path: Path) -> bool:
+    """Whether a holder left its pid there. The file alone says nothing: a look at a deleted lock makes it anew."""
+    try:
+        return path.stat().st_size > 0
+    except FileNotFoundError:
+        return False
+
+
 def disown() -> None:
     """In a forked child: the parent's locks stay the parent's alone."""
     while _held.descriptors:

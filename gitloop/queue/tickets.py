@@ -94,7 +94,7 @@ def withdraw_the_dead(repo: Repo) -> None:
     calls = {key.partition("-")[2] for key in repo.refs(TICKETS.prefix)}
     for call in calls:
         if not _lives(repo, call):
-            if call_lock(repo, call).exists():  # otherwise it is withdrawing them itself
+            if locks.is_signed(call_lock(repo, call)):  # otherwise it is withdrawing them itself
                 abandon(repo, [change for change in TICKETS.all(repo).values() if change.call == call])
             withdraw(repo, call)
 

@@ -48,6 +48,19 @@ def test_a_landing_whose_caller_died_shows(slow, number):
     assert landings(slow) == {}
 
 
+def test_a_caller_that_was_leaving_by_itself_does_not_show(slow):
+    slow.task("cart", {"cart.txt": "x"})
+    caller = slow.spawn("land", "cart")
+    wait_for(lambda: slow.has("../begun"))
+    caller.kill()
+    finish(caller)
+    # As when it has deleted its lock but not yet its tickets, and another's look has made the file anew.
+    (lock,) = (slow.path / ".git/gitloop/queue").glob("*.lock")
+    lock.write_bytes(b"")
+    assert landings(slow) == {}
+    assert slow.loop("status").data["queue"] == []
+
+
 def test_a_stopped_holder_is_named_and_its_check_does_not_time_out(repo):
     repo.configure(f'[checks.unit]\nrun = "{pause(repo.path.parent)}; seq 100000"\nretries = 0\ntimeout = "4s"\n')
     for name in ("first", "second"):
