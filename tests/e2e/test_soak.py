@@ -87,7 +87,11 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, needs, record
     # All that is left of so many tasks is the saved work of those that were dropped.
     assert sorted(ref.split("/")[2:4] for ref in repo.refs()) == sorted(["saved", each.name] for each in broken)
     assert repo.refs("refs/heads") == ["refs/heads/main"]
-    assert [path.name for path in repo.path.parent.glob("shop.loop/*") if not path.name.startswith("_gate-")] == []
+    home = repo.path.parent / "shop.loop"
+    assert {path.name for path in home.glob("*") if not path.name.startswith("_gate-")} <= {"_saved", "_repository"}
+    # A start that is killed in its checkout has no index to show whose the files are, so they are saved for 30 days.
+    half_started = {path.name.partition("-")[0] for path in home.glob("_saved/*")}
+    assert half_started <= {each.name for each in landers if each.kills}
     live = repo.path / ".git/gitloop"
     logs, others = (
         len([each for each in live.rglob("*") if ("logs" in each.parts) == is_log]) for is_log in (True, False)
@@ -100,3 +104,5 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, needs, record
     figures = {"landed": len(good), "rejected": len(broken), "kills": sum(each.kills for each in landers)}
     figures |= {"MiB at first": early, "MiB at last": late, "logs": logs, "KiB in .git": size(repo.path / ".git") >> 10}
     record_property("figures", {f"soak, {name}": value for name, value in figures.items()})
+    repo.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +31d gitloop gc")
+    assert list(home.glob("_saved/*")) == []
