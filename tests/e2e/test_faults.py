@@ -133,7 +133,7 @@ def test_a_clock_that_jumps_back(repo, needs):
     needs("faketime")
 
     def ahead(script):
-        return repo.sh(f"NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +2d sh -ec '{script}'")
+        return repo.sh_later(script, days=2)
 
     base, work = repo.rev(), "(cd $(gitloop start {0}); echo {1} > {0}; git add .; git commit -qm {0})".format
     failing = plan(repo, {"id": "a", "run": "false"})

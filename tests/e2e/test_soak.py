@@ -79,7 +79,7 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, needs, record
     assert_green(repo, *repo.git("reflog", "--format=%H", "main").split())
     assert_edits_intact(repo)
     assert len(repo.refs()) <= len(broken) + 3 * sum(each.kills for each in landers)
-    repo.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +2d gitloop gc")  # status shows those for a day
+    repo.sh_later("gitloop gc", days=2)  # status shows those for a day
     repo.git("gc", "-q", "--prune=now")
     assert_nothing_waits(repo)
     assert {each.head for each in landers} <= set(repo.git("rev-list", "--all").split())
@@ -104,5 +104,5 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, needs, record
     figures = {"landed": len(good), "rejected": len(broken), "kills": sum(each.kills for each in landers)}
     figures |= {"MiB at first": early, "MiB at last": late, "logs": logs, "KiB in .git": size(repo.path / ".git") >> 10}
     record_property("figures", {f"soak, {name}": value for name, value in figures.items()})
-    repo.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +31d gitloop gc")
+    repo.sh_later("gitloop gc", days=31)
     assert list(home.glob("_saved/*")) == []

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -89,6 +90,10 @@ class Folder:
 
     def sh(self, script, check=True):
         return self._run(["sh", "-c", script], check)
+
+    def sh_later(self, script, days):
+        """With the clock so many days ahead. Files keep their real times."""
+        return self.sh(f"NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +{days}d sh -ec {shlex.quote(script)}")
 
     def git(self, *args, check=True):
         ran = self._run(["git", *map(str, args)], check)
