@@ -138,3 +138,24 @@ def test_paging_closing_a_refused_login_and_a_forge_that_is_down(team):
     team.gitea.stop()
     assert tasks[0].loop("propose").status == 3
     assert [row["pull_request"]["state"] for row in first.tasks().values()] == ["open", "closed", "open"]
+
+
+def test_it_waits_for_gitea_to_take_in_a_first_push(team):
+    """Until it has, Gitea calls the project empty and answers 404 about its pull requests."""
+    first = team.first
+    team.gitea.ask("owner", "POST", "user/repos", name="new")
+    # Main arrives behind Gitea's back, so that it goes on calling the project empty until the push below.
+    team.gitea.folder.at("data/gitea-repositories/owner/new.git").git("fetch", "-q", str(first.path), "main:main")
+    first.git("remote", "set-url", "origin", f"{team.gitea.url}/owner/new.git")
+    task = first.task("cart", {"cart.txt": "x"})
+
+    gave_up = task.loop("propose")
+    assert gave_up.verdict == ("deferred", "forge-failed", 3)
+    assert "404" in gave_up.result["message"]
+
+    proposing = task.spawn("propose")
+    assert any("to take in a recent push" in line for line in proposing.stderr)
+    first.git("push", "-q", "origin", "main:other")
+    proposing.communicate()
+    assert proposing.returncode == 0
+    assert [each["head"]["ref"] for each in team.gitea.ask("owner", "GET", "repos/owner/new/pulls")] == ["loop/cart"]

@@ -64,6 +64,20 @@ def test_trouble_is_exit_3_and_leaves_no_second_pull_request(repo, github, tmp_p
     assert repo.tasks()["cart"]["pull_request"]["state"] == "open"
 
 
+def test_it_waits_for_github_to_know_the_pushed_branch(repo, github):
+    def refusal(field):
+        errors = [{"resource": "PullRequest", "field": field, "code": "invalid"}]
+        return 422, {"message": "Validation Failed", "errors": errors}, {}
+
+    task = repo.task("cart", {"cart.txt": "x"})
+    listings = [(200, [], {})] * 2
+    github.troubles = [*listings, refusal("base")]  # no wait would help
+    assert task.loop("propose").result["message"].endswith("Validation Failed; base invalid.")
+    github.troubles = [*listings, refusal("head"), refusal("head")]
+    assert task.loop("propose").verdict == PROPOSED
+    assert len(github.pulls) == 1
+
+
 def test_the_workflow_that_init_writes(repo, home, github, needs):
     needs("actionlint")
     assert repo.loop("init", "--workflow").status == 2

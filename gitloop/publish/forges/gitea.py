@@ -38,6 +38,10 @@ class Gitea(RestForge):
             raise self.login_error("there is no login for it")
         return self._request(method, path, body, self._authorization)
 
+    def may_lag_behind_a_push(self, path: str, answer: Answer) -> bool:
+        """After its first push a project counts as empty for a moment, and an empty one has no pull requests."""
+        return answer.status == 404 and urlsplit(path).path.endswith("/pulls")
+
     def _request(self, method: str, path: str, body: bytes | None, authorization: str | None) -> Answer:
         request = Request(f"{self._site}/api/v1/{path}", body, {"Content-Type": "application/json"}, method=method)
         if authorization:

@@ -7,7 +7,7 @@ import subprocess
 from gitloop.checks.redact import Redactor
 from gitloop.errors import command
 from gitloop.publish.forges.interface import ForgeError
-from gitloop.publish.forges.rest import Answer, RestForge
+from gitloop.publish.forges.rest import Answer, RestForge, reasons
 
 _NOT_LOGGED_IN = 4  # gh's exit status
 
@@ -48,6 +48,9 @@ class GitHub(RestForge):
 
     def login_error(self, said: str) -> ForgeError:
         return ForgeError("forge-login", f"{self.host} refused: {said}. `gh auth login` logs you in.", self._login)
+
+    def may_lag_behind_a_push(self, path: str, answer: Answer) -> bool:
+        return answer.status == 422 and "head invalid" in reasons(answer)
 
     def branch_filter(self, branch: str) -> dict[str, str]:
         return {"head": f"{self.project.partition('/')[0]}:{branch}"}

@@ -18,6 +18,7 @@ from gitloop.records import encode
 T = TypeVar("T")
 _LONGEST_WAIT = 60  # seconds, for a rate limit
 _MOST_WAITS = 2
+_LONGEST_LAG = 10  # seconds, for a forge to take in a push
 
 
 class Answer(NamedTuple):
@@ -85,6 +86,10 @@ class RestForge(ABC):
     @abstractmethod
     def login_error(self, said: str) -> ForgeError: ...
 
+    @abstractmethod
+    def may_lag_behind_a_push(self, path: str, answer: Answer) -> bool:
+        """A forge takes in a push after `git push` has returned. Is this how it refuses until then?"""
+
     def branch_filter(self, branch: str) -> dict[str, str]:
         return {}
 
@@ -128,6 +133,16 @@ class RestForge(ABC):
         return self._read(self._patiently(method, path, None if body is None else encode(body)), kind)
 
     def _patiently(self, method: str, path: str, body: bytes | None) -> Answer:
+        answer = self._within_rate_limit(method, path, body)
+        if self.may_lag_behind_a_push(path, answer):
+            progress.say(f"waiting for {self.host} to take in a recent push")
+        deadline = time.monotonic() + min(_LONGEST_LAG, self.patience)
+        while self.may_lag_behind_a_push(path, answer) and time.monotonic() < deadline:
+            time.sleep(1)
+            answer = self._within_rate_limit(method, path, body)
+        return answer
+
+    def _within_rate_limit(self, method: str, path: str, body: bytes | None) -> Answer:
         for waits in count():
             answer = self.send(method, path, body)
             seconds = _seconds_to_wait(answer)
@@ -164,17 +179,29 @@ def _seconds_to_wait(answer: Answer) -> float | None:
     return 60 if answer.status == 429 or b"rate limit" in answer.body else None
 
 
+class _Detail(msgspec.Struct):
+    message: str | None = None
+    field: str = ""
+    code: str = ""
+
+
 class _Refusal(msgspec.Struct):
     message: str = ""
-    errors: list[object] | None = None
+    errors: list[_Detail | str] | None = None
 
 
-def _said(answer: Answer) -> str:
+def reasons(answer: Answer) -> list[str]:
+    """Why the forge says that it refused, such as "Validation Failed" and "head invalid"."""
     try:
         refusal = msgspec.json.decode(answer.body, type=_Refusal)
     except (msgspec.DecodeError, UnicodeDecodeError):  # such as a proxy's page
-        return "no reason given"
+        return []
     details = (
-        each.get("message") or each.get("code") if isinstance(each, dict) else each for each in refusal.errors or ()
+        each if isinstance(each, str) else each.message or f"{each.field} {each.code}".strip()
+        for each in refusal.errors or ()
     )
-    return Redactor(os.environ).text("; ".join(map(str, filter(None, [refusal.message, *details]))))[:500].rstrip(".")
+    return list(filter(None, [refusal.message, *details]))
+
+
+def _said(answer: Answer) -> str:
+    return Redactor(os.environ).text("; ".join(reasons(answer)))[:500].rstrip(".") or "no reason given"
