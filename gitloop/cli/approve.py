@@ -13,6 +13,7 @@ from gitloop.gate.change import Options
 from gitloop.git.repo import Repo
 from gitloop.landing import by_name, recovery
 from gitloop.runs import controls, eventlog
+from gitloop.tasks import lookup
 from gitloop.tasks import record as tasks
 
 
@@ -62,12 +63,12 @@ def _waits(log: eventlog.EventLog, name: str | None) -> bool:
 
 
 def _named(repo: Repo, name: str, shown: dict[str, str]) -> str | None:
-    ref = tasks.resolve(repo, name)
+    ref = lookup.resolve(repo, name)
     if not ref:
         if repo.refs(eventlog.PREFIX):
             return None
-        raise tasks.unknown_branch(repo, name)
-    name = tasks.name_of(repo, ref)
+        raise lookup.unknown_branch(repo, name)
+    name = lookup.name_of(repo, ref)
     task = tasks.of_ref(repo, ref)
     if name in shown or (task and task.assignment):
         return shown.get(name)

@@ -19,7 +19,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import by_name, contribution
 from gitloop.records import digest
-from gitloop.tasks import places, record, remove, start
+from gitloop.tasks import lookup, markers, naming, places, record, remove, start, task_locks
 
 _MOST_REFUSALS = 3  # in a row; then the agent may stop, whatever the verdict
 _SHOWN_LINES = 25
@@ -50,10 +50,10 @@ def run(reply: Reply, hook: str) -> None:
 def _create(reply: Reply, event: _Event) -> None:
     repo = begin()
     # As without the hook, the same name leads to the same worktree. But never to a task that someone else began.
-    made = (record.worktree_of(repo, task) for task in record.ready(repo))
+    made = (markers.worktree_of(repo, task) for task in record.ready(repo))
     worktree = next((each for each in made if each and _name_asked_for(each) == event.name), None)
     if not worktree:
-        _, worktree = start.start(repo, record.free_name(repo, record.nearest_name(event.name)), targets.choose(repo))
+        _, worktree = start.start(repo, naming.free_name(repo, naming.nearest_name(event.name)), targets.choose(repo))
         files.write_atomically(worktree.git_dir / _NAME_FILE, event.name.encode())
     reply.path(worktree.path)
 
@@ -71,11 +71,11 @@ def _remove(reply: Reply, event: _Event) -> None:
     os.chdir(event.worktree_path)
     os.chdir(Repo.discover().common)
     repo = begin()
-    worktree = record.worktree_named(repo, event.worktree_path)
-    task = record.in_worktree(repo, worktree) if worktree else None
+    worktree = lookup.worktree_named(repo, event.worktree_path)
+    task = markers.in_worktree(repo, worktree) if worktree else None
     if not task or not worktree or _name_asked_for(worktree) is None:
         return
-    record.refuse_if_worked_on(repo, task)
+    task_locks.refuse_if_worked_on(repo, task)
     is_untouched = repo.branch(task.branch) == task.start and not edits.uncommitted(worktree)
     removed = remove.remove(repo, task, "landed" if is_untouched else "dropped")
     if removed.ref:

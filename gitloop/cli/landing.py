@@ -17,7 +17,7 @@ from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import by_name
-from gitloop.tasks import record
+from gitloop.tasks import markers
 from gitloop.tasks.places import name_here
 
 
@@ -121,7 +121,7 @@ def land_and_report(context: Context, repo: Repo, changes: list[Change]) -> None
 
 
 def _is_here(repo: Repo, change: Change) -> bool:
-    worktree = record.worktree_of(repo, change.task) if change.task else None
+    worktree = markers.worktree_of(repo, change.task) if change.task else None
     return worktree is not None and worktree.git_dir == repo.git_dir
 
 

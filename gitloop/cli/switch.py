@@ -15,7 +15,7 @@ from gitloop.display.text import aligned, one_line
 from gitloop.errors import UsageError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.tasks import places, record
+from gitloop.tasks import lookup, places, record
 
 
 def switch(
@@ -56,8 +56,8 @@ def switch(
 
 
 def _name_at(repo: Repo, folder: Path) -> str | None:
-    worktree = record.worktree_named(repo, os.fspath(folder))
-    return record.name_of(repo, record.ref_in(repo, worktree)) if worktree else None
+    worktree = lookup.worktree_named(repo, os.fspath(folder))
+    return lookup.name_of(repo, lookup.ref_in(repo, worktree)) if worktree else None
 
 
 def _pick(reply: Reply, repo: Repo, target: str) -> str:

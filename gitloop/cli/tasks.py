@@ -19,7 +19,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
 from gitloop.tasks import adopt as adopting
-from gitloop.tasks import places, record, remove, saved, scripts
+from gitloop.tasks import lookup, markers, naming, places, record, remove, saved, scripts, task_locks
 from gitloop.tasks import restore as restoring
 from gitloop.tasks import start as starting
 
@@ -77,7 +77,7 @@ def _name_and_program(
         name, program = None, after_dashes
     if name is None and not branch:
         raise UsageError("bad-usage", "Missing argument 'NAME'.", "git loop start -h")
-    name = record.nearest_name(branch or "") if name is None else name
+    name = naming.nearest_name(branch or "") if name is None else name
     if program and program != after_dashes:
         message = "A task has one name. To run a program in it, put -- before the program."
         raise UsageError("bad-usage", message, "git loop start -h")
@@ -169,10 +169,10 @@ def drop(
     """Remove a task, after saving its commits, edits and ignored files."""
     reply = context.obj
     repo = begin()
-    task = record.require(repo, name)
-    record.refuse_if_worked_on(repo, task)
+    task = lookup.require(repo, name)
+    task_locks.refuse_if_worked_on(repo, task)
     with shell_of(context).stepping_out(repo, task.target) as outside:
-        worktree = record.worktree_of(outside, task)
+        worktree = markers.worktree_of(outside, task)
         in_use = remove.in_use(worktree) if worktree and worktree.path != outside.top else None
         removed = remove.remove(outside, task, "dropped")
     if in_use:

@@ -16,7 +16,7 @@ from gitloop.git.cli import Git, hand_over
 from gitloop.git.repo import Repo
 from gitloop.landing import contribution
 from gitloop.landing import update as updating
-from gitloop.tasks import places, record
+from gitloop.tasks import lookup, places, record
 
 
 def diff(
@@ -51,7 +51,7 @@ def _name_and_options(repo: Repo, words: list[str]) -> tuple[str | None, list[st
     """The name may stand before or after git's options. Any other first word that is no path is a wrong name."""
     before_paths = words[: words.index("--")] if "--" in words else words
     plain = [word for word in before_paths if not word.startswith("-")]
-    name = next((word for word in plain if record.resolve(repo, word)), None)
+    name = next((word for word in plain if lookup.resolve(repo, word)), None)
     if name is None and plain[:1] == words[:1] and plain and not os.path.lexists(plain[0]):
         name = plain[0]
     options = list(words)

@@ -15,7 +15,8 @@ from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Audit, Fire, Place, Query
 from gitloop.records import Record, readable
-from gitloop.tasks.record import AUDITS, Task, verdict_key
+from gitloop.tasks.record import Task
+from gitloop.tasks.verdicts import AUDITS, verdict_key
 
 AXES = ("dependents", "duplicates", "other-paths", "shared-state")
 # A term is too common in more files than this; or in most of a small project's, if that is more than a few.

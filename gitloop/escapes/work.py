@@ -12,6 +12,7 @@ from gitloop.git.cli import nul_joined
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks
+from gitloop.tasks import lookup
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Task
 
@@ -81,11 +82,11 @@ def here(repo: Repo, target: str | None = None) -> Work:
 
 
 def named(repo: Repo, name: str, target: str | None = None) -> Work:
-    ref = tasks.resolve(repo, name)
+    ref = lookup.resolve(repo, name)
     head = repo.ref(ref) if ref else None
     if not ref or not head:
-        raise tasks.unknown_branch(repo, name)
-    branch = tasks.branch_of(repo, ref)
+        raise lookup.unknown_branch(repo, name)
+    branch = lookup.branch_of(repo, ref)
     worktree = next((each for each in worktrees.using(repo, branch) if each.exists), None)
     return _work(repo, branch, head, worktree, target)
 

@@ -11,7 +11,7 @@ from gitloop.gate.result import Refused, Result, joined
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import Approval
-from gitloop.tasks import record as tasks
+from gitloop.tasks import verdicts
 
 ASKED_BY_PLAN = "approval"  # the code of an approval that no guard asked for, but a plan's `approval = "always"`
 _MOST_SHOWN = 10
@@ -25,7 +25,7 @@ class Approvals:
         self.for_review = for_review
         self.repo = repo
         self.change = change
-        last = tasks.VERDICTS.get(repo, tasks.verdict_key(change.branch))
+        last = verdicts.VERDICTS.get(repo, verdicts.verdict_key(change.branch))
         granted = [each for each in change.granted if each.code != ASKED_BY_PLAN]
         self.given = [*(last.approvals if last else ()), *granted]
         self._shown = last.holds if last else []

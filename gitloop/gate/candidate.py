@@ -27,7 +27,7 @@ from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG, Policy
 from gitloop.receipts.record import Approval
 from gitloop.records import new_id
-from gitloop.tasks import record as tasks
+from gitloop.tasks import verdicts
 from gitloop.tasks.lineage import Lineage, Revert
 
 if TYPE_CHECKING:
@@ -209,7 +209,7 @@ def _ledger_rules(repo: Repo, change: Change, base: str, tree: str, diff: list[F
         or (change.task and change.task.needs_origin)
         or (policy and policy.config.surface == "require")
         or trees.entries(repo, base, load.RULES)
-        or repo.ref(tasks.AUDITS + tasks.verdict_key(change.branch))
+        or repo.ref(verdicts.AUDITS + verdicts.verdict_key(change.branch))
     ):
         from gitloop.gate.ledger_rules import LedgerRules
 

@@ -12,8 +12,7 @@ from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Approval, Review, Via
 from gitloop.records import Record
-from gitloop.tasks import places
-from gitloop.tasks import record as tasks
+from gitloop.tasks import naming, places
 from gitloop.tasks.record import Assignment, Task
 
 
@@ -71,7 +70,7 @@ class Change(Record, kw_only=True):
 
     @property
     def branch(self) -> str:
-        """As `tasks.branch_of` gives it."""
+        """As `lookup.branch_of` gives it."""
         if self.name.startswith("refs/remotes/"):
             return self.ref
         return self.ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
@@ -104,7 +103,7 @@ class Change(Record, kw_only=True):
             return command("cd", worktree.path)
         if self.task:
             return enter("restore", self.name)
-        return enter("start", tasks.nearest_name(self.name), "--from", self.branch)
+        return enter("start", naming.nearest_name(self.name), "--from", self.branch)
 
     def update_command(self, repo: Repo) -> str:
         """The command that steps into a worktree with this work, and brings the target in."""

@@ -10,8 +10,9 @@ from gitloop.git.repo import Repo
 from gitloop.process import locks
 from gitloop.receipts.record import Approval, Via
 from gitloop.records import now
+from gitloop.tasks import lookup
 from gitloop.tasks import record as tasks
-from gitloop.tasks.record import VERDICTS, Verdict
+from gitloop.tasks.verdicts import VERDICTS, Verdict
 
 
 def waiting(repo: Repo) -> dict[str, Verdict]:
@@ -44,7 +45,7 @@ def key_of(repo: Repo, name: str | None) -> str | None:
 def _named_as_now(repo: Repo) -> dict[str, Verdict]:
     """A task may have taken a branch's name since."""
     every = VERDICTS.all(repo).items()
-    return {key: replace(verdict, name=tasks.name_of(repo, _ref(repo, key))) for key, verdict in every}
+    return {key: replace(verdict, name=lookup.name_of(repo, _ref(repo, key))) for key, verdict in every}
 
 
 def _ref(repo: Repo, key: str) -> str:

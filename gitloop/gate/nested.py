@@ -10,7 +10,7 @@ from gitloop.gate.result import Refused, refuse
 from gitloop.git import keeping, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
-from gitloop.tasks import record as tasks
+from gitloop.tasks import naming
 
 
 def refuse_bare_gitlinks(repo: Repo, change: Change, base: str, tree: str, diff: list[FileDiff]) -> None:
@@ -61,7 +61,7 @@ def describe(paths: list[str]) -> str:
 
 def move_out_commands(repo: Repo, change: Change, paths: list[str]) -> Iterator[str]:
     """Commands that keep each repository's history, where `gc` never deletes it."""
-    folder = keeping.folder(repo, keeping.new_name(tasks.nearest_name(change.name)))
+    folder = keeping.folder(repo, keeping.new_name(naming.nearest_name(change.name)))
     for path in paths:
         yield command("mkdir", "-p", folder / path)
         yield command("mv", "--", Path(path, ".git"), folder / path)

@@ -27,6 +27,7 @@ from gitloop.policy.isolation import as_table
 from gitloop.policy.values import Command
 from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
+from gitloop.tasks import markers
 from gitloop.tasks import record as tasks
 from gitloop.workers import roster
 from gitloop.workers.consult import Consulting
@@ -214,7 +215,7 @@ def _worktrees(repo: Repo) -> Iterator[Finding]:
             yield Finding(
                 "tasks", "warning", f"{task.name} has lost its branch", [command("git", "loop", "drop", task.name)]
             )
-        elif not tasks.worktree_of(repo, task):
+        elif not markers.worktree_of(repo, task):
             yield Finding(
                 "tasks", "warning", f"{task.name} has lost its worktree", [command("git", "loop", "restore", task.name)]
             )

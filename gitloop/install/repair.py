@@ -8,8 +8,8 @@ from gitloop.git import damage, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks
+from gitloop.tasks import markers, saved
 from gitloop.tasks import record as tasks
-from gitloop.tasks import saved
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED
 
@@ -59,7 +59,7 @@ def _rebuild_task(repo: Repo, name: str) -> str:
     damage.delete(repo, TASKS.prefix + name)
     branch = tasks.BRANCHES + name
     own = worktrees.at(repo, worktrees.home(repo) / name)
-    if not repo.branch(branch) and own and own.branch and tasks.marked_id(own):
+    if not repo.branch(branch) and own and own.branch and markers.marked_id(own):
         branch = own.branch
     head = repo.branch(branch)
     if not head or not repo.is_commit(head):
@@ -70,7 +70,7 @@ def _rebuild_task(repo: Repo, name: str) -> str:
     task = Task(name=name, target=target, base=base, start=base, port=port, state="ready")
     task.other_branch = None if branch == task.branch else branch
     for worktree in worktrees.using(repo, branch):
-        task.id = tasks.marked_id(worktree) or task.id
+        task.id = markers.marked_id(worktree) or task.id
     tasks.save(repo, task)
     return f"made again from {branch}, for {target} and without its intent"
 

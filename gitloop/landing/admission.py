@@ -1,13 +1,14 @@
 """What `check` and `land` both ask first: is there a policy, and is all the work committed?"""
 
 from gitloop.errors import command, listing
-from gitloop.gate import nested, verdict
+from gitloop.gate import nested
 from gitloop.gate.change import Change
+from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import edits, trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.tasks import record as tasks
+from gitloop.tasks import markers, verdicts
 
 
 def require_policy(repo: Repo, change: Change, tip: str) -> None:
@@ -28,14 +29,14 @@ def uncommitted(repo: Repo, change: Change) -> Result | None:
     try:
         _refuse_if_uncommitted(repo, change)
     except Refused as refusal:
-        last = tasks.VERDICTS.get(repo, tasks.verdict_key(change.branch))
-        return verdict.conclude(repo, change, refusal.result, last.approvals if last else [])
+        last = verdicts.VERDICTS.get(repo, verdicts.verdict_key(change.branch))
+        return conclude(repo, change, refusal.result, last.approvals if last else [])
     return None
 
 
 def _refuse_if_uncommitted(repo: Repo, change: Change) -> None:
     task = change.task
-    worktree = tasks.registered_worktree(repo, task) if task else None
+    worktree = markers.registered_worktree(repo, task) if task else None
     if not task or not worktree:
         return
     if worktree.is_foreign and (names := edits.uncommitted(worktree)):

@@ -14,7 +14,7 @@ from gitloop.landing import admission, completeness, recovery
 from gitloop.landing.check import check
 from gitloop.landing.land import land
 from gitloop.queue import speculation
-from gitloop.tasks import lineage, places
+from gitloop.tasks import lineage, places, task_locks
 from gitloop.tasks import record as tasks
 
 
@@ -56,7 +56,7 @@ def pin_all(repo: Repo, names: Sequence[str], options: Options) -> list[Change]:
     for change in by_ref.values():
         admission.require_policy(repo, change, places.tip_for(repo, change.target, change.task))
         if change.task:
-            tasks.refuse_if_worked_on(repo, change.task)
+            task_locks.refuse_if_worked_on(repo, change.task)
     author = repo.identity()
     speculation.jobs(repo)
     return [replace(change, author=author) for change in by_ref.values()]

@@ -15,6 +15,7 @@ from gitloop.gate import verdict
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.candidate import Base, Held
 from gitloop.gate.change import Change
+from gitloop.gate.conclusion import conclude
 from gitloop.gate.evaluate import LANDING, Subject, evaluate
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git.repo import Repo
@@ -49,7 +50,7 @@ def check_and_review(repo: Repo, change: Change, reviewer: str | None, meter: "M
             is_proposed = repo.setting("loop.remote") and not change.assignment and not change.remote
             way = command("git", "loop", "propose", change.name) if is_proposed else change.land_command(repo)
             result.next = [*result.next, way]
-        verdict.conclude(repo, change, result, approvals.given)
+        conclude(repo, change, result, approvals.given)
     if not receipt or not reviewer:
         return result
     return _reviewed(repo, change, result, receipt, reviewer, meter)
@@ -89,4 +90,4 @@ def _reviewed(
         refusal.next = [change.cd_command(repo)]
     else:
         refusal.next = [*refusal.next, change.land_command(repo)]
-    return verdict.conclude(repo, change, refusal, receipt.approvals)
+    return conclude(repo, change, refusal, receipt.approvals)

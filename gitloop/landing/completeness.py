@@ -5,6 +5,7 @@ from gitloop.gate.change import Change
 from gitloop.git import edits, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
+from gitloop.tasks import markers
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Task
 from gitloop.tasks.saved import SAVED
@@ -24,7 +25,7 @@ def _left_out(repo: Repo, change: Change) -> list[str]:
     return [
         f"uncommitted changes in {worktree.path} are not part of it: {listing(names)}"
         for worktree, names in found
-        if names and not (change.task and worktree == tasks.worktree_of(repo, change.task))
+        if names and not (change.task and worktree == markers.worktree_of(repo, change.task))
     ]
 
 

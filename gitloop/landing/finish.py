@@ -3,14 +3,14 @@
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import Blocked, LoopError
 from gitloop.execution import site
-from gitloop.gate import verdict
+from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import IN_THE_WAY, Result
 from gitloop.git import refs
 from gitloop.publish import journal, postmerge, upstream
 from gitloop.publish.journal import WATCH, Watch
 from gitloop.publish.landed import Landed
 from gitloop.queue import tickets
-from gitloop.tasks import record as tasks
+from gitloop.tasks import verdicts
 
 
 def finish(gate: GateWorktree, watch: Watch) -> list[Result]:
@@ -24,8 +24,8 @@ def finish(gate: GateWorktree, watch: Watch) -> list[Result]:
     for landing in watch.landings:
         change = landing.change
         result = landed.result(landing)
-        verdict.conclude(repo, change, result, [])
-        audit = tasks.AUDITS + tasks.verdict_key(change.branch)
+        conclude(repo, change, result, [])
+        audit = verdicts.AUDITS + verdicts.verdict_key(change.branch)
         if result.outcome == "landed" and repo.ref(audit):
             refs.write(repo, audit, None)
         if result.code != IN_THE_WAY:  # or it is still in the queue, and gets another turn

@@ -13,10 +13,11 @@ from gitloop.landing import standing
 from gitloop.process import locks
 from gitloop.publish.journal import watched
 from gitloop.queue import tickets, unattended
-from gitloop.tasks import proposals, remove, saved
+from gitloop.tasks import lookup, proposals, remove, saved, task_locks, verdicts
 from gitloop.tasks import record as tasks
 from gitloop.tasks.proposals import PROPOSALS
-from gitloop.tasks.record import VERDICTS, Task
+from gitloop.tasks.record import Task
+from gitloop.tasks.verdicts import VERDICTS
 
 
 class SavedFolder(Struct):
@@ -73,7 +74,7 @@ def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
         try:
             if (
                 task.name in queued
-                or tasks.is_worked_on(repo, task.name)
+                or task_locks.is_worked_on(repo, task.name)
                 or not head
                 or not tip
                 or not _has_landed(repo, task, head, tip)
@@ -106,13 +107,13 @@ def _forget_records(repo: Repo) -> None:
             locks.delete(path)
     branches = [place + name for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)]
     branches += [worktree.head_ref for worktree in worktrees.every(repo)]
-    live = {tasks.verdict_key(tasks.branch_of(repo, ref)) for ref in branches}
+    live = {verdicts.verdict_key(lookup.branch_of(repo, ref)) for ref in branches}
     for key in repo.refs(VERDICTS.prefix).keys() - live:
         VERDICTS.delete(repo, key)
     ready = {task.id for task in tasks.ready(repo)}
     for key, proposal in PROPOSALS.all(repo).items():
         if proposal.task not in ready and (key not in live or proposals.state_of(repo, proposal) == "merged"):
             PROPOSALS.delete(repo, key)
-    live |= {tasks.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
+    live |= {verdicts.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
     for key in repo.refs(ANSWERS.prefix).keys() - live:
         ANSWERS.delete(repo, key)

@@ -6,8 +6,9 @@ from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError, enter
 from gitloop.escapes import notes
 from gitloop.execution import site
-from gitloop.gate import guards, nested, verdict, wording
+from gitloop.gate import guards, nested, wording
 from gitloop.gate.change import Change
+from gitloop.gate.conclusion import conclude
 from gitloop.gate.evaluate import AFTER_PLAIN_MERGE, Cause, Evaluation, Subject, evaluate
 from gitloop.gate.fix_guard import FixGuard
 from gitloop.gate.ledger_rules import LedgerRules
@@ -24,7 +25,7 @@ from gitloop.receipts import kinds
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
-from gitloop.tasks import lineage
+from gitloop.tasks import lineage, lookup, markers
 from gitloop.tasks import record as tasks
 
 UNDONE = "refs/gitloop/undone/"
@@ -122,7 +123,7 @@ def _apply_ledger(
 
 
 def _change(repo: Repo, merge: PlainMerge, head: str) -> Change:
-    name = tasks.name_of(repo, merge.ref) if repo.ref(merge.ref) else merge.name
+    name = lookup.name_of(repo, merge.ref) if repo.ref(merge.ref) else merge.name
     return Change(name=name, ref=merge.ref, head=head, target=merge.target, task=tasks.of_ref(repo, merge.ref))
 
 
@@ -180,8 +181,8 @@ def _tell_the_branch(repo: Repo, merge: PlainMerge, result: Result) -> None:
     if not head:
         return
     change = _change(repo, merge, head)
-    verdict.conclude(repo, change, result, [])
-    worktree = tasks.worktree_of(repo, change.task) if change.task else None
+    conclude(repo, change, result, [])
+    worktree = markers.worktree_of(repo, change.task) if change.task else None
     if result.outcome == "rolled-back" and worktree:
         result.next = [change.update_command(repo)]
     elif result.outcome == "landed" and lineage.trace(repo, change.ref, head, merge.new, change.task).reverts:

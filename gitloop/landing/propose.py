@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from gitloop.checks import gate_worktree
 from gitloop.errors import Blocked, LoopError, UsageError, command, listing
-from gitloop.gate import verdict
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
+from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import Refused, Result, from_error, from_receipt, refuse
 from gitloop.git import advance, refs, worktrees
 from gitloop.git import remote as remotes
@@ -25,8 +25,7 @@ from gitloop.receipts.record import BY_FORGE, Receipt
 from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import lines_of, sign
 from gitloop.records import new_id, now
-from gitloop.tasks import proposals
-from gitloop.tasks import record as tasks
+from gitloop.tasks import naming, proposals, task_locks, verdicts
 from gitloop.tasks.proposals import Proposal
 
 
@@ -41,7 +40,7 @@ Describe = Callable[[Receipt], Wording]
 def propose(repo: Repo, change: Change, describe: Describe) -> Result:
     recovery.refuse_from_inside(repo)
     if change.task:
-        tasks.refuse_if_worked_on(repo, change.task)
+        task_locks.refuse_if_worked_on(repo, change.task)
     if is_head(change.ref) or not change.ref.startswith("refs/heads/"):
         message = f"{change.name} is on no branch of this clone, and a pull request needs one."
         raise UsageError("bad-usage", message, command("git", "loop", "adopt", change.name))
@@ -51,7 +50,9 @@ def propose(repo: Repo, change: Change, describe: Describe) -> Result:
         return refusal
     approvals = Approvals(repo, change, for_review=True)
     again = command("git", "loop", "propose", change.name)
-    with locks.hold(tasks.lock(repo, tasks.nearest_name(change.name)), f"waiting for another command on {change.name}"):
+    with locks.hold(
+        task_locks.lock(repo, naming.nearest_name(change.name)), f"waiting for another command on {change.name}"
+    ):
         try:
             result = _Proposing(repo, approvals, remote, describe).run()
         except (Refused, Blocked, OSError) as error:
@@ -59,7 +60,7 @@ def propose(repo: Repo, change: Change, describe: Describe) -> Result:
             result.next = [*result.next, again] if result.outcome == "deferred" else result.next
     head = repo.ref(change.ref) if result.outcome == "proposed" else None
     holds, result.holds = result.holds, []  # they wait on the forge, and not for `approve`
-    verdict.conclude(repo, replace(change, head=head or change.head), result, approvals.given)
+    conclude(repo, replace(change, head=head or change.head), result, approvals.given)
     return replace(result, holds=holds)
 
 
@@ -168,7 +169,7 @@ class _Proposing:
         if self.last:
             proposals.save(self.repo, self.last)
         else:
-            proposals.PROPOSALS.delete(self.repo, tasks.verdict_key(self.branch))
+            proposals.PROPOSALS.delete(self.repo, verdicts.verdict_key(self.branch))
 
     def _open_or_update(self, forge: Forge, receipt: Receipt) -> tuple[PullRequest, str]:
         wording = self.describe(receipt)

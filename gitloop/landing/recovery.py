@@ -21,6 +21,7 @@ from gitloop.queue import tickets
 from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import record as tasks
+from gitloop.tasks import task_locks
 
 
 def recover(repo: Repo) -> None:
@@ -49,7 +50,7 @@ def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
         with _or_warn(lost.name):
             renames.follow_target(repo, lost)
     for name in [name for name, task in every.items() if task.state != "ready"]:
-        with _or_warn(name), locks.reclaim(tasks.lock(repo, name)) as free:
+        with _or_warn(name), locks.reclaim(task_locks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None
             if task and task.state == "starting":
                 if start.undo(repo, task, crashed=True):

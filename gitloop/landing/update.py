@@ -20,17 +20,16 @@ from gitloop.landing import hand_merge
 from gitloop.policy import commands, load
 from gitloop.policy.values import matcher
 from gitloop.process import locks
-from gitloop.tasks import lineage, places
-from gitloop.tasks import record as tasks
+from gitloop.tasks import lineage, naming, places, task_locks
 from gitloop.tasks.places import Place
 
 
 def update(repo: Repo, place: Place) -> Result:
     try:
         if place.task and not repo.caller_is_worker:
-            tasks.refuse_if_worked_on(repo, place.task)
+            task_locks.refuse_if_worked_on(repo, place.task)
         with locks.hold(
-            tasks.lock(repo, tasks.nearest_name(place.name)), f"waiting for another command on {place.name}"
+            task_locks.lock(repo, naming.nearest_name(place.name)), f"waiting for another command on {place.name}"
         ):
             result = _Update(repo, place).run()
     except (LoopError, OSError) as error:

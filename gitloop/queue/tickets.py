@@ -9,9 +9,9 @@ import msgspec
 from gitloop import files, progress
 from gitloop.errors import LoopError
 from gitloop.gate import receipt as receipts
-from gitloop.gate import verdict
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
+from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import Refused, Result, from_error
 from gitloop.git.refs import Store
 from gitloop.git.remote import PushFailed
@@ -119,5 +119,5 @@ def turn_away(repo: Repo, approvals: Approvals, why: Refused | LoopError | OSErr
         result.next = [*result.next, change.land_command(repo)]
     if result.is_a_judgement:
         result.receipt = receipts.write_judgement(repo, change, result)
-    answer(repo, change, verdict.conclude(repo, change, result, approvals.given))
+    answer(repo, change, conclude(repo, change, result, approvals.given))
     return result

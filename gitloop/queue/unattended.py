@@ -10,7 +10,7 @@ from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.publish.journal import watched
 from gitloop.records import Record
-from gitloop.tasks import record as tasks
+from gitloop.tasks import verdicts
 
 _SHOWN_FOR = timedelta(days=1)
 _LINES = 10
@@ -56,12 +56,12 @@ def note(repo: Repo, change: Change, result: Result) -> None:
         warnings=list(map(without_paths, result.warnings)),
         next=again,
     )
-    UNATTENDED.put(repo, tasks.verdict_key(change.branch), record, keeps=change.head)
+    UNATTENDED.put(repo, verdicts.verdict_key(change.branch), record, keeps=change.head)
 
 
 def note_interruption(repo: Repo, change: Change) -> None:
     """Unless another process has seen it to its end since."""
-    known = UNATTENDED.get(repo, tasks.verdict_key(change.branch))
+    known = UNATTENDED.get(repo, verdicts.verdict_key(change.branch))
     if known and known.id == change.id:
         return
     if any(landing.change.id == change.id for landing in watched(repo)):
@@ -74,7 +74,7 @@ def note_interruption(repo: Repo, change: Change) -> None:
 
 def forget(repo: Repo, changes: list[Change]) -> None:
     """For changes that are being landed again."""
-    UNATTENDED.delete(repo, *(tasks.verdict_key(change.branch) for change in changes))
+    UNATTENDED.delete(repo, *(verdicts.verdict_key(change.branch) for change in changes))
 
 
 def recent(repo: Repo) -> list[Unattended]:

@@ -9,7 +9,7 @@ from gitloop.git.repo import Repo
 from gitloop.process import locks
 from gitloop.runs import eventlog
 from gitloop.runs.eventlog import EventLog
-from gitloop.tasks import record, remove
+from gitloop.tasks import markers, record, remove, task_locks
 from gitloop.tasks.record import Task
 
 AFTER_DAYS = 7
@@ -30,9 +30,9 @@ def _tasks_of(log: EventLog) -> list[Task]:
 def _is_in_use(log: EventLog) -> bool:
     """A person may be at work on a manual task, for as long as they like."""
     for task in _tasks_of(log):
-        worktree = record.worktree_of(log.repo, task)
+        worktree = markers.worktree_of(log.repo, task)
         is_manual = task.assignment and task.assignment.worker.name == "manual"
-        if is_manual or record.is_worked_on(log.repo, task.name) or (worktree and remove.in_use(worktree)):
+        if is_manual or task_locks.is_worked_on(log.repo, task.name) or (worktree and remove.in_use(worktree)):
             return True
     return False
 

@@ -26,7 +26,7 @@ from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Contested, Outcome
 from gitloop.runs.meter import RunMeter
 from gitloop.runs.verdicts import failure_of, with_receipt
-from gitloop.tasks import record, remove
+from gitloop.tasks import lookup, record, remove, task_locks
 from gitloop.tasks.record import Task
 from gitloop.workers import council
 from gitloop.workers.briefing import diff, fenced, sections
@@ -90,7 +90,7 @@ class Contestants:
         reporter = live.ProgressFile(repo, self.run.id, f"{self.name}.{number}", self.turn)
         progress.listen(reporter)
         changed = may_retry = may_repair = False
-        with locks.hold(record.work_lock(repo, name)):
+        with locks.hold(task_locks.work_lock(repo, name)):
             try:
                 attempt = Attempt(self.log, self.name, number, worker, self.config, reporter)
                 attempt.number = attempt_number
@@ -167,7 +167,7 @@ class Contestants:
 
     def _adopt(self, task: Task, worktree: Worktree, contest: Contest) -> Task:
         repo = self.repo
-        winner = record.require(repo, contest.winner)
+        winner = lookup.require(repo, contest.winner)
         head = repo.branch(winner.branch) or winner.start
         workspace.take_over(task, worktree, head)
         answers = surface.answers_of(repo, winner.branch, winner)

@@ -33,7 +33,7 @@ from gitloop.runs import brief, eventlog, fold, landed, live, planfile, schedule
 from gitloop.runs import events as e
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.plan import MANUAL, Plan
-from gitloop.tasks import record
+from gitloop.tasks import record, task_locks
 from gitloop.tasks.record import Task
 
 DEFAULT_JOBS = 4
@@ -169,7 +169,7 @@ def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], no
         message = f"Too late: {name} has passed its checks and is going onto {log.state.target}. It can be rolled back."
         raise LoopError("not-applicable", message, command("git", "loop", "rollback", log.state.name(name)))
     log.append(e.SetAside(task=name, state=state, note=_note(note)))
-    _wait_until(lambda: not record.is_worked_on(log.repo, log.state.name(name)))
+    _wait_until(lambda: not task_locks.is_worked_on(log.repo, log.state.name(name)))
     return name
 
 

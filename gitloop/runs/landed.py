@@ -13,7 +13,7 @@ from gitloop.runs.eventlog import EventLog, unfinished
 from gitloop.runs.events import Found, Outcome, Reworked, Undone
 from gitloop.runs.plan import MOST_CONTENDERS
 from gitloop.runs.state import RunState
-from gitloop.tasks import lineage, record, remove
+from gitloop.tasks import lineage, record, remove, task_locks, verdicts
 
 
 def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
@@ -44,7 +44,7 @@ def reconcile(log: EventLog) -> None:
         gone = []
     found = landings(repo, run) if names else {}
     for name in names:
-        if record.is_worked_on(repo, run.name(name)) or name not in run.tasks:
+        if task_locks.is_worked_on(repo, run.name(name)) or name not in run.tasks:
             continue
         place = run.place(name)
         receipt = found.get(place)
@@ -85,7 +85,7 @@ def _note_reverts(log: EventLog) -> None:
 
 def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
     """A person's `land` found nothing to land, and accepted the task all the same."""
-    verdict = record.VERDICTS.get(repo, record.verdict_key(record.branch_named(repo, run.name(name))))
+    verdict = verdicts.VERDICTS.get(repo, verdicts.verdict_key(record.branch_named(repo, run.name(name))))
     if not verdict or verdict.outcome != "unchanged":
         return None
     receipts = (stored.receipt for stored in Receipts(repo).on(verdict.head))

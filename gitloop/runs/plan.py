@@ -8,7 +8,7 @@ from gitloop.execution.site import Site
 from gitloop.policy.config import Budget, Limited
 from gitloop.policy.isolation import Mode, as_table, strongest
 from gitloop.policy.values import Command, validate_command, validate_patterns
-from gitloop.tasks.record import NAME_RULE, is_valid_name
+from gitloop.tasks.naming import NAME_RULE, is_valid_name
 
 MANUAL = "manual"
 MOST_CONTENDERS = 4

@@ -28,7 +28,7 @@ from gitloop.runs.eventlog import EventLog, Objection
 from gitloop.runs.events import Approved, Began, Finished, Halted, Outcome, Worked
 from gitloop.runs.meter import RunMeter, budget_halt
 from gitloop.runs.verdicts import failure_of, with_receipt
-from gitloop.tasks import lineage, record
+from gitloop.tasks import lineage, record, task_locks
 from gitloop.tasks.record import Task
 from gitloop.workers import roster
 
@@ -62,7 +62,7 @@ class Turn:
         progress.listen(self.reporter)
         began = time.monotonic()
         # The last turn's reaper holds this lock until that worker's processes are gone.
-        with locks.hold(record.work_lock(self.repo, self.full)):
+        with locks.hold(task_locks.work_lock(self.repo, self.full)):
             try:
                 outcome = self._steps()
             except _Ended as ended:

@@ -30,7 +30,7 @@ from gitloop.policy.config import Config
 from gitloop.runs.events import Outcome
 from gitloop.runs.plan import MANUAL
 from gitloop.runs.state import RunState
-from gitloop.tasks import lineage, places, record, remove, restore, saved, start
+from gitloop.tasks import lineage, markers, places, record, remove, restore, saved, start
 from gitloop.tasks.record import Assignment, Task
 
 _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE)
@@ -72,7 +72,7 @@ def ensure(
     full = run.name(name, contender)
     wanted = assignment_for(repo, run, name, contender)
     task = record.find(repo, full)
-    worktree = record.worktree_of(repo, task) if task else None
+    worktree = markers.worktree_of(repo, task) if task else None
     if not task or not worktree:
         work = saved.newest(repo, full) if run.tasks[name].attempts else None
         if not task and not (work and work.reason == "dropped"):

@@ -18,12 +18,12 @@ from gitloop.receipts import history
 from gitloop.status import pairs
 from gitloop.status.pairs import Side
 from gitloop.status.survey import Survey
-from gitloop.tasks import places, proposals
+from gitloop.tasks import markers, places, proposals, verdicts
 from gitloop.tasks import record as tasks
 from gitloop.tasks.places import Place
 from gitloop.tasks.proposals import Proposal
-from gitloop.tasks.record import Verdict
 from gitloop.tasks.saved import SAVED
+from gitloop.tasks.verdicts import Verdict
 
 
 class LastVerdict(Struct):
@@ -177,7 +177,7 @@ def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> S
         row.next = "git branch" if row.head else command("git", "loop", "drop", place.name)
         return None
     _fill_in_worktree(repo, place, row)
-    verdict = tasks.VERDICTS.get(repo, tasks.verdict_key(place.branch))
+    verdict = verdicts.VERDICTS.get(repo, verdicts.verdict_key(place.branch))
     if verdict:
         row.verdict = LastVerdict(verdict.outcome, verdict.code, verdict.at, verdict.head == row.head)
     proposal = proposals.of_task(repo, place.task) if place.task else proposals.of_branch(repo, place.branch)
@@ -206,7 +206,7 @@ def _fill_in_worktree(repo: Repo, place: Place, row: TaskStatus) -> None:
     worktree = place.worktree
     if worktree:
         row.dirty = bool(worktree.ref != place.ref or worktree.operation or edits.uncommitted(worktree))
-    elif place.task and (listed := tasks.registered_worktree(repo, place.task)) and listed.is_foreign:
+    elif place.task and (listed := markers.registered_worktree(repo, place.task)) and listed.is_foreign:
         row.problem = "its worktree is another repository's"
         row.dirty = bool(edits.uncommitted(listed))
     else:

@@ -10,14 +10,14 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks, signals
 from gitloop.records import now
-from gitloop.tasks import lineage, places, record, start
+from gitloop.tasks import lineage, lookup, markers, naming, places, record, start
 from gitloop.tasks.places import Place
 from gitloop.tasks.record import BRANCHES, Task
 
 
 def choose(repo: Repo, name: str, target: str | None) -> Place:
     """What the user means by a path or a branch. A branch that only a remote has may go by its short name."""
-    if not record.resolve(repo, name):
+    if not lookup.resolve(repo, name):
         theirs = [each for each in repo.refs("refs/remotes/") if each.partition("/")[2] == name]
         name = f"refs/remotes/{theirs[0]}" if len(theirs) == 1 else name
     place = places.named(repo, name, target)
@@ -72,7 +72,7 @@ def adopt(repo: Repo, place: Place) -> tuple[Task, Worktree]:
         if not worktree.branch:
             refs.write(repo, task.ref, places.head_of(repo, place), "", reason="gitloop: adopt")
             worktree.git.run("symbolic-ref", "-m", "gitloop: adopt", "HEAD", task.ref)
-        record.mark(worktree, task, {})
+        markers.mark(worktree, task, {})
         record.save(repo, task)  # last, so that a crash leaves no task that is half made
     return task, worktree
 
@@ -88,7 +88,7 @@ def _with_new_worktree(repo: Repo, place: Place) -> tuple[Task, Worktree]:
 
 
 def _task_for(repo: Repo, place: Place, branch: str | None) -> Task:
-    name = record.free_name(repo, record.nearest_name(branch or place.name), branch)
+    name = naming.free_name(repo, naming.nearest_name(branch or place.name), branch)
     head = places.head_of(repo, place)
     tip = targets.followed(repo, place.target)
     # What was merged before is not the task's work. Otherwise `gc` would remove a long-lived branch as landed.

@@ -11,7 +11,7 @@ from gitloop.git.cli import nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import matcher
-from gitloop.tasks import record, scripts
+from gitloop.tasks import markers, scripts
 from gitloop.tasks.record import Task
 
 _CACHE_FOLDERS = ("node_modules", "__pycache__")
@@ -25,7 +25,7 @@ def inventory(worktree: Worktree) -> Manifest:
 
 def choose(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Collection[str]) -> Manifest:
     """Those of `found` that can go: what git holds, what is still as `copy` and `setup` made it, and caches."""
-    made = record.provisioned(worktree, task)
+    made = markers.provisioned(worktree, task)
     made |= _caches(worktree.path, found, in_git, scripts.config_for(repo, task).keep)
     root = worktree.path
     checkouts = [each for each, _ in submodules.checked_out(worktree, repo.common) if (each.path / ".git").is_file()]

@@ -13,7 +13,7 @@ from gitloop.git import reflogs, trees
 from gitloop.git.repo import Repo, is_head
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
-from gitloop.tasks import proposals, record
+from gitloop.tasks import markers, proposals
 from gitloop.tasks.record import Parent, Task
 
 RESTORES = "Gitloop-Restores"
@@ -177,7 +177,7 @@ def reverted_by(repo: Repo, landing: Receipt, tip: str) -> str | None:
 
 def beginning(repo: Repo, task: Task, tip: str) -> str:
     """Where the task's present work began. Resetting it to the target starts again, so that older work stays out."""
-    worktree = record.worktree_of(repo, task)
+    worktree = markers.worktree_of(repo, task)
     # Only HEAD's reflog shows a reset that didn't move the branch.
     steps = _reflog(repo, worktree.head_ref if worktree else task.ref)
     return _last_restart(repo, steps, tip) or task.base

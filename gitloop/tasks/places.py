@@ -7,7 +7,7 @@ from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.tasks import record
+from gitloop.tasks import lookup, markers, record
 from gitloop.tasks.record import Task
 
 
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 
 def of_task(repo: Repo, task: Task) -> Place:
-    return Place(task.name, task.ref, task.target, record.worktree_of(repo, task), task)
+    return Place(task.name, task.ref, task.target, markers.worktree_of(repo, task), task)
 
 
 def tip_for(repo: Repo, target: str, task: Task | None) -> str:
@@ -35,10 +35,10 @@ def tip_for(repo: Repo, target: str, task: Task | None) -> str:
 def others(repo: Repo, target: str) -> list[Place]:
     """The linked worktrees that are neither a task's nor a gate, nor a target's checkout."""
     tasks = list(record.TASKS.all(repo).values())
-    own = {record.registered_worktree(repo, task) for task in tasks}
+    own = {markers.registered_worktree(repo, task) for task in tasks}
     branches = {target, *(branch for task in tasks for branch in (task.branch, task.target))}
     return [
-        Place(record.short_name(repo, each.ref), each.ref, target, each, None)
+        Place(lookup.short_name(repo, each.ref), each.ref, target, each, None)
         for each in worktrees.linked(repo)
         if each.exists and not each.is_gate and each not in own and each.ref.removeprefix("refs/heads/") not in branches
     ]
@@ -47,7 +47,7 @@ def others(repo: Repo, target: str) -> list[Place]:
 def name_here(repo: Repo, target: str | None) -> str:
     """Of the task, branch or detached worktree that the caller stands in."""
     here = worktrees.current(repo)
-    task = record.in_worktree(repo, here) if here else None
+    task = markers.in_worktree(repo, here) if here else None
     if task:
         return task.name
     target = targets.choose(repo, target)
@@ -55,22 +55,22 @@ def name_here(repo: Repo, target: str | None) -> str:
         raise UsageError("bad-usage", "Name a task or a branch, or run this in a task's worktree.", "git loop status")
     if here.operation and not here.branch:
         raise UsageError("bad-usage", f"A {here.operation} is unfinished here. Finish it first.", "git status")
-    return record.name_of(repo, here.ref)
+    return lookup.name_of(repo, here.ref)
 
 
 def named(repo: Repo, name: str | None, target: str | None) -> Place:
     """By default, where the caller stands. A branch that is not checked out has no worktree."""
     name = name_here(repo, target) if name is None else name
-    ref = record.resolve(repo, name)
+    ref = lookup.resolve(repo, name)
     if not ref:
         targets.choose(repo, target)  # an empty repository has a better explanation
-        raise record.unknown_branch(repo, name)
+        raise lookup.unknown_branch(repo, name)
     task = record.of_ref(repo, ref)
     target = targets.choose(repo, target or (task.target if task else None))
     if task:
         return of_task(repo, task)._replace(target=target)
-    worktree = next(iter(worktrees.using(repo, record.branch_of(repo, ref))), None)
-    return Place(record.short_name(repo, ref), ref, target, worktree, None)
+    worktree = next(iter(worktrees.using(repo, lookup.branch_of(repo, ref))), None)
+    return Place(lookup.short_name(repo, ref), ref, target, worktree, None)
 
 
 def head_of(repo: Repo, place: Place) -> str:

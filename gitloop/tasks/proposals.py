@@ -7,6 +7,7 @@ from gitloop.git.repo import Repo
 from gitloop.receipts.record import Receipt
 from gitloop.records import Record
 from gitloop.tasks import record as tasks
+from gitloop.tasks import verdicts
 
 
 class Proposal(Record, kw_only=True):
@@ -27,7 +28,7 @@ PROPOSALS = Store("proposals", Proposal)
 
 
 def of_branch(repo: Repo, branch: str) -> Proposal | None:
-    return PROPOSALS.get(repo, tasks.verdict_key(branch))
+    return PROPOSALS.get(repo, verdicts.verdict_key(branch))
 
 
 def of_task(repo: Repo, task: tasks.Task) -> Proposal | None:
@@ -37,7 +38,7 @@ def of_task(repo: Repo, task: tasks.Task) -> Proposal | None:
 
 
 def save(repo: Repo, proposal: Proposal) -> None:
-    PROPOSALS.put(repo, tasks.verdict_key(proposal.branch), proposal, keeps=proposal.head)
+    PROPOSALS.put(repo, verdicts.verdict_key(proposal.branch), proposal, keeps=proposal.head)
 
 
 def merged_ones(repo: Repo, tip: str) -> list[Receipt]:

@@ -14,9 +14,10 @@ from gitloop.git import edits, keeping, refs, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import holders, locks, signals
-from gitloop.tasks import disposable, record, saved, teardown
-from gitloop.tasks.record import TASKS, VERDICTS, Task
+from gitloop.tasks import disposable, lookup, markers, record, saved, task_locks, teardown, verdicts
+from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED, Saved
+from gitloop.tasks.verdicts import VERDICTS
 
 _SWEEPS = 20
 _BEFORE_TEARDOWN = "refs/gitloop/before-teardown/"
@@ -28,12 +29,12 @@ class Removed(NamedTuple):
 
 
 def remove(repo: Repo, task: Task, reason: str) -> Removed:
-    with locks.hold(record.lock(repo, task.name), f"waiting for another command on {task.name}"):
-        task = record.require(repo, task.name)
-        worktree = record.worktree_of(repo, task)
+    with locks.hold(task_locks.lock(repo, task.name), f"waiting for another command on {task.name}"):
+        task = lookup.require(repo, task.name)
+        worktree = markers.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)
         found = disposable.inventory(worktree) if worktree else {}  # first, so that a later write shows
-        work = saved.save(repo, task, record.registered_worktree(repo, task), reason)
+        work = saved.save(repo, task, markers.registered_worktree(repo, task), reason)
         saved.forget_duplicates(repo, work)
         task = replace(task, state="removing", saved=work.key)
         try:
@@ -52,7 +53,7 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
             raise
         with signals.uninterrupted():
             resume(repo, task)
-    locks.delete(record.lock(repo, task.name))
+    locks.delete(task_locks.lock(repo, task.name))
     folder = keeping.folder(repo, work.folder_name)
     return Removed(SAVED.prefix + work.key if SAVED.get(repo, work.key) else None, folder if folder.exists() else None)
 
@@ -67,7 +68,7 @@ def _keep_apart(repo: Repo, task: Task, worktree: Worktree, names: list[str], fo
 
 
 def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
-    worktree = record.worktree_of(repo, task)
+    worktree = markers.worktree_of(repo, task)
     if worktree and (cause := in_use(worktree)):
         progress.warn(f"The worktree of {task.name} stays, because {cause}.")
         return None
@@ -77,7 +78,7 @@ def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
 def resume(repo: Repo, task: Task) -> None:
     """Finish a removal; or, if the worktree is still in its place, call it off. Safe to repeat."""
     work = SAVED.get(repo, task.saved or "")
-    worktree = record.registered_worktree(repo, task)
+    worktree = markers.registered_worktree(repo, task)
     if worktree and worktree.exists:
         if work and teardown.is_due(repo, task):
             _keep_if_changed(repo, task, worktree, work)
@@ -97,7 +98,7 @@ def resume(repo: Repo, task: Task) -> None:
             refs.write(repo, f"refs/heads/{task.branch}", None, work.head)
         if saved.holds_nothing(repo, work):
             SAVED.delete(repo, work.key)
-    VERDICTS.delete(repo, record.verdict_key(task.branch))
+    VERDICTS.delete(repo, verdicts.verdict_key(task.branch))
     TASKS.delete(repo, task.name)
 
 
@@ -152,7 +153,7 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
             message = f"{task.branch} is checked out in {other.path}, which gitloop didn't make."
             raise Blocked("checkout-busy", message, command("git", "-C", other.path, "switch", "--detach"))
     if not worktree:
-        lost = record.registered_worktree(repo, task)
+        lost = markers.registered_worktree(repo, task)
         if lost and not lost.is_foreign and not files.is_vacant(lost.path):
             message = f"{lost.path} has lost its link to the repository, so its files can't be saved."
             raise Blocked("checkout-busy", message, "git worktree repair")
@@ -174,7 +175,7 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
 
 def reason_to_stay(repo: Repo, task: Task, landed: str) -> str | None:
     """Why a task whose commit `landed` has landed should not be tidied away."""
-    worktree = record.worktree_of(repo, task)
+    worktree = markers.worktree_of(repo, task)
     if repo.branch(task.branch) != landed:
         return "it has new commits"
     if not worktree:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from gitloop.git import reflogs, refs
 from gitloop.git.repo import Repo
 from gitloop.process import locks
-from gitloop.tasks import record
-from gitloop.tasks.record import AUDITS, BRANCHES, VERDICTS, Task
+from gitloop.tasks import markers, record, task_locks, verdicts
+from gitloop.tasks.record import BRANCHES, Task
+from gitloop.tasks.verdicts import AUDITS, VERDICTS
 
 _RENAMED = re.compile(r"Branch: renamed (\S+) to ")
 
@@ -17,22 +18,22 @@ _RENAMED = re.compile(r"Branch: renamed (\S+) to ")
 def follow(repo: Repo, task: Task) -> None:
     """For a task whose branch is gone."""
     branch = _new_name(repo, task)
-    if not branch or record.is_worked_on(repo, task.name):
+    if not branch or task_locks.is_worked_on(repo, task.name):
         return
     with locks.hold(repo.lock("refs")):
         if record.TASKS.get(repo, task.name) != task:
             return
         for prefix in (VERDICTS.prefix, AUDITS):
-            old = prefix + record.verdict_key(task.branch)
+            old = prefix + verdicts.verdict_key(task.branch)
             if repo.ref(old):
-                refs.write(repo, prefix + record.verdict_key(branch), repo.ref(old))
+                refs.write(repo, prefix + verdicts.verdict_key(branch), repo.ref(old))
                 refs.write(repo, old, None)
         record.save(repo, replace(task, other_branch=None if branch == BRANCHES + task.name else branch))
 
 
 def _new_name(repo: Repo, task: Task) -> str | None:
     """git moves a branch's reflog along, and notes the rename there."""
-    worktree = record.worktree_of(repo, task)
+    worktree = markers.worktree_of(repo, task)
     checked_out = worktree.branch if worktree else None
     taken = {branch for other in record.ready(repo) for branch in (other.branch, other.target)}
     for branch in filter(None, [checked_out, *repo.refs("refs/heads/")]):

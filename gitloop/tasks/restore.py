@@ -8,14 +8,14 @@ from gitloop.git import keeping, submodules
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.receipts.record import Receipt
-from gitloop.tasks import record, remove, saved, start
+from gitloop.tasks import markers, naming, record, remove, saved, start
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED, Saved
 
 
 def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
     task = record.find(repo, name)
-    if task and not record.worktree_of(repo, task):
+    if task and not markers.worktree_of(repo, task):
         return _replace_worktree(repo, task)
     work = saved.newest(repo, name)
     if not work:
@@ -31,7 +31,7 @@ def restore(repo: Repo, name: str) -> tuple[Task, Worktree]:
 def _replace_worktree(repo: Repo, task: Task) -> tuple[Task, Worktree]:
     """Its folder was deleted or moved by hand, or is another repository's."""
     start.refuse_if_folder_taken(repo, task, to_restore=True)
-    old = record.registered_worktree(repo, task)
+    old = markers.registered_worktree(repo, task)
     remove.remove(repo, task, "dropped")
     work = saved.newest(repo, task.name)
     assert work
@@ -51,14 +51,14 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
         return None
     task = next((task for task in record.ready(repo) if task.id == landing.task), None)
     if task:
-        return record.worktree_of(repo, task)
+        return markers.worktree_of(repo, task)
     works = [work for work in SAVED.all(repo).values() if work.task.id == landing.task]
     if works:
         return _from_saved(repo, max(works, key=lambda work: work.at))[1]
     head = landing.head if repo.has(landing.head) else landing.commit
     task = Task(
         id=landing.task,
-        name=_free_name(repo, record.nearest_name(landing.name)),
+        name=_free_name(repo, naming.nearest_name(landing.name)),
         target=landing.target,
         base=repo.merge_base(landing.base, head) or landing.base,
         start=head,

@@ -22,7 +22,7 @@ from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.process import locks, signals
 from gitloop.records import now, readable
-from gitloop.tasks import disposable, record, remove, saved, scripts, teardown
+from gitloop.tasks import disposable, markers, naming, record, remove, saved, scripts, task_locks, teardown
 from gitloop.tasks.record import TASKS, Assignment, Parent, Task
 
 
@@ -38,7 +38,7 @@ def start(
     branch: str | None = None,
     with_setup: bool = True,
 ) -> tuple[Task, Worktree]:
-    record.validate_name(name)
+    naming.validate_name(name)
     if name in (target, "HEAD"):
         raise UsageError(
             "bad-name", f'A task called "{name}" would be mistaken for the real one.', "git loop start my-task"
@@ -60,7 +60,7 @@ def start(
         other_branch=None if branch == record.BRANCHES + name else branch,
         parent=_as_parent(parent, commit) if parent else None,
     )
-    if parent and (below := record.worktree_of(repo, parent)) and edits.uncommitted(below):
+    if parent and (below := markers.worktree_of(repo, parent)) and edits.uncommitted(below):
         progress.warn(f"{parent.name} has uncommitted changes, which {name} doesn't get.")
     return create(repo, task, with_setup=with_setup)
 
@@ -122,7 +122,7 @@ def create(
     copies = Copies.of(repo, task.target, config.copy)
     if task.intent:
         task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
-    with locks.hold(record.lock(repo, task.name), f"waiting for another command on {task.name}"):
+    with locks.hold(task_locks.lock(repo, task.name), f"waiting for another command on {task.name}"):
         _refuse_if_taken(repo, task, to_restore=bool(fill))
         try:
             with locks.hold(repo.lock("refs")):
@@ -149,7 +149,7 @@ def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
     """Take back an unfinished start. Returns False if someone works there by now, and the task stays."""
     if crashed:
         refs.clear_stale_lock(repo, task.ref, task.start)
-    worktree = record.registered_worktree(repo, task)
+    worktree = markers.registered_worktree(repo, task)
     if worktree and worktree.exists:
         if _is_worked_in(repo, task, worktree):
             record.save(repo, replace(task, state="ready"))
@@ -221,7 +221,7 @@ def _worktree_config(repo: Repo, target: str) -> WorktreeConfig:
 def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
     other = TASKS.get(repo, task.name)
     if other:
-        worktree = record.worktree_of(repo, other)
+        worktree = markers.worktree_of(repo, other)
         way = command("cd", worktree.path) if worktree else command("git", "loop", "restore", task.name)
         raise UsageError("task-exists", f'There is a task "{task.name}" already.', way)
     clash = None if task.found_branch else branch_in_the_way(repo, task.branch)
@@ -240,7 +240,7 @@ def branch_in_the_way(repo: Repo, branch: str) -> str | None:
 def refuse_if_folder_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
     path = worktrees.home(repo) / task.name
     listed = worktrees.listed_at(repo, path)
-    own = record.registered_worktree(repo, task)
+    own = markers.registered_worktree(repo, task)
     if listed and listed == own and not own.is_foreign:
         return  # removing the task says what is wrong with it
     if not files.is_vacant(path):
@@ -259,12 +259,12 @@ def _add_worktree(
     repo: Repo, task: Task, path: Path, config: WorktreeConfig, copies: Copies, trusted: bool
 ) -> Worktree:
     worktree = worktrees.add(repo, path, task.start)
-    record.mark(worktree, task, {})
+    markers.mark(worktree, task, {})
     worktree.git.run("checkout", "-q", "-f", "--no-recurse-submodules", task.branch, "--")
     submodules.update(worktree, repo.common)
     copies.into(path)
     if copies.paths:
-        record.mark(worktree, task, files.manifest(path, copies.paths))
+        markers.mark(worktree, task, files.manifest(path, copies.paths))
     if trusted and scripts.run_here(task):
         env = scripts.environment(repo, task, path)
         provision.run_setup(repo, path, config, env, copies, scripts.isolation(repo, task))
@@ -280,7 +280,7 @@ def _add_worktree(
         _reset_tracked_files(repo, worktree, rewritten)
     provision.hide(repo, worktree)
     if not (config.setup and remove.in_use(worktree)):  # or some of these files may be that process's work
-        record.mark(worktree, task, files.manifest(path, provision.untracked(repo, worktree)))
+        markers.mark(worktree, task, files.manifest(path, provision.untracked(repo, worktree)))
     _warn_of_shared_environments(repo, worktree)
     return worktree
 

@@ -9,7 +9,7 @@ from gitloop.git.repo import Repo
 from gitloop.receipts.record import HeldPart
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Finished, Outcome
-from gitloop.tasks.record import Verdict
+from gitloop.tasks.verdicts import Verdict
 from gitloop.web import diffs, stamps
 
 _MOST_COMMITS = 5

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from gitloop.status.tasks import TaskStatus
-from gitloop.tasks.record import Verdict
+from gitloop.tasks.verdicts import Verdict
 from gitloop.web.landings import Row
 from gitloop.web.runs import Shown
 

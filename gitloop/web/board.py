@@ -22,8 +22,7 @@ from gitloop.runs import controls
 from gitloop.runs.overview import overview
 from gitloop.runs.view import view
 from gitloop.status.landings import Details, details, way_back
-from gitloop.tasks import proposals
-from gitloop.tasks import record as tasks
+from gitloop.tasks import proposals, verdicts
 from gitloop.web import asks, attention, diffs, landings, runs, stamps
 from gitloop.web.landings import Row
 from gitloop.web.slow import Slow
@@ -76,7 +75,7 @@ class Board:
         shown = self.runs.recent()
         idle = [each for each in shown if not each.run.pid]
         rows = landings.listing(repo, self.target).rows
-        marks = [repo.refs(prefix) for prefix in ("refs/heads/", tasks.VERDICTS.prefix)]
+        marks = [repo.refs(prefix) for prefix in ("refs/heads/", verdicts.VERDICTS.prefix)]
         status = self._status.get((marks, time.monotonic() // _EDITS_SHOW_AFTER))
         in_runs = tuple(f"{each.run.run}-" for each in shown if each.run.state != "done")
         own = [task for task in status.tasks if not task.name.startswith(in_runs)] if status else []
@@ -139,8 +138,8 @@ class Board:
             if landing:
                 raise Moved(f"/landings/{landing.commit}") from None
             raise
-        key = tasks.verdict_key(change.branch)
-        verdict = tasks.VERDICTS.get(repo, key)
+        key = verdicts.verdict_key(change.branch)
+        verdict = verdicts.VERDICTS.get(repo, key)
         beside = (each.receipt for each in Receipts(repo).on(verdict.head)) if verdict else ()
         judged = [each for each in beside if verdict and each.id == verdict.receipt]
         base = repo.merge_base(targets.followed(repo, change.target), change.head) or change.head
@@ -218,7 +217,7 @@ class Board:
                 lines.append((row.at, f"↩ {row.name}: {row.summary}"))
             elif row.kind and not row.name.startswith(in_runs):
                 lines.append((row.at, f"✓ {row.name}: landed as {row.commit[:7]}"))
-        for each in tasks.VERDICTS.all(self.repo).values():
+        for each in verdicts.VERDICTS.all(self.repo).values():
             if each.name and not each.name.startswith(in_runs) and each.outcome not in ("landed", "rolled-back"):
                 mark = {"passed": "✓", "rejected": "✗", "unchanged": "·"}.get(each.outcome, "!")
                 lines.append((each.at, f"{mark} {each.name}: {each.reason}"))

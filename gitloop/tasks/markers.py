@@ -1,0 +1,55 @@
+"""Which worktree is a task's. A marker file ties the two, and lists what `copy` and `setup` made there."""
+
+import json
+from pathlib import Path
+
+from gitloop import files
+from gitloop.files import Manifest
+from gitloop.git import worktrees
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.tasks.record import Task, ready
+
+
+def in_worktree(repo: Repo, worktree: Worktree) -> Task | None:
+    """The task that it was made for, or adopted as."""
+    marked = {path.name for path in worktree.git_dir.glob("gitloop-task-*.json")}
+    return next((task for task in ready(repo) if _marker_name(task) in marked), None) if marked else None
+
+
+def _marker(worktree: Worktree, task: Task) -> Path:
+    # In git's own folder for the worktree, so it follows `git worktree move` and needs no path in the record.
+    return worktree.git_dir / _marker_name(task)
+
+
+def _marker_name(task: Task) -> str:
+    return f"gitloop-task-{task.id}.json"
+
+
+def marked_id(worktree: Worktree) -> str | None:
+    """The id of the task that it was made for."""
+    return next((path.stem.rpartition("-")[2] for path in worktree.git_dir.glob("gitloop-task-*.json")), None)
+
+
+def registered_worktree(repo: Repo, task: Task) -> Worktree | None:
+    """Its folder may be gone, or be another repository's."""
+    usual = worktrees.registration(repo.common / "worktrees" / task.name)  # git names it after its folder
+    if usual and _marker(usual, task).exists():
+        return usual
+    markers = (repo.common / "worktrees").glob(f"*/{_marker_name(task)}")
+    return next(filter(None, (worktrees.registration(marker.parent) for marker in markers)), None)
+
+
+def worktree_of(repo: Repo, task: Task) -> Worktree | None:
+    worktree = registered_worktree(repo, task)
+    return worktree if worktree and worktree.exists else None
+
+
+def mark(worktree: Worktree, task: Task, made: Manifest) -> None:
+    files.write_atomically(_marker(worktree, task), json.dumps(made).encode())
+
+
+def provisioned(worktree: Worktree, task: Task) -> Manifest:
+    """What `copy` and `setup` made."""
+    made: Manifest = json.loads(_marker(worktree, task).read_bytes())
+    return made

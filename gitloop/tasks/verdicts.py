@@ -1,0 +1,33 @@
+"""The last verdict on each branch, as `status` and `approve` read it."""
+
+from gitloop.git.refs import Store
+from gitloop.receipts.record import Approval
+from gitloop.records import Record
+
+
+class Verdict(Record, kw_only=True):
+    """The last that `check` or `land` said of a branch."""
+
+    kind: str = "verdict"
+    head: str
+    base: str
+    outcome: str
+    code: str | None
+    receipt: str | None = None
+    reviewer: str | None = None
+    approvals: list[Approval] = []  # given, and not yet used by a landing
+    name: str = ""
+    target: str = ""
+    reason: str = ""
+    options: list[str] = []  # of that `land`
+    hold: Approval | None = None  # set if a landing waits for an approval
+    holds: list[Approval] = []  # all that `land` or `check` has shown
+
+
+VERDICTS = Store("verdicts", Verdict)
+AUDITS = "refs/gitloop/surface/"  # by the same keys as verdicts
+
+
+def verdict_key(branch: str) -> str:
+    """Flat, because the verdict of a deleted branch `a` must not stand in the way of one for `a/b`."""
+    return branch.replace("%", "%25").replace("/", "%2F")
