@@ -64,9 +64,9 @@ class Checker:
         """Only some tests. It is remembered by this checker alone; another `turn` runs them again."""
         key = self.repo.tree(commit), name, only, turn
         if key not in self._reruns:
-            count = len(only.tests)
-            what = "the list of tests" if only.only_lists else f"{count or 'some'} test{'s' * (count != 1)}"
-            label = f"{what} of {name} on {subject}{', again' * bool(turn)}"
+            label = f"{_selected(only)} of {name} on {subject}"
+            if turn:
+                label += ", again"
             run = self._attempt(commit, name, check, label, None, only)
             if only.tests and run.failed and not run.result.tests and selection.is_pytest(check):
                 run = self._attempt(commit, name, check, label, None, only._replace(all_cases=True))
@@ -139,6 +139,12 @@ class Checker:
             run.result.flaky_tests = list(dict.fromkeys([*last.flaky_tests, *mended]))
         progress.say(f"{label}: {_outcome(run, only)} ({run.result.duration_ms / 1000:.1f} s)")
         return run
+
+
+def _selected(only: Selection) -> str:
+    if only.only_lists:
+        return "the list of tests"
+    return "1 test" if len(only.tests) == 1 else f"{len(only.tests) or 'some'} tests"
 
 
 def _outcome(run: CheckRun, only: Selection | None) -> str:

@@ -155,7 +155,7 @@ def _retried(checker: Checker, subject: Subject, check: Check, run: CheckRun) ->
         broken, on_base = _trace(checker, subject, run)
         before = checker.baseline(subject.base, run.result.name, check, subject.base_name, on_base) if on_base else None
         if broken or (before and any(test in before.failures for test in on_base)):
-            # The reruns were its retries.
+            # `trace` has rerun those tests once for each retry.
             return replace(run, result=replace(run.result, attempts=check.retries_in_force + 1))
         run = flaky_tests.rerun_if_only_failures(checker, run, subject.commit, subject.name)
     return checker.retry(subject.commit, run.result.name, check, subject.name, run)

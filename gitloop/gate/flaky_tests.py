@@ -14,7 +14,7 @@ from gitloop.policy.config import Check
 from gitloop.receipts import flaky
 from gitloop.receipts.store import Receipts
 
-_TRIES = 3
+_LEAST_TRIES = 3
 
 
 @lru_cache(4)
@@ -41,7 +41,7 @@ def rerun_if_only_failures(checker: Checker, run: CheckRun, commit: str, subject
     progress.say(f"only tests that are known to be flaky failed: {listing(run.failures)}")
     failing = tuple(run.failures)
     result = run.result
-    for turn in range(_TRIES):
+    for turn in range(max(_LEAST_TRIES, check.retries_in_force)):
         again = checker.rerun(commit, name, check, subject, Selection(failing), turn)
         result = replace(
             result, attempts=result.attempts + 1, duration_ms=result.duration_ms + again.result.duration_ms
@@ -54,7 +54,7 @@ def rerun_if_only_failures(checker: Checker, run: CheckRun, commit: str, subject
             return CheckRun(result, [*run.passed_tests, *tests], run.log, skipped_tests=run.skipped_tests)
         if not failing or again.failures.keys() != set(failing):
             return run  # something else is wrong, which a whole run will tell
-    return replace(run, result=replace(result, attempts=max(result.attempts, check.retries_in_force + 1)))
+    return replace(run, result=result)
 
 
 def _has_every_step(check: Check) -> bool:

@@ -59,7 +59,8 @@ def propose(repo: Repo, change: Change, describe: Describe) -> Result:
             result = from_error(error)
             result.next = [*result.next, again] if result.outcome == "deferred" else result.next
     head = repo.ref(change.ref) if result.outcome == "proposed" else None
-    holds, result.holds = result.holds, []  # they wait on the forge, and not for `approve`
+    holds = result.holds
+    result.holds = []  # they wait on the forge, and not for `approve`
     conclude(repo, replace(change, head=head or change.head), result, approvals.given)
     return replace(result, holds=holds)
 
@@ -99,8 +100,10 @@ class _Proposing:
             return result
         pull, verb = self._open_or_update(forge, receipt)
         proposals.save(repo, pull_requests.as_heard(proposal, pull))
-        held = f", with a hold for its reviewer ({listing(hold.code for hold in receipt.holds)})" * bool(receipt.holds)
-        return replace(result, message=f"{verb} {pull.url}{held}", url=pull.url)
+        message = f"{verb} {pull.url}"
+        if receipt.holds:
+            message += f", with a hold for its reviewer ({listing(hold.code for hold in receipt.holds)})"
+        return replace(result, message=message, url=pull.url)
 
     def _open_pull_request(self, forge: Forge) -> PullRequest | None:
         return next((each for each in forge.open_pull_requests(self.branch) if each.target == self.change.target), None)

@@ -22,7 +22,8 @@ def description(section: str, present: str = "") -> str:
     before, has_begin, rest = present.partition(_BEGIN)
     _, has_end, after = rest.partition(_END)
     if not (has_begin and has_end):
-        before, after = "", f"\n\n{present.replace(_BEGIN, '').replace(_END, '')}" if present else ""
+        before = ""
+        after = f"\n\n{present.replace(_BEGIN, '').replace(_END, '')}" if present else ""
     room = MOST_CHARACTERS - len(before + after)
     return f"{before}{_BEGIN}\n\n{_fitted(section, room)}\n\n{_END}{after}"
 
