@@ -102,6 +102,7 @@ def _has_landed(repo: Repo, task: Task, head: str, tip: str) -> bool:
 def _forget_records(repo: Repo) -> None:
     saved.forget_empty(repo)
     unattended.forget_old(repo)
+    tickets.delete_unused_locks(repo)
     for kind in ("task", "work", "run", "next"):
         for path in repo.lock("queue").parent.glob(f"{kind}-*"):
             locks.delete(path)

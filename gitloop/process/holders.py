@@ -1,6 +1,5 @@
 """Which processes are at work in a folder, or hold a lock."""
 
-import fcntl
 import os
 import time
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from gitloop.errors import listing
+from gitloop.process import locks
 
 if TYPE_CHECKING:
     import psutil
@@ -36,13 +36,10 @@ class Holder(Struct, frozen=True):
 
 
 def of_lock(path: Path) -> Holder | None:
-    """Without creating or signing the lock's file."""
     try:
-        with path.open("rb") as file:
-            pid = int(file.read())
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                return None
+        if not locks.is_locked(path):
+            return None
+        pid = int(path.read_bytes())
     except (OSError, ValueError):
         return None
     import psutil

@@ -89,14 +89,11 @@ def share(path: Path, *, alone: bool) -> Iterator[None]:
 
 
 @contextmanager
-def reclaim(path: Path, *, sign: bool = True) -> Iterator[bool]:
-    """Hold the lock unless a living gitloop has it. A dead one's children get a moment to stop.
-
-    A caller that only looks doesn't `sign`, so that others won't take it for the holder.
-    """
+def reclaim(path: Path) -> Iterator[bool]:
+    """Hold the lock unless a living gitloop has it. A dead one's children get a moment to stop."""
     deadline = time.monotonic() + _CHILDREN_STOP
     while True:
-        with attempt(path, sign=sign) as won:
+        with attempt(path) as won:
             if won or _holder_lives(path) or time.monotonic() > deadline:
                 yield won
                 return
@@ -133,19 +130,25 @@ def is_own(path: Path) -> bool:
 
 
 def is_taken(path: Path) -> bool:
-    """Whether some other living gitloop holds it."""
-    if path in _held.descriptors or not path.exists():
-        return False
-    with reclaim(path, sign=False) as free:
-        return not free
+    """Whether some other living gitloop holds it. A dead one's children get a moment to stop."""
+    deadline = time.monotonic() + _CHILDREN_STOP
+    while not is_own(path) and is_locked(path):
+        if _holder_lives(path) or time.monotonic() > deadline:
+            return True
+        time.sleep(0.02)
+    return False
 
 
-def is_signed(path: Path) -> bool:
-    """Whether a holder left its pid there. The file alone says nothing: a look at a deleted lock makes it anew."""
+def is_locked(path: Path) -> bool:
+    """Only looks: it neither creates the file nor signs it."""
     try:
-        return path.stat().st_size > 0
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False
+    except BlockingIOError:
+        return True
+    return False
 
 
 def disown() -> None:

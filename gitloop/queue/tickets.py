@@ -90,11 +90,22 @@ def withdraw(repo: Repo, call: str) -> None:
         files.remove(path, within=repo.live)
 
 
+def _calls(repo: Repo) -> set[str]:
+    """Those that have a ticket."""
+    return {key.partition("-")[2] for key in repo.refs(TICKETS.prefix)}
+
+
+def delete_unused_locks(repo: Repo) -> None:
+    """A caller that was killed before it had queued anything has left only its lock."""
+    for path in (repo.live / "queue").glob("*.lock"):
+        if not locks.is_taken(path) and path.stem not in _calls(repo):
+            locks.delete(path)
+
+
 def withdraw_the_dead(repo: Repo) -> None:
-    calls = {key.partition("-")[2] for key in repo.refs(TICKETS.prefix)}
-    for call in calls:
+    for call in _calls(repo):
         if not _lives(repo, call):
-            if locks.is_signed(call_lock(repo, call)):  # otherwise it is withdrawing them itself
+            if call_lock(repo, call).exists():  # otherwise it is withdrawing them itself
                 abandon(repo, [change for change in TICKETS.all(repo).values() if change.call == call])
             withdraw(repo, call)
 

@@ -54,11 +54,23 @@ def test_a_caller_that_was_leaving_by_itself_does_not_show(slow):
     wait_for(lambda: slow.has("../begun"))
     caller.kill()
     finish(caller)
-    # As when it has deleted its lock but not yet its tickets, and another's look has made the file anew.
     (lock,) = (slow.path / ".git/gitloop/queue").glob("*.lock")
-    lock.write_bytes(b"")
+    lock.unlink()  # as when it has deleted its lock but not yet its tickets
     assert landings(slow) == {}
     assert slow.loop("status").data["queue"] == []
+
+
+def test_gc_deletes_the_lock_of_a_caller_that_died_before_it_queued(slow):
+    slow.task("cart", {"cart.txt": "x"})
+    caller = slow.spawn("land", "cart")
+    wait_for(lambda: slow.has("../begun"))
+    folder = slow.path / ".git/gitloop/queue"
+    (living,) = folder.glob("*.lock")
+    (folder / "dead.lock").write_bytes(living.read_bytes())
+    slow.loop("gc")
+    assert list(folder.glob("*.lock")) == [living]
+    slow.write({"../go": ""})
+    assert finish(caller).verdict == LANDED
 
 
 def test_a_stopped_holder_is_named_and_its_check_does_not_time_out(repo):
