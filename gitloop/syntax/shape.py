@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from tree_sitter import Node
 
@@ -158,6 +159,8 @@ class _Reader:
     def _tokens(self, node: Node) -> Tokens:
         if self._is_ignored(node):
             return ()
+        if node.type == "call" and text(node.child(0)) == "pytest.param":
+            return self._as_plain_row(node.children[-1])
         if node.children and node.type not in _STRINGS:
             self._count_skip(node)
             inside = tuple(token for child in node.children for token in self._tokens(child))
@@ -171,6 +174,11 @@ class _Reader:
         if node.type in _STRINGS:
             return ("text", _without_leading_dots(node))
         return ("name",) if is_name and word in self._renamed else (word,)
+
+    def _as_plain_row(self, arguments: Node) -> Tokens:
+        """`pytest.param(1, 2, id="x")` is the row `(1, 2)`, and `pytest.param(1)` the row `1`. Marks count."""
+        values = [tokens for child in arguments.children if (tokens := self._tokens(child))]
+        return values[0] if len(values) == 1 else ("(", *chain.from_iterable(values), ")")
 
 
 def _without_leading_dots(string: Node) -> str:

@@ -58,6 +58,7 @@ def _pytest():
             "insert a row": [(test, "    ([1], 1),", "    ([5], 5),\n    ([1], 1),")],
             "insert a row and rename": [(test, "    ([1], 1),", "    ([], 0), ([1], 1),"), (test, "_sum", "_adds")],
             "name the rows": [(test, "3),\n])", '3),\n], ids=["one", "two"])')],
+            "name one row": [(test, "([1], 1)", 'pytest.param([1], 1, id="one")')],
         },
         {
             "change an expectation": higher_fee,
@@ -83,6 +84,8 @@ def _pytest():
             "remove a row": [(test, "    ([1], 1),\n", "")],
             "replace a row and rename": [(test, "([1], 1)", "([2], 2)"), (test, "_sum", "_adds")],
             "insert a row and skip one": [(test, "([1], 1)", "([5], 5), pytest.param([1], 1, marks=pytest.mark.skip)")],
+            "name a row and replace it": [(test, "([1], 1)", 'pytest.param([2], 2, id="one")')],
+            "name a row and xfail it": [(test, "([1], 1)", 'pytest.param([1], 1, id="one", marks=pytest.mark.xfail)')],
             "remove a test and add another": [(test, empty, "def test_new():\n    assert fee()\n\n")],
             "skip": [(test, "def test_empty", "@pytest.mark.skip\ndef test_empty")],
             "rename and xfail": [(test, "def test_empty", "@pytest.mark.xfail\ndef test_nothing")],
