@@ -14,7 +14,7 @@ from gitloop.errors import command, listing
 from gitloop.git import target as targets
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.overview import overview
-from gitloop.status.tasks import PullRequestStatus, TaskStatus
+from gitloop.status.tasks import HeldChange, PullRequestStatus, TaskStatus
 from gitloop.tasks.record import BRANCHES
 
 _UNGATED_SHOWN = 3
@@ -45,6 +45,8 @@ def status(context: Context, target: Target = None) -> None:
     if found.worktrees:
         _table(reply, "WORKTREE", found.worktrees)
         reply.line("These worktrees are no tasks, so `land --all` and `gc` leave them alone. See `git loop adopt -h`.")
+    if found.held:
+        _held(reply, found.held)
     for run in runs:
         reply.line()
         run_display.overview(reply, run)
@@ -103,14 +105,19 @@ def _notes(task: TaskStatus) -> Iterator[str]:
     if task.reverted_by:
         whose = "work that it holds" if task.parent else "its work"
         yield f"{whose} was rolled back, and comes back with `git loop land {task.name}`"
-    if task.verdict and task.verdict.current and task.verdict.outcome == "held":
-        yield holds.whose_decision(command("git", "loop", "approve", task.name))
     yield f"next: {task.next}"
 
 
 def _pull_request(pull: PullRequestStatus) -> str:
     what = f"pull request {pull.state}: {pull.url}" if pull.url else f"its branch is {pull.state}"
     return what if pull.current else f"{what} (without its newer commits)"
+
+
+def _held(reply: Reply, held: list[HeldChange]) -> None:
+    reply.line("\nHeld:")
+    for each in held:
+        reply.line(f"  {each.name}: {each.reason}")
+        reply.line(f"    {holds.whose_decision(command('git', 'loop', 'approve', each.name))}")
 
 
 def _landings(reply: Reply, landings: list[Unattended]) -> None:

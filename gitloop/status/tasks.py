@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from gitloop.errors import Blocked, command
+from gitloop.gate import holds
 from gitloop.git import edits
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo, is_head
@@ -70,6 +71,11 @@ class TaskStatus(Struct, kw_only=True):
     next: str = ""
 
 
+class HeldChange(Struct):
+    name: str
+    reason: str  # with whatever else stands in its way, such as a failing check
+
+
 class Status(Struct):
     target: str
     commit: str
@@ -81,6 +87,7 @@ class Status(Struct):
     queue_holder: Holder | None
     landings: list[Unattended]
     pull_requests: list[PullRequestStatus]  # of branches that have no worktree here, such as a run's
+    held: list[HeldChange]  # outside runs, with or without a worktree
 
 
 def status(repo: Repo, target: str) -> Status:
@@ -107,6 +114,7 @@ def status(repo: Repo, target: str) -> Status:
             for each in proposals.PROPOSALS.all(repo).values()
             if (head := repo.branch(each.branch)) and all(place.branch != each.branch for place in every)
         ],
+        held=[HeldChange(each.name, each.reason) for each in holds.shown(repo).values() if each.outcome == "held"],
     )
 
 

@@ -145,6 +145,20 @@ def test_a_held_change_is_checked_under_the_targets_policy(repo, command):
     assert "BROKEN" in ran.result["output"]
 
 
+def test_status_says_why_a_task_or_a_plain_branch_is_held(repo):
+    repo.task("sly", {CONFIG: '[checks.unit]\nrun = "true"\n', "bad.txt": "BROKEN"})
+    repo.branch("plain", {CONFIG: f"{repo.read(CONFIG)}timeout = 60\n"})
+    assert [repo.land(name).verdict for name in ("sly", "plain")] == [HELD, HELD]
+    held = {each["name"]: each["reason"] for each in repo.loop("status").data["held"]}
+    assert {name: 'check "unit" failed' in reason for name, reason in held.items()} == {"sly": True, "plain": False}
+    shown = repo.text("status").out
+    for name, reason in held.items():
+        assert f"{name}: {reason}" in shown
+        assert f"approves with: git loop approve {name}" in shown
+    assert repo.loop("approve", "plain").verdict == LANDED
+    assert [each["name"] for each in repo.loop("status").data["held"]] == ["sly"]
+
+
 @pytest.mark.parametrize("approving", [["approve", "both"], ["approve"], ["land", "both", "--approve"]])
 @pytest.mark.parametrize("showing", [["check"], ["land", "--no-cache"]])
 def test_both_holds_are_shown_at_once_and_approving_runs_nothing_again(counted, tmp_path, showing, approving):
