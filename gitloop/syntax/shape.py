@@ -31,7 +31,7 @@ _GO_ASSERTION = re.compile(r"if (?!.*\b(?:Skip|return|continue|break))(?=.*\.(?:
 _SWALLOWS = re.compile(r"except(?: (?:AssertionError|Exception|BaseException))?:\s*pass\b|catch *(?:\(\w*\))? *\{\s*\}")
 _TABLE_NAME = re.compile(r"(?i)[^=]*(?:case|test|row|param|example|sample|table|input|\btcs?\b|\btts?\b)")
 _CASE_ATTRIBUTE = re.compile(r"#\[(?:test_)?case\b")
-_LABEL = re.compile(r"ids?\s*=|name:\s*[\"`]")
+_TAKES_IDS = re.compile(r"(?:param|fixture)\w*$")  # pytest.param, parametrize and the like
 _SKIP = re.compile(
     r"(?:pytest\.|mark\.|unittest\.)+(?:skip\w*|xfail|importorskip|expectedFailure|SkipTest)$|self\.skipTest$"
     r"|@(?:skip\w*|expectedFailure)$|skip(?:If|Unless)\("
@@ -193,15 +193,19 @@ def _is_docstring(node: Node) -> bool:
 
 
 def _is_label(node: Node) -> bool:
-    """pytest's `id=` and `ids=`, and the name of a Go subtest."""
-    if node.type in ("keyword_argument", "keyed_element"):
-        return bool(_LABEL.match(text(node))) and _is_in_a_table_or_decorator(node)
-    call = node.parent.parent if node.type == "interpreted_string_literal" and node.parent else None
-    return bool(call) and text(call).startswith("t.Run(")
+    """pytest's `id=` and `ids=`, and the name of a Go subtest. In `User(id=1)`, the id is a value."""
+    call = node.parent.parent if node.parent else None
+    if node.type == "keyword_argument" and call:
+        return text(node.child(0)) in ("id", "ids") and bool(_TAKES_IDS.search(text(call.child(0))))
+    if node.type == "keyed_element":
+        return bool(re.match(r"name:\s*[\"`]", text(node))) and _is_field_of_a_row(node)
+    return node.type == "interpreted_string_literal" and text(call).startswith("t.Run(")
 
 
-def _is_in_a_table_or_decorator(node: Node) -> bool:
-    return any(each.type == "decorator" or (each.type in _LISTS and _is_table(each)) for each in _ancestors(node))
+def _is_field_of_a_row(node: Node) -> bool:
+    """In Go: of the row itself, and not of a struct inside it."""
+    braces = [each for each in _ancestors(node) if each.type == "literal_value"]
+    return len(braces) > 1 and _is_table(braces[1])
 
 
 def _is_assertion(node: Node) -> bool:

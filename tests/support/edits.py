@@ -36,13 +36,16 @@ def _pytest():
     summing = rows + "def test_sum(items, want):\n    assert total(items) == want\n\n"
     named = "def test_shop():  # as its file is\n    assert fee()\n\n"
     inherited = "class TestList(Mixin):\n    kind = list\n"
+    users = (
+        '@pytest.mark.parametrize("user", [dict(id=1), dict(id=2)])\ndef test_user(user):\n    assert user["id"]\n\n'
+    )
     rename = (test, "test_empty", "test_nothing")
     higher_fee = [("shop.py", "return 1", "return 2"), (test, "check(1)", "check(2)")]
     return Table(
         {
             "shop.py": "LEAN = False\n\ndef total(items):\n    return sum(items)\n\ndef fee():\n    return 1\n",
             "tests/mixins.py": "class Mixin:\n    def test_kind(self):\n        assert not self.kind()\n",
-            test: "from mixins import Mixin\n" + head + helper + fee + empty + summing + named + inherited,
+            test: "from mixins import Mixin\n" + head + helper + fee + empty + summing + users + named + inherited,
         },
         {
             "rename": [rename],
@@ -59,6 +62,7 @@ def _pytest():
             "insert a row and rename": [(test, "    ([1], 1),", "    ([], 0), ([1], 1),"), (test, "_sum", "_adds")],
             "name the rows": [(test, "3),\n])", '3),\n], ids=["one", "two"])')],
             "name one row": [(test, "([1], 1)", 'pytest.param([1], 1, id="one")')],
+            "name a row of one value": [(test, "dict(id=2)", 'pytest.param(dict(id=2), id="second")')],
         },
         {
             "change an expectation": higher_fee,
@@ -84,6 +88,7 @@ def _pytest():
             "remove a row": [(test, "    ([1], 1),\n", "")],
             "replace a row and rename": [(test, "([1], 1)", "([2], 2)"), (test, "_sum", "_adds")],
             "insert a row and skip one": [(test, "([1], 1)", "([5], 5), pytest.param([1], 1, marks=pytest.mark.skip)")],
+            "change a value called id and rename": [(test, "id=2", "id=3"), (test, "test_user", "test_person")],
             "name a row and replace it": [(test, "([1], 1)", 'pytest.param([2], 2, id="one")')],
             "name a row and xfail it": [(test, "([1], 1)", 'pytest.param([1], 1, id="one", marks=pytest.mark.xfail)')],
             "remove a test and add another": [(test, empty, "def test_new():\n    assert fee()\n\n")],
@@ -177,6 +182,23 @@ func TestLoop(t *testing.T) {
 		}
 	}
 }
+
+func TestUser(t *testing.T) {
+	type user struct{ name string }
+	cases := []struct {
+		name string
+		who  user
+	}{
+		{name: "first", who: user{name: "ann"}},
+	}
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			if len(c.who.name) != 3 {
+				t.Fatal(c)
+			}
+		})
+	}
+}
 """
     rename = (test, "TestEmpty", "TestNothing")
     higher_fee = [("shop.go", "return 1", "return 2"), (test, "check(t, 1)", "check(t, 2)")]
@@ -196,6 +218,7 @@ func TestLoop(t *testing.T) {
             "split and rename": [(test, fee, ""), (other, "", head + fee.replace("Fee", "Charge"))],
             "insert a row": [(test, "\t\t{1, 0, 1},", "\t\t{5, 0, 5},\n\t\t{1, 0, 1},")],
             "name the subtests": [(test, 't.Run(""', 't.Run("adds"')],
+            "rename a row": [(test, '"first"', '"short"')],
         },
         {
             "change an expectation": higher_fee,
@@ -203,6 +226,7 @@ func TestLoop(t *testing.T) {
             "change an expectation and move": [*higher_fee, (test, other)],
             "rename and drop an assertion": [rename, (test, zero, "")],
             "remove a row": [(test, "\t\t{1, 0, 1},\n", "")],
+            "change a value called name and rename": [(test, '"ann"', '"bob"'), (test, "TestUser", "TestPerson")],
             "remove a row without a subtest": [(test, "{7, 8}", "{7}")],
             "skip": [(test, "\tcheck(t, 1)", "\tt.Skip()\n\tcheck(t, 1)")],
             "rename and skip": [(test, "TestFee(t *testing.T) {", "TestCharge(t *testing.T) {\n\tt.Skip()")],
