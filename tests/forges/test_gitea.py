@@ -159,3 +159,12 @@ def test_it_waits_for_gitea_to_take_in_a_first_push(team):
     proposing.communicate()
     assert proposing.returncode == 0
     assert [each["head"]["ref"] for each in team.gitea.ask("owner", "GET", "repos/owner/new/pulls")] == ["loop/cart"]
+
+
+def test_it_does_not_wait_for_a_project_that_takes_no_pull_requests(team):
+    task = team.first.task("cart", {"cart.txt": "x"})
+    team.gitea.ask("owner", "PATCH", f"repos/{PROJECT}", has_pull_requests=False)
+    ran = task.loop("propose")
+    assert ran.verdict == ("deferred", "forge-failed", 3)
+    assert "has pull requests switched off" in ran.result["message"]
+    assert "waiting" not in ran.err

@@ -66,7 +66,7 @@ def test_trouble_is_exit_3_and_leaves_no_second_pull_request(repo, github, tmp_p
 
 def test_it_waits_for_github_to_know_the_pushed_branch(repo, github):
     def refusal(field):
-        errors = [{"resource": "PullRequest", "field": field, "code": "invalid"}]
+        errors = [{"resource": "PullRequest", "field": field, "code": "invalid", "message": None}, None]
         return 422, {"message": "Validation Failed", "errors": errors}, {}
 
     task = repo.task("cart", {"cart.txt": "x"})

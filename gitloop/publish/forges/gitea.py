@@ -8,9 +8,15 @@ from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
+from msgspec import Struct
+
 from gitloop.git.cli import Git
 from gitloop.publish.forges.interface import ForgeError
 from gitloop.publish.forges.rest import Answer, RestForge
+
+
+class _Project(Struct):
+    has_pull_requests: bool = True
 
 
 class Gitea(RestForge):
@@ -40,7 +46,13 @@ class Gitea(RestForge):
 
     def may_lag_behind_a_push(self, path: str, answer: Answer) -> bool:
         """After its first push a project counts as empty for a moment, and an empty one has no pull requests."""
-        return answer.status == 404 and urlsplit(path).path.endswith("/pulls")
+        if answer.status != 404 or not urlsplit(path).path.endswith("/pulls"):
+            return False
+        project = self._read(self.send("GET", self._root, None), _Project)  # raises if the login can't see it
+        if not project.has_pull_requests:
+            settings = f"{self._site}/{self.project}/settings"
+            raise ForgeError("forge-failed", f"{self.project} has pull requests switched off. See {settings}")
+        return True
 
     def _request(self, method: str, path: str, body: bytes | None, authorization: str | None) -> Answer:
         request = Request(f"{self._site}/api/v1/{path}", body, {"Content-Type": "application/json"}, method=method)

@@ -133,14 +133,15 @@ class RestForge(ABC):
         return self._read(self._patiently(method, path, None if body is None else encode(body)), kind)
 
     def _patiently(self, method: str, path: str, body: bytes | None) -> Answer:
-        answer = self._within_rate_limit(method, path, body)
-        if self.may_lag_behind_a_push(path, answer):
-            progress.say(f"waiting for {self.host} to take in a recent push")
         deadline = time.monotonic() + min(_LONGEST_LAG, self.patience)
-        while self.may_lag_behind_a_push(path, answer) and time.monotonic() < deadline:
-            time.sleep(1)
+        for waits in count():
             answer = self._within_rate_limit(method, path, body)
-        return answer
+            if time.monotonic() > deadline or not self.may_lag_behind_a_push(path, answer):
+                return answer
+            if not waits:
+                progress.say(f"waiting for {self.host} to take in a recent push")
+            time.sleep(1)
+        raise AssertionError
 
     def _within_rate_limit(self, method: str, path: str, body: bytes | None) -> Answer:
         for waits in count():
@@ -179,15 +180,9 @@ def _seconds_to_wait(answer: Answer) -> float | None:
     return 60 if answer.status == 429 or b"rate limit" in answer.body else None
 
 
-class _Detail(msgspec.Struct):
-    message: str | None = None
-    field: str = ""
-    code: str = ""
-
-
 class _Refusal(msgspec.Struct):
     message: str = ""
-    errors: list[_Detail | str] | None = None
+    errors: list[object] | None = None
 
 
 def reasons(answer: Answer) -> list[str]:
@@ -196,11 +191,13 @@ def reasons(answer: Answer) -> list[str]:
         refusal = msgspec.json.decode(answer.body, type=_Refusal)
     except (msgspec.DecodeError, UnicodeDecodeError):  # such as a proxy's page
         return []
-    details = (
-        each if isinstance(each, str) else each.message or f"{each.field} {each.code}".strip()
-        for each in refusal.errors or ()
-    )
-    return list(filter(None, [refusal.message, *details]))
+    return list(filter(None, [refusal.message, *map(_reason, refusal.errors or ())]))
+
+
+def _reason(error: object) -> str:
+    if not isinstance(error, dict):
+        return str(error or "")
+    return str(error.get("message") or " ".join(str(error[key]) for key in ("field", "code") if error.get(key)))
 
 
 def _said(answer: Answer) -> str:
