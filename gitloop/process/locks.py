@@ -140,7 +140,7 @@ def is_taken(path: Path) -> bool:
 
 
 def is_locked(path: Path) -> bool:
-    """Only looks: it neither creates the file nor signs it."""
+    """By any process, this one too, at this instant. It only looks, and never creates the file."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -98,8 +98,11 @@ def _calls(repo: Repo) -> set[str]:
 def delete_unused_locks(repo: Repo) -> None:
     """A caller that was killed before it had queued anything has left only its lock."""
     for path in (repo.live / "queue").glob("*.lock"):
-        if not locks.is_taken(path) and path.stem not in _calls(repo):
-            locks.delete(path)
+        if path.stem in _calls(repo):
+            continue
+        with locks.attempt(path, sign=False) as is_free:
+            if is_free and path.stem not in _calls(repo):  # it may have queued, and died, since the first look
+                locks.delete(path)
 
 
 def withdraw_the_dead(repo: Repo) -> None:
