@@ -32,6 +32,7 @@ def status(context: Context, target: Target = None) -> None:
     in_runs = found.in_runs()
     reply.data = msgspec.structs.asdict(found)
     ways = [each.next for each in (*found.tasks, *found.worktrees)]
+    ways += [each.next for each in found.held]
     ways += [way for landing in found.landings for way in landing.next]
     ways += [way for run in runs for way in run.next]
     reply.next = list(dict.fromkeys(ways))
@@ -116,7 +117,8 @@ def _pull_request(pull: PullRequestStatus) -> str:
 def _held(reply: Reply, held: list[HeldChange]) -> None:
     reply.line("\nHeld:")
     for each in held:
-        reply.line(f"  {each.name}: {each.reason}")
+        reply.line(f"  {each.name}, for {each.target}: {each.reason}")
+        reply.line(f"    to see the hold: {each.next}")
         reply.line(f"    {holds.whose_decision(command('git', 'loop', 'approve', each.name))}")
 
 

@@ -73,7 +73,9 @@ class TaskStatus(Struct, kw_only=True):
 
 class HeldChange(Struct):
     name: str
+    target: str
     reason: str  # with whatever else stands in its way, such as a failing check
+    next: str  # it shows the hold
 
 
 class Status(Struct):
@@ -87,7 +89,7 @@ class Status(Struct):
     queue_holder: Holder | None
     landings: list[Unattended]
     pull_requests: list[PullRequestStatus]  # of branches that have no worktree here, such as a run's
-    held: list[HeldChange]  # outside runs, with or without a worktree
+    held: list[HeldChange]  # with or without a worktree. A run shows those of its workers
 
 
 def status(repo: Repo, target: str) -> Status:
@@ -114,8 +116,14 @@ def status(repo: Repo, target: str) -> Status:
             for each in proposals.PROPOSALS.all(repo).values()
             if (head := repo.branch(each.branch)) and all(place.branch != each.branch for place in every)
         ],
-        held=[HeldChange(each.name, each.reason) for each in holds.shown(repo).values() if each.outcome == "held"],
+        held=[_held(repo, each) for each in holds.shown(repo).values() if each.outcome == "held"],
     )
+
+
+def _held(repo: Repo, verdict: Verdict) -> HeldChange:
+    is_usual = verdict.target == targets.default(repo) or tasks.find(repo, verdict.name)
+    check = command("git", "loop", "check", verdict.name, *([] if is_usual else ["--target", verdict.target]))
+    return HeldChange(verdict.name, verdict.target, verdict.reason, check)
 
 
 class _Seen(NamedTuple):

@@ -153,10 +153,18 @@ def test_status_says_why_a_task_or_a_plain_branch_is_held(repo):
     assert {name: 'check "unit" failed' in reason for name, reason in held.items()} == {"sly": True, "plain": False}
     shown = repo.text("status").out
     for name, reason in held.items():
-        assert f"{name}: {reason}" in shown
+        assert f"{name}, for main: {reason}" in shown
         assert f"approves with: git loop approve {name}" in shown
     assert repo.loop("approve", "plain").verdict == LANDED
     assert [each["name"] for each in repo.loop("status").data["held"]] == ["sly"]
+
+
+def test_status_names_the_target_that_a_held_branch_would_move(repo):
+    repo.git("branch", "release")
+    repo.branch("plain", {CONFIG: f"{repo.read(CONFIG)}timeout = 60\n"})
+    assert repo.land("plain", "--target", "release").verdict == HELD
+    assert "plain, for release: " in repo.text("status").out
+    assert repo.loop("status").json["next"] == ["git loop check plain --target release"]
 
 
 @pytest.mark.parametrize("approving", [["approve", "both"], ["approve"], ["land", "both", "--approve"]])
