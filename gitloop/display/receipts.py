@@ -37,8 +37,7 @@ def facts(stored: Stored, related: list[Stored], details: Details) -> list[tuple
     every = [
         *_subject(receipt),
         ("author", listing(details.authors, 10)),
-        # An automatic rollback is made in the name of whoever landed the change.
-        ("author" if receipt.kind == "rollback" else "landed by", details.landed_by),
+        ("rolled back by" if receipt.kind == "rollback" else "landed by", details.landed_by),
         *_work(receipt),
         *_gate(receipt, details.commands),
         *_afterwards(related, details),

@@ -26,6 +26,7 @@ def revert(
     author: tuple[str, str],
     reason: str,
     *,
+    automatic: bool = False,
     innocent: bool = False,
     remote: str | None = None,
 ) -> Receipt:
@@ -33,6 +34,7 @@ def revert(
     for _ in range(MOST_TRIES):
         tip = upstream.tip_for_rollback(gate.repo, remote, target) if remote else targets.tip(gate.repo, target)
         receipt = _candidate(gate, landing, target, tip, author, reason)
+        receipt.by = "gitloop" if automatic else receipt.by
         receipt.pushed = bool(remote)
         receipt.code = IN_THE_WAY if innocent else None
         if journal.publish(gate.repo, receipt, remote=remote):

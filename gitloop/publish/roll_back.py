@@ -69,4 +69,13 @@ def _roll_back_innocent(landed: Landed, other: Landing, guilty: Landing) -> bool
 
 def _revert(landed: Landed, landing: Landing, reason: str, *, innocent: bool = False) -> Receipt:
     author = landing.change.author
-    return revert(landed.gate, landing.receipt, landed.target, author, reason, innocent=innocent, remote=landed.remote)
+    return revert(
+        landed.gate,
+        landing.receipt,
+        landed.target,
+        author,
+        reason,
+        automatic=True,
+        innocent=innocent,
+        remote=landed.remote,
+    )

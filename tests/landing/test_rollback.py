@@ -152,6 +152,18 @@ def test_a_post_merge_failure_that_was_there_before_rolls_nothing_back(repo):
     assert repo.has("cart.txt")
 
 
+def test_only_a_rollback_on_request_is_a_persons(repo):
+    repo.configure(UNIT + SMOKE)
+    repo.branch("late", {"late.txt": "LATE"})
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.land("late").verdict == ROLLED_BACK
+    assert repo.receipts("rollback")[0]["by"] == "gitloop"
+    assert repo.land("cart").verdict == LANDED
+    repo.loop("rollback")
+    person = repo.receipts("landing")[0]["by"]
+    assert {each["name"]: each["by"] for each in repo.receipts("rollback")} == {"late": "gitloop", "cart": person}
+
+
 def test_a_commit_made_during_the_post_merge_checks_survives_the_rollback(repo, tmp_path):
     repo.configure(UNIT + f'[checks.smoke]\nrun = "{pause(tmp_path)}; test ! -e bad"\nstage = "post-merge"\n')
     repo.branch("bad", {"bad": "x"})
