@@ -149,6 +149,17 @@ def test_a_known_flaky_test_is_rerun_by_itself_named_and_never_skipped(shop):
     assert (listed["test"], listed["flaky"]) == ("test_flaky::test_flaky", 2)
 
 
+@pytest.mark.slow
+def test_a_known_flaky_test_gets_all_the_retries_of_its_check(shop):
+    shop.configure(f"{CONFIG}retries = 4\n", {"test_flaky.py": FLAKY})
+    changes(shop, 2)
+    for name, failures in (("b0", 1), ("b1", 4)):
+        shop.write({"../home/failures": "x" * failures})
+        ran = shop.land(name)
+        assert ran.verdict == LANDED
+    assert ran.result["checks"][0]["attempts"] == 5
+
+
 @pytest.mark.parametrize("run", ["{} -x", "{} && test ! -e off"])
 def test_a_flaky_test_cannot_hide_what_did_not_run_after_it(shop, run):
     line = CONFIG.splitlines()[1].split('"')[1]
