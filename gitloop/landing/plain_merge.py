@@ -164,7 +164,7 @@ def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun
             result.message += f". {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
             return result
         # Something was added on top meanwhile, which going back would lose.
-        result.rollback = revert(gate, landing, merge.target, repo.identity(), f"The {cause}.").commit
+        result.rollback = revert(gate, landing, merge.target, repo.identity(), f"The {cause}.", automatic=True).commit
         result.message += f", so {result.rollback[:7]} reverted the merge"
         result.next = ["git loop log"]
     except (Refused, LoopError) as error:
