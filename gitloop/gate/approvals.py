@@ -73,7 +73,8 @@ class Approvals:
         if self.for_review:
             return replace(record, by="")
         if not self._approver:
-            shown = [f":/{path}" for path in hold.paths] if len(hold.paths) <= _MOST_SHOWN else []
+            can_list = len(hold.paths) <= _MOST_SHOWN and all(path.isprintable() for path in hold.paths)
+            shown = [f":/{path}" for path in hold.paths] if can_list else []
             result = Result(outcome="held", code=hold.code, message=hold.reason, files=hold.paths)
             diff = command("git", "diff", base[:12], tree[:12], "--", *shown)
             raise Refused(replace(result, hold=record, holds=[record], next=[diff]))

@@ -48,7 +48,8 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
     spec = GitIgnoreSpec.from_lines(as_gitignore(composed(pattern)) for pattern in patterns)
-    return lambda path: spec.match_file(composed(path))
+    # pathspec's wildcards stop at a newline, and git's don't. No path or pattern holds a NUL.
+    return lambda path: spec.match_file(composed(path).replace("\n", "\0"))
 
 
 def composed(text: str) -> str:

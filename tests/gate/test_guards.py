@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from harness import CHECK, CONFIG, FAILED, LANDED, UNIT
 from ledgers import record, rule
@@ -31,6 +33,7 @@ def suite(repo):
         {CONFIG: None},
         {"ci/deep/new.yml": "x"},
         {"sub/conftest.py": "x"},
+        {"two\nlines/conftest.py": "x"},
         {".gitloop/escapes/old.json": record("old", summary="edited")},
         {".gitloop/rules/old.json": None},
     ],
@@ -44,6 +47,14 @@ def test_protected_changes_are_held(repo, change):
     assert ran.verdict == PROTECTED
     assert ran.result["files"] == [next(iter(change))]
     assert repo.rev() == tip
+
+
+def test_the_diff_that_a_hold_suggests_shows_files_whose_names_cannot_be_printed(repo):
+    repo.configure('protect = ["conftest.py"]\n' + UNIT)
+    folders = ("a b", "c\x1b[31m", "d\u202e")
+    repo.branch("odd", {f"{folder}/conftest.py": "held line\n" for folder in folders})
+    (suggested,) = re.findall("Next: (git diff .*)", repo.text("land", "odd").out)
+    assert repo.sh(suggested).out.count("+held line") == len(folders)
 
 
 @pytest.mark.parametrize(
