@@ -157,7 +157,19 @@ def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[_Seen
         seen = list(filter(None, pool.map(look_at, every)))
     for target, survey in surveys.items():
         _note_pairs(survey, (each for each in seen if each.place.target == target))
+    _put_rolled_back_parents_first([each.row for each in seen])
     return seen
+
+
+def _put_rolled_back_parents_first(rows: list[TaskStatus]) -> None:
+    """Landing the child would bring the parent's work back unmended."""
+    reverted = {row.name: row for row in rows if row.reverted_by}
+    for row in reverted.values():
+        lowest = row
+        while lowest.parent in reverted:
+            lowest = reverted[lowest.parent]
+        if not row.dirty:
+            row.next = lowest.next
 
 
 def _note_pairs(survey: Survey, seen: Iterable[_Seen]) -> None:

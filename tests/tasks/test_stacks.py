@@ -72,6 +72,7 @@ def test_the_child_is_right_after_its_parent_is_rolled_back_and_mended(repo, sta
     repo.land("parent")
     repo.loop("rollback")
     assert repo.tasks()["child"]["parent"] == "parent"
+    assert repo.tasks()["child"]["next"] == repo.tasks()["parent"]["next"]
     for name in updating.split():
         assert repo.loop("update", name).status == 0
     assert child.read("app.txt") == app("child", "parent")["app.txt"]
