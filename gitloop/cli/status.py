@@ -57,8 +57,10 @@ def status(context: Context, target: Target = None) -> None:
         reply.line(f"\nIn the queue: {', '.join(found.queue)}")
     if found.queue_holder:
         reply.line(f"The queue is held by {found.queue_holder}")
-    if found.landings:
-        _landings(reply, found.landings)
+    held = {each.name for each in found.held}
+    unattended = [each for each in found.landings if each.outcome != "held" or each.name not in held]
+    if unattended:
+        _landings(reply, unattended)
     dropped = [each["name"] for each in found.saved if each["reason"] == "dropped"]
     if dropped:
         reply.line(f"\nDropped, and there for `git loop restore`: {listing(dict.fromkeys(dropped))}")

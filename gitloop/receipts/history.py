@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gitloop import progress
-from gitloop.errors import LoopError, UsageError, listing
+from gitloop.errors import LoopError, UsageError, did_you_mean, listing
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
@@ -83,7 +83,8 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     if not commit:
         if repo.branch(f"loop/{name}"):
             raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
-        message = f'"{rev}" is not a commit, a receipt id or the name of a landing.'
+        near = did_you_mean(name, {stored.receipt.name for stored in receipts.everything()})
+        message = f'"{rev}" is not a commit, a receipt id or the name of a landing{near}.'
         raise UsageError("unknown-revision", message, "git loop log")
     chain = merged_by_forge(repo, commit)
     if chain:

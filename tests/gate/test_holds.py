@@ -6,7 +6,7 @@ import pty
 import subprocess
 
 import pytest
-from harness import CHECK, CONFIG, FAILED, GITLOOP, LANDED, UNIT, runs
+from harness import CHECK, CONFIG, FAILED, GITLOOP, LANDED, UNIT, runs, wait_for
 
 HELD = ("held", "protected-path", 1)
 PYPROJECT = """
@@ -157,6 +157,13 @@ def test_status_says_why_a_task_or_a_plain_branch_is_held(repo):
         assert f"approves with: git loop approve {name}" in shown
     assert repo.loop("approve", "plain").verdict == LANDED
     assert [each["name"] for each in repo.loop("status").data["held"]] == ["sly"]
+
+
+def test_status_shows_a_detached_landing_that_is_held_once(repo):
+    repo.branch("plain", {CONFIG: f"{repo.read(CONFIG)}timeout = 60\n"})
+    repo.land("plain", "--detach")
+    wait_for(lambda: repo.loop("status").data["landings"])
+    assert repo.text("status").out.count(CONFIG) == 1
 
 
 def test_status_names_the_target_that_a_held_branch_would_move(repo):

@@ -239,6 +239,12 @@ def test_a_revert_that_conflicts_or_fails_its_checks_changes_nothing(repo):
     assert "CONFLICT" in repo.sh(ran.json["next"][0], check=False).out
 
 
+def test_a_near_miss_of_a_landings_name_is_suggested(repo):
+    repo.task("feat-login", {"login.txt": "x"})
+    repo.land("feat-login")
+    assert 'did you mean "feat-login"?' in repo.loop("rollback", "feat/login").json["error"]["message"]
+
+
 def test_only_a_landing_can_be_rolled_back(repo):
     tip = repo.commit({"direct.txt": "x"})
     assert [repo.loop("rollback", *rev).status for rev in ([], ["main"], ["nonsense"])] == [2, 2, 2]
