@@ -133,12 +133,23 @@ def _best_suspect(reply: Reply, local: WorktreeLedger, located: DeclaredFix, fix
     try:
         found = suspects(repo, resolved, check=check)
     except (LoopError, OSError) as error:
+        if isinstance(error, LoopError) and error.code == "never-passed":
+            raise _older_than_the_suspects(fix) from None
         reply.say(f"The suspects are not tested: {error}")
         found = suspects(repo, resolved)
     show_suspects(reply, found[:3])
     if not found:
         raise UsageError("no-origin", "History points to no suspect. Give --of, --pre-existing or --external.", _HELP)
+    if found[0].is_ruled_out:
+        raise _older_than_the_suspects(fix)
     return found[0].commit[:12]
+
+
+def _older_than_the_suspects(fix: str | None) -> UsageError:
+    reason = "The bug shows as far back as the test of its fix can run"
+    words = ["--pre-existing", reason, *(["--fix", fix] if fix else [])]
+    message = f"Nothing is recorded yet. {reason}. If you know its origin, give --of."
+    return UsageError("no-origin", message, command("git", "loop", "escape", "declare", *words))
 
 
 def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, label: str) -> UsageError:

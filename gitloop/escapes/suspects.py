@@ -54,6 +54,10 @@ class Suspect(Struct):
     receipt: str | None = None
     landing: str | None = None  # the name that it landed under
 
+    @property
+    def is_ruled_out(self) -> bool:
+        return any(each.kind == "ruled-out" for each in self.evidence)
+
 
 def rank(clues: list[Clue], now: int, shared: Mapping[str, float] = {}) -> dict[str, float]:
     """Each commit's share of the evidence, best first. `shared` is how much of the fix's words its diff has. Pure.
@@ -133,7 +137,12 @@ def _with_tested_origin(repo: Repo, fix: Fix, check: str, ranked: list[Suspect])
     if set(trees.changed_paths(repo, f"{commit}^", commit)).isdisjoint(tests.code):
         # It only brought what the test needs. So the bug is older, and the test can't say how much.
         progress.say(f"The bug is at least as old as {commit[:7]}. Before that, the fix's test shows nothing.")
-        return sorted(ranked, key=lambda each: not repo.contains(commit, each.commit))
+        for each in ranked:
+            if not repo.contains(commit, each.commit):
+                each.evidence.insert(
+                    0, Evidence("ruled-out", f"is not the origin: {commit[:7]} has the bug without it")
+                )
+        return sorted(ranked, key=lambda each: each.is_ruled_out)
     ranked = _put_first(repo, ranked, commit, Evidence("first-failure", finding.reason))
     ranked[0].confidence = 0.5
     return ranked

@@ -26,6 +26,11 @@ from gitloop.tasks.proposals import Proposal
 from gitloop.tasks.saved import SAVED
 from gitloop.tasks.verdicts import Verdict
 
+_NEEDS_A_COMMIT = {  # the codes of rejections that landing the same commit again would only repeat
+    *("check-failed", "review-failed", "escape-unproven"),
+    *("bad-config", "bad-ledger", "nested-repository", "outside-writes"),
+}
+
 
 class LastVerdict(Struct):
     outcome: str
@@ -264,6 +269,6 @@ def _next(row: TaskStatus, options: list[str], *, is_task: bool) -> str:
         return command("git", "loop", "update", row.name)
     if verdict and verdict.outcome == "held":
         return command("git", "loop", "check", row.name)  # it shows the hold; only a person may approve
-    if not row.ahead or (verdict and verdict.code in ("check-failed", "bad-config", "review-failed")):
+    if not row.ahead or (verdict and verdict.code in _NEEDS_A_COMMIT):
         return there
     return command("git", "loop", "land", row.name, *options)

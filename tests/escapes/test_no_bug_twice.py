@@ -115,6 +115,7 @@ def test_a_wrong_origin_is_refused_with_the_command_that_finds_the_right_one(rep
     ran = repo.land("fix1")
     assert (ran.verdict, why in ran.result["message"]) == (UNPROVEN, True)
     assert repo.sh(ran.result["next"][0]).out.startswith(f"100%  {bug.origin[:12]}")
+    assert repo.tasks()["fix1"]["next"] == f"cd {bug.task.path}"  # landing it again would change nothing
 
 
 @pytest.mark.parametrize("later", ["rename", "rework"])
@@ -133,6 +134,25 @@ def test_an_origin_at_which_the_test_cannot_run_is_untested_unless_a_later_commi
 def test_declare_offers_the_tested_origin_first(bug):
     assert bug.task.loop("escape", "suspects").data["suspects"][0]["commit"] == bug.last
     assert f"--of {bug.origin[:12]}" in bug.task.loop("escape", "declare").json["next"][0]
+
+
+@pytest.mark.parametrize("needs_a_helper", [False, True])
+def test_declare_offers_no_suspect_that_the_fixs_test_has_ruled_out(empty, needs_a_helper):
+    """The bug is in the first commit, and the suspects have only rewritten its line."""
+    empty.configure(WITH_PYTEST, {"shop.py": "def fee(total):\n    return 5 * (total <= 50)\n", "test_shop.py": TESTS})
+    empty.commit({"helper.py": "LIMIT = 50\n"})
+    for name in ("a", "b", "c", "d", "e", "amount"):
+        empty.commit({"shop.py": f"def fee({name}):\n    return 0 if {name} > 50 else 5\n"})
+    proof = f"import helper\n{PROOF}" if needs_a_helper else PROOF
+    fixed = "def fee(amount):\n    return 0 if amount >= 50 else 5\n"
+    task = empty.task("fix", {"shop.py": fixed, "test_shop.py": proof}, "--fix")
+    ran = task.loop("escape", "declare", "--promote", "unit")
+    assert (ran.status, ran.code) == (2, "no-origin")
+    (suggested,) = ran.json["next"]
+    assert "--pre-existing" in suggested
+    task.sh(suggested)
+    task.commit({})
+    assert empty.land("fix").verdict == LANDED
 
 
 def test_a_fix_without_a_test_lands_with_its_origin_untested_and_is_guarded_by_its_text(repo, bug):
