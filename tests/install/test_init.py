@@ -9,6 +9,14 @@ PROJECTS = {
         {"pyproject.toml": '[build-system]\n[project.optional-dependencies]\ntest = ["x"]\n', "tests/test_a.py": ""},
         (".venv/bin/python -m pytest", "-e '.[test]'", "conftest.py"),
     ),
+    "setup.cfg": (
+        {"setup.cfg": "[options.extras_require]\ntests =\n    x\n[flake8]\ntest = 1\n", "test_a.py": ""},
+        (".venv/bin/python -m pytest", "-e '.[tests]'", "conftest.py"),
+    ),
+    "setup.py": (
+        {"setup.py": "setup(extras_require={'docs': [], 'testing': ['x']})\n", "test_a.py": ""},
+        (".venv/bin/python -m pytest", "-e '.[testing]'", "conftest.py"),
+    ),
     "requirements": (
         {"requirements.txt": "", "requirements-dev.txt": "", "test_a.py": "", "Makefile": "test:\n"},
         (".venv/bin/python -m pytest", "-r requirements-dev.txt -r requirements.txt", "Makefile"),
