@@ -16,6 +16,7 @@ from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 
 _TRIED_FIRST = 3  # suspects
+_TELLING_TOKENS = 3  # shorter lines, such as `else:`, are in any file
 
 
 class Finding(Struct, frozen=True):
@@ -60,7 +61,11 @@ def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     if Seen.BUG in before:
         return Finding("wrong", f"the fix's test fails in the same way before {commit[:7]}")
     # It may be a new feature's first bug. Or the commit only renamed what had the bug already.
-    if before == {Seen.ABSENT} and _wrote_the_fixed_lines(repo, tests.fix, commit):
+    if (
+        before == {Seen.ABSENT}
+        and _wrote_the_fixed_lines(repo, tests.fix, commit)
+        and not _had_a_fixed_line_before(repo, tests, parent, commit)
+    ):
         return Finding("tested", f"the fix's test fails at {commit[:7]}, which brought in what it tests")
     return Finding("untested", f"the fix's test fails at {commit[:7]}, but can't tell whether its parent had the bug")
 
@@ -89,6 +94,19 @@ def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:
         *repo.commits(commit, *(f"^{each}" for each in repo.parents(commit)[:1])),
     }  # a merge stands for what it brought
     return any(clue.commit in own and clue.kind == kind and clue.weight for clue in clues)
+
+
+def _had_a_fixed_line_before(repo: Repo, tests: FixTests, parent: str, commit: str) -> bool:
+    """Blame also names a commit that only copied or moved a line, or edited the comment at its end."""
+    hunks = (hunk for hunk in lines.hunks(repo.plain, *tests.fix, "--") if hunk.path in tests.code)
+    statements = {sources.statement(line) for hunk in hunks for line in hunk.removed}
+    fixed = {statement for statement in statements if len(statement) >= _TELLING_TOKENS}
+    for path in trees.changed_paths(repo, parent, commit):
+        if sources.is_source(path) and sources.is_product(path):
+            text = (trees.read(repo, parent, path) or b"").decode(errors="replace")
+            if not fixed.isdisjoint(map(sources.statement, text.splitlines())):
+                return True
+    return False
 
 
 def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:

@@ -49,6 +49,11 @@ def tokens(line: str) -> list[str]:
     return re.findall(r"""\w+|[^\w\s()'",;\\{}]""", line)
 
 
+def statement(line: str) -> tuple[str, ...]:
+    """The tokens of a line, without its comment."""
+    return () if is_comment(line) else tuple(tokens(re.sub(r"\s(#|//).*", "", line)))
+
+
 def is_code(line: str) -> bool:
     return bool(words(line)) and not is_comment(line)
 

@@ -136,6 +136,22 @@ def test_declare_offers_the_tested_origin_first(bug):
     assert f"--of {bug.origin[:12]}" in bug.task.loop("escape", "declare").json["next"][0]
 
 
+@pytest.mark.parametrize(
+    ("older_files", "is_tested"),
+    [
+        ({"shop.py": "LIMIT = 50\n"}, True),
+        ({"shop.py": "def cost(total):\n    return 0 if total > 50 else 5  # at fifty?\n"}, False),
+        ({"old.py": "class Shop:\n    def cost(total):\n        return 0 if total > 50 else 5\n"}, False),
+    ],
+    ids=["new code", "a comment dropped", "moved and renamed"],
+)
+def test_where_the_test_cannot_run_before_the_origin_only_new_lines_make_it_tested(repo, older_files, is_tested):
+    repo.configure(WITH_PYTEST, {"shop.py": "", "old.py": "", "test_shop.py": "def test(): pass\n", **older_files})
+    claimed = repo.commit({"shop.py": BUGGY, "old.py": "", "test_shop.py": TESTS})
+    task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
+    assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == is_tested
+
+
 @pytest.mark.parametrize("needs_a_helper", [False, True])
 def test_declare_offers_no_suspect_that_the_fixs_test_has_ruled_out(empty, needs_a_helper):
     """The bug is in the first commit, and the suspects have only rewritten its line."""
