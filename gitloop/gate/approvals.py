@@ -25,7 +25,7 @@ class Approvals:
         self.for_review = for_review
         self.repo = repo
         self.change = change
-        last = verdicts.VERDICTS.get(repo, verdicts.verdict_key(change.branch))
+        last = verdicts.of_branch(repo, change.branch)
         granted = [each for each in change.granted if each.code != ASKED_BY_PLAN]
         self.given = [*(last.approvals if last else ()), *granted]
         self._shown = last.holds if last else []

@@ -22,8 +22,11 @@ def waiting(repo: Repo) -> dict[str, Verdict]:
 
 def shown(repo: Repo) -> dict[str, Verdict]:
     """Also those that `check` has found to be held."""
-    every = _named_as_now(repo).items()
-    return {key: verdict for key, verdict in every if _holds_of(verdict) and _is_current(repo, key, verdict)}
+    return {
+        key: _renamed(repo, key, verdict)
+        for key, verdict in VERDICTS.all(repo).items()
+        if _holds_of(verdict) and _is_current(repo, key, verdict)
+    }
 
 
 def refused(repo: Repo) -> list[Verdict]:
@@ -43,9 +46,12 @@ def key_of(repo: Repo, name: str | None) -> str | None:
 
 
 def _named_as_now(repo: Repo) -> dict[str, Verdict]:
+    return {key: _renamed(repo, key, verdict) for key, verdict in VERDICTS.all(repo).items()}
+
+
+def _renamed(repo: Repo, key: str, verdict: Verdict) -> Verdict:
     """A task may have taken a branch's name since."""
-    every = VERDICTS.all(repo).items()
-    return {key: replace(verdict, name=lookup.name_of(repo, _ref(repo, key))) for key, verdict in every}
+    return replace(verdict, name=lookup.name_of(repo, _ref(repo, key)))
 
 
 def _ref(repo: Repo, key: str) -> str:

@@ -29,7 +29,7 @@ def uncommitted(repo: Repo, change: Change) -> Result | None:
     try:
         _refuse_if_uncommitted(repo, change)
     except Refused as refusal:
-        last = verdicts.VERDICTS.get(repo, verdicts.verdict_key(change.branch))
+        last = verdicts.of_branch(repo, change.branch)
         return conclude(repo, change, refusal.result, last.approvals if last else [])
     return None
 

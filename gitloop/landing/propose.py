@@ -17,7 +17,6 @@ from gitloop.git.merge import merge
 from gitloop.git.repo import Repo, is_head
 from gitloop.landing import admission, recovery
 from gitloop.landing.check import receipt_if_landed
-from gitloop.process import locks
 from gitloop.publish import pull_requests, upstream
 from gitloop.publish.forges.choose import forge_of
 from gitloop.publish.forges.interface import Forge, PullRequest
@@ -25,7 +24,7 @@ from gitloop.receipts.record import BY_FORGE, Receipt
 from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import lines_of, sign
 from gitloop.records import new_id, now
-from gitloop.tasks import naming, proposals, task_locks, verdicts
+from gitloop.tasks import proposals, task_locks, verdicts
 from gitloop.tasks.proposals import Proposal
 
 
@@ -50,9 +49,7 @@ def propose(repo: Repo, change: Change, describe: Describe) -> Result:
         return refusal
     approvals = Approvals(repo, change, for_review=True)
     again = command("git", "loop", "propose", change.name)
-    with locks.hold(
-        task_locks.lock(repo, naming.nearest_name(change.name)), f"waiting for another command on {change.name}"
-    ):
+    with task_locks.hold(repo, change.name):
         try:
             result = _Proposing(repo, approvals, remote, describe).run()
         except (Refused, Blocked, OSError) as error:

@@ -19,8 +19,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.landing import hand_merge
 from gitloop.policy import commands, load
 from gitloop.policy.values import matcher
-from gitloop.process import locks
-from gitloop.tasks import lineage, naming, places, task_locks
+from gitloop.tasks import lineage, places, task_locks
 from gitloop.tasks.places import Place
 
 
@@ -28,9 +27,7 @@ def update(repo: Repo, place: Place) -> Result:
     try:
         if place.task and not repo.caller_is_worker:
             task_locks.refuse_if_worked_on(repo, place.task)
-        with locks.hold(
-            task_locks.lock(repo, naming.nearest_name(place.name)), f"waiting for another command on {place.name}"
-        ):
+        with task_locks.hold(repo, place.name):
             result = _Update(repo, place).run()
     except (LoopError, OSError) as error:
         result = from_error(error)

@@ -85,7 +85,7 @@ def _note_reverts(log: EventLog) -> None:
 
 def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
     """A person's `land` found nothing to land, and accepted the task all the same."""
-    verdict = verdicts.VERDICTS.get(repo, verdicts.verdict_key(record.branch_named(repo, run.name(name))))
+    verdict = verdicts.of_branch(repo, record.branch_named(repo, run.name(name)))
     if not verdict or verdict.outcome != "unchanged":
         return None
     receipts = (stored.receipt for stored in Receipts(repo).on(verdict.head))

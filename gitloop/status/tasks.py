@@ -27,8 +27,13 @@ from gitloop.tasks.saved import SAVED
 from gitloop.tasks.verdicts import Verdict
 
 _NEEDS_A_COMMIT = {  # the codes of rejections that landing the same commit again would only repeat
-    *("check-failed", "review-failed", "escape-unproven"),
-    *("bad-config", "bad-ledger", "nested-repository", "outside-writes"),
+    "check-failed",
+    "review-failed",
+    "escape-unproven",
+    "bad-config",
+    "bad-ledger",
+    "nested-repository",
+    "outside-writes",
 }
 
 
@@ -210,7 +215,7 @@ def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> S
         row.next = "git branch" if row.head else command("git", "loop", "drop", place.name)
         return None
     _fill_in_worktree(repo, place, row)
-    verdict = verdicts.VERDICTS.get(repo, verdicts.verdict_key(place.branch))
+    verdict = verdicts.of_branch(repo, place.branch)
     if verdict:
         row.verdict = LastVerdict(verdict.outcome, verdict.code, verdict.at, verdict.head == row.head)
     proposal = proposals.of_task(repo, place.task) if place.task else proposals.of_branch(repo, place.branch)

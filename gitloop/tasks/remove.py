@@ -29,7 +29,7 @@ class Removed(NamedTuple):
 
 
 def remove(repo: Repo, task: Task, reason: str) -> Removed:
-    with locks.hold(task_locks.lock(repo, task.name), f"waiting for another command on {task.name}"):
+    with task_locks.hold(repo, task.name):
         task = lookup.require(repo, task.name)
         worktree = markers.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)

@@ -122,7 +122,7 @@ def create(
     copies = Copies.of(repo, task.target, config.copy)
     if task.intent:
         task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
-    with locks.hold(task_locks.lock(repo, task.name), f"waiting for another command on {task.name}"):
+    with task_locks.hold(repo, task.name):
         _refuse_if_taken(repo, task, to_restore=bool(fill))
         try:
             with locks.hold(repo.lock("refs")):

@@ -1,15 +1,25 @@
 """A task's two locks: one for a command that changes it, and one for a run that is at work in it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gitloop.errors import Blocked, command
 from gitloop.git.repo import Repo
 from gitloop.process import locks
+from gitloop.tasks.naming import nearest_name
 from gitloop.tasks.record import Task
 
 
 def lock(repo: Repo, name: str) -> Path:
     return repo.lock(f"task-{name}")
+
+
+@contextmanager
+def hold(repo: Repo, name: str) -> Iterator[None]:
+    """`name` may also be a plain branch's, which need not do as a file's name."""
+    with locks.hold(lock(repo, nearest_name(name)), f"waiting for another command on {name}"):
+        yield
 
 
 def work_lock(repo: Repo, name: str) -> Path:

@@ -1,6 +1,7 @@
 """The last verdict on each branch, as `status` and `approve` read it."""
 
 from gitloop.git.refs import Store
+from gitloop.git.repo import Repo
 from gitloop.receipts.record import Approval
 from gitloop.records import Record
 
@@ -31,3 +32,7 @@ AUDITS = "refs/gitloop/surface/"  # by the same keys as verdicts
 def verdict_key(branch: str) -> str:
     """Flat, because the verdict of a deleted branch `a` must not stand in the way of one for `a/b`."""
     return branch.replace("%", "%25").replace("/", "%2F")
+
+
+def of_branch(repo: Repo, branch: str) -> Verdict | None:
+    return VERDICTS.get(repo, verdict_key(branch))
