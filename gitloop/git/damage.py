@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import count
 
 from gitloop import files
 from gitloop.git import reflogs, refs, reftable
@@ -83,24 +84,37 @@ def readable_part(repo: Repo, tree: str) -> str | None:
 
 def rebuild_notes(repo: Repo, name: str) -> int:
     """From the newest whole state that the reflog knows, and all that can be read of later ones. Returns the lines."""
-    states = list(dict.fromkeys([_values(repo).get(name, ""), *(entry.commit for entry in reflogs.read(repo, name))]))
     salvaged: list[tuple[str, bytes]] = []
     whole = None
-    for commit in filter(repo.is_commit, states):
+    for commit in filter(repo.is_commit, _states(repo, name)):
         if is_whole(repo, [commit]):
             whole = commit
             break
         salvaged += _readable_lines(repo, repo.tree(commit), "")
-    if whole and repo.has_reftable:
-        refs.write(repo, name, whole)
-    elif whole:
-        files.write_atomically(repo.common / name, f"{whole}\n".encode())  # `update-ref` can't replace a garbled file
+    if whole:
+        if repo.has_reftable:
+            refs.write(repo, name, whole)
+        else:  # `update-ref` can't replace a garbled file
+            files.write_atomically(repo.common / name, f"{whole}\n".encode())
         repo.git.run("reflog", "expire", "--expire=all", name)  # or `git fsck` would go on naming the lost commits
     else:
         delete(repo, name)
     notes = Notes(repo, name.removeprefix(NOTES))
     notes.extend(salvaged)
     return sum(len(lines) for _, lines in notes.all())
+
+
+def _states(repo: Repo, name: str) -> Iterator[str]:
+    """What the ref has pointed to, newest first."""
+    if not repo.has_reftable:
+        yield from dict.fromkeys([_values(repo).get(name, ""), *(entry.commit for entry in reflogs.read(repo, name))])
+        return
+    # `git log -g` dies if the newest commit is missing. `rev-parse` reads no object.
+    for age in count():
+        oid = repo.git.text("rev-parse", "-q", "--verify", f"{name}@{{{age}}}", check=False)
+        if not oid:
+            return
+        yield oid
 
 
 def _readable_lines(repo: Repo, tree: str, prefix: str) -> Iterator[tuple[str, bytes]]:

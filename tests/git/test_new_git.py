@@ -47,6 +47,19 @@ def test_a_day_in_a_reftable(repo):
     assert not repo.has(".git/refs/gitloop")
 
 
+def test_repair_keeps_the_older_receipts_of_a_reftable_whose_newest_were_pruned(repo):
+    if not repo.has(".git/reftable"):
+        repo.git("refs", "migrate", "--ref-format=reftable")
+    for name in ("one", "two"):
+        repo.branch(name, {f"{name}.txt": "x"})
+        repo.land(name)
+    newest = repo.rev("refs/notes/gitloop/receipts")
+    (repo.path / ".git/objects" / newest[:2] / newest[2:]).unlink()
+    repo.loop("doctor", "--repair")
+    assert [each["name"] for each in repo.loop("log").data["receipts"]] == ["one"]
+    repo.git("fsck", "--no-dangling")
+
+
 @pytest.mark.parametrize("extension", ["partialClone=origin", "submodulePathConfig=true", "relativeWorktrees=true"])
 def test_extensions(repo, clone, extension):
     repo.git("config", "core.repositoryFormatVersion", "1")
