@@ -47,6 +47,24 @@ def test_init_detects_the_usual_check(empty, kind):
     assert protected in [*config["protect"], *config["protect_keys"]]
 
 
+@pytest.mark.parametrize(
+    ("script", "metadata", "installed"),
+    [
+        ("setup(cmdclass={'test': Test}, extras_require={'dev': ['x']})", "", "'.[dev]'"),
+        ("setup(package_data={'tests': ['*.json']}, extras_require={'docs': ['x']})", "", "."),
+        ("EXTRAS = dict(tests=['x'])\nsetup(extras_require=EXTRAS)", "", "'.[tests]'"),
+        ("more = {}\nmore['test'] = ['x']\nsetup(**{'extras_require': more})", "", "'.[test]'"),
+        ("setup(extras_require={'test': ['x']})", "[project]\nname = 'a'", "."),
+        ("setup(extras_require={'test': ['x']})", "[project]\ndynamic = ['optional-dependencies']", "'.[test]'"),
+        ("print 'extras_require'", "", "."),
+    ],
+)
+def test_init_installs_only_an_extra_that_setup_py_declares(empty, script, metadata, installed):
+    empty.commit({"setup.py": script, "pyproject.toml": metadata, "test_a.py": ""})
+    assert empty.loop("init").status == 0
+    assert f" -e {installed} pytest" in tomllib.loads(empty.read(CONFIG))["worktree"]["setup"]
+
+
 def test_from_init_to_a_landing_in_a_make_project(empty, needs):
     needs("make")
     empty.commit({"Makefile": b"lint test: all\n\ttest ! -e bad\nall:\n", "sub/x": ""})

@@ -5,13 +5,12 @@ import re
 import shlex
 import shutil
 import subprocess
-from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from gitloop.install.project import Detected, Project
+from gitloop.install.toolchains import extras
 from gitloop.policy import document
-from gitloop.policy.settings import read as read_settings
 
 TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
 MANIFESTS = ("pyproject.toml", "setup.py")
@@ -119,8 +118,8 @@ def _environment(project: Project, runners: list[str], members: list[str]) -> _E
     pyproject = project.table("pyproject.toml", document.parse_toml)
     meta = pyproject.get("project", {})
     tools = pyproject.get("tool", {})
-    extras = _extras(project, meta)
-    extra = next((name for name in _TEST_GROUPS if name in extras), None)
+    declared = extras.declared(project, meta)
+    extra = next((name for name in _TEST_GROUPS if name in declared), None)
     group = next((name for name in _TEST_GROUPS if name in pyproject.get("dependency-groups", {})), None)
     if project.has("/uv.lock") and shutil.which("uv"):
         return _uv(tools.get("uv", {}), extra, group, runners)
@@ -145,15 +144,6 @@ def _environment(project: Project, runners: list[str], members: list[str]) -> _E
     local = re.findall(r"^(?:[\w.-]+ *@ *file:)?(\.[\w./-]*)", "\n".join(map(project.text, requirements)), re.MULTILINE)
     inputs = [*MANIFESTS, "setup.cfg", "*requirements*", *map(_whole_folder, local)]
     return _Environment(_VENV, " && ".join(steps), inputs)
-
-
-def _extras(project: Project, meta: dict[str, Any]) -> set[str]:
-    """Their names. setup.py is read as text, so some are guesses; pip only warns of an extra that doesn't exist."""
-    keys = project.table("setup.cfg", partial(read_settings, "setup.cfg"))
-    in_setup_cfg = [key.rpartition(".")[2] for key in keys if key.startswith("options.extras_require.")]
-    script = project.text("setup.py")
-    in_setup_py = re.findall(r"""["']([\w-]+)["']\s*:""", script) if "extras_require" in script else []
-    return {*meta.get("optional-dependencies", {}), *in_setup_cfg, *in_setup_py}
 
 
 def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners: list[str]) -> _Environment:
