@@ -49,7 +49,7 @@ def _ini(text: str) -> dict[str, dict[str, str]]:
 
     parser = configparser.ConfigParser(interpolation=None)
     try:
-        parser.read_string(text)
+        parser.read_file(text.splitlines(), "the file")  # pytest splits lines this way, so also at a lone CR
     except configparser.Error as error:
         raise Invalid(f"not valid INI: {error}") from None
     return {name: {key: value.strip() for key, value in parser.items(name)} for name in parser.sections()}

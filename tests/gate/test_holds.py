@@ -72,6 +72,8 @@ KEY_EDITS = [
         "tool.mypy.ignore_errors",
     ),
     (edit("setup.cfg", "1", "1\n[tool:pytest]"), "tool:pytest"),
+    (edit("setup.cfg", "1", "1\r[tool:pytest]\raddopts = -q"), "tool:pytest.addopts"),
+    (edit("setup.cfg", "1", "1\f[tool:pytest]\faddopts = -q"), "tool:pytest.addopts"),
     ({"sub/pyproject.toml": "[tool.pytest]\naddopts = []\n"}, "tool.pytest.addopts"),
     (edit("go.mod", "shop\n", "shop\nreplace left => ./fake\n"), "replace"),
     (package(scripts={"test": "true"}), "scripts.test"),
