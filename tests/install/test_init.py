@@ -56,6 +56,9 @@ def test_init_detects_the_usual_check(empty, kind):
         ("more = {}\nmore['test'] = ['x']\nsetup(**{'extras_require': more})", "", "'.[test]'"),
         ("setup(extras_require={'test': ['x']})", "[project]\nname = 'a'", "."),
         ("setup(extras_require={'test': ['x']})", "[project]\ndynamic = ['optional-dependencies']", "'.[test]'"),
+        ("more: dict = {'test': ['x']}\noptions['extras_require'] = more", "", "'.[test]'"),
+        ("more = {}\nmore.update(test=['x'])\nsetup(extras_require=more)", "", "'.[test]'"),
+        ("setup(extras_require={'docs': read(dev=True)})", "", "."),
         ("print 'extras_require'", "", "."),
     ],
 )

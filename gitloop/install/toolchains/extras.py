@@ -1,7 +1,6 @@
 """The extras that a Python project declares. One of them usually holds what its tests need."""
 
 import ast
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -19,29 +18,35 @@ def declared(project: Project, metadata: dict[str, Any]) -> set[str]:
 
 
 def _in_setup_py(script: str) -> set[str]:
-    """The script is not run, so names that it computes are missed."""
+    """The script is not run, so only names that are written out in it are found."""
     try:
-        entries = list(_entries(ast.parse(script)))
+        nodes = list(ast.walk(ast.parse(script)))
     except SyntaxError:
         return set()  # it may be written for a newer Python than gitloop's
-    tables = [value for name, value in entries if name == "extras_require"]
-    variables = {table.id for table in tables if isinstance(table, ast.Name)}
-    tables += [value for name, value in entries if name in variables]
-    written = {name for table in tables for name, _ in _entries(table)}
-    added_later = {name.partition(".")[2] for name, _ in entries if name.partition(".")[0] in variables}
-    return written | added_later
-
-
-def _entries(tree: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    """Each name that is given a value: `f(a=...)`, `{"a": ...}`, `a = ...`, and `a["b"] = ...` as "a.b"."""
-    for node in ast.walk(tree):
+    tables = [value for node in nodes for name, value in _named_values(node) if name == "extras_require"]
+    variables = {table.id for table in tables if isinstance(table, ast.Name)}  # extras_require=EXTRAS
+    for node in nodes:
+        tables += [value for name, value in _named_values(node) if name in variables]
         match node:
-            case ast.keyword(arg=str(name), value=value):
-                yield name, value
-            case ast.Dict(keys=keys, values=values):
-                pairs = zip(keys, values, strict=True)
-                yield from ((str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant))
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                yield name, value
-            case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name), slice=ast.Constant() as key)], value=value):
-                yield f"{name}.{key.value!s}", value
+            case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=variable))]) if variable in variables:
+                tables.append(node)  # EXTRAS["test"] = [...]
+            case ast.Call(func=ast.Attribute(value=ast.Name(id=variable), attr="update")) if variable in variables:
+                tables += [node, *node.args]
+    return {name for table in tables for name, _ in _named_values(table)}
+
+
+def _named_values(node: ast.AST) -> list[tuple[str, ast.AST]]:
+    """The name and the value in `f(name=value)`, `{"name": value}`, `name = value` and `table["name"] = value`."""
+    match node:
+        case ast.Call(keywords=keywords):
+            return [(keyword.arg, keyword.value) for keyword in keywords if keyword.arg]
+        case ast.Dict(keys=keys, values=values):
+            pairs = zip(keys, values, strict=True)
+            return [(str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant)]
+        case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            return [(name, value)]
+        case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+            return [(name, value)]
+        case ast.Assign(targets=[ast.Subscript(slice=ast.Constant(value=str(name)))], value=value):
+            return [(name, value)]
+    return []
