@@ -1,7 +1,8 @@
 """A project's settings file, such as pyproject.toml or package.json, as dotted keys and their values."""
 
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -45,11 +46,19 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _ini(text: str) -> dict[str, dict[str, str]]:
+    """pytest also ends a line at characters such as a form feed, and coverage and tox don't."""
+    sections = _sections(io.StringIO(text, newline=None))
+    if sections != _sections(text.splitlines()):
+        raise Invalid("it has a character, such as a form feed, that only some programs take for the end of a line")
+    return sections
+
+
+def _sections(lines: Iterable[str]) -> dict[str, dict[str, str]]:
     import configparser
 
     parser = configparser.ConfigParser(interpolation=None)
     try:
-        parser.read_file(text.splitlines(), "the file")  # pytest splits lines this way, so also at a lone CR
+        parser.read_file(lines, "the file")
     except configparser.Error as error:
         raise Invalid(f"not valid INI: {error}") from None
     return {name: {key: value.strip() for key, value in parser.items(name)} for name in parser.sections()}
