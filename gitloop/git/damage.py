@@ -106,8 +106,9 @@ def rebuild_notes(repo: Repo, name: str) -> int:
 
 def _states(repo: Repo, name: str) -> Iterator[str]:
     """What the ref has pointed to, newest first."""
+    yield _values(repo).get(name, "")  # there may be no reflog
     if not repo.has_reftable:
-        yield from dict.fromkeys([_values(repo).get(name, ""), *(entry.commit for entry in reflogs.read(repo, name))])
+        yield from (entry.commit for entry in reflogs.read(repo, name))
         return
     # `git log -g` dies if the newest commit is missing. `rev-parse` reads no object.
     for age in count():

@@ -60,6 +60,19 @@ def test_repair_keeps_the_older_receipts_of_a_reftable_whose_newest_were_pruned(
     repo.git("fsck", "--no-dangling")
 
 
+def test_repair_keeps_the_readable_receipts_of_a_reftable_without_reflogs(repo):
+    if not repo.has(".git/reftable"):
+        repo.git("refs", "migrate", "--ref-format=reftable")
+    for name in ("one", "two"):
+        repo.branch(name, {f"{name}.txt": "x"})
+        repo.land(name)
+    repo.git("reflog", "drop", "refs/notes/gitloop/receipts")
+    newest = repo.git("notes", "--ref=gitloop/receipts", "list", "main")
+    (repo.path / ".git/objects" / newest[:2] / newest[2:]).unlink()
+    repo.loop("doctor", "--repair")
+    assert [each["name"] for each in repo.loop("log").data["receipts"]] == ["one"]
+
+
 @pytest.mark.parametrize("extension", ["partialClone=origin", "submodulePathConfig=true", "relativeWorktrees=true"])
 def test_extensions(repo, clone, extension):
     repo.git("config", "core.repositoryFormatVersion", "1")

@@ -108,6 +108,8 @@ def test_an_undo_deletes_nothing_behind_a_link(repo, crash):
 
 
 def test_lock_files_of_a_killed_git_are_cleared(repo, crash):
+    if repo.has(".git/reftable"):
+        pytest.skip("a reftable has no lock file for each ref")
     repo.task("cart", {"cart.txt": "x"})
     crash("before 1 update-ref -m gitloop", "land", "cart")
     new = repo.rev("refs/gitloop/journal/move^{}")

@@ -275,6 +275,8 @@ def test_damaged_receipts_are_named_and_repaired(repo, harm):
         repo.branch(name, {f"{name}.txt": "x"})
         repo.land(name)
     if harm == "empty file":
+        if repo.has(".git/reftable"):
+            pytest.skip("a reftable has no file for each ref")
         repo.write({f".git/{ref}": ""})
     else:
         prune(repo, {"tip": ref, "tree": f"{ref}^{{tree}}", "note": f"{ref}:{repo.rev()[:2]}/{repo.rev()[2:]}"}[harm])
