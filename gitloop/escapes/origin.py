@@ -1,7 +1,7 @@
 """Test a commit that is said to have brought a bug in, or search for the one that did."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -64,7 +64,7 @@ def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     if (
         before == {Seen.ABSENT}
         and _wrote_the_fixed_lines(repo, tests.fix, commit)
-        and not _had_a_fixed_line_before(repo, tests, parent, commit)
+        and not _has_the_fixed_code(repo, tests, parent)
     ):
         return Finding("tested", f"the fix's test fails at {commit[:7]}, which brought in what it tests")
     return Finding("untested", f"the fix's test fails at {commit[:7]}, but can't tell whether its parent had the bug")
@@ -96,17 +96,37 @@ def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:
     return any(clue.commit in own and clue.kind == kind and clue.weight for clue in clues)
 
 
-def _had_a_fixed_line_before(repo: Repo, tests: FixTests, parent: str, commit: str) -> bool:
-    """Blame also names a commit that only copied or moved a line, or edited the comment at its end."""
-    hunks = (hunk for hunk in lines.hunks(repo.plain, *tests.fix, "--") if hunk.path in tests.code)
-    statements = {sources.statement(line) for hunk in hunks for line in hunk.removed}
-    fixed = {statement for statement in statements if len(statement) >= _TELLING_TOKENS}
-    for path in trees.changed_paths(repo, parent, commit):
+def _has_the_fixed_code(repo: Repo, tests: FixTests, commit: str) -> bool:
+    """In any source file. Blame also names a commit that only copied or moved code, or edited a comment beside it."""
+    places = [place for place in _fixed_places(repo, tests) if place]
+    longest_tokens = {max(statement, key=len) for place in places for statement in place}
+    for path in lines.holders(repo.plain, commit, *longest_tokens) if places else ():
         if sources.is_source(path) and sources.is_product(path):
-            text = (trees.read(repo, parent, path) or b"").decode(errors="replace")
-            if not fixed.isdisjoint(map(sources.statement, text.splitlines())):
+            statements = _statements(path, _lines_of(repo, commit, path))
+            if any(place <= statements for place in places):
                 return True
     return False
+
+
+def _fixed_places(repo: Repo, tests: FixTests) -> Iterator[set[tuple[str, ...]]]:
+    """Each line that the fix removes; and where it only adds, the two lines around that."""
+    for hunk in lines.hunks(repo.plain, *tests.fix, "--"):
+        if hunk.path not in tests.code:
+            continue
+        if hunk.removed:
+            yield from (_statements(hunk.path, [line]) for line in hunk.removed)
+        else:
+            around = _lines_of(repo, tests.fix.old, hunk.path)[max(hunk.start - 1, 0) : hunk.start + 1]
+            yield _statements(hunk.path, around)
+
+
+def _statements(path: str, text: list[str]) -> set[tuple[str, ...]]:
+    found = (sources.statement(path, line) for line in text)
+    return {statement for statement in found if len(statement) >= _TELLING_TOKENS}
+
+
+def _lines_of(repo: Repo, commit: str, path: str) -> list[str]:
+    return (trees.read(repo, commit, path) or b"").decode(errors="replace").split("\n")
 
 
 def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:

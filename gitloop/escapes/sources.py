@@ -49,9 +49,10 @@ def tokens(line: str) -> list[str]:
     return re.findall(r"""\w+|[^\w\s()'",;\\{}]""", line)
 
 
-def statement(line: str) -> tuple[str, ...]:
+def statement(path: str, line: str) -> tuple[str, ...]:
     """The tokens of a line, without its comment."""
-    return () if is_comment(line) else tuple(tokens(re.sub(r"\s(#|//).*", "", line)))
+    comment = r"\s#.*" if path.endswith(".py") else r"\s(#|//).*"
+    return () if is_comment(line) else tuple(tokens(re.sub(comment, "", line)))
 
 
 def is_code(line: str) -> bool:

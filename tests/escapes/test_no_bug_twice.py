@@ -142,14 +142,26 @@ def test_declare_offers_the_tested_origin_first(bug):
         ({"shop.py": "LIMIT = 50\n"}, True),
         ({"shop.py": "def cost(total):\n    return 0 if total > 50 else 5  # at fifty?\n"}, False),
         ({"old.py": "class Shop:\n    def cost(total):\n        return 0 if total > 50 else 5\n"}, False),
+        ({"untouched.py": "def cost(total):\n    return 0 if total > 50 else 5\n"}, False),
+        ({"untouched.py": "def cost(total):\n    return 0 if total > 50 else 5 // 2\n"}, True),
     ],
-    ids=["new code", "a comment dropped", "moved and renamed"],
+    ids=["new code", "a comment dropped", "moved and renamed", "copied", "only alike"],
 )
 def test_where_the_test_cannot_run_before_the_origin_only_new_lines_make_it_tested(repo, older_files, is_tested):
     repo.configure(WITH_PYTEST, {"shop.py": "", "old.py": "", "test_shop.py": "def test(): pass\n", **older_files})
     claimed = repo.commit({"shop.py": BUGGY, "old.py": "", "test_shop.py": TESTS})
     task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
     assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == is_tested
+
+
+@pytest.mark.parametrize("is_a_copy", [False, True])
+def test_a_fix_that_only_adds_lines_is_placed_by_the_lines_around_them(repo, is_a_copy):
+    begin, end = "def fee(total):\n    cost = 5\n", "    return 0 if total > 50 else cost\n"
+    older = begin.replace("fee", "postage") + (end if is_a_copy else "    return cost\n")
+    repo.configure(WITH_PYTEST, {"shop.py": "", "post.py": older, "test_shop.py": "def test(): pass\n"})
+    claimed = repo.commit({"shop.py": begin + end, "test_shop.py": TESTS})
+    task = repo.task("fix", {"shop.py": begin + "    total += 1\n" + end, "test_shop.py": PROOF})
+    assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == (not is_a_copy)
 
 
 @pytest.mark.parametrize("needs_a_helper", [False, True])
