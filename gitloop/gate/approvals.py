@@ -68,7 +68,7 @@ class Approvals:
                 return approval
         record = hold.record(self._trees(base, tree))
         assignment = self.change.assignment
-        if assignment and all(map(matcher(assignment.approved), hold.paths)):
+        if assignment and hold.paths and all(map(matcher(assignment.approved), hold.paths)):
             return replace(record, by="the plan", via="neither")
         if self.for_review:
             return replace(record, by="")

@@ -17,7 +17,7 @@ def lock(repo: Repo, name: str) -> Path:
 
 @contextmanager
 def hold(repo: Repo, name: str) -> Iterator[None]:
-    """`name` may also be a plain branch's, which need not do as a file's name."""
+    """`name` may also be a plain branch's, which may not be a valid file name."""
     with locks.hold(lock(repo, nearest_name(name)), f"waiting for another command on {name}"):
         yield
 
