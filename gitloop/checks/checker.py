@@ -148,8 +148,12 @@ def _selected(only: Selection) -> str:
 
 
 def _outcome(run: CheckRun, only: Selection | None) -> str:
+    if run.setup_failed:
+        return "not run, since setup failed"
     if only and only.only_lists:
         return "read"
+    if only and run.passed and run.result.exit_code is None:
+        return "none of them is there"
     if only and run.skipped_tests and not run.passed_tests and not run.failures:
         return "skipped"
     return "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status

@@ -14,6 +14,7 @@ from gitloop.escapes import fix as fixes
 from gitloop.escapes import inference, ledger
 from gitloop.escapes import suspects as ranking
 from gitloop.escapes.backfill import propose
+from gitloop.escapes.record import Escape
 from gitloop.escapes.replay import clusters
 from gitloop.escapes.replay import replay as replay_each
 from gitloop.escapes.siblings import Sibling
@@ -24,6 +25,7 @@ from gitloop.policy.load import ESCAPES
 
 _MARKS = {"caught": "✓", "missed": "!", "stale": "·"}
 _SHOWN = 5
+_SHORTEST_COMMIT = 7
 _REPLAYED = 30
 _INFERRED = 200
 
@@ -76,7 +78,10 @@ def show_siblings(reply: Reply, found: list[Sibling]) -> None:
 
 def replay(
     context: Context,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="Records. Default: all.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID...]", help="Records, or the commits of their fixes. Default: all."),
+    ] = None,
     infer: Annotated[
         bool, typer.Option("--infer", help=f"Also the last {_REPLAYED} fixes that history tells of. Writes nothing.")
     ] = False,
@@ -92,7 +97,9 @@ def replay(
     if infer:
         every += inference.infer(repo, tip, every, [tip], _REPLAYED)
     every.sort(key=lambda record: record.fixed_at or record.at)
-    records = [ledger.by_id(book.escapes, name, "record") for name in names] if names else every
+    if infer:
+        every.reverse()  # in a long history the newest fixes tell most, and the oldest take longest
+    records = [record for name in names for record in _named(book, every, name)] if names else every
     reply.data["clusters"] = []
     results = reply.data["escapes"] = []
     if not records:
@@ -117,6 +124,12 @@ def replay(
         reply.conclude(1, "escape-missed", message)
         reply.line(f"✗ {message}")
         reply.suggest("git loop escape report")
+
+
+def _named(book: ledger.Ledger, every: list[Escape], name: str) -> list[Escape]:
+    """An inferred record has no lasting id, so it goes by the commit of its fix."""
+    of_fix = [record for record in every if len(name) >= _SHORTEST_COMMIT and (record.fix or "").startswith(name)]
+    return of_fix or [ledger.by_id(book.escapes, name, "record")]
 
 
 def _ledger(repo: Repo, tip: str) -> ledger.Ledger:

@@ -62,8 +62,7 @@ def _show(reply: Reply, found: Probe, *, is_of_target: bool) -> None:
         for spot in found.blind:
             reply.line(f"    {spot}")
     mark = "" if found.blind or found.untried else "✓ "
-    reply.line(
-        f"{mark}The checks notice {found.noticed} of {counted(total, noun)}. That took {counted(found.runs, 'run')}."
-    )
+    noticed = f"at least {found.noticed}" if found.untried else found.noticed
+    reply.line(f"{mark}The checks notice {noticed} of {counted(total, noun)}. That took {counted(found.runs, 'run')}.")
     if found.untried:
-        reply.line(f"Not tried, for lack of budget: {listing(map(str, found.untried), 10)}")
+        reply.line(f"Undecided, for lack of budget: {listing(map(str, found.untried), 10)}")

@@ -42,7 +42,9 @@ def switch(
     if name == "-":
         folder = shell.previous(repo)
         if not folder:
-            raise UsageError("no-worktree", "There is no earlier worktree to go back to.", "git loop status")
+            raise UsageError(
+                "no-worktree", "There is no earlier worktree to go back to, or it has been removed.", "git loop status"
+            )
     elif name == target:
         folder = home_of(repo, target)
     else:

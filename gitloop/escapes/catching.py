@@ -37,11 +37,13 @@ def _with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Itera
     yield trees.with_entries(repo, commit, before), trees.with_entries(repo, commit, {f.path: f.after for f in fixed})
     # Those files may no longer be used, or fit the rest. So all the code as it was.
     is_listed = matcher(check.tests)
+    setup_scripts = checker.config.worktree.setup_inputs or ()  # such as setup.py: an old one rarely still works
+
+    def stays_as_today(path: str) -> bool:
+        return sources.is_test(path) or is_listed(path) or not sources.is_source(path) or path in setup_scripts
+
     todays = trees.changes(repo, fix.new, commit)
-    kept = {
-        f.path: f.after for f in todays if sources.is_test(f.path) or is_listed(f.path) or not sources.is_source(f.path)
-    }
-    kept = {path: entry for path, entry in kept.items() if path not in before}
+    kept = {file.path: file.after for file in todays if stays_as_today(file.path) and file.path not in before}
     mended = trees.with_entries(repo, fix.new, kept)
     yield trees.with_entries(repo, mended, before), mended
 
@@ -55,7 +57,9 @@ def _tells_apart(checker: Checker, name: str, broken: str, mended: str, test_fil
     files = tuple(filter(sources.is_test_program, test_files))
     found = None
     for only in [*([Selection(files=files)] if files and check.rerun else []), None]:
-        with_bug = checker.experiment(broken, name, "the old bug, where it must fail", only)
+        with_bug = checker.experiment(broken, name, "the code with the old bug", only)
+        if with_bug.setup_failed:
+            return None
         if with_bug.passed:
             found = False
             continue

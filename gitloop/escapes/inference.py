@@ -37,7 +37,7 @@ def infer(repo: Repo, tip: str, known: list[Escape], selection: list[str], most:
     linker = Linker(repo, tip)
     found = []
     for number, fix in enumerate(reversed(fixes), 1):
-        progress.say(f"[{number}/{len(fixes)}] {fix[:7]} {_title(repo, fix)[:70]}")
+        progress.say(f"[{number}/{len(fixes)}] tracing {fix[:7]} {_title(repo, fix)[:60]}")
         record = _record(repo, linker, fix)
         found += [record] if record else []
     return found

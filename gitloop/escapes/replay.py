@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.selection import Selection
@@ -32,7 +33,8 @@ def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: lis
     repo = gate.repo
     checker = Checker(gate, target, load.require(repo, target, tip).config)
     prover = Prover(repo, target, tip)
-    for record in records:
+    for number, record in enumerate(records, 1):
+        progress.say(f"[{number}/{len(records)}] replaying {record.summary[:70]}")
         result, reason = _replay(checker, prover, book, record, target)
         proof = prover.without_checks(record, book.rules_for(record.id))
         claimed = not proof or proof.state == "proven" or (proof.state == "unproven" and record.needs != "lesson")
@@ -70,6 +72,7 @@ def _replay(
         if found is not None:
             how = "fails" if found else "passes"
             return "caught" if found else "missed", f'check "{name}" {how} on the code from before its fix'
+        return "stale", f"{reversal.reason}; and today's tests show nothing on the old code"
     if not reversal.tree:
         return "stale", reversal.reason
     broken = repo.scratch_commit(reversal.tree, tip)

@@ -212,7 +212,9 @@ def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
     assert repo.loop("escape", "backfill").data["records"] == []
     before = repo.state()
     replayed = repo.loop("escape", "replay", "--infer")
-    assert {each["fix"]: each["result"] for each in replayed.data["escapes"]} == {caught: "caught", missed: "missed"}
+    results = [(each["fix"], each["result"]) for each in replayed.data["escapes"]]
+    assert results == [(missed, "missed"), (caught, "caught")]
+    assert [each["fix"] for each in repo.loop("escape", "replay", "--infer", caught[:7]).data["escapes"]] == [caught]
     assert (replayed.status, replayed.data["clusters"]) == (0, [{"path": "shop.py", "escapes": 2, "missed": 1}])
     assert repo.state() == before
     records = repo.loop("escape", "backfill", "--infer").data["records"]
@@ -220,6 +222,14 @@ def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
         ("inferred", origin, False)
     ] * 2
     assert repo.loop("escape", "backfill", "--infer").data["records"] == []
+
+
+def test_a_bug_in_code_that_has_moved_is_replayed_without_the_setup_script_of_its_time(repo):
+    setup = '[worktree]\nsetup = "sh setup.sh"\nsetup_inputs = ["setup.sh"]\n'
+    repo.configure(WITH_PYTEST + setup, {"shop.py": "from old import fee\n", "old.py": BUGGY, "setup.sh": "false\n"})
+    repo.commit({"old.py": RIGHT, "test_shop.py": PROOF}, "Fix the limit")
+    repo.commit({"old.py": None, "shop.py": "def fee(total):\n    return 5 * (total < 50)\n", "setup.sh": "true\n"})
+    assert [each["result"] for each in repo.loop("escape", "replay", "--infer").data["escapes"]] == ["caught"]
 
 
 def test_a_rollback_is_an_escape_only_if_a_check_failed_and_tries_count_once(repo):

@@ -30,6 +30,7 @@ def test_it_lists_the_targets_unguarded_files_in_few_runs_and_changes_nothing(sh
     assert (shop.state(), shop.refs("refs")) == before
     short = shop.loop("probe", "--budget", "1")
     assert (short.status, short.data["blind"], len(short.data["untried"])) == (0, [], 13)
+    assert "notice at least 1 of 14 source files" in shop.text("probe", "--budget", "1").out
 
 
 def test_a_failing_target_shows_nothing(shop):
