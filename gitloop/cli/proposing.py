@@ -12,8 +12,8 @@ from gitloop.display import pull_request
 from gitloop.gate.change import Options, pin
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
-from gitloop.landing import completeness
 from gitloop.landing import propose as proposing
+from gitloop.landing.completeness import Completeness
 from gitloop.tasks.places import name_here
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def propose(
     name = name_here(repo, target) if name is None else name
     change = pin(repo, name, Options(target=target, cluster=cluster, use_cache=not no_cache))
     result = proposing.propose(repo, change, lambda receipt: pull_request.wording(repo, receipt))
-    result.warnings += completeness.warnings(repo, change, completeness.brought_along(repo, [change])[change.id])
+    result.warnings += Completeness(repo, [change]).warnings(change)
     report(context.obj, result)
 
 

@@ -123,7 +123,7 @@ class Change(Record, kw_only=True):
 
 def pin(repo: Repo, name: str, options: Options) -> Change:
     """`name` is a task, or else a local or remote-tracking branch, or a worktree."""
-    place = places.named(repo, name, options.target)
+    place = places.named_branch(repo, name, options.target)
     task = place.task
     target = place.target
     return Change(

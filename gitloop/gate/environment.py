@@ -6,6 +6,7 @@ from pathlib import Path
 from gitloop.git import trees, worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
 from gitloop.policy import load
 from gitloop.policy.load import Policy
 from gitloop.records import digest
@@ -17,7 +18,7 @@ def variables(repo: Repo, target: str, salt: str, head: str | None = None) -> di
     policies = list(filter(None, (load.usable(repo, commit) for commit in (tip, head) if commit)))
     env = scrubbed_environment()
     values: dict[str, object] = {name: env.get(name) for each in policies for name in each.config.declared_variables()}
-    roots = sorted((each.path for each in worktrees.every(repo)), key=lambda path: -len(path.parts))
+    roots = {each.path: each for each in worktrees.listed(repo)}
     values["PATH"] = [_in_gate(repo, tip, policies, roots, entry) for entry in os.get_exec_path(env)]
     return {name: digest([salt, value]) for name, value in values.items()}
 
@@ -26,11 +27,11 @@ def fingerprint(repo: Repo, target: str, salt: str, head: str | None = None) -> 
     return digest(variables(repo, target, salt, head))
 
 
-def _in_gate(repo: Repo, tip: str | None, policies: list[Policy], roots: list[Path], entry: str) -> object:
+def _in_gate(repo: Repo, tip: str | None, policies: list[Policy], roots: dict[Path, Worktree], entry: str) -> object:
     """A check gets the gate's own copy of a folder in a checkout, such as a task's .venv/bin."""
     path = Path(entry).resolve()
-    root = next((root for root in roots if os.path.isabs(entry) and path.is_relative_to(root)), None)
-    if not root:
+    root = next((each for each in (path, *path.parents) if each in roots and not roots[each].is_foreign), None)
+    if not root or not os.path.isabs(entry):
         return entry
     inside = path.relative_to(root).as_posix()
     is_made = any(policy.config.worktree.setup or policy.config.worktree.copy for policy in policies)

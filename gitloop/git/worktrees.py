@@ -162,13 +162,18 @@ def registration(git_dir: Path) -> Worktree | None:
     return Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir) if pointer else None
 
 
-def every(repo: Repo) -> list[Worktree]:
+def listed(repo: Repo) -> list[Worktree]:
+    """The main checkout and every registration. `is_foreign` is slow, so a caller that wants a few asks only those."""
     first = main(repo)
-    return [*([first] if first else []), *linked(repo)]
+    return [*([first] if first else []), *registrations(repo)]
+
+
+def every(repo: Repo) -> list[Worktree]:
+    return [worktree for worktree in listed(repo) if not worktree.is_foreign]
 
 
 def at(repo: Repo, path: Path) -> Worktree | None:
-    return next((worktree for worktree in linked(repo) if _is_same(worktree.path, path)), None)
+    return next((each for each in registrations(repo) if _is_same(each.path, path) and not each.is_foreign), None)
 
 
 def listed_at(repo: Repo, path: Path) -> Worktree | None:
@@ -176,15 +181,15 @@ def listed_at(repo: Repo, path: Path) -> Worktree | None:
     return next((worktree for worktree in registrations(repo) if _is_same(worktree.path, path)), None)
 
 
-def _is_same(listed: Path, path: Path) -> bool:
+def _is_same(known: Path, path: Path) -> bool:
     """On macOS, git writes an accented letter as one character, however the folder's name spells it."""
-    if listed == path or normalize("NFC", str(listed)) != normalize("NFC", str(path)):
-        return listed == path
-    return not listed.exists() or (path.exists() and listed.samefile(path))
+    if known == path or normalize("NFC", str(known)) != normalize("NFC", str(path)):
+        return known == path
+    return not known.exists() or (path.exists() and known.samefile(path))
 
 
 def using(repo: Repo, branch: str) -> list[Worktree]:
-    return [worktree for worktree in every(repo) if worktree.uses(branch) and worktree.exists]
+    return [worktree for worktree in listed(repo) if worktree.uses(branch) and worktree.exists]
 
 
 def checkout_of(repo: Repo, target: str) -> Worktree | None:

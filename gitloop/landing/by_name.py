@@ -10,8 +10,9 @@ from gitloop.gate.change import Change, Options, pin
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import admission, completeness, recovery
+from gitloop.landing import admission, recovery
 from gitloop.landing.check import check
+from gitloop.landing.completeness import Completeness
 from gitloop.landing.land import land
 from gitloop.queue import speculation
 from gitloop.tasks import lineage, places, task_locks
@@ -22,7 +23,7 @@ def check_named(repo: Repo, name: str, options: Options) -> Result:
     change = pin(repo, name, options)
     targets.warn_if_behind(repo, change.target)
     result = check(repo, change)
-    result.warnings += completeness.warnings(repo, change, completeness.brought_along(repo, [change])[change.id])
+    result.warnings += Completeness(repo, [change]).warnings(change)
     return result
 
 
@@ -31,12 +32,12 @@ def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callabl
 
 
 def land_pinned(repo: Repo, changes: list[Change], show: Callable[[Change, Result], None]) -> None:
-    brought_along = completeness.brought_along(repo, changes)
+    completeness = Completeness(repo, changes)
     outcomes: dict[str, str] = {}
 
     def deliver(change: Change, result: Result) -> None:
-        others = {name: count for name, count in brought_along[change.id].items() if outcomes.get(name) != "landed"}
-        result.warnings += completeness.warnings(repo, change, others)
+        landed = [name for name, outcome in outcomes.items() if outcome == "landed"]
+        result.warnings += completeness.warnings(change, landed)
         outcomes[change.name] = result.outcome
         show(change, result)
 

@@ -1,5 +1,7 @@
 """Warnings that a change is less than someone's work, or more."""
 
+from collections.abc import Collection
+
 from gitloop.errors import listing
 from gitloop.gate.change import Change
 from gitloop.git import edits, trees, worktrees
@@ -11,25 +13,36 @@ from gitloop.tasks.record import Task
 from gitloop.tasks.saved import SAVED
 
 
-def warnings(repo: Repo, change: Change, other_tasks: dict[str, int]) -> list[str]:
-    """`other_tasks` is from `brought_along`, which must be asked before the change lands."""
-    held = [
-        f"it holds {count} commit(s) of the task {name}, which had not landed" for name, count in other_tasks.items()
-    ]
-    return [*_left_out(repo, change), *held]
+class Completeness:
+    """Make it before the changes land. It looks through the tasks and the worktrees once for all of them."""
+
+    def __init__(self, repo: Repo, changes: list[Change]) -> None:
+        self._repo = repo
+        self._brought_along = _brought_along(repo, changes)
+        self._worktrees = [(each.ref, each) for each in worktrees.listed(repo)]
+
+    def warnings(self, change: Change, landed: Collection[str] = ()) -> list[str]:
+        """`landed` names the tasks that have landed since."""
+        held = [
+            f"it holds {count} commit(s) of the task {name}, which had not landed"
+            for name, count in self._brought_along[change.id].items()
+            if name not in landed
+        ]
+        return [*self._left_out(change), *held]
+
+    def _left_out(self, change: Change) -> list[str]:
+        """Warnings of uncommitted files in a worktree that is no task's. They may well be meant to stay."""
+        own = markers.worktree_of(self._repo, change.task) if change.task else None
+        others = [each for ref, each in self._worktrees if ref == change.ref and each != own and each.exists]
+        found = ((worktree, edits.uncommitted(worktree)) for worktree in others)
+        return [
+            f"uncommitted changes in {worktree.path} are not part of it: {listing(names)}"
+            for worktree, names in found
+            if names
+        ]
 
 
-def _left_out(repo: Repo, change: Change) -> list[str]:
-    """Warnings of uncommitted files in a worktree that is no task's. They may well be meant to stay."""
-    found = ((worktree, edits.uncommitted(worktree)) for worktree in worktrees.using(repo, change.branch))
-    return [
-        f"uncommitted changes in {worktree.path} are not part of it: {listing(names)}"
-        for worktree, names in found
-        if names and not (change.task and worktree == markers.worktree_of(repo, change.task))
-    ]
-
-
-def brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]]:
+def _brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int]]:
     """By each change's id: the tasks that haven't landed, and how many of their commits it holds."""
     heads = [(task, repo.branch(task.branch)) for task in tasks.ready(repo)]
     heads += [(work.task, work.head) for work in SAVED.all(repo).values() if work.reason == "dropped"]

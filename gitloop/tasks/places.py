@@ -60,6 +60,14 @@ def name_here(repo: Repo, target: str | None) -> str:
 
 def named(repo: Repo, name: str | None, target: str | None) -> Place:
     """By default, where the caller stands. A branch that is not checked out has no worktree."""
+    place = named_branch(repo, name, target)
+    if place.task:
+        return place
+    return place._replace(worktree=next(iter(worktrees.using(repo, lookup.branch_of(repo, place.ref))), None))
+
+
+def named_branch(repo: Repo, name: str | None, target: str | None) -> Place:
+    """As `named`, without the search for a plain branch's worktree, which reads every worktree."""
     name = name_here(repo, target) if name is None else name
     ref = lookup.resolve(repo, name)
     if not ref:
@@ -69,8 +77,7 @@ def named(repo: Repo, name: str | None, target: str | None) -> Place:
     target = targets.choose(repo, target or (task.target if task else None))
     if task:
         return of_task(repo, task)._replace(target=target)
-    worktree = next(iter(worktrees.using(repo, lookup.branch_of(repo, ref))), None)
-    return Place(lookup.short_name(repo, ref), ref, target, worktree, None)
+    return Place(lookup.short_name(repo, ref), ref, target, None, None)
 
 
 def head_of(repo: Repo, place: Place) -> str:
