@@ -33,8 +33,9 @@ class Completeness:
     def _left_out(self, change: Change) -> list[str]:
         """Warnings of uncommitted files in a worktree that is no task's. They may well be meant to stay."""
         own = markers.worktree_of(self._repo, change.task) if change.task else None
-        others = [each for ref, each in self._worktrees if ref == change.ref and each != own and each.exists]
-        found = ((worktree, edits.uncommitted(worktree)) for worktree in others)
+        others = [each for ref, each in self._worktrees if ref == change.ref and each != own]
+        # The landing may have unregistered one since they were listed.
+        found = ((each, edits.uncommitted(each)) for each in others if each.git_dir.exists() and each.exists)
         return [
             f"uncommitted changes in {worktree.path} are not part of it: {listing(names)}"
             for worktree, names in found
