@@ -106,7 +106,12 @@ def rebuild_notes(repo: Repo, name: str) -> int:
 
 def _states(repo: Repo, name: str) -> Iterator[str]:
     """What the ref has pointed to, newest first."""
-    yield _values(repo).get(name, "")  # there may be no reflog
+    tip = _values(repo).get(name, "")
+    yield tip  # there may be no reflog
+    yield from (oid for oid in _logged(repo, name) if oid != tip)
+
+
+def _logged(repo: Repo, name: str) -> Iterator[str]:
     if not repo.has_reftable:
         yield from (entry.commit for entry in reflogs.read(repo, name))
         return

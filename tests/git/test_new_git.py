@@ -16,6 +16,18 @@ def home(home):
     return home
 
 
+def use_reftable(repo):
+    if not repo.has(".git/reftable"):
+        repo.git("refs", "migrate", "--ref-format=reftable")
+
+
+def land_two_in_a_reftable(repo):
+    use_reftable(repo)
+    for name in ("one", "two"):
+        repo.branch(name, {f"{name}.txt": "x"})
+        repo.land(name)
+
+
 def test_hooks_in_the_config_are_treated_like_hooks_in_files(repo):
     for event in ("commit-msg", "pre-commit", "post-checkout", "post-merge"):
         repo.git("config", f"hook.my {event}.event", event)
@@ -29,8 +41,7 @@ def test_hooks_in_the_config_are_treated_like_hooks_in_files(repo):
 
 def test_a_day_in_a_reftable(repo):
     begun = repo.configure(UNIT + SMOKE)
-    if not repo.has(".git/reftable"):
-        repo.git("refs", "migrate", "--ref-format=reftable")
+    use_reftable(repo)
     assert repo.loop("init").status == 0
     for name, text in {"good": "x", "bad": "BROKEN", "late": "LATE"}.items():
         repo.task(name, {f"{name}.txt": text})
@@ -48,27 +59,17 @@ def test_a_day_in_a_reftable(repo):
 
 
 def test_repair_keeps_the_older_receipts_of_a_reftable_whose_newest_were_pruned(repo):
-    if not repo.has(".git/reftable"):
-        repo.git("refs", "migrate", "--ref-format=reftable")
-    for name in ("one", "two"):
-        repo.branch(name, {f"{name}.txt": "x"})
-        repo.land(name)
-    newest = repo.rev("refs/notes/gitloop/receipts")
-    (repo.path / ".git/objects" / newest[:2] / newest[2:]).unlink()
+    land_two_in_a_reftable(repo)
+    repo.prune("refs/notes/gitloop/receipts")
     repo.loop("doctor", "--repair")
     assert [each["name"] for each in repo.loop("log").data["receipts"]] == ["one"]
     repo.git("fsck", "--no-dangling")
 
 
 def test_repair_keeps_the_readable_receipts_of_a_reftable_without_reflogs(repo):
-    if not repo.has(".git/reftable"):
-        repo.git("refs", "migrate", "--ref-format=reftable")
-    for name in ("one", "two"):
-        repo.branch(name, {f"{name}.txt": "x"})
-        repo.land(name)
+    land_two_in_a_reftable(repo)
     repo.git("reflog", "drop", "refs/notes/gitloop/receipts")
-    newest = repo.git("notes", "--ref=gitloop/receipts", "list", "main")
-    (repo.path / ".git/objects" / newest[:2] / newest[2:]).unlink()
+    repo.prune(repo.git("notes", "--ref=gitloop/receipts", "list", "main"))
     repo.loop("doctor", "--repair")
     assert [each["name"] for each in repo.loop("log").data["receipts"]] == ["one"]
 

@@ -162,6 +162,11 @@ class Folder:
     def configure(self, text, files=None):
         return self.commit({CONFIG: textwrap.dedent(text)} | (files or {}), "Configure")
 
+    def prune(self, rev):
+        """Lose a loose object, as a racing `git gc --prune=now` does."""
+        oid = self.rev(rev)
+        (self.path / ".git/objects" / oid[:2] / oid[2:]).unlink()
+
     def rev(self, name="main"):
         return self.git("rev-parse", name)
 

@@ -263,11 +263,6 @@ def test_beside_a_looping_gc(repo):
     assert repo.loop("verify").data["gaps"] == []
 
 
-def prune(repo, rev):
-    oid = repo.rev(rev)
-    (repo.path / ".git/objects" / oid[:2] / oid[2:]).unlink()
-
-
 @pytest.mark.parametrize("harm", ["tip", "tree", "note", "empty file"])
 def test_damaged_receipts_are_named_and_repaired(repo, harm):
     ref = "refs/notes/gitloop/receipts"
@@ -279,7 +274,7 @@ def test_damaged_receipts_are_named_and_repaired(repo, harm):
             pytest.skip("a reftable has no file for each ref")
         repo.write({f".git/{ref}": ""})
     else:
-        prune(repo, {"tip": ref, "tree": f"{ref}^{{tree}}", "note": f"{ref}:{repo.rev()[:2]}/{repo.rev()[2:]}"}[harm])
+        repo.prune({"tip": ref, "tree": f"{ref}^{{tree}}", "note": f"{ref}:{repo.rev()[:2]}/{repo.rev()[2:]}"}[harm])
     failed = repo.loop("log")
     assert (failed.status, failed.code) == (3, "damaged-record")
     (finding,) = (each for each in repo.loop("doctor").data["findings"] if each["status"] == "problem")
@@ -295,7 +290,7 @@ def test_saved_work_that_lost_one_file_keeps_the_others(repo):
     ref = repo.loop("drop", "cart").data["ref"]
     for path in repo.path.glob(".git/objects/pack/*"):
         path.unlink()
-    prune(repo, f"{ref}:lost.txt")
+    repo.prune(f"{ref}:lost.txt")
     assert repo.loop("doctor", "--repair").status == 0
     cart = repo.at(repo.loop("restore", "cart").data["path"])
     assert (cart.has("cart.txt"), cart.read("kept.txt"), cart.has("lost.txt")) == (True, "two", False)
@@ -305,7 +300,7 @@ def test_a_task_whose_record_was_pruned_is_made_again(repo):
     cart = repo.task("cart", {"cart.txt": "x"})
     repo.loop("check", "cart")
     for ref in repo.refs():
-        prune(repo, ref)
+        repo.prune(ref)
     assert repo.loop("doctor").code == "damaged-record"
     assert len(repo.loop("doctor", "--repair").data["repaired"]) == 2
     assert repo.tasks()["cart"]["path"] == str(cart.path)
