@@ -80,6 +80,7 @@ def _on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) ->
     with gate_worktree.lease(session.repo, gate_worktree.NODE_CHECKS) as gate:
         run = _on_this_machine(gate, attempt, payload.open(session.folder / "copies"), payload.variables)
     if run.log:
+        files.remove(session.log, within=session.folder)
         files.move(run.log, session.log)
     return replace(run, result=replace(run.result, node=session.name))
 

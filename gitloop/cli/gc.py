@@ -13,8 +13,8 @@ from gitloop.landing import gc as collector
 from gitloop.landing import recovery
 from gitloop.landing.gc import Collected
 from gitloop.runs import abandoned
+from gitloop.tasks.expiry import KEPT_DAYS
 from gitloop.tasks.proposals import PROPOSALS, state_of
-from gitloop.tasks.saved import KEPT_DAYS
 
 _FOLDERS_SHOWN = 10
 
@@ -35,7 +35,7 @@ def gc(
     with shell_of(context).stepping_out(repo) as repo:
         done = collector.collect(repo, dry_run=dry_run, purge=purge)
         done.runs = abandoned.collect(repo, dry_run=dry_run, purge=purge)
-        done.saved = collector.saved_folders(repo, done)
+        collector.list_saved_folders(repo, done)
     reply.data = msgspec.structs.asdict(done)
     reply.line("\n".join(_removals(done, dry_run=dry_run, purge=purge)) or "Nothing to remove.")
     unheard = [each.name for each in PROPOSALS.all(repo).values() if state_of(repo, each) == "pushed"]
@@ -47,12 +47,14 @@ def gc(
         shown = done.saved[:_FOLDERS_SHOWN]
         notes = {True: "holds a repository, so gitloop never deletes it", False: ""}
         reply.table([["", size(each.bytes), Path(each.path).name, notes[each.has_repository]] for each in shown])
-        reply.line(f"They go after {KEPT_DAYS} days. `git loop gc --purge` deletes them now, for good.")
+        reply.line(f"They go after {KEPT_DAYS} days, and installs after one. `git loop gc --purge` deletes them now.")
+    if done.not_ours:
+        reply.line(f"Left alone, since this clone has no record of saving it: {listing(done.not_ours)}")
 
 
 def _removals(done: Collected, *, dry_run: bool, purge: bool) -> list[str]:
     verb = "Would remove" if dry_run else "Removed"
-    why = "" if purge else f", which is over {KEPT_DAYS} days old"
+    why = "" if purge else ", which has expired"
     lines = [f"{verb} {name}, which has landed" for name in done.removed]
     lines += [f"{verb} {folder}{why}" for folder in done.expired]
     if done.expired:

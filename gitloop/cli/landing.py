@@ -90,6 +90,7 @@ def land(
         approve=approve,
         via=via(),
         keep=keep,
+        is_named=not every,
         push=push,
         use_cache=not no_cache,
     )

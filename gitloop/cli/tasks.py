@@ -12,14 +12,14 @@ from gitloop.checks.provision import SetupFailed
 from gitloop.cli import completion
 from gitloop.cli.options import Context, Target, begin, shell_of, words_of
 from gitloop.cli.reply import Reply
-from gitloop.errors import Blocked, UsageError, command
+from gitloop.errors import Blocked, UsageError, command, listing
 from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
 from gitloop.tasks import adopt as adopting
-from gitloop.tasks import lookup, markers, naming, places, record, remove, saved, scripts, task_locks
+from gitloop.tasks import expiry, lookup, markers, naming, places, record, remove, scripts, task_locks
 from gitloop.tasks import restore as restoring
 from gitloop.tasks import start as starting
 
@@ -142,12 +142,14 @@ def adopt(
         chosen = [adopting.choose(repo, name, target) for name in names or [places.name_here(repo, target)]]
     reply.data["tasks"] = []
     for place in chosen:
-        task, worktree = adopting.adopt(repo, place)
+        task, worktree = adopting.adopt(repo, place, by_name=not every)
         reply.data["tasks"].append(_facts(task, worktree))
         what = "a task already" if place.task else "adopted"
         reply.line(f"✓ {task.name}: {what}, on branch {task.branch}, in {worktree.path}")
     if not chosen:
         reply.line("There is no worktree to adopt.")
+    elif every:
+        reply.line("A task's worktree and branch are removed only when you land or drop it by name.")
     else:
         reply.line("When a task lands, its worktree and its branch are removed. `land --keep` keeps them.")
     reply.next = ["git loop status"]
@@ -180,7 +182,9 @@ def drop(
     reply.data = {"name": task.name, "ref": removed.ref, "folder": removed.folder}
     reply.line(f"✓ {task.name}: dropped. Its work is saved as {removed.ref}")
     if removed.folder:
-        reply.line(f"  Its ignored files stay for {saved.KEPT_DAYS} days in {removed.folder}")
+        reply.line(f"  Its ignored files stay for {expiry.KEPT_DAYS} days in {removed.folder}")
+    if removed.installs:
+        reply.line(f"  Installs and build output stay for a day at most: {listing(removed.installs)}")
     reply.next = [command("git", "loop", "restore", task.name)]
     if outside.top and not outside.top.exists():
         reply.warn(f"You were standing in it. Leave with: {command('cd', repo.common.parent)}")
@@ -190,7 +194,8 @@ def drop(
 def restore(
     context: Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.", autocompletion=completion.restorable)],
+    no_setup: Annotated[bool, typer.Option("--no-setup", help="Don't run setup.")] = False,
 ) -> None:
     """Bring back a removed task as it was. Prints the worktree's path."""
     repo = begin()
-    _introduce(context, repo, *restoring.restore(repo, name))
+    _introduce(context, repo, *restoring.restore(repo, name, with_setup=not no_setup))

@@ -25,6 +25,7 @@ class Options(Struct, frozen=True, kw_only=True):
     approve: bool = False
     via: Via = "neither"  # where that approval comes from
     keep: bool = False
+    is_named: bool = True  # not by `--all`
     push: bool = False
     use_cache: bool = True
 
@@ -61,6 +62,7 @@ class Change(Record, kw_only=True):
     reviewer: str | None = None
     use_cache: bool = True
     keep: bool = False
+    is_named: bool = True
     remote: str | None = None  # to push to
     site: Site = HERE
 
@@ -137,6 +139,7 @@ def pin(repo: Repo, name: str, options: Options) -> Change:
         reviewer=options.reviewer,
         use_cache=options.use_cache,
         keep=options.keep,
+        is_named=options.is_named,
         remote=remotes.choose(repo, target) if options.push else None,
         site=site.choose(repo, options.cluster, task.least_isolation if task else None),
     )

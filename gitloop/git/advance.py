@@ -1,18 +1,22 @@
 """Move a worktree's branch forward to a commit, and carry its uncommitted work along. The shared stash is not used."""
 
-import os
+import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from gitloop import files
-from gitloop.git import refs, snapshot, trees, worktrees
+import msgspec
+
+from gitloop import files, progress
+from gitloop.errors import command
+from gitloop.git import clearing, hidden_edits, refs, snapshot, trees, worktrees
 from gitloop.git.cli import GitError, nul_joined
 from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, FileDiff
 from gitloop.git.worktrees import Worktree
-from gitloop.process import signals
+from gitloop.process import locks, signals
 
 BEFORE = "refs/gitloop/updating/"  # the uncommitted work, while some of it is being rewritten
 MERGE = ("merge", "-q", "--no-edit", "--no-autostash", "--no-verify-signatures", "--no-overwrite-ignore", "--no-squash")
@@ -41,45 +45,135 @@ class IgnoredInTheWay(EditsInTheWay):
     pass
 
 
+class _Step(msgspec.Struct):
+    """A move that rewrites uncommitted work. It is recorded in the worktree's git folder until it is finished."""
+
+    ref: str
+    old: str
+    new: str
+    before: Uncommitted
+    after: Uncommitted
+    paths: set[str]  # that have uncommitted work, and change
+    flags: dict[str, list[str]]  # such as --skip-worktree, which staging a file clears
+    backup: str  # the ref that holds `before`
+
+
 def advance(repo: Repo, worktree: Worktree, old: str, new: str, resolve: Callable[[Merged], str | None]) -> None:
     """Raises `EditsInTheWay` or `GitError` with nothing changed."""
     before = Uncommitted.of(repo, worktree, old)
-    incoming = set(trees.changed_paths(repo, old, new))
-    refuse_to_overwrite_ignored(repo, worktree, before, trees.changes(repo, old, new))
+    changes = trees.changes(repo, old, new)
+    incoming = {change.path for change in changes}
+    refuse_if_in_the_way(repo, worktree, before, changes)
     if incoming.isdisjoint(before.paths(repo, old)):
-        _fast_forward(worktree, new)
+        with clearing.rewriting(repo, worktree, old, incoming):
+            _check_out(worktree, incoming, *MERGE, "--ff-only", new)
         return
     after = Uncommitted(*(_merged(repo, worktree, old, new, tree, resolve) for tree in before))
-    paths = incoming & (before.paths(repo, old) | after.paths(repo, new))
-    refuse_to_overwrite_ignored(repo, worktree, before, trees.changes(repo, before.files, after.files))
+    refuse_if_in_the_way(repo, worktree, before, trees.changes(repo, before.files, after.files))
+    changing = incoming.union(*(trees.changed_paths(repo, *pair) for pair in zip(before, after, strict=True)))
+    paths = changing & (before.paths(repo, old) | after.paths(repo, new))
+    # A file and the folder that replaces it can only change together.
+    folders = trees.with_folders(paths)
+    paths |= {name for name in incoming if name in folders or not paths.isdisjoint(trees.with_folders([name]))}
     saved = repo.scratch_commit(before.files, repo.scratch_commit(before.staged, old))
-    backup = BEFORE + saved[:12]
-    refs.write(repo, backup, saved)
-    # git leaves a file alone if it is staged just as it comes. So these files are merged first, and staged that way.
-    # Cut short, they hold both sides' edits, and the next try finds nothing more to merge in them.
-    merged_files = trees.splice(repo, before.files, after.files, paths)
-    with signals.uninterrupted(), _keeping_flags(worktree, paths):
-        _rewrite_files(worktree, before.files, merged_files)
-        try:
-            _stage(repo, worktree, new, paths)
-            _fast_forward(worktree, new)
-        except GitError:
-            _rewrite_files(worktree, merged_files, before.files)
-            _stage(repo, worktree, before.staged, paths)
-            refs.write(repo, backup, None)
-            raise
-        _stage(repo, worktree, after.staged, paths)
-        refs.write(repo, backup, None)
+    step = _Step(worktree.ref, old, new, before, after, paths, _flags(worktree, paths), BEFORE + saved[:12])
+    with signals.uninterrupted(), locks.hold(_lock(repo, worktree)):
+        files.write_atomically(_record(worktree), json.dumps(msgspec.to_builtins(step)).encode())
+        refs.write(repo, step.backup, saved)
+        _take(repo, worktree, step, before)
 
 
-def _fast_forward(worktree: Worktree, commit: str) -> None:
+def _lock(repo: Repo, worktree: Worktree) -> Path:
+    return repo.lock(f"update-{worktree.git_dir.name}")
+
+
+def _record(worktree: Worktree) -> Path:
+    return worktree.git_dir / "gitloop-update.json"
+
+
+def _take(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> None:
+    """Wherever this is cut short, each file and each staged version still has the user's edits. Safe to repeat."""
+    edited = trees.splice(repo, present.files, step.after.files, step.paths)
+    rest = trees.splice(repo, step.new, step.old, step.paths)
+    incoming = set(trees.changed_paths(repo, step.old, rest))
+    with clearing.rewriting(repo, worktree, present.files, step.paths | incoming):
+        with _forgetting_if_refused(repo, worktree, step, present):
+            _rewrite_files(worktree, present.files, edited)
+            try:
+                worktree.git.run("update-index", "-q", "--refresh", check=False)
+                _check_out(worktree, incoming, "read-tree", "-m", "-u", step.old, rest)
+            except GitError:
+                _rewrite_files(worktree, edited, present.files)
+                raise
+        _stage(repo, worktree, step.after.staged, step.paths)
+        for flag, names in step.flags.items():
+            for name in names:
+                worktree.git.run("update-index", flag, "--", name, check=False)  # the target may have deleted it
+        worktree.git.run("update-ref", "ORIG_HEAD", step.old, shielded=True)
+        reason = f"merge {step.new}: Fast-forward"
+        worktree.git.run("update-ref", "-m", reason, "HEAD", step.new, step.old, shielded=True)
+    _forget(repo, worktree, step)
+
+
+@contextmanager
+def _forgetting_if_refused(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> Iterator[None]:
+    """If git has changed nothing, there is nothing to finish later."""
+    try:
+        yield
+    except GitError:
+        if Uncommitted.of(repo, worktree, step.old) == present == step.before:
+            _forget(repo, worktree, step)
+        raise
+
+
+def _forget(repo: Repo, worktree: Worktree, step: _Step) -> None:
+    refs.write(repo, step.backup, None)
+    files.remove(_record(worktree), within=worktree.git_dir)
+
+
+def finish_unfinished(repo: Repo) -> None:
+    """After a kill. Where someone has worked on since, the worktree stays as it is, with all their edits."""
+    for worktree in worktrees.every(repo):
+        if worktree.exists and _record(worktree).exists():
+            with locks.reclaim(_lock(repo, worktree)) as free:
+                if free and _record(worktree).exists():
+                    _finish(repo, worktree, msgspec.convert(json.loads(_record(worktree).read_bytes()), _Step))
+
+
+def _finish(repo: Repo, worktree: Worktree, step: _Step) -> None:
+    head = worktree.git.text("rev-parse", "HEAD")
+    if repo.contains(head, step.new) or not repo.ref(step.backup):
+        _forget(repo, worktree, step)
+        return
+    present = Uncommitted.of(repo, worktree, head)
+    is_in_place = head == step.old and worktree.ref == step.ref and not worktree.operation
+    if is_in_place and not _edited_since(repo, step, present):
+        with suppress(EditsInTheWay, GitError):
+            refuse_if_in_the_way(repo, worktree, present, trees.changes(repo, present.files, step.after.files))
+            _take(repo, worktree, step, present)
+            progress.warn(f"Finished the update of {worktree.path.name}, which was cut short.")
+            return
+    files.remove(_record(worktree), within=worktree.git_dir)
+    way = command("git", "-C", worktree.path, "diff", step.backup)
+    progress.warn(f"The update of {worktree.path.name} was cut short, and can't be finished. Compare with: {way}")
+
+
+def _edited_since(repo: Repo, step: _Step, present: Uncommitted) -> bool:
+    """Whether one of the step's files, or its staged version, is neither as before nor as after."""
+    return any(
+        step.paths.intersection(trees.changed_paths(repo, before, now), trees.changed_paths(repo, after, now))
+        for before, after, now in zip(step.before, step.after, present, strict=True)
+    )
+
+
+def _check_out(worktree: Worktree, incoming: set[str], *arguments: str) -> None:
+    """Run the git command that brings these files, which have no uncommitted work."""
     git = worktree.git.using(f"branch.{worktree.branch}.mergeOptions=", "submodule.recurse=false")
-    incoming = git.fields("diff", "-z", "--name-only", "--no-renames", "HEAD", commit)
     untouched = sorted(worktrees.unnormalised(git, incoming))
     for name in untouched:  # git would take it for edited, but has all that it holds
         files.remove(worktree.path / name, within=worktree.path)
     try:
-        git.run(*MERGE, "--ff-only", commit, shielded=True)
+        git.run(*arguments, shielded=True)
     except GitError:
         git.run("checkout-index", "-q", "-z", "--stdin", input=nul_joined(untouched), check=False)
         raise
@@ -95,14 +189,13 @@ def _merged(
     return tree
 
 
-def refuse_to_overwrite_ignored(repo: Repo, worktree: Worktree, work: Uncommitted, changes: list[FileDiff]) -> None:
-    """A merge takes an ignored file or folder for expendable, if a file arrives at its path, above it or below it."""
+def refuse_if_in_the_way(repo: Repo, worktree: Worktree, work: Uncommitted, changes: list[FileDiff]) -> None:
+    """Of what git doesn't see: edits that pre-commit has set aside, and ignored files, which a merge overwrites."""
+    hidden = hidden_edits.paths(worktree).intersection(change.path for change in changes)
+    if hidden:
+        raise EditsInTheWay(sorted(hidden))
     root = worktree.path
-    arriving = {change.path for change in changes if change.after != ABSENT}
-    folders = trees.with_folders(arriving) - arriving
-    there = {name for name in folders if os.path.lexists(root / name) and not files.is_folder(root / name)}
-    there |= {name for name in arriving if os.path.lexists(root / name)}
-    there = {name for name in there if there.isdisjoint(trees.with_folders([name]) - {name})}  # not behind a link
+    there = set(clearing.in_the_way(root, (change.path for change in changes if change.after != ABSENT)))
     known = trees.entries(repo, work.files, *there) if there else {}
     ignored = [
         name
@@ -113,20 +206,12 @@ def refuse_to_overwrite_ignored(repo: Repo, worktree: Worktree, work: Uncommitte
         raise IgnoredInTheWay(ignored)
 
 
-@contextmanager
-def _keeping_flags(worktree: Worktree, paths: set[str]) -> Iterator[None]:
-    """Staging a file clears the flags that hide its private edits from git."""
+def _flags(worktree: Worktree, paths: set[str]) -> dict[str, list[str]]:
     tagged = [(field[0], field[2:]) for field in worktree.git.fields("ls-files", "-z", "-v") if field[2:] in paths]
-    flags = {
+    return {
         "--skip-worktree": [path for tag, path in tagged if tag in "Ss"],
         "--assume-unchanged": [path for tag, path in tagged if tag.islower()],
     }
-    try:
-        yield
-    finally:
-        for flag, names in flags.items():
-            for name in names:
-                worktree.git.run("update-index", flag, "--", name, check=False)  # the target may have deleted it
 
 
 def _rewrite_files(worktree: Worktree, old: str, new: str) -> None:

@@ -8,12 +8,12 @@ copy in place. The ref is the commit point: `settle` looks at it to finish or un
 import os
 import shutil
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command, listing
-from gitloop.git import refs, trees, worktrees
+from gitloop.git import clearing, hidden_edits, refs, trees, worktrees
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, FileDiff
@@ -70,6 +70,10 @@ class _Checkout:
         unmerged = worktrees.unmerged(self.git)
         if unmerged:
             raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
+        hidden = sorted(hidden_edits.paths(self.worktree).intersection(change.path for change in changes))
+        if hidden:
+            cause = f"it would overwrite local changes to {listing(hidden)}, which pre-commit has set aside for now"
+            raise CheckoutBusy(self.worktree, cause, hidden)
         blocking = _untracked_in_the_way(self.worktree, self.git, changes)
         if not blocking and self._is_plainly_untouched(old, changes):
             return
@@ -118,16 +122,14 @@ class _Checkout:
         root = self.worktree.path
         listed = (field.partition("\t") for field in self.git.fields("ls-files", "-z", "-s", "-t"))
         staged = {path: summary.split() for summary, _, path in listed}
-        restore = []
-        for change in changes:
-            path = root / change.path
-            if SUBMODULE in (change.before.mode, change.after.mode):
-                continue
-            if _is_gits_writing(repo, self.git, change):
-                files.remove(path, within=root)
-                worktrees.remove_empty_parents(root, change.path)
-            if staged.get(change.path, [""])[0] == "H":  # not sparse, and not in conflict
-                restore.append(change.path)
+        changes = [change for change in changes if SUBMODULE not in (change.before.mode, change.after.mode)]
+        written = {change.path: change.after for change in changes if _looks_like_gits_writing(repo, self.git, change)}
+        kept = clearing.make_way(repo, self.worktree, written, written)
+        if kept:
+            progress.warn(f"Files that looked half written are put back. As they were, they are saved in {kept}")
+        for name in written:
+            worktrees.remove_empty_parents(root, name)
+        restore = [each.path for each in changes if staged.get(each.path, [""])[0] == "H"]  # not sparse or in conflict
         missing = [name for name in restore if not os.path.lexists(root / name) and not _files_above(root, name)]
         self.git.run("checkout-index", "-u", "-z", "--stdin", input=nul_joined(missing))
         if self.is_locked() and self.index.exists():
@@ -142,7 +144,7 @@ def _link(source: Path, name: Path) -> bool:
     return True
 
 
-def _is_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
+def _looks_like_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
     """The new version, or the beginning of either: an earlier undo may have been cut short too."""
     path = git.cwd / change.path
     before = change.before
@@ -241,23 +243,28 @@ def move(repo: Repo, branch: str, old: str, new: str, reason: str) -> bool:
     """Move `branch` from `old` to `new`. False if it is no longer at `old`; then nothing has changed."""
     checkouts = [_Checkout(worktree) for worktree in worktrees.using(repo, branch)]
     changes = trees.changes(repo, old, new) if checkouts else []
-    try:
-        if not _make_ready(repo, checkouts, branch, old, new):
-            return False
-        for checkout in checkouts:
-            checkout.update_files(old, new)
-        # From the checkout, so that its HEAD's reflog gets the entry too.
-        git = (checkouts[0].worktree.git if checkouts else repo.git).using("core.filesRefLockTimeout=2000")
-        done = git.run(
-            "update-ref", "-m", reason, f"refs/heads/{branch}", new, old, check=False, hooks=True, shielded=True
-        )
-        if done.returncode and repo.branch(branch) == old:
-            raise GitError("update-ref", done.stderr)
-    finally:
-        moved = _settle(repo, checkouts, branch, old, new)
+    paths = [change.path for change in changes]
+    with ExitStack() as rewrites:
+        try:
+            if not _make_ready(repo, checkouts, branch, old, new):
+                return False
+            for checkout in checkouts:
+                rewrites.enter_context(clearing.rewriting(repo, checkout.worktree, old, paths))
+                checkout.update_files(old, new)
+            _swap(repo, checkouts, branch, old, new, reason)
+        finally:
+            moved = _settle(repo, checkouts, branch, old, new)
     if moved and checkouts and any(change.after.mode == SUBMODULE for change in changes):
         progress.warn(f"A submodule changed. As after a merge, the checkout of {branch} needs `git submodule update`.")
     return moved
+
+
+def _swap(repo: Repo, checkouts: list[_Checkout], branch: str, old: str, new: str, reason: str) -> None:
+    # From the checkout, so that its HEAD's reflog gets the entry too.
+    git = (checkouts[0].worktree.git if checkouts else repo.git).using("core.filesRefLockTimeout=2000")
+    done = git.run("update-ref", "-m", reason, f"refs/heads/{branch}", new, old, check=False, hooks=True, shielded=True)
+    if done.returncode and repo.branch(branch) == old:
+        raise GitError("update-ref", done.stderr)
 
 
 def settle(repo: Repo, branch: str, old: str, new: str, *, crashed: bool) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
+from gitloop.git.cli import Git
 from gitloop.git.repo import Repo, is_head
 
 _ENTRY = re.compile(rb"^\w{40} (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
@@ -25,6 +26,13 @@ def read(repo: Repo, ref: str) -> list[Entry]:
     found = _ENTRY.findall(path.read_bytes()) if path.is_file() else []
     entries = (Entry(commit.decode(), int(time), os.fsdecode(action)) for commit, time, action in reversed(found))
     return [entry for entry in entries if repo.is_commit(entry.commit)]
+
+
+def add_to_head(git: Git, commits: list[str], action: str) -> None:
+    """Of a new worktree, which has a detached HEAD and no files yet. HEAD is left at the last one."""
+    if commits:
+        orders = "".join(f"start\nupdate HEAD {commit}\ncommit\n" for commit in commits)
+        git.run("update-ref", "--create-reflog", "-m", action, "--stdin", input=orders.encode())
 
 
 def _through_git(repo: Repo, ref: str) -> list[Entry]:

@@ -19,11 +19,10 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
         try:
             staged = git.text("write-tree")
         except GitError:
-            if not worktrees.unmerged(git):
-                raise
-            staged = ""  # the sides of a conflict are in commits anyway
+            trees.set_entries(git, _our_side(git))  # the sides of a conflict are in commits anyway
+            staged = git.text("write-tree")
         if not worktree.exists:
-            return staged or committed, staged or committed
+            return staged, staged
         hidden = [name for name in worktrees.unwatched(git) if os.path.lexists(worktree.path / name)]
         for option in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
             git.run("update-index", option, "-z", "--stdin", input=nul_joined(hidden))
@@ -34,7 +33,17 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
         names = [name for name in names if git_can_read(worktree.path / name) and name not in untouched]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
         work = git.text("write-tree")
-    return staged or work, work
+    return staged, work
+
+
+def _our_side(git: Git) -> dict[str, trees.Entry]:
+    """Of each file that is in conflict."""
+    ours: dict[str, trees.Entry] = {}
+    for field in git.fields("ls-files", "-z", "-u"):
+        summary, _, path = field.partition("\t")
+        mode, oid, stage = summary.split()
+        ours[path] = trees.Entry(mode, oid) if stage == "2" else ours.get(path, trees.ABSENT)
+    return ours
 
 
 def git_can_read(path: Path) -> bool:

@@ -103,8 +103,13 @@ def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
             return dict(
                 pair for path in paths for pair in _below(repo, repo.tree(tree), "", path.strip("/").split("/"))
             )
+    return entries_through(repo.git, tree, *paths)
+
+
+def entries_through(git: Git, tree: str, *paths: str) -> dict[str, Entry]:
+    """The same for any repository, such as a submodule."""
     found = {}
-    for field in repo.git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths):
+    for field in git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths):
         summary, _, path = field.partition("\t")
         mode, _, oid = summary.split()
         found[path] = Entry(mode, oid)

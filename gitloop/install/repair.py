@@ -94,6 +94,7 @@ def _rebuild_saved(repo: Repo, key: str) -> bool:
         index=damage.readable_part(repo, work.index) or repo.tree(head),
         worktree=damage.readable_part(repo, work.worktree) or repo.tree(head),
         autostash=first_whole(work.autostash),
+        earlier=list(filter(first_whole, work.earlier)),
     )
     SAVED.put(repo, key, rebuilt, keeps=saved.commit_for(repo, rebuilt))
     return True

@@ -13,7 +13,7 @@ from gitloop.landing import standing
 from gitloop.process import locks
 from gitloop.publish.journal import watched
 from gitloop.queue import tickets, unattended
-from gitloop.tasks import lookup, proposals, remove, saved, task_locks, verdicts
+from gitloop.tasks import expiry, lookup, proposals, remove, saved, task_locks, verdicts
 from gitloop.tasks import record as tasks
 from gitloop.tasks.proposals import PROPOSALS
 from gitloop.tasks.record import Task
@@ -29,11 +29,12 @@ class SavedFolder(Struct):
 class Collected(Struct):
     removed: list[str] = []
     kept: dict[str, str] = {}  # tasks that have landed but stay, and why
-    expired: list[str] = []  # saved folders that are deleted
+    expired: list[str] = []  # saved folders that are deleted, and installs in those that stay
     containers: list[str] = []  # that a crash had left
     runs: list[str] = []  # abandoned ones
     freed_bytes: int = 0  # of `expired`
     saved: list[SavedFolder] = []  # those that stay
+    not_ours: list[str] = []  # what lies among them, but was not saved by this clone
 
 
 def _sweep(repo: Repo, dry_run: bool) -> list[str]:
@@ -47,22 +48,22 @@ def _sweep(repo: Repo, dry_run: bool) -> list[str]:
 def collect(repo: Repo, *, dry_run: bool = False, purge: bool = False) -> Collected:
     """`purge` deletes saved folders however new they are, but not those that this very call saves."""
     done = Collected(containers=_sweep(repo, dry_run))
-    for folder in saved.expired(repo, days=0 if purge else saved.KEPT_DAYS):
-        done.expired.append(str(folder))
-        done.freed_bytes += files.size(folder)
-        if not dry_run:
-            files.remove(folder, within=folder.parent)
+    for path, size in expiry.expire(repo, dry_run=dry_run, purge=purge).items():
+        done.expired.append(str(path))
+        done.freed_bytes += size
     _remove_landed_tasks(repo, done, dry_run)
     if not dry_run:
         _forget_records(repo)
     return done
 
 
-def saved_folders(repo: Repo, done: Collected) -> list[SavedFolder]:
+def list_saved_folders(repo: Repo, done: Collected) -> None:
     """Largest first."""
-    staying = (folder for folder in keeping.every(repo) if str(folder) not in done.expired)
-    found = [SavedFolder(str(folder), files.size(folder), saved.holds_a_repository(folder)) for folder in staying]
-    return sorted(found, key=lambda each: -each.bytes)
+    ours = keeping.ours(repo)
+    staying = (folder for folder in ours if str(folder) not in done.expired)
+    found = [SavedFolder(str(folder), files.size(folder), expiry.holds_a_repository(folder)) for folder in staying]
+    done.saved = sorted(found, key=lambda each: -each.bytes)
+    done.not_ours = [str(path) for path in keeping.every(repo) if path not in ours]
 
 
 def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
@@ -80,7 +81,7 @@ def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
                 or not _has_landed(repo, task, head, tip)
             ):
                 continue
-            cause = remove.reason_to_stay(repo, task, head)
+            cause = remove.reason_to_stay(repo, task, head, is_named=False)
             if cause:
                 done.kept[task.name] = cause
                 continue
@@ -103,7 +104,7 @@ def _forget_records(repo: Repo) -> None:
     saved.forget_empty(repo)
     unattended.forget_old(repo)
     tickets.delete_unused_locks(repo)
-    for kind in ("task", "work", "run", "next"):
+    for kind in ("task", "work", "run", "next", "update"):
         for path in repo.lock("queue").parent.glob(f"{kind}-*"):
             locks.delete(path)
     branches = [place + name for place in ("refs/heads/", "refs/remotes/") for name in repo.refs(place)]

@@ -4,11 +4,12 @@ import os
 
 from gitloop.errors import listing
 from gitloop.gate.combine import Conflict, sides
-from gitloop.git import advance, trees, worktrees
+from gitloop.git import advance, clearing, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.merge import merge_trees
 from gitloop.git.repo import EMPTY, Repo
+from gitloop.git.trees import FileDiff
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
 from gitloop.tasks import lineage, places
@@ -23,8 +24,14 @@ def begin(repo: Repo, place: Place, head: str, tip: str, history: Lineage) -> li
     repo.identity()
     taken_in = [revert for revert in history.reverts if repo.contains(head, revert.commit)]
     history = history._replace(reverts=[revert for revert in history.reverts if revert not in taken_in])
-    with signals.uninterrupted():
-        warnings = _make_way(repo, worktree, git, head, tip, [revert.commit for revert in taken_in])
+    changes = trees.changes(repo, repo.merge_base(head, tip) or tip, tip)
+    for revert in taken_in:
+        changes += trees.changes(repo, revert.commit, trees.before(repo, revert.commit))
+    work = Uncommitted.of(repo, worktree, head)
+    # A merge follows renames, so it may also rewrite a file that the target has under another name.
+    at_risk = {*(change.path for change in changes), *trees.changed_paths(repo, head, tip)}
+    with signals.uninterrupted(), clearing.rewriting(repo, worktree, work.files, at_risk):
+        warnings = _make_way(repo, worktree, git, head, work, changes)
         if not repo.contains(head, tip):
             _merge(repo, place, git, head, tip, history)
         for revert in taken_in:  # the task had merged the rollback, and has lost that work
@@ -34,12 +41,11 @@ def begin(repo: Repo, place: Place, head: str, tip: str, history: Lineage) -> li
     return warnings
 
 
-def _make_way(repo: Repo, worktree: Worktree, git: Git, head: str, tip: str, reverts: list[str]) -> list[str]:
+def _make_way(
+    repo: Repo, worktree: Worktree, git: Git, head: str, work: Uncommitted, changes: list[FileDiff]
+) -> list[str]:
     """git merges beside edits to other files, but not if they are staged: they would go into its commit."""
-    work = Uncommitted.of(repo, worktree, head)
-    changes = trees.changes(repo, repo.merge_base(head, tip) or tip, tip)
-    changes += [change for revert in reverts for change in trees.changes(repo, revert, trees.before(repo, revert))]
-    advance.refuse_to_overwrite_ignored(repo, worktree, work, changes)
+    advance.refuse_if_in_the_way(repo, worktree, work, changes)
     incoming = {change.path for change in changes}
     staged = trees.changed_paths(repo, head, work.staged)
     in_the_way = incoming & work.paths(repo, head)

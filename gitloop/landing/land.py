@@ -86,11 +86,11 @@ def _remove_task(repo: Repo, change: Change, result: Result) -> None:
     from gitloop.tasks import remove
 
     try:
-        cause = remove.reason_to_stay(repo, task, change.head)
+        cause = remove.reason_to_stay(repo, task, change.head, is_named=change.is_named)
         if cause:
-            result.warnings.append(
-                f"the task stays, because {cause}; `git loop gc` removes it once all of it has landed"
-            )
+            is_for_gc = tasks.may_remove_unasked(repo, task)
+            later = "; `git loop gc` removes it once all of it has landed" if is_for_gc else ""
+            result.warnings.append(f"the task stays, because {cause}{later}")
             return
         folder = remove.remove(repo, task, "landed").folder
         result.saved = str(folder) if folder else None

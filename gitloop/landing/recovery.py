@@ -10,7 +10,7 @@ from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import environment
 from gitloop.gate.result import Result
-from gitloop.git import checkout, relink
+from gitloop.git import advance, checkout, relink
 from gitloop.git.repo import Repo
 from gitloop.landing import merges
 from gitloop.landing.finish import finish
@@ -35,13 +35,16 @@ def recover(repo: Repo) -> None:
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
                     resume_journal(repo, insist=False)
+    if repo.refs(advance.BEFORE):
+        with _or_warn("an update"):
+            advance.finish_unfinished(repo)
     every = tasks.TASKS.all(repo)
     if every:
         _recover_tasks(repo, every)
 
 
 def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
-    from gitloop.tasks import remove, renames, start
+    from gitloop.tasks import remove, renames, restore, start
 
     for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.branch)):
         with _or_warn(lost.name):
@@ -49,7 +52,7 @@ def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
     for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.target)):
         with _or_warn(lost.name):
             renames.follow_target(repo, lost)
-    for name in [name for name, task in every.items() if task.state != "ready"]:
+    for name in [name for name, task in every.items() if task.state != "ready" or task.saved]:
         with _or_warn(name), locks.reclaim(task_locks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None
             if task and task.state == "starting":
@@ -61,6 +64,8 @@ def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
                     )
             elif task and task.state == "removing":
                 remove.resume(repo, task)
+            elif task and task.saved:
+                restore.finish(repo, task)
 
 
 @contextmanager

@@ -228,7 +228,7 @@ def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> S
     if standing.conflicts is not None:
         row.conflicts_with_target = True
         row.conflicts[place.target] = standing.conflicts
-    row.next = _next(row, _options_of(verdict), is_task=bool(place.task))
+    row.next = _next(repo, row, place.task, _options_of(verdict))
     if row.next.startswith("git loop land") and "--push" not in row.next and (proposal or repo.setting("loop.remote")):
         is_waiting = row.pull_request and row.pull_request.current and row.pull_request.state == "open"
         row.next = "git loop status" if is_waiting else command("git", "loop", "propose", row.name)
@@ -257,7 +257,7 @@ def _options_of(verdict: Verdict | None) -> list[str]:
     return [word for flag in flags if flag[0] not in ("--target", "--cluster") for word in flag]
 
 
-def _next(row: TaskStatus, options: list[str], *, is_task: bool) -> str:
+def _next(repo: Repo, row: TaskStatus, task: tasks.Task | None, options: list[str]) -> str:
     there = command("cd", row.path)
     verdict = row.verdict if row.verdict and row.verdict.current else None
     if row.queued:
@@ -265,7 +265,9 @@ def _next(row: TaskStatus, options: list[str], *, is_task: bool) -> str:
     if row.landed and verdict and verdict.outcome == "rollback-failed":
         return command("git", "loop", "rollback", row.name)
     if row.landed and not row.dirty:
-        return "git loop gc" if is_task else command("git", "loop", "adopt", row.name)  # then `gc` removes it
+        if not task:
+            return command("git", "loop", "adopt", row.name)  # then `gc` removes it
+        return "git loop gc" if tasks.may_remove_unasked(repo, task) else there
     if not row.path:
         return command("git", "loop", "restore", row.name)
     if row.dirty:

@@ -45,7 +45,7 @@ def refuse_if_unfit(repo: Repo, place: Place) -> None:
     if not worktree:
         if any(each.ref == place.ref for each in worktrees.linked(repo)):
             message = f"git still lists a missing worktree that has {place.name} checked out."
-            raise UsageError("folder-taken", message, "git worktree prune")
+            raise UsageError("folder-taken", message, "git worktree list --verbose")
         return
     if worktree == worktrees.main(repo):
         message = f"{place.name} is in the main checkout, which can't be a task: a task's worktree goes when it lands."
@@ -55,11 +55,14 @@ def refuse_if_unfit(repo: Repo, place: Place) -> None:
         raise UsageError("bad-usage", message, command("git", "-C", worktree.path, "status"))
 
 
-def adopt(repo: Repo, place: Place) -> tuple[Task, Worktree]:
+def adopt(repo: Repo, place: Place, *, by_name: bool) -> tuple[Task, Worktree]:
     """A worktree's files stay as they are, and setup is not run there. A branch without a worktree gets one."""
     known = record.of_ref(repo, place.worktree.ref if place.worktree else place.ref)
     task = place.task or known
     if task:
+        if by_name and not task.is_removable:
+            task = replace(task, is_removable=True)
+            record.save(repo, task)
         return task, places.require_worktree(places.of_task(repo, task))
     if not place.worktree:
         return _with_new_worktree(repo, place)
@@ -68,7 +71,7 @@ def adopt(repo: Repo, place: Place) -> tuple[Task, Worktree]:
         task = _task_for(repo, place, worktree.branch)
         others = record.TASKS.all(repo).values()
         port = ports.for_task(repo, {other.port for other in others})
-        task = replace(task, at=now(other.at for other in others), port=port, state="ready")
+        task = replace(task, at=now(other.at for other in others), port=port, state="ready", is_removable=by_name)
         if not worktree.branch:
             refs.write(repo, task.ref, places.head_of(repo, place), "", reason="gitloop: adopt")
             worktree.git.run("symbolic-ref", "-m", "gitloop: adopt", "HEAD", task.ref)
@@ -84,7 +87,7 @@ def _with_new_worktree(repo: Repo, place: Place) -> tuple[Task, Worktree]:
         with locks.hold(repo.lock("worktrees")):  # it writes git's config
             repo.git.run("branch", "--create-reflog", "--track", "--", branch, place.ref)
     task = _task_for(repo, place, branch)
-    return start.create(repo, replace(task, start=places.head_of(repo, place)), found_branch=True)
+    return start.create(repo, replace(task, start=places.head_of(repo, place), found_branch=True, is_removable=True))
 
 
 def _task_for(repo: Repo, place: Place, branch: str | None) -> Task:

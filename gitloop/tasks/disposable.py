@@ -1,107 +1,78 @@
-"""Which files of a task's worktree can go without loss. All the others are saved."""
+"""Which files of a task's worktree can be had again, and so need not be saved."""
 
-import os
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec import Struct, field
+
 from gitloop import files
-from gitloop.files import Manifest
-from gitloop.git import snapshot, submodules, trees, worktrees
-from gitloop.git.cli import nul_joined
+from gitloop.checks.copies import Copies
+from gitloop.files import FOLDER, Manifest
+from gitloop.git import clearing, submodules, trees, worktrees
+from gitloop.git.keeping import Installs, Note
 from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import matcher
-from gitloop.tasks import markers, scripts
+from gitloop.tasks import installs, markers, scripts
 from gitloop.tasks.record import Task
 
-_CACHE_FOLDERS = ("node_modules", "__pycache__")
-_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"  # the Cache Directory Tagging Specification
+
+class Plan(Struct):
+    """For a worktree's removal. With no plan, everything is saved."""
+
+    to_delete: Manifest = {}
+    note: Note = field(default_factory=Note)  # of the rest
 
 
-def inventory(worktree: Worktree) -> Manifest:
-    """Everything there. git's own lists leave out a `.git`, and all that lies in a folder which it has as a gitlink."""
-    return files.manifest(worktree.path, os.listdir(worktree.path))
-
-
-def choose(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Collection[str]) -> Manifest:
-    """Those of `found` that can go: what git holds, what is still as `copy` and `setup` made it, and caches."""
-    made = markers.provisioned(worktree, task)
-    made |= _caches(worktree.path, found, in_git, scripts.config_for(repo, task).keep)
+def plan(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Mapping[str, Entry]) -> Plan:
+    """`found` is all that is there: git's own lists leave out a `.git`, and what lies in a folder that is a gitlink."""
     root = worktree.path
     checkouts = [each for each, _ in submodules.checked_out(worktree, repo.common) if (each.path / ".git").is_file()]
-    stored = {".git", *in_git} - _filtered(worktree, in_git)
-    stored.update(name for checkout in checkouts for name in _tracked_in(checkout, root))
-    found_files = {name for name, signature in found.items() if signature != files.FOLDER}
-    can_go = {name for name in found_files if made.get(name) == found[name]}
-    can_go |= {name for name in found_files & stored if snapshot.git_can_read(root / name)}
-    must_stay = found_files - can_go
+    as_checked_out = markers.checked_out(worktree)
+    can_go = _held(worktree, root, in_git, found, as_checked_out)
+    for checkout in checkouts:
+        can_go |= _held(checkout, root, trees.entries_through(checkout.git, "HEAD"), found, as_checked_out)
+    can_go |= _unchanged_copies(repo, task, root, found.keys() - can_go)
+    must_stay = {name for name, signature in found.items() if signature != FOLDER} - can_go
     if not must_stay:
-        return found
+        return Plan(found)
 
     # Other empty folders stay with what is saved: a database's data may be useless without them.
-    folders = trees.with_folders(can_go) | made.keys()
-    can_go |= folders & (found.keys() - found_files)
+    can_go = trees.with_folders(can_go)
     # Part of a repository is useless, so one that holds anything to save is saved whole.
-    repositories = {root / name for name in trees.with_folders(must_stay) if files.is_repository(root / name)}
-    repositories -= {checkout.path for checkout in checkouts}
-    prefixes = tuple(f"{path.relative_to(root)}/" for path in repositories)
-    return {name: found[name] for name in can_go if not name.startswith(prefixes)}
+    repositories = {name for name in found if found[name] == FOLDER and installs.is_repository(name, found)}
+    repositories -= {str(checkout.path.relative_to(root)) for checkout in checkouts}
+    prefixes = tuple(f"{name}/" for name in repositories)
+    to_delete = {name: found[name] for name in found if name in can_go and not name.startswith(prefixes)}
+    to_save = {name: signature for name, signature in found.items() if name not in to_delete}
+    guessed = guess_installs(repo, task, worktree, to_save, trees.with_folders(in_git) | can_go)
+    has_own_list = (worktree.git_dir / "gitloop-exclude").exists()
+    return Plan(to_delete, Note(installs=guessed, ignored=worktrees.ignored(worktree) if has_own_list else []))
 
 
-def others(found: Manifest, chosen: Manifest) -> Manifest:
-    """Those that must be saved."""
-    return {name: signature for name, signature in found.items() if name not in chosen}
+def guess_installs(repo: Repo, task: Task, worktree: Worktree, to_save: Manifest, tracked: set[str]) -> Installs:
+    is_kept = matcher(scripts.config_for(repo, task).keep)
+    return installs.guess(to_save, tracked, markers.provisioned(worktree, task), is_kept)
 
 
-def _caches(root: Path, found: Manifest, in_git: Collection[str], keep: list[str]) -> Manifest:
-    """What a build makes again: all that `keep` names, and folders that are plainly caches. Never a repository."""
-    is_kept = matcher(keep)
-    tracked = trees.with_folders(in_git)
-    is_cached = {"": False}  # by folder
-    in_repository = set()
-    caches = {}
-    for name, signature in found.items():  # parents first
-        parent = name.rpartition("/")[0]
-        if signature != files.FOLDER:
-            can_go = is_cached[parent] or is_kept(name)
-        else:
-            if parent in in_repository or f"{name}/.git" in found or _is_bare_repository(name, found):
-                in_repository.add(name)
-            can_go = is_cached[name] = name not in tracked and (is_cached[parent] or _is_cache(root, name, found))
-            can_go = can_go or is_kept(f"{name}/")
-        if can_go and name not in tracked and not {name, parent} & in_repository:
-            caches[name] = signature
-    return caches
+def _held(
+    checkout: Worktree, root: Path, entries: Mapping[str, Entry], found: Manifest, as_checked_out: Manifest
+) -> set[str]:
+    """Of a worktree or one of its submodules, as paths from `root`. Only files written since the checkout are read."""
+    prefix = "" if checkout.path == root else f"{checkout.path.relative_to(root)}/"
+    present = {name: entry for name, entry in entries.items() if found.get(prefix + name, FOLDER) != FOLDER}
+    written = {
+        name: each for name, each in present.items() if found[prefix + name] != as_checked_out.get(prefix + name)
+    }
+    held = (present.keys() - written.keys()) | clearing.held(checkout, written)
+    return {prefix + name for name in (".git", *held)}
 
 
-def _is_bare_repository(folder: str, found: Manifest) -> bool:
-    return all(f"{folder}/{name}" in found for name in ("HEAD", "objects", "refs"))
-
-
-def _is_cache(root: Path, folder: str, found: Manifest) -> bool:
-    if folder.rpartition("/")[2] in _CACHE_FOLDERS or f"{folder}/pyvenv.cfg" in found:
-        return True
-    tag = root / folder / "CACHEDIR.TAG"
-    is_tagged = f"{folder}/CACHEDIR.TAG" in found and tag.is_file() and os.access(tag, os.R_OK)
-    return is_tagged and tag.read_bytes().startswith(_CACHE_TAG)
-
-
-def _tracked_in(submodule: Worktree, root: Path) -> list[str]:
-    unseen = {*worktrees.unwatched(submodule.git), *worktrees.modified(submodule)}
-    names = [".git", *(name for name in submodule.git.fields("ls-files", "-z") if name not in unseen)]
-    return [str(submodule.path.relative_to(root) / name) for name in names]
-
-
-def _filtered(worktree: Worktree, names: Collection[str]) -> set[str]:
-    """Files of which git holds less than is there, such as notebooks whose output a clean filter strips."""
-    answers = worktree.git.fields("check-attr", "-z", "--stdin", "filter", input=nul_joined(list(names)))
-    drivers = zip(answers[::3], answers[2::3], strict=True)
-    filtered = [name for name, driver in drivers if driver not in ("unspecified", "unset", "lfs")]
-    return {name for name in filtered if _differs_from_checkout(worktree, name)}
-
-
-def _differs_from_checkout(worktree: Worktree, name: str) -> bool:
-    path = worktree.path / name
-    if path.is_symlink() or not os.access(path, os.R_OK) or not path.is_file():
-        return False
-    return worktree.git.run("cat-file", "--filters", f"HEAD:{name}", check=False).stdout != path.read_bytes()
+def _unchanged_copies(repo: Repo, task: Task, root: Path, names: set[str]) -> set[str]:
+    """What `copy` brought, while the original is still there and the same."""
+    originals = Copies.of(repo, task.target, scripts.config_for(repo, task).copy).paths
+    copies = ((name, originals[name].resolve()) for name in names & originals.keys())
+    return {
+        name for name, path in copies if not path.is_relative_to(root.resolve()) and files.is_same(path, root / name)
+    }

@@ -1,4 +1,4 @@
-"""Which worktree is a task's. A marker file ties the two, and lists what `copy` and `setup` made there."""
+"""Which worktree is a task's. A marker file ties the two, and lists what was there after setup."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,8 @@ from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.tasks.record import Task, ready
+
+_CHECKOUT = "gitloop-checkout.json"
 
 
 def in_worktree(repo: Repo, worktree: Worktree) -> Task | None:
@@ -50,6 +52,19 @@ def mark(worktree: Worktree, task: Task, made: Manifest) -> None:
 
 
 def provisioned(worktree: Worktree, task: Task) -> Manifest:
-    """What `copy` and `setup` made."""
-    made: Manifest = json.loads(_marker(worktree, task).read_bytes())
-    return made
+    """What was untracked when setup ended. Someone may have written part of it while setup ran."""
+    return _read(_marker(worktree, task))
+
+
+def note_checkout(worktree: Worktree) -> None:
+    files.write_atomically(worktree.git_dir / _CHECKOUT, json.dumps(files.inventory(worktree.path)).encode())
+
+
+def checked_out(worktree: Worktree) -> Manifest:
+    """The files as gitloop's checkout wrote them. An adopted worktree has none."""
+    return _read(worktree.git_dir / _CHECKOUT)
+
+
+def _read(path: Path) -> Manifest:
+    listed: Manifest = json.loads(path.read_bytes()) if path.exists() else {}
+    return listed

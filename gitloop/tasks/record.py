@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gitloop.execution.site import HERE, Site
+from gitloop.git import reflogs
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.policy.config import Check, Config
@@ -15,6 +16,7 @@ from gitloop.receipts.record import Claimed, Contest, RunPlace, Worker
 from gitloop.records import Record
 
 BRANCHES = "loop/"
+STARTED = "gitloop: start"  # in the reflog of a branch that gitloop made
 
 
 class Assignment(Struct, kw_only=True):
@@ -79,10 +81,11 @@ class Task(Record, kw_only=True):
     fix: bool = False
     assignment: Assignment | None = None
     state: Literal["starting", "ready", "removing"] = "starting"
-    saved: str | None = None  # while removing: where its work went
+    saved: str | None = None  # while it is removed or restored: where its work is saved
     other_branch: str | None = None  # if it is not loop/NAME
     found_branch: bool = False  # while starting: the branch was there before, so an undo leaves it
     is_trusted: bool = True  # otherwise neither setup nor teardown may run on its files
+    is_removable: bool | None = None  # gitloop made it, or it was adopted by name. 0.2.0 didn't record that
     parent: Parent | None = None
 
     @property
@@ -134,6 +137,13 @@ def branch_named(repo: Repo, name: str) -> str:
 
 def ready(repo: Repo) -> list[Task]:
     return sorted((task for task in TASKS.all(repo).values() if task.state == "ready"), key=lambda task: task.at)
+
+
+def may_remove_unasked(repo: Repo, task: Task) -> bool:
+    """Whether a command that doesn't name the task may remove it. One from `adopt --all` may be a long-lived branch."""
+    if task.is_removable is None:
+        return any(entry.action == STARTED for entry in reflogs.read(repo, task.ref))
+    return task.is_removable
 
 
 def save(repo: Repo, task: Task) -> None:

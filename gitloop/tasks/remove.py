@@ -5,27 +5,29 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command
 from gitloop.files import Manifest
-from gitloop.git import edits, keeping, refs, submodules, trees, worktrees
+from gitloop.git import clearing, edits, keeping, refs, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import holders, locks, signals
-from gitloop.tasks import disposable, lookup, markers, record, saved, task_locks, teardown, verdicts
+from gitloop.tasks import disposable, expiry, lookup, markers, record, saved, task_locks, teardown, verdicts
+from gitloop.tasks.disposable import Plan
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED, Saved
 from gitloop.tasks.verdicts import VERDICTS
 
-_SWEEPS = 20
 _BEFORE_TEARDOWN = "refs/gitloop/before-teardown/"
 
 
 class Removed(NamedTuple):
     ref: str | None
     folder: Path | None
+    installs: list[str]  # the paths in it that expire first
 
 
 def remove(repo: Repo, task: Task, reason: str) -> Removed:
@@ -33,20 +35,14 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         task = lookup.require(repo, task.name)
         worktree = markers.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)
-        found = disposable.inventory(worktree) if worktree else {}  # first, so that a later write shows
+        found = files.inventory(worktree.path) if worktree else {}  # first, so that a later write shows
         work = saved.save(repo, task, markers.registered_worktree(repo, task), reason)
         saved.forget_duplicates(repo, work)
         task = replace(task, state="removing", saved=work.key)
         try:
             record.save(repo, task)
             if worktree:
-                held = trees.entries(repo, work.worktree)
-                chosen = disposable.choose(repo, task, worktree, found, held)
-                if teardown.is_due(repo, task):
-                    teardown.run(repo, task, worktree, disposable.others(found, chosen))
-                    _keep_apart(repo, task, worktree, [name for name in held if found.get(name)], found)
-                files.write_atomically(_list_to_delete(worktree), json.dumps(chosen).encode())
-                worktree.path.rename(set_aside(worktree, task))  # the point of no return
+                set_aside(repo, task, worktree, found, work.worktree, work.folder_name)
         except (Blocked, OSError, KeyboardInterrupt):
             with signals.uninterrupted():
                 resume(repo, task)
@@ -54,17 +50,47 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         with signals.uninterrupted():
             resume(repo, task)
     locks.delete(task_locks.lock(repo, task.name))
-    folder = keeping.folder(repo, work.folder_name)
-    return Removed(SAVED.prefix + work.key if SAVED.get(repo, work.key) else None, folder if folder.exists() else None)
+    try:
+        expiry.expire_installs(repo)
+    except OSError as error:
+        progress.warn(f"Saved installs that have expired could not be deleted: {error}")
+    note = keeping.read_note(repo, work.folder_name)
+    ref = SAVED.prefix + work.key if SAVED.get(repo, work.key) else None
+    return Removed(ref, keeping.existing(repo, work.folder_name), note.installs.roots if note else [])
 
 
-def _keep_apart(repo: Repo, task: Task, worktree: Worktree, names: list[str], found: Manifest) -> None:
-    """Files that teardown has rewritten. Among the task's saved files, `restore` would put them over its work."""
-    root = worktree.path
-    folder = keeping.new_name(f"{task.name}-teardown")
-    for name in names:
-        if os.path.lexists(root / name) and not files.is_unchanged(root, name, found):
-            keeping.keep(repo, root / name, folder, inside=name)
+def set_aside(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: str, name: str) -> None:
+    """Decide what to save, run teardown, and move the worktree out of its place: the point of no return.
+
+    `found` is all that was there before the tree `in_git` was made. `name` is that of the saved folder.
+    """
+    plan = disposable.plan(repo, task, worktree, found, trees.entries(repo, in_git))
+    if teardown.is_due(repo, task):
+        plan = teardown.run(repo, task, worktree, found, plan, name)
+    files.write_atomically(_plan_file(worktree), json.dumps(msgspec.to_builtins(plan)).encode())
+    worktree.path.rename(_aside(worktree, task))
+
+
+def clear(repo: Repo, task: Task, worktree: Worktree, name: str) -> None:
+    """Carry out the plan of `set_aside`, and unregister the worktree. Safe to repeat."""
+    aside = _aside(worktree, task)
+    if aside.exists() and not worktree.is_foreign:
+        planned = _plan_file(worktree)
+        plan = msgspec.convert(json.loads(planned.read_bytes()), Plan) if planned.exists() else Plan()
+        clearing.clear(repo, aside, plan.to_delete, name, plan.note)
+    # Its git folder holds its submodules' clones.
+    if submodules.clones_with_own_commits(worktree, repo.common):
+        kept = keeping.keep(repo, worktree.git_dir / "modules", keeping.new_name(f"{worktree.path.name}-submodules"))
+        progress.warn(f"A submodule may have commits that exist nowhere else. Its repository is saved in {kept}")
+    worktrees.unregister(repo, worktree.git_dir)
+
+
+def _plan_file(worktree: Worktree) -> Path:
+    return worktree.git_dir / "gitloop-removal.json"
+
+
+def _aside(worktree: Worktree, task: Task) -> Path:
+    return worktree.path.with_name(f"_removing-{task.id}")
 
 
 def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
@@ -80,18 +106,14 @@ def resume(repo: Repo, task: Task) -> None:
     work = SAVED.get(repo, task.saved or "")
     worktree = markers.registered_worktree(repo, task)
     if worktree and worktree.exists:
-        if work and teardown.is_due(repo, task):
-            _keep_if_changed(repo, task, worktree, work)
+        is_as_saved = not work or _undo_teardown(repo, task, worktree, work)
         record.save(repo, replace(task, state="ready", saved=None))
-        SAVED.delete(repo, task.saved or "")
+        if work and is_as_saved:
+            SAVED.delete(repo, work.key)
         return
     if work:
         if worktree:
-            aside = set_aside(worktree, task)
-            listed = _list_to_delete(worktree)
-            if aside.exists():
-                clear(repo, aside, json.loads(listed.read_bytes()) if listed.exists() else {}, work.folder_name)
-            unregister(repo, worktree)
+            clear(repo, task, worktree, work.folder_name)
         refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", work.head)
         is_a_target = any(other.target == task.branch for other in record.ready(repo))
         if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch) and not is_a_target:
@@ -102,49 +124,26 @@ def resume(repo: Repo, task: Task) -> None:
     TASKS.delete(repo, task.name)
 
 
-def _keep_if_changed(repo: Repo, task: Task, worktree: Worktree, work: Saved) -> None:
-    """A teardown that was cut short may have changed the files, and then the saved commit is their only copy."""
-    present, _ = saved.snapshot(repo, task, worktree, work.reason)
-    if (present.head, present.index, present.worktree) != (work.head, work.index, work.worktree):
-        ref = _BEFORE_TEARDOWN + work.folder_name
-        refs.write(repo, ref, saved.commit_for(repo, work))
-        way = command("git", "-C", worktree.path, "diff", ref)
-        progress.warn(f"The teardown of {task.name} was cut short, and its files have changed. Compare with: {way}")
+def _undo_teardown(repo: Repo, task: Task, worktree: Worktree, work: Saved) -> bool:
+    """Returns whether the worktree is as it was saved. If not, what is saved stays, and `restore` brings it back."""
+    are_files_same = teardown.put_back(repo, worktree, work.folder_name)
+    present = saved.snapshot(repo, task, worktree, work.reason)[0] if teardown.is_due(repo, task) else work
+    if are_files_same and (present.head, present.index, present.worktree) == (work.head, work.index, work.worktree):
+        keeping.discard(repo, work.folder_name)
+        return True
+    ref = _BEFORE_TEARDOWN + work.folder_name
+    refs.write(repo, ref, saved.commit_for(repo, work))
+    progress.warn(
+        f"The teardown of {task.name} was cut short, and its files have changed. "
+        f"`{command('git', 'loop', 'restore', task.name)}` makes a second task of them as they were. "
+        f"Compare with: {command('git', '-C', worktree.path, 'diff', ref)}"
+    )
+    return False
 
 
-def clear(repo: Repo, folder: Path, to_delete: Manifest, name: str) -> Path | None:
-    """Delete the listed files of a worktree. All else, even what is written meanwhile, goes to `_saved/NAME`."""
-    if (folder / ".git").is_file():
-        files.remove(folder / ".git", within=folder)
-    files.remove(folder, within=folder.parent, only=to_delete)
-    # Entry by entry, so that a process which stands there loses its folder, and doesn't write on among the saved files.
-    for _ in range(_SWEEPS):
-        entries = list(folder.iterdir()) if folder.exists() else []
-        if not entries or not all(os.access(entry, os.W_OK) for entry in entries if files.is_folder(entry)):
-            break  # a read-only folder can move only along with its parent
-        for entry in entries:
-            keeping.keep(repo, entry, name, inside=entry.name)
-        files.remove(folder, within=folder.parent, only={})
-    if folder.exists():
-        keeping.keep(repo, folder, name)
-    kept = keeping.folder(repo, name)
-    return kept if kept.exists() else None
-
-
-def unregister(repo: Repo, worktree: Worktree) -> None:
-    """Its git folder holds its submodules' clones."""
-    if submodules.clones_with_own_commits(worktree, repo.common):
-        kept = keeping.keep(repo, worktree.git_dir / "modules", keeping.new_name(f"{worktree.path.name}-submodules"))
-        progress.warn(f"A submodule may have commits that exist nowhere else. Its repository is saved in {kept}")
-    worktrees.unregister(repo, worktree.git_dir)
-
-
-def _list_to_delete(worktree: Worktree) -> Path:
-    return worktree.git_dir / "gitloop-to-delete.json"
-
-
-def set_aside(worktree: Worktree, task: Task) -> Path:
-    return worktree.path.with_name(f"_removing-{task.id}")
+def is_locked(worktree: Worktree) -> bool:
+    """By `git worktree lock`, as one on a drive that isn't always there should be."""
+    return (worktree.git_dir / "locked").exists() and not worktree.is_foreign
 
 
 def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> None:
@@ -152,15 +151,18 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
         if other != worktree:
             message = f"{task.branch} is checked out in {other.path}, which gitloop didn't make."
             raise Blocked("checkout-busy", message, command("git", "-C", other.path, "switch", "--detach"))
+    registered = markers.registered_worktree(repo, task)
+    if registered and is_locked(registered):
+        message = f"The worktree of {task.name} is locked" + (
+            "." if worktree else f", and {registered.path} is absent."
+        )
+        way = command("git", "worktree", *(["unlock", str(worktree.path)] if worktree else ["list", "--verbose"]))
+        raise Blocked("checkout-busy", message, way)
     if not worktree:
-        lost = markers.registered_worktree(repo, task)
-        if lost and not lost.is_foreign and not files.is_vacant(lost.path):
-            message = f"{lost.path} has lost its link to the repository, so its files can't be saved."
+        if registered and not registered.is_foreign and not files.is_vacant(registered.path):
+            message = f"{registered.path} has lost its link to the repository, so its files can't be saved."
             raise Blocked("checkout-busy", message, "git worktree repair")
         return
-    if (worktree.git_dir / "locked").exists():
-        message = f"The worktree of {task.name} is locked."
-        raise Blocked("checkout-busy", message, command("git", "worktree", "unlock", worktree.path))
     for other in worktrees.linked(repo):
         if other != worktree and other.exists and worktree.holds(other.path):
             message = f"Another worktree lies inside that of {task.name}: {other.path}. Move or remove it first."
@@ -173,11 +175,16 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
             raise Blocked("submodule-work", message, command("git", "-C", inner.path, "status"))
 
 
-def reason_to_stay(repo: Repo, task: Task, landed: str) -> str | None:
+def reason_to_stay(repo: Repo, task: Task, landed: str, *, is_named: bool = True) -> str | None:
     """Why a task whose commit `landed` has landed should not be tidied away."""
+    if not is_named and not record.may_remove_unasked(repo, task):
+        return "gitloop didn't make its branch and worktree, and removes them only if you name it"
     worktree = markers.worktree_of(repo, task)
     if repo.branch(task.branch) != landed:
         return "it has new commits"
+    registered = markers.registered_worktree(repo, task)
+    if registered and is_locked(registered):
+        return "its worktree is locked"
     if not worktree:
         return None
     if worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree):

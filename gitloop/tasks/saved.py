@@ -1,24 +1,17 @@
 """What a removed task leaves: its work under a ref, and its ignored files in a folder outside git."""
 
-import math
-import os
-import time
-from pathlib import Path
-
 from msgspec.structs import replace
 
-from gitloop import files
-from gitloop.git import keeping, refs, worktrees
+from gitloop.git import keeping, reflogs, refs, sparse, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.git.snapshot import working_trees
+from gitloop.git.sparse import Sparse
 from gitloop.git.worktrees import Worktree
 from gitloop.records import Record, now
 from gitloop.tasks import lineage, record
 from gitloop.tasks.record import Task
-
-KEPT_DAYS = 30
 
 
 class Saved(Record, kw_only=True):
@@ -31,6 +24,8 @@ class Saved(Record, kw_only=True):
     worktree: str
     autostash: str | None = None  # edits that an unfinished rebase or merge had set aside
     intended: list[str] = []  # files that are marked with `git add -N`
+    earlier: list[str] = []  # commits that only its reflogs led to, as after an amend or a reset
+    sparse: Sparse | None = None
 
     @property
     def key(self) -> str:
@@ -43,7 +38,7 @@ class Saved(Record, kw_only=True):
     def is_clean(self, repo: Repo) -> bool:
         """Whether the branch's commit is all there is."""
         committed = self.index == self.worktree == repo.tree(self.head)
-        return committed and self.checked_out == self.head and not self.autostash
+        return committed and self.checked_out == self.head and not self.autostash and not self.earlier
 
 
 SAVED = Store("saved", Saved)
@@ -58,11 +53,14 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
     index = work = repo.tree(head)
     merging = autostash = None
     intended = []
+    visited = [entry.commit for entry in reflogs.read(repo, task.ref)]
     if worktree:
         git = worktree.git if worktree.exists else Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
         checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
         merging = worktree.parked("MERGE_HEAD")
         autostash = worktree.autostash
+        visited += [entry.commit for entry in reflogs.read(repo, worktree.head_ref)]
+        visited += filter(None, [worktree.parked("ORIG_HEAD"), *_own_refs(repo, worktree, git)])
         index = work = repo.tree(checked_out)
         if not worktree.exists or worktrees.modified(worktree) or worktrees.unwatched(git):
             index, work = working_trees(worktree, git, index)
@@ -81,15 +79,32 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         worktree=work,
         autostash=autostash,
         intended=intended,
+        earlier=_only_reached_from(repo, visited, [head, checked_out, *filter(None, [tip])]),
+        sparse=sparse.of(worktree) if worktree else None,
     )
     return saved, commit_for(repo, saved, merging)
+
+
+def _own_refs(repo: Repo, worktree: Worktree, git: Git) -> list[str]:
+    """The commits of the refs that go with a worktree, such as those of a bisection."""
+    if not repo.has_reftable and not any(worktree.git_dir.glob("refs/*")):
+        return []
+    return git.words("rev-list", "--no-walk", *(f"--glob=refs/{name}" for name in ("worktree", "bisect", "rewritten")))
+
+
+def _only_reached_from(repo: Repo, commits: list[str], safe: list[str]) -> list[str]:
+    """The fewest of `commits` that lead to all which the `safe` ones lack, oldest first."""
+    others = [commit for commit in dict.fromkeys(commits) if commit not in safe and repo.is_commit(commit)]
+    lacking = repo.ahead(others, *safe) if others else []
+    parents = {parent for commit in lacking for parent in repo.parents(commit)}
+    return [commit for commit in reversed(lacking) if commit not in parents]
 
 
 def commit_for(repo: Repo, work: Saved, merging: str | None = None) -> str:
     if work.is_clean(repo):
         return work.head
     staged = repo.scratch_commit(work.index, work.checked_out, message=f"Staged in {work.task.name}")
-    parents = filter(None, (work.checked_out, staged, work.head, merging, work.autostash))
+    parents = filter(None, (work.checked_out, staged, work.head, merging, work.autostash, *work.earlier))
     return repo.scratch_commit(work.worktree, *parents, message=f"Uncommitted work in {work.task.name}")
 
 
@@ -120,17 +135,6 @@ def newest(repo: Repo, name: str) -> Saved | None:
     return max(
         (saved for saved in SAVED.all(repo).values() if saved.task.name == name), key=lambda s: s.at, default=None
     )
-
-
-def expired(repo: Repo, days: int) -> list[Path]:
-    """Folders past their time. One that holds a repository holds commits, and never expires."""
-    oldest = time.time() - days * 86400 if days else math.inf
-    old = (path for path in keeping.every(repo) if path.lstat().st_mtime < oldest)
-    return [path for path in old if not holds_a_repository(path)]
-
-
-def holds_a_repository(folder: Path) -> bool:
-    return any(files.is_repository(Path(inner)) for inner, _, _ in os.walk(folder))
 
 
 def holds_nothing(repo: Repo, work: Saved) -> bool:

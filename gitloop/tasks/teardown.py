@@ -1,8 +1,4 @@
-"""`[worktree] teardown`. It may delete or rewrite files, and none of the user's is lost by that."""
-
-import os
-from contextlib import suppress
-from pathlib import Path
+"""`[worktree] teardown`. It may delete or rewrite any file, so all that is to be saved is copied first."""
 
 from gitloop import files, progress
 from gitloop.checks import log
@@ -11,12 +7,12 @@ from gitloop.checks.redact import Redactor
 from gitloop.errors import LoopError
 from gitloop.execution.job import Job
 from gitloop.files import Manifest
-from gitloop.git import keeping
+from gitloop.git import clearing, keeping, trees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import seconds
-from gitloop.process import signals
 from gitloop.tasks import scripts
+from gitloop.tasks.disposable import Plan
 from gitloop.tasks.record import Task
 
 
@@ -24,32 +20,30 @@ def is_due(repo: Repo, task: Task) -> bool:
     return bool(scripts.config_for(repo, task).teardown) and task.is_trusted and scripts.run_here(task)
 
 
-def run(repo: Repo, task: Task, worktree: Worktree, to_save: Manifest) -> None:
-    """`to_save` are the files that git doesn't hold. Those that teardown deletes are put back, to be saved."""
-    name = keeping.new_name(f"{task.name}-teardown")
-    copies = keeping.copy(repo, worktree.path, to_save, name)
-    try:
-        _run(repo, task, worktree)
-    finally:
-        with signals.uninterrupted():
-            _put_back(copies, worktree.path, to_save)
+def run(repo: Repo, task: Task, worktree: Worktree, found: Manifest, plan: Plan, name: str) -> Plan:
+    """Copy to the saved folder `name` what `plan` saves. Returns the plan for what teardown leaves."""
+    root = worktree.path
+    wanted = trees.with_folders(found.keys() - plan.to_delete.keys())
+    if wanted:
+        keeping.copy(repo, root, {root / each for each in plan.to_delete if each not in wanted}, name, plan.note)
+    _run(repo, task, worktree)
+    # Among the task's saved files, `restore` would put these over its work.
+    apart = keeping.new_name(f"{task.name}-teardown")
+    for path in clearing.in_the_way(root, (path for path, signature in plan.to_delete.items() if signature)):
+        if not files.is_unchanged(root, path, found):
+            keeping.keep(repo, root / path, apart, inside=path)
+    return Plan(found, plan.note)
 
 
-def _put_back(copies: Path, root: Path, to_save: Manifest) -> None:
-    """A copy stays only if teardown has put another file in the place of its original."""
-    needless = []
-    for name, signature in to_save.items():  # parents first
-        with suppress(OSError):  # such as a folder that has become a file
-            if signature == files.FOLDER:
-                (root / name).mkdir(parents=True, exist_ok=True)
-            elif not os.path.lexists(root / name):
-                files.move(copies / name, root / name)
-            elif files.is_unchanged(root, name, to_save) or (copies / name).samefile(root / name):
-                needless.append(name)
-    if copies.exists():
-        left = files.manifest(copies, os.listdir(copies))
-        folders = {name: signature for name, signature in left.items() if signature == files.FOLDER}
-        files.remove(copies, within=copies.parent, only=folders | files.manifest(copies, needless))
+def put_back(repo: Repo, worktree: Worktree, name: str) -> bool:
+    """After a teardown that was cut short, copy back what it has deleted. Returns whether it has changed no file."""
+    keeping.discard_draft(repo, name)
+    copies = keeping.existing(repo, name)
+    if not copies:
+        return True
+    files.copy(copies, worktree.path)
+    names = (path for path, signature in files.inventory(copies).items() if signature != files.FOLDER)
+    return all(files.is_same(copies / path, worktree.path / path) for path in names)
 
 
 def _run(repo: Repo, task: Task, worktree: Worktree) -> None:

@@ -3,7 +3,7 @@
 import shutil
 
 import fuse
-from harness import SMOKE, UNIT, Folder
+from harness import CONFIG, LINES, SMOKE, UNIT, Folder
 from plans import plan
 from promises import assert_accountable, assert_edits_intact, assert_green, assert_nothing_waits, edit_checkout, recover
 
@@ -14,6 +14,7 @@ class Scene:
     """`go` is what is killed, and run again after recovery. `stands` is what must then have landed."""
 
     command, stands, status = (), (), 0
+    base = None  # the last commit that the scene itself made on the target
 
     def __init__(self, repo, clone):
         self.repo = repo
@@ -139,6 +140,40 @@ class Restore(Drop):
         assert self.task.state() == self.before
 
 
+class Teardown(Drop):
+    """The user's bytes are in the task, or else `restore` brings them back."""
+
+    def __init__(self, repo, clone):
+        teardown = "teardown = 'rm wip; echo gone | tee app.txt notes.log'"
+        repo.sh(f'printf "\\n%s" "{teardown}" >> {CONFIG} && git commit -qm Teardown {CONFIG}')
+        self.base = repo.rev()
+        super().__init__(repo, clone)
+
+    def again(self):
+        pass
+
+    def check(self):
+        restored = self.repo.loop("restore", "cart")
+        assert (self.repo.at(restored.data["path"]) if restored.status == 0 else self.task).state() == self.before
+
+
+class Update(Scene):
+    command = ("update", "cart")
+
+    def __init__(self, repo, clone):
+        self.repo, self.task = repo, repo.start("cart")
+        self.task.sh("sed -i 's/line 10/staged/' app.txt && git add app.txt && sed -i 's/staged/edited/' app.txt")
+        repo.sh("echo theirs | tee -a app.txt new.txt && git add new.txt && git commit -qm Theirs app.txt new.txt")
+        self.base = repo.rev()
+
+    def check(self):
+        assert self.task.rev("HEAD") == self.base
+        assert self.task.git("status", "--porcelain") == "MM app.txt"
+        assert self.task.read("app.txt") == LINES.replace("line 10", "edited") + "theirs\n"
+        assert self.task.show("app.txt", "") == LINES.replace("line 10", "staged") + "theirs"
+        assert self.repo.refs("refs/gitloop/updating") == []
+
+
 class Sync(Scene):
     command, stands = ("sync",), ("ours",)
 
@@ -171,7 +206,7 @@ class Run(Scene):
         assert self.repo.tasks() == {}
 
 
-SCENES = [Start, Land, Batch, Push, Rollback, GoodMerge, BadMerge, Drop, Restore, Sync, Run]
+SCENES = [Start, Land, Batch, Push, Rollback, GoodMerge, BadMerge, Drop, Restore, Teardown, Update, Sync, Run]
 
 
 class Stage:
@@ -184,6 +219,7 @@ class Stage:
         edit_checkout(repo)
         self.repo, self.root, self.kept, self.base = repo, repo.path.parent, kept, repo.rev()
         self.scene = kind(repo, clone)
+        self.base = self.scene.base or self.base
         repo.sh(f"cp -a {self.root} {kept}/before")
 
     def reset(self):

@@ -29,7 +29,7 @@ def test_one_function_deletes_and_the_docs_list_its_callers():
             used = ast.unparse(node) if isinstance(node, ast.Attribute) else ""
             if used.endswith((".unlink", ".rmtree", "os.remove", "shutil.move")):
                 deleting.add(name)
-            if used in ("files.remove", "files.copy_over"):
+            if used in ("files.remove", "keeping.discard"):
                 callers.add(name)
     assert deleting == {"files.py"}
     table = (ROOT / "docs/architecture.md").read_text().partition("## Deleting")[2].partition("\n## ")[0]
@@ -96,27 +96,30 @@ def test_no_removal_loses_a_nested_repository(repo, making, git_dir):
 
 
 @pytest.mark.slow
-def test_a_restore_that_is_killed_half_way_through_a_nested_repository_is_undone(repo, tmp_path):
+def test_a_restore_that_is_killed_is_finished_or_undone_with_its_nested_repository_whole(repo, tmp_path):
     cart = repo.start("cart")
     cart.sh(f"({SCAFFOLD}) && git add -A")
     before = cart.state()
-    repo.loop("drop", "cart")
     armed = {"FUSE_LOG": str(tmp_path / "home/writes"), "FUSE_ROOT": str(tmp_path / "shop.loop/cart/app")}
-    for writes in (12, 16, 20):
+    finished = set()
+    for writes in range(5, 12, 2):
+        repo.loop("drop", "cart")
         assert repo.loop("restore", "cart", FUSE=str(writes), **armed).status == -9
-        assert cart.has("app/.git")
-        assert recover(repo)["tasks"] == []
-        assert not cart.has(".")
-    assert repo.loop("restore", "cart").status == 0
-    assert cart.state() == before
+        finished.add(bool(recover(repo)["tasks"]))
+        repo.loop("restore", "cart")
+        assert cart.state() == before
+        assert cart.git("-C", "app", "log", "--format=%s") == "Scaffold"
+    assert finished == {False, True}
 
 
 def test_a_repository_that_setup_cloned_is_saved_whole_once_someone_commits_in_it(repo):
     repo.configure(UNIT + f"[worktree]\nsetup = 'mkdir build && cd build && {SCAFFOLD}'\n")
     repo.task("idle", {"a.txt": "x"})
-    assert repo.land("idle").result["saved"] is None
+    idle = repo.land("idle").result["saved"]
     repo.task("cart", {"b.txt": "x"}).at("build/app").commit({"more.txt": "x"}, "Mine")
     saved = repo.at(repo.land("cart").result["saved"])
+    repo.loop("gc", "--purge")
+    assert not repo.has(idle)
     assert saved.at("build/app").git("log", "--format=%s") == "Mine\nScaffold"
 
 

@@ -54,7 +54,7 @@ def test_a_task_gets_copies_setup_and_its_own_port(provisioned):
     assert ports[0] != ports[1]
 
 
-def test_what_copy_and_setup_made_is_never_counted_committed_or_saved(provisioned):
+def test_what_copy_and_setup_made_is_never_counted_or_committed(provisioned):
     repo, before = provisioned, provisioned.git("status", "--porcelain")
     config = repo.read(".git/config")
     task = repo.start("cart")
@@ -64,7 +64,7 @@ def test_what_copy_and_setup_made_is_never_counted_committed_or_saved(provisione
     ran = repo.land("cart")
     assert ran.verdict == LANDED
     assert ran.result["files"] == ["cart.txt"]
-    assert ran.result["saved"] is None
+    assert not Path(ran.result["saved"], ".env").exists()  # its original is still there
     assert repo.read(".git/config") == config
 
 
@@ -80,7 +80,7 @@ def test_ignored_files_are_saved_outside_git_when_a_task_lands(provisioned):
     task.write({".env": "KEY=edited-secret\n", "notes.log": "mine", "build/deep/out": "mine"})
     folder = Path(provisioned.land("cart").result["saved"])
     saved = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
-    assert saved == {".env", "notes.log", "build/deep/out"}
+    assert saved == {".env", "notes.log", "build/deep/out", "deps/port", "made.out"}
     assert folder.stat().st_mode & 0o077 == 0
     assert provisioned.sh("git cat-file --batch-all-objects --batch | grep -c edited-secret", check=False).out == "0\n"
 

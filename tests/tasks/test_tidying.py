@@ -1,7 +1,9 @@
-"""Setup and teardown, what a removal doesn't save, and `gc`."""
+"""Setup and teardown, what expires first, and `gc`."""
 
 import json
+import os
 import signal
+import time
 
 import plans
 import pytest
@@ -72,17 +74,18 @@ def test_a_setup_that_one_change_breaks_stops_only_that_one(repo):
     assert [each["outcome"] for each in repo.land(*"abc").data["results"]] == ["landed", "deferred", "landed"]
 
 
-def test_caches_are_not_saved_but_a_repository_among_them_is(repo):
+def test_caches_expire_first_but_a_repository_among_them_stays(repo):
     ignored = "target/\nnode_modules/\nout/\ndata/\n.venv/\n.env\n"
     repo.configure(f"{UNIT}[worktree]\nkeep = ['out/']", {".gitignore": ignored})
     task = repo.task("cart", {"cart.txt": "x"})
     task.write({"target/CACHEDIR.TAG": TAG, "target/debug/app": "x", "web/node_modules/a/index.js": "x", "out/a": "x"})
-    task.write({".venv/pyvenv.cfg": "", "data/CACHEDIR.TAG": "not the signature", "data/db": "x", ".env": "x"})
+    task.write({".venv/pyvenv.cfg": "", "data/db": "x", ".env": "x"})
     task.sh("git init -q out/fork && echo mine > out/fork/patch")
     saved = repo.at(repo.land("cart").result["saved"])
+    os.utime(saved.path, (time.time() - 86400,) * 2)
+    repo.loop("gc")
     assert set(saved.sh("find . -name .git -prune -o -type f -print").out.split()) == {
         "./.env",
-        "./data/CACHEDIR.TAG",
         "./data/db",
         "./out/fork/patch",
     }

@@ -1,0 +1,149 @@
+"""The rule for every worktree that is not a gate: a file goes only if it can be had again, byte for byte.
+
+`held` says which files git can give back. `clear`, `make_way` and `rewriting` save all the others before they are
+removed, replaced or rewritten.
+"""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gitloop import files, progress
+from gitloop.errors import listing
+from gitloop.files import Manifest
+from gitloop.git import keeping, stripped, trees
+from gitloop.git.cli import GitError
+from gitloop.git.keeping import Note
+from gitloop.git.repo import Repo
+from gitloop.git.snapshot import git_can_read
+from gitloop.git.trees import SUBMODULE, Entry
+from gitloop.git.worktrees import Worktree
+
+_SWEEPS = 20
+
+
+def held(worktree: Worktree, entries: Mapping[str, Entry]) -> set[str]:
+    """The files that are exactly these blobs, or exactly what a checkout of them writes.
+
+    That git calls a file unchanged is not enough: it looks at the file only through its clean filter.
+    """
+    root = worktree.path
+    ids = {name: _blob_id(root / name) for name, entry in entries.items() if entry.mode != SUBMODULE}
+    differing = {name: entries[name] for name, oid in ids.items() if oid and oid != entries[name].oid}
+    return {name for name, oid in ids.items() if oid == entries[name].oid} | _as_checked_out(worktree, differing)
+
+
+def _blob_id(path: Path) -> str | None:
+    import pygit2
+
+    if path.is_symlink():
+        return str(pygit2.hash(os.fsencode(os.readlink(path))))
+    with suppress(OSError, pygit2.GitError, KeyError):  # it is being rewritten, or has just gone
+        if path.is_file() and git_can_read(path):
+            return str(pygit2.hashfile(str(path)))
+    return None
+
+
+def _as_checked_out(worktree: Worktree, entries: dict[str, Entry]) -> set[str]:
+    if not entries:
+        return set()
+    with trees.private_index(worktree.git.using("core.sparseCheckout=false")) as (git, index):
+        fresh = index.with_name("files")
+        trees.set_entries(git, entries)
+        git.run("checkout-index", "-a", f"--prefix={fresh}/", check=False)  # a file that it can't write is not held
+        return {name for name in entries if files.is_same(fresh / name, worktree.path / name)}
+
+
+def clear(repo: Repo, root: Path, to_delete: Manifest, name: str, note: Note) -> None:
+    """Remove a worktree's folder. The listed files are deleted while they are unchanged, and all else is saved."""
+    if (root / ".git").is_file():
+        files.remove(root / ".git", within=root)
+    files.remove(root, within=root.parent, only=to_delete)
+    # Entry by entry, so that a process which stands there loses its folder, and doesn't write on among the saved files.
+    for _ in range(_SWEEPS):
+        entries = list(root.iterdir()) if root.exists() else []
+        if not entries or not all(os.access(entry, os.W_OK) for entry in entries if files.is_folder(entry)):
+            break  # a read-only folder can be renamed only along with its parent
+        for entry in entries:
+            keeping.keep(repo, entry, name, entry.name, note)
+        files.remove(root, within=root.parent, only={})
+    if root.exists():
+        with suppress(PermissionError):  # another user's folder can't be merged into one that is saved already
+            keeping.keep(repo, root, name, note=note)
+    if root.exists():  # other versions of files that are saved already
+        kept = keeping.keep(repo, root, keeping.new_name(f"{name.rpartition('-')[0]}-later"))
+        progress.warn(f"Some files changed after they were saved. The later versions are in {kept}")
+
+
+def in_the_way(root: Path, paths: Iterable[str]) -> list[str]:
+    """What is at these paths, or stands where one of them needs a folder. Nothing that lies behind a link."""
+    paths = set(paths)
+    blocking = {
+        name
+        for name in trees.with_folders(paths)
+        if os.path.lexists(root / name) and (name in paths or not files.is_folder(root / name))
+    }
+    return sorted(name for name in blocking if blocking.isdisjoint(trees.with_folders([name]) - {name}))
+
+
+def make_way(
+    repo: Repo, worktree: Worktree, paths: Iterable[str], entries: Mapping[str, Entry], note: Note | None = None
+) -> Path | None:
+    """Empty these paths. Files that git holds as `entries` are deleted. Returns the folder that has the rest."""
+    root = worktree.path
+    names = in_the_way(root, paths)
+    found = files.inventory(root, names)
+    can_go = held(worktree, {name: entries[name] for name in found if name in entries})
+    can_go |= trees.with_folders(can_go) & found.keys()
+    if can_go:
+        files.remove(root, within=root.parent, only={name: found[name] for name in can_go})
+    saved = keeping.new_name(root.name)
+    for name in names:
+        if os.path.lexists(root / name):
+            keeping.keep(repo, root / name, saved, name, note)
+    return keeping.existing(repo, saved)
+
+
+@contextmanager
+def rewriting(repo: Repo, worktree: Worktree, tree: str, paths: Collection[str]) -> Iterator[None]:
+    """Around a git call that may rewrite or delete `paths`, which git takes to be as in `tree`.
+
+    What git doesn't hold of them, such as a notebook's output, is saved first, and put back afterwards if it fits.
+    """
+    root = worktree.path
+    present = [name for name in in_the_way(root, paths) if _is_file(root / name)]
+    before = trees.entries(repo, tree, *present) if present else {}
+    before = {name: before[name] for name in present if name in before}
+    saved = keeping.new_name(root.name)
+    unheld = sorted(before.keys() - held(worktree, before))
+    copies = {name: keeping.copy_file(repo, root, name, saved) for name in unheld}
+    stripped.refresh(worktree, unheld)
+    try:
+        yield
+    finally:
+        if copies:
+            _put_back(repo, worktree, copies, before, saved)
+
+
+def _is_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and git_can_read(path)
+
+
+def _put_back(repo: Repo, worktree: Worktree, copies: dict[str, Path], before: dict[str, Entry], saved: str) -> None:
+    needless = []
+    for name, copy in copies.items():
+        with suppress(GitError, OSError):
+            path = worktree.path / name
+            if files.is_same(copy, path) or (_is_file(path) and stripped.merge_in(worktree, name, before[name], copy)):
+                needless.append(name)
+    stripped.refresh(worktree, needless)
+    kept = keeping.folder(repo, saved)
+    left = sorted(copies.keys() - set(needless))
+    staying = trees.with_folders(left)
+    keeping.discard(repo, saved, {name: each for name, each in files.inventory(kept).items() if name not in staying})
+    if left:
+        progress.warn(
+            f"{listing(left)} held more than git stores, such as what a clean filter strips. "
+            f"That doesn't fit the new version, so the old one is saved in {kept}"
+        )

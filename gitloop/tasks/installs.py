@@ -1,0 +1,83 @@
+"""Guess which saved files are installs and build output. The guess only chooses what expires first."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container
+
+from gitloop import files
+from gitloop.files import FOLDER, Manifest
+from gitloop.git.keeping import Installs
+
+_CACHES = ("node_modules", "__pycache__")
+_CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_BUILD_FOLDERS = ("build", "dist", "target", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo")
+_SMALL = 1 << 20  # bytes. What is this small fills no disk, so in doubt it stays
+_FEW_EDITS = 100  # with more files changed since setup, it was an installer or a build that changed them
+
+
+def guess(to_save: Manifest, tracked: Container[str], from_setup: Manifest, is_kept: Callable[[str], bool]) -> Installs:
+    """`tracked` has the tracked files and their folders. `from_setup` is what was there when setup ended."""
+    installs = Installs()
+    for root, names in _candidates(to_save, tracked, from_setup, is_kept).items():
+        changed = [
+            name for name in names if to_save[name] != FOLDER and not files.matches(to_save[name], from_setup.get(name))
+        ]
+        is_cache = _is_cache(root, to_save, is_kept)
+        spared = _repositories_with(changed, names, to_save)
+        if is_cache or _is_build_folder(root, to_save):
+            spared += _edits(changed, to_save) if root in from_setup else []
+        else:  # all that is known is that setup made it
+            spared += changed
+        size = sum(to_save[name][0] for name in names if to_save[name] != FOLDER)
+        has_clones = bool(set(_repositories(names, to_save)) - set(spared))  # which would otherwise never expire
+        if root not in spared and (is_cache or has_clones or size > _SMALL):
+            installs.roots.append(root)
+            installs.spared += spared
+            installs.bytes += size
+    return installs
+
+
+def _candidates(
+    to_save: Manifest, tracked: Container[str], from_setup: Manifest, is_kept: Callable[[str], bool]
+) -> dict[str, list[str]]:
+    """The outermost files and folders that may be installs, each with all that it holds."""
+    root_of: dict[str, str] = {}
+    candidates = defaultdict(list)
+    for name in to_save:
+        root = root_of.get(name.rpartition("/")[0])
+        if not root and name not in tracked:
+            is_candidate = _is_cache(name, to_save, is_kept) or _is_build_folder(name, to_save) or name in from_setup
+            root = name if is_candidate else None
+        if root:
+            root_of[name] = root
+            candidates[root].append(name)
+    return candidates
+
+
+def _is_cache(name: str, to_save: Manifest, is_kept: Callable[[str], bool]) -> bool:
+    if to_save[name] != FOLDER:
+        return is_kept(name)
+    is_marked = any(f"{name}/{marker}" in to_save for marker in _CACHE_MARKERS)
+    return name.rpartition("/")[2] in _CACHES or is_marked or is_kept(f"{name}/")
+
+
+def _is_build_folder(name: str, to_save: Manifest) -> bool:
+    return to_save[name] == FOLDER and name.rpartition("/")[2] in _BUILD_FOLDERS
+
+
+def _edits(changed: list[str], to_save: Manifest) -> list[str]:
+    """Those that look like a person's, such as a patch to a dependency."""
+    edits = [name for name in changed if "/__pycache__/" not in f"/{name}" and to_save[name][0] <= _SMALL]
+    return edits if len(edits) <= _FEW_EDITS else []
+
+
+def _repositories(names: list[str], to_save: Manifest) -> list[str]:
+    return [name for name in names if to_save[name] == FOLDER and is_repository(name, to_save)]
+
+
+def _repositories_with(changed: list[str], names: list[str], to_save: Manifest) -> list[str]:
+    """A repository that has changed since setup may hold someone's commits."""
+    return [root for root in _repositories(names, to_save) if any(name.startswith(f"{root}/") for name in changed)]
+
+
+def is_repository(folder: str, found: Container[str]) -> bool:
+    return f"{folder}/.git" in found or all(f"{folder}/{name}" in found for name in ("HEAD", "objects", "refs"))

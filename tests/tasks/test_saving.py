@@ -1,0 +1,302 @@
+"""Whatever a file is called and whenever it was written, a removal saves it and `restore` brings it back."""
+
+import json
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import LANDED, UNIT, finish, pause, wait_for
+from promises import recover
+
+IGNORED = {".gitignore": "venv/\nnode_modules/\nout/\ntarget/\n.env\n*.log\n"}
+INSTALL = "mkdir -p node_modules/a && echo installed > node_modules/a/index.js && echo b > node_modules/b.js"
+MIB = 1 << 20
+
+
+def worktree(**keys):
+    return f"{UNIT}[worktree]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+
+
+def round_trip(repo, task, command="drop"):
+    before = task.state()
+    assert repo.loop(command, task.path.name).status == 0
+    assert not task.has(".")
+    restored = repo.loop("restore", task.path.name)
+    assert restored.status == 0
+    assert task.state() == before
+    return restored
+
+
+def age(folder, days):
+    then = os.stat(folder).st_mtime - days * 86400
+    os.utime(folder, (then, then))
+
+
+@pytest.mark.parametrize("command", ["drop", "land"])
+def test_files_in_folders_that_look_like_caches(repo, command):
+    repo.configure(worktree(setup=INSTALL, keep=["out/"]), IGNORED)
+    task = repo.task("cart", {"cart.txt": "x"})
+    task.write(
+        {"venv/pyvenv.cfg": "", "venv/notes": "mine", "node_modules/a/index.js": "patched", "out/report": "mine"}
+    )
+    task.write({"target/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55", "target/profile": "mine"})
+    round_trip(repo, task, command)
+
+
+def test_an_edit_that_keeps_a_files_size_and_time(repo):
+    repo.git("config", "core.trustctime", "false")
+    repo.commit({"old.txt": "before"})
+    task = repo.start("cart")
+    task.sh("touch -d 2020-01-01 old.txt && git update-index --refresh && printf 'after!' > old.txt")
+    task.sh("touch -d 2020-01-01 old.txt")
+    assert task.git("status", "--porcelain") == ""
+    repo.loop("drop", "cart")
+    repo.loop("restore", "cart")
+    assert task.read("old.txt") == "after!"
+
+
+def test_line_endings_that_git_would_change(repo):
+    repo.commit({".gitattributes": "*.md text\n*.bat text eol=crlf\n", "run.bat": "a\r\n"})
+    task = repo.task("cart", {"more.bat": "b\r\n"})
+    assert repo.land("cart").result["saved"] is None  # a checkout writes these just as they are
+    task = repo.start("menu")
+    task.write({"mixed.md": b"one\r\ntwo\n"})
+    round_trip(repo, task)
+
+
+def test_a_file_written_while_setup_runs(repo, tmp_path):
+    repo.configure(worktree(setup=f"{INSTALL}; {pause(tmp_path)}"), IGNORED)
+    starter = repo.spawn("start", "cart")
+    wait_for((tmp_path / "begun").exists)
+    task = repo.at("../shop.loop/cart")
+    task.write({"notes.log": "mine", "idea.txt": "mine", "node_modules/mine.js": "mine", "../../go": ""})
+    assert finish(starter).status == 0
+    round_trip(repo, task)
+    age(repo.loop("drop", "cart").data["folder"], 2)
+    repo.loop("gc")
+    repo.loop("restore", "cart")
+    assert (task.read("notes.log"), task.read("idea.txt")) == ("mine", "mine")
+
+
+@pytest.mark.parametrize("change", ["rm .env", "echo KEY=2 > .env", "ln -sf ../shop.loop/cart/.env .env"])
+def test_a_copy_whose_original_has_gone(repo, change):
+    repo.configure(worktree(copy=[".env"]))
+    repo.write({".env": "KEY=1\n"})
+    task = repo.start("cart")
+    repo.sh(change)
+    round_trip(repo, task)
+
+
+def test_the_staged_version_of_a_file_beside_a_conflict(repo):
+    task = repo.task("cart", {"app.txt": "ours"})
+    repo.commit({"app.txt": "theirs"})
+    task.git("merge", "main", check=False)
+    task.sh("echo staged > new.txt && git add new.txt && echo edited > new.txt")
+    repo.loop("drop", "cart")
+    repo.loop("restore", "cart")
+    assert (task.show("new.txt", ""), task.read("new.txt")) == ("staged", "edited\n")
+    assert "<<<<<<<" in task.read("app.txt")
+
+
+def test_a_worktree_on_another_file_system(repo):
+    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == repo.path.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as drive:
+        repo.git("worktree", "add", "-b", "cart", f"{drive}/cart")
+        repo.at(f"{drive}/cart").sh("mkdir -p build/empty && echo mine > build/a && ln -s a build/link")
+        repo.loop("adopt", "cart")
+        assert repo.loop("drop", "cart").status == 0
+        assert os.listdir(drive) == []
+    task = repo.at(repo.loop("restore", "cart").data["path"])
+    assert (task.read("build/link"), task.has("build/empty")) == ("mine\n", True)
+
+
+# Teardown
+
+
+def test_a_teardown_that_overwrites_files_in_place(repo):
+    repo.configure(worktree(setup=INSTALL, teardown="echo gone | tee .env app.txt node_modules/a/index.js"), IGNORED)
+    task = repo.start("cart")
+    task.write({".env": "secret", "app.txt": "edited", "node_modules/a/index.js": "patched"})
+    round_trip(repo, task)
+
+
+def test_a_teardown_stops_what_is_still_writing(repo):
+    repo.configure(worktree(teardown="touch stop.log; sleep 0.2"))
+    task = repo.start("cart")
+    server = task.launch(
+        ["sh", "-c", "head -c 9000000 /dev/zero > a.log; while [ ! -e stop.log ]; do echo x; done >> a.log"]
+    )
+    wait_for(lambda: task.has("a.log"))
+    assert repo.loop("drop", "cart").status == 0
+    finish(server)
+    assert not task.has(".")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("harm", ["rm -r .env build", "rm -r build; echo gone > .env; git checkout -q ."])
+def test_a_kill_during_teardown(repo, tmp_path, harm, number):
+    repo.configure(worktree(teardown=f"{harm}; {pause(tmp_path)}"))
+    task = repo.start("cart")
+    task.write({".env": "secret", "build/deep/out": "mine", "app.txt": "edited"})
+    before = task.state()
+    dropping = repo.spawn("drop", "cart")
+    wait_for((tmp_path / "begun").exists)
+    dropping.send_signal(number)
+    finish(dropping)
+    assert [each["name"] for each in recover(repo)["tasks"]] == ["cart"]
+    assert task.read("build/deep/out") == "mine"
+    if "gone" in harm:
+        task = repo.at(repo.loop("restore", "cart").data["path"])
+        assert {name: each["problem"] for name, each in repo.tasks().items()} == {"cart": None, "cart-2": None}
+    assert task.state() == before
+    assert repo.loop("gc").data["saved"] == repo.refs("refs/gitloop/saved") == []
+
+
+# Commits
+
+
+@pytest.mark.parametrize("command", ["drop", "land"])
+@pytest.mark.parametrize(
+    "leaving",
+    [
+        "git commit -qm Lost && git rev-parse HEAD && git reset -q --hard HEAD^",
+        "git commit -qm Lost && git rev-parse HEAD && git commit -q --amend -m Reworded",
+        "git switch -q --detach && git commit -qm Lost && git rev-parse HEAD && git switch -q -",
+        "git update-ref refs/worktree/idea $(git commit-tree -m Lost $(git write-tree)) && git reset -q --hard"
+        " && git rev-parse refs/worktree/idea",
+    ],
+    ids=["reset", "amend", "detached", "own ref"],
+)
+def test_a_commit_that_no_branch_reaches(repo, command, leaving):
+    task = repo.task("cart", {"cart.txt": "x"})
+    lost = task.sh(f"echo idea > idea.txt && git add idea.txt && {leaving}").out.strip()
+    for _ in range(2):
+        repo.loop(command, "cart")
+        repo.loop("gc", "--purge")
+        repo.git("gc", "-q", "--prune=now")
+        assert repo.loop("restore", "cart").status == 0
+        repo.git("gc", "-q", "--prune=now")
+        assert lost in task.git("reflog", "--format=%H")
+        assert repo.show("idea.txt", lost) == "idea"
+        command = "drop"
+
+
+def test_a_landing_with_nothing_more_leaves_no_ref(repo):
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.commit({"later.txt": "x"})
+    task.sh("git merge -q main")
+    task.commit({"cart.txt": "y"})
+    assert repo.land("cart").verdict == LANDED
+    assert repo.refs("refs/gitloop/saved") == []
+
+
+# Restoring
+
+
+@pytest.mark.parametrize("widen", ["true", "git sparse-checkout add docs", "git sparse-checkout disable"])
+def test_a_sparse_checkout(repo, widen):
+    repo.commit({"src/a.txt": "a", "docs/b.txt": "b", "docs/c.txt": "c", "lib/d.txt": "d"})
+    repo.git("sparse-checkout", "set", "src")
+    task = repo.start("cart")
+    task.sh(widen)
+    task.write({"docs/b.txt": "edited", "docs/new.txt": "untracked", "lib/e.txt": "staged", "lib/x.log": "ignored"})
+    task.sh("git add --sparse lib/e.txt && echo more >> lib/e.txt")
+    round_trip(repo, task)
+    assert not repo.has("docs")
+
+
+@pytest.mark.parametrize("script", ["exit 1", "echo junk | tee app.txt wip.txt .env; exit 1", "kill -9 $$"])
+def test_a_task_whose_setup_is_broken(repo, script):
+    repo.configure(worktree(setup="./setup.sh"), {"setup.sh": "#!/bin/sh\n"})
+    task = repo.task("cart", {"setup.sh": f"#!/bin/sh\n{script}\n"})
+    task.write({"wip.txt": "mine", ".env": "secret"})
+    assert "not set up" in round_trip(repo, task).json["warnings"][0]
+
+
+def test_restoring_without_setup_keeps_its_output_hidden(repo, tmp_path):
+    repo.configure(worktree(setup=f"echo >> {tmp_path}/setups; mkdir deps; echo x > deps/a"))
+    task = repo.start("cart")
+    before = task.state()
+    repo.loop("drop", "cart")
+    assert repo.loop("restore", "cart", "--no-setup").status == 0
+    assert (task.state(), repo.read("../setups")) == (before, "\n")
+
+
+def test_a_rollback_hands_the_task_back_although_its_setup_is_broken(repo):
+    repo.configure(worktree(setup='test "$GITLOOP_TASK" != cart -o ! -e cart.txt'))
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.land("cart")
+    assert repo.loop("rollback").status == 0
+    assert task.read("cart.txt") == "x"
+
+
+def test_a_file_that_cannot_be_written_back_stays_saved(repo):
+    repo.commit({".gitattributes": "*.nb filter=odd\n"})
+    repo.start("cart").write({"a.nb": "mine"})
+    ref = repo.loop("drop", "cart").data["ref"]
+    repo.git("config", "filter.odd.smudge", "echo $$")
+    assert repo.loop("restore", "cart").status == 3
+    assert repo.show("a.nb", ref) == "mine"
+
+
+# Expiry
+
+
+def test_installs_go_after_a_day_and_the_rest_after_thirty(repo):
+    repo.configure(
+        worktree(setup=f"{INSTALL}; mkdir deps; head -c {2 * MIB} /dev/zero > deps/big", keep=["out/"]), IGNORED
+    )
+    task = repo.start("cart")
+    task.write({"node_modules/a/index.js": "patched", "deps/mine": "x", "out/a": "x", ".env": "x", "venv/notes": "x"})
+    task.write({"target/app": "x" * 2 * MIB})
+    folder = Path(repo.loop("drop", "cart").data["folder"])
+    assert repo.loop("gc").data["expired"] == []
+    age(folder, 1)
+    repo.start("next")
+    repo.loop("drop", "next")  # nobody has to run gc
+    left = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    assert left == {"node_modules/a/index.js", "deps/mine", ".env", "venv/notes"}
+    repo.loop("restore", "cart")
+    assert (task.read("node_modules/a/index.js"), task.read("node_modules/b.js")) == ("patched", "b\n")
+    folder = repo.loop("drop", "cart").data["folder"]
+    age(folder, 29)
+    assert folder not in repo.loop("gc").data["expired"]
+    age(folder, 2)
+    assert folder in repo.loop("gc").data["expired"]
+    assert not repo.has(folder)
+
+
+def test_past_the_size_cap_the_oldest_installs_go_at_once(repo):
+    repo.commit(IGNORED)
+    folders = []
+    for name, size in (("a", "900M"), ("b", "900M"), ("c", "900M"), ("huge", "50G")):
+        repo.start(name).sh(f"mkdir node_modules && truncate -s {size} node_modules/big && echo mine > notes.log")
+        folders.append(repo.at(repo.loop("drop", name).data["folder"]))
+        if name == "c":
+            assert [each.has("node_modules") for each in folders] == [False, True, True]
+    assert [each.has("node_modules") for each in folders] == [False, False, False, True]
+    assert [each.read("notes.log") for each in folders] == ["mine\n"] * 4
+
+
+def test_a_landed_task_leaves_nothing_once_its_installs_have_expired(repo):
+    repo.configure(worktree(setup=INSTALL), IGNORED)
+    repo.task("cart", {"cart.txt": "x"})
+    age(repo.land("cart").result["saved"], 1)
+    assert repo.loop("gc").data["saved"] == repo.refs("refs/gitloop/saved") == []
+    assert os.listdir(repo.path / ".git/gitloop-saved-notes") == []
+
+
+def test_a_purge_leaves_the_copies_that_a_teardown_depends_on(repo, tmp_path):
+    repo.configure(worktree(teardown=f"rm .env; {pause(tmp_path)}"))
+    task = repo.start("cart")
+    task.write({".env": "secret"})
+    dropping = repo.spawn("drop", "cart")
+    wait_for((tmp_path / "begun").exists)
+    assert repo.loop("gc", "--purge").data["expired"] == []
+    repo.write({"../go": ""})
+    finish(dropping)
+    repo.loop("restore", "cart")
+    assert task.read(".env") == "secret"
