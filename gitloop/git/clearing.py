@@ -68,6 +68,8 @@ def clear(repo: Repo, root: Path, to_delete: Manifest, name: str, note: Note) ->
         for entry in entries:
             keeping.keep(repo, entry, name, entry.name, note)
         files.remove(root, within=root.parent, only={})
+        if all(map(os.path.lexists, entries)):
+            break
     if root.exists():
         with suppress(PermissionError):  # another user's folder can't be merged into one that is saved already
             keeping.keep(repo, root, name, note=note)

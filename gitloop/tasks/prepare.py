@@ -55,9 +55,8 @@ def _config(repo: Repo, target: str) -> WorktreeConfig:
 
 
 def take_stock(repo: Repo, task: Task, worktree: Worktree) -> None:
-    """After setup, whether or not it has passed: undo what it did to tracked files, and hide and list what it made."""
+    """After setup, whether or not it has passed: undo what it did to tracked files, and list what it made."""
     _reset_tracked_files(repo, worktree)
-    provision.hide(repo, worktree)
     markers.mark(worktree, task, files.manifest(worktree.path, provision.untracked(repo, worktree)))
 
 

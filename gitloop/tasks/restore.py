@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
+from gitloop.checks import provision
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
 from gitloop.git import clearing, keeping, reflogs, sparse, stripped, submodules, trees, worktrees
 from gitloop.git.cli import nul_joined
@@ -125,9 +126,10 @@ def _put_back(repo: Repo, task: Task, worktree: Worktree, work: Saved) -> None:
     git = worktree.git.using("core.sparseCheckout=false", GIT_LITERAL_PATHSPECS="1")
     edits = trees.changes(repo, work.checked_out, work.worktree)
     written = {each.path: each.after for each in edits if each.after.mode not in (ABSENT.mode, SUBMODULE)}
+    paths = [each.path for each in edits if each.before.mode != SUBMODULE or each.after.mode != SUBMODULE]
+    _make_way(repo, task, worktree, work.checked_out, paths)
+    provision.hide(repo, worktree)  # now, so that none of the work is taken for setup's output
     if edits or work.index != work.worktree:
-        paths = [each.path for each in edits if each.before.mode != SUBMODULE or each.after.mode != SUBMODULE]
-        _make_way(repo, task, worktree, work.checked_out, paths)
         trees.set_entries(git, {each.path: each.after for each in edits})
         git.run("checkout-index", "-u", "-z", "--stdin", input=nul_joined(list(written)))
         if any(each.after.mode == SUBMODULE for each in edits):

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
+from gitloop.checks import provision
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command
@@ -106,6 +107,7 @@ def create(repo: Repo, task: Task, *, with_setup: bool = True) -> tuple[Task, Wo
         prepare.check_out(task, worktree)
         prepare.set_up(repo, task, worktree, with_setup=with_setup)
         prepare.take_stock(repo, task, worktree)
+        provision.hide(repo, worktree)
         prepare.warn_of_shared_environments(repo, worktree)
     return replace(task, state="ready"), worktree
 

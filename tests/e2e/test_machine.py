@@ -2,11 +2,12 @@
 
 import itertools
 import shutil
+import sys
 from collections import Counter
 
 import pytest
 from fuse import init_with_hooks
-from harness import SMOKE, UNIT, Folder, finish
+from harness import LINES, SMOKE, UNIT, Folder, finish
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -14,6 +15,16 @@ from promises import IS_SOAK, assert_green, assert_nothing_waits, recover
 
 pytestmark = pytest.mark.slow
 WHICH = st.integers(0, 11)
+# Where a user may write what git doesn't store. Some of these places look like installs or build output.
+PLACES = st.sampled_from(["", "build/", "node_modules/left-pad/", "venv/", "kept/", "__pycache__/"])
+IGNORED = "*.log\n.env\nbuild/\nnode_modules/\nvenv/\nkept/\n__pycache__/\n"
+WORKTREE = """
+[worktree]
+copy = [".env"]
+keep = ["kept/"]
+setup = "test ! -e no-setup.md && mkdir -p node_modules/left-pad venv && touch venv/pyvenv.cfg node_modules/left-pad/a"
+"""
+TEARDOWN = 'teardown = "for each in *.log .env; do test ! -e $each || echo gone > $each; done; rm -rf build kept"\n'
 FUSES = st.none() | st.integers(0, 45)
 WORDS = st.sampled_from(["fine", "fine", "fine", "BROKEN", "LATE"])
 
@@ -26,6 +37,10 @@ class Team(RuleBasedStateMachine):
         repo.at(kept).sh(f"cp -a before {self.root}")
         self.numbers, self.commits, self.by_hand = itertools.count(), set(), set()
         self.files, self.secrets, self.edits = {}, {}, {}  # contents by name: of tasks, ignored, and of the checkout
+        self.staged = set()  # lines of staged versions that the working files lack
+        self.outputs = set()  # lines that the clean filter strips
+        self.left_behind = set()  # commits that only a reflog reaches
+        self.long_lived = None  # the worktree that `adopt --all` took
         self.work = {}  # the files that each task has committed
         self.merged_by_hand = set()
         self.nested = set()  # the commits of repositories inside tasks
@@ -59,13 +74,22 @@ class Team(RuleBasedStateMachine):
     def commit_in(self, task, files):
         """With all else that is there, but for the submodule: a worker who reverts its bump has made that change."""
         task.write(files)
+        if "list.md" in task.git("diff", "--cached", "--name-only"):  # or this would overwrite the staged version
+            task.git("commit", "-q", "--no-verify", "-m", "As staged")
         task.sh("git add -A -- . :!vendor && git commit -q --no-verify -m Work")
         return task.rev("HEAD")
 
-    @initialize(strategy=st.sampled_from(["merge", "squash", "rebase"]), words=st.lists(WORDS, min_size=3, max_size=3))
-    def begin(self, strategy, words):
+    @initialize(
+        strategy=st.sampled_from(["merge", "squash", "rebase"]),
+        words=st.lists(WORDS, min_size=3, max_size=3),
+        teardown=st.sampled_from(["", TEARDOWN]),
+    )
+    def begin(self, strategy, words, teardown):
         self.by_hand.add(self.repo.rev())  # the one that added the submodule
-        self.by_hand.add(self.repo.configure(f'strategy = "{strategy}"\n{UNIT}{SMOKE}', {"mine.txt": "x"}))
+        self.repo.git("config", "filter.strip.clean", "sed /^output/d")
+        files = {"mine.txt": "x", "book.nb": LINES, "list.md": LINES, ".gitattributes": "*.nb filter=strip\n"}
+        config = f'strategy = "{strategy}"\n{UNIT}{SMOKE}{WORKTREE}{teardown}'
+        self.by_hand.add(self.repo.configure(config, files | {".gitignore": IGNORED}))
         for which, word in enumerate(words):
             self.start(None)
             self.commit(which, word)
@@ -91,17 +115,97 @@ class Team(RuleBasedStateMachine):
         bad = task.git("grep", "-lE", "BROKEN|LATE", "--", "*.txt", check=False).out.split()
         self.commits.add(self.commit_in(task, {name: f"mended {name}\n" for name in bad} | self.new_file("fine")))
 
-    @rule(which=WHICH, how=st.sampled_from(["untracked", "staged", "ignored"]))
-    def leave_work(self, which, how):
-        task, new = self.pick(which)[1], self.new_file("fine", "log" if how == "ignored" else "txt")
+    @rule(which=WHICH, is_staged=st.booleans())
+    def leave_work(self, which, is_staged):
+        task, new = self.pick(which)[1], self.new_file("fine")
         task.write(new)
-        (self.secrets if how == "ignored" else self.files).update(new)
-        if how == "staged":
+        self.files.update(new)
+        if is_staged:
             task.git("add", *new)
+
+    @rule(which=WHICH, place=PLACES)
+    def write_an_ignored_file(self, which, place):
+        new = {place + name: text for name, text in self.new_file("secret", "log").items()}
+        self.pick(which)[1].write(new)
+        self.secrets.update(new)
+
+    @rule()
+    def delete_the_original_of_a_copy(self):
+        text = f"secret {next(self.numbers)}\n"
+        self.repo.write({".env": text})
+        self.start(None)
+        self.repo.write({".env": None})
+        self.secrets[text] = text
+
+    @rule(which=WHICH)
+    def run_the_notebook(self, which):
+        task, line = self.pick(which)[1], f"output {next(self.numbers)}\n"
+        task.write({"book.nb": task.read("book.nb") + line})
+        task.git("add", "book.nb")
+        self.outputs.add(line)
+
+    @rule(which=WHICH)
+    def stage_one_version_and_write_another(self, which):
+        task, line = self.pick(which)[1], f"staged {next(self.numbers)}\n"
+        if "list.md" not in task.git("diff", "--cached", "--name-only"):
+            task.sh(f"printf '{line}' >> list.md && git add list.md && sed -i '$d' list.md")
+            self.staged.add(line)
+
+    @rule(which=WHICH)
+    def take_a_commit_back(self, which):
+        task = self.pick(which)[1]
+        task.git("commit", "-q", "--no-verify", "--allow-empty", "--only", "-m", f"Idea {next(self.numbers)}")
+        self.left_behind.add(task.rev("HEAD"))
+        task.git("reset", "-q", "--soft", "HEAD^")
+
+    @rule(which=WHICH, fuse=FUSES)
+    def update(self, which, fuse):
+        """After the target has changed the files that hold stripped output and staged versions."""
+        name, task = self.pick(which)
+        self.repo.sh(f"sed -i '1s/.*/first {next(self.numbers)}/' book.nb list.md")
+        self.repo.git("commit", "-qm", "Direct", "book.nb", "list.md")
+        self.by_hand.add(self.repo.rev())
+        ran = self.loop(fuse, "update", name)
+        if ran.status != -9 and ran.result["outcome"] == "stopped":
+            task.sh("git add -u -- . :!vendor && git commit -q --no-verify --no-edit")
+
+    @rule(which=WHICH, fuse=FUSES)
+    def restore_with_a_broken_setup(self, which, fuse):
+        task = self.pick(which)[1]
+        self.commits.add(self.commit_in(task, {"no-setup.md": ""}))
+        self.drop(which, None, fuse)
+        self.commits.add(self.commit_in(task, {"no-setup.md": None}))
+
+    @rule(which=WHICH, words=st.sampled_from(["land NAME", "gc", "drop NAME", "restore NAME"]))
+    def with_its_drive_absent(self, which, words):
+        name, task = self.pick(which)
+        before = task.state()
+        self.repo.sh(f"git worktree lock {task.path} && mv {task.path} ../away")
+        self.loop(None, *words.replace("NAME", name).split())
+        self.repo.sh(f"mv ../away {task.path} && git worktree unlock {task.path}")
+        assert task.state() == before
+
+    @rule(fuse=FUSES)
+    def land_all_with_a_long_lived_branch(self, fuse):
+        if not self.long_lived:
+            self.repo.git("worktree", "add", "../develop", "-b", "develop")
+            self.long_lived = self.repo.at("../develop")
+            self.loop(None, "adopt", "--all")
+        self.commits.add(self.commit_in(self.long_lived, self.new_file("fine")))
+        self.loop(fuse, "land", "--all")
+
+    @rule()
+    def purge_from_a_fresh_clone_at_the_same_path(self):
+        home = self.repo.at("..")
+        home.sh("mv shop older && git clone -q older shop")
+        assert self.repo.loop("gc", "--purge").data["expired"] == []
+        home.sh("rm -rf shop && mv older shop")
 
     @rule(which=WHICH)
     def merge_the_target(self, which):
         task = self.pick(which)[1]
+        if "output" in task.read("book.nb") or task.git("diff", "--cached", "--name-only"):
+            return  # git itself would overwrite the output, and unstage the rest if it gave up
         if task.git("merge", "-q", "main", check=False).status:
             task.git("merge", "--abort", check=False)
 
@@ -126,10 +230,19 @@ class Team(RuleBasedStateMachine):
         before = self.with_its_submodule_updated(task)
         assert self.loop(fuse, "drop", name).status in (0, -9)
         if restoring != "not":
-            self.loop(restoring, "restore", name)
+            if task.has(".") and task.state() != as_it_is:  # its teardown was cut short, so `restore` has to give it
+                task = self.repo.at(self.loop(None, "restore", name).data["path"])
+            if not task.has("."):
+                self.loop(restoring, "restore", name)
             if not task.has("."):
                 self.loop(None, "restore", name)
-            assert task.state() in (before, as_it_is)
+            assert self.without_setups_output(task.state()) in map(self.without_setups_output, (before, as_it_is))
+
+    def without_setups_output(self, state):
+        """Setup and `copy` add what a task lacked, as one does whose setup was broken."""
+        made = ("node_modules/left-pad/a", "venv/pyvenv.cfg")
+        status = [line for line in state["status"].splitlines() if not line.startswith("!!")]
+        return state["staged"], status, {name: data for name, data in state["files"].items() if name not in made}
 
     def with_its_submodule_updated(self, task):
         """A checkout that a merge left behind is nobody's work, so it comes back at the commit that is staged."""
@@ -227,6 +340,7 @@ class Team(RuleBasedStateMachine):
     @rule()
     def prune(self):
         self.repo.sh("git reflog expire --expire-unreachable=now --all && git gc -q --prune=now")
+        self.left_behind.clear()  # the user has given them up
 
     @rule()
     def delete_the_live_folder(self):
@@ -250,16 +364,33 @@ class Team(RuleBasedStateMachine):
         assert {gap["commit"] for gap in repo.loop("verify").data["gaps"]} == self.by_hand
 
     def nothing_is_lost(self):
-        reachable = self.repo.git("rev-list", "--objects", "--all").split()
-        assert self.commits <= set(reachable)
-        on_disk = {path.name for path in self.root.glob("shop.loop/[!_]*/f*")}
-        assert self.files.keys() <= on_disk.union(reachable)
-        on_disk |= {path.name for path in self.root.glob("shop.loop/_saved/*/f*")}
-        assert self.secrets.keys() <= on_disk - set(reachable)
+        """Every byte that a user wrote is in a worktree or its index, on a ref, or among the saved files."""
+        repo = self.repo
+        assert self.commits <= set(repo.git("rev-list", "--all").split())
+        assert self.left_behind <= set(repo.git("rev-list", "--all", "--reflog").split())
+        listing = "git rev-list --objects --all --indexed-objects --no-object-names | git cat-file --batch"
+        in_git = set(repo.sh(listing).out.splitlines(keepends=True))
+        on_disk = self.lines_in(self.root.glob("shop.loop/[!_]*")) | self.lines_in(self.root.glob("shop.loop/_saved/*"))
+        assert set(self.files.values()) <= on_disk | in_git
+        assert self.staged <= in_git
+        assert self.outputs <= on_disk
+        assert set(self.secrets.values()) <= on_disk - in_git
+        assert not self.long_lived or self.long_lived.git("branch", "--show-current") == "develop"
         repositories = self.root.glob("shop.loop/**/app*/.git")
-        # Beside the whole one, a restore that was killed leaves part of a copy among the saved files.
         heads = (self.repo.git("--git-dir", each, "rev-parse", "HEAD", check=False) for each in repositories)
         assert self.nested <= {head.out.strip() for head in heads if head.status == 0}
+
+    def lines_in(self, folders):
+        paths = (path for folder in folders for path in folder.rglob("*") if ".git" not in path.parts)
+        return {line for path in paths if path.is_file() for line in path.read_text().splitlines(keepends=True)}
+
+    def teardown(self):
+        """What is saved comes back through `restore`, so that the user's ignored files are all in tasks again."""
+        if sys.exception() or not self.secrets:
+            return
+        for each in self.repo.loop("status").data["saved"]:
+            assert self.repo.loop("restore", each["name"]).status == 0
+        assert set(self.secrets.values()) <= self.lines_in(self.root.glob("shop.loop/[!_]*"))
 
 
 @pytest.mark.parametrize("number", range(4 if IS_SOAK else 2))

@@ -1,7 +1,6 @@
 """`update`, `land` and an undone merge rewrite files in place. What git doesn't see in them is not lost by that."""
 
 import json
-import shutil
 
 import pytest
 from generated import ROOT
@@ -101,9 +100,7 @@ def test_a_file_that_is_emptied_after_a_killed_landing_is_saved(repo, crash):
 
 
 @pytest.fixture(params=["pre-commit", "prek"])
-def framework(request, repo):
-    if not shutil.which(request.param, path=repo.env["PATH"]):
-        pytest.skip(f"{request.param} is not installed")
+def framework(request):
     return request.param
 
 

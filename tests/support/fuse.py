@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 READS = """version rev-parse rev-list for-each-ref ls-files ls-tree ls-remote diff diff-tree diff-index cat-file var
-    merge-base merge-tree merge-file check-attr status check-ignore grep symbolic-ref hash-object write-tree log blame remote""".split()  # noqa: SIM905
+    merge-base merge-tree merge-file check-attr status check-ignore grep symbolic-ref hash-object write-tree log
+    blame remote""".split()  # noqa: SIM905
 CHANGES = {"os.rename": 1, "os.link": 1, "os.symlink": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0}
 FLEETING = ("/gitloop/locks/", "/gitloop/logs/", ".pulse.json", "/__pycache__/")
 

@@ -65,7 +65,7 @@ def test_a_long_lived_branch_outlives_commands_that_do_not_name_it(repo, develop
     repo.land("--all")
     assert list(repo.loop("gc", "--purge").data["kept"]) == ["develop"]
     assert list(repo.tasks()) == ["develop"]
-    assert repo.tasks()["develop"]["next"] == f"cd {develop.path}"
+    assert repo.tasks()["develop"]["next"] == f"cd {develop.path.resolve()}"
     develop.commit({"more.txt": "x"})
     assert repo.land("--all").verdict == LANDED
     assert develop.git("branch", "--show-current") == "develop"

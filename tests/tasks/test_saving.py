@@ -250,7 +250,7 @@ def test_installs_go_after_a_day_and_the_rest_after_thirty(repo):
         worktree(setup=f"{INSTALL}; mkdir deps; head -c {2 * MIB} /dev/zero > deps/big", keep=["out/"]), IGNORED
     )
     task = repo.start("cart")
-    task.write({"node_modules/a/index.js": "patched", "deps/mine": "x", "out/a": "x", ".env": "x", "venv/notes": "x"})
+    task.write({"node_modules/a/index.js": "patched", "deps/a.log": "x", "out/a": "x", ".env": "x", "venv/notes": "x"})
     task.write({"target/app": "x" * 2 * MIB})
     folder = Path(repo.loop("drop", "cart").data["folder"])
     assert repo.loop("gc").data["expired"] == []
@@ -258,7 +258,7 @@ def test_installs_go_after_a_day_and_the_rest_after_thirty(repo):
     repo.start("next")
     repo.loop("drop", "next")  # nobody has to run gc
     left = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
-    assert left == {"node_modules/a/index.js", "deps/mine", ".env", "venv/notes"}
+    assert left == {"node_modules/a/index.js", "deps/a.log", ".env", "venv/notes"}
     repo.loop("restore", "cart")
     assert (task.read("node_modules/a/index.js"), task.read("node_modules/b.js")) == ("patched", "b\n")
     folder = repo.loop("drop", "cart").data["folder"]
