@@ -25,6 +25,7 @@ class Merged(NamedTuple):
     clean: bool
     stages: dict[str, Stages]
     is_only_content: bool  # no conflict is about a deletion, a rename or a mode
+    sides: tuple[str, str]  # our commit and theirs
 
     @property
     def conflicts(self) -> list[str]:
@@ -39,7 +40,7 @@ def merge(repo: Repo, git: Git, ours: str, theirs: str) -> Merged:
     tree, *conflicted = files.removesuffix("\0").split("\0")
     if done.returncode in (0, 1) and tree:
         is_only_content = all(kind in _ABOUT_CONTENT for kind in _kinds(messages))
-        return Merged(tree, done.returncode == 0, _stages(conflicted), is_only_content)
+        return Merged(tree, done.returncode == 0, _stages(conflicted), is_only_content, (ours, theirs))
     if (repo.common / "shallow").exists() and not repo.merge_base(ours, theirs):
         message = "This shallow clone lacks the commit where the two branches part, so git can't merge them."
         raise Blocked("git-failed", message, "git fetch --unshallow")

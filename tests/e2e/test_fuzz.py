@@ -26,6 +26,8 @@ from gitloop.policy.config import Config
 from gitloop.records import encode
 from gitloop.runs import planfile
 from gitloop.runs.plan import Plan
+from gitloop.syntax.units import unit
+from gitloop.syntax.units.span import Unreadable
 from gitloop.workers import results
 from gitloop.workers.agents import ADAPTERS
 from gitloop.workers.agents.base import Call
@@ -165,6 +167,26 @@ SIDES = st.lists(st.sampled_from([b"a\n", b"b\r\n", b"<<<<< c\n", b"====\n", b"\
 def test_conflict_markers(around, ours, base, theirs):
     marked = b"%b<<<<<<< x\n%b||||||| y\n%b=======\n%b>>>>>>> z\n%b" % (around, ours, base, theirs, around)
     assert combine._keep_rewrites(marked) in (around + ours + around, *[None] * (ours != theirs))
+
+
+FRAGMENTS = [
+    *("import a", "def f():", "class A:", "@b", "x = {", "{", "}", "},", ")", "(", '"a": 1', '"b": {', "a:", "b = 1"),
+    *("[a]", "[[a]]", "- a", "# a", "===", "---", "```", "fn f() {", "#[a]", "func f() {}", "const (", "// a", "a;"),
+    *("it('a', () => {", "});", "import a.B;", "class A {", "void f() {}", "export", "\r", "é", ""),
+]
+
+
+@fuzz
+@given(
+    path=st.sampled_from(
+        ["a.py", "a.ts", "a.go", "a.rs", "A.java", "a.json", "a.yml", "a.toml", "a.md", "a.rst", "go.mod"]
+    ),
+    rows=st.lists(st.tuples(st.sampled_from(["", "", "  "]), st.sampled_from(FRAGMENTS)), max_size=6),
+)
+def test_units_put_together_are_the_file(path, rows):
+    text = "".join(f"{indentation}{fragment}\n" for indentation, fragment in rows)
+    with suppress(Unreadable):
+        assert unit.read(path, text).text == text
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import plans
 import pytest
-from harness import CONFIG, FAILED, LANDED, LINES, UNIT, finish, wait_for
+from harness import CONFIG, FAILED, LANDED, UNIT, finish, wait_for
 
 pytestmark = pytest.mark.slow
 PROPOSED = ("proposed", None, 0)
@@ -139,11 +139,11 @@ def test_a_held_config_is_proposed_but_judged_by_the_targets(repo, forge, clone)
 
 
 def test_a_conflict_that_the_gate_resolves_is_resolved_on_the_branch(repo, forge):
-    base = teammate(forge, {CONFIG: f"{UNIT}[merge]\nresolve = true\n"})
+    base = teammate(forge, {CONFIG: f"{UNIT}[merge]\nresolve = true\n", "NEWS.md": "- old\n"})
     repo.git("fetch", "-q")
-    task = repo.task("cart", {"app.txt": f"{LINES}mine\n"})
-    base = teammate(forge, {"app.txt": f"{LINES}theirs\n"})
-    assert task.loop("propose").result["resolved"] == ["app.txt"]
+    task = repo.task("cart", {"NEWS.md": "- old\n- mine\n"})
+    base = teammate(forge, {"NEWS.md": "- old\n- theirs\n"})
+    assert task.loop("propose").result["resolved"] == ["NEWS.md"]
     press(forge, "merge", "loop/cart")
     repo.git("fetch", "-q")
     assert repo.loop("verify", f"{base}..origin/main").status == 0

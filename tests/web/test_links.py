@@ -122,7 +122,7 @@ def test_resolved_conflicts_flaky_checks_probes_and_pull_requests(repo, browser,
     repo.configure(f"{UNIT}{flaky}[merge]\nresolve = true\n[probe]\nlandings = true\n", {"list.py": "a = 1\n"})
     repo.git("push", "-q", "origin", "main")
     for name in ("one", "two"):
-        repo.branch(name, {"list.py": f"a = 1\n{name} = 2\n"})
+        repo.branch(name, {"list.py": f"a = 1\n{name} = True\n"})
     repo.land("one")
     repo.task("offered", {"new.txt": "x"})
     repo.land("two", "--push")

@@ -1,12 +1,11 @@
 """`[merge]` in the config: decide whether a merge's conflicts can all be resolved, and resolve them."""
 
 from contextlib import suppress
-from functools import partial
 
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.gate import guards
 from gitloop.gate.conflicts import regenerate
-from gitloop.git import lines, trees
+from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.merge import Merged, Stages, has_merge_attribute
 from gitloop.git.repo import Repo
@@ -27,7 +26,7 @@ _LOCK_FILES = [
 def resolve(gate: GateWorktree, git: Git, target: str, base: str, merged: Merged) -> str | None:
     """The tree with all conflicts of a merge into `base` resolved. None if one of them needs a person."""
     tree = forecast(gate.repo, git, base, merged)
-    return regenerate.run(gate, target, base, tree, merged.conflicts) if tree else None
+    return regenerate.run(gate, target, base, tree, merged) if tree else None
 
 
 def forecast(repo: Repo, git: Git, base: str, merged: Merged) -> str | None:
@@ -58,22 +57,16 @@ def _is_protected(repo: Repo, base: str, tree: str, config: Config, paths: list[
 
 
 def _joined(repo: Repo, tree: str, path: str, stages: Stages) -> Entry | None:
-    from gitloop.gate.conflicts import additions  # its many patterns take a while to compile
+    from gitloop.gate.conflicts import additions  # its parsers take a while to load
 
     if not all(each.mode.startswith("100") and trees.size(repo, each.oid) <= _LARGEST for each in stages):
         return None
     marked = trees.entries(repo, tree, path)[path]
     versions = additions.Versions(*(trees.content(repo, each.oid) for each in (*stages, marked)))
-    joined = additions.resolve(path, versions, partial(_is_released, repo, tree, path))
+    joined = additions.resolve(path, versions)
     if joined is None or (_can_be_read(path, versions.ours) and not _can_be_read(path, joined)):
         return None
     return Entry(marked.mode, trees.blob(repo, joined))
-
-
-def _is_released(repo: Repo, tree: str, changelog: str, version: str) -> bool:
-    """A tag names it, or another file does, such as the project's manifest."""
-    has_a_tag = any(repo.ref(f"refs/tags/{prefix}{version}") for prefix in ("", "v"))
-    return has_a_tag or any(path != changelog for path in lines.holders(repo.plain, tree, version))
 
 
 def _can_be_read(path: str, content: bytes) -> bool:

@@ -1,0 +1,56 @@
+"""What Markdown and reStructuredText share: entries of lists, under headings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gitloop.syntax.units.span import Kind, Span
+
+_NUMBERED_ENTRY = re.compile(r"\W*([A-Za-z]*-?\d+)[*_`\]]*(?::|\.|\)| -+) ")  # "- E101: ...", "- **ADR-7** - ..."
+_STEP = re.compile(r"(?i)\W*(step \d+)")
+
+
+class Heading(NamedTuple):
+    first: int
+    last: int
+    level: int
+    title: str
+
+
+def entry(first: int, last: int, line: str) -> Span:
+    """`line` is its first, with the bullet."""
+    if _STEP.match(line):
+        return Span(first, last)
+    numbered = _NUMBERED_ENTRY.match(line)
+    return Span(first, last, Kind.ENTRY, [numbered[1].upper()] if numbered else [], sort_key=line.strip())
+
+
+def sections(blocks: Sequence[Heading | Span]) -> list[Span]:
+    """Each heading takes what follows it, up to the next heading of its level or above."""
+    found = []
+    start = 0
+    while start < len(blocks):
+        block = blocks[start]
+        end = start + 1
+        if isinstance(block, Heading):
+            while end < len(blocks) and not _ends(block, blocks[end]):
+                end += 1
+            block = _section(block, sections(blocks[start + 1 : end]))
+        found.append(block)
+        start = end
+    return found
+
+
+def _ends(heading: Heading, block: Heading | Span) -> bool:
+    return isinstance(block, Heading) and block.level <= heading.level
+
+
+def _section(heading: Heading, parts: list[Span]) -> Span:
+    """One that only groups entries can stand anywhere, unless its title has a number, as a release's does."""
+    last = parts[-1].last if parts else heading.last
+    title = " ".join(re.sub(r"[\[\]*_`]", "", heading.title).casefold().split())
+    inside = range(heading.last + 1, last + 1)
+    unit = Span(heading.first, last, names=[f"# {title}"], heading=(heading.level, title), parts=parts, inside=inside)
+    is_a_group = all(part.kind for part in parts) and not re.search(r"\d", title)
+    return replace(unit, kind=Kind.SECTION) if is_a_group else unit
