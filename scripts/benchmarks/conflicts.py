@@ -2,8 +2,8 @@
 
 Arguments: a JSON file whose `merges` lists conflicting merge commits by OWNER/NAME, and a folder that holds a clone of
 each as OWNER/NAME. Each merge's second parent is landed on its first, with a check that always passes. The files that
-had conflicts are then compared with the maintainers'. Code, which is all but prose, must have the same lines in the same
-order. Prose may have them in another order. Blank lines and white space at the ends of lines don't count.
+had conflicts are then compared with the maintainers'. Code, which is all but prose, must have the same lines in the
+same order. Prose may have them in another order. Blank lines and white space at the ends of lines don't count.
 """
 
 import json
@@ -56,7 +56,7 @@ def replay(clone: Path, merge: str) -> Outcome:
 def report(name: str, rows: list[Outcome]) -> None:
     landed, with_code, code, prose = (sum(column) for column in zip(*rows, strict=True))
     print(
-        f"{name}: {landed} of {len(rows)} land ({landed / len(rows):.1%}), {with_code} of them with a conflict in code; "
+        f"{name}: {landed} of {len(rows)} land ({landed / len(rows):.1%}), {with_code} with a conflict in code; "
         f"{code} differ in code, {prose} in prose"
     )
 

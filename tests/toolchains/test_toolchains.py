@@ -1,5 +1,6 @@
 """With the config that `init` writes: a good change lands, a break in any member doesn't, nor an emptied test."""
 
+import json
 import os
 import re
 import shutil
@@ -219,3 +220,20 @@ def test_two_tasks_that_each_add_a_dependency_both_land(online, name, lock, addi
     assert lock in second["resolved"]
     for package in packages:
         assert os.path.basename(package) in repo.show(lock)
+
+
+@pytest.mark.parametrize("first", ["raises", "adds"])
+def test_a_version_that_was_raised_only_in_the_lock_file_is_never_lost(online, first):
+    repo, project = online, PROJECTS["npm"]
+    begin(repo, project._replace(prepare=f"{project.prepare} && npm install ms@2.1.1"))
+    for name, command in {"raises": "npm update ms && npm install is-obj", "adds": "npm install is-plain-obj"}.items():
+        task = repo.start(name)
+        task.sh(command)
+        task.commit({}, name)
+    assert repo.land(first).verdict == LANDED
+    ran = repo.land("adds" if first == "raises" else "raises")
+    if first == "raises":
+        assert "package-lock.json" in ran.result["resolved"]
+        assert json.loads(repo.show("package-lock.json"))["packages"]["node_modules/ms"]["version"] != "2.1.1"
+    else:
+        assert (ran.result["code"], "an edit there would be lost" in ran.result["message"]) == ("conflict", True)

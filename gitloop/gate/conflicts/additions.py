@@ -38,7 +38,8 @@ def _joined(path: str, sides: tuple[str, str, str], marked: str) -> str:
 
     Those are git's merge with the base's, our or their lines in every hunk. They differ only where git gave up.
     """
-    if not _HUNK.search(marked) or any(map(_MARKER.search, sides)):
+    hunks = _HUNK.findall(marked)
+    if not hunks or any(map(_MARKER.search, sides)) or any(_loses_a_line(*hunk) for hunk in hunks):
         raise Unjoinable
     joined = join(*(_read(path, _HUNK.sub(group, marked)) for group in (r"\2", r"\1", r"\3")))
     result = _read(path, joined.text)
@@ -47,6 +48,14 @@ def _joined(path: str, sides: tuple[str, str, str], marked: str) -> str:
     if not verify.is_faithful(result, *(_read(path, side) for side in sides)):
         raise Unjoinable
     return joined.text
+
+
+def _loses_a_line(ours: str, base: str, theirs: str) -> bool:
+    """Most conflicts are of this kind, and it takes no parser to see it."""
+    was, *sides = (
+        {line.replace(",", "").strip(f" \t\r{_BOM}") for line in each.split("\n")} for each in (base, ours, theirs)
+    )
+    return not all(was <= side for side in sides)
 
 
 def _read(path: str, text: str) -> unit.Unit:

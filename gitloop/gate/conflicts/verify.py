@@ -65,7 +65,7 @@ def _claims(file: Unit) -> Counter[tuple[Place, str]]:
 
 
 def _numbers(unit: Unit) -> Iterator[str]:
-    """Its value, a serial number in its name, and one that identifies it, such as the `code = 7` of an error's class."""
+    """Its value, a serial number in its name, and one that identifies it, such as an error's `code = 7`."""
     if unit.span.number:
         yield f"= {unit.span.number}"
     if unit.kind is not Kind.IMPORT:

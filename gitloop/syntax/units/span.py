@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+|\d{3,}")  # E101 or 404, and not a version such as "1"
+_SUM = re.compile(r"[\w. ]+(?:<<|\+) *\d+")
+_TYPE_SUFFIX = re.compile(r"(?<=\d)(?:_?[ui](?:\d+|size)|[Ln])$")
 
 
 class Unreadable(Exception):
@@ -41,15 +44,13 @@ class Span:
     end_column: int | None = None  # in bytes, where a comma follows it unless it is the last
 
 
-def number_in(literal: str) -> str | None:
-    """The same for `16`, `0x10` and `1_6`. A string counts if it holds a code."""
-    if literal[:1] in ("'", '"', "`") or literal[:1].isalpha():
-        code = literal.strip("'\"`")
-        return code.upper() if _CODE.fullmatch(code) else None
+def number_in(value: str) -> str | None:
+    """The same for `16`, `0x10` and `16L`. A sum such as `1 << 4` counts as it is written, and so does a code."""
+    if _CODE.fullmatch(value.strip("'\"`")) and not value.isdecimal():
+        return value.strip("'\"`").upper()
+    if _SUM.fullmatch(value):
+        return "".join(value.split())
     for parse in (lambda text: int(text, 0), float):
-        try:
-            value = parse(literal)
-        except ValueError:
-            continue
-        return str(value).removesuffix(".0")
+        with suppress(ValueError):
+            return str(parse(_TYPE_SUFFIX.sub("", value))).removesuffix(".0")
     return None

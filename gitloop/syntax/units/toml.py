@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import tree_sitter_toml
 from tree_sitter import Node
@@ -36,6 +37,8 @@ def _key(table: str, node: Node) -> Span:
     unit = nodes.key(node, name, value)
     if value.type == "array" and _DEPENDENCIES.fullmatch(f"{table}{name}"):
         return nodes.with_body(unit, value, _requirement, commas=True)
+    if value.type == "inline_table":
+        return nodes.with_body(unit, value, partial(_key, f"{table}{name}."), commas=True)
     return unit
 
 

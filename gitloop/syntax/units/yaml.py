@@ -1,4 +1,4 @@
-"""YAML: the keys of block mappings, but not of those inside a sequence."""
+"""YAML: the keys of mappings, but not of those inside a sequence."""
 
 import re
 from dataclasses import replace
@@ -41,4 +41,8 @@ def _key(node: Node) -> Span:
     is_plain = name != "<<" and not nodes.holds(node, ["anchor"], outside=())  # an alias takes the nearest anchor above
     unit = nodes.key(node, name, value, is_plain)
     mapping = _mapping(value)
-    return _with_keys(unit, mapping, unit.first + 1) if mapping and name not in nodes.ORDERED_TABLES else unit
+    if name in nodes.ORDERED_TABLES:
+        return unit
+    if mapping:
+        return _with_keys(unit, mapping, unit.first + 1)
+    return nodes.with_body(unit, next(iter(children(value, "flow_mapping")), None), _key, commas=True)
