@@ -14,7 +14,7 @@ from gitloop.execution import ports, site
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
-from gitloop.git import keeping, submodules, trees, worktrees
+from gitloop.git import keeping, own_repository, submodules, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, job_environment
 from gitloop.git.repo import Repo
@@ -36,6 +36,7 @@ NODE_READERS = range(512, 768)
 _THOROUGH = (
     "core.sparseCheckout=false",
     "index.sparse=false",
+    "core.splitIndex=false",
     "core.ignoreStat=false",
     "core.trustctime=true",
     "core.checkStat=default",
@@ -77,10 +78,24 @@ class GateWorktree:
 
     def checkout(self, commit: str) -> Git:
         """git, run where the tracked files are those of `commit`: good for a merge, not for a check."""
-        worktree = worktrees.at(self.repo, self.path)
-        if not (worktree and worktree.exists and worktree.parked("HEAD") == commit):
-            worktree = self._checkout(commit)
+        worktree = self._marked()
+        if worktree and worktree.exists and worktree.parked("HEAD") == commit and not _is_altered(worktree):
+            return worktree.git.using(*_THOROUGH)
+        may_have_litter = worktree and own_repository.has_run_a_job(worktree)
+        worktree = self._checkout(commit)
+        for name in filter(_is_attributes, worktrees.untracked(worktree) if may_have_litter else ()):
+            files.remove(self.path / name, within=self.path)
         return worktree.git.using(*_THOROUGH)
+
+    def is_altered(self) -> bool:
+        """Whether a job has changed files that a merge here may depend on."""
+        worktree = self._marked()
+        return not (worktree and worktree.exists) or _is_altered(worktree)
+
+    def _marked(self) -> Worktree | None:
+        """Without the marker, its making was cut short, or jobs have used its git folder, as they did before 0.3.0."""
+        worktree = worktrees.at(self.repo, self.path)
+        return worktree if worktree and (worktree.git_dir / worktrees.GATE_MARKER).exists() else None
 
     def _checkout(self, commit: str) -> Worktree:
         worktree = self._worktree(commit)
@@ -91,24 +106,28 @@ class GateWorktree:
         if worktrees.unwatched(git) or self._changes_attributes(worktree, commit):
             files.remove(worktree.git_dir / "index", within=worktree.git_dir)
         git.run("checkout", "-q", "-f", "--detach", commit)
+        own_repository.forget_job(worktree)
         return worktree
 
     def _changes_attributes(self, worktree: Worktree, commit: str) -> bool:
         head = worktree.parked("HEAD") or ""
-        if not self.repo.is_commit(head):  # a check has put it on a branch
+        if not self.repo.is_commit(head):  # someone has put it on a branch
             return not worktree.git.succeeds("diff-tree", "--quiet", "-r", "HEAD", commit, "*.gitattributes")
         return any(path.endswith(".gitattributes") for path in trees.changed_paths(self.repo, head, commit))
 
     def _worktree(self, commit: str) -> Worktree:
-        worktree = worktrees.at(self.repo, self.path)
+        worktrees.refuse_if_foreign(self.repo, self.path)
+        worktree = self._marked()
+        own_repository.remove(self.repo, self.path, worktree)
         if worktree and self._is_sound(worktree):
             worktrees.share_keys(self.repo, worktree)
             return worktree
-        worktrees.refuse_if_foreign(self.repo, self.path)
-        self.discard()
-        return worktrees.add(self.repo, self.path, commit)
+        self._discard()
+        worktree = worktrees.add(self.repo, self.path, commit)
+        (worktree.git_dir / worktrees.GATE_MARKER).touch()
+        return worktree
 
-    def discard(self) -> None:
+    def _discard(self) -> None:
         if worktrees.at(self.repo, self.path) or files.is_vacant(self.path):
             files.remove(self.path, within=self.path.parent)
         else:
@@ -190,6 +209,18 @@ class GateWorktree:
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
         env = builds.kept_apart(job_environment() | (variables or {}), self.path) | own
         return redirect.to_gate(env, worktrees.every(self.repo), self.path)
+
+
+def _is_altered(worktree: Worktree) -> bool:
+    if not own_repository.has_run_a_job(worktree):
+        return False
+    listed = worktree.git.using(*_THOROUGH).run("ls-files", "-z", "-t", "-m", "-o", "--directory", check=False)
+    entries = os.fsdecode(listed.stdout).split("\0")[:-1]
+    return bool(listed.returncode) or any(entry[0] != "?" or _is_attributes(entry[2:]) for entry in entries)
+
+
+def _is_attributes(name: str) -> bool:
+    return os.path.basename(name) == ".gitattributes"
 
 
 def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | None) -> None:

@@ -64,12 +64,13 @@ def _listed(spec: Isolation, guarded: list[Path]) -> list[Path]:
 def remove_nested_repositories(repo: Repo, worktree: Worktree) -> None:
     """git would obey the config of a repository that the job left in the worktree, and git runs without isolation."""
     ignored = {worktree.path / name for name in worktrees.ignored(worktree)}
+    git_dirs = [worktree.git_dir, *([worktrees.own_git_dir(worktree.path)] if worktree.is_gate else [])]
     for folder, folders, names in os.walk(worktree.path):
         inner = Path(folder, ".git")
         folders[:] = [name for name in folders if name != ".git" and Path(folder, name) not in ignored]
         if inner.parent != worktree.path and os.path.lexists(inner):
-            owner = worktrees.owner(inner.parent) if ".git" in names and not inner.is_symlink() else None
-            if owner and owner.is_relative_to(worktree.git_dir):
+            owner = worktrees.pointer(inner.parent) if ".git" in names and not inner.is_symlink() else None
+            if owner and any(map(owner.is_relative_to, git_dirs)):
                 continue  # a submodule
             name = str(inner.relative_to(worktree.path))
             if worktree.is_gate:

@@ -1,4 +1,4 @@
-"""Link a repository and its worktrees up again, after they were moved or copied.
+"""Link a repository and gitloop's worktrees up again, after they were moved or copied.
 
 `git worktree repair` won't do: in a copy of a repository, it takes the original's worktrees over.
 """
@@ -16,7 +16,7 @@ from gitloop.process import locks
 
 def repair(repo: Repo) -> None:
     for listed in worktrees.registrations(repo):
-        if worktrees.owner(listed.path) == listed.git_dir:
+        if worktrees.owner(listed.path) == listed.git_dir or not listed.is_gitloops:
             continue
         for place in (listed.path, worktrees.home(repo) / listed.path.name):
             if _is_unclaimed(place, listed.git_dir.name):
@@ -44,10 +44,11 @@ def _original_of(place: Path, git_dir: Path) -> Path | None:
 def refuse_if_in_a_copy(repo: Repo) -> None:
     """Here git, and so gitloop, would act on the original."""
     if repo.top and (original := _original_of(repo.top, repo.git_dir)):
-        message = (
-            f"This folder is a copy of the worktree {original}, and still points to that one's repository. "
-            "Run any gitloop command in the copy's main checkout, which links it up."
-        )
+        message = f"This folder is a copy of the worktree {original}, and still points to that one's repository. "
+        if Worktree(original, repo.git_dir).is_gitloops:
+            message += "Run any gitloop command in the copy's main checkout, which links it up."
+        else:
+            message += "Work in the original, or in the copy's main checkout."
         raise Blocked("copied-worktree", message, command("git", "worktree", "list"))
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pygit2
 
 OLDEST_GIT = (2, 39)
+LENDER = "gitloop-lender"  # in a gate's own repository: names the gate's folder under .git/worktrees/
 _MOST_WRITES = 5
 _QUEUE = "refs/gitloop/queue/"
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
@@ -140,11 +141,20 @@ class Repo:
     @property
     def is_checking_caller(self) -> bool:
         """Whether this process was started by one of this repository's checks."""
-        return os.environ.get("GITLOOP_GATE") == str(self.common)
+        return self._is_named_by("GITLOOP_GATE")
 
     @property
     def caller_is_worker(self) -> bool:
-        return os.environ.get("GITLOOP_WORKER") == str(self.common)
+        return self._is_named_by("GITLOOP_WORKER")
+
+    def _is_named_by(self, variable: str) -> bool:
+        """A gate's own repository counts as the one that it borrows from."""
+        if variable not in os.environ:
+            return False
+        with suppress(FileNotFoundError):
+            if Path(os.fsdecode((self.common / LENDER).read_bytes())).parent.parent == Path(os.environ[variable]):
+                return True
+        return os.environ[variable] == str(self.common)
 
     def lock(self, name: str) -> Path:
         return self.live / "locks" / name

@@ -139,6 +139,10 @@ def _check_out(worktree: Worktree, submodule: _Submodule, seeds: Path, *, overwr
     seed = seeds / "modules" / submodule.name
     if not inner.path.is_dir():  # outside a sparse checkout
         return
+    leads_to = worktrees.pointer(inner.path)
+    if overwrite and leads_to and not leads_to.exists():  # a check has cloned it, into a repository that is gone
+        files.remove(inner.path, within=worktree.path)
+        inner.path.mkdir()
     is_new = files.is_vacant(inner.path)
     if (seed / "HEAD").exists():
         if not inner.git_dir.exists() and (overwrite or is_new):

@@ -13,10 +13,11 @@ from gitloop import files
 from gitloop.errors import Blocked, command
 from gitloop.git import reftable
 from gitloop.git.cli import Git, nul_joined
-from gitloop.git.repo import Repo, is_head
+from gitloop.git.repo import LENDER, Repo, is_head
 from gitloop.process import locks
 
 GATE_PREFIX = "_gate-"
+GATE_MARKER = "gitloop-gate"  # in its git folder
 _IN_REFTABLE = ("HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH")
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -55,6 +56,11 @@ class Worktree(NamedTuple):
     @property
     def is_gate(self) -> bool:
         return self.path.name.startswith(GATE_PREFIX)
+
+    @property
+    def is_gitloops(self) -> bool:
+        """Whether it is a gate, or was made for a task or adopted as one."""
+        return self.is_gate or any(self.git_dir.glob("gitloop-task-*"))
 
     @property
     def branch(self) -> str | None:
@@ -141,10 +147,29 @@ def _root(repo: Repo) -> Path:
     return (repo.common / named).resolve()
 
 
+def pointer(path: Path) -> Path | None:
+    """The git folder that the `.git` file there names."""
+    named = _read(path / ".git") if (path / ".git").is_file() else ""
+    return (path / named.removeprefix("gitdir: ")).resolve() if named else None
+
+
 def owner(path: Path) -> Path | None:
-    """The git folder that a linked worktree points to."""
-    pointer = _read(path / ".git") if (path / ".git").is_file() else ""
-    return (path / pointer.removeprefix("gitdir: ")).resolve() if pointer else None
+    """The git folder that a linked worktree belongs to, even if it is a gate with a repository of its own just now."""
+    found = pointer(path)
+    if found and path.name.startswith(GATE_PREFIX) and found.name == own_git_dir(path).name:
+        lender = _read(own_git_dir(path) / LENDER)
+        return Path(lender) if lender else None
+    return found
+
+
+def own_git_dir(gate: Path) -> Path:
+    """Outside the gate, so that no check searches it, and outside `.git`, which tools find by cutting a path short."""
+    return gate.with_name(f"{gate.name}.git")
+
+
+def gate_holding(repo: Repo, path: Path) -> Worktree | None:
+    marked = (registration(marker.parent) for marker in (repo.common / "worktrees").glob(f"*/{GATE_MARKER}"))
+    return next((gate for gate in marked if gate and gate.holds(path)), None)
 
 
 def linked(repo: Repo) -> list[Worktree]:
@@ -158,8 +183,8 @@ def registrations(repo: Repo) -> list[Worktree]:
 
 
 def registration(git_dir: Path) -> Worktree | None:
-    pointer = _read(git_dir / "gitdir")
-    return Worktree(Path(os.path.normpath(git_dir / pointer)).parent, git_dir) if pointer else None
+    named = _read(git_dir / "gitdir")
+    return Worktree(Path(os.path.normpath(git_dir / named)).parent, git_dir) if named else None
 
 
 def listed(repo: Repo) -> list[Worktree]:
@@ -256,7 +281,9 @@ def forget(repo: Repo, path: Path) -> None:
         if worktree:
             unregister(repo, worktree.git_dir)
         half_made = repo.common / "worktrees" / path.name
-        if half_made.is_dir() and not _read(half_made / "gitdir"):
+        # One with an index may be the user's, whose folder has the same name.
+        is_own = not (half_made / "index").exists() or any(half_made.glob("gitloop-*"))
+        if half_made.is_dir() and not _read(half_made / "gitdir") and is_own:
             files.remove(half_made, within=half_made.parent)
 
 

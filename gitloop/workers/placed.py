@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.checks import gate_worktree, provision
 from gitloop.checks.copies import Copies, Payload
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import needs
 from gitloop.execution.site import Need, Site
-from gitloop.git import packs, refs, snapshot, submodules, trees, worktrees
+from gitloop.git import keeping, overwriting, own_repository, packs, refs, snapshot, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Config, WorkerConfig, WorktreeConfig
@@ -150,20 +150,21 @@ def _on_node(
             on_sample=tell,
         )
         conflicts = files.manifest(gate.path, order.conflicts)
-        inside = _submodules(repo, worktree)
-        with suppress(KeyboardInterrupt):  # its work goes back all the same
-            report = _here(repo, worker, order)
-            report = report._replace(worker=replace(report.worker, node=session.name))
-        state = sent if order.read_only or not worktree.exists else _state(repo, worktree)
-        touched = [name for name in conflicts if not files.is_unchanged(gate.path, name, conflicts)]
-        lost = [name for name, found in _submodules(repo, worktree).items() if found != inside.get(name)]
-        if report and lost and not order.read_only:
-            reason = f"it changed the submodule {listing(lost)}, and that can't come back from a node"
-            report = report._replace(code="worker-failed", reason=reason, may_retry=False)
-            state = sent
-        if worktree.operation or lost:
-            gate.discard()
-    return _Returned(report, session.news, state, b"".join(packs.pieces(repo, [state.work], [sent.work])), touched)
+        with own_repository.used(repo, worktree) as own:  # the worker's commits are there
+            own_repo = Repo(own.git_dir, own.git_dir, own.path)
+            inside = _submodules(repo, own)
+            with suppress(KeyboardInterrupt):  # its work goes back all the same
+                report = _here(repo, worker, order)
+                report = report._replace(worker=replace(report.worker, node=session.name))
+            state = sent if order.read_only or not own.exists else _state(own_repo, own)
+            touched = [name for name in conflicts if not files.is_unchanged(gate.path, name, conflicts)]
+            lost = [name for name, found in _submodules(repo, own).items() if found != inside.get(name)]
+            if report and lost and not order.read_only:
+                reason = f"it changed the submodule {listing(lost)}, and that can't come back from a node"
+                report = report._replace(code="worker-failed", reason=reason, may_retry=False)
+                state = sent
+            pack = b"".join(packs.pieces(own_repo, [state.work], [sent.work])) if state != sent else b""
+    return _Returned(report, session.news, state, pack, touched)
 
 
 def _submodules(repo: Repo, worktree: Worktree) -> dict[str, tuple[list[str], bool]]:
@@ -186,18 +187,50 @@ def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> 
     if state != sent:
         packs.unpack(repo, returned.pack)
         with signals.uninterrupted():
-            with trees.private_index(worktree.git) as (git, _):
-                git.run("read-tree", sent.work)
-                git.run("update-index", "-q", "--refresh", check=False)
-                fits = git.succeeds("read-tree", "-m", "-u", sent.work, state.work)
-            if not fits:
-                saved = _RETURNED + state.work[:12]
-                refs.write(repo, saved, state.work)
-                message = f"edits in its worktree are in the way of the node's work, which is saved as {saved}"
-                raise LoopError("worker-failed", message, command("git", "show", saved))
+            _update_files(repo, worktree, sent.work, state.work)
             if not worktree.operation and worktree.git.text("rev-parse", "HEAD") == sent.head:
+                _save_staged(repo, worktree, sent, state)
                 worktree.git.run("reset", "-q", state.head)
     for name in set(returned.touched).intersection(order.conflicts):
         with suppress(FileNotFoundError):
             os.utime(worktree.path / name, follow_symlinks=False)
     return returned.report or Report("cancelled", "its node stopped it", "", 0, Worker(order.name), {}, may_retry=True)
+
+
+def _update_files(repo: Repo, worktree: Worktree, old: str, new: str) -> None:
+    with trees.private_index(worktree.git) as (git, _):
+        git.run("read-tree", old)
+        git.run("update-index", "-q", "--refresh", check=False)
+        if git.succeeds("read-tree", "-n", "-m", "-u", old, new):
+            _save_files(repo, worktree, overwriting.only_on_disk(worktree, trees.changes(repo, old, new)))
+            if git.succeeds("read-tree", "-m", "-u", old, new):
+                return
+    saved = _save_commit(repo, new)
+    message = f"edits in its worktree are in the way of the node's work, which is saved as {saved}"
+    raise LoopError("worker-failed", message, command("git", "show", saved))
+
+
+def _save_files(repo: Repo, worktree: Worktree, names: list[str]) -> None:
+    folder = keeping.new_name(worktree.path.name)
+    for name in names:
+        keeping.keep(repo, worktree.path / name, folder, inside=name)
+    if names:
+        progress.warn(f"The node's work replaces {listing(names)}, now saved in {keeping.folder(repo, folder)}")
+
+
+def _save_staged(repo: Repo, worktree: Worktree, sent: _State, returned: _State) -> None:
+    """If the index holds a version of some file that no commit has, and that the node was not sent."""
+    staged = worktree.git.text("write-tree", check=False)
+    if not staged:
+        return
+    others = (sent.head, sent.work, returned.work)
+    unique = set.intersection(*(set(trees.changed_paths(repo, each, staged)) for each in others))
+    if unique:
+        saved = _save_commit(repo, repo.scratch_commit(staged, sent.head))
+        progress.warn(f"The node's work replaces what was staged of {listing(sorted(unique))}, now saved as {saved}")
+
+
+def _save_commit(repo: Repo, commit: str) -> str:
+    name = _RETURNED + commit[:12]
+    refs.write(repo, name, commit)
+    return name

@@ -282,3 +282,28 @@ def test_a_conflict_without_markers_can_be_settled_on_a_node(repo, cluster):
     (cluster.folder / "go").touch()
     assert finish(running).status == 0
     assert repo.show("app.txt") == "kept"
+
+
+def test_a_nodes_work_overwrites_nothing_unsaved(repo, cluster):
+    repo.git("config", "filter.strip.clean", "grep -v output")
+    repo.commit({".gitattributes": "notebook filter=strip\n", "notebook": "code\n"})
+    script = f"{WAIT}; echo more >> notebook; echo x >> app.txt; echo theirs > notes.log; git add -f notes.log"
+    running = repo.spawn("run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.add("one").address)
+    waiting(cluster)
+    work = repo.at(repo.tasks()["a"]["path"])
+    work.write({"notebook": "code\noutput\n", "notes.log": "mine\n"})
+    work.sh("echo staged > new && git add new && rm new")
+    (cluster.folder / "go").touch()
+    assert finish(running).status == 0
+    assert repo.show("notebook") == "code\nmore"
+    saved = {(path.name, path.read_text()) for path in repo.path.parent.glob("shop.loop/_saved/*/*")}
+    assert saved >= {("notebook", "code\noutput\n"), ("notes.log", "mine\n")}
+    assert "app.txt" not in dict(saved)
+    assert [repo.show("new", ref) for ref in repo.refs("refs/gitloop/returned")] == ["staged"]
+
+
+def test_what_a_worker_does_to_git_on_a_node_is_not_there_for_checks(repo, cluster):
+    repo.configure("[checks.unit]\nrun = '[ -z \"$(git config litter.bin; git tag)\" ] && git rev-parse main'")
+    task = {"id": "a", "run": "git config litter.bin full; git tag litter; touch a; git add a; git commit -m Mine"}
+    assert repo.loop("run", plan(repo, task, repairs=0), "--cluster", cluster.add("one").address).status == 0
+    assert repo.has("a")
