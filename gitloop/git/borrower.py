@@ -10,7 +10,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from gitloop.git import config_file
+from gitloop.git import config_file, ref_listing
 from gitloop.git.config_file import Setting
 from gitloop.git.worktrees import Worktree
 
@@ -33,7 +33,7 @@ def make(lender: Worktree, common: Path, git_dir: Path) -> None:
         _copy(common / name, git_dir / name)
     for index in (lender.git_dir / "index", *lender.git_dir.glob("sharedindex.*")):
         _copy(index, git_dir / index.name)
-    _copy_refs(lender, git_dir)
+    _copy_refs(lender, common, git_dir)
     _copy_config(lender, common, git_dir)
 
 
@@ -48,9 +48,9 @@ def _copy(source: Path, copy: Path) -> None:
         (shutil.copytree if source.is_dir() else shutil.copy2)(source, copy)
 
 
-def _copy_refs(lender: Worktree, git_dir: Path) -> None:
+def _copy_refs(lender: Worktree, common: Path, git_dir: Path) -> None:
     packed = []
-    for line in lender.git.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)").stdout.splitlines():
+    for line in ref_listing.lines(lender.git, common, lender.git_dir / "gitloop-refs"):
         if line.startswith(_PRIVATE_REFS):
             continue
         name, oid, leads_to = line.split(b" ")

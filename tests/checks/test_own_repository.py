@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 from harness import LANDED, LINES, UNIT, finish, pause, runs, wait_for
@@ -109,7 +110,7 @@ def test_a_regenerate_command_has_its_own_repository(lived_in):
 
 def test_a_reviewer_has_its_own_repository(lived_in):
     repo = lived_in
-    reviewer = '#!/bin/sh -e\n./mischief.sh\necho \'{"verdict": "approve"}\' > "$GITLOOP_RESULT"\ntouch ~/reviewed\n'
+    reviewer = '#!/bin/sh -e\n./mischief.sh\necho \'{"verdict": "pass"}\' > "$GITLOOP_RESULT"\ntouch ~/reviewed\n'
     repo.configure(UNIT + '[workers.critic]\nrun = "./review.sh"\n', {"review.sh": reviewer})
     repo.branch("cart", {"cart.txt": "x"})
     before = everything(repo)
@@ -152,6 +153,23 @@ def test_a_check_sees_what_the_user_sees(lived_in):
     passes(repo)
     assert "work@example.com" in repo.read("../home/seen")
     assert repo.read("../home/seen") == repo.sh("sh -e questions").out
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["git tag -f v/7 cart", "git tag -d v/7", "git tag new", "git branch -f packed cart", "git branch -D packed"],
+)
+def test_among_many_tags_a_check_sees_each_change(repo, change):
+    question = "git for-each-ref --format='%(refname) %(objectname)' | grep -v /gitloop/"
+    configure(repo, f'{question} > "$HOME/seen"')
+    repo.sh("git branch packed && git update-ref refs/other/x main && git pack-refs --all && rm -rf .git/refs/other")
+    repo.sh("seq 300 | sed 's,.*,create refs/tags/v/& main,' | git update-ref --stdin")
+    passes(repo)
+    for step in (":", change):
+        repo.sh(step)
+        time.sleep(2.1)  # a listing is remembered only once the tags have been left alone
+        passes(repo)
+        assert repo.read("../home/seen") == repo.sh(question).out
 
 
 @pytest.mark.parametrize("scope", ["--local", "--global"])
@@ -305,6 +323,15 @@ def test_history_in_any_kind_of_clone(repo, clone, option):
     other = clone("other", option)
     other.task("cart", {"cart.txt": "x"})
     assert other.land("cart").verdict == LANDED
+
+
+def test_in_a_sandbox_git_reads_the_gate_and_its_submodules(with_submodule, needs):
+    needs("bwrap")
+    repo = with_submodule
+    repo.git("tag", "v1")
+    script = "git describe --tags; git -C vendor/lib log; git diff --quiet HEAD; ! git tag litter"
+    configure(repo, script, 'isolation = "sandbox"\n')
+    assert [passes(repo).json["warnings"] for _ in range(2)] == [[], []]
 
 
 def test_any_setting_is_written_as_git_reads_it(empty):

@@ -290,7 +290,7 @@ def test_a_nodes_work_overwrites_nothing_unsaved(repo, cluster):
     script = f"{WAIT}; echo more >> notebook; echo x >> app.txt; echo theirs > notes.log; git add -f notes.log"
     running = repo.spawn("run", plan(repo, {"id": "a", "run": script}), "--cluster", cluster.add("one").address)
     waiting(cluster)
-    work = repo.at(repo.tasks()["a"]["path"])
+    (work,) = (repo.at(each["path"]) for each in repo.tasks().values())
     work.write({"notebook": "code\noutput\n", "notes.log": "mine\n"})
     work.sh("echo staged > new && git add new && rm new")
     (cluster.folder / "go").touch()
