@@ -35,7 +35,8 @@ def team(repo, home, needs):
     repo.git("push", "-q", f"{gitea.url}/{PROJECT}.git".replace("//", f"//owner:{PASSWORD}@"), "main")
     gitea.ask("owner", "POST", f"repos/{PROJECT}/branch_protections", rule_name="main", enable_push=False)
     first, second = clone("first", "owner"), clone("second", "second")
-    first.env = first.env | {"GITEA_TOKEN": tokens["owner"]}  # the second has only git's own login
+    # The second has only git's own login.
+    first.env = first.env | {"GITEA_TOKEN": tokens["owner"], "GITEA_INSTANCE_URL": gitea.url}
 
     def ask(method, path, **body):
         return gitea.ask("owner", method, f"repos/{PROJECT}/{path}", **body)

@@ -3,16 +3,17 @@
 import os
 from base64 import b64encode
 from functools import cached_property
-from http.client import HTTPException
-from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
-from urllib.request import Request, urlopen
 
 from msgspec import Struct
 
 from gitloop.git.cli import Git
+from gitloop.publish.forges import tokens
 from gitloop.publish.forges.interface import ForgeError
-from gitloop.publish.forges.rest import Answer, RestForge
+from gitloop.publish.forges.rest import RestForge
+from gitloop.publish.forges.transport import Answer, Server
+
+_VARIABLES = ("GITEA_TOKEN", "FORGEJO_TOKEN")
 
 
 class _Project(Struct):
@@ -55,25 +56,12 @@ class Gitea(RestForge):
         return True
 
     def _request(self, method: str, path: str, body: bytes | None, authorization: str | None) -> Answer:
-        request = Request(f"{self._site}/api/v1/{path}", body, {"Content-Type": "application/json"}, method=method)
-        if authorization:
-            request.add_unredirected_header("Authorization", authorization)
-        try:
-            try:
-                response = urlopen(request, timeout=self.patience)
-            except HTTPError as refusal:
-                response = refusal
-            with response:
-                headers = {name.lower(): value for name, value in response.headers.items()}
-                return Answer(response.status, headers, response.read())
-        except (OSError, HTTPException) as error:
-            raise ForgeError(
-                "forge-failed", f"{self.host} can't be reached: {getattr(error, 'reason', error)}"
-            ) from None
+        return Server(self.host, self._site, self.patience).request(method, f"api/v1/{path}", body, authorization)
 
     @cached_property
     def _authorization(self) -> str | None:
-        token = (os.environ.get("GITEA_TOKEN") or os.environ.get("FORGEJO_TOKEN") or "").strip()
+        own = (os.environ.get(name, "").strip() for name in _VARIABLES if tokens.is_for(name, self._site, os.environ))
+        token = next(filter(None, own), None)
         if token:
             return f"token {token}" if token.isascii() and token.isprintable() else None
         login = unquote(self._url.netloc.rpartition("@")[0])
@@ -89,8 +77,8 @@ class Gitea(RestForge):
         return f"{told['username']}:{told['password']}" if "username" in told and "password" in told else ""
 
     def login_error(self, said: str) -> ForgeError:
-        message = (
-            f"{self.host} refused: {said}. Put a token in GITEA_TOKEN that may write to repositories and issues, "
-            f"and read its user. You can make one at {self._site}/user/settings/applications"
+        advice = tokens.advice(_VARIABLES, self._site, self._site, os.environ) or (
+            f" Set GITEA_INSTANCE_URL to {self._site}, and put a token in GITEA_TOKEN that may write to repositories "
+            f"and issues, and read its user. You can make one at {self._site}/user/settings/applications"
         )
-        return ForgeError("forge-login", message)
+        return ForgeError("forge-login", f"{self.host} refused: {said}.{advice}")

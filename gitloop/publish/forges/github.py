@@ -1,53 +1,74 @@
-"""GitHub, through `gh`. That has the user's login, so gitloop never sees a token."""
+"""GitHub, with the login that `gh` has. gh doesn't send the requests, since its token would follow redirects."""
 
 import os
-import re
 import subprocess
+from functools import cached_property
 
-from gitloop.checks.redact import Redactor
 from gitloop.errors import command
+from gitloop.git.cli import FORGE_TOKENS
+from gitloop.publish.forges import tokens
 from gitloop.publish.forges.interface import ForgeError
-from gitloop.publish.forges.rest import Answer, RestForge, reasons
-
-_NOT_LOGGED_IN = 4  # gh's exit status
+from gitloop.publish.forges.rest import RestForge, reasons
+from gitloop.publish.forges.transport import Answer, Server
 
 
 class GitHub(RestForge):
     page_size = {"per_page": 100}
 
     def send(self, method: str, path: str, body: bytes | None) -> Answer:
-        argv = ["gh", "api", "--include", "--hostname", self.host, "--method", method, path]
-        env = {name: value for name, value in os.environ.items() if name not in ("GH_FORCE_TTY", "CLICOLOR_FORCE")}
+        return self._server.request(method, path, body, f"token {self._token}")
+
+    @property
+    def _is_hosted_by_github(self) -> bool:
+        return self.host == "github.com" or self.host.endswith(".ghe.com")
+
+    @property
+    def _variables(self) -> tuple[str, ...]:
+        """Those that gh reads for this host."""
+        if self._is_hosted_by_github:
+            return "GH_TOKEN", "GITHUB_TOKEN"
+        return "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"
+
+    @cached_property
+    def _server(self) -> Server:
+        site = f"https://api.{self.host}" if self._is_hosted_by_github else f"https://{self.host}/api/v3"
+        return Server(self.host, site, self.patience, self._gh("config", "get", "http_unix_socket"))
+
+    @cached_property
+    def _token(self) -> str:
+        token = self._gh("auth", "token", "--hostname", self.host)
+        if not (token and token.isascii() and token.isprintable()):
+            raise self.login_error("gh is not logged in")
+        return token
+
+    def _gh(self, *args: str) -> str:
+        """Empty if it fails. gh would take a variable's token for any host, so it sees only those for this one."""
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in FORGE_TOKENS or tokens.is_for(name, self.host, os.environ)
+        }
+        env["GH_NO_UPDATE_NOTIFIER"] = "1"
         try:
-            done = subprocess.run(
-                [*argv, *(["--input", "-"] if body else [])],
-                input=body or b"",
-                capture_output=True,
-                timeout=self.patience,
-                env=env | {"GH_NO_UPDATE_NOTIFIER": "1"},
-            )
+            done = subprocess.run(["gh", *args], input=b"", capture_output=True, timeout=self.patience, env=env)
         except FileNotFoundError:
-            message = f"{self.host} is reached through GitHub's `gh`, which is not on PATH. Install it, and log in."
+            message = (
+                f"The login for {self.host} comes from GitHub's `gh`, which is not on PATH. Install it, and log in."
+            )
             raise ForgeError("forge-login", message, self._login) from None
         except subprocess.TimeoutExpired:
-            raise ForgeError("forge-failed", f"{self.host} did not answer in {self.patience:.0f} s.") from None
-        head, *rest = re.split(rb"\r?\n\r?\n", done.stdout, maxsplit=1)
-        first, *lines = head.decode(errors="replace").splitlines() or [""]
-        status = re.match(r"HTTP/\S+ (\d+)", first)
-        if status:
-            headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-            return Answer(int(status[1]), headers, b"".join(rest))
-        said = Redactor(os.environ).text(" ".join(done.stderr.decode(errors="replace").split()))[:500]
-        if done.returncode == _NOT_LOGGED_IN:
-            raise self.login_error("gh is not logged in")
-        raise ForgeError("forge-failed", f"{self.host} can't be reached: {said}")
+            raise ForgeError("forge-failed", f"gh did not answer in {self.patience:.0f} s.", self._login) from None
+        return "" if done.returncode else os.fsdecode(done.stdout).strip()
 
     @property
     def _login(self) -> str:
-        return command("gh", "auth", "status", "--hostname", self.host)
+        """`gh auth status` would send a variable's token to the host."""
+        return command("gh", "auth", "login", "--help")
 
     def login_error(self, said: str) -> ForgeError:
-        return ForgeError("forge-login", f"{self.host} refused: {said}. `gh auth login` logs you in.", self._login)
+        login = command("gh", "auth", "login", "--hostname", self.host)
+        advice = tokens.advice(self._variables, self.host, self.host, os.environ)
+        return ForgeError("forge-login", f"{self.host} refused: {said}. `{login}` logs you in.{advice}", self._login)
 
     def may_lag_behind_a_push(self, path: str, answer: Answer) -> bool:
         return answer.status == 422 and "head invalid" in reasons(answer)

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -13,18 +13,13 @@ import msgspec
 from gitloop import progress
 from gitloop.checks.redact import Redactor
 from gitloop.publish.forges.interface import Comment, ForgeError, NotFound, PullRequest
+from gitloop.publish.forges.transport import Answer
 from gitloop.records import encode
 
 T = TypeVar("T")
 _LONGEST_WAIT = 60  # seconds, for a rate limit
 _MOST_WAITS = 2
 _LONGEST_LAG = 10  # seconds, for a forge to take in a push
-
-
-class Answer(NamedTuple):
-    status: int
-    headers: dict[str, str]  # by names in lower case
-    body: bytes
 
 
 class User(msgspec.Struct):
@@ -158,7 +153,11 @@ class RestForge(ABC):
     def _read(self, answer: Answer, kind: type[T]) -> T:
         if answer.status in (401, 403):
             raise self.login_error(_said(answer))
-        if answer.status >= 300:
+        if 300 <= answer.status < 400:
+            place = Redactor(os.environ).text(answer.headers.get("location", "").partition("?")[0])[:200]
+            message = f"{self.host} redirects to {place or 'nowhere'}, where its login may not go."
+            raise ForgeError("forge-failed", f"{message} If the project has moved, change its URL.", "git remote -v")
+        if answer.status >= 400:
             hidden = " That may also mean that your login can't see it." if answer.status == 404 else ""
             message = f"{self.host} answered {answer.status} about {self.project}: {_said(answer)}.{hidden}"
             raise (NotFound if answer.status == 404 else ForgeError)("forge-failed", message)
