@@ -7,14 +7,14 @@ import msgspec
 
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.execution.job import ReadyIsolation
-from gitloop.git import trees
+from gitloop.git import private, trees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.notes import Notes
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
-from gitloop.records import Record, digest, encode
+from gitloop.records import Record, digest
 
 
 class Key(NamedTuple):
@@ -65,7 +65,7 @@ def key(
 def look_up(repo: Repo, key: Key) -> CheckRun | None:
     for line in reversed(Notes(repo, "checks").lines(key.subject)):
         try:
-            entry = msgspec.json.decode(line, type=Entry)
+            entry = msgspec.json.decode(private.whole(repo, line), type=Entry)
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue  # only costs a run
         if entry.v == 1 and entry.key == key.conditions:
@@ -91,4 +91,4 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
         )
     else:
         entry = Entry(kind="revoked", key=key.conditions)
-    Notes(repo, "checks").append(key.subject, encode(entry), history=False)
+    Notes(repo, "checks").append(key.subject, private.for_git(repo, entry), history=False)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class CheckResult(Struct, kw_only=True):
@@ -29,6 +30,10 @@ class CheckResult(Struct, kw_only=True):
     image: str | None = None
     image_digest: str | None = None
     node: str | None = None
+
+    def without_private(self) -> "CheckResult":
+        """Why a check could not start may quote its command, or another program's output."""
+        return replace(self, tail="", reason="" if self.status == "error" else self.reason)
 
 
 class CheckRun(Struct):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
+from gitloop.checks.redact import storable
 from gitloop.cli import completion
 from gitloop.cli.options import Cluster, Context, NoCache, Target, begin
 from gitloop.cli.results import report
@@ -44,6 +45,7 @@ def propose(
 def propose_run(repo: Repo, run: "RunState") -> Result:
     """The branch that its tasks have landed on. Safe to repeat."""
     change = pin(repo, f"refs/heads/{run.target}", Options(target=run.proposes_to, cluster=run.cluster))
-    prompts = [task.prompt.strip().partition("\n")[0] for task in run.plan.task]
-    intent = run.plan.goal or (prompts[0] if len(prompts) == 1 else "") or f"The {len(prompts)} tasks of run {run.id}"
+    tasks = run.plan.task
+    intent = run.plan.intent or (tasks[0].intent if len(tasks) == 1 else "")
+    intent = storable(intent) or f"The {len(tasks)} tasks of run {run.id}"
     return proposing.propose(repo, change, lambda receipt: pull_request.wording(repo, replace(receipt, intent=intent)))

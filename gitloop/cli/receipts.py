@@ -33,7 +33,7 @@ def log(
     pulled = [each for each in moves if isinstance(each, Merged)]
     reply.data = {
         "target": target,
-        "receipts": [(each.proposal if isinstance(each, Merged) else each).raw for each in moves],
+        "receipts": [(each.proposal if isinstance(each, Merged) else each).whole for each in moves],
         "merged": {each.proposal.receipt.id: _merge_facts(each) for each in pulled},
     }
     if not moves:
@@ -63,7 +63,7 @@ def show(
     stored = history.find(repo, target, rev)
     receipt = stored.receipt
     related = history.about(repo, receipt, target)
-    reply.data = {"receipt": stored.raw, "intact": stored.intact, "related": [each.raw for each in related]}
+    reply.data = {"receipt": stored.whole, "intact": stored.intact, "related": [each.whole for each in related]}
     details = landings.details(repo, target, receipt)
     reply.data |= {"authors": details.authors, "landed_by": details.landed_by, "commands": details.commands}
     reply.line(f"{receipt.kind} {receipt.id}: {receipt.name} on {receipt.target}, {utc(receipt.at)}")

@@ -47,6 +47,9 @@ def sync(
     except PushFailed as failure:  # as with read-only access
         unsent = counted(sum(each.unsent for each in traffic.values()), "record")
         reply.warn(f"{unsent} of yours could not be sent. {failure.message}")
+    else:
+        if staying := sum(each.unsent for each in traffic.values()):
+            reply.warn(f"{counted(staying, 'record')} of yours stayed here, being damaged or in need of your key.")
     for kind, each in traffic.items():
         reply.line(f"✓ {kind}: {each.received:,} received from {name}, {each.sent:,} sent")
 

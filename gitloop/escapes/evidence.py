@@ -9,7 +9,7 @@ from gitloop.checks.redact import storable
 from gitloop.escapes import sources
 from gitloop.escapes.link import Linked
 from gitloop.escapes.record import LONGEST_TEXT, MOST_PATHS, Declared, Escape, Label, Sighting
-from gitloop.git import lines, trees
+from gitloop.git import lines, private, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Receipt, Spot
 from gitloop.receipts.store import Receipts
@@ -109,7 +109,7 @@ def linked_receipt(repo: Repo, record: Escape) -> Receipt | None:
 def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:
     assert record.of
     receipt = linked.receipt
-    risks = receipt.risks if receipt else []
+    risks = private.public(receipt).risks if receipt else []
     return replace(
         record,
         link=linked.link,

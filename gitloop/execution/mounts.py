@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command
-from gitloop.git import keeping, worktrees
+from gitloop.git import keeping, private, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.isolation import Isolation
@@ -27,10 +27,11 @@ class Mount(NamedTuple):
 def plan(repo: Repo, spec: Isolation, root: Path, scratch: Path, empty: Path) -> list[Mount]:
     """Parents first. Each keeps its path, because git's files name one another by it."""
     repo.live.mkdir(exist_ok=True)
+    private.folder(repo).mkdir(mode=0o700, exist_ok=True)
     guarded = _guarded(repo)
     mounts = [Mount(path, path) for path in guarded if path.is_dir()]
     mounts += [Mount(path, path, writable=True) for path in (*_listed(spec, guarded), root, scratch)]
-    mounts.append(Mount(repo.live, empty))
+    mounts += [Mount(repo.live, empty), Mount(private.folder(repo), empty)]
     if (root / ".git").is_file():
         mounts.append(Mount(root / ".git", root / ".git"))
     return sorted({each.path: each for each in mounts}.values(), key=lambda each: len(each.path.parts))

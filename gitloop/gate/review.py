@@ -18,6 +18,7 @@ from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.receipts import kinds
+from gitloop.receipts.quoting import quotes
 from gitloop.receipts.record import Audit, Citation, Receipt, Review
 from gitloop.receipts.store import Receipts
 from gitloop.records import now
@@ -87,6 +88,8 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     review = Review(
         name, verdict or "unreadable", change.head, list(dict.fromkeys(findings)), list(dict.fromkeys(risks)), cited
     )
+    prompt = change.assignment.purpose if change.assignment else ""
+    review.quotes = quotes([findings, risks], [prompt, *(check.tail for check in checked.checks)])
     Receipts(repo).write(
         kinds.Review(
             at=now(each.at for each in [Receipts(repo).newest_review(change.head)] if each),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from copy import copy
 from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -29,9 +30,12 @@ class Notes:
         self._load()
 
     def _load(self) -> None:
+        self._open(self.repo.ref(self.ref))
+
+    def _open(self, tip: str | None) -> None:
         from pygit2 import Tree
 
-        self.tip = self.repo.ref(self.ref)
+        self.tip = tip
         self.root = self.repo.objects[self.tip].peel(Tree) if self.tip else None
 
     def lines(self, oid: str) -> list[bytes]:
@@ -61,9 +65,19 @@ class Notes:
         """Add lines to objects' notes."""
         self._advance(lambda: self._with(additions, [self.tip] if self.tip and history else []) or self.tip)
 
-    def draft(self, additions: Additions) -> str | None:
-        """The commit that `extend` would move the ref to."""
+    def lacking_in(self, theirs: str | None) -> Additions:
+        """The lines that are here, and not in that notes commit."""
         self._load()
+        return _differences(self.repo, self.tip or EMPTY, theirs or EMPTY)[1]
+
+    def at(self, tip: str | None) -> "Notes":
+        """The notes of another commit, such as a remote's. Only for reading and drafting."""
+        other = copy(self)
+        other._open(tip)
+        return other
+
+    def draft(self, additions: Additions) -> str | None:
+        """A commit with these lines added, which no ref has yet."""
         return self._with(additions, [self.tip] if self.tip else []) or self.tip
 
     def unchanged(self, message: str) -> str:

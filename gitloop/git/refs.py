@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -11,11 +11,11 @@ import msgspec
 
 from gitloop import files, progress
 from gitloop.errors import Blocked
-from gitloop.git import packs
+from gitloop.git import packs, private
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
 from gitloop.process import locks
-from gitloop.records import Record, encode
+from gitloop.records import Record
 
 R = TypeVar("R", bound=Record)
 # git holds a ref's lock file for milliseconds.
@@ -97,7 +97,7 @@ def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:
 
 def _tag(repo: Repo, record: Record, keeps: str) -> str:
     header = f"object {keeps}\ntype commit\ntag gitloop\ntagger gitloop <gitloop@localhost> {time.time():.0f} +0000"
-    return repo.write_object("tag", header.encode() + b"\n\n" + encode(record) + b"\n")
+    return repo.write_object("tag", header.encode() + b"\n\n" + private.for_git(repo, record) + b"\n")
 
 
 class Store(Generic[R]):
@@ -141,15 +141,36 @@ class Store(Generic[R]):
         def write_tags() -> None:
             write_all(repo, {self.prefix + key: _tag(repo, *pair) for key, pair in records.items()})
 
-        despite_gc(repo, write_tags)
+        with self._forgetting_replaced(repo, records):
+            despite_gc(repo, write_tags)
 
     def delete(self, repo: Repo, *keys: str) -> None:
-        write_all(repo, dict.fromkeys(self.prefix + key for key in keys if repo.ref(self.prefix + key)))
+        with self._forgetting_replaced(repo, keys):
+            write_all(repo, dict.fromkeys(self.prefix + key for key in keys if repo.ref(self.prefix + key)))
+
+    @contextmanager
+    def _forgetting_replaced(self, repo: Repo, keys: Collection[str]) -> Iterator[None]:
+        def stored() -> set[bytes]:
+            tags = filter(None, (repo.ref(self.prefix + key) for key in keys))
+            return {_message(repo, tag) for tag in tags if repo.has(tag)}
+
+        before = stored()
+        yield
+        for each in before - stored() if before else ():
+            private.forget(repo, each)
 
     def _read(self, repo: Repo, key: str, oid: str) -> R:
         if not repo.has(oid):
             raise Blocked("damaged-record", f"{self.prefix + key} points to an object that is missing.", REPAIR)
-        return decode(repo.objects[oid].read_raw().partition(b"\n\n")[2], self._decoder, self.prefix + key)
+        stored = _message(repo, oid)
+        whole = private.whole(repo, stored)
+        if whole is stored and (newer := repo.ref(self.prefix + key)) and newer != oid:
+            return self._read(repo, key, newer)  # it was replaced just now, and its private text is forgotten
+        return decode(whole, self._decoder, self.prefix + key)
+
+
+def _message(repo: Repo, tag: str) -> bytes:
+    return repo.objects[tag].read_raw().partition(b"\n\n")[2]
 
 
 def decode(data: bytes, decoder: msgspec.json.Decoder[R], ref: str) -> R:

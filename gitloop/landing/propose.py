@@ -157,7 +157,7 @@ class _Proposing:
         proposals.save(repo, proposal)
         sign(repo, receipt)
         try:
-            if not exchange.push(receipt.head, {"receipts": lines_of([receipt])}, own):
+            if not exchange.push(receipt.head, {"receipts": lines_of(repo, [receipt])}, own):
                 self._refuse_if_others_pushed(exchange, receipt.head)
         except (Refused, LoopError) as error:
             if getattr(error, "code", "") != "remote-failed":  # otherwise it may yet arrive

@@ -155,7 +155,7 @@ def _notes(repo: Repo, step: Move) -> dict[str, Additions]:
             escapes += notes.lines_for(repo, receipt)
     # By id, since the line may have been written by an older gitloop.
     known = {each.receipt.id for receipt in receipts for each in Receipts(repo).examine(receipt.commit)[0]}
-    return {"receipts": lines_of([each for each in receipts if each.id not in known]), "escapes": escapes}
+    return {"receipts": lines_of(repo, [each for each in receipts if each.id not in known]), "escapes": escapes}
 
 
 def _close(repo: Repo, step: Move, moved: bool) -> None:

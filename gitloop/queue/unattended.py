@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from gitloop.checks.redact import without_paths
 from gitloop.errors import command
 from gitloop.gate.change import Change
@@ -31,6 +33,9 @@ class Unattended(Record, kw_only=True):
     output: str  # the end of what a failing check printed
     warnings: list[str]
     next: list[str]
+
+    def without_private(self) -> "Unattended":
+        return replace(self, message="", output="", warnings=[])
 
 
 UNATTENDED = Store("unattended", Unattended)

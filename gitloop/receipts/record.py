@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gitloop.checks.result import CheckResult
+from gitloop.git import private
 from gitloop.records import Record, digest, encode
 
 BY_FORGE = "forge"  # the strategy of a landing that a forge made of a pull request
@@ -111,6 +113,10 @@ class Claimed(Struct, omit_defaults=True):
     risks: list[Any] = []
     message: str | None = None  # an agent's last
     answer: dict[str, Any] = {}  # to a question
+    quotes: bool = False  # it repeats some of a prompt or an output, so all of it stays in its clone
+
+    def without_private(self) -> "Claimed":
+        return Claimed(quotes=True) if self.quotes else replace(self, message=None, answer={})
 
 
 class Citation(Struct):
@@ -120,13 +126,17 @@ class Citation(Struct):
     round: int
 
 
-class Review(Struct):
+class Review(Struct, omit_defaults=True):
     reviewer: str
     verdict: str  # "pass", "fail" or "unreadable"
     commit: str
     findings: list[str]
     risks: list[str]
     cites: Citation
+    quotes: bool = False  # as in `Claimed`
+
+    def without_private(self) -> "Review":
+        return replace(self, findings=[], risks=[]) if self.quotes else self
 
 
 class Contender(Struct):
@@ -145,6 +155,10 @@ class Contest(Struct):
     why: str
     contenders: list[Contender]
     cites: Citation | None = None
+
+    def without_private(self) -> "Contest":
+        """A judge's own words follow the colon."""
+        return replace(self, why=self.why.partition(": ")[0])
 
 
 class RunPlace(Struct, frozen=True):
@@ -287,6 +301,19 @@ class Receipt(Record, kw_only=True):
     digest: str = ""
     signature: str | None = None
 
+    def without_private(self) -> "Receipt":
+        match self.kind:
+            case "judgement":  # its reason may quote a command or a worker
+                return replace(self, reason=None)
+            case "review":  # its intent is the task's whole prompt
+                return replace(self, intent=None)
+            case "answer":
+                outcome = "failed" if self.code else "answered"  # and not the vote, which is any text
+                return replace(self, intent=None, claimed=None, reason=None, outcome=outcome)
+            case "council":
+                return replace(self, intent=None, claimed=None)
+        return self
+
     @property
     def covers(self) -> tuple[str, ...]:
         return self.commit, *self.commits, *self.rebased
@@ -308,7 +335,11 @@ def signed_text(digest: str) -> str:
     return f"gitloop receipt {digest}"
 
 
+def public_digest(receipt: Receipt) -> str:
+    """It covers what every clone gets."""
+    return digest_of(msgspec.to_builtins(private.public(receipt)))
+
+
 def sealed(receipt: Receipt) -> bytes:
     """The receipt's line in a note."""
-    record = msgspec.to_builtins(receipt)
-    return encode(record | {"digest": digest_of(record)})
+    return encode(replace(private.public(receipt), digest=public_digest(receipt)))

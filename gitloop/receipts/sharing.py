@@ -1,4 +1,7 @@
-"""Exchange the receipt and escape notes with a remote, by union."""
+"""Exchange the receipt and escape notes with a remote, by union.
+
+What is pushed is one commit on top of the remote's notes. So the history of this clone's notes never leaves it.
+"""
 
 import random
 import time
@@ -10,6 +13,7 @@ from gitloop.errors import Blocked
 from gitloop.git.notes import Additions, Notes
 from gitloop.git.remote import PushFailed, Remote
 from gitloop.git.repo import Repo
+from gitloop.receipts import abridged
 
 SHARED = ("receipts", "escapes")  # the cache of checks speaks only for this machine
 _MOST_RACES = 30
@@ -55,14 +59,27 @@ class Exchange:
         if not all(map(repo.is_commit, self.theirs.values())):
             raise Blocked("remote-failed", f"{self.remote.shown} was rewritten while it was read.", "git loop sync")
         for name, notes in self.notes.items():
-            received, self.traffic[name].unsent = notes.absorb(self.theirs.get(notes.ref))
-            self.traffic[name].received += received
+            self.traffic[name].received += notes.absorb(self.theirs.get(notes.ref))[0]
+
+    def _remote_notes(self, name: str) -> Notes:
+        notes = self.notes[name]
+        return notes.at(self.theirs.get(notes.ref))
+
+    def _outgoing(self, name: str) -> list[tuple[str, bytes]]:
+        """The lines that the remote lacks, as it may have them. Also counts them, with those that must stay."""
+        remote = self._remote_notes(name)
+        lines = list(self.notes[name].lacking_in(remote.tip))
+        staying = 0
+        if name == "receipts":
+            lines, staying = abridged.for_remote(self.repo, lines, remote)
+        self.traffic[name].unsent = len(lines) + staying
+        return lines
 
     def has_arrived(self, commit: str) -> bool:
         """For a push that got no answer. It may still be on its way, but being atomic it fails once the notes move."""
         self.fetch()
         if not self._holds(self.tip, commit):
-            notes = self.notes["receipts"]
+            notes = self._remote_notes("receipts")
             try:
                 self.remote.push({notes.ref: notes.unchanged(f"Give up on {commit}")}, hooks=False)
             except PushFailed as failure:
@@ -89,7 +106,11 @@ class Exchange:
             replacing = {f"refs/heads/{self.branch}": self.tip} if self.tip and self.tip in own else {}
             if commit and self.tip and not replacing and not self.repo.contains(commit, self.tip):
                 return False
-            drafts = {notes.ref: notes.draft((additions or {}).get(name, ())) for name, notes in self.notes.items()}
+            outgoing = {name: self._outgoing(name) for name in SHARED}
+            drafts = {
+                notes.ref: self._remote_notes(name).draft([*outgoing[name], *(additions or {}).get(name, ())])
+                for name, notes in self.notes.items()
+            }
             refs = {ref: tip for ref, tip in drafts.items() if tip and tip != self.theirs.get(ref)}
             if commit:
                 refs[f"refs/heads/{self.branch}"] = commit
@@ -109,7 +130,7 @@ class Exchange:
                 continue
             for name, notes in self.notes.items():
                 notes.absorb(drafts[notes.ref])
-                self.traffic[name].sent = self.traffic[name].unsent
-                self.traffic[name].unsent = 0
+                self.traffic[name].sent = len(outgoing[name])
+                self.traffic[name].unsent -= len(outgoing[name])
             return True
         raise PushFailed(self.remote.shown, f"others pushed first, {_MOST_RACES} times in a row")

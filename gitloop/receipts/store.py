@@ -5,22 +5,28 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import Blocked
-from gitloop.git import signatures
+from gitloop.git import private, signatures
 from gitloop.git.cli import GitError
 from gitloop.git.notes import Additions, Notes
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Receipt, digest_of, sealed, signed_text
-from gitloop.records import Record
+from gitloop.receipts.record import Receipt, digest_of, public_digest, sealed, signed_text
+from gitloop.records import Record, encode
 
 _DECODER = msgspec.json.Decoder(Receipt)
 
 
 class Stored(NamedTuple):
-    receipt: Receipt
+    receipt: Receipt  # with what this clone has kept out of git
     raw: dict[str, Any]  # as written, with any fields that this version doesn't know
+    kept: dict[str, Any] | None = None  # `raw` with what this clone has kept out of git, if there is any
+
+    @property
+    def whole(self) -> dict[str, Any]:
+        return self.kept or self.raw
 
     @property
     def intact(self) -> bool:
@@ -39,7 +45,7 @@ def sign(repo: Repo, receipt: Receipt) -> None:
     wanted = repo.setting("loop.sign", "--type=bool")
     if wanted == "true" or (not wanted and signatures.has_key(repo)):
         try:
-            receipt.signature = signatures.sign(repo, signed_text(digest_of(msgspec.to_builtins(receipt))))
+            receipt.signature = signatures.sign(repo, signed_text(public_digest(receipt)))
         except GitError as error:
             cause = f"git can't sign ({' '.join(error.reason.split())})"
             if wanted and receipt.moves_target:
@@ -47,8 +53,28 @@ def sign(repo: Repo, receipt: Receipt) -> None:
             progress.warn(f"Receipts are not signed, because {cause}.")
 
 
-def lines_of(receipts: list[Receipt]) -> Additions:
-    return [(receipt.commit, sealed(receipt)) for receipt in receipts]
+def lines_of(repo: Repo, receipts: list[Receipt]) -> Additions:
+    """For the notes. What they leave out is kept in this clone from here on."""
+    return [(receipt.commit, _line_of(repo, receipt)) for receipt in receipts]
+
+
+def _line_of(repo: Repo, receipt: Receipt) -> bytes:
+    digest = public_digest(receipt)
+    if receipt.signature and signatures.text_of(receipt.signature) != signed_text(digest):
+        # An older gitloop has signed all of it, and was killed before it wrote the note.
+        return encode(replace(receipt, digest=digest_of(msgspec.to_builtins(receipt))))
+    line = sealed(receipt)
+    private.keep(repo, line, encode(replace(receipt, digest=digest)))
+    return line
+
+
+def _without_copies(found: list[Stored]) -> list[Stored]:
+    """An older receipt may be here both whole and as it was sent: see abridged.py."""
+    if len({each.receipt.id for each in found}) == len(found):
+        return found
+    wholes = (each for each in found if each.intact and not each.kept and private.public(each.receipt) != each.receipt)
+    copies = [replace(private.public(each.receipt), digest="", signature=None) for each in wholes]
+    return [each for each in found if replace(each.receipt, digest="", signature=None) not in copies]
 
 
 class Receipts:
@@ -59,12 +85,12 @@ class Receipts:
     def write(self, receipt: Receipt) -> str:
         """Returns its digest."""
         self.write_all([receipt])
-        return _DECODER.decode(sealed(receipt)).digest
+        return public_digest(receipt)
 
     def write_all(self, receipts: list[Receipt]) -> None:
         for receipt in receipts:
             sign(self.repo, receipt)
-        self.notes.extend(lines_of(receipts))
+        self.notes.extend(lines_of(self.repo, receipts))
 
     def on(self, commit: str) -> list[Stored]:
         found, flaws = self.examine(commit)
@@ -82,8 +108,10 @@ class Receipts:
                 if msgspec.convert(raw, Record).v > 1:
                     flaws.append(Flaw("newer", "a receipt is in a newer format. Upgrade gitloop to read it"))
                     continue
-                receipt = msgspec.convert(raw, Receipt)
-                stored = Stored(receipt, raw)
+                whole = private.whole(self.repo, line)
+                kept = None if whole is line else json.loads(whole)
+                receipt = msgspec.convert(kept or raw, Receipt)
+                stored = Stored(receipt, raw, kept)
                 is_intact = stored.intact
             except (ValueError, RecursionError, msgspec.ValidationError) as error:
                 flaws.append(Flaw("damaged", f"a receipt is damaged: {error}"))
@@ -95,7 +123,7 @@ class Receipts:
             if not is_intact:
                 flaws.append(Flaw("altered", f"receipt {receipt.id} was altered: its digest doesn't match", receipt.id))
             found.append(stored)
-        return found, flaws
+        return _without_copies(found), flaws
 
     def move_at(self, commit: str, target: str | None = None) -> Stored | None:
         """The landing or rollback that ended at `commit`; of several, the one on `target`."""
@@ -140,13 +168,14 @@ class Receipts:
             yield from self.on(commit)
 
     def skim(self) -> Iterator[Receipt]:
-        """Every receipt, several times faster, because digests are not verified."""
+        """Every receipt, several times faster, because digests are not verified and private text is not looked up."""
         for commit, lines in self.notes.all():
             try:
                 found = [_DECODER.decode(line) for line in lines]
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 found = []
-            if found and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
+            are_distinct = len({receipt.id for receipt in found}) == len(found)
+            if found and are_distinct and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
                 yield from found
             else:  # the slow way warns of what is wrong
                 yield from (stored.receipt for stored in self.on(commit))

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
-from gitloop.git import chain, refs
+from gitloop.git import chain, private, refs
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
-from gitloop.records import encode
-from gitloop.runs import fold, secrets
-from gitloop.runs.events import AnyEvent, Event, Released, Started
+from gitloop.runs import fold
+from gitloop.runs.events import AnyEvent, Event, Released, Replanned, Started
+from gitloop.runs.plan import Plan
 from gitloop.runs.state import RunState
 
 PREFIX = "refs/gitloop/runs/"
@@ -37,12 +38,19 @@ class EventLog:
 
     @classmethod
     def create(cls, repo: Repo, started: Started) -> "EventLog":
-        chain.append(repo, PREFIX + started.run, None, encode(secrets.for_storing(repo, started.run, started)))
+        chain.append(repo, PREFIX + started.run, None, private.for_git(repo, started))
         return cls(repo, started.run)
 
     def _read(self, tip: str, since: str | None) -> list[Event]:
-        events = (_decode(message, self.ref) for message in chain.read(self.repo, tip, since))
-        return [secrets.as_given(self.repo, self.id, event) for event in events]
+        messages = (private.whole(self.repo, each) for each in chain.read(self.repo, tip, since))
+        return [self._with_older_plan(_decode(message, self.ref)) for message in messages]
+
+    def _with_older_plan(self, event: Event) -> Event:
+        """gitloop 0.2.0 stored a plan redacted, and kept it whole beside the run's briefs."""
+        if not isinstance(event, Started | Replanned):
+            return event
+        path = self.repo.live / "runs" / self.id / f"plan-{event.id}.json"
+        return replace(event, plan=msgspec.json.decode(path.read_bytes(), type=Plan)) if path.exists() else event
 
     def refresh(self) -> RunState:
         tip = self.repo.ref(self.ref)
@@ -65,7 +73,7 @@ class EventLog:
             reason = fold.objection(self.state, event)
             if reason:
                 raise Objection("not-applicable", f"Run {self.id}: {reason}.", "git loop status")
-            chain.append(self.repo, self.ref, self.tip, encode(secrets.for_storing(self.repo, self.id, event)))
+            chain.append(self.repo, self.ref, self.tip, private.for_git(self.repo, event))
         self.refresh()
 
     def offer(self, event: Event) -> bool:

@@ -1,9 +1,10 @@
 """All that can happen to a run. These are stored, so a field may be added but never changed."""
 
 import re
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gitloop.policy.isolation import Mode
 from gitloop.process.identity import Identity
@@ -133,6 +134,9 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     work_stands: bool = False  # it is the reviewer that failed, so the next go needs no worker
     retry_at: int | None = None  # when its worker's rate limit ends, in seconds since 1970
 
+    def without_private(self) -> Self:
+        return replace(self, reason="", output="")
+
     @property
     def was_rolled_back(self) -> bool:
         """Then `commit` is the landing that was."""
@@ -143,6 +147,9 @@ class Finished(TurnEvent, kw_only=True):
     outcome: Outcome
     duration_ms: int = 0
     warnings: list[str] = []
+
+    def without_private(self) -> Self:
+        return replace(self, warnings=[])
 
 
 class Spent(TaskEvent, kw_only=True):
@@ -187,17 +194,23 @@ class Approved(TaskEvent, kw_only=True):
     via: Via | None = None
 
 
-class Rejected(TaskEvent, kw_only=True):
-    note: str
+class Noted(TaskEvent, kw_only=True):
+    note: str  # a person's, and so part of a prompt
+
+    def without_private(self) -> Self:
+        return replace(self, note="")
 
 
-class SetAside(TaskEvent, kw_only=True):
+class Rejected(Noted, kw_only=True):
+    pass
+
+
+class SetAside(Noted, kw_only=True):
     state: Literal["blocked", "skipped"]
-    note: str
 
 
-class Reworked(TaskEvent, kw_only=True):
-    note: str
+class Reworked(Noted, kw_only=True):
+    pass
 
 
 AnyEvent = (

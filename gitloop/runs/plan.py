@@ -3,8 +3,10 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from gitloop.execution.site import Site
+from gitloop.git.private import MISSING
 from gitloop.policy.config import Budget, Limited
 from gitloop.policy.isolation import Mode, as_table, strongest
 from gitloop.policy.values import Command, validate_command, validate_patterns
@@ -14,6 +16,11 @@ MANUAL = "manual"
 MOST_CONTENDERS = 4
 ApprovalMode = Literal["always", "held", "never"]
 _WEIGHTS = {"trivial": 1, "simple": 3, "complex": 9}
+
+
+def _intent_of(prompt: str) -> str:
+    """The one part of a prompt or a goal that may leave the clone."""
+    return next(iter(prompt.strip().splitlines()), "")[:200]
 
 
 class PlanTask(Limited, frozen=True, omit_defaults=True):
@@ -68,9 +75,17 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
         if self.red_first and not self.checks:
             raise ValueError("red_first needs checks that fail before the work")
 
+    def without_private(self) -> "PlanTask":
+        checks: list[Command] = [MISSING for _ in self.checks]
+        return replace(self, run=self.run and MISSING, prompt=self.prompt and MISSING, checks=checks)
+
     def site(self, of_run: Site) -> Site:
         """Its worker's."""
         return Site(strongest(self.isolation, of_run.isolation), of_run.cluster)
+
+    @property
+    def intent(self) -> str:
+        return _intent_of(self.prompt)
 
     @property
     def weight(self) -> int:
@@ -91,6 +106,16 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.budget.memory:
             raise ValueError("a run's budget can't hold memory, which belongs to a task or a worker")
+
+    def without_private(self) -> "Plan":
+        return replace(self, goal=self.goal and MISSING)
+
+    @property
+    def intent(self) -> str:
+        return _intent_of(self.goal)
+
+    def is_whole_for(self, task: PlanTask) -> bool:
+        return MISSING not in (self.goal, task.run, task.prompt, *task.checks)
 
     def worker_of(self, task: PlanTask) -> str | None:
         """None for a task with its own command, or with contenders."""

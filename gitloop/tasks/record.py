@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from gitloop.errors import Blocked
 from gitloop.execution.site import HERE, Site
 from gitloop.git import reflogs
+from gitloop.git.private import MISSING
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.policy.config import Check, Config
@@ -37,6 +39,9 @@ class Assignment(Struct, kw_only=True):
     site: Site = HERE  # the run's
     worker_isolation: Isolation | None = None  # for its setup. None for a person's task
 
+    def without_private(self) -> "Assignment":
+        return replace(self, checks=[MISSING for _ in self.checks], purpose=self.purpose and MISSING)
+
     @property
     def is_isolated(self) -> bool:
         return as_table(self.worker_isolation).mode != "worktree"
@@ -48,6 +53,9 @@ class Assignment(Struct, kw_only=True):
 
     def acceptance(self, config: Config) -> dict[str, Check]:
         """They run the work's code as the policy's checks do, so they are isolated like the strictest of those."""
+        if MISSING in self.checks:
+            message = "The task's checks were in .git/gitloop-private, and are gone. `git loop replan` gives them back."
+            raise Blocked("plan-missing", message, "git loop replan -h")
         asked = (check.isolation for check in config.checks.values())
         strictest = max(asked, key=lambda each: MODES.index(as_table(each).mode), default=None)
         if any(config.isolation(check.isolation, None).network is False for check in config.checks.values()):

@@ -1,5 +1,7 @@
 """The last verdict on each branch, as `status` and `approve` read it."""
 
+from msgspec.structs import replace
+
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Approval
@@ -23,6 +25,10 @@ class Verdict(Record, kw_only=True):
     options: list[str] = []  # of that `land`
     hold: Approval | None = None  # set if a landing waits for an approval
     holds: list[Approval] = []  # all that `land` or `check` has shown
+
+    def without_private(self) -> "Verdict":
+        """The reason may quote a plan's command, or a program's output."""
+        return replace(self, reason="")
 
 
 VERDICTS = Store("verdicts", Verdict)

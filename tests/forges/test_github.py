@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import plans
 import pytest
 import yaml
 from github import TOKEN, GitHub
@@ -143,3 +144,10 @@ def test_a_renamed_branch_has_its_newest_pull_request(repo, github):
     task.git("branch", "-m", "zebra")
     assert task.loop("propose").result["url"].endswith("/pull/2")
     assert [each["pull_request"]["state"] for each in repo.tasks().values()] == ["open"]
+
+
+def test_a_runs_pull_request_has_only_the_first_line_of_its_goal(repo, github):
+    goal = "Add a cart\nThe password is swordfish"
+    assert repo.loop("run", plans.plan(repo, plans.task("a"), goal=goal), "--propose").status == 0
+    (pull,) = github.pulls
+    assert (pull["title"], "swordfish" in pull["body"]) == ("Add a cart", False)

@@ -1,0 +1,73 @@
+"""Keep output, prompts and a plan's commands out of git, where any ref may be pushed.
+
+A struct that holds such text has a method `without_private`. git gets a record without it. The whole record goes to
+a file, which is named by a hash of what git got.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gitloop import files
+from gitloop.git.repo import Repo
+from gitloop.records import encode
+
+T = TypeVar("T")
+MISSING = "[not in git]"  # for text that is still needed, so that its loss can't pass for its absence
+
+
+def folder(repo: Repo) -> Path:
+    """Not in `repo.live`, which may be deleted while a run is unfinished."""
+    return repo.common / "gitloop-private"
+
+
+def public(value: T) -> T:
+    """The same object, if nothing in it is private."""
+    found: Any = value
+    if isinstance(value, list):
+        items = list(map(public, value))
+        found = value if items == value else items
+    elif isinstance(value, dict):
+        entries = {key: public(each) for key, each in value.items()}
+        found = value if entries == value else entries
+    elif isinstance(value, Struct):
+        own = value.without_private() if hasattr(value, "without_private") else value
+        parts = ((name, getattr(own, name)) for name in own.__struct_fields__)
+        changed = {name: new for name, old in parts if (new := public(old)) is not old}
+        found = replace(own, **changed) if changed else own
+        found = value if found == value else found
+    result: T = found
+    return result
+
+
+def for_git(repo: Repo, record: Struct) -> bytes:
+    """What git may store of it. `whole` gives the rest back."""
+    stored = encode(public(record))
+    keep(repo, stored, encode(record))
+    return stored
+
+
+def keep(repo: Repo, stored: bytes, everything: bytes) -> None:
+    if everything != stored:
+        folder(repo).mkdir(mode=0o700, exist_ok=True)
+        files.write_atomically(_path(repo, stored), everything + b"\n", 0o600)
+
+
+def whole(repo: Repo, stored: bytes) -> bytes:
+    """`stored` itself in another clone, or if it had nothing private."""
+    try:
+        found = _path(repo, stored).read_bytes()
+    except (FileNotFoundError, PermissionError):
+        return stored
+    return found if found.endswith(b"}\n") else stored  # a power cut may have truncated it
+
+
+def forget(repo: Repo, stored: bytes) -> None:
+    files.remove(_path(repo, stored), within=folder(repo))
+
+
+def _path(repo: Repo, stored: bytes) -> Path:
+    return folder(repo) / f"{hashlib.sha256(stored.strip()).hexdigest()}.json"
