@@ -49,6 +49,11 @@ def is_installed(repo: Repo, hook: Path) -> bool:
     return runnable and bool(_OUR_LINE.search(hook.read_bytes()))
 
 
+def is_only_ours(hook: Path) -> bool:
+    has_previous = os.path.lexists(hook.parent / _PREVIOUS / hook.name)
+    return hook.name in HOOKS and not has_previous and hook.read_bytes() == _shipped(hook.name)
+
+
 def is_run_by_framework(repo: Repo, hook: Path) -> bool:
     config = (repo.top or repo.common) / ".pre-commit-config.yaml"
     is_listed = config.is_file() and f"gitloop-{hook.name}".encode() in config.read_bytes()

@@ -7,6 +7,7 @@ from gitloop.errors import LoopError
 from gitloop.policy.config import Config, WorkerConfig
 from gitloop.runs import live, workspace
 from gitloop.runs.eventlog import EventLog
+from gitloop.runs.events import Outcome
 from gitloop.runs.meter import RunMeter
 from gitloop.runs.state import WorkerState
 from gitloop.workers import budget, roster
@@ -55,6 +56,10 @@ class Attempt:
         if key:
             raise LoopError("over-budget", f"the run's budget.{key} is used up; replan to give it more")
         return shared
+
+    @property
+    def last_failure(self) -> Outcome | None:
+        return self.earlier.failure if self.contender else self.state.failure
 
     @property
     def conversation(self) -> Conversation | None:

@@ -15,6 +15,7 @@ from gitloop.receipts import contract
 from gitloop.receipts.record import Claimed, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.runs import workspace
+from gitloop.runs.commit_hooks import REFUSED
 from gitloop.runs.events import Outcome
 from gitloop.runs.state import RunState
 from gitloop.workers.briefing import fenced, how_to_answer, sections
@@ -80,6 +81,8 @@ _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug
 - Labels: {LABEL_HELP}.
 - For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
   declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
+_MEND_THE_COMMIT = """Nothing was committed. Mend what the hook objects to, and don't bypass it. If that is the commit's
+message, add "commit_message": "TEXT" to your result."""
 _STASH = "Don't use `git stash`: all worktrees share one stash, so you may pop another worker's changes."
 _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
 `git loop surface exclude PATH --reason TEXT`."""
@@ -138,6 +141,8 @@ def _failure(failure: Outcome) -> str:
         parts.append(_items(failure.files[:_MOST_FILES]))
     if failure.code == "surface-unclassified":
         parts.append(_CLASSIFY)
+    if failure.code == REFUSED:
+        parts.append(_MEND_THE_COMMIT)
     if failure.others:
         parts.append(f"Landed since this task began, likeliest cause first:\n{_items(failure.others)}")
     return "\n\n".join(filter(None, [*parts, "Your earlier work is still in this worktree."]))

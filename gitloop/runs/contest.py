@@ -25,6 +25,7 @@ from gitloop.runs.attempt import Attempt
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Contested, Outcome
 from gitloop.runs.meter import RunMeter
+from gitloop.runs.straying import STRAYED
 from gitloop.runs.verdicts import failure_of, with_receipt
 from gitloop.tasks import lookup, record, remove, task_locks
 from gitloop.tasks.record import Task
@@ -103,11 +104,11 @@ class Contestants:
                 changed = done.changed
                 may_retry = done.report.may_retry
                 may_repair = attempt.repair_has_more_budget(done.report)
-                result = done.failure or check(repo, pin(repo, name, Options(cluster=self.run.cluster)))
+                result = done.failure or done.refusal or check(repo, pin(repo, name, Options(cluster=self.run.cluster)))
                 result = with_receipt(repo, name, result)
             except (LoopError, OSError) as error:
                 result = Result(outcome="failed", code=getattr(error, "code", "os-error"), message=str(error))
-        if result.code == "auth-failed":
+        if result.code in ("auth-failed", STRAYED):
             raise LoopError(result.code, result.message)
         eligible = result.outcome == "passed" or (result.outcome == "unchanged" and bool(result.commit))
         contender = Contender(worker, name, eligible, result.head, result.code, None, result.receipt)
@@ -169,7 +170,7 @@ class Contestants:
         repo = self.repo
         winner = lookup.require(repo, contest.winner)
         head = repo.branch(winner.branch) or winner.start
-        workspace.take_over(task, worktree, head)
+        workspace.take_over(repo, task, worktree, head)
         answers = surface.answers_of(repo, winner.branch, winner)
         if answers:
             surface.keep(repo, task.branch, replace(answers, task=task.id), head)

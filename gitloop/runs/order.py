@@ -19,7 +19,7 @@ _ALWAYS = ("git status", "git diff", "git log", "git show", "git loop check", "g
 def order_for(attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manifest) -> Order:
     """Also writes the brief's file."""
     repo, run, config = attempt.repo, attempt.run, attempt.config
-    failure = attempt.earlier.failure if attempt.contender else attempt.state.failure
+    failure = attempt.last_failure
     text = brief.write(repo, run, attempt.name, config, attempt.number, list(conflicts), attempt.worker, failure)
     brief_path = live.brief_path(repo, run.id, task.name.removeprefix(f"{run.id}-"))
     files.write_atomically(brief_path, readable(text).encode())

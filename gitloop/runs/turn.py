@@ -57,6 +57,7 @@ class Turn:
         self.spec = self.run.graph.tasks[name]
         self.state = self.run.tasks[name]
         self.reporter = live.ProgressFile(self.repo, self.run.id, name, turn)
+        self.meanwhile = ""
 
     def take(self) -> int:
         progress.listen(self.reporter)
@@ -152,6 +153,9 @@ class Turn:
         self.log.append(
             Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=done.report.duration_ms)
         )
+        self.meanwhile = done.meanwhile
+        if done.refusal:
+            raise _Ended(self._judged(done.refusal))
         if done.unresolved:
             message = f"it conflicts with {self.run.target} in {listing(done.unresolved)}"
             raise _Ended(
@@ -211,9 +215,8 @@ class Turn:
                 landed.remove_task(self.repo, self.full, head)
                 return replace(outcome, kind="done", reason="nothing to change")
             case "unchanged":
-                return replace(
-                    outcome, code="no-change", reason="the worker changed nothing (allow_empty permits that)"
-                )
+                reason = "the worker changed nothing (allow_empty permits that)"
+                return replace(outcome, code="no-change", reason="; ".join(filter(None, [reason, self.meanwhile])))
             case "passed" if not self.spec.land:
                 return replace(
                     outcome, kind="done", commit=head, reason=f"kept on {record.branch_named(self.repo, self.full)}"

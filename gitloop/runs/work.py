@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from gitloop import progress
 from gitloop.errors import LoopError, listing
 from gitloop.execution import needs
 from gitloop.execution.job import whereabouts
@@ -15,7 +16,9 @@ from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
 from gitloop.runs import accounting, requested, workspace
 from gitloop.runs.attempt import Attempt
+from gitloop.runs.commit_hooks import REFUSED, Refusal
 from gitloop.runs.order import order_for
+from gitloop.runs.straying import STRAYED, Trace
 from gitloop.runs.verdicts import with_receipt
 from gitloop.tasks.record import Task
 from gitloop.workers import placed
@@ -27,6 +30,8 @@ class Done(NamedTuple):
     changed: bool
     failure: Result | None  # of the worker itself
     unresolved: list[str]
+    refusal: Result | None = None  # by a commit hook
+    meanwhile: str = ""  # what has happened in the main checkout, and may not be this worker's doing
 
 
 def perform(
@@ -34,28 +39,50 @@ def perform(
 ) -> Done:
     """`begin` is called just before the worker starts."""
     repo = attempt.repo
-    before = _tree(repo, task)
-    report = _run_worker(attempt, task, worktree, conflicts, begin)
+    was_refused = attempt.last_failure is not None and attempt.last_failure.code == REFUSED
+    before = _tree(repo, task), _staged(worktree) if was_refused else None
+    trace = Trace(repo, attempt.run.id, task)
+    began = time.time()
+    report = _run_worker(attempt, task, worktree, conflicts, begin, trace)
     task = accounting.record(attempt, task, report)
     if not worktree.exists:
         failure = Result(outcome="failed", code="worker-failed", message="it deleted its worktree")
         return Done(report, changed=False, failure=failure, unresolved=[])
     unresolved = workspace.unresolved(worktree, conflicts)
-    if not unresolved:
-        workspace.commit(task, worktree, _commit_message(attempt, task))
+    refusal = None if unresolved else _commit(attempt, task, worktree, report)
+    changed = _tree(repo, task) != before[0] or (refusal is not None and _staged(worktree) != before[1])
+    finding = trace.end() or (None if changed else trace.edits_since(began))
+    if finding and finding.is_the_workers:
+        failure = Result(outcome="failed", code=STRAYED, message=finding.text)
+        return Done(report._replace(may_retry=False, limit=None), changed, failure, unresolved)
+    if finding:
+        progress.warn(finding.text)
+    return Done(report, changed, _worker_failure(report, changed), unresolved, refusal, finding.text if finding else "")
+
+
+def _commit(attempt: Attempt, task: Task, worktree: Worktree, report: Report) -> Result | None:
+    repo = attempt.repo
+    given = report.result.get("commit_message")
+    own = given.strip() if isinstance(given, str) else ""
+    try:
+        workspace.commit(repo, task, worktree, own or _commit_message(attempt, task))
         if not report.code and requested.carry_out(repo, task, report.result):
-            workspace.commit(task, worktree, "Record where the bug came from")
-    changed = _tree(repo, task) != before
-    return Done(report, changed, _worker_failure(report, changed), unresolved)
+            workspace.commit(repo, task, worktree, "Record where the bug came from", own)
+    except Refusal as refusal:
+        return Result(outcome="rejected", code=REFUSED, message=refusal.message, output=refusal.output)
+    return None
 
 
 def _run_worker(
-    attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manifest, begin: Callable[[], None]
+    attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manifest, begin: Callable[[], None], trace: Trace
 ) -> Report:
     order = order_for(attempt, task, worktree, conflicts)
     need = placed.need_of(attempt.config, attempt.worker, attempt.site, attempt.allowed, attempt.spec.resources)
     needs.prepare(attempt.repo, attempt.site, [need])
     placement = placed.Placement(attempt.config, attempt.run.target, attempt.site, need)
+    variables = trace.begin()
+    if need.spec.mode == "worktree" and not attempt.site.cluster:  # no other worker can reach this repository
+        order = order._replace(variables=order.variables | variables)
     begin()
     began = time.monotonic()
     try:
@@ -69,7 +96,7 @@ def _run_worker(
 def _save_cancelled(attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manifest, duration_ms: int) -> None:
     task = accounting.record_cancelled(attempt, task, duration_ms)
     if not workspace.unresolved(worktree, conflicts):
-        workspace.commit(task, worktree, f"Unfinished work on {attempt.name}")
+        workspace.commit(attempt.repo, task, worktree, f"Unfinished work on {attempt.name}", may_wait=False)
     result = Result(outcome="cancelled", code="cancelled", message="the worker was cancelled")
     with_receipt(attempt.repo, task.name, result)
 
@@ -78,8 +105,12 @@ def _tree(repo: Repo, task: Task) -> str:
     return repo.tree(repo.branch(task.branch) or task.start)
 
 
+def _staged(worktree: Worktree) -> str:
+    return worktree.git.text("write-tree", check=False)
+
+
 def _commit_message(attempt: Attempt, task: Task) -> str:
-    if attempt.state.failure:
+    if attempt.state.failure and attempt.state.failure.code != REFUSED:
         return f"Repair {attempt.name} (attempt {attempt.number})"
     return task.intent or f"Do {attempt.name}"
 

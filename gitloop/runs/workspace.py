@@ -12,21 +12,23 @@ from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.provision import SetupFailed
 from gitloop.checks.redact import Redactor
-from gitloop.errors import Blocked, LoopError, command
+from gitloop.errors import Blocked, LoopError, command, listing
 from gitloop.execution import mounts, site
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
 from gitloop.gate import wording
 from gitloop.gate.combine import Conflict, combine
 from gitloop.gate.conflicts.regenerate import RegenerateFailed
-from gitloop.git import edits, submodules, worktrees
+from gitloop.git import advance, edits, submodules, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
+from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.landing import update
 from gitloop.policy import load
 from gitloop.policy.config import Config
+from gitloop.runs.commit_hooks import CommitHooks, Refusal
 from gitloop.runs.events import Outcome
 from gitloop.runs.plan import MANUAL
 from gitloop.runs.state import RunState
@@ -34,6 +36,7 @@ from gitloop.tasks import lineage, markers, places, record, remove, restore, sav
 from gitloop.tasks.record import Assignment, Task
 
 _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE)
+_MERGE = ("merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "--no-overwrite-ignore")
 
 
 def site_of(repo: Repo, run: RunState) -> Site:
@@ -42,6 +45,8 @@ def site_of(repo: Repo, run: RunState) -> Site:
 
 def assignment_for(repo: Repo, run: RunState, name: str, contender: str = "") -> Assignment:
     task = run.graph.tasks[name]
+    if not run.plan.is_whole_for(task):
+        raise LoopError("plan-missing", "its plan was in .git/gitloop-private, and is gone; replan gives it back")
     where = site_of(repo, run)
     config = load.config_or_default(repo, run.target)
     worker_name = task.compete[int(contender or 1) - 1] if task.compete else run.plan.worker_of(task)
@@ -76,8 +81,7 @@ def ensure(
     if not task or not worktree:
         work = saved.newest(repo, full) if run.tasks[name].attempts else None
         if not task and not (work and work.reason == "dropped"):
-            intent = run.graph.tasks[name].prompt.strip().partition("\n")[0][:200]
-            return *start.start(repo, full, run.target, at, intent or None, wanted), True
+            return *start.start(repo, full, run.target, at, run.graph.tasks[name].intent or None, wanted), True
         task, worktree = restore.restore(repo, full)
     old = task.assignment
     if old:
@@ -98,10 +102,31 @@ def assign(repo: Repo, task: Task, assignment: Assignment) -> Task:
     return task
 
 
-def take_over(task: Task, worktree: Worktree, commit_id: str) -> None:
+def take_over(repo: Repo, task: Task, worktree: Worktree, commit_id: str) -> None:
     """Bring a contender's work in. Anything that a person has left here stays."""
-    commit(task, worktree, f"Work in progress on {task.name}")
-    worktree.git.run("merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", commit_id)
+    _commit_leftovers(repo, task, worktree)
+    _refuse_to_overwrite_ignored(repo, worktree, commit_id, "the winner's work")
+    worktree.git.run(*_MERGE, commit_id)
+
+
+def _commit_leftovers(repo: Repo, task: Task, worktree: Worktree) -> bool:
+    """False if the hooks refuse them. The worker hears of that once it has had its turn."""
+    try:
+        commit(repo, task, worktree, f"Work in progress on {task.name}")
+    except Refusal:
+        return False
+    return True
+
+
+def _refuse_to_overwrite_ignored(repo: Repo, worktree: Worktree, source: str, what: str) -> None:
+    """git heeds --no-overwrite-ignore only in a fast-forward."""
+    head = worktree.git.text("rev-parse", "HEAD")
+    arriving = trees.changes(repo, head, merge(repo, worktree.git, head, source).tree)
+    try:
+        advance.refuse_to_overwrite_ignored(repo, worktree, advance.Uncommitted.of(repo, worktree, head), arriving)
+    except advance.IgnoredInTheWay as error:
+        message = f"merging {what} would overwrite {listing(error.paths)}, which git ignores in its worktree; move that"
+        raise LoopError("checkout-busy", message, command("git", "-C", worktree.path, "status", "--ignored")) from None
 
 
 def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
@@ -117,11 +142,10 @@ def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
 
 def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: Outcome | None) -> Manifest:
     """Merge the target in. Returns the files that conflict, as they are now. `failure` is the task's last."""
-    if not worktree.operation:
-        commit(task, worktree, f"Work in progress on {task.name}")
+    is_committed = not worktree.operation and _commit_leftovers(repo, task, worktree)
     head = repo.branch(task.branch)
     tip = targets.tip(repo, task.target)
-    if head and not worktree.operation and worktree.branch == task.branch and not repo.contains(head, tip):
+    if head and is_committed and worktree.branch == task.branch and not repo.contains(head, tip):
         # If the gate has called it a conflict, it has tried to resolve it already.
         _merge(repo, task, worktree, head, tip, may_resolve=not failure or failure.code != "conflict")
     submodules.follow(worktree, repo.common)  # also in a conflict, after which the worker may `git add -A`
@@ -150,8 +174,8 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, m
         if history.reverts or combined.resolved:
             message = update.merge_message(task.target, combined)
             source = repo.commit(combined.tree, [head, tip], message, repo.identity())
-    options = ("-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "-m", f"Merge {task.target}")
-    done = worktree.git.run("merge", *options, source, check=False)
+    _refuse_to_overwrite_ignored(repo, worktree, source, task.target)
+    done = worktree.git.run(*_MERGE, "-m", f"Merge {task.target}", source, check=False)
     if done.returncode and not worktrees.unmerged(worktree.git):
         raise GitError("merge", done.stderr or done.stdout)
 
@@ -168,8 +192,11 @@ def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
     ]
 
 
-def commit(task: Task, worktree: Worktree, message: str) -> None:
-    """Commit all that is left in the worktree."""
+def commit(repo: Repo, task: Task, worktree: Worktree, *messages: str, may_wait: bool = True) -> None:
+    """Commit all that is left in the worktree, with the first message that the repository's hooks accept.
+
+    It all stays uncommitted if they raise a `Refusal`, or if there are hooks and the caller may not wait for them.
+    """
     git = worktree.git
     lock = worktree.git_dir / "index.lock"
     if lock.exists():
@@ -183,9 +210,21 @@ def commit(task: Task, worktree: Worktree, message: str) -> None:
     if worktree.operation or edits.uncommitted(worktree) or submodules.gitlinks(worktree):
         if not edits.stage_all(worktree):
             return  # such as a nested repository without a commit; landing names what is uncommitted
-        if worktree.operation or not git.succeeds("diff", "--cached", "--quiet", "--ignore-submodules=none"):
-            git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=message.encode(errors="replace"))
+        if _has_staged(worktree):
+            hooks = CommitHooks(repo, task, worktree)
+            if hooks.names and not may_wait:
+                return
+            hooks.approve_files()
+            if not hooks.names or _has_staged(worktree):  # a formatter may have taken it all back
+                accepted = hooks.approve_message(list(dict.fromkeys(filter(None, [*messages, task.intent]))))
+                git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=accepted)
+                hooks.announce()
     if worktree.branch == task.branch:
         return
     if git.succeeds("merge-base", "--is-ancestor", f"refs/heads/{task.branch}", "HEAD"):
-        git.run("checkout", "-q", "-B", task.branch)
+        git.run("checkout", "-q", "--no-overwrite-ignore", "-B", task.branch)
+
+
+def _has_staged(worktree: Worktree) -> bool:
+    is_same = worktree.git.succeeds("diff", "--cached", "--quiet", "--ignore-submodules=none")
+    return bool(worktree.operation) or not is_same

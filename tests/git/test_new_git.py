@@ -35,8 +35,11 @@ def test_hooks_in_the_config_are_treated_like_hooks_in_files(repo):
     started = repo.loop("start", "cart")
     assert started.status == 0
     assert "post-checkout hook failed" in " ".join(started.json["warnings"])
-    assert repo.loop("run", plan(repo, task("a"))).status == 0
-    assert set(repo.read("../home/hooks").split()) == {"post-checkout"}
+    assert repo.loop("run", plan(repo, task("a"), repairs=0)).code == "hook-refused"
+    for event in ("commit-msg", "pre-commit"):
+        repo.git("config", f"hook.my {event}.command", f'echo {event} >> "$HOME/hooks"; true')
+    assert repo.loop("resume").status == 0
+    assert set(repo.read("../home/hooks").split()) == {"post-checkout", "pre-commit", "commit-msg"}
 
 
 def test_a_day_in_a_reftable(repo):

@@ -169,8 +169,14 @@ def test_a_worker_cannot_land_or_steer(repo):
     ] * 6
 
 
+def as_a_person(repo):
+    """Shell that lets a worker's script stand in for someone in the main checkout, whose git leaves no trace."""
+    return f"cd {repo.path} && unset GIT_TRACE2_EVENT"
+
+
 def test_a_repair_sees_the_failure_in_the_same_updated_worktree(repo):
-    first = f"touch scratch.log; echo BROKEN badly > x.txt; cd {repo.path}; touch moved; git add .; git commit -qm m"
+    theirs = f"{as_a_person(repo)}; touch moved; git add .; git commit -qm m"
+    first = f"touch scratch.log; echo BROKEN badly > x.txt; {theirs}"
     second = "test -e scratch.log && test -e moved && echo mended > x.txt"
     script = f'cp "$GITLOOP_BRIEF" "$HOME/brief"; if [ $GITLOOP_ATTEMPT = 1 ]; then {first}; else {second}; fi'
     assert ending(run(repo, {"id": "a", "run": script})) == ("done", None, 2, 0)
@@ -187,7 +193,7 @@ def test_a_repair_sees_the_failure_in_the_same_updated_worktree(repo):
     ],
 )
 def test_a_conflict_goes_back_to_the_worker(repo, repair, expected):
-    first = f"echo mine > app.txt; (cd {repo.path} && echo theirs > app.txt && git commit -qam Theirs)"
+    first = f"echo mine > app.txt; ({as_a_person(repo)} && echo theirs > app.txt && git commit -qam Theirs)"
     result = run(repo, task("a", f"if [ $GITLOOP_ATTEMPT = 1 ]; then {first}; else {repair}; exit; fi"))
     assert ending(result) == expected
     assert "- app.txt" in brief(repo, "a", 2)
@@ -197,7 +203,7 @@ def test_a_conflict_goes_back_to_the_worker(repo, repair, expected):
 @pytest.mark.parametrize(("flaw", "attempts"), [("", 1), ("touch x.txt", 2)])
 def test_a_conflict_that_can_be_resolved_costs_no_repair_and_leaves_no_markers(repo, flaw, attempts):
     repo.configure(UNIT + "[merge]\nresolve = true\n", {"NEWS.md": "- Begin\n"})
-    theirs = f"(cd {repo.path} && echo '- Add a menu' >> NEWS.md && git commit -qam Theirs)"
+    theirs = f"({as_a_person(repo)} && echo '- Add a menu' >> NEWS.md && git commit -qam Theirs)"
     first = f"echo '- Add a cart' >> NEWS.md; {theirs}; {flaw or 'true'}"
     script = f"if [ $GITLOOP_ATTEMPT = 1 ]; then {first}; else rm x.txt; fi"
     assert ending(run(repo, {"id": "a", "run": script, "writes": ["NEWS.md"]})) == ("done", None, attempts, 0)

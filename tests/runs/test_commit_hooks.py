@@ -1,0 +1,139 @@
+"""A run commits a worker's files only as the repository's hooks allow."""
+
+import json
+
+import plans
+import pytest
+from harness import UNIT, finish
+from plans import entry, plan, task
+
+pytestmark = pytest.mark.slow
+
+SCANNER = '#!/bin/sh\nif git diff --cached | grep -q "^+KEY="; then echo "scanner: a key is staged"; exit 1; fi\n'
+LEAKS_AT_FIRST = "if [ $GITLOOP_ATTEMPT = 1 ]; then echo KEY=1; else echo clean; fi > conf"
+HUSKY = '#!/bin/sh\nsh -e "$(dirname "$(dirname "$0")")/pre-commit"\n'
+
+
+def committed(repo):
+    return repo.git("log", "--all", "--reflog", "-p", "--", "conf")
+
+
+def set_up(repo, how):
+    match how:
+        case "file":
+            repo.write({".git/hooks/pre-commit": SCANNER})
+        case "beside gitloop's":
+            repo.write({".git/hooks/pre-commit": SCANNER})
+            repo.loop("hooks", "install")
+        case "tracked":
+            repo.commit({".githooks/pre-commit": SCANNER})
+            repo.git("config", "core.hooksPath", ".githooks")
+        case "husky":
+            repo.commit({".husky/pre-commit": SCANNER, ".husky/_/.gitignore": "*", ".husky/_/pre-commit": HUSKY})
+            repo.git("config", "core.hooksPath", ".husky/_")
+        case "framework":
+            hook = {"id": "scan", "name": "scan", "entry": "./scan", "language": "system"}
+            config = json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]})
+            repo.commit({"scan": SCANNER, ".pre-commit-config.yaml": config})
+            repo.sh("pre-commit install")
+
+
+@pytest.mark.parametrize("how", ["file", "beside gitloop's", "tracked", "husky", "framework"])
+def test_a_refusal_is_repaired_and_the_file_is_never_committed(repo, how):
+    set_up(repo, how)
+    ran = repo.loop("run", plan(repo, task("a", LEAKS_AT_FIRST, prompt="Configure it")))
+    assert (entry(ran.data, "a")["state"], entry(ran.data, "a")["attempts"]) == ("done", 2)
+    assert "hook-refused" in plans.brief(repo, "a", 2)
+    assert "scanner: a key is staged" in plans.brief(repo, "a", 2)
+    assert (repo.read("conf"), repo.read("a.txt")) == ("clean\n", "1\n2\n")
+    assert "KEY=" not in committed(repo)
+
+
+@pytest.mark.parametrize("vandal", ["rm -f .githooks/pre-commit", "echo 'exit 0' > .githooks/pre-commit"])
+def test_a_worker_cannot_switch_a_tracked_hook_off(repo, vandal):
+    set_up(repo, "tracked")
+    ran = repo.loop("run", plan(repo, {"id": "a", "run": f"{vandal}; echo KEY=1 > conf"}))
+    failed = entry(ran.data, "a")
+    assert (failed["code"], failed["attempts"]) == ("hook-refused", 2)
+    assert "no progress" in failed["reason"]
+    assert repo.at(repo.tasks()[failed["name"]]["path"]).read("conf") == "KEY=1\n"
+    assert "KEY=" not in committed(repo)
+
+
+@pytest.mark.parametrize("ending", ["exit 0", "git add conf", "exit 1"])
+def test_what_a_hook_rewrites_is_committed_without_a_repair(repo, ending):
+    repo.write({".git/hooks/pre-commit": f"#!/bin/sh\ngrep -q untidy conf || exit 0\necho tidy > conf\n{ending}\n"})
+    ran = repo.loop("run", plan(repo, task("a", "echo untidy > conf"), repairs=0))
+    assert (ran.status, repo.read("conf")) == (0, "tidy\n")
+
+
+def test_a_file_that_a_hook_unstages_is_not_put_back(repo):
+    repo.write({".git/hooks/pre-commit": "#!/bin/sh\ngit rm -q --cached conf\n"})
+    ran = repo.loop("run", plan(repo, task("a", "echo KEY=1 > conf"), repairs=0))
+    assert "kept conf out of the commit" in entry(ran.data, "a")["reason"]
+    assert "KEY=" not in committed(repo)
+
+
+def test_the_hooks_on_a_message(repo):
+    hooks = {
+        "prepare-commit-msg": 'printf "\\nTicket: 7\\n" >> "$1"',
+        "commit-msg": 'grep -q "^feat: " "$1" || { echo "say feat"; exit 1; }',
+        "post-commit": "git log -1 --format=%s >> ~/committed; exit 1",
+    }
+    repo.write({f".git/hooks/{name}": f"#!/bin/sh\n{script}\n" for name, script in hooks.items()})
+    says = """! grep -q 'say feat' "$GITLOOP_BRIEF" || echo '{"commit_message": "feat: a"}' > "$GITLOOP_RESULT" """
+    breaks_at_first = "if [ $GITLOOP_ATTEMPT = 1 ]; then echo BROKEN; fi > c.txt"
+    tasks = task("a", says), task("b", breaks_at_first, prompt="feat: b", needs=["a"])
+    ran = repo.loop("run", plan(repo, *tasks, repairs=1))
+    assert ran.status == 0
+    assert repo.read("../home/committed").splitlines() == ["feat: a", "feat: b", "feat: b"]
+    assert repo.git("log", "-1", "--format=%B", "main^2").split() == ["feat:", "b", "Ticket:", "7"]
+
+
+def test_cancelled_work_does_not_get_past_the_hook(repo):
+    set_up(repo, "file")
+    running = repo.spawn("run", plan(repo, task("a", f"cat conf >> ~/found; {LEAKS_AT_FIRST}; {plans.hold()}")))
+    plans.holding(repo, "a")
+    repo.loop("halt")
+    finish(running)
+    plans.release(repo)
+    assert repo.loop("resume").status == 0
+    assert repo.read("../home/found") == "KEY=1\n"
+    assert "KEY=" not in committed(repo)
+
+
+def contest(repo, **scripts):
+    repo.configure(UNIT + "".join(f"[workers.{name}]\nrun = '{script}'\n" for name, script in scripts.items()))
+    return repo.loop("run", plan(repo, {"id": "a", "compete": list(scripts), "prompt": "Do it"}))
+
+
+def test_a_contender_that_the_hook_refuses_does_not_win(repo):
+    set_up(repo, "file")
+    assert contest(repo, short="echo KEY=1 > conf", long="seq 9 > conf").status == 0
+    assert "KEY=" not in repo.git("log", "main", "-p", "--", "conf")
+
+
+def test_an_isolated_workers_hook_is_isolated_too(repo, needs):
+    needs("bwrap")
+    repo.write({".git/hooks/pre-commit": f"{SCANNER}sh ./lint; git add conf\n"})
+    script = f"{LEAKS_AT_FIRST}; echo 'echo > ~/escaped; echo linted >> conf' > lint"
+    ran = repo.loop("run", plan(repo, {"id": "a", "run": script}), "--isolation", "sandbox")
+    assert (ran.status, repo.read("conf")) == (0, "clean\nlinted\n")
+    assert not repo.has("../home/escaped")
+
+
+def test_merging_the_target_overwrites_no_ignored_file(repo):
+    running = repo.spawn("run", plan(repo, task("a", f"echo mine > notes.log; echo BROKEN > b.txt; {plans.hold()}")))
+    plans.holding(repo, "a")
+    repo.sh("echo theirs > notes.log; git add -f notes.log; git commit -qm Track")
+    plans.release(repo)
+    failed = entry(finish(running).data, "a")
+    assert "would overwrite notes.log" in failed["reason"]
+    assert repo.at(repo.tasks()[failed["name"]]["path"]).read("notes.log") == "mine\n"
+
+
+def test_taking_over_a_winners_work_overwrites_no_ignored_file(repo):
+    script = 'echo mine > "../$GITLOOP_RUN-a/notes.log"; echo theirs > notes.log; git add -f notes.log'
+    failed = entry(contest(repo, winner=script, idle="true").data, "a")
+    assert "would overwrite notes.log" in failed["reason"]
+    assert repo.at(repo.tasks()[failed["name"]]["path"]).read("notes.log") == "mine\n"
