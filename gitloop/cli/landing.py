@@ -13,6 +13,7 @@ from gitloop.cli.shell import home_of
 from gitloop.errors import UsageError
 from gitloop.execution import site
 from gitloop.gate.change import Change, Options
+from gitloop.gate.holds import refuse_if_changed
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -62,6 +63,9 @@ def land(
     no_cache: NoCache = False,
     cluster: Cluster = None,
     target: Target = None,
+    head: Annotated[
+        str | None, typer.Option("--head", hidden=True, help="Refuse if the branch is no longer at this commit.")
+    ] = None,
 ) -> None:
     """Merge, check, and move the target if the checks pass."""
     reply = context.obj
@@ -95,6 +99,8 @@ def land(
         use_cache=not no_cache,
     )
     changes = by_name.pin_all(repo, chosen, options)
+    for change in changes:
+        refuse_if_changed(change.name, change.head, repo.require(head) if head else None)
     if detach:
         from gitloop.landing.detach import detach as land_detached
 

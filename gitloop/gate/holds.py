@@ -9,7 +9,7 @@ from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 from gitloop.process import locks
 from gitloop.receipts.record import Approval, Via
-from gitloop.records import now
+from gitloop.records import digest, now
 from gitloop.tasks import lookup
 from gitloop.tasks import record as tasks
 from gitloop.tasks.verdicts import VERDICTS, Verdict
@@ -73,24 +73,37 @@ def _is_current(repo: Repo, key: str, verdict: Verdict) -> bool:
     return not repo.contains(tip, verdict.head) or repo.contains(verdict.base, verdict.head)
 
 
+def stamp(verdict: Verdict) -> str:
+    """It changes with anything that an approval would let happen."""
+    return digest([verdict.head, verdict.target, verdict.options, stamp_of_holds(verdict.holds, verdict.hold)])
+
+
+def stamp_of_holds(holds: list[Approval], first: Approval | None) -> str:
+    """The same holds have the same stamp when they are found again. 0.1.0 recorded only the `first`."""
+    return digest([(each.code, each.files, each.lost_tests, each.parts) for each in holds or filter(None, [first])])
+
+
 def refuse_if_changed(name: str, head: str | None, seen: str | None) -> None:
     if seen not in (None, head):
-        raise _changed(name)
+        raise changed(name)
 
 
-def _changed(name: str) -> LoopError:
-    return LoopError("not-applicable", f"{name} has changed since you looked at it. Look again.", "git loop status")
+def changed(name: str) -> LoopError:
+    message = f"{name} has changed since you looked at it. Nothing was done: look again."
+    return LoopError("not-applicable", message, "git loop status")
 
 
-def answer(repo: Repo, key: str, seen: str | None, *, approved: Via | None, note: str = "") -> Verdict:
+def answer(
+    repo: Repo, key: str, seen: str | None, *, approved: Via | None, note: str = "", seen_stamp: str | None = None
+) -> Verdict:
     """Approve or decline it. An approval is kept for the next landing, and covers just the holds that were shown."""
     with locks.hold(repo.lock("refs")):
         verdict = _named_as_now(repo).get(key)
         if not verdict or not _holds_of(verdict):
             raise LoopError("not-applicable", "That change is no longer waiting for approval.", "git loop status")
         refuse_if_changed(verdict.name, verdict.head, seen)
-        if not _is_current(repo, key, verdict):
-            raise _changed(verdict.name)
+        if seen_stamp not in (None, stamp(verdict)) or not _is_current(repo, key, verdict):
+            raise changed(verdict.name)
         if approved:
             by = "{} <{}>".format(*repo.identity())
             given = [replace(hold, by=by, via=approved, at=now()) for hold in _holds_of(verdict)]

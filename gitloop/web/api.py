@@ -45,7 +45,7 @@ class Start(Body):
 
 class OfRun(Body, kw_only=True):
     run: Name | None = None
-    seen: Name | None = None  # the stamp of the run, or of the task, as a page showed it
+    seen: Name | None = None  # the stamp of the run, the task or the held change, as a page showed it
 
 
 class Resume(OfRun):
@@ -93,7 +93,7 @@ def run(repo: Repo, body: Start) -> object:
 def resume(repo: Repo, body: Resume) -> object:
     """A supervisor forks, which a process with threads must not. It also has to outlive this one."""
     log = eventlog.choose(repo, body.run, to_resume=True)
-    stamps.require(log, body.seen)
+    stamps.require_run(log, body.seen, "resume")
     if log.supervisor and not log.state.paused and not log.state.stopped:
         raise LoopError("not-applicable", f"Run {log.id} is going already.")
     argv = [*_GITLOOP, "resume", log.id, "--detach", "--json"]
@@ -111,13 +111,13 @@ def resume(repo: Repo, body: Resume) -> object:
 
 
 def halt(repo: Repo, body: OfRun) -> object:
-    log = _as_seen(repo, body)
+    log = _run_as_seen(repo, body, "halt")
     controls.halt(log)
     return view(log)
 
 
 def pause(repo: Repo, body: OfRun) -> object:
-    log = _as_seen(repo, body)
+    log = _run_as_seen(repo, body, "pause")
     log.append(Paused())
     return view(log)
 
@@ -125,10 +125,10 @@ def pause(repo: Repo, body: OfRun) -> object:
 def approve(repo: Repo, body: Approve) -> object:
     key = _held(repo, body)
     if key:
-        verdict = holds.answer(repo, key, body.head, approved="dashboard")
-        _in_background(repo, "land", *verdict.options, "--", verdict.name)
+        verdict = holds.answer(repo, key, body.head, approved="dashboard", seen_stamp=body.seen)
+        _in_background(repo, "land", *verdict.options, f"--head={verdict.head}", "--", verdict.name)
         return {"name": verdict.name, "state": "landing"}
-    log = _as_seen(repo, body, body.task)
+    log = _task_as_seen(repo, body, body.task)
     controls.approve(log, body.task, "dashboard", body.head)
     return view(log)
 
@@ -136,34 +136,40 @@ def approve(repo: Repo, body: Approve) -> object:
 def reject(repo: Repo, body: Reject) -> object:
     key = _held(repo, body)
     if key:
-        verdict = holds.answer(repo, key, body.head, approved=None, note=body.note)
+        verdict = holds.answer(repo, key, body.head, approved=None, note=body.note, seen_stamp=body.seen)
         return {"name": verdict.name, "state": "declined"}
-    log = _as_seen(repo, body, body.task)
+    log = _task_as_seen(repo, body, body.task)
     controls.reject(log, body.task, body.note, body.head)
     return view(log)
 
 
 def rework(repo: Repo, body: Rework) -> object:
-    log = _as_seen(repo, body, body.task)
+    log = _task_as_seen(repo, body, body.task)
     controls.rework(log, body.task, body.note)
     return view(log)
 
 
 def replan(repo: Repo, body: Replan) -> object:
-    log = _as_seen(repo, body)
+    log = _run_as_seen(repo, body, "replan")
     controls.replan(log, _source(body.plan))
     return view(log)
 
 
 def approval(repo: Repo, body: Approval) -> object:
-    log = _as_seen(repo, body)
+    log = _run_as_seen(repo, body, "approval")
     log.append(ApprovalChanged(mode=body.mode))
     return view(log)
 
 
-def _as_seen(repo: Repo, body: OfRun, task: str | None = None) -> eventlog.EventLog:
+def _run_as_seen(repo: Repo, body: OfRun, control: str) -> eventlog.EventLog:
+    log = eventlog.choose(repo, body.run)
+    stamps.require_run(log, body.seen, control)
+    return log
+
+
+def _task_as_seen(repo: Repo, body: OfRun, task: str | None) -> eventlog.EventLog:
     log = eventlog.choose(repo, body.run, task)
-    stamps.require(log, body.seen, controls.task_id(log, task) if task else None)
+    stamps.require_task(log, body.seen, controls.task_id(log, task) if task else None)
     return log
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gitloop.display.holds import parts as parts_of
+from gitloop.gate.holds import stamp
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -21,7 +22,7 @@ class Ask(NamedTuple):
     name: str
     target: str
     about: Verdict | Outcome
-    stamp: str | None = None
+    stamp: str
 
 
 class Card(NamedTuple):
@@ -33,7 +34,7 @@ class Card(NamedTuple):
 
 
 def of_verdict(verdict: Verdict) -> Ask:
-    return Ask(verdict.at, None, verdict.name, verdict.target, verdict)
+    return Ask(verdict.at, None, verdict.name, verdict.target, verdict, stamp(verdict))
 
 
 def of_run(log: EventLog) -> list[Ask]:

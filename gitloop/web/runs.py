@@ -32,7 +32,7 @@ class Shown(NamedTuple):
     rows: list[Row]  # what needs a person comes first
     counts: dict[str, int]
     drawing: graph.Drawing
-    stamp: str
+    stamps: dict[str, str]  # by control
 
     @property
     def usage(self) -> Usage | None:
@@ -96,7 +96,8 @@ def show(log: EventLog) -> Shown:
     run = view(log)
     rows = [_row(log, task) for task in sorted(run.tasks, key=lambda task: _URGENCY.index(task.state))]
     counts = Counter(row.task.state for row in rows)
-    return Shown(log, run, rows, counts, _drawing(log.state.graph), stamps.of_run(log))
+    seen = {control: stamps.of_run(log, control, run.state) for control in stamps.ACTS_ON}
+    return Shown(log, run, rows, counts, _drawing(log.state.graph), seen)
 
 
 _drawing = lru_cache(8)(graph.draw)

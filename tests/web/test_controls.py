@@ -171,3 +171,89 @@ def test_the_estimate_moves_while_a_task_is_late(repo):
     assert plans.current(repo)["eta_seconds"] >= 0.9
     plans.release(repo)
     wait_for(lambda: not repo.loop("status").data["runs"])
+
+
+def freeze(browser):
+    """As in a tab that is asleep: it sends its forms, and draws no newer page."""
+    browser.execute_script("window.awake = show; show = () => {}")
+
+
+def thaw(browser):
+    browser.execute_script("show = window.awake")
+
+
+def protect_docs(repo):
+    repo.configure(f'protect = ["docs/"]\n{UNIT}')
+
+
+@pytest.mark.parametrize("button", ["Approve", "Decline"])
+def test_a_stale_answer_does_not_cover_a_hold_that_came_later(repo, browser, visit, button):
+    repo.task("cart", {"check.sh": f"{CHECK}# x\n", "docs/a.md": "x"})
+    repo.land("cart")
+    visit("/changes/cart")
+    freeze(browser)
+    protect_docs(repo)
+    tip = repo.rev()
+    assert "docs/a.md" in repo.land("cart").result["files"]
+    press(browser, button)
+    wait_for(lambda: text(browser, "#notice"))
+    assert "has changed since you looked" in text(browser, "#notice")
+    assert (repo.rev(), len(repo.loop("status").data["held"])) == (tip, 1)
+    thaw(browser)
+    shows(browser, "docs/a.md", ".ask p")
+    repo.land("cart")  # the same holds again
+    press(browser, "Approve")
+    shows(browser, "in the dashboard", "#receipt")
+
+
+def test_a_stale_approval_in_a_run_does_not_cover_a_hold_that_came_later(repo, browser, visit):
+    held = task("a", "echo '# x' >> check.sh; mkdir docs; echo x > docs/a.md")
+    run = visit.server.post("run", plan={"task": [held]}).data["run"]
+    plans.until(repo, a="waiting")
+    visit(f"/runs/{run}/a")
+    freeze(browser)
+    protect_docs(repo)
+    wait_for(lambda: "docs/a.md" in plans.entry(plans.until(repo, a="waiting"), "a")["reason"])
+    press(browser, "Approve")
+    wait_for(lambda: text(browser, "#notice"))
+    repo.loop("halt")
+    assert "has changed since you looked" in text(browser, "#notice")
+    assert not repo.has("docs")
+
+
+def test_a_stale_change_of_mode_releases_no_task_that_began_to_wait_later(repo, browser, visit):
+    run = visit.server.post("run", plan={"approval": "always", "task": [task("a", hold())]}).data["run"]
+    plans.holding(repo, "a")
+    visit(f"/runs/{run}")
+    freeze(browser)
+    plans.release(repo)
+    plans.until(repo, a="waiting")
+    browser.find_element(By.CSS_SELECTOR, f"#steer-{run} summary").click()
+    press(browser, "held tasks")
+    wait_for(lambda: text(browser, "#notice"))
+    said = text(browser, "#notice")
+    press(browser, "Halt")  # which the progress of a task never holds up
+    shows(browser, "Halted", "#notice")
+    assert "has changed since you looked" in said
+    assert not repo.has("a.txt")
+
+
+def test_a_button_stays_stale_while_selected_text_does(repo, browser, visit):
+    repo.task("cart", {"check.sh": f"{CHECK}# x\n", "docs/a.md": "x"})
+    repo.land("cart")
+    visit("/changes/cart")
+    browser.execute_script("getSelection().selectAllChildren(document.querySelector('.ask p'))")
+    protect_docs(repo)
+    repo.land("cart")
+    shows(browser, "docs/a.md", ".ask > .file ~ .file")
+    assert "docs/a.md" not in text(browser, ".ask p")
+    browser.execute_script("send(document.querySelector('.ask form'))")
+    wait_for(lambda: text(browser, "#notice"))
+    assert "has changed since you looked" in text(browser, "#notice")
+
+
+def test_the_landing_that_an_approval_starts_takes_no_later_commit(repo):
+    shown = repo.branch("cart", {"cart.txt": "x"})
+    repo.git("branch", "-f", "cart", repo.branch("later", {"more.txt": "x"}, "cart"))
+    assert repo.land("cart", f"--head={shown}").code == "not-applicable"
+    assert repo.land("cart", f"--head={repo.rev('cart')}").status == 0

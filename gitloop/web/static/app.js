@@ -91,10 +91,14 @@ function show(reply, text) {
   const meant = new Map(controls().map((form) => [form, meaning(form)]));
   // A note that is being typed is about the state that its writer saw.
   const typed = controls().filter((form) => form.elements.seen && form.querySelector("input:not([type])")?.value);
-  const stamps = typed.filter((form) => !refused.delete(form)).map((form) => [form, form.elements.seen.value]);
+  const pinned = typed.filter((form) => !refused.delete(form));
+  const stamps = new Map(controls().map((form) => [key(form), form.elements.seen?.value]));
   shown = reply.headers.get("ETag");
   for (const part of document.querySelectorAll("[data-live]")) morph(part, page.getElementById(key(part)));
-  for (const [form, stamp] of stamps) form.elements.seen.value = stamp;
+  // While selected text stays as it was, the page doesn't show all that a new stamp stands for.
+  for (const form of shown ? pinned : controls()) {
+    if (stamps.get(key(form))) form.elements.seen.value = stamps.get(key(form));
+  }
   const heir = focused.isConnected ? focused : document.querySelector("main");
   if (focused !== document.activeElement) heir.focus({ preventScroll: true });
   document.title = page.title;
