@@ -98,7 +98,8 @@ def test_landing_needs_no_worker_in_the_config(stage, repo, agent):
     (receipt,) = repo.receipts()
     usage = receipt["worker"]["usage"]
     assert receipt["claimed"]["summary"] == "Greets"
-    assert receipt["claimed"]["message"].startswith("Done.")
+    assert "message" not in receipt["claimed"]
+    assert repo.loop("show").data["receipt"]["claimed"]["message"].startswith("Done.")
     assert usage["tool_calls"] == 2
     assert ran.data["usage"] == usage
     if agent not in ACP:
