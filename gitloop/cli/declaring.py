@@ -219,9 +219,8 @@ def _show(reply: Reply, record: Escape) -> None:
 
 
 def _suggest_commit(reply: Reply, repo: Repo, here: Work, record: Escape, named_fix: str | None = None) -> None:
-    commit = command("git", "commit", "-m", summary_of(repo, here, named_fix) or record.summary or "Record an escape")
-    stage = edits.stage_all_command(work.require_worktree(repo))
-    steps = [f"{stage} && {commit}"]
+    message = summary_of(repo, here, named_fix) or record.summary or "Record an escape"
+    steps = [edits.commit_all_command(work.require_worktree(repo), message)]
     if not here.is_on_target:
         steps.append("git loop land")
     reply.suggest(*steps)

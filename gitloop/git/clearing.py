@@ -16,7 +16,6 @@ from gitloop.git import keeping, stripped, trees
 from gitloop.git.cli import GitError
 from gitloop.git.keeping import Note
 from gitloop.git.repo import Repo
-from gitloop.git.snapshot import git_can_read
 from gitloop.git.trees import SUBMODULE, Entry
 from gitloop.git.worktrees import Worktree
 
@@ -32,6 +31,13 @@ def held(worktree: Worktree, entries: Mapping[str, Entry]) -> set[str]:
     ids = {name: _blob_id(root / name) for name, entry in entries.items() if entry.mode != SUBMODULE}
     differing = {name: entries[name] for name, oid in ids.items() if oid and oid != entries[name].oid}
     return {name for name, oid in ids.items() if oid == entries[name].oid} | _as_checked_out(worktree, differing)
+
+
+def git_can_read(path: Path) -> bool:
+    """Not a socket, a pipe, or a file that is closed to this user."""
+    if os.path.islink(path) or os.path.isdir(path) or not os.path.lexists(path):
+        return True
+    return os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def _blob_id(path: Path) -> str | None:
@@ -53,6 +59,13 @@ def _as_checked_out(worktree: Worktree, entries: dict[str, Entry]) -> set[str]:
         trees.set_entries(git, entries)
         git.run("checkout-index", "-a", f"--prefix={fresh}/", check=False)  # a file that it can't write is not held
         return {name for name in entries if files.is_same(fresh / name, worktree.path / name)}
+
+
+def is_all_held(worktree: Worktree, paths: Iterable[str], entries: Mapping[str, Entry]) -> bool:
+    """Whether git could write at these paths, and destroy nothing."""
+    found = files.inventory(worktree.path, in_the_way(worktree.path, paths))
+    names = {name for name, signature in found.items() if signature != files.FOLDER}
+    return names <= held(worktree, {name: entries[name] for name in names & entries.keys()})
 
 
 def clear(repo: Repo, root: Path, to_delete: Manifest, name: str, note: Note) -> None:

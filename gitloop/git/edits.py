@@ -38,8 +38,17 @@ def stage_all(worktree: Worktree) -> bool:
     return worktree.git.succeeds("add", "-A", "--sparse", *_pathspecs(worktree))
 
 
-def stage_all_command(worktree: Worktree) -> str:
-    return command("git", "add", "-A", *_pathspecs(worktree))
+def commit_all_command(worktree: Worktree, message: str) -> str:
+    """`git add` would overwrite a staged version that differs from its file, so that gets a commit of its own."""
+    git = worktree.git
+    staged = git.fields(
+        "diff", "-z", "--cached", "--name-only", "--no-renames", "--ignore-submodules", "--diff-filter=AM"
+    )
+    unstaged = git.fields("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules") if staged else []
+    first = [command("git", "commit", "-m", f"{message}, as staged")] if set(staged) & set(unstaged) else []
+    return " && ".join(
+        [*first, command("git", "add", "-A", *_pathspecs(worktree)), command("git", "commit", "-m", message)]
+    )
 
 
 def _pathspecs(worktree: Worktree) -> list[str]:

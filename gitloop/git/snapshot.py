@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from pathlib import Path
 
 from gitloop.git import submodules, trees, worktrees
+from gitloop.git.clearing import git_can_read
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.worktrees import Worktree
 
@@ -44,10 +44,3 @@ def _our_side(git: Git) -> dict[str, trees.Entry]:
         mode, oid, stage = summary.split()
         ours[path] = trees.Entry(mode, oid) if stage == "2" else ours.get(path, trees.ABSENT)
     return ours
-
-
-def git_can_read(path: Path) -> bool:
-    """Not a socket, a pipe, or a file that is closed to this user."""
-    if os.path.islink(path) or os.path.isdir(path) or not os.path.lexists(path):
-        return True
-    return os.path.isfile(path) and os.access(path, os.R_OK)

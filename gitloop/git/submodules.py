@@ -1,12 +1,13 @@
 """Submodules of a linked worktree. Each worktree has its own clones, which go when it goes."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from gitloop import files
 from gitloop.errors import Blocked
-from gitloop.git import trees, worktrees
+from gitloop.git import clearing, trees, worktrees
 from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -130,8 +131,20 @@ def follow(worktree: Worktree, seeds: Path) -> None:
     """The same where someone works: only those that are missing or left behind, and never over an edit."""
     left_behind = behind(worktree)
     for submodule in _declared(worktree):
-        if submodule.path in left_behind or files.is_vacant(worktree.path / submodule.path):
+        can_move = submodule.path in left_behind and _can_move(worktree, submodule, seeds)
+        if can_move or files.is_vacant(worktree.path / submodule.path):
             _check_out(worktree, submodule, seeds, overwrite=False)
+
+
+def _can_move(worktree: Worktree, submodule: _Submodule, seeds: Path) -> bool:
+    """A checkout overwrites ignored files, and what a clean filter strips."""
+    inner = _checkout_at(worktree.path / submodule.path)
+    assert inner
+    _fetch(inner, seeds / "modules" / submodule.name, submodule.commit)
+    options = ("-z", "--name-only", "--no-renames", "--ignore-submodules")
+    changed = inner.git.run("diff", *options, "HEAD", submodule.commit, check=False)
+    paths = os.fsdecode(changed.stdout).split("\0")[:-1]
+    return not changed.returncode and clearing.is_all_held(inner, paths, trees.entries_through(inner.git, "HEAD"))
 
 
 def _check_out(worktree: Worktree, submodule: _Submodule, seeds: Path, *, overwrite: bool) -> None:
@@ -181,13 +194,14 @@ def _bare(git_dir: Path) -> Git:
     return Git(git_dir, env={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(git_dir)})
 
 
-def has_own_commits(git_dir: Path, seed: Path, *, trust_tags: bool = True) -> bool:
+def has_own_commits(git_dir: Path, seed: Path, *, strict: bool = False) -> bool:
     """Whether this clone holds commits that neither its remote nor the main checkout's clone has.
 
-    git doesn't note where a tag came from, so one that was made here looks like the remote's.
+    `strict` also counts those that only a reflog reaches, or only a tag: git doesn't note where a tag came from.
     """
-    elsewhere = ["--remotes", "--tags"] if trust_tags else ["--remotes"]
-    own = _bare(git_dir).words("rev-list", "--all", "--not", *elsewhere)
+    reflogs = ["--reflog"] if strict else []
+    elsewhere = ["--remotes"] if strict else ["--remotes", "--tags"]
+    own = _bare(git_dir).words("rev-list", "--all", *reflogs, "--not", *elsewhere)
     if not own or not (seed / "HEAD").exists():
         return bool(own)
     return " missing" in _bare(seed).text("cat-file", "--batch-check", input="\n".join(own).encode())
@@ -197,7 +211,5 @@ def clones_with_own_commits(worktree: Worktree, seeds: Path) -> list[Path]:
     """Among all the clones that would go with the worktree, those of removed submodules too."""
     clones = [head.parent for head in (worktree.git_dir / "modules").rglob("HEAD") if files.is_repository(head.parent)]
     return [
-        clone
-        for clone in clones
-        if has_own_commits(clone, seeds / clone.relative_to(worktree.git_dir), trust_tags=False)
+        clone for clone in clones if has_own_commits(clone, seeds / clone.relative_to(worktree.git_dir), strict=True)
     ]

@@ -56,7 +56,7 @@ def _refuse_if_uncommitted(repo: Repo, change: Change) -> None:
         way = command("git", "switch", *(["-C"] if ahead else []), change.branch)
     elif names := edits.uncommitted(worktree):
         message = f"its worktree has uncommitted changes: {listing(names)}"
-        steps = [edits.stage_all_command(worktree), command("git", "commit", "-m", task.intent or change.name)]
+        steps = [edits.commit_all_command(worktree, task.intent or change.name)]
         repositories = edits.nested_repositories(worktree)
         if repositories:
             message += f". {nested.describe(repositories)}"

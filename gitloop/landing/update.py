@@ -12,7 +12,7 @@ from gitloop.gate.conflicts import regenerate, resolver
 from gitloop.gate.conflicts.regenerate import RegenerateFailed
 from gitloop.gate.result import Result, from_error
 from gitloop.git import advance, edits, submodules, trees, worktrees
-from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay, Uncommitted
+from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay
 from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -138,12 +138,8 @@ class _Update:
 
     def _commit_first(self, paths: list[str]) -> Result:
         message = f"its uncommitted changes to {listing(paths)} are in the way of the merge. Commit them first"
-        work = Uncommitted.of(self.repo, self.worktree, self.head)
-        is_partly_staged = work.staged not in (self.repo.tree(self.head), work.files)  # `git add` would overwrite that
         steps = [
-            *([command("git", "commit", "-m", "Work in progress, as staged")] if is_partly_staged else []),
-            edits.stage_all_command(self.worktree),
-            command("git", "commit", "-m", "Work in progress"),
+            edits.commit_all_command(self.worktree, "Work in progress"),
             command("git", "loop", "update", "--target", self.target),
         ]
         return replace(self._refusal(message, " && ".join(steps)), files=paths)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from gitloop.files import Manifest
 from gitloop.gate import wording
 from gitloop.gate.combine import Conflict, combine
 from gitloop.gate.conflicts.regenerate import RegenerateFailed
-from gitloop.git import advance, edits, submodules, trees, worktrees
+from gitloop.git import advance, clearing, edits, submodules, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
 from gitloop.git.merge import merge
@@ -105,8 +106,8 @@ def assign(repo: Repo, task: Task, assignment: Assignment) -> Task:
 def take_over(repo: Repo, task: Task, worktree: Worktree, commit_id: str) -> None:
     """Bring a contender's work in. Anything that a person has left here stays."""
     _commit_leftovers(repo, task, worktree)
-    _refuse_to_overwrite_ignored(repo, worktree, commit_id, "the winner's work")
-    worktree.git.run(*_MERGE, commit_id)
+    with _merging(repo, worktree, commit_id, "the winner's work"):
+        worktree.git.run(*_MERGE, commit_id)
 
 
 def _commit_leftovers(repo: Repo, task: Task, worktree: Worktree) -> bool:
@@ -118,15 +119,19 @@ def _commit_leftovers(repo: Repo, task: Task, worktree: Worktree) -> bool:
     return True
 
 
-def _refuse_to_overwrite_ignored(repo: Repo, worktree: Worktree, source: str, what: str) -> None:
-    """git heeds --no-overwrite-ignore only in a fast-forward."""
+@contextmanager
+def _merging(repo: Repo, worktree: Worktree, source: str, what: str) -> Iterator[None]:
+    """Around a merge, which overwrites what git doesn't see: --no-overwrite-ignore holds only in a fast-forward."""
     head = worktree.git.text("rev-parse", "HEAD")
-    arriving = trees.changes(repo, head, merge(repo, worktree.git, head, source).tree)
+    changes = trees.changes(repo, head, merge(repo, worktree.git, head, source).tree)
+    work = advance.Uncommitted.of(repo, worktree, head)
     try:
-        advance.refuse_to_overwrite_ignored(repo, worktree, advance.Uncommitted.of(repo, worktree, head), arriving)
-    except advance.IgnoredInTheWay as error:
+        advance.refuse_if_in_the_way(repo, worktree, work, changes)
+    except advance.EditsInTheWay as error:
         message = f"merging {what} would overwrite {listing(error.paths)}, which git ignores in its worktree; move that"
         raise LoopError("checkout-busy", message, command("git", "-C", worktree.path, "status", "--ignored")) from None
+    with clearing.rewriting(repo, worktree, work.files, [change.path for change in changes]):
+        yield
 
 
 def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
@@ -174,8 +179,8 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, m
         if history.reverts or combined.resolved:
             message = update.merge_message(task.target, combined)
             source = repo.commit(combined.tree, [head, tip], message, repo.identity())
-    _refuse_to_overwrite_ignored(repo, worktree, source, task.target)
-    done = worktree.git.run(*_MERGE, "-m", f"Merge {task.target}", source, check=False)
+    with _merging(repo, worktree, source, task.target):
+        done = worktree.git.run(*_MERGE, "-m", f"Merge {task.target}", source, check=False)
     if done.returncode and not worktrees.unmerged(worktree.git):
         raise GitError("merge", done.stderr or done.stdout)
 

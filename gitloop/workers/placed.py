@@ -15,7 +15,7 @@ from gitloop.checks.copies import Copies, Payload
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import needs
 from gitloop.execution.site import Need, Site
-from gitloop.git import keeping, overwriting, own_repository, packs, refs, snapshot, submodules, trees, worktrees
+from gitloop.git import clearing, own_repository, packs, refs, snapshot, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Config, WorkerConfig, WorktreeConfig
@@ -202,20 +202,16 @@ def _update_files(repo: Repo, worktree: Worktree, old: str, new: str) -> None:
         git.run("read-tree", old)
         git.run("update-index", "-q", "--refresh", check=False)
         if git.succeeds("read-tree", "-n", "-m", "-u", old, new):
-            _save_files(repo, worktree, overwriting.only_on_disk(worktree, trees.changes(repo, old, new)))
-            if git.succeeds("read-tree", "-m", "-u", old, new):
-                return
+            changes = trees.changes(repo, old, new)
+            arriving = [change.path for change in changes if change.added and change.after.mode != trees.SUBMODULE]
+            if kept := clearing.make_way(repo, worktree, arriving, trees.entries(repo, old)):
+                progress.warn(f"The node's work replaces ignored files, now saved in {kept}")
+            with clearing.rewriting(repo, worktree, old, [change.path for change in changes]):
+                if git.succeeds("read-tree", "-m", "-u", old, new):
+                    return
     saved = _save_commit(repo, new)
     message = f"edits in its worktree are in the way of the node's work, which is saved as {saved}"
     raise LoopError("worker-failed", message, command("git", "show", saved))
-
-
-def _save_files(repo: Repo, worktree: Worktree, names: list[str]) -> None:
-    folder = keeping.new_name(worktree.path.name)
-    for name in names:
-        keeping.keep(repo, worktree.path / name, folder, inside=name)
-    if names:
-        progress.warn(f"The node's work replaces {listing(names)}, now saved in {keeping.folder(repo, folder)}")
 
 
 def _save_staged(repo: Repo, worktree: Worktree, sent: _State, returned: _State) -> None:

@@ -96,6 +96,23 @@ def test_a_file_that_is_emptied_after_a_killed_landing_is_saved(repo, crash):
     assert [path.read_text() for path in repo.path.parent.glob("shop.loop/_saved/*/app.txt")] == ["x" * 512]
 
 
+def test_update_leaves_a_submodule_whose_new_commit_would_overwrite_an_ignored_file(with_submodule):
+    repo = with_submodule
+    task = repo.start("cart")
+    task.write({"vendor/lib/notes.log": "mine"})
+    repo.at("../library").sh("echo theirs > notes.log && git add -f notes.log && git commit -qm Notes")
+    repo.sh("git -C vendor/lib pull -q && git commit -qam Bump")
+    assert task.loop("update").result["outcome"] == "updated"
+    assert task.read("vendor/lib/notes.log") == "mine"
+
+
+def test_the_advice_for_uncommitted_work_keeps_the_staged_version(repo):
+    task = repo.start("cart")
+    task.sh("echo staged > app.txt && git add app.txt && echo edited > app.txt")
+    repo.sh(repo.land("cart").result["next"][0])
+    assert (task.show("app.txt", "HEAD^"), task.show("app.txt", "HEAD")) == ("staged", "edited")
+
+
 # Edits that pre-commit has set aside
 
 

@@ -184,6 +184,15 @@ def test_a_commit_that_no_branch_reaches(repo, command, leaving):
         command = "drop"
 
 
+def test_a_commit_that_only_a_submodules_reflog_reaches(with_submodule):
+    library = with_submodule.start("cart").at("vendor/lib")
+    lost = library.commit({"lib.txt": "mine"})
+    library.git("reset", "-q", "--hard", "HEAD^")
+    assert with_submodule.loop("drop", "cart").status == 0
+    (clone,) = with_submodule.path.parent.glob("shop.loop/_saved/*/vendor/lib")
+    assert with_submodule.git("--git-dir", clone, "--work-tree=.", "show", f"{lost}:lib.txt") == "mine"
+
+
 def test_a_landing_with_nothing_more_leaves_no_ref(repo):
     task = repo.task("cart", {"cart.txt": "x"})
     repo.commit({"later.txt": "x"})
