@@ -57,12 +57,17 @@ def untracked(repo: Repo, worktree: Worktree) -> list[str]:
     return [str(each.path.relative_to(worktree.path) / name) for each in inside for name in worktrees.untracked(each)]
 
 
-def hide(repo: Repo, worktree: Worktree) -> None:
-    """Keep `git add -A` off all that is untracked now, even what .gitignore covers today: the work may change that."""
+def hide(repo: Repo, worktree: Worktree) -> list[str]:
+    """Keep `git add -A` off all that is untracked now, even what .gitignore covers today: the work may change that.
+
+    Returns what git would not have ignored anyway.
+    """
     files.remove(worktree.git_dir / "gitloop-config", within=worktree.git_dir)  # a node's worktree is used again
-    names = [*_to_ignore(worktree), *worktrees.ignored(worktree)]
+    hidden = _to_ignore(worktree)
+    names = [*hidden, *worktrees.ignored(worktree)]
     if names:
         worktrees.ignore(repo, worktree, names)
+    return hidden
 
 
 def _to_ignore(worktree: Worktree) -> list[str]:

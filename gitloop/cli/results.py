@@ -39,7 +39,7 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     if decision:
         reply.line(f"  {decision}")
     if result.saved:
-        reply.line(f"  Its ignored files are saved in {result.saved}")
+        reply.line(f"  Its ignored files are saved in {result.saved}, installs and build output for a day at most")
     for warning in result.warnings:
         reply.warn(f"{result.name}: {warning}")
     stood_still = alone and result.target and status and not result.commit and reply.command != "hooks"

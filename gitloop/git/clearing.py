@@ -4,10 +4,13 @@
 removed, replaced or rewritten.
 """
 
+import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import msgspec
 
 from gitloop import files, progress
 from gitloop.errors import listing
@@ -18,8 +21,17 @@ from gitloop.git.keeping import Note
 from gitloop.git.repo import Repo
 from gitloop.git.trees import SUBMODULE, Entry
 from gitloop.git.worktrees import Worktree
+from gitloop.process import locks
 
 _SWEEPS = 20
+
+
+class _Rewrite(msgspec.Struct):
+    """Recorded from before the files are copied until they are put back."""
+
+    root: str
+    git_dir: str
+    before: dict[str, Entry]
 
 
 def held(worktree: Worktree, entries: Mapping[str, Entry]) -> set[str]:
@@ -132,33 +144,66 @@ def rewriting(repo: Repo, worktree: Worktree, tree: str, paths: Collection[str])
     before = {name: before[name] for name in present if name in before}
     saved = keeping.new_name(root.name)
     unheld = sorted(before.keys() - held(worktree, before))
-    copies = {name: keeping.copy_file(repo, root, name, saved) for name in unheld}
-    stripped.refresh(worktree, unheld)
-    try:
+    if not unheld:
         yield
-    finally:
-        if copies:
-            _put_back(repo, worktree, copies, before, saved)
+        return
+    pending = _Rewrite(str(root), str(worktree.git_dir), {name: before[name] for name in unheld})
+    with locks.hold(_lock(repo, saved)):
+        files.write_atomically(_rewrites(repo) / saved, json.dumps(msgspec.to_builtins(pending)).encode())
+        try:
+            for name in unheld:
+                keeping.copy_file(repo, root, name, saved)
+            stripped.refresh(worktree, unheld)
+            yield
+        finally:
+            _put_back(repo, pending, saved)
+
+
+def finish_rewrites(repo: Repo) -> None:
+    """After a kill."""
+    for record in _rewrites(repo).glob("[!.]*"):
+        with locks.reclaim(_lock(repo, record.name)) as free:
+            if free and record.exists():
+                _put_back(repo, msgspec.convert(json.loads(record.read_bytes()), _Rewrite), record.name)
+
+
+def _rewrites(repo: Repo) -> Path:
+    return repo.live / "rewrites"
+
+
+def _lock(repo: Repo, saved: str) -> Path:
+    return repo.lock(f"update-{saved}")
 
 
 def _is_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink() and git_can_read(path)
 
 
-def _put_back(repo: Repo, worktree: Worktree, copies: dict[str, Path], before: dict[str, Entry], saved: str) -> None:
-    needless = []
-    for name, copy in copies.items():
-        with suppress(GitError, OSError):
-            path = worktree.path / name
-            if files.is_same(copy, path) or (_is_file(path) and stripped.merge_in(worktree, name, before[name], copy)):
-                needless.append(name)
-    stripped.refresh(worktree, needless)
+def _put_back(repo: Repo, rewrite: _Rewrite, saved: str) -> None:
+    worktree = Worktree(Path(rewrite.root), Path(rewrite.git_dir))
     kept = keeping.folder(repo, saved)
-    left = sorted(copies.keys() - set(needless))
-    staying = trees.with_folders(left)
-    keeping.discard(repo, saved, {name: each for name, each in files.inventory(kept).items() if name not in staying})
+    left = []
+    is_ours = worktree.exists and worktree.git_dir.is_relative_to(repo.common)  # not in a copy of the repository
+    for name, entry in rewrite.before.items():
+        if (kept / name).exists() and not (is_ours and _is_back(worktree, name, entry, kept / name)):
+            left.append(name)
+    if kept.exists() and is_ours:
+        stripped.refresh(worktree, rewrite.before.keys() - left)
+        staying = trees.with_folders(left)
+        keeping.discard(
+            repo, saved, {name: each for name, each in files.inventory(kept).items() if name not in staying}
+        )
+    files.remove(_rewrites(repo) / saved, within=repo.live)
     if left:
         progress.warn(
             f"{listing(left)} held more than git stores, such as what a clean filter strips. "
             f"That doesn't fit the new version, so the old one is saved in {kept}"
         )
+
+
+def _is_back(worktree: Worktree, name: str, old: Entry, copy: Path) -> bool:
+    path = worktree.path / name
+    try:
+        return files.is_same(copy, path) or (_is_file(path) and stripped.merge_in(worktree, name, old, copy))
+    except (GitError, OSError):
+        return False

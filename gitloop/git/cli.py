@@ -5,6 +5,8 @@ import re
 import signal
 import subprocess
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -40,6 +42,7 @@ _SETTINGS: tuple[str, ...] = (
     "maintenance.auto=false",
 )
 _SETTINGS += ("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8", "reftable.lockTimeout=2000")
+_optional_filters = ContextVar[tuple[str, ...]]("optional filters", default=())
 _hooks_off = {f"core.hooksPath={os.devnull}"}
 
 
@@ -80,6 +83,16 @@ def note_configured_hooks(keys: Iterable[str]) -> None:
     _hooks_off.update(f"hook.{name}.enabled=false" for name in names)
 
 
+@contextmanager
+def filters_optional(names: Iterable[str]) -> Iterator[None]:
+    """If one of these filters fails, git takes the file as it is."""
+    token = _optional_filters.set(tuple(f"filter.{name}.required=false" for name in names))
+    try:
+        yield
+    finally:
+        _optional_filters.reset(token)
+
+
 class Git:
     """git, run in one folder. The user's hooks don't run unless a call asks for them."""
 
@@ -92,7 +105,7 @@ class Git:
         return Git(self.cwd, *self.settings, *settings, env=self.env | env)
 
     def _argv(self, args: tuple[str | Path, ...], hooks: bool) -> list[str | Path]:
-        settings = (*_SETTINGS, *self.settings, *(() if hooks else sorted(_hooks_off)))
+        settings = (*_SETTINGS, *_optional_filters.get(), *self.settings, *(() if hooks else sorted(_hooks_off)))
         return ["git", "-C", self.cwd, *(word for setting in settings for word in ("-c", setting)), *args]
 
     def run(

@@ -72,13 +72,12 @@ def copy(repo: Repo, root: Path, leave_out: Container[Path], name: str, note: No
         discard_draft(repo, name)
 
 
-def copy_file(repo: Repo, root: Path, path: str, name: str) -> Path:
-    """Copy one file of a worktree to the folder `name`. Returns the copy."""
+def copy_file(repo: Repo, root: Path, path: str, name: str) -> None:
+    """Copy one file of a worktree to the folder `name`."""
     kept = _prepared(repo, name, None)
     (kept / path).parent.mkdir(parents=True, exist_ok=True)
     _seal(kept)
     files.copy(root / path, kept / path)
-    return kept / path
 
 
 def _draft(kept: Path) -> Path:

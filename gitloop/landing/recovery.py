@@ -10,7 +10,7 @@ from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import environment
 from gitloop.gate.result import Result
-from gitloop.git import advance, checkout, relink
+from gitloop.git import advance, checkout, clearing, relink
 from gitloop.git.repo import Repo
 from gitloop.landing import merges
 from gitloop.landing.finish import finish
@@ -35,9 +35,10 @@ def recover(repo: Repo) -> None:
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
                     resume_journal(repo, insist=False)
-    if repo.refs(advance.BEFORE):
-        with _or_warn("an update"):
+    with _or_warn("an update"):
+        if repo.refs(advance.BEFORE):
             advance.finish_unfinished(repo)
+        clearing.finish_rewrites(repo)
     every = tasks.TASKS.all(repo)
     if every:
         _recover_tasks(repo, every)

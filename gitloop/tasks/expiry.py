@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.git import keeping, trees
 from gitloop.git.keeping import Installs, Note
 from gitloop.git.repo import Repo
@@ -39,7 +39,7 @@ def expire(repo: Repo, *, dry_run: bool, purge: bool) -> dict[Path, int]:
         due = list(folders) if purge else _with_installs_due(folders)
         expired = {}
         for folder, note in folders.items():
-            installs = _install_files(folder, note.installs) if folder in due else {}
+            installs = install_files(folder, note.installs) if folder in due else {}
             rest = files.inventory(folder).keys() - installs if purge or _age(folder) > KEPT_DAYS else None
             if rest is not None and not any(files.is_repository(folder / name) for name in ("", *rest)):
                 expired[folder] = files.size(folder)
@@ -59,6 +59,7 @@ def expire_installs(repo: Repo) -> None:
         due = _with_installs_due(folders)
         for folder in due:
             delete_installs(repo, folder, folders[folder])
+            progress.say(f"Deleted the installs saved in {folder}, which have expired")
     if due:
         saved.forget_empty(repo)
 
@@ -93,12 +94,12 @@ def _age(folder: Path) -> float:
 
 def delete_installs(repo: Repo, folder: Path, note: Note) -> None:
     keeping.write_note(repo, folder.name, replace(note, installs=replace(note.installs, is_expiring=True)))
-    keeping.discard(repo, folder.name, _install_files(folder, note.installs))
+    keeping.discard(repo, folder.name, install_files(folder, note.installs))
     if folder.exists():
         keeping.write_note(repo, folder.name, replace(note, installs=Installs()))
 
 
-def _install_files(folder: Path, installs: Installs) -> files.Manifest:
+def install_files(folder: Path, installs: Installs) -> files.Manifest:
     """With the folders that lead to them, which go only if they are empty then."""
     spared = files.inventory(folder, installs.spared)
     roots = [root for root in installs.roots if os.path.lexists(folder / root)]

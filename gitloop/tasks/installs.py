@@ -1,5 +1,6 @@
 """Guess which saved files are installs and build output. The guess only chooses what expires first."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Container
 
@@ -11,7 +12,8 @@ _CACHES = ("node_modules", "__pycache__")
 _CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 _BUILD_FOLDERS = ("build", "dist", "target", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo")
 _SMALL = 1 << 20  # bytes. What is this small fills no disk, so in doubt it stays
-_FEW_EDITS = 100  # with more files changed since setup, it was an installer or a build that changed them
+_FEW = 100  # files
+_PAUSE = 10**9  # nanoseconds
 
 
 def guess(to_save: Manifest, tracked: Container[str], from_setup: Manifest, is_kept: Callable[[str], bool]) -> Installs:
@@ -24,9 +26,10 @@ def guess(to_save: Manifest, tracked: Container[str], from_setup: Manifest, is_k
         is_cache = _is_cache(root, to_save, is_kept)
         spared = _repositories_with(changed, names, to_save)
         if is_cache or _is_build_folder(root, to_save):
-            spared += _edits(changed, to_save) if root in from_setup else []
-        else:  # all that is known is that setup made it
-            spared += changed
+            spared += _edits(changed, to_save, from_setup, is_from_setup=root in from_setup)
+        else:  # all that is known is that it appeared while setup ran, when someone may have written it
+            small = [name for name in names if to_save[name] != FOLDER and to_save[name][0] <= _SMALL]
+            spared += {*changed, *(small if len(small) <= _FEW and not _repositories(names, to_save) else [])}
         size = sum(to_save[name][0] for name in names if to_save[name] != FOLDER)
         has_clones = bool(set(_repositories(names, to_save)) - set(spared))  # which would otherwise never expire
         if root not in spared and (is_cache or has_clones or size > _SMALL):
@@ -64,10 +67,26 @@ def _is_build_folder(name: str, to_save: Manifest) -> bool:
     return to_save[name] == FOLDER and name.rpartition("/")[2] in _BUILD_FOLDERS
 
 
-def _edits(changed: list[str], to_save: Manifest) -> list[str]:
-    """Those that look like a person's, such as a patch to a dependency."""
-    edits = [name for name in changed if "/__pycache__/" not in f"/{name}" and to_save[name][0] <= _SMALL]
-    return edits if len(edits) <= _FEW_EDITS else []
+def _edits(changed: list[str], to_save: Manifest, from_setup: Manifest, *, is_from_setup: bool) -> list[str]:
+    """Those that look like a person's, such as a patch to a dependency: an installer writes many files at once."""
+    small = [name for name in changed if "/__pycache__/" not in f"/{name}" and to_save[name][0] <= _SMALL]
+    rewritten = [name for name in small if name in from_setup]
+    added = [name for name in small if name not in from_setup]
+    groups = sorted([*_written_together(rewritten, to_save), *_written_together(added, to_save)], key=len)
+    if not is_from_setup and all(len(group) <= _FEW for group in groups):
+        return []  # there is no install to tell them from
+    return [name for group in groups if len(group) <= _FEW for name in group][:_FEW]
+
+
+def _written_together(names: list[str], to_save: Manifest) -> list[list[str]]:
+    groups: list[list[str]] = []
+    last = -math.inf
+    for written, name in sorted((to_save[name][1], name) for name in names):
+        if written - last > _PAUSE:
+            groups.append([])
+        groups[-1].append(name)
+        last = written
+    return groups
 
 
 def _repositories(names: list[str], to_save: Manifest) -> list[str]:

@@ -28,7 +28,9 @@ def follow(repo: Repo, task: Task) -> None:
             if repo.ref(old):
                 refs.write(repo, prefix + verdicts.verdict_key(branch), repo.ref(old))
                 refs.write(repo, old, None)
-        record.save(repo, replace(task, other_branch=None if branch == BRANCHES + task.name else branch))
+        # A name of the user's own choosing may be meant to last.
+        renamed = replace(task, is_removable=branch.startswith(BRANCHES) and task.is_removable)
+        record.save(repo, replace(renamed, other_branch=None if branch == BRANCHES + task.name else branch))
 
 
 def _new_name(repo: Repo, task: Task) -> str | None:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from gitloop import files, progress
 from gitloop.checks import provision
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
-from gitloop.git import clearing, keeping, reflogs, sparse, stripped, submodules, trees, worktrees
-from gitloop.git.cli import nul_joined
+from gitloop.git import clearing, keeping, lfs, reflogs, sparse, stripped, submodules, trees, worktrees
+from gitloop.git.cli import GitError, filters_optional, nul_joined
 from gitloop.git.keeping import Note
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, SUBMODULE
@@ -85,6 +85,21 @@ def reopen(repo: Repo, landing: Receipt) -> Worktree | None:
 
 
 def _from_saved(repo: Repo, work: Saved, with_setup: bool = True) -> tuple[Task, Worktree]:
+    """A filter may be the project's code too."""
+    lfs.put_back(repo, work.folder_name)
+    try:
+        return _make_again(repo, work, with_setup)
+    except GitError as error:
+        keys = repo.git.fields("config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.required$", check=False)
+        if not keys:
+            raise
+        with filters_optional(key.removeprefix("filter.").removesuffix(".required") for key in keys):
+            made = _make_again(repo, work, with_setup)
+        progress.warn(f"Files whose filter fails are restored just as git stores them. {error.message}")
+        return made
+
+
+def _make_again(repo: Repo, work: Saved, with_setup: bool) -> tuple[Task, Worktree]:
     """Until the task is whole, all that is saved stays as it is. From then on, the next command can `finish`."""
     task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head, found_branch=False)
     is_twin = any(other.id == task.id for other in TASKS.all(repo).values())  # as after a removal that was called off
@@ -199,19 +214,22 @@ def finish(repo: Repo, task: Task) -> Task:
     worktree = markers.worktree_of(repo, task)
     if work and worktree:
         with locks.hold(expiry.lock(repo)):
-            _bring_files(repo, worktree, work)
+            _bring_files(repo, task, worktree, work)
         SAVED.delete(repo, work.key)
     task = replace(task, saved=None)
     record.save(repo, task)
     return task
 
 
-def _bring_files(repo: Repo, worktree: Worktree, work: Saved) -> None:
+def _bring_files(repo: Repo, task: Task, worktree: Worktree, work: Saved) -> None:
     folder = keeping.existing(repo, work.folder_name)
     if not folder:
         return
     tracked = [name for name in trees.entries(repo, work.worktree) if os.path.lexists(folder / name)]
-    if keeping.is_ours(repo, folder.name, keeping.read_note(repo, folder.name)):
+    note = keeping.read_note(repo, folder.name)
+    if note:  # so that the next removal can still tell edits from installs
+        markers.mark(worktree, task, markers.provisioned(worktree, task) | expiry.install_files(folder, note.installs))
+    if keeping.is_ours(repo, folder.name, note):
         files.move(folder, worktree.path)
         keeping.discard(repo, folder.name, only={})
         if folder.exists():

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from gitloop.git import keeping, reflogs, refs, sparse, worktrees
+from gitloop.git import keeping, lfs, reflogs, refs, sparse, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
@@ -114,10 +114,12 @@ def save(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> Save
     def write() -> Saved:
         work, commit = snapshot(repo, task, worktree, reason)
         tip = repo.branch(task.target)
+        known = [tip] if tip else []
         if reason == "landed" and tip and repo.contains(tip, commit):
             SAVED.put(repo, work.key, work, keeps=commit)
         else:
-            SAVED.put_and_read_back(repo, work.key, work, keeps=commit, known=[tip] if tip else [])
+            SAVED.put_and_read_back(repo, work.key, work, keeps=commit, known=known)
+            lfs.keep(repo, work.folder_name, commit, known)
         return work
 
     return refs.despite_gc(repo, write)
@@ -132,9 +134,10 @@ def forget_duplicates(repo: Repo, work: Saved) -> None:
 
 
 def newest(repo: Repo, name: str) -> Saved | None:
-    return max(
-        (saved for saved in SAVED.all(repo).values() if saved.task.name == name), key=lambda s: s.at, default=None
-    )
+    """By its task's name, or else by its branch's."""
+    every = SAVED.all(repo).values()
+    named = [work for work in every if work.task.name == name] or [work for work in every if work.task.branch == name]
+    return max(named, key=lambda work: work.at, default=None)
 
 
 def holds_nothing(repo: Repo, work: Saved) -> bool:
@@ -148,3 +151,5 @@ def forget_empty(repo: Repo) -> None:
     for key, work in SAVED.all(repo).items():
         if not record.TASKS.get(repo, work.task.name) and holds_nothing(repo, work):
             SAVED.delete(repo, key)
+    # By the refs' names, so that one which can't be read keeps its files.
+    lfs.release_all_but(repo, lambda: {key.replace("/", "-") for key in repo.refs(SAVED.prefix)})

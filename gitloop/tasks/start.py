@@ -11,7 +11,7 @@ from gitloop import files, progress
 from gitloop.checks import provision
 from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
-from gitloop.errors import UsageError, command
+from gitloop.errors import UsageError, command, listing
 from gitloop.execution import ports
 from gitloop.git import edits, keeping, refs, trees, worktrees
 from gitloop.git import target as targets
@@ -107,7 +107,10 @@ def create(repo: Repo, task: Task, *, with_setup: bool = True) -> tuple[Task, Wo
         prepare.check_out(task, worktree)
         prepare.set_up(repo, task, worktree, with_setup=with_setup)
         prepare.take_stock(repo, task, worktree)
-        provision.hide(repo, worktree)
+        if hidden := provision.hide(repo, worktree):
+            progress.say(
+                f"git ignores these in {task.name}, as setup's output (`git add -f` adds one): {listing(hidden)}"
+            )
         prepare.warn_of_shared_environments(repo, worktree)
     return replace(task, state="ready"), worktree
 

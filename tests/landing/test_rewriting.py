@@ -58,6 +58,27 @@ def test_a_landing_and_a_rollback_keep_it_in_the_targets_checkout(stripping):
     assert (stripping.read("a.nb"), stripping.git("status", "--porcelain")) == (notebook(), "")
 
 
+@pytest.mark.parametrize(
+    ("command", "point"),
+    [
+        ("update", "after 1 --ff-only"),
+        ("land", "before 1 update-ref -m gitloop: landing"),
+        ("land", "after 1 update-ref -m gitloop: landing"),
+    ],
+)
+def test_after_a_kill_the_next_command_puts_the_output_back(stripping, crash, command, point):
+    task = stripping.start("cart")
+    running, editing = (task, stripping) if command == "update" else (stripping, task)
+    running.write({"a.nb": notebook()})
+    running.git("add", "a.nb")
+    editing.commit({"a.nb": LINES.replace("line 1\n", "theirs\n")})
+    crash(point, command, "cart")
+    assert OUTPUT not in running.read("a.nb")
+    recover(stripping)
+    assert running.read("a.nb") == notebook("line 1\n" if "before" in point else "theirs\n")
+    assert (running.git("status", "--porcelain"), saved_notebooks(stripping)) == ("", [])
+
+
 def test_the_targets_edit_reaches_a_file_that_is_renamed_but_not_committed(repo):
     task = repo.start("cart")
     task.git("mv", "app.txt", "main.txt")

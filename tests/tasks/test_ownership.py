@@ -77,6 +77,14 @@ def test_naming_it_removes_it(repo, develop, naming):
     assert (develop.has("."), repo.refs("refs/heads/develop")) == (False, [])
 
 
+def test_a_branch_that_the_user_renamed_stays_and_is_restored_by_that_name(repo):
+    repo.task("cart", {"cart.txt": "x"}).git("branch", "-m", "release/2")
+    repo.git("merge", "-q", "release/2")
+    assert list(repo.loop("gc").data["kept"]) == ["cart"]
+    assert repo.loop("drop", "release/2").status == 0
+    assert repo.loop("restore", "release/2").data["branch"] == "release/2"
+
+
 def test_for_a_record_that_does_not_say_the_reflog_shows_who_made_the_branch(repo, develop):
     repo.task("cart", {"cart.txt": "x"})
     for name in ("cart", "develop"):

@@ -242,6 +242,38 @@ def test_a_rollback_hands_the_task_back_although_its_setup_is_broken(repo):
     assert task.read("cart.txt") == "x"
 
 
+def test_a_required_filter_that_is_broken(repo):
+    for key, value in (("clean", "./filter"), ("smudge", "./filter"), ("required", "true")):
+        repo.git("config", f"filter.own.{key}", value.replace(".", str(repo.path.parent)))
+    repo.write({"../filter": "#!/bin/sh\ncat\n"})
+    repo.commit({".gitattributes": "*.dat filter=own\n", "a.dat": "old"})
+    task = repo.start("cart")
+    task.write({"a.dat": "mine", "wip.txt": "mine"})
+    repo.loop("drop", "cart")
+    repo.write({"../filter": None})
+    assert "whose filter fails" in repo.loop("restore", "cart").json["warnings"][-1]
+    assert (task.read("a.dat"), task.read("wip.txt")) == ("mine", "mine")
+
+
+@pytest.mark.slow
+def test_lfs_files_outlive_a_prune(repo, clone, needs):
+    needs("git-lfs")
+    repo.sh("git lfs install --local && git lfs track '*.bin' && git add -A && git commit -qm LFS")
+    repo.git("push", "-q", "--no-verify", "origin", "main")
+    task = repo.task("cart", {"a.bin": "first"})
+    task.commit({"a.bin": "second"})
+    task.sh("echo staged > b.bin && git add b.bin && echo edited > b.bin && echo untracked > c.bin")
+    repo.loop("drop", "cart")
+    repo.loop("gc", "--purge")
+    repo.git("lfs", "prune")
+    assert not [path for path in repo.path.glob(".git/lfs/objects/**/*") if path.is_file()]
+    repo.loop("restore", "cart")
+    repo.loop("gc")
+    assert list(map(task.read, ("a.bin", "b.bin", "c.bin"))) == ["second", "edited\n", "untracked\n"]
+    assert [task.git("cat-file", "--filters", each) for each in ("HEAD^:a.bin", ":b.bin")] == ["first", "staged"]
+    assert os.listdir(repo.path / ".git/gitloop-saved-lfs") == []
+
+
 def test_a_file_that_cannot_be_written_back_stays_saved(repo):
     repo.commit({".gitattributes": "*.nb filter=odd\n"})
     repo.start("cart").write({"a.nb": "mine"})
@@ -276,6 +308,24 @@ def test_installs_go_after_a_day_and_the_rest_after_thirty(repo):
     age(folder, 2)
     assert folder in repo.loop("gc").data["expired"]
     assert not repo.has(folder)
+
+
+@pytest.mark.parametrize("story", ["restored once", "one more install", "installed by hand"])
+def test_a_patch_to_a_dependency_outlasts_the_install(repo, story):
+    install = "mkdir -p node_modules/{0} && (cd node_modules/{0} && seq 200 | xargs touch -d '1 minute ago')"
+    repo.configure(worktree(setup="true" if story == "installed by hand" else install.format("a")), IGNORED)
+    task = repo.start("cart")
+    if story == "installed by hand":
+        task.sh(install.format("a"))
+    task.write({"node_modules/a/1": "patched"})
+    if story == "one more install":
+        task.sh(install.format("b").replace("1 minute ago", "now"))
+    if story == "restored once":
+        round_trip(repo, task)
+    folder = Path(repo.loop("drop", "cart").data["folder"])
+    age(folder, 1)
+    repo.loop("gc")
+    assert [path.read_text() for path in folder.rglob("*") if path.is_file()] == ["patched"]
 
 
 def test_past_the_size_cap_the_oldest_installs_go_at_once(repo):

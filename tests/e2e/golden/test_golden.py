@@ -90,6 +90,7 @@ class Transcript:
 @pytest.mark.parametrize("form", ["json", "text"])
 def test_every_command(home, form):
     repo = unpack("0.1.0", home)
+    repo.sh("touch ../shop.loop/_saved/*")  # or it would have expired
     transcript = Transcript(repo, home, form)
     for step in (" ".join(each.split()) for each in TOUR.split("|")):
         task, _, words = step.rpartition(": ")
