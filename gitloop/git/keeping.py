@@ -144,14 +144,14 @@ def is_ours(repo: Repo, name: str, note: Note | None) -> bool:
 
 
 def claim(repo: Repo, name: str) -> None:
-    """Give a note to a folder from 0.2.0. The caller has a saved ref that names it."""
+    """Give a note to a folder from 0.2.0 or earlier. The caller has a saved ref that names it."""
     kept = existing(repo, name)
     if not kept or _note_path(repo.common, name).exists():
         return
-    with suppress(FileNotFoundError):
-        owner = Path(os.fsdecode(kept.parent.with_name(_OWNER_WITHOUT_NOTES).read_bytes()))
-        if not owner.exists() or owner.samefile(repo.common):
-            write_note(repo, name, Note())
+    named = kept.parent.with_name(_OWNER_WITHOUT_NOTES)
+    owner = Path(os.fsdecode(named.read_bytes())) if named.exists() else repo.common
+    if not owner.exists() or owner.samefile(repo.common):
+        write_note(repo, name, Note())
 
 
 def every(repo: Repo) -> list[Path]:

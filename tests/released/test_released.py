@@ -40,6 +40,7 @@ def test_its_repository_opens_whole(home, version):
     assert repo.land("missed").result["code"] == "surface-unclassified"
     task = repo.at(repo.loop("restore", "dropped").data["path"])
     assert (task.read("wip.txt"), task.read("notes.log")) == ("unsaved", "ignored")
+    assert not list(home.path.glob("shop.loop/_saved/dropped-*"))
     assert repo.loop("resume").status == 0
     assert (repo.read("first.txt"), repo.read("second.txt")) == ("x\n", "x\nx\n")
     assert repo.land("held", "--approve").verdict == LANDED
