@@ -33,6 +33,23 @@ def java_test(name, annotation="@Test"):
     return f"\n    {annotation}\n    void {name}() {{\n        check();\n    }}\n"
 
 
+def error(name, call):
+    return f"\n\nclass {name}(E):\n    def __init__(self):\n        self.seen = 0\n        super().__init__({call})\n"
+
+
+def service(name, port):
+    return f"  {name}:\n    image: postgres:16\n    ports:\n      - {port}\n"
+
+
+def returning(name, value):
+    return f"\n\ndef {name}(a):\n    return {value}\n"
+
+
+def pair(name, text, addition, ours="b", theirs="c"):
+    """Both sides add the same, but for what they put in place of ¤."""
+    return name, text, addition.replace("¤", ours), addition.replace("¤", theirs)
+
+
 # A file with § where the sides differ, what the target and the change put there, and the result.
 JOINED = {
     "entries": ("CHANGELOG.md", LOG, "- Add a cart\n  and more\n", "- Add a menu\n  and more\n", BOTH),
@@ -121,8 +138,8 @@ JOINED = {
     "objects of JSON": (
         "a.json",
         '{\n  "a": 1§\n}\n',
-        ',\n  "b": {\n    "x": 0\n  }',
-        ',\n  "c": {\n    "x": 0\n  }',
+        ',\n  "b": {\n    "x": true\n  }',
+        ',\n  "c": {\n    "x": true\n  }',
         BOTH,
     ),
     "first keys of JSON": ("a.json", "{\n§}\n", '  "a": "é"\n', '  "b": "ü"\n', '  "a": "é",\n  "b": "ü"\n'),
@@ -140,6 +157,33 @@ JOINED = {
     "texts of YAML": ("a.yml", "a: |\n  x\n§", "b: |\n  x\n\n  y\n", "c: |\n  x\n\n  y\n", BOTH),
     "requirements": ("requirements-dev.txt", "-r a.txt\n§", "b==1\n", "c>=1\n", BOTH),
     "modules of Go": ("go.mod", "module a\n\nrequire (\n\tx/a v1.0.0\n§)\n", "\tx/b v1.0.0\n", "\tx/c v1.0.0\n", BOTH),
+    # Numbers and names that both sides have, and neither claims.
+    "tests with one number": (*pair("a.py", "import a\n§", returning("test_¤", "a(id=7) == 1")), BOTH),
+    "tests with one number in their names": (*pair("a.py", "import a\n§", function("test_404_utf8_¤")), BOTH),
+    "classes of tests": (*pair("a.py", "import a\n§", "class Test¤:\n    size = 7\n", "B", "C"), BOTH),
+    "tests with one timeout": (*pair("a.js", "let a;\n§", "it('v2 ¤', () => a({ id: 7 }), 500);\n"), BOTH),
+    "tests with one id in Rust": (*pair("a.rs", "mod a;\n§", "#[test]\nfn ¤() { a(A { id: 7 }); }\n"), BOTH),
+    "tests with one id in Java": (*pair("A.java", "class A {\n§}\n", "@Test\nvoid ¤() { int id = 7; }\n"), BOTH),
+    "functions with one number": (*pair("a.py", "import a\n§", returning("¤", "f(round(a, 2), id=a[0], n=3)")), BOTH),
+    "a number that is part of a word": (*pair("a.py", "import a\n§", "from z import utf8_¤\n"), BOTH),
+    "one number after two words": (*pair("a.py", "import a\n§", "import ¤_3\n"), BOTH),
+    "imports from one version": (*pair("a.py", "import a\n§", "from api.v2 import ¤\n"), BOTH),
+    "errors with two codes": ("a.py", "import a\n§", error("B", "code=7"), error("C", "code=8"), BOTH),
+    "constants of one type": ("a.rs", "mod a;\n§", "const B: u8 = 2;\n", "const C: u8 = 3;\n", BOTH),
+    "services on two ports": ("a.yml", "services:\n  a: a\n§", service("b", "81:80"), service("c", "82:80"), BOTH),
+    "a setting that others share": (*pair("a.yml", "y: {tries: 3}\nz: {tries: 3}\n§", "¤: {tries: 3}\n"), BOTH),
+    "one version in npm": (*pair("package.json", '{\n"devDependencies": {\n§"z": "1"\n}\n}\n', '"¤": "2",\n'), BOTH),
+    "one version in Cargo": (*pair("Cargo.toml", "[dependencies]\n§", '¤ = { version = "2" }\n'), BOTH),
+    "one version in two tables": (*pair("Cargo.toml", "[a]\n§", '[dependencies.¤]\nversion = "2"\n'), BOTH),
+    "entries of one version": (*pair("a.md", "- Z\n§", "- v2.1: ¤, for ADR-7\n"), BOTH),
+    "entries of one date": (*pair("a.md", "- Z\n§", "- 2024-05-01: ¤\n"), BOTH),
+    "a helper that was there": (*pair("a.py", "from a import f\n§", returning("¤", "f(a)")), BOTH),
+    "a name that both import": (
+        *pair("a.py", "import a\n§", "import os\n" + returning("¤", "os.sep")),
+        "import os\n" + returning("b", "os.sep") + returning("c", "os.sep"),
+    ),
+    "a variable of that name": ("a.py", "import a\n§", "import b\n", "\n\ndef c():\n    b = 1\n    a(b)\n", BOTH),
+    "an attribute of that name": ("a.py", "import a\n§", "import json\n", returning("c", "a.json(json=1)"), BOTH),
 }
 
 LEFT = {
@@ -176,6 +220,8 @@ LEFT = {
     "values with effects": ("a.py", "A = next(n)\n§", "B = next(n)\n", "C = next(n)\n"),
     "a name set again": ("a.py", "A = 'a'\n§", "A = 'b'\n", "B = A\n"),
     "imports with effects": ("a.js", "import 'z';\n§", "import './a.css';\n", "import './b.css';\n"),
+    "imports of styles": pair("a.js", "let a;\n§", "import ¤ from './¤.module.css';\n"),
+    "required styles": pair("a.js", "let a;\n§", "const ¤ = require('./¤.scss?inline');\n"),
     "imports of everything": ("a.py", "import z\n§", "from a import *\n", "from b import *\n"),
     "init in Go": ("a.go", "package a\n§", "func init() { a() }\n", "func init() { b() }\n"),
     "macros": ("a.rs", "mod z;\n§", "#[macro_use]\nmod a;\n", "mod b;\n"),
@@ -231,6 +277,42 @@ LEFT = {
     "an entry's number": ("a.md", "- E1: z\n§", "- E2: too long\n", "- **E2**: too short\n"),
     "entries in two orders": ("a.md", "- Z\n§", "- A\n- B\n", "- B\n- A\n"),
     "a release": ("CHANGELOG.md", NEW_LOG, "## 1.1\n\n- A\n\n", "## 1.1\n\n- B\n\n"),
+    "a number with a type": pair("a.ts", "let a;\n§", "export const ¤ = 2 as const;\n"),
+    "a number in an object": pair("a.js", "const R = {\n§};\n", "  ¤: { level: 2 },\n"),
+    "a number deep in an object": pair("a.json", '{\n§"z": 0\n}\n', '"¤": {"x": [{"rank": 0}]},\n'),
+    "a number in a table": pair("a.toml", "[a]\n§", "[test_¤]\nslot = 2\n"),
+    "a number in a tuple": pair("a.py", "R = {\n§}\n", "    '¤': (2, '¤'),\n"),
+    "a number in quotes": pair("a.js", "const R = {\n§};\n", '  ¤: "2",\n'),
+    "a number that other constants have": pair("a.py", "Y = 2\nZ = 2\n§", "¤ = 2\n"),
+    "a number in a function's name": pair("a.py", "import a\n§", function("upgrade_v2_¤")),
+    "a number in camel case": pair("a.js", "let a;\n§", "function upgradeV2¤() {}\n", "Users", "Carts"),
+    "the next number of a series": pair("a.py", "import step1_a\n§", "import step2_¤\n"),
+    "a number in an imported name": pair("a.py", "import a\n§", "from .m import m0007_¤\n"),
+    "a number in a module's name": pair("a.js", "let a;\n§", "import ¤ from './0007-¤.js';\n"),
+    "a number at a name's end": pair("a.py", "import a\n§", function("add_¤_0007")),
+    "a constructor's code": pair("a.py", "import a\n§", error("¤", "code=7")),
+    "a constructor's argument": pair("a.js", "let a;\n§", "class ¤ extends E { constructor() { super(7); } }\n"),
+    "a constructor in Java": pair("A.java", "class A {}\n§", "class ¤ extends E { ¤() { super(7); } }\n"),
+    "a function's code": pair("a.py", "import a\n§", returning("¤", "E(error_code=7)")),
+    "a method's code": pair("a.go", "package a\n§", "func (e ¤) Code() int { return 7 }\n"),
+    "a port": pair("a.yml", "services:\n  a: a\n§", service("¤", '"8080:80"')),
+    "a host's port": ("a.yml", "services:\n  a: a\n§", service("b", "80:81"), service("c", "127.0.0.1:80:82")),
+    "a record's number": pair("a.md", "- ADR-6 a\n§", "- ADR-7 ¤\n"),
+    "a record's number in a link": ("a.md", "- Z\n§", "- [ADR 007](b.md)\n", "- ADR-7: c\n"),
+    # One side gives a name another meaning than it has for the other.
+    "a builtin": ("a.py", "import a\n§", returning("round", "a"), returning("price", "round(a)")),
+    "an import over a builtin": ("a.py", "import a\n§", "from math import pow\n", returning("f", "pow(a, 2, 7)")),
+    "a method over a type": (
+        "a.py",
+        "class A:\n    x = 1\n§",
+        "    def list(self): ...\n",
+        "    def ids(self) -> list[int]: ...\n",
+    ),
+    "an inherited method": ("a.js", "class A extends B {\n§}\n", "  save() {}\n", "  f() { this.save(); }\n"),
+    "a global": ("a.ts", "let a;\n§", "import { Map } from 'b';\n", "type C = Map<string, string>;\n"),
+    "a builtin of Go": ("a.go", "package a\n§", "func min() {}\n", "func f() int { return min(a, b) }\n"),
+    "a variable named after a builtin": ("a.go", "package a\n§", "func min() {}\n", "func f() { min := min(a) }\n"),
+    "a type of Rust": ("a.rs", "mod a;\n§", "use b::Result;\n", "fn f() -> Result<A, B> { g() }\n"),
     # No reader.
     "C": ("a.c", "enum e {\n  A,\n§};\n", "  B,\n", "  C,\n"),
     "shell": ("a.sh", "docker run \\\n§  image\n", "  --volume \\\n  a \\\n", "  --volume \\\n  b \\\n"),
@@ -283,6 +365,12 @@ def test_a_name_is_claimed_also_where_git_saw_no_conflict(tmp_path):
     base = "import a\n" + function("y") + function("z")
     ours = base.replace("import a\n", "import a\nfrom b import f\n") + function("g")
     assert merge(tmp_path, "a.py", base.encode(), ours.encode(), (base + function("f")).encode()) is None
+
+
+def test_a_name_is_used_also_where_git_saw_no_conflict(tmp_path):
+    base = "import a\n" + returning("x", "a") + function("y") + function("z")
+    theirs = base.replace("return a", "return round(a)") + function("f")
+    assert merge(tmp_path, "a.py", base.encode(), (base + function("round")).encode(), theirs.encode()) is None
 
 
 def test_edits_elsewhere_stay_as_git_merged_them(tmp_path):

@@ -49,4 +49,4 @@ def _spec(node: Node) -> Span:
     value = node.child_by_field_name("value")
     is_plain = bool(value) or node.type == "var_spec"
     is_plain = is_plain and not nodes.holds(value, ["call_expression", "iota"], outside=["func_literal"])
-    return nodes.valued(span(node, Kind.CONSTANT if is_plain else None, names), value)
+    return span(node, Kind.CONSTANT if is_plain else None, names)

@@ -27,7 +27,7 @@ def _declaration(node: Node) -> Span:
         return span(node, Kind.IMPORT, [name], path)
     if node.type == "field_declaration":
         variable = children(node, "variable_declarator")[0]
-        return nodes.valued(span(node, None, [field(variable, "name")]), variable.child_by_field_name("value"))
+        return span(node, None, [field(variable, "name")])
     if node.type not in _DEFINITIONS:
         return span(node)
     annotations = {field(each, "name") for modifiers in children(node, "modifiers") for each in children(modifiers)}

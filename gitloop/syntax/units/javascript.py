@@ -12,6 +12,7 @@ from gitloop.syntax.units.span import Kind, Span
 
 _TEST = re.compile(r"(?:(describe|suite|context|test\.describe)|it|test|specify)(?:\.(?:skip|todo|concurrent|each))*")
 _EXPORT = re.compile(r"(?:module\.)?exports\.(\w+)|(module\.exports)")
+_STYLES = re.compile(r"\.(?:p?css|s[ac]ss|less|styl)\b")  # the later sheet wins
 _FUNCTIONS = ("arrow_function", "function_expression", "generator_function", "method_definition")
 _EFFECTS = (
     *("call_expression", "new_expression", "await_expression", "update_expression", "decorator", "class_static_block"),
@@ -47,15 +48,19 @@ def _statement(statement: Node) -> Span:
 
 
 def _import(node: Node) -> Span:
-    """One that binds no name is there for what it does, and then the order counts."""
     inner = list(descendants(node))
     listed = [_specifier(each) for each in inner if each.type in ("import_specifier", "export_specifier")]
     clauses = [each for each in inner if each.type in ("import_clause", "namespace_import", "import_require_clause")]
     names = [name for each in listed for name in each.names]
     names += [text(each) for clause in clauses for each in children(clause, "identifier")]
-    unit = span(node, Kind.IMPORT if names else None, names, unquoted(node.child_by_field_name("source")))
+    unit = _imported(node, names, unquoted(node.child_by_field_name("source")))
     braces = next((each for each in inner if each.type in ("named_imports", "export_clause")), None)
     return nodes.with_body(unit, braces, _specifier, commas=True)
+
+
+def _imported(node: Node, names: list[str], source: str) -> Span:
+    """A style sheet, or a module that binds no name, is there for what it does, and then the order counts."""
+    return span(node, Kind.IMPORT if names and not _STYLES.search(source) else None, names, source)
 
 
 def _specifier(node: Node) -> Span:
@@ -70,7 +75,7 @@ def _variables(statement: Node, declarators: list[Node]) -> Span:
     if len(declarators) > 1:
         return span(statement, None, names)
     if value and re.fullmatch(r"""require\(['"][^'"]+['"]\)(?:\.\w+)*""", text(value)):
-        return nodes.with_body(span(statement, Kind.IMPORT, names, text(value)), _braces(patterns[0]), _required, True)
+        return nodes.with_body(_imported(statement, names, text(value)), _braces(patterns[0]), _required, True)
     return _named_value(statement, names, value)
 
 
@@ -96,7 +101,7 @@ def _export(statement: Node, assignment: Node) -> Span:
 
 def _named_value(statement: Node, names: list[str], value: Node | None) -> Span:
     kind = Kind.DEFINITION if value and value.type in _FUNCTIONS else Kind.CONSTANT
-    unit = nodes.valued(span(statement, kind if _has_no_effect(value) else None, names), value)
+    unit = span(statement, kind if _has_no_effect(value) else None, names)
     return _with_keys(unit, "".join(names), value)
 
 
@@ -113,7 +118,7 @@ def _key(node: Node) -> Span:
     if key.type in ("spread_element", "computed_property_name"):
         return span(node)
     value = node.child_by_field_name("value")
-    return _with_keys(nodes.key(node, unquoted(key), value, _has_no_effect(value)), unquoted(key), value)
+    return _with_keys(nodes.key(node, unquoted(key), _has_no_effect(value)), unquoted(key), value)
 
 
 def _with_members(unit: Span, node: Node) -> Span:
@@ -128,8 +133,7 @@ def _member(node: Node) -> Span:
         above = above.prev_named_sibling
     is_decorated = bool(above and above.type == "decorator")
     is_method = node.type == "method_definition" and not is_decorated and not text(name).startswith("[")
-    unit = span(node, Kind.DEFINITION if is_method else None, [unquoted(name)] if name else [])
-    return nodes.valued(unit, node.child_by_field_name("value"))
+    return span(node, Kind.DEFINITION if is_method else None, [unquoted(name)] if name else [])
 
 
 def _test(statement: Node, call: Node) -> Span:

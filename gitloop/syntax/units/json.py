@@ -18,5 +18,5 @@ def _with_keys(unit: Span, value: Node | None) -> Span:
 
 def _key(node: Node) -> Span:
     name, value = nodes.unquoted(node.child_by_field_name("key")), node.child_by_field_name("value")
-    unit = nodes.key(node, name, value)
+    unit = nodes.key(node, name)
     return unit if name in nodes.ORDERED_TABLES else _with_keys(unit, value)

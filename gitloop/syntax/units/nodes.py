@@ -9,7 +9,7 @@ from dataclasses import replace
 from tree_sitter import Language, Node, Parser
 
 from gitloop.syntax.shape import text
-from gitloop.syntax.units.span import Kind, Span, Unreadable, number_in
+from gitloop.syntax.units.span import Kind, Span, Unreadable
 
 Reader = Callable[[Node], Span]
 
@@ -53,16 +53,12 @@ def last_line(node: Node) -> int:
 
 
 def span(node: Node, kind: Kind | None = None, names: Iterable[str] = (), sort_key: str | None = None) -> Span:
-    return Span(node.start_point[0], last_line(node), kind, list(names), sort_key=sort_key)
+    return Span(node.start_point[0], last_line(node), kind, list(names), nodes=[node], sort_key=sort_key)
 
 
-def valued(unit: Span, value: Node | None) -> Span:
-    return replace(unit, number=number_in(text(value))) if value else unit
-
-
-def key(node: Node, name: str, value: Node | None, is_plain: bool = True) -> Span:
+def key(node: Node, name: str, is_plain: bool = True) -> Span:
     kind = Kind.KEY if is_plain and not _PATTERN.search(name) else None
-    return valued(span(node, kind, [name], name), value)
+    return span(node, kind, [name], name)
 
 
 def spans(nodes: Iterable[Node], read: Reader) -> list[Span]:

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from gitloop.syntax.units.span import Kind, Span
 
-_NUMBERED_ENTRY = re.compile(r"\W*([A-Za-z]*-?\d+)[*_`\]]*(?::|\.|\)| -+) ")  # "- E101: ...", "- **ADR-7** - ..."
+# "ADR-7 ...", "E101 ..." and "**E2**: ...", but no version or date.
+_NUMBERED_ENTRY = re.compile(
+    r"\W*(?:([A-Z]{2,})[- ](\d+)|([A-Z]+)(\d{3,})|(?!v\d)([A-Za-z]*)-?(\d+)(?=[*_`\]]*(?::|\.|\)| -+) ))(?![-.]?\d)"
+)
 _STEP = re.compile(r"(?i)\W*(step \d+)")
 
 
@@ -23,7 +26,9 @@ def entry(first: int, last: int, line: str) -> Span:
     if _STEP.match(line):
         return Span(first, last)
     numbered = _NUMBERED_ENTRY.match(line)
-    return Span(first, last, Kind.ENTRY, [numbered[1].upper()] if numbered else [], sort_key=line.strip())
+    letters, digits = [each for each in numbered.groups() if each is not None] if numbered else ("", "")
+    number = f"{letters.upper()} {digits.lstrip('0')}" if numbered else None
+    return Span(first, last, Kind.ENTRY, number=number, sort_key=line.strip())
 
 
 def sections(blocks: Sequence[Heading | Span]) -> list[Span]:

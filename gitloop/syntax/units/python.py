@@ -88,7 +88,7 @@ def _assignment(statement: Node, node: Node) -> Span:
         return span(statement)
     names = [text(each) for each in descendants(left) if each.type == "identifier"]
     is_plain = left.type == "identifier" and _has_no_effect(value)
-    return _with_keys(nodes.valued(span(statement, Kind.CONSTANT if is_plain else None, names), value), names, value)
+    return _with_keys(span(statement, Kind.CONSTANT if is_plain else None, names), names, value)
 
 
 def _with_keys(unit: Span, names: list[str], value: Node | None) -> Span:
@@ -102,7 +102,7 @@ def _key(node: Node) -> Span:
     if not key or not (text(key)[0] in "'\"" or text(key).isdecimal()):
         return span(node)
     name = nodes.unquoted(key)
-    return _with_keys(nodes.key(node, name, value, _has_no_effect(value)), [name], value)
+    return _with_keys(nodes.key(node, name, _has_no_effect(value)), [name], value)
 
 
 def _has_no_effect(value: Node | None) -> bool:

@@ -39,7 +39,7 @@ def _without_attributes(node: Node) -> Span:
     bodies = children(node, "declaration_list")
     if node.type == "mod_item" and not bodies:
         return span(node, Kind.IMPORT, [name], name)
-    unit = nodes.valued(span(node, _KINDS.get(node.type), filter(None, [name])), node.child_by_field_name("value"))
+    unit = span(node, _KINDS.get(node.type), filter(None, [name]))
     return nodes.with_body(unit, bodies[0], _item) if bodies else unit
 
 

@@ -34,7 +34,7 @@ def _table(node: Node, arrays: tuple[str, ...]) -> Span:
 
 def _key(table: str, node: Node) -> Span:
     name, value = _name(node), children(node)[-1]
-    unit = nodes.key(node, name, value)
+    unit = nodes.key(node, name)
     if value.type == "array" and _DEPENDENCIES.fullmatch(f"{table}{name}"):
         return nodes.with_body(unit, value, _requirement, commas=True)
     if value.type == "inline_table":

@@ -11,6 +11,8 @@ from gitloop.syntax.units.span import Kind, Span, Unreadable
 
 _COMMA = "\0"  # marks where a comma may follow a unit, so that its text is the same with and without one
 
+Place = tuple[str, ...]  # the labels of the units that a unit is inside
+
 
 @dataclass(frozen=True, eq=False)
 class Unit:
@@ -24,6 +26,13 @@ class Unit:
     @property
     def kind(self) -> Kind | None:
         return self.span.kind
+
+    @cached_property
+    def label(self) -> str:
+        """What tells it from the units beside it. The names of a list of imports change with its parts."""
+        names = self.span.names
+        is_named = not set(names) <= {name for part in self.parts or () for name in part.span.names}
+        return names[0] if is_named else self.head
 
     @cached_property
     def content(self) -> str:
@@ -49,6 +58,15 @@ def read(path: str, text: str) -> Unit:
         return _unit(lines, Span(0, len(lines) - 1, parts=spans, inside=range(len(lines))), "")
     except RecursionError:
         raise Unreadable from None
+
+
+def walk(unit: Unit, place: Place = ()) -> Iterator[tuple[Place, Unit]]:
+    """An entry's place includes the paragraph above its list, which may say "Unreleased" or "Removed:"."""
+    introduction = ""
+    for part in unit.parts or ():
+        yield ((*place, introduction) if part.kind is Kind.ENTRY else place), part
+        yield from walk(part, (*place, part.label))
+        introduction = introduction if part.kind is Kind.ENTRY else part.head
 
 
 def _unit(lines: list[str], span: Span, gap: str) -> Unit:
@@ -86,7 +104,8 @@ def _on_own_lines(lines: list[str], span: Span) -> list[Span] | None:
     for part in span.parts:
         if part.first < end:  # `a; b`
             other = found.pop()
-            found.append(Span(other.first, max(other.last, part.last), names=[*other.names, *part.names]))
+            names, nodes = [*other.names, *part.names], [*other.nodes, *part.nodes]
+            found.append(Span(other.first, max(other.last, part.last), names=names, nodes=nodes))
         else:
             comments = list(_comments(lines, range(end, part.first)))
             is_attached = bool(comments) and comments[-1].last == part.first - 1

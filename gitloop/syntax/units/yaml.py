@@ -39,7 +39,7 @@ def _with_keys(unit: Span, mapping: Node, first: int) -> Span:
 def _key(node: Node) -> Span:
     name, value = nodes.unquoted(node.child_by_field_name("key")), node.child_by_field_name("value")
     is_plain = name != "<<" and not nodes.holds(node, ["anchor"], outside=())  # an alias takes the nearest anchor above
-    unit = nodes.key(node, name, value, is_plain)
+    unit = nodes.key(node, name, is_plain)
     mapping = _mapping(value)
     if name in nodes.ORDERED_TABLES:
         return unit
