@@ -1,17 +1,23 @@
-"""File system steps that a crash, a link or a read-only folder must not break. Only `remove` deletes."""
+"""File system steps that a crash, a link or a read-only folder must not break. No other module deletes."""
 
 import errno
 import filecmp
+import json
 import os
 import shutil
 import stat
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from gitloop.records import new_id
 
-# By path, parents first. Size and times show whether a file has been written since; a folder has none.
+T = TypeVar("T")
+# By path, parents first: a file's size and mtime, and in an `inventory` also its ctime. They show whether it has been
+# written since. A folder has none.
 Manifest = dict[str, list[int]]
 FOLDER: list[int] = []
 _PART = ".gitloop-part"  # a copy that is not yet whole
@@ -23,6 +29,15 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(data)
     draft.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    """Through Python's own JSON, which keeps file names that aren't UTF-8."""
+    write_atomically(path, json.dumps(msgspec.to_builtins(value)).encode())
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(path.read_bytes()), kind)
 
 
 def is_folder(path: Path) -> bool:
@@ -66,7 +81,7 @@ def inventory(root: Path, names: Iterable[str] | None = None) -> Manifest:
 
 
 def manifest(root: Path, names: Iterable[str]) -> Manifest:
-    """By size and time alone, which a new hard link to a file doesn't change. Not enough to delete a user's file."""
+    """By size and time alone, which a new hard link to a file doesn't change. An edit can hide from it."""
     return {path: signature[:2] for path, signature in inventory(root, names).items()}
 
 

@@ -13,6 +13,7 @@ from gitloop import files, progress
 from gitloop.checks.redact import Redactor, without_escapes
 from gitloop.execution import here
 from gitloop.execution.job import Exit, Job, Monitor
+from gitloop.git import private
 from gitloop.git.repo import Repo
 from gitloop.records import new_id
 
@@ -110,7 +111,7 @@ def tail_of(lines: list[str]) -> str:
 
 def new_path(repo: Repo, name: str) -> Path:
     folder = repo.live / "logs"
-    folder.mkdir(parents=True, exist_ok=True)
+    private.make_closed_folder(repo, folder)
     total = 0
     logs = sorted(folder.iterdir(), reverse=True)
     for count, old in enumerate(logs):

@@ -64,7 +64,7 @@ def land(
     cluster: Cluster = None,
     target: Target = None,
     head: Annotated[
-        str | None, typer.Option("--head", hidden=True, help="Refuse if the branch is no longer at this commit.")
+        str | None, typer.Option("--head", metavar="COMMIT", help="Refuse if the branch is no longer at this commit.")
     ] = None,
 ) -> None:
     """Merge, check, and move the target if the checks pass."""

@@ -1,6 +1,5 @@
 """Move a worktree's branch forward to a commit, and carry its uncommitted work along. The shared stash is not used."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -78,7 +77,7 @@ def advance(repo: Repo, worktree: Worktree, old: str, new: str, resolve: Callabl
     saved = repo.scratch_commit(before.files, repo.scratch_commit(before.staged, old))
     step = _Step(worktree.ref, old, new, before, after, paths, _flags(worktree, paths), BEFORE + saved[:12])
     with signals.uninterrupted(), locks.hold(_lock(repo, worktree)):
-        files.write_atomically(_record(worktree), json.dumps(msgspec.to_builtins(step)).encode())
+        files.write_json(_record(worktree), step)
         refs.write(repo, step.backup, saved)
         _take(repo, worktree, step, before)
 
@@ -137,7 +136,7 @@ def finish_unfinished(repo: Repo) -> None:
         if worktree.exists and _record(worktree).exists():
             with locks.reclaim(_lock(repo, worktree)) as free:
                 if free and _record(worktree).exists():
-                    _finish(repo, worktree, msgspec.convert(json.loads(_record(worktree).read_bytes()), _Step))
+                    _finish(repo, worktree, files.read_json(_record(worktree), _Step))
 
 
 def _finish(repo: Repo, worktree: Worktree, step: _Step) -> None:

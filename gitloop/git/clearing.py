@@ -4,7 +4,6 @@
 removed, replaced or rewritten.
 """
 
-import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -92,10 +91,10 @@ def clear(repo: Repo, root: Path, to_delete: Manifest, name: str, note: Note) ->
             break  # a read-only folder can be renamed only along with its parent
         for entry in entries:
             keeping.keep(repo, entry, name, entry.name, note)
-        files.remove(root, within=root.parent, only={})
+        files.remove(root, within=root.parent, only={})  # only if it is empty now
         if all(map(os.path.lexists, entries)):
-            break
-    if root.exists():
+            break  # the saved folder has other files of these names
+    if root.exists():  # what the sweeps could not take
         with suppress(PermissionError):  # another user's folder can't be merged into one that is saved already
             keeping.keep(repo, root, name, note=note)
     if root.exists():  # other versions of files that are saved already
@@ -149,7 +148,7 @@ def rewriting(repo: Repo, worktree: Worktree, tree: str, paths: Collection[str])
         return
     pending = _Rewrite(str(root), str(worktree.git_dir), {name: before[name] for name in unheld})
     with locks.hold(_lock(repo, saved)):
-        files.write_atomically(_rewrites(repo) / saved, json.dumps(msgspec.to_builtins(pending)).encode())
+        files.write_json(_rewrites(repo) / saved, pending)
         try:
             for name in unheld:
                 keeping.copy_file(repo, root, name, saved)
@@ -164,7 +163,12 @@ def finish_rewrites(repo: Repo) -> None:
     for record in _rewrites(repo).glob("[!.]*"):
         with locks.reclaim(_lock(repo, record.name)) as free:
             if free and record.exists():
-                _put_back(repo, msgspec.convert(json.loads(record.read_bytes()), _Rewrite), record.name)
+                _put_back(repo, files.read_json(record, _Rewrite), record.name)
+
+
+def is_rewriting(repo: Repo, saved: str) -> bool:
+    """Whether that saved folder has copies which are still to be put back."""
+    return (_rewrites(repo) / saved).exists()
 
 
 def _rewrites(repo: Repo) -> Path:

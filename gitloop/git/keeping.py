@@ -3,14 +3,13 @@
 Each folder has a note in the git folder of the repository that made it. Only that repository deletes the folder.
 """
 
-import json
 import os
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.git import worktrees
@@ -34,6 +33,7 @@ class Installs(Struct):
 class Note(Struct):
     repository: str = ""  # its git folder at the time, since a copy of the repository has the note too
     installs: Installs = field(default_factory=Installs)
+    is_of_removal: bool = False  # otherwise the files were only in the way of something
     ignored: list[str] = []  # what git ignored in the worktree, which may have had an ignore list of its own
 
 
@@ -124,15 +124,13 @@ def _note_path(git_dir: Path, name: str) -> Path:
 
 def read_note(repo: Repo, name: str) -> Note | None:
     try:
-        return msgspec.convert(json.loads(_note_path(repo.common, name).read_bytes()), Note)
+        return files.read_json(_note_path(repo.common, name), Note)
     except (FileNotFoundError, ValueError):  # without a note that can be read, the folder is never deleted
         return None
 
 
 def write_note(repo: Repo, name: str, note: Note) -> None:
-    signed = msgspec.structs.replace(note, repository=str(repo.common))
-    # Python's own JSON keeps file names that aren't UTF-8.
-    files.write_atomically(_note_path(repo.common, name), json.dumps(msgspec.to_builtins(signed)).encode())
+    files.write_json(_note_path(repo.common, name), replace(note, repository=str(repo.common)))
 
 
 def is_ours(repo: Repo, name: str, note: Note | None) -> bool:

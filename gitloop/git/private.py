@@ -5,6 +5,7 @@ a file, which is named by a hash of what git got.
 """
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,17 @@ MISSING = "[not in git]"  # for text that is still needed, so that its loss can'
 def folder(repo: Repo) -> Path:
     """Not in `repo.live`, which may be deleted while a run is unfinished."""
     return repo.common / "gitloop-private"
+
+
+def make_closed_folder(repo: Repo, path: Path) -> None:
+    """To all but this user, unless several share the repository and must all write there."""
+    path.mkdir(parents=True, exist_ok=True)
+    if (
+        path.stat().st_mode & 0o077
+        and path.stat().st_uid == os.getuid()
+        and not repo.has_setting("core.sharedRepository")
+    ):
+        path.chmod(0o700)
 
 
 def public(value: T) -> T:
@@ -52,7 +64,7 @@ def for_git(repo: Repo, record: Struct) -> bytes:
 
 def keep(repo: Repo, stored: bytes, everything: bytes) -> None:
     if everything != stored:
-        folder(repo).mkdir(mode=0o700, exist_ok=True)
+        make_closed_folder(repo, folder(repo))
         files.write_atomically(_path(repo, stored), everything + b"\n", 0o600)
 
 

@@ -359,6 +359,10 @@ def ignore(repo: Repo, worktree: Worktree, names: list[str]) -> None:
         repo.git.run("config", "--local", key, config.relative_to(repo.common), shielded=True)
 
 
+def has_ignore_list(worktree: Worktree) -> bool:
+    return (worktree.git_dir / "gitloop-exclude").exists()
+
+
 def follow_ignore_list(repo: Repo, worktree: Worktree) -> None:
     """git needs the list's absolute path, which changes when the repository moves."""
     patterns = worktree.git_dir / "gitloop-exclude"

@@ -61,7 +61,10 @@ def list_saved_folders(repo: Repo, done: Collected) -> None:
     """Largest first."""
     ours = keeping.ours(repo)
     staying = (folder for folder in ours if str(folder) not in done.expired)
-    found = [SavedFolder(str(folder), files.size(folder), expiry.holds_a_repository(folder)) for folder in staying]
+    found = [
+        SavedFolder(str(folder), files.size(folder), expiry.holds_a_repository(folder, ours[folder]))
+        for folder in staying
+    ]
     done.saved = sorted(found, key=lambda each: -each.bytes)
     done.not_ours = [str(path) for path in keeping.every(repo) if path not in ours]
 

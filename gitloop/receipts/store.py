@@ -72,9 +72,13 @@ def _without_copies(found: list[Stored]) -> list[Stored]:
     """An older receipt may be here both whole and as it was sent: see abridged.py."""
     if len({each.receipt.id for each in found}) == len(found):
         return found
-    wholes = (each for each in found if each.intact and not each.kept and private.public(each.receipt) != each.receipt)
-    copies = [replace(private.public(each.receipt), digest="", signature=None) for each in wholes]
-    return [each for each in found if replace(each.receipt, digest="", signature=None) not in copies]
+    wholes = [each for each in found if each.intact and not each.kept and private.public(each.receipt) != each.receipt]
+    copies = list(map(_as_sent, wholes))
+    return [each for each in found if each in wholes or _as_sent(each) not in copies]
+
+
+def _as_sent(stored: Stored) -> Receipt:
+    return replace(private.public(stored.receipt), digest="", signature=None)
 
 
 class Receipts:

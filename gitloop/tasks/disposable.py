@@ -47,8 +47,8 @@ def plan(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Ma
     to_delete = {name: found[name] for name in found if name in can_go and not name.startswith(prefixes)}
     to_save = {name: signature for name, signature in found.items() if name not in to_delete}
     guessed = guess_installs(repo, task, worktree, to_save, trees.with_folders(in_git) | can_go)
-    has_own_list = (worktree.git_dir / "gitloop-exclude").exists()
-    return Plan(to_delete, Note(installs=guessed, ignored=worktrees.ignored(worktree) if has_own_list else []))
+    ignored = worktrees.ignored(worktree) if worktrees.has_ignore_list(worktree) else []
+    return Plan(to_delete, Note(installs=guessed, is_of_removal=True, ignored=ignored))
 
 
 def guess_installs(repo: Repo, task: Task, worktree: Worktree, to_save: Manifest, tracked: set[str]) -> Installs:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.git import keeping, trees
+from gitloop.git import clearing, keeping, trees
 from gitloop.git.keeping import Installs, Note
 from gitloop.git.repo import Repo
 from gitloop.process import locks
@@ -40,8 +40,7 @@ def expire(repo: Repo, *, dry_run: bool, purge: bool) -> dict[Path, int]:
         expired = {}
         for folder, note in folders.items():
             installs = install_files(folder, note.installs) if folder in due else {}
-            rest = files.inventory(folder).keys() - installs if purge or _age(folder) > KEPT_DAYS else None
-            if rest is not None and not any(files.is_repository(folder / name) for name in ("", *rest)):
+            if (purge or _age(folder) > KEPT_DAYS) and not holds_a_repository(folder, note):
                 expired[folder] = files.size(folder)
                 if not dry_run:
                     keeping.discard(repo, folder.name)
@@ -65,16 +64,21 @@ def expire_installs(repo: Repo) -> None:
 
 
 def _idle(repo: Repo) -> dict[Path, Note]:
-    """This repository's folders, but for those that a removal or a restore is working on."""
+    """This repository's folders, but for those that a command is working on."""
     folders = keeping.ours(repo)
     tasks = [task for task in TASKS.all(repo).values() if task.state != "ready" or task.saved] if folders else []
     busy = tuple(f"{(task.saved or task.name).partition('/')[0]}-" for task in tasks)
-    return {folder: note for folder, note in folders.items() if not folder.name.startswith(busy)}
+    return {
+        folder: note
+        for folder, note in folders.items()
+        if not folder.name.startswith(busy) and not clearing.is_rewriting(repo, folder.name)
+    }
 
 
 def _with_installs_due(folders: dict[Path, Note]) -> list[Path]:
-    """The newest always get their day, however large they are: that removal may have been a mistake."""
-    newest_first = sorted((folder for folder, note in folders.items() if note.installs.roots), key=_age)
+    """Those of the last removal always get their day, however large they are: it may have been a mistake."""
+    with_installs = (folder for folder, note in folders.items() if note.installs.roots)
+    newest_first = sorted(with_installs, key=lambda folder: (not folders[folder].is_of_removal, _age(folder)))
     if not newest_first:
         return []
     room = min(INSTALL_BYTES, shutil.disk_usage(newest_first[0]).free)
@@ -112,5 +116,7 @@ def _bytes(listed: files.Manifest, root: str) -> int:
     return sum(each[0] for name, each in listed.items() if each and f"{name}/".startswith(f"{root}/"))
 
 
-def holds_a_repository(folder: Path) -> bool:
-    return any(files.is_repository(Path(inner)) for inner, _, _ in os.walk(folder))
+def holds_a_repository(folder: Path, note: Note) -> bool:
+    """Apart from one that is among its installs."""
+    rest = files.inventory(folder).keys() - install_files(folder, note.installs).keys()
+    return any(files.is_repository(folder / name) for name in ("", *rest))

@@ -12,7 +12,7 @@ _CACHES = ("node_modules", "__pycache__")
 _CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 _BUILD_FOLDERS = ("build", "dist", "target", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo")
 _SMALL = 1 << 20  # bytes. What is this small fills no disk, so in doubt it stays
-_FEW = 100  # files
+_FEW = 100  # files. A person writes fewer at a time, so no more than this are spared on a guess
 _PAUSE = 10**9  # nanoseconds
 
 
@@ -35,7 +35,8 @@ def guess(to_save: Manifest, tracked: Container[str], from_setup: Manifest, is_k
         if root not in spared and (is_cache or has_clones or size > _SMALL):
             installs.roots.append(root)
             installs.spared += spared
-            installs.bytes += size
+            kept = set(spared)
+            installs.bytes += sum(to_save[name][0] for name in names if to_save[name] != FOLDER and name not in kept)
     return installs
 
 

@@ -26,16 +26,18 @@ def check_out(task: Task, worktree: Worktree, detached_at: str | None = None) ->
 
 
 def set_up(repo: Repo, task: Task, worktree: Worktree, *, with_setup: bool) -> None:
-    """Submodules, copies, setup and hooks. Unless the task `is_trusted`, nothing that it holds is run."""
+    """Copies, submodules, setup and hooks. Unless the task `is_trusted`, nothing that it holds is run."""
     path = worktree.path
     config = _config(repo, task.target)
     copies = Copies.of(repo, task.target, config.copy)
-    submodules.update(worktree, repo.common)
     copies.into(path)
-    if with_setup and task.is_trusted and scripts.run_here(task):
-        env = scripts.environment(repo, task, path)
-        provision.run_setup(repo, path, config, env, copies, scripts.isolation(repo, task))
-    _bring_hooks(repo, worktree)
+    try:
+        submodules.update(worktree, repo.common)
+        if with_setup and task.is_trusted and scripts.run_here(task):
+            env = scripts.environment(repo, task, path)
+            provision.run_setup(repo, path, config, env, copies, scripts.isolation(repo, task))
+    finally:
+        _bring_hooks(repo, worktree)  # a restore goes on without setup
     # As `git worktree add` would, had it done the checkout. It may be a tracked file, and would run without isolation.
     hook = ("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * 40, task.start, "1")
     may_hook = task.is_trusted and not (task.assignment and task.assignment.is_isolated)

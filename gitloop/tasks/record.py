@@ -89,7 +89,9 @@ class Task(Record, kw_only=True):
     fix: bool = False
     assignment: Assignment | None = None
     state: Literal["starting", "ready", "removing"] = "starting"
-    saved: str | None = None  # while it is removed or restored: where its work is saved
+    # The key of its saved work: while it is "removing", while a restore has it "starting", and once it is "ready"
+    # until its saved files have moved in.
+    saved: str | None = None
     other_branch: str | None = None  # if it is not loop/NAME
     found_branch: bool = False  # while starting: the branch was there before, so an undo leaves it
     is_trusted: bool = True  # otherwise neither setup nor teardown may run on its files

@@ -1,11 +1,9 @@
 """Remove a task, after saving all that would go with it."""
 
-import json
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from gitloop import files, progress
@@ -67,7 +65,7 @@ def set_aside(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_gi
     plan = disposable.plan(repo, task, worktree, found, trees.entries(repo, in_git))
     if teardown.is_due(repo, task):
         plan = teardown.run(repo, task, worktree, found, plan, name)
-    files.write_atomically(_plan_file(worktree), json.dumps(msgspec.to_builtins(plan)).encode())
+    files.write_json(_plan_file(worktree), plan)
     worktree.path.rename(_aside(worktree, task))
 
 
@@ -76,7 +74,7 @@ def clear(repo: Repo, task: Task, worktree: Worktree, name: str) -> None:
     aside = _aside(worktree, task)
     if aside.exists() and not worktree.is_foreign:
         planned = _plan_file(worktree)
-        plan = msgspec.convert(json.loads(planned.read_bytes()), Plan) if planned.exists() else Plan()
+        plan = files.read_json(planned, Plan) if planned.exists() else Plan()
         clearing.clear(repo, aside, plan.to_delete, name, plan.note)
     # Its git folder holds its submodules' clones.
     if submodules.clones_with_own_commits(worktree, repo.common):
@@ -90,7 +88,11 @@ def _plan_file(worktree: Worktree) -> Path:
 
 
 def _aside(worktree: Worktree, task: Task) -> Path:
-    return worktree.path.with_name(f"_removing-{task.id}")
+    return worktree.path.with_name(_aside_name(task))
+
+
+def _aside_name(task: Task) -> str:
+    return f"_removing-{task.id}"
 
 
 def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
@@ -113,7 +115,11 @@ def resume(repo: Repo, task: Task) -> None:
         return
     if work:
         if worktree:
+            if teardown.is_due(repo, task) and not worktree.is_foreign:
+                work = saved.add_later_work(repo, work, worktree)
             clear(repo, task, worktree, work.folder_name)
+        elif (aside := worktrees.home(repo) / _aside_name(task)).exists():  # `git worktree prune` has taken the plan
+            clearing.clear(repo, aside, {}, work.folder_name, Plan().note)
         refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", work.head)
         is_a_target = any(other.target == task.branch for other in record.ready(repo))
         if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch) and not is_a_target:

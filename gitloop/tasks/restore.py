@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -52,7 +53,8 @@ def _replace_worktree(repo: Repo, task: Task, with_setup: bool) -> tuple[Task, W
     try:
         return _from_saved(repo, work, with_setup)
     finally:
-        files.remove(old.git_dir, within=old.git_dir.parent)
+        with suppress(FileNotFoundError):
+            files.remove(old.git_dir, within=old.git_dir.parent, only={})  # only while it is empty
 
 
 def reopen(repo: Repo, landing: Receipt) -> Worktree | None:

@@ -100,11 +100,11 @@ def _only_reached_from(repo: Repo, commits: list[str], safe: list[str]) -> list[
     return [commit for commit in reversed(lacking) if commit not in parents]
 
 
-def commit_for(repo: Repo, work: Saved, merging: str | None = None) -> str:
+def commit_for(repo: Repo, work: Saved, also: str | None = None) -> str:
     if work.is_clean(repo):
         return work.head
     staged = repo.scratch_commit(work.index, work.checked_out, message=f"Staged in {work.task.name}")
-    parents = filter(None, (work.checked_out, staged, work.head, merging, work.autostash, *work.earlier))
+    parents = filter(None, (work.checked_out, staged, work.head, also, work.autostash, *work.earlier))
     return repo.scratch_commit(work.worktree, *parents, message=f"Uncommitted work in {work.task.name}")
 
 
@@ -123,6 +123,21 @@ def save(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> Save
         return work
 
     return refs.despite_gc(repo, write)
+
+
+def add_later_work(repo: Repo, work: Saved, worktree: Worktree) -> Saved:
+    """What was committed or staged while the teardown ran. It comes back in the reflog."""
+    later, _ = snapshot(repo, work.task, worktree, work.reason)
+    commits = [later.checked_out, *later.earlier]
+    if later.index not in (work.index, work.worktree, repo.tree(later.checked_out)):
+        commits.append(repo.scratch_commit(later.index, later.checked_out, message="Staged during the teardown"))
+    earlier = _only_reached_from(repo, [*work.earlier, *commits], [work.head, work.checked_out])
+    if set(earlier) == set(work.earlier):
+        return work
+    work = replace(work, earlier=earlier)
+    before = repo.require(SAVED.prefix + work.key)
+    SAVED.put(repo, work.key, work, keeps=commit_for(repo, work, before))
+    return work
 
 
 def forget_duplicates(repo: Repo, work: Saved) -> None:

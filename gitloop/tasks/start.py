@@ -13,7 +13,7 @@ from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
 from gitloop.execution import ports
-from gitloop.git import edits, keeping, refs, trees, worktrees
+from gitloop.git import edits, keeping, reflogs, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -21,6 +21,7 @@ from gitloop.process import locks, signals
 from gitloop.records import now, readable
 from gitloop.tasks import markers, naming, prepare, record, remove, scripts, task_locks
 from gitloop.tasks.record import TASKS, Assignment, Parent, Task
+from gitloop.tasks.saved import SAVED
 
 
 def start(
@@ -169,9 +170,17 @@ def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
 def _is_worked_in(repo: Repo, task: Task, worktree: Worktree) -> bool:
     if repo.branch(task.branch) != task.start or remove.is_locked(worktree) or remove.in_use(worktree):
         return True
-    if task.saved or not (worktree.git_dir / "index").exists():  # a restore stages files itself
+    # A restore moves HEAD and stages files itself.
+    work = SAVED.get(repo, task.saved) if task.saved else None
+    commits = {task.start, *([work.checked_out, *work.earlier] if work else [])}
+    if any(entry.commit not in commits for entry in reflogs.read(repo, worktree.head_ref)):
+        return True
+    if not (worktree.git_dir / "index").exists():
         return False
-    return not worktree.git.succeeds("diff-index", "--quiet", "--cached", task.start)
+    staged = [work.checked_out, work.worktree, work.index] if work else [task.start]
+    return not any(
+        worktree.git.succeeds("diff-index", "--quiet", "--cached", "--ita-invisible-in-index", each) for each in staged
+    )
 
 
 def _forget_unmarked(repo: Repo, path: Path) -> None:

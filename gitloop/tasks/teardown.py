@@ -32,7 +32,7 @@ def run(repo: Repo, task: Task, worktree: Worktree, found: Manifest, plan: Plan,
     for path in clearing.in_the_way(root, (path for path, signature in plan.to_delete.items() if signature)):
         if not files.is_unchanged(root, path, found):
             keeping.keep(repo, root / path, apart, inside=path)
-    return Plan(found, plan.note)
+    return Plan(found, plan.note)  # each file that is still as it was found is now in git or among the copies
 
 
 def put_back(repo: Repo, worktree: Worktree, name: str) -> bool:

@@ -179,9 +179,11 @@ def test_secrets_and_paths_are_never_stored(repo):
     ran = repo.land("bad", "good", API_TOKEN=secrets[0], SHAPED=secrets[2], PLAIN="harmless-value")
     objects = repo.git("cat-file", "--batch-all-objects", "--batch")
     logs = "".join(path.read_text() for path in repo.path.glob(".git/gitloop/logs/*"))
-    for stored in (objects, logs, ran.out):
+    kept = "".join(path.read_text() for path in repo.path.glob(".git/gitloop-private/*"))
+    for stored in (kept, logs, ran.out):
         assert "[redacted] harmless-value" in stored
         assert not any(secret in stored for secret in secrets)
+    assert not any(text in objects for text in (*secrets, "harmless-value"))
     assert str(repo.path.parent) not in objects
 
 

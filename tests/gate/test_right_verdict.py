@@ -30,7 +30,7 @@ def test_a_repair_keeps_the_targets_bump_of_a_submodule(with_submodule, home, fi
     repo = with_submodule
     old, new = repo.rev(), bump(repo, home)
     repo.sh(f"git branch bumped && git reset -q --hard {old} && git submodule update -q")
-    meanwhile = f"git -C {repo.path} merge -q bumped"
+    meanwhile = f"GIT_TRACE2_EVENT= git -C {repo.path} merge -q bumped"  # as a person would, outside the worker
     script = f"echo mine > app.txt; if [ $GITLOOP_ATTEMPT = 1 ]; then {meanwhile}; else {finish}; fi"
     assert repo.loop("run", plan(repo, task("a", script))).status == 0
     assert (repo.show("app.txt"), repo.rev("main:vendor/lib")) == ("mine", new)

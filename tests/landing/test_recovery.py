@@ -83,7 +83,8 @@ def test_an_undo_that_fails_is_tried_again(repo, crash):
     assert repo.has(".git/index.lock")
     repo.write({"app.txt": "old\n" * 1024})  # as a full disk would have left it
     repo.git("config", "filter.x.smudge", "cat")
-    assert repo.loop("status").json["warnings"] == []
+    (warning,) = repo.loop("status").json["warnings"]
+    assert "looked half written" in warning
     assert repo.read("app.txt") == "old\n" * 2000
     assert_sound(repo)
 

@@ -79,6 +79,20 @@ def test_after_a_kill_the_next_command_puts_the_output_back(stripping, crash, co
     assert (running.git("status", "--porcelain"), saved_notebooks(stripping)) == ("", [])
 
 
+def test_a_purge_leaves_the_copy_while_a_file_is_being_rewritten(stripping, tmp_path):
+    task = stripping.task("cart", {"a.nb": notebook(), "cart.txt": "x"})
+    stripping.commit({"a.nb": LINES.replace("line 1\n", "theirs\n")})
+    stripping.git(
+        "config", "filter.strip.smudge", f'text=$(cat); case "$text" in theirs*) {pause(tmp_path)};; esac; echo "$text"'
+    )
+    updating = task.spawn("update")
+    wait_for((tmp_path / "begun").exists)
+    assert stripping.loop("gc", "--purge").data["expired"] == []
+    stripping.write({"../go": ""})
+    finish(updating)
+    assert task.read("a.nb") == notebook("theirs\n")
+
+
 def test_the_targets_edit_reaches_a_file_that_is_renamed_but_not_committed(repo):
     task = repo.start("cart")
     task.git("mv", "app.txt", "main.txt")

@@ -166,3 +166,10 @@ def test_a_line_that_was_removed_is_not_sent_with_the_notes_history(repo, clone)
     assert repo.land("bad").verdict == FAILED
     assert repo.loop("sync").data["receipts"]["sent"] == 1
     assert not is_in_git(repo.at("../origin.git"))
+
+
+def test_only_the_user_can_read_the_logs(repo):
+    (repo.path / ".git/gitloop/logs").mkdir(parents=True)
+    repo.task("cart", {"cart.txt": "BROKEN"})
+    log = repo.land("cart").result["log"]
+    assert repo.at(log).path.parent.stat().st_mode & 0o077 == 0

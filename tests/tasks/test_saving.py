@@ -1,5 +1,6 @@
 """Whatever a file is called and whenever it was written, a removal saves it and `restore` brings it back."""
 
+import itertools
 import json
 import os
 import signal
@@ -155,6 +156,29 @@ def test_a_kill_during_teardown(repo, tmp_path, harm, number):
     assert repo.loop("gc").data["saved"] == repo.refs("refs/gitloop/saved") == []
 
 
+def test_what_is_committed_or_staged_while_teardown_runs(repo):
+    staging = "echo staged > a && git add a && echo edited > a"
+    repo.configure(worktree(teardown=f"git switch -q --detach && git commit -q --allow-empty -m Late && {staging}"))
+    task = repo.start("cart")
+    repo.loop("drop", "cart")
+    repo.git("gc", "-q", "--prune=now")
+    repo.loop("restore", "cart")
+    assert (task.show("a", "HEAD@{1}"), task.git("log", "-1", "--format=%s", "HEAD@{1}^")) == ("staged", "Late")
+
+
+def test_a_prune_after_a_killed_removal(repo, tmp_path):
+    task = repo.start("cart")
+    task.write({".env": "secret"})
+    armed = {"FUSE_LOG": str(tmp_path / "home/writes"), "FUSE_ROOT": str(tmp_path / "shop.loop/_removing")}
+    for writes in itertools.count():
+        assert repo.loop("drop", "cart", FUSE=str(writes), **armed).status == -9
+        if not task.has("."):
+            break
+    repo.git("worktree", "prune")
+    repo.loop("restore", "cart")
+    assert task.read(".env") == "secret"
+
+
 # Commits
 
 
@@ -240,6 +264,23 @@ def test_a_rollback_hands_the_task_back_although_its_setup_is_broken(repo):
     repo.land("cart")
     assert repo.loop("rollback").status == 0
     assert task.read("cart.txt") == "x"
+
+
+@pytest.mark.parametrize("work", ["git commit -q --allow-empty -m Mine", "echo staged > a && git add a && rm a"])
+def test_work_in_a_restore_that_was_killed_stays(repo, tmp_path, work):
+    task = repo.start("cart")
+    task.git("switch", "--detach")
+    task.commit({"cart.txt": "x"})
+    repo.loop("drop", "cart")
+    repo.configure(worktree(setup=pause(tmp_path)))
+    restoring = repo.spawn("restore", "cart")
+    wait_for((tmp_path / "begun").exists)
+    restoring.kill()
+    finish(restoring)
+    task.sh(work)
+    before = (task.rev("HEAD"), task.state())
+    assert list(repo.tasks()) == ["cart"]
+    assert (task.rev("HEAD"), task.state()) == before
 
 
 def test_a_required_filter_that_is_broken(repo):
