@@ -99,7 +99,8 @@ def test_a_job_changes_nothing_for_the_user_or_the_next_check(lived_in, config):
 
 def test_a_regenerate_command_has_its_own_repository(lived_in):
     repo = lived_in
-    command = "git tag litter && git config user.email litter@example.com && grep -c . deps > deps.lock && head -1 deps >> deps.lock && git add -A"
+    making = "grep -c . deps > deps.lock && head -1 deps >> deps.lock"
+    command = f"git tag litter && git config user.email litter@example.com && {making} && git add -A"
     repo.configure(UNIT + f'[merge.regenerate]\n"deps.lock" = "{command}"\n', {"deps.lock": "base\n", "deps": LINES})
     repo.branch("cart", {"deps.lock": "21\nline 1\n", "deps": LINES + "cart\n"})
     repo.commit({"deps.lock": "21\nmain\n", "deps": "main\n" + LINES})
