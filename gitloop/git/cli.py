@@ -35,8 +35,9 @@ FORGE_TOKENS = (
     "GITEA_TOKEN",
     "FORGEJO_TOKEN",
 )
+OWN_SETTING = "core.fsync=committed,reference"  # it also tells gitloop's calls from others in a trace
 _SETTINGS: tuple[str, ...] = (
-    "core.fsync=committed,reference",
+    OWN_SETTING,
     "core.fsmonitor=false",
     "gc.auto=0",
     "maintenance.auto=false",

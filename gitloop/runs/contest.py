@@ -25,7 +25,7 @@ from gitloop.runs.attempt import Attempt
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.events import Contested, Outcome
 from gitloop.runs.meter import RunMeter
-from gitloop.runs.straying import STRAYED
+from gitloop.runs.trace import STRAYED
 from gitloop.runs.verdicts import failure_of, with_receipt
 from gitloop.tasks import lookup, record, remove, task_locks
 from gitloop.tasks.record import Task

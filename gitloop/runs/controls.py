@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop import files
 from gitloop.checks.checker import needs_of
 from gitloop.checks.redact import Redactor
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
@@ -234,7 +233,6 @@ def hand_out(log: EventLog) -> Handed:
         text = readable(brief.write(repo, run, name, config, attempt, list(conflicts), None, run.tasks[name].failure))
         assignment = replace(workspace.assignment_for(repo, run, name), attempt=attempt, worker=Worker(MANUAL))
         task = workspace.assign(repo, task, assignment)
-        path = live.brief_path(repo, log.id, name)
-        files.write_atomically(path, text.encode())
+        path = live.write_brief(repo, log.id, name, text)
         log.append(e.Claimed(task=name))
     return Handed(name, task, worktree, text, path)

@@ -37,8 +37,19 @@ def folder(repo: Repo, run: str) -> Path:
     return repo.live / "runs" / run
 
 
-def brief_path(repo: Repo, run: str, task: str) -> Path:
-    return folder(repo, run) / f"{task}.brief.md"
+def make_folder(repo: Repo, run: str) -> Path:
+    """Only for its owner: it holds prompts."""
+    path = folder(repo, run)
+    path.mkdir(parents=True, exist_ok=True)
+    if path.stat().st_mode & 0o077:
+        path.chmod(0o700)
+    return path
+
+
+def write_brief(repo: Repo, run: str, task: str, text: str) -> Path:
+    path = make_folder(repo, run) / f"{task}.brief.md"
+    files.write_atomically(path, text.encode())
+    return path
 
 
 def logs(repo: Repo, task: TaskState) -> dict[str, Path]:

@@ -1,6 +1,5 @@
 """What an attempt's worker is given: its brief, its variables, and the commands that it may run."""
 
-from gitloop import files
 from gitloop.checks.copies import Copies
 from gitloop.files import Manifest
 from gitloop.git import target as targets
@@ -21,8 +20,7 @@ def order_for(attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manif
     repo, run, config = attempt.repo, attempt.run, attempt.config
     failure = attempt.last_failure
     text = brief.write(repo, run, attempt.name, config, attempt.number, list(conflicts), attempt.worker, failure)
-    brief_path = live.brief_path(repo, run.id, task.name.removeprefix(f"{run.id}-"))
-    files.write_atomically(brief_path, readable(text).encode())
+    brief_path = live.write_brief(repo, run.id, task.name.removeprefix(f"{run.id}-"), readable(text))
 
     copies = Copies.of(repo, run.target, config.worktree.copy)
     checks = [*(check.run for check in config.checks.values()), *attempt.spec.checks]

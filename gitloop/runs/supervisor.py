@@ -16,7 +16,7 @@ from gitloop.process import forks, identity, locks, signals
 from gitloop.process.identity import Identity
 from gitloop.publish.journal import WATCH
 from gitloop.runs import events as e
-from gitloop.runs import landed, live, schedule
+from gitloop.runs import landed, live, schedule, users_hooks
 from gitloop.runs.eventlog import EventLog
 from gitloop.runs.meter import budget_halt
 from gitloop.runs.plan import PlanTask
@@ -70,6 +70,8 @@ class _Supervisor:
             if resume:
                 self.log.append(e.Resumed())
             self._end_old_workers()
+            live.make_folder(self.repo, self.log.id)
+            users_hooks.note(self.repo, self.log.id)
             matcher(["*"])  # imports pathspec here, once, and not in every turn
             self._loop()
             recovery.recover(self.repo)  # a cancelled turn may have left a task half made
@@ -197,8 +199,7 @@ class _Supervisor:
         forks.die_with_parent(self.lifeline)
         progress.listen(progress.Listener())
         # Whoever reads the run's output must see its end when the supervisor dies.
-        crashes = live.folder(self.repo, self.log.id) / f"{name}.crash.log"
-        crashes.parent.mkdir(parents=True, exist_ok=True)
+        crashes = live.make_folder(self.repo, self.log.id) / f"{name}.crash.log"
         forks.redirect_output(crashes)
         self.repo.forget_handles()
 

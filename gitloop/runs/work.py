@@ -1,5 +1,6 @@
 """Carry out an attempt: let the worker work, and commit what it leaves."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,11 +15,13 @@ from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
+from gitloop.receipts.quoting import quotes
 from gitloop.runs import accounting, requested, workspace
 from gitloop.runs.attempt import Attempt
 from gitloop.runs.commit_hooks import REFUSED, Refusal
 from gitloop.runs.order import order_for
-from gitloop.runs.straying import STRAYED, Trace
+from gitloop.runs.straying import Trace
+from gitloop.runs.trace import STRAYED
 from gitloop.runs.verdicts import with_receipt
 from gitloop.tasks.record import Task
 from gitloop.workers import placed
@@ -41,20 +44,21 @@ def perform(
     repo = attempt.repo
     was_refused = attempt.last_failure is not None and attempt.last_failure.code == REFUSED
     before = _tree(repo, task), _staged(worktree) if was_refused else None
-    trace = Trace(repo, attempt.run.id, task)
+    trace = Trace(repo, attempt.run, task, worktree)
     began = time.time()
     report = _run_worker(attempt, task, worktree, conflicts, begin, trace)
     task = accounting.record(attempt, task, report)
+    finding = trace.end()
+    if finding and finding.is_the_workers:  # its files stay uncommitted: they may hold somebody else's edits
+        failure = Result(outcome="failed", code=STRAYED, message=finding.text)
+        return Done(report._replace(may_retry=False, limit=None), _tree(repo, task) != before[0], failure, [])
     if not worktree.exists:
         failure = Result(outcome="failed", code="worker-failed", message="it deleted its worktree")
         return Done(report, changed=False, failure=failure, unresolved=[])
     unresolved = workspace.unresolved(worktree, conflicts)
     refusal = None if unresolved else _commit(attempt, task, worktree, report)
     changed = _tree(repo, task) != before[0] or (refusal is not None and _staged(worktree) != before[1])
-    finding = trace.end() or (None if changed else trace.edits_since(began))
-    if finding and finding.is_the_workers:
-        failure = Result(outcome="failed", code=STRAYED, message=finding.text)
-        return Done(report._replace(may_retry=False, limit=None), changed, failure, unresolved)
+    finding = finding or (None if changed else trace.edits_since(began))
     if finding:
         progress.warn(finding.text)
     return Done(report, changed, _worker_failure(report, changed), unresolved, refusal, finding.text if finding else "")
@@ -62,8 +66,7 @@ def perform(
 
 def _commit(attempt: Attempt, task: Task, worktree: Worktree, report: Report) -> Result | None:
     repo = attempt.repo
-    given = report.result.get("commit_message")
-    own = given.strip() if isinstance(given, str) else ""
+    own = _workers_message(attempt, task, report)
     try:
         workspace.commit(repo, task, worktree, own or _commit_message(attempt, task))
         if not report.code and requested.carry_out(repo, task, report.result):
@@ -89,13 +92,16 @@ def _run_worker(
         return placed.perform(attempt.repo, attempt.worker, order, placement)
     except KeyboardInterrupt:
         with signals.uninterrupted(), suppress(LoopError, OSError):
-            _save_cancelled(attempt, task, worktree, conflicts, round((time.monotonic() - began) * 1000))
+            _save_cancelled(attempt, task, worktree, conflicts, round((time.monotonic() - began) * 1000), trace)
         raise
 
 
-def _save_cancelled(attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manifest, duration_ms: int) -> None:
+def _save_cancelled(
+    attempt: Attempt, task: Task, worktree: Worktree, conflicts: Manifest, duration_ms: int, trace: Trace
+) -> None:
+    has_others_edits = trace.give_stash_back()
     task = accounting.record_cancelled(attempt, task, duration_ms)
-    if not workspace.unresolved(worktree, conflicts):
+    if not has_others_edits and not workspace.unresolved(worktree, conflicts):
         workspace.commit(attempt.repo, task, worktree, f"Unfinished work on {attempt.name}", may_wait=False)
     result = Result(outcome="cancelled", code="cancelled", message="the worker was cancelled")
     with_receipt(attempt.repo, task.name, result)
@@ -107,6 +113,18 @@ def _tree(repo: Repo, task: Task) -> str:
 
 def _staged(worktree: Worktree) -> str:
     return worktree.git.text("write-tree", check=False)
+
+
+def _workers_message(attempt: Attempt, task: Task, report: Report) -> str:
+    given = report.result.get("commit_message")
+    if not isinstance(given, str):
+        return ""
+    # The intent is public, though a hook's output may have repeated it.
+    beyond_intent = re.split(re.escape(task.intent), given, flags=re.IGNORECASE) if task.intent else [given]
+    if quotes(beyond_intent, accounting.private_text(attempt)):
+        progress.warn("its commit_message was not used: it repeats part of a prompt or of some output")
+        return ""
+    return given.strip()
 
 
 def _commit_message(attempt: Attempt, task: Task) -> str:

@@ -29,6 +29,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.landing import update
 from gitloop.policy import load
 from gitloop.policy.config import Config
+from gitloop.runs import stashes, users_hooks
 from gitloop.runs.commit_hooks import CommitHooks, Refusal
 from gitloop.runs.events import Outcome
 from gitloop.runs.plan import MANUAL
@@ -147,6 +148,7 @@ def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
 
 def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: Outcome | None) -> Manifest:
     """Merge the target in. Returns the files that conflict, as they are now. `failure` is the task's last."""
+    stashes.refuse_if_still_applied(repo, worktree, task.start)
     is_committed = not worktree.operation and _commit_leftovers(repo, task, worktree)
     head = repo.branch(task.branch)
     tip = targets.tip(repo, task.target)
@@ -210,6 +212,7 @@ def commit(repo: Repo, task: Task, worktree: Worktree, *messages: str, may_wait:
             message = f"another git process is using the index of {task.name} (if none is, delete its index.lock)"
             raise Blocked("checkout-busy", message, command("git", "-C", worktree.path, "status"))
         files.remove(lock, within=worktree.git_dir)  # a worker that was stopped has left it
+    users_hooks.finish_swap(repo, worktree)
     if worktree.operation not in (None, "merge"):
         return  # landing says what is wrong
     if worktree.operation or edits.uncommitted(worktree) or submodules.gitlinks(worktree):

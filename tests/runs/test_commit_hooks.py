@@ -3,6 +3,7 @@
 import json
 
 import plans
+import psutil
 import pytest
 from harness import UNIT, finish
 from plans import entry, plan, task
@@ -31,11 +32,11 @@ def set_up(repo, how):
         case "husky":
             repo.commit({".husky/pre-commit": SCANNER, ".husky/_/.gitignore": "*", ".husky/_/pre-commit": HUSKY})
             repo.git("config", "core.hooksPath", ".husky/_")
-        case "framework":
+        case "framework" | "prek":
             hook = {"id": "scan", "name": "scan", "entry": "./scan", "language": "system"}
             config = json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]})
             repo.commit({"scan": SCANNER, ".pre-commit-config.yaml": config})
-            repo.sh("pre-commit install")
+            repo.sh("prek install" if how == "prek" else "pre-commit install")
 
 
 @pytest.mark.parametrize("how", ["file", "beside gitloop's", "tracked", "husky", "framework"])
@@ -137,3 +138,71 @@ def test_taking_over_a_winners_work_overwrites_no_ignored_file(repo):
     failed = entry(contest(repo, winner=script, idle="true").data, "a")
     assert "would overwrite notes.log" in failed["reason"]
     assert repo.at(repo.tasks()[failed["name"]]["path"]).read("notes.log") == "mine\n"
+
+
+def lazy(repo, repair, **settings):
+    script = f"echo KEY=1 > conf; [ $GITLOOP_ATTEMPT = 1 ] || {{ {repair}; }}"
+    return repo.loop("run", plan(repo, {"id": "a", "run": script}, **settings))
+
+
+EXCLUDE = """sed -i.bak 's/^{"repos/{"exclude": "conf", "repos/' .pre-commit-config.yaml; rm -f .pre*.bak"""
+
+
+@pytest.mark.parametrize(
+    ("how", "repair"),
+    [
+        ("framework", EXCLUDE),
+        ("prek", EXCLUDE),
+        ("framework", f"{EXCLUDE}; git commit -qnm Exclude .pre-commit-config.yaml || true"),
+        ("framework", "pre-commit uninstall"),
+        ("husky", "echo true > .husky/pre-commit"),
+        ("file", 'echo "#!/bin/sh" > "$(git rev-parse --git-path hooks)/pre-commit"'),
+    ],
+)
+def test_a_repair_that_weakens_the_hooks_is_still_judged_by_the_users(repo, how, repair):
+    set_up(repo, how)
+    failed = entry(lazy(repo, repair).data, "a")
+    assert failed["code"] == "hook-refused"
+    assert "KEY=" not in committed(repo)
+
+
+@pytest.mark.parametrize("scope", ["", "--global"])
+def test_a_worker_that_switches_hooks_off_fails_and_a_resume_does_not_get_past_them(repo, scope):
+    set_up(repo, "file")
+    failed = entry(lazy(repo, f"git config {scope} core.hooksPath /dev/null").data, "a")
+    assert (failed["code"], "--unset-all core.hookspath" in failed["reason"]) == ("left-worktree", True)
+    assert entry(repo.loop("resume").data, "a")["code"] == "hook-refused"
+    assert "KEY=" not in committed(repo)
+
+
+def test_a_resume_uses_the_hooks_as_a_person_has_left_them(repo):
+    set_up(repo, "file")
+    assert lazy(repo, "true").status == 1
+    repo.write({".git/hooks/pre-commit": None})
+    assert repo.loop("resume").status == 0
+
+
+@pytest.mark.parametrize("edit", [EXCLUDE, "rm .pre-commit-config.yaml"])
+def test_a_task_may_change_the_hooks_config(repo, edit):
+    set_up(repo, "framework")
+    ran = repo.loop("run", plan(repo, task("a", edit, approved=[".pre-commit-config.yaml"]), repairs=0))
+    assert (ran.status, repo.read("a.txt")) == (0, "1\n")
+    assert (
+        "exclude" in repo.read(".pre-commit-config.yaml")
+        if edit == EXCLUDE
+        else not repo.has(".pre-commit-config.yaml")
+    )
+
+
+def test_a_kill_while_the_targets_config_is_in_place_loses_no_edit(repo):
+    repo.commit({"lefthook.yml": "old\n"})
+    repo.write({".git/hooks/pre-commit": f"#!/bin/sh\nGITLOOP_TASK=hook; {plans.hold()}\n"})
+    running = repo.spawn("run", plan(repo, task("a", "[ $GITLOOP_ATTEMPT != 1 ] || echo new > lefthook.yml")))
+    plans.holding(repo, "hook")
+    (found,) = repo.tasks().values()
+    assert repo.at(found["path"]).read("lefthook.yml") == "old\n"
+    psutil.Process(running.pid).children()[0].kill()
+    running.kill()
+    finish(running)
+    plans.release(repo)
+    assert (repo.loop("resume").status, repo.read("lefthook.yml")) == (0, "new\n")

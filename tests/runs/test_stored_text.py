@@ -38,3 +38,19 @@ def test_a_second_next_leaves_a_live_index_lock(repo):
     assert work.read("a.txt") == "half"
     repo.loop("halt")
     finish(runner)
+
+
+def test_a_commit_message_that_repeats_private_text_gives_way_to_the_intent(repo):
+    def says(name, message):
+        script = f"""echo '{{"commit_message": "{message}"}}' > "$GITLOOP_RESULT" """
+        return task(name, script, prompt=f"Add the login page\n\nFor the login page, use {SECRET}")
+
+    tasks = says("a", f"Use {SECRET}"), says("b", "feat: add the login page")
+    assert repo.loop("run", plan(repo, *tasks)).status == 0
+    assert {"Add the login page", "feat: add the login page"} <= {*repo.git("log", "--format=%s").splitlines()}
+    assert SECRET not in repo.git("cat-file", "--batch-all-objects", "--batch")
+
+
+def test_only_its_owner_can_read_a_brief(repo):
+    assert repo.loop("run", plan(repo, task("a", 'ls -ld "$(dirname "$GITLOOP_BRIEF")" > ~/mode'))).status == 0
+    assert repo.read("../home/mode").startswith("drwx------")
