@@ -60,7 +60,7 @@ class CommitHooks:
         self.replaced = {name: script for name, script in earlier.items() if present.get(name) != script}
         if self.overrides or self.replaced:
             progress.warn(
-                "the commit hooks have changed during the run, and those from before judge its files. Look at them before you resume"
+                "the commit hooks have changed, so the earlier ones judge its files; see to that before a resume"
             )
         configured = [*settings, *(noted.settings if noted else [])]
         events = (each.value or "" for each in configured if each.key.endswith(".event"))

@@ -132,7 +132,8 @@ def test_reading_elsewhere_and_writing_in_its_own_places_do_not_count(repo):
     reads = ["status", "diff", "stash list", "stash create", "clean -fdn", "branch -a", "branch --contains HEAD"]
     reads += ["tag", "add -n .", "commit -a --dry-run", "config user.email", "checkout no-such-branch"]
     script = "".join(f"git -C ../../shop {words}\n" for words in reads)
-    script += "git worktree add -q --detach ../base; git -C ../base reset -q --hard; git worktree remove ../base; git loop check\n"
+    script += "git worktree add -q --detach ../base; git -C ../base reset -q --hard\n"
+    script += "git worktree remove ../base; git loop check\n"
     script += f"git init -q ~/scratch; (cd ~/scratch; git config user.email t@example.com; {COMMIT}; git stash pop)"
     assert repo.loop("run", plan(repo, task("a", script))).status == 0
 
