@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -32,9 +33,10 @@ def expire(repo: Repo, *, dry_run: bool, purge: bool) -> dict[Path, int]:
 
     A folder that holds a repository holds commits, and never goes.
     """
-    with locks.hold(lock(repo)):
-        for work in SAVED.all(repo).values():
-            keeping.claim(repo, work.folder_name)
+    with nullcontext() if dry_run else locks.hold(lock(repo)):
+        with suppress(OSError):  # a dry run works in a read-only repository too
+            for work in SAVED.all(repo).values():
+                keeping.claim(repo, work.folder_name)
         folders = _idle(repo)
         due = list(folders) if purge else _with_installs_due(folders)
         expired = {}
