@@ -153,8 +153,8 @@ class Teardown(Drop):
         pass
 
     def check(self):
-        restored = self.repo.loop("restore", "cart")
-        assert (self.repo.at(restored.data["path"]) if restored.status == 0 else self.task).state() == self.before
+        if not self.task.has(".") or self.task.state() != self.before:
+            assert self.repo.at(self.repo.loop("restore", "cart").data["path"]).state() == self.before
 
 
 class Update(Scene):
