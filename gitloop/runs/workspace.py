@@ -129,7 +129,7 @@ def _merging(repo: Repo, worktree: Worktree, source: str, what: str) -> Iterator
     try:
         advance.refuse_if_in_the_way(repo, worktree, work, changes)
     except advance.EditsInTheWay as error:
-        message = f"merging {what} would overwrite {listing(error.paths)}, which git doesn't see in its worktree; move that"
+        message = f"merging {what} would overwrite {listing(error.paths)}, which git doesn't see there; move that"
         raise LoopError("checkout-busy", message, command("git", "-C", worktree.path, "status", "--ignored")) from None
     with clearing.rewriting(repo, worktree, work.files, [change.path for change in changes]):
         yield
