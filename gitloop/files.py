@@ -31,9 +31,9 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     draft.replace(path)
 
 
-def write_json(path: Path, value: object) -> None:
+def write_json(path: Path, value: object, mode: int = 0o666) -> None:
     """Through Python's own JSON, which keeps file names that aren't UTF-8."""
-    write_atomically(path, json.dumps(msgspec.to_builtins(value)).encode())
+    write_atomically(path, json.dumps(msgspec.to_builtins(value)).encode(), mode)
 
 
 def read_json(path: Path, kind: type[T]) -> T:

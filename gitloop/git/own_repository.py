@@ -4,7 +4,6 @@ gitloop's own git names the gate's folder under `.git/worktrees/` outright, and 
 user's objects under the user's config, and the HEAD there keeps the candidate from `git gc` whatever the job does.
 """
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,7 +49,7 @@ def _make(repo: Repo, gate: Worktree, own: Path) -> None:
     inside = (inner for inner, _ in submodules.checked_out(gate, repo.common))
     lenders = [gate, *(inner for inner in inside if inner.git_dir.is_relative_to(gate.git_dir))]
     places = {str(each.path.relative_to(gate.path)): str(each.git_dir.relative_to(gate.git_dir)) for each in lenders}
-    files.write_atomically(_record(gate), json.dumps(places).encode())
+    files.write_json(_record(gate), places)
     own.mkdir(mode=0o700)  # the config may hold a token
     (own / LENDER).write_bytes(os.fsencode(gate.git_dir))
     for lender in lenders:
@@ -64,7 +63,7 @@ def remove(repo: Repo, path: Path, gate: Worktree | None) -> None:
     own = worktrees.own_git_dir(path)
     is_recorded = gate is not None and has_run_a_job(gate)
     if gate and is_recorded:
-        for name, git_dir in json.loads(_record(gate).read_bytes()).items():
+        for name, git_dir in files.read_json(_record(gate), dict[str, str]).items():
             _point(path, path / name, gate.git_dir / git_dir)
     if is_recorded or (own / LENDER).is_file() or files.is_vacant(own):
         files.remove(own, within=path.parent)

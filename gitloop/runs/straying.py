@@ -4,7 +4,6 @@ A person may do any of that at the same time. So the worker's git writes a trace
 worker's own commits on the target, count against the worker. Nothing is undone, but a stash entry is given back.
 """
 
-import json  # unlike msgspec, it can write names that are not UTF-8
 import os
 import re
 import time
@@ -82,7 +81,7 @@ class Trace:
 
     def _before(self) -> _Before | None:
         with suppress(FileNotFoundError, ValueError, msgspec.ValidationError):
-            return msgspec.convert(json.loads(self.before_path.read_bytes()), _Before)
+            return files.read_json(self.before_path, _Before)
         return None
 
     def give_stash_back(self) -> bool:
@@ -97,7 +96,7 @@ class Trace:
         return bool(taken)
 
     def _write(self, before: _Before) -> None:
-        files.write_atomically(self.before_path, json.dumps(msgspec.to_builtins(before)).encode(), 0o600)
+        files.write_json(self.before_path, before, 0o600)
 
     def _stash(self, before: _Before, commands: list[Command]) -> str | None:
         return stashes.give_back(

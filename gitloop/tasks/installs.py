@@ -24,14 +24,16 @@ def guess(to_save: Manifest, tracked: Container[str], from_setup: Manifest, is_k
             name for name in names if to_save[name] != FOLDER and not files.matches(to_save[name], from_setup.get(name))
         ]
         is_cache = _is_cache(root, to_save, is_kept)
-        spared = _repositories_with(changed, names, to_save)
+        repositories = [name for name in names if to_save[name] == FOLDER and is_repository(name, to_save)]
+        # A repository that has changed since setup may hold someone's commits.
+        spared = [each for each in repositories if any(name.startswith(f"{each}/") for name in changed)]
         if is_cache or _is_build_folder(root, to_save):
             spared += _edits(changed, to_save, from_setup, is_from_setup=root in from_setup)
         else:  # all that is known is that it appeared while setup ran, when someone may have written it
             small = [name for name in names if to_save[name] != FOLDER and to_save[name][0] <= _SMALL]
-            spared += {*changed, *(small if len(small) <= _FEW and not _repositories(names, to_save) else [])}
+            spared += {*changed, *(small if len(small) <= _FEW and not repositories else [])}
         size = sum(to_save[name][0] for name in names if to_save[name] != FOLDER)
-        has_clones = bool(set(_repositories(names, to_save)) - set(spared))  # which would otherwise never expire
+        has_clones = bool(set(repositories) - set(spared))  # which would otherwise never expire
         if root not in spared and (is_cache or has_clones or size > _SMALL):
             installs.roots.append(root)
             installs.spared += spared
@@ -88,15 +90,6 @@ def _written_together(names: list[str], to_save: Manifest) -> list[list[str]]:
         groups[-1].append(name)
         last = written
     return groups
-
-
-def _repositories(names: list[str], to_save: Manifest) -> list[str]:
-    return [name for name in names if to_save[name] == FOLDER and is_repository(name, to_save)]
-
-
-def _repositories_with(changed: list[str], names: list[str], to_save: Manifest) -> list[str]:
-    """A repository that has changed since setup may hold someone's commits."""
-    return [root for root in _repositories(names, to_save) if any(name.startswith(f"{root}/") for name in changed)]
 
 
 def is_repository(folder: str, found: Container[str]) -> bool:

@@ -1,6 +1,5 @@
 """Which worktree is a task's. A marker file ties the two, and lists what was there after setup."""
 
-import json
 from pathlib import Path
 
 from gitloop import files
@@ -48,7 +47,7 @@ def worktree_of(repo: Repo, task: Task) -> Worktree | None:
 
 
 def mark(worktree: Worktree, task: Task, made: Manifest) -> None:
-    files.write_atomically(_marker(worktree, task), json.dumps(made).encode())
+    files.write_json(_marker(worktree, task), made)
 
 
 def provisioned(worktree: Worktree, task: Task) -> Manifest:
@@ -57,7 +56,7 @@ def provisioned(worktree: Worktree, task: Task) -> Manifest:
 
 
 def note_checkout(worktree: Worktree) -> None:
-    files.write_atomically(worktree.git_dir / _CHECKOUT, json.dumps(files.inventory(worktree.path)).encode())
+    files.write_json(worktree.git_dir / _CHECKOUT, files.inventory(worktree.path))
 
 
 def checked_out(worktree: Worktree) -> Manifest:
@@ -66,5 +65,4 @@ def checked_out(worktree: Worktree) -> Manifest:
 
 
 def _read(path: Path) -> Manifest:
-    listed: Manifest = json.loads(path.read_bytes()) if path.exists() else {}
-    return listed
+    return files.read_json(path, Manifest) if path.exists() else {}
