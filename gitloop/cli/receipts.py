@@ -1,17 +1,18 @@
 """log and show."""
 
 import os
-from itertools import islice
 from typing import Annotated
 
 import typer
 
 from gitloop.cli.options import Context, Target, begin
-from gitloop.display.receipts import facts, row, utc
+from gitloop.display.receipts import facts, row, utc, whereabouts
+from gitloop.display.text import counted
 from gitloop.errors import listing
 from gitloop.git import target as targets
-from gitloop.receipts import history, merged
-from gitloop.receipts.merged import Merged
+from gitloop.receipts import history, index
+from gitloop.receipts.located import Form, Located
+from gitloop.receipts.store import Receipts
 from gitloop.status import landings
 
 
@@ -28,25 +29,46 @@ def log(
     repo = begin()
     target = targets.choose(repo, target)
     wanted = [os.path.relpath(path or ".", repo.top or ".") for path in paths or ()]
-    past = (entry.found for entry in landings.entries(repo, target, wanted) if entry.found)
-    moves = list(islice(past, limit))
-    pulled = [each for each in moves if isinstance(each, Merged)]
+    moves: list[Located] = []
+    unknown = []
+    for commit, found in landings.entries(repo, target, wanted):
+        moves += [found] if found else []
+        unknown += [commit] if not found and index.names_missing_receipt(repo, commit) else []
+        if len(moves) == limit:
+            break
+    copies = [each for each in moves if each.form is not Form.ORIGINAL]
     reply.data = {
         "target": target,
-        "receipts": [(each.proposal if isinstance(each, Merged) else each).whole for each in moves],
-        "merged": {each.proposal.receipt.id: _merge_facts(each) for each in pulled},
+        "receipts": [each.stored.whole for each in moves],
+        "merged": {each.receipt.id: _merge_facts(each) for each in copies if each.is_pull_request},
+        "copies": {each.receipt.id: _copy_facts(each) for each in copies if not each.is_pull_request},
+        "missing": unknown,
     }
-    if not moves:
+    undone: set[str | None] = set()
+    rows = []
+    for each in moves:
+        rows.append(row(each, landings.summary(repo, each.receipt), is_undone=each.receipt.id in undone))
+        undone.add(each.receipt.landing)
+    reply.table(rows)
+    if unknown or (not Receipts(repo).notes.tip and targets.upstreams(repo, target)):
+        lacking = f"the receipts of {counted(len(unknown), 'commit')}" if unknown else "receipts"
+        reply.warn(f"This clone lacks {lacking}. git doesn't fetch or push them: the clone that landed must sync too.")
+        reply.suggest("git loop sync")
+    elif repo.is_shallow and len(moves) != limit:
+        reply.warn("This clone is shallow, so older landings are missing.")
+        reply.suggest(*history.shallow_clone().next)
+    elif not moves:
         reply.line(
             f"No landing on {target} changed {listing(wanted)}." if wanted else f"Nothing has landed on {target} yet."
         )
-    receipts = [each.as_landing() if isinstance(each, Merged) else each.receipt for each in moves]
-    undone = {receipt.landing for receipt in receipts}
-    reply.table([row(each, landings.summary(repo, each), is_undone=each.id in undone) for each in receipts])
 
 
-def _merge_facts(found: Merged) -> dict[str, object]:
+def _merge_facts(found: Located) -> dict[str, object]:
     return {"commit": found.commit, "checked": found.is_checked}
+
+
+def _copy_facts(found: Located) -> dict[str, object]:
+    return {"commit": found.commit, "commits": found.commits, "form": found.form.value}
 
 
 def show(
@@ -68,12 +90,13 @@ def show(
     reply.data |= {"authors": details.authors, "landed_by": details.landed_by, "commands": details.commands}
     reply.line(f"{receipt.kind} {receipt.id}: {receipt.name} on {receipt.target}, {utc(receipt.at)}")
     reply.table([["", name, value] for name, value in facts(stored, related, details)])
+    found = landings.copy_of(repo, target, receipt)
     if receipt.kind == "proposal":
-        every = merged.on_target(repo, targets.followed(repo, target))
-        found = next((each for each in every if each.proposal.receipt.id == receipt.id), None)
         reply.data["merged"] = _merge_facts(found) if found else None
-        if found and found.is_checked:
-            reply.line(f"It was merged as {found.commit[:7]}, which has the tree that was checked.")
-        elif found:
-            reply.line(f"! It was merged as {found.commit[:7]}, but {found.doubt}.")
-            reply.suggest("git loop verify --check")
+    else:
+        reply.data["copy"] = _copy_facts(found) if found else None
+    is_doubtful = found and found.is_pull_request and not found.is_checked
+    if found:
+        reply.line(f"{'! ' if is_doubtful else ''}{whereabouts(found)}")
+    if is_doubtful:
+        reply.suggest("git loop verify --check")

@@ -84,13 +84,13 @@ def verify(
     base, head = _ends(repo, commits) if commits is not None else (None, tip or "")
     keys = tuple(map(_fingerprint, signer or ()))
     allowed = verifying.Allowed(allowed_signers and allowed_signers.absolute(), keys)
-    found = verifying.verify(repo, base, head, tip, allowed)
+    found = verifying.verify(repo, base, head, target, allowed)
     if check and found.unchecked:
         from gitloop.landing import merged
 
         for result in merged.check_all(begin(), head, found.unchecked):
             report(reply, result, alone=False)
-        found = verifying.verify(repo, base, head, tip, allowed)
+        found = verifying.verify(repo, base, head, target, allowed)
     reply.data |= msgspec.structs.asdict(found)
     _list(reply, found)
     span = f"{found.base[:7]}..{found.head[:7]}"
@@ -139,8 +139,9 @@ def _ends(repo: Repo, commits: str) -> tuple[str | None, str]:
 def _list(reply: Reply, found: verifying.Findings) -> None:
     gaps = {(gap.commit, gap.reason) for gap in found.gaps}
     sections = {
-        "Squashed or merged since they landed": [
-            [each.commit[:7], f"has the tree of {counted(len(each.receipts), 'landing')}"] for each in found.recognised
+        "Rebased, squashed or merged since they landed": [
+            [each.commit[:7], f"has the change of {counted(len(each.receipts), 'landing')}"]
+            for each in found.recognised
         ],
         "Pull requests that were checked as they were merged": [[commit[:7]] for commit in found.proposed],
         "Judged by a local policy, which history doesn't show": [[commit[:7]] for commit in found.local],

@@ -6,18 +6,23 @@ from collections.abc import Iterator, Sequence
 from gitloop.checks.result import CheckResult
 from gitloop.display.text import counted, one_line
 from gitloop.errors import listing
+from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import BY_FORGE, Audit, Contest, Receipt, Usage, Worker
 from gitloop.receipts.store import Stored
 from gitloop.status.landings import Details
 from gitloop.workers.limits import amount
 
 Facts = Iterator[tuple[str, str | None]]
+_FORMS = {Form.COPY: ", copied", Form.CHANGED: ", copied and changed", Form.SHARED: ", squashed"}
 
 
-def row(receipt: Receipt, summary: str, *, is_undone: bool = False) -> list[str]:
+def row(found: Located, summary: str, *, is_undone: bool = False) -> list[str]:
+    receipt = found.receipt
     kind = "pull request" if receipt.strategy == BY_FORGE else receipt.kind
     if receipt.strategy == BY_FORGE and receipt.checked_tree != receipt.tree:
         kind += ", never checked"
+    if not found.is_pull_request:
+        kind += _FORMS.get(found.form, "")
     if receipt.approvals:
         kind += ", approved"
     if any(check.flaky for check in receipt.checks):
@@ -25,6 +30,18 @@ def row(receipt: Receipt, summary: str, *, is_undone: bool = False) -> list[str]
     if is_undone:
         kind += ", rolled back"
     return [receipt.commit[:7], utc(receipt.at), kind, receipt.name, one_line(summary, 60)]
+
+
+def whereabouts(found: Located) -> str:
+    """Of one that the target has in other commits than the receipt's."""
+    commit = found.commit[:7]
+    if found.is_pull_request:
+        end = "which has the tree that was checked" if found.is_checked else f"but {found.doubt}"
+        return f"It was merged as {commit}, {end}."
+    if found.form is Form.SHARED:
+        return f"Its change is now in {commit}, together with other landings."
+    copies = listing(each[:7] for each in found.commits)
+    return f"Its change is now in {copies}{', and is no longer quite the same' if found.form is Form.CHANGED else ''}."
 
 
 def utc(at: str) -> str:

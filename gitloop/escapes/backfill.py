@@ -13,7 +13,7 @@ from gitloop.escapes.link import Linker
 from gitloop.escapes.record import Escape
 from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.receipts.store import Receipts
+from gitloop.receipts import history
 from gitloop.records import new_id, now
 
 
@@ -25,9 +25,8 @@ def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]
     pairs = {(record.of, record.fix) for record in known.values()}
     linker = Linker(repo, tip)
     lost: list[str] = []
-    receipts = Receipts(repo)
     # gitloop's own rollbacks are noted if a check asked for them, and are no escapes otherwise.
-    moves = {fix: receipts.move_at(fix) for fix in fixes}
+    moves = {fix: history.at(repo, fix) for fix in fixes}
     by_hand = [
         fix for fix, move in moves.items() if fix not in noted and not (move and move.receipt.kind == "rollback")
     ]

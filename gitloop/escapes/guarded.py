@@ -16,9 +16,8 @@ from gitloop.git.trees import ABSENT, FileDiff
 from gitloop.policy.config import Config
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
-from gitloop.receipts import merged
+from gitloop.receipts import history
 from gitloop.receipts.record import Proof
-from gitloop.receipts.store import Receipts
 from gitloop.records import readable
 
 if TYPE_CHECKING:
@@ -126,13 +125,11 @@ class GuardedFix:
         return [file for file in every if file.before != file.after]
 
     def _last_try(self, commit: str) -> tuple[str, Proof | None]:
-        receipts = Receipts(self.repo)
         git = self.repo.git.using(GIT_LITERAL_PATHSPECS="1")
         tests = [path for path in self.paths if self.is_test(path)]
-        for edit in git.words("rev-list", "--first-parent", commit, f"^{self.span.new}", "--", *tests):
-            stored = receipts.move_at(edit) or receipts.covering(edit, "", commit)
-            proposed = None if stored else merged.holding(self.repo, commit, edit)
-            landing = stored.receipt if stored else proposed.as_landing() if proposed else None
+        for edit in git.words("rev-list", "--topo-order", commit, f"^{self.span.new}", "--", *tests):
+            found = history.holding(self.repo, commit, edit, None)
+            landing = found.receipt if found else None
             proofs = [each for each in landing.proofs if each.escape == self.record.id] if landing else []
             if landing and proofs:
                 return landing.commit, proofs[-1]

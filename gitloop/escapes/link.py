@@ -1,7 +1,5 @@
 """From a commit to the receipt of the landing that let it in, even if history has been rewritten since."""
 
-import re
-from bisect import bisect_left
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
@@ -9,15 +7,15 @@ from typing import NamedTuple
 from gitloop.escapes.record import Link
 from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.receipts import merged
+from gitloop.receipts import history, index
 from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.located import Form
 from gitloop.receipts.record import TRAILER, FileChange, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
 
 # Fewer changed lines than this recur by chance: a version bump, an import.
 SMALL = 6
-_TRAILER = re.compile(rf"^{TRAILER}: *(\w+)\s*$", re.MULTILINE)
 PathFingerprint = tuple[str, str]  # a path and its fingerprint
 
 
@@ -48,7 +46,8 @@ class Linker:
         self.repo = repo
         self.tip = tip
         self.moves = {receipt.id: receipt for receipt in Receipts(repo).skim() if receipt.moves_target}
-        self._proposed = {each.proposal.receipt.id: each.as_landing() for each in merged.on_target(repo, tip)}
+        self._copies = history.copies(repo, tip)
+        self._proposed = {each.receipt.id: each.receipt for each in self._copies if each.is_pull_request}
         self.moves |= self._proposed
 
     def link(self, commit: str, asked: str | None = None) -> Linked:
@@ -59,14 +58,19 @@ class Linker:
         if holders:
             # It may have landed again, or gone on to another target inside a larger landing.
             return self._gated(min(holders, key=lambda each: (len(each.commits), each.at)), "commit")
-        own = _TRAILER.findall(self.repo.message(commit))
+        own = index.trailers(self.repo, commit)
         # A commit that gitloop made names its receipt last; a squash of several names them all.
         return (
             self._one_of([each for each in own if each in self.moves] if len(own) == 1 else [], "trailer")
+            or self._one_of(self._copied_to(commit), "fingerprint")
             or self._by_fingerprint(commit)
-            or self._one_of([each for each in dict.fromkeys(own) if each in self.moves], "trailer")
+            or self._one_of([each for each in own if each in self.moves], "trailer")
             or self._missing(commit, own)
         )
+
+    def _copied_to(self, commit: str) -> list[str]:
+        """The landing that it is a copy of, or a part of that. A commit that several share is none of them."""
+        return [each.receipt.id for each in self._copies if commit in each.commits and each.form is not Form.SHARED]
 
     def _one_of(self, ids: list[str], matched_by: str) -> Linked | None:
         if len(ids) > 1:
@@ -104,22 +108,9 @@ class Linker:
             if theirs & own.keys() and not self._follows(name, commit):
                 alike[name] = theirs
         found = best_matches(own, alike)
-        if not found:
-            subject = self.repo.subject(commit)
-            found = [
-                name
-                for name, receipt in near.items()
-                if self._has_copy(receipt, subject, own) and not self._follows(name, commit)
-            ]
+        claiming = (each.id for each in index.of(self.repo).claiming(commit) if each.id in near)
+        found = found or [name for name in claiming if not self._follows(name, commit)]
         return self._one_of(found, "fingerprint")
-
-    def _has_copy(self, receipt: Receipt, subject: str, weights: dict[PathFingerprint, int]) -> bool:
-        """Whether it is one of a landing's several commits, picked or rebased. The subject is cheap to compare."""
-        repo = self.repo
-        return len(receipt.commits) > 1 and any(
-            repo.has(each) and repo.subject(each) == subject and self._weights(each) == weights
-            for each in receipt.commits
-        )
 
     def _follows(self, receipt: str, commit: str) -> bool:
         return self.repo.contains(self.moves[receipt].base, commit)
@@ -140,23 +131,18 @@ class Linker:
     def _missing(self, commit: str, trailers: list[str]) -> Linked:
         if not trailers:
             merge = self._arrival(commit)
-            trailers = _TRAILER.findall(self.repo.message(merge)) if merge else []
+            trailers = index.trailers(self.repo, merge) if merge else []
         if not trailers:
             return Linked(Link("ungated", "no-receipt"))
         if trailers[-1] in self.moves:  # that landing was rebased with its merge
             return self._gated(self.moves[trailers[-1]], "trailer")
         return Linked(Link("unresolved", "not-fetched", trailers[-1]))
 
-    @cached_property
-    def _line(self) -> list[str]:
-        return self.repo.commits("--first-parent", self.tip)
-
     def _arrival(self, commit: str) -> str | None:
-        """The merge that brought the commit to the target."""
-        if commit in self._line:
-            return None
-        place = bisect_left(self._line, True, key=lambda each: not self.repo.contains(each, commit))
-        return self._line[place - 1] if place else None
+        """The earliest merge that gitloop made of a branch with the commit."""
+        repo = self.repo
+        merges = repo.commits("--merges", "--topo-order", "--reverse", f"--grep=^{TRAILER}: ", self.tip, f"^{commit}")
+        return next((each for each in merges if commit in repo.ahead([each], repo.parents(each)[0])), None)
 
 
 def _fingerprints(files: list[FileChange]) -> set[PathFingerprint]:

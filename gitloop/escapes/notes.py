@@ -10,6 +10,7 @@ from gitloop.git import trees
 from gitloop.git.notes import Notes
 from gitloop.git.repo import Repo
 from gitloop.policy.load import ESCAPES
+from gitloop.receipts import history
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import encode
@@ -80,5 +81,5 @@ def pending(repo: Repo, known: dict[str, Escape], tip: str) -> list[Escape]:
     """Those of this history that no record in the ledger tells of yet."""
     told = {record.link.receipt for record in known.values() if record.link}
     fresh = [r for r in rollbacks(repo) if r.id not in known and r.link and r.link.receipt not in told]
-    reachable = set(repo.commits(tip)) if fresh else set()
-    return [record for record in fresh if record.fix in reachable]
+    here = {each.receipt.id for each in history.rollbacks(repo, None, tip)} if fresh else set()
+    return [record for record in fresh if record.id in here]

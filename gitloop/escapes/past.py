@@ -14,11 +14,9 @@ from gitloop.policy import commands
 from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
-from gitloop.receipts import merged
-from gitloop.receipts.by_tree import Match, TreeMatcher
-from gitloop.receipts.compliance import Compliance
+from gitloop.receipts import walk
+from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
-from gitloop.receipts.store import Receipts
 from gitloop.tasks.lineage import RESTORES
 
 
@@ -34,13 +32,18 @@ class Past:
         self.repo = repo
         self.target = target
         self.tip = tip
-        self._receipts = Receipts(repo)
-        self._by_tree = TreeMatcher(repo, self._receipts, Compliance(repo))
 
     @cached_property
     def arrivals(self) -> dict[str, str]:
-        """The commit that added each record."""
-        options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
+        """The commit that added each record, on whichever side of a pull."""
+        options = (
+            "--full-history",
+            "--topo-order",
+            "--diff-merges=combined",
+            "--no-renames",
+            "--diff-filter=A",
+            "--name-only",
+        )
         quiet = ("--no-show-signature", "--root", "--format=%H")
         found: dict[str, str] = {}
         commit = ""
@@ -79,21 +82,19 @@ class Past:
         return Span(trees.before(self.repo, commit), commit), undone
 
     def landing_of(self, record: Escape) -> Receipt | None:
-        """The one that brought the record, also if a forge has since squashed it."""
+        """The one that brought the record, wherever its change is now."""
         path = ledger.path_of(record)
         commit = self.arrivals.get(path)
         if not commit:
             return None
-        # After a fast-forward, the record and the fix may be separate commits of one landing.
-        stored = self._receipts.move_at(commit, self.target) or self._receipts.covering(commit, self.target, self.tip)
-        if stored:
-            return stored.receipt
-        proposed = merged.holding(self.repo, self.tip, commit)
-        if proposed:
-            return proposed.as_landing()
-        squashed = self._by_tree.recognise(commit, set())
-        landings = (each.receipt for each in squashed.chain) if isinstance(squashed, Match) else ()
-        return next((each for each in landings if any(file.path == path for file in each.files)), None)
+        since = [f"^{parent}" for parent in self.repo.parents(commit) if self.repo.is_commit(parent)]
+        later = walk.moves(self.repo, self.tip, *since, target=self.target)
+        holding = [each for each in later if commit in each.receipt.covers or each.form is Form.SHARED]
+        adding = [each for each in holding if any(file.path == path for file in each.receipt.files)]
+        if not adding:
+            return None
+        # Of a commit that it shares with others, only the original tells which part is its own.
+        return adding[-1].stored.receipt if adding[-1].form is Form.SHARED else adding[-1].receipt
 
     def _changed_since_rollback(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
         """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""

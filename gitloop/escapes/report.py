@@ -17,7 +17,7 @@ from gitloop.escapes.proof_states import ProofStates
 from gitloop.escapes.record import Escape, Rule
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
-from gitloop.receipts import flaky, merged
+from gitloop.receipts import flaky, history
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 
@@ -93,11 +93,11 @@ class Report(Struct, kw_only=True):
 
 def report(repo: Repo, target: str, tip: str) -> Report:
     """Of the target's ledger, and what this worktree adds to it."""
-    receipts = [*Receipts(repo).skim(), *(each.as_landing() for each in merged.on_target(repo, tip))]
+    receipts = list(Receipts(repo).skim())
     landed = ledger.in_tree(repo, tip)
     own = {path: data for path, data in ledger.in_folder(repo.top).items() if path not in landed} if repo.top else {}
     book = ledger.parse(landed | own)
-    moves = _moves(repo, receipts, target, tip, repo.commits("--topo-order", tip) if receipts else [])
+    moves = [found.receipt for _, found in history.entries(repo, target, tip) if found] if receipts else []
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
@@ -165,16 +165,6 @@ def _name_landings(repo: Repo, target: str, tip: str, entries: list[Entry], move
 
 def _count(keys: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(keys).items(), key=lambda pair: (-pair[1], pair[0])))
-
-
-def _moves(repo: Repo, receipts: list[Receipt], target: str, tip: str, history: list[str]) -> list[Receipt]:
-    """Newest first. What came from another target inside one merge counts as that merge."""
-    moves = [receipt for receipt in receipts if receipt.moves_target]
-    order = {commit: place for place, commit in enumerate(history)}
-    line = set(repo.commits("--first-parent", tip)) if any(move.target != target for move in moves) else set()
-    own = (move for move in moves if move.commit in (order if move.target == target else line))
-    last = {move.commit: move for move in sorted(own, key=lambda move: move.target == target)}
-    return sorted(last.values(), key=lambda move: order[move.commit])
 
 
 def _days(record: Escape) -> int | None:

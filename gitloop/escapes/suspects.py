@@ -23,7 +23,7 @@ from gitloop.git import target as targets
 from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.receipts import merged
+from gitloop.receipts import history
 from gitloop.receipts.store import Receipts
 
 MOST = 10
@@ -159,8 +159,8 @@ def _with_receipts(repo: Repo, ranked: list[Suspect]) -> list[Suspect]:
     wanted = {each.commit: each for each in ranked}
     moves = [receipt for receipt in Receipts(repo).skim() if receipt.moves_target]
     target = targets.default(repo)
-    proposed = merged.on_target(repo, targets.followed(repo, target)) if target and repo.branch(target) else []
-    moves += [each.as_landing() for each in proposed]
+    copies = history.copies(repo, targets.followed(repo, target)) if target and repo.branch(target) else []
+    moves += [each.receipt for each in copies]
     for receipt in sorted(moves, key=lambda receipt: receipt.at, reverse=True):  # so that the first landing wins
         for commit in wanted.keys() & set(receipt.covers):
             wanted[commit].receipt, wanted[commit].landing = receipt.id, receipt.name

@@ -7,8 +7,8 @@ from gitloop.gate.change import Change
 from gitloop.gate.result import Result, Suspect
 from gitloop.git import trees
 from gitloop.git.repo import Repo
+from gitloop.receipts import walk
 from gitloop.receipts.record import Receipt
-from gitloop.receipts.store import Receipts
 
 _MOST_READ = 50
 _MOST_LINES = 2000
@@ -21,7 +21,7 @@ def rank(repo: Repo, change: Change, tip: str, result: Result) -> list[Suspect]:
         return []
     said = words(result.output)
     ranked = []
-    for commit, stored in islice(Receipts(repo).along(tip, f"^{began}", target=change.target), _MOST_READ):
+    for commit, stored in islice(walk.along(repo, tip, f"^{began}", target=change.target), _MOST_READ):
         if not repo.parents(commit) or (stored and _is_own(stored.receipt, change)):
             continue
         base = stored.receipt.base if stored else repo.parents(commit)[0]

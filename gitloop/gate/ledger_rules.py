@@ -23,14 +23,14 @@ from gitloop.git.trees import FileDiff
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.load import ESCAPES, RULES
+from gitloop.receipts import history
 from gitloop.receipts.record import Place, Proof, Receipt
-from gitloop.receipts.store import Receipts
 from gitloop.tasks.lineage import Revert
 
 
 def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
     """Work that lands again brings the record of its rollback, unless it has declared that escape itself."""
-    moves = (Receipts(repo).move_at(revert.commit) for revert in restores)
+    moves = (history.at(repo, revert.commit) for revert in restores)
     noted = [notes.from_rollback(repo, move.receipt) for move in moves if move and move.receipt.kind == "rollback"]
     known = ledger.read(repo, tree, ESCAPES).escapes.values() if noted else ()
     told = {record.link.receipt for record in known if record.link}

@@ -9,7 +9,7 @@ from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.receipts import kinds
+from gitloop.receipts import index, kinds
 from gitloop.receipts.record import FileChange, Receipt
 from gitloop.receipts.store import Receipts
 
@@ -32,6 +32,7 @@ def for_landing(
         head=change.head,
         commits=candidate.commits,
         rebased=candidate.rebased,
+        authorships=index.authorships(repo, candidate.commits),
         resolved=list(candidate.resolved),
         files=files,
         checked_commit=checked,

@@ -21,6 +21,7 @@ class Graph:
         self._repo = repo
         self.tip = tip
         self.parents: dict[str, list[str]] = {}
+        self.limits: list[str] = []  # for `git rev-list`: what came after the commit that all of them have
         self._by_borders: dict[frozenset[str], tuple[str, int] | None] = {}
         if not commits or not repo.has_plain_history:
             return
@@ -30,8 +31,8 @@ class Graph:
             self._read(repo.merge_base(tip, floor))
 
     def _read(self, floor: str | None) -> None:
-        listed = self._repo.git.text("rev-list", "--parents", self.tip, f"^{floor}^@", "--") if floor else ""
-        self.parents = {line[:40]: line[41:].split() for line in listed.splitlines()}
+        self.limits = [f"^{floor}"] if floor else []
+        self.parents = self._repo.graph(self.tip, f"^{floor}^@") if floor else {}
 
     @cached_property
     def trunk(self) -> set[str]:

@@ -41,7 +41,7 @@ def merge(repo: Repo, git: Git, ours: str, theirs: str) -> Merged:
     if done.returncode in (0, 1) and tree:
         is_only_content = all(kind in _ABOUT_CONTENT for kind in _kinds(messages))
         return Merged(tree, done.returncode == 0, _stages(conflicted), is_only_content, (ours, theirs))
-    if (repo.common / "shallow").exists() and not repo.merge_base(ours, theirs):
+    if repo.is_shallow and not repo.merge_base(ours, theirs):
         message = "This shallow clone lacks the commit where the two branches part, so git can't merge them."
         raise Blocked("git-failed", message, "git fetch --unshallow")
     raise GitError("merge-tree", done.stderr)

@@ -53,7 +53,8 @@ class Remote:
         self.shown = re.sub(r"(?<=://)[^/]*@", "", name)
         first = worktrees.main(repo)  # a relative URL starts there
         quiet = {} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"}
-        self.git = (first.git if first else repo.git).using(LANGUAGE="en", **quiet)
+        # Only the reflog of a remote-tracking branch tells what a force-push took out, and a bare repository has none.
+        self.git = (first.git if first else repo.git).using("core.logAllRefUpdates=true", LANGUAGE="en", **quiet)
 
     def look(self, refs: Sequence[str]) -> dict[str, str]:
         """Where those of the refs that it has point."""

@@ -228,10 +228,18 @@ class Repo:
         """As seen from the caller's worktree. Most are not set, which one start of git tells for all."""
         return self.here.config(key, *options) if key in self._settings else None
 
+    @property
+    def is_shallow(self) -> bool:
+        return (self.common / "shallow").exists()
+
+    def cut_off(self) -> list[str]:
+        """The commits whose parents a shallow clone lacks."""
+        return (self.common / "shallow").read_text().split() if self.is_shallow else []
+
     @cached_property
     def has_plain_history(self) -> bool:
         """libgit2 knows no replaced commits."""
-        return not (self._may_have_refs("refs/replace/") or (self.common / "shallow").exists())
+        return not (self._may_have_refs("refs/replace/") or self.is_shallow)
 
     def _can_walk(self, *commits: str) -> bool:
         return self.has_plain_history and all(map(self.is_commit, commits))
@@ -300,6 +308,11 @@ class Repo:
             self._listed = {} if len(self._listed) > 256 else self._listed
             self._listed[selection] = self.git.words("rev-list", *selection, "--")
         return list(self._listed[selection])
+
+    def graph(self, *selection: str) -> dict[str, list[str]]:
+        """The parents of each commit that `git rev-list` selects."""
+        listed = self.git.text("rev-list", "--parents", *selection, "--")
+        return {line[:40]: line[41:].split() for line in listed.splitlines()}
 
     def ahead(self, heads: Collection[str], *tips: str) -> list[str]:
         """The commits that the heads have and the tips lack, children before parents."""

@@ -15,6 +15,7 @@ from gitloop.git.repo import EMPTY, Repo
 EXECUTABLE = "100755"
 SYMLINK = "120000"
 SUBMODULE = "160000"
+_RAW = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
 _PATCH = (
     "-r",
     "-p",
@@ -58,16 +59,35 @@ def changes(repo: Repo, old: str, new: str, *within: str) -> list[FileDiff]:
 
 
 def _changes(repo: Repo, old: str, new: str, within: tuple[str, ...]) -> list[FileDiff]:
-    options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
-    fields = repo.git.fields("diff-tree", *options, old, new, "--", *within)
-    found = []
-    for summary, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
-        found.append(FileDiff(path, Entry(old_mode, old_oid), Entry(new_mode, new_oid)))
-    return found
+    fields = repo.git.fields("diff-tree", *_RAW, old, new, "--", *within)
+    return list(map(_file_diff, fields[::2], fields[1::2]))
+
+
+def _file_diff(summary: str, path: str) -> FileDiff:
+    old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
+    return FileDiff(path, Entry(old_mode, old_oid), Entry(new_mode, new_oid))
 
 
 _known_changes = lru_cache(256)(_changes)  # a landing asks about the same trees several times
+
+
+def changes_of(repo: Repo, commits: list[str]) -> dict[str, list[FileDiff]]:
+    """Of each commit, from its first parent, with one start of git."""
+    asked = "".join(f"{commit} {repo.parents(commit)[0]}\n" for commit in commits).encode()
+    fields = iter(repo.git.fields("diff-tree", "--stdin", *_RAW, input=asked))
+    found: dict[str, list[FileDiff]] = {commit: [] for commit in commits}
+    commit = ""
+    for field in fields:
+        if field.startswith(":"):
+            found[commit].append(_file_diff(field, next(fields)))
+        else:
+            commit = field
+    return found
+
+
+def in_order(files: Iterable[FileDiff]) -> list[FileDiff]:
+    """As git lists them, and without those that stay the same."""
+    return sorted((file for file in files if file.before != file.after), key=lambda file: os.fsencode(file.path))
 
 
 def changed_paths(repo: Repo, old: str, new: str) -> list[str]:

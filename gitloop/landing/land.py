@@ -74,9 +74,13 @@ def _tidy_up(repo: Repo, change: Change, result: Result) -> None:
         _remove_task(repo, change, result)
     elif result.outcome == "rolled-back":
         _hand_back(repo, change, result)
-    elif result.outcome == "unchanged" and change.remote and upstream.is_ahead(repo, change.remote, change.target):
+    elif (
+        result.outcome == "unchanged"
+        and change.remote
+        and (way := upstream.push_by_hand(repo, change.remote, change.target))
+    ):
         result.warnings.append(f"{change.remote} lacks some of {change.target}, and nothing was pushed")
-        result.next = [upstream.by_hand(change.remote, change.target)]
+        result.next = [way]
 
 
 def _remove_task(repo: Repo, change: Change, result: Result) -> None:

@@ -13,9 +13,9 @@ from gitloop.gate.result import Result, from_receipt
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.policy import load
-from gitloop.receipts import merged
+from gitloop.receipts import history
 from gitloop.receipts.fingerprint import fingerprints
-from gitloop.receipts.merged import Merged
+from gitloop.receipts.located import Located
 from gitloop.receipts.store import Receipts
 from gitloop.records import new_id, now
 
@@ -24,17 +24,17 @@ def check_all(repo: Repo, tip: str, commits: Collection[str]) -> Iterator[Result
     """Oldest first."""
     recovery.refuse_from_inside(repo)
     with gate_worktree.lease(repo) as gate:
-        for each in reversed(merged.on_target(repo, tip)):
-            if each.commit in commits:
-                receipt = each.proposal.receipt
+        for each in reversed(history.copies(repo, tip)):
+            if each.is_pull_request and each.commit in commits:
+                receipt = each.receipt
                 yield replace(_check(gate, each), name=receipt.name, head=receipt.head)
 
 
-def _check(gate: GateWorktree, found: Merged) -> Result:
+def _check(gate: GateWorktree, found: Located) -> Result:
     repo = gate.repo
-    landing = found.as_landing()
-    policy = load.require(repo, landing.target, found.base)
-    subject = Subject(found.commit, f"{landing.name} as merged", found.base, landing.target)
+    landing = found.receipt
+    policy = load.require(repo, landing.target, found.below)
+    subject = Subject(found.commit, f"{landing.name} as merged", found.below, landing.target)
     evaluation = evaluate(Checker(gate, landing.target, policy.config), subject, AFTER_FORGE_MERGE)
     run = evaluation.failure
     if run and run.has_no_verdict:
@@ -45,9 +45,9 @@ def _check(gate: GateWorktree, found: Merged) -> Result:
         landing,
         id=new_id(),
         at=now(),
-        files=fingerprints(repo, found.base, found.commit),
+        files=fingerprints(repo, found.below, found.commit),
         checked_commit=found.commit,
-        checked_tree=found.tree,
+        checked_tree=landing.tree,
         checks=[each.result for each in evaluation.runs],
         policy=policy.hash,
         policy_source=policy.source,

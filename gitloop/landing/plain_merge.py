@@ -21,7 +21,7 @@ from gitloop.policy.load import Policy
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.publish.revert import revert
-from gitloop.receipts import kinds
+from gitloop.receipts import index, kinds
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
@@ -139,6 +139,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
         base=merge.old,
         head=change.head,
         commits=repo.ahead([merge.new], merge.old),
+        authorships=index.authorships(repo, repo.ahead([merge.new], merge.old)),
         files=fingerprints(repo, merge.old, merge.new),
         checked_commit=merge.new,
         checked_tree=repo.tree(merge.new),

@@ -13,6 +13,7 @@ from gitloop.git.remote import PushFailed
 from gitloop.git.repo import Repo
 from gitloop.policy.load import ESCAPES
 from gitloop.process import signals
+from gitloop.publish import unpushed
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import Receipts, lines_of, sign
@@ -107,6 +108,8 @@ def _push(repo: Repo, step: Move, remote: str, reason: str) -> bool:
     """If it is unknown whether the push arrived, the step stays recorded for `settle`."""
     exchange = Exchange(repo, remote, step.target)
     exchange.fetch()
+    if exchange.tip and unpushed.purged(repo, remote, step.target, step.old, exchange.tip):  # while the checks ran
+        return False
     MOVE.put(repo, "move", step, keeps=step.new)
     try:
         is_urgent = step.receipt and step.receipt.kind == "rollback"  # so nothing here may hold it up

@@ -13,8 +13,9 @@ from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish import journal, upstream
-from gitloop.receipts import kinds
+from gitloop.receipts import history, kinds
 from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.records import new_id
 
@@ -29,17 +30,57 @@ def revert(
     automatic: bool = False,
     innocent: bool = False,
     remote: str | None = None,
+    noted_on: str | None = None,
 ) -> Receipt:
-    """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way."""
+    """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way.
+
+    `noted_on` is the commit that carries the landing's receipt, if the target has a copy of that.
+    """
     for _ in range(MOST_TRIES):
         tip = upstream.tip_for_rollback(gate.repo, remote, target) if remote else targets.tip(gate.repo, target)
-        receipt = _candidate(gate, landing, target, tip, author, reason)
+        present = landing if gate.repo.contains(tip, landing.commit) else _copy(gate, landing, tip, target)
+        receipt = _candidate(gate, present, target, tip, author, reason)
+        receipt.reverts = noted_on or landing.commit
         receipt.by = "gitloop" if automatic else receipt.by
         receipt.pushed = bool(remote)
         receipt.code = IN_THE_WAY if innocent else None
         if journal.publish(gate.repo, receipt, remote=remote):
             return receipt
     raise keeps_moving(target)
+
+
+def on(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt:
+    """The landing as `tip` has it. Raises `Refused` unless a revert of that would undo just the landing."""
+    if not gate.repo.contains(tip, found.commit):
+        return _copy(gate, found.stored.receipt, tip, target)
+    if found.form in (Form.ORIGINAL, Form.COPY) or _differs_by_a_rebase(gate, found):
+        return found.receipt
+    message = f"{found.commit[:7]} is no longer just the change that landed, so a revert might undo other work too"
+    refusal = refuse("rollback-failed", "conflict", message)
+    refusal.result.next = [in_a_task(gate.repo, found.below, found.commit, target)]
+    raise refusal
+
+
+def _copy(gate: GateWorktree, landing: Receipt, tip: str, target: str) -> Receipt:
+    """The target has been rewritten since the landing was chosen."""
+    found = history.where(gate.repo, tip, landing, target)
+    if found:
+        return on(gate, found, tip, target)
+    refusal = refuse("rollback-failed", "conflict", f"{target} was rewritten, and its change is not found at {tip[:7]}")
+    refusal.result.next = [command("git", "log", "--oneline", "-20", tip[:12])]
+    raise refusal
+
+
+def _differs_by_a_rebase(gate: GateWorktree, found: Located) -> bool:
+    """Whether the copy is what git makes of the landing, but for conflicts that somebody resolved."""
+    repo = gate.repo
+    original, copy = found.stored.receipt, found.receipt
+    has_others_between = repo.commits("--first-parent", copy.commit, f"^{copy.base}") != found.commits
+    is_mixed = found.form is Form.SHARED or (has_others_between and copy.base == found.below)
+    if is_mixed or not all(map(repo.is_commit, (original.base, original.commit))):
+        return False
+    merged = merge_trees(repo, gate.checkout(found.below), original.base, copy.base, original.commit)
+    return set(trees.changed_paths(repo, merged.tree, copy.commit)) <= set(merged.conflicts)
 
 
 def _candidate(

@@ -8,16 +8,17 @@ from gitloop import progress
 from gitloop.errors import Blocked, UsageError, command
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result, keeps_moving
-from gitloop.git import refs, trees, worktrees
+from gitloop.git import refs, trees
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git.checkout import CheckoutBusy
 from gitloop.git.remote import PushFailed
-from gitloop.git.repo import EMPTY, Repo
-from gitloop.publish import journal
+from gitloop.git.repo import Repo
+from gitloop.publish import journal, unpushed
 from gitloop.publish.journal import Move
-from gitloop.receipts import history
+from gitloop.receipts import history, walk
 from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.located import Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import Receipts
@@ -92,45 +93,23 @@ def tip_for_rollback(repo: Repo, remote: str, target: str) -> str:
 
 
 def catch_up(repo: Repo, remote: str, target: str) -> None:
-    """Landings that are only here will go along; nothing else may."""
     theirs = follow(repo, remote, target)
     if not theirs:
         _begin_again_if_merged(repo, remote, target)
     ours = targets.tip(repo, target)
-    if not theirs or theirs == ours:
-        return
-    own = [stored for _, stored in Receipts(repo).along(ours, f"^{theirs}", target=target)]
-    if any(each and each.receipt.pushed and each.receipt.target == target for each in own):
-        cause = "though they were pushed, so someone may have removed them. If they are wanted, put"
-    elif not repo.contains(ours, theirs):
-        cause = "and the other way round. Put"
-    elif not all(own):
-        cause = "and some have not passed the gate. Put"
-    else:
-        progress.say(f"{len(own)} earlier landing(s) on {target} will go along with the next push")
-        return
-    message = f"{target} has commits that {remote}/{target} lacks, {cause} them on a branch, and land that first"
-    raise Blocked("unpushed", message, _set_aside(repo, remote, target, ours))
+    if theirs and theirs != ours:
+        unpushed.require_only_landings(repo, remote, target, ours, theirs)
 
 
-def _set_aside(repo: Repo, remote: str, target: str, tip: str) -> str:
-    name = f"unpushed-{tip[:7]}"
-    theirs = f"refs/remotes/{remote}/{target}"
-    back = next(
-        (command("git", "-C", each.path, "reset", "--keep", theirs) for each in worktrees.using(repo, target)),
-        command("git", "branch", "-f", target, theirs),
-    )
-    options = [] if target == targets.default(repo) else ["--target", target]
-    land = command("git", "loop", "land", name, "--push", *options)
-    return f"{command('git', 'branch', name, target)} && {back} && {land}"
-
-
-def is_ahead(repo: Repo, remote: str, target: str) -> bool:
-    return not repo.contains(repo.ref(f"refs/remotes/{remote}/{target}") or EMPTY, targets.tip(repo, target))
-
-
-def by_hand(remote: str, target: str) -> str:
-    return f"{command('git', 'push', remote, target)} && {command('git', 'loop', 'sync', remote)}"
+def push_by_hand(repo: Repo, remote: str, target: str) -> str | None:
+    """The command, if the target is ahead and nothing that was purged would go along."""
+    ours, theirs = targets.tip(repo, target), repo.ref(f"refs/remotes/{remote}/{target}")
+    if not theirs or repo.contains(theirs, ours) or unpushed.purged(repo, remote, target, ours, theirs):
+        return None
+    # The lease fails if the remote has been rewritten since it was fetched. It would allow more than a fast-forward.
+    lease = [f"--force-with-lease={target}:{theirs}"] if repo.contains(ours, theirs) else []
+    push = command("git", "push", *lease, remote, f"{ours}:refs/heads/{target}")
+    return f"{push} && {command('git', 'loop', 'sync', remote)}"
 
 
 def explain_refusal(repo: Repo, change: Change, error: PushFailed, result: Result) -> None:
@@ -143,17 +122,23 @@ def explain_refusal(repo: Repo, change: Change, error: PushFailed, result: Resul
         result.next = [command("git", "loop", "propose", change.name, "--target", change.target)]
 
 
-def holding(repo: Repo, landing: Receipt, target: str) -> str | None:
+def holding(repo: Repo, landing: Located, target: str) -> str | None:
     """A remote whose branch had the landing when it was last fetched."""
     tips = {name: repo.ref(f"refs/remotes/{name}/{target}") for name in remotes.names(repo)}
-    found = [name for name, tip in tips.items() if tip and repo.contains(tip, landing.commit)]
+    found = [name for name, tip in tips.items() if tip and _has(repo, tip, landing, target)]
     usual = repo.git.config(f"branch.{target}.remote") if len(found) > 1 else None
     return min(found, key=lambda name: (name != usual, name != "origin"), default=None)
 
 
+def _has(repo: Repo, tip: str, landing: Located, target: str) -> bool:
+    return repo.contains(tip, landing.commit) or bool(history.where(repo, tip, landing.stored.receipt, target))
+
+
 def was_pushed(repo: Repo, landing: Receipt, target: str) -> bool:
     """By gitloop: by itself, or along with a later one."""
-    later = takewhile(lambda move: move.receipt.id != landing.id, history.moves(repo, target))
+    later = takewhile(
+        lambda move: move.receipt.id != landing.id, walk.moves(repo, targets.tip(repo, target), target=target)
+    )
     return landing.pushed or any(move.receipt.pushed for move in later)
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import FileChange
+from gitloop.records import readable
 
 
 def fingerprints(repo: Repo, old: str, new: str) -> list[FileChange]:
@@ -14,10 +15,17 @@ def fingerprints(repo: Repo, old: str, new: str) -> list[FileChange]:
     return _of(trees.changes(repo, old, new), trees.patch(repo, old, new))
 
 
-def fingerprints_of(repo: Repo, spans: list[tuple[str, str]]) -> list[list[FileChange]]:
-    """For several changes, none of them empty, with one start of git."""
-    patches = trees.patches(repo, spans)
-    return [_of(trees.changes(repo, *span), patch) for span, patch in zip(spans, patches, strict=True)]
+def fingerprints_of(
+    repo: Repo, spans: list[tuple[str, str]], changes: list[list[trees.FileDiff]] | None = None
+) -> list[list[FileChange]]:
+    """For several changes, none of them empty, with one start of git if their `changes` are known."""
+    changes = changes or [trees.changes(repo, *span) for span in spans]
+    return [_of(files, patch) for files, patch in zip(changes, trees.patches(repo, spans), strict=True)]
+
+
+def is_same(one: Iterable[FileChange], other: Iterable[FileChange]) -> bool:
+    ours, theirs = ({(readable(file.path), file.fingerprint) for file in files} for files in (one, other))
+    return ours == theirs
 
 
 def _of(changes: list[trees.FileDiff], patch: Iterable[bytes]) -> list[FileChange]:

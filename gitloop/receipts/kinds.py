@@ -44,6 +44,7 @@ class Landing(_Move, kw_only=True):
     KIND = "landing"
     strategy: str
     rebased: list[str] = []
+    authorships: list[str] = []
     resolved: list[str] = []
     intent: str | None = None
     approvals: list[Approval] = []

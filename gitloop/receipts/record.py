@@ -252,6 +252,7 @@ class Receipt(Record, kw_only=True):
     # What a landing or a rollback brought to the target.
     commits: list[str] = []
     rebased: list[str] = []  # their copies on the target, newest first
+    authorships: list[str] = []  # digests by which to know copies of the commits: see index.py
     pushed: bool = False
     files: list[FileChange] = []
 

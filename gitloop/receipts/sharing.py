@@ -98,13 +98,16 @@ class Exchange:
     def push(
         self, commit: str | None = None, additions: Mapping[str, Additions] | None = None, own: Collection[str] = ()
     ) -> bool:
-        """After a `fetch`. False if the branch has moved to a commit that `commit` lacks, and that is not our `own`.
+        """After a `fetch`. False if the branch went back, or on to a commit that `commit` lacks and is not our `own`.
 
         `additions` join the notes here only once they are pushed.
         """
+        seen = self.tip
         for race in range(_MOST_RACES):
-            replacing = {f"refs/heads/{self.branch}": self.tip} if self.tip and self.tip in own else {}
-            if commit and self.tip and not replacing and not self.repo.contains(commit, self.tip):
+            # Even a fast-forward names the tip that it expects, or it would undo a rewind.
+            replacing = {f"refs/heads/{self.branch}": self.tip} if commit and self.tip else {}
+            is_rewound = seen and self.tip and not self.repo.contains(self.tip, seen)
+            if commit and self.tip and self.tip not in own and (is_rewound or not self.repo.contains(commit, self.tip)):
                 return False
             outgoing = {name: self._outgoing(name) for name in SHARED}
             drafts = {

@@ -129,10 +129,18 @@ class Receipts:
             found.append(stored)
         return _without_copies(found), flaws
 
-    def move_at(self, commit: str, target: str | None = None) -> Stored | None:
-        """The landing or rollback that ended at `commit`; of several, the one on `target`."""
-        moves = [stored for stored in self.on(commit) if stored.receipt.moves_target]
+    def moves_at(self, commit: str) -> list[Stored]:
+        return [stored for stored in self.examine(commit)[0] if stored.receipt.moves_target]
+
+    def move_at(self, commit: str, target: str | None = None, *, quiet: bool = False) -> Stored | None:
+        """The landing or rollback that was written on `commit`; of several, the one on `target`."""
+        moves = self.moves_at(commit) if quiet else [each for each in self.on(commit) if each.receipt.moves_target]
         return max(moves, key=lambda stored: stored.receipt.target == target, default=None)
+
+    def pull_at(self, commit: str) -> Stored | None:
+        """The last verdict on the tree that a pull made."""
+        pulls = (stored for stored in self.examine(commit)[0] if stored.intact and stored.receipt.kind == "pull")
+        return max(pulls, key=lambda stored: stored.receipt.at, default=None)
 
     def newest_review(self, commit: str, reviewer: str | None = None) -> Receipt | None:
         """Of those that gave a verdict."""
@@ -140,38 +148,11 @@ class Receipts:
         own = [each for each in every if each.review and reviewer in (None, each.review.reviewer)]
         return max((each for each in own if each.outcome != "unreadable"), key=lambda each: each.at, default=None)
 
-    def along(self, tip: str, *limits: str, target: str | None = None) -> Iterator[tuple[str, Stored | None]]:
-        """The target's past, newest first: landings, rollbacks, and commits that no receipt covers."""
-        line = iter(self.repo.commits("--first-parent", tip, *limits))
-        while commit := next(line, None):
-            stored = self.move_at(commit, target)
-            yield commit, stored
-            if not stored:
-                continue
-            base = stored.receipt.base
-            if stored.receipt.rebased:
-                for _ in stored.receipt.rebased[1:]:  # the landing's other commits
-                    next(line, None)
-            elif self._is_off_first_parent(commit, base):
-                line = iter(self.repo.commits("--first-parent", base, *limits))
-
-    def _is_off_first_parent(self, commit: str, base: str) -> bool:
-        """After a fast-forward, the first parent is the merged branch's past, not the target's."""
-        if not base or base == commit or base in self.repo.parents(commit)[:1]:
-            return False
-        return self.repo.contains(commit, base)
-
-    def covering(self, commit: str, target: str, tip: str) -> Stored | None:
-        """The landing or rollback that brought `commit` to the target."""
-        later = self.repo.commits("--first-parent", "--reverse", tip, f"^{commit}")
-        moves = (self.move_at(each, target) for each in (commit, *later))
-        return next((move for move in moves if move and commit in move.receipt.covers), None)
-
     def everything(self) -> Iterator[Stored]:
         for commit, _ in self.notes.all():
             yield from self.on(commit)
 
-    def skim(self) -> Iterator[Receipt]:
+    def skim(self, *, quiet: bool = False) -> Iterator[Receipt]:
         """Every receipt, several times faster, because digests are not verified and private text is not looked up."""
         for commit, lines in self.notes.all():
             try:
@@ -181,5 +162,5 @@ class Receipts:
             are_distinct = len({receipt.id for receipt in found}) == len(found)
             if found and are_distinct and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
                 yield from found
-            else:  # the slow way warns of what is wrong
-                yield from (stored.receipt for stored in self.on(commit))
+            else:  # the slow way tells what is wrong
+                yield from (stored.receipt for stored in (self.examine(commit)[0] if quiet else self.on(commit)))

@@ -1,20 +1,23 @@
 """Audit history: is every commit covered by a sound receipt?"""
 
 from collections.abc import Iterator
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from gitloop.errors import Blocked, UsageError
+from gitloop.errors import UsageError
 from gitloop.git import signatures
+from gitloop.git import target as targets
+from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.load import CONFIG
-from gitloop.receipts.by_tree import TreeMatcher
+from gitloop.receipts import history, index, walk
 from gitloop.receipts.compliance import Compliance
-from gitloop.receipts.merged import Merged, Proposals
-from gitloop.receipts.record import TRAILER, Receipt
+from gitloop.receipts.located import Entry, Form, Located
+from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Flaw, Receipts, Stored
 
 
@@ -62,8 +65,9 @@ class Findings(Struct, kw_only=True):
     approvals: list[Permission] = []
     waivers: list[Permission] = []
     recognised: list[Recognised] = []
+    pulls: list[str] = []  # the merges that pulls made
     proposed: list[str] = []  # the commits that a proposal's receipt covers
-    unchecked: list[str] = []  # of the gaps: merged proposals whose tree was never checked
+    unchecked: list[str] = []  # of the gaps: those whose only fault is a tree that was never checked
     local: list[str] = []  # the commits that a local policy judged, newest first
 
 
@@ -72,9 +76,10 @@ class Allowed(NamedTuple):
     fingerprints: tuple[str, ...]
 
 
-def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Allowed) -> Findings:
-    """From `base`, but no further back than the first config. `tip` is the target's, where a batch may end."""
-    first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
+def verify(repo: Repo, base: str | None, head: str, target: str | None, allowed: Allowed) -> Findings:
+    """From `base`, but no further back than the first config. A batch may end beyond `head`, on the target."""
+    tip = targets.followed(repo, target) if target and repo.branch(target) else None
+    first = _first_config(repo, head)
     local = _judged_locally(repo, head, first)
     is_only_local = not first and bool(local)
     if is_only_local:
@@ -85,24 +90,33 @@ def verify(repo: Repo, base: str | None, head: str, tip: str | None, allowed: Al
     if not first:
         message = f"{head[:7]} has no {CONFIG} in its history, so nothing was gated."
         raise UsageError("no-policy", message, "git loop init")
-    if first in _cut_off(repo) and not (base and repo.contains(base, first)):
-        message = "This clone is shallow, so the start of that history is missing."
-        raise Blocked("shallow-clone", message, "git fetch --unshallow")
+    if first in repo.cut_off() and not (base and repo.contains(base, first)):
+        raise history.shallow_clone()
     if base and base != head and repo.contains(base, head):
         raise UsageError("bad-usage", "That range is backwards: the older commit comes first.", "git loop verify -h")
     later = repo.commits("--first-parent", tip, f"^{head}") if tip and repo.contains(tip, head) else []
-    if later and f"\n{TRAILER}: " in repo.message(head):
-        landing = Receipts(repo).covering(head, "", later[0])
-        if landing and head in landing.receipt.rebased:
-            head = landing.receipt.commit  # a landing is audited whole
-    wanted = set(repo.commits(head, *(f"^{each}" for each in (first, base) if each)))
-    verifier = _Verifier(repo, Findings(base=base or first, head=head), later, allowed, tip)
-    commit: str | None = head
-    while commit and commit in wanted:
-        commit = verifier.step(commit)
+    if later and index.trailers(repo, head):
+        landing = history.holding(repo, later[0], head, target)
+        if landing and head in landing.commits:
+            head = landing.commit  # a landing is audited whole
+    verifier = _Verifier(repo, Findings(base=base or first, head=head), target, later, allowed)
+    limits = [f"^{each}" for each in (first, base) if each]
+    proposed = None if tip and repo.contains(tip, head) else _not_yet_merged(repo, head)
+    past = walk.along(repo, proposed.below if proposed else head, *limits, target=target)
+    for commit, entries in groupby(chain([Entry(head, proposed)] if proposed else [], past), lambda each: each.commit):
+        verifier.step(commit, [found for _, found in entries if found])
     if not is_only_local:  # they came before the first config, so they are listed and not audited
         verifier.findings.local += [each.commit for each in local if not (base and repo.contains(base, each.commit))]
     return verifier.findings
+
+
+def _first_config(repo: Repo, head: str) -> str | None:
+    """The commit that brought the config to the target, on whichever side of a pull."""
+    first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
+    ours, *pulled = (repo.parents(first) if first and first not in repo.cut_off() else []) or [""]
+    if pulled and any(each.receipt.policy_source != "local" for each in walk.moves(repo, pulled[0], f"^{ours}")):
+        return _first_config(repo, pulled[0]) or first
+    return first
 
 
 def _judged_locally(repo: Repo, head: str, first_config: str | None) -> list[Receipt]:
@@ -110,38 +124,63 @@ def _judged_locally(repo: Repo, head: str, first_config: str | None) -> list[Rec
     lines = (line for _, note in Receipts(repo).notes.all() for line in note)
     if not any(b'"policy_source":"local"' in line for line in lines):
         return []
-    moves = (stored.receipt for _, stored in Receipts(repo).along(first_config or head) if stored)
+    moves = (each.receipt for each in walk.moves(repo, first_config or head))
     return [receipt for receipt in moves if receipt.policy_source == "local"]
 
 
-def _cut_off(repo: Repo) -> list[str]:
-    shallow = repo.common / "shallow"
-    return shallow.read_text().split() if shallow.exists() else []
+def _not_yet_merged(repo: Repo, head: str) -> Located | None:
+    """The head of a pull request stands for what merging it would give."""
+    receipts = Receipts(repo)
+    for stored in () if receipts.moves_at(head) else reversed(receipts.examine(head)[0]):
+        receipt = stored.receipt
+        is_its_own = receipt.kind == "proposal" and stored.intact and repo.is_commit(receipt.base)
+        fork = repo.merge_base(receipt.base, head) if is_its_own else None
+        if fork and fork != head:
+            return Located(stored, Form.COPY, repo.commits("--first-parent", head, f"^{fork}"), fork, receipt)
+    return None
 
 
 class _Verifier:
     """Walks from the newest commit back."""
 
-    def __init__(self, repo: Repo, findings: Findings, later: list[str], allowed: Allowed, tip: str | None) -> None:
+    def __init__(self, repo: Repo, findings: Findings, target: str | None, later: list[str], allowed: Allowed) -> None:
+        self.target = target
         self.repo = repo
         self.findings = findings
         self.allowed = allowed
         self.receipts = Receipts(repo)
         self.compliance = Compliance(repo)
-        self.by_tree = TreeMatcher(repo, self.receipts, self.compliance)
-        self.proposals = Proposals(repo)
-        self.tip = tip
         self.later = {commit: repo.tree(commit) for commit in later}
         self.later_trees = set(self.later.values())
         # A branch that ends inside a batch is unchecked itself, whichever other branch has the rest.
         self.is_no_branch_tip = findings.head not in repo.refs("refs/heads/").values()
         self.undone: set[str | None] = set()
+        self.passed: list[str] = []  # commits whose tree passed the checks
+        self.pulls: list[Receipt] = []  # that passed
 
-    def step(self, commit: str) -> str | None:
-        """Returns the commit before what this one's receipt covers."""
-        repo, findings = self.repo, self.findings
-        self.later[commit] = repo.tree(commit)
+    def step(self, commit: str, found: list[Located]) -> None:
+        """`found` is what ends at the commit."""
+        self.later[commit] = self.repo.tree(commit)
         self.later_trees.add(self.later[commit])
+        pull = self.receipts.pull_at(commit)
+        if pull and pull.receipt.outcome == "passed" and not self._unsigned([pull]):
+            self.passed.append(commit)
+            self.pulls.append(pull.receipt)
+        sound, flaws = self._own_receipt(commit)
+        if sound:
+            self.passed.append(commit)
+            return self._cover(commit, [sound], max(len(sound.receipt.rebased), 1))
+        if found and found[0].form is not Form.ORIGINAL:
+            flaw = self._copy(commit, found)
+        else:
+            flaw = flaws[0] if found or (flaws and not self.repo.parents(commit)[1:]) else self._pull(commit)
+        if flaw:
+            self.findings.commits += 1
+            self.findings.gaps.append(Gap(commit, self.repo.subject(commit), flaw.code, flaw.reason))
+        return None
+
+    def _own_receipt(self, commit: str) -> tuple[Stored | None, list[Flaw]]:
+        """The sound one of those that were written on the commit, and what is wrong with the others."""
         found, flaws = self.receipts.examine(commit)
         sound = None
         for stored in found:
@@ -154,56 +193,74 @@ class _Verifier:
                     sound = stored
             if flaw:
                 flaws.insert(0, flaw)
-        findings.flawed += [
+        self.findings.flawed += [
             Flawed(commit, each.receipt, each.code, each.reason) for each in flaws if each.code != "unsigned"
         ]
-        if sound:
-            return self._cover(commit, [sound], sound.receipt.base)
-        merged = self._not_yet_merged(commit, found) or self.proposals.ending_at(commit)
-        if merged:
-            return self._step_over(merged)
-        match = self.by_tree.recognise(commit, self.later_trees)
-        if isinstance(match, Flaw):
-            flaws.append(match)
-        elif match:
-            flaw = self._unsigned(match.chain)
-            if not flaw:
-                findings.recognised.append(Recognised(commit, [each.receipt.id for each in match.chain]))
-                return self._cover(commit, match.chain, match.base)
-            flaws.insert(0, flaw)
-        flaw = flaws[0] if flaws else Flaw("ungated", "it has no receipt")
-        findings.commits += 1
-        findings.gaps.append(Gap(commit, repo.subject(commit), flaw.code, flaw.reason))
-        return next(iter(repo.parents(commit)), None)
+        return sound, flaws
 
-    def _not_yet_merged(self, commit: str, found: list[Stored]) -> Merged | None:
-        """The head of a pull request stands for what merging it would give."""
-        repo = self.repo
-        if commit != self.findings.head or (self.tip and repo.contains(self.tip, commit)):
-            return None
-        for stored in reversed(found):
-            receipt = stored.receipt
-            is_its_own = receipt.kind == "proposal" and stored.intact and repo.is_commit(receipt.base)
-            fork = repo.merge_base(receipt.base, commit) if is_its_own else None
-            if fork and fork != commit:
-                return Merged(stored, fork, repo.commits("--first-parent", commit, f"^{fork}"), receipt.tree)
+    def _copy(self, commit: str, found: list[Located]) -> Flaw | None:
+        """A copy counts if its receipts are sound, and its tree or a later one has passed the checks."""
+        findings = self.findings
+        top = found[0]
+        chain = [each.stored for each in found]
+        flaw = self._noncompliance(found) or self._unsigned(chain)
+        if flaw:
+            return flaw
+        # Each landing of a batch was checked only as the batch's top.
+        trees = self.later_trees | {each.receipt.tree for each in chain}
+        is_checked = top.is_checked and all(each.receipt.checked_tree in trees for each in chain)
+        is_same = top.form is Form.COPY or top.is_checked
+        if not is_same and not self._was_pulled(commit):
+            return Flaw("changed", f"it is no longer just the change of {top.receipt.name}", top.receipt.id)
+        if not is_checked and (top.is_pull_request or not self._has_passed(commit)):
+            findings.unchecked.append(commit)
+            in_batch = f"{top.receipt.name} was checked only in a batch that is not all here"
+            return Flaw("unchecked", in_batch if top.is_checked else top.doubt, top.receipt.id)
+        if is_checked:
+            self.passed.append(commit)
+        if top.is_pull_request:
+            findings.proposed.append(commit)
+        else:
+            findings.recognised.append(Recognised(commit, [each.receipt.id for each in chain]))
+        self._cover(commit, chain, len(top.commits))
         return None
 
-    def _step_over(self, merged: Merged) -> str:
-        findings = self.findings
-        commit = merged.commit
-        receipt = merged.proposal.receipt
-        flaw = self.compliance.fault(receipt, receipt.base, commit) or self._unsigned([merged.proposal])
-        if not flaw and not merged.is_checked:
-            flaw = Flaw("unchecked", merged.doubt)
-            findings.unchecked.append(commit)
-        if flaw:
-            findings.commits += 1
-            findings.gaps.append(Gap(commit, self.repo.subject(commit), flaw.code, flaw.reason))
-            return merged.base
-        findings.proposed.append(commit)
-        findings.commits += len(merged.commits) - 1
-        return self._cover(commit, [merged.proposal], merged.base)
+    def _noncompliance(self, found: list[Located]) -> Flaw | None:
+        """The landings' own commits may have gone with their branch. Then the copy stands in for them."""
+        before, commit = found[0].below, found[0].commit
+        for receipt in (each.stored.receipt for each in reversed(found)):
+            after = commit if any(file.path == CONFIG for file in receipt.files) else before
+            span = receipt.base, commit if receipt.kind == "proposal" else receipt.commit
+            flaw = self.compliance.fault(receipt, *(span if all(map(self.repo.is_commit, span)) else (before, after)))
+            if flaw:
+                return flaw
+            before = after
+        return None
+
+    def _pull(self, commit: str) -> Flaw | None:
+        """The merge that a pull made adds nothing of its own, and what is on its two sides is audited by itself."""
+        repo = self.repo
+        if not walk.is_pull(repo, commit, self.target):
+            return Flaw("ungated", "it has no receipt")
+        if not self._has_passed(commit):
+            pull = self.receipts.pull_at(commit)
+            if pull and pull.receipt.outcome != "passed":
+                return Flaw("check-failed", "a pull made its tree, which fails the checks", pull.receipt.id)
+            self.findings.unchecked.append(commit)
+            return Flaw("unchecked", "a pull made its tree, which was never checked")
+        if not self._was_pulled(commit) and merge(repo, repo.git, *repo.parents(commit)[:2]).tree != repo.tree(commit):
+            return Flaw("ungated", "it has no receipt, and is more than git's merge of its parents")
+        self.findings.commits += 1
+        self.findings.pulls.append(commit)
+        return None
+
+    def _has_passed(self, commit: str) -> bool:
+        return any(self.repo.contains(each, commit) for each in reversed(self.passed))
+
+    def _was_pulled(self, commit: str) -> bool:
+        """Whether it came with a pull whose result passed the checks. A person may have resolved conflicts in it."""
+        contains = self.repo.contains
+        return any(contains(each.commit, commit) and not contains(each.base, commit) for each in self.pulls)
 
     def _fault(self, commit: str, receipt: Receipt) -> Flaw | None:
         repo = self.repo
@@ -244,16 +301,15 @@ class _Verifier:
             self.findings.signers[name] = self.findings.signers.get(name, 0) + 1
         return None
 
-    def _cover(self, commit: str, chain: list[Stored], base: str) -> str:
+    def _cover(self, commit: str, chain: list[Stored], commits: int) -> None:
         findings = self.findings
+        findings.commits += commits
         for receipt in (each.receipt for each in chain):
             findings.receipts += 1
             if receipt.signature:
                 findings.signed += 1
             if receipt.policy_source == "local":
                 findings.local.append(commit)
-            if receipt.commit == commit:
-                findings.commits += max(len(receipt.rebased), 1)
             for each in receipt.approvals:
                 paths = [file.path for file in each.files]
                 given = Permission(commit, receipt.id, receipt.name, each.code, each.by, None, paths, each.via)
@@ -262,9 +318,6 @@ class _Verifier:
             beside = [each.receipt for each in self.receipts.examine(receipt.commit)[0]]
             has_failed = any(each.landing == receipt.id and each.outcome == "failed" for each in beside)
             findings.waivers += _waivers(commit, receipt, has_failed and receipt.id not in self.undone)
-        if chain[0].receipt.commit != commit:  # a forge made this commit
-            findings.commits += 1
-        return base
 
 
 def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Permission]:

@@ -7,6 +7,7 @@ from gitloop.errors import LoopError
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.publish.journal import watched
+from gitloop.receipts import walk
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
 from gitloop.runs.eventlog import EventLog, unfinished
@@ -21,7 +22,7 @@ def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
     watching = watched(repo)
     found: dict[RunPlace, Receipt] = {}
     since = [f"^{run.base}"] if repo.has(run.base) else []
-    for _, stored in Receipts(repo).along(targets.tip(repo, run.target), *since, target=run.target):
+    for _, stored in walk.along(repo, targets.tip(repo, run.target), *since, target=run.target):
         if stored and stored.receipt.kind == "landing" and stored.receipt.run:
             found.setdefault(stored.receipt.run, stored.receipt)
     # Read again: a landing may have begun since.

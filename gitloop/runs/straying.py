@@ -24,7 +24,7 @@ from gitloop.git.config_file import Setting
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.publish import journal
-from gitloop.receipts.store import Receipts
+from gitloop.receipts import walk
 from gitloop.records import readable
 from gitloop.runs import live, shared_config, stashes, trace
 from gitloop.runs.state import RunState
@@ -241,7 +241,7 @@ class Trace:
         if tip == old or not repo.is_commit(old):
             return []
         move = journal.MOVE.get(repo, "move")  # read first: its receipts are written before it goes
-        found = [commit for commit, stored in Receipts(repo).along(tip, f"^{old}", target=target) if not stored]
+        found = [commit for commit, stored in walk.along(repo, tip, f"^{old}", target=target) if not stored]
         if not found:
             return []
         own = {*repo.ahead([move.new], move.old)} if move else set()

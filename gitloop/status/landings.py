@@ -14,31 +14,17 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import commands, load
 from gitloop.receipts import history
-from gitloop.receipts.merged import Merged
+from gitloop.receipts.located import Entry, Form, Located
 from gitloop.receipts.record import Receipt
-from gitloop.receipts.store import Receipts, Stored
+from gitloop.receipts.store import Receipts
 from gitloop.records import readable
 from gitloop.tasks import record as tasks
 from gitloop.tasks import saved
 
 
-class Entry(NamedTuple):
-    """A landing, a rollback, a merged pull request, or a commit without a receipt."""
-
-    commit: str
-    found: Stored | Merged | None
-
-    @property
-    def receipt(self) -> Receipt | None:
-        if isinstance(self.found, Merged):
-            return self.found.as_landing()
-        return self.found.receipt if self.found else None
-
-
 def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[str] = ()) -> Iterator[Entry]:
     """Newest first: those that changed one of the paths, and that mention all of the words."""
-    for commit, found in history.entries(repo, target):
-        entry = Entry(commit, found)
+    for entry in history.entries(repo, target):
         if paths and not any(_is_within(file, path) for file in _files(repo, entry) for path in paths):
             continue
         text = _plain(_all_text(repo, entry)) if words else ""
@@ -73,9 +59,21 @@ def _all_text(repo: Repo, entry: Entry) -> str:
     return "\n".join(parts)
 
 
+def copy_of(repo: Repo, target: str, receipt: Receipt) -> Located | None:
+    """Where the target has a receipt's change, unless that is the receipt's own commit."""
+    tip = targets.followed(repo, target)
+    if not (receipt.kind == "proposal" or receipt.moves_target):
+        return None
+    found = history.where(repo, tip, receipt, target)
+    return found if found and found.form is not Form.ORIGINAL else None
+
+
 def summary(repo: Repo, receipt: Receipt) -> str:
     """What it is about. The subject of a merge of several commits only names the change."""
-    subject = repo.subject(receipt.commit).removeprefix(f"Land {receipt.name}").removeprefix(": ")
+    is_rebased_merge = bool(receipt.rebased) and receipt.strategy in ("merge", "git-merge")
+    subject = (
+        "" if is_rebased_merge else repo.subject(receipt.commit).removeprefix(f"Land {receipt.name}").removeprefix(": ")
+    )
     told = receipt.reason or receipt.intent or subject
     if told:
         return told
@@ -87,7 +85,8 @@ def summary(repo: Repo, receipt: Receipt) -> str:
 
 def _work(repo: Repo, receipt: Receipt) -> list[str]:
     """Oldest first, and without merges."""
-    return [commit for commit in reversed(receipt.commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
+    commits = receipt.commits if all(map(repo.is_commit, receipt.commits)) else receipt.rebased or receipt.commits
+    return [commit for commit in reversed(commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
 
 
 def failed_after_merge(repo: Repo, landing: Receipt) -> Receipt | None:
@@ -159,7 +158,7 @@ def _escapes(repo: Repo, target: str, receipt: Receipt) -> list[Escape]:
 
 
 def _landed_again(repo: Repo, target: str, rollback: Receipt) -> Receipt | None:
-    since = takewhile(lambda entry: entry.commit != rollback.commit, entries(repo, target))
+    since = takewhile(lambda entry: not entry.receipt or entry.receipt.id != rollback.id, entries(repo, target))
     landings = [entry.receipt for entry in since if entry.receipt and entry.receipt.kind == "landing"]
     again = [each for each in landings if rollback.commit in each.restores or each.name == rollback.name]
     return again[-1] if again else None
@@ -175,5 +174,6 @@ def way_back(repo: Repo, landing: Receipt, rollback: Receipt) -> tuple[str, str]
         return f"on the branch {name}", land
     if saved.newest(repo, name):
         return f"as the saved task {name}", f"{command('git', 'loop', 'restore', name)} && {land}"
-    revert = rollback.commit[:12]
+    copy = copy_of(repo, landing.target, rollback) if repo.branch(landing.target) else None
+    revert = (copy or rollback).commit[:12]
     return f"in the history of {landing.target}", f"git loop start again-{revert} -- git revert --no-edit {revert}"

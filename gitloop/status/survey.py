@@ -11,7 +11,8 @@ from gitloop.git.notes import Notes
 from gitloop.git.repo import Repo
 from gitloop.landing import standing
 from gitloop.landing.standing import Standing
-from gitloop.tasks import lineage, proposals
+from gitloop.receipts import history
+from gitloop.tasks import lineage
 from gitloop.tasks.lineage import Lineage
 from gitloop.tasks.places import Place
 
@@ -42,15 +43,15 @@ class Survey:
     def look_at(self, place: Place, head: str) -> tuple[Distance, Standing]:
         repo = self.repo
         distance = self._graph.distance(head)
-        history = self._history(place, head)
-        if history.copied and place.task and place.task.parent:
-            distance = distance._replace(ahead=repo.ahead([head], self.tip, *history.copied))
-        if distance.behind > FAR and distance.fork and distance.ahead and history is lineage.NOTHING:
+        past = self._history(place, head)
+        if past.copied and place.task and place.task.parent:
+            distance = distance._replace(ahead=repo.ahead([head], self.tip, *past.copied))
+        if distance.behind > FAR and distance.fork and distance.ahead and past is lineage.NOTHING:
             # The same three trees, without the history between them.
             fork = repo.scratch_commit(distance.fork)
             head, tip = (repo.scratch_commit(commit, fork) for commit in (head, self.tip))
-            return distance, standing.assess(repo, self.git, head, tip, fork, history)
-        return distance, standing.assess(repo, self.git, head, self.tip, distance.fork, history)
+            return distance, standing.assess(repo, self.git, head, tip, fork, past)
+        return distance, standing.assess(repo, self.git, head, self.tip, distance.fork, past)
 
     def _history(self, place: Place, head: str) -> Lineage:
         if self._has_never_arrived(place, head):
@@ -80,6 +81,6 @@ class Survey:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # `doctor` counts those
                 receipt = decoder.decode(line)
                 found.update(filter(None, (receipt.task, receipt.head, *receipt.commits)))
-        for merged in proposals.merged_ones(self.repo, self.tip):
-            found.update(filter(None, (merged.task, merged.head, *merged.commits)))
+        for copy in (each.receipt for each in history.copies(self.repo, self.tip, *self._graph.limits)):
+            found.update(filter(None, (copy.task, copy.head, *copy.commits)))
         return found

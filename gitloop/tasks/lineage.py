@@ -6,14 +6,17 @@ branch that merely began after a landing has that landing's commits as ancestors
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from gitloop.git import reflogs, trees
 from gitloop.git.repo import Repo, is_head
+from gitloop.receipts import history, index
+from gitloop.receipts.fingerprint import fingerprints, is_same
+from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
-from gitloop.tasks import markers, proposals
+from gitloop.tasks import markers
 from gitloop.tasks.record import Parent, Task
 
 RESTORES = "Gitloop-Restores"
@@ -22,7 +25,6 @@ _ANNOUNCED = re.compile(f"This reverts commit|^{RESTORES}: ", re.MULTILINE)
 _RESTORING = re.compile(rf"^{RESTORES}: \w+(?: up to \w+)?", re.MULTILINE)
 _ANNOUNCING = ("-E", f"--grep={_ANNOUNCED.pattern}")
 _RESET = re.compile(r"(?:reset: moving|branch: Reset) to (?!\w*HEAD|@)")
-_NAME_MEMORY = 100  # commits; beyond that, the same name is taken for other work
 
 
 class Revert(NamedTuple):
@@ -67,7 +69,9 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     on_target = repo.commits("--topo-order", tip, since)
     receipts = Receipts(repo)
     moves = [stored.receipt for commit in on_target if (stored := receipts.move_at(commit))]
-    moves += [each for each in proposals.merged_ones(repo, tip) if each.commit in on_target]
+    if not {oldest, *(commit for move in moves for commit in move.covers)}.issuperset(on_target):
+        copies = history.copies(repo, tip, since, target=task.target if task else None)
+        moves += [each.receipt for each in copies if each.form is Form.COPY]
     # A fast-forward can push the target's own line aside, but its receipts still mark it.
     trunk = repo.commits("--first-parent", *_tips([tip, *(move.commit for move in moves)], repo), since)
     tips = {head, *(step.commit for step in reflog)}
@@ -200,7 +204,8 @@ def _last_restart(repo: Repo, reflog: list[Step], tip: str) -> str | None:
 
 
 def _last_landing_named(repo: Repo, name: str, tip: str) -> Receipt | None:
-    moves = (stored.receipt for _, stored in Receipts(repo).along(tip, f"-{_NAME_MEMORY}") if stored)
+    """Of the recent ones. Beyond those, the same name is taken for other work."""
+    moves = (found.receipt for _, found in history.recent(repo, tip) if found)
     names = (name, f"refs/heads/{name}")
     return next((move for move in moves if move.kind == "landing" and not move.task and move.name in names), None)
 
@@ -260,12 +265,14 @@ def _standing(
         if commit not in announced and commit not in unannounced:
             continue
         message = repo.message(commit)
-        for restored, part in re.findall(rf"^{RESTORES}: (\w+)(?: up to (\w+))?", message, re.MULTILINE):
+        for named, part in re.findall(rf"^{RESTORES}: (\w+)(?: up to (\w+))?", message, re.MULTILINE):
+            restored = _present(repo, named, selection[0], standing)
             if restored in standing and (not part or (standing[restored].partial and part == standing[restored].head)):
                 brought_back.setdefault(commit, []).append(standing.pop(restored))
         if len(repo.parents(commit)) != 1:
             continue  # the merge that lands a revert may quote its message
-        names = tuple(_REVERTS.findall(message) or filter(None, [unannounced.get(commit)]))
+        named = [_present(repo, each, selection[0], [*standing, *work]) for each in _REVERTS.findall(message)]
+        names = tuple(filter(None, [*named, unannounced.get(commit)]))
         undone = [revert for revert in standing if revert.startswith(names)]
         if undone:
             work[commit] = [standing.pop(revert) for revert in undone][-1].head
@@ -278,6 +285,17 @@ def _standing(
     return list(reversed(standing.values()))
 
 
+def _present(repo: Repo, name: str, tip: str, among: Collection[str]) -> str:
+    """A message goes on naming a commit after a rebase has replaced that with a copy."""
+    is_here = repo.is_commit(name)
+    if not among or any(each.startswith(name) for each in among) or (is_here and repo.contains(tip, name)):
+        return name
+    key = index.authorship(repo, name) if is_here else None
+    alike = (each for each in among if key and repo.is_commit(each) and index.authorship(repo, each) == key)
+    landings = (each.commit for each in history.copies(repo, tip) if each.noted_on.startswith(name))
+    return next(chain(landings, alike), name)
+
+
 def _patch(repo: Repo, revert: str, reverted: str) -> str:
     landing = Receipts(repo).move_at(revert)
     squashed = filter(repo.has, landing.receipt.commits if landing else ())
@@ -286,13 +304,17 @@ def _patch(repo: Repo, revert: str, reverted: str) -> str:
 
 def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[str, str]]:
     """Commits that are the exact inverse of a landing, whatever their message says."""
-    changes = trees.changes(repo, landing.base, landing.commit) if repo.has(landing.base) else []
-    if not changes:
-        return
-    inverse = [trees.FileDiff(change.path, change.after, change.before) for change in changes]
+    paths = trees.changed_paths(repo, landing.base, landing.commit) if repo.has(landing.base) else []
     git = repo.git.using(GIT_LITERAL_PATHSPECS="1")
-    for commit in git.words("rev-list", "--no-merges", tip, f"^{landing.commit}", "--", changes[0].path):
-        if repo.parents(commit) and trees.changes(repo, f"{commit}^", commit) == inverse:
+    later = (
+        git.words("rev-list", "--no-merges", "--full-history", tip, f"^{landing.commit}", "--", paths[0])
+        if paths
+        else []
+    )
+    later = [commit for commit in later if any(map(repo.is_commit, repo.parents(commit)))]
+    for commit, changes in trees.changes_of(repo, later).items() if later else ():
+        has_its_files = [change.path for change in changes] == paths
+        if has_its_files and is_same(fingerprints(repo, commit, repo.parents(commit)[0]), landing.files):
             yield commit, landing.commit
 
 

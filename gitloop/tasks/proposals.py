@@ -4,7 +4,7 @@ from typing import Literal
 
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Receipt
+from gitloop.receipts import history
 from gitloop.records import Record
 from gitloop.tasks import record as tasks
 from gitloop.tasks import verdicts
@@ -41,19 +41,9 @@ def save(repo: Repo, proposal: Proposal) -> None:
     PROPOSALS.put(repo, verdicts.verdict_key(proposal.branch), proposal, keeps=proposal.head)
 
 
-def merged_ones(repo: Repo, tip: str) -> list[Receipt]:
-    """As landings. To look for them takes a while, so a clone that has nothing to do with pull requests doesn't."""
-    if not repo.setting("loop.remote") and not repo.refs(PROPOSALS.prefix):
-        return []
-    from gitloop.receipts import merged
-
-    return [each.as_landing() for each in merged.on_target(repo, tip)]
-
-
 def state_of(repo: Repo, proposal: Proposal) -> str:
     """A fetched target shows a merge too, without a word from the forge."""
     tip = repo.ref(f"refs/remotes/{proposal.remote}/{proposal.target}")
-    is_merged = tip and (
-        repo.contains(tip, proposal.head) or proposal.head in (each.head for each in merged_ones(repo, tip))
-    )
+    copies = history.copies(repo, tip, f"^{proposal.head}", target=proposal.target) if tip else []
+    is_merged = tip and (repo.contains(tip, proposal.head) or proposal.head in (each.receipt.head for each in copies))
     return "merged" if is_merged else proposal.state

@@ -13,11 +13,11 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
-from gitloop.receipts import history, merged
+from gitloop.receipts import history
+from gitloop.receipts.located import Entry
 from gitloop.receipts.record import Receipt
-from gitloop.receipts.store import Receipts, Stored
+from gitloop.receipts.store import Receipts
 from gitloop.status import landings
-from gitloop.status.landings import Entry
 from gitloop.web import diffs
 
 _PAGE = 50
@@ -57,26 +57,27 @@ def _listing(repo: Repo, target: str, first: str, search: str, tip: str, notes: 
         passed.append(entry.commit)
     if first and not found:
         raise UsageError("unknown-revision", f"No landing on {target} ends at that commit.", "git loop log")
-    reverts = repo.commits("--grep=This reverts commit", tip, f"^{found[-1].commit}") if found else []
-    undone = {stored.receipt.landing for stored in map(Receipts(repo).move_at, reverts) if stored}
+    since = history.rollbacks(repo, target, tip, f"^{found[-1].commit}") if found else []
+    undone = {each.receipt.landing for each in since}
     rows = [_row(repo, entry, undone) for entry in found[:_PAGE]]
     return Listing(rows, next(iter(passed), None), found[_PAGE].commit if found[_PAGE:] else None)
 
 
 def _row(repo: Repo, entry: Entry, undone: set[str | None]) -> Row:
-    receipt = entry.receipt
-    if not receipt:
+    found = entry.found
+    if not found:
         at = datetime.fromtimestamp(repo.time(entry.commit), UTC).isoformat()
         had_a_policy = trees.oid_at(repo, trees.before(repo, entry.commit), CONFIG)
         badge = ("waiting" if had_a_policy else "pending", "no receipt")
         return Row(entry.commit, at, repo.subject(entry.commit) or "(no message)", "", [badge])
-    _, _, kinds, name, summary = receipts.row(receipt, landings.summary(repo, receipt))
+    receipt = found.receipt
+    _, _, kinds, name, summary = receipts.row(found, landings.summary(repo, receipt))
     badges = [("failed" if kind == "rollback" else "waiting", kind) for kind in kinds.split(", ") if kind != "landing"]
-    is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, receipt))
+    is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, found.stored.receipt))
     marks = [
         (receipt.id in undone, "failed", "rolled back"),
         (is_broken, "failed", "post-merge check failed"),
-        (isinstance(entry.found, Stored) and not entry.found.intact, "failed", "altered"),
+        (not found.stored.intact, "failed", "altered"),
         (receipt.resolved, "pending", "conflict resolved"),
         (receipt.probe and receipt.probe.blind, "pending", "untested hunks"),
     ]
@@ -103,14 +104,17 @@ def _page(repo: Repo, target: str, rev: str, file: str, tip: str, notes: str | N
     related = history.about(repo, receipt, target)
     details = landings.details(repo, target, receipt)
     after = [each.receipt for each in related if not each.receipt.moves_target]
-    return _of_commit(repo, receipt.commit) | {
+    copy = landings.copy_of(repo, target, receipt)
+    shown = copy.receipt if copy and not copy.is_pull_request else receipt
+    return _of_commit(repo, shown.commit) | {
         "receipt": receipt,
         "details": details,
-        "merged": next((each for each in merged.on_target(repo, tip) if each.proposal.receipt.id == receipt.id), None),
+        "copy": copy,
+        "whereabouts": copy and receipts.whereabouts(copy),
         "facts": receipts.facts(stored, related, details),
         "checks": [check for each in (receipt, *after) for check in each.checks],
         "raw": json.dumps(stored.raw, indent=2, ensure_ascii=False),
-        "diff": diffs.of_page(repo, _base(repo, receipt), receipt.commit, file),
+        "diff": diffs.of_page(repo, _base(repo, shown), shown.commit, file),
     }
 
 

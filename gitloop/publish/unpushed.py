@@ -1,0 +1,100 @@
+"""The target has commits that its remote lacks: which of them may be pushed, and the way on for the rest."""
+
+import re
+
+from gitloop import progress
+from gitloop.errors import Blocked, command, enter, listing
+from gitloop.git import reflogs, trees, worktrees
+from gitloop.git import target as targets
+from gitloop.git.merge import merge_trees
+from gitloop.git.repo import EMPTY, Repo
+from gitloop.receipts import history, index, walk
+from gitloop.receipts.fingerprint import fingerprints, is_same
+from gitloop.receipts.located import Form
+
+
+def require_only_landings(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> None:
+    """Landings that are only here go along with the next push. Nothing else may."""
+    gone = purged(repo, remote, target, ours, theirs)
+    if gone:
+        raise _was_rewritten(repo, remote, target, ours, theirs, gone)
+    own = list(walk.along(repo, ours, f"^{theirs}", target=target))
+    bare = (commit for commit, found in own if not found)
+    if not repo.contains(ours, theirs):
+        cause = "and the other way round"
+    elif not all(history.is_upstream_merge(repo, repo.parents(commit)[1:], [theirs]) for commit in bare):
+        cause = "and some have not passed the gate"
+    else:
+        progress.say(
+            f"{sum(bool(found) for _, found in own)} earlier landing(s) on {target} will go along with the next push"
+        )
+        return
+    name = f"unpushed-{ours[:7]}"
+    land = command("git", "loop", "land", name, "--push", *_naming(repo, target))
+    message = f"{target} has commits that {remote}/{target} lacks, {cause}. Put them on a branch, and land that first"
+    raise Blocked(
+        "unpushed", message, f"{command('git', 'branch', name, target)} && {_set(repo, target, theirs)} && {land}"
+    )
+
+
+def purged(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> list[str]:
+    """The commits of `ours` that were on the remote and that a force-push has taken out, and copies of those."""
+    own = repo.ahead([ours], theirs)
+    if not own:
+        return []
+    entries = list(walk.along(repo, ours, f"^{theirs}", target=target))
+    originals = [found for _, found in entries if found and found.form is Form.ORIGINAL]
+    pushed = [each.commit for each in originals if each.receipt.pushed and each.receipt.target == target]
+    tracking = f"refs/remotes/{remote}/{target}"
+    # A clone leaves no entry in that reflog, but git still knows where the ref was before the first one.
+    first = repo.git.words("merge-base", "--fork-point", tracking, ours, check=False)
+    lost = set(repo.ahead({*pushed, *first, *(each.commit for each in reflogs.read(repo, tracking))}, theirs))
+    by_authorship = {index.authorship(repo, commit): commit for commit in lost if len(repo.parents(commit)) == 1}
+    # What has landed since, somebody meant to bring back.
+    landed = {commit for each in originals for commit in each.receipt.covers}
+    sources = {commit: by_authorship.get(index.authorship(repo, commit)) for commit in own if commit not in landed}
+    return [commit for commit in own if commit in lost or _is_copy(repo, commit, sources.get(commit))]
+
+
+def _is_copy(repo: Repo, commit: str, source: str | None) -> bool:
+    """Of one with the same authorship. Commits that a script makes within a second have that too."""
+    if not source or repo.time(commit) != repo.time(source):
+        return bool(source)
+    return is_same(*(fingerprints(repo, trees.before(repo, each), each) for each in (commit, source)))
+
+
+def _was_rewritten(repo: Repo, remote: str, target: str, ours: str, theirs: str, gone: list[str]) -> Blocked:
+    work = [each for each in reversed(repo.ahead([ours], theirs)) if len(repo.parents(each)) < 2 and each not in gone]
+    # Reverting a purged commit's revert would bring it back too.
+    work = [each for each in work if set(gone).isdisjoint(re.findall("[0-9a-f]{40}", repo.message(each)))]
+    tip, conflicting = _replay(repo, work, theirs)
+    saved = f"refs/gitloop/undone/{ours[:12]}"
+    steps = [command("git", "update-ref", saved, f"refs/heads/{target}"), _set(repo, target, tip)]
+    if conflicting:
+        steps.append(enter("start", f"unpushed-{ours[:7]}", *_naming(repo, target)))
+        steps.append(command("git", "cherry-pick", *(each[:12] for each in conflicting)))
+    cause = f"a force-push has taken {listing(each[:7] for each in gone)} out of {remote}/{target}"
+    way = f"Take that out of {target} here too. What only you have stays, and the old {target} is kept as {saved}"
+    return Blocked("unpushed", f"{cause}, and a push from here would bring it back. {way}", " && ".join(steps))
+
+
+def _replay(repo: Repo, commits: list[str], onto: str) -> tuple[str, list[str]]:
+    """Copy the commits, oldest first. Returns the last copy, and the commits from the first one that conflicts."""
+    for place, commit in enumerate(commits):
+        merged = merge_trees(repo, repo.git, (*repo.parents(commit), EMPTY)[0], onto, commit)
+        if not merged.clean:
+            return onto, commits[place:]
+        if merged.tree != repo.tree(onto):
+            onto = repo.commit(merged.tree, [onto], repo.message(commit), repo.author(commit), repo.authored(commit))
+    return onto, []
+
+
+def _set(repo: Repo, target: str, commit: str) -> str:
+    """The command that moves the target. Unlike `git reset --keep`, it spares what is staged or ignored."""
+    for worktree in worktrees.using(repo, target):
+        return command("git", "-C", worktree.path, "checkout", "-q", "--no-overwrite-ignore", "-B", target, commit[:12])
+    return command("git", "branch", "-f", target, commit[:12])
+
+
+def _naming(repo: Repo, target: str) -> list[str]:
+    return [] if target == targets.default(repo) else ["--target", target]

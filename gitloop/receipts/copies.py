@@ -1,0 +1,264 @@
+"""Know a landing by what it changed. A rebase, a cherry-pick and a forge's buttons all make commits without receipts.
+
+The commits that end at some commit are a copy of a landing if their change has the receipt's fingerprints, or if they
+still have the trailer or the authorships of its commits.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations, islice, pairwise
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop.git import trees
+from gitloop.git.cli import GitError
+from gitloop.git.merge import merge_trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import FileDiff
+from gitloop.receipts import index
+from gitloop.receipts.fingerprint import fingerprints, fingerprints_of, is_same
+from gitloop.receipts.located import Form, Located
+from gitloop.receipts.record import BY_FORGE, FileChange, Receipt
+from gitloop.receipts.store import Receipts, Stored
+from gitloop.records import readable
+
+_MOST_TRIES = 10
+_AT_ONCE = 200  # commits for one start of git
+_MOST_BETWEEN = 1000  # other commits that a rebase may put between those of one landing
+
+
+class _Run(NamedTuple):
+    """Commits in a row, newest first, that change the same paths as some receipt."""
+
+    commits: list[str]
+    below: str
+    changes: list[FileDiff]
+
+
+class Copies:
+    def __init__(self, repo: Repo, target: str | None, upcoming: Sequence[str] = (), tip: str = "") -> None:
+        """Of receipts that fit alike, one for `target` wins. The `upcoming` commits of `tip` are compared together."""
+        self._tip = tip
+        self._repo = repo
+        self._target = target
+        self._receipts = Receipts(repo)
+        self._index = index.of(repo)
+        self._upcoming = upcoming
+        self._places = {commit: place for place, commit in enumerate(upcoming)}
+        self._changes: dict[str, list[FileDiff]] = {}
+        self._runs: dict[str, list[_Run]] = {}
+        self._files: dict[tuple[str, str], list[FileChange]] = {}
+
+    def ending_at(self, commit: str) -> list[Located]:
+        """One landing, rollback or pull request; or several that share the commit, newest first; or none."""
+        if not self._index.by_id or not self._parent(commit):
+            return []
+        self._compare_from(commit)
+        best = max(
+            [*self.by_head(commit), *self._by_change(commit), *self._by_claim(commit)], key=self._rank, default=None
+        )
+        if best and best.is_pull_request:
+            return [best]
+        shared = self._by_tree(commit) or ([] if best and best.form is Form.COPY else self._by_trailers(commit))
+        if len(shared) > 1 or not best:
+            return [self._locate(each, [commit], Form.SHARED) for each in shared]
+        return [best]
+
+    def _rank(self, found: Located) -> tuple[object, ...]:
+        receipt = found.stored.receipt
+        is_claimed = receipt.id in (each.id for each in self._index.claiming(found.commit))
+        is_ours = receipt.target == self._target
+        return is_ours, found.form is Form.COPY, len(found.commits), is_claimed, found.is_checked, receipt.at
+
+    def by_head(self, commit: str) -> Iterator[Located]:
+        """Pull requests whose branch was merged or fast-forwarded to."""
+        repo = self._repo
+        for head in (commit, *repo.parents(commit)[1:2]):
+            for stored in self._stored(self._index.by_head.get(head, ()), commit):
+                own = repo.commits("--first-parent", commit, f"^{stored.receipt.base}") if head == commit else [commit]
+                below = stored.receipt.base if head == commit else None
+                yield self._locate(stored, own, Form.COPY, below)
+
+    def _by_change(self, commit: str) -> Iterator[Located]:
+        """The fewest commits that have a receipt's fingerprints."""
+        seen = set()
+        for run in self._runs[commit]:
+            files = self._files[run.below, commit]
+            alike = (each for each in self._alike(run) if each.id not in seen and is_same(each.files, files))
+            for stored in self._stored(alike, commit):
+                receipt = stored.receipt
+                seen.add(receipt.id)
+                if receipt.kind == "proposal" or not (
+                    self._has_original(receipt, commit) or self._is_anothers(run, receipt)
+                ):
+                    yield self._locate(stored, run.commits, Form.COPY)
+
+    def _has_original(self, receipt: Receipt, commit: str) -> bool:
+        """Then a commit that is only like it is another's."""
+        return self._has(self._tip or commit, receipt.commit)
+
+    def _is_anothers(self, run: _Run, receipt: Receipt) -> bool:
+        claims = map(self._index.claiming, run.commits[1:])
+        return any(each and receipt.id not in (claim.id for claim in each) for each in claims)
+
+    def _by_claim(self, commit: str) -> Iterator[Located]:
+        """The commits that have a landing's trailer or its authorships, whatever they change by now."""
+        for stored in self._stored(self._index.claiming(commit), commit):
+            receipt = stored.receipt
+            first = None
+            for commits in islice(self._claimed(receipt, commit), _MOST_TRIES):
+                found = self._locate(stored, commits, Form.COPY)
+                span = found.receipt.base, commit
+                if is_same(receipt.files, self._files.get(span) or fingerprints(self._repo, *span)):
+                    yield found
+                    break
+                first = first or found
+            else:
+                if first and self._touches(first.commits, receipt) and not self._has_original(receipt, commit):
+                    yield first._replace(form=Form.CHANGED)
+
+    def _claimed(self, receipt: Receipt, commit: str) -> Iterator[list[str]]:
+        """The commits that may be its copies, likeliest first. Scripts make several commits with one authorship.
+
+        If its branch had merged the target, a rebase puts other commits between them.
+        """
+        repo = self._repo
+        keys = self._index.authorships(receipt)
+        count = 1 if repo.parents(commit)[1:] else len(keys) or len(receipt.rebased) or 1
+        earlier = (
+            each
+            for each in islice(self._line(commit), 1, count + _MOST_BETWEEN)
+            if (index.authorship(repo, each) in keys if keys else index.trailers(repo, each)[-1:] == [receipt.id])
+        )
+        nearest = list(islice(earlier, count - 1))
+        yield [commit, *nearest]
+        others = combinations([*nearest, *earlier], count - 1) if nearest else ()
+        yield from ([commit, *each] for each in islice(others, 1, None))
+
+    def _touches(self, commits: list[str], receipt: Receipt) -> bool:
+        paths = {readable(change.path) for commit in commits for change in self._changes_of(commit)}
+        return any(file.path in paths for file in receipt.files)
+
+    def _by_tree(self, commit: str) -> list[Stored]:
+        """The landings that lead, without a break, from the tree before the commit to its own."""
+        repo = self._repo
+        below = repo.parents(commit)[0]
+        # Not to a tree that this history had before.
+        sources = (each for each in self._index.by_tree.get(repo.tree(commit), ()) if not self._has(below, each.commit))
+        chains = (self._chain(stored, below) for stored in self._stored(sources, commit))
+        return next(filter(None, chains), [])
+
+    def _chain(self, last: Stored, below: str) -> list[Stored]:
+        repo = self._repo
+        chain = [last]
+        while True:
+            start = chain[-1].receipt.base
+            earlier = next((each for each in self._receipts.moves_at(start) if each.intact and each not in chain), None)
+            tree = repo.tree(start) if repo.is_commit(start) else earlier and earlier.receipt.tree
+            if tree == repo.tree(below):
+                return chain
+            if self._has(below, start):  # the history moved on meanwhile, so one of these must have taken that in
+                return chain if any(below in each.receipt.commits for each in chain) else []
+            if not earlier:
+                return []
+            chain.append(earlier)
+
+    def _by_trailers(self, commit: str) -> list[Stored]:
+        """A squash keeps the messages of the landings that it is made of."""
+        named = filter(None, map(self._index.by_id.get, index.trailers(self._repo, commit)))
+        near = (each for each in named if self._touches([commit], each) and not self._has_original(each, commit))
+        return sorted(self._stored(near, commit), key=lambda each: each.receipt.at, reverse=True)
+
+    def _stored(self, receipts: Iterator[Receipt] | Sequence[Receipt], commit: str) -> Iterator[Stored]:
+        """Those that are intact, and that came before the commit."""
+        for receipt in receipts:
+            if self._is_before(receipt, commit):
+                beside = self._receipts.examine(receipt.commit)[0]
+                yield from islice((each for each in beside if each.receipt.id == receipt.id and each.intact), 1)
+
+    def _is_before(self, receipt: Receipt, commit: str) -> bool:
+        repo = self._repo
+        if self._has(receipt.base, commit):
+            return False
+        if receipt.kind == "proposal":
+            return self._has(commit, receipt.base)
+        # The commit that a backport was picked from is no copy of that backport.
+        is_older = repo.is_commit(receipt.commit) and repo.time(commit) < repo.time(receipt.commit)
+        return receipt.target == self._target or commit in receipt.commits or not is_older
+
+    def _has(self, tip: str, commit: str) -> bool:
+        return all(map(self._repo.is_commit, (tip, commit))) and self._repo.contains(tip, commit)
+
+    def _locate(self, stored: Stored, commits: list[str], form: Form, below: str | None = None) -> Located:
+        repo = self._repo
+        commit = commits[0]
+        base = below = below or repo.parents(commits[-1])[0]
+        if any(repo.parents(later)[0] != earlier for later, earlier in pairwise(commits)):
+            base = self._without(commits) or below
+        place = {"commit": commit, "base": base, "tree": repo.tree(commit), "rebased": commits if commits[1:] else []}
+        receipt = replace(stored.receipt, **place)
+        if receipt.kind == "proposal":
+            receipt = replace(receipt, kind="landing", strategy=BY_FORGE)
+        return Located(stored, form, commits, below, receipt)
+
+    def _without(self, commits: list[str]) -> str | None:
+        """A made-up commit: the newest of these, with all of them reverted."""
+        repo = self._repo
+        tree = commits[0]
+        with suppress(OSError, GitError):  # a repository may be read-only
+            for commit in commits:
+                merged = merge_trees(repo, repo.git, commit, tree, repo.parents(commit)[0])
+                if not merged.clean:
+                    return None
+                tree = merged.tree
+            return repo.scratch_commit(tree, repo.parents(commits[-1])[0])
+        return None
+
+    def _parent(self, commit: str) -> str | None:
+        """None also where a shallow clone ends."""
+        return next(filter(self._repo.is_commit, self._repo.parents(commit)[:1]), None)
+
+    def _line(self, commit: str | None) -> Iterator[str]:
+        """Along first parents, down to a commit that has a receipt of its own."""
+        while commit and (parent := self._parent(commit)):
+            yield commit
+            commit = None if self._receipts.moves_at(parent) else parent
+
+    def _batch(self, commit: str) -> list[str]:
+        place = self._places.get(commit)
+        later = self._upcoming[place : place + _AT_ONCE] if place is not None else [commit]
+        return [each for each in later if self._parent(each)]
+
+    def _changes_of(self, commit: str) -> list[FileDiff]:
+        if commit not in self._changes:
+            self._changes |= trees.changes_of(self._repo, self._batch(commit))
+        return self._changes[commit]
+
+    def _compare_from(self, commit: str) -> None:
+        if commit in self._runs:
+            return
+        wanted = [each for each in self._batch(commit) if each not in self._runs]
+        self._runs |= {each: list(self._find_runs(each)) for each in wanted}
+        runs = [run for each in wanted for run in self._runs[each]]
+        spans = [(run.below, run.commits[0]) for run in runs]
+        found = fingerprints_of(self._repo, spans, [run.changes for run in runs]) if runs else []
+        self._files |= dict(zip(spans, found, strict=True))
+
+    def _find_runs(self, commit: str) -> Iterator[_Run]:
+        paths = (readable(change.path) for change in self._changes_of(commit))
+        longest = max((self._index.most_commits.get(path, 0) for path in paths), default=0)
+        commits: list[str] = []
+        total: dict[str, FileDiff] = {}
+        for each in islice(self._line(commit), longest):
+            commits = [*commits, each]
+            for change in self._changes_of(each):
+                total[change.path] = change._replace(after=total.get(change.path, change).after)
+            run = _Run(commits, self._repo.parents(each)[0], trees.in_order(total.values()))
+            if run.changes and any(self._alike(run)):
+                yield run
+
+    def _alike(self, run: _Run) -> Iterator[Receipt]:
+        """A squash is one commit, and a rebase is at most as many as the branch had."""
+        same_paths = self._index.by_paths.get(frozenset(readable(change.path) for change in run.changes), ())
+        return (each for each in same_paths if len(run.commits) <= max(len(each.commits), 1))

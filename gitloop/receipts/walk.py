@@ -1,0 +1,153 @@
+"""Go through a history, and say of each part which landing it is. All that asks what has landed asks here."""
+
+from collections import Counter
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from gitloop.git.repo import Repo
+from gitloop.receipts import index
+from gitloop.receipts.copies import Copies
+from gitloop.receipts.located import Entry, Form, Located
+from gitloop.receipts.store import Receipts
+
+
+class _Role(IntEnum):
+    """Of a commit. One that is reached in several ways has the highest."""
+
+    INSIDE = 0  # a landing brought it
+    BRANCH = 1  # a merge without a receipt brought it, and stands for it
+    TARGET = 2  # it is on the target's own line, in this clone or in one that was pulled from
+
+
+def along(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iterator[Entry]:
+    """Landings, rollbacks, merged pull requests, and commits that no receipt covers. `limits` are for `git rev-list`.
+
+    Later ones come first. Of landings on the two sides of a pull, that is the one whose receipt is later.
+    """
+    return _Walk(repo, tip, limits, target).entries()
+
+
+def moves(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iterator[Located]:
+    return (found for _, found in along(repo, tip, *limits, target=target) if found)
+
+
+def is_pull(repo: Repo, commit: str, target: str | None) -> bool:
+    """Whether it is a merge that joins two lines of the target, and not a branch to it."""
+    first, *merged = repo.parents(commit) or [""]
+    if not merged or not all(map(repo.is_commit, (first, *merged))):
+        return False
+    side = repo.ahead(merged, first)
+    return _is_pull(repo, commit, side, Copies(repo, target, side), target)
+
+
+def _is_pull(repo: Repo, merge: str, side: list[str], copies: Copies, target: str | None) -> bool:
+    receipts = Receipts(repo)
+    if receipts.pull_at(merge):
+        return True
+    if any(copies.by_head(merge)) or index.trailers(repo, merge):  # a pull request, or a copy of a landing
+        return False
+    if any(index.names_missing_receipt(repo, commit) for commit in side):
+        return True
+    if any(stored.receipt.target == target for commit in side for stored in receipts.moves_at(commit)):
+        return True
+    found = (each for commit in side for each in copies.ending_at(commit))
+    # The branch of a pull request has the proposal's own commit.
+    return any(each.receipt.target == target and each.commit != each.noted_on for each in found)
+
+
+class _Walk:
+    def __init__(self, repo: Repo, tip: str, limits: tuple[str, ...], target: str | None) -> None:
+        self.repo = repo
+        self.tip = tip
+        self.limits = limits
+        self.target = target
+        self.receipts = Receipts(repo)
+        self.parents = repo.graph(tip, *limits)
+        self.roles = {tip: _Role.TARGET}
+        self.covered: set[str] = set()
+
+    def entries(self) -> Iterator[Entry]:
+        children = Counter(parent for parents in self.parents.values() for parent in parents)
+        ready = [self.tip] if self.tip in self.parents else []
+        waiting: list[list[Located]] = []
+        while ready or waiting:
+            if ready:
+                commit = ready.pop()
+                found = self._step(commit)
+                if found:
+                    waiting.append(found)
+                    continue
+                if self.roles.get(commit) is _Role.TARGET and commit not in self.covered:
+                    yield Entry(commit, None)
+            else:
+                found = max(waiting, key=lambda each: each[0].receipt.at)
+                waiting.remove(found)
+                commit = found[0].commit
+                yield from (Entry(commit, each) for each in found)
+            for parent in self.parents[commit]:
+                children[parent] -= 1
+                if not children[parent] and parent in self.parents:
+                    ready.append(parent)
+
+    def _step(self, commit: str) -> list[Located]:
+        """What ends at the commit. Also gives their roles to the commits before it."""
+        role = self.roles.get(commit, _Role.INSIDE)
+        first, *merged = self.parents[commit] or [""]
+        if role is _Role.INSIDE or commit in self.covered:
+            self._give(role, first)
+            return self._landed_inside(commit)
+        stored = self.receipts.move_at(commit, self.target)
+        if stored:
+            receipt = stored.receipt
+            self.covered.update(receipt.covers)
+            # After a fast-forward, the first parent is the merged branch's past, not the target's.
+            is_below = receipt.base == first or (receipt.base != commit and self.repo.contains(commit, receipt.base))
+            self._give(role, receipt.base if is_below else first)
+            return [Located.original(stored), *self._squashed_into(Located.original(stored))]
+        is_pull = bool(merged) and self._is_pull(commit)
+        found = self.copies.ending_at(commit) if not is_pull and commit in self.recent else []
+        if found:
+            self.covered.update(found[0].commits)
+            self._give(role, found[0].below if commit == found[0].receipt.head else first)
+        else:
+            self._give(role, first)
+            self._give(role if is_pull else _Role.BRANCH, *merged)
+        return found
+
+    def _give(self, role: _Role, *commits: str) -> None:
+        for commit in commits:
+            self.roles[commit] = max(role, self.roles.get(commit, _Role.INSIDE))
+
+    def _landed_inside(self, commit: str) -> list[Located]:
+        """A branch may bring what another clone has landed. What landed on another target counts as that branch."""
+        stored = self.receipts.move_at(commit, self.target, quiet=True)
+        return [Located.original(stored)] if stored and stored.receipt.target == self.target else []
+
+    def _squashed_into(self, outer: Located) -> Iterator[Located]:
+        """The same for a branch whose commits did not reach the target."""
+        if outer.receipt.strategy in ("squash", "rebase"):
+            for commit in outer.receipt.commits:
+                for inner in self._landed_inside(commit) if commit not in self.parents else ():
+                    place = {name: getattr(outer.receipt, name) for name in ("commit", "base", "tree", "rebased")}
+                    yield outer._replace(stored=inner.stored, form=Form.SHARED, receipt=replace(inner.receipt, **place))
+
+    def _is_pull(self, merge: str) -> bool:
+        if merge not in self.recent:
+            return False
+        first, *merged = self.parents[merge]
+        return _is_pull(self.repo, merge, self.repo.ahead(merged, first), self.copies, self.target)
+
+    @cached_property
+    def recent(self) -> dict[str, None]:
+        """The commits that may be copies: not those that the target had before its earliest receipt."""
+        earliest = index.of(self.repo).earliest
+        if not earliest or not self.repo.is_commit(earliest.base):
+            return dict.fromkeys(self.parents if earliest else ())
+        return dict.fromkeys(self.repo.commits(f"^{earliest.base}", self.tip, *self.limits))
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.repo, self.target, list(self.recent), self.tip)

@@ -1,0 +1,287 @@
+"""A landing is found wherever plain git has put its change."""
+
+import pytest
+from harness import LANDED, LINES, ROLLED_BACK, SMOKE, UNIT
+
+pytestmark = pytest.mark.slow
+
+STRATEGIES = ("merge", "squash", "rebase")
+
+
+@pytest.fixture
+def team(repo, clone):
+    """Gives `repo` a strategy, and returns the clone of a colleague who has no gitloop."""
+
+    def make(strategy="merge", checks=UNIT):
+        repo.configure(f'strategy = "{strategy}"\n{checks}')
+        repo.git("push", "-qu", "origin", "main")
+        return clone("plain")
+
+    return make
+
+
+def land(repo, name, *options):
+    """Of two commits."""
+    task = repo.task(name, {f"{name}.txt": "one\n"})
+    task.commit({f"{name}.txt": "one\ntwo\n", f"{name}-more.txt": "x"})
+    ran = repo.land(name, *options)
+    assert ran.verdict == LANDED
+    return ran.result
+
+
+def push(plain, name):
+    plain.commit({name: "x"})
+    plain.sh("git pull -q --no-rebase && git push -q")
+    return plain.rev()
+
+
+def logged(repo, *options):
+    return [(each["kind"], each["name"]) for each in repo.loop("log", *options).data["receipts"]]
+
+
+def undone_by(repo, *rev):
+    before = set(repo.files())
+    assert repo.loop("rollback", *rev).result["outcome"] == "rolled-back"
+    assert set(repo.files()) <= before
+    return before - set(repo.files())
+
+
+def gaps(repo, *args):
+    return {gap["commit"]: gap["code"] for gap in repo.loop("verify", *args).data["gaps"]}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_landings_behind_a_colleagues_pull(repo, team, clone, strategy):
+    plain = team(strategy)
+    start = land(repo, "old", "--push")["commit"]
+    plain.git("pull", "-q")
+    land(repo, "a", "--push")
+    b = land(repo, "b", "--push")
+    theirs = plain.commit({"theirs": "x"})
+    plain.sh("git pull -q --no-rebase && git push -q")
+    repo.git("pull", "-q")
+    fresh = clone("fresh")
+    fresh.loop("sync")
+    for each in (repo, fresh):
+        assert logged(each) == [("landing", "b"), ("landing", "a"), ("landing", "old")]
+        assert each.loop("show", b["commit"]).data["receipt"]["name"] == "b"
+        assert each.loop("escape", "report").data["landings"] == 3
+    assert gaps(fresh, f"{start}..main") == {theirs: "ungated", plain.rev(): "unchecked"}
+    assert undone_by(repo) == {"b.txt", "b-more.txt"}
+    assert repo.rev("origin/main") == repo.rev()
+    assert gaps(repo, f"{start}..main") == {theirs: "ungated"}
+    assert undone_by(repo, "a") == {"a.txt", "a-more.txt"}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("pull", ["--rebase", "--rebase=merges", "--no-rebase"])
+def test_local_landings_after_a_pull(repo, team, clone, strategy, pull):
+    plain = team(strategy)
+    land(repo, "old", "--push")
+    land(repo, "a")
+    b = land(repo, "b")
+    start = push(plain, "theirs")
+    repo.git("pull", "-q", pull)
+    assert [each["commit"] for each in repo.loop("status").data["ungated"]] == []
+    land(repo, "c", "--push")  # which takes the others along
+    fresh = clone("fresh")
+    fresh.loop("sync")
+    for each in (repo, fresh):
+        assert [name for _, name in logged(each)] == ["c", "b", "a", "old"]
+        assert each.loop("show", b["commit"]).data["receipt"]["name"] == "b"
+        assert gaps(each, f"{start}..main") == {}
+        assert each.loop("escape", "report").data["landings"] == 4
+    (origin,) = fresh.git("log", "-1", "--format=%H", "--no-merges", "--", "a-more.txt").split()
+    assert fresh.loop("show", origin).data["receipt"]["name"] == "a"
+    fix = fresh.task("fix", {"a.txt": "mended\n"})
+    link = fix.loop("escape", "declare", "--of", origin, "--label", "scenario").data["record"]["link"]
+    assert link["receipt"] == fresh.loop("show", "a").data["receipt"]["id"]
+    assert undone_by(fresh, "b") == {"b.txt", "b-more.txt"}
+    repo.git("pull", "-q")
+    repo.loop("sync")
+    assert repo.loop("rollback", "b").result["outcome"] == "unchanged"
+    assert [each["kind"] for each in repo.loop("show", "b").data["related"]] == ["rollback"]
+    assert "rolled back" in repo.text("log").out
+
+
+def test_a_rebase_puts_other_landings_between_the_commits_of_one(repo, team, clone):
+    plain = team()
+    task = repo.task("long", {"app.txt": LINES.replace("line 2\n", "first\n")})
+    repo.task("short", {"app.txt": LINES.replace("line 10\n", "short\n")})
+    repo.land("short")
+    task.git("merge", "-q", "main")
+    task.commit({"app.txt": task.read("app.txt").replace("line 19\n", "last\n")}, "Last")
+    repo.land("long")
+    push(plain, "theirs")
+    repo.sh("git pull -q --rebase && git push -q && gitloop sync")
+    assert "short" in repo.git("show", "main~")
+    fresh = clone("fresh")
+    fresh.loop("sync")
+    assert logged(fresh) == [("landing", "long"), ("landing", "short")]
+    assert fresh.loop("rollback").status == 0
+    assert fresh.read("app.txt") == LINES.replace("line 10\n", "short\n")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_rollback_and_its_work_survive_a_rebase(repo, team, strategy):
+    plain = team(strategy, UNIT + SMOKE)
+    repo.task("late", {"late.txt": "LATE\n", "work": "x"})
+    assert repo.land("late").verdict == ROLLED_BACK
+    push(plain, "theirs")
+    repo.git("pull", "-q", "--rebase")
+    assert logged(repo) == [("rollback", "late"), ("landing", "late")]
+    assert repo.loop("rollback").result["outcome"] == "unchanged"
+    assert repo.loop("escape", "report").data["escapes"] == 1
+    repo.at("../shop.loop/late").commit({"late.txt": "fine\n"}, "Mend it")
+    assert repo.land("late").verdict == LANDED
+    push(plain, "more")
+    repo.git("pull", "-q", "--rebase")
+    assert (repo.read("late.txt"), repo.read("work")) == ("fine\n", "x")
+    assert logged(repo) == [("landing", "late"), ("rollback", "late"), ("landing", "late")]
+    assert undone_by(repo) == {"late.txt", "work"}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_backport_by_cherry_pick_is_rolled_back_on_its_own_branch(repo, team, strategy):
+    team(strategy)
+    repo.git("branch", "release")
+    land(repo, "feature")
+    before = repo.rev()
+    land(repo, "fix")
+    repo.sh(f"git switch -q release && git cherry-pick $(git rev-list --reverse --no-merges {before}..main)")
+    assert logged(repo, "--target", "release") == [("landing", "fix")]
+    assert repo.loop("rollback", "feature", "--target", "release").code == "not-a-landing"
+    assert repo.loop("rollback", "fix", "--target", "release").status == 0
+    assert "fix.txt" not in repo.files("release")
+    assert "fix.txt" in repo.files("main")
+    assert logged(repo) == [("landing", "fix"), ("landing", "feature")]
+
+
+def test_a_landing_that_was_picked_again_after_its_rollback_can_be_rolled_back_again(repo):
+    commit = land(repo, "a")["commit"]
+    repo.loop("rollback")
+    repo.git("cherry-pick", "-m1", commit)
+    assert logged(repo) == [("landing", "a"), ("rollback", "a")]
+    assert undone_by(repo, "a") == {"a.txt", "a-more.txt"}
+
+
+def test_a_conflict_that_was_resolved_in_the_rebase_is_rolled_back(repo, team):
+    plain = team()
+    repo.task("a", {"app.txt": LINES + "ours\n", "a": "x"})
+    repo.land("a")
+    plain.commit({"app.txt": LINES + "theirs\n"})
+    plain.git("push", "-q")
+    repo.git("pull", "-q", "--rebase", check=False)
+    repo.write({"app.txt": LINES + "theirs\nours, resolved\n"})
+    repo.sh("git add -A && git rebase --continue")
+    assert [each["form"] for each in repo.loop("log").data["copies"].values()] == ["changed"]
+    assert undone_by(repo) == {"a"}
+    assert repo.read("app.txt") == LINES + "theirs\n"
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        "git reset -q --soft $before && echo x > extra && git add extra && git commit -qm 'All of it'",
+        "git rebase -qf $before && echo x > extra && git add extra && git commit -q --amend --no-edit",
+    ],
+)
+def test_rollback_refuses_a_landing_that_is_mixed_with_other_work(repo, team, strategy, rewrite):
+    team(strategy)
+    land(repo, "old")
+    before = repo.rev()
+    land(repo, "new")
+    repo.sh(f"before={before}; {rewrite}")
+    tip = repo.rev()
+    for named in ((), ("new",)):
+        ran = repo.loop("rollback", *named)
+        assert ran.status
+        assert "has not landed" not in ran.out
+        assert repo.rev() == tip
+    repo.sh(ran.json["next"][0])
+    assert repo.rev() == tip
+    assert set(gaps(repo, f"{before}..main")) == {tip}
+    assert undone_by(repo, "old") == {"old.txt", "old-more.txt"}
+
+
+def test_a_name_means_its_newest_landing_or_none(repo):
+    land(repo, "fix")
+    before = repo.rev()
+    repo.task("fix", {"second": "x"})
+    repo.land("fix")
+    repo.sh(f"git reset -q --soft {before} && echo x > extra && git add extra && git commit -qm Mixed")
+    assert repo.loop("rollback", "fix").code == "not-a-landing"
+    assert repo.has("fix.txt")
+
+
+def test_landings_that_were_folded_into_one_commit_are_listed(repo):
+    before = repo.rev()
+    land(repo, "a")
+    land(repo, "b")
+    repo.sh(f"git reset -q --soft {before} && git commit -qm Both")
+    assert logged(repo) == [("landing", "b"), ("landing", "a")]
+    assert repo.loop("rollback").code == "not-a-landing"
+    assert gaps(repo) == {}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_landings_of_two_clones_in_the_order_of_their_receipts(repo, team, strategy):
+    other = team(strategy)
+    land(repo, "a")
+    land(other, "b", "--push")
+    land(repo, "c")
+    repo.git("pull", "-q", "--no-rebase")
+    assert repo.loop("rollback").json["next"] == ["git loop sync"]
+    repo.loop("sync")
+    assert [name for _, name in logged(repo)] == ["c", "b", "a"]
+    assert undone_by(repo) == {"c.txt", "c-more.txt"}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_landings_that_were_set_aside_and_landed_as_one_are_still_listed(repo, team, strategy):
+    plain = team(strategy)
+    land(repo, "a")
+    push(plain, "theirs")
+    repo.task("b", {"b": "x"})
+    repo.sh(" && ".join(repo.land("b", "--push").json["next"]))
+    assert {"a", "b"} <= {name for _, name in logged(repo)}
+
+
+def test_a_renamed_target_keeps_its_landings(repo, team):
+    plain = team()
+    land(repo, "a")
+    push(plain, "theirs")
+    repo.sh("git pull -q --rebase && git branch -m main master")
+    assert logged(repo) == [("landing", "a")]
+    assert repo.loop("rollback", "a").status == 0
+    assert not repo.has("a.txt")
+
+
+def test_a_fresh_clone_is_told_to_sync(repo, team, clone):
+    team()
+    land(repo, "a", "--push")
+    for name, command in enumerate((["log"], ["show", "a"], ["rollback"], ["rollback", "a"])):
+        fresh = clone(f"fresh{name}")
+        assert "othing has landed" not in fresh.text(*command).out
+        (way,) = fresh.loop(*command).json["next"]
+        fresh.sh(way)
+        assert fresh.loop(*command).status == 0
+        assert not fresh.loop("log").json["next"]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("named", [(), ("a",), ("b",)])
+def test_a_shallow_clone_is_told_to_fetch_the_rest(repo, team, clone, strategy, named):
+    team(strategy)
+    land(repo, "a", "--push")
+    land(repo, "b", "--push")
+    shallow = clone("shallow", "--depth=1")
+    shallow.loop("sync")
+    assert shallow.loop("log").json["next"] == ["git fetch --unshallow"]
+    assert shallow.loop("show", *named).status == shallow.loop("status").status == 0
+    ran = shallow.loop("rollback", *named)
+    assert (ran.status, ran.code) == (3, "shallow-clone")
+    shallow.sh(ran.json["next"][0])
+    name = (*named, "b")[0]
+    assert undone_by(shallow, *named) == {f"{name}.txt", f"{name}-more.txt"}
