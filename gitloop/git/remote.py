@@ -69,8 +69,8 @@ class Remote:
     def push(self, commits: dict[str, str], *, hooks: bool, replacing: Mapping[str, str] = {}) -> None:
         """All or none. `hooks` runs pre-push, which is how LFS uploads its files."""
         options = (
-            *(f"--force-with-lease={ref}:{old}" for ref, old in replacing.items()),
             "--atomic",
+            *(f"--force-with-lease={ref}:{old}" for ref, old in replacing.items()),
             "--porcelain",
             "--progress",
             "--no-follow-tags",

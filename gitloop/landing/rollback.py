@@ -51,7 +51,7 @@ def rollback(
     result.name = landed.name
     result.target = target
     if result.outcome == "rolled-back":
-        reopen(repo, found.stored.receipt, result)
+        reopen(repo, landed, result)
     if holder and not remote and result.outcome in ("rolled-back", "unchanged"):
         way = upstream.push_by_hand(repo, holder, target)
         result.warnings += [f"{holder} has the landing too. To push the rollback: {way}"] if way else []

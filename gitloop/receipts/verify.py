@@ -172,8 +172,10 @@ class _Verifier:
             return self._cover(commit, [sound], max(len(sound.receipt.rebased), 1))
         if found and found[0].form is not Form.ORIGINAL:
             flaw = self._copy(commit, found)
+        elif not found and walk.is_pull(self.repo, commit, self.target):
+            flaw = self._pull(commit)
         else:
-            flaw = flaws[0] if found or (flaws and not self.repo.parents(commit)[1:]) else self._pull(commit)
+            flaw = flaws[0] if flaws else Flaw("ungated", "it has no receipt")
         if flaw:
             self.findings.commits += 1
             self.findings.gaps.append(Gap(commit, self.repo.subject(commit), flaw.code, flaw.reason))
@@ -240,8 +242,6 @@ class _Verifier:
     def _pull(self, commit: str) -> Flaw | None:
         """The merge that a pull made adds nothing of its own, and what is on its two sides is audited by itself."""
         repo = self.repo
-        if not walk.is_pull(repo, commit, self.target):
-            return Flaw("ungated", "it has no receipt")
         if not self._has_passed(commit):
             pull = self.receipts.pull_at(commit)
             if pull and pull.receipt.outcome != "passed":
