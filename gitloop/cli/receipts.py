@@ -36,10 +36,11 @@ def log(
         unknown += [commit] if not found and index.names_missing_receipt(repo, commit) else []
         if len(moves) == limit:
             break
+    receipts = Receipts(repo)
     copies = [each for each in moves if each.form is not Form.ORIGINAL]
     reply.data = {
         "target": target,
-        "receipts": [each.stored.whole for each in moves],
+        "receipts": [receipts.whole(each.written).whole for each in moves],
         "merged": {each.receipt.id: _merge_facts(each) for each in copies if each.is_pull_request},
         "copies": {each.receipt.id: _copy_facts(each) for each in copies if not each.is_pull_request},
         "missing": unknown,
@@ -50,7 +51,7 @@ def log(
         rows.append(row(each, landings.summary(repo, each.receipt), is_undone=each.receipt.id in undone))
         undone.add(each.receipt.landing)
     reply.table(rows)
-    if unknown or (not Receipts(repo).notes.tip and targets.upstreams(repo, target)):
+    if unknown or (not receipts.notes.tip and targets.upstreams(repo, target)):
         lacking = f"the receipts of {counted(len(unknown), 'commit')}" if unknown else "receipts"
         reply.warn(f"This clone lacks {lacking}. git doesn't fetch or push them: the clone that landed must sync too.")
         reply.suggest("git loop sync")

@@ -108,7 +108,7 @@ class Linker:
             if theirs & own.keys() and not self._follows(name, commit):
                 alike[name] = theirs
         found = best_matches(own, alike)
-        claiming = (each.id for each in index.of(self.repo).claiming(commit) if each.id in near)
+        claiming = (each for each in index.of(self.repo).claims(commit) if each in near)
         found = found or [name for name in claiming if not self._follows(name, commit)]
         return self._one_of(found, "fingerprint")
 

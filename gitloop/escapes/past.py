@@ -94,7 +94,7 @@ class Past:
         if not adding:
             return None
         # Of a commit that it shares with others, only the original tells which part is its own.
-        return adding[-1].stored.receipt if adding[-1].form is Form.SHARED else adding[-1].receipt
+        return adding[-1].written if adding[-1].form is Form.SHARED else adding[-1].receipt
 
     def _changed_since_rollback(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
         """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""

@@ -70,6 +70,11 @@ class Notes:
         self._load()
         return _differences(self.repo, self.tip or EMPTY, theirs or EMPTY)[1]
 
+    def added_since(self, earlier: str) -> set[str] | None:
+        """The objects that have got lines since that notes commit. None if some have lost lines too."""
+        lost, added = _differences(self.repo, self.tip or EMPTY, earlier)
+        return None if lost else {oid for oid, _ in added}
+
     def at(self, tip: str | None) -> "Notes":
         """The notes of another commit, such as a remote's. Only for reading and drafting."""
         other = copy(self)

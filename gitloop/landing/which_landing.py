@@ -84,9 +84,8 @@ def _refuse_if_later_may_be_hidden(
     repo: Repo, found: Located, above: list[str], target: str, is_meant: Callable[[Receipt], bool]
 ) -> None:
     """A later landing that can't be found may have been rewritten into one of the commits `above` this one."""
-    receipts = index.of(repo).by_id.values() if above else ()
+    receipts = (each.receipt for each in index.of(repo).later_than(found.receipt.at)) if above else ()
     later = [each for each in receipts if each.kind == "landing" and each.target == target and is_meant(each)]
-    later = [each for each in later if each.at > found.receipt.at]
     changes = trees.changes_of(repo, above) if later else {}
     paths = {readable(change.path) for each in changes.values() for change in each}
     for receipt in sorted(later, key=lambda each: each.at, reverse=True):

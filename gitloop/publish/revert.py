@@ -52,7 +52,7 @@ def revert(
 def on(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt:
     """The landing as `tip` has it. Raises `Refused` unless a revert of that would undo just the landing."""
     if not gate.repo.contains(tip, found.commit):
-        return _copy(gate, found.stored.receipt, tip, target)
+        return _copy(gate, found.written, tip, target)
     if found.form in (Form.ORIGINAL, Form.COPY) or _differs_by_a_rebase(gate, found):
         return found.receipt
     message = f"{found.commit[:7]} is no longer just the change that landed, so a revert might undo other work too"
@@ -74,7 +74,7 @@ def _copy(gate: GateWorktree, landing: Receipt, tip: str, target: str) -> Receip
 def _differs_by_a_rebase(gate: GateWorktree, found: Located) -> bool:
     """Whether the copy is what git makes of the landing, but for conflicts that somebody resolved."""
     repo = gate.repo
-    original, copy = found.stored.receipt, found.receipt
+    original, copy = found.written, found.receipt
     has_others_between = repo.commits("--first-parent", copy.commit, f"^{copy.base}") != found.commits
     is_mixed = found.form is Form.SHARED or (has_others_between and copy.base == found.below)
     if is_mixed or not all(map(repo.is_commit, (original.base, original.commit))):

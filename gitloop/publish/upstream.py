@@ -131,7 +131,7 @@ def holding(repo: Repo, landing: Located, target: str) -> str | None:
 
 
 def _has(repo: Repo, tip: str, landing: Located, target: str) -> bool:
-    return repo.contains(tip, landing.commit) or bool(history.where(repo, tip, landing.stored.receipt, target))
+    return repo.contains(tip, landing.commit) or bool(history.where(repo, tip, landing.written, target))
 
 
 def was_pushed(repo: Repo, landing: Receipt, target: str) -> bool:

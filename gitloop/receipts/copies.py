@@ -52,7 +52,7 @@ class Copies:
 
     def ending_at(self, commit: str) -> list[Located]:
         """One landing, rollback or pull request; or several that share the commit, newest first; or none."""
-        if not self._index.by_id or not self._parent(commit):
+        if self._index.earliest_base is None or not self._parent(commit):
             return []
         self._compare_from(commit)
         best = max(
@@ -66,8 +66,8 @@ class Copies:
         return [best]
 
     def _rank(self, found: Located) -> tuple[object, ...]:
-        receipt = found.stored.receipt
-        is_claimed = receipt.id in (each.id for each in self._index.claiming(found.commit))
+        receipt = found.written
+        is_claimed = receipt.id in self._index.claims(found.commit)
         is_ours = receipt.target == self._target
         return is_ours, found.form is Form.COPY, len(found.commits), is_claimed, found.is_checked, receipt.at
 
@@ -75,40 +75,39 @@ class Copies:
         """Pull requests whose branch was merged or fast-forwarded to."""
         repo = self._repo
         for head in (commit, *repo.parents(commit)[1:2]):
-            for stored in self._stored(self._index.by_head.get(head, ()), commit):
-                own = repo.commits("--first-parent", commit, f"^{stored.receipt.base}") if head == commit else [commit]
-                below = stored.receipt.base if head == commit else None
-                yield self._locate(stored, own, Form.COPY, below)
+            for receipt in self._before(self._index.proposing(head), commit):
+                own = repo.commits("--first-parent", commit, f"^{receipt.base}") if head == commit else [commit]
+                below = receipt.base if head == commit else None
+                yield self._locate(receipt, own, Form.COPY, below)
 
     def _by_change(self, commit: str) -> Iterator[Located]:
         """The fewest commits that have a receipt's fingerprints."""
         seen = set()
         for run in self._runs[commit]:
-            files = self._files[run.below, commit]
-            alike = (each for each in self._alike(run) if each.id not in seen and is_same(each.files, files))
-            for stored in self._stored(alike, commit):
-                receipt = stored.receipt
+            for receipt in self._before(self._index.with_change(self._files[run.below, commit]), commit):
+                # A squash is one commit, and a rebase is at most as many as the branch had.
+                if receipt.id in seen or len(run.commits) > max(len(receipt.commits), 1):
+                    continue
                 seen.add(receipt.id)
                 if receipt.kind == "proposal" or not (
                     self._has_original(receipt, commit) or self._is_anothers(run, receipt)
                 ):
-                    yield self._locate(stored, run.commits, Form.COPY)
+                    yield self._locate(receipt, run.commits, Form.COPY)
 
     def _has_original(self, receipt: Receipt, commit: str) -> bool:
         """Then a commit that is only like it is another's."""
         return self._has(self._tip or commit, receipt.commit)
 
     def _is_anothers(self, run: _Run, receipt: Receipt) -> bool:
-        claims = map(self._index.claiming, run.commits[1:])
-        return any(each and receipt.id not in (claim.id for claim in each) for each in claims)
+        claims = map(self._index.claims, run.commits[1:])
+        return any(each and receipt.id not in each for each in claims)
 
     def _by_claim(self, commit: str) -> Iterator[Located]:
         """The commits that have a landing's trailer or its authorships, whatever they change by now."""
-        for stored in self._stored(self._index.claiming(commit), commit):
-            receipt = stored.receipt
+        for receipt in self._before(self._index.by_ids(self._index.claims(commit)), commit):
             first = None
             for commits in islice(self._claimed(receipt, commit), _MOST_TRIES):
-                found = self._locate(stored, commits, Form.COPY)
+                found = self._locate(receipt, commits, Form.COPY)
                 span = found.receipt.base, commit
                 if is_same(receipt.files, self._files.get(span) or fingerprints(self._repo, *span)):
                     yield found
@@ -124,7 +123,7 @@ class Copies:
         If its branch had merged the target, a rebase puts other commits between them.
         """
         repo = self._repo
-        keys = self._index.authorships(receipt)
+        keys = index.landed_authorships(repo, receipt)
         count = 1 if repo.parents(commit)[1:] else len(keys) or len(receipt.rebased) or 1
         earlier = (
             each
@@ -140,42 +139,37 @@ class Copies:
         paths = {readable(change.path) for commit in commits for change in self._changes_of(commit)}
         return any(file.path in paths for file in receipt.files)
 
-    def _by_tree(self, commit: str) -> list[Stored]:
+    def _by_tree(self, commit: str) -> list[Receipt]:
         """The landings that lead, without a break, from the tree before the commit to its own."""
-        repo = self._repo
-        below = repo.parents(commit)[0]
+        below = self._repo.parents(commit)[0]
+        sources = self._before(self._index.with_tree(self._repo.tree(commit)), commit)
         # Not to a tree that this history had before.
-        sources = (each for each in self._index.by_tree.get(repo.tree(commit), ()) if not self._has(below, each.commit))
-        chains = (self._chain(stored, below) for stored in self._stored(sources, commit))
+        chains = (self._chain(each, below) for each in sources if not self._has(below, each.commit))
         return next(filter(None, chains), [])
 
-    def _chain(self, last: Stored, below: str) -> list[Stored]:
+    def _chain(self, last: Receipt, below: str) -> list[Receipt]:
         repo = self._repo
         chain = [last]
         while True:
-            start = chain[-1].receipt.base
-            earlier = next((each for each in self._receipts.moves_at(start) if each.intact and each not in chain), None)
-            tree = repo.tree(start) if repo.is_commit(start) else earlier and earlier.receipt.tree
+            start = chain[-1].base
+            earlier = next((each for each in self._receipts.moves_at(start) if each not in chain), None)
+            tree = repo.tree(start) if repo.is_commit(start) else earlier and earlier.tree
             if tree == repo.tree(below):
                 return chain
             if self._has(below, start):  # the history moved on meanwhile, so one of these must have taken that in
-                return chain if any(below in each.receipt.commits for each in chain) else []
+                return chain if any(below in each.commits for each in chain) else []
             if not earlier:
                 return []
             chain.append(earlier)
 
-    def _by_trailers(self, commit: str) -> list[Stored]:
+    def _by_trailers(self, commit: str) -> list[Receipt]:
         """A squash keeps the messages of the landings that it is made of."""
-        named = filter(None, map(self._index.by_id.get, index.trailers(self._repo, commit)))
+        named = self._before(self._index.by_ids(index.trailers(self._repo, commit)), commit)
         near = (each for each in named if self._touches([commit], each) and not self._has_original(each, commit))
-        return sorted(self._stored(near, commit), key=lambda each: each.receipt.at, reverse=True)
+        return sorted(near, key=lambda each: each.at, reverse=True)
 
-    def _stored(self, receipts: Iterator[Receipt] | Sequence[Receipt], commit: str) -> Iterator[Stored]:
-        """Those that are intact, and that came before the commit."""
-        for receipt in receipts:
-            if self._is_before(receipt, commit):
-                beside = self._receipts.examine(receipt.commit)[0]
-                yield from islice((each for each in beside if each.receipt.id == receipt.id and each.intact), 1)
+    def _before(self, found: Iterator[Stored], commit: str) -> Iterator[Receipt]:
+        return (each.receipt for each in found if self._is_before(each.receipt, commit))
 
     def _is_before(self, receipt: Receipt, commit: str) -> bool:
         repo = self._repo
@@ -190,17 +184,17 @@ class Copies:
     def _has(self, tip: str, commit: str) -> bool:
         return all(map(self._repo.is_commit, (tip, commit))) and self._repo.contains(tip, commit)
 
-    def _locate(self, stored: Stored, commits: list[str], form: Form, below: str | None = None) -> Located:
+    def _locate(self, written: Receipt, commits: list[str], form: Form, below: str | None = None) -> Located:
         repo = self._repo
         commit = commits[0]
         base = below = below or repo.parents(commits[-1])[0]
         if any(repo.parents(later)[0] != earlier for later, earlier in pairwise(commits)):
             base = self._without(commits) or below
         place = {"commit": commit, "base": base, "tree": repo.tree(commit), "rebased": commits if commits[1:] else []}
-        receipt = replace(stored.receipt, **place)
+        receipt = replace(written, **place)
         if receipt.kind == "proposal":
             receipt = replace(receipt, kind="landing", strategy=BY_FORGE)
-        return Located(stored, form, commits, below, receipt)
+        return Located(written, form, commits, below, receipt)
 
     def _without(self, commits: list[str]) -> str | None:
         """A made-up commit: the newest of these, with all of them reverted."""
@@ -246,8 +240,7 @@ class Copies:
         self._files |= dict(zip(spans, found, strict=True))
 
     def _find_runs(self, commit: str) -> Iterator[_Run]:
-        paths = (readable(change.path) for change in self._changes_of(commit))
-        longest = max((self._index.most_commits.get(path, 0) for path in paths), default=0)
+        longest = max((self._index.most_commits_with(each.path) for each in self._changes_of(commit)), default=0)
         commits: list[str] = []
         total: dict[str, FileDiff] = {}
         for each in islice(self._line(commit), longest):
@@ -255,10 +248,5 @@ class Copies:
             for change in self._changes_of(each):
                 total[change.path] = change._replace(after=total.get(change.path, change).after)
             run = _Run(commits, self._repo.parents(each)[0], trees.in_order(total.values()))
-            if run.changes and any(self._alike(run)):
+            if run.changes and len(commits) <= self._index.most_commits_for(each.path for each in run.changes):
                 yield run
-
-    def _alike(self, run: _Run) -> Iterator[Receipt]:
-        """A squash is one commit, and a rebase is at most as many as the branch had."""
-        same_paths = self._index.by_paths.get(frozenset(readable(change.path) for change in run.changes), ())
-        return (each for each in same_paths if len(run.commits) <= max(len(each.commits), 1))

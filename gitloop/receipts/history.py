@@ -40,6 +40,8 @@ def where(repo: Repo, tip: str, receipt: Receipt, target: str) -> Located | None
 
 def holding(repo: Repo, tip: str, commit: str, target: str | None) -> Located | None:
     """The landing or rollback that first brought `commit` to this history, or a copy of it."""
+    if Receipts(repo).moves_at(commit) and repo.contains(tip, commit):
+        return at(repo, commit, target)
     since = [f"^{parent}" for parent in repo.parents(commit) if repo.is_commit(parent)]
     found = None
     for each in walk.moves(repo, tip, *since, target=target):
@@ -52,7 +54,7 @@ def holding(repo: Repo, tip: str, commit: str, target: str | None) -> Located | 
 def at(repo: Repo, commit: str, target: str | None = None) -> Located | None:
     """The landing or rollback that ends at `commit`, on whichever branch."""
     stored = Receipts(repo).move_at(commit, target)
-    return Located.original(stored) if stored else next(iter(Copies(repo, target).ending_at(commit)), None)
+    return Located.original(stored.receipt) if stored else next(iter(Copies(repo, target).ending_at(commit)), None)
 
 
 def copies(repo: Repo, tip: str, *limits: str, target: str | None = None) -> list[Located]:
@@ -103,10 +105,10 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     if is_name(repo, target, rev):
         for _, found in entries(repo, target):
             if found and found.receipt.kind != "rollback" and is_named(repo, found.receipt, rev):
-                return found.stored
+                return receipts.whole(found.written)
     found = holding(repo, tip, commit, target) if commit else None
     if found:
-        return _warn_if_shared(found)
+        return _stored(repo, found)
     matching = [stored for stored in receipts.everything() if _matches(stored.receipt, rev, name, commit)]
     if matching:
         return max(
@@ -126,7 +128,7 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
         raise UsageError("unknown-revision", message, "git loop log")
     found = at(repo, commit, target)
     if found:
-        return _warn_if_shared(found)
+        return _stored(repo, found)
     if repo.is_shallow and commit in repo.cut_off():
         raise shallow_clone()
     if any(repo.contains(theirs, commit) for theirs in upstreams):
@@ -135,13 +137,13 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     raise LoopError("no-receipt", f"{commit[:7]} has no receipt: it {how}.", "git loop log")
 
 
-def _warn_if_shared(found: Located) -> Stored:
+def _stored(repo: Repo, found: Located) -> Stored:
     if found.form is Form.SHARED:
-        receipt = found.stored.receipt
+        receipt = found.written
         progress.warn(
             f"{found.commit[:7]} was squashed or merged from landings on {receipt.target}, such as {receipt.name}."
         )
-    return found.stored
+    return Receipts(repo).whole(found.written)
 
 
 def _matches(receipt: Receipt, rev: str, name: str, commit: str | None) -> bool:
@@ -177,5 +179,6 @@ def about(repo: Repo, landing: Receipt, target: str) -> list[Stored]:
     """The post-merge runs and rollbacks of a landing, which is as it was written."""
     since = [f"^{landing.commit}"] if repo.is_commit(landing.commit) else []
     undoing = rollbacks(repo, target, targets.followed(repo, target), *since)
-    every = [*Receipts(repo).on(landing.commit), *(each.stored for each in undoing)]
+    receipts = Receipts(repo)
+    every = [*receipts.on(landing.commit), *(receipts.whole(each.written) for each in undoing)]
     return [stored for stored in every if stored.receipt.landing == landing.id]

@@ -4,7 +4,6 @@ from enum import Enum
 from typing import NamedTuple
 
 from gitloop.receipts.record import Receipt
-from gitloop.receipts.store import Stored
 
 
 class Form(Enum):
@@ -15,7 +14,7 @@ class Form(Enum):
 
 
 class Located(NamedTuple):
-    stored: Stored  # as it was written. That of a merged pull request is the proposal's
+    written: Receipt  # as in its note, skimmed. That of a merged pull request is the proposal's
     form: Form
     commits: list[str]  # that have it in this history, newest first
     below: str  # the commit under those
@@ -23,9 +22,8 @@ class Located(NamedTuple):
     receipt: Receipt
 
     @classmethod
-    def original(cls, stored: Stored) -> "Located":
-        receipt = stored.receipt
-        return cls(stored, Form.ORIGINAL, receipt.rebased or [receipt.commit], receipt.base, receipt)
+    def original(cls, receipt: Receipt) -> "Located":
+        return cls(receipt, Form.ORIGINAL, receipt.rebased or [receipt.commit], receipt.base, receipt)
 
     @property
     def commit(self) -> str:
@@ -33,22 +31,22 @@ class Located(NamedTuple):
 
     @property
     def noted_on(self) -> str:
-        return self.stored.receipt.commit
+        return self.written.commit
 
     @property
     def is_pull_request(self) -> bool:
         """That a forge has merged, and that has had no receipt of its own since."""
-        return self.stored.receipt.kind == "proposal"
+        return self.written.kind == "proposal"
 
     @property
     def is_checked(self) -> bool:
         """Whether its commit has the tree that the gate saw."""
-        return self.receipt.tree == self.stored.receipt.tree
+        return self.receipt.tree == self.written.tree
 
     @property
     def doubt(self) -> str:
         """Why it is not checked."""
-        receipt = self.stored.receipt
+        receipt = self.written
         passed = f"{receipt.name} passed on {receipt.target} at {receipt.base[:7]}"
         if self.is_pull_request:
             return f"the merged tree was never checked: {passed}, and was merged at {self.below[:7]}"

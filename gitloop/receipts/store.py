@@ -129,17 +129,25 @@ class Receipts:
             found.append(stored)
         return _without_copies(found), flaws
 
-    def moves_at(self, commit: str) -> list[Stored]:
-        return [stored for stored in self.examine(commit)[0] if stored.receipt.moves_target]
+    def moves_at(self, commit: str) -> list[Receipt]:
+        """The landings and rollbacks that were written on `commit`, skimmed."""
+        lines = self.notes.lines(commit)
+        return [each for each in self.skim_note(commit, lines, quiet=True) if each.moves_target] if lines else []
 
-    def move_at(self, commit: str, target: str | None = None, *, quiet: bool = False) -> Stored | None:
-        """The landing or rollback that was written on `commit`; of several, the one on `target`."""
-        moves = self.moves_at(commit) if quiet else [each for each in self.on(commit) if each.receipt.moves_target]
+    def move_at(self, commit: str, target: str | None = None) -> Stored | None:
+        """Of several, the one on `target`."""
+        moves = [stored for stored in self.on(commit) if stored.receipt.moves_target]
         return max(moves, key=lambda stored: stored.receipt.target == target, default=None)
+
+    def whole(self, receipt: Receipt) -> Stored:
+        """Of one that was skimmed. Warns of what is wrong with its note."""
+        return next(stored for stored in self.on(receipt.commit) if stored.receipt.id == receipt.id)
 
     def pull_at(self, commit: str) -> Stored | None:
         """The last verdict on the tree that a pull made."""
-        pulls = (stored for stored in self.examine(commit)[0] if stored.intact and stored.receipt.kind == "pull")
+        has_one = any(b'"pull"' in line for line in self.notes.lines(commit))
+        found = self.examine(commit)[0] if has_one else []
+        pulls = (stored for stored in found if stored.intact and stored.receipt.kind == "pull")
         return max(pulls, key=lambda stored: stored.receipt.at, default=None)
 
     def newest_review(self, commit: str, reviewer: str | None = None) -> Receipt | None:
@@ -152,15 +160,17 @@ class Receipts:
         for commit, _ in self.notes.all():
             yield from self.on(commit)
 
-    def skim(self, *, quiet: bool = False) -> Iterator[Receipt]:
+    def skim(self) -> Iterator[Receipt]:
         """Every receipt, several times faster, because digests are not verified and private text is not looked up."""
-        for commit, lines in self.notes.all():
-            try:
-                found = [_DECODER.decode(line) for line in lines]
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                found = []
-            are_distinct = len({receipt.id for receipt in found}) == len(found)
-            if found and are_distinct and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
-                yield from found
-            else:  # the slow way tells what is wrong
-                yield from (stored.receipt for stored in (self.examine(commit)[0] if quiet else self.on(commit)))
+        return (receipt for commit, lines in self.notes.all() for receipt in self.skim_note(commit, lines))
+
+    def skim_note(self, commit: str, lines: list[bytes], *, quiet: bool = False) -> list[Receipt]:
+        try:
+            found = [_DECODER.decode(line) for line in lines]
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            found = []
+        are_distinct = len({receipt.id for receipt in found}) == len(found)
+        if found and are_distinct and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
+            return found
+        # The slow way tells what is wrong.
+        return [stored.receipt for stored in (self.examine(commit)[0] if quiet else self.on(commit))]

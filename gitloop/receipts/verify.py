@@ -136,7 +136,7 @@ def _not_yet_merged(repo: Repo, head: str) -> Located | None:
         is_its_own = receipt.kind == "proposal" and stored.intact and repo.is_commit(receipt.base)
         fork = repo.merge_base(receipt.base, head) if is_its_own else None
         if fork and fork != head:
-            return Located(stored, Form.COPY, repo.commits("--first-parent", head, f"^{fork}"), fork, receipt)
+            return Located(receipt, Form.COPY, repo.commits("--first-parent", head, f"^{fork}"), fork, receipt)
     return None
 
 
@@ -204,8 +204,9 @@ class _Verifier:
         """A copy counts if its receipts are sound, and its tree or a later one has passed the checks."""
         findings = self.findings
         top = found[0]
-        chain = [each.stored for each in found]
-        flaw = self._noncompliance(found) or self._unsigned(chain)
+        chain = [self.receipts.whole(each.written) for each in found]
+        altered = [Flaw("altered", f"receipt {each.receipt.id} was altered") for each in chain if not each.intact]
+        flaw = next(iter(altered), None) or self._noncompliance(found) or self._unsigned(chain)
         if flaw:
             return flaw
         # Each landing of a batch was checked only as the batch's top.
@@ -230,7 +231,7 @@ class _Verifier:
     def _noncompliance(self, found: list[Located]) -> Flaw | None:
         """The landings' own commits may have gone with their branch. Then the copy stands in for them."""
         before, commit = found[0].below, found[0].commit
-        for receipt in (each.stored.receipt for each in reversed(found)):
+        for receipt in (each.written for each in reversed(found)):
             after = commit if any(file.path == CONFIG for file in receipt.files) else before
             span = receipt.base, commit if receipt.kind == "proposal" else receipt.commit
             flaw = self.compliance.fault(receipt, *(span if all(map(self.repo.is_commit, span)) else (before, after)))

@@ -51,7 +51,7 @@ def _is_pull(repo: Repo, merge: str, side: list[str], copies: Copies, target: st
         return False
     if any(index.names_missing_receipt(repo, commit) for commit in side):
         return True
-    if any(stored.receipt.target == target for commit in side for stored in receipts.moves_at(commit)):
+    if any(each.target == target for commit in side for each in receipts.moves_at(commit)):
         return True
     found = (each for commit in side for each in copies.ending_at(commit))
     # The branch of a pull request has the proposal's own commit.
@@ -99,14 +99,13 @@ class _Walk:
         if role is _Role.INSIDE or commit in self.covered:
             self._give(role, first)
             return self._landed_inside(commit)
-        stored = self.receipts.move_at(commit, self.target)
-        if stored:
-            receipt = stored.receipt
+        receipt = max(self.receipts.moves_at(commit), key=lambda each: each.target == self.target, default=None)
+        if receipt:
             self.covered.update(receipt.covers)
             # After a fast-forward, the first parent is the merged branch's past, not the target's.
             is_below = receipt.base == first or (receipt.base != commit and self.repo.contains(commit, receipt.base))
             self._give(role, receipt.base if is_below else first)
-            return [Located.original(stored), *self._squashed_into(Located.original(stored))]
+            return [Located.original(receipt), *self._squashed_into(Located.original(receipt))]
         is_pull = bool(merged) and self._is_pull(commit)
         found = self.copies.ending_at(commit) if not is_pull and commit in self.recent else []
         if found:
@@ -123,8 +122,7 @@ class _Walk:
 
     def _landed_inside(self, commit: str) -> list[Located]:
         """A branch may bring what another clone has landed. What landed on another target counts as that branch."""
-        stored = self.receipts.move_at(commit, self.target, quiet=True)
-        return [Located.original(stored)] if stored and stored.receipt.target == self.target else []
+        return [Located.original(each) for each in self.receipts.moves_at(commit) if each.target == self.target][:1]
 
     def _squashed_into(self, outer: Located) -> Iterator[Located]:
         """The same for a branch whose commits did not reach the target."""
@@ -132,7 +130,9 @@ class _Walk:
             for commit in outer.receipt.commits:
                 for inner in self._landed_inside(commit) if commit not in self.parents else ():
                     place = {name: getattr(outer.receipt, name) for name in ("commit", "base", "tree", "rebased")}
-                    yield outer._replace(stored=inner.stored, form=Form.SHARED, receipt=replace(inner.receipt, **place))
+                    yield outer._replace(
+                        written=inner.written, form=Form.SHARED, receipt=replace(inner.receipt, **place)
+                    )
 
     def _is_pull(self, merge: str) -> bool:
         if merge not in self.recent:
@@ -143,10 +143,10 @@ class _Walk:
     @cached_property
     def recent(self) -> dict[str, None]:
         """The commits that may be copies: not those that the target had before its earliest receipt."""
-        earliest = index.of(self.repo).earliest
-        if not earliest or not self.repo.is_commit(earliest.base):
-            return dict.fromkeys(self.parents if earliest else ())
-        return dict.fromkeys(self.repo.commits(f"^{earliest.base}", self.tip, *self.limits))
+        base = index.of(self.repo).earliest_base
+        if base is None or not self.repo.is_commit(base):
+            return dict.fromkeys(() if base is None else self.parents)
+        return dict.fromkeys(self.repo.commits(f"^{base}", self.tip, *self.limits))
 
     @cached_property
     def copies(self) -> Copies:

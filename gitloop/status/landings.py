@@ -60,9 +60,9 @@ def _all_text(repo: Repo, entry: Entry) -> str:
 
 
 def copy_of(repo: Repo, target: str, receipt: Receipt) -> Located | None:
-    """Where the target has a receipt's change, unless that is the receipt's own commit."""
+    """Where the target has a receipt's change, unless it has the receipt's own commit."""
     tip = targets.followed(repo, target)
-    if not (receipt.kind == "proposal" or receipt.moves_target):
+    if receipt.kind != "proposal" and (not receipt.moves_target or repo.contains(tip, receipt.commit)):
         return None
     found = history.where(repo, tip, receipt, target)
     return found if found and found.form is not Form.ORIGINAL else None

@@ -73,11 +73,11 @@ def _row(repo: Repo, entry: Entry, undone: set[str | None]) -> Row:
     receipt = found.receipt
     _, _, kinds, name, summary = receipts.row(found, landings.summary(repo, receipt))
     badges = [("failed" if kind == "rollback" else "waiting", kind) for kind in kinds.split(", ") if kind != "landing"]
-    is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, found.stored.receipt))
+    is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, found.written))
     marks = [
         (receipt.id in undone, "failed", "rolled back"),
         (is_broken, "failed", "post-merge check failed"),
-        (not found.stored.intact, "failed", "altered"),
+        (not Receipts(repo).whole(found.written).intact, "failed", "altered"),
         (receipt.resolved, "pending", "conflict resolved"),
         (receipt.probe and receipt.probe.blind, "pending", "untested hunks"),
     ]
