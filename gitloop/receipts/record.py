@@ -252,7 +252,8 @@ class Receipt(Record, kw_only=True):
     # What a landing or a rollback brought to the target.
     commits: list[str] = []
     rebased: list[str] = []  # their copies on the target, newest first
-    authorships: list[str] = []  # digests by which to know copies of the commits: see index.py
+    # Digests by which to know copies of the commits: see index.py. Unset, it adds nothing to what 0.2.0 has signed.
+    authorships: list[str] | msgspec.UnsetType = msgspec.UNSET
     pushed: bool = False
     files: list[FileChange] = []
 
