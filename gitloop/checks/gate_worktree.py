@@ -14,7 +14,7 @@ from gitloop.execution import ports, site
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
-from gitloop.git import keeping, own_repository, submodules, trees, worktrees
+from gitloop.git import keeping, last_seen, own_repository, relink, submodules, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, job_environment
 from gitloop.git.repo import Repo
@@ -63,6 +63,23 @@ def lease(repo: Repo, slots: range = SHARED) -> Iterator["GateWorktree"]:
             progress.say("waiting for a free gate worktree")
             waiting = True
         time.sleep(0.1)
+
+
+def remove(repo: Repo, gate: Worktree) -> None:
+    """For good. The folder of one that a copy of the repository lists is the original's, and stays."""
+    if gate.exists:
+        own_repository.remove(repo, gate.path, gate)
+        files.remove(gate.path, within=gate.path.parent)
+    worktrees.unregister(repo, gate.git_dir)
+
+
+def remove_pruned(repo: Repo) -> None:
+    """Those that git has forgotten, if gitloop's note of them shows that they are this repository's."""
+    for path in worktrees.home(repo).glob(f"{worktrees.GATE_PREFIX}*"):
+        seen = last_seen.read(repo.common, path.name)
+        last = Worktree(Path(seen.path), repo.common / "worktrees" / Path(seen.git_dir).name) if seen else None
+        if last and relink.find(repo, path.name, last) == path:
+            files.remove(path, within=path.parent)
 
 
 class GateWorktree:
@@ -125,6 +142,7 @@ class GateWorktree:
         self._discard()
         worktree = worktrees.add(self.repo, self.path, commit)
         (worktree.git_dir / worktrees.GATE_MARKER).touch()
+        worktrees.note_place(self.repo, worktree)
         return worktree
 
     def _discard(self) -> None:

@@ -9,10 +9,12 @@ import typer
 from gitloop.cli.options import Context, begin, hear_from_forges, shell_of
 from gitloop.display.text import size
 from gitloop.errors import listing
+from gitloop.install import leave
 from gitloop.landing import gc as collector
 from gitloop.landing import recovery
 from gitloop.landing.gc import Collected
 from gitloop.runs import abandoned
+from gitloop.tasks import absent
 from gitloop.tasks.expiry import KEPT_DAYS
 from gitloop.tasks.proposals import PROPOSALS, state_of
 
@@ -29,6 +31,8 @@ def gc(
     """Remove landed tasks, abandoned runs and expired saved files, and show the size of what stays."""
     reply = context.obj
     repo = begin()
+    had_left = leave.is_done(repo)
+    absent.warn_of_strays(repo)
     hear_from_forges(repo)
     if purge:
         recovery.refuse_from_inside(repo)
@@ -50,6 +54,14 @@ def gc(
         reply.line(f"They go after {KEPT_DAYS} days, and installs after one. `git loop gc --purge` deletes them now.")
     if done.not_ours:
         reply.line(f"Left alone, since this clone has no record of saving it: {listing(done.not_ours)}")
+    if leave.has_deleted_config(repo):
+        if (purge or had_left) and not dry_run:
+            from gitloop.cli.setup import uninstall
+
+            uninstall(repo, reply)
+        elif not had_left:
+            reply.line("The config has been deleted. One command removes all else of gitloop's, but for your work.")
+            reply.suggest(leave.COMMAND)
 
 
 def _removals(done: Collected, *, dry_run: bool, purge: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -52,8 +53,14 @@ def begin() -> Repo:
     """The repository, with anything that a killed command left finished or undone."""
     from gitloop.git import relink
     from gitloop.landing import recovery
+    from gitloop.tasks import absent
 
-    repo = Repo.discover()
+    try:
+        repo = Repo.discover()
+    except UsageError as error:
+        if error.code != "not-a-repository" or not absent.find_from_inside(Path.cwd()):
+            raise
+        repo = Repo.discover()
     if "GITLOOP_SCRATCH" in os.environ and (repo.caller_is_worker or repo.is_checking_caller):
         raise UsageError("worker-forbidden", "`git loop` doesn't work in a sandbox or a container.", "git status")
     relink.refuse_if_in_a_copy(repo)

@@ -13,7 +13,7 @@ from gitloop.escapes.work import require_worktree
 from gitloop.git import damage
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.install import claude, workflow
+from gitloop.install import claude, leave, workflow
 from gitloop.install import doctor as examiner
 from gitloop.install import hooks as installer
 from gitloop.install import init as initialiser
@@ -83,7 +83,7 @@ def init(
         reply.line(f"  {done.target} has an upstream. To start tasks from there, and work with pull requests: {way}")
     reply.line("  Once it is in force, `git loop probe` lists the code that these checks don't guard.")
     commit = None if local else initialiser.commit_command(repo, done.target, hooked)
-    reply.suggest(*filter(None, [commit]), enter("start", "my-task"))
+    reply.suggest(*filter(None, [commit or initialiser.way_to_config(repo, done.target)]), enter("start", "my-task"))
 
 
 def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
@@ -116,12 +116,32 @@ def hooks(
     elif action == "install":
         _install(repo, reply, with_hooks=True)
     else:
-        events = claude.uninstall(repo)
-        hooked = [] if for_claude else installer.uninstall(repo)
-        aliases = [] if for_claude else installer.uninstall_aliases(repo)
-        reply.data = {"hooks": hooked, "aliases": aliases, "claude": events}
-        removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases), *events]
-        reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
+        uninstall(repo, reply, for_claude=for_claude)
+
+
+def uninstall(repo: Repo, reply: Reply, *, for_claude: bool = False) -> None:
+    """Once the config is deleted, also all else that gitloop has put in this clone."""
+    is_leaving = not for_claude and leave.is_due(repo)
+    if is_leaving:
+        recovery.refuse_from_inside(repo)
+        leave.refuse_if_busy(repo)
+    events = claude.uninstall(repo)
+    hooked = [] if for_claude else installer.uninstall(repo)
+    aliases = [] if for_claude else installer.uninstall_aliases(repo)
+    reply.data |= {"hooks": hooked, "aliases": aliases, "claude": events}
+    removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases), *events]
+    reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
+    if not is_leaving:
+        return
+    left = leave.leave(repo)
+    reply.data |= {"settings": left.settings, "kept": reply.data.get("kept", {}) | left.kept}
+    reply.line("✓ There is no config, so gitloop's gate worktrees, records and logs are removed too")
+    if left.landed:
+        reply.line(f"✓ Removed the tasks that have landed: {', '.join(left.landed)}")
+    if left.settings:
+        reply.line(f"✓ Removed from git's config: {', '.join(left.settings)}")
+    for what, why in left.kept.items():
+        reply.line(f"  Kept {what}: {why}")
 
 
 def doctor(

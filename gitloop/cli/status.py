@@ -15,6 +15,7 @@ from gitloop.git import target as targets
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.overview import overview
 from gitloop.status.tasks import HeldChange, PullRequestStatus, TaskStatus
+from gitloop.tasks import absent
 from gitloop.tasks.record import BRANCHES
 
 _UNGATED_SHOWN = 3
@@ -26,6 +27,7 @@ def status(context: Context, target: Target = None) -> None:
     repo = begin()
     target = targets.choose(repo, target)
     targets.warn_if_behind(repo, target)
+    absent.warn_of_strays(repo)
     hear_from_forges(repo)
     found = overview(repo, target)
     runs = found.runs

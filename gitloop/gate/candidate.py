@@ -22,7 +22,7 @@ from gitloop.git.cli import Git
 from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
-from gitloop.policy import load
+from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG, Policy
 from gitloop.receipts.record import Approval
@@ -94,7 +94,8 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
             raise hold from None
         raise Held(hold.result, unapproved) from None
     policy = _policy(repo, change, base.commit, combined.tree, diff)
-    if approvals.for_review:  # nobody has approved its config yet
+    # Nobody has approved its config yet.
+    if approvals.for_review and not first_config.is_copied(repo, change.target, base.commit, diff):
         policy = load.require(repo, change.target, base.commit)
     approved += [each for each in change.granted if each.code == ASKED_BY_PLAN]
     return _candidate(repo, approvals, base, combined, policy, ledger, fixes, approved, to_land=to_land)
@@ -236,6 +237,8 @@ def _guard(
 ) -> list[Approval]:
     """The guards that need no check. `evaluate` applies those that do."""
     change = approvals.change
+    if first_config.is_copied(repo, change.target, base, diff):
+        return []
     # A change to the config may be the one that repairs it.
     policy = load.usable(repo, base) if _edits_config(diff) else load.require(repo, change.target, base)
     config = policy.config if policy else Config()
@@ -246,7 +249,7 @@ def _guard(
 
 def _policy(repo: Repo, change: Change, base: str, tree: str, diff: list[FileDiff]) -> Policy:
     """The target's; or the change's own, which a person has approved by now."""
-    if not _edits_config(diff):
+    if not _edits_config(diff) or not trees.oid_at(repo, tree, CONFIG):  # it may be the last, which deletes the config
         return load.require(repo, change.target, base)
     try:
         proposed = load.read(repo, tree, "in this change")

@@ -93,12 +93,18 @@ def discard_draft(repo: Repo, name: str) -> None:
 def _prepared(repo: Repo, name: str, note: Note | None) -> Path:
     kept = folder(repo, name)
     kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if kept.parent not in _noted_places(repo):
-        with (repo.common / _PLACES).open("ab") as listed:
-            listed.write(os.fsencode(kept.parent) + b"\n")
+    note_place(repo, kept.parent.parent)
     if not _note_path(repo.common, name).exists():
         write_note(repo, name, note or Note())
     return kept
+
+
+def note_place(repo: Repo, home: Path) -> None:
+    """Of the `_saved/` in a folder for worktrees, if it has one."""
+    place = home / "_saved"
+    if place.is_dir() and place not in _noted_places(repo):
+        with (repo.common / _PLACES).open("ab") as listed:
+            listed.write(os.fsencode(place) + b"\n")
 
 
 def _seal(kept: Path) -> None:
@@ -160,6 +166,21 @@ def every(repo: Repo) -> list[Path]:
 def ours(repo: Repo) -> dict[Path, Note]:
     notes = {path: read_note(repo, path.name) for path in every(repo)}
     return {path: note for path, note in notes.items() if note and is_ours(repo, path.name, note)}
+
+
+def records(repo: Repo) -> list[Path]:
+    """What the git folder holds about the saved folders."""
+    return [repo.common / _NOTES, repo.common / _PLACES]
+
+
+def remove_if_empty(home: Path) -> None:
+    """A folder for worktrees."""
+    with suppress(OSError):
+        (home / "_saved").rmdir()
+    with suppress(OSError):
+        if os.listdir(home) == [_OWNER_WITHOUT_NOTES]:
+            files.remove(home / _OWNER_WITHOUT_NOTES, within=home)
+        home.rmdir()
 
 
 def _places(repo: Repo) -> list[Path]:

@@ -17,7 +17,7 @@ def _store(repo: Repo) -> Path:
     return repo.common / (repo.setting("lfs.storage") or "lfs") / "objects"
 
 
-def _kept(repo: Repo) -> Path:
+def kept_folder(repo: Repo) -> Path:
     return repo.common / "gitloop-saved-lfs"
 
 
@@ -33,11 +33,11 @@ def keep(repo: Repo, name: str, commit: str, known: list[str]) -> None:
     for blob in repo.git.words("rev-list", *small, "--filter-provided-objects", commit, "--not", *known):
         pointer = _POINTER.match(trees.content(repo, blob))
         if pointer and (stored := _in_store(repo, pointer[1].decode())).exists():
-            _link(stored, _kept(repo) / name / stored.name)
+            _link(stored, kept_folder(repo) / name / stored.name)
 
 
 def put_back(repo: Repo, name: str) -> None:
-    for kept in (_kept(repo) / name).glob("[0-9a-f]*"):
+    for kept in (kept_folder(repo) / name).glob("[0-9a-f]*"):
         _link(kept, _in_store(repo, kept.name))
 
 
@@ -52,9 +52,9 @@ def _link(source: Path, link: Path) -> None:
 
 def release_all_but(repo: Repo, saved: Callable[[], set[str]]) -> None:
     """The others' saved work is gone. Their files go back to git-lfs, which knows whether anything needs them."""
-    folders = list(_kept(repo).glob("*"))
+    folders = list(kept_folder(repo).glob("*"))
     names = saved()  # after the listing, since a ref is written before its folder
     for folder in folders:
         if folder.name not in names:
             put_back(repo, folder.name)
-            files.remove(folder, within=_kept(repo))
+            files.remove(folder, within=kept_folder(repo))

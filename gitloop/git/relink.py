@@ -1,55 +1,171 @@
 """Link a repository and gitloop's worktrees up again, after they were moved or copied.
 
+A repository takes a folder that was its worktree. A copy of it takes only a folder that came along with the copy.
 `git worktree repair` won't do: in a copy of a repository, it takes the original's worktrees over.
 """
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
 from gitloop import files
 from gitloop.errors import Blocked, command
-from gitloop.git import worktrees
+from gitloop.git import keeping, last_seen, worktrees
+from gitloop.git.last_seen import Seen, identity
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks
 
+_DRAFT = "_relinking"
+_LEVELS_SEARCHED = 3
 
-def repair(repo: Repo) -> None:
+
+def repair(repo: Repo, also: Path | None = None) -> None:
+    """Of the worktrees that git still lists. One may be where the caller stands, or at `also`."""
     for listed in worktrees.registrations(repo):
-        if worktrees.owner(listed.path) == listed.git_dir or not listed.is_gitloops:
+        key = listed.key
+        if not key:
             continue
-        for place in (listed.path, worktrees.home(repo) / listed.path.name):
-            if _is_unclaimed(place, listed.git_dir.name):
-                with locks.hold(repo.lock("worktrees")):
+        if worktrees.owner(listed.path) == listed.git_dir:
+            worktrees.note_place(repo, listed)
+        elif (place := find(repo, key, listed, also)) and not _is_away(listed, place):
+            with locks.hold(repo.lock("worktrees")):
+                if worktrees.registration(listed.git_dir) == listed:
                     _link(repo, Worktree(place, listed.git_dir))
-                break
 
 
-def _is_unclaimed(place: Path, name: str) -> bool:
-    """Whether it is a worktree of that name whose repository is gone, or is at home in another folder."""
-    git_dir = worktrees.owner(place)
-    if git_dir is None or git_dir.name != name:
-        return False
-    return not git_dir.exists() or _original_of(place, git_dir) is not None
+def _is_away(listed: Worktree, place: Path) -> bool:
+    """One that is locked is expected back where it was."""
+    return (listed.git_dir / "locked").exists() and worktrees.owner(place) == listed.git_dir
 
 
-def _original_of(place: Path, git_dir: Path) -> Path | None:
-    """The worktree that `place` is a copy of."""
-    listed = worktrees.registration(git_dir)
-    if listed and listed.exists and not listed.path.samefile(place):
-        return listed.path
+def find(repo: Repo, key: str, last: Worktree, also: Path | None = None) -> Path | None:
+    """The folder of the worktree that was at `last`."""
+    seen = last_seen.read(repo.common, key)
+    at_home = worktrees.home(repo) / last.path.name
+    earlier = [os.path.relpath(each, seen.git_dir) for each in (last.path, seen.path)] if seen else []
+    moved_along = [(last.git_dir / each).resolve() for each in earlier]
+    expected = list(dict.fromkeys([last.path, at_home, *moved_along]))
+    renamed = (each for each in _near(expected) if seen and identity(each) == seen.folder)
+    for place in chain(renamed if seen else (), expected, filter(None, [also, repo.top])):
+        former = worktrees.owner(place)
+        if not former or not _was(place, former, last, seen) or _is_in_use(place, former, last):
+            continue
+        if not seen or seen.repository == identity(repo.common) or former.parent.parent == repo.common:
+            return place
+        if place != Path(seen.path) and _came_along(repo, place, seen, at_home, moved_along):
+            return place
     return None
+
+
+def _near(places: list[Path]) -> Iterator[Path]:
+    """Where renaming a folder, or the one that holds it, may have put it."""
+    yield from places
+    for place in places:
+        for folder in (place.parent, place.parent.parent):
+            with suppress(OSError):
+                for name in os.listdir(folder):
+                    yield from (folder / name, folder / name / place.name)
+
+
+def _was(place: Path, former: Path, last: Worktree, seen: Seen | None) -> bool:
+    """Whether it is that worktree, or a copy of it. `former` is the git folder that it points to."""
+    if place.name.startswith("_removing-"):
+        return False
+    if not seen:
+        return former.name == last.git_dir.name
+    is_renamed = former.name == last.git_dir.name and identity(place) == seen.folder
+    return is_renamed or former in (last.git_dir, Path(seen.git_dir))
+
+
+def _is_in_use(place: Path, former: Path, last: Worktree) -> bool:
+    """As some other worktree."""
+    listed = worktrees.registration(former)
+    if not listed or not listed.path.exists():
+        return False
+    return listed.path.samefile(place) and listed != last
+
+
+def _came_along(repo: Repo, place: Path, seen: Seen, at_home: Path, moved_along: list[Path]) -> bool:
+    """For a copy of the repository. A backup beside the original is as near to its worktrees as the original is."""
+    if place == at_home and not repo.has_setting("loop.worktrees"):
+        return True
+    original = Path(seen.git_dir).parent.parent
+    has_same_name = Repo(original, original, None).name == repo.name
+    return place in moved_along and has_same_name and identity(place) != seen.folder
+
+
+def register_again(repo: Repo, place: Path, commit: str, ref: str | None, mark: Callable[[Worktree], None]) -> Worktree:
+    """After `git worktree prune`. The files stay as they are, and the index becomes that of `commit`.
+
+    git's folder for it is made aside, and counts only once it is whole. The caller holds the lock for worktrees.
+    """
+    empty = place.with_name(_DRAFT)
+    _remove_draft(empty)
+    worktrees.forget(repo, empty)
+    files.remove(repo.common / "worktrees" / _DRAFT, within=repo.common)
+    draft = Worktree(place, worktrees.add(repo, empty, commit).git_dir)
+    _remove_draft(empty)
+    draft.git.run("reset", "-q")  # unlike read-tree, it leaves out what a sparse checkout lacks
+    if ref:
+        draft.git.run("symbolic-ref", "HEAD", ref)
+    files.remove(draft.git_dir / "gitdir", within=draft.git_dir)
+    mark(draft)
+    former = worktrees.owner(place)
+    assert former
+    choices = (draft.git_dir.with_name(f"{former.name}{number or ''}") for number in count())
+    worktree = Worktree(place, draft.git_dir.rename(next(each for each in choices if not each.exists())))
+    patterns = last_seen.ignore_list(repo.common, worktree.key or "")
+    if patterns.exists():
+        worktrees.use_ignore_list(repo, worktree, patterns.read_bytes())
+    _link(repo, worktree)
+    return worktree
+
+
+def _remove_draft(empty: Path) -> None:
+    if (empty / ".git").is_file():
+        files.remove(empty, within=empty.parent, only=files.manifest(empty, [".git"]))
+
+
+def link_command(worktree: Worktree) -> str:
+    """For one whose `.git` was deleted."""
+    return f"{command('printf', 'gitdir: %s', worktree.git_dir)} > {command(worktree.path / '.git')}"
+
+
+def repositories_near(place: Path) -> list[Path]:
+    """The git folders that a worktree may belong to, if its `.git` leads nowhere or to the one it was copied from."""
+    former = worktrees.owner(place)
+    if not former:
+        return []
+    folders = [former.parent.parent]
+    for above in place.parents[:_LEVELS_SEARCHED]:
+        with suppress(OSError):
+            for name in (".", *sorted(os.listdir(above))):
+                folders += [above / name / inside for inside in (".", ".git", ".bare")]
+    used = (each for each in dict.fromkeys(folders) if os.path.isdir(each / "gitloop") or _has_places(each))
+    return [each for each in used if (each / "objects").is_dir() and each.stat().st_uid == os.getuid()]
+
+
+def _has_places(common: Path) -> bool:
+    return os.path.isdir(common / last_seen.FOLDER)
 
 
 def refuse_if_in_a_copy(repo: Repo) -> None:
     """Here git, and so gitloop, would act on the original."""
-    if repo.top and (original := _original_of(repo.top, repo.git_dir)):
-        message = f"This folder is a copy of the worktree {original}, and still points to that one's repository. "
-        if Worktree(original, repo.git_dir).is_gitloops:
-            message += "Run any gitloop command in the copy's main checkout, which links it up."
-        else:
-            message += "Work in the original, or in the copy's main checkout."
-        raise Blocked("copied-worktree", message, command("git", "worktree", "list"))
+    original = worktrees.registration(repo.git_dir) if repo.top else None
+    if not repo.top or not original or (original.exists and original.path.samefile(repo.top)):
+        return
+    message = f"This folder is a copy of the worktree {original.path}, and still points to that one's repository. "
+    for common in repositories_near(repo.top) if original.key else ():
+        copy = Repo(common, common, None)
+        listed = worktrees.registration(common / "worktrees" / repo.git_dir.name)
+        if common != repo.common and listed and listed.key and find(copy, listed.key, listed) == repo.top:
+            message += "Any gitloop command in the copy's repository links it up."
+            raise Blocked("copied-worktree", message, command("git", "-C", common, "loop", "status"))
+    if original.exists:  # otherwise it was moved here
+        raise Blocked("copied-worktree", f"{message}Work in the original.", command("cd", original.path))
 
 
 def _link(repo: Repo, worktree: Worktree) -> None:
@@ -57,9 +173,13 @@ def _link(repo: Repo, worktree: Worktree) -> None:
     before = worktrees.owner(worktree.path)
     assert before
     _link_submodules(repo, worktree, before)
+    keeping.note_place(repo, worktree.path.parent)
     worktrees.follow_ignore_list(repo, worktree)
     files.write_atomically(worktree.git_dir / "gitdir", os.fsencode(f"{worktree.path}/.git\n"))
+    for draft in worktree.path.glob("..git." + "[0-9a-f]" * 16):  # of a repair that was killed
+        files.remove(draft, within=worktree.path)
     files.write_atomically(worktree.path / ".git", os.fsencode(f"gitdir: {worktree.git_dir}\n"))
+    worktrees.note_place(repo, worktree)
 
 
 def _link_submodules(repo: Repo, worktree: Worktree, old_git_dir: Path) -> None:

@@ -99,6 +99,9 @@ class Repo:
             reason = GitError("rev-parse", done.stderr).reason.removeprefix("fatal: ")
             if "refstorage" in reason:
                 raise Blocked("old-git", "This repository keeps its refs in a reftable, which takes git 2.45 or newer.")
+            if reason.startswith("not a git repository: ") and "/worktrees/" in reason:
+                message = f"This was a worktree of {reason.partition(': ')[2]}, which is gone. Its files are unharmed."
+                raise UsageError("not-a-repository", message, "cd ..")
             if "not a git repository" in reason:
                 raise UsageError("not-a-repository", f"{cwd} is not in a git repository.", "git init")
             raise Blocked("git-failed", f"git can't open this repository: {reason}", "git status")

@@ -1,18 +1,64 @@
 """Which branch work lands on."""
 
+from itertools import takewhile
+
 from gitloop import progress
 from gitloop.errors import UsageError, command, did_you_mean
-from gitloop.git import worktrees
+from gitloop.git import renamed, trees, worktrees
 from gitloop.git.repo import Repo
+from gitloop.process import locks
 
 
 def default(repo: Repo) -> str | None:
     chosen = repo.setting("loop.target")
-    if chosen:
-        return chosen
+    names = [chosen] if chosen else usual_names(repo)
+    return next(filter(repo.branch, names), None) or next(filter(None, (_new_name(repo, n) for n in names)), chosen)
+
+
+def _new_name(repo: Repo, old: str) -> str | None:
+    """A `main` that was renamed before the project took up gitloop was never a target."""
+    new = renamed.to(repo, old)
+    is_in_use = new and (trees.oid_at(repo, tip(repo, new), ".gitloop") or any(repo.common.glob("gitloop-*")))
+    return new if is_in_use else None
+
+
+def usual_names(repo: Repo) -> list[str]:
     origin = repo.symbolic_ref("refs/remotes/origin/HEAD")
-    names = [origin.removeprefix("refs/remotes/origin/")] if origin else []
-    return next((name for name in [*names, "main", "master"] if repo.branch(name)), None)
+    return [*([origin.removeprefix("refs/remotes/origin/")] if origin else []), "main", "master"]
+
+
+def remember_rename(repo: Repo) -> None:
+    """The reflog that shows it expires. While the remote has the old name, the rename may only set commits aside."""
+    chosen = repo.setting("loop.target")
+    names = [chosen] if chosen else usual_names(repo)
+    found = next(filter(repo.branch, names), None)
+    for old in takewhile(lambda name: name != found, names):
+        new = _new_name(repo, old)
+        if not new or new == found or (upstream_remote(repo, old) and not upstream_remote(repo, new)):
+            continue
+        if not found or repo.contains(tip(repo, new), tip(repo, found)):  # such as a `master` that was left behind
+            with locks.hold(repo.lock("worktrees")):  # for git's config
+                repo.git.run("config", "--local", "loop.target", new)
+            repo.forget_handles()
+            progress.say(f"{old} was renamed, so work lands on {new}: loop.target now says so")
+            return
+
+
+def has_lost_upstream(repo: Repo, branch: str) -> bool:
+    return repo.git.text("for-each-ref", "--format=%(upstream:track)", f"refs/heads/{branch}") == "[gone]"
+
+
+def renamed_on_remote(repo: Repo, target: str) -> UsageError | None:
+    """Until this clone follows, a push would bring the old name back."""
+    new = usual_names(repo)[0]
+    if new == target or repo.branch(new) or not repo.ref(f"refs/remotes/origin/{new}") or target != default(repo):
+        return None
+    if target not in usual_names(repo) or not has_lost_upstream(repo, target):
+        return None
+    steps = [command("git", "branch", "-m", target, new), command("git", "branch", "-u", f"origin/{new}", new)]
+    return UsageError(
+        "unknown-target", f"origin's default branch is {new} now, and it has no {target}.", " && ".join(steps)
+    )
 
 
 def choose(repo: Repo, asked: str | None = None) -> str:
@@ -27,7 +73,9 @@ def choose(repo: Repo, asked: str | None = None) -> str:
     likely = here.branch if here and here.branch in branches else branches[0]
     if asked:
         message = f'There is no branch "{asked}" to use as the target{did_you_mean(asked, branches)}.'
-        raise UsageError("unknown-target", message, "git branch")
+        raise whereabouts(repo, asked) or UsageError("unknown-target", message, "git branch")
+    if error := _only_on_remote(repo, name or usual_names(repo)[0]):
+        raise error
     cause = f'loop.target names "{name}", which is not a branch' if name else "There is no main or master branch"
     message = f"{cause}. Say which branch work lands on."
     raise UsageError("unknown-target", message, command("git", "config", "loop.target", likely))
@@ -37,7 +85,26 @@ def tip(repo: Repo, target: str) -> str:
     commit = repo.branch(target)
     if commit:
         return commit
-    raise UsageError("unknown-target", f'The target "{target}" no longer exists. Name one with --target.', "git branch")
+    message = f'The target "{target}" no longer exists. Name one with --target.'
+    raise whereabouts(repo, target) or UsageError("unknown-target", message, "git branch")
+
+
+def whereabouts(repo: Repo, old: str) -> UsageError | None:
+    """For a target that is no branch of this clone, if it is known what has become of it."""
+    new = renamed.to(repo, old)
+    if not new:
+        return _only_on_remote(repo, old)
+    message = f'"{old}" was renamed to "{new}". Name that with --target.'
+    return UsageError("unknown-target", message, command("git", "loop", "status", "--target", new))
+
+
+def _only_on_remote(repo: Repo, target: str) -> UsageError | None:
+    remote = upstream_remote(repo, target)
+    if not remote:
+        return None
+    message = f'The target "{target}" is only on {remote}. Work lands on a branch of this clone.'
+    way = command("git", "branch", "--track", target, f"refs/remotes/{remote}/{target}")
+    return UsageError("unknown-target", message, way)
 
 
 def upstreams(repo: Repo, target: str) -> list[str]:
@@ -66,6 +133,8 @@ def upstream_remote(repo: Repo, target: str) -> str | None:
 
 
 def warn_if_behind(repo: Repo, target: str) -> None:
+    if error := renamed_on_remote(repo, target):
+        progress.warn(f"{error.message} To follow: {error.next[0]}")
     remote = upstream_remote(repo, target)
     chosen = repo.setting("loop.remote")
     if chosen and not repo.has_setting(f"remote.{chosen}.url"):

@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from gitloop import files
 from gitloop.errors import Blocked, command
-from gitloop.git import reftable
+from gitloop.git import last_seen, reftable
 from gitloop.git.cli import Git, nul_joined
 from gitloop.git.repo import LENDER, Repo, is_head
 from gitloop.process import locks
@@ -51,16 +51,21 @@ class Worktree(NamedTuple):
         found = owner(self.path)
         if found is None:
             return (self.path / ".git").is_dir()
-        return found.exists() and not found.samefile(self.git_dir)
+        if found.exists():
+            return not found.samefile(self.git_dir)
+        # Its repository has moved. If that is this one, `relink` has repaired gitloop's own by now.
+        return found.parent.name == "worktrees" and found != self.git_dir and self.key is not None
 
     @property
     def is_gate(self) -> bool:
         return self.path.name.startswith(GATE_PREFIX)
 
     @property
-    def is_gitloops(self) -> bool:
-        """Whether it is a gate, or was made for a task or adopted as one."""
-        return self.is_gate or any(self.git_dir.glob("gitloop-task-*"))
+    def key(self) -> str | None:
+        """A gate's name, or the id of the task that it was made for or adopted as. Any other has none."""
+        if self.is_gate:
+            return self.path.name
+        return next((path.stem.rpartition("-")[2] for path in self.git_dir.glob("gitloop-task-*.json")), None)
 
     @property
     def branch(self) -> str | None:
@@ -249,6 +254,11 @@ def add(repo: Repo, path: Path, commit: str) -> Worktree:
     return added
 
 
+def note_place(repo: Repo, worktree: Worktree) -> None:
+    if key := worktree.key:
+        last_seen.note(repo.common, key, worktree.path, worktree.git_dir)
+
+
 def share_keys(repo: Repo, worktree: Worktree) -> None:
     """git-crypt looks for its keys in each worktree's own git folder, and can't check a file out without them."""
     link = worktree.git_dir / "git-crypt"
@@ -351,7 +361,13 @@ def ignore(repo: Repo, worktree: Worktree, names: list[str]) -> None:
     default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
     inherited = worktree.path / (worktree.git.config("core.excludesFile", "--type=path") or default)
     literal = ("/" + "".join(f"\\{c}" if c in "\\*?[ " else c for c in name) for name in names if "\n" not in name)
-    (worktree.git_dir / "gitloop-exclude").write_bytes(os.fsencode("\n".join([_read(inherited), *literal, ""])))
+    use_ignore_list(repo, worktree, os.fsencode("\n".join([_read(inherited), *literal, ""])))
+
+
+def use_ignore_list(repo: Repo, worktree: Worktree, patterns: bytes) -> None:
+    (worktree.git_dir / "gitloop-exclude").write_bytes(patterns)
+    if own := worktree.key:
+        files.write_atomically(last_seen.ignore_list(repo.common, own), patterns)
     follow_ignore_list(repo, worktree)
     config = worktree.git_dir / "gitloop-config"
     with locks.hold(repo.lock("worktrees")):

@@ -13,7 +13,7 @@ from gitloop.git.repo import EMPTY, Repo
 from gitloop.install import holes
 from gitloop.install.project import Detected, Project
 from gitloop.install.toolchains import detect
-from gitloop.policy import load
+from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
 from gitloop.policy.started import MAKEFILES
@@ -42,7 +42,10 @@ def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Init
         return Initialised(target, existing, None, [])
     if not repo.top:
         message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
-        raise UsageError("no-worktree", message, command("git", "worktree", "add", f"../{target}", target))
+        there = next((each.path for each in worktrees.using(repo, target)), None)
+        steps = [] if there else [command("git", "worktree", "add", f"../{target}", target)]
+        again = command("git", "loop", "init", *(["--check", check] if check else []), *["--local"] * local)
+        raise UsageError("no-worktree", message, " && ".join([*steps, command("cd", there or f"../{target}"), again]))
     path = load.local_path(repo) if local else repo.top / CONFIG
     if load.local_path(repo).is_file() and check is None:  # the trial is over, and the team gets the same policy
         text = load.local_path(repo).read_bytes().replace(_LOCAL_HEADING.encode(), _HEADING.encode())
@@ -171,6 +174,19 @@ def _render(heading: str, found: list[Detected], project: Project, copy: list[st
         lines += ["# A change that edits these must also pass with the target's copies.", *setting("tests", each.tests)]
     lines += ["", '# stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,']
     return "\n".join([*lines, "# and rolls that landing back if it fails.", ""])
+
+
+def way_to_config(repo: Repo, target: str) -> str | None:
+    """If the config that init has kept is another branch's: the target lacks it, or the branch of this checkout."""
+    here = worktrees.current(repo)
+    is_plain = here and not here.key and here.branch
+    for branch in filter(None, [target, here.branch if here and is_plain else None]):
+        tip = repo.branch(branch)
+        if tip and not load.read(repo, tip, f"on {branch}"):
+            way = first_config.way(repo, branch, tip)
+            progress.warn(f"{branch} has no {CONFIG}. Work can land on {branch} itself once it has one.")
+            return None if way == first_config.INIT else way
+    return None
 
 
 def commit_command(repo: Repo, target: str, hooks: list[Path]) -> str | None:

@@ -1,17 +1,25 @@
 """What `check` and `land` both ask first: is there a policy, and is all the work committed?"""
 
+from gitloop import files
 from gitloop.errors import command, listing
 from gitloop.gate import nested
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import Refused, Result, refuse
-from gitloop.git import edits, trees
+from gitloop.git import edits, relink, trees
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.policy import load
-from gitloop.tasks import markers, verdicts
+from gitloop.git.worktrees import Worktree
+from gitloop.policy import first_config, load
+from gitloop.tasks import absent, markers, verdicts
+from gitloop.tasks.record import Task
 
 
 def require_policy(repo: Repo, change: Change, tip: str) -> None:
+    if change.remote and (renamed := targets.renamed_on_remote(repo, change.target)):
+        raise renamed
+    if first_config.may_be_brought(repo, change.target, tip, change.head):
+        return
     try:
         load.require(repo, change.target, tip)
     except load.BadConfig as error:
@@ -34,17 +42,32 @@ def uncommitted(repo: Repo, change: Change) -> Result | None:
     return None
 
 
+def _refuse_if_edits_are_known(task: Task, worktree: Worktree) -> None:
+    """Of a worktree that is not linked to this repository. One that is locked is away on purpose."""
+    is_gone = files.is_vacant(worktree.path)
+    names = [] if is_gone and (worktree.git_dir / "locked").exists() else absent.known_edits(worktree)
+    if not names:
+        return
+    way = command("git", "loop", "restore", task.name)
+    if worktree.is_foreign:
+        message = f"its worktree {worktree.path} is another repository's, and has changes that this one lacks"
+    elif is_gone:
+        message = f"its worktree is gone from {worktree.path}, and had staged changes"
+    else:
+        message = f"its worktree {worktree.path} has lost its link to the repository, and has uncommitted changes"
+        way = relink.link_command(worktree)
+    refusal = refuse("rejected", "uncommitted", f"{message}: {listing(names)}", names)
+    refusal.result.next = [way]
+    raise refusal
+
+
 def _refuse_if_uncommitted(repo: Repo, change: Change) -> None:
     task = change.task
     worktree = markers.registered_worktree(repo, task) if task else None
     if not task or not worktree:
         return
-    if worktree.is_foreign and (names := edits.uncommitted(worktree)):
-        message = f"its worktree is another repository's, and has changes that this one lacks: {listing(names)}"
-        refusal = refuse("rejected", "uncommitted", message, names)
-        refusal.result.next = [command("git", "loop", "restore", task.name)]
-        raise refusal
     if not worktree.exists:
+        _refuse_if_edits_are_known(task, worktree)
         return
     if worktree.operation:
         message = f"a {worktree.operation} is unfinished in its worktree"

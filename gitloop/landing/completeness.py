@@ -7,7 +7,7 @@ from gitloop.gate.change import Change
 from gitloop.git import edits, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.tasks import markers
+from gitloop.tasks import absent, markers
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import Task
 from gitloop.tasks.saved import SAVED
@@ -19,6 +19,7 @@ class Completeness:
     def __init__(self, repo: Repo, changes: list[Change]) -> None:
         self._repo = repo
         self._brought_along = _brought_along(repo, changes)
+        self._unseen = {change.id: absent.unseen(repo, change.task) for change in changes if change.task}
         self._worktrees = [(each.ref, each) for each in worktrees.listed(repo)]
 
     def warnings(self, change: Change, landed: Collection[str] = ()) -> list[str]:
@@ -28,7 +29,7 @@ class Completeness:
             for name, count in self._brought_along[change.id].items()
             if name not in landed
         ]
-        return [*self._left_out(change), *held]
+        return [*filter(None, [self._unseen.get(change.id)]), *self._left_out(change), *held]
 
     def _left_out(self, change: Change) -> list[str]:
         """Warnings of uncommitted files in a worktree that is no task's. They may well be meant to stay."""
@@ -36,7 +37,9 @@ class Completeness:
         others = [each for ref, each in self._worktrees if ref == change.ref and each != own]
         # The landing may have unregistered one since they were listed.
         found = ((each, edits.uncommitted(each)) for each in others if each.git_dir.exists() and each.exists)
-        return [
+        gone = [each.path for each in others if not each.key and each.git_dir.exists() and not each.path.exists()]
+        moved = [f"its worktree is gone from {path}, and if that was moved, any edits are still in it" for path in gone]
+        return moved + [
             f"uncommitted changes in {worktree.path} are not part of it: {listing(names)}"
             for worktree, names in found
             if names

@@ -57,6 +57,13 @@ def collect(repo: Repo, *, dry_run: bool = False, purge: bool = False) -> Collec
     return done
 
 
+def collect_without_expiry(repo: Repo) -> Collected:
+    done = Collected(containers=_sweep(repo, dry_run=False))
+    _remove_landed_tasks(repo, done, dry_run=False)
+    _forget_records(repo)
+    return done
+
+
 def list_saved_folders(repo: Repo, done: Collected) -> None:
     """Largest first."""
     ours = keeping.ours(repo)
@@ -117,7 +124,8 @@ def _forget_records(repo: Repo) -> None:
         VERDICTS.delete(repo, key)
     ready = {task.id for task in tasks.ready(repo)}
     for key, proposal in PROPOSALS.all(repo).items():
-        if proposal.task not in ready and (key not in live or proposals.state_of(repo, proposal) == "merged"):
+        is_live = verdicts.verdict_key(proposal.local_branch) in live
+        if proposal.task not in ready and (not is_live or proposals.state_of(repo, proposal) == "merged"):
             PROPOSALS.delete(repo, key)
     live |= {verdicts.verdict_key(work.task.branch) for work in saved.SAVED.all(repo).values()}
     for key in repo.refs(ANSWERS.prefix).keys() - live:

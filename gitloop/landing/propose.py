@@ -70,9 +70,11 @@ class _Proposing:
         self.remote = remote
         self.describe = describe
         last = proposals.of_task(repo, self.change.task) if self.change.task else None
-        # A task keeps its pull request through `git branch -m`.
-        self.branch = last.branch if last and last.state == "open" else self.change.branch
-        self.last = proposals.of_branch(repo, self.branch)
+        last = last or proposals.of_branch(repo, self.change.branch)
+        # A branch keeps its pull request through `git branch -m`, and a new one of the old name doesn't get it.
+        self.branch = last.branch if last and last.state in ("open", "pushed") else self.change.branch
+        there = proposals.pushed_as(repo, self.branch)
+        self.last = there if there and (there == last or not there.renamed_to) else None
 
     def run(self) -> Result:
         repo, change = self.repo, self.change
@@ -146,6 +148,7 @@ class _Proposing:
         proposal = Proposal(
             name=change.name,
             branch=self.branch,
+            renamed_to=None if self.branch == self.change.branch else self.change.branch,
             target=change.target,
             remote=self.remote,
             task=change.task.id if change.task else None,

@@ -17,11 +17,11 @@ from gitloop.landing.finish import finish
 from gitloop.process import locks
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, WATCH
-from gitloop.queue import tickets
+from gitloop.queue import tickets, unattended
 from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
+from gitloop.tasks import absent, renames, task_locks
 from gitloop.tasks import record as tasks
-from gitloop.tasks import task_locks
 
 
 def recover(repo: Repo) -> None:
@@ -42,17 +42,16 @@ def recover(repo: Repo) -> None:
     every = tasks.TASKS.all(repo)
     if every:
         _recover_tasks(repo, every)
+    with _or_warn("a rename"):
+        if renames.follow(repo, [task for task in every.values() if task.state == "ready"]):
+            unattended.follow_renames(repo)
+    with _or_warn("a moved worktree"):
+        absent.find_pruned(repo, every.values())
 
 
 def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
-    from gitloop.tasks import remove, renames, restore, start
+    from gitloop.tasks import remove, restore, start
 
-    for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.branch)):
-        with _or_warn(lost.name):
-            renames.follow(repo, lost)
-    for lost in (task for task in every.values() if task.state == "ready" and not repo.branch(task.target)):
-        with _or_warn(lost.name):
-            renames.follow_target(repo, lost)
     for name in [name for name, task in every.items() if task.state != "ready" or task.saved]:
         with _or_warn(name), locks.reclaim(task_locks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None

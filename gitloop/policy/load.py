@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gitloop.errors import UsageError, command, edit
+from gitloop.errors import UsageError, edit
 from gitloop.git import target as targets
-from gitloop.git import trees, worktrees
+from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.policy import document
+from gitloop.policy import document, first_config
 from gitloop.policy.config import CONFIG as CONFIG
 from gitloop.policy.config import EDIT_CONFIG as EDIT_CONFIG
 from gitloop.policy.config import Config
@@ -17,7 +17,6 @@ from gitloop.records import digest
 RULES = ".gitloop/rules/"
 ESCAPES = ".gitloop/escapes/"
 LEDGER = (ESCAPES, RULES)
-COMMIT_CONFIG = f'git add {CONFIG} && git commit -m "Add the gitloop config" {CONFIG}'
 
 
 class Policy(NamedTuple):
@@ -99,12 +98,10 @@ def require(repo: Repo, target: str, tip: str) -> Policy:
     if policy:
         where = local_path(repo) if policy.is_local else f"{CONFIG} on {target}"
         message = f'{where} has no check, so nothing can land. Add [checks.unit] with run = "...".'
-        raise UsageError("no-policy", message, EDIT_CONFIG)
+        written = None if policy.is_local else first_config.commit_command(repo, target)
+        raise UsageError("no-policy", message, written or EDIT_CONFIG)
     message = f"Nothing can land until a {CONFIG} with a check is committed on {target}."
-    for checkout in worktrees.using(repo, target):
-        if (checkout.path / CONFIG).is_file():
-            raise UsageError("no-policy", message, f"{command('cd', checkout.path)} && {COMMIT_CONFIG}")
-    raise UsageError("no-policy", message, "git loop init")
+    raise UsageError("no-policy", message, first_config.way(repo, target, tip))
 
 
 def usable(repo: Repo, tree: str) -> Policy | None:

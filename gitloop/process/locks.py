@@ -77,7 +77,7 @@ def hold(path: Path, waiting: str = "") -> Iterator[None]:
 def share(path: Path, *, alone: bool) -> Iterator[None]:
     """Wait until the lock can be held beside others, or `alone`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
+    with path.open("a+b") as file:  # NFS shares a lock only among readers, and gives it alone only to a writer
         # Whoever waits to be alone holds the turnstile, or a stream of sharers would keep them out for ever.
         with attempt(path.with_suffix(".turnstile"), wait=True):
             fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)

@@ -20,7 +20,8 @@ from gitloop.tasks import lineage
 def run(landed: Landed) -> None:
     """Safe to repeat after a crash."""
     repo = landed.repo
-    config = load.require(repo, landed.target, landed.top).config
+    # A landing that deletes the config is judged by the one before it.
+    config = (load.read(repo, landed.top, "") or load.require(repo, landed.target, landed.base)).config
     if not config.staged("post-merge"):
         return
     checker = Checker(landed.gate, landed.target, config)

@@ -59,7 +59,7 @@ def refresh(repo: Repo) -> None:
                 forges[proposal.remote] = forge_of(repo, proposal.remote, _QUICKLY)
             forge = forges[proposal.remote]
             heard = as_heard(proposal, forge.pull_request(proposal.number)) if forge else proposal
-            if heard != proposal and proposals.of_branch(repo, proposal.branch) == proposal:
+            if heard != proposal and proposals.pushed_as(repo, proposal.branch) == proposal:
                 proposals.save(repo, heard)
         except NotFound as error:
             progress.say(f"The pull request of {proposal.name} is shown as it was last seen: {error.message}")

@@ -1,6 +1,7 @@
 """What became of landings that nobody waited for: detached ones, and those whose caller died. `status` shows them."""
 
 from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.publish.journal import watched
 from gitloop.records import Record
-from gitloop.tasks import verdicts
+from gitloop.tasks import lookup, renames, verdicts
 
 _SHOWN_FOR = timedelta(days=1)
 _LINES = 10
@@ -80,6 +81,17 @@ def note_interruption(repo: Repo, change: Change) -> None:
 def forget(repo: Repo, changes: list[Change]) -> None:
     """For changes that are being landed again."""
     UNATTENDED.delete(repo, *(verdicts.verdict_key(change.branch) for change in changes))
+
+
+def follow_renames(repo: Repo) -> None:
+    for key, each in UNATTENDED.all(repo).items():
+        branch = renames.new_name(repo, unquote(key), each.head, each) if each.outcome != "landed" else None
+        if branch:
+            ref = f"refs/heads/{branch}"
+            name = lookup.name_of(repo, ref)
+            ways = [way.replace(command("land", each.name), command("land", name), 1) for way in each.next]
+            UNATTENDED.put(repo, verdicts.verdict_key(branch), replace(each, ref=ref, name=name, next=ways), each.head)
+            UNATTENDED.delete(repo, key)
 
 
 def recent(repo: Repo) -> list[Unattended]:

@@ -32,9 +32,11 @@ class Compliance:
         if receipt.kind == "rollback":
             policy = new if new and new.config.checks else old
         elif was != now and not is_by_old_policy:
-            policy = new
+            policy = new if now else old
             approved = (file for approval in receipt.approvals for file in approval.files if file.path == CONFIG)
-            if not any(after != receipt.commit or file.after.endswith(f" {now}") for file in approved):
+            if not any(
+                after != receipt.commit or file.after.endswith(f" {now or trees.ABSENT.oid}") for file in approved
+            ):
                 return Flaw("policy", "it changed the config without an approval", receipt.id)
         if not policy or not policy.config.checks:
             return Flaw("policy", "there was no valid config to judge it by", receipt.id)

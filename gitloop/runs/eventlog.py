@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
-from gitloop.git import chain, private, refs
+from gitloop.git import chain, private, refs, renamed
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
 from gitloop.runs import fold
@@ -34,6 +34,8 @@ class EventLog:
         assert self.tip
         self.events = self._read(self.tip, None)
         self.state: RunState = fold.fold(self.events)
+        if not repo.branch(self.state.target):
+            self.state.target = renamed.to(repo, self.state.target) or self.state.target
         self.precondition: Callable[[], None] = lambda: None  # may raise, to refuse the next event
 
     @classmethod

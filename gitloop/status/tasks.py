@@ -124,7 +124,7 @@ def status(repo: Repo, target: str) -> Status:
         pull_requests=[
             _pull_request(repo, each, head)
             for each in proposals.PROPOSALS.all(repo).values()
-            if (head := repo.branch(each.branch)) and all(place.branch != each.branch for place in every)
+            if (head := repo.branch(each.local_branch)) and all(place.branch != each.local_branch for place in every)
         ],
         held=[_held(repo, each) for each in holds.shown(repo).values() if each.outcome == "held"],
     )
@@ -212,7 +212,7 @@ def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> S
         return None
     if not row.head or not survey:
         row.problem = f"the branch {place.target if row.head else place.branch} is gone"
-        row.next = "git branch" if row.head else command("git", "loop", "drop", place.name)
+        row.next = command("git", "loop", "check" if row.head else "drop", place.name)
         return None
     _fill_in_worktree(repo, place, row)
     verdict = verdicts.of_branch(repo, place.branch)
@@ -264,7 +264,7 @@ def _next(repo: Repo, row: TaskStatus, task: tasks.Task | None, options: list[st
         return "git loop status"
     if row.landed and verdict and verdict.outcome == "rollback-failed":
         return command("git", "loop", "rollback", row.name)
-    if row.landed and not row.dirty:
+    if row.landed and row.path and not row.dirty:
         if not task:
             return command("git", "loop", "adopt", row.name)  # then `gc` removes it
         return "git loop gc" if tasks.may_remove_unasked(repo, task) else there

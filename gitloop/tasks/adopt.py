@@ -76,6 +76,7 @@ def adopt(repo: Repo, place: Place, *, by_name: bool) -> tuple[Task, Worktree]:
             refs.write(repo, task.ref, places.head_of(repo, place), "", reason="gitloop: adopt")
             worktree.git.run("symbolic-ref", "-m", "gitloop: adopt", "HEAD", task.ref)
         markers.mark(worktree, task, {})
+        worktrees.note_place(repo, worktree)
         record.save(repo, task)  # last, so that a crash leaves no task that is half made
     return task, worktree
 
@@ -98,4 +99,5 @@ def _task_for(repo: Repo, place: Place, branch: str | None) -> Task:
     is_merged = repo.contains(tip, head) and not lineage.trace(repo, place.ref, head, tip, None).reverts
     base = head if is_merged else lineage.floor(repo, place.ref, head, tip) or head
     other_branch = None if branch == BRANCHES + name else branch
-    return Task(name=name, target=place.target, base=base, start=base, port=0, other_branch=other_branch)
+    task = Task(name=name, target=place.target, base=base, start=base, port=0, other_branch=other_branch)
+    return replace(task, has_default_target=place.target == targets.default(repo))

@@ -29,7 +29,7 @@ def _marker_name(task: Task) -> str:
 
 def marked_id(worktree: Worktree) -> str | None:
     """The id of the task that it was made for."""
-    return next((path.stem.rpartition("-")[2] for path in worktree.git_dir.glob("gitloop-task-*.json")), None)
+    return None if worktree.is_gate else worktree.key
 
 
 def registered_worktree(repo: Repo, task: Task) -> Worktree | None:

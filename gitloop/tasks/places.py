@@ -74,6 +74,10 @@ def named_branch(repo: Repo, name: str | None, target: str | None) -> Place:
         targets.choose(repo, target)  # an empty repository has a better explanation
         raise lookup.unknown_branch(repo, name)
     task = record.of_ref(repo, ref)
+    if task and not target and not repo.branch(task.target):
+        message = f'The target of {task.name}, "{task.target}", is gone. Name another with --target, or drop the task.'
+        way = command("git", "loop", "drop", task.name)
+        raise targets.whereabouts(repo, task.target) or UsageError("unknown-target", message, way)
     target = targets.choose(repo, target or (task.target if task else None))
     if task:
         return of_task(repo, task)._replace(target=target)

@@ -12,7 +12,7 @@ from gitloop.git.cli import Git, nul_joined
 from gitloop.git.keeping import Installs, Note
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy import load
+from gitloop.policy import first_config, load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.tasks import markers, scripts
 from gitloop.tasks.record import Task
@@ -28,7 +28,7 @@ def check_out(task: Task, worktree: Worktree, detached_at: str | None = None) ->
 def set_up(repo: Repo, task: Task, worktree: Worktree, *, with_setup: bool) -> None:
     """Copies, submodules, setup and hooks. Unless the task `is_trusted`, nothing that it holds is run."""
     path = worktree.path
-    config = _config(repo, task.target)
+    config = _config(repo, task.name, task.target)
     copies = Copies.of(repo, task.target, config.copy)
     copies.into(path)
     try:
@@ -45,14 +45,15 @@ def set_up(repo: Repo, task: Task, worktree: Worktree, *, with_setup: bool) -> N
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
 
 
-def _config(repo: Repo, target: str) -> WorktreeConfig:
+def _config(repo: Repo, name: str, target: str) -> WorktreeConfig:
     try:
         policy = load.read(repo, targets.followed(repo, target), f"on {target}")
     except load.BadConfig as error:  # the task may be the one that repairs it
         progress.warn(f"{error.message}. This task gets no copies or setup.")
         return WorktreeConfig()
-    if not policy:
-        progress.warn(f"{target} has no {load.CONFIG} yet, so nothing can land. `git loop init` writes one.")
+    if not policy and name != first_config.task_name(target):
+        way = first_config.way(repo, target, targets.followed(repo, target))
+        progress.warn(f"{target} has no {load.CONFIG} yet, so nothing can land. Next: {way}")
     return policy.config.worktree if policy else WorktreeConfig()
 
 

@@ -13,7 +13,7 @@ from gitloop.tasks import verdicts
 class Proposal(Record, kw_only=True):
     kind: str = "proposal"
     name: str
-    branch: str
+    branch: str  # on the remote
     target: str
     remote: str
     task: str | None
@@ -22,13 +22,24 @@ class Proposal(Record, kw_only=True):
     state: Literal["pushed", "open", "merged", "closed"] = "pushed"  # the first has no pull request
     number: int | None = None
     url: str | None = None
+    renamed_to: str | None = None  # by `git branch -m`
+
+    @property
+    def local_branch(self) -> str:
+        return self.renamed_to or self.branch
 
 
 PROPOSALS = Store("proposals", Proposal)
 
 
-def of_branch(repo: Repo, branch: str) -> Proposal | None:
+def pushed_as(repo: Repo, branch: str) -> Proposal | None:
     return PROPOSALS.get(repo, verdicts.verdict_key(branch))
+
+
+def of_branch(repo: Repo, branch: str) -> Proposal | None:
+    """As `of_task`, for a branch of this clone."""
+    own = [each for each in PROPOSALS.all(repo).values() if each.local_branch == branch]
+    return max(own, key=lambda each: (each.branch == branch, each.number or 0), default=None)
 
 
 def of_task(repo: Repo, task: tasks.Task) -> Proposal | None:

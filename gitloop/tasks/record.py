@@ -86,6 +86,7 @@ class Task(Record, kw_only=True):
     start: str
     port: int
     intent: str | None = None
+    has_default_target: bool = False  # so it goes along if another branch takes that one's place
     fix: bool = False
     assignment: Assignment | None = None
     state: Literal["starting", "ready", "removing"] = "starting"

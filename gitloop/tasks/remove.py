@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from gitloop import files, progress
 from gitloop.errors import Blocked, command
 from gitloop.files import Manifest
-from gitloop.git import clearing, edits, keeping, refs, submodules, trees, worktrees
+from gitloop.git import clearing, edits, keeping, last_seen, refs, relink, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import holders, locks, signals
-from gitloop.tasks import disposable, expiry, lookup, markers, record, saved, task_locks, teardown, verdicts
+from gitloop.tasks import absent, disposable, expiry, lookup, markers, record, saved, task_locks, teardown, verdicts
 from gitloop.tasks.disposable import Plan
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED, Saved
@@ -33,6 +33,8 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         task = lookup.require(repo, task.name)
         worktree = markers.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)
+        if unseen := absent.unseen(repo, task):
+            progress.warn(f"{task.name}: {unseen}.")
         found = files.inventory(worktree.path) if worktree else {}  # first, so that a later write shows
         work = saved.save(repo, task, markers.registered_worktree(repo, task), reason)
         saved.forget_duplicates(repo, work)
@@ -127,6 +129,7 @@ def resume(repo: Repo, task: Task) -> None:
         if saved.holds_nothing(repo, work):
             SAVED.delete(repo, work.key)
     VERDICTS.delete(repo, verdicts.verdict_key(task.branch))
+    last_seen.forget(repo.common, task.id)
     TASKS.delete(repo, task.name)
 
 
@@ -167,7 +170,7 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
     if not worktree:
         if registered and not registered.is_foreign and not files.is_vacant(registered.path):
             message = f"{registered.path} has lost its link to the repository, so its files can't be saved."
-            raise Blocked("checkout-busy", message, "git worktree repair")
+            raise Blocked("checkout-busy", message, relink.link_command(registered))
         return
     for other in worktrees.linked(repo):
         if other != worktree and other.exists and worktree.holds(other.path):
@@ -191,8 +194,8 @@ def reason_to_stay(repo: Repo, task: Task, landed: str, *, is_named: bool = True
     registered = markers.registered_worktree(repo, task)
     if registered and is_locked(registered):
         return "its worktree is locked"
-    if not worktree:
-        return None
+    if not worktree:  # as long as git lists it, a command in a folder that was moved links that up again
+        return absent.unseen(repo, task) if registered and not registered.is_foreign else None
     if worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree):
         return "it has uncommitted work"
     # $PWD counts too: with `git -C`, the shell may still stand there.

@@ -1,67 +1,162 @@
-"""A task follows its branch, and its target, through `git branch -m`."""
+"""Tasks, verdicts and proposals follow their branch, and their target, through `git branch -m`."""
 
-import re
 from datetime import datetime
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from gitloop.git import reflogs, refs
+from gitloop.git import reflogs, refs, renamed
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks
-from gitloop.tasks import markers, record, task_locks, verdicts
+from gitloop.records import Record
+from gitloop.tasks import markers, proposals, record, task_locks
+from gitloop.tasks.proposals import PROPOSALS, Proposal
 from gitloop.tasks.record import BRANCHES, Task
-from gitloop.tasks.verdicts import AUDITS, VERDICTS
-
-_RENAMED = re.compile(r"Branch: renamed (\S+) to ")
+from gitloop.tasks.verdicts import AUDITS, VERDICTS, Verdict, verdict_key
 
 
-def follow(repo: Repo, task: Task) -> None:
-    """For a task whose branch is gone."""
-    branch = _new_name(repo, task)
-    if not branch or task_locks.is_worked_on(repo, task.name):
+def follow(repo: Repo, tasks: list[Task]) -> bool:
+    """Returns whether any branch has a rename in its reflog. Every command starts here, and mostly none has."""
+    has_renames = renamed.has_happened(repo)
+    if has_renames:
+        targets.remember_rename(repo)
+    usual = targets.default(repo) if tasks else None
+    for task in tasks:
+        branch = _new_branch(repo, task) if has_renames else None
+        is_as_before = task.target == usual and repo.branch(task.target)
+        _follow_task(repo, task, branch or task.branch, task.target if is_as_before else target_of(repo, task))
+    if has_renames:
+        _follow_records(repo)
+    return has_renames
+
+
+def _follow_records(repo: Repo) -> None:
+    _follow_verdicts(repo)
+    for key in repo.refs(AUDITS):
+        if not repo.branch(unquote(key)) and (branch := renamed.to(repo, unquote(key))):
+            _move(repo, AUDITS, unquote(key), branch)
+    for proposal in PROPOSALS.all(repo).values():
+        _follow_proposal(repo, proposal)
+
+
+def _follow_task(repo: Repo, task: Task, branch: str, target: str) -> None:
+    if (branch, target) == (task.branch, task.target) or task_locks.is_worked_on(repo, task.name):
         return
     with locks.hold(repo.lock("refs")):
         if record.TASKS.get(repo, task.name) != task:
             return
-        for prefix in (VERDICTS.prefix, AUDITS):
-            old = prefix + verdicts.verdict_key(task.branch)
-            if repo.ref(old):
-                refs.write(repo, prefix + verdicts.verdict_key(branch), repo.ref(old))
-                refs.write(repo, old, None)
-        # A name of the user's own choosing may be meant to last.
-        renamed = replace(task, is_removable=branch.startswith(BRANCHES) and task.is_removable)
-        record.save(repo, replace(renamed, other_branch=None if branch == BRANCHES + task.name else branch))
+        followed = replace(task, target=target)
+        if branch != task.branch:
+            for prefix in (VERDICTS.prefix, AUDITS):
+                _move(repo, prefix, task.branch, branch)
+            # A name of the user's own choosing may be meant to last.
+            followed = replace(followed, is_removable=branch.startswith(BRANCHES) and task.is_removable)
+            followed = replace(followed, other_branch=None if branch == BRANCHES + task.name else branch)
+        verdict = VERDICTS.get(repo, verdict_key(branch))
+        if verdict and verdict.target == task.target != target:
+            VERDICTS.put(repo, verdict_key(branch), _for_target(verdict, target), keeps=verdict.head)
+        record.save(repo, followed)
 
 
-def _new_name(repo: Repo, task: Task) -> str | None:
-    """git moves a branch's reflog along, and notes the rename there."""
+def _new_branch(repo: Repo, task: Task) -> str | None:
     worktree = markers.worktree_of(repo, task)
     checked_out = worktree.branch if worktree else None
-    taken = {branch for other in record.ready(repo) for branch in (other.branch, other.target)}
-    for branch in filter(None, [checked_out, *repo.refs("refs/heads/")]):
-        if branch in taken or not repo.branch(branch):
-            continue
-        # An earlier task may have had the same name.
-        if _was_called(repo, branch, task.ref, since=0 if branch == checked_out else _began(task)):
-            return branch
-    return None
+    if checked_out == task.branch and repo.branch(task.branch):
+        return None
+    if repo.branch(task.branch):  # perhaps a new one of the old name
+        later = (each.branch for each in renamed.of(repo, task.branch) if each.time >= _time(task))
+        found = [branch for branch in later if branch == checked_out]
+    elif checked_out and renamed.was_called(repo, checked_out, task.branch):
+        found = [checked_out]
+    else:  # an earlier task may have had the same name
+        found = [each.branch for each in renamed.of(repo, task.branch) if each.time >= _time(task)]
+    others = [other for other in record.ready(repo) if other.id != task.id] if found else []
+    taken = {task.target, *(other.target for other in others), *(each.branch for each in others if _holds(repo, each))}
+    return next((branch for branch in found if branch not in taken), None)
 
 
-def follow_target(repo: Repo, task: Task) -> None:
-    """For a task whose target is gone."""
-    old = f"refs/heads/{task.target}"
-    target = next((each for each in repo.refs("refs/heads/") if _was_called(repo, each, old, _began(task))), None)
-    if target and not task.assignment:
+def _holds(repo: Repo, task: Task) -> bool:
+    """Whether the branch of that name is still the task's. Two tasks may have swapped names."""
+    worktree = markers.worktree_of(repo, task)
+    return not (worktree and worktree.branch not in (None, task.branch))
+
+
+def target_of(repo: Repo, task: Task) -> str:
+    """What its target is called now."""
+    is_gone = not repo.branch(task.target)
+    if is_gone and (new := renamed.to(repo, task.target, _time(task))):
+        return new
+    usual = targets.default(repo) if task.has_default_target and not task.assignment else None
+    tip = repo.branch(usual) if usual and usual != task.target else None
+    if not usual or not tip or not repo.contains(tip, task.base):
+        return task.target
+    # The remote has renamed it. Or `git branch -m` only set commits aside, and the old name is the target again.
+    has_given_way = targets.has_lost_upstream(repo, task.target) or renamed.was_called(repo, task.target, usual)
+    return usual if is_gone or has_given_way else task.target
+
+
+def new_name(repo: Repo, branch: str, head: str, said: Record) -> str | None:
+    """Of the branch that was at `head` when that record was written, if it has another name now."""
+    tip = repo.branch(branch)
+    if tip == head or (not tip and (repo.ref(f"refs/remotes/{branch}") or repo.ref(branch))):
+        return None
+    if tip and any(entry.commit == head for entry in reflogs.read(repo, f"refs/heads/{branch}")):
+        return None
+    renames = renamed.of(repo, branch)
+    same = [each.branch for each in renames if repo.branch(each.branch) == head]
+    later = [each.branch for each in renames if each.time >= _time(said) and each.branch != branch]
+    return next(iter(same + later), None)
+
+
+def _follow_verdicts(repo: Repo) -> None:
+    every = VERDICTS.all(repo)
+    changed = {}
+    for key, verdict in every.items():
+        branch = new_name(repo, unquote(key), verdict.head, verdict)
+        target = None if repo.branch(verdict.target) else renamed.to(repo, verdict.target)
+        if branch or target:
+            changed[key] = (verdict_key(branch) if branch else key, _for_target(verdict, target or verdict.target))
+    if not changed:
+        return
+    with locks.hold(repo.lock("refs")):
+        if VERDICTS.all(repo) != every:
+            return  # the next command sees to it
+        staying = {key: verdict for key, verdict in every.items() if key not in changed}
+        newest = {key: each for key, each in changed.values() if key not in staying or staying[key].at < each.at}
+        if newest:
+            VERDICTS.put_all(repo, {key: (verdict, verdict.head) for key, verdict in newest.items()})
+        # Not `delete`, which would forget the private text that the moved record still needs.
+        refs.write_all(repo, {VERDICTS.prefix + key: None for key in changed.keys() - newest.keys()})
+
+
+def _for_target(verdict: Verdict, target: str) -> Verdict:
+    options = [f"--target={target}" if each.startswith("--target=") else each for each in verdict.options]
+    return replace(verdict, target=target, options=options)
+
+
+def _follow_proposal(repo: Repo, proposal: Proposal) -> None:
+    followed = proposal
+    branch = new_name(repo, proposal.local_branch, proposal.head, proposal)
+    if branch:
+        followed = replace(followed, renamed_to=branch, name=proposal.name if proposal.task else branch)
+    tracking = f"refs/remotes/{proposal.remote}/"
+    target = None if repo.ref(tracking + proposal.target) else renamed.to(repo, proposal.target)
+    if target and repo.ref(tracking + target):
+        followed = replace(followed, target=target)
+    if followed != proposal:
         with locks.hold(repo.lock("refs")):
-            if record.TASKS.get(repo, task.name) == task:
-                record.save(repo, replace(task, target=target))
+            if proposals.pushed_as(repo, proposal.branch) == proposal:
+                proposals.save(repo, followed)
 
 
-def _began(task: Task) -> int:
-    return int(datetime.fromisoformat(task.at).timestamp())
+def _move(repo: Repo, prefix: str, old: str, new: str) -> None:
+    value = repo.ref(prefix + verdict_key(old))
+    is_swap = repo.branch(old) and repo.ref(prefix + verdict_key(new))  # `_follow_verdicts` moves both at once
+    if value and not is_swap:
+        refs.write(repo, prefix + verdict_key(new), value)
+        refs.write(repo, prefix + verdict_key(old), None)
 
 
-def _was_called(repo: Repo, branch: str, ref: str, since: int) -> bool:
-    entries = reflogs.read(repo, f"refs/heads/{branch}")
-    renames = (_RENAMED.match(entry.action) for entry in entries if entry.time >= since)
-    return any(found and found[1] == ref for found in renames)
+def _time(said: Record) -> int:
+    return int(datetime.fromisoformat(said.at).timestamp())

@@ -19,7 +19,20 @@ from gitloop.git.worktrees import Worktree
 from gitloop.process import locks
 from gitloop.receipts.record import Receipt
 from gitloop.records import new_id
-from gitloop.tasks import disposable, expiry, markers, naming, prepare, record, remove, saved, start, task_locks
+from gitloop.tasks import (
+    absent,
+    disposable,
+    expiry,
+    markers,
+    naming,
+    prepare,
+    record,
+    remove,
+    renames,
+    saved,
+    start,
+    task_locks,
+)
 from gitloop.tasks.record import TASKS, Task
 from gitloop.tasks.saved import SAVED, Saved
 
@@ -31,7 +44,8 @@ def restore(repo: Repo, name: str, *, with_setup: bool = True) -> tuple[Task, Wo
     work = saved.newest(repo, name)
     if not work:
         if task:
-            raise UsageError("task-exists", f'The task "{name}" is not removed.', "git loop status")
+            path = absent.last_place(repo, task).path
+            raise UsageError("task-exists", f'The task "{name}" is not removed. It is in {path}.', command("cd", path))
         names = {each.task.name for each in SAVED.all(repo).values()}
         raise UsageError(
             "nothing-saved", f'Nothing is saved for "{name}"{did_you_mean(name, names)}.', "git loop status"
@@ -42,14 +56,14 @@ def restore(repo: Repo, name: str, *, with_setup: bool = True) -> tuple[Task, Wo
 def _replace_worktree(repo: Repo, task: Task, with_setup: bool) -> tuple[Task, Worktree]:
     """Its folder was deleted or moved by hand, or is another repository's."""
     start.refuse_if_folder_taken(repo, task, to_restore=True)
-    old = markers.registered_worktree(repo, task)
+    old = absent.last_place(repo, task)
     remove.remove(repo, task, "dropped")
     work = saved.newest(repo, task.name)
     assert work
-    if not old:
+    if old.git_dir.exists():
         return _from_saved(repo, work, with_setup)
     # A folder that was only moved still points there, and must not come to share the new worktree's index.
-    old.git_dir.mkdir()
+    old.git_dir.mkdir(parents=True)
     try:
         return _from_saved(repo, work, with_setup)
     finally:
@@ -105,7 +119,7 @@ def _make_again(repo: Repo, work: Saved, with_setup: bool) -> tuple[Task, Worktr
     """Until the task is whole, all that is saved stays as it is. From then on, the next command can `finish`."""
     task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head, found_branch=False)
     is_twin = any(other.id == task.id for other in TASKS.all(repo).values())  # as after a removal that was called off
-    task = replace(task, id=new_id() if is_twin else task.id, saved=work.key)
+    task = replace(task, id=new_id() if is_twin else task.id, saved=work.key, target=renames.target_of(repo, task))
     if task.other_branch and start.branch_in_the_way(repo, task.other_branch):
         progress.warn(f'The branch "{task.other_branch}" is in use, so the task is on {record.BRANCHES}{task.name}.')
         task = replace(task, other_branch=None)

@@ -10,7 +10,7 @@ from gitloop.git.snapshot import working_trees
 from gitloop.git.sparse import Sparse
 from gitloop.git.worktrees import Worktree
 from gitloop.records import Record, now
-from gitloop.tasks import lineage, record
+from gitloop.tasks import lineage, record, renames
 from gitloop.tasks.record import Task
 
 
@@ -157,7 +157,7 @@ def newest(repo: Repo, name: str) -> Saved | None:
 
 def holds_nothing(repo: Repo, work: Saved) -> bool:
     """Whether all of a landed task is on its target. A dropped one can always be restored."""
-    tip = repo.branch(work.task.target)
+    tip = repo.branch(renames.target_of(repo, work.task))
     on_target = tip is not None and repo.contains(tip, work.head) and work.is_clean(repo)
     return work.reason == "landed" and on_target and not keeping.folder(repo, work.folder_name).exists()
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from gitloop.checks.copies import Copies
 from gitloop.checks.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
 from gitloop.execution import ports
-from gitloop.git import edits, keeping, reflogs, refs, trees, worktrees
+from gitloop.git import edits, keeping, last_seen, reflogs, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -58,6 +59,7 @@ def start(
         other_branch=None if branch == record.BRANCHES + name else branch,
         parent=_as_parent(parent, commit) if parent else None,
         is_removable=True,
+        has_default_target=target == targets.default(repo),
     )
     if parent and (below := markers.worktree_of(repo, parent)) and edits.uncommitted(below):
         progress.warn(f"{parent.name} has uncommitted changes, which {name} doesn't get.")
@@ -135,6 +137,7 @@ def creating(repo: Repo, task: Task) -> Iterator[tuple[Task, Worktree]]:
                 refs.write(repo, task.ref, task.start, "", reason=record.STARTED)
             worktree = worktrees.add(repo, worktrees.home(repo) / task.name, task.start)
             markers.mark(worktree, task, {})
+            worktrees.note_place(repo, worktree)
             yield task, worktree
             record.save(repo, replace(task, state="ready"))
         except BaseException:
@@ -163,6 +166,7 @@ def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
         _forget_unmarked(repo, worktrees.home(repo) / task.name)
     if not task.found_branch and repo.branch(task.branch) == task.start and not worktrees.using(repo, task.branch):
         refs.write(repo, task.ref, None, task.start)
+    last_seen.forget(repo.common, task.id)
     TASKS.delete(repo, task.name)
     return True
 
@@ -203,8 +207,16 @@ def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
     clash = None if task.found_branch else branch_in_the_way(repo, task.branch)
     if clash:
         message = f'The branch "{clash}" is in the way of {task.branch}. Rename it, or choose another name.'
-        raise UsageError("branch-exists", message, command("git", "branch", "-m", clash, f"{clash}-old"))
+        free = next(name for name in (clash + "-old" * n for n in count(1)) if not repo.branch(name))
+        raise UsageError("branch-exists", message, command("git", "branch", "-m", clash, free))
     refuse_if_folder_taken(repo, task, to_restore=to_restore)
+
+
+def _options_for_the_same(task: Task) -> list[str]:
+    """Without them, a backport would become a task for the default target."""
+    origin = task.parent.name if task.parent else None if task.start == task.base else task.start
+    asked = {"--target": None if task.has_default_target else task.target, "--from": origin, "--intent": task.intent}
+    return [word for flag, value in asked.items() if value for word in (flag, value)] + ["--fix"] * task.fix
 
 
 def branch_in_the_way(repo: Repo, branch: str) -> str | None:
@@ -225,7 +237,7 @@ def refuse_if_folder_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
             way = command("git", "config", "loop.worktrees", f"{path.parent}-2")
         else:
             message = f"{path} exists, and is not gitloop's. Move it, or choose another name."
-            way = command("git", "loop", "start", f"{task.name}-2")
+            way = command("git", "loop", "start", f"{task.name}-2", *_options_for_the_same(task))
         raise UsageError("folder-taken", message, way)
     if listed:
         message = f"git still lists a missing worktree at {path}."

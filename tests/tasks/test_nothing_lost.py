@@ -343,11 +343,12 @@ def test_a_restore_that_is_refused_changes_nothing(repo, home):
     assert repo.tasks()["cart"]["problem"] is None
 
 
-def test_a_worktree_that_was_moved_by_hand_shares_nothing_with_the_restored_one(repo):
+@pytest.mark.parametrize("tidying", ["true", "git worktree prune"])
+def test_a_worktree_that_was_moved_out_of_sight_shares_nothing_with_the_restored_one(repo, tidying):
     repo.task("cart", {"cart.txt": "x"})
-    repo.sh("mv ../shop.loop/cart ../elsewhere")
-    repo.loop("restore", "cart")
-    repo.at("../elsewhere").sh("touch new && git add new", check=False)
+    repo.sh(f"mkdir ../far && mv ../shop.loop/cart ../far/elsewhere && {tidying}")
+    assert repo.loop("restore", "cart").status == 0
+    repo.at("../far/elsewhere").sh("touch new && git add new", check=False)
     assert repo.tasks()["cart"]["dirty"] is False
 
 

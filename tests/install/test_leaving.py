@@ -1,0 +1,147 @@
+"""Taking gitloop out of a repository."""
+
+import os
+
+import pytest
+from harness import CONFIG, FAILED, LANDED, SMOKE, UNIT, finish, pause, wait_for
+from ledgers import ESCAPES, RULES, record, rule
+
+# As in the docs.
+IN_THE_PROJECT = """
+dir=$(git loop start leave) && cd "$dir"
+git rm -rq .gitloop && git commit -m "Stop using gitloop"
+cd - && git loop land leave --approve
+"""
+IN_EACH_CLONE = "git loop hooks uninstall"
+SAVED_WORK = """
+git loop gc --purge
+git for-each-ref --format='delete %(refname)' refs/gitloop | git update-ref --stdin
+git loop hooks uninstall
+"""
+NOTES = """
+git for-each-ref --format='delete %(refname)' refs/notes/gitloop | git update-ref --stdin
+git ls-remote origin 'refs/notes/gitloop/*' | cut -f2 | xargs -I REF git push origin --delete REF
+"""
+
+
+def follow(folder, lines):
+    return folder.sh("".join(f"{{ {line}\n}} || exit\n" for line in lines.splitlines() if line))
+
+
+def traces(repo):
+    found = [str(path.relative_to(repo.path)) for path in repo.path.rglob("*loop*")]
+    found += [line for line in repo.git("config", "--local", "--list").splitlines() if "loop" in line]
+    found += [ref for ref in repo.refs("refs") if "loop" in ref]
+    found += [hook.name for hook in repo.path.glob(".git/hooks/*") if "gitloop" in hook.read_text()]
+    return [*found, *(path.name for path in repo.path.parent.glob(f"{repo.path.name}.loop"))]
+
+
+@pytest.fixture
+def used(repo):
+    repo.configure(UNIT + SMOKE, {f"{ESCAPES}/e1.json": record("e1"), f"{RULES}/r1.json": rule("r1")})
+    assert repo.loop("init").status == 0
+    repo.git("config", "loop.jobs", "1")
+    repo.task("first", {"first.txt": "x"})
+    assert repo.land("first").verdict == LANDED
+    return repo
+
+
+def test_deleting_the_config_is_held_and_judged_by_the_targets_policy(used):
+    leave = used.start("leave")
+    leave.sh("git rm -rq .gitloop && echo BROKEN > a.txt && git add a.txt && git commit -qm Leave")
+    assert used.land("leave").result["outcome"] == "held"
+    assert used.land("leave", "--approve").verdict == FAILED
+    leave.commit({"a.txt": None})
+    landed = used.land("leave")
+    assert (landed.verdict, landed.result["warnings"]) == (LANDED, [])
+    assert not used.has(".gitloop")
+    assert used.loop("verify", "main^..main").status == 0
+    assert used.loop("rollback").status == 0
+    assert used.has(CONFIG)
+
+
+def test_the_documented_commands_leave_nothing(used, clone):
+    other = clone("other")
+    other.loop("init")
+    used.task("pushed", {"pushed.txt": "x"})
+    assert used.land("pushed", "--push").verdict == LANDED
+    used.start("dropped").write({"wip.txt": "x", "notes.log": "x"})
+    used.loop("drop", "dropped")
+    follow(used, "\n".join([IN_THE_PROJECT, "git push -q origin main", IN_EACH_CLONE, SAVED_WORK, NOTES]))
+    assert traces(used) == []
+    assert used.at("../origin.git").refs("refs") == ["refs/heads/main"]
+    assert used.git("worktree", "list", "--porcelain").count("worktree ") == 1
+
+    other.branch("mine", {"mine.txt": "BROKEN"})
+    quiet = other.sh("git pull -q && git merge -q --no-edit mine && git commit -q --allow-empty -m More")
+    assert (quiet.out, quiet.err, other.has("mine.txt")) == ("", "", True)
+    follow(other, IN_EACH_CLONE + NOTES)
+    assert traces(other) == []
+
+
+@pytest.mark.parametrize("commands", ["gitloop hooks uninstall && gitloop gc", "gitloop gc --purge"])
+def test_after_a_deletion_with_plain_git(used, commands):
+    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    assert used.loop("gc").json["next"] == [IN_EACH_CLONE]
+    used.sh(commands)
+    assert all("notes" in each for each in traces(used))
+
+
+def test_no_work_is_lost_and_what_stays_is_named(used):
+    used.configure(UNIT + '[worktree]\ncopy = ["secret"]\n')
+    used.write({"secret": "token"})
+    cart = used.task("cart", {"cart.txt": "x"})
+    cart.sh("echo staged > app.txt && git add app.txt && echo edited > app.txt && echo x > notes.log")
+    before = cart.state()
+    used.start("dropped").write({"wip.txt": "x", "notes.log": "mine"})
+    dropped = used.loop("drop", "dropped").data
+    os.utime(dropped["folder"], (0, 0))
+    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    kept = used.loop("hooks", "uninstall").data["kept"]
+    assert {str(cart.path), dropped["ref"], dropped["folder"]} <= kept.keys()
+    assert (cart.state(), cart.git("branch", "--show-current")) == (before, "loop/cart")
+    assert used.refs() == [dropped["ref"]]
+    back = used.at(used.loop("restore", "dropped").data["path"])
+    assert (back.read("wip.txt"), back.read("notes.log")) == ("x", "mine")
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        "true",
+        "rm -r .gitloop",
+        "git rm -rq .gitloop && git commit -qm Leave && gitloop init --check true",
+        "git rm -rq .gitloop && git commit -qm Leave && gitloop init --local --check true",
+        "git branch release && gitloop start fix --target release && git rm -rq .gitloop && git commit -qm Leave",
+    ],
+)
+def test_while_a_policy_is_in_use_only_the_hooks_go(used, state):
+    used.start("cart")
+    used.sh(state)
+    used.sh("gitloop hooks uninstall && gitloop gc --purge")
+    assert ("cart" in used.tasks(), used.git("config", "loop.jobs")) == (True, "1")
+
+
+def test_nothing_is_taken_from_under_a_running_command(used, home):
+    used.configure(f'[checks.unit]\nrun = "{pause(home.path)}"\n')
+    used.task("cart", {"cart.txt": "x"})
+    checking = used.spawn("check", "cart")
+    wait_for(lambda: home.has("begun"))
+    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    refused = used.loop("hooks", "uninstall")
+    home.write({"go": ""})
+    assert (refused.code, finish(checking).status) == ("task-busy", 0)
+
+
+def test_a_copy_that_leaves_takes_nothing_of_the_originals(used, home):
+    cart = used.task("cart", {"cart.txt": "x"})
+    home.sh("cp -a shop copy && cd copy && git rm -rq .gitloop && git commit -qm Leave && gitloop hooks uninstall")
+    assert (cart.git("status", "--porcelain"), home.has("shop.loop/_gate-0/app.txt")) == ("", True)
+    assert used.land("cart").verdict == LANDED
+
+
+def test_a_gate_that_git_has_forgotten_goes_too(used, home):
+    home.sh("mkdir new && mv shop shop.loop new")
+    moved = home.at("new/shop")
+    moved.sh("git worktree prune && git rm -rq .gitloop && git commit -qm Leave && gitloop hooks uninstall")
+    assert not home.has("new/shop.loop")
