@@ -34,16 +34,20 @@ def to(repo: Repo, old: str, since: int = 0) -> str | None:
 
 
 def was_called(repo: Repo, branch: str, old: str) -> bool:
-    return bool(list(_times(repo, branch, old)))
+    return any(name == old for name, _ in _renames(repo, branch))
 
 
 def _times(repo: Repo, branch: str, old: str) -> Iterator[int]:
+    return (time for name, time in _renames(repo, branch) if name == old)
+
+
+def _renames(repo: Repo, branch: str) -> Iterator[tuple[str, int]]:
     for entry in reflogs.read(repo, f"refs/heads/{branch}"):
         found = _ACTION.match(entry.action)
         if found and found[1] == "copied":  # the rest is the log of another branch
             return
-        if found and found[2] == old:
-            yield entry.time
+        if found:
+            yield found[2], entry.time
 
 
 def _mentioning(repo: Repo, words: str) -> list[str]:

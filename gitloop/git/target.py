@@ -22,6 +22,13 @@ def _new_name(repo: Repo, old: str) -> str | None:
     return new if is_in_use else None
 
 
+def is_same(repo: Repo, target: str | None, recorded: str) -> bool:
+    """Whether a record that names its target means this one, which may have been renamed since."""
+    return recorded == target or bool(
+        target and not repo.branch(recorded) and renamed.was_called(repo, target, recorded)
+    )
+
+
 def usual_names(repo: Repo) -> list[str]:
     origin = repo.symbolic_ref("refs/remotes/origin/HEAD")
     return [*([origin.removeprefix("refs/remotes/origin/")] if origin else []), "main", "master"]

@@ -85,7 +85,8 @@ def _refuse_if_later_may_be_hidden(
 ) -> None:
     """A later landing that can't be found may have been rewritten into one of the commits `above` this one."""
     receipts = (each.receipt for each in index.of(repo).later_than(found.receipt.at)) if above else ()
-    later = [each for each in receipts if each.kind == "landing" and each.target == target and is_meant(each)]
+    later = [each for each in receipts if each.kind == "landing" and is_meant(each)]
+    later = [each for each in later if targets.is_same(repo, target, each.target)]
     changes = trees.changes_of(repo, above) if later else {}
     paths = {readable(change.path) for each in changes.values() for change in each}
     for receipt in sorted(later, key=lambda each: each.at, reverse=True):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.cli import GitError
 from gitloop.git.merge import merge_trees
@@ -65,10 +66,13 @@ class Copies:
             return [self._locate(each, [commit], Form.SHARED) for each in shared]
         return [best]
 
+    def is_for_target(self, receipt: Receipt) -> bool:
+        return targets.is_same(self._repo, self._target, receipt.target)
+
     def _rank(self, found: Located) -> tuple[object, ...]:
         receipt = found.written
         is_claimed = receipt.id in self._index.claims(found.commit)
-        is_ours = receipt.target == self._target
+        is_ours = self.is_for_target(receipt)
         return is_ours, found.form is Form.COPY, len(found.commits), is_claimed, found.is_checked, receipt.at
 
     def by_head(self, commit: str) -> Iterator[Located]:
@@ -179,7 +183,7 @@ class Copies:
             return self._has(commit, receipt.base)
         # The commit that a backport was picked from is no copy of that backport.
         is_older = repo.is_commit(receipt.commit) and repo.time(commit) < repo.time(receipt.commit)
-        return receipt.target == self._target or commit in receipt.commits or not is_older
+        return self.is_for_target(receipt) or commit in receipt.commits or not is_older
 
     def _has(self, tip: str, commit: str) -> bool:
         return all(map(self._repo.is_commit, (tip, commit))) and self._repo.contains(tip, commit)

@@ -89,7 +89,7 @@ def verify(repo: Repo, base: str | None, head: str, target: str | None, allowed:
         raise UsageError("no-policy", message, "git loop status")
     if not first:
         message = f"{head[:7]} has no {CONFIG} in its history, so nothing was gated."
-        raise UsageError("no-policy", message, "git loop init")
+        raise UsageError("no-policy", message, "git loop status" if tip else "git loop init")
     if first in repo.cut_off() and not (base and repo.contains(base, first)):
         raise history.shallow_clone()
     if base and base != head and repo.contains(base, head):

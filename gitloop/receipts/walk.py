@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.receipts import index
 from gitloop.receipts.copies import Copies
@@ -40,10 +41,10 @@ def is_pull(repo: Repo, commit: str, target: str | None) -> bool:
     if not merged or not all(map(repo.is_commit, (first, *merged))):
         return False
     side = repo.ahead(merged, first)
-    return _is_pull(repo, commit, side, Copies(repo, target, side), target)
+    return _is_pull(repo, commit, side, Copies(repo, target, side))
 
 
-def _is_pull(repo: Repo, merge: str, side: list[str], copies: Copies, target: str | None) -> bool:
+def _is_pull(repo: Repo, merge: str, side: list[str], copies: Copies) -> bool:
     receipts = Receipts(repo)
     if receipts.pull_at(merge):
         return True
@@ -51,11 +52,11 @@ def _is_pull(repo: Repo, merge: str, side: list[str], copies: Copies, target: st
         return False
     if any(index.names_missing_receipt(repo, commit) for commit in side):
         return True
-    if any(each.target == target for commit in side for each in receipts.moves_at(commit)):
+    if any(copies.is_for_target(each) for commit in side for each in receipts.moves_at(commit)):
         return True
     found = (each for commit in side for each in copies.ending_at(commit))
     # The branch of a pull request has the proposal's own commit.
-    return any(each.receipt.target == target and each.commit != each.noted_on for each in found)
+    return any(copies.is_for_target(each.receipt) and each.commit != each.noted_on for each in found)
 
 
 class _Walk:
@@ -122,7 +123,8 @@ class _Walk:
 
     def _landed_inside(self, commit: str) -> list[Located]:
         """A branch may bring what another clone has landed. What landed on another target counts as that branch."""
-        return [Located.original(each) for each in self.receipts.moves_at(commit) if each.target == self.target][:1]
+        ours = (each for each in self.receipts.moves_at(commit) if targets.is_same(self.repo, self.target, each.target))
+        return [Located.original(each) for each in ours][:1]
 
     def _squashed_into(self, outer: Located) -> Iterator[Located]:
         """The same for a branch whose commits did not reach the target."""
@@ -138,7 +140,7 @@ class _Walk:
         if merge not in self.recent:
             return False
         first, *merged = self.parents[merge]
-        return _is_pull(self.repo, merge, self.repo.ahead(merged, first), self.copies, self.target)
+        return _is_pull(self.repo, merge, self.repo.ahead(merged, first), self.copies)
 
     @cached_property
     def recent(self) -> dict[str, None]:
