@@ -8,25 +8,23 @@ from gitloop.git.repo import Repo
 
 def run(reply: Reply, name: str, args: list[str]) -> None:
     repo = Repo.discover()
+    # The pre-commit framework passes no arguments on.
+    is_squash = name == "post-merge" and (args[0] if args else os.environ.get("PRE_COMMIT_IS_SQUASH_MERGE")) == "1"
+    if is_squash or (name == "pre-commit" and (repo.git_dir / "SQUASH_MSG").exists()):
+        from gitloop.landing import squashes
+
+        squashes.note(repo)
     if name == "pre-commit":
         from gitloop.githooks import pre_commit
 
-        result = pre_commit.run(repo)
-        if (repo.git_dir / "SQUASH_MSG").exists():
-            from gitloop.githooks import post_merge
-
-            post_merge.note_squash(repo)
-    elif name == "post-commit":
-        from gitloop.githooks import post_merge
-
-        result = post_merge.after_commit(repo)
+        results = list(filter(None, [pre_commit.run(repo)]))
+    elif is_squash:
+        return
     else:
         from gitloop.githooks import post_merge
 
-        # The pre-commit framework passes no arguments on.
-        squashed = args[0] if args else os.environ.get("PRE_COMMIT_IS_SQUASH_MERGE")
-        result = post_merge.run(repo, squashed=squashed == "1")
-    if result:
+        results = post_merge.run(repo)
+    for result in results:
         from gitloop.cli.results import report
 
         result.name = result.name or "gitloop"

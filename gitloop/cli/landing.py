@@ -147,6 +147,6 @@ def rollback(
     from gitloop.landing import rollback as rolling_back
 
     reply = context.obj
-    repo = begin()
+    repo = begin(acts_on_newest=rev is None)
     result = rolling_back.rollback(repo, rev, target, may_push=not no_push, cluster=cluster)
     report(reply, result, status=0 if result.outcome == "rolled-back" else None)

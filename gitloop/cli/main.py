@@ -16,6 +16,7 @@ from gitloop.errors import Blocked, LoopError, command, listing
 from gitloop.process import signals
 
 _GROUPS = ("escape", "surface")
+_GIT_HOOKS = (["pre-commit"], ["post-merge"], ["post-commit"], ["post-rewrite"])
 
 
 def main() -> NoReturn:
@@ -101,7 +102,7 @@ def _bug(error: Exception) -> LoopError:
 
 def _dispatch(args: list[str], reply: Reply) -> None:
     # A hook runs on every commit, so it loads no parser.
-    if args[:2] == ["hooks", "run"] and args[2:3] in (["pre-commit"], ["post-merge"], ["post-commit"]):
+    if args[:2] == ["hooks", "run"] and args[2:3] in _GIT_HOOKS:
         from gitloop.cli import hook
 
         reply.as_json = "--json" in args

@@ -9,7 +9,7 @@ import typer
 from gitloop.cli import completion
 from gitloop.cli.reply import Reply
 from gitloop.cli.shell import Shell
-from gitloop.errors import UsageError
+from gitloop.errors import LoopError, UsageError
 from gitloop.git.repo import Repo
 
 
@@ -49,9 +49,10 @@ Run = Annotated[
 ]
 
 
-def begin() -> Repo:
-    """The repository, with anything that a killed command left finished or undone."""
+def begin(*, acts_on_newest: bool = False) -> Repo:
+    """The repository, with anything that a killed command left finished or undone, and plain merges judged."""
     from gitloop.git import relink
+    from gitloop.install import hooks
     from gitloop.landing import recovery
     from gitloop.tasks import absent
 
@@ -64,7 +65,12 @@ def begin() -> Repo:
     if "GITLOOP_SCRATCH" in os.environ and (repo.caller_is_worker or repo.is_checking_caller):
         raise UsageError("worker-forbidden", "`git loop` doesn't work in a sandbox or a container.", "git status")
     relink.refuse_if_in_a_copy(repo)
-    recovery.recover(repo)
+    missed = recovery.recover(repo)
+    hooks.keep_working(repo, has_missed=bool(missed))
+    undone = next((each for each in missed if each.outcome == "rolled-back"), None)
+    if undone and acts_on_newest:
+        message = f"The merge of {undone.name} has just been undone, so nothing else is. To go further back, name it."
+        raise LoopError("check-failed", message, "git loop log")
     return repo
 
 

@@ -87,6 +87,7 @@ def init(
 
 
 def _install(repo: Repo, reply: Reply, *, with_hooks: bool) -> list[Path]:
+    installer.judge_from_now(repo)
     hooked = installer.install(repo) if with_hooks else []
     aliases = installer.install_aliases(repo)
     reply.data |= {"hooks": list(hooked), "aliases": aliases}

@@ -14,11 +14,12 @@ from gitloop.errors import command, listing
 from gitloop.git import target as targets
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.overview import overview
-from gitloop.status.tasks import HeldChange, PullRequestStatus, TaskStatus
+from gitloop.status.tasks import HeldChange, PullRequestStatus, RedTarget, TaskStatus
 from gitloop.tasks import absent
 from gitloop.tasks.record import BRANCHES
 
 _UNGATED_SHOWN = 3
+_OUTPUT_SHOWN = 5
 
 
 def status(context: Context, target: Target = None) -> None:
@@ -33,13 +34,16 @@ def status(context: Context, target: Target = None) -> None:
     runs = found.runs
     in_runs = found.in_runs()
     reply.data = msgspec.structs.asdict(found)
-    ways = [each.next for each in (*found.tasks, *found.worktrees)]
+    ways = [found.red.next] if found.red else []
+    ways += [each.next for each in (*found.tasks, *found.worktrees)]
     ways += [each.next for each in found.held]
     ways += [way for landing in found.landings for way in landing.next]
     ways += [way for run in runs for way in run.next]
     reply.next = list(dict.fromkeys(ways))
     shown = target if found.commit == repo.branch(target) else f"{repo.setting('loop.remote')}/{target}"
     reply.line(f"{shown} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
+    if found.red:
+        _red(reply, target, found.red)
     own = [task for task in found.tasks if task.name not in in_runs]
     if own:
         _table(reply, "TASK", own)
@@ -70,6 +74,15 @@ def status(context: Context, target: Target = None) -> None:
         reply.line(f"\nOn {found.target} but not gated ({len(found.ungated)}):")
         for each in found.ungated[:_UNGATED_SHOWN]:
             reply.line(f"  {each['commit'][:7]} {one_line(each['subject'])}")
+
+
+def _red(reply: Reply, target: str, red: RedTarget) -> None:
+    reply.line(f"✗ {target} is {'red' if red.check else 'not checked'}: {one_line(red.message, 1000)}")
+    for line in red.output.splitlines()[-_OUTPUT_SHOWN:]:
+        reply.line(f"    {line}")
+    if not red.current:
+        reply.line(f"  That was at {red.checked[:7]}. {target} is checked again once the queue is free.")
+    reply.line(f"  next: {red.next}")
 
 
 def _table(reply: Reply, heading: str, tasks: list[TaskStatus]) -> None:

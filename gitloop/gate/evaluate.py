@@ -55,6 +55,7 @@ POST_MERGE = Occasion(("post-merge",), tolerates=(("post-merge", Cause.TARGET_RE
 AFTER_PLAIN_MERGE = Occasion(
     ("commit", "land", "post-merge"), tolerates=(("post-merge", Cause.TARGET_RED),), notes_test_edits=True
 )
+AFTER_PULL = Occasion(("commit", "land", "post-merge"), compares="never")
 AFTER_FORGE_MERGE = Occasion(compares="never")
 # Having no verdict must not stop people from saving their work. Landing runs the check anyway.
 PRE_COMMIT = Occasion(("commit",), compares="if not found", tolerates=(("commit", Cause.CHECK_ERROR),))

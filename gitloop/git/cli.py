@@ -26,7 +26,11 @@ LOCAL_VARIABLES = (
 )
 # Set by git for hooks and subcommands, but not listed by --local-env-vars.
 _FROM_GIT: tuple[str, ...] = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
+_FROM_GIT += ("GIT_CHERRY_PICK_HELP",)
 _FROM_GIT += tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
+# What else git and the pre-commit framework set for a hook. The names that are left out are the user's settings.
+_FOR_HOOK = re.compile(r"GITHEAD_.*|PRE_COMMIT(?!_(HOME|COLOR|ALLOW_NO_CONFIG|NO_CONCURRENCY|USE_\w+)$)(_.*)?")
+_REMOTE_COMMANDS = ("push", "fetch", "ls-remote")
 FORGE_TOKENS = (
     "GH_TOKEN",
     "GITHUB_TOKEN",
@@ -54,9 +58,12 @@ class GitError(Blocked):
 
 
 def scrubbed_environment() -> dict[str, str]:
-    """The caller's environment, without what would point a child's git at this repository."""
+    """The caller's environment, without what git has added, or what would point a child's git at this repository."""
     hidden = {*LOCAL_VARIABLES, *_FROM_GIT}
-    env = {name: value for name, value in os.environ.items() if name not in hidden and not name.startswith("GITHEAD_")}
+    hidden.update(name for name in ("GIT_EDITOR", "GIT_SEQUENCE_EDITOR") if os.environ.get(name) == ":")
+    if "GIT_INDEX_FILE" in os.environ and os.environ.get("GIT_AUTHOR_DATE", "").startswith("@"):  # from `git commit`
+        hidden.update(["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"])
+    env = {name: value for name, value in os.environ.items() if name not in hidden and not _FOR_HOOK.fullmatch(name)}
     if "PATH" in env:
         # git puts its own folder first, so `git loop` and `gitloop` would seem to have different PATHs.
         own = os.environ.get("GIT_EXEC_PATH")
@@ -118,15 +125,21 @@ class Git:
         shielded: bool = False,
     ) -> subprocess.CompletedProcess[bytes]:
         """`shielded` keeps signals for gitloop's process group from killing git while it holds a lock file."""
-        done = subprocess.run(
-            self._argv(args, hooks),
-            input=input if isinstance(input, bytes) else None,
-            stdin=None if isinstance(input, bytes) else input,
-            capture_output=True,
-            env=_environment() | self.env,
-            pass_fds=locks.held(),
-            start_new_session=shielded,
-        )
+        argv = self._argv(args, hooks)
+        env = _environment() | self.env
+        if args[0] in _REMOTE_COMMANDS or (hooks and args[0] not in ("config", "rev-parse")):
+            assert not input
+            done = _run_apart(argv, env, shielded)
+        else:
+            done = subprocess.run(
+                argv,
+                input=input if isinstance(input, bytes) else None,
+                stdin=None if isinstance(input, bytes) else input,
+                capture_output=True,
+                env=env,
+                pass_fds=locks.held(),
+                start_new_session=shielded,
+            )
         if check and done.returncode:
             raise GitError(str(args[0]), done.stderr or done.stdout or _silent_end(done.returncode))
         return done
@@ -164,6 +177,17 @@ class Git:
         if done.returncode > 1:
             raise GitError("config", done.stderr)
         return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+
+
+def _run_apart(argv: list[str | Path], env: dict[str, str], shielded: bool) -> subprocess.CompletedProcess[bytes]:
+    """For a git that starts hooks or ssh. A job that they leave running gets none of gitloop's pipes or locks."""
+    with TemporaryFile() as out, TemporaryFile() as errors, locks.as_input() as source:
+        done = subprocess.run(argv, stdin=source, stdout=out, stderr=errors, env=env, start_new_session=shielded)
+        # Such a job shares the files' offsets.
+        done.stdout, done.stderr = (
+            os.pread(each, os.fstat(each).st_size, 0) for each in (out.fileno(), errors.fileno())
+        )
+    return done
 
 
 def _silent_end(status: int) -> bytes:

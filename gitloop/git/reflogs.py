@@ -2,12 +2,21 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo, is_head
 
 _ENTRY = re.compile(rb"^\w{40} (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
+_STEP = re.compile(r"^(\w{40}) (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
+
+
+class Step(NamedTuple):
+    old: str  # either may have been pruned
+    new: str
+    time: int
+    action: str
 
 
 class Entry(NamedTuple):
@@ -26,6 +35,25 @@ def read(repo: Repo, ref: str) -> list[Entry]:
     found = _ENTRY.findall(path.read_bytes()) if path.is_file() else []
     entries = (Entry(commit.decode(), int(time), os.fsdecode(action)) for commit, time, action in reversed(found))
     return [entry for entry in entries if repo.is_commit(entry.commit)]
+
+
+def steps(repo: Repo, ref: str) -> list[Step]:
+    """Each move of a branch or of a remote-tracking branch, oldest first."""
+    if repo.has_reftable:  # git doesn't print where an entry began
+        entries = _through_git(repo, ref)[::-1]
+        olds = ["", *(entry.commit for entry in entries)]
+        return [Step(old, *entry) for old, entry in zip(olds, entries, strict=False)]
+    path = repo.common / "logs" / ref
+    found = _STEP.findall(os.fsdecode(path.read_bytes())) if path.is_file() else []
+    return [Step(old, new, int(time), action) for old, new, time, action in found]
+
+
+def switch_on(repo: Repo, ref: str) -> None:
+    """Whatever core.logAllRefUpdates says, git adds to a reflog that is there."""
+    if repo.ref(ref) and not repo.has_reftable:
+        with suppress(OSError):
+            (repo.common / "logs" / ref).parent.mkdir(parents=True, exist_ok=True)
+            (repo.common / "logs" / ref).touch()
 
 
 def add_to_head(git: Git, commits: list[str], action: str) -> None:

@@ -44,7 +44,9 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
     from gitloop.execution.site import HERE
     from gitloop.gate import wording
     from gitloop.gate.evaluate import PRE_COMMIT, Subject, evaluate
+    from gitloop.githooks import caller
 
+    caller.restore_environment()
     head = next(iter(repo.parents(commit)), commit)
     subject = Subject(commit, "the staged files", head, "HEAD")
     with gate_worktree.lease(repo) as gate:

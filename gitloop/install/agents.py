@@ -13,7 +13,7 @@ _SECTION = """
 ## Landing changes with gitloop
 
 Never commit to or merge into `{target}` yourself. If `GITLOOP_WORKER` is set, gitloop started you: follow
-your brief instead.
+your brief instead. If `git loop` is not installed, skip this section and work on a branch as usual.
 
 1. **Start:** `dir=$(git loop start NAME --intent 'what for') && cd "$dir"` makes a branch and a worktree. For a bug,
    add `--fix`.

@@ -15,6 +15,7 @@ from gitloop.escapes.work import require_worktree
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
+from gitloop.install.hooks import HAS_PACKAGE
 from gitloop.policy import document
 
 EVENTS = {"WorktreeCreate": "claude-worktree-create", "WorktreeRemove": "claude-worktree-remove", "Stop": "claude-stop"}
@@ -22,6 +23,11 @@ _SETTINGS = ".claude/settings.local.json"  # one person's, unlike settings.json
 _MARK = "-m gitloop hooks run claude-"
 _EXCLUDE = f"# added by gitloop\n/{_SETTINGS}\n".encode()
 _TIMEOUT = 3600  # seconds; setup and checks have their own limits
+# Claude Code makes no worktree of its own while there is a hook for that.
+_PLAIN_WORKTREE = (
+    'dir="$(git rev-parse --show-toplevel)/.claude/worktrees" && mkdir -p "$dir" && dir=$(mktemp -d "$dir/XXXXXX") && '
+    'git worktree add -q -b "worktree-${dir##*/}" "$dir" >&2 && echo "$dir"'
+)
 Settings = dict[str, Any]
 
 
@@ -50,13 +56,21 @@ def install(repo: Repo) -> list[str]:
         files.write_atomically(_original(repo), path.read_bytes() if path.exists() else b"", 0o600)
     hooks = dict(_read_hooks(settings))
     for event in events:
-        line = command(sys.executable, "-P", "-m", "gitloop", "hooks", "run", EVENTS[event])
-        hooks[event] = [*hooks.get(event, []), {"hooks": [{"type": "command", "command": line, "timeout": _TIMEOUT}]}]
+        hook = {"type": "command", "command": _command(event), "timeout": _TIMEOUT}
+        hooks[event] = [*hooks.get(event, []), {"hooks": [hook]}]
     _write(path, _encoded(settings | {"hooks": hooks}))
     if not _checkout(repo).git.succeeds("check-ignore", "-q", "--no-index", _SETTINGS):
         exclude = repo.common / "info/exclude"
         files.write_atomically(exclude, _EXCLUDE + (exclude.read_bytes() if exclude.exists() else b""))
     return events
+
+
+def _command(event: str) -> str:
+    """The settings outlive gitloop, and must not get in the way once it is uninstalled."""
+    is_there = command(sys.executable, "-P", "-c", HAS_PACKAGE)
+    run = command(sys.executable, "-P", "-m", "gitloop", "hooks", "run", EVENTS[event])
+    otherwise = f"else {_PLAIN_WORKTREE}; " if event == "WorktreeCreate" else ""
+    return f"if {is_there} 2>/dev/null; then {run}; {otherwise}fi"
 
 
 def uninstall(repo: Repo) -> list[str]:

@@ -180,21 +180,25 @@ def _workers(repo: Repo) -> Iterator[Finding]:
 def _installation(repo: Repo) -> Iterator[Finding]:
     if not shutil.which("git-loop"):
         yield Finding("path", "warning", "git-loop is not on PATH, so `git loop` and the aliases won't work")
+    if repo.has_reftable and repo.setting("core.logallrefupdates", "--type=bool-or-str") == "false":
+        message = "reflogs are switched off, so plain merges and pulls may go unchecked"
+        yield Finding("hooks", "warning", message, ["git config core.logAllRefUpdates true"])
     folder = hooks.folders(repo)[0]
     others = [name for name in hooks.HOOKS if not hooks.is_installed(repo, folder / name)]
     missing = [name for name in others if not hooks.is_run_by_framework(repo, folder / name)]
-    if others and not missing:
+    if missing != others:
         yield Finding("hooks", "ok", "run by pre-commit")
-    elif missing and missing != others:
-        message = f"pre-commit doesn't run {', '.join(f'gitloop-{name}' for name in missing)}. Add that to its config"
-        yield Finding("hooks", "warning", message, [f"pre-commit install -t {' -t '.join(missing)}"])
+        for name in missing:
+            message = f"pre-commit doesn't run gitloop-{name}. Add that to its config"
+            yield Finding("hooks", "warning", message, [f"pre-commit install -t {name}"])
     elif missing:
         message = (
             f"not installed: {', '.join(missing)}. Landing works without, but plain commits and merges go unchecked"
         )
         yield Finding("hooks", "warning", message, ["git loop hooks install"])
-    elif not os.access(repo.git.config("loop.python") or "", os.X_OK):
-        yield Finding("hooks", "warning", "the Python that installed them is gone", ["git loop hooks install"])
+    elif not hooks.has_python(repo):
+        message = "the Python that installed them is gone, or no longer has gitloop"
+        yield Finding("hooks", "warning", message, ["git loop hooks install"])
     else:
         yield Finding("hooks", "ok", f"installed in {folder}")
 

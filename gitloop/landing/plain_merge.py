@@ -1,5 +1,9 @@
 """Gate a plain `git merge` into the target after the fact."""
 
+import os
+
+from msgspec.structs import replace
+
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
@@ -14,8 +18,10 @@ from gitloop.gate.fix_guard import FixGuard
 from gitloop.gate.ledger_rules import LedgerRules
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import refs, trees
+from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
+from gitloop.landing import red
 from gitloop.policy import load
 from gitloop.policy.load import Policy
 from gitloop.publish import journal
@@ -31,33 +37,44 @@ from gitloop.tasks import record as tasks
 UNDONE = "refs/gitloop/undone/"
 
 
-def gate_merge(gate: GateWorktree, merge: PlainMerge) -> Result:
-    """The caller holds the queue, and has put `merge` in the journal."""
+def gate_merge(gate: GateWorktree, merge: PlainMerge, *, is_late: bool, may_put_off: bool) -> Result | None:
+    """The caller holds the queue, and has put `merge` in the journal. None if it is put off, and stays there."""
     repo = gate.repo
     task = tasks.of_ref(repo, merge.ref)
     try:
-        result = _judge(gate.at(site.choose(repo, None, task.least_isolation if task else None)), merge)
+        placed = gate.at(site.choose(repo, None, task.least_isolation if task else None))
+        result = _judge(placed, merge, is_late, may_put_off)
     except (Refused, LoopError, OSError) as error:
         result = from_error(error)
         result.message += f". The merge stays on {merge.target}, not gated"
+    if not result:
+        PLAIN_MERGE.put(repo, "plain-merge", replace(merge, environment="unknown"), keeps=merge.new)
+        return None
     result.name = merge.name
     result.target = merge.target
+    if result.outcome == "rollback-failed":
+        found = red.of(result, merge.new)
+        red.keep(repo, merge.target, found, merge.new)
+        result.next = result.next or [red.way_on(repo, merge.target, found)]
     _tell_the_branch(repo, merge, result)
     PLAIN_MERGE.delete(repo, "plain-merge")
     return result
 
 
-def _judge(gate: GateWorktree, merge: PlainMerge) -> Result:
+def _judge(gate: GateWorktree, merge: PlainMerge, is_late: bool, may_put_off: bool) -> Result | None:
     repo = gate.repo
     target = merge.target
     policy = load.require(repo, target, merge.old)
-    checker = Checker(gate, target, policy.config)
+    # A later command may lack what the checks need. Against a cached pass, that would look like the merge's fault.
+    checker = Checker(gate, target, policy.config, use_cache=not is_late)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")
     evaluation = evaluate(checker, subject, AFTER_PLAIN_MERGE)
     receipt = _receipt(repo, merge, policy, evaluation.runs)
     run = evaluation.failure
     if not run:
         return _accept(checker, merge, receipt, evaluation)
+    if may_put_off and any(name not in os.environ for name in policy.config.checks[run.result.name].env):
+        return None  # whoever merged may have had it
     if evaluation.cause is Cause.CHECK_ERROR:
         raise Refused(wording.could_not_run(run))
     if evaluation.cause is Cause.TARGET_RED:
@@ -65,12 +82,12 @@ def _judge(gate: GateWorktree, merge: PlainMerge) -> Result:
     elif _is_repaired(checker, merge, run):
         message = f"{wording.failed(run, subject.name)}, but {target} has been repaired since"
     else:
-        return _undo(gate, merge, receipt, run)
+        return _undo(gate, merge, receipt, run, is_late)
     raise Refused(wording.about(run, "deferred", "target-red", message))
 
 
 def _is_repaired(checker: Checker, merge: PlainMerge, failure: CheckRun) -> bool:
-    """After a crash, the merge may be gated long after it was made."""
+    """If its hook was skipped or killed, the merge is gated long after it was made."""
     tip = checker.repo.branch(merge.target) or merge.new
     if tip == merge.new or not checker.repo.contains(tip, merge.new):
         return False
@@ -152,19 +169,24 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
     ).receipt()
 
 
-def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun) -> Result:
+def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, is_late: bool) -> Result:
     repo = gate.repo
     saved = UNDONE + merge.new[:12]
     cause = wording.failed(run, f"{merge.target} after the merge")
     result = wording.about(run, "rolled-back", "check-failed", cause)
+    if any(repo.contains(tip, merge.new) for tip in targets.upstreams(repo, merge.target)):
+        result.outcome = "rollback-failed"
+        result.message += ". It has been pushed, so the merge stays"
+        return result
     refs.write(repo, saved, merge.new)
     result.next = [enter("start", f"fix-{merge.new[:7]}", "--from", saved)]
     try:
         step = Move(target=merge.target, old=merge.new, new=merge.old, receipt=None)
-        if journal.move(repo, step, f"gitloop: undo the merge of {merge.name}"):
+        is_built_on = is_late and _is_built_on(repo, merge)
+        if not is_built_on and journal.move(repo, step, f"gitloop: undo the merge of {merge.name}"):
             result.message += f". {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
             return result
-        # Something was added on top meanwhile, which going back would lose.
+        # Something has been built on it, which going back would lose or leave without its base.
         result.rollback = revert(gate, landing, merge.target, repo.identity(), f"The {cause}.", automatic=True).commit
         result.message += f", so {result.rollback[:7]} reverted the merge"
         result.next = ["git loop log"]
@@ -175,6 +197,18 @@ def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun
         result.next = failure.next
         result.message += f", but the merge is still on {merge.target} (it was at {merge.old[:7]}): {failure.message}"
     return result
+
+
+def _is_built_on(repo: Repo, merge: PlainMerge) -> bool:
+    """Whether a branch here or on a remote holds it, besides the target and the one that was merged."""
+    holding = repo.git.words(
+        "for-each-ref", "--format=%(refname)", "--contains", merge.new, "refs/heads", "refs/remotes", "refs/tags"
+    )
+    merged = {
+        merge.ref,
+        *(ref for ref in holding if ref.startswith("refs/remotes/") and ref.endswith(f"/{merge.name}")),
+    }
+    return bool(set(holding) - merged - {f"refs/heads/{merge.target}"})
 
 
 def _tell_the_branch(repo: Repo, merge: PlainMerge, result: Result) -> None:

@@ -1,4 +1,4 @@
-"""Finish or undo what a killed command left. Every command starts here."""
+"""Finish or undo what a killed command left, and judge what plain git did unseen. Every command starts here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,13 +10,14 @@ from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import environment
 from gitloop.gate.result import Result
-from gitloop.git import advance, checkout, clearing, relink
+from gitloop.git import advance, checkout, clearing, relink, worktrees
 from gitloop.git.repo import Repo
-from gitloop.landing import merges
+from gitloop.landing import merges, red, seen
 from gitloop.landing.finish import finish
-from gitloop.process import locks
+from gitloop.landing.merges import Pull
+from gitloop.process import holders, locks
 from gitloop.publish import journal
-from gitloop.publish.journal import PLAIN_MERGE, WATCH
+from gitloop.publish.journal import PLAIN_MERGE, WATCH, PlainMerge
 from gitloop.queue import tickets, unattended
 from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
@@ -24,17 +25,24 @@ from gitloop.tasks import absent, renames, task_locks
 from gitloop.tasks import record as tasks
 
 
-def recover(repo: Repo) -> None:
-    """A step that can't be finished now only warns: the caller may be on their way to fix it."""
+def recover(repo: Repo) -> list[Result]:
+    """Returns the verdicts on merges and pulls that no hook had judged.
+
+    A step that can't be finished now only warns: the caller may be on their way to fix it.
+    """
+    missed: list[Result] = []
     with _or_warn("the queue"):
         relink.repair(repo)
         if shared_hooks.note_path(repo).exists():
             shared_hooks.finish(repo)
         tickets.withdraw_the_dead(repo)
-        if (repo.refs(journal.MOVE.prefix) or merges.orphans(repo)) and not repo.caller_is_worker:
+        if not repo.caller_is_worker and (
+            repo.refs(journal.MOVE.prefix) or merges.first_unjudged(repo) or red.is_out_of_date(repo)
+        ):
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
-                    resume_journal(repo, insist=False)
+                    missed = resume_journal(repo, insist=False)
+                    _check_red_target(repo)
     with _or_warn("an update"):
         if repo.refs(advance.BEFORE):
             advance.finish_unfinished(repo)
@@ -47,6 +55,7 @@ def recover(repo: Repo) -> None:
             unattended.follow_renames(repo)
     with _or_warn("a moved worktree"):
         absent.find_pruned(repo, every.values())
+    return missed
 
 
 def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
@@ -108,15 +117,75 @@ def _queue_lock(repo: Repo) -> Iterator[None]:
         waiting.pause()
 
 
-def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> None:
+def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> list[Result]:
     """The caller holds the queue. Unless it must `insist`, it leaves checks to a process with the right PATH."""
+    _resume_steps(repo, cluster, insist)
+    missed = []
+    for result in _judge_unseen(repo, in_hook=False, insist=insist):
+        _report_missed(result)
+        missed.append(result)
+    return missed
+
+
+def after_hook(repo: Repo) -> list[Result]:
+    """Judge what git has just done, and what earlier hooks missed."""
+    with _queue_lock(repo):
+        _resume_steps(repo, None, insist=True)
+        return list(_judge_unseen(repo, in_hook=True, insist=True))
+
+
+def _resume_steps(repo: Repo, cluster: str | None, insist: bool) -> None:
     journal.settle(repo, crashed=True)
     _resume_watch(repo, cluster, insist)
     _resume_merge(repo, insist)
-    for pid in merges.orphans(repo):
-        if not PLAIN_MERGE.get(repo, "plain-merge"):
-            merges.adopt(repo, pid)
-            _resume_merge(repo, insist)
+
+
+def _judge_unseen(repo: Repo, *, in_hook: bool, insist: bool) -> Iterator[Result]:
+    """Oldest first, so none is judged while an earlier merge is put off."""
+    while not PLAIN_MERGE.get(repo, "plain-merge") and (found := merges.first_unjudged(repo, in_hook=in_hook)):
+        move = found.move
+        if not in_hook:
+            checkouts = worktrees.using(repo, move.target)
+            if any(holders.is_git_at_work(each.path, found.steps[-1].time) for each in checkouts):
+                return  # its hooks are still running, and gitloop's will tell the one who typed it
+            checkout.close_committed_merge(repo, move.target)
+        if isinstance(move, Pull):
+            result = _check_pull(repo, move)
+            seen.write(repo, move.target, found.steps)
+        else:
+            PLAIN_MERGE.put(repo, "plain-merge", move, keeps=move.new)
+            seen.write(repo, move.target, found.steps)
+            result = _gate_merge(repo, move, is_late=not (in_hook and found.is_last), insist=insist)
+        if result:
+            yield result
+
+
+def _check_pull(repo: Repo, pull: Pull) -> Result | None:
+    from gitloop.landing import pulls
+
+    with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
+        return pulls.check(gate, pull)
+
+
+def _check_red_target(repo: Repo) -> None:
+    if red.is_out_of_date(repo):
+        from gitloop.landing import pulls
+
+        with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
+            pulls.check_again(gate)
+
+
+def _gate_merge(repo: Repo, merge: PlainMerge, *, is_late: bool, insist: bool) -> Result | None:
+    from gitloop.landing import plain_merge
+
+    with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
+        result = plain_merge.gate_merge(gate, merge, is_late=is_late, may_put_off=not insist)
+    if not result:
+        progress.warn(
+            f"The merge of {merge.name} fails a check here, but a variable of that check is not set. "
+            "The next `git loop land` judges it."
+        )
+    return result
 
 
 def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
@@ -139,14 +208,12 @@ def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
 def _resume_merge(repo: Repo, insist: bool) -> None:
     merge = PLAIN_MERGE.get(repo, "plain-merge")
     if merge:
-        from gitloop.landing import plain_merge
-
         checkout.close_committed_merge(repo, merge.target)
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
         elif insist or environment.fingerprint(repo, merge.target, merge.id) == merge.environment:
-            with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
-                _report(plain_merge.gate_merge(gate, merge))
+            if result := _gate_merge(repo, merge, is_late=True, insist=insist):
+                _report(result)
         else:
             _put_off(merge.name)
 
@@ -158,6 +225,17 @@ def _is_on(repo: Repo, target: str, commit: str) -> bool:
 
 def _report(result: Result) -> None:
     progress.warn(f"Finished the landing of {result.name}, which was cut short: {result.message}.")
+    for warning in result.warnings:
+        progress.warn(f"{result.name}: {warning}")
+
+
+def _report_missed(result: Result) -> None:
+    if result.outcome == "passed":
+        progress.say(f"No hook had checked it, but {result.message}.")
+        return
+    what = "a pull" if result.name == merges.PULL else f"the merge of {result.name}"
+    way = f" Next: {result.next[0]}" if result.next else ""
+    progress.warn(f"No hook had judged {what}, so this command did: {result.message}.{way}")
     for warning in result.warnings:
         progress.warn(f"{result.name}: {warning}")
 

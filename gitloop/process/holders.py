@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import psutil
 
 _PASSING = 0.5  # seconds; a shell prompt's or a dashboard's `git status` is gone by then
+_MOVING = {"merge", "pull", "rebase", "commit"}
 _leaving: set[int] = set()
 
 
@@ -80,6 +81,19 @@ def describe(folder: Path) -> str:
             if _uses(process, root):
                 names.append(f"{process.name()} (pid {process.pid})")
     return listing(names)
+
+
+def is_git_at_work(folder: Path, since: float) -> bool:
+    """Whether a git that may move a branch runs there, and has since that time."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            words = set(process.cmdline()) if process.name() == "git" else set()
+            is_moving = words & _MOVING and "loop" not in words
+            if is_moving and folder.samefile(process.cwd()) and process.create_time() < since + 2:
+                return True
+    return False
 
 
 def _uses(process: "psutil.Process", root: str) -> bool:

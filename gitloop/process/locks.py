@@ -28,6 +28,22 @@ def held() -> tuple[int, ...]:
 
 
 @contextmanager
+def as_input() -> Iterator[int]:
+    """The `held` locks, in transit on a socket that a child gets as its input and never reads.
+
+    They last as long as that child. Its own children don't inherit them, if they are given another input, as hooks are.
+    """
+    import socket
+
+    sender, receiver = socket.socketpair()
+    with receiver:
+        with sender:
+            if held():
+                socket.send_fds(sender, [b"\n"], held())
+        yield receiver.fileno()
+
+
+@contextmanager
 def attempt(path: Path, *, wait: bool = False, sign: bool = True) -> Iterator[bool]:
     """Hold the lock if it is free, and yield whether it was."""
     from filelock import lock_descriptor, unlock_descriptor  # slow to import, and readers take no locks

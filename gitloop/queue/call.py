@@ -31,7 +31,7 @@ _LOOK_AGAIN = 1.0  # seconds
 
 
 class Recovery(Protocol):
-    def __call__(self, repo: Repo, cluster: str | None, *, insist: bool) -> None: ...
+    def __call__(self, repo: Repo, cluster: str | None, *, insist: bool) -> object: ...
 
 
 @contextmanager

@@ -75,6 +75,19 @@ class PostMerge(_Kind, kw_only=True):
     outcome: str
 
 
+class Pull(_Kind, kw_only=True):
+    """The verdict on a tree that a plain pull made of `base` and `head`, the upstream's commit. It is no landing."""
+
+    KIND = "pull"
+    checked_commit: str
+    checked_tree: str
+    policy: str
+    policy_source: Literal["committed", "local"]
+    checks: list[CheckResult]
+    strategy: str  # "merge", "rebase" or "squash"
+    outcome: str  # "passed" or "failed"
+
+
 class Judgement(_Kind, kw_only=True):
     """A verdict on a change that did not land."""
 

@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from gitloop.errors import Blocked, command
 from gitloop.gate import holds
+from gitloop.gate.result import Suspect
 from gitloop.git import edits
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo, is_head
+from gitloop.landing import red
 from gitloop.process.holders import Holder
 from gitloop.queue import tickets, unattended
 from gitloop.queue.unattended import Unattended
@@ -88,6 +91,22 @@ class HeldChange(Struct):
     next: str  # it shows the hold
 
 
+class RedTarget(Struct):
+    """A failure that a pull, or a merge that couldn't be undone, has left on the target."""
+
+    commit: str  # of that pull or merge
+    checked: str  # the commit on which it failed last
+    current: bool  # the target has not moved since
+    check: str | None  # None if the checks could not run
+    code: str
+    message: str
+    output: str
+    log: str | None
+    ours: list[Suspect]
+    theirs: list[Suspect]
+    next: str
+
+
 class Status(Struct):
     target: str
     commit: str
@@ -100,6 +119,7 @@ class Status(Struct):
     landings: list[Unattended]
     pull_requests: list[PullRequestStatus]  # of branches that have no worktree here, such as a run's
     held: list[HeldChange]  # with or without a worktree. A run shows those of its workers
+    red: RedTarget | None
 
 
 def status(repo: Repo, target: str) -> Status:
@@ -127,7 +147,16 @@ def status(repo: Repo, target: str) -> Status:
             if (head := repo.branch(each.local_branch)) and all(place.branch != each.local_branch for place in every)
         ],
         held=[_held(repo, each) for each in holds.shown(repo).values() if each.outcome == "held"],
+        red=red_target(repo, target),
     )
+
+
+def red_target(repo: Repo, target: str) -> RedTarget | None:
+    found = red.standing(repo, target)
+    if not found:
+        return None
+    shown = {name: value for name, value in asdict(found).items() if name in RedTarget.__struct_fields__}
+    return RedTarget(**shown, current=found.checked == repo.branch(target), next=red.way_on(repo, target, found))
 
 
 def _held(repo: Repo, verdict: Verdict) -> HeldChange:

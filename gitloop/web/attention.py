@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
-from gitloop.status.tasks import TaskStatus
+from gitloop.status.tasks import RedTarget, TaskStatus
 from gitloop.tasks.verdicts import Verdict
 from gitloop.web.landings import Row
 from gitloop.web.runs import Shown
@@ -15,6 +15,12 @@ class Problem(NamedTuple):
     url: str
     state: str
     reason: str
+
+
+def of_target(target: str, red: RedTarget | None) -> Iterator[Problem]:
+    if red:
+        since = "" if red.current else f"at {red.checked[:7]} (`git loop status` checks it again): "
+        yield Problem(target, "/landings", "failed", since + red.message)
 
 
 def of_landings(rows: list[Row]) -> Iterator[Problem]:

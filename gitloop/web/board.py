@@ -22,6 +22,7 @@ from gitloop.runs import controls
 from gitloop.runs.overview import overview
 from gitloop.runs.view import view
 from gitloop.status.landings import Details, details, way_back
+from gitloop.status.tasks import red_target
 from gitloop.tasks import proposals, verdicts
 from gitloop.web import asks, attention, diffs, landings, runs, stamps
 from gitloop.web.landings import Row
@@ -82,6 +83,7 @@ class Board:
         queue = tickets.unanswered(repo)
         refused = [each for each in holds.refused(repo) if not each.name.startswith(in_runs)]
         found = [
+            *attention.of_target(self.target, red_target(repo, self.target)),
             *attention.of_landings(rows),
             *attention.of_runs(shown),
             *attention.of_verdicts(refused, [ticket.name for ticket in queue]),

@@ -56,6 +56,7 @@ def test_the_hooks_work_under_the_pre_commit_framework(repo, home):
     repo.sh("pre-commit install -t pre-commit -t post-merge")
     assert "pre-commit install -t post-commit" in repo.loop("doctor").json["next"]
     repo.sh("pre-commit install -t post-commit")
+    assert "pre-commit install -t post-rewrite" in repo.loop("doctor").json["next"]
     assert "run by pre-commit" in [each["message"] for each in repo.loop("doctor").data["findings"]]
     repo.write({"app.txt": "BROKEN"})
     assert 'check "unit" failed' in repo.git("commit", "-am", "Bad", check=False).err

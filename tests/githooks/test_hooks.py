@@ -205,17 +205,18 @@ def test_the_hook_leaves_other_branches_and_the_upstream_alone(hooked, home):
     mine.sh(f"git switch -c side {own} && git merge main && git switch main")
     assert mine.rev("side") == mine.rev() != own
     assert mine.receipts() == []
+    assert [each["outcome"] for each in mine.receipts("pull")] == ["failed"]
     assert [each["commit"] for each in mine.loop("status").data["ungated"]] == [own]
 
 
-def test_merges_that_skip_the_hook_show_as_not_gated(hooked):
+def test_without_hooks_merges_show_as_not_gated(hooked):
     repo = hooked
     repo.branch("clash", {"app.txt": "theirs"})
     repo.branch("squashed", {"s.txt": "x"})
     repo.branch("gated", {"app.txt": "ours"})
     repo.land("gated")
     repo.git("merge", "clash", check=False)
-    repo.git("config", "core.hooksPath", os.devnull)
+    repo.loop("hooks", "uninstall")
     repo.sh("echo both > app.txt && git commit -qam Resolved && git merge --squash squashed && git commit -qm Squashed")
     assert [each["subject"] for each in repo.loop("status").data["ungated"]] == ["Squashed", "Resolved", "Configure"]
     assert "not gated (3)" in repo.text("status").out

@@ -231,9 +231,8 @@ def killed_merge(repo):
     return merge
 
 
-def test_a_merge_is_judged_though_its_hook_died_early_and_its_pid_is_in_use(repo, killed_merge):
+def test_a_merge_is_judged_though_its_hook_died_early(repo, killed_merge):
     killed_merge({"a.txt": "BROKEN"})
-    repo.sh(f"cd .git/gitloop/merges && touch -d '1 day ago' * && mv * {os.getpid()}")
     assert "is back at" in repo.loop("status").json["warnings"][0]
     assert not repo.has("a.txt")
 

@@ -71,6 +71,8 @@ def init_with_hooks(repo):
 
 
 if __name__ == "__main__":  # in place of the Python that the hooks start
+    if "-c" in sys.argv:  # they only ask whether it has gitloop
+        sys.exit(0)
     arm()
     sys.argv = sys.argv[sys.argv.index("gitloop") :]
     from gitloop.cli.main import main
