@@ -70,7 +70,7 @@ def verify(
         typer.Option("--signer", metavar="FINGERPRINT", help="Require a signature by this key. Repeatable."),
     ] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="First check each merged pull request whose tree was never checked.")
+        bool, typer.Option("--check", help="First check the trees that a forge or a pull made, and that never were.")
     ] = False,
     target: Target = None,
 ) -> None:
@@ -88,7 +88,7 @@ def verify(
     if check and found.unchecked:
         from gitloop.landing import merged
 
-        for result in merged.check_all(begin(), head, found.unchecked):
+        for result in merged.check_all(begin(), targets.choose(repo, target), head, found.unchecked):
             report(reply, result, alone=False)
         found = verifying.verify(repo, base, head, target, allowed)
     reply.data |= msgspec.structs.asdict(found)

@@ -13,8 +13,7 @@ from gitloop.git import keeping, lfs, private, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.install import hooks
-from gitloop.landing import gc
+from gitloop.landing import gc, merges
 from gitloop.policy import first_config, load
 from gitloop.process import locks
 from gitloop.tasks import markers, record
@@ -24,7 +23,18 @@ COMMAND = "git loop hooks uninstall"
 _REFS = "refs/gitloop/"
 _NOTES = "refs/notes/gitloop/"
 # These only describe work that is on a branch. Any other ref may be the last to hold some.
-_BOOKKEEPING = ("tasks", "verdicts", "surface", "proposals", "queue", "unattended", "journal", "runs", "abandoned")
+_BOOKKEEPING = (
+    "tasks",
+    "verdicts",
+    "surface",
+    "proposals",
+    "queue",
+    "unattended",
+    "journal",
+    "runs",
+    "abandoned",
+    "red",
+)
 _IGNORE_LIST = ("gitloop-exclude", "gitloop-config")
 
 
@@ -71,7 +81,7 @@ def refuse_if_busy(repo: Repo) -> None:
 
 
 def is_done(repo: Repo) -> bool:
-    return not (repo.live.exists() or (repo.common / hooks.RUNNER).exists() or repo.refs(record.TASKS.prefix))
+    return not (repo.live.exists() or (repo.common / merges.RUNNER).exists() or repo.refs(record.TASKS.prefix))
 
 
 def leave(repo: Repo) -> Left:

@@ -1,6 +1,6 @@
-"""`verify --check`: check the tree that a forge made of a proposal, and give it a receipt."""
+"""`verify --check`: check the trees that a forge or a pull has made of checked changes, and give them receipts."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,10 +8,11 @@ from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.gate import wording
-from gitloop.gate.evaluate import AFTER_FORGE_MERGE, Subject, evaluate
+from gitloop.gate.evaluate import AFTER_FORGE_MERGE, AFTER_PULL, Subject, evaluate
 from gitloop.gate.result import Result, from_receipt
 from gitloop.git.repo import Repo
-from gitloop.landing import recovery
+from gitloop.landing import pulls, recovery
+from gitloop.landing.merges import Pull
 from gitloop.policy import load
 from gitloop.receipts import history
 from gitloop.receipts.fingerprint import fingerprints
@@ -20,14 +21,34 @@ from gitloop.receipts.store import Receipts
 from gitloop.records import new_id, now
 
 
-def check_all(repo: Repo, tip: str, commits: Collection[str]) -> Iterator[Result]:
-    """Oldest first."""
+def check_all(repo: Repo, target: str, tip: str, commits: Sequence[str]) -> Iterator[Result]:
+    """`commits` are newest first. Each pull request is checked; of the rest, one that passes counts for older ones."""
     recovery.refuse_from_inside(repo)
+    proposed = {each.commit: each for each in history.copies(repo, tip, target=target) if each.is_pull_request}
+    passed: list[str] = []
     with gate_worktree.lease(repo) as gate:
-        for each in reversed(history.copies(repo, tip)):
-            if each.is_pull_request and each.commit in commits:
-                receipt = each.receipt
-                yield replace(_check(gate, each), name=receipt.name, head=receipt.head)
+        for found in (proposed[commit] for commit in reversed(commits) if commit in proposed):
+            yield replace(_check(gate, found), name=found.receipt.name, head=found.receipt.head)
+        for commit in commits:
+            if commit not in proposed and not any(repo.contains(each, commit) for each in passed):
+                result = _check_pulled(gate, target, commit)
+                passed += [commit] if result.outcome == "passed" else []
+                yield replace(result, name=commit[:7], target=target)
+
+
+def _check_pulled(gate: GateWorktree, target: str, commit: str) -> Result:
+    repo = gate.repo
+    parents = repo.parents(commit)
+    policy = load.require(repo, target, commit)
+    subject = Subject(commit, f"{target} at {commit[:7]}", parents[0], f"{target} at {parents[0][:7]}")
+    evaluation = evaluate(Checker(gate, target, policy.config), subject, AFTER_PULL)
+    run = evaluation.failure
+    if run and run.has_no_verdict:
+        return wording.could_not_run(run)
+    pulls.write_receipt(repo, Pull(target, parents[0], commit, parents[-1]), policy, evaluation.runs)
+    if run:
+        return wording.about(run, "rejected", "check-failed", wording.failed(run, subject.name))
+    return Result(outcome="passed", message="it passes, and now has a receipt", commit=commit, next=["git loop sync"])
 
 
 def _check(gate: GateWorktree, found: Located) -> Result:

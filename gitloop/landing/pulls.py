@@ -38,13 +38,13 @@ def check(gate: GateWorktree, pull: Pull) -> Result | None:
         evaluation = evaluate(checker, subject, AFTER_PULL)
         run = evaluation.failure
         if not run:
-            _write_receipt(repo, pull, policy, evaluation.runs)
+            write_receipt(repo, pull, policy, evaluation.runs)
             message = f"the pull passed the checks of {target}"
             return Result(name=merges.PULL, outcome="passed", message=message, target=target, commit=pull.new)
         found = red.of(_about(run, subject.name), pull.new)
         if found.check:
             found = _with_cause(checker, pull, run, found)
-            _write_receipt(repo, pull, policy, evaluation.runs)
+            write_receipt(repo, pull, policy, evaluation.runs)
     except (LoopError, OSError) as error:
         if isinstance(error, LoopError) and error.code == "no-policy":
             return None
@@ -130,7 +130,7 @@ def _upstream(repo: Repo, pull: Pull) -> str:
     return found.removeprefix("refs/remotes/").removeprefix("refs/heads/")
 
 
-def _write_receipt(repo: Repo, pull: Pull, policy: Policy, runs: list[CheckRun]) -> None:
+def write_receipt(repo: Repo, pull: Pull, policy: Policy, runs: list[CheckRun]) -> None:
     receipt = kinds.Pull(
         name=_upstream(repo, pull),
         target=pull.target,

@@ -6,10 +6,12 @@ from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
+from gitloop.landing import red
 from gitloop.publish import revert
 from gitloop.receipts import history, index
 from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts
 from gitloop.records import readable
 
 
@@ -30,6 +32,7 @@ def choose(repo: Repo, rev: str | None, target: str) -> Located:
 
 def _newest(repo: Repo, target: str) -> Located:
     above: list[str] = []
+    failing = red.standing(repo, target)
     for commit, found in history.entries(repo, target, targets.tip(repo, target)):
         if found and found.receipt.kind == "landing":
             _refuse_if_later_may_be_hidden(repo, found, above, target, lambda _: True)
@@ -37,6 +40,9 @@ def _newest(repo: Repo, target: str) -> Located:
         if not found and index.names_missing_receipt(repo, commit):
             message = f"{commit[:7]} looks like the newest landing, but its receipt is not here. Sync, or name one."
             raise UsageError("no-receipt", message, "git loop sync")
+        if failing and commit == failing.commit and not Receipts(repo).pull_at(commit):
+            message = f"The merge {commit[:7]} failed its checks, so it is no landing. Repair it, or name a landing."
+            raise UsageError("not-a-landing", message, red.way_on(repo, target, failing))
         above += [] if found else [commit]
     if repo.is_shallow:
         raise history.shallow_clone()

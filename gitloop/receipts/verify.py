@@ -216,9 +216,8 @@ class _Verifier:
         if not is_same and not self._was_pulled(commit):
             return Flaw("changed", f"it is no longer just the change of {top.receipt.name}", top.receipt.id)
         if not is_checked and (top.is_pull_request or not self._has_passed(commit)):
-            findings.unchecked.append(commit)
             in_batch = f"{top.receipt.name} was checked only in a batch that is not all here"
-            return Flaw("unchecked", in_batch if top.is_checked else top.doubt, top.receipt.id)
+            return self._not_passed(commit, in_batch if top.is_checked else top.doubt)
         if is_checked:
             self.passed.append(commit)
         if top.is_pull_request:
@@ -244,16 +243,19 @@ class _Verifier:
         """The merge that a pull made adds nothing of its own, and what is on its two sides is audited by itself."""
         repo = self.repo
         if not self._has_passed(commit):
-            pull = self.receipts.pull_at(commit)
-            if pull and pull.receipt.outcome != "passed":
-                return Flaw("check-failed", "a pull made its tree, which fails the checks", pull.receipt.id)
-            self.findings.unchecked.append(commit)
-            return Flaw("unchecked", "a pull made its tree, which was never checked")
+            return self._not_passed(commit, "a pull made its tree, which was never checked")
         if not self._was_pulled(commit) and merge(repo, repo.git, *repo.parents(commit)[:2]).tree != repo.tree(commit):
             return Flaw("ungated", "it has no receipt, and is more than git's merge of its parents")
         self.findings.commits += 1
         self.findings.pulls.append(commit)
         return None
+
+    def _not_passed(self, commit: str, doubt: str) -> Flaw:
+        pull = self.receipts.pull_at(commit)
+        if pull and pull.receipt.outcome != "passed":
+            return Flaw("check-failed", "a pull made its tree, which fails the checks", pull.receipt.id)
+        self.findings.unchecked.append(commit)
+        return Flaw("unchecked", doubt)
 
     def _has_passed(self, commit: str) -> bool:
         return any(self.repo.contains(each, commit) for each in reversed(self.passed))

@@ -285,3 +285,29 @@ def test_a_shallow_clone_is_told_to_fetch_the_rest(repo, team, clone, strategy, 
     shallow.sh(ran.json["next"][0])
     name = (*named, "b")[0]
     assert undone_by(shallow, *named) == {f"{name}.txt", f"{name}-more.txt"}
+
+
+@pytest.mark.parametrize("pull", ["--rebase", "--no-rebase"])
+@pytest.mark.parametrize("clashes", [False, True])
+def test_verify_checks_a_pull_that_nobody_has(repo, team, clone, pull, clashes):
+    other = team(checks='[checks.unit]\nrun = "test ! -e a.txt -o ! -e clash.txt"\nretries = 0\n')
+    land(repo, "a")
+    land(other, "clash" if clashes else "b", "--push")
+    repo.sh(f"gitloop sync && git pull -q {pull} && git push -q")
+    fresh = clone("fresh")
+    fresh.loop("sync")
+    ran = fresh.loop("verify", f"{other.rev()}~..")
+    assert [(gap["commit"], gap["code"]) for gap in ran.data["gaps"]] == [(repo.rev(), "unchecked")]
+    fresh.sh(ran.json["next"][0], check=False)
+    assert bool(gaps(fresh, f"{other.rev()}~..")) == clashes
+    assert not fresh.loop("verify", f"{other.rev()}~..").data["unchecked"]
+
+
+def test_rollback_does_not_pass_over_a_failed_merge_that_stayed(repo, team):
+    team()
+    repo.loop("init")
+    land(repo, "a")
+    repo.branch("bad", {"bad.txt": "BROKEN"})
+    repo.sh("git -c core.hooksPath=/dev/null merge -q --no-ff bad && git push -q")
+    assert repo.loop("rollback").code == "not-a-landing"
+    assert repo.has("a.txt")
