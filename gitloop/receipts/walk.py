@@ -46,11 +46,9 @@ def is_pull(repo: Repo, commit: str, target: str | None) -> bool:
 
 def _is_pull(repo: Repo, merge: str, side: list[str], copies: Copies) -> bool:
     receipts = Receipts(repo)
-    if receipts.pull_at(merge):
-        return True
     if any(copies.by_head(merge)) or index.trailers(repo, merge):  # a pull request, or a copy of a landing
         return False
-    if any(index.names_missing_receipt(repo, commit) for commit in side):
+    if receipts.pull_at(merge) or any(index.names_missing_receipt(repo, commit) for commit in side):
         return True
     if any(copies.is_for_target(each) for commit in side for each in receipts.moves_at(commit)):
         return True
