@@ -28,6 +28,7 @@ _MEANINGS = LABELS | {
     "untried": "no landing here has tried its proof as it is now",
     "check-failed": "a check failed",
     "conflict": "it conflicted with the target",
+    "merges-branch": "it brought all of another long-lived branch along",
     "protected-path": "it changed files that control the checks",
     "tests-changed": "it weakened a test",
     "fix-undone": "it undid a fix",

@@ -9,6 +9,7 @@ from gitloop.display.text import counted, one_line, printable
 from gitloop.errors import listing
 from gitloop.escapes import changes, evidence
 from gitloop.escapes.past import Span
+from gitloop.gate import unfinished
 from gitloop.git.repo import Repo
 from gitloop.landing.propose import Wording
 from gitloop.publish.forges.interface import LONGEST_TITLE
@@ -19,7 +20,8 @@ _MOST_SUBJECTS = 20
 
 
 def wording(repo: Repo, receipt: Receipt) -> Wording:
-    subjects = [repo.subject(each) for each in reversed(receipt.commits) if len(repo.parents(each)) < 2]
+    work = [each for each in reversed(receipt.commits) if len(repo.parents(each)) < 2]
+    subjects = [repo.subject(each) for each in unfinished.finished(repo, work)]
     blocks = [*_holds(receipt), escaped(receipt.intent or "")]
     if len(subjects) > 1 or not receipt.intent:
         blocks.append("\n".join(f"- {escaped(subject)}" for subject in subjects[:_MOST_SUBJECTS]))

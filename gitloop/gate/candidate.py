@@ -12,10 +12,13 @@ from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.execution import needs
-from gitloop.gate import assigned, commits, guards, nested, wording
+from gitloop.gate import assigned, guards, nested, stale, wording
 from gitloop.gate.approvals import ASKED_BY_PLAN, Approvals
 from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined, Conflict, combine
+from gitloop.gate.commits import Commits
+from gitloop.gate.hold import Hold
+from gitloop.gate.own import Own
 from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import trees
 from gitloop.git.cli import Git
@@ -39,8 +42,12 @@ class Base(NamedTuple):
     """What a change is merged into: the target's tip, or in a batch the candidate before it."""
 
     commit: str
-    history: Lineage  # of the change's branch, on the target
+    own: Own  # of the change's branch, on the target
     merging: Callable[[], Git]  # git with the target's merge attributes. It costs a checkout, so it is asked for late
+
+    @property
+    def history(self) -> Lineage:
+        return self.own.history
 
 
 class Candidate(Struct, kw_only=True):
@@ -52,7 +59,9 @@ class Candidate(Struct, kw_only=True):
     commit: str
     tree: str
     diff: list[FileDiff]
-    commits: list[str]  # the branch's, newest first
+    own: Own
+    combined: Combined  # before the gate's edits
+    commits: list[str]  # the branch's, newest first; under the `merge` strategy, all that the merge brings
     rebased: list[str]  # their copies, under the `rebase` strategy
     resolved: Sequence[str]  # files that conflicted
     restores: list[Revert]  # reverts of the branch's work, which it undoes
@@ -75,6 +84,7 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
     """Raises `Refused` if the change can't land, whatever the checks would say."""
     repo = gate.repo
     change = approvals.change
+    _refuse_if_stale(repo, change, base)
     combined = _merge(gate, change, base)
     diff = trees.changes(repo, base.commit, combined.tree)
     if not diff:
@@ -82,10 +92,11 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
     nested.refuse_bare_gitlinks(repo, change, base.commit, combined.tree, diff)
     nested.warn_of_rewinds(repo, change, base.commit, diff)
     assigned.refuse_outside_writes(change.assignment, diff)
-    ledger = _ledger_rules(repo, change, base.commit, combined.tree, diff)
+    ledger = _ledger_rules(repo, _alone(repo, change, base, combined), base.commit, combined.tree, diff)
     fixes = _fix_guard(repo, change, base.commit, diff)
     try:
         approved = _guard(repo, approvals, base.commit, combined.tree, diff, fixes)
+        approved += approvals.require_all(_other_target(base, diff), base.commit, combined.tree)
     except Refused as hold:
         try:
             policy = load.require(repo, change.target, base.commit)
@@ -99,6 +110,30 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
         policy = load.require(repo, change.target, base.commit)
     approved += [each for each in change.granted if each.code == ASKED_BY_PLAN]
     return _candidate(repo, approvals, base, combined, policy, ledger, fixes, approved, to_land=to_land)
+
+
+def _refuse_if_stale(repo: Repo, change: Change, base: Base) -> None:
+    found = stale.find(repo, change.head, base.commit, base.own)
+    if found:
+        paths = sorted({path for each in found for path in each.paths})
+        refusal = refuse("rejected", "undoes-landings", wording.stale(change.target, found[0].commit, paths), paths)
+        refusal.result.next = [change.repair_command(repo)]
+        raise refusal
+
+
+def _alone(repo: Repo, change: Change, base: Base, combined: Combined) -> Change:
+    """For the ledger, which compares a change's head with where it left the target."""
+    if not base.own.foreign:
+        return change
+    work = Commits(repo, base.merging, change, base.commit, base.own, combined).work
+    subject = repo.subject(work[0]) if work else change.name
+    return replace(change, head=repo.scratch_commit(combined.tree, base.commit, message=subject))
+
+
+def _other_target(base: Base, diff: list[FileDiff]) -> list[Hold]:
+    other = base.own.doubtful
+    reason = f"it began by merging {other}, so all of {other} would land with its own commits"
+    return [Hold("merges-branch", reason, diff, [])] if other else []
 
 
 def _candidate(
@@ -115,29 +150,22 @@ def _candidate(
 ) -> Candidate:
     change = approvals.change
     needs.prepare(repo, change.site, needs_of(policy.config, change.site))  # a post-merge check's too
-    if ledger:
-        combined = combined._replace(tree=ledger.apply(policy.config, base.history.landings))
-    if fixes:
-        combined = combined._replace(tree=fixes.with_moves_followed(combined.tree))
+    tree = ledger.apply(policy.config, base.history.landings) if ledger else combined.tree
+    tree = fixes.with_moves_followed(tree) if fixes else tree
     receipt_id = new_id()
-    made = commits.make(
-        repo,
-        base.merging,
-        change,
-        base.commit,
-        base.history.landings,
-        combined,
-        policy.config.strategy,
-        receipt_id if to_land else None,
-    )
+    commits = Commits(repo, base.merging, change, base.commit, base.own, combined)
+    strategy = policy.config.strategy
+    made = commits.for_landing(tree, strategy, receipt_id) if to_land else commits.for_checking(tree, strategy)
     approvals.note_candidate()
     return Candidate(
         id=receipt_id,
-        change=change,
+        change=replace(change, rewritten=made.rewritten, warnings=base.own.told()),
         base=base.commit,
         commit=made.commit,
-        tree=combined.tree,
-        diff=trees.changes(repo, base.commit, combined.tree),
+        tree=tree,
+        diff=trees.changes(repo, base.commit, tree),
+        own=base.own,
+        combined=combined,
         commits=made.commits,
         rebased=list(made.rebased),
         resolved=combined.resolved,
@@ -189,6 +217,9 @@ def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Refused:
     That takes a task that may be empty or was merged by hand, and whose acceptance checks pass on the target.
     """
     refusal = refuse("unchanged", None, f"nothing to land: {change.target} has all of it")
+    if base.own.foreign:
+        refusal.result.message = f"nothing to land: it has nothing of its own that {change.target} lacks"
+        refusal.result.warnings = base.own.told()
     if not change.assignment:
         return refusal
     if change.assignment.allow_empty or (base.history.has_arrived and not base.history.reverts):

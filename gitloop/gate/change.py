@@ -70,6 +70,10 @@ class Change(Record, kw_only=True):
     call: str = ""  # the command that waits for it
     variables: dict[str, str] = {}  # digests of what its checks would see
 
+    # Set in its candidate, for what follows the landing.
+    rewritten: list[tuple[str, str]] = []  # its commits, each with the one that replaces it
+    warnings: list[str] = []
+
     @property
     def branch(self) -> str:
         """As `lookup.branch_of` gives it."""
@@ -112,6 +116,16 @@ class Change(Record, kw_only=True):
         is_usual = self.target == (self.task.target if self.task else targets.default(repo))
         update = command("git", "loop", "update", *([] if is_usual else ["--target", self.target]))
         return f"{self.cd_command(repo)} && {update}"
+
+    def repair_command(self, repo: Repo) -> str:
+        """The same for the branch itself, whose reflog tells what to repair, and which must not stay as it is."""
+        if self.task or worktrees.using(repo, self.branch):
+            return self.update_command(repo)
+        is_usual = self.target == targets.default(repo)
+        target = [] if is_usual else ["--target", self.target]
+        local = self.ref.split("/", 3)[3] if self.ref.startswith("refs/remotes/") else self.branch
+        update = command("git", "loop", "update", f"refs/heads/{local}", *target)
+        return f"{command('git', 'loop', 'adopt', self.name, *target)} && {update}"
 
     def variables_here(self, repo: Repo) -> dict[str, str]:
         may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)

@@ -42,7 +42,7 @@ class Sides(NamedTuple):
 def combine(repo: Repo, git: Git, tip: str, head: str, history: Lineage, resolve: Resolve | None = None) -> Combined:
     """`git` runs in a worktree at the target."""
     ours, theirs, shared = sides(repo, git, tip, head, history)
-    if history.reverts or shared:
+    if history.reverts or shared or theirs != head:
         ours = repo.scratch_commit(ours, tip, *shared)
         theirs = repo.scratch_commit(theirs, head, *shared)
     merged = merge(repo, git, ours, theirs)
@@ -71,7 +71,34 @@ def sides(repo: Repo, git: Git, tip: str, head: str, history: Lineage) -> Sides:
         shared += [each.head for each in outside if each.head and not _has_landed_into(repo, head, each, history)]
     if history.landings or history.has_arrived or history.copied:
         shared += _base_with_restored_work(repo, git, tip, head, shared)
+    if history.left_out:
+        theirs, below = _leave_out(repo, git, theirs, repo.ahead([head], tip, *shared), history.left_out)
+        shared += below
     return Sides(ours, theirs, list(dict.fromkeys(shared)))
+
+
+def _leave_out(repo: Repo, git: Git, tree: str, held: list[str], left_out: frozenset[str]) -> tuple[str, list[str]]:
+    """Those below all of the branch's own commits become merge bases. Any others are taken out of its tree."""
+    above: set[str] = set()
+    for commit in reversed(held):
+        if commit not in left_out or not above.isdisjoint(repo.parents(commit)):
+            above.add(commit)
+    for commit in held:
+        if commit in above and commit in left_out and len(repo.parents(commit)) == 1:
+            merged = merge_trees(repo, git, commit, tree, repo.parents(commit)[0])
+            if not merged.clean:
+                raise Conflict(merged.conflicts)
+            tree = merged.tree
+    below = set(held) - above
+    return tree, sorted(below.difference(*map(repo.parents, below)))
+
+
+def restored(repo: Repo, git: Git, tip: str, reverts: list[Revert]) -> str | None:
+    """The target's tree with the reverted work. None if that conflicts."""
+    try:
+        return _Restoration(repo, git, reverts).onto(tip)
+    except Conflict:
+        return None
 
 
 def _squashed(repo: Repo, head: str, history: Lineage) -> list[str]:

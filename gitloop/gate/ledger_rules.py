@@ -14,6 +14,7 @@ from gitloop.escapes.past import Span
 from gitloop.escapes.proof import Prover
 from gitloop.escapes.record import Escape, Rule
 from gitloop.escapes.surface import Surface
+from gitloop.gate import unfinished
 from gitloop.gate.change import Change
 from gitloop.gate.result import Refused, refuse
 from gitloop.git import target as targets
@@ -98,6 +99,7 @@ class LedgerRules:
         own = [each for each in self.written.escapes.values() if ledger.path_of(each) in new and each in self._claimed]
         for record in (each for each in own if not each.fix and each.source == "declared"):
             commits = repo.commits("--no-merges", "--reverse", self.change.head, f"^{self.tip}")
+            commits = unfinished.finished(repo, commits)
             completed = evidence.with_summary(record, repo.subject(commits[0])) if commits else record
             paths = evidence.guarded([file.path for file in self.diff])
             if not set(paths) <= set(record.guarded):

@@ -17,7 +17,7 @@ from gitloop.escapes.record import LONGEST_TEXT, Escape, is_query
 from gitloop.escapes.siblings import Sibling
 from gitloop.escapes.surface import Answers, Decision, Surface
 from gitloop.escapes.work import Work
-from gitloop.gate import ledger_rules
+from gitloop.gate import ledger_rules, own
 from gitloop.gate.combine import Conflict, combine
 from gitloop.gate.conflicts import resolver
 from gitloop.git import trees
@@ -26,7 +26,6 @@ from gitloop.policy import load
 from gitloop.process import locks
 from gitloop.receipts.record import Place, Query
 from gitloop.records import readable
-from gitloop.tasks import lineage
 
 _MOST_MATCHES = 200
 _HELP = "git loop surface -h"
@@ -48,7 +47,7 @@ class Preview:
         repo = self.repo
         work = self.work
         if work.branch and work.base != work.tip:
-            history = lineage.trace(repo, f"refs/heads/{work.branch}", work.head, work.tip, work.task)
+            history = own.trace(repo, f"refs/heads/{work.branch}", work.head, work.tip, work.target, work.task).history
             git = work.worktree.git if work.worktree else repo.git
             with suppress(Conflict):
                 head = repo.scratch_commit(work.tree, work.head)

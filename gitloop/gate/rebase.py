@@ -1,50 +1,90 @@
-"""The `rebase` strategy: the branch's commits, made again on the target."""
+"""A branch's commits, made again on another commit."""
 
-import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gitloop.gate import unfinished
 from gitloop.gate.conflicts import resolver
+from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.merge import merge_trees
-from gitloop.git.repo import EMPTY, Repo
+from gitloop.git.repo import Repo
+from gitloop.receipts.record import TRAILER
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     tree: str
     sources: list[str]
 
 
-def replay(repo: Repo, git: Git, tip: str, tree: str, work: list[str], trailers: list[str]) -> list[str]:
-    """The new commits, newest first. `work` is oldest first, and the last new commit has `tree`."""
-    made: list[str] = []
-    steps = _steps(repo, git, tip, tree, work)
+class Replay:
+    def __init__(self, repo: Repo, git: Git, tip: str, bases: Mapping[str, str] | None = None) -> None:
+        """`bases` has what a commit's change is measured from, where that is not its parent."""
+        self.repo = repo
+        self.git = git
+        self.tip = tip
+        self.bases = bases or {}
+
+    def as_git_would(self, commits: list[str]) -> str | None:
+        """The tree that `git rebase` makes of these commits, oldest first. None if it stops at a conflict."""
+        return self._apply(self.repo.tree(self.tip), commits, may_resolve=False)
+
+    def steps(self, tree: str, *orders: list[list[str]]) -> list[Step]:
+        """One for each group of commits, by the first of the orders that applies. The last step has `tree`.
+
+        From a commit whose conflict the branch resolved later, in a merge, the rest becomes one step.
+        """
+        repo = self.repo
+        for groups in orders:
+            steps: list[Step] = []
+            for place, group in enumerate(groups):
+                onto = steps[-1].tree if steps else repo.tree(self.tip)
+                step = self._apply(onto, group, may_resolve=True)
+                if not step:
+                    steps.append(Step(tree, [commit for rest in groups[place:] for commit in rest]))
+                    break
+                was_empty = all(repo.tree(each) == repo.tree(trees.before(repo, each)) for each in group)
+                if step != onto or was_empty:  # git's rebase keeps those
+                    steps.append(Step(step, group))
+            else:
+                everything = [commit for group in groups for commit in group]
+                return [*steps[:-1], Step(tree, steps[-1].sources if steps else everything)]
+        return steps
+
+    def _apply(self, tree: str, commits: list[str], *, may_resolve: bool) -> str | None:
+        repo = self.repo
+        for commit in commits:
+            base = self.bases.get(commit) or trees.before(repo, commit)
+            if repo.tree(base) == tree:
+                tree = repo.tree(commit)
+                continue
+            merged = merge_trees(repo, self.git, base, tree, commit)
+            resolved = resolver.forecast(repo, self.git, self.tip, merged) if may_resolve and not merged.clean else None
+            if not merged.clean and not resolved:
+                return None
+            tree = resolved or merged.tree
+        return tree
+
+
+def commit_all(
+    repo: Repo, tip: str, steps: list[Step], title: str | None, last: Sequence[str], every: Sequence[str] = ()
+) -> dict[str, list[str]]:
+    """The new commits, oldest first, each with its sources. `last` and `every` are trailers.
+
+    With a `title`, unfinished messages are left out, and it stands in where no other is left.
+    """
+    made: dict[str, list[str]] = {}
     for step in steps:
-        message = "\n\n".join(repo.message(source).strip() for source in step.sources)
-        own = trailers if step is steps[-1] else trailers[-1:]
-        first = step.sources[0]
-        parent = made[0] if made else tip
-        message = _with_trailers(message, own)
-        made.insert(0, repo.commit(step.tree, [parent], message, repo.author(first), repo.authored(first)))
+        sources = step.sources
+        whole = {source: repo.message(source).strip() for source in sources}
+        messages = unfinished.messages(repo, sources) if title else whole
+        text, trailers = unfinished.split_trailers("\n\n".join(messages.values()) or title or "")
+        if messages != whole:
+            trailers += [line for message in whole.values() for line in unfinished.split_trailers(message)[1]]
+        trailers = [line for line in trailers if not every or not line.startswith(f"{TRAILER}: ")]
+        trailers += [*(last if step is steps[-1] else ()), *every]
+        message = "\n\n".join(filter(None, [text or "No message", "\n".join(dict.fromkeys(trailers))])) + "\n"
+        first = next(iter(messages), sources[0])
+        tip = repo.commit(step.tree, [tip], message, repo.author(first), repo.authored(first))
+        made[tip] = sources
     return made
-
-
-def _steps(repo: Repo, git: Git, tip: str, tree: str, work: list[str]) -> list[_Step]:
-    """From a commit whose conflict the branch resolved later, in a merge, the rest becomes one commit."""
-    steps: list[_Step] = []
-    for place, commit in enumerate(work):
-        onto = steps[-1].tree if steps else repo.tree(tip)
-        merged = merge_trees(repo, git, (*repo.parents(commit), EMPTY)[0], onto, commit)
-        step = merged.tree if merged.clean else resolver.forecast(repo, git, tip, merged)
-        if not step:
-            return [*steps, _Step(tree, work[place:])]
-        was_empty = repo.tree(commit) == repo.tree((*repo.parents(commit), commit)[0])  # git's rebase keeps those
-        if step != onto or was_empty:
-            steps.append(_Step(step, [commit]))
-    return [*steps[:-1], _Step(tree, steps[-1].sources if steps else work)]
-
-
-def _with_trailers(message: str, trailers: list[str]) -> str:
-    """git reads trailers from the last paragraph alone, so they join those that are there."""
-    body, _, last = message.rpartition("\n\n")
-    has_trailers = body and all(re.match(r"[\w-]+: |\s|\(cherry picked from ", line) for line in last.split("\n"))
-    return (message or "No message") + ("\n" if has_trailers else "\n\n") + "\n".join([*trailers, ""])

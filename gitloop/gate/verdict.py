@@ -5,14 +5,16 @@ from contextlib import suppress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
-from gitloop.errors import LoopError, command
+from gitloop.errors import LoopError, command, enter
 from gitloop.gate import landed_since, reruns, wording
 from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
+from gitloop.gate.own import Own, Why
 from gitloop.gate.result import Result, from_error, joined
+from gitloop.git import target as targets
+from gitloop.git import worktrees
 from gitloop.git.repo import Repo
-from gitloop.tasks.lineage import Revert
 
 
 def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> Result:
@@ -36,7 +38,7 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
                 run, "rejected", "conflict", f"{wording.conflict(change.target, candidate.resolved)}: {tried}"
             )
             result.files = list(candidate.resolved)
-            explain(checker.repo, change, result, candidate.base, candidate.restores)
+            explain(checker.repo, change, result, candidate.base, candidate.own)
         case Cause.CHECK_FAILED:
             result = _check_failed(checker, candidate, run)
         case cause:
@@ -55,11 +57,13 @@ def _check_failed(checker: Checker, candidate: Candidate, run: CheckRun) -> Resu
         alone = reruns.outcome_at(checker, run, change.head, f"{change.name} alone")
         if alone == "pass":
             result.message += f" (those tests pass on {change.name} alone)"
-        elif alone == "fail" and not candidate.restores:  # so no other landing has a part in it
+        elif (
+            alone == "fail" and not candidate.restores and not candidate.own.foreign
+        ):  # so no other landing has a part in it
             result.message += f" (those tests fail on {change.name} alone too)"
             result.next = [change.cd_command(checker.repo)]
             return result
-    explain(checker.repo, change, result, candidate.base, candidate.restores)
+    explain(checker.repo, change, result, candidate.base, candidate.own)
     return result
 
 
@@ -94,9 +98,29 @@ def of_held(gate: GateWorktree, held: Held) -> Result:
     return joined(result, other) if other else result
 
 
-def explain(repo: Repo, change: Change, result: Result, base: str, reverts: list[Revert]) -> None:
+def explain(repo: Repo, change: Change, result: Result, base: str, own: Own) -> None:
     """Add what else has landed, and how to catch up with it. That takes a search, so a batch leaves it until last."""
     with suppress(LoopError, OSError):
         result.landed_since = landed_since.rank(repo, change, base, result)
-        is_up_to_date = repo.contains(change.head, base) and not reverts
+        is_up_to_date = repo.contains(change.head, base) and not own.history.reverts
         result.next = [change.cd_command(repo) if is_up_to_date else change.update_command(repo)]
+        result.warnings += own.told()
+        result.next = _with_what_it_was_built_on(repo, change, base, own) or result.next
+
+
+def _with_what_it_was_built_on(repo: Repo, change: Change, base: str, own: Own) -> list[str]:
+    """Its own commits may need some of those that are left out."""
+    if own.rolled_back:
+        return [enter("switch", own.rolled_back)]
+    elsewhere = own.source(Why.ELSEWHERE)
+    if elsewhere and elsewhere.name != change.target:
+        theirs = f"refs/remotes/{elsewhere.name}"
+        is_behind = repo.contains(elsewhere.tip or theirs, targets.tip(repo, change.target))
+        for checkout in worktrees.using(repo, change.target):
+            how = ["--ff-only"] if is_behind else ["--ff", "--no-edit"]
+            return [command("git", "-C", checkout.path, "merge", *how, theirs)]
+        if is_behind:
+            return [command("git", "fetch", ".", f"{theirs}:refs/heads/{change.target}")]
+    if elsewhere and elsewhere.tip:  # they have to get there first, and no one command is safe for that
+        return [command("git", "log", "--oneline", f"{base[:12]}..{elsewhere.tip[:12]}")]
+    return [change.repair_command(repo)] if own.foreign else []

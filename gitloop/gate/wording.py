@@ -34,5 +34,12 @@ def failed(run: CheckRun, where: str) -> str:
     return f'check "{run.result.name}" failed on {where}{how}'
 
 
+def stale(target: str, commit: str, files: Sequence[str]) -> str:
+    return (
+        f"{commit[:7]} undoes what landed in {listing(files)}: its files are older than the {target} below it, "
+        f"as after `git reset --soft {target}`. `git loop update` repairs that. To undo a landing, use `git revert`"
+    )
+
+
 def conflict(target: str, files: Sequence[str], what: str = "it") -> str:
     return f"{what} conflicts with {target} in {listing(files) or 'a renamed folder'}"

@@ -1,4 +1,4 @@
-"""Move a worktree's branch forward to a commit, and carry its uncommitted work along. The shared stash is not used."""
+"""Move a worktree's branch to a commit, and carry its uncommitted work along. The shared stash is not used."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -63,7 +63,7 @@ def advance(repo: Repo, worktree: Worktree, old: str, new: str, resolve: Callabl
     changes = trees.changes(repo, old, new)
     incoming = {change.path for change in changes}
     refuse_if_in_the_way(repo, worktree, before, changes)
-    if incoming.isdisjoint(before.paths(repo, old)):
+    if incoming.isdisjoint(before.paths(repo, old)) and repo.contains(new, old):
         with clearing.rewriting(repo, worktree, old, incoming):
             _check_out(worktree, incoming, *MERGE, "--ff-only", new)
         return
@@ -109,7 +109,8 @@ def _take(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> 
             for name in names:
                 worktree.git.run("update-index", flag, "--", name, check=False)  # the target may have deleted it
         worktree.git.run("update-ref", "ORIG_HEAD", step.old, shielded=True)
-        reason = f"merge {step.new}: Fast-forward"
+        is_forward = repo.contains(step.new, step.old)
+        reason = f"merge {step.new}: Fast-forward" if is_forward else "rebase (finish): gitloop"
         worktree.git.run("update-ref", "-m", reason, "HEAD", step.new, step.old, shielded=True)
     _forget(repo, worktree, step)
 

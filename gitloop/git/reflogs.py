@@ -8,15 +8,8 @@ from typing import NamedTuple
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo, is_head
 
-_ENTRY = re.compile(rb"^\w{40} (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
+RESETTING = ("reset:", "branch: Reset")  # how those actions begin
 _STEP = re.compile(r"^(\w{40}) (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
-
-
-class Step(NamedTuple):
-    old: str  # either may have been pruned
-    new: str
-    time: int
-    action: str
 
 
 class Entry(NamedTuple):
@@ -25,27 +18,41 @@ class Entry(NamedTuple):
     action: str
 
 
-def read(repo: Repo, ref: str) -> list[Entry]:
-    """Newest first. `ref` is a full name, or a worktree's `head_ref`."""
-    if repo.has_reftable:
-        return _through_git(repo, ref)
-    path = repo.common / "logs" / ref
-    if is_head(ref):
-        path = repo.common / ref.removesuffix("HEAD").removeprefix("main-worktree/") / "logs/HEAD"
-    found = _ENTRY.findall(path.read_bytes()) if path.is_file() else []
-    entries = (Entry(commit.decode(), int(time), os.fsdecode(action)) for commit, time, action in reversed(found))
-    return [entry for entry in entries if repo.is_commit(entry.commit)]
+class Step(NamedTuple):
+    """An entry, with where it began. For the first fetch after a clone, no other entry shows that."""
+
+    old: str
+    new: str
+    time: int
+    action: str
+
+    @property
+    def left(self) -> list[str]:
+        return [self.old] if self.old else []
 
 
 def steps(repo: Repo, ref: str) -> list[Step]:
-    """Each move of a branch or of a remote-tracking branch, oldest first."""
+    """Oldest first, also those whose commits have been pruned. `ref` is a full name, or a worktree's `head_ref`."""
     if repo.has_reftable:  # git doesn't print where an entry began
         entries = _through_git(repo, ref)[::-1]
         olds = ["", *(entry.commit for entry in entries)]
         return [Step(old, *entry) for old, entry in zip(olds, entries, strict=False)]
     path = repo.common / "logs" / ref
+    if is_head(ref):
+        path = repo.common / ref.removesuffix("HEAD").removeprefix("main-worktree/") / "logs/HEAD"
     found = _STEP.findall(os.fsdecode(path.read_bytes())) if path.is_file() else []
     return [Step(old, new, int(time), action) for old, new, time, action in found]
+
+
+def read(repo: Repo, ref: str) -> list[Entry]:
+    """Newest first, without those whose commits have been pruned."""
+    return [Entry(*step[1:]) for step in reversed(steps(repo, ref)) if repo.is_commit(step.new)]
+
+
+def moves(repo: Repo, ref: str, but: re.Pattern[str] | None = None) -> list[Step]:
+    """The same as steps, whose `old` is empty if it is unknown. `but` matches actions to skip."""
+    wanted = (step for step in reversed(steps(repo, ref)) if not (but and but.match(step.action)))
+    return [step if repo.is_commit(step.old) else step._replace(old="") for step in wanted if repo.is_commit(step.new)]
 
 
 def switch_on(repo: Repo, ref: str) -> None:

@@ -91,7 +91,7 @@ def _reason_to_leave_out(repo: Repo, task: tasks.Task, chosen_ids: Collection[st
         return None
     if task.parent and not any(landing.task == task.id for landing in history.landings):
         is_mended = task.parent.id in chosen_ids
-        return None if is_mended else f", which would bring back the rolled-back work of {task.parent.name}."
+        return None if is_mended else f", which is stacked on the rolled-back work of {task.parent.name}."
     if all(commit in restoring or len(repo.parents(commit)) > 1 for commit in new):
         return ", which was rolled back and has no new commit. Name it to land it again."
     return None

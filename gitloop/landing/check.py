@@ -10,10 +10,11 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command
 from gitloop.gate import candidate as candidates
+from gitloop.gate import own as owning
 from gitloop.gate import receipt as receipts
 from gitloop.gate import verdict
 from gitloop.gate.approvals import Approvals
-from gitloop.gate.candidate import Base, Held
+from gitloop.gate.candidate import Base, Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.evaluate import LANDING, Subject, evaluate
@@ -22,7 +23,7 @@ from gitloop.git.repo import Repo
 from gitloop.landing import admission
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Receipt
-from gitloop.tasks import lineage, places
+from gitloop.tasks import places
 
 if TYPE_CHECKING:
     from gitloop.workers.consult import Meter
@@ -40,10 +41,11 @@ def check_and_review(repo: Repo, change: Change, reviewer: str | None, meter: "M
     receipt = None
     with gate_worktree.lease(repo) as gate:
         try:
-            receipt = receipt_if_landed(
+            candidate, receipt = as_if_landed(
                 gate.at(change.site), approvals, places.tip_for(repo, change.target, change.task)
             )
             result = from_receipt(receipt, "passed", f"would land on {change.target}")
+            result.warnings += candidate.change.warnings
         except (Refused, LoopError, OSError) as error:
             result = from_error(error)
         if result.outcome in ("passed", "deferred"):
@@ -56,25 +58,25 @@ def check_and_review(repo: Repo, change: Change, reviewer: str | None, meter: "M
     return _reviewed(repo, change, result, receipt, reviewer, meter)
 
 
-def receipt_if_landed(gate: GateWorktree, approvals: Approvals, tip: str) -> Receipt:
+def as_if_landed(gate: GateWorktree, approvals: Approvals, tip: str) -> tuple[Candidate, Receipt]:
     """Raises `Refused`."""
     repo = gate.repo
     change = approvals.change
-    history = lineage.trace(repo, change.ref, change.head, tip, change.task)
+    own = owning.trace(repo, change.ref, change.head, tip, change.target, change.task)
     try:
-        candidate = candidates.build(gate, approvals, Base(tip, history, partial(gate.checkout, tip)), to_land=False)
+        candidate = candidates.build(gate, approvals, Base(tip, own, partial(gate.checkout, tip)), to_land=False)
     except Held as held:
         raise Refused(verdict.of_held(gate, held)) from None
     except Refused as refused:
         if refused.result.code == "conflict":
-            verdict.explain(repo, change, refused.result, tip, history.reverts)
+            verdict.explain(repo, change, refused.result, tip, own)
         raise
     checker = Checker(gate, change.target, candidate.policy.config, use_cache=change.use_cache)
     evaluation = evaluate(checker, Subject.of([candidate]), LANDING)
     if evaluation.cause:
         raise Refused(verdict.refusal(checker, candidate, evaluation))
     files = fingerprints(repo, tip, candidate.commit)
-    return receipts.for_landing(repo, candidate, evaluation, candidate.commit, files)
+    return candidate, receipts.for_landing(repo, candidate, evaluation, candidate.commit, files)
 
 
 def _reviewed(

@@ -53,12 +53,15 @@ def _brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int
     found: dict[str, dict[str, int]] = {change.id: {} for change in changes}
     made = [(task, head, _made_in(repo, task, head)) for task, head in heads if head]
     for change in changes if made else ():
+        from gitloop.gate import own
         from gitloop.landing import standing
 
         tip = targets.followed(repo, change.target)
         brought = set(repo.ahead([change.head], tip))
         for task, head, commits in made:
             shared = brought & commits
+            if shared and task.ref != change.ref:
+                shared -= own.trace(repo, change.ref, change.head, tip, change.target, change.task).history.left_out
             if shared and task.ref != change.ref and not standing.has_landed(repo, task, head, tip):
                 found[change.id][task.name] = len(shared)
     return found

@@ -5,7 +5,7 @@ from gitloop.errors import Blocked, LoopError
 from gitloop.execution import site
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import IN_THE_WAY, Result
-from gitloop.git import refs
+from gitloop.git import refs, rewritten
 from gitloop.publish import journal, postmerge, upstream
 from gitloop.publish.journal import WATCH, Watch
 from gitloop.publish.landed import Landed
@@ -17,6 +17,7 @@ def finish(gate: GateWorktree, watch: Watch) -> list[Result]:
     """The caller holds the queue."""
     repo = gate.repo
     landed = Landed(gate, watch)
+    rewritten.carry_notes(repo, [pair for landing in watch.landings for pair in landing.change.rewritten])
     _run_post_merge_checks(landed, watch)
     if landed.remote and landed.has_new_receipts:
         trouble = upstream.share_notes(repo, landed.remote)
@@ -24,6 +25,7 @@ def finish(gate: GateWorktree, watch: Watch) -> list[Result]:
     for landing in watch.landings:
         change = landing.change
         result = landed.result(landing)
+        result.warnings += change.warnings
         conclude(repo, change, result, [])
         audit = verdicts.AUDITS + verdicts.verdict_key(change.branch)
         if result.outcome == "landed" and repo.ref(audit):

@@ -4,6 +4,7 @@ import os
 
 from gitloop.errors import listing
 from gitloop.gate.combine import Conflict, sides
+from gitloop.gate.commits import restoring_subject
 from gitloop.git import advance, clearing, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import Git, GitError, nul_joined
@@ -68,7 +69,7 @@ def _merge(repo: Repo, place: Place, git: Git, head: str, tip: str, history: Lin
         return
     other = tip
     if history.reverts:  # in a commit of its own, since the user may reword the merge
-        message = lineage.with_trailers(f"Keep the work of {place.name} that was rolled back", history.reverts)
+        message = lineage.with_trailers(restoring_subject(place.name), history.reverts)
         other = repo.commit(tree, [tip], message, repo.identity())
     # `git merge` can't be given a merge base. This is the step of it that can.
     (worktree.git_dir / "MERGE_MSG").write_bytes(os.fsencode(f"Merge {target}\n"))

@@ -1,6 +1,7 @@
 """`propose`: gate a change on the remote's tip, push its branch and receipts, and open or update its pull request."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,14 +10,16 @@ from gitloop.checks import gate_worktree
 from gitloop.errors import Blocked, LoopError, UsageError, command, listing
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
+from gitloop.gate.commits import Commits, Made
 from gitloop.gate.conclusion import conclude
+from gitloop.gate.own import Own, Why
 from gitloop.gate.result import Refused, Result, from_error, from_receipt, refuse
-from gitloop.git import advance, refs, worktrees
+from gitloop.git import advance, reflogs, refs, rewritten, worktrees
 from gitloop.git import remote as remotes
 from gitloop.git.merge import merge
 from gitloop.git.repo import Repo, is_head
 from gitloop.landing import admission, recovery
-from gitloop.landing.check import receipt_if_landed
+from gitloop.landing.check import as_if_landed
 from gitloop.publish import pull_requests, upstream
 from gitloop.publish.forges.choose import forge_of
 from gitloop.publish.forges.interface import Forge, PullRequest
@@ -83,16 +86,25 @@ class _Proposing:
         forge = forge_of(repo, self.remote)
         if forge:
             self._open_pull_request(forge)  # a refused login shows now, and not after the checks
-        with gate_worktree.lease(repo) as gate:
-            passed = receipt_if_landed(gate.at(change.site), self.approvals, tip)
-            is_as_git_merges = merge(repo, gate.checkout(tip), tip, change.head).tree == passed.tree
         exchange = Exchange(repo, self.remote, self.branch)
+        if repo.ref(f"refs/remotes/{self.remote}/{self.branch}"):
+            exchange.fetch()  # someone may have taken commits off it
+        with gate_worktree.lease(repo) as gate:
+            candidate, passed = as_if_landed(gate.at(change.site), self.approvals, tip)
+            self._refuse_to_rewrite_a_line(candidate.own, tip)
+            made = Made(change.head, passed.commits)
+            # The forge merges as git does. So the branch must have the gate's edits, and no commits of others.
+            if candidate.own.foreign or merge(repo, gate.checkout(tip), tip, change.head).tree != passed.tree:
+                commits = Commits(repo, partial(gate.checkout, tip), change, tip, candidate.own, candidate.combined)
+                made = commits.for_a_forge(passed.tree)
         exchange.fetch()
         self._refuse_if_others_pushed(exchange, change.head)
-        head = change.head if is_as_git_merges else self._commit_the_gates_edits(passed)
-        receipt = _as_proposal(passed, head)
+        if made.commit != change.head:
+            self._move_branch(made)
+        receipt = _as_proposal(replace(passed, commits=made.commits), made.commit)
         proposal = self._push(exchange, receipt)
         result = replace(from_receipt(receipt, "proposed", ""), holds=receipt.holds)
+        result.warnings += candidate.change.warnings
         if not forge:
             result.message = f"pushed to {exchange.remote.shown} as {self.branch}"
             result.warnings.append("that remote is no forge that gitloop knows, so open the pull request yourself")
@@ -116,18 +128,29 @@ class _Proposing:
         theirs = exchange.tip
         if theirs and theirs not in self._own_commits() and not self.repo.contains(head, theirs):
             name = f"{self.remote}/{self.branch}"
-            refusal = refuse("rejected", "branch-moved", f"{name} has commits that it lacks. Merge those first")
-            merging = command("git", "merge", "--no-edit", f"refs/remotes/{name}")
-            refusal.result.next = [f"{self.change.cd_command(self.repo)} && {merging}"]
+            message = f"{name} has commits that it lacks. Merge those first"
+            way = command("git", "merge", "--no-edit", f"refs/remotes/{name}")
+            shown = (commit for move in reflogs.moves(self.repo, f"refs/remotes/{name}") for commit in move.left)
+            pushed = next((each for each in shown if self.repo.contains(head, each)), None)
+            if pushed and not self.repo.contains(theirs, pushed):  # a merge would bring back what they took out
+                message = f"someone has rewritten {name}, which was at {pushed[:7]}. Put its later commits on that"
+                way = command("git", "rebase", "--onto", f"refs/remotes/{name}", pushed)
+            refusal = refuse("rejected", "branch-moved", message)
+            refusal.result.next = [f"{self.change.cd_command(self.repo)} && {way}"]
             raise refusal
 
-    def _commit_the_gates_edits(self, passed: Receipt) -> str:
-        """The forge merges as git does. So resolved conflicts and completed records must be on the branch."""
+    def _refuse_to_rewrite_a_line(self, own: Own, tip: str) -> None:
+        """Others build on a long-lived branch, so only a purge is reason enough."""
+        local = own.source(Why.ELSEWHERE)
+        if own.is_a_line and local and local.tip and not own.source(Why.PURGED):
+            message = f"it holds commits of {local.name} that {self.remote} lacks. Get those there first"
+            refusal = refuse("deferred", "unpushed", message)
+            refusal.result.next = [command("git", "log", "--oneline", f"{tip[:12]}..{local.tip[:12]}")]
+            raise refusal
+
+    def _move_branch(self, made: Made) -> None:
         repo, change = self.repo, self.change
-        is_up_to_date = repo.contains(change.head, passed.base)
-        message = "Complete the change as the gate checked it" if is_up_to_date else f"Merge {change.target}"
-        parents = [change.head] if is_up_to_date else [change.head, passed.base]
-        commit = repo.commit(passed.tree, parents, f"{message}\n", repo.identity())
+        commit = made.commit
         worktree = next(iter(worktrees.using(repo, change.branch)), None)
         if repo.ref(change.ref) != change.head:
             raise refuse("deferred", "git-failed", "its branch has moved during the checks")
@@ -139,12 +162,14 @@ class _Proposing:
         except advance.EditsInTheWay as error:
             message = f"its uncommitted changes to {listing(error.paths)} are in the way"
             raise refuse("rejected", "uncommitted", message, error.paths) from None
-        return commit
+        rewritten.carry_notes(repo, made.rewritten)
 
     def _push(self, exchange: Exchange, receipt: Receipt) -> Proposal:
         """It is recorded first, so that after a crash either commit is known to be this clone's."""
         repo, change = self.repo, self.change
         own = self._own_commits()
+        if exchange.tip and repo.contains(change.head, exchange.tip):  # the copies of its own commits replace it
+            own += [] if repo.contains(receipt.head, exchange.tip) else [exchange.tip]
         proposal = Proposal(
             name=change.name,
             branch=self.branch,

@@ -6,17 +6,20 @@ from gitloop import progress
 from gitloop.checks import gate_worktree
 from gitloop.checks.provision import SetupFailed
 from gitloop.errors import LoopError, command, listing
-from gitloop.gate import wording
-from gitloop.gate.combine import Combined, Conflict, combine
+from gitloop.gate import own as owning
+from gitloop.gate import stale, wording
+from gitloop.gate.combine import Combined, Conflict, combine, restored
+from gitloop.gate.commits import restoring_subject
 from gitloop.gate.conflicts import regenerate, resolver
 from gitloop.gate.conflicts.regenerate import RegenerateFailed
-from gitloop.gate.result import Result, from_error
-from gitloop.git import advance, edits, submodules, trees, worktrees
+from gitloop.gate.result import Refused, Result, from_error
+from gitloop.git import advance, edits, rewritten, submodules, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay
+from gitloop.git.cli import Git
 from gitloop.git.merge import Merged
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.landing import hand_merge
+from gitloop.landing import hand_merge, repair
 from gitloop.policy import commands, load
 from gitloop.policy.values import matcher
 from gitloop.tasks import lineage, places, task_locks
@@ -29,7 +32,7 @@ def update(repo: Repo, place: Place) -> Result:
             task_locks.refuse_if_worked_on(repo, place.task)
         with task_locks.hold(repo, place.name):
             result = _Update(repo, place).run()
-    except (LoopError, OSError) as error:
+    except (Refused, LoopError, OSError) as error:
         result = from_error(error)
     return replace(result, name=place.name, target=place.target, head=repo.ref(place.ref))
 
@@ -43,12 +46,20 @@ def resolve_for(repo: Repo, place: Place, tip: str, merged: Merged) -> str | Non
         return resolver.resolve(gate.at(where), place.worktree.git, place.target, tip, merged)
 
 
-def merge_message(target: str, combined: Combined) -> str:
-    if combined.restores:  # a plain merge would take the rolled-back work out of the worktree
-        return lineage.with_trailers(f"Merge {target}, keeping the work that was rolled back", combined.restores)
-    if combined.resolved:
-        return f"Merge {target}, resolving the conflicts in {listing(combined.resolved)}\n"
-    return f"Merge {target}\n"
+def merge_commit(repo: Repo, git: Git, place: Place, head: str, tip: str, combined: Combined) -> str:
+    """Rolled-back work, which a plain merge would take out, gets an ordinary commit: a rebase drops merges."""
+    author = repo.identity()
+    keeping = lineage.with_trailers(restoring_subject(place.name), combined.restores)
+    if repo.contains(head, tip):
+        return repo.commit(combined.tree, [head], keeping, author)
+    resolving = f", resolving the conflicts in {listing(combined.resolved)}" if combined.resolved else ""
+    message = f"Merge {place.target}{resolving}\n"
+    if not combined.restores:
+        return repo.commit(combined.tree, [head, tip], message, author)
+    tree = restored(repo, git, tip, combined.restores)
+    if tree:
+        return repo.commit(combined.tree, [head, repo.commit(tree, [tip], keeping, author)], message, author)
+    return repo.commit(combined.tree, [repo.commit(repo.tree(tip), [head, tip], message, author)], keeping, author)
 
 
 class _Update:
@@ -59,8 +70,12 @@ class _Update:
         self.worktree: Worktree = places.require_worktree(place)
         self.git = self.worktree.git
         self.head = places.head_of(repo, place)
-        self.tip = places.tip_for(repo, place.target, place.task)
-        self.history = lineage.trace(repo, place.ref, self.head, self.tip, place.task)
+        tip = places.tip_for(repo, place.target, place.task)
+        self.tip = owning.without_purged(repo, place.target, tip)
+        if self.tip != tip:
+            progress.warn(f"{place.target} here has commits that were forced off its remote, so the remote's is used.")
+        self.own = owning.trace(repo, place.ref, self.head, self.tip, place.target, place.task)
+        self.history = self.own.whole_history
 
     def run(self) -> Result:
         worktree = self.worktree
@@ -69,10 +84,12 @@ class _Update:
         if worktree.ref != self.place.ref:
             branch = self.place.branch
             return self._refusal(f"its worktree is not on {branch}", command("git", "switch", branch))
-        if self.repo.contains(self.head, self.tip) and not self.history.reverts:
+        found = stale.find(self.repo, self.head, self.tip, self.own)
+        needs_repair = repair.is_needed(self.own, found)
+        if self.repo.contains(self.head, self.tip) and not self.history.reverts and not needs_repair:
             return Result(outcome="unchanged", message=f"it has all of {self.target}")
         try:
-            result = self._merge()
+            result = self._repair(found) if needs_repair else self._merge()
         except IgnoredInTheWay as error:
             message = f"{self.target} would overwrite what it has ignored: {listing(error.paths)}. Move that first"
             return replace(self._refusal(message, "git status --ignored"), files=error.paths)
@@ -101,6 +118,30 @@ class _Update:
             warnings=self._setup_warnings(changed),
         )
 
+    def _repair(self, found: list[stale.Stale]) -> Result:
+        repo = self.repo
+        work = repair.Repair(repo, self.place, self.head, self.tip, self.own, found)
+        try:
+            made = work.made_aside(self._resolve)
+        except Conflict:
+            work.begin_rebase()
+        else:
+            advance.advance(repo, self.worktree, self.head, made.commit, self._resolve_edits)
+            rewritten.carry_notes(repo, made.rewritten)
+        if self.worktree.operation:
+            paths = worktrees.unmerged(self.git)
+            message = (
+                f"{wording.conflict(self.target, paths, 'its own work')}. Resolve that in its worktree, then `git add` "
+                "and `git rebase --continue`; `git rebase --abort` goes back"
+            )
+            result = Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=self.own.told())
+            return replace(result, next=[f"{command('cd', self.worktree.path)} && git status"])
+        commit = places.head_of(repo, self.place)
+        changed = trees.changed_paths(repo, self.head, commit)
+        message = f"made its own commits again on {self.target} at {self.tip[:7]}; it was at {self.head[:7]}"
+        warnings = [*self.own.told(), *self._setup_warnings(changed)]
+        return Result(outcome="updated", message=message, commit=commit, files=changed, warnings=warnings)
+
     def _resolve(self, merged: Merged) -> str | None:
         try:
             return resolve_for(self.repo, self.place, self.tip, merged)
@@ -119,8 +160,7 @@ class _Update:
         repo = self.repo
         if not combined.restores and repo.contains(self.tip, self.head):
             return self.tip
-        parents = [self.head] if repo.contains(self.head, self.tip) else [self.head, self.tip]
-        return repo.commit(combined.tree, parents, merge_message(self.target, combined), repo.identity())
+        return merge_commit(repo, self.git, self.place, self.head, self.tip, combined)
 
     def _leave_conflict(self, conflict: Conflict) -> Result:
         warnings = hand_merge.begin(self.repo, self.place, self.head, self.tip, self.history)

@@ -193,8 +193,7 @@ class Batch:
             return Refused(verdict.of_held(self.gate, link.held))
         if link.refusal:
             if link.refusal.code == "conflict":
-                reverts = self._stack.history(link.change).reverts
-                verdict.explain(self._repo, link.change, link.refusal, link.commit, reverts)
+                verdict.explain(self._repo, link.change, link.refusal, link.commit, self._stack.own(link.change))
             return Refused(link.refusal)
         assert link.candidate
         try:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.gate import candidate as candidates
+from gitloop.gate import own as owning
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.candidate import Base, Candidate, Held
 from gitloop.gate.change import Change
+from gitloop.gate.own import Own
 from gitloop.gate.result import Refused, Result, from_error
 from gitloop.gate.test_edits.files import edited_tests
 from gitloop.git import trees
@@ -18,8 +20,6 @@ from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG, RULES
 from gitloop.queue.planner import Trial
-from gitloop.tasks import lineage
-from gitloop.tasks.lineage import Lineage
 
 
 class Link(NamedTuple):
@@ -46,7 +46,7 @@ class Stack:
         self._tip = tip
         self._approvals = approvals
         self._links: dict[Trial, Link] = {}
-        self._histories: dict[str, Lineage] = {}
+        self._owns: dict[str, Own] = {}
         self._git: Git | None = None
         self._has_other_attributes = False
 
@@ -62,10 +62,11 @@ class Stack:
         """Those of the trial that are not refused, and have not landed."""
         return [link.candidate for link in self.links(trial)[len(landed) :] if link.candidate]
 
-    def history(self, change: Change) -> Lineage:
-        if change.id not in self._histories:
-            self._histories[change.id] = lineage.trace(self._gate.repo, change.ref, change.head, self._tip, change.task)
-        return self._histories[change.id]
+    def own(self, change: Change) -> Own:
+        if change.id not in self._owns:
+            repo = self._gate.repo
+            self._owns[change.id] = owning.trace(repo, change.ref, change.head, self._tip, change.target, change.task)
+        return self._owns[change.id]
 
     def _merging(self) -> Git:
         """The attributes stay the target's whatever the gate holds later, until a change to them has been tried."""
@@ -82,7 +83,7 @@ class Stack:
                 raise MustWait(change, f"{below[-1].change.name} changes how it is judged or merged")
             if below and self._depends_on_history(change, below):
                 raise MustWait(change, "it shares commits with an earlier change or landing")
-            base = Base(top, self.history(change), self._merging)
+            base = Base(top, self.own(change), self._merging)
             candidate = candidates.build(self._gate, approvals, base, to_land=True)
         except Held as held:
             return Link(change, top, None, held.result, held)
@@ -104,15 +105,15 @@ class Stack:
     def _depends_on_history(self, change: Change, below: list[Candidate]) -> bool:
         """What has become of a branch's commits is read from receipts and reverts that are really on the target."""
         repo = self._gate.repo
-        history = self.history(change)
-        if history.has_arrived or history.reverts:
+        own = self.own(change)
+        if own.history.has_arrived or own.whole_history.reverts or own.source(*owning.FROM_A_PARENT):
             return True
         parent = change.task.parent if change.task else None
         below_parent = [each.change.head for each in below if parent and each.change.name == parent.name]
         if any(not repo.contains(change.head, head) for head in below_parent):  # it may have been amended
             return True
-        every = {commit for each in below for commit in each.commits}
-        squashed = {commit for each in below if each.policy.config.strategy != "merge" for commit in each.commits}
+        squashed = {old for each in below for old, _ in each.change.rewritten}
+        every = squashed.union(*(each.commits for each in below))
         may_revert = any("This reverts commit" in repo.message(commit) for commit in every)
         unsure = every if may_revert else squashed
         return bool(unsure) and not unsure.isdisjoint(repo.ahead([change.head], self._tip))

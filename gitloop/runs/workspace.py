@@ -179,8 +179,7 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, m
     with suppress(Conflict, RegenerateFailed, SetupFailed):
         combined = combine(repo, worktree.git, tip, head, history, resolve if may_resolve else None)
         if history.reverts or combined.resolved:
-            message = update.merge_message(task.target, combined)
-            source = repo.commit(combined.tree, [head, tip], message, repo.identity())
+            source = update.merge_commit(repo, worktree.git, places.of_task(repo, task), head, tip, combined)
     with _merging(repo, worktree, source, task.target):
         done = worktree.git.run(*_MERGE, "-m", f"Merge {task.target}", source, check=False)
     if done.returncode and not worktrees.unmerged(worktree.git):

@@ -53,6 +53,7 @@ class Lineage(NamedTuple):
     reflog: list[Step]  # newest first
     # Commits that the branch holds, whose work is on the target in another form: by the landing that put it there.
     copied: Mapping[str, str] = {}
+    left_out: frozenset[str] = frozenset()  # commits that it has or had, and that are not its own: see gate/own.py
 
 
 NOTHING = Lineage([], [], False, [])
@@ -269,6 +270,9 @@ def _standing(
             restored = _present(repo, named, selection[0], standing)
             if restored in standing and (not part or (standing[restored].partial and part == standing[restored].head)):
                 brought_back.setdefault(commit, []).append(standing.pop(restored))
+            elif len(repo.parents(commit)) > 1:  # a landing repeats the trailer of the commit that it merges
+                inside = [each for reverts in brought_back.values() for each in reverts if each.commit == restored]
+                brought_back.setdefault(commit, []).extend(inside[-1:])
         if len(repo.parents(commit)) != 1:
             continue  # the merge that lands a revert may quote its message
         named = [_present(repo, each, selection[0], [*standing, *work]) for each in _REVERTS.findall(message)]

@@ -55,6 +55,11 @@ def test_the_record_has_the_fixs_subject_and_says_that_its_origin_was_tested(rep
     assert found["record"]["origin_tested"]
 
 
+def test_a_real_revert_of_the_fix_is_held(repo, escape):
+    repo.start("undo").sh("git revert -n -m1 main && git checkout HEAD -- .gitloop && git commit -q --no-edit")
+    assert repo.land("undo").verdict == UNDONE
+
+
 def test_dropping_the_assertion_and_undoing_the_fix_are_each_held(repo, escape):
     repo.branch("tidy", {"test_shop.py": TESTS})
     repo.branch("undo", {"shop.py": BUGGY})

@@ -313,5 +313,6 @@ def test_a_new_rule_follows_a_rename_that_landed_first(repo):
     task.commit({})
     repo.sh("git mv b.txt c.txt && git commit -qm Move")
     assert repo.land("fix").verdict == LANDED
+    repo.sh("git switch -q --detach && git rebase -q --force-rebase main^ && git diff --exit-code main && git switch -")
     repo.branch("again", {"a.txt": "3\n"})
     assert repo.land("again").result["files"] == ["c.txt"]

@@ -16,7 +16,6 @@ def trailers(repo):
     [
         (["feat: export as CSV", "fix: quote commas"], "feat: export as CSV"),
         (["test: begin", "fix: quote commas", "feat(api)!: drop XML"], "feat(api)!: drop XML"),
-        (["Export as CSV", "fixup! Export as CSV"], "Export as CSV"),
     ],
 )
 def test_a_squash_takes_its_subject_from_the_branch(repo, subjects, expected):

@@ -133,16 +133,26 @@ def test_what_builds_on_a_guilty_landing_goes_with_it_and_the_fix_lands_whole(re
     task = repo.task("guilty", {"a.txt": "LATE\n", "part": "x"})
     repo.branch("on-top", files, start="loop/guilty")
     guilty, on_top = repo.land("guilty", "on-top").data["results"]
-    assert guilty["outcome"] == on_top["outcome"] == "rolled-back"
-    assert not repo.has("a.txt")
-    assert not repo.has("own")
+    assert guilty["outcome"] == "rolled-back"
+    assert on_top["outcome"] == ("landed" if "own" in files else "rejected")  # on its next turn, by itself
+    assert (repo.has("a.txt"), repo.has("part")) == (False, False)
     escaped = repo.git("notes", "--ref=gitloop/escapes", "list").split()[1::2]
     assert noted(repo, guilty["commit"])
-    assert set(escaped) == {guilty["commit"], on_top["commit"]}
+    assert set(escaped) == {guilty["commit"]}
     task.commit({"a.txt": "fine\n"})
     assert repo.land("guilty").status == 0
     assert repo.has("part")
-    assert not repo.has("own")
+    assert repo.has("own") == ("own" in files)
+
+
+def test_work_that_came_back_with_another_branch_and_went_again_lands_whole(repo):
+    repo.configure(UNIT + SMOKE)
+    task = repo.task("guilty", {"a.txt": "LATE\n", "part": "x"})
+    repo.branch("on-top", {"own": "x"}, start="loop/guilty")
+    repo.git("reflog", "expire", "--expire=now", "refs/heads/on-top")  # so it can't tell whose commits those are
+    assert [each["outcome"] for each in repo.land("guilty", "on-top").data["results"]] == ["rolled-back"] * 2
+    task.commit({"a.txt": "fine\n"})
+    assert repo.land("guilty").result["files"] == ["a.txt", "part"]
 
 
 @pytest.mark.parametrize("needs", [{"c": "x"}, {"b.txt": "fine"}])

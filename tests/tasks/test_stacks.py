@@ -102,6 +102,8 @@ def test_what_was_amended_out_of_a_grandparent_stays_out(repo):
     a.sh("git rm -q secret.txt && git commit -q --amend -m a")
     for command in ("land a", "update b", "land b", "rollback", "update d", "land d"):
         assert repo.loop(*command.split()).status == 0
+    assert (repo.has("secret.txt"), repo.read("a.txt"), repo.read("d.txt")) == (False, "a", "d")
+    assert repo.land("b").verdict == LANDED
     assert (repo.has("secret.txt"), repo.read("a.txt"), repo.read("d.txt")) == (False, "b", "d")
 
 
