@@ -17,15 +17,13 @@ from gitloop.git import reflogs, trees
 from gitloop.git import target as targets
 from gitloop.git.reflogs import Step
 from gitloop.git.repo import EMPTY, Repo
+from gitloop.receipts.index import authorship
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage, record
 from gitloop.tasks.lineage import Lineage, Revert
 from gitloop.tasks.record import Parent, Task
 from gitloop.tasks.saved import SAVED
-
-# These only ever add to a branch. Most of a long reflog is made of them.
-_FORWARD = re.compile(r"commit: |commit \(merge\)|merge |gitloop: (landing|rollback)|.*: [Ff]ast-forward$")
 
 
 class Why(Enum):
@@ -74,18 +72,6 @@ class Own(NamedTuple):
         return found
 
 
-class Identity(NamedTuple):
-    """What a rebase keeps of a commit."""
-
-    author: tuple[str, str]
-    date: str
-    subject: str
-
-    @classmethod
-    def of(cls, repo: Repo, commit: str) -> "Identity":
-        return cls(repo.author(commit), repo.authored(commit), repo.subject(commit))
-
-
 class _Parent(NamedTuple):
     name: str
     states: list[str]  # commits at which it has been
@@ -102,23 +88,13 @@ def without_purged(repo: Repo, target: str, tip: str) -> str:
     """`tip`; or the remote's, if `tip` still has commits that a force-push took off that."""
     ref = _remote_ref(repo, target)
     now = repo.ref(ref) if ref else None
-    shared = (repo.merge_base(tip, commit) for loss in _losses(repo, ref or "") for commit in loss.left)
+    shared = (repo.merge_base(tip, commit) for loss in reflogs.losses(repo, ref or "") for commit in loss.left)
     return now if now and any(commit and not repo.contains(now, commit) for commit in shared) else tip
 
 
 def _remote_ref(repo: Repo, branch: str) -> str | None:
     remote = targets.upstream_remote(repo, branch)
     return f"refs/remotes/{remote}/{branch}" if remote else None
-
-
-def _losses(repo: Repo, ref: str) -> Iterator[Step]:
-    """The moves that took commits off the ref, which it has not got back."""
-    now = repo.ref(ref)
-    if not now:
-        return
-    for move in reflogs.moves(repo, ref, _FORWARD):
-        if move.old and not repo.contains(move.new, move.old) and not repo.contains(now, move.old):
-            yield move
 
 
 class _Branch:
@@ -173,8 +149,8 @@ class _Branch:
         """As its reflog shows, with their rebased copies, and as its own earlier landings show."""
         repo = self.repo
         made = set(lineage.made(repo, self.history.reflog))
-        identities = {Identity.of(repo, commit) for commit in made}
-        made |= {each for each in self._ever_held - self._began_with if Identity.of(repo, each) in identities}
+        identities = {authorship(repo, commit) for commit in made}
+        made |= {each for each in self._ever_held - self._began_with if authorship(repo, each) in identities}
         task = self.task.id if self.task else None
         return made.union(*(each.commits for each in self.history.landings if task and each.task == task))
 
@@ -231,11 +207,11 @@ class _Branch:
         """Even what the branch made itself: someone has taken it back from everyone."""
         repo = self.repo
         for ref in filter(None, (_remote_ref(repo, name) for name in (self.target, *self._other_targets))):
-            self._purge(ref, list(_losses(repo, ref)))
+            self._purge(ref, list(reflogs.losses(repo, ref)))
         # So it is when someone else has wound back the branch's own copy on that remote.
         remote = targets.upstream_remote(repo, self.target)
         ref = f"refs/remotes/{remote}/{self.name}"
-        fetched = (loss for loss in _losses(repo, ref) if remote and loss.action != "update by push")
+        fetched = (loss for loss in reflogs.losses(repo, ref) if remote and loss.action != "update by push")
         self._purge(ref, [loss for loss in fetched if loss.old and repo.contains(loss.old, loss.new)])
 
     def _purge(self, ref: str, losses: list[Step]) -> None:
@@ -260,7 +236,7 @@ class _Branch:
             if commits and not (ref == local and self._was_set_aside(commits, None)):
                 name = self.target if ref == local else ref.removeprefix("refs/remotes/")
                 self._add(Source(Why.ELSEWHERE, name, now), commits)
-        for loss in _losses(repo, local):
+        for loss in reflogs.losses(repo, local):
             commits = self._from_line(loss.left, local)
             if commits and not self._was_set_aside(commits, loss):
                 self._add(Source(Why.LOST, self.target), commits)
@@ -295,7 +271,7 @@ class _Branch:
             return True, None
         for name in self._other_targets:
             local = f"refs/heads/{name}"
-            for loss in _losses(repo, local):
+            for loss in reflogs.losses(repo, local):
                 self._add(
                     Source(Why.LOST, name), self._from_line(loss.left, local) - self._below([repo.ref(local) or ""])
                 )
@@ -447,13 +423,13 @@ class _Branch:
         repo = self.repo
         if not self.sources or not any("rebase" in step.action.partition(":")[0] for step in self.history.reflog):
             return
-        originals = {Identity.of(repo, commit): source for commit, source in self.sources.items()}
+        originals = {authorship(repo, commit): source for commit, source in self.sources.items()}
         made = set(lineage.made(repo, [step for step in self.history.reflog if not step.action.startswith("rebase")]))
-        own = {Identity.of(repo, commit) for commit in made - self.sources.keys()}
+        own = {authorship(repo, commit) for commit in made - self.sources.keys()}
         # A line answers for the commits that it has now.
         theirs = self._below([each.tip for each in self.sources.values() if each.tip])
         for commit in set(self.held) - theirs:
-            identity = Identity.of(repo, commit)
+            identity = authorship(repo, commit)
             if identity in originals and identity not in own:
                 self.sources.setdefault(commit, originals[identity])
 

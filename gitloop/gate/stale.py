@@ -9,11 +9,12 @@ from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from gitloop.gate.own import Identity, Own
+from gitloop.gate.own import Own
 from gitloop.git import reflogs, trees
 from gitloop.git.cli import Git
 from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
+from gitloop.receipts.index import authorship
 from gitloop.tasks import lineage
 from gitloop.tasks.lineage import Step
 
@@ -40,8 +41,8 @@ class _Reset(NamedTuple):
     before: str
     old: str
     new: str
-    later: set[Identity]  # the commits that were made after it
-    at_once: set[Identity]  # of those: before anything else, such as a merge, wrote the files
+    later: set[str]  # the authorships of the commits that were made after it
+    at_once: set[str]  # of those: before anything else, such as a merge, wrote the files
 
 
 class _Fate(NamedTuple):
@@ -117,15 +118,15 @@ class _Search:
         return self.repo.scratch_commit(self.tip, self.tip, *tops) if tops else self.tip
 
     @cached_property
-    def _made(self) -> set[Identity]:
-        return {Identity.of(self.repo, commit) for commit in lineage.made(self.repo, self.history.reflog)}
+    def _made(self) -> set[str]:
+        return {authorship(self.repo, commit) for commit in lineage.made(self.repo, self.history.reflog)}
 
     def _base(self, commit: str) -> str | None:
         """The newest commit that it has from others. Its own work may have landed, and been rolled back."""
         repo = self.repo
         base = repo.merge_base(self._others, commit)
         landed = {each for landing in self.history.landings for each in landing.commits}
-        while base and (base in landed or Identity.of(repo, base) in self._made) and repo.parents(base):
+        while base and (base in landed or authorship(repo, base) in self._made) and repo.parents(base):
             base = repo.parents(base)[-1]
         return base
 
@@ -207,14 +208,14 @@ class _Search:
                 found.append(_Reset(before, old, new, *commits))
         return found
 
-    def _committed(self, steps: Iterable[Step]) -> set[Identity]:
-        return {Identity.of(self.repo, step.commit) for step in steps if step.action.startswith(_COMMITTING)}
+    def _committed(self, steps: Iterable[Step]) -> set[str]:
+        return {authorship(self.repo, step.commit) for step in steps if step.action.startswith(_COMMITTING)}
 
     def _after_resets(self, commit: str) -> Iterator[Stale]:
         """The reset left the files as they were, if the commit has the work from before it, and not the rest."""
         repo = self.repo
         parent = repo.parents(commit)[0]
-        identity = Identity.of(repo, commit)
+        identity = authorship(repo, commit)
         for before, old, new, later, at_once in self._resets:
             if identity not in later or not repo.contains(commit, new):
                 continue
@@ -245,7 +246,7 @@ class _Search:
         old = bases[-1]
         fate = self._fate(old, new, commit)
         work = changed - fate.undone
-        if Identity.of(repo, commit) not in self._made:
+        if authorship(repo, commit) not in self._made:
             is_stale = bool(work)
         else:  # its maker had those commits in view, so it takes more evidence
             has_lacked_them = any(not repo.contains(step.commit, new) for step in self.reflog)
@@ -264,7 +265,7 @@ class _Search:
         may_pass = _MOST_PASSED if changed - self._added(repo.parents(commit)[0], commit) else 0
         old = new
         for _ in range(_FURTHEST):
-            if not repo.parents(old) or old in own or Identity.of(repo, old) in self._made:
+            if not repo.parents(old) or old in own or authorship(repo, old) in self._made:
                 return
             old, newer = repo.parents(old)[0], old
             step = self._paths(old, newer)

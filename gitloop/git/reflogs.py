@@ -9,6 +9,8 @@ from gitloop.git.cli import Git
 from gitloop.git.repo import Repo, is_head
 
 RESETTING = ("reset:", "branch: Reset")  # how those actions begin
+# These only ever add to a branch. Most of a long reflog is made of them.
+_FORWARD = re.compile(r"commit: |commit \(merge\)|merge |gitloop: (landing|rollback)|.*: [Ff]ast-forward$")
 _STEP = re.compile(r"^(\w{40}) (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
 
 
@@ -53,6 +55,15 @@ def moves(repo: Repo, ref: str, but: re.Pattern[str] | None = None) -> list[Step
     """The same as steps, whose `old` is empty if it is unknown. `but` matches actions to skip."""
     wanted = (step for step in reversed(steps(repo, ref)) if not (but and but.match(step.action)))
     return [step if repo.is_commit(step.old) else step._replace(old="") for step in wanted if repo.is_commit(step.new)]
+
+
+def losses(repo: Repo, ref: str) -> list[Step]:
+    """The moves that took commits off the ref, which it has not got back."""
+    now = repo.ref(ref)
+    others = moves(repo, ref, _FORWARD) if now else []
+    return [
+        each for each in others if each.old and not any(repo.contains(tip, each.old) for tip in (each.new, now or ""))
+    ]
 
 
 def switch_on(repo: Repo, ref: str) -> None:

@@ -46,9 +46,9 @@ def purged(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> list
     originals = [found for _, found in entries if found and found.form is Form.ORIGINAL]
     pushed = [each.commit for each in originals if each.receipt.pushed and each.receipt.target == target]
     tracking = f"refs/remotes/{remote}/{target}"
-    # A clone leaves no entry in that reflog, but git still knows where the ref was before the first one.
+    # In a reftable, only this tells where the ref was before the first entry of its reflog.
     first = repo.git.words("merge-base", "--fork-point", tracking, ours, check=False)
-    lost = set(repo.ahead({*pushed, *first, *(each.commit for each in reflogs.read(repo, tracking))}, theirs))
+    lost = set(repo.ahead({*pushed, *first, *(each.old for each in reflogs.losses(repo, tracking))}, theirs))
     by_authorship = {index.authorship(repo, commit): commit for commit in lost if len(repo.parents(commit)) == 1}
     # What has landed since, somebody meant to bring back.
     landed = {commit for each in originals for commit in each.receipt.covers}
