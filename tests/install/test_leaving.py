@@ -1,27 +1,18 @@
 """Taking gitloop out of a repository."""
 
 import os
+import re
+from pathlib import Path
 
 import pytest
 from harness import CONFIG, FAILED, LANDED, SMOKE, UNIT, finish, pause, wait_for
 from ledgers import ESCAPES, RULES, record, rule
 
-# As in the docs.
-IN_THE_PROJECT = """
-dir=$(git loop start leave) && cd "$dir"
-git rm -rq .gitloop && git commit -m "Stop using gitloop"
-cd - && git loop land leave --approve
-"""
-IN_EACH_CLONE = "git loop hooks uninstall"
-SAVED_WORK = """
-git loop gc --purge
-git for-each-ref --format='delete %(refname)' refs/gitloop | git update-ref --stdin
-git loop hooks uninstall
-"""
-NOTES = """
-git for-each-ref --format='delete %(refname)' refs/notes/gitloop | git update-ref --stdin
-git ls-remote origin 'refs/notes/gitloop/*' | cut -f2 | xargs -I REF git push origin --delete REF
-"""
+IN_THE_PROJECT, IN_EACH_CLONE, SAVED_WORK, NOTES = re.findall(
+    r"```sh\n(.*?)```",
+    (Path(__file__).parents[2] / "docs/plain-git.md").read_text().partition("## Leaving")[2],
+    re.DOTALL,
+)
 
 
 def follow(folder, lines):
