@@ -8,7 +8,7 @@ from gitloop.git import trees, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
-from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.fingerprint import commits_making, fingerprints
 from gitloop.tasks import lineage, places
 from gitloop.tasks.lineage import Lineage
 from gitloop.tasks.places import Place
@@ -47,7 +47,8 @@ def assess(repo: Repo, git: Git, head: str, tip: str, fork: str | None, history:
     try:
         tree = combine(repo, git, tip, head, history).tree
     except Conflict as conflict:
-        landed = not reverts and _was_squashed(repo, fork, head, tip, paths)
+        # After a squash, later edits to its lines make a merge conflict.
+        landed = not reverts and any(commits_making(repo, fingerprints(repo, fork, head), tip, f"^{fork}"))
         is_settled = landed or (conflict.merged and resolver.forecast(repo, git, tip, conflict.merged))
         return Standing(landed, reverts, None if is_settled else conflict.files, changes)
     landed = tree == repo.tree(tip) and (bool(paths) or history.has_arrived)
@@ -59,11 +60,3 @@ def _cannot_clash(paths: list[str], since: list[FileDiff]) -> bool:
     theirs = [change.path for change in since]
     apart = trees.with_folders(paths).isdisjoint(theirs) and trees.with_folders(theirs).isdisjoint(paths)
     return apart and all(change.after != trees.ABSENT for change in since)
-
-
-def _was_squashed(repo: Repo, fork: str, head: str, tip: str, paths: list[str]) -> bool:
-    """Whether one commit of the target is the whole change. Later edits to its lines make a merge conflict."""
-    git = repo.git.using(GIT_LITERAL_PATHSPECS="1")
-    candidates = git.words("rev-list", "--first-parent", tip, f"^{fork}", "--", *paths[:1])
-    same_files = (c for c in candidates if repo.parents(c) and trees.changed_paths(repo, f"{c}^", c) == paths)
-    return any(fingerprints(repo, f"{commit}^", commit) == fingerprints(repo, fork, head) for commit in same_files)

@@ -17,7 +17,7 @@ def require_only_landings(repo: Repo, remote: str, target: str, ours: str, their
     """Landings that are only here go along with the next push. Nothing else may."""
     gone = purged(repo, remote, target, ours, theirs)
     if gone:
-        raise _was_rewritten(repo, remote, target, ours, theirs, gone)
+        raise was_rewritten(repo, f"{remote}/{target}", target, ours, theirs, gone)
     own = list(walk.along(repo, ours, f"^{theirs}", target=target))
     bare = (commit for commit, found in own if not found)
     if not repo.contains(ours, theirs):
@@ -63,7 +63,8 @@ def _is_copy(repo: Repo, commit: str, source: str | None) -> bool:
     return is_same(*(fingerprints(repo, trees.before(repo, each), each) for each in (commit, source)))
 
 
-def _was_rewritten(repo: Repo, remote: str, target: str, ours: str, theirs: str, gone: list[str]) -> Blocked:
+def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, gone: list[str]) -> Blocked:
+    """With the command that puts the target on `theirs`, without the commits that are `gone` from that remote branch."""
     work = [each for each in reversed(repo.ahead([ours], theirs)) if len(repo.parents(each)) < 2 and each not in gone]
     # Reverting a purged commit's revert would bring it back too.
     work = [each for each in work if set(gone).isdisjoint(re.findall("[0-9a-f]{40}", repo.message(each)))]
@@ -73,7 +74,7 @@ def _was_rewritten(repo: Repo, remote: str, target: str, ours: str, theirs: str,
     if conflicting:
         steps.append(enter("start", f"unpushed-{ours[:7]}", *_naming(repo, target)))
         steps.append(command("git", "cherry-pick", *(each[:12] for each in conflicting)))
-    cause = f"a force-push has taken {listing(each[:7] for each in gone)} out of {remote}/{target}"
+    cause = f"a force-push has taken {listing(each[:7] for each in gone)} out of {branch}"
     way = f"Take that out of {target} here too. What only you have stays, and the old {target} is kept as {saved}"
     return Blocked("unpushed", f"{cause}, and a push from here would bring it back. {way}", " && ".join(steps))
 

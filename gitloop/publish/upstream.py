@@ -8,7 +8,7 @@ from gitloop import progress
 from gitloop.errors import Blocked, UsageError, command
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result, keeps_moving
-from gitloop.git import refs, trees
+from gitloop.git import refs
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git.checkout import CheckoutBusy
@@ -17,7 +17,7 @@ from gitloop.git.repo import Repo
 from gitloop.publish import journal, unpushed
 from gitloop.publish.journal import Move
 from gitloop.receipts import history, walk
-from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.fingerprint import commits_making, fingerprints
 from gitloop.receipts.located import Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.sharing import Exchange
@@ -72,14 +72,9 @@ def _begin_again_if_merged(repo: Repo, remote: str, target: str) -> None:
     fork = repo.merge_base(ours, theirs) if theirs else None
     if not theirs or not fork or theirs == ours:
         return
-    own = fingerprints(repo, fork, ours)
     later = repo.commits("--first-parent", theirs, f"^{fork}")
-    copies = (each for each in later if trees.changed_paths(repo, f"{each}^", each) == [file.path for file in own])
-    if (
-        fork == ours
-        or repo.tree(ours) in map(repo.tree, later)
-        or any(fingerprints(repo, f"{each}^", each) == own for each in copies)
-    ):
+    squashes = commits_making(repo, fingerprints(repo, fork, ours), theirs, f"^{fork}")
+    if fork == ours or repo.tree(ours) in map(repo.tree, later) or any(squashes):
         refs.write(repo, f"refs/gitloop/undone/{ours}", ours)
         progress.say(f"{remote} has merged {target} and deleted it, so it begins again")
         _move(repo, target, ours, theirs, f"{remote}/{main}")
@@ -97,8 +92,22 @@ def catch_up(repo: Repo, remote: str, target: str) -> None:
     if not theirs:
         _begin_again_if_merged(repo, remote, target)
     ours = targets.tip(repo, target)
+    if theirs != ours:
+        _refuse_what_others_have_lost(repo, remote, target, ours, theirs)
     if theirs and theirs != ours:
         unpushed.require_only_landings(repo, remote, target, ours, theirs)
+
+
+def _refuse_what_others_have_lost(repo: Repo, remote: str, target: str, ours: str, theirs: str | None) -> None:
+    """The target may have been made from a branch that the remote has since rewritten, or have been called so."""
+    upstream = (repo.setting(f"branch.{target}.merge") or "").removeprefix("refs/heads/")
+    for name in {targets.default(repo) or "", upstream} - {"", target}:
+        exchange = Exchange(repo, remote, name)
+        exchange.fetch()
+        gone = unpushed.purged(repo, remote, name, ours, exchange.tip) if exchange.tip else []
+        gone = [commit for commit in gone if not (theirs and repo.contains(theirs, commit))]
+        if exchange.tip and gone:
+            raise unpushed.was_rewritten(repo, f"{remote}/{name}", target, ours, theirs or exchange.tip, gone)
 
 
 def push_by_hand(repo: Repo, remote: str, target: str) -> str | None:

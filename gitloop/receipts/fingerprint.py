@@ -28,6 +28,18 @@ def is_same(one: Iterable[FileChange], other: Iterable[FileChange]) -> bool:
     return ours == theirs
 
 
+def commits_making(repo: Repo, change: list[FileChange], *selection: str, backwards: bool = False) -> Iterator[str]:
+    """Those that `git rev-list` selects and that make just this change; or `backwards`, that undo just this change."""
+    paths = [file.path for file in change]
+    git = repo.git.using(GIT_LITERAL_PATHSPECS="1")
+    near = git.words("rev-list", "--full-history", *selection, "--", paths[0]) if paths else []
+    near = [commit for commit in near if any(map(repo.is_commit, repo.parents(commit)[:1]))]
+    for commit, files in trees.changes_of(repo, near).items() if near else ():
+        span = (commit, repo.parents(commit)[0]) if backwards else (repo.parents(commit)[0], commit)
+        if [file.path for file in files] == paths and is_same(fingerprints(repo, *span), change):
+            yield commit
+
+
 def _of(changes: list[trees.FileDiff], patch: Iterable[bytes]) -> list[FileChange]:
     files = []
     for change, (fingerprint, lines) in zip(changes, _sections(patch), strict=True):

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from gitloop.git import reflogs, trees
+from gitloop.git import reflogs
 from gitloop.git.repo import Repo, is_head
 from gitloop.receipts import history, index
-from gitloop.receipts.fingerprint import fingerprints, is_same
+from gitloop.receipts.fingerprint import commits_making, fingerprints
 from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
@@ -308,18 +308,11 @@ def _patch(repo: Repo, revert: str, reverted: str) -> str:
 
 def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[str, str]]:
     """Commits that are the exact inverse of a landing, whatever their message says."""
-    paths = trees.changed_paths(repo, landing.base, landing.commit) if repo.has(landing.base) else []
-    git = repo.git.using(GIT_LITERAL_PATHSPECS="1")
-    later = (
-        git.words("rev-list", "--no-merges", "--full-history", tip, f"^{landing.commit}", "--", paths[0])
-        if paths
-        else []
+    change = (
+        fingerprints(repo, landing.base, landing.commit) if repo.has(landing.base) and tip != landing.commit else []
     )
-    later = [commit for commit in later if any(map(repo.is_commit, repo.parents(commit)))]
-    for commit, changes in trees.changes_of(repo, later).items() if later else ():
-        has_its_files = [change.path for change in changes] == paths
-        if has_its_files and is_same(fingerprints(repo, commit, repo.parents(commit)[0]), landing.files):
-            yield commit, landing.commit
+    for commit in commits_making(repo, change, "--no-merges", tip, f"^{landing.commit}", backwards=True):
+        yield commit, landing.commit
 
 
 def arrival(repo: Repo, revert: str, reflog: list[Step]) -> tuple[str, str] | None:

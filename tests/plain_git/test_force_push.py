@@ -132,3 +132,15 @@ def test_a_rollback_does_not_bring_it_back(repo, clone, pushed, fetch):
     for warning in ran.json["warnings"]:
         repo.sh(warning.partition("To push the rollback: ")[2], check=False)
     assert not has_leak(origin)
+
+
+@pytest.mark.parametrize(("making", "target"), [("git branch next", "next"), ("git branch -m trunk", "trunk")])
+def test_it_does_not_come_back_under_another_branchs_name(repo, clone, making, target):
+    plain, origin = clone("plain"), repo.at("../origin.git")
+    leak(plain)
+    repo.sh(f"git branch -qu origin/main && git pull -q && {making}")
+    repo.task("work", {"work": "x"}, "--target", target)
+    plain.sh(f"{REWIND} && git push -qf")
+    assert push_following_the_advice(repo, "work") == 1
+    assert "work" in origin.files(target)
+    assert not has_leak(origin)
