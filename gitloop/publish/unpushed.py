@@ -64,7 +64,7 @@ def _is_copy(repo: Repo, commit: str, source: str | None) -> bool:
 
 
 def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, gone: list[str]) -> Blocked:
-    """With the command that puts the target on `theirs`, without the commits that are `gone` from that remote branch."""
+    """The refusal. Its command puts the target on `theirs`, without the commits that are `gone` from `branch`."""
     work = [each for each in reversed(repo.ahead([ours], theirs)) if len(repo.parents(each)) < 2 and each not in gone]
     # Reverting a purged commit's revert would bring it back too.
     work = [each for each in work if set(gone).isdisjoint(re.findall("[0-9a-f]{40}", repo.message(each)))]
