@@ -10,7 +10,7 @@ from gitloop.display.receipts import facts, row, utc, whereabouts
 from gitloop.display.text import counted
 from gitloop.errors import listing
 from gitloop.git import target as targets
-from gitloop.receipts import history, index
+from gitloop.receipts import history, index, naming
 from gitloop.receipts.located import Form, Located
 from gitloop.receipts.store import Receipts
 from gitloop.status import landings
@@ -83,7 +83,7 @@ def show(
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    stored = history.find(repo, target, rev)
+    stored = naming.find(repo, target, rev)
     receipt = stored.receipt
     related = history.about(repo, receipt, target)
     reply.data = {"receipt": stored.whole, "intact": stored.intact, "related": [each.whole for each in related]}

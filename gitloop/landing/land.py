@@ -104,10 +104,10 @@ def _remove_task(repo: Repo, change: Change, result: Result) -> None:
 
 def _hand_back(repo: Repo, change: Change, result: Result) -> None:
     from gitloop.landing import rollback
-    from gitloop.receipts import history
+    from gitloop.receipts import naming
 
     with suppress(LoopError):
-        landed = history.find(repo, change.target, result.commit or "").receipt
+        landed = naming.find(repo, change.target, result.commit or "").receipt
         rollback.reopen(repo, landed, result)
         if result.next and result.rollback and any(repo.contains(change.head, each) for each in landed.restores):
             # The branch had merged an earlier rollback, so the failing work is not in its worktree.

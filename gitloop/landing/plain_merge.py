@@ -53,9 +53,9 @@ def gate_merge(gate: GateWorktree, merge: PlainMerge, *, is_late: bool, may_put_
     result.name = merge.name
     result.target = merge.target
     if result.outcome == "rollback-failed":
-        found = red.of(result, merge.new)
+        found = red.from_result(result, merge.new)
         red.keep(repo, merge.target, found, merge.new)
-        result.next = result.next or [red.way_on(repo, merge.target, found)]
+        result.next = result.next or [red.next_command(repo, merge.target, found)]
     _tell_the_branch(repo, merge, result)
     PLAIN_MERGE.delete(repo, "plain-merge")
     return result

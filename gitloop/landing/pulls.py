@@ -41,15 +41,16 @@ def check(gate: GateWorktree, pull: Pull) -> Result | None:
             write_receipt(repo, pull, policy, evaluation.runs)
             message = f"the pull passed the checks of {target}"
             return Result(name=merges.PULL, outcome="passed", message=message, target=target, commit=pull.new)
-        found = red.of(_about(run, subject.name), pull.new)
+        found = red.from_result(_about(run, subject.name), pull.new)
         if found.check:
             found = _with_cause(checker, pull, run, found)
             write_receipt(repo, pull, policy, evaluation.runs)
     except (LoopError, OSError) as error:
         if isinstance(error, LoopError) and error.code == "no-policy":
             return None
-        found = red.of(from_error(error), pull.new)
-    red.keep(repo, target, found, pull.new)
+        found = red.from_result(from_error(error), pull.new)
+    known = red.stored(repo)
+    red.keep(repo, target, known if known and known.check and not found.check else found, pull.new)
     if targets.tip(repo, target) != pull.new and repo.contains(targets.tip(repo, target), pull.new):
         check_again(gate)
     standing = red.stored(repo)
@@ -81,8 +82,8 @@ def _failure_at(gate: GateWorktree, target: str, tip: str, earlier: str) -> Red 
         run = evaluate(checker, Subject(tip, target, earlier, earlier[:7]), AFTER_PULL).failure
     except (LoopError, OSError) as error:
         is_left = isinstance(error, LoopError) and error.code == "no-policy"
-        return None if is_left else red.of(from_error(error), earlier)
-    return red.of(_about(run, target), earlier) if run else None
+        return None if is_left else red.from_result(from_error(error), earlier)
+    return red.from_result(_about(run, target), earlier) if run else None
 
 
 def _about(run: CheckRun, where: str) -> Result:
@@ -166,5 +167,5 @@ def _as_result(repo: Repo, target: str, found: Red) -> Result:
         commit=found.checked,
         output=found.output,
         log=found.log,
-        next=[red.way_on(repo, target, found)],
+        next=[red.next_command(repo, target, found)],
     )

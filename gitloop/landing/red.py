@@ -69,7 +69,7 @@ def _conditions(repo: Repo, target: str, red: Red) -> str:
     return digest([load.current_hash(repo, target), environment.fingerprint(repo, target, red.id)])
 
 
-def of(result: Result, commit: str) -> Red:
+def from_result(result: Result, commit: str) -> Red:
     """A check that failed stands for itself; anything else is no verdict."""
     failed = next((check.name for check in result.checks if check.status == "failed"), None)
     check = None if result.code == "check-error" else failed
@@ -95,7 +95,7 @@ def clear(repo: Repo) -> None:
     _STORE.delete(repo, _KEY)
 
 
-def way_on(repo: Repo, target: str, red: Red) -> str:
+def next_command(repo: Repo, target: str, red: Red) -> str:
     if red.code == "check-error":
         return "git loop doctor"
     name = f"repair-{red.commit[:7]}"

@@ -26,7 +26,7 @@ def rollback(
     with recovery.holding_queue(repo, cluster) as gate:
         try:
             tip = upstream.tip_for_rollback(repo, remote, target) if remote else targets.tip(repo, target)
-            landed = revert.on(gate, found, tip, target)
+            landed = revert.locate(gate, found, tip, target)
             undone = lineage.reverted_by(repo, landed, tip)
             if undone:
                 result = Result(
@@ -46,7 +46,7 @@ def rollback(
         result.message += ". With --no-push it is rolled back here alone"
         result.next = [command("git", "loop", "rollback", landed.commit[:12], "--no-push", "--target", target)]
     if result.code == "push-refused":
-        by_hand = revert.in_a_task(repo, found.below, found.commit, target)
+        by_hand = revert.in_a_task(repo, landed, target)
         result.warnings.append(f"if {target} is protected, open a pull request from a revert: {by_hand}")
     result.name = landed.name
     result.target = target

@@ -49,7 +49,7 @@ def revert(
     raise keeps_moving(target)
 
 
-def on(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt:
+def locate(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt:
     """The landing as `tip` has it. Raises `Refused` unless a revert of that would undo just the landing."""
     if not gate.repo.contains(tip, found.commit):
         return _copy(gate, found.written, tip, target)
@@ -57,7 +57,7 @@ def on(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt:
         return found.receipt
     message = f"{found.commit[:7]} is no longer just the change that landed, so a revert might undo other work too"
     refusal = refuse("rollback-failed", "conflict", message)
-    refusal.result.next = [in_a_task(gate.repo, found.below, found.commit, target)]
+    refusal.result.next = [in_a_task(gate.repo, found.receipt, target)]
     raise refusal
 
 
@@ -65,7 +65,7 @@ def _copy(gate: GateWorktree, landing: Receipt, tip: str, target: str) -> Receip
     """The target has been rewritten since the landing was chosen."""
     found = history.where(gate.repo, tip, landing, target)
     if found:
-        return on(gate, found, tip, target)
+        return locate(gate, found, tip, target)
     refusal = refuse("rollback-failed", "conflict", f"{target} was rewritten, and its change is not found at {tip[:7]}")
     refusal.result.next = [command("git", "log", "--oneline", "-20", tip[:12])]
     raise refusal
@@ -140,13 +140,15 @@ def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list
 
 
 def _by_hand(refusal: Refused, gate: GateWorktree, landing: Receipt, target: str) -> Refused:
-    refusal.result.next = [in_a_task(gate.repo, landing.base, landing.commit, target)]
+    refusal.result.next = [in_a_task(gate.repo, landing, target)]
     return refusal
 
 
-def in_a_task(repo: Repo, base: str, commit: str, target: str) -> str:
+def in_a_task(repo: Repo, landing: Receipt, target: str) -> str:
     """The command that begins a revert by hand."""
-    parents = repo.parents(commit)
-    whole = commit[:12] if parents[0] == base else f"{base[:12]}..{commit[:12]}"
-    undo = command("git", "revert", "--no-edit", *(["-m1"] if len(parents) > 1 else []), whole)
+    commit = landing.commit
+    # Others' commits may lie between its copies.
+    commits = landing.rebased or repo.commits("--first-parent", commit, f"^{landing.base}")
+    has_merge = any(repo.parents(each)[1:] for each in commits)
+    undo = command("git", "revert", "--no-edit", *(["-m1"] if has_merge else []), *(each[:12] for each in commits))
     return f"{enter('start', f'revert-{commit[:7]}', '--target', target)} && {undo}"

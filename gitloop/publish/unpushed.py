@@ -11,6 +11,9 @@ from gitloop.git.repo import EMPTY, Repo
 from gitloop.receipts import history, index, walk
 from gitloop.receipts.fingerprint import fingerprints, is_same
 from gitloop.receipts.located import Form
+from gitloop.tasks.lineage import RESTORES
+
+_MADE_FROM = re.compile(rf"(?:This reverts commit|{RESTORES}:|cherry picked from commit) ([0-9a-f]{{40}})")
 
 
 def require_only_landings(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> None:
@@ -57,7 +60,7 @@ def purged(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> list
 
 
 def _is_copy(repo: Repo, commit: str, source: str | None) -> bool:
-    """Of one with the same authorship. Commits that a script makes within a second have that too."""
+    """Whether it is a copy of `source`, which has its authorship. A script's commits within a second share one too."""
     if not source or repo.time(commit) != repo.time(source):
         return bool(source)
     return is_same(*(fingerprints(repo, trees.before(repo, each), each) for each in (commit, source)))
@@ -66,8 +69,9 @@ def _is_copy(repo: Repo, commit: str, source: str | None) -> bool:
 def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, gone: list[str]) -> Blocked:
     """The refusal. Its command puts the target on `theirs`, without the commits that are `gone` from `branch`."""
     work = [each for each in reversed(repo.ahead([ours], theirs)) if len(repo.parents(each)) < 2 and each not in gone]
-    # Reverting a purged commit's revert would bring it back too.
-    work = [each for each in work if set(gone).isdisjoint(re.findall("[0-9a-f]{40}", repo.message(each)))]
+    # A commit that reverts a purged revert, or was picked from a purged commit, would bring that back too.
+    gone = [*gone, *(each for each in work if not set(gone).isdisjoint(_MADE_FROM.findall(repo.message(each))))]
+    work = [each for each in work if each not in gone]
     tip, conflicting = _replay(repo, work, theirs)
     saved = f"refs/gitloop/undone/{ours[:12]}"
     steps = [command("git", "update-ref", saved, f"refs/heads/{target}"), _set(repo, target, tip)]

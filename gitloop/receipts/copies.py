@@ -18,7 +18,7 @@ from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.receipts import index
-from gitloop.receipts.fingerprint import fingerprints, fingerprints_of, is_same
+from gitloop.receipts.fingerprint import changed_lines, fingerprints, fingerprints_of, is_same
 from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import BY_FORGE, FileChange, Receipt
 from gitloop.receipts.store import Receipts, Stored
@@ -35,6 +35,17 @@ class _Run(NamedTuple):
     commits: list[str]
     below: str
     changes: list[FileDiff]
+
+
+class _Rank(NamedTuple):
+    """Decides between receipts that fit the same commit. The first field that differs counts."""
+
+    is_for_target: bool  # a backport has the same commits as its source
+    is_unchanged: bool
+    commits: int  # a pull request holds the landings on its branch
+    is_claimed: bool  # the same change may have landed twice
+    is_checked: bool  # a branch may have been proposed on several tips
+    at: str
 
 
 class Copies:
@@ -69,11 +80,15 @@ class Copies:
     def is_for_target(self, receipt: Receipt) -> bool:
         return targets.is_same(self._repo, self._target, receipt.target)
 
-    def _rank(self, found: Located) -> tuple[object, ...]:
-        receipt = found.written
-        is_claimed = receipt.id in self._index.claims(found.commit)
-        is_ours = self.is_for_target(receipt)
-        return is_ours, found.form is Form.COPY, len(found.commits), is_claimed, found.is_checked, receipt.at
+    def _rank(self, found: Located) -> _Rank:
+        return _Rank(
+            is_for_target=self.is_for_target(found.written),
+            is_unchanged=found.form is Form.COPY,
+            commits=len(found.commits),
+            is_claimed=found.written.id in self._index.claims(found.commit),
+            is_checked=found.is_checked,
+            at=found.written.at,
+        )
 
     def by_head(self, commit: str) -> Iterator[Located]:
         """Pull requests whose branch was merged or fast-forwarded to."""
@@ -93,18 +108,24 @@ class Copies:
                 if receipt.id in seen or len(run.commits) > max(len(receipt.commits), 1):
                     continue
                 seen.add(receipt.id)
-                if receipt.kind == "proposal" or not (
-                    self._has_original(receipt, commit) or self._is_anothers(run, receipt)
-                ):
+                if receipt.kind == "proposal" or not self._is_coincidence(run, receipt):
                     yield self._locate(receipt, run.commits, Form.COPY)
 
-    def _has_original(self, receipt: Receipt, commit: str) -> bool:
-        """Then a commit that is only like it is another's."""
-        return self._has(self._tip or commit, receipt.commit)
+    def _is_coincidence(self, run: _Run, receipt: Receipt) -> bool:
+        """Whether commits that have a landing's fingerprints are other work all the same."""
+        repo = self._repo
+        commit = run.commits[0]
+        is_anothers = any(ids and receipt.id not in ids for ids in map(self._index.claims, run.commits[1:]))
+        if is_anothers or self._has_original(receipt, commit):
+            return True
+        if receipt.id in self._index.claims(commit) or not all(map(repo.is_commit, (receipt.base, receipt.commit))):
+            return False
+        # A fingerprint leaves out white space, which may be all that tells two changes apart.
+        return changed_lines(repo, run.below, commit) != changed_lines(repo, receipt.base, receipt.commit)
 
-    def _is_anothers(self, run: _Run, receipt: Receipt) -> bool:
-        claims = map(self._index.claims, run.commits[1:])
-        return any(each and receipt.id not in each for each in claims)
+    def _has_original(self, receipt: Receipt, commit: str) -> bool:
+        """Whether this history has the commit that carries the receipt."""
+        return self._has(self._tip or commit, receipt.commit)
 
     def _by_claim(self, commit: str) -> Iterator[Located]:
         """The commits that have a landing's trailer or its authorships, whatever they change by now."""

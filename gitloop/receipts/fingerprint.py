@@ -28,6 +28,11 @@ def is_same(one: Iterable[FileChange], other: Iterable[FileChange]) -> bool:
     return ours == theirs
 
 
+def changed_lines(repo: Repo, old: str, new: str) -> list[bytes]:
+    """With their white space, and with the names of their files."""
+    return [line for line in trees.patch(repo, old, new) if line[:1] in b"+-"]
+
+
 def commits_making(repo: Repo, change: list[FileChange], *selection: str, backwards: bool = False) -> Iterator[str]:
     """Those that `git rev-list` selects and that make just this change; or `backwards`, that undo just this change."""
     paths = [file.path for file in change]

@@ -30,12 +30,12 @@ def authorship(repo: Repo, commit: str) -> str:
 
 
 def authorships(repo: Repo, commits: Iterable[str]) -> list[str]:
-    """Of those that a rebase would copy."""
+    """Those of the commits that a rebase would copy: all but the merges."""
     return [authorship(repo, each) for each in commits if repo.is_commit(each) and len(repo.parents(each)) < 2]
 
 
 def landed_authorships(repo: Repo, receipt: Receipt) -> list[str]:
-    """Of the commits that a landing put on the target unchanged. 0.2.0 didn't record them."""
+    """The authorships of the commits that a landing's merge brought. 0.2.0 didn't record them."""
     keeps_commits = receipt.kind == "landing" and receipt.strategy in ("merge", "git-merge")
     return (receipt.authorships or authorships(repo, receipt.commits)) if keeps_commits else []
 
@@ -76,7 +76,7 @@ class _Tables(msgspec.Struct):
 
 
 class Index:
-    """Of landings, rollbacks and proposals. It gives only those that are intact."""
+    """Looks up the receipts of landings, rollbacks and proposals. It gives only those that are intact."""
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo

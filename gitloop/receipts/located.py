@@ -35,7 +35,7 @@ class Located(NamedTuple):
 
     @property
     def is_pull_request(self) -> bool:
-        """That a forge has merged, and that has had no receipt of its own since."""
+        """Whether a forge merged it, and the result has had no receipt of its own since."""
         return self.written.kind == "proposal"
 
     @property
@@ -53,7 +53,7 @@ class Located(NamedTuple):
         return f"its tree was never checked: {passed}, and is now on top of {self.below[:7]}"
 
 
-class Entry(NamedTuple):
+class HistoryItem(NamedTuple):
     """One step of a target's history. Without `found`, it is a commit that no receipt covers."""
 
     commit: str

@@ -16,7 +16,7 @@ from gitloop.policy import load
 from gitloop.policy.load import CONFIG
 from gitloop.receipts import history, index, walk
 from gitloop.receipts.compliance import Compliance
-from gitloop.receipts.located import Entry, Form, Located
+from gitloop.receipts.located import Form, HistoryItem, Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Flaw, Receipts, Stored
 
@@ -103,7 +103,9 @@ def verify(repo: Repo, base: str | None, head: str, target: str | None, allowed:
     limits = [f"^{each}" for each in (first, base) if each]
     proposed = None if tip and repo.contains(tip, head) else _not_yet_merged(repo, head)
     past = walk.along(repo, proposed.below if proposed else head, *limits, target=target)
-    for commit, entries in groupby(chain([Entry(head, proposed)] if proposed else [], past), lambda each: each.commit):
+    for commit, entries in groupby(
+        chain([HistoryItem(head, proposed)] if proposed else [], past), lambda each: each.commit
+    ):
         verifier.step(commit, [found for _, found in entries if found])
     if not is_only_local:  # they came before the first config, so they are listed and not audited
         verifier.findings.local += [each.commit for each in local if not (base and repo.contains(base, each.commit))]
@@ -266,11 +268,7 @@ class _Verifier:
         return any(contains(each.commit, commit) and not contains(each.base, commit) for each in self.pulls)
 
     def _fault(self, commit: str, receipt: Receipt) -> Flaw | None:
-        repo = self.repo
-        is_above = [receipt.base] == repo.parents(commit)[:1] or (
-            receipt.base != commit and repo.is_commit(receipt.base) and repo.contains(commit, receipt.base)
-        )
-        if receipt.tree != self.later[commit] or not is_above:
+        if receipt.tree != self.later[commit] or not walk.is_on_its_base(self.repo, receipt):
             return Flaw("mismatch", "its receipt names another tree or base", receipt.id)
         if not receipt.checked_tree or self._checked_tree(receipt) != receipt.checked_tree:
             reason = f"it was checked only as {receipt.checked_commit or 'none':.7}, which is not on this history"

@@ -11,19 +11,20 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.receipts import index
 from gitloop.receipts.copies import Copies
-from gitloop.receipts.located import Entry, Form, Located
+from gitloop.receipts.located import Form, HistoryItem, Located
+from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 
 
 class _Role(IntEnum):
-    """Of a commit. One that is reached in several ways has the highest."""
+    """How a commit came to the target. One that is reached in several ways has the highest role."""
 
     INSIDE = 0  # a landing brought it
     BRANCH = 1  # a merge without a receipt brought it, and stands for it
     TARGET = 2  # it is on the target's own line, in this clone or in one that was pulled from
 
 
-def along(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iterator[Entry]:
+def along(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iterator[HistoryItem]:
     """Landings, rollbacks, merged pull requests, and commits that no receipt covers. `limits` are for `git rev-list`.
 
     Later ones come first. Of landings on the two sides of a pull, that is the one whose receipt is later.
@@ -33,6 +34,15 @@ def along(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iter
 
 def moves(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iterator[Located]:
     return (found for _, found in along(repo, tip, *limits, target=target) if found)
+
+
+def is_on_its_base(repo: Repo, receipt: Receipt) -> bool:
+    """Whether the receipt's base is below its commit, as in any that gitloop wrote."""
+    if [receipt.base] == repo.parents(receipt.commit)[:1]:
+        return True
+    return (
+        receipt.base != receipt.commit and repo.is_commit(receipt.base) and repo.contains(receipt.commit, receipt.base)
+    )
 
 
 def is_pull(repo: Repo, commit: str, target: str | None) -> bool:
@@ -68,7 +78,7 @@ class _Walk:
         self.roles = {tip: _Role.TARGET}
         self.covered: set[str] = set()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[HistoryItem]:
         children = Counter(parent for parents in self.parents.values() for parent in parents)
         ready = [self.tip] if self.tip in self.parents else []
         waiting: list[list[Located]] = []
@@ -80,12 +90,12 @@ class _Walk:
                     waiting.append(found)
                     continue
                 if self.roles.get(commit) is _Role.TARGET and commit not in self.covered:
-                    yield Entry(commit, None)
+                    yield HistoryItem(commit, None)
             else:
                 found = max(waiting, key=lambda each: each[0].receipt.at)
                 waiting.remove(found)
                 commit = found[0].commit
-                yield from (Entry(commit, each) for each in found)
+                yield from (HistoryItem(commit, each) for each in found)
             for parent in self.parents[commit]:
                 children[parent] -= 1
                 if not children[parent] and parent in self.parents:
@@ -102,8 +112,7 @@ class _Walk:
         if receipt:
             self.covered.update(receipt.covers)
             # After a fast-forward, the first parent is the merged branch's past, not the target's.
-            is_below = receipt.base == first or (receipt.base != commit and self.repo.contains(commit, receipt.base))
-            self._give(role, receipt.base if is_below else first)
+            self._give(role, receipt.base if is_on_its_base(self.repo, receipt) else first)
             return [Located.original(receipt), *self._squashed_into(Located.original(receipt))]
         is_pull = bool(merged) and self._is_pull(commit)
         found = self.copies.ending_at(commit) if not is_pull and commit in self.recent else []
@@ -125,7 +134,7 @@ class _Walk:
         return [Located.original(each) for each in ours][:1]
 
     def _squashed_into(self, outer: Located) -> Iterator[Located]:
-        """The same for a branch whose commits did not reach the target."""
+        """The landings on a branch that `outer` has squashed or rebased."""
         if outer.receipt.strategy in ("squash", "rebase"):
             for commit in outer.receipt.commits:
                 for inner in self._landed_inside(commit) if commit not in self.parents else ():

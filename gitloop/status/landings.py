@@ -14,7 +14,7 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import commands, load
 from gitloop.receipts import history
-from gitloop.receipts.located import Entry, Form, Located
+from gitloop.receipts.located import Form, HistoryItem, Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
@@ -22,7 +22,7 @@ from gitloop.tasks import record as tasks
 from gitloop.tasks import saved
 
 
-def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[str] = ()) -> Iterator[Entry]:
+def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[str] = ()) -> Iterator[HistoryItem]:
     """Newest first: those that changed one of the paths, and that mention all of the words."""
     for entry in history.entries(repo, target):
         if paths and not any(_is_within(file, path) for file in _files(repo, entry) for path in paths):
@@ -32,7 +32,7 @@ def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[
             yield entry
 
 
-def _files(repo: Repo, entry: Entry) -> list[str]:
+def _files(repo: Repo, entry: HistoryItem) -> list[str]:
     if receipt := entry.receipt:
         return [file.path for file in receipt.files]
     return trees.changed_paths(repo, trees.before(repo, entry.commit), entry.commit)
@@ -48,7 +48,7 @@ def _plain(text: str) -> str:
     return normalize("NFC", text).casefold()
 
 
-def _all_text(repo: Repo, entry: Entry) -> str:
+def _all_text(repo: Repo, entry: HistoryItem) -> str:
     receipt = entry.receipt
     parts = [entry.commit, *_files(repo, entry)]
     for commit in filter(repo.is_commit, receipt.covers if receipt else [entry.commit]):

@@ -156,7 +156,7 @@ def red_target(repo: Repo, target: str) -> RedTarget | None:
     if not found:
         return None
     shown = {name: value for name, value in asdict(found).items() if name in RedTarget.__struct_fields__}
-    return RedTarget(**shown, current=found.checked == repo.branch(target), next=red.way_on(repo, target, found))
+    return RedTarget(**shown, current=found.checked == repo.branch(target), next=red.next_command(repo, target, found))
 
 
 def _held(repo: Repo, verdict: Verdict) -> HeldChange:

@@ -13,8 +13,8 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
-from gitloop.receipts import history
-from gitloop.receipts.located import Entry
+from gitloop.receipts import history, naming
+from gitloop.receipts.located import HistoryItem
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.status import landings
@@ -49,7 +49,7 @@ def _listing(repo: Repo, target: str, first: str, search: str, tip: str, notes: 
     """`notes` only keys the cache."""
     every = landings.entries(repo, target, words=search.split())
     passed: deque[str] = deque(maxlen=_PAGE)
-    found: list[Entry] = []
+    found: list[HistoryItem] = []
     for entry in every:
         if entry.commit.startswith(first):
             found = [entry, *islice(every, _PAGE)]
@@ -63,7 +63,7 @@ def _listing(repo: Repo, target: str, first: str, search: str, tip: str, notes: 
     return Listing(rows, next(iter(passed), None), found[_PAGE].commit if found[_PAGE:] else None)
 
 
-def _row(repo: Repo, entry: Entry, undone: set[str | None]) -> Row:
+def _row(repo: Repo, entry: HistoryItem, undone: set[str | None]) -> Row:
     found = entry.found
     if not found:
         at = datetime.fromtimestamp(repo.time(entry.commit), UTC).isoformat()
@@ -93,7 +93,7 @@ def page(repo: Repo, target: str, rev: str, file: str) -> dict[str, Any]:
 @lru_cache(16)
 def _page(repo: Repo, target: str, rev: str, file: str, tip: str, notes: str | None) -> dict[str, Any]:
     try:
-        stored = history.find(repo, target, rev)
+        stored = naming.find(repo, target, rev)
     except LoopError as error:
         commit = repo.resolve(rev) if error.code == "no-receipt" else None
         if not commit:

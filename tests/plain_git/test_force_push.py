@@ -37,7 +37,7 @@ def test_the_advice_keeps_own_work_and_leaves_the_leak_out(repo, clone, purge, s
     repo.task("work", {"work": "x"})
     leak(plain)
     repo.sh("git branch -qu origin/main && git pull -q")
-    repo.commit({"direct": "x"})
+    repo.commit({"direct": "x"}, f"Noticed while reading {plain.rev()}")
     if "rebase -qf" in since:
         repo.env["GIT_COMMITTER_NAME"] = "Other"
     repo.sh(since if "rebase -qf" in since else "true")

@@ -221,7 +221,10 @@ def test_landings_that_were_folded_into_one_commit_are_listed(repo):
     land(repo, "b")
     repo.sh(f"git reset -q --soft {before} && git commit -qm Both")
     assert logged(repo) == [("landing", "b"), ("landing", "a")]
-    assert repo.loop("rollback").code == "not-a-landing"
+    ran = repo.loop("rollback")
+    assert ran.code == "not-a-landing"
+    changed = repo.sh(f"{{ {ran.json['next'][0]}; }} >&2 && git diff --name-only main").out
+    assert changed.split() == ["b-more.txt", "b.txt"]
     assert gaps(repo) == {}
 
 
@@ -311,3 +314,54 @@ def test_rollback_does_not_pass_over_a_failed_merge_that_stayed(repo, team):
     repo.sh("git -c core.hooksPath=/dev/null merge -q --no-ff bad && git push -q")
     assert repo.loop("rollback").code == "not-a-landing"
     assert repo.has("a.txt")
+
+
+def reorder(repo, base, todo):
+    """`git rebase -i`, with a line such as "pick 2" for each commit; 0 is the oldest."""
+    commits = repo.git("rev-list", "--reverse", "--topo-order", "--no-merges", f"{base}..").split()
+    repo.write({"../todo": "".join(f"{each.split()[0]} {commits[int(each.split()[1])]}\n" for each in todo)})
+    repo.sh(f"GIT_SEQUENCE_EDITOR='cp ../todo' git rebase -qi {base}")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_name_may_mean_a_landing_whose_receipt_is_missing(repo, team, strategy):
+    other = team(strategy)
+    land(repo, "fix", "--push")
+    land(other, "theirs", "--push")
+    repo.git("pull", "-q")
+    assert undone_by(repo, "fix") == {"fix.txt", "fix-more.txt"}
+    repo.at("../shop.loop/fix").commit({"again": "x"})
+    assert repo.land("fix", "--push").verdict == LANDED
+    other.git("pull", "-q")
+    assert other.loop("rollback", "fix").json["next"] == ["git loop sync"]
+
+
+def test_a_landing_that_was_folded_into_an_older_commit_is_not_passed_over(repo):
+    base = repo.rev()
+    repo.commit({"plain": "x"})
+    for name in "ab":
+        repo.task(name, {name: "x"})
+        repo.land(name)
+    reorder(repo, base, ["pick 0", "fixup 2", "pick 1"])
+    assert repo.loop("rollback").code == "not-a-landing"
+
+
+def test_the_command_for_a_revert_by_hand_takes_nothing_else(repo):
+    base = repo.rev()
+    land(repo, "a")
+    repo.commit({"other": "x"})
+    reorder(repo, base, ["pick 0", "pick 2", "pick 1"])
+    repo.commit({"check.sh": "#!/bin/sh\ntest -e a.txt\n"})
+    ran = repo.loop("rollback", "a")
+    assert ran.verdict == ("rollback-failed", "check-failed", 3)
+    changed = repo.sh(f"{{ {ran.json['next'][0]}; }} >&2 && git diff --name-only main").out
+    assert changed.split() == ["a-more.txt", "a.txt"]
+
+
+def test_a_change_that_differs_only_in_white_space_is_no_copy(repo):
+    repo.task("call", {"app.txt": LINES + "    call()\n"})
+    repo.land("call")
+    repo.git("reset", "-q", "--hard", "main~")
+    repo.commit({"app.txt": LINES + "call()\n"}, "Always call")
+    assert logged(repo) == []
+    assert repo.loop("rollback", "call").code == "not-a-landing"
