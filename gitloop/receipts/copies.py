@@ -130,17 +130,18 @@ class Copies:
     def _by_claim(self, commit: str) -> Iterator[Located]:
         """The commits that have a landing's trailer or its authorships, whatever they change by now."""
         for receipt in self._before(self._index.by_ids(self._index.claims(commit)), commit):
-            first = None
+            tried = []
             for commits in islice(self._claimed(receipt, commit), _MOST_TRIES):
                 found = self._locate(receipt, commits, Form.COPY)
                 span = found.receipt.base, commit
                 if is_same(receipt.files, self._files.get(span) or fingerprints(self._repo, *span)):
                     yield found
                     break
-                first = first or found
+                tried.append(found)
             else:
-                if first and self._touches(first.commits, receipt) and not self._has_original(receipt, commit):
-                    yield first._replace(form=Form.CHANGED)
+                most = max(tried, key=lambda each: len(each.commits))
+                if self._touches(most.commits, receipt) and not self._has_original(receipt, commit):
+                    yield most._replace(form=Form.CHANGED)
 
     def _claimed(self, receipt: Receipt, commit: str) -> Iterator[list[str]]:
         """The commits that may be its copies, likeliest first. Scripts make several commits with one authorship.
@@ -155,9 +156,12 @@ class Copies:
             for each in islice(self._line(commit), 1, count + _MOST_BETWEEN)
             if (index.authorship(repo, each) in keys if keys else index.trailers(repo, each)[-1:] == [receipt.id])
         )
-        nearest = list(islice(earlier, count - 1))
-        yield [commit, *nearest]
-        others = combinations([*nearest, *earlier], count - 1) if nearest else ()
+        nearest = [commit, *islice(earlier, count - 1)]
+        in_a_row = [each for each, place in zip(nearest, self._line(commit), strict=False) if each == place]
+        if in_a_row != nearest:  # a rebase drops those that an earlier landing had brought too
+            yield in_a_row
+        yield nearest
+        others = combinations([*nearest[1:], *earlier], count - 1) if nearest[1:] else ()
         yield from ([commit, *each] for each in islice(others, 1, None))
 
     def _touches(self, commits: list[str], receipt: Receipt) -> bool:
