@@ -30,12 +30,13 @@ def log(
     target = targets.choose(repo, target)
     wanted = [os.path.relpath(path or ".", repo.top or ".") for path in paths or ()]
     moves: list[Located] = []
-    unknown = []
-    for commit, found in landings.entries(repo, target, wanted):
-        moves += [found] if found else []
-        unknown += [commit] if not found and index.names_missing_receipt(repo, commit) else []
+    items = []
+    for item in landings.entries(repo, target, wanted):
+        items.append(item)
+        moves += [item.found] if item.found else []
         if len(moves) == limit:
             break
+    unknown = [commit for commit, found in items if not found and index.names_missing_receipt(repo, commit)]
     receipts = Receipts(repo)
     copies = [each for each in moves if each.form is not Form.ORIGINAL]
     reply.data = {
@@ -45,12 +46,10 @@ def log(
         "copies": {each.receipt.id: _copy_facts(each) for each in copies if not each.is_pull_request},
         "missing": unknown,
     }
-    undone: set[str | None] = set()
-    rows = []
-    for each in moves:
-        rows.append(row(each, landings.summary(repo, each.receipt), is_undone=each.receipt.id in undone))
-        undone.add(each.receipt.landing)
-    reply.table(rows)
+    undone = landings.undone(repo, items)
+    reply.table(
+        [row(each, landings.summary(repo, each.receipt), is_undone=each.receipt.id in undone) for each in moves]
+    )
     if unknown or (not receipts.notes.tip and targets.upstreams(repo, target)):
         lacking = f"the receipts of {counted(len(unknown), 'commit')}" if unknown else "receipts"
         reply.warn(f"This clone lacks {lacking}. git doesn't fetch or push them: the clone that landed must sync too.")

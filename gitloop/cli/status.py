@@ -12,6 +12,7 @@ from gitloop.display import holds
 from gitloop.display.text import aligned, one_line
 from gitloop.errors import command, listing
 from gitloop.git import target as targets
+from gitloop.publish import unpushed
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.overview import overview
 from gitloop.status.tasks import HeldChange, PullRequestStatus, RedTarget, TaskStatus
@@ -27,7 +28,7 @@ def status(context: Context, target: Target = None) -> None:
     reply = context.obj
     repo = begin()
     target = targets.choose(repo, target)
-    targets.warn_if_behind(repo, target)
+    unpushed.warn_of_remote(repo, target)
     absent.warn_of_strays(repo)
     hear_from_forges(repo)
     found = overview(repo, target)

@@ -18,6 +18,7 @@ from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import signals
+from gitloop.publish import unpushed
 from gitloop.tasks import adopt as adopting
 from gitloop.tasks import expiry, lookup, markers, naming, places, record, remove, scripts, task_locks
 from gitloop.tasks import restore as restoring
@@ -55,7 +56,7 @@ def start(
     repo = begin()
     parent = starting.parent_meant_by(repo, rev)
     target = targets.choose(repo, target or (parent.target if parent else None))
-    targets.warn_if_behind(repo, target)
+    unpushed.warn_of_remote(repo, target)
     try:
         task, worktree = starting.start(
             repo, name, target, rev, intent, fix=fix, branch=branch, with_setup=not no_setup

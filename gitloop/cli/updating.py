@@ -10,12 +10,12 @@ from gitloop.cli import completion
 from gitloop.cli.options import Context, Target, begin, words_of
 from gitloop.cli.results import report
 from gitloop.errors import UsageError
-from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.cli import Git, hand_over
 from gitloop.git.repo import Repo
 from gitloop.landing import contribution
 from gitloop.landing import update as updating
+from gitloop.publish import unpushed
 from gitloop.tasks import lookup, places, record
 
 
@@ -85,7 +85,7 @@ def update(
             places.head_of(repo, place)
             places.require_worktree(place)
     for each in dict.fromkeys(place.target for place in chosen if repo.branch(place.target)):
-        targets.warn_if_behind(repo, each)
+        unpushed.warn_of_remote(repo, each)
     reply.data["results"] = []
     for place in chosen:
         report(reply, updating.update(repo, place), alone=False)

@@ -31,7 +31,7 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
         case Cause.TARGET_RED:
             message = wording.failed(run, f"{change.target} by itself") + ", so that needs a repair first"
             result = wording.about(run, "deferred", "target-red", message)
-            result.next = [command("git", "loop", "start", f"repair-{candidate.base[:7]}", "--target", change.target)]
+            result.next = [enter("start", f"repair-{candidate.base[:7]}", "--target", change.target)]
         case Cause.CHECK_FAILED if candidate.resolved:
             tried = wording.failed(run, "what gitloop made of both sides")
             result = wording.about(
@@ -71,7 +71,7 @@ def setup_broken(candidate: Candidate, run: CheckRun) -> Result:
     target = candidate.change.target
     message = f"{run.result.reason}, and on {target} by itself too, so that needs a repair first"
     result = wording.about(run, "deferred", "check-error", message)
-    result.next = [command("git", "loop", "start", f"repair-{candidate.base[:7]}", "--no-setup", "--target", target)]
+    result.next = [enter("start", f"repair-{candidate.base[:7]}", "--no-setup", "--target", target)]
     return result
 
 

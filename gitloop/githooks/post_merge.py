@@ -9,6 +9,7 @@ from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.githooks import caller
 from gitloop.landing import merges, recovery, seen
+from gitloop.publish import unpushed
 
 
 def run(repo: Repo) -> list[Result]:
@@ -20,4 +21,6 @@ def run(repo: Repo) -> list[Result]:
     if not merges.first_unjudged(repo, in_hook=True):
         return []
     caller.restore_environment()
-    return recovery.after_hook(repo)
+    results = recovery.after_hook(repo)
+    unpushed.warn_if_purged(repo, target)
+    return results

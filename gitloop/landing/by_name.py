@@ -8,12 +8,12 @@ from gitloop import progress
 from gitloop.errors import listing
 from gitloop.gate.change import Change, Options, pin
 from gitloop.gate.result import Result
-from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import admission, recovery
 from gitloop.landing.check import check
 from gitloop.landing.completeness import Completeness
 from gitloop.landing.land import land
+from gitloop.publish import unpushed
 from gitloop.queue import speculation
 from gitloop.tasks import lineage, places, task_locks
 from gitloop.tasks import record as tasks
@@ -21,7 +21,7 @@ from gitloop.tasks import record as tasks
 
 def check_named(repo: Repo, name: str, options: Options) -> Result:
     change = pin(repo, name, options)
-    targets.warn_if_behind(repo, change.target)
+    unpushed.warn_of_remote(repo, change.target)
     result = check(repo, change)
     result.warnings += Completeness(repo, [change]).warnings(change)
     return result

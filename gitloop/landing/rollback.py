@@ -7,7 +7,7 @@ from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery, which_landing
-from gitloop.publish import revert, upstream
+from gitloop.publish import revert, unpushed, upstream
 from gitloop.receipts.record import Receipt
 from gitloop.tasks import lineage, restore
 
@@ -54,7 +54,10 @@ def rollback(
         reopen(repo, landed, result)
     if holder and not remote and result.outcome in ("rolled-back", "unchanged"):
         way = upstream.push_by_hand(repo, holder, target)
-        result.warnings += [f"{holder} has the landing too. To push the rollback: {way}"] if way else []
+        if way:
+            result.warnings.append(f"{holder} has the landing too. To push the rollback: {way}")
+        elif not unpushed.warn_if_purged(repo, target) and result.outcome == "rolled-back":
+            result.warnings.append(f"{holder} has the landing too, and has moved on. Pull, and then push the rollback")
     return result
 
 

@@ -18,7 +18,7 @@ from gitloop.records import readable
 def choose(repo: Repo, rev: str | None, target: str) -> Located:
     found = _newest(repo, target) if rev is None else _named(repo, rev, target)
     name = found.receipt.name
-    if not repo.is_commit(found.below):
+    if not repo.is_commit(found.below) or (repo.is_shallow and found.form is Form.CHANGED):
         raise history.shallow_clone()
     if found.is_pull_request:
         message = f"{name} was merged as a pull request. Revert it in a task, and propose that."

@@ -131,7 +131,7 @@ def _follow(repo: Repo, step: Move, reason: str) -> None:
         cause = "" if checkout.move(repo, step.target, step.old, step.new, reason) else "it has commits of its own"
     except LoopError as error:
         cause = error.message
-    if cause:
+    if cause and not unpushed.warn_if_purged(repo, step.target):
         progress.warn(f"{step.new[:7]} is on {step.remote}, but {step.target} here needs a `git pull`: {cause}.")
 
 

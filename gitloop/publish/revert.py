@@ -97,8 +97,15 @@ def _candidate(
         raise _by_hand(refuse("rollback-failed", "conflict", message, merged.conflicts), gate, landing, target)
     if merged.tree == repo.tree(tip):
         raise refuse("unchanged", None, f"nothing of it is left on {target}")
-    body = f"This reverts commit {landing.commit}.\n{reason}"
-    message = f'Revert "{repo.subject(landing.commit)}"\n\n{body}\n\n{TRAILER}: {receipt_id}\n'
+    others = landing.rebased[1:]
+    also = (
+        f"It also reverts the rest of {landing.name}: {listing((each[:12] for each in others), 20)}.\n"
+        if others
+        else ""
+    )
+    body = f"This reverts commit {landing.commit}.\n{also}{reason}"
+    subject = f'Revert "{repo.subject(landing.commit)}"' + (f" and {len(others)} more" if others else "")
+    message = f"{subject}\n\n{body}\n\n{TRAILER}: {receipt_id}\n"
     commit = repo.commit(merged.tree, [tip], message, author)
     policy = load.usable(repo, commit)
     policy = policy if policy and policy.config.checks else load.require(repo, target, tip)

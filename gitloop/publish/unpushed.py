@@ -1,9 +1,10 @@
 """The target has commits that its remote lacks: which of them may be pushed, and the way on for the rest."""
 
 import re
+from contextlib import suppress
 
 from gitloop import progress
-from gitloop.errors import Blocked, command, enter, listing
+from gitloop.errors import Blocked, LoopError, command, enter, listing
 from gitloop.git import reflogs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.merge import merge_trees
@@ -38,6 +39,31 @@ def require_only_landings(repo: Repo, remote: str, target: str, ours: str, their
     raise Blocked(
         "unpushed", message, f"{command('git', 'branch', name, target)} && {_set(repo, target, theirs)} && {land}"
     )
+
+
+def warn_of_remote(repo: Repo, target: str) -> None:
+    """Of how the target stands to its remote, as last fetched."""
+    if not warn_if_purged(repo, target):
+        targets.warn_if_behind(repo, target)
+
+
+def warn_if_purged(repo: Repo, target: str) -> bool:
+    """gitloop can't stop a plain `git push`, and a merging `git pull` keeps what was purged."""
+    remote = targets.upstream_remote(repo, target)
+    ours, theirs = targets.tip(repo, target), repo.ref(f"refs/remotes/{remote}/{target}") if remote else None
+    if (
+        not remote
+        or not theirs
+        or repo.contains(theirs, ours)
+        or not reflogs.losses(repo, f"refs/remotes/{remote}/{target}")
+    ):
+        return False
+    gone = purged(repo, remote, target, ours, theirs)
+    if gone:
+        with suppress(OSError, LoopError):  # its command needs new commits, and a repository may be read-only
+            refusal = was_rewritten(repo, f"{remote}/{target}", target, ours, theirs, gone)
+            progress.warn(f"{refusal.message[0].upper()}{refusal.message[1:]}. To do so: {refusal.next[0]}")
+    return bool(gone)
 
 
 def purged(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> list[str]:
@@ -80,6 +106,12 @@ def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, 
         steps.append(command("git", "cherry-pick", *(each[:12] for each in conflicting)))
     cause = f"a force-push has taken {listing(each[:7] for each in gone)} out of {branch}"
     way = f"Take that out of {target} here too. What only you have stays, and the old {target} is kept as {saved}"
+    kept = {
+        each.receipt.id for each in walk.moves(repo, tip, f"^{repo.merge_base(ours, theirs) or theirs}", target=target)
+    }
+    before = (each.receipt for each in walk.moves(repo, ours, f"^{theirs}", target=target) if each.commit in gone)
+    names = [each.name for each in before if each.kind == "landing" and each.id not in kept]
+    cause += f", with the landing of {listing(names, 10)}" if names else ""
     return Blocked("unpushed", f"{cause}, and a push from here would bring it back. {way}", " && ".join(steps))
 
 

@@ -111,13 +111,14 @@ def _refuse_what_others_have_lost(repo: Repo, remote: str, target: str, ours: st
 
 
 def push_by_hand(repo: Repo, remote: str, target: str) -> str | None:
-    """The command, if the target is ahead and nothing that was purged would go along."""
+    """The command, if the target is only ahead, and nothing that was purged would go along."""
     ours, theirs = targets.tip(repo, target), repo.ref(f"refs/remotes/{remote}/{target}")
     if not theirs or repo.contains(theirs, ours) or unpushed.purged(repo, remote, target, ours, theirs):
         return None
-    # The lease fails if the remote has been rewritten since it was fetched. It would allow more than a fast-forward.
-    lease = [f"--force-with-lease={target}:{theirs}"] if repo.contains(ours, theirs) else []
-    push = command("git", "push", *lease, remote, f"{ours}:refs/heads/{target}")
+    if not repo.contains(ours, theirs):
+        return None
+    lease = f"--force-with-lease={target}:{theirs}"  # or it would undo a rewind that has not been fetched
+    push = command("git", "push", lease, remote, f"{ours}:refs/heads/{target}")
     return f"{push} && {command('git', 'loop', 'sync', remote)}"
 
 

@@ -116,7 +116,12 @@ def _first_config(repo: Repo, head: str) -> str | None:
     """The commit that brought the config to the target, on whichever side of a pull."""
     first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
     ours, *pulled = (repo.parents(first) if first and first not in repo.cut_off() else []) or [""]
-    if pulled and any(each.receipt.policy_source != "local" for each in walk.moves(repo, pulled[0], f"^{ours}")):
+    is_landing = first and Receipts(repo).moves_at(first)
+    if (
+        pulled
+        and not is_landing
+        and any(each.receipt.policy_source != "local" for each in walk.moves(repo, pulled[0], f"^{ours}"))
+    ):
         return _first_config(repo, pulled[0]) or first
     return first
 

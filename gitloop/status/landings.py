@@ -1,6 +1,6 @@
 """The target's past as a person looks through it: what each landing changed, who made it, and what became of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import NamedTuple
@@ -18,8 +18,8 @@ from gitloop.receipts.located import Form, HistoryItem, Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
+from gitloop.tasks import lineage, saved
 from gitloop.tasks import record as tasks
-from gitloop.tasks import saved
 
 
 def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[str] = ()) -> Iterator[HistoryItem]:
@@ -77,15 +77,35 @@ def summary(repo: Repo, receipt: Receipt) -> str:
     told = receipt.reason or receipt.intent or subject
     if told:
         return told
+    if receipt.restores:
+        return "its work again, after a rollback"
     work = _work(repo, receipt)
     if len(work) > 1:
         return f"{repo.subject(work[0])}, and {len(work) - 1} more"
-    return "its work again, after a rollback" if receipt.restores else "".join(map(repo.subject, work))
+    return repo.subject(
+        work[0] if work and receipt.strategy == "merge" and repo.parents(receipt.commit)[1:] else receipt.commit
+    )
+
+
+def undone(repo: Repo, items: Iterable[HistoryItem]) -> set[str | None]:
+    """The ids of the landings that a later one of these has rolled back, or reverted with plain git. Newest first."""
+    rolled_back: set[str | None] = set()
+    reverted: set[str] = set()
+    found = set[str | None]()
+    for item in items:
+        receipt = item.receipt
+        if item.found and receipt:
+            is_reverted = item.found.noted_on in reverted or reverted.issuperset(item.found.commits)
+            found |= {receipt.id} if is_reverted or receipt.id in rolled_back else set()
+        if item.commit not in reverted:
+            rolled_back.add(receipt.landing if receipt else None)
+            reverted.update(lineage.reverted_in(repo.message(item.commit)) if not receipt else ())
+    return found
 
 
 def _work(repo: Repo, receipt: Receipt) -> list[str]:
     """Oldest first, and without merges."""
-    commits = receipt.commits if all(map(repo.is_commit, receipt.commits)) else receipt.rebased or receipt.commits
+    commits = receipt.rebased or receipt.commits
     return [commit for commit in reversed(commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
 
 

@@ -147,6 +147,11 @@ def _is_rewritten_in(repo: Repo, parent: Parent, landing: Receipt) -> bool:
     return not repo.contains(landing.head, parent.head) and not repo.contains(parent.head, landing.head)
 
 
+def reverted_in(message: str) -> list[str]:
+    """The commits that git's words in a message name as reverted."""
+    return _REVERTS.findall(message)
+
+
 def announces_a_revert(repo: Repo, commit: str) -> bool:
     """Or the undoing of one."""
     return bool(_ANNOUNCED.search(repo.message(commit)))

@@ -144,3 +144,19 @@ def test_it_does_not_come_back_under_another_branchs_name(repo, clone, making, t
     assert push_following_the_advice(repo, "work") == 1
     assert "work" in origin.files(target)
     assert not has_leak(origin)
+
+
+def test_a_pull_that_keeps_the_leak_is_told(repo, clone):
+    plain = clone("plain")
+    repo.loop("init")
+    leak(plain)
+    repo.sh("git branch -qu origin/main && git pull -q")
+    repo.task("lost", {"lost": "x"})
+    repo.land("lost", "--push")
+    plain.sh(f"{REPLACE} && git push -qf")
+    assert "force-push" in repo.sh("git pull -q --no-rebase").err
+    (warning,) = repo.loop("status").json["warnings"]
+    assert "the landing of lost" in warning
+    repo.sh(warning.partition("To do so: ")[2])
+    assert repo.rev() == plain.rev()
+    assert not repo.loop("status").json["warnings"]

@@ -365,3 +365,21 @@ def test_a_change_that_differs_only_in_white_space_is_no_copy(repo):
     repo.commit({"app.txt": LINES + "call()\n"}, "Always call")
     assert logged(repo) == []
     assert repo.loop("rollback", "call").code == "not-a-landing"
+
+
+def test_log_marks_a_landing_that_plain_git_has_reverted(repo):
+    commit = land(repo, "a")["commit"]
+    repo.git("revert", "-m1", "--no-edit", commit)
+    assert "rolled back" in repo.text("log").out
+    repo.git("revert", "--no-edit", "main")
+    assert "rolled back" not in repo.text("log").out
+
+
+def test_a_backport_to_a_branch_from_before_the_config_verifies(empty):
+    empty.commit({"old": "x"})
+    empty.git("branch", "release")
+    empty.configure('[checks.unit]\nrun = "true"\n')
+    empty.task("fix", {"fix": "x"})
+    empty.sh(empty.land("fix", "--target", "release").json["next"][0])
+    assert empty.land("fix", "--target", "release").verdict == LANDED
+    assert gaps(empty, "--target", "release") == {}
