@@ -131,12 +131,15 @@ def uninstall(repo: Repo, reply: Reply, *, for_claude: bool = False) -> None:
     aliases = [] if for_claude else installer.uninstall_aliases(repo)
     reply.data |= {"hooks": hooked, "aliases": aliases, "claude": events}
     removed = [*dict.fromkeys(hook.name for hook in hooked), *(f"git {name}" for name in aliases), *events]
-    reply.line(f"✓ Removed gitloop's {', '.join(removed)}" if removed else "Nothing was installed.")
+    if removed:
+        reply.line(f"✓ Removed gitloop's {', '.join(removed)}")
+    elif not is_leaving:
+        reply.line("Nothing was installed.")
     if not is_leaving:
         return
     left = leave.leave(repo)
     reply.data |= {"settings": left.settings, "kept": reply.data.get("kept", {}) | left.kept}
-    reply.line("✓ There is no config, so gitloop's gate worktrees, records and logs are removed too")
+    reply.line("✓ There is no config, and none of gitloop's hooks, gate worktrees, records or logs are left")
     if left.landed:
         reply.line(f"✓ Removed the tasks that have landed: {', '.join(left.landed)}")
     if left.settings:

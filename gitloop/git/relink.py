@@ -1,6 +1,7 @@
 """Link a repository and gitloop's worktrees up again, after they were moved or copied.
 
-A repository takes a folder that was its worktree. A copy of it takes only a folder that came along with the copy.
+A repository takes a folder that was its worktree. A copy of it takes only a folder that came along with the copy,
+or one whose own repository no longer exists, as after a move to another file system.
 `git worktree repair` won't do: in a copy of a repository, it takes the original's worktrees over.
 """
 
@@ -13,7 +14,7 @@ from pathlib import Path
 from gitloop import files
 from gitloop.errors import Blocked, command
 from gitloop.git import keeping, last_seen, worktrees
-from gitloop.git.last_seen import Seen, identity
+from gitloop.git.last_seen import LastSeen, identity
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks
@@ -23,12 +24,15 @@ _LEVELS_SEARCHED = 3
 
 
 def repair(repo: Repo, also: Path | None = None) -> None:
-    """Of the worktrees that git still lists. One may be where the caller stands, or at `also`."""
+    """Link up the worktrees that git still lists. They are also looked for where the caller stands, and at `also`."""
     for listed in worktrees.registrations(repo):
         key = listed.key
         if not key:
             continue
         if worktrees.owner(listed.path) == listed.git_dir:
+            if _was_repaired_by_git(repo, key, listed):
+                with locks.hold(repo.lock("worktrees")):
+                    _link(repo, listed)
             worktrees.note_place(repo, listed)
         elif (place := find(repo, key, listed, also)) and not _is_away(listed, place):
             with locks.hold(repo.lock("worktrees")):
@@ -36,13 +40,19 @@ def repair(repo: Repo, also: Path | None = None) -> None:
                     _link(repo, Worktree(place, listed.git_dir))
 
 
+def _was_repaired_by_git(repo: Repo, key: str, listed: Worktree) -> bool:
+    """Whether `git worktree repair` has followed a move. That leaves out the ignore list and the submodules."""
+    seen = None if listed.is_gate else last_seen.read(repo.common, key)
+    return seen is not None and Path(seen.git_dir) != listed.git_dir
+
+
 def _is_away(listed: Worktree, place: Path) -> bool:
-    """One that is locked is expected back where it was."""
+    """Whether it is locked, and so is expected back where it was."""
     return (listed.git_dir / "locked").exists() and worktrees.owner(place) == listed.git_dir
 
 
 def find(repo: Repo, key: str, last: Worktree, also: Path | None = None) -> Path | None:
-    """The folder of the worktree that was at `last`."""
+    """Returns the folder of the worktree that was at `last`, if it can be found and this repository may take it."""
     seen = last_seen.read(repo.common, key)
     at_home = worktrees.home(repo) / last.path.name
     earlier = [os.path.relpath(each, seen.git_dir) for each in (last.path, seen.path)] if seen else []
@@ -57,11 +67,14 @@ def find(repo: Repo, key: str, last: Worktree, also: Path | None = None) -> Path
             return place
         if place != Path(seen.path) and _came_along(repo, place, seen, at_home, moved_along):
             return place
+        # A backup under another name is not taken for an original that has gone to another file system.
+        if not former.exists() and last_seen.repository_was_deleted(seen, place) and _has_same_name(repo, seen):
+            return place
     return None
 
 
 def _near(places: list[Path]) -> Iterator[Path]:
-    """Where renaming a folder, or the one that holds it, may have put it."""
+    """Yields the places, and then where renaming one of them, or the folder that holds it, may have put it."""
     yield from places
     for place in places:
         for folder in (place.parent, place.parent.parent):
@@ -70,7 +83,7 @@ def _near(places: list[Path]) -> Iterator[Path]:
                     yield from (folder / name, folder / name / place.name)
 
 
-def _was(place: Path, former: Path, last: Worktree, seen: Seen | None) -> bool:
+def _was(place: Path, former: Path, last: Worktree, seen: LastSeen | None) -> bool:
     """Whether it is that worktree, or a copy of it. `former` is the git folder that it points to."""
     if place.name.startswith("_removing-"):
         return False
@@ -81,25 +94,32 @@ def _was(place: Path, former: Path, last: Worktree, seen: Seen | None) -> bool:
 
 
 def _is_in_use(place: Path, former: Path, last: Worktree) -> bool:
-    """As some other worktree."""
+    """Whether the folder is registered as some other worktree than `last`."""
     listed = worktrees.registration(former)
     if not listed or not listed.path.exists():
         return False
     return listed.path.samefile(place) and listed != last
 
 
-def _came_along(repo: Repo, place: Path, seen: Seen, at_home: Path, moved_along: list[Path]) -> bool:
-    """For a copy of the repository. A backup beside the original is as near to its worktrees as the original is."""
+def _came_along(repo: Repo, place: Path, seen: LastSeen, at_home: Path, moved_along: list[Path]) -> bool:
+    """Whether the folder was copied together with this copy of the repository.
+
+    Its place alone doesn't show that: a backup beside the original is as near to the worktrees as the original is.
+    """
     if place == at_home and not repo.has_setting("loop.worktrees"):
         return True
+    return place in moved_along and _has_same_name(repo, seen) and identity(place) != seen.folder
+
+
+def _has_same_name(repo: Repo, seen: LastSeen) -> bool:
     original = Path(seen.git_dir).parent.parent
-    has_same_name = Repo(original, original, None).name == repo.name
-    return place in moved_along and has_same_name and identity(place) != seen.folder
+    return Repo(original, original, None).name == repo.name
 
 
-def register_again(repo: Repo, place: Path, commit: str, ref: str | None, mark: Callable[[Worktree], None]) -> Worktree:
-    """After `git worktree prune`. The files stay as they are, and the index becomes that of `commit`.
+def register_again(repo: Repo, place: Path, commit: str, prepare: Callable[[Worktree], None]) -> Worktree:
+    """Returns the worktree at `place`, registered again after `git worktree prune`.
 
+    The files stay as they are. HEAD is detached at `commit`, with its index, and `prepare` may then change both.
     git's folder for it is made aside, and counts only once it is whole. The caller holds the lock for worktrees.
     """
     empty = place.with_name(_DRAFT)
@@ -109,10 +129,8 @@ def register_again(repo: Repo, place: Path, commit: str, ref: str | None, mark: 
     draft = Worktree(place, worktrees.add(repo, empty, commit).git_dir)
     _remove_draft(empty)
     draft.git.run("reset", "-q")  # unlike read-tree, it leaves out what a sparse checkout lacks
-    if ref:
-        draft.git.run("symbolic-ref", "HEAD", ref)
     files.remove(draft.git_dir / "gitdir", within=draft.git_dir)
-    mark(draft)
+    prepare(draft)
     former = worktrees.owner(place)
     assert former
     choices = (draft.git_dir.with_name(f"{former.name}{number or ''}") for number in count())
@@ -130,12 +148,12 @@ def _remove_draft(empty: Path) -> None:
 
 
 def link_command(worktree: Worktree) -> str:
-    """For one whose `.git` was deleted."""
+    """Returns the shell command that writes the `.git` file of a worktree that has lost it."""
     return f"{command('printf', 'gitdir: %s', worktree.git_dir)} > {command(worktree.path / '.git')}"
 
 
 def repositories_near(place: Path) -> list[Path]:
-    """The git folders that a worktree may belong to, if its `.git` leads nowhere or to the one it was copied from."""
+    """Returns the git folders that a worktree may belong to, if its `.git` leads nowhere or to its original's."""
     former = worktrees.owner(place)
     if not former:
         return []
@@ -153,7 +171,7 @@ def _has_places(common: Path) -> bool:
 
 
 def refuse_if_in_a_copy(repo: Repo) -> None:
-    """Here git, and so gitloop, would act on the original."""
+    """Refuse in a copy of a worktree, where git, and so gitloop, would act on the original."""
     original = worktrees.registration(repo.git_dir) if repo.top else None
     if not repo.top or not original or (original.exists and original.path.samefile(repo.top)):
         return
@@ -169,7 +187,7 @@ def refuse_if_in_a_copy(repo: Repo) -> None:
 
 
 def _link(repo: Repo, worktree: Worktree) -> None:
-    """The worktree's own `.git` comes last, so that a repair which is cut short is made again."""
+    """Point the worktree and its git folder at each other. `.git` comes last, so a repair cut short is made again."""
     before = worktrees.owner(worktree.path)
     assert before
     _link_submodules(repo, worktree, before)

@@ -167,6 +167,12 @@ def owner(path: Path) -> Path | None:
     return found
 
 
+def has_broken_link(path: Path) -> bool:
+    """Whether the `.git` file there names a git folder that doesn't exist."""
+    git_dir = owner(path)
+    return git_dir is not None and not git_dir.exists()
+
+
 def own_git_dir(gate: Path) -> Path:
     """Outside the gate, so that no check searches it, and outside `.git`, which tools find by cutting a path short."""
     return gate.with_name(f"{gate.name}.git")
@@ -256,7 +262,8 @@ def add(repo: Repo, path: Path, commit: str) -> Worktree:
 
 def note_place(repo: Repo, worktree: Worktree) -> None:
     if key := worktree.key:
-        last_seen.note(repo.common, key, worktree.path, worktree.git_dir)
+        # A gate's `.git` is replaced for each check.
+        last_seen.note(repo.common, key, worktree.path, worktree.git_dir, with_hard_link=not worktree.is_gate)
 
 
 def share_keys(repo: Repo, worktree: Worktree) -> None:

@@ -93,6 +93,7 @@ def leave(repo: Repo) -> Left:
         gate_worktree.remove(repo, gate)
     gate_worktree.remove_pruned(repo)
     _release_tasks(repo, left)
+    _name_former_tasks(repo, home, left)
     _delete_refs(repo, left)
     left.kept |= {str(path): "files that were saved from a worktree" for path in keeping.ours(repo)}
     for folder in {home, *(gate.path.parent for gate in gates)}:
@@ -125,6 +126,15 @@ def _release_tasks(repo: Repo, left: Left) -> None:
         for path in worktree.git_dir.glob("gitloop-*"):
             if path.name not in _IGNORE_LIST:
                 files.remove(path, within=worktree.git_dir)
+
+
+def _name_former_tasks(repo: Repo, home: Path, left: Left) -> None:
+    """Name the branches and worktrees that an earlier call released."""
+    for name in repo.refs(f"refs/heads/{record.BRANCHES}"):
+        left.kept.setdefault(f"refs/heads/{record.BRANCHES}{name}", "the commits of a former task")
+    for worktree in worktrees.linked(repo):
+        if worktree.exists and (worktree.path.parent == home or worktree.ref in left.kept):
+            left.kept.setdefault(str(worktree.path), "the files of a former task, now a plain worktree")
 
 
 def _delete_refs(repo: Repo, left: Left) -> None:

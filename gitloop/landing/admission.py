@@ -6,7 +6,7 @@ from gitloop.gate import nested
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.result import Refused, Result, refuse
-from gitloop.git import edits, relink, trees
+from gitloop.git import edits, last_seen, relink, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -49,7 +49,13 @@ def _refuse_if_edits_are_known(task: Task, worktree: Worktree) -> None:
     if not names:
         return
     way = command("git", "loop", "restore", task.name)
-    if worktree.is_foreign:
+    if worktree.is_foreign and worktrees.has_broken_link(worktree.path):
+        claim = command("git", "worktree", "repair", worktree.path)
+        message = (
+            f"its worktree {worktree.path} points to a repository that has moved or is gone. If that is this one, "
+            f"and not one that this was copied from, `{claim}` links it up. It has changes that this one lacks"
+        )
+    elif worktree.is_foreign:
         message = f"its worktree {worktree.path} is another repository's, and has changes that this one lacks"
     elif is_gone:
         message = f"its worktree is gone from {worktree.path}, and had staged changes"
@@ -61,13 +67,29 @@ def _refuse_if_edits_are_known(task: Task, worktree: Worktree) -> None:
     raise refusal
 
 
+def _refuse_if_out_of_sight(repo: Repo, task: Task) -> None:
+    """Refuse if the task's folder is known to exist, but not where. One that is locked is away on purpose."""
+    last = absent.last_place(repo, task)
+    is_moved = files.is_vacant(last.path) and last_seen.folder_exists_somewhere(repo.common, task.id)
+    if is_moved and not (last.git_dir / "locked").exists():
+        message = (
+            f"its worktree has moved from {last.path} to a place that gitloop can't find, and may have edits. "
+            "Run `git loop status` in that folder to link it up, or go on without it in a new worktree"
+        )
+        refusal = refuse("rejected", "uncommitted", message)
+        refusal.result.next = [command("git", "loop", "restore", task.name)]
+        raise refusal
+
+
 def _refuse_if_uncommitted(repo: Repo, change: Change) -> None:
     task = change.task
-    worktree = markers.registered_worktree(repo, task) if task else None
-    if not task or not worktree:
+    if not task:
         return
-    if not worktree.exists:
-        _refuse_if_edits_are_known(task, worktree)
+    worktree = markers.registered_worktree(repo, task)
+    if not worktree or not worktree.exists:
+        if worktree:
+            _refuse_if_edits_are_known(task, worktree)
+        _refuse_if_out_of_sight(repo, task)
         return
     if worktree.operation:
         message = f"a {worktree.operation} is unfinished in its worktree"

@@ -19,7 +19,9 @@ class Completeness:
     def __init__(self, repo: Repo, changes: list[Change]) -> None:
         self._repo = repo
         self._brought_along = _brought_along(repo, changes)
-        self._unseen = {change.id: absent.unseen(repo, change.task) for change in changes if change.task}
+        self._missing_worktrees = {
+            change.id: absent.missing_worktree_warning(repo, change.task) for change in changes if change.task
+        }
         self._worktrees = [(each.ref, each) for each in worktrees.listed(repo)]
 
     def warnings(self, change: Change, landed: Collection[str] = ()) -> list[str]:
@@ -29,7 +31,7 @@ class Completeness:
             for name, count in self._brought_along[change.id].items()
             if name not in landed
         ]
-        return [*filter(None, [self._unseen.get(change.id)]), *self._left_out(change), *held]
+        return [*filter(None, [self._missing_worktrees.get(change.id)]), *self._left_out(change), *held]
 
     def _left_out(self, change: Change) -> list[str]:
         """Warnings of uncommitted files in a worktree that is no task's. They may well be meant to stay."""

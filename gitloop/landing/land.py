@@ -87,12 +87,12 @@ def _remove_task(repo: Repo, change: Change, result: Result) -> None:
     task = tasks.find(repo, change.name)
     if not task or not change.task or task.id != change.task.id:
         return
-    from gitloop.tasks import remove
+    from gitloop.tasks import markers, remove
 
     try:
         cause = remove.reason_to_stay(repo, task, change.head, is_named=change.is_named)
         if cause:
-            is_for_gc = tasks.may_remove_unasked(repo, task)
+            is_for_gc = tasks.may_remove_unasked(repo, task) and markers.worktree_of(repo, task)
             later = "; `git loop gc` removes it once all of it has landed" if is_for_gc else ""
             result.warnings.append(f"the task stays, because {cause}{later}")
             return

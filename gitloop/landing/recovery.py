@@ -10,7 +10,7 @@ from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import environment
 from gitloop.gate.result import Result
-from gitloop.git import advance, checkout, clearing, relink, worktrees
+from gitloop.git import advance, checkout, clearing, relink, renamed, worktrees
 from gitloop.git.repo import Repo
 from gitloop.landing import merges, red, seen
 from gitloop.landing.finish import finish
@@ -51,7 +51,10 @@ def recover(repo: Repo) -> list[Result]:
     if every:
         _recover_tasks(repo, every)
     with _or_warn("a rename"):
-        if renames.follow(repo, [task for task in every.values() if task.state == "ready"]):
+        has_renames = renamed.has_happened(repo)
+        ready = [task for task in every.values() if task.state == "ready"]
+        renames.update_records(repo, ready, has_renames=has_renames)
+        if has_renames:
             unattended.follow_renames(repo)
     with _or_warn("a moved worktree"):
         absent.find_pruned(repo, every.values())

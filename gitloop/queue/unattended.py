@@ -85,7 +85,9 @@ def forget(repo: Repo, changes: list[Change]) -> None:
 
 def follow_renames(repo: Repo) -> None:
     for key, each in UNATTENDED.all(repo).items():
-        branch = renames.new_name(repo, unquote(key), each.head, each) if each.outcome != "landed" else None
+        if each.outcome == "landed":
+            continue
+        branch = renames.new_branch_name(repo, unquote(key), each.head, recorded_at=each.at)
         if branch:
             ref = f"refs/heads/{branch}"
             name = lookup.name_of(repo, ref)

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from gitloop.errors import Blocked, command
 from gitloop.gate import holds
 from gitloop.gate.result import Suspect
-from gitloop.git import edits
+from gitloop.git import edits, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo, is_head
 from gitloop.landing import red
@@ -275,6 +275,8 @@ def _fill_in_worktree(repo: Repo, place: Place, row: TaskStatus) -> None:
         row.dirty = bool(worktree.ref != place.ref or worktree.operation or edits.uncommitted(worktree))
     elif place.task and (listed := markers.registered_worktree(repo, place.task)) and listed.is_foreign:
         row.problem = "its worktree is another repository's"
+        if worktrees.has_broken_link(listed.path):
+            row.problem = "its worktree points to a repository that has moved or is gone"
         row.dirty = bool(edits.uncommitted(listed))
     else:
         row.problem = "its worktree is gone"

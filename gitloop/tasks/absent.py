@@ -7,7 +7,7 @@ from pathlib import Path
 from gitloop import files, progress
 from gitloop.errors import command, listing
 from gitloop.git import edits, keeping, last_seen, relink, submodules, worktrees
-from gitloop.git.cli import Git
+from gitloop.git.cli import Git, nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks, signals
@@ -16,7 +16,7 @@ from gitloop.tasks.record import Task
 
 
 def last_place(repo: Repo, task: Task) -> Worktree:
-    """Also once git has forgotten it."""
+    """Returns the task's worktree as it was last known, also once git has forgotten it."""
     registered = markers.registered_worktree(repo, task)
     if registered:
         return registered
@@ -38,10 +38,18 @@ def find_pruned(repo: Repo, tasks: Iterable[Task], also: Path | None = None) -> 
 
 
 def _register(repo: Repo, task: Task, place: Path) -> None:
-    head = repo.branch(task.branch)
-    ref = task.ref if head and not worktrees.using(repo, task.branch) else None
-    worktree = relink.register_again(repo, place, head or task.start, ref, lambda new: markers.mark(new, task, {}))
-    progress.warn(f"git had forgotten the worktree of {task.name}, {place}. It is back, with its edits unstaged.")
+    def prepare(draft: Worktree) -> None:
+        if branch := _likeliest_branch(repo, task, draft):
+            draft.git.run("reset", "-q", f"refs/heads/{branch}", "--")
+            draft.git.run("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        markers.mark(draft, task, {})
+
+    worktree = relink.register_again(repo, place, repo.branch(task.branch) or task.start, prepare)
+    where = f"on {worktree.branch}, which its files match best" if worktree.branch else "with a detached HEAD"
+    progress.warn(
+        f"git had forgotten the worktree of {task.name}, {place}, and what was checked out there. "
+        f"It is back {where}, and any edits are unstaged."
+    )
     for path in submodules.gitlinks(worktree):
         clone = worktrees.pointer(place / path)
         if clone and not clone.exists():
@@ -53,28 +61,53 @@ def _register(repo: Repo, task: Task, place: Path) -> None:
     submodules.follow(worktree, repo.common)
 
 
+def _likeliest_branch(repo: Repo, task: Task, draft: Worktree) -> str | None:
+    """Returns the branch that the files differ least from, and in a tie the task's. It may change the draft's index.
+
+    Another branch counts only if it has commits of its own. Otherwise, undoing an edit would look like a switch.
+    """
+    if not repo.branch(task.branch):
+        return None
+    taken = {name for each in record.ready(repo) for name in (each.branch, each.target)}
+    known = [f"--no-merged={commit}" for commit in map(repo.branch, (task.branch, task.target)) if commit]
+    listed = repo.git.words(
+        "for-each-ref", "--format=%(refname:lstrip=2)", "--sort=-committerdate", *known, "refs/heads"
+    )
+    candidates = [task.branch, *(name for name in listed if name not in taken)]
+    in_use = [worktree for worktree in worktrees.listed(repo) if worktree.exists]
+    free = [name for name in candidates if not any(worktree.uses(name) for worktree in in_use)]
+    if free in ([], [task.branch]):
+        return next(iter(free), None)
+    edited = draft.git.fields("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    # --info-only stores no content, so a secret among the files stays out of the repository.
+    options = ("--info-only", "--add", "--remove", "--replace", "-z", "--stdin")
+    draft.git.run("update-index", *options, input=nul_joined(edited), check=False)
+    return min(free, key=lambda branch: _differences(draft, branch))
+
+
+def _differences(worktree: Worktree, branch: str) -> tuple[int, int]:
+    """Returns how many files differ between the index and the branch, and how many of those only one of them has."""
+    kinds = worktree.git.fields("diff-index", "-z", "--cached", "--name-status", f"refs/heads/{branch}", "--")[::2]
+    return len(kinds), kinds.count("A") + kinds.count("D")
+
+
 def find_from_inside(folder: Path) -> bool:
     """Whether the folder lies in a worktree whose link was broken, and is now repaired."""
     place = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
-    if not place or not _leads_nowhere(place):
+    if not place or not worktrees.has_broken_link(place):
         return False
     for common in relink.repositories_near(place):
         repo = Repo(common, common, None)
         repo.read_settings()
         relink.repair(repo, place)
         find_pruned(repo, record.ready(repo), place)
-        if not _leads_nowhere(place):
+        if not worktrees.has_broken_link(place):
             return True
     return False
 
 
-def _leads_nowhere(place: Path) -> bool:
-    git_dir = worktrees.owner(place)
-    return git_dir is not None and not git_dir.exists()
-
-
 def known_edits(worktree: Worktree) -> list[str]:
-    """Of one that is registered but not linked: those in its folder, or without that, what was staged."""
+    """Returns the edits of a worktree that is registered but not linked. Without its folder, those that were staged."""
     if not files.is_vacant(worktree.path):
         return edits.uncommitted(worktree)
     if not (worktree.git_dir / "index").exists():
@@ -83,8 +116,8 @@ def known_edits(worktree: Worktree) -> list[str]:
     return git.fields("diff-index", "-z", "--cached", "--name-only", "HEAD", "--", check=False)
 
 
-def unseen(repo: Repo, task: Task) -> str | None:
-    """Words for the edits that a command on this task can't take into account."""
+def missing_worktree_warning(repo: Repo, task: Task) -> str | None:
+    """Returns words for the edits that a command can't take into account, or None if the task has its worktree."""
     if markers.worktree_of(repo, task):
         return None
     last = last_place(repo, task)
@@ -96,9 +129,9 @@ def unseen(repo: Repo, task: Task) -> str | None:
 
 
 def warn_of_strays(repo: Repo) -> None:
-    """As when a backup of the repository is older than a task."""
+    """Warn of worktrees that git has no record of, as when a backup of the repository is older than a task."""
     for link in sorted(worktrees.home(repo).glob("[!_]*/.git")):
-        if _leads_nowhere(link.parent):
+        if worktrees.has_broken_link(link.parent):
             progress.warn(
                 f"{link.parent} was a worktree, but git has no record of it. Its files are in no task: "
                 f"to keep its work, copy them into one, made with `{command('git', 'loop', 'start', 'NAME')}`."

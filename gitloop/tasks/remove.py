@@ -33,8 +33,8 @@ def remove(repo: Repo, task: Task, reason: str) -> Removed:
         task = lookup.require(repo, task.name)
         worktree = markers.worktree_of(repo, task)
         _refuse_if_unsavable(repo, task, worktree)
-        if unseen := absent.unseen(repo, task):
-            progress.warn(f"{task.name}: {unseen}.")
+        if warning := absent.missing_worktree_warning(repo, task):
+            progress.warn(f"{task.name}: {warning}.")
         found = files.inventory(worktree.path) if worktree else {}  # first, so that a later write shows
         work = saved.save(repo, task, markers.registered_worktree(repo, task), reason)
         saved.forget_duplicates(repo, work)
@@ -194,8 +194,11 @@ def reason_to_stay(repo: Repo, task: Task, landed: str, *, is_named: bool = True
     registered = markers.registered_worktree(repo, task)
     if registered and is_locked(registered):
         return "its worktree is locked"
-    if not worktree:  # as long as git lists it, a command in a folder that was moved links that up again
-        return absent.unseen(repo, task) if registered and not registered.is_foreign else None
+    if registered and registered.is_foreign:
+        return None
+    if not worktree:  # as long as the task exists, a command in a folder that was moved links that up again
+        way = command("git", "loop", "drop", task.name)
+        return f"{absent.missing_worktree_warning(repo, task)}. If you don't need that folder, run `{way}`"
     if worktree.branch != task.branch or worktree.operation or edits.uncommitted(worktree):
         return "it has uncommitted work"
     # $PWD counts too: with `git -C`, the shell may still stand there.

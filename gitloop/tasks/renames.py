@@ -9,16 +9,14 @@ from gitloop.git import reflogs, refs, renamed
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks
-from gitloop.records import Record
 from gitloop.tasks import markers, proposals, record, task_locks
 from gitloop.tasks.proposals import PROPOSALS, Proposal
 from gitloop.tasks.record import BRANCHES, Task
 from gitloop.tasks.verdicts import AUDITS, VERDICTS, Verdict, verdict_key
 
 
-def follow(repo: Repo, tasks: list[Task]) -> bool:
-    """Returns whether any branch has a rename in its reflog. Every command starts here, and mostly none has."""
-    has_renames = renamed.has_happened(repo)
+def update_records(repo: Repo, tasks: list[Task], *, has_renames: bool) -> None:
+    """Give the records their branches' present names. Without a rename in any reflog, only a target can change."""
     if has_renames:
         targets.remember_rename(repo)
     usual = targets.default(repo) if tasks else None
@@ -28,7 +26,6 @@ def follow(repo: Repo, tasks: list[Task]) -> bool:
         _follow_task(repo, task, branch or task.branch, task.target if is_as_before else target_of(repo, task))
     if has_renames:
         _follow_records(repo)
-    return has_renames
 
 
 def _follow_records(repo: Repo) -> None:
@@ -65,12 +62,12 @@ def _new_branch(repo: Repo, task: Task) -> str | None:
     if checked_out == task.branch and repo.branch(task.branch):
         return None
     if repo.branch(task.branch):  # perhaps a new one of the old name
-        later = (each.branch for each in renamed.of(repo, task.branch) if each.time >= _time(task))
+        later = (each.branch for each in renamed.of(repo, task.branch) if each.time >= _seconds(task.at))
         found = [branch for branch in later if branch == checked_out]
     elif checked_out and renamed.was_called(repo, checked_out, task.branch):
         found = [checked_out]
     else:  # an earlier task may have had the same name
-        found = [each.branch for each in renamed.of(repo, task.branch) if each.time >= _time(task)]
+        found = [each.branch for each in renamed.of(repo, task.branch) if each.time >= _seconds(task.at)]
     others = [other for other in record.ready(repo) if other.id != task.id] if found else []
     taken = {task.target, *(other.target for other in others), *(each.branch for each in others if _holds(repo, each))}
     return next((branch for branch in found if branch not in taken), None)
@@ -85,7 +82,7 @@ def _holds(repo: Repo, task: Task) -> bool:
 def target_of(repo: Repo, task: Task) -> str:
     """What its target is called now."""
     is_gone = not repo.branch(task.target)
-    if is_gone and (new := renamed.to(repo, task.target, _time(task))):
+    if is_gone and (new := renamed.to(repo, task.target, _seconds(task.at))):
         return new
     usual = targets.default(repo) if task.has_default_target and not task.assignment else None
     tip = repo.branch(usual) if usual and usual != task.target else None
@@ -96,8 +93,8 @@ def target_of(repo: Repo, task: Task) -> str:
     return usual if is_gone or has_given_way else task.target
 
 
-def new_name(repo: Repo, branch: str, head: str, said: Record) -> str | None:
-    """Of the branch that was at `head` when that record was written, if it has another name now."""
+def new_branch_name(repo: Repo, branch: str, head: str, *, recorded_at: str) -> str | None:
+    """Returns the name of the branch that was at `head` at that time, if it has been renamed since."""
     tip = repo.branch(branch)
     if tip == head or (not tip and (repo.ref(f"refs/remotes/{branch}") or repo.ref(branch))):
         return None
@@ -105,7 +102,7 @@ def new_name(repo: Repo, branch: str, head: str, said: Record) -> str | None:
         return None
     renames = renamed.of(repo, branch)
     same = [each.branch for each in renames if repo.branch(each.branch) == head]
-    later = [each.branch for each in renames if each.time >= _time(said) and each.branch != branch]
+    later = [each.branch for each in renames if each.time >= _seconds(recorded_at) and each.branch != branch]
     return next(iter(same + later), None)
 
 
@@ -113,7 +110,7 @@ def _follow_verdicts(repo: Repo) -> None:
     every = VERDICTS.all(repo)
     changed = {}
     for key, verdict in every.items():
-        branch = new_name(repo, unquote(key), verdict.head, verdict)
+        branch = new_branch_name(repo, unquote(key), verdict.head, recorded_at=verdict.at)
         target = None if repo.branch(verdict.target) else renamed.to(repo, verdict.target)
         if branch or target:
             changed[key] = (verdict_key(branch) if branch else key, _for_target(verdict, target or verdict.target))
@@ -137,7 +134,7 @@ def _for_target(verdict: Verdict, target: str) -> Verdict:
 
 def _follow_proposal(repo: Repo, proposal: Proposal) -> None:
     followed = proposal
-    branch = new_name(repo, proposal.local_branch, proposal.head, proposal)
+    branch = new_branch_name(repo, proposal.local_branch, proposal.head, recorded_at=proposal.at)
     if branch:
         followed = replace(followed, renamed_to=branch, name=proposal.name if proposal.task else branch)
     tracking = f"refs/remotes/{proposal.remote}/"
@@ -158,5 +155,5 @@ def _move(repo: Repo, prefix: str, old: str, new: str) -> None:
         refs.write(repo, prefix + verdict_key(old), None)
 
 
-def _time(said: Record) -> int:
-    return int(datetime.fromisoformat(said.at).timestamp())
+def _seconds(time: str) -> int:
+    return int(datetime.fromisoformat(time).timestamp())

@@ -73,7 +73,7 @@ def test_the_documented_commands_leave_nothing(used, clone):
 @pytest.mark.parametrize("commands", ["gitloop hooks uninstall && gitloop gc", "gitloop gc --purge"])
 def test_after_a_deletion_with_plain_git(used, commands):
     used.sh("git rm -rq .gitloop && git commit -qm Leave")
-    assert used.loop("gc").json["next"] == [IN_EACH_CLONE]
+    assert used.loop("gc").json["next"] == [IN_EACH_CLONE.strip()]
     used.sh(commands)
     assert all("notes" in each for each in traces(used))
 
@@ -94,6 +94,15 @@ def test_no_work_is_lost_and_what_stays_is_named(used):
     assert used.refs() == [dropped["ref"]]
     back = used.at(used.loop("restore", "dropped").data["path"])
     assert (back.read("wip.txt"), back.read("notes.log")) == ("x", "mine")
+
+
+def test_a_second_uninstall_gives_the_same_account(used):
+    cart = used.task("cart", {"cart.txt": "x"})
+    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    kept = used.loop("hooks", "uninstall").data["kept"]
+    assert {"refs/heads/loop/cart", str(cart.path)} <= kept.keys()
+    assert used.loop("hooks", "uninstall").data["kept"].keys() == kept.keys()
+    assert "Nothing was installed" not in used.text("hooks", "uninstall").out
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ def assert_whole(repo, cart):
     [
         ("mv old new", "new/shop", "new/shop.loop/cart"),
         ("cp -a old new && rm -rf old", "new/shop", "new/shop.loop/cart"),
+        ("mkdir far && cp -a old/shop far && rm -rf old/shop", "far/shop", "old/shop.loop/cart"),
         ("mv old/shop old/store", "old/store", "old/shop.loop/cart"),
         ("mv old/shop old/store && mv old/shop.loop old/store.loop", "old/store", "old/store.loop/cart"),
         ("mv old new && mv new/shop new/store", "new/store", "new/shop.loop/cart"),
@@ -131,13 +132,72 @@ def test_a_command_in_a_copied_task_leads_to_the_copy(shop, home):
     assert cart.loop("land").verdict == UNCOMMITTED
 
 
-def test_a_folder_that_cannot_be_found_is_mentioned_until_a_command_runs_in_it(shop, home):
-    home.sh("mkdir -p far/far/away && mv old/shop.loop/cart far/far/away/basket")
+@pytest.mark.parametrize("tidying", ["true", "git worktree prune"])
+def test_a_folder_that_is_out_of_sight_stops_a_landing_until_a_command_runs_in_it(shop, home, tidying):
+    home.sh(f"mkdir -p far/far/away && mv old/shop.loop/cart far/far/away/basket && cd old/shop && {tidying}")
     for command in ("check", "land"):
-        assert any("old/shop.loop/cart" in each for each in shop.loop(command, "cart").result["warnings"])
-    assert "old/shop.loop/cart" in shop.loop("gc").data["kept"]["cart"]
+        refused = shop.loop(command, "cart")
+        assert (refused.verdict, "old/shop.loop/cart" in refused.result["message"]) == (UNCOMMITTED, True)
+    home.at("far/far/away/basket").tasks()
+    assert_whole(shop, home.at("far/far/away/basket"))
+
+
+def test_the_way_on_without_that_folder_leaves_its_files_alone(shop, home):
+    home.sh("mkdir -p far/far/away && mv old/shop.loop/cart far/far/away/basket")
+    shop.sh(shop.land("cart").result["next"][0])
+    assert shop.land("cart").verdict == LANDED
+    assert home.read("far/far/away/basket/wip.txt") == "new"
+
+
+@pytest.mark.parametrize("tidying", ["true", "git worktree prune"])
+def test_a_folder_that_looks_deleted_lands_with_a_warning_and_its_task_stays(shop, home, tidying):
+    home.sh("mkdir -p far/far/away && cp -a old/shop.loop/cart far/far/away/basket && rm -rf old/shop.loop/cart")
+    shop.sh(tidying)
+    checked = shop.text("check", "cart")
+    assert "any edits are still in it" in checked.out + checked.err
+    landed = shop.land("cart")
+    assert (landed.verdict, "any edits are still in it" in landed.result["warnings"][0]) == (LANDED, True)
+    assert "git loop drop cart" in shop.loop("gc").data["kept"]["cart"]
     row = home.at("far/far/away/basket").tasks()["cart"]
     assert (row["path"], row["dirty"]) == (str(home.path / "far/far/away/basket"), True)
+
+
+@pytest.mark.parametrize(
+    ("then", "branch", "status"),
+    [
+        ("true", "side", ""),
+        ("echo more >> side.txt", "side", " M side.txt"),
+        ("git switch -q loop/cart && echo x > wip.txt", "loop/cart", "?? wip.txt"),
+        ("git switch -q - && git branch -f side main && rm cart.txt", "loop/cart", " D cart.txt"),
+    ],
+)  # fmt: skip
+def test_a_pruned_worktree_comes_back_on_the_branch_that_its_files_match(repo, then, branch, status):
+    cart = repo.task("cart", {"cart.txt": "x"})
+    cart.git("switch", "-qc", "side")
+    cart.commit({"side.txt": "x", "cart.txt": None})
+    cart.sh(then)
+    repo.sh("mv ../shop.loop/cart ../shop.loop/basket && git worktree prune")
+    refused = repo.land("cart")
+    basket = repo.at("../shop.loop/basket")
+    assert (basket.git("branch", "--show-current"), basket.git("status", "--porcelain")) == (branch, status)
+    assert f"on {branch}, which its files match best" in " ".join(refused.json["warnings"])
+    assert (refused.verdict, "is not on loop/cart" in refused.result["message"]) == (UNCOMMITTED, branch == "side")
+
+
+def test_a_backup_does_not_take_the_worktrees_of_an_original_that_is_out_of_sight(shop, home):
+    home.sh("mkdir -p backup far/far/away && cp -a old/shop backup && mv old/shop far/far/away")
+    before = links(home)
+    refused = home.at("backup/shop").land("cart")
+    assert (refused.verdict, links(home)) == (UNCOMMITTED, before)
+    assert_whole(home.at("far/far/away/shop"), home.at("old/shop.loop/cart"))
+
+
+def test_a_repository_that_may_be_a_backup_says_how_to_claim_its_worktrees(shop, home):
+    home.sh("mkdir far && cp -a old/shop far/store && rm -rf old/shop")
+    store = home.at("far/store")
+    assert store.tasks()["cart"]["problem"] == "its worktree points to a repository that has moved or is gone"
+    store.sh(store.land("cart").result["message"].split("`")[1])
+    assert_whole(store, home.at("old/shop.loop/cart"))
 
 
 @pytest.mark.parametrize("loss", ["mv old/shop.loop/cart far/far/away", "rm old/shop.loop/cart/.git"])
@@ -230,3 +290,11 @@ def test_a_plain_branchs_worktree_that_has_moved_is_mentioned(repo, home):
     home.at("feat").commit({"feat.txt": "x"})
     home.sh("mv feat elsewhere")
     assert "gone from" in " ".join(repo.land("feat").result["warnings"])
+
+
+def test_copies_stay_ignored_after_gits_own_repair(repo, home):
+    repo.configure(UNIT + '[worktree]\ncopy = ["secret"]\n')
+    repo.write({"secret": "token"})
+    repo.start("cart")
+    home.sh("mv shop store && git -C store worktree repair")
+    assert home.at("store").tasks()["cart"]["dirty"] is False
