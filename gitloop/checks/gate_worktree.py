@@ -76,10 +76,14 @@ def remove(repo: Repo, gate: Worktree) -> None:
 def remove_pruned(repo: Repo) -> None:
     """Those that git has forgotten, if gitloop's note of them shows that they are this repository's."""
     for path in worktrees.home(repo).glob(f"{worktrees.GATE_PREFIX}*"):
-        seen = last_seen.read(repo.common, path.name)
-        last = Worktree(Path(seen.path), repo.common / "worktrees" / Path(seen.git_dir).name) if seen else None
-        if last and relink.find(repo, path.name, last) == path:
+        if _was_ours(repo, path):
             files.remove(path, within=path.parent)
+
+
+def _was_ours(repo: Repo, path: Path) -> bool:
+    seen = last_seen.read(repo.common, path.name)
+    last = Worktree(Path(seen.path), repo.common / "worktrees" / Path(seen.git_dir).name) if seen else None
+    return bool(last and relink.find(repo, path.name, last) == path)
 
 
 class GateWorktree:
@@ -146,7 +150,7 @@ class GateWorktree:
         return worktree
 
     def _discard(self) -> None:
-        if worktrees.at(self.repo, self.path) or files.is_vacant(self.path):
+        if worktrees.at(self.repo, self.path) or files.is_vacant(self.path) or _was_ours(self.repo, self.path):
             files.remove(self.path, within=self.path.parent)
         else:
             kept = keeping.keep(self.repo, self.path, keeping.new_name(self.path.name))

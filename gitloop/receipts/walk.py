@@ -90,6 +90,7 @@ class _Walk:
                     waiting.append(found)
                     continue
                 if self.roles.get(commit) is _Role.TARGET and commit not in self.covered:
+                    self.receipts.on(commit)  # warns if it has one that doesn't count
                     yield HistoryItem(commit, None)
             else:
                 found = max(waiting, key=lambda each: each[0].receipt.at)

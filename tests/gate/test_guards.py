@@ -113,7 +113,7 @@ def test_an_approved_config_is_judged_by_itself(repo):
     assert repo.land("stricter", "--approve").verdict == FAILED
 
 
-@pytest.mark.parametrize("config", ["[checks.unit\n", "version = 1\n", None])
+@pytest.mark.parametrize("config", ["[checks.unit\n", "version = 1\n", ""])
 def test_an_approved_config_must_be_usable(repo, config):
     repo.branch("broken", {CONFIG: config})
     assert repo.land("broken", "--approve").verdict == ("rejected", "bad-config", 1)

@@ -298,3 +298,11 @@ def test_copies_stay_ignored_after_gits_own_repair(repo, home):
     repo.start("cart")
     home.sh("mv shop store && git -C store worktree repair")
     assert home.at("store").tasks()["cart"]["dirty"] is False
+
+
+def test_a_gate_that_git_has_forgotten_is_made_again_and_not_saved(repo, home):
+    repo.task("cart", {"cart.txt": "x"})
+    repo.loop("check", "cart")
+    home.sh("mkdir new && mv shop shop.loop new && git -C new/shop worktree prune")
+    assert home.at("new/shop").land("cart").verdict == LANDED
+    assert not list(home.path.glob("new/shop.loop/_saved/_gate*"))
