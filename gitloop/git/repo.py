@@ -102,6 +102,9 @@ class Repo:
             if reason.startswith("not a git repository: ") and "/worktrees/" in reason:
                 message = f"This was a worktree of {reason.partition(': ')[2]}, which is gone. Its files are unharmed."
                 raise UsageError("not-a-repository", message, "cd ..")
+            if reason.startswith("gitfile does not point to a valid repository"):  # newer versions name no repository
+                message = "This was a worktree of a repository that is gone. Its files are unharmed."
+                raise UsageError("not-a-repository", message, "cd ..")
             if "not a git repository" in reason:
                 raise UsageError("not-a-repository", f"{cwd} is not in a git repository.", "git init")
             raise Blocked("git-failed", f"git can't open this repository: {reason}", "git status")
