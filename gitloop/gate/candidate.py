@@ -12,13 +12,13 @@ from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.execution import needs
-from gitloop.gate import assigned, guards, nested, stale, wording
+from gitloop.gate import assigned, changed_parent, guards, nested, stale, unfinished, wording
 from gitloop.gate.approvals import ASKED_BY_PLAN, Approvals
 from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined, Conflict, combine
 from gitloop.gate.commits import Commits
 from gitloop.gate.hold import Hold
-from gitloop.gate.own import Own
+from gitloop.gate.own import Own, Why
 from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import trees
 from gitloop.git.cli import Git
@@ -85,6 +85,7 @@ def build(gate: GateWorktree, approvals: Approvals, base: Base, *, to_land: bool
     repo = gate.repo
     change = approvals.change
     _refuse_if_stale(repo, change, base)
+    _refuse_if_parent_changed(repo, change, base)
     combined = _merge(gate, change, base)
     diff = trees.changes(repo, base.commit, combined.tree)
     if not diff:
@@ -121,6 +122,15 @@ def _refuse_if_stale(repo: Repo, change: Change, base: Base) -> None:
         raise refusal
 
 
+def _refuse_if_parent_changed(repo: Repo, change: Change, base: Base) -> None:
+    """With the parent's old commits it would bring back what was taken out, and without them it may not work."""
+    parent = base.own.source(Why.PARENT_CHANGED)
+    if parent and changed_parent.waiting(repo, base.merging(), parent, change.target, base.commit):
+        refusal = refuse("rejected", "parent-changed", wording.parent_changed(parent.name))
+        refusal.result.next = [change.repair_command(repo)]
+        raise refusal
+
+
 def _alone(repo: Repo, change: Change, base: Base, combined: Combined) -> Change:
     """For the ledger, which compares a change's head with where it left the target."""
     if not base.own.foreign:
@@ -131,7 +141,7 @@ def _alone(repo: Repo, change: Change, base: Base, combined: Combined) -> Change
 
 
 def _other_target(base: Base, diff: list[FileDiff]) -> list[Hold]:
-    other = base.own.doubtful
+    other = base.own.merged_target
     reason = f"it began by merging {other}, so all of {other} would land with its own commits"
     return [Hold("merges-branch", reason, diff, [])] if other else []
 
@@ -157,9 +167,10 @@ def _candidate(
     strategy = policy.config.strategy
     made = commits.for_landing(tree, strategy, receipt_id) if to_land else commits.for_checking(tree, strategy)
     approvals.note_candidate()
+    warnings = [*base.own.warnings(), *unfinished.warnings(repo, [old for old, _ in made.rewritten])]
     return Candidate(
         id=receipt_id,
-        change=replace(change, rewritten=made.rewritten, warnings=base.own.told()),
+        change=replace(change, rewritten=made.rewritten, warnings=warnings),
         base=base.commit,
         commit=made.commit,
         tree=tree,
@@ -219,7 +230,7 @@ def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Refused:
     refusal = refuse("unchanged", None, f"nothing to land: {change.target} has all of it")
     if base.own.foreign:
         refusal.result.message = f"nothing to land: it has nothing of its own that {change.target} lacks"
-        refusal.result.warnings = base.own.told()
+        refusal.result.warnings = base.own.warnings()
     if not change.assignment:
         return refusal
     if change.assignment.allow_empty or (base.history.has_arrived and not base.history.reverts):

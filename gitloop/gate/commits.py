@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from gitloop.gate import unfinished
+from gitloop.gate import trailers, unfinished
 from gitloop.gate.change import Change
 from gitloop.gate.combine import Combined, restored
 from gitloop.gate.own import Own
@@ -16,7 +16,6 @@ from gitloop.gate.rebase import Replay, commit_all
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import TRAILER
-from gitloop.records import readable
 from gitloop.tasks import lineage
 
 _KEEPING = "Keep the work of "
@@ -95,8 +94,8 @@ class Commits:
         """Also those of `update`, whose commits may not reach the target."""
         return list(dict.fromkeys([*self.restores, *lineage.restore_trailers(self.repo, self.commits)]))
 
-    def _add(self, tree: str, parents: list[str], subject: str, trailers: list[str]) -> str:
-        message = "\n\n".join(filter(None, [subject, "\n".join(trailers)]))
+    def _add(self, tree: str, parents: list[str], subject: str, ending: list[str]) -> str:
+        message = "\n\n".join(filter(None, [subject, "\n".join(ending)]))
         author = self.change.author if all(self.change.author) else self.repo.identity()
         return self.repo.commit(tree, parents, f"{message}\n", author)
 
@@ -114,10 +113,10 @@ class Commits:
         repo = self.repo
         head = self.change.head
         is_all_wanted = len(self.commits) == len(repo.ahead([head], self.tip))
-        is_finished = self.own.is_a_line or unfinished.finished(repo, self.work) == self.work
+        is_finished = self.own.is_long_lived or unfinished.finished(repo, self.work) == self.work
         side = self._extended(tree, [stamp]) if is_all_wanted and is_finished else None
         has_additions = tree != self.combined.tree or self._all_restores or self.combined.resolved
-        if not side and is_all_wanted and is_finished and (self.own.is_a_line or not has_additions):
+        if not side and is_all_wanted and is_finished and (self.own.is_long_lived or not has_additions):
             side = head  # the branch has resolved a conflict in a merge of its own, and a rebase would ask again
         copies = self._copies(tree, [stamp]) if not side and self.work else {}
         side = (
@@ -172,8 +171,8 @@ class Commits:
                 side = self._add(rebased, [side, self.tip], f"Merge {self.change.target}", stamp)
         if rebased == tree:
             return side
-        trailers = [each for each in self._all_restores if each not in lineage.restore_trailers(repo, [below, *picks])]
-        return self._add(tree, [side], "Complete the change as the gate checked it", [*trailers, *stamp])
+        untold = [each for each in self._all_restores if each not in lineage.restore_trailers(repo, [below, *picks])]
+        return self._add(tree, [side], "Complete the change as the gate checked it", [*untold, *stamp])
 
     def _squash(self, tree: str, stamp: str) -> Made:
         repo = self.repo
@@ -188,28 +187,20 @@ class Commits:
         author, *others = dict.fromkeys(map(repo.author, work))
         paragraphs, kept = _squashed(repo, work, self.intent)
         credits = (f"Co-authored-by: {name} <{email}>" for name, email in others)
-        trailers = "\n".join(dict.fromkeys([*kept, *credits, *self._all_restores, f"{stamp}\n"]))
-        message = "\n\n".join(filter(None, [*(paragraphs or [self._title]), trailers]))
+        ending = "\n".join(dict.fromkeys([*kept, *credits, *self._all_restores, f"{stamp}\n"]))
+        message = "\n\n".join(filter(None, [*(paragraphs or [self._title]), ending]))
         commit = repo.commit(tree, [self.tip], message, author)
         return Made(commit, self.commits, replaced={commit: work})
 
 
 def _squashed(repo: Repo, work: list[str], intent: str) -> tuple[list[str], list[str]]:
     """The paragraphs of one message for all these commits, and their trailers, which git reads only at the end."""
-    asked = "".join(f"{commit}\n" for commit in work).encode()
-    options = ("--no-walk=unsorted", "--stdin", "--no-show-signature", "-z", "--format=%(trailers:only)")
-    blocks = repo.git.fields("log", *options, input=asked)
-    trailers = [each.rstrip() for block in blocks for each in re.split(r"\n(?=\S)", readable(block)) if each.strip()]
-    moved = {"".join(line.split()) for block in blocks for line in block.splitlines()}
-    messages = []
-    for message in unfinished.messages(repo, work).values():
-        text, _, last = message.rpartition("\n\n")
-        rest = (line for line in last.split("\n") if not text or "".join(line.split()) not in moved)
-        messages.append("\n\n".join(filter(None, [text, "\n".join(rest)])))
+    kept = [line for commit in work for line in trailers.split(repo.message(commit))[1]]
+    messages = [trailers.split(message)[0] for message in unfinished.messages(repo, work).values()]
     if not messages:
-        return [], trailers
+        return [], kept
     first = messages.pop(_leading(messages))
-    return [first, "" if intent in first else intent, *messages], trailers
+    return [first, "" if intent in first else intent, *messages], kept
 
 
 def _leading(messages: list[str]) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gitloop.gate import unfinished
+from gitloop.gate import trailers, unfinished
 from gitloop.gate.conflicts import resolver
 from gitloop.git import trees
 from gitloop.git.cli import Git
@@ -78,12 +78,12 @@ def commit_all(
         sources = step.sources
         whole = {source: repo.message(source).strip() for source in sources}
         messages = unfinished.messages(repo, sources) if title else whole
-        text, trailers = unfinished.split_trailers("\n\n".join(messages.values()) or title or "")
+        text, lines = trailers.split("\n\n".join(messages.values()) or title or "")
         if messages != whole:
-            trailers += [line for message in whole.values() for line in unfinished.split_trailers(message)[1]]
-        trailers = [line for line in trailers if not every or not line.startswith(f"{TRAILER}: ")]
-        trailers += [*(last if step is steps[-1] else ()), *every]
-        message = "\n\n".join(filter(None, [text or "No message", "\n".join(dict.fromkeys(trailers))])) + "\n"
+            lines += [line for message in whole.values() for line in trailers.split(message)[1]]
+        lines = [line for line in lines if not every or not line.startswith(f"{TRAILER}: ")]
+        lines += [*(last if step is steps[-1] else ()), *every]
+        message = "\n\n".join(filter(None, [text or "No message", "\n".join(dict.fromkeys(lines))])) + "\n"
         first = next(iter(messages), sources[0])
         tip = repo.commit(step.tree, [tip], message, repo.author(first), repo.authored(first))
         made[tip] = sources

@@ -1,12 +1,12 @@
 """Commits that undo landings without saying so, because their files are older than their parent.
 
 `git reset --soft main && git commit` makes one once main has moved, and so do `git checkout OLD -- .` and
-`git merge -s ours main`. The branch's reflog shows how a commit came about. Without one, its content must do.
+`git merge -s ours main`. A reflog shows if a commit can have come about that way. Without one, its content must do.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from gitloop.gate.own import Own
@@ -16,10 +16,10 @@ from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.index import authorship
 from gitloop.tasks import lineage
-from gitloop.tasks.lineage import Step
+from gitloop.tasks.lineage import Lineage, Step
 
-_FURTHEST = 100  # commits of the target, for a commit of which only the content is known
-_MOST_PASSED = 5
+_FURTHEST = 100  # commits of the target
+_MOST_PASSED = 5  # of those that only added files, which an old checkout leaves in place
 _COMMITTING = ("commit:", "commit (amend):")
 
 
@@ -31,18 +31,24 @@ class Stale(NamedTuple):
     new: str
     paths: list[str]  # whose changes between the two it lacks
 
-    def without(self, repo: Repo) -> str:
+    def new_without_changes(self, repo: Repo) -> str:
+        """The tree of `new`, without the changes that the commit lacks."""
         return trees.splice(repo, self.new, self.old, self.paths)
+
+    def landings(self, repo: Repo) -> list[str]:
+        """The target's commits that made those changes, for a message."""
+        between = repo.commits("--first-parent", self.new, f"^{self.old}")
+        changes = {each: trees.changed_paths(repo, trees.before(repo, each), each) for each in between[:_FURTHEST]}
+        return [f'{each[:7]} "{repo.subject(each)}"' for each, paths in changes.items() if set(paths) & set(self.paths)]
 
 
 class _Reset(NamedTuple):
-    """It moved the branch from one base to another."""
+    """It moved the branch from the base `old` to the base `new`."""
 
-    before: str
+    before: str  # the branch
     old: str
     new: str
-    later: set[str]  # the authorships of the commits that were made after it
-    at_once: set[str]  # of those: before anything else, such as a merge, wrote the files
+    later: list[Step]  # the rest of the reflog
 
 
 class _Fate(NamedTuple):
@@ -55,13 +61,13 @@ class _Fate(NamedTuple):
 
 def find(repo: Repo, head: str, tip: str, own: Own) -> list[Stale]:
     """Oldest first. What a later commit has put right doesn't count."""
-    return [] if own.is_a_line else _Search(repo, head, tip, own).run()
+    return [] if own.is_long_lived else _Search(repo, head, tip, own.history).run()
 
 
 def repaired(repo: Repo, git: Git, tree: str, found: list[Stale]) -> str | None:
     """The tree with what it has undone. None if that conflicts."""
     for each in found:
-        merged = merge_trees(repo, git, each.without(repo), tree, each.new)
+        merged = merge_trees(repo, git, each.new_without_changes(repo), tree, each.new)
         if not merged.clean:
             return None
         tree = merged.tree
@@ -73,7 +79,11 @@ def true_bases(repo: Repo, git: Git, found: list[Stale]) -> Mapping[str, str]:
     bases: dict[str, str] = {}
     for each in reversed(found):
         merged = merge_trees(
-            repo, git, each.new, bases.get(each.commit) or trees.before(repo, each.commit), each.without(repo)
+            repo,
+            git,
+            each.new,
+            bases.get(each.commit) or trees.before(repo, each.commit),
+            each.new_without_changes(repo),
         )
         bases[each.commit] = trees.splice(repo, merged.tree, each.old, merged.conflicts)
     return bases
@@ -88,12 +98,12 @@ def _plainly_has(repo: Repo, tree: str, change: trees.FileDiff) -> bool:
 
 
 class _Search:
-    def __init__(self, repo: Repo, head: str, tip: str, own: Own) -> None:
+    def __init__(self, repo: Repo, head: str, tip: str, history: Lineage) -> None:
         self.repo = repo
         self.head = head
         self.tip = tip
-        self.history = own.history
-        self.reflog = own.history.reflog[::-1]  # oldest first
+        self.history = history
+        self.reflog = history.reflog[::-1]  # oldest first
 
     def run(self) -> list[Stale]:
         repo = self.repo
@@ -101,11 +111,32 @@ class _Search:
         for commit in reversed(repo.ahead([self.head], self.tip, *self.history.copied)):
             if commit in self.history.left_out or not repo.parents(commit) or lineage.announces_a_revert(repo, commit):
                 continue
-            if len(repo.parents(commit)) > 1:
-                found += self._in_merge(commit)
-            else:
-                found += list(self._after_resets(commit)) or self._by_content(commit)
+            found += self._merged_as_ours(commit) if len(repo.parents(commit)) > 1 else self._in_commit(commit)
         return [each for each in found if each.commit == self.head or self._still_lacks(each)]
+
+    def _in_commit(self, commit: str) -> list[Stale]:
+        found = [stale for reset in self._resets if (stale := self._committed_after(reset, commit))]
+        suspect = None if found else self._takes_back_newest(commit)
+        if not suspect:
+            return found
+        if self._was_committed(commit, self.reflog):
+            is_stale = self._checked_out_earlier_state(suspect) or self._checked_out_another_branch(suspect)
+            return [suspect] if is_stale else []
+        reflog = self._reflog_that_made(commit)  # a parent's, or that of the branch which it was picked from
+        if reflog:
+            return _Search(self.repo, commit, self.tip, self.history._replace(reflog=reflog))._in_commit(commit)
+        return [suspect] if self._other_work(suspect) else []
+
+    def _was_committed(self, commit: str, steps: Iterable[Step]) -> bool:
+        """By one of these steps, though it may have been rebased since."""
+        identity = authorship(self.repo, commit)
+        return any(
+            each.action.startswith(_COMMITTING) and authorship(self.repo, each.commit) == identity for each in steps
+        )
+
+    def _reflog_that_made(self, commit: str) -> list[Step] | None:
+        every = (lineage.reflog_of(self.repo, f"refs/heads/{name}") for name in self.repo.refs("refs/heads/"))
+        return next((reflog for reflog in every if self._was_committed(commit, reflog)), None)
 
     def _still_lacks(self, stale: Stale) -> bool:
         return not set(stale.paths) <= self._fate(stale.old, stale.new, self.head).kept
@@ -136,6 +167,12 @@ class _Search:
     def _added(self, old: str, new: str) -> set[str]:
         return {change.path for change in trees.changes(self.repo, old, new) if change.added}
 
+    def _edited(self, old: str, new: str) -> set[str]:
+        return self._paths(old, new) - self._added(old, new)
+
+    def _changed_by(self, commit: str) -> set[str]:
+        return self._paths(trees.before(self.repo, commit), commit)
+
     def _merge(self, base: str, ours: str, theirs: str) -> Merged:
         return merge_trees(self.repo, self.repo.here, base, ours, theirs)
 
@@ -158,8 +195,10 @@ class _Search:
         added = self._added(old, new)
         return bool(fate.undone) and (not fate.kept or (fate.kept <= added and fate.undone.isdisjoint(added)))
 
-    def _in_merge(self, commit: str) -> list[Stale]:
-        """It has none of what the target brought, though git would have merged that without a conflict."""
+    # A merge.
+
+    def _merged_as_ours(self, commit: str) -> list[Stale]:
+        """`git merge -s ours main`: it has none of what the target brought, though git would have merged that."""
         repo = self.repo
         new = repo.merge_base(self._others, commit)
         side = next((each for each in repo.parents(commit) if new and not repo.contains(each, new)), None)
@@ -182,12 +221,14 @@ class _Search:
         """Where the target has landed or reverted the branch's work between these two commits."""
         repo = self.repo
         history = self.history
-        restored = [trailer.split()[1] for trailer in lineage.restore_trailers(repo, repo.ahead([merge], new))]
+        restored = lineage.restored_by(repo, repo.ahead([merge], new))
         commits = {*restored, *history.copied.values(), *(revert.commit for revert in history.reverts)}
         spans = [(trees.before(repo, commit), commit) for commit in commits if repo.is_commit(commit)]
         spans += [(landing.base, landing.commit) for landing in history.landings if repo.is_commit(landing.base)]
         between = set(repo.ahead([new], old))
         return {path for before, after in spans if after in between for path in self._paths(before, after)}
+
+    # A reset.
 
     @cached_property
     def _resets(self) -> list[_Reset]:
@@ -198,100 +239,127 @@ class _Search:
                 continue
             before = self.reflog[place - 1].commit
             later = self.reflog[place + 1 :]
-            at_once = takewhile(lambda each: each.action.startswith((*_COMMITTING, *reflogs.RESETTING)), later)
-            commits = self._committed(later), self._committed(at_once)
             # A fold keeps what was stale in the merges that it replaces.
             for merge in (each for each in repo.ahead([before], self._others) if len(repo.parents(each)) > 1):
-                found += [_Reset(before, stale.old, stale.new, *commits) for stale in self._in_merge(merge)]
+                found += [_Reset(before, stale.old, stale.new, later) for stale in self._merged_as_ours(merge)]
             old, new = self._base(before), self._base(step.commit)
             if old and new and old != new:
-                found.append(_Reset(before, old, new, *commits))
+                found.append(_Reset(before, old, new, later))
         return found
 
-    def _committed(self, steps: Iterable[Step]) -> set[str]:
-        return {authorship(self.repo, step.commit) for step in steps if step.action.startswith(_COMMITTING)}
+    def _committed_after(self, reset: _Reset, commit: str) -> Stale | None:
+        """The reflog doesn't tell `--soft` from `--hard`, so the commit's files must show that they were kept."""
+        old, new = reset.old, reset.new
+        if not self._was_committed(commit, reset.later) or not self.repo.contains(commit, new):
+            return None
+        changed = self._changed_by(commit)
+        if changed.isdisjoint(self._paths(old, new)):
+            return None
+        # What the branch had even before the reset, it can only have taken out on purpose.
+        not_brought = self._fate(old, new, reset.before).kept
+        fate = _Fate(*(paths - not_brought for paths in self._fate(old, new, commit)))
+        stale = Stale(commit, old, new, sorted(changed & (fate.undone | fate.unclear)))
+        return (
+            stale
+            if self._reset_and_committed(reset, stale, fate) or self._reset_and_edited(reset, stale, fate)
+            else None
+        )
 
-    def _after_resets(self, commit: str) -> Iterator[Stale]:
-        """The reset left the files as they were, if the commit has the work from before it, and not the rest."""
-        repo = self.repo
-        parent = repo.parents(commit)[0]
-        identity = authorship(repo, commit)
-        for before, old, new, later, at_once in self._resets:
-            if identity not in later or not repo.contains(commit, new):
-                continue
-            changed = self._paths(parent, commit)
-            if changed.isdisjoint(self._paths(old, new)):
-                continue
-            had = self._fate(old, new, before).kept
-            fate = self._fate(old, new, commit)
-            fate = _Fate(fate.undone - had, fate.kept - had, fate.unclear - had)
-            suspects = changed & (fate.undone | fate.unclear)
-            work = self._paths(old, before)
-            as_before = changed - self._paths(before, commit)
-            is_copied = bool(as_before & work) and bool(suspects & (fate.undone | as_before))
-            present_work = self._paths(old, commit) & self._paths(new, commit)
-            has_work = bool(present_work & work if work else present_work)  # it may never have been committed
-            is_edited_copy = identity in at_once and has_work and self._is_all_gone(old, new, fate)
-            if is_copied or (is_edited_copy and suspects & fate.undone):
-                yield Stale(commit, old, new, sorted(suspects))
+    def _reset_and_committed(self, reset: _Reset, stale: Stale, fate: _Fate) -> bool:
+        """`git reset --soft main && git commit`: some of the branch's work, and some stale file, are as before."""
+        same_as_before = self._changed_by(stale.commit) - self._paths(reset.before, stale.commit)
+        has_earlier_work = not same_as_before.isdisjoint(self._paths(reset.old, reset.before))
+        return has_earlier_work and not (fate.undone | same_as_before).isdisjoint(stale.paths)
 
-    def _by_content(self, commit: str) -> list[Stale]:
-        """Beside other work, it takes back the newest commits of the target, each one whole."""
+    def _reset_and_edited(self, reset: _Reset, stale: Stale, fate: _Fate) -> bool:
+        """`git reset main`, edits, `git commit -a`: all that the reset brought is gone, but the work is there."""
+        until_a_merge = takewhile(lambda step: step.action.startswith((*_COMMITTING, *reflogs.RESETTING)), reset.later)
+        if not self._was_committed(stale.commit, until_a_merge) or fate.undone.isdisjoint(stale.paths):
+            return False
+        work = self._paths(reset.old, stale.commit) & self._paths(reset.new, stale.commit)
+        earlier_work = self._paths(reset.old, reset.before) or work  # it may never have been committed
+        return not work.isdisjoint(earlier_work) and self._is_all_gone(reset.old, reset.new, fate)
+
+    # A checkout, which leaves no entry in a reflog.
+
+    def _takes_back_newest(self, commit: str) -> Stale | None:
+        """If the target's newest commits are gone from it, each one whole. That may yet be on purpose."""
         repo = self.repo
         new = repo.merge_base(self._others, commit)
-        changed = self._paths(repo.parents(commit)[0], commit)
-        bases = list(self._older_bases(commit, new, changed)) if new else []
-        if not new or not bases:
-            return []
-        old = bases[-1]
-        fate = self._fate(old, new, commit)
-        work = changed - fate.undone
-        if authorship(repo, commit) not in self._made:
-            is_stale = bool(work)
-        else:  # its maker had those commits in view, so it takes more evidence
-            has_lacked_them = any(not repo.contains(step.commit, new) for step in self.reflog)
-            with_edits = [
-                pair for pair in pairwise([new, *bases]) if self._paths(*pair) - self._added(pair[1], pair[0])
-            ]
-            are_many = len(with_edits) > 1 and (bool(work) or has_lacked_them)
-            is_stale = are_many or self._is_copied_from_a_branch(commit, old, new, work)
-        return [Stale(commit, old, new, sorted(changed & (fate.undone | fate.unclear)))] if is_stale else []
-
-    def _older_bases(self, commit: str, new: str, changed: set[str]) -> Iterator[str]:
-        """Going back from `new`: each commit of the target since which all is gone from `commit`."""
-        repo = self.repo
-        own = {each for landing in self.history.landings for each in landing.covers}
-        # Commits that only added files are passed over, if there is an edit that an earlier one could explain.
-        may_pass = _MOST_PASSED if changed - self._added(repo.parents(commit)[0], commit) else 0
-        old = new
-        for _ in range(_FURTHEST):
-            if not repo.parents(old) or old in own or authorship(repo, old) in self._made:
-                return
-            old, newer = repo.parents(old)[0], old
-            step = self._paths(old, newer)
-            if not step - self._added(old, newer) <= changed or (step.isdisjoint(changed) and not may_pass):
-                return
-            if step.isdisjoint(changed):
-                may_pass -= 1
-                continue
+        if not new:
+            return None
+        changed = self._changed_by(commit)
+        found = None
+        for newer in self._newest_in_its_files(commit, new):
+            old = repo.parents(newer)[0]
             edits = (change for change in trees.changes(repo, old, newer) if not change.added)
             if newer == new and any(_plainly_has(repo, commit, change) for change in edits):
-                return
+                break
             fate = self._fate(old, new, commit)
             if fate.kept and not self._is_all_gone(old, new, fate):
-                return
-            if fate.undone & step:
-                yield old
+                break
+            if fate.undone & self._changed_by(newer):
+                found = Stale(commit, old, new, sorted(changed & (fate.undone | fate.unclear)))
+        return found
 
-    def _is_copied_from_a_branch(self, commit: str, old: str, new: str, work: set[str]) -> bool:
-        """Whether it has some of its work, to the byte, from a branch that lacks what it undoes."""
+    def _newest_in_its_files(self, commit: str, new: str) -> Iterator[str]:
+        """Others' commits from `new` back, for as long as `commit` changes every file that they edited."""
+        changed = self._changed_by(commit)
+        passed = 0
+        for each in self._others_from(new):
+            theirs = self._changed_by(each)
+            passed += changed.isdisjoint(theirs)
+            if passed > _MOST_PASSED or not theirs - changed <= self._added(trees.before(self.repo, each), each):
+                return
+            if not changed.isdisjoint(theirs):
+                yield each
+
+    def _others_from(self, commit: str) -> Iterator[str]:
+        """The target's first parents, back to the branch's own work."""
         repo = self.repo
+        own = {each for landing in self.history.landings for each in landing.covers}
+        for _ in range(_FURTHEST):
+            if not repo.parents(commit) or commit in own or authorship(repo, commit) in self._made:
+                return
+            yield commit
+            commit = repo.parents(commit)[0]
+
+    def _other_work(self, stale: Stale) -> set[str]:
+        """The files in which it does more than take changes back."""
+        return self._changed_by(stale.commit) - self._fate(stale.old, stale.new, stale.commit).undone
+
+    def _checked_out_earlier_state(self, stale: Stale) -> bool:
+        """`git merge main && git checkout ORIG_HEAD -- .`: all is gone that came since some state of the branch.
+
+        If that is a single landing, a deliberate undo looks the same, and is more likely.
+        """
+        repo = self.repo
+        earlier = {self._base(step.commit) for step in self.reflog if not repo.contains(step.commit, stale.new)}
+        for old in filter(None, earlier):
+            since = self._others_since(old, stale.new)
+            edits = [each for each in since if self._edited(trees.before(repo, each), each)]
+            if len(edits) > 1 and self._is_all_gone(old, stale.new, self._fate(old, stale.new, stale.commit)):
+                return True
+        return False
+
+    def _others_since(self, old: str, new: str) -> list[str]:
+        return list(takewhile(lambda each: not self.repo.contains(old, each), self._others_from(new)))
+
+    def _checked_out_another_branch(self, stale: Stale) -> bool:
+        """`git checkout loop/cart -- .`: some of its work is, to the byte, on a branch that lacks what it undoes."""
+        repo = self.repo
+        work = self._other_work(stale) & self._paths(stale.old, stale.commit)
         if not work:
             return False
         visited = (entry.commit for entry in reflogs.read(repo, "main-worktree/HEAD")[:_FURTHEST])
-        wanted = trees.entries(repo, commit, *work)
+        wanted = trees.entries(repo, stale.commit, *work)
         for other in {*repo.refs("refs/heads/").values(), *repo.refs("refs/remotes/").values(), *visited}:
-            same = (path for path, entry in wanted.items() if trees.oid_at(repo, other, path) == entry.oid)
-            if repo.is_commit(other) and any(same) and repo.contains(other, old) and not repo.contains(other, new):
+            same = (trees.oid_at(repo, other, path) == entry.oid for path, entry in wanted.items())
+            if (
+                repo.is_commit(other)
+                and any(same)
+                and repo.contains(other, stale.old)
+                and not repo.contains(other, stale.new)
+            ):
                 return True
         return False

@@ -2,21 +2,39 @@
 
 import re
 
+from gitloop.gate import trailers
 from gitloop.git.repo import Repo
 
 _FIXUP = re.compile(r"(?:(?:fixup|squash|amend)! +)+")
-_WIP = re.compile(
-    r"(?:\w+(?:\([^)]*\))?: )?[\[(]?(?:wip(?![\w-]|\.\w)|work in progress(?! (?!on\b)\w))|--wip--|.*[\[(]wip[\])]$",
-    re.IGNORECASE,
+_WORDS = r"(?:wip|work in progress)"
+_WIP_FORMS = (
+    rf"{_WORDS}(?:$|[:!]|[.,;]+(?: |$)| [-\u2013\u2014] )",  # WIP; WIP: cart; wip!; WIP - cart
+    rf"[\[(]{_WORDS}[\])]",  # [WIP] Cart
+    r".*(?<!progress )[\[(]wip[\])]$",  # Cart (wip), but not: Limit work in progress (WIP)
+    r"wip\([^)]*\):",  # wip(cart): totals
+    rf"\w+(?:\([^)]*\))?: (?:{_WORDS}$|\[wip\])",  # feat: wip
+    r"wip on (?:\S+|\(no branch\)): ",  # by `git stash`
+    r"work in progress on \S+$",  # by a run
+    r"--wip--",
 )
+_WIP = re.compile("|".join(_WIP_FORMS), re.IGNORECASE)
+_BARE_WIP = re.compile(r"wip \S+")  # as a whole message, which then says nothing that its files don't
 
 
-def is_unfinished(subject: str) -> bool:
-    return bool(_FIXUP.match(subject) or _WIP.match(subject))
+def is_unfinished(message: str) -> bool:
+    message = message.strip()
+    subject = message.partition("\n")[0].strip()
+    return bool(_FIXUP.match(subject) or _WIP.match(subject) or _BARE_WIP.fullmatch(trailers.split(message)[0]))
 
 
 def finished(repo: Repo, work: list[str]) -> list[str]:
-    return [commit for commit in work if not is_unfinished(repo.subject(commit))]
+    return [commit for commit in work if not is_unfinished(repo.message(commit))]
+
+
+def warnings(repo: Repo, copied: list[str]) -> list[str]:
+    """Names every commit among these whose message doesn't land."""
+    folded = [f'{commit[:7]} "{repo.subject(commit)}"' for commit in copied if is_unfinished(repo.message(commit))]
+    return [f"unfinished commits are folded into others: {', '.join(folded)}"] if folded else []
 
 
 def groups(repo: Repo, work: list[str], *, reorder: bool = True) -> list[list[str]]:
@@ -35,7 +53,7 @@ def groups(repo: Repo, work: list[str], *, reorder: bool = True) -> list[list[st
             group.append(commit)
         elif _FIXUP.match(subject) and found and not waiting:
             found[-1].append(commit)
-        elif is_unfinished(subject):
+        elif is_unfinished(repo.message(commit)):
             waiting.append(commit)
         else:
             found.append([*waiting, commit])
@@ -59,7 +77,7 @@ def messages(repo: Repo, work: list[str]) -> dict[str, str]:
     found = {commit: repo.message(commit).strip() for commit in finished(repo, work)}
     for commit in work:
         subject, _, body = repo.message(commit).strip().partition("\n\n")
-        if not body or not subject.startswith(("amend! ", "squash! ")) or is_unfinished(body.partition("\n")[0]):
+        if not body or not subject.startswith(("amend! ", "squash! ")) or is_unfinished(body):
             continue
         named = _named_by(repo, commit, work) or commit
         keeps_message = subject.startswith("squash! ") and named in found
@@ -68,14 +86,6 @@ def messages(repo: Repo, work: list[str]) -> dict[str, str]:
 
 
 def _with_paragraph(message: str, paragraph: str) -> str:
-    text, trailers = split_trailers(message)
-    more, others = split_trailers(f"\n\n{paragraph}")
-    return "\n\n".join(filter(None, [text, more.strip(), "\n".join(dict.fromkeys([*trailers, *others]))]))
-
-
-def split_trailers(message: str) -> tuple[str, list[str]]:
-    """git reads trailers from the last paragraph alone."""
-    text, gap, last = message.rpartition("\n\n")
-    if gap and all(re.match(r"[\w-]+: |\s|\(cherry picked from ", line) for line in last.split("\n")):
-        return text, re.split(r"\n(?=\S)", last)
-    return message, []
+    text, kept = trailers.split(message)
+    more, added = trailers.split(f"{text}\n\n{paragraph}")
+    return "\n\n".join(filter(None, [more, "\n".join(dict.fromkeys([*kept, *added]))]))

@@ -104,14 +104,14 @@ def explain(repo: Repo, change: Change, result: Result, base: str, own: Own) -> 
         result.landed_since = landed_since.rank(repo, change, base, result)
         is_up_to_date = repo.contains(change.head, base) and not own.history.reverts
         result.next = [change.cd_command(repo) if is_up_to_date else change.update_command(repo)]
-        result.warnings += own.told()
+        result.warnings += own.warnings()
         result.next = _with_what_it_was_built_on(repo, change, base, own) or result.next
 
 
 def _with_what_it_was_built_on(repo: Repo, change: Change, base: str, own: Own) -> list[str]:
     """Its own commits may need some of those that are left out."""
-    if own.rolled_back:
-        return [enter("switch", own.rolled_back)]
+    if own.rolled_back and own.rolled_back.tip:
+        return [enter("switch", own.rolled_back.name)]
     elsewhere = own.source(Why.ELSEWHERE)
     if elsewhere and elsewhere.name != change.target:
         theirs = f"refs/remotes/{elsewhere.name}"

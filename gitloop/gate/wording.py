@@ -41,5 +41,20 @@ def stale(target: str, commit: str, files: Sequence[str]) -> str:
     )
 
 
+def put_back(commit: str, files: Sequence[str], landings: Sequence[str]) -> str:
+    named = f" ({listing(landings)})" if landings else ""
+    return (
+        f"it puts back what {commit[:7]} had undone in {listing(files, len(files))}{named}. "
+        "To undo a landing on purpose, use `git revert`"
+    )
+
+
+def parent_changed(parent: str) -> str:
+    return (
+        f"it is stacked on work that {parent} has since changed or taken out. "
+        f"`git loop update` stacks it on {parent} as that is now. Or land {parent} first"
+    )
+
+
 def conflict(target: str, files: Sequence[str], what: str = "it") -> str:
     return f"{what} conflicts with {target} in {listing(files) or 'a renamed folder'}"

@@ -114,11 +114,28 @@ def _only_on_remote(repo: Repo, target: str) -> UsageError | None:
     return UsageError("unknown-target", message, way)
 
 
+def remote_of(repo: Repo, target: str) -> str:
+    return repo.setting("loop.remote") or repo.setting(f"branch.{target}.remote") or "origin"
+
+
+def upstream_refs(repo: Repo, target: str, *, with_forks: bool = True) -> list[str]:
+    """The target's upstream: the branch that it tracks, whatever that is called, and the one of its name on its remote.
+
+    `with_forks` adds those of its name on any other remote.
+    """
+    refs = []
+    if repo.has_setting(f"branch.{target}.merge"):
+        refs += repo.git.words("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")[:1]
+    if with_forks:
+        refs += repo.git.words("for-each-ref", "--format=%(refname)", f"refs/remotes/*/{target}")
+    elif remote := upstream_remote(repo, target):
+        refs.append(f"refs/remotes/{remote}/{target}")
+    return list(dict.fromkeys(refs))
+
+
 def upstreams(repo: Repo, target: str) -> list[str]:
-    """The tips of the target's upstream, and of branches of its name on any remote."""
-    upstream = repo.git.text("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")
-    patterns = [f"refs/remotes/*/{target}", *([upstream] if upstream else [])]
-    return repo.git.words("for-each-ref", "--format=%(objectname)", *patterns)
+    """The tips of `upstream_refs`."""
+    return list(filter(None, map(repo.ref, upstream_refs(repo, target))))
 
 
 def followed(repo: Repo, target: str) -> str:
@@ -134,8 +151,8 @@ def followed(repo: Repo, target: str) -> str:
 
 
 def upstream_remote(repo: Repo, target: str) -> str | None:
-    """The remote of whose branch the target is a copy, if that has been fetched."""
-    remote = repo.setting("loop.remote") or repo.setting(f"branch.{target}.remote") or "origin"
+    """The target's remote, if a branch of the target's name has been fetched from it."""
+    remote = remote_of(repo, target)
     return remote if repo.ref(f"refs/remotes/{remote}/{target}") else None
 
 

@@ -123,7 +123,7 @@ def _was_pulled(repo: Repo, target: str, step: Step, merged: str) -> bool:
     by_address = re.match(rf"Merge branch '{name}' of ", repo.subject(step.new)) and merged != step.new
     if by_address or re.match(rf"pull( -\S+)*( \S+ {name})?( -\S+)*( \(finish\))?: ", step.action):
         return True
-    for ref in upstream_refs(repo, target):
+    for ref in targets.upstream_refs(repo, target):
         since = [each for each in reflogs.steps(repo, ref) if each.time >= step.time]
         # Where it was at the time, and where it went from there.
         places = [(since[0].old if since else repo.ref(ref) or "", ""), *((each.new, each.action) for each in since)]
@@ -132,13 +132,6 @@ def _was_pulled(repo: Repo, target: str, step: Step, merged: str) -> bool:
         if tip and not (action == "update by push" and repo.contains(tip, step.new)):
             return True
     return False
-
-
-def upstream_refs(repo: Repo, target: str) -> list[str]:
-    """The target's upstream, and the branches of its name on any remote."""
-    own = repo.git.words("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")
-    others = repo.git.words("for-each-ref", "--format=%(refname)", f"refs/remotes/*/{target}")
-    return list(dict.fromkeys([*own, *others]))
 
 
 def are_gated(repo: Repo) -> bool:

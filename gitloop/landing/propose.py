@@ -91,7 +91,7 @@ class _Proposing:
             exchange.fetch()  # someone may have taken commits off it
         with gate_worktree.lease(repo) as gate:
             candidate, passed = as_if_landed(gate.at(change.site), self.approvals, tip)
-            self._refuse_to_rewrite_a_line(candidate.own, tip)
+            self._refuse_to_rewrite_if_long_lived(candidate.own, tip)
             made = Made(change.head, passed.commits)
             # The forge merges as git does. So the branch must have the gate's edits, and no commits of others.
             if candidate.own.foreign or merge(repo, gate.checkout(tip), tip, change.head).tree != passed.tree:
@@ -139,10 +139,10 @@ class _Proposing:
             refusal.result.next = [f"{self.change.cd_command(self.repo)} && {way}"]
             raise refusal
 
-    def _refuse_to_rewrite_a_line(self, own: Own, tip: str) -> None:
+    def _refuse_to_rewrite_if_long_lived(self, own: Own, tip: str) -> None:
         """Others build on a long-lived branch, so only a purge is reason enough."""
         local = own.source(Why.ELSEWHERE)
-        if own.is_a_line and local and local.tip and not own.source(Why.PURGED):
+        if own.is_long_lived and local and local.tip and not own.source(Why.PURGED):
             message = f"it holds commits of {local.name} that {self.remote} lacks. Get those there first"
             refusal = refuse("deferred", "unpushed", message)
             refusal.result.next = [command("git", "log", "--oneline", f"{tip[:12]}..{local.tip[:12]}")]

@@ -126,7 +126,7 @@ def _named(landings: list[Suspect]) -> str:
 
 
 def _upstream(repo: Repo, pull: Pull) -> str:
-    refs = merges.upstream_refs(repo, pull.target)
+    refs = targets.upstream_refs(repo, pull.target)
     found = next((ref for ref in refs if (tip := repo.ref(ref)) and repo.contains(tip, pull.theirs)), pull.theirs[:7])
     return found.removeprefix("refs/remotes/").removeprefix("refs/heads/")
 

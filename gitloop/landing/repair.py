@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from gitloop.errors import command
-from gitloop.gate import own as owning
+from gitloop.gate import changed_parent
 from gitloop.gate import stale as staleness
 from gitloop.gate.combine import Conflict, Resolve, combine
 from gitloop.gate.commits import Made, without_merges
@@ -19,7 +19,7 @@ from gitloop.git.cli import GitError
 from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
 from gitloop.process import signals
-from gitloop.tasks import lineage, places, record
+from gitloop.tasks import lineage, places
 from gitloop.tasks.places import Place
 
 
@@ -49,24 +49,16 @@ class Repair:
         if elsewhere and elsewhere.tip and repo.contains(elsewhere.tip, tip):
             tip = elsewhere.tip
         parent = self.own.source(Why.PARENT_CHANGED)
-        if not parent or not parent.tip:
+        now = changed_parent.waiting(repo, self.git, parent, place.target, tip) if parent else None
+        if not parent or not now:
             return tip
-        task = record.by_name(repo, parent.name)
-        ref = task.ref if task else f"refs/heads/{parent.name}"
-        theirs = owning.trace(repo, ref, parent.tip, tip, place.target, task)
-        try:
-            tree = combine(repo, self.git, tip, parent.tip, theirs.history).tree
-        except Conflict:
-            tree = None
-        if tree == repo.tree(tip) or theirs.history.reverts:
-            return tip
-        if not tree or is_needed(theirs, staleness.find(repo, parent.tip, tip, theirs)):
+        if not now.tree or is_needed(now.own, staleness.find(repo, now.head, tip, now.own)):
             refusal = refuse("rejected", "conflict", f"it is stacked on {parent.name}, which needs an update first")
             refusal.result.next = [command("git", "loop", "update", parent.name, place.name, "--target", place.target)]
             raise refusal
-        if repo.contains(parent.tip, tip):
-            return parent.tip
-        return repo.commit(tree, [parent.tip, tip], f"Merge {place.target}\n", repo.identity())
+        if repo.contains(now.head, tip):
+            return now.head
+        return repo.commit(now.tree, [now.head, tip], f"Merge {place.target}\n", repo.identity())
 
     def _commits(self, *landed: str) -> list[str]:
         ahead = self.repo.ahead([self.head], self.onto, *landed)

@@ -42,7 +42,8 @@ def assess(repo: Repo, git: Git, head: str, tip: str, fork: str | None, history:
         return Standing(False, [], [], [])
     changes = trees.changes(repo, fork, head)
     paths = [change.path for change in changes]
-    if paths and not reverts and not history.landings and _cannot_clash(paths, trees.changes(repo, fork, tip)):
+    is_plain = not (reverts or history.landings or history.left_out)
+    if paths and is_plain and _cannot_clash(paths, trees.changes(repo, fork, tip)):
         return Standing(False, [], None, changes)
     try:
         tree = combine(repo, git, tip, head, history).tree

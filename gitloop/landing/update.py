@@ -128,18 +128,20 @@ class _Update:
         else:
             advance.advance(repo, self.worktree, self.head, made.commit, self._resolve_edits)
             rewritten.carry_notes(repo, made.rewritten)
+        warnings = [wording.put_back(each.commit, each.paths, each.landings(repo)) for each in found]
+        warnings += self.own.warnings()
         if self.worktree.operation:
             paths = worktrees.unmerged(self.git)
             message = (
                 f"{wording.conflict(self.target, paths, 'its own work')}. Resolve that in its worktree, then `git add` "
                 "and `git rebase --continue`; `git rebase --abort` goes back"
             )
-            result = Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=self.own.told())
+            result = Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=warnings)
             return replace(result, next=[f"{command('cd', self.worktree.path)} && git status"])
         commit = places.head_of(repo, self.place)
         changed = trees.changed_paths(repo, self.head, commit)
         message = f"made its own commits again on {self.target} at {self.tip[:7]}; it was at {self.head[:7]}"
-        warnings = [*self.own.told(), *self._setup_warnings(changed)]
+        warnings += self._setup_warnings(changed)
         return Result(outcome="updated", message=message, commit=commit, files=changed, warnings=warnings)
 
     def _resolve(self, merged: Merged) -> str | None:

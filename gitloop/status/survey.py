@@ -5,6 +5,9 @@ from functools import cached_property
 
 import msgspec
 
+from gitloop.gate import own as owning
+from gitloop.git import reflogs
+from gitloop.git import target as targets
 from gitloop.git.cli import Git
 from gitloop.git.graph import Distance, Graph
 from gitloop.git.notes import Notes
@@ -31,6 +34,7 @@ class Survey:
     def __init__(self, repo: Repo, tip: str, heads: list[tuple[Place, str]]) -> None:
         self.repo = repo
         self.tip = tip
+        self._target = heads[0][0].target
         self.git: Git = standing.merging_git(repo, heads[0][0])
         beginnings = (commit for place, head in heads for commit in (head, self._beginning(place)))
         self._graph = Graph(repo, tip, {commit for commit in beginnings if repo.is_commit(commit)})
@@ -41,6 +45,31 @@ class Survey:
         return next((step.commit for step in reversed(lineage.reflog_of(self.repo, place.ref))), "")
 
     def look_at(self, place: Place, head: str) -> tuple[Distance, Standing]:
+        """`ahead`, the conflicts and the changes are without the commits that `land` leaves out."""
+        distance, whole = self._look_at_all_commits(place, head)
+        if whole.landed or not self._may_have_others(place, distance.ahead):
+            return distance, whole
+        own = owning.trace(self.repo, place.ref, head, self.tip, place.target, place.task)
+        if not own.foreign:
+            return distance, whole
+        alone = standing.assess(self.repo, self.git, head, self.tip, distance.fork, own.history)
+        ahead = [commit for commit in distance.ahead if commit not in own.foreign]
+        return distance._replace(ahead=ahead), whole._replace(conflicts=alone.conflicts, changes=alone.changes)
+
+    def _may_have_others(self, place: Place, ahead: list[str]) -> bool:
+        """Only a force-push can take from a branch what it has made itself."""
+        repo = self.repo
+        made = set(lineage.made(repo, lineage.reflog_of(repo, place.ref))) if ahead else set()
+        has_made_all = all(commit in made or len(repo.parents(commit)) > 1 for commit in ahead)
+        return not has_made_all or not self._purged.isdisjoint(ahead)
+
+    @cached_property
+    def _purged(self) -> set[str]:
+        refs = targets.upstream_refs(self.repo, self._target, with_forks=False)
+        lost = [loss.old for ref in refs for loss in reflogs.losses(self.repo, ref)]
+        return set(self.repo.ahead(lost, self.tip) if lost else ())
+
+    def _look_at_all_commits(self, place: Place, head: str) -> tuple[Distance, Standing]:
         repo = self.repo
         distance = self._graph.distance(head)
         past = self._history(place, head)

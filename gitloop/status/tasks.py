@@ -305,6 +305,8 @@ def _next(repo: Repo, row: TaskStatus, task: tasks.Task | None, options: list[st
         return f"{there} && git status"
     if row.conflicts_with_target or (verdict and verdict.code == "conflict" and row.behind):
         return command("git", "loop", "update", row.name)
+    if verdict and verdict.code in ("undoes-landings", "parent-changed"):
+        return command("git", "loop", "update", row.name)
     if verdict and verdict.outcome == "held":
         return command("git", "loop", "check", row.name)  # it shows the hold; only a person may approve
     if not row.ahead or (verdict and verdict.code in _NEEDS_A_COMMIT):

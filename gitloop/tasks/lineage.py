@@ -53,7 +53,7 @@ class Lineage(NamedTuple):
     reflog: list[Step]  # newest first
     # Commits that the branch holds, whose work is on the target in another form: by the landing that put it there.
     copied: Mapping[str, str] = {}
-    left_out: frozenset[str] = frozenset()  # commits that it has or had, and that are not its own: see gate/own.py
+    left_out: frozenset[str] = frozenset()  # commits that it has or had, and that are not its own: see gate/own/
 
 
 NOTHING = Lineage([], [], False, [])
@@ -165,6 +165,11 @@ def with_trailers(subject: str, reverts: list[Revert]) -> str:
 def restore_trailers(repo: Repo, commits: Iterable[str]) -> list[str]:
     """Those in the messages of these commits."""
     return list(dict.fromkeys(line for commit in commits for line in _RESTORING.findall(repo.message(commit))))
+
+
+def restored_by(repo: Repo, commits: Iterable[str]) -> list[str]:
+    """The reverts that those trailers name."""
+    return [trailer.split()[1] for trailer in restore_trailers(repo, commits)]
 
 
 def restored_on_both(repo: Repo, head: str, tip: str) -> list[Revert]:

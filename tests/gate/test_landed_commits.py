@@ -33,6 +33,11 @@ def assert_the_receipt_lists_its_commits(repo, base, strategy):
         "[WIP] cart",
         "Cart (wip)",
         "feat: wip",
+        "wip!",
+        "WIP - cart",
+        "wip(cart): totals",
+        "wip cart",
+        "Work in progress on cart",
         "fixup! Cart",
         "amend! x",
     ],
@@ -41,7 +46,25 @@ def test_unfinished_subjects(subject):
     assert is_unfinished(subject)
 
 
-@pytest.mark.parametrize("subject", ["Wipe the cache", "Show work in progress", "wip.txt is ignored", "Fixup the cart"])
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "Wipe the cache",
+        "Show work in progress",
+        "wip.txt is ignored",
+        "Fixup the cart",
+        "fix: wip counter is off by one",
+        "fix: wip, done and todo are counted",
+        "WIP limits are shown on the board",
+        "WIP limits",
+        "WIP on the board is counted",
+        "WIP-limit is shown",
+        "Work in progress on the board is counted",
+        "Limit work in progress (WIP)",
+        "wip counter is off by one",
+        "wip counter\n\nIt was off by one.",
+    ],
+)
 def test_finished_subjects(subject):
     assert not is_unfinished(subject)
 
@@ -54,7 +77,10 @@ def test_unfinished_commits_land_inside_others(repo, strategy):
         task.commit({f"{number}.txt": subject}, subject)
     task.commit({"5.txt": "x"}, "amend! Add a menu\n\nAdd the menu")
     tree = task.rev("HEAD^{tree}")
-    assert repo.land("cart").verdict == LANDED
+    ran = repo.land("cart")
+    assert ran.verdict == LANDED
+    (warning,) = ran.json["warnings"]
+    assert [f'"{subject}"' in warning for subject in subjects] == [True, False, False, True, True]
     assert repo.rev("main^{tree}") == tree
     said = repo.git("log", "--format=%B", f"{base}..main")
     assert not any(word in said for word in ("WIP", "fixup!", "amend!", "progress", "Add a menu"))

@@ -5,6 +5,7 @@ from harness import LANDED, LINES, UNIT
 
 STRATEGIES = ["merge", *(pytest.param(name, marks=pytest.mark.slow) for name in ("squash", "rebase"))]
 CONFLICT = ("rejected", "conflict", 1)
+PARENT_CHANGED = ("rejected", "parent-changed", 1)
 
 
 @pytest.fixture(params=STRATEGIES)
@@ -101,6 +102,17 @@ def test_a_landing_that_was_reset_away_lands_again(shop):
     assert shop.land("cart").result["files"] == ["cart.txt"]
 
 
+def test_status_forecasts_without_what_is_left_out(shop):
+    shop.commit({"app.txt": LINES.replace("line 5\n", "lost\n")})
+    shop.task("cart", {"cart.txt": "x"})
+    shop.task("needy", {"app.txt": LINES.replace("line 5\n", "mine\n")})
+    shop.git("reset", "-q", "--hard", "HEAD~")
+    assert shop.tasks()["needy"]["conflicts"] == {"main": ["app.txt"]}
+    shop.commit({"app.txt": LINES.replace("line 5\n", "later\n")})
+    row = shop.tasks()["cart"]
+    assert (row["ahead"], row["conflicts"], row["next"]) == (1, {}, "git loop land cart")
+
+
 def test_work_that_needs_a_lost_commit_is_repaired_by_hand(shop, begin):
     shop.commit({"leak.txt": "secret", "app.txt": LINES.replace("line 5\n", "lost\n")})
     task = begin()
@@ -181,6 +193,28 @@ def test_a_purged_commit_is_not_pushed_again(shop, clone, begin, command):
     assert shop.loop(command, "cart", *(["--push"] if command == "land" else [])).status == 0
     pushed = ever(shop.at("../origin.git"), "--all")
     assert ("cart.txt" in pushed, "leak.txt" in pushed) == (True, False)
+
+
+@pytest.mark.parametrize("how", ["git pull -q origin trunk", "git pull -q origin trunk && git loop update"])
+def test_a_purged_commit_stays_out_if_the_upstream_has_another_name(shop, clone, how):
+    other = clone("other")
+    shop.git("push", "-q", "-u", "origin", "main:trunk")
+    other.sh("git fetch -q && git switch -q trunk")
+    other.commit({"leak.txt": "secret"})
+    other.git("push", "-q")
+    task = shop.start("cart")
+    task.sh(how)
+    task.commit({"cart.txt": "x"})
+    purge(other)
+    shop.git("fetch", "-q")
+    assert shop.land("cart").result["files"] == ["cart.txt"]
+    assert "leak.txt" not in ever(shop)
+
+
+def test_a_release_that_tracks_mains_upstream_is_no_copy_of_it(release, clone):
+    clone("other")
+    release.git("branch", "-u", "origin/main", "release")
+    assert release.land("main", "--target", "release").result["files"] == ["feature.txt"]
 
 
 def test_a_purged_landing_does_not_come_back_with_its_own_task(shop, clone):
@@ -341,10 +375,37 @@ def test_what_a_parent_has_taken_out_stays_out(shop, begin, how, lands):
     parent.sh(TAKING_OUT[how])
     if lands:
         assert shop.land("parent").verdict == LANDED
-    assert shop.land("cart").result["files"] == ["cart.txt"]
+    else:
+        ran = shop.land("cart")
+        assert ran.verdict == PARENT_CHANGED
+        assert follow(shop, ran).status == 0
+    assert shop.land("cart").verdict == LANDED
+    assert {"cart.txt", "parent.txt"} <= set(shop.files())
     assert "secret.txt" not in (ever(shop) if how in ("amend", "reset") else shop.files())
-    if not lands:
-        assert "parent.txt" in shop.land("parent").result["files"]
+
+
+@pytest.mark.parametrize("way", ["update", "parent first", "together", "parent kept"])
+def test_a_child_does_not_land_without_a_parent_that_has_fixed_a_typo(shop, way):
+    parent = shop.task("parent", {"lib.txt": "one\ntwoo\n"})
+    shop.task("child", {"use.txt": "x"}, "--from", "parent")
+    parent.write({"lib.txt": "one\ntwo\n"})
+    parent.git("commit", "-qam", "Fix a typo", *(["--amend"] if way == "parent kept" else []))
+    assert shop.land("child").verdict == PARENT_CHANGED
+    if way == "update":
+        shop.sh(shop.tasks()["child"]["next"])
+    elif way != "together":
+        shop.land("parent", "--keep")
+        parent.commit({"later.txt": "x"})
+    assert shop.land(*(["child", "parent"] if way == "together" else ["child"])).status == 0
+    assert (shop.read("lib.txt"), shop.has("use.txt"), shop.has("later.txt")) == ("one\ntwo\n", True, False)
+
+
+def test_a_child_lands_alone_if_its_parent_has_taken_back_everything(shop):
+    parent = shop.task("parent", {"secret.txt": "s"})
+    shop.task("child", {"child.txt": "x"}, "--from", "parent")
+    parent.sh(TAKING_OUT["reset"])
+    ran = shop.land("child")
+    assert (ran.result["files"], "not its own" in ran.json["warnings"][0]) == (["child.txt"], True)
 
 
 def test_a_child_that_needs_its_changed_parent_is_stacked_on_it_again(shop):
@@ -353,7 +414,7 @@ def test_a_child_that_needs_its_changed_parent_is_stacked_on_it_again(shop):
     parent.sh(TAKING_OUT["amend"])
     shop.commit({"later.txt": "x"})
     ran = shop.land("child")
-    assert ran.verdict == CONFLICT
+    assert ran.verdict == PARENT_CHANGED
     assert follow(shop, ran).status == 0
     assert (child.read("parent.txt"), child.has("secret.txt"), child.has("later.txt")) == ("two\n", False, True)
     assert shop.land("child").verdict == LANDED
@@ -374,6 +435,7 @@ def test_a_parent_that_has_only_added_comes_along(shop):
         "land parent, rollback",
         "land parent, rollback, update child",
         "land parent, rollback, drop parent",
+        "land parent, rollback, drop parent, gc --purge",
     ],
 )
 def test_a_parent_that_was_dropped_or_rolled_back_stays_out(shop, fate):
@@ -383,9 +445,21 @@ def test_a_parent_that_was_dropped_or_rolled_back_stays_out(shop, fate):
     for command in fate.split(", "):
         assert shop.loop(*command.split()).status == 0
     assert shop.land("child").result["files"] == ["child.txt"]
+    if "rollback" in fate:
+        ran = shop.land("plain")
+        assert ran.result["files"] == ["plain.txt"]
+        assert "rolled-back work of parent is left out" in ran.json["warnings"][0]
     if "drop" not in fate:
-        assert shop.land("plain").result["files"] == ["plain.txt"]
         assert shop.land("parent").result["files"] == ["parent.txt"]
+
+
+@pytest.mark.parametrize("then", ["true", "git loop drop parent"])
+def test_a_plain_branch_on_a_part_of_a_rolled_back_task_leaves_it_out(shop, then):
+    parent = shop.task("parent", {"parent.txt": "x"})
+    shop.branch("plain", {"plain.txt": "x"}, "loop/parent")
+    parent.commit({"more.txt": "x"})
+    shop.sh(f"git loop land parent && git loop rollback && {then}")
+    assert shop.land("plain").result["files"] == ["plain.txt"]
 
 
 def test_a_task_that_mends_a_plain_branch_brings_its_rolled_back_work(shop):

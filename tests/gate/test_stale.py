@@ -85,7 +85,8 @@ def test_a_conflict_is_left_to_the_worker_whose_choice_stands(shop, fold):
     task = shop.task("cart", {"app.txt": app(n3="mine"), "cart.txt": "x"})
     land(shop, {"app.txt": app(n3="theirs")})
     task.sh(FOLDS[fold])
-    assert repair(shop, "cart").status == 1
+    stopped = repair(shop, "cart")
+    assert (stopped.status, "puts back" in stopped.out + stopped.err) == (1, True)
     assert "theirs" in task.read("app.txt")
     task.write({"app.txt": app(n3="mine")})
     task.sh("git add -A && git rebase --continue")
@@ -163,6 +164,53 @@ def test_honest_work_lands_from_a_branch_without_a_reflog(shop, clone, work):
     clone("other").sh(f"git switch -qc cart && {HONEST[work]} && git push -q origin cart")
     shop.git("fetch", "-q")
     assert shop.land("origin/cart").verdict == LANDED
+
+
+UNDOS = {
+    "by-hand": "sed -i s/theirs/mine/ a.txt b.txt",
+    "revert": "git revert -n -m1 main main~",
+}
+
+
+@pytest.fixture
+def before_two_landings(shop):
+    """The task "early" is behind both."""
+    shop.commit({"a.txt": "mine\n", "b.txt": "mine\n"})
+    task = shop.task("early", {"early.txt": "x"})
+    land(shop, {"a.txt": "theirs\n"}, "first")
+    land(shop, {"b.txt": "theirs\n"}, "second")
+    return task
+
+
+@pytest.mark.parametrize(
+    ("undo", "then"), [("by-hand", "land"), ("revert", "land"), ("revert", "stack"), ("by-hand", "cherry-pick")]
+)
+def test_a_deliberate_undo_of_several_landings_lands(shop, before_two_landings, undo, then):
+    shop.start("cart").sh(f"{UNDOS[undo]} && echo more >> app.txt && git commit -qam 'Go back, and say so'")
+    if then == "stack":
+        shop.task("next", {"next.txt": "x"}, "--from", "cart")
+    elif then == "cherry-pick":
+        shop.start("next").git("cherry-pick", "loop/cart")
+    assert shop.land("cart" if then == "land" else "next").verdict == LANDED
+    assert (shop.read("a.txt"), shop.read("b.txt")) == ("mine\n", "mine\n")
+
+
+@pytest.mark.parametrize("then", ["true", "echo more >> app.txt"])
+def test_a_checkout_of_an_earlier_state_is_repaired_and_update_names_what_it_puts_back(shop, before_two_landings, then):
+    task = before_two_landings
+    task.sh(f"git merge -q --no-edit main && git checkout ORIG_HEAD -- . && {then} && git commit -qam Again")
+    assert shop.land("early").verdict == STALE
+    assert shop.tasks()["early"]["next"] == "git loop update early"
+    (warning,) = task.loop("update").json["warnings"]
+    assert all(each in warning for each in ("a.txt, b.txt", shop.rev()[:7], shop.rev("main~")[:7], "git revert"))
+    assert shop.land("early").verdict == LANDED
+    assert (shop.read("a.txt"), shop.read("b.txt")) == ("theirs\n", "theirs\n")
+
+
+def test_a_stale_commit_is_still_stale_in_another_branch(shop, cart):
+    cart.sh(FOLDS["soft"])
+    shop.start("picked").git("cherry-pick", "loop/cart")
+    assert shop.land("picked").verdict == STALE
 
 
 def test_a_fold_that_is_done_right_lands(shop, cart):
