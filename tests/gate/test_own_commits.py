@@ -195,13 +195,14 @@ def test_a_purged_commit_is_not_pushed_again(shop, clone, begin, command):
     assert ("cart.txt" in pushed, "leak.txt" in pushed) == (True, False)
 
 
-@pytest.mark.parametrize("how", ["git pull -q origin trunk", "git pull -q origin trunk && git loop update"])
+@pytest.mark.parametrize("how", ["git merge -q origin/trunk", "git merge -q origin/trunk && git loop update"])
 def test_a_purged_commit_stays_out_if_the_upstream_has_another_name(shop, clone, how):
     other = clone("other")
     shop.git("push", "-q", "-u", "origin", "main:trunk")
     other.sh("git fetch -q && git switch -q trunk")
     other.commit({"leak.txt": "secret"})
     other.git("push", "-q")
+    shop.git("fetch", "-q")
     task = shop.start("cart")
     task.sh(how)
     task.commit({"cart.txt": "x"})
@@ -396,7 +397,7 @@ def test_a_child_does_not_land_without_a_parent_that_has_fixed_a_typo(shop, way)
     elif way != "together":
         shop.land("parent", "--keep")
         parent.commit({"later.txt": "x"})
-    assert shop.land(*(["child", "parent"] if way == "together" else ["child"])).status == 0
+    assert shop.land(*(["--all"] if way == "together" else ["child"])).status == 0
     assert (shop.read("lib.txt"), shop.has("use.txt"), shop.has("later.txt")) == ("one\ntwo\n", True, False)
 
 
