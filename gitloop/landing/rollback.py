@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from gitloop.errors import LoopError, command
+from gitloop.gate import own
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -10,6 +11,7 @@ from gitloop.landing import recovery, which_landing
 from gitloop.publish import revert, unpushed, upstream
 from gitloop.receipts.record import Receipt
 from gitloop.tasks import lineage, restore
+from gitloop.tasks.record import Task
 
 
 def rollback(
@@ -61,6 +63,11 @@ def rollback(
     return result
 
 
+def _holds_purged(repo: Repo, task: Task) -> bool:
+    head, tip = repo.ref(task.ref), repo.branch(task.target)
+    return bool(head and tip and own.trace(repo, task.ref, head, tip, task.target, task).source(own.Why.PURGED))
+
+
 def reopen(repo: Repo, landed: Receipt, result: Result) -> None:
     from gitloop.escapes import surface, work
 
@@ -68,7 +75,11 @@ def reopen(repo: Repo, landed: Receipt, result: Result) -> None:
         worktree = restore.reopen(repo, landed)
         if worktree:
             result.next = [command("cd", worktree.path)]
-            if landed.surface and (task := work.task_of(repo, worktree.branch)):
+            task = work.task_of(repo, worktree.branch)
+            if task and landed.surface:
                 surface.recall(repo, task, landed.surface)
+            if task and _holds_purged(repo, task):
+                result.warnings.append("its task still holds commits that a force-push took off the remote")
+                result.next[0] += " && git loop update"
     except (LoopError, OSError) as error:
         result.warnings.append(f"the task could not be made again: {error}")

@@ -53,16 +53,19 @@ def test_a_submodule_that_was_left_behind_is_nobodys_change(with_submodule, home
 
 
 @pytest.mark.parametrize("follows_the_advice", [True, False])
-def test_a_conflict_resolved_by_hand_keeps_the_bump_or_is_warned_of(with_submodule, home, follows_the_advice):
+def test_a_conflict_resolved_by_hand_keeps_the_bump(with_submodule, home, follows_the_advice):
     repo = with_submodule
     repo.git("config", "--global", "protocol.file.allow", "always")
     cart = repo.task("cart", {"app.txt": "mine\n"})
     new = bump(repo, home)
     cart.sh(repo.land("cart").result["next"][0] if follows_the_advice else "git merge main", check=False)
     cart.commit({"app.txt": "both\n"})
-    warnings = "".join(repo.land("cart").json["warnings"])
-    assert (repo.rev("main:vendor/lib") == new) == follows_the_advice
-    assert ("moves the submodule vendor/lib back" in warnings) != follows_the_advice
+    if not follows_the_advice:
+        refused = repo.land("cart")
+        assert refused.verdict == ("rejected", "undoes-landings", 1)
+        repo.sh(refused.result["next"][0])
+    assert repo.land("cart").verdict == LANDED
+    assert (repo.rev("main:vendor/lib"), repo.read("app.txt")) == (new, "both\n")
 
 
 def test_a_submodule_that_someone_moved_back_is_their_change(with_submodule, home):

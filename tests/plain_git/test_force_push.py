@@ -160,3 +160,16 @@ def test_a_pull_that_keeps_the_leak_is_told(repo, clone):
     repo.sh(warning.partition("To do so: ")[2])
     assert repo.rev() == plain.rev()
     assert not repo.loop("status").json["warnings"]
+
+
+def test_a_task_that_a_rollback_makes_again_is_freed_of_the_leak(repo, clone):
+    plain = clone("plain")
+    leak(plain)
+    repo.sh("git branch -qu origin/main && git pull -q")
+    repo.task("work", {"work": "x"})
+    repo.land("work", "--push")
+    plain.sh("git pull -q && git rebase -q --onto origin/main~2 origin/main~ && git push -qf")
+    repo.git("pull", "-q", "--rebase")
+    repo.sh(repo.loop("rollback", "work").json["next"][0])
+    task = repo.at("../shop.loop/work")
+    assert (task.has("work"), task.has("leak")) == (True, False)
