@@ -65,7 +65,7 @@ def find(repo: Repo, head: str, tip: str, own: Own) -> list[Stale]:
 
 
 def repaired(repo: Repo, git: Git, tree: str, found: list[Stale]) -> str | None:
-    """The tree with what it has undone. None if that conflicts."""
+    """The tree with the undone changes put back. None if that conflicts."""
     for each in found:
         merged = merge_trees(repo, git, each.new_without_changes(repo), tree, each.new)
         if not merged.clean:
@@ -115,17 +115,20 @@ class _Search:
         return [each for each in found if each.commit == self.head or self._still_lacks(each)]
 
     def _in_commit(self, commit: str) -> list[Stale]:
-        found = [stale for reset in self._resets if (stale := self._committed_after(reset, commit))]
+        found = self._after_resets(commit)
         suspect = None if found else self._takes_back_newest(commit)
         if not suspect:
             return found
         if self._was_committed(commit, self.reflog):
-            is_stale = self._checked_out_earlier_state(suspect) or self._checked_out_another_branch(suspect)
-            return [suspect] if is_stale else []
+            ways = (self._checked_out_earlier_state, self._checked_out_another_branch, self._squashed_a_stale_branch)
+            return [suspect] if any(way(suspect) for way in ways) else []
         reflog = self._reflog_that_made(commit)  # a parent's, or that of the branch which it was picked from
         if reflog:
-            return _Search(self.repo, commit, self.tip, self.history._replace(reflog=reflog))._in_commit(commit)
+            return self._with_reflog(reflog)._in_commit(commit)
         return [suspect] if self._other_work(suspect) else []
+
+    def _with_reflog(self, reflog: list[Step]) -> "_Search":
+        return _Search(self.repo, self.head, self.tip, self.history._replace(reflog=reflog))
 
     def _was_committed(self, commit: str, steps: Iterable[Step]) -> bool:
         """By one of these steps, though it may have been rebased since."""
@@ -247,6 +250,9 @@ class _Search:
                 found.append(_Reset(before, old, new, later))
         return found
 
+    def _after_resets(self, commit: str) -> list[Stale]:
+        return [stale for reset in self._resets if (stale := self._committed_after(reset, commit))]
+
     def _committed_after(self, reset: _Reset, commit: str) -> Stale | None:
         """The reflog doesn't tell `--soft` from `--hard`, so the commit's files must show that they were kept."""
         old, new = reset.old, reset.new
@@ -346,20 +352,30 @@ class _Search:
         return list(takewhile(lambda each: not self.repo.contains(old, each), self._others_from(new)))
 
     def _checked_out_another_branch(self, stale: Stale) -> bool:
-        """`git checkout loop/cart -- .`: some of its work is, to the byte, on a branch that lacks what it undoes."""
+        """`git checkout loop/cart -- .`: some of its work is on a branch that lacks what it undoes."""
+        repo = self.repo
+        visited = (entry.commit for entry in reflogs.read(repo, "main-worktree/HEAD")[:_FURTHEST])
+        others = {*repo.refs("refs/heads/").values(), *repo.refs("refs/remotes/").values(), *visited}
+        having = self._having_its_work(stale, others)
+        return any(repo.contains(other, stale.old) and not repo.contains(other, stale.new) for other in having)
+
+    def _squashed_a_stale_branch(self, stale: Stale) -> bool:
+        """`git merge --squash loop/cart`, where cart is stale by a reset or a merge."""
+        repo = self.repo
+        branches = repo.refs("refs/heads/")
+        having = set(self._having_its_work(stale, branches.values()))
+        for name in (name for name, head in branches.items() if head in having):
+            search = self._with_reflog(lineage.reflog_of(repo, f"refs/heads/{name}"))
+            for commit in repo.ahead([branches[name]], self.tip, self.head):
+                if search._merged_as_ours(commit) if len(repo.parents(commit)) > 1 else search._after_resets(commit):
+                    return True
+        return False
+
+    def _having_its_work(self, stale: Stale, others: Iterable[str]) -> Iterator[str]:
+        """Those that have a file of its other work, to the byte."""
         repo = self.repo
         work = self._other_work(stale) & self._paths(stale.old, stale.commit)
-        if not work:
-            return False
-        visited = (entry.commit for entry in reflogs.read(repo, "main-worktree/HEAD")[:_FURTHEST])
-        wanted = trees.entries(repo, stale.commit, *work)
-        for other in {*repo.refs("refs/heads/").values(), *repo.refs("refs/remotes/").values(), *visited}:
-            same = (trees.oid_at(repo, other, path) == entry.oid for path, entry in wanted.items())
-            if (
-                repo.is_commit(other)
-                and any(same)
-                and repo.contains(other, stale.old)
-                and not repo.contains(other, stale.new)
-            ):
-                return True
-        return False
+        wanted = trees.entries(repo, stale.commit, *work) if work else {}
+        for other in filter(repo.is_commit, others):
+            if any(trees.oid_at(repo, other, path) == entry.oid for path, entry in wanted.items()):
+                yield other

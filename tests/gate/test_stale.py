@@ -207,9 +207,10 @@ def test_a_checkout_of_an_earlier_state_is_repaired_and_update_names_what_it_put
     assert (shop.read("a.txt"), shop.read("b.txt")) == ("theirs\n", "theirs\n")
 
 
-def test_a_stale_commit_is_still_stale_in_another_branch(shop, cart):
+@pytest.mark.parametrize("how", ["git cherry-pick loop/cart", "git merge -q --squash loop/cart && git commit -qm New"])
+def test_a_stale_commit_is_still_stale_in_another_branch(shop, cart, how):
     cart.sh(FOLDS["soft"])
-    shop.start("picked").git("cherry-pick", "loop/cart")
+    shop.start("picked").sh(how)
     assert shop.land("picked").verdict == STALE
 
 
