@@ -19,6 +19,8 @@ from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
 from gitloop.tasks.lineage import RESTORES
 
+_MOST_COMMITS = 20  # of one fix
+
 
 class Span(NamedTuple):
     old: str
@@ -35,19 +37,24 @@ class Past:
 
     @cached_property
     def arrivals(self) -> dict[str, str]:
-        """The commit that added each record, on whichever side of a pull."""
-        options = (
-            "--full-history",
-            "--topo-order",
-            "--diff-merges=combined",
-            "--no-renames",
-            "--diff-filter=A",
-            "--name-only",
-        )
+        """The commit that brought each record to the target, on whichever side of a pull."""
+        found = self._added_along(self.tip)
+        waiting = list(set(found.values()))
+        while waiting:
+            commit = waiting.pop()
+            if walk.is_pull(self.repo, commit, self.target):
+                ours, theirs, *_ = self.repo.parents(commit)
+                pulled = self._added_along(theirs, f"^{ours}")
+                found |= {path: each for path, each in pulled.items() if found.get(path) == commit}
+                waiting += set(pulled.values())
+        return found
+
+    def _added_along(self, *selection: str) -> dict[str, str]:
+        options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
         quiet = ("--no-show-signature", "--root", "--format=%H")
         found: dict[str, str] = {}
         commit = ""
-        for line in self.repo.git.words("log", *options, *quiet, self.tip, "--", ESCAPES):
+        for line in self.repo.git.words("log", *options, *quiet, *selection, "--", ESCAPES):
             if line.startswith(ESCAPES):
                 found.setdefault(line, commit)
             else:
@@ -79,7 +86,17 @@ class Past:
         if receipt and self.repo.has(receipt.base) and self.repo.has(receipt.commit):
             return Span(receipt.base, receipt.commit), receipt.restores
         undone = re.findall(rf"^{RESTORES}: ([0-9a-f]{{40}})", self.repo.message(commit), re.MULTILINE)
-        return Span(trees.before(self.repo, commit), commit), undone
+        return Span(self._before_fix(record, commit), commit), undone
+
+    def _before_fix(self, record: Escape, commit: str) -> str:
+        """Without a receipt. After a rebase, the record may be in a later commit than the files that it names."""
+        repo = self.repo
+        for each in repo.commits("--first-parent", f"-{_MOST_COMMITS}", commit):
+            if repo.author(each) != repo.author(commit) or each == record.of:
+                break
+            if set(record.paths) <= set(trees.changed_paths(repo, trees.before(repo, each), commit)):
+                return trees.before(repo, each)
+        return trees.before(repo, commit)
 
     def landing_of(self, record: Escape) -> Receipt | None:
         """The one that brought the record, wherever its change is now."""

@@ -383,3 +383,24 @@ def test_a_backport_to_a_branch_from_before_the_config_verifies(empty):
     empty.sh(empty.land("fix", "--target", "release").json["next"][0])
     assert empty.land("fix", "--target", "release").verdict == LANDED
     assert gaps(empty, "--target", "release") == {}
+
+
+@pytest.mark.parametrize("who", ["colleague", "rebase"])
+@pytest.mark.parametrize("has_receipts", [True, False])
+def test_a_fix_stays_guarded_after_a_pull(repo, team, clone, who, has_receipts):
+    plain = team(checks='[checks.unit]\nrun = "for each in tests/*.sh; do sh $each || exit; done"\nretries = 0\n')
+    repo.task("bug", {"price.sh": "echo 2\n", "tests/test_runs.sh": "sh price.sh\n"})
+    bug = repo.land("bug", "--push").result["commit"]
+    fix = repo.task("fix", {"price.sh": "echo 3\n", "tests/test_price.sh": 'test "$(sh price.sh)" = 3\n'})
+    fix.loop("escape", "declare", "--of", bug, "--label", "scenario")
+    fix.commit({}, "Record it")
+    assert repo.land("fix", *["--push"] * (who == "colleague")).verdict == LANDED
+    push(plain, "theirs")
+    repo.sh("git pull -q --rebase && git push -q && gitloop sync")
+    fresh = clone("fresh")
+    if has_receipts:
+        fresh.loop("sync")
+        (entry,) = fresh.loop("escape", "report").data["records"]
+        assert (entry["proof"]["state"], entry["fix"]["name"]) == ("lesson", "fix")
+    fresh.task("back", {"price.sh": "echo 2\n", "tests/test_price.sh": "true\n"})
+    assert "fix-undone" in [hold["code"] for hold in fresh.land("back").result["holds"]]
