@@ -32,7 +32,7 @@ class Clones(RuleBasedStateMachine):
         self.root, self.counts = repo.path.parent, counts
         shutil.rmtree(self.root)
         repo.at(kept).sh(f"cp -a before {self.root}")
-        self.gated, self.plain, self.origin = repo, repo.at("../plain"), repo.at("../origin.git")
+        self.gated, self.plain, self.origin = repo, repo.at(self.root / "plain"), repo.at(self.root / "origin.git")
         self.numbers = itertools.count()
         self.written = set()  # lines that were committed in the clone with gitloop
         self.leaks, self.purged = [], set()  # names of files
