@@ -164,6 +164,13 @@ class Clones(RuleBasedStateMachine):
         self.pull_and_push("plain", how)
         self.pull("gated", own)
 
+    @rule(push=st.booleans(), how=PULLS, own=PULLS, which=st.none() | WHICH)
+    def roll_back_after_pulls(self, push, how, own, which):
+        """Chance alone seldom puts these in a row."""
+        self.land_new_work("fine", push)
+        self.exchange(how, own)
+        self.roll_back(which, "name")
+
     def some_commit(self, clone, which, *revs):
         """One of people's work."""
         commits = clone.git("rev-list", "-12", *revs, "--", "f*.txt").split()
