@@ -54,3 +54,8 @@ def listing(items: Iterable[str], most: int = 5) -> str:
     names = [item.replace("\n", "\\n") for item in items]
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def start_repair(name: str, *options: str) -> str:
+    """The command that steps into a new task and prints its path, as `start` does."""
+    return f"{enter('start', name, *options)} && pwd"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.errors import command, enter, listing
+from gitloop.errors import command, listing, start_repair
 from gitloop.escapes import evidence, firing, ledger, notes, origin, surface, untested, work
 from gitloop.escapes.ledger import BadLedger, Ledger
 from gitloop.escapes.past import Span
@@ -61,7 +61,7 @@ def rules_in_force(repo: Repo, target: str, tip: str, diff: list[FileDiff], writ
         rules = ledger.parse(kept).sound(f"on {target}").rules
     except BadLedger as error:
         error.message += ". Repair it in a task, which a person then approves"
-        error.next = [enter("start", "repair-rule", "--target", target)]
+        error.next = [start_repair("repair-rule", "--target", target)]
         raise
     return [*rules.values(), *(rule for rule in written.rules.values() if ledger.path_of(rule) in edited)]
 

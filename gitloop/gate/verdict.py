@@ -5,7 +5,7 @@ from contextlib import suppress
 from gitloop.checks.checker import Checker
 from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
-from gitloop.errors import LoopError, command, enter
+from gitloop.errors import LoopError, command, enter, start_repair
 from gitloop.gate import landed_since, reruns, wording
 from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
@@ -31,7 +31,7 @@ def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> R
         case Cause.TARGET_RED:
             message = wording.failed(run, f"{change.target} by itself") + ", so that needs a repair first"
             result = wording.about(run, "deferred", "target-red", message)
-            result.next = [enter("start", f"repair-{candidate.base[:7]}", "--target", change.target)]
+            result.next = [start_repair(f"repair-{candidate.base[:7]}", "--target", change.target)]
         case Cause.CHECK_FAILED if candidate.resolved:
             tried = wording.failed(run, "what gitloop made of both sides")
             result = wording.about(
@@ -71,7 +71,7 @@ def setup_broken(candidate: Candidate, run: CheckRun) -> Result:
     target = candidate.change.target
     message = f"{run.result.reason}, and on {target} by itself too, so that needs a repair first"
     result = wording.about(run, "deferred", "check-error", message)
-    result.next = [enter("start", f"repair-{candidate.base[:7]}", "--no-setup", "--target", target)]
+    result.next = [start_repair(f"repair-{candidate.base[:7]}", "--no-setup", "--target", target)]
     return result
 
 

@@ -1,7 +1,7 @@
 """What `check` and `land` both ask first: is there a policy, and is all the work committed?"""
 
 from gitloop import files
-from gitloop.errors import command, enter, listing
+from gitloop.errors import command, listing, start_repair
 from gitloop.gate import nested
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
@@ -28,7 +28,7 @@ def require_policy(repo: Repo, change: Change, tip: str) -> None:
         # The one change that may face a broken config is one that repairs it.
         if load.CONFIG not in trees.changed_paths(repo, repo.merge_base(tip, change.head) or tip, change.head):
             error.message += ". Repair it in a task, which a person then approves."
-            error.next = [enter("start", "repair-config", "--target", change.target)]
+            error.next = [start_repair("repair-config", "--target", change.target)]
             raise
 
 
