@@ -18,7 +18,8 @@ _WIP_FORMS = (
     r"--wip--",
 )
 _WIP = re.compile("|".join(_WIP_FORMS), re.IGNORECASE)
-_BARE_WIP = re.compile(r"wip \S+")  # as a whole message, which then says nothing that its files don't
+# As a whole message, such as "WIP 2" or "wip before lunch". A sentence about WIP is longer.
+_BARE_WIP = re.compile(r"wip( \S+){1,3}", re.IGNORECASE)
 
 
 def is_unfinished(message: str) -> bool:
