@@ -37,11 +37,6 @@ def restoring_subject(name: str) -> str:
     return f"{_KEEPING}{name} that was rolled back"
 
 
-def without_merges(repo: Repo, commits: list[str]) -> list[str]:
-    """Oldest first."""
-    return [commit for commit in reversed(commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
-
-
 class Commits:
     def __init__(
         self, repo: Repo, merging: Callable[[], Git], change: Change, tip: str, own: Own, combined: Combined
@@ -54,7 +49,7 @@ class Commits:
         self.combined = combined
         ahead = repo.ahead([change.head], tip, *combined.landed)
         self.commits = [commit for commit in ahead if commit not in own.history.left_out]
-        self.work = without_merges(repo, self.commits)
+        self.work = repo.without_merges(reversed(self.commits))
         self.intent = " ".join((change.task.intent or "").split()) if change.task else ""
         self.restores = [revert.trailer for revert in combined.restores]
 
@@ -179,7 +174,7 @@ class Commits:
         # Work that comes back after a rollback keeps its authors and its messages.
         heads = {revert.head for revert in self.combined.restores if not revert.partial}
         landings = (landing for landing in self.own.history.landings if landing.head in heads)
-        earlier = [commit for landing in landings for commit in without_merges(repo, landing.commits)]
+        earlier = [commit for landing in landings for commit in repo.without_merges(reversed(landing.commits))]
         work = list(dict.fromkeys([*earlier, *self.work]))
         if not work:
             title = f"Land {self.change.name}{': ' if self.intent else ''}{self.intent}"

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
@@ -279,6 +279,10 @@ class Repo:
 
     def parents(self, commit: str) -> list[str]:
         return [str(parent) for parent in self._commit(commit).parent_ids]
+
+    def without_merges(self, commits: Iterable[str]) -> list[str]:
+        """In the same order, and without those that this clone lacks."""
+        return [commit for commit in commits if self.is_commit(commit) and len(self.parents(commit)) < 2]
 
     def message(self, commit: str) -> str:
         found = self._commit(commit)

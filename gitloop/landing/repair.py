@@ -8,7 +8,7 @@ from gitloop.errors import command
 from gitloop.gate import changed_parent
 from gitloop.gate import stale as staleness
 from gitloop.gate.combine import Conflict, Resolve, combine
-from gitloop.gate.commits import Made, without_merges
+from gitloop.gate.commits import Made
 from gitloop.gate.own import Own, Why
 from gitloop.gate.rebase import Replay, commit_all
 from gitloop.gate.result import refuse
@@ -73,7 +73,7 @@ class Repair:
         head = repo.scratch_commit(whole, self.head) if self.stale else self.head
         combined = combine(repo, self.git, self.onto, head, self.own.history, resolve)
         commits = self._commits(*combined.landed)
-        work = without_merges(repo, commits)
+        work = repo.without_merges(reversed(commits))
         told = lineage.restore_trailers(repo, work)
         every = [*(revert.trailer for revert in combined.restores), *lineage.restore_trailers(repo, commits)]
         trailers = [trailer for trailer in every if trailer not in told]

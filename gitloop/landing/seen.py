@@ -59,5 +59,5 @@ def count(mark: Mark, steps: list[Step]) -> int:
 
 
 def _places(wanted: Step, steps: list[Step]) -> list[int]:
-    """In a reftable, where a step began is known only while the one before it is there."""
-    return [place for place, step in enumerate(steps) if step[1:] == wanted[1:]]
+    """Where the step is, whatever its `old`: a reftable knows that only while the step before it is there."""
+    return [place for place, step in enumerate(steps) if step._replace(old=wanted.old) == wanted]

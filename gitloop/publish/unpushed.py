@@ -8,7 +8,7 @@ from gitloop.errors import Blocked, LoopError, command, enter, listing
 from gitloop.git import reflogs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.merge import merge_trees
-from gitloop.git.repo import EMPTY, Repo
+from gitloop.git.repo import Repo
 from gitloop.receipts import history, index, walk
 from gitloop.receipts.fingerprint import fingerprints, is_same
 from gitloop.receipts.located import Form
@@ -50,13 +50,10 @@ def warn_of_remote(repo: Repo, target: str) -> None:
 def warn_if_purged(repo: Repo, target: str) -> bool:
     """gitloop can't stop a plain `git push`, and a merging `git pull` keeps what was purged."""
     remote = targets.upstream_remote(repo, target)
-    ours, theirs = targets.tip(repo, target), repo.ref(f"refs/remotes/{remote}/{target}") if remote else None
-    if (
-        not remote
-        or not theirs
-        or repo.contains(theirs, ours)
-        or not reflogs.losses(repo, f"refs/remotes/{remote}/{target}")
-    ):
+    tracking = f"refs/remotes/{remote}/{target}"
+    ours = targets.tip(repo, target)
+    theirs = repo.ref(tracking) if remote else None
+    if not remote or not theirs or repo.contains(theirs, ours) or not reflogs.losses(repo, tracking):
         return False
     gone = purged(repo, remote, target, ours, theirs)
     if gone:
@@ -94,7 +91,7 @@ def _is_copy(repo: Repo, commit: str, source: str | None) -> bool:
 
 def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, gone: list[str]) -> Blocked:
     """The refusal. Its command puts the target on `theirs`, without the commits that are `gone` from `branch`."""
-    work = [each for each in reversed(repo.ahead([ours], theirs)) if len(repo.parents(each)) < 2 and each not in gone]
+    work = [each for each in repo.without_merges(reversed(repo.ahead([ours], theirs))) if each not in gone]
     # A commit that reverts a purged revert, or was picked from a purged commit, would bring that back too.
     gone = [*gone, *(each for each in work if not set(gone).isdisjoint(_MADE_FROM.findall(repo.message(each))))]
     work = [each for each in work if each not in gone]
@@ -118,7 +115,7 @@ def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, 
 def _replay(repo: Repo, commits: list[str], onto: str) -> tuple[str, list[str]]:
     """Copy the commits, oldest first. Returns the last copy, and the commits from the first one that conflicts."""
     for place, commit in enumerate(commits):
-        merged = merge_trees(repo, repo.git, (*repo.parents(commit), EMPTY)[0], onto, commit)
+        merged = merge_trees(repo, repo.git, trees.before(repo, commit), onto, commit)
         if not merged.clean:
             return onto, commits[place:]
         if merged.tree != repo.tree(onto):

@@ -161,8 +161,11 @@ class Copies:
         if in_a_row != nearest:  # a rebase drops those that an earlier landing had brought too
             yield in_a_row
         yield nearest
-        others = combinations([*nearest[1:], *earlier], count - 1) if nearest[1:] else ()
-        yield from ([commit, *each] for each in islice(others, 1, None))
+        below = nearest[1:]
+        if below:
+            every_choice = combinations([*below, *earlier], count - 1)
+            other_choices = islice(every_choice, 1, None)  # the first is `nearest` again
+            yield from ([commit, *choice] for choice in other_choices)
 
     def _touches(self, commits: list[str], receipt: Receipt) -> bool:
         paths = {readable(change.path) for commit in commits for change in self._changes_of(commit)}
@@ -219,8 +222,8 @@ class Copies:
         base = below = below or repo.parents(commits[-1])[0]
         if any(repo.parents(later)[0] != earlier for later, earlier in pairwise(commits)):
             base = self._without(commits) or below
-        place = {"commit": commit, "base": base, "tree": repo.tree(commit), "rebased": commits if commits[1:] else []}
-        receipt = replace(written, **place)
+        rebased = commits if len(commits) > 1 else []
+        receipt = replace(written, commit=commit, base=base, tree=repo.tree(commit), rebased=rebased)
         if receipt.kind == "proposal":
             receipt = replace(receipt, kind="landing", strategy=BY_FORGE)
         return Located(written, form, commits, below, receipt)

@@ -31,7 +31,7 @@ def authorship(repo: Repo, commit: str) -> str:
 
 def authorships(repo: Repo, commits: Iterable[str]) -> list[str]:
     """Those of the commits that a rebase would copy: all but the merges."""
-    return [authorship(repo, each) for each in commits if repo.is_commit(each) and len(repo.parents(each)) < 2]
+    return [authorship(repo, each) for each in repo.without_merges(commits)]
 
 
 def landed_authorships(repo: Repo, receipt: Receipt) -> list[str]:

@@ -136,13 +136,13 @@ class _Walk:
 
     def _squashed_into(self, outer: Located) -> Iterator[Located]:
         """The landings on a branch that `outer` has squashed or rebased."""
-        if outer.receipt.strategy in ("squash", "rebase"):
-            for commit in outer.receipt.commits:
-                for inner in self._landed_inside(commit) if commit not in self.parents else ():
-                    place = {name: getattr(outer.receipt, name) for name in ("commit", "base", "tree", "rebased")}
-                    yield outer._replace(
-                        written=inner.written, form=Form.SHARED, receipt=replace(inner.receipt, **place)
-                    )
+        place = outer.receipt
+        if place.strategy not in ("squash", "rebase"):
+            return
+        replaced = (commit for commit in place.commits if commit not in self.parents)
+        for inner in (each.written for commit in replaced for each in self._landed_inside(commit)):
+            receipt = replace(inner, commit=place.commit, base=place.base, tree=place.tree, rebased=place.rebased)
+            yield outer._replace(written=inner, form=Form.SHARED, receipt=receipt)
 
     def _is_pull(self, merge: str) -> bool:
         if merge not in self.recent:

@@ -105,8 +105,7 @@ def undone(repo: Repo, items: Iterable[HistoryItem]) -> set[str | None]:
 
 def _work(repo: Repo, receipt: Receipt) -> list[str]:
     """Oldest first, and without merges."""
-    commits = receipt.rebased or receipt.commits
-    return [commit for commit in reversed(commits) if repo.is_commit(commit) and len(repo.parents(commit)) < 2]
+    return repo.without_merges(reversed(receipt.rebased or receipt.commits))
 
 
 def failed_after_merge(repo: Repo, landing: Receipt) -> Receipt | None:
