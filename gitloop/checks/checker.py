@@ -5,10 +5,11 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks import attempt, cache, selection
-from gitloop.checks.copies import Copies
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks import cache, selection
 from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.checks.run import attempt
+from gitloop.checks.run.copies import Copies
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked
 from gitloop.execution import needs, site

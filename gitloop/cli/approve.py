@@ -12,7 +12,8 @@ from gitloop.gate import holds
 from gitloop.gate.change import Options
 from gitloop.git.repo import Repo
 from gitloop.landing import by_name, recovery
-from gitloop.runs import controls, eventlog
+from gitloop.runs import controls
+from gitloop.runs.state import eventlog
 from gitloop.tasks import lookup
 from gitloop.tasks import record as tasks
 

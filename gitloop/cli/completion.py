@@ -32,7 +32,7 @@ def _detached(repo: Repo) -> list[str]:
 
 
 def _run_tasks(repo: Repo, context: typer.Context) -> Iterable[str]:
-    from gitloop.runs import eventlog
+    from gitloop.runs.state import eventlog
 
     return eventlog.choose(repo, context.params.get("run")).state.tasks
 

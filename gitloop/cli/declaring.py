@@ -10,8 +10,7 @@ from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing
-from gitloop.escapes import advice, fix_tests, ledger, proving, siblings, work
-from gitloop.escapes import fix as fixes
+from gitloop.escapes import proving
 from gitloop.escapes.declare import (
     Claim,
     DeclaredFix,
@@ -21,12 +20,16 @@ from gitloop.escapes.declare import (
     summary_of,
     withdraw_escape,
 )
-from gitloop.escapes.proof import Prover
-from gitloop.escapes.record import LABEL_HELP, LABELS, Escape
-from gitloop.escapes.retire import retire_rule
-from gitloop.escapes.suspects import suspects
-from gitloop.escapes.work import Work
-from gitloop.escapes.worktree_ledger import WorktreeLedger
+from gitloop.escapes.ledger import store, work
+from gitloop.escapes.ledger.record import LABEL_HELP, LABELS, Escape
+from gitloop.escapes.ledger.work import Work
+from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger
+from gitloop.escapes.origin import fix as fixes
+from gitloop.escapes.origin import fix_tests
+from gitloop.escapes.origin.suspects import suspects
+from gitloop.escapes.proofs.proof import Prover
+from gitloop.escapes.rules import advice, siblings
+from gitloop.escapes.rules.retire import retire_rule
 from gitloop.git import edits, trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -189,13 +192,13 @@ def _ask(question: str, default: str) -> str:
 
 
 def _show(reply: Reply, record: Escape) -> None:
-    reply.data = {"record": record, "path": ledger.path_of(record)}
+    reply.data = {"record": record, "path": store.path_of(record)}
     what = (
         f"{record.label} escape of {record.of[:7]} ({one_line(record.of_subject or '', 50)})"
         if record.of
         else record.origin
     )
-    reply.line(f"✓ {ledger.path_of(record)}: {what}")
+    reply.line(f"✓ {store.path_of(record)}: {what}")
     link = record.link
     if link and link.state == "gated":
         reply.line(f"  Linked to receipt {link.receipt}, by {link.matched_by}")
@@ -249,14 +252,14 @@ def learn(
     rule = None
     if promote is not None:
         record = proving.promote(repo, here, record, promote)
-        reply.line(f'✓ {ledger.path_of(record)}: landing will try "{promote}" with and without the fix')
+        reply.line(f'✓ {store.path_of(record)}: landing will try "{promote}" with and without the fix')
     elif waive is not None:
         record = proving.waive(repo, here, record, waive)
-        reply.line(f"✓ {ledger.path_of(record)}: waived. The report lists it until it is proven")
+        reply.line(f"✓ {store.path_of(record)}: waived. The report lists it until it is proven")
     else:
         prover = Prover(repo, here.target, here.tip)
         record, rule = proving.learn_rule(local, prover, record, no_exclude=no_exclude)
-        reply.line(f"✓ {ledger.path_of(rule)}: {advice.describe(rule)}")
+        reply.line(f"✓ {store.path_of(rule)}: {advice.describe(rule)}")
         count, total = prover.noise.count(rule.trigger, here.tip)
         reply.line(f"  It fires on {count} of the last {counted(total, 'commit')}.")
     reply.data = {"record": record, "rule": rule}
@@ -279,7 +282,7 @@ def retire(
     here = work.here(repo, target)
     rule = retire_rule(WorktreeLedger(repo, here), name, reason)
     reply.data = {"rule": rule}
-    reply.line(f"✓ Removed {ledger.path_of(rule)}")
+    reply.line(f"✓ Removed {store.path_of(rule)}")
     steps = [command("git", "commit", "-m", f"Retire rule {rule.id}")]
     if not here.is_on_target:
         steps.append("git loop land")

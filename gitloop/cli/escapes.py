@@ -5,20 +5,21 @@ from typing import Annotated
 
 import typer
 
-from gitloop.checks import gate_worktree
+from gitloop.checks.run import gate_worktree
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
-from gitloop.escapes import fix as fixes
-from gitloop.escapes import inference, ledger
-from gitloop.escapes import suspects as ranking
-from gitloop.escapes.backfill import propose
-from gitloop.escapes.record import Escape
-from gitloop.escapes.replay import clusters
-from gitloop.escapes.replay import replay as replay_each
-from gitloop.escapes.siblings import Sibling
-from gitloop.escapes.work import require_worktree
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.ledger.work import require_worktree
+from gitloop.escapes.origin import fix as fixes
+from gitloop.escapes.origin import inference
+from gitloop.escapes.origin import suspects as ranking
+from gitloop.escapes.origin.backfill import propose
+from gitloop.escapes.proofs.replay import clusters
+from gitloop.escapes.proofs.replay import replay as replay_each
+from gitloop.escapes.rules.siblings import Sibling
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import ESCAPES
@@ -50,7 +51,7 @@ def suspects(
     resolved = fixes.resolve(repo, fix)
     found = ranking.suspects(repo, resolved, diff_only=diff_only, check=check)
     if worker is not None:
-        from gitloop.escapes.opinion import reranked
+        from gitloop.escapes.origin.opinion import reranked
 
         found = reranked(repo, fixes.target_for(repo, fix), worker, resolved, found, diff_only=diff_only)
     show_suspects(reply, found)
@@ -126,16 +127,16 @@ def replay(
         reply.suggest("git loop escape report")
 
 
-def _named(book: ledger.Ledger, every: list[Escape], name: str) -> list[Escape]:
+def _named(book: store.Ledger, every: list[Escape], name: str) -> list[Escape]:
     """An inferred record has no lasting id, so it goes by the commit of its fix."""
     of_fix = [record for record in every if len(name) >= _SHORTEST_COMMIT and (record.fix or "").startswith(name)]
-    return of_fix or [ledger.by_id(book.escapes, name, "record")]
+    return of_fix or [store.by_id(book.escapes, name, "record")]
 
 
-def _ledger(repo: Repo, tip: str) -> ledger.Ledger:
+def _ledger(repo: Repo, tip: str) -> store.Ledger:
     """The target's, and this worktree's records of fixes that are on the target already."""
-    landed = ledger.read(repo, tip).sound("on the target")
-    here = ledger.parse(ledger.in_folder(repo.top)).escapes.values() if repo.top else ()
+    landed = store.read(repo, tip).sound("on the target")
+    here = store.parse(store.in_folder(repo.top)).escapes.values() if repo.top else ()
     past = {each.id: each for each in here if each.fix and repo.is_commit(each.fix) and repo.contains(tip, each.fix)}
     return landed._replace(escapes=past | landed.escapes)
 
@@ -155,12 +156,12 @@ def backfill(
     target = targets.choose(repo, target)
     tip = targets.followed(repo, target)
     root = repo.top if dry_run else require_worktree(repo).path
-    book = ledger.parse(ledger.in_tree(repo, tip) | (ledger.in_folder(root) if root else {})).sound()
+    book = store.parse(store.in_tree(repo, tip) | (store.in_folder(root) if root else {})).sound()
     selection = [tip, *([f"^{repo.require(since)}"] if since else [])]
     records = propose(repo, tip, book.escapes, selection)
     if infer:
         records += inference.infer(repo, tip, [*book.escapes.values(), *records], selection, _INFERRED)
-    reply.data = {"records": records, "paths": [ledger.write(root, each) for each in records if root and not dry_run]}
+    reply.data = {"records": records, "paths": [store.write(root, each) for each in records if root and not dry_run]}
     verbs = {True: "may fix", False: "fixes"}
     reply.table(
         [

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from gitloop.cli.reply import Reply
-from gitloop.runs.graph import Graph, Wait
-from gitloop.runs.plan import Plan
+from gitloop.runs.plan.graph import Graph, Wait
+from gitloop.runs.plan.schema import Plan
 
 
 def show(reply: Reply, plan: Plan, files: list[str], *, as_mermaid: bool) -> None:

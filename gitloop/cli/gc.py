@@ -13,7 +13,7 @@ from gitloop.install import leave
 from gitloop.landing import gc as collector
 from gitloop.landing import recovery
 from gitloop.landing.gc import Collected
-from gitloop.runs import abandoned
+from gitloop.runs.state import abandoned
 from gitloop.tasks import absent
 from gitloop.tasks.expiry import KEPT_DAYS
 from gitloop.tasks.proposals import PROPOSALS, state_of

@@ -122,7 +122,7 @@ def land_and_report(context: Context, repo: Repo, changes: list[Change]) -> None
 
         by_name.land_pinned(outside, changes, show)
     if outside.refs("refs/gitloop/runs/"):  # one of these may have been a run's task
-        from gitloop.runs import landed
+        from gitloop.runs.state import landed
 
         landed.reconcile_all(outside)
 

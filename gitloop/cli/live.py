@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from gitloop.checks.redact import without_escapes
+from gitloop.checks.run.redact import without_escapes
 from gitloop.display.text import printable
 
 

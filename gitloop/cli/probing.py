@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
+from gitloop.checks.run import gate_worktree
 from gitloop.cli import completion
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply

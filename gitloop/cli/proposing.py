@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from gitloop.checks.redact import storable
+from gitloop.checks.run.redact import storable
 from gitloop.cli import completion
 from gitloop.cli.options import Cluster, Context, NoCache, Target, begin
 from gitloop.cli.results import report
@@ -18,7 +18,7 @@ from gitloop.landing.completeness import Completeness
 from gitloop.tasks.places import name_here
 
 if TYPE_CHECKING:
-    from gitloop.runs.state import RunState
+    from gitloop.runs.state.run_state import RunState
 
 
 def propose(

@@ -10,9 +10,9 @@ import typer
 from gitloop.cli.options import Context, Target, begin
 from gitloop.display import ledger, pages
 from gitloop.errors import Blocked, UsageError
-from gitloop.escapes import changes
-from gitloop.escapes import report as summing
-from gitloop.escapes.ledger import BadLedger
+from gitloop.escapes.ledger.store import BadLedger
+from gitloop.escapes.reports import changes
+from gitloop.escapes.reports import report as summing
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo

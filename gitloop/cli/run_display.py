@@ -14,9 +14,9 @@ from gitloop.display.runs import MARKS, describe, headline
 from gitloop.display.text import aligned, duration, one_line
 from gitloop.errors import command
 from gitloop.execution.site import UNREACHABLE
-from gitloop.runs import events as e
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.view import RunView, TaskView, view
+from gitloop.runs.state import events as e
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.view import RunView, TaskView, view
 
 _MOST_ROWS = 20
 _OUTPUT_LINES = 10

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from gitloop.checks.redact import without_escapes
+from gitloop.checks.run.redact import without_escapes
 from gitloop.cli import completion, forecast, run_display
 from gitloop.cli.options import Cluster, Context, Run, Target, begin
 from gitloop.cli.reply import Reply
@@ -27,11 +27,14 @@ from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 from gitloop.policy import load
 from gitloop.policy.isolation import NO_VM, Mode
-from gitloop.runs import controls, eventlog, live, planfile, planning, supervisor
-from gitloop.runs import detach as background
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import Released, Unpaused
-from gitloop.runs.view import view
+from gitloop.runs import controls
+from gitloop.runs.plan import planfile, planning
+from gitloop.runs.state import eventlog, live
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.events import Released, Unpaused
+from gitloop.runs.state.view import view
+from gitloop.runs.supervise import detach as background
+from gitloop.runs.supervise import supervisor
 from gitloop.workers import roster
 
 _Jobs = Annotated[int | None, typer.Option("-j", "--jobs", min=1, max=256, metavar="N", help="Tasks at a time.")]

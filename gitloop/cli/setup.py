@@ -9,7 +9,7 @@ import typer
 from gitloop.cli.options import Context, begin
 from gitloop.cli.reply import Reply
 from gitloop.errors import UsageError, command, enter
-from gitloop.escapes.work import require_worktree
+from gitloop.escapes.ledger.work import require_worktree
 from gitloop.git import damage
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo

@@ -14,7 +14,7 @@ from gitloop.errors import command, listing
 from gitloop.git import target as targets
 from gitloop.publish import unpushed
 from gitloop.queue.unattended import Unattended
-from gitloop.runs.overview import overview
+from gitloop.runs.state.overview import overview
 from gitloop.status.tasks import HeldChange, PullRequestStatus, RedTarget, TaskStatus
 from gitloop.tasks import absent
 from gitloop.tasks.record import BRANCHES

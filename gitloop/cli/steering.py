@@ -12,11 +12,12 @@ from gitloop.cli.reply import Reply
 from gitloop.errors import command
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
-from gitloop.runs import controls, eventlog
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import ApprovalChanged, Paused
-from gitloop.runs.plan import ApprovalMode
-from gitloop.runs.view import view
+from gitloop.runs import controls
+from gitloop.runs.plan.schema import ApprovalMode
+from gitloop.runs.state import eventlog
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.events import ApprovalChanged, Paused
+from gitloop.runs.state.view import view
 
 _Task = Annotated[str, typer.Argument(metavar="TASK", help="Its id in the plan.", autocompletion=completion.run_tasks)]
 _Waiting = Annotated[

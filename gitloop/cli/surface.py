@@ -12,8 +12,9 @@ from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
-from gitloop.escapes import advice, work
-from gitloop.escapes.surface import AXES, Surface
+from gitloop.escapes.ledger import work
+from gitloop.escapes.rules import advice
+from gitloop.escapes.rules.surface import AXES, Surface
 from gitloop.gate.preview import Preview
 from gitloop.receipts.record import Place, Query
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gitloop.checks.provision import SetupFailed
+from gitloop.checks.run.provision import SetupFailed
 from gitloop.cli import completion
 from gitloop.cli.options import Context, Target, begin, shell_of, words_of
 from gitloop.cli.reply import Reply

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from gitloop.display.pages import Cell, Fact, Figure, Link, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
-from gitloop.escapes.changes import LedgerChanges
-from gitloop.escapes.origin import Finding
-from gitloop.escapes.record import LABELS, Escape
-from gitloop.escapes.report import ENOUGH, Entry, Named, Report
+from gitloop.escapes.ledger.record import LABELS, Escape
+from gitloop.escapes.origin.locate import Finding
+from gitloop.escapes.reports.changes import LedgerChanges
+from gitloop.escapes.reports.report import ENOUGH, Entry, Named, Report
 from gitloop.receipts.record import Proof
 
 _MEANINGS = LABELS | {

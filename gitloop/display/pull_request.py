@@ -7,9 +7,10 @@ from gitloop.display.pages import escaped
 from gitloop.display.receipts import spending
 from gitloop.display.text import counted, one_line, printable
 from gitloop.errors import listing
-from gitloop.escapes import changes, evidence
-from gitloop.escapes.past import Span
-from gitloop.gate import unfinished
+from gitloop.escapes.ledger import evidence
+from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.reports import changes
+from gitloop.gate.merge import unfinished
 from gitloop.git.repo import Repo
 from gitloop.landing.propose import Wording
 from gitloop.publish.forges.interface import LONGEST_TITLE

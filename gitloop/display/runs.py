@@ -5,9 +5,9 @@ from collections import Counter
 from gitloop.display import holds
 from gitloop.display.receipts import spending
 from gitloop.display.text import duration
-from gitloop.runs import events as e
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.view import RunView
+from gitloop.runs.state import events as e
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.view import RunView
 
 MARKS = {"done": "✓", "failed": "✗", "rejected": "✗", "waiting": "!", "ask": "!", "deferred": "!", "blocked": "!"}
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from gitloop.escapes.record import Escape, Rule
+from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.policy.config import Config
 from gitloop.receipts.record import Receipt
-from gitloop.runs.plan import Plan
+from gitloop.runs.plan.schema import Plan
 
 KINDS: dict[str, type] = {"config": Config, "plan": Plan, "receipt": Receipt, "escape": Escape, "rule": Rule}
 

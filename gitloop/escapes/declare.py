@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import UsageError, command, did_you_mean
-from gitloop.escapes import evidence, ledger, proving
-from gitloop.escapes.link import Linker
-from gitloop.escapes.past import Span
-from gitloop.escapes.record import LABEL_HELP, LABELS, SHORTEST_REASON, Declared, Escape
-from gitloop.escapes.work import Work
-from gitloop.escapes.worktree_ledger import WorktreeLedger, validated_text
+from gitloop.escapes import proving
+from gitloop.escapes.ledger import evidence, store
+from gitloop.escapes.ledger.link import Linker
+from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.ledger.record import LABEL_HELP, LABELS, SHORTEST_REASON, Declared, Escape
+from gitloop.escapes.ledger.work import Work
+from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
 from gitloop.git import trees
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.records import new_id, now
@@ -97,7 +98,7 @@ def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Esc
 
     stale_rules = []
     if earlier:
-        progress.say(f"This replaces the earlier declaration in {ledger.path_of(earlier)}")
+        progress.say(f"This replaces the earlier declaration in {store.path_of(earlier)}")
         if earlier.of != of:
             stale_rules = local.own_rules(earlier)
         if not stale_rules and earlier.rule in local.ledger.rules:

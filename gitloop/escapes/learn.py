@@ -8,17 +8,19 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 
 from gitloop.errors import LoopError, command, listing
-from gitloop.escapes import evidence, firing, sources, terms
-from gitloop.escapes.firing import Expander
-from gitloop.escapes.past import Span
-from gitloop.escapes.proof import Prover
-from gitloop.escapes.record import MOST_PATHS, Escape, Expand, Rule, Trigger, is_query
+from gitloop.escapes.ledger import evidence
+from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.ledger.record import MOST_PATHS, Escape, Expand, Rule, Trigger, is_query
+from gitloop.escapes.proofs.proof import Prover
+from gitloop.escapes.rules import firing
+from gitloop.escapes.rules.firing import Expander
 from gitloop.git import lines, trees
 from gitloop.git.lines import Hunk
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.values import literal
 from gitloop.records import new_id
+from gitloop.source import file_kinds, terms
 
 _FEW = 3
 _MOST_STOPPED_PERCENT = 10
@@ -43,15 +45,15 @@ class _Side:
     def words(self, path: str) -> set[str]:
         """What the change is about there, short values included."""
         hunks = self.hunks[path]
-        before = {word for hunk in hunks for line in hunk.removed for word in sources.words(line)}
-        after = {word for hunk in hunks for line in hunk.added for word in sources.words(line)}
+        before = {word for hunk in hunks for line in hunk.removed for word in file_kinds.words(line)}
+        after = {word for hunk in hunks for line in hunk.added for word in file_kinds.words(line)}
         return {word.lower() for word in (*terms.changed(hunks), *(before ^ after))}
 
     def anchors(self, path: str) -> list[str]:
         """What stays when a value changes, such as `TIMEOUT =`. Empty unless the change there is just new values."""
         found: list[str] = []
         for hunk in self.hunks[path]:
-            if not any(map(sources.is_code, hunk.removed + hunk.added)):
+            if not any(map(file_kinds.is_code, hunk.removed + hunk.added)):
                 continue
             if len(hunk.removed) != len(hunk.added):
                 return []
@@ -64,7 +66,7 @@ class _Side:
         found = []
         for hunk in self.hunks[path]:
             near = old[max(hunk.start - 2, 0) : hunk.start + len(hunk.removed) + 1]
-            for line in filter(sources.is_code, (hunk.added or hunk.removed)[:_LONGEST_HUNK]):
+            for line in filter(file_kinds.is_code, (hunk.added or hunk.removed)[:_LONGEST_HUNK]):
                 found.append(max((_shared(line, other) for other in near if other != line), key=len, default=""))
         return found
 
@@ -95,7 +97,7 @@ def _shared(line: str, other: str) -> str:
         name = re.search(r"\w{3,}\W?", run)
         if name:
             return name[0]
-    punctuation = max((run for run in runs if run.strip() and not sources.words(run)), key=len, default="")
+    punctuation = max((run for run in runs if run.strip() and not file_kinds.words(run)), key=len, default="")
     return punctuation if len(punctuation) > 2 else ""
 
 
@@ -193,7 +195,7 @@ def _drafts(
 
 def _related(mistake: _Side, correction: _Side, missed: list[str]) -> tuple[list[str], bool]:
     """The escaped commit's files that belong with the missed ones, and whether that is more than a guess."""
-    paths = evidence.relevant(list(mistake.changes)) or [p for p in mistake.changes if not sources.is_gitloops(p)]
+    paths = evidence.relevant(list(mistake.changes)) or [p for p in mistake.changes if not file_kinds.is_gitloops(p)]
     wanted = {word for path in missed for word in correction.words(path)}
     shared = {}
     for path in paths:
@@ -216,7 +218,7 @@ def _kind(path: str) -> str:
 
 
 def _is_name(token: str) -> bool:
-    return any(map(terms.is_distinctive, sources.words(token)))
+    return any(map(terms.is_distinctive, file_kinds.words(token)))
 
 
 def _unique(entries: Iterable[str]) -> list[str]:

@@ -3,15 +3,17 @@
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
+from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked, UsageError, command, did_you_mean
-from gitloop.escapes import evidence, fix_tests, learn, origin, untested
-from gitloop.escapes.past import Past, Span
-from gitloop.escapes.proof import Prover
-from gitloop.escapes.record import Escape, Rule
-from gitloop.escapes.work import Work
-from gitloop.escapes.worktree_ledger import WorktreeLedger, validated_text
+from gitloop.escapes import learn
+from gitloop.escapes.ledger import evidence
+from gitloop.escapes.ledger.past import Past, Span
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.ledger.work import Work
+from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
+from gitloop.escapes.origin import fix_tests, locate, untested
+from gitloop.escapes.proofs.proof import Prover
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -61,7 +63,7 @@ def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Esc
         return record
     try:
         with gate_worktree.lease(repo) as gate:
-            finding, check = origin.judge_claim(Checker(gate, work.target, policy.config), commit, fix, record.check)
+            finding, check = locate.judge_claim(Checker(gate, work.target, policy.config), commit, fix, record.check)
     except (Blocked, OSError) as error:  # such as in an agent's sandbox
         progress.warn(f"Its origin could not be tested: {error}")
         return record

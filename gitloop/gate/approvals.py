@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gitloop.errors import command
 from gitloop.gate.change import Change
-from gitloop.gate.hold import Hold
+from gitloop.gate.guards.hold import Hold
 from gitloop.gate.result import Refused, Result, joined
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.checker import Checker, needs_of
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.execution import needs
-from gitloop.gate import assigned, changed_parent, guards, nested, stale, unfinished, wording
+from gitloop.gate import assigned, nested, wording
 from gitloop.gate.approvals import ASKED_BY_PLAN, Approvals
 from gitloop.gate.change import Change
-from gitloop.gate.combine import Combined, Conflict, combine
-from gitloop.gate.commits import Commits
-from gitloop.gate.hold import Hold
-from gitloop.gate.own import Own, Why
+from gitloop.gate.guards import protected_paths
+from gitloop.gate.guards.hold import Hold
+from gitloop.gate.merge import changed_parent, stale, unfinished
+from gitloop.gate.merge.combine import Combined, Conflict, combine
+from gitloop.gate.merge.commits import Commits
+from gitloop.gate.merge.own import Own, Why
 from gitloop.gate.result import Refused, Result, refuse
 from gitloop.git import trees
 from gitloop.git.cli import Git
@@ -34,7 +36,7 @@ from gitloop.tasks import verdicts
 from gitloop.tasks.lineage import Lineage, Revert
 
 if TYPE_CHECKING:
-    from gitloop.gate.fix_guard import FixGuard
+    from gitloop.gate.guards.fixes import FixGuard
     from gitloop.gate.ledger_rules import LedgerRules
 
 
@@ -212,7 +214,7 @@ def _merge(gate: GateWorktree, change: Change, base: Base) -> Combined:
 
 
 def _resolve(gate: GateWorktree, git: Git, change: Change, base: Base, merged: Merged) -> str | None:
-    from gitloop.gate.conflicts import regenerate, resolver  # most merges are clean
+    from gitloop.gate.merge.conflicts import regenerate, resolver  # most merges are clean
 
     try:
         return resolver.resolve(gate, git, change.target, base.commit, merged)
@@ -264,7 +266,7 @@ def _fix_guard(repo: Repo, change: Change, base: str, diff: list[FileDiff]) -> "
     policy = load.usable(repo, base)
     if not policy or not trees.oid_at(repo, base, load.ESCAPES.rstrip("/")):
         return None
-    from gitloop.gate.fix_guard import FixGuard
+    from gitloop.gate.guards.fixes import FixGuard
 
     guard = FixGuard(repo, change.target, base, policy.config, diff)
     return guard if guard.fixes else None
@@ -285,7 +287,10 @@ def _guard(
     policy = load.usable(repo, base) if _edits_config(diff) else load.require(repo, change.target, base)
     config = policy.config if policy else Config()
     acceptance = change.assignment.checks if change.assignment else []
-    holds = [guards.protected_path(repo, base, tree, config, diff, acceptance), fixes.undone() if fixes else None]
+    holds = [
+        protected_paths.protected_path(repo, base, tree, config, diff, acceptance),
+        fixes.undone() if fixes else None,
+    ]
     return approvals.require_all([hold for hold in holds if hold], base, tree)
 
 

@@ -1,6 +1,6 @@
 """The last step of every verdict: keep what `status` and `approve` need of it."""
 
-from gitloop.checks.redact import without_paths
+from gitloop.checks.run.redact import without_paths
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo

@@ -11,9 +11,9 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
 from gitloop.gate import assigned, flaky_tests, reruns
-from gitloop.gate.hold import Hold
+from gitloop.gate.guards.hold import Hold
+from gitloop.gate.guards.test_edits import guard
 from gitloop.gate.result import Refused, Result, from_error, joined
-from gitloop.gate.test_edits import guard
 from gitloop.git import trees
 from gitloop.policy import load
 from gitloop.policy.config import Check, Stage
@@ -269,7 +269,7 @@ def guarded_together(candidates: Sequence["Candidate"], occasion: Occasion) -> S
 def _pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:
     if not any(check.tests or check.names_its_tests for check in checker.config.checks.values()):
         return True
-    from gitloop.gate.test_edits import batches
+    from gitloop.gate.guards.test_edits import batches
 
     base = candidates[0].base
     top = candidates[-1].commit

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from gitloop.checks.redact import storable
+from gitloop.checks.run.redact import storable
 from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 from gitloop.process import locks

@@ -8,14 +8,16 @@ from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing, start_repair
-from gitloop.escapes import evidence, firing, ledger, notes, origin, surface, untested, work
-from gitloop.escapes.ledger import BadLedger, Ledger
-from gitloop.escapes.past import Span
-from gitloop.escapes.proof import Prover
-from gitloop.escapes.record import Escape, Rule
-from gitloop.escapes.surface import Surface
-from gitloop.gate import unfinished
+from gitloop.escapes.ledger import evidence, notes, store, work
+from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.ledger.store import BadLedger, Ledger
+from gitloop.escapes.origin import locate, untested
+from gitloop.escapes.proofs.proof import Prover
+from gitloop.escapes.rules import firing, surface
+from gitloop.escapes.rules.surface import Surface
 from gitloop.gate.change import Change
+from gitloop.gate.merge import unfinished
 from gitloop.gate.result import Refused, refuse
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
@@ -33,37 +35,37 @@ def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
     """Work that lands again brings the record of its rollback, unless it has declared that escape itself."""
     moves = (history.at(repo, revert.commit) for revert in restores)
     noted = [notes.from_rollback(repo, move.receipt) for move in moves if move and move.receipt.kind == "rollback"]
-    known = ledger.read(repo, tree, ESCAPES).escapes.values() if noted else ()
+    known = store.read(repo, tree, ESCAPES).escapes.values() if noted else ()
     told = {record.link.receipt for record in known if record.link}
     fresh = [record for record in noted if record and record.link and record.link.receipt not in told]
-    return ledger.with_items(repo, tree, fresh)
+    return store.with_items(repo, tree, fresh)
 
 
 def with_rules_moved(repo: Repo, tip: str, head: str, tree: str, diff: list[FileDiff]) -> str:
     """A rule follows its files to their new names, or any tidying would switch it off. That only tightens it."""
     may_move = any(file.added for file in diff) and any(file.after == trees.ABSENT for file in diff)
     brings_rule = any(file.added and file.path.startswith(RULES) for file in diff)
-    rules = ledger.read(repo, tree, RULES).rules.values() if may_move or brings_rule else ()
+    rules = store.read(repo, tree, RULES).rules.values() if may_move or brings_rule else ()
     moves = firing.moves(repo, tip, tree) if rules and may_move else {}
     if brings_rule:  # it was written before what has landed since
         moves |= firing.moves(repo, repo.merge_base(tip, head) or tip, tip)
     moved = [new for rule in rules if (new := firing.followed(rule, moves)) != rule]
     for rule in moved:
         progress.say(f"rule {rule.id} follows its files to their new names")
-    return ledger.with_items(repo, tree, moved)
+    return store.with_items(repo, tree, moved)
 
 
 def rules_in_force(repo: Repo, target: str, tip: str, diff: list[FileDiff], written: Ledger) -> list[Rule]:
     """The target's, with the edits that the change makes to them, which the guard has let through."""
     edited = {file.path for file in diff if not file.added}
-    kept = {path: data for path, data in ledger.in_tree(repo, tip, RULES).items() if path not in edited}
+    kept = {path: data for path, data in store.in_tree(repo, tip, RULES).items() if path not in edited}
     try:
-        rules = ledger.parse(kept).sound(f"on {target}").rules
+        rules = store.parse(kept).sound(f"on {target}").rules
     except BadLedger as error:
         error.message += ". Repair it in a task, which a person then approves"
         error.next = [start_repair("repair-rule", "--target", target)]
         raise
-    return [*rules.values(), *(rule for rule in written.rules.values() if ledger.path_of(rule) in edited)]
+    return [*rules.values(), *(rule for rule in written.rules.values() if store.path_of(rule) in edited)]
 
 
 class LedgerRules:
@@ -80,7 +82,7 @@ class LedgerRules:
         self._claimed: list[Escape] = []
         self._to_run: list[Escape] = []
         try:
-            self.written = ledger.written_by(repo, diff).sound()
+            self.written = store.written_by(repo, diff).sound()
         except BadLedger as error:
             raise self._refusal("bad-ledger", error.message, error.paths, *error.next) from None
 
@@ -89,14 +91,14 @@ class LedgerRules:
         self.require_origin(landings)
         self.surface = self.audit(config)
         self.prove_without_checks()
-        tree = ledger.with_items(self.repo, self.tree, list(self._completed_records()))
+        tree = store.with_items(self.repo, self.tree, list(self._completed_records()))
         return with_rules_moved(self.repo, self.tip, self.change.head, tree, self.diff)
 
     def _completed_records(self) -> Iterator[Escape]:
         """A record is often declared before its fix is whole, or committed."""
         repo = self.repo
         new = {file.path for file in self.diff if file.added}
-        own = [each for each in self.written.escapes.values() if ledger.path_of(each) in new and each in self._claimed]
+        own = [each for each in self.written.escapes.values() if store.path_of(each) in new and each in self._claimed]
         for record in (each for each in own if not each.fix and each.source == "declared"):
             commits = repo.commits("--no-merges", "--reverse", self.change.head, f"^{self.tip}")
             commits = unfinished.finished(repo, commits)
@@ -113,8 +115,8 @@ class LedgerRules:
         # A rollback leaves the record of the task's first landing in the ledger.
         earlier = (file.path for landing in landings for file in landing.files if file.status == "added")
         new = {file.path for file in self.diff if file.added}
-        own = (record for record in self.written.escapes.values() if ledger.path_of(record) in new)
-        mine = (r for r in own if not r.fix and not work.is_inherited(self.repo, self.change.task, ledger.path_of(r)))
+        own = (record for record in self.written.escapes.values() if store.path_of(record) in new)
+        mine = (r for r in own if not r.fix and not work.is_inherited(self.repo, self.change.task, store.path_of(r)))
         if not any(mine) and not any(p.startswith(ESCAPES) for p in earlier):
             message = "it is a fix, but does not say where the bug came from"
             raise self._refusal("escape-unproven", message, [], "git loop escape declare")
@@ -135,7 +137,7 @@ class LedgerRules:
         causes = []
         for fire in fires:
             own = [place for place in places if fire.rule in place.rules]
-            book = ledger.read(self.repo, self.tip, f"{ESCAPES}{fire.escape}.json")
+            book = store.read(self.repo, self.tip, f"{ESCAPES}{fire.escape}.json")
             record = book.escapes.get(fire.escape or "")
             story = f' "{record.summary[:80]}"' if record and record.summary else ""
             behind = f", from escape {fire.escape}{story}" if fire.escape else ""
@@ -161,7 +163,7 @@ class LedgerRules:
         self._prover = Prover(
             repo, self.change.target, self.tip, Span(repo.merge_base(self.tip, head) or self.tip, head)
         )
-        book = ledger.read(repo, self.tree)
+        book = store.read(repo, self.tree)
         claims = self._claimed = self._claims(book)
         for record in claims:
             proof = self._prover.without_checks(record, book.rules_for(record.id))
@@ -177,12 +179,12 @@ class LedgerRules:
     def _claims(self, book: Ledger) -> list[Escape]:
         """The records that are new, claim another proof than before, or get a new rule."""
         new = {file.path for file in self.diff if file.added}
-        names = {rule.escape for rule in self.written.rules.values() if ledger.path_of(rule) in new}
+        names = {rule.escape for rule in self.written.rules.values() if store.path_of(rule) in new}
         names = {name for name in names if name in book.escapes and book.escapes[name].needs == "rule"}
         before = (
-            ledger.parse({})
-            if new.issuperset(map(ledger.path_of, self.written.escapes.values()))
-            else ledger.read(self.repo, self.tip, ESCAPES)
+            store.parse({})
+            if new.issuperset(map(store.path_of, self.written.escapes.values()))
+            else store.read(self.repo, self.tip, ESCAPES)
         )
         for name, record in self.written.escapes.items():
             old = before.escapes.get(name)
@@ -193,7 +195,7 @@ class LedgerRules:
     def _has_landed(self, record: Escape) -> bool:
         """On the usual target, which an integration branch takes in to be up to date."""
         repo = self.repo
-        path = ledger.path_of(record)
+        path = store.path_of(record)
         usual = targets.default(self.repo)
         if not usual or usual == self.change.target:
             return False
@@ -216,18 +218,18 @@ class LedgerRules:
         fix = self._prover.past.span(record) if record.fix else self._prover.own
         if not commit or not fix or not self.repo.is_commit(fix.old) or record.source != "declared" or record.waiver:
             return False
-        if not record.fix and work.is_inherited(self.repo, self.change.task, ledger.path_of(record)):
+        if not record.fix and work.is_inherited(self.repo, self.change.task, store.path_of(record)):
             return False  # this change holds more than that fix
         if untested.is_remembered(self.repo, checker.config, commit, fix, record.check):
             return False
-        finding, check = origin.judge_claim(checker, commit, fix, record.check)
+        finding, check = locate.judge_claim(checker, commit, fix, record.check)
         if finding.state == "wrong":
             search = command("git", "loop", "escape", "suspects", *filter(None, [record.fix]), "--check", check)
             message = (
                 f"escape {record.id} names the wrong origin: {finding.reason}. "
                 "Find the right commit, and declare the escape again with --of"
             )
-            raise self._refusal("escape-unproven", message, [ledger.path_of(record)], search)
+            raise self._refusal("escape-unproven", message, [store.path_of(record)], search)
         return finding.state == "tested"
 
     def _require(self, record: Escape, proof: Proof, *, has_check: bool) -> Proof:
@@ -250,7 +252,7 @@ class LedgerRules:
             advice = "It needs a test that fails without the fix. Name that test's check with --promote"
         message = f"escape {record.id} ({record.label or 'unlabelled'}) is not proven: {proof.reason}. {advice}"
         message += f"; or a person can let an urgent fix through: `{command(*learn)} --waive REASON`"
-        raise self._refusal("escape-unproven", message, [ledger.path_of(record)], *way)
+        raise self._refusal("escape-unproven", message, [store.path_of(record)], *way)
 
     def _refusal(self, code: str, message: str, files: list[str], *way: str) -> Refused:
         refusal = refuse("rejected", code, message, files)

@@ -9,17 +9,19 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from gitloop.checks.redact import storable
+from gitloop.checks.run.redact import storable
 from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing
-from gitloop.escapes import advice, firing, ledger, siblings, surface
-from gitloop.escapes.past import Span
-from gitloop.escapes.record import LONGEST_TEXT, Escape, is_query
-from gitloop.escapes.siblings import Sibling
-from gitloop.escapes.surface import Answers, Decision, Surface
-from gitloop.escapes.work import Work
-from gitloop.gate import ledger_rules, own
-from gitloop.gate.combine import Conflict, combine
-from gitloop.gate.conflicts import resolver
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.ledger.record import LONGEST_TEXT, Escape, is_query
+from gitloop.escapes.ledger.work import Work
+from gitloop.escapes.rules import advice, firing, siblings, surface
+from gitloop.escapes.rules.siblings import Sibling
+from gitloop.escapes.rules.surface import Answers, Decision, Surface
+from gitloop.gate import ledger_rules
+from gitloop.gate.merge import own
+from gitloop.gate.merge.combine import Conflict, combine
+from gitloop.gate.merge.conflicts import resolver
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -38,7 +40,7 @@ class Preview:
         self.old, self.new = self._candidate()
         self.edits = firing.edits(repo, self.old, self.new)
         changes = trees.changes(repo, self.old, self.new, ".gitloop")
-        self.rules = ledger_rules.rules_in_force(repo, work.target, work.tip, changes, ledger.written_by(repo, changes))
+        self.rules = ledger_rules.rules_in_force(repo, work.target, work.tip, changes, store.written_by(repo, changes))
         policy = load.usable(repo, work.tip)
         self.required = bool(policy and policy.config.surface == "require")
 
@@ -87,11 +89,11 @@ class Preview:
     def siblings(self) -> list[Sibling]:
         """For each escape that this work declares."""
         added = [file for file in trees.changes(self.repo, self.old, self.new, ".gitloop") if file.added]
-        own = (record for record in ledger.written_by(self.repo, added).escapes.values() if not record.fix)
+        own = (record for record in store.written_by(self.repo, added).escapes.values() if not record.fix)
         return [each for record in own for each in siblings.find(self.repo, record, Span(self.old, self.new))]
 
     def lessons(self) -> list[Escape]:
-        book = ledger.read(self.repo, self.work.tip, load.ESCAPES)
+        book = store.read(self.repo, self.work.tip, load.ESCAPES)
         return [record for record in advice.lessons(book, self.edits.__contains__) if record.paths]
 
     def ask(self, query: Query, *, remove: bool) -> Surface:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import Blocked, LoopError, command
-from gitloop.escapes import code, sources
 from gitloop.gate import wording
 from gitloop.git import lines, trees
 from gitloop.git.lines import Replaced
@@ -19,6 +18,7 @@ from gitloop.policy.config import Config
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import Probe, Spot
 from gitloop.records import readable
+from gitloop.source import code_lines, file_kinds
 
 _NOT_OURS = re.compile(r"(^|/)(vendor|node_modules|third_party)/")
 # No language takes this for a program. Most quote the line in their error, which then tells whose file it was.
@@ -33,7 +33,7 @@ def of_target(checker: Checker, commit: str, budget: int) -> Probe:
     entries = {
         path: entry
         for path, entry in trees.entries(repo, commit).items()
-        if is_source(path, entry) and code.lines_of(repo, path, entry)
+        if is_source(path, entry) and code_lines.lines_of(repo, path, entry)
     }
     paths = list(entries)
 
@@ -79,23 +79,23 @@ def _source_filter(repo: Repo, commit: str, config: Config) -> Callable[[str, En
     scripts = {path for files in named for path, role in files.items() if role != "argument"}
 
     def is_source(path: str, entry: Entry) -> bool:
-        if not sources.is_product(path) or is_left_out(path) or path in scripts or _NOT_OURS.search(path):
+        if not file_kinds.is_product(path) or is_left_out(path) or path in scripts or _NOT_OURS.search(path):
             return False
-        is_script = entry.mode == trees.EXECUTABLE and code.content_of(repo, entry).startswith(b"#!")
-        return is_script or (entry.mode.startswith("100") and sources.is_source(path))
+        is_script = entry.mode == trees.EXECUTABLE and code_lines.content_of(repo, entry).startswith(b"#!")
+        return is_script or (entry.mode.startswith("100") and file_kinds.is_source(path))
 
     return is_source
 
 
 def _parts_with_code(repo: Repo, file: FileDiff) -> list[Replaced]:
-    now = code.content_of(repo, file.after)
-    parts = lines.replaced(now, code.content_of(repo, file.before)) or []
-    as_it_is = code.lines_of(repo, file.path, file.after)
-    return [part for part in parts if code.lines_of(repo, file.path, _without(repo, file, [part])) != as_it_is]
+    now = code_lines.content_of(repo, file.after)
+    parts = lines.replaced(now, code_lines.content_of(repo, file.before)) or []
+    as_it_is = code_lines.lines_of(repo, file.path, file.after)
+    return [part for part in parts if code_lines.lines_of(repo, file.path, _without(repo, file, [part])) != as_it_is]
 
 
 def _without(repo: Repo, file: FileDiff, parts: list[Replaced]) -> Entry:
-    text = re.findall(rb"[^\n]*\n|[^\n]+", code.content_of(repo, file.after))
+    text = re.findall(rb"[^\n]*\n|[^\n]+", code_lines.content_of(repo, file.after))
     for part in sorted(parts, reverse=True):
         text[part.start : part.end] = [part.text]
     return ABSENT if file.added else file.after._replace(oid=trees.blob(repo, b"".join(text)))

@@ -1,6 +1,6 @@
 """The receipts that the gate writes."""
 
-from gitloop.checks.redact import without_paths
+from gitloop.checks.run.redact import without_paths
 from gitloop.gate import assigned
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.change import Change

@@ -6,10 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks.redact import storable
 from gitloop.checks.result import CheckResult
+from gitloop.checks.run.redact import storable
 from gitloop.errors import Blocked, UsageError, listing
-from gitloop.escapes import firing, ledger, surface
+from gitloop.escapes.ledger import store
+from gitloop.escapes.rules import firing, surface
 from gitloop.execution.site import Site
 from gitloop.gate.change import Change
 from gitloop.gate.result import Refused, refuse
@@ -155,14 +156,14 @@ def _brief(repo: Repo, change: Change, checked: Receipt) -> str:
         f"{place.state}: {place.path} ({place.reason or 'holds ' + listing(place.found_by or place.rules)})"
         for place in _audit(repo, checked).places
     ]
-    written = ledger.written_by(repo, trees.changes(repo, checked.base, checked.tree, load.ESCAPES))
+    written = store.written_by(repo, trees.changes(repo, checked.base, checked.tree, load.ESCAPES))
     parts = {
         "What to do": _ASK,
         "Goal": asked or "",
         "Its commits": fenced(storable(messages)),
         "Check results": fenced("\n\n".join(checks)),
         "Surface audit: other places where it may belong": fenced("\n".join(places[:200])) or "None was found.",
-        "Escape record": fenced("".join(ledger.text(each).decode() for each in list(written.escapes.values())[:5])),
+        "Escape record": fenced("".join(store.text(each).decode() for each in list(written.escapes.values())[:5])),
         "Diff": diff(repo, checked.base, checked.tree),
     }
     return sections(f"Review {change.name}", parts)

@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command, enter, start_repair
 from gitloop.gate import landed_since, reruns, wording
 from gitloop.gate.candidate import Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
-from gitloop.gate.own import Own, Why
+from gitloop.gate.merge.own import Own, Why
 from gitloop.gate.result import Result, from_error, joined
 from gitloop.git import target as targets
 from gitloop.git import worktrees

@@ -25,9 +25,9 @@ def run(repo: Repo) -> "Result | None":
     target = targets.default(repo)
     staged = trees.changes(repo, head or EMPTY, tree, ".gitloop")
     if any(change.path != load.CONFIG for change in staged):
-        from gitloop.escapes import ledger
+        from gitloop.escapes.ledger import store
 
-        ledger.written_by(repo, staged).sound("as staged")
+        store.written_by(repo, staged).sound("as staged")
     if any(change.path == load.CONFIG and change.after != trees.ABSENT for change in staged):
         policy = load.read(repo, tree, "as staged")
     else:
@@ -39,8 +39,8 @@ def run(repo: Repo) -> "Result | None":
 
 
 def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Result | None":
-    from gitloop.checks import gate_worktree
     from gitloop.checks.checker import Checker
+    from gitloop.checks.run import gate_worktree
     from gitloop.execution.site import HERE
     from gitloop.gate import wording
     from gitloop.gate.evaluate import PRE_COMMIT, Subject, evaluate

@@ -11,7 +11,7 @@ import msgspec
 
 from gitloop import files, progress
 from gitloop.errors import UsageError, command, edit
-from gitloop.escapes.work import require_worktree
+from gitloop.escapes.ledger.work import require_worktree
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree

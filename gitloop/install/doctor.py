@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from gitloop.checks.checker import needs_of
-from gitloop.checks.copies import Copies
+from gitloop.checks.run.copies import Copies
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import needs, site
 from gitloop.gate import review

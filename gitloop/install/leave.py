@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gitloop import files
-from gitloop.checks import gate_worktree
+from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked
 from gitloop.git import keeping, lfs, private, refs, trees, worktrees
 from gitloop.git import target as targets

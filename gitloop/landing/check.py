@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run import gate_worktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command
 from gitloop.gate import candidate as candidates
-from gitloop.gate import own as owning
 from gitloop.gate import receipt as receipts
 from gitloop.gate import verdict
 from gitloop.gate.approvals import Approvals
@@ -18,6 +17,7 @@ from gitloop.gate.candidate import Base, Candidate, Held
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.evaluate import LANDING, Subject, evaluate
+from gitloop.gate.merge import own as owning
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git.repo import Repo
 from gitloop.landing import admission

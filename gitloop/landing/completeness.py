@@ -55,7 +55,7 @@ def _brought_along(repo: Repo, changes: list[Change]) -> dict[str, dict[str, int
     found: dict[str, dict[str, int]] = {change.id: {} for change in changes}
     made = [(task, head, _made_in(repo, task, head)) for task, head in heads if head]
     for change in changes if made else ():
-        from gitloop.gate import own
+        from gitloop.gate.merge import own
         from gitloop.landing import standing
 
         tip = targets.followed(repo, change.target)

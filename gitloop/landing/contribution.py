@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from gitloop.gate import own
-from gitloop.gate.combine import Conflict, combine, sides
-from gitloop.gate.conflicts import resolver
+from gitloop.gate.merge import own
+from gitloop.gate.merge.combine import Conflict, combine, sides
+from gitloop.gate.merge.conflicts import resolver
 from gitloop.git import snapshot
 from gitloop.git import target as targets
 from gitloop.git.repo import EMPTY, Repo

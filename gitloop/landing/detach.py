@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gitloop import progress
-from gitloop.checks import log
+from gitloop.checks.run import log
 from gitloop.errors import LoopError
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result, from_error

@@ -1,6 +1,6 @@
 """All that follows a move of the target: step 6, and the callers' answers. Recovery repeats it after a crash."""
 
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import Blocked, LoopError
 from gitloop.execution import site
 from gitloop.gate.conclusion import conclude

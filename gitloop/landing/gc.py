@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from gitloop import files, progress
 from gitloop.errors import LoopError
-from gitloop.escapes.surface import ANSWERS
+from gitloop.escapes.rules.surface import ANSWERS
 from gitloop.execution import container
 from gitloop.git import keeping, worktrees
 from gitloop.git import target as targets

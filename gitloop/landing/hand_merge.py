@@ -3,8 +3,8 @@
 import os
 
 from gitloop.errors import listing
-from gitloop.gate.combine import Conflict, sides
-from gitloop.gate.commits import restoring_subject
+from gitloop.gate.merge.combine import Conflict, sides
+from gitloop.gate.merge.commits import restoring_subject
 from gitloop.git import advance, clearing, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import Git, GitError, nul_joined

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gitloop.checks import gate_worktree
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run import gate_worktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.gate import wording
 from gitloop.gate.evaluate import AFTER_FORGE_MERGE, AFTER_PULL, Subject, evaluate
 from gitloop.gate.result import Result, from_receipt

@@ -5,16 +5,17 @@ import os
 from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, enter
-from gitloop.escapes import notes
+from gitloop.escapes.ledger import notes
 from gitloop.execution import site
-from gitloop.gate import guards, nested, wording
+from gitloop.gate import nested, wording
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.evaluate import AFTER_PLAIN_MERGE, Cause, Evaluation, Subject, evaluate
-from gitloop.gate.fix_guard import FixGuard
+from gitloop.gate.guards import protected_paths
+from gitloop.gate.guards.fixes import FixGuard
 from gitloop.gate.ledger_rules import LedgerRules
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import refs, trees
@@ -99,7 +100,7 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, evaluation: E
     """Guards, rules and proofs only warn here. What they find goes into the receipt."""
     repo = checker.repo
     diff = trees.changes(repo, merge.old, merge.new)
-    protected = guards.protected_path(repo, merge.old, merge.new, checker.config, diff)
+    protected = protected_paths.protected_path(repo, merge.old, merge.new, checker.config, diff)
     receipt.test_edits = evaluation.hold.paths if evaluation.hold else []
     receipt.unapproved = protected.paths if protected else []
     objections = _apply_ledger(checker, merge, receipt, diff, evaluation.runs)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop.checks import gate_worktree
+from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked, LoopError, UsageError, command, listing
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
-from gitloop.gate.commits import Commits, Made
 from gitloop.gate.conclusion import conclude
-from gitloop.gate.own import Own, Why
+from gitloop.gate.merge.commits import Commits, Made
+from gitloop.gate.merge.own import Own, Why
 from gitloop.gate.result import Refused, Result, from_error, from_receipt, refuse
 from gitloop.git import advance, reflogs, refs, rewritten, worktrees
 from gitloop.git import remote as remotes

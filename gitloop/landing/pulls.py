@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, listing
 from gitloop.execution import site
 from gitloop.gate import landed_since, wording

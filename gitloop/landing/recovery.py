@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from gitloop import progress
-from gitloop.checks import gate_worktree, shared_hooks
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run import gate_worktree, shared_hooks
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import environment

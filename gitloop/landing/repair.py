@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator
 
 from gitloop.errors import command
-from gitloop.gate import changed_parent
-from gitloop.gate import stale as staleness
-from gitloop.gate.combine import Conflict, Resolve, combine
-from gitloop.gate.commits import Made
-from gitloop.gate.own import Own, Why
-from gitloop.gate.rebase import Replay, commit_all
+from gitloop.gate.merge import changed_parent
+from gitloop.gate.merge import stale as staleness
+from gitloop.gate.merge.combine import Conflict, Resolve, combine
+from gitloop.gate.merge.commits import Made
+from gitloop.gate.merge.own import Own, Why
+from gitloop.gate.merge.rebase import Replay, commit_all
+from gitloop.gate.merge.stale import Stale
 from gitloop.gate.result import refuse
-from gitloop.gate.stale import Stale
 from gitloop.git import advance, clearing, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import GitError

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from gitloop.errors import LoopError, command
-from gitloop.gate import own
+from gitloop.gate.merge import own
 from gitloop.gate.result import Refused, Result, from_error, from_receipt
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -69,7 +69,8 @@ def _holds_purged(repo: Repo, task: Task) -> bool:
 
 
 def reopen(repo: Repo, landed: Receipt, result: Result) -> None:
-    from gitloop.escapes import surface, work
+    from gitloop.escapes.ledger import work
+    from gitloop.escapes.rules import surface
 
     try:
         worktree = restore.reopen(repo, landed)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gitloop.gate.combine import Conflict, combine
-from gitloop.gate.conflicts import resolver
+from gitloop.gate.merge.combine import Conflict, combine
+from gitloop.gate.merge.conflicts import resolver
 from gitloop.git import trees, worktrees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo

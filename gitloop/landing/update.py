@@ -3,15 +3,16 @@
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks import gate_worktree
-from gitloop.checks.provision import SetupFailed
+from gitloop.checks.run import gate_worktree
+from gitloop.checks.run.provision import SetupFailed
 from gitloop.errors import LoopError, command, listing
-from gitloop.gate import own as owning
-from gitloop.gate import stale, wording
-from gitloop.gate.combine import Combined, Conflict, combine, restored
-from gitloop.gate.commits import restoring_subject
-from gitloop.gate.conflicts import regenerate, resolver
-from gitloop.gate.conflicts.regenerate import RegenerateFailed
+from gitloop.gate import wording
+from gitloop.gate.merge import own as owning
+from gitloop.gate.merge import stale
+from gitloop.gate.merge.combine import Combined, Conflict, combine, restored
+from gitloop.gate.merge.commits import restoring_subject
+from gitloop.gate.merge.conflicts import regenerate, resolver
+from gitloop.gate.merge.conflicts.regenerate import RegenerateFailed
 from gitloop.gate.result import Refused, Result, from_error
 from gitloop.git import advance, edits, rewritten, submodules, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay

@@ -153,7 +153,7 @@ def _notes(repo: Repo, step: Move) -> dict[str, Additions]:
     escapes = []
     for receipt in receipts:
         if receipt.kind == "rollback" or any(file.path.startswith(ESCAPES) for file in receipt.files):
-            from gitloop.escapes import notes
+            from gitloop.escapes.ledger import notes
 
             escapes += notes.lines_for(repo, receipt)
     # By id, since the line may have been written by an older gitloop.

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import Blocked, listing
 from gitloop.gate.result import Result, from_receipt
 from gitloop.git.merge import merge_trees

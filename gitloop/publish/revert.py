@@ -1,8 +1,8 @@
 """Take a landing back with a new commit. The revert is a candidate too: it is checked, though not guarded."""
 
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckResult
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import command, enter, listing
 from gitloop.gate import wording
 from gitloop.gate.evaluate import LANDING, Cause, Subject, evaluate

@@ -6,8 +6,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.gate import receipt as receipts
 from gitloop.gate import verdict

@@ -11,8 +11,8 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks import gate_worktree
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run import gate_worktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, listing
 from gitloop.execution.site import LOCAL
 from gitloop.gate.approvals import Approvals

@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gitloop import progress
-from gitloop.checks import gate_worktree
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.checks.run import gate_worktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import UsageError
 from gitloop.git.repo import Repo
 from gitloop.queue.trials import Stacked

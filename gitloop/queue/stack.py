@@ -5,16 +5,16 @@ import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from gitloop.checks.gate_worktree import GateWorktree
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.gate import candidate as candidates
-from gitloop.gate import own as owning
 from gitloop.gate.approvals import Approvals
 from gitloop.gate.candidate import Base, Candidate, Held
 from gitloop.gate.change import Change
-from gitloop.gate.own import Own
+from gitloop.gate.guards.test_edits.files import edited_tests
+from gitloop.gate.merge import own as owning
+from gitloop.gate.merge.own import Own
 from gitloop.gate.result import Refused, Result, from_error
-from gitloop.gate.test_edits.files import edited_tests
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo

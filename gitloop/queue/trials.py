@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.checker import Checker
-from gitloop.checks.gate_worktree import GateWorktree
 from gitloop.checks.result import CheckRun
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.gate import verdict
 from gitloop.gate.candidate import Candidate
@@ -25,8 +25,8 @@ from gitloop.gate.evaluate import (
     evaluate,
     guarded_together,
 )
+from gitloop.gate.guards.test_edits.files import edited_tests
 from gitloop.gate.result import Result
-from gitloop.gate.test_edits.files import edited_tests
 from gitloop.policy import commands
 from gitloop.policy.values import matcher
 from gitloop.queue import planner, suspects

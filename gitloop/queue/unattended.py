@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from gitloop.checks.redact import without_paths
+from gitloop.checks.run.redact import without_paths
 from gitloop.errors import command
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from gitloop.checks.checker import needs_of
-from gitloop.checks.redact import Redactor
+from gitloop.checks.run.redact import Redactor
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
 from gitloop.execution import needs, site
 from gitloop.execution.site import Site
@@ -28,10 +28,12 @@ from gitloop.publish import upstream
 from gitloop.publish.journal import watched
 from gitloop.receipts.record import Via, Worker
 from gitloop.records import new_id, now, readable
-from gitloop.runs import brief, eventlog, fold, landed, live, planfile, schedule, workspace
-from gitloop.runs import events as e
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.plan import MANUAL, Plan
+from gitloop.runs.plan import planfile
+from gitloop.runs.plan.schema import MANUAL, Plan
+from gitloop.runs.state import eventlog, fold, landed, live, schedule
+from gitloop.runs.state import events as e
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.supervise import brief, workspace
 from gitloop.tasks import record, task_locks
 from gitloop.tasks.record import Task
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from gitloop.errors import command
-from gitloop.escapes import ledger, notes
-from gitloop.escapes.record import Escape
+from gitloop.escapes.ledger import notes, store
+from gitloop.escapes.ledger.record import Escape
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -171,7 +171,7 @@ def _escapes(repo: Repo, target: str, receipt: Receipt) -> list[Escape]:
     if receipt.kind not in ("landing", "proposal"):
         return []
     tip = targets.followed(repo, target)
-    recorded = ledger.read(repo, tip).escapes
+    recorded = store.read(repo, tip).escapes
     every = [*recorded.values(), *notes.pending(repo, recorded, tip)]
     return [each for each in every if each.of in receipt.covers or (each.link and each.link.receipt == receipt.id)]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
-from gitloop.gate.conflicts import regenerate, resolver
+from gitloop.gate.merge.conflicts import regenerate, resolver
 from gitloop.git import lines, trees
 from gitloop.git.graph import Distance
 from gitloop.git.lines import Replaced

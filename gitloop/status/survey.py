@@ -5,7 +5,7 @@ from functools import cached_property
 
 import msgspec
 
-from gitloop.gate import own as owning
+from gitloop.gate.merge import own as owning
 from gitloop.git import reflogs
 from gitloop.git import target as targets
 from gitloop.git.cli import Git

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from gitloop import files
-from gitloop.checks.copies import Copies
+from gitloop.checks.run.copies import Copies
 from gitloop.files import FOLDER, Manifest
 from gitloop.git import clearing, submodules, trees, worktrees
 from gitloop.git.keeping import Installs, Note

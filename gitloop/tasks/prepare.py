@@ -3,8 +3,9 @@
 import os
 
 from gitloop import files, progress
-from gitloop.checks import provision, venvs
-from gitloop.checks.copies import Copies
+from gitloop.checks import venvs
+from gitloop.checks.run import provision
+from gitloop.checks.run.copies import Copies
 from gitloop.errors import listing
 from gitloop.git import clearing, submodules, worktrees
 from gitloop.git import target as targets

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks import provision
+from gitloop.checks.run import provision
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
 from gitloop.git import clearing, keeping, lfs, reflogs, sparse, stripped, submodules, trees, worktrees
 from gitloop.git.cli import GitError, filters_optional, nul_joined

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from gitloop.checks import builds, provision
+from gitloop.checks import builds
+from gitloop.checks.run import provision
 from gitloop.execution import needs
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import HERE, Need

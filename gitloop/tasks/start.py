@@ -9,9 +9,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks import provision
-from gitloop.checks.copies import Copies
-from gitloop.checks.redact import Redactor, without_paths
+from gitloop.checks.run import provision
+from gitloop.checks.run.copies import Copies
+from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing
 from gitloop.execution import ports
 from gitloop.git import edits, keeping, last_seen, reflogs, refs, trees, worktrees

@@ -1,9 +1,9 @@
 """`[worktree] teardown`. It may delete or rewrite any file, so all that is to be saved is copied first."""
 
 from gitloop import files, progress
-from gitloop.checks import log
-from gitloop.checks.copies import Copies
-from gitloop.checks.redact import Redactor
+from gitloop.checks.run import log
+from gitloop.checks.run.copies import Copies
+from gitloop.checks.run.redact import Redactor
 from gitloop.errors import LoopError
 from gitloop.execution.job import Job
 from gitloop.files import Manifest

@@ -10,17 +10,19 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from gitloop.checks import log as logs
+from gitloop.checks.run import log as logs
 from gitloop.errors import Blocked, LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import holds
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.runs import controls, eventlog, planfile
-from gitloop.runs.events import ApprovalChanged, Paused
-from gitloop.runs.plan import ApprovalMode
-from gitloop.runs.view import view
+from gitloop.runs import controls
+from gitloop.runs.plan import planfile
+from gitloop.runs.plan.schema import ApprovalMode
+from gitloop.runs.state import eventlog
+from gitloop.runs.state.events import ApprovalChanged, Paused
+from gitloop.runs.state.view import view
 from gitloop.web import stamps
 
 Name = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z", max_length=4096)]

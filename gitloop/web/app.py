@@ -23,7 +23,7 @@ from gitloop.display.text import counted, duration, envelope, one_line, printabl
 from gitloop.errors import LoopError, UsageError
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
-from gitloop.runs.overview import overview
+from gitloop.runs.state.overview import overview
 from gitloop.web import api
 from gitloop.web.board import Board, Moved, Query
 from gitloop.web.guard import Guard, Keys

@@ -8,8 +8,8 @@ from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import HeldPart
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.events import Finished, Outcome
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.events import Finished, Outcome
 from gitloop.tasks.verdicts import Verdict
 from gitloop.web import diffs, stamps
 

@@ -9,7 +9,7 @@ from gitloop.display import ledger, pages
 from gitloop.display.pages import Link, Page
 from gitloop.display.runs import describe
 from gitloop.errors import UsageError
-from gitloop.escapes.report import report
+from gitloop.escapes.reports.report import report
 from gitloop.gate import holds
 from gitloop.gate.change import Options, pin
 from gitloop.git import target as targets
@@ -19,8 +19,8 @@ from gitloop.publish import journal
 from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
 from gitloop.runs import controls
-from gitloop.runs.overview import overview
-from gitloop.runs.view import view
+from gitloop.runs.state.overview import overview
+from gitloop.runs.state.view import view
 from gitloop.status.landings import Details, details, way_back
 from gitloop.status.tasks import red_target
 from gitloop.tasks import proposals, verdicts

@@ -5,7 +5,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
 
-from gitloop.runs.graph import Graph
+from gitloop.runs.plan.graph import Graph
 
 WIDTH, HEIGHT = 150, 42
 _ACROSS, _DOWN = 190, 52

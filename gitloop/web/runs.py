@@ -5,14 +5,14 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from gitloop import progress
-from gitloop.checks.redact import without_escapes
+from gitloop.checks.run.redact import without_escapes
 from gitloop.errors import Blocked
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Usage, Worker
 from gitloop.receipts.store import Receipts
-from gitloop.runs import eventlog, landed, live
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.view import RunView, TaskView, view
+from gitloop.runs.state import eventlog, landed, live
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.view import RunView, TaskView, view
 from gitloop.web import graph, stamps
 
 _URGENCY = ("failed", "blocked", "waiting", "running", "cancelled", "done", "skipped", "pending")

@@ -14,7 +14,7 @@ import msgspec
 import psutil
 
 from gitloop import files, progress
-from gitloop.checks import log as logs
+from gitloop.checks.run import log as logs
 from gitloop.errors import Blocked, command
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from gitloop.gate import holds
 from gitloop.records import digest
-from gitloop.runs import landed
-from gitloop.runs.eventlog import EventLog
-from gitloop.runs.state import TaskState
-from gitloop.runs.view import view
+from gitloop.runs.state import landed
+from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.run_state import TaskState
+from gitloop.runs.state.view import view
 
 # By control: the states of the tasks that it reopens or releases. No other task's progress may hold it up.
 ACTS_ON = {

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 from gitloop import progress
-from gitloop.checks import log
+from gitloop.checks.run import log
 from gitloop.errors import listing
 from gitloop.git import snapshot
 from gitloop.git.repo import Repo

@@ -1,6 +1,7 @@
 """A worker that is a command: the brief goes in, and it may leave a result."""
 
-from gitloop.checks import log, redirect
+from gitloop.checks import redirect
+from gitloop.checks.run import log
 from gitloop.policy.values import Command
 from gitloop.receipts.record import Worker
 from gitloop.workers import results

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from gitloop.checks import gate_worktree, log
-from gitloop.checks.copies import Copies
+from gitloop.checks.run import gate_worktree, log
+from gitloop.checks.run.copies import Copies
 from gitloop.errors import Blocked
 from gitloop.execution import needs, site
 from gitloop.execution.site import Need, Site

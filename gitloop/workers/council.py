@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks.redact import storable
+from gitloop.checks.run.redact import storable
 from gitloop.policy.config import Council
 from gitloop.process import forks
 from gitloop.receipts import kinds

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gitloop.checks import builds, redirect
-from gitloop.checks.redact import Redactor, without_paths
+from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
 from gitloop.git import worktrees
 from gitloop.git.cli import job_environment

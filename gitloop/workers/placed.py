@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from gitloop import files, progress
-from gitloop.checks import gate_worktree, provision
-from gitloop.checks.copies import Copies, Payload
+from gitloop.checks.run import gate_worktree, provision
+from gitloop.checks.run.copies import Copies, Payload
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import needs
 from gitloop.execution.site import Need, Site

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gitloop.escapes import ledger
-from gitloop.escapes.record import Escape, Link
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.record import Escape, Link
 from gitloop.git.repo import Repo
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import sealed
@@ -72,7 +72,7 @@ def long_history(folder: Path, receipts: int, records: int) -> Path:
         if place < records:
             link, paths = Link("gated", None, receipt.id, "commit", commit), [file.path for file in files]
             said = {"summary": f"Mend {place}", "lesson": "Mind the edge", "label": "scenario", "worker": "Bench"}
-            ledger.write(path, Escape(id=new_id(), at=now(), of=commit, link=link, paths=paths, **said))
+            store.write(path, Escape(id=new_id(), at=now(), of=commit, link=link, paths=paths, **said))
     run(path, "git", "fast-import", "--quiet", input="".join(stream))
     run(path, "sh", "-c", "git reset -q --hard && git add -A && git commit -q --allow-empty -m Ledger")
     return path

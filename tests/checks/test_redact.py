@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitloop.checks import log
-from gitloop.checks.redact import Redactor, without_paths
+from gitloop.checks.run import log
+from gitloop.checks.run.redact import Redactor, without_paths
 
 SECRET = "correct-horse-battery"
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "b3BlbnNzaC1rZXktdjEAAAAA\n" * 3 + "-----END OPENSSH PRIVATE KEY-----"

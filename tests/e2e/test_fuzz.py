@@ -14,20 +14,22 @@ from hypothesis import strategies as st
 from msgspec import inspect
 from promises import IS_SOAK
 
-from gitloop.checks.redact import Redactor, without_escapes, without_paths
+from gitloop.checks.run.redact import Redactor, without_escapes, without_paths
 from gitloop.errors import UsageError
-from gitloop.escapes import fix, ledger, terms
-from gitloop.escapes.record import Escape, Rule
-from gitloop.gate import combine
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.origin import fix
+from gitloop.gate.merge import combine
 from gitloop.git import lines
 from gitloop.git.cli import Git
 from gitloop.policy import commands, document, values
 from gitloop.policy.config import Config
 from gitloop.records import encode
-from gitloop.runs import planfile
-from gitloop.runs.plan import Plan
-from gitloop.syntax.units import unit
-from gitloop.syntax.units.span import Unreadable
+from gitloop.runs.plan import planfile
+from gitloop.runs.plan.schema import Plan
+from gitloop.source import terms
+from gitloop.source.units import unit
+from gitloop.source.units.span import Unreadable
 from gitloop.workers import results
 from gitloop.workers.agents import ADAPTERS
 from gitloop.workers.agents.base import Call
@@ -95,7 +97,7 @@ def test_documents(kind, data):
         with suppress(UsageError):
             planfile.load(table, Config())
     elif kind is not Config:
-        assert list(ledger.parse({ledger.path_of(found): ledger.text(found)})[kind is Rule].values()) == [found]
+        assert list(store.parse({store.path_of(found): store.text(found)})[kind is Rule].values()) == [found]
 
 
 @fuzz

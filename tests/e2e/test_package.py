@@ -11,8 +11,8 @@ from harness import CONFIG, UNIT
 from serving import Server
 
 from gitloop.policy import config, load
-from gitloop.runs import planfile
-from gitloop.runs.plan import Plan, PlanTask
+from gitloop.runs.plan import planfile
+from gitloop.runs.plan.schema import Plan, PlanTask
 
 ROOT = Path(__file__).parents[2]
 

@@ -6,8 +6,8 @@ import pytest
 from harness import GITLOOP, LANDED, LINES
 from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted, rule
 
-from gitloop.escapes import evidence
-from gitloop.escapes.link import best_matches
+from gitloop.escapes.ledger import evidence
+from gitloop.escapes.ledger.link import best_matches
 
 pytestmark = pytest.mark.slow
 

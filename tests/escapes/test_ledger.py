@@ -9,7 +9,7 @@ from ledgers import ESCAPES, RULES, declare, landed, missed_copy, record, rule
 from markdown_it import MarkdownIt
 
 from gitloop.display import pages
-from gitloop.escapes import ledger
+from gitloop.escapes.ledger import store
 from gitloop.policy.values import literal, matcher
 
 pytestmark = pytest.mark.slow
@@ -37,13 +37,13 @@ HOSTILE = "<script>document.title='x'</script><img src=x> | `a` [b](c) @all #1 \
     ids=lambda value: value[:20],
 )
 def test_bad_files_are_refused_with_the_cause(path, data, cause):
-    assert cause in ledger.parse({f"{path}/a.json": data.encode()}).refused[f"{path}/a.json"]
+    assert cause in store.parse({f"{path}/a.json": data.encode()}).refused[f"{path}/a.json"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_record_as_windows_saves_it(encoding):
     text = json.dumps(json.loads(record("a", summary="é")), indent=1, ensure_ascii=False).replace("\n", "\r\n")
-    assert ledger.parse({f"{ESCAPES}/a.json": text.encode(encoding)}).escapes["a"].summary == "é"
+    assert store.parse({f"{ESCAPES}/a.json": text.encode(encoding)}).escapes["a"].summary == "é"
 
 
 @given(st.text("a*?[]!# \\.é", min_size=1, max_size=6).filter(lambda name: name.strip(". ")))

@@ -1,7 +1,7 @@
 import pytest
 from harness import CONFIG
 
-from gitloop.escapes import sources
+from gitloop.source import file_kinds
 
 pytestmark = pytest.mark.slow
 
@@ -127,7 +127,7 @@ def test_tests_and_documents_in_many_languages():
         CONFIG,
     ]
     product = ["src/contest.py", "latest/x.c", "Attest.java", "src/history.py"]
-    assert [path for path in around + product if sources.is_product(path)] == product
+    assert [path for path in around + product if file_kinds.is_product(path)] == product
 
 
 @pytest.mark.parametrize("kind", ["indentation", "name"])

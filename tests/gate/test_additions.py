@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gitloop.gate.conflicts import additions
+from gitloop.gate.merge.conflicts import additions
 
 BOTH = "ours, then theirs"
 LOG = "# Changes\n\n## Unreleased\n\n- Old\n§\n## 1.0\n\n- First\n"

@@ -3,7 +3,7 @@
 import pytest
 from harness import LANDED, LINES, UNIT
 
-from gitloop.gate.unfinished import is_unfinished
+from gitloop.gate.merge.unfinished import is_unfinished
 
 
 @pytest.fixture(params=["merge", "squash", "rebase"])

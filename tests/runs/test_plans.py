@@ -4,9 +4,9 @@ from plans import plan, ran, task
 
 from gitloop.errors import UsageError
 from gitloop.policy import load
-from gitloop.runs import planfile
-from gitloop.runs.graph import overlap
-from gitloop.runs.plan import PlanTask
+from gitloop.runs.plan import planfile
+from gitloop.runs.plan.graph import overlap
+from gitloop.runs.plan.schema import PlanTask
 
 CONFIG = load.parse(f'{UNIT}[workers.fixer]\nrun = "x"\n[workers.smart]\nagent = "gpt"\n'.encode())
 A = '[[task]]\nid = "a"\nrun = "x"\n'

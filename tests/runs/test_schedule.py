@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from gitloop.policy.values import matcher
 from gitloop.process.identity import Identity
 from gitloop.records import encode
-from gitloop.runs import events as e
-from gitloop.runs import fold, schedule
-from gitloop.runs.graph import Graph
-from gitloop.runs.plan import Plan, PlanTask
+from gitloop.runs.plan.graph import Graph
+from gitloop.runs.plan.schema import Plan, PlanTask
+from gitloop.runs.state import events as e
+from gitloop.runs.state import fold, schedule
 
 PATTERNS = ["src/**", "src/a/**", "src/a/x.py", "src/b/", "docs/**", "*.md"]
 FILES = ["src/a/x.py", "src/a/y.md", "src/b/z.py", "docs/i.md"]

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from gitloop import progress
-from gitloop.checks.redact import Redactor
+from gitloop.checks.run.redact import Redactor
 from gitloop.publish.forges.interface import Comment, ForgeError, NotFound, PullRequest
 from gitloop.publish.forges.transport import Answer
 from gitloop.records import encode

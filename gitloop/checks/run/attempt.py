@@ -1,0 +1,177 @@
+"""One attempt at one check: here, or on a node of the cluster."""
+
+import os
+import re
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import gettempdir
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop import files
+from gitloop.checks import junit, redirect, selection
+from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.checks.run import gate_worktree, log
+from gitloop.checks.run.copies import Copies, Payload
+from gitloop.checks.run.gate_worktree import GateWorktree
+from gitloop.checks.run.provision import SetupFailed
+from gitloop.checks.run.redact import Redactor, without_paths
+from gitloop.checks.selection import Selection
+from gitloop.errors import Blocked
+from gitloop.execution import local, site
+from gitloop.execution.job import Exit, Job, ReadyIsolation
+from gitloop.git import worktrees
+from gitloop.git.cli import FORGE_TOKENS
+from gitloop.policy.config import Check, Config
+from gitloop.policy.values import seconds
+from gitloop.process import locks
+
+if TYPE_CHECKING:
+    from gitloop.execution.node import NodeSession
+
+_MOST_FAILED_TESTS = 50
+_LONGEST_MESSAGE = 1000
+_LITTLE_ROOM = 1 << 30
+# What pytest, Go, Cargo, Jest and Vitest print when they give up early, or fail outside any named test.
+_HIDES_FAILURES = (
+    rb"(?m)stopping after \d+ failures|Interrupted: |^panic: |\[(build|setup) failed\]|\(line \d+\).* \.\.\. FAILED"
+    rb"|\(signal: |Test suite failed to run|Unhandled (Error|Rejection)"
+)
+
+
+class CheckAttempt(NamedTuple):
+    commit: str
+    name: str
+    check: Check
+    config: Config
+    isolation: ReadyIsolation
+    label: str
+    only: Selection | None = None  # for `rerun`
+
+
+def not_started(name: str, check: Check, cause: str) -> CheckRun:
+    reason = without_paths(Redactor(os.environ).text(cause))
+    return CheckRun(CheckResult(name=name, stage=check.stage, status="error", attempts=1, reason=reason))
+
+
+def run_check(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, target: str) -> CheckRun:
+    if not gate.site.cluster:
+        return _on_this_machine(gate, attempt, copies, {})
+    from gitloop.execution import cluster
+
+    path = log.new_path(gate.repo, attempt.name)
+    check = attempt.check
+    remote_job = cluster.RemoteJob(
+        gate.site.cluster, attempt.label, path, [attempt.commit], target, check.resources, is_urgent=True
+    )
+    try:
+        run: CheckRun = cluster.send(
+            gate.repo, remote_job, _on_node, attempt, copies.payload([*check.env, *attempt.config.cluster.env])
+        )
+    except Blocked as error:
+        if site.is_unreachable(error):
+            raise
+        return not_started(attempt.name, check, error.message)
+    return replace(run, log=path)
+
+
+def _on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) -> CheckRun:
+    with gate_worktree.lease(session.repo, gate_worktree.NODE_CHECKS) as gate:
+        run = _on_this_machine(gate, attempt, payload.open(session.folder / "copies"), payload.variables)
+    if run.log:
+        files.remove(session.log, within=session.folder)
+        files.move(run.log, session.log)
+    return replace(run, result=replace(run.result, node=session.name))
+
+
+def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
+    takes_turns = any(each.alone for each in attempt.config.checks.values())
+    turn = locks.share(gate.repo.lock("checks"), alone=attempt.check.alone) if takes_turns else nullcontext()
+    with turn, local.reaper_ready():
+        return _run(gate, attempt, copies, variables)
+
+
+def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
+    commit, name, check, config, isolation, label, only = attempt
+    root = gate.path
+    result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
+    result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
+    variables = {
+        name: os.environ[name] for name in config.declared_variables() if name in FORGE_TOKENS and name in os.environ
+    } | variables
+    try:
+        env = gate.prepare(commit, config.worktree, copies, isolation, variables)
+        worktree = worktrees.at(gate.repo, root)
+        if worktree and isolation.spec.mode != "container":
+            redirect.refuse_if_checkout_is_imported(env, check.run, root)
+            env = redirect.for_command(env, check.run, worktree)
+    except SetupFailed as failure:
+        result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
+        return CheckRun(result, log=failure.logged.path, setup_failed=True)
+    except (Blocked, OSError) as error:
+        return not_started(name, check, f"its worktree could not be prepared: {error}")
+    command = selection.command(check, only, root) if only else check.run
+    if not command:
+        return CheckRun(replace(result, status="passed", reason="none of those tests is there"))
+    if only:
+        env = env | {selection.PATTERN: selection.pattern(check, only)}
+    if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
+        files.remove(root / check.junit, within=root)  # a committed or kept report must not speak for this run
+    redactor = Redactor(env, copies.paths.values())
+    job = Job(repo=gate.repo, isolation=isolation, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
+    logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
+    report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
+    if check.report:
+        from gitloop.checks import printed
+
+        lines = log.lines_of(logged.path.read_bytes())
+        report = printed.read(check.report, lines)
+        logged = logged._replace(tail=log.tail_of(printed.eventful(lines)))
+
+    def stored(text: str) -> str:
+        return without_paths(redactor.text(text), root)
+
+    reason = _failure(logged.exit, check) or report.problem
+    status = _status(logged.exit, reason)
+    if report.is_over_limit and not logged.exit.failure:
+        status = "error"
+    elif reason and _has_filled_a_disk(logged, report, root):
+        status, reason = "error", "a disk is full"
+    result = replace(
+        result,
+        status=status,
+        duration_ms=logged.exit.duration_ms,
+        exit_code=logged.exit.status,
+        reason=stored(reason),
+        output_digest=logged.digest,
+        tail=stored(logged.tail),
+        failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
+        tests=len(report.passed) + len(report.failed) + len(report.skipped) if check.names_its_tests else None,
+    )
+    passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
+    failures = {stored(test): stored(report.messages.get(test, "")[:_LONGEST_MESSAGE]) for test in report.failed}
+    may_hide = bool(reason) and (
+        bool(logged.exit.stopped) or bool(re.search(_HIDES_FAILURES, logged.path.read_bytes()))
+    )
+    return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, may_hide_failures=may_hide)
+
+
+def _has_filled_a_disk(logged: log.Logged, report: junit.Report, root: Path) -> bool:
+    """A test that fails may only be about a full disk. It is believed if there is little room indeed."""
+    if not re.search(rb"No space left on device|ENOSPC|[Dd]isk quota exceeded", logged.path.read_bytes()):
+        return False
+    return not report.failed or any(shutil.disk_usage(place).free < _LITTLE_ROOM for place in (root, gettempdir()))
+
+
+def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:
+    if exit.status is None:
+        return "error"
+    return "failed" if reason else "passed"
+
+
+def _failure(exit: Exit, check: Check) -> str:
+    if exit.stopped:
+        return f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
+    return exit.failure

@@ -1,0 +1,85 @@
+"""Escapes as notes on the commits that let them in."""
+
+import msgspec
+
+from gitloop import progress
+from gitloop.escapes.ledger import evidence, store
+from gitloop.escapes.ledger.link import Linked
+from gitloop.escapes.ledger.record import MOST_PATHS, Escape, Link
+from gitloop.git import trees
+from gitloop.git.notes import Notes
+from gitloop.git.repo import Repo
+from gitloop.policy.load import ESCAPES
+from gitloop.receipts import history
+from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.records import encode
+
+
+def record_move(repo: Repo, receipt: Receipt) -> None:
+    """Note what a landing recorded, or what a rollback took back. Safe to repeat."""
+    noted = lines_for(repo, receipt)
+    if noted:
+        Notes(repo, "escapes").extend(noted)
+
+
+def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
+    records: list[Escape] = []
+    if receipt.kind == "rollback":
+        escape = from_rollback(repo, receipt)
+        if escape:
+            records.append(escape)
+    elif any(change.path.startswith(ESCAPES) for change in receipt.files):
+        records += store.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
+    return [(record.of, encode(record)) for record in records if record.of]
+
+
+def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
+    """The same record each time, under the rollback's id."""
+    commit = rollback.reverts
+    beside = [stored.receipt for stored in Receipts(repo).on(commit)] if commit else []
+    landing = next((each for each in beside if each.id == rollback.landing), None)
+    if not landing or rollback.code:  # it was only in the way
+        return None
+    # A check that runs only afterwards caught it, so the checks that gate a landing had missed it.
+    by_check = any(each.landing == landing.id and each.outcome == "failed" for each in beside)
+    if not by_check:  # a person may have any reason, and declares the escape if it was one
+        return None
+    record = Escape(
+        id=rollback.id,
+        at=rollback.at,
+        source="rollback",
+        summary=evidence.brief(f"Roll back {landing.name}"),
+        reason=evidence.brief(rollback.reason or ""),
+        of=landing.commit,
+        base=rollback.base,
+        fix=rollback.commit,
+        fixed_at=rollback.at,
+        label="verify",
+        paths=evidence.relevant([change.path for change in landing.files])[:MOST_PATHS],
+    )
+    link = Link("gated", None, landing.id, "commit", landing.commit)
+    return evidence.with_origin(repo, record, Linked(link, landing))
+
+
+def rollbacks(repo: Repo) -> list[Escape]:
+    """The escapes that rollbacks noted."""
+    found = {}
+    for commit, lines in Notes(repo, "escapes").all():
+        for line in lines:
+            try:
+                record = msgspec.json.decode(line, type=Escape)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                progress.warn(f"An escape noted on {commit[:7]} is damaged, or in a newer format: {error}")
+                continue
+            if record.source == "rollback" and record.of == commit and record.label:
+                found[record.id] = record
+    return list(found.values())
+
+
+def pending(repo: Repo, known: dict[str, Escape], tip: str) -> list[Escape]:
+    """Those of this history that no record in the ledger tells of yet."""
+    told = {record.link.receipt for record in known.values() if record.link}
+    fresh = [r for r in rollbacks(repo) if r.id not in known and r.link and r.link.receipt not in told]
+    here = {each.receipt.id for each in history.rollbacks(repo, None, tip)} if fresh else set()
+    return [record for record in fresh if record.id in here]

@@ -1,0 +1,179 @@
+"""Where a recorded bug's fix is in history, and the code without it."""
+
+import re
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.record import Escape
+from gitloop.git import trees
+from gitloop.git.cli import Git
+from gitloop.git.merge import merge_trees
+from gitloop.git.repo import Repo
+from gitloop.policy import commands
+from gitloop.policy.config import Check
+from gitloop.policy.load import ESCAPES
+from gitloop.policy.values import matcher
+from gitloop.receipts import walk
+from gitloop.receipts.located import Form
+from gitloop.receipts.record import Receipt
+from gitloop.source import code_lines, file_kinds
+from gitloop.tasks.lineage import RESTORES
+
+_MOST_COMMITS = 20  # of one fix
+
+
+class Span(NamedTuple):
+    old: str
+    new: str
+
+
+class Past:
+    """The fixes that are on the target."""
+
+    def __init__(self, repo: Repo, target: str, tip: str) -> None:
+        self.repo = repo
+        self.target = target
+        self.tip = tip
+
+    @cached_property
+    def arrivals(self) -> dict[str, str]:
+        """The commit that brought each record to the target, on whichever side of a pull."""
+        found = self._added_along(self.tip)
+        waiting = list(set(found.values()))
+        while waiting:
+            commit = waiting.pop()
+            if walk.is_pull(self.repo, commit, self.target):
+                ours, theirs, *_ = self.repo.parents(commit)
+                pulled = self._added_along(theirs, f"^{ours}")
+                found |= {path: each for path, each in pulled.items() if found.get(path) == commit}
+                waiting += set(pulled.values())
+        return found
+
+    def _added_along(self, *selection: str) -> dict[str, str]:
+        options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
+        quiet = ("--no-show-signature", "--root", "--format=%H")
+        found: dict[str, str] = {}
+        commit = ""
+        for line in self.repo.git.words("log", *options, *quiet, *selection, "--", ESCAPES):
+            if line.startswith(ESCAPES):
+                found.setdefault(line, commit)
+            else:
+                commit = line
+        return found
+
+    def span(self, record: Escape) -> Span | None:
+        """None if the fix has not landed, or this clone lacks it."""
+        repo = self.repo
+        landing = self._landing(record) if record.source == "rollback" or not record.fix else None
+        if landing:
+            span, restores = landing
+            correction = self._changed_since_rollback(record, span, restores)
+            if correction:
+                return correction
+            if not record.fix:
+                return span
+        if record.fix and repo.is_commit(record.fix):
+            return Span(trees.before(repo, record.fix), record.fix)
+        return None
+
+    def _landing(self, record: Escape) -> tuple[Span, list[str]] | None:
+        """The one that brought the record, and the reverts that it undid."""
+        path = store.path_of(record)
+        commit = self.arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
+        if not commit:
+            return None
+        receipt = self.landing_of(record)
+        if receipt and self.repo.has(receipt.base) and self.repo.has(receipt.commit):
+            return Span(receipt.base, receipt.commit), receipt.restores
+        undone = re.findall(rf"^{RESTORES}: ([0-9a-f]{{40}})", self.repo.message(commit), re.MULTILINE)
+        return Span(self._before_fix(record, commit), commit), undone
+
+    def _before_fix(self, record: Escape, commit: str) -> str:
+        """Without a receipt. After a rebase, the record may be in a later commit than the files that it names."""
+        repo = self.repo
+        for each in repo.commits("--first-parent", f"-{_MOST_COMMITS}", commit):
+            if repo.author(each) != repo.author(commit) or each == record.of:
+                break
+            if set(record.paths) <= set(trees.changed_paths(repo, trees.before(repo, each), commit)):
+                return trees.before(repo, each)
+        return trees.before(repo, commit)
+
+    def landing_of(self, record: Escape) -> Receipt | None:
+        """The one that brought the record, wherever its change is now."""
+        path = store.path_of(record)
+        commit = self.arrivals.get(path)
+        if not commit:
+            return None
+        since = [f"^{parent}" for parent in self.repo.parents(commit) if self.repo.is_commit(parent)]
+        later = walk.moves(self.repo, self.tip, *since, target=self.target)
+        holding = [each for each in later if commit in each.receipt.covers or each.form is Form.SHARED]
+        adding = [each for each in holding if any(file.path == path for file in each.receipt.files)]
+        if not adding:
+            return None
+        # Of a commit that it shares with others, only the original tells which part is its own.
+        return adding[-1].written if adding[-1].form is Form.SHARED else adding[-1].receipt
+
+    def _changed_since_rollback(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
+        """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""
+        repo = self.repo
+        broken = record.link.commit if record.link else None
+        if not broken or not any(repo.is_commit(each) and broken in repo.message(each) for each in restores):
+            return None
+        paths = {*trees.changed_paths(repo, *again), *trees.changed_paths(repo, trees.before(repo, broken), broken)}
+        return Span(
+            trees.splice(repo, again.new, broken, [p for p in paths if not file_kinds.is_gitloops(p)]), again.new
+        )
+
+
+def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:
+    """The part of a fix that detects the bug: its tests, and the checks' own scripts."""
+    changes = [change for change in trees.changes(repo, *span) if not file_kinds.is_gitloops(change.path)]
+    listed = matcher([pattern for check in checks for pattern in check.tests])
+    added = {change.path for change in changes if change.added}
+    scripts: set[str] = set()
+    for check in checks:
+        run = set(commands.programs(commands.text(check.run)))
+        named = commands.named_files(repo, span.new, check.run).items()
+        scripts |= {path for path, role in named if role != "argument" or path in run or path in added}
+    return [
+        change for change in changes if file_kinds.is_test(change.path) or listed(change.path) or change.path in scripts
+    ]
+
+
+def with_tests(repo: Repo, old: str, span: Span, checks: list[Check]) -> str:
+    """The tree `old`, with the tests of the fix."""
+    return trees.with_entries(repo, old, {change.path: change.after for change in tests_of(repo, span, checks)})
+
+
+def code_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:
+    """The part of a fix that mends the bug."""
+    tests = {change.path for change in tests_of(repo, span, checks)}
+    others = [c for c in trees.changes(repo, *span) if c.path not in tests and not file_kinds.is_gitloops(c.path)]
+    # A changelog has always moved on, and its conflict would hide the answer.
+    return [change for change in others if file_kinds.is_product(change.path)] or others
+
+
+class Reversal(NamedTuple):
+    """Today's tree with a fix reversed, but for its tests; or why there is none."""
+
+    tree: str | None
+    trouble: Literal["", "no-code", "changed", "undone", "superseded"] = ""
+    reason: str = ""
+
+
+def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) -> Reversal:
+    fixed = code_of(repo, span, checks)
+    if not fixed:
+        return Reversal(None, "no-code", "its fix changed nothing but tests")
+    broken = trees.with_entries(repo, span.new, {change.path: change.before for change in fixed})
+    merged = merge_trees(repo, git, span.new, today, broken)
+    if not merged.clean:
+        changed = ", ".join(merged.conflicts[:3]) or "a folder was renamed"
+        return Reversal(None, "changed", f"the code has changed since: {changed}")
+    if merged.tree == repo.tree(today):
+        return Reversal(None, "undone", "its fix is no longer there")
+    has_code = any(code_lines.differs(repo, file) for file in fixed)
+    if has_code and not any(code_lines.differs(repo, file) for file in trees.changes(repo, today, merged.tree)):
+        return Reversal(None, "superseded", "nothing is left of its fix but comments")
+    return Reversal(merged.tree)

@@ -1,0 +1,164 @@
+"""Read and write the ledger's files, which are outside input."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from gitloop import files
+from gitloop.errors import UsageError, command
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry, FileDiff
+from gitloop.policy import document
+from gitloop.policy.load import ESCAPES, LEDGER, RULES
+from gitloop.records import encode
+
+T = TypeVar("T")
+LARGEST = 256 << 10
+_LINK = "it must be a regular file, not a link"
+_OVERSIZED = f"it is larger than {LARGEST >> 10} KiB"
+_NO_FOLDER = "it must be a folder"
+# By path: a file's bytes, or why they were not read.
+Contents = dict[str, bytes | str]
+
+
+class BadLedger(UsageError):
+    def __init__(self, refused: dict[str, str], where: str = "") -> None:
+        (path, cause), *others = refused.items()
+        more = "".join(f"; {path}: {cause}" for path, cause in others[:4])
+        if len(others) > 4:
+            more += "; and more"
+        if cause in (_LINK, _NO_FOLDER):
+            way = command("git", "rm", "-f", "--", f":(top,literal){path}")
+        else:
+            way = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
+        super().__init__("bad-ledger", f"{path}{where}: {cause}{more}", way)
+        self.paths = list(refused)
+
+
+class Ledger(NamedTuple):
+    escapes: dict[str, Escape]
+    rules: dict[str, Rule]
+    refused: dict[str, str]  # causes, by path
+
+    def sound(self, where: str = "") -> "Ledger":
+        if self.refused:
+            raise BadLedger(self.refused, f" {where}" if where else "")
+        return self
+
+    def rules_for(self, escape: str) -> list[Rule]:
+        return [rule for rule in self.rules.values() if rule.escape == escape]
+
+
+def path_of(item: Escape | Rule) -> str:
+    return f"{ESCAPES if isinstance(item, Escape) else RULES}{item.id}.json"
+
+
+def by_id(items: dict[str, T], name: str, what: str) -> T:
+    if name in items:
+        return items[name]
+    found = [each for each in items if len(name) >= 4 and each.startswith(name)]
+    if len(found) != 1:
+        message = f'"{name}" is the start of several ids.' if found else f'The ledger has no {what} "{name}".'
+        raise UsageError(f"unknown-{what}", message, "git loop escape report")
+    return items[found[0]]
+
+
+def is_ledger_path(path: str) -> bool:
+    return f"{path}/".startswith(LEDGER)
+
+
+def read(repo: Repo, tree: str, *within: str) -> Ledger:
+    return parse(in_tree(repo, tree, *within))
+
+
+def written_by(repo: Repo, changes: Iterable[FileDiff]) -> Ledger:
+    """The files that a change adds or edits."""
+    return parse(
+        _contents(repo, {c.path: c.after for c in changes if is_ledger_path(c.path) and c.after != trees.ABSENT})
+    )
+
+
+def in_tree(repo: Repo, tree: str, *within: str) -> Contents:
+    return _contents(repo, trees.entries(repo, tree, *(path.rstrip("/") for path in within or LEDGER)))
+
+
+def _contents(repo: Repo, entries: dict[str, Entry]) -> Contents:
+    found: Contents = {}
+    for path, entry in entries.items():
+        if entry.mode in (trees.SYMLINK, trees.SUBMODULE):
+            found[path] = _LINK
+        elif f"{path}/" in LEDGER:
+            found[path] = _NO_FOLDER
+        elif path.lower().endswith(".json"):
+            found[path] = _OVERSIZED if trees.size(repo, entry.oid) > LARGEST else trees.content(repo, entry.oid)
+    return found
+
+
+def in_folder(root: Path) -> Contents:
+    if (root / ".gitloop").is_symlink():
+        return {".gitloop": _LINK}
+    found: Contents = {}
+    for path, info in (pair for folder in LEDGER for pair in files.walk(root, folder.rstrip("/"))):
+        place = os.path.join(root, path)
+        if os.path.islink(place):
+            found[path] = _LINK
+        elif f"{path}/" in LEDGER and os.path.isfile(place):
+            found[path] = _NO_FOLDER
+        elif path.lower().endswith(".json") and os.path.isfile(place):
+            found[path] = _OVERSIZED if info.st_size > LARGEST else Path(place).read_bytes()
+    return found
+
+
+def parse(contents: Contents) -> Ledger:
+    found = Ledger({}, {}, {})
+    for path, data in sorted(contents.items()):
+        try:
+            item = _item(path, data)
+        except document.Invalid as error:
+            found.refused[path] = str(error)
+        else:
+            if isinstance(item, Escape):
+                found.escapes[item.id] = item
+            else:
+                found.rules[item.id] = item
+    return found
+
+
+def _item(path: str, data: bytes | str) -> Escape | Rule:
+    if isinstance(data, str):
+        raise document.Invalid(data)
+    table = document.parse_json(data)
+    document.refuse_if_newer(table, "v")
+    item = document.convert(table, Escape) if path.startswith(ESCAPES) else document.convert(table, Rule)
+    if path_of(item) != path:
+        raise document.Invalid(f'its id is "{item.id}", so it belongs in {path_of(item)}')
+    return item
+
+
+def text(item: Escape | Rule) -> bytes:
+    """Indented, with the keys in the order of the format, for people to review."""
+    values = json.loads(encode(item))
+    ordered = {key: values[key] for key in item.__struct_fields__}
+    data = (json.dumps(ordered, indent=2, ensure_ascii=False) + "\n").encode()
+    # Never write a file that reading would refuse.
+    parse({path_of(item): data if len(data) <= LARGEST else _OVERSIZED}).sound()
+    return data
+
+
+def with_items(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:
+    return trees.with_entries(
+        repo, tree, {path_of(item): Entry("100644", trees.blob(repo, text(item))) for item in items}
+    )
+
+
+def write(root: Path, item: Escape | Rule) -> str:
+    path = path_of(item)
+    for parent in list(Path(path).parents)[:-1]:
+        if (root / parent).is_symlink() or (root / parent).is_file():
+            raise BadLedger({str(parent): _NO_FOLDER})
+    files.write_atomically(root / path, text(item))
+    return path

@@ -1,0 +1,65 @@
+"""The ledger in one worktree: which of its records have landed, and which are this branch's own."""
+
+from gitloop import progress
+from gitloop.checks.run.redact import storable
+from gitloop.errors import UsageError
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.record import LONGEST_TEXT, Escape, Rule
+from gitloop.escapes.ledger.work import Work, is_inherited
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+
+
+class WorktreeLedger:
+    """As it was when this was made: `Work.save` changes only the files."""
+
+    def __init__(self, repo: Repo, work: Work) -> None:
+        assert work.worktree
+        self.repo = repo
+        self.work = work
+        self.ledger = store.parse(store.in_folder(work.worktree.path))
+        for path, cause in self.ledger.refused.items():
+            progress.warn(f"{path} is refused: {cause}")
+        self._landed = {path for commit in {work.tip, work.base} for path in trees.entries(repo, commit, *load.LEDGER)}
+
+    def has_landed(self, item: Escape | Rule) -> bool:
+        return store.path_of(item) in self._landed
+
+    def is_own(self, item: Escape | Rule) -> bool:
+        return not self.has_landed(item) and not is_inherited(self.repo, self.work.task, store.path_of(item))
+
+    def own_rules(self, record: Escape) -> list[Rule]:
+        return [rule for rule in self.ledger.rules_for(record.id) if self.is_own(rule)]
+
+    def record_for(self, landed_fix: str | None, of: str | None) -> Escape | None:
+        """The record that a declaration replaces. Without a landed fix, that is the branch's own newest."""
+        records = [record for record in self.ledger.escapes.values() if record.fix == landed_fix]
+        if not landed_fix:
+            return max(filter(self.is_own, records), key=lambda record: record.at, default=None)
+        # One fix can correct several commits, each with a record of its own.
+        for record in records:
+            if record.of == of:
+                return record
+        if len(records) == 1 and not self.has_landed(records[0]):
+            return records[0]
+        return None
+
+    def find(self, name: str | None) -> Escape:
+        """By its id, or the start of it. The default is the one just declared."""
+        if name is not None:
+            return store.by_id(self.ledger.escapes, name, "record")
+        own = [record for record in self.ledger.escapes.values() if record.source == "declared" and self.is_own(record)]
+        if not own:
+            message = "No escape has been declared here. Declare one, or give the id of a record."
+            raise UsageError("no-record", message, "git loop escape declare")
+        return max(own, key=lambda record: record.at)
+
+
+def validated_text(what: str, text: str, shortest: int = 1) -> str:
+    """What a person typed, fit to be stored in a record."""
+    length = len(text.strip())
+    if not shortest <= length <= LONGEST_TEXT:
+        message = f"The {what} must have {shortest} to {LONGEST_TEXT:,} characters, and has {length:,}."
+        raise UsageError("bad-usage", message, "git loop escape declare -h")
+    return storable(text)[:LONGEST_TEXT].ljust(shortest, ".")

@@ -1,0 +1,1 @@
+"""Find the commit that brought a bug in."""

@@ -1,0 +1,88 @@
+"""Propose records for the fixes and reverts that history already tells of."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.errors import listing
+from gitloop.escapes.ledger import evidence, notes, store
+from gitloop.escapes.ledger.link import Linker
+from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.origin.fix import blamed_by
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.receipts import history
+from gitloop.records import new_id, now
+
+
+def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
+    """Oldest first. `selection` limits the commits, as for `git rev-list`."""
+    fixes = repo.commits("--reverse", "-i", "--grep=^Fixes:", "--grep=This reverts commit", *selection)
+    noted = {record.fix: record for record in notes.rollbacks(repo)}
+    found = [record for record in notes.pending(repo, known, tip) if record.fix in fixes]
+    pairs = {(record.of, record.fix) for record in known.values()}
+    linker = Linker(repo, tip)
+    lost: list[str] = []
+    # gitloop's own rollbacks are noted if a check asked for them, and are no escapes otherwise.
+    moves = {fix: history.at(repo, fix) for fix in fixes}
+    by_hand = [
+        fix for fix, move in moves.items() if fix not in noted and not (move and move.receipt.kind == "rollback")
+    ]
+    for fix, of, how in _blames(repo, by_hand, lost):
+        if (of, fix) in pairs or ((of, None) in pairs and _came_with_record(repo, linker, fix, of, known)):
+            continue
+        pairs.add((of, fix))
+        span = (trees.before(repo, fix), fix)
+        linked = linker.link(of)
+        record = Escape(
+            id=new_id(),
+            at=now(),
+            source="backfill",
+            summary=evidence.brief(repo.subject(fix)),
+            reason="The fix reverts it." if how == "reverts" else None,
+            of=of,
+            base=span[0],
+            fix=fix,
+            fixed_at=evidence.time_of(repo, fix),
+        )
+        record = evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, *span)
+        if how == "fixes" and not record.label:
+            record = replace(record, label=evidence.guess(repo, record, *span))
+        found.append(record)
+    if lost:
+        progress.warn(f"Left out, because they blame a commit that is not in this history: {listing(lost)}")
+    return found
+
+
+def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Each fix, a commit that its message blames, and how. Fixes that blame an unknown commit are added to `lost`."""
+
+    @cache
+    def by_subject(subject: str, fix: str) -> list[str]:
+        return [c for c in repo.commits("-F", f"--grep={subject}", f"{fix}^@") if repo.subject(c) == subject]
+
+    for fix in fixes:
+        for blame in blamed_by(repo.message(fix)):
+            of = repo.resolve(blame.commit)
+            if not of or of == fix or not repo.contains(fix, of):
+                # Patches that travel by mail get other ids when they are applied, but keep their subjects.
+                same = by_subject(blame.subject, fix) if blame.subject else []
+                of = same[0] if len(same) == 1 else None
+            if not of:
+                if not blame.commit.isdigit():  # digits alone are an issue's number
+                    lost.append(fix[:7])
+            elif blame.how == "fixes" or "This reverts commit" not in repo.message(of):  # to undo a revert is no fix
+                yield fix, of, blame.how
+
+
+def _came_with_record(repo: Repo, linker: Linker, fix: str, of: str, known: dict[str, Escape]) -> bool:
+    """Whether a record of this escape landed together with this fix."""
+    declared = [record for record in known.values() if record.of == of and not record.fix]
+    receipt = linker.link(fix).receipt
+    paths = {change.path for change in receipt.files} if receipt else set()
+    touched = set(trees.changed_paths(repo, trees.before(repo, fix), fix))
+    return any(
+        store.path_of(record) in paths | touched or (not receipt and touched & set(record.paths)) for record in declared
+    )

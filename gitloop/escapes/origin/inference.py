@@ -1,0 +1,90 @@
+"""Propose records for commits that say that they fix something, and change both source and tests."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.escapes.ledger import evidence, store
+from gitloop.escapes.ledger.link import Linker
+from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.origin.fix import between
+from gitloop.escapes.origin.suspects import ranked_clues
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.records import new_id, now
+from gitloop.source import code_lines, file_kinds
+
+_SAYS_FIX = re.compile(r"\b(fix(es|ed|ing)?|bug(fix)?s?|hotfix|regressions?)\b", re.IGNORECASE)
+_IS_NO_BUG = re.compile(
+    r"^(docs?|chore|ci|build|style|tests?|feat|refactor|perf)\b[^ ]*:"
+    r"|^(Revert|Release|Bump|Merge (remote-tracking )?branch) "
+    r"|\b(typos?|spelling|lint(ing|er)?|flake8|ruff|mypy|formatting|whitespace|docstrings?|documentation|pre-commit)\b"
+    r"|^Fix(es)? #\d+:? (Add|Convert|Drop|Deprecate|Improve|Implement|Introduce|Remove|Support|Update|Use)\b",
+    re.IGNORECASE,
+)
+_MOST_FILES = 25  # a larger commit does more than fix a bug
+
+
+def infer(repo: Repo, tip: str, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
+    """Oldest first, of the `most` newest. `selection` limits the commits, as for `git rev-list`."""
+    recorded = {record.fix for record in known}
+    fixes = list(islice(_fixes(repo, selection), most + 1))
+    if len(fixes) > most:
+        progress.say(f"Only the newest {most} fixes are read.")
+    fixes = [fix for fix in fixes[:most] if fix not in recorded]
+    linker = Linker(repo, tip)
+    found = []
+    for number, fix in enumerate(reversed(fixes), 1):
+        progress.say(f"[{number}/{len(fixes)}] tracing {fix[:7]} {_title(repo, fix)[:60]}")
+        record = _record(repo, linker, fix)
+        found += [record] if record else []
+    return found
+
+
+def _title(repo: Repo, commit: str) -> str:
+    """A forge's merge has the pull request's title in its body."""
+    subject, _, body = repo.message(commit).strip().partition("\n")
+    return body.strip().partition("\n")[0] or subject if subject.startswith("Merge pull request") else subject
+
+
+def _fixes(repo: Repo, selection: list[str]) -> Iterator[str]:
+    """Newest first. A merge that is one stands for its commits, since the test is often in a commit of its own."""
+    words = ("-i", "-E", "--grep=fix|bug|regression")
+    covered: set[str] = set()
+    for commit in repo.commits("--topo-order", *words, *selection):
+        title = _title(repo, commit)
+        if commit in covered or not repo.parents(commit) or not _SAYS_FIX.search(title) or _IS_NO_BUG.search(title):
+            continue
+        diff = trees.changes(repo, trees.before(repo, commit), commit)
+        source = (file for file in diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
+        has_record = any(store.is_ledger_path(file.path) for file in diff)
+        has_tests = any(file_kinds.is_test(file.path) for file in diff)
+        if has_record or (
+            len(diff) <= _MOST_FILES and has_tests and any(code_lines.differs(repo, file) for file in source)
+        ):
+            covered.update(repo.commits(commit, f"^{commit}^") if len(repo.parents(commit)) > 1 else ())
+            yield from [] if has_record else [commit]
+
+
+def _record(repo: Repo, linker: Linker, commit: str) -> Escape | None:
+    base = trees.before(repo, commit)
+    fix = between(repo, base, commit, [])
+    of = next(iter(ranked_clues(repo, fix)[1]), None)
+    if not of:
+        return None
+    record = Escape(
+        id=new_id(),
+        at=now(),
+        source="inferred",
+        summary=evidence.brief(_title(repo, commit)),
+        of=of,
+        base=base,
+        fix=commit,
+        fixed_at=evidence.time_of(repo, commit),
+    )
+    linked = linker.link(of)
+    record = evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, base, commit)
+    return replace(record, label=record.label or evidence.guess(repo, record, base, commit))

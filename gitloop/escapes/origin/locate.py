@@ -1,0 +1,160 @@
+"""Test a commit that is said to have brought a bug in, or search for the one that did."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from gitloop.checks.checker import Checker
+from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.origin import fix_tests
+from gitloop.escapes.origin.clues import ClueFinder
+from gitloop.escapes.origin.fix import Fix
+from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest, Seen
+from gitloop.git import lines, trees
+from gitloop.git.repo import Repo
+from gitloop.source import file_kinds
+
+_TRIED_FIRST = 3  # suspects
+_TELLING_TOKENS = 3  # shorter lines, such as `else:`, are in any file
+
+
+class Finding(Struct, frozen=True):
+    state: Literal["tested", "untested", "wrong"]
+    reason: str
+
+
+def judge_claim(checker: Checker, commit: str, fix: Span, check: str | None) -> tuple[Finding, str | None]:
+    """Also gives the check that was used."""
+    name = fix_tests.check_for(checker.config, trees.changed_paths(checker.repo, *fix), check)
+    if not name:
+        return Finding("untested", "the fix brings no test"), None
+    try:
+        return judge(checker.repo, FixTests(checker, name, fix), commit), name
+    except NoFailingTest as error:
+        return Finding("untested", f'check "{name}" {error}'), name
+
+
+def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
+    here = tests.at(commit)
+    failing = [test for test, seen in here.items() if seen is Seen.BUG]
+    if not failing:
+        if Seen.PASS in here.values() and Seen.UNCLEAR not in here.values():
+            return Finding("wrong", f"the fix's test passes at {commit[:7]}")
+        later = _later_origin(repo, tests, commit)
+        if later:
+            reason = f"the fix's test fails in the same way before {commit[:7]}, and first shows the bug at {later[:7]}"
+            return Finding("wrong", reason)
+        return Finding("untested", f"the fix's test can't run at {commit[:7]}, or fails there in another way")
+    parent = next(iter(repo.parents(commit)), None)
+    if not parent:
+        state: Literal["tested", "untested"] = (
+            "tested" if _wrote_the_fixed_lines(repo, tests.fix, commit) else "untested"
+        )
+        return Finding(state, f"the fix's test fails at {commit[:7]}, the first commit")
+    before = {tests.at(parent)[test] for test in failing}
+    changes_setup = any(map(tests.is_part_of_setup, trees.changed_paths(repo, parent, commit)))
+    if Seen.BUG in before and changes_setup:  # the bug may have come with a dependency
+        before = {tests.at(parent, with_todays_setup=False)[test] for test in failing}
+    if Seen.PASS in before:
+        return Finding("tested", f"the fix's test fails at {commit[:7]}, and passes at its parent")
+    if Seen.BUG in before:
+        return Finding("wrong", f"the fix's test fails in the same way before {commit[:7]}")
+    # It may be a new feature's first bug. Or the commit only renamed what had the bug already.
+    if (
+        before == {Seen.ABSENT}
+        and _wrote_the_fixed_lines(repo, tests.fix, commit)
+        and not _has_the_fixed_code(repo, tests, parent)
+    ):
+        return Finding("tested", f"the fix's test fails at {commit[:7]}, which brought in what it tests")
+    return Finding("untested", f"the fix's test fails at {commit[:7]}, but can't tell whether its parent had the bug")
+
+
+def _later_origin(repo: Repo, tests: FixTests, commit: str) -> str | None:
+    """For a commit at which the test shows nothing: a later one that reworks the fixed files, where it shows the bug.
+
+    If the test only needs a newer helper, or a newer name for the same code, there is none.
+    """
+    parent = next(iter(repo.parents(commit)), None)
+    if not parent or not repo.contains(tests.fix.old, commit) or tests.at(parent) != tests.at(commit):
+        return None
+    first = _inside(repo, tests, _bisect(repo, tests, tests.fix.old, [commit]))
+    edits = (
+        hunk for hunk in lines.hunks(repo.plain, trees.before(repo, first), first, "--") if hunk.path in tests.code
+    )
+    sizes = ([len(file_kinds.tokens(" ".join(side))) for side in (hunk.removed, hunk.added)] for hunk in edits)
+    return first if any(before != after for before, after in sizes) else None
+
+
+def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:
+    clues = ClueFinder(repo, Fix(fix.old, None, list(lines.hunks(repo.plain, *fix, "--")), [])).clues()
+    kind = "changed-line" if any(clue.kind == "changed-line" for clue in clues) else "nearby-line"
+    own = {
+        commit,
+        *repo.commits(commit, *(f"^{each}" for each in repo.parents(commit)[:1])),
+    }  # a merge stands for what it brought
+    return any(clue.commit in own and clue.kind == kind and clue.weight for clue in clues)
+
+
+def _has_the_fixed_code(repo: Repo, tests: FixTests, commit: str) -> bool:
+    """In any source file. Blame also names a commit that only copied or moved code, or edited a comment beside it."""
+    places = [place for place in _fixed_places(repo, tests) if place]
+    longest_tokens = {max(statement, key=len) for place in places for statement in place}
+    for path in lines.holders(repo.plain, commit, *longest_tokens) if places else ():
+        if file_kinds.is_source(path) and file_kinds.is_product(path):
+            statements = _statements(path, _lines_of(repo, commit, path))
+            if any(place <= statements for place in places):
+                return True
+    return False
+
+
+def _fixed_places(repo: Repo, tests: FixTests) -> Iterator[set[tuple[str, ...]]]:
+    """Each line that the fix removes; and where it only adds, the two lines around that."""
+    for hunk in lines.hunks(repo.plain, *tests.fix, "--"):
+        if hunk.path not in tests.code:
+            continue
+        if hunk.removed:
+            yield from (_statements(hunk.path, [line]) for line in hunk.removed)
+        else:
+            around = _lines_of(repo, tests.fix.old, hunk.path)[max(hunk.start - 1, 0) : hunk.start + 1]
+            yield _statements(hunk.path, around)
+
+
+def _statements(path: str, text: list[str]) -> set[tuple[str, ...]]:
+    found = (file_kinds.statement(path, line) for line in text)
+    return {statement for statement in found if len(statement) >= _TELLING_TOKENS}
+
+
+def _lines_of(repo: Repo, commit: str, path: str) -> list[str]:
+    return (trees.read(repo, commit, path) or b"").decode(errors="replace").split("\n")
+
+
+def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
+    """A commit at which the tests fail as they do before the fix, unlike at its parent."""
+    newest_bad = tests.fix.old
+    good: list[str] = []
+    for suspect in suspects[:_TRIED_FIRST]:
+        if not repo.contains(newest_bad, suspect) or any(repo.contains(each, suspect) for each in good):
+            continue
+        if not tests.has_bug(suspect):
+            good.append(suspect)
+            continue
+        parent = next(iter(repo.parents(suspect)), None)
+        if not parent or not tests.has_bug(parent):
+            return _inside(repo, tests, suspect)
+        newest_bad = parent
+    return _inside(repo, tests, _bisect(repo, tests, newest_bad, good))
+
+
+def _bisect(repo: Repo, tests: FixTests, bad: str, good: list[str]) -> str:
+    """Along first parents, back to the newest commit that is known to lack the bug."""
+    line = repo.commits("--first-parent", bad, *(f"^{each}" for each in good)) or [bad]
+    return line[bisect_left(line, True, lo=1, key=lambda commit: not tests.has_bug(commit)) - 1]
+
+
+def _inside(repo: Repo, tests: FixTests, commit: str) -> str:
+    """Of a merge, the commit that it brought, unless only the two sides together have the bug."""
+    first, *merged = repo.parents(commit) or [""]
+    side = next(filter(tests.has_bug, merged), None)
+    return _inside(repo, tests, _bisect(repo, tests, side, [first])) if side else commit

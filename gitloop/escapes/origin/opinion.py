@@ -1,0 +1,49 @@
+"""Let a worker reorder the suspects."""
+
+from gitloop import progress
+from gitloop.errors import Blocked
+from gitloop.escapes.ledger import work
+from gitloop.escapes.origin.fix import Fix
+from gitloop.escapes.origin.suspects import Evidence, Suspect
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.policy import load
+from gitloop.workers.briefing import diff, fenced, sections
+from gitloop.workers.consult import Consulting
+from gitloop.workers.results import as_list
+
+_FORM = '{"ranking": ["the likeliest commit\'s id", "the next"], "reason": "why the first"}'
+_ASK = "Which suspect brought in the bug that this fix corrects? This checkout is the code before the fix."
+
+
+def reranked(
+    repo: Repo, target: str | None, name: str, fix: Fix, ranked: list[Suspect], *, diff_only: bool
+) -> list[Suspect]:
+    """It can only reorder guesses: it adds no suspect, and what is certain stays first."""
+    consulting = Consulting(repo, load.config_or_default(repo, target), target or "")
+    consulting.validate(name)
+    certain = [each for each in ranked if each.confidence == 1]
+    guesses = [each for each in ranked if each.confidence < 1]
+    if len(guesses) < 2:
+        progress.say(f"There is nothing for {name} to reorder.")
+        return ranked
+    parts = {
+        "Question": _ASK,
+        "The fix's messages": "" if diff_only else fenced("\n".join(fix.messages)[:4000]),
+        "The fix": diff(repo, fix.base, fix.head or work.here(repo).tree, 40 << 10),
+    }
+    for each in guesses:
+        about = "\n".join([each.subject, *(evidence.text for evidence in each.evidence)])
+        patch = diff(repo, trees.before(repo, each.commit), each.commit, 12 << 10)
+        parts[f"Suspect {each.commit}"] = f"{fenced(about)}\n{patch}"
+    report = consulting.ask(name, "ranker", fix.base, sections("Rank the suspects", parts), _FORM)
+    if report.code == "auth-failed":
+        raise Blocked(report.code, report.reason)
+    said = [str(item).strip().lower() for item in as_list(report.result.get("ranking")) if not report.code]
+    chosen = {each.commit: each for item in said for each in guesses if len(item) >= 7 and each.commit.startswith(item)}
+    if not chosen:
+        progress.warn(f"{name} gave no ranking ({report.reason or 'it named no suspect'}), so the order is unchanged.")
+    for place, each in enumerate(chosen.values(), 1):
+        reason = f": {str(report.result['reason'])[:500]}" if place == 1 and report.result.get("reason") else ""
+        each.evidence.insert(0, Evidence("worker", f"{name} ranks it number {place}{reason}"))
+    return [*certain, *chosen.values(), *(each for each in guesses if each.commit not in chosen)]

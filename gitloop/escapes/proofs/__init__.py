@@ -1,0 +1,1 @@
+"""Whether the gate would catch a recorded bug again."""

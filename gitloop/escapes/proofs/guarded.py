@@ -1,0 +1,184 @@
+"""A fix that has landed: which files hold it and its proof today, and what a change does to those."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from gitloop.escapes.ledger import past, store
+from gitloop.escapes.ledger.past import Past, Span
+from gitloop.escapes.ledger.record import MOST_PATHS, Escape
+from gitloop.escapes.proofs import undoing
+from gitloop.escapes.proofs.undoing import Undone
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import ABSENT, FileDiff
+from gitloop.policy.config import Config
+from gitloop.policy.load import ESCAPES
+from gitloop.policy.values import matcher
+from gitloop.receipts import history
+from gitloop.receipts.record import Proof
+from gitloop.records import readable
+from gitloop.source import code_lines, file_kinds
+
+if TYPE_CHECKING:
+    from gitloop.source.suite import Test
+
+
+class _Files(msgspec.Struct):
+    """As much of a record as tells whether a change concerns it."""
+
+    paths: list[str] = []
+    guarded: list[str] = []
+    check: str | None = None
+
+
+def touched_by(repo: Repo, target: str, base: str, config: Config, diff: list[FileDiff]) -> Iterator["GuardedFix"]:
+    """The landed fixes whose files, or whose proof's, are among those that the change edits or deletes."""
+    edited = {readable(file.path) for file in diff if not file.added}
+    history = Past(repo, target, base)
+    for path, data in store.in_tree(repo, base, ESCAPES).items():
+        if isinstance(data, bytes) and _may_concern(data, edited):
+            for record in store.parse({path: data}).escapes.values():
+                fix = GuardedFix.of(history, config, record)
+                if fix and not edited.isdisjoint(fix.paths):
+                    yield fix
+
+
+def _may_concern(data: bytes, edited: set[str]) -> bool:
+    try:
+        files = msgspec.json.decode(data.decode("utf-8-sig"), type=_Files)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False  # the report names it
+    lacks_its_tests = bool(files.check) and not files.guarded  # as 0.1.0 wrote it
+    return lacks_its_tests or not edited.isdisjoint([*files.paths, *files.guarded])
+
+
+class GuardedFix:
+    def __init__(self, repo: Repo, config: Config, record: Escape, span: Span) -> None:
+        self.repo = repo
+        self.record = record
+        self.span = span
+        check = config.checks.get(record.check or "") if record.needs == "check" and not record.waiver else None
+        self.check = record.check if check else None  # that proves it
+        self._is_listed = matcher(check.tests if check else [])
+        self._tests = past.tests_of(repo, span, [check] if check else [])
+        self._code = past.code_of(repo, span, [check] if check else [])
+        self.paths = list(dict.fromkeys([*record.guarded, *(readable(f.path) for f in (*self._code, *self._tests))]))
+
+    @classmethod
+    def of(cls, history: Past, config: Config, record: Escape) -> "GuardedFix | None":
+        span = history.span(record) if record.is_guarded else None
+        return cls(history.repo, config, record, span) if span else None
+
+    def is_test(self, path: str) -> bool:
+        return file_kinds.is_test(path) or self._is_listed(path) or any(file.path == path for file in self._tests)
+
+    def _own(self, diff: list[FileDiff], *, tests: bool) -> list[FileDiff]:
+        return [file for file in diff if readable(file.path) in self.paths and self.is_test(file.path) == tests]
+
+    def code_edited_by(self, diff: list[FileDiff]) -> list[FileDiff]:
+        return self._own(diff, tests=False)
+
+    def undone_by(self, diff: list[FileDiff]) -> Undone | None:
+        own = self.code_edited_by(diff)
+        others = [file for file in diff if file not in own and self._is_code(file.path)]
+        found = undoing.undone(self.repo, self._code, [*own, *others]) if own else None
+        return found._replace(files=own) if found else None
+
+    def _is_code(self, path: str) -> bool:
+        return file_kinds.is_product(path) and not self.is_test(path) and not file_kinds.is_generated(path)
+
+    def weakened_by(self, diff: list[FileDiff], *, counting_moves: bool = False) -> list[FileDiff]:
+        """The proof's test files that this change may weaken."""
+        own = [file for file in self._own(diff, tests=True) if not file.added] if self.check else []
+        if not own:
+            return []
+        later = own if counting_moves else [file for file in diff if self.is_test(file.path)]
+        old = _tests_in(self.repo, own, before=True)
+        if {test.path for test in old} != {file.path for file in own}:  # data, a helper, or an unknown language
+            return own
+        new = _tests_in(self.repo, later, before=False)
+        proving = [test for test in old if test.name in self._test_names] or old
+        return [] if all(_is_kept(test, new) for test in proving) else own
+
+    def doubt_at(self, commit: str) -> Proof | None:
+        """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
+        if not self.check:
+            is_undone = self.undone_by(self._changes(self.span.new, commit))
+            return Proof(self.record.id, "unproven", "its fix has been undone") if is_undone else None
+        since = self._changes(self.span.new, commit)
+        if not self.weakened_by(since):
+            return None
+        tried_at, proof = self._last_try(commit)
+        if proof and proof.state != "proven":
+            return proof
+        if proof and not self.weakened_by(self._changes(tried_at, commit)):
+            return None
+        return Proof(
+            self.record.id, "untried", "its test has changed outside the gate. `git loop escape replay` tries it"
+        )
+
+    def _changes(self, old: str, new: str) -> list[FileDiff]:
+        """Of its own files."""
+        was, now = (trees.entries(self.repo, commit, *self.paths) if self.paths else {} for commit in (old, new))
+        every = (FileDiff(path, was.get(path, ABSENT), now.get(path, ABSENT)) for path in sorted(was | now))
+        return [file for file in every if file.before != file.after]
+
+    def _last_try(self, commit: str) -> tuple[str, Proof | None]:
+        git = self.repo.git.using(GIT_LITERAL_PATHSPECS="1")
+        tests = [path for path in self.paths if self.is_test(path)]
+        for edit in git.words("rev-list", "--topo-order", commit, f"^{self.span.new}", "--", *tests):
+            found = history.holding(self.repo, commit, edit, None)
+            landing = found.receipt if found else None
+            proofs = [each for each in landing.proofs if each.escape == self.record.id] if landing else []
+            if landing and proofs:
+                return landing.commit, proofs[-1]
+        return commit, None
+
+    @cached_property
+    def _test_names(self) -> set[str]:
+        """Of the tests that the fix added or changed."""
+        old = _tests_in(self.repo, self._tests, before=True)
+        new = _tests_in(self.repo, self._tests, before=False)
+        return {test.name for test in new if not any(_is_same(test, each) for each in old)}
+
+    def test_files(self, diff: list[FileDiff]) -> list[str]:
+        return [path for path in self.paths_after(diff) if self.is_test(path)]
+
+    def paths_after(self, diff: list[FileDiff]) -> list[str]:
+        """With the files that the change moves the fix or its proof to."""
+        moved = []
+        if self.weakened_by(diff, counting_moves=True):
+            moved += [file for file in diff if self.is_test(file.path)]
+        if self.code_edited_by(diff):
+            lines = set().union(*(self._new_lines(file) for file in self._code))
+            moved += [file for file in diff if self._is_code(file.path) and not lines.isdisjoint(self._new_lines(file))]
+        names = (readable(file.path) for file in moved if file.after != ABSENT)
+        return list(dict.fromkeys([*self.paths, *names]))[:MOST_PATHS]
+
+    def _new_lines(self, file: FileDiff) -> set[str]:
+        """Those that are long enough to be recognised."""
+        old, new = (
+            {line.strip() for line in code_lines.lines_of(self.repo, file.path, e)} for e in (file.before, file.after)
+        )
+        return {line for line in new - old if len(file_kinds.words(line)) > 1}
+
+
+def _tests_in(repo: Repo, files: list[FileDiff], *, before: bool) -> list["Test"]:
+    from gitloop.source.suite import Suite  # it loads the parsers
+
+    suite = Suite()
+    for file in files:
+        suite.read(file.path, code_lines.content_of(repo, file.before if before else file.after), is_source=False)
+    return suite.tests
+
+
+def _is_kept(test: "Test", later: list["Test"]) -> bool:
+    namesakes = (each for each in later if each.name == test.name)
+    return any(test.whole.is_kept_by(each.whole) and each.skips <= test.skips for each in namesakes)
+
+
+def _is_same(test: "Test", other: "Test") -> bool:
+    return test.place == other.place and test.whole.is_kept_by(other.whole)

@@ -1,0 +1,196 @@
+"""Whether the gate would now catch a recorded bug."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.checks.selection import Selection
+from gitloop.errors import listing
+from gitloop.escapes.ledger import evidence, past
+from gitloop.escapes.ledger.link import Linker
+from gitloop.escapes.ledger.past import Past, Span
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.rules import firing
+from gitloop.escapes.rules.firing import Expander
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.policy.config import Check
+from gitloop.receipts.record import Proof
+from gitloop.source import file_kinds
+
+
+class Prover:
+    """Judges records against the target's tip. `own` is the change that brings the unlanded ones."""
+
+    def __init__(self, repo: Repo, target: str, tip: str, own: Span | None = None) -> None:
+        self.repo = repo
+        self.tip = tip
+        self.own = own
+        self.past = Past(repo, target, tip)
+        self.noise = firing.Noise(repo)
+
+    def without_checks(self, record: Escape, rules: list[Rule]) -> Proof | None:
+        """None if only running its check can tell."""
+        if record.origin != "escape":
+            return Proof(record.id, "exempt")
+        current = self.as_it_stands(record)
+        if current.label != record.label and not record.waiver:
+            cause = f"the surface audit of its origin gives it the label {current.label}, not {record.label}"
+            return Proof(record.id, "unproven", cause)
+        exemption = self._exemption(record)
+        if record.needs == "check" and record.check and not exemption:
+            return None
+        fault = "it names no check that catches the bug"
+        if record.needs == "rule" or (exemption and rules):  # a rule that came later replaces the exemption
+            faults = [self.fault(current, rule) for rule in rules]
+            for rule, its_fault in zip(rules, faults, strict=True):
+                if not its_fault:
+                    return Proof(record.id, "proven", f"rule {rule.id}")
+            fault = f"rule {rules[0].id} {faults[0]}" if rules else "it has no rule"
+        if record.needs == "lesson" and not exemption:
+            return Proof(record.id, "lesson") if record.lesson else Proof(record.id, "unproven", "it has no lesson")
+        return exemption or Proof(record.id, "unproven", fault)
+
+    def _exemption(self, record: Escape) -> Proof | None:
+        """Why the record needs no proof: it is waived, or it was taken from history."""
+        if record.waiver:
+            return Proof(record.id, "waived", record.waiver)
+        is_past = record.source != "declared" and record.fix and not record.check
+        return Proof(record.id, "history") if is_past and self._is_on_target(record.fix) else None
+
+    def _is_on_target(self, commit: str | None) -> bool:
+        return bool(commit and self.repo.is_commit(commit) and self.repo.contains(self.tip, commit))
+
+    def as_it_stands(self, record: Escape) -> Escape:
+        """A fix can grow after it is declared."""
+        if not self.own or record.fix or self.past.span(record):
+            return record
+        of = evidence.escaped_commit(self.repo, record)
+        if not of:
+            return record
+        receipt = evidence.linked_receipt(self.repo, record)
+        if not receipt and (not record.link or record.link.state == "gated"):
+            receipt = Linker(self.repo, self.tip).link(of).receipt
+        found = evidence.assess(self.repo, record, receipt, *self.own)
+        return found if receipt else replace(found, label=record.label)  # this clone can't see the evidence
+
+    def fault(self, record: Escape, rule: Rule, *, quiet: bool = True) -> str:
+        """Why the rule is no proof, or nothing. With `quiet`, it must also fire seldom."""
+        repo = self.repo
+        escaped = evidence.escaped_commit(repo, record)
+        if not escaped:
+            return f"can't be tried, because this clone lacks {(record.of or '')[:7]}"
+        if not firing.fires(rule.trigger, firing.edits(repo, trees.before(repo, escaped), escaped)):
+            return f"does not fire on {escaped[:7]}"
+        missed = evidence.names_at(repo, escaped, self._base(record) or self.tip, record.missed_paths)
+        unfound = sorted(set(missed.values()) - Expander(repo, escaped).places(rule))
+        if unfound:
+            return f"does not find {listing(unfound)}"
+        if not rule.expand.paths and not rule.expand.queries:
+            return "expands to nothing"
+        return self._too_noisy(record, rule) if quiet else ""
+
+    def _too_noisy(self, record: Escape, rule: Rule) -> str:
+        fault = self.noise.fault(rule.trigger, self.tip)
+        if not fault:
+            return ""
+        # What held when the bug was declared still counts after the target has moved.
+        base = self._base(record)
+        if base and not self.noise.fault(rule.trigger, base):
+            return ""
+        return fault
+
+    def still_stops(self, record: Escape, rule: Rule) -> bool:
+        """Whether the rule would stop the same change today, when its files may have other names."""
+        repo = self.repo
+        escaped = evidence.escaped_commit(repo, record)
+        if not escaped or self.fault(record, rule, quiet=False):
+            return False
+        today = firing.moves(repo, escaped, self.tip)
+        edits = firing.edits(repo, trees.before(repo, escaped), escaped)
+        then = evidence.names_at(repo, escaped, self._base(record) or self.tip, record.missed_paths).values()
+        finds = Expander(repo, self.tip).places(rule).issuperset(today.get(path, path) for path in then)
+        return finds and firing.fires(rule.trigger, {today.get(path, path): text for path, text in edits.items()})
+
+    def _base(self, record: Escape) -> str | None:
+        """Where the bug was seen, if that can be believed."""
+        if not record.base or not self._is_on_target(record.base):
+            return None
+        for commit in (record.of, record.link.commit if record.link else None):
+            if commit and self.repo.is_commit(commit) and self.repo.contains(record.base, commit):
+                return record.base
+        return None
+
+    def by_check(self, checker: Checker, record: Escape, fixed: str, passes: list[CheckRun]) -> Proof:
+        """`fixed` is today's commit with the fix, and `passes` are checks that it is known to pass."""
+        name = record.check or ""
+        check = checker.config.checks.get(name)
+        if not check:
+            return Proof(record.id, "unproven", f'the policy has no check "{name}"')
+        new = next((run for run in passes if run.result.name == name), None) or checker.run_or_raise(
+            fixed, name, "the fix"
+        )
+        if not new.passed:
+            return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
+        fault = ""
+        for old, control in self._without_fix(checker, record, fixed, check):
+            run = self._on_old_code(checker, name, self.repo.scratch_commit(old, fixed), record, new)
+            good = checker.run_or_raise(control, name, "the fix") if control and not run.passed else new
+            cause = _not_caught(check, run, good)
+            if not cause:
+                tests = f": {listing(run.asserted, 3)}" if run.asserted else ""
+                return Proof(record.id, "proven", f"check {name}{tests}")
+            fault = fault or f'check "{name}" {cause}'
+        return Proof(record.id, "unproven", fault or "this clone lacks its fix")
+
+    def _on_old_code(self, checker: Checker, name: str, commit: str, record: Escape, new: CheckRun) -> CheckRun:
+        """The fix's own test files, if they fail there and not with the fix. Otherwise the whole check."""
+        check = checker.config.checks[name]
+        subject = "the old code, where it must fail"
+        only = Selection(files=tuple(filter(file_kinds.is_test_program, record.guarded)))
+        fixed = self.past.span(record) or self.own
+        if check.rerun and only.files and fixed:
+            turns = [checker.rerun(commit, name, check, subject, only, turn) for turn in range(check.retries + 1)]
+            failing = set(new.passed_tests).intersection(*(run.asserted for run in turns))
+            control = self.repo.scratch_commit(fixed.new)
+            if failing and failing <= set(checker.rerun(control, name, check, "the fix", only).passed_tests):
+                return turns[-1]
+        return checker.run_or_raise(commit, name, subject)
+
+    def _without_fix(
+        self, checker: Checker, record: Escape, fixed: str, check: Check
+    ) -> Iterator[tuple[str, str | None]]:
+        """Trees with the bug and its tests. Each must differ by the fix alone from `fixed`, or from its control."""
+        repo, own = self.repo, self.own
+        span = self.past.span(record)
+        if span:
+            today = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check]).tree
+            if today:
+                yield today, None
+            else:
+                yield past.with_tests(repo, span.old, span, [check]), span.new
+        elif own and not record.fix:
+            if repo.contains(fixed, self.tip):
+                yield past.with_tests(repo, self.tip, Span(self.tip, fixed), [check]), None
+            # The target may have lost the bug in another way since, and the branch may have merged that in.
+            if own.old != self.tip or not repo.contains(fixed, self.tip):
+                yield past.with_tests(repo, own.old, own, [check]), own.new
+            base = self._base(record)
+            if base and base != own.old:
+                old = past.with_tests(repo, base, own, [check])
+                yield old, repo.scratch_commit(trees.splice(repo, old, own.new, record.paths), base)
+
+
+def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
+    if old.passed:
+        return "passes on the old code with the fix's tests, so it would not catch the bug"
+    if not new.passed:
+        return "fails even with the fix"
+    if old.not_found:
+        return "can't start on the old code, which shows nothing"
+    mended = set(old.asserted) & set(new.passed_tests) if check.names_passing_tests else set(old.asserted)
+    if check.names_its_tests and not mended:
+        return "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
+    return ""

@@ -1,0 +1,1 @@
+"""The ledger, summed up for a maintainer or a pull request."""

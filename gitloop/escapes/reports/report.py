@@ -1,0 +1,252 @@
+"""The ledger and the receipts, summed up for a maintainer."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from datetime import datetime
+from statistics import median
+from typing import Any
+
+from msgspec import Struct
+
+from gitloop.escapes.ledger import evidence, notes, store
+from gitloop.escapes.ledger.past import Past
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.ledger.store import Ledger
+from gitloop.escapes.proofs.proof_states import ProofStates
+from gitloop.escapes.rules import advice
+from gitloop.escapes.rules.firing import Expander
+from gitloop.git.repo import Repo
+from gitloop.policy.values import matcher
+from gitloop.receipts import flaky, history
+from gitloop.receipts.record import Proof, Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.source import file_kinds
+
+ENOUGH = 10  # cases, to read anything into their shares
+IDLE = 5  # fires without a true hit, for a rule to be retired
+
+
+class Named(Struct):
+    commit: str
+    name: str  # of its landing; without one, the commit's subject
+
+
+class Entry(Struct):
+    record: Escape
+    proof: Proof
+    landed: bool
+    days: int | None  # from the bug to its fix
+    origin_tested: bool
+    fix: Named | None = None
+    origin_landing: Named | None = None
+
+
+class RuleUse(Struct):
+    rule: Rule
+    says: str
+    fires: int
+    hits: int
+    stops: int
+    retire: str | None
+
+
+class WorkerRate(Struct):
+    escapes: int
+    landings: int
+
+
+class FlakyTest(Struct):
+    check: str
+    test: str
+    flaky: int
+    runs: int  # of its check
+
+
+class Flaky(Struct):
+    flaky: int
+    runs: int
+
+
+class Report(Struct, kw_only=True):
+    target: str
+    landings: int
+    rollbacks: list[dict[str, Any]]
+    escapes: int
+    escaped_landings: int
+    rate: float | None
+    few_cases: bool
+    median_days: float | None
+    by_origin: dict[str, int]
+    by_label: dict[str, int]
+    by_link: dict[str, int]
+    by_proof: dict[str, int]
+    by_worker: dict[str, WorkerRate]
+    by_path: dict[str, int]
+    unguarded: dict[str, list[str]]  # files that were missed more than once, with their records
+    caught: dict[str, int]
+    stopped: int  # changes, however often each was tried
+    flaky: dict[str, Flaky]
+    flaky_tests: list[FlakyTest]
+    rules: list[RuleUse]
+    records: list[Entry]
+    refused: dict[str, str]
+
+
+def report(repo: Repo, target: str, tip: str) -> Report:
+    """Of the target's ledger, and what this worktree adds to it."""
+    receipts = list(Receipts(repo).skim())
+    landed = store.in_tree(repo, tip)
+    own = {path: data for path, data in store.in_folder(repo.top).items() if path not in landed} if repo.top else {}
+    book = store.parse(landed | own)
+    moves = [found.receipt for _, found in history.entries(repo, target, tip) if found] if receipts else []
+    landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
+    judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
+    records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
+    records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
+    records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
+    proofs = ProofStates(
+        repo, target, tip, book, moves, has_other_moves=sum(each.moves_target for each in receipts) > len(moves)
+    )
+    entries = [
+        Entry(each, proofs.of(each), store.path_of(each) in landed, _days(each), proofs.has_tested_origin(each))
+        for each in records
+    ]
+    _name_landings(repo, target, tip, entries, moves)
+    escapes = [record for record in records if record.origin == "escape"]
+    escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
+    days = [entry.days for entry in entries if entry.days is not None]
+    after = [each for each in receipts if each.kind == "post-merge" and each.landing in landings]
+    undone = [(landings[each.landing], each) for each in moves if each.landing in landings]
+    tree = Expander(repo, tip)
+    stops = _stops(judged, landings.values(), after, {was.id for was, _ in undone})
+    return Report(
+        target=target,
+        landings=len(landings),
+        rollbacks=[
+            {"name": was.name, "commit": was.commit, "receipt": was.id, "rollback": by.commit, "reason": by.reason}
+            for was, by in undone
+        ],
+        escapes=len(escapes),
+        escaped_landings=len(escaped),
+        rate=len(escaped) / len(landings) if landings else None,
+        few_cases=len(escapes) < ENOUGH,
+        median_days=median(days) if days else None,
+        by_origin=_count(record.origin for record in records),
+        by_label=_count(record.label or "unlabelled" for record in escapes),
+        by_link=_count(record.link.state if record.link else "ungated" for record in escapes),
+        by_proof=_count(entry.proof.state for entry in entries if entry.record.origin == "escape"),
+        by_worker=_by_worker(repo, escapes, landings),
+        by_path=_count(path for record in escapes for path in record.paths),
+        unguarded=_unguarded(tree, book, escapes),
+        caught=_count(code for _, code in stops),
+        stopped=len({change for change, _ in stops}),
+        flaky=_flaky([*moves, *after, *judged]),
+        flaky_tests=_flaky_tests([*moves, *after, *judged]),
+        rules=_rule_uses(tree, book, landings.values(), judged),
+        records=entries,
+        refused=book.refused,
+    )
+
+
+def _name_landings(repo: Repo, target: str, tip: str, entries: list[Entry], moves: list[Receipt]) -> None:
+    """Of each record's fix and origin. A fix that landed with its record is where the record's file came in."""
+    by_commit = {commit: move for move in moves for commit in move.covers} if entries else {}
+    by_id = {move.id: move for move in moves}
+    added = Past(repo, target, tip).arrivals if any(not entry.record.fix for entry in entries) else {}
+    for entry in entries:
+        record = entry.record
+        fix = record.fix or added.get(store.path_of(record))
+        if fix in by_commit:
+            entry.fix = Named(fix, by_commit[fix].name)
+        elif fix:
+            entry.fix = Named(fix, repo.subject(fix) if repo.is_commit(fix) else "")
+        origin = by_id.get((record.link and record.link.receipt) or "") or by_commit.get(record.of or "")
+        entry.origin_landing = Named(origin.commit, origin.name) if origin else None
+
+
+def _count(keys: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(keys).items(), key=lambda pair: (-pair[1], pair[0])))
+
+
+def _days(record: Escape) -> int | None:
+    with suppress(ValueError, TypeError):
+        fixed = datetime.fromisoformat(record.fixed_at or record.at)
+        return max((fixed - datetime.fromisoformat(record.introduced_at or "")).days, 0)
+    return None
+
+
+def _by_worker(repo: Repo, escapes: list[Escape], landings: dict[str, Receipt]) -> dict[str, WorkerRate]:
+    """An escape goes to the same worker as its landing. Work that no worker of a run did goes by its author."""
+    workers = {name: evidence.worker_of(repo, landing) for name, landing in landings.items()} if escapes else {}
+    counts = _count(workers.get((each.link and each.link.receipt) or "", each.worker or "unknown") for each in escapes)
+    done = Counter(workers.values())
+    return {name: WorkerRate(count, done[name]) for name, count in counts.items()}
+
+
+def _unguarded(tree: Expander, book: Ledger, escapes: list[Escape]) -> dict[str, list[str]]:
+    misses = defaultdict(list)
+    for record in escapes:
+        for path in filter(file_kinds.is_product, record.missed_paths):
+            misses[path].append(record.id)
+    repeated = sorted((path for path, ids in misses.items() if len(ids) > 1), key=lambda path: -len(misses[path]))
+    guarded = matcher([pattern for rule in book.rules.values() for pattern in rule.expand.paths] if repeated else [])
+    return {path: misses[path] for path in repeated if not guarded(path) and tree.has(path)}
+
+
+def _stops(
+    judged: list[Receipt], landings: Collection[Receipt], after: list[Receipt], undone: set[str]
+) -> set[tuple[str, str]]:
+    """Each change that was stopped, with each reason. To try it again, even with another commit, is no second stop."""
+    change_of = _change_finder(landings)
+    refused = (each for each in judged if each.outcome in ("rejected", "held"))
+    failed = (each for each in after if each.outcome == "failed" and each.landing in undone)
+    by_id = {each.id: each for each in landings}
+    stops = {(change_of(each), each.code) for each in refused if each.code}
+    return stops | {(change_of(by_id[each.landing or ""]), "post-merge") for each in failed}
+
+
+def _change_finder(landings: Iterable[Receipt]) -> Callable[[Receipt], str]:
+    """A task is one change. A branch's name is a new one after each of its landings."""
+    times = defaultdict(list)
+    for landing in landings:
+        times[landing.name].append(landing.at)
+    return lambda receipt: receipt.task or f"{receipt.name} {sum(at < receipt.at for at in times[receipt.name])}"
+
+
+def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
+    # The receipts of a batch all tell of the same run.
+    distinct = {
+        (receipt.checked_tree or receipt.id, check.name, check.duration_ms): check
+        for receipt in receipts
+        for check in receipt.checks
+        if not check.cached
+    }
+    ran = list(distinct.values())
+    runs = Counter(check.name for check in ran)
+    return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
+
+
+def _flaky_tests(receipts: list[Receipt]) -> list[FlakyTest]:
+    runs = flaky.whole_runs(receipts)
+    counts = Counter(run.name for run in runs)
+    by_check = flaky.flaky_tests(runs).items()
+    found = (FlakyTest(check, test, times, counts[check]) for check, tests in by_check for test, times in tests.items())
+    return sorted(found, key=lambda each: -each.flaky)
+
+
+def _rule_uses(tree: Expander, book: Ledger, landings: Collection[Receipt], judged: list[Receipt]) -> list[RuleUse]:
+    fired = [fire for landing in landings for fire in landing.rules]
+    fires = Counter(fire.rule for fire in fired)
+    hits = Counter(fire.rule for fire in fired if fire.hit)
+    change_of = _change_finder(landings)
+    stops = Counter(rule for _, rule in {(change_of(each), fire.rule) for each in judged for fire in each.rules})
+    uses = []
+    for name, rule in book.rules.items():
+        retire = None
+        if fires[name] >= IDLE and not hits[name]:
+            retire = f"it fired on {fires[name]} landings, and none had to change another place"
+        elif not tree.has_any(rule):
+            retire = "the files that it points to are gone"
+        uses.append(RuleUse(rule, advice.describe(rule), fires[name], hits[name], stops[name], retire))
+    return sorted(uses, key=lambda use: (not use.retire, -use.fires, use.rule.id))

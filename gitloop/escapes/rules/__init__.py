@@ -1,0 +1,1 @@
+"""Rules that name the other places where a change belongs."""

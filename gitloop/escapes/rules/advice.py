@@ -1,0 +1,63 @@
+"""The rules and lessons that bear on a piece of work."""
+
+import re
+from collections.abc import Callable
+
+from gitloop.errors import listing
+from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.ledger.store import Ledger
+from gitloop.escapes.rules.firing import Expander
+from gitloop.git.repo import Repo
+
+MOST = 20
+
+
+def describe(rule: Rule) -> str:
+    def either(entries: list[str]) -> str:
+        return listing((re.sub(r"^/|\\(.)", r"\1", each) for each in entries), 8)
+
+    def quoted(entries: list[str]) -> str:
+        return listing((f"`{each}`" for each in entries), 8)
+
+    trigger, expand = rule.trigger, rule.expand
+    when = []
+    if len(trigger.paths) > 1:
+        when.append(f"to any of {either(trigger.paths)}")
+    elif trigger.paths:
+        when.append(f"to {either(trigger.paths)}")
+    if trigger.tokens:
+        when.append(f"on a line with {quoted(trigger.tokens)}")
+
+    then = []
+    if len(expand.paths) > 1 and set(expand.paths) == set(trigger.paths):
+        then.append("the others")
+    elif expand.paths:
+        then.append(either(expand.paths))
+    if expand.queries:
+        then.append(f"each file that holds {quoted(expand.queries)}")
+
+    must = "change" if rule.no_exclude else "change or classify"
+    return f"A change {' '.join(when) or 'to anything'} must {must} {' and '.join(then) or 'nothing'}"
+
+
+def lessons(book: Ledger, concerns: Callable[[str], bool], text: str = "") -> list[Escape]:
+    """Those about files that `text` names first, then the newest."""
+    found = [r for r in book.escapes.values() if r.lesson and (any(map(concerns, r.paths)) or not r.paths)]
+    return sorted(found, key=lambda r: (any(path in text for path in r.paths), r.at), reverse=True)[:MOST]
+
+
+def rules(repo: Repo, tip: str, book: Ledger, concerns: Callable[[str], bool], text: str) -> list[Rule]:
+    """Those that a change to the files in question could fire, the ones that `text` speaks of first."""
+    tree = Expander(repo, tip)
+    mentioned, others = [], []
+    for rule in book.rules.values():
+        trigger = rule.trigger
+        files = tree.matching(trigger.paths) or [path for token in trigger.tokens for path in tree.holding(token)]
+        if files and not any(map(concerns, files)):
+            continue
+        names = [token.strip(" =:") for token in trigger.tokens]
+        if any(each in text for each in files + names):
+            mentioned.append(rule)
+        else:
+            others.append(rule)
+    return (mentioned + others)[:MOST]

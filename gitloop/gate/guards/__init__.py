@@ -1,0 +1,1 @@
+"""Guards: each may hold a change until a person approves it."""

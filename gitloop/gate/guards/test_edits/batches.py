@@ -1,0 +1,133 @@
+"""In a batch only the top is checked, so a later change could hide a test that an earlier one adds."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from gitloop.checks import declared
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.gate.guards.test_edits import on_target
+from gitloop.git import lines, trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry, FileDiff
+from gitloop.policy.config import Check
+from gitloop.policy.values import matcher
+from gitloop.source.code_lines import content_of
+
+_MOST_FILES = 200
+
+
+def skips_new_tests(checker: Checker, base: str, runs: list[CheckRun]) -> bool:
+    """In a batch, such a test may have run for the change that added it."""
+    for run in (run for run in runs if run.skipped_tests):
+        before = on_target.tests(checker, base, run)
+        if set(run.skipped_tests) - set(before.skipped_tests):
+            return True
+    return False
+
+
+def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]], runs: list[CheckRun]) -> bool:
+    """Whether a test that one change of a batch adds is gone at the top, which passed `runs`.
+
+    `stack` has each change's name and commit. One is checked by itself only if its text leaves room for doubt.
+    """
+    repo = checker.repo
+    target = checker.target
+    _, top = stack[-1]
+    for run in runs:
+        name = run.result.name
+        check = checker.config.checks[name]
+        if not check.names_passing_tests:
+            continue
+        before = on_target.tests(checker, base, run).passed_tests
+        new_tests = _NewTests(repo, check, base, before, run.passed_tests)
+        below = base
+        for change, commit in stack[:-1]:
+            if new_tests.are_in_doubt(trees.changes(repo, below, commit), trees.changes(repo, commit, top)):
+                own = checker.run(commit, name, check, f"{target}, up to {change}", reuse=True, retry=False)
+                if not set(own.passed_tests) <= set(run.passed_tests):
+                    return True
+            below = commit
+    return False
+
+
+class _NewTests:
+    """Does the top's report plainly show the tests that an earlier change wrote?
+
+    If a change adds `def test_total`, the report must have a new `test_total`. With `test_total[eur]`, the word `eur`
+    must be in that file too: otherwise the cases come from some other file, where a later change may have removed one.
+    """
+
+    def __init__(self, repo: Repo, check: Check, base: str, before: Sequence[str], after: Sequence[str]) -> None:
+        """`before` and `after` are the tests that pass on `base` and on the top."""
+        self.repo = repo
+        self.check = check
+        self.base = base
+        self.reported = sorted(set(after) - set(before))
+        self.can_read_tests = _finds_declarations(repo, base, before or after)
+
+    def are_in_doubt(self, earlier: list[FileDiff], later: list[FileDiff]) -> bool:
+        if not self.can_read_tests:
+            return True
+        shared = [file for file in earlier if any(other.path == file.path for other in later)]
+        return (
+            not all(map(self._are_reported, earlier))
+            or self._takes_out_lines(later, shared)
+            or any(map(self._may_supply_cases, shared))
+        )
+
+    def _may_supply_cases(self, file: FileDiff) -> bool:
+        """Whether some test takes its cases from this module, or from a name that is set in it."""
+        text = os.fsdecode(content_of(self.repo, file.after))
+        names = {
+            PurePosixPath(file.path).stem,
+            *re.findall(r"^(?:export )?(?:const )?(\w+)\s*[:=]", text, re.MULTILINE),
+        }
+        found = lines.occurrences(self.repo.plain, self.base, ["parametrize", "params", "each"])
+        is_test = matcher(self.check.tests)
+        return any(is_test(path) and names.intersection(re.findall(r"\w+", line)) for path, _, line in found)
+
+    def _are_reported(self, file: FileDiff) -> bool:
+        before = content_of(self.repo, file.before)
+        after = content_of(self.repo, file.after)
+        old_names = {test.name for test in declared.tests_in(file.path, before)}
+        new_names = [test.name for test in declared.tests_in(file.path, after) if test.name not in old_names]
+        if new_names:
+            return all(self._is_reported(name, file.path, after) for name in new_names)
+        has_doctests = after.count(b">>> ") > before.count(b">>> ")
+        may_hold_cases = file.added and matcher(self.check.tests)(file.path) and after.strip()
+        if has_doctests or may_hold_cases:
+            return any(PurePosixPath(file.path).stem in test for test in self.reported)
+        return True
+
+    def _is_reported(self, name: str, path: str, content: bytes) -> bool:
+        tests = [test for test in self.reported if re.search(rf"{re.escape(name)}(?!\w)", test)]
+        if path.endswith(".py"):  # two files may give their tests the same name
+            tests = [test for test in tests if PurePosixPath(path).stem in re.findall(r"\w+", test)]
+        cases = " ".join(test.rpartition(name)[2] for test in tests)
+        return bool(tests) and _words(cases) <= _words(os.fsdecode(content))
+
+    def _takes_out_lines(self, later: list[FileDiff], earlier: list[FileDiff]) -> bool:
+        """Such as an entry in a list, for each of which an older test has a case."""
+        written = {file.path: self._lines(file.after) - self._lines(file.before) for file in earlier}
+        return any(written[file.path] - self._lines(file.after) for file in later if file.path in written)
+
+    def _lines(self, entry: Entry) -> set[bytes]:
+        return set(content_of(self.repo, entry).splitlines())
+
+
+def _words(text: str) -> set[str]:
+    """Without digits, with which runners number their cases."""
+    return set(re.findall(r"[^\W\d]+", text))
+
+
+def _finds_declarations(repo: Repo, commit: str, tests: Sequence[str]) -> bool:
+    """Whether the project writes its tests in a way that `declared` knows. A few of them are enough to tell."""
+    sample = [*tests[:3], *tests[-3:]]
+    names = [re.split(r"[\[/]", test.rpartition("::")[2])[0].strip() for test in sample]
+    last_words = [name.split()[-1] for name in names if name]
+    paths = lines.holders(repo.plain, commit, *last_words)[:_MOST_FILES] if last_words else []
+    found = (test for path in paths for test in declared.tests_in(path, trees.read(repo, commit, path) or b""))
+    return any(name.endswith(test.name) for test in found for name in names)

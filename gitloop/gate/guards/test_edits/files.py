@@ -1,0 +1,36 @@
+"""The files of a change that hold tests."""
+
+from collections import Counter
+
+from gitloop.checks import declared
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry, FileDiff
+from gitloop.policy.config import Check, Config
+from gitloop.policy.values import matcher
+from gitloop.source.code_lines import content_of
+
+
+def edited_tests(config: Config, diff: list[FileDiff]) -> list[FileDiff]:
+    is_test = matcher([pattern for check in config.checks.values() for pattern in check.tests])
+    return [file for file in diff if is_test(file.path) and not file.added]
+
+
+def with_tests(check: Check, diff: list[FileDiff]) -> list[FileDiff]:
+    """Rust keeps most tests inside its source files."""
+    is_test = matcher(check.tests)
+    return [file for file in diff if is_test(file.path) or (check.tests and file.path.endswith(".rs"))]
+
+
+def emptied(repo: Repo, files: list[FileDiff]) -> list[tuple[FileDiff, str]]:
+    """If the change leaves fewer tests with a body than it found: those that are gone or empty, by file and name."""
+    before = {file: _working_tests(repo, file.path, file.before) for file in files}
+    after = sum((_working_tests(repo, file.path, file.after) for file in files), Counter[str]())
+    lost = sum(before.values(), Counter[str]())
+    if lost.total() <= after.total():
+        return []
+    lost -= after
+    return [(file, name) for file, names in before.items() for name in names if name in lost]
+
+
+def _working_tests(repo: Repo, path: str, entry: Entry) -> Counter[str]:
+    return Counter(test.name for test in declared.tests_in(path, content_of(repo, entry)) if not test.is_empty)

@@ -1,0 +1,128 @@
+"""The schema of a plan."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from gitloop.execution.site import Site
+from gitloop.git.private import MISSING
+from gitloop.policy.config import Budget, Limited
+from gitloop.policy.isolation import Mode, as_table, strongest
+from gitloop.policy.values import Command, validate_command, validate_patterns
+from gitloop.tasks.naming import NAME_RULE, is_valid_name
+
+MANUAL = "manual"
+MOST_CONTENDERS = 4
+BRIEF_LIMIT = 512 << 10  # in bytes
+ApprovalMode = Literal["always", "held", "never"]
+_WEIGHTS = {"trivial": 1, "simple": 3, "complex": 9}
+
+
+def _intent_of(prompt: str) -> str:
+    """The one part of a prompt or a goal that may leave the clone."""
+    return next(iter(prompt.strip().splitlines()), "")[:200]
+
+
+class PlanTask(Limited, frozen=True, omit_defaults=True):
+    id: str
+    run: Command | None = None
+    worker: str | None = None
+    prompt: str = ""
+    needs: list[str] = []
+    writes: list[str] = []
+    checks: list[Command] = []
+    foundation: bool = False
+    upstream_sync: bool = False
+    complexity: Literal["trivial", "simple", "complex"] = "simple"
+    allow_empty: bool = False
+    red_first: bool = False
+    approved: list[str] = []
+    land: bool = True
+    fix: bool = False
+    reviewer: str | None = None
+    compete: list[str] = []
+    judge: str | None = None
+    repair_budget: Budget = field(default_factory=Budget)
+    isolation: Mode | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        as_table(self.isolation)
+        if not is_valid_name(self.id) or len(self.id.encode()) > 80:
+            raise ValueError(f"an id starts with {NAME_RULE}, and has at most 80 bytes")
+        if self.run is not None:
+            validate_command("run", self.run)
+            if self.worker is not None:
+                raise ValueError("give run or worker, not both")
+        has_own_worker = self.run is not None or self.worker is not None
+        if self.compete and (has_own_worker or not 2 <= len(self.compete) <= MOST_CONTENDERS):
+            raise ValueError("compete lists two to four workers, in place of run or worker")
+        if self.judge and not self.compete:
+            raise ValueError("a judge needs compete")
+        first = self.budget.amounts()
+        for key, most in self.repair_budget.amounts().items():
+            if most < first.get(key, 0):
+                raise ValueError(
+                    f"repair_budget.{key} is a ceiling for all attempts, so it can't be below budget.{key}"
+                )
+        for check in self.checks:
+            validate_command("a command in checks", check)
+        validate_patterns("writes", self.writes)
+        for pattern in self.writes:
+            if ".." in pattern.split("/"):
+                raise ValueError(f"writes: {pattern!r} leaves the repository")
+        validate_patterns("approved", self.approved)
+        if self.red_first and not self.checks:
+            raise ValueError("red_first needs checks that fail before the work")
+
+    def without_private(self) -> "PlanTask":
+        checks: list[Command] = [MISSING for _ in self.checks]
+        return replace(self, run=self.run and MISSING, prompt=self.prompt and MISSING, checks=checks)
+
+    def site(self, of_run: Site) -> Site:
+        """Its worker's."""
+        return Site(strongest(self.isolation, of_run.isolation), of_run.cluster)
+
+    @property
+    def intent(self) -> str:
+        return _intent_of(self.prompt)
+
+    @property
+    def weight(self) -> int:
+        return _WEIGHTS[self.complexity]
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    goal: str = ""
+    on_failure: Literal["stop", "continue"] = "stop"
+    repairs: Annotated[int, Meta(ge=0, le=100)] = 2
+    approval: ApprovalMode = "held"
+    budget: Budget = field(default_factory=Budget)
+    worker: str | None = None
+    reviewer: str | None = None
+    review_cycles: Annotated[int, Meta(ge=0, le=100)] = 2
+    task: list[PlanTask] = []
+
+    def __post_init__(self) -> None:
+        if self.budget.memory:
+            raise ValueError("a run's budget can't hold memory, which belongs to a task or a worker")
+
+    def without_private(self) -> "Plan":
+        return replace(self, goal=self.goal and MISSING)
+
+    @property
+    def intent(self) -> str:
+        return _intent_of(self.goal)
+
+    def is_whole_for(self, task: PlanTask) -> bool:
+        return MISSING not in (self.goal, task.run, task.prompt, *task.checks)
+
+    def worker_of(self, task: PlanTask) -> str | None:
+        """None for a task with its own command, or with contenders."""
+        if task.run is not None or task.compete:
+            return None
+        return task.worker or self.worker
+
+    def is_manual(self, task: PlanTask) -> bool:
+        return self.worker_of(task) == MANUAL

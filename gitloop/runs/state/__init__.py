@@ -1,0 +1,1 @@
+"""A run's events, and the state that they add up to."""

@@ -1,0 +1,114 @@
+"""Whether a run's task has landed is read from the target, never taken on trust from the log."""
+
+from contextlib import suppress
+
+from gitloop import progress
+from gitloop.errors import LoopError
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.publish.journal import watched
+from gitloop.receipts import walk
+from gitloop.receipts.record import Receipt, RunPlace
+from gitloop.receipts.store import Receipts
+from gitloop.runs.plan.schema import MOST_CONTENDERS
+from gitloop.runs.state.eventlog import EventLog, unfinished
+from gitloop.runs.state.events import Found, Outcome, Reworked, Undone
+from gitloop.runs.state.run_state import RunState
+from gitloop.tasks import lineage, record, remove, task_locks, verdicts
+
+
+def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
+    """The newest landing of each of the run's tasks, but for one whose post-merge checks are still to come."""
+    watching = watched(repo)
+    found: dict[RunPlace, Receipt] = {}
+    since = [f"^{run.base}"] if repo.has(run.base) else []
+    for _, stored in walk.along(repo, targets.tip(repo, run.target), *since, target=run.target):
+        if stored and stored.receipt.kind == "landing" and stored.receipt.run:
+            found.setdefault(stored.receipt.run, stored.receipt)
+    # Read again: a landing may have begun since.
+    pending = {each.receipt.id for each in (*watching, *watched(repo))}
+    return {place: receipt for place, receipt in found.items() if receipt.id not in pending}
+
+
+def done(receipt: Receipt) -> Outcome:
+    return Outcome(kind="done", head=receipt.head, commit=receipt.commit, receipt=receipt.id, noted_on=receipt.commit)
+
+
+def reconcile(log: EventLog) -> None:
+    """Note the tasks that have landed outside a turn, and those whose landing has been taken back."""
+    repo, run = log.repo, log.refresh()
+    _note_reverts(log)
+    names = [name for name, task in run.tasks.items() if task.attempts and task.state != "done" and not task.turn]
+    # Looked at first: a task that lands is removed too, but only afterwards.
+    gone = [name for name in names if run.tasks[name].state == "running" and not record.TASKS.get(repo, run.name(name))]
+    if watched(repo):
+        gone = []
+    found = landings(repo, run) if names else {}
+    for name in names:
+        if task_locks.is_worked_on(repo, run.name(name)) or name not in run.tasks:
+            continue
+        place = run.place(name)
+        receipt = found.get(place)
+        stands = receipt and not lineage.reverted_by(repo, receipt, targets.tip(repo, run.target))
+        outcome = done(receipt) if receipt and stands else _landed_empty(repo, run, name)
+        if not outcome:
+            if name in gone:  # a person took it, and dropped it
+                log.offer(Reworked(task=name, note=""))
+            continue
+        if log.offer(Found(task=name, outcome=outcome, round=place.round)) and not run.is_manual(name):
+            with suppress(LoopError, OSError):  # `gc` takes what stays
+                remove_task(repo, run.name(name), outcome.head)
+
+
+def reconcile_all(repo: Repo) -> list[EventLog]:
+    """Returns the runs that are still unfinished."""
+    logs = unfinished(repo)
+    for log in logs:
+        if repo.branch(log.state.target):
+            reconcile(log)
+    return [log for log in logs if log.supervisor or not log.state.complete]
+
+
+def _note_reverts(log: EventLog) -> None:
+    repo, run = log.repo, log.state
+    tip = targets.tip(repo, run.target)
+    if tip == run.base or not repo.has(run.base):
+        return
+    if not repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
+        return
+    for place, receipt in landings(repo, run).items():
+        task = run.tasks.get(place.task) if place.id == run.id else None
+        if task and task.state == "done":
+            revert = lineage.reverted_by(repo, receipt, tip)
+            if revert:
+                log.offer(Undone(task=place.task, receipt=receipt.id, by=revert))
+
+
+def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
+    """A person's `land` found nothing to land, and accepted the task all the same."""
+    verdict = verdicts.of_branch(repo, record.branch_named(repo, run.name(name)))
+    if not verdict or verdict.outcome != "unchanged":
+        return None
+    receipts = (stored.receipt for stored in Receipts(repo).on(verdict.head))
+    if any(each.id == verdict.receipt and each.run == run.place(name) for each in receipts):
+        return Outcome(
+            kind="done", reason="nothing to change", head=verdict.head, receipt=verdict.receipt, noted_on=verdict.head
+        )
+    return None
+
+
+def remove_task(repo: Repo, name: str, head: str | None) -> None:
+    """Remove a task that has landed at `head`, with any contenders that are left."""
+    task = record.find(repo, name)
+    if not task:
+        return
+    for number in range(1, MOST_CONTENDERS + 1):
+        other = record.find(repo, f"{name}.{number}")
+        if other and other.assignment and task.assignment and other.assignment.place.task == task.assignment.place.task:
+            remove.remove_unless_in_use(repo, other, "dropped")
+    if repo.branch(task.branch) == task.start:
+        head = task.start
+    cause = remove.reason_to_stay(repo, task, head or "")
+    removed = remove.remove_unless_in_use(repo, task, "dropped" if cause else "landed")
+    if removed and cause:
+        progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")

@@ -1,0 +1,1 @@
+"""Carry a run out: start workers, watch them, and land their work."""

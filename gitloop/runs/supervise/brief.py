@@ -1,0 +1,179 @@
+"""What a worker is told."""
+
+import json
+
+from gitloop import progress
+from gitloop.errors import LoopError, listing
+from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.record import LABEL_HELP
+from gitloop.escapes.rules import advice
+from gitloop.gate.assigned import may_write
+from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.policy import commands
+from gitloop.policy.config import Config, WorkerConfig
+from gitloop.receipts import contract
+from gitloop.receipts.record import Claimed, Receipt
+from gitloop.receipts.store import Receipts
+from gitloop.runs.plan.schema import BRIEF_LIMIT
+from gitloop.runs.state.events import Outcome
+from gitloop.runs.state.run_state import RunState
+from gitloop.runs.supervise import workspace
+from gitloop.runs.supervise.commit_hooks import REFUSED
+from gitloop.workers.briefing import fenced, how_to_answer, sections
+
+LARGE = 64 << 10
+_MOST_FILES = 50
+_LONGEST_CLAIM = 32_000
+
+
+def write(
+    repo: Repo,
+    run: RunState,
+    name: str,
+    config: Config,
+    attempt: int,
+    conflicts: list[str],
+    worker: WorkerConfig | None,
+    failure: Outcome | None,
+) -> str:
+    """No `worker` is a person."""
+    task = run.graph.tasks[name]
+    state = run.tasks[name]
+    checks = [*(check.run for check in config.checks.values()), *task.checks]
+    guarded = [*config.protect, *(f"the test settings in {name}" for name in config.protect_keys)]
+    protected = f"Changes to these need a person's approval: {', '.join(guarded)}" if guarded else ""
+    by_hand = f"Commit, and run `git loop land {run.name(name)}`."
+    earlier = list(run.graph.ancestors(name))
+    room = min(_LONGEST_CLAIM, BRIEF_LIMIT // 8 // max(len(earlier), 1))  # in characters, of up to four bytes
+    parts = {
+        "Goal": run.plan.goal,
+        "Your task": task.prompt,
+        "Notes from a person": "\n\n".join(state.notes),
+        "What went wrong last time": _failure(failure) if failure else "",
+        "Conflicts": _conflicts(run.target, conflicts) if conflicts else "",
+        "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
+        "Where you are": _where(repo, run, name, config, worker) if worker else "",
+        "Checks that must pass": fenced("\n".join(map(commands.text, checks))),
+        **_from_the_ledger(repo, run, name),
+        "Where the bug came from": _DECLARE if task.fix else "",
+        "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each, room) for each in earlier),
+        "When you are done": _finish(worker, task.fix) if worker else by_hand,
+    }
+    text = sections(f"Task {name}, attempt {attempt}", parts)
+    size = len(text.encode(errors="replace"))
+    if size > BRIEF_LIMIT:
+        message = f"its brief is {size >> 10} KiB, over the limit of {BRIEF_LIMIT >> 10}; shorten its prompt or needs"
+        raise LoopError("brief-too-large", message)
+    if size > LARGE:
+        progress.warn(f"its brief is large ({size >> 10} KiB), and a worker may lose track of it")
+    return text
+
+
+_RESULT = '{"summary": "...", "contract": {"exports": [], "types": [], "signatures": []}, "risks": []}'
+_BY_RESULT = """If your sandbox keeps `git loop` from writing, add to that JSON instead. To exclude places:
+"exclude": {"PATH": "REASON"}."""
+_ORIGIN = """ For the bug's origin:
+"origin": {"of": "COMMIT", "label": "LABEL", "promote": "CHECK", "lesson": "TEXT"}, or
+{"pre_existing": "REASON"}, or {"external": "REASON"}."""
+_DECLARE = f"""This task fixes a bug, and can't land until it says where the bug came from. Once the fix is written:
+- `git loop escape suspects` ranks the commits that may have brought it in.
+- `git loop escape declare --of COMMIT --label LABEL` records it; or `--pre-existing REASON`, or `--external REASON`.
+- Labels: {LABEL_HELP}.
+- For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
+  declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
+_MEND_THE_COMMIT = """Nothing was committed. Mend what the hook objects to, and don't bypass it. If that is the commit's
+message, add "commit_message": "TEXT" to your result."""
+_STASH = "Don't use `git stash`: all worktrees share one stash, so you may pop another worker's changes."
+_CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
+`git loop surface exclude PATH --reason TEXT`."""
+
+
+def _where(repo: Repo, run: RunState, name: str, config: Config, worker: WorkerConfig) -> str:
+    where = run.graph.tasks[name].site(workspace.site_of(repo, run))
+    spec = config.isolation(worker.isolation, where.isolation)
+    is_isolated = spec.mode != "worktree"
+    notes = []
+    if is_isolated:
+        notes.append(f"In a {spec.mode}: write only in this worktree and /tmp. git can read, but not commit.")
+    if spec.network is False:
+        notes.append("There is no network.")
+    if is_isolated or where.cluster:
+        notes.append("`git loop` doesn't work here.")
+    if not is_isolated:
+        notes.append(_STASH)
+    return " ".join(notes)
+
+
+def _from_the_ledger(repo: Repo, run: RunState, name: str) -> dict[str, str]:
+    task = run.graph.tasks[name]
+    tip = targets.tip(repo, run.target)
+    book = store.read(repo, tip)
+    concerns = may_write(task.writes)
+    text = f"{run.plan.goal}\n{task.prompt}"
+    rules = [f"{advice.describe(rule)} (rule {rule.id})" for rule in advice.rules(repo, tip, book, concerns, text)]
+    lessons = [
+        f"{listing(each.paths)}: {each.lesson}".removeprefix(": ") for each in advice.lessons(book, concerns, text)
+    ]
+    return {
+        "Rules from earlier bugs": f"{fenced(_items(rules))}\n\n{_CLASSIFY}" if rules else "",
+        "Lessons from earlier bugs": fenced(_items(lessons)),
+    }
+
+
+def _items(items: list[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _finish(worker: WorkerConfig, is_fix: bool) -> str:
+    ending = "Exit with status 0" if worker.run else "Just stop: nobody is here to answer a question"
+    text = f"{ending}. gitloop commits what you leave, checks it and lands it. Tell later tasks what they can rely on."
+    text += f" {how_to_answer(worker)}\n{_RESULT}"
+    if worker.agent:
+        text += f"\n\n{_BY_RESULT}"
+        if is_fix:
+            text += _ORIGIN
+    return text
+
+
+def _failure(failure: Outcome) -> str:
+    parts = [f"{failure.code}: {failure.reason}", fenced(failure.output)]
+    if failure.code in ("conflict", "outside-writes", "uncommitted", "surface-unclassified"):
+        parts.append(_items(failure.files[:_MOST_FILES]))
+    if failure.code == "surface-unclassified":
+        parts.append(_CLASSIFY)
+    if failure.code == REFUSED:
+        parts.append(_MEND_THE_COMMIT)
+    if failure.others:
+        parts.append(f"Landed since this task began, likeliest cause first:\n{_items(failure.others)}")
+    return "\n\n".join(filter(None, [*parts, "Your earlier work is still in this worktree."]))
+
+
+def _conflicts(target: str, paths: list[str]) -> str:
+    ask = "Resolve the conflict in each of these, or `touch` one that has no markers to keep it as it is"
+    return f"{target} is being merged into this worktree. {ask}:\n{_items(paths)}"
+
+
+def _contract(repo: Repo, run: RunState, name: str, room: int) -> str:
+    receipt = _verified(repo, run.tasks[name].outcome, name)
+    assert receipt.contract
+    claimed = receipt.claimed or Claimed()
+    declared = json.dumps(claimed.contract, indent=1, ensure_ascii=False) if claimed.contract else ""
+    said = "\n".join(filter(None, [claimed.summary and claimed.summary[: room // 2], declared]))
+    if len(said) > room or len(claimed.summary or "") > room // 2:
+        said = f"{said[:room]}\n[cut; `git loop show --json {receipt.id}` has all of it]"
+    parts = [
+        f"### {name} (contract {receipt.contract.digest[:12]})",
+        f"Changed: {listing(receipt.contract.files, _MOST_FILES) or 'nothing'}",
+        f"Its worker says:\n{fenced(said)}" if said else "",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _verified(repo: Repo, outcome: Outcome | None, name: str) -> Receipt:
+    found = Receipts(repo).on(outcome.noted_on) if outcome and outcome.noted_on else []
+    stored = next((each for each in found if outcome and each.receipt.id == outcome.receipt), None)
+    if not stored or not contract.is_sound(repo, stored):
+        problem = "altered" if stored else "missing"
+        raise LoopError("bad-contract", f"the contract of {name} is {problem}; rework {name}")
+    return stored.receipt

@@ -1,0 +1,241 @@
+"""One turn of one task, in a process of its own: prepare, let the worker work, verify, land."""
+
+import time
+from functools import partial
+
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.checks.run.redact import without_paths
+from gitloop.errors import Blocked, LoopError, listing
+from gitloop.execution import site
+from gitloop.gate.approvals import ASKED_BY_PLAN
+from gitloop.gate.change import Options, pin
+from gitloop.gate.result import Result
+from gitloop.git import target as targets
+from gitloop.git.worktrees import Worktree
+from gitloop.landing import recovery
+from gitloop.landing.check import check
+from gitloop.landing.land import land
+from gitloop.policy import load
+from gitloop.process import identity, locks
+from gitloop.publish.journal import watched
+from gitloop.receipts.record import Approval
+from gitloop.receipts.store import Receipts
+from gitloop.runs.state import landed, live
+from gitloop.runs.state.eventlog import EventLog, Objection
+from gitloop.runs.state.events import Approved, Began, Finished, Halted, Outcome, Worked
+from gitloop.runs.state.meter import RunMeter, budget_halt
+from gitloop.runs.state.verdicts import failure_of, with_receipt
+from gitloop.runs.supervise import contest, work, workspace
+from gitloop.runs.supervise.attempt import Attempt
+from gitloop.tasks import lineage, record, task_locks
+from gitloop.tasks.record import Task
+from gitloop.workers import roster
+
+_ROLLED_BACK = "it landed and was rolled back"
+
+
+class _Ended(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+def _granted(event: Approved, asked: Outcome) -> list[Approval]:
+    """An approval covers the holds that the person was asked about, and no others."""
+    holds = asked.holds or [asked.hold or Approval(code=ASKED_BY_PLAN, by="", files=[])]
+    return [replace(hold, by="{} <{}>".format(*event.by), via=event.via, at=event.at) for hold in holds]
+
+
+class Turn:
+    def __init__(self, log: EventLog, name: str, turn: str) -> None:
+        self.log = log
+        self.repo = log.repo
+        self.run = log.state
+        self.name = name
+        self.turn = turn
+        self.full = self.run.name(name)
+        self.spec = self.run.graph.tasks[name]
+        self.state = self.run.tasks[name]
+        self.reporter = live.ProgressFile(self.repo, self.run.id, name, turn)
+        self.meanwhile = ""
+
+    def take(self) -> int:
+        progress.listen(self.reporter)
+        began = time.monotonic()
+        # The last turn's reaper holds this lock until that worker's processes are gone.
+        with locks.hold(task_locks.work_lock(self.repo, self.full)):
+            try:
+                outcome = self._steps()
+            except _Ended as ended:
+                outcome = ended.outcome
+            except Objection:
+                return 0  # overtaken by a control, or by a newer supervisor
+            except (Blocked, OSError) as error:
+                outcome = Outcome(
+                    kind="deferred", code=getattr(error, "code", "os-error"), reason=without_paths(str(error))
+                )
+            except LoopError as error:
+                outcome = Outcome(kind="failed", code=error.code, reason=without_paths(error.message))
+            if outcome.code == "over-budget":
+                self._halt_if_spent()
+            elif outcome.code == site.UNREACHABLE:  # every task would wait, and try again, to the same end
+                self.log.offer(Halted(code=outcome.code, reason=outcome.reason))
+            duration = round((time.monotonic() - began) * 1000)
+            warnings = list(map(without_paths, self.reporter.warnings))
+            self.log.offer(
+                Finished(task=self.name, turn=self.turn, outcome=outcome, duration_ms=duration, warnings=warnings)
+            )
+        return 0
+
+    def _halt_if_spent(self) -> None:
+        """If it is the run's budget that has run out, the task is not at fault."""
+        for key, left in RunMeter(self.log, self.name).left().items():
+            if left <= 0:
+                self.log.offer(budget_halt(key, self.run.plan))
+                return
+
+    def _steps(self) -> Outcome:
+        if self.state.attempts or self.state.retries or self.run.generation > 1:
+            self._recover_last_turn()
+        self.reporter.phase("preparing")
+        task, worktree, is_new = workspace.ensure(self.repo, self.run, self.name)
+        if is_new or self.state.step == "work":
+            self._work(task, worktree, is_new)
+        return self._land()
+
+    def _recover_last_turn(self) -> None:
+        """An earlier turn may have been cut short at any point."""
+        repo = self.repo
+        last = live.read(repo, self.run.id, self.name)
+        if last and not identity.end(last.processes):
+            raise Blocked("worker-alive", "a process of its last worker can't be stopped")
+        recovery.recover(repo)
+        if any(each.change.name == self.full for each in watched(repo)):
+            with recovery.holding_queue(repo, self.run.cluster):
+                pass  # taking the queue runs the post-merge checks that are due
+        receipt = landed.landings(repo, self.run).get(self.run.place(self.name))
+        if not receipt:
+            return
+        if not lineage.reverted_by(repo, receipt, targets.tip(repo, self.run.target)):
+            landed.remove_task(repo, self.full, receipt.head)
+            raise _Ended(landed.done(receipt))
+        if self.state.step == "land" and receipt.head == repo.branch(record.branch_named(repo, self.full)):
+            checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
+            output = next((each.tail for each in checks if each.status == "failed"), "")
+            failure = Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
+            raise _Ended(replace(failure, commit=receipt.commit))
+
+    def _work(self, task: Task, worktree: Worktree, is_new: bool) -> None:
+        repo, state = self.repo, self.state
+        config = load.current(repo, self.run.target).config
+        if self.spec.red_first and not state.attempts:
+            workspace.require_red(repo, self.run, self.name, config)
+        if self.spec.compete and not state.winner:
+            begin = partial(self._begin, state.attempts + 1, "", "competing")
+            failure = contest.Contestants(self.log, self.name, self.turn, config).hold(task, worktree, begin)
+            if failure:
+                raise _Ended(failure)
+            return
+        worker = state.winner or self.run.plan.worker_of(self.spec)
+        if worker:
+            worker = roster.for_repair(config, worker, state.repairs + state.reviews)
+        attempt = Attempt(self.log, self.name, "", worker, config, self.reporter)
+        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree, state.failure)
+        begin = partial(self._begin, attempt.number, attempt.log_path.name, "working")
+        done = work.perform(attempt, task, worktree, conflicts, begin)
+        if done.failure:
+            outcome = replace(self._judged(done.failure), worked_ms=done.report.duration_ms)
+            if done.report.may_retry:
+                outcome = replace(outcome, kind="deferred", retry_at=done.report.retry_at)
+            elif attempt.repair_has_more_budget(done.report):
+                outcome = replace(outcome, kind="rejected")
+            raise _Ended(outcome)
+        self.log.append(
+            Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=done.report.duration_ms)
+        )
+        self.meanwhile = done.meanwhile
+        if done.refusal:
+            raise _Ended(self._judged(done.refusal))
+        if done.unresolved:
+            message = f"it conflicts with {self.run.target} in {listing(done.unresolved)}"
+            raise _Ended(
+                self._judged(Result(outcome="rejected", code="conflict", message=message, files=done.unresolved))
+            )
+        last = state.failure
+        if not done.changed and last and last.was_rolled_back:
+            # Landing it again would only put the same bad commit on the target for a while.
+            again = Result(outcome="rejected", code=last.code, message=last.reason, output=last.output)
+            raise _Ended(replace(self._judged(again), commit=last.commit))
+
+    def _begin(self, attempt: int, log: str, phase: str, logs: dict[str, str] | None = None) -> None:
+        self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log, logs=logs or {}))
+        self.reporter.phase(phase)
+
+    def _land(self) -> Outcome:
+        repo, run, state = self.repo, self.run, self.state
+        self.reporter.phase("landing" if self.spec.land else "checking")
+        self._confirm_turn()
+        head = repo.branch(record.branch_named(repo, self.full))
+        policy = load.current_hash(repo, run.target)
+        approval = state.approval
+        if approval and (approval.head != head or run.policy != policy):
+            approval = None
+        meter = RunMeter(self.log, self.name)
+        change = pin(repo, self.full, Options(cluster=run.cluster, push=run.push))
+        if not self.spec.land or (run.plan.approval == "always" and not approval):
+            result = check(repo, change, meter)
+        else:
+            granted = _granted(approval, state.outcome) if approval and state.outcome else []
+            results: list[Result] = []
+            change = replace(change, author=repo.identity(), granted=granted)
+            land(repo, [change], lambda _, result: results.append(result), meter)
+            (result,) = results
+        is_verdict = result.outcome != "deferred" and not (result.outcome == "passed" and self.spec.land)
+        if is_verdict and not result.receipt:
+            return replace(self._judged(result), policy=policy)
+        return replace(self._outcome(result), policy=policy)
+
+    def _confirm_turn(self) -> None:
+        task = self.log.refresh().tasks.get(self.name)
+        if task is None or task.turn != self.turn:
+            raise Objection("not-applicable", "the turn is over")
+
+    def _judged(self, result: Result) -> Outcome:
+        return self._outcome(with_receipt(self.repo, self.full, result))
+
+    def _outcome(self, result: Result) -> Outcome:
+        self.reporter.warnings += result.warnings
+        head = result.head
+        outcome = failure_of(result)
+        match result.outcome:
+            case "landed":
+                landed.remove_task(self.repo, self.full, head)
+                return replace(outcome, kind="done", commit=result.commit, reason="")
+            case "unchanged" if result.commit:
+                landed.remove_task(self.repo, self.full, head)
+                return replace(outcome, kind="done", reason="nothing to change")
+            case "unchanged":
+                reason = "the worker changed nothing (allow_empty permits that)"
+                return replace(outcome, code="no-change", reason="; ".join(filter(None, [reason, self.meanwhile])))
+            case "passed" if not self.spec.land:
+                return replace(
+                    outcome, kind="done", commit=head, reason=f"kept on {record.branch_named(self.repo, self.full)}"
+                )
+            case "passed":
+                return replace(outcome, kind="ask", code="approval", reason="it passed its checks")
+            case "held" if self.run.plan.approval == "never" or not self.spec.land:
+                return replace(outcome, reason=f"{outcome.reason}; list such files in `approved`, and replan")
+            case "held":
+                return replace(outcome, kind="ask", hold=result.hold, holds=result.holds)
+            case "rolled-back":
+                return replace(
+                    outcome, kind="rejected", commit=result.commit, reason=f"{_ROLLED_BACK}: {outcome.reason}"
+                )
+            case "rollback-failed":
+                return replace(outcome, code="rollback-failed")
+            case "deferred" if result.code in ("review-error", "auth-failed", "over-budget"):
+                return replace(outcome, work_stands=True)  # to ask again would cost as much, and end the same
+            case "rejected" | "deferred" as kind:
+                return replace(outcome, kind=kind)
+        return outcome

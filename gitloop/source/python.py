@@ -1,0 +1,63 @@
+"""pytest and unittest."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import tree_sitter_python
+from tree_sitter import Node
+
+from gitloop.source.shape import descendants, text
+from gitloop.source.statements import Definition, Group, Import, Setup, Statement, TestStatement, whole_word
+
+_SETUP = re.compile(r"(?i)(?:async)?(?:setup|teardown).*|pytestmark|pytest_\w+|__test__")
+
+
+def grammar(path: str) -> object:
+    return tree_sitter_python.language()
+
+
+def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
+    for node in nodes:
+        inner = node.child_by_field_name("definition") or node
+        if inner.type == "function_definition":
+            yield _function(node, inner)
+        elif inner.type == "class_definition":
+            yield from _class(node, inner)
+        elif node.type in ("import_statement", "import_from_statement"):
+            yield from _imports(node)
+        elif node.children and node.children[0].type == "assignment":
+            left = node.children[0].children[0]
+            names = [text(each) for each in descendants(left) if each.type == "identifier"]
+            yield Definition(names, [node])
+            is_in_class = bool(node.parent and node.parent.type == "block")
+            if is_in_class or left.type != "identifier" or _SETUP.fullmatch(text(left)):
+                yield Setup(node)
+        elif node.type != "future_import_statement" and not text(node).startswith(("if __name__", "pass")):
+            yield Setup(node)
+
+
+def _function(node: Node, function: Node) -> Statement:
+    name = function.child_by_field_name("name")
+    decorators = " ".join(text(each) for each in node.children if each.type == "decorator")
+    if "autouse" in decorators or _SETUP.fullmatch(text(name)):
+        return Setup(node)
+    if not name or not text(name).startswith("test") or "fixture" in decorators:
+        return Definition([text(name)], [node])
+    parameters = function.child_by_field_name("parameters")
+    own_self = [each for each in parameters.children if text(each) == "self"] if parameters else []
+    return TestStatement(text(name), whole_word(text(name)), [node], [name, *own_self])
+
+
+def _class(node: Node, definition: Node) -> Iterator[Statement]:
+    name = text(definition.child_by_field_name("name"))
+    body = definition.child_by_field_name("body")
+    bases = definition.child_by_field_name("superclasses")
+    header = [*(each for each in node.children if each.type == "decorator"), *filter(None, [bases])]
+    yield Group(name, header, body.named_children if body else [], whole=node)
+
+
+def _imports(node: Node) -> Iterator[Import]:
+    module = text(node.child_by_field_name("module_name")).rpartition(".")[2]
+    for each in node.children_by_field_name("name"):
+        original = text(each.child_by_field_name("name") or each)
+        yield Import(text(each.child_by_field_name("alias")) or original, f"{module} {original}")

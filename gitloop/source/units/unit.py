@@ -1,0 +1,133 @@
+"""Cut a file's text into units, and put units together again, byte for byte."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+from gitloop.source.units import formats
+from gitloop.source.units.span import Kind, Span, Unreadable
+
+_COMMA = "\0"  # marks where a comma may follow a unit, so that its text is the same with and without one
+
+Place = tuple[str, ...]  # the labels of the units that a unit is inside
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    span: Span
+    gap: str  # the blank lines above it
+    head: str  # its lines above its parts, from the comments right above it. All its lines, if it can have no parts
+    parts: tuple["Unit", ...] | None = None
+    tail: str = ""  # its lines below its parts
+    has_comma: bool = False
+
+    @property
+    def kind(self) -> Kind | None:
+        return self.span.kind
+
+    @cached_property
+    def label(self) -> str:
+        """What tells it from the units beside it. The names of a list of imports change with its parts."""
+        names = self.span.names
+        is_named = not set(names) <= {name for part in self.parts or () for name in part.span.names}
+        return names[0] if is_named else self.head
+
+    @cached_property
+    def content(self) -> str:
+        """Its text without the blank lines and commas between units."""
+        return self.head + "".join(part.content for part in self.parts or ()) + self.tail.lstrip("\r\n")
+
+    @cached_property
+    def text(self) -> str:
+        comma = "," if self.has_comma else ""
+        inner = "".join(part.gap + part.text for part in self.parts or ())
+        return self.head.replace(_COMMA, comma) + inner + self.tail.replace(_COMMA, comma)
+
+
+@lru_cache(maxsize=32)  # `status` and a batch meet the same versions again and again
+def read(path: str, text: str) -> Unit:
+    """The whole file, which ends with a line end. Raises `Unreadable`."""
+    reader = formats.reader(path)
+    if not reader or _COMMA in text:
+        raise Unreadable
+    lines = re.findall(r"[^\n]*\n", text)  # as git counts them; `splitlines` would also break at a form feed
+    try:
+        spans = reader(path, text.encode(errors="replace"))
+        return _unit(lines, Span(0, len(lines) - 1, parts=spans, inside=range(len(lines))), "")
+    except RecursionError:
+        raise Unreadable from None
+
+
+def walk(unit: Unit, place: Place = ()) -> Iterator[tuple[Place, Unit]]:
+    """An entry's place includes the paragraph above its list, which may say "Unreleased" or "Removed:"."""
+    introduction = ""
+    for part in unit.parts or ():
+        yield ((*place, introduction) if part.kind is Kind.ENTRY else place), part
+        yield from walk(part, (*place, part.label))
+        introduction = introduction if part.kind is Kind.ENTRY else part.head
+
+
+def _unit(lines: list[str], span: Span, gap: str) -> Unit:
+    has_comma = span.end_column is not None and _mark_comma(lines, span.last, span.end_column)
+    spans = _on_own_lines(lines, span)
+    if spans is None:
+        return Unit(span, gap, "".join(lines[span.first : span.last + 1]), has_comma=has_comma)
+    parts = []
+    end = span.inside.start
+    for part in spans:
+        parts.append(_unit(lines, part, "".join(lines[end : part.first])))
+        end = part.last + 1
+    head, tail = lines[span.first : span.inside.start], lines[end : span.last + 1]
+    return Unit(span, gap, "".join(head), tuple(parts), "".join(tail), has_comma)
+
+
+def _mark_comma(lines: list[str], number: int, column: int) -> bool:
+    """Returns whether there was one."""
+    end = len(lines[number].encode(errors="replace")[:column].decode())
+    before, after = lines[number][:end], lines[number][end:]
+    lines[number] = f"{before}{_COMMA}{after.removeprefix(',')}"
+    return after.startswith(",")
+
+
+def _on_own_lines(lines: list[str], span: Span) -> list[Span] | None:
+    """Its parts, with nothing but blank lines between them. None if they share lines with its head or its tail."""
+    if span.parts is None or span.inside.start > span.inside.stop:
+        return None
+    if any(part.first not in span.inside or part.last not in span.inside for part in span.parts):
+        return None
+    if any(part.end_column is not None for part in span.parts) and not _has_commas_at_ends(lines, span.parts):
+        return None
+    found: list[Span] = []
+    end = span.inside.start
+    for part in span.parts:
+        if part.first < end:  # `a; b`
+            other = found.pop()
+            names, nodes = [*other.names, *part.names], [*other.nodes, *part.nodes]
+            found.append(Span(other.first, max(other.last, part.last), names=names, nodes=nodes))
+        else:
+            comments = list(_comments(lines, range(end, part.first)))
+            is_attached = bool(comments) and comments[-1].last == part.first - 1
+            found += [*comments[:-1], replace(part, first=comments[-1].first)] if is_attached else [*comments, part]
+        end = found[-1].last + 1
+    return [*found, *_comments(lines, range(end, span.inside.stop))]
+
+
+def _has_commas_at_ends(lines: list[str], parts: Sequence[Span]) -> bool:
+    return all(
+        one.last < other.first and lines[one.last].encode(errors="replace")[one.end_column :].startswith(b",")
+        for one, other in pairwise(parts)
+    )
+
+
+def _comments(lines: list[str], between: range) -> Iterator[Span]:
+    """Each run of lines that are neither blank nor a unit's."""
+    first = None
+    for number in (*between, between.stop):
+        is_written = number in between and bool(lines[number].strip())
+        if is_written and first is None:
+            first = number
+        elif not is_written and first is not None:
+            yield Span(first, number - 1)
+            first = None

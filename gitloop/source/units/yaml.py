@@ -1,0 +1,48 @@
+"""YAML: the keys of mappings, but not of those inside a sequence."""
+
+import re
+from dataclasses import replace
+
+import tree_sitter_yaml
+from tree_sitter import Node
+
+from gitloop.source.shape import descendants, text
+from gitloop.source.units import nodes
+from gitloop.source.units.nodes import children
+from gitloop.source.units.span import Span, Unreadable
+
+_KEEPS_BLANK_LINES = re.compile(r"[|>]\d?\+")
+
+
+def read(path: str, source: bytes) -> list[Span]:
+    root = nodes.parse(tree_sitter_yaml.language(), source)
+    scalars = (each for each in descendants(root) if each.type == "block_scalar")
+    if any(_KEEPS_BLANK_LINES.match(text(each)) for each in scalars):
+        raise Unreadable  # the blank lines between its keys belong to a value
+    return nodes.spans(root.named_children, _document)
+
+
+def _document(node: Node) -> Span:
+    mapping = _mapping(next(iter(children(node, "block_node")), None))
+    return _with_keys(nodes.span(node), mapping, mapping.start_point[0]) if mapping else nodes.span(node)
+
+
+def _mapping(value: Node | None) -> Node | None:
+    return next(iter(children(value, "block_mapping")), None)
+
+
+def _with_keys(unit: Span, mapping: Node, first: int) -> Span:
+    parts = [_key(each) for each in children(mapping)]
+    return replace(unit, parts=parts, inside=range(first, parts[-1].last + 1))
+
+
+def _key(node: Node) -> Span:
+    name, value = nodes.unquoted(node.child_by_field_name("key")), node.child_by_field_name("value")
+    is_plain = name != "<<" and not nodes.holds(node, ["anchor"], outside=())  # an alias takes the nearest anchor above
+    unit = nodes.key(node, name, is_plain)
+    mapping = _mapping(value)
+    if name in nodes.ORDERED_TABLES:
+        return unit
+    if mapping:
+        return _with_keys(unit, mapping, unit.first + 1)
+    return nodes.with_body(unit, next(iter(children(value, "flow_mapping")), None), _key, commas=True)
