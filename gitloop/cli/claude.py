@@ -12,6 +12,7 @@ from gitloop.cli.reply import Reply
 from gitloop.display import holds
 from gitloop.errors import LoopError, UsageError, command
 from gitloop.gate.change import Options
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git import edits, trees, worktrees
 from gitloop.git import target as targets
@@ -103,7 +104,7 @@ def _stop(reply: Reply, event: _Event) -> None:
         return
     result = by_name.check_named(repo, place.name, Options())
     refusals = last.get("refusals", 0) if event.stop_hook_active else 0
-    goes_on = result.outcome not in ("passed", "unchanged") and refusals < _MOST_REFUSALS
+    goes_on = result.outcome not in (Outcome.PASSED, Outcome.UNCHANGED) and refusals < _MOST_REFUSALS
     files.write_atomically(memory, json.dumps({"state": state, "refusals": refusals + 1}).encode())
     if goes_on:
         reply.line(json.dumps({"decision": "block", "reason": _for_agent(result)}))
@@ -120,7 +121,7 @@ def _for_agent(result: Result) -> str:
     lines = [_summary(result), *holds.lines(result.holds), *result.output.splitlines()[-_SHOWN_LINES:]]
     if result.holds:
         lines.append(holds.whose_decision(command("git", "loop", "approve", result.name)))
-    elif result.outcome == "deferred":
+    elif result.outcome is Outcome.DEFERRED:
         lines.append("That is not this change's fault. Tell your owner, and stop.")
     else:
         lines += [f"Next: {way}" for way in result.next]

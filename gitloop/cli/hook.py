@@ -27,5 +27,4 @@ def run(reply: Reply, name: str, args: list[str]) -> None:
     for result in results:
         from gitloop.cli.results import report
 
-        result.name = result.name or "gitloop"
         report(reply, result)

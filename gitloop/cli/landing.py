@@ -13,6 +13,7 @@ from gitloop.cli.shell import home_of
 from gitloop.errors import UsageError
 from gitloop.execution import site
 from gitloop.gate.change import Change, Options
+from gitloop.gate.codes import Outcome
 from gitloop.gate.holds import refuse_if_changed
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
@@ -117,7 +118,7 @@ def land_and_report(context: Context, repo: Repo, changes: list[Change]) -> None
 
         def show(change: Change, result: Result) -> None:
             report(context.obj, result, alone=len(changes) == 1)
-            if change.id == (own and own.id) and result.outcome == "landed" and shell.can_move:
+            if change.id == (own and own.id) and result.outcome is Outcome.LANDED and shell.can_move:
                 shell.go(repo, home_of(outside, change.target))
 
         by_name.land_pinned(outside, changes, show)
@@ -149,4 +150,4 @@ def rollback(
     reply = context.obj
     repo = begin(acts_on_newest=rev is None)
     result = rolling_back.rollback(repo, rev, target, may_push=not no_push, cluster=cluster)
-    report(reply, result, status=0 if result.outcome == "rolled-back" else None)
+    report(reply, result, status=0 if result.outcome is Outcome.ROLLED_BACK else None)

@@ -68,7 +68,7 @@ def _command_name(args: list[str]) -> str:
 
 def _for_policy_in_force(error: LoopError) -> LoopError:
     """The code that advises an edit to the config seldom knows whether that is a local one."""
-    if any("EDITOR" in each for each in error.next):
+    if error.next:
         from gitloop.git.repo import Repo
         from gitloop.policy import load
 

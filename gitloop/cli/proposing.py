@@ -38,8 +38,7 @@ def propose(
     name = name_here(repo, target) if name is None else name
     change = pin(repo, name, Options(target=target, cluster=cluster, use_cache=not no_cache))
     result = proposing.propose(repo, change, lambda receipt: pull_request.wording(repo, receipt))
-    result.warnings += Completeness(repo, [change]).warnings(change)
-    report(context.obj, result)
+    report(context.obj, result.with_warnings(*Completeness(repo, [change]).warnings(change)))
 
 
 def propose_run(repo: Repo, run: "RunState") -> Result:

@@ -4,14 +4,15 @@ from gitloop.cli.reply import Reply
 from gitloop.display import holds
 from gitloop.display.text import one_line
 from gitloop.errors import command, listing
-from gitloop.gate.result import STATUS, Result
+from gitloop.gate.codes import Outcome
+from gitloop.gate.result import Result
 from gitloop.policy.load import CONFIG
 
 _MARKS = {
-    **dict.fromkeys(["landed", "passed", "updated", "proposed"], "✓"),
-    **dict.fromkeys(["unchanged", "queued"], "·"),
-    **dict.fromkeys(["held", "deferred"], "!"),
-    "rolled-back": "↩",
+    **dict.fromkeys([Outcome.LANDED, Outcome.PASSED, Outcome.UPDATED, Outcome.PROPOSED], "✓"),
+    **dict.fromkeys([Outcome.UNCHANGED, Outcome.QUEUED], "·"),
+    **dict.fromkeys([Outcome.HELD, Outcome.DEFERRED], "!"),
+    Outcome.ROLLED_BACK: "↩",
 }
 _SHOWN_LINES = 25
 
@@ -19,8 +20,8 @@ _SHOWN_LINES = 25
 def report(reply: Reply, result: Result, *, status: int | None = None, alone: bool = True) -> None:
     """`status` replaces the outcome's usual exit status."""
     reply.data.setdefault("results", []).append(result)
-    status = STATUS[result.outcome] if status is None else status
-    decision = _decision(result) if result.outcome == "held" and result.holds else ""
+    status = result.outcome.exit_status if status is None else status
+    decision = _decision(result) if result.outcome is Outcome.HELD and result.holds else ""
     summary = f"{result.name}: {result.message}"
     reply.conclude(status, result.code or result.outcome, f"{summary}. {decision}" if decision else summary)
     label = f"{result.outcome} ({result.code}): " if status else ""

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 import msgspec
 import typer
+from msgspec.structs import replace
 
 from gitloop.checks.run.redact import without_escapes
 from gitloop.cli import completion, forecast, run_display
@@ -20,6 +21,7 @@ from gitloop.display.receipts import spending
 from gitloop.display.runs import describe, headline
 from gitloop.errors import LoopError, UsageError, command
 from gitloop.execution import site
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git import trees
@@ -199,7 +201,8 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
 def _propose_if_complete(reply: Reply, log: EventLog) -> None:
     result = _proposed(log)
     if result:
-        result.next = [log.command("resume")] if result.outcome == "deferred" else result.next
+        if result.outcome is Outcome.DEFERRED:
+            result = replace(result, next=[log.command("resume")])
         report(reply, result, alone=False)
 
 

@@ -43,7 +43,7 @@ def describe(log: EventLog, event: e.Event) -> str | None:
     return None
 
 
-def _outcome(log: EventLog, task: str, outcome: e.Outcome) -> str:
+def _outcome(log: EventLog, task: str, outcome: e.TurnEnd) -> str:
     lead = f"{MARKS[outcome.kind]} {task}:"
     if outcome.kind == "done":
         return f"{lead} {outcome.reason}" if outcome.reason else f"{lead} landed as {outcome.commit:.7}"

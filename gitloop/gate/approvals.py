@@ -1,83 +1,90 @@
-"""Which holds on a change a person has approved."""
+"""Which holds on a change are approved.
 
-from functools import reduce
+An approval is kept in the branch's verdict until a landing uses it, whether it came from `approve`, `land --approve`,
+the dashboard or a run. So it outlasts a failed check.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop.errors import command
-from gitloop.gate.change import Change
-from gitloop.gate.guards.hold import Hold
-from gitloop.gate.result import Refused, Result, joined
+from gitloop.gate.change import Change, Purpose
+from gitloop.gate.codes import Code, Outcome
+from gitloop.gate.hold import Hold
+from gitloop.gate.refusals import Unapproved
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
+from gitloop.process import locks
 from gitloop.receipts.record import Approval
 from gitloop.tasks import verdicts
+from gitloop.tasks.verdicts import VERDICTS, Verdict
 
-ASKED_BY_PLAN = "approval"  # the code of an approval that no guard asked for, but a plan's `approval = "always"`
-_MOST_SHOWN = 10
+OF_WHOLE_CHANGE = Code("approval")  # no guard asked for it, but a plan's `approval = "always"`
 
 
-class Approvals:
-    """They outlast a failed check: `given` goes into the change's verdict, and is read from there the next time."""
+class Decided(NamedTuple):
+    approved: Sequence[Approval]
+    unapproved: Sequence[Unapproved]
 
-    def __init__(self, repo: Repo, change: Change, *, for_review: bool = False) -> None:
-        """`for_review` leaves each hold to whoever reviews the pull request: it goes through, approved by nobody."""
-        self.for_review = for_review
-        self.repo = repo
-        self.change = change
-        last = verdicts.of_branch(repo, change.branch)
-        granted = [each for each in change.granted if each.code != ASKED_BY_PLAN]
-        self.given = [*(last.approvals if last else ()), *granted]
-        self._shown = last.holds if last else []
-        self._approver = change.approver
-        self._has_been_built = False
 
-    def note_candidate(self) -> None:
-        self._has_been_built = True
+def given(repo: Repo, change: Change) -> list[Approval]:
+    """A hold's approval names the files that it covers. That of a whole change covers one commit."""
+    last = verdicts.of_branch(repo, change.branch)
+    if not last:
+        return []
+    return [each for each in last.approvals if each.code != OF_WHOLE_CHANGE or last.head == change.head]
 
-    def note_that_target_moved(self) -> None:
-        """`--approve` covers the files as the first candidate had them, and not what a new merge makes of them."""
-        if self._has_been_built:
-            self._approver = None
 
-    def approved_before(self, code: str, base: str, tree: str) -> Approval | None:
-        """A hold of this very candidate that is approved now. Its guard need not run any check again."""
-        known = [*self.given, *(self._shown if self._approver else ())]
-        return next((each for each in known if (each.code, each.trees) == (code, self._trees(base, tree))), None)
+def of_whole_change(repo: Repo, change: Change) -> list[Approval]:
+    return [each for each in given(repo, change) if each.code == OF_WHOLE_CHANGE] if change.assignment else []
 
-    def _trees(self, base: str, tree: str) -> list[str]:
-        return [self.repo.tree(base), tree]
 
-    def require_all(self, holds: list[Hold], base: str, tree: str) -> list[Approval]:
-        """The refusal shows all that are not approved, so that one decision covers them."""
-        approved = []
-        refusals = []
-        for hold in holds:
-            try:
-                approved.append(self.require(hold, base, tree))
-            except Refused as refusal:
-                refusals.append(refusal.result)
-        if refusals:
-            raise Refused(reduce(joined, refusals))
-        return approved
+def give(repo: Repo, change: Change, approvals: list[Approval]) -> None:
+    with locks.hold(repo.lock("refs")):
+        verdict = verdicts.of_branch(repo, change.branch)
+        if not verdict or verdict.head != change.head:
+            verdict = Verdict(
+                head=change.head,
+                base=repo.branch(change.target) or change.head,
+                outcome=Outcome.HELD,
+                code=approvals[0].code,
+                approvals=given(repo, change),
+                name=change.name,
+                target=change.target,
+            )
+        VERDICTS.put(repo, verdicts.verdict_key(change.branch), verdict.with_approvals(approvals), keeps=change.head)
 
-    def require(self, hold: Hold, base: str, tree: str) -> Approval:
-        """Raises `Refused` if nobody has approved it."""
-        for approval in self.given:
-            if hold.is_covered_by(approval):
-                return approval
-        record = hold.record(self._trees(base, tree))
-        assignment = self.change.assignment
-        if assignment and hold.paths and all(map(matcher(assignment.approved), hold.paths)):
-            return replace(record, by="the plan", via="neither")
-        if self.for_review:
-            return replace(record, by="")
-        if not self._approver:
-            can_list = len(hold.paths) <= _MOST_SHOWN and all(path.isprintable() for path in hold.paths)
-            shown = [f":/{path}" for path in hold.paths] if can_list else []
-            result = Result(outcome="held", code=hold.code, message=hold.reason, files=hold.paths)
-            diff = command("git", "diff", base[:12], tree[:12], "--", *shown)
-            raise Refused(replace(result, hold=record, holds=[record], next=[diff]))
-        approval = replace(record, by="{} <{}>".format(*self._approver), via=self.change.via)
-        self.given = [*(other for other in self.given if other.code != hold.code), approval]
-        return approval
+
+def approved_before(repo: Repo, change: Change, code: Code, base: str, commit: str) -> Approval | None:
+    """A hold of this very candidate that is approved now. Its guard need not run any check again."""
+    last = verdicts.of_branch(repo, change.branch)
+    if not last:
+        return None
+    known = [*last.approvals, *last.holds] if change.approver else last.approvals
+    trees = [repo.tree(base), repo.tree(commit)]
+    return next((each for each in known if each.code == code and each.trees == trees), None)
+
+
+def decide(repo: Repo, change: Change, holds: Iterable[Hold], base: str, tree: str, purpose: Purpose) -> Decided:
+    approved = []
+    unapproved = []
+    for hold in (hold for hold in holds if hold.needs_approval):
+        record = hold.record([repo.tree(base), tree])
+        earlier = next((each for each in given(repo, change) if hold.is_covered_by(each)), None)
+        if earlier:
+            approved.append(earlier)
+        elif _is_approved_by_plan(change, hold):
+            approved.append(replace(record, by="the plan", via="neither"))
+        elif purpose is Purpose.PROPOSE:
+            approved.append(record)  # by nobody: it goes on the receipt as a hold
+        elif change.approver:
+            approved.append(replace(record, by="{} <{}>".format(*change.approver), via=change.via))
+            give(repo, change, approved[-1:])
+        else:
+            unapproved.append(Unapproved(hold, record, base))
+    return Decided(approved, unapproved)
+
+
+def _is_approved_by_plan(change: Change, hold: Hold) -> bool:
+    return bool(change.assignment and hold.paths and all(map(matcher(change.assignment.approved), hold.paths)))

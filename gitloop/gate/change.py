@@ -1,5 +1,7 @@
 """A change: a task or branch, pinned at one commit, that is asked to land."""
 
+from enum import Enum, auto
+
 from msgspec import Struct
 
 from gitloop.errors import command, enter
@@ -10,10 +12,18 @@ from gitloop.git import remote as remotes
 from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Approval, Review, Via
+from gitloop.receipts.record import Review, Via
 from gitloop.records import Record
-from gitloop.tasks import naming, places
+from gitloop.tasks import naming, places, verdicts
 from gitloop.tasks.record import Assignment, Task
+
+
+class Purpose(Enum):
+    """What a candidate is built for."""
+
+    LAND = auto()  # so its commits are the ones that stay
+    CHECK = auto()
+    PROPOSE = auto()  # its holds are left to whoever reviews the pull request
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -53,7 +63,6 @@ class Change(Record, kw_only=True):
     target: str
     task: Task | None = None
     author: tuple[str, str] = ("", "")
-    granted: list[Approval] = []  # holds that a person has seen and approved
     review: Review | None = None  # of `head`
 
     # The caller's options, as they came out in the caller's repository and environment.
@@ -92,6 +101,10 @@ class Change(Record, kw_only=True):
         found: dict[str, str | None] = {flag: None for flag, is_set in switches.items() if is_set}
         return found | {flag: value for flag, value in valued.items() if value}
 
+    def options(self) -> list[str]:
+        """The same, as they are stored. `Options.from_flags` reads them."""
+        return [flag if value is None else f"{flag}={value}" for flag, value in self.flags().items()]
+
     def land_command(self, repo: Repo) -> str:
         flags = self.flags()
         if self.target == (self.task.target if self.task else targets.default(repo)):
@@ -128,7 +141,8 @@ class Change(Record, kw_only=True):
         return f"{command('git', 'loop', 'adopt', self.name, *target)} && {update}"
 
     def variables_here(self, repo: Repo) -> dict[str, str]:
-        may_bring_config = self.approver or self.granted or (self.assignment and self.assignment.approved)
+        last = verdicts.of_branch(repo, self.branch)
+        may_bring_config = self.approver or (last and last.approvals) or (self.assignment and self.assignment.approved)
         return environment.variables(repo, self.target, self.id, self.head if may_bring_config else None)
 
     def differing_variables(self, repo: Repo) -> list[str]:

@@ -1,29 +1,46 @@
 """The last step of every verdict: keep what `status` and `approve` need of it."""
 
+from msgspec.structs import replace
+
 from gitloop.checks.run.redact import without_paths
+from gitloop.gate import approvals
 from gitloop.gate.change import Change
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
-from gitloop.receipts.record import Approval
 from gitloop.tasks import record as tasks
 from gitloop.tasks import verdicts
 from gitloop.tasks.verdicts import VERDICTS, Verdict
 
+_REACHED_THE_TARGET = (Outcome.LANDED, Outcome.ROLLED_BACK, Outcome.ROLLBACK_FAILED)
 
-def conclude(repo: Repo, change: Change, result: Result, approvals: list[Approval]) -> Result:
-    """Name the result, and keep it for `status`, with the `approvals` that no landing has used yet."""
-    result.name = change.name
-    result.target = change.target
-    result.head = change.head
+
+def conclude(repo: Repo, change: Change, result: Result) -> Result:
+    """Returns the result with the change's name."""
+    if not _only_repeats_a_waiting_hold(repo, change, result):
+        _store(repo, change, result)
+    return replace(result, name=change.name, target=change.target, head=change.head)
+
+
+def _only_repeats_a_waiting_hold(repo: Repo, change: Change, result: Result) -> bool:
+    """A `check` must not take a landing of the same commit off the list of those that wait."""
+    is_only_shown = result.outcome is Outcome.HELD and not result.receipt
+    last = verdicts.of_branch(repo, change.branch) if is_only_shown else None
+    return bool(last and last.asks_to_land and last.head == change.head)
+
+
+def _store(repo: Repo, change: Change, result: Result) -> None:
     key = verdicts.verdict_key(change.branch)
-    hold = result.hold if result.receipt else None  # `check` asks for no landing
-    if result.hold and not hold and _is_waiting(repo, key, change):
-        return result
-    if result.outcome == "deferred" and approvals:  # so that the person who approved it sees that, and can try again
-        hold = approvals[-1]
-    if not (approvals or result.holds or (change.task and tasks.find(repo, change.name))):
+    unused = [] if result.outcome in _REACHED_THE_TARGET else approvals.given(repo, change)
+    if result.outcome is Outcome.DEFERRED and unused:  # so that the person who approved it sees that, and can try again
+        holds = unused[-1:]
+        asks_to_land = True
+    else:
+        holds = list(result.holds) if result.outcome is Outcome.HELD else []  # a pull request's wait on the forge
+        asks_to_land = bool(holds and result.receipt)  # `check` leaves no receipt
+    if not (unused or holds or (change.task and tasks.find(repo, change.name))):
         VERDICTS.delete(repo, key)
-        return result
+        return
     verdict = Verdict(
         head=change.head,
         base=repo.branch(change.target) or change.head,
@@ -31,19 +48,12 @@ def conclude(repo: Repo, change: Change, result: Result, approvals: list[Approva
         code=result.code,
         receipt=result.receipt,
         reviewer=change.reviewer,
-        approvals=approvals,
+        approvals=unused,
         name=change.name,
         target=change.target,
         reason=without_paths(result.message),
-        options=[flag if value is None else f"{flag}={value}" for flag, value in change.flags().items()],
-        hold=hold,
-        holds=result.holds,
+        options=change.options(),
+        holds=holds,
+        asks_to_land=asks_to_land,
     )
     VERDICTS.put(repo, key, verdict, keeps=change.head)
-    return result
-
-
-def _is_waiting(repo: Repo, key: str, change: Change) -> bool:
-    """Whether a landing of this very commit is held."""
-    last = VERDICTS.get(repo, key)
-    return bool(last and last.hold and last.head == change.head)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gitloop.checks.run.redact import storable
 from gitloop.errors import LoopError
+from gitloop.gate.codes import Outcome
 from gitloop.git.repo import Repo
 from gitloop.process import locks
 from gitloop.receipts.record import Approval, Via
@@ -17,7 +18,7 @@ from gitloop.tasks.verdicts import VERDICTS, Verdict
 
 def waiting(repo: Repo) -> dict[str, Verdict]:
     """Those that asked to land, by their keys."""
-    return {key: verdict for key, verdict in shown(repo).items() if verdict.hold}
+    return {key: verdict for key, verdict in shown(repo).items() if verdict.asks_to_land}
 
 
 def shown(repo: Repo) -> dict[str, Verdict]:
@@ -25,18 +26,18 @@ def shown(repo: Repo) -> dict[str, Verdict]:
     return {
         key: _renamed(repo, key, verdict)
         for key, verdict in VERDICTS.all(repo).items()
-        if _holds_of(verdict) and _is_current(repo, key, verdict)
+        if verdict.holds and _is_current(repo, key, verdict)
     }
 
 
 def refused(repo: Repo) -> list[Verdict]:
     """Those that were rejected or deferred, and have not changed since."""
     every = _named_as_now(repo).items()
-    return [each for key, each in every if each.outcome in ("rejected", "deferred") and _is_current(repo, key, each)]
-
-
-def _holds_of(verdict: Verdict) -> list[Approval]:
-    return verdict.holds or ([verdict.hold] if verdict.hold else [])
+    return [
+        each
+        for key, each in every
+        if each.outcome in (Outcome.REJECTED, Outcome.DEFERRED) and _is_current(repo, key, each)
+    ]
 
 
 def key_of(repo: Repo, name: str | None) -> str | None:
@@ -75,12 +76,12 @@ def _is_current(repo: Repo, key: str, verdict: Verdict) -> bool:
 
 def stamp(verdict: Verdict) -> str:
     """It changes with anything that an approval would let happen."""
-    return digest([verdict.head, verdict.target, verdict.options, stamp_of_holds(verdict.holds, verdict.hold)])
+    return digest([verdict.head, verdict.target, verdict.options, stamp_of_holds(verdict.holds)])
 
 
-def stamp_of_holds(holds: list[Approval], first: Approval | None) -> str:
-    """The same holds have the same stamp when they are found again. 0.1.0 recorded only the `first`."""
-    return digest([(each.code, each.files, each.lost_tests, each.parts) for each in holds or filter(None, [first])])
+def stamp_of_holds(holds: list[Approval]) -> str:
+    """The same holds have the same stamp when they are found again."""
+    return digest([(each.code, each.files, each.lost_tests, each.parts) for each in holds])
 
 
 def refuse_if_changed(name: str, head: str | None, seen: str | None) -> None:
@@ -99,27 +100,26 @@ def answer(
     """Approve or decline it. An approval is kept for the next landing, and covers just the holds that were shown."""
     with locks.hold(repo.lock("refs")):
         verdict = _named_as_now(repo).get(key)
-        if not verdict or not _holds_of(verdict):
+        if not verdict or not verdict.holds:
             raise LoopError("not-applicable", "That change is no longer waiting for approval.", "git loop status")
         refuse_if_changed(verdict.name, verdict.head, seen)
         if seen_stamp not in (None, stamp(verdict)) or not _is_current(repo, key, verdict):
             raise changed(verdict.name)
         if approved:
             by = "{} <{}>".format(*repo.identity())
-            given = [replace(hold, by=by, via=approved, at=now()) for hold in _holds_of(verdict)]
+            given = [replace(hold, by=by, via=approved, at=now()) for hold in verdict.holds]
             verdict = replace(
-                verdict,
-                approvals=list({each.code: each for each in (*verdict.approvals, *given)}.values()),
+                verdict.with_approvals(given),
                 options=[flag for flag in verdict.options if flag != "--no-cache"],  # its checks have just run
                 reason="approved, and on its way to the queue",
             )
         else:
             verdict = replace(
                 verdict,
-                outcome="rejected",
+                outcome=Outcome.REJECTED,
                 code="declined",
                 approvals=[],
                 reason=storable(f"a person declined it: {note}").removesuffix(":"),
             )
-        VERDICTS.put(repo, key, replace(verdict, hold=None, holds=[], at=now()), keeps=verdict.head)
+        VERDICTS.put(repo, key, replace(verdict, holds=[], asks_to_land=False, at=now()), keeps=verdict.head)
     return verdict

@@ -3,6 +3,7 @@
 import re
 from itertools import islice
 
+from gitloop.gate import codes
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result, Suspect
 from gitloop.git import trees
@@ -28,7 +29,7 @@ def rank(repo: Repo, change: Change, tip: str, result: Result) -> list[Suspect]:
         paths = trees.changed_paths(repo, base, commit)
         shared = [path for path in paths if path in result.files]
         named = [path for path in paths if path in result.output and path not in shared]
-        if result.code == "conflict":
+        if result.code == codes.CONFLICT:
             score = len(shared)
         else:
             # A name that the landing took away, and that the failure speaks of, is the best sign.
@@ -37,7 +38,7 @@ def rank(repo: Repo, change: Change, tip: str, result: Result) -> list[Suspect]:
             score += 1 if named else 0
         name = stored.receipt.name if stored else repo.subject(commit)
         ranked.append((score, Suspect(name, commit, list(dict.fromkeys([*shared, *named, *paths]))[:20])))
-    if result.code == "conflict" and any(score for score, _ in ranked):
+    if result.code == codes.CONFLICT and any(score for score, _ in ranked):
         ranked = [pair for pair in ranked if pair[0]]
     return [suspect for _, suspect in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_SHOWN]]
 

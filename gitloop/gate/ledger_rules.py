@@ -1,58 +1,33 @@
-"""What the ledger adds to a landing: rules to satisfy, an origin to declare, and proofs to replay."""
+"""What the ledger asks of a landing: rules to satisfy, an origin to declare, and proofs to replay."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing, start_repair
-from gitloop.escapes.ledger import evidence, notes, store, work
+from gitloop.escapes.ledger import evidence, store, work
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import BadLedger, Ledger
 from gitloop.escapes.origin import locate, untested
 from gitloop.escapes.proofs.proof import Prover
-from gitloop.escapes.rules import firing, surface
+from gitloop.escapes.rules import surface
 from gitloop.escapes.rules.surface import Surface
-from gitloop.gate.change import Change
-from gitloop.gate.merge import unfinished
-from gitloop.gate.result import Refused, refuse
-from gitloop.git import target as targets
-from gitloop.git import trees, worktrees
+from gitloop.gate import codes, ledger_records
+from gitloop.gate.codes import Code
+from gitloop.gate.guards.interface import MergedChange
+from gitloop.gate.refusals import Refused, Rejected
+from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.load import ESCAPES, RULES
-from gitloop.receipts import history
 from gitloop.receipts.record import Place, Proof, Receipt
-from gitloop.tasks.lineage import Revert
-
-
-def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
-    """Work that lands again brings the record of its rollback, unless it has declared that escape itself."""
-    moves = (history.at(repo, revert.commit) for revert in restores)
-    noted = [notes.from_rollback(repo, move.receipt) for move in moves if move and move.receipt.kind == "rollback"]
-    known = store.read(repo, tree, ESCAPES).escapes.values() if noted else ()
-    told = {record.link.receipt for record in known if record.link}
-    fresh = [record for record in noted if record and record.link and record.link.receipt not in told]
-    return store.with_items(repo, tree, fresh)
-
-
-def with_rules_moved(repo: Repo, tip: str, head: str, tree: str, diff: list[FileDiff]) -> str:
-    """A rule follows its files to their new names, or any tidying would switch it off. That only tightens it."""
-    may_move = any(file.added for file in diff) and any(file.after == trees.ABSENT for file in diff)
-    brings_rule = any(file.added and file.path.startswith(RULES) for file in diff)
-    rules = store.read(repo, tree, RULES).rules.values() if may_move or brings_rule else ()
-    moves = firing.moves(repo, tip, tree) if rules and may_move else {}
-    if brings_rule:  # it was written before what has landed since
-        moves |= firing.moves(repo, repo.merge_base(tip, head) or tip, tip)
-    moved = [new for rule in rules if (new := firing.followed(rule, moves)) != rule]
-    for rule in moved:
-        progress.say(f"rule {rule.id} follows its files to their new names")
-    return store.with_items(repo, tree, moved)
 
 
 def rules_in_force(repo: Repo, target: str, tip: str, diff: list[FileDiff], written: Ledger) -> list[Rule]:
@@ -68,46 +43,48 @@ def rules_in_force(repo: Repo, target: str, tip: str, diff: list[FileDiff], writ
     return [*rules.values(), *(rule for rule in written.rules.values() if store.path_of(rule) in edited)]
 
 
+class Claims(NamedTuple):
+    """The records for which a change claims a proof."""
+
+    records: Sequence[Escape] = ()
+    proofs: Sequence[Proof] = ()  # that needed no check
+    for_checks: Sequence[Escape] = ()  # the records that do need one
+
+
+class Findings(NamedTuple):
+    """What the ledger has found without running a check."""
+
+    rules: "LedgerRules"
+    surface: Surface | None
+    claims: Claims
+
+
 class LedgerRules:
-    """The ledger's judgement of one candidate. Each step raises `Refused` with the way out."""
+    """The ledger's judgement of one change. Each step raises `Refused` with the way out."""
 
-    def __init__(self, repo: Repo, change: Change, tip: str, tree: str, diff: list[FileDiff]) -> None:
-        self.repo = repo
-        self.change = change
-        self.tip = tip
-        self.tree = tree
-        self.diff = diff
-        self.proofs: list[Proof] = []  # those that need no check
-        self.surface: Surface | None = None
-        self._claimed: list[Escape] = []
-        self._to_run: list[Escape] = []
+    def __init__(self, merged: MergedChange, head: str) -> None:
+        """`head` has the change's own commits, and no others that the target lacks."""
+        self.merged = merged
+        self.repo = merged.repo
+        self.change = merged.change
+        self.head = head
+        self.tip = merged.base
+        self.tree = merged.tree
+        self.diff = merged.diff
         try:
-            self.written = store.written_by(repo, diff).sound()
+            self.written = store.written_by(self.repo, self.diff).sound()
         except BadLedger as error:
-            raise self._refusal("bad-ledger", error.message, error.paths, *error.next) from None
+            raise self._refusal(codes.BAD_LEDGER, error.message, error.paths, *error.next) from None
 
-    def apply(self, config: Config, landings: list[Receipt]) -> str:
-        """All that needs no check. Returns the tree to land."""
+    @cached_property
+    def _prover(self) -> Prover:
+        own = Span(self.repo.merge_base(self.tip, self.head) or self.tip, self.head)
+        return Prover(self.repo, self.change.target, self.tip, own)
+
+    def judge(self, config: Config, landings: list[Receipt]) -> Findings:
+        """All that needs no check, so that it can fail before any has run."""
         self.require_origin(landings)
-        self.surface = self.audit(config)
-        self.prove_without_checks()
-        tree = store.with_items(self.repo, self.tree, list(self._completed_records()))
-        return with_rules_moved(self.repo, self.tip, self.change.head, tree, self.diff)
-
-    def _completed_records(self) -> Iterator[Escape]:
-        """A record is often declared before its fix is whole, or committed."""
-        repo = self.repo
-        new = {file.path for file in self.diff if file.added}
-        own = [each for each in self.written.escapes.values() if store.path_of(each) in new and each in self._claimed]
-        for record in (each for each in own if not each.fix and each.source == "declared"):
-            commits = repo.commits("--no-merges", "--reverse", self.change.head, f"^{self.tip}")
-            commits = unfinished.finished(repo, commits)
-            completed = evidence.with_summary(record, repo.subject(commits[0])) if commits else record
-            paths = evidence.guarded([file.path for file in self.diff])
-            if not set(paths) <= set(record.guarded):
-                completed = replace(completed, guarded=paths)
-            if completed != record:
-                yield completed
+        return Findings(self, self.audit(config), self.prove_without_checks())
 
     def require_origin(self, landings: list[Receipt]) -> None:
         if not self.change.task or not self.change.task.needs_origin:
@@ -119,7 +96,7 @@ class LedgerRules:
         mine = (r for r in own if not r.fix and not work.is_inherited(self.repo, self.change.task, store.path_of(r)))
         if not any(mine) and not any(p.startswith(ESCAPES) for p in earlier):
             message = "it is a fix, but does not say where the bug came from"
-            raise self._refusal("escape-unproven", message, [], "git loop escape declare")
+            raise self._refusal(codes.ESCAPE_UNPROVEN, message, [], "git loop escape declare")
 
     def audit(self, config: Config) -> Surface | None:
         repo = self.repo
@@ -146,35 +123,31 @@ class LedgerRules:
         advised = [place.path for place in places if not place.rules]
         if advised:
             causes.append(f"{listing(advised)} must be changed or classified, as the config requires")
-        there = self.change.task or worktrees.using(self.repo, self.change.branch)
-        way = "git loop surface" if there else command("git", "loop", "surface", "--branch", self.change.name)
-        refusal = self._refusal("surface-unclassified", "; ".join(causes), [place.path for place in places], way)
-        refusal.result.rules = fires
-        if not there:
-            refusal.result.next = [way]
-        return refusal
+        if self.change.task or worktrees.using(self.repo, self.change.branch):
+            way = f"{self.change.cd_command(self.repo)} && git loop surface"
+        else:
+            way = command("git", "loop", "surface", "--branch", self.change.name)
+        paths = [place.path for place in places]
+        return Refused(Rejected(codes.SURFACE_UNCLASSIFIED, "; ".join(causes), paths, [way], fires))
 
-    def prove_without_checks(self) -> None:
-        """The proofs that need no check, so that they can fail before any has run."""
+    def prove_without_checks(self) -> Claims:
         if not self.written.escapes and not self.written.rules:
-            return
-        repo = self.repo
-        head = self.change.head
-        self._prover = Prover(
-            repo, self.change.target, self.tip, Span(repo.merge_base(self.tip, head) or self.tip, head)
-        )
-        book = store.read(repo, self.tree)
-        claims = self._claimed = self._claims(book)
-        for record in claims:
+            return Claims()
+        book = store.read(self.repo, self.tree)
+        claimed = self._claims(book)
+        proofs = []
+        for_checks = []
+        for record in claimed:
             proof = self._prover.without_checks(record, book.rules_for(record.id))
             if proof:
-                self.proofs.append(self._require(record, proof, has_check=bool(record.check)))
+                proofs.append(self._require(record, proof, has_check=bool(record.check)))
             else:
-                self._to_run.append(record)
+                for_checks.append(record)
         # A person has approved each edit of a rule, so what it costs is only put on record.
-        edited = {rule.escape for rule in self.written.rules.values()} - {record.id for record in claims}
+        edited = {rule.escape for rule in self.written.rules.values()} - {record.id for record in claimed}
         for record in (record for name, record in book.escapes.items() if name in edited):
-            self.proofs += filter(None, [self._prover.without_checks(record, book.rules_for(record.id))])
+            proofs += filter(None, [self._prover.without_checks(record, book.rules_for(record.id))])
+        return Claims(claimed, proofs, for_checks)
 
     def _claims(self, book: Ledger) -> list[Escape]:
         """The records that are new, claim another proof than before, or get a new rule."""
@@ -190,27 +163,17 @@ class LedgerRules:
             old = before.escapes.get(name)
             if not old or any(getattr(old, key) != getattr(record, key) for key in ("of", "label", "check", "waiver")):
                 names.add(name)
-        return [record for name, record in book.escapes.items() if name in names and not self._has_landed(record)]
+        claimed = (record for name, record in book.escapes.items() if name in names)
+        return [record for record in claimed if not ledger_records.is_on_usual_target(self.merged, record)]
 
-    def _has_landed(self, record: Escape) -> bool:
-        """On the usual target, which an integration branch takes in to be up to date."""
-        repo = self.repo
-        path = store.path_of(record)
-        usual = targets.default(self.repo)
-        if not usual or usual == self.change.target:
-            return False
-        tips = filter(None, [repo.branch(usual), *targets.upstreams(repo, usual)])
-        return any(trees.oid_at(repo, tip, path) == trees.oid_at(repo, self.tree, path) for tip in tips)
-
-    def prove_by_checks(self, checker: Checker, candidate: str, passes: list[CheckRun]) -> list[Proof]:
-        proofs = []
-        for record in self._to_run:
+    def prove_by_checks(self, claims: Claims, checker: Checker, candidate: str, passes: list[CheckRun]) -> list[Proof]:
+        """Returns all its proofs, also those that needed no check."""
+        proofs = list(claims.proofs)
+        for record in claims.for_checks:
             proof = self._prover.by_check(checker, record, candidate, passes)
             proofs.append(self._require(record, proof, has_check=record.check in checker.config.checks))
-        tested = {record.id for record in self._claimed if self._test_origin(checker, record)}
-        for proof in (*self.proofs, *proofs):
-            proof.origin_tested = proof.escape in tested
-        return proofs
+        tested = {record.id for record in claims.records if self._test_origin(checker, record)}
+        return [replace(proof, origin_tested=proof.escape in tested) for proof in proofs]
 
     def _test_origin(self, checker: Checker, record: Escape) -> bool:
         """Whether the fix's test confirms it. Raises if the test shows it to be wrong."""
@@ -229,7 +192,7 @@ class LedgerRules:
                 f"escape {record.id} names the wrong origin: {finding.reason}. "
                 "Find the right commit, and declare the escape again with --of"
             )
-            raise self._refusal("escape-unproven", message, [store.path_of(record)], search)
+            raise self._refusal(codes.ESCAPE_UNPROVEN, message, [store.path_of(record)], search)
         return finding.state == "tested"
 
     def _require(self, record: Escape, proof: Proof, *, has_check: bool) -> Proof:
@@ -252,9 +215,7 @@ class LedgerRules:
             advice = "It needs a test that fails without the fix. Name that test's check with --promote"
         message = f"escape {record.id} ({record.label or 'unlabelled'}) is not proven: {proof.reason}. {advice}"
         message += f"; or a person can let an urgent fix through: `{command(*learn)} --waive REASON`"
-        raise self._refusal("escape-unproven", message, [store.path_of(record)], *way)
+        raise self._refusal(codes.ESCAPE_UNPROVEN, message, [store.path_of(record)], *way)
 
-    def _refusal(self, code: str, message: str, files: list[str], *way: str) -> Refused:
-        refusal = refuse("rejected", code, message, files)
-        refusal.result.next = [" && ".join([self.change.cd_command(self.repo), *way])]
-        return refusal
+    def _refusal(self, code: Code, message: str, files: list[str], *way: str) -> Refused:
+        return Refused(Rejected(code, message, files, [" && ".join([self.change.cd_command(self.repo), *way])]))

@@ -139,7 +139,7 @@ class _Search:
         for name in self._checks:
             run = self._checker.experiment(self._commit, name, "the code as it is")
             if run.has_no_verdict:
-                raise Blocked("check-error", wording.could_not_run(run).message, "git loop doctor")
+                raise Blocked("check-error", wording.could_not_run(run), "git loop doctor")
             if not run.passed:
                 message = f"{wording.failed(run, 'the code as it is')}, so breaking more of it would show nothing."
                 raise LoopError("check-failed", message, command("less", run.log))

@@ -1,10 +1,14 @@
 """The receipts that the gate writes."""
 
+from msgspec.structs import replace
+
 from gitloop.checks.run.redact import without_paths
 from gitloop.gate import assigned
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.change import Change
 from gitloop.gate.evaluate import Evaluation
+from gitloop.gate.guards.test_edits import guard as test_edits
+from gitloop.gate.hold import paths_held_by
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -33,15 +37,15 @@ def for_landing(
         commits=candidate.commits,
         rebased=candidate.rebased,
         authorships=index.authorships(repo, candidate.commits),
-        resolved=list(candidate.resolved),
+        resolved=list(candidate.combined.resolved),
         files=files,
         checked_commit=checked,
         checked_tree=repo.tree(checked),
         policy=candidate.policy.hash,
         policy_source=candidate.policy.source,
         checks=[run.result for run in (*evaluation.runs, *own.acceptance)],
-        approvals=[*candidate.approved, *filter(None, [own.approval, own.proof_approval])],
-        test_edits=own.hold.paths if own.hold else [],
+        approvals=[*candidate.approved, *own.approved],
+        test_edits=paths_held_by(test_edits.CODE, own.holds),
         strategy=candidate.policy.config.strategy,
         task=change.task.id if change.task else None,
         by=change.author[0],
@@ -49,14 +53,14 @@ def for_landing(
         review=change.review,
         surface=surface.audit if surface else None,
         rules=surface.fires if surface else [],
-        proofs=[*(ledger.proofs if ledger else ()), *own.proofs, *(own.reproofs or ())],
-        restores=[revert.commit for revert in candidate.restores],
+        proofs=own.all_proofs,
+        restores=[revert.commit for revert in candidate.combined.restores],
     )
     return assigned.stamped(landing.receipt(), change.assignment, candidate.diff)
 
 
-def write_judgement(repo: Repo, change: Change, result: Result) -> str:
-    """Returns the receipt's id."""
+def with_judgement(repo: Repo, change: Change, result: Result) -> Result:
+    """Write the receipt of a change that did not land."""
     judgement = kinds.Judgement(
         name=change.name,
         target=change.target,
@@ -65,8 +69,8 @@ def write_judgement(repo: Repo, change: Change, result: Result) -> str:
         base=targets.tip(repo, change.target),
         head=change.head,
         policy_source="local" if load.is_local(repo, change.target) else "committed",
-        checks=result.checks,
-        rules=result.rules,
+        checks=list(result.checks),
+        rules=list(result.rules),
         review=result.review,
         task=change.task.id if change.task else None,
         outcome=result.outcome,
@@ -74,4 +78,4 @@ def write_judgement(repo: Repo, change: Change, result: Result) -> str:
         reason=without_paths(result.message),
     )
     Receipts(repo).write(assigned.stamped(judgement.receipt(), change.assignment))
-    return judgement.id
+    return replace(result, receipt=judgement.id)

@@ -12,8 +12,10 @@ from gitloop.errors import Blocked, UsageError, listing
 from gitloop.escapes.ledger import store
 from gitloop.escapes.rules import firing, surface
 from gitloop.execution.site import Site
+from gitloop.gate import codes
 from gitloop.gate.change import Change
-from gitloop.gate.result import Refused, refuse
+from gitloop.gate.codes import Code
+from gitloop.gate.refusals import NotPassedByReview, Refused
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -111,7 +113,7 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     if refused:
         raise Blocked("auth-failed", refused.reason)
     if verdict != "pass":
-        raise _refusal(review, answers)
+        raise Refused(_refusal(review, answers))
     return review
 
 
@@ -132,20 +134,16 @@ def _text(item: Any) -> str:
     return (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False))[:2000]
 
 
-def _refusal(review: Review, answers: list[Answer]) -> Refused:
+def _refusal(review: Review, answers: list[Answer]) -> NotPassedByReview:
     if review.verdict == "fail":
-        refusal = refuse("rejected", "review-failed", f"{review.reviewer} found faults in it")
         said = (each.text for each in answers if each.vote == "fail")
-        refusal.result.output = "\n".join(f"- {each}" for each in review.findings or filter(None, said))
-    else:
-        report = next((each.report for each in answers if each.report.code), answers[0].report)
-        code = report.code if report.code in ("over-budget", "rate-limited", "server-error") else "review-error"
-        where = "the JSON that ends its last message" if report.worker.agent else "the file that $GITLOOP_RESULT names"
-        cause = report.reason or f'there is no "verdict" of "pass" or "fail" in {where}'
-        refusal = refuse("deferred", code, f"{review.reviewer} gave no verdict: {cause}")
-        refusal.result.output = report.tail
-    refusal.result.review = review
-    return refusal
+        faults = "\n".join(f"- {each}" for each in review.findings or filter(None, said))
+        return NotPassedByReview(review, codes.REVIEW_FAILED, "", faults)
+    report = next((each.report for each in answers if each.report.code), answers[0].report)
+    code = report.code if report.code in ("over-budget", "rate-limited", "server-error") else "review-error"
+    where = "the JSON that ends its last message" if report.worker.agent else "the file that $GITLOOP_RESULT names"
+    cause = report.reason or f'there is no "verdict" of "pass" or "fail" in {where}'
+    return NotPassedByReview(review, Code(code), cause, report.tail)
 
 
 def _brief(repo: Repo, change: Change, checked: Receipt) -> str:

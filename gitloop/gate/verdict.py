@@ -1,111 +1,99 @@
 """From an evaluation to what a change is told."""
 
-from contextlib import suppress
+from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.errors import LoopError, command, enter, start_repair
-from gitloop.gate import landed_since, reruns, wording
-from gitloop.gate.candidate import Candidate, Held
+from gitloop.errors import LoopError, command, enter
+from gitloop.gate import codes, landed_since, reruns, wording
+from gitloop.gate.candidate import Candidate
 from gitloop.gate.change import Change
-from gitloop.gate.evaluate import LANDING, Cause, Evaluation, Subject, evaluate
+from gitloop.gate.codes import Outcome
+from gitloop.gate.evaluate import Evaluation, against_the_target, evaluate
 from gitloop.gate.merge.own import Own, Why
-from gitloop.gate.result import Result, from_error, joined
+from gitloop.gate.refusals import CheckFailed, Conflicts, Held, Refusal, refusal_of
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 
 
-def refusal(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> Result:
-    """For a candidate that was evaluated by itself, and didn't pass."""
-    if evaluation.refusal:
-        return with_checks(evaluation.refusal, evaluation)
-    run = evaluation.runs[-1]
+def checker_for(gate: GateWorktree, candidate: Candidate) -> Checker:
     change = candidate.change
-    match evaluation.cause:
-        case Cause.CHECK_ERROR:
-            result = wording.could_not_run(run)
-        case Cause.SETUP_BROKEN:
-            result = setup_broken(candidate, run)
-        case Cause.TARGET_RED:
-            message = wording.failed(run, f"{change.target} by itself") + ", so that needs a repair first"
-            result = wording.about(run, "deferred", "target-red", message)
-            result.next = [start_repair(f"repair-{candidate.base[:7]}", "--target", change.target)]
-        case Cause.CHECK_FAILED if candidate.resolved:
-            tried = wording.failed(run, "what gitloop made of both sides")
-            result = wording.about(
-                run, "rejected", "conflict", f"{wording.conflict(change.target, candidate.resolved)}: {tried}"
-            )
-            result.files = list(candidate.resolved)
-            explain(checker.repo, change, result, candidate.base, candidate.own)
-        case Cause.CHECK_FAILED:
-            result = _check_failed(checker, candidate, run)
-        case cause:
-            raise AssertionError(f"{cause} has no wording")
-    result.checks = [each.result for each in evaluation.runs]
-    return result
+    return Checker(gate, change.target, candidate.policy.config, use_cache=change.use_cache)
 
 
-def _check_failed(checker: Checker, candidate: Candidate, run: CheckRun) -> Result:
-    change = candidate.change
-    result = wording.about(run, "rejected", "check-failed", wording.failed(run, f"{change.target} + {change.name}"))
-    result.files = [file.path for file in candidate.diff]
-    if checker.has_passed(change.head, checker.config.checks[run.result.name]):
-        result.message += f" (it passes on {change.name} alone)"
+def of_refusal(repo: Repo, change: Change, refusal: Refusal, base: str, own: Callable[[], Own]) -> Result:
+    """For a change that made no candidate. To trace its `own` commits may be what failed."""
+    result = wording.result_of(refusal)
+    return _with_other_landings(repo, change, result, base, own()) if isinstance(refusal, Conflicts) else result
+
+
+def of_candidate(checker: Checker, candidate: Candidate, evaluation: Evaluation) -> Result:
+    """For one that didn't pass."""
+    refusal = evaluation.refusal
+    assert refusal
+    if not isinstance(refusal, CheckFailed):
+        result = wording.result_of(refusal)
+    elif candidate.combined.resolved:
+        result = _resolution_failed(checker.repo, candidate, refusal.run)
     else:
-        alone = reruns.outcome_at(checker, run, change.head, f"{change.name} alone")
-        if alone == "pass":
-            result.message += f" (those tests pass on {change.name} alone)"
-        elif (
-            alone == "fail" and not candidate.restores and not candidate.own.foreign
-        ):  # so no other landing has a part in it
-            result.message += f" (those tests fail on {change.name} alone too)"
-            result.next = [change.cd_command(checker.repo)]
-            return result
-    explain(checker.repo, change, result, candidate.base, candidate.own)
-    return result
+        result = _check_failed(checker, candidate, refusal)
+    return wording.with_checks(result, evaluation.runs) if evaluation.failure or isinstance(refusal, Held) else result
 
 
-def setup_broken(candidate: Candidate, run: CheckRun) -> Result:
-    target = candidate.change.target
-    message = f"{run.result.reason}, and on {target} by itself too, so that needs a repair first"
-    result = wording.about(run, "deferred", "check-error", message)
-    result.next = [start_repair(f"repair-{candidate.base[:7]}", "--no-setup", "--target", target)]
-    return result
-
-
-def with_checks(result: Result, evaluation: Evaluation) -> Result:
-    """A hold shows the checks that have passed."""
-    if result.outcome == "held":
-        result.checks = [each.result for each in evaluation.runs]
-    return result
-
-
-def of_held(gate: GateWorktree, held: Held) -> Result:
-    """Check a change that is held, under the target's policy. Whatever that finds, it stays held."""
-    result = held.result
-    candidate = held.candidate
-    change = candidate.change
+def of_held(gate: GateWorktree, candidate: Candidate) -> Result:
+    """Check a candidate with unapproved holds, under the target's policy. Whatever that finds, it stays held."""
+    checker = checker_for(gate, candidate)
     try:
-        checker = Checker(gate, change.target, candidate.policy.config, use_cache=change.use_cache)
-        evaluation = evaluate(checker, Subject.of([candidate]), LANDING)
-        result.checks = [each.result for each in evaluation.runs]
-        other = refusal(checker, candidate, evaluation) if evaluation.cause else None
+        evaluation = evaluate(checker, candidate, against_the_target)
+        result = of_candidate(checker, candidate, evaluation)
     except (LoopError, OSError) as error:
-        other = from_error(error)
-    result.resolved = list(candidate.resolved)
-    return joined(result, other) if other else result
+        evaluation = Evaluation([], refusal_of(error))
+        result = wording.from_error(error)
+    if not isinstance(evaluation.refusal, Held):
+        result = wording.joined(wording.result_of(Held(candidate.unapproved)), result)
+    return replace(wording.with_checks(result, evaluation.runs), resolved=candidate.combined.resolved)
 
 
-def explain(repo: Repo, change: Change, result: Result, base: str, own: Own) -> None:
+def _resolution_failed(repo: Repo, candidate: Candidate, run: CheckRun) -> Result:
+    change = candidate.change
+    files = candidate.combined.resolved
+    message = f"{wording.conflict(change.target, files)}: {wording.failed(run, 'what gitloop made of both sides')}"
+    result = replace(wording.about(run, Outcome.REJECTED, codes.CONFLICT, message), files=files)
+    return _with_other_landings(repo, change, result, candidate.base, candidate.own)
+
+
+def _check_failed(checker: Checker, candidate: Candidate, refusal: CheckFailed) -> Result:
+    change = candidate.change
+    run = refusal.run
+    result = replace(wording.result_of(refusal), files=[file.path for file in candidate.diff])
+    alone = f"{change.name} alone"
+    if checker.has_passed(change.head, checker.config.checks[run.result.name]):
+        result = replace(result, message=f"{result.message} (it passes on {alone})")
+    elif (outcome := reruns.outcome_at(checker, run, change.head, alone)) == "pass":
+        result = replace(result, message=f"{result.message} (those tests pass on {alone})")
+    elif outcome == "fail" and not candidate.combined.restores and not candidate.own.foreign:
+        message = f"{result.message} (those tests fail on {alone} too)"  # so no other landing has a part in it
+        return replace(result, message=message, next=[change.cd_command(checker.repo)])
+    return _with_other_landings(checker.repo, change, result, candidate.base, candidate.own)
+
+
+def _with_other_landings(repo: Repo, change: Change, result: Result, base: str, own: Own) -> Result:
     """Add what else has landed, and how to catch up with it. That takes a search, so a batch leaves it until last."""
-    with suppress(LoopError, OSError):
-        result.landed_since = landed_since.rank(repo, change, base, result)
+    try:
         is_up_to_date = repo.contains(change.head, base) and not own.history.reverts
-        result.next = [change.cd_command(repo) if is_up_to_date else change.update_command(repo)]
-        result.warnings += own.warnings()
-        result.next = _with_what_it_was_built_on(repo, change, base, own) or result.next
+        usual = change.cd_command(repo) if is_up_to_date else change.update_command(repo)
+        return replace(
+            result.with_warnings(*own.warnings()),
+            landed_since=landed_since.rank(repo, change, base, result),
+            next=_with_what_it_was_built_on(repo, change, base, own) or [usual],
+        )
+    except (LoopError, OSError):
+        return result
 
 
 def _with_what_it_was_built_on(repo: Repo, change: Change, base: str, own: Own) -> list[str]:

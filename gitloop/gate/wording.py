@@ -1,15 +1,115 @@
-"""How a check that didn't pass is reported."""
+"""Put a refusal into words. Receipts and verdicts store them, so this is not left to the command line."""
 
-import re
 from collections.abc import Sequence
+from functools import reduce
+from typing import assert_never
+
+from msgspec.structs import replace
 
 from gitloop.checks.result import CheckRun
-from gitloop.errors import listing
+from gitloop.errors import LoopError, command, listing, start_repair
 from gitloop.execution.job import whereabouts
+from gitloop.gate import codes
+from gitloop.gate import refusals as why
+from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
 
+_MOST_PATHS_IN_A_COMMAND = 10
 
-def about(run: CheckRun, outcome: str, code: str, message: str) -> Result:
+
+def result_of(refusal: why.Refusal) -> Result:
+    match refusal:
+        case why.CheckFailed(run, where):
+            return about(run, Outcome.REJECTED, codes.CHECK_FAILED, failed(run, where))
+        case why.CheckError(run):
+            return about(run, Outcome.DEFERRED, codes.CHECK_ERROR, could_not_run(run), "git loop doctor")
+        case why.TargetRed(run, target, base):
+            message = f"{failed(run, f'{target} by itself')}, so that needs a repair first"
+            repair = start_repair(f"repair-{base[:7]}", "--target", target)
+            return about(run, Outcome.DEFERRED, codes.TARGET_RED, message, repair)
+        case why.SetupBroken(run, target, base):
+            message = f"{run.result.reason}, and on {target} by itself too, so that needs a repair first"
+            repair = start_repair(f"repair-{base[:7]}", "--no-setup", "--target", target)
+            return about(run, Outcome.DEFERRED, codes.CHECK_ERROR, message, repair)
+        case why.AcceptanceFailed(run, text, passed):
+            message = f"its acceptance check failed ({run.result.reason}): {text}"
+            return with_checks(about(run, Outcome.REJECTED, codes.CHECK_FAILED, message), [*passed, run])
+        case why.Conflicts():
+            return _of_conflicts(refusal)
+        case why.Held(holds):
+            return reduce(joined, map(_of_hold, holds))
+        case why.NotPassedByReview():
+            return _of_review(refusal)
+        case why.Unchanged(message, warnings, commit, runs):
+            return with_checks(
+                Result(outcome=Outcome.UNCHANGED, message=message, warnings=warnings, commit=commit), runs
+            )
+        case why.Rejected(code, message, files, ways, rules):
+            return Result(outcome=Outcome.REJECTED, code=code, message=message, files=files, next=ways, rules=rules)
+        case why.Deferred(code, message, files, ways):
+            return Result(outcome=Outcome.DEFERRED, code=code, message=message, files=files, next=ways)
+        case why.CannotRevert(message, ways, files, failure):
+            if failure:
+                return about(failure, Outcome.ROLLBACK_FAILED, codes.CHECK_FAILED, message, *ways)
+            return Result(outcome=Outcome.ROLLBACK_FAILED, code=codes.CONFLICT, message=message, files=files, next=ways)
+        case _:
+            assert_never(refusal)
+
+
+def from_error(error: why.Refused | LoopError | OSError) -> Result:
+    return result_of(why.refusal_of(error))
+
+
+def _of_conflicts(refusal: why.Conflicts) -> Result:
+    what = f"its work that {refusal.revert[:7]} reverted" if refusal.revert else "it"
+    cause = f": {refusal.cause}" if refusal.cause else ""
+    return Result(
+        outcome=Outcome.REJECTED,
+        code=codes.CONFLICT,
+        message=conflict(refusal.target, refusal.files, what) + cause,
+        files=refusal.files,
+        output=refusal.output,
+        log=refusal.log,
+    )
+
+
+def _of_hold(unapproved: why.Unapproved) -> Result:
+    hold, record, base = unapproved
+    _, tree = record.trees
+    can_list = len(hold.paths) <= _MOST_PATHS_IN_A_COMMAND and all(path.isprintable() for path in hold.paths)
+    shown = [f":/{path}" for path in hold.paths] if can_list else []
+    diff = command("git", "diff", base[:12], tree[:12], "--", *shown)
+    return Result(
+        outcome=Outcome.HELD, code=hold.code, message=hold.reason, files=hold.paths, holds=[record], next=[diff]
+    )
+
+
+def _of_review(refusal: why.NotPassedByReview) -> Result:
+    review = refusal.review
+    if refusal.code == codes.REVIEW_FAILED:
+        outcome, message = Outcome.REJECTED, f"{review.reviewer} found faults in it"
+    else:
+        outcome, message = Outcome.DEFERRED, f"{review.reviewer} gave no verdict: {refusal.cause}"
+    return Result(outcome=outcome, code=refusal.code, message=message, output=refusal.output, review=review)
+
+
+def joined(held: Result, other: Result) -> Result:
+    """A hold, with what else stands in the change's way."""
+    return replace(
+        held,
+        message=f"{held.message}; also, {other.message}",
+        holds=[*held.holds, *other.holds],
+        output=other.output,
+        log=other.log,
+        next=list(dict.fromkeys([*held.next, *other.next])),
+    )
+
+
+def with_checks(result: Result, runs: Sequence[CheckRun]) -> Result:
+    return replace(result, checks=[run.result for run in runs])
+
+
+def about(run: CheckRun, outcome: Outcome, code: Code, message: str, *next: str) -> Result:
     return Result(
         outcome=outcome,
         code=code,
@@ -17,20 +117,21 @@ def about(run: CheckRun, outcome: str, code: str, message: str) -> Result:
         output=run.result.tail,
         log=str(run.log) if run.log else None,
         checks=[run.result],
+        next=next,
     )
 
 
-def could_not_run(run: CheckRun) -> Result:
+def could_not_run(run: CheckRun) -> str:
     cause = run.result.reason
     if run.not_found:
         cause = f"a command was not found or is not executable ({cause})"
-    result = about(run, "deferred", "check-error", f'check "{run.result.name}" could not run: {cause}')
-    result.next = ["git loop doctor"]
-    return result
+    return f'check "{run.result.name}" could not run: {cause}'
 
 
 def failed(run: CheckRun, where: str) -> str:
-    how = "" if re.fullmatch(r"exit \d+", run.result.reason) else f": {run.result.reason}"
+    how = (
+        "" if run.result.reason == f"exit {run.result.exit_code}" else f": {run.result.reason}"
+    )  # a plain exit status adds nothing
     return f'check "{run.result.name}" failed on {where}{how}'
 
 

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from gitloop import files, progress
+from gitloop import files, progress, upgrades
 from gitloop.errors import Blocked
 from gitloop.git import packs, private
 from gitloop.git.cli import GitError
@@ -177,6 +177,6 @@ def decode(data: bytes, decoder: msgspec.json.Decoder[R], ref: str) -> R:
     try:
         if msgspec.json.decode(data, type=Record).v > 1:
             raise Blocked("newer-record", f"{ref} was written by a newer gitloop. Upgrade to read it.")
-        return decoder.decode(data)
+        return decoder.decode(upgrades.upgraded(data))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Blocked("damaged-record", f"{ref} is damaged: {error}", f"git show {ref}") from None

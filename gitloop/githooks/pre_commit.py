@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from gitloop import progress
 from gitloop.git import target as targets
 from gitloop.git import trees
@@ -11,6 +13,10 @@ from gitloop.policy import load
 from gitloop.policy.config import Config
 
 if TYPE_CHECKING:
+    from gitloop.checks.checker import Checker
+    from gitloop.checks.result import CheckRun
+    from gitloop.gate.checking import Subject
+    from gitloop.gate.refusals import OfACheck
     from gitloop.gate.result import Result
 
 
@@ -42,19 +48,26 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
     from gitloop.checks.checker import Checker
     from gitloop.checks.run import gate_worktree
     from gitloop.execution.site import HERE
-    from gitloop.gate import wording
-    from gitloop.gate.evaluate import PRE_COMMIT, Subject, evaluate
+    from gitloop.gate import checking, wording
     from gitloop.githooks import caller
 
     caller.restore_environment()
     head = next(iter(repo.parents(commit)), commit)
-    subject = Subject(commit, "the staged files", head, "HEAD")
+    subject = checking.Subject(commit, "the staged files", head, "HEAD")
     with gate_worktree.lease(repo) as gate:
         checker = Checker(gate.at(HERE), target, config)  # staged files stay on this machine
-        evaluation = evaluate(checker, subject, PRE_COMMIT)
-    for run, _ in evaluation.tolerated:
-        progress.warn(f"{wording.could_not_run(run).message}. The commit goes ahead unchecked.")
-    failure = evaluation.failure
-    return (
-        wording.about(failure, "rejected", "check-failed", wording.failed(failure, subject.name)) if failure else None
-    )
+        refusal = checking.run_checks(checker, subject, ["commit"], _only_failures).refusal
+    return replace(wording.result_of(refusal), name="gitloop") if refusal else None
+
+
+def _only_failures(checker: "Checker", subject: "Subject", run: "CheckRun") -> "OfACheck | None":
+    """Having no verdict must not stop people from saving their work. Landing runs the check anyway."""
+    from gitloop.gate import checking, wording
+    from gitloop.gate.refusals import CheckError
+
+    blame = checking.against_the_base if run.not_found else checking.as_it_ran
+    refusal = blame(checker, subject, run)
+    if isinstance(refusal, CheckError):
+        progress.warn(f"{wording.could_not_run(run)}. The commit goes ahead unchecked.")
+        return None
+    return refusal

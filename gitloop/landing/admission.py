@@ -2,16 +2,20 @@
 
 from gitloop import files
 from gitloop.errors import command, listing, start_repair
-from gitloop.gate import nested
+from gitloop.gate import codes, wording
 from gitloop.gate.change import Change
 from gitloop.gate.conclusion import conclude
-from gitloop.gate.result import Refused, Result, refuse
+from gitloop.gate.guards import nested
+from gitloop.gate.refusals import (
+    Rejected,
+)
+from gitloop.gate.result import Result
 from gitloop.git import edits, last_seen, relink, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy import first_config, load
-from gitloop.tasks import absent, markers, verdicts
+from gitloop.tasks import absent, markers
 from gitloop.tasks.record import Task
 
 
@@ -34,20 +38,16 @@ def require_policy(repo: Repo, change: Change, tip: str) -> None:
 
 def uncommitted(repo: Repo, change: Change) -> Result | None:
     """The refusal, if the task has work that is not in the change."""
-    try:
-        _refuse_if_uncommitted(repo, change)
-    except Refused as refusal:
-        last = verdicts.of_branch(repo, change.branch)
-        return conclude(repo, change, refusal.result, last.approvals if last else [])
-    return None
+    refusal = _uncommitted(repo, change, change.task) if change.task else None
+    return conclude(repo, change, wording.result_of(refusal)) if refusal else None
 
 
-def _refuse_if_edits_are_known(task: Task, worktree: Worktree) -> None:
+def _known_edits(task: Task, worktree: Worktree) -> Rejected | None:
     """Of a worktree that is not linked to this repository. One that is locked is away on purpose."""
     is_gone = files.is_vacant(worktree.path)
     names = [] if is_gone and (worktree.git_dir / "locked").exists() else absent.known_edits(worktree)
     if not names:
-        return
+        return None
     way = command("git", "loop", "restore", task.name)
     if worktree.is_foreign and worktrees.has_broken_link(worktree.path):
         claim = command("git", "worktree", "repair", worktree.path)
@@ -62,13 +62,11 @@ def _refuse_if_edits_are_known(task: Task, worktree: Worktree) -> None:
     else:
         message = f"its worktree {worktree.path} has lost its link to the repository, and has uncommitted changes"
         way = relink.link_command(worktree)
-    refusal = refuse("rejected", "uncommitted", f"{message}: {listing(names)}", names)
-    refusal.result.next = [way]
-    raise refusal
+    return Rejected(codes.UNCOMMITTED, f"{message}: {listing(names)}", names, [way])
 
 
-def _refuse_if_out_of_sight(repo: Repo, task: Task) -> None:
-    """Refuse if the task's folder is known to exist, but not where. One that is locked is away on purpose."""
+def _out_of_sight(repo: Repo, task: Task) -> Rejected | None:
+    """If the task's folder is known to exist, but not where. One that is locked is away on purpose."""
     last = absent.last_place(repo, task)
     is_moved = files.is_vacant(last.path) and last_seen.folder_exists_somewhere(repo.common, task.id)
     if is_moved and not (last.git_dir / "locked").exists():
@@ -76,29 +74,25 @@ def _refuse_if_out_of_sight(repo: Repo, task: Task) -> None:
             f"its worktree has moved from {last.path} to a place that gitloop can't find, and may have edits. "
             "Run `git loop status` in that folder to link it up, or go on without it in a new worktree"
         )
-        refusal = refuse("rejected", "uncommitted", message)
-        refusal.result.next = [command("git", "loop", "restore", task.name)]
-        raise refusal
+        return Rejected(codes.UNCOMMITTED, message, next=[command("git", "loop", "restore", task.name)])
+    return None
 
 
-def _refuse_if_uncommitted(repo: Repo, change: Change) -> None:
-    task = change.task
-    if not task:
-        return
+def _uncommitted(repo: Repo, change: Change, task: Task) -> Rejected | None:
     worktree = markers.registered_worktree(repo, task)
-    if not worktree or not worktree.exists:
-        if worktree:
-            _refuse_if_edits_are_known(task, worktree)
-        _refuse_if_out_of_sight(repo, task)
-        return
+    if not worktree:
+        return _out_of_sight(repo, task)
+    if not worktree.exists:
+        return _known_edits(task, worktree) or _out_of_sight(repo, task)
+    names = []
     if worktree.operation:
         message = f"a {worktree.operation} is unfinished in its worktree"
-        refusal = refuse("rejected", "uncommitted", message, edits.uncommitted(worktree))
-        way = "git status"
+        names = edits.uncommitted(worktree)
+        steps = ["git status"]
     elif worktree.branch != change.branch:
-        refusal = refuse("rejected", "uncommitted", f"its worktree is not on {change.branch}")
+        message = f"its worktree is not on {change.branch}"
         ahead = worktree.git.succeeds("merge-base", "--is-ancestor", change.head, "HEAD")
-        way = command("git", "switch", *(["-C"] if ahead else []), change.branch)
+        steps = [command("git", "switch", *(["-C"] if ahead else []), change.branch)]
     elif names := edits.uncommitted(worktree):
         message = f"its worktree has uncommitted changes: {listing(names)}"
         steps = [edits.commit_all_command(worktree, task.intent or change.name)]
@@ -106,9 +100,6 @@ def _refuse_if_uncommitted(repo: Repo, change: Change) -> None:
         if repositories:
             message += f". {nested.describe(repositories)}"
             steps = [*nested.move_out_commands(repo, change, repositories), *steps]
-        refusal = refuse("rejected", "uncommitted", message, names)
-        way = " && ".join(steps)
     else:
-        return
-    refusal.result.next = [f"{command('cd', worktree.path)} && {way}"]
-    raise refusal
+        return None
+    return Rejected(codes.UNCOMMITTED, message, names, [" && ".join([command("cd", worktree.path), *steps])])

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.errors import listing
 from gitloop.gate.change import Change, Options, pin
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
 from gitloop.landing import admission, recovery
@@ -23,8 +24,7 @@ def check_named(repo: Repo, name: str, options: Options) -> Result:
     change = pin(repo, name, options)
     unpushed.warn_of_remote(repo, change.target)
     result = check(repo, change)
-    result.warnings += Completeness(repo, [change]).warnings(change)
-    return result
+    return result.with_warnings(*Completeness(repo, [change]).warnings(change))
 
 
 def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callable[[Result], None]) -> None:
@@ -33,13 +33,12 @@ def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callabl
 
 def land_pinned(repo: Repo, changes: list[Change], show: Callable[[Change, Result], None]) -> None:
     completeness = Completeness(repo, changes)
-    outcomes: dict[str, str] = {}
+    outcomes: dict[str, Outcome] = {}
 
     def deliver(change: Change, result: Result) -> None:
-        landed = [name for name, outcome in outcomes.items() if outcome == "landed"]
-        result.warnings += completeness.warnings(change, landed)
+        landed = [name for name, outcome in outcomes.items() if outcome is Outcome.LANDED]
         outcomes[change.name] = result.outcome
-        show(change, result)
+        show(change, result.with_warnings(*completeness.warnings(change, landed)))
 
     try:
         land(repo, changes, deliver)
@@ -90,8 +89,8 @@ def _reason_to_leave_out(repo: Repo, task: tasks.Task, chosen_ids: Collection[st
     if not history.reverts and (not restoring or lineage.restored_on_both(repo, head, tip)):
         return None
     if task.parent and not any(landing.task == task.id for landing in history.landings):
-        is_mended = task.parent.id in chosen_ids
-        return None if is_mended else f", which is stacked on the rolled-back work of {task.parent.name}."
+        lands_after_parent = task.parent.id in chosen_ids
+        return None if lands_after_parent else f", which is stacked on the rolled-back work of {task.parent.name}."
     if all(commit in restoring or len(repo.parents(commit)) > 1 for commit in new):
         return ", which was rolled back and has no new commit. Name it to land it again."
     return None

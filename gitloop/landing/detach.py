@@ -10,13 +10,15 @@ from gitloop import progress
 from gitloop.checks.run import log
 from gitloop.errors import LoopError
 from gitloop.gate.change import Change
-from gitloop.gate.result import Result, from_error
+from gitloop.gate.codes import Outcome
+from gitloop.gate.result import Result
+from gitloop.gate.wording import from_error
 from gitloop.git.repo import Repo
 from gitloop.landing import admission, by_name
 from gitloop.process import forks
 from gitloop.queue import tickets, unattended
 
-_PATIENCE = 2.0  # seconds; a review comes before the queue, and may take minutes
+_QUEUE_TIMEOUT = 2.0  # seconds; a review comes before the queue, and may take minutes
 
 
 def detach(repo: Repo, changes: list[Change], show: Callable[[Result], None]) -> None:
@@ -26,14 +28,14 @@ def detach(repo: Repo, changes: list[Change], show: Callable[[Result], None]) ->
     output = log.new_path(repo, "land")
     if admitted:
         child = forks.fork(lambda: _land(repo, admitted, output))
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _QUEUE_TIMEOUT
         while time.monotonic() < deadline and not _is_queued(repo, admitted[-1]):
             if select.select([child.ended], [], [], 0.02)[0]:
                 break
     for change in changes:
         queued = Result(
             name=change.name,
-            outcome="queued",
+            outcome=Outcome.QUEUED,
             target=change.target,
             head=change.head,
             message=f"queued for {change.target}. `git loop status` will have the verdict",

@@ -3,8 +3,10 @@
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import Blocked, LoopError
 from gitloop.execution import site
+from gitloop.gate import codes
+from gitloop.gate.codes import Outcome
 from gitloop.gate.conclusion import conclude
-from gitloop.gate.result import IN_THE_WAY, Result
+from gitloop.gate.result import Result
 from gitloop.git import refs, rewritten
 from gitloop.publish import journal, postmerge, upstream
 from gitloop.publish.journal import WATCH, Watch
@@ -19,21 +21,20 @@ def finish(gate: GateWorktree, watch: Watch) -> list[Result]:
     landed = Landed(gate, watch)
     rewritten.carry_notes(repo, [pair for landing in watch.landings for pair in landing.change.rewritten])
     _run_post_merge_checks(landed, watch)
-    if landed.remote and landed.has_new_receipts:
-        trouble = upstream.share_notes(repo, landed.remote)
-        landed.results[watch.receipt.id].warnings += [trouble] if trouble else []
+    if landed.remote and landed.post_merge_checks and (trouble := upstream.share_notes(repo, landed.remote)):
+        landed.warn(watch.landings[-1:], trouble)
+    results = []
     for landing in watch.landings:
         change = landing.change
-        result = landed.result(landing)
-        result.warnings += change.warnings
-        conclude(repo, change, result, [])
+        result = conclude(repo, change, landed.result(landing))
         audit = verdicts.AUDITS + verdicts.verdict_key(change.branch)
-        if result.outcome == "landed" and repo.ref(audit):
+        if result.outcome is Outcome.LANDED and repo.ref(audit):
             refs.write(repo, audit, None)
-        if result.code != IN_THE_WAY:  # or it is still in the queue, and gets another turn
+        if result.code != codes.IN_THE_WAY:  # or it is still in the queue, and gets another turn
             tickets.answer(repo, change, result)
+        results.append(result)
     WATCH.delete(repo, "watch")
-    return list(landed.results.values())
+    return results
 
 
 def _run_post_merge_checks(landed: Landed, watch: Watch) -> None:
@@ -46,5 +47,4 @@ def _run_post_merge_checks(landed: Landed, watch: Watch) -> None:
             message = f"{watch.change.name} has landed, and the next landing runs its post-merge checks: {error}"
             raise Blocked(site.UNREACHABLE, message, "git loop status") from None
         # Trying again would fail again, and keep the queue from everyone, `rollback` included.
-        for result in landed.results.values():
-            result.warnings.append(f"the post-merge checks could not run: {error}")
+        landed.warn(watch.landings, f"the post-merge checks could not run: {error}")

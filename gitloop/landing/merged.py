@@ -7,8 +7,13 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.gate import wording
-from gitloop.gate.evaluate import AFTER_FORGE_MERGE, AFTER_PULL, Subject, evaluate
+from gitloop.gate import checking, wording
+from gitloop.gate.checking import ALL_STAGES, BEFORE_LANDING, Subject
+from gitloop.gate.codes import Outcome
+from gitloop.gate.refusals import (
+    CheckError,
+    CheckFailed,
+)
 from gitloop.gate.result import Result, from_receipt
 from gitloop.git.repo import Repo
 from gitloop.landing import pulls, recovery
@@ -32,7 +37,7 @@ def check_all(repo: Repo, target: str, tip: str, commits: Sequence[str]) -> Iter
         for commit in commits:
             if commit not in proposed and not any(repo.contains(each, commit) for each in passed):
                 result = _check_pulled(gate, target, commit)
-                passed += [commit] if result.outcome == "passed" else []
+                passed += [commit] if result.outcome is Outcome.PASSED else []
                 yield replace(result, name=commit[:7], target=target)
 
 
@@ -41,14 +46,14 @@ def _check_pulled(gate: GateWorktree, target: str, commit: str) -> Result:
     parents = repo.parents(commit)
     policy = load.require(repo, target, commit)
     subject = Subject(commit, f"{target} at {commit[:7]}", parents[0], f"{target} at {parents[0][:7]}")
-    evaluation = evaluate(Checker(gate, target, policy.config), subject, AFTER_PULL)
-    run = evaluation.failure
-    if run and run.has_no_verdict:
-        return wording.could_not_run(run)
-    pulls.write_receipt(repo, Pull(target, parents[0], commit, parents[-1]), policy, evaluation.runs)
-    if run:
-        return wording.about(run, "rejected", "check-failed", wording.failed(run, subject.name))
-    return Result(outcome="passed", message="it passes, and now has a receipt", commit=commit, next=["git loop sync"])
+    runs, refusal = checking.run_checks(Checker(gate, target, policy.config), subject, ALL_STAGES, checking.as_it_ran)
+    if not isinstance(refusal, CheckError):
+        pulls.write_receipt(repo, Pull(target, parents[0], commit, parents[-1]), policy, runs)
+    if refusal:
+        return wording.result_of(refusal)
+    return Result(
+        outcome=Outcome.PASSED, message="it passes, and now has a receipt", commit=commit, next=["git loop sync"]
+    )
 
 
 def _check(gate: GateWorktree, found: Located) -> Result:
@@ -56,12 +61,12 @@ def _check(gate: GateWorktree, found: Located) -> Result:
     landing = found.receipt
     policy = load.require(repo, landing.target, found.below)
     subject = Subject(found.commit, f"{landing.name} as merged", found.below, landing.target)
-    evaluation = evaluate(Checker(gate, landing.target, policy.config), subject, AFTER_FORGE_MERGE)
-    run = evaluation.failure
-    if run and run.has_no_verdict:
-        return wording.could_not_run(run)
-    if run:
-        return wording.about(run, "rejected", "check-failed", wording.failed(run, f"{found.commit[:7]}, its merge"))
+    checker = Checker(gate, landing.target, policy.config)
+    runs, refusal = checking.run_checks(checker, subject, BEFORE_LANDING, checking.as_it_ran)
+    if isinstance(refusal, CheckFailed):
+        refusal = replace(refusal, where=f"{found.commit[:7]}, its merge")
+    if refusal:
+        return wording.result_of(refusal)
     receipt = replace(
         landing,
         id=new_id(),
@@ -69,12 +74,12 @@ def _check(gate: GateWorktree, found: Located) -> Result:
         files=fingerprints(repo, found.below, found.commit),
         checked_commit=found.commit,
         checked_tree=landing.tree,
-        checks=[each.result for each in evaluation.runs],
+        checks=[each.result for each in runs],
         policy=policy.hash,
         policy_source=policy.source,
         pushed=False,
         signature=None,
     )
     Receipts(repo).write(receipt)
-    result = from_receipt(receipt, "passed", f"its merge {found.commit[:7]} passes, and now has a receipt")
+    result = from_receipt(receipt, Outcome.PASSED, f"its merge {found.commit[:7]} passes, and now has a receipt")
     return replace(result, receipt=receipt.id, next=["git loop sync"])

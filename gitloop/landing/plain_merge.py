@@ -10,27 +10,37 @@ from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, enter
 from gitloop.escapes.ledger import notes
 from gitloop.execution import site
-from gitloop.gate import nested, wording
+from gitloop.gate import checking, codes, wording
 from gitloop.gate.change import Change
+from gitloop.gate.checking import ALL_STAGES, Subject
+from gitloop.gate.codes import Outcome
 from gitloop.gate.conclusion import conclude
-from gitloop.gate.evaluate import AFTER_PLAIN_MERGE, Cause, Evaluation, Subject, evaluate
-from gitloop.gate.guards import protected_paths
-from gitloop.gate.guards.fixes import FixGuard
+from gitloop.gate.guards import fixes, lists, protected_paths
+from gitloop.gate.guards.interface import CheckedChange, MergedChange
+from gitloop.gate.guards.test_edits import guard as test_edits
+from gitloop.gate.hold import Hold, paths_held_by
 from gitloop.gate.ledger_rules import LedgerRules
-from gitloop.gate.result import Refused, Result, from_error, from_receipt
+from gitloop.gate.refusals import (
+    CheckError,
+    OfACheck,
+    Refused,
+    Rejected,
+    TargetRed,
+)
+from gitloop.gate.result import Result, from_receipt
+from gitloop.gate.wording import from_error
 from gitloop.git import refs, trees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.git.trees import FileDiff
 from gitloop.landing import red
 from gitloop.policy import load
 from gitloop.policy.load import Policy
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, Move, PlainMerge
-from gitloop.publish.revert import revert
+from gitloop.publish.revert import Reason, revert
 from gitloop.receipts import index, kinds
 from gitloop.receipts.fingerprint import fingerprints
-from gitloop.receipts.record import Receipt
+from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage, lookup, markers
 from gitloop.tasks import record as tasks
@@ -46,18 +56,16 @@ def gate_merge(gate: GateWorktree, merge: PlainMerge, *, is_late: bool, may_put_
         placed = gate.at(site.choose(repo, None, task.least_isolation if task else None))
         result = _judge(placed, merge, is_late, may_put_off)
     except (Refused, LoopError, OSError) as error:
-        result = from_error(error)
-        result.message += f". The merge stays on {merge.target}, not gated"
+        result = _not_gated(merge, from_error(error))
     if not result:
         PLAIN_MERGE.put(repo, "plain-merge", replace(merge, environment="unknown"), keeps=merge.new)
         return None
-    result.name = merge.name
-    result.target = merge.target
-    if result.outcome == "rollback-failed":
+    result = replace(result, name=merge.name, target=merge.target)
+    if result.outcome is Outcome.ROLLBACK_FAILED:
         found = red.from_result(result, merge.new)
         red.keep(repo, merge.target, found, merge.new)
-        result.next = result.next or [red.next_command(repo, merge.target, found)]
-    _tell_the_branch(repo, merge, result)
+        result = replace(result, next=result.next or [red.next_command(repo, merge.target, found)])
+    result = _tell_the_branch(repo, merge, result)
     PLAIN_MERGE.delete(repo, "plain-merge")
     return result
 
@@ -69,22 +77,32 @@ def _judge(gate: GateWorktree, merge: PlainMerge, is_late: bool, may_put_off: bo
     # A later command may lack what the checks need. Against a cached pass, that would look like the merge's fault.
     checker = Checker(gate, target, policy.config, use_cache=not is_late)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")
-    evaluation = evaluate(checker, subject, AFTER_PLAIN_MERGE)
-    receipt = _receipt(repo, merge, policy, evaluation.runs)
-    run = evaluation.failure
-    if not run:
-        return _accept(checker, merge, receipt, evaluation)
+    runs, refusal = checking.run_checks(checker, subject, ALL_STAGES, _unless_it_failed_before)
+    receipt = _receipt(repo, merge, policy, runs)
+    if not refusal:
+        return _accept(checker, merge, receipt, runs)
+    run = refusal.run
     if may_put_off and any(name not in os.environ for name in policy.config.checks[run.result.name].env):
         return None  # whoever merged may have had it
-    if evaluation.cause is Cause.CHECK_ERROR:
-        raise Refused(wording.could_not_run(run))
-    if evaluation.cause is Cause.TARGET_RED:
+    if isinstance(refusal, CheckError):
+        raise Refused(refusal)
+    if isinstance(refusal, TargetRed):
         message = f"{wording.failed(run, target)}, as it did before"
     elif _is_repaired(checker, merge, run):
         message = f"{wording.failed(run, subject.name)}, but {target} has been repaired since"
     else:
         return _undo(gate, merge, receipt, run, is_late)
-    raise Refused(wording.about(run, "deferred", "target-red", message))
+    return _not_gated(merge, wording.about(run, Outcome.DEFERRED, codes.TARGET_RED, message))
+
+
+def _unless_it_failed_before(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck | None:
+    """As after a landing, a post-merge check that was failing already stops nothing."""
+    refusal = checking.against_the_base(checker, subject, run)
+    return None if isinstance(refusal, TargetRed) and run.result.stage == "post-merge" else refusal
+
+
+def _not_gated(merge: PlainMerge, result: Result) -> Result:
+    return replace(result, message=f"{result.message}. The merge stays on {merge.target}, not gated")
 
 
 def _is_repaired(checker: Checker, merge: PlainMerge, failure: CheckRun) -> bool:
@@ -96,48 +114,47 @@ def _is_repaired(checker: Checker, merge: PlainMerge, failure: CheckRun) -> bool
     return checker.run(tip, name, checker.config.checks[name], merge.target).passed
 
 
-def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, evaluation: Evaluation) -> Result:
+def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[CheckRun]) -> Result:
     """Guards, rules and proofs only warn here. What they find goes into the receipt."""
     repo = checker.repo
+    change = _change(repo, merge, receipt.head)
     diff = trees.changes(repo, merge.old, merge.new)
-    protected = protected_paths.protected_path(repo, merge.old, merge.new, checker.config, diff)
-    receipt.test_edits = evaluation.hold.paths if evaluation.hold else []
-    receipt.unapproved = protected.paths if protected else []
-    objections = _apply_ledger(checker, merge, receipt, diff, evaluation.runs)
-    fixes = FixGuard(repo, merge.target, merge.old, checker.config, diff)
-    reproved = fixes.reprove(checker, merge.new)
-    receipt.proofs = [*receipt.proofs, *reproved.proofs]
-    gitlinks = nested.bare_gitlinks(repo, merge.old, receipt.tree, diff)
-    if gitlinks:
-        objections.append(nested.describe(gitlinks))
+    touched = fixes.touched_by(repo, merge.target, merge.old, checker.config, diff)
+    merged = MergedChange(repo, change, merge.old, receipt.tree, diff, checker.config, touched)
+    checked = CheckedChange(checker, change, merge.old, merge.new, diff, runs, touched)
+    receipt, objections = _with_ledger(merged, checked, receipt)
+    found: list[Hold | Rejected | Proof] = [*lists.objections_to(merged)]
+    found += [each for guard in lists.OF_THE_RESULTS for each in guard(checked)]
+    holds = [each for each in found if isinstance(each, Hold)]
+    objections += [each.message for each in found if isinstance(each, Rejected)]
+    receipt = replace(
+        receipt,
+        test_edits=paths_held_by(test_edits.CODE, holds),
+        unapproved=paths_held_by(protected_paths.CODE, holds),
+        proofs=[*receipt.proofs, *(each for each in found if isinstance(each, Proof))],
+    )
     notes.record_move(repo, receipt)
     Receipts(repo).write(receipt)
-    result = from_receipt(receipt, "landed", f"the merge passed the checks of {merge.target}")
-    result.warnings += [f"`git loop land` would have refused this: {each}" for each in objections]
-    for hold in filter(None, (protected, evaluation.hold, fixes.undone(), reproved.hold)):
-        result.warnings.append(f"`git loop land` would have held this: {hold.reason}")
-    for run, _ in evaluation.tolerated:
-        result.warnings.append(f'post-merge check "{run.result.name}" fails, as it did before')
-    return result
+    return from_receipt(receipt, Outcome.LANDED, f"the merge passed the checks of {merge.target}").with_warnings(
+        *(f"`git loop land` would have refused this: {each}" for each in objections),
+        *(f"`git loop land` would have held this: {hold.reason}" for hold in holds if hold.needs_approval),
+        *(f'post-merge check "{run.result.name}" fails, as it did before' for run in runs if not run.passed),
+    )
 
 
-def _apply_ledger(
-    checker: Checker, merge: PlainMerge, receipt: Receipt, diff: list[FileDiff], runs: list[CheckRun]
-) -> list[str]:
-    """Returns its objections."""
-    repo = checker.repo
+def _with_ledger(merged: MergedChange, checked: CheckedChange, receipt: Receipt) -> tuple[Receipt, list[str]]:
+    """The receipt with what the ledger found before it objected, and its objection."""
     try:
-        rules = LedgerRules(repo, _change(repo, merge, receipt.head), merge.old, receipt.tree, diff)
-        surface = rules.audit(checker.config)
+        rules = LedgerRules(merged, receipt.head)
+        surface = rules.audit(merged.config)
         if surface:
-            receipt.surface = surface.audit
-            receipt.rules = surface.fires
+            receipt = replace(receipt, surface=surface.audit, rules=surface.fires)
         rules.require_origin([])
-        rules.prove_without_checks()
-        receipt.proofs = rules.proofs + rules.prove_by_checks(checker, merge.new, [run for run in runs if run.passed])
+        passes = [run for run in checked.runs if run.passed]
+        proofs = rules.prove_by_checks(rules.prove_without_checks(), checked.checker, checked.commit, passes)
     except (Refused, LoopError) as error:
-        return [from_error(error).message]
-    return []
+        return receipt, [from_error(error).message]
+    return replace(receipt, proofs=proofs), []
 
 
 def _change(repo: Repo, merge: PlainMerge, head: str) -> Change:
@@ -174,30 +191,27 @@ def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun
     repo = gate.repo
     saved = UNDONE + merge.new[:12]
     cause = wording.failed(run, f"{merge.target} after the merge")
-    result = wording.about(run, "rolled-back", "check-failed", cause)
+    failed = wording.about(run, Outcome.ROLLED_BACK, codes.CHECK_FAILED, cause)
     if any(repo.contains(tip, merge.new) for tip in targets.upstreams(repo, merge.target)):
-        result.outcome = "rollback-failed"
-        result.message += ". It has been pushed, so the merge stays"
-        return result
+        message = f"{failed.message}. It has been pushed, so the merge stays"
+        return replace(failed, outcome=Outcome.ROLLBACK_FAILED, message=message)
     refs.write(repo, saved, merge.new)
-    result.next = [enter("start", f"fix-{merge.new[:7]}", "--from", saved)]
     try:
         step = Move(target=merge.target, old=merge.new, new=merge.old, receipt=None)
         is_built_on = is_late and _is_built_on(repo, merge)
         if not is_built_on and journal.move(repo, step, f"gitloop: undo the merge of {merge.name}"):
-            result.message += f". {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
-            return result
+            message = f"{failed.message}. {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
+            return replace(failed, message=message, next=[enter("start", f"fix-{merge.new[:7]}", "--from", saved)])
         # Something has been built on it, which going back would lose or leave without its base.
-        result.rollback = revert(gate, landing, merge.target, repo.identity(), f"The {cause}.", automatic=True).commit
-        result.message += f", so {result.rollback[:7]} reverted the merge"
-        result.next = ["git loop log"]
+        commit = revert(gate, landing, merge.target, repo.identity(), Reason(f"The {cause}.", by="gitloop")).commit
+        message = f"{failed.message}, so {commit[:7]} reverted the merge"
+        return replace(failed, message=message, rollback=commit, next=["git loop log"])
     except (Refused, LoopError) as error:
-        failure = from_error(error)
-        result.outcome = "rollback-failed"
-        result.code = failure.code
-        result.next = failure.next
-        result.message += f", but the merge is still on {merge.target} (it was at {merge.old[:7]}): {failure.message}"
-    return result
+        why = from_error(error)
+        message = (
+            f"{failed.message}, but the merge is still on {merge.target} (it was at {merge.old[:7]}): {why.message}"
+        )
+        return replace(failed, outcome=Outcome.ROLLBACK_FAILED, code=why.code, message=message, next=why.next)
 
 
 def _is_built_on(repo: Repo, merge: PlainMerge) -> bool:
@@ -212,15 +226,15 @@ def _is_built_on(repo: Repo, merge: PlainMerge) -> bool:
     return bool(set(holding) - merged - {f"refs/heads/{merge.target}"})
 
 
-def _tell_the_branch(repo: Repo, merge: PlainMerge, result: Result) -> None:
+def _tell_the_branch(repo: Repo, merge: PlainMerge, result: Result) -> Result:
     head = repo.ref(merge.ref)
     if not head:
-        return
+        return result
     change = _change(repo, merge, head)
-    conclude(repo, change, result, [])
-    worktree = markers.worktree_of(repo, change.task) if change.task else None
-    if result.outcome == "rolled-back" and worktree:
-        result.next = [change.update_command(repo)]
-    elif result.outcome == "landed" and lineage.trace(repo, change.ref, head, merge.new, change.task).reverts:
-        result.warnings.append("some of its work was reverted earlier, and a plain merge doesn't bring that back")
-        result.next = [change.land_command(repo)]
+    result = conclude(repo, change, result)
+    if result.outcome is Outcome.ROLLED_BACK and change.task and markers.worktree_of(repo, change.task):
+        return replace(result, next=[change.update_command(repo)])
+    if result.outcome is Outcome.LANDED and lineage.trace(repo, change.ref, head, merge.new, change.task).reverts:
+        warning = "some of its work was reverted earlier, and a plain merge doesn't bring that back"
+        return result.with_warnings(warning).with_next(change.land_command(repo))
+    return result

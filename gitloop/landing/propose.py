@@ -8,12 +8,19 @@ from msgspec.structs import replace
 
 from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked, LoopError, UsageError, command, listing
-from gitloop.gate.approvals import Approvals
-from gitloop.gate.change import Change
+from gitloop.gate import codes
+from gitloop.gate.change import Change, Purpose
+from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.merge.commits import Commits, Made
 from gitloop.gate.merge.own import Own, Why
-from gitloop.gate.result import Refused, Result, from_error, from_receipt, refuse
+from gitloop.gate.refusals import (
+    Deferred,
+    Refused,
+    Rejected,
+)
+from gitloop.gate.result import Result, from_receipt
+from gitloop.gate.wording import from_error
 from gitloop.git import advance, reflogs, refs, rewritten, worktrees
 from gitloop.git import remote as remotes
 from gitloop.git.merge import merge
@@ -50,26 +57,22 @@ def propose(repo: Repo, change: Change, describe: Describe) -> Result:
     refusal = admission.uncommitted(repo, change)
     if refusal:
         return refusal
-    approvals = Approvals(repo, change, for_review=True)
     again = command("git", "loop", "propose", change.name)
     with task_locks.hold(repo, change.name):
         try:
-            result = _Proposing(repo, approvals, remote, describe).run()
+            result = _Proposing(repo, change, remote, describe).run()
         except (Refused, Blocked, OSError) as error:
             result = from_error(error)
-            result.next = [*result.next, again] if result.outcome == "deferred" else result.next
-    head = repo.ref(change.ref) if result.outcome == "proposed" else None
-    holds = result.holds
-    result.holds = []  # they wait on the forge, and not for `approve`
-    conclude(repo, replace(change, head=head or change.head), result, approvals.given)
-    return replace(result, holds=holds)
+    if result.outcome is Outcome.DEFERRED:
+        result = result.with_next(again)
+    head = repo.ref(change.ref) if result.outcome is Outcome.PROPOSED else None
+    return conclude(repo, replace(change, head=head or change.head), result)
 
 
 class _Proposing:
-    def __init__(self, repo: Repo, approvals: Approvals, remote: str, describe: Describe) -> None:
+    def __init__(self, repo: Repo, change: Change, remote: str, describe: Describe) -> None:
         self.repo = repo
-        self.approvals = approvals
-        self.change = approvals.change
+        self.change = change
         self.remote = remote
         self.describe = describe
         last = proposals.of_task(repo, self.change.task) if self.change.task else None
@@ -90,7 +93,10 @@ class _Proposing:
         if repo.ref(f"refs/remotes/{self.remote}/{self.branch}"):
             exchange.fetch()  # someone may have taken commits off it
         with gate_worktree.lease(repo) as gate:
-            candidate, passed = as_if_landed(gate.at(change.site), self.approvals, tip)
+            judged = as_if_landed(gate.at(change.site), change, tip, Purpose.PROPOSE)
+            if isinstance(judged, Result):
+                return judged
+            candidate, passed = judged
             self._refuse_to_rewrite_if_long_lived(candidate.own, tip)
             made = Made(change.head, passed.commits)
             # The forge merges as git does. So the branch must have the gate's edits, and no commits of others.
@@ -103,12 +109,11 @@ class _Proposing:
             self._move_branch(made)
         receipt = _as_proposal(replace(passed, commits=made.commits), made.commit)
         proposal = self._push(exchange, receipt)
-        result = replace(from_receipt(receipt, "proposed", ""), holds=receipt.holds)
-        result.warnings += candidate.change.warnings
+        result = replace(from_receipt(receipt, Outcome.PROPOSED, ""), holds=receipt.holds)
+        result = result.with_warnings(*candidate.change.warnings)
         if not forge:
-            result.message = f"pushed to {exchange.remote.shown} as {self.branch}"
-            result.warnings.append("that remote is no forge that gitloop knows, so open the pull request yourself")
-            return result
+            warning = "that remote is no forge that gitloop knows, so open the pull request yourself"
+            return replace(result.with_warnings(warning), message=f"pushed to {exchange.remote.shown} as {self.branch}")
         pull, verb = self._open_or_update(forge, receipt)
         proposals.save(repo, pull_requests.as_heard(proposal, pull))
         message = f"{verb} {pull.url}"
@@ -135,25 +140,23 @@ class _Proposing:
             if pushed and not self.repo.contains(theirs, pushed):  # a merge would bring back what they took out
                 message = f"someone has rewritten {name}, which was at {pushed[:7]}. Put its later commits on that"
                 way = command("git", "rebase", "--onto", f"refs/remotes/{name}", pushed)
-            refusal = refuse("rejected", "branch-moved", message)
-            refusal.result.next = [f"{self.change.cd_command(self.repo)} && {way}"]
-            raise refusal
+            way = f"{self.change.cd_command(self.repo)} && {way}"
+            raise Refused(Rejected(Code("branch-moved"), message, next=[way]))
 
     def _refuse_to_rewrite_if_long_lived(self, own: Own, tip: str) -> None:
         """Others build on a long-lived branch, so only a purge is reason enough."""
         local = own.source(Why.ELSEWHERE)
         if own.is_long_lived and local and local.tip and not own.source(Why.PURGED):
             message = f"it holds commits of {local.name} that {self.remote} lacks. Get those there first"
-            refusal = refuse("deferred", "unpushed", message)
-            refusal.result.next = [command("git", "log", "--oneline", f"{tip[:12]}..{local.tip[:12]}")]
-            raise refusal
+            way = command("git", "log", "--oneline", f"{tip[:12]}..{local.tip[:12]}")
+            raise Refused(Deferred(Code("unpushed"), message, next=[way]))
 
     def _move_branch(self, made: Made) -> None:
         repo, change = self.repo, self.change
         commit = made.commit
         worktree = next(iter(worktrees.using(repo, change.branch)), None)
         if repo.ref(change.ref) != change.head:
-            raise refuse("deferred", "git-failed", "its branch has moved during the checks")
+            raise Refused(Deferred(codes.GIT_FAILED, "its branch has moved during the checks"))
         try:
             if worktree:
                 advance.advance(repo, worktree, change.head, commit, lambda _: None)
@@ -161,7 +164,7 @@ class _Proposing:
                 refs.write(repo, change.ref, commit, change.head, reason="gitloop: propose")
         except advance.EditsInTheWay as error:
             message = f"its uncommitted changes to {listing(error.paths)} are in the way"
-            raise refuse("rejected", "uncommitted", message, error.paths) from None
+            raise Refused(Rejected(codes.UNCOMMITTED, message, error.paths)) from None
         rewritten.carry_notes(repo, made.rewritten)
 
     def _push(self, exchange: Exchange, receipt: Receipt) -> Proposal:

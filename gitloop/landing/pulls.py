@@ -8,10 +8,15 @@ from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, listing
 from gitloop.execution import site
-from gitloop.gate import landed_since, wording
+from gitloop.gate import checking, codes, landed_since, wording
 from gitloop.gate.change import Change
-from gitloop.gate.evaluate import AFTER_PULL, Subject, evaluate
-from gitloop.gate.result import Result, Suspect, from_error
+from gitloop.gate.checking import ALL_STAGES, Subject
+from gitloop.gate.codes import Outcome
+from gitloop.gate.refusals import (
+    CheckError,
+)
+from gitloop.gate.result import Result, Suspect
+from gitloop.gate.wording import from_error
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -35,16 +40,15 @@ def check(gate: GateWorktree, pull: Pull) -> Result | None:
         policy = load.require(repo, target, pull.new)
         checker = Checker(gate.at(site.choose(repo)), target, policy.config)
         subject = Subject(pull.new, f"{target} after the pull", pull.old, f"{target} before the pull")
-        evaluation = evaluate(checker, subject, AFTER_PULL)
-        run = evaluation.failure
-        if not run:
-            write_receipt(repo, pull, policy, evaluation.runs)
+        runs, refusal = checking.run_checks(checker, subject, ALL_STAGES, checking.as_it_ran)
+        if not refusal:
+            write_receipt(repo, pull, policy, runs)
             message = f"the pull passed the checks of {target}"
-            return Result(name=merges.PULL, outcome="passed", message=message, target=target, commit=pull.new)
-        found = red.from_result(_about(run, subject.name), pull.new)
+            return Result(name=merges.PULL, outcome=Outcome.PASSED, message=message, target=target, commit=pull.new)
+        found = red.from_result(_about(refusal.run, subject.name), pull.new)
         if found.check:
-            found = _with_cause(checker, pull, run, found)
-            write_receipt(repo, pull, policy, evaluation.runs)
+            found = _with_cause(checker, pull, refusal.run, found)
+            write_receipt(repo, pull, policy, runs)
     except (LoopError, OSError) as error:
         if isinstance(error, LoopError) and error.code == "no-policy":
             return None
@@ -79,17 +83,18 @@ def _failure_at(gate: GateWorktree, target: str, tip: str, earlier: str) -> Red 
     repo = gate.repo
     try:
         checker = Checker(gate.at(site.choose(repo)), target, load.require(repo, target, tip).config)
-        run = evaluate(checker, Subject(tip, target, earlier, earlier[:7]), AFTER_PULL).failure
+        subject = Subject(tip, target, earlier, earlier[:7])
+        refusal = checking.run_checks(checker, subject, ALL_STAGES, checking.as_it_ran).refusal
     except (LoopError, OSError) as error:
         is_left = isinstance(error, LoopError) and error.code == "no-policy"
         return None if is_left else red.from_result(from_error(error), earlier)
-    return red.from_result(_about(run, target), earlier) if run else None
+    return red.from_result(_about(refusal.run, target), earlier) if refusal else None
 
 
 def _about(run: CheckRun, where: str) -> Result:
     if run.has_no_verdict or run.not_found:
-        return wording.could_not_run(run)
-    return wording.about(run, "deferred", "target-red", wording.failed(run, where))
+        return wording.result_of(CheckError(run))
+    return wording.about(run, Outcome.DEFERRED, codes.TARGET_RED, wording.failed(run, where))
 
 
 def _with_cause(checker: Checker, pull: Pull, run: CheckRun, found: Red) -> Red:
@@ -117,7 +122,7 @@ def _landings(repo: Repo, target: str, side: str, other: str, output: str) -> li
     """Those that `side` has and `other` lacks, ranked as if `other` were a change that had failed on it."""
     base = repo.merge_base(side, other)
     files = trees.changed_paths(repo, base, other) if base else []
-    failure = Result(outcome="rejected", message="", output=output, files=files)
+    failure = Result(outcome=Outcome.REJECTED, message="", output=output, files=files)
     return landed_since.rank(repo, Change(name="", ref="", head=other, target=target), side, failure)
 
 
@@ -160,8 +165,8 @@ def _as_result(repo: Repo, target: str, found: Red) -> Result:
     state = "is red" if found.check else "is not checked"
     return Result(
         name=merges.PULL,
-        outcome="deferred",
-        code="target-red" if found.check else found.code,
+        outcome=Outcome.DEFERRED,
+        code=codes.TARGET_RED if found.check else found.code,
         message=f"{found.message}. Nothing is undone, so {target} {state}",
         target=target,
         commit=found.checked,

@@ -9,6 +9,7 @@ from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, UsageError
 from gitloop.execution import site
 from gitloop.gate import environment
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git import advance, checkout, clearing, relink, renamed, worktrees
 from gitloop.git.repo import Repo
@@ -233,7 +234,7 @@ def _report(result: Result) -> None:
 
 
 def _report_missed(result: Result) -> None:
-    if result.outcome == "passed":
+    if result.outcome is Outcome.PASSED:
         progress.say(f"No hook had checked it, but {result.message}.")
         return
     what = "a pull" if result.name == merges.PULL else f"the merge of {result.name}"

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from gitloop.errors import command, enter
-from gitloop.gate import environment
+from gitloop.gate import codes, environment
+from gitloop.gate.codes import Code
 from gitloop.gate.result import Result, Suspect
 from gitloop.git import target as targets
 from gitloop.git.refs import Store
@@ -20,7 +21,7 @@ class Red(Record, kw_only=True):
     commit: str  # of the pull or the merge
     checked: str  # the commit on which it failed last
     check: str | None  # that failed. None if there is no verdict
-    code: str
+    code: Code
     message: str
     output: str = ""
     log: str | None = None
@@ -72,13 +73,13 @@ def _conditions(repo: Repo, target: str, red: Red) -> str:
 def from_result(result: Result, commit: str) -> Red:
     """A check that failed stands for itself; anything else is no verdict."""
     failed = next((check.name for check in result.checks if check.status == "failed"), None)
-    check = None if result.code == "check-error" else failed
+    check = None if result.code == codes.CHECK_ERROR else failed
     return Red(
         id=new_id(),
         commit=commit,
         checked=commit,
         check=check,
-        code="check-failed" if check else result.code or "check-error",
+        code=codes.CHECK_FAILED if check else result.code or codes.CHECK_ERROR,
         message=result.message,
         output=result.output,
         log=result.log,
@@ -96,7 +97,7 @@ def clear(repo: Repo) -> None:
 
 
 def next_command(repo: Repo, target: str, red: Red) -> str:
-    if red.code == "check-error":
+    if red.code == codes.CHECK_ERROR:
         return "git loop doctor"
     name = f"repair-{red.commit[:7]}"
     task = tasks.find(repo, name)

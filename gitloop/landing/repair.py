@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from gitloop.errors import command
+from gitloop.gate import codes
 from gitloop.gate.merge import changed_parent
 from gitloop.gate.merge import stale as staleness
 from gitloop.gate.merge.combine import Conflict, Resolve, combine
@@ -12,7 +13,10 @@ from gitloop.gate.merge.commits import Made
 from gitloop.gate.merge.own import Own, Why
 from gitloop.gate.merge.rebase import Replay, commit_all
 from gitloop.gate.merge.stale import Stale
-from gitloop.gate.result import refuse
+from gitloop.gate.refusals import (
+    Refused,
+    Rejected,
+)
 from gitloop.git import advance, clearing, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import GitError
@@ -53,9 +57,9 @@ class Repair:
         if not parent or not now:
             return tip
         if not now.tree or is_needed(now.own, staleness.find(repo, now.head, tip, now.own)):
-            refusal = refuse("rejected", "conflict", f"it is stacked on {parent.name}, which needs an update first")
-            refusal.result.next = [command("git", "loop", "update", parent.name, place.name, "--target", place.target)]
-            raise refusal
+            message = f"it is stacked on {parent.name}, which needs an update first"
+            way = command("git", "loop", "update", parent.name, place.name, "--target", place.target)
+            raise Refused(Rejected(codes.CONFLICT, message, next=[way]))
         if repo.contains(now.head, tip):
             return now.head
         return repo.commit(now.tree, [now.head, tip], f"Merge {place.target}\n", repo.identity())

@@ -1,17 +1,24 @@
 """`rollback`: take a landing back, here and where it was pushed."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
+from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command
-from gitloop.gate.merge import own
-from gitloop.gate.result import Refused, Result, from_error, from_receipt
+from gitloop.gate.codes import Outcome
+from gitloop.gate.refusals import (
+    Refused,
+)
+from gitloop.gate.result import Result, from_receipt
+from gitloop.gate.wording import from_error
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.landing import recovery, which_landing
+from gitloop.landing import recovery, tidying, which_landing
 from gitloop.publish import revert, unpushed, upstream
+from gitloop.receipts.located import Located
 from gitloop.receipts.record import Receipt
-from gitloop.tasks import lineage, restore
-from gitloop.tasks.record import Task
+from gitloop.tasks import lineage
 
 
 def rollback(
@@ -29,58 +36,52 @@ def rollback(
         try:
             tip = upstream.tip_for_rollback(repo, remote, target) if remote else targets.tip(repo, target)
             landed = revert.locate(gate, found, tip, target)
-            undone = lineage.reverted_by(repo, landed, tip)
-            if undone:
-                result = Result(
-                    outcome="unchanged", message=f"already rolled back by {undone[:7]}", next=["git loop log"]
-                )
-            else:
-                receipt = revert.revert(
-                    gate, landed, target, author, "Rolled back on request.", remote=remote, noted_on=found.noted_on
-                )
-                message = f"{receipt.commit[:7]} reverted {landed.commit[:7]} on {target}"
-                if receipt.pushed:
-                    message += f", on {remote} too"
-                result = replace(from_receipt(receipt, "rolled-back", message), rollback=receipt.commit)
+            result = _revert(gate, found, landed, tip, target, author, remote)
         except (Refused, LoopError, OSError) as error:
-            result = from_error(error)
-    if result.code in ("push-refused", "remote-failed"):
-        result.message += ". With --no-push it is rolled back here alone"
-        result.next = [command("git", "loop", "rollback", landed.commit[:12], "--no-push", "--target", target)]
+            result = _with_another_way(repo, from_error(error), landed, target)
+    if result.outcome is Outcome.ROLLED_BACK:
+        result = tidying.reopen(repo, landed).added_to(result)
+    if holder and not remote:
+        result = result.with_warnings(*_not_pushed(repo, holder, target, result.outcome))
+    return replace(result, name=landed.name, target=target)
+
+
+def _revert(
+    gate: GateWorktree,
+    found: Located,
+    landed: Receipt,
+    tip: str,
+    target: str,
+    author: tuple[str, str],
+    remote: str | None,
+) -> Result:
+    undone = lineage.reverted_by(gate.repo, landed, tip)
+    if undone:
+        return Result(outcome=Outcome.UNCHANGED, message=f"already rolled back by {undone[:7]}", next=["git loop log"])
+    reason = revert.Reason("Rolled back on request.")
+    receipt = revert.revert(gate, landed, target, author, reason, remote=remote, noted_on=found.noted_on)
+    pushed = f", on {remote} too" if receipt.pushed else ""
+    message = f"{receipt.commit[:7]} reverted {landed.commit[:7]} on {target}{pushed}"
+    return replace(from_receipt(receipt, Outcome.ROLLED_BACK, message), rollback=receipt.commit)
+
+
+def _with_another_way(repo: Repo, result: Result, landed: Receipt, target: str) -> Result:
+    """If it is the remote that is in the way."""
+    if result.code not in ("push-refused", "remote-failed"):
+        return result
     if result.code == "push-refused":
         by_hand = revert.in_a_task(repo, landed, target)
-        result.warnings.append(f"if {target} is protected, open a pull request from a revert: {by_hand}")
-    result.name = landed.name
-    result.target = target
-    if result.outcome == "rolled-back":
-        reopen(repo, landed, result)
-    if holder and not remote and result.outcome in ("rolled-back", "unchanged"):
-        way = upstream.push_by_hand(repo, holder, target)
-        if way:
-            result.warnings.append(f"{holder} has the landing too. To push the rollback: {way}")
-        elif not unpushed.warn_if_purged(repo, target) and result.outcome == "rolled-back":
-            result.warnings.append(f"{holder} has the landing too, and has moved on. Pull, and then push the rollback")
-    return result
+        result = result.with_warnings(f"if {target} is protected, open a pull request from a revert: {by_hand}")
+    here_alone = command("git", "loop", "rollback", landed.commit[:12], "--no-push", "--target", target)
+    return replace(result, message=f"{result.message}. With --no-push it is rolled back here alone", next=[here_alone])
 
 
-def _holds_purged(repo: Repo, task: Task) -> bool:
-    head, tip = repo.ref(task.ref), repo.branch(task.target)
-    return bool(head and tip and own.trace(repo, task.ref, head, tip, task.target, task).source(own.Why.PURGED))
-
-
-def reopen(repo: Repo, landed: Receipt, result: Result) -> None:
-    from gitloop.escapes.ledger import work
-    from gitloop.escapes.rules import surface
-
-    try:
-        worktree = restore.reopen(repo, landed)
-        if worktree:
-            result.next = [command("cd", worktree.path)]
-            task = work.task_of(repo, worktree.branch)
-            if task and landed.surface:
-                surface.recall(repo, task, landed.surface)
-            if task and _holds_purged(repo, task):
-                result.warnings.append("its task still holds commits that a force-push took off the remote")
-                result.next[0] += " && git loop update"
-    except (LoopError, OSError) as error:
-        result.warnings.append(f"the task could not be made again: {error}")
+def _not_pushed(repo: Repo, remote: str, target: str, outcome: Outcome) -> Iterator[str]:
+    """The warning, if the remote keeps the landing."""
+    if outcome not in (Outcome.ROLLED_BACK, Outcome.UNCHANGED):
+        return
+    way = upstream.push_by_hand(repo, remote, target)
+    if way:
+        yield f"{remote} has the landing too. To push the rollback: {way}"
+    elif not unpushed.warn_if_purged(repo, target) and outcome is Outcome.ROLLED_BACK:
+        yield f"{remote} has the landing too, and has moved on. Pull, and then push the rollback"

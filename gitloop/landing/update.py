@@ -6,14 +6,19 @@ from gitloop import progress
 from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.provision import SetupFailed
 from gitloop.errors import LoopError, command, listing
-from gitloop.gate import wording
+from gitloop.gate import codes, wording
+from gitloop.gate.codes import Outcome
 from gitloop.gate.merge import own as owning
 from gitloop.gate.merge import stale
 from gitloop.gate.merge.combine import Combined, Conflict, combine, restored
 from gitloop.gate.merge.commits import restoring_subject
 from gitloop.gate.merge.conflicts import regenerate, resolver
 from gitloop.gate.merge.conflicts.regenerate import RegenerateFailed
-from gitloop.gate.result import Refused, Result, from_error
+from gitloop.gate.refusals import (
+    Refused,
+)
+from gitloop.gate.result import Result
+from gitloop.gate.wording import from_error
 from gitloop.git import advance, edits, rewritten, submodules, trees, worktrees
 from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay
 from gitloop.git.cli import Git
@@ -88,7 +93,7 @@ class _Update:
         found = stale.find(self.repo, self.head, self.tip, self.own)
         needs_repair = repair.is_needed(self.own, found)
         if self.repo.contains(self.head, self.tip) and not self.history.reverts and not needs_repair:
-            return Result(outcome="unchanged", message=f"it has all of {self.target}")
+            return Result(outcome=Outcome.UNCHANGED, message=f"it has all of {self.target}")
         try:
             result = self._repair(found) if needs_repair else self._merge()
         except IgnoredInTheWay as error:
@@ -111,7 +116,7 @@ class _Update:
         if combined.restores:
             message += ", and kept the work that was rolled back"
         return Result(
-            outcome="updated",
+            outcome=Outcome.UPDATED,
             message=message,
             commit=commit,
             files=changed,
@@ -137,13 +142,15 @@ class _Update:
                 f"{wording.conflict(self.target, paths, 'its own work')}. Resolve that in its worktree, then `git add` "
                 "and `git rebase --continue`; `git rebase --abort` goes back"
             )
-            result = Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=warnings)
+            result = Result(
+                outcome=Outcome.STOPPED, code=codes.CONFLICT, message=message, files=paths, warnings=warnings
+            )
             return replace(result, next=[f"{command('cd', self.worktree.path)} && git status"])
         commit = places.head_of(repo, self.place)
         changed = trees.changed_paths(repo, self.head, commit)
         message = f"made its own commits again on {self.target} at {self.tip[:7]}; it was at {self.head[:7]}"
         warnings += self._setup_warnings(changed)
-        return Result(outcome="updated", message=message, commit=commit, files=changed, warnings=warnings)
+        return Result(outcome=Outcome.UPDATED, message=message, commit=commit, files=changed, warnings=warnings)
 
     def _resolve(self, merged: Merged) -> str | None:
         try:
@@ -169,7 +176,7 @@ class _Update:
         warnings = hand_merge.begin(self.repo, self.place, self.head, self.tip, self.history)
         operation = self.worktree.operation
         if not operation:  # with the files at hand, git may settle what it couldn't without
-            return Result(outcome="updated", message=f"merged {self.target} at {self.tip[:7]}", warnings=warnings)
+            return Result(outcome=Outcome.UPDATED, message=f"merged {self.target} at {self.tip[:7]}", warnings=warnings)
         paths = worktrees.unmerged(self.git) or conflict.files
         what = "its work that was rolled back" if operation == "revert" else "it"
         message = (
@@ -177,7 +184,9 @@ class _Update:
             f"`git commit`; `git {operation} --abort` goes back"
         )
         way = f"{command('cd', self.worktree.path)} && git status"
-        return Result(outcome="stopped", code="conflict", message=message, files=paths, warnings=warnings, next=[way])
+        return Result(
+            outcome=Outcome.STOPPED, code=codes.CONFLICT, message=message, files=paths, warnings=warnings, next=[way]
+        )
 
     def _commit_first(self, paths: list[str]) -> Result:
         message = f"its uncommitted changes to {listing(paths)} are in the way of the merge. Commit them first"
@@ -189,7 +198,7 @@ class _Update:
 
     def _refusal(self, message: str, way: str) -> Result:
         there = command("cd", self.worktree.path)
-        return Result(outcome="rejected", code="uncommitted", message=message, next=[f"{there} && {way}"])
+        return Result(outcome=Outcome.REJECTED, code=codes.UNCOMMITTED, message=message, next=[f"{there} && {way}"])
 
     def _setup_warnings(self, changed: list[str]) -> list[str]:
         policy = load.usable(self.repo, self.tip)

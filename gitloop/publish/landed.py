@@ -1,15 +1,30 @@
 """A batch that has just landed: which of its landings still stand, and what the target is without the others."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import Blocked, listing
+from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result, from_receipt
 from gitloop.git.merge import merge_trees
 from gitloop.publish.journal import Landing, Watch
-from gitloop.receipts.record import Receipt
+
+
+class Rollback(NamedTuple):
+    """The attempt to take a landing back."""
+
+    outcome: Outcome
+    code: Code | None
+    message: str
+    commit: str | None = None
+    failure: CheckRun | None = None  # of the post-merge check that led to it
+    files: Sequence[str] | None = None  # that were in its way, if it failed
+    next: Sequence[str] = ()
 
 
 class Landed:
@@ -21,17 +36,27 @@ class Landed:
         self.landings = watch.landings
         self.base = self.landings[0].receipt.base
         self.top = watch.receipt.commit
-        self.results = {landing.receipt.id: _as_landed(landing.receipt) for landing in self.landings}
-        self.has_new_receipts = False
+        # What has followed the move, by the ids of the receipts.
+        self.post_merge_checks: dict[str, list[CheckResult]] = {}
+        self.rollbacks: dict[str, Rollback] = {}
+        self._warnings: defaultdict[str, list[str]] = defaultdict(list)
+
+    def warn(self, landings: Sequence[Landing], *warnings: str) -> None:
+        for landing in landings:
+            self._warnings[landing.receipt.id] += warnings
 
     def result(self, landing: Landing) -> Result:
-        return self.results[landing.receipt.id]
-
-    def update(self, landing: Landing, code: str | None = "check-failed", **fields: Any) -> None:
-        self.results[landing.receipt.id] = replace(self.result(landing), code=code, **fields)
+        receipt = landing.receipt
+        message = f"landed on {receipt.target} as {receipt.commit[:7]}" + (", and pushed" if receipt.pushed else "")
+        result = replace(
+            from_receipt(receipt, Outcome.LANDED, message),
+            checks=[*receipt.checks, *self.post_merge_checks.get(receipt.id, ())],
+        ).with_warnings(*self._warnings[receipt.id], *landing.change.warnings)
+        rollback = self.rollbacks.get(receipt.id)
+        return _with_rollback(result, rollback) if rollback else result
 
     def standing(self) -> list[Landing]:
-        return [landing for landing in self.landings if self.result(landing).outcome == "landed"]
+        return [landing for landing in self.landings if landing.receipt.id not in self.rollbacks]
 
     def standing_after(self, landing: Landing) -> list[Landing]:
         standing = self.standing()
@@ -59,6 +84,16 @@ class Landed:
         return f"{name}, without {listing(gone)}" if gone else name
 
 
-def _as_landed(receipt: Receipt) -> Result:
-    message = f"landed on {receipt.target} as {receipt.commit[:7]}"
-    return from_receipt(receipt, "landed", f"{message}, and pushed" if receipt.pushed else message)
+def _with_rollback(landed: Result, rollback: Rollback) -> Result:
+    failure = rollback.failure
+    return replace(
+        landed,
+        outcome=rollback.outcome,
+        code=rollback.code,
+        message=rollback.message,
+        rollback=rollback.commit,
+        output=failure.result.tail if failure else "",
+        log=str(failure.log) if failure else None,
+        files=landed.files if rollback.files is None else rollback.files,
+        next=rollback.next,
+    )

@@ -4,13 +4,19 @@ from bisect import bisect_left
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.gate import reruns
-from gitloop.gate.evaluate import POST_MERGE, Cause, Subject, evaluate
+from gitloop.gate import checking, codes, reruns
+from gitloop.gate.checking import Subject
+from gitloop.gate.codes import Code, Outcome
+from gitloop.gate.refusals import (
+    CheckFailed,
+    OfACheck,
+    TargetRed,
+)
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish.journal import Landing
-from gitloop.publish.landed import Landed
+from gitloop.publish.landed import Landed, Rollback
 from gitloop.receipts import kinds
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
@@ -39,8 +45,7 @@ def run(landed: Landed) -> None:
         _record(landed, [guilty], [*runs[:-1], failure])
         if not roll_back.after_failure(landed, guilty, failure):
             warning = f"post-merge checks fail on {landed.target}, because of {guilty.change.name}"
-            for other in landed.standing():
-                landed.result(other).warnings.append(warning)
+            landed.warn(landed.standing(), warning)
             return
 
 
@@ -59,9 +64,9 @@ def _note_earlier_rollbacks(landed: Landed, landings: list[Landing]) -> None:
         revert = lineage.reverted_by(repo, landing.receipt, tip)
         if revert:
             stored = Receipts(repo).move_at(revert)
-            code = (stored and stored.receipt.code) or "check-failed"
+            code = Code((stored and stored.receipt.code) or codes.CHECK_FAILED)
             message = f"landed, and was rolled back by {revert[:7]}"
-            landed.update(landing, code, outcome="rolled-back", message=message, rollback=revert)
+            landed.rollbacks[landing.receipt.id] = Rollback(Outcome.ROLLED_BACK, code, message, revert)
 
 
 def _check(checker: Checker, landed: Landed, standing: list[Landing]) -> tuple[list[CheckRun], list[Landing]]:
@@ -69,18 +74,24 @@ def _check(checker: Checker, landed: Landed, standing: list[Landing]) -> tuple[l
     last = standing[-1]
     before = f"{landed.target} before {standing[0].change.name}"
     subject = Subject(landed.commit_after(last), landed.name_after(last), landed.base, before)
-    evaluation = evaluate(checker, subject, POST_MERGE)
-    runs = evaluation.runs
-    for run, cause in evaluation.tolerated:
-        suspects = _after_a_repair(checker, landed, standing, run) if cause is Cause.TARGET_RED else []
+    tolerated: dict[str, OfACheck] = {}
+
+    def only_regressions(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck | None:
+        refusal = checking.against_the_base(checker, subject, run)
+        if isinstance(refusal, CheckFailed):
+            return refusal
+        tolerated[run.result.name] = refusal
+        return None
+
+    runs, refusal = checking.run_checks(checker, subject, ["post-merge"], only_regressions)
+    for red in (each for each in tolerated.values() if isinstance(each, TargetRed)):
+        suspects = _after_a_repair(checker, landed, standing, red.run)
         if suspects:
-            return runs[: runs.index(run) + 1], suspects
-    if evaluation.cause:
+            return runs[: runs.index(red.run) + 1], suspects
+    if refusal:
         return runs, standing
-    causes = {run.result.name: cause for run, cause in evaluation.tolerated}
-    warnings = [_warning(run, causes.get(run.result.name)) for run in runs if run.result.flaky or not run.passed]
-    for landing in standing:
-        landed.result(landing).warnings += warnings
+    doubtful = [run for run in runs if run.result.flaky or not run.passed]
+    landed.warn(standing, *(_warning(run, tolerated.get(run.result.name)) for run in doubtful))
     return runs, []
 
 
@@ -94,11 +105,11 @@ def _after_a_repair(checker: Checker, landed: Landed, standing: list[Landing], f
     return []
 
 
-def _warning(run: CheckRun, cause: Cause | None) -> str:
+def _warning(run: CheckRun, refusal: OfACheck | None) -> str:
     check = f'post-merge check "{run.result.name}"'
-    if cause is None:
+    if refusal is None:
         return f"{check} is flaky: it failed, then passed"
-    if cause is Cause.TARGET_RED:
+    if isinstance(refusal, TargetRed):
         what = "fails, as it did before this landing"
     elif run.has_no_verdict or run.not_found:
         what = f"could not run ({run.result.reason})"
@@ -162,7 +173,7 @@ def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> No
     receipts = []
     for landing in landings:
         own = landing.receipt
-        landed.result(landing).checks = [*own.checks, *checks]
+        landed.post_merge_checks[own.id] = checks
         record = kinds.PostMerge(
             name=own.name,
             target=own.target,
@@ -179,4 +190,3 @@ def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> No
         )
         receipts.append(record.receipt())
     Receipts(landed.repo).write_all(receipts)
-    landed.has_new_receipts = True

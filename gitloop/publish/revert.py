@@ -1,12 +1,24 @@
 """Take a landing back with a new commit. The revert is a candidate too: it is checked, though not guarded."""
 
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckResult
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import command, enter, listing
-from gitloop.gate import wording
-from gitloop.gate.evaluate import LANDING, Cause, Subject, evaluate
-from gitloop.gate.result import IN_THE_WAY, MOST_TRIES, Refused, keeps_moving, refuse
+from gitloop.gate import checking, wording
+from gitloop.gate.checking import BEFORE_LANDING, Subject
+from gitloop.gate.codes import Code
+from gitloop.gate.refusals import (
+    MOST_TRIES,
+    CannotRevert,
+    Refused,
+    TargetRed,
+    Unchanged,
+    keeps_moving,
+)
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.merge import merge_trees
@@ -20,30 +32,37 @@ from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.records import new_id
 
 
+class Reason(NamedTuple):
+    text: str
+    by: str | None = None  # unless it is the revert's author
+    code: Code | None = None
+
+
 def revert(
     gate: GateWorktree,
     landing: Receipt,
     target: str,
     author: tuple[str, str],
-    reason: str,
+    reason: Reason,
     *,
-    automatic: bool = False,
-    innocent: bool = False,
     remote: str | None = None,
     noted_on: str | None = None,
 ) -> Receipt:
-    """Raises `Refused`, or `Blocked`, with the target unchanged. An `innocent` landing is only in another's way.
+    """Raises `Refused`, or `Blocked`, with the target unchanged.
 
     `noted_on` is the commit that carries the landing's receipt, if the target has a copy of that.
     """
     for _ in range(MOST_TRIES):
         tip = upstream.tip_for_rollback(gate.repo, remote, target) if remote else targets.tip(gate.repo, target)
         present = landing if gate.repo.contains(tip, landing.commit) else _copy(gate, landing, tip, target)
-        receipt = _candidate(gate, present, target, tip, author, reason)
-        receipt.reverts = noted_on or landing.commit
-        receipt.by = "gitloop" if automatic else receipt.by
-        receipt.pushed = bool(remote)
-        receipt.code = IN_THE_WAY if innocent else None
+        receipt = _candidate(gate, present, target, tip, author, reason.text)
+        receipt = replace(
+            receipt,
+            reverts=noted_on or landing.commit,
+            by=reason.by or receipt.by,
+            pushed=bool(remote),
+            code=reason.code,
+        )
         if journal.publish(gate.repo, receipt, remote=remote):
             return receipt
     raise keeps_moving(target)
@@ -56,9 +75,7 @@ def locate(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt
     if found.form in (Form.ORIGINAL, Form.COPY) or _differs_by_a_rebase(gate, found):
         return found.receipt
     message = f"{found.commit[:7]} is no longer just the change that landed, so a revert might undo other work too"
-    refusal = refuse("rollback-failed", "conflict", message)
-    refusal.result.next = [in_a_task(gate.repo, found.receipt, target)]
-    raise refusal
+    raise Refused(CannotRevert(message, [in_a_task(gate.repo, found.receipt, target)]))
 
 
 def _copy(gate: GateWorktree, landing: Receipt, tip: str, target: str) -> Receipt:
@@ -66,9 +83,8 @@ def _copy(gate: GateWorktree, landing: Receipt, tip: str, target: str) -> Receip
     found = history.where(gate.repo, tip, landing, target)
     if found:
         return locate(gate, found, tip, target)
-    refusal = refuse("rollback-failed", "conflict", f"{target} was rewritten, and its change is not found at {tip[:7]}")
-    refusal.result.next = [command("git", "log", "--oneline", "-20", tip[:12])]
-    raise refusal
+    message = f"{target} was rewritten, and its change is not found at {tip[:7]}"
+    raise Refused(CannotRevert(message, [command("git", "log", "--oneline", "-20", tip[:12])]))
 
 
 def _differs_by_a_rebase(gate: GateWorktree, found: Located) -> bool:
@@ -94,9 +110,9 @@ def _candidate(
     merged = merge_trees(repo, gate.checkout(tip), landing.commit, tip, before)
     if not merged.clean:
         message = f"reverting it conflicts with later changes to {listing(merged.conflicts) or 'a renamed folder'}"
-        raise _by_hand(refuse("rollback-failed", "conflict", message, merged.conflicts), gate, landing, target)
+        raise Refused(CannotRevert(message, [in_a_task(repo, landing, target)], merged.conflicts))
     if merged.tree == repo.tree(tip):
-        raise refuse("unchanged", None, f"nothing of it is left on {target}")
+        raise Refused(Unchanged(f"nothing of it is left on {target}"))
     others = landing.rebased[1:]
     also = (
         f"It also reverts the rest of {landing.name}: {listing((each[:12] for each in others), 20)}.\n"
@@ -134,21 +150,15 @@ def _candidate(
 
 def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list[CheckResult]:
     subject = Subject(commit, f"{target} without {landing.name}", checker.repo.parents(commit)[0], target)
-    evaluation = evaluate(checker, subject, LANDING)
-    run = evaluation.failure
-    if not run:
-        return [each.result for each in evaluation.runs]
-    if run.has_no_verdict:
-        raise Refused(wording.could_not_run(run))
-    result = wording.about(run, "rollback-failed", "check-failed", wording.failed(run, subject.name))
-    if evaluation.cause is Cause.TARGET_RED:
-        result.message += f". It fails on {target} as it is, too, so that needs a repair first"
-    raise _by_hand(Refused(result), checker.gate, landing, target)
-
-
-def _by_hand(refusal: Refused, gate: GateWorktree, landing: Receipt, target: str) -> Refused:
-    refusal.result.next = [in_a_task(gate.repo, landing, target)]
-    return refusal
+    runs, refusal = checking.run_checks(checker, subject, BEFORE_LANDING, checking.against_the_base)
+    if not refusal:
+        return [run.result for run in runs]
+    if refusal.run.has_no_verdict:
+        raise Refused(refusal)
+    message = wording.failed(refusal.run, subject.name)
+    if isinstance(refusal, TargetRed):
+        message += f". It fails on {target} as it is, too, so that needs a repair first"
+    raise Refused(CannotRevert(message, [in_a_task(checker.repo, landing, target)], run=refusal.run))
 
 
 def in_a_task(repo: Repo, landing: Receipt, target: str) -> str:

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.errors import Blocked, UsageError, command
 from gitloop.gate.change import Change
-from gitloop.gate.result import Result, keeps_moving
+from gitloop.gate.refusals import keeps_moving
+from gitloop.gate.result import Result
 from gitloop.git import refs
 from gitloop.git import remote as remotes
 from gitloop.git import target as targets
@@ -122,14 +123,15 @@ def push_by_hand(repo: Repo, remote: str, target: str) -> str | None:
     return f"{push} && {command('git', 'loop', 'sync', remote)}"
 
 
-def explain_refusal(repo: Repo, change: Change, error: PushFailed, result: Result) -> None:
+def with_another_way(repo: Repo, change: Change, error: PushFailed, result: Result) -> Result:
     """For a push that the remote itself refused."""
     if error.is_about_notes:
-        result.message += ". If the remote takes no notes, land without --push, and push the branch yourself"
-        result.next = [replace(change, remote=None).land_command(repo)]
+        advice = "If the remote takes no notes, land without --push, and push the branch yourself"
+        way = replace(change, remote=None).land_command(repo)
     else:
-        result.message += f". If {change.target} is protected, open a pull request"
-        result.next = [command("git", "loop", "propose", change.name, "--target", change.target)]
+        advice = f"If {change.target} is protected, open a pull request"
+        way = command("git", "loop", "propose", change.name, "--target", change.target)
+    return replace(result, message=f"{result.message}. {advice}", next=[way])
 
 
 def holding(repo: Repo, landing: Located, target: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -9,12 +10,19 @@ from gitloop import files, progress
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
+from gitloop.gate import codes, verdict
 from gitloop.gate import receipt as receipts
-from gitloop.gate import verdict
-from gitloop.gate.approvals import Approvals
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.change import Change
-from gitloop.gate.result import IN_THE_WAY, Refused, Result, refuse
+from gitloop.gate.checking import Blame
+from gitloop.gate.codes import Outcome
+from gitloop.gate.evaluate import against_the_target, on_a_green_target
+from gitloop.gate.refusals import (
+    Deferred,
+    Refused,
+)
+from gitloop.gate.result import Result
+from gitloop.gate.wording import from_error
 from gitloop.git.checkout import CheckoutBusy
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -37,25 +45,29 @@ class Batch:
     It is over when all is settled, or when the rest has to be stacked afresh.
     """
 
-    def __init__(self, gate: GateWorktree, tip: str, waiting: list[Approvals]) -> None:
+    def __init__(self, gate: GateWorktree, tip: str, waiting: list[Change]) -> None:
         self.gate = gate
-        self.approvals = {each.change.id: each for each in waiting}
+        self._changes = {each.id: each for each in waiting}
         self.answered: set[str] = set()
         self.is_over = False
         self.was_overtaken = False  # by someone else's commit
 
         self._repo = gate.repo
-        self._target = waiting[0].change.target
+        self._target = waiting[0].target
         self._tip = tip
         policy = load.usable(self._repo, tip)
         self._largest = policy.config.queue.batch if policy else 1
         recent = _recent(self._repo)
-        self._state = State(tuple(self.approvals), self._largest, good=recent.count("+"), bad=recent.count("-"))
-        self._stack = Stack(gate, tip, self.approvals)
-        self._trials = Trials(gate, self._target, use_cache=all(each.change.use_cache for each in waiting))
+        self._state = State(tuple(self._changes), self._largest, good=recent.count("+"), bad=recent.count("-"))
+        self._stack = Stack(gate, tip, self._changes)
+        self._trials = Trials(gate, self._target, use_cache=all(each.use_cache for each in waiting))
         self._speculation = Speculation(self._repo, speculation.jobs(self._repo))
         self._hints = Hints(self._stack, self._trials)
         self._decision = Settle(())
+
+    @property
+    def built(self) -> set[str]:
+        return self._stack.built
 
     def close(self) -> None:
         self._speculation.keep_only({})
@@ -104,7 +116,7 @@ class Batch:
         for trial, seen in self._trials.complete(done, runs).items():
             self._state = self._state.after(trial, seen)
         for change, refusal in self._trials.stopped_by_setup(done).items():  # a search would find nothing more
-            self._turn_away(self.approvals[change].change, Refused(refusal))
+            self._turn_away(self._changes[change], refusal)
             self.is_over = True
 
     # Acting on the planner's decision
@@ -121,7 +133,7 @@ class Batch:
         candidates = [] if self.is_over else self._to_land()
         abandoned = [each.change for each in candidates if not tickets.is_wanted(self._repo, each.change)]
         for change in abandoned:
-            self._turn_away(change, refuse("deferred", "interrupted", "its caller stopped waiting"))
+            self._turn_away(change, Refused(Deferred(codes.INTERRUPTED, "its caller stopped waiting")))
             self.is_over = True
         if abandoned or not candidates:
             return []
@@ -157,53 +169,54 @@ class Batch:
         if landed and not results:
             self.is_over = self.was_overtaken = True
             return
-        guilty = [self._links(search.trial_of(each, before.pending, decision.guilty))[-1] for each in decision.guilty]
+        culprits = [self._links(search.trial_of(each, before.pending, decision.guilty))[-1] for each in decision.guilty]
         self._state = planner.settled(before, decision)
         if landed:
             self._note_landed(landed, results)
         still_stands = self._repo.branch(self._target) == self._tip
         self.is_over = not still_stands or not self._state.pending
         # A refusal may have been caused by a change that has just been rolled back, so it is tried again.
-        if still_stands or all(result.outcome == "landed" for result in results):
-            self._refuse(link for link in links if link.refusal)
-            for link in guilty:
+        if still_stands or all(result.outcome is Outcome.LANDED for result in results):
+            self._refuse(link for link in links if not link.candidate)
+            for link in culprits:
                 self._reject(link, before)
 
     def _note_landed(self, landed: list[Candidate], results: list[Result]) -> None:
         pairs = zip(landed, results, strict=True)
-        self.answered |= {candidate.change.id for candidate, result in pairs if result.code != IN_THE_WAY}
+        self.answered |= {candidate.change.id for candidate, result in pairs if result.code != codes.IN_THE_WAY}
         self._tip = landed[-1].commit
         self._state = replace(self._state, batch=self._largest)
         _remember(self._repo, "+" * len(landed))
 
     def _refuse(self, links: Iterable[Link]) -> None:
         for link in links:
-            self._turn_away(link.change, self._refusal(link, base_passes=False))
+            self._turn_away(link.change, self._result(link, against_the_target))
 
-    def _reject(self, guilty: Link, before: State) -> None:
+    def _reject(self, culprit: Link, before: State) -> None:
         self._hints.begin_next_search()
-        result = self._turn_away(guilty.change, self._refusal(guilty, base_passes=self._state.target_is_green))
-        if result.outcome == "deferred":
+        blame = on_a_green_target if self._state.target_is_green else against_the_target
+        result = self._turn_away(culprit.change, self._result(culprit, blame))
+        if result.outcome is Outcome.DEFERRED:
             self._state = replace(self._state, batch=1, bad=before.bad)  # each is likely to meet the same trouble
-        elif guilty.change.id not in before.culprits:
+        elif culprit.change.id not in before.culprits:
             _remember(self._repo, "-")
 
-    def _refusal(self, link: Link, *, base_passes: bool) -> Refused | LoopError | OSError:
-        if link.held:
-            return Refused(verdict.of_held(self.gate, link.held))
-        if link.refusal:
-            if link.refusal.code == "conflict":
-                verdict.explain(self._repo, link.change, link.refusal, link.commit, self._stack.own(link.change))
-            return Refused(link.refusal)
-        assert link.candidate
+    def _result(self, link: Link, blame: Blame) -> Result:
         try:
-            return Refused(self._trials.refusal(link.candidate, base_passes=base_passes))
+            if link.held:
+                return verdict.of_held(self.gate, link.held)
+            if link.candidate:
+                return self._trials.refusal(link.candidate, blame)
         except (LoopError, OSError) as error:
-            return error
+            return from_error(error)
+        assert link.refusal
+        return verdict.of_refusal(
+            self._repo, link.change, link.refusal, link.commit, partial(self._stack.own, link.change)
+        )
 
-    def _turn_away(self, change: Change, why: Refused | LoopError | OSError) -> Result:
+    def _turn_away(self, change: Change, why: Result | Refused | LoopError | OSError) -> Result:
         self.answered.add(change.id)
-        return tickets.turn_away(self._repo, self.approvals[change.id], why)
+        return tickets.turn_away(self._repo, change, why)
 
 
 def _recent(repo: Repo) -> str:

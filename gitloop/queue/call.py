@@ -15,9 +15,13 @@ from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, listing
 from gitloop.execution.site import LOCAL
-from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
-from gitloop.gate.result import MOST_TRIES, Refused, Result, keeps_moving
+from gitloop.gate.refusals import (
+    MOST_TRIES,
+    Refused,
+    keeps_moving,
+)
+from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
@@ -142,7 +146,9 @@ class _Turn:
         self.gate = gate
         self.repo = gate.repo
         self.call = call
-        self.waiting = [Approvals(self.repo, change) for change in waiting]
+        self.waiting = waiting
+        self.built: set[str] = set()  # the ids of the changes that have had a candidate
+        self.outdated: set[str] = set()  # of those, the ones under which the target has moved since
         self.overtaken: Counter[str] = Counter()  # how often the target moved under a batch, by its first change
         self.batch: Batch | None = None
 
@@ -154,11 +160,11 @@ class _Turn:
         if self.batch and not self.batch.is_over:
             return self.batch
         self.end_batch()
-        self.waiting = [each for each in self.waiting if self._may_serve(each.change)]
+        self.waiting = [each for each in self.waiting if self._may_serve(each)]
         if not self.waiting:
             return None
         try:
-            self.batch = self._begin_batch(self.waiting[0].change)
+            self.batch = self._begin_batch(self.waiting[0])
         except (Refused, LoopError) as error:
             tickets.turn_away(self.repo, self.waiting.pop(0), error)
         return self.batch
@@ -181,10 +187,12 @@ class _Turn:
             upstream.catch_up(self.repo, first.remote, first.target)
         else:
             upstream.follow_as_fetched(self.repo, first.target)
-        same_target = [each for each in self.waiting if each.change.target == first.target]
-        alike = list(takewhile(lambda each: _lands_alike(each.change, first), same_target))
+        same_target = [each for each in self.waiting if each.target == first.target]
+        alike = list(takewhile(lambda each: _lands_alike(each, first), same_target))
         for each in same_target[len(alike) : len(alike) + 1]:
-            tickets.leave_out(self.repo, each.change, f"it differs from {first.name} in --push, cluster or isolation")
+            tickets.leave_out(self.repo, each, f"it differs from {first.name} in --push, cluster or isolation")
+        # `--approve` covers the files as the first candidate had them, and not what a new merge makes of them.
+        alike = [replace(each, approver=None) if each.id in self.outdated else each for each in alike]
         return Batch(self.gate.at(first.site), targets.tip(self.repo, first.target), alike)
 
     def end_batch(self) -> None:
@@ -193,14 +201,14 @@ class _Turn:
         if not batch:
             return
         batch.close()
+        self.built |= batch.built
         if batch.was_overtaken:
-            first = self.waiting[0].change
+            first = self.waiting[0]
             self.overtaken[first.id] += 1
             where = f" on {first.remote}" if first.remote else ""
             progress.say(f"{first.target} has moved{where}, so the checks run again")
-            for approvals in batch.approvals.values():
-                approvals.note_that_target_moved()
-        self.waiting = [each for each in self.waiting if each.change.id not in batch.answered]
+            self.outdated |= self.built
+        self.waiting = [each for each in self.waiting if each.id not in batch.answered]
 
 
 def _lands_alike(change: Change, other: Change) -> bool:

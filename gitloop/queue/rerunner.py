@@ -6,7 +6,8 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.gate import flaky_tests, reruns
 from gitloop.gate.candidate import Candidate
-from gitloop.gate.evaluate import Subject
+from gitloop.gate.checking import Subject
+from gitloop.gate.evaluate import subject_of
 from gitloop.queue.planner import Trial
 from gitloop.queue.search import Tests
 
@@ -31,7 +32,7 @@ class Rerunner:
 
     def _run(self, trial: Trial, tests: Tests, times: int) -> CheckRun:
         candidates = self._candidates(trial)
-        subject = Subject.of(candidates) if candidates else Subject(self._tip, self._checker.target, "", "")
+        subject = subject_of(candidates) if candidates else Subject(self._tip, self._checker.target, "", "")
         return reruns.repeated(self._checker, subject.commit, self._name, tests, subject.name, times)
 
     def failing(self, trial: Trial, tests: Tests) -> Tests:

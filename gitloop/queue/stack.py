@@ -8,13 +8,18 @@ from typing import NamedTuple
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.gate import candidate as candidates
-from gitloop.gate.approvals import Approvals
-from gitloop.gate.candidate import Base, Candidate, Held
-from gitloop.gate.change import Change
+from gitloop.gate.candidate import Base, Candidate
+from gitloop.gate.change import Change, Purpose
+from gitloop.gate.codes import Code
 from gitloop.gate.guards.test_edits.files import edited_tests
 from gitloop.gate.merge import own as owning
 from gitloop.gate.merge.own import Own
-from gitloop.gate.result import Refused, Result, from_error
+from gitloop.gate.refusals import (
+    Deferred,
+    Refusal,
+    Refused,
+    refusal_of,
+)
 from gitloop.git import trees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
@@ -27,9 +32,9 @@ class Link(NamedTuple):
 
     change: Change
     commit: str  # the top, so far
-    candidate: Candidate | None
-    refusal: Result | None
-    held: Held | None = None  # it is checked when that is final
+    candidate: Candidate | None = None
+    refusal: Refusal | None = None  # if it made no candidate
+    held: Candidate | None = None  # it is checked when that is final
 
 
 class MustWait(Exception):
@@ -41,10 +46,11 @@ class MustWait(Exception):
 
 
 class Stack:
-    def __init__(self, gate: GateWorktree, tip: str, approvals: dict[str, Approvals]) -> None:
+    def __init__(self, gate: GateWorktree, tip: str, changes: dict[str, Change]) -> None:
+        self.built: set[str] = set()  # the ids of the changes that have had a candidate
         self._gate = gate
         self._tip = tip
-        self._approvals = approvals
+        self._changes = changes
         self._links: dict[Trial, Link] = {}
         self._owns: dict[str, Own] = {}
         self._git: Git | None = None
@@ -54,7 +60,7 @@ class Stack:
         chain: list[Link] = []
         for size in range(1, len(trial) + 1):
             if trial[:size] not in self._links:
-                self._links[trial[:size]] = self._link(chain, self._approvals[trial[size - 1]])
+                self._links[trial[:size]] = self._link(chain, self._changes[trial[size - 1]])
             chain.append(self._links[trial[:size]])
         return chain
 
@@ -74,8 +80,7 @@ class Stack:
             self._git = self._gate.checkout(self._tip)
         return self._git
 
-    def _link(self, chain: list[Link], approvals: Approvals) -> Link:
-        change = approvals.change
+    def _link(self, chain: list[Link], change: Change) -> Link:
         top = chain[-1].commit if chain else self._tip
         below = [link.candidate for link in chain if link.candidate]
         try:
@@ -84,23 +89,24 @@ class Stack:
             if below and self._depends_on_history(change, below):
                 raise MustWait(change, "it shares commits with an earlier change or landing")
             base = Base(top, self.own(change), self._merging)
-            candidate = candidates.build(self._gate, approvals, base, to_land=True)
-        except Held as held:
-            return Link(change, top, None, held.result, held)
+            candidate = candidates.build(self._gate, change, base, Purpose.LAND)
         except (Refused, LoopError, OSError) as error:
-            return Link(change, top, None, from_error(error))
+            return Link(change, top, refusal=refusal_of(error))
         except Exception as error:
-            if isinstance(error, MustWait) or len(self._approvals) == 1:
+            if isinstance(error, MustWait) or len(self._changes) == 1:
                 raise
             # A bug in gitloop, which must not keep the others from landing. Landed alone, it gives a traceback.
             message = f"gitloop failed on this change ({type(error).__name__}: {error})"
-            return Link(change, top, None, Result(outcome="deferred", code="bug", message=message))
+            return Link(change, top, refusal=Deferred(Code("bug"), message))
+        self.built.add(change.id)
+        if candidate.unapproved:
+            return Link(change, top, held=candidate)
         if below and _goes_alone(candidate):
             raise MustWait(change, "it changes how others are judged or merged")
         if below and _edits_new_tests(self._gate.repo, candidate, below):
             raise MustWait(change, "it edits tests that an earlier change has edited")
         self._has_other_attributes |= _goes_alone(candidate)
-        return Link(change, candidate.commit, candidate, None)
+        return Link(change, candidate.commit, candidate)
 
     def _depends_on_history(self, change: Change, below: list[Candidate]) -> bool:
         """What has become of a branch's commits is read from receipts and reverts that are really on the target."""

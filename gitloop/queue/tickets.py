@@ -9,10 +9,14 @@ import msgspec
 from gitloop import files, progress
 from gitloop.errors import LoopError
 from gitloop.gate import receipt as receipts
-from gitloop.gate.approvals import Approvals
 from gitloop.gate.change import Change
+from gitloop.gate.codes import Outcome
 from gitloop.gate.conclusion import conclude
-from gitloop.gate.result import Refused, Result, from_error
+from gitloop.gate.refusals import (
+    Refused,
+)
+from gitloop.gate.result import Result
+from gitloop.gate.wording import from_error
 from gitloop.git.refs import Store
 from gitloop.git.remote import PushFailed
 from gitloop.git.repo import Repo
@@ -71,8 +75,7 @@ def collect(repo: Repo, change: Change) -> Result | None:
         return None
     result = msgspec.json.decode(path.read_bytes(), type=Result)
     why = path.with_suffix(".apart")
-    result.warnings += [why.read_bytes().decode()] if why.exists() else []
-    return result
+    return result.with_warnings(why.read_bytes().decode()) if why.exists() else result
 
 
 def leave_out(repo: Repo, change: Change, reason: str) -> None:
@@ -123,15 +126,14 @@ def abandon(repo: Repo, changes: list[Change]) -> None:
             unattended.note_interruption(repo, change)
 
 
-def turn_away(repo: Repo, approvals: Approvals, why: Refused | LoopError | OSError) -> Result:
+def turn_away(repo: Repo, change: Change, why: Result | Refused | LoopError | OSError) -> Result:
     """Give a change that doesn't land its answer, its receipt and its verdict."""
-    change = approvals.change
-    result = from_error(why)
+    result = why if isinstance(why, Result) else from_error(why)
     if isinstance(why, PushFailed) and why.by_remote:
-        upstream.explain_refusal(repo, change, why, result)
-    elif result.outcome == "deferred":
-        result.next = [*result.next, change.land_command(repo)]
-    if result.is_a_judgement:
-        result.receipt = receipts.write_judgement(repo, change, result)
-    answer(repo, change, conclude(repo, change, result, approvals.given))
+        result = upstream.with_another_way(repo, change, why, result)
+    elif result.outcome is Outcome.DEFERRED:
+        result = result.with_next(change.land_command(repo))
+    elif result.is_a_judgement:
+        result = receipts.with_judgement(repo, change, result)
+    answer(repo, change, conclude(repo, change, result))
     return result

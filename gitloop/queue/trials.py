@@ -1,6 +1,6 @@
 """Evaluate the stacks that the planner asks for, and keep what each showed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,23 +10,20 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
-from gitloop.gate import verdict
+from gitloop.gate import checking, verdict, wording
+from gitloop.gate import evaluate as steps
 from gitloop.gate.candidate import Candidate
-from gitloop.gate.evaluate import (
-    BATCH_RETRY,
-    BATCH_TRIAL,
-    LANDING,
-    Cause,
-    Evaluation,
-    Known,
-    Occasion,
-    OwnResults,
-    Subject,
-    evaluate,
-    guarded_together,
-)
+from gitloop.gate.checking import BEFORE_LANDING
+from gitloop.gate.evaluate import Evaluation, OwnResults, subject_of
+from gitloop.gate.guards import lists
+from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.guards.test_edits.files import edited_tests
+from gitloop.gate.refusals import (
+    Refused,
+    SetupBroken,
+)
 from gitloop.gate.result import Result
+from gitloop.git import trees
 from gitloop.policy import commands
 from gitloop.policy.values import matcher
 from gitloop.queue import planner, suspects
@@ -45,8 +42,10 @@ class Stacked(NamedTuple):
         return self.candidates[-1].commit
 
     @property
-    def occasion(self) -> Occasion:
-        return BATCH_RETRY if self.step.retry else BATCH_TRIAL
+    def guarded_together(self) -> list[Candidate]:
+        """The tests guard sees these as one change. Only one that is alone, or accused of a failure, can be held."""
+        is_last_accused = self.step.retry or len(self.candidates) == 1
+        return self.candidates[:-1] if is_last_accused else self.candidates
 
     def up_to(self, candidate: Candidate) -> Trial:
         return self.step.trial[: self.step.trial.index(candidate.change.id) + 1]
@@ -60,8 +59,8 @@ class Trials:
         self._evaluations: dict[str, Evaluation] = {}  # by commit
         self._partial_failures: dict[str, CheckRun] = {}  # by commit
         self._guard_suspects: dict[str, list[Candidate]] = {}  # by commit
-        self._refusals: dict[str, Result] = {}  # by candidate id
-        self._own: dict[str, OwnResults] = {}
+        self._refusals: dict[str, Evaluation] = {}  # by the id of the culprit
+        self._own: Mapping[str, OwnResults] = {}
         self._failed_last = ""
         self._checker: Checker | None = None
 
@@ -91,51 +90,71 @@ class Trials:
         checker = self.checker_for(stacked.candidates[-1])
         if gate:
             checker = Checker(gate.at(self._gate.site), self._target, checker.config, use_cache=self._use_cache)
+        subject = subject_of(stacked.candidates)
         earlier = self._evaluations.get(stacked.commit)
-        known = Known(earlier.runs if earlier else (), failed_last=self._failed_last)
-        # Without its candidates, `evaluate` stops after the policy's checks. `complete` goes on from there.
-        subject = Subject.of(stacked.candidates)._replace(candidates=())
-        return evaluate(checker, subject, stacked.occasion, known).runs
+        runs = earlier.runs if earlier else checking.first_attempts(checker, subject, self._failed_last)
+        if stacked.step.retry:  # a batch spends retries only on the failure that decides
+            return checking.run_checks(checker, subject, BEFORE_LANDING, checking.as_it_ran, runs).runs
+        return runs
 
     def complete(self, stacked: Stacked, runs: list[CheckRun] | None) -> dict[Trial, Seen]:
         """What is now known, of this trial and perhaps of a beginning of it. No `runs` means the earlier ones."""
+        if not stacked.candidates:
+            return {stacked.step.trial: Seen.EMPTY}
+        checker = self.checker_for(stacked.candidates[-1])
+        runs = self._evaluations[stacked.commit].runs if runs is None else runs
+        if all(run.passed for run in runs):
+            return self._after_passing(checker, stacked, runs)
+        run = runs[-1]
+        subject = subject_of(stacked.candidates)
+        refusal = checking.broken_setup(checker, subject, run) or checking.as_it_ran(checker, subject, run)
+        self._evaluations[stacked.commit] = Evaluation(runs, refusal)
+        self._failed_last = run.result.name
+        is_final = run.has_no_verdict or run.result.attempts > checker.config.checks[run.result.name].retries
+        return {stacked.step.trial: Seen.CONFIRMED if is_final else Seen.FAILED}
+
+    def _after_passing(self, checker: Checker, stacked: Stacked, runs: list[CheckRun]) -> dict[Trial, Seen]:
+        """The other steps of `evaluate`."""
         trial = stacked.step.trial
-        candidates = stacked.candidates
-        if not candidates:
-            return {trial: Seen.EMPTY}
-        checker = self.checker_for(candidates[-1])
-        known = Known(self._evaluations[stacked.commit].runs if runs is None else runs, self._own)
-        evaluation = evaluate(checker, Subject.of(candidates), stacked.occasion, known)
+        together = stacked.guarded_together
+        evaluation = Evaluation(runs, own=self._own)
+        self._guard_suspects.pop(stacked.commit, None)
+        for candidate in stacked.candidates:
+            evaluation = self._note(stacked, steps.with_own_checks(checker, candidate, evaluation))
+            if evaluation.refusal:
+                return self._blame(stacked, candidate, evaluation)
+        if together and not _tests_pass_together(checker, together, runs):
+            self._guard_suspects[stacked.commit] = [
+                each for each in together if edited_tests(checker.config, each.diff)
+            ]
+            return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
+        other_guards = [guard for guard in lists.OF_THE_RESULTS if guard is not test_edits.guard]
+        for place, candidate in enumerate(stacked.candidates):
+            guards = other_guards if place < len(together) else lists.OF_THE_RESULTS
+            evaluation = self._note(stacked, steps.with_guards(checker, candidate, evaluation, guards))
+            if evaluation.refusal:
+                return self._blame(stacked, candidate, evaluation)
+        return {trial: Seen.PASSED}
+
+    def _note(self, stacked: Stacked, evaluation: Evaluation) -> Evaluation:
         self._evaluations[stacked.commit] = evaluation
         self._own = evaluation.own
-        if not evaluation.cause:
-            return {trial: Seen.PASSED}
-        if evaluation.failure:
-            run = evaluation.failure
-            self._failed_last = run.result.name
-            is_final = run.has_no_verdict or run.result.attempts > checker.config.checks[run.result.name].retries
-            return {trial: Seen.CONFIRMED if is_final else Seen.FAILED}
-        if evaluation.cause is Cause.TESTS_IN_DOUBT:
-            together = guarded_together(candidates, stacked.occasion)
-            suspects = [each for each in together if edited_tests(checker.config, each.diff)]
-            self._guard_suspects[stacked.commit] = suspects
-            return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
-        culprit = next(each for each in candidates if each.id == evaluation.culprit)
-        assert evaluation.refusal
-        self._refusals[culprit.id] = verdict.with_checks(evaluation.refusal, evaluation)
-        whole = Seen.CONFIRMED if evaluation.cause is Cause.TESTS_HELD else Seen.FAILED
-        return {trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
+        return evaluation
+
+    def _blame(self, stacked: Stacked, culprit: Candidate, evaluation: Evaluation) -> dict[Trial, Seen]:
+        self._refusals[culprit.id] = evaluation
+        whole = Seen.CONFIRMED if culprit.commit == stacked.commit else Seen.FAILED
+        return {stacked.step.trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
 
     def stopped_by_setup(self, stacked: Stacked) -> dict[str, Result]:
         """If setup is broken on the target: the refusals of those that can't be its repair, by their changes' ids."""
         evaluation = self._evaluations.get(stacked.commit) if stacked.candidates else None
-        if not evaluation or evaluation.cause is not Cause.SETUP_BROKEN:
+        if not evaluation or not isinstance(evaluation.refusal, SetupBroken):
             return {}
         others = [each for each in stacked.candidates if not self._edits_setup(each)]
-        refusals = {each.change.id: verdict.setup_broken(stacked.candidates[0], evaluation.runs[-1]) for each in others}
-        for refusal in list(refusals.values())[1:]:
-            refusal.output = ""  # once is enough
-        return refusals
+        first = wording.result_of(evaluation.refusal)
+        later = replace(first, output="")  # once is enough
+        return {each.change.id: later if place else first for place, each in enumerate(others)}
 
     def _edits_setup(self, candidate: Candidate) -> bool:
         config = candidate.policy.config.worktree
@@ -149,7 +168,7 @@ class Trials:
         evaluation = self._evaluations[top.commit]
         if evaluation.failure:
             return suspects.likely(self.checker_for(top), candidates, evaluation.failure)
-        if evaluation.cause is Cause.TESTS_IN_DOUBT:
+        if top.commit in self._guard_suspects:
             return self._guard_suspects[top.commit]
         return [each for each in candidates if each.id == evaluation.culprit]
 
@@ -177,13 +196,31 @@ class Trials:
     def pass_of(self, commit: str) -> Evaluation:
         return replace(self._evaluations[commit], own=self._own)
 
-    def refusal(self, candidate: Candidate, *, base_passes: bool) -> Result:
-        """For the change that the planner has found guilty. Only now is the target tried without it."""
-        if candidate.id in self._refusals:
-            return self._refusals[candidate.id]
+    def refusal(self, candidate: Candidate, blame: checking.Blame) -> Result:
+        """For the change that the planner has found at fault. Only now is the target tried without it."""
         checker = self.checker_for(candidate)
-        partial = self._partial_failures.get(candidate.commit)
-        has_failed_whole = self.failure_of(candidate.commit) is not None
-        runs = [partial] if partial and not has_failed_whole else self._evaluations[candidate.commit].runs
-        known = Known(runs, base_passes=base_passes)
-        return verdict.refusal(checker, candidate, evaluate(checker, Subject.of([candidate]), LANDING, known))
+        evaluation = self._refusals.get(candidate.id)
+        if not evaluation:
+            partial = self._partial_failures.get(candidate.commit)
+            has_failed_whole = self.failure_of(candidate.commit) is not None
+            runs = [partial] if partial and not has_failed_whole else self._evaluations[candidate.commit].runs
+            evaluation = steps.evaluate(checker, candidate, blame, runs)
+        return verdict.of_candidate(checker, candidate, evaluation)
+
+
+def _tests_pass_together(checker: Checker, candidates: Sequence[Candidate], runs: list[CheckRun]) -> bool:
+    if not any(check.tests or check.names_its_tests for check in checker.config.checks.values()):
+        return True
+    from gitloop.gate.guards.test_edits import batches
+
+    base = candidates[0].base
+    top = candidates[-1].commit
+    stack = [(candidate.change.name, candidate.commit) for candidate in candidates]
+    try:
+        if len(stack) > 1 and (
+            batches.skips_new_tests(checker, base, runs) or batches.hides_new_tests(checker, base, stack, runs)
+        ):
+            return False
+        return not test_edits.tests_changed(checker, base, top, trees.changes(checker.repo, base, top), runs)
+    except (Refused, LoopError, OSError):
+        return False  # the search finds the change that this is about

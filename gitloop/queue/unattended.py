@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from gitloop.checks.run.redact import without_paths
 from gitloop.errors import command
-from gitloop.gate.change import Change
+from gitloop.gate import codes
+from gitloop.gate.change import Change, Options, pin
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
@@ -27,13 +29,14 @@ class Unattended(Record, kw_only=True):
     ref: str
     target: str
     head: str
-    outcome: str
+    outcome: Outcome
     code: str | None
     message: str
     commit: str | None
     output: str  # the end of what a failing check printed
     warnings: list[str]
     next: list[str]
+    options: list[str] = []  # of that `land`
 
     def without_private(self) -> "Unattended":
         return replace(self, message="", output="", warnings=[])
@@ -45,8 +48,8 @@ UNATTENDED = Store("unattended", Unattended)
 def note(repo: Repo, change: Change, result: Result) -> None:
     if change.assignment:
         return  # its run keeps track of it
-    again = [f"{change.land_command(repo)} --detach"] if result.outcome == "deferred" else []
-    if result.outcome == "rejected" and result.receipt:
+    again = [f"{change.land_command(repo)} --detach"] if result.outcome is Outcome.DEFERRED else []
+    if result.outcome is Outcome.REJECTED and result.receipt:
         again = [command("git", "loop", "show", result.receipt)]
     record = Unattended(
         id=change.id,
@@ -61,6 +64,7 @@ def note(repo: Repo, change: Change, result: Result) -> None:
         output="\n".join(result.output.splitlines()[-_LINES:]),
         warnings=list(map(without_paths, result.warnings)),
         next=again,
+        options=change.options(),
     )
     UNATTENDED.put(repo, verdicts.verdict_key(change.branch), record, keeps=change.head)
 
@@ -72,10 +76,10 @@ def note_interruption(repo: Repo, change: Change) -> None:
         return
     if any(landing.change.id == change.id for landing in watched(repo)):
         message = "its caller stopped before its post-merge checks ended. The next landing runs them"
-        note(repo, change, Result(outcome="landed", code="interrupted", message=message))
+        note(repo, change, Result(outcome=Outcome.LANDED, code=codes.INTERRUPTED, message=message))
     else:
         message = "its caller was stopped or killed before the verdict, so it has not landed"
-        note(repo, change, Result(outcome="deferred", code="interrupted", message=message))
+        note(repo, change, Result(outcome=Outcome.DEFERRED, code=codes.INTERRUPTED, message=message))
 
 
 def forget(repo: Repo, changes: list[Change]) -> None:
@@ -85,13 +89,16 @@ def forget(repo: Repo, changes: list[Change]) -> None:
 
 def follow_renames(repo: Repo) -> None:
     for key, each in UNATTENDED.all(repo).items():
-        if each.outcome == "landed":
+        if each.outcome == Outcome.LANDED:
             continue
         branch = renames.new_branch_name(repo, unquote(key), each.head, recorded_at=each.at)
         if branch:
             ref = f"refs/heads/{branch}"
             name = lookup.name_of(repo, ref)
-            ways = [way.replace(command("land", each.name), command("land", name), 1) for way in each.next]
+            ways = each.next
+            if each.outcome is Outcome.DEFERRED:
+                options = replace(Options.from_flags(each.options), target=each.target)
+                ways = [f"{pin(repo, ref, options).land_command(repo)} --detach"]
             UNATTENDED.put(repo, verdicts.verdict_key(branch), replace(each, ref=ref, name=name, next=ways), each.head)
             UNATTENDED.delete(repo, key)
 
@@ -107,6 +114,6 @@ def forget_old(repo: Repo) -> None:
 
 def _is_news(repo: Repo, landing: Unattended) -> bool:
     """One that didn't land, until its branch moves. One that did, for a day."""
-    if landing.outcome in ("landed", "unchanged"):
+    if landing.outcome in (Outcome.LANDED, Outcome.UNCHANGED):
         return datetime.now(UTC) - datetime.fromisoformat(landing.at) < _SHOWN_FOR
     return repo.ref(landing.ref) == landing.head

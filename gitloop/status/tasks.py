@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from gitloop.errors import Blocked, command
-from gitloop.gate import holds
+from gitloop.gate import codes, holds
+from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Suspect
 from gitloop.git import edits, worktrees
 from gitloop.git import target as targets
@@ -146,7 +147,7 @@ def status(repo: Repo, target: str) -> Status:
             for each in proposals.PROPOSALS.all(repo).values()
             if (head := repo.branch(each.local_branch)) and all(place.branch != each.local_branch for place in every)
         ],
-        held=[_held(repo, each) for each in holds.shown(repo).values() if each.outcome == "held"],
+        held=[_held(repo, each) for each in holds.shown(repo).values() if each.outcome == Outcome.HELD],
         red=red_target(repo, target),
     )
 
@@ -201,7 +202,7 @@ def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[_Seen
 
 
 def _put_rolled_back_parents_first(rows: list[TaskStatus]) -> None:
-    """Landing the child would bring the parent's work back unmended."""
+    """Landing the child would bring the parent's work back unrepaired."""
     reverted = {row.name: row for row in rows if row.reverted_by}
     for row in reverted.values():
         lowest = row
@@ -257,10 +258,7 @@ def _fill(repo: Repo, place: Place, survey: Survey | None, row: TaskStatus) -> S
     if standing.conflicts is not None:
         row.conflicts_with_target = True
         row.conflicts[place.target] = standing.conflicts
-    row.next = _next(repo, row, place.task, _options_of(verdict))
-    if row.next.startswith("git loop land") and "--push" not in row.next and (proposal or repo.setting("loop.remote")):
-        is_waiting = row.pull_request and row.pull_request.current and row.pull_request.state == "open"
-        row.next = "git loop status" if is_waiting else command("git", "loop", "propose", row.name)
+    row.next = _before_landing(repo, row, place.task) or _command_to_land(repo, row, verdict)
     return Side(row.head, distance, standing.changes)
 
 
@@ -282,18 +280,24 @@ def _fill_in_worktree(repo: Repo, place: Place, row: TaskStatus) -> None:
         row.problem = "its worktree is gone"
 
 
-def _options_of(verdict: Verdict | None) -> list[str]:
-    """Those of its last `land`, which the next should repeat."""
+def _command_to_land(repo: Repo, row: TaskStatus, verdict: Verdict | None) -> str:
+    """With the options of its last `land`."""
     flags = [option.split("=", 1) for option in verdict.options] if verdict else []
-    return [word for flag in flags if flag[0] not in ("--target", "--cluster") for word in flag]
+    pull = row.pull_request
+    if ["--push"] in flags or not (pull or repo.setting("loop.remote")):
+        options = [word for flag in flags if flag[0] not in ("--target", "--cluster") for word in flag]
+        return command("git", "loop", "land", row.name, *options)
+    is_waiting = pull and pull.current and pull.state == "open"
+    return "git loop status" if is_waiting else command("git", "loop", "propose", row.name)
 
 
-def _next(repo: Repo, row: TaskStatus, task: tasks.Task | None, options: list[str]) -> str:
+def _before_landing(repo: Repo, row: TaskStatus, task: tasks.Task | None) -> str | None:
+    """The next command, unless the task is ready to land."""
     there = command("cd", row.path)
     verdict = row.verdict if row.verdict and row.verdict.current else None
     if row.queued:
         return "git loop status"
-    if row.landed and verdict and verdict.outcome == "rollback-failed":
+    if row.landed and verdict and verdict.outcome == Outcome.ROLLBACK_FAILED:
         return command("git", "loop", "rollback", row.name)
     if row.landed and row.path and not row.dirty:
         if not task:
@@ -303,12 +307,12 @@ def _next(repo: Repo, row: TaskStatus, task: tasks.Task | None, options: list[st
         return command("git", "loop", "restore", row.name)
     if row.dirty:
         return f"{there} && git status"
-    if row.conflicts_with_target or (verdict and verdict.code == "conflict" and row.behind):
+    if row.conflicts_with_target or (verdict and verdict.code == codes.CONFLICT and row.behind):
         return command("git", "loop", "update", row.name)
-    if verdict and verdict.code in ("undoes-landings", "parent-changed"):
+    if verdict and verdict.code in (codes.UNDOES_LANDINGS, codes.PARENT_CHANGED):
         return command("git", "loop", "update", row.name)
-    if verdict and verdict.outcome == "held":
+    if verdict and verdict.outcome == Outcome.HELD:
         return command("git", "loop", "check", row.name)  # it shows the hold; only a person may approve
     if not row.ahead or (verdict and verdict.code in _NEEDS_A_COMMIT):
         return there
-    return command("git", "loop", "land", row.name, *options)
+    return None

@@ -18,13 +18,17 @@ class Verdict(Record, kw_only=True):
     code: str | None
     receipt: str | None = None
     reviewer: str | None = None
-    approvals: list[Approval] = []  # given, and not yet used by a landing
+    approvals: list[Approval] = []  # given, and not yet used by a landing. They are stored nowhere else
     name: str = ""
     target: str = ""
     reason: str = ""
     options: list[str] = []  # of that `land`
-    hold: Approval | None = None  # set if a landing waits for an approval
     holds: list[Approval] = []  # all that `land` or `check` has shown
+    asks_to_land: bool = False  # so that the holds wait for a person, and were not only shown by `check`
+
+    def with_approvals(self, new: list[Approval]) -> "Verdict":
+        """Each replaces an earlier one of its code."""
+        return replace(self, approvals=list({each.code: each for each in (*self.approvals, *new)}.values()))
 
     def without_private(self) -> "Verdict":
         """The reason may quote a plan's command, or a program's output."""

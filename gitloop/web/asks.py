@@ -9,7 +9,7 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import HeldPart
 from gitloop.runs.state.eventlog import EventLog
-from gitloop.runs.state.events import Finished, Outcome
+from gitloop.runs.state.events import Finished, TurnEnd
 from gitloop.tasks.verdicts import Verdict
 from gitloop.web import diffs, stamps
 
@@ -21,7 +21,7 @@ class Ask(NamedTuple):
     run: str | None
     name: str
     target: str
-    about: Verdict | Outcome
+    about: Verdict | TurnEnd
     stamp: str
 
 
@@ -49,7 +49,7 @@ def of_run(log: EventLog) -> list[Ask]:
 def card(repo: Repo, ask: Ask, most: int) -> Card:
     """`most` lines of each diff."""
     head = ask.about.head or ""
-    holds = ask.about.holds or ([ask.about.hold] if ask.about.hold else [])
+    holds = ask.about.holds
     files = tuple(dict.fromkeys(file for hold in holds for file in hold.files))
     parts = [part for of_hold in parts_of(holds) for part in of_hold]
     if not repo.is_commit(head):

@@ -12,6 +12,7 @@ from gitloop.errors import UsageError
 from gitloop.escapes.reports.report import report
 from gitloop.gate import holds
 from gitloop.gate.change import Options, pin
+from gitloop.gate.codes import Outcome
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -220,7 +221,11 @@ class Board:
             elif row.kind and not row.name.startswith(in_runs):
                 lines.append((row.at, f"✓ {row.name}: landed as {row.commit[:7]}"))
         for each in verdicts.VERDICTS.all(self.repo).values():
-            if each.name and not each.name.startswith(in_runs) and each.outcome not in ("landed", "rolled-back"):
+            if (
+                each.name
+                and not each.name.startswith(in_runs)
+                and each.outcome not in (Outcome.LANDED, Outcome.ROLLED_BACK)
+            ):
                 mark = {"passed": "✓", "rejected": "✗", "unchanged": "·"}.get(each.outcome, "!")
                 lines.append((each.at, f"{mark} {each.name}: {each.reason}"))
         return sorted(lines, reverse=True)[: 2 * _RECENT]

@@ -35,7 +35,7 @@ def of_task(log: EventLog, name: str) -> str:
 def _facts(task: TaskState) -> list[object]:
     facts: list[object] = [task.round, task.attempts, task.state]
     asked = task.outcome
-    return [*facts, asked.head, asked.code, holds.stamp_of_holds(asked.holds, asked.hold)] if asked else facts
+    return [*facts, asked.head, asked.code, holds.stamp_of_holds(asked.holds)] if asked else facts
 
 
 def landed_with(log: EventLog, name: str) -> list[str]:

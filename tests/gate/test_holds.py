@@ -121,7 +121,7 @@ def test_one_edit_that_breaks_many_tests_is_shown_once(empty):
     config = '[checks.unit]\nrun = "python -B -m pytest --junitxml=j.xml"\njunit = "j.xml"\ntests = ["test_*"]\n'
     empty.configure(config, {"shop.py": "FEE = 1\n", "test_shop.py": tests})
     empty.branch("fee", {"shop.py": "FEE = 2\n", "test_shop.py": tests.replace("== 1", "== 2")})
-    (part,) = empty.land("fee").result["hold"]["parts"]
+    (part,) = empty.land("fee").result["holds"][0]["parts"]
     assert part == {
         "path": "test_shop.py",
         "what": "test_shop.TestCart::test_fee and 1 more",

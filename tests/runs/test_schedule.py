@@ -64,7 +64,7 @@ class Simulation:
     def finish(self, name, kind, changed):
         turn = self.turns.pop(name)
         self.offer(e.Worked(task=name, turn=turn, changed=changed, duration_ms=1))
-        accepted = self.offer(e.Finished(task=name, turn=turn, outcome=e.Outcome(kind=kind, code=kind, policy="p")))
+        accepted = self.offer(e.Finished(task=name, turn=turn, outcome=e.TurnEnd(kind=kind, code=kind, policy="p")))
         if accepted and kind == "done":
             self.landed.add(name)
         return accepted
@@ -137,4 +137,4 @@ def test_events_that_lost_a_race_are_refused():
     simulation.finish("a", "done", True)
     assert simulation.offer(e.Reworked(task="a", note=""))
     assert not simulation.offer(e.Replanned(plan=Plan(task=[PlanTask(id="b", run="x", needs=["a"])])))
-    assert not simulation.offer(e.Found(task="a", outcome=e.Outcome(kind="done"), round=1))
+    assert not simulation.offer(e.Found(task="a", outcome=e.TurnEnd(kind="done"), round=1))

@@ -1,16 +1,30 @@
 """The guard of what controls the checks: the config, their scripts, and protected files and keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gitloop.errors import listing
+from gitloop.gate.codes import Code
 from gitloop.gate.guards import parts, protected_keys
-from gitloop.gate.guards.hold import Hold
+from gitloop.gate.guards.interface import MergedChange
+from gitloop.gate.hold import Hold
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
-from gitloop.policy import commands
+from gitloop.policy import commands, first_config
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG, LEDGER
 from gitloop.policy.values import Command, matcher
+
+CODE = Code("protected-path")
+
+
+def guard(merged: MergedChange) -> Iterator[Hold]:
+    change = merged.change
+    if first_config.is_copied(merged.repo, change.target, merged.base, merged.diff):
+        return
+    acceptance = change.assignment.checks if change.assignment else []
+    hold = protected_path(merged.repo, merged.base, merged.tree, merged.config, merged.diff, acceptance)
+    if hold:
+        yield hold
 
 
 def protected_path(
@@ -34,7 +48,7 @@ def protected_path(
             shown += keys
             names.append(f"{file.path} ({listing((key.what for key in keys), 3)})")
     reason = f"it changes files that control the checks: {listing(names)}"
-    return Hold("protected-path", reason, held, shown) if held else None
+    return Hold(CODE, reason, held, shown) if held else None
 
 
 def _scripts(repo: Repo, tree: str, config: Config, runs: Sequence[Command]) -> set[str]:

@@ -116,7 +116,7 @@ class Worked(TurnEvent, kw_only=True):
     duration_ms: int
 
 
-class Outcome(Struct, kw_only=True, omit_defaults=True):
+class TurnEnd(Struct, kw_only=True, omit_defaults=True):
     kind: Literal["done", "rejected", "deferred", "ask", "failed"]
     code: str | None = None
     reason: str = ""
@@ -128,7 +128,6 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     receipt: str | None = None
     noted_on: str | None = None  # the commit that carries the receipt
     policy: str | None = None
-    hold: Approval | None = None  # the first of `holds`, and all that 0.1.0 recorded
     holds: list[Approval] = []
     worked_ms: int = 0  # of an attempt that left no `Worked`
     work_stands: bool = False  # it is the reviewer that failed, so the next go needs no worker
@@ -144,7 +143,7 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
 
 
 class Finished(TurnEvent, kw_only=True):
-    outcome: Outcome
+    outcome: TurnEnd
     duration_ms: int = 0
     warnings: list[str] = []
 
@@ -167,13 +166,13 @@ class Contested(TurnEvent, kw_only=True):
     changed: bool
     winner: str | None = None
     seat: str = ""  # the winner's number
-    failures: dict[str, Outcome] = {}  # by contender's number
+    failures: dict[str, TurnEnd] = {}  # by contender's number
 
 
 class Found(TaskEvent, kw_only=True):
     """The task turns out to have landed: by hand, or just as its turn was cut short."""
 
-    outcome: Outcome
+    outcome: TurnEnd
     round: int
 
 

@@ -207,7 +207,7 @@ def _rework(task: TaskState, note: str) -> None:
     _reopen(task, note, step="work")
 
 
-def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
+def _conclude(run: RunState, name: str, outcome: e.TurnEnd) -> None:
     task = run.tasks[name]
     if outcome.kind == "deferred" and task.retries < MOST_RETRIES:
         task.retries += 1
@@ -233,7 +233,7 @@ def _conclude(run: RunState, name: str, outcome: e.Outcome) -> None:
         _repair_or_fail(run, name, outcome)
 
 
-def _repair_or_fail(run: RunState, name: str, outcome: e.Outcome) -> None:
+def _repair_or_fail(run: RunState, name: str, outcome: e.TurnEnd) -> None:
     task = run.tasks[name]
     stuck = task.failure is not None and task.failure.code == outcome.code and not task.changed
     task.failure = outcome

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from gitloop import progress
 from gitloop.errors import LoopError
+from gitloop.gate.codes import Outcome
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.publish.journal import watched
@@ -12,7 +13,7 @@ from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
 from gitloop.runs.plan.schema import MOST_CONTENDERS
 from gitloop.runs.state.eventlog import EventLog, unfinished
-from gitloop.runs.state.events import Found, Outcome, Reworked, Undone
+from gitloop.runs.state.events import Found, Reworked, TurnEnd, Undone
 from gitloop.runs.state.run_state import RunState
 from gitloop.tasks import lineage, record, remove, task_locks, verdicts
 
@@ -30,8 +31,8 @@ def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
     return {place: receipt for place, receipt in found.items() if receipt.id not in pending}
 
 
-def done(receipt: Receipt) -> Outcome:
-    return Outcome(kind="done", head=receipt.head, commit=receipt.commit, receipt=receipt.id, noted_on=receipt.commit)
+def done(receipt: Receipt) -> TurnEnd:
+    return TurnEnd(kind="done", head=receipt.head, commit=receipt.commit, receipt=receipt.id, noted_on=receipt.commit)
 
 
 def reconcile(log: EventLog) -> None:
@@ -84,14 +85,14 @@ def _note_reverts(log: EventLog) -> None:
                 log.offer(Undone(task=place.task, receipt=receipt.id, by=revert))
 
 
-def _landed_empty(repo: Repo, run: RunState, name: str) -> Outcome | None:
+def _landed_empty(repo: Repo, run: RunState, name: str) -> TurnEnd | None:
     """A person's `land` found nothing to land, and accepted the task all the same."""
     verdict = verdicts.of_branch(repo, record.branch_named(repo, run.name(name)))
-    if not verdict or verdict.outcome != "unchanged":
+    if not verdict or verdict.outcome != Outcome.UNCHANGED:
         return None
     receipts = (stored.receipt for stored in Receipts(repo).on(verdict.head))
     if any(each.id == verdict.receipt and each.run == run.place(name) for each in receipts):
-        return Outcome(
+        return TurnEnd(
             kind="done", reason="nothing to change", head=verdict.head, receipt=verdict.receipt, noted_on=verdict.head
         )
     return None

@@ -7,7 +7,7 @@ from msgspec import Struct
 from gitloop.receipts.record import RunPlace, Usage
 from gitloop.runs.plan.graph import Graph, overlap
 from gitloop.runs.plan.schema import ApprovalMode
-from gitloop.runs.state.events import Approved, Outcome, Started, Supervised
+from gitloop.runs.state.events import Approved, Started, Supervised, TurnEnd
 from gitloop.workers.tally import Conversation
 
 State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "skipped", "cancelled"]
@@ -21,7 +21,7 @@ class WorkerState(Struct):
     spent: Usage | None = None
     conversation: Conversation | None = None
     worked_ms: int = 0
-    failure: Outcome | None = None
+    failure: TurnEnd | None = None
 
 
 class TaskState(Struct, kw_only=True):
@@ -41,8 +41,8 @@ class TaskState(Struct, kw_only=True):
     retry_at: int | None = None  # the next is not before this time
     changed: bool = True  # by its last attempt
     allow_empty: bool = False  # it had landed, and is reopened only because something that it needs was
-    failure: Outcome | None = None  # the last, for the next brief
-    outcome: Outcome | None = None  # that it waits on, or was done with
+    failure: TurnEnd | None = None  # the last, for the next brief
+    outcome: TurnEnd | None = None  # that it waits on, or was done with
     approval: Approved | None = None
     notes: list[str] = []
     log: str | None = None

@@ -7,7 +7,7 @@ from gitloop.errors import LoopError
 from gitloop.policy.config import Config, WorkerConfig
 from gitloop.runs.state import live
 from gitloop.runs.state.eventlog import EventLog
-from gitloop.runs.state.events import Outcome
+from gitloop.runs.state.events import TurnEnd
 from gitloop.runs.state.meter import RunMeter
 from gitloop.runs.state.run_state import WorkerState
 from gitloop.runs.supervise import workspace
@@ -59,7 +59,7 @@ class Attempt:
         return shared
 
     @property
-    def last_failure(self) -> Outcome | None:
+    def last_failure(self) -> TurnEnd | None:
         return self.earlier.failure if self.contender else self.state.failure
 
     @property

@@ -7,7 +7,7 @@ from gitloop.errors import LoopError, listing
 from gitloop.escapes.ledger import store
 from gitloop.escapes.ledger.record import LABEL_HELP
 from gitloop.escapes.rules import advice
-from gitloop.gate.assigned import may_write
+from gitloop.gate.guards.allowed_paths import may_write
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
@@ -16,7 +16,7 @@ from gitloop.receipts import contract
 from gitloop.receipts.record import Claimed, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.runs.plan.schema import BRIEF_LIMIT
-from gitloop.runs.state.events import Outcome
+from gitloop.runs.state.events import TurnEnd
 from gitloop.runs.state.run_state import RunState
 from gitloop.runs.supervise import workspace
 from gitloop.runs.supervise.commit_hooks import REFUSED
@@ -35,7 +35,7 @@ def write(
     attempt: int,
     conflicts: list[str],
     worker: WorkerConfig | None,
-    failure: Outcome | None,
+    failure: TurnEnd | None,
 ) -> str:
     """No `worker` is a person."""
     task = run.graph.tasks[name]
@@ -136,7 +136,7 @@ def _finish(worker: WorkerConfig, is_fix: bool) -> str:
     return text
 
 
-def _failure(failure: Outcome) -> str:
+def _failure(failure: TurnEnd) -> str:
     parts = [f"{failure.code}: {failure.reason}", fenced(failure.output)]
     if failure.code in ("conflict", "outside-writes", "uncommitted", "surface-unclassified"):
         parts.append(_items(failure.files[:_MOST_FILES]))
@@ -170,7 +170,7 @@ def _contract(repo: Repo, run: RunState, name: str, room: int) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _verified(repo: Repo, outcome: Outcome | None, name: str) -> Receipt:
+def _verified(repo: Repo, outcome: TurnEnd | None, name: str) -> Receipt:
     found = Receipts(repo).on(outcome.noted_on) if outcome and outcome.noted_on else []
     stored = next((each for each in found if outcome and each.receipt.id == outcome.receipt), None)
     if not stored or not contract.is_sound(repo, stored):

@@ -12,6 +12,7 @@ from gitloop.checks.run import log
 from gitloop.errors import LoopError, listing
 from gitloop.escapes.rules import surface
 from gitloop.gate.change import Options, pin
+from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
@@ -22,7 +23,7 @@ from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Citation, Contender, Contest
 from gitloop.runs.state import live
 from gitloop.runs.state.eventlog import EventLog
-from gitloop.runs.state.events import Contested, Outcome
+from gitloop.runs.state.events import Contested, TurnEnd
 from gitloop.runs.state.meter import RunMeter
 from gitloop.runs.state.verdicts import failure_of, with_receipt
 from gitloop.runs.supervise import work, workspace
@@ -38,7 +39,7 @@ from gitloop.workers.council import Question
 
 class _Entry(NamedTuple):
     contender: Contender
-    outcome: Outcome
+    outcome: TurnEnd
     changed: bool
     kind: str  # a landing's outcome, or "failed"
     warnings: tuple[str, ...]
@@ -59,7 +60,7 @@ class Contestants:
         self.config = config
         self.spec = self.run.graph.tasks[name]
 
-    def hold(self, task: Task, worktree: Worktree, begin: Callable[[dict[str, str]], None]) -> Outcome | None:
+    def hold(self, task: Task, worktree: Worktree, begin: Callable[[dict[str, str]], None]) -> TurnEnd | None:
         """Put the winner's work in the task's own worktree. If nobody is eligible, say why."""
         workers = {str(number): worker for number, worker in enumerate(self.spec.compete, 1)}
         attempt = self.run.tasks[self.name].attempts + 1
@@ -108,12 +109,14 @@ class Contestants:
                 result = done.failure or done.refusal or check(repo, pin(repo, name, Options(cluster=self.run.cluster)))
                 result = with_receipt(repo, name, result)
             except (LoopError, OSError) as error:
-                result = Result(outcome="failed", code=getattr(error, "code", "os-error"), message=str(error))
+                result = Result(
+                    outcome=Outcome.FAILED, code=Code(getattr(error, "code", "os-error")), message=str(error)
+                )
         if result.code in ("auth-failed", STRAYED):
             raise LoopError(result.code, result.message)
-        eligible = result.outcome == "passed" or (result.outcome == "unchanged" and bool(result.commit))
+        eligible = result.outcome is Outcome.PASSED or result.needed_no_change
         contender = Contender(worker, name, eligible, result.head, result.code, None, result.receipt)
-        if (eligible or result.outcome == "held") and result.head:
+        if (eligible or result.outcome is Outcome.HELD) and result.head:
             base = repo.merge_base(targets.tip(repo, self.run.target), result.head) or parent.base
             contender.lines = sum(file.lines or 1 for file in fingerprints(repo, base, result.head))
         kind: str = result.outcome
@@ -189,7 +192,7 @@ class Contestants:
         workspace.assign(self.repo, task, replace(task.assignment, contest=contest))
 
 
-def _nobody(entries: list[_Entry]) -> Outcome:
+def _nobody(entries: list[_Entry]) -> TurnEnd:
     reasons = listing(f"{entry.contender.worker}: {entry.outcome.reason}" for entry in entries)
     repairable = next((entry for entry in entries if entry.kind == "rejected"), None)
     first = (repairable or entries[0]).outcome

@@ -233,7 +233,7 @@ class _Supervisor:
                 self.recoveries[child.ended] = child
             if not asked:  # refused if the turn has reported for itself
                 log = f"gitloop/runs/{self.log.id}/{each.task.id}.crash.log in the git folder"
-                outcome = e.Outcome(
+                outcome = e.TurnEnd(
                     kind="deferred", code="crashed", reason=f"its turn ended with status {status}; see {log}"
                 )
                 self.log.offer(e.Finished(task=each.task.id, turn=each.turn, outcome=outcome))

@@ -9,8 +9,9 @@ from gitloop import progress
 from gitloop.checks.run.redact import without_paths
 from gitloop.errors import Blocked, LoopError, listing
 from gitloop.execution import site
-from gitloop.gate.approvals import ASKED_BY_PLAN
+from gitloop.gate import approvals, codes
 from gitloop.gate.change import Options, pin
+from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
@@ -24,7 +25,7 @@ from gitloop.receipts.record import Approval
 from gitloop.receipts.store import Receipts
 from gitloop.runs.state import landed, live
 from gitloop.runs.state.eventlog import EventLog, Objection
-from gitloop.runs.state.events import Approved, Began, Finished, Halted, Outcome, Worked
+from gitloop.runs.state.events import Approved, Began, Finished, Halted, TurnEnd, Worked
 from gitloop.runs.state.meter import RunMeter, budget_halt
 from gitloop.runs.state.verdicts import failure_of, with_receipt
 from gitloop.runs.supervise import contest, work, workspace
@@ -37,13 +38,13 @@ _ROLLED_BACK = "it landed and was rolled back"
 
 
 class _Ended(Exception):
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: TurnEnd) -> None:
         self.outcome = outcome
 
 
-def _granted(event: Approved, asked: Outcome) -> list[Approval]:
+def _granted(event: Approved, asked: TurnEnd) -> list[Approval]:
     """An approval covers the holds that the person was asked about, and no others."""
-    holds = asked.holds or [asked.hold or Approval(code=ASKED_BY_PLAN, by="", files=[])]
+    holds = asked.holds or [Approval(code=approvals.OF_WHOLE_CHANGE, by="", files=[])]
     return [replace(hold, by="{} <{}>".format(*event.by), via=event.via, at=event.at) for hold in holds]
 
 
@@ -72,11 +73,11 @@ class Turn:
             except Objection:
                 return 0  # overtaken by a control, or by a newer supervisor
             except (Blocked, OSError) as error:
-                outcome = Outcome(
+                outcome = TurnEnd(
                     kind="deferred", code=getattr(error, "code", "os-error"), reason=without_paths(str(error))
                 )
             except LoopError as error:
-                outcome = Outcome(kind="failed", code=error.code, reason=without_paths(error.message))
+                outcome = TurnEnd(kind="failed", code=error.code, reason=without_paths(error.message))
             if outcome.code == "over-budget":
                 self._halt_if_spent()
             elif outcome.code == site.UNREACHABLE:  # every task would wait, and try again, to the same end
@@ -95,7 +96,7 @@ class Turn:
                 self.log.offer(budget_halt(key, self.run.plan))
                 return
 
-    def _steps(self) -> Outcome:
+    def _steps(self) -> TurnEnd:
         if self.state.attempts or self.state.retries or self.run.generation > 1:
             self._recover_last_turn()
         self.reporter.phase("preparing")
@@ -123,7 +124,7 @@ class Turn:
         if self.state.step == "land" and receipt.head == repo.branch(record.branch_named(repo, self.full)):
             checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
             output = next((each.tail for each in checks if each.status == "failed"), "")
-            failure = Outcome(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
+            failure = TurnEnd(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
             raise _Ended(replace(failure, commit=receipt.commit))
 
     def _work(self, task: Task, worktree: Worktree, is_new: bool) -> None:
@@ -160,19 +161,26 @@ class Turn:
         if done.unresolved:
             message = f"it conflicts with {self.run.target} in {listing(done.unresolved)}"
             raise _Ended(
-                self._judged(Result(outcome="rejected", code="conflict", message=message, files=done.unresolved))
+                self._judged(
+                    Result(outcome=Outcome.REJECTED, code=codes.CONFLICT, message=message, files=done.unresolved)
+                )
             )
         last = state.failure
         if not done.changed and last and last.was_rolled_back:
             # Landing it again would only put the same bad commit on the target for a while.
-            again = Result(outcome="rejected", code=last.code, message=last.reason, output=last.output)
+            again = Result(
+                outcome=Outcome.REJECTED,
+                code=Code(last.code or codes.CHECK_FAILED),
+                message=last.reason,
+                output=last.output,
+            )
             raise _Ended(replace(self._judged(again), commit=last.commit))
 
     def _begin(self, attempt: int, log: str, phase: str, logs: dict[str, str] | None = None) -> None:
         self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log, logs=logs or {}))
         self.reporter.phase(phase)
 
-    def _land(self) -> Outcome:
+    def _land(self) -> TurnEnd:
         repo, run, state = self.repo, self.run, self.state
         self.reporter.phase("landing" if self.spec.land else "checking")
         self._confirm_turn()
@@ -186,12 +194,15 @@ class Turn:
         if not self.spec.land or (run.plan.approval == "always" and not approval):
             result = check(repo, change, meter)
         else:
-            granted = _granted(approval, state.outcome) if approval and state.outcome else []
+            if approval and state.outcome:
+                approvals.give(repo, change, _granted(approval, state.outcome))
             results: list[Result] = []
-            change = replace(change, author=repo.identity(), granted=granted)
+            change = replace(change, author=repo.identity())
             land(repo, [change], lambda _, result: results.append(result), meter)
             (result,) = results
-        is_verdict = result.outcome != "deferred" and not (result.outcome == "passed" and self.spec.land)
+        is_verdict = result.outcome is not Outcome.DEFERRED and not (
+            result.outcome is Outcome.PASSED and self.spec.land
+        )
         if is_verdict and not result.receipt:
             return replace(self._judged(result), policy=policy)
         return replace(self._outcome(result), policy=policy)
@@ -201,41 +212,43 @@ class Turn:
         if task is None or task.turn != self.turn:
             raise Objection("not-applicable", "the turn is over")
 
-    def _judged(self, result: Result) -> Outcome:
+    def _judged(self, result: Result) -> TurnEnd:
         return self._outcome(with_receipt(self.repo, self.full, result))
 
-    def _outcome(self, result: Result) -> Outcome:
+    def _outcome(self, result: Result) -> TurnEnd:
         self.reporter.warnings += result.warnings
         head = result.head
         outcome = failure_of(result)
         match result.outcome:
-            case "landed":
+            case Outcome.LANDED:
                 landed.remove_task(self.repo, self.full, head)
                 return replace(outcome, kind="done", commit=result.commit, reason="")
-            case "unchanged" if result.commit:
+            case Outcome.UNCHANGED if result.needed_no_change:
                 landed.remove_task(self.repo, self.full, head)
                 return replace(outcome, kind="done", reason="nothing to change")
-            case "unchanged":
+            case Outcome.UNCHANGED:
                 reason = "the worker changed nothing (allow_empty permits that)"
                 return replace(outcome, code="no-change", reason="; ".join(filter(None, [reason, self.meanwhile])))
-            case "passed" if not self.spec.land:
+            case Outcome.PASSED if not self.spec.land:
                 return replace(
                     outcome, kind="done", commit=head, reason=f"kept on {record.branch_named(self.repo, self.full)}"
                 )
-            case "passed":
+            case Outcome.PASSED:
                 return replace(outcome, kind="ask", code="approval", reason="it passed its checks")
-            case "held" if self.run.plan.approval == "never" or not self.spec.land:
+            case Outcome.HELD if self.run.plan.approval == "never" or not self.spec.land:
                 return replace(outcome, reason=f"{outcome.reason}; list such files in `approved`, and replan")
-            case "held":
-                return replace(outcome, kind="ask", hold=result.hold, holds=result.holds)
-            case "rolled-back":
+            case Outcome.HELD:
+                return replace(outcome, kind="ask", holds=list(result.holds))
+            case Outcome.ROLLED_BACK:
                 return replace(
                     outcome, kind="rejected", commit=result.commit, reason=f"{_ROLLED_BACK}: {outcome.reason}"
                 )
-            case "rollback-failed":
+            case Outcome.ROLLBACK_FAILED:
                 return replace(outcome, code="rollback-failed")
-            case "deferred" if result.code in ("review-error", "auth-failed", "over-budget"):
+            case Outcome.DEFERRED if result.code in ("review-error", "auth-failed", "over-budget"):
                 return replace(outcome, work_stands=True)  # to ask again would cost as much, and end the same
-            case "rejected" | "deferred" as kind:
-                return replace(outcome, kind=kind)
+            case Outcome.REJECTED:
+                return replace(outcome, kind="rejected")
+            case Outcome.DEFERRED:
+                return replace(outcome, kind="deferred")
         return outcome

@@ -11,6 +11,7 @@ from gitloop.errors import LoopError, listing
 from gitloop.execution import needs
 from gitloop.execution.job import whereabouts
 from gitloop.files import Manifest
+from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -50,10 +51,10 @@ def perform(
     task = accounting.record(attempt, task, report)
     finding = trace.end()
     if finding and finding.is_the_workers:  # its files stay uncommitted: they may hold somebody else's edits
-        failure = Result(outcome="failed", code=STRAYED, message=finding.text)
+        failure = Result(outcome=Outcome.FAILED, code=Code(STRAYED), message=finding.text)
         return Done(report._replace(may_retry=False, limit=None), _tree(repo, task) != before[0], failure, [])
     if not worktree.exists:
-        failure = Result(outcome="failed", code="worker-failed", message="it deleted its worktree")
+        failure = Result(outcome=Outcome.FAILED, code=Code("worker-failed"), message="it deleted its worktree")
         return Done(report, changed=False, failure=failure, unresolved=[])
     unresolved = workspace.unresolved(worktree, conflicts)
     refusal = None if unresolved else _commit(attempt, task, worktree, report)
@@ -72,7 +73,7 @@ def _commit(attempt: Attempt, task: Task, worktree: Worktree, report: Report) ->
         if not report.code and requested.carry_out(repo, task, report.result):
             workspace.commit(repo, task, worktree, "Record where the bug came from", own)
     except Refusal as refusal:
-        return Result(outcome="rejected", code=REFUSED, message=refusal.message, output=refusal.output)
+        return Result(outcome=Outcome.REJECTED, code=Code(REFUSED), message=refusal.message, output=refusal.output)
     return None
 
 
@@ -103,7 +104,7 @@ def _save_cancelled(
     task = accounting.record_cancelled(attempt, task, duration_ms)
     if not has_others_edits and not workspace.unresolved(worktree, conflicts):
         workspace.commit(attempt.repo, task, worktree, f"Unfinished work on {attempt.name}", may_wait=False)
-    result = Result(outcome="cancelled", code="cancelled", message="the worker was cancelled")
+    result = Result(outcome=Outcome.CANCELLED, code=Code("cancelled"), message="the worker was cancelled")
     with_receipt(attempt.repo, task.name, result)
 
 
@@ -138,8 +139,8 @@ def _worker_failure(report: Report, changed: bool) -> Result | None:
         reason = report.reason
         if report.code == "worker-failed":
             reason += whereabouts(report.worker.isolation, report.worker.image, report.worker.node)
-        return Result(outcome="failed", code=report.code, message=reason, output=report.tail)
+        return Result(outcome=Outcome.FAILED, code=Code(report.code), message=reason, output=report.tail)
     if report.denied and not changed:
         reason = f"it changed nothing, and its edits were refused: {listing(report.denied)}"
-        return Result(outcome="failed", code="edits-denied", message=reason, output=report.tail)
+        return Result(outcome=Outcome.FAILED, code=Code("edits-denied"), message=reason, output=report.tail)
     return None

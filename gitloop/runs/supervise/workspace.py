@@ -30,7 +30,7 @@ from gitloop.landing import update
 from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.plan.schema import MANUAL
-from gitloop.runs.state.events import Outcome
+from gitloop.runs.state.events import TurnEnd
 from gitloop.runs.state.run_state import RunState
 from gitloop.runs.supervise import stashes, users_hooks
 from gitloop.runs.supervise.commit_hooks import CommitHooks, Refusal
@@ -141,12 +141,12 @@ def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
         checks = assignment_for(repo, run, name).acceptance(config)
         last = checker.run_all(targets.tip(repo, run.target), checks, run.target)[-1]
     if last.has_no_verdict:
-        raise Blocked("check-error", wording.could_not_run(last).message)
+        raise Blocked("check-error", wording.could_not_run(last))
     if last.passed:
         raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
 
 
-def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: Outcome | None) -> Manifest:
+def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: TurnEnd | None) -> Manifest:
     """Merge the target in. Returns the files that conflict, as they are now. `failure` is the task's last."""
     stashes.refuse_if_still_applied(repo, worktree, task.start)
     is_committed = not worktree.operation and _commit_leftovers(repo, task, worktree)

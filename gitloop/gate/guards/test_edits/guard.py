@@ -12,11 +12,13 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.errors import listing
-from gitloop.gate import wording
+from gitloop.gate import approvals
+from gitloop.gate.codes import Code
 from gitloop.gate.guards import parts
-from gitloop.gate.guards.hold import Hold
+from gitloop.gate.guards.interface import CheckedChange
 from gitloop.gate.guards.test_edits import files, on_target
-from gitloop.gate.result import Refused
+from gitloop.gate.hold import Hold
+from gitloop.gate.refusals import CheckError, Refused
 from gitloop.git import lines, trees
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.values import matcher
@@ -27,7 +29,18 @@ if TYPE_CHECKING:
     from gitloop.gate.guards.test_edits.follow import Followed
     from gitloop.gate.guards.test_edits.in_source import TestsInSource
 
-CODE = "tests-changed"
+CODE = Code("tests-changed")
+
+
+def guard(checked: CheckedChange) -> Iterator[Hold]:
+    checker = checked.checker
+    shown = approvals.approved_before(checker.repo, checked.change, CODE, checked.base, checked.commit)
+    if shown:
+        hold: Hold | None = Hold.from_record(shown, checked.diff)
+    else:
+        hold = tests_changed(checker, checked.base, checked.commit, checked.diff, checked.runs)
+    if hold:
+        yield hold._replace(needs_approval=checker.config.test_edits == "hold")
 
 
 def tests_changed(checker: Checker, base: str, commit: str, diff: list[FileDiff], runs: list[CheckRun]) -> Hold | None:
@@ -125,7 +138,7 @@ class _Guard:
                 return None
         run = self.checker.run(commit, self.name, self.check, subject)
         if run.has_no_verdict:
-            raise Refused(wording.could_not_run(run))
+            raise Refused(CheckError(run))
         failed = run.result.failed_tests
         held = [file for file in self.edited if file.path in restored]
         if run.passed or (not failed and self._only_follow_new_names(held)):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gitloop.checks.run.redact import without_paths
+from gitloop.gate.codes import Code
 from gitloop.git.trees import FileDiff
 from gitloop.receipts.record import Approval, HeldFile, HeldPart
 from gitloop.records import readable
@@ -12,11 +13,12 @@ _MOST_PARTS = 100
 
 
 class Hold(NamedTuple):
-    code: str
+    code: Code
     reason: str
     diff: list[FileDiff]
     parts: Sequence[HeldPart]
     lost_tests: tuple[str, ...] = ()
+    needs_approval: bool = True  # otherwise the policy only has it recorded
 
     @property
     def paths(self) -> list[str]:
@@ -42,8 +44,12 @@ class Hold(NamedTuple):
     def from_record(cls, record: Approval, diff: list[FileDiff]) -> "Hold":
         paths = {file.path for file in record.files}
         held = [file for file in diff if readable(file.path) in paths]
-        return cls(record.code, record.reason, held, record.parts, tuple(record.lost_tests))
+        return cls(Code(record.code), record.reason, held, record.parts, tuple(record.lost_tests))
 
     def is_covered_by(self, approval: Approval) -> bool:
         same = set(self.files) <= set(approval.files) and set(self.lost_tests) <= set(approval.lost_tests)
         return approval.code == self.code and same
+
+
+def paths_held_by(code: Code, holds: Sequence[Hold]) -> list[str]:
+    return [path for hold in holds if hold.code == code for path in hold.paths]

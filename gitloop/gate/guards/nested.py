@@ -6,20 +6,26 @@ from pathlib import Path
 from gitloop import progress
 from gitloop.errors import command, listing
 from gitloop.gate.change import Change
-from gitloop.gate.result import Refused, refuse
+from gitloop.gate.codes import Code
+from gitloop.gate.guards.interface import MergedChange
+from gitloop.gate.refusals import Rejected
 from gitloop.git import keeping, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.tasks import naming
 
+CODE = Code("nested-repository")
 
-def refuse_bare_gitlinks(repo: Repo, change: Change, base: str, tree: str, diff: list[FileDiff]) -> None:
-    paths = bare_gitlinks(repo, base, tree, diff)
+
+def guard(merged: MergedChange) -> Iterator[Rejected]:
+    paths = _bare_gitlinks(merged.repo, merged.base, merged.tree, merged.diff)
     if paths:
-        raise _refusal(repo, change, paths)
+        yield _refusal(merged.repo, merged.change, paths)
+    else:
+        _warn_of_rewinds(merged.repo, merged.change, merged.base, merged.diff)
 
 
-def warn_of_rewinds(repo: Repo, change: Change, base: str, diff: list[FileDiff]) -> None:
+def _warn_of_rewinds(repo: Repo, change: Change, base: str, diff: list[FileDiff]) -> None:
     """It may be meant. More often, `git add -A` has staged a checkout that a merge left behind."""
     for file in (file for file in diff if file.before.mode == file.after.mode == trees.SUBMODULE):
         earlier = repo.git.using(GIT_LITERAL_PATHSPECS="1").words("rev-list", "-20", base, "--", file.path)
@@ -28,7 +34,7 @@ def warn_of_rewinds(repo: Repo, change: Change, base: str, diff: list[FileDiff])
             progress.warn(f"{change.name}: it moves the submodule {file.path} back to {where}")
 
 
-def bare_gitlinks(repo: Repo, base: str, tree: str, diff: list[FileDiff]) -> list[str]:
+def _bare_gitlinks(repo: Repo, base: str, tree: str, diff: list[FileDiff]) -> list[str]:
     """Paths where the change leaves another repository's commit id, and no way for a clone to get its files."""
     paths = {file.path for file in diff if file.after.mode == trees.SUBMODULE}
     if any(file.path == ".gitmodules" for file in diff):
@@ -38,8 +44,7 @@ def bare_gitlinks(repo: Repo, base: str, tree: str, diff: list[FileDiff]) -> lis
     return sorted(paths - submodules.paths_in(repo, tree)) if paths else []
 
 
-def _refusal(repo: Repo, change: Change, paths: list[str]) -> Refused:
-    refused = refuse("rejected", "nested-repository", describe(paths), paths)
+def _refusal(repo: Repo, change: Change, paths: list[str]) -> Rejected:
     steps = [change.cd_command(repo)]
     here = next(iter(worktrees.using(repo, change.branch)), None)
     if here and all((here.path / path / ".git").exists() for path in paths):
@@ -48,8 +53,7 @@ def _refusal(repo: Repo, change: Change, paths: list[str]) -> Refused:
             command("git", "--literal-pathspecs", "add", "--", *paths),
             command("git", "commit", "-m", f"Add the files of {listing(paths)}"),
         ]
-    refused.result.next = [" && ".join(steps)]
-    return refused
+    return Rejected(CODE, describe(paths), paths, [" && ".join(steps)])
 
 
 def describe(paths: list[str]) -> str:

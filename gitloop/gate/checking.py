@@ -1,0 +1,121 @@
+"""Run the policy's checks on a commit, and say whose fault a failure is."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.gate import flaky_tests, reruns
+from gitloop.gate.refusals import CheckError, CheckFailed, OfACheck, SetupBroken, TargetRed
+from gitloop.policy import load
+from gitloop.policy.config import Check, Stage
+
+BEFORE_LANDING: tuple[Stage, ...] = ("commit", "land")
+ALL_STAGES: tuple[Stage, ...] = (*BEFORE_LANDING, "post-merge")
+
+
+class Subject(NamedTuple):
+    """The commit to check, and the one without the change. Their names are for messages."""
+
+    commit: str
+    name: str
+    base: str
+    base_name: str
+
+
+class Checked(NamedTuple):
+    runs: list[CheckRun]  # up to the one that stopped it
+    refusal: OfACheck | None
+
+
+# What it means that a check didn't pass. None lets the other checks go on.
+Blame = Callable[[Checker, Subject, CheckRun], OfACheck | None]
+
+
+def run_checks(
+    checker: Checker, subject: Subject, stages: Sequence[Stage], blame: Blame, earlier: Sequence[CheckRun] = ()
+) -> Checked:
+    """With their retries. `earlier` runs on this commit are not made again."""
+    checks = checker.config.staged(*stages)
+    known = {run.result.name: run for run in earlier}
+    runs: dict[str, CheckRun] = {}
+    for name in dict.fromkeys([*known, *checks]):
+        run = known.get(name) or checker.run(subject.commit, name, checks[name], subject.name, retry=False)
+        run = runs[name] = _retried(checker, subject, checks[name], run)
+        refusal = None if run.passed else blame(checker, subject, run)
+        if refusal:
+            return Checked(list(runs.values()), refusal)
+    return Checked([runs[name] for name in checks], None)
+
+
+def first_attempts(checker: Checker, subject: Subject, first: str) -> list[CheckRun]:
+    """Up to a check that doesn't pass. The one named `first` starts, so that a commit that fails it runs no other."""
+    checks = checker.config.staged(*BEFORE_LANDING)
+    runs = {}
+    for name in sorted(checks, key=lambda name: name != first):
+        runs[name] = checker.run(subject.commit, name, checks[name], subject.name, retry=False)
+        if not runs[name].passed:
+            return list(runs.values())
+    return [runs[name] for name in checks]
+
+
+def _retried(checker: Checker, subject: Subject, check: Check, run: CheckRun) -> CheckRun:
+    """Where it can, with only the tests that failed."""
+    if run.failed and run.result.attempts <= check.retries_in_force:
+        broken, on_base = _trace(checker, subject, run)
+        before = checker.baseline(subject.base, run.result.name, check, subject.base_name, on_base) if on_base else None
+        if broken or (before and any(test in before.failures for test in on_base)):
+            # `trace` has rerun those tests once for each retry.
+            return replace(run, result=replace(run.result, attempts=check.retries_in_force + 1))
+        run = flaky_tests.rerun_if_only_failures(checker, run, subject.commit, subject.name)
+    return checker.retry(subject.commit, run.result.name, check, subject.name, run)
+
+
+def _trace(checker: Checker, subject: Subject, run: CheckRun) -> reruns.Traced:
+    return reruns.trace(checker, run, (subject.commit, subject.name), (subject.base, subject.base_name))
+
+
+def as_it_ran(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck:
+    """Without a look at the base."""
+    return CheckError(run) if run.has_no_verdict else CheckFailed(run, subject.name)
+
+
+def against_the_base(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck:
+    """Try the check without the change too."""
+    if run.has_no_verdict:
+        return CheckError(run)
+    failed = CheckFailed(run, subject.name)
+    name = run.result.name
+    check = checker.config.checks[name]
+    # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
+    if is_new(checker, subject, name) and check.stage != "post-merge":
+        return CheckError(run) if run.not_found else failed
+    if not checker.has_passed(subject.base, check) and _trace(checker, subject, run).broken_by_change:
+        return failed
+    before = checker.baseline(subject.base, name, check, subject.base_name)
+    if before.passed:
+        return failed
+    if run.not_found:
+        return CheckError(run)
+    if not before.has_no_verdict:
+        return TargetRed(run, checker.target, subject.base)
+    # The change repaired what kept the target from even starting the check, and then failed it.
+    return CheckError(run) if check.stage == "post-merge" else failed
+
+
+def is_new(checker: Checker, subject: Subject, name: str) -> bool:
+    """Whether the base lacks that check, or has another of its name."""
+    policy = load.usable(checker.repo, subject.base)
+    return not policy or policy.config.checks.get(name) != checker.config.checks[name]
+
+
+def broken_setup(checker: Checker, subject: Subject, run: CheckRun) -> SetupBroken | None:
+    """If this run's setup failed, and the same setup fails on the base."""
+    policy = load.usable(checker.repo, subject.base) if run.setup_failed else None
+    if not policy or policy.config.worktree != checker.config.worktree:
+        return None
+    if checker.failing_setup(subject.base, checker.config.checks[run.result.name], subject.base_name):
+        return SetupBroken(run, checker.target, subject.base)
+    return None

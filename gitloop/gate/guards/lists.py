@@ -1,0 +1,27 @@
+"""Every guard. Landings, `check`, `propose` and plain merges all take them from here."""
+
+from collections.abc import Iterator
+
+from gitloop.gate.guards import allowed_paths, fixes, nested, other_target, protected_paths
+from gitloop.gate.guards.interface import DiffGuard, MergedChange, ResultGuard
+from gitloop.gate.guards.test_edits import guard as test_edits
+from gitloop.gate.hold import Hold
+from gitloop.gate.refusals import Rejected
+
+OF_THE_DIFF: list[DiffGuard] = [
+    nested.guard,
+    allowed_paths.guard,
+    protected_paths.guard,
+    fixes.guard_the_code,
+    other_target.guard,
+]
+
+OF_THE_RESULTS: list[ResultGuard] = [
+    test_edits.guard,
+    fixes.guard_the_proofs,
+]
+
+
+def objections_to(merged: MergedChange) -> Iterator[Hold | Rejected]:
+    for guard in OF_THE_DIFF:
+        yield from guard(merged)

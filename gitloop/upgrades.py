@@ -1,0 +1,25 @@
+"""Bring what an earlier release stored under refs/gitloop/ up to date, as it is read. No other code knows its form."""
+
+from typing import Any
+
+import msgspec
+
+
+def upgraded(data: bytes) -> bytes:
+    if b'"hold":' not in data:
+        return data
+    record = msgspec.json.decode(data, type=dict[str, Any])
+    match record:
+        case {"kind": "verdict"}:
+            record["asks_to_land"] = bool(record.get("hold"))
+            _list_the_hold(record)
+        case {"kind": "finished" | "found", "outcome": dict() as outcome}:
+            _list_the_hold(outcome)
+    return msgspec.json.encode(record)
+
+
+def _list_the_hold(record: dict[str, Any]) -> None:
+    """0.1.0 had only `hold`. In 0.2.0 it is the first of `holds`, or the approval of a landing that was deferred."""
+    hold = record.pop("hold", None)
+    if hold and not record.get("holds"):
+        record["holds"] = [hold]
