@@ -16,6 +16,15 @@ os.environ["PYTHONPATH"] = str(Path(__file__).with_name("support"))
 
 GITCONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
 GITCONFIG += f"defaultRefFormat = {os.environ['REF_FORMAT']}\n" if "REF_FORMAT" in os.environ else ""
+MEMORY = "/dev/shm"
+
+
+def pytest_configure():
+    """Scratch repositories go in memory if there is room. On a disk, syncing and deleting them takes minutes."""
+    if os.access(MEMORY, os.W_OK):
+        stats = os.statvfs(MEMORY)
+        if stats.f_bavail * stats.f_frsize > 2**31 and not stats.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 
 @pytest.fixture
@@ -25,6 +34,7 @@ def home(tmp_path):
     (tmp_path / "home/.gitconfig").write_text(GITCONFIG)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     env = {"HOME": str(tmp_path / "home"), "PATH": path, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C.UTF-8"}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # a scratch project's pytest needs none of this environment's plugins
     yield Folder(tmp_path, env | {"GIT_EDITOR": "true", "GIT_CEILING_DIRECTORIES": str(tmp_path.parent)})
     while spawned:
         spawned.pop().kill()

@@ -33,6 +33,7 @@ _forks.set_forkserver_preload(["preload"])
 
 
 def _child(args, cwd, env, out, err):
+    assert "preload" in sys.modules, "The fork server hides an ImportError. To see it, import tests/support/preload.py."
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
