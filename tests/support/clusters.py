@@ -3,13 +3,9 @@
 import json
 import shutil
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psutil
-
-DASK = str(Path(sys.executable).with_name("dask"))
 
 
 class Cluster:
@@ -19,7 +15,7 @@ class Cluster:
         described = folder / "scheduler.json"
         self.scheduler = self._start(
             "scheduler",
-            [DASK, "scheduler", *self.quiet, "--port=0", f"--protocol={protocol}", f"--scheduler-file={described}"],
+            ["dask", "scheduler", *self.quiet, "--port=0", f"--protocol={protocol}", f"--scheduler-file={described}"],
         )
         self._wait(lambda: described.exists() and described.read_text().rstrip().endswith("}"))
         self.address = json.loads(described.read_text())["address"]
@@ -44,7 +40,7 @@ class Cluster:
         blind = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--tmpfs", str(self.hidden)]
         for name in names:
             own = ["--no-nanny", "--nthreads=1", f"--name={name}", f"--local-directory={self.folder / name}", *options]
-            self.nodes[name] = self._start(name, [*blind, DASK, "worker", self.address, *self.quiet, *own], **env)
+            self.nodes[name] = self._start(name, [*blind, "dask", "worker", self.address, *self.quiet, *own], **env)
         self._wait(lambda: all("Registered to" in (self.folder / f"{name}.log").read_text() for name in names))
         return self
 

@@ -13,11 +13,15 @@ from typing import Any
 import acp
 import msgspec
 from acp import schema
+from msgspec.structs import replace
 
 from gitloop.workers import events as e
 from gitloop.workers.agents.base import detail
 
 _AUTH_REQUIRED = -32000
+_CAPABILITIES = schema.ClientCapabilities(
+    session=schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
+)
 _DETAILS = ("kind", "title", "raw_input", "content", "locations")
 _EDITS = ("edit", "delete", "move")
 
@@ -27,10 +31,39 @@ def emit(event: e.Event) -> None:
     sys.stdout.flush()
 
 
+def _with_tokens(used: e.Used, usage: schema.Usage | schema.CumulativeUsage) -> e.Used:
+    given = usage.total_tokens - (usage.output_tokens or 0)  # only the total is sure to be there
+    return replace(used, input=given, cached=usage.cached_read_tokens, output=usage.output_tokens)
+
+
+class Meter:
+    """An agent may report the tokens of each call, the session's total, or both. The total has the last word."""
+
+    def __init__(self) -> None:
+        self.total = e.Used("session", cumulative=True)
+        self.since_total: list[str] = []  # the keys of the calls that it doesn't hold yet
+
+    def add(self, usage: schema.Usage) -> None:
+        key = f"call {len(self.since_total)}"
+        self.since_total.append(key)
+        emit(_with_tokens(e.Used(key), usage))
+
+    def set_total(self, tokens: schema.CumulativeUsage | None, cost: schema.Cost | None) -> None:
+        if cost and cost.amount and cost.currency == "USD":
+            self.total = replace(self.total, cost=cost.amount)
+        if tokens and tokens.total_tokens:
+            self.total = _with_tokens(self.total, tokens)
+            while self.since_total:
+                emit(e.Used(self.since_total.pop()))  # or its tokens would count twice
+        if self.total.input or self.total.cost:
+            emit(self.total)
+
+
 class Client:
     def __init__(self, read_only: bool, commands: list[str]) -> None:
         self.read_only = read_only
         self.commands = commands
+        self.meter = Meter()
         self.listening = False  # to load a session replays it
         self.calls: dict[str, dict[str, Any]] = {}  # all that is known of each tool call, by its id
 
@@ -78,17 +111,18 @@ class Client:
                 emit(e.Said(text, continues=True))
             case schema.ToolCallStart(tool_call_id=name, kind=kind, title=title):
                 emit(e.Tool(name, kind or "tool", title))
-            case schema.UsageUpdate(used=used, size=size, cost=cost):
+            case schema.SessionUpdateTokenUsage(usage=usage):
+                self.meter.add(usage)
+            case schema.UsageUpdate(used=used, size=size, cost=cost, cumulative_usage=tokens):
                 emit(e.Context(used, size or None))
-                if cost and cost.amount and cost.currency == "USD":
-                    emit(e.Used("session", cost=cost.amount, cumulative=True))
+                self.meter.set_total(tokens, cost)
 
 
 async def converse(terms: dict[str, Any], argv: Sequence[str], prompt: str) -> None:
     client: Any = Client(terms["read_only"], terms["commands"])
     # The library would trim the environment, and leave stderr in a pipe that nobody reads.
     async with acp.spawn_agent_process(client, *argv, env=os.environ, transport_kwargs={"stderr": None}) as (agent, _):
-        able = (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities
+        able = (await agent.initialize(acp.PROTOCOL_VERSION, _CAPABILITIES)).agent_capabilities
         opened: schema.NewSessionResponse | schema.LoadSessionResponse
         session = terms["session"]
         if session and able and able.load_session:
@@ -105,11 +139,6 @@ async def converse(terms: dict[str, Any], argv: Sequence[str], prompt: str) -> N
             await agent.set_config_option(config_id=setting.id, session_id=session, value=terms["model"])
         client.listening = True
         answer = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=prompt)])
-        usage = answer.usage
-        if usage:
-            emit(
-                e.Used("turn", usage.total_tokens - usage.output_tokens, usage.cached_read_tokens, usage.output_tokens)
-            )
         cause: e.Cause = "context-full" if answer.stop_reason == "max_tokens" else "worker-failed"
         emit(e.Done() if answer.stop_reason == "end_turn" else e.Trouble(cause, f"it stopped: {answer.stop_reason}"))
 
