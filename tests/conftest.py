@@ -5,8 +5,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import turns
 from harness import CHECK, CONFIG, LINES, UNIT, Folder, spawned
 from hypothesis import settings
+from promises import IS_SOAK
 from serving import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,6 +27,12 @@ def pytest_configure():
         stats = os.statvfs(MEMORY)
         if stats.f_bavail * stats.f_frsize > 2**31 and not stats.f_flag & os.ST_NOEXEC:
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
+
+
+def pytest_collection_modifyitems(config, items):
+    spare = set() if IS_SOAK else set(turns.spare(items))
+    config.hook.pytest_deselected(items=list(spare))
+    items[:] = [item for item in items if item not in spare]
 
 
 @pytest.fixture
@@ -148,5 +156,5 @@ def pytest_terminal_summary(terminalreporter):
     totals = Counter()
     for report in terminalreporter.getreports("passed"):
         totals.update(dict(report.user_properties).get("figures", {}))
-    for name, value in totals.items() if os.environ.get("SOAK") else ():
+    for name, value in totals.items() if IS_SOAK else ():
         terminalreporter.write_line(f"{name}: {value:,}")

@@ -5,6 +5,8 @@ from harness import LANDED, LINES, UNIT
 
 from gitloop.gate.merge.unfinished import is_unfinished
 
+pytestmark = pytest.mark.turns("strategy")
+
 
 @pytest.fixture(params=["merge", "squash", "rebase"])
 def strategy(request, repo):

@@ -3,6 +3,8 @@
 import pytest
 from harness import LANDED, LINES, UNIT
 
+pytestmark = pytest.mark.turns("shop", "begin")
+
 STRATEGIES = ["merge", *(pytest.param(name, marks=pytest.mark.slow) for name in ("squash", "rebase"))]
 CONFLICT = ("rejected", "conflict", 1)
 PARENT_CHANGED = ("rejected", "parent-changed", 1)

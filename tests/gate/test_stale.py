@@ -8,6 +8,8 @@ def slow(*values):
     return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
+pytestmark = pytest.mark.turns("shop")
+
 STALE = ("rejected", "undoes-landings", 1)
 STRATEGIES = ["merge", *slow("squash", "rebase")]
 FOLDS = {

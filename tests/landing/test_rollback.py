@@ -2,6 +2,8 @@ import pytest
 from harness import BUSY, CONFIG, LANDED, LINES, ROLLED_BACK, SMOKE, UNIT, finish, pause, runs, wait_for
 from ledgers import record
 
+pytestmark = pytest.mark.turns("either")
+
 WORK = {"feature.txt": "feature\n", "marker.txt": "LATE\n", "app.txt": LINES.replace("line 3\n", "three\n")}
 
 

@@ -3,6 +3,8 @@
 import pytest
 from harness import LANDED, LINES, SMOKE, UNIT
 
+pytestmark = pytest.mark.turns("strategy")
+
 UPDATED = ("updated", None, 0)
 STOPPED = ("stopped", "conflict", 1)
 IN_THE_WAY = ("rejected", "uncommitted", 1)

@@ -3,7 +3,7 @@
 import pytest
 from harness import LANDED, LINES, ROLLED_BACK, SMOKE, UNIT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.turns("strategy")]
 
 STRATEGIES = ("merge", "squash", "rebase")
 

@@ -224,6 +224,7 @@ def test_staged_work_without_a_worktree_stops_a_landing(shop, home, loss):
     ],
 )  # fmt: skip
 @pytest.mark.slow
+@pytest.mark.turns("first")
 def test_a_copy_and_its_original_each_keep_their_own(
     shop, home, steps, original, task, copy, copied_task, tidying, first
 ):

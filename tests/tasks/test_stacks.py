@@ -3,6 +3,8 @@
 import pytest
 from harness import LANDED, LINES, UNIT
 
+pytestmark = pytest.mark.turns("stack")
+
 STRATEGIES = ["squash", *(pytest.param(name, marks=pytest.mark.slow) for name in ("merge", "rebase"))]
 
 
