@@ -27,10 +27,6 @@ def check_named(repo: Repo, name: str, options: Options) -> Result:
     return result.with_warnings(*Completeness(repo, [change]).warnings(change))
 
 
-def land_named(repo: Repo, names: Sequence[str], options: Options, show: Callable[[Result], None]) -> None:
-    land_pinned(repo, pin_all(repo, names, options), lambda _, result: show(result))
-
-
 def land_pinned(repo: Repo, changes: list[Change], show: Callable[[Change, Result], None]) -> None:
     completeness = Completeness(repo, changes)
     outcomes: dict[str, Outcome] = {}

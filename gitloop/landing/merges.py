@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple
 
@@ -32,6 +33,14 @@ class Pull(NamedTuple):
     old: str
     new: str
     theirs: str  # the commit that was pulled
+
+
+class Timing(Enum):
+    """When a plain merge is judged."""
+
+    AT_ONCE = auto()  # by its own hook
+    LATE = auto()  # by a later hook or a landing
+    IN_PASSING = auto()  # by any later command, which may put it off
 
 
 class Unjudged(NamedTuple):

@@ -33,6 +33,7 @@ from gitloop.git import refs, trees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import red
+from gitloop.landing.merges import Timing
 from gitloop.policy import load
 from gitloop.policy.load import Policy
 from gitloop.publish import journal
@@ -48,13 +49,13 @@ from gitloop.tasks import record as tasks
 UNDONE = "refs/gitloop/undone/"
 
 
-def gate_merge(gate: GateWorktree, merge: PlainMerge, *, is_late: bool, may_put_off: bool) -> Result | None:
+def gate_merge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result | None:
     """The caller holds the queue, and has put `merge` in the journal. None if it is put off, and stays there."""
     repo = gate.repo
     task = tasks.of_ref(repo, merge.ref)
     try:
         placed = gate.at(site.choose(repo, None, task.least_isolation if task else None))
-        result = _judge(placed, merge, is_late, may_put_off)
+        result = _judge(placed, merge, timing)
     except (Refused, LoopError, OSError) as error:
         result = _not_gated(merge, from_error(error))
     if not result:
@@ -70,19 +71,21 @@ def gate_merge(gate: GateWorktree, merge: PlainMerge, *, is_late: bool, may_put_
     return result
 
 
-def _judge(gate: GateWorktree, merge: PlainMerge, is_late: bool, may_put_off: bool) -> Result | None:
+def _judge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result | None:
     repo = gate.repo
     target = merge.target
     policy = load.require(repo, target, merge.old)
     # A later command may lack what the checks need. Against a cached pass, that would look like the merge's fault.
-    checker = Checker(gate, target, policy.config, use_cache=not is_late)
+    checker = Checker(gate, target, policy.config, use_cache=timing is Timing.AT_ONCE)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")
     runs, refusal = checking.run_checks(checker, subject, ALL_STAGES, _unless_it_failed_before)
     receipt = _receipt(repo, merge, policy, runs)
     if not refusal:
         return _accept(checker, merge, receipt, runs)
     run = refusal.run
-    if may_put_off and any(name not in os.environ for name in policy.config.checks[run.result.name].env):
+    if timing is Timing.IN_PASSING and any(
+        name not in os.environ for name in policy.config.checks[run.result.name].env
+    ):
         return None  # whoever merged may have had it
     if isinstance(refusal, CheckError):
         raise Refused(refusal)
@@ -91,7 +94,7 @@ def _judge(gate: GateWorktree, merge: PlainMerge, is_late: bool, may_put_off: bo
     elif _is_repaired(checker, merge, run):
         message = f"{wording.failed(run, subject.name)}, but {target} has been repaired since"
     else:
-        return _undo(gate, merge, receipt, run, is_late)
+        return _undo(gate, merge, receipt, run, timing)
     return _not_gated(merge, wording.about(run, Outcome.DEFERRED, codes.TARGET_RED, message))
 
 
@@ -187,7 +190,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
     ).receipt()
 
 
-def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, is_late: bool) -> Result:
+def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, timing: Timing) -> Result:
     repo = gate.repo
     saved = UNDONE + merge.new[:12]
     cause = wording.failed(run, f"{merge.target} after the merge")
@@ -198,7 +201,7 @@ def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun
     refs.write(repo, saved, merge.new)
     try:
         step = Move(target=merge.target, old=merge.new, new=merge.old, receipt=None)
-        is_built_on = is_late and _is_built_on(repo, merge)
+        is_built_on = timing is not Timing.AT_ONCE and _is_built_on(repo, merge)
         if not is_built_on and journal.move(repo, step, f"gitloop: undo the merge of {merge.name}"):
             message = f"{failed.message}. {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
             return replace(failed, message=message, next=[enter("start", f"fix-{merge.new[:7]}", "--from", saved)])

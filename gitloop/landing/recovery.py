@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from enum import Enum, auto
 
 from gitloop import progress
 from gitloop.checks.run import gate_worktree, shared_hooks
@@ -15,7 +16,7 @@ from gitloop.git import advance, checkout, clearing, relink, renamed, worktrees
 from gitloop.git.repo import Repo
 from gitloop.landing import merges, red, seen
 from gitloop.landing.finish import finish
-from gitloop.landing.merges import Pull
+from gitloop.landing.merges import Pull, Timing
 from gitloop.process import holders, locks
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, WATCH, PlainMerge
@@ -24,6 +25,14 @@ from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import absent, renames, task_locks
 from gitloop.tasks import record as tasks
+
+
+class Caller(Enum):
+    """Who has taken the queue, and finds a step to finish there."""
+
+    PASSING = auto()  # any command. It leaves checks to a process that has the right PATH and variables
+    LANDING = auto()  # it is about to move the target, so nothing may be left half done
+    HOOK = auto()  # the same, and git has moved the target just now
 
 
 def recover(repo: Repo) -> list[Result]:
@@ -42,7 +51,7 @@ def recover(repo: Repo) -> list[Result]:
         ):
             with locks.reclaim(repo.lock("queue")) as free:
                 if free:
-                    missed = resume_journal(repo, insist=False)
+                    missed = _resume(repo, None, Caller.PASSING)
                     _check_red_target(repo)
     with _or_warn("an update"):
         if repo.refs(advance.BEFORE):
@@ -104,7 +113,7 @@ def refuse_from_inside(repo: Repo) -> None:
 def holding_queue(repo: Repo, cluster: str | None = None) -> Iterator[GateWorktree]:
     """Wait for the queue, and find it in order."""
     with _queue_lock(repo):
-        resume_journal(repo, cluster, insist=True)
+        resume_journal(repo, cluster)
         with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
             yield gate.at(site.choose(repo, cluster))
 
@@ -121,31 +130,33 @@ def _queue_lock(repo: Repo) -> Iterator[None]:
         waiting.pause()
 
 
-def resume_journal(repo: Repo, cluster: str | None = None, *, insist: bool) -> list[Result]:
-    """The caller holds the queue. Unless it must `insist`, it leaves checks to a process with the right PATH."""
-    _resume_steps(repo, cluster, insist)
-    missed = []
-    for result in _judge_unseen(repo, in_hook=False, insist=insist):
-        _report_missed(result)
-        missed.append(result)
-    return missed
+def resume_journal(repo: Repo, cluster: str | None) -> None:
+    """The caller holds the queue, to move the target."""
+    _resume(repo, cluster, Caller.LANDING)
 
 
 def after_hook(repo: Repo) -> list[Result]:
     """Judge what git has just done, and what earlier hooks missed."""
     with _queue_lock(repo):
-        _resume_steps(repo, None, insist=True)
-        return list(_judge_unseen(repo, in_hook=True, insist=True))
+        return _resume(repo, None, Caller.HOOK)
 
 
-def _resume_steps(repo: Repo, cluster: str | None, insist: bool) -> None:
+def _resume(repo: Repo, cluster: str | None, caller: Caller) -> list[Result]:
+    """Returns the verdicts on the merges and pulls that had none."""
     journal.settle(repo, crashed=True)
-    _resume_watch(repo, cluster, insist)
-    _resume_merge(repo, insist)
+    _resume_watch(repo, cluster, caller)
+    _resume_merge(repo, caller)
+    results = []
+    for result in _judge_unseen(repo, caller):
+        if caller is not Caller.HOOK:
+            _report_missed(result)
+        results.append(result)
+    return results
 
 
-def _judge_unseen(repo: Repo, *, in_hook: bool, insist: bool) -> Iterator[Result]:
+def _judge_unseen(repo: Repo, caller: Caller) -> Iterator[Result]:
     """Oldest first, so none is judged while an earlier merge is put off."""
+    in_hook = caller is Caller.HOOK
     while not PLAIN_MERGE.get(repo, "plain-merge") and (found := merges.first_unjudged(repo, in_hook=in_hook)):
         move = found.move
         if not in_hook:
@@ -159,7 +170,7 @@ def _judge_unseen(repo: Repo, *, in_hook: bool, insist: bool) -> Iterator[Result
         else:
             PLAIN_MERGE.put(repo, "plain-merge", move, keeps=move.new)
             seen.write(repo, move.target, found.steps)
-            result = _gate_merge(repo, move, is_late=not (in_hook and found.is_last), insist=insist)
+            result = _gate_merge(repo, move, _timing(caller, found))
         if result:
             yield result
 
@@ -179,11 +190,17 @@ def _check_red_target(repo: Repo) -> None:
             pulls.check_again(gate)
 
 
-def _gate_merge(repo: Repo, merge: PlainMerge, *, is_late: bool, insist: bool) -> Result | None:
+def _timing(caller: Caller, found: merges.Unjudged | None = None) -> Timing:
+    if caller is Caller.HOOK and found and found.is_last:
+        return Timing.AT_ONCE
+    return Timing.IN_PASSING if caller is Caller.PASSING else Timing.LATE
+
+
+def _gate_merge(repo: Repo, merge: PlainMerge, timing: Timing) -> Result | None:
     from gitloop.landing import plain_merge
 
     with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
-        result = plain_merge.gate_merge(gate, merge, is_late=is_late, may_put_off=not insist)
+        result = plain_merge.gate_merge(gate, merge, timing)
     if not result:
         progress.warn(
             f"The merge of {merge.name} fails a check here, but a variable of that check is not set. "
@@ -192,7 +209,7 @@ def _gate_merge(repo: Repo, merge: PlainMerge, *, is_late: bool, insist: bool) -
     return result
 
 
-def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
+def _resume_watch(repo: Repo, cluster: str | None, caller: Caller) -> None:
     """On the caller's `cluster`, since the landing's may be gone for good."""
     watch = WATCH.get(repo, "watch")
     if watch:
@@ -201,7 +218,7 @@ def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
         is_pushed = change.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
         if not is_pushed and not _is_on(repo, landing.target, landing.commit):
             WATCH.delete(repo, "watch")
-        elif insist or (not change.differing_variables(repo) and not change.site.cluster):
+        elif caller is not Caller.PASSING or (not change.differing_variables(repo) and not change.site.cluster):
             with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
                 for result in finish(gate.at(site.choose(repo, cluster, change.site.isolation)), watch):
                     _report(result)
@@ -209,14 +226,14 @@ def _resume_watch(repo: Repo, cluster: str | None, insist: bool) -> None:
             _put_off(landing.name)
 
 
-def _resume_merge(repo: Repo, insist: bool) -> None:
+def _resume_merge(repo: Repo, caller: Caller) -> None:
     merge = PLAIN_MERGE.get(repo, "plain-merge")
     if merge:
         checkout.close_committed_merge(repo, merge.target)
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
-        elif insist or environment.fingerprint(repo, merge.target, merge.id) == merge.environment:
-            if result := _gate_merge(repo, merge, is_late=True, insist=insist):
+        elif caller is not Caller.PASSING or environment.fingerprint(repo, merge.target, merge.id) == merge.environment:
+            if result := _gate_merge(repo, merge, _timing(caller)):
                 _report(result)
         else:
             _put_off(merge.name)

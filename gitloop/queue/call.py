@@ -3,10 +3,9 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -34,8 +33,7 @@ _POLL = 0.05
 _LOOK_AGAIN = 1.0  # seconds
 
 
-class Recovery(Protocol):
-    def __call__(self, repo: Repo, cluster: str | None, *, insist: bool) -> object: ...
+Recovery = Callable[[Repo, str], None]  # finishes what a crash has left, on that cluster
 
 
 @contextmanager
@@ -125,7 +123,7 @@ class Call:
     def _take_queue(self, recover: Recovery) -> None:
         if self._held.enter_context(locks.attempt(self.repo.lock("queue"))):
             first, _ = self.pending[0]
-            recover(self.repo, first.site.cluster or LOCAL, insist=True)
+            recover(self.repo, first.site.cluster or LOCAL)
             waiting = tickets.unanswered(self.repo)
             gate = self._held.enter_context(gate_worktree.lease(self.repo, gate_worktree.FOR_QUEUE))
             self._turn = _Turn(gate, self.id, waiting)

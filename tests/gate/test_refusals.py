@@ -1,0 +1,86 @@
+"""Guards, approvals and the words of a refusal, each without a landing."""
+
+import json
+
+import pytest
+from harness import CONFIG, UNIT
+
+from gitloop import upgrades
+from gitloop.checks.result import CheckResult, CheckRun
+from gitloop.errors import Blocked
+from gitloop.gate import refusals as why
+from gitloop.gate import wording
+from gitloop.gate.hold import Hold
+from gitloop.receipts.record import Review
+
+FAILED = CheckRun(CheckResult(name="unit", stage="land", status="failed", attempts=1, exit_code=1, reason="exit 1"))
+BASE = "a" * 40
+
+
+def held(code):
+    hold = Hold(code, f"because of {code}", [], [])
+    return why.Unapproved(hold, hold.record(["b" * 40, "c" * 40]), BASE)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "verdict", "words"),
+    [
+        (why.CheckFailed(FAILED, "main + a"), ("rejected", "check-failed", 1), 'check "unit" failed on main + a'),
+        (why.CheckError(FAILED), ("deferred", "check-error", 3), "could not run: exit 1"),
+        (why.TargetRed(FAILED, "main", BASE), ("deferred", "target-red", 3), "failed on main by itself, so"),
+        (why.SetupBroken(FAILED, "main", BASE), ("deferred", "check-error", 3), "and on main by itself too"),
+        (why.AcceptanceFailed(FAILED, "make it", []), ("rejected", "check-failed", 1), "(exit 1): make it"),
+        (why.Conflicts("main", ["a.txt"]), ("rejected", "conflict", 1), "it conflicts with main in a.txt"),
+        (why.Conflicts("main", ["a.txt"], BASE), ("rejected", "conflict", 1), "its work that aaaaaaa reverted"),
+        (why.Held([held("one"), held("two")]), ("held", "one", 1), "because of one; also, because of two"),
+        (why.Unchanged("nothing"), ("unchanged", None, 0), "nothing"),
+        (why.CannotRevert("no", [], ["a.txt"]), ("rollback-failed", "conflict", 3), "no"),
+        (why.CannotRevert("no", [], run=FAILED), ("rollback-failed", "check-failed", 3), "no"),
+        (why.refusal_of(Blocked("git-failed", "it broke")), ("deferred", "git-failed", 3), "it broke"),
+        (why.refusal_of(OSError("disk")), ("deferred", "check-error", 3), "disk"),
+        (
+            why.NotPassedByReview(Review("ann", "unreadable", BASE), "review-error", "it said nothing", ""),
+            ("deferred", "review-error", 3),
+            "ann gave no verdict: it said nothing",
+        ),
+    ],
+)
+def test_each_refusal_has_its_outcome_and_its_words(refusal, verdict, words):
+    result = wording.result_of(refusal)
+    assert (result.outcome, result.code, result.outcome.exit_status) == verdict
+    assert words in result.message
+
+
+def test_a_result_cannot_be_changed():
+    with pytest.raises(AttributeError):
+        wording.result_of(why.Unchanged("nothing")).message = "something"
+
+
+ONE, TWO = {"code": "one"}, {"code": "two"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"hold": ONE}, {"holds": [ONE], "asks_to_land": True}),
+        ({"hold": ONE, "holds": [ONE, TWO]}, {"holds": [ONE, TWO], "asks_to_land": True}),
+        ({"hold": None, "holds": [ONE]}, {"holds": [ONE], "asks_to_land": False}),
+        ({"holds": [ONE], "asks_to_land": True}, {"holds": [ONE], "asks_to_land": True}),
+    ],
+)
+def test_the_verdicts_of_earlier_releases_keep_their_holds(old, new):
+    kind = {"kind": "verdict"}
+    assert json.loads(upgrades.upgraded(json.dumps(kind | old).encode())) == kind | new
+
+
+def test_a_runs_task_that_an_earlier_release_held_keeps_its_hold():
+    event = json.dumps({"kind": "finished", "outcome": {"kind": "ask", "hold": ONE}}).encode()
+    assert json.loads(upgrades.upgraded(event))["outcome"] == {"kind": "ask", "holds": [ONE]}
+
+
+def test_an_approval_outlasts_a_refusal_that_comes_before_the_checks(repo):
+    task = repo.task("a", {CONFIG: "version = 1\n"})
+    assert repo.land("a", "--approve").result["code"] == "bad-config"
+    assert repo.land("a").result["code"] == "bad-config"
+    task.commit({CONFIG: f"{UNIT}timeout = 99\n"})
+    assert repo.land("a").result["code"] == "protected-path"
