@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -51,7 +51,12 @@ def is_vacant(path: Path) -> bool:
 
 def is_repository(path: Path) -> bool:
     """Whether it is a checkout of some git repository, or a bare one."""
-    return os.path.lexists(path / ".git") or all(os.path.lexists(path / name) for name in ("HEAD", "objects", "refs"))
+    return holds_a_repository(lambda name: os.path.lexists(path / name))
+
+
+def holds_a_repository(has: Callable[[str], bool]) -> bool:
+    """The same for a folder that is known only by the names in it."""
+    return has(".git") or all(map(has, ("HEAD", "objects", "refs")))
 
 
 def walk(root: Path, name: str, into: Container[str] | None = None) -> Iterator[tuple[str, os.stat_result]]:

@@ -25,8 +25,8 @@ from gitloop.escapes.ledger.record import LABEL_HELP, LABELS, Escape
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger
 from gitloop.escapes.origin import fix as fixes
-from gitloop.escapes.origin import fix_tests
 from gitloop.escapes.origin.suspects import suspects
+from gitloop.escapes.proofs import catching
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.escapes.rules import advice, siblings
 from gitloop.escapes.rules.retire import retire_rule
@@ -131,7 +131,7 @@ def _best_suspect(reply: Reply, local: WorktreeLedger, located: DeclaredFix, fix
     """If the fix brings a test, the commit at which that begins to fail."""
     repo = local.repo
     policy = load.usable(repo, local.work.tip)
-    check = fix_tests.check_for(policy.config, trees.changed_paths(repo, *located.span), check) if policy else None
+    check = catching.check_for(policy.config, trees.changed_paths(repo, *located.span), check) if policy else None
     resolved = fixes.resolve(repo, fix)
     try:
         found = suspects(repo, resolved, check=check)

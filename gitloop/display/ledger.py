@@ -10,7 +10,7 @@ from gitloop.errors import listing
 from gitloop.escapes.ledger.record import LABELS, Escape
 from gitloop.escapes.origin.locate import Finding
 from gitloop.escapes.reports.changes import LedgerChanges
-from gitloop.escapes.reports.report import ENOUGH, Entry, Named, Report
+from gitloop.escapes.reports.report import ENOUGH, Named, Report, ReportedEscape
 from gitloop.receipts.record import Proof
 
 _MEANINGS = LABELS | {
@@ -177,7 +177,7 @@ def _worth_a_rule(report: Report) -> Table:
     return Table("Missed more than once", ["file", "times", "to draft a rule"], rows, "and no rule guards it yet")
 
 
-def _over_time(escapes: list[Entry]) -> Table:
+def _over_time(escapes: list[ReportedEscape]) -> Table:
     days = [entry.record.fixed_at or entry.record.at for entry in escapes]
     months = [int(day[:4]) * 12 + int(day[5:7]) - 1 for day in days]
     step = 1 if max(months, default=0) - min(months, default=0) < 18 else 12
@@ -187,7 +187,7 @@ def _over_time(escapes: list[Entry]) -> Table:
     return Table(f"Escapes fixed, by {'year' if step == 12 else 'month'}", ["", "count"], rows, "", "columns")
 
 
-def _time_to_fix(escapes: list[Entry]) -> Table:
+def _time_to_fix(escapes: list[ReportedEscape]) -> Table:
     ages = [entry.days for entry in escapes if entry.days is not None]
     counts = Counter(next((name for name, limit in _AGES.items() if days < limit), "longer") for days in ages)
     rows = [[Cell(name), Cell(str(counts[name]))] for name in (*_AGES, "longer")] if len(counts) > 1 else []
@@ -226,7 +226,7 @@ def _rules(report: Report) -> Table:
     return Table("Rules", ["rule", "fires", "true hits", "stops", "advice", "what it says"], rows, note)
 
 
-def _entry(entry: Entry, report: Report) -> list[Cell]:
+def _entry(entry: ReportedEscape, report: Report) -> list[Cell]:
     record = replace(entry.record, origin_tested=entry.origin_tested)
     story = _story(record, entry.days, origin=entry.origin_landing, fix=entry.fix)
     return [
@@ -238,7 +238,7 @@ def _entry(entry: Entry, report: Report) -> list[Cell]:
     ]
 
 
-def _proof_facts(entry: Entry, report: Report) -> list[Fact]:
+def _proof_facts(entry: ReportedEscape, report: Report) -> list[Fact]:
     """What guards against it, by name."""
     record = entry.record
     rules = (use for use in report.rules if use.rule.escape == record.id)

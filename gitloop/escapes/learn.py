@@ -14,8 +14,8 @@ from gitloop.escapes.ledger.record import MOST_PATHS, Escape, Expand, Rule, Trig
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.escapes.rules import firing
 from gitloop.escapes.rules.firing import Expander
-from gitloop.git import lines, trees
-from gitloop.git.lines import Hunk
+from gitloop.git import diffs, trees
+from gitloop.git.diffs import Hunk
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.values import literal
@@ -39,7 +39,7 @@ class _Side:
         self.span = span
         self.changes = {change.path: change for change in trees.changes(repo, *span)}
         self.hunks: dict[str, list[Hunk]] = defaultdict(list)
-        for hunk in lines.hunks(repo.plain, *span, "--"):
+        for hunk in diffs.hunks(repo.plain, *span, "--"):
             self.hunks[hunk.path].append(hunk)
 
     def words(self, path: str) -> set[str]:
@@ -62,7 +62,7 @@ class _Side:
 
     def shapes(self, path: str) -> list[str]:
         """For each changed line, what it shares with its neighbours, such as `register(` in a list of those."""
-        old = (trees.read(self.repo, self.span.old, path) or b"").decode(errors="replace").split("\n")
+        old = trees.text_lines(self.repo, self.span.old, path)
         found = []
         for hunk in self.hunks[path]:
             near = old[max(hunk.start - 2, 0) : hunk.start + len(hunk.removed) + 1]
@@ -178,11 +178,9 @@ def _drafts(
         if all(_is_name(token) and own.issuperset(today.holding(token)) for token in tokens):
             yield Trigger([], tokens), Expand(places, tokens)
         yield Trigger(group, tokens), Expand(places)
-    marks = [found or side.shapes(path) for found, (side, path) in zip(anchors, sides, strict=True)]
+    marks = [side.anchors(path) or side.shapes(path) for side, path in sides]
     tokens = _unique(mark for each in marks for mark in each)[:_MOST_TOKENS]
-    if not kinds and all(
-        found or side.only_adds_entries(path) for found, (side, path) in zip(anchors, sides, strict=True)
-    ):
+    if not kinds and all(side.anchors(path) or side.only_adds_entries(path) for side, path in sides):
         yield Trigger(group, tokens), Expand(places)
     yield Trigger(group), Expand(places)
     if tokens:

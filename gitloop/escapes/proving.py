@@ -12,7 +12,8 @@ from gitloop.escapes.ledger.past import Past, Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
-from gitloop.escapes.origin import fix_tests, locate, untested
+from gitloop.escapes.origin import locate, untested
+from gitloop.escapes.proofs import catching
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -59,7 +60,7 @@ def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Esc
     commit = evidence.escaped_commit(repo, record)
     if not policy or not commit or record.waiver or not repo.is_commit(fix.old):
         return record
-    if not fix_tests.check_for(policy.config, trees.changed_paths(repo, *fix), record.check):
+    if not catching.check_for(policy.config, trees.changed_paths(repo, *fix), record.check):
         return record
     try:
         with gate_worktree.lease(repo) as gate:

@@ -16,7 +16,8 @@ from gitloop.execution import here
 from gitloop.execution.site import Need
 from gitloop.git import packs, refs
 from gitloop.git.cli import Git
-from gitloop.git.repo import Repo, require_git
+from gitloop.git.discovery import require_git
+from gitloop.git.repo import Repo
 from gitloop.process import locks
 
 _KNOWN = "refs/gitloop/known/"

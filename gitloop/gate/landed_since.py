@@ -6,7 +6,7 @@ from itertools import islice
 from gitloop.gate import codes
 from gitloop.gate.change import Change
 from gitloop.gate.result import Result, Suspect
-from gitloop.git import trees
+from gitloop.git import diffs, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import walk
 from gitloop.receipts.record import Receipt
@@ -53,7 +53,6 @@ def words(text: str) -> set[str]:
 
 def removed_words(repo: Repo, base: str, commit: str) -> set[str]:
     sides: dict[bytes, set[str]] = {b"+": set(), b"-": set()}
-    for line in islice(trees.patch(repo, base, commit), _MOST_LINES):
-        if line[:1] in sides and not line.startswith((b"+++ ", b"--- ")):
-            sides[line[:1]] |= words(line.decode(errors="replace"))
+    for line in islice(diffs.changed_lines(diffs.between(repo.git, base, commit)), _MOST_LINES):
+        sides[line[:1]] |= words(line.decode(errors="replace"))
     return sides[b"-"] - sides[b"+"]

@@ -1,16 +1,17 @@
 """`probe`: break code on purpose, in a gate worktree, and list the places where no check notices."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import Blocked, LoopError, command
 from gitloop.gate import wording
-from gitloop.git import lines, trees
-from gitloop.git.lines import Replaced
+from gitloop.git import diffs, trees
+from gitloop.git.diffs import Replaced
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, Entry, FileDiff
 from gitloop.policy import commands
@@ -41,7 +42,7 @@ def of_target(checker: Checker, commit: str, budget: int) -> Probe:
         files = {paths[n]: entries[paths[n]]._replace(oid=trees.blob(repo, _BROKEN % n)) for n in group}
         return trees.with_entries(repo, commit, files)
 
-    return _Search(checker, commit, [Spot(readable(path)) for path in paths], broken).run(budget)
+    return _search(checker, commit, [Spot(readable(path)) for path in paths], broken, budget)
 
 
 class _Hunk(NamedTuple):
@@ -68,7 +69,7 @@ def of_change(checker: Checker, base: str, commit: str, budget: int) -> Probe:
         return trees.with_entries(repo, commit, {f.path: _without(repo, f, parts) for f, parts in by_file.items()})
 
     spots = [Spot(readable(file.path), part.start + 1, part.end - part.start) for file, part in hunks]
-    return _Search(checker, commit, spots, without).run(budget)
+    return _search(checker, commit, spots, without, budget)
 
 
 def _source_filter(repo: Repo, commit: str, config: Config) -> Callable[[str, Entry], bool]:
@@ -89,7 +90,7 @@ def _source_filter(repo: Repo, commit: str, config: Config) -> Callable[[str, En
 
 def _parts_with_code(repo: Repo, file: FileDiff) -> list[Replaced]:
     now = code_lines.content_of(repo, file.after)
-    parts = lines.replaced(now, code_lines.content_of(repo, file.before)) or []
+    parts = diffs.replaced(now, code_lines.content_of(repo, file.before)) or []
     as_it_is = code_lines.lines_of(repo, file.path, file.after)
     return [part for part in parts if code_lines.lines_of(repo, file.path, _without(repo, file, [part])) != as_it_is]
 
@@ -101,55 +102,35 @@ def _without(repo: Repo, file: FileDiff, parts: list[Replaced]) -> Entry:
     return ABSENT if file.added else file.after._replace(oid=trees.blob(repo, b"".join(text)))
 
 
-class _Search:
-    """Breaks many places at once. If the checks pass, all of those are blind; otherwise it splits them."""
+def _search(
+    checker: Checker, commit: str, spots: list[Spot], broken: Callable[[Collection[int]], str], budget: int
+) -> Probe:
+    """`broken` makes the tree in which the spots with these numbers are broken."""
+    checks = list(checker.config.staged("commit", "land", "post-merge"))
 
-    def __init__(
-        self, checker: Checker, commit: str, spots: list[Spot], broken: Callable[[Collection[int]], str]
-    ) -> None:
-        self._checker = checker
-        self._commit = commit
-        self._spots = spots
-        self._broken = broken
-        self._checks = list(checker.config.staged("commit", "land", "post-merge"))
-        self._runs = 0
-
-    def run(self, budget: int) -> Probe:
-        if self._spots:
-            self._require_green()
-        blind: list[int] = []
-        waiting = deque([list(range(len(self._spots)))] if self._spots else [])
-        while waiting and self._runs < budget:
-            group = waiting.popleft()
-            failure = self._first_failure(group)
-            if not failure:
-                blind += group
-            elif named := _named_in(failure).intersection(group):
-                rest = [number for number in group if number not in named]
-                waiting += [rest] if rest else []
-            elif len(group) > 1:
-                waiting += [group[: len(group) // 2], group[len(group) // 2 :]]
-        untried = [number for group in waiting for number in group]
-        noticed = len(self._spots) - len(blind) - len(untried)
-        return Probe(
-            [self._spots[n] for n in sorted(blind)], [self._spots[n] for n in sorted(untried)], noticed, self._runs
-        )
-
-    def _require_green(self) -> None:
-        for name in self._checks:
-            run = self._checker.experiment(self._commit, name, "the code as it is")
-            if run.has_no_verdict:
-                raise Blocked("check-error", wording.could_not_run(run), "git loop doctor")
+    def noticed_in(group: list[int]) -> set[int] | None:
+        tried = checker.repo.scratch_commit(broken(group), commit)
+        for name in checks:
+            run = checker.experiment(tried, name, f"{len(group)} of {len(spots)} places broken")
             if not run.passed:
-                message = f"{wording.failed(run, 'the code as it is')}, so breaking more of it would show nothing."
-                raise LoopError("check-failed", message, command("less", run.log))
+                return _named_in(run).intersection(group)
+        return None
 
-    def _first_failure(self, group: list[int]) -> CheckRun | None:
-        self._runs += 1
-        commit = self._checker.repo.scratch_commit(self._broken(group), self._commit)
-        subject = f"{len(group)} of {len(self._spots)} places broken"
-        runs = (self._checker.experiment(commit, name, subject) for name in self._checks)
-        return next((run for run in runs if not run.passed), None)
+    if spots:
+        _require_green(checker, commit, checks)
+    blind, untried, runs = bisect.sift(range(len(spots)), noticed_in, budget)
+    noticed = len(spots) - len(blind) - len(untried)
+    return Probe([spots[n] for n in sorted(blind)], [spots[n] for n in sorted(untried)], noticed, runs)
+
+
+def _require_green(checker: Checker, commit: str, checks: list[str]) -> None:
+    for name in checks:
+        run = checker.experiment(commit, name, "the code as it is")
+        if run.has_no_verdict:
+            raise Blocked("check-error", wording.could_not_run(run), "git loop doctor")
+        if not run.passed:
+            message = f"{wording.failed(run, 'the code as it is')}, so breaking more of it would show nothing."
+            raise LoopError("check-failed", message, command("less", run.log))
 
 
 def _named_in(failure: CheckRun) -> set[int]:

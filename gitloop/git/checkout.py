@@ -44,7 +44,7 @@ class _Checkout:
     def acquire(self) -> None:
         signed = self.worktree.git_dir / "gitloop-lock"
         files.write_atomically(signed, _SIGNATURE)
-        deadline = time.monotonic() + refs.PATIENCE
+        deadline = time.monotonic() + refs.LOCK_TIMEOUT
         try:
             while not _link(signed, self.lock):
                 if time.monotonic() > deadline:
@@ -175,23 +175,22 @@ def _files_above(root: Path, path: str) -> set[str]:
 def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[FileDiff]) -> list[str]:
     """read-tree refuses to overwrite an untracked file, but not an ignored one."""
     root = worktree.path
+    written = {change.path: change for change in changes if change.after != ABSENT}
     suspects = set()
-    for change in changes:
-        if change.after == ABSENT:
-            continue
-        above = _files_above(root, change.path)
-        suspects |= above
-        if above:  # if one is a link, what lies behind it is not at this path
-            continue
-        is_folder = files.is_folder(root / change.path)
-        if change.after.mode != SUBMODULE if is_folder else change.added:
-            suspects |= {name for name, _ in files.walk(root, change.path) if not files.is_folder(root / name)}
+    for path in clearing.in_the_way(root, written):
+        if path not in written or not _is_expected(root, written[path]):
+            suspects |= {name for name, _ in files.walk(root, path) if not files.is_folder(root / name)}
     if not suspects:
         return []
     tracked = set(git.fields("ls-files", "-z"))
     # Where the file system ignores case, a file that is renamed by case alone seems to be in its own way.
     leaving = {change.path.casefold(): change.path for change in changes if change.after == ABSENT}
     return sorted(name for name in suspects - tracked if not _same_file(root, name, leaving.get(name.casefold())))
+
+
+def _is_expected(root: Path, change: FileDiff) -> bool:
+    """Whether what is at its path is the file that it changes, or a submodule's folder."""
+    return change.after.mode == SUBMODULE if files.is_folder(root / change.path) else not change.added
 
 
 def _same_file(root: Path, name: str, other: str | None) -> bool:

@@ -7,8 +7,9 @@ from itertools import count
 
 from gitloop import files
 from gitloop.git import reflogs, refs, reftable
+from gitloop.git.libgit2 import written
 from gitloop.git.notes import Notes
-from gitloop.git.repo import Repo, written
+from gitloop.git.repo import Repo
 
 NOTES = "refs/notes/gitloop/"
 _FOLDERS = ("refs/gitloop/", NOTES, "refs/heads/")

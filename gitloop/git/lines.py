@@ -1,26 +1,14 @@
-"""Line by line: what a diff changed, who wrote a line, and where a word occurs."""
+"""Line by line: who wrote a line, and where a word occurs."""
 
-import codecs
 import os
 import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gitloop.git.cli import Git, GitError
+from gitloop.git.diffs import unquoted
 
-_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_PAIR = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40}\n")
 _GREP = ("grep", "-z", "-I", "-F", "--no-color", "--no-column", "--full-name", "--no-recurse-submodules")
-_DIFF = ("-U0", "-M", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules", "--no-relative")
-
-
-class Hunk(NamedTuple):
-    path: str  # before the change; for a new file, its name
-    start: int  # the first removed line; with none, the line after which the new ones go
-    removed: list[str]
-    new_start: int
-    added: list[str]
-    is_new_file: bool
 
 
 class BlamedLine(NamedTuple):
@@ -30,64 +18,6 @@ class BlamedLine(NamedTuple):
     text: str
     time: int
     previous: tuple[str, str] | None  # the commit's parent, and the file's name there
-
-
-def hunks(git: Git, *selection: str, with_white_space: bool = False) -> Iterator[Hunk]:
-    """What `git diff SELECTION` shows, by default without changes of white space."""
-    old = new = ""
-    hunk = None
-    prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--inter-hunk-context=0")
-    options = (*_DIFF, *prefixes, *([] if with_white_space else ["-w"]))
-    for line in git.using(GIT_LITERAL_PATHSPECS="1").lines("diff", *options, *selection):
-        if line.startswith((b"diff --git ", b"@@")):
-            if hunk:
-                yield hunk
-            found = _HEADER.match(line)
-            hunk = Hunk(old or new, int(found[1]), [], int(found[3]), [], not old) if found else None
-        elif hunk and line[:1] in b"+-":
-            (hunk.added if line[:1] == b"+" else hunk.removed).append(line[1:].decode(errors="replace").rstrip())
-        elif line.startswith(b"--- "):
-            old = _name(line[4:]).removeprefix("/dev/null")[2:]
-        elif line.startswith(b"+++ "):
-            new = _name(line[4:]).removeprefix("/dev/null")[2:]
-    if hunk:
-        yield hunk
-
-
-def changed_by(git: Git, commit: str) -> Iterator[str]:
-    """The lines that a commit adds or removes. The first commit has none: it would share words with every fix."""
-    for line in git.lines("diff-tree", "-r", "-p", "-w", *_DIFF, commit):
-        if line[:1] in b"+-" and not line.startswith((b"+++ ", b"--- ")):
-            yield line[1:].decode(errors="replace")
-
-
-def edits(git: Git, pairs: Collection[tuple[str, str]]) -> Iterator[dict[str, bytes]]:
-    """For each pair of trees: the files that differ, each with its removed and added lines."""
-    options = ("-U0", "--no-renames", "--ignore-submodules=none", "--no-textconv", "--no-ext-diff", "--no-prefix")
-    asked = "".join(f"{old} {new}\n" for old, new in pairs).encode()
-    files: dict[str, bytearray] | None = None
-    text = bytearray()
-    in_hunk = False
-    for line in git.lines("diff-tree", "--stdin", "-r", "-p", *options, input=asked):
-        if in_hunk and line[:1] in b"+-":
-            text += line[1:]
-        elif line.startswith(b"@@"):
-            in_hunk = True
-        elif line.startswith(b"diff --git ") and files is not None:
-            names = line.removeprefix(b"diff --git ").removesuffix(b"\n")  # the same one, twice
-            text = files.setdefault(_name(names[: len(names) // 2]), bytearray())
-            in_hunk = False
-        elif _PAIR.fullmatch(line):
-            if files is not None:
-                yield {path: bytes(text) for path, text in files.items()}
-            files = {}
-    if files is not None:
-        yield {path: bytes(text) for path, text in files.items()}
-
-
-def _name(field: bytes) -> str:
-    field = field.rstrip(b"\t\n")
-    return os.fsdecode(codecs.escape_decode(field[1:-1])[0] if field.startswith(b'"') else field)
 
 
 def blame(
@@ -113,11 +43,11 @@ def blame(
             parent, _, earlier = fields.get(b"previous", b"").partition(b" ")
             found[int(header[2])] = BlamedLine(
                 header[0].decode(),
-                _name(fields[b"filename"]),
+                unquoted(fields[b"filename"]),
                 int(header[1]),
                 line[1:].decode(errors="replace"),
                 int(fields[b"committer-time"]),
-                (parent.decode(), _name(earlier)) if parent else None,
+                (parent.decode(), unquoted(earlier)) if parent else None,
             )
             fields = {}
             header = []
@@ -158,26 +88,3 @@ def _search(git: Git, *arguments: str) -> str:
     if done.returncode not in (0, 1):  # a search that failed must not pass for one that found nothing
         raise GitError("grep", done.stderr)
     return os.fsdecode(done.stdout)
-
-
-class Replaced(NamedTuple):
-    """The lines from `start` up to `end`, counted from 0, and what stands there now."""
-
-    start: int
-    end: int
-    text: bytes
-
-
-def replaced(before: bytes, after: bytes) -> list[Replaced] | None:
-    """None for a binary file."""
-    from pygit2 import Patch
-
-    patch = Patch.create_from(before, after, context_lines=0)
-    if patch.delta.is_binary:
-        return None
-    found = []
-    for hunk in patch.hunks:
-        start = hunk.old_start - 1 if hunk.old_lines else hunk.old_start
-        text = b"".join(line.raw_content for line in hunk.lines if line.origin == "+")
-        found.append(Replaced(start, start + hunk.old_lines, text))
-    return found

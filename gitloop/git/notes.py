@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from gitloop.errors import listing
 from gitloop.git import refs, trees
 from gitloop.git.cli import GitError
-from gitloop.git.repo import EMPTY, Repo, written
+from gitloop.git.libgit2 import written
+from gitloop.git.repo import EMPTY, Repo
 from gitloop.process import locks
 
 if TYPE_CHECKING:

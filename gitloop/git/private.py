@@ -18,6 +18,7 @@ from gitloop.records import encode
 
 T = TypeVar("T")
 MISSING = "[not in git]"  # for text that is still needed, so that its loss can't pass for its absence
+_NOT_SHARED = ("umask", "false", "no", "off", "0", "0600")  # values of core.sharedRepository
 
 
 def folder(repo: Repo) -> Path:
@@ -25,15 +26,20 @@ def folder(repo: Repo) -> Path:
     return repo.common / "gitloop-private"
 
 
-def make_closed_folder(repo: Repo, path: Path) -> None:
-    """To all but this user, unless several share the repository and must all write there."""
+def make_own_folder(path: Path) -> None:
+    """Closed to all but this user."""
     path.mkdir(parents=True, exist_ok=True)
-    if (
-        path.stat().st_mode & 0o077
-        and path.stat().st_uid == os.getuid()
-        and not repo.has_setting("core.sharedRepository")
-    ):
+    if path.stat().st_mode & 0o077 and path.stat().st_uid == os.getuid():
         path.chmod(0o700)
+
+
+def make_closed_folder(repo: Repo, path: Path) -> None:
+    """The same, unless several users share the repository and must all write there."""
+    sharing = repo.setting("core.sharedrepository")  # git lists its keys in lower case
+    if sharing is None or sharing.lower() in _NOT_SHARED:
+        make_own_folder(path)
+    else:
+        path.mkdir(parents=True, exist_ok=True)
 
 
 def public(value: T) -> T:

@@ -14,7 +14,7 @@ _FORWARD = re.compile(r"commit: |commit \(merge\)|merge |gitloop: (landing|rollb
 _STEP = re.compile(r"^(\w{40}) (\w{40}) [^\t\n]*> (\d+) [-+]\d+\t?(.*)$", re.MULTILINE)
 
 
-class Entry(NamedTuple):
+class Position(NamedTuple):
     commit: str
     time: int
     action: str
@@ -46,9 +46,9 @@ def steps(repo: Repo, ref: str) -> list[Step]:
     return [Step(old, new, int(time), action) for old, new, time, action in found]
 
 
-def read(repo: Repo, ref: str) -> list[Entry]:
+def read(repo: Repo, ref: str) -> list[Position]:
     """Newest first, without those whose commits have been pruned."""
-    return [Entry(*step[1:]) for step in reversed(steps(repo, ref)) if repo.is_commit(step.new)]
+    return [Position(*step[1:]) for step in reversed(steps(repo, ref)) if repo.is_commit(step.new)]
 
 
 def moves(repo: Repo, ref: str, but: re.Pattern[str] | None = None) -> list[Step]:
@@ -81,8 +81,8 @@ def add_to_head(git: Git, commits: list[str], action: str) -> None:
         git.run("update-ref", "--create-reflog", "-m", action, "--stdin", input=orders.encode())
 
 
-def _through_git(repo: Repo, ref: str) -> list[Entry]:
+def _through_git(repo: Repo, ref: str) -> list[Position]:
     options = ("-g", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
     listed = repo.git.text("log", *options, ref, "--", check=False)
     found = re.findall(r"^(\w{40}) \S*@\{(\d+)\} (.*)$", listed, re.MULTILINE)
-    return [Entry(commit, int(time), action) for commit, time, action in found]
+    return [Position(commit, int(time), action) for commit, time, action in found]

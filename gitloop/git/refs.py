@@ -19,7 +19,8 @@ from gitloop.records import Record
 
 R = TypeVar("R", bound=Record)
 # git holds a ref's lock file for milliseconds.
-PATIENCE = 2.0
+LOCK_TIMEOUT = 2.0
+UNDONE = "refs/gitloop/undone/"  # keeps what gitloop has taken off a target
 REPAIR = "git loop doctor --repair"
 _MOST_TRIES = 8
 T = TypeVar("T")
@@ -63,12 +64,12 @@ def despite_gc(repo: Repo, step: Callable[[], T]) -> T:
 
 
 def _update(repo: Repo, names: list[str], args: list[str], orders: bytes = b"") -> None:
-    git = repo.git.using(f"core.packedRefsTimeout={PATIENCE * 1000:.0f}")
+    git = repo.git.using(f"core.packedRefsTimeout={LOCK_TIMEOUT * 1000:.0f}")
     with locks.hold(repo.lock("refs")):
         for name in names:
             if name.startswith(("refs/gitloop/", "refs/notes/gitloop/")):
                 clear_stale_lock(repo, name)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + LOCK_TIMEOUT
         while (done := git.run("update-ref", *args, input=orders, check=False, shielded=True)).returncode:
             if not any((repo.common / f"{name}.lock").exists() for name in names) or time.monotonic() > deadline:
                 raise GitError("update-ref", done.stderr)
@@ -82,7 +83,7 @@ def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:
     path = repo.common / f"{name}.lock"
     try:
         first = path.stat()
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + LOCK_TIMEOUT
         while time.monotonic() < deadline:
             if not os.path.samestat(first, path.stat()):
                 return False

@@ -1,66 +1,26 @@
-"""One repository: where it is, its refs and its commits."""
+"""One repository: its settings, its refs and its commits."""
 
 import os
 import re
-import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitloop.errors import Blocked, UsageError
-from gitloop.git import reftable
-from gitloop.git.cli import Git, GitError, note_configured_hooks
+from gitloop.git import discovery, libgit2, reftable
+from gitloop.git.cli import Git, note_configured_hooks
 from gitloop.records import readable
 
 if TYPE_CHECKING:
     import pygit2
 
-OLDEST_GIT = (2, 39)
 LENDER = "gitloop-lender"  # in a gate's own repository: names the gate's folder under .git/worktrees/
-_MOST_WRITES = 5
 _QUEUE = "refs/gitloop/queue/"
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
 _UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reverse|merges|parents|not|grep=.*)|-E")
-# They don't bear on the objects, which are all that libgit2 is asked for.
-_EXTENSIONS = ["refstorage", "partialclone", "submodulepathconfig", "relativeworktrees"]
-
-
-def require_git(git: Git) -> None:
-    try:
-        version = git.text("version")
-    except FileNotFoundError:
-        raise Blocked("no-git", "git is not on PATH. Install git 2.39 or newer.") from None
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        raise Blocked("old-git", f"gitloop needs git 2.39 or newer, and this is {version}.")
-
-
-def _load_libgit2() -> None:
-    """pygit2 reads all of the system's TLS certificates as it loads, though only git itself ever goes to a remote."""
-    if "pygit2" in sys.modules:
-        return
-    without = {"SSL_CERT_FILE": os.devnull, "SSL_CERT_DIR": os.path.dirname(__file__)}
-    before = {name: os.environ[name] for name in without if name in os.environ}
-    os.environ.update(without)
-    try:
-        import_module("pygit2")
-    finally:
-        for name in without:
-            del os.environ[name]
-        os.environ.update(before)
-
-
-def written(write: "Callable[[], pygit2.Oid]") -> "pygit2.Oid":
-    """`git gc` removes empty folders of loose objects. libgit2 gives up if that is the one it has just made."""
-    import pygit2
-
-    for _ in range(_MOST_WRITES - 1):
-        with suppress(OSError, KeyError, pygit2.GitError):
-            return write()
-    return write()
 
 
 def is_head(ref: str) -> bool:
@@ -84,34 +44,7 @@ class Repo:
 
     @classmethod
     def discover(cls) -> "Repo":
-        try:
-            cwd = Path.cwd()
-        except FileNotFoundError:
-            raise UsageError("no-folder", "The current folder no longer exists.", "cd ..") from None
-        located = {name: os.environ[name] for name in ("GIT_DIR", "GIT_WORK_TREE") if name in os.environ}
-        git = Git(cwd, env=located | {"LC_ALL": "C"})
-        require_git(git)
-        # --show-toplevel fails outside a worktree, after the other answers are printed.
-        asked = ("--path-format=absolute", "--git-common-dir", "--git-dir", "--show-object-format", "--show-toplevel")
-        done = git.run("rev-parse", *asked, check=False)
-        answers = os.fsdecode(done.stdout).split("\n")[:-1]
-        if len(answers) < 3:
-            reason = GitError("rev-parse", done.stderr).reason.removeprefix("fatal: ")
-            if "refstorage" in reason:
-                raise Blocked("old-git", "This repository keeps its refs in a reftable, which takes git 2.45 or newer.")
-            if reason.startswith("not a git repository: ") and "/worktrees/" in reason:
-                message = f"This was a worktree of {reason.partition(': ')[2]}, which is gone. Its files are unharmed."
-                raise UsageError("not-a-repository", message, "cd ..")
-            if reason.startswith("gitfile does not point to a valid repository"):  # newer versions name no repository
-                message = "This was a worktree of a repository that is gone. Its files are unharmed."
-                raise UsageError("not-a-repository", message, "cd ..")
-            if "not a git repository" in reason:
-                raise UsageError("not-a-repository", f"{cwd} is not in a git repository.", "git init")
-            raise Blocked("git-failed", f"git can't open this repository: {reason}", "git status")
-        common = Path(answers[0])
-        if answers[2] != "sha1":
-            raise Blocked("unsupported-repository", "gitloop can't use a SHA-256 repository yet, only SHA-1.")
-        repo = cls(common, Path(answers[1]), Path(answers[3]) if len(answers) > 3 else None)
+        repo = cls(*discovery.locate())
         repo.read_settings()
         return repo
 
@@ -131,18 +64,7 @@ class Repo:
 
     @cached_property
     def objects(self) -> "pygit2.Repository":
-        _load_libgit2()  # slow, and a hook with nothing to do never needs it
-        import pygit2
-        from pygit2.enums import Option, RepositoryOpenFlag
-
-        pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
-        pygit2.option(Option.SET_OWNER_VALIDATION, False)  # git has already applied safe.directory
-        pygit2.option(Option.ENABLE_STRICT_HASH_VERIFICATION, False)  # as git does; it doubles the cost of a read
-        pygit2.option(Option.SET_EXTENSIONS, _EXTENSIONS, len(_EXTENSIONS))
-        try:
-            return pygit2.Repository(str(self.common), RepositoryOpenFlag.NO_SEARCH | RepositoryOpenFlag.BARE)
-        except pygit2.GitError as error:
-            raise Blocked("unsupported-repository", f"gitloop can't open this repository: {error}") from None
+        return libgit2.open_objects(self.common)
 
     @property
     def is_checking_caller(self) -> bool:
@@ -280,6 +202,15 @@ class Repo:
     def parents(self, commit: str) -> list[str]:
         return [str(parent) for parent in self._commit(commit).parent_ids]
 
+    def first_parent(self, commit: str) -> str | None:
+        return next(iter(self.parents(commit)), None)
+
+    def first_parents(self, commit: str | None, within: Container[str]) -> Iterator[str]:
+        """The commit and its first parents, for as long as they are `within`."""
+        while commit and commit in within:
+            yield commit
+            commit = self.first_parent(commit)
+
     def without_merges(self, commits: Iterable[str]) -> list[str]:
         """In the same order, and without those that this clone lacks."""
         return [commit for commit in commits if self.is_commit(commit) and len(self.parents(commit)) < 2]
@@ -367,7 +298,7 @@ class Repo:
     def write_object(self, kind: str, data: bytes) -> str:
         from pygit2.enums import ObjectType
 
-        return str(written(lambda: self.objects.odb.write(ObjectType[kind.upper()], data)))
+        return str(libgit2.written(lambda: self.objects.odb.write(ObjectType[kind.upper()], data)))
 
     def scratch_commit(self, tree: str, *parents: str, message: str = "gitloop") -> str:
         """A commit for gitloop's own use. The same arguments give the same commit."""

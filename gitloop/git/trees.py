@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -16,16 +15,6 @@ EXECUTABLE = "100755"
 SYMLINK = "120000"
 SUBMODULE = "160000"
 _RAW = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
-_PATCH = (
-    "-r",
-    "-p",
-    "-U0",
-    "--no-renames",
-    "--full-index",
-    "--ignore-submodules=none",
-    "--no-textconv",
-    "--no-ext-diff",
-)
 
 
 class Entry(NamedTuple):
@@ -48,7 +37,7 @@ class FileDiff(NamedTuple):
 
 def before(repo: Repo, commit: str) -> str:
     """What a commit's change is measured from."""
-    return (*repo.parents(commit), EMPTY)[0]
+    return repo.first_parent(commit) or EMPTY
 
 
 def changes(repo: Repo, old: str, new: str, *within: str) -> list[FileDiff]:
@@ -102,18 +91,6 @@ def renames(repo: Repo, old: str, new: str) -> dict[str, str]:
     """Former names, by the new ones."""
     fields = repo.git.fields("diff-tree", "-r", "-z", "-M", "-l2000", "--diff-filter=R", "--name-status", old, new)
     return dict(zip(fields[2::3], fields[1::3], strict=True))
-
-
-def patch(repo: Repo, old: str, new: str) -> Iterator[bytes]:
-    """The lines of a diff without context, in the order of `changes`."""
-    return repo.git.lines("diff-tree", *_PATCH, old, new)
-
-
-def patches(repo: Repo, spans: list[tuple[str, str]]) -> Iterator[Iterator[bytes]]:
-    """The same for several pairs that differ. Each must be read before the next."""
-    asked = [f"{repo.tree(old)} {repo.tree(new)}\n".encode() for old, new in spans]
-    lines = repo.git.lines("diff-tree", "--stdin", *_PATCH, input=b"".join(asked))
-    return (group for is_heading, group in groupby(lines, set(asked).__contains__) if not is_heading)
 
 
 def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
@@ -176,6 +153,11 @@ def folders(repo: Repo, tree: str) -> list[str]:
 def read(repo: Repo, tree: str, path: str) -> bytes | None:
     entry = entries(repo, tree, path).get(path)
     return content(repo, entry.oid) if entry and entry.mode != SUBMODULE else None
+
+
+def text_lines(repo: Repo, tree: str, path: str) -> list[str]:
+    """As git counts them. A missing file is empty."""
+    return (read(repo, tree, path) or b"").decode(errors="replace").split("\n")
 
 
 def content(repo: Repo, oid: str) -> bytes:

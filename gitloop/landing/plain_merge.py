@@ -46,8 +46,6 @@ from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage, lookup, markers
 from gitloop.tasks import record as tasks
 
-UNDONE = "refs/gitloop/undone/"
-
 
 def gate_merge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result | None:
     """The caller holds the queue, and has put `merge` in the journal. None if it is put off, and stays there."""
@@ -192,7 +190,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
 
 def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, timing: Timing) -> Result:
     repo = gate.repo
-    saved = UNDONE + merge.new[:12]
+    saved = refs.UNDONE + merge.new[:12]
     cause = wording.failed(run, f"{merge.target} after the merge")
     failed = wording.about(run, Outcome.ROLLED_BACK, codes.CHECK_FAILED, cause)
     if any(repo.contains(tip, merge.new) for tip in targets.upstreams(repo, merge.target)):

@@ -1,7 +1,6 @@
 """Step 6 of a landing: run the post-merge checks once a batch, and find the landings that broke them."""
 
-from bisect import bisect_left
-
+from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.gate import checking, codes, reruns
@@ -41,7 +40,7 @@ def run(landed: Landed) -> None:
             return
         from gitloop.publish import roll_back
 
-        guilty, failure = _find_guilty(checker, landed, suspects, runs[-1])
+        guilty, failure = _find_culprit(checker, landed, suspects, runs[-1])
         _record(landed, [guilty], [*runs[:-1], failure])
         if not roll_back.after_failure(landed, guilty, failure):
             warning = f"post-merge checks fail on {landed.target}, because of {guilty.change.name}"
@@ -119,34 +118,34 @@ def _warning(run: CheckRun, refusal: OfACheck | None) -> str:
     return f"{warning}. See {run.log}" if run.log else warning
 
 
-def _find_guilty(
+def _find_culprit(
     checker: Checker, landed: Landed, suspects: list[Landing], failure: CheckRun
 ) -> tuple[Landing, CheckRun]:
     """Bisect for the first landing after which the check fails. `failure` is its run after the last."""
-    found = _find_guilty_by_reruns(checker, landed, suspects, failure) if len(suspects) > 1 else None
+    found = _find_culprit_by_reruns(checker, landed, suspects, failure) if len(suspects) > 1 else None
     if found:
         return found
     name = failure.result.name
     check = checker.config.checks[name]
-    last = len(suspects) - 1
-    runs = {last: failure}
+    commits = list(map(landed.commit_after, suspects))
+    subjects = list(map(landed.name_after, suspects))
+    runs = {len(suspects) - 1: failure}
 
-    def fails(place: int, *, retry: bool = False) -> bool:
-        commit = landed.commit_after(suspects[place])
-        subject = landed.name_after(suspects[place])
-        run = runs.get(place) or checker.run(commit, name, check, subject, retry=False)
-        runs[place] = checker.retry(commit, name, check, subject, run) if retry else run
+    def fails(place: int) -> bool:
+        if place not in runs:
+            runs[place] = checker.run(commits[place], name, check, subjects[place], retry=False)
         return runs[place].failed  # a check that can't start is no verdict
 
     start = 0
     while True:
-        place = bisect_left(range(last), True, start, key=fails)
-        if fails(place, retry=True):  # only a failure that repeats rolls a landing back
-            return suspects[place], runs[place]
+        place = bisect.first_failing(range(start, len(suspects)), fails)
+        run = checker.retry(commits[place], name, check, subjects[place], runs[place])
+        if run.failed:  # only a failure that repeats rolls a landing back
+            return suspects[place], run
         start = place + 1
 
 
-def _find_guilty_by_reruns(
+def _find_culprit_by_reruns(
     checker: Checker, landed: Landed, suspects: list[Landing], failure: CheckRun
 ) -> tuple[Landing, CheckRun] | None:
     """With only the tests that failed, if they fail by themselves too."""
@@ -161,7 +160,7 @@ def _find_guilty_by_reruns(
     def run_at(place: int, times: int) -> CheckRun:
         return reruns.repeated(checker, places[place][0], name, tests, places[place][1], times)
 
-    place = bisect_left(range(len(places) - 1), True, key=lambda place: bool(run_at(place, 1).failures))
+    place = bisect.first_failing(range(len(places)), lambda place: bool(run_at(place, 1).failures))
     run = run_at(place, checker.config.checks[name].retries_in_force + 1)
     return (suspects[place], run) if run.failures else None
 

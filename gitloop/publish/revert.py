@@ -19,8 +19,8 @@ from gitloop.gate.refusals import (
     Unchanged,
     keeps_moving,
 )
+from gitloop.git import revert_message, trees
 from gitloop.git import target as targets
-from gitloop.git import trees
 from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -119,7 +119,7 @@ def _candidate(
         if others
         else ""
     )
-    body = f"This reverts commit {landing.commit}.\n{also}{reason}"
+    body = f"{revert_message.WORDS} {landing.commit}.\n{also}{reason}"
     subject = f'Revert "{repo.subject(landing.commit)}"' + (f" and {len(others)} more" if others else "")
     message = f"{subject}\n\n{body}\n\n{TRAILER}: {receipt_id}\n"
     commit = repo.commit(merged.tree, [tip], message, author)

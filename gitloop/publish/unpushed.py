@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from gitloop import progress
 from gitloop.errors import Blocked, LoopError, command, enter, listing
-from gitloop.git import reflogs, trees, worktrees
+from gitloop.gate.merge.rebase import Replay
+from gitloop.git import reflogs, refs, revert_message, trees, worktrees
 from gitloop.git import target as targets
-from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import history, index, walk
 from gitloop.receipts.fingerprint import fingerprints, is_same
 from gitloop.receipts.located import Form
 from gitloop.tasks.lineage import RESTORES
 
-_MADE_FROM = re.compile(rf"(?:This reverts commit|{RESTORES}:|cherry picked from commit) ([0-9a-f]{{40}})")
+_MADE_FROM = re.compile(rf"(?:{revert_message.WORDS}|{RESTORES}:|cherry picked from commit) ([0-9a-f]{{40}})")
 
 
 def require_only_landings(repo: Repo, remote: str, target: str, ours: str, theirs: str) -> None:
@@ -95,8 +95,8 @@ def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, 
     # A commit that reverts a purged revert, or was picked from a purged commit, would bring that back too.
     gone = [*gone, *(each for each in work if not set(gone).isdisjoint(_MADE_FROM.findall(repo.message(each))))]
     work = [each for each in work if each not in gone]
-    tip, conflicting = _replay(repo, work, theirs)
-    saved = f"refs/gitloop/undone/{ours[:12]}"
+    tip, conflicting = Replay(repo, repo.git, theirs).copy(work)
+    saved = refs.UNDONE + ours[:12]
     steps = [command("git", "update-ref", saved, f"refs/heads/{target}"), _set(repo, target, tip)]
     if conflicting:
         steps.append(enter("start", f"unpushed-{ours[:7]}", *_naming(repo, target)))
@@ -110,17 +110,6 @@ def was_rewritten(repo: Repo, branch: str, target: str, ours: str, theirs: str, 
     names = [each.name for each in before if each.kind == "landing" and each.id not in kept]
     cause += f", with the landing of {listing(names, 10)}" if names else ""
     return Blocked("unpushed", f"{cause}, and a push from here would bring it back. {way}", " && ".join(steps))
-
-
-def _replay(repo: Repo, commits: list[str], onto: str) -> tuple[str, list[str]]:
-    """Copy the commits, oldest first. Returns the last copy, and the commits from the first one that conflicts."""
-    for place, commit in enumerate(commits):
-        merged = merge_trees(repo, repo.git, trees.before(repo, commit), onto, commit)
-        if not merged.clean:
-            return onto, commits[place:]
-        if merged.tree != repo.tree(onto):
-            onto = repo.commit(merged.tree, [onto], repo.message(commit), repo.author(commit), repo.authored(commit))
-    return onto, []
 
 
 def _set(repo: Repo, target: str, commit: str) -> str:

@@ -76,7 +76,7 @@ def _begin_again_if_merged(repo: Repo, remote: str, target: str) -> None:
     later = repo.commits("--first-parent", theirs, f"^{fork}")
     squashes = commits_making(repo, fingerprints(repo, fork, ours), theirs, f"^{fork}")
     if fork == ours or repo.tree(ours) in map(repo.tree, later) or any(squashes):
-        refs.write(repo, f"refs/gitloop/undone/{ours}", ours)
+        refs.write(repo, refs.UNDONE + ours, ours)
         progress.say(f"{remote} has merged {target} and deleted it, so it begins again")
         _move(repo, target, ours, theirs, f"{remote}/{main}")
 

@@ -169,7 +169,8 @@ class Batch:
         if landed and not results:
             self.is_over = self.was_overtaken = True
             return
-        culprits = [self._links(search.trial_of(each, before.pending, decision.guilty))[-1] for each in decision.guilty]
+        rejected = decision.rejected
+        culprits = [self._links(search.trial_of(each, before.pending, rejected))[-1] for each in rejected]
         self._state = planner.settled(before, decision)
         if landed:
             self._note_landed(landed, results)

@@ -4,13 +4,12 @@ from msgspec.structs import replace
 
 from gitloop.gate import flaky_tests, reruns
 from gitloop.queue import search
-from gitloop.queue.planner import Evaluate, Seen, State, Trial
+from gitloop.queue.planner import Evaluate, State, Trial, beginnings
 from gitloop.queue.rerunner import Rerunner
 from gitloop.queue.stack import Stack
 from gitloop.queue.trials import Stacked, Trials
 
 _MOST_READ = 2  # logs in one search, so that a misleading one costs little
-_RED = (Seen.FAILED, Seen.CONFIRMED)
 
 
 class Hints:
@@ -30,10 +29,9 @@ class Hints:
     def added_to(self, state: State) -> State:
         if state.culprits:
             rest = state.without_culprits
-            return self._from_reruns(state, state.searched, rest) if state.result(rest) in _RED else state
+            return self._from_reruns(state, state.searched, rest) if state.has_failed(rest) else state
         self._culprits = {}
-        beginnings = (state.pending[:size] for size in range(1, len(state.pending) + 1))
-        red = [trial for trial in beginnings if state.result(trial) in _RED]
+        red = list(filter(state.has_failed, beginnings(state.pending)))
         # The shortest stack of several changes that has failed.
         ran = (trial for trial in red if self._has_run_several(self._stacked(state, trial)))
         failed = next(ran, None)

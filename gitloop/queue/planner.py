@@ -8,18 +8,27 @@ That failure may be of a few tests alone (see `search`), if a whole run has fail
 """
 
 import heapq
+import math
 from collections.abc import Mapping
 from enum import Enum, auto
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from gitloop.checks import bisect
 
 Trial = tuple[str, ...]
 # Once something has failed, and until more is known, expect one failure in about this many changes.
 _PRIOR = 14
 _SMALL = 16  # up to so many changes, bisecting is cheap: one recent failure is no reason for a smaller batch
 _MOST_EXPLORED = 60
+
+
+def beginnings(trial: Trial) -> list[Trial]:
+    """Shortest first, up to the trial itself."""
+    return [trial[:size] for size in range(1, len(trial) + 1)]
 
 
 class Seen(Enum):
@@ -46,6 +55,9 @@ class State(Struct, frozen=True):
     def result(self, trial: Trial) -> Seen | None:
         return self.seen.get(self.landed + trial)
 
+    def has_failed(self, trial: Trial) -> bool:
+        return self.result(trial) in (Seen.FAILED, Seen.CONFIRMED)
+
     @property
     def without_culprits(self) -> Trial:
         return tuple(each for each in self.searched if each in self.pending and each not in self.culprits)
@@ -64,10 +76,10 @@ class Evaluate(NamedTuple):
 
 
 class Settle(NamedTuple):
-    """Land `trial`, and reject each of the `guilty` for the failure of its own."""
+    """Land `trial`, and reject each of the `rejected` for the failure of its own trial."""
 
     trial: Trial  # of what is pending
-    guilty: Trial = ()
+    rejected: Trial = ()
 
 
 def next_step(state: State) -> Evaluate | Settle:
@@ -78,67 +90,92 @@ def next_step(state: State) -> Evaluate | Settle:
 
 def _without_culprits(state: State) -> Evaluate | Settle | None:
     """None if the rest fails too. Then the search was wrong, or there is more to find than it can."""
-    guilty = tuple(each for each in state.pending if each in state.culprits)
-    if not guilty:
+    rejected = tuple(each for each in state.pending if each in state.culprits)
+    if not rejected:
         return None
     rest = state.without_culprits
     seen = state.result(rest) if rest else Seen.EMPTY
     if not seen:
         return Evaluate(state.landed + rest, chance=0.9)
-    return Settle(rest, guilty) if seen in (Seen.PASSED, Seen.EMPTY) else None
+    return Settle(rest, rejected) if seen in (Seen.PASSED, Seen.EMPTY) else None
 
 
 def _by_whole_runs(state: State) -> Evaluate | Settle:
     pending = state.pending[: state.batch]  # a longer trial vouches for nothing yet, whatever speculation has found
-    results = [state.result(pending[:size]) for size in range(1, len(pending) + 1)]
-    # The length of the shortest beginning that has failed.
-    failing = next((size for size, seen in enumerate(results, 1) if seen in (Seen.FAILED, Seen.CONFIRMED)), None)
-    before_failing = results if failing is None else results[: failing - 1]
-    green = max((size for size, seen in enumerate(before_failing, 1) if seen), default=0)
+    green: Trial = ()
+    for trial in beginnings(pending):
+        if state.has_failed(trial):
+            return Settle(green) if green else _narrow_down(state, trial)
+        if state.result(trial):
+            green = trial
     if green:
-        return Settle(pending[:green])
-    if failing is None:
-        size = batch_size(state, len(pending))
-        return Evaluate(state.landed + pending[:size], chance=_chance(state, size) if state.bad else 0.9)
-    if failing == 1 or (pending[failing - 1] in state.suspects and state.batch > 1):
-        return _accuse(state, failing)
-    return Evaluate(state.landed + pending[: _split(state, failing)])
+        return Settle(green)
+    size = batch_size(state, len(pending))
+    return Evaluate(state.landed + pending[:size], chance=_chance(state, size) if state.bad else 0.9)
 
 
-def _accuse(state: State, failing: int) -> Evaluate | Settle:
-    """The first `failing` changes fail, and the last of them is the likely cause."""
-    before = state.pending[: failing - 1]
-    accused = state.pending[failing - 1]
-    later = state.pending[failing : state.batch + 1]
-    others = next((place for place, each in enumerate(later) if each in state.suspects), len(later))
-    without = before + later[: batch_size(replace(state, bad=state.bad + 1), others)]
-    # If the rest passes, so does all before the accused: one run both clears that and lands the rest.
-    passes = (before + later[:size] for size in range(len(later), -1, -1))
-    cleared = next((trial for trial in passes if trial and state.batch > 1 and state.result(trial) is Seen.PASSED), ())
-    if not cleared and (before or (state.batch > 1 and not state.target_is_green)):
-        if without and not state.result(without):  # the run that would clear them has not been tried
+def _narrow_down(state: State, failed: Trial) -> Evaluate | Settle:
+    """`failed` is the shortest beginning of what is pending that has failed."""
+    if len(failed) == 1 or failed[-1] in state.suspects:
+        return _suspect_the_last(state, failed)
+    return Evaluate(state.landed + _shorter(state, failed))
+
+
+def _suspect_the_last(state: State, failed: Trial) -> Evaluate | Settle:
+    """If the others pass without it, so does all before it: one run both clears those and lands the rest."""
+    before = failed[:-1]
+    later = state.pending[len(failed) : state.batch + 1] if state.batch > 1 else ()
+    cleared = _longest_pass(state, before, later)
+    if not cleared and (before or not state.target_is_green):
+        without = before + _unsuspected(state, later)
+        if without and not state.result(without):
             return Evaluate(state.landed + without, chance=0.7)
-        if before:  # it failed too, so the first fault may be an earlier one
-            return Evaluate(
-                state.landed + before[: _split(state, failing) if before[-1] in state.suspects else failing - 1]
-            )
-    if state.result(state.pending[:failing]) is Seen.FAILED:  # nothing is rejected without its retries
-        return Evaluate(state.landed + state.pending[:failing], retry=True, chance=0.1)
-    return Settle(cleared, (accused,))
+        if before:  # they fail without it too, so the first fault may be an earlier one
+            return Evaluate(state.landed + (_shorter(state, failed) if before[-1] in state.suspects else before))
+    if state.result(failed) is Seen.FAILED:  # nothing is rejected without its retries
+        return Evaluate(state.landed + failed, retry=True, chance=0.1)
+    return Settle(cleared, rejected=failed[-1:])
 
 
-def _split(state: State, failing: int) -> int:
-    """How many changes to try, when the first `failing` fail."""
-    free = [size for size in range(1, failing) if state.landed + state.pending[:size] in state.cached]
+def _longest_pass(state: State, before: Trial, later: Trial) -> Trial:
+    """Of `before` with any beginning of `later`. Empty if none has passed."""
+    trials = [before, *(before + beginning for beginning in beginnings(later))]
+    passed = [trial for trial in trials if state.result(trial) is Seen.PASSED]
+    return max(passed, key=len, default=())
+
+
+def _unsuspected(state: State, later: Trial) -> Trial:
+    """Those before the next suspect, as far as they make a good batch after one more failure."""
+    innocent = tuple(takewhile(lambda each: each not in state.suspects, later))
+    return innocent[: batch_size(replace(state, bad=state.bad + 1), len(innocent))]
+
+
+def _shorter(state: State, failed: Trial) -> Trial:
+    """Which beginning of a failed trial to try next."""
+    free = [trial for trial in beginnings(failed[:-1]) if state.landed + trial in state.cached]
     if free:
         return free[-1]
-    hinted = [size for size in range(1, failing) if state.pending[size - 1] in state.suspects]
-    if hinted:
-        return hinted[0] if len(hinted) <= 3 else hinted[(len(hinted) - 1) // 2]
-    # Halving has the best worst case for one fault. But the first of several comes early, so then lean that way.
-    half = 1 << ((failing - 1).bit_length() - 1)
-    sizes = range(1, failing) if state.bad or failing > _SMALL else range(failing - half, half + 1)
-    return min(sizes, key=lambda size: abs(1 + _chance(state, failing) - 2 * _chance(state, size)))
+    suspects = state.suspects.intersection(failed[:-1])
+    if suspects:
+        return failed[: bisect.next_try(failed, suspects) + 1]
+    return failed[: _even_odds(state, len(failed))]
+
+
+def _even_odds(state: State, count: int) -> int:
+    """Of so many changes that fail together, how many are as likely to pass as not.
+
+    That is fewer than half, since the first of several faults comes early.
+    """
+    sizes = range(1, count)
+    if not state.bad and count <= _SMALL:  # one fault is likeliest, so keep to the worst case of halving
+        power_of_two = 2 ** (math.ceil(math.log2(count)) - 1)
+        sizes = range(count - power_of_two, power_of_two + 1)
+    all_good = _chance(state, count)
+
+    def chance_of_a_pass(size: int) -> float:
+        return (_chance(state, size) - all_good) / (1 - all_good)
+
+    return min(sizes, key=lambda size: abs(chance_of_a_pass(size) - 0.5))
 
 
 def batch_size(state: State, waiting: int) -> int:
@@ -160,14 +197,14 @@ def _chance(state: State, size: int) -> float:
 
 
 def settled(state: State, step: Settle) -> State:
-    gone = {*step.trial, *step.guilty}
+    gone = {*step.trial, *step.rejected}
     return replace(
         state,
         pending=tuple(each for each in state.pending if each not in gone),
         landed=state.landed + step.trial,
         target_is_green=state.target_is_green or state.result(step.trial) is Seen.PASSED,
         good=state.good + len(step.trial),
-        bad=state.bad + len(set(step.guilty) - state.culprits),  # those are cheap to find, however large the batch
+        bad=state.bad + len(set(step.rejected) - state.culprits),  # those are cheap to find, however large the batch
         searched=(),
         culprits=frozenset(),
         in_doubt=(),

@@ -6,6 +6,7 @@ What it finds is a hint. The planner rejects those changes only once a whole run
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+from gitloop.checks import bisect
 from gitloop.checks.selection import spread
 from gitloop.queue.planner import Trial
 
@@ -45,7 +46,7 @@ def culprits(
         failing = runner.failing(rest, tests)
         if not failing and tests == spread(usable, many):
             break
-        blamed = _bisect(runner, rest, 0, len(rest), spread(failing, few), suspects)
+        blamed = _bisect(runner, rest, spread(failing, few), suspects)
         on_target = runner.failing((), blamed[rest[0]]) if rest[0] in blamed else ()
         if on_target:
             red = runner.fail_in_whole_run_of_target(on_target)
@@ -70,18 +71,11 @@ def trial_of(culprit: str, stack: Trial, found: Collection[str]) -> Trial:
     return (*(each for each in stack[: stack.index(culprit)] if each not in found), culprit)
 
 
-def _bisect(runner: Runner, stack: Trial, low: int, high: int, tests: Tests, suspects: Collection[str]) -> Culprits:
-    """The tests fail with the first `high` changes, and not with the first `low`."""
-    if not tests:
-        return {}
-    if high - low == 1:
-        return {stack[low]: tests}
-    hinted = [place for place in range(low, high) if stack[place] in suspects]
-    # With the one suspect, and then without it.
-    middle = min(hinted[0] + 1, high - 1) if len(hinted) == 1 else (low + high) // 2
-    early = runner.failing(stack[:middle], tests)
-    late = tuple(test for test in tests if test not in early)
-    return _bisect(runner, stack, low, middle, early, suspects) | _bisect(runner, stack, middle, high, late, suspects)
+def _bisect(runner: Runner, stack: Trial, tests: Tests, suspects: Collection[str]) -> Culprits:
+    def failing(last: str, some: Tests) -> Tests:
+        return runner.failing(stack[: stack.index(last) + 1], some)
+
+    return bisect.first_failures(stack, tests, failing, suspects)
 
 
 def _on_a_red_target(runner: Runner, stack: Trial, tests: Tests) -> Culprits:

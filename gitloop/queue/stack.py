@@ -20,7 +20,7 @@ from gitloop.gate.refusals import (
     Refused,
     refusal_of,
 )
-from gitloop.git import trees
+from gitloop.git import revert_message, trees
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG, RULES
@@ -120,7 +120,7 @@ class Stack:
             return True
         squashed = {old for each in below for old, _ in each.change.rewritten}
         every = squashed.union(*(each.commits for each in below))
-        may_revert = any("This reverts commit" in repo.message(commit) for commit in every)
+        may_revert = any(revert_message.WORDS in repo.message(commit) for commit in every)
         unsure = every if may_revert else squashed
         return bool(unsure) and not unsure.isdisjoint(repo.ahead([change.head], self._tip))
 

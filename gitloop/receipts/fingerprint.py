@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Literal
 
-from gitloop.git import trees
+from gitloop.git import diffs, trees
+from gitloop.git.diffs import Patch
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import FileChange
 from gitloop.records import readable
@@ -12,15 +14,16 @@ from gitloop.records import readable
 
 def fingerprints(repo: Repo, old: str, new: str) -> list[FileChange]:
     """Of text: the changed lines, without their numbers or white space. Of anything else: its new mode and blob."""
-    return _of(trees.changes(repo, old, new), trees.patch(repo, old, new))
+    return _of(trees.changes(repo, old, new), diffs.between(repo.git, old, new))
 
 
 def fingerprints_of(
     repo: Repo, spans: list[tuple[str, str]], changes: list[list[trees.FileDiff]] | None = None
 ) -> list[list[FileChange]]:
-    """For several changes, none of them empty, with one start of git if their `changes` are known."""
+    """For several changes, with one start of git if their `changes` are known."""
     changes = changes or [trees.changes(repo, *span) for span in spans]
-    return [_of(files, patch) for files, patch in zip(changes, trees.patches(repo, spans), strict=True)]
+    patches = diffs.between_each(repo.git, [(repo.tree(old), repo.tree(new)) for old, new in spans])
+    return [_of(files, own) for files, own in zip(changes, patches, strict=True)]
 
 
 def is_same(one: Iterable[FileChange], other: Iterable[FileChange]) -> bool:
@@ -28,9 +31,9 @@ def is_same(one: Iterable[FileChange], other: Iterable[FileChange]) -> bool:
     return ours == theirs
 
 
-def changed_lines(repo: Repo, old: str, new: str) -> list[bytes]:
+def changed_lines(repo: Repo, old: str, new: str) -> list[tuple[str, list[bytes]]]:
     """With their white space, and with the names of their files."""
-    return [line for line in trees.patch(repo, old, new) if line[:1] in b"+-"]
+    return [(patch.path, list(patch.changed_lines())) for patch in diffs.between(repo.git, old, new)]
 
 
 def commits_making(repo: Repo, change: list[FileChange], *selection: str, backwards: bool = False) -> Iterator[str]:
@@ -45,40 +48,23 @@ def commits_making(repo: Repo, change: list[FileChange], *selection: str, backwa
             yield commit
 
 
-def _of(changes: list[trees.FileDiff], patch: Iterable[bytes]) -> list[FileChange]:
-    files = []
-    for change, (fingerprint, lines) in zip(changes, _sections(patch), strict=True):
-        if not lines:
-            fingerprint = hashlib.sha256(" ".join(change.after).encode()).hexdigest()
-        files.append(FileChange(change.path, _status(change), fingerprint, lines))
-    return files
+def _of(changes: list[trees.FileDiff], patches: Iterable[Patch]) -> list[FileChange]:
+    by_file = groupby(patches, lambda patch: patch.path)
+    return [_of_file(change, own) for change, (_, own) in zip(changes, by_file, strict=True)]
+
+
+def _of_file(change: trees.FileDiff, patches: Iterable[Patch]) -> FileChange:
+    hashed = hashlib.sha256()
+    count = 0
+    for line in diffs.changed_lines(patches):
+        hashed.update(b"".join(line.split()) + b"\n")
+        count += 1
+    if not count:
+        hashed.update(" ".join(change.after).encode())
+    return FileChange(change.path, _status(change), hashed.hexdigest(), count)
 
 
 def _status(change: trees.FileDiff) -> Literal["added", "modified", "deleted"]:
     if change.added:
         return "added"
     return "deleted" if change.after == trees.ABSENT else "modified"
-
-
-def _sections(patch: Iterable[bytes]) -> Iterator[tuple[str, int]]:
-    """For each file in a patch, the hash of its changed lines, and their count."""
-    header = b""
-    hashed = hashlib.sha256()
-    count = 0
-    in_hunk = False
-    for line in patch:
-        if line.startswith(b"diff --git "):
-            in_hunk = False
-            if line != header:  # a file that changes its type has two sections
-                if header:
-                    yield hashed.hexdigest(), count
-                header = line
-                hashed = hashlib.sha256()
-                count = 0
-        elif line.startswith(b"@@"):
-            in_hunk = True
-        elif in_hunk and line[:1] in b"+-":
-            hashed.update(b"".join(line.split()) + b"\n")
-            count += 1
-    if header:
-        yield hashed.hexdigest(), count

@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import islice
 
 from gitloop.errors import Blocked
+from gitloop.git import revert_message
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
@@ -69,7 +70,7 @@ def _copies(repo: Repo, tip: str, limits: tuple[str, ...], target: str | None, n
 
 
 def rollbacks(repo: Repo, target: str | None, tip: str, *limits: str) -> list[Located]:
-    reverts = (at(repo, each, target) for each in repo.commits("--grep=This reverts commit", tip, *limits))
+    reverts = (at(repo, each, target) for each in repo.commits(revert_message.GREP, tip, *limits))
     return [each for each in reverts if each and each.receipt.kind == "rollback"]
 
 

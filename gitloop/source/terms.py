@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gitloop.git.lines import Hunk
+from gitloop.git.diffs import Hunk
 from gitloop.source import file_kinds
 
 MOST = 80

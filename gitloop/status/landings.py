@@ -9,8 +9,8 @@ from unicodedata import normalize
 from gitloop.errors import command
 from gitloop.escapes.ledger import notes, store
 from gitloop.escapes.ledger.record import Escape
+from gitloop.git import revert_message, trees
 from gitloop.git import target as targets
-from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import commands, load
 from gitloop.receipts import history
@@ -18,8 +18,8 @@ from gitloop.receipts.located import Form, HistoryItem, Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
-from gitloop.tasks import lineage, saved
 from gitloop.tasks import record as tasks
+from gitloop.tasks import saved
 
 
 def entries(repo: Repo, target: str, paths: Sequence[str] = (), words: Sequence[str] = ()) -> Iterator[HistoryItem]:
@@ -99,7 +99,7 @@ def undone(repo: Repo, items: Iterable[HistoryItem]) -> set[str | None]:
             found |= {receipt.id} if is_reverted or receipt.id in rolled_back else set()
         if item.commit not in reverted:
             rolled_back.add(receipt.landing if receipt else None)
-            reverted.update(lineage.reverted_in(repo.message(item.commit)) if not receipt else ())
+            reverted.update(revert_message.commits_in(repo.message(item.commit)) if not receipt else ())
     return found
 
 

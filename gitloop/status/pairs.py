@@ -10,9 +10,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 from gitloop.gate.merge.conflicts import regenerate, resolver
-from gitloop.git import lines, trees
+from gitloop.git import diffs, trees
+from gitloop.git.diffs import Replaced
 from gitloop.git.graph import Distance
-from gitloop.git.lines import Replaced
 from gitloop.git.merge import merge, merge_trees, with_union_merge
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.git.trees import ABSENT, FileDiff
@@ -124,7 +124,7 @@ class _Estimate:
         after = file.after if file.after != ABSENT else self._renamed(place, file.path)
         if not (file.before.mode.startswith("100") and after.mode.startswith("100")):
             return _Edit(file, None, frozenset())
-        parts = lines.replaced(trees.content(self.repo, file.before.oid), trees.content(self.repo, after.oid))
+        parts = diffs.replaced(trees.content(self.repo, file.before.oid), trees.content(self.repo, after.oid))
         return _Edit(file, parts, frozenset(line for part in parts or () for line in range(part.start, part.end + 1)))
 
     def _renamed(self, place: int, path: str) -> trees.Entry:

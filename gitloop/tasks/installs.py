@@ -93,4 +93,4 @@ def _written_together(names: list[str], to_save: Manifest) -> list[list[str]]:
 
 
 def is_repository(folder: str, found: Container[str]) -> bool:
-    return f"{folder}/.git" in found or all(f"{folder}/{name}" in found for name in ("HEAD", "objects", "refs"))
+    return files.holds_a_repository(lambda name: f"{folder}/{name}" in found)

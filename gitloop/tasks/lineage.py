@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from gitloop.git import reflogs
+from gitloop.git import reflogs, revert_message
 from gitloop.git.repo import Repo, is_head
 from gitloop.receipts import history, index
 from gitloop.receipts.fingerprint import commits_making, fingerprints
@@ -20,8 +20,7 @@ from gitloop.tasks import markers
 from gitloop.tasks.record import Parent, Task
 
 RESTORES = "Gitloop-Restores"
-_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
-_ANNOUNCED = re.compile(f"This reverts commit|^{RESTORES}: ", re.MULTILINE)
+_ANNOUNCED = re.compile(f"{revert_message.WORDS}|^{RESTORES}: ", re.MULTILINE)
 _RESTORING = re.compile(rf"^{RESTORES}: \w+(?: up to \w+)?", re.MULTILINE)
 _ANNOUNCING = ("-E", f"--grep={_ANNOUNCED.pattern}")
 _RESET = re.compile(r"(?:reset: moving|branch: Reset) to (?!\w*HEAD|@)")
@@ -79,7 +78,7 @@ def trace(repo: Repo, ref: str, head: str, tip: str, task: Task | None) -> Linea
     # The branch's own commits: those off the target's line, and those that its reflog shows it making.
     unlanded = repo.ahead(tips, tip)
     beside = {*on_target, *unlanded} - set(trunk)
-    own = {commit for each in tips for commit in _line(repo, each, beside)} | set(made(repo, reflog))
+    own = {commit for each in tips for commit in repo.first_parents(each, beside)} | set(made(repo, reflog))
     landings = [
         move
         for move in moves
@@ -145,11 +144,6 @@ def _is_rewritten_in(repo: Repo, parent: Parent, landing: Receipt) -> bool:
     if not is_its_landing or not repo.has(landing.head):
         return False
     return not repo.contains(landing.head, parent.head) and not repo.contains(parent.head, landing.head)
-
-
-def reverted_in(message: str) -> list[str]:
-    """The commits that git's words in a message name as reverted."""
-    return _REVERTS.findall(message)
 
 
 def announces_a_revert(repo: Repo, commit: str) -> bool:
@@ -233,14 +227,7 @@ def _floor(
     if task and repo.has(task.base):
         return repo.merge_base(tip, head, beginning(repo, task, tip))
     oldest = _last_restart(repo, reflog, tip) or (reflog[-1].commit if reflog else namesake.base if namesake else head)
-    return repo.merge_base(tip, head, oldest, *list(_line(repo, head, set(repo.ahead([head], tip))))[-1:])
-
-
-def _line(repo: Repo, head: str, within: Collection[str]) -> Iterator[str]:
-    """Along first parents, for as long as they are `within`."""
-    while head in within:
-        yield head
-        head = (*repo.parents(head), "")[0]
+    return repo.merge_base(tip, head, oldest, *list(repo.first_parents(head, set(repo.ahead([head], tip))))[-1:])
 
 
 def made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
@@ -285,7 +272,8 @@ def _standing(
                 brought_back.setdefault(commit, []).extend(inside[-1:])
         if len(repo.parents(commit)) != 1:
             continue  # the merge that lands a revert may quote its message
-        named = [_present(repo, each, selection[0], [*standing, *work]) for each in _REVERTS.findall(message)]
+        said = revert_message.commits_in(message)
+        named = [_present(repo, each, selection[0], [*standing, *work]) for each in said]
         names = tuple(filter(None, [*named, unannounced.get(commit)]))
         undone = [revert for revert in standing if revert.startswith(names)]
         if undone:
@@ -313,7 +301,10 @@ def _present(repo: Repo, name: str, tip: str, among: Collection[str]) -> str:
 def _patch(repo: Repo, revert: str, reverted: str) -> str:
     landing = Receipts(repo).move_at(revert)
     squashed = filter(repo.has, landing.receipt.commits if landing else ())
-    return next((each for each in squashed if reverted.startswith(tuple(_REVERTS.findall(repo.message(each))))), revert)
+    for commit in squashed:
+        if reverted.startswith(tuple(revert_message.commits_in(repo.message(commit)))):
+            return commit
+    return revert
 
 
 def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[str, str]]:

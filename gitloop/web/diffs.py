@@ -1,11 +1,12 @@
 """Diffs, cut to what a page can show."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from gitloop.errors import command
-from gitloop.git import trees
+from gitloop.git import diffs, trees
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.receipts.record import HeldFile
 
@@ -14,9 +15,8 @@ LONG = 4000
 _WIDEST = 2000  # characters in a line
 _FEWEST = 40  # lines that each file may show
 _MOST_FILES = 2000
-_MOST_READ = 200_000  # lines
 _CUT = ("warn", "… the rest of this file is not shown")
-_KINDS = {"+": "add", "-": "del", "@": "hunk"}
+_KINDS = {b"+": "add", b"-": "del", b"@": "hunk"}
 
 
 class File(NamedTuple):
@@ -38,41 +38,33 @@ def between(repo: Repo, old: str, new: str, most: int, *within: str) -> Diff | N
     """None if this clone lacks one of them."""
     if not all(each == EMPTY or repo.has(each) for each in (old, new)):
         return None
-    changes = trees.changes(repo, old, new, *within)
-    paths = (change.path for change in changes)
-    per_file = max(most // max(len(changes), 1), _FEWEST)
-    found: list[File] = []
-    header = b""
-    in_hunk = False
-    is_cut = False
-    shown = 0
-    options = ("-r", "-p", "--no-renames", "--ignore-submodules=none")
-    lines = repo.plain.lines("diff-tree", *options, old, new, "--", *(f":(literal){path}" for path in within))
-    for line in islice(lines, _MOST_READ):
-        if line.startswith(b"diff --git "):
-            if line != header:  # a file that changes its type has two sections
-                found.append(File(next(paths), []))
-            header = line
-            in_hunk = False
-            continue
-        text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
-        in_hunk = in_hunk or text.startswith("@@")
-        if not in_hunk and text.startswith(("index ", "--- ", "+++ ")):
-            continue
-        file = found[-1]
-        if len(file.lines) < per_file and shown < 2 * most:
-            shown += 1
-            if len(text) > _WIDEST:
-                is_cut = True
-                text = text[:_WIDEST] + "…"
-            kind = _KINDS.get(text[:1], "") if in_hunk else "hunk"
-            file.lines.append((kind, text))
-        elif not file.lines or file.lines[-1] != _CUT:
-            is_cut = True
-            file.lines.append(_CUT)
-    found += [File(path, [_CUT]) for path in paths]
-    is_cut = is_cut or next(lines, None) is not None or len(found) > _MOST_FILES
-    return Diff(found[:_MOST_FILES], command("git", "diff", old[:12], new[:12]) if is_cut else "")
+    paths = [change.path for change in trees.changes(repo, old, new, *within)]
+    per_file = max(most // max(len(paths), 1), _FEWEST)
+    room = 2 * most
+    shown: dict[str, list[tuple[str, str]]] = {}
+    for path, patches in groupby(diffs.with_context(repo.plain, old, new, *within), lambda patch: patch.path):
+        lines = _lines_of(patches)
+        shown[path] = list(islice(lines, min(per_file, room)))
+        room -= len(shown[path])
+        if next(lines, None):
+            shown[path].append(_CUT)
+        if not room:
+            break
+    files = [File(path, shown.get(path, [_CUT])) for path in paths[:_MOST_FILES]]
+    has_long_line = any(len(text) > _WIDEST for file in files for _, text in file.lines)
+    is_cut = len(paths) > _MOST_FILES or has_long_line or any(file.is_cut for file in files)
+    return Diff(files, command("git", "diff", old[:12], new[:12]) if is_cut else "")
+
+
+def _lines_of(patches: Iterable[diffs.Patch]) -> Iterator[tuple[str, str]]:
+    for patch in patches:
+        yield from (("hunk", _text(line)) for line in patch.notes)
+        yield from ((_KINDS.get(line[:1], ""), _text(line)) for line in patch.lines)
+
+
+def _text(line: bytes) -> str:
+    text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
+    return text if len(text) <= _WIDEST else f"{text[:_WIDEST]}…"
 
 
 @lru_cache(64)

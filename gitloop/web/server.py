@@ -23,7 +23,7 @@ from gitloop.process.identity import Identity
 from gitloop.records import encode
 
 HOST = "127.0.0.1"
-_PATIENCE = 30.0
+_START_TIMEOUT = 30.0
 _LAST_LOOK = 1.5  # for an open page to see how a run ended
 
 
@@ -54,7 +54,7 @@ def find(repo: Repo) -> Address | None:
 
 def serve(repo: Repo, target: str, port: int, announce: Callable[[Address, bool], None]) -> None:
     """Until it is interrupted; or at once, if another is running."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _START_TIMEOUT
     while not (running := find(repo)):
         with locks.attempt(repo.lock("serve")) as won:
             if won:

@@ -20,7 +20,7 @@ from gitloop.escapes.ledger import store
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.origin import fix
 from gitloop.gate.merge import combine
-from gitloop.git import lines
+from gitloop.git import diffs
 from gitloop.git.cli import Git
 from gitloop.policy import commands, document, values
 from gitloop.policy.config import Config
@@ -209,8 +209,9 @@ def git(tmp_path_factory):
 def test_diffs_of_any_name_and_content(git, name, added):
     blob = git.text("hash-object", "-w", "--stdin", input="\n".join([*added, ""]).encode())
     old, new = git.text("mktree"), git.text("mktree", "-z", input=os.fsencode(f"100644 blob {blob}\t{name}\0"))
-    assert [(hunk.path, hunk.added) for hunk in lines.hunks(git, old, new)] == [(name, added)]
-    assert list(lines.edits(git, [(old, new)])) == [{name: "\n".join([*added, ""]).encode()}]
+    assert [(hunk.path, hunk.added) for hunk in diffs.hunks(git, old, new)] == [(name, added)]
+    patches = [(patch.path, list(patch.changed_lines())) for patch in diffs.between(git, old, new)]
+    assert patches == [(name, [f"+{line}\n".encode() for line in added])]
 
 
 def places(value):

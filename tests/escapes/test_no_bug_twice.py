@@ -110,7 +110,7 @@ def test_only_a_change_to_the_proof_pays_for_putting_the_bug_back(repo, escape):
     }.items():
         repo.branch(name, files)
         ran = repo.text("land", name)
-        assert (ran.status, "the old bug" in ran.err) == (0, False)
+        assert (ran.status, "the old code" in ran.err) == (0, False)
 
 
 @pytest.mark.parametrize(("claimed", "why"), [("last", "in the same way before"), ("first", "passes at")])

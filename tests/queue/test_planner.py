@@ -78,12 +78,12 @@ def batched(world, batch=32, jobs=1, hints=lambda trial: (), random=None, suite=
             base = target = (*target, order[-1][1])
             state = State(state.pending, batch)
         if isinstance(step := next_step(state), Settle):
-            assert step.trial or step.guilty
+            assert step.trial or step.rejected
             assert len(step.trial) <= batch
             target = world.merged(target, step.trial)
             assert world.passes(target)
-            order += [("change", each) for each in state.pending if each in (*step.trial, *step.guilty)]
-            if step.guilty and not step.trial and not state.target_is_green and target not in compared:
+            order += [("change", each) for each in state.pending if each in (*step.trial, *step.rejected)]
+            if step.rejected and not step.trial and not state.target_is_green and target not in compared:
                 compared.append(target)  # is the target itself red?
             state = settled(state, step)
             continue

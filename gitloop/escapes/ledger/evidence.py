@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gitloop.checks.run.redact import storable
 from gitloop.escapes.ledger.link import Linked
 from gitloop.escapes.ledger.record import LONGEST_TEXT, MOST_PATHS, Declared, Escape, Label, Sighting
-from gitloop.git import lines, private, trees
+from gitloop.git import diffs, private, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Receipt, Spot
 from gitloop.receipts.store import Receipts
@@ -154,12 +154,12 @@ def _is_from_untested_hunk(repo: Repo, landing: Receipt, old: str, new: str) -> 
     if not landing.probe or not repo.has(landing.commit):
         return None
     places = set()
-    for hunk in lines.hunks(repo.plain, old, new, "--"):
-        text = (trees.read(repo, old, hunk.path) or b"").decode(errors="replace").split("\n")
+    for hunk in diffs.hunks(repo.plain, old, new, "--"):
+        text = trees.text_lines(repo, old, hunk.path)
         places |= {(hunk.path, line.strip()) for line in hunk.removed or text[max(hunk.start - 1, 0) : hunk.start + 1]}
 
     def is_hit(spot: Spot) -> bool:
-        text = (trees.read(repo, landing.commit, spot.path) or b"").decode(errors="replace").split("\n")
+        text = trees.text_lines(repo, landing.commit, spot.path)
         first = (spot.line or 1) - 1
         own = text[first : first + spot.lines] if spot.lines else text[max(first - 1, 0) : first + 1]
         return any((spot.path, line.strip()) in places for line in own if file_kinds.is_code(line))

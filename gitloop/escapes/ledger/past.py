@@ -1,14 +1,11 @@
-"""Where a recorded bug's fix is in history, and the code without it."""
+"""Where a recorded bug's fix is in history, and which parts of it are tests."""
 
-import re
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from gitloop.escapes.ledger import store
 from gitloop.escapes.ledger.record import Escape
-from gitloop.git import trees
-from gitloop.git.cli import Git
-from gitloop.git.merge import merge_trees
+from gitloop.git import revert_message, trees
 from gitloop.git.repo import Repo
 from gitloop.policy import commands
 from gitloop.policy.config import Check
@@ -17,8 +14,8 @@ from gitloop.policy.values import matcher
 from gitloop.receipts import walk
 from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
-from gitloop.source import code_lines, file_kinds
-from gitloop.tasks.lineage import RESTORES
+from gitloop.source import file_kinds
+from gitloop.tasks import lineage
 
 _MOST_COMMITS = 20  # of one fix
 
@@ -86,7 +83,7 @@ class Past:
         receipt = self.landing_of(record)
         if receipt and self.repo.has(receipt.base) and self.repo.has(receipt.commit):
             return Span(receipt.base, receipt.commit), receipt.restores
-        undone = re.findall(rf"^{RESTORES}: ([0-9a-f]{{40}})", self.repo.message(commit), re.MULTILINE)
+        undone = lineage.restored_by(self.repo, [commit])
         return Span(self._before_fix(record, commit), commit), undone
 
     def _before_fix(self, record: Escape, commit: str) -> str:
@@ -118,7 +115,9 @@ class Past:
         """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""
         repo = self.repo
         broken = record.link.commit if record.link else None
-        if not broken or not any(repo.is_commit(each) and broken in repo.message(each) for each in restores):
+        messages = (repo.message(each) for each in restores if repo.is_commit(each))
+        reverted = (commit for message in messages for commit in revert_message.commits_in(message))
+        if not broken or not broken.startswith(tuple(reverted)):
             return None
         paths = {*trees.changed_paths(repo, *again), *trees.changed_paths(repo, trees.before(repo, broken), broken)}
         return Span(
@@ -147,33 +146,8 @@ def with_tests(repo: Repo, old: str, span: Span, checks: list[Check]) -> str:
 
 
 def code_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:
-    """The part of a fix that mends the bug."""
+    """The part of a fix that repairs the bug."""
     tests = {change.path for change in tests_of(repo, span, checks)}
     others = [c for c in trees.changes(repo, *span) if c.path not in tests and not file_kinds.is_gitloops(c.path)]
     # A changelog has always moved on, and its conflict would hide the answer.
     return [change for change in others if file_kinds.is_product(change.path)] or others
-
-
-class Reversal(NamedTuple):
-    """Today's tree with a fix reversed, but for its tests; or why there is none."""
-
-    tree: str | None
-    trouble: Literal["", "no-code", "changed", "undone", "superseded"] = ""
-    reason: str = ""
-
-
-def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) -> Reversal:
-    fixed = code_of(repo, span, checks)
-    if not fixed:
-        return Reversal(None, "no-code", "its fix changed nothing but tests")
-    broken = trees.with_entries(repo, span.new, {change.path: change.before for change in fixed})
-    merged = merge_trees(repo, git, span.new, today, broken)
-    if not merged.clean:
-        changed = ", ".join(merged.conflicts[:3]) or "a folder was renamed"
-        return Reversal(None, "changed", f"the code has changed since: {changed}")
-    if merged.tree == repo.tree(today):
-        return Reversal(None, "undone", "its fix is no longer there")
-    has_code = any(code_lines.differs(repo, file) for file in fixed)
-    if has_code and not any(code_lines.differs(repo, file) for file in trees.changes(repo, today, merged.tree)):
-        return Reversal(None, "superseded", "nothing is left of its fix but comments")
-    return Reversal(merged.tree)

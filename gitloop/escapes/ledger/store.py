@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,11 +19,17 @@ from gitloop.records import encode
 
 T = TypeVar("T")
 LARGEST = 256 << 10
-_LINK = "it must be a regular file, not a link"
-_OVERSIZED = f"it is larger than {LARGEST >> 10} KiB"
-_NO_FOLDER = "it must be a folder"
-# By path: a file's bytes, or why they were not read.
-Contents = dict[str, bytes | str]
+
+
+class Unread(StrEnum):
+    """Why a file was not even read."""
+
+    LINK = "it must be a regular file, not a link"
+    OVERSIZED = f"it is larger than {LARGEST >> 10} KiB"
+    NO_FOLDER = "it must be a folder"
+
+
+Contents = dict[str, bytes | Unread]  # by path
 
 
 class BadLedger(UsageError):
@@ -31,7 +38,7 @@ class BadLedger(UsageError):
         more = "".join(f"; {path}: {cause}" for path, cause in others[:4])
         if len(others) > 4:
             more += "; and more"
-        if cause in (_LINK, _NO_FOLDER):
+        if cause is Unread.LINK or cause is Unread.NO_FOLDER:
             way = command("git", "rm", "-f", "--", f":(top,literal){path}")
         else:
             way = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
@@ -90,32 +97,35 @@ def _contents(repo: Repo, entries: dict[str, Entry]) -> Contents:
     found: Contents = {}
     for path, entry in entries.items():
         if entry.mode in (trees.SYMLINK, trees.SUBMODULE):
-            found[path] = _LINK
+            found[path] = Unread.LINK
         elif f"{path}/" in LEDGER:
-            found[path] = _NO_FOLDER
+            found[path] = Unread.NO_FOLDER
         elif path.lower().endswith(".json"):
-            found[path] = _OVERSIZED if trees.size(repo, entry.oid) > LARGEST else trees.content(repo, entry.oid)
+            found[path] = Unread.OVERSIZED if trees.size(repo, entry.oid) > LARGEST else trees.content(repo, entry.oid)
     return found
 
 
 def in_folder(root: Path) -> Contents:
     if (root / ".gitloop").is_symlink():
-        return {".gitloop": _LINK}
+        return {".gitloop": Unread.LINK}
     found: Contents = {}
     for path, info in (pair for folder in LEDGER for pair in files.walk(root, folder.rstrip("/"))):
         place = os.path.join(root, path)
         if os.path.islink(place):
-            found[path] = _LINK
+            found[path] = Unread.LINK
         elif f"{path}/" in LEDGER and os.path.isfile(place):
-            found[path] = _NO_FOLDER
+            found[path] = Unread.NO_FOLDER
         elif path.lower().endswith(".json") and os.path.isfile(place):
-            found[path] = _OVERSIZED if info.st_size > LARGEST else Path(place).read_bytes()
+            found[path] = Unread.OVERSIZED if info.st_size > LARGEST else Path(place).read_bytes()
     return found
 
 
 def parse(contents: Contents) -> Ledger:
     found = Ledger({}, {}, {})
     for path, data in sorted(contents.items()):
+        if isinstance(data, Unread):
+            found.refused[path] = data
+            continue
         try:
             item = _item(path, data)
         except document.Invalid as error:
@@ -128,9 +138,7 @@ def parse(contents: Contents) -> Ledger:
     return found
 
 
-def _item(path: str, data: bytes | str) -> Escape | Rule:
-    if isinstance(data, str):
-        raise document.Invalid(data)
+def _item(path: str, data: bytes) -> Escape | Rule:
     table = document.parse_json(data)
     document.refuse_if_newer(table, "v")
     item = document.convert(table, Escape) if path.startswith(ESCAPES) else document.convert(table, Rule)
@@ -145,7 +153,7 @@ def text(item: Escape | Rule) -> bytes:
     ordered = {key: values[key] for key in item.__struct_fields__}
     data = (json.dumps(ordered, indent=2, ensure_ascii=False) + "\n").encode()
     # Never write a file that reading would refuse.
-    parse({path_of(item): data if len(data) <= LARGEST else _OVERSIZED}).sound()
+    parse({path_of(item): data if len(data) <= LARGEST else Unread.OVERSIZED}).sound()
     return data
 
 
@@ -159,6 +167,6 @@ def write(root: Path, item: Escape | Rule) -> str:
     path = path_of(item)
     for parent in list(Path(path).parents)[:-1]:
         if (root / parent).is_symlink() or (root / parent).is_file():
-            raise BadLedger({str(parent): _NO_FOLDER})
+            raise BadLedger({str(parent): Unread.NO_FOLDER})
     files.write_atomically(root / path, text(item))
     return path

@@ -11,7 +11,7 @@ from gitloop.escapes.ledger import evidence, notes, store
 from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin.fix import blamed_by
-from gitloop.git import trees
+from gitloop.git import revert_message, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import history
 from gitloop.records import new_id, now
@@ -19,7 +19,7 @@ from gitloop.records import new_id, now
 
 def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
     """Oldest first. `selection` limits the commits, as for `git rev-list`."""
-    fixes = repo.commits("--reverse", "-i", "--grep=^Fixes:", "--grep=This reverts commit", *selection)
+    fixes = repo.commits("--reverse", "-i", "--grep=^Fixes:", revert_message.GREP, *selection)
     noted = {record.fix: record for record in notes.rollbacks(repo)}
     found = [record for record in notes.pending(repo, known, tip) if record.fix in fixes]
     pairs = {(record.of, record.fix) for record in known.values()}
@@ -73,7 +73,7 @@ def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str
             if not of:
                 if not blame.commit.isdigit():  # digits alone are an issue's number
                     lost.append(fix[:7])
-            elif blame.how == "fixes" or "This reverts commit" not in repo.message(of):  # to undo a revert is no fix
+            elif blame.how == "fixes" or revert_message.WORDS not in repo.message(of):  # to undo a revert is no fix
                 yield fix, of, blame.how
 
 

@@ -10,8 +10,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from gitloop.escapes.origin.fix import Fix
-from gitloop.git import lines, trees
-from gitloop.git.lines import BlamedLine, Hunk
+from gitloop.git import diffs, lines, trees
+from gitloop.git.diffs import Hunk
+from gitloop.git.lines import BlamedLine
 from gitloop.git.repo import Repo
 from gitloop.source import file_kinds, terms
 
@@ -37,8 +38,8 @@ class Clue(NamedTuple):
     word: str | None = None
 
 
-class _Probe(NamedTuple):
-    """A line to blame, and how much the answer counts."""
+class _Vote(NamedTuple):
+    """How much it counts against a commit to have written some line."""
 
     kind: str
     weight: float
@@ -87,7 +88,7 @@ class ClueFinder:
         self.hunks = code or product or fix.hunks
         self.is_white_space = fix.is_white_space
         self.moved = fix.moved
-        self.diffs: dict[tuple[str, str], list[Hunk]] = {}
+        self._hunks_by_file: dict[tuple[str, str], list[Hunk]] = {}
 
     def clues(self) -> list[Clue]:
         by_file = defaultdict(list)
@@ -104,16 +105,16 @@ class ClueFinder:
     def _in_file(self, path: str, hunks: list[Hunk]) -> list[Clue]:
         text = self.git.run("cat-file", "blob", f"{self.base}:{path}", check=False).stdout
         old = ["", *text.decode(errors="replace").split("\n")]  # lines count from 1
-        probes = defaultdict(list)
+        votes = defaultdict(list)
         for hunk in hunks[:_MOST_HUNKS]:
-            for number, probe in _probes(hunk, old, self.is_white_space):
-                probes[number].append(probe)
+            for number, vote in _votes(hunk, old, self.is_white_space):
+                votes[number].append(vote)
         found = []
-        origins = lines.blame(self.git, self.base, path, probes, self.ignored, with_white_space=self.is_white_space)
+        origins = lines.blame(self.git, self.base, path, votes, self.ignored, with_white_space=self.is_white_space)
         for number, origin in origins.items():
-            for probe in probes[number]:
-                for source, share in [(origin, 1.0)] if self.is_white_space else self._behind(origin, probe):
-                    found.append(Clue(source.commit, source.time, probe.kind, probe.weight * share, path, number))
+            for vote in votes[number]:
+                for source, share in [(origin, 1.0)] if self.is_white_space else self._behind(origin, vote):
+                    found.append(Clue(source.commit, source.time, vote.kind, vote.weight * share, path, number))
         return found + self._recent_edits(path)
 
     def _recent_edits(self, path: str) -> list[Clue]:
@@ -126,11 +127,11 @@ class ClueFinder:
             if commit not in self.ignored
         ]
 
-    def _behind(self, origin: BlamedLine, probe: _Probe) -> Iterator[tuple[BlamedLine, float]]:
+    def _behind(self, origin: BlamedLine, vote: _Vote) -> Iterator[tuple[BlamedLine, float]]:
         """Share a line's blame with earlier commits, where the last one left alone the part that the fix is about."""
         share = 1.0
-        for _ in range(_MOST_STEPS if probe.kind == "changed-line" else 1):
-            found = self._earlier(origin, probe.changed)
+        for _ in range(_MOST_STEPS if vote.kind == "changed-line" else 1):
+            found = self._earlier(origin, vote.changed)
             if not found:
                 break
             earlier, kept = found
@@ -172,9 +173,13 @@ class ClueFinder:
         if not origin.previous:
             return None
         key = (origin.commit, origin.path)
-        if key not in self.diffs:
-            self.diffs[key] = list(lines.hunks(self.git, ":".join(origin.previous), f"{origin.commit}:{origin.path}"))
-        return next((each for each in self.diffs[key] if 0 <= origin.line - each.new_start < len(each.added)), None)
+        if key not in self._hunks_by_file:
+            self._hunks_by_file[key] = list(
+                diffs.hunks(self.git, ":".join(origin.previous), f"{origin.commit}:{origin.path}")
+            )
+        return next(
+            (each for each in self._hunks_by_file[key] if 0 <= origin.line - each.new_start < len(each.added)), None
+        )
 
     def _elsewhere(self) -> list[Clue]:
         """The fix of a missed place blames no line of its own. It repeats what the bug's origin did somewhere else."""
@@ -261,7 +266,7 @@ class ClueFinder:
         return found
 
 
-def _probes(hunk: Hunk, old: list[str], is_white_space: bool) -> Iterator[tuple[int, _Probe]]:
+def _votes(hunk: Hunk, old: list[str], is_white_space: bool) -> Iterator[tuple[int, _Vote]]:
     """Each hunk has about one vote, however long it is."""
     numbered = list(enumerate(hunk.removed, hunk.start))
     removed = [(number, line) for number, line in numbered if file_kinds.is_code(line)]
@@ -270,14 +275,14 @@ def _probes(hunk: Hunk, old: list[str], is_white_space: bool) -> Iterator[tuple[
     before, after = (Counter(file_kinds.tokens(" ".join(side))) for side in (hunk.removed, hunk.added))
     content = [line for line in hunk.removed + hunk.added if file_kinds.is_code(line)]
     is_layout = before == after and not is_white_space
-    vote = 0.2 if content and (is_layout or all(map(file_kinds.is_import, content))) else 1.0
+    weight = 0.2 if content and (is_layout or all(map(file_kinds.is_import, content))) else 1.0
     gone = before - after
     stride = math.ceil(len(removed) / _MOST_LINES) or 1
     removed = removed[::stride]
     for number, line in removed:
         changed = [token for token in file_kinds.tokens(line) if token in gone]
         relevance = 1 if changed or not gone else 0.3
-        yield number, _Probe("changed-line", vote * relevance / len(removed) ** 0.75, changed)
+        yield number, _Vote("changed-line", weight * relevance / len(removed) ** 0.75, changed)
 
     # A hunk that removes nothing starts at the line above what it adds.
     line_above = hunk.start - 1 if hunk.removed else hunk.start
@@ -286,4 +291,4 @@ def _probes(hunk: Hunk, old: list[str], is_white_space: bool) -> Iterator[tuple[
         near = islice((number for number in side[:15] if file_kinds.is_code(old[number])), 1 if removed else 3)
         for distance, number in enumerate(near, 1):
             closeness = 0.1 if removed else 0.22 / distance
-            yield number, _Probe("nearby-line", vote * closeness, [])
+            yield number, _Vote("nearby-line", weight * closeness, [])

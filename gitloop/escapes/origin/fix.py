@@ -7,16 +7,18 @@ from typing import NamedTuple
 from gitloop.errors import UsageError
 from gitloop.escapes.ledger import work
 from gitloop.escapes.ledger.past import Span
-from gitloop.git import lines, snapshot, worktrees
+from gitloop.git import diffs, revert_message, snapshot, worktrees
 from gitloop.git import target as targets
-from gitloop.git.lines import Hunk
+from gitloop.git.diffs import Hunk
 from gitloop.git.repo import Repo
 from gitloop.source import file_kinds
 from gitloop.tasks import record as tasks
 from gitloop.tasks.record import branch_named
 
 _BLAME = re.compile(
-    r"""(?:^(Fixes):\s*(?:commit\s+)?|This (reverts) commit )([0-9a-f]{7,40})\b(?:\s+\(["']?(.+?)["']?\)\s*$)?""",
+    rf"(?:^(?P<trailer>Fixes):\s*(?:commit\s+)?|{revert_message.WORDS} )"
+    r"(?P<commit>[0-9a-f]{7,40})\b"
+    r"""(?:\s+\(["']?(?P<subject>.+?)["']?\)\s*$)?""",
     re.MULTILINE | re.IGNORECASE,
 )
 
@@ -38,11 +40,11 @@ class Fix(NamedTuple):
 
 def between(repo: Repo, base: str, head: str | None, messages: list[str]) -> Fix:
     ends = (base, *filter(None, [head]), "--")
-    hunks = list(lines.hunks(repo.here, *ends))
+    hunks = list(diffs.hunks(repo.here, *ends))
     if any(file_kinds.is_product(hunk.path) for hunk in hunks):
         return Fix(base, head, hunks, messages)
     # Indentation can be all of a fix, and so can a file's name.
-    exact = list(lines.hunks(repo.here, *ends, with_white_space=True))
+    exact = list(diffs.exact_hunks(repo.here, *ends))
     if exact and (not hunks or any(file_kinds.is_product(hunk.path) for hunk in exact)):
         return Fix(base, head, exact, messages, is_white_space=True)
     listed = ("diff", "-z", "--name-only", "--no-renames", "--no-relative", "--diff-filter=DMT")
@@ -93,7 +95,8 @@ def _messages(repo: Repo, base: str, head: str) -> list[str]:
 
 
 def blamed_by(message: str) -> list[Blame]:
-    return [Blame((each[1] or each[2]).lower(), each[3], each[4]) for each in _BLAME.finditer(message)]
+    found = _BLAME.finditer(message)
+    return [Blame("fixes" if each["trailer"] else "reverts", each["commit"], each["subject"]) for each in found]
 
 
 def named_commits(repo: Repo, fix: Fix) -> Iterator[tuple[str, str]]:

@@ -8,11 +8,11 @@ from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.escapes.ledger import past
 from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.proofs import catching
+from gitloop.escapes.proofs.catching import Outcome, Versions
 from gitloop.git import trees
 from gitloop.git.trees import ABSENT, Entry
-from gitloop.policy.config import Config
 from gitloop.policy.values import matcher
-from gitloop.source import file_kinds
 
 _WHOLE = ""  # stands for a test, if the check names none
 _NOT_WRITTEN_YET = re.compile(
@@ -22,7 +22,7 @@ _NOT_WRITTEN_YET = re.compile(
 _TELLING = re.compile(r"assert|error|fail|expect|not ok|panic", re.IGNORECASE)
 
 
-class Seen(Enum):
+class Shows(Enum):
     """What one of those tests shows at a commit."""
 
     BUG = auto()  # it fails as it does just before the fix
@@ -35,15 +35,6 @@ class NoFailingTest(Exception):
     """Its text says what happens instead."""
 
 
-def check_for(config: Config, paths: list[str], named: str | None) -> str | None:
-    """The check that runs the tests among a fix's files."""
-    if named:
-        return named if named in config.checks else None
-    by_pattern = (name for name, check in config.checks.items() if any(map(matcher(check.tests), paths)))
-    fallback = config.staged("land", "commit") if any(map(file_kinds.is_test, paths)) else {}
-    return next(by_pattern, None) or next(iter(fallback), None)
-
-
 class FixTests:
     def __init__(self, checker: Checker, name: str, fix: Span) -> None:
         """Runs them with the fix and without. Raises `NoFailingTest` unless some fail only without it."""
@@ -54,45 +45,31 @@ class FixTests:
         self._check = checker.config.checks[name]
         self._tests = {file.path: file.after for file in past.tests_of(repo, fix, [self._check])}
         self.code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
-        self._known: dict[tuple[str, bool], dict[str, Seen]] = {}
+        self._known: dict[tuple[str, bool], dict[str, Shows]] = {}
         self._too_old: list[str] = []  # commits on which today's setup has failed
-        files = tuple(filter(file_kinds.is_test_program, self._tests))
-        self._failures = self._failing_without_fix(Selection(files=files)) if files and self._check.rerun else {}
-        self._failures = self._failures or self._failing_without_fix(None)
-        if not self._failures:
-            raise NoFailingTest("passes without the fix")
-        self._known[fix.old, True] = dict.fromkeys(self._failures, Seen.BUG)
+        versions = Versions(self._commit_with(fix.old, self._tests), self._commit_with(fix.new, {}))
+        verdict = catching.judge(checker, name, versions, self._tests)
+        if verdict.outcome is not Outcome.CAUGHT:
+            raise NoFailingTest(verdict.why_not_caught)
+        named = {test: verdict.run.failures.get(test, "") for test in verdict.tests}
+        self._failures = named or {_WHOLE: verdict.run.result.tail}
+        self._known[fix.old, True] = dict.fromkeys(self._failures, Shows.BUG)
 
-    def _failing_without_fix(self, only: Selection | None) -> dict[str, str]:
-        broken = self._run(self.fix.old, self._tests, "the code before the fix", only)
-        if not broken.failed or broken.not_found:
-            return {}
-        fixed = self._run(self.fix.new, {}, "the fix", only)
-        named = {test: message for test, message in broken.failures.items() if test in broken.asserted}
-        mended = {test: how for test, how in named.items() if fixed.passed or test in fixed.passed_tests}
-        if mended:
-            return mended
-        if fixed.passed and not broken.failures and not self._check.names_its_tests:
-            return {_WHOLE: broken.result.tail}
-        if only:
-            return {}
-        raise NoFailingTest("fails without the fix only as it loads" if fixed.passed else "fails even with the fix")
+    def _commit_with(self, commit: str, files: dict[str, Entry]) -> str:
+        return self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
 
-    def _run(self, commit: str, files: dict[str, Entry], subject: str, only: Selection | None) -> CheckRun:
-        tried = self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
-        return self._checker.experiment(tried, self.name, subject, only)
-
-    def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[str, Seen]:
+    def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[str, Shows]:
         """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
         key = commit, with_todays_setup
         if key not in self._known:
             setup = self._todays_setup(commit) if with_todays_setup and not self._needs_own_setup(commit) else {}
             only = Selection(tests=tuple(self._failures)) if _WHOLE not in self._failures else None
-            run = self._run(commit, setup | self._tests, f"{commit[:7]} with the fix's tests", only)
-            seen = {test: self._seen(commit, test, run) for test in self._failures}
+            tried = self._commit_with(commit, setup | self._tests)
+            run = self._checker.experiment(tried, self.name, f"{commit[:7]} with the fix's tests", only)
+            seen = {test: self._shown(commit, test, run) for test in self._failures}
             if setup and run.setup_failed:
                 self._too_old.append(commit)
-            is_telling = not {Seen.BUG, Seen.PASS}.isdisjoint(seen.values()) or bool(run.asserted)
+            is_telling = not {Shows.BUG, Shows.PASS}.isdisjoint(seen.values()) or bool(run.asserted)
             self._known[key] = seen if is_telling or not setup else self.at(commit, with_todays_setup=False)
         return self._known[key]
 
@@ -100,7 +77,7 @@ class FixTests:
         return any(self._repo.contains(each, commit) for each in self._too_old)
 
     def has_bug(self, commit: str) -> bool:
-        return Seen.BUG in self.at(commit).values()
+        return Shows.BUG in self.at(commit).values()
 
     def is_part_of_setup(self, path: str) -> bool:
         config = self._checker.config
@@ -115,29 +92,28 @@ class FixTests:
             if self.is_part_of_setup(file.path) and file.path not in self.code and file.after != ABSENT
         }
 
-    def _seen(self, commit: str, test: str, run: CheckRun) -> Seen:
+    def _shown(self, commit: str, test: str, run: CheckRun) -> Shows:
         if run.has_no_verdict:
-            return Seen.UNCLEAR
+            return Shows.UNCLEAR
         if test == _WHOLE:
-            return self._seen_in_output(commit, run)
-        is_never_named = test.endswith("::") or not (run.is_partial or self._check.names_passing_tests)
-        if test in run.passed_tests or (run.passed and is_never_named):
-            return Seen.PASS
+            return self._shown_in_output(commit, run)
+        if catching.has_passed(test, self._check, run):
+            return Shows.PASS
         if test not in run.failures:
-            return Seen.ABSENT
+            return Shows.ABSENT
         if _without_addresses(run.failures[test]) == _without_addresses(self._failures[test]):
-            return Seen.BUG if test in run.asserted else Seen.ABSENT
-        return Seen.ABSENT if _NOT_WRITTEN_YET.search(run.failures[test]) else Seen.UNCLEAR
+            return Shows.BUG if test in run.asserted else Shows.ABSENT
+        return Shows.ABSENT if _NOT_WRITTEN_YET.search(run.failures[test]) else Shows.UNCLEAR
 
-    def _seen_in_output(self, commit: str, run: CheckRun) -> Seen:
+    def _shown_in_output(self, commit: str, run: CheckRun) -> Shows:
         if run.passed:
-            return Seen.PASS
+            return Shows.PASS
         before_fix = self._failures[_WHOLE]
         existing = trees.entries(self._repo, self.fix.old, *self.code) if self.code else {}
         lacks_the_code = bool(existing) and not trees.entries(self._repo, commit, *existing)
         if lacks_the_code or (_NOT_WRITTEN_YET.search(run.result.tail) and not _NOT_WRITTEN_YET.search(before_fix)):
-            return Seen.ABSENT
-        return Seen.BUG if _telling_lines(before_fix) <= _telling_lines(run.result.tail) else Seen.UNCLEAR
+            return Shows.ABSENT
+        return Shows.BUG if _telling_lines(before_fix) <= _telling_lines(run.result.tail) else Shows.UNCLEAR
 
 
 def _without_addresses(message: str) -> str:

@@ -59,14 +59,19 @@ def _fixes(repo: Repo, selection: list[str]) -> Iterator[str]:
         if commit in covered or not repo.parents(commit) or not _SAYS_FIX.search(title) or _IS_NO_BUG.search(title):
             continue
         diff = trees.changes(repo, trees.before(repo, commit), commit)
-        source = (file for file in diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
         has_record = any(store.is_ledger_path(file.path) for file in diff)
-        has_tests = any(file_kinds.is_test(file.path) for file in diff)
-        if has_record or (
-            len(diff) <= _MOST_FILES and has_tests and any(code_lines.differs(repo, file) for file in source)
-        ):
-            covered.update(repo.commits(commit, f"^{commit}^") if len(repo.parents(commit)) > 1 else ())
-            yield from [] if has_record else [commit]
+        if not has_record and not _is_small_with_code_and_tests(repo, diff):
+            continue
+        if len(repo.parents(commit)) > 1:
+            covered.update(repo.commits(commit, f"^{commit}^"))
+        if not has_record:
+            yield commit
+
+
+def _is_small_with_code_and_tests(repo: Repo, diff: list[trees.FileDiff]) -> bool:
+    source = (file for file in diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
+    has_tests = any(file_kinds.is_test(file.path) for file in diff)
+    return len(diff) <= _MOST_FILES and has_tests and any(code_lines.differs(repo, file) for file in source)
 
 
 def _record(repo: Repo, linker: Linker, commit: str) -> Escape | None:

@@ -1,18 +1,18 @@
 """Test a commit that is said to have brought a bug in, or search for the one that did."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.escapes.ledger.past import Span
-from gitloop.escapes.origin import fix_tests
 from gitloop.escapes.origin.clues import ClueFinder
 from gitloop.escapes.origin.fix import Fix
-from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest, Seen
-from gitloop.git import lines, trees
+from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest, Shows
+from gitloop.escapes.proofs import catching
+from gitloop.git import diffs, lines, trees
 from gitloop.git.repo import Repo
 from gitloop.source import file_kinds
 
@@ -27,7 +27,7 @@ class Finding(Struct, frozen=True):
 
 def judge_claim(checker: Checker, commit: str, fix: Span, check: str | None) -> tuple[Finding, str | None]:
     """Also gives the check that was used."""
-    name = fix_tests.check_for(checker.config, trees.changed_paths(checker.repo, *fix), check)
+    name = catching.check_for(checker.config, trees.changed_paths(checker.repo, *fix), check)
     if not name:
         return Finding("untested", "the fix brings no test"), None
     try:
@@ -38,32 +38,30 @@ def judge_claim(checker: Checker, commit: str, fix: Span, check: str | None) -> 
 
 def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     here = tests.at(commit)
-    failing = [test for test, seen in here.items() if seen is Seen.BUG]
+    failing = [test for test, seen in here.items() if seen is Shows.BUG]
     if not failing:
-        if Seen.PASS in here.values() and Seen.UNCLEAR not in here.values():
+        if Shows.PASS in here.values() and Shows.UNCLEAR not in here.values():
             return Finding("wrong", f"the fix's test passes at {commit[:7]}")
         later = _later_origin(repo, tests, commit)
         if later:
             reason = f"the fix's test fails in the same way before {commit[:7]}, and first shows the bug at {later[:7]}"
             return Finding("wrong", reason)
         return Finding("untested", f"the fix's test can't run at {commit[:7]}, or fails there in another way")
-    parent = next(iter(repo.parents(commit)), None)
+    parent = repo.first_parent(commit)
     if not parent:
-        state: Literal["tested", "untested"] = (
-            "tested" if _wrote_the_fixed_lines(repo, tests.fix, commit) else "untested"
-        )
-        return Finding(state, f"the fix's test fails at {commit[:7]}, the first commit")
+        reason = f"the fix's test fails at {commit[:7]}, the first commit"
+        return Finding("tested" if _wrote_the_fixed_lines(repo, tests.fix, commit) else "untested", reason)
     before = {tests.at(parent)[test] for test in failing}
     changes_setup = any(map(tests.is_part_of_setup, trees.changed_paths(repo, parent, commit)))
-    if Seen.BUG in before and changes_setup:  # the bug may have come with a dependency
+    if Shows.BUG in before and changes_setup:  # the bug may have come with a dependency
         before = {tests.at(parent, with_todays_setup=False)[test] for test in failing}
-    if Seen.PASS in before:
+    if Shows.PASS in before:
         return Finding("tested", f"the fix's test fails at {commit[:7]}, and passes at its parent")
-    if Seen.BUG in before:
+    if Shows.BUG in before:
         return Finding("wrong", f"the fix's test fails in the same way before {commit[:7]}")
     # It may be a new feature's first bug. Or the commit only renamed what had the bug already.
     if (
-        before == {Seen.ABSENT}
+        before == {Shows.ABSENT}
         and _wrote_the_fixed_lines(repo, tests.fix, commit)
         and not _has_the_fixed_code(repo, tests, parent)
     ):
@@ -76,24 +74,23 @@ def _later_origin(repo: Repo, tests: FixTests, commit: str) -> str | None:
 
     If the test only needs a newer helper, or a newer name for the same code, there is none.
     """
-    parent = next(iter(repo.parents(commit)), None)
+    parent = repo.first_parent(commit)
     if not parent or not repo.contains(tests.fix.old, commit) or tests.at(parent) != tests.at(commit):
         return None
     first = _inside(repo, tests, _bisect(repo, tests, tests.fix.old, [commit]))
-    edits = (
-        hunk for hunk in lines.hunks(repo.plain, trees.before(repo, first), first, "--") if hunk.path in tests.code
-    )
-    sizes = ([len(file_kinds.tokens(" ".join(side))) for side in (hunk.removed, hunk.added)] for hunk in edits)
-    return first if any(before != after for before, after in sizes) else None
+    hunks = diffs.hunks(repo.plain, trees.before(repo, first), first, "--")
+    return first if any(hunk.path in tests.code and _is_more_than_renaming(hunk) for hunk in hunks) else None
+
+
+def _is_more_than_renaming(hunk: diffs.Hunk) -> bool:
+    before, after = (file_kinds.tokens(" ".join(side)) for side in (hunk.removed, hunk.added))
+    return len(before) != len(after)
 
 
 def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:
-    clues = ClueFinder(repo, Fix(fix.old, None, list(lines.hunks(repo.plain, *fix, "--")), [])).clues()
+    clues = ClueFinder(repo, Fix(fix.old, None, list(diffs.hunks(repo.plain, *fix, "--")), [])).clues()
     kind = "changed-line" if any(clue.kind == "changed-line" for clue in clues) else "nearby-line"
-    own = {
-        commit,
-        *repo.commits(commit, *(f"^{each}" for each in repo.parents(commit)[:1])),
-    }  # a merge stands for what it brought
+    own = repo.ahead([commit], *repo.parents(commit)[:1])  # a merge stands for what it brought
     return any(clue.commit in own and clue.kind == kind and clue.weight for clue in clues)
 
 
@@ -103,7 +100,7 @@ def _has_the_fixed_code(repo: Repo, tests: FixTests, commit: str) -> bool:
     longest_tokens = {max(statement, key=len) for place in places for statement in place}
     for path in lines.holders(repo.plain, commit, *longest_tokens) if places else ():
         if file_kinds.is_source(path) and file_kinds.is_product(path):
-            statements = _statements(path, _lines_of(repo, commit, path))
+            statements = _statements(path, trees.text_lines(repo, commit, path))
             if any(place <= statements for place in places):
                 return True
     return False
@@ -111,23 +108,19 @@ def _has_the_fixed_code(repo: Repo, tests: FixTests, commit: str) -> bool:
 
 def _fixed_places(repo: Repo, tests: FixTests) -> Iterator[set[tuple[str, ...]]]:
     """Each line that the fix removes; and where it only adds, the two lines around that."""
-    for hunk in lines.hunks(repo.plain, *tests.fix, "--"):
+    for hunk in diffs.hunks(repo.plain, *tests.fix, "--"):
         if hunk.path not in tests.code:
             continue
         if hunk.removed:
             yield from (_statements(hunk.path, [line]) for line in hunk.removed)
         else:
-            around = _lines_of(repo, tests.fix.old, hunk.path)[max(hunk.start - 1, 0) : hunk.start + 1]
+            around = trees.text_lines(repo, tests.fix.old, hunk.path)[max(hunk.start - 1, 0) : hunk.start + 1]
             yield _statements(hunk.path, around)
 
 
 def _statements(path: str, text: list[str]) -> set[tuple[str, ...]]:
     found = (file_kinds.statement(path, line) for line in text)
     return {statement for statement in found if len(statement) >= _TELLING_TOKENS}
-
-
-def _lines_of(repo: Repo, commit: str, path: str) -> list[str]:
-    return (trees.read(repo, commit, path) or b"").decode(errors="replace").split("\n")
 
 
 def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
@@ -140,7 +133,7 @@ def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
         if not tests.has_bug(suspect):
             good.append(suspect)
             continue
-        parent = next(iter(repo.parents(suspect)), None)
+        parent = repo.first_parent(suspect)
         if not parent or not tests.has_bug(parent):
             return _inside(repo, tests, suspect)
         newest_bad = parent
@@ -150,7 +143,7 @@ def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
 def _bisect(repo: Repo, tests: FixTests, bad: str, good: list[str]) -> str:
     """Along first parents, back to the newest commit that is known to lack the bug."""
     line = repo.commits("--first-parent", bad, *(f"^{each}" for each in good)) or [bad]
-    return line[bisect_left(line, True, lo=1, key=lambda commit: not tests.has_bug(commit)) - 1]
+    return bisect.first_failing(line[::-1], tests.has_bug)
 
 
 def _inside(repo: Repo, tests: FixTests, commit: str) -> str:

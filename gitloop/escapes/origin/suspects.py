@@ -18,7 +18,7 @@ from gitloop.escapes.origin import locate
 from gitloop.escapes.origin.clues import Clue, ClueFinder
 from gitloop.escapes.origin.fix import Fix, named_commits, span_of
 from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest
-from gitloop.git import lines, trees
+from gitloop.git import diffs, trees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
@@ -95,7 +95,7 @@ def _share_of(words: set[str], git: Git, commit: str) -> float:
     """How many of them are in the lines that the commit changes."""
     found: set[str] = set()
     with suppress(GitError):  # a partial clone may lack a file
-        for line in islice(lines.changed_by(git, commit), _MOST_LINES):
+        for line in islice(diffs.changed_by(git, commit), _MOST_LINES):
             found |= words.intersection(file_kinds.words(line))
     return len(found) / len(words)
 

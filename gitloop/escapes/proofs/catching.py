@@ -1,79 +1,141 @@
-"""Whether a check would still catch a bug whose fix has landed: put the bug back, and run it."""
+"""Whether a check catches a bug: it must fail on code with the bug, and pass on the same code with the fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
-from gitloop.escapes.ledger import past
-from gitloop.escapes.ledger.past import Span
-from gitloop.git import trees
+from gitloop.errors import Blocked
+from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
 from gitloop.source import file_kinds
 
 
-def catches(checker: Checker, name: str, commit: str, fix: Span, test_files: list[str]) -> bool | None:
-    """None if that can't be told. `test_files` are where its proof is likely to be."""
-    repo = checker.repo
+class Outcome(Enum):
+    CAUGHT = auto()
+    MISSED = auto()
+    UNKNOWN = auto()
+
+
+class Doubt(Enum):
+    """Why the outcome is unknown."""
+
+    NO_VERDICT = auto()
+    FAILS_WITH_FIX = auto()
+    CANNOT_START = auto()  # with the bug
+    NO_TEST_RAN = auto()  # it fails with the bug, but in no test that ran
+
+
+_DOUBTS = {
+    Doubt.NO_VERDICT: "could not run",
+    Doubt.FAILS_WITH_FIX: "fails even with the fix",
+    Doubt.CANNOT_START: "can't start on the old code, which shows nothing",
+    Doubt.NO_TEST_RAN: (
+        "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
+    ),
+}
+
+
+class Versions(NamedTuple):
+    """Two commits with the same tests, which differ by the fix alone."""
+
+    broken: str
+    fixed: str
+    subject: str = "the old code, where it must fail"  # for progress lines
+    passed: CheckRun | None = None  # a whole run that `fixed` is known to have passed
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    run: CheckRun  # with the bug; or else the one that had no verdict
+    tests: tuple[str, ...] = ()  # that catch it, if the check names its tests
+    doubt: Doubt | None = None
+
+    @property
+    def why_not_caught(self) -> str:
+        """What the check does instead."""
+        if self.doubt:
+            return _DOUBTS[self.doubt]
+        return "passes on the old code with the fix's tests, so it would not catch the bug"
+
+    def raise_if_not_run(self) -> None:
+        if self.doubt is Doubt.NO_VERDICT:
+            result = self.run.result
+            raise Blocked("check-error", f'"{result.name}" could not run: {result.reason}', "git loop doctor")
+
+
+def check_for(config: Config, paths: list[str], named: str | None) -> str | None:
+    """The check that runs the tests among a fix's files."""
+    if named:
+        return named if named in config.checks else None
+    by_pattern = (name for name, check in config.checks.items() if any(map(matcher(check.tests), paths)))
+    fallback = config.staged("land", "commit") if any(map(file_kinds.is_test, paths)) else {}
+    return next(by_pattern, None) or next(iter(fallback), None)
+
+
+def judge(checker: Checker, name: str, versions: Versions, test_files: Iterable[str]) -> Verdict:
+    """The `test_files` run first, by themselves. But only the whole check can show that nothing catches the bug."""
     check = checker.config.checks[name]
-    reversal = past.put_back(repo, checker.gate.checkout(commit), commit, fix, [check])
-    if reversal.tree:
-        return _tells_apart(checker, name, repo.scratch_commit(reversal.tree, commit), commit, test_files)
-    if reversal.trouble in ("undone", "no-code"):
-        return False if reversal.trouble == "undone" else None
-    found = None
-    for broken, mended in _with_old_code(checker, name, commit, fix):
-        found = _tells_apart(checker, name, repo.scratch_commit(broken), repo.scratch_commit(mended), test_files)
-        if found:
-            break
-    return found
-
-
-def _with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Iterator[tuple[str, str]]:
-    """The fix has been rewritten since. Pairs of trees with today's tests, that differ by the fix as it was."""
-    repo = checker.repo
-    check = checker.config.checks[name]
-    fixed = past.code_of(repo, fix, [check])
-    before = {file.path: file.before for file in fixed}
-    yield trees.with_entries(repo, commit, before), trees.with_entries(repo, commit, {f.path: f.after for f in fixed})
-    # Those files may no longer be used, or fit the rest. So all the code as it was.
-    is_listed = matcher(check.tests)
-    setup_scripts = checker.config.worktree.setup_inputs or ()  # such as setup.py: an old one rarely still works
-
-    def stays_as_today(path: str) -> bool:
-        return file_kinds.is_test(path) or is_listed(path) or not file_kinds.is_source(path) or path in setup_scripts
-
-    todays = trees.changes(repo, fix.new, commit)
-    kept = {file.path: file.after for file in todays if stays_as_today(file.path) and file.path not in before}
-    mended = trees.with_entries(repo, fix.new, kept)
-    yield trees.with_entries(repo, mended, before), mended
-
-
-def _tells_apart(checker: Checker, name: str, broken: str, mended: str, test_files: list[str]) -> bool | None:
-    """Whether the check fails on `broken` and passes on `mended`. None if it can't tell.
-
-    The fix's test files run first, but only the whole check can show that nothing catches the bug.
-    """
-    check = checker.config.checks[name]
-    files = tuple(filter(file_kinds.is_test_program, test_files))
-    found = None
-    for only in [*([Selection(files=files)] if files and check.rerun else []), None]:
-        with_bug = checker.experiment(broken, name, "the code with the old bug", only)
+    only = Selection(files=tuple(filter(file_kinds.is_test_program, dict.fromkeys(test_files))))
+    if check.rerun and only.files:
+        with_bug = _with_retries(checker, name, versions, only)
         if with_bug.setup_failed:
-            return None
-        if with_bug.passed:
-            found = False
-            continue
-        is_known = checker.has_passed(mended, check)
-        found = _fails_for_the_bug(with_bug, checker.experiment(mended, name, "the fix", None if is_known else only))
-        if found:
+            return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.NO_VERDICT)
+        if with_bug.asserted:
+            verdict = compare(check, with_bug, checker.rerun(versions.fixed, name, check, "the fix", only))
+            if verdict.outcome is Outcome.CAUGHT:
+                return verdict
+    with_bug = checker.run(versions.broken, name, check, versions.subject, reuse=True)
+    if with_bug.passed:
+        return Verdict(Outcome.MISSED, with_bug)
+    with_fix = versions.passed or checker.run(versions.fixed, name, check, "the fix", reuse=True)
+    return compare(check, with_bug, with_fix)
+
+
+def until_caught(checker: Checker, name: str, choices: Iterable[Versions], test_files: list[str]) -> list[Verdict]:
+    """For several ways to put one bug back."""
+    verdicts = []
+    for versions in choices:
+        verdicts.append(judge(checker, name, versions, test_files))
+        if verdicts[-1].outcome is Outcome.CAUGHT:
             break
-    return found
+    return verdicts
 
 
-def _fails_for_the_bug(with_bug: CheckRun, with_fix: CheckRun) -> bool | None:
-    if not with_bug.failed or with_bug.not_found or with_fix.has_no_verdict:
-        return None
-    if with_bug.failures:  # a test that can't load shows nothing
-        return any(with_fix.passed or test in with_fix.passed_tests for test in with_bug.asserted) or None
-    return (with_fix.passed and not with_bug.is_partial) or None
+def _with_retries(checker: Checker, name: str, versions: Versions, only: Selection) -> CheckRun:
+    """Its `asserted` are the tests that failed with the bug every time. A flaky test catches nothing."""
+    check = checker.config.checks[name]
+    run = checker.rerun(versions.broken, name, check, versions.subject, only)
+    for turn in range(1, check.retries + 1):
+        if run.asserted:
+            again = checker.rerun(versions.broken, name, check, versions.subject, only, turn)
+            run = replace(again, asserted=[test for test in again.asserted if test in run.asserted])
+    return run
+
+
+def compare(check: Check, with_bug: CheckRun, with_fix: CheckRun) -> Verdict:
+    """Of a run that did not pass, and one of the same tests with the fix. Pure."""
+    for run in (with_bug, with_fix):
+        if run.has_no_verdict:
+            return Verdict(Outcome.UNKNOWN, run, doubt=Doubt.NO_VERDICT)
+    tests = tuple(test for test in with_bug.asserted if has_passed(test, check, with_fix))
+    if tests:
+        return Verdict(Outcome.CAUGHT, with_bug, tests)
+    if not with_fix.passed:
+        return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.FAILS_WITH_FIX)
+    if with_bug.not_found:
+        return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.CANNOT_START)
+    if check.names_its_tests:
+        return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.NO_TEST_RAN)
+    return Verdict(Outcome.CAUGHT, with_bug)
+
+
+def has_passed(test: str, check: Check, run: CheckRun) -> bool:
+    """A run that passes without naming the test may have skipped it."""
+    is_whole_file = test.endswith("::")
+    is_never_named = is_whole_file or not (run.is_partial or check.names_passing_tests)
+    return test in run.passed_tests or (run.passed and is_never_named)

@@ -6,19 +6,18 @@ from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.checks.selection import Selection
 from gitloop.errors import listing
 from gitloop.escapes.ledger import evidence, past
 from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.past import Past, Span
 from gitloop.escapes.ledger.record import Escape, Rule
+from gitloop.escapes.proofs import catching, reversal
+from gitloop.escapes.proofs.catching import Outcome, Versions
 from gitloop.escapes.rules import firing
 from gitloop.escapes.rules.firing import Expander
 from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.policy.config import Check
 from gitloop.receipts.record import Proof
-from gitloop.source import file_kinds
 
 
 class Prover:
@@ -47,7 +46,7 @@ class Prover:
             faults = [self.fault(current, rule) for rule in rules]
             for rule, its_fault in zip(rules, faults, strict=True):
                 if not its_fault:
-                    return Proof(record.id, "proven", f"rule {rule.id}")
+                    return Proof(record.id, "proven", f"rule {rule.id}", rule=rule.id)
             fault = f"rule {rules[0].id} {faults[0]}" if rules else "it has no rule"
         if record.needs == "lesson" and not exemption:
             return Proof(record.id, "lesson") if record.lesson else Proof(record.id, "unproven", "it has no lesson")
@@ -126,71 +125,45 @@ class Prover:
     def by_check(self, checker: Checker, record: Escape, fixed: str, passes: list[CheckRun]) -> Proof:
         """`fixed` is today's commit with the fix, and `passes` are checks that it is known to pass."""
         name = record.check or ""
-        check = checker.config.checks.get(name)
-        if not check:
+        if name not in checker.config.checks:
             return Proof(record.id, "unproven", f'the policy has no check "{name}"')
-        new = next((run for run in passes if run.result.name == name), None) or checker.run_or_raise(
-            fixed, name, "the fix"
-        )
+        known = next((run for run in passes if run.result.name == name), None)
+        new = known or checker.run_or_raise(fixed, name, "the fix")
         if not new.passed:
             return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
-        fault = ""
-        for old, control in self._without_fix(checker, record, fixed, check):
-            run = self._on_old_code(checker, name, self.repo.scratch_commit(old, fixed), record, new)
-            good = checker.run_or_raise(control, name, "the fix") if control and not run.passed else new
-            cause = _not_caught(check, run, good)
-            if not cause:
-                tests = f": {listing(run.asserted, 3)}" if run.asserted else ""
-                return Proof(record.id, "proven", f"check {name}{tests}")
-            fault = fault or f'check "{name}" {cause}'
-        return Proof(record.id, "unproven", fault or "this clone lacks its fix")
+        verdicts = catching.until_caught(checker, name, self._versions(checker, record, fixed, new), record.guarded)
+        if not verdicts:
+            return Proof(record.id, "unproven", "this clone lacks its fix")
+        if verdicts[-1].outcome is Outcome.CAUGHT:
+            tests = f": {listing(verdicts[-1].tests, 3)}" if verdicts[-1].tests else ""
+            return Proof(record.id, "proven", f"check {name}{tests}")
+        for verdict in verdicts:
+            verdict.raise_if_not_run()
+        return Proof(record.id, "unproven", f'check "{name}" {verdicts[0].why_not_caught}')
 
-    def _on_old_code(self, checker: Checker, name: str, commit: str, record: Escape, new: CheckRun) -> CheckRun:
-        """The fix's own test files, if they fail there and not with the fix. Otherwise the whole check."""
-        check = checker.config.checks[name]
-        subject = "the old code, where it must fail"
-        only = Selection(files=tuple(filter(file_kinds.is_test_program, record.guarded)))
-        fixed = self.past.span(record) or self.own
-        if check.rerun and only.files and fixed:
-            turns = [checker.rerun(commit, name, check, subject, only, turn) for turn in range(check.retries + 1)]
-            failing = set(new.passed_tests).intersection(*(run.asserted for run in turns))
-            control = self.repo.scratch_commit(fixed.new)
-            if failing and failing <= set(checker.rerun(control, name, check, "the fix", only).passed_tests):
-                return turns[-1]
-        return checker.run_or_raise(commit, name, subject)
-
-    def _without_fix(
-        self, checker: Checker, record: Escape, fixed: str, check: Check
-    ) -> Iterator[tuple[str, str | None]]:
-        """Trees with the bug and its tests. Each must differ by the fix alone from `fixed`, or from its control."""
+    def _versions(self, checker: Checker, record: Escape, fixed: str, passed: CheckRun) -> Iterator[Versions]:
+        """The ways to have the code with the fix's tests and without the fix, the nearest to today's first."""
         repo, own = self.repo, self.own
+        checks = [checker.config.checks[passed.result.name]]
+
+        def today(broken: str) -> Versions:
+            return Versions(repo.scratch_commit(broken, fixed), fixed, passed=passed)
+
+        def at_the_time(fix: Span) -> Versions:
+            return Versions(repo.scratch_commit(past.with_tests(repo, fix.old, fix, checks), fixed), fix.new)
+
         span = self.past.span(record)
         if span:
-            today = past.put_back(repo, checker.gate.checkout(self.tip), fixed, span, [check]).tree
-            if today:
-                yield today, None
-            else:
-                yield past.with_tests(repo, span.old, span, [check]), span.new
+            broken = reversal.put_back(repo, checker.gate.checkout(self.tip), fixed, span, checks).tree
+            yield today(broken) if broken else at_the_time(span)
         elif own and not record.fix:
             if repo.contains(fixed, self.tip):
-                yield past.with_tests(repo, self.tip, Span(self.tip, fixed), [check]), None
+                yield today(past.with_tests(repo, self.tip, Span(self.tip, fixed), checks))
             # The target may have lost the bug in another way since, and the branch may have merged that in.
             if own.old != self.tip or not repo.contains(fixed, self.tip):
-                yield past.with_tests(repo, own.old, own, [check]), own.new
+                yield at_the_time(own)
             base = self._base(record)
             if base and base != own.old:
-                old = past.with_tests(repo, base, own, [check])
-                yield old, repo.scratch_commit(trees.splice(repo, old, own.new, record.paths), base)
-
-
-def _not_caught(check: Check, old: CheckRun, new: CheckRun) -> str:
-    if old.passed:
-        return "passes on the old code with the fix's tests, so it would not catch the bug"
-    if not new.passed:
-        return "fails even with the fix"
-    if old.not_found:
-        return "can't start on the old code, which shows nothing"
-    mended = set(old.asserted) & set(new.passed_tests) if check.names_passing_tests else set(old.asserted)
-    if check.names_its_tests and not mended:
-        return "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
-    return ""
+                broken = past.with_tests(repo, base, own, checks)
+                repaired = trees.splice(repo, broken, own.new, record.paths)
+                yield Versions(repo.scratch_commit(broken, fixed), repo.scratch_commit(repaired, base))

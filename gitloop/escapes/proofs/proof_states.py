@@ -43,11 +43,8 @@ class ProofStates:
         """With whether that landing was rolled back. One that a forge has squashed is not in the target's history."""
         if record.id not in self.seen and record.is_guarded and record.origin == "escape" and self._has_other_moves:
             landing = self.prover.past.landing_of(record)
-            self.seen |= (
-                {proof.escape: (proof, False) for proof in landing.proofs if proof.escape not in self.seen}
-                if landing
-                else {}
-            )
+            for proof in landing.proofs if landing else ():
+                self.seen.setdefault(proof.escape, (proof, False))
         return self.seen.get(record.id, (None, False))
 
     def of(self, record: Escape) -> Proof:
@@ -62,7 +59,7 @@ class ProofStates:
         by_rule = bool(rules) and (record.needs == "rule" or bool(record.waiver) or record.source != "declared")
         if record.origin != "escape":
             return Proof(record.id, "exempt")
-        if by_rule and seen and (seen.state != "proven" or any(rule.id in seen.reason for rule in rules)):
+        if by_rule and seen and (seen.state != "proven" or any(rule.id == seen.rule for rule in rules)):
             return seen
         if by_rule and self.tries_left:
             self.tries_left -= 1

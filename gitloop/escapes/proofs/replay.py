@@ -9,17 +9,14 @@ from msgspec import Struct
 from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked, listing
-from gitloop.escapes.ledger import past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.ledger.store import Ledger
-from gitloop.escapes.origin import fix_tests
-from gitloop.escapes.proofs import catching
+from gitloop.escapes.proofs import catching, reversal
+from gitloop.escapes.proofs.catching import Doubt, Outcome, Versions
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.git import trees
 from gitloop.policy import load
-from gitloop.source import file_kinds
 
 
 class Replayed(Struct):
@@ -65,33 +62,31 @@ def _replay(
     span = prover.past.span(record)
     if not span:
         return "stale", "this clone lacks its fix"
-    reversal = past.put_back(repo, checker.gate.checkout(tip), tip, span, list(checks.values()))
-    if reversal.trouble == "undone" and record.is_guarded:
+    put_back = reversal.put_back(repo, checker.gate.checkout(tip), tip, span, list(checks.values()))
+    if put_back.trouble == "undone" and record.is_guarded:
         return "missed", "its fix has been undone, so the bug is back"
-    tests = [*record.guarded, *trees.changed_paths(repo, *span)]
-    name = fix_tests.check_for(checker.config, trees.changed_paths(repo, *span), record.check)
-    if name and reversal.trouble == "changed":
-        found = catching.catches(checker, name, tip, span, tests)
-        if found is not None:
-            how = "fails" if found else "passes"
-            return "caught" if found else "missed", f'check "{name}" {how} on the code from before its fix'
-        return "stale", f"{reversal.reason}; and today's tests show nothing on the old code"
-    if not reversal.tree:
-        return "stale", reversal.reason
-    broken = repo.scratch_commit(reversal.tree, tip)
-    subject = f"{target} with the bug of {record.id}"
+    paths = trees.changed_paths(repo, *span)
+    tests = [*record.guarded, *paths]
+    name = catching.check_for(checker.config, paths, record.check)
+    if name and put_back.trouble == "changed":
+        match reversal.outcome_at(checker, name, tip, span, tests):
+            case Outcome.CAUGHT:
+                return "caught", f'check "{name}" fails on the code from before its fix'
+            case Outcome.MISSED:
+                return "missed", f'check "{name}" passes on the code from before its fix'
+        return "stale", f"{put_back.reason}; and today's tests show nothing on the old code"
+    if not put_back.tree:
+        return "stale", put_back.reason
+    versions = Versions(repo.scratch_commit(put_back.tree, tip), tip, f"{target} with the bug of {record.id}")
     for name in sorted(checks, key=lambda name: name != record.check):
-        own = Selection(files=tuple(filter(file_kinds.is_test_program, dict.fromkeys(tests))))
-        run = checker.experiment(broken, name, subject, own) if checks[name].rerun and own.files else None
-        if not run or not run.asserted:
-            run = checker.run_or_raise(broken, name, subject)
-        if run.passed:
-            continue
-        if not checker.run_or_raise(tip, name, target).passed:
+        verdict = catching.judge(checker, name, versions, tests)
+        verdict.raise_if_not_run()
+        if verdict.doubt is Doubt.FAILS_WITH_FIX:
             message = f'Check "{name}" fails on {target} by itself, so it can\'t tell which bugs it catches.'
             raise Blocked("target-red", message, "git loop status")
-        failing = f": {listing(run.result.failed_tests, 3)}" if run.asserted else ""
-        return "caught", f'check "{name}" fails{failing}'
+        if verdict.outcome is not Outcome.MISSED:  # the gate stops the bug even if no test shows it
+            failing = f": {listing(verdict.tests, 3)}" if verdict.tests else ""
+            return "caught", f'check "{name}" fails{failing}'
     # A rule stops the mistake that made the bug, where no test sees the bug itself.
     for rule in book.rules_for(record.id):
         if prover.still_stops(record, rule):

@@ -31,9 +31,7 @@ def undone(repo: Repo, fix: list[FileDiff], change: list[FileDiff]) -> Undone | 
     edits = [edit for file in fix for edit in _edits(repo, file)]
     before = [_Text(code_lines.lines_of(repo, file.path, file.before)) for file in change]
     after = [_Text(code_lines.lines_of(repo, file.path, file.after)) for file in change]
-    gained = sum((text.counts for text in after), Counter[str]()) - sum(
-        (text.counts for text in before), Counter[str]()
-    )
+    gained = _line_counts(after) - _line_counts(before)
     writes_code = bool(gained.keys() - {line.strip() for edit in edits for line in edit.removed})
 
     def growth(lines: Lines, is_indented: bool) -> int:
@@ -78,10 +76,14 @@ def _stripped(lines: Lines) -> Lines:
 
 class _Text:
     def __init__(self, lines: list[str]) -> None:
-        self.counts = Counter(line.strip() for line in lines)
+        self.lines = _stripped(tuple(lines))
         self._indented = "\n".join(["", *lines, ""])
-        self._stripped = "\n".join(["", *(line.strip() for line in lines), ""])
+        self._stripped = "\n".join(["", *self.lines, ""])
 
     def count(self, lines: Lines, is_indented: bool) -> int:
         text = self._indented if is_indented else self._stripped
         return text.count("\n".join(["", *(lines if is_indented else _stripped(lines)), ""]))
+
+
+def _line_counts(texts: list[_Text]) -> Counter[str]:
+    return Counter(line for text in texts for line in text.lines)

@@ -32,7 +32,7 @@ class Named(Struct):
     name: str  # of its landing; without one, the commit's subject
 
 
-class Entry(Struct):
+class ReportedEscape(Struct):
     record: Escape
     proof: Proof
     landed: bool
@@ -89,7 +89,7 @@ class Report(Struct, kw_only=True):
     flaky: dict[str, Flaky]
     flaky_tests: list[FlakyTest]
     rules: list[RuleUse]
-    records: list[Entry]
+    records: list[ReportedEscape]
     refused: dict[str, str]
 
 
@@ -109,7 +109,9 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         repo, target, tip, book, moves, has_other_moves=sum(each.moves_target for each in receipts) > len(moves)
     )
     entries = [
-        Entry(each, proofs.of(each), store.path_of(each) in landed, _days(each), proofs.has_tested_origin(each))
+        ReportedEscape(
+            each, proofs.of(each), store.path_of(each) in landed, _days(each), proofs.has_tested_origin(each)
+        )
         for each in records
     ]
     _name_landings(repo, target, tip, entries, moves)
@@ -149,7 +151,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     )
 
 
-def _name_landings(repo: Repo, target: str, tip: str, entries: list[Entry], moves: list[Receipt]) -> None:
+def _name_landings(repo: Repo, target: str, tip: str, entries: list[ReportedEscape], moves: list[Receipt]) -> None:
     """Of each record's fix and origin. A fix that landed with its record is where the record's file came in."""
     by_commit = {commit: move for move in moves for commit in move.covers} if entries else {}
     by_id = {move.id: move for move in moves}

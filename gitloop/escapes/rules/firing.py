@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from gitloop.escapes.ledger.record import MOST_PATHS, Rule, Trigger
-from gitloop.git import lines, trees
+from gitloop.git import diffs, lines, trees
 from gitloop.git.repo import Repo
 from gitloop.policy.values import forms, literal, matcher
 from gitloop.source import file_kinds
@@ -57,8 +57,15 @@ def edits(repo: Repo, old: str, new: str) -> Edits:
 
 
 def _edits(repo: Repo, pairs: Iterable[tuple[str, str]]) -> list[Edits]:
-    found = lines.edits(repo.plain, [(repo.tree(old), repo.tree(new)) for old, new in pairs])
-    return [{path: text for path, text in each.items() if not file_kinds.is_gitloops(path)} for each in found]
+    tree_pairs = [(repo.tree(old), repo.tree(new)) for old, new in pairs]
+    return list(map(_edits_in, diffs.between_each(repo.plain, tree_pairs)))
+
+
+def _edits_in(patches: Iterable[diffs.Patch]) -> Edits:
+    found: Edits = {}
+    for patch in patches:
+        found[patch.path] = found.get(patch.path, b"") + b"".join(line[1:] for line in patch.changed_lines())
+    return {path: text for path, text in found.items() if not file_kinds.is_gitloops(path)}
 
 
 class Noise:

@@ -14,7 +14,7 @@ from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.rules import firing
-from gitloop.git import lines, trees
+from gitloop.git import diffs, trees
 from gitloop.git.repo import Repo
 from gitloop.source import code_lines, file_kinds, terms
 
@@ -40,11 +40,11 @@ class _Fixed(NamedTuple):
 def find(repo: Repo, record: Escape, fix: Span) -> list[Sibling]:
     """The most alike first, as they stand with the fix."""
     origin = evidence.escaped_commit(repo, record)
-    hunks = [hunk for hunk in lines.hunks(repo.plain, *fix, "--") if file_kinds.is_product(hunk.path)]
-    mended = [line.strip() for hunk in hunks for line in hunk.removed if _is_telling(line)][:_MOST_FIXED]
-    if not origin or not mended:
+    hunks = [hunk for hunk in diffs.hunks(repo.plain, *fix, "--") if file_kinds.is_product(hunk.path)]
+    replaced = [line.strip() for hunk in hunks for line in hunk.removed if _is_telling(line)][:_MOST_FIXED]
+    if not origin or not replaced:
         return []
-    fixed = [_Fixed(text, file_kinds.tokens(text), terms.names_in(text)) for text in mended]
+    fixed = [_Fixed(text, file_kinds.tokens(text), terms.names_in(text)) for text in replaced]
     written_by_fix = {line.strip() for hunk in hunks for line in hunk.added}
     scored = []
     for path, number, text in islice(_surviving(repo, origin, fix), _MOST_WRITTEN):
@@ -52,7 +52,7 @@ def find(repo: Repo, record: Escape, fix: Span) -> list[Sibling]:
         if likeness < _ALIKE or text in written_by_fix:
             continue
         # The fix may say the same in another language, with a `const` before it.
-        if _is_part_of(text, mended) or not _is_part_of(text, written_by_fix):
+        if _is_part_of(text, replaced) or not _is_part_of(text, written_by_fix):
             scored.append((likeness, Sibling(path, number, text, like)))
     return [sibling for _, sibling in sorted(scored, key=lambda pair: -pair[0])[:_MOST]]
 
@@ -68,7 +68,7 @@ def _is_telling(line: str) -> bool:
 def _surviving(repo: Repo, origin: str, fix: Span) -> Iterator[tuple[str, int, str]]:
     """The lines of code that the origin wrote, and that are still there word for word."""
     written: dict[str, set[str]] = defaultdict(set)
-    for hunk in lines.hunks(repo.plain, trees.before(repo, origin), origin, "--"):
+    for hunk in diffs.hunks(repo.plain, trees.before(repo, origin), origin, "--"):
         if file_kinds.is_product(hunk.path):
             written[hunk.path] |= {line.strip() for line in hunk.added if _is_telling(line)}
     moves = firing.moves(repo, trees.before(repo, origin), fix.old) if repo.parents(origin) else {}

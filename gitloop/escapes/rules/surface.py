@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gitloop.escapes.ledger.record import Rule
 from gitloop.escapes.rules import firing
 from gitloop.escapes.rules.firing import Expander
-from gitloop.git import lines, reflogs, trees
+from gitloop.git import diffs, lines, reflogs, trees
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Audit, Fire, Place, Query
@@ -127,7 +127,7 @@ def survey(repo: Repo, old: str, new: str, edits: firing.Edits, rules: Collectio
 def _by_terms(
     repo: Repo, old: str, new: str, edits: firing.Edits, tree: Expander
 ) -> tuple[dict[str, list[str]], list[str]]:
-    hunks = [hunk for hunk in lines.hunks(repo.plain, old, new, "--") if not file_kinds.is_gitloops(hunk.path)]
+    hunks = [hunk for hunk in diffs.hunks(repo.plain, old, new, "--") if not file_kinds.is_gitloops(hunk.path)]
     own = [hunk for hunk in hunks if file_kinds.is_product(hunk.path) and not file_kinds.is_generated(hunk.path)]
     found = defaultdict(list)
     dropped = []

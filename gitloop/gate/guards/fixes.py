@@ -48,16 +48,17 @@ def guard_the_proofs(checked: CheckedChange) -> Iterator[Hold | Proof]:
         weakened = fix.weakened_by(checked.diff)
         if not weakened or not fix.check or fix.check not in checker.config.checks:
             continue
-        from gitloop.escapes.proofs import catching
+        from gitloop.escapes.proofs import reversal
+        from gitloop.escapes.proofs.catching import Outcome
 
         files = fix.test_files(checked.diff)
-        if catching.catches(checker, fix.check, checked.commit, fix.span, files):
+        if reversal.outcome_at(checker, fix.check, checked.commit, fix.span, files) is Outcome.CAUGHT:
             yield Proof(fix.record.id, "proven", f"check {fix.check}")
             continue
         yield Proof(fix.record.id, "unproven", "its test no longer catches the bug")
         # If the proof was gone already, this change is not the one to ask about.
-        before = catching.catches(checker, fix.check, checked.base, fix.span, files)
-        if before or (before is None and _has_test(fix, checked.base)):
+        before = reversal.outcome_at(checker, fix.check, checked.base, fix.span, files)
+        if before is Outcome.CAUGHT or (before is Outcome.UNKNOWN and _has_test(fix, checked.base)):
             lost.append((fix, [*weakened, *fix.code_edited_by(checked.diff)]))
     if lost:
         yield _hold(checker.repo, PROOF_LOST, "no test catches the bug of {} any more", lost)

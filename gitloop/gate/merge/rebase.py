@@ -29,6 +29,17 @@ class Replay:
         """The tree that `git rebase` makes of these commits, oldest first. None if it stops at a conflict."""
         return self._apply(self.repo.tree(self.tip), commits, may_resolve=False)
 
+    def copy(self, commits: list[str]) -> tuple[str, list[str]]:
+        """Oldest first. Returns the last copy, and the commits from the first one that conflicts."""
+        repo, tip = self.repo, self.tip
+        for place, commit in enumerate(commits):
+            tree = self._apply(repo.tree(tip), [commit], may_resolve=False)
+            if not tree:
+                return tip, commits[place:]
+            if tree != repo.tree(tip):
+                tip = repo.commit(tree, [tip], repo.message(commit), repo.author(commit), repo.authored(commit))
+        return tip, []
+
     def steps(self, tree: str, *orders: list[list[str]]) -> list[Step]:
         """One for each group of commits, by the first of the orders that applies. The last step has `tree`.
 

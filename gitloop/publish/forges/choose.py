@@ -60,13 +60,13 @@ def named_kind(repo: Repo, address: Address) -> str | None:
     return kind or _KNOWN_HOSTS.get(address.host) or ("github" if address.host == os.environ.get("GH_HOST") else None)
 
 
-def forge_of(repo: Repo, remote: str, patience: float = 60) -> Forge | None:
+def forge_of(repo: Repo, remote: str, timeout: float = 60) -> Forge | None:
     """None if it is no forge that gitloop knows."""
     address = address_of(repo, remote)
     kind = named_kind(repo, address) if address else None
     if not address or kind == "none":
         return None
     if kind == "github":
-        return GitHub(address.host, address.project, patience)
-    gitea = Gitea(repo.git, address.site, address.project, patience)
+        return GitHub(address.host, address.project, timeout)
+    gitea = Gitea(repo.git, address.site, address.project, timeout)
     return gitea if kind or (address.is_http and gitea.is_there()) else None

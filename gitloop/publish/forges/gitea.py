@@ -23,10 +23,10 @@ class _Project(Struct):
 class Gitea(RestForge):
     page_size = {"limit": 50}
 
-    def __init__(self, git: Git, site: str, project: str, patience: float) -> None:
+    def __init__(self, git: Git, site: str, project: str, timeout: float) -> None:
         """`site` is its web address, which may hold a login as a remote's URL does."""
         self._url = urlsplit(site)
-        super().__init__(self._url.netloc.rpartition("@")[2], project, patience)
+        super().__init__(self._url.netloc.rpartition("@")[2], project, timeout)
         self._git = git
         self._site = self._url._replace(netloc=self.host).geturl().rstrip("/")
 
@@ -56,7 +56,7 @@ class Gitea(RestForge):
         return True
 
     def _request(self, method: str, path: str, body: bytes | None, authorization: str | None) -> Answer:
-        return Server(self.host, self._site, self.patience).request(method, f"api/v1/{path}", body, authorization)
+        return Server(self.host, self._site, self.timeout).request(method, f"api/v1/{path}", body, authorization)
 
     @cached_property
     def _authorization(self) -> str | None:

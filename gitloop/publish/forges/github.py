@@ -32,7 +32,7 @@ class GitHub(RestForge):
     @cached_property
     def _server(self) -> Server:
         site = f"https://api.{self.host}" if self._is_hosted_by_github else f"https://{self.host}/api/v3"
-        return Server(self.host, site, self.patience, self._gh("config", "get", "http_unix_socket"))
+        return Server(self.host, site, self.timeout, self._gh("config", "get", "http_unix_socket"))
 
     @cached_property
     def _token(self) -> str:
@@ -50,14 +50,14 @@ class GitHub(RestForge):
         }
         env["GH_NO_UPDATE_NOTIFIER"] = "1"
         try:
-            done = subprocess.run(["gh", *args], input=b"", capture_output=True, timeout=self.patience, env=env)
+            done = subprocess.run(["gh", *args], input=b"", capture_output=True, timeout=self.timeout, env=env)
         except FileNotFoundError:
             message = (
                 f"The login for {self.host} comes from GitHub's `gh`, which is not on PATH. Install it, and log in."
             )
             raise ForgeError("forge-login", message, self._login) from None
         except subprocess.TimeoutExpired:
-            raise ForgeError("forge-failed", f"gh did not answer in {self.patience:.0f} s.", self._login) from None
+            raise ForgeError("forge-failed", f"gh did not answer in {self.timeout:.0f} s.", self._login) from None
         return "" if done.returncode else os.fsdecode(done.stdout).strip()
 
     @property

@@ -68,11 +68,11 @@ class _Comment(msgspec.Struct):
 class RestForge(ABC):
     page_size: dict[str, int]
 
-    def __init__(self, host: str, project: str, patience: float) -> None:
-        """`project` is OWNER/NAME, and `patience` the seconds that one request may take."""
+    def __init__(self, host: str, project: str, timeout: float) -> None:
+        """`project` is OWNER/NAME, and `timeout` the seconds that one request may take."""
         self.host = host
         self.project = project
-        self.patience = patience
+        self.timeout = timeout
         self._root = f"repos/{quote(project)}"
 
     @abstractmethod
@@ -104,7 +104,7 @@ class RestForge(ABC):
         return self._ask("PATCH", f"{self._root}/pulls/{number}", _Pull, {"body": description}).converted()
 
     def own_comments(self, number: int) -> Iterator[Comment]:
-        answer = self._patiently("GET", "user", None)
+        answer = self._answer("GET", "user", None)
         # A CI job's token may not ask who it is. It writes as a bot, or on Gitea as this user.
         is_a_job = answer.status in (401, 403, 404)
         me = "gitea-actions" if is_a_job else self._read(answer, User).login
@@ -119,36 +119,37 @@ class RestForge(ABC):
 
     def _pages(self, path: str, query: dict[str, str], kind: type[T]) -> Iterator[T]:
         for page in count(1):
-            answer = self._patiently("GET", f"{path}?{urlencode({**query, **self.page_size, 'page': page})}", None)
+            answer = self._answer("GET", f"{path}?{urlencode({**query, **self.page_size, 'page': page})}", None)
             yield from self._read(answer, list[kind])  # type: ignore[valid-type]
             if 'rel="next"' not in answer.headers.get("link", ""):
                 return
 
     def _ask(self, method: str, path: str, kind: type[T], body: object = None) -> T:
-        return self._read(self._patiently(method, path, None if body is None else encode(body)), kind)
+        return self._read(self._answer(method, path, None if body is None else encode(body)), kind)
 
-    def _patiently(self, method: str, path: str, body: bytes | None) -> Answer:
-        deadline = time.monotonic() + min(_LONGEST_LAG, self.patience)
-        for waits in count():
-            answer = self._within_rate_limit(method, path, body)
-            if time.monotonic() > deadline or not self.may_lag_behind_a_push(path, answer):
-                return answer
-            if not waits:
+    def _answer(self, method: str, path: str, body: bytes | None) -> Answer:
+        deadline = time.monotonic() + min(_LONGEST_LAG, self.timeout)
+        answer = self._within_rate_limit(method, path, body)
+        has_waited = False
+        while time.monotonic() <= deadline and self.may_lag_behind_a_push(path, answer):
+            if not has_waited:
                 progress.say(f"waiting for {self.host} to take in a recent push")
+            has_waited = True
             time.sleep(1)
-        raise AssertionError
+            answer = self._within_rate_limit(method, path, body)
+        return answer
 
     def _within_rate_limit(self, method: str, path: str, body: bytes | None) -> Answer:
-        for waits in count():
-            answer = self.send(method, path, body)
-            seconds = _seconds_to_wait(answer)
-            if seconds is None:
-                return answer
-            if seconds > min(_LONGEST_WAIT, self.patience) or waits == _MOST_WAITS:
+        answer = self.send(method, path, body)
+        waits = 0
+        while (seconds := _seconds_to_wait(answer)) is not None:
+            if seconds > min(_LONGEST_WAIT, self.timeout) or waits == _MOST_WAITS:
                 raise ForgeError("rate-limited", f"{self.host} asks to wait {seconds:.0f} s before the next request.")
             progress.say(f"{self.host} asks to wait {seconds:.0f} s")
             time.sleep(seconds)
-        raise AssertionError
+            waits += 1
+            answer = self.send(method, path, body)
+        return answer
 
     def _read(self, answer: Answer, kind: type[T]) -> T:
         if answer.status in (401, 403):

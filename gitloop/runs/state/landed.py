@@ -5,6 +5,7 @@ from contextlib import suppress
 from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.gate.codes import Outcome
+from gitloop.git import revert_message
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.publish.journal import watched
@@ -75,7 +76,7 @@ def _note_reverts(log: EventLog) -> None:
     tip = targets.tip(repo, run.target)
     if tip == run.base or not repo.has(run.base):
         return
-    if not repo.commits("-1", "--grep=This reverts commit", tip, f"^{run.base}"):
+    if not repo.commits("-1", revert_message.GREP, tip, f"^{run.base}"):
         return
     for place, receipt in landings(repo, run).items():
         task = run.tasks.get(place.task) if place.id == run.id else None

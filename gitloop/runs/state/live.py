@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.checks.run.redact import without_escapes
+from gitloop.git import private
 from gitloop.git.repo import Repo
 from gitloop.process.identity import Identity
 from gitloop.receipts.record import Usage
@@ -40,9 +41,7 @@ def folder(repo: Repo, run: str) -> Path:
 def make_folder(repo: Repo, run: str) -> Path:
     """Only for its owner: it holds prompts."""
     path = folder(repo, run)
-    path.mkdir(parents=True, exist_ok=True)
-    if path.stat().st_mode & 0o077:
-        path.chmod(0o700)
+    private.make_own_folder(path)
     return path
 
 

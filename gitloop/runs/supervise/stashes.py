@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gitloop import files
 from gitloop.errors import LoopError
 from gitloop.git import reflogs, trees
-from gitloop.git.reflogs import Entry
+from gitloop.git.reflogs import Position
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.runs.supervise.trace import STRAYED, Command
@@ -15,12 +15,12 @@ _TAKEN = "gitloop-stashes"  # in a worktree's git folder: the entries that its w
 _POSITION = re.compile(r"(?:(?:refs/)?stash@\{)?(\d{1,6})\}?|(?:refs/)?stash")
 
 
-def read(repo: Repo) -> list[Entry]:
+def read(repo: Repo) -> list[Position]:
     return reflogs.read(repo, "refs/stash")
 
 
 def give_back(
-    repo: Repo, worktree: Worktree, branch: str, before: list[Entry], began: int, commands: Sequence[Command]
+    repo: Repo, worktree: Worktree, branch: str, before: list[Position], began: int, commands: Sequence[Command]
 ) -> str | None:
     """If the worker has used an entry that is not its own, store those that have gone, and say what happened."""
     used = [each for each in commands if each.name == "stash"]
@@ -77,22 +77,22 @@ def refuse_if_still_applied(repo: Repo, worktree: Worktree, start: str) -> None:
     files.remove(path, within=worktree.git_dir)
 
 
-def _is_from(repo: Repo, entry: Entry, branch: str) -> bool:
+def _is_from(repo: Repo, entry: Position, branch: str) -> bool:
     return repo.subject(entry.commit).startswith((f"WIP on {branch}: ", f"On {branch}: "))
 
 
-def _is_beyond(named: list[str], own: int, theirs: list[Entry]) -> bool:
+def _is_beyond(named: list[str], own: int, theirs: list[Position]) -> bool:
     """Whether a command names an entry other than the worker's own, which are the newest."""
     position = _POSITION.fullmatch(named[0] if named else "0")
     return int(position[1] or 0) >= own if position else any(each.commit.startswith(named[0]) for each in theirs)
 
 
-def _dropped_since(repo: Repo, branch: str, began: int, known: list[Entry]) -> list[Entry]:
+def _dropped_since(repo: Repo, branch: str, began: int, known: list[Position]) -> list[Position]:
     """Entries that came and went while the worker ran. Only a search of all objects finds them."""
     listed = repo.git.text("fsck", "--connectivity-only", "--no-progress", check=False)
     found = []
     for commit in {*re.findall(r"\b[0-9a-f]{40}$", listed, re.MULTILINE)} - {each.commit for each in known}:
         parents = repo.parents(commit) if repo.is_commit(commit) and repo.time(commit) >= began else []
         if len(parents) > 1 and repo.subject(parents[1]).startswith("index on "):
-            found.append(Entry(commit, repo.time(commit), repo.subject(commit)))
+            found.append(Position(commit, repo.time(commit), repo.subject(commit)))
     return sorted((each for each in found if not _is_from(repo, each, branch)), key=lambda each: -each.time)

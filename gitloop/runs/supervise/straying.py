@@ -47,7 +47,7 @@ class _Before(msgspec.Struct):
     upstreams: list[str]
     worktrees: list[str]
     settings: list[Setting]
-    stash: list[reflogs.Entry]
+    stash: list[reflogs.Position]
     settled: int = 0  # how many commands came before that stash
 
 

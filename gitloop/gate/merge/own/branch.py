@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from gitloop.gate.merge.own.sources import Source
-from gitloop.git import reflogs, trees
+from gitloop.git import reflogs
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.receipts.index import authorship
@@ -103,15 +103,10 @@ class Branch:
         within = set(self.repo.ahead(set(states), self.tip))
         theirs: set[str] = set()
         for state in {*states, *(move.new for move in moves)}:
-            new = list(self._first_parents(state, within))
+            new = list(self.repo.first_parents(state, within))
             theirs.update(new)
             within.difference_update(new)
-        return set(self._first_parents(self.head, self.ever_ahead - theirs))
-
-    def _first_parents(self, commit: str, within: Collection[str]) -> Iterator[str]:
-        while commit in within:
-            yield commit
-            commit = trees.before(self.repo, commit)
+        return set(self.repo.first_parents(self.head, self.ever_ahead - theirs))
 
     # The targets that it has to do with.
 
@@ -123,7 +118,7 @@ class Branch:
     def _targets_built_on(self) -> Iterator[str]:
         """Those that it was begun or rebased on, as their landings show. `start --from` asks for what it names."""
         was_started = bool(self.states) and self.history.reflog[-1].action == record.STARTED
-        for commit in self._first_parents(self.head, set(self.ahead)):
+        for commit in self.repo.first_parents(self.head, set(self.ahead)):
             for move in self.moves_at(commit):
                 if move.target != self.name and not (was_started and commit in self.began_with):
                     yield move.target

@@ -1,12 +1,11 @@
 """Commits that a branch has from the tasks or branches that it is stacked on."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gitloop.gate.merge.own.branch import Branch
 from gitloop.gate.merge.own.sources import Source, Why
-from gitloop.git import reflogs, trees
+from gitloop.git import reflogs, revert_message, trees
 from gitloop.git.repo import EMPTY, Repo
 from gitloop.receipts.record import Receipt
 from gitloop.tasks import lineage, record
@@ -33,7 +32,7 @@ def add_from_parents(branch: Branch) -> Stack:
     reverts = branch.history.reverts
     rolled_back = []
     for parent in _parents(branch):
-        # A plain branch has no worktree to be mended in, so what is begun on it after a rollback is its fix.
+        # A plain branch has no worktree to be fixed in, so what is begun on it after a rollback is its fix.
         theirs = [revert for revert in reverts if parent.task and _reverts_work_of(branch, revert, parent)]
         reverts = [revert for revert in reverts if revert not in theirs]
         commits = branch.shared_with(parent.states) - branch.made - _landed_as_they_are(branch)
@@ -51,7 +50,7 @@ def add_from_parents(branch: Branch) -> Stack:
         else:
             why = Why.PARENT_CHANGED
         branch.leave_out(Source(why, parent.name, parent.head), commits)
-    # One that can be mended comes first.
+    # One that can be fixed comes first.
     return Stack(reverts, min(rolled_back, key=lambda source: not source.tip, default=None))
 
 
@@ -152,8 +151,8 @@ def _landed_as_they_are(branch: Branch) -> set[str]:
 
 def _reverts_work_of(branch: Branch, revert: Revert, parent: _Parent) -> bool:
     repo = branch.repo
-    named = re.search(r"reverts commit ([0-9a-f]{40})", repo.message(revert.patch))
-    reverted = revert.head or (named[1] if named else "")
+    named = revert_message.commits_in(repo.message(revert.patch))
+    reverted = revert.head or (named[0] if named else "")
     if not repo.is_commit(reverted) or reverted in branch.made:
         return False
     return any(repo.contains(state, reverted) for state in parent.states)

@@ -77,7 +77,7 @@ def _was_made_to_keep(branch: Branch, commits: set[str], loss: Step | None) -> b
     return not work or bool(loss and _came_after(branch.repo, work[-1], loss))
 
 
-def _came_after(repo: Repo, work: reflogs.Entry, loss: Step) -> bool:
+def _came_after(repo: Repo, work: reflogs.Position, loss: Step) -> bool:
     """Within one second, only the reflog of a checkout that did both can tell."""
     if work.time != loss.time:
         return work.time > loss.time
