@@ -17,6 +17,17 @@ def test_status_loads_typer_and_no_pydantic(repo):
     assert loaded.isdisjoint({"pydantic", "click", "rich"})
 
 
+def test_everyday_commands_load_no_library_that_they_do_not_need(repo):
+    slow = {"httpx", "tomlkit", "json5", "tree_sitter", "jinja2", "starlette", "dask", "distributed"}
+    repo.configure(UNIT + 'stage = "commit"\n')
+    repo.task("work", {"a.py": "x = 1\n"})
+    for args in (["status"], ["hooks", "run", "pre-commit"], ["land", "work"]):
+        loaded = loaded_by(repo, *args)
+        assert "gitloop" in loaded
+        assert not loaded & slow, args
+    assert repo.has("a.py")
+
+
 @pytest.mark.parametrize("hook", ["pre-commit", "post-merge"])
 def test_a_hook_loads_no_parser(repo, hook):
     repo.configure(UNIT + 'stage = "commit"\n')

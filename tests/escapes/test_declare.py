@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 from harness import GITLOOP, LANDED, LINES
-from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted, rule
+from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted, opened, rule
 
 from gitloop.escapes.ledger import evidence
-from gitloop.escapes.ledger.link import best_matches
+from gitloop.escapes.ledger.link import Linker, best_matches
 
 pytestmark = pytest.mark.slow
 
@@ -96,12 +96,11 @@ def test_links_survive_rewritten_history(repo):
     second = task.commit({"app.txt": LINES.replace("line", "row")})
     landing = repo.land("work").result
     tiny = landed(repo, "tiny", {"version.txt": "2\n"})
-    fix = repo.task("fix", {"new.txt": "x"})
 
-    def link(script, *options):
+    def link(script, receipt=None):
         made = repo.sh(f"git checkout -q --detach {start} && {{ {script}; }} >&2 && git rev-parse HEAD").out.strip()
-        found = declare(fix, made, "review", *options)["link"]
-        return found["state"], found["matched_by"] or found["reason"], found["receipt"]
+        found = Linker(opened(repo), repo.rev()).link(made, receipt).link
+        return found.state, found.matched_by or found.reason, found.receipt
 
     by_print = ("gated", "fingerprint", landing["receipt"])
     assert link(f"git merge --squash {second} && git commit -m Squashed") == by_print
@@ -111,8 +110,8 @@ def test_links_survive_rewritten_history(repo):
     shared = "echo 2 > version.txt && echo x > more.txt && git add . && git commit -m More"
     assert link(shared) == ("ungated", "no-receipt", None)
     assert link("echo other > logo.png && git add . && git commit -m Logo") == ("ungated", "no-receipt", None)
-    assert link(shared, "--receipt", landing["receipt"][:8]) == ("gated", "receipt", landing["receipt"])
-    assert link(shared, "--receipt", "nonesuch") == ("unresolved", "unknown-receipt", None)
+    assert link(shared, landing["receipt"][:8]) == ("gated", "receipt", landing["receipt"])
+    assert link(shared, "nonesuch") == ("unresolved", "unknown-receipt", None)
     landed(repo, "undo", {"version.txt": None})
     landed(repo, "again", {"version.txt": "2\n"})
     assert link("echo 2 > version.txt && git add . && git commit -m Bump") == ("unresolved", "ambiguous", None)
@@ -216,8 +215,10 @@ def test_a_rule_written_by_hand_is_not_lost(repo):
     assert repo.show(f"{RULES}/hand.json", "refs/gitloop/replaced") == by_hand
 
 
-def test_a_later_landing_of_the_same_patch_is_no_link(repo):
+def test_a_later_landing_of_the_same_patch_is_no_link_unless_it_is_named(repo):
     bad = repo.commit({"n.txt": "6\n"})
     repo.commit({"n.txt": None})
-    landed(repo, "later", {"n.txt": "6\n"})
-    assert declare(repo.task("fix", {"n.txt": "7\n"}), bad, "review")["link"]["state"] == "ungated"
+    receipt = landed(repo, "later", {"n.txt": "6\n"})["receipt"]
+    repo.write({"n.txt": "7\n"})
+    assert declare(repo, bad, "review")["link"]["state"] == "ungated"
+    assert declare(repo, bad, "review", "--receipt", receipt[:8])["link"]["receipt"] == receipt

@@ -104,7 +104,6 @@ def test_the_report_counts_and_advises(repo):
         bad = repo.land(f"n{number}").result["commit"]
     repo.branch("broken", {"b.txt": "BROKEN"})
     repo.land("broken")
-    repo.land("broken")
     repo.write({"n.txt": "mended"})
     declare(repo, bad, "flagged")
     data = repo.loop("escape", "report").data

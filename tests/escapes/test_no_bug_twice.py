@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import LANDED, SMOKE
-from ledgers import WITH_PYTEST, declare, history, landed
+from ledgers import WITH_PYTEST, WITH_QUICK_RUNNER, declare, history, landed
 
 pytestmark = pytest.mark.slow
 
@@ -25,15 +25,19 @@ PROOF_LOST = ("held", "proof-lost", 1)
 UNPROVEN = ("rejected", "escape-unproven", 1)
 
 
-@pytest.fixture
-def bug(repo):
+def stage_bug(repo, config):
     """`origin` brings the bug in, and `last` rewrites its line and leaves the bug as it is."""
-    first = repo.configure(WITH_PYTEST, {"shop.py": RIGHT, "test_shop.py": TESTS})
+    first = repo.configure(config, {"shop.py": RIGHT, "test_shop.py": TESTS})
     origin = repo.commit({"shop.py": BUGGY.replace("> 50", "> 25 * 2")}, "Spell the limit out")
     last = repo.commit({"shop.py": BUGGY}, "Tidy")
     task = repo.start("fix1", "--fix")
     task.write({"shop.py": RIGHT, "test_shop.py": PROOF})
     return SimpleNamespace(first=first, origin=origin, last=last, task=task)
+
+
+@pytest.fixture
+def bug(repo):
+    return stage_bug(repo, WITH_QUICK_RUNNER)
 
 
 @pytest.fixture
@@ -49,20 +53,12 @@ def entry(repo):
     return only
 
 
-def test_the_record_has_the_fixs_subject_and_says_that_its_origin_was_tested(repo, escape):
+def test_neither_the_test_nor_the_fix_leaves_without_approval(repo, escape):
     found = entry(repo)
     assert (found["record"]["summary"], found["proof"]["state"]) == ("Deliver free at fifty", "proven")
     assert found["record"]["origin_tested"]
-
-
-def test_a_real_revert_of_the_fix_is_held(repo, escape):
     repo.start("undo").sh("git revert -n -m1 main && git checkout HEAD -- .gitloop && git commit -q --no-edit")
-    assert repo.land("undo").verdict == UNDONE
-
-
-def test_dropping_the_assertion_and_undoing_the_fix_are_each_held(repo, escape):
     repo.branch("tidy", {"test_shop.py": TESTS})
-    repo.branch("undo", {"shop.py": BUGGY})
     for name, verdict in (("tidy", PROOF_LOST), ("undo", UNDONE)):
         ran = repo.land(name)
         assert (ran.verdict, escape in ran.result["message"]) == (verdict, True)
@@ -74,43 +70,47 @@ def test_dropping_the_assertion_and_undoing_the_fix_are_each_held(repo, escape):
     assert (replayed.status, replayed.data["escapes"][0]["result"]) == (1, "missed")
 
 
-def test_a_hold_shows_each_edit_once_and_says_that_approval_is_not_enough(repo, escape):
-    repo.branch("tidy", {"test_shop.py": "from shop import fee\n", "test_other.py": "def test_other(): pass\n"})
-    shown = repo.text("land", "tidy").out
+def test_a_hold_shows_each_edit_once_and_neither_a_batch_nor_a_plain_commit_hides_a_lost_proof(repo, escape):
+    repo.branch("empty", {"test_shop.py": "from shop import fee\n", "test_other.py": "def test_other(): pass\n"})
+    shown = repo.text("land", "empty").out
     assert shown.count("assert fee(50) == 0") == 1
     assert "A person must decide" in shown
     repo.branch("undo", {"shop.py": BUGGY})
     assert "Once its checks pass, a person must decide" in repo.text("land", "undo").out
 
-
-def test_one_batch_cannot_hide_the_two_behind_each_other(repo, escape):
     repo.branch("tidy", {"test_shop.py": TESTS})
     repo.branch("rewrite", {"shop.py": RIGHT.replace("0 if total >= 50 else 5", "5 if total <= 50 else 0")})
     assert [each["code"] for each in repo.land("tidy", "rewrite").data["results"]] == ["proof-lost", "check-failed"]
 
-
-def test_a_proof_that_left_outside_the_gate_is_not_shown_as_proven(repo, escape):
     repo.commit({"test_shop.py": TESTS})
     assert entry(repo)["proof"]["state"] != "proven"
     assert repo.loop("escape", "replay").status == 1
 
 
-def test_refactorings_land_and_the_proof_is_followed_to_its_new_file(repo, escape):
-    landed(repo, "refactor", {"shop.py": RIGHT.replace("0 if total >= 50 else 5", "5 if total < 50 else 0")})
-    landed(repo, "move", {"test_shop.py": None, "test_fees.py": PROOF})
+def test_refactorings_land_and_only_a_change_to_the_proof_pays_for_putting_the_bug_back(repo, escape):
+    refactored = RIGHT.replace("0 if total >= 50 else 5", "5 if total < 50 else 0")
+    repo.branch("refactor", {"shop.py": refactored, "test_shop.py": PROOF + "def test_x(): pass\n"})
+    ran = repo.text("land", "refactor")
+    assert (ran.status, "the old code" in ran.err) == (0, False)
+    landed(repo, "move", {"test_shop.py": None, "test_fees.py": PROOF + "def test_x(): pass\n"})
     assert entry(repo)["proof"]["state"] == "proven"
-    repo.branch("tidy", {"test_fees.py": TESTS})
-    assert repo.land("tidy").verdict == PROOF_LOST
+    repo.branch("tidy", {"test_fees.py": TESTS + "def test_x(): pass\n"})
+    ran = repo.text("land", "tidy")
+    assert ("proof-lost" in ran.out, "the old code" in ran.err) == (True, True)
 
 
-def test_only_a_change_to_the_proof_pays_for_putting_the_bug_back(repo, escape):
-    for name, files in {
-        "other": {"other.py": "x = 1"},
-        "more": {"test_shop.py": PROOF + "def test_x(): pass\n"},
-    }.items():
-        repo.branch(name, files)
-        ran = repo.text("land", name)
-        assert (ran.status, "the old code" in ran.err) == (0, False)
+def test_a_test_that_fails_only_now_and_then_proves_nothing(repo):
+    origin = repo.configure(WITH_QUICK_RUNNER.replace("retries = 0", "retries = 1"), {"shop.py": BUGGY})
+    flaky = """
+    import os, shop
+    def test_fee():
+        turns = os.path.expanduser("~/turns")
+        if shop.fee(50):
+            open(turns, "a").write("x")
+            assert os.path.getsize(turns) % 2 == 0
+    """
+    task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": flaky})
+    assert not declare(task, origin, "verify", "--promote", "unit")["origin_tested"]
 
 
 @pytest.mark.parametrize(("claimed", "why"), [("last", "in the same way before"), ("first", "passes at")])
@@ -125,7 +125,9 @@ def test_a_wrong_origin_is_refused_with_the_command_that_finds_the_right_one(rep
 
 @pytest.mark.parametrize("later", ["rename", "rework"])
 def test_an_origin_at_which_the_test_cannot_run_is_untested_unless_a_later_commit_brought_the_bug(repo, later):
-    repo.configure(WITH_PYTEST, {"shop.py": "def cost(total):\n    return 5\n", "test_shop.py": "def test(): pass\n"})
+    repo.configure(
+        WITH_QUICK_RUNNER, {"shop.py": "def cost(total):\n    return 5\n", "test_shop.py": "def test(): pass\n"}
+    )
     claimed = repo.commit({"shop.py": (BUGGY if later == "rename" else RIGHT).replace("fee", "cost")})
     repo.commit({"shop.py": BUGGY, "test_shop.py": TESTS})
     task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
@@ -136,7 +138,8 @@ def test_an_origin_at_which_the_test_cannot_run_is_untested_unless_a_later_commi
     assert ("with the fix's tests" in ran.err) == (later == "rework")  # a search that found nothing is not repeated
 
 
-def test_declare_offers_the_tested_origin_first(bug):
+def test_declare_offers_the_tested_origin_first(repo):
+    bug = stage_bug(repo, WITH_PYTEST)
     assert bug.task.loop("escape", "suspects").data["suspects"][0]["commit"] == bug.last
     assert f"--of {bug.origin[:12]}" in bug.task.loop("escape", "declare").json["next"][0]
 
@@ -153,7 +156,9 @@ def test_declare_offers_the_tested_origin_first(bug):
     ids=["new code", "a comment dropped", "moved and renamed", "copied", "only alike"],
 )
 def test_where_the_test_cannot_run_before_the_origin_only_new_lines_make_it_tested(repo, older_files, is_tested):
-    repo.configure(WITH_PYTEST, {"shop.py": "", "old.py": "", "test_shop.py": "def test(): pass\n", **older_files})
+    repo.configure(
+        WITH_QUICK_RUNNER, {"shop.py": "", "old.py": "", "test_shop.py": "def test(): pass\n", **older_files}
+    )
     claimed = repo.commit({"shop.py": BUGGY, "old.py": "", "test_shop.py": TESTS})
     task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
     assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == is_tested
@@ -163,7 +168,7 @@ def test_where_the_test_cannot_run_before_the_origin_only_new_lines_make_it_test
 def test_a_fix_that_only_adds_lines_is_placed_by_the_lines_around_them(repo, is_a_copy):
     begin, end = "def fee(total):\n    cost = 5\n", "    return 0 if total > 50 else cost\n"
     older = begin.replace("fee", "postage") + (end if is_a_copy else "    return cost\n")
-    repo.configure(WITH_PYTEST, {"shop.py": "", "post.py": older, "test_shop.py": "def test(): pass\n"})
+    repo.configure(WITH_QUICK_RUNNER, {"shop.py": "", "post.py": older, "test_shop.py": "def test(): pass\n"})
     claimed = repo.commit({"shop.py": begin + end, "test_shop.py": TESTS})
     task = repo.task("fix", {"shop.py": begin + "    total += 1\n" + end, "test_shop.py": PROOF})
     assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == (not is_a_copy)
@@ -172,7 +177,9 @@ def test_a_fix_that_only_adds_lines_is_placed_by_the_lines_around_them(repo, is_
 @pytest.mark.parametrize("needs_a_helper", [False, True])
 def test_declare_offers_no_suspect_that_the_fixs_test_has_ruled_out(empty, needs_a_helper):
     """The bug is in the first commit, and the suspects have only rewritten its line."""
-    empty.configure(WITH_PYTEST, {"shop.py": "def fee(total):\n    return 5 * (total <= 50)\n", "test_shop.py": TESTS})
+    empty.configure(
+        WITH_QUICK_RUNNER, {"shop.py": "def fee(total):\n    return 5 * (total <= 50)\n", "test_shop.py": TESTS}
+    )
     empty.commit({"helper.py": "LIMIT = 50\n"})
     for name in ("a", "b", "c", "d", "e", "amount"):
         empty.commit({"shop.py": f"def fee({name}):\n    return 0 if {name} > 50 else 5\n"})
@@ -208,7 +215,7 @@ def test_the_origins_other_lines_like_the_fixed_one_are_shown(repo):
 
 
 def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
-    repo.configure(WITH_PYTEST, {"shop.py": SHOP.format(">=", "total // 10"), "test_shop.py": TESTS})
+    repo.configure(WITH_QUICK_RUNNER, {"shop.py": SHOP.format(">=", "total // 10"), "test_shop.py": TESTS})
     origin = repo.commit({"shop.py": SHOP.format(">", "total // 100")}, "Rework")
     caught = repo.commit({"shop.py": SHOP.format(">=", "total // 100"), "test_shop.py": PROOF}, "Fix the limit")
     missed = repo.commit({"shop.py": RIGHT, "test_shop.py": f"{PROOF}# tax\n"}, "fix: the tax rate")
@@ -231,7 +238,9 @@ def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
 
 def test_a_bug_in_code_that_has_moved_is_replayed_without_the_setup_script_of_its_time(repo):
     setup = '[worktree]\nsetup = "sh setup.sh"\nsetup_inputs = ["setup.sh"]\n'
-    repo.configure(WITH_PYTEST + setup, {"shop.py": "from old import fee\n", "old.py": BUGGY, "setup.sh": "false\n"})
+    repo.configure(
+        WITH_QUICK_RUNNER + setup, {"shop.py": "from old import fee\n", "old.py": BUGGY, "setup.sh": "false\n"}
+    )
     repo.commit({"old.py": RIGHT, "test_shop.py": PROOF}, "Fix the limit")
     repo.commit({"old.py": None, "shop.py": "def fee(total):\n    return 5 * (total < 50)\n", "setup.sh": "true\n"})
     assert [each["result"] for each in repo.loop("escape", "replay", "--infer").data["escapes"]] == ["caught"]

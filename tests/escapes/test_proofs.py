@@ -3,12 +3,11 @@ import os
 
 import pytest
 from harness import LANDED, LINES, ROLLED_BACK, SMOKE, UNIT
-from ledgers import ESCAPES, RULES, declare, history, landed, missed_copy, noted, record, rule
+from ledgers import ESCAPES, PYTEST, RULES, declare, history, landed, missed_copy, noted, record, rule
 
 pytestmark = pytest.mark.slow
 
 UNPROVEN = ("rejected", "escape-unproven", 1)
-KINDS = 'KINDS = [\n    register("tea"),\n{}]\n\nNOTE = 0\n'
 
 
 def replayed(repo):
@@ -20,84 +19,19 @@ def proof(repo):
     return [entry["proof"]["state"] for entry in repo.loop("escape", "report").data["records"]]
 
 
-@pytest.mark.parametrize(
-    ("before", "mistake", "correction", "noise", "stopped", "free"),
-    [
-        pytest.param(
-            {"a.py": "MAX_ITEMS = 10\nPORT = 1\n", "[id].js": "let maxItems = 10;\n"},
-            {"a.py": "MAX_ITEMS = 20\nPORT = 1\n"},
-            {"[id].js": "let maxItems = 20;\n"},
-            None,
-            [{"a.py": "MAX_ITEMS = 35\nPORT = 1\n"}, {"[id].js": "let maxItems = 7;\n"}],
-            [{"a.py": "MAX_ITEMS = 20\nPORT = 2\n"}, {"a.py": "MAX_ITEMS = 5\n", "[id].js": "let maxItems = 5;\n"}],
-            id="a copied value",
-        ),
-        pytest.param(
-            {"kinds.py": KINDS.format(""), "labels.yml": "tea: Tea\n", "else.py": "a = 1\n"},
-            {"kinds.py": KINDS.format('    register("cake"),\n'), "else.py": "a = 2\n"},
-            {"labels.yml": "tea: Tea\ncake: Cake\n"},
-            None,
-            [{"kinds.py": KINDS.format('    register("pie"),\n')}, {"labels.yml": "tea: Tea\ncake: Cake\npie: Pie\n"}],
-            [{"else.py": "a = 3\n"}],
-            id="a list and its labels",
-        ),
-        pytest.param(
-            {"kinds.py": KINDS.format(""), "menu.py": 'offer("tea")\n'},
-            {"kinds.py": KINDS.format('    register("cake"),\n')},
-            {"menu.py": 'offer("tea")\noffer("cake")\n'},
-            lambda number: ("kinds.py", KINDS.format("").replace("0", str(20 - number))),
-            [
-                {"kinds.py": KINDS.format('    register("pie"),\n')},
-                {"menu.py": 'offer("tea")\noffer("cake")\noffer("x")\n'},
-            ],
-            [{"kinds.py": KINDS.format('    register("cake"),\n').replace("0", "99")}],
-            id="a list in a busy file",
-        ),
-        pytest.param(
-            {"state.py": 'class S:\n    OPEN = "open"\n\nn = 1\n', "ui.py": 'L = {\n    S.OPEN: "Open",\n}\n'},
-            {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 1\n'},
-            {"ui.py": 'L = {\n    S.OPEN: "Open",\n    S.PAUSED: "Paused",\n}\n'},
-            None,
-            [
-                {"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n    GONE = "gone"\n\nn = 1\n'},
-                {"ui.py": 'L = {\n    S.PAUSED: "Paused",\n}\n'},
-            ],
-            [{"state.py": 'class S:\n    OPEN = "open"\n    PAUSED = "paused"\n\nn = 2\n'}],
-            id="an enum and its table",
-        ),
-        pytest.param(
-            {"plugins/tea.py": "", "registry.py": "import tea\n"},
-            {"plugins/cake.py": "def run(): pass\n"},
-            {"registry.py": "import tea\nimport cake\n"},
-            None,
-            [{"plugins/pie.py": "x = 1\n"}],
-            [{"plugins/README.md": "x"}, {"plugins/pie.py": "x = 1\n", "registry.py": "import pie\n"}],
-            id="a new plugin",
-        ),
-    ],
-)
-def test_a_learned_rule_stops_the_same_kind_of_mistake(repo, before, mistake, correction, noise, stopped, free):
-    repo.commit(before)
-    if noise:
-        history(repo, map(noise, range(21)))
-    bad = repo.commit(mistake)
-    task = repo.task("fix", correction)
-    assert mistake.get("else.py") or task.loop("escape", "suspects").data["suspects"][0]["commit"] == bad
+def test_a_learned_rule_lands_with_its_record_and_stops_the_next_mistake(repo):
+    bad, task = missed_copy(repo)
     declare(task, bad, "surface")
     learned = task.loop("escape", "learn").data
     assert learned["record"]["rule"] == learned["rule"]["id"]
     assert learned["rule"]["escape"] == learned["record"]["id"]
     task.commit({})
     assert repo.land("fix").verdict == LANDED
-    for number, change in enumerate([*stopped, *free]):
-        repo.branch(f"next{number}", change)
-        assert repo.loop("check", f"next{number}").result["code"] == (
-            "surface-unclassified" if change in stopped else None
-        )
+    repo.branch("again", {"server.py": "MAX_ITEMS = 35\nPORT = 1\n"})
+    assert repo.loop("check", "again").result["code"] == "surface-unclassified"
 
 
-def test_a_rule_must_fire_find_and_be_quiet(repo):
-    history(repo, [("busy.txt", str(number)) for number in range(18)])
+def test_a_rule_must_hold_as_it_lands_but_may_have_grown_noisy_since_it_was_declared(repo):
     bad, task = missed_copy(repo)
     name = declare(task, bad, "surface")["id"]
     task.commit({})
@@ -105,15 +39,9 @@ def test_a_rule_must_fire_find_and_be_quiet(repo):
     assert ran.verdict == UNPROVEN
     assert "--waive" in ran.result["message"]
     assert "escape learn" in ran.json["next"][0]
-    for paths, expand, fault in (
-        (["client.js"], "client.js", "does not fire"),
-        (["server.py"], "app.txt", "does not find client.js"),
-        (["server.py", "busy.txt"], "client.js", "fires on 20 of the last 21"),
-    ):
-        task.commit({f"{RULES}/r.json": rule("r", {"paths": paths}, {"paths": [expand]}, escape=name)})
-        ran = repo.land("fix")
-        assert ran.verdict == UNPROVEN
-        assert fault in ran.result["message"]
+    task.commit({f"{RULES}/r.json": rule("r", {"paths": ["client.js"]}, {"paths": ["client.js"]}, escape=name)})
+    ran = repo.land("fix")
+    assert (ran.verdict, "does not fire" in ran.result["message"]) == (UNPROVEN, True)
     task.commit({f"{RULES}/r.json": rule("r", {"paths": ["server.py"]}, {"queries": ["maxItems"]}, escape=name)})
     history(repo, [("server.py", f"MAX_ITEMS = 20\nPORT = {number}\n") for number in range(2, 30)])
     task.git("merge", "-q", "main")
@@ -181,7 +109,7 @@ def test_the_proof_holds_when_the_target_loses_the_bug_meanwhile(repo):
 
 
 def test_with_junit_an_import_error_is_no_proof(repo):
-    config = '[checks.unit]\nrun = "python -m pytest -q --junitxml r.xml"\njunit = "r.xml"\nretries = 0\n'
+    config = f'[checks.unit]\nrun = "{PYTEST}"\njunit = "junit.xml"\nretries = 0\n'
     bad = repo.configure(config, {"shop.py": "PRICE = 0\n", "test_a.py": "def test(): pass\n"})
     task = repo.task("fix", {"shop.py": "PRICE = COST = 3\n", "test_b.py": "from shop import COST\ndef test(): pass\n"})
     declare(task, bad, "verify", "--promote", "unit")

@@ -73,7 +73,6 @@ def test_a_rule_needs_each_trigger_list_and_its_places_settled(repo):
     repo.commit({f"{RULES}/r1.json": rule("r1", trigger, expand, escape="e1"), f"{ESCAPES}/e1.json": story})
     repo.commit({"spec.yml": "", "plain.txt": "a p i"})
     landed(repo, "path-only", {"api/a.py": "route(x)\n", f"{ESCAPES}/e2.json": record("e2", summary="route(.*")})
-    landed(repo, "token-only", {"b.py": "route(.*\n"})
 
     task = repo.task("both", {"api/b.py": "route(.*\n"})
     repo.commit({"later.txt": "the [api] again"})

@@ -1,9 +1,12 @@
 import pytest
+from batches import branches
 from harness import CONFIG
+from ledgers import opened
 
+from gitloop.escapes.origin import suspects
+from gitloop.escapes.origin.clues import Clue
+from gitloop.escapes.origin.fix import between, blamed_by
 from gitloop.source import file_kinds
-
-pytestmark = pytest.mark.slow
 
 SHOP = "".join(f"def step_{n}(amount):\n    return round(amount * {n} + offset, 2)\n\n\n" for n in range(1, 9))
 BUG = SHOP.replace("amount * 4 +", "amount * 44 +")
@@ -13,13 +16,18 @@ BUG = SHOP.replace("amount * 4 +", "amount * 44 +")
 def shop(empty):
     """No config and no init. Gives the repository and the commit that broke it."""
     empty.commit({"shop.py": SHOP}, "Begin")
-    guilty = empty.commit({"shop.py": BUG}, "Break it")
+    culprit = empty.commit({"shop.py": BUG}, "Break it")
     empty.commit({"shop.py": BUG + "LAST = 1\n"}, "Something else")
-    return empty, guilty
+    return empty, culprit
 
 
 def ranked(folder, *args):
     return [each["commit"] for each in folder.loop("escape", "suspects", *args).data["suspects"]]
+
+
+def first_suspect(repo, commit):
+    git = opened(repo)
+    return suspects.suspects(git, between(git, git.first_parent(commit), commit, []))[0].commit
 
 
 def commit_fix(repo, name="shop.py", message="Fix"):
@@ -27,25 +35,25 @@ def commit_fix(repo, name="shop.py", message="Fix"):
 
 
 def test_the_work_here_a_branch_and_a_commit_all_lead_to_the_bug(shop):
-    repo, guilty = shop
+    repo, culprit = shop
     repo.git("switch", "-c", "fix")
     repo.commit({"README.md": "Notes\n", "tests/test_shop.py": "x = 1\n"})
     repo.write({"shop.py": repo.read("shop.py").replace("44", "4")})
     before = repo.git("count-objects"), repo.refs("refs"), repo.state()
     best = repo.at("tests").loop("escape", "suspects").data["suspects"][0]
-    assert (best["commit"], best["receipt"]) == (guilty, None)
+    assert (best["commit"], best["receipt"]) == (culprit, None)
     assert 0.5 < best["confidence"] < 1
     assert best["evidence"][0] == {"kind": "changed-line", "text": "wrote lines that the fix changes: shop.py:14"}
     assert (repo.git("count-objects"), repo.refs("refs"), repo.state()) == before
     assert not repo.has(".git/gitloop")
     fix = repo.commit({})
     repo.commit({"README.md": "More\n"})
-    assert ranked(repo, fix)[0] == ranked(repo, "fix")[0] == guilty
+    assert ranked(repo, fix)[0] == ranked(repo, "fix")[0] == culprit
 
 
 @pytest.mark.parametrize("noise", ["indent", "reformat", "rename", "move", "same-line", "ignored"])
 def test_it_looks_past_later_commits_that_did_not_change_the_bug(shop, noise):
-    repo, guilty = shop
+    repo, culprit = shop
     text, name = repo.read("shop.py"), 'déjà "vu".py' if noise in ("rename", "move") else "shop.py"
     middle = text.index("def step_3")
     changes = {
@@ -59,7 +67,7 @@ def test_it_looks_past_later_commits_that_did_not_change_the_bug(shop, noise):
     noisy = repo.commit(changes[noise])
     if noise == "ignored":
         repo.commit({".git-blame-ignore-revs": f"# noise\r\n{noisy}\r\n{'0' * 40}\r\n".encode()})
-    assert ranked(repo, commit_fix(repo, name))[0] == guilty
+    assert first_suspect(repo, commit_fix(repo, name)) == culprit
 
 
 def test_a_missed_place_leads_to_the_commit_that_brought_the_name_in(shop):
@@ -67,39 +75,40 @@ def test_a_missed_place_leads_to_the_commit_that_brought_the_name_in(shop):
     repo.commit({"export.py": "COLUMNS = [\n]\n"})
     for number in range(3):
         repo.commit({"other.txt": str(number)})
-    guilty = repo.commit({"model.py": "tax_rate = 0\n"})
-    assert ranked(repo, repo.commit({"export.py": "COLUMNS = [\n    'tax_rate',\n]\n"}))[0] == guilty
+    culprit = repo.commit({"model.py": "tax_rate = 0\n"})
+    assert first_suspect(repo, repo.commit({"export.py": "COLUMNS = [\n    'tax_rate',\n]\n"})) == culprit
 
 
 @pytest.mark.parametrize("words", ['Fixes: {} ("Begin")', "This reverts commit {}."])
 def test_a_trailer_or_a_revert_outranks_any_guess(shop, words):
-    repo, guilty = shop
+    repo, culprit = shop
     named = repo.rev("main~2")
     fix = commit_fix(repo, message=f"Fix\n\nFixes: #1234567\n{words.format(named[:12])}")
-    assert ranked(repo, fix)[:2] == [named, guilty]
-    assert ranked(repo, fix, "--diff-only")[0] == guilty
+    assert ranked(repo, fix)[:2] == [named, culprit]
+    assert ranked(repo, fix, "--diff-only")[0] == culprit
 
 
+@pytest.mark.slow
 def test_a_suspect_comes_with_its_receipt(repo):
     repo.commit({"shop.py": SHOP})
-    guilty = repo.task("tune", {"shop.py": BUG}).rev("HEAD")
+    culprit = repo.task("tune", {"shop.py": BUG}).rev("HEAD")
     receipt = repo.land("tune").result["receipt"]
     commit_fix(repo.start("fix"))
     shown = repo.text("escape", "suspects", "fix").out
-    assert f"{guilty[:12]}  Change ['shop.py'] (landed as tune, receipt {receipt})" in shown.splitlines()[0]
+    assert f"{culprit[:12]}  Change ['shop.py'] (landed as tune, receipt {receipt})" in shown.splitlines()[0]
 
 
+@pytest.mark.slow
 def test_check_bisects_the_landings_where_blame_is_wrong(repo):
     repo.configure('[checks.unit]\nrun = "for t in tests/*; do sh $t || exit 1; done"\nretries = 0\n', {"tests/a": ":"})
-    changes = [{"total.sh": "echo $(cat rate)\n", "rate": "5"}, {"a": ""}, {"rate": "five"}, {"b": ""}, {"c": ""}]
-    for number, change in enumerate(changes):
-        repo.branch(f"b{number}", change)
-        repo.land(f"b{number}")
+    changes = [{"a": ""}, {"rate": "five"}, {"b": ""}, {"c": ""}]
+    written = repo.commit({"total.sh": "echo $(cat rate)\n", "rate": "5"})
+    repo.land(*branches(repo, {f"b{number}": change for number, change in enumerate(changes, 1)}))
     fix = repo.start("fix")
     fix.write({"total.sh": "echo $(sed s/five/5/ rate)\n"})
     assert fix.loop("escape", "suspects", "--check", "unit").code == "no-failing-test"
     fix.write({"tests/total": 'test "$(sh total.sh)" = 5\n'})
-    assert ranked(fix)[0] == repo.rev("b0")
+    assert ranked(fix)[0] == written
     best = fix.loop("escape", "suspects", "--check", "unit").data["suspects"][0]
     assert (best["landing"], best["confidence"], best["evidence"][0]["kind"]) == ("b2", 1, "bisect")
     fix.write({"tests/total": "test -e new\n", "new": "x", "total.sh": "echo $(cat rate)\n"})
@@ -139,4 +148,34 @@ def test_a_fix_of_white_space_or_of_a_files_name_has_a_suspect(repo, kind):
         "indentation": {"loop.py": "for x in y:\n    a()\nb()\n"},
         "name": {"nots.txt": None, "notes.txt": "a note\n"},
     }
-    assert ranked(repo.task("fix", fixes[kind]))[0] == origin
+    assert first_suspect(repo, repo.commit(fixes[kind])) == origin
+
+
+def clue(commit, weight, days_ago=0):
+    return Clue(commit, -days_ago * 86400, "changed-line", weight, "shop.py")
+
+
+@pytest.mark.parametrize(
+    ("clues", "shared", "order"),
+    [
+        pytest.param([clue("a", 1), clue("b", 0.6), clue("b", 0.6)], {}, "ba", id="clues add up"),
+        pytest.param([clue("a", 1, days_ago=30), clue("b", 1)], {}, "ba", id="the newer"),
+        pytest.param([clue("a", 1), clue("b", 0.5)], {"b": 0.8}, "ba", id="the fix's words"),
+        pytest.param([clue("a", 0), clue("b", 1)], {}, "b", id="only reformatted"),
+    ],
+)
+def test_the_ranking(clues, shared, order):
+    shares = suspects.rank(clues, 0, shared)
+    assert ("".join(shares), sum(shares.values())) == (order, pytest.approx(1))
+
+
+@pytest.mark.parametrize(
+    ("message", "blamed"),
+    [
+        ('Fix\n\nfixes: commit abcdef1 ("Add (it)")', [("fixes", "abcdef1", "Add (it)")]),
+        ("Revert\n\nThis reverts commit abcdef1234.", [("reverts", "abcdef1234", None)]),
+        ("Fixes: #1234567\nIt Fixes: abcdef1\nFixes: abc", []),
+    ],
+)
+def test_what_a_message_blames(message, blamed):
+    assert blamed_by(message) == blamed

@@ -116,3 +116,11 @@ def test_a_path_with_decomposed_accents(repo, home):
     listed.write_text(listed.read_text().replace("e\u0301", "\u00e9"))
     assert repo.tasks()["cart"]["problem"] is None
     assert repo.land("cart").verdict == LANDED
+
+
+@pytest.mark.parametrize(("sharing", "is_closed"), [("group", False), ("umask", True)])
+def test_the_logs_are_closed_to_others_unless_the_repository_is_shared(repo, sharing, is_closed):
+    repo.git("config", "core.sharedRepository", sharing)
+    repo.branch("work", {"a.txt": "x"})
+    repo.sh("umask 002 && git loop check work")
+    assert (repo.path / ".git/gitloop/logs").stat().st_mode & 0o777 == (0o700 if is_closed else 0o775)

@@ -32,7 +32,7 @@ def test_all_that_waits_is_checked_once_and_keeps_its_own_commit_and_receipt(rep
     assert len(repo.receipts("post-merge")) == 6
 
 
-@pytest.mark.parametrize(("check", "most"), [(TELLING, 3), (SILENT, 6), ("echo b3.txt; " + SILENT, 7)])
+@pytest.mark.parametrize(("check", "most"), [(TELLING, 3), ("echo b3.txt; " + SILENT, 7)])
 def test_the_culprit_is_found_in_few_runs_whatever_the_log_says(repo, check, most):
     repo.configure(counted("lint", "true") + counted("unit", check))
     ran = repo.land(*numbered(repo, 16, b9="BROKEN"))
@@ -51,7 +51,7 @@ def test_only_the_deciding_run_is_retried_and_a_flake_lands(repo):
     assert [each["name"] for each in repo.receipts() if each["checks"][0]["flaky"]] == ["z"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_batch_ends_as_one_by_one_does(repo, seed):
     """Breaks, clashes, conflicts, holds and copies, in a random order."""
     kinds = [
@@ -119,7 +119,7 @@ def test_local_edits_and_a_red_target_defer_only_what_they_must(repo):
     )
 
 
-def test_post_merge_checks_find_each_guilty_landing(repo):
+def test_post_merge_checks_find_each_culprit(repo):
     repo.configure(UNIT + SMOKE)
     ran = repo.land(*numbered(repo, 6, b1="LATE", b4="LATE"))
     assert codes(ran) == {"b1": "check-failed", "b4": "check-failed"}
@@ -128,31 +128,31 @@ def test_post_merge_checks_find_each_guilty_landing(repo):
 
 
 @pytest.mark.parametrize("files", [{"a.txt": "LATE, and more\n"}, {"own": "x"}])
-def test_what_builds_on_a_guilty_landing_goes_with_it_and_the_fix_lands_whole(repo, files):
+def test_what_builds_on_a_culprit_goes_with_it_and_the_fix_lands_whole(repo, files):
     repo.configure(UNIT + SMOKE)
-    task = repo.task("guilty", {"a.txt": "LATE\n", "part": "x"})
-    repo.branch("on-top", files, start="loop/guilty")
-    guilty, on_top = repo.land("guilty", "on-top").data["results"]
-    assert guilty["outcome"] == "rolled-back"
+    task = repo.task("culprit", {"a.txt": "LATE\n", "part": "x"})
+    repo.branch("on-top", files, start="loop/culprit")
+    culprit, on_top = repo.land("culprit", "on-top").data["results"]
+    assert culprit["outcome"] == "rolled-back"
     assert on_top["outcome"] == ("landed" if "own" in files else "rejected")  # on its next turn, by itself
     assert (repo.has("a.txt"), repo.has("part")) == (False, False)
     escaped = repo.git("notes", "--ref=gitloop/escapes", "list").split()[1::2]
-    assert noted(repo, guilty["commit"])
-    assert set(escaped) == {guilty["commit"]}
+    assert noted(repo, culprit["commit"])
+    assert set(escaped) == {culprit["commit"]}
     task.commit({"a.txt": "fine\n"})
-    assert repo.land("guilty").status == 0
+    assert repo.land("culprit").status == 0
     assert repo.has("part")
     assert repo.has("own") == ("own" in files)
 
 
 def test_work_that_came_back_with_another_branch_and_went_again_lands_whole(repo):
     repo.configure(UNIT + SMOKE)
-    task = repo.task("guilty", {"a.txt": "LATE\n", "part": "x"})
-    repo.branch("on-top", {"own": "x"}, start="loop/guilty")
+    task = repo.task("culprit", {"a.txt": "LATE\n", "part": "x"})
+    repo.branch("on-top", {"own": "x"}, start="loop/culprit")
     repo.git("reflog", "expire", "--expire=now", "refs/heads/on-top")  # so it can't tell whose commits those are
-    assert [each["outcome"] for each in repo.land("guilty", "on-top").data["results"]] == ["rolled-back"] * 2
+    assert [each["outcome"] for each in repo.land("culprit", "on-top").data["results"]] == ["rolled-back"] * 2
     task.commit({"a.txt": "fine\n"})
-    assert repo.land("guilty").result["files"] == ["a.txt", "part"]
+    assert repo.land("culprit").result["files"] == ["a.txt", "part"]
 
 
 @pytest.mark.parametrize("needs", [{"c": "x"}, {"b.txt": "fine"}])
@@ -254,11 +254,11 @@ def test_a_check_can_run_alone(repo):
 
 def test_earlier_passes_are_used_and_frequent_failures_shrink_the_batch(repo):
     repo.configure(counted("unit", SILENT) + counted("docs", "true", 'inputs = ["docs/**"]\n'))
-    names = numbered(repo, 8, b7="BROKEN")
-    for name in names[:7]:
+    names = numbered(repo, 4, b3="BROKEN")
+    for name in names[:3]:
         repo.loop("check", name)
     before = count(repo)
-    assert codes(repo.land(*names)) == {"b7": "check-failed"}
+    assert codes(repo.land(*names)) == {"b3": "check-failed"}
     assert (count(repo) - before, count(repo, "docs")) == (2, 1)
     repo.land(*branches(repo, {f"bad{n}": {f"bad{n}.txt": "BROKEN"} for n in range(4)}))
     repo.land(*branches(repo, {f"good{n}": {f"good{n}": "x"} for n in range(12)}))

@@ -170,3 +170,31 @@ def test_with_reruns_a_batch_costs_little_more_than_two_suites(count, broken, mo
     whole_runs = batched(world, suite=suite)[2]
     assert whole_runs == 2
     assert whole_runs + suite.tests_run / 40 <= most
+
+
+PASSED, FAILED, CONFIRMED = Seen.PASSED, Seen.FAILED, Seen.CONFIRMED
+
+
+@pytest.mark.parametrize(
+    ("seen", "known", "step"),
+    [
+        pytest.param({}, {}, "try abcd", id="all at once"),
+        pytest.param({}, {"bad": 30}, "try a", id="fewer after many failures"),
+        pytest.param({"abcd": PASSED}, {}, "land abcd", id="a pass"),
+        pytest.param({"abcd": FAILED}, {}, "try ab", id="half"),
+        pytest.param({"abcd": FAILED}, {"suspects": frozenset("c")}, "try abc", id="up to a suspect"),
+        pytest.param({"abcd": FAILED}, {"cached": frozenset([("a",)])}, "try a", id="what is free"),
+        pytest.param({"abcd": FAILED}, {"in_doubt": tuple("abcd")}, "retry abcd", id="a likely flake"),
+        pytest.param({"abcd": FAILED, "ab": PASSED}, {}, "land ab", id="the part that passed"),
+        pytest.param({"ab": FAILED}, {"suspects": frozenset("b")}, "try acd", id="without the suspect"),
+        pytest.param({"ab": FAILED, "acd": PASSED}, {"suspects": frozenset("b")}, "retry ab", id="its retries"),
+        pytest.param({"ab": CONFIRMED, "acd": PASSED}, {"suspects": frozenset("b")}, "land acd -b", id="rejected"),
+        pytest.param({"ab": FAILED, "acd": FAILED}, {"suspects": frozenset("b")}, "try a", id="a wrong suspect"),
+    ],
+)
+def test_the_next_step(seen, known, step):
+    found = next_step(State(tuple("abcd"), 32, seen={tuple(trial): was for trial, was in seen.items()}, **known))
+    if isinstance(found, Settle):
+        assert " -".join(["land " + "".join(found.trial), *found.rejected]) == step
+    else:
+        assert ("retry " if found.retry else "try ") + "".join(found.trial) == step

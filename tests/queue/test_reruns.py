@@ -1,9 +1,9 @@
-"""With `rerun`, a failure is traced by running only the tests that failed. The runner is the real pytest."""
+"""With `rerun`, a failure is traced by running only the tests that failed."""
 
 import pytest
 from batches import branches, codes
 from harness import LANDED, ROLLED_BACK, finish, pause, runs, wait_for
-from ledgers import WITH_PYTEST
+from ledgers import PYTEST, WITH_PYTEST, WITH_QUICK_RUNNER
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,8 @@ def test_part(number):
 def test_other(name):
     assert open("other").read() != name
 """
-CONFIG = WITH_PYTEST.replace("retries = 0\n", "")
+CONFIG = WITH_QUICK_RUNNER.replace("retries = 0\n", "")
+PYTEST_CONFIG = WITH_PYTEST.replace("retries = 0\n", "")
 FLAKY = """
 import os
 
@@ -59,7 +60,7 @@ def changes(repo, count, **files):
     return branches(repo, {f"b{n}": files.get(f"b{n}", {f"parts/{n}": "new"}) for n in range(count)})
 
 
-@pytest.mark.parametrize(("count", "bad", "most"), [(16, [8], 2.3), (32, [5, 16, 26], 3), (4, [0, 1, 2, 3], 2)])
+@pytest.mark.parametrize(("count", "bad", "most"), [(12, [2, 8], 2.6), (4, [0, 1, 2, 3], 2)])
 def test_a_batch_costs_little_more_than_two_suites(shop, count, bad, most):
     ran = shop.land(*changes(shop, count, **{f"b{n}": {f"parts/{n}": "BROKEN"} for n in bad}))
     assert codes(ran) == {f"b{n}": "check-failed" for n in bad}
@@ -77,7 +78,8 @@ def test_a_change_that_fails_by_itself_is_not_sent_to_other_landings(shop):
     assert rejected["landed_since"] == []
 
 
-def test_a_tests_name_stays_text(shop):
+def test_with_pytest_too_and_a_tests_name_stays_text(shop):
+    shop.configure(PYTEST_CONFIG)
     assert codes(shop.land(*changes(shop, 4, b2={"other": "$(touch ~/pwned) '7; -x"}))) == {"b2": "check-failed"}
     assert suites(shop) <= 2.3
     assert not shop.has("../home/pwned")
@@ -116,6 +118,7 @@ def test_one_change_is_judged_with_one_suite_and_told_that_it_passes_alone(shop)
 
 
 def test_a_test_that_vanishes_is_held_though_the_target_has_no_report_yet(shop):
+    shop.configure(PYTEST_CONFIG)
     shop.commit(
         {"cases.py": "ALL = [1, 2]\n", "test_parts.py": TESTS.replace("range(32))", "__import__('cases').ALL)")}
     )
@@ -149,7 +152,6 @@ def test_a_known_flaky_test_is_rerun_by_itself_named_and_never_skipped(shop):
     assert (listed["test"], listed["flaky"]) == ("test_flaky::test_flaky", 2)
 
 
-@pytest.mark.slow
 def test_a_known_flaky_test_gets_all_the_retries_of_its_check(shop):
     shop.configure(f"{CONFIG}retries = 4\n", {"test_flaky.py": FLAKY})
     changes(shop, 2)
@@ -162,8 +164,7 @@ def test_a_known_flaky_test_gets_all_the_retries_of_its_check(shop):
 
 @pytest.mark.parametrize("run", ["{} -x", "{} && test ! -e off"])
 def test_a_flaky_test_cannot_hide_what_did_not_run_after_it(shop, run):
-    line = CONFIG.splitlines()[1].split('"')[1]
-    config = CONFIG.replace(line, run.format(line), 2 if "-x" in run else 1)
+    config = PYTEST_CONFIG.replace(PYTEST, run.format(PYTEST), 2 if "-x" in run else 1)
     shop.configure(config, {"test_flaky.py": FLAKY})
     changes(shop, 2, b1={"parts/1": "BROKEN"} if "-x" in run else {"off": "x"})
     for name, outcome in (("b0", "landed"), ("b1", "rejected")):

@@ -8,6 +8,8 @@ from plans import states
 from release import HERE, interface, unpack
 
 from gitloop import __version__
+from gitloop.git.repo import Repo
+from gitloop.receipts.fingerprint import fingerprints
 
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/interface.txt"))
 # Each has its upgrade step in CHANGELOG.md.
@@ -50,3 +52,14 @@ def test_its_repository_opens_whole(home, version):
     assert repo.land("held", "--approve").verdict == LANDED
     repo.git("merge", "-q", "loop/ready")  # through the hook that it installed
     assert repo.loop("show").data["receipt"]["name"] == "ready"
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_its_fingerprints_come_out_the_same(home, version):
+    folder = unpack(version, home)
+    repo = Repo(folder.path / ".git", folder.path / ".git", folder.path)
+    landings = folder.receipts()
+    assert len(landings) >= 3
+    for each in landings:
+        today = {file.path: file.fingerprint for file in fingerprints(repo, each["base"], each["commit"])}
+        assert today == {file["path"]: file["fingerprint"] for file in each["files"]}

@@ -1,6 +1,9 @@
 """Write records and rules, and stage the escapes that they are about."""
 
 import json
+from pathlib import Path
+
+from gitloop.git.repo import Repo
 
 ESCAPES, RULES = ".gitloop/escapes", ".gitloop/rules"
 WHY = "the reason, at some length"
@@ -12,6 +15,11 @@ def record(name, **keys):
 
 def rule(name, trigger=None, expand=None, **keys):
     return json.dumps({"v": 1, "id": name, "trigger": trigger or {}, "expand": expand or {}} | keys)
+
+
+def opened(folder):
+    """For calling gitloop's code directly. It sees later commits too."""
+    return Repo(folder.path / ".git", folder.path / ".git", folder.path)
 
 
 def landed(repo, name, files):
@@ -54,6 +62,14 @@ PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q -p no:cacheprovid
 WITH_PYTEST = f"""[checks.unit]
 run = "{PYTEST}"
 rerun = '{PYTEST} --continue-on-collection-errors "$@"'
+junit = "junit.xml"
+tests = ["test_*.py"]
+retries = 0
+"""
+QUICK = f"python -BIS {Path(__file__).with_name('quick_runner.py')}"
+WITH_QUICK_RUNNER = f"""[checks.unit]
+run = "{QUICK}"
+rerun = '{QUICK} "$@"'
 junit = "junit.xml"
 tests = ["test_*.py"]
 retries = 0
