@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command
-from gitloop.git import keeping, private, worktrees
+from gitloop.git import keeping, private, worktree_files, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.isolation import Isolation
@@ -64,7 +64,7 @@ def _listed(spec: Isolation, guarded: list[Path]) -> list[Path]:
 
 def remove_nested_repositories(repo: Repo, worktree: Worktree) -> None:
     """git would obey the config of a repository that the job left in the worktree, and git runs without isolation."""
-    ignored = {worktree.path / name for name in worktrees.ignored(worktree)}
+    ignored = {worktree.path / name for name in worktree_files.ignored(worktree)}
     git_dirs = [worktree.git_dir, *([worktrees.own_git_dir(worktree.path)] if worktree.is_gate else [])]
     for folder, folders, names in os.walk(worktree.path):
         inner = Path(folder, ".git")

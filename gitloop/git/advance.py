@@ -9,7 +9,7 @@ import msgspec
 
 from gitloop import files, progress
 from gitloop.errors import command
-from gitloop.git import clearing, hidden_edits, refs, snapshot, trees, worktrees
+from gitloop.git import clearing, hidden_edits, refs, snapshot, trees, worktree_files, worktrees
 from gitloop.git.cli import GitError, nul_joined
 from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
@@ -169,7 +169,7 @@ def _edited_since(repo: Repo, step: _Step, present: Uncommitted) -> bool:
 def _check_out(worktree: Worktree, incoming: set[str], *arguments: str) -> None:
     """Run the git command that brings these files, which have no uncommitted work."""
     git = worktree.git.using(f"branch.{worktree.branch}.mergeOptions=", "submodule.recurse=false")
-    untouched = sorted(worktrees.unnormalised(git, incoming))
+    untouched = sorted(worktree_files.unnormalised(git, incoming))
     for name in untouched:  # git would take it for edited, but has all that it holds
         files.remove(worktree.path / name, within=worktree.path)
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command, listing
-from gitloop.git import clearing, hidden_edits, refs, trees, worktrees
+from gitloop.git import clearing, hidden_edits, refs, trees, worktree_files, worktrees
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, FileDiff
@@ -67,7 +67,7 @@ class _Checkout:
 
     def refuse_if_in_the_way(self, old: str, new: str, changes: list[FileDiff]) -> None:
         self.copy_index()
-        unmerged = worktrees.unmerged(self.git)
+        unmerged = worktree_files.unmerged(self.git)
         if unmerged:
             raise CheckoutBusy(self.worktree, f"the checkout has unresolved conflicts in {listing(unmerged)}", unmerged)
         hidden = sorted(hidden_edits.paths(self.worktree).intersection(change.path for change in changes))
@@ -80,9 +80,9 @@ class _Checkout:
         self.git.run("update-index", "-q", "--refresh", check=False)
         if not blocking and self.git.succeeds("read-tree", "-n", "-m", "-u", old, new):
             return
-        edited = {*worktrees.modified(self.worktree), *worktrees.unwatched(self.git)}
+        edited = {*worktree_files.modified(self.worktree), *worktree_files.unwatched(self.git)}
         blocking += [change.path for change in changes if change.path in edited and change.path not in blocking]
-        self.unnormalised = worktrees.unnormalised(self.git, [change.path for change in changes])
+        self.unnormalised = worktree_files.unnormalised(self.git, [change.path for change in changes])
         if self.unnormalised and not blocking:
             return
         raise CheckoutBusy(

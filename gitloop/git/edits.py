@@ -2,12 +2,12 @@
 
 from gitloop import files
 from gitloop.errors import command
-from gitloop.git import submodules, worktrees
+from gitloop.git import submodules, worktree_files
 from gitloop.git.worktrees import Worktree
 
 
 def uncommitted(worktree: Worktree) -> list[str]:
-    names = worktrees.modified(worktree)
+    names = worktree_files.modified(worktree)
     stale = submodules.stale(worktree) if names else []
     if not stale:
         return names
@@ -52,6 +52,6 @@ def commit_all_command(worktree: Worktree, message: str) -> str:
 
 
 def _pathspecs(worktree: Worktree) -> list[str]:
-    untouched = sorted(worktrees.unnormalised(worktree.git, worktree.git.fields("ls-files", "-z", "-m")))
+    untouched = sorted(worktree_files.unnormalised(worktree.git, worktree.git.fields("ls-files", "-z", "-m")))
     left_out = dict.fromkeys([*submodules.stale(worktree), *submodules.behind(worktree), *untouched])
     return ["--", ":/", *(f":(top,literal,exclude){path}" for path in left_out)] if left_out else []

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gitloop import files
 from gitloop.errors import Blocked, command
-from gitloop.git import keeping, last_seen, worktrees
+from gitloop.git import ignore_lists, keeping, last_seen, worktrees
 from gitloop.git.last_seen import LastSeen, identity
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -137,7 +137,7 @@ def register_again(repo: Repo, place: Path, commit: str, prepare: Callable[[Work
     worktree = Worktree(place, draft.git_dir.rename(next(each for each in choices if not each.exists())))
     patterns = last_seen.ignore_list(repo.common, worktree.key or "")
     if patterns.exists():
-        worktrees.use_ignore_list(repo, worktree, patterns.read_bytes())
+        ignore_lists.use(repo, worktree, patterns.read_bytes())
     _link(repo, worktree)
     return worktree
 
@@ -192,7 +192,7 @@ def _link(repo: Repo, worktree: Worktree) -> None:
     assert before
     _link_submodules(repo, worktree, before)
     keeping.note_place(repo, worktree.path.parent)
-    worktrees.follow_ignore_list(repo, worktree)
+    ignore_lists.follow(repo, worktree)
     files.write_atomically(worktree.git_dir / "gitdir", os.fsencode(f"{worktree.path}/.git\n"))
     for draft in worktree.path.glob("..git." + "[0-9a-f]" * 16):  # of a repair that was killed
         files.remove(draft, within=worktree.path)

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from gitloop.git import submodules, trees, worktrees
+from gitloop.git import submodules, trees, worktree_files
 from gitloop.git.clearing import git_can_read
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.worktrees import Worktree
@@ -23,13 +23,13 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
             staged = git.text("write-tree")
         if not worktree.exists:
             return staged, staged
-        hidden = [name for name in worktrees.unwatched(git) if os.path.lexists(worktree.path / name)]
+        hidden = [name for name in worktree_files.unwatched(git) if os.path.lexists(worktree.path / name)]
         for option in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
             git.run("update-index", option, "-z", "--stdin", input=nul_joined(hidden))
         behind = submodules.behind(worktree)
         listed = git.fields("ls-files", "-z", "-m", "-d", "-o", "--exclude-standard")
         names = [name for name in listed if not name.endswith("/") and name not in behind]
-        untouched = worktrees.unnormalised(git, names)
+        untouched = worktree_files.unnormalised(git, names)
         names = [name for name in names if git_can_read(worktree.path / name) and name not in untouched]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
         work = git.text("write-tree")

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from unicodedata import normalize
 from gitloop import files
 from gitloop.errors import Blocked, command
 from gitloop.git import last_seen, reftable
-from gitloop.git.cli import Git, nul_joined
+from gitloop.git.cli import Git
 from gitloop.git.repo import LENDER, Repo, is_head
 from gitloop.process import locks
 
@@ -88,10 +87,10 @@ class Worktree(NamedTuple):
     def _parked_branch(self) -> str | None:
         """The one that is checked out again when a rebase or bisect ends."""
         for name in ("rebase-merge/head-name", "rebase-apply/head-name"):
-            parked = _read(self.git_dir / name)
+            parked = read_if_there(self.git_dir / name)
             if parked.startswith("refs/heads/"):
                 return parked.removeprefix("refs/heads/")
-        began = _read(self.git_dir / "BISECT_START")
+        began = read_if_there(self.git_dir / "BISECT_START")
         return began if began and not re.fullmatch("[0-9a-f]{40}", began) else None
 
     @property
@@ -104,7 +103,7 @@ class Worktree(NamedTuple):
 
     def _own_ref(self, name: str) -> str:
         is_in_table = name in _IN_REFTABLE and reftable.is_used(self.git_dir)
-        return reftable.as_file(self.git_dir, name) if is_in_table else _read(self.git_dir / name)
+        return reftable.as_file(self.git_dir, name) if is_in_table else read_if_there(self.git_dir / name)
 
     def parked(self, name: str) -> str | None:
         """The first commit in a file such as MERGE_HEAD."""
@@ -125,7 +124,7 @@ class Worktree(NamedTuple):
         return path.resolve().is_relative_to(self.path.resolve())
 
 
-def _read(path: Path) -> str:
+def read_if_there(path: Path) -> str:
     try:
         return os.fsdecode(path.read_bytes()).removesuffix("\n")
     except (FileNotFoundError, NotADirectoryError):
@@ -154,7 +153,7 @@ def _root(repo: Repo) -> Path:
 
 def pointer(path: Path) -> Path | None:
     """The git folder that the `.git` file there names."""
-    named = _read(path / ".git") if (path / ".git").is_file() else ""
+    named = read_if_there(path / ".git") if (path / ".git").is_file() else ""
     return (path / named.removeprefix("gitdir: ")).resolve() if named else None
 
 
@@ -162,7 +161,7 @@ def owner(path: Path) -> Path | None:
     """The git folder that a linked worktree belongs to, even if it is a gate with a repository of its own just now."""
     found = pointer(path)
     if found and path.name.startswith(GATE_PREFIX) and found.name == own_git_dir(path).name:
-        lender = _read(own_git_dir(path) / LENDER)
+        lender = read_if_there(own_git_dir(path) / LENDER)
         return Path(lender) if lender else None
     return found
 
@@ -194,7 +193,7 @@ def registrations(repo: Repo) -> list[Worktree]:
 
 
 def registration(git_dir: Path) -> Worktree | None:
-    named = _read(git_dir / "gitdir")
+    named = read_if_there(git_dir / "gitdir")
     return Worktree(Path(os.path.normpath(git_dir / named)).parent, git_dir) if named else None
 
 
@@ -276,7 +275,7 @@ def share_keys(repo: Repo, worktree: Worktree) -> None:
 def unregister(repo: Repo, git_dir: Path) -> None:
     with locks.hold(repo.lock("worktrees")):
         if (git_dir / "gitloop-config").exists():
-            section = _own_config_key(git_dir)
+            section = config_section(git_dir)
             repo.git.run("config", "--local", "--remove-section", section, check=False, shielded=True)
         # git ignores a worktree without this file, so it never sees the rest half-deleted.
         files.remove(git_dir / "gitdir", within=git_dir)
@@ -300,97 +299,13 @@ def forget(repo: Repo, path: Path) -> None:
         half_made = repo.common / "worktrees" / path.name
         # One with an index may be the user's, whose folder has the same name.
         is_own = not (half_made / "index").exists() or any(half_made.glob("gitloop-*"))
-        if half_made.is_dir() and not _read(half_made / "gitdir") and is_own:
+        if half_made.is_dir() and not read_if_there(half_made / "gitdir") and is_own:
             files.remove(half_made, within=half_made.parent)
 
 
-def untracked(worktree: Worktree, *, ignored: bool = True) -> list[str]:
-    """What git doesn't track here. A folder with no tracked file stands for all that is in it."""
-    options = () if ignored else ("--exclude-standard", "--no-empty-directory")
-    return [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--directory", *options)]
-
-
-def ignored(worktree: Worktree) -> list[str]:
-    listed = worktree.git.run("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory").stdout
-    # That also lists a folder which merely holds nothing else so far.
-    matched = worktree.git.fields("check-ignore", "-z", "--stdin", input=listed, check=False) if listed else []
-    return [name.removesuffix("/") for name in matched]
-
-
-def modified(worktree: Worktree, *, with_submodules: bool = True) -> list[str]:
-    """All that `git status` lists."""
-    ignored = "none" if with_submodules else "all"
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", f"--ignore-submodules={ignored}")
-    listed = worktree.git.fields("status", *options)
-    untouched = unnormalised(worktree.git, [field[3:] for field in listed if field.startswith(" M")])
-    return [field[3:] for field in listed if field[3:] not in untouched]
-
-
-def unnormalised(git: Git, names: Collection[str]) -> set[str]:
-    """Of files that git calls modified, those that are byte for byte as staged.
-
-    They were committed before an attribute such as `text`, so adding them again would change them.
-    """
-    paths = [
-        name for name in names if "\n" not in name and (git.cwd / name).is_file() and not (git.cwd / name).is_symlink()
-    ]
-    answers = (
-        git.fields("check-attr", "-z", "--stdin", "text", "eol", "filter", input=nul_joined(paths)) if paths else []
-    )
-    converted = {name for name, value in zip(answers[::3], answers[2::3], strict=True) if value != "unspecified"}
-    wanted = [name for name in paths if name in converted and os.access(git.cwd / name, os.R_OK)]
-    if not wanted:
-        return set()
-    # Of `:old-mode new-mode staged-id ...` and the name.
-    fields = git.fields("diff-files", "-z", "--raw", "--no-abbrev")
-    staged = {name: summary[1:].split() for summary, name in zip(fields[::2], fields[1::2], strict=True)}
-    asked = b"".join(os.fsencode(git.cwd / name) + b"\n" for name in wanted)
-    oids = git.text("hash-object", "--no-filters", "--stdin-paths", input=asked).split()
-    pairs = zip(wanted, oids, strict=True)
-    return {name for name, oid in pairs if name in staged and staged[name][1:3] == [staged[name][0], oid]}
-
-
-def unmerged(git: Git) -> list[str]:
-    return sorted({field.partition("\t")[2] for field in git.fields("ls-files", "-z", "-u")})
-
-
-def unwatched(git: Git) -> list[str]:
-    """Files marked skip-worktree or assume-unchanged, whose edits git doesn't see."""
-    return [field[2:] for field in git.fields("ls-files", "-z", "-v") if field[0] == "S" or field[0].islower()]
-
-
-def _own_config_key(git_dir: Path) -> str:
+def config_section(git_dir: Path) -> str:
+    """Of the repository's config. It includes settings for this worktree alone."""
     return f"includeIf.gitdir:./worktrees/{git_dir.name}"
-
-
-def ignore(repo: Repo, worktree: Worktree, names: list[str]) -> None:
-    """Make git ignore these paths in this worktree alone; info/exclude is shared by all."""
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-    inherited = worktree.path / (worktree.git.config("core.excludesFile", "--type=path") or default)
-    literal = ("/" + "".join(f"\\{c}" if c in "\\*?[ " else c for c in name) for name in names if "\n" not in name)
-    use_ignore_list(repo, worktree, os.fsencode("\n".join([_read(inherited), *literal, ""])))
-
-
-def use_ignore_list(repo: Repo, worktree: Worktree, patterns: bytes) -> None:
-    (worktree.git_dir / "gitloop-exclude").write_bytes(patterns)
-    if own := worktree.key:
-        files.write_atomically(last_seen.ignore_list(repo.common, own), patterns)
-    follow_ignore_list(repo, worktree)
-    config = worktree.git_dir / "gitloop-config"
-    with locks.hold(repo.lock("worktrees")):
-        key = f"{_own_config_key(worktree.git_dir)}.path"
-        repo.git.run("config", "--local", key, config.relative_to(repo.common), shielded=True)
-
-
-def has_ignore_list(worktree: Worktree) -> bool:
-    return (worktree.git_dir / "gitloop-exclude").exists()
-
-
-def follow_ignore_list(repo: Repo, worktree: Worktree) -> None:
-    """git needs the list's absolute path, which changes when the repository moves."""
-    patterns = worktree.git_dir / "gitloop-exclude"
-    if patterns.exists():
-        repo.git.run("config", "--file", worktree.git_dir / "gitloop-config", "core.excludesFile", patterns)
 
 
 def hooks_folder(worktree: Git) -> Path:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from gitloop import files
 from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked
-from gitloop.git import keeping, lfs, private, refs, trees, worktrees
+from gitloop.git import ignore_lists, keeping, lfs, private, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -119,7 +119,7 @@ def _release_tasks(repo: Repo, left: Left) -> None:
         if repo.branch(task.branch):
             left.kept[task.ref] = f"the commits of the task {task.name}"
         if worktree:
-            ignoring = ", with its own ignore list" if worktrees.has_ignore_list(worktree) else ""
+            ignoring = ", with its own ignore list" if ignore_lists.has_one(worktree) else ""
             left.kept[str(worktree.path)] = f"the files of the task {task.name}, now a plain worktree{ignoring}"
         record.TASKS.delete(repo, task.name)
     for worktree in worktrees.registrations(repo):

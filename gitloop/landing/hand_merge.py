@@ -5,7 +5,7 @@ import os
 from gitloop.errors import listing
 from gitloop.gate.merge.combine import Conflict, sides
 from gitloop.gate.merge.commits import restoring_subject
-from gitloop.git import advance, clearing, trees, worktrees
+from gitloop.git import advance, clearing, trees, worktree_files
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import Git, GitError, nul_joined
 from gitloop.git.merge import merge_trees
@@ -79,7 +79,7 @@ def _merge(repo: Repo, place: Place, git: Git, head: str, tip: str, history: Lin
     done = labelled.run("merge-recursive", base or EMPTY, "--", "HEAD", other, check=False, shielded=True)
     if done.returncode == 0:
         git.run("commit", "-q", "--no-edit")
-    elif not worktrees.unmerged(git):
+    elif not worktree_files.unmerged(git):
         git.run("merge", "--quit")
         raise GitError("merge", done.stderr or done.stdout)
 

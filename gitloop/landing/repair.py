@@ -17,7 +17,7 @@ from gitloop.gate.refusals import (
     Refused,
     Rejected,
 )
-from gitloop.git import advance, clearing, trees, worktrees
+from gitloop.git import advance, clearing, trees, worktree_files
 from gitloop.git.advance import EditsInTheWay, Uncommitted
 from gitloop.git.cli import GitError
 from gitloop.git.merge import merge
@@ -108,7 +108,7 @@ class Repair:
         options = ("-i", "--empty=drop", "--no-autosquash", "--no-autostash", "--no-update-refs", "--no-fork-point")
         with signals.uninterrupted(), clearing.rewriting(repo, worktree, work.files, {each.path for each in changes}):
             done = git.run("rebase", *options, "--onto", self.onto, self.head, check=False, shielded=True)
-        if done.returncode and not worktrees.unmerged(git) and not worktree.operation:
+        if done.returncode and not worktree_files.unmerged(git) and not worktree.operation:
             raise GitError("rebase", done.stderr or done.stdout)
 
     def _picks(self) -> Iterator[str]:

@@ -19,7 +19,7 @@ from gitloop.gate.refusals import (
 )
 from gitloop.gate.result import Result
 from gitloop.gate.wording import from_error
-from gitloop.git import advance, edits, rewritten, submodules, trees, worktrees
+from gitloop.git import advance, edits, rewritten, submodules, trees, worktree_files
 from gitloop.git.advance import EditsInTheWay, IgnoredInTheWay
 from gitloop.git.cli import Git
 from gitloop.git.merge import Merged
@@ -85,7 +85,7 @@ class _Update:
 
     def run(self) -> Result:
         worktree = self.worktree
-        if worktree.operation or worktrees.unmerged(self.git):
+        if worktree.operation or worktree_files.unmerged(self.git):
             return self._refusal(f"a {worktree.operation or 'conflict'} is unfinished in its worktree", "git status")
         if worktree.ref != self.place.ref:
             branch = self.place.branch
@@ -137,7 +137,7 @@ class _Update:
         warnings = [wording.put_back(each.commit, each.paths, each.landings(repo)) for each in found]
         warnings += self.own.warnings()
         if self.worktree.operation:
-            paths = worktrees.unmerged(self.git)
+            paths = worktree_files.unmerged(self.git)
             message = (
                 f"{wording.conflict(self.target, paths, 'its own work')}. Resolve that in its worktree, then `git add` "
                 "and `git rebase --continue`; `git rebase --abort` goes back"
@@ -177,7 +177,7 @@ class _Update:
         operation = self.worktree.operation
         if not operation:  # with the files at hand, git may settle what it couldn't without
             return Result(outcome=Outcome.UPDATED, message=f"merged {self.target} at {self.tip[:7]}", warnings=warnings)
-        paths = worktrees.unmerged(self.git) or conflict.files
+        paths = worktree_files.unmerged(self.git) or conflict.files
         what = "its work that was rolled back" if operation == "revert" else "it"
         message = (
             f"{wording.conflict(self.target, paths, what)}. Resolve that in its worktree, then `git add` and "

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from gitloop import files
 from gitloop.checks.run.copies import Copies
 from gitloop.files import FOLDER, Manifest
-from gitloop.git import clearing, submodules, trees, worktrees
+from gitloop.git import clearing, ignore_lists, submodules, trees, worktree_files
 from gitloop.git.keeping import Installs, Note
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry
@@ -47,7 +47,7 @@ def plan(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_git: Ma
     to_delete = {name: found[name] for name in found if name in can_go and not name.startswith(prefixes)}
     to_save = {name: signature for name, signature in found.items() if name not in to_delete}
     guessed = guess_installs(repo, task, worktree, to_save, trees.with_folders(in_git) | can_go)
-    ignored = worktrees.ignored(worktree) if worktrees.has_ignore_list(worktree) else []
+    ignored = worktree_files.ignored(worktree) if ignore_lists.has_one(worktree) else []
     return Plan(to_delete, Note(installs=guessed, is_of_removal=True, ignored=ignored))
 
 

@@ -7,7 +7,7 @@ from gitloop.checks import venvs
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
 from gitloop.errors import listing
-from gitloop.git import clearing, submodules, worktrees
+from gitloop.git import clearing, submodules, worktree_files, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, nul_joined
 from gitloop.git.keeping import Installs, Note
@@ -67,7 +67,7 @@ def take_stock(repo: Repo, task: Task, worktree: Worktree) -> None:
 def _reset_tracked_files(repo: Repo, worktree: Worktree) -> None:
     """It was most likely setup that changed them, but someone may have begun to work there. What is staged stays."""
     rewritten = worktree.git.fields("diff", "-z", "--name-only", "--ignore-submodules", "--diff-filter=MDT")
-    rewritten = sorted(set(rewritten) - worktrees.unnormalised(worktree.git, rewritten))
+    rewritten = sorted(set(rewritten) - worktree_files.unnormalised(worktree.git, rewritten))
     if rewritten:
         kept = clearing.make_way(repo, worktree, rewritten, {})
         worktree.git.run("checkout-index", "-u", "-z", "--stdin", input=nul_joined(rewritten))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gitloop import files, progress
 from gitloop.checks.run import provision
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean, listing
-from gitloop.git import clearing, keeping, lfs, reflogs, sparse, stripped, submodules, trees, worktrees
+from gitloop.git import clearing, ignore_lists, keeping, lfs, reflogs, sparse, stripped, submodules, trees
 from gitloop.git.cli import GitError, filters_optional, nul_joined
 from gitloop.git.keeping import Note
 from gitloop.git.repo import Repo
@@ -208,7 +208,7 @@ def _make_way_for_saved_files(repo: Repo, task: Task, worktree: Worktree, work: 
             clashes = list(_clashes(folder, worktree.path, set(note.installs.roots)))
             _make_way(repo, task, worktree, work.worktree, clashes)
     if note.ignored:
-        worktrees.ignore(repo, worktree, note.ignored)
+        ignore_lists.ignore(repo, worktree, note.ignored)
 
 
 def _clashes(folder: Path, root: Path, installs: Collection[str], inside: str = "") -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from gitloop.git import keeping, lfs, reflogs, refs, sparse, worktrees
+from gitloop.git import keeping, lfs, reflogs, refs, sparse, worktree_files
 from gitloop.git.cli import Git
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
@@ -62,7 +62,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
         visited += [entry.commit for entry in reflogs.read(repo, worktree.head_ref)]
         visited += filter(None, [worktree.parked("ORIG_HEAD"), *_own_refs(repo, worktree, git)])
         index = work = repo.tree(checked_out)
-        if not worktree.exists or worktrees.modified(worktree) or worktrees.unwatched(git):
+        if not worktree.exists or worktree_files.modified(worktree) or worktree_files.unwatched(git):
             index, work = working_trees(worktree, git, index)
             intended = git.fields("diff", "-z", "--name-only", "--no-renames", "--diff-filter=A", check=False)
     tip = repo.branch(task.target)

@@ -15,7 +15,7 @@ from gitloop.checks.run.copies import Copies, Payload
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import needs
 from gitloop.execution.site import Need, Site
-from gitloop.git import clearing, own_repository, packs, refs, snapshot, submodules, trees, worktrees
+from gitloop.git import clearing, own_repository, packs, refs, snapshot, submodules, trees, worktree_files, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import Config, WorkerConfig, WorktreeConfig
@@ -171,7 +171,7 @@ def _submodules(repo: Repo, worktree: Worktree) -> dict[str, tuple[list[str], bo
     """What each holds that exists nowhere else."""
     return {
         str(inner.path.relative_to(worktree.path)): (
-            worktrees.modified(inner),
+            worktree_files.modified(inner),
             submodules.has_own_commits(inner.git_dir, seed),
         )
         for inner, seed in submodules.checked_out(worktree, repo.common)

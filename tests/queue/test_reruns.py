@@ -60,8 +60,9 @@ def changes(repo, count, **files):
     return branches(repo, {f"b{n}": files.get(f"b{n}", {f"parts/{n}": "new"}) for n in range(count)})
 
 
-@pytest.mark.parametrize(("count", "bad", "most"), [(12, [2, 8], 2.6), (4, [0, 1, 2, 3], 2)])
+@pytest.mark.parametrize(("count", "bad", "most"), [(32, [5, 16, 26], 3), (4, [0, 1, 2, 3], 2)])
 def test_a_batch_costs_little_more_than_two_suites(shop, count, bad, most):
+    shop.configure(PYTEST_CONFIG)
     ran = shop.land(*changes(shop, count, **{f"b{n}": {f"parts/{n}": "BROKEN"} for n in bad}))
     assert codes(ran) == {f"b{n}": "check-failed" for n in bad}
     assert suites(shop) <= most
@@ -78,7 +79,7 @@ def test_a_change_that_fails_by_itself_is_not_sent_to_other_landings(shop):
     assert rejected["landed_since"] == []
 
 
-def test_with_pytest_too_and_a_tests_name_stays_text(shop):
+def test_a_tests_name_stays_text(shop):
     shop.configure(PYTEST_CONFIG)
     assert codes(shop.land(*changes(shop, 4, b2={"other": "$(touch ~/pwned) '7; -x"}))) == {"b2": "check-failed"}
     assert suites(shop) <= 2.3
@@ -134,7 +135,7 @@ def test_a_post_merge_failure_is_traced_with_its_tests(shop):
 
 
 def test_a_known_flaky_test_is_rerun_by_itself_named_and_never_skipped(shop):
-    shop.commit({"test_flaky.py": FLAKY})
+    shop.configure(PYTEST_CONFIG, {"test_flaky.py": FLAKY})
     changes(shop, 6)
     for names, failures, verdict, most in (
         (["b0", "b1"], 1, "landed", 2.1),  # it is not known yet

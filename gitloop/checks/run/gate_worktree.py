@@ -15,7 +15,7 @@ from gitloop.execution import ports, site
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
-from gitloop.git import keeping, last_seen, own_repository, relink, submodules, trees, worktrees
+from gitloop.git import keeping, last_seen, own_repository, relink, submodules, trees, worktree_files, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, job_environment
 from gitloop.git.repo import Repo
@@ -105,7 +105,7 @@ class GateWorktree:
             return worktree.git.using(*_THOROUGH)
         may_have_litter = worktree and own_repository.has_run_a_job(worktree)
         worktree = self._checkout(commit)
-        for name in filter(_is_attributes, worktrees.untracked(worktree) if may_have_litter else ()):
+        for name in filter(_is_attributes, worktree_files.untracked(worktree) if may_have_litter else ()):
             files.remove(self.path / name, within=self.path)
         return worktree.git.using(*_THOROUGH)
 
@@ -125,7 +125,7 @@ class GateWorktree:
         for leftover in ("index.lock", "HEAD.lock", "info/sparse-checkout"):
             files.remove(worktree.git_dir / leftover, within=worktree.git_dir)
         # An edit to a skip-worktree file survives `checkout -f`, and new attributes don't rewrite unchanged files.
-        if worktrees.unwatched(git) or self._changes_attributes(worktree, commit):
+        if worktree_files.unwatched(git) or self._changes_attributes(worktree, commit):
             files.remove(worktree.git_dir / "index", within=worktree.git_dir)
         git.run("checkout", "-q", "-f", "--detach", commit)
         own_repository.forget_job(worktree)

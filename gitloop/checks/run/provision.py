@@ -8,7 +8,7 @@ from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.redact import Redactor
 from gitloop.errors import Blocked, command
 from gitloop.execution.job import Job, ReadyIsolation, whereabouts
-from gitloop.git import submodules, worktrees
+from gitloop.git import ignore_lists, submodules, worktree_files, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import EDIT_CONFIG, WorktreeConfig
@@ -54,7 +54,9 @@ def run_setup(
 def untracked(repo: Repo, worktree: Worktree) -> list[str]:
     """What git doesn't track in a worktree or its submodules. A folder stands for all that is in it."""
     inside = [worktree, *(inner for inner, _ in submodules.checked_out(worktree, repo.common))]
-    return [str(each.path.relative_to(worktree.path) / name) for each in inside for name in worktrees.untracked(each)]
+    return [
+        str(each.path.relative_to(worktree.path) / name) for each in inside for name in worktree_files.untracked(each)
+    ]
 
 
 def hide(repo: Repo, worktree: Worktree) -> list[str]:
@@ -64,9 +66,9 @@ def hide(repo: Repo, worktree: Worktree) -> list[str]:
     """
     files.remove(worktree.git_dir / "gitloop-config", within=worktree.git_dir)  # a node's worktree is used again
     hidden = _to_ignore(worktree)
-    names = [*hidden, *worktrees.ignored(worktree)]
+    names = [*hidden, *worktree_files.ignored(worktree)]
     if names:
-        worktrees.ignore(repo, worktree, names)
+        ignore_lists.ignore(repo, worktree, names)
     return hidden
 
 
@@ -74,7 +76,7 @@ def _to_ignore(worktree: Worktree) -> list[str]:
     """File by file, so that what the worker adds beside them shows. Only a folder of dependencies goes as a whole."""
     every = [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard")]
     names = []
-    for root in worktrees.untracked(worktree, ignored=False) if every else ():
+    for root in worktree_files.untracked(worktree, ignored=False) if every else ():
         inside = [name for name in every if name == root or name.startswith(f"{root}/")]
         names += [root] if len(inside) > _MANY_FILES or Path(root).name in ("node_modules", "__pycache__") else inside
     return names

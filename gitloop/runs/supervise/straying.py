@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.errors import listing
-from gitloop.git import config_file, reflogs, worktrees
+from gitloop.git import config_file, reflogs, worktree_files, worktrees
 from gitloop.git import target as targets
 from gitloop.git.config_file import Setting
 from gitloop.git.repo import Repo
@@ -131,7 +131,7 @@ class Trace:
         names = [
             name
             for each in self._checkouts()
-            for name in worktrees.modified(each)
+            for name in worktree_files.modified(each)
             if any(info.st_mtime >= began for _, info in files.walk(each.path, name))
         ]
         text = f"meanwhile someone edited {listing(names)} in the main checkout, and gitloop can't tell who"

@@ -20,7 +20,7 @@ from gitloop.files import Manifest
 from gitloop.gate import wording
 from gitloop.gate.merge.combine import Conflict, combine
 from gitloop.gate.merge.conflicts.regenerate import RegenerateFailed
-from gitloop.git import advance, clearing, edits, submodules, trees, worktrees
+from gitloop.git import advance, clearing, edits, submodules, trees, worktree_files
 from gitloop.git import target as targets
 from gitloop.git.cli import GitError
 from gitloop.git.merge import merge
@@ -157,7 +157,7 @@ def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: TurnEnd | None
         _merge(repo, task, worktree, head, tip, may_resolve=not failure or failure.code != "conflict")
     submodules.follow(worktree, repo.common)  # also in a conflict, after which the worker may `git add -A`
     marked = _with_merge_markers(repo, worktree)
-    return files.manifest(worktree.path, [*worktrees.unmerged(worktree.git), *marked])
+    return files.manifest(worktree.path, [*worktree_files.unmerged(worktree.git), *marked])
 
 
 def _with_merge_markers(repo: Repo, worktree: Worktree) -> list[str]:
@@ -182,13 +182,13 @@ def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, m
             source = update.merge_commit(repo, worktree.git, places.of_task(repo, task), head, tip, combined)
     with _merging(repo, worktree, source, task.target):
         done = worktree.git.run(*_MERGE, "-m", f"Merge {task.target}", source, check=False)
-    if done.returncode and not worktrees.unmerged(worktree.git):
+    if done.returncode and not worktree_files.unmerged(worktree.git):
         raise GitError("merge", done.stderr or done.stdout)
 
 
 def unresolved(worktree: Worktree, conflicts: Manifest) -> list[str]:
     """Files that still have markers, or that the worker neither touched nor staged."""
-    unmerged = worktrees.unmerged(worktree.git)
+    unmerged = worktree_files.unmerged(worktree.git)
     root = worktree.path
     return [
         name
