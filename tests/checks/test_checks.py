@@ -148,6 +148,7 @@ def test_a_check_does_not_outlive_a_killed_gitloop(repo, tmp_path):
     wait_for(lambda: not is_running((tmp_path / "pid").read_text()))
 
 
+@pytest.mark.slow
 def test_gigabytes_of_output_take_little_memory_and_disk(repo):
     check(repo, "echo START; test ! -e loud || { yes 0123456789abcdef | head -c 2200000000; echo END; false; }")
     repo.branch("loud", {"loud": "x"})

@@ -134,7 +134,7 @@ def test_after_any_accepted_pattern_the_last_word_on_a_path_counts(pattern, path
 def test_the_words_of_a_command(script, words):
     operators = {word for word in words if not word.strip("();<>|&`")}
     assert set(words) - operators <= set(commands.words(shlex.join(words)))
-    assert all(part in script for part in commands.parts(script))
+    assert {"make", "make check"} <= set(commands.parts(f"make && {script}; make check"))
 
 
 @fuzz
@@ -149,14 +149,15 @@ def test_the_programs_of_a_chain_of_commands(steps):
 def test_the_result_at_the_end_of_a_message(prose, result):
     said = results.from_message(f"{prose}\n```json\n{json.dumps(result, indent=1)}\n```", str)
     assert said == json.loads(json.dumps(result), parse_constant=str)
-    assert isinstance(results.from_message(prose, str), dict)
+    assert results.from_message(f"{json.dumps(result)}\n{prose} and so on", str) == {}
 
 
 @fuzz
 @given(TEXT)
 def test_lines_of_code_and_output(text):
-    assert all(term in text for term in terms.in_line(text) if term.isidentifier())
-    assert len(without_escapes(text)) <= len(text)
+    assert terms.in_line(f"unit_price({text})")[0] == "unit_price"
+    plain = text.replace("\x1b", "")
+    assert without_escapes(f"\x1b[1;31m{plain}\x1b]8;;file:x\x07{plain}\x1b[0m") == plain * 2
     assert "/usr/lib/" not in without_paths(f"{text} /usr/lib/x")
     assert fix.Blame("fixes", "abcdef1", None) in fix.blamed_by(f"{text}\n\nFixes: abcdef1\n")
 

@@ -10,7 +10,7 @@ from commands import every_command, options
 from harness import CONFIG, UNIT
 from serving import Server
 
-from gitloop.policy import config, load
+from gitloop.policy import config, load, values
 from gitloop.runs.plan import planfile
 from gitloop.runs.plan.schema import Plan, PlanTask
 
@@ -49,8 +49,15 @@ def test_the_wheel_works_outside_the_checkout_hooks_included(repo, tmp_path, nee
     assert str(place) in repo.git("config", "loop.python")
 
 
-def test_the_projects_own_config_is_valid():
-    assert load.parse((ROOT / CONFIG).read_bytes()).staged("commit", "land")
+def test_the_projects_own_config_is_valid_and_names_what_exists():
+    own = load.parse((ROOT / CONFIG).read_bytes())
+    assert own.staged("commit", "land")
+    tests = [path for check in own.checks.values() for path in check.tests]
+    scripts = re.findall(r"scripts/[\w-]+", (ROOT / CONFIG).read_text())
+    files = [str(path.relative_to(ROOT)) for place in ("*", ".ci/*", "[!.]*/**/*") for path in ROOT.glob(place)]
+    for patterns in (own.protect, own.worktree.setup_inputs, tests, scripts):
+        assert patterns
+        assert [each for each in patterns if not any(map(values.matcher([each]), files))] == []
 
 
 def test_the_docs_name_every_command_option_and_key():

@@ -99,7 +99,7 @@ def test_none_is_lost_or_doubled_and_the_target_is_never_red(repo, needs, record
     early, late = (max(each.memory for each in part) >> 20 for part in (landers[: TOTAL // 4], landers[-TOTAL // 4 :]))
     assert logs <= 502
     assert others < 30
-    assert late < 1.5 * early or not IS_SOAK
+    assert 0 < late < 1.5 * early
     assert size(repo.path / ".git") < (200 + 4 * TOTAL) << 10
     figures = {"landed": len(good), "rejected": len(broken), "kills": sum(each.kills for each in landers)}
     figures |= {"MiB at first": early, "MiB at last": late, "logs": logs, "KiB in .git": size(repo.path / ".git") >> 10}

@@ -57,6 +57,7 @@ SUITES = {
 
 
 @pytest.mark.slow
+@pytest.mark.turns("language")
 @pytest.mark.parametrize("how", ["one by one", "in a batch", "after update"])
 @pytest.mark.parametrize("language", SUITES)
 def test_ten_tasks_that_add_to_the_same_files_all_land(repo, language, how):

@@ -30,6 +30,7 @@ def push_following_the_advice(repo, name):
     raise AssertionError("the advice leads nowhere")
 
 
+@pytest.mark.turns("purge")
 @pytest.mark.parametrize("purge", [REWIND, AMEND, REPLACE])
 @pytest.mark.parametrize("since", ["true", "git fetch -q", "git pull -q --no-rebase -X ours", "git rebase -qf main~2"])
 def test_the_advice_keeps_own_work_and_leaves_the_leak_out(repo, clone, purge, since):

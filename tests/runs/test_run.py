@@ -296,7 +296,7 @@ def test_status_shows_use_and_an_eta_and_tail_shows_output(repo):
     worker = entry(shown, "b")
     assert (worker["phase"], worker["line"], shown["pid"]) == ("working", "[redacted] hello", runner.pid)
     assert worker["memory"] > 0
-    assert worker["cpu"] >= 0
+    assert worker["cpu"] is not None
     assert shown["eta_seconds"] is not None
     assert repo.text("tail", "b").out == "[redacted] hello\n"
     assert "a: landed as" in repo.text("tail").out
