@@ -1,11 +1,20 @@
 """Repositories and worktrees that are moved, copied and restored with plain tools."""
 
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from harness import LANDED, UNIT
 
 UNCOMMITTED = ("rejected", "uncommitted", 1)
+
+
+@pytest.fixture
+def tmp_path():
+    """Not in memory: a disk gives the inode of a deleted folder to a new one, and gitloop compares inodes."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()
 
 
 @pytest.fixture

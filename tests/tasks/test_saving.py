@@ -102,9 +102,11 @@ def test_the_staged_version_of_a_file_beside_a_conflict(repo):
 
 
 def test_a_worktree_on_another_file_system(repo):
-    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == repo.path.stat().st_dev:
+    places = [each for each in ("/dev/shm", "/tmp") if os.access(each, os.W_OK)]
+    others = [each for each in places if os.stat(each).st_dev != repo.path.stat().st_dev]
+    if not others:
         pytest.skip("there is no second file system")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as drive:
+    with tempfile.TemporaryDirectory(dir=others[0]) as drive:
         repo.git("worktree", "add", "-b", "cart", f"{drive}/cart")
         repo.at(f"{drive}/cart").sh("mkdir -p build/empty && echo mine > build/a && ln -s a build/link")
         repo.loop("adopt", "cart")
