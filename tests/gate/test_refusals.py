@@ -39,7 +39,9 @@ def held(code):
         (why.refusal_of(Blocked("git-failed", "it broke")), ("deferred", "git-failed", 3), "it broke"),
         (why.refusal_of(OSError("disk")), ("deferred", "check-error", 3), "disk"),
         (
-            why.NotPassedByReview(Review("ann", "unreadable", BASE, [], [], None), "review-error", "it said nothing", ""),
+            why.NotPassedByReview(
+                Review("ann", "unreadable", BASE, [], [], None), "review-error", "it said nothing", ""
+            ),
             ("deferred", "review-error", 3),
             "ann gave no verdict: it said nothing",
         ),
