@@ -15,6 +15,7 @@ from gitloop.policy import commands
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
 from gitloop.records import Record, digest
+from gitloop.source.ids import TestId
 
 
 class Key(NamedTuple):
@@ -72,7 +73,9 @@ def look_up(repo: Repo, key: Key) -> CheckRun | None:
             if not entry.result:
                 return None
             result = msgspec.structs.replace(entry.result, cached=True)
-            return CheckRun(result, entry.passed_tests, skipped_tests=entry.skipped_tests)
+            return CheckRun(
+                result, list(map(TestId, entry.passed_tests)), skipped_tests=list(map(TestId, entry.skipped_tests))
+            )
     return None
 
 
@@ -86,8 +89,8 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
             kind="pass",
             key=key.conditions,
             result=run.result,
-            passed_tests=run.passed_tests,
-            skipped_tests=run.skipped_tests,
+            passed_tests=list(map(str, run.passed_tests)),
+            skipped_tests=list(map(str, run.skipped_tests)),
         )
     else:
         entry = Entry(kind="revoked", key=key.conditions)

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from gitloop import progress
-from gitloop.checks import cache, selection
+from gitloop import progress, toolchains
+from gitloop.checks import cache
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.run import attempt
 from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.checks.selection import Selection
+from gitloop.checks.selection import Mode, Selection
 from gitloop.errors import Blocked
 from gitloop.execution import needs, site
 from gitloop.execution.job import ReadyIsolation
@@ -56,7 +56,7 @@ class Checker:
     def experiment(self, commit: str, name: str, subject: str, only: Selection | None = None) -> CheckRun:
         """One attempt that leaves nothing in the cache. With `only`, of just those tests, if the check can do that."""
         check = self.config.checks[name]
-        if only and any(only) and check.rerun:
+        if only and (only.tests or only.files) and check.rerun:
             return self.rerun(commit, name, check, subject, only)
         known = cache.look_up(self.repo, self._key(commit, check)) if check.stage != "post-merge" else None
         return known or self._attempt(commit, name, check, f"{name} on {subject}", None)
@@ -69,8 +69,9 @@ class Checker:
             if turn:
                 label += ", again"
             run = self._attempt(commit, name, check, label, None, only)
-            if only.tests and run.failed and not run.result.tests and selection.is_pytest(check):
-                run = self._attempt(commit, name, check, label, None, only._replace(all_cases=True))
+            ran_none = only.tests and run.failed and run.result.tests == 0
+            if ran_none and toolchains.runner_of(check).refuses_missing_tests:
+                run = self._attempt(commit, name, check, label, None, only._replace(mode=Mode.ALL_CASES))
             self._reruns[key] = run
         return self._reruns[key]
 
@@ -136,14 +137,14 @@ class Checker:
         if last:
             duration = last.duration_ms + run.result.duration_ms
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)
-            mended = [test for test in last.failed_tests if test in run.passed_tests]
-            run.result.flaky_tests = list(dict.fromkeys([*last.flaky_tests, *mended]))
+            now_passing = [test for test in last.failed_tests if test in run.passed_tests]
+            run.result.flaky_tests = list(dict.fromkeys([*last.flaky_tests, *now_passing]))
         progress.say(f"{label}: {_outcome(run, only)} ({run.result.duration_ms / 1000:.1f} s)")
         return run
 
 
 def _selected(only: Selection) -> str:
-    if only.only_lists:
+    if only.mode is Mode.LIST:
         return "the list of tests"
     return "1 test" if len(only.tests) == 1 else f"{len(only.tests) or 'some'} tests"
 
@@ -151,7 +152,7 @@ def _selected(only: Selection) -> str:
 def _outcome(run: CheckRun, only: Selection | None) -> str:
     if run.setup_failed:
         return "not run, since setup failed"
-    if only and only.only_lists:
+    if only and only.mode is Mode.LIST:
         return "read"
     if only and run.passed and run.result.exit_code is None:
         return "none of them is there"

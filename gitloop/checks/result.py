@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gitloop.source.ids import TestId
+
 
 class CheckResult(Struct, kw_only=True):
     """As a receipt stores it."""
@@ -38,12 +40,12 @@ class CheckResult(Struct, kw_only=True):
 
 class CheckRun(Struct):
     result: CheckResult
-    passed_tests: list[str] = []
+    passed_tests: list[TestId] = []
     log: Path | None = None
-    asserted: list[str] = []  # tests that ran and failed
-    skipped_tests: list[str] = []
+    asserted: list[TestId] = []  # tests that ran and failed
+    skipped_tests: list[TestId] = []
     setup_failed: bool = False
-    failures: dict[str, str] = {}  # all tests that didn't pass, each with the start of its message
+    failures: dict[TestId, str] = {}  # all tests that didn't pass, each with the start of its message
     may_hide_failures: bool = False  # it stopped early, or something failed that has no name
 
     @property

@@ -17,9 +17,8 @@ from gitloop.errors import Blocked, command
 from gitloop.git.cli import Git, scrubbed_environment
 
 _TEST = "import unittest\n\nimport {module}\n\n\nclass Test(unittest.TestCase):\n    def test(self):\n        {body}\n"
-_PYTHON = shlex.quote(sys.executable)
+_PYTHON = f"{shlex.quote(sys.executable)} -B"  # it leaves no bytecode for git to list
 _PROJECT = {
-    ".gitignore": "__pycache__/\n",
     "shop.py": 'PRICES = {"tea": 3, "cake": 4}\n\n\ndef price(item):\n    return PRICES[item]\n\n\nDELIVERY_FEE = 2\n',
     "page.js": "const DELIVERY_FEE = 2;\n",
     "test_shop.py": _TEST.format(module="shop", body='self.assertEqual(shop.price("tea"), 3)'),

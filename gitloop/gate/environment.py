@@ -10,6 +10,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.policy import load
 from gitloop.policy.load import Policy
 from gitloop.records import digest
+from gitloop.toolchains.environment import installed_in
 
 
 def variables(repo: Repo, target: str, salt: str, head: str | None = None) -> dict[str, str]:
@@ -28,7 +29,7 @@ def fingerprint(repo: Repo, target: str, salt: str, head: str | None = None) -> 
 
 
 def _in_gate(repo: Repo, tip: str | None, policies: list[Policy], roots: dict[Path, Worktree], entry: str) -> object:
-    """A check gets the gate's own copy of a folder in a checkout, such as a task's .venv/bin."""
+    """A check gets the gate's own copy of a folder in a checkout, such as that of a task's installed programs."""
     path = Path(entry).resolve()
     root = next((each for each in (path, *path.parents) if each in roots and not roots[each].is_foreign), None)
     if not root or not os.path.isabs(entry):
@@ -38,5 +39,4 @@ def _in_gate(repo: Repo, tip: str | None, policies: list[Policy], roots: dict[Pa
     if is_made or inside == "." or (tip and trees.oid_at(repo, tip, inside)):
         return [inside]
     # The gate has none, so a check would use this one. Another will do if it has the same programs and packages.
-    packages = path.parent.glob("*" if path.parent.name == "node_modules" else "lib/*/site-packages/*")
-    return [inside, sorted(each.name for each in (*path.glob("*"), *packages) if each.name != "__pycache__")]
+    return [inside, installed_in(path)]

@@ -50,7 +50,7 @@ def rerun_if_only_failures(checker: Checker, run: CheckRun, commit: str, subject
         if again.passed and not failing:
             tests = list(run.failures)
             result = replace(result, status="passed", exit_code=0, reason="", flaky=True)
-            result = replace(result, failed_tests=[], flaky_tests=tests)
+            result = replace(result, failed_tests=[], flaky_tests=list(map(str, tests)))
             return CheckRun(result, [*run.passed_tests, *tests], run.log, skipped_tests=run.skipped_tests)
         if not failing or again.failures.keys() != set(failing):
             return run  # something else is wrong, which a whole run will tell
@@ -58,5 +58,5 @@ def rerun_if_only_failures(checker: Checker, run: CheckRun, commit: str, subject
 
 
 def _has_every_step(check: Check) -> bool:
-    """In `jest && tsd`, a flaky test keeps tsd from running. So `rerun` must be `run` with more arguments."""
+    """In `test && lint`, a flaky test keeps lint from running. So `rerun` must be `run` with more arguments."""
     return commands.text(check.rerun or "").startswith(commands.text(check.run))

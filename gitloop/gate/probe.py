@@ -20,8 +20,8 @@ from gitloop.policy.values import matcher
 from gitloop.receipts.record import Probe, Spot
 from gitloop.records import readable
 from gitloop.source import code_lines, file_kinds
+from gitloop.toolchains import artifacts
 
-_NOT_OURS = re.compile(r"(^|/)(vendor|node_modules|third_party)/")
 # No language takes this for a program. Most quote the line in their error, which then tells whose file it was.
 _BROKEN = b") gitloop_probe_%d_ ( ]\n"
 _QUOTED = re.compile(rb"gitloop_probe_(\d+)_")
@@ -80,7 +80,7 @@ def _source_filter(repo: Repo, commit: str, config: Config) -> Callable[[str, En
     scripts = {path for files in named for path, role in files.items() if role != "argument"}
 
     def is_source(path: str, entry: Entry) -> bool:
-        if not file_kinds.is_product(path) or is_left_out(path) or path in scripts or _NOT_OURS.search(path):
+        if not file_kinds.is_product(path) or is_left_out(path) or path in scripts or artifacts.is_dependency(path):
             return False
         is_script = entry.mode == trees.EXECUTABLE and code_lines.content_of(repo, entry).startswith(b"#!")
         return is_script or (entry.mode.startswith("100") and file_kinds.is_source(path))

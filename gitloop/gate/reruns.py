@@ -12,6 +12,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.gate import flaky_tests
 from gitloop.policy.config import Check
+from gitloop.source.ids import TestId
 
 _SAMPLE = 3  # of the failed tests
 
@@ -20,7 +21,7 @@ def is_possible(check: Check, run: CheckRun) -> bool:
     return bool(check.rerun and run.failed and run.failures)
 
 
-def fails_alike(test: str, run: CheckRun, other: CheckRun) -> bool:
+def fails_alike(test: TestId, run: CheckRun, other: CheckRun) -> bool:
     """Whether the test fails in both with one message, except for numbers and paths.
 
     A test may also fail alone just because it needs the others, but then with another message.
@@ -31,7 +32,7 @@ def fails_alike(test: str, run: CheckRun, other: CheckRun) -> bool:
     return test in run.failures and test in other.failures and len(messages) == 1
 
 
-def repeated(checker: Checker, commit: str, name: str, tests: Collection[str], subject: str, times: int) -> CheckRun:
+def repeated(checker: Checker, commit: str, name: str, tests: Collection[TestId], subject: str, times: int) -> CheckRun:
     """Run the tests up to so many times. The result lists as failures only those that failed every time."""
     check = checker.config.checks[name]
     only = Selection(tuple(tests))
@@ -48,8 +49,8 @@ def repeated(checker: Checker, commit: str, name: str, tests: Collection[str], s
 class Traced(NamedTuple):
     """Some of the tests that a whole run failed, and that keep failing by themselves."""
 
-    broken_by_change: Sequence[str] = ()  # set only if none of them fails on the base
-    also_on_base: Sequence[str] = ()  # only a whole run can tell whether the base itself fails
+    broken_by_change: Sequence[TestId] = ()  # set only if none of them fails on the base
+    also_on_base: Sequence[TestId] = ()  # only a whole run can tell whether the base itself fails
 
 
 def trace(checker: Checker, run: CheckRun, commit: tuple[str, str], base: tuple[str, str]) -> Traced:

@@ -20,7 +20,6 @@ from gitloop.git import checkout, damage, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.install import holes, hooks, repair
-from gitloop.install.project import Project
 from gitloop.policy import commands, load
 from gitloop.policy.config import Config
 from gitloop.policy.isolation import as_table
@@ -29,13 +28,12 @@ from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import markers
 from gitloop.tasks import record as tasks
+from gitloop.toolchains import TOOLCHAINS, environment
+from gitloop.toolchains.project import Project
 from gitloop.workers import roster
 from gitloop.workers.consult import Consulting
 
 _STALE_SECONDS = 60
-_SHARED_BUILD = re.compile(
-    r"""(CARGO_\w*(TARGET|BUILD)_DIR=|--target-dir[= ]|UV_PROJECT_ENVIRONMENT=)["']?(/|~|\.\.|\$HOME)"""
-)
 
 
 class Finding(Struct):
@@ -140,12 +138,8 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
             commands.text(run),
             *((trees.read(repo, tip, path) or b"").decode(errors="replace") for path in scripts),
         ]
-        if any(re.search(r"python[\d.]* -\w*[IES]\b", text) for text in texts):
-            cause = "has Python ignore PYTHONPATH, so an editable install could make it test your checkout"
-            yield Finding("commands", "warning", f"{name} {cause}", [load.EDIT_CONFIG])
-        if any(_SHARED_BUILD.search(text) for text in texts):
-            cause = "names a build folder outside the worktree, so it may test another worktree's build"
-            yield Finding("commands", "warning", f"{name} {cause}", [load.EDIT_CONFIG])
+        for risk in dict.fromkeys(risk for text in texts for risk in environment.risks(text)):
+            yield Finding("commands", "warning", f"{name} {risk}", [load.EDIT_CONFIG])
     if not config.staged("commit", "land"):
         yield Finding("policy", "warning", "every check is post-merge, so the target moves before anything has run")
 
@@ -211,9 +205,13 @@ def _worktrees(repo: Repo) -> Iterator[Finding]:
         elsewhere = "git config loop.worktrees ~/gitloop-worktrees"
         yield Finding("worktrees", "problem", f"can't write to {home}", [elsewhere], "not-writable")
     main = worktrees.main(repo)
-    if main and main.holds(home) and any((main.path / name).exists() for name in ("node_modules", "Cargo.toml")):
-        message = f"{home} is inside the checkout, so Node and Cargo find its packages from a task or a gate too"
-        yield Finding("worktrees", "warning", message, ["git config --unset loop.worktrees"])
+    if main and main.holds(home):
+        for toolchain in TOOLCHAINS:
+            if any((main.path / name).exists() for name in toolchain.artifacts.found_from_below):
+                message = (
+                    f"{home} is inside the checkout, so {toolchain.title} finds its packages from a task or a gate too"
+                )
+                yield Finding("worktrees", "warning", message, ["git config --unset loop.worktrees"])
     for task in tasks.ready(repo):
         if not repo.branch(task.branch):
             yield Finding(

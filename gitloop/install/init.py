@@ -1,28 +1,27 @@
 """Write a first config."""
 
-import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from gitloop import files, progress
+from msgspec.structs import replace
+
+from gitloop import files, progress, toolchains
 from gitloop.errors import UsageError, command
 from gitloop.git import target as targets
 from gitloop.git import trees, worktrees
 from gitloop.git.repo import EMPTY, Repo
-from gitloop.install import holes
-from gitloop.install.project import Detected, Project
-from gitloop.install.toolchains import detect
+from gitloop.install import config_text, holes
 from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
-from gitloop.policy.started import MAKEFILES
 from gitloop.policy.values import matcher
 from gitloop.records import readable
+from gitloop.toolchains.base import Detected
+from gitloop.toolchains.project import Project
 
-_EXAMPLE = "git loop init --check 'make test'"
-_HEADING = "# gitloop's policy. The copy that is committed on the target branch judges every landing."
-_LOCAL_HEADING = "# gitloop's policy for this clone alone. It judges every landing until the target branch has one."
+_EXAMPLE = command("git", "loop", "init", "--check", toolchains.EXAMPLE_CHECK)
+_HEADING = "gitloop's policy. The copy that is committed on the target branch judges every landing."
+_LOCAL_HEADING = "gitloop's policy for this clone alone. It judges every landing until the target branch has one."
 
 
 class Initialised(NamedTuple):
@@ -53,17 +52,23 @@ def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Init
         files.write_atomically(path, text)
         return Initialised(target, config, path, [])
     project = Project.at(repo.top)
-    found = _with_check(detect(project), check, project) if check is not None else detect(project)
-    if not found:
-        message = "Found no Python, Node, Rust, Go or Make tests here. Name the command that checks this project."
+    detected = {toolchain.name: usual for toolchain, usual in toolchains.detect(project).items()}
+    if check is not None:
+        checks = {"unit": _with_command(list(detected.values()), check, project)}
+    elif detected:
+        checks = {name if len(detected) > 1 else "unit": usual for name, usual in detected.items()}
+    else:
+        *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
+        message = f"Found no {', '.join(titles)} or {last} tests here. Name the command that checks this project."
         raise UsageError("no-check", message, _EXAMPLE)
     copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
-    text = readable(_render(_LOCAL_HEADING if local else _HEADING, found, project, copy)).encode()
+    heading = _LOCAL_HEADING if local else _HEADING
+    text = readable(config_text.render(heading, _outside_checks(list(checks.values()), project), checks, copy)).encode()
     config = load.parse(text)
     for hole in holes.find(project, config) if check is None else ():
         progress.warn(f"{hole[0].upper()}{hole[1:]}.")
     files.write_atomically(path, text)
-    return Initialised(target, config, path, [each.kind for each in found if each.kind])
+    return Initialised(target, config, path, list(detected) if check is None else list(detected)[:1])
 
 
 def _existing(repo: Repo, target: str, *, local: bool) -> Config | None:
@@ -92,88 +97,51 @@ def _ensure_target(repo: Repo) -> str:
     return here.branch
 
 
-def _with_check(found: list[Detected], check: str, project: Project) -> list[Detected]:
+def _with_command(found: list[Detected], check: str, project: Project) -> Detected:
+    """The user's own command, with the setup and the protection of what was detected."""
     if not check.strip():
         raise UsageError("bad-usage", "--check needs a command.", _EXAMPLE)
-    # The user's own command brings its own Python environment, unless it names the one that setup makes.
-    usable = [each for each in found if each.kind != "python" or ".venv/" in check]
-    merged = Detected(
-        kind=found[0].kind if found else "",
+    # The command brings its own environment, unless it names the one that setup makes.
+    usable = [
+        replace(each, setup=None) if each.environment and f"{each.environment}/" not in check else each
+        for each in found
+    ]
+    whole = _combined(usable)
+    runner = toolchains.runner_started_by(check)
+    return replace(
+        whole,
         run=check,
-        tests=[pattern for each in found for pattern in each.tests] or ["test/", "tests/"],
-        protect=[*(pattern for each in found for pattern in each.protect), *project.scripts(check)],
+        runner=runner.name if runner else None,
+        tests=whole.tests or ["test/", "tests/"],
+        protect=[*whole.protect, *project.scripts(check)],
+    )
+
+
+def _outside_checks(checks: list[Detected], project: Project) -> Detected:
+    """A script that is one of a check's tests is left to the tests guard."""
+
+    def without_tests(check: Detected) -> Detected:
+        is_test = matcher(check.tests)
+        return replace(check, protect=[name for name in check.protect if not (name[0] == "/" and is_test(name[1:]))])
+
+    whole = _combined(list(map(without_tests, checks)))
+    always = (pattern for toolchain in toolchains.TOOLCHAINS for pattern in toolchain.always_protected(project))
+    return replace(whole, protect=[*whole.protect, *always])
+
+
+def _combined(found: list[Detected]) -> Detected:
+    """All of their setup, tests and protection, and no command."""
+    inputs = [each.setup_inputs for each in found if each.setup]
+    return Detected(
+        run="",
+        tests=[pattern for each in found for pattern in each.tests],
+        protect=[pattern for each in found for pattern in each.protect],
         protect_keys={name: keys for each in found for name, keys in each.protect_keys.items()},
         regenerate={name: run for each in found for name, run in each.regenerate.items()},
-        setup=" && ".join(each.setup for each in usable if each.setup) or None,
-        setup_inputs=_setup_inputs(usable),
-        keep=[name for each in usable for name in each.keep],
+        setup=" && ".join(each.setup for each in found if each.setup) or None,
+        setup_inputs=None if None in inputs else [name for names in inputs for name in names or ()],
+        keep=[name for each in found for name in each.keep],
     )
-    return [merged]
-
-
-def _setup_inputs(found: list[Detected]) -> list[str] | None:
-    lists = [each.setup_inputs for each in found if each.setup]
-    return None if None in lists else [name for names in lists for name in names or ()]
-
-
-def _render(heading: str, found: list[Detected], project: Project, copy: list[str]) -> str:
-    def setting(key: str, value: str | list[str] | None) -> list[str]:
-        unique = list(dict.fromkeys(value)) if isinstance(value, list) else value
-        if isinstance(value, str) and "\n" in value and "'''" not in value:
-            return [f"{key} = '''", value, "'''"]
-        return [f"{key} = {json.dumps(unique, ensure_ascii=False)}"] if value else []
-
-    # A script that is a test is the tests guard's business.
-    protect = [
-        name for each in found for name in each.protect if not (name[0] == "/" and matcher(each.tests)(name[1:]))
-    ]
-    # make prefers a GNUmakefile or a makefile to the Makefile, so adding one would replace it.
-    protect += MAKEFILES if project.has(*MAKEFILES) else []
-    worktree = [
-        *setting("copy", copy),
-        *setting("setup", " && ".join(each.setup for each in found if each.setup)),
-        *setting("setup_inputs", _setup_inputs(found)),
-        *setting("keep", [name for each in found for name in each.keep]),
-    ]
-    lines = [
-        heading,
-        "version = 1",
-        'strategy = "merge"  # or "squash", "rebase"',
-        "",
-        "# A change to these files, or to this one, waits for a person to run `git loop approve`.",
-        *(setting("protect", protect) or ["protect = []"]),
-    ]
-
-    def table(name: str, comment: str, values: Mapping[str, str | list[str]]) -> list[str]:
-        settings = [line for key, value in values.items() for line in setting(json.dumps(key), value)]
-        return ["", f"# {comment}", f"[{name}]", *settings] if settings else []
-
-    keys = {name: keys for each in found for name, keys in each.protect_keys.items()}
-    lines += table("protect_keys", "In these files only these keys wait, and the scripts that a check starts.", keys)
-    lines += ["", "# Resolves a conflict in which both sides only added lines.", "[merge]", "resolve = true"]
-    commands = {name: run for each in found for name, run in each.regenerate.items()}
-    lines += table("merge.regenerate", "On a conflict, takes the target's copy and runs the command.", commands)
-    if worktree:
-        lines += [
-            "",
-            "# Prepares each new worktree. Setup runs again when setup_inputs change; by default, any file.",
-            "[worktree]",
-            *worktree,
-        ]
-    for each in found:
-        lines += [
-            "",
-            f"[checks.{each.kind if len(found) > 1 else 'unit'}]",
-            *setting("run", each.run),
-            *setting("junit", each.junit),
-            *setting("report", each.report),
-        ]
-        if each.rerun:
-            lines += ["# Runs only some tests, to find out quickly which change or commit broke them."]
-            lines += setting("rerun", each.rerun)
-        lines += ["# A change that edits these must also pass with the target's copies.", *setting("tests", each.tests)]
-    lines += ["", '# stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,']
-    return "\n".join([*lines, "# and rolls that landing back if it fails.", ""])
 
 
 def way_to_config(repo: Repo, target: str) -> str | None:

@@ -1,13 +1,14 @@
-"""Which tracked files a command names."""
+"""Which programs a command starts, and which tracked files it names."""
 
 import os
 import posixpath
 import re
 import shlex
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import dropwhile, groupby, pairwise
+from pathlib import Path
 from typing import Literal
 
 from gitloop.git import trees
@@ -18,6 +19,7 @@ Role = Literal["executable", "sourced", "argument"]  # sourced: given to a shell
 _GLOB = re.compile(r"[*?]")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|\w{0,2}sh")
 _STARTS_A_COMMAND = (";", "&&", "||", "|", "(")
+_KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do"}
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
 
 
@@ -35,6 +37,43 @@ def _split(script: str) -> list[str]:
         return list(lexer)
     except ValueError:  # an odd quote, in a comment or a here-document
         return re.split(r"""[\s();<>|&`"']+""", script)
+
+
+def steps(command: Command) -> list[list[str]]:
+    """The words of each simple command in it, from the program on."""
+    if isinstance(command, str):
+        joined = command.replace("\\\n", " ").replace("\n", " ; ")
+        parts = [list(part) for is_between, part in groupby(_split(joined), _is_between_steps) if not is_between]
+    else:
+        parts = [command]
+    found = []
+    for part in parts:
+        step = list(dropwhile(lambda word: word in _KEYWORDS or re.match(r"\w+=", word), part))
+        if len(step) > 2 and posixpath.basename(step[0]) in _SHELLS and re.fullmatch(r"-\w*c", step[1]):
+            found += steps(step[2])
+        elif step:
+            found.append(step)
+    return found
+
+
+def _is_between_steps(word: str) -> bool:
+    return bool(re.fullmatch(r"[;&|()`]+", word))
+
+
+def launched(step: list[str], launchers: Container[str]) -> Iterator[list[str]]:
+    """The commands that a step may be, each with its program's bare name. A launcher's own options aren't known."""
+    starts = range(len(step)) if posixpath.basename(step[0]) in launchers else [0]
+    for start in starts:
+        yield [posixpath.basename(step[start]), *step[start + 1 :]]
+
+
+def shebang(path: Path) -> bytes:
+    """A script's first line. Empty for any other file."""
+    if not os.access(path, os.R_OK):
+        return b""
+    with path.open("rb") as file:
+        line = file.readline(200)
+    return line if line.startswith(b"#!") else b""
 
 
 def _inside(folder: str, word: str) -> str | None:

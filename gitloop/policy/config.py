@@ -45,11 +45,12 @@ class Check(Struct, frozen=True, omit_defaults=True):
     env: list[str] = []
     tests: list[str] = []
     junit: str | None = None
-    report: Literal["go", "cargo", "jest"] | None = None  # the runner whose output names the tests
+    report: str | None = None  # the runner whose output names the tests
     alone: bool = False
     isolation: Mode | Isolation | None = None
     resources: Resources = {}
     rerun: Command | None = None  # runs only some of the tests
+    runner: str | None = None  # that the commands start
 
     def __post_init__(self) -> None:
         as_table(self.isolation)
@@ -67,6 +68,8 @@ class Check(Struct, frozen=True, omit_defaults=True):
                 raise ValueError("junit must be a file inside the worktree")
         if self.junit and self.report:
             raise ValueError("junit and report both say where the tests' names come from; keep one")
+        if self.report and self.runner and self.report != self.runner:
+            raise ValueError("report and runner name different runners")
         validate_variables(self.env)
 
     @property
@@ -77,11 +80,6 @@ class Check(Struct, frozen=True, omit_defaults=True):
     @property
     def names_its_tests(self) -> bool:
         return bool(self.junit or self.report)
-
-    @property
-    def names_passing_tests(self) -> bool:
-        """Without --verbose, Jest names only those that fail."""
-        return "--verbose" in str(self.run) if self.report == "jest" else self.names_its_tests
 
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):

@@ -10,6 +10,7 @@ from gitloop.gate.checking import Subject
 from gitloop.gate.evaluate import subject_of
 from gitloop.queue.planner import Trial
 from gitloop.queue.search import Tests
+from gitloop.source.ids import TestId
 
 
 class Rerunner:
@@ -23,7 +24,7 @@ class Rerunner:
         self.has_red_target = False
         self.last_failures: dict[Trial, CheckRun] = {}
 
-    def tests_to_search_with(self, whole: CheckRun) -> list[str]:
+    def tests_to_search_with(self, whole: CheckRun) -> list[TestId]:
         """Not those that are flaky, or that fail in another way by themselves."""
         flaky = flaky_tests.known(self._checker, self._name)
         tests = [test for test in whole.failures if test not in flaky and self._fails_alike.get(test, True)]

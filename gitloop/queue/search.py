@@ -9,8 +9,9 @@ from typing import Protocol
 from gitloop.checks import bisect
 from gitloop.checks.selection import spread
 from gitloop.queue.planner import Trial
+from gitloop.source.ids import TestId
 
-Tests = tuple[str, ...]
+Tests = tuple[TestId, ...]
 Culprits = dict[str, Tests]  # each with tests that it breaks
 _MOST_BISECTED = 8  # tests at once
 _MOST_USELESS_ROUNDS = 2
@@ -29,7 +30,7 @@ class Runner(Protocol):
 def culprits(
     runner: Runner,
     stack: Trial,
-    failed: Sequence[str],
+    failed: Sequence[TestId],
     suite_size: int,
     suspects: Collection[str] = (),
     earlier: Mapping[str, Tests] = {},

@@ -12,6 +12,7 @@ _DOCUMENT = re.compile(
     r"|(^|/)(readme|changelog|changes|news|history|authors|license|todo)(\.txt)?$",
     re.IGNORECASE,
 )
+_TEST_MARK = re.compile(r"(?m)^\s*(?:#\[(?:\w+::)*(?:rs)?test\b|@\w*Test\b|@(?:pytest\.)?fixture\b)")
 _COMMENT = re.compile(r"//|/\*|\*(\s|/|$)|#(\s|#|$)|--\s|<!--|;;")
 _LANGUAGES = """asm bash c cc cjs clj cljs cpp cr cs cts cu cxx d dart el elm erl ex exs f90 fish fs go groovy h hh hpp
 hs java jl js jsx kt kts lisp lua m mjs ml mm mts nim php pl pm ps1 py pyx r rb rkt rs scala scm sh sol sql svelte swift
@@ -28,6 +29,16 @@ def is_test_program(path: str) -> bool:
     name = path.rpartition("/")[2]
     is_named_so = is_test(name) or "__tests__/" in path
     return is_named_so and name != "conftest.py" and is_source(name)
+
+
+def has_test_mark(head: str) -> bool:
+    """Whether the decorators, attributes or annotations of a definition make it a test or a fixture."""
+    return bool(_TEST_MARK.search(head))
+
+
+def may_hold_tests_inside(path: str) -> bool:
+    """Rust keeps most tests inside its source files."""
+    return path.endswith(".rs")
 
 
 def is_source(path: str) -> bool:

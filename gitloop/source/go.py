@@ -20,7 +20,7 @@ def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
     for node in nodes:
         name = node.child_by_field_name("name")
         if name and _TEST.match(text(name)):
-            yield TestStatement(text(name), whole_word(text(name)), [node], [name])
+            yield TestStatement(text(name), whole_word(text(name)), [node], [name], node.child_by_field_name("body"))
         elif name:
             yield Definition([text(name)], [node])
         elif node.type in ("var_declaration", "const_declaration", "type_declaration"):

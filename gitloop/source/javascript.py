@@ -11,6 +11,7 @@ from gitloop.source.statements import Definition, Group, Import, Setup, Statemen
 
 _TEST = re.compile(r"[xf]?(?:it|test|specify)\b(?!\.(?:describe|before|after))")
 _SUITE = re.compile(r"[xf]?(?:describe|suite|context)\b|test\.describe")
+_OFF = re.compile(r"^x|^[\w.]*\.(?:skip|skipIf|todo|fails|failing)\b")
 _PLACEHOLDER = re.compile(r"\$\{.*?\}|%[sdifjop#]|\$[\w.]+|\\.")
 _DECLARATIONS = ("lexical_declaration", "variable_declaration", "function_declaration", "class_declaration")
 _TYPES = ("interface_declaration", "type_alias_declaration")
@@ -55,10 +56,17 @@ def _test_or_suite(call: Node) -> Statement:
     first_word = [each for each in descendants(callee) if text(each) in ("it", "test", "describe", "suite", "context")]
     if not _SUITE.match(text(callee)):
         pattern = "(.*)".join(map(re.escape, _PLACEHOLDER.split(name))) if is_literal else "(.*)"
-        return TestStatement(name, rf"(?:^|(?<=[: ])){pattern}(?=$|::| > )", [call], [*title, *first_word[:1]])
+        body = None if _OFF.search(text(callee)) else _body(arguments[len(title) :])
+        return TestStatement(name, rf"(?:^|(?<=[: ])){pattern}(?=$|::| > )", [call], [*title, *first_word[:1]], body)
     body = arguments[-1].child_by_field_name("body") if arguments else None
     inside = [] if not body else body.named_children if body.type == "statement_block" else [body]
     return Group(name, [callee, *arguments[len(title) : -1]], inside, first_word[:1])
+
+
+def _body(arguments: list[Node]) -> Node | None:
+    """Of the function among a test's options; or the name of one that is defined elsewhere."""
+    bodies = (body for each in arguments if (body := each.child_by_field_name("body")))
+    return next(bodies, arguments[-1] if arguments else None)
 
 
 def _around(call: Node, statement: Node) -> Group:

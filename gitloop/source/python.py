@@ -34,6 +34,16 @@ def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
                 yield Setup(node)
         elif node.type != "future_import_statement" and not text(node).startswith(("if __name__", "pass")):
             yield Setup(node)
+            yield from _conditional_tests(node)
+
+
+def _conditional_tests(node: Node) -> Iterator[Group]:
+    """Those in the blocks of an `if`, a `try` or their like."""
+    for child in node.named_children:
+        if child.type == "block":
+            yield Group("", [], child.named_children)
+        elif child.type.endswith("_clause"):
+            yield from _conditional_tests(child)
 
 
 def _function(node: Node, function: Node) -> Statement:
@@ -45,7 +55,9 @@ def _function(node: Node, function: Node) -> Statement:
         return Definition([text(name)], [node])
     parameters = function.child_by_field_name("parameters")
     own_self = [each for each in parameters.children if text(each) == "self"] if parameters else []
-    return TestStatement(text(name), whole_word(text(name)), [node], [name, *own_self])
+    return TestStatement(
+        text(name), whole_word(text(name)), [node], [name, *own_self], function.child_by_field_name("body")
+    )
 
 
 def _class(node: Node, definition: Node) -> Iterator[Statement]:

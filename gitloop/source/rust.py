@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 import tree_sitter_rust
-from tree_sitter import Node
+from tree_sitter import Language, Node, Parser
 
 from gitloop.source.shape import text
 from gitloop.source.statements import Definition, Group, Statement, TestStatement, whole_word
@@ -29,9 +29,18 @@ def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
             header = [each for each in attributes if text(each) != _ONLY_FOR_TESTS]
             yield Group(text(name), header, body.named_children if body else [])
         elif name and any(_TEST.match(text(each)) for each in attributes):
-            yield TestStatement(text(name), whole_word(text(name)), [*attributes, node], [name])
+            runs = not any(text(each).startswith("#[ignore") for each in attributes)
+            yield TestStatement(text(name), whole_word(text(name)), [*attributes, node], [name], body if runs else None)
+        elif node.type == "macro_invocation" and _TEST.search(text(node)):
+            yield Group("", [], _macro_items(node))
         elif name:
             yield Definition([text(name)], [*attributes, node])
+
+
+def _macro_items(macro: Node) -> list[Node]:
+    """As in `proptest! { ... }`, which the grammar leaves as tokens."""
+    inside = (macro.children[-1].text or b"")[1:-1]
+    return Parser(Language(grammar(""))).parse(inside).root_node.named_children
 
 
 def test_items(root: Node) -> list[Node]:

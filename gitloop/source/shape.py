@@ -66,6 +66,19 @@ def descendants(node: Node) -> Iterator[Node]:
         pending += reversed(each.children)
 
 
+def is_empty(body: Node) -> bool:
+    """Whether it has only comments, a docstring, punctuation, `pass` or a bare `return`."""
+    pending = [body]
+    while pending:
+        node = pending.pop()
+        if node.type.endswith("comment") or _is_docstring(node):
+            continue
+        if not node.children and re.search(r"\w", text(node)) and text(node) not in ("pass", "return"):
+            return False
+        pending += node.children
+    return True
+
+
 @dataclass
 class Shape:
     steps: list[str] = field(default_factory=list)  # all that is neither an assertion nor a row

@@ -11,6 +11,7 @@ class TestStatement(NamedTuple):
     pattern: str  # finds its name in the id that a runner gives it
     nodes: Sequence[Node]
     naming: Sequence[Node]  # those that only say what it is called
+    body: Node | None = None  # None if it has none, or is marked never to run
 
 
 class Group(NamedTuple):

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 from types import ModuleType
+from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser
 
-from gitloop.source import go, javascript, python, rust, shape
+from gitloop.source import go, javascript, jvm, python, ruby, rust, shape
+from gitloop.source.ids import TestId
 from gitloop.source.shape import Shape
 from gitloop.source.statements import Definition, Group, Import, Setup, TestStatement, whole_word
 
@@ -19,6 +21,8 @@ _LANGUAGES = {
     ".rs": rust,
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), javascript),
 }
+# Their tests are found, but `shape` can't tell what one of them does.
+_ONLY_COUNTED = {".java": jvm, ".kt": jvm, ".rb": ruby}
 # A build tag may leave a whole file out, and `only` leaves out its other tests.
 _SKIPS_IN_FILE = re.compile(
     rb"^(?://go:build|#!\[cfg|\s*(?:(?:it|test|describe)\.only\b|f(?:it|describe)\(['\"`]))", re.MULTILINE
@@ -43,6 +47,14 @@ class _Scope:
             yield from self.outer.outwards()
 
 
+class _Match(NamedTuple):
+    """How well a test fits an id that holds its name. Earlier fields weigh more."""
+
+    owners: int  # one for its file and for each group that the id names, less one for each group that it doesn't
+    is_written_out: bool  # rather than inherited by a class
+    name_length: int  # 0 for a name that is filled in when it runs
+
+
 @dataclass(eq=False)
 class Test:
     suite: "Suite"
@@ -57,6 +69,14 @@ class Test:
     @property
     def name(self) -> str:
         return self.statement.name
+
+    @property
+    def has_fixed_name(self) -> bool:
+        return "(.*)" not in self.statement.pattern
+
+    @property
+    def does_something(self) -> bool:
+        return self.statement.body is not None and not shape.is_empty(self.statement.body)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -109,20 +129,25 @@ class Test:
     def _pattern(self) -> re.Pattern[str]:
         return re.compile(self.statement.pattern)
 
-    def case_in(self, test_id: str) -> str | None:
+    def case_in(self, test_id: TestId) -> str | None:
         """What a runner's id says besides this test's name, such as a row's number. None if it lacks the name."""
-        name = test_id if self.is_class else test_id.partition("::")[2] or test_id  # without its file or package
+        name: str = test_id if self.is_class else test_id.name or test_id
         for group in self.groups:
             name = name.removeprefix(f"{group.name} > ").removeprefix(f"{group.name} \u203a ")  # Vitest; Jest
         found = self._pattern.search(name)
         return None if not found else "".join([*found.groups(""), name[found.end() :]])
 
-    def likeness(self, test_id: str) -> tuple[int, bool, int]:
-        """Of the tests whose name is in an id, the greatest is the one that it stands for."""
-        owners = [PurePosixPath(self.path).name.partition(".")[0], *(group.name for group in self.groups if group.name)]
-        found = [bool(re.search(whole_word(re.escape(name)), test_id)) for name in owners]
-        is_literal = "(.*)" not in self.statement.pattern
-        return found.count(True) - found[1:].count(False), not self.is_class, len(self.name) if is_literal else 0
+    def match(self, test_id: TestId) -> _Match:
+        def is_named(name: str) -> bool:
+            return bool(re.search(whole_word(re.escape(name)), test_id))
+
+        owners = 1 if is_named(PurePosixPath(self.path).name.partition(".")[0]) else 0
+        for group in self.groups:
+            if group.name:
+                owners += 1 if is_named(group.name) else -1
+        return _Match(
+            owners, is_written_out=not self.is_class, name_length=len(self.name) if self.has_fixed_name else 0
+        )
 
 
 class Suite:
@@ -130,13 +155,20 @@ class Suite:
         self.tests: list[Test] = []
         self._files: list[_Scope] = []
 
-    def read(self, path: str, content: bytes, *, is_source: bool) -> None:
-        """Of a Rust source file only the tests count. A file in another language has none."""
+    def read(self, path: str, content: bytes) -> None:
+        """A test file. One in a language whose tests can't be followed is left out."""
         language = _LANGUAGES.get(PurePosixPath(path).suffix)
         if language and content:
-            root = _parse(language, path, content)
-            self._files.append(_Scope(path, skips=len(_SKIPS_IN_FILE.findall(content))))
-            self._read(language, rust.test_items(root) if is_source else root.named_children, self._files[-1])
+            self._read(language, _parse(language, path, content).named_children, self._file(path, content))
+
+    def read_source(self, path: str, content: bytes) -> None:
+        """A Rust source file, of which only the tests count."""
+        if content:
+            self._read(rust, rust.test_items(_parse(rust, path, content)), self._file(path, content))
+
+    def _file(self, path: str, content: bytes) -> _Scope:
+        self._files.append(_Scope(path, skips=len(_SKIPS_IN_FILE.findall(content))))
+        return self._files[-1]
 
     def _read(self, language: ModuleType, nodes: Sequence[Node], scope: _Scope) -> None:
         for statement in language.statements(nodes):
@@ -176,9 +208,18 @@ class Suite:
         defined = {name for file in self._files if file.path in paths for name in file.definitions}
         return defined | {test.name for test in self.tests if test.path in paths}
 
-    def locate(self, test_id: str) -> Test | None:
+    def locate(self, test_id: TestId) -> Test | None:
         named = (test for test in self.tests if test.case_in(test_id) is not None)
-        return max(named, key=lambda test: test.likeness(test_id), default=None)
+        return max(named, key=lambda test: test.match(test_id), default=None)
+
+
+def tests_in(path: str, content: bytes) -> list[Test]:
+    """Those that one file declares. There are none in a language that isn't known here."""
+    suite = Suite()
+    language = (_LANGUAGES | _ONLY_COUNTED).get(PurePosixPath(path).suffix)
+    if language:
+        suite._read(language, _parse(language, path, content).named_children, _Scope(path))
+    return [test for test in suite.tests if not test.is_class]
 
 
 def parse(path: str, content: bytes) -> Node | None:

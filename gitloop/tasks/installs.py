@@ -7,10 +7,8 @@ from collections.abc import Callable, Container
 from gitloop import files
 from gitloop.files import FOLDER, Manifest
 from gitloop.git.keeping import Installs
+from gitloop.toolchains import artifacts
 
-_CACHES = ("node_modules", "__pycache__")
-_CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
-_BUILD_FOLDERS = ("build", "dist", "target", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo")
 _SMALL = 1 << 20  # bytes. What is this small fills no disk, so in doubt it stays
 _FEW = 100  # files. A person writes fewer at a time, so no more than this are spared on a guess
 _PAUSE = 10**9  # nanoseconds
@@ -62,17 +60,17 @@ def _candidates(
 def _is_cache(name: str, to_save: Manifest, is_kept: Callable[[str], bool]) -> bool:
     if to_save[name] != FOLDER:
         return is_kept(name)
-    is_marked = any(f"{name}/{marker}" in to_save for marker in _CACHE_MARKERS)
-    return name.rpartition("/")[2] in _CACHES or is_marked or is_kept(f"{name}/")
+    is_marked = any(f"{name}/{marker}" in to_save for marker in artifacts.INSTALL_MARKERS)
+    return name.rpartition("/")[2] in artifacts.CACHES or is_marked or is_kept(f"{name}/")
 
 
 def _is_build_folder(name: str, to_save: Manifest) -> bool:
-    return to_save[name] == FOLDER and name.rpartition("/")[2] in _BUILD_FOLDERS
+    return to_save[name] == FOLDER and name.rpartition("/")[2] in artifacts.BUILDS
 
 
 def _edits(changed: list[str], to_save: Manifest, from_setup: Manifest, *, is_from_setup: bool) -> list[str]:
     """Those that look like a person's, such as a patch to a dependency: an installer writes many files at once."""
-    small = [name for name in changed if "/__pycache__/" not in f"/{name}" and to_save[name][0] <= _SMALL]
+    small = [name for name in changed if artifacts.BYTECODE.isdisjoint(name.split("/")) and to_save[name][0] <= _SMALL]
     rewritten = [name for name in small if name in from_setup]
     added = [name for name in small if name not in from_setup]
     groups = sorted([*_written_together(rewritten, to_save), *_written_together(added, to_save)], key=len)

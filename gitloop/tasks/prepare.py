@@ -3,7 +3,6 @@
 import os
 
 from gitloop import files, progress
-from gitloop.checks import venvs
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
 from gitloop.errors import listing
@@ -17,6 +16,7 @@ from gitloop.policy import first_config, load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.tasks import markers, scripts
 from gitloop.tasks.record import Task
+from gitloop.toolchains import environment
 
 
 def check_out(task: Task, worktree: Worktree, detached_at: str | None = None) -> None:
@@ -76,15 +76,8 @@ def _reset_tracked_files(repo: Repo, worktree: Worktree) -> None:
 
 
 def warn_of_shared_environments(repo: Repo, worktree: Worktree) -> None:
-    environments = [path.parent for path in worktree.path.glob("*/pyvenv.cfg")]
-    others = [each.path for each in worktrees.every(repo) if each != worktree] if environments else []
-    for environment in environments:
-        for source in venvs.editable_sources(environment, others):
-            if not worktree.holds(source):
-                progress.warn(
-                    f"The Python in {environment.name} imports {source}, not this task's files. "
-                    "Have `setup` make that environment, in place of `copy`."
-                )
+    for warning in environment.warnings(repo, worktree):
+        progress.warn(warning)
 
 
 def _bring_hooks(repo: Repo, worktree: Worktree) -> None:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from gitloop.checks import builds
 from gitloop.checks.run import provision
 from gitloop.execution import needs
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
@@ -13,6 +12,7 @@ from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.tasks.record import Task
+from gitloop.toolchains.environment import kept_apart
 
 
 def config_for(repo: Repo, task: Task) -> WorktreeConfig:
@@ -26,7 +26,7 @@ def environment(repo: Repo, task: Task, path: Path) -> dict[str, str]:
     own = {"PWD": str(path), "GITLOOP_TASK": task.name, "GITLOOP_PORT": str(task.port)}
     policy = load.usable(repo, targets.followed(repo, task.target)) if repo.branch(task.target) else None
     env = job_environment(policy.config.declared_variables() if policy else ())
-    return builds.kept_apart(env, path) | own | provision.main_checkout(repo, task.target)
+    return kept_apart(env, path) | own | provision.main_checkout(repo, task.target)
 
 
 def run_here(task: Task) -> bool:

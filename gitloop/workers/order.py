@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitloop.checks import builds, redirect
 from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
 from gitloop.git import worktrees
@@ -14,6 +13,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import Command
 from gitloop.receipts.record import Worker
+from gitloop.toolchains import environment
 from gitloop.workers.limits import Limits, Sample
 from gitloop.workers.tally import Conversation
 
@@ -65,9 +65,9 @@ class Setting:
         # An isolated worker can't see gitloop's folder.
         self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.isolation.isolates else order.brief
         own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
-        env = builds.kept_apart(job_environment() | order.variables, self.root) | own
+        env = environment.kept_apart(job_environment() | order.variables, self.root) | own
         # The tests that a worker runs must see its own edits, as the gate's see the candidate.
-        self.env = redirect.to_gate(env, worktrees.every(repo), self.root)
+        self.env = environment.to_gate(env, worktrees.every(repo), self.root)
         self.redactor = Redactor(self.env, order.secret_files)
 
     def job(

@@ -7,14 +7,16 @@ from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.escapes.proofs.catching import Doubt, Outcome, compare
 from gitloop.policy.config import Check
 from gitloop.receipts.record import Proof
+from gitloop.source import ids
 
 PLAIN = Check(run="./check")
 NAMING = Check(run="./check", junit="report.xml")
 NAMING_FAILURES = Check(run="jest", report="jest")
 
 
-def run(status, exit_code=1, **tests):
-    return CheckRun(CheckResult(name="unit", stage="land", status=status, attempts=1, exit_code=exit_code), **tests)
+def run(status, exit_code=1, asserted=(), **tests):
+    result = CheckResult(name="unit", stage="land", status=status, attempts=1, exit_code=exit_code)
+    return CheckRun(result, asserted=list(map(ids.TestId, asserted)), **tests)
 
 
 FAILS_A = run("failed", asserted=["a"], failures={"a": "wrong"})

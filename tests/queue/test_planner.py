@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gitloop.queue.planner import Seen, Settle, State, next_step, settled, worth_checking
 from gitloop.queue.search import culprits
+from gitloop.source import ids
 
 
 class World(NamedTuple):
@@ -42,7 +43,7 @@ class Suite:
 
     def whole(self, trial):
         tree = set(self.world.merged(self.target, trial))
-        return [test for test, cause in self.causes.items() if cause <= tree]
+        return [ids.TestId(test) for test, cause in self.causes.items() if cause <= tree]
 
     def failing(self, trial, tests):
         self.tests_run += len(tests)

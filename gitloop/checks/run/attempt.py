@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from gitloop import files
-from gitloop.checks import junit, redirect, selection
+from gitloop import files, toolchains
+from gitloop.checks import selection
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.run import gate_worktree, log
 from gitloop.checks.run.copies import Copies, Payload
@@ -27,6 +27,9 @@ from gitloop.git.cli import FORGE_TOKENS
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import seconds
 from gitloop.process import locks
+from gitloop.source.ids import TestId
+from gitloop.toolchains import environment, junit
+from gitloop.toolchains.runners.base import Outcome, Report
 
 if TYPE_CHECKING:
     from gitloop.execution.node import NodeSession
@@ -34,11 +37,6 @@ if TYPE_CHECKING:
 _MOST_FAILED_TESTS = 50
 _LONGEST_MESSAGE = 1000
 _LITTLE_ROOM = 1 << 30
-# What pytest, Go, Cargo, Jest and Vitest print when they give up early, or fail outside any named test.
-_HIDES_FAILURES = (
-    rb"(?m)stopping after \d+ failures|Interrupted: |^panic: |\[(build|setup) failed\]|\(line \d+\).* \.\.\. FAILED"
-    rb"|\(signal: |Test suite failed to run|Unhandled (Error|Rejection)"
-)
 
 
 class CheckAttempt(NamedTuple):
@@ -105,8 +103,8 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         env = gate.prepare(commit, config.worktree, copies, isolation, variables)
         worktree = worktrees.at(gate.repo, root)
         if worktree and isolation.spec.mode != "container":
-            redirect.refuse_if_checkout_is_imported(env, check.run, root)
-            env = redirect.for_command(env, check.run, worktree)
+            environment.refuse_if_checkout_is_used(env, check.run, root)
+            env = environment.for_command(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
         return CheckRun(result, log=failure.logged.path, setup_failed=True)
@@ -122,16 +120,20 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     redactor = Redactor(env, copies.paths.values())
     job = Job(repo=gate.repo, isolation=isolation, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
-    report = junit.read(root, check.junit) if check.junit else junit.Report([], [])
+    report = junit.read(root, check.junit) if check.junit else Report()
     if check.report:
-        from gitloop.checks import printed
-
+        runner = toolchains.runner_of(check)
         lines = log.lines_of(logged.path.read_bytes())
-        report = printed.read(check.report, lines)
-        logged = logged._replace(tail=log.tail_of(printed.eventful(lines)))
+        report = runner.read_output(lines)
+        if runner.passing_line:
+            lines = [line for line in lines if not re.match(runner.passing_line, line)]
+        logged = logged._replace(tail=log.tail_of(lines))
 
     def stored(text: str) -> str:
         return without_paths(redactor.text(text), root)
+
+    def tests(*outcomes: Outcome) -> list[TestId]:
+        return [TestId(stored(test)) for test in report.tests(*outcomes)]
 
     reason = _failure(logged.exit, check) or report.problem
     status = _status(logged.exit, reason)
@@ -147,22 +149,31 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         reason=stored(reason),
         output_digest=logged.digest,
         tail=stored(logged.tail),
-        failed_tests=[stored(test) for test in report.failed[:_MOST_FAILED_TESTS]],
-        tests=len(report.passed) + len(report.failed) + len(report.skipped) if check.names_its_tests else None,
+        failed_tests=[str(test) for test in tests(Outcome.FAILED, Outcome.ERROR)[:_MOST_FAILED_TESTS]],
+        tests=len(report.outcomes) if check.names_its_tests else None,
     )
-    passed, asserted, skipped = (list(map(stored, each)) for each in (report.passed, report.asserted, report.skipped))
-    failures = {stored(test): stored(report.messages.get(test, "")[:_LONGEST_MESSAGE]) for test in report.failed}
-    may_hide = bool(reason) and (
-        bool(logged.exit.stopped) or bool(re.search(_HIDES_FAILURES, logged.path.read_bytes()))
+    return CheckRun(
+        result,
+        passed_tests=tests(Outcome.PASSED),
+        log=logged.path,
+        asserted=tests(Outcome.FAILED),
+        skipped_tests=tests(Outcome.SKIPPED),
+        failures={TestId(stored(test)): stored(text[:_LONGEST_MESSAGE]) for test, text in report.failures.items()},
+        may_hide_failures=bool(reason) and _may_hide_failures(logged),
     )
-    return CheckRun(result, passed, logged.path, asserted, skipped, failures=failures, may_hide_failures=may_hide)
 
 
-def _has_filled_a_disk(logged: log.Logged, report: junit.Report, root: Path) -> bool:
+def _may_hide_failures(logged: log.Logged) -> bool:
+    """By the signs of every runner, since a command may start several."""
+    signs = [sign for runner in toolchains.known_runners().values() for sign in runner.hides_failures]
+    return bool(logged.exit.stopped or re.search("|".join(signs).encode(), logged.path.read_bytes(), re.MULTILINE))
+
+
+def _has_filled_a_disk(logged: log.Logged, report: Report, root: Path) -> bool:
     """A test that fails may only be about a full disk. It is believed if there is little room indeed."""
     if not re.search(rb"No space left on device|ENOSPC|[Dd]isk quota exceeded", logged.path.read_bytes()):
         return False
-    return not report.failed or any(shutil.disk_usage(place).free < _LITTLE_ROOM for place in (root, gettempdir()))
+    return not report.failures or any(shutil.disk_usage(place).free < _LITTLE_ROOM for place in (root, gettempdir()))
 
 
 def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:

@@ -15,11 +15,7 @@ from gitloop.git import worktrees
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.policy.values import as_gitignore, forms, matcher
-
-# Files that installers write with the checkout's absolute path in them: editable installs, and programs.
-_INSTALLED = re.compile(
-    r"(^|/)(site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py|[^/]+/direct_url\.json)|node_modules/\.bin/[^/]+)$"
-)
+from gitloop.toolchains import artifacts, environment
 
 
 class Copies:
@@ -67,7 +63,7 @@ class Copies:
                 shutil.copy2(path, copy)
                 if older_than is not None and copy.stat().st_mtime >= older_than:
                     os.utime(copy, (older_than - 1, older_than - 1))
-                if _INSTALLED.search(name) or self._is_in_venv(name):
+                if artifacts.holds_own_path(name) or environment.is_installed_program(name, self.paths):
                     _relocate(copy, self.source, root)
 
     def _link_for(self, name: str, root: Path) -> Path | None:
@@ -75,7 +71,7 @@ class Copies:
         link = self.paths[name]
         end = link.resolve()
         if not end.is_relative_to(self.source):
-            return end if self._is_in_venv(name) or not end.is_file() else None
+            return end if environment.is_installed_program(name, self.paths) or not end.is_file() else None
         inside = str(end.relative_to(self.source))
         if end.is_file() and inside not in self.paths and inside not in self._tracked:
             return None
@@ -84,11 +80,6 @@ class Copies:
     @cached_property
     def _tracked(self) -> set[str]:
         return set(Git(self.source).fields("ls-files", "-z", "--recurse-submodules"))
-
-    def _is_in_venv(self, name: str) -> bool:
-        """Among the programs of a Python virtual environment."""
-        folder = Path(name).parent
-        return folder.name == "bin" and str(folder.with_name("pyvenv.cfg")) in self.paths
 
 
 class Payload(NamedTuple):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gitloop import files, progress
-from gitloop.checks import builds, cache, redirect
+from gitloop.checks import cache
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
 from gitloop.execution import ports, site
@@ -25,6 +25,7 @@ from gitloop.policy.config import WorktreeConfig
 from gitloop.policy.values import matcher
 from gitloop.process import locks
 from gitloop.records import digest
+from gitloop.toolchains import artifacts, environment
 
 SHARED = range(4)
 FOR_QUEUE = range(5)  # one more to choose from, so that hooks and `check` can't starve it
@@ -209,7 +210,7 @@ class GateWorktree:
         provision.run_setup(self.repo, self.path, config, env, copies, isolation)
         self._checkout(commit)  # what is checked is the candidate, even if setup rewrote a tracked file
         # Bytecode of tracked files is trusted by size and whole seconds, so it would outlive the next edit.
-        names = [name for name in provision.untracked(self.repo, worktree) if Path(name).name != "__pycache__"]
+        names = [name for name in provision.untracked(self.repo, worktree) if Path(name).name not in artifacts.BYTECODE]
         keep = matcher(config.keep)
         made = files.manifest(self.path, names).items()
         return {name: mark for name, mark in made if copied.get(name) != mark and not (keep(name) or keep(f"{name}/"))}
@@ -230,8 +231,8 @@ class GateWorktree:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
         own["GITLOOP_TASK"] = self.path.name.removeprefix("_")  # Compose, for one, wants a letter first
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
-        env = builds.kept_apart(job_environment() | (variables or {}), self.path) | own
-        return redirect.to_gate(env, worktrees.every(self.repo), self.path)
+        env = environment.kept_apart(job_environment() | (variables or {}), self.path) | own
+        return environment.to_gate(env, worktrees.every(self.repo), self.path)
 
 
 def _is_altered(worktree: Worktree) -> bool:
@@ -252,7 +253,7 @@ def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | 
     if not files.is_folder(path):
         if name not in made and not (keep and keep(name)):
             files.remove(path, within=root)
-    elif name not in made and (not keep or path.name == "__pycache__"):
+    elif name not in made and (not keep or path.name in artifacts.BYTECODE):
         files.remove(path, within=root)
     elif not (keep and keep(f"{name}/")):
         path.chmod(path.stat().st_mode | 0o700)

@@ -13,6 +13,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.config import EDIT_CONFIG, WorktreeConfig
 from gitloop.policy.values import seconds
+from gitloop.toolchains import artifacts
 
 _MANY_FILES = 100
 
@@ -78,5 +79,5 @@ def _to_ignore(worktree: Worktree) -> list[str]:
     names = []
     for root in worktree_files.untracked(worktree, ignored=False) if every else ():
         inside = [name for name in every if name == root or name.startswith(f"{root}/")]
-        names += [root] if len(inside) > _MANY_FILES or Path(root).name in ("node_modules", "__pycache__") else inside
+        names += [root] if len(inside) > _MANY_FILES or Path(root).name in artifacts.CACHES else inside
     return names

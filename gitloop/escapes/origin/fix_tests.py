@@ -13,8 +13,9 @@ from gitloop.escapes.proofs.catching import Outcome, Versions
 from gitloop.git import trees
 from gitloop.git.trees import ABSENT, Entry
 from gitloop.policy.values import matcher
+from gitloop.source.ids import TestId
 
-_WHOLE = ""  # stands for a test, if the check names none
+_WHOLE = TestId("")  # stands for a test, if the check names none
 _NOT_WRITTEN_YET = re.compile(
     r"AttributeError|ImportError|ModuleNotFoundError|NameError|ReferenceError|unexpected keyword|positional argument"
     r"|is not a (function|constructor)|Cannot find module|does not provide an export|No such file|not found|undefined:"
@@ -45,7 +46,7 @@ class FixTests:
         self._check = checker.config.checks[name]
         self._tests = {file.path: file.after for file in past.tests_of(repo, fix, [self._check])}
         self.code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
-        self._known: dict[tuple[str, bool], dict[str, Shows]] = {}
+        self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
         self._too_old: list[str] = []  # commits on which today's setup has failed
         versions = Versions(self._commit_with(fix.old, self._tests), self._commit_with(fix.new, {}))
         verdict = catching.judge(checker, name, versions, self._tests)
@@ -58,7 +59,7 @@ class FixTests:
     def _commit_with(self, commit: str, files: dict[str, Entry]) -> str:
         return self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
 
-    def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[str, Shows]:
+    def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[TestId, Shows]:
         """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
         key = commit, with_todays_setup
         if key not in self._known:
@@ -92,7 +93,7 @@ class FixTests:
             if self.is_part_of_setup(file.path) and file.path not in self.code and file.after != ABSENT
         }
 
-    def _shown(self, commit: str, test: str, run: CheckRun) -> Shows:
+    def _shown(self, commit: str, test: TestId, run: CheckRun) -> Shows:
         if run.has_no_verdict:
             return Shows.UNCLEAR
         if test == _WHOLE:

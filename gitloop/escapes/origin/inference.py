@@ -16,12 +16,14 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.records import new_id, now
 from gitloop.source import code_lines, file_kinds
+from gitloop.toolchains import TOOLCHAINS
 
 _SAYS_FIX = re.compile(r"\b(fix(es|ed|ing)?|bug(fix)?s?|hotfix|regressions?)\b", re.IGNORECASE)
+_LINTERS = "|".join(linter for toolchain in TOOLCHAINS for linter in toolchain.linters)
 _IS_NO_BUG = re.compile(
     r"^(docs?|chore|ci|build|style|tests?|feat|refactor|perf)\b[^ ]*:"
     r"|^(Revert|Release|Bump|Merge (remote-tracking )?branch) "
-    r"|\b(typos?|spelling|lint(ing|er)?|flake8|ruff|mypy|formatting|whitespace|docstrings?|documentation|pre-commit)\b"
+    rf"|\b(typos?|spelling|lint(ing|er)?|{_LINTERS}|formatting|whitespace|docstrings?|documentation|pre-commit)\b"
     r"|^Fix(es)? #\d+:? (Add|Convert|Drop|Deprecate|Improve|Implement|Introduce|Remove|Support|Update|Use)\b",
     re.IGNORECASE,
 )

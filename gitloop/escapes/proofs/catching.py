@@ -13,6 +13,8 @@ from gitloop.errors import Blocked
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
 from gitloop.source import file_kinds
+from gitloop.source.ids import TestId
+from gitloop.toolchains import names_passing_tests
 
 
 class Outcome(Enum):
@@ -52,7 +54,7 @@ class Versions(NamedTuple):
 class Verdict(NamedTuple):
     outcome: Outcome
     run: CheckRun  # with the bug; or else the one that had no verdict
-    tests: tuple[str, ...] = ()  # that catch it, if the check names its tests
+    tests: tuple[TestId, ...] = ()  # that catch it, if the check names its tests
     doubt: Doubt | None = None
 
     @property
@@ -134,8 +136,7 @@ def compare(check: Check, with_bug: CheckRun, with_fix: CheckRun) -> Verdict:
     return Verdict(Outcome.CAUGHT, with_bug)
 
 
-def has_passed(test: str, check: Check, run: CheckRun) -> bool:
+def has_passed(test: TestId, check: Check, run: CheckRun) -> bool:
     """A run that passes without naming the test may have skipped it."""
-    is_whole_file = test.endswith("::")
-    is_never_named = is_whole_file or not (run.is_partial or check.names_passing_tests)
+    is_never_named = test.is_whole_file or not (run.is_partial or names_passing_tests(check))
     return test in run.passed_tests or (run.passed and is_never_named)

@@ -171,7 +171,7 @@ def _tests_in(repo: Repo, files: list[FileDiff], *, before: bool) -> list["Test"
 
     suite = Suite()
     for file in files:
-        suite.read(file.path, code_lines.content_of(repo, file.before if before else file.after), is_source=False)
+        suite.read(file.path, code_lines.content_of(repo, file.before if before else file.after))
     return suite.tests
 
 

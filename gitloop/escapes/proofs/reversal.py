@@ -71,7 +71,7 @@ def _with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Itera
     yield versions_in(commit)
     # Those files may no longer be used, or fit the rest. So all the code as it was.
     is_listed = matcher(check.tests)
-    setup_scripts = checker.config.worktree.setup_inputs or ()  # such as setup.py: an old one rarely still works
+    setup_scripts = checker.config.worktree.setup_inputs or ()  # an old one rarely still works
 
     def stays_as_today(path: str) -> bool:
         return file_kinds.is_test(path) or is_listed(path) or not file_kinds.is_source(path) or path in setup_scripts

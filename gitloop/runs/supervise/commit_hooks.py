@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gitloop import files, progress
-from gitloop.checks import builds, redirect
 from gitloop.checks.run import log
 from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.redact import Redactor, without_paths
@@ -29,6 +28,7 @@ from gitloop.policy import load
 from gitloop.runs.supervise import shared_config, users_hooks
 from gitloop.runs.supervise.users_hooks import ConfigSwap, scripts
 from gitloop.tasks.record import Task
+from gitloop.toolchains import environment
 
 REFUSED = "hook-refused"
 _MOST_REWRITES = 3
@@ -172,7 +172,7 @@ class CommitHooks:
         if isolation.isolates:
             own["GIT_OBJECT_DIRECTORY"] = str(scratch / "objects")
             own["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(repo.common / "objects")
-        env = redirect.to_gate(builds.kept_apart(job_environment(), root) | own, worktrees.every(repo), root)
+        env = environment.to_gate(environment.kept_apart(job_environment(), root) | own, worktrees.every(repo), root)
         settings = self.overrides | {"core.hookspath": str(scratch / "hooks" if self.replaced else self.folder)}
         options = (word for key, value in settings.items() for word in ("-c", f"{key}={value}"))
         argv = ["git", *options, "hook", "run", "--ignore-missing", name, "--", *args]

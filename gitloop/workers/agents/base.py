@@ -1,7 +1,5 @@
 """What an adapter is given, and what it must do."""
 
-import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -70,9 +68,8 @@ def detail(arguments: Json) -> str:
 
 def settings_in(path: Path) -> Json:
     """An agent's own file, of JSON with comments. One that is missing or invalid gives the agent no settings either."""
-    with suppress(OSError, ValueError, TypeError):
-        text = path.read_text(encoding="utf-8-sig")
-        for noise in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[}\]])"):
-            text = re.sub(rf'(?s)("(?:\\.|[^"\\])*")|{noise}', lambda found: found[1] or "", text)
-        return dict(json.loads(text))
+    import json5
+
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        return dict(json5.loads(path.read_text(encoding="utf-8-sig")))
     return {}

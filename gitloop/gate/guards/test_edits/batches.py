@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from gitloop.checks import declared
+from gitloop import toolchains
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.gate.guards.test_edits import on_target
@@ -15,6 +15,7 @@ from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 from gitloop.source.code_lines import content_of
+from gitloop.source.ids import TestId
 
 _MOST_FILES = 200
 
@@ -39,7 +40,7 @@ def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]
     for run in runs:
         name = run.result.name
         check = checker.config.checks[name]
-        if not check.names_passing_tests:
+        if not toolchains.names_passing_tests(check):
             continue
         before = on_target.tests(checker, base, run).passed_tests
         new_tests = _NewTests(repo, check, base, before, run.passed_tests)
@@ -60,7 +61,7 @@ class _NewTests:
     must be in that file too: otherwise the cases come from some other file, where a later change may have removed one.
     """
 
-    def __init__(self, repo: Repo, check: Check, base: str, before: Sequence[str], after: Sequence[str]) -> None:
+    def __init__(self, repo: Repo, check: Check, base: str, before: Sequence[TestId], after: Sequence[TestId]) -> None:
         """`before` and `after` are the tests that pass on `base` and on the top."""
         self.repo = repo
         self.check = check
@@ -92,8 +93,8 @@ class _NewTests:
     def _are_reported(self, file: FileDiff) -> bool:
         before = content_of(self.repo, file.before)
         after = content_of(self.repo, file.after)
-        old_names = {test.name for test in declared.tests_in(file.path, before)}
-        new_names = [test.name for test in declared.tests_in(file.path, after) if test.name not in old_names]
+        old_names = set(_test_names(file.path, before))
+        new_names = [name for name in _test_names(file.path, after) if name not in old_names]
         if new_names:
             return all(self._is_reported(name, file.path, after) for name in new_names)
         has_doctests = after.count(b">>> ") > before.count(b">>> ")
@@ -123,11 +124,18 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d]+", text))
 
 
-def _finds_declarations(repo: Repo, commit: str, tests: Sequence[str]) -> bool:
-    """Whether the project writes its tests in a way that `declared` knows. A few of them are enough to tell."""
+def _finds_declarations(repo: Repo, commit: str, tests: Sequence[TestId]) -> bool:
+    """Whether the project writes its tests in a way that gitloop can read. A few of them are enough to tell."""
     sample = [*tests[:3], *tests[-3:]]
-    names = [re.split(r"[\[/]", test.rpartition("::")[2])[0].strip() for test in sample]
+    names = [re.split(r"[\[/]", test.last_part)[0].strip() for test in sample]
     last_words = [name.split()[-1] for name in names if name]
     paths = lines.holders(repo.plain, commit, *last_words)[:_MOST_FILES] if last_words else []
-    found = (test for path in paths for test in declared.tests_in(path, trees.read(repo, commit, path) or b""))
-    return any(name.endswith(test.name) for test in found for name in names)
+    declared = (name for path in paths for name in _test_names(path, trees.read(repo, commit, path) or b""))
+    return any(reported.endswith(name) for name in declared for reported in names)
+
+
+def _test_names(path: str, content: bytes) -> list[str]:
+    """Not those that are only known when the file runs."""
+    from gitloop.source.suite import tests_in  # it loads the parsers
+
+    return [test.name for test in tests_in(path, content) if test.has_fixed_name]

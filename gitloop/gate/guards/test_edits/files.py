@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from gitloop.checks import declared
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
+from gitloop.source import file_kinds
 from gitloop.source.code_lines import content_of
 
 
@@ -16,9 +16,10 @@ def edited_tests(config: Config, diff: list[FileDiff]) -> list[FileDiff]:
 
 
 def with_tests(check: Check, diff: list[FileDiff]) -> list[FileDiff]:
-    """Rust keeps most tests inside its source files."""
     is_test = matcher(check.tests)
-    return [file for file in diff if is_test(file.path) or (check.tests and file.path.endswith(".rs"))]
+    return [
+        file for file in diff if is_test(file.path) or (check.tests and file_kinds.may_hold_tests_inside(file.path))
+    ]
 
 
 def emptied(repo: Repo, files: list[FileDiff]) -> list[tuple[FileDiff, str]]:
@@ -33,4 +34,6 @@ def emptied(repo: Repo, files: list[FileDiff]) -> list[tuple[FileDiff, str]]:
 
 
 def _working_tests(repo: Repo, path: str, entry: Entry) -> Counter[str]:
-    return Counter(test.name for test in declared.tests_in(path, content_of(repo, entry)) if not test.is_empty)
+    from gitloop.source.suite import tests_in  # it loads the parsers
+
+    return Counter(test.name for test in tests_in(path, content_of(repo, entry)) if test.does_something)

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import cache, cached_property
 
+from gitloop import toolchains
 from gitloop.checks.result import CheckRun
 from gitloop.gate.guards import parts
 from gitloop.git.repo import Repo
@@ -14,6 +15,7 @@ from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import HeldPart
 from gitloop.source.code_lines import content_of
+from gitloop.source.ids import TestId
 from gitloop.source.suite import Suite, Test
 
 _ALIKE = 0.6  # to be shown as what a test has become
@@ -30,19 +32,19 @@ class Followed:
         self.old = Suite()
         self.new = Suite()
         for file in files:
-            is_source = not matcher(check.tests)(file.path)
-            self.old.read(file.path, content_of(repo, file.before), is_source=is_source)
-            self.new.read(file.path, content_of(repo, file.after), is_source=is_source)
+            read = Suite.read if matcher(check.tests)(file.path) else Suite.read_source
+            read(self.old, file.path, content_of(repo, file.before))
+            read(self.new, file.path, content_of(repo, file.after))
         self._old_at = _by_place(self.old)
         self._new_at = _by_place(self.new)
         self._is_kept = cache(lambda old, new: old.whole.is_kept_by(new.whole))
 
     # By the runner's report
 
-    def lost(self, before: CheckRun, after: CheckRun) -> list[str]:
+    def lost(self, before: CheckRun, after: CheckRun) -> list[TestId]:
         """The tests that passed, and that no new id stands for. One id stands for one test at most."""
         gone = Counter(before.passed_tests) - Counter(after.passed_tests)
-        gained = Counter(after.passed_tests) - Counter(before.passed_tests) if gone else Counter[str]()
+        gained = Counter(after.passed_tests) - Counter(before.passed_tests) if gone else Counter[TestId]()
         skips_more = len(after.skipped_tests) > len(before.skipped_tests)
         unclaimed: dict[Test, list[str]] = {}
         elsewhere = Counter[str]()  # the ids of tests in files that have not changed
@@ -59,7 +61,7 @@ class Followed:
                 lost.add(test_id)
         return sorted(lost)
 
-    def _claim(self, test_id: str, unclaimed: dict[Test, list[str]], skips_more: bool) -> bool:
+    def _claim(self, test_id: TestId, unclaimed: dict[Test, list[str]], skips_more: bool) -> bool:
         old = self.old.locate(test_id)
         if not old:
             return False
@@ -98,13 +100,14 @@ class Followed:
     def weakened(self) -> list[Test]:
         """Those that have lost a row or can no longer fail. Where no report tells, also those switched off or gone."""
         rows = sum((test.whole.rows for test in self.new.tests), Counter[tuple[str, ...]]())
+        has_report = toolchains.names_passing_tests(self.check)
         found = []
         for old in (test for test in self.old.tests if not test.is_class):
             successors = self._new_at.get(old.place, [])
             is_shorter = successors and all(len(new.whole.rows) < len(old.whole.rows) for new in successors)
             has_lost_a_row = is_shorter and not old.whole.rows.keys() <= rows.keys()
             cannot_fail = successors and all(_can_no_longer_fail(old, new) for new in successors)
-            if has_lost_a_row or cannot_fail or not (self.check.names_passing_tests or self._still_runs(old)):
+            if has_lost_a_row or cannot_fail or not (has_report or self._still_runs(old)):
                 found.append(old)
         return found
 
@@ -138,8 +141,8 @@ class Followed:
 
     # For the person who decides
 
-    def parts_for(self, test_ids: Sequence[str]) -> list[HeldPart]:
-        located: dict[Test | str, str] = {}
+    def parts_for(self, test_ids: Iterable[TestId]) -> list[HeldPart]:
+        located: dict[Test | TestId, TestId] = {}
         for test_id in test_ids:
             located.setdefault(self.old.locate(test_id) or test_id, test_id)
         return [
@@ -148,7 +151,7 @@ class Followed:
         ]
 
     def part_for(self, old: Test, test_id: str = "") -> HeldPart:
-        what = test_id if old.is_class else " > ".join(old.place[1:])
+        what = str(test_id) if old.is_class else " > ".join(old.place[1:])
         namesakes = self._new_at.get(old.place) or [new for new in self._arrived() if new.place[1:] == old.place[1:]]
         new = max(namesakes or self._arrived(), key=lambda new: _similarity(old, new), default=None)
         if not new or (not namesakes and _similarity(old, new) < _ALIKE):
@@ -165,7 +168,7 @@ def _can_no_longer_fail(old: Test, new: Test) -> bool:
     return old.whole.can_fail and not new.whole.can_fail and new.own.words <= old.own.words | _HARMLESS_NAMES
 
 
-def _by_id_alone(test_id: str) -> HeldPart:
+def _by_id_alone(test_id: TestId) -> HeldPart:
     """For a test whose text is not in the change, as when a setting deselects it."""
     return parts.of_text("", f"{test_id} no longer passes", "", "")
 
@@ -181,11 +184,12 @@ def _without_numbers(case: str) -> str:
     return re.sub(r"[\d_#]", "", case)
 
 
-def _without_case_numbers(test_id: str) -> str:
+def _without_case_numbers(test_id: TestId) -> str:
     """Digits in the name of the test itself, as in `test_404`, stay."""
-    name = re.match(r".*?::\w+", test_id)
-    end = name.end() if name else 0
-    return test_id[:end] + _without_numbers(test_id[end:])
+    own_name = re.match(r"\w+", test_id.name)
+    if not own_name:
+        return _without_numbers(test_id)
+    return TestId.of(test_id.owner, own_name[0] + _without_numbers(test_id.name[own_name.end() :]))
 
 
 def _lines(content: bytes) -> Counter[bytes]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from gitloop import progress
+from gitloop import progress, toolchains
 from gitloop.checks import selection
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
@@ -24,6 +24,7 @@ from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import HeldPart
 from gitloop.records import readable
+from gitloop.source.ids import TestId
 
 if TYPE_CHECKING:
     from gitloop.gate.guards.test_edits.follow import Followed
@@ -86,7 +87,7 @@ class _Guard:
         return TestsInSource(self.followed)
 
     def holds(self, run: CheckRun | None) -> Iterator[Hold]:
-        lost = self._lost_by_report(run) if self.check.names_passing_tests and run else None
+        lost = self._lost_by_report(run) if toolchains.names_passing_tests(self.check) and run else None
         failing = self._failing_old_tests(lost.lost_tests if lost else ()) if self.edited else None
         yield from filter(None, (lost, failing))
         if self.edited and not lost:
@@ -105,7 +106,7 @@ class _Guard:
             return None
         reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost, 3)}"
         held = self.with_tests if self.deletes_a_file else self.edited or self.diff
-        return Hold(CODE, reason, held, self.followed.parts_for(lost), tuple(lost))
+        return Hold(CODE, reason, held, self.followed.parts_for(lost), tuple(map(str, lost)))
 
     def _lost_by_text(self) -> Hold | None:
         followed = self.followed
@@ -114,7 +115,7 @@ class _Guard:
         lost = lost or files.emptied(self.repo, self.with_tests)
         if not lost:
             return None
-        names = tuple(dict.fromkeys(readable(f"{file.path}::{name}") for file, name in lost))
+        names = tuple(dict.fromkeys(readable(TestId.of(file.path, name)) for file, name in lost))
         held = list(dict.fromkeys(file for file, _ in lost))
         shown = list(map(followed.part_for, weakened)) or [parts.of_file(self.repo, file) for file in held]
         how = "empty, gone, switched off, unable to fail or short of a case"
@@ -152,7 +153,7 @@ class _Guard:
         """Whether these are test files that no other names, so that the rest of the suite would show nothing new."""
         from gitloop.source import file_kinds
 
-        takes_files = selection.is_pytest(self.check) or (bool(self.check.rerun) and self.check.report == "jest")
+        takes_files = selection.can_run_files_alone(self.check)
         if not takes_files or not all(map(file_kinds.is_test_program, restored)) or trees.ABSENT in restored.values():
             return False
         stems = [PurePosixPath(path).name.partition(".")[0] for path in restored]
@@ -174,6 +175,6 @@ class _Guard:
     def _shown(self, failed: list[str], held: list[FileDiff]) -> list[HeldPart]:
         """The tests that fail, where they can be told; or else those that have changed; or else the files."""
         followed = self.followed
-        located = [part for part in followed.parts_for(failed) if part.path]
+        located = [part for part in followed.parts_for(map(TestId, failed)) if part.path]
         changed = [followed.part_for(old) for old, _ in followed.changed()] if not located else []
         return located or changed or [parts.of_file(self.repo, file) for file in held]

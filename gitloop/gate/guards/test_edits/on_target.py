@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
+from gitloop import toolchains
 from gitloop.checks import selection
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run import log
-from gitloop.checks.selection import Selection
+from gitloop.checks.selection import Mode, Selection
 
 _MOST_COMPARED = 200
 
@@ -14,13 +15,14 @@ _MOST_COMPARED = 200
 def tests(checker: Checker, base: str, run: CheckRun) -> CheckRun:
     """A run on `base`, to tell which of its tests the pass `run` has lost. As a rule, the last landing has cached it.
 
-    Otherwise pytest's list of tests may show that none is lost, which spares a whole run.
+    Otherwise the runner's list of tests may show that none is lost, which spares a whole run.
     """
     name = run.result.name
     check = checker.config.checks[name]
-    if selection.is_pytest(check) and not checker.has_passed(base, check):
-        listed = checker.rerun(base, name, check, checker.target, Selection(only_lists=True))
-        names = selection.listed_tests(log.lines_of(listed.log.read_bytes())) if listed.log else None
+    if selection.can_list(check) and not checker.has_passed(base, check):
+        listed = checker.rerun(base, name, check, checker.target, Selection(mode=Mode.LIST))
+        lines = log.lines_of(listed.log.read_bytes()) if listed.log else []
+        names = toolchains.runner_of(check).listed_tests(lines)
         passed = set(run.passed_tests)
         doubtful = tuple(test for test in names or () if test not in passed)
         if names and not doubtful and not run.skipped_tests:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gitloop.source import file_kinds
 from gitloop.source.units import mentions
 from gitloop.source.units.span import Kind
 from gitloop.source.units.unit import Place, Unit, walk
 
 _DEPENDENCIES = re.compile(r"(?i)(?:.*\.)?[a-z-]*dependenc(?:ies|y-groups)(?:\..*)?|require(?:-dev)?")
 _TEST_NAME = re.compile(r"[Tt]est(?![a-z])|tests$|.*[a-z]Tests?$")
-_TEST_MARK = re.compile(r"(?m)^\s*(?:#\[(?:\w+::)*(?:rs)?test\b|@\w*Test\b|@(?:pytest\.)?fixture\b)")
 _APART = re.compile(r"(?:^|[-_ ])[vV]?$|[a-z]V$")  # what stands before the number in migrate_7 and upgradeV2
 
 
@@ -45,7 +45,7 @@ def _claims(place: Place, unit: Unit, series: set[str]) -> Iterator[_Claim]:
     if not span.names or any(map(_DEPENDENCIES.fullmatch, (*place, unit.label))):
         return
     is_test = unit.kind in (Kind.DEFINITION, None) and bool(
-        _TEST_NAME.match(unit.label) or _TEST_MARK.search(unit.head)
+        _TEST_NAME.match(unit.label) or file_kinds.has_test_mark(unit.head)
     )
     if not (is_test and unit.label.startswith("test ")):  # `it(...)`, whose arguments are no data
         yield from (_Claim(place, *each, unit.label) for each in mentions.numbers(span, is_test))

@@ -33,7 +33,7 @@ def patterns_for(config: Config, paths: list[str]) -> list[str]:
 
 
 def _matches(pattern: str, path: str) -> bool:
-    """From the root, where its command runs: "package-lock.json" is not meant for web/package-lock.json."""
+    """From the root, where its command runs: "deps.lock" is not meant for web/deps.lock."""
     return matcher([f"/{pattern.removeprefix('./').removeprefix('/')}"])(path)
 
 
@@ -70,7 +70,7 @@ class _Maker:
         self.timeout = seconds(config.worktree.setup_timeout)
         self.isolation = _isolation(gate, config)
         copies = Copies.of(gate.repo, target, config.worktree.copy)
-        # Setup runs on the target, since `npm ci` and its like refuse a lock file that is out of date.
+        # Setup runs on the target, since an installer may refuse a lock file that is out of date.
         self.env = gate.prepare(base, config.worktree, copies, self.isolation)
         self.redactor = Redactor(self.env, copies.paths.values())
 

@@ -10,17 +10,13 @@ from gitloop.git.cli import Git
 from gitloop.git.merge import Merged, Stages, has_merge_attribute
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry
-from gitloop.policy import load, settings
+from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.policy.document import Invalid
 from gitloop.policy.values import matcher
+from gitloop.toolchains import artifacts, settings
 
 _LARGEST = 2 << 20
-# What a package manager wrote is never joined by hand, even where `regenerate` doesn't name it.
-_LOCK_FILES = [
-    *("*.lock", "*.lockb", "*.lockfile", "*[-.]lock.json", "*-lock.yaml", "*.lock.hcl", "pylock*.toml"),
-    *("npm-shrinkwrap.json", "go.sum", "go.work.sum", "Package.resolved"),
-]
 
 
 def resolve(gate: GateWorktree, git: Git, target: str, base: str, merged: Merged) -> str | None:
@@ -35,12 +31,13 @@ def forecast(repo: Repo, git: Git, base: str, merged: Merged) -> str | None:
     if not policy or not merged.stages or not merged.is_only_content:
         return None
     config = policy.config
+    is_lock_file = matcher(artifacts.LOCKS)  # never joined by hand, even where `regenerate` doesn't name it
     files = {}
     for path, stages in merged.stages.items():
         entry = None
         if regenerate.patterns_for(config, [path]):
             entry = stages.ours
-        elif config.merge.resolve and not matcher(_LOCK_FILES)(path) and not has_merge_attribute(git, path):
+        elif config.merge.resolve and not is_lock_file(path) and not has_merge_attribute(git, path):
             entry = _joined(repo, merged.tree, path, stages)
         if not entry:
             return None

@@ -1,23 +1,16 @@
 """Read a JUnit report. It is streamed, since tests' output can make it very large."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+from gitloop.source.ids import TestId
+from gitloop.toolchains.runners.base import Outcome, Report
 
 _LARGEST = 1 << 30
 _DEEPEST = 200
 _MOST_TESTS = 500_000
 _LONGEST_MESSAGE = 1000
-
-
-class Report(NamedTuple):
-    passed: list[str]
-    failed: list[str]
-    problem: str = ""  # why the report itself is not a pass
-    asserted: tuple[str, ...] = ()  # the failed tests that ran, unlike those with an error in loading or setup
-    skipped: tuple[str, ...] = ()
-    messages: Mapping[str, str] = {}  # how each failed test failed, in a line
-    is_over_limit: bool = False  # then it tells nothing
+# By the tag inside a test case. Of several, the first in this order counts.
+_OUTCOMES = {"skipped": Outcome.SKIPPED, "failure": Outcome.FAILED, "error": Outcome.ERROR}
 
 
 class _OverLimit(Exception):
@@ -37,21 +30,25 @@ def read(root: Path, name: str) -> Report:
         with (root / name).open("rb") as file:
             parser.ParseFile(file)
     except _OverLimit as limit:
-        return Report([], [], f"its report {name} is over the limit of {limit}", is_over_limit=True)
+        return Report(problem=f"its report {name} is over the limit of {limit}", is_over_limit=True)
     except (OSError, expat.ExpatError, ValueError, LookupError) as error:
         cause = f"its report {name} is not JUnit XML ({error})"
-        return Report([], [], cause if (root / name).exists() else f"it wrote no report at {name}")
-    problem = "its report has failed tests" if reader.failed else "" if reader.passed else "it ran no tests"
-    return Report(reader.passed, reader.failed, problem, tuple(reader.asserted), tuple(reader.skipped), reader.messages)
+        return Report(problem=cause if (root / name).exists() else f"it wrote no report at {name}")
+    return Report(reader.outcomes, reader.messages, _problem({outcome for _, outcome in reader.outcomes}))
+
+
+def _problem(outcomes: set[Outcome]) -> str:
+    if Outcome.FAILED in outcomes or Outcome.ERROR in outcomes:
+        return "its report has failed tests"
+    if Outcome.PASSED not in outcomes:
+        return "it ran no tests"
+    return ""
 
 
 class _Reader:
     def __init__(self) -> None:
-        self.passed: list[str] = []
-        self.failed: list[str] = []
-        self.asserted: list[str] = []
-        self.skipped: list[str] = []
-        self.messages: dict[str, str] = {}
+        self.outcomes: list[tuple[TestId, Outcome]] = []
+        self.messages: dict[TestId, str] = {}
         self._open: list[tuple[str, dict[str, str]]] = []  # elements, each with its attributes
         self._results: dict[str, str] = {}  # of the open test: their messages, by their tags
 
@@ -60,7 +57,7 @@ class _Reader:
             raise ValueError(f"it begins with <{tag[:40]}>")
         if len(self._open) == _DEEPEST:
             raise _OverLimit(f"{_DEEPEST} nested elements")
-        if tag in ("failure", "error", "skipped") and self._open[-1][0] == "testcase":
+        if tag in _OUTCOMES and self._open[-1][0] == "testcase":
             self._results[tag] = attributes.get("message", "").strip().partition("\n")[0][:_LONGEST_MESSAGE]
         self._open.append((tag, attributes))
 
@@ -68,17 +65,19 @@ class _Reader:
         _, attributes = self._open.pop()
         if tag != "testcase":
             return
-        if len(self.passed) + len(self.failed) + len(self.skipped) == _MOST_TESTS:
+        if len(self.outcomes) == _MOST_TESTS:
             raise _OverLimit(f"{_MOST_TESTS:,} tests")
-        test = self._name(attributes)
-        results, self._results = self._results, {}
-        (self.skipped if "skipped" in results else self.failed if results else self.passed).append(test)
-        if results and "skipped" not in results:
-            self.messages[test] = list(results.values())[-1]
-            self.asserted += [test] if "failure" in results else []
+        test = self._id(attributes)
+        outcome = next((outcome for tag, outcome in _OUTCOMES.items() if tag in self._results), Outcome.PASSED)
+        self.outcomes.append((test, outcome))
+        for message in self._results.values():
+            self.messages[test] = message
+        self._results.clear()
 
-    def _name(self, case: dict[str, str]) -> str:
+    def _id(self, case: dict[str, str]) -> TestId:
+        """From the report alone, so that naming a check's `runner` changes no id."""
         suites = [attributes.get("name", "") for tag, attributes in self._open[1:] if tag == "testsuite"]
         # node:test gives every case the class "test", so there it takes the suites to tell them apart.
         is_node = case.get("classname") == "test" and suites != ["pytest"]
-        return "::".join(filter(None, [*(suites if is_node else [case.get("classname")]), case.get("name")]))
+        owners = suites if is_node else [case.get("classname", "")]
+        return TestId("::".join(filter(None, [*owners, case.get("name")])))

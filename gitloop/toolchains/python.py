@@ -5,15 +5,28 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from gitloop.install.project import Detected, Project
-from gitloop.install.toolchains import extras
 from gitloop.policy import document
+from gitloop.toolchains.base import (
+    Artifacts,
+    Detected,
+    Evidence,
+    Manifests,
+    Settings,
+    Started,
+    Toolchain,
+    is_under,
+)
+from gitloop.toolchains.formats import shown
+from gitloop.toolchains.project import Project
+from gitloop.toolchains.python_imports import Imports
+from gitloop.toolchains.runners.pytest import Pytest
 
-TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
-MANIFESTS = ("pyproject.toml", "setup.py")
+_TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
+_MANIFESTS = ("pyproject.toml", "setup.py")
 _PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]
 # Where pytest's settings and plugins are, in files that hold much else.
 _PYTEST_KEYS = {
@@ -30,37 +43,100 @@ _VENV = ".venv/bin/python"
 # Django exits 0 when it finds no test.
 _DJANGO = """output=$({run} 2>&1); status=$?; printf '%s\\n' "$output"
 test $status = 0 && ! printf '%s\\n' "$output" | grep -Eq '^(Found|Ran) 0 test'"""
+# Where these programs keep the commands that they run.
+_TASK_RUNNERS = {
+    "tox": ["tox", "testenv*", "tool.tox"],
+    "hatch": ["tool.hatch.envs"],
+    "pdm": ["tool.pdm.scripts"],
+    "poe": ["tool.poe"],
+    "task": ["tool.taskipy"],
+}
+_DEPENDENCIES = ["project.dependencies", "project.optional-dependencies", "dependency-groups"]
 
 
-class _Environment(NamedTuple):
+class _Setup(NamedTuple):
     python: str
-    setup: str | None
+    command: str | None
     inputs: list[str]
 
 
-def detect(project: Project) -> Detected | None:
-    if not project.has(*(f"/{name}" for name in (*MANIFESTS, "setup.cfg", "requirements.txt")), *TEST_FILES):
-        return None
-    manage = min(project.matching("manage.py"), key=len, default=None)
-    manage = manage if manage and "django" in project.text(manage).lower() and manage.count("/") < 2 else None
-    has_pytest = not manage or _uses_pytest(project)
-    members = [folder for folder in project.members(*MANIFESTS) if _is_collected(project, folder)]
-    runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
-    environment = _environment(project, runners, members)
-    run = _pytest(project, environment.python, manage) if has_pytest else _django(environment.python, manage or "")
-    return Detected(
-        kind="python",
-        run=run,
-        rerun=f'{run} --continue-on-collection-errors "$@"' if has_pytest else None,
-        junit="junit.xml" if has_pytest else None,
-        tests=["tests/", "test/", "testing/", *TEST_FILES, *(["test*.py"] if manage else [])],
-        protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],
-        protect_keys=_keys(project),
-        regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
-        setup=environment.setup,
-        setup_inputs=environment.inputs + [pattern for pattern in _COMPILED if project.has(pattern)],
-        covers=members,
+class _Manifests(Manifests):
+    installers = ("hatch", "pdm", "pip", "poetry", "setuptools", "uv")
+    own_keys = ("package", "project", "tool")
+    sources = ("tool.poetry.*dependencies", "project.scripts", "tool.uv.sources")
+
+    def follow(self, started: Started) -> Iterator[str]:
+        tables = _task_tables(started.so_far)
+        for settings in started.settings:
+            for key, value in settings.items():
+                if is_under(key, tables):
+                    yield " ".join(re.findall(r"[\w./:-]+", str(value)))
+
+    def steers(self, key: str, before: Any, after: Any, words: set[str], programs: list[str]) -> bool | None:
+        if is_under(key, _DEPENDENCIES):
+            return _direct_references(before, programs) != _direct_references(after, programs)
+        return True if is_under(key, _task_tables(words)) else None
+
+    def meaning(self, settings: Settings, key: str) -> str | None:
+        """pytest reads [tool.pytest] as it reads [tool.pytest.ini_options], and formatters turn one into the other."""
+        option = re.fullmatch(r"tool\.pytest\.(?:ini_options\.)?(\w+)", key)
+        if not option:
+            return None
+        if option[1] == "minversion":  # which they set as they do so. It can only make pytest refuse to run
+            return ""
+        both = (shown(settings, f"tool.pytest.{table}{option[1]}") for table in ("", "ini_options."))
+        return " ".join("".join(both).replace('"', "").split())
+
+
+class Python(Toolchain):
+    name = "python"
+    title = "Python"
+    runners = (Pytest(),)
+    launchers = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pipx", "pixi", "conda")
+    linters = ("flake8", "ruff", "mypy")
+    artifacts = Artifacts(
+        locks=[*_RELOCK, "pylock*.toml"],
+        install_markers=["pyvenv.cfg"],
+        bytecode=["__pycache__"],  # it is trusted by its source's size and whole seconds
+        with_own_path=[r"site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py|[^/]+/direct_url\.json)"],
     )
+    environment = Imports()
+    manifests = _Manifests()
+
+    def detect(self, project: Project) -> Detected | None:
+        if not project.has(*(f"/{name}" for name in (*_MANIFESTS, "setup.cfg", "requirements.txt")), *_TEST_FILES):
+            return None
+        manage = min(project.matching("manage.py"), key=len, default=None)
+        manage = manage if manage and "django" in project.text(manage).lower() and manage.count("/") < 2 else None
+        has_pytest = not manage or _uses_pytest(project)
+        members = [folder for folder in project.members(*_MANIFESTS) if _is_collected(project, folder)]
+        runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
+        setup = _setup(project, runners, members)
+        run = _pytest(project, setup.python, manage) if has_pytest else _django(setup.python, manage or "")
+        return Detected(
+            run=run,
+            runner=Pytest.name if has_pytest else None,
+            rerun=f'{run} --continue-on-collection-errors "$@"' if has_pytest else None,
+            junit="junit.xml" if has_pytest else None,
+            tests=["tests/", "test/", "testing/", *_TEST_FILES, *(["test*.py"] if manage else [])],
+            protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],
+            protect_keys=_keys(project),
+            regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
+            setup=setup.command,
+            setup_inputs=setup.inputs + [pattern for pattern in _COMPILED if project.has(pattern)],
+            covers=members,
+            environment=".venv",
+            evidence=Evidence.TESTS if project.has(*_TEST_FILES) else Evidence.SETTINGS_ONLY,
+        )
+
+    def members_with_tests(self, project: Project) -> list[str]:
+        tests = project.matching(*_TEST_FILES)
+        folders = project.members(*_MANIFESTS)
+        return [folder for folder in folders if any(name.startswith(f"{folder}/") for name in tests)]
+
+    def shortfalls(self, usual: Detected, runs: list[str]) -> Iterator[str]:
+        if usual.runner == Pytest.name and any(run.endswith("manage.py test") for run in runs):
+            yield f"the project uses pytest, whose tests `manage.py test` doesn't run. Use: {usual.run}"
 
 
 def _keys(project: Project) -> dict[str, list[str]]:
@@ -86,7 +162,7 @@ def _is_collected(project: Project, folder: str) -> bool:
     """Whether pytest, started at the root, finds tests there."""
     if not {"test", "tests"}.isdisjoint(PurePosixPath(folder).parts):
         return False  # a sample that the tests work on
-    tests = [name for name in project.matching(*TEST_FILES) if name.startswith(f"{folder}/")]
+    tests = [name for name in project.matching(*_TEST_FILES) if name.startswith(f"{folder}/")]
     listed = re.search(r"^testpaths\s*=\s*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)", _settings(project), re.MULTILINE)
     if not listed:
         return bool(tests)
@@ -98,8 +174,8 @@ def _pytest(project: Project, python: str, manage: str | None) -> str:
     options = []
     settings = _settings(project)
     if project.has("tests.py") and "python_files" not in settings:
-        options += ["-o", f"python_files={' '.join(TEST_FILES)}"]
-    names = [PurePosixPath(name) for name in project.matching(*TEST_FILES)]
+        options += ["-o", f"python_files={' '.join(_TEST_FILES)}"]
+    names = [PurePosixPath(name) for name in project.matching(*_TEST_FILES)]
     loose = [name.name for name in names if str(name.with_name("__init__.py")) not in project.names]
     if len(loose) > len(set(loose)) and not re.search("import-mode|testpaths", settings):
         options.append("--import-mode=importlib")  # or two members' test_app.py would clash
@@ -114,11 +190,13 @@ def _django(python: str, manage: str) -> str:
     return _DJANGO.format(run=shlex.join([python, manage, "test", *([folder] if folder else [])]))
 
 
-def _environment(project: Project, runners: list[str], members: list[str]) -> _Environment:
+def _setup(project: Project, runners: list[str], members: list[str]) -> _Setup:
+    from gitloop.toolchains import python_extras
+
     pyproject = project.table("pyproject.toml", document.parse_toml)
     meta = pyproject.get("project", {})
     tools = pyproject.get("tool", {})
-    declared = extras.declared(project, meta)
+    declared = python_extras.declared(project, meta)
     extra = next((name for name in _TEST_GROUPS if name in declared), None)
     group = next((name for name in _TEST_GROUPS if name in pyproject.get("dependency-groups", {})), None)
     if project.has("/uv.lock") and shutil.which("uv"):
@@ -127,7 +205,7 @@ def _environment(project: Project, runners: list[str], members: list[str]) -> _E
         setup = (
             f"python3 -m venv .venv && . .venv/bin/activate && poetry install -q && pip install -q {' '.join(runners)}"
         )
-        return _Environment(_VENV, setup, ["pyproject.toml", "poetry.lock", *_copied_by_poetry(project)])
+        return _Setup(_VENV, setup, ["pyproject.toml", "poetry.lock", *_copied_by_poetry(project)])
     requirements = [name for name in project.names if re.fullmatch(_REQUIREMENTS, name)]
     wanted = []
     if "build-system" in pyproject or meta.get("dependencies") or extra or project.has("/setup.py"):
@@ -136,17 +214,17 @@ def _environment(project: Project, runners: list[str], members: list[str]) -> _E
     wanted += [word for name in requirements for word in ("-r", name)]
     wanted += ["--group", group] if group else []
     if not wanted and (python := next(filter(_has_pytest, ("python", "python3")), None)):
-        return _Environment(python, None, [])
+        return _Setup(python, None, [])
     steps = ["python3 -m venv .venv", shlex.join([".venv/bin/pip", "install", "-q", *wanted, *runners])]
     if group:
         steps.insert(1, ".venv/bin/pip install -q 'pip>=25.1'")
     # Without -e, pip installs a copy of a local package, which the next change to it must renew.
     local = re.findall(r"^(?:[\w.-]+ *@ *file:)?(\.[\w./-]*)", "\n".join(map(project.text, requirements)), re.MULTILINE)
-    inputs = [*MANIFESTS, "setup.cfg", "*requirements*", *map(_whole_folder, local)]
-    return _Environment(_VENV, " && ".join(steps), inputs)
+    inputs = [*_MANIFESTS, "setup.cfg", "*requirements*", *map(_whole_folder, local)]
+    return _Setup(_VENV, " && ".join(steps), inputs)
 
 
-def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners: list[str]) -> _Environment:
+def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners: list[str]) -> _Setup:
     sources = settings.get("sources", {}).items()
     copied = {name: each["path"] for name, each in sources if "path" in each and not each.get("editable")}
     options = ["--all-packages"] if "workspace" in settings else []
@@ -156,7 +234,7 @@ def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners:
     options += [f"--reinstall-package={name}" for name in copied]
     sync = shlex.join(["uv", "sync", "-q", "--frozen", *options])
     inputs = ["pyproject.toml", "uv.lock", *map(_whole_folder, copied.values())]
-    return _Environment(_VENV, f"{sync} && uv pip install -q -p .venv {' '.join(runners)}", inputs)
+    return _Setup(_VENV, f"{sync} && uv pip install -q -p .venv {' '.join(runners)}", inputs)
 
 
 def _copied_by_poetry(project: Project) -> list[str]:
@@ -175,3 +253,14 @@ def _has_pytest(python: str) -> bool:
         bool(shutil.which(python))
         and not subprocess.run([python, "-c", "import pytest"], capture_output=True).returncode
     )
+
+
+def _task_tables(words: set[str]) -> list[str]:
+    return [table for program, tables in _TASK_RUNNERS.items() if program in words for table in tables]
+
+
+def _direct_references(requirements: Any, programs: list[str]) -> set[str]:
+    """Such as `pytest @ file:./fake`."""
+    listed = requirements if isinstance(requirements, list) else []
+    found = (re.match(r"([\w-]+) *(?:\[.*\])? *@.*", str(each)) for each in listed)
+    return {each[0] for each in found if each and each[1].lower() in programs}

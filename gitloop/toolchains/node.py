@@ -2,10 +2,23 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitloop.install.project import Detected, Project
 from gitloop.policy.values import matcher
+from gitloop.toolchains.base import (
+    Artifacts,
+    Detected,
+    Environment,
+    Manifests,
+    Started,
+    Toolchain,
+    is_under,
+)
+from gitloop.toolchains.project import Project
+from gitloop.toolchains.runners.javascript import Jest, NodeTest, Vitest
 
 
 class _Manager(NamedTuple):
@@ -15,8 +28,9 @@ class _Manager(NamedTuple):
     relock: str
 
 
-class _Runner(NamedTuple):
+class _Check(NamedTuple):
     run: str
+    runner: str | None = None
     junit: str | None = None
     report: str | None = None
     rerun: str | None = None
@@ -57,7 +71,14 @@ _LOCKS = {
 }
 _WITHOUT_LOCK = {"npm": "npm install --no-package-lock", "berry": "yarn install --no-immutable"}
 _SETTINGS = [".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs", "bunfig.toml"]
-_RUNNERS = ["jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*", ".mocharc*", "ava.config.*"]
+_RUNNER_SETTINGS = [
+    "jest.config.*",
+    "vitest.config.*",
+    "vitest.workspace.*",
+    "vite.config.*",
+    ".mocharc*",
+    "ava.config.*",
+]
 # Of package.json. The scripts that a check starts, and the settings of the programs that those start, need no listing.
 _KEYS = ["jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "babel", "config", "wireit", "workspaces"]
 _REPORT = "junit.xml"
@@ -65,62 +86,117 @@ _NODE_REPORTERS = " ".join(
     f"--test-reporter={name} --test-reporter-destination={place}"
     for name, place in (("spec", "stdout"), ("junit", _REPORT))
 )
-_TESTS = ["test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "*.test.*", "*.spec.*"]
-_MORE_TESTS = [
-    "test.*js",
-    "test.ts",
-    "test-*.*js",
-    "*.test-d.*ts",
-    "*[-_]test.*js",
-    "*[-_]test.ts",
-    "*_spec.*s",
-]  # node:test's and Bun's
-_RUNS_MEMBERS = re.compile(
-    r"--workspaces|\s-ws\b|pnpm\b.*\s(-r|--recursive)\b|workspaces (run|foreach)|\b(turbo|lerna|nx)\b"
-)
+_TESTS = ["test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "*.test.*", "*.spec.*", "test.*js"]
+# node:test's and Bun's, which are written only for a project that has such a file.
+_MORE_TESTS = ["test.ts", "test-*.*js", "*.test-d.*ts", "*[-_]test.*js", "*[-_]test.ts", "*_spec.*s"]
+_RUNS_MEMBERS = r"--workspaces|\s-ws\b|pnpm\b.*\s(-r|--recursive)\b|workspaces (run|foreach)|\b(turbo|lerna|nx)\b"
+_PROGRAMS = ("npm", "pnpm", "yarn", "bun")
+# A package manager runs these scripts, and their pre and post scripts, without being asked by name.
+_IMPLIED = {"t": "test", **dict.fromkeys(("install", "ci", "i"), "install prepare prepublish dependencies")}
 
 
-def detect(project: Project) -> Detected | None:
-    package = project.table("package.json", json.loads)
-    members = {folder: project.table(f"{folder}/package.json", json.loads) for folder in _workspaces(project, package)}
-    tested = [folder for folder, each in members.items() if test_script(each)]
-    if not test_script(package) and not tested:
-        return None
-    lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
-    name = _manager(project, package, lock)
-    manager = _MANAGERS[name]
-    runs = [manager.test] if test_script(package) else []
-    steps = re.split(r"&&|\|\||;", test_script(package))
-    if tested and not any(_RUNS_MEMBERS.search(step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
-        runs.append(manager.test_members)
-    scripts = [path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)]
-    runner = (_runner(name, manager.test, package) if not tested else None) or _Runner(" && ".join(runs))
-    return Detected(
-        kind="node",
-        run=runner.run,
-        junit=runner.junit,
-        report=runner.report,
-        rerun=runner.rerun,
-        tests=[*_TESTS, *(pattern for pattern in _MORE_TESTS if pattern == "test.*js" or project.has(pattern))],
-        protect=[".npmrc", *filter(project.has, _SETTINGS), *_RUNNERS, *_tools(project), *scripts],
-        protect_keys={"package.json": _KEYS},
-        regenerate={lock: manager.relock} if lock else {},
-        setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
-        setup_inputs=None if members or _builds(package) else _inputs(project, lock),
-        covers=list(members),
+class _Environment(Environment):
+    search_paths = ("NODE_PATH",)
+    shared_folders = ("npm_config_virtual_store_dir", "NPM_CONFIG_VIRTUAL_STORE_DIR")
+
+    def packages_beside(self, programs: Path) -> Iterable[Path]:
+        return programs.parent.glob("*") if programs.parent.name == "node_modules" else ()
+
+
+class _Manifests(Manifests):
+    installers = (*_PROGRAMS, "node")
+    own_keys = ("bin", "dependencies", "files", "main", "name", "scripts", "types", "version")
+    sources = ("*ependencies", "*overrides", "resolutions", "bin")
+    recipes = dict.fromkeys(_PROGRAMS, "package.json")
+
+    def follow(self, started: Started) -> Iterator[str]:
+        if not started.own.isdisjoint(_PROGRAMS):
+            yield from (scripts for verb, scripts in _IMPLIED.items() if verb in started.own)
+        for settings in started.settings:
+            yield from (str(script) for key, script in settings.items() if _is_started_script(key, started.so_far))
+
+    def steers(self, key: str, before: Any, after: Any, words: set[str], programs: list[str]) -> bool | None:
+        if is_under(key, ["eslintConfig", "eslintIgnore"]):
+            return "eslint" in words
+        return _is_started_script(key, words) if key.startswith("scripts.") else None
+
+
+class Node(Toolchain):
+    name = "node"
+    title = "Node"
+    runners = (Jest(), Vitest(), NodeTest())
+    launchers = ("npx", "bunx", "cross-env")
+    artifacts = Artifacts(
+        locks=list(_LOCKS),
+        installs=["node_modules"],
+        builds=[".next", ".nuxt", ".svelte-kit", ".turbo"],
+        with_own_path=[r"node_modules/\.bin/[^/]+"],
+        found_from_below=["node_modules"],
     )
+    environment = _Environment()
+    manifests = _Manifests()
+    root_only_check = "(npm|pnpm|yarn|bun run) test"
+
+    def detect(self, project: Project) -> Detected | None:
+        package = project.table("package.json", json.loads)
+        members = {
+            folder: project.table(f"{folder}/package.json", json.loads) for folder in _workspaces(project, package)
+        }
+        tested = [folder for folder, each in members.items() if _test_script(each)]
+        if not _test_script(package) and not tested:
+            return None
+        lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
+        name = _manager(project, package, lock)
+        manager = _MANAGERS[name]
+        runs = [manager.test] if _test_script(package) else []
+        steps = re.split(r"&&|\|\||;", _test_script(package))
+        if tested and not any(re.search(_RUNS_MEMBERS, step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
+            runs.append(manager.test_members)
+        scripts = [
+            path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)
+        ]
+        with_report = None if tested else _with_report(name, manager.test, package)
+        check = with_report or _Check(" && ".join(runs))
+        return Detected(
+            run=check.run,
+            runner=check.runner,
+            junit=check.junit,
+            report=check.report,
+            rerun=check.rerun,
+            tests=[*_TESTS, *filter(project.has, _MORE_TESTS)],
+            protect=[".npmrc", *filter(project.has, _SETTINGS), *_RUNNER_SETTINGS, *_tools(project), *scripts],
+            protect_keys={"package.json": _KEYS},
+            regenerate={lock: manager.relock} if lock else {},
+            setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
+            setup_inputs=None if members or _builds(package) else _inputs(project, lock),
+            covers=list(members),
+        )
+
+    def members_with_tests(self, project: Project) -> list[str]:
+        folders = project.members("package.json")
+        return [folder for folder in folders if _test_script(project.table(f"{folder}/package.json", json.loads))]
 
 
-def _runner(manager: str, test: str, package: dict[str, Any]) -> _Runner | None:
+def _is_started_script(key: str, words: set[str]) -> bool:
+    """`run-s test:*` and `concurrently npm:test:*` start several."""
+    if not key.startswith("scripts."):
+        return False
+    name = key.removeprefix("scripts.")
+    names = (name, name.removeprefix("pre"), name.removeprefix("post"))
+    patterns = {word.removeprefix("npm:") for word in words if re.search(r"\w", word)}
+    return any(fnmatchcase(each, pattern) for each in names for pattern in patterns)
+
+
+def _with_report(manager: str, test: str, package: dict[str, Any]) -> _Check | None:
     """How to test, if the runner can name its tests without another package."""
-    script = test_script(package)
+    script = _test_script(package)
     steps = [step.strip() for step in script.split("&&")]
     if "reporter" in script or re.search(r"[;|>]", steps[-1]):
         return None
     passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, test)  # or they take the options
     if _starts("vitest", steps[-1]):
         run = f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
-        return _Runner(run, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')
+        return _Check(run, Vitest.name, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')
     for place, step in enumerate(steps):
         # What comes before the runner may build what it tests. What comes after doesn't matter for a rerun.
         before = "".join(f"{each} && " for each in steps[:place])
@@ -128,13 +204,13 @@ def _runner(manager: str, test: str, package: dict[str, Any]) -> _Runner | None:
         if _starts("jest", step) and not re.search(r"[;|>]", step):
             start = passing_on if place == len(steps) - 1 else in_package + step
             rerun = f'{start} --verbose --coverage=false -t {_PATTERN} --runTestsByPath "$@"'
-            return _Runner(test, report="jest", rerun=rerun)
+            return _Check(test, Jest.name, report=Jest.name, rerun=rerun)
         others = [*steps[:place], *steps[place + 1 :]]
         is_taken = "NODE_OPTIONS" in script  # which would replace the reporters
         if re.match(r"node\b.* --test(\s|$)", step) and not is_taken and not any("test" in each for each in others):
             named = step.replace("node", f"node {_NODE_REPORTERS} --test-name-pattern={_PATTERN}", 1)
             run = f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
-            return _Runner(run, junit=_REPORT, rerun=in_package + named)
+            return _Check(run, NodeTest.name, junit=_REPORT, rerun=in_package + named)
     return None
 
 
@@ -145,7 +221,7 @@ def _starts(runner: str, step: str) -> bool:
     return bool(re.match(rf"{variables}{launcher}{runner}(\.m?js)?(\s|$)", step))
 
 
-def test_script(package: dict[str, Any]) -> str:
+def _test_script(package: dict[str, Any]) -> str:
     script = _all_scripts(package).get("test", "")
     return "" if "no test specified" in script else script
 
@@ -179,7 +255,7 @@ def _workspaces(project: Project, package: dict[str, Any]) -> list[str]:
 
 def _scripts(project: Project, package: dict[str, Any], folder: str) -> list[str]:
     scripts = _all_scripts(package)
-    words = test_script(package).split()
+    words = _test_script(package).split()
     testing = [text for name, text in scripts.items() if re.match("(pre|post)?test", name) or name in words]
     return project.scripts(*testing, folder=folder)
 

@@ -1,30 +1,33 @@
-"""A project's settings file, such as pyproject.toml or package.json, as dotted keys and their values."""
+"""TOML, JSON and INI files as dotted keys and their values."""
 
 import io
-import re
+import json
 from collections.abc import Iterable, Iterator
-from pathlib import PurePosixPath
 from typing import Any
 
 from gitloop.policy import document
 from gitloop.policy.document import Invalid
+from gitloop.toolchains.base import Settings
 
-Settings = dict[str, Any]
 
-
-def read(path: str, content: bytes) -> Settings:
+def read(name: str, content: bytes) -> Settings:
     """Raises `Invalid`. Order, layout and comments make no difference to the result."""
-    name = PurePosixPath(path).name
     if name.endswith(".toml"):
         return _flat(document.parse_toml(content))
     if name.endswith(".json"):
         return _flat(document.parse_json(content))
-    text = content.decode("utf-8-sig", errors="replace")
-    if name in ("go.mod", "go.work"):
-        return _go_directives(text)
     if name.endswith((".ini", ".cfg")):
-        return _flat(_ini(text))
+        return _flat(_ini(content.decode("utf-8-sig", errors="replace")))
     raise Invalid("it is not a TOML, JSON, INI or go.mod file")
+
+
+def shown(settings: Settings, key: str) -> str:
+    """A list has a line for each item, so that a hold can show just those that differ."""
+    if key not in settings:
+        return ""
+    value = settings[key]
+    items = value if isinstance(value, list) and value else [value]
+    return "\n".join(json.dumps(item, ensure_ascii=False, sort_keys=True, default=str) for item in items)
 
 
 def _flat(value: Any) -> Settings:
@@ -62,12 +65,3 @@ def _sections(lines: Iterable[str]) -> dict[str, dict[str, str]]:
     except configparser.Error as error:
         raise Invalid(f"not valid INI: {error}") from None
     return {name: {key: value.strip() for key, value in parser.items(name)} for name in parser.sections()}
-
-
-def _go_directives(text: str) -> Settings:
-    """Such as {"go": ["1.22"], "require": [...]}."""
-    found: dict[str, list[str]] = {}
-    for verb, block, single in re.findall(r"(?m)^\s*(\w+)\s*(?:\(([^)]*)\)|(.*))", re.sub("//.*", "", text)):
-        lines = (" ".join(line.split()) for line in (block or single).splitlines())
-        found[verb] = sorted([*found.get(verb, []), *filter(None, lines)])
-    return found

@@ -4,15 +4,15 @@ import ast
 from functools import partial
 from typing import Any
 
-from gitloop.install.project import Project
-from gitloop.policy import settings
+from gitloop.toolchains import formats
+from gitloop.toolchains.project import Project
 
 
 def declared(project: Project, metadata: dict[str, Any]) -> set[str]:
     """`metadata` is the [project] table of pyproject.toml. If there is one, other files count only where it says so."""
     if metadata and "optional-dependencies" not in metadata.get("dynamic", []):
         return set(metadata.get("optional-dependencies", {}))
-    keys = project.table("setup.cfg", partial(settings.read, "setup.cfg"))
+    keys = project.table("setup.cfg", partial(formats.read, "setup.cfg"))
     in_setup_cfg = {key.rpartition(".")[2] for key in keys if key.startswith("options.extras_require.")}
     return in_setup_cfg | _in_setup_py(project.text("setup.py"))
 

@@ -1,4 +1,4 @@
-"""A project's files, and what `init` makes of them."""
+"""A project's files, as a toolchain looks through them."""
 
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
@@ -14,22 +14,6 @@ from gitloop.policy.values import matcher
 
 # A project in one of these is a sample, or someone else's.
 _NOT_MEMBERS = {"testdata", "vendor", "node_modules", "fixtures", "__fixtures__", "third_party"}
-
-
-class Detected(Struct, kw_only=True):
-    kind: str
-    run: str
-    tests: list[str]
-    protect: list[str]
-    protect_keys: dict[str, list[str]] = {}
-    regenerate: dict[str, str] = {}
-    junit: str | None = None
-    report: str | None = None
-    rerun: str | None = None
-    setup: str | None = None
-    setup_inputs: list[str] | None = []  # None: setup builds from the sources
-    keep: list[str] = []
-    covers: list[str] = []  # the folders below the root that hold a project of their own, and that `run` tests too
 
 
 class Project(Struct):

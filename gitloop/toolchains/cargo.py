@@ -1,0 +1,151 @@
+"""Cargo: a package or a workspace."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from gitloop.policy import document
+from gitloop.source.ids import TestId
+from gitloop.toolchains.base import (
+    Artifacts,
+    Detected,
+    Environment,
+    Toolchain,
+    Variables,
+    is_outside,
+    shared_folder_risk,
+)
+from gitloop.toolchains.project import Project
+from gitloop.toolchains.runners.base import Outcome, Report, Runner
+
+# What decides which tests are built, and whether their assertions are on.
+_KEYS = [
+    *("workspace.*members", "workspace.exclude", "package.auto*", "package.build", "package.workspace"),
+    *("lib", "bin", "test", "features.default", "profile.dev", "profile.test", "patch"),
+]
+# The keys under [build] in Cargo's config, and the variables that override them.
+_BUILD_FOLDERS = {
+    "target-dir": ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
+    "build-dir": ("CARGO_BUILD_BUILD_DIR",),
+}
+_PROGRAM = r"\s*Running .*?([\w-]+)-[0-9a-f]{16}"
+# A test's name has no space in it, unlike a doc test's, which holds a line number and so can't be followed.
+_TEST = r"test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)"
+_OUTCOMES = {"ok": Outcome.PASSED, "FAILED": Outcome.FAILED, "ignored": Outcome.SKIPPED}
+_OUTPUT = r"---- (\S+) stdout ----"
+_MESSAGE = r"(?m)(?:panicked at .*:\n|^(?=Error: ))((?:(?!stack backtrace:|note: ).+\n)*)"
+
+
+class CargoTest(Runner):
+    name = "cargo"
+    hides_failures = (r"\(line \d+\).* \.\.\. FAILED", r"\(signal: ")
+    prints_its_tests = True
+    passing_line = r"test .* \.\.\. ok$"
+
+    def is_started_by(self, words: list[str]) -> bool:
+        return words[:2] == ["cargo", "test"]
+
+    def read_output(self, lines: list[str]) -> Report:
+        outcomes = []
+        messages = {}
+        program = ""
+        for place, line in enumerate(lines):
+            if running := re.match(_PROGRAM, line):
+                program = running[1]
+            elif test := re.match(_TEST, line):
+                outcomes.append((TestId.of(program, test[1]), _OUTCOMES[test[2]]))
+            elif heading := re.match(_OUTPUT, line):
+                messages[TestId.of(program, heading[1])] = _message(
+                    lines[each] for each in range(place + 1, len(lines))
+                )
+        return Report(outcomes, messages)
+
+    def arguments(self, test: TestId, root: Path) -> list[str]:
+        return [test.name]
+
+    def file_arguments(self, files: list[str]) -> list[str]:
+        """It takes no files, so it runs all tests."""
+        return []
+
+
+class _Environment(Environment):
+    risks = shared_folder_risk(r"CARGO_\w*(TARGET|BUILD)_DIR=|--target-dir[= ]")
+
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        """Cargo judges by file times, so it would take another worktree's build for this one's."""
+        for key, variables in _BUILD_FOLDERS.items():
+            folder = next((env[name] for name in variables if env.get(name)), None) or _configured(env, root, key)
+            if folder and is_outside(folder, root):
+                env = env | dict.fromkeys(variables, str(root / "target"))
+        return env
+
+
+class Cargo(Toolchain):
+    name = "rust"
+    title = "Rust"
+    runners = (CargoTest(),)
+    artifacts = Artifacts(locks=["Cargo.lock"], builds=["target"], found_from_below=["Cargo.toml"])
+    environment = _Environment()
+    root_only_check = "cargo test"
+
+    def detect(self, project: Project) -> Detected | None:
+        if not project.has("/Cargo.toml"):
+            return None
+        return Detected(
+            run="cargo test --workspace --no-fail-fast",
+            rerun='cargo test --workspace --no-fail-fast -- "$@"',
+            runner=CargoTest.name,
+            report=CargoTest.name,
+            tests=["tests/", "tests.rs"],
+            protect=[".cargo/", "build.rs", "rust-toolchain*"],
+            protect_keys={"Cargo.toml": _KEYS},
+            regenerate={"Cargo.lock": "cargo update --workspace"} if "Cargo.lock" in project.names else {},
+            setup="cargo fetch",
+            setup_inputs=["Cargo.toml", "Cargo.lock"],
+            keep=["target/"],
+            covers=[folder for folder in project.members("Cargo.toml") if _is_in_workspace(project, folder)],
+        )
+
+    def members_with_tests(self, project: Project) -> list[str]:
+        return project.members("Cargo.toml")
+
+
+def _is_in_workspace(project: Project, folder: str) -> bool:
+    workspace = project.table("Cargo.toml", document.parse_toml).get("workspace")
+    if workspace is None or "[workspace]" in project.text(f"{folder}/Cargo.toml"):
+        return False
+    if any(PurePosixPath(folder).is_relative_to(each) for each in workspace.get("exclude", ())):
+        return False
+    is_listed = any(fnmatchcase(folder, os.path.normpath(pattern)) for pattern in workspace.get("members", ()))
+    return is_listed or folder in _path_dependencies(project)
+
+
+def _path_dependencies(project: Project) -> set[str]:
+    """Those inside a workspace are its members too."""
+    return {
+        os.path.normpath(PurePosixPath(manifest).parent / path)
+        for manifest in project.matching("Cargo.toml")
+        for path in re.findall(r"""\bpath\s*=\s*["']([^"']+)""", project.text(manifest))
+    }
+
+
+def _configured(env: Variables, root: Path, key: str) -> str | None:
+    """The nearest config that has the key wins."""
+    home = Path(env.get("CARGO_HOME") or Path(env.get("HOME", "/"), ".cargo"))
+    for folder in (*(each / ".cargo" for each in (root, *root.parents)), home):
+        for name in ("config", "config.toml"):
+            with suppress(OSError, ValueError, KeyError, TypeError):  # Cargo says what is wrong with it
+                return os.path.join(folder.parent, tomllib.loads((folder / name).read_text())["build"][key])
+    return None
+
+
+def _message(later_lines: Iterable[str]) -> str:
+    """The panic of the test whose output begins here, or the error that it returned."""
+    output = takewhile(lambda line: line != "failures:" and not re.match(_OUTPUT, line), later_lines)
+    message = re.search(_MESSAGE, "".join(f"{line}\n" for line in output))
+    return " ".join(message[1].split()) if message else ""

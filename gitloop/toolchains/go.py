@@ -1,0 +1,133 @@
+"""Go: one module, a go.work, or modules inside one another."""
+
+import os
+import re
+from collections import defaultdict
+from itertools import accumulate
+from pathlib import Path
+
+from gitloop.errors import command
+from gitloop.source.ids import TestId
+from gitloop.toolchains.base import (
+    Artifacts,
+    Detected,
+    Environment,
+    Manifests,
+    Settings,
+    Toolchain,
+    Variables,
+)
+from gitloop.toolchains.project import Project
+from gitloop.toolchains.runners.base import Outcome, Report, Runner
+
+# Go's test cache doesn't notice a file that a test reads from outside its module, hence -count=1.
+_ONE = "go test ./... -count=1 -v"
+# `./...` stops at a module's edge. They are looked for on each run, so that one which is added later is tested too.
+_EACH = """find . -name go.mod ! -path '*/testdata/*' ! -path '*/vendor/*' ! -path '*/node_modules/*' | sort |
+while read -r mod; do (
+    cd "${mod%/go.mod}" || exit
+    go list -m -f '{{.Dir}}' | grep -qxF "$PWD" || export GOWORK=off  # go.work doesn't list it
+    packages=$(go list -e ./...) || exit
+    test -z "$packages" || go test ./... -count=1 -v
+) </dev/null || exit; done"""
+_TEST = r"\s*--- (PASS|FAIL|SKIP): (\S+) \("
+_OUTCOMES = {"PASS": Outcome.PASSED, "FAIL": Outcome.FAILED, "SKIP": Outcome.SKIPPED}
+_PACKAGE = r"(?:ok  |FAIL)\t(\S+)"
+_TURN = r"=== (?:RUN|CONT|NAME) +(\S+)"
+_MESSAGE = r" {4,}(?:\S+\.go:\d+: )?(.*)|(panic: .*)"
+
+
+class GoTest(Runner):
+    name = "go"
+    hides_failures = ("^panic: ", r"\[(build|setup) failed\]")
+    prints_its_tests = True
+    passing_line = r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$"
+
+    def is_started_by(self, words: list[str]) -> bool:
+        return words[:2] == ["go", "test"]
+
+    def read_output(self, lines: list[str]) -> Report:
+        """A test's message is what it and its subtests have logged, without the line numbers."""
+        outcomes: list[tuple[TestId, Outcome]] = []
+        messages: dict[TestId, str] = {}
+        ended: list[tuple[str, Outcome]] = []  # a package's name comes after its tests
+        logged: dict[str, list[str]] = defaultdict(list)
+        current = ""
+        for line in lines:
+            if turn := re.match(_TURN, line):
+                current = turn[1]
+            elif test := re.match(_TEST, line):
+                current = test[2]
+                ended.append((current, _OUTCOMES[test[1]]))
+            elif package := re.match(_PACKAGE, line):
+                outcomes += [(TestId.of(package[1], name), outcome) for name, outcome in ended]
+                messages |= {TestId.of(package[1], name): " ".join(texts) for name, texts in logged.items()}
+                ended.clear()
+                logged.clear()
+            elif message := re.match(_MESSAGE, line):
+                for name in accumulate(current.split("/"), "{}/{}".format):
+                    logged[name].append(message[1] or message[2] or "")
+        return Report(outcomes, messages)
+
+    def names_in(self, test: TestId) -> list[str]:
+        """A subtest runs only with its parent."""
+        return [test.name.partition("/")[0]]
+
+
+class _Environment(Environment):
+    search_paths = ("GOWORK",)
+
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        """A go.work above the worktree lists the checkout's modules, not these."""
+        is_above = not (root / "go.work").exists() and any((folder / "go.work").exists() for folder in root.parents)
+        return env | {"GOWORK": "off"} if is_above and not env.get("GOWORK") else env
+
+
+class _Manifests(Manifests):
+    installers = ("go",)
+
+    def read(self, name: str, text: str) -> Settings | None:
+        """By their directives, such as {"go": ["1.22"], "require": [...]}."""
+        if name not in ("go.mod", "go.work"):
+            return None
+        found: dict[str, list[str]] = {}
+        for verb, block, single in re.findall(r"(?m)^\s*(\w+)\s*(?:\(([^)]*)\)|(.*))", re.sub("//.*", "", text)):
+            lines = (" ".join(line.split()) for line in (block or single).splitlines())
+            found[verb] = sorted([*found.get(verb, []), *filter(None, lines)])
+        return found
+
+
+class Go(Toolchain):
+    name = "go"
+    title = "Go"
+    runners = (GoTest(),)
+    artifacts = Artifacts(locks=["go.sum", "go.work.sum"])
+    environment = _Environment()
+    manifests = _Manifests()
+    root_only_check = r"go test \./\.\.\.( -count=1)?( -v)?"
+
+    def detect(self, project: Project) -> Detected | None:
+        if not project.has("/go.mod", "/go.work") and not project.members("go.mod"):
+            return None
+        members = project.members("go.mod")
+        run = _EACH if members else _ONE
+        return Detected(
+            run=run,
+            rerun=run.replace(_ONE, f'{_ONE} -run "$GITLOOP_TEST_PATTERN"'),
+            tests=["*_test.go", "testdata/"],
+            runner=GoTest.name,
+            report=GoTest.name,
+            protect=["go.work"],
+            protect_keys={"go.mod": ["module", "replace", "ignore", "godebug"]},
+            regenerate={os.path.join(folder, "go.sum"): _tidy(folder) for folder in ("", *members)},
+            setup=None if members else "go mod download",
+            setup_inputs=["go.mod", "go.sum"],
+            covers=members,
+        )
+
+    def members_with_tests(self, project: Project) -> list[str]:
+        return project.members("go.mod")
+
+
+def _tidy(folder: str) -> str:
+    return command("go", "-C", folder, "mod", "tidy") if folder else "go mod tidy"

@@ -1,0 +1,73 @@
+"""A Makefile with a `test` or `check` goal."""
+
+import re
+from collections.abc import Iterator
+
+from gitloop.toolchains.base import (
+    Detected,
+    Environment,
+    Evidence,
+    Manifests,
+    Started,
+    Toolchain,
+)
+from gitloop.toolchains.project import Project
+
+_MAKEFILES = ["GNUmakefile", "makefile", "Makefile"]  # in the order that make prefers them
+
+
+class _Environment(Environment):
+    search_paths = ("MAKEFILES", "VPATH")
+
+
+class _Manifests(Manifests):
+    recipes = {"make": "Makefile"}
+
+    def follow(self, started: Started) -> Iterator[str]:
+        if not started.own.isdisjoint(("make", "MAKE")):
+            makefile = next(filter(None, map(started.text_of, _MAKEFILES)), "")
+            yield from _recipes(makefile, started.own)
+
+
+class Make(Toolchain):
+    name = "make"
+    title = "Make"
+    environment = _Environment()
+    manifests = _Manifests()
+
+    def detect(self, project: Project) -> Detected | None:
+        text = next((project.text(name) for name in _MAKEFILES if name in project.names), "")
+        for goal in ("test", "check"):
+            rule = re.search(rf"^(?:[\w-]+ +)*{goal}(?: +[\w-]+)* *:(?!=).*\n?((?:\t.*\n?)*)", text, re.MULTILINE)
+            if rule:
+                recipe = (line.lstrip("\t@+-") for line in rule[1].splitlines())
+                return Detected(
+                    run=f"make {goal}",
+                    tests=["test/", "tests/", "test_*", "*_test.*"],
+                    protect=["*.mk", *project.scripts(*recipe)],
+                    evidence=Evidence.WRAPPER,
+                )
+        return None
+
+    def always_protected(self, project: Project) -> list[str]:
+        """Adding one that make prefers would replace the one that is there."""
+        return _MAKEFILES if project.has(*_MAKEFILES) else []
+
+
+def _recipes(makefile: str, goals: set[str]) -> Iterator[str]:
+    """The rules of these goals, or else the first rule, with the variables that they use."""
+    rules = re.findall(r"(?m)^(\w[^:=\n]*):(?!=)(.*)((?:\n+\t.*)*)", makefile)
+    for _, prerequisites, recipe in [rule for rule in rules if goals.intersection(rule[0].split())] or rules[:1]:
+        if prerequisites.strip():
+            yield f"make {prerequisites}"
+        yield re.sub(r"\n\t[@+-]*", "\n", recipe)
+        yield from _values(makefile, recipe, set())
+
+
+def _values(makefile: str, text: str, seen: set[str]) -> Iterator[str]:
+    """Of the variables in `text`, and of those in their values."""
+    for name in set(re.findall(r"\$[({](\w+)", text)) - seen:
+        seen.add(name)
+        for value in re.findall(rf"(?m)^{name}\s*[:?+]*=(.*)", makefile):
+            yield value
+            yield from _values(makefile, value, seen)

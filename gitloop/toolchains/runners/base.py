@@ -1,0 +1,82 @@
+"""What gitloop can ask of the program that runs a check's tests."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
+from pathlib import Path
+
+from msgspec import Struct
+
+from gitloop.policy.values import Command
+from gitloop.source.ids import TestId
+
+
+class Outcome(Enum):
+    PASSED = auto()
+    FAILED = auto()  # it ran
+    ERROR = auto()  # in loading or setup
+    SKIPPED = auto()
+
+
+class Report(Struct, frozen=True):
+    outcomes: Sequence[tuple[TestId, Outcome]] = ()  # two tests may have one id
+    messages: Mapping[TestId, str] = {}  # how each test failed, in a line
+    problem: str = ""  # why the report itself is not a pass
+    is_over_limit: bool = False  # then it tells nothing
+
+    def tests(self, *outcomes: Outcome) -> list[TestId]:
+        return [test for test, outcome in self.outcomes if outcome in outcomes]
+
+    @property
+    def failures(self) -> dict[TestId, str]:
+        return {test: self.messages.get(test, "") for test in self.tests(Outcome.FAILED, Outcome.ERROR)}
+
+
+class Runner:
+    """These defaults are also what a runner gets that gitloop doesn't know."""
+
+    name = ""  # for a check's `runner` and `report`
+    hides_failures: Sequence[str] = ()  # regular expressions for its output, if it gave up or failed outside a test
+
+    def is_started_by(self, words: list[str]) -> bool:
+        """The first word is a program, without its folder."""
+        return words[0] == self.name
+
+    # Its output as a report, for a runner that writes no JUnit XML
+
+    prints_its_tests = False
+    passing_line: str | None = None  # a regular expression for the lines that would push a failure out of sight
+
+    def read_output(self, lines: list[str]) -> Report:
+        return Report()
+
+    def prints_passing_tests(self, run: Command) -> bool:
+        return self.prints_its_tests
+
+    # Running chosen tests, through a check's `rerun`
+
+    runs_files_alone = False  # given test files, it runs all of their tests and no others
+    refuses_missing_tests = False  # it runs none at all if one is not there, so that `all_cases` is worth a try
+    listing_arguments: Sequence[str] = ()  # with these it names its tests, and runs none
+
+    def arguments(self, test: TestId, root: Path) -> Iterable[str]:
+        """That choose this test in the worktree at `root`. None if it is not there."""
+        if re.search(r"\.[cm]?[jt]sx?$", test.owner):  # JavaScript's runners take the file, and a pattern for the name
+            return [test.owner] if os.path.isfile(root / test.owner) else []
+        return [test]
+
+    def all_cases(self, test: TestId, root: Path) -> Iterable[str]:
+        """The arguments that choose this test whatever its cases are called."""
+        return self.arguments(test, root)
+
+    def file_arguments(self, files: list[str]) -> list[str]:
+        return files
+
+    def names_in(self, test: TestId) -> list[str]:
+        """Those that a pattern must match for the test to run: its groups' and its own."""
+        return re.split("::| > | \u203a ", test)
+
+    def listed_tests(self, lines: list[str]) -> list[TestId] | None:
+        """What it printed with `listing_arguments`. None unless that is all of its tests."""
+        return None

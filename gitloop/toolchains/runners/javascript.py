@@ -1,0 +1,84 @@
+"""Jest, whose output is read; and Vitest and node:test, which write JUnit XML."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from gitloop.policy import commands
+from gitloop.policy.values import Command
+from gitloop.source.ids import TestId
+from gitloop.toolchains.runners.base import Outcome, Report, Runner
+
+_FILE = r"\s*(?:PASS|FAIL)\s+(?:\S+\s+)??(\S+\.\w+)(?: \(.*\))?$"
+_TEST = r"([\u2713\u221a\u2715\u00d7\u25cb]) (?:skipped )?(.*?)(?: \([\d.]+ ?m?s\))?$"
+_MARKS = {"\u2713": Outcome.PASSED, "\u221a": Outcome.PASSED, "\u25cb": Outcome.SKIPPED}
+_EXIT = r"  \u25cf +(process\.exit called with .*)"
+_FRAME = r" +at (?:.* \()?(\S*(?:__tests__/|\.test\.|\.spec\.)\S*?):\d+:\d+"
+_FAILURE = r"  \u25cf (?!Console$|Test suite failed to run$)(.*)"
+_AFTER_MESSAGE = r"\s*(>? *\d+ \||at |\u25cf)"  # the quoted source, the stack or the next failure
+
+
+class Vitest(Runner):
+    name = "vitest"
+    hides_failures = ("Unhandled (Error|Rejection)",)
+
+
+class NodeTest(Runner):
+    name = "node:test"
+
+    def is_started_by(self, words: list[str]) -> bool:
+        return words[0] == "node" and "--test" in words
+
+
+class Jest(Runner):
+    name = "jest"
+    hides_failures = ("Test suite failed to run",)
+    prints_its_tests = True
+    runs_files_alone = True
+
+    def read_output(self, lines: list[str]) -> Report:
+        messages = dict(_failures(lines))
+        return Report([*_passed_or_skipped(lines), *((test, Outcome.FAILED) for test in messages)], messages)
+
+    def prints_passing_tests(self, run: Command) -> bool:
+        return not {"--verbose", "--verbose=true"}.isdisjoint(commands.words(run))
+
+    def arguments(self, test: TestId, root: Path) -> Iterable[str]:
+        return [test.owner] if os.path.isfile(root / test.owner) else super().arguments(test, root)
+
+
+def _passed_or_skipped(lines: list[str]) -> Iterator[tuple[TestId, Outcome]]:
+    """They stand below their file, indented under their groups."""
+    file = None
+    groups: list[str] = []
+    for line in lines:
+        if heading := re.match(_FILE, line):
+            file = heading[1]
+        elif not line.strip():
+            file = None
+        elif file:
+            text = line.lstrip(" ")
+            depth = (len(line) - len(text)) // 2
+            groups = groups[: max(depth - 1, 0)]
+            test = re.match(_TEST, text)
+            if not test:
+                groups.append(text)
+            elif test[1] in _MARKS:
+                yield TestId.of(file, " \u203a ".join([*groups, test[2]])), _MARKS[test[1]]
+
+
+def _failures(lines: list[str]) -> Iterator[tuple[TestId, str]]:
+    """Each with the start of its message."""
+    file = ""
+    for place, line in enumerate(lines):
+        if heading := re.match(_FILE, line):
+            file = heading[1]
+        elif exited := re.match(_EXIT, line):  # no test is named, so its file stands for it
+            test_files = [frame[1] for each in lines[place + 1 : place + 60] if (frame := re.match(_FRAME, each))]
+            if test_files:
+                yield TestId.of(test_files[0]), exited[1]
+        elif failure := re.match(_FAILURE, line):
+            message = takewhile(lambda each: not re.match(_AFTER_MESSAGE, each), lines[place + 1 : place + 12])
+            yield TestId.of(file, failure[1]), " ".join(" ".join(message).split())
