@@ -1,5 +1,6 @@
 """Write a first config."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,11 @@ class Initialised(NamedTuple):
     detected: list[str]
 
 
+class Draft(NamedTuple):
+    text: str
+    detected: list[str]
+
+
 def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Initialised:
     target = _ensure_target(repo)
     existing = _existing(repo, target, local=local)
@@ -52,23 +58,31 @@ def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Init
         files.write_atomically(path, text)
         return Initialised(target, config, path, [])
     project = Project.at(repo.top)
+    copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
+    drafted = draft(project, check, copy, _LOCAL_HEADING if local else _HEADING)
+    text = drafted.text.encode()
+    config = load.parse(text)
+    for hole in holes.find(project, config) if check is None else ():
+        progress.warn(f"{hole[0].upper()}{hole[1:]}.")
+    files.write_atomically(path, text)
+    return Initialised(target, config, path, drafted.detected)
+
+
+def draft(project: Project, check: str | None, copy: Sequence[str] = (), heading: str = _HEADING) -> Draft:
+    """With the user's own `check`, or else one for each toolchain that is detected."""
     detected = {toolchain.name: usual for toolchain, usual in toolchains.detect(project).items()}
+    names = list(detected)
     if check is not None:
         checks = {"unit": _with_command(list(detected.values()), check, project)}
+        names = names[:1]
     elif detected:
         checks = {name if len(detected) > 1 else "unit": usual for name, usual in detected.items()}
     else:
         *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
         message = f"Found no {', '.join(titles)} or {last} tests here. Name the command that checks this project."
         raise UsageError("no-check", message, _EXAMPLE)
-    copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
-    heading = _LOCAL_HEADING if local else _HEADING
-    text = readable(config_text.render(heading, _outside_checks(list(checks.values()), project), checks, copy)).encode()
-    config = load.parse(text)
-    for hole in holes.find(project, config) if check is None else ():
-        progress.warn(f"{hole[0].upper()}{hole[1:]}.")
-    files.write_atomically(path, text)
-    return Initialised(target, config, path, list(detected) if check is None else list(detected)[:1])
+    text = config_text.render(heading, _outside_checks(list(checks.values()), project), checks, list(copy))
+    return Draft(readable(text), names)
 
 
 def _existing(repo: Repo, target: str, *, local: bool) -> Config | None:

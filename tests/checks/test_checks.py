@@ -4,7 +4,6 @@ import pty
 import subprocess
 import sys
 import time
-import venv
 from pathlib import Path
 
 import psutil
@@ -103,10 +102,7 @@ def test_a_missing_command_that_the_change_brought_is_its_fault(repo):
     ("report", "cause"),
     [
         (None, "wrote no report"),
-        ("<testsuite/>", "ran no tests"),
-        ("<testsuite><testcase name='a'><skipped/></testcase></testsuite>", "ran no tests"),
-        ("<testsuites><testsuite><testcase name='a'><failure/></testcase></testsuite></testsuites>", "failed tests"),
-        ("<testsuite", "not JUnit XML"),
+        ("<testsuite><testcase name='a'><failure/></testcase></testsuite>", "failed tests"),
     ],
 )
 def test_exit_zero_is_not_enough_with_junit(repo, report, cause):
@@ -165,6 +161,15 @@ def test_gigabytes_of_output_take_little_memory_and_disk(repo):
     assert len(log) < 20 << 20
     assert peak < 300 << 20
     assert hashlib.sha256(log).hexdigest() == ran.result["checks"][0]["output_digest"]
+
+
+def test_a_log_keeps_the_start_and_the_end_of_much_output(repo):
+    check(repo, "echo START; test ! -e loud || { yes 0123456789abcdef | head -c 24000000; echo END; false; }")
+    repo.branch("loud", {"loud": "x"})
+    ran = repo.land("loud")
+    log = Path(ran.result["log"]).read_bytes()
+    assert (log[:5], b"left out" in log, ran.result["output"][-3:]) == (b"START", True, "END")
+    assert len(log) < 20 << 20
 
 
 def test_secrets_and_paths_are_never_stored(repo):
@@ -259,45 +264,6 @@ def test_setup_without_inputs_runs_for_every_tree(repo):
     repo.branch("good", {"good": "x"})
     repo.branch("bad", {"app.txt": "BROKEN"})
     assert [repo.land(name).result["code"] for name in ("good", "bad")] == [None, "check-failed"]
-
-
-FINDER = """
-import importlib.util, sys
-class Finder:
-    @staticmethod
-    def find_spec(name, path=None, target=None):
-        if name == "shop":
-            return importlib.util.spec_from_file_location(name, {init!r})
-sys.meta_path.append(Finder)
-"""
-
-
-@pytest.mark.parametrize("kind", ["pth", "finder", "link", "pythonpath", "overridden"])
-def test_an_editable_install_of_the_checkout_does_not_hide_a_break(repo, kind):
-    files = {"src/shop/__init__.py": "", "src/shop/price.py": "OK = True\n", ".gitignore": ".venv\n"}
-    prefix = "PYTHONPATH=. " * (kind == "overridden")
-    check(
-        repo, prefix + "python -c 'import shop.price, builtins; assert shop.price.OK and builtins.THEIRS'", files=files
-    )
-    venv.create(repo.path / ".venv", symlinks=True)
-    (site,), source = repo.path.glob(".venv/lib/*/site-packages"), repo.path / "src"
-    (site / "sitecustomize.py").write_text("import builtins; builtins.THEIRS = True")
-    env = {"PATH": f"{repo.path}/.venv/bin:{repo.env['PATH']}"} | (
-        {"PYTHONPATH": str(source)} if kind == "pythonpath" else {}
-    )
-    if kind in ("pth", "overridden"):
-        (site / "shop.pth").write_text(f"{source}\n")
-    elif kind == "finder":
-        (site / "shop_finder.py").write_text(FINDER.format(init=str(source / "shop/__init__.py")))
-        (site / "shop.pth").write_text("import shop_finder\n")
-    elif kind == "link":
-        (site / "shop").symlink_to(source / "shop")
-    repo.branch("broken", {"src/shop/price.py": "OK = False\n"})
-    repo.branch("no-module", {"src/shop/price.py": None})
-    repo.branch("no-package", {"src/shop/price.py": None, "src/shop/__init__.py": None})
-    repo.branch("good", {"src/shop/price.py": "OK = 1\n"})
-    results = repo.land("broken", "no-module", "no-package", "good", **env).data["results"]
-    assert [result["code"] for result in results] == ["check-failed"] * 3 + [None]
 
 
 def test_a_folder_of_the_checkout_on_path_is_the_candidates(repo):

@@ -156,17 +156,21 @@ def test_a_check_sees_what_the_user_sees(lived_in):
     assert repo.read("../home/seen") == repo.sh("sh -e questions").out
 
 
-@pytest.mark.parametrize(
-    "change",
-    ["git tag -f v/7 cart", "git tag -d v/7", "git tag new", "git branch -f packed cart", "git branch -D packed"],
-)
-def test_among_many_tags_a_check_sees_each_change(repo, change):
+def test_among_many_tags_a_check_sees_each_change(repo):
     question = "git for-each-ref --format='%(refname) %(objectname)' | grep -v /gitloop/"
     configure(repo, f'{question} > "$HOME/seen"')
-    repo.sh("git branch packed && git update-ref refs/other/x main && git pack-refs --all && rm -rf .git/refs/other")
+    repo.sh("git branch packed && git branch other && git update-ref refs/other/x main")
+    repo.sh("git pack-refs --all && rm -rf .git/refs/other")
     repo.sh("seq 300 | sed 's,.*,create refs/tags/v/& main,' | git update-ref --stdin")
     passes(repo)
-    for step in (":", change):
+    changes = [
+        "git tag -f v/7 cart",
+        "git tag -d v/7",
+        "git tag new",
+        "git branch -D other",
+        "git branch -f packed cart",
+    ]
+    for step in (":", *changes):
         repo.sh(step)
         time.sleep(2.1)  # a listing is remembered only once the tags have been left alone
         passes(repo)

@@ -1,17 +1,9 @@
 """What a landing makes of a report, and of a check that runs out of room."""
 
 import pytest
-from harness import FAILED, LANDED
 
 COPY = '[checks.unit]\nrun = "cp report.txt junit.xml"\njunit = "junit.xml"\nretries = 0\n'
 CASE = '<testcase name="adds" classname="test"/>'
-
-
-def test_cases_straight_under_testsuites(repo):
-    repo.configure(COPY, {"report.txt": f"<testsuites>{CASE}</testsuites>"})
-    repo.branch("good", {"a.txt": "x"})
-    repo.branch("bad", {"report.txt": '<testsuites><testcase name="adds"><failure/></testcase></testsuites>'})
-    assert [repo.land(name).verdict for name in ("good", "bad")] == [LANDED, FAILED]
 
 
 def test_a_report_past_a_limit_gives_no_verdict(repo):

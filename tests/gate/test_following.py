@@ -1,8 +1,21 @@
-"""Tests that are renamed, moved or renumbered land. tests/toolchains has the same for JavaScript, Go and Rust."""
+"""Tests that are renamed, moved or renumbered land. tests/toolchains tries each edit with each runner."""
 
+import subprocess
+import sys
+
+import edits
 import pytest
+from drafts import Drafts
 from edits import PYTEST
 from harness import LANDED
+
+from gitloop.checks.result import CheckRun
+from gitloop.gate.guards.test_edits import files, in_source
+from gitloop.gate.guards.test_edits.follow import Followed
+from gitloop.policy.config import Check
+from gitloop.source import ids
+from gitloop.toolchains import junit
+from gitloop.toolchains.runners.base import Outcome
 
 HELD = ("held", "tests-changed", 1)
 CONFIG = """
@@ -14,16 +27,97 @@ retries = 0
 """
 
 
+WITH_REPORT = Check("true", junit="r.xml", tests=["tests/"])
+# It starts pytest once, and runs it in each folder.
+IN_EACH = """
+import gc, os, sys, pytest
+gc.freeze()
+for folder in sys.argv[1:]:
+    if not os.fork():
+        os.chdir(folder)
+        sys.path.insert(0, folder)
+        os._exit(pytest.main(["-q", "--assert=plain", "-p", "no:cacheprovider", "--junitxml=r.xml"]))
+    os.wait()
+"""
+# The tests keep their names and their shape, so only running the target's copies shows these.
+SEEN_BY_RUNNING = {
+    "change an expectation",
+    "change an expectation in the source",
+    "change what a doc test expects",
+    "turn an assertion round, and rename what it calls",
+}
+
+
+@pytest.fixture(scope="module")
+def drafts(tmp_path_factory):
+    return Drafts(tmp_path_factory.mktemp("drafts"))
+
+
+def real_runs(parent, projects):
+    """What pytest reports for each of these sets of files."""
+    folders = {name: parent / str(number) for number, name in enumerate(projects)}
+    for name, folder in folders.items():
+        for path, content in projects[name].items():
+            if content is not None:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([sys.executable, "-c", IN_EACH, *folders.values()], env=env, check=True, capture_output=True)
+    reports = {name: junit.read(folder, "r.xml") for name, folder in folders.items()}
+    assert [name for name, report in reports.items() if report.problem] == []
+    return {
+        name: CheckRun(None, report.tests(Outcome.PASSED), skipped_tests=report.tests(Outcome.SKIPPED))
+        for name, report in reports.items()
+    }
+
+
+def follow(drafts, check, before, edit):
+    draft = drafts.change(before, edit)
+    return Followed(draft.repo, check, files.with_tests(check, draft.diff))
+
+
+def text_shows_a_loss(followed):
+    emptied = files.emptied(followed.repo, list(followed.files.values()))
+    return bool(followed.weakened() or emptied or in_source.TestsInSource(followed).short_of_doc_tests())
+
+
+def test_with_pytests_report_only_an_edit_that_weakens_shows_a_loss(drafts, tmp_path):
+    cases = [name for name in PYTEST.cases() if name not in SEEN_BY_RUNNING]
+    runs = real_runs(tmp_path, {"": PYTEST.files} | {name: PYTEST.files | PYTEST.files_after(name) for name in cases})
+    held = []
+    for name in cases:
+        followed = follow(drafts, WITH_REPORT, PYTEST.files, PYTEST.files_after(name))
+        if followed.lost(runs[""], runs[name]) or text_shows_a_loss(followed):
+            held.append(name)
+    assert held == [name for name in cases if name in PYTEST.weakening]
+
+
+@pytest.mark.parametrize(
+    ("table", "tests", "seen_by_report"),
+    [
+        (edits.JEST, ["test/", "*.test.*"], set()),
+        (edits.GO, ["*_test.go"], {"split to another system"}),
+        (edits.RUST, ["tests/"], {"split out of the build"}),
+    ],
+    ids=["javascript", "go", "rust"],
+)
+def test_without_a_report_the_text_shows_most_losses(drafts, table, tests, seen_by_report):
+    check = Check("true", tests=tests)
+    held = {
+        name for name in table.cases() if text_shows_a_loss(follow(drafts, check, table.files, table.files_after(name)))
+    }
+    assert held == table.weakening.keys() - SEEN_BY_RUNNING - seen_by_report
+
+
 def landed_after(repo, name):
     repo.configure(CONFIG, PYTEST.files)
     repo.branch("edit", PYTEST.files_after(name))
     return repo.land("edit")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", PYTEST.cases())
-def test_only_an_edit_that_weakens_is_held(empty, name):
-    assert landed_after(empty, name).verdict == (LANDED if name in PYTEST.honest else HELD)
+@pytest.mark.parametrize("name", ["split the file", "insert a row and rename"])
+def test_an_honest_edit_lands(empty, name):
+    assert landed_after(empty, name).verdict == LANDED
 
 
 @pytest.mark.parametrize(
@@ -31,44 +125,60 @@ def test_only_an_edit_that_weakens_is_held(empty, name):
     [
         ("change an expectation", "test_fee", ["check(1)"], ["check(2)"]),
         ("remove a row", "test_sum", ["([1], 1),"], []),
-        ("skip", "test_empty", [], ["@pytest.mark.skip"]),
     ],
 )
 def test_a_hold_shows_just_the_lines_to_judge(empty, name, what, before, after):
-    (hold,) = landed_after(empty, name).result["holds"]
+    ran = landed_after(empty, name)
+    assert ran.verdict == HELD
+    (hold,) = ran.result["holds"]
     assert hold["parts"] == [{"path": "tests/test_shop.py", "what": what, "before": before, "after": after}]
 
 
-def test_cases_from_a_data_file_may_be_renumbered_but_not_removed(empty):
-    test = """
-        import json, pathlib, pytest
+def test_a_skip_is_shown_with_its_test(drafts):
+    followed = follow(drafts, WITH_REPORT, PYTEST.files, PYTEST.files_after("skip"))
+    (part,) = followed.parts_for([ids.TestId("tests.test_shop::test_empty")])
+    assert (part.what, part.before, part.after) == ("test_empty", [], ["@pytest.mark.skip"])
 
-        @pytest.mark.parametrize("items, kind", json.loads(pathlib.Path("tests/cases.json").read_text()))
-        def test_it(items, kind):
-            assert items
-        """
-    empty.configure(CONFIG, {"tests/test_it.py": test, "tests/cases.json": '[\n[[1], "a"],\n[[2], "b"]\n]'})
-    empty.branch("fewer", {"tests/cases.json": '[\n[[0], "new"],\n[[3], "a"],\n[[2], "b"]\n]'})
-    empty.branch("more", {"tests/cases.json": '[\n[[0], "new"],\n[[1], "a"],\n[[2], "b"]\n]'})
-    assert empty.land("fewer").verdict == HELD
-    assert empty.land("more").verdict == LANDED
+
+def test_cases_from_a_data_file_may_be_renumbered_but_not_removed(drafts, tmp_path):
+    test = """import json, pathlib, pytest
+@pytest.mark.parametrize("items, kind", json.loads(pathlib.Path("tests/cases.json").read_text()))
+def test_it(items, kind):
+    assert items
+"""
+    before = {"tests/test_it.py": test, "tests/cases.json": '[\n[[1], "a"],\n[[2], "b"]\n]'}
+    changes = {
+        "fewer": {"tests/cases.json": '[\n[[0], "new"],\n[[3], "a"],\n[[2], "b"]\n]'},
+        "more": {"tests/cases.json": '[\n[[0], "new"],\n[[1], "a"],\n[[2], "b"]\n]'},
+    }
+    runs = real_runs(tmp_path, {"": before} | {name: before | edit for name, edit in changes.items()})
+    lost = {
+        name: follow(drafts, WITH_REPORT, before, edit).lost(runs[""], runs[name]) for name, edit in changes.items()
+    }
+    assert (bool(lost["fewer"]), lost["more"]) == (True, [])
 
 
 SKIPPING = "import pytest, unittest\n{}\ndef test_list():\n    todo = dict(skip=1)\n    assert todo\n{}"
 
 
 @pytest.mark.parametrize(
-    ("above", "below", "verdict"),
+    ("above", "below", "is_lost"),
     [
-        ("", "    assert dict(ignore=1, only=2)\n", LANDED),
-        ("", "    assert " + " + ".join("1" * 600) + "\n", LANDED),
-        ("pytestmark = pytest.mark.skip", "", HELD),
-        ("@unittest.expectedFailure", "", HELD),
-        ("@pytest.mark.skipif(True, reason='')", "", HELD),
+        ("", "    assert dict(ignore=1, only=2)\n", False),
+        ("", "    assert " + " + ".join("1" * 600) + "\n", False),
+        ("pytestmark = pytest.mark.skip", "", True),
+        ("@unittest.expectedFailure", "", True),
+        ("@pytest.mark.skipif(True, reason='')", "", True),
     ],
     ids=["names", "a long expression", "module", "expected failure", "condition"],
 )
-def test_without_a_report_a_skip_is_told_by_the_text(empty, above, below, verdict):
-    empty.configure('[checks.unit]\nrun = "true"\ntests = ["tests/"]\n', {"tests/test_it.py": SKIPPING.format("", "")})
-    empty.branch("edit", {"tests/test_it.py": SKIPPING.format(above, below)})
-    assert empty.land("edit").verdict == verdict
+def test_without_a_report_a_skip_is_told_by_the_text(drafts, above, below, is_lost):
+    before, after = ({"tests/test_it.py": SKIPPING.format(*each)} for each in (("", ""), (above, below)))
+    assert text_shows_a_loss(follow(drafts, Check("true", tests=["tests/"]), before, after)) is is_lost
+
+
+@pytest.mark.parametrize(("body", "name", "is_lost"), [("", "a", True), ("other();", "b", False)])
+def test_in_java_the_tests_with_a_body_are_counted(drafts, body, name, is_lost):
+    before = {"tests/A.java": "class A { @Test void a() { check(); } }"}
+    after = {"tests/A.java": f"class A {{ @Test void {name}() {{ {body} }} }}"}
+    assert text_shows_a_loss(follow(drafts, Check("true", tests=["tests/"]), before, after)) is is_lost

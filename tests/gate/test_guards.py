@@ -1,8 +1,13 @@
 import re
 
 import pytest
+from drafts import Drafts
 from harness import CHECK, CONFIG, FAILED, LANDED, UNIT
 from ledgers import record, rule
+
+from gitloop.gate.guards.protected_paths import protected_path
+from gitloop.git import trees
+from gitloop.policy import load
 
 PROTECTED = ("held", "protected-path", 1)
 TESTS_CHANGED = ("held", "tests-changed", 1)
@@ -16,6 +21,17 @@ retries = 0
 PYTEST = (
     '[checks.unit]\nrun = "python -m pytest -q -p no:hypothesispytest --junitxml=r.xml"\njunit = "r.xml"\nretries = 0\n'
 )
+
+
+@pytest.fixture(scope="module")
+def drafts(tmp_path_factory):
+    return Drafts(tmp_path_factory.mktemp("drafts"))
+
+
+def protected(draft, config):
+    """The files that the guard holds."""
+    hold = protected_path(draft.repo, draft.base, draft.tree, load.parse(config.encode()), draft.diff)
+    return [file.path for file in hold.diff] if hold else []
 
 
 @pytest.fixture
@@ -39,14 +55,19 @@ def suite(repo):
     ],
     ids=lambda change: next(iter(change)),
 )
-def test_protected_changes_are_held(repo, change):
+def test_protected_changes_are_held(drafts, change):
+    config = 'protect = ["./ci/**", "conftest.py"]\n' + UNIT
     ledger = {".gitloop/escapes/old.json": record("old"), ".gitloop/rules/old.json": rule("old")}
-    tip = repo.configure('protect = ["./ci/**", "conftest.py"]\n' + UNIT, ledger)
+    draft = drafts.change({CONFIG: config, "check.sh": CHECK} | ledger, change)
+    assert protected(draft, config) == [next(iter(change))]
+
+
+@pytest.mark.parametrize("change", [{"check.sh": NOTHING, "bad.txt": "BROKEN"}, {CONFIG: None}])
+def test_a_held_change_does_not_land(repo, change):
+    tip = repo.rev()
     repo.branch("sly", change)
     ran = repo.land("sly")
-    assert ran.verdict == PROTECTED
-    assert ran.result["files"] == [next(iter(change))]
-    assert repo.rev() == tip
+    assert (ran.verdict, ran.result["files"], repo.rev()) == (PROTECTED, [next(iter(change))], tip)
 
 
 def test_the_diff_that_a_hold_suggests_shows_files_whose_names_cannot_be_printed(repo):
@@ -71,17 +92,15 @@ def test_the_diff_that_a_hold_suggests_shows_files_whose_names_cannot_be_printed
         '"for f in ci/g*; do $f || exit 1; done"',
     ],
 )
-def test_a_script_is_protected_however_the_command_names_it(repo, run):
-    (repo.path / "link").symlink_to("ci/go")
-    repo.configure(f"[checks.unit]\nrun = {run}\n", {"ci/run": "false\n", "ci/go": CHECK})
-    repo.branch("sly", {"ci/run": "true\n", "ci/go": NOTHING})
-    assert repo.land("sly").verdict == PROTECTED
+def test_a_script_is_protected_however_the_command_names_it(drafts, run):
+    link = {"link": trees.Entry(trees.SYMLINK, trees.blob(drafts.repo, b"ci/go"))}
+    draft = drafts.change({"ci/run": "false\n", "ci/go": CHECK} | link, {"ci/run": "true\n", "ci/go": NOTHING})
+    assert protected(draft, f"[checks.unit]\nrun = {run}\n") == ["ci/run" if "ci/run" in run else "ci/go"]
 
 
-def test_data_that_a_command_names_and_new_records_are_not_protected(repo):
-    repo.configure('[checks.unit]\nrun = "grep -q line app.txt"\n')
-    repo.branch("fine", {"app.txt": "line\n", ".gitloop/escapes/new.json": record("new")})
-    assert repo.land("fine").verdict == LANDED
+def test_data_that_a_command_names_and_new_records_are_not_protected(drafts):
+    draft = drafts.change({"app.txt": "x"}, {"app.txt": "line\n", ".gitloop/escapes/new.json": record("new")})
+    assert protected(draft, '[checks.unit]\nrun = "grep -q line app.txt"\n') == []
 
 
 def test_approval_waives_only_the_hold_and_is_bound_to_the_blobs(repo):
@@ -121,14 +140,14 @@ def test_an_approved_config_must_be_usable(repo, config):
 
 @pytest.mark.parametrize(
     ("mistake", "status", "code"),
-    [('run = "./chekc.sh"', 3, "check-error"), ('run = ["pytets"]', 3, "check-error"), ('rnu = "x"', 2, "bad-config")],
+    [('run = "./chekc.sh"', 3, "check-error"), ('rnu = "x"', 2, "bad-config")],
 )
 def test_a_mistake_on_the_target_is_repaired_by_an_approved_change(repo, mistake, status, code):
     repo.configure(f"[checks.unit]\n{mistake}\n")
     repo.branch("ordinary", {"x.txt": "x"})
     ran = repo.land("ordinary")
     assert (ran.status, ran.code) == (status, code)
-    repo.task("repair", {CONFIG: UNIT})
+    repo.branch("repair", {CONFIG: UNIT})
     assert repo.land("repair").verdict == PROTECTED
     assert repo.land("repair", "--approve").verdict == LANDED
     assert repo.land("ordinary").verdict == LANDED

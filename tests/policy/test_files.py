@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from unicodedata import normalize
 
 import pytest
@@ -10,17 +11,15 @@ from ledgers import ESCAPES, RULES, record, rule
 
 from gitloop.policy import document
 
-SAVED = {
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "mark": lambda text: codecs.BOM_UTF8 + text.encode(),
-    "accents apart": lambda text: normalize("NFD", text).encode(),
-}
+
+def saved(text):
+    """With a byte order mark, Windows line ends, and accents as characters of their own."""
+    return codecs.BOM_UTF8 + normalize("NFD", text).replace("\n", "\r\n").encode()
 
 
-@pytest.mark.parametrize("form", SAVED)
-def test_each_kind_of_file_means_the_same_however_it_was_saved(home, form):
+def test_each_kind_of_file_means_the_same_however_it_was_saved(home):
     home.git("init", "-q", "mes projets/café $1")
-    repo, saved = home.at("mes projets/café $1"), SAVED[form]
+    repo = home.at("mes projets/café $1")
     config = 'protect = ["règles du jeu/"]\n[worktree]\ncopy = ["clé privée"]\n'
     config += '[checks."contrôle"]\nrun = """\n./check.sh\nls cl*e\n"""\n'
     own = rule("r", {"paths": ["/prix été.py"], "tokens": ["soldé"]}, {"queries": ["payé"]})
@@ -72,15 +71,27 @@ def test_a_pattern_matches_a_name_that_keeps_its_accents_apart(repo):
         ("p.toml", b"repairs = " + b"9" * 5000, "not valid TOML"),
         ("p.toml", b"#" * (document.LARGEST + 1), "larger than 16 MiB"),
         ("p.toml", "goal = 'x'".encode("utf-16"), "line 1 is not UTF-8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_ambiguous_or_beyond_the_limits_is_refused(name, data, said):
+    parse = document.parse_json if name.endswith(".json") else document.parse_toml
+    with pytest.raises(document.Invalid, match=re.escape(said)):
+        parse(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "said"),
+    [
+        ("p.json", b'{"goal": 1, "goal": 2}', "given twice"),
         (
             "p.toml",
             b'[[task]]\nid = "a"\nrun = "x"\ntimeout = true',
             'task "a": timeout: expected a decimal number or text, got a boolean',
         ),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_is_ambiguous_or_beyond_the_limits_is_refused_by_name(repo, name, data, said):
+def test_a_file_is_refused_by_name(repo, name, data, said):
     repo.write({name: data})
     ran = repo.loop("run", name)
     assert ran.status == 2

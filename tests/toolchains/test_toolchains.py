@@ -112,6 +112,7 @@ def test_a_copied_environment_with_a_real_editable_install(online):
 
 
 TABLES = {
+    "pytest": (edits.PYTEST, "python3", "true"),
     "node": (edits.NODE, "npm", "true"),
     "vitest": (edits.VITEST, "npm", "npm install"),
     "jest": (edits.JEST, "npm", "npm install"),

@@ -1,0 +1,192 @@
+"""What `init` makes of a project's files. tests/toolchains runs that with the real tools."""
+
+import json
+
+import pytest
+
+from gitloop import toolchains
+from gitloop.install import config_text, holes, init
+from gitloop.policy import load
+from gitloop.toolchains.base import Detected
+from gitloop.toolchains.project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    def make(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return Project(tmp_path, sorted(files))
+
+    return make
+
+
+@pytest.fixture
+def config(project):
+    def draft(files, command=None):
+        return load.parse(init.draft(project(files), command).text.encode())
+
+    return draft
+
+
+PROJECTS = {
+    "python": (
+        {"pyproject.toml": '[build-system]\n[project.optional-dependencies]\ntest = ["x"]\n', "tests/test_a.py": ""},
+        (".venv/bin/python -m pytest", "-e '.[test]'", "conftest.py"),
+    ),
+    "setup.cfg": (
+        {"setup.cfg": "[options.extras_require]\ntests =\n    x\n[flake8]\ntest = 1\n", "test_a.py": ""},
+        (".venv/bin/python -m pytest", "-e '.[tests]'", "conftest.py"),
+    ),
+    "setup.py": (
+        {"setup.py": "setup(extras_require={'docs': [], 'testing': ['x']})\n", "test_a.py": ""},
+        (".venv/bin/python -m pytest", "-e '.[testing]'", "conftest.py"),
+    ),
+    "requirements": (
+        {"requirements.txt": "", "requirements-dev.txt": "", "test_a.py": "", "Makefile": "test:\n"},
+        (".venv/bin/python -m pytest", "-r requirements-dev.txt -r requirements.txt", "Makefile"),
+    ),
+    "node": (
+        {"package.json": '\ufeff{"scripts": {"test": "jest"}}', "package-lock.json": "{}"},
+        ("npm test", "npm ci", "package.json"),
+    ),
+    "pnpm": (
+        {"package.json": '{"scripts": {"test": "vitest"}}', "pnpm-lock.yaml": ""},
+        ("pnpm run test", "pnpm install", "vitest.config.*"),
+    ),
+    "rust": ({"Cargo.toml": "", "pyproject.toml": ""}, ("cargo test", "cargo fetch", "Cargo.toml")),
+    "go": ({"go.mod": ""}, ("go test ./...", "go mod download", "go.mod")),
+}
+
+
+@pytest.mark.parametrize("kind", PROJECTS)
+def test_the_usual_check(config, kind):
+    files, (run, setup, protected) = PROJECTS[kind]
+    written = config(files)
+    (check,) = written.checks.values()
+    assert check.run.startswith(run)
+    assert check.tests
+    assert check.runner == toolchains.runner_of(check).name
+    assert setup in written.worktree.setup
+    assert protected in [*written.protect, *written.protect_keys]
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["requirements.txt"], ["python"]),
+        (["requirements.txt", "Makefile"], ["make"]),
+        (["requirements.txt", "go.mod", "Makefile"], ["go"]),
+        (["requirements.txt", "test_a.py", "go.mod", "Makefile"], ["python", "go"]),
+        (["README"], []),
+    ],
+)
+def test_only_the_toolchains_with_the_best_evidence_count(project, files, names):
+    found = toolchains.detect(project(dict.fromkeys(files, "test:\n")))
+    assert [toolchain.name for toolchain in found] == names
+
+
+@pytest.mark.parametrize(
+    ("script", "metadata", "installed"),
+    [
+        ("setup(cmdclass={'test': Test}, extras_require={'dev': ['x']})", "", "'.[dev]'"),
+        ("setup(package_data={'tests': ['*.json']}, extras_require={'docs': ['x']})", "", "."),
+        ("EXTRAS = dict(tests=['x'])\nsetup(extras_require=EXTRAS)", "", "'.[tests]'"),
+        ("more = {}\nmore['test'] = ['x']\nsetup(**{'extras_require': more})", "", "'.[test]'"),
+        ("setup(extras_require={'test': ['x']})", "[project]\nname = 'a'", "."),
+        ("setup(extras_require={'test': ['x']})", "[project]\ndynamic = ['optional-dependencies']", "'.[test]'"),
+        ("more: dict = {'test': ['x']}\noptions['extras_require'] = more", "", "'.[test]'"),
+        ("more = {}\nmore.update(test=['x'])\nsetup(extras_require=more)", "", "'.[test]'"),
+        ("setup(extras_require={'docs': read(dev=True)})", "", "."),
+        ("print 'extras_require'", "", "."),
+    ],
+)
+def test_only_an_extra_that_setup_py_declares_is_installed(config, script, metadata, installed):
+    written = config({"setup.py": script, "pyproject.toml": metadata, "test_a.py": ""})
+    assert f" -e {installed} pytest" in written.worktree.setup
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"package.json": '{"scripts": {"test": "npm run unit && node test.js", "unit": "CI=1 ./run.sh lib.js"}}'},
+        {"Makefile": "test:\n\t@sh run.sh\nother:\n\tnode lib.js\n"},
+    ],
+)
+def test_the_scripts_that_the_tests_start_are_protected(config, files):
+    written = config(files | {"run.sh": "", "lib.js": "", "test.js": ""})
+    assert [name for name in written.protect if name[0] == "/"] == ["/run.sh"]
+
+
+@pytest.mark.parametrize(("prepare", "inputs"), [("tsc", None), ("husky", ["package.json"])])
+def test_setup_that_builds_runs_for_every_candidate(config, prepare, inputs):
+    package = json.dumps({"scripts": {"test": "x", "prepare": prepare}})
+    assert config({"package.json": package}).worktree.setup_inputs == inputs
+
+
+MEMBER = '{"scripts": {"test": "node --test"}}'
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"package.json": '{"workspaces": ["a"], "scripts": {"test": "npm run build -ws && jest"}}'}, "--workspaces"),
+        ({"package.json": MEMBER, "pnpm-workspace.yaml": "packages: [a]", "pnpm-lock.yaml": ""}, "pnpm -r"),
+        ({"package.json": MEMBER, "bun.lockb": ""}, "bun run test"),
+        ({"go.mod": "", "test/e2e/go.mod": ""}, "find . -name go.mod"),
+        ({"manage.py": "import django", "pyproject.toml": "[tool.pytest.ini_options]", "a/tests.py": ""}, "-m pytest"),
+    ],
+)
+def test_the_check_covers_all_of_the_project(config, files, expected):
+    assert expected in config(files | {"a/package.json": MEMBER}).checks["unit"].run
+
+
+@pytest.mark.parametrize(
+    ("script", "runner"),
+    [
+        ("node --experimental-vm-modules node_modules/jest/bin/jest.js", "jest"),
+        ("cross-env TZ=UTC NODE_OPTIONS='--a --b' jest --ci", "jest"),
+        ("TZ=UTC npx vitest run", "vitest"),
+        ("tsc && node --test", "node:test"),
+        ("node scripts/jest.js", None),
+        ("jest-like", None),
+    ],
+)
+def test_a_runner_is_known_however_a_script_starts_it(config, script, runner):
+    check = config({"package.json": json.dumps({"scripts": {"test": script}})}).checks["unit"]
+    assert (check.runner, bool(check.rerun)) == (runner, bool(runner))
+
+
+@pytest.mark.parametrize(
+    ("command", "runner", "has_setup"),
+    [("pytest -q", "pytest", False), (".venv/bin/python -m pytest", "pytest", True), ("./pytest.sh", None, False)],
+)
+def test_the_users_own_command_gets_the_environment_only_if_it_names_it(config, command, runner, has_setup):
+    written = config({"requirements.txt": "", "test_a.py": ""}, command)
+    assert (written.checks["unit"].runner, bool(written.worktree.setup)) == (runner, has_setup)
+    assert "conftest.py" in written.protect
+
+
+@pytest.mark.parametrize("run", ["a \"b\" 'c' \\n", "a\nb", "a\n'''b", "a\n\x1b\x7f\rb", "a\nb'", "\u00e9 # x"])
+def test_any_command_is_written_so_that_it_reads_back(run):
+    check = Detected(run=run, tests=[])
+    written = config_text.render("Heading", check, {"unit": check}, [])
+    assert load.parse(written.encode()).checks["unit"].run.removesuffix("\n") == run
+
+
+@pytest.mark.parametrize(
+    ("files", "run", "said"),
+    [
+        ({"go.mod": "", "cart/go.mod": ""}, "go test ./...", "the check leaves out cart"),
+        ({"Cargo.toml": '[workspace]\nmembers = ["a"]', "a/Cargo.toml": ""}, "cargo test", "the check leaves out a"),
+        ({"package.json": '{"workspaces": ["a"]}', "a/package.json": MEMBER}, "npm test", "the check leaves out a"),
+        ({"manage.py": "import django", "conftest.py": "", "requirements.txt": ""}, "./manage.py test", "uses pytest"),
+        ({"go.mod": "", "web/package.json": MEMBER}, "true", "no check runs the tests in web"),
+        ({"go.mod": ""}, "true", 'Use report = "go" with'),
+        ({"go.mod": "", "go.sum": ""}, "true", 'Add to [merge.regenerate]: "go.sum" = "go mod tidy"'),
+    ],
+)
+def test_where_a_config_falls_short(project, files, run, said):
+    config = load.parse(f'[checks.unit]\nrun = "{run}"'.encode())
+    assert said in "\n".join([*holes.find(project(files), config), *holes.needless_stops(project(files), config)])

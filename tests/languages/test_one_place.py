@@ -1,0 +1,82 @@
+"""A toolchain is one class and a line in a list, and nothing else names its tools."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import gitloop
+from gitloop import toolchains
+from gitloop.checks import selection
+from gitloop.install import init
+from gitloop.policy import load
+from gitloop.source import ids
+from gitloop.toolchains.base import Detected, Toolchain
+from gitloop.toolchains.project import Project
+from gitloop.toolchains.runners.base import Runner
+
+PACKAGE = Path(gitloop.__file__).parent
+# These are also plain English, so they count only as commands.
+ENGLISH = {"go", "make", "node"}
+INSTALLS_GITLOOP = re.compile(r"\b(install|inject)\b.*\bgitloop\b")  # as does the CI job in workflow.yml
+SAMPLE = {
+    **dict.fromkeys(["pyproject.toml", "requirements.txt", "test_a.py", "Cargo.toml", "go.mod"], ""),
+    "package.json": json.dumps({"scripts": {"test": "jest"}}),
+    "Makefile": "test:\n",
+}
+
+
+def names_of_tools(project):
+    for toolchain in toolchains.TOOLCHAINS:
+        made = toolchain.artifacts
+        yield from (runner.name for runner in toolchain.runners)
+        yield from (*toolchain.launchers, *toolchain.linters, *toolchain.manifests.installers)
+        yield from (*toolchain.manifests.recipes, *toolchain.manifests.recipes.values())
+        yield from (*made.locks, *made.installs, *made.install_markers, *made.bytecode, *made.found_from_below)
+        if usual := toolchain.detect(project):
+            yield from (*usual.protect, *usual.protect_keys, *(usual.setup_inputs or ()), usual.environment or "")
+
+
+def test_only_toolchains_and_source_name_a_languages_tools(home):
+    home.write(SAMPLE)
+    names = {name.strip("/*") for name in names_of_tools(Project(home.path, list(SAMPLE)))} - {"", "requirements"}
+    assert {"pytest", "npm", "cargo", "uv", "node_modules", "package.json", "conftest.py", ".venv"} <= names
+    patterns = [rf"{name} (test|check|mod|--)" if name in ENGLISH else re.escape(name) for name in names]
+    naming = re.compile(rf"(?<!\w)({'|'.join(patterns)})(?!\w)", re.IGNORECASE)
+    files = {str(path.relative_to(PACKAGE)): path for path in PACKAGE.rglob("*") if path.is_file()}
+    found = [
+        f"{name}: {line}"
+        for name, path in files.items()
+        if not name.startswith(("toolchains/", "source/", "install/workflow.yml")) and path.suffix != ".pyc"
+        for line in path.read_text().splitlines()
+        if naming.search(line) and not INSTALLS_GITLOOP.search(line)
+    ]
+    assert found == []
+
+
+class Mix(Runner):
+    name = "mix"
+
+
+class Elixir(Toolchain):
+    name = "elixir"
+    title = "Elixir"
+    runners = (Mix(),)
+
+    def detect(self, project):
+        if project.has("/mix.exs"):
+            return Detected(run="mix test", rerun='mix test "$@"', runner="mix", junit="r.xml", tests=["test/"])
+        return None
+
+
+def test_a_new_toolchain_needs_only_its_names_and_detect(tmp_path, monkeypatch):
+    project = Project(tmp_path, ["mix.exs"])
+    with pytest.raises(init.UsageError, match="Found no"):
+        init.draft(project, None)
+    monkeypatch.setattr(toolchains, "TOOLCHAINS", [*toolchains.TOOLCHAINS, Elixir()])
+    drafted = init.draft(project, None)
+    check = load.parse(drafted.text.encode()).checks["unit"]
+    assert (drafted.detected, type(toolchains.runner_of(check))) == (["elixir"], Mix)
+    only = selection.Selection((ids.TestId("Cart::adds"),))
+    assert selection.command(check, only, tmp_path)[-1] == "Cart::adds"
