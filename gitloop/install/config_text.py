@@ -47,11 +47,6 @@ def render(heading: str, project: Detected, checks: Mapping[str, Detected], copy
     return config.as_string()
 
 
-def line(key: str, value: _Value) -> str:
-    """For advice on what to add."""
-    return tomlkit.dumps({key: value}).strip()
-
-
 def _check_table(check: Detected) -> Table:
     table = tomlkit.table()
     _add(table, {"run": check.run, "runner": check.runner, "junit": check.junit, "report": check.report})

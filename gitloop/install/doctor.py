@@ -94,8 +94,7 @@ def _policy(repo: Repo) -> Iterator[Finding]:
         )
     yield from _commands(repo, tip, config)
     if repo.top:
-        project = Project.at(repo.top)
-        for hole in [*holes.find(project, config), *holes.needless_stops(project, config)]:
+        for hole in holes.find(Project.at(repo.top), config):
             yield Finding("policy", "warning", hole, [load.EDIT_CONFIG])
     try:
         checkout.refuse_if_mid_operation(repo, target)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from gitloop import toolchains
 from gitloop.errors import UsageError, listing
 from gitloop.git import trees
-from gitloop.install.config_text import line
 from gitloop.policy import commands
 from gitloop.policy.config import Config
 from gitloop.policy.values import matcher
@@ -31,36 +30,12 @@ def find(project: Project, config: Config) -> list[str]:
     return holes
 
 
-def needless_stops(project: Project, config: Config) -> list[str]:
-    """What `init` would write today, and without which honest work waits for a person."""
-    try:
-        detected = toolchains.detect(project)
-    except UsageError:
-        return []
-    found = []
-    for usual in detected.values():
-        for name, keys in usual.protect_keys.items():
-            if name in project.names and matcher(config.protect)(name):
-                advice = f"Take it out of `protect`, and add to [protect_keys]: {line(name, keys)}"
-                found.append(f"every change to {name} is held. {advice}")
-        for name, command in usual.regenerate.items():
-            if name in project.names and name not in config.merge.regenerate:
-                found.append(f"a conflict in {name} needs a person. Add to [merge.regenerate]: {line(name, command)}")
-        if (usual.report or usual.junit) and not any(check.names_its_tests for check in config.checks.values()):
-            setting = line("report", usual.report) if usual.report else line("junit", usual.junit)
-            found.append(f"no check names its tests, so only their text is guarded. Use {setting} with: {usual.run}")
-    if detected and config.merge.resolve is None:
-        found.append("a conflict in which both sides only added lines needs a person. Add to [merge]: resolve = true")
-    return found
-
-
 def _compared_with_init(toolchain: Toolchain, usual: Detected, project: Project, config: Config) -> Iterator[str]:
     """Where the config falls short of what `init` would write today."""
     runs = [commands.text(check.run).strip() for check in config.checks.values()]
     pattern = toolchain.root_only_check
     if pattern and usual.covers and usual.run not in runs and any(re.fullmatch(pattern, run) for run in runs):
         yield f"the check leaves out {listing(usual.covers)}. This covers them: {usual.run}"
-    yield from toolchain.shortfalls(usual, runs)
     if usual.setup_inputs is None and config.worktree.setup and config.worktree.setup_inputs is not None:
         yield "setup builds from the project's sources, so what it made goes stale. Remove setup_inputs"
     guarded = [pattern for check in config.checks.values() for pattern in check.tests]

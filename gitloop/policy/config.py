@@ -101,7 +101,7 @@ class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
 
 
 class MergeConfig(Struct, frozen=True, omit_defaults=True):
-    resolve: bool | None = None  # off; `doctor` suggests it until it is set
+    resolve: bool = False
     regenerate: dict[str, Command] = {}  # by a path or pattern, from the root
 
     def __post_init__(self) -> None:

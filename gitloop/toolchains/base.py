@@ -155,10 +155,6 @@ class Toolchain(ABC):
         """Patterns for `protect`, even if another toolchain gives the check."""
         return []
 
-    def shortfalls(self, usual: Detected, runs: list[str]) -> Iterable[str]:
-        """What `doctor` says of checks with these commands, where `init` would write `usual`."""
-        return ()
-
 
 def is_under(key: str, patterns: Iterable[str]) -> bool:
     """Whether a dotted key is one of these, or inside one."""

@@ -134,10 +134,6 @@ class Python(Toolchain):
         folders = project.members(*_MANIFESTS)
         return [folder for folder in folders if any(name.startswith(f"{folder}/") for name in tests)]
 
-    def shortfalls(self, usual: Detected, runs: list[str]) -> Iterator[str]:
-        if usual.runner == Pytest.name and any(run.endswith("manage.py test") for run in runs):
-            yield f"the project uses pytest, whose tests `manage.py test` doesn't run. Use: {usual.run}"
-
 
 def _keys(project: Project) -> dict[str, list[str]]:
     """Coverage's settings steer a check only if it has a minimum."""

@@ -181,12 +181,9 @@ def test_any_command_is_written_so_that_it_reads_back(run):
         ({"go.mod": "", "cart/go.mod": ""}, "go test ./...", "the check leaves out cart"),
         ({"Cargo.toml": '[workspace]\nmembers = ["a"]', "a/Cargo.toml": ""}, "cargo test", "the check leaves out a"),
         ({"package.json": '{"workspaces": ["a"]}', "a/package.json": MEMBER}, "npm test", "the check leaves out a"),
-        ({"manage.py": "import django", "conftest.py": "", "requirements.txt": ""}, "./manage.py test", "uses pytest"),
         ({"go.mod": "", "web/package.json": MEMBER}, "true", "no check runs the tests in web"),
-        ({"go.mod": ""}, "true", 'Use report = "go" with'),
-        ({"go.mod": "", "go.sum": ""}, "true", 'Add to [merge.regenerate]: "go.sum" = "go mod tidy"'),
     ],
 )
 def test_where_a_config_falls_short(project, files, run, said):
     config = load.parse(f'[checks.unit]\nrun = "{run}"'.encode())
-    assert said in "\n".join([*holes.find(project(files), config), *holes.needless_stops(project(files), config)])
+    assert said in "\n".join(holes.find(project(files), config))
