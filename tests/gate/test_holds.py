@@ -1,6 +1,5 @@
 """What a hold shows, that a held change is checked, and `approve`."""
 
-import json
 import os
 import pty
 import subprocess
@@ -22,84 +21,15 @@ addopts = "-q"
 [tool.ruff]
 line-length = 100
 """
-PACKAGE = {
-    "version": "1.0.0",
-    "scripts": {"test": "npm run unit", "unit": "runner --all", "lint": "eslint .", "docs": "typedoc"},
-    "devDependencies": {"runner": "^1.0.0"},
-}
-KEYS = """
-[protect_keys]
-"pyproject.toml" = ["tool.pytest"]
-"setup.cfg" = ["tool:pytest"]
-"package.json" = ["jest"]
-"go.mod" = ["module", "replace"]
-[checks.unit]
-run = "true || npm test || make check"
-"""
-FILES = {
-    "pyproject.toml": PYPROJECT,
-    "setup.cfg": "[metadata]\nversion = 1\n",
-    "package.json": json.dumps(PACKAGE),
-    "go.mod": "module shop\n\nrequire (\n\tleft v1.0.0\n)\n",
-    "Makefile": "TOOL = mypy\nTYPES = $(TOOL)\nlint:\n\truff check\ncheck: types\ntypes:\n\ttrue\n\n\t@$(TYPES) .\n",
-}
+KEYS = '[protect_keys]\n"pyproject.toml" = ["tool.pytest"]\n[checks.unit]\nrun = "true"\n'
+FILES = {"pyproject.toml": PYPROJECT}
 
 
-def package(**tables):
-    return {"package.json": json.dumps(PACKAGE | {key: PACKAGE.get(key, {}) | more for key, more in tables.items()})}
-
-
-def edit(name, old, new):
-    return {name: FILES[name].replace(old, new)}
-
-
-KEY_EDITS = [
-    (edit("pyproject.toml", 'version = "1"', 'version = "2"\nurls.home = "https://example.com"'), None),
-    (edit("pyproject.toml", "[]", '["pytest>=9"]'), None),
-    (edit("pyproject.toml", "100", "120"), None),
-    (
-        edit("pyproject.toml", "[tool.pytest.ini_options]\n", "[tool.pytest]\n[tool.pytest.ini_options]  # tests\n"),
-        None,
-    ),
-    ({"pyproject.toml": "\ufeff" + PYPROJECT.replace("\n", "\r\n").replace('"', "'")}, None),
-    ({"pyproject.toml": PYPROJECT.replace(".ini_options", "").replace('"-q"', '["-q"]')}, None),
-    (edit("setup.cfg", "1", "2\n[flake8]\nignore = E"), None),
-    (edit("go.mod", "v1.0.0", "v1.1.0"), None),
-    (package(scripts={"lint": "true", "new": "x"}, devDependencies={"runner": "^2.0.0-rc.1", "left": "1"}), None),
-    (edit("pyproject.toml", '"-q"', '"-k nothing"'), "tool.pytest.ini_options.addopts"),
-    (
-        edit("pyproject.toml", "[tool.ruff]", "[tool.mypy]\nignore_errors = true\n[tool.ruff]"),
-        "tool.mypy.ignore_errors",
-    ),
-    (edit("setup.cfg", "1", "1\n[tool:pytest]"), "tool:pytest"),
-    (edit("setup.cfg", "1", "1\r[tool:pytest]\raddopts = -q"), "tool:pytest.addopts"),
-    (edit("setup.cfg", "1", "1\f[tool:pytest]\faddopts = -q"), "its keys can't be read"),
-    (edit("setup.cfg", "version", "# coverage would skip this\fversion"), "its keys can't be read"),
-    (edit("setup.cfg", "1", "1\n\f\n[flake8]"), None),
-    ({"sub/pyproject.toml": "[tool.pytest]\naddopts = []\n"}, "tool.pytest.addopts"),
-    (edit("go.mod", "shop\n", "shop\nreplace left => ./fake\n"), "replace"),
-    (package(scripts={"test": "true"}), "scripts.test"),
-    (package(scripts={"unit": "true"}), "scripts.unit"),
-    (package(scripts={"preunit": "rm -r test"}), "scripts.preunit"),
-    (package(jest={"testMatch": []}), "jest.testMatch"),
-    (package(runner={"only": "a"}), "runner.only"),
-    (package(devDependencies={"runner": "file:./fake"}), "devDependencies.runner"),
-    (package(devDependencies={"runner": "1" * 40 + "#"}), "devDependencies.runner"),
-    (edit("pyproject.toml", "[]", '["mypy @ file:./fake"]'), "project.dependencies"),
-    (edit("setup.cfg", "1", "1\n[tool:pytest]\naddopts\n  -q"), "its keys can't be read"),
-    ({"package.json": json.dumps(PACKAGE | {"scripts.test": "npm run unit"})}, "its keys can't be read"),
-    ({"package.json": "{"}, "its keys can't be read"),
-]
-
-
-@pytest.mark.parametrize(("files", "key"), KEY_EDITS, ids=[key or "honest" for _, key in KEY_EDITS])
-def test_only_the_keys_that_steer_a_check_are_held(empty, files, key):
+def test_an_edit_beside_the_protected_keys_lands(empty):
+    """tests/languages/test_protected_keys.py has the table of edits."""
     empty.configure(KEYS, FILES)
-    empty.branch("edit", files)
-    ran = empty.land("edit")
-    assert ran.verdict == (HELD if key else LANDED)
-    shown = [part["what"][: len(key)] for hold in ran.result["holds"] for part in hold["parts"]]
-    assert shown == ([key] if key else [])
+    empty.branch("edit", {"pyproject.toml": PYPROJECT.replace('"1"', '"2"')})
+    assert empty.land("edit").verdict == LANDED
 
 
 def test_a_hold_shows_the_items_that_differ_and_tells_an_agent_to_ask(empty):

@@ -10,6 +10,7 @@ from harness import CHECK, CONFIG, LANDED, UNIT
 from ledgers import ESCAPES, RULES, record, rule
 
 from gitloop.policy import document
+from gitloop.workers.agents.base import settings_in
 
 
 def saved(text):
@@ -97,3 +98,17 @@ def test_a_file_is_refused_by_name(repo, name, data, said):
     assert ran.status == 2
     assert ran.json["error"]["message"].startswith(name)
     assert said in ran.json["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('\ufeff// mine\r\n{"url": "http://x/*y*/", /* a, */ "all": [1,],}', {"url": "http://x/*y*/", "all": [1]}),
+        ('{"a": ', {}),
+        ("[1]", {}),
+        ("", {}),
+    ],
+)
+def test_an_agents_settings_may_have_comments(tmp_path, text, expected):
+    (tmp_path / "settings.json").write_text(text)
+    assert settings_in(tmp_path / "settings.json") == expected
