@@ -83,4 +83,5 @@ def _as_operands(words: list[str]) -> list[str]:
 
 
 def _with_arguments(rerun: Command, words: Iterable[str]) -> list[str]:
-    return ["/bin/sh", "-c", rerun, "sh", *words] if isinstance(rerun, str) else [*rerun, *words]
+    program = ["/bin/sh", "-c", rerun, "sh"] if isinstance(rerun, str) else rerun
+    return [*program, *map(str, words)]  # a job takes only plain text, and an id may be among them

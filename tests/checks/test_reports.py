@@ -1,9 +1,20 @@
 """What a landing makes of a report, and of a check that runs out of room."""
 
 import pytest
+from harness import FAILED
 
 COPY = '[checks.unit]\nrun = "cp report.txt junit.xml"\njunit = "junit.xml"\nretries = 0\n'
 CASE = '<testcase name="adds" classname="test"/>'
+
+
+def test_a_runner_that_gitloop_does_not_know_gets_the_ids_of_the_failed_tests(repo):
+    repo.configure(
+        COPY + """rerun = 'echo "$@" > ~/asked; cp report.txt junit.xml'\n""",
+        {"report.txt": f"<testsuite>{CASE}</testsuite>"},
+    )
+    repo.branch("bad", {"report.txt": '<testsuite><testcase classname="a" name="b"><failure/></testcase></testsuite>'})
+    assert repo.land("bad").verdict == FAILED
+    assert repo.read("../home/asked") == "a::b\n"
 
 
 def test_a_report_past_a_limit_gives_no_verdict(repo):
