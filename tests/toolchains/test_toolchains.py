@@ -20,6 +20,7 @@ def online(empty):
     """The real HOME and variables, for the package managers' settings and caches. git's settings stay the test's."""
     own = {"GIT_CONFIG_GLOBAL": f"{empty.env['HOME']}/.gitconfig"}
     empty.env |= dict(os.environ) | {name: empty.env[name] for name in empty.env if name != "HOME"} | own
+    del empty.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]  # these projects install plugins of their own
     return empty
 
 
