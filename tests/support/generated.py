@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import reference
 import typer
 from commands import every_command
 from typer.core import TyperArgument
@@ -70,6 +71,7 @@ def man_page():
 
 def every():
     made = {f"docs/schemas/{name}.json": json.dumps(schemas.of(name), indent=2) + "\n" for name in schemas.KINDS}
+    made["docs/reference.md"] = reference.renewed((ROOT / "docs/reference.md").read_text())
     return made | {"docs/git-loop.1": man_page(), "docs/github-workflow.yml": workflow.text("main", "git+URL@COMMIT")}
 
 
