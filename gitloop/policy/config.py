@@ -37,20 +37,20 @@ Stage = Literal["commit", "land", "post-merge"]
 
 
 class Check(Struct, frozen=True, omit_defaults=True):
-    run: Command
-    stage: Stage = "land"
-    timeout: Duration = "30m"
-    retries: Annotated[int, Meta(ge=0, le=20)] = 1
-    inputs: list[str] | None = None
-    env: list[str] = []
-    tests: list[str] = []
-    junit: str | None = None
-    report: str | None = None  # the runner whose output names the tests
-    alone: bool = False
-    isolation: Mode | Isolation | None = None
-    resources: Resources = {}
-    rerun: Command | None = None  # runs only some of the tests
-    runner: str | None = None  # that the commands start
+    run: Command  # the command, run at the worktree's root. Exit 0 is a pass
+    stage: Stage = "land"  # "commit" also runs in the pre-commit hook; "post-merge" runs after the target has moved
+    timeout: Duration = "30m"  # for each attempt. A timeout is a failure
+    retries: Annotated[int, Meta(ge=0, le=20)] = 1  # after a failure. A post-merge check gets at least one
+    inputs: list[str] | None = None  # a cached pass holds while these files don't change. Unset, the whole tree
+    env: list[str] = []  # the names of variables that affect the result
+    tests: list[str] = []  # its test files, for the guard of the tests
+    junit: str | None = None  # the JUnit report that the command writes
+    report: str | None = None  # in place of `junit`: the runner whose output names the tests
+    alone: bool = False  # no other check may run at the same time
+    isolation: Mode | Isolation | None = None  # a mode, or a table
+    resources: Resources = {}  # what it needs of a cluster's node
+    rerun: Command | None = None  # a command that runs only some of the tests
+    runner: str | None = None  # which runner the command starts, if a script hides it
 
     def __post_init__(self) -> None:
         as_table(self.isolation)
@@ -83,12 +83,12 @@ class Check(Struct, frozen=True, omit_defaults=True):
 
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
-    copy: list[str] = []
-    setup: Command | None = None
-    setup_inputs: list[str] | None = None
-    setup_timeout: Duration = "30m"
-    keep: list[str] = []
-    teardown: Command | None = None
+    copy: list[str] = []  # untracked files to copy from the main checkout, besides those of `.worktreeinclude`
+    setup: Command | None = None  # runs in each new worktree, after the files are copied
+    setup_inputs: list[str] | None = None  # what setup builds from. Unset, the whole tree; with `[]`, it runs once
+    setup_timeout: Duration = "30m"  # for teardown too
+    keep: list[str] = []  # build caches that stay in a gate worktree. Their tool must notice changed sources
+    teardown: Command | None = None  # runs before a task's worktree is removed
 
     def __post_init__(self) -> None:
         if self.setup is not None:
@@ -101,8 +101,8 @@ class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
 
 
 class MergeConfig(Struct, frozen=True, omit_defaults=True):
-    resolve: bool = False
-    regenerate: dict[str, Command] = {}  # by a path or pattern, from the root
+    resolve: bool = False  # join what both sides added at one place. Off unless set
+    regenerate: dict[str, Command] = {}  # the commands that make files again, by a path or pattern from the root
 
     def __post_init__(self) -> None:
         validate_patterns("regenerate", list(self.regenerate))
@@ -111,20 +111,20 @@ class MergeConfig(Struct, frozen=True, omit_defaults=True):
 
 
 class QueueConfig(Struct, frozen=True, omit_defaults=True):
-    batch: Annotated[int, Meta(ge=1)] = 32
+    batch: Annotated[int, Meta(ge=1)] = 32  # the most changes that are checked together
 
 
 class ProbeConfig(Struct, frozen=True, omit_defaults=True):
     landings: bool = False  # probe each change that lands
-    runs: Annotated[int, Meta(ge=1)] = 8  # for one of those
+    runs: Annotated[int, Meta(ge=1)] = 8  # of the checks, for one change
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
-    time: Duration | None = None
-    memory: Size | None = None
-    tool_calls: Annotated[int, Meta(ge=1)] | None = None
-    tokens: Annotated[int, Meta(ge=1)] | None = None
-    cost: Annotated[float, Meta(gt=0)] | None = None
+    time: Duration | None = None  # a duration
+    memory: Size | None = None  # such as "2GB", for all its processes together
+    tool_calls: Annotated[int, Meta(ge=1)] | None = None  # of an agent
+    tokens: Annotated[int, Meta(ge=1)] | None = None  # an agent's input, cached or not, plus its output
+    cost: Annotated[float, Meta(gt=0)] | None = None  # in US dollars
 
     def __post_init__(self) -> None:
         if self.time is not None:
@@ -147,10 +147,10 @@ class Budget(Struct, frozen=True, omit_defaults=True):
 class Limited(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a worker or a plan's task may set."""
 
-    timeout: Duration | None = None
-    stall: Duration | None = None
-    budget: Budget = field(default_factory=Budget)
-    resources: Resources = {}
+    timeout: Duration | None = None  # for one attempt. Unset, two hours
+    stall: Duration | None = None  # stop a worker that prints nothing and changes no file for this long
+    budget: Budget = field(default_factory=Budget)  # for all attempts at a task together
+    resources: Resources = {}  # what it needs of a cluster's node
 
     def __post_init__(self) -> None:
         for duration in (self.timeout, self.stall):
@@ -159,17 +159,17 @@ class Limited(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class WorkerConfig(Limited, frozen=True, omit_defaults=True):
-    run: Command | None = None
-    agent: str | None = None
-    model: str | None = None
-    effort: str | None = None
-    args: list[str] = []
-    program: Command | None = None
-    allow: list[str] = []
-    mismatch: Literal["warn", "fail"] = "warn"
-    max_budget: Budget = field(default_factory=Budget)
-    escalate: str | None = None
-    isolation: Mode | Isolation | None = None
+    run: Command | None = None  # the command
+    agent: str | None = None  # in place of `run`: claude, codex, gemini, opencode, pi or acp
+    model: str | None = None  # passed to the agent
+    effort: str | None = None  # passed to the agent. Gemini and ACP take none
+    args: list[str] = []  # more arguments for the agent
+    program: Command | None = None  # the agent's command, if that is not its name
+    allow: list[str] = []  # more shell commands for the agent, each by its first words
+    mismatch: Literal["warn", "fail"] = "warn"  # "fail" stops it if another model is served than was asked for
+    max_budget: Budget = field(default_factory=Budget)  # the most that a task may ask for
+    escalate: str | None = None  # the worker that takes over for a repair
+    isolation: Mode | Isolation | None = None  # a mode, or a table
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -189,10 +189,10 @@ class WorkerConfig(Limited, frozen=True, omit_defaults=True):
 
 
 class Council(Struct, frozen=True, omit_defaults=True):
-    members: list[str]
-    rounds: int = 1
-    synthesis: Literal["none", "vote", "judge"] | None = None
-    judge: str | None = None
+    members: list[str]  # two to five workers
+    rounds: int = 1  # up to three. From the second, they see each other's answers
+    synthesis: Literal["none", "vote", "judge"] | None = None  # "none", "vote" or "judge"
+    judge: str | None = None  # the worker that weighs the answers
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.members) <= 5 or not 1 <= self.rounds <= 3:
@@ -208,26 +208,26 @@ class Council(Struct, frozen=True, omit_defaults=True):
 class Routes(Struct, frozen=True, omit_defaults=True):
     """Workers, by a task's complexity."""
 
-    trivial: str | None = None
-    simple: str | None = None
-    complex: str | None = None
+    trivial: str | None = None  # the worker for tasks of this complexity that name none
+    simple: str | None = None  # the same
+    complex: str | None = None  # the same
 
 
 class Config(Struct, frozen=True, omit_defaults=True):
-    version: Literal[1] = 1
-    strategy: Literal["merge", "squash", "rebase"] = "merge"
-    protect: list[str] = []
-    protect_keys: dict[str, list[str]] = {}  # dotted keys, by the pattern of their files
-    test_edits: Literal["hold", "record"] = "hold"
-    surface: Literal["advise", "require"] = "advise"
+    version: Literal[1] = 1  # of this format
+    strategy: Literal["merge", "squash", "rebase"] = "merge"  # or "squash" or "rebase"
+    protect: list[str] = []  # a change to these paths is held
+    protect_keys: dict[str, list[str]] = {}  # dotted keys whose change is held, by the pattern of their files
+    test_edits: Literal["hold", "record"] = "hold"  # "record" lands a change that weakens tests, and notes that
+    surface: Literal["advise", "require"] = "advise"  # with "require", each place must be changed or classified
     worktree: WorktreeConfig = field(default_factory=WorktreeConfig)
     checks: dict[str, Check] = {}
     merge: MergeConfig = field(default_factory=MergeConfig)
     queue: QueueConfig = field(default_factory=QueueConfig)
     probe: ProbeConfig = field(default_factory=ProbeConfig)
     workers: dict[str, WorkerConfig] = {}
-    reviewer: str | None = None
-    budget_cap: Budget = field(default_factory=Budget)
+    reviewer: str | None = None  # the worker or council for `land --review`. Unset, a worker called reviewer
+    budget_cap: Budget = field(default_factory=Budget)  # no worker's budget may exceed it
     routes: Routes = field(default_factory=Routes)
     councils: dict[str, Council] = {}
     sandbox: Sandbox = field(default_factory=Sandbox)

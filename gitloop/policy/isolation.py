@@ -15,8 +15,8 @@ _FOR_CONTAINERS = ("image", "engine", "runtime", "cpus", "memory", "env")
 
 
 class Sandbox(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    network: bool | None = None
-    writable: list[str] | None = None
+    network: bool | None = None  # false leaves only a loopback of its own
+    writable: list[str] | None = None  # more paths, from / or ~/. They must exist, outside the repository
 
     def __post_init__(self) -> None:
         for path in self.writable or ():
@@ -25,12 +25,12 @@ class Sandbox(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Container(Sandbox, frozen=True, omit_defaults=True, kw_only=True):
-    image: str | None = None
-    engine: Literal["podman", "docker"] | None = None
-    runtime: str | None = None
-    cpus: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None
-    memory: Size | None = None
-    env: list[str] | None = None
+    image: str | None = None  # required for a container. gitloop never pulls
+    engine: Literal["podman", "docker"] | None = None  # "podman" or "docker". Unset, the first that is there
+    runtime: str | None = None  # an OCI runtime
+    cpus: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None  # a limit
+    memory: Size | None = None  # a limit, such as "4GB"
+    env: list[str] | None = None  # variables to pass in, besides a check's own `env`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,7 +43,7 @@ class Container(Sandbox, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Isolation(Container, frozen=True, omit_defaults=True, kw_only=True):
-    mode: Mode
+    mode: Mode  # "worktree", "sandbox" or "container"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,8 +57,8 @@ class Isolation(Container, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Cluster(Struct, frozen=True, omit_defaults=True):
-    copy: list[str] = []
-    env: list[str] = []
+    copy: list[str] = []  # those of the copied files that may leave this machine
+    env: list[str] = []  # variables that may, besides a check's own `env`
 
     def __post_init__(self) -> None:
         validate_patterns("copy", self.copy)

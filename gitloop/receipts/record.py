@@ -246,33 +246,33 @@ class Receipt(Record, kw_only=True):
     # Released versions read these lines too, so a field is never renamed or removed.
 
     # What it is about.
-    kind: str  # "landing", "rollback", "post-merge", "proposal", "judgement", "review", "council" or "answer"
+    kind: str  # of receipt
     name: str  # of the task or branch
     target: str
     commit: str  # that carries the note
     tree: str
     base: str  # the target before
-    head: str  # the branch's commit
+    head: str  # the branch's commit, which may be no ancestor of the landing
 
     # What a landing or a rollback brought to the target.
-    commits: list[str] = []
-    rebased: list[str] = []  # their copies on the target, newest first
+    commits: list[str] = []  # the branch's own, newest first; under `merge`, all that the merge brought
+    rebased: list[str] = []  # their copies under `rebase`, newest first
     # Digests by which to know copies of the commits: see index.py. Unset, it adds nothing to what 0.2.0 has signed.
     authorships: list[str] | msgspec.UnsetType = msgspec.UNSET
     pushed: bool = False
     files: list[FileChange] = []
 
     # What the gate saw.
-    checked_commit: str | None = None  # in a batch, its top
+    checked_commit: str | None = None  # what the checks ran on: in a batch, its top
     checked_tree: str | None = None
-    policy: str | None = None
-    policy_source: Literal["committed", "local"] = "committed"
+    policy: str | None = None  # a SHA-256 of the blob ids of the config and rules that judged it
+    policy_source: Literal["committed", "local"] = "committed"  # "local" after `init --local`
     checks: list[CheckResult] = []
     approvals: list[Approval] = []
     holds: list[Approval] = []  # of a proposal: what it leaves to the pull request's reviewer
-    test_edits: list[str] = []
+    test_edits: list[str] = []  # files that tripped the guard of the tests
     unapproved: list[str] = []  # protected files that a plain merge changed
-    strategy: str | None = None
+    strategy: str | None = None  # the config's; "git-merge" for a plain merge, or "forge" for a pull request
     resolved: list[str] = []  # files whose conflict gitloop resolved, or that it regenerated
 
     # Who did the work, and what was said of it.
@@ -282,7 +282,7 @@ class Receipt(Record, kw_only=True):
     worker: Worker = msgspec.field(default_factory=Worker)
     run: RunPlace | None = None
     attempt: int | None = None
-    claimed: Claimed | None = None
+    claimed: Claimed | None = None  # what the worker said of itself, unchecked
     contract: Contract | None = None
     review: Review | None = None
     contest: Contest | None = None
@@ -297,7 +297,7 @@ class Receipt(Record, kw_only=True):
     # The earlier landings that it bears on.
     restores: list[str] = []  # reverts that this landing undid
     landing: str | None = None  # for a rollback or a post-merge run: the receipt that it is about
-    reverts: str | None = None  # for a rollback: that landing's commit
+    reverts: str | None = None  # for a rollback: the landing's commit
 
     # How it ended.
     outcome: str | None = None
@@ -305,8 +305,8 @@ class Receipt(Record, kw_only=True):
     reason: str | None = None
 
     # Set when it is written. They cover all the other fields.
-    digest: str = ""
-    signature: str | None = None
+    digest: str = ""  # the SHA-256 of all other fields but the signature, as compact UTF-8 JSON with sorted keys
+    signature: str | None = None  # a signed git commit without files, whose message is `gitloop receipt DIGEST`
 
     def without_private(self) -> "Receipt":
         match self.kind:

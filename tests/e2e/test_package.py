@@ -63,29 +63,31 @@ def test_the_projects_own_config_is_valid_and_names_what_exists():
 def test_the_docs_name_every_command_option_and_key():
     commands = every_command()
     long_options = {option for each in commands.values() for option in options(each) if option.startswith("--")}
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = (ROOT / "docs/reference.md").read_text()
     assert [
         word for word in [*filter(None, commands), *long_options] if not re.search(rf"[`\[ ]{word}\b", manual)
     ] == []
-    manual = (ROOT / "docs/config.md").read_text()
     kinds = [kind for kind in vars(config).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)]
     keys = [key for kind in kinds if kind.__module__ == config.__name__ for key in kind.__struct_fields__]
     assert {"protect", "setup_inputs", "junit"} <= set(keys)
     assert [key for key in keys if not re.search(rf"[`\[]{key}\b", manual)] == []
-    examples = [load.parse(example.encode()) for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)]
+    pages = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("config", "worktrees", "landing", "isolation"))
+    examples = [load.parse(example.encode()) for example in re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)]
     assert any(example.checks for example in examples)
 
 
 def test_the_docs_name_every_key_of_isolation_and_clusters():
-    for page, kind in (("isolation", config.Isolation), ("cluster", config.Cluster)):
-        manual = (ROOT / f"docs/{page}.md").read_text()
+    manual = (ROOT / "docs/reference.md").read_text()
+    for kind in (config.Isolation, config.Cluster):
         assert [key for key in kind.__struct_fields__ if not re.search(rf"`{key}`|\n{key} =", manual)] == []
 
 
 def test_the_docs_name_every_key_of_a_plan(tmp_path):
-    manual = (ROOT / "docs/runs.md").read_text()
+    manual = (ROOT / "docs/reference.md").read_text()
     assert [
         key for key in (*Plan.__struct_fields__, *PlanTask.__struct_fields__) if not re.search(rf"[`\[]{key}\b", manual)
     ] == []
-    (tmp_path / "plan.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    (tmp_path / "plan.toml").write_text(
+        re.search(r"```toml\n(.*?)```", (ROOT / "docs/runs.md").read_text(), re.DOTALL)[1]
+    )
     assert planfile.load(tmp_path / "plan.toml", config.Config()).task

@@ -20,11 +20,12 @@ from gitloop.escapes.reports.report import Report
 from gitloop.gate.result import Result
 from gitloop.landing.gc import Collected
 from gitloop.policy import config, isolation
+from gitloop.queue.unattended import Unattended
 from gitloop.receipts.record import Approval, Receipt
 from gitloop.receipts.verify import Findings
 from gitloop.runs.plan.schema import Plan, PlanTask
 from gitloop.runs.state.view import RunView, TaskView
-from gitloop.status.tasks import Status, TaskStatus
+from gitloop.status.tasks import HeldChange, RedTarget, Status, TaskStatus
 from gitloop.web import api
 
 COMMON_OPTIONS = ("--target", "--run", "--cluster", "--no-cache")
@@ -39,13 +40,16 @@ CONFIG_TABLES = {
     "A budget": config.Budget,
     "`[routes]`": config.Routes,
     "`[councils.NAME]`": config.Council,
-    "`isolation`, as a table. `[container]` has its defaults, and `[sandbox]` those of the first two": isolation.Isolation,
+    "`isolation`, as a table, with its defaults in `[sandbox]` and `[container]`": isolation.Isolation,
     "`[cluster]`": isolation.Cluster,
 }
 JSON_DATA = {
     "`land`, `check`, `propose`, `update` and `rollback` give `results`, each with": Result,
     "`status` gives `runs` and": Status,
     "Each of its `tasks` and `worktrees` has": TaskStatus,
+    "Its `red`, a failure that plain git left on the target, has": RedTarget,
+    "Each of its `held` has": HeldChange,
+    "Each of its `landings`, which nobody waited for, has": Unattended,
     "`run`, `resume` and the controls give": RunView,
     "Each of a run's `tasks` has": TaskView,
     "`verify` gives": Findings,
@@ -67,7 +71,9 @@ def commands():
         rows = [command_row(path, each, common) for path, each in every.items() if path.partition(" ")[0] in names]
         parts.append(f"**{heading}**\n\n{table(['command', 'does'], rows)}")
     shared = [[f"`{name}`", text] for name, text in common.items()]
-    return "\n\n".join([*parts, "These options mean the same wherever `-h` shows them:", table(["option", "is"], shared)])
+    return "\n\n".join(
+        [*parts, "These options mean the same wherever `-h` shows them:", table(["option", "is"], shared)]
+    )
 
 
 def command_row(path, command, common):
@@ -139,7 +145,8 @@ def routes():
 
 
 def receipt_fields():
-    return f"{fields(Receipt)}\n\nEach of `checks` has {names(CheckResult)}.\n\nEach approval or hold has {names(Approval)}."
+    parts = [f"Each of `checks` has {names(CheckResult)}.", f"Each approval or hold has {names(Approval)}."]
+    return "\n\n".join([fields(Receipt), *parts])
 
 
 PARTS = {

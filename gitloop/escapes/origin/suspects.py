@@ -28,7 +28,7 @@ from gitloop.receipts.store import Receipts
 from gitloop.source import file_kinds
 
 MOST = 10
-# Fitted to real fixes: see docs/suspects.md.
+# Fitted to real fixes: see docs/benchmarks.md.
 _AGE = 0.6
 _WORDS = 2.3
 _MOST_LINES = 20_000  # of a suspect's diff

@@ -25,26 +25,26 @@ def _intent_of(prompt: str) -> str:
 
 
 class PlanTask(Limited, frozen=True, omit_defaults=True):
-    id: str
-    run: Command | None = None
-    worker: str | None = None
-    prompt: str = ""
-    needs: list[str] = []
-    writes: list[str] = []
-    checks: list[Command] = []
-    foundation: bool = False
-    upstream_sync: bool = False
-    complexity: Literal["trivial", "simple", "complex"] = "simple"
-    allow_empty: bool = False
-    red_first: bool = False
-    approved: list[str] = []
-    land: bool = True
-    fix: bool = False
-    reviewer: str | None = None
-    compete: list[str] = []
-    judge: str | None = None
-    repair_budget: Budget = field(default_factory=Budget)
-    isolation: Mode | None = None
+    id: str  # the task is named RUN-ID
+    run: Command | None = None  # a command
+    worker: str | None = None  # in place of `run`: a worker of the config, an agent, or "manual"
+    prompt: str = ""  # what to do. Its first line is the task's intent
+    needs: list[str] = []  # the ids of tasks that must land first
+    writes: list[str] = []  # the files that it may change, from the root. Unset, any
+    checks: list[Command] = []  # acceptance commands, run after the policy's checks
+    foundation: bool = False  # it starts before other ready tasks, and can need only others of its kind
+    upstream_sync: bool = False  # it starts next after those
+    complexity: Literal["trivial", "simple", "complex"] = "simple"  # its weight (1, 3 or 9), and the key to `[routes]`
+    allow_empty: bool = False  # changing nothing is a success, if its `checks` pass
+    red_first: bool = False  # one of its `checks` must fail before the work
+    approved: list[str] = []  # the files that it may change without a hold
+    land: bool = True  # false checks the branch and keeps it
+    fix: bool = False  # it must declare the bug's origin
+    reviewer: str | None = None  # in place of the plan's
+    compete: list[str] = []  # in place of `run` or `worker`: two to four workers that all try it
+    judge: str | None = None  # who picks among those
+    repair_budget: Budget = field(default_factory=Budget)  # a higher ceiling, once an attempt has failed
+    isolation: Mode | None = None  # the weakest mode that its worker may have
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,14 +94,14 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):
-    goal: str = ""
-    on_failure: Literal["stop", "continue"] = "stop"
-    repairs: Annotated[int, Meta(ge=0, le=100)] = 2
-    approval: ApprovalMode = "held"
-    budget: Budget = field(default_factory=Budget)
-    worker: str | None = None
-    reviewer: str | None = None
-    review_cycles: Annotated[int, Meta(ge=0, le=100)] = 2
+    goal: str = ""  # goes into every brief
+    on_failure: Literal["stop", "continue"] = "stop"  # "stop" cancels the rest; "continue" skips only dependents
+    repairs: Annotated[int, Meta(ge=0, le=100)] = 2  # further attempts after a rejection
+    approval: ApprovalMode = "held"  # when to wait for a person: "always", "held", or "never", so that a hold fails
+    budget: Budget = field(default_factory=Budget)  # the run's totals. Its time leaves out pauses and waits
+    worker: str | None = None  # for tasks that name none
+    reviewer: str | None = None  # who reviews each task
+    review_cycles: Annotated[int, Meta(ge=0, le=100)] = 2  # how often a review may send a task back
     task: list[PlanTask] = []
 
     def __post_init__(self) -> None:
