@@ -206,7 +206,7 @@ def _worktrees(repo: Repo) -> Iterator[Finding]:
     main = worktrees.main(repo)
     if main and main.holds(home):
         for toolchain in TOOLCHAINS:
-            if any((main.path / name).exists() for name in toolchain.artifacts.found_from_below):
+            if any((main.path / name).exists() for name in toolchain.found_from_below):
                 message = (
                     f"{home} is inside the checkout, so {toolchain.title} finds its packages from a task or a gate too"
                 )

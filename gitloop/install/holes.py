@@ -46,7 +46,8 @@ def _compared_with_init(toolchain: Toolchain, usual: Detected, project: Project,
 
 
 def _untested_members(project: Project, detected: Iterable[Detected], config: Config) -> list[str]:
-    tested = [folder for toolchain in toolchains.TOOLCHAINS for folder in toolchain.members_with_tests(project)]
+    members = ((each, folder) for each in toolchains.TOOLCHAINS for folder in project.members(*each.manifests))
+    tested = [folder for toolchain, folder in members if toolchain.has_tests(project, folder)]
     covered = {folder for each in detected for folder in each.covers}
     words = [word for check in config.checks.values() for word in commands.words(check.run)]
     covered |= trees.with_folders(os.path.normpath(word.rpartition("=")[2]) for word in words)

@@ -1,6 +1,7 @@
 """Write a first config."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,8 +140,8 @@ def _outside_checks(checks: list[Detected], project: Project) -> Detected:
         return replace(check, protect=[name for name in check.protect if not (name[0] == "/" and is_test(name[1:]))])
 
     whole = _combined(list(map(without_tests, checks)))
-    always = (pattern for toolchain in toolchains.TOOLCHAINS for pattern in toolchain.always_protected(project))
-    return replace(whole, protect=[*whole.protect, *always])
+    always = (each.always_protected for each in toolchains.TOOLCHAINS if project.has(*each.always_protected))
+    return replace(whole, protect=list(chain(whole.protect, *always)))
 
 
 def _combined(found: list[Detected]) -> Detected:

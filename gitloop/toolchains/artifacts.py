@@ -4,23 +4,21 @@ import re
 
 from gitloop.toolchains import TOOLCHAINS
 
-_ALL = [toolchain.artifacts for toolchain in TOOLCHAINS]
-
 # Each list begins with what is conventional, or belongs to tools that have no toolchain here.
 LOCKS = [
     *("*.lock", "*.lockfile", "*[-.]lock.json", "*-lock.yaml", "*.lock.hcl", "Package.resolved"),
-    *(pattern for each in _ALL for pattern in each.locks),
+    *(pattern for each in TOOLCHAINS for pattern in each.locks),
 ]
-BUILDS = {"build", "dist", ".gradle", *(name for each in _ALL for name in each.builds)}
-INSTALL_MARKERS = {"CACHEDIR.TAG", *(name for each in _ALL for name in each.install_markers)}
-BYTECODE = {name for each in _ALL for name in each.bytecode}
-INSTALLS = {name for each in _ALL for name in each.installs}
+BUILDS = {"build", "dist", ".gradle", *(name for each in TOOLCHAINS for name in each.builds)}
+INSTALL_MARKERS = {"CACHEDIR.TAG", *(name for each in TOOLCHAINS for name in each.install_markers)}
+BYTECODE = {name for each in TOOLCHAINS for name in each.bytecode}
+INSTALLS = {name for each in TOOLCHAINS for name in each.installs}
 CACHES = INSTALLS | BYTECODE
 
 
 def holds_own_path(path: str) -> bool:
     """Whether an installer wrote the checkout's absolute path into this file."""
-    return any(re.search(f"(^|/)({pattern})$", path) for each in _ALL for pattern in each.with_own_path)
+    return any(re.search(f"(^|/)({pattern})$", path) for each in TOOLCHAINS for pattern in each.with_own_path)
 
 
 def is_dependency(path: str) -> bool:

@@ -1,7 +1,7 @@
 """What a toolchain can tell gitloop. All but its names and `detect` has a default, for a toolchain that needs none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from gitloop.git.repo import Repo
-from gitloop.git.worktrees import Worktree
-from gitloop.policy.values import Command
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Runner
 
@@ -47,54 +44,6 @@ class Detected(Struct, kw_only=True):
     evidence: Evidence = Evidence.TESTS
 
 
-class Artifacts(Struct, kw_only=True):
-    """What the tools write."""
-
-    locks: Sequence[str] = ()  # patterns. A conflict in one is never resolved by joining lines
-    installs: Sequence[str] = ()  # the names of folders that hold dependencies
-    install_markers: Sequence[str] = ()  # files that show a folder of any name to be one
-    bytecode: Sequence[str] = ()  # the names of folders that go stale unnoticed, so that no gate keeps them
-    builds: Sequence[str] = ()  # the usual names of folders of build output
-    with_own_path: Sequence[str] = ()  # regular expressions for installed files that hold their checkout's path
-    found_from_below: Sequence[str] = ()  # names that the tools look for in all folders above their own
-
-
-class Environment:
-    """How to keep a command to its own worktree's code. The command's text is never changed."""
-
-    search_paths: Sequence[str] = ()  # variables that list folders, which are pointed from a checkout to the gate
-    shared_folders: Sequence[str] = ()  # variables that are unset if they name a folder outside the worktree
-    risks: Mapping[str, str] = {}  # what `doctor` says of a command, by a regular expression for its text
-
-    def kept_apart(self, env: Variables, root: Path) -> Variables:
-        """With build folders of the worktree's own, where the user's settings would have all worktrees share one."""
-        return env
-
-    def to_gate(self, env: Variables, checkouts: list[Path], gate: Path) -> Variables:
-        """For what `search_paths` can't redirect."""
-        return env
-
-    def for_command(self, env: Variables, command: Command, words: list[str], gate: Worktree) -> Variables:
-        """With what just this command needs. `words` are its own, and those of the scripts that it starts."""
-        return env
-
-    def why_checkout_is_used(self, env: Variables, words: list[str], gate: Path) -> str | None:
-        """If a command with these words would test a checkout's code in spite of all that."""
-        return None
-
-    def warnings(self, repo: Repo, task: Worktree) -> Iterable[str]:
-        """For a task's worktree that has just been set up."""
-        return ()
-
-    def is_installed_program(self, path: str, copied: Container[str]) -> bool:
-        """Of the files that `copy` brings. If it is a link, it stays one. If it holds its path, that is rewritten."""
-        return False
-
-    def packages_beside(self, programs: Path) -> Iterable[Path]:
-        """What is installed with the programs in this folder of PATH."""
-        return ()
-
-
 class Started(NamedTuple):
     """A step in following the policy's commands to all that they start."""
 
@@ -104,8 +53,54 @@ class Started(NamedTuple):
     text_of: Callable[[str], str]  # a tracked file, without its comments
 
 
-class Manifests:
-    """Which settings steer a check, for `protect_keys`."""
+class Toolchain(ABC):
+    name: str  # of its check, and in the `detected` of `init`
+    title: str  # in a sentence
+    runners: Sequence[Runner] = ()
+    launchers: Sequence[str] = ()  # programs that start the command in their arguments
+    linters: Sequence[str] = ()
+
+    # For `init` and `doctor`
+
+    manifests: Sequence[str] = ()  # the files that make a folder a project
+    always_protected: Sequence[
+        str
+    ] = ()  # all of these files if one is there, even if another toolchain gives the check
+    root_only_check: str | None = None  # a regular expression for a command that leaves out a workspace's members
+
+    @abstractmethod
+    def detect(self, project: Project) -> Detected | None:
+        """Its usual check and setup, if the project uses it."""
+
+    def has_tests(self, project: Project, member: str) -> bool:
+        """Whether some check should test the project in that folder."""
+        return True
+
+    # What its tools write
+
+    locks: Sequence[str] = ()  # patterns. A conflict in one is never resolved by joining lines
+    installs: Sequence[str] = ()  # the names of folders that hold dependencies
+    install_markers: Sequence[str] = ()  # files that show a folder of any name to be one
+    bytecode: Sequence[str] = ()  # the names of folders that go stale unnoticed, so that no gate keeps them
+    builds: Sequence[str] = ()  # the usual names of folders of build output
+    with_own_path: Sequence[str] = ()  # regular expressions for installed files that hold their checkout's path
+    found_from_below: Sequence[str] = ()  # names that the tools look for in all folders above their own
+
+    def packages_beside(self, programs: Path) -> Iterable[Path]:
+        """What is installed with the programs in this folder of PATH."""
+        return ()
+
+    # Keeping a command to its own worktree's code
+
+    search_paths: Sequence[str] = ()  # variables that list folders, which are pointed from a checkout to the gate
+    shared_folders: Sequence[str] = ()  # variables that are unset if they name a folder outside the worktree
+    build_folder_settings: Sequence[str] = ()  # regular expressions for what stands before one in a command
+
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        """With build folders of the worktree's own, where the user's settings would have all worktrees share one."""
+        return env
+
+    # Which settings steer a check, for `protect_keys`
 
     installers: Sequence[str] = ()  # programs that check nothing, and whose settings hold versions
     own_keys: Sequence[str] = ()  # keys of a manifest itself, which a word in a command doesn't make a program's
@@ -132,30 +127,6 @@ class Manifests:
         return None
 
 
-class Toolchain(ABC):
-    name: str  # of its check, and in the `detected` of `init`
-    title: str  # in a sentence
-    runners: Sequence[Runner] = ()
-    launchers: Sequence[str] = ()  # programs that start the command in their arguments
-    linters: Sequence[str] = ()
-    artifacts = Artifacts()
-    environment = Environment()
-    manifests = Manifests()
-    root_only_check: str | None = None  # a regular expression for a command that leaves out a workspace's members
-
-    @abstractmethod
-    def detect(self, project: Project) -> Detected | None:
-        """Its usual check and setup, if the project uses it."""
-
-    def members_with_tests(self, project: Project) -> list[str]:
-        """The folders below the root that hold a project of its kind, which some check should test."""
-        return []
-
-    def always_protected(self, project: Project) -> list[str]:
-        """Patterns for `protect`, even if another toolchain gives the check."""
-        return []
-
-
 def is_under(key: str, patterns: Iterable[str]) -> bool:
     """Whether a dotted key is one of these, or inside one."""
     return any(fnmatchcase(key, pattern) or fnmatchcase(key, f"{pattern}.*") for pattern in patterns)
@@ -163,11 +134,3 @@ def is_under(key: str, patterns: Iterable[str]) -> bool:
 
 def is_outside(folder: str, root: Path) -> bool:
     return not (root / folder).resolve().is_relative_to(root)
-
-
-def shared_folder_risk(setting: str) -> dict[str, str]:
-    """For `Environment.risks`. `setting` is a regular expression for what stands before the folder."""
-    outside = r"""["']?(/|~|\.\.|\$HOME)"""
-    return {
-        f"({setting}){outside}": "names a build folder outside the worktree, so it may test another worktree's build"
-    }

@@ -12,13 +12,10 @@ from pathlib import Path, PurePosixPath
 from gitloop.policy import document
 from gitloop.source.ids import TestId
 from gitloop.toolchains.base import (
-    Artifacts,
     Detected,
-    Environment,
     Toolchain,
     Variables,
     is_outside,
-    shared_folder_risk,
 )
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Outcome, Report, Runner
@@ -60,9 +57,8 @@ class CargoTest(Runner):
             elif test := re.match(_TEST, line):
                 outcomes.append((TestId.of(program, test[1]), _OUTCOMES[test[2]]))
             elif heading := re.match(_OUTPUT, line):
-                messages[TestId.of(program, heading[1])] = _message(
-                    lines[each] for each in range(place + 1, len(lines))
-                )
+                later_lines = (lines[each] for each in range(place + 1, len(lines)))
+                messages[TestId.of(program, heading[1])] = _message(later_lines)
         return Report(outcomes, messages)
 
     def arguments(self, test: TestId, root: Path) -> list[str]:
@@ -73,24 +69,15 @@ class CargoTest(Runner):
         return []
 
 
-class _Environment(Environment):
-    risks = shared_folder_risk(r"CARGO_\w*(TARGET|BUILD)_DIR=|--target-dir[= ]")
-
-    def kept_apart(self, env: Variables, root: Path) -> Variables:
-        """Cargo judges by file times, so it would take another worktree's build for this one's."""
-        for key, variables in _BUILD_FOLDERS.items():
-            folder = next((env[name] for name in variables if env.get(name)), None) or _configured(env, root, key)
-            if folder and is_outside(folder, root):
-                env = env | dict.fromkeys(variables, str(root / "target"))
-        return env
-
-
 class Cargo(Toolchain):
     name = "rust"
     title = "Rust"
     runners = (CargoTest(),)
-    artifacts = Artifacts(locks=["Cargo.lock"], builds=["target"], found_from_below=["Cargo.toml"])
-    environment = _Environment()
+    manifests = ("Cargo.toml",)
+    locks = ("Cargo.lock",)
+    builds = ("target",)
+    found_from_below = manifests
+    build_folder_settings = (r"CARGO_\w*(TARGET|BUILD)_DIR=", "--target-dir[= ]")
     root_only_check = "cargo test"
 
     def detect(self, project: Project) -> Detected | None:
@@ -111,8 +98,13 @@ class Cargo(Toolchain):
             covers=[folder for folder in project.members("Cargo.toml") if _is_in_workspace(project, folder)],
         )
 
-    def members_with_tests(self, project: Project) -> list[str]:
-        return project.members("Cargo.toml")
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        """Cargo judges by file times, so it would take another worktree's build for this one's."""
+        for key, variables in _BUILD_FOLDERS.items():
+            folder = next((env[name] for name in variables if env.get(name)), None) or _configured(env, root, key)
+            if folder and is_outside(folder, root):
+                env = env | dict.fromkeys(variables, str(root / "target"))
+        return env
 
 
 def _is_in_workspace(project: Project, folder: str) -> bool:

@@ -2,37 +2,22 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Iterator
 from pathlib import Path
 
-from gitloop.errors import Blocked
-from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy import commands
-from gitloop.policy.config import EDIT_CONFIG
-from gitloop.policy.values import Command
-from gitloop.toolchains import TOOLCHAINS, artifacts
+from gitloop.toolchains import TOOLCHAINS, artifacts, python_imports
 from gitloop.toolchains.base import Variables, is_outside
 
-_ALL = [toolchain.environment for toolchain in TOOLCHAINS]
-_SEARCH_PATHS = {
-    *(
-        "PATH",
-        "PERL5LIB",
-        "RUBYLIB",
-        "CPATH",
-        "C_INCLUDE_PATH",
-        "CPLUS_INCLUDE_PATH",
-        "LIBRARY_PATH",
-        "LD_LIBRARY_PATH",
-    ),
-    *(name for each in _ALL for name in each.search_paths),
-}
+_SEARCH_PATHS = ["PATH", "PERL5LIB", "RUBYLIB"]
+_SEARCH_PATHS += ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"]  # of C compilers
+_SEARCH_PATHS += [name for each in TOOLCHAINS for name in each.search_paths]
+_OUTSIDE = r"""["']?(/|~|\.\.|\$HOME)"""
 
 
 def kept_apart(env: Variables, root: Path) -> Variables:
     """With build folders of the worktree's own. Caches that go by content can stay shared."""
-    for each in _ALL:
+    for each in TOOLCHAINS:
         shared = [name for name in each.shared_folders if name in env and is_outside(env[name], root)]
         env = each.kept_apart({name: value for name, value in env.items() if name not in shared}, root)
     return env
@@ -47,57 +32,18 @@ def to_gate(env: Variables, checkouts: list[Worktree], gate: Path) -> Variables:
         root = next((root for root in innermost_first if os.path.isabs(entry) and path.is_relative_to(root)), None)
         return str(gate / path.relative_to(root)) if root and (gate / path.relative_to(root)).exists() else entry
 
-    env = env | {
-        name: os.pathsep.join(map(moved, env[name].split(os.pathsep))) for name in _SEARCH_PATHS if name in env
-    }
-    for each in _ALL:
-        env = each.to_gate(env, innermost_first, gate)
-    return env
+    paths = {name: os.pathsep.join(map(moved, env[name].split(os.pathsep))) for name in _SEARCH_PATHS if name in env}
+    return python_imports.to_gate(env | paths, innermost_first, gate)
 
 
-def for_command(env: Variables, command: Command, gate: Worktree) -> Variables:
-    """`env` is from `to_gate`."""
-    words = _words_with_scripts(command, gate.path)
-    for each in _ALL:
-        env = each.for_command(env, command, words, gate)
-    return env
-
-
-def refuse_if_checkout_is_used(env: Variables, command: Command, gate: Path) -> None:
-    """No verdict is better than a wrong one."""
-    words = _words_with_scripts(command, gate)
-    for each in _ALL:
-        if cause := each.why_checkout_is_used(env, words, gate):
-            raise Blocked("check-error", cause, EDIT_CONFIG)
-
-
-def _words_with_scripts(command: Command, root: Path) -> list[str]:
-    """Its words, and those of the shell scripts and the files of recipes that it starts."""
-    words = commands.words(command)
-    scripts = [root / word for word in words if os.path.isfile(root / word) and _is_shell_script(root / word)]
-    recipes = {program: name for toolchain in TOOLCHAINS for program, name in toolchain.manifests.recipes.items()}
-    scripts += [root / name for program, name in recipes.items() if program in words and os.path.isfile(root / name)]
-    return [*words, *(word for path in scripts for word in commands.words(path.read_text(errors="replace")))]
-
-
-def _is_shell_script(path: Path) -> bool:
-    return path.suffix == ".sh" or bool(re.search(rb"sh\b", commands.shebang(path)))
-
-
-def risks(text: str) -> list[str]:
+def risks(text: str) -> Iterator[str]:
     """What a command or a script with this text does that can't be corrected."""
-    return [risk for each in _ALL for pattern, risk in each.risks.items() if re.search(pattern, text)]
-
-
-def warnings(repo: Repo, task: Worktree) -> list[str]:
-    return [warning for each in _ALL for warning in each.warnings(repo, task)]
-
-
-def is_installed_program(path: str, copied: Container[str]) -> bool:
-    return any(each.is_installed_program(path, copied) for each in _ALL)
+    yield from python_imports.risks(text)
+    if any(re.search(setting + _OUTSIDE, text) for each in TOOLCHAINS for setting in each.build_folder_settings):
+        yield "names a build folder outside the worktree, so it may test another worktree's build"
 
 
 def installed_in(programs: Path) -> list[str]:
     """The names of the programs in a folder of PATH, and of the packages that they came with."""
-    packages = (package for each in _ALL for package in each.packages_beside(programs))
+    packages = (package for each in TOOLCHAINS for package in each.packages_beside(programs))
     return sorted(path.name for path in (*programs.glob("*"), *packages) if path.name not in artifacts.BYTECODE)

@@ -8,15 +8,7 @@ from pathlib import Path
 
 from gitloop.errors import command
 from gitloop.source.ids import TestId
-from gitloop.toolchains.base import (
-    Artifacts,
-    Detected,
-    Environment,
-    Manifests,
-    Settings,
-    Toolchain,
-    Variables,
-)
+from gitloop.toolchains.base import Detected, Settings, Toolchain, Variables
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Outcome, Report, Runner
 
@@ -74,42 +66,20 @@ class GoTest(Runner):
         return [test.name.partition("/")[0]]
 
 
-class _Environment(Environment):
-    search_paths = ("GOWORK",)
-
-    def kept_apart(self, env: Variables, root: Path) -> Variables:
-        """A go.work above the worktree lists the checkout's modules, not these."""
-        is_above = not (root / "go.work").exists() and any((folder / "go.work").exists() for folder in root.parents)
-        return env | {"GOWORK": "off"} if is_above and not env.get("GOWORK") else env
-
-
-class _Manifests(Manifests):
-    installers = ("go",)
-
-    def read(self, name: str, text: str) -> Settings | None:
-        """By their directives, such as {"go": ["1.22"], "require": [...]}."""
-        if name not in ("go.mod", "go.work"):
-            return None
-        found: dict[str, list[str]] = {}
-        for verb, block, single in re.findall(r"(?m)^\s*(\w+)\s*(?:\(([^)]*)\)|(.*))", re.sub("//.*", "", text)):
-            lines = (" ".join(line.split()) for line in (block or single).splitlines())
-            found[verb] = sorted([*found.get(verb, []), *filter(None, lines)])
-        return found
-
-
 class Go(Toolchain):
     name = "go"
     title = "Go"
     runners = (GoTest(),)
-    artifacts = Artifacts(locks=["go.sum", "go.work.sum"])
-    environment = _Environment()
-    manifests = _Manifests()
+    manifests = ("go.mod",)
+    locks = ("go.sum", "go.work.sum")
+    search_paths = ("GOWORK",)
+    installers = ("go",)
     root_only_check = r"go test \./\.\.\.( -count=1)?( -v)?"
 
     def detect(self, project: Project) -> Detected | None:
-        if not project.has("/go.mod", "/go.work") and not project.members("go.mod"):
-            return None
         members = project.members("go.mod")
+        if not project.has("/go.mod", "/go.work") and not members:
+            return None
         run = _EACH if members else _ONE
         return Detected(
             run=run,
@@ -125,8 +95,20 @@ class Go(Toolchain):
             covers=members,
         )
 
-    def members_with_tests(self, project: Project) -> list[str]:
-        return project.members("go.mod")
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        """A go.work above the worktree lists the checkout's modules, not these."""
+        is_above = not (root / "go.work").exists() and any((folder / "go.work").exists() for folder in root.parents)
+        return env | {"GOWORK": "off"} if is_above and not env.get("GOWORK") else env
+
+    def read(self, name: str, text: str) -> Settings | None:
+        """By their directives, such as {"go": ["1.22"], "require": [...]}."""
+        if name not in ("go.mod", "go.work"):
+            return None
+        found: dict[str, list[str]] = {}
+        for verb, block, single in re.findall(r"(?m)^\s*(\w+)\s*(?:\(([^)]*)\)|(.*))", re.sub("//.*", "", text)):
+            lines = (" ".join(line.split()) for line in (block or single).splitlines())
+            found[verb] = sorted([*found.get(verb, []), *filter(None, lines)])
+        return found
 
 
 def _tidy(folder: str) -> str:

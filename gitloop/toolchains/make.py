@@ -3,37 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from gitloop.toolchains.base import (
-    Detected,
-    Environment,
-    Evidence,
-    Manifests,
-    Started,
-    Toolchain,
-)
+from gitloop.toolchains.base import Detected, Evidence, Started, Toolchain
 from gitloop.toolchains.project import Project
 
 _MAKEFILES = ["GNUmakefile", "makefile", "Makefile"]  # in the order that make prefers them
 
 
-class _Environment(Environment):
-    search_paths = ("MAKEFILES", "VPATH")
-
-
-class _Manifests(Manifests):
-    recipes = {"make": "Makefile"}
-
-    def follow(self, started: Started) -> Iterator[str]:
-        if not started.own.isdisjoint(("make", "MAKE")):
-            makefile = next(filter(None, map(started.text_of, _MAKEFILES)), "")
-            yield from _recipes(makefile, started.own)
-
-
 class Make(Toolchain):
     name = "make"
     title = "Make"
-    environment = _Environment()
-    manifests = _Manifests()
+    always_protected = _MAKEFILES  # adding one that make prefers would replace the one that is there
+    search_paths = ("MAKEFILES", "VPATH")
+    recipes = {"make": "Makefile"}
 
     def detect(self, project: Project) -> Detected | None:
         text = next((project.text(name) for name in _MAKEFILES if name in project.names), "")
@@ -49,9 +30,10 @@ class Make(Toolchain):
                 )
         return None
 
-    def always_protected(self, project: Project) -> list[str]:
-        """Adding one that make prefers would replace the one that is there."""
-        return _MAKEFILES if project.has(*_MAKEFILES) else []
+    def follow(self, started: Started) -> Iterator[str]:
+        if not started.own.isdisjoint(("make", "MAKE")):
+            makefile = next(filter(None, map(started.text_of, _MAKEFILES)), "")
+            yield from _recipes(makefile, started.own)
 
 
 def _recipes(makefile: str, goals: set[str]) -> Iterator[str]:

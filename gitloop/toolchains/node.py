@@ -1,22 +1,17 @@
 """Node and Bun: npm, pnpm, yarn or bun, with one package or workspaces."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from gitloop.policy.values import matcher
-from gitloop.toolchains.base import (
-    Artifacts,
-    Detected,
-    Environment,
-    Manifests,
-    Started,
-    Toolchain,
-    is_under,
-)
+from gitloop.toolchains.base import Detected, Started, Toolchain, is_under
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.javascript import Jest, NodeTest, Vitest
 
@@ -26,14 +21,6 @@ class _Manager(NamedTuple):
     test: str
     test_members: str
     relock: str
-
-
-class _Check(NamedTuple):
-    run: str
-    runner: str | None = None
-    junit: str | None = None
-    report: str | None = None
-    rerun: str | None = None
 
 
 _PATTERN = '"${GITLOOP_TEST_PATTERN:-.}"'
@@ -81,6 +68,7 @@ _RUNNER_SETTINGS = [
 ]
 # Of package.json. The scripts that a check starts, and the settings of the programs that those start, need no listing.
 _KEYS = ["jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "babel", "config", "wireit", "workspaces"]
+_TASK_RUNNERS = ["turbo.json", "nx.json", "lerna.json"]
 _REPORT = "junit.xml"
 _NODE_REPORTERS = " ".join(
     f"--test-reporter={name} --test-reporter-destination={place}"
@@ -95,19 +83,59 @@ _PROGRAMS = ("npm", "pnpm", "yarn", "bun")
 _IMPLIED = {"t": "test", **dict.fromkeys(("install", "ci", "i"), "install prepare prepublish dependencies")}
 
 
-class _Environment(Environment):
+class Node(Toolchain):
+    name = "node"
+    title = "Node"
+    runners = (Jest(), Vitest(), NodeTest())
+    launchers = ("npx", "bunx", "cross-env")
+    manifests = ("package.json",)
+    locks = tuple(_LOCKS)
+    installs = ("node_modules",)
+    builds = (".next", ".nuxt", ".svelte-kit", ".turbo")
+    with_own_path = (r"node_modules/\.bin/[^/]+",)
+    found_from_below = installs
     search_paths = ("NODE_PATH",)
     shared_folders = ("npm_config_virtual_store_dir", "NPM_CONFIG_VIRTUAL_STORE_DIR")
-
-    def packages_beside(self, programs: Path) -> Iterable[Path]:
-        return programs.parent.glob("*") if programs.parent.name == "node_modules" else ()
-
-
-class _Manifests(Manifests):
     installers = (*_PROGRAMS, "node")
     own_keys = ("bin", "dependencies", "files", "main", "name", "scripts", "types", "version")
     sources = ("*ependencies", "*overrides", "resolutions", "bin")
     recipes = dict.fromkeys(_PROGRAMS, "package.json")
+    root_only_check = "(npm|pnpm|yarn|bun run) test"
+
+    def detect(self, project: Project) -> Detected | None:
+        package = _package(project, "")
+        members = {folder: _package(project, folder) for folder in _workspaces(project, package)}
+        tested = [folder for folder, each in members.items() if _test_script(each)]
+        if not _test_script(package) and not tested:
+            return None
+        lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
+        name = _manager(project, package, lock)
+        manager = _MANAGERS[name]
+        runs = [manager.test] if _test_script(package) else []
+        steps = re.split(r"&&|\|\||;", _test_script(package))
+        if tested and not any(re.search(_RUNS_MEMBERS, step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
+            runs.append(manager.test_members)
+        protect = [".npmrc", *project.present(*_SETTINGS), *_RUNNER_SETTINGS, *project.present(*_TASK_RUNNERS)]
+        for folder, each in {"": package, **members}.items():
+            protect += _scripts(project, each, folder)
+        inputs = ["package.json", *filter(None, [lock]), *project.present(*_SETTINGS, "patches/")]
+        usual = Detected(
+            run=" && ".join(runs),
+            tests=[*_TESTS, *project.present(*_MORE_TESTS)],
+            protect=protect,
+            protect_keys={"package.json": _KEYS},
+            regenerate={lock: manager.relock} if lock else {},
+            setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
+            setup_inputs=None if members or _builds(package) else inputs,
+            covers=list(members),
+        )
+        return usual if tested else _with_report(usual, name, _test_script(package))
+
+    def has_tests(self, project: Project, member: str) -> bool:
+        return bool(_test_script(_package(project, member)))
+
+    def packages_beside(self, programs: Path) -> Iterable[Path]:
+        return programs.parent.glob("*") if programs.parent.name == "node_modules" else ()
 
     def follow(self, started: Started) -> Iterator[str]:
         if not started.own.isdisjoint(_PROGRAMS):
@@ -121,62 +149,6 @@ class _Manifests(Manifests):
         return _is_started_script(key, words) if key.startswith("scripts.") else None
 
 
-class Node(Toolchain):
-    name = "node"
-    title = "Node"
-    runners = (Jest(), Vitest(), NodeTest())
-    launchers = ("npx", "bunx", "cross-env")
-    artifacts = Artifacts(
-        locks=list(_LOCKS),
-        installs=["node_modules"],
-        builds=[".next", ".nuxt", ".svelte-kit", ".turbo"],
-        with_own_path=[r"node_modules/\.bin/[^/]+"],
-        found_from_below=["node_modules"],
-    )
-    environment = _Environment()
-    manifests = _Manifests()
-    root_only_check = "(npm|pnpm|yarn|bun run) test"
-
-    def detect(self, project: Project) -> Detected | None:
-        package = project.table("package.json", json.loads)
-        members = {
-            folder: project.table(f"{folder}/package.json", json.loads) for folder in _workspaces(project, package)
-        }
-        tested = [folder for folder, each in members.items() if _test_script(each)]
-        if not _test_script(package) and not tested:
-            return None
-        lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
-        name = _manager(project, package, lock)
-        manager = _MANAGERS[name]
-        runs = [manager.test] if _test_script(package) else []
-        steps = re.split(r"&&|\|\||;", _test_script(package))
-        if tested and not any(re.search(_RUNS_MEMBERS, step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
-            runs.append(manager.test_members)
-        scripts = [
-            path for folder, each in {"": package, **members}.items() for path in _scripts(project, each, folder)
-        ]
-        with_report = None if tested else _with_report(name, manager.test, package)
-        check = with_report or _Check(" && ".join(runs))
-        return Detected(
-            run=check.run,
-            runner=check.runner,
-            junit=check.junit,
-            report=check.report,
-            rerun=check.rerun,
-            tests=[*_TESTS, *filter(project.has, _MORE_TESTS)],
-            protect=[".npmrc", *filter(project.has, _SETTINGS), *_RUNNER_SETTINGS, *_tools(project), *scripts],
-            protect_keys={"package.json": _KEYS},
-            regenerate={lock: manager.relock} if lock else {},
-            setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
-            setup_inputs=None if members or _builds(package) else _inputs(project, lock),
-            covers=list(members),
-        )
-
-    def members_with_tests(self, project: Project) -> list[str]:
-        folders = project.members("package.json")
-        return [folder for folder in folders if _test_script(project.table(f"{folder}/package.json", json.loads))]
-
-
 def _is_started_script(key: str, words: set[str]) -> bool:
     """`run-s test:*` and `concurrently npm:test:*` start several."""
     if not key.startswith("scripts."):
@@ -187,16 +159,15 @@ def _is_started_script(key: str, words: set[str]) -> bool:
     return any(fnmatchcase(each, pattern) for each in names for pattern in patterns)
 
 
-def _with_report(manager: str, test: str, package: dict[str, Any]) -> _Check | None:
-    """How to test, if the runner can name its tests without another package."""
-    script = _test_script(package)
+def _with_report(usual: Detected, manager: str, script: str) -> Detected:
+    """If the runner in the `test` script can name its tests without another package."""
     steps = [step.strip() for step in script.split("&&")]
     if "reporter" in script or re.search(r"[;|>]", steps[-1]):
-        return None
-    passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, test)  # or they take the options
+        return usual
+    passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, usual.run)  # or they take the options
     if _starts("vitest", steps[-1]):
         run = f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
-        return _Check(run, Vitest.name, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')
+        return replace(usual, run=run, runner=Vitest.name, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')
     for place, step in enumerate(steps):
         # What comes before the runner may build what it tests. What comes after doesn't matter for a rerun.
         before = "".join(f"{each} && " for each in steps[:place])
@@ -204,14 +175,14 @@ def _with_report(manager: str, test: str, package: dict[str, Any]) -> _Check | N
         if _starts("jest", step) and not re.search(r"[;|>]", step):
             start = passing_on if place == len(steps) - 1 else in_package + step
             rerun = f'{start} --verbose --coverage=false -t {_PATTERN} --runTestsByPath "$@"'
-            return _Check(test, Jest.name, report=Jest.name, rerun=rerun)
+            return replace(usual, runner=Jest.name, report=Jest.name, rerun=rerun)
         others = [*steps[:place], *steps[place + 1 :]]
         is_taken = "NODE_OPTIONS" in script  # which would replace the reporters
         if re.match(r"node\b.* --test(\s|$)", step) and not is_taken and not any("test" in each for each in others):
             named = step.replace("node", f"node {_NODE_REPORTERS} --test-name-pattern={_PATTERN}", 1)
-            run = f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {test}'
-            return _Check(run, NodeTest.name, junit=_REPORT, rerun=in_package + named)
-    return None
+            run = f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {usual.run}'
+            return replace(usual, run=run, runner=NodeTest.name, junit=_REPORT, rerun=in_package + named)
+    return usual
 
 
 def _starts(runner: str, step: str) -> bool:
@@ -260,10 +231,6 @@ def _scripts(project: Project, package: dict[str, Any], folder: str) -> list[str
     return project.scripts(*testing, folder=folder)
 
 
-def _tools(project: Project) -> list[str]:
-    return [name for name in ("turbo.json", "nx.json", "lerna.json") if project.has(name)]
-
-
 def _builds(package: dict[str, Any]) -> bool:
     """Whether installing copies or builds the project's own sources."""
     lifecycle = (_all_scripts(package).get(name, "") for name in ("preinstall", "install", "postinstall", "prepare"))
@@ -277,5 +244,5 @@ def _builds(package: dict[str, Any]) -> bool:
     return is_local or any(text and not re.fullmatch(r"husky( install)?", text) for text in lifecycle)
 
 
-def _inputs(project: Project, lock: str | None) -> list[str]:
-    return ["package.json", *filter(None, [lock]), *filter(project.has, [*_SETTINGS, "patches/"])]
+def _package(project: Project, folder: str) -> dict[str, Any]:
+    return project.table(os.path.join(folder, "package.json"), json.loads)

@@ -27,6 +27,9 @@ class Project(Struct):
     def has(self, *patterns: str) -> bool:
         return any(map(matcher(patterns), self.names))
 
+    def present(self, *patterns: str) -> list[str]:
+        return list(filter(self.has, patterns))
+
     def matching(self, *patterns: str) -> list[str]:
         return list(filter(matcher(patterns), self.names))
 

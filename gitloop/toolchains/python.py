@@ -5,24 +5,22 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from gitloop.policy import document
 from gitloop.toolchains.base import (
-    Artifacts,
     Detected,
     Evidence,
-    Manifests,
     Settings,
     Started,
     Toolchain,
+    Variables,
     is_under,
 )
 from gitloop.toolchains.formats import shown
 from gitloop.toolchains.project import Project
-from gitloop.toolchains.python_imports import Imports
 from gitloop.toolchains.runners.pytest import Pytest
 
 _TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
@@ -60,10 +58,59 @@ class _Setup(NamedTuple):
     inputs: list[str]
 
 
-class _Manifests(Manifests):
+class Python(Toolchain):
+    name = "python"
+    title = "Python"
+    runners = (Pytest(),)
+    launchers = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pipx", "pixi", "conda")
+    linters = ("flake8", "ruff", "mypy")
+    manifests = _MANIFESTS
+    locks = (*_RELOCK, "pylock*.toml")
+    install_markers = ("pyvenv.cfg",)
+    bytecode = ("__pycache__",)  # it is trusted by its source's size and whole seconds
+    with_own_path = (r"site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py|[^/]+/direct_url\.json)",)
+    search_paths = ("MYPYPATH", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
+    shared_folders = ("UV_PROJECT_ENVIRONMENT",)  # uv would point it at whichever worktree ran last
+    build_folder_settings = ("UV_PROJECT_ENVIRONMENT=",)
     installers = ("hatch", "pdm", "pip", "poetry", "setuptools", "uv")
     own_keys = ("package", "project", "tool")
     sources = ("tool.poetry.*dependencies", "project.scripts", "tool.uv.sources")
+
+    def detect(self, project: Project) -> Detected | None:
+        if not project.has(*(f"/{name}" for name in (*_MANIFESTS, "setup.cfg", "requirements.txt")), *_TEST_FILES):
+            return None
+        manage = min(project.matching("manage.py"), key=len, default=None)
+        manage = manage if manage and "django" in project.text(manage).lower() and manage.count("/") < 2 else None
+        has_pytest = not manage or _uses_pytest(project)
+        members = [folder for folder in project.members(*_MANIFESTS) if _is_collected(project, folder)]
+        runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
+        setup = _setup(project, runners, members)
+        run = _pytest(project, setup.python, manage) if has_pytest else _django(setup.python, manage or "")
+        return Detected(
+            run=run,
+            runner=Pytest.name if has_pytest else None,
+            rerun=f'{run} --continue-on-collection-errors "$@"' if has_pytest else None,
+            junit="junit.xml" if has_pytest else None,
+            tests=["tests/", "test/", "testing/", *_TEST_FILES, *(["test*.py"] if manage else [])],
+            protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],
+            protect_keys=_keys(project),
+            regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
+            setup=setup.command,
+            setup_inputs=setup.inputs + project.present(*_COMPILED),
+            covers=members,
+            environment=".venv",
+            evidence=Evidence.TESTS if project.has(*_TEST_FILES) else Evidence.SETTINGS_ONLY,
+        )
+
+    def has_tests(self, project: Project, member: str) -> bool:
+        return bool(_tests_in(project, member))
+
+    def packages_beside(self, programs: Path) -> Iterable[Path]:
+        return programs.parent.glob("lib/*/site-packages/*")
+
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        """Bytecode outside the worktree would outlive the cleaning of a gate."""
+        return {name: value for name, value in env.items() if name != "PYTHONPYCACHEPREFIX"}
 
     def follow(self, started: Started) -> Iterator[str]:
         tables = _task_tables(started.so_far)
@@ -88,53 +135,6 @@ class _Manifests(Manifests):
         return " ".join("".join(both).replace('"', "").split())
 
 
-class Python(Toolchain):
-    name = "python"
-    title = "Python"
-    runners = (Pytest(),)
-    launchers = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pipx", "pixi", "conda")
-    linters = ("flake8", "ruff", "mypy")
-    artifacts = Artifacts(
-        locks=[*_RELOCK, "pylock*.toml"],
-        install_markers=["pyvenv.cfg"],
-        bytecode=["__pycache__"],  # it is trusted by its source's size and whole seconds
-        with_own_path=[r"site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py|[^/]+/direct_url\.json)"],
-    )
-    environment = Imports()
-    manifests = _Manifests()
-
-    def detect(self, project: Project) -> Detected | None:
-        if not project.has(*(f"/{name}" for name in (*_MANIFESTS, "setup.cfg", "requirements.txt")), *_TEST_FILES):
-            return None
-        manage = min(project.matching("manage.py"), key=len, default=None)
-        manage = manage if manage and "django" in project.text(manage).lower() and manage.count("/") < 2 else None
-        has_pytest = not manage or _uses_pytest(project)
-        members = [folder for folder in project.members(*_MANIFESTS) if _is_collected(project, folder)]
-        runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
-        setup = _setup(project, runners, members)
-        run = _pytest(project, setup.python, manage) if has_pytest else _django(setup.python, manage or "")
-        return Detected(
-            run=run,
-            runner=Pytest.name if has_pytest else None,
-            rerun=f'{run} --continue-on-collection-errors "$@"' if has_pytest else None,
-            junit="junit.xml" if has_pytest else None,
-            tests=["tests/", "test/", "testing/", *_TEST_FILES, *(["test*.py"] if manage else [])],
-            protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],
-            protect_keys=_keys(project),
-            regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
-            setup=setup.command,
-            setup_inputs=setup.inputs + [pattern for pattern in _COMPILED if project.has(pattern)],
-            covers=members,
-            environment=".venv",
-            evidence=Evidence.TESTS if project.has(*_TEST_FILES) else Evidence.SETTINGS_ONLY,
-        )
-
-    def members_with_tests(self, project: Project) -> list[str]:
-        tests = project.matching(*_TEST_FILES)
-        folders = project.members(*_MANIFESTS)
-        return [folder for folder in folders if any(name.startswith(f"{folder}/") for name in tests)]
-
-
 def _keys(project: Project) -> dict[str, list[str]]:
     """Coverage's settings steer a check only if it has a minimum."""
     has_minimum = re.search("fail[-_]under", _settings(project))
@@ -154,11 +154,15 @@ def _uses_pytest(project: Project) -> bool:
     return bool(is_named) or project.has(*_PYTEST_FILES)
 
 
+def _tests_in(project: Project, folder: str) -> list[str]:
+    return [name for name in project.matching(*_TEST_FILES) if name.startswith(f"{folder}/")]
+
+
 def _is_collected(project: Project, folder: str) -> bool:
     """Whether pytest, started at the root, finds tests there."""
     if not {"test", "tests"}.isdisjoint(PurePosixPath(folder).parts):
         return False  # a sample that the tests work on
-    tests = [name for name in project.matching(*_TEST_FILES) if name.startswith(f"{folder}/")]
+    tests = _tests_in(project, folder)
     listed = re.search(r"^testpaths\s*=\s*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)", _settings(project), re.MULTILINE)
     if not listed:
         return bool(tests)
@@ -245,10 +249,8 @@ def _whole_folder(path: str) -> str:
 
 
 def _has_pytest(python: str) -> bool:
-    return (
-        bool(shutil.which(python))
-        and not subprocess.run([python, "-c", "import pytest"], capture_output=True).returncode
-    )
+    is_there = bool(shutil.which(python))
+    return is_there and not subprocess.run([python, "-c", "import pytest"], capture_output=True).returncode
 
 
 def _task_tables(words: set[str]) -> list[str]:

@@ -4,18 +4,21 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 from string import Template
 
 from gitloop import files
+from gitloop.errors import Blocked
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.policy import commands
+from gitloop.policy.config import EDIT_CONFIG
 from gitloop.policy.values import Command
-from gitloop.toolchains.base import Environment, Variables, shared_folder_risk
+from gitloop.toolchains import TOOLCHAINS
+from gitloop.toolchains.base import Variables
 
 SITE = Path(__file__).with_name("site")
 _PYTHONS = ("python", "python3", "pytest")
@@ -26,77 +29,71 @@ exec {program} "$@"
 """
 
 
-class Imports(Environment):
-    search_paths = ("MYPYPATH", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
-    shared_folders = ("UV_PROJECT_ENVIRONMENT",)  # uv would point it at whichever worktree ran last
-    risks = {
-        r"python[\d.]* -\w*[IES]\b": (
-            "has Python ignore PYTHONPATH, so an editable install could make it test your checkout"
-        ),
-        **shared_folder_risk("UV_PROJECT_ENVIRONMENT="),
+def to_gate(env: Variables, checkouts: list[Path], gate: Path) -> Variables:
+    """Imports are redirected from inside, by `site/sitecustomize.py`."""
+    others = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != str(SITE)]
+    return env | {
+        "PYTHONPATH": os.pathsep.join([str(SITE), *others]),
+        "GITLOOP_SITE": str(SITE),
+        "GITLOOP_REDIRECT": "\n".join(map(str, [gate, *checkouts])),
     }
 
-    def kept_apart(self, env: Variables, root: Path) -> Variables:
-        """Bytecode outside the worktree would outlive the cleaning of a gate."""
-        return {name: value for name, value in env.items() if name != "PYTHONPYCACHEPREFIX"}
 
-    def to_gate(self, env: Variables, checkouts: list[Path], gate: Path) -> Variables:
-        """Imports are redirected from inside, by `site/sitecustomize.py`."""
-        others = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != str(SITE)]
-        return env | {
-            "PYTHONPATH": os.pathsep.join([str(SITE), *others]),
-            "GITLOOP_SITE": str(SITE),
-            "GITLOOP_REDIRECT": "\n".join(map(str, [gate, *checkouts])),
-        }
+def for_command(env: Variables, command: Command, gate: Worktree) -> Variables:
+    """With what just this command needs. `env` is from `to_gate`."""
+    for program in (word for word in commands.words(command) if "/" in word and not os.path.isabs(word)):
+        venv = (gate.path / program).parent.parent
+        if os.path.isfile(venv / "pyvenv.cfg") and venv.resolve().is_relative_to(gate.path):
+            # Tests often start the project's own programs by name.
+            return env | {"VIRTUAL_ENV": str(venv), "PATH": _prepended(venv / "bin", env)}
+    words = _words_with_scripts(command, gate.path)
+    on_path = (Path(entry).parent for entry in os.get_exec_path(env))
+    checkouts = _other_checkouts(env)
+    if _settings(words) or any(_editable_sources(venv, checkouts) for venv in on_path):
+        return env | {"PATH": _prepended(_write_wrappers(env, words, gate), env)}
+    return env
 
-    def for_command(self, env: Variables, command: Command, words: list[str], gate: Worktree) -> Variables:
-        for program in (word for word in commands.words(command) if "/" in word and not os.path.isabs(word)):
-            venv = (gate.path / program).parent.parent
-            if os.path.isfile(venv / "pyvenv.cfg") and venv.resolve().is_relative_to(gate.path):
-                # Tests often start the project's own programs by name.
-                return env | {"VIRTUAL_ENV": str(venv), "PATH": _prepended(venv / "bin", env)}
-        on_path = (Path(entry).parent for entry in os.get_exec_path(env))
-        checkouts = _other_checkouts(env)
-        if _settings(words) or any(_editable_sources(venv, checkouts) for venv in on_path):
-            return env | {"PATH": _prepended(_write_wrappers(env, words, gate), env)}
-        return env
 
-    def why_checkout_is_used(self, env: Variables, words: list[str], gate: Path) -> str | None:
-        """A Python that is named by its path bypasses the wrappers."""
-        settings = _settings(words)
-        if not settings:
-            return None
-        checkouts = _other_checkouts(env)
-        searched = {os.path.normpath(entry) for value in settings for entry in value.split(os.pathsep) if entry}
-        named = [Template(word).safe_substitute(env) for word in words]
-        for program in (gate / os.path.expanduser(word) for word in named if re.search("/bin/[^/]+$", word)):
-            for source in _editable_sources(program.parent.parent, checkouts):
-                root = max(filter(source.is_relative_to, checkouts), key=lambda path: len(path.parts))
-                # An install names either the folder to search, or a package in it.
-                folder = source.parent if (source / "__init__.py").exists() else source
-                if os.path.relpath(folder, root) not in searched:
-                    return (
-                        f"it sets PYTHONPATH, so {program} would import {source} in place of the candidate. "
-                        "Add :$PYTHONPATH to that setting"
-                    )
-        return None
+def refuse_if_checkout_is_used(env: Variables, command: Command, gate: Path) -> None:
+    """A Python that is named by its path bypasses the wrappers. No verdict is better than a wrong one."""
+    words = _words_with_scripts(command, gate)
+    settings = _settings(words)
+    if not settings:
+        return
+    checkouts = _other_checkouts(env)
+    searched = {os.path.normpath(entry) for value in settings for entry in value.split(os.pathsep) if entry}
+    named = [Template(word).safe_substitute(env) for word in words]
+    for program in (gate / os.path.expanduser(word) for word in named if re.search("/bin/[^/]+$", word)):
+        for source in _editable_sources(program.parent.parent, checkouts):
+            root = max(filter(source.is_relative_to, checkouts), key=lambda path: len(path.parts))
+            # An install names either the folder to search, or a package in it.
+            folder = source.parent if (source / "__init__.py").exists() else source
+            if os.path.relpath(folder, root) not in searched:
+                cause = f"it sets PYTHONPATH, so {program} would import {source} in place of the candidate"
+                raise Blocked("check-error", f"{cause}. Add :$PYTHONPATH to that setting", EDIT_CONFIG)
 
-    def warnings(self, repo: Repo, task: Worktree) -> Iterator[str]:
-        for venv in (marker.parent for marker in task.path.glob("*/pyvenv.cfg")):
-            others = [each.path for each in worktrees.every(repo) if each != task]
-            for source in _editable_sources(venv, others):
-                if not task.holds(source):
-                    yield (
-                        f"The Python in {venv.name} imports {source}, not this task's files. "
-                        "Have `setup` make that environment, in place of `copy`."
-                    )
 
-    def is_installed_program(self, path: str, copied: Container[str]) -> bool:
-        folder = Path(path).parent
-        return folder.name == "bin" and str(folder.with_name("pyvenv.cfg")) in copied
+def risks(text: str) -> Iterator[str]:
+    if re.search(r"python[\d.]* -\w*[IES]\b", text):
+        yield "has Python ignore PYTHONPATH, so an editable install could make it test your checkout"
 
-    def packages_beside(self, programs: Path) -> Iterable[Path]:
-        return programs.parent.glob("lib/*/site-packages/*")
+
+def warnings(repo: Repo, task: Worktree) -> Iterator[str]:
+    """For a task's worktree that has just been set up."""
+    for venv in (marker.parent for marker in task.path.glob("*/pyvenv.cfg")):
+        others = [each.path for each in worktrees.every(repo) if each != task]
+        for source in _editable_sources(venv, others):
+            if not task.holds(source):
+                yield (
+                    f"The Python in {venv.name} imports {source}, not this task's files. "
+                    "Have `setup` make that environment, in place of `copy`."
+                )
+
+
+def is_installed_program(path: str, copied: Container[str]) -> bool:
+    """Of the files that `copy` brings. If it is a link, it stays one. If it holds its path, that is rewritten."""
+    folder = Path(path).parent
+    return folder.name == "bin" and str(folder.with_name("pyvenv.cfg")) in copied
 
 
 def _editable_sources(venv: Path, checkouts: Collection[Path]) -> list[Path]:
@@ -138,3 +135,16 @@ def _write_wrappers(env: Variables, words: list[str], gate: Worktree) -> Path:
             text = _WRAPPER.format(site=shlex.quote(str(SITE)), program=shlex.quote(program))
             files.write_atomically(folder / name, os.fsencode(text), 0o777)
     return folder
+
+
+def _words_with_scripts(command: Command, root: Path) -> list[str]:
+    """Its words, and those of the shell scripts and the files of recipes that it starts."""
+    words = commands.words(command)
+    scripts = [root / word for word in words if os.path.isfile(root / word) and _is_shell_script(root / word)]
+    recipes = {program: name for toolchain in TOOLCHAINS for program, name in toolchain.recipes.items()}
+    scripts += [root / name for program, name in recipes.items() if program in words and os.path.isfile(root / name)]
+    return [*words, *(word for path in scripts for word in commands.words(path.read_text(errors="replace")))]
+
+
+def _is_shell_script(path: Path) -> bool:
+    return path.suffix == ".sh" or bool(re.search(rb"sh\b", commands.shebang(path)))

@@ -13,14 +13,12 @@ from gitloop.policy.values import Command
 from gitloop.toolchains import TOOLCHAINS, formats
 from gitloop.toolchains.base import Settings, Started, is_under
 
-_ALL = [toolchain.manifests for toolchain in TOOLCHAINS]
-
 
 def read(path: str, content: bytes) -> Settings:
     """Raises `Invalid`."""
     name = posixpath.basename(path)
     text = content.decode("utf-8-sig", errors="replace")
-    for each in _ALL:
+    for each in TOOLCHAINS:
         if (settings := each.read(name, text)) is not None:
             return settings
     return formats.read(name, content)
@@ -31,7 +29,7 @@ def differing_keys(before: Settings, after: Settings) -> list[str]:
 
 
 def _meaning(settings: Settings, key: str) -> str:
-    for each in _ALL:
+    for each in TOOLCHAINS:
         if (meaning := each.meaning(settings, key)) is not None:
             return meaning
     return formats.shown(settings, key)
@@ -55,7 +53,7 @@ def started_words(repo: Repo, tree: str, runs: Sequence[Command], files: Sequenc
         found |= own
         scripts = (path for path, role in commands.named_files(repo, tree, command).items() if role != "argument")
         further = {text_of(path).replace("\0", "") for path in scripts}
-        for each in _ALL:
+        for each in TOOLCHAINS:
             further.update(each.follow(Started(own, found, files, text_of)))
         pending += further - followed
         followed |= further
@@ -64,14 +62,14 @@ def started_words(repo: Repo, tree: str, runs: Sequence[Command], files: Sequenc
 
 def steers(key: str, before: Any, after: Any, started: set[str]) -> bool:
     """Whether it is a script that a check starts, or a setting or the source of a program that a check starts."""
-    not_checkers = {word for each in _ALL for word in (*each.installers, *each.own_keys)}
+    not_checkers = {word for each in TOOLCHAINS for word in (*each.installers, *each.own_keys)}
     programs = [word for word in started - not_checkers if re.fullmatch(r"\w[\w-]*", word)]
     if is_under(key, (form.format(program) for program in programs for form in ("{}", "tool[.:]{}", "{}[-:]*"))):
         return True
-    for each in _ALL:
+    for each in TOOLCHAINS:
         if (answer := each.steers(key, before, after, started, programs)) is not None:
             return answer
-    sources = (f"{table}.{program}" for each in _ALL for table in each.sources for program in programs)
+    sources = (f"{table}.{program}" for each in TOOLCHAINS for table in each.sources for program in programs)
     return is_under(key, sources) and not (_is_version(before) and _is_version(after))
 
 

@@ -3,7 +3,7 @@
 from gitloop.checks.run import log
 from gitloop.policy.values import Command
 from gitloop.receipts.record import Worker
-from gitloop.toolchains import environment
+from gitloop.toolchains import python_imports
 from gitloop.workers import results
 from gitloop.workers.limits import Watcher
 from gitloop.workers.order import Order, Report, Setting, why_stopped
@@ -15,7 +15,7 @@ def run(command: Command, order: Order, setting: Setting) -> Report:
     result = setting.scratch / "result.json"
     env = setting.env | {"GITLOOP_RESULT": str(result)}
     if order.isolation.spec.mode != "container":
-        env = environment.for_command(env, command, order.worktree)
+        env = python_imports.for_command(env, command, order.worktree)
     job = setting.job(command, env, order.limits.seconds, order.brief)
     watcher = Watcher(order.limits, order.worktree, order.on_sample)
     logged = log.run(order.log, job, setting.redactor, order.label, watcher)

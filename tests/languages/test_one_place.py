@@ -29,11 +29,11 @@ SAMPLE = {
 
 def names_of_tools(project):
     for toolchain in toolchains.TOOLCHAINS:
-        made = toolchain.artifacts
         yield from (runner.name for runner in toolchain.runners)
-        yield from (*toolchain.launchers, *toolchain.linters, *toolchain.manifests.installers)
-        yield from (*toolchain.manifests.recipes, *toolchain.manifests.recipes.values())
-        yield from (*made.locks, *made.installs, *made.install_markers, *made.bytecode, *made.found_from_below)
+        yield from (*toolchain.launchers, *toolchain.linters, *toolchain.installers)
+        yield from (*toolchain.recipes, *toolchain.recipes.values())
+        yield from (*toolchain.locks, *toolchain.installs, *toolchain.install_markers, *toolchain.bytecode)
+        yield from (*toolchain.manifests, *toolchain.found_from_below)
         if usual := toolchain.detect(project):
             yield from (*usual.protect, *usual.protect_keys, *(usual.setup_inputs or ()), usual.environment or "")
 
