@@ -99,13 +99,6 @@ class Checker:
             self._setups[commit] = self._attempt(commit, "setup", nothing, f"setup on {subject}", None)
         return self._setups[commit] if self._setups[commit].setup_failed else None
 
-    def run_or_raise(self, commit: str, name: str, subject: str) -> CheckRun:
-        """For callers to whom a check that can't start is the end."""
-        run = self.run(commit, name, self.config.checks[name], subject)
-        if run.has_no_verdict:
-            raise Blocked("check-error", f'"{name}" could not run on {subject}: {run.result.reason}', "git loop doctor")
-        return run
-
     def run_all(self, commit: str, checks: dict[str, Check], subject: str) -> list[CheckRun]:
         """Stops at the first check that doesn't pass."""
         runs = []

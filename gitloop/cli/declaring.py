@@ -28,7 +28,7 @@ from gitloop.escapes.origin import fix as fixes
 from gitloop.escapes.origin.suspects import suspects
 from gitloop.escapes.proofs import catching
 from gitloop.escapes.proofs.proof import Prover
-from gitloop.escapes.rules import advice, siblings
+from gitloop.escapes.rules import advice, firing, siblings
 from gitloop.escapes.rules.retire import retire_rule
 from gitloop.git import edits, trees
 from gitloop.git.repo import Repo
@@ -260,7 +260,7 @@ def learn(
         prover = Prover(repo, here.target, here.tip)
         record, rule = proving.learn_rule(local, prover, record, no_exclude=no_exclude)
         reply.line(f"✓ {store.path_of(rule)}: {advice.describe(rule)}")
-        count, total = prover.noise.count(rule.trigger, here.tip)
+        count, total = firing.recent_fires(repo, rule.trigger, here.tip)
         reply.line(f"  It fires on {count} of the last {counted(total, 'commit')}.")
     reply.data = {"record": record, "rule": rule}
     if record.needs == "check" and record.source == "declared" and not record.check and not record.waiver:

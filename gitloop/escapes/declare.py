@@ -66,7 +66,7 @@ def locate_fix(repo: Repo, work: Work, rev: str | None = None) -> DeclaredFix:
     return DeclaredFix(own, named=commit)
 
 
-def summary_of(repo: Repo, work: Work, named_fix: str | None = None) -> str:
+def summary_of(repo: Repo, work: Work, named_fix: str | None) -> str:
     """Empty if the fix has neither a commit nor an intent yet."""
     if named_fix:
         return evidence.brief(repo.subject(named_fix))
@@ -103,7 +103,7 @@ def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Esc
             stale_rules = local.own_rules(earlier)
         if not stale_rules and earlier.rule in local.ledger.rules:
             record = replace(record, rule=earlier.rule)
-    work.save(repo, [record], list(stale_rules))
+    work.save(repo, [record], stale_rules)
     return record
 
 

@@ -137,8 +137,7 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
         f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}. "
         "A rule that stops unrelated work is worse than none, so prove it with a test that fails without the fix."
     )
-    policy = load.usable(repo, prover.tip)
-    checks = list(policy.config.checks) if policy else []
+    checks = list(load.usable_config(repo, prover.tip).checks)
     ways = [command("git", "loop", "escape", "learn", record.id, "--promote", name) for name in checks[:1]]
     raise LoopError("no-rule", message, *ways)
 
@@ -149,7 +148,7 @@ def _stops_unrelated_work(prover: Prover, rule: Rule) -> str:
     if generic:
         return f"fires on any line with {listing(f'`{token}`' for token in generic)}"
     places = Expander(prover.repo, prover.tip).places(rule)
-    recent = prover.noise.history(prover.tip)
+    recent = firing.recent_edits(prover.repo, prover.tip)
     stopped = sum(firing.fires(rule.trigger, edits) and not places <= edits.keys() for edits in recent)
     # One of those is the escape itself.
     if len(recent) >= firing.ENOUGH and (stopped - 1) * 100 > _MOST_STOPPED_PERCENT * len(recent):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.run import gate_worktree
-from gitloop.errors import Blocked, UsageError, command, did_you_mean
+from gitloop.errors import Blocked, UsageError, command
 from gitloop.escapes import learn
 from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Past, Span
@@ -33,11 +33,11 @@ def learn_rule(local: WorktreeLedger, prover: Prover, record: Escape, *, no_excl
     rule = learn.draft(repo, prover, record, fix, no_exclude=no_exclude)
     if local.has_landed(record):
         # A landed record stays as it is: editing it would need an approval, and the rule names it anyway.
-        work.save(repo, [rule], list(local.own_rules(record)))
+        work.save(repo, [rule], local.own_rules(record))
         return record, rule
     replaced = [each for each in local.own_rules(record) if each.id == record.rule]
     record = replace(record, rule=rule.id, waiver=None if record.needs == "rule" else record.waiver)
-    work.save(repo, [rule, record], list(replaced))
+    work.save(repo, [rule, record], replaced)
     return record, rule
 
 
@@ -50,21 +50,21 @@ def promote(repo: Repo, work: Work, record: Escape, check: str) -> Escape:
     fix = Past(repo, work.target, work.tip).span(record) or (None if record.fix else Span(work.base, work.tree))
     if fix and not record.origin_tested:
         record = with_origin_tested(repo, work, record, fix)
-    work.save(repo, [record], [])
+    work.save(repo, [record])
     return record
 
 
 def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Escape:
     """If the fix brings a test. One that shows the origin to be wrong only warns here: the landing refuses it."""
-    policy = load.usable(repo, work.tip)
+    config = load.usable_config(repo, work.tip)
     commit = evidence.escaped_commit(repo, record)
-    if not policy or not commit or record.waiver or not repo.is_commit(fix.old):
+    if not commit or record.waiver or not repo.is_commit(fix.old):
         return record
-    if not catching.check_for(policy.config, trees.changed_paths(repo, *fix), record.check):
+    if not catching.check_for(config, trees.changed_paths(repo, *fix), record.check):
         return record
     try:
         with gate_worktree.lease(repo) as gate:
-            finding, check = locate.judge_claim(Checker(gate, work.target, policy.config), commit, fix, record.check)
+            finding, check = locate.judge_claim(Checker(gate, work.target, config), commit, fix, record.check)
     except (Blocked, OSError) as error:  # such as in an agent's sandbox
         progress.warn(f"Its origin could not be tested: {error}")
         return record
@@ -74,35 +74,27 @@ def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Esc
     else:
         progress.say(f"Its origin is {finding.state}: {finding.reason}.")
     if finding.state == "untested":
-        untested.remember(repo, policy.config, commit, fix, record.check)
+        untested.remember(repo, config, commit, fix, record.check)
     return replace(record, origin_tested=finding.state == "tested")
 
 
 def waive(repo: Repo, work: Work, record: Escape, reason: str) -> Escape:
     _require_escape(record)
     record = replace(record, waiver=validated_waiver(repo, reason))
-    work.save(repo, [record], [])
+    work.save(repo, [record])
     return record
 
 
 def available_checks(repo: Repo, work: Work) -> dict[str, Check]:
     """The target's, and those that this work adds."""
-    checks: dict[str, Check] = {}
-    for tree in (work.tip, work.tree):
-        policy = load.usable(repo, tree)
-        if policy:
-            checks |= policy.config.checks
-    return checks
+    return load.usable_config(repo, work.tip).checks | load.usable_config(repo, work.tree).checks
 
 
 def validated_check(repo: Repo, work: Work, name: str) -> str:
-    checks = available_checks(repo, work)
-    if name not in checks:
-        message = f'The policy has no check "{name}"{did_you_mean(name, checks, cutoff=0)}.'
-        raise UsageError("unknown-check", message, load.EDIT_CONFIG)
-    if not checks[name].names_its_tests:
+    check = load.require_check(available_checks(repo, work), name)
+    if not check.names_its_tests:
         progress.say(f'"{name}" has no `junit` report, so any failure on the old code will count, even an import\'s.')
-    if checks[name].stage == "post-merge":
+    if check.stage == "post-merge":
         progress.warn(f'"{name}" runs after the target has moved. With stage = "land" it keeps the bug out.')
     return name
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gitloop.errors import UsageError, edit
+from gitloop.errors import UsageError, did_you_mean, edit
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import document, first_config
 from gitloop.policy.config import CONFIG as CONFIG
 from gitloop.policy.config import EDIT_CONFIG as EDIT_CONFIG
-from gitloop.policy.config import Config
+from gitloop.policy.config import Check, Config
 from gitloop.records import digest
 
 RULES = ".gitloop/rules/"
@@ -116,6 +116,19 @@ def usable(repo: Repo, tree: str) -> Policy | None:
         return read(repo, tree, "")
     except BadConfig:
         return None
+
+
+def usable_config(repo: Repo, tree: str) -> Config:
+    """An empty one if there is no usable policy."""
+    policy = usable(repo, tree)
+    return policy.config if policy else Config()
+
+
+def require_check(checks: dict[str, Check], name: str) -> Check:
+    if name not in checks:
+        message = f'The policy has no check "{name}"{did_you_mean(name, checks, cutoff=0)}.'
+        raise UsageError("unknown-check", message, EDIT_CONFIG)
+    return checks[name]
 
 
 def current(repo: Repo, target: str) -> Policy:

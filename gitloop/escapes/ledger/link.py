@@ -10,7 +10,7 @@ from gitloop.git.repo import Repo
 from gitloop.receipts import history, index
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.located import Form
-from gitloop.receipts.record import TRAILER, FileChange, Receipt
+from gitloop.receipts.record import TRAILER, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
 
@@ -59,12 +59,13 @@ class Linker:
             # It may have landed again, or gone on to another target inside a larger landing.
             return self._gated(min(holders, key=lambda each: (len(each.commits), each.at)), "commit")
         own = index.trailers(self.repo, commit)
+        known = [each for each in own if each in self.moves]
         # A commit that gitloop made names its receipt last; a squash of several names them all.
         return (
-            self._one_of([each for each in own if each in self.moves] if len(own) == 1 else [], "trailer")
+            self._one_of(known if len(own) == 1 else [], "trailer")
             or self._one_of(self._copied_to(commit), "fingerprint")
             or self._by_fingerprint(commit)
-            or self._one_of([each for each in own if each in self.moves], "trailer")
+            or self._one_of(known, "trailer")
             or self._missing(commit, own)
         )
 
@@ -103,7 +104,7 @@ class Linker:
         near = {receipt.id: receipt for path, _ in own for receipt in self._by_path.get(path, ())}
         alike = {}
         for name, receipt in near.items():
-            theirs = _fingerprints(receipt.files)
+            theirs = {(file.path, file.fingerprint) for file in receipt.files}
             # A landing that began after the commit only happens to make the same change.
             if theirs & own.keys() and not self._follows(name, commit):
                 alike[name] = theirs
@@ -143,7 +144,3 @@ class Linker:
         repo = self.repo
         merges = repo.commits("--merges", "--topo-order", "--reverse", f"--grep=^{TRAILER}: ", self.tip, f"^{commit}")
         return next((each for each in merges if commit in repo.ahead([each], repo.parents(each)[0])), None)
-
-
-def _fingerprints(files: list[FileChange]) -> set[PathFingerprint]:
-    return {(file.path, file.fingerprint) for file in files}

@@ -1,5 +1,7 @@
 """Escapes as notes on the commits that let them in."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from gitloop import progress
@@ -24,14 +26,12 @@ def record_move(repo: Repo, receipt: Receipt) -> None:
 
 
 def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
-    records: list[Escape] = []
+    records: Iterable[Escape | None] = ()
     if receipt.kind == "rollback":
-        escape = from_rollback(repo, receipt)
-        if escape:
-            records.append(escape)
+        records = [from_rollback(repo, receipt)]
     elif any(change.path.startswith(ESCAPES) for change in receipt.files):
-        records += store.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
-    return [(record.of, encode(record)) for record in records if record.of]
+        records = store.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
+    return [(record.of, encode(record)) for record in records if record and record.of]
 
 
 def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:

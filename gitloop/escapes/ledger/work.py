@@ -1,5 +1,6 @@
 """The work in hand: a worktree with its uncommitted files, or a branch."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gitloop import files, progress
@@ -33,7 +34,7 @@ class Work(NamedTuple):
     def is_on_target(self) -> bool:
         return self.branch == self.target
 
-    def save(self, repo: Repo, written: list[Escape | Rule], removed: list[Escape | Rule]) -> None:
+    def save(self, repo: Repo, written: Sequence[Escape | Rule], removed: Sequence[Escape | Rule] = ()) -> None:
         """Change the worktree's ledger, and stage that so that `git commit -a` takes it along."""
         assert self.worktree
         root = self.worktree.path
@@ -54,8 +55,7 @@ def _keep_copies(repo: Repo, contents: dict[str, bytes]) -> None:
             last = repo.ref(REPLACED)
             entries = {path: trees.Entry("100644", trees.blob(repo, data)) for path, data in contents.items()}
             tree = trees.with_entries(repo, last or EMPTY, entries)
-            parents = [last] if last else []
-            refs.write(repo, REPLACED, repo.scratch_commit(tree, *parents))
+            refs.write(repo, REPLACED, repo.scratch_commit(tree, *filter(None, [last])))
 
 
 def is_inherited(repo: Repo, task: Task | None, path: str) -> bool:

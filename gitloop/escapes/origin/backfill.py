@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -20,40 +21,48 @@ from gitloop.records import new_id, now
 def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
     """Oldest first. `selection` limits the commits, as for `git rev-list`."""
     fixes = repo.commits("--reverse", "-i", "--grep=^Fixes:", revert_message.GREP, *selection)
-    noted = {record.fix: record for record in notes.rollbacks(repo)}
     found = [record for record in notes.pending(repo, known, tip) if record.fix in fixes]
     pairs = {(record.of, record.fix) for record in known.values()}
     linker = Linker(repo, tip)
     lost: list[str] = []
     # gitloop's own rollbacks are noted if a check asked for them, and are no escapes otherwise.
-    moves = {fix: history.at(repo, fix) for fix in fixes}
-    by_hand = [
-        fix for fix, move in moves.items() if fix not in noted and not (move and move.receipt.kind == "rollback")
-    ]
+    rollbacks = {fix for fix in fixes if (move := history.at(repo, fix)) and move.receipt.kind == "rollback"}
+    rollbacks.update(record.fix for record in notes.rollbacks(repo) if record.fix)
+    by_hand = [fix for fix in fixes if fix not in rollbacks]
     for fix, of, how in _blames(repo, by_hand, lost):
         if (of, fix) in pairs or ((of, None) in pairs and _came_with_record(repo, linker, fix, of, known)):
             continue
         pairs.add((of, fix))
-        span = (trees.before(repo, fix), fix)
-        linked = linker.link(of)
-        record = Escape(
-            id=new_id(),
-            at=now(),
-            source="backfill",
-            summary=evidence.brief(repo.subject(fix)),
-            reason="The fix reverts it." if how == "reverts" else None,
-            of=of,
-            base=span[0],
-            fix=fix,
-            fixed_at=evidence.time_of(repo, fix),
-        )
-        record = evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, *span)
-        if how == "fixes" and not record.label:
-            record = replace(record, label=evidence.guess(repo, record, *span))
-        found.append(record)
+        record = record_of(repo, linker, fix, of, "backfill", repo.subject(fix))
+        if how == "reverts":
+            found.append(replace(record, reason="The fix reverts it."))
+        else:
+            found.append(with_guessed_label(repo, record, fix))
     if lost:
         progress.warn(f"Left out, because they blame a commit that is not in this history: {listing(lost)}")
     return found
+
+
+def record_of(
+    repo: Repo, linker: Linker, fix: str, of: str, source: Literal["backfill", "inferred"], title: str
+) -> Escape:
+    base = trees.before(repo, fix)
+    record = Escape(
+        id=new_id(),
+        at=now(),
+        source=source,
+        summary=evidence.brief(title),
+        of=of,
+        base=base,
+        fix=fix,
+        fixed_at=evidence.time_of(repo, fix),
+    )
+    linked = linker.link(of)
+    return evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, base, fix)
+
+
+def with_guessed_label(repo: Repo, record: Escape, fix: str) -> Escape:
+    return replace(record, label=record.label or evidence.guess(repo, record, trees.before(repo, fix), fix))
 
 
 def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str, str, str]]:

@@ -1,11 +1,13 @@
 """Gather evidence from history about which commits a fix corrects."""
 
 import math
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from difflib import SequenceMatcher
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -88,7 +90,7 @@ class ClueFinder:
         self.hunks = code or product or fix.hunks
         self.is_white_space = fix.is_white_space
         self.moved = fix.moved
-        self._hunks_by_file: dict[tuple[str, str], list[Hunk]] = {}
+        self._hunks_between = cache(lambda old, new: list(diffs.hunks(self.git, old, new)))
 
     def clues(self) -> list[Clue]:
         by_file = defaultdict(list)
@@ -118,14 +120,17 @@ class ClueFinder:
         return found + self._recent_edits(path)
 
     def _recent_edits(self, path: str) -> list[Clue]:
-        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
-        recent = git.words("log", "-3", "--no-merges", "--no-show-signature", "--format=%H %ct", self.base, "--", path)
-        edits = zip(recent[::2], recent[1::2], strict=True)
         return [
-            Clue(commit, int(time), "recent-edit", 0.15 / rank, path)
-            for rank, (commit, time) in enumerate(edits, 1)
+            Clue(commit, time, "recent-edit", 0.15 / rank, path)
+            for rank, (commit, time) in enumerate(self._log(path, "-3", "--no-merges"), 1)
             if commit not in self.ignored
         ]
+
+    def _log(self, path: str, *options: str) -> list[tuple[str, int]]:
+        """Commits, each with its time."""
+        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
+        words = git.words("log", *options, "--no-show-signature", "--format=%H %ct", self.base, "--", path)
+        return list(zip(words[::2], map(int, words[1::2]), strict=True))
 
     def _behind(self, origin: BlamedLine, vote: _Vote) -> Iterator[tuple[BlamedLine, float]]:
         """Share a line's blame with earlier commits, where the last one left alone the part that the fix is about."""
@@ -172,14 +177,8 @@ class ClueFinder:
         """The hunk that wrote a line."""
         if not origin.previous:
             return None
-        key = (origin.commit, origin.path)
-        if key not in self._hunks_by_file:
-            self._hunks_by_file[key] = list(
-                diffs.hunks(self.git, ":".join(origin.previous), f"{origin.commit}:{origin.path}")
-            )
-        return next(
-            (each for each in self._hunks_by_file[key] if 0 <= origin.line - each.new_start < len(each.added)), None
-        )
+        hunks = self._hunks_between(":".join(origin.previous), f"{origin.commit}:{origin.path}")
+        return next((each for each in hunks if 0 <= origin.line - each.new_start < len(each.added)), None)
 
     def _elsewhere(self) -> list[Clue]:
         """The fix of a missed place blames no line of its own. It repeats what the bug's origin did somewhere else."""
@@ -210,22 +209,15 @@ class ClueFinder:
         if not 0 < len(stems) <= 2:
             return
         listed = self.git.fields("ls-tree", "-r", "-z", "--name-only", self.base)
-        paths = [
-            path
-            for path in listed
-            if path.rpartition("/")[2].partition(".")[0] in stems and file_kinds.is_product(path)
-        ]
+        named = (path for path in listed if posixpath.basename(path).partition(".")[0] in stems)
+        paths = list(filter(file_kinds.is_product, named))
         if len(paths) > 2:
             return
         for path in paths:
             yield from self._addition(path)
 
     def _addition(self, path: str) -> list[Clue]:
-        git = self.git.using(GIT_LITERAL_PATHSPECS="1")
-        found = git.words(
-            "log", "-1", "--diff-filter=A", "--no-show-signature", "--format=%H %ct", self.base, "--", path
-        )
-        return [Clue(found[0], int(found[1]), "name", 0.7, path)] if found else []
+        return [Clue(commit, time, "name", 0.7, path) for commit, time in self._log(path, "-1", "--diff-filter=A")]
 
     def _same_changes(self, swap: _Swap, uses: list[Use], among: int) -> Iterator[Clue]:
         """The commits that made the same swap in another place."""

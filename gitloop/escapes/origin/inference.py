@@ -4,17 +4,15 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from msgspec.structs import replace
-
 from gitloop import progress
-from gitloop.escapes.ledger import evidence, store
+from gitloop.escapes.ledger import store
 from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.origin.backfill import record_of, with_guessed_label
 from gitloop.escapes.origin.fix import between
 from gitloop.escapes.origin.suspects import ranked_clues
 from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.records import new_id, now
 from gitloop.source import code_lines, file_kinds
 from gitloop.toolchains import TOOLCHAINS
 
@@ -41,15 +39,18 @@ def infer(repo: Repo, tip: str, known: list[Escape], selection: list[str], most:
     found = []
     for number, fix in enumerate(reversed(fixes), 1):
         progress.say(f"[{number}/{len(fixes)}] tracing {fix[:7]} {_title(repo, fix)[:60]}")
-        record = _record(repo, linker, fix)
-        found += [record] if record else []
+        _, suspects = ranked_clues(repo, between(repo, trees.before(repo, fix), fix, []))
+        if of := next(iter(suspects), None):
+            record = record_of(repo, linker, fix, of, "inferred", _title(repo, fix))
+            found.append(with_guessed_label(repo, record, fix))
     return found
 
 
 def _title(repo: Repo, commit: str) -> str:
     """A forge's merge has the pull request's title in its body."""
     subject, _, body = repo.message(commit).strip().partition("\n")
-    return body.strip().partition("\n")[0] or subject if subject.startswith("Merge pull request") else subject
+    is_from_forge = subject.startswith("Merge pull request") and body.strip()
+    return body.strip().partition("\n")[0] if is_from_forge else subject
 
 
 def _fixes(repo: Repo, selection: list[str]) -> Iterator[str]:
@@ -74,24 +75,3 @@ def _is_small_with_code_and_tests(repo: Repo, diff: list[trees.FileDiff]) -> boo
     source = (file for file in diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
     has_tests = any(file_kinds.is_test(file.path) for file in diff)
     return len(diff) <= _MOST_FILES and has_tests and any(code_lines.differs(repo, file) for file in source)
-
-
-def _record(repo: Repo, linker: Linker, commit: str) -> Escape | None:
-    base = trees.before(repo, commit)
-    fix = between(repo, base, commit, [])
-    of = next(iter(ranked_clues(repo, fix)[1]), None)
-    if not of:
-        return None
-    record = Escape(
-        id=new_id(),
-        at=now(),
-        source="inferred",
-        summary=evidence.brief(_title(repo, commit)),
-        of=of,
-        base=base,
-        fix=commit,
-        fixed_at=evidence.time_of(repo, commit),
-    )
-    linked = linker.link(of)
-    record = evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, base, commit)
-    return replace(record, label=record.label or evidence.guess(repo, record, base, commit))

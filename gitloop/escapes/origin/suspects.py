@@ -13,7 +13,7 @@ from msgspec import Struct
 from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.checks.run import gate_worktree
-from gitloop.errors import LoopError, UsageError, did_you_mean, listing
+from gitloop.errors import LoopError, listing
 from gitloop.escapes.origin import locate
 from gitloop.escapes.origin.clues import Clue, ClueFinder
 from gitloop.escapes.origin.fix import Fix, named_commits, span_of
@@ -119,9 +119,7 @@ def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None
 def _with_tested_origin(repo: Repo, fix: Fix, check: str, ranked: list[Suspect]) -> list[Suspect]:
     target = targets.choose(repo)
     config = load.current(repo, target).config
-    if check not in config.checks:
-        message = f'The policy has no check "{check}"{did_you_mean(check, config.checks, cutoff=0)}.'
-        raise UsageError("unknown-check", message, load.EDIT_CONFIG)
+    load.require_check(config.checks, check)
     with gate_worktree.lease(repo) as gate:
         try:
             tests = FixTests(Checker(gate, target, config), check, span_of(repo, fix))
@@ -138,11 +136,10 @@ def _with_tested_origin(repo: Repo, fix: Fix, check: str, ranked: list[Suspect])
     if set(trees.changed_paths(repo, f"{commit}^", commit)).isdisjoint(tests.code):
         # It only brought what the test needs. So the bug is older, and the test can't say how much.
         progress.say(f"The bug is at least as old as {commit[:7]}. Before that, the fix's test shows nothing.")
+        ruled_out = Evidence("ruled-out", f"is not the origin: {commit[:7]} has the bug without it")
         for each in ranked:
             if not repo.contains(commit, each.commit):
-                each.evidence.insert(
-                    0, Evidence("ruled-out", f"is not the origin: {commit[:7]} has the bug without it")
-                )
+                each.evidence.insert(0, ruled_out)
         return sorted(ranked, key=lambda each: each.is_ruled_out)
     ranked = _put_first(repo, ranked, commit, Evidence("first-failure", finding.reason))
     ranked[0].confidence = 0.5

@@ -24,22 +24,14 @@ class Outcome(Enum):
 
 
 class Doubt(Enum):
-    """Why the outcome is unknown."""
+    """Why the outcome is unknown: what the check does."""
 
-    NO_VERDICT = auto()
-    FAILS_WITH_FIX = auto()
-    CANNOT_START = auto()  # with the bug
-    NO_TEST_RAN = auto()  # it fails with the bug, but in no test that ran
-
-
-_DOUBTS = {
-    Doubt.NO_VERDICT: "could not run",
-    Doubt.FAILS_WITH_FIX: "fails even with the fix",
-    Doubt.CANNOT_START: "can't start on the old code, which shows nothing",
-    Doubt.NO_TEST_RAN: (
+    NO_VERDICT = "could not run"
+    FAILS_WITH_FIX = "fails even with the fix"
+    CANNOT_START = "can't start on the old code, which shows nothing"
+    NO_TEST_RAN = (
         "fails on the old code only with an error, such as a missing import; its test must load there, and fail"
-    ),
-}
+    )
 
 
 class Versions(NamedTuple):
@@ -61,13 +53,13 @@ class Verdict(NamedTuple):
     def why_not_caught(self) -> str:
         """What the check does instead."""
         if self.doubt:
-            return _DOUBTS[self.doubt]
+            return self.doubt.value
         return "passes on the old code with the fix's tests, so it would not catch the bug"
 
-    def raise_if_not_run(self) -> None:
-        if self.doubt is Doubt.NO_VERDICT:
-            result = self.run.result
-            raise Blocked("check-error", f'"{result.name}" could not run: {result.reason}', "git loop doctor")
+
+def require_verdict(run: CheckRun) -> None:
+    if run.has_no_verdict:
+        raise Blocked("check-error", f'"{run.result.name}" could not run: {run.result.reason}', "git loop doctor")
 
 
 def check_for(config: Config, paths: list[str], named: str | None) -> str | None:

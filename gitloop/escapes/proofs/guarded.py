@@ -37,11 +37,11 @@ class _Files(msgspec.Struct):
 def touched_by(repo: Repo, target: str, base: str, config: Config, diff: list[FileDiff]) -> Iterator["GuardedFix"]:
     """The landed fixes whose files, or whose proof's, are among those that the change edits or deletes."""
     edited = {readable(file.path) for file in diff if not file.added}
-    history = Past(repo, target, base)
+    landed = Past(repo, target, base)
     for path, data in store.in_tree(repo, base, ESCAPES).items():
         if isinstance(data, bytes) and _may_concern(data, edited):
             for record in store.parse({path: data}).escapes.values():
-                fix = GuardedFix.of(history, config, record)
+                fix = GuardedFix.of(landed, config, record)
                 if fix and not edited.isdisjoint(fix.paths):
                     yield fix
 
@@ -68,18 +68,18 @@ class GuardedFix:
         self.paths = list(dict.fromkeys([*record.guarded, *(readable(f.path) for f in (*self._code, *self._tests))]))
 
     @classmethod
-    def of(cls, history: Past, config: Config, record: Escape) -> "GuardedFix | None":
-        span = history.span(record) if record.is_guarded else None
-        return cls(history.repo, config, record, span) if span else None
+    def of(cls, landed: Past, config: Config, record: Escape) -> "GuardedFix | None":
+        span = landed.span(record) if record.is_guarded else None
+        return cls(landed.repo, config, record, span) if span else None
 
     def is_test(self, path: str) -> bool:
         return file_kinds.is_test(path) or self._is_listed(path) or any(file.path == path for file in self._tests)
 
-    def _own(self, diff: list[FileDiff], *, tests: bool) -> list[FileDiff]:
-        return [file for file in diff if readable(file.path) in self.paths and self.is_test(file.path) == tests]
+    def _own(self, diff: list[FileDiff]) -> list[FileDiff]:
+        return [file for file in diff if readable(file.path) in self.paths]
 
     def code_edited_by(self, diff: list[FileDiff]) -> list[FileDiff]:
-        return self._own(diff, tests=False)
+        return [file for file in self._own(diff) if not self.is_test(file.path)]
 
     def undone_by(self, diff: list[FileDiff]) -> Undone | None:
         own = self.code_edited_by(diff)
@@ -90,25 +90,24 @@ class GuardedFix:
     def _is_code(self, path: str) -> bool:
         return file_kinds.is_product(path) and not self.is_test(path) and not file_kinds.is_generated(path)
 
-    def weakened_by(self, diff: list[FileDiff], *, counting_moves: bool = False) -> list[FileDiff]:
-        """The proof's test files that this change may weaken."""
-        own = [file for file in self._own(diff, tests=True) if not file.added] if self.check else []
+    def weakened_by(self, diff: list[FileDiff]) -> list[FileDiff]:
+        """The proof's test files that this change may weaken. A test may move to another of the change's files."""
+        later = [file for file in diff if self.is_test(file.path)]
+        own = [file for file in self._own(later) if not file.added] if self.check else []
         if not own:
             return []
-        later = own if counting_moves else [file for file in diff if self.is_test(file.path)]
-        old = _tests_in(self.repo, own, before=True)
+        old = _tests_in(self.repo, {file.path: file.before for file in own})
         if {test.path for test in old} != {file.path for file in own}:  # data, a helper, or an unknown language
             return own
-        new = _tests_in(self.repo, later, before=False)
+        new = _tests_in(self.repo, {file.path: file.after for file in later})
         proving = [test for test in old if test.name in self._test_names] or old
         return [] if all(_is_kept(test, new) for test in proving) else own
 
     def doubt_at(self, commit: str) -> Proof | None:
         """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
-        if not self.check:
-            is_undone = self.undone_by(self._changes(self.span.new, commit))
-            return Proof(self.record.id, "unproven", "its fix has been undone") if is_undone else None
         since = self._changes(self.span.new, commit)
+        if not self.check:
+            return Proof(self.record.id, "unproven", "its fix has been undone") if self.undone_by(since) else None
         if not self.weakened_by(since):
             return None
         tried_at, proof = self._last_try(commit)
@@ -123,8 +122,7 @@ class GuardedFix:
     def _changes(self, old: str, new: str) -> list[FileDiff]:
         """Of its own files."""
         was, now = (trees.entries(self.repo, commit, *self.paths) if self.paths else {} for commit in (old, new))
-        every = (FileDiff(path, was.get(path, ABSENT), now.get(path, ABSENT)) for path in sorted(was | now))
-        return [file for file in every if file.before != file.after]
+        return trees.in_order(FileDiff(path, was.get(path, ABSENT), now.get(path, ABSENT)) for path in was | now)
 
     def _last_try(self, commit: str) -> tuple[str, Proof | None]:
         git = self.repo.git.using(GIT_LITERAL_PATHSPECS="1")
@@ -140,8 +138,8 @@ class GuardedFix:
     @cached_property
     def _test_names(self) -> set[str]:
         """Of the tests that the fix added or changed."""
-        old = _tests_in(self.repo, self._tests, before=True)
-        new = _tests_in(self.repo, self._tests, before=False)
+        old = _tests_in(self.repo, {file.path: file.before for file in self._tests})
+        new = _tests_in(self.repo, {file.path: file.after for file in self._tests})
         return {test.name for test in new if not any(_is_same(test, each) for each in old)}
 
     def test_files(self, diff: list[FileDiff]) -> list[str]:
@@ -150,7 +148,7 @@ class GuardedFix:
     def paths_after(self, diff: list[FileDiff]) -> list[str]:
         """With the files that the change moves the fix or its proof to."""
         moved = []
-        if self.weakened_by(diff, counting_moves=True):
+        if self.weakened_by([file for file in self._own(diff) if not file.added]):  # apart from where they move to
             moved += [file for file in diff if self.is_test(file.path)]
         if self.code_edited_by(diff):
             lines = set().union(*(self._new_lines(file) for file in self._code))
@@ -166,12 +164,12 @@ class GuardedFix:
         return {line for line in new - old if len(file_kinds.words(line)) > 1}
 
 
-def _tests_in(repo: Repo, files: list[FileDiff], *, before: bool) -> list["Test"]:
+def _tests_in(repo: Repo, files: dict[str, trees.Entry]) -> list["Test"]:
     from gitloop.source.suite import Suite  # it loads the parsers
 
     suite = Suite()
-    for file in files:
-        suite.read(file.path, code_lines.content_of(repo, file.before if before else file.after))
+    for path, entry in files.items():
+        suite.read(path, code_lines.content_of(repo, entry))
     return suite.tests
 
 

@@ -28,7 +28,6 @@ class Prover:
         self.tip = tip
         self.own = own
         self.past = Past(repo, target, tip)
-        self.noise = firing.Noise(repo)
 
     def without_checks(self, record: Escape, rules: list[Rule]) -> Proof | None:
         """None if only running its check can tell."""
@@ -75,8 +74,11 @@ class Prover:
         found = evidence.assess(self.repo, record, receipt, *self.own)
         return found if receipt else replace(found, label=record.label)  # this clone can't see the evidence
 
-    def fault(self, record: Escape, rule: Rule, *, quiet: bool = True) -> str:
-        """Why the rule is no proof, or nothing. With `quiet`, it must also fire seldom."""
+    def fault(self, record: Escape, rule: Rule) -> str:
+        """Why the rule is no proof, or nothing."""
+        return self._misses_the_bug(record, rule) or self._fires_too_often(record, rule)
+
+    def _misses_the_bug(self, record: Escape, rule: Rule) -> str:
         repo = self.repo
         escaped = evidence.escaped_commit(repo, record)
         if not escaped:
@@ -87,25 +89,23 @@ class Prover:
         unfound = sorted(set(missed.values()) - Expander(repo, escaped).places(rule))
         if unfound:
             return f"does not find {listing(unfound)}"
-        if not rule.expand.paths and not rule.expand.queries:
-            return "expands to nothing"
-        return self._too_noisy(record, rule) if quiet else ""
+        return "" if rule.expand.paths or rule.expand.queries else "expands to nothing"
 
-    def _too_noisy(self, record: Escape, rule: Rule) -> str:
-        fault = self.noise.fault(rule.trigger, self.tip)
-        if not fault:
+    def _fires_too_often(self, record: Escape, rule: Rule) -> str:
+        count, total = firing.recent_fires(self.repo, rule.trigger, self.tip)
+        if not firing.is_too_often(count, total):
             return ""
         # What held when the bug was declared still counts after the target has moved.
         base = self._base(record)
-        if base and not self.noise.fault(rule.trigger, base):
+        if base and not firing.is_too_often(*firing.recent_fires(self.repo, rule.trigger, base)):
             return ""
-        return fault
+        return f"fires on {count} of the last {total} commits, and {firing.MOST_PERCENT}% is the most allowed"
 
     def still_stops(self, record: Escape, rule: Rule) -> bool:
         """Whether the rule would stop the same change today, when its files may have other names."""
         repo = self.repo
         escaped = evidence.escaped_commit(repo, record)
-        if not escaped or self.fault(record, rule, quiet=False):
+        if not escaped or self._misses_the_bug(record, rule):
             return False
         today = firing.moves(repo, escaped, self.tip)
         edits = firing.edits(repo, trees.before(repo, escaped), escaped)
@@ -128,7 +128,8 @@ class Prover:
         if name not in checker.config.checks:
             return Proof(record.id, "unproven", f'the policy has no check "{name}"')
         known = next((run for run in passes if run.result.name == name), None)
-        new = known or checker.run_or_raise(fixed, name, "the fix")
+        new = known or checker.run(fixed, name, checker.config.checks[name], "the fix")
+        catching.require_verdict(new)
         if not new.passed:
             return Proof(record.id, "unproven", f'check "{name}" fails even with the fix')
         verdicts = catching.until_caught(checker, name, self._versions(checker, record, fixed, new), record.guarded)
@@ -138,7 +139,7 @@ class Prover:
             tests = f": {listing(verdicts[-1].tests, 3)}" if verdicts[-1].tests else ""
             return Proof(record.id, "proven", f"check {name}{tests}")
         for verdict in verdicts:
-            verdict.raise_if_not_run()
+            catching.require_verdict(verdict.run)
         return Proof(record.id, "unproven", f'check "{name}" {verdicts[0].why_not_caught}')
 
     def _versions(self, checker: Checker, record: Escape, fixed: str, passed: CheckRun) -> Iterator[Versions]:

@@ -8,7 +8,6 @@ from gitloop.escapes.proofs.guarded import GuardedFix
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.policy.config import Config
 from gitloop.receipts.record import Proof, Receipt
 
 _MOST_TRIED = 10  # rules that no landing has tried
@@ -18,16 +17,15 @@ class ProofStates:
     """From what landings saw. To replay them all would take minutes."""
 
     def __init__(
-        self, repo: Repo, target: str, tip: str, book: Ledger, moves: list[Receipt], *, has_other_moves: bool
+        self, repo: Repo, target: str, tip: str, ledger: Ledger, moves: list[Receipt], receipts: list[Receipt]
     ) -> None:
-        self._has_other_moves = has_other_moves
-        policy = load.usable(repo, tip)
-        self.config = policy.config if policy else Config()
-        self.checks = self.config.checks
+        """`moves` are those of the `receipts` that are in the target's history."""
+        self._has_other_moves = sum(each.moves_target for each in receipts) > len(moves)
+        self.config = load.usable_config(repo, tip)
         self.prover = Prover(repo, target, tip)
         self.tries_left = _MOST_TRIED
         self.rules = defaultdict(list)
-        for rule in book.rules.values():
+        for rule in ledger.rules.values():
             self.rules[rule.escape].append(rule)
         restored = {revert for move in moves for revert in move.restores}
         undone = {move.landing for move in moves if move.kind == "rollback" and move.commit not in restored}
@@ -82,6 +80,6 @@ class ProofStates:
             if self.rules[record.id]:
                 return ""
             return "its rule is gone" if record.rule else "it has no rule"
-        if record.check not in self.checks:
+        if record.check not in self.config.checks:
             return f'the policy has no check "{record.check}"' if record.check else "it names no check"
         return "its fix and tests were rolled back" if undone else ""

@@ -29,14 +29,14 @@ class Replayed(Struct):
     paths: list[str]  # of its fix
 
 
-def replay(gate: GateWorktree, target: str, tip: str, book: Ledger, records: list[Escape]) -> Iterator[Replayed]:
+def replay(gate: GateWorktree, target: str, tip: str, ledger: Ledger, records: list[Escape]) -> Iterator[Replayed]:
     repo = gate.repo
     checker = Checker(gate, target, load.require(repo, target, tip).config)
     prover = Prover(repo, target, tip)
     for number, record in enumerate(records, 1):
         progress.say(f"[{number}/{len(records)}] replaying {record.summary[:70]}")
-        result, reason = _replay(checker, prover, book, record, target)
-        proof = prover.without_checks(record, book.rules_for(record.id))
+        result, reason = _replay(checker, prover, ledger, record, target)
+        proof = prover.without_checks(record, ledger.rules_for(record.id))
         claimed = not proof or proof.state == "proven" or (proof.state == "unproven" and record.needs != "lesson")
         yield Replayed(record.id, result, reason, claimed, record.summary, record.fix, record.paths)
 
@@ -55,7 +55,7 @@ def clusters(results: list[Replayed]) -> list[Cluster]:
 
 
 def _replay(
-    checker: Checker, prover: Prover, book: Ledger, record: Escape, target: str
+    checker: Checker, prover: Prover, ledger: Ledger, record: Escape, target: str
 ) -> tuple[Literal["caught", "missed", "stale"], str]:
     repo, tip = checker.repo, prover.tip
     checks = checker.config.staged("commit", "land", "post-merge")
@@ -80,7 +80,7 @@ def _replay(
     versions = Versions(repo.scratch_commit(put_back.tree, tip), tip, f"{target} with the bug of {record.id}")
     for name in sorted(checks, key=lambda name: name != record.check):
         verdict = catching.judge(checker, name, versions, tests)
-        verdict.raise_if_not_run()
+        catching.require_verdict(verdict.run)
         if verdict.doubt is Doubt.FAILS_WITH_FIX:
             message = f'Check "{name}" fails on {target} by itself, so it can\'t tell which bugs it catches.'
             raise Blocked("target-red", message, "git loop status")
@@ -88,7 +88,7 @@ def _replay(
             failing = f": {listing(verdict.tests, 3)}" if verdict.tests else ""
             return "caught", f'check "{name}" fails{failing}'
     # A rule stops the mistake that made the bug, where no test sees the bug itself.
-    for rule in book.rules_for(record.id):
+    for rule in ledger.rules_for(record.id):
         if prover.still_stops(record, rule):
             return "caught", f"rule {rule.id} stops the change that made it"
     return "missed", "every check passes with the bug back"

@@ -19,7 +19,6 @@ from gitloop.escapes.rules import advice
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.policy.config import Check
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.records import readable
@@ -74,7 +73,7 @@ def between(repo: Repo, target: str, tip: str, span: Span, receipts: Sequence[Re
     told = {proof.escape: proof for receipt in receipts or () for proof in receipt.proofs}
     was, now = store.read(repo, span.old), store.read(repo, span.new)
     rules = _rule_changes(was.rules, now.rules)
-    old_checks, new_checks = _checks(repo, span.old), _checks(repo, span.new)
+    old_checks, new_checks = (load.usable_config(repo, commit).checks for commit in span)
     affected = {change.rule.escape for change in rules}
     affected |= {was.rules[change.rule.id].escape for change in rules if change.rule.id in was.rules}
     prover = Prover(repo, target, tip, span)
@@ -110,7 +109,7 @@ def receipts_in(repo: Repo, span: Span) -> list[Receipt]:
 
 
 def _origin_as_told(proof: Proof | None) -> Finding:
-    return Finding("tested", "") if proof and proof.origin_tested else Finding("untested", "")
+    return Finding("tested" if proof and proof.origin_tested else "untested", "")
 
 
 def _origin(prover: Prover, target: str, record: Escape) -> Finding:
@@ -137,11 +136,6 @@ def _rule_changes(was: dict[str, Rule], now: dict[str, Rule]) -> list[RuleChange
     return changes
 
 
-def _checks(repo: Repo, commit: str) -> dict[str, Check]:
-    policy = load.usable(repo, commit)
-    return policy.config.checks if policy else {}
-
-
 def _status(old: object, new: object) -> Status:
     if old is None:
         return "added"
@@ -154,13 +148,13 @@ def _by_check(prover: Prover, target: str, record: Escape, head: str) -> Proof:
     """Only with the target's own commands: a config that nobody has approved must not run for a mere report."""
     repo = prover.repo
     name = record.check or ""
-    current, proposed = load.usable(repo, prover.tip), load.usable(repo, head)
-    if not proposed or name not in proposed.config.checks:
+    current, proposed = load.usable_config(repo, prover.tip), load.usable_config(repo, head)
+    if name not in proposed.checks:
         return Proof(record.id, "unproven", f'the policy has no check "{name}"')
-    if not current or current.config.checks.get(name) != proposed.config.checks[name]:
+    if current.checks.get(name) != proposed.checks[name]:
         return Proof(record.id, "untried", f'check "{name}" is new or changed, and runs only once that is approved')
     try:
         with gate_worktree.lease(repo) as gate:
-            return prover.by_check(Checker(gate, target, current.config), record, head, [])
+            return prover.by_check(Checker(gate, target, current), record, head, [])
     except Blocked as error:
         return Proof(record.id, "untried", without_paths(error.message))

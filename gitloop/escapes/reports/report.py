@@ -1,7 +1,7 @@
 """The ledger and the receipts, summed up for a maintainer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from statistics import median
@@ -10,7 +10,6 @@ from typing import Any
 from msgspec import Struct
 
 from gitloop.escapes.ledger import evidence, notes, store
-from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.proofs.proof_states import ProofStates
@@ -98,23 +97,15 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     receipts = list(Receipts(repo).skim())
     landed = store.in_tree(repo, tip)
     own = {path: data for path, data in store.in_folder(repo.top).items() if path not in landed} if repo.top else {}
-    book = store.parse(landed | own)
+    ledger = store.parse(landed | own)
     moves = [found.receipt for _, found in history.entries(repo, target, tip) if found] if receipts else []
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
-    records = [*book.escapes.values(), *notes.pending(repo, book.escapes, tip)]
+    records = [*ledger.escapes.values(), *notes.pending(repo, ledger.escapes, tip)]
     records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
     records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
-    proofs = ProofStates(
-        repo, target, tip, book, moves, has_other_moves=sum(each.moves_target for each in receipts) > len(moves)
-    )
-    entries = [
-        ReportedEscape(
-            each, proofs.of(each), store.path_of(each) in landed, _days(each), proofs.has_tested_origin(each)
-        )
-        for each in records
-    ]
-    _name_landings(repo, target, tip, entries, moves)
+    proofs = ProofStates(repo, target, tip, ledger, moves, receipts)
+    entries = list(_reported(repo, proofs, records, landed, moves))
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
@@ -140,31 +131,35 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         by_proof=_count(entry.proof.state for entry in entries if entry.record.origin == "escape"),
         by_worker=_by_worker(repo, escapes, landings),
         by_path=_count(path for record in escapes for path in record.paths),
-        unguarded=_unguarded(tree, book, escapes),
+        unguarded=_unguarded(tree, ledger, escapes),
         caught=_count(code for _, code in stops),
         stopped=len({change for change, _ in stops}),
         flaky=_flaky([*moves, *after, *judged]),
         flaky_tests=_flaky_tests([*moves, *after, *judged]),
-        rules=_rule_uses(tree, book, landings.values(), judged),
+        rules=_rule_uses(tree, ledger, landings.values(), judged),
         records=entries,
-        refused=book.refused,
+        refused=ledger.refused,
     )
 
 
-def _name_landings(repo: Repo, target: str, tip: str, entries: list[ReportedEscape], moves: list[Receipt]) -> None:
-    """Of each record's fix and origin. A fix that landed with its record is where the record's file came in."""
-    by_commit = {commit: move for move in moves for commit in move.covers} if entries else {}
+def _reported(
+    repo: Repo, proofs: ProofStates, records: list[Escape], landed: store.Contents, moves: list[Receipt]
+) -> Iterator[ReportedEscape]:
+    by_commit = {commit: move for move in moves for commit in move.covers} if records else {}
     by_id = {move.id: move for move in moves}
-    added = Past(repo, target, tip).arrivals if any(not entry.record.fix for entry in entries) else {}
-    for entry in entries:
-        record = entry.record
-        fix = record.fix or added.get(store.path_of(record))
+    for record in records:
+        path = store.path_of(record)
+        entry = ReportedEscape(
+            record, proofs.of(record), path in landed, _days(record), proofs.has_tested_origin(record)
+        )
+        fix = record.fix or proofs.prover.past.arrivals.get(path)  # without one, it landed with the record
         if fix in by_commit:
             entry.fix = Named(fix, by_commit[fix].name)
         elif fix:
             entry.fix = Named(fix, repo.subject(fix) if repo.is_commit(fix) else "")
         origin = by_id.get((record.link and record.link.receipt) or "") or by_commit.get(record.of or "")
         entry.origin_landing = Named(origin.commit, origin.name) if origin else None
+        yield entry
 
 
 def _count(keys: Iterable[str]) -> dict[str, int]:
@@ -186,13 +181,13 @@ def _by_worker(repo: Repo, escapes: list[Escape], landings: dict[str, Receipt]) 
     return {name: WorkerRate(count, done[name]) for name, count in counts.items()}
 
 
-def _unguarded(tree: Expander, book: Ledger, escapes: list[Escape]) -> dict[str, list[str]]:
+def _unguarded(tree: Expander, ledger: Ledger, escapes: list[Escape]) -> dict[str, list[str]]:
     misses = defaultdict(list)
     for record in escapes:
         for path in filter(file_kinds.is_product, record.missed_paths):
             misses[path].append(record.id)
     repeated = sorted((path for path, ids in misses.items() if len(ids) > 1), key=lambda path: -len(misses[path]))
-    guarded = matcher([pattern for rule in book.rules.values() for pattern in rule.expand.paths] if repeated else [])
+    guarded = matcher([pattern for rule in ledger.rules.values() for pattern in rule.expand.paths] if repeated else [])
     return {path: misses[path] for path in repeated if not guarded(path) and tree.has(path)}
 
 
@@ -237,14 +232,14 @@ def _flaky_tests(receipts: list[Receipt]) -> list[FlakyTest]:
     return sorted(found, key=lambda each: -each.flaky)
 
 
-def _rule_uses(tree: Expander, book: Ledger, landings: Collection[Receipt], judged: list[Receipt]) -> list[RuleUse]:
+def _rule_uses(tree: Expander, ledger: Ledger, landings: Collection[Receipt], judged: list[Receipt]) -> list[RuleUse]:
     fired = [fire for landing in landings for fire in landing.rules]
     fires = Counter(fire.rule for fire in fired)
     hits = Counter(fire.rule for fire in fired if fire.hit)
     change_of = _change_finder(landings)
     stops = Counter(rule for _, rule in {(change_of(each), fire.rule) for each in judged for fire in each.rules})
     uses = []
-    for name, rule in book.rules.items():
+    for name, rule in ledger.rules.items():
         retire = None
         if fires[name] >= IDLE and not hits[name]:
             retire = f"it fired on {fires[name]} landings, and none had to change another place"

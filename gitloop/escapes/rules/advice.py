@@ -40,17 +40,17 @@ def describe(rule: Rule) -> str:
     return f"A change {' '.join(when) or 'to anything'} must {must} {' and '.join(then) or 'nothing'}"
 
 
-def lessons(book: Ledger, concerns: Callable[[str], bool], text: str = "") -> list[Escape]:
+def lessons(ledger: Ledger, concerns: Callable[[str], bool], text: str = "") -> list[Escape]:
     """Those about files that `text` names first, then the newest."""
-    found = [r for r in book.escapes.values() if r.lesson and (any(map(concerns, r.paths)) or not r.paths)]
+    found = [r for r in ledger.escapes.values() if r.lesson and (any(map(concerns, r.paths)) or not r.paths)]
     return sorted(found, key=lambda r: (any(path in text for path in r.paths), r.at), reverse=True)[:MOST]
 
 
-def rules(repo: Repo, tip: str, book: Ledger, concerns: Callable[[str], bool], text: str) -> list[Rule]:
+def rules(repo: Repo, tip: str, ledger: Ledger, concerns: Callable[[str], bool], text: str) -> list[Rule]:
     """Those that a change to the files in question could fire, the ones that `text` speaks of first."""
     tree = Expander(repo, tip)
     mentioned, others = [], []
-    for rule in book.rules.values():
+    for rule in ledger.rules.values():
         trigger = rule.trigger
         files = tree.matching(trigger.paths) or [path for token in trigger.tokens for path in tree.holding(token)]
         if files and not any(map(concerns, files)):

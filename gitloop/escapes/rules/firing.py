@@ -1,7 +1,7 @@
 """When a rule fires, and where it points."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
@@ -68,48 +68,40 @@ def _edits_in(patches: Iterable[diffs.Patch]) -> Edits:
     return {path: text for path, text in found.items() if not file_kinds.is_gitloops(path)}
 
 
-class Noise:
-    """How often a trigger fires on the commits up to some tip."""
+@lru_cache(4)
+def recent_edits(repo: Repo, tip: str) -> list[Edits]:
+    recent = repo.commits("--first-parent", f"-{RECENT}", tip)
+    return _edits(repo, ((trees.before(repo, each), each) for each in recent))
 
-    def __init__(self, repo: Repo) -> None:
-        self.repo = repo
-        self._history: dict[str, list[Edits]] = {}
 
-    def history(self, tip: str) -> list[Edits]:
-        if tip not in self._history:
-            recent = self.repo.commits("--first-parent", f"-{RECENT}", tip)
-            self._history[tip] = _edits(self.repo, ((trees.before(self.repo, each), each) for each in recent))
-        return self._history[tip]
+def recent_fires(repo: Repo, trigger: Trigger, tip: str) -> tuple[int, int]:
+    """On how many commits, out of how many."""
+    recent = recent_edits(repo, tip)
+    return sum(fires(trigger, each) for each in recent), len(recent)
 
-    def count(self, trigger: Trigger, tip: str) -> tuple[int, int]:
-        return sum(fires(trigger, each) for each in self.history(tip)), len(self.history(tip))
 
-    def fault(self, trigger: Trigger, tip: str) -> str:
-        count, total = self.count(trigger, tip)
-        if total >= ENOUGH and count * 100 > MOST_PERCENT * total:
-            return f"fires on {count} of the last {total} commits, and {MOST_PERCENT}% is the most allowed"
-        return ""
+def is_too_often(count: int, total: int) -> bool:
+    return total >= ENOUGH and count * 100 > MOST_PERCENT * total
 
 
 class Expander:
     """The files of one tree that rules expand to."""
 
     def __init__(self, repo: Repo, tree: str) -> None:
-        def paths() -> list[str]:
-            return [path for path in trees.entries(repo, tree) if not file_kinds.is_gitloops(path)]
+        def paths() -> set[str]:
+            return {path for path in trees.entries(repo, tree) if not file_kinds.is_gitloops(path)}
 
         def holding(text: str) -> list[str]:
             return [path for path in lines.holders(repo.plain, tree, *forms(text)) if not file_kinds.is_gitloops(path)]
 
         self.paths = cache(paths)
         self.holding = cache(holding)
-        self._known = cache(lambda: set(self.paths()))
 
     def matching(self, patterns: list[str]) -> list[str]:
-        return list(filter(matcher(patterns), self.paths())) if patterns else []
+        return sorted(filter(matcher(patterns), self.paths())) if patterns else []
 
     def has(self, path: str) -> bool:
-        return path in self._known()
+        return path in self.paths()
 
     def has_any(self, rule: Rule) -> bool:
         """Quick for the plain paths that learned rules have."""

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from gitloop.escapes.ledger import store
-from gitloop.escapes.ledger.record import LONGEST_TEXT, Escape, Rule
+from gitloop.escapes.ledger.record import LONGEST_TEXT, Rule
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
 
 
@@ -12,7 +12,7 @@ def retire_rule(local: WorktreeLedger, name: str, reason: str) -> Rule:
     rule = store.by_id(local.ledger.rules, name, "rule")
     reason = validated_text("reason", reason)
     record = local.ledger.escapes.get(rule.escape or "")
-    written: list[Escape | Rule] = []
+    written = []
     if record:
         other = next((each.id for each in local.ledger.rules_for(record.id) if each.id != rule.id), None)
         waiver = record.waiver
