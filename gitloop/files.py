@@ -31,6 +31,13 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     draft.replace(path)
 
 
+def rewrite(path: Path, data: bytes) -> None:
+    """Atomically, and with the mode that the file has."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    write_atomically(path, data, mode)
+    path.chmod(mode)  # whatever the umask
+
+
 def write_json(path: Path, value: object, mode: int = 0o666) -> None:
     """Through Python's own JSON, which keeps file names that aren't UTF-8."""
     write_atomically(path, json.dumps(msgspec.to_builtins(value)).encode(), mode)

@@ -1,6 +1,7 @@
 """Passed checks, as notes on trees. A failure is never cached."""
 
 import hashlib
+from collections.abc import Container
 from typing import NamedTuple
 
 import msgspec
@@ -23,7 +24,7 @@ class Key(NamedTuple):
     conditions: str
 
 
-class Entry(Record, kw_only=True):
+class CachedRun(Record, kw_only=True):
     kind: str  # "pass"; or "revoked", when a later run of the same thing did not pass cleanly
     key: str
     result: CheckResult | None = None
@@ -31,7 +32,7 @@ class Entry(Record, kw_only=True):
     skipped_tests: list[str] = []
 
 
-def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: frozenset[str] = frozenset()) -> str:
+def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: Container[str] = ()) -> str:
     """An id for the files that match, or for the whole tree. A submodule may hold anything, so it always counts."""
     if patterns is None:
         return repo.tree(commit)
@@ -50,7 +51,7 @@ def key(
         # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
         named = [commands.named_files(repo, commit, command) for command in (check.run, config.worktree.setup or [])]
         # And on what is protected: a held change is checked too, and its pass must not count for one that is not held.
-        scripts = frozenset(path for files in named for path in files)
+        scripts = {path for files in named for path in files}
         is_protected = matcher([*config.protect, *config.protect_keys])
         protected = filter(is_protected, trees.entries(repo, commit)) if config.protect or config.protect_keys else ()
         subject = files_id(repo, commit, check.inputs, scripts.union(protected))
@@ -66,7 +67,7 @@ def key(
 def look_up(repo: Repo, key: Key) -> CheckRun | None:
     for line in reversed(Notes(repo, "checks").lines(key.subject)):
         try:
-            entry = msgspec.json.decode(private.whole(repo, line), type=Entry)
+            entry = msgspec.json.decode(private.whole(repo, line), type=CachedRun)
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue  # only costs a run
         if entry.v == 1 and entry.key == key.conditions:
@@ -85,7 +86,7 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
     if is_clean_pass == known:
         return
     if is_clean_pass:
-        entry = Entry(
+        entry = CachedRun(
             kind="pass",
             key=key.conditions,
             result=run.result,
@@ -93,5 +94,5 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
             skipped_tests=list(map(str, run.skipped_tests)),
         )
     else:
-        entry = Entry(kind="revoked", key=key.conditions)
+        entry = CachedRun(kind="revoked", key=key.conditions)
     Notes(repo, "checks").append(key.subject, private.for_git(repo, entry), history=False)

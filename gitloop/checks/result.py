@@ -47,6 +47,7 @@ class CheckRun(Struct):
     setup_failed: bool = False
     failures: dict[TestId, str] = {}  # all tests that didn't pass, each with the start of its message
     may_hide_failures: bool = False  # it stopped early, or something failed that has no name
+    is_plain_exit: bool = False  # its exit status is all that there is to say of how it failed
 
     @property
     def is_partial(self) -> bool:

@@ -129,9 +129,7 @@ def could_not_run(run: CheckRun) -> str:
 
 
 def failed(run: CheckRun, where: str) -> str:
-    how = (
-        "" if run.result.reason == f"exit {run.result.exit_code}" else f": {run.result.reason}"
-    )  # a plain exit status adds nothing
+    how = "" if run.is_plain_exit else f": {run.result.reason}"
     return f'check "{run.result.name}" failed on {where}{how}'
 
 

@@ -120,8 +120,7 @@ class _Checkout:
         """Put back the files that the move wrote. One that has been edited since stays as it is."""
         self.copy_index()
         root = self.worktree.path
-        listed = (field.partition("\t") for field in self.git.fields("ls-files", "-z", "-s", "-t"))
-        staged = {path: summary.split() for summary, _, path in listed}
+        tags = {path: tag for (tag, *_), path in self.git.rows("ls-files", "-z", "-s", "-t")}
         changes = [change for change in changes if SUBMODULE not in (change.before.mode, change.after.mode)]
         written = {change.path: change.after for change in changes if _looks_like_gits_writing(repo, self.git, change)}
         kept = clearing.make_way(repo, self.worktree, written, written)
@@ -129,7 +128,7 @@ class _Checkout:
             progress.warn(f"Files that looked half written are put back. As they were, they are saved in {kept}")
         for name in written:
             worktrees.remove_empty_parents(root, name)
-        restore = [each.path for each in changes if staged.get(each.path, [""])[0] == "H"]  # not sparse or in conflict
+        restore = [each.path for each in changes if tags.get(each.path) == "H"]  # not sparse or in conflict
         missing = [name for name in restore if not os.path.lexists(root / name) and not _files_above(root, name)]
         self.git.run("checkout-index", "-u", "-z", "--stdin", input=nul_joined(missing))
         if self.is_locked() and self.index.exists():
@@ -147,8 +146,7 @@ def _link(source: Path, name: Path) -> bool:
 def _looks_like_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
     """The new version, or the beginning of either: an earlier undo may have been cut short too."""
     path = git.cwd / change.path
-    before = change.before
-    after = change.after
+    _, before, after = change
     if files.is_folder(path) or not os.path.lexists(path) or _files_above(git.cwd, change.path):
         return False
     if path.is_symlink():

@@ -154,6 +154,12 @@ class Git:
         """The output of a `-z` command."""
         return self.text(*args, input=input, check=check).split("\0")[:-1]
 
+    def rows(self, *args: str) -> Iterator[tuple[list[str], str]]:
+        """Of `ls-files -z -s`, `ls-tree -z` and their like: the columns, and the path after them."""
+        for field in self.fields(*args):
+            columns, _, path = field.partition("\t")
+            yield columns.split(), path
+
     def succeeds(self, *args: str | Path) -> bool:
         return self.run(*args, check=False).returncode == 0
 
@@ -170,6 +176,12 @@ class Git:
             errors.seek(0)
             if git.returncode:
                 raise GitError(str(args[0]), errors.read()[-2000:] or _silent_end(git.returncode))
+
+    def matching_config(self, *arguments: str) -> list[tuple[str, str]]:
+        """Keys and their values. The arguments are those of `git config --get-regexp`."""
+        return [
+            field.partition("\n")[::2] for field in self.fields("config", "-z", "--get-regexp", *arguments, check=False)
+        ]
 
     def config(self, key: str, *options: str) -> str | None:
         # Without hooks=True, core.hooksPath would read back as this class's own override.

@@ -8,8 +8,8 @@ from itertools import count
 from gitloop import files
 from gitloop.git import reflogs, refs, reftable
 from gitloop.git.libgit2 import written
-from gitloop.git.notes import Notes
-from gitloop.git.repo import Repo
+from gitloop.git.notes import Notes, differences
+from gitloop.git.repo import EMPTY, Repo
 
 NOTES = "refs/notes/gitloop/"
 _FOLDERS = ("refs/gitloop/", NOTES, "refs/heads/")
@@ -91,7 +91,9 @@ def rebuild_notes(repo: Repo, name: str) -> int:
         if is_whole(repo, [commit]):
             whole = commit
             break
-        salvaged += _readable_lines(repo, repo.tree(commit), "")
+        if tree := readable_part(repo, repo.tree(commit)):
+            _, lines = differences(repo, tree, EMPTY)
+            salvaged += lines
     if whole:
         if repo.has_reftable:
             refs.write(repo, name, whole)
@@ -122,15 +124,3 @@ def _logged(repo: Repo, name: str) -> Iterator[str]:
         if not oid:
             return
         yield oid
-
-
-def _readable_lines(repo: Repo, tree: str, prefix: str) -> Iterator[tuple[str, bytes]]:
-    from pygit2 import Tree
-
-    for entry in repo.objects[tree].peel(Tree) if repo.has(tree) else ():
-        oid = str(entry.id)
-        name = prefix + (entry.name or "")
-        if entry.type_str == "tree":
-            yield from _readable_lines(repo, oid, name)
-        elif repo.has(oid):
-            yield from ((name, line) for line in repo.objects[oid].read_raw().splitlines())

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitloop.errors import Blocked
-from gitloop.git.cli import Git, GitError, nul_joined
+from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, Entry
+from gitloop.git.worktree_files import attributes
 
 _ABOUT_CONTENT = ("Auto-merging", "CONFLICT (contents)", "CONFLICT (binary)")
 
@@ -40,14 +41,15 @@ def merge(repo: Repo, git: Git, ours: str, theirs: str) -> Merged:
     tree, *conflicted = files.removesuffix("\0").split("\0")
     if done.returncode in (0, 1) and tree:
         is_only_content = all(kind in _ABOUT_CONTENT for kind in _kinds(messages))
-        return Merged(tree, done.returncode == 0, _stages(conflicted), is_only_content, (ours, theirs))
+        return Merged(tree, done.returncode == 0, stages_of(conflicted), is_only_content, (ours, theirs))
     if repo.is_shallow and not repo.merge_base(ours, theirs):
         message = "This shallow clone lacks the commit where the two branches part, so git can't merge them."
         raise Blocked("git-failed", message, "git fetch --unshallow")
     raise GitError("merge-tree", done.stderr)
 
 
-def _stages(lines: list[str]) -> dict[str, Stages]:
+def stages_of(lines: list[str]) -> dict[str, Stages]:
+    """From lines as `ls-files -u` prints them."""
     found: dict[str, Stages] = {}
     for line in lines:
         summary, _, path = line.partition("\t")
@@ -74,11 +76,9 @@ def merge_trees(repo: Repo, git: Git, base: str, ours: str, theirs: str) -> Merg
 
 def has_merge_attribute(git: Git, path: str) -> bool:
     """Whether .gitattributes says how to merge the file, or that it is binary."""
-    _, _, value = git.fields("check-attr", "-z", "merge", "--", path)
-    return value not in ("unspecified", "set", "text")
+    return any(driver not in ("unspecified", "set", "text") for _, driver in attributes(git, [path], "merge"))
 
 
 def with_union_merge(git: Git, paths: list[str]) -> set[str]:
     """Those for which .gitattributes has git keep the lines of both sides."""
-    answers = git.fields("check-attr", "-z", "--stdin", "merge", input=nul_joined(paths)) if paths else []
-    return {path for path, driver in zip(answers[::3], answers[2::3], strict=True) if driver == "union"}
+    return {path for path, driver in attributes(git, paths, "merge") if driver == "union"}

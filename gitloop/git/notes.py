@@ -69,11 +69,11 @@ class Notes:
     def lacking_in(self, theirs: str | None) -> Additions:
         """The lines that are here, and not in that notes commit."""
         self._load()
-        return _differences(self.repo, self.tip or EMPTY, theirs or EMPTY)[1]
+        return differences(self.repo, self.tip or EMPTY, theirs or EMPTY)[1]
 
     def added_since(self, earlier: str) -> set[str] | None:
         """The objects that have got lines since that notes commit. None if some have lost lines too."""
-        lost, added = _differences(self.repo, self.tip or EMPTY, earlier)
+        lost, added = differences(self.repo, self.tip or EMPTY, earlier)
         return None if lost else {oid for oid, _ in added}
 
     def at(self, tip: str | None) -> "Notes":
@@ -97,7 +97,7 @@ class Notes:
 
         def union() -> str | None:
             nonlocal counts
-            there, here = _differences(self.repo, self.tip or EMPTY, theirs or EMPTY)
+            there, here = differences(self.repo, self.tip or EMPTY, theirs or EMPTY)
             counts = len(there), len(here)
             if not self.tip or not theirs or not here:
                 return theirs or self.tip
@@ -160,7 +160,7 @@ class Notes:
         return written(builder.write)
 
 
-def _differences(repo: Repo, ours: str, theirs: str) -> tuple[Additions, Additions]:
+def differences(repo: Repo, ours: str, theirs: str) -> tuple[Additions, Additions]:
     """The lines that only `theirs` has, and those that only `ours` has, however each is fanned out."""
     sides: tuple[dict[tuple[str, bytes], None], ...] = {}, {}
     for change in trees.changes(repo, ours, theirs) if ours != theirs else ():

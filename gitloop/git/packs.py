@@ -11,8 +11,10 @@ from gitloop.errors import Blocked
 from gitloop.git.cli import GitError
 from gitloop.git.repo import Repo
 
+_PIECE = 8 << 20
 
-def pieces(repo: Repo, wanted: Iterable[str], known: Iterable[str], size: int = 8 << 20) -> Iterator[bytes]:
+
+def pieces(repo: Repo, wanted: Iterable[str], known: Iterable[str]) -> Iterator[bytes]:
     """A pack of what `wanted` has and `known` lacks."""
     revisions = "".join(f"{each}\n" for each in (*wanted, *(f"^{each}" for each in known if repo.is_commit(each))))
     held = bytearray()
@@ -20,7 +22,7 @@ def pieces(repo: Repo, wanted: Iterable[str], known: Iterable[str], size: int = 
     options = ("--revs", "--thin", "--shallow", "--delta-base-offset", "--stdout", "-q")
     for line in repo.git.lines("pack-objects", *options, input=revisions.encode()):
         held += line
-        if len(held) >= size:
+        if len(held) >= _PIECE:
             yield bytes(held)
             held.clear()
     yield bytes(held)

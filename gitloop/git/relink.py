@@ -162,12 +162,9 @@ def repositories_near(place: Path) -> list[Path]:
         with suppress(OSError):
             for name in (".", *sorted(os.listdir(above))):
                 folders += [above / name / inside for inside in (".", ".git", ".bare")]
-    used = (each for each in dict.fromkeys(folders) if os.path.isdir(each / "gitloop") or _has_places(each))
+    own = ("gitloop", last_seen.FOLDER)
+    used = (each for each in dict.fromkeys(folders) if any(os.path.isdir(each / name) for name in own))
     return [each for each in used if (each / "objects").is_dir() and each.stat().st_uid == os.getuid()]
-
-
-def _has_places(common: Path) -> bool:
-    return os.path.isdir(common / last_seen.FOLDER)
 
 
 def refuse_if_in_a_copy(repo: Repo) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from gitloop.git import reflogs
@@ -24,7 +25,7 @@ def has_happened(repo: Repo) -> bool:
 def of(repo: Repo, old: str) -> list[Rename]:
     """The branches that once had that name, in the order in which they gave it up."""
     branches = _mentioning(repo, f"Branch: renamed refs/heads/{old} to ")
-    return sorted(Rename(time, branch) for branch in branches for time in _times(repo, branch, old))
+    return sorted(Rename(time, branch) for branch in branches for name, time in _renames(repo, branch) if name == old)
 
 
 def to(repo: Repo, old: str, since: int = 0) -> str | None:
@@ -35,10 +36,6 @@ def to(repo: Repo, old: str, since: int = 0) -> str | None:
 
 def was_called(repo: Repo, branch: str, old: str) -> bool:
     return any(name == old for name, _ in _renames(repo, branch))
-
-
-def _times(repo: Repo, branch: str, old: str) -> Iterator[int]:
-    return (time for name, time in _renames(repo, branch) if name == old)
 
 
 def _renames(repo: Repo, branch: str) -> Iterator[tuple[str, int]]:
@@ -60,10 +57,7 @@ def _mentioning(repo: Repo, words: str) -> list[str]:
     found = []
     for folder, _, names in os.walk(logs):
         for path in (os.path.join(folder, name) for name in names):
-            try:
-                with open(path, "rb") as log:
-                    if os.fsencode(words) in log.read():
-                        found.append(os.path.relpath(path, logs))
-            except FileNotFoundError:  # deleted just now
-                continue
+            with suppress(FileNotFoundError), open(path, "rb") as log:  # it may have been deleted just now
+                if os.fsencode(words) in log.read():
+                    found.append(os.path.relpath(path, logs))
     return [branch for branch in found if repo.branch(branch)]

@@ -6,6 +6,7 @@ import shutil
 from gitloop.git import submodules, trees, worktree_files
 from gitloop.git.clearing import git_can_read
 from gitloop.git.cli import Git, GitError, nul_joined
+from gitloop.git.merge import stages_of
 from gitloop.git.worktrees import Worktree
 
 
@@ -19,7 +20,8 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
         try:
             staged = git.text("write-tree")
         except GitError:
-            trees.set_entries(git, _our_side(git))  # the sides of a conflict are in commits anyway
+            conflicts = stages_of(git.fields("ls-files", "-z", "-u"))  # their sides are in commits anyway
+            trees.set_entries(git, {path: stages.ours for path, stages in conflicts.items()})
             staged = git.text("write-tree")
         if not worktree.exists:
             return staged, staged
@@ -34,13 +36,3 @@ def working_trees(worktree: Worktree, git: Git, committed: str) -> tuple[str, st
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_joined(names))
         work = git.text("write-tree")
     return staged, work
-
-
-def _our_side(git: Git) -> dict[str, trees.Entry]:
-    """Of each file that is in conflict."""
-    ours: dict[str, trees.Entry] = {}
-    for field in git.fields("ls-files", "-z", "-u"):
-        summary, _, path = field.partition("\t")
-        mode, oid, stage = summary.split()
-        ours[path] = trees.Entry(mode, oid) if stage == "2" else ours.get(path, trees.ABSENT)
-    return ours

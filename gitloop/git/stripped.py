@@ -1,6 +1,5 @@
 """Files of which git stores less than is there, as when a clean filter strips a notebook's output."""
 
-import stat
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -25,12 +24,10 @@ def merge_in(worktree: Worktree, name: str, old: Entry, old_file: Path) -> bool:
         merged = git.run("merge-file", "-p", "-q", "--", path, base.name, old_file, check=False)
     if merged.returncode:
         return False
-    is_same_to_git = git.text("hash-object", "--stdin", f"--path={name}", input=merged.stdout) == git.text(
-        "hash-object", "--", name
-    )
-    if not is_same_to_git or not files.is_unchanged(worktree.path, name, as_written):
+    merged_blob = git.text("hash-object", "--stdin", f"--path={name}", input=merged.stdout)
+    if merged_blob != git.text("hash-object", "--", name) or not files.is_unchanged(worktree.path, name, as_written):
         return False
-    files.write_atomically(path, merged.stdout, stat.S_IMODE(path.stat().st_mode))
+    files.rewrite(path, merged.stdout)
     return path.read_bytes() == merged.stdout
 
 
@@ -38,12 +35,11 @@ def refresh(worktree: Worktree, names: Collection[str]) -> None:
     """git calls a file modified if its size differs from the one in the index, without asking the filter."""
     if not names:
         return
-    entries = {}
-    for field in worktree.git.fields("ls-files", "-z", "-s", "-v"):
-        summary, _, name = field.partition("\t")
-        tag, mode, oid, _ = summary.split()
-        if name in names and tag == "H" and oid != _EMPTY_BLOB:
-            entries[name] = Entry(mode, oid)
+    entries = {
+        name: Entry(mode, oid)
+        for (tag, mode, oid, _), name in worktree.git.rows("ls-files", "-z", "-s", "-v")
+        if name in names and tag == "H" and oid != _EMPTY_BLOB
+    }
     with suppress(GitError):  # the index is in use, and the files only look modified
         trees.set_entries(worktree.git, entries)  # which forgets the size
         worktree.git.run("update-index", "-q", "--refresh", shielded=True)

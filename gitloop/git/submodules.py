@@ -12,7 +12,7 @@ from gitloop.git.cli import Git, GitError
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 
-_PATHS = ("--get-regexp", r"^submodule\..*\.path$")
+_PATHS = r"^submodule\..*\.path$"
 _REFLOG_DEPTH = 200
 
 
@@ -27,8 +27,7 @@ def _declared(worktree: Worktree) -> Iterator[_Submodule]:
     if not (worktree.path / ".gitmodules").is_file():
         return
     commits = gitlinks(worktree)
-    for field in worktree.git.fields("config", "-z", "--file", ".gitmodules", *_PATHS, check=False):
-        key, _, path = field.partition("\n")
+    for key, path in worktree.git.matching_config("--file", ".gitmodules", _PATHS):
         name = key.removeprefix("submodule.").removesuffix(".path")
         if path in commits and ".." not in Path(name).parts and not Path(name).is_absolute():
             yield _Submodule(name, path, commits[path])
@@ -40,19 +39,13 @@ def is_declared(worktree: Worktree, path: str) -> bool:
 
 def gitlinks(worktree: Worktree) -> dict[str, str]:
     """The commits of other repositories that are staged, by path."""
-    found = {}
-    for field in worktree.git.fields("ls-files", "-z", "-s"):
-        summary, _, path = field.partition("\t")
-        mode, commit, stage = summary.split()
-        if mode == trees.SUBMODULE and stage == "0":
-            found[path] = commit
-    return found
+    staged = worktree.git.rows("ls-files", "-z", "-s")
+    return {path: commit for (mode, commit, stage), path in staged if mode == trees.SUBMODULE and stage == "0"}
 
 
 def paths_in(repo: Repo, tree: str) -> set[str]:
     """Those that the tree's .gitmodules lists."""
-    fields = repo.git.fields("config", "-z", "--blob", f"{tree}:.gitmodules", *_PATHS, check=False)
-    return {field.partition("\n")[2].rstrip("/") for field in fields}
+    return {path.rstrip("/") for _, path in repo.git.matching_config("--blob", f"{tree}:.gitmodules", _PATHS)}
 
 
 def checked_out(worktree: Worktree, seeds: Path) -> Iterator[tuple[Worktree, Path]]:
@@ -72,11 +65,7 @@ def _checkout_at(path: Path) -> Worktree | None:
 
 def stale(worktree: Worktree) -> list[str]:
     """Checkouts that a merge, rebase or reset left behind. git lists them as changes, but nobody made them."""
-    found = []
-    for submodule in _declared(worktree):
-        inner = _checkout_at(worktree.path / submodule.path)
-        if inner and _was_left_behind(worktree, inner, submodule) and not _has_edits(inner):
-            found.append(submodule.path)
+    found = [path for path, inner in behind(worktree).items() if not _has_edits(inner)]
     if (worktree.git_dir / "modules").exists():  # git also leaves the folder of a submodule that was removed
         for name in worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard"):
             inner = _checkout_at(worktree.path / name) if name.endswith("/") else None
@@ -85,13 +74,13 @@ def stale(worktree: Worktree) -> list[str]:
     return found
 
 
-def behind(worktree: Worktree) -> list[str]:
-    """Those that were left behind, even if someone has edited files in them."""
-    return [
-        submodule.path
+def behind(worktree: Worktree) -> dict[str, Worktree]:
+    """Those that were left behind, by path, even if someone has edited files in them."""
+    return {
+        submodule.path: inner
         for submodule in _declared(worktree)
         if (inner := _checkout_at(worktree.path / submodule.path)) and _was_left_behind(worktree, inner, submodule)
-    ]
+    }
 
 
 def _was_left_behind(worktree: Worktree, inner: Worktree, submodule: _Submodule) -> bool:
@@ -131,15 +120,13 @@ def follow(worktree: Worktree, seeds: Path) -> None:
     """The same where someone works: only those that are missing or left behind, and never over an edit."""
     left_behind = behind(worktree)
     for submodule in _declared(worktree):
-        can_move = submodule.path in left_behind and _can_move(worktree, submodule, seeds)
+        can_move = submodule.path in left_behind and _can_move(left_behind[submodule.path], submodule, seeds)
         if can_move or files.is_vacant(worktree.path / submodule.path):
             _check_out(worktree, submodule, seeds, overwrite=False)
 
 
-def _can_move(worktree: Worktree, submodule: _Submodule, seeds: Path) -> bool:
+def _can_move(inner: Worktree, submodule: _Submodule, seeds: Path) -> bool:
     """A checkout overwrites ignored files, and what a clean filter strips."""
-    inner = _checkout_at(worktree.path / submodule.path)
-    assert inner
     _fetch(inner, seeds / "modules" / submodule.name, submodule.commit)
     options = ("-z", "--name-only", "--no-renames", "--ignore-submodules")
     changed = inner.git.run("diff", *options, "HEAD", submodule.commit, check=False)
@@ -194,22 +181,23 @@ def _bare(git_dir: Path) -> Git:
     return Git(git_dir, env={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(git_dir)})
 
 
-def has_own_commits(git_dir: Path, seed: Path, *, strict: bool = False) -> bool:
-    """Whether this clone holds commits that neither its remote nor the main checkout's clone has.
+def has_own_commits(git_dir: Path, seed: Path) -> bool:
+    """Whether this clone holds commits that neither its remote nor the main checkout's clone has."""
+    return _seed_lacks_any(git_dir, seed, "--all", "--not", "--remotes", "--tags")
 
-    `strict` also counts those that only a reflog reaches, or only a tag: git doesn't note where a tag came from.
-    """
-    reflogs = ["--reflog"] if strict else []
-    elsewhere = ["--remotes"] if strict else ["--remotes", "--tags"]
-    own = _bare(git_dir).words("rev-list", "--all", *reflogs, "--not", *elsewhere)
+
+def _seed_lacks_any(git_dir: Path, seed: Path, *selection: str) -> bool:
+    own = _bare(git_dir).words("rev-list", *selection)
     if not own or not (seed / "HEAD").exists():
         return bool(own)
     return " missing" in _bare(seed).text("cat-file", "--batch-check", input="\n".join(own).encode())
 
 
 def clones_with_own_commits(worktree: Worktree, seeds: Path) -> list[Path]:
-    """Among all the clones that would go with the worktree, those of removed submodules too."""
+    """Among all the clones that would go with the worktree, those of removed submodules too.
+
+    Commits also count that only a reflog reaches, or only a tag: git doesn't note where a tag came from.
+    """
+    selection = ("--all", "--reflog", "--not", "--remotes")
     clones = [head.parent for head in (worktree.git_dir / "modules").rglob("HEAD") if files.is_repository(head.parent)]
-    return [
-        clone for clone in clones if has_own_commits(clone, seeds / clone.relative_to(worktree.git_dir), strict=True)
-    ]
+    return [each for each in clones if _seed_lacks_any(each, seeds / each.relative_to(worktree.git_dir), *selection)]

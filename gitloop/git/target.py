@@ -12,7 +12,8 @@ from gitloop.process import locks
 def default(repo: Repo) -> str | None:
     chosen = repo.setting("loop.target")
     names = [chosen] if chosen else usual_names(repo)
-    return next(filter(repo.branch, names), None) or next(filter(None, (_new_name(repo, n) for n in names)), chosen)
+    new_names = (_new_name(repo, name) for name in names)
+    return next(filter(repo.branch, names), None) or next(filter(None, new_names), chosen)
 
 
 def _new_name(repo: Repo, old: str) -> str | None:
@@ -24,9 +25,9 @@ def _new_name(repo: Repo, old: str) -> str | None:
 
 def is_same(repo: Repo, target: str | None, recorded: str) -> bool:
     """Whether a record that names its target means this one, which may have been renamed since."""
-    return recorded == target or bool(
-        target and not repo.branch(recorded) and renamed.was_called(repo, target, recorded)
-    )
+    if recorded == target:
+        return True
+    return bool(target and not repo.branch(recorded) and renamed.was_called(repo, target, recorded))
 
 
 def usual_names(repo: Repo) -> list[str]:

@@ -49,10 +49,10 @@ def changes(repo: Repo, old: str, new: str, *within: str) -> list[FileDiff]:
 
 def _changes(repo: Repo, old: str, new: str, within: tuple[str, ...]) -> list[FileDiff]:
     fields = repo.git.fields("diff-tree", *_RAW, old, new, "--", *within)
-    return list(map(_file_diff, fields[::2], fields[1::2]))
+    return list(map(file_diff, fields[::2], fields[1::2]))
 
 
-def _file_diff(summary: str, path: str) -> FileDiff:
+def file_diff(summary: str, path: str) -> FileDiff:
     old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
     return FileDiff(path, Entry(old_mode, old_oid), Entry(new_mode, new_oid))
 
@@ -68,7 +68,7 @@ def changes_of(repo: Repo, commits: list[str]) -> dict[str, list[FileDiff]]:
     commit = ""
     for field in fields:
         if field.startswith(":"):
-            found[commit].append(_file_diff(field, next(fields)))
+            found[commit].append(file_diff(field, next(fields)))
         else:
             commit = field
     return found
@@ -105,12 +105,8 @@ def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
 
 def entries_through(git: Git, tree: str, *paths: str) -> dict[str, Entry]:
     """The same for any repository, such as a submodule."""
-    found = {}
-    for field in git.using(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths):
-        summary, _, path = field.partition("\t")
-        mode, _, oid = summary.split()
-        found[path] = Entry(mode, oid)
-    return found
+    listed = git.using(GIT_LITERAL_PATHSPECS="1").rows("ls-tree", "-r", "-z", "--full-tree", tree, *paths)
+    return {path: Entry(mode, oid) for (mode, _, oid), path in listed}
 
 
 def _below(repo: Repo, tree: str, prefix: str, parts: list[str]) -> Iterator[tuple[str, Entry]]:
@@ -146,8 +142,8 @@ def oid_at(repo: Repo, tree: str, path: str) -> str | None:
 
 
 def folders(repo: Repo, tree: str) -> list[str]:
-    listed = (field.partition("\t") for field in repo.git.fields("ls-tree", "-r", "-d", "-z", "--full-tree", tree))
-    return [path for summary, _, path in listed if not summary.startswith(SUBMODULE)]
+    listed = repo.git.rows("ls-tree", "-r", "-d", "-z", "--full-tree", tree)
+    return [path for (mode, _, _), path in listed if mode != SUBMODULE]
 
 
 def read(repo: Repo, tree: str, path: str) -> bytes | None:

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Collection
 
+from gitloop.git import trees
 from gitloop.git.cli import Git, nul_joined
 from gitloop.git.worktrees import Worktree
 
 
-def untracked(worktree: Worktree, *, ignored: bool = True) -> list[str]:
+def untracked(worktree: Worktree, *options: str) -> list[str]:
     """What git doesn't track here. A folder with no tracked file stands for all that is in it."""
-    options = () if ignored else ("--exclude-standard", "--no-empty-directory")
     return [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--directory", *options)]
 
 
@@ -20,10 +20,9 @@ def ignored(worktree: Worktree) -> list[str]:
     return [name.removesuffix("/") for name in matched]
 
 
-def modified(worktree: Worktree, *, with_submodules: bool = True) -> list[str]:
+def modified(worktree: Worktree) -> list[str]:
     """All that `git status` lists."""
-    ignored = "none" if with_submodules else "all"
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", f"--ignore-submodules={ignored}")
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=none")
     listed = worktree.git.fields("status", *options)
     untouched = unnormalised(worktree.git, [field[3:] for field in listed if field.startswith(" M")])
     return [field[3:] for field in listed if field[3:] not in untouched]
@@ -37,24 +36,26 @@ def unnormalised(git: Git, names: Collection[str]) -> set[str]:
     paths = [
         name for name in names if "\n" not in name and (git.cwd / name).is_file() and not (git.cwd / name).is_symlink()
     ]
-    answers = (
-        git.fields("check-attr", "-z", "--stdin", "text", "eol", "filter", input=nul_joined(paths)) if paths else []
-    )
-    converted = {name for name, value in zip(answers[::3], answers[2::3], strict=True) if value != "unspecified"}
+    converted = {name for name, value in attributes(git, paths, "text", "eol", "filter") if value != "unspecified"}
     wanted = [name for name in paths if name in converted and os.access(git.cwd / name, os.R_OK)]
     if not wanted:
         return set()
-    # Of `:old-mode new-mode staged-id ...` and the name.
     fields = git.fields("diff-files", "-z", "--raw", "--no-abbrev")
-    staged = {name: summary[1:].split() for summary, name in zip(fields[::2], fields[1::2], strict=True)}
+    changes = map(trees.file_diff, fields[::2], fields[1::2])
+    staged = {name: before.oid for name, before, after in changes if before.mode == after.mode}
     asked = b"".join(os.fsencode(git.cwd / name) + b"\n" for name in wanted)
     oids = git.text("hash-object", "--no-filters", "--stdin-paths", input=asked).split()
-    pairs = zip(wanted, oids, strict=True)
-    return {name for name, oid in pairs if name in staged and staged[name][1:3] == [staged[name][0], oid]}
+    return {name for name, oid in zip(wanted, oids, strict=True) if staged.get(name) == oid}
+
+
+def attributes(git: Git, paths: list[str], *names: str) -> list[tuple[str, str]]:
+    """Each path with the value of each of these attributes."""
+    answers = git.fields("check-attr", "-z", "--stdin", *names, input=nul_joined(paths)) if paths else []
+    return list(zip(answers[::3], answers[2::3], strict=True))
 
 
 def unmerged(git: Git) -> list[str]:
-    return sorted({field.partition("\t")[2] for field in git.fields("ls-files", "-z", "-u")})
+    return sorted({path for _, path in git.rows("ls-files", "-z", "-u")})
 
 
 def unwatched(git: Git) -> list[str]:

@@ -144,11 +144,10 @@ def main(repo: Repo) -> Worktree | None:
 @lru_cache(8)
 def _root(repo: Repo) -> Path:
     """The folder that the repository is known by; the same from every worktree. A submodule names its own."""
-    named = (
-        repo.git.config("core.worktree") if repo.has_setting("core.worktree") or repo.git_dir != repo.common else None
-    )
-    named = named or (".." if repo.common.name in (".git", ".bare") else ".")
-    return (repo.common / named).resolve()
+    may_be_named = repo.has_setting("core.worktree") or repo.git_dir != repo.common
+    named = repo.git.config("core.worktree") if may_be_named else None
+    usual = ".." if repo.common.name in (".git", ".bare") else "."
+    return (repo.common / (named or usual)).resolve()
 
 
 def pointer(path: Path) -> Path | None:

@@ -41,8 +41,12 @@ def write_section(top: Path, target: str) -> Path:
         raise UsageError("bad-usage", f"{NAME} {cause}, so it is left alone.", edit(top / NAME))
     end = b"\r\n" if b"\r\n" in old else b"\n"
     section = (_BEGIN + _SECTION.format(target=target).encode(errors="replace") + _END).replace(b"\n", end)
-    gap = b"" if not old else end if old.endswith(b"\n") else end * 2
-    new = old[: found.start()] + section + old[found.end() :] if found else old + gap + section + end
+    if found:
+        new = old[: found.start()] + section + old[found.end() :]
+    elif old:
+        new = old + (end if old.endswith(b"\n") else end * 2) + section + end
+    else:
+        new = section + end
     if new != old:
         files.write_atomically(path, new)
     return path

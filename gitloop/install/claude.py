@@ -49,12 +49,12 @@ def install(repo: Repo) -> list[str]:
     path = settings_path(repo)
     settings = _without_ours(_read(path))
     events = list(EVENTS)
-    if any(_read_hooks(each).get("WorktreeCreate") for each in (settings, _read(path.with_name("settings.json")))):
+    if any(each.get("hooks", {}).get("WorktreeCreate") for each in (settings, _read(path.with_name("settings.json")))):
         progress.warn("There is a WorktreeCreate hook already, so Claude Code's worktrees stay its business.")
         events = ["Stop"]
     if not path.exists() or _MARK.encode() not in path.read_bytes():
         files.write_atomically(_original(repo), path.read_bytes() if path.exists() else b"", 0o600)
-    hooks = dict(_read_hooks(settings))
+    hooks = dict(settings.get("hooks", {}))
     for event in events:
         hook = {"type": "command", "command": _command(event), "timeout": _TIMEOUT}
         hooks[event] = [*hooks.get(event, []), {"hooks": [hook]}]
@@ -94,7 +94,8 @@ def uninstall(repo: Repo) -> list[str]:
     exclude = repo.common / "info/exclude"
     if exclude.exists() and _EXCLUDE in exclude.read_bytes():
         files.write_atomically(exclude, exclude.read_bytes().replace(_EXCLUDE, b""))
-    return [event for event in EVENTS if _read_hooks(before).get(event) != _read_hooks(settings).get(event)]
+    had, has = before.get("hooks", {}), settings.get("hooks", {})
+    return [event for event in EVENTS if had.get(event) != has.get(event)]
 
 
 def _read(path: Path) -> Settings:
@@ -117,15 +118,10 @@ class _Shape(msgspec.Struct):
     hooks: dict[str, list[_Group]] = {}
 
 
-def _read_hooks(settings: Settings) -> dict[str, list[Settings]]:
-    hooks: dict[str, list[Settings]] = settings.get("hooks", {})
-    return hooks
-
-
 def _without_ours(settings: Settings) -> Settings:
     """Nor the groups, events and table that would be empty then."""
     hooks = {}
-    for event, groups in _read_hooks(settings).items():
+    for event, groups in settings.get("hooks", {}).items():
         trimmed = (group | {"hooks": _others(group)} for group in groups)
         kept = [group for group in trimmed if group["hooks"]]
         if kept:

@@ -117,8 +117,7 @@ def _site(repo: Repo) -> Iterator[Finding]:
 def _usable(repo: Repo) -> tuple[str, Config]:
     target = targets.default(repo)
     tip = repo.branch(target) if target else None
-    policy = load.usable(repo, tip) if tip else None
-    return target or "", policy.config if policy else Config()
+    return target or "", load.usable_config(repo, tip) if tip else Config()
 
 
 def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
@@ -132,11 +131,8 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
         cause = _cannot_start(repo, tip, run, has_setup=bool(config.worktree.setup) and name != "setup")
         if cause:
             yield Finding("commands", "problem", f"{name} can't start: {cause}", [load.EDIT_CONFIG], "check-error")
-        scripts = [path for path, role in commands.named_files(repo, tip, run).items() if role != "argument"]
-        texts = [
-            commands.text(run),
-            *((trees.read(repo, tip, path) or b"").decode(errors="replace") for path in scripts),
-        ]
+        scripts = ("\n".join(trees.text_lines(repo, tip, path)) for path in sorted(commands.scripts(repo, tip, run)))
+        texts = [commands.text(run), *scripts]
         for risk in dict.fromkeys(risk for text in texts for risk in environment.risks(text)):
             yield Finding("commands", "warning", f"{name} {risk}", [load.EDIT_CONFIG])
     if not config.staged("commit", "land"):
@@ -240,10 +236,7 @@ def _locks(repo: Repo) -> Iterator[Finding]:
 
 
 def _receipts(repo: Repo) -> Iterator[Finding]:
-    for key in repo.git.fields(
-        "config", "-z", "--get-regexp", r"^remote\..*\.fetch$", r"^\+.*:refs/notes/(\*|gitloop/)", check=False
-    ):
-        name, refspec = key.split("\n", 1)
+    for name, refspec in repo.git.matching_config(r"^remote\..*\.fetch$", r"^\+.*:refs/notes/(\*|gitloop/)"):
         message = f"{name} is {refspec}, so a fetch drops receipts that are only here. `git loop sync` needs no refspec"
         yield Finding(
             "receipts", "warning", message, [command("git", "config", "--fixed-value", "--unset", name, refspec)]

@@ -6,7 +6,6 @@ path. Any other hook moves to `gitloop-previous/`, and is run from there.
 
 import os
 import re
-import stat
 import subprocess
 import sys
 from contextlib import suppress
@@ -156,7 +155,7 @@ def _install(hook: Path) -> None:
         return
     shebang = _SHELL_SCRIPT.match(content)
     if runnable and shebang and not hook.is_symlink() and not _is_stub(hook, content):
-        _rewrite(hook, shebang[0] + stub.partition(b"\n")[2] + content[shebang.end() :])
+        files.rewrite(hook, shebang[0] + stub.partition(b"\n")[2] + content[shebang.end() :])
         return
     previous = hook.parent / _PREVIOUS / hook.name
     if os.path.lexists(hook) and not _is_stub(hook, content):
@@ -175,12 +174,6 @@ def _run_previous(hook: Path) -> bytes:
 def _is_stub(hook: Path, content: bytes) -> bool:
     """Whether gitloop wrote all of it."""
     return not hook.is_symlink() and content.removesuffix(_run_previous(hook)) == _shipped(hook.name)
-
-
-def _rewrite(hook: Path, content: bytes) -> None:
-    mode = stat.S_IMODE(hook.stat().st_mode)
-    files.write_atomically(hook, content, mode)
-    hook.chmod(mode)
 
 
 def _relocate(hook: Path, destination: Path, *, deeper: bool) -> None:
@@ -206,7 +199,7 @@ def uninstall(repo: Repo) -> list[Path]:
             if os.path.lexists(previous):
                 _relocate(previous, hook, deeper=False)
         else:
-            _rewrite(hook, _OUR_LINE.sub(b"", content))
+            files.rewrite(hook, _OUR_LINE.sub(b"", content))
             if os.path.lexists(previous):
                 progress.warn(f"{hook} was edited, so it stays. The hook from before gitloop is {previous}.")
         with suppress(OSError):

@@ -50,7 +50,7 @@ def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Init
         message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
         there = next((each.path for each in worktrees.using(repo, target)), None)
         steps = [] if there else [command("git", "worktree", "add", f"../{target}", target)]
-        again = command("git", "loop", "init", *(["--check", check] if check else []), *["--local"] * local)
+        again = command("git", "loop", "init", *(["--check", check] if check else []), *(["--local"] if local else []))
         raise UsageError("no-worktree", message, " && ".join([*steps, command("cd", there or f"../{target}"), again]))
     path = load.local_path(repo) if local else repo.top / CONFIG
     if load.local_path(repo).is_file() and check is None:  # the trial is over, and the team gets the same policy
@@ -162,8 +162,7 @@ def _combined(found: list[Detected]) -> Detected:
 def way_to_config(repo: Repo, target: str) -> str | None:
     """If the config that init has kept is another branch's: the target lacks it, or the branch of this checkout."""
     here = worktrees.current(repo)
-    is_plain = here and not here.key and here.branch
-    for branch in filter(None, [target, here.branch if here and is_plain else None]):
+    for branch in filter(None, [target, here.branch if here and not here.key else None]):
         tip = repo.branch(branch)
         if tip and not load.read(repo, tip, f"on {branch}"):
             way = first_config.way(repo, branch, tip)

@@ -151,9 +151,8 @@ def _delete_refs(repo: Repo, left: Left) -> None:
 
 
 def _remove_settings(repo: Repo, left: Left) -> None:
-    listed = repo.git.fields("config", "--local", "-z", "--get-regexp", r"^loop\.", check=False)
-    left.settings = [each.replace("\n", "=", 1) for each in listed]
-    if listed:
+    left.settings = [f"{key}={value}" for key, value in repo.git.matching_config("--local", r"^loop\.")]
+    if left.settings:
         repo.git.run("config", "--local", "--remove-section", "loop", check=False)
 
 

@@ -136,6 +136,12 @@ def named_files(repo: Repo, tree: str, command: Command) -> dict[str, Role]:
     return matched | found
 
 
+def scripts(repo: Repo, tree: str, *commands: Command) -> set[str]:
+    """Those of their `named_files` that they run."""
+    named = (named_files(repo, tree, command) for command in commands)
+    return {path for files in named for path, role in files.items() if role != "argument"}
+
+
 def is_known_to_shell(program: str) -> bool:
     """A program on PATH, a builtin or a keyword."""
     return not subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "sh", program], capture_output=True).returncode

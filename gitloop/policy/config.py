@@ -55,8 +55,7 @@ class Check(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         as_table(self.isolation)
         validate_command("run", self.run)
-        if self.rerun is not None:
-            validate_command("rerun", self.rerun)
+        validate_command("rerun", self.rerun)
         seconds(self.timeout)
         validate_patterns("inputs", self.inputs)
         validate_patterns("tests", self.tests)
@@ -91,10 +90,8 @@ class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
     teardown: Command | None = None  # runs before a task's worktree is removed
 
     def __post_init__(self) -> None:
-        if self.setup is not None:
-            validate_command("setup", self.setup)
-        if self.teardown is not None:
-            validate_command("teardown", self.teardown)
+        validate_command("setup", self.setup)
+        validate_command("teardown", self.teardown)
         seconds(self.setup_timeout)
         for key in ("copy", "setup_inputs", "keep"):
             validate_patterns(key, getattr(self, key))
@@ -176,12 +173,10 @@ class WorkerConfig(Limited, frozen=True, omit_defaults=True):
         as_table(self.isolation)
         if (self.run is None) == (self.agent is None):
             raise ValueError("a worker needs either run or agent")
-        if self.run is not None:
-            validate_command("run", self.run)
-        if self.program is not None:
-            validate_command("program", self.program)
-            if isinstance(self.program, str):
-                shlex.split(self.program)
+        validate_command("run", self.run)
+        validate_command("program", self.program)
+        if isinstance(self.program, str):
+            shlex.split(self.program)
         most = self.max_budget.amounts()
         for key, amount in self.budget.amounts().items():
             if key in most and amount > most[key]:

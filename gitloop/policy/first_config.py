@@ -71,8 +71,7 @@ def _copy_command(repo: Repo, target: str, tip: str, source: Source) -> str:
     begun = repo.branch(f"loop/{name}")
     if begun and _has_config(repo, begun):
         return landing
-    named = (commands.named_files(repo, source.commit, run) for run in source.config.commands())
-    scripts = {path for files in named for path, role in files.items() if role != "argument"}
+    scripts = commands.scripts(repo, source.commit, *source.config.commands())
     paths = [CONFIG, *sorted(path for path in scripts if not trees.oid_at(repo, tip, path))]
     making = ("switch", name) if begun else ("start", name, "--target", target)
     steps = [command("checkout", source.ref, "--", *paths), command("commit", "-m", _MESSAGE, "--", *paths)]

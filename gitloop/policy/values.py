@@ -86,7 +86,9 @@ def validate_patterns(key: str, patterns: Sequence[str] | None) -> None:
                 raise ValueError(f"{key}: {pattern!r} is not a valid pattern") from None
 
 
-def validate_command(key: str, command: Command) -> None:
+def validate_command(key: str, command: Command | None) -> None:
+    if command is None:
+        return
     words = [command] if isinstance(command, str) else command
     if not words or not words[0].strip():
         raise ValueError(f"{key} is empty")

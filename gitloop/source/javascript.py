@@ -59,7 +59,7 @@ def _test_or_suite(call: Node) -> Statement:
         body = None if _OFF.search(text(callee)) else _body(arguments[len(title) :])
         return TestStatement(name, rf"(?:^|(?<=[: ])){pattern}(?=$|::| > )", [call], [*title, *first_word[:1]], body)
     body = arguments[-1].child_by_field_name("body") if arguments else None
-    inside = [] if not body else body.named_children if body.type == "statement_block" else [body]
+    inside = body.named_children if body and body.type == "statement_block" else list(filter(None, [body]))
     return Group(name, [callee, *arguments[len(title) : -1]], inside, first_word[:1])
 
 

@@ -22,7 +22,7 @@ def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
         if inner.type == "function_definition":
             yield _function(node, inner)
         elif inner.type == "class_definition":
-            yield from _class(node, inner)
+            yield _class(node, inner)
         elif node.type in ("import_statement", "import_from_statement"):
             yield from _imports(node)
         elif node.children and node.children[0].type == "assignment":
@@ -60,12 +60,12 @@ def _function(node: Node, function: Node) -> Statement:
     )
 
 
-def _class(node: Node, definition: Node) -> Iterator[Statement]:
+def _class(node: Node, definition: Node) -> Group:
     name = text(definition.child_by_field_name("name"))
     body = definition.child_by_field_name("body")
     bases = definition.child_by_field_name("superclasses")
     header = [*(each for each in node.children if each.type == "decorator"), *filter(None, [bases])]
-    yield Group(name, header, body.named_children if body else [], whole=node)
+    return Group(name, header, body.named_children if body else [], whole=node)
 
 
 def _imports(node: Node) -> Iterator[Import]:

@@ -203,9 +203,10 @@ def _all_scripts(package: dict[str, Any]) -> dict[str, str]:
 
 def _manager(project: Project, package: dict[str, Any], lock: str | None) -> str:
     named, _, version = str(package.get("packageManager", "")).partition("@")
-    name = _LOCKS[lock] if lock else named if named in _MANAGERS else "npm"
     if not lock and project.has("/pnpm-workspace.yaml"):
         return "pnpm"
+    asked = named if named in _MANAGERS else "npm"
+    name = _LOCKS[lock] if lock else asked
     is_berry = (
         project.has("/.yarnrc.yml") or "__metadata:" in project.text("yarn.lock") or version[:2] not in ("", "1.")
     )

@@ -51,8 +51,7 @@ def started_words(repo: Repo, tree: str, runs: Sequence[Command], files: Sequenc
         command = pending.pop()
         own = {posixpath.basename(word) for word in commands.words(command)}
         found |= own
-        scripts = (path for path, role in commands.named_files(repo, tree, command).items() if role != "argument")
-        further = {text_of(path).replace("\0", "") for path in scripts}
+        further = {text_of(path).replace("\0", "") for path in commands.scripts(repo, tree, command)}
         for each in TOOLCHAINS:
             further.update(each.follow(Started(own, found, files, text_of)))
         pending += further - followed

@@ -13,7 +13,10 @@ from gitloop.gate import wording
 from gitloop.gate.hold import Hold
 from gitloop.receipts.record import Review
 
-FAILED = CheckRun(CheckResult(name="unit", stage="land", status="failed", attempts=1, exit_code=1, reason="exit 1"))
+FAILED = CheckRun(
+    CheckResult(name="unit", stage="land", status="failed", attempts=1, exit_code=1, reason="exit 1"),
+    is_plain_exit=True,
+)
 BASE = "a" * 40
 
 

@@ -21,7 +21,7 @@ from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked
 from gitloop.execution import local, site
-from gitloop.execution.job import Exit, Job, ReadyIsolation
+from gitloop.execution.job import Job, ReadyIsolation
 from gitloop.git import worktrees
 from gitloop.git.cli import FORGE_TOKENS
 from gitloop.policy.config import Check, Config
@@ -135,17 +135,19 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     def tests(*outcomes: Outcome) -> list[TestId]:
         return [TestId(stored(test)) for test in report.tests(*outcomes)]
 
-    reason = _failure(logged.exit, check) or report.problem
-    status = _status(logged.exit, reason)
-    if report.is_over_limit and not logged.exit.failure:
+    exit = logged.exit
+    timed_out = f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
+    reason = timed_out if exit.stopped else exit.failure or report.problem
+    status: Literal["passed", "failed", "error"] = "failed" if reason else "passed"
+    if exit.status is None or (report.is_over_limit and not exit.failure):
         status = "error"
     elif reason and _has_filled_a_disk(logged, report, root):
         status, reason = "error", "a disk is full"
     result = replace(
         result,
         status=status,
-        duration_ms=logged.exit.duration_ms,
-        exit_code=logged.exit.status,
+        duration_ms=exit.duration_ms,
+        exit_code=exit.status,
         reason=stored(reason),
         output_digest=logged.digest,
         tail=stored(logged.tail),
@@ -160,6 +162,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         skipped_tests=tests(Outcome.SKIPPED),
         failures={TestId(stored(test)): stored(text[:_LONGEST_MESSAGE]) for test, text in report.failures.items()},
         may_hide_failures=bool(reason) and _may_hide_failures(logged),
+        is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error),
     )
 
 
@@ -174,15 +177,3 @@ def _has_filled_a_disk(logged: log.Logged, report: Report, root: Path) -> bool:
     if not re.search(rb"No space left on device|ENOSPC|[Dd]isk quota exceeded", logged.path.read_bytes()):
         return False
     return not report.failures or any(shutil.disk_usage(place).free < _LITTLE_ROOM for place in (root, gettempdir()))
-
-
-def _status(exit: Exit, reason: str) -> Literal["passed", "failed", "error"]:
-    if exit.status is None:
-        return "error"
-    return "failed" if reason else "passed"
-
-
-def _failure(exit: Exit, check: Check) -> str:
-    if exit.stopped:
-        return f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
-    return exit.failure

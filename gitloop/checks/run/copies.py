@@ -105,4 +105,4 @@ def _relocate(path: Path, old: Path, new: Path) -> None:
     text = path.read_bytes()
     moved = re.sub(re.escape(os.fsencode(old)) + rb"(?![\w.-])", lambda _: os.fsencode(new), text)
     if moved != text and b"\0" not in text:
-        files.write_atomically(path, moved, stat.S_IMODE(path.stat().st_mode))
+        files.rewrite(path, moved)

@@ -220,8 +220,7 @@ class GateWorktree:
     ) -> str:
         if not config.setup:
             return ""
-        named = commands.named_files(self.repo, commit, config.setup)
-        scripts = frozenset(path for path, role in named.items() if role != "argument")
+        scripts = commands.scripts(self.repo, commit, config.setup)
         rewritten = {name: value for name, value in copies.digests.items() if name in made}
         return digest(
             [config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten, isolation.image_digest]

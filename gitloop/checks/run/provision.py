@@ -77,7 +77,7 @@ def _to_ignore(worktree: Worktree) -> list[str]:
     """File by file, so that what the worker adds beside them shows. Only a folder of dependencies goes as a whole."""
     every = [name.removesuffix("/") for name in worktree.git.fields("ls-files", "-z", "-o", "--exclude-standard")]
     names = []
-    for root in worktree_files.untracked(worktree, ignored=False) if every else ():
+    for root in worktree_files.untracked(worktree, "--exclude-standard", "--no-empty-directory") if every else ():
         inside = [name for name in every if name == root or name.startswith(f"{root}/")]
         names += [root] if len(inside) > _MANY_FILES or Path(root).name in artifacts.CACHES else inside
     return names

@@ -75,16 +75,13 @@ def _variables(statement: Node, declarators: list[Node]) -> Span:
     if len(declarators) > 1:
         return span(statement, None, names)
     if value and re.fullmatch(r"""require\(['"][^'"]+['"]\)(?:\.\w+)*""", text(value)):
-        return nodes.with_body(_imported(statement, names, text(value)), _braces(patterns[0]), _required, True)
+        braces = patterns[0] if patterns[0].type == "object_pattern" else None
+        return nodes.with_body(_imported(statement, names, text(value)), braces, _required, commas=True)
     return _named_value(statement, names, value)
 
 
 def _is_bound(node: Node) -> bool:
     return node.type in ("identifier", "shorthand_property_identifier_pattern")
-
-
-def _braces(pattern: Node) -> Node | None:
-    return pattern if pattern.type == "object_pattern" else None
 
 
 def _required(node: Node) -> Span:

@@ -70,11 +70,14 @@ def used_names(span: Span, left_out: range) -> Iterator[str]:
             continue
         owner = field(parent, _OWNER_FIELDS.get(parent.type, "object"))
         if owner and node != parent.named_children[0]:
-            yield from [f".{name}"] if owner in ("self", "this", "cls", "Self") else []
+            if owner in ("self", "this", "cls", "Self"):
+                yield f".{name}"
         elif parent.type in _VARIABLES and node == _name(parent):
             variables.setdefault(name, parent.end_byte)
-        elif not (_DECLARES.fullmatch(parent.type) and node == _name(parent)):
-            yield from [name] if node.start_byte < variables.get(name, node.end_byte) else []
+        elif _DECLARES.fullmatch(parent.type) and node == _name(parent):
+            continue
+        elif name not in variables or node.start_byte < variables[name]:
+            yield name
 
 
 def _within(node: Node, name: str, outer: _Within) -> _Within:

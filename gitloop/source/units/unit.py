@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from gitloop.source.units import formats
 from gitloop.source.units.span import Kind, Span, Unreadable
@@ -123,11 +123,7 @@ def _has_commas_at_ends(lines: list[str], parts: Sequence[Span]) -> bool:
 
 def _comments(lines: list[str], between: range) -> Iterator[Span]:
     """Each run of lines that are neither blank nor a unit's."""
-    first = None
-    for number in (*between, between.stop):
-        is_written = number in between and bool(lines[number].strip())
-        if is_written and first is None:
-            first = number
-        elif not is_written and first is not None:
-            yield Span(first, number - 1)
-            first = None
+    for is_written, run in groupby(between, lambda number: bool(lines[number].strip())):
+        if is_written:
+            numbers = list(run)
+            yield Span(numbers[0], numbers[-1])
