@@ -48,7 +48,7 @@ class Checker:
             if not reuse:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
-        run = self._attempt(commit, name, check, label, None)
+        run = self._attempt(commit, name, check, label)
         if key and not run.has_no_verdict:
             cache.remember(self.repo, key, run)
         return self.retry(commit, name, check, subject, run) if retry else run
@@ -59,7 +59,7 @@ class Checker:
         if only and (only.tests or only.files) and check.rerun:
             return self.rerun(commit, name, check, subject, only)
         known = cache.look_up(self.repo, self._key(commit, check)) if check.stage != "post-merge" else None
-        return known or self._attempt(commit, name, check, f"{name} on {subject}", None)
+        return known or self._attempt(commit, name, check, f"{name} on {subject}")
 
     def rerun(self, commit: str, name: str, check: Check, subject: str, only: Selection, turn: int = 0) -> CheckRun:
         """Only some tests. It is remembered by this checker alone; another `turn` runs them again."""
@@ -68,17 +68,17 @@ class Checker:
             label = f"{_selected(only)} of {name} on {subject}"
             if turn:
                 label += ", again"
-            run = self._attempt(commit, name, check, label, None, only)
+            run = self._attempt(commit, name, check, label, only)
             ran_none = only.tests and run.failed and run.result.tests == 0
             if ran_none and toolchains.runner_of(check).refuses_missing_tests:
-                run = self._attempt(commit, name, check, label, None, only._replace(mode=Mode.ALL_CASES))
+                run = self._attempt(commit, name, check, label, only._replace(mode=Mode.ALL_CASES))
             self._reruns[key] = run
         return self._reruns[key]
 
     def retry(self, commit: str, name: str, check: Check, subject: str, run: CheckRun) -> CheckRun:
         """Spend the retries that a failure has left."""
         while run.failed and run.result.attempts <= check.retries_in_force:
-            run = self._attempt(commit, name, check, f"{name} on {subject}, again", run.result)
+            run = self._attempt(commit, name, check, f"{name} on {subject}, again", last=run.result)
         return run
 
     def baseline(self, commit: str, name: str, check: Check, subject: str, failing: Collection[str] = ()) -> CheckRun:
@@ -96,7 +96,7 @@ class Checker:
         """Tries only the setup that `check` gets. A cached pass wouldn't show that it has stopped working."""
         if commit not in self._setups:
             nothing = replace(check, run="true", junit=None, report=None)
-            self._setups[commit] = self._attempt(commit, "setup", nothing, f"setup on {subject}", None)
+            self._setups[commit] = self._attempt(commit, "setup", nothing, f"setup on {subject}")
         return self._setups[commit] if self._setups[commit].setup_failed else None
 
     def run_all(self, commit: str, checks: dict[str, Check], subject: str) -> list[CheckRun]:
@@ -118,15 +118,17 @@ class Checker:
         return needs.prepare(self.repo, self.gate.site, [_need(self.config, check, self.gate.site)])[0]
 
     def _attempt(
-        self, commit: str, name: str, check: Check, label: str, last: CheckResult | None, only: Selection | None = None
+        self,
+        commit: str,
+        name: str,
+        check: Check,
+        label: str,
+        only: Selection | None = None,
+        last: CheckResult | None = None,
     ) -> CheckRun:
         isolation = self._isolation(check)
-        run = attempt.run_check(
-            self.gate,
-            attempt.CheckAttempt(commit, name, check, self.config, isolation, label, only),
-            self.copies,
-            self.target,
-        )
+        asked = attempt.CheckAttempt(commit, name, check, self.config, isolation, label, only)
+        run = attempt.run_check(self.gate, asked, self.copies, self.target)
         if last:
             duration = last.duration_ms + run.result.duration_ms
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)

@@ -49,11 +49,13 @@ def suspects(
     reply = context.obj
     repo = Repo.discover()  # it only reads, so it leaves recovery to other commands
     resolved = fixes.resolve(repo, fix)
-    found = ranking.suspects(repo, resolved, diff_only=diff_only, check=check)
+    if diff_only:
+        resolved = resolved._replace(messages=[])
+    found = ranking.suspects(repo, resolved, check)
     if worker is not None:
         from gitloop.escapes.origin.opinion import reranked
 
-        found = reranked(repo, fixes.target_for(repo, fix), worker, resolved, found, diff_only=diff_only)
+        found = reranked(repo, fixes.target_for(repo, fix), worker, resolved, found)
     show_suspects(reply, found)
     if not found:
         reply.line("No suspect: the fix touches no existing line, and takes up no rare name.")

@@ -18,9 +18,8 @@ def render(heading: str, project: Detected, checks: Mapping[str, Detected], copy
     config["version"] = 1
     config["strategy"] = tomlkit.item("merge").comment('or "squash", "rebase"')
     config.add(tomlkit.nl())
-    config.add(
-        tomlkit.comment("A change to these files, or to this one, waits for a person to run `git loop approve`.")
-    )
+    comment = "A change to these files, or to this one, waits for a person to run `git loop approve`."
+    config.add(tomlkit.comment(comment))
     config["protect"] = list(dict.fromkeys(project.protect))
 
     comment = "In these files only these keys wait, and the scripts that a check starts."
@@ -38,11 +37,8 @@ def render(heading: str, project: Detected, checks: Mapping[str, Detected], copy
 
     config["checks"] = {name: _check_table(check) for name, check in checks.items()}
     config.add(tomlkit.nl())
-    config.add(
-        tomlkit.comment(
-            'stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,'
-        )
-    )
+    comment = 'stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,'
+    config.add(tomlkit.comment(comment))
     config.add(tomlkit.comment("and rolls that landing back if it fails."))
     return config.as_string()
 

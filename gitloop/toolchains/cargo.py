@@ -40,12 +40,10 @@ _MESSAGE = r"(?m)(?:panicked at .*:\n|^(?=Error: ))((?:(?!stack backtrace:|note:
 
 class CargoTest(Runner):
     name = "cargo"
+    subcommand = ("test",)
     hides_failures = (r"\(line \d+\).* \.\.\. FAILED", r"\(signal: ")
     prints_its_tests = True
     passing_line = r"test .* \.\.\. ok$"
-
-    def is_started_by(self, words: list[str]) -> bool:
-        return words[:2] == ["cargo", "test"]
 
     def read_output(self, lines: list[str]) -> Report:
         outcomes = []

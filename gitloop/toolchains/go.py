@@ -31,12 +31,10 @@ _MESSAGE = r" {4,}(?:\S+\.go:\d+: )?(.*)|(panic: .*)"
 
 class GoTest(Runner):
     name = "go"
+    subcommand = ("test",)
     hides_failures = ("^panic: ", r"\[(build|setup) failed\]")
     prints_its_tests = True
     passing_line = r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$"
-
-    def is_started_by(self, words: list[str]) -> bool:
-        return words[:2] == ["go", "test"]
 
     def read_output(self, lines: list[str]) -> Report:
         """A test's message is what it and its subtests have logged, without the line numbers."""

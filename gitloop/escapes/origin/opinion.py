@@ -16,9 +16,7 @@ _FORM = '{"ranking": ["the likeliest commit\'s id", "the next"], "reason": "why 
 _ASK = "Which suspect brought in the bug that this fix corrects? This checkout is the code before the fix."
 
 
-def reranked(
-    repo: Repo, target: str | None, name: str, fix: Fix, ranked: list[Suspect], *, diff_only: bool
-) -> list[Suspect]:
+def reranked(repo: Repo, target: str | None, name: str, fix: Fix, ranked: list[Suspect]) -> list[Suspect]:
     """It can only reorder guesses: it adds no suspect, and what is certain stays first."""
     consulting = Consulting(repo, load.config_or_default(repo, target), target or "")
     consulting.validate(name)
@@ -29,7 +27,7 @@ def reranked(
         return ranked
     parts = {
         "Question": _ASK,
-        "The fix's messages": "" if diff_only else fenced("\n".join(fix.messages)[:4000]),
+        "The fix's messages": fenced("\n".join(fix.messages)[:4000]) if fix.messages else "",
         "The fix": diff(repo, fix.base, fix.head or work.here(repo).tree, 40 << 10),
     }
     for each in guesses:

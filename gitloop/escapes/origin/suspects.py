@@ -100,17 +100,15 @@ def _share_of(words: set[str], git: Git, commit: str) -> float:
     return len(found) / len(words)
 
 
-def suspects(repo: Repo, fix: Fix, *, diff_only: bool = False, check: str | None = None) -> list[Suspect]:
+def suspects(repo: Repo, fix: Fix, check: str | None = None) -> list[Suspect]:
     clues, shares = ranked_clues(repo, fix)
     direct = {clue.commit for clue in clues if clue.kind not in ("nearby-line", "recent-edit")}
     ranked = []
     for commit, share in list(shares.items())[:MOST]:
         confidence = min(round(share, 2), 0.95 if commit in direct else 0.4)
         ranked.append(Suspect(commit, repo.subject(commit), confidence, _evidence(commit, clues)))
-    if not diff_only:
-        named = dict(named_commits(repo, fix))
-        for commit, how in reversed(named.items()):
-            ranked = _put_first(repo, ranked, commit, Evidence(how, _NAMED[how]))
+    for commit, how in reversed(dict(named_commits(repo, fix)).items()):
+        ranked = _put_first(repo, ranked, commit, Evidence(how, _NAMED[how]))
     if check is not None:
         ranked = _with_tested_origin(repo, fix, check, ranked)
     return _with_receipts(repo, ranked)

@@ -38,10 +38,12 @@ class Runner:
 
     name = ""  # for a check's `runner` and `report`
     hides_failures: Sequence[str] = ()  # regular expressions for its output, if it gave up or failed outside a test
+    subcommand: Sequence[str] = ()  # the words after its name that make it run tests
 
     def is_started_by(self, words: list[str]) -> bool:
         """The first word is a program, without its folder."""
-        return words[0] == self.name
+        start = [self.name, *self.subcommand]
+        return words[: len(start)] == start
 
     # Its output as a report, for a runner that writes no JUnit XML
 
