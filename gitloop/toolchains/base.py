@@ -63,9 +63,7 @@ class Toolchain(ABC):
     # For `init` and `doctor`
 
     manifests: Sequence[str] = ()  # the files that make a folder a project
-    always_protected: Sequence[
-        str
-    ] = ()  # all of these files if one is there, even if another toolchain gives the check
+    always_protected: Sequence[str] = ()  # all of these if one is there, whichever toolchain gives the check
     root_only_check: str | None = None  # a regular expression for a command that leaves out a workspace's members
 
     @abstractmethod
