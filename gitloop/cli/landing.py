@@ -51,7 +51,7 @@ def land(
         ),
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Land every task, oldest first.")] = False,
-    approve: Annotated[bool, typer.Option("--approve", help="Let a change to protected files or tests land.")] = False,
+    approve: Annotated[bool, typer.Option("--approve", help="Approve every hold, shown or not.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Keep the task's worktree and branch.")] = False,
     push: Annotated[
         bool, typer.Option("--push", help="Land on the remote's tip, and push the target with its receipts.")

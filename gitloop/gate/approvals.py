@@ -4,14 +4,15 @@ An approval is kept in the branch's verdict until a landing uses it, whether it 
 the dashboard or a run. So it outlasts a failed check.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gitloop.gate.change import Change, Purpose
 from gitloop.gate.codes import Code, Outcome
-from gitloop.gate.hold import Hold
+from gitloop.gate.hold import Hold, one_for_each_code
 from gitloop.gate.refusals import Unapproved
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
@@ -33,7 +34,8 @@ def given(repo: Repo, change: Change) -> list[Approval]:
     last = verdicts.of_branch(repo, change.branch)
     if not last:
         return []
-    return [each for each in last.approvals if each.code != OF_WHOLE_CHANGE or last.head == change.head]
+    lasting = [each for each in last.approvals if each.code != OF_WHOLE_CHANGE or last.head == change.head]
+    return verdicts.newest([*lasting, *last.provisional.get(change.id, ())])
 
 
 def of_whole_change(repo: Repo, change: Change) -> list[Approval]:
@@ -41,6 +43,19 @@ def of_whole_change(repo: Repo, change: Change) -> list[Approval]:
 
 
 def give(repo: Repo, change: Change, approvals: list[Approval]) -> None:
+    """For holds that a person has seen."""
+    with _editing(repo, change, approvals[0].code) as verdict:
+        verdict.approvals = verdicts.newest([*verdict.approvals, *approvals])
+
+
+def _give_provisionally(repo: Repo, change: Change, approval: Approval) -> None:
+    with _editing(repo, change, approval.code) as verdict:
+        verdict.provisional = {change.id: [*verdict.provisional.get(change.id, ()), approval]}
+
+
+@contextmanager
+def _editing(repo: Repo, change: Change, code: str) -> Iterator[Verdict]:
+    """The verdict on the change's commit, which is a hold if it has none yet."""
     with locks.hold(repo.lock("refs")):
         verdict = verdicts.of_branch(repo, change.branch)
         if not verdict or verdict.head != change.head:
@@ -48,12 +63,13 @@ def give(repo: Repo, change: Change, approvals: list[Approval]) -> None:
                 head=change.head,
                 base=repo.branch(change.target) or change.head,
                 outcome=Outcome.HELD,
-                code=approvals[0].code,
+                code=code,
                 approvals=given(repo, change),
                 name=change.name,
                 target=change.target,
             )
-        VERDICTS.put(repo, verdicts.verdict_key(change.branch), verdict.with_approvals(approvals), keeps=change.head)
+        yield verdict
+        VERDICTS.put(repo, verdicts.verdict_key(change.branch), verdict, keeps=change.head)
 
 
 def approved_before(repo: Repo, change: Change, code: Code, base: str, commit: str) -> Approval | None:
@@ -61,15 +77,16 @@ def approved_before(repo: Repo, change: Change, code: Code, base: str, commit: s
     last = verdicts.of_branch(repo, change.branch)
     if not last:
         return None
-    known = [*last.approvals, *last.holds] if change.approver else last.approvals
+    known = [*given(repo, change), *(last.holds if change.approver else ())]
     trees = [repo.tree(base), repo.tree(commit)]
     return next((each for each in known if each.code == code and each.trees == trees), None)
 
 
 def decide(repo: Repo, change: Change, holds: Iterable[Hold], base: str, tree: str, purpose: Purpose) -> Decided:
+    """What `--approve` covers is stored, so that the change's later candidates have it too."""
     approved = []
     unapproved = []
-    for hold in (hold for hold in holds if hold.needs_approval):
+    for hold in one_for_each_code(hold for hold in holds if hold.needs_approval):
         record = hold.record([repo.tree(base), tree])
         earlier = next((each for each in given(repo, change) if hold.is_covered_by(each)), None)
         if earlier:
@@ -80,7 +97,7 @@ def decide(repo: Repo, change: Change, holds: Iterable[Hold], base: str, tree: s
             approved.append(record)  # by nobody: it goes on the receipt as a hold
         elif change.approver:
             approved.append(replace(record, by="{} <{}>".format(*change.approver), via=change.via))
-            give(repo, change, approved[-1:])
+            _give_provisionally(repo, change, approved[-1])
         else:
             unapproved.append(Unapproved(hold, record, base))
     return Decided(approved, unapproved)

@@ -242,7 +242,7 @@ def _edits_config(diff: list[FileDiff]) -> bool:
 
 
 def _policy(merged: MergedChange, purpose: Purpose) -> Policy:
-    """The target's; or the change's own, which a person has approved by now."""
+    """The change's own, once that is approved or needs no approval. Otherwise the target's."""
     repo = merged.repo
     target = merged.change.target
     if _edits_config(merged.diff) and trees.oid_at(repo, merged.tree, CONFIG):  # it may delete the config

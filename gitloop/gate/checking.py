@@ -64,13 +64,20 @@ def first_attempts(checker: Checker, subject: Subject, first: str) -> list[Check
 def _retried(checker: Checker, subject: Subject, check: Check, run: CheckRun) -> CheckRun:
     """Where it can, with only the tests that failed."""
     if run.failed and run.result.attempts <= check.retries_in_force:
-        broken, on_base = _trace(checker, subject, run)
-        before = checker.baseline(subject.base, run.result.name, check, subject.base_name, on_base) if on_base else None
-        if broken or (before and any(test in before.failures for test in on_base)):
-            # `trace` has rerun those tests once for each retry.
+        if _is_no_accident(checker, subject, check, run):
+            # Its failing tests have been rerun once for each retry, which stands for retries of the whole check.
             return replace(run, result=replace(run.result, attempts=check.retries_in_force + 1))
         run = flaky_tests.rerun_if_only_failures(checker, run, subject.commit, subject.name)
     return checker.retry(subject.commit, run.result.name, check, subject.name, run)
+
+
+def _is_no_accident(checker: Checker, subject: Subject, check: Check, run: CheckRun) -> bool:
+    """Whether tests that it failed keep failing by themselves, and either pass on the base or fail its whole run."""
+    traced = _trace(checker, subject, run)
+    if not traced.also_on_base:
+        return bool(traced.broken_by_change)
+    before = checker.baseline(subject.base, run.result.name, check, subject.base_name, traced.also_on_base)
+    return any(test in before.failures for test in traced.also_on_base)
 
 
 def _trace(checker: Checker, subject: Subject, run: CheckRun) -> reruns.Traced:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from gitloop.checks.run.redact import without_paths
-from gitloop.gate import approvals
+from gitloop.gate import approvals, codes
 from gitloop.gate.change import Change
 from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
@@ -31,8 +31,10 @@ def _only_repeats_a_waiting_hold(repo: Repo, change: Change, result: Result) -> 
 
 def _store(repo: Repo, change: Change, result: Result) -> None:
     key = verdicts.verdict_key(change.branch)
-    unused = [] if result.outcome in _REACHED_THE_TARGET else approvals.given(repo, change)
-    if result.outcome is Outcome.DEFERRED and unused:  # so that the person who approved it sees that, and can try again
+    gets_another_turn = result.code == codes.IN_THE_WAY
+    unused = [] if result.outcome in _REACHED_THE_TARGET and not gets_another_turn else approvals.given(repo, change)
+    if result.outcome is Outcome.DEFERRED and unused:
+        # It is shown as waiting once more, so that the person who approved it can send it on again.
         holds = unused[-1:]
         asks_to_land = True
     else:

@@ -1,6 +1,6 @@
 """A hold: a guard's request for a person's approval."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gitloop.checks.run.redact import without_paths
@@ -46,9 +46,26 @@ class Hold(NamedTuple):
         held = [file for file in diff if readable(file.path) in paths]
         return cls(Code(record.code), record.reason, held, record.parts, tuple(record.lost_tests))
 
+    def joined_with(self, other: "Hold") -> "Hold":
+        return self._replace(
+            reason=f"{self.reason}; {other.reason}",
+            diff=sorted({*self.diff, *other.diff}),
+            parts=[*self.parts, *other.parts],
+            lost_tests=self.lost_tests + other.lost_tests,
+        )
+
     def is_covered_by(self, approval: Approval) -> bool:
         same = set(self.files) <= set(approval.files) and set(self.lost_tests) <= set(approval.lost_tests)
         return approval.code == self.code and same
+
+
+def one_for_each_code(holds: Iterable[Hold]) -> list[Hold]:
+    """An approval replaces the last one of its code, so two holds of one code could never both be approved."""
+    by_code: dict[Code, Hold] = {}
+    for hold in holds:
+        first = by_code.get(hold.code)
+        by_code[hold.code] = first.joined_with(hold) if first else hold
+    return list(by_code.values())
 
 
 def paths_held_by(code: Code, holds: Sequence[Hold]) -> list[str]:

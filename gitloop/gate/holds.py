@@ -13,7 +13,7 @@ from gitloop.receipts.record import Approval, Via
 from gitloop.records import digest, now
 from gitloop.tasks import lookup
 from gitloop.tasks import record as tasks
-from gitloop.tasks.verdicts import VERDICTS, Verdict
+from gitloop.tasks.verdicts import VERDICTS, Verdict, newest
 
 
 def waiting(repo: Repo) -> dict[str, Verdict]:
@@ -109,7 +109,8 @@ def answer(
             by = "{} <{}>".format(*repo.identity())
             given = [replace(hold, by=by, via=approved, at=now()) for hold in verdict.holds]
             verdict = replace(
-                verdict.with_approvals(given),
+                verdict,
+                approvals=newest([*verdict.approvals, *given]),
                 options=[flag for flag in verdict.options if flag != "--no-cache"],  # its checks have just run
                 reason="approved, and on its way to the queue",
             )

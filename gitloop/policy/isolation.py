@@ -15,7 +15,7 @@ _FOR_CONTAINERS = ("image", "engine", "runtime", "cpus", "memory", "env")
 
 
 class Sandbox(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    network: bool | None = None  # false leaves only a loopback of its own
+    network: bool | None = None  # on unless set. false leaves only a loopback of its own
     writable: list[str] | None = None  # more paths, from / or ~/. They must exist, outside the repository
 
     def __post_init__(self) -> None:

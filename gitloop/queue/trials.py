@@ -10,7 +10,7 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
-from gitloop.gate import checking, verdict, wording
+from gitloop.gate import checking, codes, verdict, wording
 from gitloop.gate import evaluate as steps
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.checking import BEFORE_LANDING
@@ -19,6 +19,7 @@ from gitloop.gate.guards import lists
 from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.guards.test_edits.files import edited_tests
 from gitloop.gate.refusals import (
+    Deferred,
     Refused,
     SetupBroken,
 )
@@ -29,6 +30,9 @@ from gitloop.policy.values import matcher
 from gitloop.queue import planner, suspects
 from gitloop.queue.planner import Seen, Trial
 from gitloop.receipts.record import Probe
+
+# No change is told this: a search finds whose fault it is.
+_TESTS_IN_DOUBT = Deferred(codes.CHECK_ERROR, "the guard of the tests objects to these changes together")
 
 
 class Stacked(NamedTuple):
@@ -118,19 +122,18 @@ class Trials:
         trial = stacked.step.trial
         together = stacked.guarded_together
         evaluation = Evaluation(runs, own=self._own)
-        self._guard_suspects.pop(stacked.commit, None)
         for candidate in stacked.candidates:
             evaluation = self._note(stacked, steps.with_own_checks(checker, candidate, evaluation))
             if evaluation.refusal:
                 return self._blame(stacked, candidate, evaluation)
         if together and not _tests_pass_together(checker, together, runs):
+            self._note(stacked, replace(evaluation, refusal=_TESTS_IN_DOUBT))
             self._guard_suspects[stacked.commit] = [
                 each for each in together if edited_tests(checker.config, each.diff)
             ]
             return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
-        other_guards = [guard for guard in lists.OF_THE_RESULTS if guard is not test_edits.guard]
         for place, candidate in enumerate(stacked.candidates):
-            guards = other_guards if place < len(together) else lists.OF_THE_RESULTS
+            guards = lists.OF_EACH_IN_A_BATCH if place < len(together) else lists.OF_THE_RESULTS
             evaluation = self._note(stacked, steps.with_guards(checker, candidate, evaluation, guards))
             if evaluation.refusal:
                 return self._blame(stacked, candidate, evaluation)
@@ -168,7 +171,7 @@ class Trials:
         evaluation = self._evaluations[top.commit]
         if evaluation.failure:
             return suspects.likely(self.checker_for(top), candidates, evaluation.failure)
-        if top.commit in self._guard_suspects:
+        if evaluation.refusal is _TESTS_IN_DOUBT:
             return self._guard_suspects[top.commit]
         return [each for each in candidates if each.id == evaluation.culprit]
 
@@ -177,7 +180,7 @@ class Trials:
         checker = self.checker_for(candidates[-1])
         if not self._use_cache or not self._evaluations[candidates[-1].commit].failure:
             return []
-        checks = checker.config.staged("commit", "land").values()
+        checks = checker.config.staged(*BEFORE_LANDING).values()
         return [each for each in candidates if all(checker.has_passed(each.commit, check) for check in checks)]
 
     def probe(self, candidate: Candidate) -> Probe | None:
@@ -194,6 +197,7 @@ class Trials:
             return None
 
     def pass_of(self, commit: str) -> Evaluation:
+        assert not self._evaluations[commit].refusal
         return replace(self._evaluations[commit], own=self._own)
 
     def refusal(self, candidate: Candidate, blame: checking.Blame) -> Result:

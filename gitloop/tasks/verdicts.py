@@ -25,14 +25,17 @@ class Verdict(Record, kw_only=True):
     options: list[str] = []  # of that `land`
     holds: list[Approval] = []  # all that `land` or `check` has shown
     asks_to_land: bool = False  # so that the holds wait for a person, and were not only shown by `check`
-
-    def with_approvals(self, new: list[Approval]) -> "Verdict":
-        """Each replaces an earlier one of its code."""
-        return replace(self, approvals=list({each.code: each for each in (*self.approvals, *new)}.values()))
+    # Those of a `land --approve` that has no verdict yet, by its change's id. If it is cancelled, no other has them.
+    provisional: dict[str, list[Approval]] = {}
 
     def without_private(self) -> "Verdict":
         """The reason may quote a plan's command, or a program's output."""
         return replace(self, reason="")
+
+
+def newest(approvals: list[Approval]) -> list[Approval]:
+    """Each replaces an earlier one of its code."""
+    return list({each.code: each for each in approvals}.values())
 
 
 VERDICTS = Store("verdicts", Verdict)

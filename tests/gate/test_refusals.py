@@ -1,16 +1,17 @@
 """Guards, approvals and the words of a refusal, each without a landing."""
 
 import json
+import signal
 
 import pytest
-from harness import CONFIG, UNIT
+from harness import CHECK, CONFIG, LANDED, SMOKE, UNIT, finish, pause, wait_for
 
 from gitloop import upgrades
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.errors import Blocked
 from gitloop.gate import refusals as why
 from gitloop.gate import wording
-from gitloop.gate.hold import Hold
+from gitloop.gate.hold import Hold, one_for_each_code
 from gitloop.receipts.record import Review
 
 FAILED = CheckRun(
@@ -89,3 +90,28 @@ def test_an_approval_outlasts_a_refusal_that_comes_before_the_checks(repo):
     assert repo.land("a").result["code"] == "bad-config"
     task.commit({CONFIG: f"{UNIT}timeout = 99\n"})
     assert repo.land("a").result["code"] == "protected-path"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_cancelled_landing_leaves_no_approval(repo, tmp_path, stop):
+    repo.configure(f'{UNIT}[checks.wait]\nrun = "{pause(tmp_path)}"\n')
+    repo.branch("a", {"check.sh": f"{CHECK}true\n"})
+    landing = repo.spawn("land", "a", "--approve")
+    wait_for((tmp_path / "begun").exists)
+    landing.send_signal(stop)
+    finish(landing)
+    (tmp_path / "go").touch()
+    assert repo.land("a").result["code"] == "protected-path"
+
+
+def test_a_landing_that_only_made_way_for_a_rollback_keeps_its_approval(repo):
+    repo.configure(UNIT + SMOKE)
+    repo.task("a", {"late.txt": "LATE"})
+    repo.task("b", {"check.sh": f"{CHECK}true\n"}, "--from", "a")
+    first, second = repo.land("a", "b", "--approve").data["results"]
+    assert (first["outcome"], second["outcome"]) == ("rolled-back", LANDED[0])
+
+
+def test_holds_of_one_code_become_one():
+    holds = [Hold("one", "x", [], []), Hold("two", "y", [], []), Hold("one", "z", [], [], ("t",))]
+    assert [(each.reason, each.lost_tests) for each in one_for_each_code(holds)] == [("x; z", ("t",)), ("y", ())]

@@ -30,6 +30,7 @@ def config(project):
     return draft
 
 
+# A project's files; and the start of its check, a part of its setup, and a file that is protected.
 PROJECTS = {
     "python": (
         {"pyproject.toml": '[build-system]\n[project.optional-dependencies]\ntest = ["x"]\n', "tests/test_a.py": ""},
@@ -57,6 +58,7 @@ PROJECTS = {
     ),
     "rust": ({"Cargo.toml": "", "pyproject.toml": ""}, ("cargo test", "cargo fetch", "Cargo.toml")),
     "go": ({"go.mod": ""}, ("go test ./...", "go mod download", "go.mod")),
+    "make": ({"Makefile": "test:\n"}, ("make test", None, "Makefile")),
 }
 
 
@@ -67,8 +69,8 @@ def test_the_usual_check(config, kind):
     (check,) = written.checks.values()
     assert check.run.startswith(run)
     assert check.tests
-    assert check.runner == toolchains.runner_of(check).name
-    assert setup in written.worktree.setup
+    assert (check.runner or "") == toolchains.runner_of(check).name
+    assert setup in written.worktree.setup if setup else not written.worktree.setup
     assert protected in [*written.protect, *written.protect_keys]
 
 

@@ -21,6 +21,9 @@ OF_THE_RESULTS: list[ResultGuard] = [
     fixes.guard_the_proofs,
 ]
 
+# The guard of the tests runs whole checks, so a batch asks it once about all its changes. The others see each change.
+OF_EACH_IN_A_BATCH = [guard for guard in OF_THE_RESULTS if guard is not test_edits.guard]
+
 
 def objections_to(merged: MergedChange) -> Iterator[Hold | Rejected]:
     for guard in OF_THE_DIFF:

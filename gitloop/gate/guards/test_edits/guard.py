@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -51,10 +51,8 @@ def tests_changed(checker: Checker, base: str, commit: str, diff: list[FileDiff]
     holds = [hold for guard in guards for hold in guard.holds(passes.get(guard.name))]
     if not holds:
         return None
-    held = sorted({file for hold in holds for file in hold.diff})
-    shown = parts.without_repeats(part for hold in holds for part in hold.parts)
-    lost = tuple(test for hold in holds for test in hold.lost_tests)
-    return Hold(CODE, "; ".join(hold.reason for hold in holds), held, shown, lost)
+    joined = reduce(Hold.joined_with, holds)
+    return joined._replace(diff=sorted(joined.diff), parts=parts.without_repeats(joined.parts))
 
 
 class _Guard:
