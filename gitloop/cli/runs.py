@@ -175,7 +175,8 @@ def _agrees(reply: Reply) -> bool:
 
 def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resume: bool) -> None:
     reply.data = {"run": log.id}
-    supervisor.refuse_if_owned(log)
+    if log.supervisor:
+        raise supervisor.owned(log)
     if detach:
         background.detach(log, jobs=jobs, resume=resume, afterwards=_proposed)
         reply.data = msgspec.structs.asdict(view(log))

@@ -1,7 +1,7 @@
 """Run a job on this machine in a sandbox or a container, and find out beforehand whether one can start."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gitloop.execution import container, local, mounts, sandbox
 from gitloop.execution.job import Exit, Job, Monitor, ReadyIsolation, Sink
-from gitloop.execution.mounts import Mount, Unavailable
+from gitloop.execution.mounts import Unavailable
 from gitloop.git import worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
@@ -31,8 +31,9 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
         scratch = job.scratch or own
         job = replace(job, scratch=scratch, env=job.env | {"GITLOOP_SCRATCH": str(scratch)})
         seen = mounts.plan(job.repo, spec, job.cwd, scratch, empty)
+        wrapped = container.leased(job, seen) if spec.mode == "container" else nullcontext(sandbox.wrap(job, seen))
         try:
-            with _wrapped(job, seen) as argv:
+            with wrapped as argv:
                 exit = local.run(replace(job, command=argv), sink, monitor)
         finally:
             with signals.uninterrupted():
@@ -44,12 +45,6 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
     if spec.memory and exit.status == _KILLED:
         return replace(exit, error="as at the container's memory limit")
     return exit
-
-
-def _wrapped(job: Job, seen: list[Mount]) -> AbstractContextManager[list[str]]:
-    if job.isolation.spec.mode == "container":
-        return container.leased(job, seen)
-    return nullcontext(sandbox.wrap(job, seen))
 
 
 def probe(repo: Repo, spec: Isolation) -> ReadyIsolation:

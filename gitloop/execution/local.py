@@ -7,10 +7,11 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO, cast
 
 from gitloop import process, progress
 from gitloop.execution.job import Exit, Job, Monitor, Sink
@@ -18,8 +19,6 @@ from gitloop.process import locks, signals
 from gitloop.process.clock import Stopwatch
 
 REAPER = Path(process.__file__).with_name("reaper.py")
-
-
 _TICK = 0.2
 
 
@@ -43,6 +42,8 @@ class _Reaper:
             raise
         finally:
             os.close(self.report_end)
+        self.input = cast(IO[bytes], self.process.stdin)  # closing it stops the job
+        self.output = cast(IO[bytes], self.process.stdout)
 
 
 class _Spare(threading.local):
@@ -76,29 +77,20 @@ def _take_reaper() -> _Reaper:
 
 def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
     clock = Stopwatch()
-    started = _take_reaper()
-    reaper, report, report_end = started.process, started.report, started.report_end
-    with open(report, "rb") as verdict:
-        assert reaper.stdin
-        assert reaper.stdout
-
-        def watch(silent: float) -> str:
-            progress.tick()
-            if clock.read() > job.timeout:
-                return "timeout"
-            return monitor(reaper.pid, silent) if monitor else ""
-
+    reaper = _take_reaper()
+    with open(reaper.report, "rb") as report:
         try:
             streams = str(job.stdin), str(job.stderr or "")
-            marshal.dump((job.argv, str(job.cwd), job.env, *streams, report_end, locks.held(), _psutil()), reaper.stdin)
-            reaper.stdin.flush()
-            stopped = _pump(reaper.stdout.fileno(), report, sink, watch, reaper.stdin.close, clock)
+            sent = (job.argv, str(job.cwd), job.env, *streams, reaper.report_end, locks.held(), _psutil_folder())
+            marshal.dump(sent, reaper.input)
+            reaper.input.flush()
+            stopped = _copy_output(reaper, job, sink, monitor, clock)
         finally:
             with signals.uninterrupted():
-                reaper.stdin.close()
-                reaper.stdout.close()
-                reaper.wait()
-        answer = verdict.read()
+                reaper.input.close()
+                reaper.output.close()
+                reaper.process.wait()
+        answer = report.read()
     outcome = marshal.loads(answer) if answer else "its supervisor was killed"
     duration = round(clock.read() * 1000)
     return Exit(None, duration, error=outcome) if isinstance(outcome, str) else Exit(outcome, duration, stopped)
@@ -118,17 +110,16 @@ def interrupt(reaper: int) -> None:
                 os.killpg(os.getpgid(each.pid), signal.SIGINT)
 
 
-def _psutil() -> str:
+def _psutil_folder() -> str:
     spec = find_spec("psutil")
     assert spec
     assert spec.origin
     return str(Path(spec.origin).parent.parent)
 
 
-def _pump(
-    output: int, report: int, sink: Sink, watch: Callable[[float], str], stop: Callable[[], None], clock: Stopwatch
-) -> str:
+def _copy_output(reaper: _Reaper, job: Job, sink: Sink, monitor: Monitor | None, clock: Stopwatch) -> str:
     """Copy output until the reaper reports; return why the job was stopped, if it was."""
+    output, report = reaper.output.fileno(), reaper.report
     stopped = ""
     heard = clock.read()
     watched = -_TICK
@@ -149,6 +140,10 @@ def _pump(
                 return stopped
             if not stopped and report not in ready and now - watched >= _TICK:
                 watched = now
-                stopped = watch(now - heard)
+                progress.tick()
+                if now > job.timeout:
+                    stopped = "timeout"
+                elif monitor:
+                    stopped = monitor(reaper.process.pid, now - heard)
                 if stopped:
-                    stop()
+                    reaper.input.close()

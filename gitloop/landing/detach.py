@@ -1,7 +1,6 @@
 """`land --detach`: a landing that outlives its caller. `status` has its verdict."""
 
 import os
-import select
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -30,7 +29,7 @@ def detach(repo: Repo, changes: list[Change], show: Callable[[Result], None]) ->
         child = forks.fork(lambda: _land(repo, admitted, output))
         deadline = time.monotonic() + _QUEUE_TIMEOUT
         while time.monotonic() < deadline and not _is_queued(repo, admitted[-1]):
-            if select.select([child.ended], [], [], 0.02)[0]:
+            if child.ends_within(0.02):
                 break
     for change in changes:
         queued = Result(

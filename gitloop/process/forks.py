@@ -11,26 +11,38 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Generic, NamedTuple, TypeVar, cast
+from typing import IO, Generic, TypeVar, cast
 
+from gitloop import progress
 from gitloop.errors import Blocked, LoopError, UsageError
 from gitloop.process import locks, signals
 
 T = TypeVar("T")
-_lifelines: set[int] = set()
+_lifeline: list[int] = []  # the two ends of a pipe, which closes for its children when this process dies
 
 
-class Child(NamedTuple):
-    pid: int
-    ended: int  # a pipe that becomes readable when the child is gone
+class Child:
+    def __init__(self, pid: int, ended: int) -> None:
+        self.pid = pid
+        self.ended = ended  # a pipe that becomes readable when the child is gone
+        self.status: int | None = None
 
-    def reap(self) -> int:
-        os.close(self.ended)
-        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+    def ends_within(self, seconds: float) -> bool:
+        return bool(select.select([self.ended], [], [], seconds)[0])
+
+    def cancel(self) -> None:
+        if self.status is None:
+            os.kill(self.pid, signal.SIGTERM)
+
+    def wait(self) -> int:
+        if self.status is None:
+            self.status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            os.close(self.ended)
+        return self.status
 
 
-def fork(body: Callable[[], int]) -> Child:
-    """Run `body` in a child with its own session and none of this process's locks. It returns the exit status."""
+def fork(body: Callable[[], int | None]) -> Child:
+    """Run `body` in a child with its own session and none of this process's locks. It may return an exit status."""
     ended, alive = os.pipe()
     sys.stdout.flush()
     with signals.blocked() as unblock:  # or an early signal would unwind the child through its parent's code
@@ -42,9 +54,12 @@ def fork(body: Callable[[], int]) -> Child:
         try:
             os.setsid()
             locks.disown()
+            if _lifeline:
+                os.close(_lifeline[1])
+                _lifeline.clear()
             signals.interrupt_on_stop()
             unblock()
-            status = body()
+            status = body() or 0
         except KeyboardInterrupt:
             status = 130
         except BaseException:
@@ -53,42 +68,47 @@ def fork(body: Callable[[], int]) -> Child:
             os._exit(status)
 
 
+def fork_dependent(body: Callable[[], int | None]) -> Child:
+    """The child unwinds, once, when it is cancelled or when this process dies."""
+    if not _lifeline:
+        _lifeline.extend(os.pipe())
+    lifeline = _lifeline[0]
+
+    def stop_with_parent() -> None:
+        os.read(lifeline, 1)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    def in_child() -> int | None:
+        signals.interrupt_once()
+        with signals.blocked():  # so that signals go to the main thread, and wake it
+            threading.Thread(target=stop_with_parent, daemon=True).start()
+        return body()
+
+    return fork(in_child)
+
+
 def redirect_output(path: Path) -> None:
-    """Let go of the terminal or pipes: no input, and all output to a file."""
-    for descriptor, opened in (
-        (0, os.open(os.devnull, os.O_RDONLY)),
-        (1, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)),
-    ):
-        os.dup2(opened, descriptor)
-        os.close(opened)
+    """Let go of the terminal or pipes: no input, no progress, and all output to a file."""
+    progress.listen(progress.Listener())
+    with open(os.devnull, "rb") as nothing, path.open("ab") as output:
+        os.dup2(nothing.fileno(), 0)
+        os.dup2(output.fileno(), 1)
     os.dup2(1, 2)
 
 
-class Call(Generic[T]):
+class Call(Child, Generic[T]):
     """A call that is made in a child, which ends with this process."""
 
     def __init__(self, call: Callable[[], T], in_child: Callable[[], None]) -> None:
         self._output = TemporaryFile()  # noqa: SIM115
-        lifeline = os.pipe()
         with signals.uninterrupted():
-            self._child = fork(partial(_answer, call, self._output, lifeline, in_child))
-        os.close(lifeline[0])
-        _lifelines.add(lifeline[1])
-        self._lifeline = lifeline[1]
-        self.ended = self._child.ended
-        self._status: int | None = None
-
-    def cancel(self) -> None:
-        if self._status is None:
-            os.kill(self._child.pid, signal.SIGTERM)
+            child = fork_dependent(partial(_answer, call, self._output, in_child))
+        super().__init__(child.pid, child.ended)
 
     def close(self) -> None:
         """Wait for the child to go."""
-        if self._status is None:
-            with signals.uninterrupted():
-                self._status = self._child.reap()
-                _lifelines.remove(self._lifeline)
-                os.close(self._lifeline)
+        with signals.uninterrupted():
+            self.wait()
 
     def result(self) -> T:
         try:
@@ -98,8 +118,8 @@ class Call(Generic[T]):
             raise
         finally:
             self.close()
-        if self._status:
-            raise Blocked("crashed", f"a child process ended with status {self._status}", "git loop doctor")
+        if self.status:
+            raise Blocked("crashed", f"a child process ended with status {self.status}", "git loop doctor")
         self._output.seek(0)
         value, error = pickle.load(self._output)
         if error:
@@ -126,10 +146,7 @@ def gather(calls: Sequence[Callable[[], T]], in_child: Callable[[], None]) -> li
                 each.close()
 
 
-def _answer(call: Callable[[], T], output: IO[bytes], lifeline: tuple[int, int], in_child: Callable[[], None]) -> int:
-    while _lifelines:  # its siblings', which would outlive the parent as long as this child does
-        os.close(_lifelines.pop())
-    die_with_parent(lifeline)
+def _answer(call: Callable[[], T], output: IO[bytes], in_child: Callable[[], None]) -> None:
     in_child()
     try:
         pickle.dump((call(), None), output)
@@ -139,17 +156,3 @@ def _answer(call: Callable[[], T], output: IO[bytes], lifeline: tuple[int, int],
     except OSError as error:
         pickle.dump((None, (Blocked, "os-error", str(error))), output)
     output.flush()
-    return 0
-
-
-def die_with_parent(lifeline: tuple[int, int]) -> None:
-    """In a child: unwind, once, when the parent lets go of its end of the pipe."""
-    signals.interrupt_once()
-    os.close(lifeline[1])
-
-    def wait() -> None:
-        os.read(lifeline[0], 1)
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-
-    with signals.blocked():  # so that signals go to the main thread, and wake it
-        threading.Thread(target=wait, daemon=True).start()

@@ -1,7 +1,7 @@
 """Runs, as the pages show them."""
 
 from collections import Counter
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import NamedTuple
 
 from gitloop import progress
@@ -14,6 +14,7 @@ from gitloop.runs.state import eventlog, landed, live
 from gitloop.runs.state.eventlog import EventLog
 from gitloop.runs.state.view import RunView, TaskView, view
 from gitloop.web import graph, stamps
+from gitloop.workers import budget
 
 _URGENCY = ("failed", "blocked", "waiting", "running", "cancelled", "done", "skipped", "pending")
 _MOST_LISTED = 50
@@ -37,8 +38,8 @@ class Shown(NamedTuple):
     @property
     def usage(self) -> Usage | None:
         """With what is being spent now, which the run counts only afterwards."""
-        live = [row.task.usage for row in self.rows if row.task.usage] if self.run.pid else []
-        return reduce(lambda total, each: each.after(total), live) if live else self.run.usage
+        so_far = budget.total(row.task.usage for row in self.rows) if self.run.pid else None
+        return so_far or self.run.usage
 
 
 class Runs:

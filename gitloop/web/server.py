@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import select
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import psutil
 
-from gitloop import files, progress
+from gitloop import files
 from gitloop.checks.run import log as logs
 from gitloop.errors import Blocked, command
 from gitloop.git import worktrees
@@ -123,25 +122,20 @@ def beside(repo: Repo, target: str, *, stays: bool) -> Iterator[Address]:
         yield running
         return
     output = logs.new_path(repo, "serve")
-    lifeline = os.pipe()
 
-    def in_child() -> int:
+    def in_child() -> None:
         forks.redirect_output(output)
-        progress.listen(progress.Listener())
         repo.forget_handles()
-        if not stays:
-            forks.die_with_parent(lifeline)
         serve(repo, target, 0, lambda *_: None)
-        return 0
 
-    child = forks.fork(in_child)
+    child = forks.fork(in_child) if stays else forks.fork_dependent(in_child)
     while not (running := find(repo)):
-        if select.select([child.ended], [], [], 0.02)[0] and not find(repo):
+        if child.ends_within(0.02) and not find(repo):
             raise Blocked("serve-failed", "The dashboard did not start.", command("cat", output))
     try:
         yield running
     finally:
         if not stays:
             time.sleep(_LAST_LOOK)
-            os.close(lifeline[1])
-            child.reap()
+            child.cancel()
+            child.wait()

@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gitloop import progress
 from gitloop.checks.run import log
 from gitloop.errors import listing
@@ -129,7 +131,7 @@ def _start(
         def report(sample: Sample) -> None:
             tally = stream.tally
             model = tally.served or worker.model
-            order.on_sample(sample._replace(usage=stream.usage, model=model, conversation=tally.conversation))
+            order.on_sample(replace(sample, usage=stream.usage, model=model, conversation=tally.conversation))
 
         def monitor(pid: int, silent: float) -> str:
             return stream.watch(pid, "timeout" if time.monotonic() > deadline else watcher(pid, silent))

@@ -1,6 +1,7 @@
 """Which budget applies to a worker, and why. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 
 from gitloop.errors import UsageError
 from gitloop.policy.config import Budget, Config, Limited, WorkerConfig
@@ -75,3 +76,8 @@ def limits(task: Limited, worker: Limited, allowed: Envelope, spent: Usage | Non
 
 def left(amounts: dict[str, float], spent: Usage | None) -> dict[str, float]:
     return {key: amounts[key] - (getattr(spent, key, None) or 0) for key in METERED if key in amounts}
+
+
+def total(usages: Iterable[Usage | None]) -> Usage | None:
+    known = list(filter(None, usages))
+    return reduce(lambda earlier, later: later.after(earlier), known) if known else None

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
+from msgspec import Struct
 
 from gitloop.git.worktrees import Worktree
 from gitloop.process.identity import Identity
@@ -46,10 +47,10 @@ class Limits(NamedTuple):
         return next((key for key, left in self.left.items() if left <= 0), None)
 
 
-class Sample(NamedTuple):
-    cpu: float  # percent of one core
-    memory: int
-    processes: list[Identity]
+class Sample(Struct):
+    cpu: float | None = None  # percent of one core
+    memory: int | None = None
+    processes: list[Identity] = []
     usage: Usage | None = None
     model: str | None = None
     conversation: Conversation | None = None
@@ -84,7 +85,7 @@ class Watcher:
         if self.limits.memory or now - self.began < _SAMPLE_EVERY or now - self.sampled >= _SAMPLE_EVERY:
             sample = self._sample(pid, now)
             self.report(sample)
-            if self.limits.memory and sample.memory > self.limits.memory:
+            if self.limits.memory and (sample.memory or 0) > self.limits.memory:
                 return "memory"
         if self.limits.stall and min(silent, now - self.wrote) > self.limits.stall:
             self.wrote = now - self._since_last_edit()

@@ -139,7 +139,7 @@ def _on_node(
         files.write_atomically(session.folder / "brief.md", brief)
 
         def tell(sample: Sample) -> None:
-            session.news = sample._replace(processes=[])  # they would name other processes on the coordinator
+            session.news = replace(sample, processes=[])  # they would name other processes on the coordinator
 
         order = order._replace(
             worktree=worktree,

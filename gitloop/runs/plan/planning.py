@@ -15,7 +15,7 @@ from gitloop.receipts.record import Usage
 from gitloop.records import new_id
 from gitloop.runs.plan import planfile
 from gitloop.runs.plan.schema import Plan
-from gitloop.workers import council
+from gitloop.workers import budget, council
 from gitloop.workers.briefing import fenced, sections
 from gitloop.workers.consult import Consulting
 from gitloop.workers.council import Question
@@ -49,8 +49,7 @@ def draft(
         matter = Question(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
         report = consulting.ask(planner, "planner", tip, matter.question, _FORM, {"GITLOOP_ATTEMPT": str(number)})
         council.record(consulting, matter, number, report)
-        if report.worker.usage:
-            spent = report.worker.usage.after(spent)
+        spent = budget.total([spent, report.worker.usage])
         if report.code:
             message = f"{planner} wrote no plan: {report.reason}\n{report.tail[-1000:]}".strip()
             raise Blocked(report.code, message, "git loop doctor")

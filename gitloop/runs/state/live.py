@@ -6,32 +6,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gitloop import files, progress
 from gitloop.checks.run.redact import without_escapes
 from gitloop.git import private
 from gitloop.git.repo import Repo
-from gitloop.process.identity import Identity
-from gitloop.receipts.record import Usage
+from gitloop.process import identity
 from gitloop.records import encode
 from gitloop.runs.plan.schema import PlanTask
 from gitloop.runs.state.run_state import TaskState
 from gitloop.workers.limits import Sample
-from gitloop.workers.tally import Conversation
 
 
-class Snapshot(msgspec.Struct):
+class Snapshot(Sample, kw_only=True):
     turn: str
     began: float
     phase: str = "starting"
     line: str = ""
-    cpu: float | None = None
-    memory: int | None = None
-    processes: list[Identity] = []
-    usage: Usage | None = None
-    model: str | None = None
-    conversation: Conversation | None = None
 
 
 def folder(repo: Repo, run: str) -> Path:
@@ -68,6 +60,12 @@ def read(repo: Repo, run: str, task: str) -> Snapshot | None:
     return None
 
 
+def end_worker(repo: Repo, run: str, task: str) -> bool:
+    """Kill what is left of the task's last worker, whose reaper may have been killed. Returns whether all is gone."""
+    snapshot = read(repo, run, task)
+    return not snapshot or identity.end(snapshot.processes)
+
+
 def of_turn(repo: Repo, run: str, task: PlanTask, turn: str) -> list[Snapshot]:
     """The task's own, then its contenders'."""
     names = [task.id, *(f"{task.id}.{number}" for number in range(1, len(task.compete) + 1))]
@@ -80,15 +78,15 @@ class ProgressFile(progress.Listener):
 
     def __init__(self, repo: Repo, run: str, task: str, turn: str) -> None:
         self.path = _path(repo, run, task)
-        self.snapshot = Snapshot(turn, time.time())
+        self.snapshot = Snapshot(turn=turn, began=time.time())
         self.warnings: list[str] = []
 
     def phase(self, name: str) -> None:
-        self.snapshot = Snapshot(self.snapshot.turn, self.snapshot.began, name)
+        self.snapshot = Snapshot(turn=self.snapshot.turn, began=self.snapshot.began, phase=name)
         self._write()
 
     def sample(self, sample: Sample) -> None:
-        self.snapshot = replace(self.snapshot, **sample._asdict())
+        self.snapshot = replace(self.snapshot, **asdict(sample))
         self._write()
 
     def say(self, text: str) -> None:

@@ -82,6 +82,9 @@ class RunState:
     def place(self, task: str) -> RunPlace:
         return RunPlace(self.id, task, self.tasks[task].round)
 
+    def is_current(self, task: str, turn: str) -> bool:
+        return task in self.tasks and self.tasks[task].turn == turn
+
     def is_manual(self, task: str) -> bool:
         return self.plan.is_manual(self.graph.tasks[task])
 

@@ -13,7 +13,8 @@ def next_tasks(run: RunState, busy: Collection[PlanTask], backing_off: Collectio
     if run.paused or run.stopped:
         return chosen
     taken = {task.id for task in busy}
-    holding = [*busy, *_holding(run, backing_off)]
+    under_way = (name for name, task in run.tasks.items() if task.state == "running" or name in backing_off)
+    holding = [*busy, *(run.graph.tasks[name] for name in under_way)]
     # A task between two attempts goes first, so that nothing slips in under its writes.
     for name in sorted(run.graph.by_priority, key=lambda name: not run.tasks[name].code):
         if len(busy) + len(chosen) >= run.jobs:
@@ -38,20 +39,12 @@ def next_manual(run: RunState) -> Iterator[str]:
             yield name
 
 
-def _holding(run: RunState, backing_off: Collection[str]) -> list[PlanTask]:
-    return [run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "running" or name in backing_off]
-
-
 def is_over(run: RunState) -> bool:
     """Whether nothing more can happen, by a worker or by a person who has been asked."""
     return bool(run.stopped) or not any(
         task.state in ("running", "waiting") or (task.state == "pending" and run.needs_are_met(name))
         for name, task in run.tasks.items()
     )
-
-
-def back_off(retries: int) -> float:
-    return float(2 ** (retries - 1))
 
 
 def seconds_left(run: RunState, elapsed: dict[str, float]) -> float | None:

@@ -147,9 +147,7 @@ def _add_progress(shown: TaskView, snapshots: list[live.Snapshot]) -> None:
     shown.model = own.model
     shown.line = next((snapshot.line for snapshot in snapshots if snapshot.line), "")
     shown.seconds = round(shown.seconds + max(time.time() - own.began, 0), 1)
-    for snapshot in snapshots:
-        if snapshot.usage:
-            shown.usage = snapshot.usage.after(shown.usage)
+    shown.usage = budget.total([shown.usage, *(snapshot.usage for snapshot in snapshots)])
 
 
 def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[str]:

@@ -1,13 +1,9 @@
 """Keep a run going in the background, through crashes of its supervisor."""
 
-import os
-import select
-import signal
 import time
 from collections.abc import Callable
 from functools import partial
 
-from gitloop import progress
 from gitloop.checks.run import log as logs
 from gitloop.errors import Blocked, LoopError, command
 from gitloop.process import forks
@@ -26,14 +22,13 @@ def detach(log: EventLog, *, jobs: int | None, resume: bool, afterwards: Callabl
 
     def keep_going() -> int:
         forks.redirect_output(output)
-        progress.listen(progress.Listener())
         status = _watch(log, jobs, resume)
         afterwards(_reopened(log))
         return status
 
     watchdog = forks.fork(keep_going)
     while log.refresh().generation == generation or (resume and log.state.stopped and log.supervisor):
-        if select.select([watchdog.ended], [], [], 0.02)[0]:
+        if watchdog.ends_within(0.02):
             if log.refresh().generation == generation:
                 raise Blocked("detach-failed", f"The supervisor of {log.id} did not start.", command("cat", output))
             return
@@ -45,9 +40,9 @@ def _watch(log: EventLog, jobs: int | None, resume: bool) -> int:
         # Only a person's resume gives failed tasks another go; a restart carries on where the run was.
         child = forks.fork(partial(_supervise, log, jobs, resume and not crashes))
         try:
-            status = child.reap()
+            status = child.wait()
         except KeyboardInterrupt:
-            os.kill(child.pid, signal.SIGTERM)
+            child.cancel()
             raise
         if status in (0, 3, 130):
             return status

@@ -5,14 +5,15 @@ import select
 import signal
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
-from gitloop import files, progress
+from msgspec import Struct
+
+from gitloop import files
 from gitloop.errors import Blocked
 from gitloop.landing import recovery
 from gitloop.policy import load
 from gitloop.policy.values import matcher, seconds
-from gitloop.process import forks, identity, locks, signals
+from gitloop.process import forks, locks, signals
 from gitloop.process.identity import Identity
 from gitloop.publish.journal import WATCH
 from gitloop.runs.plan.schema import PlanTask
@@ -29,24 +30,27 @@ _CLOCK_EVERY = 10.0
 _STOP_TIMEOUT = 20.0
 
 
-class _Running(NamedTuple):
+class _Running(Struct):
     child: forks.Child
     task: PlanTask
     turn: str
+    cancelled_at: float | None = None
 
 
-def refuse_if_owned(log: EventLog, *, locked: bool = False) -> None:
-    if locked or log.supervisor:
-        raise Blocked("run-owned", f"Run {log.id} already has a supervisor.", log.command("tail", "-f"))
+def owned(log: EventLog) -> Blocked:
+    return Blocked("run-owned", f"Run {log.id} already has a supervisor.", log.command("tail", "-f"))
 
 
-def supervise(log: EventLog, observe: Callable[[], None], *, jobs: int | None = None, resume: bool = False) -> None:
+def supervise(log: EventLog, observe: Callable[[], None], *, jobs: int | None, resume: bool) -> None:
     """Take the run as far as it goes. `observe` is called on every round."""
     with locks.reclaim(log.lease_lock) as free:
         run = log.refresh()
-        refuse_if_owned(log, locked=not free)
+        if not free or log.supervisor:
+            raise owned(log)
         log.append(e.Supervised(generation=run.generation + 1, process=Identity.own(), jobs=jobs or run.jobs))
-        _Supervisor(log, observe).run(resume)
+        if resume:
+            log.append(e.Resumed())
+        _Supervisor(log, observe).run()
 
 
 class _Supervisor:
@@ -57,20 +61,18 @@ class _Supervisor:
         self.observe = observe
         self.generation = log.state.generation
         self.running: dict[int, _Running] = {}  # by the pipe that shows its end
-        self.stopping: dict[int, float] = {}
         self.recoveries: dict[int, forks.Child] = {}
         self.wake_at: dict[tuple[str, int], float] = {}
-        self.lifeline = os.pipe()
         self.active = log.state.active_ms / 1000
         self.closing = False
         self.seen: object = None
         self.decided: object = None
 
-    def run(self, resume: bool) -> None:
+    def run(self) -> None:
         try:
-            if resume:
-                self.log.append(e.Resumed())
-            self._end_old_workers()
+            for name, task in self.state.tasks.items():
+                if task.attempts and task.state != "done":
+                    live.end_worker(self.repo, self.log.id, name)
             live.make_folder(self.repo, self.log.id)
             users_hooks.note(self.repo, self.log.id)
             matcher(["*"])  # imports pathspec here, once, and not in every turn
@@ -89,17 +91,6 @@ class _Supervisor:
                 if complete:
                     files.remove(live.folder(self.repo, self.log.id), within=self.repo.live)
             self.observe()
-
-    def _end_old_workers(self) -> None:
-        """They stop by themselves when their supervisor dies, unless their reaper was killed too."""
-        for name, task in self.state.tasks.items():
-            if task.attempts and task.state != "done":
-                self._end_processes_of(name)
-
-    def _end_processes_of(self, name: str) -> None:
-        snapshot = live.read(self.repo, self.log.id, name)
-        if snapshot:
-            identity.end(snapshot.processes)
 
     def _loop(self) -> None:
         while True:
@@ -137,17 +128,12 @@ class _Supervisor:
 
     def _backing_off(self) -> list[str]:
         now = time.monotonic()
-        waits = [
-            (name, task.retries) for name, task in self.state.tasks.items() if task.state == "pending" and task.retries
-        ]
-        self.wake_at = {
-            (name, retries): self.wake_at.get((name, retries)) or now + self._delay(name, retries)
-            for name, retries in waits
-        }
+        earlier, self.wake_at = self.wake_at, {}
+        for name, task in self.state.tasks.items():
+            if task.state == "pending" and task.retries:
+                delay = max(2 ** (task.retries - 1), (task.retry_at or 0) - time.time())
+                self.wake_at[name, task.retries] = earlier.get((name, task.retries), now + delay)
         return [name for (name, _), moment in self.wake_at.items() if moment > now]
-
-    def _delay(self, name: str, retries: int) -> float:
-        return max(schedule.back_off(retries), (self.state.tasks[name].retry_at or 0) - time.time())
 
     def _spend(self, elapsed: float) -> None:
         self.active += elapsed
@@ -162,20 +148,14 @@ class _Supervisor:
         amounts = self.state.plan.budget.amounts()
         if amounts.keys() <= {"time"}:
             return
-        under_way = [snapshot.usage for snapshot in self._snapshots() if snapshot.usage]
+        self.log.refresh()  # first, or what has just moved from a snapshot to the log could count twice
+        turns = (live.of_turn(self.repo, self.log.id, each.task, each.turn) for each in self.running.values())
+        under_way = [snapshot.usage for snapshots in turns for snapshot in snapshots if snapshot.usage]
         if not under_way:
             return
-        spent = self.state.spent
-        for usage in under_way:
-            spent = usage.after(spent)
-        for key, left in budget.left(amounts, spent).items():
+        for key, left in budget.left(amounts, budget.total([self.state.spent, *under_way])).items():
             if left < 0:
                 self.log.offer(budget_halt(key, self.state.plan))
-
-    def _snapshots(self) -> list[live.Snapshot]:
-        self.log.refresh()  # first, or what has just moved from a snapshot to the log could count twice
-        turns = ((each.task, each.turn) for each in self.running.values())
-        return [snapshot for task, turn in turns for snapshot in live.of_turn(self.repo, self.log.id, task, turn)]
 
     def _dispatch(self, name: str) -> None:
         allowed = self.state.plan.budget.time
@@ -184,54 +164,42 @@ class _Supervisor:
         event = e.Dispatched(task=name, generation=self.generation)
         with signals.uninterrupted():
             if self.log.offer(event) and name in self.state.tasks:
-                child = forks.fork(lambda: self._take_turn(name, event.id))
+                child = self._fork(name, lambda: Turn(self.log, name, event.id).take())
                 self.running[child.ended] = _Running(child, self.state.graph.tasks[name], event.id)
 
-    def _take_turn(self, name: str, turn: str) -> int:
-        self._become_child(name)
-        return Turn(self.log, name, turn).take()
+    def _fork(self, name: str, body: Callable[[], object]) -> forks.Child:
+        def in_child() -> None:
+            # Whoever reads the run's output must see its end when the supervisor dies.
+            forks.redirect_output(live.make_folder(self.repo, self.log.id) / f"{name}.crash.log")
+            self.repo.forget_handles()
+            body()
 
-    def _recover(self) -> int:
-        self._become_child("_recovery")
-        recovery.recover(self.log.repo)
-        return 0
+        return forks.fork_dependent(in_child)
 
-    def _become_child(self, name: str) -> None:
-        forks.die_with_parent(self.lifeline)
-        progress.listen(progress.Listener())
-        # Whoever reads the run's output must see its end when the supervisor dies.
-        crashes = live.make_folder(self.repo, self.log.id) / f"{name}.crash.log"
-        forks.redirect_output(crashes)
-        self.repo.forget_handles()
-
-    def _is_current(self, each: _Running) -> bool:
-        task = self.state.tasks.get(each.task.id)
-        return task is not None and task.turn == each.turn
-
-    def _stop_unwanted(self, *, every: bool = False) -> None:
-        for pipe, each in self.running.items():
-            if pipe in self.stopping:
-                if time.monotonic() - self.stopping[pipe] > _STOP_TIMEOUT:
+    def _stop_unwanted(self) -> None:
+        for each in self.running.values():
+            if each.cancelled_at:
+                if time.monotonic() - each.cancelled_at > _STOP_TIMEOUT:
                     os.kill(each.child.pid, signal.SIGKILL)
-            elif every or not self._is_current(each):
-                os.kill(each.child.pid, signal.SIGTERM)
-                self.stopping[pipe] = time.monotonic()
+            elif self.closing or not self.state.is_current(each.task.id, each.turn):
+                each.child.cancel()
+                each.cancelled_at = time.monotonic()
 
     def _wait(self) -> None:
         for pipe in select.select([*self.running, *self.recoveries], [], [], _POLL)[0]:
             if pipe in self.recoveries:
-                self.recoveries.pop(pipe).reap()
+                self.recoveries.pop(pipe).wait()
                 continue
             with signals.uninterrupted():
                 each = self.running.pop(pipe)
-                status = each.child.reap()
-                asked = self.stopping.pop(pipe, None)
+                status = each.child.wait()
             if status:
-                self._end_processes_of(each.task.id)
+                live.end_worker(self.repo, self.log.id, each.task.id)
             if status and not self.closing and WATCH.get(self.repo, "watch"):
-                child = forks.fork(self._recover)  # the turn may have left post-merge checks to run
+                # The turn may have left post-merge checks to run.
+                child = self._fork("_recovery", lambda: recovery.recover(self.repo))
                 self.recoveries[child.ended] = child
-            if not asked:  # refused if the turn has reported for itself
+            if not each.cancelled_at:  # refused if the turn has reported for itself
                 log = f"gitloop/runs/{self.log.id}/{each.task.id}.crash.log in the git folder"
                 outcome = e.TurnEnd(
                     kind="deferred", code="crashed", reason=f"its turn ended with status {status}; see {log}"
@@ -241,9 +209,7 @@ class _Supervisor:
     def _stop_all(self) -> None:
         self.closing = True
         for child in self.recoveries.values():
-            os.kill(child.pid, signal.SIGTERM)
+            child.cancel()
         while self.running or self.recoveries:
-            self._stop_unwanted(every=True)
+            self._stop_unwanted()
             self._wait()
-        for end in self.lifeline:
-            os.close(end)

@@ -19,7 +19,7 @@ from gitloop.landing import recovery
 from gitloop.landing.check import check
 from gitloop.landing.land import land
 from gitloop.policy import load
-from gitloop.process import identity, locks
+from gitloop.process import locks
 from gitloop.publish.journal import watched
 from gitloop.receipts.record import Approval
 from gitloop.receipts.store import Receipts
@@ -61,7 +61,7 @@ class Turn:
         self.reporter = live.ProgressFile(self.repo, self.run.id, name, turn)
         self.meanwhile = ""
 
-    def take(self) -> int:
+    def take(self) -> None:
         progress.listen(self.reporter)
         began = time.monotonic()
         # The last turn's reaper holds this lock until that worker's processes are gone.
@@ -71,7 +71,7 @@ class Turn:
             except _Ended as ended:
                 outcome = ended.outcome
             except Objection:
-                return 0  # overtaken by a control, or by a newer supervisor
+                return  # overtaken by a control, or by a newer supervisor
             except (Blocked, OSError) as error:
                 outcome = TurnEnd(
                     kind="deferred", code=getattr(error, "code", "os-error"), reason=without_paths(str(error))
@@ -87,7 +87,6 @@ class Turn:
             self.log.offer(
                 Finished(task=self.name, turn=self.turn, outcome=outcome, duration_ms=duration, warnings=warnings)
             )
-        return 0
 
     def _halt_if_spent(self) -> None:
         """If it is the run's budget that has run out, the task is not at fault."""
@@ -108,8 +107,7 @@ class Turn:
     def _recover_last_turn(self) -> None:
         """An earlier turn may have been cut short at any point."""
         repo = self.repo
-        last = live.read(repo, self.run.id, self.name)
-        if last and not identity.end(last.processes):
+        if not live.end_worker(repo, self.run.id, self.name):
             raise Blocked("worker-alive", "a process of its last worker can't be stopped")
         recovery.recover(repo)
         if any(each.change.name == self.full for each in watched(repo)):
@@ -183,7 +181,8 @@ class Turn:
     def _land(self) -> TurnEnd:
         repo, run, state = self.repo, self.run, self.state
         self.reporter.phase("landing" if self.spec.land else "checking")
-        self._confirm_turn()
+        if not self.log.refresh().is_current(self.name, self.turn):
+            raise Objection("not-applicable", "the turn is over")
         head = repo.branch(record.branch_named(repo, self.full))
         policy = load.current_hash(repo, run.target)
         approval = state.approval
@@ -206,11 +205,6 @@ class Turn:
         if is_verdict and not result.receipt:
             return replace(self._judged(result), policy=policy)
         return replace(self._outcome(result), policy=policy)
-
-    def _confirm_turn(self) -> None:
-        task = self.log.refresh().tasks.get(self.name)
-        if task is None or task.turn != self.turn:
-            raise Objection("not-applicable", "the turn is over")
 
     def _judged(self, result: Result) -> TurnEnd:
         return self._outcome(with_receipt(self.repo, self.full, result))
