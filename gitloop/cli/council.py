@@ -15,8 +15,8 @@ from gitloop.policy import document, load
 from gitloop.policy.config import Config, Council
 from gitloop.workers import council as councils
 from gitloop.workers.briefing import sections
-from gitloop.workers.consult import Consulting
-from gitloop.workers.council import Answer, Question
+from gitloop.workers.consult import Consulting, Question
+from gitloop.workers.council import Answer
 
 _HELP = "git loop council -h"
 
@@ -62,15 +62,16 @@ def council(
     if choices or panel.synthesis == "vote":
         fields.append(f'"vote": "{vote}"')
     form = "{" + ", ".join(fields) + "}"
-    matter = Question(
+    asked = Question(
         repo.require("HEAD" if repo.top else target),
         question,
         sections("A question for a council", {"Question": question}),
         form,
+        "member",
         "vote",
         tuple(choices or ()),
     )
-    ruling = councils.hold(Consulting(repo, config, target), name or "council", panel, matter)
+    ruling = councils.hold(Consulting(repo, config, target), name or "council", panel, asked)
     reply.data = {
         "answers": list(map(_data, ruling.answers)),
         "judge": ruling.judge and _data(ruling.judge),

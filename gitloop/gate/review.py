@@ -27,8 +27,8 @@ from gitloop.receipts.store import Receipts
 from gitloop.records import now
 from gitloop.workers import council, roster
 from gitloop.workers.briefing import diff, fenced, sections
-from gitloop.workers.consult import Consulting, Meter
-from gitloop.workers.council import Answer, Question
+from gitloop.workers.consult import Consulting, Meter, Question
+from gitloop.workers.council import Answer
 from gitloop.workers.results import as_list
 
 _FORM = '{"verdict": "pass or fail", "findings": ["what must change, and where"], "risks": ["what may still go wrong"]}'
@@ -70,17 +70,9 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     progress.say(f"{change.name}: asking {name} for a review")
     consulting = Consulting(repo, config, change.target, meter, change.site)
     title = f"Review of {change.name}"
-    matter = Question(
-        change.head,
-        title,
-        _brief(repo, change, checked),
-        _FORM,
-        "verdict",
-        ("pass", "fail"),
-        "reviewer",
-        checked.commit,
-    )
-    answers, verdict, cited = _answers(consulting, name, matter)
+    text = _brief(repo, change, checked)
+    question = Question(change.head, title, text, _FORM, "reviewer", "verdict", ("pass", "fail"), checked.commit)
+    answers, verdict, cited = _answers(consulting, name, question)
     own = [each.report.result for each in answers if each.vote == verdict or verdict == "pass"]
     findings, risks = (
         [_text(item) for said in own for item in as_list(said.get(key))] for key in ("findings", "risks")
@@ -117,13 +109,13 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     return review
 
 
-def _answers(consulting: Consulting, name: str, matter: Question) -> tuple[list[Answer], str | None, Citation]:
+def _answers(consulting: Consulting, name: str, question: Question) -> tuple[list[Answer], str | None, Citation]:
     panel = consulting.config.councils.get(name)
     if not panel:
-        report = consulting.ask(name, matter.role, matter.view or matter.commit, matter.question, matter.form)
-        answer = council.record(consulting, matter, 1, report)
+        report = consulting.ask(name, question)
+        answer = council.record(consulting, question, 1, report)
         return [answer], answer.vote, answer.citation
-    ruling = council.hold(consulting, name, panel if panel.judge else replace(panel, synthesis="vote"), matter)
+    ruling = council.hold(consulting, name, panel if panel.judge else replace(panel, synthesis="vote"), question)
     answers = [ruling.judge] if ruling.judge else ruling.answers
     # Without a majority it has not passed, and any member's objection is something to fix.
     verdict = ruling.decision or ("fail" if any(each.vote == "fail" for each in answers) else None)

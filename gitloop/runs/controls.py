@@ -33,6 +33,7 @@ from gitloop.runs.plan.schema import MANUAL, Plan
 from gitloop.runs.state import eventlog, fold, landed, live, schedule
 from gitloop.runs.state import events as e
 from gitloop.runs.state.eventlog import EventLog
+from gitloop.runs.state.run_task import RunTask
 from gitloop.runs.supervise import brief, workspace
 from gitloop.tasks import record, task_locks
 from gitloop.tasks.record import Task
@@ -184,7 +185,7 @@ def replan(log: EventLog, source: Path | dict[str, Any]) -> None:
     run = log.state
     done = {name: run.graph.tasks[name] for name, task in run.tasks.items() if task.state == "done"}
     config = load.current(log.repo, run.target).config
-    where = workspace.site_of(log.repo, run)
+    where = log.site
     plan = planfile.load(source, config, where, fallback=run.plan.worker, landed=done)
     _require_site(log.repo, plan, config, where)
     log.append(e.Replanned(plan=plan))
@@ -227,14 +228,14 @@ def hand_out(log: EventLog) -> Handed:
         if reason:
             raise LoopError("not-applicable", f"Run {log.id}: {reason}.", log.command("resume"))
         config = load.current(repo, run.target).config
-        attempt = run.tasks[name].attempts + 1
-        if run.graph.tasks[name].red_first and attempt == 1:
-            workspace.require_red(repo, run, name, config)
-        task, worktree, is_new = workspace.ensure(repo, run, name)
-        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree, run.tasks[name].failure)
-        text = readable(brief.write(repo, run, name, config, attempt, list(conflicts), None, run.tasks[name].failure))
-        assignment = replace(workspace.assignment_for(repo, run, name), attempt=attempt, worker=Worker(MANUAL))
-        task = workspace.assign(repo, task, assignment)
+        manual = RunTask(log, name)
+        attempt = manual.state.attempts + 1
+        workspace.require_red(manual, config)
+        space = workspace.ensure(manual)
+        conflicts = workspace.catch_up(manual, space)
+        text = readable(brief.write(manual, config, attempt, list(conflicts), None, manual.state.failure))
+        assignment = replace(workspace.assignment_for(manual), attempt=attempt, worker=Worker(MANUAL))
+        task = workspace.assign(repo, space.task, assignment)
         path = live.write_brief(repo, log.id, name, text)
         log.append(e.Claimed(task=name))
-    return Handed(name, task, worktree, text, path)
+    return Handed(name, task, space.worktree, text, path)

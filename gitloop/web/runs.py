@@ -110,8 +110,8 @@ def _row(log: EventLog, task: TaskView) -> Row:
     spec = run.graph.tasks[task.id]
     last = state.outcome or state.failure
     recorded = _worker(log.repo, last.noted_on, last.receipt) if last and last.noted_on else Worker()
-    seat = state.seats.get("")
-    name = (seat and seat.worker) or state.winner or run.plan.worker_of(spec) or ", ".join(spec.compete) or "command"
+    own = state.workers.get("")
+    name = (own and own.worker) or state.winner or run.plan.worker_of(spec) or ", ".join(spec.compete) or "command"
     return Row(task, name, task.model or recorded.model_served or recorded.model_asked)
 
 

@@ -4,7 +4,6 @@ import math
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,42 +12,36 @@ from gitloop.checks.run import log
 from gitloop.errors import listing
 from gitloop.git import snapshot
 from gitloop.git.repo import Repo
-from gitloop.policy.config import WorkerConfig
-from gitloop.receipts.record import Usage, Worker
+from gitloop.receipts.record import Usage
 from gitloop.workers import briefing, results, roster
 from gitloop.workers.agents import ADAPTERS
 from gitloop.workers.agents.base import Call
 from gitloop.workers.limits import Sample, Watcher
-from gitloop.workers.order import Order, Report, Setting
+from gitloop.workers.order import Launcher, Order, Report
 from gitloop.workers.stream import Stream
 from gitloop.workers.tally import Conversation, Tally
 
 MOST_RESTARTS = 2
 
 
-class _Start(NamedTuple):
-    stream: Stream
-    logged: log.Logged
-    code: str | None
-    reason: str
-
-
-def run(worker: WorkerConfig, order: Order, setting: Setting) -> Report:
+def run(launcher: Launcher) -> Report:
+    order = launcher.order
     duration = restarts = 0
     conversation = order.conversation
     usage = None
     recap = ""
     while True:
-        start = _start(worker, order, setting, conversation, usage, recap, duration)
-        usage = start.stream.usage
-        duration += start.logged.exit.duration_ms
+        stream, logged = _start(launcher, conversation, usage, recap, duration)
+        code, reason = _failure(order, stream, logged)
+        usage = stream.usage
+        duration += logged.exit.duration_ms
         # A conversation may have expired, or be too long in a way that the agent doesn't name.
-        is_lost = conversation and start.code == "worker-failed" and not start.stream.tally.tools
-        if not is_lost and (start.code != "context-full" or restarts == MOST_RESTARTS):
+        is_lost = conversation and code == "worker-failed" and not stream.tally.tools
+        if not is_lost and (code != "context-full" or restarts == MOST_RESTARTS):
             break
         key = next((key for key, left in order.limits.left.items() if left <= (getattr(usage, key) or 0)), None)
         if key:
-            start = start._replace(code="over-budget", reason=f"its budget.{key} is used up, so it can't start afresh")
+            code, reason = "over-budget", f"its budget.{key} is used up, so it can't start afresh"
             break
         if is_lost:
             why = "its conversation could not be resumed"
@@ -57,24 +50,24 @@ def run(worker: WorkerConfig, order: Order, setting: Setting) -> Report:
             why = f"its context is full (restart {restarts})"
         progress.warn(f"it starts afresh: {why}")
         conversation = None
-        recap = _recap(setting.repo, order)
-    tally = start.stream.tally
-    if tally.mismatch and start.code != "model-mismatch":
-        progress.warn(setting.stored(f"it asked for {tally.resolved} and was served {tally.served}"))
-    served = tally.served and setting.stored(tally.served)
+        recap = _recap(launcher.repo, order)
+    tally = stream.tally
+    if tally.mismatch and code != "model-mismatch":
+        progress.warn(launcher.stored(f"it asked for {tally.resolved} and was served {tally.served}"))
+    served = tally.served and launcher.stored(tally.served)
     return Report(
-        code=start.code,
-        reason=setting.stored(start.reason)[:1500],
-        tail=setting.stored(start.logged.tail),
+        code=code,
+        reason=launcher.stored(reason)[:1500],
+        tail=launcher.stored(logged.tail),
         duration_ms=duration,
-        worker=Worker(order.name, worker.model, served, usage, agent=worker.agent, restarts=restarts),
-        result=results.from_message(tally.message, setting.stored),
-        message=setting.stored(tally.message) or None,
-        may_retry=start.code in ("rate-limited", "server-error"),
-        retry_at=tally.trouble.until if tally.trouble and start.code == "rate-limited" else None,
-        conversation=None if start.code == "context-full" else tally.conversation or conversation,
-        limit=start.stream.limit,
-        denied=tuple(setting.stored(each.path) for each in tally.denied),
+        worker=replace(order.terms.for_receipt(usage), model_served=served, restarts=restarts),
+        result=results.from_message(tally.message, launcher.stored),
+        message=launcher.stored(tally.message) or None,
+        may_retry=code in ("rate-limited", "server-error"),
+        retry_at=tally.trouble.until if tally.trouble and code == "rate-limited" else None,
+        conversation=None if code == "context-full" else tally.conversation or conversation,
+        limit=stream.limit,
+        denied=tuple(launcher.stored(each.path) for each in tally.denied),
     )
 
 
@@ -89,15 +82,10 @@ def _recap(repo: Repo, order: Order) -> str:
 
 
 def _start(
-    worker: WorkerConfig,
-    order: Order,
-    setting: Setting,
-    conversation: Conversation | None,
-    earlier: Usage | None,
-    recap: str,
-    elapsed_ms: int,
-) -> _Start:
-    limits = order.limits
+    launcher: Launcher, conversation: Conversation | None, earlier: Usage | None, recap: str, elapsed_ms: int
+) -> tuple[Stream, log.Logged]:
+    order = launcher.order
+    worker, limits = order.terms.worker, order.limits
     cost_left = limits.left.get("cost")
     if cost_left and earlier and earlier.cost:
         cost_left -= earlier.cost
@@ -114,22 +102,15 @@ def _start(
             order.read_only,
             list(dict.fromkeys([*order.commands, *worker.allow])),
             cost_left,
-            setting.root,
-            Path(mkdtemp(dir=setting.scratch)),
-            setting.env,
+            launcher.root,
+            Path(mkdtemp(dir=launcher.scratch)),
+            launcher.env,
         )
         adapter = ADAPTERS[worker.agent or ""](call)
-        stream = Stream(
-            adapter,
-            Tally(worker.model, conversation),
-            limits,
-            earlier,
-            setting.stored,
-            strict=worker.mismatch == "fail",
-        )
+        tally = Tally(worker.model, conversation)
+        stream = Stream(adapter, tally, limits, earlier, launcher.stored, strict=worker.mismatch == "fail")
 
         def report(sample: Sample) -> None:
-            tally = stream.tally
             model = tally.served or worker.model
             order.on_sample(replace(sample, usage=stream.usage, model=model, conversation=tally.conversation))
 
@@ -138,19 +119,18 @@ def _start(
 
         deadline = time.monotonic() + limits.seconds - elapsed_ms / 1000
         watcher = Watcher(limits, order.worktree, report)
-        job = setting.job(adapter.command(), adapter.environment(), math.inf, prompt, errors)
+        job = launcher.job(adapter.command(), adapter.environment(), math.inf, prompt, errors)
         try:
-            logged = log.run(order.log, job, setting.redactor, order.label, monitor, stream.feed)
+            logged = log.run(order.log, job, launcher.redactor, order.label, monitor, stream.feed)
         finally:
             report(Sample(0, 0, []))
     stream.feed(b"\n")
     stream.take(lambda: adapter.exited(logged.exit.status or 0))
-    return _Start(stream, logged, *_failure(worker, order, stream, logged))
+    return stream, logged
 
 
-def _failure(worker: WorkerConfig, order: Order, stream: Stream, logged: log.Logged) -> tuple[str | None, str]:
-    tally = stream.tally
-    exit = logged.exit
+def _failure(order: Order, stream: Stream, logged: log.Logged) -> tuple[str | None, str]:
+    worker, tally, exit = order.terms.worker, stream.tally, logged.exit
     if stream.stop:
         code, reason = stream.stop
         if code == "auth-failed":

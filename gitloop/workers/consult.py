@@ -3,23 +3,22 @@
 from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from msgspec.structs import replace
+from typing import NamedTuple
 
 from gitloop.checks.run import gate_worktree, log
 from gitloop.checks.run.copies import Copies
 from gitloop.errors import Blocked
 from gitloop.execution import needs, site
-from gitloop.execution.site import Need, Site
+from gitloop.execution.site import Site
 from gitloop.git import worktrees
 from gitloop.git.repo import Repo
-from gitloop.policy.config import Budget, Config, Limited, WorktreeConfig
+from gitloop.policy.config import Config, Limited, WorktreeConfig
 from gitloop.receipts.record import Usage
 from gitloop.records import readable
 from gitloop.workers import budget, placed, roster
 from gitloop.workers.briefing import how_to_answer
 from gitloop.workers.limits import Sample
-from gitloop.workers.order import Order, Report
+from gitloop.workers.order import Order, Report, Terms, terms_for
 
 
 class Meter:
@@ -32,9 +31,21 @@ class Meter:
         pass
 
 
-def need_of(config: Config, name: str, where: Site) -> Need:
-    worker = roster.find(config, name, where)
-    return placed.need_of(config, worker, where, budget.envelope(config, worker, Budget()), {})
+class Question(NamedTuple):
+    """About a commit."""
+
+    commit: str
+    title: str
+    text: str
+    form: str  # shows the JSON that an answer must have
+    role: str
+    key: str = ""  # of the answer, the one that is voted on
+    choices: tuple[str, ...] = ()
+    view: str | None = None  # what to check out, if not `commit`
+
+
+def terms_of(config: Config, name: str, where: Site) -> Terms:
+    return terms_for(config, name, roster.find(config, name, where), where, Limited())
 
 
 class Consulting:
@@ -48,23 +59,13 @@ class Consulting:
         self.site = where or site.choose(repo)
 
     def validate(self, name: str) -> None:
-        needs.prepare(self.repo, self.site, [need_of(self.config, name, self.site)])
+        needs.prepare(self.repo, self.site, [terms_of(self.config, name, self.site).need])
 
-    def ask(
-        self,
-        name: str,
-        role: str,
-        commit: str,
-        question: str,
-        form: str,
-        variables: dict[str, str] | None = None,
-        among: int = 1,
-    ) -> Report:
-        """`form` shows the JSON that the answer must have. `among` are asked at once, and share what may be spent."""
+    def ask(self, name: str, question: Question, variables: dict[str, str] | None = None, among: int = 1) -> Report:
+        """`among` are asked at once, and share what may be spent."""
         repo = self.repo
-        worker = roster.find(self.config, name, self.site)
-        allowed = budget.envelope(self.config, worker, Budget())
-        own = budget.limits(Limited(), worker, allowed)
+        terms = terms_of(self.config, name, self.site)
+        own = budget.limits(Limited(), terms.worker, terms.allowed)
         limits = own.within({key: left / among for key, left in self.meter.left().items()})
         key = limits.used_up()
         if key:
@@ -74,17 +75,17 @@ class Consulting:
             gate_worktree.lease(repo, gate_worktree.FOR_READERS) as gate,
             TemporaryDirectory(prefix="gitloop-brief-") as folder,
         ):
-            gate.prepare(commit, WorktreeConfig(), Copies(gate.path))
+            gate.prepare(question.view or question.commit, WorktreeConfig(), Copies(gate.path))
             worktree = worktrees.at(repo, gate.path)
             assert worktree
             brief = Path(folder, "brief.md")
-            ending = f"This checkout is for reading: change nothing. {how_to_answer(worker)}\n{form}"
-            brief.write_bytes(readable(f"{question.rstrip()}\n\n## Your answer\n\n{ending}\n").encode())
+            ending = f"This checkout is for reading: change nothing. {how_to_answer(terms.worker)}\n{question.form}"
+            brief.write_bytes(readable(f"{question.text.rstrip()}\n\n## Your answer\n\n{ending}\n").encode())
             samples = deque[Sample](maxlen=1)
             order = Order(
-                name=name,
+                terms=terms,
                 worktree=worktree,
-                variables=(variables or {}) | {"GITLOOP_ROLE": role},
+                variables=(variables or {}) | {"GITLOOP_ROLE": question.role},
                 brief=brief,
                 log=log.new_path(repo, name),
                 limits=limits,
@@ -93,10 +94,9 @@ class Consulting:
                 read_only=True,
             )
             try:
-                placement = placed.Placement(self.config, self.target, self.site, need_of(self.config, name, self.site))
-                report = placed.perform(repo, worker, order, placement)
+                report = placed.perform(repo, self.config, self.target, order)
             except KeyboardInterrupt:
                 self.meter.add(samples[0].usage if samples else None)
                 raise
         self.meter.add(report.worker.usage)
-        return report._replace(worker=replace(report.worker, budget=allowed))
+        return report

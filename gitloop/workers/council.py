@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,28 +16,14 @@ from gitloop.receipts.record import Citation, Claimed
 from gitloop.receipts.store import Receipts
 from gitloop.workers import results
 from gitloop.workers.briefing import fenced
-from gitloop.workers.consult import Consulting
+from gitloop.workers.consult import Consulting, Question
 from gitloop.workers.order import Report
 
 _LONGEST_ANSWER = 16_000
 
 
-class Question(NamedTuple):
-    """A question about a commit, and the form that its answers must have."""
-
-    commit: str
-    title: str
-    question: str
-    form: str
-    key: str  # of the answer, the one that is voted on
-    choices: tuple[str, ...] = ()
-    role: str = "member"
-    view: str | None = None  # what to check out, if not `commit`
-
-
 class Answer(NamedTuple):
     member: str
-    round: int
     report: Report
     vote: str | None
     citation: Citation
@@ -69,74 +55,55 @@ def majority(votes: list[str | None]) -> str | None:
     return next((vote for vote, count in Counter(votes).items() if vote and 2 * count > len(votes)), None)
 
 
-def vote_of(report: Report, matter: Question) -> str | None:
+def vote_of(report: Report, question: Question) -> str | None:
     if report.code:
         return None
-    said = report.result.get(matter.key)
-    if said is None and matter.key == "vote":  # a short answer is its own vote; a verdict is never guessed
+    said = report.result.get(question.key)
+    if said is None and question.key == "vote":  # a short answer is its own vote; a verdict is never guessed
         answer = str(report.result.get("answer") or report.message or report.tail).strip()
         said = answer if len(answer) <= 100 and "\n" not in answer else None
     vote = " ".join(str(said).split()).rstrip(".").casefold() if isinstance(said, str | int) else ""
-    if matter.choices:
-        return next((each for each in matter.choices if each.casefold() == vote), None)
+    if question.choices:
+        return next((each for each in question.choices if each.casefold() == vote), None)
     return vote or None
 
 
-def hold(consulting: Consulting, name: str, council: Council, matter: Question) -> Ruling:
+def hold(consulting: Consulting, name: str, council: Council, question: Question) -> Ruling:
     for each in filter(None, (*council.members, council.judge)):
         consulting.validate(each)
     every: list[Answer] = []
     answers: list[Answer] = []
     for number in range(1, council.rounds + 1):
         progress.say(f"round {number} of {council.rounds}: asking {', '.join(council.members)}")
-        heard = _quoted(answers, "The answers of the last round", "Keep yours, or change it.")
-        question = matter.question + heard
-        asks = [
-            partial(_ask, consulting, member, matter, question, number, len(council.members))
-            for member in council.members
-        ]
+        asked = _with_answers(question, answers, "The answers of the last round", "Keep yours, or change it.")
+        variables = {"GITLOOP_ROUND": str(number)}
+        asks = [partial(consulting.ask, member, asked, variables, len(council.members)) for member in council.members]
         reports = forks.gather(asks, consulting.repo.forget_handles)
-        answers = [record(consulting, matter, number, report) for report in reports]
+        answers = [record(consulting, question, number, report) for report in reports]
         every += answers
     judge = None
     decision = None
     if council.judge and any(not each.report.code for each in answers):
-        heard = _quoted(answers, "The council's answers", "You are its judge. Weigh them, and decide.")
-        report = _ask(consulting, council.judge, matter._replace(role="judge"), matter.question + heard, council.rounds)
-        judge = record(consulting, matter, council.rounds, report)
+        asked = _with_answers(question, answers, "The council's answers", "You are its judge. Weigh them, and decide.")
+        report = consulting.ask(council.judge, asked._replace(role="judge"), {"GITLOOP_ROUND": str(council.rounds)})
+        judge = record(consulting, question, council.rounds, report)
         every.append(judge)
-        decision = judge.vote if matter.choices or judge.report.code else judge.text or None
+        decision = judge.vote if question.choices or judge.report.code else judge.text or None
     elif council.synthesis == "vote":
         decision = majority([each.vote for each in answers])
-    return Ruling(answers, judge, decision, _record_decision(consulting, name, council, matter, every, decision))
-
-
-def _record_decision(
-    consulting: Consulting, name: str, council: Council, matter: Question, answers: list[Answer], decision: str | None
-) -> Citation:
     receipt = kinds.Council(
         name=name,
-        target=consulting.target,
-        commit=matter.commit,
-        tree=consulting.repo.tree(matter.commit),
-        base=matter.commit,
-        head=matter.commit,
-        intent=_intent(matter),
         strategy=council.method,
         claimed=Claimed(summary=decision),
-        cites=[each.citation for each in answers],
+        cites=[each.citation for each in every],
         outcome="decided" if decision else "undecided",
+        **_subject(consulting, question),
     ).receipt()
-    return Citation(receipt.id, Receipts(consulting.repo).write(receipt), name, council.rounds)
+    citation = Citation(receipt.id, Receipts(consulting.repo).write(receipt), name, council.rounds)
+    return Ruling(answers, judge, decision, citation)
 
 
-def _ask(consulting: Consulting, member: str, matter: Question, question: str, number: int, among: int = 1) -> Report:
-    return consulting.ask(
-        member, matter.role, matter.view or matter.commit, question, matter.form, {"GITLOOP_ROUND": str(number)}, among
-    )
-
-
-def _quoted(answers: list[Answer], title: str, advice: str) -> str:
+def _with_answers(question: Question, answers: list[Answer], title: str, advice: str) -> Question:
     def said(each: Answer) -> str:
         return json.dumps(each.report.result, ensure_ascii=False)[:_LONGEST_ANSWER] if each.report.result else each.text
 
@@ -145,34 +112,33 @@ def _quoted(answers: list[Answer], title: str, advice: str) -> str:
         for number, each in enumerate(answers, 1)
         if not each.report.code
     ]
-    return "\n\n".join([f"\n## {title}", advice, *parts]) if parts else ""
+    quoted = "\n\n".join([f"\n## {title}", advice, *parts]) if parts else ""
+    return question._replace(text=question.text + quoted)
 
 
-def record(consulting: Consulting, matter: Question, number: int, report: Report) -> Answer:
+def record(consulting: Consulting, question: Question, number: int, report: Report) -> Answer:
     """Write the receipt of one worker's answer."""
     member = report.worker.name or ""
-    vote = vote_of(report, matter)
+    vote = vote_of(report, question)
     claimed = replace(results.claimed(report.result, report.message) or Claimed(), answer=report.result)
     if not claimed.summary:
         claimed.summary = None if report.message else _text_of(report) or None
     receipt = kinds.Answer(
         name=member,
-        target=consulting.target,
-        commit=matter.commit,
-        tree=consulting.repo.tree(matter.commit),
-        base=matter.commit,
-        head=matter.commit,
-        intent=_intent(matter),
         worker=report.worker,
         claimed=claimed,
         attempt=number,
         outcome="failed" if report.code else vote or "answered",
         code=report.code,
         reason=report.reason or None,
+        **_subject(consulting, question),
     ).receipt()
     citation = Citation(receipt.id, Receipts(consulting.repo).write(receipt), member, number)
-    return Answer(member, number, report, vote, citation)
+    return Answer(member, report, vote, citation)
 
 
-def _intent(matter: Question) -> str:
-    return storable(matter.title)[:2000]
+def _subject(consulting: Consulting, question: Question) -> dict[str, Any]:
+    """The fields of a receipt that say what was asked about."""
+    commit = question.commit
+    place = {"commit": commit, "base": commit, "head": commit, "tree": consulting.repo.tree(commit)}
+    return place | {"target": consulting.target, "intent": storable(question.title)[:2000]}

@@ -29,16 +29,24 @@ class Limits(NamedTuple):
     shared: tuple[str, ...] = ()  # keys for which the run has less left than the task
 
     @property
-    def is_short_of_time(self) -> bool:
-        return self.seconds < self.timeout
-
-    @property
     def seconds(self) -> float:
         return min(self.timeout, self.time or self.timeout)
 
     def within(self, outer: dict[str, float]) -> "Limits":
         tighter = {key: left for key, left in outer.items() if left < self.left.get(key, math.inf)}
         return self._replace(left=self.left | tighter, shared=tuple(tighter))
+
+    def budget_behind(self, code: str) -> str | None:
+        """The key of the budget for which a `Watcher` or the clock has stopped a worker, if it was one."""
+        return "time" if code == "timeout" and self.seconds < self.timeout else None
+
+    def why_stopped(self, code: str) -> str:
+        key = "budget.time" if self.budget_behind(code) else "timeout"
+        return {
+            "timeout": f"the worker reached its {key} after {self.seconds:.4g} s",
+            "stalled": f"the worker printed and changed nothing for {self.stall or 0:.3g} s",
+            "memory": f"the worker used more than {(self.memory or 0) / 1e6:.0f} MB of memory",
+        }[code]
 
     def used_up(self) -> str | None:
         """The key of a budget that has nothing left."""

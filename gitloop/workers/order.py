@@ -5,21 +5,53 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
+from gitloop.execution.site import Need, Site
 from gitloop.git import worktrees
 from gitloop.git.cli import job_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy.values import Command
-from gitloop.receipts.record import Worker
+from gitloop.policy.config import Budget, Config, Limited, WorkerConfig
+from gitloop.policy.values import Command, size_in_bytes
+from gitloop.receipts.record import Usage, Worker
 from gitloop.toolchains import environment
+from gitloop.workers import budget, roster
 from gitloop.workers.limits import Limits, Sample
 from gitloop.workers.tally import Conversation
 
 
-class Order(NamedTuple):
+class Terms(NamedTuple):
+    """On which a worker does one job: its settings, its budget, and what it needs of a machine."""
+
     name: str
+    worker: WorkerConfig
+    allowed: budget.Envelope
+    site: Site
+    need: Need
+
+    def for_receipt(self, usage: Usage | None = None) -> Worker:
+        model = self.worker.model if self.worker.agent else None
+        return Worker(self.name, model, usage=usage, agent=self.worker.agent, budget=self.allowed)
+
+
+def terms_for(
+    config: Config, name: str, worker: WorkerConfig, where: Site, task: Limited, for_repairs: Budget | None = None
+) -> Terms:
+    allowed = budget.envelope(config, worker, task.budget, for_repairs)
+    spec = config.isolation(worker.isolation, where.isolation)
+    memory = allowed.get("memory")
+    if spec.mode == "container" and memory and memory.applied:  # gitloop may not see a container's processes
+        limit = int(memory.applied)
+        spec = replace(spec, memory=min(limit, size_in_bytes(spec.memory or limit)))
+    need = Need(spec, worker.resources | task.resources, roster.program_on_path(worker, spec))
+    return Terms(name, worker, allowed, where, need)
+
+
+class Order(NamedTuple):
+    terms: Terms
     worktree: Worktree
     variables: dict[str, str]
     brief: Path
@@ -36,16 +68,16 @@ class Order(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.name} is reading" if self.read_only else "working"
+        return f"{self.terms.name} is reading" if self.read_only else "working"
 
 
 class Report(NamedTuple):
-    code: str | None  # why it failed
-    reason: str
-    tail: str
-    duration_ms: int
     worker: Worker
-    result: dict[str, Any]  # what it says, redacted and unchecked
+    code: str | None = None  # why it failed
+    reason: str = ""
+    tail: str = ""
+    duration_ms: int = 0
+    result: dict[str, Any] = {}  # what it says, redacted and unchecked
     message: str | None = None  # an agent's last
     may_retry: bool = False
     conversation: Conversation | None = None
@@ -54,17 +86,17 @@ class Report(NamedTuple):
     retry_at: int | None = None  # when its rate limit ends
 
 
-class Setting:
-    """Where an order is carried out."""
+class Launcher:
+    """Starts an order's commands, with their variables and isolation."""
 
     def __init__(self, repo: Repo, order: Order, scratch: Path) -> None:
         self.repo = repo
+        self.order = order
         self.root = order.worktree.path
-        self.isolation = order.isolation
         self.scratch = scratch
         # An isolated worker can't see gitloop's folder.
-        self.brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.isolation.isolates else order.brief
-        own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(self.brief)}
+        brief = Path(shutil.copy(order.brief, scratch / "brief.md")) if order.isolation.isolates else order.brief
+        own = {"PWD": str(self.root), "GITLOOP_WORKER": str(repo.common), "GITLOOP_BRIEF": str(brief)}
         env = environment.kept_apart(job_environment() | order.variables, self.root) | own
         # The tests that a worker runs must see its own edits, as the gate's see the candidate.
         self.env = environment.to_gate(env, worktrees.every(repo), self.root)
@@ -75,7 +107,7 @@ class Setting:
     ) -> Job:
         return Job(
             repo=self.repo,
-            isolation=self.isolation,
+            isolation=self.order.isolation,
             command=command,
             cwd=self.root,
             env=env,
@@ -89,12 +121,3 @@ class Setting:
         """`text` as it may be stored: valid UTF-8, with no secrets and no paths of this machine."""
         valid = text.replace("\0", "").encode(errors="replace").decode()
         return without_paths(self.redactor.text(valid), self.root)
-
-
-def why_stopped(code: str, limits: Limits) -> str:
-    key = "budget.time" if limits.is_short_of_time else "timeout"
-    return {
-        "timeout": f"the worker reached its {key} after {limits.seconds:.4g} s",
-        "stalled": f"the worker printed and changed nothing for {limits.stall or 0:.3g} s",
-        "memory": f"the worker used more than {(limits.memory or 0) / 1e6:.0f} MB of memory",
-    }[code]

@@ -14,31 +14,20 @@ from gitloop.checks.run import gate_worktree, provision
 from gitloop.checks.run.copies import Copies, Payload
 from gitloop.errors import LoopError, command, listing
 from gitloop.execution import needs
-from gitloop.execution.site import Need, Site
 from gitloop.git import clearing, own_repository, packs, refs, snapshot, submodules, trees, worktree_files, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy.config import Config, WorkerConfig, WorktreeConfig
-from gitloop.policy.isolation import Resources
-from gitloop.policy.values import size_in_bytes
+from gitloop.policy.config import Config, WorktreeConfig
 from gitloop.process import signals
-from gitloop.receipts.record import Allowance, Worker
-from gitloop.workers import agent, roster
+from gitloop.workers import agent
 from gitloop.workers import command as commands
 from gitloop.workers.limits import Sample
-from gitloop.workers.order import Order, Report, Setting
+from gitloop.workers.order import Launcher, Order, Report
 
 if TYPE_CHECKING:
     from gitloop.execution.node import NodeSession
 
 _RETURNED = "refs/gitloop/returned/"
-
-
-class Placement(NamedTuple):
-    config: Config
-    target: str
-    site: Site
-    need: Need
 
 
 class _State(NamedTuple):
@@ -54,25 +43,12 @@ class _Returned(NamedTuple):
     touched: list[str]  # conflicts, of which one may have been settled by keeping it as it is
 
 
-def need_of(
-    config: Config, worker: WorkerConfig, where: Site, allowed: dict[str, Allowance], resources: Resources
-) -> Need:
-    spec = config.isolation(worker.isolation, where.isolation)
-    memory = allowed.get("memory")
-    if spec.mode == "container" and memory and memory.applied:  # gitloop may not see a container's processes
-        limit = int(memory.applied)
-        if spec.memory:
-            limit = min(limit, size_in_bytes(spec.memory))
-        spec = replace(spec, memory=limit)
-    return Need(spec, worker.resources | resources, roster.program_on_path(worker, spec))
-
-
-def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement) -> Report:
-    (isolation,) = needs.prepare(repo, placement.site, [placement.need])
+def perform(repo: Repo, config: Config, target: str, order: Order) -> Report:
+    where, need = order.terms.site, order.terms.need
+    (isolation,) = needs.prepare(repo, where, [need])
     order = order._replace(isolation=isolation)
-    config, target, where, need = placement
     if not where.cluster:
-        return _here(repo, worker, order)
+        return _here(repo, order)
     from gitloop.execution import cluster
 
     sent = _state(repo, order.worktree)
@@ -100,14 +76,15 @@ def perform(repo: Repo, worker: WorkerConfig, order: Order, placement: Placement
     prepared = WorktreeConfig() if order.read_only else config.worktree
     payload = copies.payload(config.cluster.env)
     return bring_back(
-        cluster.send(repo, remote_job, _on_node, worker, sendable, order.brief.read_bytes(), sent, prepared, payload)
+        cluster.send(repo, remote_job, _on_node, sendable, order.brief.read_bytes(), sent, prepared, payload)
     )
 
 
-def _here(repo: Repo, worker: WorkerConfig, order: Order) -> Report:
+def _here(repo: Repo, order: Order) -> Report:
+    worker = order.terms.worker
     with TemporaryDirectory(prefix="gitloop-scratch-") as scratch:
-        setting = Setting(repo, order, Path(scratch).resolve())
-        report = commands.run(worker.run, order, setting) if worker.run else agent.run(worker, order, setting)
+        launcher = Launcher(repo, order, Path(scratch).resolve())
+        report = commands.run(worker.run, launcher) if worker.run else agent.run(launcher)
     return report._replace(worker=replace(report.worker, **order.isolation.stamp()))
 
 
@@ -118,13 +95,7 @@ def _state(repo: Repo, worktree: Worktree) -> _State:
 
 
 def _on_node(
-    session: "NodeSession",
-    worker: WorkerConfig,
-    order: Order,
-    brief: bytes,
-    sent: _State,
-    config: WorktreeConfig,
-    payload: Payload,
+    session: "NodeSession", order: Order, brief: bytes, sent: _State, config: WorktreeConfig, payload: Payload
 ) -> _Returned:
     repo = session.repo
     copies = payload.open(session.folder / "copies")
@@ -154,7 +125,7 @@ def _on_node(
             own_repo = Repo(own.git_dir, own.git_dir, own.path)
             inside = _submodules(repo, own)
             with suppress(KeyboardInterrupt):  # its work goes back all the same
-                report = _here(repo, worker, order)
+                report = _here(repo, order)
                 report = report._replace(worker=replace(report.worker, node=session.name))
             state = sent if order.read_only or not own.exists else _state(own_repo, own)
             touched = [name for name in conflicts if not files.is_unchanged(gate.path, name, conflicts)]
@@ -194,7 +165,7 @@ def _bring_back(repo: Repo, order: Order, sent: _State, returned: _Returned) -> 
     for name in set(returned.touched).intersection(order.conflicts):
         with suppress(FileNotFoundError):
             os.utime(worktree.path / name, follow_symlinks=False)
-    return returned.report or Report("cancelled", "its node stopped it", "", 0, Worker(order.name), {}, may_retry=True)
+    return returned.report or Report(order.terms.for_receipt(), "cancelled", "its node stopped it", may_retry=True)
 
 
 def _update_files(repo: Repo, worktree: Worktree, old: str, new: str) -> None:

@@ -39,7 +39,7 @@ def program_on_path(worker: WorkerConfig, spec: Isolation) -> str | None:
     return first if worker.agent and spec.mode != "container" and not is_in_worktree else None
 
 
-def entry(config: Config, name: str) -> WorkerConfig:
+def settings_of(config: Config, name: str) -> WorkerConfig:
     if name in config.workers:
         return config.workers[name]
     if name in BUILT_IN:
@@ -53,7 +53,7 @@ def entry(config: Config, name: str) -> WorkerConfig:
 
 def find(config: Config, name: str, where: Site = HERE) -> WorkerConfig:
     """One that can start. A cluster's nodes answer for their own PATH."""
-    worker = entry(config, name)
+    worker = settings_of(config, name)
     if worker.agent:
         cause = _unfit(worker, worker.agent, config.isolation(worker.isolation, where.isolation), where)
         if cause:

@@ -11,7 +11,6 @@ from gitloop.receipts.record import Usage
 from gitloop.workers import events as e
 from gitloop.workers.agents.base import Adapter
 from gitloop.workers.limits import Limits, amount
-from gitloop.workers.order import why_stopped
 from gitloop.workers.tally import Tally
 
 _LONGEST_LINE = 64 << 20
@@ -119,8 +118,8 @@ class Stream:
         """`code` is a reason to stop from outside the stream. SIGINT comes first, since SIGTERM would lose the cost."""
         self._reaper = reaper
         if code and not self.stop:
-            self.stop = code, why_stopped(code, self.limits)
-            self.limit = "time" if code == "timeout" and self.limits.is_short_of_time else None
+            self.stop = code, self.limits.why_stopped(code)
+            self.limit = self.limits.budget_behind(code)
         self.take(self.adapter.poll)
         grace_is_over = self._asked_at and time.monotonic() - self._asked_at > _GRACE
         return "stop" if code == "memory" or grace_is_over else ""

@@ -9,7 +9,7 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.workers.briefing import diff, fenced, sections
-from gitloop.workers.consult import Consulting
+from gitloop.workers.consult import Consulting, Question
 from gitloop.workers.results import as_list
 
 _FORM = '{"ranking": ["the likeliest commit\'s id", "the next"], "reason": "why the first"}'
@@ -34,7 +34,8 @@ def reranked(repo: Repo, target: str | None, name: str, fix: Fix, ranked: list[S
         about = "\n".join([each.subject, *(evidence.text for evidence in each.evidence)])
         patch = diff(repo, trees.before(repo, each.commit), each.commit, 12 << 10)
         parts[f"Suspect {each.commit}"] = f"{fenced(about)}\n{patch}"
-    report = consulting.ask(name, "ranker", fix.base, sections("Rank the suspects", parts), _FORM)
+    title = "Rank the suspects"
+    report = consulting.ask(name, Question(fix.base, title, sections(title, parts), _FORM, "ranker"))
     if report.code == "auth-failed":
         raise Blocked(report.code, report.reason)
     said = [str(item).strip().lower() for item in as_list(report.result.get("ranking")) if not report.code]

@@ -14,11 +14,12 @@ from gitloop.errors import UsageError, did_you_mean, edit, listing
 from gitloop.execution.site import HERE, Need, Site
 from gitloop.gate import review
 from gitloop.policy import document
-from gitloop.policy.config import Config, WorkerConfig
+from gitloop.policy.config import Budget, Config, WorkerConfig
 from gitloop.records import readable
 from gitloop.runs.plan.schema import BRIEF_LIMIT, MANUAL, Plan, PlanTask
-from gitloop.workers import budget, consult, placed, roster
+from gitloop.workers import budget, consult, roster
 from gitloop.workers.limits import METERED
+from gitloop.workers.order import Terms, terms_for
 
 _MOST_PROBLEMS = 10
 _Problem = tuple[int | None, str]  # the index of its task, if it has one, and the cause
@@ -31,18 +32,18 @@ class _Source(NamedTuple):
     next_command: str = "git loop run -h"
 
     @property
-    def entries(self) -> list[Any]:
-        entries = self.table.get("task") if isinstance(self.table, dict) else None
-        return entries if isinstance(entries, list) else []
+    def tasks(self) -> list[Any]:
+        tasks = self.table.get("task") if isinstance(self.table, dict) else None
+        return tasks if isinstance(tasks, list) else []
 
     def place(self, index: int | None) -> str:
         """Such as `plan.toml:12: task "cart"`."""
         if index is None:
             return self.name
-        entry = self.entries[index]
-        task_id = entry.get("id") if isinstance(entry, dict) else None
+        table = self.tasks[index]
+        task_id = table.get("id") if isinstance(table, dict) else None
         task = f'"{task_id}"' if isinstance(task_id, str) else f"number {index + 1}"
-        line = f":{self.task_lines[index]}" if len(self.task_lines) == len(self.entries) else ""
+        line = f":{self.task_lines[index]}" if len(self.task_lines) == len(self.tasks) else ""
         return f"{self.name}{line}: task {task}"
 
 
@@ -85,25 +86,22 @@ def single(prompt: str, config: Config, where: Site, worker: str | None) -> Plan
 
 def _build(source: _Source, config: Config, where: Site, worker: str | None, landed: Mapping[str, PlanTask]) -> Plan:
     problems: list[_Problem] = []
-    for index, entry in enumerate(source.entries):
+    for index, table in enumerate(source.tasks):
         try:
-            document.convert(entry, PlanTask)
+            document.convert(table, PlanTask)
         except document.Invalid as error:
             problems.append((index, str(error)))
     if problems:
         raise _refusal(source, problems)
 
     table = source.table
-    if worker and source.entries:
+    if worker and source.tasks:
         table = table | {"worker": worker}
     try:
         plan = _routed(document.convert(table, Plan), config)
-        problems = list(_problems(plan, config, where, landed))
-        cause = None if problems else _totals_problem(plan, config)
-        if cause:
-            problems = [(None, cause)]
     except document.Invalid as error:
-        problems = [(None, str(error))]
+        raise _refusal(source, [(None, str(error))]) from None
+    problems = list(_problems(plan, config, where, landed)) or _problems_of_totals(plan, config)
     if problems:
         raise _refusal(source, problems)
     return plan
@@ -178,11 +176,16 @@ def _worker_problem(plan: Plan, task: PlanTask, config: Config, where: Site) -> 
 def needs_of(plan: Plan, task: PlanTask, config: Config, where: Site) -> Iterator[Need]:
     """Of all who may work on the task, or be asked about it."""
     for each in _workers(plan, task, config):
-        worker = roster.find(config, each, task.site(where)) if each else WorkerConfig(run=task.run)
         for ceiling in (None, task.repair_budget):
-            allowed = budget.envelope(config, worker, task.budget, ceiling)
-            yield placed.need_of(config, worker, task.site(where), allowed, task.resources)
-    yield from (consult.need_of(config, each, where) for each in _advisers(plan, task, config))
+            yield terms_of(task, config, each, where, ceiling).need
+    yield from (consult.terms_of(config, each, where).need for each in _advisers(plan, task, config))
+
+
+def terms_of(task: PlanTask, config: Config, name: str | None, of_run: Site, for_repairs: Budget | None) -> Terms:
+    """No `name` is the task's own command."""
+    where = task.site(of_run)
+    worker = roster.find(config, name, where) if name else WorkerConfig(run=task.run)
+    return terms_for(config, name or "command", worker, where, task, for_repairs)
 
 
 def _workers(plan: Plan, task: PlanTask, config: Config) -> list[str | None]:
@@ -205,12 +208,12 @@ def _advisers(plan: Plan, task: PlanTask, config: Config) -> list[str]:
     return names
 
 
-def _totals_problem(plan: Plan, config: Config) -> str | None:
+def _problems_of_totals(plan: Plan, config: Config) -> list[_Problem]:
     keys = [key for key in plan.budget.amounts() if key in METERED]
     if not keys:
-        return None
+        return []
     names = {name for task in plan.task for name in (*_workers(plan, task, config), *_advisers(plan, task, config))}
-    workers = [roster.entry(config, name) if name else WorkerConfig(run="true") for name in names]
+    workers = [roster.settings_of(config, name) if name else WorkerConfig(run="true") for name in names]
     agents = [worker for worker in workers if worker.agent]
     if agents and len(agents) < len(workers):
         progress.warn(
@@ -220,5 +223,5 @@ def _totals_problem(plan: Plan, config: Config) -> str | None:
         for key, worker in product(keys, agents or workers):
             budget.refuse_unenforceable(worker, key, "the run's budget")
     except UsageError as error:
-        return error.message
-    return None
+        return [(None, error.message)]
+    return []

@@ -17,8 +17,7 @@ from gitloop.runs.plan import planfile
 from gitloop.runs.plan.schema import Plan
 from gitloop.workers import budget, council
 from gitloop.workers.briefing import fenced, sections
-from gitloop.workers.consult import Consulting
-from gitloop.workers.council import Question
+from gitloop.workers.consult import Consulting, Question
 
 MOST_TRIES = 3
 _FORM = """{"task": [{"id": "short-name", "prompt": "all that its worker needs to know", "needs": ["an earlier id"],
@@ -46,9 +45,9 @@ def draft(
     for number in range(1, MOST_TRIES + 1):
         which_try = f" (try {number})" if number > 1 else ""
         progress.say(f"asking {planner} for a plan{which_try}")
-        matter = Question(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "")
-        report = consulting.ask(planner, "planner", tip, matter.question, _FORM, {"GITLOOP_ATTEMPT": str(number)})
-        council.record(consulting, matter, number, report)
+        question = Question(tip, f"Plan: {goal}", sections("Write a plan", parts), _FORM, "planner")
+        report = consulting.ask(planner, question, {"GITLOOP_ATTEMPT": str(number)})
+        council.record(consulting, question, number, report)
         spent = budget.total([spent, report.worker.usage])
         if report.code:
             message = f"{planner} wrote no plan: {report.reason}\n{report.tail[-1000:]}".strip()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
+from gitloop.execution import site
 from gitloop.git import chain, private, refs, renamed
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
@@ -95,6 +96,10 @@ class EventLog:
         """The pid of the living holder of the lease."""
         lease = self.state.lease
         return lease.process.pid if lease and lease.process.find() else None
+
+    @property
+    def site(self) -> site.Site:
+        return site.choose(self.repo, self.state.cluster, self.state.isolation)
 
     def command(self, *words: str) -> str:
         if words == ("resume",):

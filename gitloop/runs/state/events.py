@@ -1,9 +1,11 @@
 """All that can happen to a run. These are stored, so a field may be added but never changed."""
 
 import re
+from functools import reduce
+from operator import or_
 from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gitloop.policy.isolation import Mode
@@ -12,6 +14,8 @@ from gitloop.receipts.record import Approval, Usage, Via
 from gitloop.records import Record
 from gitloop.runs.plan.schema import ApprovalMode, Plan
 from gitloop.workers.tally import Conversation
+
+TurnKind = Literal["done", "rejected", "deferred", "ask", "failed"]
 
 
 def _kind(name: str) -> str:
@@ -117,7 +121,7 @@ class Worked(TurnEvent, kw_only=True):
 
 
 class TurnEnd(Struct, kw_only=True, omit_defaults=True):
-    kind: Literal["done", "rejected", "deferred", "ask", "failed"]
+    kind: TurnKind
     code: str | None = None
     reason: str = ""
     output: str = ""
@@ -155,7 +159,7 @@ class Spent(TaskEvent, kw_only=True):
     """It counts even if its turn has been cancelled."""
 
     usage: Usage | None
-    seat: str | None = None  # "" for the task's worker, or a contender's number; none for a reviewer or a judge
+    contender: str | None = field(default=None, name="seat")  # "" for the task's worker; none for a reviewer or judge
     worker: str = ""
     conversation: Conversation | None = None
     cancelled: bool = False  # so that no other event counts its time
@@ -165,7 +169,7 @@ class Spent(TaskEvent, kw_only=True):
 class Contested(TurnEvent, kw_only=True):
     changed: bool
     winner: str | None = None
-    seat: str = ""  # the winner's number
+    contender: str = field(default="", name="seat")  # the winner's number
     failures: dict[str, TurnEnd] = {}  # by contender's number
 
 
@@ -212,30 +216,8 @@ class Reworked(Noted, kw_only=True):
     pass
 
 
-AnyEvent = (
-    Started
-    | Moved
-    | Supervised
-    | Clocked
-    | Released
-    | PolicyChanged
-    | Paused
-    | Unpaused
-    | Resumed
-    | Halted
-    | Replanned
-    | ApprovalChanged
-    | Dispatched
-    | Began
-    | Worked
-    | Finished
-    | Spent
-    | Contested
-    | Found
-    | Undone
-    | Claimed
-    | Approved
-    | Rejected
-    | SetAside
-    | Reworked
-)
+def _kinds_of(base: type[Event]) -> list[type[Event]]:
+    return [kind for each in base.__subclasses__() for kind in _kinds_of(each)] or [base]
+
+
+AnyEvent = reduce(or_, _kinds_of(Event))

@@ -176,21 +176,21 @@ def _end_contest(task: TaskState, event: e.Contested) -> None:
     task.changed = event.changed
     task.winner = event.winner
     for contender, failure in event.failures.items():
-        task.seats.setdefault(contender, WorkerState()).failure = failure
+        task.workers.setdefault(contender, WorkerState()).failure = failure
     if event.winner:
-        winner = task.seats.get(event.seat, WorkerState())
+        winner = task.workers.get(event.contender, WorkerState())
         task.step = "land"
-        task.seats = {"": WorkerState(spent=winner.spent)}  # its conversation belongs to a folder that is gone
+        task.workers = {"": WorkerState(spent=winner.spent)}  # its conversation belongs to a folder that is gone
         task.worked_ms = winner.worked_ms
 
 
 def _spend(run: RunState, event: e.Spent) -> None:
     task = run.tasks.get(event.task) or TaskState()  # a replan may have dropped the task
-    spender = WorkerState() if event.seat is None else task.seats.setdefault(event.seat, WorkerState())
+    spender = WorkerState() if event.contender is None else task.workers.setdefault(event.contender, WorkerState())
     spender.worker = event.worker
     spender.conversation = event.conversation
     spender.worked_ms += event.duration_ms
-    if event.cancelled and event.seat == "":
+    if event.cancelled and event.contender == "":
         task.worked_ms += event.duration_ms
     if event.usage:
         run.spent = event.usage.after(run.spent)
@@ -202,7 +202,7 @@ def _rework(task: TaskState, note: str) -> None:
     """A new round, so that a landing which is under way doesn't pass for the new work."""
     task.round += 1
     task.worked_ms = task.duration_ms = 0
-    task.seats = {}
+    task.workers = {}
     task.winner = None
     _reopen(task, note, step="work")
 

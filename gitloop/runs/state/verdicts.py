@@ -9,7 +9,9 @@ from gitloop.gate.change import Options, pin
 from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git.repo import Repo
-from gitloop.runs.state.events import TurnEnd
+from gitloop.runs.state.events import TurnEnd, TurnKind
+
+_KINDS: dict[Outcome, TurnKind] = {Outcome.REJECTED: "rejected", Outcome.DEFERRED: "deferred"}
 
 
 def with_receipt(repo: Repo, name: str, result: Result) -> Result:
@@ -21,7 +23,7 @@ def with_receipt(repo: Repo, name: str, result: Result) -> Result:
 
 def failure_of(result: Result) -> TurnEnd:
     return TurnEnd(
-        kind="failed",
+        kind=_KINDS.get(result.outcome, "failed"),
         code=result.code,
         reason=without_paths(result.message),
         output=result.output,

@@ -6,23 +6,22 @@ from msgspec.structs import replace
 
 from gitloop.policy import commands
 from gitloop.receipts.quoting import quotes
-from gitloop.receipts.record import Claimed, Worker
+from gitloop.receipts.record import Claimed
 from gitloop.runs.state.events import Contested, Finished, Noted, Spent
 from gitloop.runs.supervise import workspace
 from gitloop.runs.supervise.attempt import Attempt
-from gitloop.tasks.record import Task
 from gitloop.workers import results
 from gitloop.workers.limits import Sample
 from gitloop.workers.order import Report
 
 
-def record(attempt: Attempt, task: Task, report: Report) -> Task:
-    usage = report.worker.usage
+def record(attempt: Attempt, report: Report) -> None:
+    task, usage = attempt.task, report.worker.usage
     spent = Spent(
         task=attempt.name,
         usage=usage,
-        seat=attempt.contender,
-        worker=attempt.worker_name,
+        contender=attempt.contender,
+        worker=attempt.terms.name,
         conversation=report.conversation,
         duration_ms=report.duration_ms,
         cancelled=report.code == "cancelled",
@@ -32,10 +31,10 @@ def record(attempt: Attempt, task: Task, report: Report) -> Task:
         attempt.log.offer(spent)
     assert task.assignment
     total = usage.after(attempt.earlier.spent) if usage else None
-    worker = replace(report.worker, total=total, budget=attempt.allowed)
+    worker = replace(report.worker, total=total)
     claimed = _claimed(attempt, report) or task.assignment.claimed
     assignment = replace(task.assignment, attempt=attempt.number, worker=worker, claimed=claimed)
-    return workspace.assign(attempt.repo, task, assignment)
+    attempt.task = workspace.assign(attempt.repo, task, assignment)
 
 
 def _claimed(attempt: Attempt, report: Report) -> Claimed | None:
@@ -59,18 +58,3 @@ def private_text(attempt: Attempt) -> Iterator[str]:
                 yield from (each.output for each in event.failures.values())
             case Noted(task=attempt.name):
                 yield event.note
-
-
-def record_cancelled(attempt: Attempt, task: Task, duration_ms: int) -> Task:
-    """A cancelled worker gives no report, so its last sample stands in."""
-    last = attempt.reporter.snapshot
-    report = Report(
-        code="cancelled",
-        reason="",
-        tail="",
-        duration_ms=duration_ms,
-        worker=Worker(attempt.worker_name, attempt.worker.model, None, last.usage, agent=attempt.worker.agent),
-        result={},
-        conversation=last.conversation or attempt.conversation,
-    )
-    return record(attempt, task, report)

@@ -15,12 +15,13 @@ from gitloop.policy.config import Config, WorkerConfig
 from gitloop.receipts import contract
 from gitloop.receipts.record import Claimed, Receipt
 from gitloop.receipts.store import Receipts
-from gitloop.runs.plan.schema import BRIEF_LIMIT
+from gitloop.runs.plan.schema import BRIEF_LIMIT, PlanTask
 from gitloop.runs.state.events import TurnEnd
 from gitloop.runs.state.run_state import RunState
-from gitloop.runs.supervise import workspace
+from gitloop.runs.state.run_task import RunTask
 from gitloop.runs.supervise.commit_hooks import REFUSED
 from gitloop.workers.briefing import fenced, how_to_answer, sections
+from gitloop.workers.order import Terms
 
 LARGE = 64 << 10
 _MOST_FILES = 50
@@ -28,37 +29,28 @@ _LONGEST_CLAIM = 32_000
 
 
 def write(
-    repo: Repo,
-    run: RunState,
-    name: str,
-    config: Config,
-    attempt: int,
-    conflicts: list[str],
-    worker: WorkerConfig | None,
-    failure: TurnEnd | None,
+    of: RunTask, config: Config, attempt: int, conflicts: list[str], terms: Terms | None, failure: TurnEnd | None
 ) -> str:
-    """No `worker` is a person."""
-    task = run.graph.tasks[name]
-    state = run.tasks[name]
-    checks = [*(check.run for check in config.checks.values()), *task.checks]
+    """Without `terms`, it is for a person."""
+    repo, run, name, task = of.repo, of.run, of.name, of.spec
     guarded = [*config.protect, *(f"the test settings in {name}" for name in config.protect_keys)]
     protected = f"Changes to these need a person's approval: {', '.join(guarded)}" if guarded else ""
-    by_hand = f"Commit, and run `git loop land {run.name(name)}`."
-    earlier = list(run.graph.ancestors(name))
+    by_hand = f"Commit, and run `git loop land {of.full_name}`."
+    earlier = run.graph.ancestors(name)
     room = min(_LONGEST_CLAIM, BRIEF_LIMIT // 8 // max(len(earlier), 1))  # in characters, of up to four bytes
     parts = {
         "Goal": run.plan.goal,
         "Your task": task.prompt,
-        "Notes from a person": "\n\n".join(state.notes),
+        "Notes from a person": "\n\n".join(of.state.notes),
         "What went wrong last time": _failure(failure) if failure else "",
         "Conflicts": _conflicts(run.target, conflicts) if conflicts else "",
         "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
-        "Where you are": _where(repo, run, name, config, worker) if worker else "",
-        "Checks that must pass": fenced("\n".join(map(commands.text, checks))),
-        **_from_the_ledger(repo, run, name),
+        "Where you are": _where(terms) if terms else "",
+        "Checks that must pass": fenced("\n".join(map(commands.text, of.checks(config)))),
+        **_from_the_ledger(of),
         "Where the bug came from": _DECLARE if task.fix else "",
         "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each, room) for each in earlier),
-        "When you are done": _finish(worker, task.fix) if worker else by_hand,
+        "When you are done": _finish(terms.worker, task) if terms else by_hand,
     }
     text = sections(f"Task {name}, attempt {attempt}", parts)
     size = len(text.encode(errors="replace"))
@@ -82,31 +74,30 @@ _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug
 - Labels: {LABEL_HELP}.
 - For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
   declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
-_MEND_THE_COMMIT = """Nothing was committed. Mend what the hook objects to, and don't bypass it. If that is the commit's
+_AFTER_A_REFUSAL = """Nothing was committed. Mend what the hook objects to, and don't bypass it. If that is the commit's
 message, add "commit_message": "TEXT" to your result."""
 _STASH = "Don't use `git stash`: all worktrees share one stash, so you may pop another worker's changes."
 _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
 `git loop surface exclude PATH --reason TEXT`."""
 
 
-def _where(repo: Repo, run: RunState, name: str, config: Config, worker: WorkerConfig) -> str:
-    where = run.graph.tasks[name].site(workspace.site_of(repo, run))
-    spec = config.isolation(worker.isolation, where.isolation)
+def _where(terms: Terms) -> str:
+    spec = terms.need.spec
     is_isolated = spec.mode != "worktree"
     notes = []
     if is_isolated:
         notes.append(f"In a {spec.mode}: write only in this worktree and /tmp. git can read, but not commit.")
     if spec.network is False:
         notes.append("There is no network.")
-    if is_isolated or where.cluster:
+    if is_isolated or terms.site.cluster:
         notes.append("`git loop` doesn't work here.")
     if not is_isolated:
         notes.append(_STASH)
     return " ".join(notes)
 
 
-def _from_the_ledger(repo: Repo, run: RunState, name: str) -> dict[str, str]:
-    task = run.graph.tasks[name]
+def _from_the_ledger(of: RunTask) -> dict[str, str]:
+    repo, run, task = of.repo, of.run, of.spec
     tip = targets.tip(repo, run.target)
     book = store.read(repo, tip)
     concerns = may_write(task.writes)
@@ -125,13 +116,13 @@ def _items(items: list[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _finish(worker: WorkerConfig, is_fix: bool) -> str:
+def _finish(worker: WorkerConfig, task: PlanTask) -> str:
     ending = "Exit with status 0" if worker.run else "Just stop: nobody is here to answer a question"
     text = f"{ending}. gitloop commits what you leave, checks it and lands it. Tell later tasks what they can rely on."
     text += f" {how_to_answer(worker)}\n{_RESULT}"
     if worker.agent:
         text += f"\n\n{_BY_RESULT}"
-        if is_fix:
+        if task.fix:
             text += _ORIGIN
     return text
 
@@ -143,7 +134,7 @@ def _failure(failure: TurnEnd) -> str:
     if failure.code == "surface-unclassified":
         parts.append(_CLASSIFY)
     if failure.code == REFUSED:
-        parts.append(_MEND_THE_COMMIT)
+        parts.append(_AFTER_A_REFUSAL)
     if failure.others:
         parts.append(f"Landed since this task began, likeliest cause first:\n{_items(failure.others)}")
     return "\n\n".join(filter(None, [*parts, "Your earlier work is still in this worktree."]))

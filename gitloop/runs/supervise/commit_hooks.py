@@ -6,8 +6,8 @@ calls the hooks itself, in git's order, on a copy of the index.
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,9 +16,7 @@ from gitloop.checks.run import log
 from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.errors import Blocked, LoopError, listing
-from gitloop.execution import needs
-from gitloop.execution.job import NO_ISOLATION, Job, whereabouts
-from gitloop.execution.site import HERE, Need
+from gitloop.execution.job import Job, whereabouts
 from gitloop.git import config_file, edits, trees, worktrees
 from gitloop.git.cli import Git, job_environment
 from gitloop.git.config_file import Setting
@@ -27,6 +25,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.policy import load
 from gitloop.runs.supervise import shared_config, users_hooks
 from gitloop.runs.supervise.users_hooks import ConfigSwap, scripts
+from gitloop.tasks import scripts as task_scripts
 from gitloop.tasks.record import Task
 from gitloop.toolchains import environment
 
@@ -69,13 +68,15 @@ class CommitHooks:
 
     def _swap(self) -> ConfigSwap | None:
         swap = ConfigSwap.of(self.repo, self.task.target, self.worktree) if self.names else None
-        for name in swap.paths if swap else ():
-            if swap and os.path.lexists(self.worktree.path / name) and not trees.oid_at(self.repo, swap.own, name):
+        if not swap:
+            return None
+        for name in swap.paths:
+            if os.path.lexists(self.worktree.path / name) and not trees.oid_at(self.repo, swap.own, name):
                 raise Refusal(f"the hooks can't run as the target has them: {name} is there, but no longer tracked", "")
         return swap
 
     def _changes_more_than(self, swap: ConfigSwap) -> bool:
-        """If not, the target's config has nothing to judge, and a task can mend one that is broken."""
+        """If not, the target's config has nothing to judge, and a task can repair one that is broken."""
         head = self.worktree.git.text("rev-parse", "HEAD")
         return not {*trees.changed_paths(self.repo, head, swap.own)} <= {*swap.paths}
 
@@ -85,18 +86,18 @@ class CommitHooks:
             return
         swap = self._swap()
         if swap and self._changes_more_than(swap):
-            self._approve_files(as_on_target=True)
+            self._approve_files(self._config_of_target)
         # A task that removes the config has retired those hooks, which would only say that it is missing.
         if not swap or not swap.removes(self.repo):
-            self._approve_files(as_on_target=False)
+            self._approve_files(nullcontext)
 
-    def _approve_files(self, *, as_on_target: bool) -> None:
+    def _approve_files(self, config: Callable[[Path], AbstractContextManager[object]]) -> None:
         """What a hook rewrites is staged too, as a formatter expects."""
         git = self.worktree.git
         for turn in range(1, _MOST_REWRITES + 1):
             offered = git.text("write-tree")
             with self._scratch() as scratch:
-                with self._config_of_target(scratch) if as_on_target else nullcontext():
+                with config(scratch):
                     refusal = self._run(scratch, "pre-commit")
                 edits.stage_all(self.worktree)
                 staged = git.text("write-tree")
@@ -163,9 +164,8 @@ class CommitHooks:
     def _run(self, scratch: Path, name: str, *args: str) -> Refusal | None:
         if name not in self.names:
             return None
-        repo, root, assignment = self.repo, self.worktree.path, self.task.assignment
-        spec = assignment and assignment.worker_isolation
-        isolation = needs.prepare(repo, HERE, [Need(spec, {})])[0] if spec else NO_ISOLATION
+        repo, root = self.repo, self.worktree.path
+        isolation = task_scripts.isolation(repo, self.task)
         # GITLOOP_GATE makes gitloop's own hook stand aside: the gate runs those checks.
         own = {"PWD": str(root), "GITLOOP_GATE": str(repo.common), "GITLOOP_PORT": str(self.task.port)}
         own |= {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_EDITOR": ":"}

@@ -12,8 +12,7 @@ from gitloop.checks.run import log
 from gitloop.errors import LoopError, listing
 from gitloop.escapes.rules import surface
 from gitloop.gate.change import Options, pin
-from gitloop.gate.codes import Code, Outcome
-from gitloop.gate.result import Result
+from gitloop.gate.codes import Outcome
 from gitloop.git import target as targets
 from gitloop.git.worktrees import Worktree
 from gitloop.landing.check import check
@@ -24,7 +23,7 @@ from gitloop.receipts.record import Citation, Contender, Contest
 from gitloop.runs.state import live
 from gitloop.runs.state.eventlog import EventLog
 from gitloop.runs.state.events import Contested, TurnEnd
-from gitloop.runs.state.meter import RunMeter
+from gitloop.runs.state.run_task import RunTask
 from gitloop.runs.state.verdicts import failure_of, with_receipt
 from gitloop.runs.supervise import work, workspace
 from gitloop.runs.supervise.attempt import Attempt
@@ -33,98 +32,77 @@ from gitloop.tasks import lookup, record, remove, task_locks
 from gitloop.tasks.record import Task
 from gitloop.workers import council
 from gitloop.workers.briefing import diff, fenced, sections
-from gitloop.workers.consult import Consulting
-from gitloop.workers.council import Question
+from gitloop.workers.consult import Consulting, Question
 
 
-class _Entry(NamedTuple):
+class _Tried(NamedTuple):
     contender: Contender
     outcome: TurnEnd
     changed: bool
-    kind: str  # a landing's outcome, or "failed"
-    warnings: tuple[str, ...]
+    is_held: bool
+    warnings: list[str]
 
 
-def smallest(eligible: list[Contender]) -> Contender:
-    """Of equals, the first in the plan. Pure."""
-    return min(eligible, key=lambda each: each.lines or 0)
-
-
-class Contestants:
+class Contestants(RunTask):
     def __init__(self, log: EventLog, name: str, turn: str, config: Config) -> None:
-        self.log = log
-        self.repo = log.repo
-        self.run = log.state
-        self.name = name
+        super().__init__(log, name)
         self.turn = turn
         self.config = config
-        self.spec = self.run.graph.tasks[name]
 
     def hold(self, task: Task, worktree: Worktree, begin: Callable[[dict[str, str]], None]) -> TurnEnd | None:
         """Put the winner's work in the task's own worktree. If nobody is eligible, say why."""
         workers = {str(number): worker for number, worker in enumerate(self.spec.compete, 1)}
-        attempt = self.run.tasks[self.name].attempts + 1
+        attempt = self.state.attempts + 1
         logs = {number: log.new_path(self.repo, f"{task.name}.{number}") for number in workers}
-        tries = [partial(self._try, task, number, worker, attempt, logs[number]) for number, worker in workers.items()]
+        calls = [partial(self._try, task, number, worker, attempt, logs[number]) for number, worker in workers.items()]
         begin({f"{number} {workers[number]}": path.name for number, path in logs.items()})
-        entries = dict(zip(workers, forks.gather(tries, self.repo.forget_handles), strict=True))
-        for entry in entries.values():
-            for warning in entry.warnings:
-                progress.warn(f"{entry.contender.worker}: {warning}")
-        eligible = [entry.contender for entry in entries.values() if entry.contender.eligible]
+        tried = dict(zip(workers, forks.gather(calls, self.repo.forget_handles), strict=True))
+        for each in tried.values():
+            for warning in each.warnings:
+                progress.warn(f"{each.contender.worker}: {warning}")
+        eligible = [each.contender for each in tried.values() if each.contender.eligible]
         # With nothing better, one that waits for an approval goes on, to ask for it. Its checks still have to pass.
-        eligible = eligible or [entry.contender for entry in entries.values() if entry.kind == "held"]
-        contested = Contested(task=self.name, turn=self.turn, changed=any(entry.changed for entry in entries.values()))
+        eligible = eligible or [each.contender for each in tried.values() if each.is_held]
+        contested = Contested(task=self.name, turn=self.turn, changed=any(each.changed for each in tried.values()))
         if not eligible:
-            self.log.append(replace(contested, failures={number: entry.outcome for number, entry in entries.items()}))
-            return _nobody(list(entries.values()))
-        contest = self._decide([entry.contender for entry in entries.values()], eligible)
-        won = next(number for number, entry in entries.items() if entry.contender.name == contest.winner)
+            self.log.append(replace(contested, failures={number: each.outcome for number, each in tried.items()}))
+            return _nobody(list(tried.values()))
+        contest = self._decide([each.contender for each in tried.values()], eligible)
+        won = next(number for number, each in tried.items() if each.contender.name == contest.winner)
         with signals.uninterrupted():  # or all of it would be paid for again
             task = self._adopt(task, worktree, contest)
-            self.log.append(replace(contested, changed=True, winner=workers[won], seat=won))
+            self.log.append(replace(contested, changed=True, winner=workers[won], contender=won))
         self._save_the_rest(task, contest)
         return None
 
-    def _try(self, parent: Task, number: str, worker: str, attempt_number: int, log_path: Path) -> _Entry:
+    def _try(self, parent: Task, number: str, worker: str, attempt_number: int, log_path: Path) -> _Tried:
         """One contender's attempt, in a process of its own."""
         repo = self.repo
         name = f"{parent.name}.{number}"
         reporter = live.ProgressFile(repo, self.run.id, f"{self.name}.{number}", self.turn)
         progress.listen(reporter)
-        changed = may_retry = may_repair = False
+        done = None
         with locks.hold(task_locks.work_lock(repo, name)):
             try:
-                attempt = Attempt(self.log, self.name, number, worker, self.config, reporter)
+                space = workspace.ensure(self, number, parent.start)
+                attempt = Attempt(self, number, worker, self.config, reporter, space)
                 attempt.number = attempt_number
                 attempt.log_path = log_path
-                task, worktree, is_new = workspace.ensure(repo, self.run, self.name, number, parent.start)
-                conflicts = (
-                    {} if is_new else workspace.catch_up(repo, task, worktree, self.log.state.tasks[self.name].failure)
-                )
-                done = work.perform(attempt, task, worktree, conflicts)
-                changed = done.changed
-                may_retry = done.report.may_retry
-                may_repair = attempt.repair_has_more_budget(done.report)
+                done = work.perform(attempt)
                 result = done.failure or done.refusal or check(repo, pin(repo, name, Options(cluster=self.run.cluster)))
                 result = with_receipt(repo, name, result)
             except (LoopError, OSError) as error:
-                result = Result(
-                    outcome=Outcome.FAILED, code=Code(getattr(error, "code", "os-error")), message=str(error)
-                )
+                result = work.failed(getattr(error, "code", "os-error"), str(error))
         if result.code in ("auth-failed", STRAYED):
             raise LoopError(result.code, result.message)
         eligible = result.outcome is Outcome.PASSED or result.needed_no_change
         contender = Contender(worker, name, eligible, result.head, result.code, None, result.receipt)
-        if (eligible or result.outcome is Outcome.HELD) and result.head:
+        is_held = result.outcome is Outcome.HELD
+        if (eligible or is_held) and result.head:
             base = repo.merge_base(targets.tip(repo, self.run.target), result.head) or parent.base
             contender.lines = sum(file.lines or 1 for file in fingerprints(repo, base, result.head))
-        kind: str = result.outcome
-        if may_repair:
-            kind = "rejected"
-        elif may_retry:
-            kind = "deferred"
-        return _Entry(contender, failure_of(result), changed, kind, tuple(reporter.warnings))
+        outcome = attempt.with_retry(done.report, failure_of(result)) if done else failure_of(result)
+        return _Tried(contender, outcome, bool(done and done.changed), is_held, reporter.warnings)
 
     def _decide(self, every: list[Contender], eligible: list[Contender]) -> Contest:
         if len(eligible) == 1:
@@ -140,7 +118,8 @@ class Contestants:
                     raise
                 reason = error.message
             progress.warn(f"its judge picked nobody ({reason or 'no readable winner'}), so the smallest diff wins")
-        return Contest(smallest(eligible).name, "the smallest diff", every)
+        smallest = min(eligible, key=lambda each: each.lines or 0)  # of equals, the first in the plan
+        return Contest(smallest.name, "the smallest diff", every)
 
     def _ask_judge(self, judge: str, eligible: list[Contender]) -> tuple[Contender | None, str, Citation]:
         repo = self.repo
@@ -154,17 +133,14 @@ class Contestants:
             head = each.commit or tip
             shown = diff(repo, repo.merge_base(tip, head) or tip, head, 64 << 10)
             parts[f"Candidate {number} ({each.worker})"] = shown or fenced("No change")
-        # A judge may answer with a number or with a worker's name, which then means its first entry.
+        # A judge may answer with a number or with a worker's name, which then means its first candidate.
         names = {each.worker: each for each in reversed(eligible)}
         names |= {str(number): each for number, each in enumerate(eligible, 1)}
         form = '{"winner": "the candidate\'s number", "reason": "why"}'
-        matter = Question(
-            tip, f"Judge {self.run.name(self.name)}", sections("Pick a winner", parts), form, "winner", tuple(names)
-        )
-        consulting = Consulting(
-            repo, self.config, self.run.target, RunMeter(self.log, self.name), workspace.site_of(repo, self.run)
-        )
-        answer = council.record(consulting, matter, 1, consulting.ask(judge, "judge", tip, matter.question, form))
+        text = sections("Pick a winner", parts)
+        question = Question(tip, f"Judge {self.full_name}", text, form, "judge", "winner", tuple(names))
+        consulting = Consulting(repo, self.config, self.run.target, self, self.log.site)
+        answer = council.record(consulting, question, 1, consulting.ask(judge, question))
         if answer.report.code == "auth-failed":
             raise LoopError("auth-failed", answer.report.reason)
         reason = answer.report.reason or str(answer.report.result.get("reason", ""))[:2000]
@@ -192,13 +168,9 @@ class Contestants:
         workspace.assign(self.repo, task, replace(task.assignment, contest=contest))
 
 
-def _nobody(entries: list[_Entry]) -> TurnEnd:
-    reasons = listing(f"{entry.contender.worker}: {entry.outcome.reason}" for entry in entries)
-    repairable = next((entry for entry in entries if entry.kind == "rejected"), None)
-    first = (repairable or entries[0]).outcome
-    outcome = replace(first, code=first.code or "no-change", reason=f"no contender passed ({reasons})")
-    if repairable:
-        return replace(outcome, kind="rejected")
-    if any(entry.kind == "deferred" for entry in entries):
-        return replace(outcome, kind="deferred")
-    return replace(outcome, kind="failed")
+def _nobody(tried: list[_Tried]) -> TurnEnd:
+    reasons = listing(f"{each.contender.worker}: {each.outcome.reason}" for each in tried)
+    first = next((each.outcome for each in tried if each.outcome.kind == "rejected"), tried[0].outcome)
+    if first.kind != "rejected" and any(each.outcome.kind == "deferred" for each in tried):
+        first = replace(first, kind="deferred")
+    return replace(first, code=first.code or "no-change", reason=f"no contender passed ({reasons})")

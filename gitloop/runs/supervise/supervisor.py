@@ -20,7 +20,7 @@ from gitloop.runs.plan.schema import PlanTask
 from gitloop.runs.state import events as e
 from gitloop.runs.state import landed, live, schedule
 from gitloop.runs.state.eventlog import EventLog
-from gitloop.runs.state.meter import budget_halt
+from gitloop.runs.state.run_task import budget_halt
 from gitloop.runs.supervise import users_hooks
 from gitloop.runs.supervise.turn import Turn
 from gitloop.workers import budget

@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.checks.run.redact import without_paths
-from gitloop.errors import Blocked, LoopError, listing
+from gitloop.errors import Blocked, LoopError
 from gitloop.execution import site
 from gitloop.gate import approvals, codes
 from gitloop.gate.change import Options, pin
 from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
-from gitloop.git.worktrees import Worktree
 from gitloop.landing import recovery
 from gitloop.landing.check import check
 from gitloop.landing.land import land
@@ -26,20 +25,14 @@ from gitloop.receipts.store import Receipts
 from gitloop.runs.state import landed, live
 from gitloop.runs.state.eventlog import EventLog, Objection
 from gitloop.runs.state.events import Approved, Began, Finished, Halted, TurnEnd, Worked
-from gitloop.runs.state.meter import RunMeter, budget_halt
+from gitloop.runs.state.run_task import RunTask, budget_halt
 from gitloop.runs.state.verdicts import failure_of, with_receipt
 from gitloop.runs.supervise import contest, work, workspace
 from gitloop.runs.supervise.attempt import Attempt
 from gitloop.tasks import lineage, record, task_locks
-from gitloop.tasks.record import Task
 from gitloop.workers import roster
 
 _ROLLED_BACK = "it landed and was rolled back"
-
-
-class _Ended(Exception):
-    def __init__(self, outcome: TurnEnd) -> None:
-        self.outcome = outcome
 
 
 def _granted(event: Approved, asked: TurnEnd) -> list[Approval]:
@@ -48,16 +41,10 @@ def _granted(event: Approved, asked: TurnEnd) -> list[Approval]:
     return [replace(hold, by="{} <{}>".format(*event.by), via=event.via, at=event.at) for hold in holds]
 
 
-class Turn:
+class Turn(RunTask):
     def __init__(self, log: EventLog, name: str, turn: str) -> None:
-        self.log = log
-        self.repo = log.repo
-        self.run = log.state
-        self.name = name
+        super().__init__(log, name)
         self.turn = turn
-        self.full = self.run.name(name)
-        self.spec = self.run.graph.tasks[name]
-        self.state = self.run.tasks[name]
         self.reporter = live.ProgressFile(self.repo, self.run.id, name, turn)
         self.meanwhile = ""
 
@@ -65,11 +52,9 @@ class Turn:
         progress.listen(self.reporter)
         began = time.monotonic()
         # The last turn's reaper holds this lock until that worker's processes are gone.
-        with locks.hold(task_locks.work_lock(self.repo, self.full)):
+        with locks.hold(task_locks.work_lock(self.repo, self.full_name)):
             try:
-                outcome = self._steps()
-            except _Ended as ended:
-                outcome = ended.outcome
+                outcome = self._recover_last_turn() or self._work() or self._land()
             except Objection:
                 return  # overtaken by a control, or by a newer supervisor
             except (Blocked, OSError) as error:
@@ -90,89 +75,68 @@ class Turn:
 
     def _halt_if_spent(self) -> None:
         """If it is the run's budget that has run out, the task is not at fault."""
-        for key, left in RunMeter(self.log, self.name).left().items():
+        for key, left in self.left().items():
             if left <= 0:
                 self.log.offer(budget_halt(key, self.run.plan))
                 return
 
-    def _steps(self) -> TurnEnd:
-        if self.state.attempts or self.state.retries or self.run.generation > 1:
-            self._recover_last_turn()
-        self.reporter.phase("preparing")
-        task, worktree, is_new = workspace.ensure(self.repo, self.run, self.name)
-        if is_new or self.state.step == "work":
-            self._work(task, worktree, is_new)
-        return self._land()
-
-    def _recover_last_turn(self) -> None:
-        """An earlier turn may have been cut short at any point."""
+    def _recover_last_turn(self) -> TurnEnd | None:
+        """An earlier turn may have been cut short at any point, also after it had landed."""
         repo = self.repo
+        if not (self.state.attempts or self.state.retries or self.run.generation > 1):
+            return None
         if not live.end_worker(repo, self.run.id, self.name):
             raise Blocked("worker-alive", "a process of its last worker can't be stopped")
         recovery.recover(repo)
-        if any(each.change.name == self.full for each in watched(repo)):
+        if any(each.change.name == self.full_name for each in watched(repo)):
             with recovery.holding_queue(repo, self.run.cluster):
                 pass  # taking the queue runs the post-merge checks that are due
         receipt = landed.landings(repo, self.run).get(self.run.place(self.name))
         if not receipt:
-            return
+            return None
         if not lineage.reverted_by(repo, receipt, targets.tip(repo, self.run.target)):
-            landed.remove_task(repo, self.full, receipt.head)
-            raise _Ended(landed.done(receipt))
-        if self.state.step == "land" and receipt.head == repo.branch(record.branch_named(repo, self.full)):
+            landed.remove_task(repo, self.full_name, receipt.head)
+            return landed.done(receipt)
+        if self.state.step == "land" and receipt.head == repo.branch(record.branch_named(repo, self.full_name)):
             checks = (each for stored in Receipts(repo).on(receipt.commit) for each in stored.receipt.checks)
             output = next((each.tail for each in checks if each.status == "failed"), "")
-            failure = TurnEnd(kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output)
-            raise _Ended(replace(failure, commit=receipt.commit))
+            return TurnEnd(
+                kind="rejected", code="check-failed", reason=_ROLLED_BACK, output=output, commit=receipt.commit
+            )
+        return None
 
-    def _work(self, task: Task, worktree: Worktree, is_new: bool) -> None:
-        repo, state = self.repo, self.state
-        config = load.current(repo, self.run.target).config
-        if self.spec.red_first and not state.attempts:
-            workspace.require_red(repo, self.run, self.name, config)
+    def _work(self) -> TurnEnd | None:
+        """None if there is work to land."""
+        state = self.state
+        self.reporter.phase("preparing")
+        space = workspace.ensure(self)
+        if state.step == "land" and not space.is_new:
+            return None
+        config = load.current(self.repo, self.run.target).config
+        workspace.require_red(self, config)
         if self.spec.compete and not state.winner:
             begin = partial(self._begin, state.attempts + 1, "", "competing")
-            failure = contest.Contestants(self.log, self.name, self.turn, config).hold(task, worktree, begin)
-            if failure:
-                raise _Ended(failure)
-            return
+            return contest.Contestants(self.log, self.name, self.turn, config).hold(space.task, space.worktree, begin)
         worker = state.winner or self.run.plan.worker_of(self.spec)
         if worker:
             worker = roster.for_repair(config, worker, state.repairs + state.reviews)
-        attempt = Attempt(self.log, self.name, "", worker, config, self.reporter)
-        conflicts = {} if is_new else workspace.catch_up(repo, task, worktree, state.failure)
-        begin = partial(self._begin, attempt.number, attempt.log_path.name, "working")
-        done = work.perform(attempt, task, worktree, conflicts, begin)
+        attempt = Attempt(self, "", worker, config, self.reporter, space)
+        done = work.perform(attempt, partial(self._begin, attempt.number, attempt.log_path.name, "working"))
+        worked_ms = done.report.duration_ms
         if done.failure:
-            outcome = replace(self._judged(done.failure), worked_ms=done.report.duration_ms)
-            if done.report.may_retry:
-                outcome = replace(outcome, kind="deferred", retry_at=done.report.retry_at)
-            elif attempt.repair_has_more_budget(done.report):
-                outcome = replace(outcome, kind="rejected")
-            raise _Ended(outcome)
-        self.log.append(
-            Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=done.report.duration_ms)
-        )
+            outcome = replace(self._judged(done.failure), worked_ms=worked_ms, retry_at=done.report.retry_at)
+            return attempt.with_retry(done.report, outcome)
+        self.log.append(Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=worked_ms))
         self.meanwhile = done.meanwhile
         if done.refusal:
-            raise _Ended(self._judged(done.refusal))
-        if done.unresolved:
-            message = f"it conflicts with {self.run.target} in {listing(done.unresolved)}"
-            raise _Ended(
-                self._judged(
-                    Result(outcome=Outcome.REJECTED, code=codes.CONFLICT, message=message, files=done.unresolved)
-                )
-            )
+            return self._judged(done.refusal)
         last = state.failure
         if not done.changed and last and last.was_rolled_back:
             # Landing it again would only put the same bad commit on the target for a while.
-            again = Result(
-                outcome=Outcome.REJECTED,
-                code=Code(last.code or codes.CHECK_FAILED),
-                message=last.reason,
-                output=last.output,
-            )
-            raise _Ended(replace(self._judged(again), commit=last.commit))
+            code = Code(last.code or codes.CHECK_FAILED)
+            again = Result(outcome=Outcome.REJECTED, code=code, message=last.reason, output=last.output)
+            return replace(self._judged(again), commit=last.commit)
+        return None
 
     def _begin(self, attempt: int, log: str, phase: str, logs: dict[str, str] | None = None) -> None:
         self.log.append(Began(task=self.name, turn=self.turn, attempt=attempt, log=log, logs=logs or {}))
@@ -183,31 +147,27 @@ class Turn:
         self.reporter.phase("landing" if self.spec.land else "checking")
         if not self.log.refresh().is_current(self.name, self.turn):
             raise Objection("not-applicable", "the turn is over")
-        head = repo.branch(record.branch_named(repo, self.full))
+        head = repo.branch(record.branch_named(repo, self.full_name))
         policy = load.current_hash(repo, run.target)
         approval = state.approval
         if approval and (approval.head != head or run.policy != policy):
             approval = None
-        meter = RunMeter(self.log, self.name)
-        change = pin(repo, self.full, Options(cluster=run.cluster, push=run.push))
+        change = pin(repo, self.full_name, Options(cluster=run.cluster, push=run.push))
         if not self.spec.land or (run.plan.approval == "always" and not approval):
-            result = check(repo, change, meter)
+            result = check(repo, change, self)
         else:
             if approval and state.outcome:
                 approvals.give(repo, change, _granted(approval, state.outcome))
             results: list[Result] = []
             change = replace(change, author=repo.identity())
-            land(repo, [change], lambda _, result: results.append(result), meter)
+            land(repo, [change], lambda _, result: results.append(result), self)
             (result,) = results
-        is_verdict = result.outcome is not Outcome.DEFERRED and not (
-            result.outcome is Outcome.PASSED and self.spec.land
-        )
-        if is_verdict and not result.receipt:
-            return replace(self._judged(result), policy=policy)
-        return replace(self._outcome(result), policy=policy)
+        is_yet_to_land = result.outcome is Outcome.DEFERRED or (result.outcome is Outcome.PASSED and self.spec.land)
+        outcome = self._outcome(result) if result.receipt or is_yet_to_land else self._judged(result)
+        return replace(outcome, policy=policy)
 
     def _judged(self, result: Result) -> TurnEnd:
-        return self._outcome(with_receipt(self.repo, self.full, result))
+        return self._outcome(with_receipt(self.repo, self.full_name, result))
 
     def _outcome(self, result: Result) -> TurnEnd:
         self.reporter.warnings += result.warnings
@@ -215,17 +175,20 @@ class Turn:
         outcome = failure_of(result)
         match result.outcome:
             case Outcome.LANDED:
-                landed.remove_task(self.repo, self.full, head)
+                landed.remove_task(self.repo, self.full_name, head)
                 return replace(outcome, kind="done", commit=result.commit, reason="")
             case Outcome.UNCHANGED if result.needed_no_change:
-                landed.remove_task(self.repo, self.full, head)
+                landed.remove_task(self.repo, self.full_name, head)
                 return replace(outcome, kind="done", reason="nothing to change")
             case Outcome.UNCHANGED:
                 reason = "the worker changed nothing (allow_empty permits that)"
                 return replace(outcome, code="no-change", reason="; ".join(filter(None, [reason, self.meanwhile])))
             case Outcome.PASSED if not self.spec.land:
                 return replace(
-                    outcome, kind="done", commit=head, reason=f"kept on {record.branch_named(self.repo, self.full)}"
+                    outcome,
+                    kind="done",
+                    commit=head,
+                    reason=f"kept on {record.branch_named(self.repo, self.full_name)}",
                 )
             case Outcome.PASSED:
                 return replace(outcome, kind="ask", code="approval", reason="it passed its checks")
@@ -240,9 +203,6 @@ class Turn:
             case Outcome.ROLLBACK_FAILED:
                 return replace(outcome, code="rollback-failed")
             case Outcome.DEFERRED if result.code in ("review-error", "auth-failed", "over-budget"):
-                return replace(outcome, work_stands=True)  # to ask again would cost as much, and end the same
-            case Outcome.REJECTED:
-                return replace(outcome, kind="rejected")
-            case Outcome.DEFERRED:
-                return replace(outcome, kind="deferred")
+                # To ask again would cost as much, and end the same.
+                return replace(outcome, kind="failed", work_stands=True)
         return outcome

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,10 +15,9 @@ from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.provision import SetupFailed
 from gitloop.checks.run.redact import Redactor
 from gitloop.errors import Blocked, LoopError, command, listing
-from gitloop.execution import mounts, site
-from gitloop.execution.site import Site
+from gitloop.execution import mounts
 from gitloop.files import Manifest
-from gitloop.gate import wording
+from gitloop.gate import codes, wording
 from gitloop.gate.merge.combine import Conflict, combine
 from gitloop.gate.merge.conflicts.regenerate import RegenerateFailed
 from gitloop.git import advance, clearing, edits, submodules, trees, worktree_files
@@ -31,7 +31,7 @@ from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.runs.plan.schema import MANUAL
 from gitloop.runs.state.events import TurnEnd
-from gitloop.runs.state.run_state import RunState
+from gitloop.runs.state.run_task import RunTask
 from gitloop.runs.supervise import stashes, users_hooks
 from gitloop.runs.supervise.commit_hooks import CommitHooks, Refusal
 from gitloop.tasks import lineage, markers, places, record, remove, restore, saved, start
@@ -41,29 +41,30 @@ _MARKERS = re.compile(rb"^<{7} .*?^={7}\r?\n.*?^>{7} ", re.DOTALL | re.MULTILINE
 _MERGE = ("merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-verify-signatures", "--no-overwrite-ignore")
 
 
-def site_of(repo: Repo, run: RunState) -> Site:
-    return site.choose(repo, run.cluster, run.isolation)
+class Workspace(NamedTuple):
+    task: Task
+    worktree: Worktree
+    is_new: bool
 
 
-def assignment_for(repo: Repo, run: RunState, name: str, contender: str = "") -> Assignment:
-    task = run.graph.tasks[name]
+def assignment_for(of: RunTask, contender: str = "") -> Assignment:
+    repo, run, task = of.repo, of.run, of.spec
     if not run.plan.is_whole_for(task):
         raise LoopError("plan-missing", "its plan was in .git/gitloop-private, and is gone; replan gives it back")
-    where = site_of(repo, run)
+    where = of.log.site
     config = load.config_or_default(repo, run.target)
     worker_name = task.compete[int(contender or 1) - 1] if task.compete else run.plan.worker_of(task)
     worker = config.workers.get(worker_name or "")
     isolation = None
-    if not run.is_manual(name):
+    if not run.plan.is_manual(task):
         isolation = config.isolation(worker.isolation if worker else None, task.site(where).isolation)
     reviewer = task.reviewer or run.plan.reviewer
-    allow_empty = task.allow_empty or run.tasks[name].allow_empty
     return Assignment(
-        place=run.place(name),
+        place=run.place(of.name),
         writes=task.writes,
         checks=task.checks,
         approved=task.approved,
-        allow_empty=allow_empty,
+        allow_empty=task.allow_empty or of.state.allow_empty,
         fix=task.fix,
         reviewer=reviewer,
         purpose=Redactor(os.environ).text(f"{run.plan.goal}\n\n{task.prompt}".strip()) if reviewer else "",
@@ -72,18 +73,17 @@ def assignment_for(repo: Repo, run: RunState, name: str, contender: str = "") ->
     )
 
 
-def ensure(
-    repo: Repo, run: RunState, name: str, contender: str = "", at: str | None = None
-) -> tuple[Task, Worktree, bool]:
-    """The task or contender and its worktree, bound by the plan as it is now; and whether they are new."""
-    full = run.name(name, contender)
-    wanted = assignment_for(repo, run, name, contender)
+def ensure(of: RunTask, contender: str = "", at: str | None = None) -> Workspace:
+    """The task or contender and its worktree, bound by the plan as it is now."""
+    repo = of.repo
+    full = of.run.name(of.name, contender)
+    wanted = assignment_for(of, contender)
     task = record.find(repo, full)
     worktree = markers.worktree_of(repo, task) if task else None
     if not task or not worktree:
-        work = saved.newest(repo, full) if run.tasks[name].attempts else None
+        work = saved.newest(repo, full) if of.state.attempts else None
         if not task and not (work and work.reason == "dropped"):
-            return *start.start(repo, full, run.target, at, run.graph.tasks[name].intent or None, wanted), True
+            return Workspace(*start.start(repo, full, of.run.target, at, of.spec.intent or None, wanted), is_new=True)
         task, worktree = restore.restore(repo, full)
     old = task.assignment
     if old:
@@ -95,7 +95,7 @@ def ensure(
     if old and old.is_for_a_node and not wanted.is_for_a_node:  # setup needs a worktree without uncommitted work
         remove.remove(repo, task, "dropped")
         task, worktree = restore.restore(repo, full)
-    return task, worktree, False
+    return Workspace(task, worktree, is_new=False)
 
 
 def assign(repo: Repo, task: Task, assignment: Assignment) -> Task:
@@ -135,26 +135,31 @@ def _merging(repo: Repo, worktree: Worktree, source: str, what: str) -> Iterator
         yield
 
 
-def require_red(repo: Repo, run: RunState, name: str, config: Config) -> None:
-    with gate_worktree.lease(repo) as gate:
-        checker = Checker(gate.at(site_of(repo, run)), run.target, config)
-        checks = assignment_for(repo, run, name).acceptance(config)
-        last = checker.run_all(targets.tip(repo, run.target), checks, run.target)[-1]
+def require_red(of: RunTask, config: Config) -> None:
+    """Before the first attempt at a task with `red_first`."""
+    if not of.spec.red_first or of.state.attempts:
+        return
+    target = of.run.target
+    with gate_worktree.lease(of.repo) as gate:
+        checker = Checker(gate.at(of.log.site), target, config)
+        last = checker.run_all(targets.tip(of.repo, target), assignment_for(of).acceptance(config), target)[-1]
     if last.has_no_verdict:
         raise Blocked("check-error", wording.could_not_run(last))
     if last.passed:
         raise LoopError("not-red", "its checks pass before any work, so they would prove nothing; replan")
 
 
-def catch_up(repo: Repo, task: Task, worktree: Worktree, failure: TurnEnd | None) -> Manifest:
-    """Merge the target in. Returns the files that conflict, as they are now. `failure` is the task's last."""
+def catch_up(of: RunTask, space: Workspace) -> Manifest:
+    """Merge the target in. Returns the files that conflict, as they are now."""
+    if space.is_new:
+        return {}
+    repo, task, worktree = of.repo, space.task, space.worktree
     stashes.refuse_if_still_applied(repo, worktree, task.start)
     is_committed = not worktree.operation and _commit_leftovers(repo, task, worktree)
     head = repo.branch(task.branch)
     tip = targets.tip(repo, task.target)
     if head and is_committed and worktree.branch == task.branch and not repo.contains(head, tip):
-        # If the gate has called it a conflict, it has tried to resolve it already.
-        _merge(repo, task, worktree, head, tip, may_resolve=not failure or failure.code != "conflict")
+        _merge(repo, task, worktree, head, tip, of.state.failure)
     submodules.follow(worktree, repo.common)  # also in a conflict, after which the worker may `git add -A`
     marked = _with_merge_markers(repo, worktree)
     return files.manifest(worktree.path, [*worktree_files.unmerged(worktree.git), *marked])
@@ -171,10 +176,11 @@ def _with_merge_markers(repo: Repo, worktree: Worktree) -> list[str]:
     return names
 
 
-def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, *, may_resolve: bool) -> None:
+def _merge(repo: Repo, task: Task, worktree: Worktree, head: str, tip: str, last_failure: TurnEnd | None) -> None:
     history = lineage.trace(repo, f"refs/heads/{task.branch}", head, tip, task)
     source = tip
-
+    # If the gate has called it a conflict, it has tried to resolve it already.
+    may_resolve = not last_failure or last_failure.code != codes.CONFLICT
     resolve = partial(update.resolve_for, repo, places.of_task(repo, task), tip)
     with suppress(Conflict, RegenerateFailed, SetupFailed):
         combined = combine(repo, worktree.git, tip, head, history, resolve if may_resolve else None)

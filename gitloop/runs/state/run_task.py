@@ -1,5 +1,7 @@
-"""A run's total budget."""
+"""One task of a run, for those who work on it."""
 
+from gitloop.policy.config import Config
+from gitloop.policy.values import Command
 from gitloop.receipts.record import Usage
 from gitloop.runs.plan.schema import Plan
 from gitloop.runs.state.eventlog import EventLog
@@ -8,12 +10,20 @@ from gitloop.workers import budget, consult
 from gitloop.workers.limits import amount
 
 
-class RunMeter(consult.Meter):
-    """Counts reviewers and judges into the run's totals."""
+class RunTask(consult.Meter):
+    """What the plan and the events say of it. As a meter, it counts its reviewers and judges into the run's totals."""
 
-    def __init__(self, log: EventLog, task: str) -> None:
+    def __init__(self, log: EventLog, name: str) -> None:
         self.log = log
-        self.task = task
+        self.repo = log.repo
+        self.run = log.state
+        self.name = name
+        self.full_name = self.run.name(name)
+        self.spec = self.run.graph.tasks[name]
+        self.state = self.run.tasks[name]
+
+    def checks(self, config: Config) -> list[Command]:
+        return [*(check.run for check in config.checks.values()), *self.spec.checks]
 
     def left(self) -> dict[str, float]:
         run = self.log.refresh()
@@ -21,7 +31,7 @@ class RunMeter(consult.Meter):
 
     def add(self, usage: Usage | None) -> None:
         if usage:
-            self.log.offer(Spent(task=self.task, usage=usage))
+            self.log.offer(Spent(task=self.name, usage=usage))
 
 
 def budget_halt(key: str, plan: Plan) -> Halted:
