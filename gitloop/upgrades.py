@@ -1,5 +1,6 @@
 """Bring what an earlier release stored under refs/gitloop/ up to date, as it is read. No other code knows its form."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -23,3 +24,10 @@ def _list_the_hold(record: dict[str, Any]) -> None:
     hold = record.pop("hold", None)
     if hold and not record.get("holds"):
         record["holds"] = [hold]
+
+
+def with_whole_plan(event: Any, folder: Path) -> Any:
+    """0.2.0 stored a run's plan redacted, and kept it whole beside the run's briefs."""
+    if not hasattr(event, "plan") or not (path := folder / f"plan-{event.id}.json").exists():
+        return event
+    return msgspec.structs.replace(event, plan=msgspec.json.decode(path.read_bytes(), type=type(event.plan)))

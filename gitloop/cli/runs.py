@@ -138,7 +138,7 @@ def resume(
     reply = context.obj
     repo = begin()
     recovery.refuse_from_inside(repo)
-    log = eventlog.choose(repo, name or run, to_resume=True)
+    log = eventlog.choose_to_resume(repo, name or run)
     if not log.state.complete:
         controls.relocate(log, cluster)
     if log.supervisor and log.state.paused and not log.state.stopped:

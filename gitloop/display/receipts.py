@@ -13,23 +13,26 @@ from gitloop.status.landings import Details
 from gitloop.workers.limits import amount
 
 Facts = Iterator[tuple[str, str | None]]
-_FORMS = {Form.COPY: ", copied", Form.CHANGED: ", copied and changed", Form.SHARED: ", squashed"}
+_FORMS = {Form.COPY: "copied", Form.CHANGED: "copied and changed", Form.SHARED: "squashed"}
 
 
 def row(found: Located, summary: str, *, is_undone: bool = False) -> list[str]:
     receipt = found.receipt
-    kind = "pull request" if receipt.strategy == BY_FORGE else receipt.kind
-    if receipt.strategy == BY_FORGE and receipt.checked_tree != receipt.tree:
-        kind += ", never checked"
-    if not found.is_pull_request:
-        kind += _FORMS.get(found.form, "")
-    if receipt.approvals:
-        kind += ", approved"
-    if any(check.flaky for check in receipt.checks):
-        kind += ", flaky"
-    if is_undone:
-        kind += ", rolled back"
+    kind = ", ".join(labels(found)) + (", rolled back" if is_undone else "")
     return [receipt.commit[:7], utc(receipt.at), kind, receipt.name, one_line(summary, 60)]
+
+
+def labels(found: Located) -> Iterator[str]:
+    receipt = found.receipt
+    yield "pull request" if receipt.strategy == BY_FORGE else receipt.kind
+    if receipt.strategy == BY_FORGE and receipt.checked_tree != receipt.tree:
+        yield "never checked"
+    if not found.is_pull_request and found.form in _FORMS:
+        yield _FORMS[found.form]
+    if receipt.approvals:
+        yield "approved"
+    if any(check.flaky for check in receipt.checks):
+        yield "flaky"
 
 
 def whereabouts(found: Located) -> str:

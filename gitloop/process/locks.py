@@ -79,11 +79,7 @@ def hold(path: Path, waiting: str = "") -> Iterator[None]:
     if path in _held.descriptors:
         yield
         return
-    with attempt(path) as won:
-        if won:
-            yield
-            return
-    if waiting:
+    if waiting and is_locked(path):
         progress.say(waiting)
     with attempt(path, wait=True):
         yield

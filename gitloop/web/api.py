@@ -94,7 +94,7 @@ def run(repo: Repo, body: Start) -> object:
 
 def resume(repo: Repo, body: Resume) -> object:
     """A supervisor forks, which a process with threads must not. It also has to outlive this one."""
-    log = eventlog.choose(repo, body.run, to_resume=True)
+    log = eventlog.choose_to_resume(repo, body.run)
     stamps.require_run(log, body.seen, "resume")
     if log.supervisor and not log.state.paused and not log.state.stopped:
         raise LoopError("not-applicable", f"Run {log.id} is going already.")

@@ -42,7 +42,7 @@ def of_run(log: EventLog) -> list[Ask]:
     return [
         Ask(ended.get(name, ""), log.id, name, log.state.target, task.outcome, stamps.of_task(log, name))
         for name, task in log.state.tasks.items()
-        if task.state == "waiting" and task.outcome and task.code != "manual"
+        if task.state == "waiting" and task.outcome
     ]
 
 

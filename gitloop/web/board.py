@@ -20,6 +20,7 @@ from gitloop.publish import journal
 from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
 from gitloop.runs import controls
+from gitloop.runs.state.events import Started, Supervised
 from gitloop.runs.state.overview import overview
 from gitloop.runs.state.view import view
 from gitloop.status.landings import Details, details, way_back
@@ -212,7 +213,7 @@ class Board:
                 if not text:
                     continue
                 line = text.partition("\n")[0]
-                if len(shown) > 1 and log.id not in text[:20]:
+                if len(shown) > 1 and not isinstance(event, Started | Supervised):
                     line += f" ({log.id})"
                 lines.append((event.at, line))
         for row in rows:
@@ -221,11 +222,8 @@ class Board:
             elif row.kind and not row.name.startswith(in_runs):
                 lines.append((row.at, f"✓ {row.name}: landed as {row.commit[:7]}"))
         for each in verdicts.VERDICTS.all(self.repo).values():
-            if (
-                each.name
-                and not each.name.startswith(in_runs)
-                and each.outcome not in (Outcome.LANDED, Outcome.ROLLED_BACK)
-            ):
+            is_listed = each.name.startswith(in_runs) or each.outcome in (Outcome.LANDED, Outcome.ROLLED_BACK)
+            if each.name and not is_listed:
                 mark = {"passed": "✓", "rejected": "✗", "unchanged": "·"}.get(each.outcome, "!")
                 lines.append((each.at, f"{mark} {each.name}: {each.reason}"))
         return sorted(lines, reverse=True)[: 2 * _RECENT]

@@ -2,12 +2,14 @@
 
 import json
 from collections import deque
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gitloop.display import receipts
+from gitloop.display.text import one_line
 from gitloop.errors import LoopError, UsageError
 from gitloop.git import target as targets
 from gitloop.git import trees
@@ -20,6 +22,7 @@ from gitloop.receipts.store import Receipts
 from gitloop.status import landings
 from gitloop.web import diffs
 
+T = TypeVar("T")
 _PAGE = 50
 
 
@@ -39,40 +42,45 @@ class Listing(NamedTuple):
     older: str | None
 
 
+def _until_more_lands(read: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function of a repository and its target, for as long as the target and the receipts stay the same."""
+    cached = lru_cache(16)(lambda _, *args: read(*args))
+
+    def current(repo: Repo, target: str, *args: str) -> T:
+        return cached((targets.followed(repo, target), Receipts(repo).notes.tip), repo, target, *args)
+
+    return current
+
+
+@_until_more_lands
 def listing(repo: Repo, target: str, first: str = "", search: str = "") -> Listing:
     """One page, from the commit `first` on."""
-    return _listing(repo, target, first, search, targets.followed(repo, target), Receipts(repo).notes.tip)
-
-
-@lru_cache(16)
-def _listing(repo: Repo, target: str, first: str, search: str, tip: str, notes: str | None) -> Listing:
-    """`notes` only keys the cache."""
     every = landings.entries(repo, target, words=search.split())
     passed: deque[str] = deque(maxlen=_PAGE)
     found: list[HistoryItem] = []
-    for entry in every:
-        if entry.commit.startswith(first):
-            found = [entry, *islice(every, _PAGE)]
+    for item in every:
+        if item.commit.startswith(first):
+            found = [item, *islice(every, _PAGE)]
             break
-        passed.append(entry.commit)
+        passed.append(item.commit)
     if first and not found:
         raise UsageError("unknown-revision", f"No landing on {target} ends at that commit.", "git loop log")
-    since = history.rollbacks(repo, target, tip, f"^{found[-1].commit}") if found else []
+    since = history.rollbacks(repo, target, targets.followed(repo, target), f"^{found[-1].commit}") if found else []
     undone = {each.receipt.landing for each in since}
-    rows = [_row(repo, entry, undone) for entry in found[:_PAGE]]
+    rows = [_row(repo, item, undone) for item in found[:_PAGE]]
     return Listing(rows, next(iter(passed), None), found[_PAGE].commit if found[_PAGE:] else None)
 
 
-def _row(repo: Repo, entry: HistoryItem, undone: set[str | None]) -> Row:
-    found = entry.found
+def _row(repo: Repo, item: HistoryItem, undone: set[str | None]) -> Row:
+    found = item.found
     if not found:
-        at = datetime.fromtimestamp(repo.time(entry.commit), UTC).isoformat()
-        had_a_policy = trees.oid_at(repo, trees.before(repo, entry.commit), CONFIG)
+        at = datetime.fromtimestamp(repo.time(item.commit), UTC).isoformat()
+        had_a_policy = trees.oid_at(repo, trees.before(repo, item.commit), CONFIG)
         badge = ("waiting" if had_a_policy else "pending", "no receipt")
-        return Row(entry.commit, at, repo.subject(entry.commit) or "(no message)", "", [badge])
+        return Row(item.commit, at, repo.subject(item.commit) or "(no message)", "", [badge])
     receipt = found.receipt
-    _, _, kinds, name, summary = receipts.row(found, landings.summary(repo, receipt))
-    badges = [("failed" if kind == "rollback" else "waiting", kind) for kind in kinds.split(", ") if kind != "landing"]
+    kinds = receipts.labels(found)
+    badges = [("failed" if kind == "rollback" else "waiting", kind) for kind in kinds if kind != "landing"]
     is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, found.written))
     marks = [
         (receipt.id in undone, "failed", "rolled back"),
@@ -82,16 +90,13 @@ def _row(repo: Repo, entry: HistoryItem, undone: set[str | None]) -> Row:
         (receipt.probe and receipt.probe.blind, "pending", "untested hunks"),
     ]
     badges += [(state, text) for applies, state, text in marks if applies]
-    return Row(entry.commit, receipt.at, name, summary, badges, receipt.kind, is_broken)
+    summary = one_line(landings.summary(repo, receipt), 60)
+    return Row(item.commit, receipt.at, receipt.name, summary, badges, receipt.kind, is_broken)
 
 
+@_until_more_lands
 def page(repo: Repo, target: str, rev: str, file: str) -> dict[str, Any]:
     """`rev` is whatever `show` takes."""
-    return _page(repo, target, rev, file, targets.followed(repo, target), Receipts(repo).notes.tip)
-
-
-@lru_cache(16)
-def _page(repo: Repo, target: str, rev: str, file: str, tip: str, notes: str | None) -> dict[str, Any]:
     try:
         stored = naming.find(repo, target, rev)
     except LoopError as error:
@@ -134,12 +139,8 @@ def _base(repo: Repo, receipt: Receipt) -> str:
     return repo.merge_base(receipt.base, receipt.commit) or receipt.base
 
 
+@_until_more_lands
 def last_named(repo: Repo, target: str, name: str) -> Receipt | None:
     """The newest landing of a task or a branch."""
-    return _last_named(repo, target, name, targets.followed(repo, target), Receipts(repo).notes.tip)
-
-
-@lru_cache(16)
-def _last_named(repo: Repo, target: str, name: str, tip: str, notes: str | None) -> Receipt | None:
-    past = (entry.receipt for entry in islice(landings.entries(repo, target), 10 * history.RECENT))
+    past = (item.receipt for item in islice(landings.entries(repo, target), 10 * history.RECENT))
     return next((each for each in past if each and each.kind == "landing" and each.name == name), None)

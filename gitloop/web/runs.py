@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gitloop import progress
-from gitloop.checks.run.redact import without_escapes
+from gitloop.checks.run.log import lines_of
 from gitloop.errors import Blocked
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Usage, Worker
@@ -49,7 +49,6 @@ class Runs:
         self.repo = repo
         self._logs: dict[str, EventLog] = {}
         self._reconciled: dict[str, str | None] = {}  # at which tip of its target, by run
-        self._ended: dict[str, str] = {}  # when, by the tips of complete runs
 
     def every(self) -> list[EventLog]:
         """Newest first."""
@@ -59,20 +58,15 @@ class Runs:
 
     def recent(self) -> list[Shown]:
         """The unfinished ones, as `status` lists them, and the last that has finished."""
-        tips = self.repo.refs(eventlog.PREFIX)
-        logs = []
-        for name, tip in tips.items():
-            if tip in self._ended:
-                continue
+        logs, ended = [], []
+        for name, tip in self.repo.refs(eventlog.PREFIX).items():
             try:
-                ended_at = eventlog.completed_at(self.repo, name, tip)
-                if ended_at:
-                    self._ended[tip] = ended_at
+                if at := eventlog.completed_at(self.repo, name, tip):
+                    ended.append((at, name))
                 else:
                     logs.append(self.log(name))
             except Blocked as error:
                 progress.warn(error.message)
-        ended = [(self._ended[tip], name) for name, tip in tips.items() if tip in self._ended]
         if ended:
             _, latest = max(ended)
             logs.append(self.log(latest))
@@ -127,8 +121,8 @@ def output(log: EventLog, task: str) -> dict[str, str]:
         with path.open("rb") as file:
             start = max(path.stat().st_size - _LOG_BYTES, 0)
             file.seek(start)
-            lines = without_escapes(file.read(_LOG_BYTES).decode(errors="replace")).split("\n")
+            lines = lines_of(file.read(_LOG_BYTES))
         if start and len(lines) > 1:
             del lines[0]  # it was cut
-        found[who] = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+        found[who] = "\n".join(lines)
     return found

@@ -7,6 +7,7 @@ from gitloop.errors import LoopError
 from gitloop.git import refs
 from gitloop.git.repo import Repo
 from gitloop.process import locks
+from gitloop.runs.plan.schema import MANUAL
 from gitloop.runs.state import eventlog
 from gitloop.runs.state.eventlog import EventLog
 from gitloop.tasks import markers, record, remove, task_locks
@@ -31,7 +32,7 @@ def _is_in_use(log: EventLog) -> bool:
     """A person may be at work on a manual task, for as long as they like."""
     for task in _tasks_of(log):
         worktree = markers.worktree_of(log.repo, task)
-        is_manual = task.assignment and task.assignment.worker.name == "manual"
+        is_manual = task.assignment and task.assignment.worker.name == MANUAL
         if is_manual or task_locks.is_worked_on(log.repo, task.name) or (worktree and remove.in_use(worktree)):
             return True
     return False

@@ -1,20 +1,19 @@
 """A run's events, under `refs/gitloop/runs/`."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
-from gitloop import progress
+from gitloop import progress, upgrades
 from gitloop.errors import Blocked, LoopError, UsageError, command, did_you_mean
 from gitloop.execution import site
 from gitloop.git import chain, private, refs, renamed
 from gitloop.git.repo import Repo
 from gitloop.process import locks, signals
-from gitloop.runs.plan.schema import Plan
 from gitloop.runs.state import fold
-from gitloop.runs.state.events import AnyEvent, Event, Released, Replanned, Started
+from gitloop.runs.state.events import AnyEvent, Event, Released, Started
 from gitloop.runs.state.run_state import RunState
 
 PREFIX = "refs/gitloop/runs/"
@@ -46,14 +45,8 @@ class EventLog:
 
     def _read(self, tip: str, since: str | None) -> list[Event]:
         messages = (private.whole(self.repo, each) for each in chain.read(self.repo, tip, since))
-        return [self._with_older_plan(_decode(message, self.ref)) for message in messages]
-
-    def _with_older_plan(self, event: Event) -> Event:
-        """gitloop 0.2.0 stored a plan redacted, and kept it whole beside the run's briefs."""
-        if not isinstance(event, Started | Replanned):
-            return event
-        path = self.repo.live / "runs" / self.id / f"plan-{event.id}.json"
-        return replace(event, plan=msgspec.json.decode(path.read_bytes(), type=Plan)) if path.exists() else event
+        events = (refs.decode(message, _DECODER, self.ref) for message in messages)
+        return [upgrades.with_whole_plan(event, self.repo.live / "runs" / self.id) for event in events]
 
     def refresh(self) -> RunState:
         tip = self.repo.ref(self.ref)
@@ -107,12 +100,9 @@ class EventLog:
         return command("git", "loop", *words, "--run", self.id)
 
 
-def _decode(message: bytes, ref: str) -> Event:
-    return refs.decode(message, _DECODER, ref)
-
-
+@lru_cache(4096)  # the dashboard asks every second
 def last_event(repo: Repo, run: str, tip: str) -> Event:
-    return _decode(repo.message(tip).encode(), PREFIX + run)
+    return refs.decode(repo.message(tip).encode(), _DECODER, PREFIX + run)
 
 
 def completed_at(repo: Repo, run: str, tip: str) -> str | None:
@@ -133,11 +123,8 @@ def unfinished(repo: Repo) -> list[EventLog]:
     return sorted((log for log in logs if log.supervisor or not log.state.complete), key=lambda log: log.state.at)
 
 
-def choose(repo: Repo, run: str | None, task: str | None = None, *, to_resume: bool = False) -> EventLog:
+def choose(repo: Repo, run: str | None, task: str | None = None) -> EventLog:
     """The run that the user means: the one named, or the only one going, or else the newest."""
-    if run and to_resume and (tip := repo.ref(ABANDONED + run)):
-        refs.write(repo, PREFIX + run, repo.ref(PREFIX + run) or tip)
-        refs.write(repo, ABANDONED + run, None)
     known = repo.refs(PREFIX)
     if run is None and task and task.partition("-")[0] in known:  # a task's full name says which
         run = task.partition("-")[0]
@@ -147,13 +134,17 @@ def choose(repo: Repo, run: str | None, task: str | None = None, *, to_resume: b
         return EventLog(repo, run)
     if not known:
         raise UsageError("unknown-run", "There is no run yet.", "git loop run -h")
-    logs = unfinished(repo)
-    going = [log for log in logs if log.supervisor]
+    going = [log for log in unfinished(repo) if log.supervisor]
     if len(going) > 1:
         message = f"Several runs are going: {', '.join(log.id for log in going)}. Name one with --run."
         raise UsageError("bad-usage", message, "git loop status")
-    if going:
-        return going[0]
-    if logs and to_resume:
-        return logs[-1]
-    return max((EventLog(repo, each) for each in known), key=lambda log: log.state.at)
+    return going[0] if going else max((EventLog(repo, each) for each in known), key=lambda log: log.state.at)
+
+
+def choose_to_resume(repo: Repo, run: str | None) -> EventLog:
+    """The same, but the newest that is unfinished comes first, and one that `gc` has set aside comes back."""
+    if run and (tip := repo.ref(ABANDONED + run)):
+        refs.write(repo, PREFIX + run, repo.ref(PREFIX + run) or tip)
+        refs.write(repo, ABANDONED + run, None)
+    logs = unfinished(repo) if run is None else []
+    return logs[-1] if logs and not any(log.supervisor for log in logs) else choose(repo, run)

@@ -12,23 +12,18 @@ def next_tasks(run: RunState, busy: Collection[PlanTask], backing_off: Collectio
     chosen: list[str] = []
     if run.paused or run.stopped:
         return chosen
-    taken = {task.id for task in busy}
+    unavailable = {*(task.id for task in busy), *backing_off}
     under_way = (name for name, task in run.tasks.items() if task.state == "running" or name in backing_off)
     holding = [*busy, *(run.graph.tasks[name] for name in under_way)]
     # A task between two attempts goes first, so that nothing slips in under its writes.
     for name in sorted(run.graph.by_priority, key=lambda name: not run.tasks[name].code):
         if len(busy) + len(chosen) >= run.jobs:
             break
-        if (
-            run.tasks[name].state == "pending"
-            and name not in taken
-            and name not in backing_off
-            and run.needs_are_met(name)
-        ):
-            task = run.graph.tasks[name]
-            if not any(other.id != name and overlap(task, other) for other in holding):
-                chosen.append(name)
-                holding.append(task)
+        task = run.graph.tasks[name]
+        is_ready = run.tasks[name].state == "pending" and name not in unavailable and run.needs_are_met(name)
+        if is_ready and not any(other.id != name and overlap(task, other) for other in holding):
+            chosen.append(name)
+            holding.append(task)
     return chosen
 
 

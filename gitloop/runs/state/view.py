@@ -63,6 +63,7 @@ def view(log: EventLog) -> RunView:
     # There is no telling how long a person takes.
     unattended = state == "running" and not any(task.state == "waiting" or task.code == "manual" for task in tasks)
     left = schedule.seconds_left(run, {task.id: task.seconds for task in tasks if task.phase}) if unattended else None
+    next_step = log.command("tail", "-f") if state == "running" else _resume_command(log)
     return RunView(
         run=run.id,
         state=state,
@@ -79,7 +80,7 @@ def view(log: EventLog) -> RunView:
         eta_seconds=None if left is None else round(left, 1),
         usage=run.spent,
         tasks=tasks,
-        next=_next_for_run(log, state),
+        next=[] if run.complete else [next_step],
     )
 
 
@@ -96,12 +97,6 @@ def _run_state(run: RunState, tasks: list[TaskView], pid: int | None) -> tuple[s
     if failed:
         return "failed", failed.code, f"{failed.id} failed"
     return "stopped", "unfinished", "its supervisor died" if run.lease else "tasks are left"
-
-
-def _next_for_run(log: EventLog, state: str) -> list[str]:
-    if state == "done":
-        return []
-    return [log.command("tail", "-f") if state == "running" else _resume_command(log)]
 
 
 def _task(log: EventLog, name: str, task: TaskState, *, supervised: bool) -> TaskView:

@@ -78,7 +78,7 @@ class Trace:
             )
             files.write_atomically(self.path, b"", 0o600)
             self._write(before)
-        return trace.variables(self.path)
+        return {"GIT_TRACE2_EVENT": str(self.path), "GIT_TRACE2_EVENT_BRIEF": "1"}
 
     def _before(self) -> _Before | None:
         with suppress(FileNotFoundError, ValueError, msgspec.ValidationError):

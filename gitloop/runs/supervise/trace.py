@@ -24,7 +24,6 @@ _WRITERS: dict[str, tuple[str, ...]] = {
     "update-index": ("--refresh", "--really-refresh"),
 }
 _LISTING = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at", "--verify")
-_LISTING_VALUES = ("--format", "--sort")
 
 
 class Command(msgspec.Struct):
@@ -58,7 +57,7 @@ class Command(msgspec.Struct):
             return False
         match self.name:
             case "branch" | "tag":
-                return bool(self.operands) and not self.has(*_LISTING, *_LISTING_VALUES, "-v", "-n")
+                return bool(self.operands) and not self.has(*_LISTING, "--format", "--sort", "-v", "-n")
             case "symbolic-ref":
                 return len(self.operands) > 1
             case "submodule--helper":
@@ -73,10 +72,6 @@ class _Event(msgspec.Struct):
     name: str = ""
     worktree: str = ""
     code: int | None = None
-
-
-def variables(path: Path) -> dict[str, str]:
-    return {"GIT_TRACE2_EVENT": str(path), "GIT_TRACE2_EVENT_BRIEF": "1"}
 
 
 def read(path: Path) -> list[Command]:
