@@ -13,7 +13,7 @@ from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.receipts import index, kinds
+from gitloop.receipts import index
 from gitloop.receipts.record import FileChange, Receipt
 from gitloop.receipts.store import Receipts
 
@@ -26,7 +26,8 @@ def for_landing(
     ledger = candidate.ledger
     own = evaluation.own[candidate.id]
     surface = ledger.surface if ledger else None
-    landing = kinds.Landing(
+    landing = Receipt(
+        kind="landing",
         id=candidate.id,
         name=change.name,
         target=change.target,
@@ -56,12 +57,13 @@ def for_landing(
         proofs=own.all_proofs,
         restores=[revert.commit for revert in candidate.combined.restores],
     )
-    return assigned.stamped(landing.receipt(), change.assignment, candidate.diff)
+    return assigned.stamped(landing, change.assignment, candidate.diff)
 
 
 def with_judgement(repo: Repo, change: Change, result: Result) -> Result:
     """Write the receipt of a change that did not land."""
-    judgement = kinds.Judgement(
+    judgement = Receipt(
+        kind="judgement",
         name=change.name,
         target=change.target,
         commit=change.head,
@@ -77,5 +79,5 @@ def with_judgement(repo: Repo, change: Change, result: Result) -> Result:
         code=result.code,
         reason=without_paths(result.message),
     )
-    Receipts(repo).write(assigned.stamped(judgement.receipt(), change.assignment))
+    Receipts(repo).write(assigned.stamped(judgement, change.assignment))
     return replace(result, receipt=judgement.id)

@@ -20,7 +20,6 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import Config
-from gitloop.receipts import kinds
 from gitloop.receipts.quoting import quotes
 from gitloop.receipts.record import Audit, Citation, Receipt, Review
 from gitloop.receipts.store import Receipts
@@ -86,7 +85,8 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
     prompt = change.assignment.purpose if change.assignment else ""
     review.quotes = quotes([findings, risks], [prompt, *(check.tail for check in checked.checks)])
     Receipts(repo).write(
-        kinds.Review(
+        Receipt(
+            kind="review",
             at=now(each.at for each in [Receipts(repo).newest_review(change.head)] if each),
             name=change.name,
             target=change.target,
@@ -99,7 +99,7 @@ def obtain(repo: Repo, change: Change, checked: Receipt, name: str, meter: Meter
             intent=purpose,
             review=review,
             outcome=review.verdict,
-        ).receipt()
+        )
     )
     refused = next((each.report for each in answers if each.report.code == "auth-failed"), None)
     if refused:

@@ -39,7 +39,7 @@ from gitloop.policy.load import Policy
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, Move, PlainMerge
 from gitloop.publish.revert import Reason, revert
-from gitloop.receipts import index, kinds
+from gitloop.receipts import index
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.receipts.store import Receipts
@@ -167,7 +167,8 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
     parents = repo.parents(merge.new)
     is_true_merge = len(parents) > 1 and parents[0] == merge.old
     change = _change(repo, merge, parents[1] if is_true_merge else merge.new)
-    return kinds.Landing(
+    return Receipt(
+        kind="landing",
         name=change.name,
         target=merge.target,
         commit=merge.new,
@@ -185,7 +186,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
         strategy="git-merge",
         by=change.author[0] or None,
         task=change.task.id if change.task else None,
-    ).receipt()
+    )
 
 
 def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, timing: Timing) -> Result:

@@ -25,7 +25,7 @@ from gitloop.landing.merges import Pull
 from gitloop.landing.red import Red
 from gitloop.policy import load
 from gitloop.policy.load import Policy
-from gitloop.receipts import kinds
+from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 
 _MOST_NAMED = 3
@@ -137,7 +137,8 @@ def _upstream(repo: Repo, pull: Pull) -> str:
 
 
 def write_receipt(repo: Repo, pull: Pull, policy: Policy, runs: list[CheckRun]) -> None:
-    receipt = kinds.Pull(
+    receipt = Receipt(
+        kind="pull",
         name=_upstream(repo, pull),
         target=pull.target,
         commit=pull.new,
@@ -152,7 +153,7 @@ def write_receipt(repo: Repo, pull: Pull, policy: Policy, runs: list[CheckRun]) 
         strategy=_strategy(repo, pull),
         outcome="passed" if all(run.passed for run in runs) else "failed",
     )
-    Receipts(repo).write(receipt.receipt())
+    Receipts(repo).write(receipt)
 
 
 def _strategy(repo: Repo, pull: Pull) -> str:

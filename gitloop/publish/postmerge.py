@@ -16,7 +16,6 @@ from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish.journal import Landing
 from gitloop.publish.landed import Landed, Rollback
-from gitloop.receipts import kinds
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage
@@ -173,7 +172,8 @@ def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> No
     for landing in landings:
         own = landing.receipt
         landed.post_merge_checks[own.id] = checks
-        record = kinds.PostMerge(
+        record = Receipt(
+            kind="post-merge",
             name=own.name,
             target=own.target,
             commit=own.commit,
@@ -187,5 +187,5 @@ def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> No
             landing=own.id,
             outcome="passed" if all(run.passed for run in runs) else "failed",
         )
-        receipts.append(record.receipt())
+        receipts.append(record)
     Receipts(landed.repo).write_all(receipts)

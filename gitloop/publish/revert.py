@@ -25,7 +25,7 @@ from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish import journal, upstream
-from gitloop.receipts import history, kinds
+from gitloop.receipts import history
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import TRAILER, Receipt
@@ -125,7 +125,8 @@ def _candidate(
     commit = repo.commit(merged.tree, [tip], message, author)
     policy = load.usable(repo, commit)
     policy = policy if policy and policy.config.checks else load.require(repo, target, tip)
-    return kinds.Rollback(
+    return Receipt(
+        kind="rollback",
         id=receipt_id,
         name=landing.name,
         target=target,
@@ -145,7 +146,7 @@ def _candidate(
         landing=landing.id,
         reverts=landing.commit,
         reason=reason,
-    ).receipt()
+    )
 
 
 def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list[CheckResult]:

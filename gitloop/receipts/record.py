@@ -1,4 +1,4 @@
-"""The stored format of a receipt, and of its parts. `kinds.py` says what each kind of receipt holds."""
+"""The stored format of a receipt, and of its parts."""
 
 from typing import Any, Literal
 
@@ -242,7 +242,6 @@ class Probe(Struct):
 class Receipt(Record, kw_only=True):
     """One stored line of a note. Every kind of receipt has this flat form, and fills only some of its fields."""
 
-    # receipts/kinds.py says what each kind holds: make receipts there, and read them back as this.
     # Released versions read these lines too, so a field is never renamed or removed.
 
     # What it is about.

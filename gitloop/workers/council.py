@@ -11,8 +11,7 @@ from gitloop import progress
 from gitloop.checks.run.redact import storable
 from gitloop.policy.config import Council
 from gitloop.process import forks
-from gitloop.receipts import kinds
-from gitloop.receipts.record import Citation, Claimed
+from gitloop.receipts.record import Citation, Claimed, Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.workers import results
 from gitloop.workers.briefing import fenced
@@ -91,14 +90,15 @@ def hold(consulting: Consulting, name: str, council: Council, question: Question
         decision = judge.vote if question.choices or judge.report.code else judge.text or None
     elif council.synthesis == "vote":
         decision = majority([each.vote for each in answers])
-    receipt = kinds.Council(
+    receipt = Receipt(
+        kind="council",
         name=name,
         strategy=council.method,
         claimed=Claimed(summary=decision),
         cites=[each.citation for each in every],
         outcome="decided" if decision else "undecided",
         **_subject(consulting, question),
-    ).receipt()
+    )
     citation = Citation(receipt.id, Receipts(consulting.repo).write(receipt), name, council.rounds)
     return Ruling(answers, judge, decision, citation)
 
@@ -123,7 +123,8 @@ def record(consulting: Consulting, question: Question, number: int, report: Repo
     claimed = replace(results.claimed(report.result, report.message) or Claimed(), answer=report.result)
     if not claimed.summary:
         claimed.summary = None if report.message else _text_of(report) or None
-    receipt = kinds.Answer(
+    receipt = Receipt(
+        kind="answer",
         name=member,
         worker=report.worker,
         claimed=claimed,
@@ -132,7 +133,7 @@ def record(consulting: Consulting, question: Question, number: int, report: Repo
         code=report.code,
         reason=report.reason or None,
         **_subject(consulting, question),
-    ).receipt()
+    )
     citation = Citation(receipt.id, Receipts(consulting.repo).write(receipt), member, number)
     return Answer(member, report, vote, citation)
 
