@@ -206,11 +206,7 @@ class Proof(Struct):
     state: str  # "proven", "unproven", "waived", "lesson", "history", "exempt" or "untried"
     reason: str = ""
     origin_tested: bool = False
-    rule: str | None = None  # that proves it
-
-    def __post_init__(self) -> None:
-        if self.state == "proven" and not self.rule and self.reason.startswith("rule "):  # as 0.2.0 stored it
-            self.rule = self.reason.removeprefix("rule ")
+    rule: str | msgspec.UnsetType = msgspec.UNSET  # that proves it. Unset, it adds nothing to what 0.2.0 has signed
 
 
 class Spot(Struct, frozen=True):

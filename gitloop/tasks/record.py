@@ -96,7 +96,7 @@ class Task(Record, kw_only=True):
     other_branch: str | None = None  # if it is not loop/NAME
     found_branch: bool = False  # while starting: the branch was there before, so an undo leaves it
     is_trusted: bool = True  # otherwise neither setup nor teardown may run on its files
-    is_removable: bool | None = None  # gitloop made it, or it was adopted by name. 0.2.0 didn't record that
+    is_removable: bool | None = None  # gitloop made it, or it was adopted by name. If None, its reflog tells
     parent: Parent | None = None
 
     @property

@@ -1,12 +1,11 @@
 """What two runs of a check, with a bug and with its fix, show."""
 
-import msgspec
 import pytest
 
+from gitloop import upgrades
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.escapes.proofs.catching import Doubt, Outcome, compare
 from gitloop.policy.config import Check
-from gitloop.receipts.record import Proof
 from gitloop.source import ids
 
 PLAIN = Check(run="./check")
@@ -55,9 +54,6 @@ def test_unknown(check, with_bug, with_fix, doubt):
     assert (verdict.outcome, verdict.doubt) == (Outcome.UNKNOWN, doubt)
 
 
-@pytest.mark.parametrize(
-    ("state", "reason", "rule"),
-    [("proven", "rule r1", "r1"), ("proven", "check r1", None), ("unproven", "rule r1 expands to nothing", None)],
-)
-def test_an_older_receipt_tells_which_rule_was_the_proof(state, reason, rule):
-    assert msgspec.convert({"escape": "e", "state": state, "reason": reason}, Proof).rule == rule
+@pytest.mark.parametrize(("reason", "rule"), [("rule r1", "r1"), ("check r1", None), ("check rule r1", None)])
+def test_an_older_receipt_tells_which_rule_was_the_proof(reason, rule):
+    assert upgrades.rule_of_proof(reason) == rule

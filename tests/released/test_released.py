@@ -2,6 +2,7 @@
 
 import re
 
+import msgspec
 import pytest
 from harness import LANDED
 from plans import states
@@ -10,6 +11,7 @@ from release import HERE, interface, unpack
 from gitloop import __version__
 from gitloop.git.repo import Repo
 from gitloop.receipts.fingerprint import fingerprints
+from gitloop.receipts.record import Receipt, digest_of
 
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/interface.txt"))
 # Each has its upgrade step in CHANGELOG.md.
@@ -63,3 +65,11 @@ def test_its_fingerprints_come_out_the_same(home, version):
     for each in landings:
         today = {file.path: file.fingerprint for file in fingerprints(repo, each["base"], each["commit"])}
         assert today == {file["path"]: file["fingerprint"] for file in each["files"]}
+
+
+def test_a_receipt_that_0_2_0_signed_and_left_in_the_journal_keeps_its_digest(home):
+    """So a field that is new since then must be left out while it is unset."""
+    written = unpack("0.2.0", home).receipts()
+    assert any(each["proofs"] for each in written)
+    for each in written:
+        assert digest_of(msgspec.to_builtins(msgspec.convert(each, Receipt))) == each["digest"]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from gitloop import upgrades
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.proofs.guarded import GuardedFix
@@ -57,7 +58,8 @@ class ProofStates:
         by_rule = bool(rules) and (record.needs == "rule" or bool(record.waiver) or record.source != "declared")
         if record.origin != "escape":
             return Proof(record.id, "exempt")
-        if by_rule and seen and (seen.state != "proven" or any(rule.id == seen.rule for rule in rules)):
+        proven_by = seen and (seen.rule or upgrades.rule_of_proof(seen.reason))
+        if by_rule and seen and (seen.state != "proven" or any(rule.id == proven_by for rule in rules)):
             return seen
         if by_rule and self.tries_left:
             self.tries_left -= 1
