@@ -1,10 +1,11 @@
 """What the ledger's reports say."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from gitloop.display.pages import Cell, Fact, Figure, Link, Page, Table
+from gitloop.display.pages import Cell, Fact, Figure, Link, Look, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
 from gitloop.escapes.ledger.record import LABELS, Escape
@@ -38,6 +39,8 @@ _MEANINGS = LABELS | {
     "outside-writes": "it left its allowed paths",
     "post-merge": "rolled back by a post-merge check",
 }
+_LOOKS: dict[str, Look] = {"proven": "good", "unproven": "bad", "waived": "warn", "untried": "warn"}
+_ORIGIN = "origin"
 _GUESSED = ("backfill", "inferred")
 _AGES = {
     "under a day": 1,
@@ -61,7 +64,7 @@ def whole(report: Report) -> Page:
     if report.rate is not None:
         figures.append(Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in"))
         figures.append(Figure(f"{report.stopped:,}", "changes stopped by the gate"))
-    records = [_entry(entry, report) for entry in report.records]
+    records = [_record_row(entry, report) for entry in report.records]
     tables = [
         _refused(report.refused),
         _proof_owed(report),
@@ -73,7 +76,7 @@ def whole(report: Report) -> Page:
         _by_worker(report),
         _counts("By proof", report.by_proof),
         _counts("By link", report.by_link),
-        _counts("What the gate caught", report.caught, "a change counts once for each reason"),
+        _counts("What the gate caught", report.caught, "a change counts once for each reason", "the gate stopped it"),
         _flaky(report),
         _flaky_tests(report),
         _rules(report),
@@ -86,27 +89,54 @@ def whole(report: Report) -> Page:
 
 def _proof_owed(report: Report) -> Table:
     rows = [
-        [_record_id(entry.record), _proof(entry.proof), _story(entry.record), Cell(entry.proof.reason)]
+        [
+            Cell(entry.record.id, "code", link=Link("record", entry.record.id)),
+            _proof(entry.proof),
+            _story(entry.record),
+            Cell(entry.proof.reason),
+        ]
         for entry in report.records
         if entry.proof.state in ("waived", "unproven")
     ]
     return Table("Proof owed", ["record", "proof", "fix", "why"], rows)
 
 
+def _bars(title: str, header: tuple[str, str], bars: Iterable[tuple[Cell, int, str]], note: str = "") -> Table:
+    """Each bar has a name, a count and a remark."""
+    rows = [[name, Cell(str(count)), Cell(remark)] for name, count, remark in bars]
+    return Table(title, [*header, ""], rows, note, "bars")
+
+
+def _counts(title: str, counts: dict[str, int], note: str = "", unknown: str = "") -> Table:
+    """`unknown` is the remark on a name that has no meaning here, such as a new guard's code."""
+    bars = ((Cell(name), count, _MEANINGS.get(name, unknown)) for name, count in counts.items())
+    return _bars(title, ("", "count"), bars, note)
+
+
 def _flaky(report: Report) -> Table:
-    rows = [
-        [Cell(name), Cell(str(each.flaky)), Cell(f"of {counted(each.runs, 'run')}")]
-        for name, each in report.flaky.items()
-    ]
-    return Table("Flaky checks", ["check", "flaky", ""], rows, "passed only on a retry", "bars")
+    bars = ((Cell(name), each.flaky, f"of {counted(each.runs, 'run')}") for name, each in report.flaky.items())
+    return _bars("Flaky checks", ("check", "flaky"), bars, "passed only on a retry")
 
 
 def _flaky_tests(report: Report) -> Table:
-    rows = [
-        [Cell(each.test, "code"), Cell(str(each.flaky)), Cell(f"of {counted(each.runs, 'run')} of {each.check}")]
-        for each in report.flaky_tests
-    ]
-    return Table("Flaky tests", ["test", "flaky", ""], rows, "failed and passed on one tree", "bars")
+    tests = report.flaky_tests
+    bars = ((Cell(each.test, "code"), each.flaky, f"of {counted(each.runs, 'run')} of {each.check}") for each in tests)
+    return _bars("Flaky tests", ("test", "flaky"), bars, "failed and passed on one tree")
+
+
+def _by_path(report: Report) -> Table:
+    missed = Counter(path for entry in report.records for path in entry.record.missed_paths)
+    remarks = {path: f"missed by {count}" for path, count in missed.items()}
+    bars = ((Cell(path, "code"), count, remarks.get(path, "")) for path, count in report.by_path.items())
+    return _bars("By path", ("path", "count"), bars, "files that the fixes changed")
+
+
+def _by_worker(report: Report) -> Table:
+    bars = (
+        (Cell(name), each.escapes, f"in {counted(each.landings, 'landing')}" if each.landings else "")
+        for name, each in report.by_worker.items()
+    )
+    return _bars("By worker", ("worker", "count"), bars, "or author; whoever writes most will lead")
 
 
 def _rollbacks(report: Report) -> Table:
@@ -137,10 +167,6 @@ def _commit(commit: str) -> Cell:
     return Cell(commit[:7], "code", link=Link("commit", commit))
 
 
-def _record_id(record: Escape) -> Cell:
-    return Cell(record.id, "code", link=Link("record", record.id))
-
-
 def _escape_fact(name: str, record: Escape) -> Fact:
     return Fact(name, record.summary or record.id, Link("record", record.id))
 
@@ -162,11 +188,6 @@ def _summary(report: Report) -> list[str]:
     if report.few_cases:
         lines.append(f"That is fewer than {ENOUGH} escapes: too few to show a pattern.")
     return lines
-
-
-def _counts(title: str, counts: dict[str, int], note: str = "") -> Table:
-    rows = [[Cell(name), Cell(str(count)), Cell(_MEANINGS.get(name, ""))] for name, count in counts.items()]
-    return Table(title, ["", "count", ""], rows, note, "bars")
 
 
 def _worth_a_rule(report: Report) -> Table:
@@ -194,23 +215,6 @@ def _time_to_fix(escapes: list[ReportedEscape]) -> Table:
     return Table("Time from bug to fix", ["", "count"], rows, "", "bars")
 
 
-def _by_path(report: Report) -> Table:
-    missed = Counter(path for entry in report.records for path in entry.record.missed_paths)
-    rows = [
-        [Cell(path, "code"), Cell(str(count)), Cell(f"missed by {missed[path]}" if missed[path] else "")]
-        for path, count in report.by_path.items()
-    ]
-    return Table("By path", ["path", "count", ""], rows, "files that the fixes changed", "bars")
-
-
-def _by_worker(report: Report) -> Table:
-    rows = [
-        [Cell(name), Cell(str(each.escapes)), Cell(f"in {counted(each.landings, 'landing')}" if each.landings else "")]
-        for name, each in report.by_worker.items()
-    ]
-    return Table("By worker", ["worker", "count", ""], rows, "or author; whoever writes most will lead", "bars")
-
-
 def _rules(report: Report) -> Table:
     sources = {entry.record.id: (_escape_fact("learned from", entry.record),) for entry in report.records}
     rows = [
@@ -226,7 +230,7 @@ def _rules(report: Report) -> Table:
     return Table("Rules", ["rule", "fires", "true hits", "stops", "advice", "what it says"], rows, note)
 
 
-def _entry(entry: ReportedEscape, report: Report) -> list[Cell]:
+def _record_row(entry: ReportedEscape, report: Report) -> list[Cell]:
     record = replace(entry.record, origin_tested=entry.origin_tested)
     story = _story(record, entry.days, origin=entry.origin_landing, fix=entry.fix)
     return [
@@ -260,52 +264,38 @@ def _label(record: Escape) -> Cell:
 def _proof(proof: Proof | None) -> Cell:
     if not proof or proof.state == "exempt":
         return Cell("-", "quiet")
-    if proof.state in ("waived", "untried"):
-        return Cell(proof.state, "warn")
-    if proof.state == "proven":
-        return Cell(proof.state, "good")
-    return Cell(proof.state, "bad" if proof.state == "unproven" else "quiet")
+    return Cell(proof.state, _LOOKS.get(proof.state, "quiet"))
 
 
-def _story(
-    record: Escape,
-    days: int | None = None,
-    *,
-    origin: Named | None = None,
-    fix: Named | None = None,
-    with_origin: bool = True,
-) -> Cell:
+def _story(record: Escape, days: int | None = None, *, origin: Named | None = None, fix: Named | None = None) -> Cell:
     """`origin` is the landing that let it in."""
-    facts: list[tuple[str, str | None]] = []
-    links = {}
+    facts = _facts(record, days, origin, fix or (Named(record.fix, "") if record.fix else None))
+    return Cell(record.summary or "(no summary)", more=tuple(fact for fact in facts if fact.text))
+
+
+def _facts(record: Escape, days: int | None, origin: Named | None, fix: Named | None) -> Iterator[Fact]:
     if record.of:
         earlier = f", {counted(days, 'day')} earlier" if days else ""
-        facts.append(("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}"))
-        links["brought in by"] = Link("commit", record.of)
+        yield Fact("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}", Link("commit", record.of))
         unsure = "inferred, untested" if record.source == "inferred" else "untested"
-        facts.append(("origin", ("tested" if record.origin_tested else unsure) if with_origin else None))
+        yield Fact(_ORIGIN, "tested" if record.origin_tested else unsure)
     if origin:
-        facts.append(("landed as", ", by ".join(filter(None, [origin.name, record.worker]))))
-        links["landed as"] = Link("origin", origin.commit)
+        yield Fact("landed as", ", by ".join(filter(None, [origin.name, record.worker])), Link("origin", origin.commit))
     if record.from_untested_hunk:
-        facts.append(("came from", "a hunk that no check noticed when it landed"))
-    fix = fix or (Named(record.fix, "") if record.fix else None)
+        yield Fact("came from", "a hunk that no check noticed when it landed")
     if fix:
         name = f"{fix.commit[:7]} {fix.name if fix.name != record.summary else ''}".strip()
-        facts.append(("fixed in", f"{name} ({listing(record.paths, 3)})".removesuffix(" ()")))
-        links["fixed in"] = Link("commit", fix.commit)
+        yield Fact("fixed in", f"{name} ({listing(record.paths, 3)})".removesuffix(" ()"), Link("commit", fix.commit))
     link = record.link
     if link and link.state != "ungated":
-        facts.append(("receipt", link.receipt if link.state == "gated" else link.reason))
+        yield Fact("receipt", (link.receipt if link.state == "gated" else link.reason) or "")
     if record.declared_label != record.label:
-        facts.append(("declared as", record.declared_label))
-    facts.append(("missed", listing(record.missed_paths, 4)))
-    facts.append(("reason", record.reason))
+        yield Fact("declared as", record.declared_label or "")
+    yield Fact("missed", listing(record.missed_paths, 4))
+    yield Fact("reason", record.reason or "")
     if record.lesson != record.summary:
-        facts.append(("lesson", record.lesson))
-    facts.append(("known risks", "; ".join(record.risks)))
-    more = tuple(Fact(name, text, links.get(name)) for name, text in facts if text)
-    return Cell(record.summary or "(no summary)", more=more)
+        yield Fact("lesson", record.lesson or "")
+    yield Fact("known risks", "; ".join(record.risks))
 
 
 def _refused(refused: dict[str, str]) -> Table:
@@ -332,7 +322,7 @@ def of_range(changes: LedgerChanges) -> Page:
             Cell(f"{change.status} ({listing(change.keys)})" if change.keys else change.status),
             Cell(change.record.id, "code"),
             _label(change.record),
-            _story(change.record, origin=_origin_landing(change.record, change.landing), with_origin=False),
+            _story_in_range(change.record, change.landing),
             _origin(change.origin),
             _verdict(change.proof),
         ]
@@ -364,8 +354,11 @@ def of_range(changes: LedgerChanges) -> Page:
     return Page(f"The ledger in {changes.base[:7]}..{changes.head[:7]}", summary, [], tables)
 
 
-def _origin_landing(record: Escape, name: str | None) -> Named | None:
-    return Named((record.link and record.link.commit) or record.of, name) if name and record.of else None
+def _story_in_range(record: Escape, landing: str | None) -> Cell:
+    """There, whether its origin is tested has a column of its own."""
+    origin = Named((record.link and record.link.commit) or record.of, landing) if landing and record.of else None
+    story = _story(record, origin=origin)
+    return story._replace(more=tuple(fact for fact in story.more if fact.name != _ORIGIN))
 
 
 def _origin(finding: Finding | None) -> Cell:

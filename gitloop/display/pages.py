@@ -9,6 +9,9 @@ from gitloop.display.text import aligned, one_line, printable
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+Look = Literal["code", "good", "bad", "warn", "quiet", ""]
+_MOST_ROWS = 10
+
 
 class Link(NamedTuple):
     """Each kind of page decides where it leads."""
@@ -29,7 +32,7 @@ class Fact(NamedTuple):
 
 class Cell(NamedTuple):
     text: str
-    kind: Literal["code", "good", "bad", "warn", "quiet", ""] = ""
+    kind: Look = ""
     more: tuple[Fact, ...] = ()  # details, for the formats that have room
     link: Link | None = None
     place: Link | None = None  # the links that lead here
@@ -55,9 +58,9 @@ class Page(NamedTuple):
     figures: list[Figure]
     tables: list[Table]
 
-    def shortened(self, most: int = 10) -> "Page":
+    def shortened(self) -> "Page":
         def short(table: Table) -> Table:
-            rows = table.rows[-most:] if table.chart == "columns" else table.rows[:most]
+            rows = table.rows[-_MOST_ROWS:] if table.chart == "columns" else table.rows[:_MOST_ROWS]
             return table._replace(rows=rows, left_out=len(table.rows) - len(rows))
 
         return self._replace(tables=list(map(short, self.tables)))

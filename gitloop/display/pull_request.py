@@ -21,7 +21,7 @@ _MOST_SUBJECTS = 20
 
 
 def wording(repo: Repo, receipt: Receipt) -> Wording:
-    work = [each for each in reversed(receipt.commits) if len(repo.parents(each)) < 2]
+    work = repo.without_merges(reversed(receipt.commits))
     subjects = [repo.subject(each) for each in unfinished.finished(repo, work)]
     blocks = [*_holds(receipt), escaped(receipt.intent or "")]
     if len(subjects) > 1 or not receipt.intent:

@@ -71,10 +71,8 @@ def copy_of(repo: Repo, target: str, receipt: Receipt) -> Located | None:
 def summary(repo: Repo, receipt: Receipt) -> str:
     """What it is about. The subject of a merge of several commits only names the change."""
     is_rebased_merge = bool(receipt.rebased) and receipt.strategy in ("merge", "git-merge")
-    subject = (
-        "" if is_rebased_merge else repo.subject(receipt.commit).removeprefix(f"Land {receipt.name}").removeprefix(": ")
-    )
-    told = receipt.reason or receipt.intent or subject
+    subject = "" if is_rebased_merge else repo.subject(receipt.commit)
+    told = receipt.reason or receipt.intent or subject.removeprefix(f"Land {receipt.name}").removeprefix(": ")
     if told:
         return told
     if receipt.restores:
@@ -82,9 +80,8 @@ def summary(repo: Repo, receipt: Receipt) -> str:
     work = _work(repo, receipt)
     if len(work) > 1:
         return f"{repo.subject(work[0])}, and {len(work) - 1} more"
-    return repo.subject(
-        work[0] if work and receipt.strategy == "merge" and repo.parents(receipt.commit)[1:] else receipt.commit
-    )
+    is_merge_of_one = work and receipt.strategy == "merge" and repo.parents(receipt.commit)[1:]
+    return repo.subject(work[0] if is_merge_of_one else receipt.commit)
 
 
 def undone(repo: Repo, items: Iterable[HistoryItem]) -> set[str | None]:

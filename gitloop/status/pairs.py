@@ -5,8 +5,8 @@ tasks, so beyond that the answer is an estimate, from the lines that each task c
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import combinations
+from functools import cache
+from itertools import combinations, product
 from typing import NamedTuple
 
 from gitloop.gate.merge.conflicts import regenerate, resolver
@@ -76,7 +76,7 @@ class _Estimate:
         self.sides = sides
         self._files = [{change.path: change for change in side.changes} for side in sides]
         self._commits = [set(side.distance.ahead) for side in sides]
-        self._edits: dict[tuple[int, str], _Edit | None] = {}
+        self._edit = cache(self._read)
         self._resolvable: dict[str, bool] = {}
 
     def conflicts(self, shared: dict[Pair, list[str]]) -> dict[Pair, list[str]]:
@@ -108,19 +108,17 @@ class _Estimate:
             return True
         if ours.borders.isdisjoint(theirs.borders):
             return False
-        for one, other in _touching(ours.parts, theirs.parts):
+        for one, other in product(ours.parts, theirs.parts):
+            do_touch = one.start <= other.end and other.start <= one.end and one != other
             both_only_add = one.start == one.end and other.start == other.end
-            if not both_only_add or not self._is_resolvable(ours.file, theirs.file):
+            if do_touch and not (both_only_add and self._is_resolvable(ours.file, theirs.file)):
                 return True
         return False
 
-    def _edit(self, place: int, path: str) -> _Edit | None:
-        if (place, path) not in self._edits:
-            file = self._files[place].get(path)
-            self._edits[place, path] = self._read(place, file) if file else None
-        return self._edits[place, path]
-
-    def _read(self, place: int, file: FileDiff) -> _Edit:
+    def _read(self, place: int, path: str) -> _Edit | None:
+        file = self._files[place].get(path)
+        if not file:
+            return None
         after = file.after if file.after != ABSENT else self._renamed(place, file.path)
         if not (file.before.mode.startswith("100") and after.mode.startswith("100")):
             return _Edit(file, None, frozenset())
@@ -147,10 +145,3 @@ class _Estimate:
                 may_resolve = merged.clean or bool(resolver.forecast(repo, git, tip, merged))
             self._resolvable[ours.path] = may_resolve
         return self._resolvable[ours.path]
-
-
-def _touching(ours: list[Replaced], theirs: list[Replaced]) -> Iterator[tuple[Replaced, Replaced]]:
-    for one in ours:
-        for other in theirs:
-            if one.start <= other.end and other.start <= one.end and one != other:
-                yield one, other

@@ -1,9 +1,8 @@
 """What is under way. Reads only, and takes none of git's locks."""
 
 import os
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -30,15 +29,8 @@ from gitloop.tasks.proposals import Proposal
 from gitloop.tasks.saved import SAVED
 from gitloop.tasks.verdicts import Verdict
 
-_NEEDS_A_COMMIT = {  # the codes of rejections that landing the same commit again would only repeat
-    "check-failed",
-    "review-failed",
-    "escape-unproven",
-    "bad-config",
-    "bad-ledger",
-    "nested-repository",
-    "outside-writes",
-}
+# Any other rejection is of the commit itself, so landing that again would only repeat it.
+_MAY_PASS_AS_IT_IS = (codes.UNCOMMITTED, codes.SURFACE_UNCLASSIFIED, codes.CONFLICT)
 
 
 class LastVerdict(Struct):
@@ -126,7 +118,7 @@ class Status(Struct):
 def status(repo: Repo, target: str) -> Status:
     queue = [change.name for change in tickets.unanswered(repo)]
     every = [*(places.of_task(repo, task) for task in tasks.ready(repo)), *places.others(repo, target)]
-    seen = _look_at_all(repo, every, queue)
+    rows = _look_at_all(repo, every, queue)
     ungated = [{"commit": commit, "subject": repo.subject(commit)} for commit in history.ungated(repo, target)]
     saved = [
         {"name": work.task.name, "reason": work.reason, "at": work.at, "ref": SAVED.prefix + key}
@@ -135,11 +127,11 @@ def status(repo: Repo, target: str) -> Status:
     return Status(
         target=target,
         commit=targets.followed(repo, target),
-        tasks=[each.row for each in seen if each.place.task],
+        tasks=[row for row in rows if row.port is not None],
         queue=queue,
         ungated=ungated,
         saved=saved,
-        worktrees=[each.row for each in seen if not each.place.task],
+        worktrees=[row for row in rows if row.port is None],
         queue_holder=tickets.holder(repo),
         landings=unattended.recent(repo),
         pull_requests=[
@@ -166,13 +158,7 @@ def _held(repo: Repo, verdict: Verdict) -> HeldChange:
     return HeldChange(verdict.name, verdict.target, verdict.reason, check)
 
 
-class _Seen(NamedTuple):
-    place: Place
-    row: TaskStatus
-    side: Side | None = None
-
-
-def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[_Seen]:
+def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[TaskStatus]:
     heads = {place.name: repo.ref(place.ref) for place in every}
     surveys = {}
     for target in {place.target for place in every}:
@@ -182,23 +168,25 @@ def _look_at_all(repo: Repo, every: list[Place], queue: list[str]) -> list[_Seen
             surveys[target] = Survey(repo, tip, own)
     names = {place.task.id: place.name for place in every if place.task}
 
-    def look_at(place: Place) -> _Seen | None:
+    sides: dict[str, Side | None] = {}
+
+    def look_at(place: Place) -> TaskStatus | None:
         row = _row(place, heads[place.name], names, queue)
         try:
-            return _Seen(place, row, _fill(repo, place, surveys.get(place.target), row))
+            sides[row.name] = _fill(repo, place, surveys.get(place.target), row)
         except (Blocked, OSError) as error:
             if not repo.ref(place.ref) or (place.task and not tasks.find(repo, place.name)):
                 return None  # removed while this looked at it
             row.problem = str(error)
             row.next = "git loop doctor"
-            return _Seen(place, row)
+        return row
 
     with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:  # most of the time goes on waiting for git
-        seen = list(filter(None, pool.map(look_at, every)))
+        rows = list(filter(None, pool.map(look_at, every)))
     for target, survey in surveys.items():
-        _note_pairs(survey, (each for each in seen if each.place.target == target))
-    _put_rolled_back_parents_first([each.row for each in seen])
-    return seen
+        _note_pairs(survey, [row for row in rows if row.target == target and not row.landed], sides)
+    _put_rolled_back_parents_first(rows)
+    return rows
 
 
 def _put_rolled_back_parents_first(rows: list[TaskStatus]) -> None:
@@ -212,10 +200,10 @@ def _put_rolled_back_parents_first(rows: list[TaskStatus]) -> None:
             row.next = lowest.next
 
 
-def _note_pairs(survey: Survey, seen: Iterable[_Seen]) -> None:
-    unlanded = [(each.row, each.side) for each in seen if each.side and each.side.changes and not each.row.landed]
-    rows = [row for row, _ in unlanded]
-    for (first, second), files in pairs.conflicts(survey, [side for _, side in unlanded]).items():
+def _note_pairs(survey: Survey, unlanded: list[TaskStatus], sides: dict[str, Side | None]) -> None:
+    changing = [(row, side) for row in unlanded if (side := sides.get(row.name)) and side.changes]
+    rows = [row for row, _ in changing]
+    for (first, second), files in pairs.conflicts(survey, [side for _, side in changing]).items():
         rows[first].conflicts[rows[second].name] = rows[second].conflicts[rows[first].name] = files
 
 
@@ -313,6 +301,7 @@ def _before_landing(repo: Repo, row: TaskStatus, task: tasks.Task | None) -> str
         return command("git", "loop", "update", row.name)
     if verdict and verdict.outcome == Outcome.HELD:
         return command("git", "loop", "check", row.name)  # it shows the hold; only a person may approve
-    if not row.ahead or (verdict and verdict.code in _NEEDS_A_COMMIT):
+    is_refused = verdict and (verdict.outcome == Outcome.REJECTED or verdict.code == codes.CHECK_FAILED)
+    if not row.ahead or (verdict and is_refused and verdict.code not in _MAY_PASS_AS_IT_IS):
         return there
     return None
