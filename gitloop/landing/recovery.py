@@ -12,7 +12,7 @@ from gitloop.execution import site
 from gitloop.gate import environment
 from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
-from gitloop.git import advance, checkout, clearing, relink, renamed, worktrees
+from gitloop.git import advance, checkout, clearing, refs, relink, renamed, worktrees
 from gitloop.git.repo import Repo
 from gitloop.landing import merges, red, seen
 from gitloop.landing.finish import finish
@@ -78,7 +78,8 @@ def _recover_tasks(repo: Repo, every: dict[str, tasks.Task]) -> None:
         with _or_warn(name), locks.reclaim(task_locks.lock(repo, name)) as free:
             task = tasks.TASKS.get(repo, name) if free else None
             if task and task.state == "starting":
-                if start.undo(repo, task, crashed=True):
+                refs.clear_stale_lock(repo, task.ref, task.start)
+                if start.undo(repo, task):
                     progress.warn(f"The start of {name} was cut short, and is now undone.")
                 else:
                     progress.warn(

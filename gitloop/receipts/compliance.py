@@ -27,7 +27,7 @@ class Compliance:
         now, new = self._policy(after)
         is_by_old_policy = receipt.strategy in ("git-merge", BY_FORGE)
         if receipt.policy_source == "local":
-            return _local_fault(receipt, has_config=bool(was if is_by_old_policy else now))
+            return _local_fault(receipt, was if is_by_old_policy else now)
         policy = old
         if receipt.kind == "rollback":
             policy = new if new and new.config.checks else old
@@ -50,9 +50,9 @@ class Compliance:
         return None
 
 
-def _local_fault(receipt: Receipt, *, has_config: bool) -> Flaw | None:
+def _local_fault(receipt: Receipt, committed_config: str | None) -> Flaw | None:
     """History doesn't say what a local policy asked for."""
-    if has_config:
+    if committed_config:
         return Flaw("policy", "it was judged by a local policy, although there was a committed one", receipt.id)
     if any(check.status != "passed" for check in receipt.checks if check.stage != "post-merge"):
         return Flaw("policy", "its receipt has a check that did not pass", receipt.id)

@@ -1,7 +1,5 @@
 """A task's contract: what its worker declared, tied by a hash to the files that it changed."""
 
-from typing import Any
-
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Claimed, Contract
@@ -10,8 +8,8 @@ from gitloop.records import digest, readable
 
 
 def make(claimed: Claimed | None, changes: list[trees.FileDiff]) -> Contract:
-    files = _files(changes)
-    return Contract(files, digest(_covered(claimed, files)))
+    files = {readable(each.path): None if each.after == trees.ABSENT else each.after.oid for each in changes}
+    return Contract(files, digest({"declared": claimed.contract if claimed else {}, "files": files}))
 
 
 def is_sound(repo: Repo, stored: Stored) -> bool:
@@ -21,11 +19,3 @@ def is_sound(repo: Repo, stored: Stored) -> bool:
         return False
     landed = trees.changes(repo, receipt.base, receipt.commit) if receipt.kind == "landing" else []
     return receipt.contract == make(receipt.claimed, landed)
-
-
-def _files(changes: list[trees.FileDiff]) -> dict[str, str | None]:
-    return {readable(c.path): None if c.after == trees.ABSENT else c.after.oid for c in changes}
-
-
-def _covered(claimed: Claimed | None, files: dict[str, str | None]) -> dict[str, Any]:
-    return {"declared": claimed.contract if claimed else {}, "files": files}

@@ -135,7 +135,7 @@ def _read(repo: Repo, receipts: Receipts) -> _Tables:
         tables = _Tables()
     notes = list(receipts.notes.all()) if added is None else [(each, receipts.notes.lines(each)) for each in added]
     for commit, lines in notes:
-        for receipt in receipts.skim_note(commit, lines, quiet=True):
+        for receipt in receipts.skim_note(commit, lines):
             tables.add(repo, receipt)
     if len(notes) >= _WORTH_SAVING:
         tables.notes = receipts.notes.tip or ""

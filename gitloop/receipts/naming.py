@@ -15,8 +15,9 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     receipts = Receipts(repo)
     tip = targets.followed(repo, target)
     name = rev.removeprefix("refs/heads/").removeprefix("loop/")
-    commit = None if _is_a_name(repo, target, rev) and _means_a_task(repo, rev) else repo.resolve(rev)
-    if _is_a_name(repo, target, rev):
+    is_a_name = _is_a_name(repo, target, rev)
+    commit = None if is_a_name and _means_a_task(repo, rev) else repo.resolve(rev)
+    if is_a_name:
         for _, found in history.entries(repo, target):
             if found and found.receipt.kind != "rollback" and is_named(repo, found.receipt, rev):
                 return receipts.whole(found.written)
@@ -26,17 +27,14 @@ def find(repo: Repo, target: str, rev: str) -> Stored:
     matching = [stored for stored in receipts.everything() if _matches(stored.receipt, rev, name, commit)]
     if matching:
         return max(
-            matching,
-            key=lambda stored: (stored.receipt.moves_target, stored.receipt.kind == "landing", stored.receipt.at),
+            matching, key=lambda each: (each.receipt.moves_target, each.receipt.kind == "landing", each.receipt.at)
         )
     upstreams = targets.upstreams(repo, target)
     if not commit:
-        if upstreams and any(
-            index.names_missing_receipt(repo, each) for each, _ in history.recent(repo, tip, target=target)
-        ):
-            raise LoopError(
-                "no-receipt", f"{name} has no receipt here, and some have not been fetched.", "git loop sync"
-            )
+        recent = history.recent(repo, tip, target=target) if upstreams else ()
+        if any(index.names_missing_receipt(repo, each.commit) for each in recent):
+            message = f"{name} has no receipt here, and some have not been fetched."
+            raise LoopError("no-receipt", message, "git loop sync")
         if repo.branch(f"loop/{name}"):
             raise LoopError("no-receipt", f"{name} has no receipt: it has not landed.", "git loop status")
         near = did_you_mean(name, {stored.receipt.name for stored in receipts.everything()})

@@ -219,11 +219,8 @@ class Spot(Struct, frozen=True):
     def __str__(self) -> str:
         if self.line is None:
             return self.path
-        return (
-            f"{self.path}:{self.line}-{self.line + self.lines - 1}"
-            if self.lines and self.lines > 1
-            else f"{self.path}:{self.line}"
-        )
+        last = f"-{self.line + self.lines - 1}" if self.lines and self.lines > 1 else ""
+        return f"{self.path}:{self.line}{last}"
 
 
 class Probe(Struct):

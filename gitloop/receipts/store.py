@@ -132,7 +132,7 @@ class Receipts:
     def moves_at(self, commit: str) -> list[Receipt]:
         """The landings and rollbacks that were written on `commit`, skimmed."""
         lines = self.notes.lines(commit)
-        return [each for each in self.skim_note(commit, lines, quiet=True) if each.moves_target] if lines else []
+        return [each for each in self.skim_note(commit, lines) if each.moves_target] if lines else []
 
     def move_at(self, commit: str, target: str | None = None) -> Stored | None:
         """Of several, the one on `target`."""
@@ -162,15 +162,19 @@ class Receipts:
 
     def skim(self) -> Iterator[Receipt]:
         """Every receipt, several times faster, because digests are not verified and private text is not looked up."""
-        return (receipt for commit, lines in self.notes.all() for receipt in self.skim_note(commit, lines))
+        for commit, lines in self.notes.all():
+            yield from _if_sound(commit, lines) or (stored.receipt for stored in self.on(commit))
 
-    def skim_note(self, commit: str, lines: list[bytes], *, quiet: bool = False) -> list[Receipt]:
-        try:
-            found = [_DECODER.decode(line) for line in lines]
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            found = []
-        are_distinct = len({receipt.id for receipt in found}) == len(found)
-        if found and are_distinct and all(receipt.v == 1 and receipt.commit == commit for receipt in found):
-            return found
-        # The slow way tells what is wrong.
-        return [stored.receipt for stored in (self.examine(commit)[0] if quiet else self.on(commit))]
+    def skim_note(self, commit: str, lines: list[bytes]) -> list[Receipt]:
+        """Unlike `skim`, it doesn't warn of what is wrong."""
+        return _if_sound(commit, lines) or [stored.receipt for stored in self.examine(commit)[0]]
+
+
+def _if_sound(commit: str, lines: list[bytes]) -> list[Receipt]:
+    """The receipts of a note, or none if it needs a closer look."""
+    try:
+        found = [_DECODER.decode(line) for line in lines]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return []
+    are_distinct = len({receipt.id for receipt in found}) == len(found)
+    return found if are_distinct and all(receipt.v == 1 and receipt.commit == commit for receipt in found) else []

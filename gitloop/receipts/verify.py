@@ -1,7 +1,7 @@
 """Audit history: is every commit covered by a sound receipt?"""
 
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from gitloop.policy import load
 from gitloop.policy.load import CONFIG
 from gitloop.receipts import history, index, walk
 from gitloop.receipts.compliance import Compliance
-from gitloop.receipts.located import Form, HistoryItem, Located
+from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Flaw, Receipts, Stored
 
@@ -103,9 +103,9 @@ def verify(repo: Repo, base: str | None, head: str, target: str | None, allowed:
     limits = [f"^{each}" for each in (first, base) if each]
     proposed = None if tip and repo.contains(tip, head) else _not_yet_merged(repo, head)
     past = walk.along(repo, proposed.below if proposed else head, *limits, target=target)
-    for commit, entries in groupby(
-        chain([HistoryItem(head, proposed)] if proposed else [], past), lambda each: each.commit
-    ):
+    if proposed:
+        verifier.step(head, [proposed])
+    for commit, entries in groupby(past, lambda each: each.commit):
         verifier.step(commit, [found for _, found in entries if found])
     if not is_only_local:  # they came before the first config, so they are listed and not audited
         verifier.findings.local += [each.commit for each in local if not (base and repo.contains(base, each.commit))]
@@ -117,11 +117,8 @@ def _first_config(repo: Repo, head: str) -> str | None:
     first = next(iter(repo.git.words("rev-list", "--first-parent", "--reverse", head, "--", CONFIG)), None)
     ours, *pulled = (repo.parents(first) if first and first not in repo.cut_off() else []) or [""]
     is_landing = first and Receipts(repo).moves_at(first)
-    if (
-        pulled
-        and not is_landing
-        and any(each.receipt.policy_source != "local" for each in walk.moves(repo, pulled[0], f"^{ours}"))
-    ):
+    theirs = walk.moves(repo, pulled[0], f"^{ours}") if pulled and not is_landing else ()
+    if any(each.receipt.policy_source != "local" for each in theirs):
         return _first_config(repo, pulled[0]) or first
     return first
 
@@ -176,7 +173,8 @@ class _Verifier:
         sound, flaws = self._own_receipt(commit)
         if sound:
             self.passed.append(commit)
-            return self._cover(commit, [sound], max(len(sound.receipt.rebased), 1))
+            self._cover(commit, [sound], max(len(sound.receipt.rebased), 1))
+            return
         if found and found[0].form is not Form.ORIGINAL:
             flaw = self._copy(commit, found)
         elif not found and walk.is_pull(self.repo, commit, self.target):
@@ -186,7 +184,6 @@ class _Verifier:
         if flaw:
             self.findings.commits += 1
             self.findings.gaps.append(Gap(commit, self.repo.subject(commit), flaw.code, flaw.reason))
-        return None
 
     def _own_receipt(self, commit: str) -> tuple[Stored | None, list[Flaw]]:
         """The sound one of those that were written on the commit, and what is wrong with the others."""
@@ -336,9 +333,8 @@ def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Permis
         if proof.state in ("waived", "unproven"):
             yield waiver(f"escape-{proof.state}", f"{proof.escape}: {proof.reason}", [])
     for hold in receipt.holds:
-        yield waiver(
-            hold.code, "it was held, and left to the pull request's review", [file.path for file in hold.files]
-        )
+        paths = [file.path for file in hold.files]
+        yield waiver(hold.code, "it was held, and left to the pull request's review", paths)
     if stayed_red:
         yield waiver("check-failed", "a post-merge check failed, and gitloop did not roll it back", [])
     if receipt.unapproved:

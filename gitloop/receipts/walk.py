@@ -38,10 +38,9 @@ def moves(repo: Repo, tip: str, *limits: str, target: str | None = None) -> Iter
 
 def is_on_its_base(repo: Repo, receipt: Receipt) -> bool:
     """Whether the receipt's base is below its commit, as in any that gitloop wrote."""
-    if [receipt.base] == repo.parents(receipt.commit)[:1]:
-        return True
-    return (
-        receipt.base != receipt.commit and repo.is_commit(receipt.base) and repo.contains(receipt.commit, receipt.base)
+    base, commit = receipt.base, receipt.commit
+    return base == repo.first_parent(commit) or (
+        base != commit and repo.is_commit(base) and repo.contains(commit, base)
     )
 
 
@@ -115,8 +114,9 @@ class _Walk:
             # After a fast-forward, the first parent is the merged branch's past, not the target's.
             self._give(role, receipt.base if is_on_its_base(self.repo, receipt) else first)
             return [Located.original(receipt), *self._squashed_into(Located.original(receipt))]
-        is_pull = bool(merged) and self._is_pull(commit)
-        found = self.copies.ending_at(commit) if not is_pull and commit in self.recent else []
+        is_recent = commit in self.recent
+        is_pull = is_recent and merged and _is_pull(self.repo, commit, self.repo.ahead(merged, first), self.copies)
+        found = self.copies.ending_at(commit) if is_recent and not is_pull else []
         if found:
             self.covered.update(found[0].commits)
             self._give(role, found[0].below if commit == found[0].receipt.head else first)
@@ -144,19 +144,14 @@ class _Walk:
             receipt = replace(inner, commit=place.commit, base=place.base, tree=place.tree, rebased=place.rebased)
             yield outer._replace(written=inner, form=Form.SHARED, receipt=receipt)
 
-    def _is_pull(self, merge: str) -> bool:
-        if merge not in self.recent:
-            return False
-        first, *merged = self.parents[merge]
-        return _is_pull(self.repo, merge, self.repo.ahead(merged, first), self.copies)
-
     @cached_property
     def recent(self) -> dict[str, None]:
         """The commits that may be copies: not those that the target had before its earliest receipt."""
         base = index.of(self.repo).earliest_base
-        if base is None or not self.repo.is_commit(base):
-            return dict.fromkeys(() if base is None else self.parents)
-        return dict.fromkeys(self.repo.commits(f"^{base}", self.tip, *self.limits))
+        if base is None:
+            return {}
+        is_here = self.repo.is_commit(base)
+        return dict.fromkeys(self.repo.commits(f"^{base}", self.tip, *self.limits) if is_here else self.parents)
 
     @cached_property
     def copies(self) -> Copies:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gitloop import files, progress
-from gitloop.errors import command, listing
+from gitloop.errors import listing
 from gitloop.git import edits, keeping, last_seen, relink, submodules, worktrees
 from gitloop.git.cli import Git, nul_joined
 from gitloop.git.repo import Repo
@@ -134,5 +134,5 @@ def warn_of_strays(repo: Repo) -> None:
         if worktrees.has_broken_link(link.parent):
             progress.warn(
                 f"{link.parent} was a worktree, but git has no record of it. Its files are in no task: "
-                f"to keep its work, copy them into one, made with `{command('git', 'loop', 'start', 'NAME')}`."
+                "to keep its work, copy them into one, made with `git loop start NAME`."
             )

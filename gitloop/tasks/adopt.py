@@ -18,7 +18,7 @@ from gitloop.tasks.record import BRANCHES, Task
 def choose(repo: Repo, name: str, target: str | None) -> Place:
     """What the user means by a path or a branch. A branch that only a remote has may go by its short name."""
     if not lookup.resolve(repo, name):
-        theirs = [each for each in repo.refs("refs/remotes/") if each.partition("/")[2] == name]
+        theirs = lookup.on_remotes(repo, name)
         name = f"refs/remotes/{theirs[0]}" if len(theirs) == 1 else name
     place = places.named(repo, name, target)
     if place.ref.startswith("refs/remotes/") and repo.branch(_local_name(place)):
@@ -57,8 +57,7 @@ def refuse_if_unfit(repo: Repo, place: Place) -> None:
 
 def adopt(repo: Repo, place: Place, *, by_name: bool) -> tuple[Task, Worktree]:
     """A worktree's files stay as they are, and setup is not run there. A branch without a worktree gets one."""
-    known = record.of_ref(repo, place.worktree.ref if place.worktree else place.ref)
-    task = place.task or known
+    task = place.task or record.of_ref(repo, place.worktree.ref if place.worktree else place.ref)
     if task:
         if by_name and not task.is_removable:
             task = replace(task, is_removable=True)

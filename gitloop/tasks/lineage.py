@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from gitloop.git import reflogs, revert_message
+from gitloop.git.reflogs import Position
 from gitloop.git.repo import Repo, is_head
 from gitloop.receipts import history, index
 from gitloop.receipts.fingerprint import commits_making, fingerprints
@@ -21,7 +22,7 @@ from gitloop.tasks.record import Parent, Task
 
 RESTORES = "Gitloop-Restores"
 _ANNOUNCED = re.compile(f"{revert_message.WORDS}|^{RESTORES}: ", re.MULTILINE)
-_RESTORING = re.compile(rf"^{RESTORES}: \w+(?: up to \w+)?", re.MULTILINE)
+_RESTORING = re.compile(rf"^{RESTORES}: (\w+)(?: up to (\w+))?", re.MULTILINE)
 _ANNOUNCING = ("-E", f"--grep={_ANNOUNCED.pattern}")
 _RESET = re.compile(r"(?:reset: moving|branch: Reset) to (?!\w*HEAD|@)")
 
@@ -38,18 +39,11 @@ class Revert(NamedTuple):
         return f"{whole} up to {self.head}" if self.partial else whole
 
 
-class Step(NamedTuple):
-    """An entry of the branch's reflog."""
-
-    commit: str
-    action: str
-
-
 class Lineage(NamedTuple):
     landings: list[Receipt]
     reverts: list[Revert]  # those still in force, newest first
     has_arrived: bool  # some commit made on the branch is on the target
-    reflog: list[Step]  # newest first
+    reflog: list[Position]  # newest first
     # Commits that the branch holds, whose work is on the target in another form: by the landing that put it there.
     copied: Mapping[str, str] = {}
     left_out: frozenset[str] = frozenset()  # commits that it has or had, and that are not its own: see gate/own/
@@ -158,7 +152,7 @@ def with_trailers(subject: str, reverts: list[Revert]) -> str:
 
 def restore_trailers(repo: Repo, commits: Iterable[str]) -> list[str]:
     """Those in the messages of these commits."""
-    return list(dict.fromkeys(line for commit in commits for line in _RESTORING.findall(repo.message(commit))))
+    return list(dict.fromkeys(each[0] for commit in commits for each in _RESTORING.finditer(repo.message(commit))))
 
 
 def restored_by(repo: Repo, commits: Iterable[str]) -> list[str]:
@@ -188,22 +182,18 @@ def beginning(repo: Repo, task: Task, tip: str) -> str:
     """Where the task's present work began. Resetting it to the target starts again, so that older work stays out."""
     worktree = markers.worktree_of(repo, task)
     # Only HEAD's reflog shows a reset that didn't move the branch.
-    steps = _reflog(repo, worktree.head_ref if worktree else task.ref)
+    steps = reflogs.read(repo, worktree.head_ref if worktree else task.ref)
     return _last_restart(repo, steps, tip) or task.base
 
 
-def _reflog(repo: Repo, ref: str) -> list[Step]:
-    return [Step(entry.commit, entry.action) for entry in reflogs.read(repo, ref)]
-
-
-def reflog_of(repo: Repo, ref: str) -> list[Step]:
+def reflog_of(repo: Repo, ref: str) -> list[Position]:
     """A detached HEAD's present work began when it was last checked out."""
-    steps = _reflog(repo, ref)
+    steps = reflogs.read(repo, ref)
     checkouts = (place for place, step in enumerate(steps) if is_head(ref) and step.action.startswith("checkout:"))
     return steps[: next(checkouts, len(steps)) + 1]
 
 
-def _last_restart(repo: Repo, reflog: list[Step], tip: str) -> str | None:
+def _last_restart(repo: Repo, reflog: list[Position], tip: str) -> str | None:
     resets = (step.commit for step in reflog if _RESET.match(step.action))
     return next((commit for commit in resets if repo.contains(tip, commit)), None)
 
@@ -221,16 +211,18 @@ def _tips(commits: list[str], repo: Repo) -> list[str]:
 
 
 def _floor(
-    repo: Repo, head: str, tip: str, reflog: list[Step], task: Task | None, namesake: Receipt | None
+    repo: Repo, head: str, tip: str, reflog: list[Position], task: Task | None, namesake: Receipt | None
 ) -> str | None:
     """A commit of the target from before any of the branch's work."""
     if task and repo.has(task.base):
         return repo.merge_base(tip, head, beginning(repo, task, tip))
-    oldest = _last_restart(repo, reflog, tip) or (reflog[-1].commit if reflog else namesake.base if namesake else head)
-    return repo.merge_base(tip, head, oldest, *list(repo.first_parents(head, set(repo.ahead([head], tip))))[-1:])
+    without_reflog = namesake.base if namesake else head
+    oldest = _last_restart(repo, reflog, tip) or (reflog[-1].commit if reflog else without_reflog)
+    unlanded = list(repo.first_parents(head, set(repo.ahead([head], tip))))
+    return repo.merge_base(tip, head, oldest, *unlanded[-1:])
 
 
-def made(repo: Repo, reflog: list[Step]) -> Iterator[str]:
+def made(repo: Repo, reflog: list[Position]) -> Iterator[str]:
     subjects = set()
     for step in reversed(reflog):
         if step.action.startswith(("commit", "cherry-pick", "revert", "am:")):
@@ -263,7 +255,7 @@ def _standing(
         if commit not in announced and commit not in unannounced:
             continue
         message = repo.message(commit)
-        for named, part in re.findall(rf"^{RESTORES}: (\w+)(?: up to (\w+))?", message, re.MULTILINE):
+        for named, part in _RESTORING.findall(message):
             restored = _present(repo, named, selection[0], standing)
             if restored in standing and (not part or (standing[restored].partial and part == standing[restored].head)):
                 brought_back.setdefault(commit, []).append(standing.pop(restored))
@@ -309,14 +301,14 @@ def _patch(repo: Repo, revert: str, reverted: str) -> str:
 
 def _silent_reverts(repo: Repo, landing: Receipt, tip: str) -> Iterator[tuple[str, str]]:
     """Commits that are the exact inverse of a landing, whatever their message says."""
-    change = (
-        fingerprints(repo, landing.base, landing.commit) if repo.has(landing.base) and tip != landing.commit else []
-    )
+    if not repo.has(landing.base) or tip == landing.commit:
+        return
+    change = fingerprints(repo, landing.base, landing.commit)
     for commit in commits_making(repo, change, "--no-merges", tip, f"^{landing.commit}", backwards=True):
         yield commit, landing.commit
 
 
-def arrival(repo: Repo, revert: str, reflog: list[Step]) -> tuple[str, str] | None:
+def arrival(repo: Repo, revert: str, reflog: list[Position]) -> tuple[str, str] | None:
     """The branch just before and just after it took a revert in."""
     for step, earlier in pairwise(reflog):
         if not repo.contains(step.commit, revert):

@@ -26,6 +26,11 @@ def resolve(repo: Repo, name: str) -> str | None:
     return ref_in(repo, worktree) if worktree else None
 
 
+def on_remotes(repo: Repo, branch: str) -> list[str]:
+    """The remote-tracking branches of that name, as REMOTE/BRANCH."""
+    return [each for each in repo.refs("refs/remotes/") if each.partition("/")[2] == branch]
+
+
 def worktree_named(repo: Repo, name: str) -> Worktree | None:
     """By its path, or by git's name for it, which is its folder's as a rule."""
     every = [each for each in worktrees.every(repo) if each.exists and not each.is_gate]
@@ -67,11 +72,8 @@ def branch_of(repo: Repo, ref: str) -> str:
 
 
 def require(repo: Repo, name: str) -> Task:
-    task = find(repo, name)
-    if task:
-        return task
     ref = resolve(repo, name)
-    task = of_ref(repo, ref) if ref else None
+    task = find(repo, name) or (of_ref(repo, ref) if ref else None)
     if task:
         return task
     if ref and any(worktree.ref == ref for worktree in worktrees.linked(repo)):

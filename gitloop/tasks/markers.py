@@ -9,22 +9,19 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.tasks.record import Task, ready
 
+# In git's own folder for the worktree, so they follow `git worktree move` and need no path in the record.
+_MARKER = "gitloop-task-{}.json"
 _CHECKOUT = "gitloop-checkout.json"
 
 
 def in_worktree(repo: Repo, worktree: Worktree) -> Task | None:
     """The task that it was made for, or adopted as."""
-    marked = {path.name for path in worktree.git_dir.glob("gitloop-task-*.json")}
-    return next((task for task in ready(repo) if _marker_name(task) in marked), None) if marked else None
+    marked = {path.name for path in worktree.git_dir.glob(_MARKER.format("*"))}
+    return next((task for task in ready(repo) if _MARKER.format(task.id) in marked), None) if marked else None
 
 
 def _marker(worktree: Worktree, task: Task) -> Path:
-    # In git's own folder for the worktree, so it follows `git worktree move` and needs no path in the record.
-    return worktree.git_dir / _marker_name(task)
-
-
-def _marker_name(task: Task) -> str:
-    return f"gitloop-task-{task.id}.json"
+    return worktree.git_dir / _MARKER.format(task.id)
 
 
 def marked_id(worktree: Worktree) -> str | None:
@@ -37,7 +34,7 @@ def registered_worktree(repo: Repo, task: Task) -> Worktree | None:
     usual = worktrees.registration(repo.common / "worktrees" / task.name)  # git names it after its folder
     if usual and _marker(usual, task).exists():
         return usual
-    markers = (repo.common / "worktrees").glob(f"*/{_marker_name(task)}")
+    markers = (repo.common / "worktrees").glob(f"*/{_MARKER.format(task.id)}")
     return next(filter(None, (worktrees.registration(marker.parent) for marker in markers)), None)
 
 

@@ -20,6 +20,7 @@ from gitloop.tasks.saved import SAVED, Saved
 from gitloop.tasks.verdicts import VERDICTS
 
 _BEFORE_TEARDOWN = "refs/gitloop/before-teardown/"
+_ASIDE = "_removing-{}"  # with the task's id: the name of its worktree's folder while that is cleared
 
 
 class Removed(NamedTuple):
@@ -68,12 +69,12 @@ def set_aside(repo: Repo, task: Task, worktree: Worktree, found: Manifest, in_gi
     if teardown.is_due(repo, task):
         plan = teardown.run(repo, task, worktree, found, plan, name)
     files.write_json(_plan_file(worktree), plan)
-    worktree.path.rename(_aside(worktree, task))
+    worktree.path.rename(worktree.path.with_name(_ASIDE.format(task.id)))
 
 
 def clear(repo: Repo, task: Task, worktree: Worktree, name: str) -> None:
     """Carry out the plan of `set_aside`, and unregister the worktree. Safe to repeat."""
-    aside = _aside(worktree, task)
+    aside = worktree.path.with_name(_ASIDE.format(task.id))
     if aside.exists() and not worktree.is_foreign:
         planned = _plan_file(worktree)
         plan = files.read_json(planned, Plan) if planned.exists() else Plan()
@@ -87,14 +88,6 @@ def clear(repo: Repo, task: Task, worktree: Worktree, name: str) -> None:
 
 def _plan_file(worktree: Worktree) -> Path:
     return worktree.git_dir / "gitloop-removal.json"
-
-
-def _aside(worktree: Worktree, task: Task) -> Path:
-    return worktree.path.with_name(_aside_name(task))
-
-
-def _aside_name(task: Task) -> str:
-    return f"_removing-{task.id}"
 
 
 def remove_unless_in_use(repo: Repo, task: Task, reason: str) -> Removed | None:
@@ -120,12 +113,14 @@ def resume(repo: Repo, task: Task) -> None:
             if teardown.is_due(repo, task) and not worktree.is_foreign:
                 work = saved.add_later_work(repo, work, worktree)
             clear(repo, task, worktree, work.folder_name)
-        elif (aside := worktrees.home(repo) / _aside_name(task)).exists():  # `git worktree prune` has taken the plan
+        elif (
+            aside := worktrees.home(repo) / _ASIDE.format(task.id)
+        ).exists():  # `git worktree prune` has taken the plan
             clearing.clear(repo, aside, {}, work.folder_name, Plan().note)
-        refs.clear_stale_lock(repo, f"refs/heads/{task.branch}", work.head)
+        refs.clear_stale_lock(repo, task.ref, work.head)
         is_a_target = any(other.target == task.branch for other in record.ready(repo))
         if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch) and not is_a_target:
-            refs.write(repo, f"refs/heads/{task.branch}", None, work.head)
+            refs.write(repo, task.ref, None, work.head)
         if saved.holds_nothing(repo, work):
             SAVED.delete(repo, work.key)
     VERDICTS.delete(repo, verdicts.verdict_key(task.branch))
@@ -162,11 +157,9 @@ def _refuse_if_unsavable(repo: Repo, task: Task, worktree: Worktree | None) -> N
             raise Blocked("checkout-busy", message, command("git", "-C", other.path, "switch", "--detach"))
     registered = markers.registered_worktree(repo, task)
     if registered and is_locked(registered):
-        message = f"The worktree of {task.name} is locked" + (
-            "." if worktree else f", and {registered.path} is absent."
-        )
+        absence = "" if worktree else f", and {registered.path} is absent"
         way = command("git", "worktree", *(["unlock", str(worktree.path)] if worktree else ["list", "--verbose"]))
-        raise Blocked("checkout-busy", message, way)
+        raise Blocked("checkout-busy", f"The worktree of {task.name} is locked{absence}.", way)
     if not worktree:
         if registered and not registered.is_foreign and not files.is_vacant(registered.path):
             message = f"{registered.path} has lost its link to the repository, so its files can't be saved."

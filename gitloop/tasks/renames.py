@@ -24,11 +24,8 @@ def update_records(repo: Repo, tasks: list[Task], *, has_renames: bool) -> None:
         branch = _new_branch(repo, task) if has_renames else None
         is_as_before = task.target == usual and repo.branch(task.target)
         _follow_task(repo, task, branch or task.branch, task.target if is_as_before else target_of(repo, task))
-    if has_renames:
-        _follow_records(repo)
-
-
-def _follow_records(repo: Repo) -> None:
+    if not has_renames:
+        return
     _follow_verdicts(repo)
     for key in repo.refs(AUDITS):
         if not repo.branch(unquote(key)) and (branch := renamed.to(repo, unquote(key))):
@@ -61,13 +58,14 @@ def _new_branch(repo: Repo, task: Task) -> str | None:
     checked_out = worktree.branch if worktree else None
     if checked_out == task.branch and repo.branch(task.branch):
         return None
+    # An earlier task may have had the same name.
+    later = (each.branch for each in renamed.of(repo, task.branch) if each.time >= _seconds(task.at))
     if repo.branch(task.branch):  # perhaps a new one of the old name
-        later = (each.branch for each in renamed.of(repo, task.branch) if each.time >= _seconds(task.at))
         found = [branch for branch in later if branch == checked_out]
     elif checked_out and renamed.was_called(repo, checked_out, task.branch):
         found = [checked_out]
-    else:  # an earlier task may have had the same name
-        found = [each.branch for each in renamed.of(repo, task.branch) if each.time >= _seconds(task.at)]
+    else:
+        found = list(later)
     others = [other for other in record.ready(repo) if other.id != task.id] if found else []
     taken = {task.target, *(other.target for other in others), *(each.branch for each in others if _holds(repo, each))}
     return next((branch for branch in found if branch not in taken), None)

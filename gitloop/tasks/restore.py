@@ -42,15 +42,13 @@ def restore(repo: Repo, name: str, *, with_setup: bool = True) -> tuple[Task, Wo
     if task and not markers.worktree_of(repo, task):
         return _replace_worktree(repo, task, with_setup)
     work = saved.newest(repo, name)
-    if not work:
-        if task:
-            path = absent.last_place(repo, task).path
-            raise UsageError("task-exists", f'The task "{name}" is not removed. It is in {path}.', command("cd", path))
-        names = {each.task.name for each in SAVED.all(repo).values()}
-        raise UsageError(
-            "nothing-saved", f'Nothing is saved for "{name}"{did_you_mean(name, names)}.', "git loop status"
-        )
-    return _from_saved(repo, work, with_setup)
+    if work:
+        return _from_saved(repo, work, with_setup)
+    if task:
+        path = absent.last_place(repo, task).path
+        raise UsageError("task-exists", f'The task "{name}" is not removed. It is in {path}.', command("cd", path))
+    names = {each.task.name for each in SAVED.all(repo).values()}
+    raise UsageError("nothing-saved", f'Nothing is saved for "{name}"{did_you_mean(name, names)}.', "git loop status")
 
 
 def _replace_worktree(repo: Repo, task: Task, with_setup: bool) -> tuple[Task, Worktree]:
@@ -117,7 +115,10 @@ def _from_saved(repo: Repo, work: Saved, with_setup: bool = True) -> tuple[Task,
 
 def _make_again(repo: Repo, work: Saved, with_setup: bool) -> tuple[Task, Worktree]:
     """Until the task is whole, all that is saved stays as it is. From then on, the next command can `finish`."""
-    task = replace(work.task, name=_free_name(repo, work.task.name), start=work.head, found_branch=False)
+    name = naming.free_name(repo, work.task.name, own_branch=work.task.name)
+    if name != work.task.name:
+        progress.warn(f'"{work.task.name}" is in use, so the task is now called "{name}".')
+    task = replace(work.task, name=name, start=work.head, found_branch=False)
     is_twin = any(other.id == task.id for other in TASKS.all(repo).values())  # as after a removal that was called off
     task = replace(task, id=new_id() if is_twin else task.id, saved=work.key, target=renames.target_of(repo, task))
     if task.other_branch and start.branch_in_the_way(repo, task.other_branch):
@@ -127,29 +128,17 @@ def _make_again(repo: Repo, work: Saved, with_setup: bool) -> tuple[Task, Worktr
         with start.creating(repo, task) as (task, worktree):
             reflogs.add_to_head(worktree.git, work.earlier, "gitloop: an earlier commit of the task")
             sparse.apply(worktree, work.sparse)
-            _prepare(repo, task, worktree, work, with_setup)
+            prepare.check_out(task, worktree, None if work.checked_out == work.head else work.checked_out)
+            try:
+                prepare.set_up(repo, task, worktree, with_setup=with_setup)
+            except LoopError as error:
+                progress.warn(f"{task.name} is restored, but not set up. {error.message}")
+            prepare.take_stock(repo, task, worktree)
             _put_back(repo, task, worktree, work)
             _make_way_for_saved_files(repo, task, worktree, work)
         task = finish(repo, replace(task, state="ready"))
     prepare.warn_of_shared_environments(repo, worktree)
     return task, worktree
-
-
-def _free_name(repo: Repo, name: str) -> str:
-    choices = (name if number == 1 else f"{name}-{number}" for number in range(1, 1000))
-    free = next(each for each in choices if not TASKS.get(repo, each) and not repo.branch(record.BRANCHES + each))
-    if free != name:
-        progress.warn(f'"{name}" is in use, so the task is now called "{free}".')
-    return free
-
-
-def _prepare(repo: Repo, task: Task, worktree: Worktree, work: Saved, with_setup: bool) -> None:
-    prepare.check_out(task, worktree, None if work.checked_out == work.head else work.checked_out)
-    try:
-        prepare.set_up(repo, task, worktree, with_setup=with_setup)
-    except LoopError as error:
-        progress.warn(f"{task.name} is restored, but not set up. {error.message}")
-    prepare.take_stock(repo, task, worktree)
 
 
 def _put_back(repo: Repo, task: Task, worktree: Worktree, work: Saved) -> None:

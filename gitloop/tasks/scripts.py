@@ -15,16 +15,19 @@ from gitloop.tasks.record import Task
 from gitloop.toolchains.environment import kept_apart
 
 
-def config_for(repo: Repo, task: Task) -> WorktreeConfig:
+def _policy(repo: Repo, task: Task) -> load.Policy | None:
     """A target that is gone, or whose config is broken, must not stop a removal."""
-    tip = targets.followed(repo, task.target) if repo.branch(task.target) else None
-    policy = load.usable(repo, tip) if tip else None
+    return load.usable(repo, targets.followed(repo, task.target)) if repo.branch(task.target) else None
+
+
+def config_for(repo: Repo, task: Task) -> WorktreeConfig:
+    policy = _policy(repo, task)
     return policy.config.worktree if policy else WorktreeConfig()
 
 
 def environment(repo: Repo, task: Task, path: Path) -> dict[str, str]:
     own = {"PWD": str(path), "GITLOOP_TASK": task.name, "GITLOOP_PORT": str(task.port)}
-    policy = load.usable(repo, targets.followed(repo, task.target)) if repo.branch(task.target) else None
+    policy = _policy(repo, task)
     env = job_environment(policy.config.declared_variables() if policy else ())
     return kept_apart(env, path) | own | provision.main_checkout(repo, task.target)
 

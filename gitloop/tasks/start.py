@@ -20,7 +20,7 @@ from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks, signals
 from gitloop.records import now, readable
-from gitloop.tasks import markers, naming, prepare, record, remove, scripts, task_locks
+from gitloop.tasks import lookup, markers, naming, prepare, record, remove, scripts, task_locks
 from gitloop.tasks.record import TASKS, Assignment, Parent, Task
 from gitloop.tasks.saved import SAVED
 
@@ -82,24 +82,18 @@ def parent_meant_by(repo: Repo, rev: str | None) -> Task | None:
 def _validate_branch(repo: Repo, name: str, branch: str) -> None:
     is_text = "\0" not in branch and readable(branch) == branch
     # git answers with the name that it would use, which differs for such as @{-1}.
-    if (
-        not is_text
-        or branch in ("", "@")
-        or repo.git.text("check-ref-format", "--branch", branch, check=False) != branch
-    ):
+    is_valid = is_text and repo.git.text("check-ref-format", "--branch", branch, check=False) == branch
+    if not is_valid or branch in ("", "@"):
         message = f"{branch!r} can't be a branch's name. `git help check-ref-format` has the rules."
         raise UsageError("bad-name", message, command("git", "loop", "start", name))
     owner = record.of_ref(repo, f"refs/heads/{branch}")
     if owner:
         message = f'The branch "{branch}" belongs to the task {owner.name}.'
         raise UsageError("branch-exists", message, command("git", "loop", "switch", owner.name))
-    if repo.branch(branch):
-        message = f'There is a branch "{branch}" already. Make a task of it, or choose another name.'
-        raise UsageError("branch-exists", message, command("git", "loop", "adopt", branch))
-    theirs = next((each for each in repo.refs("refs/remotes/") if each.partition("/")[2] == branch), None)
-    if theirs:
-        message = f'There is a branch "{theirs}" already. Make a task of it, or choose another name.'
-        raise UsageError("branch-exists", message, command("git", "loop", "adopt", theirs))
+    taken = [branch] if repo.branch(branch) else lookup.on_remotes(repo, branch)
+    if taken:
+        message = f'There is a branch "{taken[0]}" already. Make a task of it, or choose another name.'
+        raise UsageError("branch-exists", message, command("git", "loop", "adopt", taken[0]))
 
 
 def create(repo: Repo, task: Task, *, with_setup: bool = True) -> tuple[Task, Worktree]:
@@ -125,7 +119,7 @@ def creating(repo: Repo, task: Task) -> Iterator[tuple[Task, Worktree]]:
     The record comes first and says "starting" until all is there, so a crash at any point can be undone.
     """
     with task_locks.hold(repo, task.name):
-        _refuse_if_taken(repo, task, to_restore=bool(task.saved))
+        _refuse_if_taken(repo, task)
         try:
             with locks.hold(repo.lock("refs")):
                 others = TASKS.all(repo).values()
@@ -146,10 +140,8 @@ def creating(repo: Repo, task: Task) -> Iterator[tuple[Task, Worktree]]:
             raise
 
 
-def undo(repo: Repo, task: Task, *, crashed: bool = False) -> bool:
+def undo(repo: Repo, task: Task) -> bool:
     """Take back an unfinished start. Returns False if someone works there by now, and the task stays."""
-    if crashed:
-        refs.clear_stale_lock(repo, task.ref, task.start)
     worktree = markers.registered_worktree(repo, task)
     name = keeping.new_name(task.name)
     if worktree and worktree.exists:
@@ -198,7 +190,7 @@ def _forget_unmarked(repo: Repo, path: Path) -> None:
         worktrees.forget(repo, path)
 
 
-def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
+def _refuse_if_taken(repo: Repo, task: Task) -> None:
     other = TASKS.get(repo, task.name)
     if other:
         worktree = markers.worktree_of(repo, other)
@@ -209,7 +201,7 @@ def _refuse_if_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
         message = f'The branch "{clash}" is in the way of {task.branch}. Rename it, or choose another name.'
         free = next(name for name in (clash + "-old" * n for n in count(1)) if not repo.branch(name))
         raise UsageError("branch-exists", message, command("git", "branch", "-m", clash, free))
-    refuse_if_folder_taken(repo, task, to_restore=to_restore)
+    refuse_if_folder_taken(repo, task, to_restore=bool(task.saved))
 
 
 def _options_for_the_same(task: Task) -> list[str]:

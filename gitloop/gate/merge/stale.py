@@ -16,7 +16,7 @@ from gitloop.git.merge import Merged, merge_trees
 from gitloop.git.repo import Repo
 from gitloop.receipts.index import authorship
 from gitloop.tasks import lineage
-from gitloop.tasks.lineage import Lineage, Step
+from gitloop.tasks.lineage import Lineage
 
 _FURTHEST = 100  # commits of the target
 _MOST_PASSED = 5  # of those that only added files, which an old checkout leaves in place
@@ -48,7 +48,7 @@ class _Reset(NamedTuple):
     before: str  # the branch
     old: str
     new: str
-    later: list[Step]  # the rest of the reflog
+    later: list[reflogs.Position]  # the rest of the reflog
 
 
 class _Fate(NamedTuple):
@@ -127,17 +127,17 @@ class _Search:
             return self._with_reflog(reflog)._in_commit(commit)
         return [suspect] if self._other_work(suspect) else []
 
-    def _with_reflog(self, reflog: list[Step]) -> "_Search":
+    def _with_reflog(self, reflog: list[reflogs.Position]) -> "_Search":
         return _Search(self.repo, self.head, self.tip, self.history._replace(reflog=reflog))
 
-    def _was_committed(self, commit: str, steps: Iterable[Step]) -> bool:
+    def _was_committed(self, commit: str, steps: Iterable[reflogs.Position]) -> bool:
         """By one of these steps, though it may have been rebased since."""
         identity = authorship(self.repo, commit)
         return any(
             each.action.startswith(_COMMITTING) and authorship(self.repo, each.commit) == identity for each in steps
         )
 
-    def _reflog_that_made(self, commit: str) -> list[Step] | None:
+    def _reflog_that_made(self, commit: str) -> list[reflogs.Position] | None:
         every = (lineage.reflog_of(self.repo, f"refs/heads/{name}") for name in self.repo.refs("refs/heads/"))
         return next((reflog for reflog in every if self._was_committed(commit, reflog)), None)
 
