@@ -1,7 +1,7 @@
 """An error is a code for scripts, a cause for people, and the commands to try next."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class LoopError(Exception):
@@ -31,6 +31,11 @@ class Blocked(LoopError):
 def command(*words: object) -> str:
     """A command line that can be pasted into a shell, whatever the words hold."""
     return shlex.join(map(str, words))
+
+
+def options(values: Mapping[str, object]) -> list[str]:
+    """The words of a command line for those options that have a value."""
+    return [word for option, value in values.items() if value is not None for word in (option, str(value))]
 
 
 def enter(*words: str) -> str:

@@ -31,15 +31,16 @@ def approve(
     run: Run = None,
 ) -> None:
     """Approve what a hold showed, and land the change."""
-    reply = context.obj
     repo = Repo.discover()
     recovery.refuse_from_inside(repo)
     key = _held_outside_runs(repo, name) if run is None else None
     if key:
-        _approve_and_land(context, begin(), key)
+        repo = begin()
+        verdict = holds.answer(repo, key, None, approved=via())
+        land_and_report(context, repo, by_name.pin_all(repo, [verdict.name], Options.from_flags(verdict.options)))
         return
     log = steering.open_run(run, name)
-    steering.applied(reply, log, f"{controls.approve(log, name, via())} is approved.")
+    steering.applied(context, log, f"{controls.approve(log, name, via())} is approved.")
 
 
 def _held_outside_runs(repo: Repo, name: str | None) -> str | None:
@@ -75,8 +76,3 @@ def _named(repo: Repo, name: str, shown: dict[str, str]) -> str | None:
         return shown.get(name)
     message = f"No hold has been shown for {name} as it is now, so there is nothing to approve yet."
     raise LoopError("not-applicable", message, command("git", "loop", "check", name))
-
-
-def _approve_and_land(context: Context, repo: Repo, key: str) -> None:
-    verdict = holds.answer(repo, key, None, approved=via())
-    land_and_report(context, repo, by_name.pin_all(repo, [verdict.name], Options.from_flags(verdict.options)))

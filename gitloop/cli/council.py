@@ -108,11 +108,9 @@ def _panel(config: Config, name: str | None, given: dict[str, object]) -> Counci
         )
     base = msgspec.to_builtins(config.councils[name]) if name else {"members": []}
     if given["synthesis"] or given["judge"]:
-        base = {
-            key: value
-            for key, value in base.items()
-            if key != "synthesis" and (key != "judge" or given["synthesis"] == "judge")
-        }
+        base.pop("synthesis", None)
+        if given["synthesis"] != "judge":
+            base.pop("judge", None)
     try:
         return document.convert(base | {key: value for key, value in given.items() if value is not None}, Council)
     except document.Invalid as error:
@@ -121,10 +119,12 @@ def _panel(config: Config, name: str | None, given: dict[str, object]) -> Counci
 
 def _data(answer: Answer) -> dict[str, object]:
     report = answer.report
-    said = {
+    return {
+        "member": answer.member,
+        "receipt": answer.citation.id,
+        "usage": report.worker.usage,
         "answer": None if report.code else answer.text,
         "vote": answer.vote,
         "code": report.code,
         "reason": report.reason,
     }
-    return {"member": answer.member, "receipt": answer.citation.id, "usage": report.worker.usage, **said}

@@ -17,9 +17,9 @@ def serve(
     target: Target = None,
 ) -> None:
     """Show a live dashboard, to this machine alone. Prints its link."""
-    reply = context.obj
     from gitloop.web import server
 
+    reply = context.obj
     repo = begin()
     recovery.refuse_from_inside(repo)
     if stop:

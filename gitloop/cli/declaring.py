@@ -1,6 +1,5 @@
 """escape declare, learn and retire."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -9,7 +8,7 @@ from gitloop.cli.escapes import show_siblings, show_suspects
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
-from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing
+from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing, options
 from gitloop.escapes import proving
 from gitloop.escapes.declare import (
     Claim,
@@ -110,14 +109,13 @@ def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim:
     if claim.of is not None and claim.label:
         return claim
     repo = local.repo
-    may_ask = sys.stdin.isatty() and not reply.as_json
     of = claim.of
     if of is None:
         of = _best_suspect(reply, local, located, fix, claim.promote)
-        if may_ask:
+        if reply.may_ask:
             of = _ask("The commit that brought it in", of)
     label = claim.label or ("verify" if claim.promote else guess_label(repo, located, repo.require(of)))
-    if not may_ask:
+    if not reply.may_ask:
         raise _incomplete(local, claim, fix, of, label)
     if not claim.label:
         reply.table([["", *pair] for pair in LABELS.items()])
@@ -148,11 +146,14 @@ def _best_suspect(reply: Reply, local: WorktreeLedger, located: DeclaredFix, fix
     return found[0].commit[:12]
 
 
+def _no_origin(message: str, given: dict[str, str | None]) -> UsageError:
+    return UsageError("no-origin", message, command("git", "loop", "escape", "declare", *options(given)))
+
+
 def _older_than_the_suspects(fix: str | None) -> UsageError:
     reason = "The bug shows as far back as the test of its fix can run"
-    words = ["--pre-existing", reason, *(["--fix", fix] if fix else [])]
     message = f"Nothing is recorded yet. {reason}. If you know its origin, give --of."
-    return UsageError("no-origin", message, command("git", "loop", "escape", "declare", *words))
+    return _no_origin(message, {"--pre-existing": reason, "--fix": fix})
 
 
 def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, label: str) -> UsageError:
@@ -162,7 +163,7 @@ def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, l
         checks = list(proving.available_checks(local.repo, local.work))
         if len(checks) == 1:
             promote = checks[0]
-    options = {
+    given = {
         "--of": of,
         "--label": label,
         "--fix": fix,
@@ -171,17 +172,13 @@ def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, l
         "--lesson": claim.lesson,
         "--waive": claim.waive,
     }
-    words = []
-    for option, value in options.items():
-        if value is not None:
-            words += [option, value]
     missing = []
     if claim.of is None:
         missing.append(f"--of (the best suspect is {of})")
     if claim.label is None:
         missing.append(f"--label ({LABEL_HELP})")
     message = f"Nothing is recorded yet. Give {' and '.join(missing)}."
-    return UsageError("no-origin", message, command("git", "loop", "escape", "declare", *words))
+    return _no_origin(message, given)
 
 
 def _ask(question: str, default: str) -> str:
@@ -193,11 +190,8 @@ def _ask(question: str, default: str) -> str:
 
 def _show(reply: Reply, record: Escape) -> None:
     reply.data = {"record": record, "path": store.path_of(record)}
-    what = (
-        f"{record.label} escape of {record.of[:7]} ({one_line(record.of_subject or '', 50)})"
-        if record.of
-        else record.origin
-    )
+    subject = one_line(record.of_subject or "", 50)
+    what = f"{record.label} escape of {record.of[:7]} ({subject})" if record.of else record.origin
     reply.line(f"✓ {store.path_of(record)}: {what}")
     link = record.link
     if link and link.state == "gated":
@@ -223,10 +217,11 @@ def _show(reply: Reply, record: Escape) -> None:
 
 def _suggest_commit(reply: Reply, repo: Repo, here: Work, record: Escape, named_fix: str | None = None) -> None:
     message = summary_of(repo, here, named_fix) or record.summary or "Record an escape"
-    steps = [edits.commit_all_command(work.require_worktree(repo), message)]
-    if not here.is_on_target:
-        steps.append("git loop land")
-    reply.suggest(*steps)
+    reply.suggest(edits.commit_all_command(work.require_worktree(repo), message), *_to_land(here))
+
+
+def _to_land(here: Work) -> list[str]:
+    return [] if here.is_on_target else ["git loop land"]
 
 
 def learn(
@@ -283,7 +278,4 @@ def retire(
     rule = retire_rule(WorktreeLedger(repo, here), name, reason)
     reply.data = {"rule": rule}
     reply.line(f"✓ Removed {store.path_of(rule)}")
-    steps = [command("git", "commit", "-m", f"Retire rule {rule.id}")]
-    if not here.is_on_target:
-        steps.append("git loop land")
-    reply.suggest(*steps)
+    reply.suggest(command("git", "commit", "-m", f"Retire rule {rule.id}"), *_to_land(here))

@@ -9,24 +9,22 @@ import typer
 from gitloop.cli.options import Context
 from gitloop.display import schemas
 
+_Shell = Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")]
+_SCRIPTS = files("gitloop.cli") / "shells"
 
-def completion(
-    context: Context, shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")]
-) -> None:
+
+def completion(context: Context, shell: _Shell) -> None:
     """Print the script that completes commands and task names."""
     reply = context.obj
-    reply.data["script"] = files("gitloop.cli").joinpath("shells", shell).read_text()
+    reply.data["script"] = (_SCRIPTS / shell).read_text()
     reply.line(reply.data["script"].rstrip())
 
 
-def shell_init(
-    context: Context, shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")]
-) -> None:
+def shell_init(context: Context, shell: _Shell) -> None:
     """Print a `gitloop` shell function that can change folder, with completion."""
     reply = context.obj
-    shells = files("gitloop.cli").joinpath("shells")
-    function = shells.joinpath("function.fish" if shell == "fish" else "function.sh").read_text()
-    completing = shells.joinpath(shell).read_text().partition("\n")[2]
+    function = (_SCRIPTS / ("function.fish" if shell == "fish" else "function.sh")).read_text()
+    completing = (_SCRIPTS / shell).read_text().partition("\n")[2]
     reply.data["script"] = f"{function}\n{completing}"
     reply.line(reply.data["script"].rstrip())
 

@@ -1,6 +1,5 @@
 """escape suspects, replay and backfill."""
 
-from itertools import islice
 from typing import Annotated
 
 import typer
@@ -119,8 +118,8 @@ def replay(
     reply.data["clusters"] = clusters(results)
     if reply.data["clusters"]:
         reply.line("Where these bugs cluster:")
-        rows = (("", each.path, f"{each.escapes} fixes", f"{each.missed} missed") for each in clusters(results))
-        reply.table([list(row) for row in islice(rows, _SHOWN)])
+        shown_clusters = reply.data["clusters"][:_SHOWN]
+        reply.table([["", each.path, f"{each.escapes} fixes", f"{each.missed} missed"] for each in shown_clusters])
     lost = [each.id for each in results if each.result == "missed" and each.proven]
     if lost:
         message = f"The gate no longer catches bugs that it once caught: {listing(lost)}"
@@ -164,13 +163,7 @@ def backfill(
     if infer:
         records += inference.infer(repo, tip, [*book.escapes.values(), *records], selection, _INFERRED)
     reply.data = {"records": records, "paths": [store.write(root, each) for each in records if root and not dry_run]}
-    verbs = {True: "may fix", False: "fixes"}
-    reply.table(
-        [
-            [(r.fix or "")[:7], verbs[r.source == "inferred"], (r.of or "")[:7], r.label or "-", one_line(r.summary)]
-            for r in records
-        ]
-    )
+    reply.table(list(map(_proposed_row, records)))
     if not records:
         reply.line(f"Nothing to propose: no commit of {target} has an unrecorded Fixes: trailer or revert.")
         reply.suggest(*([] if infer else ["git loop escape backfill --infer"]))
@@ -181,3 +174,8 @@ def backfill(
         reply.suggest(
             "git loop escape replay", f'git add :/{ESCAPES} && git commit -m "Record past escapes" :/{ESCAPES}'
         )
+
+
+def _proposed_row(record: Escape) -> list[str]:
+    verb = "may fix" if record.source == "inferred" else "fixes"
+    return [(record.fix or "")[:7], verb, (record.of or "")[:7], record.label or "-", one_line(record.summary)]

@@ -41,7 +41,8 @@ def gc(
         done.runs = abandoned.collect(repo, dry_run=dry_run, purge=purge)
         collector.list_saved_folders(repo, done)
     reply.data = msgspec.structs.asdict(done)
-    reply.line("\n".join(_removals(done, dry_run=dry_run, purge=purge)) or "Nothing to remove.")
+    verb = "Would remove" if dry_run else "Removed"
+    reply.line("\n".join(_removals(done, verb, "" if purge else ", which has expired")) or "Nothing to remove.")
     unheard = [each.name for each in PROPOSALS.all(repo).values() if state_of(repo, each) == "pushed"]
     if unheard:
         reply.line(f"Proposed, and not seen merged: {listing(unheard)}. After a merge, run `git fetch` first.")
@@ -64,9 +65,7 @@ def gc(
             reply.suggest(leave.COMMAND)
 
 
-def _removals(done: Collected, *, dry_run: bool, purge: bool) -> list[str]:
-    verb = "Would remove" if dry_run else "Removed"
-    why = "" if purge else ", which has expired"
+def _removals(done: Collected, verb: str, why: str) -> list[str]:
     lines = [f"{verb} {name}, which has landed" for name in done.removed]
     lines += [f"{verb} {folder}{why}" for folder in done.expired]
     if done.expired:

@@ -102,8 +102,7 @@ class LazyGroup(TyperGroup):
             commands = {name: self.get_command(ctx, name) for name in self.headings[heading]}
             with formatter.section(heading):
                 formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
-        others = [(heading, ", ".join(names)) for heading, names in self.headings.items()]
-        others = [(heading, names) for heading, names in others if heading not in self._described]
+        others = [(each, ", ".join(names)) for each, names in self.headings.items() if each not in self._described]
         if others:
             with formatter.section("Other commands"):
                 formatter.write_dl(others)

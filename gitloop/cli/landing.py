@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gitloop.cli import completion
-from gitloop.cli.options import Cluster, Context, NoCache, Target, begin, shell_of, via
+from gitloop.cli.options import Cluster, Context, NoCache, Target, begin, landable, refuse_names_with_all, shell_of, via
 from gitloop.cli.results import report
 from gitloop.cli.shell import home_of
 from gitloop.errors import UsageError
@@ -25,12 +24,7 @@ from gitloop.tasks.places import name_here
 
 def check(
     context: Context,
-    name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[NAME]", help="A task or branch. Default: this worktree's.", autocompletion=completion.landable
-        ),
-    ] = None,
+    name: Annotated[str | None, landable("A task or branch. Default: this worktree's.")] = None,
     no_cache: NoCache = False,
     cluster: Cluster = None,
     target: Target = None,
@@ -44,12 +38,7 @@ def check(
 
 def land(
     context: Context,
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[NAME...]", help="Tasks or branches. Default: this worktree's.", autocompletion=completion.landable
-        ),
-    ] = None,
+    names: Annotated[list[str] | None, landable("Tasks or branches. Default: this worktree's.", "[NAME...]")] = None,
     every: Annotated[bool, typer.Option("--all", help="Land every task, oldest first.")] = False,
     approve: Annotated[bool, typer.Option("--approve", help="Approve every hold, shown or not.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Keep the task's worktree and branch.")] = False,
@@ -74,8 +63,7 @@ def land(
         raise UsageError(
             "bad-usage", "--all --approve would approve changes unseen. Approve them by name.", "git loop land --all"
         )
-    if every and names:
-        raise UsageError("bad-usage", "Give names or --all, not both.", "git loop land --all")
+    refuse_names_with_all(context)
     repo = begin()
     reply.data["results"] = []
     if every:

@@ -16,7 +16,8 @@ from gitloop.errors import Blocked, LoopError, command, listing
 from gitloop.process import signals
 
 _GROUPS = ("escape", "surface")
-_GIT_HOOKS = (["pre-commit"], ["post-merge"], ["post-commit"], ["post-rewrite"])
+_GIT_HOOKS = ("pre-commit", "post-merge", "post-commit", "post-rewrite")
+_CLAUDE_HOOKS = ("claude-worktree-create", "claude-worktree-remove", "claude-stop")
 
 
 def main() -> NoReturn:
@@ -68,10 +69,10 @@ def _command_name(args: list[str]) -> str:
 
 def _for_policy_in_force(error: LoopError) -> LoopError:
     """The code that advises an edit to the config seldom knows whether that is a local one."""
-    if error.next:
-        from gitloop.git.repo import Repo
-        from gitloop.policy import load
+    from gitloop.git.repo import Repo
+    from gitloop.policy import load
 
+    if load.EDIT_CONFIG in error.next:
         with suppress(LoopError):
             error.next = load.for_policy_in_force(Repo.discover(), error.next)
     return error
@@ -101,27 +102,23 @@ def _bug(error: Exception) -> LoopError:
 
 
 def _dispatch(args: list[str], reply: Reply) -> None:
-    # A hook runs on every commit, so it loads no parser.
-    if args[:2] == ["hooks", "run"] and args[2:3] in _GIT_HOOKS:
-        from gitloop.cli import hook
+    match args:
+        case ["hooks", "run", name, *rest] if name in _GIT_HOOKS:  # it runs on every commit, so it loads no parser
+            from gitloop.cli import hook
 
-        reply.as_json = "--json" in args
-        hook.run(reply, args[2], args[3:])
-    elif args[:2] == ["hooks", "run"] and args[2:3] in (
-        ["claude-worktree-create"],
-        ["claude-worktree-remove"],
-        ["claude-stop"],
-    ):
-        from gitloop.cli import claude
+            reply.as_json = "--json" in args
+            hook.run(reply, name, rest)
+        case ["hooks", "run", name, *_] if name in _CLAUDE_HOOKS:
+            from gitloop.cli import claude
 
-        claude.run(reply, args[2])
-    elif args[:2] == ["completion", "--for"] and len(args) > 2:  # from the scripts: words that must not be parsed
-        from gitloop.cli import app, groups
+            claude.run(reply, name)
+        case ["completion", "--for", *words, incomplete]:  # from the scripts: words that must not be parsed
+            from gitloop.cli import app, groups
 
-        progress.listen(progress.Listener())
-        for word in groups.complete(app.app, args[2:-1], args[-1]):
-            reply.line(word)
-    else:
-        from gitloop.cli import app
+            progress.listen(progress.Listener())
+            for word in groups.complete(app.app, words, incomplete):
+                reply.line(word)
+        case _:
+            from gitloop.cli import app
 
-        app.run(args, reply)
+            app.run(args, reply)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -47,6 +47,16 @@ Run = Annotated[
         "--run", metavar="RUN", help="Default: the one that is going, or the newest.", autocompletion=completion.runs
     ),
 ]
+
+
+def landable(help: str, metavar: str = "[NAME]") -> Any:
+    """An argument that names a task, a branch or a worktree."""
+    return typer.Argument(metavar=metavar, help=help, autocompletion=completion.landable)
+
+
+def refuse_names_with_all(context: Context) -> None:
+    if context.params["every"] and context.params["names"]:
+        raise UsageError("bad-usage", "Give names or --all, not both.", f"{context.command_path} --all")
 
 
 def begin(*, acts_on_newest: bool = False) -> Repo:

@@ -7,8 +7,7 @@ import typer
 
 from gitloop.checks.checker import Checker
 from gitloop.checks.run import gate_worktree
-from gitloop.cli import completion
-from gitloop.cli.options import Context, Target, begin
+from gitloop.cli.options import Context, Target, begin, landable
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted
 from gitloop.errors import command, listing
@@ -22,12 +21,7 @@ from gitloop.tasks import places
 
 def probe(
     context: Context,
-    name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[NAME]", help="A task or branch. Default: the target.", autocompletion=completion.landable
-        ),
-    ] = None,
+    name: Annotated[str | None, landable("A task or branch. Default: the target.")] = None,
     budget: Annotated[int, typer.Option("--budget", metavar="RUNS", min=1, help="How often to run the checks.")] = 30,
     target: Target = None,
 ) -> None:
@@ -40,27 +34,26 @@ def probe(
         checker = Checker(gate, target, config)
         if name is None or name == target:
             found = probing.of_target(checker, targets.followed(repo, target), budget)
+            _show(reply, found, "source file", "broken")
         else:
             base, tree = contribution.span(repo, places.named(repo, name, target))
             found = probing.of_change(checker, base, repo.scratch_commit(tree), budget)
+            _show(reply, found, "source hunk", "taken out")
     reply.data = msgspec.structs.asdict(found)
-    _show(reply, found, is_of_target=name in (None, target))
     if found.untried:
         reply.suggest(
             command("git", "loop", "probe", *filter(None, [name]), "--budget", 2 * budget + len(found.untried))
         )
 
 
-def _show(reply: Reply, found: Probe, *, is_of_target: bool) -> None:
-    noun, broken = ("source file", "broken") if is_of_target else ("source hunk", "taken out")
+def _show(reply: Reply, found: Probe, noun: str, broken: str) -> None:
     total = len(found.blind) + len(found.untried) + found.noticed
     if not total:
         reply.line(f"There is no {noun} to probe.")
         return
     if found.blind:
         reply.line(f"! Every check still passes with these {broken}:")
-        for spot in found.blind:
-            reply.line(f"    {spot}")
+        reply.indented(map(str, found.blind))
     mark = "" if found.blind or found.untried else "✓ "
     noticed = f"at least {found.noticed}" if found.untried else found.noticed
     reply.line(f"{mark}The checks notice {noticed} of {counted(total, noun)}. That took {counted(found.runs, 'run')}.")

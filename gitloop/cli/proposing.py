@@ -2,12 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from msgspec.structs import replace
 
 from gitloop.checks.run.redact import storable
-from gitloop.cli import completion
-from gitloop.cli.options import Cluster, Context, NoCache, Target, begin
+from gitloop.cli.options import Cluster, Context, NoCache, Target, begin, landable
 from gitloop.cli.results import report
 from gitloop.display import pull_request
 from gitloop.gate.change import Options, pin
@@ -23,12 +21,7 @@ if TYPE_CHECKING:
 
 def propose(
     context: Context,
-    name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[NAME]", help="A task or branch. Default: this one.", autocompletion=completion.landable
-        ),
-    ] = None,
+    name: Annotated[str | None, landable("A task or branch. Default: this one.")] = None,
     no_cache: NoCache = False,
     cluster: Cluster = None,
     target: Target = None,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
@@ -39,6 +39,10 @@ class Reply(progress.Listener):
         self._is_closed = False
         self.error: dict[str, str] | None = None
 
+    @property
+    def may_ask(self) -> bool:
+        return sys.stdin.isatty() and not self.as_json
+
     def line(self, text: str = "") -> None:
         if not self.as_json:
             _write(sys.stdout, text)
@@ -47,6 +51,10 @@ class Reply(progress.Listener):
         """Exactly the path, for `cd "$(...)"`."""
         if not self.as_json:
             _send(sys.stdout, os.fsencode(path) + b"\n")
+
+    def indented(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.line(f"    {line}")
 
     def table(self, rows: list[list[str]]) -> None:
         for row in aligned(rows):

@@ -28,8 +28,7 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     reply.line(f"{_MARKS.get(result.outcome, '✗')} {result.name}: {label}{result.message}")
     for line in holds.lines(result.holds):
         reply.line(line)
-    for line in result.output.splitlines()[-_SHOWN_LINES:]:
-        reply.line(f"    {line}")
+    reply.indented(result.output.splitlines()[-_SHOWN_LINES:])
     if result.log:
         reply.line(f"  Whole log: {result.log}")
     for suspect in result.landed_since:

@@ -109,8 +109,7 @@ def summarise(reply: Reply, run: RunView) -> None:
         if task.state != "done" or task.next:
             code = f" ({task.code})" if task.code not in (None, task.state) else ""
             reply.line(f"{MARKS.get(task.state, '·')} {task.id}: {task.state}{code}: {task.reason}")
-            for line in task.output.splitlines()[-_OUTPUT_LINES:] if task.state == "failed" else ():
-                reply.line(f"    {line}")
+            reply.indented(task.output.splitlines()[-_OUTPUT_LINES:] if task.state == "failed" else ())
             if _waits_for_approval(task):
                 reply.line(f"  {_whose_decision(run, task)}")
             reply.suggest(*task.next, lead="  ")

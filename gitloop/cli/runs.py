@@ -1,6 +1,5 @@
 """run, resume and tail."""
 
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from gitloop.cli.reply import Reply
 from gitloop.cli.results import report
 from gitloop.display.receipts import spending
 from gitloop.display.runs import describe, headline
-from gitloop.errors import LoopError, UsageError, command
+from gitloop.errors import LoopError, UsageError, command, options
 from gitloop.execution import site
 from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
@@ -85,6 +84,7 @@ def run(
         raise UsageError("bad-usage", "Give --push or --propose, not both.", "git loop run -h")
     if isolation == "vm":
         raise UsageError("bad-usage", f"{NO_VM}, under [container].", load.EDIT_CONFIG)
+    sharing: Literal["push", "propose"] | None = "push" if push else "propose" if propose else None
     repo = begin()
     recovery.refuse_from_inside(repo)
     where = site.choose(repo, cluster, isolation)
@@ -97,30 +97,22 @@ def run(
         forecast.present(reply, loaded, path)
         if spent:
             reply.say(f"Planning took {spending(spent)}.")
-        options = {
-            "--target": target != targets.default(repo) and target,
-            "--isolation": isolation,
-            "--cluster": cluster,
-        }
-        again = command("git", "loop", "run", path, *(word for pair in options.items() if pair[1] for word in pair))
-        again += " --push" if push else " --propose" if propose else ""
         if not (yes or dry_run or mermaid or _agrees(reply)):
-            raise LoopError(
-                "plan-unapproved", "The plan has not been run. Read it, and if you approve, run its file.", again
-            )
+            named = None if target == targets.default(repo) else target
+            given = options({"--target": named, "--isolation": isolation, "--cluster": cluster})
+            again = command("git", "loop", "run", path, *given, *([f"--{sharing}"] if sharing else []))
+            message = "The plan has not been run. Read it, and if you approve, run its file."
+            raise LoopError("plan-unapproved", message, again)
+    elif plan:
+        loaded = planfile.load(plan, config, where, worker=worker)
     else:
-        loaded = (
-            planfile.load(plan, config, where, worker=worker)
-            if plan
-            else planfile.single(message or "", config, where, worker)
-        )
+        loaded = planfile.single(message or "", config, where, worker)
     if dry_run or mermaid:
         forecast.show(reply, loaded, list(trees.entries(repo, tip)), as_mermaid=mermaid)
         return
     with _dashboard(reply, repo, target, stays=detach) if serve else nullcontext():
-        sharing: Literal["push", "propose"] | None = "push" if push else "propose" if propose else None
         log = controls.begin(repo, loaded, target, jobs or controls.DEFAULT_JOBS, cluster, isolation, sharing)
-        _drive(reply, log, jobs, detach=detach, resume=False)
+        _drive(reply, log, jobs, detach=detach)
 
 
 def resume(
@@ -149,9 +141,7 @@ def resume(
         run_display.summarise(reply, view(log))
         _propose_if_complete(reply, log)
     else:
-        _drive(
-            reply, log, jobs, detach=detach, resume=bool(log.state.generation or log.state.stopped or log.state.paused)
-        )
+        _drive(reply, log, jobs, detach=detach)
 
 
 @contextmanager
@@ -169,11 +159,12 @@ def _dashboard(reply: Reply, repo: Repo, target: str, *, stays: bool) -> Iterato
 
 def _agrees(reply: Reply) -> bool:
     with suppress(typer.Abort):
-        return sys.stdin.isatty() and not reply.as_json and typer.confirm("Run it?", err=True)
+        return reply.may_ask and typer.confirm("Run it?", err=True)
     return False
 
 
-def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resume: bool) -> None:
+def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool) -> None:
+    resume = bool(log.state.generation or log.state.stopped or log.state.paused)
     reply.data = {"run": log.id}
     if log.supervisor:
         raise supervisor.owned(log)
@@ -188,12 +179,8 @@ def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool, resum
             supervisor.supervise(log, observe, jobs=jobs, resume=resume)
     except KeyboardInterrupt:
         run_display.summarise(reply, view(log))
-        reply.fail(
-            LoopError(
-                "interrupted", "Interrupted. The workers are stopped, and their work is kept.", log.command("resume")
-            ),
-            130,
-        )
+        message = "Interrupted. The workers are stopped, and their work is kept."
+        reply.fail(LoopError("interrupted", message, log.command("resume")), 130)
     else:
         run_display.summarise(reply, view(log))
         _propose_if_complete(reply, log)
@@ -234,56 +221,49 @@ def tail(
     reply = context.obj
     log = eventlog.choose(Repo.discover(), run, name)
     task = controls.task_id(log, name) if name is not None else None
-    source = _Output(log, task) if task else _Events(log)
-    shown = deque(source.read(), maxlen=lines)
+    news = _output(log, task) if task else _events(log)
+    shown = deque(next(news), maxlen=lines)
     reply.data = {"run": log.id, "task": task}
     if shown:
         reply.line("\n".join(shown))
     else:
         reply.say(f"The worker of {task} has printed nothing.")
-    while follow and source.goes_on():
+    while follow and _goes_on(log, task):
         time.sleep(0.2)
         log.refresh()
-        for line in source.read():
+        for line in next(news):
             shown.append(line)
             reply.line(line)
     reply.data["lines"] = list(shown)
 
 
-class _Events:
-    def __init__(self, log: EventLog) -> None:
-        self.log = log
-        self.seen = 0
-
-    def read(self) -> list[str]:
-        news = self.log.events[self.seen :]
-        self.seen += len(news)
-        lines = [f"{event.at[11:19]} {text}" for event in news if (text := describe(self.log, event))]
-        ended = news and isinstance(news[-1], Released)
-        return [*lines, f"{news[-1].at[11:19]} {headline(view(self.log))}"] if ended else lines
-
-    def goes_on(self) -> bool:
-        return self.log.supervisor is not None
+def _events(log: EventLog) -> Iterator[list[str]]:
+    """Each time, the lines that are new."""
+    seen = 0
+    while True:
+        news = log.events[seen:]
+        seen += len(news)
+        lines = [f"{event.at[11:19]} {text}" for event in news if (text := describe(log, event))]
+        has_ended = news and isinstance(news[-1], Released)
+        yield [*lines, f"{news[-1].at[11:19]} {headline(view(log))}"] if has_ended else lines
 
 
-class _Output:
-    def __init__(self, log: EventLog, task: str) -> None:
-        self.log = log
-        self.task = task
-        self.offsets: dict[str, int] = {}
-
-    def read(self) -> list[str]:
-        state = self.log.state.tasks.get(self.task)
+def _output(log: EventLog, task: str) -> Iterator[list[str]]:
+    """The same, of what the task's workers print."""
+    offsets: dict[str, int] = {}
+    while True:
+        state = log.state.tasks.get(task)
         lines = []
-        for who, path in live.logs(self.log.repo, state).items() if state else ():
+        for who, path in live.logs(log.repo, state).items() if state else ():
             with path.open("rb") as file:
-                file.seek(self.offsets.get(path.name, 0))
+                file.seek(offsets.get(path.name, 0))
                 text = file.read().decode(errors="replace")
-                self.offsets[path.name] = file.tell()
+                offsets[path.name] = file.tell()
             prefix = f"{who}: " if who else ""
             lines += [prefix + line for line in without_escapes(text).splitlines()]
-        return lines
+        yield lines
 
-    def goes_on(self) -> bool:
-        state = self.log.state.tasks.get(self.task)
-        return self.log.supervisor is not None and state is not None and state.state in ("pending", "running")
+
+def _goes_on(log: EventLog, task: str | None) -> bool:
+    unfinished = (name for name, each in log.state.tasks.items() if each.state in ("pending", "running"))
+    return log.supervisor is not None and (not task or task in unfinished)

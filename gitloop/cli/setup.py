@@ -58,10 +58,8 @@ def init(
         "checks": checks,
     }
     reply.line(f"✓ {'Wrote' if done.written else 'Kept'} {path}, for landings on {done.target}")
-    for name, run in [
-        *([("setup", done.config.worktree.setup)] if done.config.worktree.setup else []),
-        *checks.items(),
-    ]:
+    setup = done.config.worktree.setup
+    for name, run in [("setup", setup), *checks.items()] if setup else checks.items():
         reply.line(f"    {name}: {commands.text(run).strip()}".replace("\n", "\n        "))
     if local and not no_hooks and installer.would_show_in_status(repo):
         reply.warn("core.hooksPath is a folder of the project, so no hook was installed. Landing works without.")

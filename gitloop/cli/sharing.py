@@ -111,9 +111,8 @@ def verify(
     reply.conclude(1, "gap", message)
     may_be_elsewhere = any(gap.code == "ungated" for gap in found.gaps) and remotes.names(repo)
     ways = ["git loop sync"] if may_be_elsewhere and "git loop sync" not in reply.next else []
-    ways += (
-        [command("git", "loop", "verify", "--check", *filter(None, [commits]))] if found.unchecked and not check else []
-    )
+    if found.unchecked and not check:
+        ways.append(command("git", "loop", "verify", "--check", *filter(None, [commits])))
     reply.suggest(*ways, command("git", "show", found.gaps[0].commit[:12]), lead="  ")
 
 
@@ -127,11 +126,8 @@ def _fingerprint(typed: str) -> str:
 
 def _ends(repo: Repo, commits: str) -> tuple[str | None, str]:
     if "..." in commits:
-        raise UsageError(
-            "bad-usage",
-            "Write the range with two dots.",
-            command("git", "loop", "verify", commits.replace("...", "..")),
-        )
+        way = command("git", "loop", "verify", commits.replace("...", ".."))
+        raise UsageError("bad-usage", "Write the range with two dots.", way)
     base, dots, head = commits.rpartition("..")
     return repo.require(base or "HEAD") if dots else None, repo.require(head or ("HEAD" if dots else ""))
 

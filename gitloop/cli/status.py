@@ -79,8 +79,7 @@ def status(context: Context, target: Target = None) -> None:
 
 def _red(reply: Reply, target: str, red: RedTarget) -> None:
     reply.line(f"✗ {target} is {'red' if red.check else 'not checked'}: {one_line(red.message, 1000)}")
-    for line in red.output.splitlines()[-_OUTPUT_SHOWN:]:
-        reply.line(f"    {line}")
+    reply.indented(red.output.splitlines()[-_OUTPUT_SHOWN:])
     if not red.current:
         reply.line(f"  That was at {red.checked[:7]}. {target} is checked again once the queue is free.")
     reply.line(f"  next: {red.next}")
@@ -93,8 +92,7 @@ def _table(reply: Reply, heading: str, tasks: list[TaskStatus]) -> None:
     reply.line(header)
     for (task, _), row in zip(stacked, rows, strict=True):
         reply.line(row)
-        for note in _notes(task):
-            reply.line(f"    {note}")
+        reply.indented(_notes(task))
 
 
 def _in_stacks(tasks: list[TaskStatus], parent: str | None, depth: int) -> Iterator[tuple[TaskStatus, int]]:
@@ -145,8 +143,7 @@ def _landings(reply: Reply, landings: list[Unattended]) -> None:
     for each in landings:
         label = f"{each.outcome} ({each.code}): " if each.code else ""
         reply.line(f"  {each.name}: {label}{each.message}")
-        for line in [*each.output.splitlines(), *each.warnings, *(f"next: {way}" for way in each.next)]:
-            reply.line(f"    {line}")
+        reply.indented([*each.output.splitlines(), *each.warnings, *(f"next: {way}" for way in each.next)])
 
 
 def _row(task: TaskStatus, depth: int) -> list[str]:

@@ -8,7 +8,6 @@ import typer
 
 from gitloop.cli import completion
 from gitloop.cli.options import Context, Run
-from gitloop.cli.reply import Reply
 from gitloop.errors import command
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery
@@ -35,7 +34,8 @@ def open_run(run: str | None, task: str | None = None) -> EventLog:
     return eventlog.choose(repo, run, task)
 
 
-def applied(reply: Reply, log: EventLog, text: str) -> None:
+def applied(context: Context, log: EventLog, text: str) -> None:
+    reply = context.obj
     if not log.supervisor:
         recovery.recover(log.repo)
     run = view(log)
@@ -47,18 +47,16 @@ def applied(reply: Reply, log: EventLog, text: str) -> None:
 
 def pause(context: Context, run: Run = None) -> None:
     """Start nothing new. What is running finishes."""
-    reply = context.obj
     log = open_run(run)
     log.append(Paused())
-    applied(reply, log, f"Run {log.id} is paused.")
+    applied(context, log, f"Run {log.id} is paused.")
 
 
 def halt(context: Context, run: Run = None) -> None:
     """Stop the workers, keep their work, and end the run."""
-    reply = context.obj
     log = open_run(run)
     controls.halt(log)
-    applied(reply, log, f"Run {log.id} is halted, and its work is kept.")
+    applied(context, log, f"Run {log.id} is halted, and its work is kept.")
 
 
 def reject(
@@ -68,41 +66,36 @@ def reject(
     run: Run = None,
 ) -> None:
     """Send a task that is waiting back to its worker."""
-    reply = context.obj
     log = open_run(run, task)
-    applied(reply, log, f"{controls.reject(log, task, note)} goes back to its worker.")
+    applied(context, log, f"{controls.reject(log, task, note)} goes back to its worker.")
 
 
 def approval(
     context: Context, mode: Annotated[ApprovalMode, typer.Argument(metavar="always|held|never")], run: Run = None
 ) -> None:
     """Change which of a run's tasks wait for approval."""
-    reply = context.obj
     log = open_run(run)
     log.append(ApprovalChanged(mode=mode))
-    applied(reply, log, f"The approval of run {log.id} is now: {mode}.")
+    applied(context, log, f"The approval of run {log.id} is now: {mode}.")
 
 
 def block(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Stop a task and set it aside. The tasks that need it wait."""
-    reply = context.obj
     log = open_run(run, task)
     name = controls.set_aside(log, task, "blocked", note)
-    applied(reply, log, f"{name} is blocked until: {log.command('rework', name)}")
+    applied(context, log, f"{name} is blocked until: {log.command('rework', name)}")
 
 
 def skip(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Give up on a task, and on what needs it."""
-    reply = context.obj
     log = open_run(run, task)
-    applied(reply, log, f"{controls.set_aside(log, task, 'skipped', note)} is skipped, with all that needs it.")
+    applied(context, log, f"{controls.set_aside(log, task, 'skipped', note)} is skipped, with all that needs it.")
 
 
 def rework(context: Context, task: _Task, note: _Note = None, run: Run = None) -> None:
     """Reopen a task and all that needs it, even if they have landed."""
-    reply = context.obj
     log = open_run(run, task)
-    applied(reply, log, f"{controls.rework(log, task, note)} is reopened, with all that needs it.")
+    applied(context, log, f"{controls.rework(log, task, note)} is reopened, with all that needs it.")
 
 
 def replan(
@@ -111,10 +104,9 @@ def replan(
     run: Run = None,
 ) -> None:
     """Give a run a new plan. Tasks that have landed stay."""
-    reply = context.obj
     log = open_run(run)
     controls.replan(log, plan)
-    applied(reply, log, f"Run {log.id} is at revision {log.state.revision}.")
+    applied(context, log, f"Run {log.id} is at revision {log.state.revision}.")
 
 
 def next_task(context: Context, run: Run = None) -> None:

@@ -29,6 +29,7 @@ _Branch = Annotated[
 ]
 _Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, or folders for the open places in them.")]
 _Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="It goes into the receipt.")]
+_Axis = Annotated[str, typer.Option("--axis", metavar="AXIS", help=f"What it looks for: {', '.join(AXES)}.")]
 _ORDER = ("open", "included", "excluded", "changed")
 
 
@@ -49,32 +50,27 @@ def _list_places(context: Context, branch: _Branch = None, target: Target = None
 
 def exclude(context: Context, paths: _Paths, reason: _Reason, branch: _Branch = None, target: Target = None) -> None:
     """Say that this change has nothing to do with a place."""
-    reply = context.obj
     preview = _open(context, branch, target)
-    _show(reply, preview, preview.classify(paths, "excluded", reason))
+    _show(context.obj, preview, preview.classify(paths, "excluded", reason))
 
 
 def include(context: Context, paths: _Paths, reason: _Reason, branch: _Branch = None, target: Target = None) -> None:
     """Say that this change affects a place, which you have checked and found right as it is."""
-    reply = context.obj
     preview = _open(context, branch, target)
-    _show(reply, preview, preview.classify(paths, "included", reason))
+    _show(context.obj, preview, preview.classify(paths, "included", reason))
 
 
 def query(
     context: Context,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="A fixed string.")],
-    axis: Annotated[str, typer.Option("--axis", metavar="AXIS", help=f"What it looks for: {', '.join(AXES)}.")] = AXES[
-        0
-    ],
+    axis: _Axis = AXES[0],
     remove: Annotated[bool, typer.Option("--remove", help="Take the query out again.")] = False,
     branch: _Branch = None,
     target: Target = None,
 ) -> None:
     """Add the files that hold a string to this change's places."""
-    reply = context.obj
     preview = _open(context, branch, target)
-    _show(reply, preview, preview.ask(Query(axis, text), remove=remove))
+    _show(context.obj, preview, preview.ask(Query(axis, text), remove=remove))
 
 
 surface = family(_list_places, exclude, include, query)

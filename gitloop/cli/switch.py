@@ -5,10 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from gitloop.cli import completion
-from gitloop.cli.options import Context, Target, begin, shell_of
+from gitloop.cli.options import Context, Target, begin, landable, shell_of
 from gitloop.cli.reply import Reply
 from gitloop.cli.shell import home_of
 from gitloop.display.text import aligned, one_line
@@ -21,12 +18,7 @@ from gitloop.tasks import lookup, places, record
 def switch(
     context: Context,
     name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[NAME]",
-            help="A task, a worktree, the target, or - for the one before. Default: ask at a terminal.",
-            autocompletion=completion.landable,
-        ),
+        str | None, landable("A task, a worktree, the target, or - for the one before. Default: ask at a terminal.")
     ] = None,
     target: Target = None,
 ) -> None:
@@ -36,9 +28,7 @@ def switch(
     repo = begin()
     target = targets.choose(repo, target)
     if name is None:
-        name = (
-            _pick(reply, repo, target) if sys.stdin.isatty() and sys.stderr.isatty() and not reply.as_json else target
-        )
+        name = _pick(reply, repo, target) if reply.may_ask and sys.stderr.isatty() else target
     if name == "-":
         folder = shell.previous(repo)
         if not folder:

@@ -10,7 +10,7 @@ import typer
 
 from gitloop.checks.run.provision import SetupFailed
 from gitloop.cli import completion
-from gitloop.cli.options import Context, Target, begin, shell_of, words_of
+from gitloop.cli.options import Context, Target, begin, refuse_names_with_all, shell_of, words_of
 from gitloop.cli.reply import Reply
 from gitloop.errors import Blocked, UsageError, command, listing
 from gitloop.git import target as targets
@@ -65,9 +65,11 @@ def start(
         words = [word for word in takewhile("--".__ne__, words_of(context)) if word != "--json"]
         failure.next.append(command("git", "loop", "start", "--no-setup", *(words or [name])))
         raise
-    _introduce(context, repo, task, worktree, prints_path=not program)
+    _introduce(context, repo, task, worktree)
     if program:
         _run(reply, program, scripts.environment(repo, task, worktree.path), worktree)
+    else:
+        reply.path(worktree.path)
 
 
 def _name_and_program(
@@ -106,9 +108,7 @@ def _facts(task: record.Task, worktree: Worktree) -> dict[str, object]:
     return {"name": task.name, "branch": task.branch, "target": task.target, "path": worktree.path, "port": task.port}
 
 
-def _introduce(
-    context: Context, repo: Repo, task: record.Task, worktree: Worktree, *, prints_path: bool = True
-) -> None:
+def _introduce(context: Context, repo: Repo, task: record.Task, worktree: Worktree) -> None:
     reply = context.obj
     reply.data = _facts(task, worktree)
     verb = "propose" if repo.setting("loop.remote") else "land"
@@ -116,8 +116,6 @@ def _introduce(
     stacked = f", stacked on {task.parent.name}" if task.parent else ""
     reply.say(f"✓ {task.name}: branch {task.branch}{stacked}, port {task.port}. Commit there, then: {reply.next[1]}")
     shell_of(context).go(repo, worktree.path)
-    if prints_path:
-        reply.path(worktree.path)
 
 
 def adopt(
@@ -131,8 +129,7 @@ def adopt(
 ) -> None:
     """Make tasks of worktrees or branches that are there already."""
     reply = context.obj
-    if every and names:
-        raise UsageError("bad-usage", "Give names or --all, not both.", "git loop adopt --all")
+    refuse_names_with_all(context)
     repo = begin()
     if every:
         chosen = list(_adoptable(reply, repo, targets.choose(repo, target)))
@@ -199,4 +196,6 @@ def restore(
 ) -> None:
     """Bring back a removed task as it was. Prints the worktree's path."""
     repo = begin()
-    _introduce(context, repo, *restoring.restore(repo, name, with_setup=not no_setup))
+    task, worktree = restoring.restore(repo, name, with_setup=not no_setup)
+    _introduce(context, repo, task, worktree)
+    context.obj.path(worktree.path)

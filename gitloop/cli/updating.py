@@ -6,10 +6,8 @@ from typing import Annotated
 
 import typer
 
-from gitloop.cli import completion
-from gitloop.cli.options import Context, Target, begin, words_of
+from gitloop.cli.options import Context, Target, begin, landable, refuse_names_with_all, words_of
 from gitloop.cli.results import report
-from gitloop.errors import UsageError
 from gitloop.git import trees
 from gitloop.git.cli import Git, hand_over
 from gitloop.git.repo import Repo
@@ -21,12 +19,8 @@ from gitloop.tasks import lookup, places, record
 
 def diff(
     context: Context,
-    name: Annotated[  # for help and completion; its value is among the words for git
-        str | None,
-        typer.Argument(
-            metavar="[NAME]", help="A task, branch or worktree. Default: this one.", autocompletion=completion.landable
-        ),
-    ] = None,
+    # For help and completion; its value is among the words for git.
+    name: Annotated[str | None, landable("A task, branch or worktree. Default: this one.")] = None,
     target: Target = None,
 ) -> None:
     """Show all that a task would bring: commits, edits and untracked files. Other options go to `git diff`."""
@@ -62,19 +56,13 @@ def _name_and_options(repo: Repo, words: list[str]) -> tuple[str | None, list[st
 
 def update(
     context: Context,
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[NAME...]", help="Tasks or worktrees. Default: this one.", autocompletion=completion.landable
-        ),
-    ] = None,
+    names: Annotated[list[str] | None, landable("Tasks or worktrees. Default: this one.", "[NAME...]")] = None,
     every: Annotated[bool, typer.Option("--all", help="Update every task, but for those of a run.")] = False,
     target: Target = None,
 ) -> None:
     """Merge the target into a task, and keep its uncommitted work."""
     reply = context.obj
-    if every and names:
-        raise UsageError("bad-usage", "Give names or --all, not both.", "git loop update --all")
+    refuse_names_with_all(context)
     repo = begin()
     if every:
         own = (task for task in record.ready(repo) if not task.assignment and target in (None, task.target))

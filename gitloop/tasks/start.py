@@ -12,7 +12,7 @@ from gitloop import files, progress
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.redact import Redactor, without_paths
-from gitloop.errors import UsageError, command, listing
+from gitloop.errors import UsageError, command, listing, options
 from gitloop.execution import ports
 from gitloop.git import edits, keeping, last_seen, reflogs, refs, trees, worktrees
 from gitloop.git import target as targets
@@ -207,8 +207,8 @@ def _refuse_if_taken(repo: Repo, task: Task) -> None:
 def _options_for_the_same(task: Task) -> list[str]:
     """Without them, a backport would become a task for the default target."""
     origin = task.parent.name if task.parent else None if task.start == task.base else task.start
-    asked = {"--target": None if task.has_default_target else task.target, "--from": origin, "--intent": task.intent}
-    return [word for flag, value in asked.items() if value for word in (flag, value)] + ["--fix"] * task.fix
+    target = None if task.has_default_target else task.target
+    return options({"--target": target, "--from": origin, "--intent": task.intent or None}) + ["--fix"] * task.fix
 
 
 def branch_in_the_way(repo: Repo, branch: str) -> str | None:
