@@ -71,32 +71,32 @@ def council(
         "vote",
         tuple(choices or ()),
     )
-    ruling = councils.hold(Consulting(repo, config, target), name or "council", panel, asked)
+    result = councils.hold(Consulting(repo, config, target), name or "council", panel, asked)
     reply.data = {
-        "answers": list(map(_data, ruling.answers)),
-        "judge": ruling.judge and _data(ruling.judge),
+        "answers": list(map(_data, result.answers)),
+        "judge": result.judge and _data(result.judge),
         "synthesis": panel.method,
-        "decision": ruling.decision,
-        "receipt": ruling.citation.id,
+        "decision": result.decision,
+        "receipt": result.citation.id,
     }
-    for each in [*ruling.answers, *filter(None, [ruling.judge])]:
+    for each in [*result.answers, *filter(None, [result.judge])]:
         notes = [
-            "judge" if each is ruling.judge else "",
+            "judge" if each is result.judge else "",
             f"votes {each.vote}" if each.vote and each.vote != each.text.casefold() else "",
             spending(each.report.worker.usage),
         ]
         reply.line(f"{'✗' if each.report.code else '·'} {', '.join(filter(None, [each.member, *notes]))}")
         reply.line("".join(f"    {line}\n" for line in (each.report.reason or each.text).splitlines()))
-    if all(each.report.code for each in ruling.answers) or (ruling.judge and not ruling.decision):
-        reply.conclude(3, "no-answer", "The judge gave no decision." if ruling.judge else "No member answered.")
-    elif panel.synthesis == "vote" and not ruling.decision:
+    if all(each.report.code for each in result.answers) or (result.judge and not result.decision):
+        reply.conclude(3, "no-answer", "The judge gave no decision." if result.judge else "No member answered.")
+    elif panel.synthesis == "vote" and not result.decision:
         reply.conclude(1, "no-majority", "No answer has a strict majority.")
     if panel.synthesis == "vote":
-        votes = Counter(each.vote or "no vote" for each in ruling.answers)
+        votes = Counter(each.vote or "no vote" for each in result.answers)
         reply.line(", ".join(f"{vote}: {count}" for vote, count in votes.most_common()))
     if reply.error or panel.synthesis == "vote":
-        reply.line(f"✗ {reply.error['message']}" if reply.error else f"✓ The majority: {ruling.decision}")
-    reply.suggest(command("git", "loop", "show", ruling.citation.id))
+        reply.line(f"✗ {reply.error['message']}" if reply.error else f"✓ The majority: {result.decision}")
+    reply.suggest(command("git", "loop", "show", result.citation.id))
 
 
 def _panel(config: Config, name: str | None, given: dict[str, object]) -> Council:

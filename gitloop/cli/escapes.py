@@ -94,14 +94,14 @@ def replay(
     repo = begin()
     target = targets.choose(repo, target)
     tip = targets.followed(repo, target)
-    book = _ledger(repo, tip)
-    every = [record for record in book.escapes.values() if record.origin == "escape"]
+    ledger = _ledger(repo, tip)
+    every = [record for record in ledger.escapes.values() if record.origin == "escape"]
     if infer:
         every += inference.infer(repo, tip, every, [tip], _REPLAYED)
     every.sort(key=lambda record: record.fixed_at or record.at)
     if infer:
         every.reverse()  # in a long history the newest fixes tell most, and the oldest take longest
-    records = [record for name in names for record in _named(book, every, name)] if names else every
+    records = [record for name in names for record in _named(ledger, every, name)] if names else every
     reply.data["clusters"] = []
     results = reply.data["escapes"] = []
     if not records:
@@ -109,10 +109,10 @@ def replay(
         reply.suggest(*([] if infer else ["git loop escape replay --infer"]))
         return
     with gate_worktree.lease(repo) as gate:
-        for each in replay_each(gate, target, tip, book, records):
+        for each in replay_each(gate, target, tip, ledger, records):
             results.append(each)
             mark = "✗" if each.result == "missed" and each.proven else _MARKS[each.result]
-            shown = each.id if each.id in book.escapes else (each.fix or "")[:7]
+            shown = each.id if each.id in ledger.escapes else (each.fix or "")[:7]
             reply.line(f"{mark} {shown} {each.result}: {one_line(each.summary, 60)} ({each.reason})")
     reply.line(", ".join(f"{sum(each.result == result for each in results)} {result}" for result in _MARKS))
     reply.data["clusters"] = clusters(results)
@@ -128,10 +128,10 @@ def replay(
         reply.suggest("git loop escape report")
 
 
-def _named(book: store.Ledger, every: list[Escape], name: str) -> list[Escape]:
+def _named(ledger: store.Ledger, every: list[Escape], name: str) -> list[Escape]:
     """An inferred record has no lasting id, so it goes by the commit of its fix."""
     of_fix = [record for record in every if len(name) >= _SHORTEST_COMMIT and (record.fix or "").startswith(name)]
-    return of_fix or [store.by_id(book.escapes, name, "record")]
+    return of_fix or [store.by_id(ledger.escapes, name, "record")]
 
 
 def _ledger(repo: Repo, tip: str) -> store.Ledger:
@@ -157,11 +157,11 @@ def backfill(
     target = targets.choose(repo, target)
     tip = targets.followed(repo, target)
     root = repo.top if dry_run else require_worktree(repo).path
-    book = store.parse(store.in_tree(repo, tip) | (store.in_folder(root) if root else {})).sound()
+    ledger = store.parse(store.in_tree(repo, tip) | (store.in_folder(root) if root else {})).sound()
     selection = [tip, *([f"^{repo.require(since)}"] if since else [])]
-    records = propose(repo, tip, book.escapes, selection)
+    records = propose(repo, tip, ledger.escapes, selection)
     if infer:
-        records += inference.infer(repo, tip, [*book.escapes.values(), *records], selection, _INFERRED)
+        records += inference.infer(repo, tip, [*ledger.escapes.values(), *records], selection, _INFERRED)
     reply.data = {"records": records, "paths": [store.write(root, each) for each in records if root and not dry_run]}
     reply.table(list(map(_proposed_row, records)))
     if not records:

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from gitloop.cli.options import Context, begin, hear_from_forges, shell_of
+from gitloop.cli.options import Context, begin, refresh_pull_requests, shell_of
 from gitloop.display.text import size
 from gitloop.errors import listing
 from gitloop.install import leave
@@ -33,7 +33,7 @@ def gc(
     repo = begin()
     had_left = leave.is_done(repo)
     absent.warn_of_strays(repo)
-    hear_from_forges(repo)
+    refresh_pull_requests(repo)
     if purge:
         recovery.refuse_from_inside(repo)
     with shell_of(context).stepping_out(repo) as repo:
@@ -43,9 +43,9 @@ def gc(
     reply.data = msgspec.structs.asdict(done)
     verb = "Would remove" if dry_run else "Removed"
     reply.line("\n".join(_removals(done, verb, "" if purge else ", which has expired")) or "Nothing to remove.")
-    unheard = [each.name for each in PROPOSALS.all(repo).values() if state_of(repo, each) == "pushed"]
-    if unheard:
-        reply.line(f"Proposed, and not seen merged: {listing(unheard)}. After a merge, run `git fetch` first.")
+    not_merged = [each.name for each in PROPOSALS.all(repo).values() if state_of(repo, each) == "pushed"]
+    if not_merged:
+        reply.line(f"Proposed, and not seen merged: {listing(not_merged)}. After a merge, run `git fetch` first.")
     if done.saved:
         total = size(sum(folder.bytes for folder in done.saved))
         reply.line(f"Saved files take {total} in {Path(done.saved[0].path).parent}:")

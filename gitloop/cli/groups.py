@@ -49,7 +49,7 @@ def _name(path: str) -> str:
     return path.partition(".")[2].removesuffix("_task").replace("_", "-")  # `next` would hide Python's own
 
 
-def family(main: Callable[..., None], *subcommands: Callable[..., None]) -> typer.Typer:
+def with_subcommands(main: Callable[..., None], *subcommands: Callable[..., None]) -> typer.Typer:
     """A command that has subcommands, and also does something by itself."""
     made = typer.Typer(add_completion=False, rich_markup_mode=None)
     made.callback(invoke_without_command=True)(main)

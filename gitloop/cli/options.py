@@ -84,7 +84,7 @@ def begin(*, acts_on_newest: bool = False) -> Repo:
     return repo
 
 
-def hear_from_forges(repo: Repo) -> None:
+def refresh_pull_requests(repo: Repo) -> None:
     if repo.refs("refs/gitloop/proposals/") and not repo.caller_is_worker:
         from gitloop.publish import pull_requests  # it loads an HTTP client
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from gitloop.cli import run_display
-from gitloop.cli.options import Context, Target, begin, hear_from_forges
+from gitloop.cli.options import Context, Target, begin, refresh_pull_requests
 from gitloop.cli.reply import Reply
 from gitloop.display import holds
 from gitloop.display.text import aligned, one_line
@@ -30,7 +30,7 @@ def status(context: Context, target: Target = None) -> None:
     target = targets.choose(repo, target)
     unpushed.warn_of_remote(repo, target)
     absent.warn_of_strays(repo)
-    hear_from_forges(repo)
+    refresh_pull_requests(repo)
     found = overview(repo, target)
     runs = found.runs
     in_runs = found.in_runs()

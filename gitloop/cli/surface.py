@@ -7,7 +7,7 @@ import typer
 
 from gitloop.cli import completion
 from gitloop.cli.escapes import show_siblings
-from gitloop.cli.groups import family
+from gitloop.cli.groups import with_subcommands
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
@@ -73,7 +73,7 @@ def query(
     _show(context.obj, preview, preview.ask(Query(axis, text), remove=remove))
 
 
-surface = family(_list_places, exclude, include, query)
+surface = with_subcommands(_list_places, exclude, include, query)
 
 
 def _show(reply: Reply, preview: Preview, found: Surface) -> None:

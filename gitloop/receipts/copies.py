@@ -29,7 +29,7 @@ _AT_ONCE = 200  # commits for one start of git
 _MOST_BETWEEN = 1000  # other commits that a rebase may put between those of one landing
 
 
-class _Run(NamedTuple):
+class _Series(NamedTuple):
     """Commits in a row, newest first, that change the same paths as some receipt."""
 
     commits: list[str]
@@ -59,7 +59,7 @@ class Copies:
         self._upcoming = upcoming
         self._places = {commit: place for place, commit in enumerate(upcoming)}
         self._changes: dict[str, list[FileDiff]] = {}
-        self._runs: dict[str, list[_Run]] = {}
+        self._series: dict[str, list[_Series]] = {}
         self._files: dict[tuple[str, str], list[FileChange]] = {}
 
     def ending_at(self, commit: str) -> list[Located]:
@@ -102,26 +102,26 @@ class Copies:
     def _by_change(self, commit: str) -> Iterator[Located]:
         """The fewest commits that have a receipt's fingerprints."""
         seen = set()
-        for run in self._runs[commit]:
-            for receipt in self._before(self._index.with_change(self._files[run.below, commit]), commit):
+        for series in self._series[commit]:
+            for receipt in self._before(self._index.with_change(self._files[series.below, commit]), commit):
                 # A squash is one commit, and a rebase is at most as many as the branch had.
-                if receipt.id in seen or len(run.commits) > max(len(receipt.commits), 1):
+                if receipt.id in seen or len(series.commits) > max(len(receipt.commits), 1):
                     continue
                 seen.add(receipt.id)
-                if receipt.kind == "proposal" or not self._is_coincidence(run, receipt):
-                    yield self._locate(receipt, run.commits, Form.COPY)
+                if receipt.kind == "proposal" or not self._is_coincidence(series, receipt):
+                    yield self._locate(receipt, series.commits, Form.COPY)
 
-    def _is_coincidence(self, run: _Run, receipt: Receipt) -> bool:
+    def _is_coincidence(self, series: _Series, receipt: Receipt) -> bool:
         """Whether commits that have a landing's fingerprints are other work all the same."""
         repo = self._repo
-        commit = run.commits[0]
-        is_anothers = any(ids and receipt.id not in ids for ids in map(self._index.claims, run.commits[1:]))
+        commit = series.commits[0]
+        is_anothers = any(ids and receipt.id not in ids for ids in map(self._index.claims, series.commits[1:]))
         if is_anothers or self._has_original(receipt, commit):
             return True
         if receipt.id in self._index.claims(commit) or not all(map(repo.is_commit, (receipt.base, receipt.commit))):
             return False
         # A fingerprint leaves out white space, which may be all that tells two changes apart.
-        return changed_lines(repo, run.below, commit) != changed_lines(repo, receipt.base, receipt.commit)
+        return changed_lines(repo, series.below, commit) != changed_lines(repo, receipt.base, receipt.commit)
 
     def _has_original(self, receipt: Receipt, commit: str) -> bool:
         """Whether this history has the commit that carries the receipt."""
@@ -262,16 +262,16 @@ class Copies:
         return self._changes[commit]
 
     def _compare_from(self, commit: str) -> None:
-        if commit in self._runs:
+        if commit in self._series:
             return
-        wanted = [each for each in self._batch(commit) if each not in self._runs]
-        self._runs |= {each: list(self._find_runs(each)) for each in wanted}
-        runs = [run for each in wanted for run in self._runs[each]]
-        spans = [(run.below, run.commits[0]) for run in runs]
-        found = fingerprints_of(self._repo, spans, [run.changes for run in runs]) if runs else []
+        wanted = [each for each in self._batch(commit) if each not in self._series]
+        self._series |= {each: list(self._find_series(each)) for each in wanted}
+        every = [series for each in wanted for series in self._series[each]]
+        spans = [(series.below, series.commits[0]) for series in every]
+        found = fingerprints_of(self._repo, spans, [series.changes for series in every]) if every else []
         self._files |= dict(zip(spans, found, strict=True))
 
-    def _find_runs(self, commit: str) -> Iterator[_Run]:
+    def _find_series(self, commit: str) -> Iterator[_Series]:
         longest = max((self._index.most_commits_with(each.path) for each in self._changes_of(commit)), default=0)
         commits: list[str] = []
         total: dict[str, FileDiff] = {}
@@ -279,6 +279,6 @@ class Copies:
             commits = [*commits, each]
             for change in self._changes_of(each):
                 total[change.path] = change._replace(after=total.get(change.path, change).after)
-            run = _Run(commits, self._repo.parents(each)[0], trees.in_order(total.values()))
-            if run.changes and len(commits) <= self._index.most_commits_for(each.path for each in run.changes):
-                yield run
+            series = _Series(commits, self._repo.parents(each)[0], trees.in_order(total.values()))
+            if series.changes and len(commits) <= self._index.most_commits_for(each.path for each in series.changes):
+                yield series

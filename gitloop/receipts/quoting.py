@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_RUN = 10  # characters. Chance matches are common, and only keep a declaration in this clone
+_LENGTH = 10  # characters. Chance matches are common, and only keep a declaration in this clone
 
 
 def quotes(said: Any, shown: Iterable[str]) -> bool:
     """`said` is text, or JSON that holds some."""
-    runs = {run for text in shown for run in _runs(text)}
-    return any(run in runs for text in _texts(said) for run in _runs(text))
+    pieces = {piece for text in shown for piece in _pieces(text)}
+    return any(piece in pieces for text in _texts(said) for piece in _pieces(text))
 
 
-def _runs(text: str) -> Iterator[str]:
+def _pieces(text: str) -> Iterator[str]:
     flat = " ".join(text.split())
-    return (flat[start : start + _RUN] for start in range(len(flat) - _RUN + 1))
+    return (flat[start : start + _LENGTH] for start in range(len(flat) - _LENGTH + 1))
 
 
 def _texts(value: Any) -> Iterator[str]:
