@@ -3,9 +3,13 @@
 import json
 import shutil
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import psutil
+
+DASK = str(Path(sys.executable).with_name("dask"))  # a node may have another PATH
 
 
 class Cluster:
@@ -40,7 +44,7 @@ class Cluster:
         blind = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--tmpfs", str(self.hidden)]
         for name in names:
             own = ["--no-nanny", "--nthreads=1", f"--name={name}", f"--local-directory={self.folder / name}", *options]
-            self.nodes[name] = self._start(name, [*blind, "dask", "worker", self.address, *self.quiet, *own], **env)
+            self.nodes[name] = self._start(name, [*blind, DASK, "worker", self.address, *self.quiet, *own], **env)
         self._wait(lambda: all("Registered to" in (self.folder / f"{name}.log").read_text() for name in names))
         return self
 
