@@ -239,8 +239,8 @@ def wait_for(condition, seconds=60):
 
 
 def pause(folder):
-    """A shell command that says it has begun, and waits until `go` exists."""
-    return f"echo $$ >> {folder}/begun; while [ ! -e {folder}/go ]; do sleep 0.02; done"
+    """A shell command that says it has begun, and waits until `go` exists or the test's folder has been deleted."""
+    return f"echo $$ >> {folder}/begun; while [ -d {folder} ] && [ ! -e {folder}/go ]; do sleep 0.02; done"
 
 
 def runs(path):
