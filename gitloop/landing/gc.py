@@ -11,7 +11,7 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import standing
 from gitloop.process import locks
-from gitloop.publish.journal import watched
+from gitloop.publish.journal import unfinished_landings
 from gitloop.queue import tickets, unattended
 from gitloop.tasks import expiry, lookup, proposals, remove, saved, task_locks, verdicts
 from gitloop.tasks import record as tasks
@@ -78,7 +78,7 @@ def list_saved_folders(repo: Repo, done: Collected) -> None:
 
 def _remove_landed_tasks(repo: Repo, done: Collected, dry_run: bool) -> None:
     queued = {change.name for change in tickets.unanswered(repo)}
-    queued |= {each.change.name for each in watched(repo)}  # on the target, but they may yet be rolled back
+    queued |= {each.change.name for each in unfinished_landings(repo)}  # on the target, but they may yet be rolled back
     for task in tasks.ready(repo):
         head = repo.branch(task.branch)
         tip = repo.branch(task.target)

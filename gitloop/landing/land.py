@@ -39,8 +39,8 @@ def land(
                 while trials := batch.build_candidates():  # 2. merge with the target; 3. guards and rules
                     batch.evaluate(trials)  # 4. checks
                 try:
-                    watch = move_target(repo, batch.passed())  # 5. move the target, write the receipts
-                    results = finish(batch.gate, watch) if watch else []  # 6. post-merge checks, or a rollback
+                    moved = move_target(repo, batch.passed())  # 5. move the target, write the receipts
+                    results = finish(batch.gate, moved) if moved else []  # 6. post-merge checks, or a rollback
                 except (LoopError, OSError) as error:
                     batch.could_not_land(error)
                 else:

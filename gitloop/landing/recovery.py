@@ -19,7 +19,7 @@ from gitloop.landing.finish import finish
 from gitloop.landing.merges import Pull, Timing
 from gitloop.process import holders, locks
 from gitloop.publish import journal
-from gitloop.publish.journal import PLAIN_MERGE, WATCH, PlainMerge
+from gitloop.publish.journal import MOVED_BATCH, PLAIN_MERGE, PlainMerge
 from gitloop.queue import tickets, unattended
 from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
@@ -145,7 +145,7 @@ def after_hook(repo: Repo) -> list[Result]:
 def _resume(repo: Repo, cluster: str | None, caller: Caller) -> list[Result]:
     """Returns the verdicts on the merges and pulls that had none."""
     journal.settle(repo, crashed=True)
-    _resume_watch(repo, cluster, caller)
+    _resume_moved_batch(repo, cluster, caller)
     _resume_merge(repo, caller)
     results = []
     for result in _judge_unseen(repo, caller):
@@ -210,18 +210,18 @@ def _gate_merge(repo: Repo, merge: PlainMerge, timing: Timing) -> Result | None:
     return result
 
 
-def _resume_watch(repo: Repo, cluster: str | None, caller: Caller) -> None:
+def _resume_moved_batch(repo: Repo, cluster: str | None, caller: Caller) -> None:
     """On the caller's `cluster`, since the landing's may be gone for good."""
-    watch = WATCH.get(repo, "watch")
-    if watch:
-        landing = watch.receipt
-        change = watch.change
+    moved = MOVED_BATCH.get(repo, "watch")
+    if moved:
+        landing = moved.receipt
+        change = moved.change
         is_pushed = change.remote and Receipts(repo).move_at(landing.commit)  # even if the target here can't follow
         if not is_pushed and not _is_on(repo, landing.target, landing.commit):
-            WATCH.delete(repo, "watch")
+            MOVED_BATCH.delete(repo, "watch")
         elif caller is not Caller.PASSING or (not change.differing_variables(repo) and not change.site.cluster):
             with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
-                for result in finish(gate.at(site.choose(repo, cluster, change.site.isolation)), watch):
+                for result in finish(gate.at(site.choose(repo, cluster, change.site.isolation)), moved):
                     _report(result)
         else:
             _put_off(landing.name)

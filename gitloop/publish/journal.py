@@ -37,7 +37,7 @@ class Landing(Struct, kw_only=True):
     receipt: Receipt
 
 
-class Watch(Record, kw_only=True):
+class MovedBatch(Record, kw_only=True):
     """A landing is not over until its post-merge checks have run and its caller has the result."""
 
     kind: str = "watch"
@@ -67,18 +67,18 @@ class PlainMerge(Record, kw_only=True):
 
 FOLDER = "journal"
 MOVE = Store(FOLDER, Move)
-WATCH = Store(FOLDER, Watch)
+MOVED_BATCH = Store(FOLDER, MovedBatch)
 PLAIN_MERGE = Store(FOLDER, PlainMerge)
 
 
-def watched(repo: Repo) -> list[Landing]:
-    watch = WATCH.get(repo, "watch")
-    return watch.landings if watch else []
+def unfinished_landings(repo: Repo) -> list[Landing]:
+    moved = MOVED_BATCH.get(repo, "watch")
+    return moved.landings if moved else []
 
 
 def is_half_done(repo: Repo) -> bool:
     """Whether a landing has begun that only recovery can tell the end of."""
-    return bool(MOVE.get(repo, "move") or watched(repo))
+    return bool(MOVE.get(repo, "move") or unfinished_landings(repo))
 
 
 def publish(repo: Repo, *receipts: Receipt, remote: str | None = None) -> bool:

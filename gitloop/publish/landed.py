@@ -12,7 +12,7 @@ from gitloop.errors import Blocked, listing
 from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result, from_receipt
 from gitloop.git.merge import merge_trees
-from gitloop.publish.journal import Landing, Watch
+from gitloop.publish.journal import Landing, MovedBatch
 
 
 class Rollback(NamedTuple):
@@ -28,14 +28,14 @@ class Rollback(NamedTuple):
 
 
 class Landed:
-    def __init__(self, gate: GateWorktree, watch: Watch) -> None:
+    def __init__(self, gate: GateWorktree, moved: MovedBatch) -> None:
         self.gate = gate
         self.repo = gate.repo
-        self.target = watch.receipt.target
-        self.remote = watch.change.remote
-        self.landings = watch.landings
+        self.target = moved.receipt.target
+        self.remote = moved.change.remote
+        self.landings = moved.landings
         self.base = self.landings[0].receipt.base
-        self.top = watch.receipt.commit
+        self.top = moved.receipt.commit
         # What has followed the move, by the ids of the receipts.
         self.post_merge_checks: dict[str, list[CheckResult]] = {}
         self.rollbacks: dict[str, Rollback] = {}

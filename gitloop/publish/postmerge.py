@@ -39,10 +39,10 @@ def run(landed: Landed) -> None:
             return
         from gitloop.publish import roll_back
 
-        guilty, failure = _find_culprit(checker, landed, suspects, runs[-1])
-        _record(landed, [guilty], [*runs[:-1], failure])
-        if not roll_back.after_failure(landed, guilty, failure):
-            warning = f"post-merge checks fail on {landed.target}, because of {guilty.change.name}"
+        culprit, failure = _find_culprit(checker, landed, suspects, runs[-1])
+        _record(landed, [culprit], [*runs[:-1], failure])
+        if not roll_back.after_failure(landed, culprit, failure):
+            warning = f"post-merge checks fail on {landed.target}, because of {culprit.change.name}"
             landed.warn(landed.standing(), warning)
             return
 

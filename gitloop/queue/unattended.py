@@ -13,7 +13,7 @@ from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.git.refs import Store
 from gitloop.git.repo import Repo
-from gitloop.publish.journal import watched
+from gitloop.publish.journal import unfinished_landings
 from gitloop.records import Record
 from gitloop.tasks import lookup, renames, verdicts
 
@@ -74,7 +74,7 @@ def note_interruption(repo: Repo, change: Change) -> None:
     known = UNATTENDED.get(repo, verdicts.verdict_key(change.branch))
     if known and known.id == change.id:
         return
-    if any(landing.change.id == change.id for landing in watched(repo)):
+    if any(landing.change.id == change.id for landing in unfinished_landings(repo)):
         message = "its caller stopped before its post-merge checks ended. The next landing runs them"
         note(repo, change, Result(outcome=Outcome.LANDED, code=codes.INTERRUPTED, message=message))
     else:

@@ -25,7 +25,7 @@ from gitloop.policy.config import Config
 from gitloop.policy.isolation import Mode
 from gitloop.process import locks
 from gitloop.publish import upstream
-from gitloop.publish.journal import watched
+from gitloop.publish.journal import unfinished_landings
 from gitloop.receipts.record import Via, Worker
 from gitloop.records import new_id, now, readable
 from gitloop.runs.plan import planfile
@@ -167,7 +167,7 @@ def reject(log: EventLog, name: str | None, note: str, seen: str | None = None) 
 
 def set_aside(log: EventLog, name: str, state: Literal["blocked", "skipped"], note: str | None) -> str:
     name = task_id(log, name)
-    if any(each.change.name == log.state.name(name) for each in watched(log.repo)):
+    if any(each.change.name == log.state.name(name) for each in unfinished_landings(log.repo)):
         message = f"Too late: {name} has passed its checks and is going onto {log.state.target}. It can be rolled back."
         raise LoopError("not-applicable", message, command("git", "loop", "rollback", log.state.name(name)))
     log.append(e.SetAside(task=name, state=state, note=_note(note)))

@@ -97,7 +97,7 @@ class Board:
             "runs": [each for each in shown if each.run.pid] + idle[:_MOST_IDLE],
             "other_runs": [each.run for each in idle[_MOST_IDLE:] if each.run.state != "done"],
             "queue": queue,
-            "watched": {each.change.id for each in journal.watched(repo)},
+            "watched": {each.change.id for each in journal.unfinished_landings(repo)},
             "status": status,
             "trouble": self._status.trouble,
             "tasks": sorted(own, key=lambda task: all(task.name != each.name for each in found)) if status else None,

@@ -51,7 +51,7 @@ def test_only_the_deciding_run_is_retried_and_a_flake_lands(repo):
     assert [each["name"] for each in repo.receipts() if each["checks"][0]["flaky"]] == ["z"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_batch_ends_as_one_by_one_does(repo, seed):
     """Breaks, clashes, conflicts, holds and copies, in a random order."""
     kinds = [

@@ -8,7 +8,7 @@ from gitloop.gate.codes import Outcome
 from gitloop.git import revert_message
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.publish.journal import watched
+from gitloop.publish.journal import unfinished_landings
 from gitloop.receipts import walk
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
@@ -21,14 +21,14 @@ from gitloop.tasks import lineage, record, remove, task_locks, verdicts
 
 def landings(repo: Repo, run: RunState) -> dict[RunPlace, Receipt]:
     """The newest landing of each of the run's tasks, but for one whose post-merge checks are still to come."""
-    watching = watched(repo)
+    before = unfinished_landings(repo)
     found: dict[RunPlace, Receipt] = {}
     since = [f"^{run.base}"] if repo.has(run.base) else []
     for _, stored in walk.along(repo, targets.tip(repo, run.target), *since, target=run.target):
         if stored and stored.receipt.kind == "landing" and stored.receipt.run:
             found.setdefault(stored.receipt.run, stored.receipt)
     # Read again: a landing may have begun since.
-    pending = {each.receipt.id for each in (*watching, *watched(repo))}
+    pending = {each.receipt.id for each in (*before, *unfinished_landings(repo))}
     return {place: receipt for place, receipt in found.items() if receipt.id not in pending}
 
 
@@ -43,7 +43,7 @@ def reconcile(log: EventLog) -> None:
     names = [name for name, task in run.tasks.items() if task.attempts and task.state != "done" and not task.turn]
     # Looked at first: a task that lands is removed too, but only afterwards.
     gone = [name for name in names if run.tasks[name].state == "running" and not record.TASKS.get(repo, run.name(name))]
-    if watched(repo):
+    if unfinished_landings(repo):
         gone = []
     found = landings(repo, run) if names else {}
     for name in names:

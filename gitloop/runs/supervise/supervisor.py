@@ -15,7 +15,7 @@ from gitloop.policy import load
 from gitloop.policy.values import matcher, seconds
 from gitloop.process import forks, locks, signals
 from gitloop.process.identity import Identity
-from gitloop.publish.journal import WATCH
+from gitloop.publish.journal import MOVED_BATCH
 from gitloop.runs.plan.schema import PlanTask
 from gitloop.runs.state import events as e
 from gitloop.runs.state import landed, live, schedule
@@ -118,7 +118,7 @@ class _Supervisor:
     def _watch_target(self) -> None:
         repo = self.repo
         tip = repo.branch(self.state.target)
-        now = (tip, repo.ref(WATCH.prefix + "watch"), self.state.revision)
+        now = (tip, repo.ref(MOVED_BATCH.prefix + "watch"), self.state.revision)
         if tip and now != self.seen:
             self.seen = now
             current = load.current_hash(repo, self.state.target)
@@ -195,7 +195,7 @@ class _Supervisor:
                 status = each.child.wait()
             if status:
                 live.end_worker(self.repo, self.log.id, each.task.id)
-            if status and not self.closing and WATCH.get(self.repo, "watch"):
+            if status and not self.closing and MOVED_BATCH.get(self.repo, "watch"):
                 # The turn may have left post-merge checks to run.
                 child = self._fork("_recovery", lambda: recovery.recover(self.repo))
                 self.recoveries[child.ended] = child

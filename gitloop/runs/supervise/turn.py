@@ -19,7 +19,7 @@ from gitloop.landing.check import check
 from gitloop.landing.land import land
 from gitloop.policy import load
 from gitloop.process import locks
-from gitloop.publish.journal import watched
+from gitloop.publish.journal import unfinished_landings
 from gitloop.receipts.record import Approval
 from gitloop.receipts.store import Receipts
 from gitloop.runs.state import landed, live
@@ -88,7 +88,7 @@ class Turn(RunTask):
         if not live.end_worker(repo, self.run.id, self.name):
             raise Blocked("worker-alive", "a process of its last worker can't be stopped")
         recovery.recover(repo)
-        if any(each.change.name == self.full_name for each in watched(repo)):
+        if any(each.change.name == self.full_name for each in unfinished_landings(repo)):
             with recovery.holding_queue(repo, self.run.cluster):
                 pass  # taking the queue runs the post-merge checks that are due
         receipt = landed.landings(repo, self.run).get(self.run.place(self.name))
