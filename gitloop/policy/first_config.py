@@ -56,7 +56,7 @@ def commit_command(repo: Repo, target: str) -> str | None:
         path = checkout.path / CONFIG
         committed = trees.read(repo, tip, CONFIG)
         if path.is_file() and (committed is None or (_with_checks(path.read_bytes()) and not _with_checks(committed))):
-            return f'{command("cd", checkout.path)} && git add {CONFIG} && git commit -m "{_MESSAGE}" {CONFIG}'
+            return f'{command("cd", checkout.path)} && git add -f {CONFIG} && git commit -m "{_MESSAGE}" {CONFIG}'
     return None
 
 

@@ -102,3 +102,11 @@ def test_a_check_that_is_written_but_not_committed(repo):
     repo.write({CONFIG: UNIT})
     repo.sh(repo.land("fix").json["next"][0])
     assert repo.land("fix").verdict == LANDED
+
+
+def test_a_config_that_the_project_ignores_can_be_committed(empty):
+    empty.commit({".gitignore": ".*\n!.gitignore\n"})
+    empty.branch("a", {"a.txt": "x"})
+    empty.write({CONFIG: '[checks.unit]\nrun = "true"\n'})
+    empty.sh(empty.land("a").json["next"][0])
+    assert empty.land("a").verdict == LANDED
