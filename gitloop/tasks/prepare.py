@@ -16,7 +16,7 @@ from gitloop.policy import first_config, load
 from gitloop.policy.config import WorktreeConfig
 from gitloop.tasks import markers, scripts
 from gitloop.tasks.record import Task
-from gitloop.toolchains import python_imports
+from gitloop.toolchains import environment
 
 
 def check_out(task: Task, worktree: Worktree, detached_at: str | None = None) -> None:
@@ -76,7 +76,7 @@ def _reset_tracked_files(repo: Repo, worktree: Worktree) -> None:
 
 
 def warn_of_shared_environments(repo: Repo, worktree: Worktree) -> None:
-    for warning in python_imports.warnings(repo, worktree):
+    for warning in environment.warnings(repo, worktree):
         progress.warn(warning)
 
 

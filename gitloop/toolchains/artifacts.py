@@ -1,6 +1,7 @@
 """What all the toolchains' tools write, taken together. A project may use one that `init` didn't detect."""
 
 import re
+from collections.abc import Container
 
 from gitloop.toolchains import TOOLCHAINS
 
@@ -19,6 +20,10 @@ CACHES = INSTALLS | BYTECODE
 def holds_own_path(path: str) -> bool:
     """Whether an installer wrote the checkout's absolute path into this file."""
     return any(re.search(f"(^|/)({pattern})$", path) for each in TOOLCHAINS for pattern in each.with_own_path)
+
+
+def is_installed_program(path: str, copied: Container[str]) -> bool:
+    return any(each.is_installed_program(path, copied) for each in TOOLCHAINS)
 
 
 def is_dependency(path: str) -> bool:

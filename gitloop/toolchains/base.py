@@ -1,7 +1,7 @@
 """What a toolchain can tell gitloop. All but its names and `detect` has a default, for a toolchain that needs none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from gitloop.git.repo import Repo
+from gitloop.git.worktrees import Worktree
+from gitloop.policy.values import Command
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Runner
 
@@ -97,6 +100,30 @@ class Toolchain(ABC):
     def kept_apart(self, env: Variables, root: Path) -> Variables:
         """With build folders of the worktree's own, where the user's settings would have all worktrees share one."""
         return env
+
+    def to_gate(self, env: Variables, checkouts: list[Path], gate: Path) -> Variables:
+        """For what `search_paths` can't redirect."""
+        return env
+
+    def for_command(self, env: Variables, command: Command, words: list[str], gate: Worktree) -> Variables:
+        """With what just this command needs. `words` are its own, and those of the scripts that it starts."""
+        return env
+
+    def refuse_if_checkout_is_used(self, env: Variables, words: list[str], gate: Path) -> None:
+        """Raise `Blocked` if a command with these words would test a checkout's code in spite of all that."""
+        return
+
+    def risks(self, text: str) -> Iterable[str]:
+        """What `doctor` says of a command or a script with this text."""
+        return ()
+
+    def warnings(self, repo: Repo, task: Worktree) -> Iterable[str]:
+        """For a task's worktree that has just been set up."""
+        return ()
+
+    def is_installed_program(self, path: str, copied: Container[str]) -> bool:
+        """Of the files that `copy` brings. If it is a link, it stays one. If it holds its path, that is rewritten."""
+        return False
 
     # Which settings steer a check, for `protect_keys`
 

@@ -5,8 +5,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.toolchains import TOOLCHAINS, artifacts, python_imports
+from gitloop.policy import commands
+from gitloop.policy.values import Command
+from gitloop.toolchains import TOOLCHAINS, artifacts
 from gitloop.toolchains.base import Variables, is_outside
 
 _SEARCH_PATHS = ["PATH", "PERL5LIB", "RUBYLIB"]
@@ -33,12 +36,34 @@ def to_gate(env: Variables, checkouts: list[Worktree], gate: Path) -> Variables:
         return str(gate / path.relative_to(root)) if root and (gate / path.relative_to(root)).exists() else entry
 
     paths = {name: os.pathsep.join(map(moved, env[name].split(os.pathsep))) for name in _SEARCH_PATHS if name in env}
-    return python_imports.to_gate(env | paths, innermost_first, gate)
+    env = env | paths
+    for each in TOOLCHAINS:
+        env = each.to_gate(env, innermost_first, gate)
+    return env
+
+
+def for_command(env: Variables, command: Command, gate: Worktree) -> Variables:
+    """`env` is from `to_gate`."""
+    words = _words_with_scripts(command, gate.path)
+    for each in TOOLCHAINS:
+        env = each.for_command(env, command, words, gate)
+    return env
+
+
+def refuse_if_checkout_is_used(env: Variables, command: Command, gate: Path) -> None:
+    words = _words_with_scripts(command, gate)
+    for each in TOOLCHAINS:
+        each.refuse_if_checkout_is_used(env, words, gate)
+
+
+def warnings(repo: Repo, task: Worktree) -> list[str]:
+    return [warning for each in TOOLCHAINS for warning in each.warnings(repo, task)]
 
 
 def risks(text: str) -> Iterator[str]:
     """What a command or a script with this text does that can't be corrected."""
-    yield from python_imports.risks(text)
+    for each in TOOLCHAINS:
+        yield from each.risks(text)
     if any(re.search(setting + _OUTSIDE, text) for each in TOOLCHAINS for setting in each.build_folder_settings):
         yield "names a build folder outside the worktree, so it may test another worktree's build"
 
@@ -47,3 +72,16 @@ def installed_in(programs: Path) -> list[str]:
     """The names of the programs in a folder of PATH, and of the packages that they came with."""
     packages = (package for each in TOOLCHAINS for package in each.packages_beside(programs))
     return sorted(path.name for path in (*programs.glob("*"), *packages) if path.name not in artifacts.BYTECODE)
+
+
+def _words_with_scripts(command: Command, root: Path) -> list[str]:
+    """Its words, and those of the shell scripts and the files of recipes that it starts."""
+    words = commands.words(command)
+    scripts = [root / word for word in words if os.path.isfile(root / word) and _is_shell_script(root / word)]
+    recipes = {program: name for toolchain in TOOLCHAINS for program, name in toolchain.recipes.items()}
+    scripts += [root / name for program, name in recipes.items() if program in words and os.path.isfile(root / name)]
+    return [*words, *(word for path in scripts for word in commands.words(path.read_text(errors="replace")))]
+
+
+def _is_shell_script(path: Path) -> bool:
+    return path.suffix == ".sh" or bool(re.search(rb"sh\b", commands.shebang(path)))

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from gitloop.policy import document
+from gitloop.toolchains import python_imports
 from gitloop.toolchains.base import (
     Detected,
     Evidence,
@@ -75,6 +76,14 @@ class Python(Toolchain):
     installers = ("hatch", "pdm", "pip", "poetry", "setuptools", "uv")
     own_keys = ("package", "project", "tool")
     sources = ("tool.poetry.*dependencies", "project.scripts", "tool.uv.sources")
+
+    # An editable install imports from the checkout wherever it is run.
+    to_gate = staticmethod(python_imports.to_gate)
+    for_command = staticmethod(python_imports.for_command)
+    refuse_if_checkout_is_used = staticmethod(python_imports.refuse_if_checkout_is_used)
+    risks = staticmethod(python_imports.risks)
+    warnings = staticmethod(python_imports.warnings)
+    is_installed_program = staticmethod(python_imports.is_installed_program)
 
     def detect(self, project: Project) -> Detected | None:
         if not project.has(*(f"/{name}" for name in (*_MANIFESTS, "setup.cfg", "requirements.txt")), *_TEST_FILES):

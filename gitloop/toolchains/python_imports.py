@@ -17,7 +17,6 @@ from gitloop.git.worktrees import Worktree
 from gitloop.policy import commands
 from gitloop.policy.config import EDIT_CONFIG
 from gitloop.policy.values import Command
-from gitloop.toolchains import TOOLCHAINS
 from gitloop.toolchains.base import Variables
 
 SITE = Path(__file__).with_name("site")
@@ -39,14 +38,13 @@ def to_gate(env: Variables, checkouts: list[Path], gate: Path) -> Variables:
     }
 
 
-def for_command(env: Variables, command: Command, gate: Worktree) -> Variables:
+def for_command(env: Variables, command: Command, words: list[str], gate: Worktree) -> Variables:
     """With what just this command needs. `env` is from `to_gate`."""
     for program in (word for word in commands.words(command) if "/" in word and not os.path.isabs(word)):
         venv = (gate.path / program).parent.parent
         if os.path.isfile(venv / "pyvenv.cfg") and venv.resolve().is_relative_to(gate.path):
             # Tests often start the project's own programs by name.
             return env | {"VIRTUAL_ENV": str(venv), "PATH": _prepended(venv / "bin", env)}
-    words = _words_with_scripts(command, gate.path)
     on_path = (Path(entry).parent for entry in os.get_exec_path(env))
     checkouts = _other_checkouts(env)
     if _settings(words) or any(_editable_sources(venv, checkouts) for venv in on_path):
@@ -54,9 +52,8 @@ def for_command(env: Variables, command: Command, gate: Worktree) -> Variables:
     return env
 
 
-def refuse_if_checkout_is_used(env: Variables, command: Command, gate: Path) -> None:
+def refuse_if_checkout_is_used(env: Variables, words: list[str], gate: Path) -> None:
     """A Python that is named by its path bypasses the wrappers. No verdict is better than a wrong one."""
-    words = _words_with_scripts(command, gate)
     settings = _settings(words)
     if not settings:
         return
@@ -135,16 +132,3 @@ def _write_wrappers(env: Variables, words: list[str], gate: Worktree) -> Path:
             text = _WRAPPER.format(site=shlex.quote(str(SITE)), program=shlex.quote(program))
             files.write_atomically(folder / name, os.fsencode(text), 0o777)
     return folder
-
-
-def _words_with_scripts(command: Command, root: Path) -> list[str]:
-    """Its words, and those of the shell scripts and the files of recipes that it starts."""
-    words = commands.words(command)
-    scripts = [root / word for word in words if os.path.isfile(root / word) and _is_shell_script(root / word)]
-    recipes = {program: name for toolchain in TOOLCHAINS for program, name in toolchain.recipes.items()}
-    scripts += [root / name for program, name in recipes.items() if program in words and os.path.isfile(root / name)]
-    return [*words, *(word for path in scripts for word in commands.words(path.read_text(errors="replace")))]
-
-
-def _is_shell_script(path: Path) -> bool:
-    return path.suffix == ".sh" or bool(re.search(rb"sh\b", commands.shebang(path)))

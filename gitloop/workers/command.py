@@ -2,7 +2,7 @@
 
 from gitloop.checks.run import log
 from gitloop.policy.values import Command
-from gitloop.toolchains import python_imports
+from gitloop.toolchains import environment
 from gitloop.workers import results
 from gitloop.workers.limits import Watcher
 from gitloop.workers.order import Launcher, Report
@@ -15,7 +15,7 @@ def run(command: Command, launcher: Launcher) -> Report:
     result = launcher.scratch / "result.json"
     env = launcher.env | {"GITLOOP_RESULT": str(result)}
     if order.isolation.spec.mode != "container":
-        env = python_imports.for_command(env, command, order.worktree)
+        env = environment.for_command(env, command, order.worktree)
     job = launcher.job(command, env, order.limits.seconds, order.brief)
     watcher = Watcher(order.limits, order.worktree, order.on_sample)
     logged = log.run(order.log, job, launcher.redactor, order.label, watcher)

@@ -28,7 +28,7 @@ from gitloop.policy.config import Check, Config
 from gitloop.policy.values import seconds
 from gitloop.process import locks
 from gitloop.source.ids import TestId
-from gitloop.toolchains import junit, python_imports
+from gitloop.toolchains import environment, junit
 from gitloop.toolchains.runners.base import Outcome, Report
 
 if TYPE_CHECKING:
@@ -103,8 +103,8 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         env = gate.prepare(commit, config.worktree, copies, isolation, variables)
         worktree = worktrees.at(gate.repo, root)
         if worktree and isolation.spec.mode != "container":
-            python_imports.refuse_if_checkout_is_used(env, check.run, root)
-            env = python_imports.for_command(env, check.run, worktree)
+            environment.refuse_if_checkout_is_used(env, check.run, root)
+            env = environment.for_command(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
         return CheckRun(result, log=failure.logged.path, setup_failed=True)

@@ -15,7 +15,7 @@ from gitloop.git import worktrees
 from gitloop.git.cli import Git, scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.policy.values import as_gitignore, forms, matcher
-from gitloop.toolchains import artifacts, python_imports
+from gitloop.toolchains import artifacts
 
 
 class Copies:
@@ -63,7 +63,7 @@ class Copies:
                 shutil.copy2(path, copy)
                 if older_than is not None and copy.stat().st_mtime >= older_than:
                     os.utime(copy, (older_than - 1, older_than - 1))
-                if artifacts.holds_own_path(name) or python_imports.is_installed_program(name, self.paths):
+                if artifacts.holds_own_path(name) or artifacts.is_installed_program(name, self.paths):
                     _relocate(copy, self.source, root)
 
     def _link_for(self, name: str, root: Path) -> Path | None:
@@ -71,7 +71,7 @@ class Copies:
         link = self.paths[name]
         end = link.resolve()
         if not end.is_relative_to(self.source):
-            return end if python_imports.is_installed_program(name, self.paths) or not end.is_file() else None
+            return end if artifacts.is_installed_program(name, self.paths) or not end.is_file() else None
         inside = str(end.relative_to(self.source))
         if end.is_file() and inside not in self.paths and inside not in self._tracked:
             return None
