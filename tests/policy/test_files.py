@@ -63,7 +63,7 @@ def test_a_pattern_matches_a_name_that_keeps_its_accents_apart(repo):
         ("p.json", b'\xef\xbb\xbf{\n\n"goal": "caf\xe9"}', "line 3 is not UTF-8"),
         ("p.json", b'{"goal": "\\ud800"}', "no character"),
         ("p.json", b'{"\\ud800": 1, "\\ud800": 2}', "given twice"),
-        ("p.json", b'{\n"goal": 1,\n}', "line 3"),
+        ("p.json", b'{\n"goal": 1\n]', "line 3"),
         ("p.json", b"[" * 66 + b"]" * 66, "more than 64 levels"),
         ("p.json", b"[" * 1_000_000, "more than 64 levels"),
         ("p.toml", b"a." * 1_000_000 + b"a = 1", "more than 64 levels"),
