@@ -10,10 +10,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.gate import flaky_tests, reruns
 from gitloop.gate.refusals import CheckError, CheckFailed, OfACheck, SetupBroken, TargetRed
 from gitloop.policy import load
-from gitloop.policy.config import Check, Stage
-
-BEFORE_LANDING: tuple[Stage, ...] = ("commit", "land")
-ALL_STAGES: tuple[Stage, ...] = (*BEFORE_LANDING, "post-merge")
+from gitloop.policy.config import BEFORE_LANDING, Check, Stage
 
 
 class Subject(NamedTuple):

@@ -10,11 +10,12 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
 from gitloop.gate import approvals, assigned, checking
-from gitloop.gate.checking import BEFORE_LANDING, Blame, Subject
+from gitloop.gate.checking import Blame, Subject
 from gitloop.gate.guards import lists
 from gitloop.gate.guards.interface import CheckedChange, ResultGuard
 from gitloop.gate.hold import Hold
 from gitloop.gate.refusals import CheckFailed, Held, OfACheck, Refusal, Refused, refusal_of
+from gitloop.policy.config import BEFORE_LANDING
 from gitloop.receipts.record import Approval, Proof
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from gitloop.git.diffs import Replaced
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, Entry, FileDiff
 from gitloop.policy import commands
-from gitloop.policy.config import Config
+from gitloop.policy.config import ALL_STAGES, Config
 from gitloop.policy.values import matcher
 from gitloop.receipts.record import Probe, Spot
 from gitloop.records import readable
@@ -106,7 +106,7 @@ def _search(
     checker: Checker, commit: str, spots: list[Spot], broken: Callable[[Collection[int]], str], budget: int
 ) -> Probe:
     """`broken` makes the tree in which the spots with these numbers are broken."""
-    checks = list(checker.config.staged("commit", "land", "post-merge"))
+    checks = list(checker.config.staged(*ALL_STAGES))
 
     def noticed_in(group: list[int]) -> set[int] | None:
         tried = checker.repo.scratch_commit(broken(group), commit)

@@ -21,7 +21,7 @@ from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.install import holes, hooks, repair
 from gitloop.policy import commands, load
-from gitloop.policy.config import Config
+from gitloop.policy.config import BEFORE_LANDING, Config
 from gitloop.policy.isolation import as_table
 from gitloop.policy.values import Command
 from gitloop.queue import tickets
@@ -135,7 +135,7 @@ def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
         texts = [commands.text(run), *scripts]
         for risk in dict.fromkeys(risk for text in texts for risk in environment.risks(text)):
             yield Finding("commands", "warning", f"{name} {risk}", [load.EDIT_CONFIG])
-    if not config.staged("commit", "land"):
+    if not config.staged(*BEFORE_LANDING):
         yield Finding("policy", "warning", "every check is post-merge, so the target moves before anything has run")
 
 

@@ -8,7 +8,7 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.gate import checking, wording
-from gitloop.gate.checking import ALL_STAGES, BEFORE_LANDING, Subject
+from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
 from gitloop.gate.refusals import (
     CheckError,
@@ -19,6 +19,7 @@ from gitloop.git.repo import Repo
 from gitloop.landing import pulls, recovery
 from gitloop.landing.merges import Pull
 from gitloop.policy import load
+from gitloop.policy.config import ALL_STAGES, BEFORE_LANDING
 from gitloop.receipts import history
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.located import Located

@@ -12,7 +12,7 @@ from gitloop.escapes.ledger import notes
 from gitloop.execution import site
 from gitloop.gate import checking, codes, wording
 from gitloop.gate.change import Change
-from gitloop.gate.checking import ALL_STAGES, Subject
+from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
 from gitloop.gate.conclusion import conclude
 from gitloop.gate.guards import fixes, lists, protected_paths
@@ -35,6 +35,7 @@ from gitloop.git.repo import Repo
 from gitloop.landing import red
 from gitloop.landing.merges import Timing
 from gitloop.policy import load
+from gitloop.policy.config import ALL_STAGES
 from gitloop.policy.load import Policy
 from gitloop.publish import journal
 from gitloop.publish.journal import PLAIN_MERGE, Move, PlainMerge

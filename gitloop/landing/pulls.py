@@ -10,7 +10,7 @@ from gitloop.errors import LoopError, listing
 from gitloop.execution import site
 from gitloop.gate import checking, codes, landed_since, wording
 from gitloop.gate.change import Change
-from gitloop.gate.checking import ALL_STAGES, Subject
+from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
 from gitloop.gate.refusals import (
     CheckError,
@@ -24,6 +24,7 @@ from gitloop.landing import merges, red
 from gitloop.landing.merges import Pull
 from gitloop.landing.red import Red
 from gitloop.policy import load
+from gitloop.policy.config import ALL_STAGES
 from gitloop.policy.load import Policy
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts

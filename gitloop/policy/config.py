@@ -34,6 +34,8 @@ from gitloop.policy.values import (
 CONFIG = ".gitloop/config.toml"
 EDIT_CONFIG = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)/{CONFIG}"'
 Stage = Literal["commit", "land", "post-merge"]
+BEFORE_LANDING: tuple[Stage, ...] = ("commit", "land")
+ALL_STAGES: tuple[Stage, ...] = (*BEFORE_LANDING, "post-merge")
 
 
 class Check(Struct, frozen=True, omit_defaults=True):

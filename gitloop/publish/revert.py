@@ -9,7 +9,7 @@ from gitloop.checks.result import CheckResult
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import command, enter, listing
 from gitloop.gate import checking, wording
-from gitloop.gate.checking import BEFORE_LANDING, Subject
+from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Code
 from gitloop.gate.refusals import (
     MOST_TRIES,
@@ -24,6 +24,7 @@ from gitloop.git import target as targets
 from gitloop.git.merge import merge_trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
+from gitloop.policy.config import BEFORE_LANDING
 from gitloop.publish import journal, upstream
 from gitloop.receipts import history
 from gitloop.receipts.fingerprint import fingerprints

@@ -13,7 +13,6 @@ from gitloop.errors import LoopError
 from gitloop.gate import checking, codes, verdict, wording
 from gitloop.gate import evaluate as steps
 from gitloop.gate.candidate import Candidate
-from gitloop.gate.checking import BEFORE_LANDING
 from gitloop.gate.evaluate import Evaluation, OwnResults, subject_of
 from gitloop.gate.guards import lists
 from gitloop.gate.guards.test_edits import guard as test_edits
@@ -26,6 +25,7 @@ from gitloop.gate.refusals import (
 from gitloop.gate.result import Result
 from gitloop.git import trees
 from gitloop.policy import commands
+from gitloop.policy.config import BEFORE_LANDING
 from gitloop.policy.values import matcher
 from gitloop.queue import planner, suspects
 from gitloop.queue.planner import Seen, Trial

@@ -4,6 +4,7 @@ from gitloop.errors import listing
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
+from gitloop.policy.config import BEFORE_LANDING
 from gitloop.policy.load import CONFIG, RULES, Policy
 from gitloop.receipts.record import BY_FORGE, Receipt
 from gitloop.receipts.store import Flaw
@@ -44,7 +45,7 @@ class Compliance:
         if (before, after, was) == (receipt.base, receipt.commit, now) and receipt.policy != policy.hash:
             return Flaw("policy", "it was judged by another policy than the one of its time", receipt.id)
         passed = {check.name for check in receipt.checks if check.status == "passed"}
-        missing = [name for name in policy.config.staged("commit", "land") if name not in passed]
+        missing = [name for name in policy.config.staged(*BEFORE_LANDING) if name not in passed]
         if missing:
             return Flaw("policy", f"its receipt has no pass of {listing(missing)}", receipt.id)
         return None

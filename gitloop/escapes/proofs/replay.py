@@ -17,6 +17,7 @@ from gitloop.escapes.proofs.catching import Doubt, Outcome, Versions
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.git import trees
 from gitloop.policy import load
+from gitloop.policy.config import ALL_STAGES
 
 
 class Replayed(Struct):
@@ -58,7 +59,7 @@ def _replay(
     checker: Checker, prover: Prover, ledger: Ledger, record: Escape, target: str
 ) -> tuple[Literal["caught", "missed", "stale"], str]:
     repo, tip = checker.repo, prover.tip
-    checks = checker.config.staged("commit", "land", "post-merge")
+    checks = checker.config.staged(*ALL_STAGES)
     span = prover.past.span(record)
     if not span:
         return "stale", "this clone lacks its fix"
