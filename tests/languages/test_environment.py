@@ -63,7 +63,7 @@ def test_an_editable_install_of_the_checkout_does_not_hide_a_break(empty, kind):
         ({"CARGO_TARGET_DIR": "out"}, {}, {}),
         ({}, {".cargo/config.toml": '[build]\nbuild-dir = "shared"'}, {"CARGO_BUILD_BUILD_DIR": "target"}),
         ({}, {".cargo/config.toml": "[build"}, {}),
-        ({"UV_PROJECT_ENVIRONMENT": "../shared"}, {}, {"UV_PROJECT_ENVIRONMENT": None}),
+        ({"UV_PROJECT_ENVIRONMENT": "../elsewhere"}, {}, {"UV_PROJECT_ENVIRONMENT": None}),
         ({"UV_PROJECT_ENVIRONMENT": "env"}, {}, {}),
         ({"npm_config_virtual_store_dir": "/shared"}, {}, {"npm_config_virtual_store_dir": None}),
         ({"PYTHONPYCACHEPREFIX": "cache"}, {}, {"PYTHONPYCACHEPREFIX": None}),

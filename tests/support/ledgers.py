@@ -58,19 +58,17 @@ def noted(repo, commit):
     return [json.loads(line) for line in repo.git("notes", "--ref=gitloop/escapes", "show", commit).splitlines()]
 
 
+def _with_report(run, rerun):
+    return f"""[checks.unit]
+run = "{run}"
+rerun = '{rerun} "$@"'
+junit = "junit.xml"
+tests = ["test_*.py"]
+retries = 0
+"""
+
+
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q -p no:cacheprovider --junitxml=junit.xml"
-WITH_PYTEST = f"""[checks.unit]
-run = "{PYTEST}"
-rerun = '{PYTEST} --continue-on-collection-errors "$@"'
-junit = "junit.xml"
-tests = ["test_*.py"]
-retries = 0
-"""
+WITH_PYTEST = _with_report(PYTEST, f"{PYTEST} --continue-on-collection-errors")
 QUICK = f"python -BIS {Path(__file__).with_name('quick_runner.py')}"
-WITH_QUICK_RUNNER = f"""[checks.unit]
-run = "{QUICK}"
-rerun = '{QUICK} "$@"'
-junit = "junit.xml"
-tests = ["test_*.py"]
-retries = 0
-"""
+WITH_QUICK_RUNNER = _with_report(QUICK, QUICK)
