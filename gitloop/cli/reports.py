@@ -19,7 +19,7 @@ from gitloop.git.repo import Repo
 from gitloop.landing import recovery
 
 if TYPE_CHECKING:
-    from gitloop.publish.forges.interface import Forge
+    from gitloop.publish.forges.rest import Forge
 
 
 def report(

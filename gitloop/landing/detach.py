@@ -52,8 +52,7 @@ class _ToLog(progress.Listener):
     def say(self, text: str) -> None:
         os.write(1, f"{text}\n".encode(errors="replace"))
 
-    def warn(self, text: str) -> None:
-        self.say(text)
+    warn = say
 
 
 def _land(repo: Repo, changes: list[Change], output: Path) -> int:

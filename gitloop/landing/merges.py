@@ -35,12 +35,12 @@ class Pull(NamedTuple):
     theirs: str  # the commit that was pulled
 
 
-class Timing(Enum):
-    """When a plain merge is judged."""
+class Caller(Enum):
+    """Who has taken the queue, and finds a merge to judge or a step to finish."""
 
-    AT_ONCE = auto()  # by its own hook
-    LATE = auto()  # by a later hook or a landing
-    IN_PASSING = auto()  # by any later command, which may put it off
+    PASSING = auto()  # any command. It leaves checks to a process that has the right PATH and variables
+    LANDING = auto()  # or a later merge's hook. Nothing may be left half done
+    HOOK = auto()  # the same, and git has moved the target just now
 
 
 class Unjudged(NamedTuple):

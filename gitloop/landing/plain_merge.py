@@ -33,7 +33,7 @@ from gitloop.git import refs, trees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import red
-from gitloop.landing.merges import Timing
+from gitloop.landing.merges import Caller
 from gitloop.policy import load
 from gitloop.policy.config import ALL_STAGES
 from gitloop.policy.load import Policy
@@ -48,13 +48,13 @@ from gitloop.tasks import lineage, lookup, markers
 from gitloop.tasks import record as tasks
 
 
-def gate_merge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result | None:
+def gate_merge(gate: GateWorktree, merge: PlainMerge, caller: Caller) -> Result | None:
     """The caller holds the queue, and has put `merge` in the journal. None if it is put off, and stays there."""
     repo = gate.repo
     task = tasks.of_ref(repo, merge.ref)
     try:
         placed = gate.at(site.choose(repo, None, task.least_isolation if task else None))
-        result = _judge(placed, merge, timing)
+        result = _judge(placed, merge, caller)
     except (Refused, LoopError, OSError) as error:
         result = _not_gated(merge, from_error(error))
     if not result:
@@ -70,21 +70,19 @@ def gate_merge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result 
     return result
 
 
-def _judge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result | None:
+def _judge(gate: GateWorktree, merge: PlainMerge, caller: Caller) -> Result | None:
     repo = gate.repo
     target = merge.target
     policy = load.require(repo, target, merge.old)
     # A later command may lack what the checks need. Against a cached pass, that would look like the merge's fault.
-    checker = Checker(gate, target, policy.config, use_cache=timing is Timing.AT_ONCE)
+    checker = Checker(gate, target, policy.config, use_cache=caller is Caller.HOOK)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")
     runs, refusal = checking.run_checks(checker, subject, ALL_STAGES, _unless_it_failed_before)
     receipt = _receipt(repo, merge, policy, runs)
     if not refusal:
         return _accept(checker, merge, receipt, runs)
     run = refusal.run
-    if timing is Timing.IN_PASSING and any(
-        name not in os.environ for name in policy.config.checks[run.result.name].env
-    ):
+    if caller is Caller.PASSING and any(name not in os.environ for name in policy.config.checks[run.result.name].env):
         return None  # whoever merged may have had it
     if isinstance(refusal, CheckError):
         raise Refused(refusal)
@@ -93,7 +91,7 @@ def _judge(gate: GateWorktree, merge: PlainMerge, timing: Timing) -> Result | No
     elif _is_repaired(checker, merge, run):
         message = f"{wording.failed(run, subject.name)}, but {target} has been repaired since"
     else:
-        return _undo(gate, merge, receipt, run, timing)
+        return _undo(gate, merge, receipt, run, caller)
     return _not_gated(merge, wording.about(run, Outcome.DEFERRED, codes.TARGET_RED, message))
 
 
@@ -190,7 +188,7 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
     )
 
 
-def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, timing: Timing) -> Result:
+def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, caller: Caller) -> Result:
     repo = gate.repo
     saved = refs.UNDONE + merge.new[:12]
     cause = wording.failed(run, f"{merge.target} after the merge")
@@ -201,7 +199,7 @@ def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun
     refs.write(repo, saved, merge.new)
     try:
         step = Move(target=merge.target, old=merge.new, new=merge.old, receipt=None)
-        is_built_on = timing is not Timing.AT_ONCE and _is_built_on(repo, merge)
+        is_built_on = caller is not Caller.HOOK and _is_built_on(repo, merge)
         if not is_built_on and journal.move(repo, step, f"gitloop: undo the merge of {merge.name}"):
             message = f"{failed.message}. {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
             return replace(failed, message=message, next=[enter("start", f"fix-{merge.new[:7]}", "--from", saved)])

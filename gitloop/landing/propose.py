@@ -29,7 +29,8 @@ from gitloop.landing import admission, recovery
 from gitloop.landing.check import as_if_landed
 from gitloop.publish import pull_requests, upstream
 from gitloop.publish.forges.choose import forge_of
-from gitloop.publish.forges.interface import Forge, PullRequest
+from gitloop.publish.forges.interface import PullRequest
+from gitloop.publish.forges.rest import Forge
 from gitloop.receipts.record import BY_FORGE, Receipt
 from gitloop.receipts.sharing import Exchange
 from gitloop.receipts.store import lines_of, sign

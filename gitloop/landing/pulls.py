@@ -51,7 +51,7 @@ def check(gate: GateWorktree, pull: Pull) -> Result | None:
             found = _with_cause(checker, pull, refusal.run, found)
             write_receipt(repo, pull, policy, runs)
     except (LoopError, OSError) as error:
-        if isinstance(error, LoopError) and error.code == "no-policy":
+        if _has_no_policy(error):
             return None
         found = red.from_result(from_error(error), pull.new)
     known = red.stored(repo)
@@ -87,9 +87,12 @@ def _failure_at(gate: GateWorktree, target: str, tip: str, earlier: str) -> Red 
         subject = Subject(tip, target, earlier, earlier[:7])
         refusal = checking.run_checks(checker, subject, ALL_STAGES, checking.as_it_ran).refusal
     except (LoopError, OSError) as error:
-        is_left = isinstance(error, LoopError) and error.code == "no-policy"
-        return None if is_left else red.from_result(from_error(error), earlier)
+        return None if _has_no_policy(error) else red.from_result(from_error(error), earlier)
     return red.from_result(_about(refusal.run, target), earlier) if refusal else None
+
+
+def _has_no_policy(error: LoopError | OSError) -> bool:
+    return isinstance(error, LoopError) and error.code == "no-policy"
 
 
 def _about(run: CheckRun, where: str) -> Result:

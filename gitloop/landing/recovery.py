@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from enum import Enum, auto
 
 from gitloop import progress
 from gitloop.checks.run import gate_worktree, shared_hooks
@@ -16,7 +15,7 @@ from gitloop.git import advance, checkout, clearing, refs, relink, renamed, work
 from gitloop.git.repo import Repo
 from gitloop.landing import merges, red, seen
 from gitloop.landing.finish import finish
-from gitloop.landing.merges import Pull, Timing
+from gitloop.landing.merges import Caller, Pull
 from gitloop.process import holders, locks
 from gitloop.publish import journal
 from gitloop.publish.journal import MOVED_BATCH, PLAIN_MERGE, PlainMerge
@@ -25,14 +24,6 @@ from gitloop.queue.call import Waiting
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import absent, renames, task_locks
 from gitloop.tasks import record as tasks
-
-
-class Caller(Enum):
-    """Who has taken the queue, and finds a step to finish there."""
-
-    PASSING = auto()  # any command. It leaves checks to a process that has the right PATH and variables
-    LANDING = auto()  # it is about to move the target, so nothing may be left half done
-    HOOK = auto()  # the same, and git has moved the target just now
 
 
 def recover(repo: Repo) -> list[Result]:
@@ -171,7 +162,7 @@ def _judge_unseen(repo: Repo, caller: Caller) -> Iterator[Result]:
         else:
             PLAIN_MERGE.put(repo, "plain-merge", move, keeps=move.new)
             seen.write(repo, move.target, found.steps)
-            result = _gate_merge(repo, move, _timing(caller, found))
+            result = _gate_merge(repo, move, caller if found.is_last else _too_late(caller))
         if result:
             yield result
 
@@ -191,17 +182,16 @@ def _check_red_target(repo: Repo) -> None:
             pulls.check_again(gate)
 
 
-def _timing(caller: Caller, found: merges.Unjudged | None = None) -> Timing:
-    if caller is Caller.HOOK and found and found.is_last:
-        return Timing.AT_ONCE
-    return Timing.IN_PASSING if caller is Caller.PASSING else Timing.LATE
+def _too_late(caller: Caller) -> Caller:
+    """For a merge that is not the one whose hook is running."""
+    return Caller.LANDING if caller is Caller.HOOK else caller
 
 
-def _gate_merge(repo: Repo, merge: PlainMerge, timing: Timing) -> Result | None:
+def _gate_merge(repo: Repo, merge: PlainMerge, caller: Caller) -> Result | None:
     from gitloop.landing import plain_merge
 
     with gate_worktree.lease(repo, gate_worktree.FOR_QUEUE) as gate:
-        result = plain_merge.gate_merge(gate, merge, timing)
+        result = plain_merge.gate_merge(gate, merge, caller)
     if not result:
         progress.warn(
             f"The merge of {merge.name} fails a check here, but a variable of that check is not set. "
@@ -234,7 +224,7 @@ def _resume_merge(repo: Repo, caller: Caller) -> None:
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
         elif caller is not Caller.PASSING or environment.fingerprint(repo, merge.target, merge.id) == merge.environment:
-            if result := _gate_merge(repo, merge, _timing(caller)):
+            if result := _gate_merge(repo, merge, _too_late(caller)):
                 _report(result)
         else:
             _put_off(merge.name)
@@ -246,9 +236,12 @@ def _is_on(repo: Repo, target: str, commit: str) -> bool:
 
 
 def _report(result: Result) -> None:
-    progress.warn(f"Finished the landing of {result.name}, which was cut short: {result.message}.")
-    for warning in result.warnings:
-        progress.warn(f"{result.name}: {warning}")
+    _warn(f"Finished the landing of {result.name}, which was cut short: {result.message}.", result)
+
+
+def _warn(text: str, result: Result) -> None:
+    for line in (text, *(f"{result.name}: {warning}" for warning in result.warnings)):
+        progress.warn(line)
 
 
 def _report_missed(result: Result) -> None:
@@ -257,9 +250,7 @@ def _report_missed(result: Result) -> None:
         return
     what = "a pull" if result.name == merges.PULL else f"the merge of {result.name}"
     way = f" Next: {result.next[0]}" if result.next else ""
-    progress.warn(f"No hook had judged {what}, so this command did: {result.message}.{way}")
-    for warning in result.warnings:
-        progress.warn(f"{result.name}: {warning}")
+    _warn(f"No hook had judged {what}, so this command did: {result.message}.{way}", result)
 
 
 def _put_off(name: str) -> None:

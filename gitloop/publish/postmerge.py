@@ -131,8 +131,7 @@ def _find_culprit(
     runs = {len(suspects) - 1: failure}
 
     def fails(place: int) -> bool:
-        if place not in runs:
-            runs[place] = checker.run(commits[place], name, check, subjects[place], retry=False)
+        runs[place] = runs.get(place) or checker.run(commits[place], name, check, subjects[place], retry=False)
         return runs[place].failed  # a check that can't start is no verdict
 
     start = 0

@@ -6,7 +6,8 @@ from gitloop import progress
 from gitloop.errors import LoopError
 from gitloop.git.repo import Repo
 from gitloop.publish.forges.choose import forge_of
-from gitloop.publish.forges.interface import MOST_CHARACTERS, Comment, Forge, NotFound, PullRequest
+from gitloop.publish.forges.interface import MOST_CHARACTERS, Comment, NotFound, PullRequest
+from gitloop.publish.forges.rest import Forge
 from gitloop.tasks import proposals
 from gitloop.tasks.proposals import PROPOSALS, Proposal
 

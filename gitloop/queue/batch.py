@@ -208,12 +208,11 @@ class Batch:
                 return verdict.of_held(self.gate, link.held)
             if link.candidate:
                 return self._trials.refusal(link.candidate, blame)
+            assert link.refusal
+            own = partial(self._stack.own, link.change)
+            return verdict.of_refusal(self._repo, link.change, link.refusal, link.commit, own)
         except (LoopError, OSError) as error:
             return from_error(error)
-        assert link.refusal
-        return verdict.of_refusal(
-            self._repo, link.change, link.refusal, link.commit, partial(self._stack.own, link.change)
-        )
 
     def _turn_away(self, change: Change, why: Result | Refused | LoopError | OSError) -> Result:
         self.answered.add(change.id)

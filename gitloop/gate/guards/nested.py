@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from gitloop import progress
 from gitloop.errors import command, listing
 from gitloop.gate.change import Change
 from gitloop.gate.codes import Code
@@ -21,17 +20,6 @@ def guard(merged: MergedChange) -> Iterator[Rejected]:
     paths = _bare_gitlinks(merged.repo, merged.base, merged.tree, merged.diff)
     if paths:
         yield _refusal(merged.repo, merged.change, paths)
-    else:
-        _warn_of_rewinds(merged.repo, merged.change, merged.base, merged.diff)
-
-
-def _warn_of_rewinds(repo: Repo, change: Change, base: str, diff: list[FileDiff]) -> None:
-    """It may be meant. More often, `git add -A` has staged a checkout that a merge left behind."""
-    for file in (file for file in diff if file.before.mode == file.after.mode == trees.SUBMODULE):
-        earlier = repo.git.using(GIT_LITERAL_PATHSPECS="1").words("rev-list", "-20", base, "--", file.path)
-        if any(trees.oid_at(repo, commit, file.path) == file.after.oid for commit in earlier):
-            where = f"{file.after.oid[:7]}, where {change.target} had it before"
-            progress.warn(f"{change.name}: it moves the submodule {file.path} back to {where}")
 
 
 def _bare_gitlinks(repo: Repo, base: str, tree: str, diff: list[FileDiff]) -> list[str]:

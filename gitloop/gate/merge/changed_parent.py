@@ -18,8 +18,7 @@ class Waiting(NamedTuple):
 
 def waiting(repo: Repo, git: Git, parent: Source, target: str, tip: str) -> Waiting | None:
     """None if the parent has nothing left to land, or was rolled back."""
-    if not parent.tip:
-        return None
+    assert parent.tip  # one that is gone has landed or was dropped
     task = record.by_name(repo, parent.name)
     own = owning.trace(repo, task.ref if task else f"refs/heads/{parent.name}", parent.tip, tip, target, task)
     try:

@@ -70,11 +70,9 @@ class Commits:
 
     def for_a_forge(self, tree: str) -> Made:
         """A branch that gives `tree` when git merges it."""
-        if self.own.foreign and self.work:
+        if self.own.foreign:
             copies = self._copies(tree, [])
             return Made([*copies][-1], [*reversed(copies)], replaced=copies)
-        if self.own.foreign:
-            return Made(self._add(tree, [self.tip], self._title, self.restores), [])
         side = self._extended(tree, [])
         if not side or not self.repo.contains(side, self.tip):
             side = self._add(tree, self._joining(self.tip), f"Merge {self.change.target}", self.restores)
@@ -84,6 +82,10 @@ class Commits:
     def _title(self) -> str:
         return self.intent or f"Land {self.change.name}"
 
+    @property
+    def _author(self) -> tuple[str, str]:
+        return self.change.author if all(self.change.author) else self.repo.identity()
+
     @cached_property
     def _all_restores(self) -> list[str]:
         """Also those of `update`, whose commits may not reach the target."""
@@ -91,11 +93,13 @@ class Commits:
 
     def _add(self, tree: str, parents: list[str], subject: str, ending: list[str]) -> str:
         message = "\n\n".join(filter(None, [subject, "\n".join(ending)]))
-        author = self.change.author if all(self.change.author) else self.repo.identity()
-        return self.repo.commit(tree, parents, f"{message}\n", author)
+        return self.repo.commit(tree, parents, f"{message}\n", self._author)
 
     def _copies(self, tree: str, stamp: list[str]) -> dict[str, list[str]]:
+        """The new commits, oldest first, each with those of the branch that it stands for."""
         repo = self.repo
+        if not self.work:
+            return {self._add(tree, [self.tip], self._title, [*self._all_restores, *stamp]): []}
         # Work that `update` brought back comes before its fixes.
         work = sorted(self.work, key=lambda commit: not lineage.restore_trailers(repo, [commit]))
         orders = [unfinished.groups(repo, work), unfinished.groups(repo, work, reorder=False)]
@@ -113,12 +117,8 @@ class Commits:
         has_additions = tree != self.combined.tree or self._all_restores or self.combined.resolved
         if not side and is_all_wanted and is_finished and (self.own.is_long_lived or not has_additions):
             side = head  # the branch has resolved a conflict in a merge of its own, and a rebase would ask again
-        copies = self._copies(tree, [stamp]) if not side and self.work else {}
-        side = (
-            side
-            or next(reversed(copies), None)
-            or self._add(tree, [self.tip], self._title, [*self._all_restores, stamp])
-        )
+        copies = {} if side else self._copies(tree, [stamp])
+        side = side or [*copies][-1]
         subjects = [message.partition("\n")[0] for message in unfinished.messages(repo, self.work).values()]
         summary = self.intent or (subjects[0] if len(subjects) == 1 else "")
         listed = [f"* {subject}" for subject in subjects[:_MOST_LISTED]] if self.intent or len(subjects) > 1 else []
@@ -176,10 +176,7 @@ class Commits:
         landings = (landing for landing in self.own.history.landings if landing.head in heads)
         earlier = [commit for landing in landings for commit in repo.without_merges(reversed(landing.commits))]
         work = list(dict.fromkeys([*earlier, *self.work]))
-        if not work:
-            title = f"Land {self.change.name}{': ' if self.intent else ''}{self.intent}"
-            return Made(self._add(tree, [self.tip], title, [*self._all_restores, stamp]), self.commits)
-        author, *others = dict.fromkeys(map(repo.author, work))
+        author, *others = dict.fromkeys(map(repo.author, work)) or [self._author]
         paragraphs, kept = _squashed(repo, work, self.intent)
         credits = (f"Co-authored-by: {name} <{email}>" for name, email in others)
         ending = "\n".join(dict.fromkeys([*kept, *credits, *self._all_restores, f"{stamp}\n"]))

@@ -9,7 +9,7 @@ from gitloop.errors import UsageError
 from gitloop.git.repo import Repo
 from gitloop.publish.forges.gitea import Gitea
 from gitloop.publish.forges.github import GitHub
-from gitloop.publish.forges.interface import Forge
+from gitloop.publish.forges.rest import Forge
 
 _KINDS = ("github", "gitea", "forgejo", "none")
 _KNOWN_HOSTS = {"github.com": "github", "ssh.github.com": "github", "codeberg.org": "forgejo", "gitea.com": "gitea"}

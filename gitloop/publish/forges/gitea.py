@@ -10,7 +10,7 @@ from msgspec import Struct
 from gitloop.git.cli import Git
 from gitloop.publish.forges import tokens
 from gitloop.publish.forges.interface import ForgeError
-from gitloop.publish.forges.rest import RestForge
+from gitloop.publish.forges.rest import Forge
 from gitloop.publish.forges.transport import Answer, Server
 
 _VARIABLES = ("GITEA_TOKEN", "FORGEJO_TOKEN")
@@ -20,7 +20,7 @@ class _Project(Struct):
     has_pull_requests: bool = True
 
 
-class Gitea(RestForge):
+class Gitea(Forge):
     page_size = {"limit": 50}
 
     def __init__(self, git: Git, site: str, project: str, timeout: float) -> None:

@@ -8,11 +8,11 @@ from gitloop.errors import command
 from gitloop.git.cli import FORGE_TOKENS
 from gitloop.publish.forges import tokens
 from gitloop.publish.forges.interface import ForgeError
-from gitloop.publish.forges.rest import RestForge, reasons
+from gitloop.publish.forges.rest import Forge, reasons
 from gitloop.publish.forges.transport import Answer, Server
 
 
-class GitHub(RestForge):
+class GitHub(Forge):
     page_size = {"per_page": 100}
 
     def send(self, method: str, path: str, body: bytes | None) -> Answer:

@@ -1,7 +1,6 @@
-"""All that gitloop asks of a forge."""
+"""What a forge answers."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from gitloop.errors import Blocked
 
@@ -31,19 +30,3 @@ class ForgeError(Blocked):
 
 class NotFound(ForgeError):
     """The forge is there, but not what was asked for."""
-
-
-class Forge(Protocol):
-    """Each method may raise `ForgeError`."""
-
-    def pull_request(self, number: int) -> PullRequest: ...
-
-    def open_pull_requests(self, branch: str | None = None) -> Iterator[PullRequest]: ...
-
-    def open(self, branch: str, target: str, title: str, description: str) -> PullRequest: ...
-
-    def describe(self, number: int, description: str) -> PullRequest: ...
-
-    def own_comments(self, number: int) -> Iterator[Comment]: ...
-
-    def comment(self, number: int, text: str, replacing: Comment | None = None) -> Comment: ...

@@ -65,7 +65,9 @@ class _Comment(msgspec.Struct):
     body: str = ""
 
 
-class RestForge(ABC):
+class Forge(ABC):
+    """All that gitloop asks of a forge. Each method may raise `ForgeError`."""
+
     page_size: dict[str, int]
 
     def __init__(self, host: str, project: str, timeout: float) -> None:
