@@ -73,7 +73,10 @@ class Branch:
         repo = self.repo
         made = set(lineage.made(repo, self.history.reflog))
         identities = {authorship(repo, commit) for commit in made}
-        made |= {each for each in self.ever_ahead - self.began_with if authorship(repo, each) in identities}
+        copies = {each for each in self.ever_ahead - self.began_with - made if authorship(repo, each) in identities}
+        if copies:  # a script's commits on the target may have the same author, second and subject
+            on_target = reflogs.read(repo, f"refs/heads/{self.target}")
+            made |= copies - {step.commit for step in on_target if step.action.startswith("commit")}
         task = self.task.id if self.task else None
         return made.union(*(each.commits for each in self.history.landings if task and each.task == task))
 
