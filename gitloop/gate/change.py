@@ -107,7 +107,7 @@ class Change(Record, kw_only=True):
 
     def land_command(self, repo: Repo) -> str:
         flags = self.flags()
-        if self.target == (self.task.target if self.task else targets.default(repo)):
+        if not self._target_option(repo):
             del flags["--target"]
         if self.site.cluster == site.choose(repo).cluster:
             flags.pop("--cluster", None)
@@ -126,16 +126,17 @@ class Change(Record, kw_only=True):
 
     def update_command(self, repo: Repo) -> str:
         """The command that steps into a worktree with this work, and brings the target in."""
-        is_usual = self.target == (self.task.target if self.task else targets.default(repo))
-        update = command("git", "loop", "update", *([] if is_usual else ["--target", self.target]))
-        return f"{self.cd_command(repo)} && {update}"
+        return f"{self.cd_command(repo)} && {command('git', 'loop', 'update', *self._target_option(repo))}"
+
+    def _target_option(self, repo: Repo) -> list[str]:
+        usual = self.task.target if self.task else targets.default(repo)
+        return [] if self.target == usual else ["--target", self.target]
 
     def repair_command(self, repo: Repo) -> str:
         """The same for the branch itself, whose reflog tells what to repair, and which must not stay as it is."""
         if self.task or worktrees.using(repo, self.branch):
             return self.update_command(repo)
-        is_usual = self.target == targets.default(repo)
-        target = [] if is_usual else ["--target", self.target]
+        target = self._target_option(repo)
         local = self.ref.split("/", 3)[3] if self.ref.startswith("refs/remotes/") else self.branch
         update = command("git", "loop", "update", f"refs/heads/{local}", *target)
         return f"{command('git', 'loop', 'adopt', self.name, *target)} && {update}"

@@ -9,17 +9,20 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
-from gitloop.gate import approvals, assigned, checking
+from gitloop.gate import approvals, assigned, checking, codes
 from gitloop.gate.checking import Blame, Subject
 from gitloop.gate.guards import lists
 from gitloop.gate.guards.interface import CheckedChange, ResultGuard
 from gitloop.gate.hold import Hold
-from gitloop.gate.refusals import CheckFailed, Held, OfACheck, Refusal, Refused, refusal_of
+from gitloop.gate.refusals import CheckFailed, Deferred, Held, OfACheck, Refusal, Refused, refusal_of
 from gitloop.policy.config import BEFORE_LANDING
 from gitloop.receipts.record import Approval, Proof
 
 if TYPE_CHECKING:
     from gitloop.gate.candidate import Candidate
+
+# No change is told this: a search finds whose fault it is.
+TESTS_IN_DOUBT = Deferred(codes.CHECK_ERROR, "the guard of the tests objects to these changes together")
 
 
 class OwnResults(Struct, frozen=True):
@@ -52,12 +55,26 @@ class Evaluation(Struct, frozen=True):
 
 
 def evaluate(checker: Checker, candidate: "Candidate", blame: Blame, earlier: Sequence[CheckRun] = ()) -> Evaluation:
-    """The first step that objects decides. A batch takes the same steps, for several candidates at a time."""
+    """The first step that objects decides."""
     evaluation = Evaluation(*checking.run_checks(checker, subject_of([candidate]), BEFORE_LANDING, blame, earlier))
-    if not evaluation.refusal:
-        evaluation = with_own_checks(checker, candidate, evaluation)
-    if not evaluation.refusal:
-        evaluation = with_guards(checker, candidate, evaluation, lists.OF_THE_RESULTS)
+    return evaluation if evaluation.refusal else after_checks(checker, [candidate], evaluation)
+
+
+def after_checks(
+    checker: Checker, candidates: Sequence["Candidate"], evaluation: Evaluation, together: Sequence["Candidate"] = ()
+) -> Evaluation:
+    """The other steps, for candidates whose top has passed. The guard of the tests sees `together` as one change."""
+    for candidate in candidates:
+        evaluation = _with_own_checks(checker, candidate, evaluation)
+        if evaluation.refusal:
+            return evaluation
+    if together and not _tests_pass_together(checker, together, evaluation.runs):
+        return replace(evaluation, refusal=TESTS_IN_DOUBT)
+    for place, candidate in enumerate(candidates):
+        guards = lists.OF_EACH_IN_A_BATCH if place < len(together) else lists.OF_THE_RESULTS
+        evaluation = _with_guards(checker, candidate, evaluation, guards)
+        if evaluation.refusal:
+            break
     return evaluation
 
 
@@ -80,7 +97,7 @@ def on_a_green_target(checker: Checker, subject: Subject, run: CheckRun) -> OfAC
     return CheckFailed(run, subject.name)
 
 
-def with_own_checks(checker: Checker, candidate: "Candidate", evaluation: Evaluation) -> Evaluation:
+def _with_own_checks(checker: Checker, candidate: "Candidate", evaluation: Evaluation) -> Evaluation:
     """Acceptance checks and proofs run on each change's own commit."""
     if candidate.id in evaluation.own:
         return evaluation
@@ -96,7 +113,7 @@ def with_own_checks(checker: Checker, candidate: "Candidate", evaluation: Evalua
     return replace(evaluation, own={**evaluation.own, candidate.id: OwnResults(acceptance, proofs)})
 
 
-def with_guards(
+def _with_guards(
     checker: Checker, candidate: "Candidate", evaluation: Evaluation, guards: Iterable[ResultGuard]
 ) -> Evaluation:
     """No guard sees a candidate twice."""
@@ -114,3 +131,15 @@ def with_guards(
     evaluation = replace(evaluation, own={**evaluation.own, candidate.id: replace(own, approved=decided.approved)})
     unapproved = [*candidate.unapproved, *decided.unapproved]
     return replace(evaluation, refusal=Held(unapproved), culprit=candidate.id) if unapproved else evaluation
+
+
+def _tests_pass_together(checker: Checker, candidates: Sequence["Candidate"], runs: list[CheckRun]) -> bool:
+    if not any(check.tests or check.names_its_tests for check in checker.config.checks.values()):
+        return True
+    from gitloop.gate.guards.test_edits import batches
+
+    stack = [(candidate.change.name, candidate.commit) for candidate in candidates]
+    try:
+        return batches.pass_together(checker, candidates[0].base, stack, runs)
+    except (Refused, LoopError, OSError):
+        return False  # the search finds the change that this is about

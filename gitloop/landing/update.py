@@ -137,15 +137,7 @@ class _Update:
         warnings = [wording.put_back(each.commit, each.paths, each.landings(repo)) for each in found]
         warnings += self.own.warnings()
         if self.worktree.operation:
-            paths = worktree_files.unmerged(self.git)
-            message = (
-                f"{wording.conflict(self.target, paths, 'its own work')}. Resolve that in its worktree, then `git add` "
-                "and `git rebase --continue`; `git rebase --abort` goes back"
-            )
-            result = Result(
-                outcome=Outcome.STOPPED, code=codes.CONFLICT, message=message, files=paths, warnings=warnings
-            )
-            return replace(result, next=[f"{command('cd', self.worktree.path)} && git status"])
+            return self._stopped("its own work", worktree_files.unmerged(self.git), warnings)
         commit = places.head_of(repo, self.place)
         changed = trees.changed_paths(repo, self.head, commit)
         message = f"made its own commits again on {self.target} at {self.tip[:7]}; it was at {self.head[:7]}"
@@ -178,10 +170,14 @@ class _Update:
         if not operation:  # with the files at hand, git may settle what it couldn't without
             return Result(outcome=Outcome.UPDATED, message=f"merged {self.target} at {self.tip[:7]}", warnings=warnings)
         paths = worktree_files.unmerged(self.git) or conflict.files
-        what = "its work that was rolled back" if operation == "revert" else "it"
+        return self._stopped("its work that was rolled back" if operation == "revert" else "it", paths, warnings)
+
+    def _stopped(self, what: str, paths: list[str], warnings: list[str]) -> Result:
+        operation = self.worktree.operation
+        go_on = "git rebase --continue" if operation == "rebase" else "git commit"
         message = (
             f"{wording.conflict(self.target, paths, what)}. Resolve that in its worktree, then `git add` and "
-            f"`git commit`; `git {operation} --abort` goes back"
+            f"`{go_on}`; `git {operation} --abort` goes back"
         )
         way = f"{command('cd', self.worktree.path)} && git status"
         return Result(

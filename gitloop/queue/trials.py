@@ -10,29 +10,21 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
-from gitloop.gate import checking, codes, verdict, wording
+from gitloop.gate import checking, verdict, wording
 from gitloop.gate import evaluate as steps
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.evaluate import Evaluation, OwnResults, subject_of
-from gitloop.gate.guards import lists
-from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.guards.test_edits.files import edited_tests
 from gitloop.gate.refusals import (
-    Deferred,
-    Refused,
     SetupBroken,
 )
 from gitloop.gate.result import Result
-from gitloop.git import trees
 from gitloop.policy import commands
 from gitloop.policy.config import BEFORE_LANDING
 from gitloop.policy.values import matcher
 from gitloop.queue import planner, suspects
 from gitloop.queue.planner import Seen, Trial
 from gitloop.receipts.record import Probe
-
-# No change is told this: a search finds whose fault it is.
-_TESTS_IN_DOUBT = Deferred(codes.CHECK_ERROR, "the guard of the tests objects to these changes together")
 
 
 class Stacked(NamedTuple):
@@ -62,7 +54,7 @@ class Trials:
         self._use_cache = use_cache
         self._evaluations: dict[str, Evaluation] = {}  # by commit
         self._partial_failures: dict[str, CheckRun] = {}  # by commit
-        self._guard_suspects: dict[str, list[Candidate]] = {}  # by commit
+        self._guarded_together: dict[str, list[Candidate]] = {}  # by commit
         self._refusals: dict[str, Evaluation] = {}  # by the id of the culprit
         self._own: Mapping[str, OwnResults] = {}
         self._failed_last = ""
@@ -118,36 +110,20 @@ class Trials:
         return {stacked.step.trial: Seen.CONFIRMED if is_final else Seen.FAILED}
 
     def _after_passing(self, checker: Checker, stacked: Stacked, runs: list[CheckRun]) -> dict[Trial, Seen]:
-        """The other steps of `evaluate`."""
         trial = stacked.step.trial
         together = stacked.guarded_together
-        evaluation = Evaluation(runs, own=self._own)
-        for candidate in stacked.candidates:
-            evaluation = self._note(stacked, steps.with_own_checks(checker, candidate, evaluation))
-            if evaluation.refusal:
-                return self._blame(stacked, candidate, evaluation)
-        if together and not _tests_pass_together(checker, together, runs):
-            self._note(stacked, replace(evaluation, refusal=_TESTS_IN_DOUBT))
-            self._guard_suspects[stacked.commit] = [
-                each for each in together if edited_tests(checker.config, each.diff)
-            ]
-            return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
-        for place, candidate in enumerate(stacked.candidates):
-            guards = lists.OF_EACH_IN_A_BATCH if place < len(together) else lists.OF_THE_RESULTS
-            evaluation = self._note(stacked, steps.with_guards(checker, candidate, evaluation, guards))
-            if evaluation.refusal:
-                return self._blame(stacked, candidate, evaluation)
-        return {trial: Seen.PASSED}
-
-    def _note(self, stacked: Stacked, evaluation: Evaluation) -> Evaluation:
+        evaluation = steps.after_checks(checker, stacked.candidates, Evaluation(runs, own=self._own), together)
         self._evaluations[stacked.commit] = evaluation
         self._own = evaluation.own
-        return evaluation
-
-    def _blame(self, stacked: Stacked, culprit: Candidate, evaluation: Evaluation) -> dict[Trial, Seen]:
+        if not evaluation.refusal:
+            return {trial: Seen.PASSED}
+        if evaluation.refusal is steps.TESTS_IN_DOUBT:
+            self._guarded_together[stacked.commit] = together
+            return {trial: Seen.FAILED, stacked.up_to(together[-1]): Seen.FAILED}
+        (culprit,) = (each for each in stacked.candidates if each.id == evaluation.culprit)
         self._refusals[culprit.id] = evaluation
         whole = Seen.CONFIRMED if culprit.commit == stacked.commit else Seen.FAILED
-        return {stacked.step.trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
+        return {trial: whole, stacked.up_to(culprit): Seen.CONFIRMED}
 
     def stopped_by_setup(self, stacked: Stacked) -> dict[str, Result]:
         """If setup is broken on the target: the refusals of those that can't be its repair, by their changes' ids."""
@@ -171,8 +147,8 @@ class Trials:
         evaluation = self._evaluations[top.commit]
         if evaluation.failure:
             return suspects.likely(self.checker_for(top), candidates, evaluation.failure)
-        if evaluation.refusal is _TESTS_IN_DOUBT:
-            return self._guard_suspects[top.commit]
+        if evaluation.refusal is steps.TESTS_IN_DOUBT:
+            return [each for each in self._guarded_together[top.commit] if edited_tests(top.policy.config, each.diff)]
         return [each for each in candidates if each.id == evaluation.culprit]
 
     def passing_for_free(self, candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -210,21 +186,3 @@ class Trials:
             runs = [partial] if partial and not has_failed_whole else self._evaluations[candidate.commit].runs
             evaluation = steps.evaluate(checker, candidate, blame, runs)
         return verdict.of_candidate(checker, candidate, evaluation)
-
-
-def _tests_pass_together(checker: Checker, candidates: Sequence[Candidate], runs: list[CheckRun]) -> bool:
-    if not any(check.tests or check.names_its_tests for check in checker.config.checks.values()):
-        return True
-    from gitloop.gate.guards.test_edits import batches
-
-    base = candidates[0].base
-    top = candidates[-1].commit
-    stack = [(candidate.change.name, candidate.commit) for candidate in candidates]
-    try:
-        if len(stack) > 1 and (
-            batches.skips_new_tests(checker, base, runs) or batches.hides_new_tests(checker, base, stack, runs)
-        ):
-            return False
-        return not test_edits.tests_changed(checker, base, top, trees.changes(checker.repo, base, top), runs)
-    except (Refused, LoopError, OSError):
-        return False  # the search finds the change that this is about

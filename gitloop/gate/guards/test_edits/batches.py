@@ -9,6 +9,7 @@ from gitloop import toolchains
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.gate.guards.test_edits import on_target
+from gitloop.gate.guards.test_edits.guard import tests_changed
 from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
@@ -20,7 +21,15 @@ from gitloop.source.ids import TestId
 _MOST_FILES = 200
 
 
-def skips_new_tests(checker: Checker, base: str, runs: list[CheckRun]) -> bool:
+def pass_together(checker: Checker, base: str, stack: Sequence[tuple[str, str]], runs: list[CheckRun]) -> bool:
+    """Whether the guard has no objection to a batch as a whole. `stack` has each change's name and commit."""
+    _, top = stack[-1]
+    if len(stack) > 1 and (_skips_new_tests(checker, base, runs) or _hides_new_tests(checker, base, stack, runs)):
+        return False
+    return not tests_changed(checker, base, top, trees.changes(checker.repo, base, top), runs)
+
+
+def _skips_new_tests(checker: Checker, base: str, runs: list[CheckRun]) -> bool:
     """In a batch, such a test may have run for the change that added it."""
     for run in (run for run in runs if run.skipped_tests):
         before = on_target.tests(checker, base, run)
@@ -29,10 +38,10 @@ def skips_new_tests(checker: Checker, base: str, runs: list[CheckRun]) -> bool:
     return False
 
 
-def hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]], runs: list[CheckRun]) -> bool:
+def _hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str]], runs: list[CheckRun]) -> bool:
     """Whether a test that one change of a batch adds is gone at the top, which passed `runs`.
 
-    `stack` has each change's name and commit. One is checked by itself only if its text leaves room for doubt.
+    A change is checked by itself only if its text leaves room for doubt.
     """
     repo = checker.repo
     target = checker.target
