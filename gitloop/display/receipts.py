@@ -118,8 +118,9 @@ def _gate(receipt: Receipt, commands: dict[str, str]) -> Facts:
     for approval in receipt.approvals:
         who = f"{approval.code} by {approval.by}{_VIA[approval.via]}"
         yield "approved", f"{who}: {listing(held.path for held in approval.files)}" if approval.files else who
+    how = "but merged with plain git" if receipt.strategy == "git-merge" else "for the pull request's reviewer"
     for hold in receipt.holds:
-        yield "held", f"{hold.code}, for the pull request's reviewer: {listing(held.path for held in hold.files)}"
+        yield "held", f"{hold.code}, {how}: {listing(held.path for held in hold.files)}"
     if receipt.surface:
         yield "surface", _audit(receipt.surface)
     yield "rules fired", listing(fire.rule for fire in receipt.rules)

@@ -127,10 +127,12 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
     found += [each for guard in lists.OF_THE_RESULTS for each in guard(checked)]
     holds = [each for each in found if isinstance(each, Hold)]
     objections += [each.message for each in found if isinstance(each, Rejected)]
+    compared = [repo.tree(merge.old), receipt.tree]
     receipt = replace(
         receipt,
         test_edits=paths_held_by(test_edits.CODE, holds),
         unapproved=paths_held_by(protected_paths.CODE, holds),
+        holds=[hold.record(compared) for hold in holds if hold.code not in (test_edits.CODE, protected_paths.CODE)],
         proofs=[*receipt.proofs, *(each for each in found if isinstance(each, Proof))],
     )
     notes.record_move(repo, receipt)

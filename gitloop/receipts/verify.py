@@ -332,9 +332,10 @@ def _waivers(commit: str, receipt: Receipt, stayed_red: bool) -> Iterator[Permis
     for proof in receipt.proofs:
         if proof.state in ("waived", "unproven"):
             yield waiver(f"escape-{proof.state}", f"{proof.escape}: {proof.reason}", [])
+    how = "merged with plain git" if receipt.strategy == "git-merge" else "left to the pull request's review"
     for hold in receipt.holds:
         paths = [file.path for file in hold.files]
-        yield waiver(hold.code, "it was held, and left to the pull request's review", paths)
+        yield waiver(hold.code, f"it was held, and {how}", paths)
     if stayed_red:
         yield waiver("check-failed", "a post-merge check failed, and gitloop did not roll it back", [])
     if receipt.unapproved:
