@@ -9,6 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 from harness import FAILED, GITLOOP, LANDED, finish, is_running, runs, wait_for
+from ledgers import opened
+
+from gitloop.checks.run import log, shared_hooks
+from gitloop.checks.run.copies import Copies
 
 PASSED = ("passed", None, 0)
 ERROR = ("deferred", "check-error", 3)
@@ -284,3 +288,40 @@ def test_a_command_that_the_locale_cannot_encode(repo):
     ran = repo.sh("LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 gitloop land any --json", check=False)
     assert (ran.status, ran.json["next"]) == (3, ["export PYTHONUTF8=1"])
     repo.sh("LC_ALL=C PYTHONUTF8=1 gitloop land any")
+
+
+def test_a_line_of_the_cache_that_cannot_be_read_costs_only_a_run(repo):
+    repo.branch("cart", {"cart.txt": "x"})
+    repo.git("notes", "--ref=gitloop/checks", "add", "-m", "not JSON", "cart^{tree}")
+    assert [repo.loop("check", "cart").result["checks"][0]["cached"] for _ in range(2)] == [False, True]
+
+
+def test_a_repository_that_a_check_made_in_a_tracked_folder_is_gone_for_the_next(repo):
+    repo.configure('[checks.unit]\nrun = "test ! -e src/.git && git init -q src"\nretries = 0\n', {"src/a": ""})
+    repo.branch("cart", {"cart.txt": "x"})
+    assert [repo.loop("check", "cart", "--no-cache").status for _ in range(2)] == [0, 0]
+
+
+def test_the_oldest_logs_go_first(repo):
+    folder = log.new_path(opened(repo), "first").parent
+    old = [folder / f"20200101-{number:06}-unit.log" for number in range(502)]
+    for path in old:
+        path.touch()
+    log.new_path(opened(repo), "next")
+    assert sorted(folder.iterdir()) == old[2:]
+
+
+def test_a_copy_never_replaces_the_worktrees_own_file_and_no_link_dangles(tmp_path, repo):
+    repo.write({".env": "main's", "build/real": "content", "../tree/.env": "own"})
+    (repo.path / "link").symlink_to("build/real")
+    Copies(repo.path, [".env", "link"]).into(tmp_path / "tree")
+    assert [(tmp_path / "tree" / name).read_text() for name in (".env", "link")] == ["own", "content"]
+
+
+def test_hooks_that_setup_replaces_come_back_as_they_were(repo):
+    hooks = repo.path / ".git/hooks"
+    (hooks / "pre-push").symlink_to("../../check.sh")
+    repo.git("config", "core.hooksPath", "mine")
+    with shared_hooks.left_as_they_were(opened(repo)):
+        repo.sh("rm .git/hooks/pre-push && git config core.hooksPath theirs")
+    assert ((hooks / "pre-push").readlink().name, repo.git("config", "core.hooksPath")) == ("check.sh", "mine")

@@ -194,3 +194,17 @@ def test_a_pattern_is_taken_from_the_root(repo):
     repo.branch("deep", {"sub/index": "b\n", "x.txt": ""})
     repo.commit({"sub/index": "a\n"})
     assert repo.land("deep").verdict == CONFLICT
+
+
+def test_links_are_never_joined(repo):
+    repo.configure(RESOLVE)
+    for folder, end in ((repo, "old"), (None, "mine"), (repo, "theirs")):
+        (folder or repo.start("change")).sh(f"ln -sf {end} a.md && git add -A && git commit -qm Link")
+    assert repo.land("change").verdict == CONFLICT
+
+
+def test_the_way_out_of_a_conflict_makes_a_deleted_worktree_again(repo):
+    meet(repo, UNIT, *ENTRIES)
+    repo.git("worktree", "remove", "../shop.loop/change")
+    repo.sh(repo.land("change").result["next"][0], check=False)
+    assert "<<<<<<<" in repo.read("../shop.loop/change/CHANGELOG.md")

@@ -12,6 +12,7 @@ from harness import LANDED
 from gitloop.checks.result import CheckRun
 from gitloop.gate.guards.test_edits import files, in_source
 from gitloop.gate.guards.test_edits.follow import Followed
+from gitloop.git import trees
 from gitloop.policy.config import Check
 from gitloop.source import ids
 from gitloop.toolchains import junit
@@ -182,3 +183,21 @@ def test_in_java_the_tests_with_a_body_are_counted(drafts, body, name, is_lost):
     before = {"tests/A.java": "class A { @Test void a() { check(); } }"}
     after = {"tests/A.java": f"class A {{ @Test void {name}() {{ {body} }} }}"}
     assert text_shows_a_loss(follow(drafts, Check("true", tests=["tests/"]), before, after)) is is_lost
+
+
+@pytest.mark.parametrize(
+    ("name", "only_follows"),
+    [
+        ("rename what a test in the source calls", True),
+        ("turn an assertion round, and rename what it calls", False),
+        ("change what a doc test expects", False),
+    ],
+)
+def test_tests_inside_rust_source_may_follow_a_new_name(drafts, name, only_follows):
+    followed = follow(drafts, Check("true", tests=["tests/"]), edits.RUST.files, edits.RUST.files_after(name))
+    tests = in_source.TestsInSource(followed)
+    (restored,) = tests.with_old_tests().values()
+    text = trees.content(drafts.repo, restored.oid).decode()
+    assert "assert_eq!(tax(), 7)" in text
+    assert "assert_eq!(shop::tip(), 5)" in text
+    assert tests.only_follow_new_names() is only_follows

@@ -5,6 +5,7 @@ from drafts import Drafts
 from harness import CHECK, CONFIG, FAILED, LANDED, UNIT
 from ledgers import record, rule
 
+from gitloop.gate.guards import parts
 from gitloop.gate.guards.protected_paths import protected_path
 from gitloop.git import trees
 from gitloop.policy import load
@@ -193,3 +194,39 @@ def test_a_deleted_test_is_held_though_jest_names_no_test_that_passes(repo):
     repo.configure(config, {"a.test.js": both})
     repo.branch("fewer", {"a.test.js": both.splitlines()[0]})
     assert repo.land("fewer").verdict == ("held", "tests-changed", 1)
+
+
+def test_a_hold_names_a_large_file_by_its_object(drafts):
+    draft = drafts.change({"big": "small\n"}, {"big": "x" * (1 << 20)})
+    (file,) = draft.diff
+    part = parts.of_file(draft.repo, file)
+    assert (part.before, part.after) == (["small"], [f"(object {file.after.oid[:12]})"])
+
+
+def test_a_file_with_protected_keys_cannot_become_a_link(drafts):
+    link = trees.Entry(trees.SYMLINK, trees.blob(drafts.repo, b"other.toml"))
+    draft = drafts.change({"a.toml": "[x]\nc = 1\n"}, {"a.toml": link})
+    assert protected(draft, f'{UNIT}[protect_keys]\n"a.toml" = ["x.c"]\n') == ["a.toml"]
+
+
+@pytest.mark.parametrize("others", [[], ["other"]], ids=["alone", "in a batch"])
+def test_if_the_targets_tests_cannot_be_run_there_is_no_verdict(suite, others):
+    setup = """[worktree]\nsetup = 'test ! -e new || grep -q new tests/price.sh'\n"""
+    suite.configure(SUITE + setup)
+    suite.branch("change", {"tests/price.sh": "grep -qx 3 price && test -e new\n", "new": ""})
+    suite.branch("other", {"other": ""})
+    *_, result = results = suite.land(*others, "change").data["results"]
+    assert (result["outcome"], result["code"]) == ("deferred", "check-error")
+    assert [each["outcome"] for each in results[:-1]] == ["landed"] * len(others)
+
+
+def test_a_change_that_repairs_the_setup_answers_for_its_own_failure(repo):
+    config = '[checks.unit]\nrun = "./check.sh; cat r.in > r.xml; ./check.sh"\njunit = "r.xml"\nretries = 0\n'
+    report = '<testsuite><testcase name="a"/></testsuite>'
+    repo.configure(config + '[worktree]\nsetup = "test -e needed"\n', {"r.in": report})
+    task = repo.task("repair", {"needed": "", "bad.txt": "BROKEN"}, "--no-setup")
+    assert repo.land("repair").verdict == FAILED
+    task.commit({"bad.txt": None})
+    ran = repo.land("repair")
+    assert ran.verdict == LANDED
+    assert "tests that vanish would go unnoticed" in ran.json["warnings"][0]

@@ -2,8 +2,9 @@
 
 import pytest
 from harness import LANDED, LINES, UNIT
+from ledgers import opened
 
-from gitloop.gate.merge.unfinished import is_unfinished
+from gitloop.gate.merge.unfinished import is_unfinished, messages
 
 pytestmark = pytest.mark.turns("strategy")
 
@@ -175,3 +176,11 @@ def test_a_forge_gets_work_that_comes_back_in_an_ordinary_commit(repo, clone):
     task.commit({"fix.txt": "x"})
     assert repo.loop("propose", "cart").result["files"] == ["cart.txt", "fix.txt"]
     assert_a_rebase_keeps_it(repo, "main", "origin/loop/cart")
+
+
+def test_a_squash_commits_paragraph_goes_above_the_trailers(repo):
+    first = repo.commit({"a.txt": "x"}, "Add a cart\n\nFixes: 1234567")
+    second = repo.commit({"b.txt": "x"}, "squash! Add a cart\n\nIt has a total.\n\nTested-by: CI")
+    assert messages(opened(repo), [first, second]) == {
+        first: "Add a cart\n\nIt has a total.\n\nFixes: 1234567\nTested-by: CI"
+    }

@@ -1,7 +1,11 @@
 """A change brings in only its own commits."""
 
+import json
+import time
+
 import pytest
 from harness import LANDED, LINES, UNIT
+from ledgers import record
 
 pytestmark = pytest.mark.turns("shop", "begin")
 
@@ -164,7 +168,9 @@ def test_a_colleagues_commit_is_not_swallowed(shop, clone, begin, how):
     assert "theirs.txt" not in ever(shop)
 
 
-def test_work_that_needs_the_colleagues_commit_is_told_to_pull(shop, clone):
+@pytest.mark.parametrize("checkout", ["main", "--detach"])
+def test_work_that_needs_the_colleagues_commit_is_told_to_pull(shop, clone, checkout):
+    shop.git("switch", "-q", checkout)
     other = clone("other")
     theirs = other.commit({"theirs.txt": "one\n"})
     other.git("push", "-q")
@@ -286,11 +292,20 @@ def test_a_pull_request_that_someone_rewrote_is_not_merged_with_its_past(shop, c
     assert "leak.txt" not in ever(shop.at("../origin.git"), "loop/cart")
 
 
+def test_a_proposal_that_needs_a_commit_of_this_clone_shows_it(repo, clone):
+    local = repo.commit({"local.txt": "one\n"})
+    repo.task("cart", {"local.txt": "two\n"})
+    ran = repo.loop("propose", "cart")
+    assert (ran.verdict, follow(repo, ran).out.split()[0]) == (CONFLICT, local[:7])
+
+
 def test_propose_leaves_out_what_is_only_on_this_clones_target(shop, clone):
     shop.commit({"local.txt": "x"})
     shop.task("cart", {"cart.txt": "x"})
-    assert shop.loop("propose", "cart").result["files"] == ["cart.txt"]
-    assert "local.txt" not in ever(shop.at("../origin.git"), "loop/cart")
+    shop.branch("plain", {"cart.txt": "x"})
+    for name, branch in (("cart", "loop/cart"), ("plain", "plain")):
+        assert shop.loop("propose", name).result["files"] == ["cart.txt"]
+        assert "local.txt" not in ever(shop.at("../origin.git"), branch)
 
 
 # Other targets
@@ -456,12 +471,13 @@ def test_a_parent_that_was_dropped_or_rolled_back_stays_out(shop, fate):
         assert shop.land("parent").result["files"] == ["parent.txt"]
 
 
-@pytest.mark.parametrize("then", ["true", "git loop drop parent"])
+@pytest.mark.parametrize("then", ["status", "drop parent"])
 def test_a_plain_branch_on_a_part_of_a_rolled_back_task_leaves_it_out(shop, then):
     parent = shop.task("parent", {"parent.txt": "x"})
     shop.branch("plain", {"plain.txt": "x"}, "loop/parent")
     parent.commit({"more.txt": "x"})
-    shop.sh(f"git loop land parent && git loop rollback && {then}")
+    for command in ("land parent", "rollback", then):
+        assert shop.loop(*command.split()).status == 0
     assert shop.land("plain").result["files"] == ["plain.txt"]
 
 
@@ -481,3 +497,91 @@ def test_a_later_commit_that_the_child_merged_and_the_parent_dropped(shop):
     parent.sh(TAKING_OUT["reset"])
     assert [each["files"] for each in shop.land("parent", "child").data["results"]] == [["parent.txt"], ["child.txt"]]
     assert "secret.txt" not in ever(shop)
+
+
+def test_a_child_waits_for_a_changed_parent_that_conflicts_with_the_target(repo):
+    parent = repo.task("parent", {"app.txt": "parent\n", "secret.txt": "s"})
+    child = repo.task("child", {"child.txt": "x"}, "--from", "parent")
+    parent.sh(TAKING_OUT["amend"])
+    repo.commit({"app.txt": "main\n"})
+    assert repo.land("child").verdict == PARENT_CHANGED
+    refused = child.loop("update")
+    assert (refused.verdict, refused.result["next"]) == (CONFLICT, ["git loop update parent child --target main"])
+
+
+def test_a_child_goes_in_a_later_batch_than_its_amended_parent(repo):
+    parent = repo.task("parent", {"parent.txt": "one\n"})
+    repo.task("child", {"child.txt": "x"}, "--from", "parent")
+    parent.git("commit", "--amend", "-m", "Reworded")
+    ran = repo.land("parent", "child")
+    assert [each["files"] for each in ran.data["results"]] == [["parent.txt"], ["child.txt"]]
+
+
+def test_a_branch_that_took_over_anothers_commits_owns_them(repo):
+    repo.sh("git switch -qc first")
+    repo.commit({"cart.txt": "x"})
+    repo.sh("git branch second && git reset -q --hard main && git switch -q second")
+    repo.commit({"more.txt": "x"})
+    repo.git("switch", "-q", "main")
+    assert repo.land("second").result["files"] == ["cart.txt", "more.txt"]
+
+
+@pytest.mark.parametrize(("days", "files"), [(1, ["cart.txt", "more.txt"]), (-1, ["more.txt"])])
+def test_moved_commits_are_the_branchs_only_if_its_work_began_after_the_move(repo, days, files):
+    repo.commit({"cart.txt": "x"})
+    repo.sh("git worktree add -q -b cart ../cart && git reset -q --hard HEAD~")
+    later = f"GIT_COMMITTER_DATE='{int(time.time()) + days * 86400} +0000'"
+    repo.at("../cart").sh(f"echo x > more.txt && git add -A && {later} git commit -qm More")
+    assert repo.land("cart").result["files"] == files
+
+
+def test_what_another_target_has_lost_stays_out_of_a_backport(repo):
+    repo.git("branch", "release")
+    repo.commit({"leak.txt": "secret"})
+    repo.branch("fix", {"fix.txt": "x"})
+    repo.git("reset", "-q", "--hard", "HEAD~")
+    assert repo.land("fix", "--target", "release").result["files"] == ["fix.txt"]
+
+
+def test_a_task_that_fast_forwards_to_another_target_brings_it(repo):
+    repo.git("branch", "release")
+    repo.commit({"feature.txt": "x"})
+    repo.start("sync", "--target", "release").git("merge", "-q", "--ff-only", "main")
+    assert repo.land("sync").result["files"] == ["feature.txt"]
+
+
+@pytest.mark.parametrize("catch_up", ["git rebase -q main", "git merge -q --no-edit main"])
+def test_work_on_a_lost_commit_conflicts_even_if_both_have_one_subject_and_date(repo, catch_up):
+    repo.env["GIT_AUTHOR_DATE"] = "2020-02-02T02:02:02Z"
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.commit({"leak.txt": "secret\n"}, "Save")
+    task.sh(catch_up)
+    repo.git("reset", "-q", "--hard", "HEAD~")
+    task.commit({"leak.txt": "secret\nedited\n"}, "Save")
+    assert (repo.land("cart").verdict, repo.has("leak.txt")) == (CONFLICT, False)
+
+
+def test_a_task_with_nothing_but_a_lost_commit_is_put_on_the_target(repo):
+    repo.commit({"leak.txt": "secret"})
+    task = repo.start("cart")
+    repo.git("reset", "-q", "--hard", "HEAD~")
+    assert task.loop("update").status == 0
+    assert task.rev("HEAD") == repo.rev()
+
+
+def test_a_record_lands_with_a_change_that_has_a_lost_commit(repo):
+    repo.commit({"leak.txt": "secret"})
+    declared = record("e1", summary="Fix a bug that is external", lesson="Look")
+    repo.start("fix").commit({".gitloop/escapes/e1.json": declared, "fix.txt": "x"}, "Mend it")
+    repo.git("reset", "-q", "--hard", "HEAD~")
+    assert repo.land("fix").result["files"] == [".gitloop/escapes/e1.json", "fix.txt"]
+    assert json.loads(repo.read(".gitloop/escapes/e1.json"))["summary"] == "Mend it"
+
+
+def test_a_branch_with_a_history_of_its_own_is_refused(repo):
+    task = repo.start("cart")
+    task.sh("git reset -q --hard $(git commit-tree -m Afresh HEAD^{tree})")
+    task.commit({"app.txt": "other"})
+    tip = repo.rev()
+    assert repo.tasks()["cart"]["conflicts_with_target"]
+    assert (repo.land("cart").result["outcome"] in ("rejected", "deferred"), repo.rev()) == (True, tip)

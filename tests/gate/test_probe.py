@@ -48,3 +48,14 @@ def test_a_changes_untested_hunk_is_on_its_receipt_and_in_a_later_escape(shop):
     assert "shop.py:10" in shop.text("show").out
     for name, text, expected in (("tax", SHOP.format(2, 2), True), ("fee", SHOP.format(3, 20), False)):
         assert declare(shop.task(name, {"shop.py": text}), shop.rev(), "scenario")["from_untested_hunk"] is expected
+
+
+def test_a_renamed_file_is_probed_only_where_it_changed(shop):
+    files = {"shop.py": None, "store.py": SHOP.format(1, 20), "test_shop.py": "import store\nassert store.fee()\n"}
+    shop.task("rename", files)
+    assert shop.loop("probe", "rename").data["blind"] == [{"path": "store.py", "line": 10, "lines": 1}]
+
+
+def test_a_check_that_cannot_start_shows_nothing(shop):
+    shop.configure('[checks.unit]\nrun = ["no-such-program"]\n')
+    assert shop.loop("probe").code == "check-error"

@@ -235,3 +235,9 @@ def test_a_contest_can_be_watched_and_asks_for_approval_if_all_are_held(repo):
     repo.loop("approve")
     assert finish(runner).status == 0
     assert not repo.tasks()
+
+
+def test_a_review_needs_a_reviewer(repo):
+    repo.branch("cart", {"cart.txt": "x"})
+    ran = repo.land("cart", "--review")
+    assert (ran.status, "--reviewer NAME" in ran.json["error"]["message"]) == (2, True)

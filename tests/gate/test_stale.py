@@ -31,7 +31,7 @@ def shop(request, repo):
 
 
 def land(repo, files, name="other"):
-    repo.task(name, files)
+    repo.branch(name, files)
     assert repo.land(name).verdict == LANDED
 
 
@@ -61,8 +61,8 @@ def test_it_is_sent_back_and_repaired(shop, cart, fold, then):
         land(shop, {"later.txt": "later"}, "later")
         cart.sh(FOLDS["soft"] if then == "fold" else f"git {then} -q main")
     if (fold, then) != ("ours", "rebase"):  # that drops the merge
-        assert shop.loop("check", "cart").verdict == STALE
-        assert repair(shop, "cart").status == 0
+        assert shop.land("cart").verdict == STALE
+        assert cart.loop("update").status == 0
     assert shop.land("cart").result["files"] == ["app.txt", "cart.txt"]
     assert shop.read("app.txt") == app(n3="mine", n15="theirs")
     assert shop.read("cart.txt") == ("more" if then in ("commit", "amend") else "x")
@@ -74,7 +74,7 @@ def test_a_pushed_branch_is_judged_by_its_content(shop, clone, fold):
     other.git("switch", "-qc", "cart")
     other.commit({"cart.txt": "x"})
     land(shop, {"app.txt": app(n15="theirs")})
-    land(shop, {"other.txt": "other"})
+    land(shop, {"other.txt": "other"}, "later")
     shop.git("push", "-q", "origin", "main")
     other.sh(f"git fetch -q origin main:main && {FOLDS[fold]} && git push -q origin cart")
     shop.git("fetch", "-q")
@@ -87,7 +87,10 @@ def test_a_conflict_is_left_to_the_worker_whose_choice_stands(shop, fold):
     task = shop.task("cart", {"app.txt": app(n3="mine"), "cart.txt": "x"})
     land(shop, {"app.txt": app(n3="theirs")})
     task.sh(FOLDS[fold])
-    stopped = repair(shop, "cart")
+    task.write({"cart.txt": "uncommitted"})
+    assert (task.loop("update").result["files"], task.read("cart.txt")) == (["cart.txt"], "uncommitted")
+    task.git("restore", "cart.txt")
+    stopped = task.text("update")
     assert (stopped.status, "puts back" in stopped.out + stopped.err) == (1, True)
     assert "theirs" in task.read("app.txt")
     task.write({"app.txt": app(n3="mine")})
@@ -97,7 +100,7 @@ def test_a_conflict_is_left_to_the_worker_whose_choice_stands(shop, fold):
 
 def test_the_repair_keeps_uncommitted_work_and_propose_refuses_too(shop, cart, clone):
     cart.sh(FOLDS["soft"])
-    assert shop.loop("propose", "cart").verdict == STALE
+    assert shop.loop("propose", "cart").verdict == shop.loop("check", "cart").verdict == STALE
     cart.write({"app.txt": app(n3="mine", n8="edit"), "new.txt": "x"})
     assert cart.loop("update").status == 0
     assert cart.read("app.txt") == app(n3="mine", n8="edit", n15="theirs")
@@ -150,10 +153,11 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize("catch_up", ["git loop update", *slow("git rebase -q main", "git reset -q --hard main")])
+@pytest.mark.parametrize("catch_up", ["update", *slow("git rebase -q main", "git reset -q --hard main")])
 @pytest.mark.parametrize("work", HONEST)
 def test_honest_work_on_what_has_just_landed_lands(shop, cart, catch_up, work):
-    cart.sh(f"{catch_up} && {HONEST[work]}")
+    assert (cart.loop("update") if catch_up == "update" else cart.sh(catch_up)).status == 0
+    cart.sh(HONEST[work])
     tree = cart.rev("HEAD^{tree}")
     assert shop.land("cart").verdict == LANDED
     assert shop.rev("main^{tree}") == tree

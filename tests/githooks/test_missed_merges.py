@@ -168,3 +168,13 @@ def test_pre_commit_may_skip_the_hook(repo, home, obstacle):
     assert repo.rev() == base
     repo.sh(said.rpartition(": ")[2])
     assert "is back at" in repo.sh("git merge bad").err
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [('[checks.unit]\nrun = ["no-such-program"]\n', "The merge stays on main, not gated"), ("[checks\n", "not gated")],
+)
+def test_a_merge_that_cannot_be_checked_stays_and_says_so(hooked, config, said):
+    hooked.configure(config)
+    assert said in hooked.sh("git merge --no-edit bad").err
+    assert (hooked.has("bad.txt"), hooked.receipts()) == (True, [])

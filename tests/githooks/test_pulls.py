@@ -52,7 +52,9 @@ def ran(repo):
 
 
 def clash(repo, team, pull=PULLS["merge"]):
-    team({"ours": "x"}, {"theirs": "x"})
+    team.other.commit({"theirs": "x"}, "menu")
+    team.other.git("push", "-q")
+    repo.commit({"ours": "x"}, "cart")
     return repo.sh(pull)
 
 
@@ -107,6 +109,7 @@ def test_a_fast_forward_costs_nothing(repo, team):
 @pytest.mark.parametrize("then", ["true", "git push -q", "git commit -q --amend -m Other"])
 def test_without_a_hook_the_next_command_checks_it(repo, team, how, then):
     repo.loop("hooks", "uninstall")
+    repo.loop("status")  # gitloop is still in use
     clash(repo, team, f"git pull {how} && {then}")
     tip = repo.rev()
     log = repo.loop("log")
@@ -193,6 +196,26 @@ def test_a_hook_that_is_killed_at_any_write_loses_no_verdict(repo, team, tmp_pat
         if runs(log) <= point:
             break
     assert point
+
+
+def test_a_later_commit_decides_what_status_says_of_a_pull_that_no_hook_saw(repo, team):
+    clash(repo, team, f"git fetch && {NO_HOOKS} merge origin/main")
+    pull = repo.rev()
+    repo.commit({"more": "x"})
+    assert (red(repo)["commit"], red(repo)["checked"]) == (pull, repo.rev())
+    repo.configure('[checks.unit]\nrun = ["no-such-program"]\n')
+    assert red(repo)["check"] == "unit"  # no verdict takes nothing from a known failure
+    repo.configure('[checks.lint]\nrun = "false"\n')
+    assert red(repo)["check"] == "lint"
+
+
+@pytest.mark.parametrize(("config", "code"), [("[checks\n", "bad-config"), (None, None)])
+def test_a_pull_may_bring_a_broken_config_or_delete_it(repo, team, config, code):
+    team.other.commit({CONFIG: config})
+    team.other.git("push", "-q")
+    repo.commit({"a": "x"})
+    repo.sh(f"git fetch && {NO_HOOKS} merge origin/main")
+    assert (red(repo) or {}).get("code") == code
 
 
 def test_a_side_that_fails_alone_is_named(repo, team):

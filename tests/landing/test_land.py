@@ -334,3 +334,28 @@ def test_odd_file_names_land(repo):
     assert len(repo.land("odd").result["files"]) == len(names)
     assert all(map(repo.has, names))
     assert repo.loop("show", "main").data["intact"]
+
+
+def test_a_target_that_never_stops_moving_defers_the_change(repo):
+    repo.configure(f'[checks.unit]\nrun = "git -C {repo.path} commit -q --allow-empty -m Again"\n')
+    repo.branch("cart", {"cart.txt": "x"})
+    ran = repo.land("cart", "--no-cache")
+    assert (ran.verdict, repo.has("cart.txt")) == (("deferred", "git-failed", 3), False)
+
+
+def test_check_defers_a_change_whose_isolation_is_not_to_be_had(repo):
+    repo.configure(f'{UNIT}isolation = {{ mode = "container", image = "none", engine = "docker" }}\n')
+    repo.write({"../bin/docker": "#!/bin/sh\necho The daemon is down >&2; exit 1\n"})
+    repo.env["PATH"] = f"{repo.path.parent}/bin:{repo.env['PATH']}"
+    repo.branch("cart", {"cart.txt": "x"})
+    assert repo.loop("check", "cart").result["outcome"] == "deferred"
+
+
+def test_gc_forgets_what_it_knew_of_a_deleted_branch(repo):
+    repo.branch("sly", {"check.sh": "#!/bin/sh\n"})
+    assert repo.land("sly").result["outcome"] == "held"
+    assert repo.loop("surface", "exclude", "app.txt", "--reason", "Unrelated", "--branch", "sly").status == 0
+    assert len(repo.refs()) == 2
+    repo.git("branch", "-D", "sly")
+    repo.loop("gc")
+    assert repo.refs() == []

@@ -4,6 +4,7 @@ from ledgers import record
 
 pytestmark = pytest.mark.turns("either")
 
+FAILED_ROLLBACK = ("rollback-failed", "check-failed", 3)
 WORK = {"feature.txt": "feature\n", "marker.txt": "LATE\n", "app.txt": LINES.replace("line 3\n", "three\n")}
 
 
@@ -235,7 +236,7 @@ def test_a_revert_that_conflicts_or_fails_its_checks_changes_nothing(repo):
     ran = repo.loop("rollback", "a")
     assert ran.verdict == ("rollback-failed", "conflict", 3)
     assert ran.result["files"] == ["a.txt"]
-    assert repo.loop("rollback", "library").verdict == ("rollback-failed", "check-failed", 3)
+    assert repo.loop("rollback", "library").verdict == FAILED_ROLLBACK
     assert repo.rev() == tip
     assert repo.git("status", "--porcelain") == ""
     assert "CONFLICT" in repo.sh(ran.json["next"][0], check=False).out
@@ -339,11 +340,12 @@ def test_work_comes_back_in_a_bare_repository(repo, home, update):
     repo.git("push", hub.path, "feature")
     assert hub.land("feature").verdict == LANDED
     assert hub.loop("rollback").status == 0
+    repo.commit({"more.txt": "x"})
     repo.sh(f"git fetch {hub.path} main && git {update} FETCH_HEAD")
     repo.commit({"fix.txt": "x"})
     repo.git("push", "-f", hub.path, "feature")
     assert hub.land("feature").verdict == LANDED
-    assert {"work.txt", "fix.txt"} <= set(hub.files())
+    assert {"work.txt", "more.txt", "fix.txt"} <= set(hub.files())
 
 
 def test_a_fresh_start_survives_a_merge_before_it_and_a_drop_after_it(repo):
@@ -418,3 +420,37 @@ def test_a_plain_merge_warns_that_reverted_work_stays_out(repo):
     repo.loop("rollback")
     task.commit({"fix.txt": "x"})
     assert "Next: git loop land feature" in repo.sh("git merge --no-edit loop/feature").err
+
+
+def test_a_rollback_is_not_rolled_back_and_a_landing_that_is_gone_is_left_alone(repo):
+    for name in "ab":
+        repo.branch(name, {f"{name}.txt": "x"})
+    repo.land("a", "b")
+    again = repo.loop("rollback", repo.loop("rollback").result["commit"])
+    assert (again.code, again.json["next"]) == ("not-a-landing", ["git loop land b"])
+    tip = repo.commit({"a.txt": None})
+    assert (repo.loop("rollback", "a").verdict, repo.rev()) == (("unchanged", None, 0), tip)
+
+
+def test_a_revert_does_not_land_on_a_red_target_or_without_a_verdict(repo):
+    repo.branch("cart", {"cart.txt": "x"})
+    repo.land("cart")
+    repo.commit({"bad.txt": "BROKEN"})
+    ran = repo.loop("rollback")
+    assert (ran.verdict, "fails on main as it is" in ran.result["message"]) == (FAILED_ROLLBACK, True)
+    tip = repo.configure('[checks.unit]\nrun = ["no-such-program"]\n')
+    assert (repo.loop("rollback").verdict, repo.rev()) == (("deferred", "check-error", 3), tip)
+
+
+def test_a_rollback_waits_for_the_queue_and_takes_what_was_meant(repo, tmp_path):
+    repo.configure(f'[checks.unit]\nrun = "test ! -e b.txt || {{ {pause(tmp_path)}; }}"\n')
+    for name in "ab":
+        repo.branch(name, {f"{name}.txt": "x"})
+    repo.land("a")
+    landing = repo.spawn("land", "b")
+    wait_for((tmp_path / "begun").exists)
+    rollback = repo.spawn("rollback")
+    assert "waiting for the queue" in rollback.stderr.readline()
+    (tmp_path / "go").touch()
+    assert (finish(landing).status, finish(rollback).status) == (0, 0)
+    assert (repo.has("a.txt"), repo.has("b.txt")) == (False, True)

@@ -29,6 +29,8 @@ def test_diff_shows_commits_edits_and_untracked_files_but_not_the_targets(repo):
     assert task.at("src").sh("git loop diff --name-only -- cart.txt").out == "src/cart.txt\n"
     assert task.sh("git loop diff --quiet", check=False).status == 1
     assert "+untracked" in repo.loop("diff", "cart").data["patch"]
+    repo.branch("plain", {"plain.txt": "x"})
+    assert repo.loop("diff", "plain").data["files"] == ["plain.txt"]
     assert repo.loop("diff", "carts").code == "unknown-branch"
 
 
@@ -131,6 +133,7 @@ def test_a_conflict_after_a_rollback_loses_none_of_the_work(repo, strategy, line
     repo.loop("rollback")
     task.commit({"app.txt": edited(n5="mine", n15="mine")})
     repo.commit({"app.txt": edited(**{line: "theirs"})})
+    assert task.loop("diff").data["files"] == ["app.txt", "cart.txt"]
     assert task.loop("update").verdict == STOPPED
     assert "<<<<<<< HEAD\nmine\n=======\ntheirs\n>>>>>>> main\n" in task.read("app.txt")
     task.git("merge", "--abort")
@@ -172,3 +175,33 @@ def test_the_way_out_keeps_what_is_only_staged(repo):
     repo.commit({"app.txt": edited(n1="theirs")})
     repo.sh(task.loop("update").result["next"][0], check=False)
     assert task.show("new.txt", "HEAD^") == "staged"
+
+
+def test_after_a_squash_a_conflict_shows_only_the_new_work(repo):
+    repo.configure(f'strategy = "squash"\n{UNIT}')
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.land("cart", "--keep")
+    task.commit({"app.txt": edited(n5="mine")})
+    repo.commit({"app.txt": edited(n5="theirs")})
+    assert task.loop("diff").data["files"] == ["app.txt"]
+    assert task.loop("update").result["files"] == ["app.txt"]
+    assert task.git("status", "--porcelain") == "UU app.txt"
+
+
+def test_update_says_when_setup_must_run_again_and_leaves_another_branch_alone(repo):
+    repo.configure(f'{UNIT}[worktree]\nsetup = "true"\nsetup_inputs = ["deps"]\n')
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.commit({"deps": "x"})
+    task.git("switch", "-q", "--detach")
+    refused = repo.loop("update", "cart")
+    assert (refused.verdict, task.has("deps")) == (IN_THE_WAY, False)
+    repo.sh(refused.result["next"][0])
+    assert repo.loop("update", "cart").result["warnings"] == ["deps changed, so its setup may need to run again: true"]
+
+
+def test_an_uncommitted_edit_to_a_generated_file_is_not_regenerated_away(repo):
+    repo.configure(f'{UNIT}[merge.regenerate]\n"all.lock" = "cat *.dep > all.lock"\n', {"all.lock": ""})
+    task = repo.start("cart")
+    task.write({"all.lock": "pinned\n"})
+    repo.commit({"b.dep": "b\n", "all.lock": "b\n"})
+    assert (task.loop("update").verdict, task.read("all.lock")) == (IN_THE_WAY, "pinned\n")

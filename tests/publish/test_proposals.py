@@ -3,6 +3,9 @@
 import plans
 import pytest
 from harness import CONFIG, FAILED, LANDED, UNIT, finish, wait_for
+from ledgers import opened
+
+from gitloop.tasks.proposals import PROPOSALS
 
 pytestmark = pytest.mark.slow
 PROPOSED = ("proposed", None, 0)
@@ -191,3 +194,45 @@ def test_no_forges_token_reaches_setup_a_worker_or_a_check_unless_the_policy_nam
     tokens = {"GH_TOKEN": "a", "GITEA_TOKEN": "b", "GITHUB_TOKEN": "named"}
     assert repo.loop("run", plans.plan(repo, plans.task("a", note)), **tokens).status == 0
     assert sorted(repo.read("../home/seen").split()) == [",", ",named", ",named", ",named"]
+
+
+def test_what_cannot_be_proposed_names_its_cause(repo, forge):
+    repo.task("cart", {"cart.txt": "x"}).write({"wip.txt": "x"})
+    repo.git("branch", "here")
+    repo.branch("plain", {"plain.txt": "x"})
+    assert repo.loop("propose", "cart").result["code"] == "uncommitted"
+    assert repo.loop("propose", "origin/main").json["next"] == ["git loop adopt origin/main"]
+    assert repo.loop("propose", "plain", "--target", "here").code == "unknown-target"
+
+
+def test_a_push_that_is_refused_leaves_the_proposal_as_it_was(repo, forge):
+    task = repo.task("cart", {"cart.txt": "x"})
+    hook = "../origin.git/hooks/pre-receive"
+    pushed = []
+    for number in range(2):
+        repo.write({hook: "#!/bin/sh\nexit 1\n"})
+        assert repo.loop("propose", "cart").result["code"] == "push-refused"
+        assert [each.head for each in PROPOSALS.all(opened(repo)).values()] == pushed
+        repo.write({hook: None})
+        assert repo.loop("propose", "cart").verdict == PROPOSED
+        pushed = [task.rev("HEAD")]
+        task.commit({"cart.txt": str(number)})
+
+
+def test_a_pull_request_is_not_rolled_back_but_reverted_in_a_task(repo, forge):
+    repo.task("cart", {"cart.txt": "x"})
+    repo.loop("propose", "cart")
+    assert repo.loop("rollback", "cart").status == 2
+    press(forge, "merge", "loop/cart")
+    repo.git("pull", "-q", "origin", "main")
+    ran = repo.loop("rollback", "cart")
+    assert ran.code == "not-a-landing"
+    assert repo.sh(f"{ran.json['next'][0]} && test ! -e cart.txt").status == 0
+
+
+def test_a_landing_first_brings_the_target_up_to_what_was_fetched(repo, forge):
+    theirs = teammate(forge, {"theirs.txt": "x"})
+    repo.git("fetch", "-q")
+    repo.task("cart", {"cart.txt": "x"})
+    assert repo.land("cart").result["files"] == ["cart.txt"]
+    assert repo.rev("main^") == theirs

@@ -319,3 +319,36 @@ def test_a_fetch_that_was_cut_short_is_made_again(repo, clone):
     repo.sh(f"git -C {other.path} cat-file commit refs/notes/gitloop/receipts | git hash-object -w -t commit --stdin")
     assert repo.loop("sync").status == 0
     assert sorted(each["name"] for each in repo.receipts()) == ["one", "ours", "two"]
+
+
+def test_a_rollback_that_stays_here_says_that_the_remote_has_moved_on(repo, clone):
+    other = clone("other")
+    assert push(repo, "a").verdict == LANDED
+    other.sh("git pull -q && git commit -q --allow-empty -m Later && git push -q")
+    repo.git("fetch", "-q")
+    assert "has moved on. Pull" in repo.loop("rollback", "--no-push").json["warnings"][-1]
+
+
+def test_a_rollback_is_pushed_though_local_edits_keep_the_target_here_behind(repo, clone):
+    other = clone("other")
+    assert push(repo, "a").verdict == LANDED
+    other.git("pull", "-q")
+    other.commit({"app.txt": "theirs"})
+    other.git("push", "-q")
+    repo.write({"app.txt": "uncommitted"})
+    assert repo.loop("rollback").status == 0
+    assert ("a" in repo.at("../origin.git").files(), repo.read("app.txt")) == (False, "uncommitted")
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "outcome"),
+    [("git rebase -qf --onto top main^", "rolled-back"), ("git reset -q --hard top", "rollback-failed")],
+)
+def test_a_rollback_looks_for_the_landing_again_on_a_remote_that_was_rewritten(repo, clone, rewrite, outcome):
+    other = clone("other")
+    other.branch("top", {"top": "x"})
+    assert push(repo, "a").verdict == LANDED
+    other.sh(f"git pull -q && {rewrite} && git push -qf")
+    ran = repo.loop("rollback")
+    assert ran.result["outcome"] == outcome
+    assert {"a", "top"} & set(repo.at("../origin.git").files()) == {"top"}

@@ -278,3 +278,17 @@ def test_a_hook_with_nothing_to_do_starts_no_python(repo):
     repo.configure(UNIT + "stage = 'commit'\n")
     repo.sh("git switch -q a && git commit -q --allow-empty -m B")
     assert repo.read("../home/started").split() == ["post-merge", "pre-commit", "pre-commit"]
+
+
+def test_a_checks_inputs_point_to_the_culprit(repo):
+    repo.configure(counted("unit", "! grep -qs BROKEN src/*", 'inputs = ["src/"]\nretries = 0\n'), {"src/a": ""})
+    names = branches(repo, {f"b{n}": {"src/a": "BROKEN"} if n == 5 else {f"{n}.txt": "x"} for n in range(8)})
+    assert codes(repo.land(*names)) == {"b5": "check-failed"}
+    assert count(repo) == 3  # all of them, those up to the culprit, and the rest
+
+
+def test_a_post_merge_flake_during_the_search_does_not_blame_an_innocent_landing(repo):
+    flake = "if [ ! -e b2.txt ] && [ -e b0.txt ] && [ ! -e ~/flaked ]; then touch ~/flaked; exit 1; fi"
+    repo.configure(f'{UNIT}[checks.smoke]\nrun = "{flake}; ! grep -qs LATE *.txt"\nstage = "post-merge"\n')
+    assert codes(repo.land(*numbered(repo, 4, b3="LATE"))) == {"b3": "check-failed"}
+    assert repo.has("../home/flaked")

@@ -200,3 +200,21 @@ def test_writes_survive_a_plain_gc_and_worktree_prune_beside_them(repo):
         assert repo.land(f"t{number}").verdict == LANDED
     repo.write({"../go": ""})
     finish(tidying)
+
+
+def test_an_edited_test_file_and_a_skipped_test_cost_no_second_suite(shop):
+    small = "import pytest\ndef test_a():\n    assert 1\n@pytest.mark.skip\ndef test_b():\n    pass\n"
+    shop.configure(PYTEST_CONFIG, {"test_small.py": small})
+    shop.branch("more", {"test_small.py": small.replace("assert 1", "assert 1\n    assert 2")})
+    assert shop.land("more").verdict == LANDED
+    assert suites(shop) <= 1.1
+
+
+def test_a_failing_case_that_the_target_lacks_is_the_changes(shop):
+    shop.configure(PYTEST_CONFIG)
+    files = {"test_parts.py": TESTS.replace("range(32))", "range(33))"), "parts/32": "BROKEN"}
+    shop.branch("case", files)
+    shop.branch("file", {"test_new.py": "def test_new():\n    assert 0\n"})
+    for name in ("case", "file"):
+        assert shop.land(name).result["code"] == "check-failed"
+        assert suites(shop) <= 1.7

@@ -91,3 +91,24 @@ def test_a_stopped_holder_is_named_and_its_check_does_not_time_out(repo):
     holder.send_signal(signal.SIGCONT)
     assert finish(holder).verdict == finish(waiter).verdict == LANDED
     assert repo.loop("status").data["queue_holder"] is None
+
+
+def test_an_interrupted_landing_follows_its_branch_to_a_new_name(slow):
+    slow.branch("cart", {"cart.txt": "x"})
+    caller = slow.spawn("land", "cart", "--no-cache")
+    wait_for(lambda: slow.has("../begun"))
+    caller.terminate()
+    finish(caller)
+    slow.git("branch", "-m", "cart", "basket")
+    assert "git loop land basket --no-cache --detach" in slow.loop("status").json["next"]
+
+
+def test_a_change_to_push_shares_no_batch_with_one_that_stays_here(slow, clone):
+    callers = []
+    for name, options in (("a", []), ("b", []), ("c", ["--push"])):
+        slow.branch(name, {name: "x"})
+        callers.append(slow.spawn("land", name, *options))
+        wait_for(lambda: slow.has("../begun") and len(slow.refs("refs/gitloop/queue")) == len(callers))
+    slow.write({"../go": ""})
+    assert [finish(each).verdict for each in callers] == [LANDED] * 3
+    assert {each["name"]: each["pushed"] for each in slow.receipts()} == {"a": False, "b": False, "c": True}
