@@ -3,6 +3,7 @@
 Each folder has a note in the git folder of the repository that made it. Only that repository deletes the folder.
 """
 
+import glob
 import os
 from collections.abc import Container
 from contextlib import suppress
@@ -44,7 +45,10 @@ def new_name(label: str) -> str:
 def folder(repo: Repo, name: str) -> Path:
     """Where the files of that name are, or else would go."""
     paths = [place / name for place in _places(repo)]
-    return next((path for path in paths if os.path.lexists(path)), paths[0])
+    if not any(map(os.path.lexists, paths)) and _note_path(repo.common, name).exists():
+        # The folder for worktrees may have been renamed, with no worktree in it to show that.
+        paths += [path for place in _places(repo) for path in place.parent.parent.glob(f"*/_saved/{glob.escape(name)}")]
+    return next(filter(os.path.lexists, paths), paths[0])
 
 
 def existing(repo: Repo, name: str) -> Path | None:
