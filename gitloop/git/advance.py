@@ -1,7 +1,7 @@
 """Move a worktree's branch to a commit, and carry its uncommitted work along. The shared stash is not used."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,7 +96,7 @@ def _take(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> 
     rest = trees.splice(repo, step.new, step.old, step.paths)
     incoming = set(trees.changed_paths(repo, step.old, rest))
     with clearing.rewriting(repo, worktree, present.files, step.paths | incoming):
-        with _forgetting_if_refused(repo, worktree, step, present):
+        try:
             _rewrite_files(worktree, present.files, edited)
             try:
                 worktree.git.run("update-index", "-q", "--refresh", check=False)
@@ -104,6 +104,10 @@ def _take(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> 
             except GitError:
                 _rewrite_files(worktree, edited, present.files)
                 raise
+        except GitError:
+            if Uncommitted.of(repo, worktree, step.old) == present == step.before:  # so there is nothing to finish
+                _forget(repo, worktree, step)
+            raise
         _stage(repo, worktree, step.after.staged, step.paths)
         for flag, names in step.flags.items():
             for name in names:
@@ -113,17 +117,6 @@ def _take(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> 
         reason = f"merge {step.new}: Fast-forward" if is_forward else "rebase (finish): gitloop"
         worktree.git.run("update-ref", "-m", reason, "HEAD", step.new, step.old, shielded=True)
     _forget(repo, worktree, step)
-
-
-@contextmanager
-def _forgetting_if_refused(repo: Repo, worktree: Worktree, step: _Step, present: Uncommitted) -> Iterator[None]:
-    """If git has changed nothing, there is nothing to finish later."""
-    try:
-        yield
-    except GitError:
-        if Uncommitted.of(repo, worktree, step.old) == present == step.before:
-            _forget(repo, worktree, step)
-        raise
 
 
 def _forget(repo: Repo, worktree: Worktree, step: _Step) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from gitloop import files, progress
 from gitloop.errors import Blocked, command, listing
-from gitloop.git import clearing, hidden_edits, refs, trees, worktree_files, worktrees
-from gitloop.git.cli import Git, GitError, nul_joined
+from gitloop.git import clearing, hidden_edits, last_seen, refs, trees, worktree_files, worktrees
+from gitloop.git.cli import LOCK_TIMEOUT, Git, GitError, nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, SUBMODULE, SYMLINK, FileDiff
 from gitloop.git.worktrees import Worktree
@@ -44,7 +44,7 @@ class _Checkout:
     def acquire(self) -> None:
         signed = self.worktree.git_dir / "gitloop-lock"
         files.write_atomically(signed, _SIGNATURE)
-        deadline = time.monotonic() + refs.LOCK_TIMEOUT
+        deadline = time.monotonic() + LOCK_TIMEOUT
         try:
             while not _link(signed, self.lock):
                 if time.monotonic() > deadline:
@@ -129,7 +129,7 @@ class _Checkout:
         for name in written:
             worktrees.remove_empty_parents(root, name)
         restore = [each.path for each in changes if tags.get(each.path) == "H"]  # not sparse or in conflict
-        missing = [name for name in restore if not os.path.lexists(root / name) and not _files_above(root, name)]
+        missing = [name for name in restore if not clearing.in_the_way(root, [name])]
         self.git.run("checkout-index", "-u", "-z", "--stdin", input=nul_joined(missing))
         if self.is_locked() and self.index.exists():
             self.finish()  # or a file whose line endings git has now converted would seem edited
@@ -147,7 +147,7 @@ def _looks_like_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
     """The new version, or the beginning of either: an earlier undo may have been cut short too."""
     path = git.cwd / change.path
     _, before, after = change
-    if files.is_folder(path) or not os.path.lexists(path) or _files_above(git.cwd, change.path):
+    if files.is_folder(path) or change.path not in clearing.in_the_way(git.cwd, [change.path]):
         return False
     if path.is_symlink():
         return after.mode == SYMLINK and trees.blob(repo, os.fsencode(os.readlink(path))) == after.oid
@@ -164,12 +164,6 @@ def _looks_like_gits_writing(repo: Repo, git: Git, change: FileDiff) -> bool:
     )
 
 
-def _files_above(root: Path, path: str) -> set[str]:
-    """Those that stand where `path` needs a folder."""
-    parents = (str(parent) for parent in Path(path).parents[:-1])
-    return {name for name in parents if os.path.lexists(root / name) and not files.is_folder(root / name)}
-
-
 def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[FileDiff]) -> list[str]:
     """read-tree refuses to overwrite an untracked file, but not an ignored one."""
     root = worktree.path
@@ -183,7 +177,7 @@ def _untracked_in_the_way(worktree: Worktree, git: Git, changes: list[FileDiff])
     tracked = set(git.fields("ls-files", "-z"))
     # Where the file system ignores case, a file that is renamed by case alone seems to be in its own way.
     leaving = {change.path.casefold(): change.path for change in changes if change.after == ABSENT}
-    return sorted(name for name in suspects - tracked if not _same_file(root, name, leaving.get(name.casefold())))
+    return sorted(name for name in suspects - tracked if not _is_same_file(root, name, leaving.get(name.casefold())))
 
 
 def _is_expected(root: Path, change: FileDiff) -> bool:
@@ -191,11 +185,8 @@ def _is_expected(root: Path, change: FileDiff) -> bool:
     return change.after.mode == SUBMODULE if files.is_folder(root / change.path) else not change.added
 
 
-def _same_file(root: Path, name: str, other: str | None) -> bool:
-    try:
-        return other is not None and os.path.samestat(os.lstat(root / name), os.lstat(root / other))
-    except OSError:
-        return False
+def _is_same_file(root: Path, name: str, other: str | None) -> bool:
+    return other is not None and last_seen.identity(root / name) == last_seen.identity(root / other)
 
 
 def _merge_is_committed(worktree: Worktree) -> bool:
@@ -258,7 +249,7 @@ def move(repo: Repo, branch: str, old: str, new: str, reason: str) -> bool:
 
 def _swap(repo: Repo, checkouts: list[_Checkout], branch: str, old: str, new: str, reason: str) -> None:
     # From the checkout, so that its HEAD's reflog gets the entry too.
-    git = (checkouts[0].worktree.git if checkouts else repo.git).using("core.filesRefLockTimeout=2000")
+    git = checkouts[0].worktree.git if checkouts else repo.git
     done = git.run("update-ref", "-m", reason, f"refs/heads/{branch}", new, old, check=False, hooks=True, shielded=True)
     if done.returncode and repo.branch(branch) == old:
         raise GitError("update-ref", done.stderr)

@@ -25,9 +25,10 @@ LOCAL_VARIABLES = (
     *("GIT_PREFIX", "GIT_INTERNAL_SUPER_PREFIX", "GIT_SHALLOW_FILE", "GIT_COMMON_DIR"),
 )
 # Set by git for hooks and subcommands, but not listed by --local-env-vars.
-_FROM_GIT: tuple[str, ...] = ("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE")
-_FROM_GIT += ("GIT_CHERRY_PICK_HELP",)
-_FROM_GIT += tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
+_FROM_GIT = (
+    *("GIT_EXEC_PATH", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_NAMESPACE", "GIT_CHERRY_PICK_HELP"),
+    *(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
+)
 # What else git and the pre-commit framework set for a hook. The names that are left out are the user's settings.
 _FOR_HOOK = re.compile(r"GITHEAD_.*|PRE_COMMIT(?!_(HOME|COLOR|ALLOW_NO_CONFIG|NO_CONCURRENCY|USE_\w+)$)(_.*)?")
 _REMOTE_COMMANDS = ("push", "fetch", "ls-remote")
@@ -40,13 +41,18 @@ FORGE_TOKENS = (
     "FORGEJO_TOKEN",
 )
 OWN_SETTING = "core.fsync=committed,reference"  # it also tells gitloop's calls from others in a trace
-_SETTINGS: tuple[str, ...] = (
+LOCK_TIMEOUT = 2  # seconds. git holds a lock file for milliseconds
+_SETTINGS = (
     OWN_SETTING,
     "core.fsmonitor=false",
     "gc.auto=0",
     "maintenance.auto=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    f"core.filesRefLockTimeout={LOCK_TIMEOUT * 1000}",
+    f"core.packedRefsTimeout={LOCK_TIMEOUT * 1000}",
+    f"reftable.lockTimeout={LOCK_TIMEOUT * 1000}",
 )
-_SETTINGS += ("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8", "reftable.lockTimeout=2000")
 _optional_filters = ContextVar[tuple[str, ...]]("optional filters", default=())
 _hooks_off = {f"core.hooksPath={os.devnull}"}
 
@@ -108,6 +114,10 @@ class Git:
         self.cwd = cwd
         self.settings = settings
         self.env = dict(env or {})
+
+    @classmethod
+    def without_worktree(cls, git_dir: Path) -> "Git":
+        return cls(git_dir, env={"GIT_DIR": str(git_dir)})
 
     def using(self, *settings: str, **env: str) -> "Git":
         return Git(self.cwd, *self.settings, *settings, env=self.env | env)
@@ -209,6 +219,11 @@ def _silent_end(status: int) -> bytes:
 def hand_over(*args: str) -> NoReturn:
     """Become git, with the caller's terminal, pager and environment."""
     signals.exec_program(["git", *args], os.environ)
+
+
+def revision_lines(wanted: Iterable[str], known: Iterable[str]) -> bytes:
+    """The input that selects what `wanted` leads to, and `known` doesn't."""
+    return "".join([*(f"{each}\n" for each in wanted), *(f"^{each}\n" for each in known)]).encode()
 
 
 def nul_joined(paths: list[str]) -> bytes:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 
 from gitloop import files
-from gitloop.git import reflogs, refs, reftable
+from gitloop.git import ref_listing, reflogs, refs, reftable
+from gitloop.git.cli import revision_lines
 from gitloop.git.libgit2 import written
 from gitloop.git.notes import Notes, differences
 from gitloop.git.repo import EMPTY, Repo
@@ -26,29 +26,16 @@ def broken_refs(repo: Repo) -> list[str]:
 
 
 def _values(repo: Repo) -> dict[str, str]:
-    """Read from git's files, since `for-each-ref` leaves broken refs out or dies on them."""
-    if repo.has_reftable:
-        return {name: oid for folder in _FOLDERS for name, oid in reftable.refs(repo.common, folder).items()}
-    values = {}
-    with suppress(FileNotFoundError):
-        packed = (repo.common / "packed-refs").read_text(errors="surrogateescape")
-        values = {name: oid for oid, name in re.findall(r"^(\w{40}) (.+)$", packed, re.MULTILINE)}
-    for folder in _FOLDERS:
-        for name, _ in files.walk(repo.common, folder.removesuffix("/")):
-            with suppress(FileNotFoundError, IsADirectoryError):
-                values[name] = (repo.common / name).read_text(errors="replace").strip()
-    return {
-        name: value
-        for name, value in values.items()
-        if name.startswith(_FOLDERS) and not name.endswith(".lock") and not value.startswith("ref: ")
-    }
+    read = reftable.refs if repo.has_reftable else ref_listing.from_files
+    values = (each for folder in _FOLDERS for each in read(repo.common, folder).items())
+    return {name: value for name, value in values if not value.startswith("ref: ")}
 
 
 def is_whole(repo: Repo, oids: Collection[str], known: Collection[str] = ()) -> bool:
     """Whether every object is there that these lead to and the `known` commits don't."""
     if not all(map(repo.has, oids)):
         return False
-    asked = "".join(f"{each}\n" for each in (*oids, *(f"^{each}" for each in known))).encode()
+    asked = revision_lines(oids, known)
     return not repo.git.run("rev-list", "--objects", "--quiet", "--stdin", input=asked, check=False).returncode
 
 
@@ -109,18 +96,10 @@ def rebuild_notes(repo: Repo, name: str) -> int:
 
 def _states(repo: Repo, name: str) -> Iterator[str]:
     """What the ref has pointed to, newest first."""
-    tip = _values(repo).get(name, "")
-    yield tip  # there may be no reflog
-    yield from (oid for oid in _logged(repo, name) if oid != tip)
-
-
-def _logged(repo: Repo, name: str) -> Iterator[str]:
-    if not repo.has_reftable:
+    yield _values(repo).get(name, "")  # there may be no reflog
+    if repo.has_reftable:
+        # `git log -g` dies if the newest commit is missing. `rev-parse` reads no object.
+        logged = (repo.git.text("rev-parse", "-q", "--verify", f"{name}@{{{age}}}", check=False) for age in count())
+        yield from takewhile(bool, logged)
+    else:
         yield from (entry.commit for entry in reflogs.read(repo, name))
-        return
-    # `git log -g` dies if the newest commit is missing. `rev-parse` reads no object.
-    for age in count():
-        oid = repo.git.text("rev-parse", "-q", "--verify", f"{name}@{{{age}}}", check=False)
-        if not oid:
-            return
-        yield oid

@@ -49,11 +49,8 @@ def _refusal(cwd: Path, reason: str) -> LoopError:
     """`reason` is git's, which has no other way to tell these apart."""
     if "refstorage" in reason:
         return Blocked("old-git", "This repository keeps its refs in a reftable, which takes git 2.45 or newer.")
-    if reason.startswith("not a git repository: ") and "/worktrees/" in reason:
-        message = f"This was a worktree of {reason.partition(': ')[2]}, which is gone. Its files are unharmed."
-        return UsageError("not-a-repository", message, "cd ..")
-    if reason.startswith("gitfile does not point to a valid repository"):  # newer versions name no repository
-        message = "This was a worktree of a repository that is gone. Its files are unharmed."
+    if re.match("not a git repository: .*/worktrees/|gitfile does not point to a valid repository", reason):
+        message = f"This was a worktree of a repository that is gone. Its files are unharmed. git says: {reason}"
         return UsageError("not-a-repository", message, "cd ..")
     if "not a git repository" in reason:
         return UsageError("not-a-repository", f"{cwd} is not in a git repository.", "git init")

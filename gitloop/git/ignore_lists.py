@@ -20,8 +20,8 @@ def ignore(repo: Repo, worktree: Worktree, names: list[str]) -> None:
 
 def use(repo: Repo, worktree: Worktree, patterns: bytes) -> None:
     (worktree.git_dir / "gitloop-exclude").write_bytes(patterns)
-    if own := worktree.key:
-        files.write_atomically(last_seen.ignore_list(repo.common, own), patterns)
+    assert worktree.key
+    files.write_atomically(last_seen.ignore_list(repo.common, worktree.key), patterns)
     follow(repo, worktree)
     config = worktree.git_dir / "gitloop-config"
     with locks.hold(repo.lock("worktrees")):

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 
 from gitloop import files
 from gitloop.errors import Blocked
-from gitloop.git.cli import GitError
+from gitloop.git.cli import GitError, revision_lines
 from gitloop.git.repo import Repo
 
 _PIECE = 8 << 20
@@ -16,16 +16,12 @@ _PIECE = 8 << 20
 
 def pieces(repo: Repo, wanted: Iterable[str], known: Iterable[str]) -> Iterator[bytes]:
     """A pack of what `wanted` has and `known` lacks."""
-    revisions = "".join(f"{each}\n" for each in (*wanted, *(f"^{each}" for each in known if repo.is_commit(each))))
-    held = bytearray()
+    from more_itertools import constrained_batches
+
     # --shallow leaves out all that the known commits hold, and not just those at the boundary.
     options = ("--revs", "--thin", "--shallow", "--delta-base-offset", "--stdout", "-q")
-    for line in repo.git.lines("pack-objects", *options, input=revisions.encode()):
-        held += line
-        if len(held) >= _PIECE:
-            yield bytes(held)
-            held.clear()
-    yield bytes(held)
+    pack = repo.git.lines("pack-objects", *options, input=revision_lines(wanted, filter(repo.is_commit, known)))
+    return map(b"".join, constrained_batches(pack, _PIECE, strict=False))
 
 
 def unpack(repo: Repo, pack: bytes) -> None:
@@ -62,10 +58,10 @@ def pinned(repo: Repo, wanted: Iterable[str], known: Iterable[str]) -> Iterator[
     Looking is not enough: a `git prune` that is under way deletes loose objects that have become reachable since it
     began. Raises `Pruned` if any is gone already.
     """
-    revisions = "".join(f"{each}\n" for each in (*wanted, *(f"^{each}" for each in known if repo.has(each))))
+    revisions = revision_lines(wanted, filter(repo.has, known))
     with TemporaryFile() as pack:
         try:
-            pack.writelines(repo.git.lines("pack-objects", "--revs", "--stdout", "-q", input=revisions.encode()))
+            pack.writelines(repo.git.lines("pack-objects", "--revs", "--stdout", "-q", input=revisions))
         except GitError:
             raise Pruned from None
         pack.seek(0)

@@ -1,6 +1,7 @@
-"""List every ref. git opens a file for each tag that was fetched since the last gc, so that part is remembered."""
+"""List refs where `git for-each-ref` alone would be too slow, or would leave out those that are broken."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +14,26 @@ _MANY_TAGS = 200
 _SETTLED_SECONDS = 2  # the coarsest step of a file system's clock
 
 
+def from_files(common: Path, prefix: str) -> dict[str, str]:
+    """What git's files hold for the refs in a folder, by their full names. That may be anything, if one is damaged."""
+    found = {}
+    # Loose ones first, as git reads them: `pack-refs` moves them the other way.
+    for name, _ in files.walk(common, prefix.removesuffix("/")):
+        if name.startswith(prefix) and not name.endswith(".lock") and "/." not in name:
+            with suppress(FileNotFoundError, IsADirectoryError):
+                found[name] = (common / name).read_text(errors="replace").strip()
+    with suppress(FileNotFoundError):
+        packed = (common / "packed-refs").read_bytes()
+        for line in re.finditer(rb" (%s.*)" % re.escape(os.fsencode(prefix)), packed):
+            found.setdefault(os.fsdecode(line[1]), os.fsdecode(packed[line.start() - 40 : line.start()]))
+    return dict(sorted(found.items()))
+
+
 def lines(git: Git, common: Path, memory: Path) -> list[bytes]:
-    """`NAME OID TARGET`, where only a symbolic ref has a target."""
+    """`NAME OID TARGET`, where only a symbolic ref has a target.
+
+    git opens a file for each tag that was fetched since the last gc, so that part is remembered.
+    """
     stamp = _stamp(common)
     if not stamp:
         return _ask(git)

@@ -12,14 +12,12 @@ import msgspec
 from gitloop import files, progress, upgrades
 from gitloop.errors import Blocked
 from gitloop.git import packs, private
-from gitloop.git.cli import GitError
+from gitloop.git.cli import LOCK_TIMEOUT
 from gitloop.git.repo import Repo
 from gitloop.process import locks
 from gitloop.records import Record
 
 R = TypeVar("R", bound=Record)
-# git holds a ref's lock file for milliseconds.
-LOCK_TIMEOUT = 2.0
 UNDONE = "refs/gitloop/undone/"  # keeps what gitloop has taken off a target
 REPAIR = "git loop doctor --repair"
 _MOST_TRIES = 8
@@ -64,15 +62,11 @@ def despite_gc(repo: Repo, step: Callable[[], T]) -> T:
 
 
 def _update(repo: Repo, names: list[str], args: list[str], orders: bytes = b"") -> None:
-    git = repo.git.using(f"core.packedRefsTimeout={LOCK_TIMEOUT * 1000:.0f}")
     with locks.hold(repo.lock("refs")):
         for name in names:
             if name.startswith(("refs/gitloop/", "refs/notes/gitloop/")):
                 clear_stale_lock(repo, name)
-        deadline = time.monotonic() + LOCK_TIMEOUT
-        while (done := git.run("update-ref", *args, input=orders, check=False, shielded=True)).returncode:
-            if not any((repo.common / f"{name}.lock").exists() for name in names) or time.monotonic() > deadline:
-                raise GitError("update-ref", done.stderr)
+        repo.git.run("update-ref", *args, input=orders, shielded=True)
 
 
 def clear_stale_lock(repo: Repo, name: str, *holding: str) -> bool:

@@ -21,7 +21,7 @@ def ask(git_dir: Path, *args: str) -> str:
 
 @lru_cache(1024)
 def _ask(git_dir: Path, args: tuple[str, ...], tables: bytes) -> str:
-    git = Git(git_dir, env={"GIT_DIR": str(git_dir), "GIT_REF_PARANOIA": "1"})  # which lists broken refs too
+    git = Git.without_worktree(git_dir).using(GIT_REF_PARANOIA="1")  # which lists broken refs too
     return git.text(*args, check=args[0] == "for-each-ref")
 
 

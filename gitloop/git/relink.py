@@ -155,9 +155,7 @@ def link_command(worktree: Worktree) -> str:
 def repositories_near(place: Path) -> list[Path]:
     """Returns the git folders that a worktree may belong to, if its `.git` leads nowhere or to its original's."""
     former = worktrees.owner(place)
-    if not former:
-        return []
-    folders = [former.parent.parent]
+    folders = [former.parent.parent] if former else []
     for above in place.parents[:_LEVELS_SEARCHED]:
         with suppress(OSError):
             for name in (".", *sorted(os.listdir(above))):

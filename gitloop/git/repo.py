@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitloop.errors import Blocked, UsageError
-from gitloop.git import discovery, libgit2, reftable
+from gitloop.git import discovery, libgit2, ref_listing, reftable
 from gitloop.git.cli import Git, note_configured_hooks
 from gitloop.records import readable
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     import pygit2
 
 LENDER = "gitloop-lender"  # in a gate's own repository: names the gate's folder under .git/worktrees/
-_QUEUE = "refs/gitloop/queue/"
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows this tree without storing it
+_OID = re.compile("[0-9a-f]{40}")
 _UNCHANGING = re.compile(r"\^?[0-9a-f]{40}(\^@)?|--(first-parent|topo-order|reverse|merges|parents|not|grep=.*)|-E")
 
 
@@ -33,7 +33,7 @@ class Repo:
         self.common = common
         self.git_dir = git_dir
         self.top = top  # the worktree that the caller stands in
-        self.git = Git(common, env={"GIT_DIR": str(common)})
+        self.git = Git.without_worktree(common)
         self.here = Git(top) if top else self.git
         self.live = common / "gitloop"
         self.has_reftable = reftable.is_used(common)
@@ -109,30 +109,11 @@ class Repo:
         """The refs in a folder, by their names within it."""
         if self.has_reftable:
             return {name.removeprefix(prefix): oid for name, oid in reftable.refs(self.common, prefix).items()}
-        if prefix.startswith("refs/gitloop/") and not self._may_have_refs(prefix):
-            return {}  # as most of gitloop's folders are, and every command looks
-        if prefix == _QUEUE and not self._has_packed_refs(prefix):  # every landing looks here twice
-            loose = {name: self.ref(prefix + name) for name in self._loose_refs(prefix)}
-            if not self._has_packed_refs(prefix):
-                return {name: oid for name, oid in loose.items() if oid}
+        if prefix.startswith(("refs/gitloop/", "refs/replace/")):  # every command looks in several of these
+            found = ref_listing.from_files(self.common, prefix)
+            return {name.removeprefix(prefix): oid for name, oid in found.items() if _OID.fullmatch(oid)}
         words = self.git.words("for-each-ref", "--format=%(refname) %(objectname)", prefix)
         return {name.removeprefix(prefix): oid for name, oid in zip(words[::2], words[1::2], strict=True)}
-
-    def _may_have_refs(self, prefix: str) -> bool:
-        """Loose ones first, as git reads them: `pack-refs` moves them the other way."""
-        if self.has_reftable:
-            return bool(self.refs(prefix))
-        return bool(self._loose_refs(prefix)) or self._has_packed_refs(prefix)
-
-    def _loose_refs(self, prefix: str) -> list[str]:
-        with suppress(FileNotFoundError):
-            return sorted(os.listdir(self.common / prefix))
-        return []
-
-    def _has_packed_refs(self, prefix: str) -> bool:
-        with suppress(FileNotFoundError):
-            return f" {prefix}".encode() in (self.common / "packed-refs").read_bytes()
-        return False
 
     @cached_property
     def _settings(self) -> set[str]:
@@ -167,7 +148,7 @@ class Repo:
     @cached_property
     def has_plain_history(self) -> bool:
         """libgit2 knows no replaced commits."""
-        return not (self._may_have_refs("refs/replace/") or self.is_shallow)
+        return not (self.refs("refs/replace/") or self.is_shallow)
 
     def _can_walk(self, *commits: str) -> bool:
         return self.has_plain_history and all(map(self.is_commit, commits))
@@ -185,10 +166,10 @@ class Repo:
         raise UsageError("unknown-revision", f'"{rev}" is not a commit in this repository.', "git log --oneline")
 
     def has(self, oid: str) -> bool:
-        return bool(re.fullmatch("[0-9a-f]{40}", oid)) and oid in self.objects
+        return bool(_OID.fullmatch(oid)) and oid in self.objects
 
     def is_commit(self, oid: str) -> bool:
-        return bool(re.fullmatch("[0-9a-f]{40}", oid)) and getattr(self.objects.get(oid), "type_str", "") == "commit"
+        return bool(_OID.fullmatch(oid)) and getattr(self.objects.get(oid), "type_str", "") == "commit"
 
     def _commit(self, oid: str) -> "pygit2.Commit":
         import pygit2
@@ -312,14 +293,13 @@ class Repo:
 
     def commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str = "") -> str:
         """A commit for the user's history, signed if their config says so."""
-        sign = ["-S"] if self.setting("commit.gpgsign", "--type=bool") == "true" else []
-        if not sign:  # git takes 4 ms to start
+        if self.setting("commit.gpgsign", "--type=bool") != "true":  # git takes 4 ms to start
             return self._write_commit(tree, parents, message, author, when)
         lineage = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
         git = self.here.using(
             GIT_AUTHOR_NAME=author[0], GIT_AUTHOR_EMAIL=author[1], GIT_AUTHOR_DATE=when and f"@{when}"
         )
-        return git.text("commit-tree", *sign, *lineage, tree, input=message.encode(errors="replace"))
+        return git.text("commit-tree", "-S", *lineage, tree, input=message.encode(errors="replace"))
 
     def _write_commit(self, tree: str, parents: Sequence[str], message: str, author: tuple[str, str], when: str) -> str:
         """What `git commit-tree` would write. A batch makes a commit for each change of each stack that it tries."""

@@ -24,8 +24,7 @@ def carry_notes(repo: Repo, pairs: Sequence[tuple[str, str]]) -> None:
         try:
             noted = set(repo.here.words("notes", f"--ref={ref}", "list")[1::2])
             lines = "".join(f"{old} {new}\n" for old, new in pairs if old in noted and new not in noted)
-            if lines:
-                git = repo.here.using(GIT_NOTES_REWRITE_REF=ref)
-                git.run("notes", "copy", "--for-rewrite=rebase", input=lines.encode(), shielded=True)
+            git = repo.here.using(GIT_NOTES_REWRITE_REF=ref)
+            git.run("notes", "copy", "--for-rewrite=rebase", input=lines.encode(), shielded=True)
         except GitError as error:
             progress.warn(f"The notes in {ref} stay on the old commits: {error.reason}")

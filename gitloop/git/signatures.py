@@ -30,7 +30,7 @@ def has_key(repo: Repo) -> bool:
 def _aside(repo: Repo) -> Iterator[Git]:
     with TemporaryDirectory(prefix="gitloop-") as folder:
         objects = {"GIT_OBJECT_DIRECTORY": folder, "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(repo.common / "objects")}
-        yield repo.here.using("i18n.commitEncoding=UTF-8", **objects)
+        yield repo.here.using(**objects)
 
 
 def sign(repo: Repo, text: str) -> str:

@@ -178,7 +178,7 @@ def _fetch(inner: Worktree, seed: Path, commit: str) -> None:
 
 
 def _bare(git_dir: Path) -> Git:
-    return Git(git_dir, env={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(git_dir)})
+    return Worktree(git_dir, git_dir).git
 
 
 def has_own_commits(git_dir: Path, seed: Path) -> bool:

@@ -21,13 +21,6 @@ def use_reftable(repo):
         repo.git("refs", "migrate", "--ref-format=reftable")
 
 
-def land_two_in_a_reftable(repo):
-    use_reftable(repo)
-    for name in ("one", "two"):
-        repo.branch(name, {f"{name}.txt": "x"})
-        repo.land(name)
-
-
 def test_hooks_in_the_config_are_treated_like_hooks_in_files(repo):
     for event in ("commit-msg", "pre-commit", "post-checkout", "post-merge"):
         repo.git("config", f"hook.my {event}.event", event)
@@ -61,25 +54,27 @@ def test_a_day_in_a_reftable(repo):
     assert not repo.has(".git/refs/gitloop")
 
 
-def test_repair_keeps_the_older_receipts_of_a_reftable_whose_newest_were_pruned(repo):
-    land_two_in_a_reftable(repo)
+def test_repair_keeps_the_older_receipts_of_a_reftable_with_or_without_reflogs(repo, home):
+    use_reftable(repo)
+    for name in ("one", "two"):
+        repo.branch(name, {f"{name}.txt": "x"})
+        repo.land(name)
+    home.sh("cp -a shop unlogged")
     repo.prune("refs/notes/gitloop/receipts")
-    repo.loop("doctor", "--repair")
-    assert [each["name"] for each in repo.loop("log").data["receipts"]] == ["one"]
+    unlogged = home.at("unlogged")
+    unlogged.git("reflog", "drop", "refs/notes/gitloop/receipts")
+    unlogged.prune(unlogged.git("notes", "--ref=gitloop/receipts", "list", "main"))
+    for each in (repo, unlogged):
+        each.loop("doctor", "--repair")
+        assert [receipt["name"] for receipt in each.loop("log").data["receipts"]] == ["one"]
     repo.git("fsck", "--no-dangling")
+    repo.git("config", "core.logAllRefUpdates", "false")
+    assert "reflogs are switched off" in repo.text("doctor").out
 
 
-def test_repair_keeps_the_readable_receipts_of_a_reftable_without_reflogs(repo):
-    land_two_in_a_reftable(repo)
-    repo.git("reflog", "drop", "refs/notes/gitloop/receipts")
-    repo.prune(repo.git("notes", "--ref=gitloop/receipts", "list", "main"))
-    repo.loop("doctor", "--repair")
-    assert [each["name"] for each in repo.loop("log").data["receipts"]] == ["one"]
-
-
-@pytest.mark.parametrize("extension", ["partialClone=origin", "submodulePathConfig=true", "relativeWorktrees=true"])
-def test_extensions(repo, clone, extension):
+def test_extensions(repo, clone):
     repo.git("config", "core.repositoryFormatVersion", "1")
-    repo.git("config", *f"extensions.{extension}".split("="))
+    for extension in ("partialClone=origin", "submodulePathConfig=true", "relativeWorktrees=true"):
+        repo.git("config", *f"extensions.{extension}".split("="))
     repo.task("cart", {"a.txt": "x"})
     assert repo.land("cart").verdict == LANDED

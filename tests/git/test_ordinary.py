@@ -53,16 +53,15 @@ def test_git_crypt(repo, needs):
     assert repo.has(".git/git-crypt/keys/default")
 
 
-@pytest.mark.parametrize(
-    "install",
-    [
-        'printf "#!/bin/sh\\nexec $PWD/tool\\n" > "$(git rev-parse --git-common-dir)/hooks/pre-commit"',
-        'ln -s "$PWD/tool" "$(git rev-parse --git-common-dir)/hooks/commit-msg"',
-        'git config core.hooksPath "$PWD/hooks"',
-    ],
-)
-def test_a_setup_that_installs_hooks_leaves_other_worktrees_alone(repo, install):
-    repo.configure(SETUP, {"setup.sh": f"#!/bin/sh\n{install}\n"})
+INSTALLS_HOOKS = """#!/bin/sh
+printf "#!/bin/sh\\nexec $PWD/tool\\n" > "$(git rev-parse --git-common-dir)/hooks/pre-commit"
+ln -s "$PWD/tool" "$(git rev-parse --git-common-dir)/hooks/commit-msg"
+git config core.hooksPath "$PWD/hooks"
+"""
+
+
+def test_a_setup_that_installs_hooks_leaves_other_worktrees_alone(repo):
+    repo.configure(SETUP, {"setup.sh": INSTALLS_HOOKS})
     repo.loop("init")
 
     def hooks():
