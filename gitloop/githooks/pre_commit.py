@@ -1,6 +1,7 @@
 """The pre-commit hook. Heavy imports wait until there is work, since most commits have none."""
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -35,13 +36,19 @@ def run(repo: Repo) -> "Result | None":
 
         store.written_by(repo, staged).sound("as staged")
     if any(change.path == load.CONFIG and change.after != trees.ABSENT for change in staged):
+        from gitloop import toolchains
+
         policy = load.read(repo, tree, "as staged")
+        assert policy
+        toolchains.validate(policy.config)
     else:
         tip = repo.resolve(f"refs/heads/{target}") if target else None
         policy = load.usable(repo, tip) if tip else None
     if not policy or not policy.config.staged("commit"):
         return None
-    return _check_staged(repo, repo.scratch_commit(tree, *filter(None, [head])), target or "", policy.config)
+    with suppress(load.BadConfig):  # the target's, which must not stop people from saving their work
+        return _check_staged(repo, repo.scratch_commit(tree, *filter(None, [head])), target or "", policy.config)
+    return None
 
 
 def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Result | None":

@@ -11,9 +11,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from gitloop import toolchains
 from gitloop.checks.checker import needs_of
-from gitloop.checks.run.copies import Copies
-from gitloop.errors import LoopError, command, listing
+from gitloop.errors import LoopError, command
 from gitloop.execution import needs, site
 from gitloop.gate import review
 from gitloop.git import checkout, damage, refs, trees, worktrees
@@ -28,7 +28,7 @@ from gitloop.queue import tickets
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import markers
 from gitloop.tasks import record as tasks
-from gitloop.toolchains import TOOLCHAINS, environment
+from gitloop.toolchains import environment
 from gitloop.toolchains.project import Project
 from gitloop.workers import roster
 from gitloop.workers.consult import Consulting
@@ -83,15 +83,15 @@ def _policy(repo: Repo) -> Iterator[Finding]:
     tip = targets.tip(repo, target)
     policy = load.require(repo, target, tip)
     config = policy.config
+    toolchains.validate(config)
     kind = f", by the local policy in {load.local_path(repo)}" if policy.is_local else ""
     yield Finding("policy", "ok", f"{target} is gated by {', '.join(config.checks)}{kind}")
     if not policy.is_local and load.local_path(repo).exists():
         yield Finding("policy", "warning", f"{load.local_path(repo)} is not used, because {target} has a policy")
     draft = repo.top / load.CONFIG if repo.top else None
-    if draft and draft.is_file() and load.parse(draft.read_bytes(), " here") != config:
-        yield Finding(
-            "policy", "warning", f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
-        )
+    if draft and draft.is_file() and load.parse(draft.read_bytes(), f"{load.CONFIG} here") != config:
+        message = f"{load.CONFIG} here differs from the one on {target}, which is the one that counts"
+        yield Finding("policy", "warning", message)
     yield from _commands(repo, tip, config)
     if repo.top:
         for hole in holes.find(Project.at(repo.top), config):
@@ -103,12 +103,7 @@ def _policy(repo: Repo) -> Iterator[Finding]:
 
 
 def _site(repo: Repo) -> Iterator[Finding]:
-    target, config = _usable(repo)
-    copies = Copies.of(repo, target, config.worktree.copy)
-    idle = [each for each in config.cluster.copy if not each.startswith("!") and not copies.only([each]).paths]
-    if idle:
-        message = f"[cluster] copy lists {listing(idle)}, which matches none of [worktree]'s copies"
-        yield Finding("cluster", "warning", message, [load.EDIT_CONFIG])
+    _, config = _usable(repo)
     where = site.choose(repo)
     if needs.prepare(repo, where, needs_of(config, where)) and where.cluster:
         yield Finding("cluster", "ok", where.cluster)
@@ -200,30 +195,23 @@ def _worktrees(repo: Repo) -> Iterator[Finding]:
         elsewhere = "git config loop.worktrees ~/gitloop-worktrees"
         yield Finding("worktrees", "problem", f"can't write to {home}", [elsewhere], "not-writable")
     main = worktrees.main(repo)
-    if main and main.holds(home):
-        for toolchain in TOOLCHAINS:
-            if any((main.path / name).exists() for name in toolchain.found_from_below):
-                message = (
-                    f"{home} is inside the checkout, so {toolchain.title} finds its packages from a task or a gate too"
-                )
-                yield Finding("worktrees", "warning", message, ["git config --unset loop.worktrees"])
+    for toolchain in toolchains.TOOLCHAINS:
+        if main and main.holds(home) and any((main.path / name).exists() for name in toolchain.found_from_below):
+            message = f"{home} is inside the checkout, so {toolchain.title} finds its packages from every worktree"
+            yield Finding("worktrees", "warning", message, ["git config --unset loop.worktrees"])
     for task in tasks.ready(repo):
         if not repo.branch(task.branch):
-            yield Finding(
-                "tasks", "warning", f"{task.name} has lost its branch", [command("git", "loop", "drop", task.name)]
-            )
+            way = command("git", "loop", "drop", task.name)
+            yield Finding("tasks", "warning", f"{task.name} has lost its branch", [way])
         elif not markers.worktree_of(repo, task):
-            yield Finding(
-                "tasks", "warning", f"{task.name} has lost its worktree", [command("git", "loop", "restore", task.name)]
-            )
+            way = command("git", "loop", "restore", task.name)
+            yield Finding("tasks", "warning", f"{task.name} has lost its worktree", [way])
 
 
 def _queue(repo: Repo) -> Iterator[Finding]:
     holder = tickets.holder(repo)
     if holder and holder.stopped:
         yield Finding("queue", "warning", f"nothing can land while it is held by {holder}", [holder.wake])
-    elif holder:
-        yield Finding("queue", "ok", f"held by {holder}")
 
 
 def _locks(repo: Repo) -> Iterator[Finding]:

@@ -139,12 +139,9 @@ def _reworded(error: msgspec.ValidationError, info: inspect.StructType, place: s
 
 def _choices(info: inspect.StructType, key: str) -> tuple[object, ...]:
     """The values that a key may have, if they are listed."""
-    for field in info.fields:
-        if field.name == key:
-            for member in getattr(field.type, "types", [field.type]):
-                if isinstance(member, inspect.LiteralType):
-                    return member.values
-    return ()
+    kinds = (field.type for field in info.fields if field.name == key)
+    members = (member for kind in kinds for member in getattr(kind, "types", [kind]))
+    return next((member.values for member in members if isinstance(member, inspect.LiteralType)), ())
 
 
 def _in_words(types: re.Match[str]) -> str:

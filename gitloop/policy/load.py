@@ -1,7 +1,6 @@
 """The policy: the config and rules as a commit holds them."""
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,8 +17,6 @@ from gitloop.records import digest
 RULES = ".gitloop/rules/"
 ESCAPES = ".gitloop/escapes/"
 LEDGER = (ESCAPES, RULES)
-# For what only a higher layer can tell of a config. Each raises `document.Invalid`.
-VALIDATORS: list[Callable[[Config], None]] = []
 
 
 class Policy(NamedTuple):
@@ -33,20 +30,18 @@ class Policy(NamedTuple):
 
 
 class BadConfig(UsageError):
-    def __init__(self, where: str, cause: str) -> None:
-        super().__init__("bad-config", f"{CONFIG}{where}: {cause}", EDIT_CONFIG)
+    def __init__(self, file: str, cause: str, way: str = EDIT_CONFIG) -> None:
+        super().__init__("bad-config", f"{file}: {cause}", way)
 
 
-def parse(data: bytes, where: str = "") -> Config:
+def parse(data: bytes, file: str = CONFIG, way: str = EDIT_CONFIG) -> Config:
+    """`file` and the `way` to edit it are for errors."""
     try:
         table = document.parse_toml(data)
         document.refuse_if_newer(table, "version")
-        config = document.convert(table, Config)
-        for validate in VALIDATORS:
-            validate(config)
-        return config
+        return document.convert(table, Config)
     except document.Invalid as error:
-        raise BadConfig(where, str(error)) from None
+        raise BadConfig(file, str(error), way) from None
 
 
 def local_path(repo: Repo) -> Path:
@@ -64,12 +59,7 @@ def _local(repo: Repo, tree: str) -> Policy | None:
     if not path.is_file():
         return None
     data = path.read_bytes()
-    try:
-        config = parse(data)
-    except BadConfig as error:
-        error.message = error.message.replace(CONFIG, str(path), 1)
-        error.next = [edit(path)]
-        raise
+    config = parse(data, str(path), edit(path))
     rules = {name: entry.oid for name, entry in trees.entries(repo, tree, RULES).items()}
     return Policy(config, digest(rules | {"local": hashlib.sha256(data).hexdigest()}), is_local=True)
 
@@ -92,8 +82,8 @@ def committed(repo: Repo, tree: str, where: str) -> Policy | None:
     if CONFIG not in found:
         return None
     if found[CONFIG].mode in (trees.SYMLINK, trees.SUBMODULE):
-        raise BadConfig(f" {where}", "it must be a regular file, not a link")
-    config = parse(trees.content(repo, found[CONFIG].oid), f" {where}")
+        raise BadConfig(f"{CONFIG} {where}", "it must be a regular file, not a link")
+    config = parse(trees.content(repo, found[CONFIG].oid), f"{CONFIG} {where}")
     return Policy(config, digest({path: entry.oid for path, entry in found.items()}))
 
 

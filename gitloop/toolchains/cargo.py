@@ -18,7 +18,7 @@ from gitloop.toolchains.base import (
     is_outside,
 )
 from gitloop.toolchains.project import Project
-from gitloop.toolchains.runners.base import Outcome, Report, Runner
+from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
 # What decides which tests are built, and whether their assertions are on.
 _KEYS = [
@@ -33,7 +33,7 @@ _BUILD_FOLDERS = {
 _PROGRAM = r"\s*Running .*?([\w-]+)-[0-9a-f]{16}"
 # A test's name has no space in it, unlike a doc test's, which holds a line number and so can't be followed.
 _TEST = r"test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)"
-_OUTCOMES = {"ok": Outcome.PASSED, "FAILED": Outcome.FAILED, "ignored": Outcome.SKIPPED}
+_OUTCOMES = {"ok": CaseOutcome.PASSED, "FAILED": CaseOutcome.FAILED, "ignored": CaseOutcome.SKIPPED}
 _OUTPUT = r"---- (\S+) stdout ----"
 _MESSAGE = r"(?m)(?:panicked at .*:\n|^(?=Error: ))((?:(?!stack backtrace:|note: ).+\n)*)"
 

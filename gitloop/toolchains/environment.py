@@ -42,18 +42,21 @@ def to_gate(env: Variables, checkouts: list[Worktree], gate: Path) -> Variables:
     return env
 
 
-def for_command(env: Variables, command: Command, gate: Worktree) -> Variables:
-    """`env` is from `to_gate`."""
+def for_check(env: Variables, command: Command, gate: Worktree) -> Variables:
+    """With what just this command needs. `env` is from `to_gate`. Raises `Blocked` if that is not enough."""
     words = _words_with_scripts(command, gate.path)
     for each in TOOLCHAINS:
+        each.refuse_if_checkout_is_used(env, words, gate.path)
         env = each.for_command(env, command, words, gate)
     return env
 
 
-def refuse_if_checkout_is_used(env: Variables, command: Command, gate: Path) -> None:
-    words = _words_with_scripts(command, gate)
+def for_worker(env: Variables, command: Command, task: Worktree) -> Variables:
+    """The same, but never refused: a worker gives no verdict."""
+    words = _words_with_scripts(command, task.path)
     for each in TOOLCHAINS:
-        each.refuse_if_checkout_is_used(env, words, gate)
+        env = each.for_command(env, command, words, task)
+    return env
 
 
 def warnings(repo: Repo, task: Worktree) -> list[str]:

@@ -10,7 +10,7 @@ from gitloop.errors import command
 from gitloop.source.ids import TestId
 from gitloop.toolchains.base import Detected, Settings, Toolchain, Variables
 from gitloop.toolchains.project import Project
-from gitloop.toolchains.runners.base import Outcome, Report, Runner
+from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
 # Go's test cache doesn't notice a file that a test reads from outside its module, hence -count=1.
 _ONE = "go test ./... -count=1 -v"
@@ -23,7 +23,7 @@ while read -r mod; do (
     test -z "$packages" || go test ./... -count=1 -v
 ) </dev/null || exit; done"""
 _TEST = r"\s*--- (PASS|FAIL|SKIP): (\S+) \("
-_OUTCOMES = {"PASS": Outcome.PASSED, "FAIL": Outcome.FAILED, "SKIP": Outcome.SKIPPED}
+_OUTCOMES = {"PASS": CaseOutcome.PASSED, "FAIL": CaseOutcome.FAILED, "SKIP": CaseOutcome.SKIPPED}
 _PACKAGE = r"(?:ok  |FAIL)\t(\S+)"
 _TURN = r"=== (?:RUN|CONT|NAME) +(\S+)"
 _MESSAGE = r" {4,}(?:\S+\.go:\d+: )?(.*)|(panic: .*)"
@@ -38,9 +38,9 @@ class GoTest(Runner):
 
     def read_output(self, lines: list[str]) -> Report:
         """A test's message is what it and its subtests have logged, without the line numbers."""
-        outcomes: list[tuple[TestId, Outcome]] = []
+        outcomes: list[tuple[TestId, CaseOutcome]] = []
         messages: dict[TestId, str] = {}
-        ended: list[tuple[str, Outcome]] = []  # a package's name comes after its tests
+        ended: list[tuple[str, CaseOutcome]] = []  # a package's name comes after its tests
         logged: dict[str, list[str]] = defaultdict(list)
         current = ""
         for line in lines:

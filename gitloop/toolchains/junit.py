@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from gitloop.source.ids import TestId
-from gitloop.toolchains.runners.base import Outcome, Report
+from gitloop.toolchains.runners.base import CaseOutcome, Report
 
 _LARGEST = 1 << 30
 _DEEPEST = 200
 _MOST_TESTS = 500_000
 _LONGEST_MESSAGE = 1000
 # By the tag inside a test case. Of several, the first in this order counts.
-_OUTCOMES = {"skipped": Outcome.SKIPPED, "failure": Outcome.FAILED, "error": Outcome.ERROR}
+_OUTCOMES = {"skipped": CaseOutcome.SKIPPED, "failure": CaseOutcome.FAILED, "error": CaseOutcome.ERROR}
 
 
 class _OverLimit(Exception):
@@ -37,17 +37,17 @@ def read(root: Path, name: str) -> Report:
     return Report(reader.outcomes, reader.messages, _problem({outcome for _, outcome in reader.outcomes}))
 
 
-def _problem(outcomes: set[Outcome]) -> str:
-    if Outcome.FAILED in outcomes or Outcome.ERROR in outcomes:
+def _problem(outcomes: set[CaseOutcome]) -> str:
+    if CaseOutcome.FAILED in outcomes or CaseOutcome.ERROR in outcomes:
         return "its report has failed tests"
-    if Outcome.PASSED not in outcomes:
+    if CaseOutcome.PASSED not in outcomes:
         return "it ran no tests"
     return ""
 
 
 class _Reader:
     def __init__(self) -> None:
-        self.outcomes: list[tuple[TestId, Outcome]] = []
+        self.outcomes: list[tuple[TestId, CaseOutcome]] = []
         self.messages: dict[TestId, str] = {}
         self._open: list[tuple[str, dict[str, str]]] = []  # elements, each with its attributes
         self._results: dict[str, str] = {}  # of the open test: their messages, by their tags
@@ -68,7 +68,7 @@ class _Reader:
         if len(self.outcomes) == _MOST_TESTS:
             raise _OverLimit(f"{_MOST_TESTS:,} tests")
         test = self._id(attributes)
-        outcome = next((outcome for tag, outcome in _OUTCOMES.items() if tag in self._results), Outcome.PASSED)
+        outcome = next((outcome for tag, outcome in _OUTCOMES.items() if tag in self._results), CaseOutcome.PASSED)
         self.outcomes.append((test, outcome))
         for message in self._results.values():
             self.messages[test] = message

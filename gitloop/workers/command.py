@@ -15,7 +15,7 @@ def run(command: Command, launcher: Launcher) -> Report:
     result = launcher.scratch / "result.json"
     env = launcher.env | {"GITLOOP_RESULT": str(result)}
     if order.isolation.spec.mode != "container":
-        env = environment.for_command(env, command, order.worktree)
+        env = environment.for_worker(env, command, order.worktree)
     job = launcher.job(command, env, order.limits.seconds, order.brief)
     watcher = Watcher(order.limits, order.worktree, order.on_sample)
     logged = log.run(order.log, job, launcher.redactor, order.label, watcher)

@@ -16,7 +16,7 @@ from gitloop.git import trees
 from gitloop.policy.config import Check
 from gitloop.source import ids
 from gitloop.toolchains import junit
-from gitloop.toolchains.runners.base import Outcome
+from gitloop.toolchains.runners.base import CaseOutcome
 
 HELD = ("held", "tests-changed", 1)
 CONFIG = """
@@ -67,7 +67,7 @@ def real_runs(parent, projects):
     reports = {name: junit.read(folder, "r.xml") for name, folder in folders.items()}
     assert [name for name, report in reports.items() if report.problem] == []
     return {
-        name: CheckRun(None, report.tests(Outcome.PASSED), skipped_tests=report.tests(Outcome.SKIPPED))
+        name: CheckRun(None, report.tests(CaseOutcome.PASSED), skipped_tests=report.tests(CaseOutcome.SKIPPED))
         for name, report in reports.items()
     }
 

@@ -1,6 +1,7 @@
 """What `init` makes of a project's files. tests/toolchains runs that with the real tools."""
 
 import json
+import shutil
 
 import pytest
 
@@ -121,6 +122,58 @@ def test_the_scripts_that_the_tests_start_are_protected(config, files):
     assert [name for name in written.protect if name[0] == "/"] == ["/run.sh"]
 
 
+DJANGO = {"site/manage.py": 'import django\nos.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")'}
+TWO_PACKAGES = {f"{name}/{file}": "" for name in "ab" for file in ("pyproject.toml", "tests/test_it.py")}
+UV_SOURCES = """
+[dependency-groups]
+test = []
+[tool.uv]
+workspace = {}
+sources = {copied = {path = "./lib"}, linked = {path = "other", editable = true}}
+"""
+POETRY_LOCK = """
+[[package]]
+source = {type = "directory", url = "lib"}
+[[package]]
+develop = true
+source = {type = "directory", url = "other"}
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "run", "setup", "folders"),
+    [
+        (DJANGO | {"requirements.txt": ""}, "python site/manage.py test site ", "-r requirements.txt", []),
+        (DJANGO | {"requirements.txt": "pytest-django"}, "--ds=shop.settings -o pythonpath=site", "pytest-django", []),
+        (TWO_PACKAGES | {"tests/sample/setup.py": ""}, "--import-mode=importlib", "-q -e ./a -e ./b pytest", []),
+        (TWO_PACKAGES | {"pytest.ini": "[pytest]\ntestpaths = b"}, "junit.xml", "-q -e ./b pytest", []),
+        ({"requirements.txt": "./lib\n-e ./other\n"}, "pytest", "-r requirements.txt", ["/lib"]),
+        ({"pyproject.toml": "[dependency-groups]\ndev = []"}, "pytest", "'pip>=25.1' && ", []),
+        (
+            {"pyproject.toml": UV_SOURCES, "uv.lock": ""},
+            "pytest",
+            "uv sync -q --frozen --all-packages --group test --reinstall-package=copied && ",
+            ["/lib"],
+        ),
+        ({"pyproject.toml": "", "poetry.lock": POETRY_LOCK}, "pytest", "poetry install", ["/lib"]),
+    ],
+)
+def test_python_projects(config, tmp_path, monkeypatch, files, run, setup, folders):
+    """`folders` are those that setup installs a copy of."""
+    monkeypatch.setattr(shutil, "which", lambda program: program)
+    written = config(files)
+    assert run in written.checks["unit"].run
+    assert setup in written.worktree.setup
+    assert [name for name in written.worktree.setup_inputs if name[0] == "/"] == folders
+
+
+def test_a_manifest_that_cannot_be_read_stops_init_but_not_doctor(project):
+    broken = project({"package.json": "{"})
+    with pytest.raises(init.UsageError, match=r"Can't read package\.json"):
+        init.draft(broken, None)
+    assert holes.find(broken, load.parse(b"")) == []
+
+
 @pytest.mark.parametrize(("prepare", "inputs"), [("tsc", None), ("husky", ["package.json"])])
 def test_setup_that_builds_runs_for_every_candidate(config, prepare, inputs):
     package = json.dumps({"scripts": {"test": "x", "prepare": prepare}})
@@ -135,6 +188,7 @@ MEMBER = '{"scripts": {"test": "node --test"}}'
     [
         ({"package.json": '{"workspaces": ["a"], "scripts": {"test": "npm run build -ws && jest"}}'}, "--workspaces"),
         ({"package.json": MEMBER, "pnpm-workspace.yaml": "packages: [a]", "pnpm-lock.yaml": ""}, "pnpm -r"),
+        ({"package.json": MEMBER, "pnpm-workspace.yaml": "packages: [a]"}, "pnpm -r"),
         ({"package.json": MEMBER, "bun.lockb": ""}, "bun run test"),
         ({"go.mod": "", "test/e2e/go.mod": ""}, "find . -name go.mod"),
         ({"manage.py": "import django", "pyproject.toml": "[tool.pytest.ini_options]", "a/tests.py": ""}, "-m pytest"),
@@ -152,6 +206,8 @@ def test_the_check_covers_all_of_the_project(config, files, expected):
         ("TZ=UTC npx vitest run", "vitest"),
         ("tsc && node --test", "node:test"),
         ("node scripts/jest.js", None),
+        ("vitest --reporter=dot", None),
+        ("jest | tee log", None),
         ("jest-like", None),
     ],
 )
@@ -184,8 +240,18 @@ def test_any_command_is_written_so_that_it_reads_back(run):
         ({"Cargo.toml": '[workspace]\nmembers = ["a"]', "a/Cargo.toml": ""}, "cargo test", "the check leaves out a"),
         ({"package.json": '{"workspaces": ["a"]}', "a/package.json": MEMBER}, "npm test", "the check leaves out a"),
         ({"go.mod": "", "web/package.json": MEMBER}, "true", "no check runs the tests in web"),
+        ({"tox.ini": "[pytest]\ntestpaths = x", "api/setup.py": "", "api/test_a.py": ""}, "true", "tests in api"),
+        ({"Cargo.toml": "", "a/Cargo.toml": ""}, "cargo test", "no check runs the tests in a"),
+        ({"Cargo.toml": '[workspace]\nmembers = ["*"]\nexclude = ["a"]', "a/Cargo.toml": ""}, "true", "tests in a"),
     ],
 )
 def test_where_a_config_falls_short(project, files, run, said):
     config = load.parse(f'[checks.unit]\nrun = "{run}"'.encode())
     assert said in "\n".join(holes.find(project(files), config))
+
+
+def test_stale_setup_and_unguarded_tests_are_holes_too(project):
+    files = {"package.json": '{"scripts": {"test": "jest", "prepare": "tsc"}}', "a.test.js": "", "test/b.js": ""}
+    config = '[worktree]\nsetup = "npm ci"\nsetup_inputs = []\n[checks.unit]\nrun = "npm test"\ntests = ["test/"]'
+    stale, unguarded = holes.find(project(files), load.parse(config.encode()))
+    assert ("Remove setup_inputs" in stale, "covers a.test.js, so" in unguarded) == (True, True)

@@ -44,7 +44,7 @@ def test_an_editable_install_of_the_checkout_does_not_hide_a_break(empty, kind):
     command = f"PYTHONPATH=. {command}" if kind == "overridden" else command
     repo = Repo(empty.path / ".git", empty.path / ".git", empty.path)
     env = environment.to_gate(env, worktrees.every(repo), gate.path)
-    env = environment.for_command(env, command, worktrees.at(repo, gate.path))
+    env = environment.for_check(env, command, worktrees.at(repo, gate.path))
 
     def error_after(edit):
         gate.write(edit)

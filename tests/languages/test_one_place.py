@@ -80,3 +80,5 @@ def test_a_new_toolchain_needs_only_its_names_and_detect(tmp_path, monkeypatch):
     assert (drafted.detected, type(toolchains.runner_of(check))) == (["elixir"], Mix)
     only = selection.Selection((ids.TestId("Cart::adds"),))
     assert selection.command(check, only, tmp_path)[-1] == "Cart::adds"
+    assert selection.command(check, only._replace(mode=selection.Mode.ALL_CASES), tmp_path)[-1] == "Cart::adds"
+    assert (Mix().read_output(["1 test"]).outcomes, Mix().listed_tests(["1 test"])) == ((), None)

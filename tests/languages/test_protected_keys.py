@@ -61,6 +61,7 @@ KEY_EDITS = [
         None,
     ),
     ({"pyproject.toml": "\ufeff" + PYPROJECT.replace("\n", "\r\n").replace('"', "'")}, None),
+    (edit("pyproject.toml", "[tool.pytest.ini_options]\n", '[tool.pytest.ini_options]\nminversion = "9"\n'), None),
     ({"pyproject.toml": PYPROJECT.replace(".ini_options", "").replace('"-q"', '["-q"]')}, None),
     (edit("setup.cfg", "1", "2\n[flake8]\nignore = E"), None),
     (edit("go.mod", "v1.0.0", "v1.1.0"), None),

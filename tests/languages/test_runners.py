@@ -3,7 +3,7 @@
 import tracemalloc
 
 import pytest
-from harness import finish
+from harness import CONFIG, LANDED, UNIT
 
 from gitloop import toolchains
 from gitloop.checks import selection
@@ -13,9 +13,9 @@ from gitloop.policy.config import Check
 from gitloop.records import digest
 from gitloop.source import ids
 from gitloop.toolchains import junit
-from gitloop.toolchains.runners.base import Outcome
+from gitloop.toolchains.runners.base import CaseOutcome
 
-PASSED, FAILED, ERROR, SKIPPED = Outcome
+PASSED, FAILED, ERROR, SKIPPED = CaseOutcome
 
 
 @pytest.mark.parametrize(
@@ -59,16 +59,23 @@ def test_a_check_that_names_its_runner_is_believed():
 )
 def test_a_wrong_runner_is_an_error_in_the_config(keys, said):
     with pytest.raises(load.BadConfig) as raised:
-        load.parse(f'[checks.unit]\nrun = "true"\n{keys}'.encode())
+        toolchains.validate(load.parse(f'[checks.unit]\nrun = "true"\n{keys}'.encode()))
     assert said in raised.value.message
 
 
-def test_the_installed_program_knows_the_runners_before_it_reads_a_config(repo):
-    repo.configure('[checks.unit]\nrun = "true"\nrunner = "nose"\n')
+def test_a_wrong_runner_is_refused_wherever_a_config_comes_in(repo):
+    wrong = '[checks.unit]\nrun = "true"\nrunner = "nose"\nstage = "commit"\n'
     repo.branch("cart", {"cart.txt": "x"})
-    ran = finish(repo.spawn("land", "cart"))
-    assert (ran.status, ran.code) == (2, "bad-config")
-    assert "use 'pytest' or" in ran.out
+    repo.branch("wrong", {CONFIG: wrong})
+    assert repo.land("wrong", "--approve").verdict == ("rejected", "bad-config", 1)
+    repo.sh(f"git checkout -q wrong -- {CONFIG}")
+    assert "use 'pytest' or" in repo.text("hooks", "run", "pre-commit").err
+    repo.commit({})
+    assert repo.text("hooks", "run", "pre-commit").status == 0
+    for ran in (repo.land("cart"), repo.loop("doctor"), repo.loop("probe")):
+        assert (ran.status, ran.code) == (2, "bad-config")
+    repo.branch("repair", {CONFIG: UNIT})
+    assert repo.land("repair", "--approve").verdict == LANDED
 
 
 def test_a_check_without_the_key_keeps_the_digest_under_which_its_passes_are_cached():
@@ -328,3 +335,11 @@ def test_the_pattern_of_a_rerun(runner, tests, pattern):
 def test_a_sample_comes_from_as_many_files_as_it_can(most, sample):
     tests = map(ids.TestId, ["a::1", "a::2", "a::3", "b::1", "c::1", "c::2", "d::1"])
     assert " ".join(selection.spread(tests, most)) == sample
+
+
+@pytest.mark.parametrize(("limit", "said"), [("_LARGEST", "1 GiB"), ("_MOST_TESTS", "1 tests")])
+def test_a_report_over_a_limit_tells_nothing(tmp_path, monkeypatch, limit, said):
+    monkeypatch.setattr(junit, limit, 1)
+    (tmp_path / "r.xml").write_text('<testsuite><testcase name="a"/><testcase name="b"/></testsuite>')
+    report = junit.read(tmp_path, "r.xml")
+    assert (report.is_over_limit, report.outcomes, report.problem.endswith(said)) == (True, (), True)

@@ -29,7 +29,7 @@ from gitloop.policy.values import seconds
 from gitloop.process import locks
 from gitloop.source.ids import TestId
 from gitloop.toolchains import environment, junit
-from gitloop.toolchains.runners.base import Outcome, Report
+from gitloop.toolchains.runners.base import CaseOutcome, Report
 
 if TYPE_CHECKING:
     from gitloop.execution.node import NodeSession
@@ -103,8 +103,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         env = gate.prepare(commit, config.worktree, copies, isolation, variables)
         worktree = worktrees.at(gate.repo, root)
         if worktree and isolation.spec.mode != "container":
-            environment.refuse_if_checkout_is_used(env, check.run, root)
-            env = environment.for_command(env, check.run, worktree)
+            env = environment.for_check(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
         return CheckRun(result, log=failure.logged.path, setup_failed=True)
@@ -132,7 +131,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     def stored(text: str) -> str:
         return without_paths(redactor.text(text), root)
 
-    def tests(*outcomes: Outcome) -> list[TestId]:
+    def tests(*outcomes: CaseOutcome) -> list[TestId]:
         return [TestId(stored(test)) for test in report.tests(*outcomes)]
 
     exit = logged.exit
@@ -151,15 +150,15 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         reason=stored(reason),
         output_digest=logged.digest,
         tail=stored(logged.tail),
-        failed_tests=[str(test) for test in tests(Outcome.FAILED, Outcome.ERROR)[:_MOST_FAILED_TESTS]],
+        failed_tests=[str(test) for test in tests(CaseOutcome.FAILED, CaseOutcome.ERROR)[:_MOST_FAILED_TESTS]],
         tests=len(report.outcomes) if check.names_its_tests else None,
     )
     return CheckRun(
         result,
-        passed_tests=tests(Outcome.PASSED),
+        passed_tests=tests(CaseOutcome.PASSED),
         log=logged.path,
-        asserted=tests(Outcome.FAILED),
-        skipped_tests=tests(Outcome.SKIPPED),
+        asserted=tests(CaseOutcome.FAILED),
+        skipped_tests=tests(CaseOutcome.SKIPPED),
         failures={TestId(stored(test)): stored(text[:_LONGEST_MESSAGE]) for test, text in report.failures.items()},
         may_hide_failures=bool(reason) and _may_hide_failures(logged),
         is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error),

@@ -12,7 +12,7 @@ from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
 
 
-class Outcome(Enum):
+class CaseOutcome(Enum):
     PASSED = auto()
     FAILED = auto()  # it ran
     ERROR = auto()  # in loading or setup
@@ -20,17 +20,17 @@ class Outcome(Enum):
 
 
 class Report(Struct, frozen=True):
-    outcomes: Sequence[tuple[TestId, Outcome]] = ()  # two tests may have one id
+    outcomes: Sequence[tuple[TestId, CaseOutcome]] = ()  # two tests may have one id
     messages: Mapping[TestId, str] = {}  # how each test failed, in a line
     problem: str = ""  # why the report itself is not a pass
     is_over_limit: bool = False  # then it tells nothing
 
-    def tests(self, *outcomes: Outcome) -> list[TestId]:
+    def tests(self, *outcomes: CaseOutcome) -> list[TestId]:
         return [test for test, outcome in self.outcomes if outcome in outcomes]
 
     @property
     def failures(self) -> dict[TestId, str]:
-        return {test: self.messages.get(test, "") for test in self.tests(Outcome.FAILED, Outcome.ERROR)}
+        return {test: self.messages.get(test, "") for test in self.tests(CaseOutcome.FAILED, CaseOutcome.ERROR)}
 
 
 class Runner:

@@ -9,11 +9,11 @@ from pathlib import Path
 from gitloop.policy import commands
 from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
-from gitloop.toolchains.runners.base import Outcome, Report, Runner
+from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
 _FILE = r"\s*(?:PASS|FAIL)\s+(?:\S+\s+)??(\S+\.\w+)(?: \(.*\))?$"
 _TEST = r"([\u2713\u221a\u2715\u00d7\u25cb]) (?:skipped )?(.*?)(?: \([\d.]+ ?m?s\))?$"
-_MARKS = {"\u2713": Outcome.PASSED, "\u221a": Outcome.PASSED, "\u25cb": Outcome.SKIPPED}
+_MARKS = {"\u2713": CaseOutcome.PASSED, "\u221a": CaseOutcome.PASSED, "\u25cb": CaseOutcome.SKIPPED}
 _EXIT = r"  \u25cf +(process\.exit called with .*)"
 _FRAME = r" +at (?:.* \()?(\S*(?:__tests__/|\.test\.|\.spec\.)\S*?):\d+:\d+"
 _FAILURE = r"  \u25cf (?!Console$|Test suite failed to run$)(.*)"
@@ -40,7 +40,7 @@ class Jest(Runner):
 
     def read_output(self, lines: list[str]) -> Report:
         messages = dict(_failures(lines))
-        return Report([*_passed_or_skipped(lines), *((test, Outcome.FAILED) for test in messages)], messages)
+        return Report([*_passed_or_skipped(lines), *((test, CaseOutcome.FAILED) for test in messages)], messages)
 
     def prints_passing_tests(self, run: Command) -> bool:
         return not {"--verbose", "--verbose=true"}.isdisjoint(commands.words(run))
@@ -49,7 +49,7 @@ class Jest(Runner):
         return [test.owner] if os.path.isfile(root / test.owner) else super().arguments(test, root)
 
 
-def _passed_or_skipped(lines: list[str]) -> Iterator[tuple[TestId, Outcome]]:
+def _passed_or_skipped(lines: list[str]) -> Iterator[tuple[TestId, CaseOutcome]]:
     """They stand below their file, indented under their groups."""
     file = None
     groups: list[str] = []

@@ -1,31 +1,20 @@
-"""Python: pytest or Django's runner, with pip, uv or Poetry. Setup never installs into the user's own environment."""
+"""Python: pytest or Django's runner, with pip, uv or Poetry."""
 
 import os
 import re
 import shlex
-import shutil
-import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
-from gitloop.policy import document
-from gitloop.toolchains import python_imports
-from gitloop.toolchains.base import (
-    Detected,
-    Evidence,
-    Settings,
-    Started,
-    Toolchain,
-    Variables,
-    is_under,
-)
+from gitloop.toolchains.base import Detected, Evidence, Settings, Started, Toolchain, Variables, is_under
 from gitloop.toolchains.formats import shown
 from gitloop.toolchains.project import Project
+from gitloop.toolchains.python import imports, installing
+from gitloop.toolchains.python.installing import MANIFESTS
 from gitloop.toolchains.runners.pytest import Pytest
 
 _TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
-_MANIFESTS = ("pyproject.toml", "setup.py")
 _PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]
 # Where pytest's settings and plugins are, in files that hold much else.
 _PYTEST_KEYS = {
@@ -36,9 +25,6 @@ _PYTEST_KEYS = {
 _COVERAGE_KEYS = {"pyproject.toml": "tool.coverage", "setup.cfg": "coverage:*", "tox.ini": "coverage:*"}
 _RELOCK = {"uv.lock": "uv lock", "poetry.lock": "poetry lock", "pdm.lock": "pdm lock --update-reuse"}
 _COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
-_TEST_GROUPS = ("test", "tests", "testing", "dev")
-_REQUIREMENTS = r"(?:(?:dev|tests?)[-_])?requirements(?:[-_/](?:dev|tests?|testing|base))?\.txt"
-_VENV = ".venv/bin/python"
 # Django exits 0 when it finds no test.
 _DJANGO = """output=$({run} 2>&1); status=$?; printf '%s\\n' "$output"
 test $status = 0 && ! printf '%s\\n' "$output" | grep -Eq '^(Found|Ran) 0 test'"""
@@ -53,19 +39,13 @@ _TASK_RUNNERS = {
 _DEPENDENCIES = ["project.dependencies", "project.optional-dependencies", "dependency-groups"]
 
 
-class _Setup(NamedTuple):
-    python: str
-    command: str | None
-    inputs: list[str]
-
-
 class Python(Toolchain):
     name = "python"
     title = "Python"
     runners = (Pytest(),)
     launchers = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pipx", "pixi", "conda")
     linters = ("flake8", "ruff", "mypy")
-    manifests = _MANIFESTS
+    manifests = MANIFESTS
     locks = (*_RELOCK, "pylock*.toml")
     install_markers = ("pyvenv.cfg",)
     bytecode = ("__pycache__",)  # it is trusted by its source's size and whole seconds
@@ -78,22 +58,22 @@ class Python(Toolchain):
     sources = ("tool.poetry.*dependencies", "project.scripts", "tool.uv.sources")
 
     # An editable install imports from the checkout wherever it is run.
-    to_gate = staticmethod(python_imports.to_gate)
-    for_command = staticmethod(python_imports.for_command)
-    refuse_if_checkout_is_used = staticmethod(python_imports.refuse_if_checkout_is_used)
-    risks = staticmethod(python_imports.risks)
-    warnings = staticmethod(python_imports.warnings)
-    is_installed_program = staticmethod(python_imports.is_installed_program)
+    to_gate = staticmethod(imports.to_gate)
+    for_command = staticmethod(imports.for_command)
+    refuse_if_checkout_is_used = staticmethod(imports.refuse_if_checkout_is_used)
+    risks = staticmethod(imports.risks)
+    warnings = staticmethod(imports.warnings)
+    is_installed_program = staticmethod(imports.is_installed_program)
 
     def detect(self, project: Project) -> Detected | None:
-        if not project.has(*(f"/{name}" for name in (*_MANIFESTS, "setup.cfg", "requirements.txt")), *_TEST_FILES):
+        if not project.has(*(f"/{name}" for name in (*MANIFESTS, "setup.cfg", "requirements.txt")), *_TEST_FILES):
             return None
         manage = min(project.matching("manage.py"), key=len, default=None)
         manage = manage if manage and "django" in project.text(manage).lower() and manage.count("/") < 2 else None
         has_pytest = not manage or _uses_pytest(project)
-        members = [folder for folder in project.members(*_MANIFESTS) if _is_collected(project, folder)]
+        members = [folder for folder in project.members(*MANIFESTS) if _is_collected(project, folder)]
         runners = ["pytest", "pytest-django"] if manage and has_pytest else ["pytest"]
-        setup = _setup(project, runners, members)
+        setup = installing.setup_for(project, runners, members)
         run = _pytest(project, setup.python, manage) if has_pytest else _django(setup.python, manage or "")
         return Detected(
             run=run,
@@ -197,69 +177,6 @@ def _pytest(project: Project, python: str, manage: str | None) -> str:
 def _django(python: str, manage: str) -> str:
     folder = os.path.dirname(manage)
     return _DJANGO.format(run=shlex.join([python, manage, "test", *([folder] if folder else [])]))
-
-
-def _setup(project: Project, runners: list[str], members: list[str]) -> _Setup:
-    from gitloop.toolchains import python_extras
-
-    pyproject = project.table("pyproject.toml", document.parse_toml)
-    meta = pyproject.get("project", {})
-    tools = pyproject.get("tool", {})
-    declared = python_extras.declared(project, meta)
-    extra = next((name for name in _TEST_GROUPS if name in declared), None)
-    group = next((name for name in _TEST_GROUPS if name in pyproject.get("dependency-groups", {})), None)
-    if project.has("/uv.lock") and shutil.which("uv"):
-        return _uv(tools.get("uv", {}), extra, group, runners)
-    if project.has("/poetry.lock") and shutil.which("poetry"):
-        setup = (
-            f"python3 -m venv .venv && . .venv/bin/activate && poetry install -q && pip install -q {' '.join(runners)}"
-        )
-        return _Setup(_VENV, setup, ["pyproject.toml", "poetry.lock", *_copied_by_poetry(project)])
-    requirements = [name for name in project.names if re.fullmatch(_REQUIREMENTS, name)]
-    wanted = []
-    if "build-system" in pyproject or meta.get("dependencies") or extra or project.has("/setup.py"):
-        wanted += ["-e", f".[{extra}]" if extra else "."]
-    wanted += [word for folder in members for word in ("-e", f"./{folder}")]
-    wanted += [word for name in requirements for word in ("-r", name)]
-    wanted += ["--group", group] if group else []
-    if not wanted and (python := next(filter(_has_pytest, ("python", "python3")), None)):
-        return _Setup(python, None, [])
-    steps = ["python3 -m venv .venv", shlex.join([".venv/bin/pip", "install", "-q", *wanted, *runners])]
-    if group:
-        steps.insert(1, ".venv/bin/pip install -q 'pip>=25.1'")
-    # Without -e, pip installs a copy of a local package, which the next change to it must renew.
-    local = re.findall(r"^(?:[\w.-]+ *@ *file:)?(\.[\w./-]*)", "\n".join(map(project.text, requirements)), re.MULTILINE)
-    inputs = [*_MANIFESTS, "setup.cfg", "*requirements*", *map(_whole_folder, local)]
-    return _Setup(_VENV, " && ".join(steps), inputs)
-
-
-def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners: list[str]) -> _Setup:
-    sources = settings.get("sources", {}).items()
-    copied = {name: each["path"] for name, each in sources if "path" in each and not each.get("editable")}
-    options = ["--all-packages"] if "workspace" in settings else []
-    options += ["--group", group] if group else []
-    options += ["--extra", extra] if extra else []
-    # uv builds a local package again only when its pyproject.toml changes.
-    options += [f"--reinstall-package={name}" for name in copied]
-    sync = shlex.join(["uv", "sync", "-q", "--frozen", *options])
-    inputs = ["pyproject.toml", "uv.lock", *map(_whole_folder, copied.values())]
-    return _Setup(_VENV, f"{sync} && uv pip install -q -p .venv {' '.join(runners)}", inputs)
-
-
-def _copied_by_poetry(project: Project) -> list[str]:
-    packages = project.table("poetry.lock", document.parse_toml).get("package", [])
-    sources = (each.get("source", {}) for each in packages if not each.get("develop"))
-    return [_whole_folder(source["url"]) for source in sources if source.get("type") == "directory"]
-
-
-def _whole_folder(path: str) -> str:
-    folder = os.path.normpath(path)
-    return "*" if folder == "." else f"/{folder}"
-
-
-def _has_pytest(python: str) -> bool:
-    is_there = bool(shutil.which(python))
-    return is_there and not subprocess.run([python, "-c", "import pytest"], capture_output=True).returncode
 
 
 def _task_tables(words: set[str]) -> list[str]:

@@ -39,7 +39,6 @@ def to_gate(env: Variables, checkouts: list[Path], gate: Path) -> Variables:
 
 
 def for_command(env: Variables, command: Command, words: list[str], gate: Worktree) -> Variables:
-    """With what just this command needs. `env` is from `to_gate`."""
     for program in (word for word in commands.words(command) if "/" in word and not os.path.isabs(word)):
         venv = (gate.path / program).parent.parent
         if os.path.isfile(venv / "pyvenv.cfg") and venv.resolve().is_relative_to(gate.path):
@@ -76,7 +75,6 @@ def risks(text: str) -> Iterator[str]:
 
 
 def warnings(repo: Repo, task: Worktree) -> Iterator[str]:
-    """For a task's worktree that has just been set up."""
     for venv in (marker.parent for marker in task.path.glob("*/pyvenv.cfg")):
         others = [each.path for each in worktrees.every(repo) if each != task]
         for source in _editable_sources(venv, others):
@@ -88,7 +86,6 @@ def warnings(repo: Repo, task: Worktree) -> Iterator[str]:
 
 
 def is_installed_program(path: str, copied: Container[str]) -> bool:
-    """Of the files that `copy` brings. If it is a link, it stays one. If it holds its path, that is rewritten."""
     folder = Path(path).parent
     return folder.name == "bin" and str(folder.with_name("pyvenv.cfg")) in copied
 
