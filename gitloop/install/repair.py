@@ -1,9 +1,10 @@
 """`doctor --repair`: make gitloop's refs whole again, keeping all that can still be read."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from gitloop.errors import LoopError
-from gitloop.execution import ports
 from gitloop.git import damage, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
@@ -66,20 +67,18 @@ def _rebuild_task(repo: Repo, name: str) -> str:
         return "deleted, since its branch is gone too"
     target = targets.choose(repo)
     base = repo.merge_base(targets.tip(repo, target), head) or head
-    port = ports.for_task(repo, {other.port for other in tasks.ready(repo)})
-    task = Task(name=name, target=target, base=base, start=base, port=port, state="ready")
+    task = Task(name=name, target=target, base=base, start=base, port=0, state="ready")
     task.other_branch = None if branch == task.branch else branch
     for worktree in worktrees.using(repo, branch):
         task.id = markers.marked_id(worktree) or task.id
-    tasks.save(repo, task)
+    tasks.add(repo, task)
     return f"made again from {branch}, for {target} and without its intent"
 
 
 def _rebuild_saved(repo: Repo, key: str) -> bool:
-    try:
+    work = None
+    with suppress(LoopError):
         work = SAVED.get(repo, key)
-    except LoopError:
-        return False
     if not work:
         return False
 

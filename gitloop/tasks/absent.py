@@ -110,9 +110,7 @@ def known_edits(worktree: Worktree) -> list[str]:
     """Returns the edits of a worktree that is registered but not linked. Without its folder, those that were staged."""
     if not files.is_vacant(worktree.path):
         return edits.uncommitted(worktree)
-    if not (worktree.git_dir / "index").exists():
-        return []
-    git = Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
+    git = Git.without_worktree(worktree.git_dir)
     return git.fields("diff-index", "-z", "--cached", "--name-only", "HEAD", "--", check=False)
 
 

@@ -3,13 +3,11 @@
 from msgspec.structs import replace
 
 from gitloop.errors import UsageError, command
-from gitloop.execution import ports
 from gitloop.git import refs, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import locks, signals
-from gitloop.records import now
 from gitloop.tasks import lineage, lookup, markers, naming, places, record, start
 from gitloop.tasks.places import Place
 from gitloop.tasks.record import BRANCHES, Task
@@ -67,17 +65,13 @@ def adopt(repo: Repo, place: Place, *, by_name: bool) -> tuple[Task, Worktree]:
         return _with_new_worktree(repo, place)
     worktree = place.worktree
     with signals.uninterrupted(), locks.hold(repo.lock("refs")):
-        task = _task_for(repo, place, worktree.branch)
-        others = record.TASKS.all(repo).values()
-        port = ports.for_task(repo, {other.port for other in others})
-        task = replace(task, at=now(other.at for other in others), port=port, state="ready", is_removable=by_name)
+        task = replace(_task_for(repo, place, worktree.branch), state="ready", is_removable=by_name)
         if not worktree.branch:
             refs.write(repo, task.ref, places.head_of(repo, place), "", reason="gitloop: adopt")
             worktree.git.run("symbolic-ref", "-m", "gitloop: adopt", "HEAD", task.ref)
         markers.mark(worktree, task, {})
         worktrees.note_place(repo, worktree)
-        record.save(repo, task)  # last, so that a crash leaves no task that is half made
-    return task, worktree
+        return record.add(repo, task), worktree  # last, so that a crash leaves no task that is half made
 
 
 def _with_new_worktree(repo: Repo, place: Place) -> tuple[Task, Worktree]:

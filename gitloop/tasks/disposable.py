@@ -6,7 +6,6 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from gitloop import files
-from gitloop.checks.run.copies import Copies
 from gitloop.files import FOLDER, Manifest
 from gitloop.git import clearing, ignore_lists, submodules, trees, worktree_files
 from gitloop.git.keeping import Installs, Note
@@ -71,7 +70,7 @@ def _held(
 
 def _unchanged_copies(repo: Repo, task: Task, root: Path, names: set[str]) -> set[str]:
     """What `copy` brought, while the original is still there and the same."""
-    originals = Copies.of(repo, task.target, scripts.config_for(repo, task).copy).paths
+    originals = scripts.copies(repo, task).paths
     copies = ((name, originals[name].resolve()) for name in names & originals.keys())
     return {
         name for name, path in copies if not path.is_relative_to(root.resolve()) and files.is_same(path, root / name)

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gitloop.errors import Blocked
+from gitloop.execution import ports
 from gitloop.execution.site import HERE, Site
 from gitloop.git import reflogs
 from gitloop.git.private import MISSING
@@ -14,8 +15,9 @@ from gitloop.git.repo import Repo
 from gitloop.policy.config import Check, Config
 from gitloop.policy.isolation import MODES, Isolation, Mode, as_table
 from gitloop.policy.values import Command
+from gitloop.process import locks
 from gitloop.receipts.record import Claimed, Contest, RunPlace, Worker
-from gitloop.records import Record
+from gitloop.records import Record, now
 
 BRANCHES = "loop/"
 STARTED = "gitloop: start"  # in the reflog of a branch that gitloop made
@@ -155,6 +157,16 @@ def may_remove_unasked(repo: Repo, task: Task) -> bool:
     if task.is_removable is None:
         return any(entry.action == STARTED for entry in reflogs.read(repo, task.ref))
     return task.is_removable
+
+
+def add(repo: Repo, task: Task) -> Task:
+    """Save it with a port of its own, and as the newest. One that is being restored keeps its place in the order."""
+    with locks.hold(repo.lock("refs")):
+        others = TASKS.all(repo).values()
+        at = task.at if task.saved else now(other.at for other in others)
+        task = replace(task, at=at, port=ports.for_task(repo, {other.port for other in others}))
+        save(repo, task)
+    return task
 
 
 def save(repo: Repo, task: Task) -> None:

@@ -109,14 +109,13 @@ def resume(repo: Repo, task: Task) -> None:
             SAVED.delete(repo, work.key)
         return
     if work:
+        aside = worktrees.home(repo) / _ASIDE.format(task.id)
         if worktree:
             if teardown.is_due(repo, task) and not worktree.is_foreign:
                 work = saved.add_later_work(repo, work, worktree)
             clear(repo, task, worktree, work.folder_name)
-        elif (
-            aside := worktrees.home(repo) / _ASIDE.format(task.id)
-        ).exists():  # `git worktree prune` has taken the plan
-            clearing.clear(repo, aside, {}, work.folder_name, Plan().note)
+        elif aside.exists():  # `git worktree prune` has taken the plan
+            clearing.clear(repo, aside, {}, work.folder_name, keeping.Note())
         refs.clear_stale_lock(repo, task.ref, work.head)
         is_a_target = any(other.target == task.branch for other in record.ready(repo))
         if repo.branch(task.branch) == work.head and not worktrees.using(repo, task.branch) and not is_a_target:

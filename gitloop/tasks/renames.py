@@ -45,8 +45,8 @@ def _follow_task(repo: Repo, task: Task, branch: str, target: str) -> None:
             for prefix in (VERDICTS.prefix, AUDITS):
                 _move(repo, prefix, task.branch, branch)
             # A name of the user's own choosing may be meant to last.
-            followed = replace(followed, is_removable=branch.startswith(BRANCHES) and task.is_removable)
-            followed = replace(followed, other_branch=None if branch == BRANCHES + task.name else branch)
+            followed.is_removable = branch.startswith(BRANCHES) and task.is_removable
+            followed.other_branch = None if branch == BRANCHES + task.name else branch
         verdict = VERDICTS.get(repo, verdict_key(branch))
         if verdict and verdict.target == task.target != target:
             VERDICTS.put(repo, verdict_key(branch), _for_target(verdict, target), keeps=verdict.head)
@@ -119,8 +119,7 @@ def _follow_verdicts(repo: Repo) -> None:
             return  # the next command sees to it
         staying = {key: verdict for key, verdict in every.items() if key not in changed}
         newest = {key: each for key, each in changed.values() if key not in staying or staying[key].at < each.at}
-        if newest:
-            VERDICTS.put_all(repo, {key: (verdict, verdict.head) for key, verdict in newest.items()})
+        VERDICTS.put_all(repo, {key: (verdict, verdict.head) for key, verdict in newest.items()})
         # Not `delete`, which would forget the private text that the moved record still needs.
         refs.write_all(repo, {VERDICTS.prefix + key: None for key in changed.keys() - newest.keys()})
 

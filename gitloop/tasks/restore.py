@@ -58,10 +58,8 @@ def _replace_worktree(repo: Repo, task: Task, with_setup: bool) -> tuple[Task, W
     remove.remove(repo, task, "dropped")
     work = saved.newest(repo, task.name)
     assert work
-    if old.git_dir.exists():
-        return _from_saved(repo, work, with_setup)
     # A folder that was only moved still points there, and must not come to share the new worktree's index.
-    old.git_dir.mkdir(parents=True)
+    old.git_dir.mkdir(parents=True, exist_ok=True)
     try:
         return _from_saved(repo, work, with_setup)
     finally:
@@ -104,7 +102,7 @@ def _from_saved(repo: Repo, work: Saved, with_setup: bool = True) -> tuple[Task,
     try:
         return _make_again(repo, work, with_setup)
     except GitError as error:
-        keys = repo.git.fields("config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.required$", check=False)
+        keys = [key for key, _ in repo.git.matching_config(r"^filter\..*\.required$")]
         if not keys:
             raise
         with filters_optional(key.removeprefix("filter.").removesuffix(".required") for key in keys):

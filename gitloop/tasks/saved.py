@@ -55,7 +55,7 @@ def snapshot(repo: Repo, task: Task, worktree: Worktree | None, reason: str) -> 
     intended = []
     visited = [entry.commit for entry in reflogs.read(repo, task.ref)]
     if worktree:
-        git = worktree.git if worktree.exists else Git(worktree.git_dir, env={"GIT_DIR": str(worktree.git_dir)})
+        git = worktree.git if worktree.exists else Git.without_worktree(worktree.git_dir)
         checked_out = git.text("rev-parse", "-q", "--verify", "HEAD", check=False) or head
         merging = worktree.parked("MERGE_HEAD")
         autostash = worktree.autostash

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gitloop.checks.run import provision
+from gitloop.checks.run.copies import Copies
 from gitloop.execution import needs
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import HERE, Need
@@ -10,25 +11,27 @@ from gitloop.git import target as targets
 from gitloop.git.cli import job_environment
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.policy.config import WorktreeConfig
+from gitloop.policy.config import Config, WorktreeConfig
 from gitloop.tasks.record import Task
 from gitloop.toolchains.environment import kept_apart
 
 
-def _policy(repo: Repo, task: Task) -> load.Policy | None:
+def _config(repo: Repo, task: Task) -> Config:
     """A target that is gone, or whose config is broken, must not stop a removal."""
-    return load.usable(repo, targets.followed(repo, task.target)) if repo.branch(task.target) else None
+    return load.usable_config(repo, targets.followed(repo, task.target)) if repo.branch(task.target) else Config()
 
 
 def config_for(repo: Repo, task: Task) -> WorktreeConfig:
-    policy = _policy(repo, task)
-    return policy.config.worktree if policy else WorktreeConfig()
+    return _config(repo, task).worktree
+
+
+def copies(repo: Repo, task: Task) -> Copies:
+    return Copies.of(repo, task.target, config_for(repo, task).copy)
 
 
 def environment(repo: Repo, task: Task, path: Path) -> dict[str, str]:
     own = {"PWD": str(path), "GITLOOP_TASK": task.name, "GITLOOP_PORT": str(task.port)}
-    policy = _policy(repo, task)
-    env = job_environment(policy.config.declared_variables() if policy else ())
+    env = job_environment(_config(repo, task).declared_variables())
     return kept_apart(env, path) | own | provision.main_checkout(repo, task.target)
 
 

@@ -10,15 +10,13 @@ from msgspec.structs import replace
 
 from gitloop import files, progress
 from gitloop.checks.run import provision
-from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing, options
-from gitloop.execution import ports
 from gitloop.git import edits, keeping, last_seen, reflogs, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.process import locks, signals
+from gitloop.process import signals
 from gitloop.records import now, readable
 from gitloop.tasks import lookup, markers, naming, prepare, record, remove, scripts, task_locks
 from gitloop.tasks.record import TASKS, Assignment, Parent, Task
@@ -39,9 +37,8 @@ def start(
 ) -> tuple[Task, Worktree]:
     naming.validate_name(name)
     if name in (target, "HEAD"):
-        raise UsageError(
-            "bad-name", f'A task called "{name}" would be mistaken for the real one.', "git loop start my-task"
-        )
+        message = f'A task called "{name}" would be mistaken for the real one.'
+        raise UsageError("bad-name", message, "git loop start my-task")
     if branch is not None:
         _validate_branch(repo, name, branch)
     tip = targets.tip(repo, target) if assignment else targets.followed(repo, target)  # a run lands here
@@ -98,16 +95,14 @@ def _validate_branch(repo: Repo, name: str, branch: str) -> None:
 
 def create(repo: Repo, task: Task, *, with_setup: bool = True) -> tuple[Task, Worktree]:
     if task.intent:
-        copies = Copies.of(repo, task.target, scripts.config_for(repo, task).copy)
-        task = replace(task, intent=without_paths(Redactor(os.environ, copies.paths.values()).text(task.intent)))
+        redactor = Redactor(os.environ, scripts.copies(repo, task).paths.values())
+        task = replace(task, intent=without_paths(redactor.text(task.intent)))
     with creating(repo, task) as (task, worktree):
         prepare.check_out(task, worktree)
         prepare.set_up(repo, task, worktree, with_setup=with_setup)
         prepare.take_stock(repo, task, worktree)
-        if hidden := provision.hide(repo, worktree):
-            progress.say(
-                f"git ignores these in {task.name}, as setup's output (`git add -f` adds one): {listing(hidden)}"
-            )
+        if hidden := listing(provision.hide(repo, worktree)):
+            progress.say(f"git ignores these in {task.name}, as setup's output (`git add -f` adds one): {hidden}")
         prepare.warn_of_shared_environments(repo, worktree)
     return replace(task, state="ready"), worktree
 
@@ -121,12 +116,7 @@ def creating(repo: Repo, task: Task) -> Iterator[tuple[Task, Worktree]]:
     with task_locks.hold(repo, task.name):
         _refuse_if_taken(repo, task)
         try:
-            with locks.hold(repo.lock("refs")):
-                others = TASKS.all(repo).values()
-                at = task.at if task.saved else now(other.at for other in others)
-                port = ports.for_task(repo, {other.port for other in others})
-                task = replace(task, at=at, state="starting", port=port)
-                record.save(repo, task)
+            task = record.add(repo, replace(task, state="starting"))
             if not task.found_branch:
                 refs.write(repo, task.ref, task.start, "", reason=record.STARTED)
             worktree = worktrees.add(repo, worktrees.home(repo) / task.name, task.start)

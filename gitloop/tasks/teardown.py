@@ -2,7 +2,6 @@
 
 from gitloop import files, progress
 from gitloop.checks.run import log
-from gitloop.checks.run.copies import Copies
 from gitloop.checks.run.redact import Redactor
 from gitloop.errors import LoopError
 from gitloop.execution.job import Job
@@ -60,7 +59,7 @@ def _run(repo: Repo, task: Task, worktree: Worktree) -> None:
             env=env,
             timeout=seconds(config.setup_timeout),
         )
-        redactor = Redactor(env, Copies.of(repo, task.target, config.copy).paths.values())
+        redactor = Redactor(env, scripts.copies(repo, task).paths.values())
         logged = log.run(log.new_path(repo, "teardown"), job, redactor, f"teardown of {task.name}")
     except (LoopError, OSError) as error:
         progress.warn(f"The teardown of {task.name} could not run: {error}")

@@ -1,6 +1,10 @@
 import tomllib
 
+import pytest
 from harness import CONFIG, FAILED, LANDED
+
+from gitloop.errors import UsageError
+from gitloop.install import agents
 
 
 def test_init_writes_a_check_for_each_toolchain(empty):
@@ -75,6 +79,21 @@ def test_init_warns_of_a_crate_outside_the_workspace(empty):
     assert "No check runs the tests in work. Add one for each." in empty.loop("init").json["warnings"]
 
 
-def test_doctor_says_what_an_older_config_leaves_out(empty):
-    empty.commit({"go.mod": "", "cart/go.mod": "", CONFIG: '[checks.unit]\nrun = "go test ./..."\n'})
-    assert "the check leaves out cart" in empty.text("doctor").out
+def test_init_needs_a_command_and_a_branch(empty):
+    empty.commit({"a.txt": "x"})
+    assert empty.loop("init", "--check", " ").code == "bad-usage"
+    empty.sh("git branch -m trunk && git switch -q --detach")
+    assert empty.loop("init", "--check", "true").json["next"] == ["git config loop.target trunk"]
+
+
+def test_the_section_for_agents_gets_a_file_of_its_own_if_there_is_none(tmp_path):
+    text = agents.write_section(tmp_path, "trunk").read_text()
+    assert (text[:16], text[-18:], "`trunk`" in text) == ("<!-- gitloop -->", "<!-- /gitloop -->\n", True)
+
+
+@pytest.mark.parametrize(("data", "said"), [("mine".encode("utf-16"), "not a UTF-8"), (b"<!-- gitloop -->", "lacks")])
+def test_a_file_for_agents_that_cannot_be_edited_safely_is_left_alone(tmp_path, data, said):
+    (tmp_path / "AGENTS.md").write_bytes(data)
+    with pytest.raises(UsageError, match=said):
+        agents.write_section(tmp_path, "main")
+    assert (tmp_path / "AGENTS.md").read_bytes() == data

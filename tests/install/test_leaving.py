@@ -13,10 +13,17 @@ IN_THE_PROJECT, IN_EACH_CLONE, SAVED_WORK, NOTES = re.findall(
     (Path(__file__).parents[2] / "docs/plain-git.md").read_text().partition("## Leaving")[2],
     re.DOTALL,
 )
+UNDONE = "refs/gitloop/undone/merge"
+LEAVE = "git rm -rq .gitloop && git commit -qm Leave"
 
 
 def follow(folder, lines):
     return folder.sh("".join(f"{{ {line}\n}} || exit\n" for line in lines.splitlines() if line))
+
+
+def run(repo, *commands):
+    for words in commands:
+        assert repo.loop(*words.split()).status == 0
 
 
 def traces(repo):
@@ -70,11 +77,11 @@ def test_the_documented_commands_leave_nothing(used, clone):
     assert traces(other) == []
 
 
-@pytest.mark.parametrize("commands", ["gitloop hooks uninstall && gitloop gc", "gitloop gc --purge"])
+@pytest.mark.parametrize("commands", [["hooks uninstall", "gc"], ["gc --purge"]])
 def test_after_a_deletion_with_plain_git(used, commands):
-    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    used.sh(LEAVE)
     assert used.loop("gc").json["next"] == [IN_EACH_CLONE.strip()]
-    used.sh(commands)
+    run(used, *commands)
     assert all("notes" in each for each in traces(used))
 
 
@@ -87,39 +94,34 @@ def test_no_work_is_lost_and_what_stays_is_named(used):
     used.start("dropped").write({"wip.txt": "x", "notes.log": "mine"})
     dropped = used.loop("drop", "dropped").data
     os.utime(dropped["folder"], (0, 0))
-    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    used.sh(f"git update-ref {UNDONE} loop/cart && git update-ref {UNDONE}-landed main && {LEAVE}")
     kept = used.loop("hooks", "uninstall").data["kept"]
-    assert {str(cart.path), dropped["ref"], dropped["folder"]} <= kept.keys()
+    assert {"refs/heads/loop/cart", str(cart.path), dropped["ref"], dropped["folder"], UNDONE} <= kept.keys()
+    assert used.loop("hooks", "uninstall").data["kept"].keys() == kept.keys()
+    assert "Nothing was installed" not in used.text("hooks", "uninstall").out
     assert (cart.state(), cart.git("branch", "--show-current")) == (before, "loop/cart")
-    assert used.refs() == [dropped["ref"]]
+    assert used.refs() == [dropped["ref"], UNDONE]
     back = used.at(used.loop("restore", "dropped").data["path"])
     assert (back.read("wip.txt"), back.read("notes.log")) == ("x", "mine")
 
 
-def test_a_second_uninstall_gives_the_same_account(used):
-    cart = used.task("cart", {"cart.txt": "x"})
-    used.sh("git rm -rq .gitloop && git commit -qm Leave")
-    kept = used.loop("hooks", "uninstall").data["kept"]
-    assert {"refs/heads/loop/cart", str(cart.path)} <= kept.keys()
-    assert used.loop("hooks", "uninstall").data["kept"].keys() == kept.keys()
-    assert "Nothing was installed" not in used.text("hooks", "uninstall").out
-
-
-@pytest.mark.parametrize(
-    "state",
-    [
-        "true",
-        "rm -r .gitloop",
-        "git rm -rq .gitloop && git commit -qm Leave && gitloop init --check true",
-        "git rm -rq .gitloop && git commit -qm Leave && gitloop init --local --check true",
-        "git branch release && gitloop start fix --target release && git rm -rq .gitloop && git commit -qm Leave",
-    ],
-)
-def test_while_a_policy_is_in_use_only_the_hooks_go(used, state):
+def test_while_a_policy_is_in_use_only_the_hooks_go(used, home):
     used.start("cart")
-    used.sh(state)
-    used.sh("gitloop hooks uninstall && gitloop gc --purge")
-    assert ("cart" in used.tasks(), used.git("config", "loop.jobs")) == (True, "1")
+    states = [
+        ("true", []),
+        ("rm -r .gitloop", []),
+        (LEAVE, ["init --check true"]),
+        (LEAVE, ["init --local --check true"]),
+        (f"git branch release && {LEAVE}", ["start fix --target release"]),
+    ]
+    for number, (script, commands) in enumerate(states):
+        home.sh(f"mkdir {number} && cp -a shop shop.loop {number}")
+        copy = home.at(f"{number}/shop")
+        copy.sh(script)
+        run(copy, *commands, "hooks uninstall", "gc --purge")
+        assert ("refs/gitloop/tasks/cart" in copy.refs(), copy.git("config", "loop.jobs")) == (True, "1"), states[
+            number
+        ]
 
 
 def test_nothing_is_taken_from_under_a_running_command(used, home):
@@ -127,7 +129,7 @@ def test_nothing_is_taken_from_under_a_running_command(used, home):
     used.task("cart", {"cart.txt": "x"})
     checking = used.spawn("check", "cart")
     wait_for(lambda: home.has("begun"))
-    used.sh("git rm -rq .gitloop && git commit -qm Leave")
+    used.sh(LEAVE)
     refused = used.loop("hooks", "uninstall")
     home.write({"go": ""})
     assert (refused.code, finish(checking).status) == ("task-busy", 0)
@@ -135,7 +137,8 @@ def test_nothing_is_taken_from_under_a_running_command(used, home):
 
 def test_a_copy_that_leaves_takes_nothing_of_the_originals(used, home):
     cart = used.task("cart", {"cart.txt": "x"})
-    home.sh("cp -a shop copy && cd copy && git rm -rq .gitloop && git commit -qm Leave && gitloop hooks uninstall")
+    home.sh(f"cp -a shop copy && cd copy && {LEAVE}")
+    run(home.at("copy"), "hooks uninstall")
     assert (cart.git("status", "--porcelain"), home.has("shop.loop/_gate-0/app.txt")) == ("", True)
     assert used.land("cart").verdict == LANDED
 
@@ -143,5 +146,6 @@ def test_a_copy_that_leaves_takes_nothing_of_the_originals(used, home):
 def test_a_gate_that_git_has_forgotten_goes_too(used, home):
     home.sh("mkdir new && mv shop shop.loop new")
     moved = home.at("new/shop")
-    moved.sh("git worktree prune && git rm -rq .gitloop && git commit -qm Leave && gitloop hooks uninstall")
+    moved.sh(f"git worktree prune && {LEAVE}")
+    run(moved, "hooks uninstall")
     assert not home.has("new/shop.loop")

@@ -82,6 +82,23 @@ def test_what_cannot_be_adopted_stays_as_it_is(repo):
     assert repo.tasks() == {}
 
 
+def test_a_worktree_that_is_missing_or_in_a_rebase_is_not_adopted(repo):
+    repo.sh("git worktree add -q -b missing ../missing && rm -r ../missing")
+    assert repo.loop("adopt", "missing").code == "folder-taken"
+    busy = foreign(repo, "../busy", "-b", "busy")
+    busy.commit({"a.txt": "x"})
+    busy.git("rebase", "--exec", "false", "main", check=False)
+    for ran in (repo.loop("adopt", "busy"), busy.loop("check")):
+        assert "rebase is unfinished" in ran.json["error"]["message"]
+
+
+def test_a_remotes_branch_stands_for_the_local_one_of_its_name(repo):
+    head = repo.branch("feat", {"a.txt": "x"})
+    repo.git("update-ref", "refs/remotes/origin/feat", "main")
+    (adopted,) = repo.loop("adopt", "origin/feat").data["tasks"]
+    assert (adopted["branch"], repo.at(adopted["path"]).rev("HEAD")) == ("feat", head)
+
+
 def test_a_detached_worktree_is_checked_held_landed_and_rolled_back(repo):
     repo.configure(UNIT + SMOKE)
     loose = foreign(repo, "../loose", "--detach")
@@ -127,6 +144,7 @@ def test_a_task_does_not_take_another_branch_for_its_own(repo):
     repo.start("cart").git("switch", "-q", "develop")
     repo.git("branch", "-D", "loop/cart")
     assert repo.tasks()["cart"]["problem"] == "the branch loop/cart is gone"
+    assert repo.loop("diff", "cart").json["next"] == ["git loop drop cart"]
 
 
 def test_start_follows_a_teams_branch_names(repo):

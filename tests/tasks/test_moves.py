@@ -19,13 +19,17 @@ def tmp_path():
 
 @pytest.fixture
 def shop(repo, home):
-    """In the folder `old`, with a gate, and a task that is half committed."""
+    """In the folder `old`, with a task that is half committed."""
     home.sh("mkdir old && mv shop old")
     shop = home.at("old/shop")
-    cart = shop.task("cart", {"cart.txt": "x"})
-    assert shop.loop("check", "cart").status == 0
-    cart.write({"app.txt": "edited", "wip.txt": "new", "notes.log": "ignored"})
+    shop.task("cart", {"cart.txt": "x"}).write({"app.txt": "edited", "wip.txt": "new", "notes.log": "ignored"})
     return shop
+
+
+@pytest.fixture
+def gate(shop):
+    shop.branch("plain", {"plain.txt": "x"})
+    assert shop.loop("check", "plain").status == 0
 
 
 def links(folder):
@@ -33,9 +37,16 @@ def links(folder):
 
 
 def assert_whole(repo, cart):
-    """The task is in that folder, and all of it lands."""
+    """The task is in that folder, and plain git there sees this repository, the task's branch and its edits."""
     row = repo.tasks()["cart"]
     assert (row["path"], row["dirty"], row["problem"]) == (str(cart.path), True, None)
+    seen = cart.sh("git rev-parse --path-format=absolute --git-common-dir && git status --porcelain --branch").out
+    git_dir, branch, *edits = seen.splitlines()
+    assert (git_dir, branch) == (f"{repo.path}/.git", f"## {row['branch']}")
+    assert edits == [" M app.txt", "?? wip.txt"]
+
+
+def assert_all_of_it_lands(repo):
     refused = repo.land("cart")
     assert (refused.verdict, refused.result["files"]) == (UNCOMMITTED, ["app.txt", "wip.txt"])
     repo.sh(refused.result["next"][0])
@@ -64,9 +75,30 @@ def test_a_task_is_found_with_its_edits(shop, home, move, repository, task, tidy
     assert_whole(home.at(repository), home.at(task))
 
 
+@pytest.mark.parametrize(
+    ("move", "repository"),
+    [
+        ("mv old/shop old/store", "old/store"),
+        ("mv old new && git -C new/shop worktree prune", "new/shop"),
+        ("mv old/shop.loop old/trees", "old/shop"),
+    ],
+)
+def test_after_a_move_all_of_a_task_lands_and_no_gate_is_saved(shop, gate, home, move, repository):
+    home.sh(move)
+    assert_all_of_it_lands(home.at(repository))
+    assert not list(home.path.glob("*/*/_saved/_gate*"))
+
+
 def test_a_pruned_task_whose_branch_was_renamed_is_found_by_the_first_command(shop, home):
     home.sh("git -C old/shop branch -m loop/cart basket && mv old new && git -C new/shop worktree prune")
     assert_whole(home.at("new/shop"), home.at("new/shop.loop/cart"))
+    assert home.at("new/shop.loop/cart").git("branch", "--show-current") == "basket"
+
+
+def test_a_pruned_task_whose_branch_was_deleted_comes_back_detached(shop, home):
+    home.sh("mv old new && cd new/shop && git worktree prune && git branch -D loop/cart")
+    assert "with a detached HEAD" in home.at("new/shop").loop("status").json["warnings"][0]
+    assert home.at("new/shop.loop/cart").git("status", "--porcelain") == " M app.txt\n?? cart.txt\n?? wip.txt"
 
 
 @pytest.mark.slow
@@ -131,7 +163,7 @@ def test_after_a_prune_a_submodules_edits_are_saved(with_submodule, home):
 @pytest.mark.parametrize("tidying", ["true", "git -C new/shop worktree prune"])
 def test_the_first_command_may_run_in_the_task(shop, home, tidying):
     home.sh(f"mv old new && {tidying}")
-    assert home.at("new/shop.loop/cart").sh("git loop land --json", check=False).verdict == UNCOMMITTED
+    assert home.at("new/shop.loop/cart").land().verdict == UNCOMMITTED
 
 
 def test_a_command_in_a_copied_task_leads_to_the_copy(shop, home):
@@ -250,7 +282,15 @@ def test_a_copy_and_its_original_each_keep_their_own(
     assert_whole(home.at(original), home.at(task))
 
 
-def test_a_backup_does_not_take_the_worktrees_of_a_renamed_original(shop, home):
+def test_a_copy_and_its_original_each_land_through_their_own_gate(shop, gate, home):
+    home.sh("cp -a old twin")
+    before = links(home.at("old"))
+    assert_all_of_it_lands(home.at("twin/shop"))
+    assert links(home.at("old")) == before
+    assert_all_of_it_lands(shop)
+
+
+def test_a_backup_does_not_take_the_worktrees_of_a_renamed_original(shop, gate, home):
     home.sh("cp -a old/shop old/backup && mv old/shop old/store")
     before = links(home)
     backup = home.at("old/backup")
@@ -269,6 +309,18 @@ def test_a_backup_of_a_tasks_folder_is_not_taken_for_it(shop, home):
     home.sh("cp -a old/shop.loop/cart old/cart-backup && rm -rf old/shop.loop/cart")
     assert shop.loop("drop", "cart").status == 0
     assert home.read("old/cart-backup/wip.txt") == "new"
+
+
+def test_a_command_in_a_backup_of_a_tasks_folder_leads_to_the_task(shop, home):
+    home.sh("cp -a old/shop.loop/cart old/cart-backup")
+    refused = home.at("old/cart-backup").loop("status")
+    assert (refused.code, refused.json["next"]) == ("copied-worktree", [f"cd {home.path}/old/shop.loop/cart"])
+
+
+def test_a_task_whose_repository_is_gone_says_so(shop, home):
+    home.sh("git init -q old/other && mkdir old/other/.git/gitloop && rm -rf old/shop")
+    refused = home.at("old/shop.loop/cart").loop("status")
+    assert (refused.code, "unharmed" in refused.json["error"]["message"]) == ("not-a-repository", True)
 
 
 def test_a_restored_backup_has_its_tasks_and_names_the_folders_of_later_ones(shop, home):
@@ -308,11 +360,3 @@ def test_copies_stay_ignored_after_gits_own_repair(repo, home):
     repo.start("cart")
     home.sh("mv shop store && git -C store worktree repair")
     assert home.at("store").tasks()["cart"]["dirty"] is False
-
-
-def test_a_gate_that_git_has_forgotten_is_made_again_and_not_saved(repo, home):
-    repo.task("cart", {"cart.txt": "x"})
-    repo.loop("check", "cart")
-    home.sh("mkdir new && mv shop shop.loop new && git -C new/shop worktree prune")
-    assert home.at("new/shop").land("cart").verdict == LANDED
-    assert not list(home.path.glob("new/shop.loop/_saved/_gate*"))

@@ -1,6 +1,5 @@
 """Promise 2: gitloop deletes only what it can show to be its own, or has saved and read back."""
 
-import ast
 import os
 import re
 import shutil
@@ -25,12 +24,11 @@ def test_one_function_deletes_and_the_docs_list_its_callers():
     deleting, callers = set(), set()
     for path in ROOT.glob("gitloop/**/*.py"):
         name = str(path.relative_to(ROOT / "gitloop"))
-        for node in ast.walk(ast.parse(path.read_text())):
-            used = ast.unparse(node) if isinstance(node, ast.Attribute) else ""
-            if used.endswith((".unlink", ".rmtree", "os.remove", "shutil.move")):
-                deleting.add(name)
-            if used in ("files.remove", "keeping.discard"):
-                callers.add(name)
+        source = path.read_text()
+        if re.search(r"(\.unlink|\.rmtree|os\.remove|shutil\.move)\b", source):
+            deleting.add(name)
+        if re.search(r"\b(files\.remove|keeping\.discard)\b", source):
+            callers.add(name)
     assert deleting == {"files.py"}
     table = (ROOT / "docs/architecture.md").read_text().partition("## Deleting")[2].partition("\n## ")[0]
     assert callers == set(re.findall(r"`(\w+/[\w/]+\.py)`", table))
@@ -178,10 +176,11 @@ def test_what_someone_writes_during_setup_is_not_taken_for_its_output(repo, unfi
     assert len(saved_files(repo, "mine.txt")) == 1
 
 
-def test_an_unfinished_task_with_staged_work_stays(repo, unfinished):
+@pytest.mark.parametrize("sign", ["echo staged > app.txt && git add app.txt", "git worktree lock ."])
+def test_an_unfinished_task_that_someone_works_in_stays(repo, unfinished, sign):
     unfinished.kill()
     finish(unfinished)
-    repo.at("../shop.loop/cart").sh("echo staged > app.txt && git add app.txt && echo other > app.txt")
+    repo.at("../shop.loop/cart").sh(f"{sign} && echo other > app.txt")
     assert repo.tasks()["cart"]["dirty"] is True
 
 
@@ -204,6 +203,7 @@ def test_a_start_on_a_read_only_folder_leaves_nothing_to_undo(repo, tmp_path, ne
     read_only = f"bwrap --dev-bind / / --ro-bind {tmp_path}/shop.loop {tmp_path}/shop.loop"
     assert repo.sh(f"{read_only} gitloop start cart", check=False).status == 3
     assert repo.refs() == repo.refs("refs/heads/loop") == []
+    assert repo.sh(f"{read_only} gitloop doctor --json", check=False).code == "not-writable"
 
 
 @pytest.mark.parametrize("replaces_a_gate", [False, True])
@@ -266,15 +266,19 @@ def test_beside_a_looping_gc(repo):
     assert repo.loop("verify").data["gaps"] == []
 
 
-@pytest.mark.parametrize("harm", ["tip", "tree", "note", "empty file"])
-def test_damaged_receipts_are_named_and_repaired(repo, harm):
-    ref = "refs/notes/gitloop/receipts"
+def test_damaged_receipts_are_named_and_repaired(repo, home):
     for name in ("one", "two"):
         repo.branch(name, {f"{name}.txt": "x"})
         repo.land(name)
+    for harm in ("tip", "tree", "note", "empty file"):
+        if harm != "empty file" or not repo.has(".git/reftable"):  # which has no file for each ref
+            home.sh(f"cp -a shop '{harm}'")
+            harm_and_repair(home.at(harm), harm)
+
+
+def harm_and_repair(repo, harm):
+    ref = "refs/notes/gitloop/receipts"
     if harm == "empty file":
-        if repo.has(".git/reftable"):
-            pytest.skip("a reftable has no file for each ref")
         repo.write({f".git/{ref}": ""})
     else:
         repo.prune({"tip": ref, "tree": f"{ref}^{{tree}}", "note": f"{ref}:{repo.rev()[:2]}/{repo.rev()[2:]}"}[harm])
@@ -282,7 +286,7 @@ def test_damaged_receipts_are_named_and_repaired(repo, harm):
     assert (failed.status, failed.code) == (3, "damaged-record")
     (finding,) = (each for each in repo.loop("doctor").data["findings"] if each["status"] == "problem")
     assert f"{ref} (the receipts)" in finding["message"]
-    repo.sh(finding["next"][0])
+    assert repo.loop(*finding["next"][0].removeprefix("git loop").split()).status == 0
     kept = [each["name"] for each in repo.loop("log").data["receipts"]]
     assert kept == (["two", "one"] if harm == "empty file" else ["one"])
     repo.git("fsck", "--no-dangling")
@@ -308,6 +312,19 @@ def test_a_task_whose_record_was_pruned_is_made_again(repo):
     assert len(repo.loop("doctor", "--repair").data["repaired"]) == 2
     assert repo.tasks()["cart"]["path"] == str(cart.path)
     assert repo.land("cart").verdict == LANDED
+
+
+def test_records_that_cannot_be_made_again_are_deleted(repo):
+    repo.start("cart", "--branch", "feat/cart")
+    repo.start("lost").sh("git switch -q --detach && git branch -D loop/lost")
+    repo.start("dropped")
+    repo.loop("drop", "dropped")
+    for ref in repo.refs():
+        repo.sh(f"git update-ref {ref} $(echo {ref} | git hash-object -w --stdin)")
+        repo.prune(ref)
+    repo.loop("doctor", "--repair")
+    assert repo.refs() == ["refs/gitloop/tasks/cart"]
+    assert repo.tasks()["cart"]["branch"] == "feat/cart"
 
 
 # A worktree in use
@@ -391,7 +408,8 @@ def test_saving_and_restoring_after_a_move(with_submodule, home, move):
     repo.loop("drop", "dropped")
     home.sh(move)
     moved = home.at("new")
-    assert (moved.tasks()["live"]["dirty"], moved.tasks()["live"]["problem"]) == (False, None)
+    row = moved.tasks()["live"]
+    assert (row["dirty"], row["problem"]) == (False, None)
     assert moved.loop("drop", "live").status == 0
     for name in ("dropped", "live"):
         assert moved.at(moved.loop("restore", name).data["path"]).read("notes.log") == name

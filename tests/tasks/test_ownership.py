@@ -38,6 +38,15 @@ def test_a_fresh_clone_at_the_same_path_leaves_the_older_clones_saved_files(repo
     assert not repo.has(folder)
 
 
+def test_two_repositories_do_not_share_a_gate(repo, home):
+    repo.git("config", "loop.worktrees", home.path / "trees")
+    repo.branch("cart", {"cart.txt": "x"})
+    home.sh("cp -r shop other")
+    assert repo.loop("check", "cart").status == 0
+    refused = home.at("other").loop("check", "cart")
+    assert (refused.status, "belongs to another repository" in refused.out) == (3, True)
+
+
 def test_a_copy_purges_only_what_it_saved_itself(repo, home):
     repo.git("config", "loop.worktrees", home.path / "trees")
     repo.start("cart").write({"notes.log": "mine"})
@@ -58,22 +67,22 @@ def develop(repo):
     return repo.at("../develop")
 
 
-@pytest.mark.parametrize("landing", ["gitloop land --all", "git merge -q develop"])
+@pytest.mark.parametrize("landing", ["land --all", "merge -q develop"])
 def test_a_long_lived_branch_outlives_commands_that_do_not_name_it(repo, develop, landing):
     repo.task("cart", {"cart.txt": "x"})
-    repo.sh(landing)
+    (repo.loop if landing.startswith("land") else repo.git)(*landing.split())
     repo.land("--all")
     assert list(repo.loop("gc", "--purge").data["kept"]) == ["develop"]
-    assert list(repo.tasks()) == ["develop"]
-    assert repo.tasks()["develop"]["next"] == f"cd {develop.path.resolve()}"
+    assert {name: row["next"] for name, row in repo.tasks().items()} == {"develop": f"cd {develop.path.resolve()}"}
     develop.commit({"more.txt": "x"})
     assert repo.land("--all").verdict == LANDED
     assert develop.git("branch", "--show-current") == "develop"
 
 
-@pytest.mark.parametrize("naming", ["gitloop land develop", "gitloop adopt develop && gitloop land --all"])
+@pytest.mark.parametrize("naming", [["land develop"], ["adopt develop", "land --all"]])
 def test_naming_it_removes_it(repo, develop, naming):
-    repo.sh(naming)
+    for words in naming:
+        assert repo.loop(*words.split()).status == 0
     assert (develop.has("."), repo.refs("refs/heads/develop")) == (False, [])
 
 

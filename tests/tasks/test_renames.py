@@ -19,7 +19,6 @@ def held(repo):
         "git branch -m feat between && git branch -m between team/new",
         "git branch -m feat team/new && git branch feat main",
         "git branch -m feat team/new && git branch -c team/new a-copy",
-        "git branch -m feat team/new && gitloop gc",
     ],
 )
 def test_a_hold_follows_a_plain_branch(repo, renaming):
@@ -27,6 +26,15 @@ def test_a_hold_follows_a_plain_branch(repo, renaming):
     assert repo.land("feat").result["outcome"] == "held"
     repo.sh(renaming)
     assert held(repo) == [("team/new", "main")]
+
+
+def test_a_hold_and_an_audit_outlast_gc_under_the_new_name(repo):
+    repo.branch("feat", NEW_CHECK)
+    assert repo.loop("surface", "query", "line 7", "--branch", "feat").status == 0
+    assert repo.land("feat").result["outcome"] == "held"
+    repo.git("branch", "-m", "feat", "team/new")
+    repo.loop("gc")
+    assert repo.refs("refs/gitloop/surface") == ["refs/gitloop/surface/team%2Fnew"]
     assert repo.loop("approve", "team/new").verdict == LANDED
 
 
@@ -80,10 +88,32 @@ def test_a_proposal_follows_its_branch(repo, clone, kind):
     assert repo.loop("propose", "refs/heads/feat").result["code"] == "branch-moved"
 
 
-@pytest.mark.parametrize("setting", ["true", "git config loop.target main"])
-def test_all_follows_a_renamed_target(repo, setting):
+def test_a_proposal_follows_its_target(repo, clone):
+    repo.branch("feat", {"a.txt": "x"})
+    assert repo.loop("propose", "feat").status == 0
+    repo.sh("git -C ../origin.git branch -m main trunk && git fetch -q --prune && git branch -m main trunk")
+    assert repo.loop("status", "--target", "main").json["next"] == ["git loop status --target trunk"]
+    assert '"target":"trunk"' in repo.git("cat-file", "tag", "refs/gitloop/proposals/feat")
+
+
+def test_a_tasks_hold_follows_the_remotes_renamed_default_branch(repo, clone):
+    mine = clone("mine")
+    mine.task("cart", NEW_CHECK)
+    assert mine.land("cart").verdict == HELD
+    mine.sh("git -C ../origin.git branch -m main trunk && git fetch -q --prune && git remote set-head origin -a")
+    mine.git("switch", "-q", "trunk")
+    assert held(mine) == [("cart", "trunk")]
+
+
+def test_the_setting_follows_a_renamed_target(repo):
+    repo.git("config", "loop.target", "main")
+    repo.start("cart")
+    repo.git("branch", "-m", "main", "trunk")
+    assert (repo.tasks()["cart"]["target"], repo.git("config", "loop.target")) == ("trunk", "trunk")
+
+
+def test_all_follows_a_renamed_target(repo):
     repo.configure(UNIT + '[worktree]\nsetup = "touch made.log"\n')
-    repo.sh(setting)
     repo.task("cart", {"cart.txt": "x"})
     repo.task("dropped", {"dropped.txt": "x"})
     repo.loop("drop", "dropped")

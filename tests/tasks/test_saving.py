@@ -148,10 +148,13 @@ def test_a_kill_during_teardown(repo, tmp_path, harm, number):
     dropping = repo.spawn("drop", "cart")
     wait_for((tmp_path / "begun").exists)
     dropping.send_signal(number)
-    finish(dropping)
+    said = finish(dropping).out
+    assert ("cut short" in said) == ("gone" in harm and number == signal.SIGINT)
     assert [each["name"] for each in recover(repo)["tasks"]] == ["cart"]
     assert task.read("build/deep/out") == "mine"
     if "gone" in harm:
+        (compared,) = repo.refs("refs/gitloop/before-teardown")
+        assert (repo.show("app.txt", compared), task.read(".env")) == ("edited", "gone\n")
         task = repo.at(repo.loop("restore", "cart").data["path"])
         assert {name: each["problem"] for name, each in repo.tasks().items()} == {"cart": None, "cart-2": None}
     assert task.state() == before
@@ -196,6 +199,7 @@ def test_a_prune_after_a_killed_removal(repo, tmp_path):
     ],
     ids=["reset", "amend", "detached", "own ref"],
 )
+@pytest.mark.turns("command")
 def test_a_commit_that_no_branch_reaches(repo, command, leaving):
     task = repo.task("cart", {"cart.txt": "x"})
     lost = task.sh(f"echo idea > idea.txt && git add idea.txt && {leaving}").out.strip()
@@ -217,6 +221,15 @@ def test_a_commit_that_only_a_submodules_reflog_reaches(with_submodule):
     assert with_submodule.loop("drop", "cart").status == 0
     (clone,) = with_submodule.path.parent.glob("shop.loop/_saved/*/vendor/lib")
     assert with_submodule.git("--git-dir", clone, "--work-tree=.", "show", f"{lost}:lib.txt") == "mine"
+
+
+def test_a_staged_submodule_commit_that_cannot_be_had_does_not_stop_a_restore(with_submodule):
+    task = with_submodule.start("cart")
+    task.git("update-index", "--cacheinfo", f"160000,{'1' * 40},vendor/lib")
+    task.sh("echo mine > wip.txt && rm -rf vendor/lib && mkdir vendor/lib")
+    with_submodule.loop("drop", "cart")
+    assert "can't get 1111111" in " ".join(with_submodule.loop("restore", "cart").json["warnings"])
+    assert (task.read("wip.txt"), task.rev(":vendor/lib")) == ("mine\n", "1" * 40)
 
 
 def test_a_landing_with_nothing_more_leaves_no_ref(repo):
@@ -303,7 +316,7 @@ def test_lfs_files_outlive_a_prune(repo, clone, needs):
     needs("git-lfs")
     repo.sh("git lfs install --local && git lfs track '*.bin' && git add -A && git commit -qm LFS")
     repo.git("push", "-q", "--no-verify", "origin", "main")
-    task = repo.task("cart", {"a.bin": "first"})
+    task = repo.task("cart", {"a.bin": "first", "plain.txt": "no pointer"})
     task.commit({"a.bin": "second"})
     task.sh("echo staged > b.bin && git add b.bin && echo edited > b.bin && echo untracked > c.bin")
     repo.loop("drop", "cart")
@@ -315,6 +328,14 @@ def test_lfs_files_outlive_a_prune(repo, clone, needs):
     assert list(map(task.read, ("a.bin", "b.bin", "c.bin"))) == ["second", "edited\n", "untracked\n"]
     assert [task.git("cat-file", "--filters", each) for each in ("HEAD^:a.bin", ":b.bin")] == ["first", "staged"]
     assert os.listdir(repo.path / ".git/gitloop-saved-lfs") == []
+
+
+def test_a_restore_that_git_fails_leaves_the_work_saved(repo):
+    repo.start("cart").write({"wip.txt": "mine"})
+    ref = repo.loop("drop", "cart").data["ref"]
+    repo.prune("main:app.txt")
+    assert repo.loop("restore", "cart").status == 3
+    assert repo.show("wip.txt", ref) == "mine"
 
 
 def test_a_file_that_cannot_be_written_back_stays_saved(repo):
@@ -369,6 +390,18 @@ def test_a_patch_to_a_dependency_outlasts_the_install(repo, story):
     age(folder, 1)
     repo.loop("gc")
     assert [path.read_text() for path in folder.rglob("*") if path.is_file()] == ["patched"]
+
+
+def test_an_install_whose_expiry_was_cut_short_is_not_restored_in_part(repo):
+    repo.commit(IGNORED)
+    task = repo.start("cart")
+    task.sh(f"{INSTALL} && echo mine > notes.log")
+    folder = Path(repo.loop("drop", "cart").data["folder"])
+    note = f".git/gitloop-saved-notes/{folder.name}.json"
+    repo.write({note: repo.read(note).replace('"is_expiring": false', '"is_expiring": true')})
+    (folder / "node_modules/b.js").unlink()
+    repo.loop("restore", "cart")
+    assert (task.has("node_modules"), task.read("notes.log")) == (False, "mine\n")
 
 
 def test_past_the_size_cap_the_oldest_installs_go_at_once(repo):

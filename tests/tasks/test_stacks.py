@@ -3,6 +3,10 @@
 import pytest
 from harness import LANDED, LINES, UNIT
 
+from gitloop.git.reflogs import Position
+from gitloop.git.repo import Repo
+from gitloop.tasks import lineage
+
 pytestmark = pytest.mark.turns("stack")
 
 STRATEGIES = ["squash", *(pytest.param(name, marks=pytest.mark.slow) for name in ("merge", "rebase"))]
@@ -25,9 +29,9 @@ def stack(request, repo):
 
 def test_status_shows_the_stack(repo):
     repo.git("branch", "next")
-    repo.task("parent", {"a.txt": "x"}, "--target", "next")
+    repo.task("parent", {"a.txt": "x"}, "--target", "next").write({"wip.txt": "x"})
     repo.start("other")
-    repo.start("child", "--from", "parent")
+    assert "which child doesn't get" in " ".join(repo.loop("start", "child", "--from", "parent").json["warnings"])
     assert repo.start("grandchild", "--from", "loop/child").has("a.txt")
     rows = repo.tasks()
     assert [row["parent"] for row in rows.values()] == [None, None, "parent", "child"]
@@ -73,8 +77,8 @@ def test_the_child_is_right_after_its_parent_is_rolled_back_and_mended(repo, sta
     parent, child = stack
     repo.land("parent")
     repo.loop("rollback")
-    assert repo.tasks()["child"]["parent"] == "parent"
-    assert repo.tasks()["child"]["next"] == repo.tasks()["parent"]["next"]
+    rows = repo.tasks()
+    assert (rows["child"]["parent"], rows["child"]["next"]) == ("parent", rows["parent"]["next"])
     for name in updating.split():
         assert repo.loop("update", name).status == 0
     assert child.read("app.txt") == app("child", "parent")["app.txt"]
@@ -125,3 +129,10 @@ def test_diff_leaves_out_the_parents_work_after_both_were_updated(repo):
     repo.commit({"other.txt": "x"})
     assert repo.loop("update", "--all").status == repo.land("a").status == 0
     assert repo.loop("diff", "b").data["files"] == ["b.txt"]
+
+
+def test_a_branch_that_was_reset_to_before_a_revert_has_not_taken_it_in(repo):
+    before, revert = repo.rev(), repo.commit({"a.txt": "x"})
+    own = Repo(repo.path / ".git", repo.path / ".git", repo.path)
+    reflog = [Position(commit, 0, "") for commit in (before, revert, before)]
+    assert [lineage.arrival(own, revert, each) for each in (reflog[1:], reflog)] == [(before, revert), None]

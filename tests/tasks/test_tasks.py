@@ -85,6 +85,12 @@ def test_ignored_files_are_saved_outside_git_when_a_task_lands(provisioned):
     assert provisioned.sh("git cat-file --batch-all-objects --batch | grep -c edited-secret", check=False).out == "0\n"
 
 
+def test_a_task_can_start_to_repair_a_broken_config(repo):
+    repo.configure("[checks")
+    started = repo.loop("start", "repair")
+    assert (started.status, "no copies or setup" in started.json["warnings"][0]) == (0, True)
+
+
 def test_a_failed_setup_leaves_nothing(repo):
     repo.configure(UNIT + '[worktree]\nsetup = "touch junk; echo no network; exit 7"\n')
     ran = repo.loop("start", "cart")
@@ -112,8 +118,9 @@ def test_start_takes_over_nothing(repo):
     repo.start("taken")
     repo.git("branch", "loop/mine")
     repo.write({"../shop.loop/folder/precious": "x"})
-    codes = [repo.loop("start", name).code for name in ("taken", "mine", "folder")]
-    assert codes == ["task-exists", "branch-exists", "folder-taken"]
+    repo.sh("git worktree add -q --detach ../shop.loop/missing && rm -r ../shop.loop/missing")
+    codes = [repo.loop("start", name).code for name in ("taken", "mine", "folder", "missing", "main")]
+    assert codes == ["task-exists", "branch-exists", "folder-taken", "folder-taken", "bad-name"]
     assert repo.has("../shop.loop/folder/precious")
     assert repo.rev("loop/mine")
     assert list(repo.tasks()) == ["taken"]
@@ -173,17 +180,18 @@ def test_drop_saves_commits_on_a_detached_head_and_a_conflict_in_progress(repo):
 
 
 def test_restore_under_another_name_when_its_own_is_taken(repo):
-    repo.task("cart", {"old.txt": "x"})
+    repo.task("cart", {"old.txt": "x"}, "--branch", "feat")
     repo.loop("drop", "cart")
-    repo.start("cart")
+    repo.start("cart", "--branch", "feat")
     assert repo.at(repo.loop("restore", "cart").data["path"]).has("old.txt")
-    assert repo.tasks().keys() == {"cart", "cart-2"}
+    assert {name: row["branch"] for name, row in repo.tasks().items()} == {"cart": "feat", "cart-2": "loop/cart-2"}
 
 
 def test_a_worktree_that_was_moved_or_deleted_by_hand(repo):
     repo.task("moved", {"a.txt": "x"})
     repo.git("worktree", "move", "../shop.loop/moved", "../elsewhere")
     shutil.rmtree(repo.task("deleted", {"b.txt": "x"}).path)
+    assert repo.loop("switch", "deleted").json["next"] == ["git loop restore deleted"]
     assert repo.tasks()["deleted"]["next"] == "git loop restore deleted"
     assert repo.at(repo.loop("restore", "deleted").data["path"]).has("b.txt")
     assert repo.land("--all").status == 0
@@ -222,22 +230,6 @@ def test_saved_ignored_files_expire_but_work_does_not(repo):
     assert repo.at(repo.loop("restore", "old").data["path"]).read("x.txt") == "old"
 
 
-def test_doctor(repo):
-    repo.loop("init")
-    healthy = repo.loop("doctor")
-    assert healthy.status == 0
-    assert {finding["status"] for finding in healthy.data["findings"]} == {"ok"}
-    shutil.rmtree(repo.start("lost").path)
-    repo.configure('[checks.a]\nrun = "pytets -q"\n[checks.b]\nrun = "./missing.sh"\n')
-    repo.write({".git/hooks/post-merge": None, ".git/index.lock": ""})
-    os.utime(repo.path / ".git/index.lock", (0, 0))
-    ran = repo.text("doctor")
-    assert ran.status == 3
-    assert repo.has(".git/index.lock")
-    for expected in ("pytets was not found", "missing.sh is not committed", "post-merge", "restore lost", "index.lock"):
-        assert expected in ran.out
-
-
 def test_a_workers_file_in_a_folder_that_setup_made_is_its_own(provisioned):
     provisioned.task("cart", {"deps/mine.txt": "x"})
     assert provisioned.land("cart").result["files"] == ["deps/mine.txt"]
@@ -269,13 +261,20 @@ def test_drop_keeps_what_a_running_worker_writes_meanwhile(repo, tmp_path):
     assert all(map(task.has, repo.read("../written").split()))
 
 
-def test_a_nested_repository_comes_back_whole(repo):
-    nested = repo.start("cart").at("build/lib")
-    nested.write({"x": "x"})
-    nested.sh("git init -q && git add x && git commit -qm Inner && git gc -q")
-    repo.loop("drop", "cart")
-    repo.loop("restore", "cart")
-    assert nested.git("log", "--format=%s") == "Inner"
+@pytest.mark.parametrize(
+    ("obstacle", "said"),
+    [
+        ("git switch -q --detach && git worktree add -q ../../other loop/cart", "which gitloop didn't make"),
+        ("git worktree add -q --detach build/inner", "Another worktree lies inside"),
+        ("rm .git", "has lost its link"),
+    ],
+)
+def test_a_task_that_cannot_be_saved_whole_is_not_dropped(repo, obstacle, said):
+    task = repo.start("cart")
+    task.sh(f"echo mine > wip.txt && {obstacle}")
+    refused = repo.loop("drop", "cart")
+    assert (refused.code, said in refused.json["error"]["message"]) == ("checkout-busy", True)
+    assert (task.read("wip.txt"), repo.rev("loop/cart")) == ("mine\n", repo.rev())
 
 
 def test_the_head_and_index_of_a_deleted_folder_are_restored(repo):
@@ -306,17 +305,6 @@ def test_a_copy_of_the_repository_leaves_the_originals_worktrees_alone(repo, hom
     assert home.at("copy").land("cart").verdict == LANDED
     assert task.git("status", "--porcelain") == ""
     assert repo.tasks()["cart"]["ahead"] == 1
-
-
-@pytest.mark.parametrize("move", ["mv shop new", "mv shop new && mv shop.loop new.loop"])
-def test_tasks_follow_a_moved_repository(repo, home, move):
-    repo.task("cart", {"cart.txt": "x"})
-    repo.loop("check", "cart")
-    home.sh(move)
-    moved = home.at("new")
-    moved.at(moved.tasks()["cart"]["path"]).commit({"more.txt": "x"})
-    assert moved.land("cart").verdict == LANDED
-    assert moved.has("more.txt")
 
 
 def test_advice_that_begins_with_a_start_goes_no_further_if_that_fails(repo):

@@ -2,12 +2,11 @@
 
 import json
 import os
-import signal
 import time
 
 import plans
 import pytest
-from harness import LANDED, UNIT, finish, pause, runs, wait_for
+from harness import LANDED, UNIT, runs
 
 TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
@@ -36,17 +35,12 @@ def test_a_failing_teardown_warns_and_loses_nothing(repo):
     assert not list((repo.path / "../shop.loop/_saved").rglob(".env"))
 
 
-@pytest.mark.slow
-def test_a_teardown_that_is_cut_short_loses_nothing(repo):
-    repo.configure(f"{UNIT}[worktree]\nteardown = 'git checkout -q .; git clean -qfx; {pause(repo.path.parent)}'")
+def test_a_teardown_that_cannot_start_only_warns(repo):
+    repo.configure(f"{UNIT}[worktree]\nteardown = 'true'")
     task = repo.start("cart")
-    task.write({"app.txt": "edited", ".env": "secret"})
-    dropping = repo.spawn("drop", "cart")
-    wait_for(lambda: repo.has("../begun"))
-    dropping.send_signal(signal.SIGINT)
-    assert "cut short" in finish(dropping).out
-    (before,) = repo.refs("refs/gitloop/before-teardown")
-    assert (repo.show("app.txt", before), task.read(".env")) == ("edited", "secret")
+    repo.sh("rm -rf .git/gitloop/logs && touch .git/gitloop/logs")
+    assert "could not run" in repo.loop("drop", "cart").json["warnings"][0]
+    assert not task.has(".")
 
 
 def test_a_setup_that_is_broken_on_the_target_is_reported_once(repo):
