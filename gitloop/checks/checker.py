@@ -20,7 +20,6 @@ from gitloop.policy.config import Check, Config
 
 class Checker:
     def __init__(self, gate: GateWorktree, target: str, config: Config, *, use_cache: bool = True) -> None:
-        toolchains.validate(config)
         self.repo = gate.repo
         self.gate = gate
         self.config = config

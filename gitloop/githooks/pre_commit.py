@@ -1,7 +1,6 @@
 """The pre-commit hook. Heavy imports wait until there is work, since most commits have none."""
 
 import os
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -46,9 +45,7 @@ def run(repo: Repo) -> "Result | None":
         policy = load.usable(repo, tip) if tip else None
     if not policy or not policy.config.staged("commit"):
         return None
-    with suppress(load.BadConfig):  # the target's, which must not stop people from saving their work
-        return _check_staged(repo, repo.scratch_commit(tree, *filter(None, [head])), target or "", policy.config)
-    return None
+    return _check_staged(repo, repo.scratch_commit(tree, *filter(None, [head])), target or "", policy.config)
 
 
 def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Result | None":

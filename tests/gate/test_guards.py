@@ -141,7 +141,11 @@ def test_an_approved_config_must_be_usable(repo, config):
 
 @pytest.mark.parametrize(
     ("mistake", "status", "code"),
-    [('run = "./chekc.sh"', 3, "check-error"), ('rnu = "x"', 2, "bad-config")],
+    [
+        ('run = "./chekc.sh"', 3, "check-error"),
+        ('rnu = "x"', 2, "bad-config"),
+        ('run = "true"\nrunner = "pytets"', 2, "bad-config"),
+    ],
 )
 def test_a_mistake_on_the_target_is_repaired_by_an_approved_change(repo, mistake, status, code):
     repo.configure(f"[checks.unit]\n{mistake}\n")
