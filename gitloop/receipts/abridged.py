@@ -23,15 +23,14 @@ def for_remote(repo: Repo, lines: Additions, remote: Notes) -> tuple[list[tuple[
     for oid, line in lines:
         try:
             older = _with_private_text(line)
-        except ValueError:
+            if not older:
+                sending.append((oid, line))
+            elif not _has_copy(remote.lines(oid), older):
+                sending.append((oid, _copy_of(repo, older)))
+        except (ValueError, RecursionError):  # it can't be read, and so may hold anything
             staying += 1
-            continue
-        if older and _has_copy(remote.lines(oid), older):
-            continue
-        sendable = _copy_of(repo, older) if older else line
-        if sendable:
-            sending.append((oid, sendable))
-        else:
+        except GitError:
+            progress.warn("Some older receipts are not sent, because git can't sign their copies just now.")
             staying += 1
     return list(dict.fromkeys(sending)), staying
 
@@ -45,30 +44,22 @@ def _has_copy(lines: list[bytes], stored: Stored) -> bool:
 
 
 def _with_private_text(line: bytes) -> Stored | None:
-    """Raises ValueError for a record that can't be read, and so may hold anything."""
     if not line.lstrip().startswith(b"{"):
         return None  # a person's own note
-    try:
-        raw = json.loads(line)
-        if msgspec.convert(raw, Record).v > 1:
-            return None
-        receipt = msgspec.convert(raw, Receipt)
-    except (RecursionError, msgspec.ValidationError) as error:
-        raise ValueError(error) from None
+    raw = json.loads(line)
+    if msgspec.convert(raw, Record).v > 1:
+        return None
+    receipt = msgspec.convert(raw, Receipt)
     return None if private.public(receipt) is receipt else Stored(receipt, raw)
 
 
-def _copy_of(repo: Repo, stored: Stored) -> bytes | None:
-    """The copy is as sound as the original, and no sounder. None if it has to wait for this user's key."""
+def _copy_of(repo: Repo, stored: Stored) -> bytes:
+    """The copy is as sound as the original, and no sounder."""
     copy = replace(private.public(stored.receipt), signature=None)
     if not stored.intact:
         return encode(replace(copy, digest=""))
     if stored.receipt.signature and signatures.has_key(repo):
-        try:
-            signature = signatures.sign(repo, signed_text(public_digest(copy)))
-        except GitError:
-            progress.warn("Some older receipts are not sent, because git can't sign their copies just now.")
-            return None
+        signature = signatures.sign(repo, signed_text(public_digest(copy)))
         old, new = (signatures.signer(repo, each, None) for each in (stored.receipt.signature, signature))
         if old and new and old.fingerprints == new.fingerprints:
             copy.signature = signature

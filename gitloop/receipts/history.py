@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice
 
 from gitloop.errors import Blocked
-from gitloop.git import revert_message
+from gitloop.git import revert_message, trees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG
@@ -78,14 +78,16 @@ def ungated(repo: Repo, target: str) -> list[str]:
     """Recent commits that reached the target without a receipt though it had a config, but for the upstream's."""
     upstream = targets.upstreams(repo, target)
     past = recent(repo, targets.tip(repo, target), *(f"^{each}" for each in upstream), target=target)
-    bare = [commit for commit, found in past if not found]
-    asked = "".join(f"{commit}^:{CONFIG}\n" for commit in bare).encode()
-    answers = repo.git.text("cat-file", "--batch-check", input=asked).splitlines() if bare else []
     return [
         commit
-        for commit, answer in zip(bare, answers, strict=True)
-        if not answer.endswith("missing") and not is_upstream_merge(repo, repo.parents(commit)[1:], upstream)
+        for commit, found in past
+        if not found and had_a_policy(repo, commit) and not is_upstream_merge(repo, repo.parents(commit)[1:], upstream)
     ]
+
+
+def had_a_policy(repo: Repo, commit: str) -> bool:
+    """Whether there was a gate for it to pass."""
+    return any(repo.is_commit(parent) and trees.oid_at(repo, parent, CONFIG) for parent in repo.parents(commit)[:1])
 
 
 def is_upstream_merge(repo: Repo, merged: list[str], upstream: list[str]) -> bool:

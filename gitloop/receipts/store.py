@@ -143,6 +143,17 @@ class Receipts:
         """Of one that was skimmed. Warns of what is wrong with its note."""
         return next(stored for stored in self.on(receipt.commit) if stored.receipt.id == receipt.id)
 
+    def by_id(self, commit: str | None, receipt_id: str | None) -> Receipt | None:
+        beside = (stored.receipt for stored in self.on(commit)) if commit else ()
+        return next((each for each in beside if each.id == receipt_id), None)
+
+    def failure_after(self, landing: Receipt) -> Receipt | None:
+        """Its last post-merge run, if that failed."""
+        beside = (stored.receipt for stored in self.on(landing.commit))
+        runs = (each for each in beside if each.kind == "post-merge" and each.landing == landing.id)
+        last = max(runs, key=lambda each: each.at, default=None)
+        return last if last and last.outcome == "failed" else None
+
     def pull_at(self, commit: str) -> Stored | None:
         """The last verdict on the tree that a pull made."""
         has_one = any(b'"pull"' in line for line in self.notes.lines(commit))

@@ -12,7 +12,6 @@ from gitloop.git import signatures
 from gitloop.git import target as targets
 from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
-from gitloop.policy import load
 from gitloop.policy.load import CONFIG
 from gitloop.receipts import history, index, walk
 from gitloop.receipts.compliance import Compliance
@@ -84,11 +83,8 @@ def verify(repo: Repo, base: str | None, head: str, target: str | None, allowed:
     is_only_local = not first and bool(local)
     if is_only_local:
         first = local[-1].base
-    if not first and load.local_path(repo).exists():
-        message = f"Nothing up to {head[:7]} has landed under this clone's local policy, so nothing was gated."
-        raise UsageError("no-policy", message, "git loop status")
     if not first:
-        message = f"{head[:7]} has no {CONFIG} in its history, so nothing was gated."
+        message = f"Nothing was gated: {head[:7]} has no {CONFIG} in its history, and no landing under a local policy."
         raise UsageError("no-policy", message, "git loop status" if tip else "git loop init")
     if first in repo.cut_off() and not (base and repo.contains(base, first)):
         raise history.shallow_clone()

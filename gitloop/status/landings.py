@@ -105,16 +105,8 @@ def _work(repo: Repo, receipt: Receipt) -> list[str]:
     return repo.without_merges(reversed(receipt.rebased or receipt.commits))
 
 
-def failed_after_merge(repo: Repo, landing: Receipt) -> Receipt | None:
-    """Its last post-merge run, if that failed."""
-    beside = (stored.receipt for stored in Receipts(repo).on(landing.commit))
-    runs = (each for each in beside if each.kind == "post-merge" and each.landing == landing.id)
-    last = max(runs, key=lambda each: each.at, default=None)
-    return last if last and last.outcome == "failed" else None
-
-
 class Details(NamedTuple):
-    """What a receipt doesn't hold itself. For a rollback, the last four are of the landing that it took back."""
+    """What a receipt doesn't hold itself. For a rollback, the last five are of the landing that it took back."""
 
     authors: list[str]
     landed_by: str | None
@@ -124,6 +116,7 @@ class Details(NamedTuple):
     failure: Receipt | None  # a post-merge run
     rollback: Receipt | None
     landed_again: Receipt | None
+    way_back: tuple[str, str] | None  # where the work that was rolled back is kept, and the command that lands it again
 
     @property
     def is_broken(self) -> bool:
@@ -132,10 +125,8 @@ class Details(NamedTuple):
 
 
 def details(repo: Repo, target: str, receipt: Receipt) -> Details:
-    landing = receipt if receipt.kind == "landing" else None
-    if receipt.kind == "rollback":
-        beside = (stored.receipt for stored in Receipts(repo).on(receipt.reverts or receipt.commit))
-        landing = next((each for each in beside if each.id == receipt.landing), None)
+    receipts = Receipts(repo)
+    landing = receipt if receipt.kind == "landing" else receipts.by_id(receipt.reverts, receipt.landing)
     related = [stored.receipt for stored in history.about(repo, landing, target)] if landing else []
     rollback = next((each for each in related if each.kind == "rollback"), None)
     work = _work(repo, receipt)
@@ -145,9 +136,10 @@ def details(repo: Repo, target: str, receipt: Receipt) -> Details:
         commands=_commands(repo, receipt),
         escapes=_escapes(repo, target, receipt),
         landing=landing,
-        failure=failed_after_merge(repo, landing) if landing else None,
+        failure=receipts.failure_after(landing) if landing else None,
         rollback=rollback,
         landed_again=_landed_again(repo, target, rollback) if rollback else None,
+        way_back=_way_back(repo, landing, rollback) if landing and rollback else None,
     )
 
 
@@ -180,8 +172,7 @@ def _landed_again(repo: Repo, target: str, rollback: Receipt) -> Receipt | None:
     return again[-1] if again else None
 
 
-def way_back(repo: Repo, landing: Receipt, rollback: Receipt) -> tuple[str, str]:
-    """Where the work of a landing that was rolled back is kept, and how to land it again once it is repaired."""
+def _way_back(repo: Repo, landing: Receipt, rollback: Receipt) -> tuple[str, str]:
     name = landing.name
     land = command("git", "loop", "land", name)
     if tasks.find(repo, name):

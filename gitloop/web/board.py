@@ -1,6 +1,5 @@
 """What each page shows."""
 
-import re
 import threading
 import time
 from typing import Any, NamedTuple
@@ -23,7 +22,7 @@ from gitloop.runs import controls
 from gitloop.runs.state.events import Started, Supervised
 from gitloop.runs.state.overview import overview
 from gitloop.runs.state.view import view
-from gitloop.status.landings import Details, details, way_back
+from gitloop.status.landings import details
 from gitloop.status.tasks import red_target
 from gitloop.tasks import proposals, verdicts
 from gitloop.web import asks, attention, diffs, landings, runs, stamps
@@ -144,22 +143,19 @@ class Board:
             raise
         key = verdicts.verdict_key(change.branch)
         verdict = verdicts.VERDICTS.get(repo, key)
-        beside = (each.receipt for each in Receipts(repo).on(verdict.head)) if verdict else ()
-        judged = [each for each in beside if verdict and each.id == verdict.receipt]
+        judged = Receipts(repo).by_id(verdict.head, verdict.receipt) if verdict else None
         base = repo.merge_base(targets.followed(repo, change.target), change.head) or change.head
         is_held = verdict and key in holds.waiting(repo)
         if landing and not repo.contains(change.head, landing.head):
             landing = None  # of an earlier task with this name
-        past = details(repo, self.target, landing) if landing else None
         proposal = proposals.of_task(repo, change.task) if change.task else proposals.of_branch(repo, change.branch)
         return {
             "ticket": change,
             "verdict": verdict,
-            "failed": [check for each in judged for check in each.checks if check.status != "passed"],
+            "failed": [check for check in judged.checks if check.status != "passed"] if judged else [],
             "ask": asks.card(repo, asks.of_verdict(verdict), diffs.LONG) if verdict and is_held else None,
             "diff": diffs.of_page(repo, base, change.head, query.file),
-            "details": past,
-            "way_back": self._way_back(past),
+            "details": details(repo, self.target, landing) if landing else None,
             "landed_diff": diffs.of_page(repo, landing.base, landing.commit, query.file) if landing else None,
             "pull_request": proposal and (proposal, proposals.state_of(repo, proposal)),
         }
@@ -172,7 +168,6 @@ class Board:
         own = [event for event in log.events if getattr(event, "task", None) == name]
         activity = [(event.at, describe(log, event)) for event in reversed(own)]
         landing = landings.last_named(self.repo, log.state.target, log.state.name(name))
-        past = details(self.repo, log.state.target, landing) if landing else None
         return {
             "shown": shown,
             "row": next(row for row in shown.rows if row.task.id == name),
@@ -183,22 +178,15 @@ class Board:
             "ask": asks.card(self.repo, ask, diffs.LONG) if ask else None,
             "output": runs.output(log, name),
             "activity": [(at, text) for at, text in activity if text],
-            "details": past,
-            "way_back": self._way_back(past),
+            "details": details(self.repo, log.state.target, landing) if landing else None,
         }
 
     def landings(self, query: Query, commit: str = "") -> dict[str, Any]:
-        if commit and not re.fullmatch("[0-9a-f]{7,40}", commit):
-            raise UsageError("unknown-revision", "That is not a commit.", "git loop log")
         return {"listing": landings.listing(self.repo, self.target, commit, query.search), "search": query.search}
 
     def landing(self, query: Query, commit: str) -> dict[str, Any]:
         """`commit` is anything that `show` takes."""
-        shown = landings.page(self.repo, self.target, commit, query.file)
-        return shown | {"way_back": self._way_back(shown.get("details"))}
-
-    def _way_back(self, past: Details | None) -> tuple[str, str] | None:
-        return way_back(self.repo, past.landing, past.rollback) if past and past.landing and past.rollback else None
+        return landings.page(self.repo, self.target, commit, query.file)
 
     def ledger(self, _: Query) -> dict[str, Any]:
         notes = [self.repo.ref(f"refs/notes/gitloop/{name}") for name in ("receipts", "escapes")]

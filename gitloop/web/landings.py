@@ -14,7 +14,6 @@ from gitloop.errors import LoopError, UsageError
 from gitloop.git import target as targets
 from gitloop.git import trees
 from gitloop.git.repo import Repo
-from gitloop.policy.load import CONFIG
 from gitloop.receipts import history, naming
 from gitloop.receipts.located import HistoryItem
 from gitloop.receipts.record import Receipt
@@ -75,13 +74,12 @@ def _row(repo: Repo, item: HistoryItem, undone: set[str | None]) -> Row:
     found = item.found
     if not found:
         at = datetime.fromtimestamp(repo.time(item.commit), UTC).isoformat()
-        had_a_policy = trees.oid_at(repo, trees.before(repo, item.commit), CONFIG)
-        badge = ("waiting" if had_a_policy else "pending", "no receipt")
+        badge = ("waiting" if history.had_a_policy(repo, item.commit) else "pending", "no receipt")
         return Row(item.commit, at, repo.subject(item.commit) or "(no message)", "", [badge])
     receipt = found.receipt
     kinds = receipts.labels(found)
     badges = [("failed" if kind == "rollback" else "waiting", kind) for kind in kinds if kind != "landing"]
-    is_broken = receipt.id not in undone and bool(landings.failed_after_merge(repo, found.written))
+    is_broken = receipt.id not in undone and bool(Receipts(repo).failure_after(found.written))
     marks = [
         (receipt.id in undone, "failed", "rolled back"),
         (is_broken, "failed", "post-merge check failed"),

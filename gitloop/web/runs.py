@@ -111,7 +111,8 @@ def _row(log: EventLog, task: TaskView) -> Row:
 
 @lru_cache(4096)
 def _worker(repo: Repo, commit: str, receipt: str | None) -> Worker:
-    return next((each.receipt.worker for each in Receipts(repo).on(commit) if each.receipt.id == receipt), Worker())
+    found = Receipts(repo).by_id(commit, receipt)
+    return found.worker if found else Worker()
 
 
 def output(log: EventLog, task: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ if (location.hash.startsWith("#token=")) {
 
 // What the reader has done to an element: the server knows nothing of it.
 const OWN = ["open", "aria-busy"];
-const PATIENCE = 5000; // for a page, in milliseconds
+const TIMEOUT = 5000; // for a page, in milliseconds
 const SETTLING = 1200; // how long a control ignores clicks once it has changed
 const key = (node) => node.getAttribute?.("id") ?? "";
 
@@ -51,7 +51,7 @@ async function refresh() {
   try {
     const reply = await fetch(location.pathname + location.search, {
       headers: { "If-None-Match": shown },
-      signal: AbortSignal.timeout(PATIENCE),
+      signal: AbortSignal.timeout(TIMEOUT),
     });
     const text = await reply.text();
     if (number !== asked) return;
