@@ -101,7 +101,7 @@ def declare(
         return
     if record.of and record.needs == "lesson" and lesson is None:
         reply.line("  --lesson TEXT gives later workers a better lesson than the fix's title.")
-    _suggest_commit(reply, repo, here, record, located.named)
+    _suggest_commit(reply, repo, here, record, located.landed)
 
 
 def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim: Claim, fix: str | None) -> Claim:

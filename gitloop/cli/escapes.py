@@ -10,6 +10,7 @@ from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.ledger.work import require_worktree
 from gitloop.escapes.origin import fix as fixes
@@ -159,7 +160,7 @@ def backfill(
     root = repo.top if dry_run else require_worktree(repo).path
     ledger = store.parse(store.in_tree(repo, tip) | (store.in_folder(root) if root else {})).sound()
     selection = [tip, *([f"^{repo.require(since)}"] if since else [])]
-    records = propose(repo, tip, ledger.escapes, selection)
+    records = propose(Past(repo, target, tip), ledger.escapes, selection)
     if infer:
         records += inference.infer(repo, tip, [*ledger.escapes.values(), *records], selection, _INFERRED)
     reply.data = {"records": records, "paths": [store.write(root, each) for each in records if root and not dry_run]}

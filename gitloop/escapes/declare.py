@@ -45,31 +45,27 @@ class Claim(NamedTuple):
 
 
 class DeclaredFix(NamedTuple):
-    """The fix that a declaration is about: the work in the worktree, or a commit that was named."""
+    """The fix that a declaration is about: the work in the worktree, or a commit of the target."""
 
     span: Span
-    named: str | None = None
-    landed: str | None = None  # the named commit, if it is on the target
+    landed: str | None = None  # that commit
 
 
 def locate_fix(repo: Repo, work: Work, rev: str | None = None) -> DeclaredFix:
-    own = Span(work.base, work.tree)
-    if rev is None:
-        return DeclaredFix(own)
-    commit = repo.require(rev)
-    if repo.contains(work.tip, commit):
-        return DeclaredFix(Span(trees.before(repo, commit), commit), named=commit, landed=commit)
+    """A commit that has not landed may yet be amended or squashed, so it stands for all the work on its branch."""
+    commit = work.head if rev is None else repo.require(rev)
+    if rev is not None and repo.contains(work.tip, commit):
+        return DeclaredFix(Span(trees.before(repo, commit), commit), commit)
     if not repo.contains(work.head, commit):
         message = f"{rev} is neither on {work.target} nor on this branch. Run this where the fix is."
         raise UsageError("no-fix", message, command("git", "branch", "--contains", commit[:12]))
-    # An unlanded commit may yet be amended or squashed, so its record goes with the branch instead.
-    return DeclaredFix(own, named=commit)
+    return DeclaredFix(work.span)
 
 
-def summary_of(repo: Repo, work: Work, named_fix: str | None) -> str:
+def summary_of(repo: Repo, work: Work, landed_fix: str | None) -> str:
     """Empty if the fix has neither a commit nor an intent yet."""
-    if named_fix:
-        return evidence.brief(repo.subject(named_fix))
+    if landed_fix:
+        return evidence.brief(repo.subject(landed_fix))
     if work.task and work.task.intent:
         return evidence.brief(work.task.intent)
     own = repo.commits("--no-merges", "--reverse", work.head, f"^{work.tip}")
@@ -127,7 +123,7 @@ def _new_record(local: WorktreeLedger, fix: DeclaredFix, claim: Claim, of: str |
         id=id,
         at=now(),
         origin=origin,
-        summary=summary_of(repo, work, fix.named),
+        summary=summary_of(repo, work, fix.landed),
         reason=reason,
         of=of,
         base=fix.span.old if fix.span.old != EMPTY else None,

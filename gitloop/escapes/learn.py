@@ -111,13 +111,7 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
     if not escaped:
         raise LoopError("no-rule", f"This clone lacks {record.of}, which the rule must fire on.", "git fetch")
     if not record.missed_paths:
-        message = (
-            f"The fix touches no file that {escaped[:7]} left alone, so a rule would have no missed file to point to."
-        )
-        way = command("git", "loop", "escape", "declare", "--of", escaped[:12], "--label", "scenario")
-        if record.needs == "check":
-            raise LoopError("no-rule", f"{message} Name its check with --promote.", "git loop escape learn -h")
-        raise LoopError("no-rule", f"{message} A miss within one file is a scenario.", way)
+        raise _no_rule(prover, record, f"The fix touches no file that {escaped[:7]} left alone, so none was missed.")
     mistake = _Side(repo, Span(trees.before(repo, escaped), escaped))
     correction = _Side(repo, fix)
     existed = evidence.names_at(repo, escaped, fix.old, record.missed_paths)
@@ -133,13 +127,14 @@ def draft(repo: Repo, prover: Prover, record: Escape, fix: Span, *, no_exclude: 
             for then in (escaped, fix.new):
                 rule = firing.followed(rule, firing.moves(repo, then, prover.tip))
         return rule
-    message = (
-        f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}. "
-        "A rule that stops unrelated work is worse than none, so prove it with a test that fails without the fix."
-    )
-    checks = list(load.usable_config(repo, prover.tip).checks)
+    cause = f"No general rule links {escaped[:7]} to {listing(missed)}: the narrowest one tried {fault}."
+    raise _no_rule(prover, record, f"{cause} A rule that stops unrelated work is worse than none.")
+
+
+def _no_rule(prover: Prover, record: Escape, cause: str) -> LoopError:
+    checks = list(load.usable_config(prover.repo, prover.tip).checks)
     ways = [command("git", "loop", "escape", "learn", record.id, "--promote", name) for name in checks[:1]]
-    raise LoopError("no-rule", message, *ways)
+    return LoopError("no-rule", f"{cause} Prove it with a test that fails without the fix.", *ways)
 
 
 def _stops_unrelated_work(prover: Prover, rule: Rule) -> str:
@@ -176,18 +171,15 @@ def _drafts(
         # If no other file has these names, a copy that someone makes later is covered too.
         if all(_is_name(token) and own.issuperset(today.holding(token)) for token in tokens):
             yield Trigger([], tokens), Expand(places, tokens)
-        yield Trigger(group, tokens), Expand(places)
     marks = [side.anchors(path) or side.shapes(path) for side, path in sides]
     tokens = _unique(mark for each in marks for mark in each)[:_MOST_TOKENS]
     if not kinds and all(side.anchors(path) or side.only_adds_entries(path) for side, path in sides):
         yield Trigger(group, tokens), Expand(places)
     yield Trigger(group), Expand(places)
-    if tokens:
-        yield Trigger(group, tokens), Expand(places)
+    yield Trigger(group, tokens), Expand(places)
     yield Trigger(causes), Expand(places)
     tokens = _unique(mark for each in marks[: len(edited)] for mark in each)[:_MOST_TOKENS]
-    if tokens:
-        yield Trigger(causes, tokens), Expand(places)
+    yield Trigger(causes, tokens), Expand(places)
 
 
 def _related(mistake: _Side, correction: _Side, missed: list[str]) -> tuple[list[str], bool]:

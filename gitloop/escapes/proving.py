@@ -8,7 +8,7 @@ from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked, UsageError, command
 from gitloop.escapes import learn
 from gitloop.escapes.ledger import evidence
-from gitloop.escapes.ledger.past import Past, Span
+from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
@@ -28,7 +28,7 @@ def learn_rule(local: WorktreeLedger, prover: Prover, record: Escape, *, no_excl
     if not fix and record.fix:
         raise UsageError("no-fix", f"This clone lacks the fix, {record.fix[:12]}.", "git fetch")
     if not fix:  # it is the work here, which may have grown since it was declared
-        fix = Span(work.base, work.tree)
+        fix = work.span
         record = evidence.assess(repo, record, evidence.linked_receipt(repo, record), *fix)
     rule = learn.draft(repo, prover, record, fix, no_exclude=no_exclude)
     if local.has_landed(record):
@@ -47,7 +47,7 @@ def promote(repo: Repo, work: Work, record: Escape, check: str) -> Escape:
         message = f"{record.id} has rule {record.rule} for its proof. To use a check, withdraw it and declare it again."
         raise UsageError("bad-usage", message, "git loop escape declare -h")
     record = replace(record, check=validated_check(repo, work, check), waiver=None, label=record.label or "verify")
-    fix = Past(repo, work.target, work.tip).span(record) or (None if record.fix else Span(work.base, work.tree))
+    fix = Prover(repo, work.target, work.tip, work.span).fix_of(record)
     if fix and not record.origin_tested:
         record = with_origin_tested(repo, work, record, fix)
     work.save(repo, [record])

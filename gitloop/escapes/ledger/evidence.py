@@ -76,8 +76,7 @@ def with_summary(record: Escape, subject: str) -> Escape:
 
 def worker_of(repo: Repo, landing: Receipt) -> str:
     """Who did the work, and not who landed it or merged the target in."""
-    commits = (each for each in landing.commits if repo.is_commit(each) and len(repo.parents(each)) < 2)
-    commit = next(commits, landing.commit)
+    commit = next(iter(repo.without_merges(landing.commits)), landing.commit)
     return landing.worker.name or (repo.author(commit)[0] if repo.is_commit(commit) else "unknown")
 
 
@@ -102,10 +101,7 @@ def escaped_commit(repo: Repo, record: Escape) -> str | None:
 
 def linked_receipt(repo: Repo, record: Escape) -> Receipt | None:
     link = record.link
-    if not link or not link.commit:
-        return None
-    found = Receipts(repo).on(link.commit)
-    return next((stored.receipt for stored in found if stored.receipt.id == link.receipt), None)
+    return Receipts(repo).by_id(link.commit, link.receipt) if link else None
 
 
 def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:

@@ -36,14 +36,11 @@ def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
 
 def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
     """The same record each time, under the rollback's id."""
-    commit = rollback.reverts
-    beside = [stored.receipt for stored in Receipts(repo).on(commit)] if commit else []
-    landing = next((each for each in beside if each.id == rollback.landing), None)
+    receipts = Receipts(repo)
+    landing = receipts.by_id(rollback.reverts, rollback.landing)
     if not landing or rollback.code:  # it was only in the way
         return None
-    # A check that runs only afterwards caught it, so the checks that gate a landing had missed it.
-    by_check = any(each.landing == landing.id and each.outcome == "failed" for each in beside)
-    if not by_check:  # a person may have any reason, and declares the escape if it was one
+    if not receipts.failure_after(landing):  # a person may have any reason, and declares the escape if it was one
         return None
     record = Escape(
         id=rollback.id,
@@ -55,7 +52,7 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
         base=rollback.base,
         fix=rollback.commit,
         fixed_at=rollback.at,
-        label="verify",
+        label="verify",  # a check that runs only afterwards caught it, so those that gate a landing had missed it
         paths=evidence.relevant([change.path for change in landing.files])[:MOST_PATHS],
     )
     link = Link("gated", None, landing.id, "commit", landing.commit)

@@ -62,29 +62,25 @@ class Past:
     def span(self, record: Escape) -> Span | None:
         """None if the fix has not landed, or this clone lacks it."""
         repo = self.repo
-        landing = self._landing(record) if record.source == "rollback" or not record.fix else None
-        if landing:
-            span, restores = landing
-            correction = self._changed_since_rollback(record, span, restores)
-            if correction:
-                return correction
-            if not record.fix:
-                return span
+        path = store.path_of(record)
+        arrival = None
+        if (record.source == "rollback" or not record.fix) and trees.entries(repo, self.tip, path):
+            arrival = self.arrivals.get(path)
+        if arrival:
+            landing, restores = self._landing(record, arrival)
+            correction = self._changed_since_rollback(record, landing, restores)
+            if correction or not record.fix:
+                return correction or landing
         if record.fix and repo.is_commit(record.fix):
             return Span(trees.before(repo, record.fix), record.fix)
         return None
 
-    def _landing(self, record: Escape) -> tuple[Span, list[str]] | None:
+    def _landing(self, record: Escape, arrival: str) -> tuple[Span, list[str]]:
         """The one that brought the record, and the reverts that it undid."""
-        path = store.path_of(record)
-        commit = self.arrivals.get(path) if trees.entries(self.repo, self.tip, path) else None
-        if not commit:
-            return None
-        receipt = self.landing_of(record)
+        receipt = self._receipt(store.path_of(record), arrival)
         if receipt and self.repo.has(receipt.base) and self.repo.has(receipt.commit):
             return Span(receipt.base, receipt.commit), receipt.restores
-        undone = lineage.restored_by(self.repo, [commit])
-        return Span(self._before_fix(record, commit), commit), undone
+        return Span(self._before_fix(record, arrival), arrival), lineage.restored_by(self.repo, [arrival])
 
     def _before_fix(self, record: Escape, commit: str) -> str:
         """Without a receipt. After a rebase, the record may be in a later commit than the files that it names."""
@@ -96,12 +92,8 @@ class Past:
                 return trees.before(repo, each)
         return trees.before(repo, commit)
 
-    def landing_of(self, record: Escape) -> Receipt | None:
-        """The one that brought the record, wherever its change is now."""
-        path = store.path_of(record)
-        commit = self.arrivals.get(path)
-        if not commit:
-            return None
+    def _receipt(self, path: str, commit: str) -> Receipt | None:
+        """Of the landing that brought a record with this commit, wherever its change is now."""
         since = [f"^{parent}" for parent in self.repo.parents(commit) if self.repo.is_commit(parent)]
         later = walk.moves(self.repo, self.tip, *since, target=self.target)
         holding = [each for each in later if commit in each.receipt.covers or each.form is Form.SHARED]

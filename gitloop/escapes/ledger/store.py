@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from gitloop import files
-from gitloop.errors import UsageError, command
+from gitloop.errors import UsageError, command, listing
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -34,15 +34,12 @@ Contents = dict[str, bytes | Unread]  # by path
 
 class BadLedger(UsageError):
     def __init__(self, refused: dict[str, str], where: str = "") -> None:
-        (path, cause), *others = refused.items()
-        more = "".join(f"; {path}: {cause}" for path, cause in others[:4])
-        if len(others) > 4:
-            more += "; and more"
+        path, cause = next(iter(refused.items()))
         if cause is Unread.LINK or cause is Unread.NO_FOLDER:
             way = command("git", "rm", "-f", "--", f":(top,literal){path}")
         else:
             way = f'${{EDITOR:-vi}} "$(git rev-parse --show-toplevel)"/{command(path)}'
-        super().__init__("bad-ledger", f"{path}{where}: {cause}{more}", way)
+        super().__init__("bad-ledger", listing(f"{each}{where}: {why}" for each, why in refused.items()), way)
         self.paths = list(refused)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gitloop import files, progress
 from gitloop.errors import UsageError
 from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.git import refs, snapshot, trees, worktrees
 from gitloop.git import target as targets
@@ -29,6 +30,10 @@ class Work(NamedTuple):
     head: str
     tree: str
     worktree: Worktree | None
+
+    @property
+    def span(self) -> Span:
+        return Span(self.base, self.tree)
 
     @property
     def is_on_target(self) -> bool:
@@ -70,9 +75,9 @@ def is_inherited(repo: Repo, task: Task | None, path: str) -> bool:
 
 def require_worktree(repo: Repo) -> Worktree:
     worktree = worktrees.current(repo)
-    if worktree:
-        return worktree
-    raise UsageError("bad-usage", "There is no worktree here. Run this in a task's.", "git loop start my-task")
+    if not worktree:
+        raise UsageError("bad-usage", "There is no worktree here. Run this in a task's.", "git loop start my-task")
+    return worktree
 
 
 def here(repo: Repo, target: str | None = None) -> Work:

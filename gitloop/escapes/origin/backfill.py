@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import listing
-from gitloop.escapes.ledger import evidence, notes, store
+from gitloop.escapes.ledger import evidence, notes
 from gitloop.escapes.ledger.link import Linker
+from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin.fix import blamed_by
 from gitloop.git import revert_message, trees
@@ -18,8 +19,9 @@ from gitloop.receipts import history
 from gitloop.records import new_id, now
 
 
-def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
+def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
     """Oldest first. `selection` limits the commits, as for `git rev-list`."""
+    repo, tip = past.repo, past.tip
     fixes = repo.commits("--reverse", "-i", "--grep=^Fixes:", revert_message.GREP, *selection)
     found = [record for record in notes.pending(repo, known, tip) if record.fix in fixes]
     pairs = {(record.of, record.fix) for record in known.values()}
@@ -30,7 +32,7 @@ def propose(repo: Repo, tip: str, known: dict[str, Escape], selection: list[str]
     rollbacks.update(record.fix for record in notes.rollbacks(repo) if record.fix)
     by_hand = [fix for fix in fixes if fix not in rollbacks]
     for fix, of, how in _blames(repo, by_hand, lost):
-        if (of, fix) in pairs or ((of, None) in pairs and _came_with_record(repo, linker, fix, of, known)):
+        if (of, fix) in pairs or any(each.of == of and _is_part_of_fix(past, fix, each) for each in known.values()):
             continue
         pairs.add((of, fix))
         record = record_of(repo, linker, fix, of, "backfill", repo.subject(fix))
@@ -86,12 +88,7 @@ def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str
                 yield fix, of, blame.how
 
 
-def _came_with_record(repo: Repo, linker: Linker, fix: str, of: str, known: dict[str, Escape]) -> bool:
-    """Whether a record of this escape landed together with this fix."""
-    declared = [record for record in known.values() if record.of == of and not record.fix]
-    receipt = linker.link(fix).receipt
-    paths = {change.path for change in receipt.files} if receipt else set()
-    touched = set(trees.changed_paths(repo, trees.before(repo, fix), fix))
-    return any(
-        store.path_of(record) in paths | touched or (not receipt and touched & set(record.paths)) for record in declared
-    )
+def _is_part_of_fix(past: Past, commit: str, record: Escape) -> bool:
+    """A record that landed together with its fix doesn't name that."""
+    fix = past.span(record)
+    return fix is not None and past.repo.contains(fix.new, commit) and not past.repo.contains(fix.old, commit)

@@ -61,8 +61,7 @@ def resolve(repo: Repo, rev: str | None) -> Fix:
     target = target_for(repo, rev)
     tip = targets.followed(repo, target) if target and repo.branch(target) else None
     if rev is None:
-        if not repo.top:
-            raise UsageError("bad-usage", "There is no worktree here. Name the fix.", "git loop escape suspects HEAD")
+        work.require_worktree(repo)
         head = repo.require("HEAD")
         base = (repo.merge_base(tip, head) if tip else None) or head
         fix = between(repo, base, None, _messages(repo, base, head))
@@ -84,9 +83,9 @@ def resolve(repo: Repo, rev: str | None) -> Fix:
 
 def span_of(repo: Repo, fix: Fix) -> Span:
     """With the worktree's untracked files, since a new test is often one."""
-    here = worktrees.current(repo)
-    if fix.head or not here:
-        return Span(fix.base, fix.head or fix.base)
+    if fix.head:
+        return Span(fix.base, fix.head)
+    here = work.require_worktree(repo)
     return Span(fix.base, snapshot.working_trees(here, here.git, repo.tree(fix.base))[1])
 
 

@@ -47,7 +47,6 @@ class FixTests:
         self._tests = {file.path: file.after for file in past.tests_of(repo, fix, [self._check])}
         self.code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
         self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
-        self._too_old: list[str] = []  # commits on which today's setup has failed
         versions = Versions(self._commit_with(fix.old, self._tests), self._commit_with(fix.new, {}))
         verdict = catching.judge(checker, name, versions, self._tests)
         if verdict.outcome is not Outcome.CAUGHT:
@@ -63,19 +62,14 @@ class FixTests:
         """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
         key = commit, with_todays_setup
         if key not in self._known:
-            setup = self._todays_setup(commit) if with_todays_setup and not self._needs_own_setup(commit) else {}
+            setup = self._todays_setup(commit) if with_todays_setup else {}
             only = Selection(tests=tuple(self._failures)) if _WHOLE not in self._failures else None
             tried = self._commit_with(commit, setup | self._tests)
             run = self._checker.experiment(tried, self.name, f"{commit[:7]} with the fix's tests", only)
             seen = {test: self._shown(commit, test, run) for test in self._failures}
-            if setup and run.setup_failed:
-                self._too_old.append(commit)
             is_telling = not {Shows.BUG, Shows.PASS}.isdisjoint(seen.values()) or bool(run.asserted)
             self._known[key] = seen if is_telling or not setup else self.at(commit, with_todays_setup=False)
         return self._known[key]
-
-    def _needs_own_setup(self, commit: str) -> bool:
-        return any(self._repo.contains(each, commit) for each in self._too_old)
 
     def has_bug(self, commit: str) -> bool:
         return Shows.BUG in self.at(commit).values()

@@ -31,10 +31,10 @@ _MOST_FILES = 25  # a larger commit does more than fix a bug
 def infer(repo: Repo, tip: str, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
     """Oldest first, of the `most` newest. `selection` limits the commits, as for `git rev-list`."""
     recorded = {record.fix for record in known}
-    fixes = list(islice(_fixes(repo, selection), most + 1))
-    if len(fixes) > most:
+    fixes = list(islice(_fixes(repo, selection), most))
+    if len(fixes) == most:
         progress.say(f"Only the newest {most} fixes are read.")
-    fixes = [fix for fix in fixes[:most] if fix not in recorded]
+    fixes = [fix for fix in fixes if fix not in recorded]
     linker = Linker(repo, tip)
     found = []
     for number, fix in enumerate(reversed(fixes), 1):
@@ -65,8 +65,7 @@ def _fixes(repo: Repo, selection: list[str]) -> Iterator[str]:
         has_record = any(store.is_ledger_path(file.path) for file in diff)
         if not has_record and not _is_small_with_code_and_tests(repo, diff):
             continue
-        if len(repo.parents(commit)) > 1:
-            covered.update(repo.commits(commit, f"^{commit}^"))
+        covered.update(repo.ahead([commit], repo.parents(commit)[0]))
         if not has_record:
             yield commit
 

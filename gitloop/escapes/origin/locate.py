@@ -18,6 +18,7 @@ from gitloop.source import file_kinds
 
 _TRIED_FIRST = 3  # suspects
 _TELLING_TOKENS = 3  # shorter lines, such as `else:`, are in any file
+_Statements = set[tuple[str, ...]]  # each as its tokens
 
 
 class Finding(Struct, frozen=True):
@@ -60,11 +61,7 @@ def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     if Shows.BUG in before:
         return Finding("wrong", f"the fix's test fails in the same way before {commit[:7]}")
     # It may be a new feature's first bug. Or the commit only renamed what had the bug already.
-    if (
-        before == {Shows.ABSENT}
-        and _wrote_the_fixed_lines(repo, tests.fix, commit)
-        and not _has_the_fixed_code(repo, tests, parent)
-    ):
+    if before == {Shows.ABSENT} and brought_the_fixed_code(repo, tests.fix, tests.code, commit):
         return Finding("tested", f"the fix's test fails at {commit[:7]}, which brought in what it tests")
     return Finding("untested", f"the fix's test fails at {commit[:7]}, but can't tell whether its parent had the bug")
 
@@ -87,6 +84,12 @@ def _is_more_than_renaming(hunk: diffs.Hunk) -> bool:
     return len(before) != len(after)
 
 
+def brought_the_fixed_code(repo: Repo, fix: Span, code: list[str], commit: str) -> bool:
+    """`code` are the fix's files but for its tests. Blame also names a commit that only copied or moved some."""
+    places = [place for place in _fixed_places(repo, fix, code) if place]
+    return _wrote_the_fixed_lines(repo, fix, commit) and not _has_any(repo, trees.before(repo, commit), places)
+
+
 def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:
     clues = ClueFinder(repo, Fix(fix.old, None, list(diffs.hunks(repo.plain, *fix, "--")), [])).clues()
     kind = "changed-line" if any(clue.kind == "changed-line" for clue in clues) else "nearby-line"
@@ -94,9 +97,8 @@ def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:
     return any(clue.commit in own and clue.kind == kind and clue.weight for clue in clues)
 
 
-def _has_the_fixed_code(repo: Repo, tests: FixTests, commit: str) -> bool:
-    """In any source file. Blame also names a commit that only copied or moved code, or edited a comment beside it."""
-    places = [place for place in _fixed_places(repo, tests) if place]
+def _has_any(repo: Repo, commit: str, places: list[_Statements]) -> bool:
+    """In any source file."""
     longest_tokens = {max(statement, key=len) for place in places for statement in place}
     for path in lines.holders(repo.plain, commit, *longest_tokens) if places else ():
         if file_kinds.is_source(path) and file_kinds.is_product(path):
@@ -106,19 +108,19 @@ def _has_the_fixed_code(repo: Repo, tests: FixTests, commit: str) -> bool:
     return False
 
 
-def _fixed_places(repo: Repo, tests: FixTests) -> Iterator[set[tuple[str, ...]]]:
+def _fixed_places(repo: Repo, fix: Span, code: list[str]) -> Iterator[_Statements]:
     """Each line that the fix removes; and where it only adds, the two lines around that."""
-    for hunk in diffs.hunks(repo.plain, *tests.fix, "--"):
-        if hunk.path not in tests.code:
+    for hunk in diffs.hunks(repo.plain, *fix, "--"):
+        if hunk.path not in code:
             continue
         if hunk.removed:
             yield from (_statements(hunk.path, [line]) for line in hunk.removed)
         else:
-            around = trees.text_lines(repo, tests.fix.old, hunk.path)[max(hunk.start - 1, 0) : hunk.start + 1]
+            around = trees.text_lines(repo, fix.old, hunk.path)[max(hunk.start - 1, 0) : hunk.start + 1]
             yield _statements(hunk.path, around)
 
 
-def _statements(path: str, text: list[str]) -> set[tuple[str, ...]]:
+def _statements(path: str, text: list[str]) -> _Statements:
     found = (file_kinds.statement(path, line) for line in text)
     return {statement for statement in found if len(statement) >= _TELLING_TOKENS}
 

@@ -1,9 +1,7 @@
 """Let a worker reorder the suspects."""
 
 from gitloop import progress
-from gitloop.errors import Blocked
-from gitloop.escapes.ledger import work
-from gitloop.escapes.origin.fix import Fix
+from gitloop.escapes.origin.fix import Fix, span_of
 from gitloop.escapes.origin.suspects import Evidence, Suspect
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -28,7 +26,7 @@ def reranked(repo: Repo, target: str | None, name: str, fix: Fix, ranked: list[S
     parts = {
         "Question": _ASK,
         "The fix's messages": fenced("\n".join(fix.messages)[:4000]) if fix.messages else "",
-        "The fix": diff(repo, fix.base, fix.head or work.here(repo).tree, 40 << 10),
+        "The fix": diff(repo, *span_of(repo, fix), 40 << 10),
     }
     for each in guesses:
         about = "\n".join([each.subject, *(evidence.text for evidence in each.evidence)])
@@ -36,8 +34,6 @@ def reranked(repo: Repo, target: str | None, name: str, fix: Fix, ranked: list[S
         parts[f"Suspect {each.commit}"] = f"{fenced(about)}\n{patch}"
     title = "Rank the suspects"
     report = consulting.ask(name, Question(fix.base, title, sections(title, parts), _FORM, "ranker"))
-    if report.code == "auth-failed":
-        raise Blocked(report.code, report.reason)
     said = [str(item).strip().lower() for item in as_list(report.result.get("ranking")) if not report.code]
     chosen = {each.commit: each for item in said for each in guesses if len(item) >= 7 and each.commit.startswith(item)}
     if not chosen:

@@ -77,8 +77,6 @@ def judge(checker: Checker, name: str, versions: Versions, test_files: Iterable[
     only = Selection(files=tuple(filter(file_kinds.is_test_program, dict.fromkeys(test_files))))
     if check.rerun and only.files:
         with_bug = _with_retries(checker, name, versions, only)
-        if with_bug.setup_failed:
-            return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.NO_VERDICT)
         if with_bug.asserted:
             verdict = compare(check, with_bug, checker.rerun(versions.fixed, name, check, "the fix", only))
             if verdict.outcome is Outcome.CAUGHT:

@@ -20,6 +20,11 @@ from gitloop.git.repo import Repo
 from gitloop.receipts.record import Proof
 
 
+def exemption(record: Escape) -> Proof:
+    """Of a record that needs no proof: it is waived, or it was taken from history."""
+    return Proof(record.id, "waived", record.waiver) if record.waiver else Proof(record.id, "history")
+
+
 class Prover:
     """Judges records against the target's tip. `own` is the change that brings the unlanded ones."""
 
@@ -29,6 +34,10 @@ class Prover:
         self.own = own
         self.past = Past(repo, target, tip)
 
+    def fix_of(self, record: Escape) -> Span | None:
+        """None if this clone lacks it."""
+        return self.past.span(record) or (None if record.fix else self.own)
+
     def without_checks(self, record: Escape, rules: list[Rule]) -> Proof | None:
         """None if only running its check can tell."""
         if record.origin != "escape":
@@ -37,36 +46,31 @@ class Prover:
         if current.label != record.label and not record.waiver:
             cause = f"the surface audit of its origin gives it the label {current.label}, not {record.label}"
             return Proof(record.id, "unproven", cause)
-        exemption = self._exemption(record)
-        if record.needs == "check" and record.check and not exemption:
-            return None
-        fault = "it names no check that catches the bug"
-        if record.needs == "rule" or (exemption and rules):  # a rule that came later replaces the exemption
-            faults = [self.fault(current, rule) for rule in rules]
-            for rule, its_fault in zip(rules, faults, strict=True):
-                if not its_fault:
-                    return Proof(record.id, "proven", f"rule {rule.id}", rule=rule.id)
-            fault = f"rule {rules[0].id} {faults[0]}" if rules else "it has no rule"
-        if record.needs == "lesson" and not exemption:
+        if record.waiver or (not record.is_guarded and self._is_on_target(record.fix)):
+            by_rules = self._by_rules(current, rules)  # a rule that came later replaces the exemption
+            return by_rules if by_rules.state == "proven" else exemption(record)
+        if record.needs == "rule":
+            return self._by_rules(current, rules)
+        if record.needs == "lesson":
             return Proof(record.id, "lesson") if record.lesson else Proof(record.id, "unproven", "it has no lesson")
-        return exemption or Proof(record.id, "unproven", fault)
+        return None if record.check else Proof(record.id, "unproven", "it names no check that catches the bug")
 
-    def _exemption(self, record: Escape) -> Proof | None:
-        """Why the record needs no proof: it is waived, or it was taken from history."""
-        if record.waiver:
-            return Proof(record.id, "waived", record.waiver)
-        is_past = record.source != "declared" and record.fix and not record.check
-        return Proof(record.id, "history") if is_past and self._is_on_target(record.fix) else None
+    def _by_rules(self, record: Escape, rules: list[Rule]) -> Proof:
+        faults = []
+        for rule in rules:
+            fault = self.fault(record, rule)
+            if not fault:
+                return Proof(record.id, "proven", f"rule {rule.id}", rule=rule.id)
+            faults.append(f"rule {rule.id} {fault}")
+        return Proof(record.id, "unproven", faults[0] if faults else "it has no rule")
 
     def _is_on_target(self, commit: str | None) -> bool:
         return bool(commit and self.repo.is_commit(commit) and self.repo.contains(self.tip, commit))
 
     def as_it_stands(self, record: Escape) -> Escape:
         """A fix can grow after it is declared."""
-        if not self.own or record.fix or self.past.span(record):
-            return record
         of = evidence.escaped_commit(self.repo, record)
-        if not of:
+        if not of or not self.own or record.fix or self.past.span(record):
             return record
         receipt = evidence.linked_receipt(self.repo, record)
         if not receipt and (not record.link or record.link.state == "gated"):
@@ -115,12 +119,11 @@ class Prover:
 
     def _base(self, record: Escape) -> str | None:
         """Where the bug was seen, if that can be believed."""
-        if not record.base or not self._is_on_target(record.base):
+        repo, base = self.repo, record.base
+        if not base or not self._is_on_target(base):
             return None
-        for commit in (record.of, record.link.commit if record.link else None):
-            if commit and self.repo.is_commit(commit) and self.repo.contains(record.base, commit):
-                return record.base
-        return None
+        origins = filter(None, [record.of, record.link.commit if record.link else None])
+        return base if any(repo.is_commit(each) and repo.contains(base, each) for each in origins) else None
 
     def by_check(self, checker: Checker, record: Escape, fixed: str, passes: list[CheckRun]) -> Proof:
         """`fixed` is today's commit with the fix, and `passes` are checks that it is known to pass."""

@@ -21,7 +21,7 @@ class Reversal(NamedTuple):
     """Today's tree with a fix reversed, but for its tests; or why there is none."""
 
     tree: str | None
-    trouble: Literal["", "no-code", "changed", "undone", "superseded"] = ""
+    trouble: Literal["", "no-code", "changed", "undone"] = ""
     reason: str = ""
 
 
@@ -34,12 +34,14 @@ def put_back(repo: Repo, git: Git, today: str, span: Span, checks: list[Check]) 
     if not merged.clean:
         changed = ", ".join(merged.conflicts[:3]) or "a folder was renamed"
         return Reversal(None, "changed", f"the code has changed since: {changed}")
-    if merged.tree == repo.tree(today):
+    left = trees.changes(repo, today, merged.tree)  # of the fix
+    if not left or (_changes_code(repo, fixed) and not _changes_code(repo, left)):
         return Reversal(None, "undone", "its fix is no longer there")
-    has_code = any(code_lines.differs(repo, file) for file in fixed)
-    if has_code and not any(code_lines.differs(repo, file) for file in trees.changes(repo, today, merged.tree)):
-        return Reversal(None, "superseded", "nothing is left of its fix but comments")
     return Reversal(merged.tree)
+
+
+def _changes_code(repo: Repo, diff: list[trees.FileDiff]) -> bool:
+    return any(code_lines.differs(repo, file) for file in diff)
 
 
 def outcome_at(checker: Checker, name: str, commit: str, fix: Span, test_files: list[str]) -> Outcome:

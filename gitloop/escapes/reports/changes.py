@@ -116,7 +116,7 @@ def _origin(prover: Prover, target: str, record: Escape) -> Finding:
     repo = prover.repo
     policy = load.usable(repo, prover.tip)
     commit = evidence.escaped_commit(repo, record)
-    fix = prover.past.span(record) or (None if record.fix else prover.own)
+    fix = prover.fix_of(record)
     if not policy or not commit or not fix or record.source != "declared" or record.waiver:
         return Finding("untested", "")
     try:

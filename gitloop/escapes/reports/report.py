@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from gitloop.checks.result import CheckResult
 from gitloop.escapes.ledger import evidence, notes, store
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
@@ -104,7 +105,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     records = [*ledger.escapes.values(), *notes.pending(repo, ledger.escapes, tip)]
     records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
     records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
-    proofs = ProofStates(repo, target, tip, ledger, moves, receipts)
+    proofs = ProofStates(repo, target, tip, ledger, moves)
     entries = list(_reported(repo, proofs, records, landed, moves))
     escapes = [record for record in records if record.origin == "escape"]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
@@ -112,6 +113,7 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     after = [each for each in receipts if each.kind == "post-merge" and each.landing in landings]
     undone = [(landings[each.landing], each) for each in moves if each.landing in landings]
     tree = Expander(repo, tip)
+    runs = flaky.whole_runs([*moves, *after, *judged])
     stops = _stops(judged, landings.values(), after, {was.id for was, _ in undone})
     return Report(
         target=target,
@@ -134,8 +136,8 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         unguarded=_unguarded(tree, ledger, escapes),
         caught=_count(code for _, code in stops),
         stopped=len({change for change, _ in stops}),
-        flaky=_flaky([*moves, *after, *judged]),
-        flaky_tests=_flaky_tests([*moves, *after, *judged]),
+        flaky=_flaky(runs),
+        flaky_tests=_flaky_tests(runs),
         rules=_rule_uses(tree, ledger, landings.values(), judged),
         records=entries,
         refused=ledger.refused,
@@ -211,21 +213,12 @@ def _change_finder(landings: Iterable[Receipt]) -> Callable[[Receipt], str]:
     return lambda receipt: receipt.task or f"{receipt.name} {sum(at < receipt.at for at in times[receipt.name])}"
 
 
-def _flaky(receipts: list[Receipt]) -> dict[str, Flaky]:
-    # The receipts of a batch all tell of the same run.
-    distinct = {
-        (receipt.checked_tree or receipt.id, check.name, check.duration_ms): check
-        for receipt in receipts
-        for check in receipt.checks
-        if not check.cached
-    }
-    ran = list(distinct.values())
-    runs = Counter(check.name for check in ran)
-    return {name: Flaky(count, runs[name]) for name, count in _count(c.name for c in ran if c.flaky).items()}
+def _flaky(runs: list[CheckResult]) -> dict[str, Flaky]:
+    counts = Counter(run.name for run in runs)
+    return {name: Flaky(times, counts[name]) for name, times in _count(run.name for run in runs if run.flaky).items()}
 
 
-def _flaky_tests(receipts: list[Receipt]) -> list[FlakyTest]:
-    runs = flaky.whole_runs(receipts)
+def _flaky_tests(runs: list[CheckResult]) -> list[FlakyTest]:
     counts = Counter(run.name for run in runs)
     by_check = flaky.flaky_tests(runs).items()
     found = (FlakyTest(check, test, times, counts[check]) for check, tests in by_check for test, times in tests.items())

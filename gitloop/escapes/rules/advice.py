@@ -49,15 +49,11 @@ def lessons(ledger: Ledger, concerns: Callable[[str], bool], text: str = "") -> 
 def rules(repo: Repo, tip: str, ledger: Ledger, concerns: Callable[[str], bool], text: str) -> list[Rule]:
     """Those that a change to the files in question could fire, the ones that `text` speaks of first."""
     tree = Expander(repo, tip)
-    mentioned, others = [], []
+    is_mentioned = {}
     for rule in ledger.rules.values():
         trigger = rule.trigger
         files = tree.matching(trigger.paths) or [path for token in trigger.tokens for path in tree.holding(token)]
-        if files and not any(map(concerns, files)):
-            continue
-        names = [token.strip(" =:") for token in trigger.tokens]
-        if any(each in text for each in files + names):
-            mentioned.append(rule)
-        else:
-            others.append(rule)
-    return (mentioned + others)[:MOST]
+        if not files or any(map(concerns, files)):
+            names = [token.strip(" =:") for token in trigger.tokens]
+            is_mentioned[rule.id] = any(each in text for each in files + names)
+    return [ledger.rules[name] for name in sorted(is_mentioned, key=lambda name: not is_mentioned[name])[:MOST]]

@@ -58,14 +58,10 @@ def answers_of(repo: Repo, branch: str, task: Task | None) -> Answers | None:
     found = ANSWERS.get(repo, verdict_key(branch))
     if not found:
         return None
-    if task:
-        return found if found.task == task.id else None
-    if found.task:
-        return None
-    log = _reflog(repo, branch)
-    if not log:
-        return found
-    is_same_branch = log[-1] == found.birth and any(entry.startswith(found.head) for entry in log)
+    if task or found.task:
+        return found if task and task.id == found.task else None
+    log = _reflog(repo, branch)  # a bare repository keeps none
+    is_same_branch = not log or (log[-1] == found.birth and any(entry.startswith(found.head) for entry in log))
     return found if is_same_branch else None
 
 
