@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise
 
 from tree_sitter import Node
 
@@ -231,13 +231,11 @@ def _can_fail(assertion: Node) -> bool:
     """Not if it asserts a constant, comes after a `return`, or stands where its error is caught."""
     if re.fullmatch(r"(?i)(?:self\.)?assert(?:true|\.ok|!)?[ (]+(?:true|1)[);]*", text(assertion)):
         return False
-    for node in (assertion, *_ancestors(assertion)):
-        if not node.parent:
-            break
-        before = [each for each in node.parent.named_children if each.end_byte <= node.start_byte]
-        if node.parent.type in _BLOCKS and any(re.match(r"return\b", text(each)) for each in before):
+    for node, parent in pairwise([assertion, *_ancestors(assertion)]):
+        before = [each for each in parent.named_children if each.end_byte <= node.start_byte]
+        if parent.type in _BLOCKS and any(re.match(r"return\b", text(each)) for each in before):
             return False
-        if node.parent.type == "try_statement" and not before and _SWALLOWS.search(text(node.parent)):
+        if parent.type == "try_statement" and not before and _SWALLOWS.search(text(parent)):
             return False
     return True
 

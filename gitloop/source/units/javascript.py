@@ -6,18 +6,13 @@ from tree_sitter import Node
 
 from gitloop.source.javascript import grammar
 from gitloop.source.shape import descendants, text
-from gitloop.source.units import nodes
+from gitloop.source.units import nodes, values
 from gitloop.source.units.nodes import children, field, span, unquoted
 from gitloop.source.units.span import Kind, Span
 
 _TEST = re.compile(r"(?:(describe|suite|context|test\.describe)|it|test|specify)(?:\.(?:skip|todo|concurrent|each))*")
 _EXPORT = re.compile(r"(?:module\.)?exports\.(\w+)|(module\.exports)")
 _STYLES = re.compile(r"\.(?:p?css|s[ac]ss|less|styl)\b")  # the later sheet wins
-_FUNCTIONS = ("arrow_function", "function_expression", "generator_function", "method_definition")
-_EFFECTS = (
-    *("call_expression", "new_expression", "await_expression", "update_expression", "decorator", "class_static_block"),
-    *("assignment_expression", "augmented_assignment_expression"),
-)
 _DECLARATIONS = (
     *("function_declaration", "generator_function_declaration", "class_declaration", "abstract_class_declaration"),
     *("interface_declaration", "type_alias_declaration", "enum_declaration"),
@@ -34,7 +29,7 @@ def _statement(statement: Node) -> Span:
         return _import(node)
     if any(each.type == "default" for each in statement.children):
         unit = span(statement, None, filter(None, ["export default", field(node, "name")]))
-        return _with_members(_with_keys(unit, "", node.child_by_field_name("value")), node)
+        return _with_members(values.with_keys(unit, node.child_by_field_name("value")), node)
     if node.type in _DECLARATIONS:
         is_plain = not nodes.holds(statement, ["decorator", "class_static_block"], outside=["statement_block"])
         return _with_members(span(statement, Kind.DEFINITION if is_plain else None, [field(node, "name")]), node)
@@ -93,29 +88,12 @@ def _export(statement: Node, assignment: Node) -> Span:
     value = assignment.child_by_field_name("right")
     if exported and exported[1]:
         return _named_value(statement, [f"export {exported[1]}"], value)
-    return _with_keys(span(statement, None, ["export default"]), "", value) if exported else span(statement)
+    return values.with_keys(span(statement, None, ["export default"]), value) if exported else span(statement)
 
 
 def _named_value(statement: Node, names: list[str], value: Node | None) -> Span:
-    kind = Kind.DEFINITION if value and value.type in _FUNCTIONS else Kind.CONSTANT
-    unit = span(statement, kind if _has_no_effect(value) else None, names)
-    return _with_keys(unit, "".join(names), value)
-
-
-def _with_keys(unit: Span, name: str, value: Node | None) -> Span:
-    if value and value.type in ("as_expression", "satisfies_expression"):
-        value = children(value)[0]
-    if not value or value.type != "object" or {name, name.lower()} & nodes.ORDERED_TABLES:
-        return unit
-    return nodes.with_body(unit, value, _key, commas=True)
-
-
-def _key(node: Node) -> Span:
-    key = node.child_by_field_name("key") or node.child_by_field_name("name") or node
-    if key.type in ("spread_element", "computed_property_name"):
-        return span(node)
-    value = node.child_by_field_name("value")
-    return _with_keys(nodes.key(node, unquoted(key), _has_no_effect(value)), unquoted(key), value)
+    kind = Kind.DEFINITION if value and value.type in values.FUNCTIONS else Kind.CONSTANT
+    return values.with_keys(span(statement, kind if values.has_no_effect(value) else None, names), value)
 
 
 def _with_members(unit: Span, node: Node) -> Span:
@@ -144,7 +122,3 @@ def _test(statement: Node, call: Node) -> Span:
     unit = span(statement, Kind.DEFINITION, [f"test {unquoted(arguments[0])}"])
     blocks = children(arguments[-1], "statement_block") if test[1] else []
     return nodes.with_body(unit, blocks[0], _statement) if blocks else unit
-
-
-def _has_no_effect(value: Node | None) -> bool:
-    return not nodes.holds(value, _EFFECTS, outside=_FUNCTIONS)

@@ -15,7 +15,7 @@ Reader = Callable[[Node], Span]
 
 # Programs try these in order, and take the first that fits: patterns, and the conditions of a package's exports.
 _PATTERN = re.compile(r"[*^\\|(]|\$$|^/")
-ORDERED_TABLES = frozenset({"exports", "imports", "typesVersions", "plugins", "alias", "middleware", "routes"})
+_ORDERED_TABLES = frozenset({"exports", "imports", "typesversions", "plugins", "alias", "middleware", "routes"})
 
 
 def parse(grammar: object, source: bytes) -> Node:
@@ -59,6 +59,11 @@ def span(node: Node, kind: Kind | None = None, names: Iterable[str] = (), sort_k
 def key(node: Node, name: str, is_plain: bool = True) -> Span:
     kind = Kind.KEY if is_plain and not _PATTERN.search(name) else None
     return span(node, kind, [name], name)
+
+
+def is_ordered(names: Iterable[str]) -> bool:
+    """Whether the order of the keys may matter in a table that has one of these names."""
+    return not _ORDERED_TABLES.isdisjoint(map(str.lower, names))
 
 
 def spans(nodes: Iterable[Node], read: Reader) -> list[Span]:

@@ -7,7 +7,7 @@ import tree_sitter_python
 from tree_sitter import Node
 
 from gitloop.source.shape import descendants, text
-from gitloop.source.units import nodes
+from gitloop.source.units import nodes, values
 from gitloop.source.units.nodes import children, field, span
 from gitloop.source.units.span import Kind, Span
 
@@ -18,7 +18,6 @@ _PLAIN_DECORATOR = re.compile(
     r"|(?:cached_)?property|(?:lru_)?cache|(?:async)?contextmanager|dataclass|total_ordering|abstractmethod|override"
     r"|final)\s*(?:\(|#|$)"
 )
-_EFFECTS = ("call", "await", "named_expression", "assignment")
 
 
 def read(path: str, source: bytes) -> list[Span]:
@@ -87,23 +86,5 @@ def _assignment(statement: Node, node: Node) -> Span:
     if not left or left.type in ("attribute", "subscript"):
         return span(statement)
     names = [text(each) for each in descendants(left) if each.type == "identifier"]
-    is_plain = left.type == "identifier" and _has_no_effect(value)
-    return _with_keys(span(statement, Kind.CONSTANT if is_plain else None, names), names, value)
-
-
-def _with_keys(unit: Span, names: list[str], value: Node | None) -> Span:
-    if not value or value.type != "dictionary" or any(name.lower() in nodes.ORDERED_TABLES for name in names):
-        return unit
-    return nodes.with_body(unit, value, _key, commas=True)
-
-
-def _key(node: Node) -> Span:
-    key, value = node.child_by_field_name("key"), node.child_by_field_name("value")
-    if not key or not (text(key)[0] in "'\"" or text(key).isdecimal()):
-        return span(node)
-    name = nodes.unquoted(key)
-    return _with_keys(nodes.key(node, name, _has_no_effect(value)), [name], value)
-
-
-def _has_no_effect(value: Node | None) -> bool:
-    return not nodes.holds(value, _EFFECTS, outside=["lambda"])
+    is_plain = left.type == "identifier" and values.has_no_effect(value)
+    return values.with_keys(span(statement, Kind.CONSTANT if is_plain else None, names), value)

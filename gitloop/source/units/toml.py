@@ -25,7 +25,7 @@ def _table(node: Node, arrays: tuple[str, ...]) -> Span:
     name = _name(node)
     if f"{name}.".startswith(arrays):  # `[a.b]` belongs to the nearest `[[a]]` above it
         return span(node)
-    if nodes.ORDERED_TABLES.intersection(name.split(".")):
+    if nodes.is_ordered(name.split(".")):
         return span(node, None, [name])
     unit = span(node, Kind.DEFINITION, [name])
     parts = [_key(f"{name}.", each) for each in children(node, "pair")]

@@ -41,7 +41,7 @@ def _key(node: Node) -> Span:
     is_plain = name != "<<" and not nodes.holds(node, ["anchor"], outside=())  # an alias takes the nearest anchor above
     unit = nodes.key(node, name, is_plain)
     mapping = _mapping(value)
-    if name in nodes.ORDERED_TABLES:
+    if nodes.is_ordered([name]):
         return unit
     if mapping:
         return _with_keys(unit, mapping, unit.first + 1)
