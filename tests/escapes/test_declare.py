@@ -4,10 +4,14 @@ import subprocess
 
 import pytest
 from harness import GITLOOP, LANDED, LINES
-from ledgers import ESCAPES, RULES, WHY, declare, landed, missed_copy, noted, opened, rule
+from ledgers import ESCAPES, RULES, WHY, declare, landed, mend_the_other_copy, noted, opened, raise_one_copy, rule
+from prepared import prepared
 
+from gitloop.errors import UsageError
+from gitloop.escapes.declare import Claim
 from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.link import Linker, best_matches
+from gitloop.escapes.ledger.worktree_ledger import validated_text
 
 pytestmark = pytest.mark.slow
 
@@ -39,38 +43,45 @@ def test_a_fix_lands_only_with_an_origin_and_leaves_a_note(repo):
         "matched_by": "commit",
         "commit": bad["commit"],
     }
-    task.git("commit", "-qam", "Record it")
+    task.git("commit", "-qam", f"Record it\n\nFixes: {bad['head']}")
     assert repo.land("fix").verdict == LANDED
     assert noted(repo, bad["head"]) == [record]
+    another = repo.commit({"app.txt": LINES}, f"Mend another bug\n\nFixes: {bad['head']}")
+    assert [each["fix"] for each in repo.loop("escape", "backfill", "--dry-run").data["records"]] == [another]
 
 
 def test_at_a_terminal_it_asks(repo):
-    _, task = missed_copy(repo)
+    repo.write({"app.txt": LINES.replace("line 3", "mended")})
     ours, theirs = pty.openpty()
     os.write(ours, b"\nsurfce\n\n")
     done = subprocess.run(
-        [GITLOOP, "escape", "declare"], cwd=task.path, env=task.env, stdin=theirs, capture_output=True
+        [GITLOOP, "escape", "declare"], cwd=repo.path, env=repo.env, stdin=theirs, capture_output=True
     )
     assert b'did you mean "surface"' in done.stdout
-    assert b"surface escape of " in done.stdout
+    assert b"scenario escape of " in done.stdout
 
 
 def test_other_origins_need_a_reason_and_two_branches_merge(repo):
     one, two = repo.task("one", {"a.txt": "1"}, "--fix"), repo.task("two", {"b.txt": "2"}, "--fix")
     for bad in (
         ("--external", "too short"),
-        ("--pre-existing", "x" * 2049),
-        ("--external", WHY, "--of", "main"),
-        ("--external", WHY, "--label", "verify"),
         ("--of", "main", "--label", "oops"),
         ("--of", "HEAD", "--label", "review"),
         ("--of", "main", "--label", "verify", "--promote", "nope"),
+        ("--of", "main", "--label", "review", "--fix", "loop/two"),
+        ("--of", "main", "--label", "review", "--fix", "main"),
         ("--remove",),
     ):
         assert one.loop("escape", "declare", *bad).status == 2
         assert not one.has(ESCAPES)
+    assert repo.at(".git").loop("escape", "declare", "--external", WHY).code == "bad-usage"
+    assert [one.loop("escape", "learn", *name).code for name in ([], ["nope"])] == ["no-record", "unknown-record"]
+    elsewhere = one.loop("escape", "declare", "--of", "loop/two", "--label", "review", "--fix", "HEAD")
+    assert (elsewhere.data["record"]["fix"], "is not on main" in elsewhere.json["warnings"][0]) == (None, True)
+    assert one.loop("escape", "learn", "--waive", "x", GITLOOP_WORKER=f"{repo.path}/.git").code == "worker-forbidden"
     said = one.loop("escape", "declare", "--external", f"hunter2hunter2 in {repo.path}/x", API_TOKEN="hunter2hunter2")
     assert said.data["record"]["reason"] == "[redacted] in .../x"
+    assert "needs no proof" in one.loop("escape", "learn").json["error"]["message"]
     two.loop("escape", "declare", "--pre-existing", "x" * 2048)
     for task in (one, two):
         task.commit({})
@@ -78,10 +89,31 @@ def test_other_origins_need_a_reason_and_two_branches_merge(repo):
     assert len(os.listdir(repo.path / ESCAPES)) == 2
 
 
-def test_withdrawing_takes_the_rule_along(repo):
-    bad, task = missed_copy(repo)
+@pytest.mark.parametrize(
+    ("claim", "fault"),
+    [
+        (Claim(of="main", external=WHY), "one origin"),
+        (Claim(), "one origin"),
+        (Claim(external=WHY, label="verify"), "only with --of"),
+        (Claim(of="main"), "is no label"),
+    ],
+)
+def test_a_claim_has_one_origin_and_with_a_commit_a_label(claim, fault):
+    with pytest.raises(UsageError, match=fault):
+        claim.validate(complete=True)
+
+
+def test_a_reason_has_a_limit():
+    with pytest.raises(UsageError, match="10 to 2,048 characters, and has 2,049"):
+        validated_text("reason", "x" * 2049, 10)
+
+
+def test_declaring_again_keeps_the_rule_and_withdrawing_takes_it_along(repo):
+    bad, task = prepared(repo, raise_one_copy), mend_the_other_copy(repo)
     declare(task, bad, "surface")
-    task.loop("escape", "learn")
+    made = task.loop("escape", "learn").data["rule"]["id"]
+    assert declare(task, bad, "surface", "--lesson", "Mind the copy")["rule"] == made
+    assert task.loop("escape", "learn", "--promote", "unit").code == "bad-usage"
     task.commit({})
     assert task.loop("escape", "declare", "--remove").status == 0
     task.git("commit", "-qm", "Withdraw")
@@ -112,6 +144,11 @@ def test_links_survive_rewritten_history(repo):
     assert link("echo other > logo.png && git add . && git commit -m Logo") == ("ungated", "no-receipt", None)
     assert link(shared, landing["receipt"][:8]) == ("gated", "receipt", landing["receipt"])
     assert link(shared, "nonesuch") == ("unresolved", "unknown-receipt", None)
+    trailer = f"Gitloop-Receipt: {landing['receipt']}"
+    reworded = repo.commit({"other.txt": "x"}, "Reworded")
+    repo.sh(f"git checkout -q --detach {start} && git merge -q --no-ff -m 'Land work' -m '{trailer}' {reworded}")
+    found = Linker(opened(repo), repo.rev("HEAD")).link(reworded).link
+    assert (found.state, found.matched_by, found.receipt) == ("gated", "trailer", landing["receipt"])
     landed(repo, "undo", {"version.txt": None})
     landed(repo, "again", {"version.txt": "2\n"})
     assert link("echo 2 > version.txt && git add . && git commit -m Bump") == ("unresolved", "ambiguous", None)
@@ -120,10 +157,9 @@ def test_links_survive_rewritten_history(repo):
 def test_a_clone_without_the_notes_cannot_resolve_the_link(repo, home):
     bad = landed(repo, "bad", {"a.txt": "bug"})
     home.git("clone", "-q", "shop", "clone")
-    task = home.at("clone").task("fix", {"a.txt": "fine"})
     for commit in (bad["commit"], bad["head"]):
-        link = declare(task, commit, "review")["link"]
-        assert (link["state"], link["reason"], link["receipt"]) == ("unresolved", "not-fetched", bad["receipt"])
+        link = Linker(opened(home.at("clone")), bad["commit"]).link(commit).link
+        assert (link.state, link.reason, link.receipt) == ("unresolved", "not-fetched", bad["receipt"])
 
 
 A, B, C = ("a", "1"), ("b", "2"), ("c", "3")
@@ -207,7 +243,7 @@ def test_a_fix_needs_a_record_of_its_own(repo):
 
 
 def test_a_rule_written_by_hand_is_not_lost(repo):
-    bad, task = missed_copy(repo)
+    bad, task = prepared(repo, raise_one_copy), mend_the_other_copy(repo)
     by_hand = rule("hand", escape=declare(task, bad, "surface")["id"])
     task.write({f"{RULES}/hand.json": by_hand})
     declare(task, f"{bad}^", "review")

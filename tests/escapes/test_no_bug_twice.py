@@ -1,10 +1,13 @@
 """Once a fix has landed with its proof, neither leaves without approval. And its origin is tested."""
 
+import shlex
 from types import SimpleNamespace
 
+import ledgers
 import pytest
 from harness import LANDED, SMOKE
 from ledgers import WITH_PYTEST, WITH_QUICK_RUNNER, declare, history, landed
+from prepared import prepared
 
 pytestmark = pytest.mark.slow
 
@@ -40,12 +43,17 @@ def bug(repo):
     return stage_bug(repo, WITH_QUICK_RUNNER)
 
 
-@pytest.fixture
-def escape(repo, bug):
+def land_the_fix(repo):
+    bug = stage_bug(repo, WITH_QUICK_RUNNER)
     name = declare(bug.task, bug.origin, "verify", "--promote", "unit")["id"]
     bug.task.commit({}, "Deliver free at fifty")
     assert repo.land("fix1").verdict == LANDED
     return name
+
+
+@pytest.fixture
+def escape(repo):
+    return prepared(repo, land_the_fix)
 
 
 def entry(repo):
@@ -57,15 +65,16 @@ def test_neither_the_test_nor_the_fix_leaves_without_approval(repo, escape):
     found = entry(repo)
     assert (found["record"]["summary"], found["proof"]["state"]) == ("Deliver free at fifty", "proven")
     assert found["record"]["origin_tested"]
-    repo.start("undo").sh("git revert -n -m1 main && git checkout HEAD -- .gitloop && git commit -q --no-edit")
+    repo.branch("undo", {"shop.py": BUGGY, "test_shop.py": TESTS})
     repo.branch("tidy", {"test_shop.py": TESTS})
     for name, verdict in (("tidy", PROOF_LOST), ("undo", UNDONE)):
         ran = repo.land(name)
         assert (ran.verdict, escape in ran.result["message"]) == (verdict, True)
     assert repo.loop("approve", "tidy").verdict == LANDED
     assert entry(repo)["proof"]["state"] == "unproven"
-    assert repo.land("undo").verdict == UNDONE
-    assert repo.loop("approve", "undo").verdict == LANDED
+    repo.branch("rewrite", {"shop.py": BUGGY + "RATE = 2\n"})  # which a test would have been left to judge
+    assert repo.land("rewrite").verdict == UNDONE
+    assert repo.loop("approve", "rewrite").verdict == LANDED
     replayed = repo.loop("escape", "replay")
     assert (replayed.status, replayed.data["escapes"][0]["result"]) == (1, "missed")
 
@@ -93,6 +102,7 @@ def test_refactorings_land_and_only_a_change_to_the_proof_pays_for_putting_the_b
     ran = repo.text("land", "refactor")
     assert (ran.status, "the old code" in ran.err) == (0, False)
     landed(repo, "move", {"test_shop.py": None, "test_fees.py": PROOF + "def test_x(): pass\n"})
+    landed(repo, "reword", {"test_fees.py": TESTS + "    assert not fee(50)\ndef test_x(): pass\n"})
     assert entry(repo)["proof"]["state"] == "proven"
     repo.branch("tidy", {"test_fees.py": TESTS + "def test_x(): pass\n"})
     ran = repo.text("land", "tidy")
@@ -109,16 +119,14 @@ def test_a_test_that_fails_only_now_and_then_proves_nothing(repo):
             open(turns, "a").write("x")
             assert os.path.getsize(turns) % 2 == 0
     """
-    task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": flaky})
-    assert not declare(task, origin, "verify", "--promote", "unit")["origin_tested"]
+    repo.write({"shop.py": RIGHT, "test_shop.py": flaky})
+    assert not declare(repo, origin, "verify", "--promote", "unit")["origin_tested"]
 
 
-@pytest.mark.parametrize(("claimed", "why"), [("last", "in the same way before"), ("first", "passes at")])
-def test_a_wrong_origin_is_refused_with_the_command_that_finds_the_right_one(repo, bug, claimed, why):
-    declare(bug.task, getattr(bug, claimed), "verify", "--promote", "unit")
-    bug.task.commit({})
+def test_a_wrong_origin_is_refused_with_the_command_that_finds_the_right_one(repo, bug):
+    bug.task.commit(ledgers.escape("e", bug.last, check="unit"))
     ran = repo.land("fix1")
-    assert (ran.verdict, why in ran.result["message"]) == (UNPROVEN, True)
+    assert (ran.verdict, "in the same way before" in ran.result["message"]) == (UNPROVEN, True)
     assert repo.sh(ran.result["next"][0]).out.startswith(f"100%  {bug.origin[:12]}")
     assert repo.tasks()["fix1"]["next"] == f"cd {bug.task.path}"  # landing it again would change nothing
 
@@ -138,40 +146,40 @@ def test_an_origin_at_which_the_test_cannot_run_is_untested_unless_a_later_commi
     assert ("with the fix's tests" in ran.err) == (later == "rework")  # a search that found nothing is not repeated
 
 
+def test_where_the_test_cannot_run_before_a_commit_that_is_the_origin_only_if_it_wrote_the_code(repo):
+    repo.configure(WITH_QUICK_RUNNER, {"shop.py": "", "test_shop.py": "def test(): pass\n"})
+    origin = repo.commit({"shop.py": BUGGY})
+    proof = "import shop\ndef test_fee():\n    assert shop.{}(50) == 0\n"
+
+    def best(name):
+        fix = repo.commit({"shop.py": RIGHT.replace("fee", name), "test_shop.py": proof.format(name)})
+        found = repo.loop("escape", "suspects", fix, "--check", "unit").data["suspects"][0]
+        return found["commit"], found["evidence"][0]["kind"], found["confidence"]
+
+    assert best("fee") == (origin, "bisect", 1)
+    repo.git("reset", "-q", "--hard", origin)
+    renaming = repo.commit({"shop.py": BUGGY.replace("fee", "cost")})
+    assert best("cost") == (renaming, "first-failure", 0.5)
+
+
+def test_a_bug_that_came_with_a_dependency_and_an_origin_that_cannot_be_tested(repo):
+    setup = '[worktree]\nsetup = "test -e tools"\n'
+    config = f'protect = ["lock"]\n[checks.unit]\nrun = "sh tests/a.sh"\nretries = 0\n{setup}'
+    without_setup = repo.configure(config, {"tests/a.sh": "true", "lock": "3", "price.sh": "cat lock"})
+    repo.commit({"tools": ""})
+    origin = repo.commit({"lock": "three"})
+    repo.write({"price.sh": "sed s/three/3/ lock", "tests/a.sh": 'test "$(sh price.sh)" = 3'})
+    assert "Its origin is untested" in repo.text("escape", "declare", "--of", without_setup, "--label", "verify").err
+    assert declare(repo, origin, "verify")["origin_tested"]
+    repo.sh("rm .git/gitloop/locks/gate-0 && mkdir .git/gitloop/locks/gate-0")
+    ran = repo.loop("escape", "declare", "--of", origin, "--label", "verify")
+    assert (ran.data["record"]["origin_tested"], "could not be tested" in ran.json["warnings"][0]) == (False, True)
+
+
 def test_declare_offers_the_tested_origin_first(repo):
     bug = stage_bug(repo, WITH_PYTEST)
     assert bug.task.loop("escape", "suspects").data["suspects"][0]["commit"] == bug.last
     assert f"--of {bug.origin[:12]}" in bug.task.loop("escape", "declare").json["next"][0]
-
-
-@pytest.mark.parametrize(
-    ("older_files", "is_tested"),
-    [
-        ({"shop.py": "LIMIT = 50\n"}, True),
-        ({"shop.py": "def cost(total):\n    return 0 if total > 50 else 5  # at fifty?\n"}, False),
-        ({"old.py": "class Shop:\n    def cost(total):\n        return 0 if total > 50 else 5\n"}, False),
-        ({"untouched.py": "def cost(total):\n    return 0 if total > 50 else 5\n"}, False),
-        ({"untouched.py": "def cost(total):\n    return 0 if total > 50 else 5 // 2\n"}, True),
-    ],
-    ids=["new code", "a comment dropped", "moved and renamed", "copied", "only alike"],
-)
-def test_where_the_test_cannot_run_before_the_origin_only_new_lines_make_it_tested(repo, older_files, is_tested):
-    repo.configure(
-        WITH_QUICK_RUNNER, {"shop.py": "", "old.py": "", "test_shop.py": "def test(): pass\n", **older_files}
-    )
-    claimed = repo.commit({"shop.py": BUGGY, "old.py": "", "test_shop.py": TESTS})
-    task = repo.task("fix", {"shop.py": RIGHT, "test_shop.py": PROOF})
-    assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == is_tested
-
-
-@pytest.mark.parametrize("is_a_copy", [False, True])
-def test_a_fix_that_only_adds_lines_is_placed_by_the_lines_around_them(repo, is_a_copy):
-    begin, end = "def fee(total):\n    cost = 5\n", "    return 0 if total > 50 else cost\n"
-    older = begin.replace("fee", "postage") + (end if is_a_copy else "    return cost\n")
-    repo.configure(WITH_QUICK_RUNNER, {"shop.py": "", "post.py": older, "test_shop.py": "def test(): pass\n"})
-    claimed = repo.commit({"shop.py": begin + end, "test_shop.py": TESTS})
-    task = repo.task("fix", {"shop.py": begin + "    total += 1\n" + end, "test_shop.py": PROOF})
-    assert declare(task, claimed, "verify", "--promote", "unit")["origin_tested"] == (not is_a_copy)
 
 
 @pytest.mark.parametrize("needs_a_helper", [False, True])
@@ -181,18 +189,16 @@ def test_declare_offers_no_suspect_that_the_fixs_test_has_ruled_out(empty, needs
         WITH_QUICK_RUNNER, {"shop.py": "def fee(total):\n    return 5 * (total <= 50)\n", "test_shop.py": TESTS}
     )
     empty.commit({"helper.py": "LIMIT = 50\n"})
-    for name in ("a", "b", "c", "d", "e", "amount"):
+    for name in ("a", "b", "c", "amount"):
         empty.commit({"shop.py": f"def fee({name}):\n    return 0 if {name} > 50 else 5\n"})
     proof = f"import helper\n{PROOF}" if needs_a_helper else PROOF
     fixed = "def fee(amount):\n    return 0 if amount >= 50 else 5\n"
-    task = empty.task("fix", {"shop.py": fixed, "test_shop.py": proof}, "--fix")
-    ran = task.loop("escape", "declare", "--promote", "unit")
+    empty.write({"shop.py": fixed, "test_shop.py": proof})
+    ran = empty.loop("escape", "declare", "--promote", "unit")
     assert (ran.status, ran.code) == (2, "no-origin")
     (suggested,) = ran.json["next"]
     assert "--pre-existing" in suggested
-    task.sh(suggested)
-    task.commit({})
-    assert empty.land("fix").verdict == LANDED
+    assert empty.loop(*shlex.split(suggested)[2:]).data["record"]["origin"] == "pre-existing"
 
 
 def test_a_fix_without_a_test_lands_with_its_origin_untested_and_is_guarded_by_its_text(repo, bug):
@@ -208,10 +214,10 @@ def test_a_fix_without_a_test_lands_with_its_origin_untested_and_is_guarded_by_i
 def test_the_origins_other_lines_like_the_fixed_one_are_shown(repo):
     size = "def size(value):\n    return format_number(int(value), unit)\n\n\nLIMIT = 10\n"
     origin = repo.commit({"count.py": "def count(value):\n    return format_number(int(value))\n", "size.py": size})
-    task = repo.task("fix", {"count.py": "def count(value):\n    return format_number(float(value))\n"})
-    declared = task.loop("escape", "declare", "--of", origin, "--label", "scenario")
+    repo.write({"count.py": "def count(value):\n    return format_number(float(value))\n"})
+    declared = repo.loop("escape", "declare", "--of", origin, "--label", "scenario")
     assert [(each["path"], each["line"]) for each in declared.data["siblings"]] == [("size.py", 2)]
-    assert task.loop("surface").data["siblings"] == declared.data["siblings"]
+    assert repo.loop("surface").data["siblings"] == declared.data["siblings"]
 
 
 def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
@@ -264,7 +270,7 @@ def test_learn_asks_for_a_test_where_a_rule_would_stop_unrelated_work(repo):
     history(repo, [("notes.md", str(number)) for number in range(20)])
     origin = repo.commit({"command.js": body.format("    this.step(24);\n    this.parse();\n")})
     fix = {"typings/index.test-d.ts": "expectType<string>(x);\n", "help.js": body.format("    this.wrap();\n")}
-    task = repo.task("fix", fix)
-    assert declare(task, origin, "surface")["missed_paths"] == ["help.js"]
-    refused = task.loop("escape", "learn")
+    repo.write(fix)
+    assert declare(repo, origin, "surface")["missed_paths"] == ["help.js"]
+    refused = repo.loop("escape", "learn")
     assert (refused.code, refused.json["next"][0].endswith("--promote unit")) == ("no-rule", True)

@@ -2,11 +2,13 @@
 
 import pytest
 from ledgers import history, opened
+from msgspec.structs import replace
 
 from gitloop.escapes import learn
 from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Expand, Rule, Trigger
+from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.origin import fix, suspects
 from gitloop.escapes.proofs.proof import Prover
 from gitloop.escapes.rules import advice, firing, surface
@@ -25,7 +27,7 @@ def escape_of(repo, mistake, correction):
     ("before", "mistake", "correction", "noise", "stopped", "free"),
     [
         pytest.param(
-            {"a.py": "MAX_ITEMS = 10\nPORT = 1\n", "[id].js": "let maxItems = 10;\n"},
+            {"a.py": "MAX_ITEMS = 10\nPORT = 1\n# the end\n", "[id].js": "let maxItems = 10;\n"},
             {"a.py": "MAX_ITEMS = 20\nPORT = 1\n"},
             {"[id].js": "let maxItems = 20;\n"},
             None,
@@ -103,6 +105,15 @@ def test_a_rule_is_a_proof_if_it_fires_finds_the_place_and_is_quiet(repo):
         (["a.py"], Expand([], ["limit"]), ""),
     ):
         assert prover.fault(record, Rule(id="r", trigger=Trigger(paths), expand=expand)) == fault
+    lost = replace(record, of="1" * 40)
+    assert prover.fault(lost, Rule(id="r")) == "can't be tried, because this clone lacks 1111111"
+
+
+def test_workers_are_told_first_of_the_rules_that_their_task_speaks_of(repo):
+    tip = repo.commit({"a.py": "", "b.py": "", "far.py": ""})
+    rules = {name: Rule(id=name, trigger=Trigger([f"{name}.py"])) for name in ("a", "b", "far")}
+    told = advice.rules(opened(repo), tip, Ledger({}, rules, {}), lambda path: path != "far.py", "Edit b.py")
+    assert [rule.id for rule in told] == ["b", "a"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import plans
 import pytest
 from harness import LANDED, UNIT
-from ledgers import ESCAPES, RULES, landed, record, rule
+from ledgers import ESCAPES, RULES, escape, landed, noted, record, rule
 
 pytestmark = pytest.mark.slow
 
@@ -108,9 +108,11 @@ def test_no_exclude_means_changed(repo):
 def test_a_plain_merge_is_only_warned(repo):
     repo.commit({f"{RULES}/r.json": rule("r", {"paths": ["a.txt"]}, {"paths": ["app.txt"]})})
     repo.loop("init")
-    head = repo.branch("work", {"a.txt": "1"})
+    origin = repo.rev()
+    head = repo.branch("work", {"a.txt": "1"} | escape("e", origin, "review"))
     assert "would have refused this: app.txt must be" in repo.sh("git merge work").err
     assert repo.rev() == head
+    assert [each["id"] for each in noted(repo, origin)] == ["e"]
 
 
 def test_workers_are_told_the_rules_and_lessons_and_can_answer_them(repo):

@@ -4,7 +4,7 @@ from harness import CONFIG
 from ledgers import opened
 
 from gitloop.escapes.origin import suspects
-from gitloop.escapes.origin.clues import Clue
+from gitloop.escapes.origin.clues import Clue, ClueFinder
 from gitloop.escapes.origin.fix import between, blamed_by
 from gitloop.source import file_kinds
 
@@ -83,7 +83,7 @@ def test_a_missed_place_leads_to_the_commit_that_brought_the_name_in(shop):
 def test_a_trailer_or_a_revert_outranks_any_guess(shop, words):
     repo, culprit = shop
     named = repo.rev("main~2")
-    fix = commit_fix(repo, message=f"Fix\n\nFixes: #1234567\n{words.format(named[:12])}")
+    fix = commit_fix(repo, message=f"Fix\n\nFixes: #1234567\nFixes: abcdef123456\n{words.format(named[:12])}")
     assert ranked(repo, fix)[:2] == [named, culprit]
     assert ranked(repo, fix, "--diff-only")[0] == culprit
 
@@ -115,6 +115,38 @@ def test_check_bisects_the_landings_where_blame_is_wrong(repo):
     fix.git("add", "new")
     assert fix.loop("escape", "suspects", "--check", "unit").code == "never-passed"
     assert fix.loop("escape", "suspects", "--check", "unti").status == 2
+
+
+def test_no_worker_is_asked_to_reorder_one_suspect(empty):
+    only = empty.configure('[workers.wise]\nrun = "touch ~/asked"\n', {"shop.py": BUG})
+    empty.write({"shop.py": SHOP})
+    assert ranked(empty, "--worker", "wise") == [only]
+    assert not empty.has("../home/asked")
+
+
+def kinds_of_clues(repo, before, fix):
+    repo.commit(before)
+    git = opened(repo)
+    return {clue.kind for clue in ClueFinder(git, between(git, repo.rev(), repo.commit(fix), [])).clues()}
+
+
+@pytest.mark.parametrize(("namesakes", "is_a_clue"), [(2, True), (3, False)])
+def test_an_entry_points_to_the_file_of_its_name_only_if_there_are_few(empty, namesakes, is_a_clue):
+    before = {"list.py": "[\n]\n"} | {f"folder{number}/tea.py": "" for number in range(namesakes)}
+    assert ("name" in kinds_of_clues(empty, before, {"list.py": "[\n'tea',\n]\n"})) == is_a_clue
+
+
+@pytest.mark.parametrize(("edited", "is_a_clue"), [(0, False), (12, True), (13, False)])
+def test_the_same_edit_elsewhere_is_a_clue_unless_it_is_everywhere(empty, edited, is_a_clue):
+    old, new = "mode = 'slow'\n", "mode = 'quick'\n"
+    others = [f"other{number}.py" for number in range(edited)]
+    empty.commit({"fixed.py": old} | (dict.fromkeys(others, old) or {"always.py": new}))
+    kinds = kinds_of_clues(empty, {"notes.md": ""} | dict.fromkeys(others, new), {"fixed.py": new})
+    assert ("same-change" in kinds) == is_a_clue
+
+
+def test_a_fix_of_a_comment_blames_that_comment(empty):
+    assert "changed-line" in kinds_of_clues(empty, {"a.py": "# noqa\nx = 1\n"}, {"a.py": "x = 1\n"})
 
 
 def test_nothing_to_trace(shop):

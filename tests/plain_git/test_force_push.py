@@ -42,7 +42,7 @@ def test_the_advice_keeps_own_work_and_leaves_the_leak_out(repo, clone, purge, s
     if "rebase -qf" in since:
         repo.env["GIT_COMMITTER_NAME"] = "Other"
     repo.sh(since if "rebase -qf" in since else "true")
-    repo.task("local", {"local": "x"})
+    repo.branch("local", {"local": "x"})
     repo.land("local")
     plain.sh(f"{purge} && git push -qf")
     repo.sh("true" if "rebase -qf" in since else since)
@@ -118,12 +118,14 @@ def test_a_purge_during_the_push_is_noticed(repo, clone):
     assert not has_leak(origin)
 
 
+@pytest.mark.turns("fetch")
 @pytest.mark.parametrize("fetch", ["true", "git fetch -q"])
-@pytest.mark.parametrize("pushed", ["gitloop land a --push", "gitloop land a && git push -q origin main"])
-def test_a_rollback_does_not_bring_it_back(repo, clone, pushed, fetch):
+@pytest.mark.parametrize("options", [("--push",), ()])
+def test_a_rollback_does_not_bring_it_back(repo, clone, options, fetch):
     plain, origin = clone("plain"), repo.at("../origin.git")
-    repo.task("a", {"a": "x"})
-    repo.sh(pushed)
+    repo.branch("a", {"a": "x"})
+    repo.land("a", *options)
+    repo.git("push", "-q", "origin", "main")
     leak(plain)
     repo.git("pull", "-q", "origin", "main")
     plain.sh(f"{REWIND} && git push -qf")

@@ -1,6 +1,10 @@
 import pytest
 from harness import CHECK, CONFIG, UNIT
-from ledgers import landed
+from ledgers import landed, opened, receipt_on
+from prepared import prepared
+
+from gitloop.checks.result import CheckResult
+from gitloop.receipts.compliance import Compliance
 
 pytestmark = pytest.mark.slow
 
@@ -40,9 +44,13 @@ def test_all_that_gitloop_does_verifies_and_approvals_and_waivers_are_listed(emp
     assert gaps(repo) == {direct: "ungated"}
     assert gaps(repo, "main~") == {}
     assert "\x1b" not in repo.text("verify").out
-    assert [repo.loop("verify", bad).status for bad in ("nope..main", "a...b", "", f"{first}~", "main..main~")] == [
-        2
-    ] * 5
+    for bad in ("nope..main", "a...b", "", f"{first}~", "main..main~"):
+        assert repo.loop("verify", bad).status == 2
+
+
+def one_landing(repo):
+    landed(repo, "a", {"a": "x"})
+    return repo.receipts()[0]
 
 
 @pytest.mark.parametrize(
@@ -61,11 +69,37 @@ def test_all_that_gitloop_does_verifies_and_approvals_and_waivers_are_listed(emp
     ],
 )
 def test_a_receipt_that_does_not_fit_is_a_gap(repo, change, seal, code):
-    commit = landed(repo, "a", {"a": "x"})["commit"]
-    (receipt,) = repo.receipts()
-    repo.renote(commit, receipt | change, seal=seal)
-    assert gaps(repo) == {commit: code}
-    assert repo.loop("verify").data["flawed"][0]["code"] == code
+    receipt = prepared(repo, one_landing)
+    repo.renote("main", receipt | change, seal=seal)
+    ran = repo.loop("verify")
+    assert ran.status == 1
+    for found in (ran.data["gaps"], ran.data["flawed"]):
+        assert [(each["commit"], each["code"]) for each in found] == [(receipt["commit"], code)]
+
+
+def test_all_that_landed_against_the_gates_advice_is_listed(repo):
+    receipt = prepared(repo, one_landing)
+    cites = {"id": "c", "digest": "d", "name": "a", "round": 1}
+    review = {"reviewer": "pat", "verdict": "fail", "commit": "c", "findings": [], "risks": [], "cites": cites}
+    proofs = [{"escape": "e", "state": state} for state in ("waived", "unproven", "proven")]
+    failure = receipt | {"id": "f", "kind": "post-merge", "landing": receipt["id"], "outcome": "failed"}
+    repo.renote("main", receipt | {"proofs": proofs, "review": review, "test_edits": ["test_a.py"]}, failure)
+    codes = [each["code"] for each in repo.loop("verify").data["waivers"]]
+    assert codes == ["escape-waived", "escape-unproven", "check-failed", "tests-changed", "review-failed"]
+
+
+def test_without_a_committed_config_only_a_local_policy_whose_checks_passed_counts(empty):
+    commit = empty.commit({"a": "x"})
+
+    def fault(source, status):
+        checks = [CheckResult(name="unit", stage="land", status=status, attempts=1)]
+        receipt = receipt_on(commit, policy_source=source, checks=checks)
+        flaw = Compliance(opened(empty)).fault(receipt, commit, commit)
+        return flaw and flaw.reason
+
+    assert fault("local", "passed") is None
+    assert fault("local", "failed") == "its receipt has a check that did not pass"
+    assert fault("committed", "passed") == "there was no valid config to judge it by"
 
 
 def test_half_a_batch_and_an_unapproved_config_are_gaps(repo):
@@ -79,19 +113,26 @@ def test_half_a_batch_and_an_unapproved_config_are_gaps(repo):
     assert gaps(repo, "main~..main") == {repo.rev(): "policy"}
 
 
+ONTO_NEXT = ("--target", "next", "--push")
+
+
+def four_landings_on_next(repo):
+    repo.git("branch", "next")
+    land_together(repo, "a", "b", options=ONTO_NEXT)
+    repo.branch("config", {CONFIG: SECOND})
+    repo.land("config", "--approve", *ONTO_NEXT)
+    land_together(repo, "c", options=ONTO_NEXT)
+
+
 @pytest.mark.parametrize("how", ["--squash", "--no-ff"])
 def test_what_a_forge_squashed_or_merged_is_recognised_by_its_tree(repo, clone, how):
-    onto, forge = ("--target", "next", "--push"), clone("forge")
+    prepared(repo, four_landings_on_next)
+    forge = clone("forge")
 
     def pull_request():
         forge.sh(f"git pull -q && git merge -q {how} --no-commit origin/next && git commit -qm PR && git push -q")
         repo.sh("git pull -q origin main && git push -q origin :next && git branch -qf next main")
 
-    repo.git("branch", "next")
-    land_together(repo, "a", "b", options=onto)
-    repo.branch("config", {CONFIG: SECOND})
-    repo.land("config", "--approve", *onto)
-    land_together(repo, "c", options=onto)
     pull_request()
     fresh = clone("fresh")
     fresh.loop("sync")
@@ -106,7 +147,7 @@ def test_what_a_forge_squashed_or_merged_is_recognised_by_its_tree(repo, clone, 
     assert fresh.loop("verify", "--signer", "0xABCD").status == 2
     good = repo.rev()
     repo.sh("git switch -q next && echo 'exit 0' > check.sh && git commit -qam Smuggled && git switch -q main")
-    land_together(repo, "d", options=onto)
+    land_together(repo, "d", options=ONTO_NEXT)
     pull_request()
     assert gaps(repo) == {repo.rev(): "ungated"}
     repo.sh(f"git restore -SW -s {good} . && git commit -qm 'Back to a tree that once passed'")
@@ -123,10 +164,12 @@ def test_a_tree_that_was_rolled_back_is_not_recognised(repo):
 
 
 def test_a_shallow_clone_gives_no_verdict(repo, clone):
-    repo.branch("a", {"a": "x"})
-    repo.land("a", "--push")
-    ran = clone("shallow", "--depth=1").loop("verify")
-    assert (ran.status, ran.json["next"]) == (3, ["git fetch --unshallow"])
+    repo.commit({"a": "x"})
+    repo.git("push", "-q", "origin", "main")
+    shallow = clone("shallow", "--depth=1")
+    for command in ("verify", "show"):
+        ran = shallow.loop(command)
+        assert (ran.status, ran.json["next"]) == (3, ["git fetch --unshallow"])
 
 
 def test_ssh_signatures(repo, needs):

@@ -4,7 +4,7 @@ import random
 from itertools import combinations
 
 import pytest
-from harness import LINES, UNIT
+from harness import LINES, SMOKE, UNIT
 
 
 def worktree(repo, name, files, start="main"):
@@ -21,6 +21,7 @@ def test_the_estimate_of_conflicts_between_many_tasks_agrees_with_git(repo):
     repo.commit({".gitattributes": "notes.txt merge=union\n", "notes.txt": "one\n"})
     chance = random.Random(1)
     edits = [{"app.txt": None}, {"app.txt": None, "moved.txt": LINES}, {"new": "a"}, {"new": "b"}, {"new/a": "a"}]
+    edits += [{"app.txt": None, "elsewhere.txt": LINES}, {"new": "a", "more": "a"}, {"new/b": "b"}]
     for number in range(12):
         lines = LINES.splitlines(keepends=True)
         start = chance.randrange(len(lines))
@@ -28,9 +29,11 @@ def test_the_estimate_of_conflicts_between_many_tasks_agrees_with_git(repo):
         edits.append({"app.txt": "".join(lines), "notes.txt": f"one\n{number}\n"})
     for number, files in enumerate(edits):
         worktree(repo, f"t{number}", files)
+    worktree(repo, "stacked", {"new": "edited"}, "t2")
     found = rows(repo)
     pairs = list(combinations(found, 2))
-    by_git = [pair for pair in pairs if repo.git("merge-tree", "--write-tree", *pair, check=False).status]
+    merging = "".join(f"git merge-tree --write-tree {a} {b} >&2 || echo {a} {b}\n" for a, b in pairs)
+    by_git = [tuple(line.split()) for line in repo.sh(merging).out.splitlines()]
     assert [pair for pair in pairs if pair[1] in found[pair[0]]["conflicts"]] == by_git
     assert 20 < len(by_git) < len(pairs) / 2
 
@@ -67,3 +70,22 @@ def test_tasks_far_behind_are_counted_as_git_counts_them(repo):
     assert [name for name, row in found.items() if row["conflicts_with_target"]] == ["clashing"]
     assert [name for name, row in found.items() if row["landed"]] == ["landed"]
     assert [name for name, row in found.items() if row["reverted_by"]] == ["reverted"]
+
+
+def test_a_worktree_that_cannot_be_judged_is_listed_with_its_problem(repo):
+    worktree(repo, "damaged", {"a": "x"})
+    repo.write({".git/worktrees/damaged/index": "no index"})
+    repo.git("worktree", "add", "-q", "--detach", "../unborn")
+    repo.at("../unborn").git("switch", "-q", "--orphan", "unborn")
+    found = rows(repo)
+    assert (found["damaged"]["next"], "index" in found["damaged"]["problem"]) == ("git loop doctor", True)
+    assert found["unborn"]["problem"] == "it has no commit yet"
+
+
+@pytest.mark.slow
+def test_after_a_rollback_that_failed_the_next_command_tries_it_again(repo):
+    needs_it = '[checks.needs]\nrun = "test -e cart.txt"\nretries = 0\n'
+    repo.configure(UNIT + SMOKE + needs_it)
+    repo.task("cart", {"cart.txt": "LATE"})
+    assert repo.land("cart").result["outcome"] == "rollback-failed"
+    assert rows(repo)["cart"]["next"] == "git loop rollback cart"

@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 
 from gitloop.git.repo import Repo
+from gitloop.receipts.record import Receipt
 
 ESCAPES, RULES = ".gitloop/escapes", ".gitloop/rules"
+HOSTILE = "<script>document.title='x'</script><img src=x> | `a` [b](c) @all #1 \x1b[2J **é**\n# h"
 WHY = "the reason, at some length"
 
 
@@ -17,9 +19,19 @@ def rule(name, trigger=None, expand=None, **keys):
     return json.dumps({"v": 1, "id": name, "trigger": trigger or {}, "expand": expand or {}} | keys)
 
 
+def receipt_on(commit, **fields):
+    place = {"commit": commit, "tree": commit, "base": commit, "head": commit}
+    return Receipt(**{"kind": "landing", "name": "cart", "target": "main"} | place | fields)
+
+
 def opened(folder):
     """For calling gitloop's code directly. It sees later commits too."""
     return Repo(folder.path / ".git", folder.path / ".git", folder.path)
+
+
+def escape(name, of, label="verify", **keys):
+    """A file of the ledger, as someone may have written it by hand."""
+    return {f"{ESCAPES}/{name}.json": record(name, origin="escape", of=of, label=label, **keys)}
 
 
 def landed(repo, name, files):
@@ -36,11 +48,18 @@ def declare(task, of, label, *options):
     return ran.data["record"]
 
 
+def raise_one_copy(repo):
+    repo.commit({"server.py": "MAX_ITEMS = 10\nPORT = 1\n", "client.js": "const maxItems = 10;\nlet width = 1;\n"})
+    return landed(repo, "raise", {"server.py": "MAX_ITEMS = 20\nPORT = 1\n"})["commit"]
+
+
+def mend_the_other_copy(repo):
+    return repo.task("fix", {"client.js": "const maxItems = 20;\nlet width = 1;\n"}, "--fix")
+
+
 def missed_copy(repo):
     """A landing changes one of two copies of a value. Gives its commit, and a task that has mended the other."""
-    repo.commit({"server.py": "MAX_ITEMS = 10\nPORT = 1\n", "client.js": "const maxItems = 10;\nlet width = 1;\n"})
-    bad = landed(repo, "raise", {"server.py": "MAX_ITEMS = 20\nPORT = 1\n"})["commit"]
-    return bad, repo.task("fix", {"client.js": "const maxItems = 20;\nlet width = 1;\n"}, "--fix")
+    return raise_one_copy(repo), mend_the_other_copy(repo)
 
 
 def history(repo, contents):

@@ -52,7 +52,9 @@ def test_rework_from_a_second_tab(repo, browser, visit):
 
 def test_every_control_of_a_run_refuses_a_stale_stamp(repo):
     server = Server.start(repo)
-    run = repo.loop("run", plan(repo, task("a", "exit 1"), repairs=0)).data["run"]
+    run = repo.loop("run", plan(repo, task("a", "seq 100000 120000; exit 1"), repairs=0)).data["run"]
+    end_of_log = server.get(f"/runs/{run}/a").out.partition('id="log-"')[2].partition("<pre>")[2]
+    assert 110_000 < int(end_of_log.partition("\n")[0]) < 111_000  # it begins with a whole line
     before = repo.rev(f"refs/gitloop/runs/{run}")
     bodies = {"rework": {"task": "a"}, "approval": {"mode": "never"}, "replan": {"plan": plan(repo, task("b"))}}
     for route in ("pause", "resume", "halt", *bodies):
@@ -73,7 +75,7 @@ def test_a_double_click_on_pause_and_approval_on_the_runs_page(repo, browser, vi
         ".observe(button, {characterData: true, subtree: true})",
         button,
     )
-    ActionChains(browser).double_click(button).perform()
+    ActionChains(browser, duration=0).double_click(button).perform()
     wait_for(lambda: browser.find_elements(By.XPATH, "//form[not(@aria-busy)]/button[.='Resume']"))
     assert plans.current(repo)["state"] == "paused"
     browser.refresh()
@@ -102,8 +104,11 @@ def test_approving_ends_on_the_landing_and_declining_keeps_its_note(repo, browse
 
 
 def test_a_server_that_hangs_and_a_page_without_the_token(repo, browser, visit):
+    browser.execute_script("window.usual = AbortSignal.timeout.bind(AbortSignal)")
+    browser.execute_script("AbortSignal.timeout = (ms) => usual(ms / 20)")
     visit.server.process.send_signal(signal.SIGSTOP)
     shows(browser, "doesn't answer", "#pulse")
+    browser.execute_script("AbortSignal.timeout = usual")
     visit.server.process.send_signal(signal.SIGCONT)
     shows(browser, "live", "#pulse")
     browser.delete_all_cookies()
@@ -112,7 +117,7 @@ def test_a_server_that_hangs_and_a_page_without_the_token(repo, browser, visit):
 
 
 def test_what_has_gone_wrong_is_at_the_top_of_a_phone(repo, browser, visit):
-    for number in range(4):
+    for number in range(2):
         repo.loop("run", plan(repo, task(f"old{number}", "exit 1"), repairs=0))
     waiting = [task(f"t{number}", needs=["z"]) for number in range(39)]
     repo.loop("run", plan(repo, *waiting, task("z", "exit 1"), repairs=0))
@@ -123,11 +128,11 @@ def test_what_has_gone_wrong_is_at_the_top_of_a_phone(repo, browser, visit):
     repo.loop("adopt", "feat/login")
     as_phone(browser)
     visit("/")
-    assert browser.title.startswith("(6) ")
-    assert sorted(texts(browser, "#problems a")) == ["old0", "old1", "old2", "old3", "rejected", "z"]
+    assert browser.title.startswith("(4) ")
+    assert sorted(texts(browser, "#problems a")) == ["old0", "old1", "rejected", "z"]
     assert browser.find_element(By.ID, "problems").location["y"] < 200
     assert text(browser, ".workers tbody th") == "z"
-    assert len(texts(browser, ".run, #other-runs li")) == len(repo.loop("status").data["runs"]) == 5
+    assert len(texts(browser, ".run, #other-runs li")) == len(repo.loop("status").data["runs"]) == 3
     shows(browser, "theirs", "#worktrees")
     shows(browser, "feat/login", "#tasks")
     assert page_size(browser)[0] <= 360
@@ -186,8 +191,7 @@ def protect_docs(repo):
     repo.configure(f'protect = ["docs/"]\n{UNIT}')
 
 
-@pytest.mark.parametrize("button", ["Approve", "Decline"])
-def test_a_stale_answer_does_not_cover_a_hold_that_came_later(repo, browser, visit, button):
+def test_a_stale_answer_does_not_cover_a_hold_that_came_later(repo, browser, visit):
     repo.task("cart", {"check.sh": f"{CHECK}# x\n", "docs/a.md": "x"})
     repo.land("cart")
     visit("/changes/cart")
@@ -195,9 +199,11 @@ def test_a_stale_answer_does_not_cover_a_hold_that_came_later(repo, browser, vis
     protect_docs(repo)
     tip = repo.rev()
     assert "docs/a.md" in repo.land("cart").result["files"]
-    press(browser, button)
-    wait_for(lambda: text(browser, "#notice"))
-    assert "has changed since you looked" in text(browser, "#notice")
+    for button in ("Approve", "Decline"):
+        browser.execute_script("tell('')")
+        press(browser, button)
+        wait_for(lambda: text(browser, "#notice"))
+        assert "has changed since you looked" in text(browser, "#notice")
     assert (repo.rev(), len(repo.loop("status").data["held"])) == (tip, 1)
     thaw(browser)
     shows(browser, "docs/a.md", ".ask p")

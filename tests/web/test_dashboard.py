@@ -2,7 +2,7 @@
 
 import plans
 import pytest
-from browsing import as_phone, in_scheme, press, text
+from browsing import as_phone, in_scheme, press, press_by_tab, text
 from harness import CHECK, UNIT, wait_for
 from plans import hold, release, task
 from selenium.webdriver import Keys
@@ -17,9 +17,8 @@ def until(browser, **states):
     wait_for(lambda: all(text(browser, f".is-{state}[data-task={name}]") for name, state in states.items()))
 
 
-def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
-    server = Server.start(repo)
-    browser.get(server.url)
+def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser, visit):
+    server = visit.server
     assert server.token not in browser.current_url + browser.page_source
     tasks = [
         task("first", f"echo '{MARKUP}'; {hold()}", prompt=MARKUP),
@@ -32,7 +31,7 @@ def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
     until(browser, first="running", held="pending")
     wait_for(lambda: MARKUP in text(browser, ".latest"))
 
-    press(browser, "Pause")
+    press_by_tab(browser, "Pause")
     wait_for(lambda: text(browser, "h2 .is-paused"))
     typing = browser.find_element(By.CSS_SELECTOR, "#start-plan input")
     typing.send_keys("half a th")
@@ -47,7 +46,7 @@ def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
     assert text(browser, "#approvals .add") == f"+# {MARKUP}"
     assert browser.title.startswith("(1) shop")
     assert repo.read("check.sh") == CHECK
-    press(browser, "Approve")
+    press_by_tab(browser, "Approve")
     until(browser, held="done", last="done")
     assert not text(browser, "#approvals")
     assert MARKUP in repo.read("check.sh")
@@ -57,7 +56,7 @@ def test_watch_a_run_approve_a_held_change_and_pause_and_resume(repo, browser):
     ]
     as_phone(browser)
     seen = ""
-    for page in pages:
+    for page in dict.fromkeys(pages):
         browser.get(page)
         seen += text(browser)
         assert browser.title.endswith("gitloop")

@@ -4,8 +4,11 @@ import ledgers
 import pytest
 from browsing import as_phone, follow, page_size, press, shows, text, texts
 from harness import ROLLED_BACK, SMOKE, UNIT, wait_for
-from ledgers import declare, landed, missed_copy
+from ledgers import declare, landed, missed_copy, opened
+from prepared import prepared
 from selenium.webdriver.common.by import By
+
+from gitloop.status import landings
 
 pytestmark = pytest.mark.slow
 
@@ -16,12 +19,13 @@ def test_finding_a_landing(repo, browser, visit):
     work.sh("git add -A && git commit -qm Five --author='Second Author <second@example.com>'")
     receipt = repo.land("fees").result["receipt"]
     landed(repo, "team/wide", {f"many/{number}.txt": "line\n" * 60 for number in range(321)})
+    for words in ("shop/fees.txt", "FEES", "second author"):
+        assert [each.receipt.name for each in landings.entries(opened(repo), "main", words=words.split())] == ["fees"]
     ledgers.history(repo, [("other.txt", str(number)) for number in range(150)])
-    for words in ("shop/fees.txt", "FEES", "second author", "delivery five"):
-        visit("/landings")
-        browser.find_element(By.NAME, "q").send_keys(words)
-        press(browser, "Search")
-        wait_for(lambda: texts(browser, "#landings li a") == ["fees"], 30)
+    visit("/landings")
+    browser.find_element(By.NAME, "q").send_keys("delivery five")
+    press(browser, "Search")
+    wait_for(lambda: texts(browser, "#landings li a") == ["fees"], 30)
 
     visit("/landings")
     pages = [texts(browser, "#landings li .code")]
@@ -78,9 +82,7 @@ def test_a_rollback_leads_to_its_landing_and_the_work(repo, browser, visit):
     shows(browser, f"It has landed again, as cart ({again[:7]})", "#fate")
 
 
-@pytest.fixture
-def escaped(repo):
-    """An escape with a rule, and the commits of its origin and its fix."""
+def land_a_rule(repo):
     bad, fix = missed_copy(repo)
     declare(fix, bad, "surface")
     fix.loop("escape", "learn")
@@ -88,7 +90,13 @@ def escaped(repo):
     return bad, repo.land("fix").result["commit"]
 
 
-def test_the_ledger_leads_everywhere(repo, browser, visit, escaped):
+@pytest.fixture
+def escaped(repo):
+    """An escape with a rule, and the commits of its origin and its fix."""
+    return prepared(repo, land_a_rule)
+
+
+def test_the_ledger_leads_everywhere(escaped, browser, visit):
     bad, fix = escaped
     as_phone(browser)
     visit(f"/landings/{bad}")

@@ -9,7 +9,8 @@ from statistics import median
 
 import pytest
 from browsing import as_phone, in_scheme, page_size, text, texts
-from ledgers import ESCAPES, landed, record
+from ledgers import ESCAPES, HOSTILE, record
+from prepared import prepared
 from selenium.webdriver.common.by import By
 
 pytestmark = pytest.mark.slow
@@ -17,10 +18,12 @@ MONTHS = [f"{2024 + month // 12}-{month % 12 + 1:02}" for month in range(17)]
 LABELS = ("scenario", "requirement", "review")
 
 
-@pytest.fixture
-def report(repo, browser):
-    """Fifteen escapes over 17 months, from three of five landings."""
-    origins = [landed(repo, f"change{number}", {f"{number}.txt": "x"}) for number in range(5)][:3]
+def fifteen_escapes(repo):
+    """Over 17 months, from three of five landings. Gives the page."""
+    names = [f"change{number}" for number in range(5)]
+    for name in names:
+        repo.branch(name, {name: "x"})
+    origins = repo.land(*names).data["results"][:3]
     files = {}
     for number, month in enumerate([*MONTHS[:2], *MONTHS[4:]]):
         origin = origins[number % 3]
@@ -37,8 +40,17 @@ def report(repo, browser):
             paths=[f"src/a/deeply/nested/folder/part{number:02}.py"],
         )
     repo.commit(files)
-    repo.write({"../report.html": repo.text("escape", "report", "--format", "html").out})
+    return repo.text("escape", "report", "--format", "html").out
+
+
+def show(repo, browser, page):
+    repo.write({"../report.html": page.encode()})
     browser.get(f"file://{repo.path.parent}/report.html")
+
+
+@pytest.fixture
+def report(repo, browser):
+    show(repo, browser, prepared(repo, fifteen_escapes))
 
 
 @pytest.mark.usefixtures("report")
@@ -82,3 +94,18 @@ def test_on_a_phone_nothing_is_out_of_sight(browser):
     assert browser.find_element(By.XPATH, "//td[@data-name='proof']").is_displayed()
     assert "`" not in text(browser, "body")
     assert "parse()" in texts(browser, "td code")
+
+
+def test_text_stays_text_and_bars_are_to_scale(repo, browser):
+    keys = {"origin": "escape", "of": repo.rev(), "summary": HOSTILE, "worker": HOSTILE, "paths": [HOSTILE]}
+    labels = {"a": "review", "b": "review", "c": "flagged"}
+    repo.commit({f"{ESCAPES}/{name}.json": record(name, label=label, **keys) for name, label in labels.items()})
+    assert "\x1b" not in repo.text("escape", "report").out
+    as_phone(browser)
+    show(repo, browser, repo.text("escape", "report", "--format", "html").out)
+    assert browser.title.startswith("Escapes on main")
+    assert not browser.find_elements("css selector", "script, img, link, a:not([href^='#'])")
+    assert "<script>document.title" in browser.find_element("tag name", "body").text
+    review, flagged = browser.find_elements("css selector", "rect:not(.track)")[:2]
+    assert review.rect["width"] == pytest.approx(2 * flagged.rect["width"], abs=2)
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")

@@ -1,10 +1,14 @@
 import json
+import shutil
 import signal
+import socket
 
 import plans
 import psutil
 import pytest
-from harness import CHECK, finish, is_running, wait_for
+from harness import CHECK, UNIT, finish, is_running, wait_for
+from ledgers import receipt_on
+from msgspec import to_builtins
 from plans import hold, holding, release, task, until
 from serving import Server
 
@@ -57,6 +61,12 @@ def test_bad_bodies(repo):
     assert server.ask("POST", "/run", iter([b" " * 600_000] * 2)).status == 413
     assert server.post("run", plan="missing.toml").code == server.post("run", plan={"task": [{}]}).code == "bad-plan"
     assert server.get("/halt").status == 405
+    for page in ("/changes/nope", "/landings/nope", "/landings/from/1234567"):
+        assert server.get(page).status == 404
+    repo.git("notes", "--ref=gitloop/receipts", "add", "-m", "{", "main")
+    assert "damaged" in server.get("/status").json["warnings"][0]
+    repo.renote("main", to_builtins(receipt_on(repo.rev(), at="teatime")))
+    assert "teatime" in server.get("/landings").out
     assert not repo.refs("refs/gitloop/runs")
 
 
@@ -64,8 +74,11 @@ def test_a_second_serve_finds_the_first_and_a_dead_one_is_replaced(repo):
     first = Server.start(repo)
     ran = repo.loop("serve")
     assert (ran.status, ran.data["url"], ran.data["started"]) == (0, first.url, False)
+    assert repo.loop("run", plans.plan(repo, task("a")), "--serve").data["url"] == first.url
     first.process.kill()
     first.process.wait()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert repo.loop("serve", "--port", taken.getsockname()[1]).code == "no-port"
     second = Server.start(repo)
     assert second.token != first.token
     assert second.get("/status").status == 200
@@ -79,6 +92,7 @@ def test_the_api_steers_a_run_which_outlives_the_server(repo):
     server, tasks = Server.start(repo), [task("a"), task("b", hold(), needs=["a"])]
     assert server.post("run", plan={"approval": "always", "task": tasks}).data["state"] == "running"
     until(repo, a="waiting")
+    assert server.post("resume").code == "not-applicable"
     assert server.post("approve", head="0" * 40).status == server.post("reject", head="0" * 40).status == 409
     assert server.post("reject", note="Shorter").status == 200
     wait_for(lambda: repo.has("../home/a.2.brief"))
@@ -92,7 +106,7 @@ def test_the_api_steers_a_run_which_outlives_the_server(repo):
     assert not is_running(worker)
     assert server.post("replan", plan=plans.plan(repo, *tasks, task("c"), approval="always")).data["approval"] == "held"
     assert server.post("rework", task="a").status == 200
-    assert server.post("resume").data["state"] == "running"
+    assert server.post("resume", jobs=3).data.items() >= {("state", "running"), ("jobs", 3)}
     server.process.kill()
     release(repo)
     wait_for(lambda: not repo.loop("status").data["runs"])
@@ -121,6 +135,36 @@ def test_a_change_that_land_held_can_be_approved_or_declined(repo):
     assert repo.receipts()[0]["approvals"][0]["by"].startswith("Test")
     assert repo.receipts()[0]["approvals"][0]["via"] == "dashboard"
     wait_for(lambda: not repo.refs("refs/gitloop/queue"))
+
+
+@pytest.mark.slow
+def test_a_message_starts_a_run_and_what_goes_wrong_is_told(repo):
+    repo.configure(f'{UNIT}[workers.idle]\nrun = "exit 1"\n')
+    server = Server.start(repo)
+    assert server.post("run", message="Do it", worker="idle").status == 200
+    wait_for(lambda: plans.current(repo)["state"] == "failed")
+    wait_for(lambda: not plans.current(repo)["pid"])
+    repo.branch("held", {"check.sh": f"{CHECK}# x\n"})
+    repo.land("held")
+    repo.sh("mv .git/gitloop/logs ../logs && touch .git/gitloop/logs")
+    for refused in (server.post("resume"), server.post("approve", task="held")):
+        assert (refused.status, refused.code) == (503, "os-error")
+
+
+def test_a_changes_page_shows_its_own_work_and_the_overview_what_cannot_be_read(repo):
+    repo.task("cart", {"first.txt": "the first"})
+    repo.land("cart")
+    task = repo.task("cart", {"second.txt": "BROKEN"}, "--from", "main~")
+    receipt = repo.land("cart").result["receipt"]
+    shutil.rmtree(task.path)
+    repo.git("update-ref", "refs/gitloop/runs/bad", "main")
+    server = Server.start(repo)
+    for page in ("/changes/cart", f"/landings/{receipt}"):
+        shown = server.get(page).out
+        assert ("+BROKEN" in shown, "the first" in shown) == (True, False)
+    repo.loop("drop", "cart")
+    shutil.rmtree(repo.start("gone").path)
+    wait_for(lambda: "its worktree is gone" in server.get("/").out.partition('id="problems"')[2].partition("</ol>")[0])
 
 
 def test_declining_withdraws_an_approval_that_no_landing_has_used(repo):
