@@ -1,5 +1,7 @@
 """From a commit to the receipt of the landing that let it in, even if history has been rewritten since."""
 
+from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 from gitloop.escapes.ledger.record import Link
@@ -52,7 +54,7 @@ class Linker:
         if asked is not None:
             named = [each for each in self.moves if each == asked or (len(asked) >= 7 and each.startswith(asked))]
             return self._one_of(named, "receipt") or Linked(Link("unresolved", "unknown-receipt"))
-        holders = [each for each in self.moves.values() if commit in each.covers]
+        holders = self._holders.get(commit)
         if holders:
             # It may have landed again, or gone on to another target inside a larger landing.
             return self._gated(min(holders, key=lambda each: (len(each.commits), each.at)), "commit")
@@ -81,21 +83,37 @@ class Linker:
         Receipts(self.repo).on(noted_on)  # warns if it was altered
         return Linked(Link("gated", None, receipt.id, matched_by, noted_on), receipt)
 
+    @cached_property
+    def _holders(self) -> dict[str, list[Receipt]]:
+        found = defaultdict(list)
+        for receipt in self.moves.values():
+            for commit in set(receipt.covers):
+                found[commit].append(receipt)
+        return found
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[Receipt]]:
+        found = defaultdict(list)
+        for receipt in self.moves.values():
+            for change in receipt.files:
+                found[change.path].append(receipt)
+        return found
+
     def _by_fingerprint(self, commit: str) -> Linked | None:
         own = self._weights(commit) if self.moves else {}
-        paths = {path for path, _ in own}
-        near = {
-            name: {(file.path, file.fingerprint) for file in receipt.files}
-            for name, receipt in self.moves.items()
-            if any(file.path in paths for file in receipt.files)
-        }
-        alike = {name: files for name, files in near.items() if files & own.keys() and not self._follows(name, commit)}
-        claiming = (name for name in index.of(self.repo).claims(commit) if name in near)
-        found = best_matches(own, alike) or [name for name in claiming if not self._follows(name, commit)]
+        near = {receipt.id: receipt for path, _ in own for receipt in self._by_path.get(path, ())}
+        alike = {}
+        for name, receipt in near.items():
+            theirs = {(file.path, file.fingerprint) for file in receipt.files}
+            # A landing that began after the commit only happens to make the same change.
+            if theirs & own.keys() and not self._follows(name, commit):
+                alike[name] = theirs
+        found = best_matches(own, alike)
+        claiming = (each for each in index.of(self.repo).claims(commit) if each in near)
+        found = found or [name for name in claiming if not self._follows(name, commit)]
         return self._one_of(found, "fingerprint")
 
     def _follows(self, receipt: str, commit: str) -> bool:
-        """A landing that began after the commit only happens to make the same change."""
         return self.repo.contains(self.moves[receipt].base, commit)
 
     def _weights(self, commit: str) -> dict[PathFingerprint, int]:
