@@ -70,30 +70,36 @@ def needs():
     return require
 
 
-@pytest.fixture
-def browser(needs, tmp_path):
-    from selenium import webdriver
+@pytest.fixture(scope="session")
+def running_browser(tmp_path_factory):
+    from browsing import chromium  # selenium is slow to import
 
+    with chromium(tmp_path_factory.mktemp("browser")) as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(needs, request):
+    """A new tab, since a browser takes a second to start."""
     needs("chromium")
     needs("chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    quiet = ["disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update", "disable-sync"]
-    for flag in [
-        "headless",
-        "no-first-run",
-        f"user-data-dir={tmp_path}/browser",
-        *quiet,
-        *["no-sandbox"] * (not os.geteuid()),
-    ]:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
+    driver = request.getfixturevalue("running_browser")
+    (first,) = driver.window_handles
+    driver.switch_to.new_window("tab")
+    yield driver
+    for tab in set(driver.window_handles) - {first}:
+        driver.switch_to.window(tab)
+        driver.close()
+    driver.switch_to.window(first)
+    driver.get_log("browser")
 
 
 @pytest.fixture
 def visit(repo, browser):
     """Opens a page of the repository's dashboard."""
+    from browsing import HURRY
+
+    browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": HURRY})
     server = Server.start(repo)
     browser.get(server.url)
 
