@@ -32,6 +32,7 @@ _TIMEOUT = 10.0
 _LONG_TIMEOUT = 60.0
 _POLL_EVERY = 0.5
 _failed: dict[str, tuple[float, Blocked]] = {}
+dask.config.update_defaults({"distributed": {"comm": {"timeouts": {"connect": _TIMEOUT}}}})
 
 
 def _unreachable(address: str, cause: str) -> Blocked:
@@ -51,7 +52,7 @@ def _connected(address: str) -> Iterator[Any]:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with dask.config.set({"distributed.comm.offload": False}):
         try:
-            client = Client(address, timeout=_TIMEOUT, set_as_default=False, name="gitloop")
+            client = Client(address, set_as_default=False, name="gitloop")
         except (OSError, RuntimeError) as error:
             cause = re.sub(r"^in <.*?>: ", "", str(error.__cause__ or "") or str(error))
             raise _unreachable(address, f"can't be reached ({cause})") from None
@@ -90,10 +91,7 @@ def _on_node(name: str, *, in_thread: bool = False) -> Callable[..., Any]:
 
 
 def _nodes(client: Any) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = client.sync(
-        client.scheduler.identity, n_workers=-1, callback_timeout=_LONG_TIMEOUT / 2
-    )["workers"]
-    return found
+    return dict(client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=3 * _TIMEOUT)["workers"])
 
 
 def _offers(node: dict[str, Any], resources: Resources) -> bool:
@@ -105,10 +103,9 @@ def _written(resources: Resources) -> str:
 
 
 def survey(address: str, needs: list[Need]) -> list[ReadyIsolation]:
-    """Every node that Dask might pick for a need must be able to meet it."""
     with _connected(address) as client:
         try:
-            client.wait_for_workers(1, timeout=_TIMEOUT)
+            client.wait_for_workers(1, timeout=dask.config.get("distributed.comm.timeouts.connect"))
         except TimeoutError:
             raise _unreachable(address, "has no node") from None
         examine = _on_node("examine", in_thread=True)
@@ -116,31 +113,35 @@ def survey(address: str, needs: list[Need]) -> list[ReadyIsolation]:
         answers = client.run(examine, __version__, sent, on_error="return", callback_timeout=5 * _LONG_TIMEOUT)
         nodes = {each: node for each, node in _nodes(client).items() if each in answers}
 
-    def unfit(each: str, cause: object) -> Blocked:
-        message = f"the node {nodes[each]['name']} can't be used: {cause}. Fix it, or take it out of the cluster"
-        return Blocked("node-unfit", message)
-
-    for each in nodes:
-        if isinstance(answers[each], ImportError):
-            raise unfit(each, "gitloop is not installed there")
+    for each, node in nodes.items():
         if isinstance(answers[each], Exception):
-            raise unfit(each, answers[each])
+            raise _unfit(node["name"], answers[each])
     found = []
     for place, need in enumerate(needs):
-        able = {each: answers[each][place] for each, node in nodes.items() if _offers(node, need.resources)}
-        if not able:
-            wanted = _written(need.resources)
-            start = command("dask", "worker", address, "--resources", wanted)
-            raise Blocked("node-unfit", f"no node of the cluster has the resources {wanted}", start)
-        for each, (_, problem) in able.items():
-            if problem:
-                raise unfit(each, problem)
-        digests = {image for image, _ in able.values()}
-        if len(digests) > 1:
-            versions = listing(f"{nodes[each]['name']} has {image[:19]}" for each, (image, _) in able.items())
-            raise Blocked("node-unfit", f"the nodes' copies of {need.spec.image} differ ({versions}). Pull it on each")
-        found.append(ReadyIsolation(need.spec, digests.pop()))
+        able = {node["name"]: answers[each][place] for each, node in nodes.items() if _offers(node, need.resources)}
+        found.append(agreed_isolation(address, need, able))
     return found
+
+
+def agreed_isolation(address: str, need: Need, answers: dict[str, ReadyIsolation | str]) -> ReadyIsolation:
+    """Every node that Dask might pick for a need must meet it alike. `answers` are theirs, by name."""
+    if not answers:
+        wanted = _written(need.resources)
+        start = command("dask", "worker", address, "--resources", wanted)
+        raise Blocked("node-unfit", f"no node of the cluster has the resources {wanted}", start)
+    images = {}
+    for name, answer in answers.items():
+        if isinstance(answer, str):
+            raise _unfit(name, answer)
+        images[answer.image_digest] = name
+    if len(images) > 1:
+        differing = listing(images.values())
+        raise Blocked("node-unfit", f"the copies of {need.spec.image} on {differing} differ. Pull it on each node")
+    return ReadyIsolation(need.spec, *images)
+
+
+def _unfit(node: object, cause: object) -> Blocked:
+    return Blocked("node-unfit", f"the node {node} can't be used: {cause}. Fix it, or take it out of the cluster")
 
 
 class RemoteJob(NamedTuple):
@@ -299,7 +300,7 @@ class _Submission:
         except KilledWorker:
             raise Blocked("node-failed", "each node that tried it died") from None
         except (RuntimeError, ImportError) as error:
-            raise Blocked("node-unfit", f"the node that it went to can't be used: {error}") from None
+            raise _unfit("that it went to", error) from None
         copied = self.offset if self.arrivals.empty() else 0  # a new arrival means that it ran again, with a new log
         self._write(answer.log[copied:])
         for warning in answer.warnings:

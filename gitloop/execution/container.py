@@ -29,7 +29,6 @@ FIX = "Its limits must leave it room, its image needs /bin/sh, and a named runti
 SHOW_LIMITS = """cd /sys/fs/cgroup
 show() { name=$1; shift; for f; do [ -r "$f" ] && read -r value _ < "$f" && echo "$name=$value" && break; done; }
 show memory memory.max memory/memory.limit_in_bytes; show cpus cpu.max cpu/cpu.cfs_quota_us; true"""
-_OF_THIS_MACHINE = ("PATH", "PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 _TIMEOUT = 60
 
 
@@ -96,6 +95,7 @@ def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
     sweep(job.repo)  # a dead gitloop's container may still be writing in this worktree
     lease = _leases(job.repo) / f"{name}.{engine}"
     argv = [engine, "run", "--rm", "-i", "--pull=never", f"--name={name}", "--log-driver=none", *_as_caller(engine)]
+    argv.append("--stop-timeout=0")  # or podman's `rm -f` would wait for it
     argv += [f"--label=gitloop.host={socket.gethostname()}", f"--label=gitloop.lease={lease}"]
     argv += ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"]
     argv += ["--tmpfs=/tmp:rw,exec,mode=1777", *map(_bind, mounts), f"--workdir={job.cwd}", f"--env=HOME={job.scratch}"]
@@ -107,7 +107,7 @@ def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
         finally:
             with signals.uninterrupted():
                 try:
-                    _remove(engine, name)
+                    _ask(engine, "rm", "-f", name)
                     files.remove(lease, within=lease.parent)
                 except Unavailable as error:
                     progress.warn(f"the container {name} stays until `git loop gc`: {error.message}")
@@ -116,7 +116,7 @@ def leased(job: Job, mounts: list[Mount]) -> Iterator[list[str]]:
 def _variables(job: Job) -> list[str]:
     """By name alone, so that no value shows in the list of processes."""
     own = (name for name, value in job.env.items() if name.startswith("GITLOOP_") or value != os.environ.get(name))
-    passed = [*(each for each in own if each not in _OF_THIS_MACHINE), *(job.isolation.spec.env or ())]
+    passed = [*(each for each in own if each not in job.search_paths), *(job.isolation.spec.env or ())]
     return [f"--env={each}" for each in dict.fromkeys(passed) if each in job.env]
 
 
@@ -136,12 +136,6 @@ def _network_and_limits(spec: Container) -> list[str]:
     return options
 
 
-def _remove(engine: str, name: str) -> None:
-    with suppress(Unavailable):  # it has usually ended
-        _ask(engine, "kill", name)
-    _ask(engine, "rm", "-f", name)
-
-
 def _leases(repo: Repo) -> Path:
     return repo.live / "containers"
 
@@ -159,7 +153,7 @@ def sweep(repo: Repo, *engines: str, dry_run: bool = False) -> list[str]:
                 lease = Path(labels["gitloop.lease"])
                 if not locks.is_taken(lease):
                     if not dry_run:
-                        _remove(engine, each)
+                        _ask(engine, "rm", "-f", each)
                     removed.append(lease.stem)
     if not dry_run:
         for path in lapsed:

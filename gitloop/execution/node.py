@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from gitloop import __version__, files, progress
 from gitloop.errors import LoopError
 from gitloop.execution import here
+from gitloop.execution.job import ReadyIsolation
 from gitloop.execution.site import Need
 from gitloop.git import packs, refs
 from gitloop.git.cli import Git
@@ -90,8 +91,8 @@ def _cache(worker: Any, name: str) -> Repo:
     return repo
 
 
-def examine(worker: Any, version: str, needs: bytes) -> list[tuple[str | None, str]]:
-    """For each need, its image's digest and what is in the way."""
+def examine(worker: Any, version: str, needs: bytes) -> list[ReadyIsolation | str]:
+    """For each need, its isolation or what is in the way."""
     _require_fit(version)
     return [_meet(_cache(worker, "probe"), need) for need in pickle.loads(needs)]
 
@@ -105,13 +106,13 @@ def _require_fit(version: str) -> None:
         raise RuntimeError(error.message) from None
 
 
-def _meet(repo: Repo, need: Need) -> tuple[str | None, str]:
+def _meet(repo: Repo, need: Need) -> ReadyIsolation | str:
     if need.program and not shutil.which(need.program):
-        return None, f"{need.program} is not on its PATH"
+        return f"{need.program} is not on its PATH"
     try:
-        return here.probe_isolation(repo, need.spec).image_digest, ""
+        return here.probe_isolation(repo, need.spec)
     except LoopError as error:
-        return None, error.message
+        return error.message
 
 
 def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes:

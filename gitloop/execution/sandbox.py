@@ -22,9 +22,8 @@ def wrap(job: Job, mounts: list[Mount]) -> list[str]:
     if job.isolation.spec.network is not False:
         argv.append("--share-net")
     argv += ["--dev", "/dev", "--proc", "/proc", "--ro-bind-try", "/proc/sys", "/proc/sys"]
-    for folder in _PRIVATE:
-        if folder.is_dir():
-            argv += ["--tmpfs", str(folder)]
+    for folder in filter(Path.is_dir, _PRIVATE):
+        argv += ["--tmpfs", str(folder)]
     for path in _still_needed(job):
         argv += ["--ro-bind-try", str(path.resolve()), str(path)]
     for mount in mounts:
@@ -41,6 +40,7 @@ def _still_needed(job: Job) -> list[Path]:
     paths += [
         Path(job.env.get("HOME", "")),
         Path(sys.prefix),
+        Path(sys.base_prefix),  # a virtual environment only links to its interpreter
         Path(__file__).parents[1],
         Path("/etc/resolv.conf").resolve(),
     ]

@@ -42,6 +42,11 @@ def to_gate(env: Variables, checkouts: list[Worktree], gate: Path) -> Variables:
     return env
 
 
+def search_paths() -> tuple[str, ...]:
+    """The variables that `to_gate` may write. A container has its own."""
+    return tuple(dict.fromkeys([*_SEARCH_PATHS, *to_gate({}, [], Path())]))
+
+
 def for_check(env: Variables, command: Command, gate: Worktree) -> Variables:
     """With what just this command needs. `env` is from `to_gate`. Raises `Blocked` if that is not enough."""
     words = _words_with_scripts(command, gate.path)

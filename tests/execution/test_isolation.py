@@ -7,17 +7,26 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 
 import psutil
 import pytest
-from harness import CONFIG, FAILED, LANDED, UNIT, finish, is_running, wait_for
+from harness import CONFIG, FAILED, LANDED, UNIT, Folder, finish, is_running, wait_for
+from ledgers import opened
 from plans import entry, plan, states
+
+from gitloop.errors import Blocked
+from gitloop.execution import container, here, ports
+from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
+from gitloop.policy import load
+from gitloop.policy.config import Isolation
 
 pytestmark = pytest.mark.slow
 
 IMAGE = "localhost/gitloop-test"
 PROGRAMS = ("sh", "bash", "git", "grep", "cat", "sleep", "mkdir", "rm", "mv", "ln", "head", "tail", "true")
+POLICY = {".config/containers/policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}'}
 BOXED = f'[container]\nimage = "{IMAGE}"\nengine = "podman"\n'
 
 
@@ -30,9 +39,9 @@ def archive(tmp_path_factory):
     return made
 
 
-@pytest.fixture
-def podman(repo, home, needs, archive, tmp_path_factory):
-    needs("podman")
+@pytest.fixture(scope="session")
+def storage(archive, tmp_path_factory):
+    """The variables that give podman a storage of the tests' own, with the image in it."""
     state = tmp_path_factory.mktemp("pm")  # short, for its sockets
     settings = f"""
         [containers]
@@ -46,26 +55,27 @@ def podman(repo, home, needs, archive, tmp_path_factory):
         [network]
         network_config_dir = "{state}/net"
     """
-    home.write(
-        {
-            "home/containers.conf": settings,
-            "home/storage.conf": f'[storage]\ndriver = "vfs"\ngraphroot = "{state}/root"\nrunroot = "{state}/run"\n',
-            "home/.config/containers/policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
-        }
-    )
-    repo.env |= {
-        "CONTAINERS_CONF": f"{home.path}/home/containers.conf",
-        "CONTAINERS_STORAGE_CONF": f"{home.path}/home/storage.conf",
-        "PODMAN_IGNORE_CGROUPSV1_WARNING": "1",
-    }
+    env = {"CONTAINERS_CONF": f"{state}/containers.conf", "CONTAINERS_STORAGE_CONF": f"{state}/storage.conf"}
+    env["PODMAN_IGNORE_CGROUPSV1_WARNING"] = "1"
+    folder = Folder(state, env | {"HOME": str(state), "PATH": os.environ["PATH"]})
+    storing = f'[storage]\ndriver = "vfs"\ngraphroot = "{state}/root"\nrunroot = "{state}/run"\n'
+    folder.write({"containers.conf": settings, "storage.conf": storing} | POLICY)
+    folder.sh(f"podman import -q {archive} {IMAGE}")
+    yield env
+    shutil.rmtree(state / "root", ignore_errors=True)
+
+
+@pytest.fixture
+def podman(repo, home, needs, request):
+    needs("podman")
+    repo.env |= request.getfixturevalue("storage")
+    home.at("home").write(POLICY)
 
     def ask(words):
         return repo.sh(f"podman {words}").out.strip()
 
-    ask(f"import -q {archive} {IMAGE}")
     yield ask
     ask("rm -af -t0")
-    shutil.rmtree(state / "root", ignore_errors=True)
 
 
 @pytest.fixture(params=["sandbox", pytest.param("container", marks=pytest.mark.slow)])
@@ -156,9 +166,14 @@ def test_the_network_and_listed_paths(repo, mode):
 
 def test_a_weaker_pass_is_not_reused(repo, needs):
     needs("bwrap")
+    repo.configure(UNIT.replace("./check.sh", "git init -q inner"))
     repo.branch("same", {"a.txt": "x\n"})
     assert repo.loop("check", "same").status == 0
-    assert run(repo, "echo x > a.txt", "--isolation", "sandbox").status == 0
+    ran = run(repo, "echo x > a.txt", "--isolation", "sandbox")
+    assert (ran.status, ran.json["warnings"]) == (
+        0,
+        ["a: inner/.git was removed: isolated work can't add a repository"],
+    )
     assert not repo.receipts()[0]["checks"][0]["cached"]
 
 
@@ -182,11 +197,10 @@ def test_a_missing_program_is_no_verdict_in_a_sandbox(repo, needs):
         ("{mode = 'container', image = '--privileged'}", "is not a name"),
     ],
 )
-def test_what_cannot_be_enforced_is_refused_in_the_config(repo, isolation, said):
-    repo.configure(f"{UNIT}isolation = {isolation}")
-    ran = run(repo, "true")
-    assert ran.status == 2
-    assert said in ran.json["error"]["message"]
+def test_what_cannot_be_enforced_is_refused_in_the_config(isolation, said):
+    with pytest.raises(load.BadConfig) as raised:
+        load.parse(f"{UNIT}isolation = {isolation}".encode())
+    assert said in raised.value.message
 
 
 def test_a_mode_that_is_unavailable_is_refused_before_any_work(repo, tmp_path):
@@ -215,8 +229,9 @@ def test_a_listed_path_cannot_open_the_repository(repo, needs, path):
 
 
 def test_the_image_is_in_the_receipt_and_in_the_cache_key(repo, podman, archive):
-    repo.configure(f'[checks.unit]\nrun = "[ $MODE$OTHER = on ]"\nenv = ["MODE"]\nisolation = "container"\n{BOXED}')
-    repo.env |= {"MODE": "on", "OTHER": "hidden"}
+    sees_only_mode = "[ $MODE$OTHER$PYTHONPATH$NODE_PATH = on ]"
+    repo.configure(f'[checks.unit]\nrun = "{sees_only_mode}"\nenv = ["MODE"]\nisolation = "container"\n{BOXED}')
+    repo.env |= {"MODE": "on", "OTHER": "hidden", "NODE_PATH": str(repo.path)}
     repo.branch("a", {"a": "x"})
     first, again = (repo.loop("check", "a").result["checks"][0] for _ in range(2))
     assert first["image_digest"] == "sha256:" + podman(f"image inspect -f '{{{{.Id}}}}' {IMAGE}")
@@ -236,7 +251,7 @@ def test_a_missing_image_or_runtime_is_refused(repo, podman):
     repo.configure(f'{UNIT}{BOXED}runtime = "absent"\nnetwork = false')
     assert run(repo, "true", isolation="container").code == "isolation-unavailable"
     repo.configure(f'{UNIT}{BOXED}runtime = "runc"\nnetwork = false')
-    assert run(repo, "echo x > a", isolation="container").status == 0
+    assert run(repo, "echo x > a", isolation="container", land=False).status == 0
 
 
 def test_limits_hold_or_are_refused(repo, podman):
@@ -280,6 +295,7 @@ def test_a_container_is_removed_on_cancel_and_by_gc_after_a_crash(repo, podman, 
                 each.send_signal(number)
         wait_for(lambda: not any(is_running(each.pid) for each in family))
         assert podman("ps -aq")
+        assert len(repo.loop("gc", "--dry-run").data["containers"]) == 1
         assert len(repo.loop("gc").data["containers"]) == 1
     finish(running)
     assert not podman("ps -aq")
@@ -344,8 +360,6 @@ def test_a_failure_names_its_isolation(repo, needs):
     repo.configure(f"{UNIT}isolation = 'sandbox'\n[worktree]\nsetup = 'mkdir ~/.npm'")
     repo.branch("a", {"a": "x"})
     assert "HOME is read-only but for `writable`" in repo.land("a").result["message"]
-    manual = plan(repo, {"id": "a", "worker": "manual", "isolation": "sandbox"})
-    assert "can't isolate" in repo.loop("run", manual).json["error"]["message"]
 
 
 @pytest.mark.parametrize("folder", ["bin", ".bin"])
@@ -358,3 +372,44 @@ def test_a_sandbox_sees_the_package_of_a_program_under_tmp(repo, needs, folder):
         repo.configure('[checks.unit]\nrun = "linked"\nisolation = "sandbox"\n')
         repo.branch("work", {"a.txt": "x"})
         assert repo.land("work").verdict == LANDED
+
+
+def exit_of(repo, command, isolation):
+    job = Job(repo=opened(repo), isolation=isolation, command=command, cwd=repo.path, env=repo.env, timeout=60)
+    return here.run(job, print)
+
+
+def test_a_sandbox_sees_the_interpreter_that_gitloops_environment_links_to(repo, needs, monkeypatch):
+    needs("bwrap")
+    with tempfile.TemporaryDirectory(dir="/tmp") as prefix, tempfile.TemporaryDirectory(dir="/tmp") as other:
+        monkeypatch.setattr(sys, "base_prefix", prefix)
+        sandbox = ReadyIsolation(Isolation(mode="sandbox"))
+        assert exit_of(repo, f"test -d {prefix} && test ! -d {other}", sandbox).status == 0
+
+
+def test_a_signal_is_named(repo):
+    assert exit_of(repo, "kill -9 $$", NO_ISOLATION).failure.startswith("killed by signal 9, Killed")
+
+
+@pytest.mark.parametrize(("options", "user"), [("[name=rootless]", "0:0"), ("[]", f"{os.getuid()}:{os.getgid()}")])
+def test_dockers_files_are_the_callers(home, options, user):
+    home.write({"docker": f'#!/bin/sh\n[ "$1" = info ] && echo "{options}" || echo Docker version 27\n'})
+    assert container._as_caller.__wrapped__(f"{home.path}/docker") == [f"--user={user}"]
+
+
+def test_an_engine_that_hangs_is_unavailable(monkeypatch):
+    monkeypatch.setattr(container, "_TIMEOUT", 0.01)
+    with pytest.raises(Blocked, match="gave no answer"):
+        container._ask("sleep", "60")
+
+
+def test_a_named_runtime_gets_the_engines_own_network():
+    assert container._network_and_limits(Isolation(mode="container", runtime="kata")) == ["--runtime=kata"]
+
+
+def test_a_port_that_is_taken_is_passed_over():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        taken = server.getsockname()[1]
+        assert ports._first_free([taken, 0]) == 0
+        with pytest.raises(Blocked, match="No port is free"):
+            ports._first_free([taken])

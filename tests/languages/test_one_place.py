@@ -33,6 +33,7 @@ def names_of_tools(project):
         yield from (*toolchain.launchers, *toolchain.linters, *toolchain.installers)
         yield from (*toolchain.recipes, *toolchain.recipes.values())
         yield from (*toolchain.locks, *toolchain.installs, *toolchain.install_markers, *toolchain.bytecode)
+        yield from (*toolchain.search_paths, *toolchain.to_gate({}, [], project.root))
         yield from (*toolchain.manifests, *toolchain.found_from_below)
         if usual := toolchain.detect(project):
             yield from (*usual.protect, *usual.protect_keys, *(usual.setup_inputs or ()), usual.environment or "")

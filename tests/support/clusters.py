@@ -58,3 +58,13 @@ class Cluster:
     def close(self):
         for process in reversed(self.processes):
             self.kill(process)
+
+
+def warn_and_fail(session):
+    """A request for a node, as is the next."""
+    session.warn("The disk is filling")
+    raise OSError("The disk is full")
+
+
+def interrupt(session):
+    raise KeyboardInterrupt

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from msgspec.structs import replace
+
 from gitloop import files, progress
 from gitloop.checks.run.redact import Redactor, without_escapes
 from gitloop.execution import here
@@ -16,6 +18,7 @@ from gitloop.execution.job import Exit, Job, Monitor
 from gitloop.git import private
 from gitloop.git.repo import Repo
 from gitloop.records import new_id
+from gitloop.toolchains import environment
 
 HEAD = 16 << 20  # a log keeps this much of the start,
 END = 1 << 20  # and this much of the end
@@ -87,6 +90,7 @@ def run(
     monitor: Monitor | None = None,
     translate: Callable[[bytes], bytes] = bytes,
 ) -> Logged:
+    job = replace(job, search_paths=environment.search_paths())
     with path.open("ab") as file, progress.activity(label) as show:
         writer = _Writer(file, redactor, show)
         try:
