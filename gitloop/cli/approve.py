@@ -60,7 +60,7 @@ def _held_outside_runs(repo: Repo, name: str | None) -> str | None:
 
 def _waits(log: eventlog.EventLog, name: str | None) -> bool:
     run = log.state
-    waiting = (each for each, task in run.tasks.items() if task.state == "waiting" and task.outcome)
+    waiting = (each for each, task in run.tasks.items() if task.awaits_approval)
     return any(name in (None, each, run.name(each)) for each in waiting)
 
 

@@ -90,7 +90,7 @@ def following(reply: Reply, log: EventLog, shown: int) -> Iterator[Callable[[], 
                     for warning in event.warnings:
                         reply.warn(f"{event.task}: {warning}")
             for name, task in log.state.tasks.items() if news else ():
-                if (task.state, task.code) == ("waiting", "manual") and name not in asked:
+                if task.is_on_offer and name not in asked:
                     asked.add(name)
                     reply.say(f"! {name}: ready for a person\n  Next: {log.command('next')}")
             if draw and (news or time.monotonic() - drawn > _REDRAW_EVERY):

@@ -30,7 +30,7 @@ from gitloop.receipts.record import Via, Worker
 from gitloop.records import new_id, now, readable
 from gitloop.runs.plan import planfile
 from gitloop.runs.plan.schema import MANUAL, Plan
-from gitloop.runs.state import eventlog, fold, landed, live, schedule
+from gitloop.runs.state import eventlog, landed, live, schedule
 from gitloop.runs.state import events as e
 from gitloop.runs.state.eventlog import EventLog
 from gitloop.runs.state.run_task import RunTask
@@ -114,11 +114,9 @@ def _require_site(repo: Repo, plan: Plan, config: Config, where: Site) -> None:
 def relocate(log: EventLog, cluster: str | None) -> None:
     """Before a run goes on: make sure of where it runs, which may be another cluster now."""
     run = log.state
-    policy = load.usable(log.repo, targets.tip(log.repo, run.target))
-    if policy:
-        left = [task for task in run.plan.task if run.tasks[task.id].state not in ("done", "skipped")]
-        where = site.choose(log.repo, run.cluster if cluster is None else cluster, run.isolation)
-        _require_site(log.repo, replace(run.plan, task=left), policy.config, where)
+    left = [task for task in run.plan.task if run.tasks[task.id].state not in ("done", "skipped")]
+    where = site.choose(log.repo, run.cluster if cluster is None else cluster, run.isolation)
+    _require_site(log.repo, replace(run.plan, task=left), load.current(log.repo, run.target).config, where)
     if cluster is not None:
         log.append(e.Moved(cluster=cluster))
 
@@ -135,7 +133,7 @@ def task_id(log: EventLog, name: str) -> str:
 def _asked_about(log: EventLog, name: str | None) -> str:
     if name is not None:
         return task_id(log, name)
-    waiting = [each for each, task in log.state.tasks.items() if task.state == "waiting" and task.outcome]
+    waiting = [each for each, task in log.state.tasks.items() if task.awaits_approval]
     if not waiting:
         raise LoopError("not-applicable", f"Run {log.id}: no task is waiting for approval.", "git loop status")
     if len(waiting) > 1:
@@ -147,20 +145,23 @@ def _note(text: str | None) -> str:
     return Redactor(os.environ).text(text or "")
 
 
-def approve(log: EventLog, name: str | None, via: Via, seen: str | None = None) -> str:
-    """`seen` is the commit that the person looked at."""
-    name = _asked_about(log, name)
+def _head_seen(log: EventLog, name: str, seen: str | None) -> str | None:
+    """The commit that the task waits with. `seen` is the one that the person looked at."""
     outcome = log.state.tasks[name].outcome
-    refuse_if_changed(name, outcome.head if outcome else seen, seen)
-    log.append(e.Approved(task=name, by=log.repo.identity(), head=outcome.head if outcome else None, via=via))
+    head = outcome.head if outcome else seen
+    refuse_if_changed(name, head, seen)
+    return head
+
+
+def approve(log: EventLog, name: str | None, via: Via, seen: str | None = None) -> str:
+    name = _asked_about(log, name)
+    log.append(e.Approved(task=name, by=log.repo.identity(), head=_head_seen(log, name, seen), via=via))
     return name
 
 
 def reject(log: EventLog, name: str | None, note: str, seen: str | None = None) -> str:
     name = _asked_about(log, name)
-    outcome = log.state.tasks[name].outcome
-    if outcome:
-        refuse_if_changed(name, outcome.head, seen)
+    _head_seen(log, name, seen)
     log.append(e.Rejected(task=name, note=_note(note) or "A person rejected the change."))
     return name
 
@@ -224,9 +225,7 @@ def hand_out(log: EventLog) -> Handed:
             ]
             taken = f" Already handed out: {listing(held)}." if held else ""
             raise LoopError("nothing-ready", f"Run {log.id} has no manual task ready.{taken}", "git loop status")
-        reason = fold.objection(run, e.Claimed(task=name))
-        if reason:
-            raise LoopError("not-applicable", f"Run {log.id}: {reason}.", log.command("resume"))
+        log.refuse_if_objected(e.Claimed(task=name), log.command("resume"))
         config = load.current(repo, run.target).config
         manual = RunTask(log, name)
         attempt = manual.state.attempts + 1

@@ -39,7 +39,7 @@ def run(launcher: Launcher) -> Report:
         is_lost = conversation and code == "worker-failed" and not stream.tally.tools
         if not is_lost and (code != "context-full" or restarts == MOST_RESTARTS):
             break
-        key = next((key for key, left in order.limits.left.items() if left <= (getattr(usage, key) or 0)), None)
+        key = order.limits.after(usage).used_up()
         if key:
             code, reason = "over-budget", f"its budget.{key} is used up, so it can't start afresh"
             break
@@ -72,8 +72,6 @@ def run(launcher: Launcher) -> Report:
 
 
 def _recap(repo: Repo, order: Order) -> str:
-    if not order.base:
-        return ""
     tree = snapshot.working_trees(order.worktree, order.worktree.git, repo.tree(order.base))[1]
     so_far = briefing.diff(repo, order.base, tree, 32 << 10)
     if not so_far:
@@ -86,9 +84,6 @@ def _start(
 ) -> tuple[Stream, log.Logged]:
     order = launcher.order
     worker, limits = order.terms.worker, order.limits
-    cost_left = limits.left.get("cost")
-    if cost_left and earlier and earlier.cost:
-        cost_left -= earlier.cost
     with TemporaryDirectory(prefix="gitloop-agent-") as folder:
         prompt = Path(folder, "prompt")
         errors = Path(folder, "stderr")
@@ -101,7 +96,7 @@ def _start(
             conversation.id if conversation else None,
             order.read_only,
             list(dict.fromkeys([*order.commands, *worker.allow])),
-            cost_left,
+            limits.after(earlier).left.get("cost"),
             launcher.root,
             Path(mkdtemp(dir=launcher.scratch)),
             launcher.env,
@@ -122,10 +117,10 @@ def _start(
         job = launcher.job(adapter.command(), adapter.environment(), math.inf, prompt, errors)
         try:
             logged = log.run(order.log, job, launcher.redactor, order.label, monitor, stream.feed)
+            stream.feed(b"\n")
+            stream.take(lambda: adapter.exited(logged.exit.status or 0))
         finally:
             report(Sample(0, 0, []))
-    stream.feed(b"\n")
-    stream.take(lambda: adapter.exited(logged.exit.status or 0))
     return stream, logged
 
 

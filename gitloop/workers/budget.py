@@ -8,7 +8,7 @@ from gitloop.policy.config import Budget, Config, Limited, WorkerConfig
 from gitloop.policy.values import seconds
 from gitloop.receipts.record import Allowance, Usage
 from gitloop.workers.agents import ADAPTERS
-from gitloop.workers.limits import DEFAULT_TIMEOUT, METERED, Limits, amount
+from gitloop.workers.limits import DEFAULT_TIMEOUT, METERED, Limits, amount, left_of
 
 Envelope = dict[str, Allowance]
 
@@ -70,12 +70,8 @@ def limits(task: Limited, worker: Limited, allowed: Envelope, spent: Usage | Non
         stall=seconds(stall) if stall else None,
         memory=int(applied["memory"]) if "memory" in applied else None,
         time=applied["time"] - worked if "time" in applied else None,
-        left=left(applied, spent),
+        left=left_of(applied, spent),
     )
-
-
-def left(amounts: dict[str, float], spent: Usage | None) -> dict[str, float]:
-    return {key: amounts[key] - (getattr(spent, key, None) or 0) for key in METERED if key in amounts}
 
 
 def total(usages: Iterable[Usage | None]) -> Usage | None:

@@ -75,7 +75,8 @@ class Consulting:
             gate_worktree.lease(repo, gate_worktree.FOR_READERS) as gate,
             TemporaryDirectory(prefix="gitloop-brief-") as folder,
         ):
-            gate.prepare(question.view or question.commit, WorktreeConfig(), Copies(gate.path))
+            shown = question.view or question.commit
+            gate.prepare(shown, WorktreeConfig(), Copies(gate.path))
             worktree = worktrees.at(repo, gate.path)
             assert worktree
             brief = Path(folder, "brief.md")
@@ -90,13 +91,11 @@ class Consulting:
                 log=log.new_path(repo, name),
                 limits=limits,
                 secret_files=secret_files,
+                base=shown,
                 on_sample=samples.append,
                 read_only=True,
             )
             try:
-                report = placed.perform(repo, self.config, self.target, order)
-            except KeyboardInterrupt:
+                return placed.perform(repo, self.config, self.target, order)
+            finally:  # the last sample has all that it used, even if it was cancelled
                 self.meter.add(samples[0].usage if samples else None)
-                raise
-        self.meter.add(report.worker.usage)
-        return report

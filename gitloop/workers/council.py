@@ -121,8 +121,8 @@ def record(consulting: Consulting, question: Question, number: int, report: Repo
     member = report.worker.name or ""
     vote = vote_of(report, question)
     claimed = replace(results.claimed(report.result, report.message) or Claimed(), answer=report.result)
-    if not claimed.summary:
-        claimed.summary = None if report.message else _text_of(report) or None
+    if not claimed.summary and not report.message:
+        claimed.summary = _text_of(report) or None
     receipt = Receipt(
         kind="answer",
         name=member,

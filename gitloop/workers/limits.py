@@ -36,6 +36,9 @@ class Limits(NamedTuple):
         tighter = {key: left for key, left in outer.items() if left < self.left.get(key, math.inf)}
         return self._replace(left=self.left | tighter, shared=tuple(tighter))
 
+    def after(self, spent: Usage | None) -> "Limits":
+        return self._replace(left=left_of(self.left, spent))
+
     def budget_behind(self, code: str) -> str | None:
         """The key of the budget for which a `Watcher` or the clock has stopped a worker, if it was one."""
         return "time" if code == "timeout" and self.seconds < self.timeout else None
@@ -62,6 +65,10 @@ class Sample(Struct):
     usage: Usage | None = None
     model: str | None = None
     conversation: Conversation | None = None
+
+
+def left_of(amounts: dict[str, float], spent: Usage | None) -> dict[str, float]:
+    return {key: amounts[key] - (getattr(spent, key, None) or 0) for key in METERED if key in amounts}
 
 
 def amount(key: str, value: float) -> str:

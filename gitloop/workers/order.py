@@ -58,11 +58,11 @@ class Order(NamedTuple):
     log: Path
     limits: Limits
     secret_files: list[Path]
-    on_sample: Callable[[Sample], None] = lambda sample: None
+    base: str  # where the work began, for an agent that starts afresh
+    on_sample: Callable[[Sample], None]
     commands: tuple[str, ...] = ()  # that an agent may run
     read_only: bool = False
     conversation: Conversation | None = None
-    base: str | None = None  # where the work began, for an agent that starts afresh
     isolation: ReadyIsolation = NO_ISOLATION
     conflicts: tuple[str, ...] = ()
 

@@ -42,12 +42,9 @@ def program_on_path(worker: WorkerConfig, spec: Isolation) -> str | None:
 def settings_of(config: Config, name: str) -> WorkerConfig:
     if name in config.workers:
         return config.workers[name]
-    if name in BUILT_IN:
+    if name in ADAPTERS:
         return WorkerConfig(agent=name)
-    if name == "acp":
-        near = ' (an ACP agent needs a table with agent = "acp" and its program)'
-    else:
-        near = did_you_mean(name, {*config.workers, *BUILT_IN, "manual"} - {name})
+    near = did_you_mean(name, {*config.workers, *BUILT_IN, "manual"} - {name})
     raise UsageError("unknown-worker", f'unknown worker "{name}"{near}; workers are set in {CONFIG}', EDIT_CONFIG)
 
 
@@ -66,7 +63,7 @@ def _unfit(worker: WorkerConfig, agent: str, spec: Isolation, where: Site) -> st
     if not adapter:
         return f'has an unknown agent, "{agent}"; use {", ".join(ADAPTERS)}'
     if agent == "acp" and not worker.program:
-        return 'needs the command of its ACP agent, such as program = "gemini --acp"'
+        return 'needs a table with agent = "acp" and the command of its agent, such as program = "gemini --acp"'
     if agent == "acp" and not find_spec("acp"):
         return "needs gitloop's `acp` extra, which is not installed"
     if worker.effort and not adapter.has_effort:

@@ -39,7 +39,7 @@ def set_up(repo, how):
             repo.sh("prek install" if how == "prek" else "pre-commit install")
 
 
-@pytest.mark.parametrize("how", ["file", "beside gitloop's", "tracked", "husky", "framework"])
+@pytest.mark.parametrize("how", ["beside gitloop's", "husky"])
 def test_a_refusal_is_repaired_and_the_file_is_never_committed(repo, how):
     set_up(repo, how)
     ran = repo.loop("run", plan(repo, task("a", LEAKS_AT_FIRST, prompt="Configure it")))
@@ -50,10 +50,9 @@ def test_a_refusal_is_repaired_and_the_file_is_never_committed(repo, how):
     assert "KEY=" not in committed(repo)
 
 
-@pytest.mark.parametrize("vandal", ["rm -f .githooks/pre-commit", "echo 'exit 0' > .githooks/pre-commit"])
-def test_a_worker_cannot_switch_a_tracked_hook_off(repo, vandal):
+def test_a_worker_cannot_switch_a_tracked_hook_off(repo):
     set_up(repo, "tracked")
-    ran = repo.loop("run", plan(repo, {"id": "a", "run": f"{vandal}; echo KEY=1 > conf"}))
+    ran = repo.loop("run", plan(repo, {"id": "a", "run": "rm -f .githooks/pre-commit; echo KEY=1 > conf"}))
     failed = entry(ran.data, "a")
     assert (failed["code"], failed["attempts"]) == ("hook-refused", 2)
     assert "no progress" in failed["reason"]
@@ -68,11 +67,24 @@ def test_what_a_hook_rewrites_is_committed_without_a_repair(repo, ending):
     assert (ran.status, repo.read("conf")) == (0, "tidy\n")
 
 
-def test_a_file_that_a_hook_unstages_is_not_put_back(repo):
-    repo.write({".git/hooks/pre-commit": "#!/bin/sh\ngit rm -q --cached conf\n"})
+@pytest.mark.parametrize(
+    ("hook", "said"),
+    [
+        ("git rm -q --cached conf", "kept conf out of the commit"),
+        ('ln -sf /etc/hostname "$GIT_INDEX_FILE"', "a hook has removed or replaced index"),
+        ("echo more >> conf; exit 1", "refused its commit (exit 1)"),
+    ],
+)
+def test_a_hook_that_never_agrees_to_the_files_refuses_them(repo, hook, said):
+    repo.write({".git/hooks/pre-commit": f"#!/bin/sh\n{hook}\n"})
     ran = repo.loop("run", plan(repo, task("a", "echo KEY=1 > conf"), repairs=0))
-    assert "kept conf out of the commit" in entry(ran.data, "a")["reason"]
+    assert said in entry(ran.data, "a")["reason"]
     assert "KEY=" not in committed(repo)
+
+
+def test_a_change_that_a_hook_takes_back_is_no_change(repo):
+    repo.write({".git/hooks/pre-commit": "#!/bin/sh\ngit checkout -q HEAD app.txt\n"})
+    assert repo.loop("run", plan(repo, {"id": "a", "run": "echo >> app.txt"})).code == "no-change"
 
 
 def test_the_hooks_on_a_message(repo):
@@ -124,11 +136,11 @@ def test_an_isolated_workers_hook_is_isolated_too(repo, needs):
 
 
 def test_merging_the_target_overwrites_no_ignored_file(repo):
-    running = repo.spawn("run", plan(repo, task("a", f"echo mine > notes.log; echo BROKEN > b.txt; {plans.hold()}")))
-    plans.holding(repo, "a")
-    repo.sh("echo theirs > notes.log; git add -f notes.log; git commit -qm Track")
-    plans.release(repo)
-    failed = entry(finish(running).data, "a")
+    person = (
+        "cd ../../shop; unset GIT_TRACE2_EVENT; echo theirs > notes.log; git add -f notes.log; git commit -qm Track"
+    )
+    ran = repo.loop("run", plan(repo, task("a", f"echo mine > notes.log; echo BROKEN > b.txt; ({person})")))
+    failed = entry(ran.data, "a")
     assert "would overwrite notes.log" in failed["reason"]
     assert repo.at(repo.tasks()[failed["name"]]["path"]).read("notes.log") == "mine\n"
 
@@ -140,36 +152,45 @@ def test_taking_over_a_winners_work_overwrites_no_ignored_file(repo):
     assert repo.at(repo.tasks()[failed["name"]]["path"]).read("notes.log") == "mine\n"
 
 
-def lazy(repo, repair, **settings):
-    script = f"echo KEY=1 > conf; [ $GITLOOP_ATTEMPT = 1 ] || {{ {repair}; }}"
-    return repo.loop("run", plan(repo, {"id": "a", "run": script}, **settings))
+def lazy(repo, weakening):
+    return repo.loop("run", plan(repo, {"id": "a", "run": f"echo KEY=1 > conf; {weakening}"}, repairs=0))
 
 
 EXCLUDE = """sed -i.bak 's/^{"repos/{"exclude": "conf", "repos/' .pre-commit-config.yaml; rm -f .pre*.bak"""
 
 
 @pytest.mark.parametrize(
-    ("how", "repair"),
+    ("how", "weakening"),
     [
-        ("framework", EXCLUDE),
         ("prek", EXCLUDE),
         ("framework", f"{EXCLUDE}; git commit -qnm Exclude .pre-commit-config.yaml || true"),
         ("framework", "pre-commit uninstall"),
+        ("framework", "echo '.pre*' >> .gitignore; git rm -q --cached .pre-commit-config.yaml"),
+        ("tracked", "echo 'exit 0' > .githooks/pre-commit"),
+        ("file", 'rm -r "$(git rev-parse --git-path hooks)"'),
         ("husky", "echo true > .husky/pre-commit"),
         ("file", 'echo "#!/bin/sh" > "$(git rev-parse --git-path hooks)/pre-commit"'),
     ],
 )
-def test_a_repair_that_weakens_the_hooks_is_still_judged_by_the_users(repo, how, repair):
+def test_a_worker_that_weakens_the_hooks_is_still_judged_by_the_users(repo, how, weakening):
     set_up(repo, how)
-    failed = entry(lazy(repo, repair).data, "a")
+    failed = entry(lazy(repo, weakening).data, "a")
     assert failed["code"] == "hook-refused"
+    assert "KEY=" not in committed(repo)
+
+
+def test_so_is_a_repair_that_weakens_them(repo):
+    set_up(repo, "framework")
+    script = f"echo KEY=1 > conf; [ $GITLOOP_ATTEMPT = 1 ] || {{ {EXCLUDE}; }}"
+    failed = entry(repo.loop("run", plan(repo, {"id": "a", "run": script}, repairs=1)).data, "a")
+    assert (failed["code"], failed["attempts"]) == ("hook-refused", 2)
     assert "KEY=" not in committed(repo)
 
 
 @pytest.mark.parametrize("scope", ["", "--global"])
 def test_a_worker_that_switches_hooks_off_fails_and_a_resume_does_not_get_past_them(repo, scope):
     set_up(repo, "file")
-    failed = entry(lazy(repo, f"git config {scope} core.hooksPath /dev/null").data, "a")
+    failed = entry(lazy(repo, f"[ $GITLOOP_ATTEMPT != 1 ] || git config {scope} core.hooksPath /dev/null").data, "a")
     assert (failed["code"], "--unset-all core.hookspath" in failed["reason"]) == ("left-worktree", True)
     assert entry(repo.loop("resume").data, "a")["code"] == "hook-refused"
     assert "KEY=" not in committed(repo)

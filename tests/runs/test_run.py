@@ -1,12 +1,13 @@
 import json
 import os
 import pty
+import re
 import subprocess
-import sys
 
 import pytest
 from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running, wait_for
-from plans import brief, current, entry, hold, holding, plan, ran, release, states, task
+from ledgers import missed_copy
+from plans import brief, current, entry, glance, hold, holding, plan, ran, release, states, task
 
 pytestmark = pytest.mark.slow
 
@@ -21,8 +22,9 @@ def ending(result, name="a"):
 
 
 def test_a_plan_runs_to_a_green_target_and_leaves_nothing(repo):
-    diamond = [task("a"), task("b", "test -e a.txt || exit 1", needs=["a"]), task("c", needs=["a"])]
-    result = run(repo, *diamond, task("d", "cat b.txt c.txt || exit 1", needs=["b", "c"], prompt="Join them"))
+    # c ends only once b has begun, so b can't be waiting for all that began with a.
+    first = [task("a"), task("b", 'touch "$HOME/go"; test -e a.txt || exit 1', needs=["a"]), task("c", hold())]
+    result = run(repo, *first, task("d", "cat b.txt c.txt || exit 1", needs=["b", "c"], prompt="Join them"))
     assert result.status == 0
     assert set(states(result.data).values()) == {"done"}
     receipts = {receipt["run"]["task"]: receipt for receipt in repo.receipts()}
@@ -44,6 +46,7 @@ def test_the_worker_protocol(repo):
         cmp - "$GITLOOP_BRIEF" && grep -q 'Say $(hello)' "$GITLOOP_BRIEF" || exit 1
         echo "$GITLOOP_TASK $GITLOOP_ATTEMPT $((GITLOOP_PORT > 1024))" > mine.txt
         git add mine.txt && git commit -qm "Its own commit" && echo left > left.txt
+        ls -ld "$(dirname "$GITLOOP_BRIEF")" > "$HOME/mode"
         sleep 300 & echo $! > "$HOME/server"
     """
     repo.configure(UNIT + '[workers.fixer]\nrun = "./fix.sh"\n', {"fix.sh": script})
@@ -51,11 +54,7 @@ def test_the_worker_protocol(repo):
     assert (repo.read("mine.txt"), repo.read("left.txt")) == ("task 1 1\n", "left\n")
     assert repo.receipts()[0]["worker"]["name"] == "fixer"
     assert not is_running(repo.read("../home/server"))
-
-
-def test_a_task_starts_when_its_needs_have_landed_not_when_its_level_has(repo):
-    tasks = [task("slow", hold()), task("quick"), task("next", 'touch "$HOME/go"', needs=["quick"])]
-    assert run(repo, *tasks, jobs=2).status == 0
+    assert repo.read("../home/mode").startswith("drwx------")
 
 
 def test_tasks_whose_writes_overlap_take_turns(repo):
@@ -64,13 +63,6 @@ def test_tasks_whose_writes_overlap_take_turns(repo):
     result = run(repo, *tasks)
     assert [each["attempts"] for each in result.data["tasks"]] == [1, 1]
     assert repo.read("src/all") == "a\nb\n"
-
-
-def test_the_order_with_one_job(repo):
-    tasks = [task("small", complexity="trivial"), task("big", complexity="complex"), task("sync", upstream_sync=True)]
-    tasks += [task("chain"), task("tail", needs=["chain"], complexity="complex"), task("base", foundation=True)]
-    assert run(repo, *tasks, jobs=1).status == 0
-    assert ran(repo) == ["base", "sync", "chain", "big", "tail", "small"]
 
 
 def declare(**result):
@@ -106,49 +98,93 @@ def test_an_altered_contract_is_refused(repo):
     assert ending(repo.loop("resume"), "b") == ("failed", "bad-contract", 1, 1)
 
 
-def test_a_large_brief_warns_and_an_oversized_one_is_refused(repo):
-    big = f"""{sys.executable} -c 'print("{{\\"summary\\": \\"%s\\"}}" % ("x " * 300_000))' > "$GITLOOP_RESULT" """
-    fits_alone = "word " * 103_000
-    result = run(repo, task("a", big, prompt="word " * 20_000), task("b", needs=["a"], prompt=fits_alone))
+def test_a_long_summary_is_cut_a_large_brief_warns_and_an_oversized_one_is_refused(repo):
+    (repo.path.parent / "home/long").write_text(json.dumps({"summary": "é" * 300_000}, ensure_ascii=False))
+    long = task("a", 'cp ~/long "$GITLOOP_RESULT"', prompt="word " * 20_000)
+    fits_alone = task("c", needs=["a"], prompt="word " * 103_000)
+    result = run(repo, long, task("b", "exit 1", needs=["a"]), fits_alone, on_failure="continue")
     assert "brief is large" in result.json["warnings"][0]
-    assert ending(result, "b") == ("failed", "brief-too-large", 0, 1)
+    assert "has all of it]" in brief(repo, "b")
+    assert ending(result, "c") == ("failed", "brief-too-large", 0, 1)
+
+
+def endings(repo, cases, jobs=1):
+    """Of one run with a task for each case: its code and its attempts. Each attempt has left a receipt."""
+    tasks = [{"id": name} | keys for name, (keys, _) in cases.items()]
+    found = run(repo, *tasks, jobs=jobs, approval="never", on_failure="continue").data["tasks"]
+    receipts = repo.receipts() + repo.receipts("judgement")
+    for each in found:
+        numbers = sorted(receipt["attempt"] for receipt in receipts if receipt["run"]["task"] == each["id"])
+        assert numbers == [*range(1, each["attempts"] + 1)]
+        assert (each["state"], bool(each["next"])) == (("failed", True) if each["code"] else ("done", False))
+    return {each["id"]: (each["code"], each["attempts"]) for each in found}
+
+
+def expected(cases):
+    return {name: ending for name, (_, ending) in cases.items()}
+
+
+FAILING = {
+    "idle": ({"run": "true"}, ("no-change", 1)),
+    "empty": ({"run": "true", "allow_empty": True, "checks": ["false"]}, ("check-failed", 2)),
+    "exit": ({"run": "touch x; exit 3"}, ("worker-failed", 1)),
+    "missing": ({"run": ["no-such-program"]}, ("worker-failed", 1)),
+    "unmade": ({"run": "touch x", "checks": ["./not-made"]}, ("check-failed", 2)),
+    "below": ({"run": "mkdir -p sub; touch x sub/x", "writes": ["x"]}, ("outside-writes", 2)),
+    "nested": ({"run": "git init -q sub; touch sub/x"}, ("uncommitted", 2)),
+    "gone": ({"run": 'rm -rf "$PWD"'}, ("worker-failed", 1)),
+    "broken": ({"run": "echo BROKEN $GITLOOP_ATTEMPT > x.txt"}, ("check-failed", 3)),
+    "green": ({"run": "touch x", "red_first": True, "checks": ["true"]}, ("not-red", 0)),
+    "judge": ({"run": "echo '# x' >> check.sh"}, ("protected-path", 1)),
+    "more": ({"run": f"echo '# x' | tee -a check.sh {CONFIG}", "approved": ["check.sh"]}, ("protected-path", 1)),
+    "accept": ({"run": "echo > accept.sh", "checks": ["./accept.sh"]}, ("protected-path", 1)),
+}
+PASSING = {
+    "empty": ({"run": "true", "allow_empty": True}, (None, 1)),
+    "red": ({"run": "touch x", "red_first": True, "checks": ["test -e x"]}, (None, 1)),
+    "approved": ({"run": "echo '# x' >> check.sh", "approved": ["check.sh"]}, (None, 1)),
+    "branch": ({"run": "git checkout -q -b elsewhere && touch y"}, (None, 1)),
+    "lock": ({"run": 'touch z "$(git rev-parse --git-dir)/index.lock"'}, (None, 1)),
+}
+
+
+def test_verification_is_gitloops_own(repo):
+    tip = repo.commit({"accept.sh": "#!/bin/sh\nexit 1\n"})
+    assert endings(repo, FAILING) == expected(FAILING)
+    assert repo.rev() == tip
+
+
+def test_what_passes_it(repo):
+    assert endings(repo, PASSING) == expected(PASSING)
+    assert {"x", "y", "z"} <= {*repo.files()}
 
 
 @pytest.mark.parametrize(
-    ("keys", "expected"),
-    [
-        ({"run": "true"}, ("failed", "no-change", 1, 1)),
-        ({"run": "true", "allow_empty": True}, ("done", None, 1, 0)),
-        ({"run": "true", "allow_empty": True, "checks": ["false"]}, ("failed", "check-failed", 2, 1)),
-        ({"run": "touch x; exit 3"}, ("failed", "worker-failed", 1, 1)),
-        ({"run": ["no-such-program"]}, ("failed", "worker-failed", 1, 1)),
-        ({"run": "touch x", "checks": ["./not-made"]}, ("failed", "check-failed", 2, 1)),
-        ({"run": "touch x y", "writes": ["x"]}, ("failed", "outside-writes", 2, 1)),
-        ({"run": "mkdir -p sub; touch sub/x", "writes": ["x"]}, ("failed", "outside-writes", 2, 1)),
-        ({"run": "git init -q sub; touch sub/x"}, ("failed", "uncommitted", 2, 1)),
-        ({"run": 'rm -rf "$PWD"'}, ("failed", "worker-failed", 1, 1)),
-        ({"run": "echo BROKEN $GITLOOP_ATTEMPT > x.txt"}, ("failed", "check-failed", 3, 1)),
-        ({"run": "touch x", "red_first": True, "checks": ["true"]}, ("failed", "not-red", 0, 1)),
-        ({"run": "touch x", "red_first": True, "checks": ["test -e x"]}, ("done", None, 1, 0)),
-        ({"run": "echo '# x' >> check.sh"}, ("failed", "protected-path", 1, 1)),
-        ({"run": "echo '# x' >> check.sh", "approved": ["check.sh"]}, ("done", None, 1, 0)),
-        (
-            {"run": f"echo '# x' | tee -a check.sh {CONFIG}", "approved": ["check.sh"]},
-            ("failed", "protected-path", 1, 1),
-        ),
-        ({"run": "echo > accept.sh", "checks": ["./accept.sh"]}, ("failed", "protected-path", 1, 1)),
-        ({"run": "git checkout -q -b elsewhere && touch x"}, ("done", None, 1, 0)),
-    ],
-    ids=lambda value: json.dumps(value)[:60],
+    "leaving", ["git checkout -q --detach HEAD^; touch x", "git rebase -q --exec false HEAD^; touch x"]
 )
-def test_verification_is_gitloops_own(repo, keys, expected):
-    tip = repo.commit({"accept.sh": "#!/bin/sh\nexit 1\n"})
-    result = run(repo, {"id": "a"} | keys, approval="never")
-    assert ending(result) == expected
-    assert sorted(each["attempt"] for each in repo.receipts() + repo.receipts("judgement")) == [
-        *range(1, expected[2] + 1)
-    ]
-    assert expected[0] == "done" or (repo.rev() == tip and entry(result.data, "a")["next"])
+def test_work_beside_its_branch_or_in_a_rebase_neither_lands_nor_replaces_the_branch(repo, leaving):
+    tip = repo.rev()
+    script = f"touch first; git add first; git commit -qm First; {leaving}"
+    failed = entry(run(repo, {"id": "a", "run": script}, repairs=0).data, "a")
+    assert (failed["state"], repo.rev()) == ("failed", tip)
+    assert repo.git("log", "-1", "--format=%s", f"loop/{failed['name']}") == "First"
+
+
+def test_a_failed_rollback_stops_the_run(repo):
+    smoke = f"test ! -e a.txt || {{ echo edit >> {repo.path}/a.txt; false; }}"
+    repo.configure(UNIT + f'[checks.smoke]\nrun = "{smoke}"\nstage = "post-merge"\n')
+    result = run(repo, task("a"), task("b"), jobs=1, on_failure="continue")
+    assert (result.code, states(result.data)) == ("rollback-failed", {"a": "failed", "b": "pending"})
+    assert states(current(repo))["a"] == "failed"
+
+
+def test_with_loop_remote_a_run_begins_at_what_was_fetched(repo, clone):
+    other = clone("other")
+    other.commit({"theirs.txt": "x"})
+    other.git("push", "-q")
+    repo.sh("git config loop.remote origin; git fetch -q")
+    assert run(repo, task("a", "test -e theirs.txt || exit 1")).status == 0
+    assert repo.rev("main^") == other.rev()
 
 
 def test_land_false_keeps_a_checked_branch(repo):
@@ -160,13 +196,13 @@ def test_land_false_keeps_a_checked_branch(repo):
 
 
 def test_a_worker_cannot_land_or_steer(repo):
-    tries = 'for c in land approve rollback "run -m x" "skip a" resume; do gitloop $c --json >> "$HOME/said"; done'
-    assert (
-        run(repo, task("a", f"touch x && git add x && git commit -qm x; {tries}; gitloop check || exit 1")).status == 0
-    )
-    assert [json.loads(line)["error"]["code"] for line in repo.read("../home/said").splitlines()] == [
-        "worker-forbidden"
-    ] * 6
+    script = "env | grep ^GITLOOP_ > ~/variables; touch x; git add x; git commit -qm x; gitloop check || exit 1"
+    name = entry(run(repo, task("a", script, land=False)).data, "a")["name"]
+    variables = dict(re.findall(r"^(GITLOOP_\w+)=(.*)", repo.read("../home/variables"), re.MULTILINE))
+    worker = repo.at(f"../shop.loop/{name}")
+    assert worker.has("a.txt")
+    for words in ("land", "approve", "rollback", "run -m x", "skip a", "resume"):
+        assert worker.loop(*words.split(), **variables).code == "worker-forbidden"
 
 
 def as_a_person(repo):
@@ -257,26 +293,27 @@ def test_continue_skips_only_the_dependents_and_resume_tries_again(repo):
     assert ran(repo) == ["a", "free", "a", "b", "c"]
 
 
-@pytest.mark.parametrize(
-    ("keys", "code"),
-    [
-        ({"run": "while :; do echo busy; sleep 0.1; done", "timeout": "0.5s"}, "timeout"),
-        ({"run": "sleep 300", "budget": {"time": "0.5s"}}, "timeout"),
-        ({"run": "sleep 0.7; touch x; test $GITLOOP_ATTEMPT = 2 || exit 75", "budget": {"time": "1s"}}, "timeout"),
-        ({"run": "echo once; sleep 300", "stall": "0.5s"}, "stalled"),
-        (
-            {
-                "run": "python -c 'import time; x = b\"x\" * 300_000_000; time.sleep(300)'; true",
-                "budget": {"memory": "100MB"},
-            },
-            "memory",
-        ),
-        ({"run": "for n in $(seq 15); do echo $n > n; sleep 0.2; done", "stall": "2s"}, None),
-    ],
-    ids=lambda value: str(value)[-30:],
-)
-def test_limits(repo, keys, code):
-    assert ending(run(repo, {"id": "a"} | keys))[:2] == ("failed" if code else "done", code)
+HUNGRY = "python -c 'import time; x = b\"x\" * 150_000_000; time.sleep(300)'; true"
+LIMITED = {
+    "busy": ({"run": "while :; do echo busy; sleep 0.1; done", "timeout": "0.5s"}, "timeout"),
+    "slow": ({"run": "sleep 300", "budget": {"time": "0.5s"}}, "timeout"),
+    "twice": ({"run": "sleep 0.7; touch x; test $GITLOOP_ATTEMPT = 2 || exit 75", "budget": {"time": "1s"}}, "timeout"),
+    "silent": ({"run": "echo once; sleep 300", "stall": "0.5s"}, "stalled"),
+    "hungry": ({"run": HUNGRY, "budget": {"memory": "100MB"}}, "memory"),
+    "writing": ({"run": "for n in $(seq 15); do echo $n > n; sleep 0.2; done", "stall": "2s"}, None),
+}
+
+
+def test_limits(repo):
+    assert {name: code for name, (code, _) in endings(repo, LIMITED, jobs=6).items()} == expected(LIMITED)
+
+
+def test_a_time_budget_that_is_used_up_starts_no_worker_until_a_rework(repo):
+    failed = entry(run(repo, task("a", "[ $GITLOOP_ATTEMPT != 1 ] || sleep 300", budget={"time": "0.5s"})).data, "a")
+    again = entry(repo.loop("resume").data, "a")
+    assert (failed["code"], again["code"], ran(repo)) == ("timeout", "timeout", ["a"])
+    assert "rework gives it a new one" in again["reason"]
+    assert repo.text("tail", failed["name"]).err == "The worker of a has printed nothing.\n"
 
 
 def test_the_runs_budget_halts_it(repo):
@@ -291,7 +328,7 @@ def test_status_shows_use_and_an_eta_and_tail_shows_output(repo):
         "run", plan(repo, task("a"), task("b", f"echo $MY_TOKEN hello; {hold()}", needs=["a"])), MY_TOKEN="s3cr3t-value"
     )
     holding(repo, "b")
-    wait_for(lambda: entry(current(repo), "b")["line"])
+    wait_for(lambda: entry(glance(repo), "b")["line"])
     shown = current(repo)
     worker = entry(shown, "b")
     assert (worker["phase"], worker["line"], shown["pid"]) == ("working", "[redacted] hello", runner.pid)
@@ -328,3 +365,34 @@ def test_copies_and_setup_output_stay_out_even_if_the_worker_rewrites_gitignore(
     repo.write({".env": "TOKEN=sesame-open"})
     assert run(repo, {"id": "a", "run": "echo dist > .gitignore"}).status == 0
     assert list(repo.receipts()[0]["contract"]["files"]) == [".gitignore"]
+
+
+def test_an_origin_in_a_result_gets_its_rule_and_a_wrong_one_a_warning(repo):
+    bad, _ = missed_copy(repo)
+    for attempt, of in enumerate(["nowhere", bad], 1):
+        repo.write({f"../home/{attempt}": json.dumps({"origin": {"of": of, "label": "surface"}})})
+    script = "git checkout loop/fix client.js; cp ~/$GITLOOP_ATTEMPT $GITLOOP_RESULT"
+    result = run(repo, {"id": "a", "run": script, "fix": True})
+    assert ending(result) == ("done", None, 2, 0)
+    assert "the origin that it gave is not recorded" in result.json["warnings"][0]
+    assert any(path.startswith(".gitloop/rules/") for path in repo.files())
+
+
+def test_checks_that_cannot_run_do_not_pass_for_red(repo):
+    fails_once_in_a_gate = "test -z $GITLOOP_GATE || test -e ~/up || ! touch ~/up"
+    repo.configure(UNIT + f'[worktree]\nsetup = "{fails_once_in_a_gate}"\n')
+    assert ending(run(repo, task("a", red_first=True, checks=["true"]))) == ("failed", "not-red", 0, 1)
+    assert repo.has("../home/up")
+
+
+def test_a_file_that_appears_during_the_landing_is_saved(repo):
+    repo.configure(UNIT + '[checks.late]\nrun = "cd ../*-a && touch late"\nstage = "post-merge"\n')
+    result = run(repo, task("a"))
+    name = entry(result.data, "a")["name"]
+    assert f"`git loop restore {name}` brings it back" in str(result.json["warnings"])
+    assert repo.at(repo.loop("restore", name).data["path"]).has("late")
+
+
+def test_a_proposal_that_cannot_be_pushed_is_left_to_a_resume(repo, clone):
+    result = repo.loop("run", plan(repo, task("a", "mv ../../origin.git ../../away")), "--propose")
+    assert (result.status, result.json["next"]) == (3, [f"git loop resume {result.data['run']}"])

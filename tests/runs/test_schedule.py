@@ -1,6 +1,9 @@
 """The scheduler and the fold, driven as the supervisor drives them, on random plans, failures and controls."""
 
+from functools import cache
+
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,8 +31,13 @@ def plans(draw):
     return Plan(task=draw(st.permutations(tasks)), on_failure=policy, repairs=draw(st.integers(0, 2)))
 
 
+@cache
+def files_of(*patterns):
+    return set(filter(matcher(list(patterns)), FILES))
+
+
 def share_a_file(one, other):
-    return any(matcher(one.writes)(path) and matcher(other.writes)(path) for path in FILES)
+    return bool(files_of(*one.writes) & files_of(*other.writes))
 
 
 class Simulation:
@@ -138,3 +146,92 @@ def test_events_that_lost_a_race_are_refused():
     assert simulation.offer(e.Reworked(task="a", note=""))
     assert not simulation.offer(e.Replanned(plan=Plan(task=[PlanTask(id="b", run="x", needs=["a"])])))
     assert not simulation.offer(e.Found(task="a", outcome=e.TurnEnd(kind="done"), round=1))
+
+
+def simulated(*tasks, jobs=4, **settings):
+    return Simulation(Plan(task=list(tasks), **settings), jobs)
+
+
+def job(name, **keys):
+    return PlanTask(id=name, **{"run": "x"} | keys)
+
+
+def land_all(simulation):
+    """In the order in which they start."""
+    order = []
+    while not schedule.is_over(simulation.run):
+        simulation.dispatch()
+        for name in list(simulation.turns):
+            order.append(name)
+            simulation.finish(name, "done", True)
+    return order
+
+
+def states(simulation):
+    return {name: task.state for name, task in simulation.run.tasks.items()}
+
+
+def test_the_order_with_one_job():
+    tasks = [job("small", complexity="trivial"), job("big", complexity="complex"), job("sync", upstream_sync=True)]
+    tasks += [job("chain"), job("tail", needs=["chain"], complexity="complex"), job("base", foundation=True)]
+    assert land_all(simulated(*tasks, jobs=1)) == ["base", "sync", "chain", "big", "tail", "small"]
+
+
+def test_rework_reopens_all_that_needs_a_task_but_what_a_person_set_aside():
+    simulation = simulated(job("a"), job("b", needs=["a"]), job("c", needs=["b"]), job("no", needs=["a"]), job("free"))
+    simulation.control("skipped", "no")
+    land_all(simulation)
+    simulation.control("rework", "a")
+    assert states(simulation) == {"a": "pending", "b": "pending", "c": "pending", "no": "skipped", "free": "done"}
+    assert [name for name, task in simulation.run.tasks.items() if task.allow_empty] == ["b", "c"]
+
+
+def test_a_supervisor_that_was_replaced_is_not_heard():
+    simulation = simulated(job("a"))
+    simulation.supervise()
+    late = [
+        e.Supervised(generation=2, process=Identity(1, 1, ""), jobs=1),
+        e.Dispatched(task="a", generation=1),
+        e.Released(generation=1, active_ms=5, complete=False),
+    ]
+    assert not any(map(simulation.offer, late))
+    run = fold.fold([*simulation.events, *late])
+    assert (run.jobs, run.active_ms, run.tasks["a"].state) == (4, 0, "pending")
+
+
+def test_a_run_that_has_ended_takes_no_other_approval():
+    simulation = simulated(job("a"))
+    land_all(simulation)
+    assert fold.objection(simulation.run, e.ApprovalChanged(mode="always")) == "the run has ended"
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "state"),
+    [(e.Paused(), "waiting"), (e.PolicyChanged(policy="new"), "pending"), (e.ApprovalChanged(mode="held"), "pending")],
+)
+def test_a_question_that_is_out_of_date_when_it_arrives_is_not_asked(meanwhile, state):
+    simulation = simulated(job("a"), approval="always")
+    simulation.dispatch()
+    simulation.offer(meanwhile)
+    asks = e.TurnEnd(kind="ask", code="approval", policy="p")
+    assert simulation.offer(e.Finished(task="a", turn=simulation.turns["a"], outcome=asks))
+    assert states(simulation) == {"a": state}
+
+
+def test_trouble_is_retried_five_times():
+    simulation = simulated(job("a"))
+    for _ in range(6):
+        assert states(simulation) == {"a": "pending"}
+        simulation.dispatch()
+        simulation.finish("a", "deferred", True)
+    task = simulation.run.tasks["a"]
+    assert (task.state, task.reason, task.repairs) == ("failed", " (still so after 5 retries)", 0)
+
+
+@pytest.mark.parametrize(("compete", "winner"), [(["one", "two"], "one"), (["two", "three"], None)])
+def test_a_replan_keeps_a_winner_only_among_the_same_contenders(compete, winner):
+    simulation = simulated(PlanTask(id="a", compete=["one", "two"]))
+    simulation.dispatch()
+    simulation.offer(e.Contested(task="a", turn=simulation.turns["a"], changed=True, winner="one", contender="1"))
+    simulation.offer(e.Replanned(plan=Plan(task=[PlanTask(id="a", compete=compete, prompt="Otherwise")])))
+    assert simulation.run.tasks["a"].winner == winner

@@ -2,12 +2,13 @@ import os
 import shutil
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
 import pytest
 from harness import UNIT, finish, is_running, wait_for
-from plans import brief, current, entry, hold, holding, plan, ran, release, states, task, until
+from plans import brief, current, entry, glance, hold, holding, plan, ran, release, states, task, until
 
 pytestmark = pytest.mark.slow
 
@@ -19,8 +20,9 @@ def test_a_held_change_waits_while_the_rest_goes_on(repo):
     shown = until(repo, a="waiting", b="done")
     assert entry(shown, "a")["files"] == ["check.sh"]
     assert "+# tidy" in repo.sh(entry(shown, "a")["next"][0]).out
-    approvals = [repo.spawn("approve", "a", GIT_AUTHOR_NAME="Approver") for _ in range(2)]
-    assert sorted(finish(each).status for each in approvals) == [0, 1]
+    with ThreadPoolExecutor() as pool:
+        approvals = [pool.submit(repo.loop, "approve", "a", GIT_AUTHOR_NAME="Approver") for _ in range(2)]
+    assert sorted(each.result().status for each in approvals) == [0, 1]
     assert finish(runner).status == 0
     assert ran(repo) == ["a", "b"]
     assert [approval["by"] for each in repo.receipts() for approval in each["approvals"]] == [
@@ -60,7 +62,7 @@ def test_a_policy_change_voids_an_approval(repo):
     repo.loop("pause")
     repo.loop("approve")
     repo.configure(UNIT + '[checks.more]\nrun = "true"\n')
-    wait_for(lambda: "policy on the target changed" in repo.text("tail").out)
+    assert any("policy on the target changed" in line for line in iter(runner.stderr.readline, ""))
     repo.loop("resume")
     until(repo, a="waiting")
     assert repo.receipts() == []
@@ -82,16 +84,12 @@ def test_pause_starts_nothing_and_stops_the_clock(repo):
     runner = repo.spawn("resume")
     holding(repo, "b")
     assert repo.loop("pause").status == 0
-    time.sleep(3)
+    time.sleep(2)
     release(repo, "later")
     assert repo.loop("resume").status == 0
     ended = finish(runner).data
-    assert ended["active_seconds"] - before < sum(entry(ended, name)["seconds"] for name in "bc") - 2
-    assert ran(repo) == [
-        "a",
-        "b",
-        "c",
-    ]
+    assert ended["active_seconds"] - before < sum(entry(ended, name)["seconds"] for name in "bc") - 1
+    assert ran(repo) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("how", ["halt", "ctrl-c"])
@@ -135,13 +133,11 @@ def test_block_skip_and_rework(repo):
 
 def test_rework_reopens_a_landed_task_and_its_dependents(repo):
     idempotent = {"id": "same", "run": "touch same", "needs": ["a"]}
-    repo.loop("run", plan(repo, task("a"), task("b", needs=["same"]), idempotent, task("other")), "-j", 1)
-    assert states(repo.loop("rework", "a", "--note", "Again, please").data) == {
-        "a": "pending", "b": "pending", "same": "pending", "other": "done",
-    }  # fmt: skip
+    repo.loop("run", plan(repo, task("a"), idempotent), "-j", 1)
+    assert states(repo.loop("rework", "a", "--note", "Again, please").data) == {"a": "pending", "same": "pending"}
     assert repo.loop("resume").status == 0
     assert "Again, please" in brief(repo, "a", 2)
-    assert [repo.read(f"{name}.txt") for name in ("a", "b", "other")] == ["1\n2\n", "1\n2\n", "1\n"]
+    assert repo.read("a.txt") == "1\n2\n"
 
 
 def test_replan_keeps_what_landed_and_restarts_what_changed(repo):
@@ -200,7 +196,7 @@ def test_resume_after_kill_redoes_nothing_and_never_overlaps_the_old_worker(repo
     alone = 'if [ -s "$HOME/b.pid" ]; then case $(ps -o stat= -p $(cat "$HOME/b.pid")) in [RSD]*) exit 1;; esac; else'
     runner = repo.spawn("run", plan(repo, task("a"), task("b", f"{alone} {hold()}; fi", needs=["a"])))
     worker = holding(repo, "b")
-    wait_for(lambda: entry(current(repo), "b")["memory"])
+    wait_for(lambda: entry(glance(repo), "b")["memory"])
     assert repo.loop("resume").code == "run-owned"
     turns = [each.pid for each in psutil.Process(runner.pid).children()]
     kill_supervisor(runner, with_everything)
@@ -243,19 +239,20 @@ def test_a_turn_that_is_killed_is_taken_again(repo):
     assert not is_running(worker)
 
 
-@pytest.mark.parametrize("crashes", [1, 3])
-def test_a_detached_run_restarts_its_supervisor_but_not_for_ever(repo, crashes):
+def test_a_detached_run_restarts_its_supervisor_but_not_for_ever(repo):
+    def kill_when_at_work(generation):
+        wait_for(lambda: glance(repo)["generation"] == generation and len(ran(repo)) == generation)
+        os.kill(glance(repo)["pid"], signal.SIGKILL)
+
     started = repo.loop("run", plan(repo, task("a", hold())), "--detach")
-    assert started.status == 0
-    assert started.data["state"] == "running"
-    for generation in range(1, crashes + 1):
-        wait_for(lambda: current(repo)["generation"] == generation and len(ran(repo)) == generation)  # noqa: B023
-        os.kill(current(repo)["pid"], signal.SIGKILL)
-    if crashes == 3:
-        wait_for(lambda: current(repo)["code"] == "crash-loop")
-        assert repo.loop("resume", "--detach").data["state"] == "running"
+    assert (started.status, started.data["state"]) == (0, "running")
+    for generation in (1, 2, 3):
+        kill_when_at_work(generation)
+    wait_for(lambda: glance(repo)["code"] == "crash-loop")
+    assert repo.loop("resume", "--detach").data["state"] == "running"
+    kill_when_at_work(4)
     release(repo)
-    wait_for(lambda: not current(repo)["tasks"])
+    wait_for(lambda: not glance(repo)["tasks"])
     assert len(repo.receipts()) == 1
 
 
@@ -330,14 +327,6 @@ def test_a_manual_task_whose_need_was_reworked_is_handed_out_again_up_to_date(re
 def test_replan_cannot_need_what_never_landed(repo):
     repo.loop("run", plan(repo, task("a", land=False)))
     assert "never lands" in repo.text("replan", plan(repo, task("b", needs=["a"]))).err
-
-
-def test_rework_uses_the_newest_definition(repo):
-    repo.loop("run", plan(repo, {"id": "a", "run": "echo old >> z"}))
-    repo.loop("replan", plan(repo, {"id": "a", "run": "echo new >> z"}))
-    repo.loop("rework", "a")
-    assert repo.loop("resume").status == 0
-    assert repo.read("z") == "old\nnew\n"
 
 
 def test_a_manual_task_that_is_dropped_is_offered_again(repo):

@@ -1,7 +1,9 @@
 """What a run keeps of its plan and its workers' words."""
 
+import json
+
 import plans
-from harness import finish
+from harness import UNIT, finish
 from plans import plan, task
 
 SECRET = "hunter2-hunter2-hunter2"
@@ -13,13 +15,6 @@ def test_a_plan_is_stored_redacted_and_run_whole(repo):
     assert repo.read("../home/used").strip() == SECRET
     assert SECRET in plans.brief(repo, "a")
     assert SECRET not in repo.git("cat-file", "--batch-all-objects", "--batch")
-
-
-def test_a_long_summary_does_not_block_the_tasks_that_need_it(repo):
-    claim = """python -c 'import json; print(json.dumps({"summary": "é" * 300_000}, ensure_ascii=False))'"""
-    tasks = [task("a", f'{claim} > "$GITLOOP_RESULT"'), task("b", needs=["a"])]
-    assert plans.states(repo.loop("run", plan(repo, *tasks)).data) == {"a": "done", "b": "done"}
-    assert "has all of it]" in plans.brief(repo, "b")
 
 
 def test_a_second_next_leaves_a_live_index_lock(repo):
@@ -51,6 +46,15 @@ def test_a_commit_message_that_repeats_private_text_gives_way_to_the_intent(repo
     assert SECRET not in repo.git("cat-file", "--batch-all-objects", "--batch")
 
 
-def test_only_its_owner_can_read_a_brief(repo):
-    assert repo.loop("run", plan(repo, task("a", 'ls -ld "$(dirname "$GITLOOP_BRIEF")" > ~/mode'))).status == 0
-    assert repo.read("../home/mode").startswith("drwx------")
+def test_a_summary_that_repeats_a_note_or_a_contenders_failure_stays_in_the_clone(repo):
+    script = "echo BROKEN {} > a.txt; [ $GITLOOP_ATTEMPT = 1 ] || {{ echo x > a.txt; cp ~/result $GITLOOP_RESULT; }}"
+    repo.configure(UNIT + f'[workers.w]\nrun = "{script.format("$(cat ~/output)")}"\n')
+    output, note = "the output holds private-word-one", "the note holds private-word-two"
+    repo.write({"../home/output": output, "../home/result": json.dumps({"summary": f"a.txt:1:BROKEN {output}"})})
+    assert repo.loop("run", plan(repo, {"id": "a", "compete": ["w", "w"]})).status == 0
+    repo.loop("replan", plan(repo, {"id": "a", "run": "echo y > a.txt; cp ~/result $GITLOOP_RESULT"}))
+    repo.loop("rework", "a", "--note", note)
+    repo.write({"../home/result": json.dumps({"summary": note})})
+    assert repo.loop("resume").status == 0
+    assert [each["claimed"] for each in repo.receipts()] == [{"quotes": True}] * 2
+    assert repo.show("a.txt") == "y"

@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+MODEL = {"id": "model", "name": "Model", "category": "model", "type": "select", "currentValue": "", "options": []}
+
 
 def worker(*updates):
     """Its table for a config."""
@@ -20,9 +22,16 @@ def serve(updates):
             case "initialize":
                 if "tokenUsage" not in request["params"]["clientCapabilities"].get("session", {}):
                     updates = [each for each in updates if each["sessionUpdate"] != "token_usage"]
-                result = {"protocolVersion": 1}
+                result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
             case "session/new":
                 result = {"sessionId": "s"}
+            case "session/load":
+                result = {"configOptions": [MODEL]}
+            case "session/set_config_option" if request["params"]["value"] == "locked":
+                send(id=request["id"], error={"code": -32000, "message": "Sign in"})
+                continue
+            case "session/set_config_option":
+                result = {"configOptions": []}
             case "session/prompt":
                 Path("hello.txt").write_text("hello\n")
                 for update in updates:

@@ -2,7 +2,12 @@
 
 import json
 
+import msgspec
 from harness import wait_for
+from ledgers import opened
+
+from gitloop.runs.state import eventlog
+from gitloop.runs.state.view import view
 
 
 def plan(repo, *tasks, name="plan.json", **settings):
@@ -52,6 +57,12 @@ def current(repo):
     return next(iter(repo.loop("status").data["runs"]), {"tasks": []})
 
 
+def glance(repo):
+    """What `current` gives, read in this process: polling with commands would take the processor from the run."""
+    logs = eventlog.unfinished(opened(repo))
+    return msgspec.to_builtins(view(logs[0])) if logs else {"tasks": []}
+
+
 def until(repo, **wanted):
-    wait_for(lambda: wanted.items() <= states(current(repo)).items())
-    return current(repo)
+    wait_for(lambda: wanted.items() <= states(glance(repo)).items())
+    return glance(repo)

@@ -1,6 +1,9 @@
 """What gitloop learns from an agent over ACP."""
 
 import asyncio
+import json
+import shlex
+import sys
 
 import acp_agent
 import msgspec
@@ -9,8 +12,10 @@ import pytest
 from acp import schema
 from harness import UNIT
 
-from gitloop.workers import events
-from gitloop.workers.agents.acp_client import Client
+from gitloop.errors import UsageError
+from gitloop.policy import load
+from gitloop.workers import events, roster
+from gitloop.workers.agents.acp_client import Client, converse
 from gitloop.workers.tally import Tally
 
 CALL = {"sessionUpdate": "token_usage", "usage": {"totalTokens": 110, "outputTokens": 10, "cachedReadTokens": 30}}
@@ -66,3 +71,35 @@ def test_nothing_is_counted_twice_or_forgotten(capfd, case):
 def test_a_resumed_conversation_counts_only_what_is_new(capfd):
     first = tally_of(capfd, [total(110)])
     assert tally_of(capfd, [total(300)], first.conversation).usage.tokens == 190
+
+
+SAYS = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Hello"}}
+READS = {"sessionUpdate": "tool_call", "toolCallId": "1", "kind": "read", "title": "a.txt"}
+AGENT = [sys.executable, acp_agent.__file__, json.dumps([READS, SAYS])]
+NO_CHOICE = "it offers no choice of model; name the model in `args` instead"
+
+
+@pytest.mark.parametrize(
+    ("session", "expected"),
+    [
+        ("old", [events.Session("old"), events.Tool("1", "read", "a.txt"), events.Said("Hello", True), events.Done()]),
+        (None, [events.Session("s"), events.Trouble("worker-failed", NO_CHOICE)]),
+    ],
+)
+def test_a_session_is_loaded_and_given_its_model(capfd, tmp_path, monkeypatch, session, expected):
+    monkeypatch.chdir(tmp_path)
+    asyncio.run(converse({"read_only": False, "commands": [], "session": session, "model": "big"}, AGENT, "Greet"))
+    assert [msgspec.json.decode(line, type=events.AnyEvent) for line in capfd.readouterr().out.splitlines()] == expected
+
+
+@pytest.mark.parametrize(("agent", "cause"), [(AGENT, "auth-failed"), (["./missing"], "worker-failed")])
+def test_an_agent_that_refuses_or_cannot_start(home, agent, cause):
+    terms = json.dumps({"read_only": False, "commands": [], "session": "old", "model": "locked"})
+    said = home.sh(shlex.join([sys.executable, "-m", "gitloop.workers.agents.acp_client", terms, *agent])).out
+    assert json.loads(said.splitlines()[-1])["cause"] == cause
+
+
+def test_without_the_extra_it_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "acp", None)
+    with pytest.raises(UsageError, match="`acp` extra"):
+        roster.find(load.parse(acp_agent.worker().encode()), "w")

@@ -3,14 +3,19 @@ import json
 import plans
 import pytest
 from harness import UNIT, finish, wait_for
+from ledgers import opened
 
+from gitloop import progress
 from gitloop.errors import UsageError
-from gitloop.policy.config import Budget, Config, WorkerConfig
+from gitloop.execution.site import HERE
+from gitloop.policy import load
+from gitloop.policy.config import Budget, Config, Limited, WorkerConfig
 from gitloop.receipts.record import Usage
-from gitloop.workers import budget, results
+from gitloop.workers import briefing, budget, results
 from gitloop.workers.agents.pi import Pi
 from gitloop.workers.events import Used
 from gitloop.workers.limits import Limits
+from gitloop.workers.order import terms_for
 from gitloop.workers.stream import Stream
 from gitloop.workers.tally import Tally, same_model
 
@@ -26,6 +31,7 @@ done
 echo $GITLOOP_ATTEMPT > $GITLOOP_TASK.txt
 eval "$THEN"
 """
+BOXED_ACP = '[workers.c]\nagent = "acp"\nprogram = "x"\nisolation = {mode = "container", image = "x"}'
 DONE = """echo '{"type": "result"}'"""
 
 
@@ -68,6 +74,7 @@ def test_the_envelope(default, most, cap, asked, repairs, expected):
         ("[budget_cap]\ncost = 5", {}, {}, "budget_cap.cost can't be enforced on gemini"),
         ('effort = "high"', {}, {}, "has an effort"),
         ('escalate = "gone"\n[workers.gone]\nagent = "pi"\nprogram = "no-such-program"', {}, {}, "not on PATH"),
+        ('isolation = {mode = "container", image = "x"}\nescalate = "c"\n' + BOXED_ACP, {}, {}, "use a sandbox"),
         ("", {"reviewer": "nobody"}, {}, 'unknown worker "nobody"'),
         ("", {"compete": ["w", "w"]}, {}, "in place of run or worker"),
     ],
@@ -182,11 +189,11 @@ def test_a_secret_is_redacted_before_it_is_cut(repo):
     assert "hunter2" not in ran.out
 
 
-def test_a_timeout_lets_the_agent_tell_its_cost(repo):
-    fake(repo, 'timeout = "2s"')
+def test_a_timeout_lets_the_agent_tell_its_cost_also_in_a_sandbox(repo, needs):
+    needs("bwrap")
     result = {"type": "result", "is_error": True, "subtype": "x", "total_cost_usd": 2, "modelUsage": {"m": {}}}
-    repo.write({"../home/event": json.dumps(result) + "\n"})
-    ran = repo.loop("run", "-m", "Do", "--worker", "w", THEN="trap 'cat ~/event; exit' INT; sleep 60")
+    fake(repo, 'timeout = "2s"\nisolation = "sandbox"', {"event": json.dumps(result) + "\n"})
+    ran = repo.loop("run", "-m", "Do", "--worker", "w", THEN="trap 'cat event; exit' INT; sleep 60")
     assert (ran.code, ran.data["usage"]["cost"]) == ("timeout", 2)
 
 
@@ -196,7 +203,7 @@ def test_a_halted_attempt_is_not_counted_again_when_its_conversation_goes_on(rep
     script = f"""#!/bin/sh\necho '{started}'; echo '{usage}'; date > a.txt; eval "$THEN"\n"""
     repo.configure(UNIT + '[workers.w]\nagent = "codex"\nprogram = "./fake.sh"\n', {"fake.sh": script})
     runner = repo.spawn("run", "-m", "Do", "--worker", "w", THEN="sleep 60")
-    wait_for(lambda: any((task["usage"] or {}).get("tokens") for task in plans.current(repo)["tasks"]))
+    wait_for(lambda: any((task["usage"] or {}).get("tokens") for task in plans.glance(repo)["tasks"]))
     repo.loop("halt")
     finish(runner)
     assert repo.loop("resume").data["usage"]["tokens"] == 200
@@ -224,3 +231,69 @@ def test_a_council_that_reviews_shares_what_the_run_has_left(repo):
     ran = repo.loop("run", plans.plan(repo, plans.task("a", reviewer="panel"), budget={"tokens": 150}), THEN=DONE)
     assert (ran.code, ran.data["usage"]["tokens"]) == ("budget", 300)
     assert not repo.has("a.txt")
+
+
+def test_a_full_context_restarts_only_within_the_budget(repo):
+    fake(repo, "budget = { tokens = 100 }")
+    full = {"type": "result", "is_error": True, "subtype": "x", "terminal_reason": "prompt_too_long"}
+    ran = repo.loop("run", "-m", "Do", "--worker", "w", THEN=f"echo '{json.dumps(full)}'")
+    assert (ran.code, ran.data["usage"]["tokens"]) == ("over-budget", 100)
+    assert "can't start afresh" in ran.data["tasks"][0]["reason"]
+
+
+def test_a_judge_that_the_run_cannot_pay_for_is_not_asked(repo):
+    fake(repo)
+    task = {"id": "a", "compete": ["w", "w"], "judge": "w"}
+    ran = repo.loop("run", plans.plan(repo, task, budget={"tokens": 200}), THEN=DONE)
+    assert (ran.status, ran.data["usage"]["tokens"]) == (0, 200)
+    assert "its judge could not be asked" in ran.json["warnings"][0]
+
+
+def test_a_planner_that_fails_is_not_asked_again_and_one_that_answers_tells_its_cost(repo):
+    fake(repo)
+    goal = ("run", "--goal", "Add a", "--worker", "w", "--dry-run")
+    ran = repo.loop(*goal)
+    assert (ran.code, ran.status, len(repo.receipts("answer"))) == ("no-result", 3, 1)
+    text = {"type": "text", "text": json.dumps({"task": [{"id": "a", "prompt": "Do"}]})}
+    message = {"id": "1", "content": [text]}
+    repo.write({"../home/event": json.dumps({"type": "assistant", "message": message}) + "\n"})
+    assert "Planning took 0 tool calls, 100 tokens" in repo.text(*goal, THEN=f"cat ~/event; {DONE}").err
+
+
+def test_a_cap_on_what_only_agents_report_leaves_a_command_alone():
+    (allowance,) = budget.envelope(Config(budget_cap=Budget(cost=1)), WorkerConfig(run="x"), Budget()).values()
+    assert allowance.applied is None
+
+
+@pytest.mark.parametrize(("own", "limit"), [("", 2_000_000), ('memory = "1MB"', 1_000_000)])
+def test_a_container_enforces_the_memory_budget(own, limit):
+    config = load.parse(f'[container]\nimage = "x"\n{own}'.encode())
+    worker = WorkerConfig(run="x", isolation="container", budget=Budget(memory="2MB"))
+    assert terms_for(config, "w", worker, HERE, Limited()).need.spec.memory == limit
+
+
+class Warnings(progress.Listener, list):
+    warn = list.append
+
+
+@pytest.mark.parametrize(
+    ("text", "why"), [("[1]", "expected a JSON object"), ("{}" + " " * 2**20, "1 MiB")], ids=[0, 1]
+)
+def test_a_result_file_that_cannot_be_used_is_a_warning(tmp_path, text, why):
+    (tmp_path / "result").write_text(text)
+    warnings = Warnings()
+    with progress.in_this_thread(warnings):
+        assert results.from_file(tmp_path / "result", str) == {}
+    assert why in warnings[0]
+
+
+def test_claims_of_the_wrong_shape_leave_the_last_message():
+    assert results.claimed({"summary": 5}, None) is None
+    assert results.claimed({"contract": "x"}, "Done").message == "Done"
+
+
+def test_a_diff_that_is_cut_lists_every_file(repo):
+    old, new = repo.rev(), repo.commit({"a": "x\n" * 100, "z": "last"})
+    shown = briefing.diff(opened(repo), old, new, 150)
+    assert "last" not in shown
+    assert shown.endswith("The change touches:\n```\na\nz\n```")

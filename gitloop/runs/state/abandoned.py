@@ -46,8 +46,8 @@ def _set_aside(log: EventLog) -> bool:
         try:
             for task in _tasks_of(log):
                 remove.remove(repo, task, "dropped")
-        except LoopError as error:
-            progress.warn(f"The abandoned run {log.id} stays: {error.message}")
+        except (LoopError, OSError) as error:
+            progress.warn(f"The abandoned run {log.id} stays: {error}")
             return False
         log.refresh()
         refs.write(repo, eventlog.ABANDONED + log.id, log.tip)

@@ -66,11 +66,14 @@ class EventLog:
         with locks.hold(self.repo.lock("refs")):
             self.refresh()
             self.precondition()
-            reason = fold.objection(self.state, event)
-            if reason:
-                raise Objection("not-applicable", f"Run {self.id}: {reason}.", "git loop status")
+            self.refuse_if_objected(event, "git loop status")
             chain.append(self.repo, self.ref, self.tip, private.for_git(self.repo, event))
         self.refresh()
+
+    def refuse_if_objected(self, event: Event, next_command: str) -> None:
+        reason = fold.objection(self.state, event)
+        if reason:
+            raise Objection("not-applicable", f"Run {self.id}: {reason}.", next_command)
 
     def offer(self, event: Event) -> bool:
         """Append the event unless it has been overtaken."""

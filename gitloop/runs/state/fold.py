@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gitloop.runs.plan.graph import Graph
 from gitloop.runs.state import events as e
-from gitloop.runs.state.run_state import NEED_UNFINISHED, RunState, State, TaskState, WorkerState
+from gitloop.runs.state.run_state import NEED_UNFINISHED, ROLLBACK_FAILED, RunState, State, TaskState, WorkerState
 
 MOST_RETRIES = 5
 
@@ -57,7 +57,7 @@ def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
         case e.Dispatched():
             allowed = task.state == "pending" and run.needs_are_met(event.task)
         case e.Claimed():
-            allowed = (task.state, task.code) == ("waiting", "manual")
+            allowed = task.is_on_offer
         case e.Found():
             allowed = task.state != "done" and event.round == task.round and run.needs_are_met(event.task)
         case e.Undone():
@@ -76,7 +76,7 @@ def _task_objection(run: RunState, event: e.TaskEvent) -> str | None:
 
 def _is_yet_to_start(task: TaskState) -> bool:
     """Then its state follows from the tasks that it needs."""
-    return task.state == "pending" or task.code == NEED_UNFINISHED or (task.state, task.code) == ("waiting", "manual")
+    return task.state == "pending" or task.code == NEED_UNFINISHED or task.is_on_offer
 
 
 def apply(run: RunState, event: e.Event) -> None:
@@ -136,8 +136,7 @@ def _apply_to_task(run: RunState, task: TaskState, event: e.TaskEvent) -> None:
             task.turn = event.id
         case e.Began():
             task.attempts = event.attempt
-            task.log = event.log
-            task.logs = event.logs
+            task.logs = event.logs or {"": event.log}
         case e.Worked():
             task.step = "land"
             task.changed = event.changed
@@ -255,7 +254,7 @@ def _repair_or_fail(run: RunState, name: str, outcome: e.TurnEnd) -> None:
         reason += f" (still so after {MOST_RETRIES} retries)"
     _set(task, "failed", outcome.code, reason)
     # After a failed rollback nothing more should be built on the target, and without a key nothing can be.
-    if run.plan.on_failure == "stop" or outcome.code in ("rollback-failed", "auth-failed"):
+    if run.plan.on_failure == "stop" or outcome.code in (ROLLBACK_FAILED, "auth-failed"):
         _stop(run, outcome.code or "failed", f"{name} failed")
 
 
@@ -286,7 +285,7 @@ def _void_verdict(task: TaskState) -> None:
     """What was judged or approved under the old policy is judged again."""
     task.approval = None
     task.changed = True
-    if task.state == "waiting" and task.outcome:
+    if task.awaits_approval:
         _set(task, "pending")
 
 

@@ -12,10 +12,9 @@ from gitloop.publish.journal import unfinished_landings
 from gitloop.receipts import walk
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
-from gitloop.runs.plan.schema import MOST_CONTENDERS
 from gitloop.runs.state.eventlog import EventLog, unfinished
 from gitloop.runs.state.events import Found, Reworked, TurnEnd, Undone
-from gitloop.runs.state.run_state import RunState
+from gitloop.runs.state.run_state import ROLLBACK_FAILED, RunState, TaskState
 from gitloop.tasks import lineage, record, remove, task_locks, verdicts
 
 
@@ -40,7 +39,7 @@ def reconcile(log: EventLog) -> None:
     """Note the tasks that have landed outside a turn, and those whose landing has been taken back."""
     repo, run = log.repo, log.refresh()
     _note_reverts(log)
-    names = [name for name, task in run.tasks.items() if task.attempts and task.state != "done" and not task.turn]
+    names = [name for name, task in run.tasks.items() if _may_have_landed(task)]
     # Looked at first: a task that lands is removed too, but only afterwards.
     gone = [name for name in names if run.tasks[name].state == "running" and not record.TASKS.get(repo, run.name(name))]
     if unfinished_landings(repo):
@@ -60,6 +59,11 @@ def reconcile(log: EventLog) -> None:
         if log.offer(Found(task=name, outcome=outcome, round=place.round)) and not run.is_manual(name):
             with suppress(LoopError, OSError):  # `gc` takes what stays
                 remove_task(repo, run.name(name), outcome.head)
+
+
+def _may_have_landed(task: TaskState) -> bool:
+    """A landing that could not be rolled back is on the target too, but its task is not done."""
+    return bool(task.attempts) and task.state != "done" and not task.turn and task.code != ROLLBACK_FAILED
 
 
 def reconcile_all(repo: Repo) -> list[EventLog]:
@@ -101,13 +105,13 @@ def _landed_empty(repo: Repo, run: RunState, name: str) -> TurnEnd | None:
 
 def remove_task(repo: Repo, name: str, head: str | None) -> None:
     """Remove a task that has landed at `head`, with any contenders that are left."""
+    for other in record.ready(repo):
+        place = other.assignment.place if other.assignment else None
+        if place and f"{place.id}-{place.task}" == name != other.name:
+            remove.remove_unless_in_use(repo, other, "dropped")
     task = record.find(repo, name)
     if not task:
         return
-    for number in range(1, MOST_CONTENDERS + 1):
-        other = record.find(repo, f"{name}.{number}")
-        if other and other.assignment and task.assignment and other.assignment.place.task == task.assignment.place.task:
-            remove.remove_unless_in_use(repo, other, "dropped")
     if repo.branch(task.branch) == task.start:
         head = task.start
     cause = remove.reason_to_stay(repo, task, head or "")

@@ -45,8 +45,7 @@ def write_brief(repo: Repo, run: str, task: str, text: str) -> Path:
 
 def logs(repo: Repo, task: TaskState) -> dict[str, Path]:
     """The output of its last attempt: by contender, or by "" for its own worker."""
-    names = task.logs or {"": task.log or ""}
-    paths = {who: repo.live / "logs" / Path(name).name for who, name in names.items() if name}
+    paths = {who: repo.live / "logs" / Path(name).name for who, name in task.logs.items()}
     return {who: path for who, path in paths.items() if path.exists()}
 
 

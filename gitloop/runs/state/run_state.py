@@ -8,10 +8,13 @@ from gitloop.receipts.record import RunPlace, Usage
 from gitloop.runs.plan.graph import Graph, overlap
 from gitloop.runs.plan.schema import ApprovalMode
 from gitloop.runs.state.events import Approved, Started, Supervised, TurnEnd
+from gitloop.workers import budget
+from gitloop.workers.limits import left_of
 from gitloop.workers.tally import Conversation
 
 State = Literal["pending", "running", "waiting", "done", "failed", "blocked", "skipped", "cancelled"]
 NEED_UNFINISHED = "need-unfinished"
+ROLLBACK_FAILED = "rollback-failed"
 
 
 class WorkerState(Struct):
@@ -45,10 +48,18 @@ class TaskState(Struct, kw_only=True):
     outcome: TurnEnd | None = None  # that it waits on, or was done with
     approval: Approved | None = None
     notes: list[str] = []
-    log: str | None = None
-    logs: dict[str, str] = {}
+    logs: dict[str, str] = {}  # of its last attempt: by contender, or by "" for its own worker
     worked_ms: int = 0
     duration_ms: int = 0
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.state == "waiting" and self.outcome is not None
+
+    @property
+    def is_on_offer(self) -> bool:
+        """A manual task that a person may take."""
+        return (self.state, self.code) == ("waiting", "manual")
 
 
 class RunState:
@@ -81,6 +92,10 @@ class RunState:
 
     def place(self, task: str) -> RunPlace:
         return RunPlace(self.id, task, self.tasks[task].round)
+
+    def budget_left(self, *under_way: Usage | None) -> dict[str, float]:
+        """Of what is metered."""
+        return left_of(self.plan.budget.amounts(), budget.total([self.spent, *under_way]))
 
     def is_current(self, task: str, turn: str) -> bool:
         return task in self.tasks and self.tasks[task].turn == turn

@@ -6,7 +6,7 @@ from gitloop.receipts.record import Usage
 from gitloop.runs.plan.schema import Plan
 from gitloop.runs.state.eventlog import EventLog
 from gitloop.runs.state.events import Halted, Spent
-from gitloop.workers import budget, consult
+from gitloop.workers import consult
 from gitloop.workers.limits import amount
 
 
@@ -26,8 +26,7 @@ class RunTask(consult.Meter):
         return [*(check.run for check in config.checks.values()), *self.spec.checks]
 
     def left(self) -> dict[str, float]:
-        run = self.log.refresh()
-        return budget.left(run.plan.budget.amounts(), run.spent)
+        return self.log.refresh().budget_left()
 
     def add(self, usage: Usage | None) -> None:
         if usage:

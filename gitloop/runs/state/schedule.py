@@ -30,7 +30,7 @@ def next_tasks(run: RunState, busy: Collection[PlanTask], backing_off: Collectio
 def next_manual(run: RunState) -> Iterator[str]:
     """The manual tasks that a person may take now, best first."""
     for name in run.graph.by_priority:
-        if (run.tasks[name].state, run.tasks[name].code) == ("waiting", "manual") and not run.running_rival(name):
+        if run.tasks[name].is_on_offer and not run.running_rival(name):
             yield name
 
 

@@ -160,15 +160,14 @@ def _next(log: EventLog, name: str, task: TaskState, supervised: bool) -> list[s
             return [log.command("rework", name)]
         case "failed", _:
             again = log.command("rework", name) if supervised else _resume_command(log)
-            return [log.command("tail", name), again] if task.log else [again]
+            return [log.command("tail", name), again] if task.logs else [again]
     return [] if supervised or run.complete else [_resume_command(log)]
 
 
 def _resume_command(log: EventLog) -> str:
     run = log.state
-    amounts = run.plan.budget.amounts()
-    is_out_of_time = run.active_ms / 1000 >= amounts.get("time", math.inf)
-    if is_out_of_time or any(left <= 0 for left in budget.left(amounts, run.spent).values()):
+    is_out_of_time = run.active_ms / 1000 >= run.plan.budget.amounts().get("time", math.inf)
+    if is_out_of_time or any(left <= 0 for left in run.budget_left().values()):
         ask = "printf 'The plan, with a larger budget: ' && read -r plan"
         return f'{ask} && git loop replan "$plan" --run {run.id} && {log.command("resume")}'
     spent = [name for name, task in run.tasks.items() if (task.state, task.code) == ("failed", "over-budget")]

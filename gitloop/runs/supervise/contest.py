@@ -19,7 +19,7 @@ from gitloop.landing.check import check
 from gitloop.policy.config import Config
 from gitloop.process import forks, locks, signals
 from gitloop.receipts.fingerprint import fingerprints
-from gitloop.receipts.record import Citation, Contender, Contest
+from gitloop.receipts.record import Contender, Contest
 from gitloop.runs.state import live
 from gitloop.runs.state.eventlog import EventLog
 from gitloop.runs.state.events import Contested, TurnEnd
@@ -107,21 +107,11 @@ class Contestants(RunTask):
     def _decide(self, every: list[Contender], eligible: list[Contender]) -> Contest:
         if len(eligible) == 1:
             return Contest(eligible[0].name, "the only one left", every)
-        if self.spec.judge:
-            try:
-                picked, reason, citation = self._ask_judge(self.spec.judge, eligible)
-                if picked:
-                    why = f"the choice of {self.spec.judge}: {reason}".removesuffix(": ")
-                    return Contest(picked.name, why, every, citation)
-            except LoopError as error:
-                if error.code == "auth-failed":
-                    raise
-                reason = error.message
-            progress.warn(f"its judge picked nobody ({reason or 'no readable winner'}), so the smallest diff wins")
+        judged = self._ask_judge(self.spec.judge, every, eligible) if self.spec.judge else None
         smallest = min(eligible, key=lambda each: each.lines or 0)  # of equals, the first in the plan
-        return Contest(smallest.name, "the smallest diff", every)
+        return judged or Contest(smallest.name, "the smallest diff", every)
 
-    def _ask_judge(self, judge: str, eligible: list[Contender]) -> tuple[Contender | None, str, Citation]:
+    def _ask_judge(self, judge: str, every: list[Contender], eligible: list[Contender]) -> Contest | None:
         repo = self.repo
         tip = targets.tip(repo, self.run.target)
         parts = {
@@ -133,18 +123,24 @@ class Contestants(RunTask):
             head = each.commit or tip
             shown = diff(repo, repo.merge_base(tip, head) or tip, head, 64 << 10)
             parts[f"Candidate {number} ({each.worker})"] = shown or fenced("No change")
-        # A judge may answer with a number or with a worker's name, which then means its first candidate.
-        names = {each.worker: each for each in reversed(eligible)}
-        names |= {str(number): each for number, each in enumerate(eligible, 1)}
+        numbered = {str(number): each for number, each in enumerate(eligible, 1)}
         form = '{"winner": "the candidate\'s number", "reason": "why"}'
         text = sections("Pick a winner", parts)
-        question = Question(tip, f"Judge {self.full_name}", text, form, "judge", "winner", tuple(names))
+        question = Question(tip, f"Judge {self.full_name}", text, form, "judge", "winner", tuple(numbered))
         consulting = Consulting(repo, self.config, self.run.target, self, self.log.site)
-        answer = council.record(consulting, question, 1, consulting.ask(judge, question))
+        try:
+            answer = council.record(consulting, question, 1, consulting.ask(judge, question))
+        except LoopError as error:  # the contenders' work is paid for, so it goes on without a judge
+            progress.warn(f"its judge could not be asked ({error.message}), so the smallest diff wins")
+            return None
         if answer.report.code == "auth-failed":
             raise LoopError("auth-failed", answer.report.reason)
         reason = answer.report.reason or str(answer.report.result.get("reason", ""))[:2000]
-        return names.get(answer.vote or ""), reason, answer.citation
+        if not answer.vote:
+            progress.warn(f"its judge picked nobody ({reason or 'no readable winner'}), so the smallest diff wins")
+            return None
+        why = f"the choice of {judge}: {reason}".removesuffix(": ")
+        return Contest(numbered[answer.vote].name, why, every, answer.citation)
 
     def _adopt(self, task: Task, worktree: Worktree, contest: Contest) -> Task:
         repo = self.repo

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gitloop.errors import command
-from gitloop.git.config_file import Setting, values
+from gitloop.git.config_file import Setting, encode, values
 from gitloop.runs.supervise.trace import Command
 
 _REMOVES = ("--unset", "--unset-all", "--remove-section", "--rename-section")
 _BY_TOOLS = re.compile(r"(lfs|filter\.lfs|submodule)\..*|remote\..*\.gh-resolved")  # as they go about their work
-_MAY_BE_SECRET = re.compile(r"header|token|pass|secret|key|credential|auth", re.IGNORECASE)
 
 
 def is_for_hooks(key: str) -> bool:
@@ -51,18 +50,20 @@ def _explains(ran: Command, key: str, new: list[str | None]) -> bool:
     return any(value in new for value in given) or (bool(given) and ran.has("--bool", "--int", "--type"))
 
 
+def copy_of(changed: list[tuple[str, str]], before: list[Setting]) -> bytes:
+    """Their earlier values, as a config file. A key that stands alone means true."""
+    earlier = (each for each in before if (each.scope, each.key) in changed)
+    return encode(each._replace(value="true") if each.value is None else each for each in earlier)
+
+
 def commands_to_put_back(changed: list[tuple[str, str]], before: list[Setting], copy: Path) -> Iterator[str]:
-    """They go into a receipt. So a value that may be private is read from `copy`, which has the earlier config."""
+    """They go into a receipt. Any value may be private, so they read it from `copy`."""
     for scope, key in changed:
         config = ("git", "config", *([] if scope == "local" else [f"--{scope}"]))
         old = _values(before, scope, key)
         if not old:
             yield command(*config, "--unset-all", key)
-        for number, value in enumerate(old):
+        for number in range(len(old)):
             start = command(*config, "--add" if number else "--replace-all", key)
-            text = "true" if value is None else value
-            if re.fullmatch(r"([\w.+][\w .@+*/-]*)?", text) and not _MAY_BE_SECRET.search(key):
-                yield f"{start} {command(text)}"
-            else:
-                line = f" | sed -n {number + 1}p" if len(old) > 1 else ""
-                yield f'{start} "$({command("git", "config", "-f", copy, "--get-all", key)}{line})"'
+            line = f" | sed -n {number + 1}p" if len(old) > 1 else ""
+            yield f'{start} "$({command("git", "config", "-f", copy, "--get-all", key)}{line})"'

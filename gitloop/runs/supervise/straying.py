@@ -8,15 +8,13 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from gitloop import files
+from gitloop import files, progress
 from gitloop.errors import listing
 from gitloop.git import config_file, reflogs, worktree_files, worktrees
 from gitloop.git import target as targets
@@ -34,11 +32,6 @@ from gitloop.tasks.record import Task
 
 # In a reflog: the actions that make a commit, unlike those that only move to one.
 _MAKES_COMMIT = re.compile(r"commit|cherry-pick|revert|am|.*\((pick|reword|squash|fixup|continue)\):|.*: Merge made")
-
-
-class Finding(NamedTuple):
-    text: str
-    is_the_workers: bool
 
 
 class _Before(msgspec.Struct):
@@ -63,70 +56,61 @@ class Trace:
         self.guarded = [task.target, *filter(None, [run.proposes_to])]
         self.path = live.folder(repo, run.id) / f"{task.name}.trace"
         self.before_path = self.path.with_name(f"{task.name}.before")
+        self.variables = {"GIT_TRACE2_EVENT": str(self.path), "GIT_TRACE2_EVENT_BRIEF": "1"}  # for the worker
+        try:
+            self.before = files.read_json(self.before_path, _Before)
+        except (FileNotFoundError, ValueError, msgspec.ValidationError):
+            self.before = self._begin()
 
-    def begin(self) -> dict[str, str]:
-        """Returns the worker's variables."""
-        repo = self.repo
-        if not self.before_path.exists():
-            before = _Before(
-                tip=targets.tip(repo, self.task.target),
-                began=int(time.time()),
-                upstreams=list(self._upstreams().values()),
-                worktrees=[_place(each) for each in worktrees.listed(repo)],
-                settings=self._settings(),
-                stash=stashes.read(repo),
-            )
-            files.write_atomically(self.path, b"", 0o600)
-            self._write(before)
-        return {"GIT_TRACE2_EVENT": str(self.path), "GIT_TRACE2_EVENT_BRIEF": "1"}
-
-    def _before(self) -> _Before | None:
-        with suppress(FileNotFoundError, ValueError, msgspec.ValidationError):
-            return files.read_json(self.before_path, _Before)
-        return None
+    def _begin(self) -> _Before:
+        before = _Before(
+            tip=targets.tip(self.repo, self.task.target),
+            began=int(time.time()),
+            upstreams=list(self._upstreams().values()),
+            worktrees=[_place(each) for each in worktrees.listed(self.repo)],
+            settings=self._settings(),
+            stash=stashes.read(self.repo),
+        )
+        files.write_atomically(self.path, b"", 0o600)
+        files.write_json(self.before_path, before, 0o600)
+        return before
 
     def give_stash_back(self) -> bool:
         """For a cancelled attempt, which may never be resumed. Returns whether its worker had used another's entry."""
-        before = self._before()
-        if not before:
-            return False
-        commands = self._commands(before)[0]
-        taken = self._stash(before, commands)
+        commands, _ = self._commands()
+        taken = self._stash(commands)
         # A person may use the stash before the resume.
-        self._write(replace(before, stash=stashes.read(self.repo), settled=len(commands)))
+        settled = replace(self.before, stash=stashes.read(self.repo), settled=len(commands))
+        files.write_json(self.before_path, settled, 0o600)
         return bool(taken)
 
-    def _write(self, before: _Before) -> None:
-        files.write_json(self.before_path, before, 0o600)
-
-    def _stash(self, before: _Before, commands: list[Command]) -> str | None:
+    def _stash(self, commands: list[Command]) -> str | None:
+        before = self.before
         return stashes.give_back(
             self.repo, self.worktree, self.task.branch, before.stash, before.began, commands[before.settled :]
         )
 
-    def end(self) -> Finding | None:
-        before = self._before()
-        if not before:
-            return None
-        commands, elsewhere = self._commands(before)
-        moved, ungated = self._moves(before)
-        taken = self._stash(before, commands)
-        deeds = [*self._writes(elsewhere), *self._removals(before, commands), *self._pushes(before, commands)]
+    def end(self) -> str:
+        """What the worker has done, if it has strayed."""
+        commands, elsewhere = self._commands()
+        moved, ungated = self._moves()
+        taken = self._stash(commands)
+        deeds = [*self._writes(elsewhere), *self._removals(commands), *self._pushes(commands)]
         if moved and deeds:
             deeds.append(moved)
         elif ungated and self._own_commits().intersection(ungated):
             deeds.append(f"{moved}, and that is this task's own work")
+        elif moved:
+            progress.warn(f"meanwhile {moved}, and gitloop can't tell who did that")
         sentences = [f"{', and '.join(deeds)}. Nothing was undone"] if deeds else []
         if taken:
             sentences.append(f"{taken}. Take those edits out of the task's worktree before you resume")
-        sentences += self._config_changes(before, commands)
+        sentences += self._config_changes(commands)
         for path in (self.before_path, self.path):
             files.remove(path, within=self.repo.live)
-        if sentences:
-            return Finding("; ".join(sentences), is_the_workers=True)
-        return Finding(f"meanwhile {moved}, and gitloop can't tell who did that", False) if moved else None
+        return "; ".join(sentences)
 
-    def edits_since(self, began: float) -> Finding | None:
+    def warn_of_edits_since(self, began: float) -> None:
         """For a worker that has changed nothing where it should."""
         names = [
             name
@@ -134,17 +118,17 @@ class Trace:
             for name in worktree_files.modified(each)
             if any(info.st_mtime >= began for _, info in files.walk(each.path, name))
         ]
-        text = f"meanwhile someone edited {listing(names)} in the main checkout, and gitloop can't tell who"
-        return Finding(text, is_the_workers=False) if names else None
+        if names:
+            progress.warn(f"meanwhile someone edited {listing(names)} in the main checkout, and gitloop can't tell who")
 
     def _checkouts(self) -> list[Worktree]:
         found = [worktrees.main(self.repo), *worktrees.using(self.repo, self.task.target)]
         return list({each.git_dir: each for each in found if each and each.exists}.values())
 
-    def _commands(self, before: _Before) -> tuple[list[Command], list[Command]]:
+    def _commands(self) -> tuple[list[Command], list[Command]]:
         """Those that ran in this repository, and those of them that ran in somebody else's worktree."""
         commands = trace.read(self.path)
-        known = {*before.worktrees, *map(_place, worktrees.listed(self.repo))}
+        known = {*self.before.worktrees, *map(_place, worktrees.listed(self.repo))}
         made = {
             Path(word).name for each in commands if each.name == "worktree" and each.has("add") for word in each.args
         }
@@ -155,7 +139,7 @@ class Trace:
             is_a_tasks = place.parent == home and place.name.startswith(f"{self.run}-")  # it may have come and gone
             if (each.place in known or is_a_tasks) and not place.name.startswith(worktrees.GATE_PREFIX):
                 inside.append(each)
-                is_its_own = place.name in made and each.place not in before.worktrees
+                is_its_own = place.name in made and each.place not in self.before.worktrees
                 if not is_its_own and each.place != self.place:
                     elsewhere.append(each)
         return inside, elsewhere
@@ -172,8 +156,8 @@ class Trace:
                 )
             yield f"its worker ran {names} in {where}"
 
-    def _removals(self, before: _Before, commands: list[Command]) -> Iterator[str]:
-        others = {Path(place).name for place in before.worktrees if place != self.place}
+    def _removals(self, commands: list[Command]) -> Iterator[str]:
+        others = {Path(place).name for place in self.before.worktrees if place != self.place}
         for each in commands:
             is_removal = each.name == "worktree" and each.succeeded and each.has("remove", "move")
             if is_removal and (name := Path("".join(each.operands[1:2])).name) in others:
@@ -183,9 +167,9 @@ class Trace:
         tracking = self.repo.refs("refs/remotes/")
         return {name: commit for name, commit in tracking.items() if name.partition("/")[2] in self.guarded}
 
-    def _pushes(self, before: _Before, commands: list[Command]) -> Iterator[str]:
+    def _pushes(self, commands: list[Command]) -> Iterator[str]:
         repo = self.repo
-        known = [each for each in (before.tip, *before.upstreams) if repo.is_commit(each)]
+        known = [each for each in (self.before.tip, *self.before.upstreams) if repo.is_commit(each)]
         found = False
         for name, tip in self._upstreams().items():
             new = repo.ahead([tip], *known) if tip not in known else []
@@ -204,36 +188,35 @@ class Trace:
     def _settings(self) -> list[Setting]:
         return config_file.read(self.worktree.git if self.worktree.exists else self.repo.git)
 
-    def _config_changes(self, before: _Before, commands: list[Command]) -> list[str]:
+    def _config_changes(self, commands: list[Command]) -> list[str]:
         if not any(each.name in ("config", "remote") for each in commands):
             return []
-        changed = shared_config.changed_by(commands, before.settings, self._settings(), self.task.branch)
+        changed = shared_config.changed_by(commands, self.before.settings, self._settings(), self.task.branch)
         if not changed:
             return []
         copy = self.path.with_name(f"{self.task.name}.config")
-        earlier = (each for each in before.settings if (each.scope, each.key) in changed)
-        files.write_atomically(copy, config_file.encode(earlier), 0o600)
+        files.write_atomically(copy, shared_config.copy_of(changed, self.before.settings), 0o600)
         # The evidence stays for a resume, which must not take these hooks for the user's.
-        self.path.replace(self.path.with_name(f"{self.task.name}.{before.began}.trace"))
+        self.path.replace(self.path.with_name(f"{self.task.name}.{self.before.began}.trace"))
         main = worktrees.main(self.repo)
         shown = Path(os.path.relpath(copy, main.path if main else self.repo.common))
         keys = ", ".join(dict.fromkeys(key for _, key in changed))
-        way = "; ".join(shared_config.commands_to_put_back(changed, before.settings, shown))
+        way = "; ".join(shared_config.commands_to_put_back(changed, self.before.settings, shown))
         return [f"its worker changed {keys} in git's shared config. To put that back, in the main checkout: {way}"]
 
     def _named(self, commits: list[str]) -> str:
         return listing(f'{each[:7]} "{self.repo.subject(each)[:60]}"' for each in reversed(commits))
 
-    def _moves(self, before: _Before) -> tuple[str, list[str]]:
+    def _moves(self) -> tuple[str, list[str]]:
         """What has happened to the target beside the gate, and the commits that it got so."""
         repo, target = self.repo, self.task.target
         tip = targets.tip(repo, target)
-        ungated = self._ungated(before.tip, tip)
+        ungated = self._ungated(self.before.tip, tip)
         moves = []
         if ungated:
             moves.append(f"{target} got {self._named(ungated)} without passing the gate")
-        if repo.is_commit(before.tip) and not repo.contains(tip, before.tip):
-            moves.append(f"{target} no longer has {before.tip[:7]}")
+        if repo.is_commit(self.before.tip) and not repo.contains(tip, self.before.tip):
+            moves.append(f"{target} no longer has {self.before.tip[:7]}")
         return " and ".join(moves), ungated
 
     def _ungated(self, old: str, tip: str) -> list[str]:

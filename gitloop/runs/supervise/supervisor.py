@@ -1,5 +1,6 @@
 """The one process that owns a run: it starts turns, stops those that are no longer wanted, and keeps the clock."""
 
+import math
 import os
 import select
 import signal
@@ -12,7 +13,7 @@ from gitloop import files
 from gitloop.errors import Blocked
 from gitloop.landing import recovery
 from gitloop.policy import load
-from gitloop.policy.values import matcher, seconds
+from gitloop.policy.values import matcher
 from gitloop.process import forks, locks, signals
 from gitloop.process.identity import Identity
 from gitloop.publish.journal import MOVED_BATCH
@@ -23,7 +24,6 @@ from gitloop.runs.state.eventlog import EventLog
 from gitloop.runs.state.run_task import budget_halt
 from gitloop.runs.supervise import users_hooks
 from gitloop.runs.supervise.turn import Turn
-from gitloop.workers import budget
 
 _POLL = 0.2
 _CLOCK_EVERY = 10.0
@@ -66,7 +66,6 @@ class _Supervisor:
         self.active = log.state.active_ms / 1000
         self.closing = False
         self.seen: object = None
-        self.decided: object = None
 
     def run(self) -> None:
         try:
@@ -100,13 +99,10 @@ class _Supervisor:
             self._watch_target()
             self._stop_unwanted()
             backing_off = self._backing_off()
-            situation = (self.log.tip, len(self.running), len(self.recoveries), backing_off)
-            if situation != self.decided:
-                self.decided = situation
-                for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], backing_off):
-                    self._dispatch(name)
-                if not self.running and not self.recoveries and schedule.is_over(self.state):
-                    return
+            for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], backing_off):
+                self._dispatch(name)
+            if not self.running and not self.recoveries and schedule.is_over(self.state):
+                return
             self.observe()
             counts = bool(self.running or backing_off) and not self.state.paused
             began = time.monotonic()
@@ -137,30 +133,27 @@ class _Supervisor:
 
     def _spend(self, elapsed: float) -> None:
         self.active += elapsed
-        allowed = self.state.plan.budget.time
-        if allowed and self.active >= seconds(allowed):
+        allowed = self.state.plan.budget.amounts().get("time", math.inf)
+        if self.active >= allowed:
             self.log.offer(budget_halt("time", self.state.plan))
-        elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, seconds(allowed or "1d") / 10):
+        elif self.active - self.state.active_ms / 1000 >= min(_CLOCK_EVERY, allowed / 10):
             self.log.offer(e.Clocked(generation=self.generation, active_ms=round(self.active * 1000)))
 
     def _watch_spending(self) -> None:
         """Each worker may use all that was left when it began, so together they must be watched."""
-        amounts = self.state.plan.budget.amounts()
-        if amounts.keys() <= {"time"}:
+        if not self.state.budget_left():
             return
         self.log.refresh()  # first, or what has just moved from a snapshot to the log could count twice
         turns = (live.of_turn(self.repo, self.log.id, each.task, each.turn) for each in self.running.values())
         under_way = [snapshot.usage for snapshots in turns for snapshot in snapshots if snapshot.usage]
         if not under_way:
             return
-        for key, left in budget.left(amounts, budget.total([self.state.spent, *under_way])).items():
+        for key, left in self.state.budget_left(*under_way).items():
             if left < 0:
                 self.log.offer(budget_halt(key, self.state.plan))
 
     def _dispatch(self, name: str) -> None:
-        allowed = self.state.plan.budget.time
-        if allowed and self.active >= seconds(allowed):
-            self._spend(0)
+        self._spend(0)  # it may have been resumed with no time left
         event = e.Dispatched(task=name, generation=self.generation)
         with signals.uninterrupted():
             if self.log.offer(event) and name in self.state.tasks:

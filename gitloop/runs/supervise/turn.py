@@ -25,6 +25,7 @@ from gitloop.receipts.store import Receipts
 from gitloop.runs.state import landed, live
 from gitloop.runs.state.eventlog import EventLog, Objection
 from gitloop.runs.state.events import Approved, Began, Finished, Halted, TurnEnd, Worked
+from gitloop.runs.state.run_state import ROLLBACK_FAILED
 from gitloop.runs.state.run_task import RunTask, budget_halt
 from gitloop.runs.state.verdicts import failure_of, with_receipt
 from gitloop.runs.supervise import contest, work, workspace
@@ -46,7 +47,6 @@ class Turn(RunTask):
         super().__init__(log, name)
         self.turn = turn
         self.reporter = live.ProgressFile(self.repo, self.run.id, name, turn)
-        self.meanwhile = ""
 
     def take(self) -> None:
         progress.listen(self.reporter)
@@ -75,10 +75,9 @@ class Turn(RunTask):
 
     def _halt_if_spent(self) -> None:
         """If it is the run's budget that has run out, the task is not at fault."""
-        for key, left in self.left().items():
-            if left <= 0:
-                self.log.offer(budget_halt(key, self.run.plan))
-                return
+        key = next((key for key, left in self.left().items() if left <= 0), None)
+        if key:
+            self.log.offer(budget_halt(key, self.run.plan))
 
     def _recover_last_turn(self) -> TurnEnd | None:
         """An earlier turn may have been cut short at any point, also after it had landed."""
@@ -127,7 +126,6 @@ class Turn(RunTask):
             outcome = replace(self._judged(done.failure), worked_ms=worked_ms, retry_at=done.report.retry_at)
             return attempt.with_retry(done.report, outcome)
         self.log.append(Worked(task=self.name, turn=self.turn, changed=done.changed, duration_ms=worked_ms))
-        self.meanwhile = done.meanwhile
         if done.refusal:
             return self._judged(done.refusal)
         last = state.failure
@@ -182,7 +180,9 @@ class Turn(RunTask):
                 return replace(outcome, kind="done", reason="nothing to change")
             case Outcome.UNCHANGED:
                 reason = "the worker changed nothing (allow_empty permits that)"
-                return replace(outcome, code="no-change", reason="; ".join(filter(None, [reason, self.meanwhile])))
+                return replace(
+                    outcome, code="no-change", reason=without_paths("; ".join([reason, *self.reporter.warnings]))
+                )
             case Outcome.PASSED if not self.spec.land:
                 return replace(
                     outcome,
@@ -201,7 +201,7 @@ class Turn(RunTask):
                     outcome, kind="rejected", commit=result.commit, reason=f"{_ROLLED_BACK}: {outcome.reason}"
                 )
             case Outcome.ROLLBACK_FAILED:
-                return replace(outcome, code="rollback-failed")
+                return replace(outcome, code=ROLLBACK_FAILED)
             case Outcome.DEFERRED if result.code in ("review-error", "auth-failed", "over-budget"):
                 # To ask again would cost as much, and end the same.
                 return replace(outcome, kind="failed", work_stands=True)

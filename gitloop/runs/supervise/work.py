@@ -23,7 +23,7 @@ from gitloop.runs.supervise.commit_hooks import REFUSED, Refusal
 from gitloop.runs.supervise.straying import Trace
 from gitloop.runs.supervise.trace import STRAYED
 from gitloop.workers import placed
-from gitloop.workers.order import Report
+from gitloop.workers.order import Order, Report
 
 
 class Done(NamedTuple):
@@ -31,7 +31,6 @@ class Done(NamedTuple):
     changed: bool
     failure: Result | None  # of the worker itself
     refusal: Result | None = None  # of what it has left: for a conflict, or by a commit hook
-    meanwhile: str = ""  # what has happened in the main checkout, and may not be this worker's doing
 
 
 def perform(attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Done:
@@ -41,22 +40,24 @@ def perform(attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Done:
     was_refused = attempt.last_failure is not None and attempt.last_failure.code == REFUSED
     tree_before = repo.tree(attempt.head)
     staged_before = _staged(worktree) if was_refused else None
+    order = attempt.order()
+    needs.prepare(repo, attempt.terms.site, [attempt.terms.need])
     trace = Trace(repo, attempt.run, attempt.task, worktree)
+    begin()
     began = time.time()
-    report = _run_worker(attempt, begin, trace)
+    report = _run_worker(attempt, order, trace)
     accounting.record(attempt, report)
-    finding = trace.end()
-    if finding and finding.is_the_workers:  # its files stay uncommitted: they may hold somebody else's edits
+    strayed = trace.end()
+    if strayed:  # its files stay uncommitted: they may hold somebody else's edits
         changed = repo.tree(attempt.head) != tree_before
-        return Done(report._replace(may_retry=False, limit=None), changed, failed(STRAYED, finding.text))
+        return Done(report._replace(may_retry=False, limit=None), changed, failed(STRAYED, strayed))
     if not worktree.exists:
         return Done(report, changed=False, failure=failed("worker-failed", "it deleted its worktree"))
     conflict = _conflict(attempt)
     refusal = None if conflict else _commit(attempt, report)
     changed = repo.tree(attempt.head) != tree_before or (refusal is not None and _staged(worktree) != staged_before)
-    finding = finding or (None if changed else trace.edits_since(began))
-    if finding:
-        progress.warn(finding.text)
+    if not changed:
+        trace.warn_of_edits_since(began)
     failure = None
     if report.code:
         where = whereabouts(report.worker.isolation, report.worker.image, report.worker.node)
@@ -64,7 +65,7 @@ def perform(attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Done:
     elif report.denied and not changed:
         reason = f"it changed nothing, and its edits were refused: {listing(report.denied)}"
         failure = failed("edits-denied", reason, report.tail)
-    return Done(report, changed, failure, conflict or refusal, finding.text if finding else "")
+    return Done(report, changed, failure, conflict or refusal)
 
 
 def failed(code: str, message: str, output: str = "") -> Result:
@@ -89,13 +90,10 @@ def _commit(attempt: Attempt, report: Report) -> Result | None:
     return None
 
 
-def _run_worker(attempt: Attempt, begin: Callable[[], None], trace: Trace) -> Report:
-    order, terms = attempt.order(), attempt.terms
-    needs.prepare(attempt.repo, terms.site, [terms.need])
-    variables = trace.begin()
+def _run_worker(attempt: Attempt, order: Order, trace: Trace) -> Report:
+    terms = attempt.terms
     if terms.need.spec.mode == "worktree" and not terms.site.cluster:  # no other worker can reach this repository
-        order = order._replace(variables=order.variables | variables)
-    begin()
+        order = order._replace(variables=order.variables | trace.variables)
     began = time.monotonic()
     try:
         return placed.perform(attempt.repo, attempt.config, attempt.run.target, order)
