@@ -90,6 +90,8 @@ def run(args: list[str], reply: Reply) -> None:
             app.invoke(context)
     except typer.Exit:
         return
+    except typer.Abort:  # Ctrl-C or Ctrl-D at a question
+        raise KeyboardInterrupt from None
     except BadUsage as error:
         path = error.ctx.command_path.split()[2:] if error.ctx else []
         raise UsageError("bad-usage", error.format_message(), command("git", "loop", *path, "-h")) from None

@@ -1,6 +1,7 @@
 """council."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import msgspec
@@ -17,8 +18,6 @@ from gitloop.workers import council as councils
 from gitloop.workers.briefing import sections
 from gitloop.workers.consult import Consulting, Question
 from gitloop.workers.council import Answer
-
-_HELP = "git loop council -h"
 
 
 def council(
@@ -54,9 +53,13 @@ def council(
     target = targets.choose(repo, target)
     config = load.config_or_default(repo, target)
     names = [each.strip() for member in members or () for each in member.split(",")]
-    panel = _panel(config, name, {"members": names or None, "rounds": rounds, "synthesis": synthesis, "judge": judge})
+    given = {"members": names or None, "rounds": rounds, "synthesis": synthesis, "judge": judge}
+    try:
+        panel = _panel(config, name, given)
+    except document.Invalid as error:
+        context.fail(f"{str(error)[:1].upper()}{str(error)[1:]}.")
     if not question.strip():
-        raise UsageError("bad-usage", "The question is empty.", _HELP)
+        context.fail("The question is empty.")
     vote = " or ".join(choices) if choices else "your position, in as few words as another member would use"
     fields = ['"answer": "your answer, with its reasons"']
     if choices or panel.synthesis == "vote":
@@ -99,7 +102,7 @@ def council(
     reply.suggest(command("git", "loop", "show", result.citation.id))
 
 
-def _panel(config: Config, name: str | None, given: dict[str, object]) -> Council:
+def _panel(config: Config, name: str | None, given: Mapping[str, object]) -> Council:
     if name is not None and name not in config.councils:
         raise UsageError(
             "unknown-council",
@@ -111,10 +114,7 @@ def _panel(config: Config, name: str | None, given: dict[str, object]) -> Counci
         base.pop("synthesis", None)
         if given["synthesis"] != "judge":
             base.pop("judge", None)
-    try:
-        return document.convert(base | {key: value for key, value in given.items() if value is not None}, Council)
-    except document.Invalid as error:
-        raise UsageError("bad-usage", f"{str(error)[:1].upper()}{str(error)[1:]}.", _HELP) from None
+    return document.convert(base | {key: value for key, value in given.items() if value is not None}, Council)
 
 
 def _data(answer: Answer) -> dict[str, object]:

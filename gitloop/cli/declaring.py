@@ -182,10 +182,7 @@ def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, l
 
 
 def _ask(question: str, default: str) -> str:
-    try:
-        return str(typer.prompt(question, default=default, err=True)).strip()
-    except typer.Abort:
-        raise KeyboardInterrupt from None
+    return str(typer.prompt(question, default=default, err=True)).strip()
 
 
 def _show(reply: Reply, record: Escape) -> None:
@@ -239,7 +236,7 @@ def learn(
     """Give a record its proof: draft a rule that stops the same kind of mistake, or name a check."""
     reply = context.obj
     if sum((no_exclude, promote is not None, waive is not None)) > 1:
-        raise UsageError("bad-usage", "Give one of --no-exclude, --promote and --waive.", "git loop escape learn -h")
+        context.fail("Give one of --no-exclude, --promote and --waive.")
     repo = begin()
     here = work.here(repo, target)
     local = WorktreeLedger(repo, here)

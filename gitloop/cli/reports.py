@@ -43,8 +43,7 @@ def report(
     """Sum up the ledger: what escaped, what the gate caught, and which rules are useful."""
     reply = context.obj
     if (commits is None and (comment or from_receipts)) or (pull and not comment):
-        message = "--comment and --from-receipts need a RANGE, and --pull goes with --comment."
-        raise UsageError("bad-usage", message, "git loop escape report -h")
+        context.fail("--comment and --from-receipts need a RANGE, and --pull goes with --comment.")
     repo = begin()
     target = targets.choose(repo, target)
     tip = targets.followed(repo, target)

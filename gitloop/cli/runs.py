@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -73,15 +73,13 @@ def run(
     """Take a plan of dependent tasks to a green target, with parallel workers."""
     reply = context.obj
     if sum(each is not None for each in (plan, message, goal)) != 1:
-        raise UsageError("bad-usage", "Give one of a plan file, -m PROMPT and --goal TEXT.", "git loop run -h")
+        context.fail("Give one of a plan file, -m PROMPT and --goal TEXT.")
     if goal is None and (planner or yes):
-        raise UsageError("bad-usage", "--planner and --yes go with --goal.", "git loop run -h")
+        context.fail("--planner and --yes go with --goal.")
     if goal is not None and not (goal.strip() and (planner or worker)):
-        raise UsageError(
-            "bad-usage", f"--goal needs a text, and --worker or --planner{roster.hint()}.", "git loop run -h"
-        )
+        context.fail(f"--goal needs a text, and --worker or --planner{roster.hint()}.")
     if push and propose:
-        raise UsageError("bad-usage", "Give --push or --propose, not both.", "git loop run -h")
+        context.fail("Give --push or --propose, not both.")
     if isolation == "vm":
         raise UsageError("bad-usage", f"{NO_VM}, under [container].", load.EDIT_CONFIG)
     sharing: Literal["push", "propose"] | None = "push" if push else "propose" if propose else None
@@ -97,7 +95,7 @@ def run(
         forecast.present(reply, loaded, path)
         if spent:
             reply.say(f"Planning took {spending(spent)}.")
-        if not (yes or dry_run or mermaid or _agrees(reply)):
+        if not (yes or dry_run or mermaid or (reply.may_ask and typer.confirm("Run it?", err=True))):
             named = None if target == targets.default(repo) else target
             given = options({"--target": named, "--isolation": isolation, "--cluster": cluster})
             again = command("git", "loop", "run", path, *given, *([f"--{sharing}"] if sharing else []))
@@ -155,12 +153,6 @@ def _dashboard(reply: Reply, repo: Repo, target: str, *, stays: bool) -> Iterato
             yield
         finally:
             reply.data["url"] = found.url
-
-
-def _agrees(reply: Reply) -> bool:
-    with suppress(typer.Abort):
-        return reply.may_ask and typer.confirm("Run it?", err=True)
-    return False
 
 
 def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool) -> None:

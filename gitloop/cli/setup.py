@@ -8,7 +8,7 @@ import typer
 
 from gitloop.cli.options import Context, begin
 from gitloop.cli.reply import Reply
-from gitloop.errors import UsageError, command, enter
+from gitloop.errors import command, enter
 from gitloop.escapes.ledger.work import require_worktree
 from gitloop.git import damage
 from gitloop.git import target as targets
@@ -43,8 +43,7 @@ def init(
     """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
     reply = context.obj
     if local and (agents or with_workflow):
-        message = "--agents and --workflow write files, and --local leaves the checkout as it is. Use one of them."
-        raise UsageError("bad-usage", message, "git loop init --local")
+        context.fail("--agents and --workflow write files, and --local leaves the checkout as it is. Use one of them.")
     source = workflow.source_to_install(source) if with_workflow or source else None
     repo = begin()
     done = initialiser.ensure_config(repo, check, local=local)

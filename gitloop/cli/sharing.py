@@ -78,7 +78,7 @@ def verify(
     reply = context.obj
     repo = Repo.discover()
     if allowed_signers and not allowed_signers.is_file():
-        raise UsageError("bad-usage", f"There is no file {allowed_signers}.", "git loop verify -h")
+        context.fail(f"There is no file {allowed_signers}.")
     target = targets.choose(repo, target) if target or commits is None else targets.default(repo)
     tip = targets.followed(repo, target) if target and repo.branch(target) else None
     base, head = _ends(repo, commits) if commits is not None else (None, tip or "")

@@ -52,7 +52,7 @@ def start(
 ) -> None:
     """Make a task: a branch and a worktree. Prints the worktree's path."""
     reply = context.obj
-    name, program = _name_and_program(words_of(context), name, program or [], branch)
+    name, program = _name_and_program(context, name, program or [], branch)
     repo = begin()
     parent = starting.parent_meant_by(repo, rev)
     target = targets.choose(repo, target or (parent.target if parent else None))
@@ -73,17 +73,17 @@ def start(
 
 
 def _name_and_program(
-    words: list[str], name: str | None, program: list[str], branch: str | None
+    context: Context, name: str | None, program: list[str], branch: str | None
 ) -> tuple[str, list[str]]:
+    words = words_of(context)
     after_dashes = words[words.index("--") + 1 :] if "--" in words else []
     if name is not None and after_dashes == [name, *program] and (branch or program):
         name, program = None, after_dashes
     if name is None and not branch:
-        raise UsageError("bad-usage", "Missing argument 'NAME'.", "git loop start -h")
+        context.fail("Missing argument 'NAME'.")
     name = naming.nearest_name(branch or "") if name is None else name
     if program and program != after_dashes:
-        message = "A task has one name. To run a program in it, put -- before the program."
-        raise UsageError("bad-usage", message, "git loop start -h")
+        context.fail("A task has one name. To run a program in it, put -- before the program.")
     if program and "/" not in program[0] and not shutil.which(program[0]):
         raise UsageError(
             "bad-usage", f'There is no program "{program[0]}" on PATH.', command("git", "loop", "start", name)
@@ -135,8 +135,7 @@ def adopt(
         chosen = list(_adoptable(reply, repo, targets.choose(repo, target)))
     else:
         if not names and worktrees.current(repo) in (None, worktrees.main(repo)):
-            message = "Name the worktrees or branches to adopt, or run this in one of those worktrees."
-            raise UsageError("bad-usage", message, "git loop adopt -h")
+            context.fail("Name the worktrees or branches to adopt, or run this in one of those worktrees.")
         chosen = [adopting.choose(repo, name, target) for name in names or [places.name_here(repo, target)]]
     reply.data["tasks"] = []
     for place in chosen:

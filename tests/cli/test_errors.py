@@ -1,5 +1,9 @@
+import os
+import shlex
+import subprocess
+
 import pytest
-from harness import CONFIG, LANDED, UNIT
+from harness import CONFIG, GITLOOP, LANDED, UNIT
 
 from gitloop.policy import load
 from gitloop.policy.values import seconds
@@ -46,11 +50,9 @@ def test_no_identity(repo):
     assert repo.loop("restore", "cart").status == 0
 
 
-@pytest.mark.parametrize(
-    "name", ["a/b", "../up", "", "a b", "x.lock", "a..b", "_gate-0", "-x", "$(id)", "a\nb", "x" * 300]
-)
-def test_a_bad_task_name(repo, name):
-    assert_error(repo.text("start", "--json", "--", name), 2, "bad-name")
+def test_a_bad_task_name(repo):
+    for name in ["a/b", "../up", "", "a b", "x.lock", "a..b", "_gate-0", "-x", "$(id)", "a\nb", "x" * 300]:
+        assert_error(repo.text("start", "--json", "--", name), 2, "bad-name")
     assert repo.refs() == []
     assert not repo.has("../shop.loop")
 
@@ -67,20 +69,50 @@ def test_an_unknown_name_stops_everything_before_it_starts(repo):
     assert_error(repo.land("cart", "--target", "mian"), 2, "unknown-target")
 
 
-@pytest.mark.parametrize(
-    "args",
-    [
-        ["lnad"],
-        ["land", "--bogus"],
-        ["start"],
-        ["land"],
-        ["land", "main"],
-        ["land", "--all", "--approve"],
-        ["hooks", "x"],
-    ],
-)
-def test_bad_usage(repo, args):
-    assert_error(repo.loop(*args), 2, "bad-usage")
+BAD_USAGE = {
+    "lnad": 'did you mean "land"',
+    "land --bogus": "--bogus",
+    "start": "NAME",
+    "land": "",
+    "land main": "main",
+    "land --all --approve": "unseen",
+    "land x --all": "not both",
+    "hooks x": "install",
+    "adopt": "Name the worktrees",
+    "init --local --agents": "Use one of them",
+    "verify --allowed-signers missing": "There is no file missing",
+    "run --goal= --worker w": "--goal needs a text",
+    "run -m x --push --propose": "not both",
+    "council '' --member a,b": "The question is empty",
+    "escape report --comment": "need a RANGE",
+    "escape learn --promote a --waive b": "Give one of",
+    "escape declare --remove --of HEAD": "--remove takes no other option",
+}
+
+
+def test_bad_usage(repo):
+    for words, said in BAD_USAGE.items():
+        ran = repo.loop(*shlex.split(words))
+        assert_error(ran, 2, "bad-usage")
+        assert said in ran.json["error"]["message"]
+    assert repo.loop("run").json["next"] == ["git loop run -h"]
+    assert_error(repo.loop("council", "?", "--council", "panel"), 2, "unknown-council")
+
+
+def test_a_bug_leaves_its_traceback_in_a_file(home):
+    script = "from gitloop.cli import main; main._dispatch = lambda *_: 1 / 0; main.main()"
+    ran = home.sh(f"TMPDIR={home.path} python -c '{script}'", check=False)
+    assert ran.status == 70
+    assert "ZeroDivisionError" in home.sh(ran.err.partition("Next: ")[2]).out
+
+
+def test_a_landing_is_finished_though_nobody_reads_its_output(repo):
+    repo.task("cart", {"cart.txt": "x"})
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([GITLOOP, "land", "cart"], cwd=repo.path, env=repo.env, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert (done.returncode, repo.has("cart.txt"), repo.tasks()) == (0, True, {})
 
 
 @pytest.mark.parametrize("config", [None, "version = 1\n"])

@@ -56,8 +56,9 @@ def test_the_hooks_work_under_the_pre_commit_framework(repo, home):
     repo.sh("pre-commit install -t pre-commit -t post-merge")
     assert "pre-commit install -t post-commit" in repo.loop("doctor").json["next"]
     repo.sh("pre-commit install -t post-commit")
-    assert "pre-commit install -t post-rewrite" in repo.loop("doctor").json["next"]
-    assert "run by pre-commit" in [each["message"] for each in repo.loop("doctor").data["findings"]]
+    doctor = repo.loop("doctor")
+    assert "pre-commit install -t post-rewrite" in doctor.json["next"]
+    assert "run by pre-commit" in [each["message"] for each in doctor.data["findings"]]
     repo.write({"app.txt": "BROKEN"})
     assert 'check "unit" failed' in repo.git("commit", "-am", "Bad", check=False).err
     assert repo.rev() == before
@@ -78,9 +79,12 @@ def test_completion_covers_task_names(repo):
     for name in ("cart", "cash", "menu"):
         repo.start(name)
     repo.loop("drop", "menu")
+    repo.git("remote", "add", "fork", "../fork")
+    assert (offered("approve", ""), offered("sync", "")) == (["cart", "cash", "main"], ["fork"])
     repo.loop("run", plans.plan(repo, {"id": "schema", "run": "false"}))
     assert offered("land", "--json", "ca") == offered("drop", "ca") == offered("check", "ca") == ["cart", "cash"]
     assert (offered("restore", ""), offered("rework", ""), offered("escape", "le")) == (["menu"], ["schema"], ["learn"])
+    assert offered("approve", "s") == ["schema"]
     assert offered("land", "--pu") == ["--push"]
     assert offered("run", "") == offered("nonsense", "x") == []
     assert repo.at("..").text("completion", "--for", "land", "").out == ""
@@ -88,8 +92,9 @@ def test_completion_covers_task_names(repo):
         pytest.skip("git's completion for bash is not installed")
     repo.git("branch", "ca$(id)")
     repo.loop("init")
+    repo.write({"../completion": repo.loop("completion", "bash").data["script"].encode()})
     for line in ("git loop land ca", "git -C . loop land ca", "git land ca", "gitloop land ca"):
         script = f"""
-            . {GIT_COMPLETION}; eval "$(gitloop completion bash)"; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
+            . {GIT_COMPLETION}; . ../completion; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
             {"__git_wrap__git_main" if line.startswith("git ") else "__gitloop"}; echo ${{COMPREPLY[@]}}"""
         assert repo.sh(f"bash -c {shlex.quote(script)}").out.split() == ["cart", "cash", r"ca\$\(id\)"]

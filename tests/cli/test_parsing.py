@@ -11,29 +11,33 @@ def loaded_by(repo, *args):
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.err.splitlines()}
 
 
-def test_status_loads_typer_and_no_pydantic(repo):
-    loaded = loaded_by(repo, "status")
-    assert "typer" in loaded
-    assert loaded.isdisjoint({"pydantic", "click", "rich"})
-
-
 def test_everyday_commands_load_no_library_that_they_do_not_need(repo):
-    slow = {"httpx", "tomlkit", "json5", "tree_sitter", "jinja2", "starlette", "dask", "distributed"}
+    slow = {
+        "httpx",
+        "tomlkit",
+        "json5",
+        "tree_sitter",
+        "jinja2",
+        "starlette",
+        "dask",
+        "distributed",
+        "pydantic",
+        "click",
+    }
     repo.configure(UNIT + 'stage = "commit"\n')
     repo.task("work", {"a.py": "x = 1\n"})
-    for args in (["status"], ["hooks", "run", "pre-commit"], ["land", "work"]):
-        loaded = loaded_by(repo, *args)
+    parsers = {"typer", "argparse"}
+    unneeded = {
+        "status": {"rich"},
+        "land work": set(),
+        "hooks run pre-commit": parsers,
+        "hooks run post-merge": parsers,
+    }
+    for words, more in unneeded.items():
+        loaded = loaded_by(repo, words)
         assert "gitloop" in loaded
-        assert not loaded & slow, args
+        assert not loaded & (slow | more), words
     assert repo.has("a.py")
-
-
-@pytest.mark.parametrize("hook", ["pre-commit", "post-merge"])
-def test_a_hook_loads_no_parser(repo, hook):
-    repo.configure(UNIT + 'stage = "commit"\n')
-    loaded = loaded_by(repo, "hooks", "run", hook)
-    assert "gitloop" in loaded
-    assert loaded.isdisjoint({"typer", "click", "argparse"})
 
 
 @pytest.mark.parametrize("value", ["--json", "-h", "--"])
@@ -57,8 +61,8 @@ def test_a_value_is_a_value(repo, value):
         ("start -- --json", False),
     ],
 )
-def test_only_the_option_asks_for_json(repo, words, is_json):
-    assert repo.text(*words.split()).out.startswith("{") == is_json
+def test_only_the_option_asks_for_json(home, words, is_json):
+    assert home.text(*words.split()).out.startswith("{") == is_json
 
 
 def test_every_command_takes_json():
@@ -71,3 +75,9 @@ def test_the_next_command_repeats_the_options(repo):
     again = "git loop land cart --keep --no-cache"
     assert repo.land("cart", "--keep", "--no-cache").result["next"][-1] == again
     assert repo.tasks()["cart"]["next"] == again
+
+
+def test_help_writes_arguments_as_git_does_and_lists_every_command(home):
+    assert home.text("drop", "-h").out.startswith("Usage: git loop drop [OPTIONS] NAME\n")
+    shown = home.text("escape", "-h").out
+    assert ("backfill" in shown, "Other commands" in shown) == (True, False)
