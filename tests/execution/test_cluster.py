@@ -49,7 +49,7 @@ def cluster(make):
     return make()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def lasting(tmp_path_factory):
     with tempfile.TemporaryDirectory(prefix="gitloop-nodes-") as name:
         folder = Path(name)

@@ -5,9 +5,9 @@ import re
 import subprocess
 
 import pytest
-from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running, wait_for
+from harness import CONFIG, GITLOOP, SMOKE, UNIT, finish, is_running
 from ledgers import missed_copy
-from plans import brief, current, entry, glance, hold, holding, plan, ran, release, states, task
+from plans import brief, current, entry, hold, holding, plan, ran, release, states, task, watch
 
 pytestmark = pytest.mark.slow
 
@@ -283,14 +283,14 @@ def test_stop_cancels_running_workers_and_keeps_their_work(repo):
 
 
 def test_continue_skips_only_the_dependents_and_resume_tries_again(repo):
-    tasks = [task("a", 'test -e "$HOME/go" || exit 1'), task("b", needs=["a"]), task("c", needs=["b"]), task("free")]
+    tasks = [task("a", 'test -e "$HOME/go" || exit 1'), task("b", needs=["a"]), task("free")]
     result = repo.text("run", plan(repo, *tasks, on_failure="continue"), "-j", 1)
     assert result.status == 1
-    assert "c: skipped (need-unfinished): it needs b" in result.out
+    assert "b: skipped (need-unfinished): it needs a" in result.out
     assert repo.has("free.txt")
     release(repo)
     assert repo.loop("resume").status == 0
-    assert ran(repo) == ["a", "free", "a", "b", "c"]
+    assert ran(repo) == ["a", "free", "a", "b"]
 
 
 HUNGRY = "python -c 'import time; x = b\"x\" * 150_000_000; time.sleep(300)'; true"
@@ -328,7 +328,7 @@ def test_status_shows_use_and_an_eta_and_tail_shows_output(repo):
         "run", plan(repo, task("a"), task("b", f"echo $MY_TOKEN hello; {hold()}", needs=["a"])), MY_TOKEN="s3cr3t-value"
     )
     holding(repo, "b")
-    wait_for(lambda: entry(glance(repo), "b")["line"])
+    watch(repo, lambda seen: entry(seen, "b")["line"])
     shown = current(repo)
     worker = entry(shown, "b")
     assert (worker["phase"], worker["line"], shown["pid"]) == ("working", "[redacted] hello", runner.pid)

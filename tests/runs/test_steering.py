@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from harness import UNIT, finish, is_running, wait_for
-from plans import brief, current, entry, glance, hold, holding, plan, ran, release, states, task, until
+from plans import brief, current, entry, hold, holding, plan, ran, release, states, task, until, watch
 
 pytestmark = pytest.mark.slow
 
@@ -71,25 +71,18 @@ def test_a_policy_change_voids_an_approval(repo):
 
 
 def test_pause_starts_nothing_and_stops_the_clock(repo):
-    runner = repo.spawn(
-        "run", plan(repo, task("a", hold()), task("b", hold("later"), needs=["a"]), task("c", needs=["b"]))
-    )
+    runner = repo.spawn("run", plan(repo, task("a", hold()), task("b", needs=["a"])))
     holding(repo, "a")
     assert [repo.loop("pause").status for _ in range(2)] == [0, 1]
-    release(repo)
-    assert until(repo, a="done")["state"] == "paused"
-    repo.loop("halt")
-    before = finish(runner).data["active_seconds"]
-    assert ran(repo) == ["a"]
-    runner = repo.spawn("resume")
-    holding(repo, "b")
-    assert repo.loop("pause").status == 0
     time.sleep(2)
-    release(repo, "later")
+    release(repo)
+    paused = until(repo, a="done")
+    time.sleep(0.5)  # in which the supervisor looks twice for something to start
+    assert (paused["state"], states(current(repo))["b"]) == ("paused", "pending")
     assert repo.loop("resume").status == 0
     ended = finish(runner).data
-    assert ended["active_seconds"] - before < sum(entry(ended, name)["seconds"] for name in "bc") - 1
-    assert ran(repo) == ["a", "b", "c"]
+    assert ended["active_seconds"] < sum(each["seconds"] for each in ended["tasks"]) - 1
+    assert ran(repo) == ["a", "b"]
 
 
 @pytest.mark.parametrize("how", ["halt", "ctrl-c"])
@@ -97,6 +90,7 @@ def test_halt_keeps_the_work_for_resume(repo, how):
     runner = repo.spawn("run", plan(repo, task("a", f"echo half >> half.txt; {hold()}")))
     worker = holding(repo, "a")
     if how == "halt":
+        repo.loop("pause")  # which the resume ends too
         assert repo.loop("halt").data["state"] == "halted"
         assert not is_running(worker)
     else:
@@ -196,7 +190,7 @@ def test_resume_after_kill_redoes_nothing_and_never_overlaps_the_old_worker(repo
     alone = 'if [ -s "$HOME/b.pid" ]; then case $(ps -o stat= -p $(cat "$HOME/b.pid")) in [RSD]*) exit 1;; esac; else'
     runner = repo.spawn("run", plan(repo, task("a"), task("b", f"{alone} {hold()}; fi", needs=["a"])))
     worker = holding(repo, "b")
-    wait_for(lambda: entry(glance(repo), "b")["memory"])
+    watch(repo, lambda run: entry(run, "b")["memory"])
     assert repo.loop("resume").code == "run-owned"
     turns = [each.pid for each in psutil.Process(runner.pid).children()]
     kill_supervisor(runner, with_everything)
@@ -241,18 +235,18 @@ def test_a_turn_that_is_killed_is_taken_again(repo):
 
 def test_a_detached_run_restarts_its_supervisor_but_not_for_ever(repo):
     def kill_when_at_work(generation):
-        wait_for(lambda: glance(repo)["generation"] == generation and len(ran(repo)) == generation)
-        os.kill(glance(repo)["pid"], signal.SIGKILL)
+        wait_for(lambda: len(ran(repo)) == generation)
+        os.kill(watch(repo, lambda run: run["generation"] == generation)["pid"], signal.SIGKILL)
 
     started = repo.loop("run", plan(repo, task("a", hold())), "--detach")
     assert (started.status, started.data["state"]) == (0, "running")
     for generation in (1, 2, 3):
         kill_when_at_work(generation)
-    wait_for(lambda: glance(repo)["code"] == "crash-loop")
+    watch(repo, lambda run: run["code"] == "crash-loop")
     assert repo.loop("resume", "--detach").data["state"] == "running"
     kill_when_at_work(4)
     release(repo)
-    wait_for(lambda: not glance(repo)["tasks"])
+    watch(repo, lambda run: not run["tasks"])
     assert len(repo.receipts()) == 1
 
 

@@ -1,6 +1,7 @@
 """Write plans, and read runs."""
 
 import json
+import time
 
 import msgspec
 from harness import wait_for
@@ -24,7 +25,7 @@ def task(name, before="", **keys):
 
 def hold(gate="go"):
     """Shell that waits until the test lets it go on."""
-    return f'echo $$ > "$HOME/$GITLOOP_TASK.pid"; while [ ! -e "$HOME/{gate}" ]; do sleep 0.02; done'
+    return f'echo $$ > "$HOME/$GITLOOP_TASK.pid"; while [ ! -e "$HOME/{gate}" ]; do sleep 0.05; done'
 
 
 def release(repo, gate="go"):
@@ -63,6 +64,14 @@ def glance(repo):
     return msgspec.to_builtins(view(logs[0])) if logs else {"tasks": []}
 
 
+def watch(repo, condition):
+    """Wait until a glance at the run meets the condition, and give that glance."""
+    deadline = time.monotonic() + 60
+    while not condition(seen := glance(repo)):
+        assert time.monotonic() < deadline, seen
+        time.sleep(0.1)
+    return seen
+
+
 def until(repo, **wanted):
-    wait_for(lambda: wanted.items() <= states(glance(repo)).items())
-    return glance(repo)
+    return watch(repo, lambda run: wanted.items() <= states(run).items())

@@ -2,7 +2,7 @@ import json
 
 import plans
 import pytest
-from harness import UNIT, finish, wait_for
+from harness import UNIT, finish
 from ledgers import opened
 
 from gitloop import progress
@@ -203,7 +203,7 @@ def test_a_halted_attempt_is_not_counted_again_when_its_conversation_goes_on(rep
     script = f"""#!/bin/sh\necho '{started}'; echo '{usage}'; date > a.txt; eval "$THEN"\n"""
     repo.configure(UNIT + '[workers.w]\nagent = "codex"\nprogram = "./fake.sh"\n', {"fake.sh": script})
     runner = repo.spawn("run", "-m", "Do", "--worker", "w", THEN="sleep 60")
-    wait_for(lambda: any((task["usage"] or {}).get("tokens") for task in plans.glance(repo)["tasks"]))
+    plans.watch(repo, lambda run: any((task["usage"] or {}).get("tokens") for task in run["tasks"]))
     repo.loop("halt")
     finish(runner)
     assert repo.loop("resume").data["usage"]["tokens"] == 200

@@ -115,6 +115,7 @@ def remove_task(repo: Repo, name: str, head: str | None) -> None:
     if repo.branch(task.branch) == task.start:
         head = task.start
     cause = remove.reason_to_stay(repo, task, head or "")
-    removed = remove.remove_unless_in_use(repo, task, "dropped" if cause else "landed")
-    if removed and cause:
+    if not cause:
+        remove.remove(repo, task, "landed")
+    elif remove.remove_unless_in_use(repo, task, "dropped"):
         progress.warn(f"its worktree is removed though {cause}; `git loop restore {name}` brings it back")
