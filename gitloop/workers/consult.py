@@ -96,6 +96,9 @@ class Consulting:
                 read_only=True,
             )
             try:
-                return placed.perform(repo, self.config, self.target, order)
-            finally:  # the last sample has all that it used, even if it was cancelled
+                report = placed.perform(repo, self.config, self.target, order)
+            except KeyboardInterrupt:
                 self.meter.add(samples[0].usage if samples else None)
+                raise
+        self.meter.add(report.worker.usage)
+        return report

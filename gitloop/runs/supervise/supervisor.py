@@ -66,6 +66,7 @@ class _Supervisor:
         self.active = log.state.active_ms / 1000
         self.closing = False
         self.seen: object = None
+        self.decided: object = None
 
     def run(self) -> None:
         try:
@@ -99,10 +100,13 @@ class _Supervisor:
             self._watch_target()
             self._stop_unwanted()
             backing_off = self._backing_off()
-            for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], backing_off):
-                self._dispatch(name)
-            if not self.running and not self.recoveries and schedule.is_over(self.state):
-                return
+            situation = (self.log.tip, len(self.running), len(self.recoveries), backing_off)
+            if situation != self.decided:  # or a large plan would be scheduled anew at every poll
+                self.decided = situation
+                for name in schedule.next_tasks(self.state, [each.task for each in self.running.values()], backing_off):
+                    self._dispatch(name)
+                if not self.running and not self.recoveries and schedule.is_over(self.state):
+                    return
             self.observe()
             counts = bool(self.running or backing_off) and not self.state.paused
             began = time.monotonic()
