@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from gitloop import progress, toolchains
 from gitloop.cli import run_display
 from gitloop.cli.options import Context, Target, begin, refresh_pull_requests
 from gitloop.cli.reply import Reply
@@ -12,6 +13,8 @@ from gitloop.display import holds
 from gitloop.display.text import aligned, one_line
 from gitloop.errors import command, listing
 from gitloop.git import target as targets
+from gitloop.git.repo import Repo
+from gitloop.policy import load
 from gitloop.publish import unpushed
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.state.overview import overview
@@ -30,6 +33,7 @@ def status(context: Context, target: Target = None) -> None:
     target = targets.choose(repo, target)
     unpushed.warn_of_remote(repo, target)
     absent.warn_of_strays(repo)
+    _warn_of_broken_config(repo, target)
     refresh_pull_requests(repo)
     found = overview(repo, target)
     runs = found.runs
@@ -75,6 +79,13 @@ def status(context: Context, target: Target = None) -> None:
         reply.line(f"\nOn {found.target} but not gated ({len(found.ungated)}):")
         for each in found.ungated[:_UNGATED_SHOWN]:
             reply.line(f"  {each['commit'][:7]} {one_line(each['subject'])}")
+
+
+def _warn_of_broken_config(repo: Repo, target: str) -> None:
+    try:
+        toolchains.validate(load.config_or_default(repo, target))
+    except load.BadConfig as error:
+        progress.warn(f"Nothing can land but a repair of the config. {error.message}")
 
 
 def _red(reply: Reply, target: str, red: RedTarget) -> None:

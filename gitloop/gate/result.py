@@ -80,7 +80,7 @@ def _warnings(receipt: Receipt) -> Iterator[str]:
             tests = f" ({listing(check.flaky_tests)})" if check.flaky_tests else ""
             yield f'check "{check.name}" is flaky: it passed only on attempt {check.attempts}{tests}'
     for revert in receipt.restores:
-        yield f"the work that {revert[:7]} reverted is back with it"
+        yield f"it brought back the work that {revert[:7]} had reverted"
     if receipt.review and receipt.review.verdict == "fail":
         yield f"{receipt.review.reviewer} had failed this commit"
     if receipt.probe and receipt.probe.blind:

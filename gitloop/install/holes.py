@@ -27,7 +27,14 @@ def find(project: Project, config: Config) -> list[str]:
         return []
     if untested:
         holes.append(f"no check runs the tests in {listing(untested)}. Add one for each")
-    return holes
+    return [*holes, *_idle_inputs(project, config)]
+
+
+def _idle_inputs(project: Project, config: Config) -> Iterator[str]:
+    for name, check in config.checks.items():
+        idle = [each for each in check.inputs or () if not each.startswith("!") and not project.has(each)]
+        if idle:
+            yield f'no file matches {listing(idle)} in the `inputs` of check "{name}"'
 
 
 def _compared_with_init(toolchain: Toolchain, usual: Detected, project: Project, config: Config) -> Iterator[str]:

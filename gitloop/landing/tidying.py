@@ -31,7 +31,8 @@ def tidy_up(repo: Repo, change: Change, result: Result) -> Result:
     if result.outcome is Outcome.LANDED and not change.keep:
         return _remove_task(repo, change).added_to(result)
     if result.outcome is Outcome.ROLLED_BACK:
-        return _hand_back(repo, change, result).added_to(result).with_next(change.land_command(repo))
+        result = _hand_back(repo, change, result).added_to(result)
+        return result if result.next else result.with_next(change.cd_command(repo))
     if result.outcome is Outcome.UNCHANGED and change.remote:
         return _point_to_push(repo, change.remote, change.target).added_to(result)
     return result

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar, cast
@@ -106,7 +106,7 @@ def _struct(kind: Hashable) -> inspect.StructType:
     return info
 
 
-def convert(value: Any, kind: type[T], place: str = "") -> T:
+def convert(value: Any, kind: type[T], place: str = "", top_keys: Container[str] = ()) -> T:
     """msgspec's own errors give neither a table's name nor the nearest key, so each table is checked by itself."""
     info = _struct(cast(Hashable, kind))
     where = f" in {place}" if place else ""
@@ -114,8 +114,9 @@ def convert(value: Any, kind: type[T], place: str = "") -> T:
         fields = {field.encode_name: field.type for field in info.fields}
         for key, item in value.items():
             if key not in fields:
-                raise Invalid(f'unknown key "{key}"{where}{did_you_mean(key, fields, cutoff=0)}')
-            _descend(item, fields[key], f"{place}.{key}" if place else key)
+                hint = "; it belongs above the first table" if key in top_keys else did_you_mean(key, fields, cutoff=0)
+                raise Invalid(f'unknown key "{key}"{where}{hint}')
+            _descend(item, fields[key], f"{place}.{key}" if place else key, top_keys if place else fields)
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
@@ -148,12 +149,12 @@ def _in_words(types: re.Match[str]) -> str:
     return " or ".join(_WORDS.get(each, each) for each in types[1].removesuffix(" | null").split(" | "))
 
 
-def _descend(value: Any, info: inspect.Type, place: str) -> None:
+def _descend(value: Any, info: inspect.Type, place: str, top_keys: Container[str]) -> None:
     if isinstance(info, inspect.StructType):
-        convert(value, info.cls, place)
+        convert(value, info.cls, place, top_keys)
     elif isinstance(info, inspect.UnionType) and isinstance(value, dict):
         for member in info.types:
-            _descend(value, member, place)
+            _descend(value, member, place, top_keys)
     elif isinstance(info, inspect.DictType) and isinstance(value, dict):
         for name, item in value.items():
-            _descend(item, info.value_type, f"{place}.{name}")
+            _descend(item, info.value_type, f"{place}.{name}", top_keys)

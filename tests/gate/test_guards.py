@@ -152,6 +152,7 @@ def test_a_mistake_on_the_target_is_repaired_by_an_approved_change(repo, mistake
     repo.branch("ordinary", {"x.txt": "x"})
     ran = repo.land("ordinary")
     assert (ran.status, ran.code) == (status, code)
+    assert ("Nothing can land" in repo.text("status").err) is (code == "bad-config")
     repo.branch("repair", {CONFIG: UNIT})
     assert repo.land("repair").verdict == PROTECTED
     assert repo.land("repair", "--approve").verdict == LANDED

@@ -454,3 +454,13 @@ def test_a_rollback_waits_for_the_queue_and_takes_what_was_meant(repo, tmp_path)
     (tmp_path / "go").touch()
     assert (finish(landing).status, finish(rollback).status) == (0, 0)
     assert (repo.has("a.txt"), repo.has("b.txt")) == (False, True)
+
+
+@pytest.mark.parametrize("make", ["task", "branch"])
+def test_what_is_suggested_after_a_rollback_leads_to_the_work_and_does_not_land_it_again(repo, make):
+    repo.configure(UNIT + SMOKE)
+    getattr(repo, make)("cart", {"late.txt": "LATE"})
+    ran = repo.land("cart")
+    tip = repo.rev()
+    assert repo.sh(" && ".join([*ran.json["next"], "cat late.txt"]), check=False).out.endswith("LATE")
+    assert (ran.verdict, repo.rev()) == (ROLLED_BACK, tip)

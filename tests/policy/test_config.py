@@ -68,3 +68,8 @@ def test_an_old_branch_gets_no_config_from_a_project_that_has_left(empty):
     empty.branch("configured", {CONFIG: UNIT})
     empty.sh(f"git branch release && git branch master configured && {LEFT}")
     assert first_config.way(opened(empty), "release", old) == first_config.INIT
+
+
+def test_a_key_of_the_whole_file_below_a_table_is_told_where_it_belongs():
+    with pytest.raises(load.BadConfig, match=r'"protect" in checks.unit; it belongs above the first table'):
+        load.parse(b'[checks.unit]\nrun = "true"\nprotect = ["ci/"]\n')
