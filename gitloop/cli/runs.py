@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -95,7 +95,7 @@ def run(
         forecast.present(reply, loaded, path)
         if spent:
             reply.say(f"Planning took {spending(spent)}.")
-        if not (yes or dry_run or mermaid or (reply.may_ask and typer.confirm("Run it?", err=True))):
+        if not (yes or dry_run or mermaid or _agrees(reply)):
             named = None if target == targets.default(repo) else target
             given = options({"--target": named, "--isolation": isolation, "--cluster": cluster})
             again = command("git", "loop", "run", path, *given, *([f"--{sharing}"] if sharing else []))
@@ -153,6 +153,13 @@ def _dashboard(reply: Reply, repo: Repo, target: str, *, stays: bool) -> Iterato
             yield
         finally:
             reply.data["url"] = found.url
+
+
+def _agrees(reply: Reply) -> bool:
+    """Ctrl-C is a no, which prints the command that runs the plan later."""
+    with suppress(typer.Abort):
+        return reply.may_ask and typer.confirm("Run it?", err=True)
+    return False
 
 
 def _drive(reply: Reply, log: EventLog, jobs: int | None, *, detach: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from gitloop import progress, toolchains
+from gitloop import progress
 from gitloop.cli import run_display
 from gitloop.cli.options import Context, Target, begin, refresh_pull_requests
 from gitloop.cli.reply import Reply
@@ -83,7 +83,7 @@ def status(context: Context, target: Target = None) -> None:
 
 def _warn_of_broken_config(repo: Repo, target: str) -> None:
     try:
-        toolchains.validate(load.config_or_default(repo, target))
+        load.config_or_default(repo, target)
     except load.BadConfig as error:
         progress.warn(f"Nothing can land but a repair of the config. {error.message}")
 

@@ -137,7 +137,8 @@ def agreed_isolation(address: str, need: Need, answers: dict[str, ReadyIsolation
     if len(images) > 1:
         differing = listing(images.values())
         raise Blocked("node-unfit", f"the copies of {need.spec.image} on {differing} differ. Pull it on each node")
-    return ReadyIsolation(need.spec, *images)
+    (digest,) = images
+    return ReadyIsolation(need.spec, digest)
 
 
 def _unfit(node: object, cause: object) -> Blocked:
@@ -300,7 +301,7 @@ class _Submission:
         except KilledWorker:
             raise Blocked("node-failed", "each node that tried it died") from None
         except (RuntimeError, ImportError) as error:
-            raise _unfit("that it went to", error) from None
+            raise Blocked("node-unfit", f"the node that it went to can't be used: {error}") from None
         copied = self.offset if self.arrivals.empty() else 0  # a new arrival means that it ran again, with a new log
         self._write(answer.log[copied:])
         for warning in answer.warnings:

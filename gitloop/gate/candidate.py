@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gitloop import progress, toolchains
+from gitloop import progress
 from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
@@ -256,7 +256,6 @@ def _new_policy(merged: MergedChange) -> Policy:
     try:
         policy = load.read(merged.repo, merged.tree, "in this change")
         if policy and policy.config.checks:
-            toolchains.validate(policy.config)
             return policy
         message = f"it leaves {CONFIG} without a check"
     except load.BadConfig as error:

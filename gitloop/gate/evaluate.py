@@ -63,7 +63,10 @@ def evaluate(checker: Checker, candidate: "Candidate", blame: Blame, earlier: Se
 def after_checks(
     checker: Checker, candidates: Sequence["Candidate"], evaluation: Evaluation, together: Sequence["Candidate"] = ()
 ) -> Evaluation:
-    """The other steps, for candidates whose top has passed. The guard of the tests sees `together` as one change."""
+    """The other steps, for candidates whose top has passed.
+
+    `together` are the first of them, which the guard of the tests sees as one change.
+    """
     for candidate in candidates:
         evaluation = _with_own_checks(checker, candidate, evaluation)
         if evaluation.refusal:

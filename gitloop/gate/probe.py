@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from gitloop import toolchains
 from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
@@ -107,7 +106,6 @@ def _search(
     checker: Checker, commit: str, spots: list[Spot], broken: Callable[[Collection[int]], str], budget: int
 ) -> Probe:
     """`broken` makes the tree in which the spots with these numbers are broken."""
-    toolchains.validate(checker.config)
     checks = list(checker.config.staged(*ALL_STAGES))
 
     def noticed_in(group: list[int]) -> set[int] | None:

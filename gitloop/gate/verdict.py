@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.errors import command, enter
+from gitloop.errors import LoopError, command, enter
 from gitloop.gate import codes, landed_since, reruns, wording
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.change import Change
 from gitloop.gate.codes import Outcome
 from gitloop.gate.evaluate import Evaluation, against_the_target, evaluate
 from gitloop.gate.merge.own import Own, Why
-from gitloop.gate.refusals import CheckFailed, Conflicts, Held, Refusal
+from gitloop.gate.refusals import CheckFailed, Conflicts, Held, Refusal, refusal_of
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git import worktrees
@@ -48,8 +48,12 @@ def of_candidate(checker: Checker, candidate: Candidate, evaluation: Evaluation)
 def of_held(gate: GateWorktree, candidate: Candidate) -> Result:
     """Check a candidate with unapproved holds, under the target's policy. Whatever that finds, it stays held."""
     checker = checker_for(gate, candidate)
-    evaluation = evaluate(checker, candidate, against_the_target)
-    result = of_candidate(checker, candidate, evaluation)
+    try:
+        evaluation = evaluate(checker, candidate, against_the_target)
+        result = of_candidate(checker, candidate, evaluation)
+    except (LoopError, OSError) as error:
+        evaluation = Evaluation([], refusal_of(error))
+        result = wording.from_error(error)
     if not isinstance(evaluation.refusal, Held):
         result = wording.joined(wording.result_of(Held(candidate.unapproved)), result)
     return replace(wording.with_checks(result, evaluation.runs), resolved=candidate.combined.resolved)
@@ -80,13 +84,16 @@ def _check_failed(checker: Checker, candidate: Candidate, refusal: CheckFailed) 
 
 def _with_other_landings(repo: Repo, change: Change, result: Result, base: str, own: Own) -> Result:
     """Add what else has landed, and how to catch up with it. That takes a search, so a batch leaves it until last."""
-    is_up_to_date = repo.contains(change.head, base) and not own.history.reverts
-    usual = change.cd_command(repo) if is_up_to_date else change.update_command(repo)
-    return replace(
-        result.with_warnings(*own.warnings()),
-        landed_since=landed_since.rank(repo, change, base, result),
-        next=_with_what_it_was_built_on(repo, change, base, own) or [usual],
-    )
+    try:
+        is_up_to_date = repo.contains(change.head, base) and not own.history.reverts
+        usual = change.cd_command(repo) if is_up_to_date else change.update_command(repo)
+        return replace(
+            result.with_warnings(*own.warnings()),
+            landed_since=landed_since.rank(repo, change, base, result),
+            next=_with_what_it_was_built_on(repo, change, base, own) or [usual],
+        )
+    except (LoopError, OSError):
+        return result
 
 
 def _with_what_it_was_built_on(repo: Repo, change: Change, base: str, own: Own) -> list[str]:

@@ -18,15 +18,21 @@ def from_files(common: Path, prefix: str) -> dict[str, str]:
     """What git's files hold for the refs in a folder, by their full names. That may be anything, if one is damaged."""
     found = {}
     # Loose ones first, as git reads them: `pack-refs` moves them the other way.
-    for name, _ in files.walk(common, prefix.removesuffix("/")):
-        if name.startswith(prefix) and not name.endswith(".lock") and "/." not in name:
+    for folder, _, names in os.walk(common / prefix, onerror=_raise_unless_gone):
+        for path in (Path(folder, name) for name in names if not name.startswith(".") and not name.endswith(".lock")):
             with suppress(FileNotFoundError, IsADirectoryError):
-                found[name] = (common / name).read_text(errors="replace").strip()
+                found[path.relative_to(common).as_posix()] = path.read_text(errors="replace").strip()
     with suppress(FileNotFoundError):
         packed = (common / "packed-refs").read_bytes()
         for line in re.finditer(rb" (%s.*)" % re.escape(os.fsencode(prefix)), packed):
             found.setdefault(os.fsdecode(line[1]), os.fsdecode(packed[line.start() - 40 : line.start()]))
     return dict(sorted(found.items()))
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    """A folder that can't be read is not an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
 
 
 def lines(git: Git, common: Path, memory: Path) -> list[bytes]:

@@ -35,11 +35,9 @@ def run(repo: Repo) -> "Result | None":
 
         store.written_by(repo, staged).sound("as staged")
     if any(change.path == load.CONFIG and change.after != trees.ABSENT for change in staged):
-        from gitloop import toolchains
+        import gitloop.toolchains  # noqa: F401  # so that the runners are validated too
 
         policy = load.read(repo, tree, "as staged")
-        assert policy
-        toolchains.validate(policy.config)
     else:
         tip = repo.resolve(f"refs/heads/{target}") if target else None
         policy = load.usable(repo, tip) if tip else None

@@ -83,7 +83,6 @@ def _policy(repo: Repo) -> Iterator[Finding]:
     tip = targets.tip(repo, target)
     policy = load.require(repo, target, tip)
     config = policy.config
-    toolchains.validate(config)
     kind = f", by the local policy in {load.local_path(repo)}" if policy.is_local else ""
     yield Finding("policy", "ok", f"{target} is gated by {', '.join(config.checks)}{kind}")
     if not policy.is_local and load.local_path(repo).exists():

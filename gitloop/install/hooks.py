@@ -119,17 +119,15 @@ def _repair(repo: Repo) -> str:
     lost = [name for name in HOOKS if not is_installed(repo, folder / name)]
     if not lost and has_python(repo):
         return "gitloop's hooks are in place, so git didn't call them for that command, or they were cut short."
-    if lost and (_are_switched_off(folder) or would_show_in_status(repo)):
+    if folder.exists() and not folder.is_dir():
+        return "core.hooksPath switches hooks off. To see where it is set: git config --show-origin core.hooksPath"
+    if lost and would_show_in_status(repo):
         return f"{listing(lost)} in {folder} no longer run gitloop. To put its line back: git loop hooks install"
-    install(repo)
     if not lost:
+        _install_runner(repo)
         return "The hooks' Python had lost gitloop, so they use this one now."
+    install(repo)
     return f"Something had replaced {listing(lost)} in {folder}. gitloop's line is back in."
-
-
-def _are_switched_off(folder: Path) -> bool:
-    """As with core.hooksPath=/dev/null."""
-    return folder.exists() and not folder.is_dir()
 
 
 def _install_runner(repo: Repo) -> None:
@@ -139,7 +137,7 @@ def _install_runner(repo: Repo) -> None:
 
 def install(repo: Repo) -> list[Path]:
     places = folders(repo)
-    if _are_switched_off(places[0]):
+    if places[0].exists() and not places[0].is_dir():
         progress.warn(f"core.hooksPath is {places[0]}, which switches hooks off, so none was installed.")
         return []
     _install_runner(repo)

@@ -1,6 +1,6 @@
 """What `check` and `land` both ask first: is there a policy, and is all the work committed?"""
 
-from gitloop import files, toolchains
+from gitloop import files
 from gitloop.errors import command, listing, start_repair
 from gitloop.gate import codes, wording
 from gitloop.gate.change import Change
@@ -25,7 +25,7 @@ def require_policy(repo: Repo, change: Change, tip: str) -> None:
     if first_config.may_be_brought(repo, change.target, tip, change.head):
         return
     try:
-        toolchains.validate(load.require(repo, change.target, tip).config)
+        load.require(repo, change.target, tip)
     except load.BadConfig as error:
         if load.is_local(repo, change.target):
             raise

@@ -39,8 +39,8 @@ class Caller(Enum):
     """Who has taken the queue, and finds a merge to judge or a step to finish."""
 
     PASSING = auto()  # any command. It leaves checks to a process that has the right PATH and variables
-    LANDING = auto()  # or a later merge's hook. Nothing may be left half done
-    HOOK = auto()  # the same, and git has moved the target just now
+    LANDING = auto()  # it is about to move the target, so nothing may be left half done
+    HOOK = auto()  # git has moved the target just now. As before a landing, nothing may be left half done
 
 
 class Unjudged(NamedTuple):

@@ -162,7 +162,7 @@ def _judge_unseen(repo: Repo, caller: Caller) -> Iterator[Result]:
         else:
             PLAIN_MERGE.put(repo, "plain-merge", move, keeps=move.new)
             seen.write(repo, move.target, found.steps)
-            result = _gate_merge(repo, move, caller if found.is_last else _too_late(caller))
+            result = _gate_merge(repo, move, caller if found.is_last else _for_earlier_merge(caller))
         if result:
             yield result
 
@@ -182,8 +182,8 @@ def _check_red_target(repo: Repo) -> None:
             pulls.check_again(gate)
 
 
-def _too_late(caller: Caller) -> Caller:
-    """For a merge that is not the one whose hook is running."""
+def _for_earlier_merge(caller: Caller) -> Caller:
+    """Only its own merge is new to a hook. Earlier ones may have been built on, so it judges them as a landing does."""
     return Caller.LANDING if caller is Caller.HOOK else caller
 
 
@@ -224,7 +224,7 @@ def _resume_merge(repo: Repo, caller: Caller) -> None:
         if not _is_on(repo, merge.target, merge.new) or Receipts(repo).move_at(merge.new):
             PLAIN_MERGE.delete(repo, "plain-merge")
         elif caller is not Caller.PASSING or environment.fingerprint(repo, merge.target, merge.id) == merge.environment:
-            if result := _gate_merge(repo, merge, _too_late(caller)):
+            if result := _gate_merge(repo, merge, _for_earlier_merge(caller)):
                 _report(result)
         else:
             _put_off(merge.name)

@@ -1,6 +1,7 @@
 """The policy: the config and rules as a commit holds them."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,8 @@ from gitloop.records import digest
 RULES = ".gitloop/rules/"
 ESCAPES = ".gitloop/escapes/"
 LEDGER = (ESCAPES, RULES)
+# For what only a higher layer can tell of a config, so that `parse` stays the one judge. Each raises `Invalid`.
+VALIDATORS: list[Callable[[Config], None]] = []
 
 
 class Policy(NamedTuple):
@@ -39,7 +42,10 @@ def parse(data: bytes, file: str = CONFIG, way: str = EDIT_CONFIG) -> Config:
     try:
         table = document.parse_toml(data)
         document.refuse_if_newer(table, "version")
-        return document.convert(table, Config)
+        config = document.convert(table, Config)
+        for validate in VALIDATORS:
+            validate(config)
+        return config
     except document.Invalid as error:
         raise BadConfig(file, str(error), way) from None
 

@@ -145,7 +145,7 @@ def _note(text: str | None) -> str:
     return Redactor(os.environ).text(text or "")
 
 
-def _head_seen(log: EventLog, name: str, seen: str | None) -> str | None:
+def _require_head_seen(log: EventLog, name: str, seen: str | None) -> str | None:
     """The commit that the task waits with. `seen` is the one that the person looked at."""
     outcome = log.state.tasks[name].outcome
     head = outcome.head if outcome else seen
@@ -155,13 +155,13 @@ def _head_seen(log: EventLog, name: str, seen: str | None) -> str | None:
 
 def approve(log: EventLog, name: str | None, via: Via, seen: str | None = None) -> str:
     name = _asked_about(log, name)
-    log.append(e.Approved(task=name, by=log.repo.identity(), head=_head_seen(log, name, seen), via=via))
+    log.append(e.Approved(task=name, by=log.repo.identity(), head=_require_head_seen(log, name, seen), via=via))
     return name
 
 
 def reject(log: EventLog, name: str | None, note: str, seen: str | None = None) -> str:
     name = _asked_about(log, name)
-    _head_seen(log, name, seen)
+    _require_head_seen(log, name, seen)
     log.append(e.Rejected(task=name, note=_note(note) or "A person rejected the change."))
     return name
 

@@ -2,6 +2,7 @@
 
 from gitloop.policy import commands, load
 from gitloop.policy.config import Check, Config
+from gitloop.policy.document import Invalid
 from gitloop.policy.values import Command
 from gitloop.toolchains import cargo, go, make, node, python
 from gitloop.toolchains.base import Detected, Toolchain
@@ -60,10 +61,12 @@ def names_passing_tests(check: Check) -> bool:
     return runner_of(check).prints_passing_tests(check.run) if check.report else bool(check.junit)
 
 
-def validate(config: Config) -> None:
-    """Raises `BadConfig`. The policy is a layer below, so reading it can't tell which runners there are."""
+def _validate(config: Config) -> None:
     for name, check in config.checks.items():
         for key, value, known in (("runner", check.runner, known_runners()), ("report", check.report, known_reports())):
             if value is not None and value not in known:
-                choices = " or ".join(map(repr, known))
-                raise load.BadConfig(load.CONFIG, f"checks.{name}.{key}: invalid value {value!r}; use {choices}")
+                raise Invalid(f"checks.{name}.{key}: invalid value {value!r}; use {' or '.join(map(repr, known))}")
+
+
+# The policy is a layer below, and knows no runner. Whatever can run a check has imported this before it reads one.
+load.VALIDATORS.append(_validate)

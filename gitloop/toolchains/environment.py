@@ -43,12 +43,13 @@ def to_gate(env: Variables, checkouts: list[Worktree], gate: Path) -> Variables:
 
 
 def search_paths() -> tuple[str, ...]:
-    """The variables that `to_gate` may write. A container has its own."""
-    return tuple(dict.fromkeys([*_SEARCH_PATHS, *to_gate({}, [], Path())]))
+    """The variables that hold paths of this machine for a check. A container has its own."""
+    always_set = to_gate({}, [], Path())
+    return tuple(dict.fromkeys([*_SEARCH_PATHS, *always_set]))
 
 
 def for_check(env: Variables, command: Command, gate: Worktree) -> Variables:
-    """With what just this command needs. `env` is from `to_gate`. Raises `Blocked` if that is not enough."""
+    """`env`, from `to_gate`, with what this command needs. Raises `Blocked` if it would still use a checkout."""
     words = _words_with_scripts(command, gate.path)
     for each in TOOLCHAINS:
         each.refuse_if_checkout_is_used(env, words, gate.path)

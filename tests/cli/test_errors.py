@@ -156,3 +156,9 @@ def test_a_broken_config_names_the_place_and_the_cause(text, message):
 
 def test_durations():
     assert [seconds(value) for value in ("90s", "1h30m", "500ms", "1.5 m", 20)] == [90, 5400, 0.5, 90, 20]
+
+
+def test_a_folder_of_refs_that_cannot_be_read_is_not_taken_for_empty(repo):
+    (repo.path / ".git/refs/gitloop").mkdir()
+    (repo.path / ".git/refs/gitloop/tasks").symlink_to("tasks")  # root may read a closed folder, but not this
+    assert repo.loop("status").code == "os-error"

@@ -95,7 +95,8 @@ CONTENDERS = {"broken": "echo BROKEN > a.txt", "long": "seq 9 > a.txt", "short":
 
 
 @pytest.mark.parametrize(
-    ("judge", "winner"), [(None, "short"), ({"winner": 1}, "long"), ({"winner": "broken"}, "short")]
+    ("judge", "winner"),
+    [(None, "short"), ({"winner": 1}, "long"), ({"winner": "long"}, "long"), ({"winner": "broken"}, "short")],
 )
 def test_the_best_contender_that_passes_lands_and_the_losers_are_saved(repo, judge, winner):
     workers = "".join(f'[workers.{name}]\nrun = "{run}"\n' for name, run in CONTENDERS.items())
@@ -169,7 +170,7 @@ def test_a_written_plan_is_validated_and_waits_for_approval(repo):
     drafts = [
         {"task": [{"id": "a", "needs": ["nope"]}]},
         {"task": [{"id": "a", "approved": ["**"]}]},
-        {"task": [{"id": "a", "prompt": "Do"}]},
+        {"plan": {"task": [{"id": "a", "prompt": "Do"}]}},
     ]
     repo.configure(UNIT + answering("planner", *drafts) + '[workers.w]\nrun = "date +%N > a.txt"\n')
     goal = ("run", "--goal", "Add a", "--planner", "planner", "--worker", "w")

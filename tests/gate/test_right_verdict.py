@@ -324,6 +324,13 @@ def test_a_batch_that_plainly_keeps_its_new_tests_is_still_checked_once(repo):
     assert count(repo) == 2  # and once on the target
 
 
+def test_so_is_one_that_adds_files_which_the_report_names_as_cases(repo):
+    test = 'import os, pytest\n@pytest.mark.parametrize("c", os.listdir("tests/cases"))\ndef test_c(c):\n    assert c\n'
+    repo.configure(PYTEST, {"tests/test_cases.py": test, "tests/cases/old.json": "1"})
+    assert codes(repo.land(*branches(repo, {name: {f"tests/cases/{name}.json": "1"} for name in ("eur", "usd")}))) == {}
+    assert count(repo) == 2
+
+
 def test_with_a_runner_whose_tests_gitloop_cannot_read_none_vanishes_either(repo):
     report = """#!/bin/sh
     for t in $(cat *.lst); do grep -qs $t hidden || echo "<testcase name='$t'/>"; done |

@@ -37,7 +37,7 @@ def test_none_is_installed_while_hooks_are_switched_off(repo):
 @pytest.mark.parametrize(
     ("setting", "said"),
     [
-        ("core.hooksPath /dev/null", "no longer run gitloop"),
+        ("core.hooksPath /dev/null", "switches hooks off"),
         ("core.hooksPath tracked", "no longer run gitloop"),
         ("loop.python /nowhere", "they use this one now"),
     ],

@@ -3,7 +3,8 @@
 import tracemalloc
 
 import pytest
-from harness import CONFIG, LANDED, UNIT
+from harness import CONFIG, LANDED, UNIT, finish
+from plans import plan, task
 
 from gitloop import toolchains
 from gitloop.checks import selection
@@ -59,7 +60,7 @@ def test_a_check_that_names_its_runner_is_believed():
 )
 def test_a_wrong_runner_is_an_error_in_the_config(keys, said):
     with pytest.raises(load.BadConfig) as raised:
-        toolchains.validate(load.parse(f'[checks.unit]\nrun = "true"\n{keys}'.encode()))
+        load.parse(f'[checks.unit]\nrun = "true"\n{keys}'.encode())
     assert said in raised.value.message
 
 
@@ -69,10 +70,13 @@ def test_a_wrong_runner_is_refused_wherever_a_config_comes_in(repo):
     repo.branch("wrong", {CONFIG: wrong})
     assert repo.land("wrong", "--approve").verdict == ("rejected", "bad-config", 1)
     repo.sh(f"git checkout -q wrong -- {CONFIG}")
-    assert "use 'pytest' or" in repo.text("hooks", "run", "pre-commit").err
+    assert "use 'pytest' or" in repo.sh("gitloop hooks run pre-commit", check=False).err
     repo.commit({})
-    assert repo.text("hooks", "run", "pre-commit").status == 0
-    for ran in (repo.land("cart"), repo.loop("doctor"), repo.loop("probe")):
+    assert repo.sh("gitloop hooks run pre-commit").status == 0
+    assert "Nothing can land" in repo.sh("gitloop status").err
+    # The installed program, since the harness has imported everything already.
+    for words in (["land", "cart"], ["doctor"], ["probe"], ["run", plan(repo, task("a"))]):
+        ran = finish(repo.spawn(*words))
         assert (ran.status, ran.code) == (2, "bad-config")
     repo.branch("repair", {CONFIG: UNIT})
     assert repo.land("repair", "--approve").verdict == LANDED

@@ -89,6 +89,11 @@ def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str
 
 
 def _is_part_of_fix(past: Past, commit: str, record: Escape) -> bool:
-    """A record that landed together with its fix doesn't name that."""
+    """Whether the commit is in the record's fix. That may be a whole landing, and then the record names no commit."""
+    repo = past.repo
     fix = past.span(record)
-    return fix is not None and past.repo.contains(fix.new, commit) and not past.repo.contains(fix.old, commit)
+    if not fix or not repo.contains(fix.new, commit):
+        return False
+    # After a rollback, the fix is measured from a tree. It began where the landing that was rolled back ended.
+    before = fix.old if repo.is_commit(fix.old) else record.link and record.link.commit
+    return not (before and repo.contains(before, commit))

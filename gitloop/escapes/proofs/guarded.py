@@ -47,7 +47,7 @@ def touched_by(repo: Repo, target: str, base: str, config: Config, diff: list[Fi
 
 
 def _may_concern(data: bytes, edited: set[str]) -> bool:
-    """Twenty times as quick as to read the record."""
+    """Whether the record may guard one of these files. This is twenty times as quick as to read all of it."""
     try:
         files = msgspec.json.decode(data, type=_Files)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

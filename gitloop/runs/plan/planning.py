@@ -68,5 +68,7 @@ def draft(
 
 def _table(answer: dict[str, Any], goal: str, worker: str | None) -> dict[str, Any]:
     """Only the tasks and their worker: when a person is asked, and what may be spent, is not the planner's to say."""
+    if isinstance(answer.get("plan"), dict):  # models like to wrap it
+        answer = answer["plan"]
     table = {"goal": storable(goal), "worker": worker or answer.get("worker"), "task": answer.get("task", [])}
     return {key: value for key, value in table.items() if value is not None}

@@ -12,6 +12,7 @@ from gitloop.publish.journal import unfinished_landings
 from gitloop.receipts import walk
 from gitloop.receipts.record import Receipt, RunPlace
 from gitloop.receipts.store import Receipts
+from gitloop.runs.plan.schema import MOST_CONTENDERS
 from gitloop.runs.state.eventlog import EventLog, unfinished
 from gitloop.runs.state.events import Found, Reworked, TurnEnd, Undone
 from gitloop.runs.state.run_state import ROLLBACK_FAILED, RunState, TaskState
@@ -105,10 +106,11 @@ def _landed_empty(repo: Repo, run: RunState, name: str) -> TurnEnd | None:
 
 def remove_task(repo: Repo, name: str, head: str | None) -> None:
     """Remove a task that has landed at `head`, with any contenders that are left."""
-    for other in record.ready(repo):
-        place = other.assignment.place if other.assignment else None
-        if place and f"{place.id}-{place.task}" == name != other.name:
-            remove.remove_unless_in_use(repo, other, "dropped")
+    for number in range(1, MOST_CONTENDERS + 1):
+        contender = record.find(repo, f"{name}.{number}")
+        place = contender.assignment.place if contender and contender.assignment else None
+        if contender and place and name == f"{place.id}-{place.task}":  # another task may have such a name too
+            remove.remove_unless_in_use(repo, contender, "dropped")
     task = record.find(repo, name)
     if not task:
         return

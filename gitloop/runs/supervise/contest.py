@@ -123,10 +123,12 @@ class Contestants(RunTask):
             head = each.commit or tip
             shown = diff(repo, repo.merge_base(tip, head) or tip, head, 64 << 10)
             parts[f"Candidate {number} ({each.worker})"] = shown or fenced("No change")
-        numbered = {str(number): each for number, each in enumerate(eligible, 1)}
+        # A judge may answer with a number or with a worker's name, which then means its first candidate.
+        named = {each.worker: each for each in reversed(eligible)}
+        named |= {str(number): each for number, each in enumerate(eligible, 1)}
         form = '{"winner": "the candidate\'s number", "reason": "why"}'
         text = sections("Pick a winner", parts)
-        question = Question(tip, f"Judge {self.full_name}", text, form, "judge", "winner", tuple(numbered))
+        question = Question(tip, f"Judge {self.full_name}", text, form, "judge", "winner", tuple(named))
         consulting = Consulting(repo, self.config, self.run.target, self, self.log.site)
         try:
             answer = council.record(consulting, question, 1, consulting.ask(judge, question))
@@ -140,7 +142,7 @@ class Contestants(RunTask):
             progress.warn(f"its judge picked nobody ({reason or 'no readable winner'}), so the smallest diff wins")
             return None
         why = f"the choice of {judge}: {reason}".removesuffix(": ")
-        return Contest(numbered[answer.vote].name, why, every, answer.citation)
+        return Contest(named[answer.vote].name, why, every, answer.citation)
 
     def _adopt(self, task: Task, worktree: Worktree, contest: Contest) -> Task:
         repo = self.repo

@@ -108,7 +108,9 @@ class _NewTests:
             return all(self._is_reported(name, file.path, after) for name in new_names)
         has_doctests = after.count(b">>> ") > before.count(b">>> ")
         may_hold_cases = file.added and matcher(self.check.tests)(file.path) and after.strip()
-        return not (has_doctests or may_hold_cases)
+        if has_doctests or may_hold_cases:
+            return any(PurePosixPath(file.path).stem in test for test in self.reported)
+        return True
 
     def _is_reported(self, name: str, path: str, content: bytes) -> bool:
         tests = [test for test in self.reported if re.search(rf"{re.escape(name)}(?!\w)", test)]
