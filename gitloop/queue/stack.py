@@ -114,10 +114,6 @@ class Stack:
         own = self.own(change)
         if own.history.has_arrived or own.whole_history.reverts or own.source(*owning.FROM_A_PARENT):
             return True
-        parent = change.task.parent if change.task else None
-        below_parent = [each.change.head for each in below if parent and each.change.name == parent.name]
-        if any(not repo.contains(change.head, head) for head in below_parent):  # it may have been amended
-            return True
         squashed = {old for each in below for old, _ in each.change.rewritten}
         every = squashed.union(*(each.commits for each in below))
         may_revert = any(revert_message.WORDS in repo.message(commit) for commit in every)

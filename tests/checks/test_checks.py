@@ -333,3 +333,13 @@ def test_hooks_that_setup_replaces_come_back_as_they_were(repo):
     with shared_hooks.left_as_they_were(opened(repo)):
         repo.sh("rm .git/hooks/pre-push && git config core.hooksPath theirs")
     assert ((hooks / "pre-push").readlink().name, repo.git("config", "core.hooksPath")) == ("check.sh", "mine")
+
+
+def test_a_gate_that_someone_has_put_on_a_branch_is_used_and_the_branch_stays(repo):
+    repo.branch("cart", {"cart.txt": "x"})
+    repo.branch("bad", {"bad.txt": "BROKEN"})
+    repo.loop("check", "cart")
+    gate = repo.at("../shop.loop/_gate-0")
+    gate.git("switch", "-qc", "mine")
+    mine = repo.rev("mine")
+    assert (repo.loop("check", "bad").result["code"], repo.rev("mine")) == ("check-failed", mine)

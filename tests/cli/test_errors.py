@@ -162,3 +162,8 @@ def test_a_folder_of_refs_that_cannot_be_read_is_not_taken_for_empty(repo):
     (repo.path / ".git/refs/gitloop").mkdir()
     (repo.path / ".git/refs/gitloop/tasks").symlink_to("tasks")  # root may read a closed folder, but not this
     assert repo.loop("status").code == "os-error"
+
+
+def test_an_isolated_worker_is_told_that_gitloop_is_not_for_it(repo):
+    inside = {"GITLOOP_SCRATCH": str(repo.path.parent), "GITLOOP_WORKER": str(repo.path / ".git")}
+    assert repo.loop("status", **inside).code == "worker-forbidden"

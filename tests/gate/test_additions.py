@@ -193,6 +193,7 @@ LEFT = {
     "a statement and a function": ("a.py", "def f():\n    x()\n§", "    a()\n", function("b")),
     "a statement on both sides": ("a.py", "import a\n§", "import b\nb.go()\n", "import c\nb.go()\n"),
     "a statement above an import of both": ("a.py", "import a\n§", "go()\nimport b\n", "import b\n"),
+    "a function and a last comment": ("a.py", "def f():\n    x()\n§", function("b"), "\n\n# The end\n"),
     "imports in a function": ("a.py", "def f():\n    x()\n§", "    import a\n", "    import b\n"),
     "cases": ("a.js", SWITCH, "    case 'visitor':\n", "    case 'admin':\n      return all;\n"),
     "cases in Go": ("a.go", "package a\nfunc f() {\nswitch {\n§}\n}\n", "case a:\nx()\n", "case b:\nx()\n"),

@@ -63,6 +63,7 @@ def test_a_bad_audit_command_names_its_cause(repo):
     task = repo.task("cart", {"cart.txt": "x"})
     for folder, words, cause in (
         (repo, ["exclude", "app.txt", "--reason", "No"], "belongs to a task or a branch"),
+        (repo, ["--branch", "nowhere"], "nowhere"),
         (task, ["query", "common"], "201 files contain that text"),
         (task, ["query", "never asked", "--remove"], "no such query"),
         (task, ["exclude", "app.txt", "--reason", " "], "--reason must have"),

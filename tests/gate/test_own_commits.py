@@ -509,12 +509,17 @@ def test_a_child_waits_for_a_changed_parent_that_conflicts_with_the_target(repo)
     assert (refused.verdict, refused.result["next"]) == (CONFLICT, ["git loop update parent child --target main"])
 
 
-def test_a_child_goes_in_a_later_batch_than_its_amended_parent(repo):
-    parent = repo.task("parent", {"parent.txt": "one\n"})
-    repo.task("child", {"child.txt": "x"}, "--from", "parent")
-    parent.git("commit", "--amend", "-m", "Reworded")
-    ran = repo.land("parent", "child")
+@pytest.mark.parametrize(
+    "then", ["git commit -q --amend -m Reworded", "echo two >> parent.txt && git commit -qam More"]
+)
+def test_a_child_lands_beside_a_parent_that_has_gone_on(shop, then):
+    parent = shop.task("parent", {"parent.txt": "one\n"})
+    shop.task("child", {"child.txt": "x"}, "--from", "parent")
+    parent.sh(then)
+    wanted = parent.read("parent.txt")
+    ran = shop.land("parent", "child")
     assert [each["files"] for each in ran.data["results"]] == [["parent.txt"], ["child.txt"]]
+    assert shop.read("parent.txt") == wanted
 
 
 def test_a_branch_that_took_over_anothers_commits_owns_them(repo):
@@ -585,3 +590,29 @@ def test_a_branch_with_a_history_of_its_own_is_refused(repo):
     tip = repo.rev()
     assert repo.tasks()["cart"]["conflicts_with_target"]
     assert (repo.land("cart").result["outcome"] in ("rejected", "deferred"), repo.rev()) == (True, tip)
+
+
+def test_a_lost_commit_between_the_branchs_own_cannot_be_left_out_once_it_is_edited(repo):
+    base = repo.rev()
+    task = repo.task("cart", {"cart.txt": "x"})
+    repo.git("merge", "-q", "loop/cart")
+    repo.commit({"leak.txt": "secret\n"}, "Leak")
+    task.git("merge", "-q", "main")
+    repo.git("reset", "-q", "--hard", base)
+    task.commit({"leak.txt": "secret\nedited\n"})
+    assert (repo.land("cart").verdict, repo.rev()) == (CONFLICT, base)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "code"),
+    [("git commit -q --allow-empty -m More", "git-failed"), ("echo mine > local.txt", "uncommitted")],
+)
+def test_propose_does_not_rewrite_a_branch_that_is_worked_on_during_its_checks(repo, clone, meanwhile, code):
+    repo.configure(f'[checks.unit]\nrun = "cd {repo.path}.loop/cart && {meanwhile}"\n')
+    repo.git("push", "-q", "origin", "main")
+    repo.commit({"local.txt": "x"})
+    task = repo.task("cart", {"cart.txt": "x"})
+    head = task.rev("HEAD")
+    assert repo.loop("propose", "cart").result["code"] == code
+    assert head in task.git("rev-list", "HEAD")
+    assert repo.at("../origin.git").refs("refs/heads") == ["refs/heads/main"]

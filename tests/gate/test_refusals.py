@@ -3,14 +3,16 @@
 import json
 import signal
 
+import msgspec
 import pytest
 from harness import CHECK, CONFIG, LANDED, SMOKE, UNIT, finish, pause, wait_for
+from ledgers import opened
 
 from gitloop import upgrades
 from gitloop.checks.result import CheckResult, CheckRun
-from gitloop.errors import Blocked
+from gitloop.errors import Blocked, LoopError
+from gitloop.gate import holds, wording
 from gitloop.gate import refusals as why
-from gitloop.gate import wording
 from gitloop.gate.hold import Hold, one_for_each_code
 from gitloop.receipts.record import Review
 
@@ -113,5 +115,21 @@ def test_a_landing_that_only_made_way_for_a_rollback_keeps_its_approval(repo):
 
 
 def test_holds_of_one_code_become_one():
-    holds = [Hold("one", "x", [], []), Hold("two", "y", [], []), Hold("one", "z", [], [], ("t",))]
-    assert [(each.reason, each.lost_tests) for each in one_for_each_code(holds)] == [("x; z", ("t",)), ("y", ())]
+    found = [Hold("one", "x", [], []), Hold("two", "y", [], []), Hold("one", "z", [], [], ("t",))]
+    assert [(each.reason, each.lost_tests) for each in one_for_each_code(found)] == [("x; z", ("t",)), ("y", ())]
+
+
+def test_a_runs_plan_that_an_earlier_release_stored_redacted_opens_whole(tmp_path):
+    class Started(msgspec.Struct):
+        id: str
+        plan: dict
+
+    (tmp_path / "plan-a.json").write_text('{"run": "echo secret"}')
+    stored = {"run": "echo [redacted]"}
+    assert upgrades.with_whole_plan(Started("a", stored), tmp_path).plan == {"run": "echo secret"}
+    assert upgrades.with_whole_plan(Started("b", stored), tmp_path).plan == stored
+
+
+def test_a_hold_that_is_gone_cannot_be_answered(repo):
+    with pytest.raises(LoopError, match="no longer waiting"):
+        holds.answer(opened(repo), "cart", None, approved="terminal")

@@ -134,6 +134,23 @@ def test_nor_does_one_behind_a_variable_or_a_makefile(editable, run):
     assert editable.land("broken").result["code"] == "check-error"
 
 
+def test_an_editable_install_finds_neither_a_deleted_module_nor_the_checkouts_namespace_package(editable):
+    files = {
+        "src/tax.py": "",
+        "src/space/rate.py": "OK = True\n",
+        "t.py": "import tax, space.rate\nassert space.rate.OK\n",
+    }
+    check(editable, "python t.py", files=files)
+    for name, edit in {
+        "gone": {"src/tax.py": None},
+        "wrong": {"src/space/rate.py": "OK = False\n"},
+        "fine": {"a": ""},
+    }.items():
+        editable.branch(name, edit)
+    ran = editable.land("gone", "wrong", "fine", PATH=f"{editable.path}/.venv/bin:{editable.env['PATH']}")
+    assert codes(ran) == {"gone": "check-failed", "wrong": "check-failed"}
+
+
 # State that worktrees share
 
 
@@ -255,6 +272,13 @@ def test_a_merge_is_not_credited_to_a_task_that_merely_began_there(repo):
     repo.task("cart", {"cart.txt": "x"}, "--from", "gone")
     repo.sh(f"git branch -D gone && git merge --no-ff {commit}")
     assert [each["task"] for each in repo.receipts()] == [None]
+
+
+def test_a_remotes_branch_is_not_taken_for_a_local_one_of_its_name(repo, clone):
+    repo.branch("sly", {"check.sh": "#!/bin/sh\n"})
+    repo.sh("git push -q origin sly && git branch -D sly && git branch origin/sly main")
+    assert repo.land("refs/remotes/origin/sly").result["outcome"] == "held"
+    assert [each["name"] for each in repo.loop("status").data["held"]] == ["refs/remotes/origin/sly"]
 
 
 # Half a change

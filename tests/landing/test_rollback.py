@@ -464,3 +464,21 @@ def test_what_is_suggested_after_a_rollback_leads_to_the_work_and_does_not_land_
     tip = repo.rev()
     assert repo.sh(" && ".join([*ran.json["next"], "cat late.txt"]), check=False).out.endswith("LATE")
     assert (ran.verdict, repo.rev()) == (ROLLED_BACK, tip)
+
+
+def test_a_post_merge_check_that_could_not_run_before_the_landing_rolls_nothing_back(repo):
+    repo.configure(f'{UNIT}[checks.smoke]\nrun = ["./smoke"]\nstage = "post-merge"\n')
+    repo.branch("cart", {"smoke": "#!/bin/sh\nexit 1\n"})
+    ran = repo.land("cart", "--approve")
+    assert (ran.verdict, "could not run on the commit before" in ran.json["warnings"][0]) == (LANDED, True)
+
+
+def test_a_shallow_clone_that_lacks_the_landing_says_so(repo, clone):
+    repo.branch("cart", {"cart.txt": "x"})
+    repo.land("cart", "--push")
+    repo.commit({"later.txt": "x"})
+    repo.git("push", "-q", "origin", "main")
+    shallow = clone("shallow", "--depth=1")
+    assert shallow.loop("rollback").code == "shallow-clone"
+    shallow.loop("sync")
+    assert [shallow.loop("rollback", *name).code for name in ([], ["cart"])] == ["shallow-clone"] * 2

@@ -352,3 +352,28 @@ def test_a_rollback_looks_for_the_landing_again_on_a_remote_that_was_rewritten(r
     ran = repo.loop("rollback")
     assert ran.result["outcome"] == outcome
     assert {"a", "top"} & set(repo.at("../origin.git").files()) == {"top"}
+
+
+def test_a_remote_that_takes_no_notes_gets_nothing_and_the_way_on_lands_here(repo, clone):
+    repo.write({"../origin.git/hooks/update": '#!/bin/sh\ncase $1 in refs/notes/*) echo "no $1"; exit 1; esac\n'})
+    before = repo.rev()
+    ran = push(repo, "a")
+    assert (ran.result["code"], ran.result["next"]) == ("push-refused", ["git loop land a"])
+    assert repo.rev() == repo.at("../origin.git").rev() == before
+
+
+def test_a_post_merge_receipt_that_the_remote_refuses_is_sent_by_sync(repo, clone):
+    repo.configure(UNIT + SMOKE)
+    repo.git("push", "-q", "origin", "main")
+    hook = "../origin.git/hooks/pre-receive"
+    repo.write({hook: "#!/bin/sh\ngrep -q refs/heads/main\n"})
+    ran = push(repo, "a")
+    assert (ran.verdict, "only here until `git loop sync`" in ran.json["warnings"][0]) == (LANDED, True)
+    repo.write({hook: None})
+    repo.loop("sync")
+    assert names(repo.at("../origin.git"), "post-merge") == ["a"]
+
+
+def test_a_comment_needs_a_forge(repo, clone):
+    landed(repo, "a", {"a": "x"})
+    assert repo.loop("escape", "report", "main^..main", "--comment").code == "forge-failed"

@@ -7,7 +7,9 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from ledgers import opened
 
+from gitloop.publish.forges.choose import forge_of
 from gitloop.publish.forges.interface import ForgeError
 from gitloop.publish.forges.transport import Server
 
@@ -89,3 +91,10 @@ def test_a_server_that_quotes_the_token_does_not_get_it_into_a_message(serve):
     with pytest.raises(ForgeError, match="redacted") as failed:
         ask(serve(f"What is {TOKEN}?\r\n\r\n"))
     assert TOKEN not in failed.value.message
+
+
+def test_a_server_that_is_down_is_not_taken_for_one_that_is_no_forge(serve, repo):
+    down = serve("HTTP/1.1 503 Down\r\nContent-Length: 0\r\n\r\n")
+    repo.git("remote", "add", "origin", f"http://{down.address}/shop/cart.git")
+    with pytest.raises(ForgeError, match="answered 503"):
+        forge_of(opened(repo), "origin")

@@ -192,3 +192,10 @@ def test_run_with_serve(repo):
     finally:
         assert repo.loop("serve", "--stop").data["stopped"]
         assert not repo.has(".git/gitloop/serve")
+
+
+def test_a_task_that_was_rolled_back_on_request_is_listed(repo):
+    repo.task("cart", {"cart.txt": "x"})
+    repo.land("cart")
+    repo.loop("rollback")
+    assert "its work is kept, and can land again" in Server.start(repo).get("/").out
