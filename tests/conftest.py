@@ -18,6 +18,7 @@ os.environ["PYTHONPATH"] = str(Path(__file__).with_name("support"))
 
 GITCONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
 GITCONFIG += f"defaultRefFormat = {os.environ['REF_FORMAT']}\n" if "REF_FORMAT" in os.environ else ""
+GITCONFIG += "[maintenance]\nauto = false\n[receive]\nautogc = false\n"  # or each commit and push starts one more git
 MEMORY = "/dev/shm"
 
 

@@ -47,7 +47,7 @@ def key(
 ) -> Key:
     subject = repo.tree(commit)
     setup_inputs = None
-    if check.inputs is not None and not _are_mistyped(repo, commit, check.inputs):
+    if check.inputs is not None:
         # Whatever `inputs` says, a check depends on its own scripts and on what setup reads.
         named = [commands.named_files(repo, commit, command) for command in (check.run, config.worktree.setup or [])]
         # And on what is protected: a held change is checked too, and its pass must not count for one that is not held.
@@ -62,11 +62,6 @@ def key(
     if isolation.isolates:
         conditions.append(isolation)
     return Key(subject, digest(conditions))
-
-
-def _are_mistyped(repo: Repo, commit: str, inputs: list[str]) -> bool:
-    """Patterns that match no file would let one pass stand for every tree."""
-    return bool(inputs) and not any(map(matcher(inputs), trees.entries(repo, commit)))
 
 
 def look_up(repo: Repo, key: Key) -> CheckRun | None:

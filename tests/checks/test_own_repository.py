@@ -11,6 +11,8 @@ from gitloop.git import config_file
 from gitloop.git.cli import Git
 from gitloop.git.config_file import Setting
 
+pytestmark = pytest.mark.slow
+
 GATE = "../shop.loop/_gate-0"
 HOOKS = '"$(git rev-parse --git-path hooks)"'
 MISCHIEF = f"""#!/bin/sh -e

@@ -6,7 +6,7 @@ from ledgers import opened
 
 from gitloop.gate.merge.unfinished import is_unfinished, messages
 
-pytestmark = pytest.mark.turns("strategy")
+pytestmark = [pytest.mark.slow, pytest.mark.turns("strategy")]
 
 
 @pytest.fixture(params=["merge", "squash", "rebase"])
@@ -125,7 +125,7 @@ def test_notes_follow_the_commits_that_land(repo, strategy, pattern):
 
 
 @pytest.mark.parametrize("then", ["true", "git loop update", "git merge -q --no-edit main"])
-@pytest.mark.parametrize("fix", [None, "cart.txt", pytest.param("fix.txt", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("fix", [None, "cart.txt", "fix.txt"])
 def test_work_that_comes_back_is_in_an_ordinary_commit(repo, strategy, then, fix):
     task = repo.task("cart", {"cart.txt": "cart\n", "more.txt": "more\n"})
     repo.land("cart", "--keep")

@@ -7,9 +7,9 @@ import pytest
 from harness import LANDED, LINES, UNIT
 from ledgers import record
 
-pytestmark = pytest.mark.turns("shop", "begin")
+pytestmark = [pytest.mark.slow, pytest.mark.turns("shop", "begin")]
 
-STRATEGIES = ["merge", *(pytest.param(name, marks=pytest.mark.slow) for name in ("squash", "rebase"))]
+STRATEGIES = ["merge", "squash", "rebase"]
 CONFLICT = ("rejected", "conflict", 1)
 PARENT_CHANGED = ("rejected", "parent-changed", 1)
 

@@ -8,6 +8,8 @@ from batches import branches, codes, count, counted
 from harness import FAILED, LANDED, SMOKE, UNIT
 from plans import plan, task
 
+pytestmark = pytest.mark.slow
+
 HELD = ("held", "tests-changed", 1)
 
 

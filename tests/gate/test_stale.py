@@ -3,15 +3,10 @@
 import pytest
 from harness import LANDED, LINES, UNIT
 
-
-def slow(*values):
-    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
-
-
-pytestmark = pytest.mark.turns("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.turns("shop")]
 
 STALE = ("rejected", "undoes-landings", 1)
-STRATEGIES = ["merge", *slow("squash", "rebase")]
+STRATEGIES = ["merge", "squash", "rebase"]
 FOLDS = {
     "soft": "git reset -q --soft main && git commit -qm Fold",
     "mixed": "git reset -q main && git add -A && git commit -qm Fold",
@@ -50,7 +45,7 @@ def repair(repo, name):
     return repo.sh(ran.result["next"][0], check=False)
 
 
-@pytest.mark.parametrize("then", ["nothing", *slow("commit", "amend", "merge", "rebase", "fold")])
+@pytest.mark.parametrize("then", ["nothing", "commit", "amend", "merge", "rebase", "fold"])
 @pytest.mark.parametrize("fold", FOLDS)
 def test_it_is_sent_back_and_repaired(shop, cart, fold, then):
     cart.sh(FOLDS[fold])
@@ -153,7 +148,7 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize("catch_up", ["update", *slow("git rebase -q main", "git reset -q --hard main")])
+@pytest.mark.parametrize("catch_up", ["update", "git rebase -q main", "git reset -q --hard main"])
 @pytest.mark.parametrize("work", HONEST)
 def test_honest_work_on_what_has_just_landed_lands(shop, cart, catch_up, work):
     assert (cart.loop("update") if catch_up == "update" else cart.sh(catch_up)).status == 0

@@ -6,6 +6,8 @@ import pytest
 from harness import FAILED, LANDED, ROLLED_BACK, SMOKE, UNIT
 from plans import plan, task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def home(home):

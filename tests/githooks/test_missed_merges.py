@@ -6,6 +6,8 @@ import pytest
 from generated import ROOT
 from harness import LANDED, UNIT, finish, pause, wait_for
 
+pytestmark = pytest.mark.slow
+
 MERGE = "git -c core.hooksPath=/dev/null merge -q --no-edit"
 
 
@@ -142,7 +144,6 @@ def test_an_older_runner_is_brought_up_to_date(hooked):
     assert "is back at" in hooked.sh("git merge bad").err
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("obstacle", ["unstaged config", "fail_fast"])
 def test_pre_commit_may_skip_the_hook(repo, home, obstacle):
     home.git("init", "-q", "hooks")

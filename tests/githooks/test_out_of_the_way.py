@@ -14,6 +14,8 @@ from harness import LANDED, UNIT, finish, is_running, pause, wait_for
 
 from gitloop.process.locks import is_locked
 
+pytestmark = pytest.mark.slow
+
 AT_COMMIT = UNIT + 'stage = "commit"\n'
 
 
@@ -54,7 +56,6 @@ def test_commits_and_merges_go_ahead_after_gitloop_is_uninstalled(repo, bare_pyt
     assert without_gitloop(repo).sh("touch veto && git commit --allow-empty -m Try", check=False).status == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["pre-commit", "prek"])
 @pytest.mark.parametrize("launcher", [None, "#!/bin/sh\nexit 127\n"])
 def test_the_ready_made_hooks_pass_for_someone_without_gitloop(repo, home, framework, launcher):
@@ -105,7 +106,7 @@ def seen_by_check(repo, script):
     return {name: value for name, value in found.items() if name not in gates_own}
 
 
-@pytest.mark.parametrize("manager", ["own hook", "pasted line", pytest.param("pre-commit", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("manager", ["own hook", "pasted line", "pre-commit"])
 def test_a_check_sees_the_same_environment_from_any_hook_as_from_land(repo, home, clone, manager):
     names = ("pre-commit", "post-merge", "post-commit", "post-rewrite")
     repo.configure(DUMP, framework_config(home, names))

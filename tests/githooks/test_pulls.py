@@ -8,6 +8,8 @@ from harness import CONFIG, LANDED, runs
 from promises import IS_SOAK
 from serving import Server
 
+pytestmark = pytest.mark.slow
+
 CLASH = '[checks.unit]\nrun = "echo >> ~/ran; ! cat ours theirs"\nretries = 0\n'
 PULLS = {
     "merge": "git pull --no-rebase --no-edit",
@@ -172,7 +174,6 @@ def test_it_stays_with_its_clash_while_the_target_moves_and_is_still_red(repo, t
     assert [each["name"] for each in red(repo)["ours"]] == ["cart"]
 
 
-@pytest.mark.slow
 def test_the_dashboard_shows_it(repo, team):
     clash(repo, team)
     server = Server.start(repo)
@@ -182,7 +183,6 @@ def test_the_dashboard_shows_it(repo, team):
     assert "passes on each side alone" not in server.get("/").out
 
 
-@pytest.mark.slow
 def test_a_hook_that_is_killed_at_any_write_loses_no_verdict(repo, team, tmp_path):
     team({"ours": "x"}, {"theirs": "x"})
     fuse.init_with_hooks(repo)

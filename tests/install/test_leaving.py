@@ -8,6 +8,8 @@ import pytest
 from harness import CONFIG, FAILED, LANDED, SMOKE, UNIT, finish, pause, wait_for
 from ledgers import ESCAPES, RULES, record, rule
 
+pytestmark = pytest.mark.slow
+
 IN_THE_PROJECT, IN_EACH_CLONE, SAVED_WORK, NOTES = re.findall(
     r"```sh\n(.*?)```",
     (Path(__file__).parents[2] / "docs/plain-git.md").read_text().partition("## Leaving")[2],

@@ -7,6 +7,8 @@ from tempfile import TemporaryDirectory
 import pytest
 from harness import LANDED, UNIT
 
+pytestmark = pytest.mark.slow
+
 UNCOMMITTED = ("rejected", "uncommitted", 1)
 
 
@@ -101,7 +103,6 @@ def test_a_pruned_task_whose_branch_was_deleted_comes_back_detached(shop, home):
     assert home.at("new/shop.loop/cart").git("status", "--porcelain") == " M app.txt\n?? cart.txt\n?? wip.txt"
 
 
-@pytest.mark.slow
 def test_finding_a_pruned_task_survives_a_kill_at_each_write(shop, home):
     home.sh("mv old new && git -C new/shop worktree prune && cp -a new start")
     moved = home.at("new/shop")
@@ -264,7 +265,6 @@ def test_staged_work_without_a_worktree_stops_a_landing(shop, home, loss):
         ("cp -a old twin && mv old new", "new/shop", "new/shop.loop/cart", "twin/shop", "twin/shop.loop/cart"),
     ],
 )  # fmt: skip
-@pytest.mark.slow
 @pytest.mark.turns("first")
 def test_a_copy_and_its_original_each_keep_their_own(
     shop, home, steps, original, task, copy, copied_task, tidying, first
