@@ -309,7 +309,9 @@ def test_limits(repo):
 
 
 def test_a_time_budget_that_is_used_up_starts_no_worker_until_a_rework(repo):
-    failed = entry(run(repo, task("a", "[ $GITLOOP_ATTEMPT != 1 ] || sleep 300", budget={"time": "0.5s"})).data, "a")
+    failed = entry(
+        run(repo, task("a", "[ $GITLOOP_ATTEMPT != 1 ] || exec sleep 300", budget={"time": "0.5s"})).data, "a"
+    )
     again = entry(repo.loop("resume").data, "a")
     assert (failed["code"], again["code"], ran(repo)) == ("timeout", "timeout", ["a"])
     assert "rework gives it a new one" in again["reason"]
