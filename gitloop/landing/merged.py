@@ -10,10 +10,7 @@ from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.gate import checking, wording
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
-from gitloop.gate.refusals import (
-    CheckError,
-    CheckFailed,
-)
+from gitloop.gate.refusals import CheckError, CheckFailed
 from gitloop.gate.result import Result, from_receipt
 from gitloop.git.repo import Repo
 from gitloop.landing import pulls, recovery

@@ -12,9 +12,7 @@ from gitloop.gate import checking, codes, landed_since, wording
 from gitloop.gate.change import Change
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
-from gitloop.gate.refusals import (
-    CheckError,
-)
+from gitloop.gate.refusals import CheckError
 from gitloop.gate.result import Result, Suspect
 from gitloop.gate.wording import from_error
 from gitloop.git import target as targets

@@ -15,9 +15,7 @@ from gitloop.gate import evaluate as steps
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.evaluate import Evaluation, OwnResults, subject_of
 from gitloop.gate.guards.test_edits.files import edited_tests
-from gitloop.gate.refusals import (
-    SetupBroken,
-)
+from gitloop.gate.refusals import SetupBroken
 from gitloop.gate.result import Result
 from gitloop.policy import commands
 from gitloop.policy.config import BEFORE_LANDING

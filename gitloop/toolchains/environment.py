@@ -53,15 +53,17 @@ def for_check(env: Variables, command: Command, gate: Worktree) -> Variables:
     words = _words_with_scripts(command, gate.path)
     for each in TOOLCHAINS:
         each.refuse_if_checkout_is_used(env, words, gate.path)
-        env = each.for_command(env, command, words, gate)
-    return env
+    return _for_command(env, command, words, gate)
 
 
 def for_worker(env: Variables, command: Command, task: Worktree) -> Variables:
     """The same, but never refused: a worker gives no verdict."""
-    words = _words_with_scripts(command, task.path)
+    return _for_command(env, command, _words_with_scripts(command, task.path), task)
+
+
+def _for_command(env: Variables, command: Command, words: list[str], worktree: Worktree) -> Variables:
     for each in TOOLCHAINS:
-        env = each.for_command(env, command, words, task)
+        env = each.for_command(env, command, words, worktree)
     return env
 
 

@@ -1,5 +1,6 @@
 """Propose records for the fixes and reverts that history already tells of."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import Literal
@@ -25,6 +26,9 @@ def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[
     fixes = repo.commits("--reverse", "-i", "--grep=^Fixes:", revert_message.GREP, *selection)
     found = [record for record in notes.pending(repo, known, tip) if record.fix in fixes]
     pairs = {(record.of, record.fix) for record in known.values()}
+    by_origin = defaultdict(list)
+    for record in known.values():
+        by_origin[record.of].append(record)
     linker = Linker(repo, tip)
     lost: list[str] = []
     # gitloop's own rollbacks are noted if a check asked for them, and are no escapes otherwise.
@@ -32,7 +36,7 @@ def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[
     rollbacks.update(record.fix for record in notes.rollbacks(repo) if record.fix)
     by_hand = [fix for fix in fixes if fix not in rollbacks]
     for fix, of, how in _blames(repo, by_hand, lost):
-        if (of, fix) in pairs or any(each.of == of and _is_part_of_fix(past, fix, each) for each in known.values()):
+        if (of, fix) in pairs or any(_is_part_of_fix(past, fix, each) for each in by_origin[of]):
             continue
         pairs.add((of, fix))
         record = record_of(repo, linker, fix, of, "backfill", repo.subject(fix))
