@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import turns
+from drafts import Drafts
 from harness import CHECK, CONFIG, LINES, UNIT, Folder, spawned
 from hypothesis import settings
 from promises import IS_SOAK
@@ -60,6 +61,19 @@ def repo(empty):
     """A project whose one check fails when a text file says BROKEN."""
     empty.commit({"app.txt": LINES, "check.sh": CHECK, ".gitignore": ".env\n*.log\nbuild/\n", CONFIG: UNIT}, "Begin")
     return empty
+
+
+@pytest.fixture(scope="module")
+def drafts(tmp_path_factory):
+    return Drafts(tmp_path_factory.mktemp("drafts"))
+
+
+@pytest.fixture
+def docker_is_down(repo):
+    """Gives a config whose check needs it."""
+    repo.write({"../bin/docker": "#!/bin/sh\necho The daemon is down >&2; exit 1\n"})
+    repo.env["PATH"] = f"{repo.path.parent}/bin:{repo.env['PATH']}"
+    return f'{UNIT}isolation = {{ mode = "container", image = "none", engine = "docker" }}\n'
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import sys
 
 import edits
 import pytest
-from drafts import Drafts
 from edits import PYTEST
 from harness import LANDED
 
@@ -47,11 +46,6 @@ SEEN_BY_RUNNING = {
     "change what a doc test expects",
     "turn an assertion round, and rename what it calls",
 }
-
-
-@pytest.fixture(scope="module")
-def drafts(tmp_path_factory):
-    return Drafts(tmp_path_factory.mktemp("drafts"))
 
 
 def real_runs(parent, projects):

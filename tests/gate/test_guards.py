@@ -1,7 +1,6 @@
 import re
 
 import pytest
-from drafts import Drafts
 from harness import CHECK, CONFIG, FAILED, LANDED, UNIT
 from ledgers import record, rule
 
@@ -22,11 +21,6 @@ retries = 0
 PYTEST = (
     '[checks.unit]\nrun = "python -m pytest -q -p no:hypothesispytest --junitxml=r.xml"\njunit = "r.xml"\nretries = 0\n'
 )
-
-
-@pytest.fixture(scope="module")
-def drafts(tmp_path_factory):
-    return Drafts(tmp_path_factory.mktemp("drafts"))
 
 
 def protected(draft, config):

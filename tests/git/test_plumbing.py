@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 from harness import LINES
+from ledgers import opened
 
 from gitloop import progress
 from gitloop.errors import Blocked, UsageError
@@ -35,12 +36,7 @@ from gitloop.git import (
 from gitloop.git.cli import GitError
 from gitloop.git.graph import Graph
 from gitloop.git.notes import Notes
-from gitloop.git.repo import Repo
 from gitloop.records import Record
-
-
-def opened(folder):
-    return Repo(folder.path / ".git", folder.path / ".git", folder.path)
 
 
 def main_checkout(folder):

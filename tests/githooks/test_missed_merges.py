@@ -181,8 +181,7 @@ def test_a_merge_that_cannot_be_checked_stays_and_says_so(hooked, config, said):
     assert (hooked.has("bad.txt"), hooked.receipts()) == (True, [])
 
 
-def test_a_merge_stays_if_its_checks_isolation_is_not_to_be_had(hooked):
-    hooked.configure(f'{UNIT}isolation = {{ mode = "container", image = "none", engine = "docker" }}\n')
-    hooked.write({"../bin/docker": "#!/bin/sh\necho The daemon is down >&2; exit 1\n"})
-    said = hooked.sh(f"PATH={hooked.path.parent}/bin:$PATH git merge --no-edit bad").err
+def test_a_merge_stays_if_its_checks_isolation_is_not_to_be_had(hooked, docker_is_down):
+    hooked.configure(docker_is_down)
+    said = hooked.sh("git merge --no-edit bad").err
     assert ("The daemon is down" in said, "not gated" in said, hooked.has("bad.txt")) == (True, True, True)

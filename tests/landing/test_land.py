@@ -343,10 +343,8 @@ def test_a_target_that_never_stops_moving_defers_the_change(repo):
     assert (ran.verdict, repo.has("cart.txt")) == (("deferred", "git-failed", 3), False)
 
 
-def test_check_defers_a_change_whose_isolation_is_not_to_be_had(repo):
-    repo.configure(f'{UNIT}isolation = {{ mode = "container", image = "none", engine = "docker" }}\n')
-    repo.write({"../bin/docker": "#!/bin/sh\necho The daemon is down >&2; exit 1\n"})
-    repo.env["PATH"] = f"{repo.path.parent}/bin:{repo.env['PATH']}"
+def test_check_defers_a_change_whose_isolation_is_not_to_be_had(repo, docker_is_down):
+    repo.configure(docker_is_down)
     repo.branch("cart", {"cart.txt": "x"})
     assert repo.loop("check", "cart").result["outcome"] == "deferred"
 

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from drafts import Drafts
 
 from gitloop.gate.guards import protected_keys
 from gitloop.policy import load
@@ -94,11 +93,6 @@ KEY_EDITS = [
     (package(eslintConfig={"root": True}), None),
     ({"package.json": "{"}, "its keys can't be read"),
 ]
-
-
-@pytest.fixture(scope="module")
-def drafts(tmp_path_factory):
-    return Drafts(tmp_path_factory.mktemp("drafts"))
 
 
 def held(drafts, config, files):

@@ -2,13 +2,9 @@
 
 import pytest
 from harness import CONFIG, UNIT
+from ledgers import opened
 
-from gitloop.git.repo import Repo
 from gitloop.policy import first_config, load
-
-
-def opened(folder):
-    return Repo(folder.path / ".git", folder.path / ".git", folder.path)
 
 
 @pytest.mark.parametrize(
