@@ -91,6 +91,10 @@ class Toolchain(ABC):
         """What is installed with the programs in this folder of PATH."""
         return ()
 
+    # The variables that a check gets
+
+    switches: Sequence[str] = ()  # regular expressions for the start of NAME=value, if that may switch checking off
+
     # Keeping a command to its own worktree's code
 
     search_paths: Sequence[str] = ()  # variables that list folders, which are pointed from a checkout to the gate

@@ -76,6 +76,13 @@ class Cargo(Toolchain):
     builds = ("target",)
     found_from_below = manifests
     build_folder_settings = (r"CARGO_\w*(TARGET|BUILD)_DIR=", "--target-dir[= ]")
+    switches = (
+        # Flags for the linker are the machine's own, and stay.
+        r"(CARGO_\w+_)?RUST(DOC)?FLAGS=.*(cap-lints|(?<![\w-])-[AOW]|--allow|--(force-)?warn|assertions|overflow|opt-l)",
+        r"CARGO_(PROFILE_\w+_(DEBUG_ASSERTIONS|OVERFLOW_CHECKS)|ALIAS_\w+|TARGET_\w+_RUNNER)=",
+        r"(INSTA_(UPDATE|FORCE_\w+)|UPDATE_EXPECT|TRYBUILD|TRYCMD|SNAPSHOTS)=",
+        "(CLIPPY_(ARGS|CONF_DIR)|NEXTEST_(PROFILE|RETRIES))=",
+    )
     root_only_check = "cargo test"
 
     def detect(self, project: Project) -> Detected | None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 from gitloop.git.repo import Repo
@@ -16,6 +16,18 @@ _SEARCH_PATHS = ["PATH", "PERL5LIB", "RUBYLIB"]
 _SEARCH_PATHS += ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"]  # of C compilers
 _SEARCH_PATHS += [name for each in TOOLCHAINS for name in each.search_paths]
 _OUTSIDE = r"""["']?(/|~|\.\.|\$HOME)"""
+# Of shells, and of tools that have no toolchain here.
+_SWITCHES = ["(BASH_ENV|BASHOPTS|SHELLOPTS|SHELLCHECK_OPTS)=", "BASH_FUNC_", "(SPEC_OPTS|RUBOCOP_OPTS|TESTOPTS)="]
+_SWITCHES += ["MAVEN_ARGS=", "(MAVEN_OPTS|GRADLE_OPTS|JAVA_TOOL_OPTIONS|_JAVA_OPTIONS)=.*(?i:skip|ignore|-da)"]
+_SWITCHES += [pattern for each in TOOLCHAINS for pattern in each.switches]
+ALWAYS_SET = {"CI": "true"}  # without it, tools write the snapshots that are missing, and accept a test marked `only`
+
+
+def as_checks_get(env: Mapping[str, str], declared: Container[str]) -> Variables:
+    """Without the variables that may switch a tool's checking off, unless the check's `env` has `declared` them."""
+    switch = re.compile("|".join(_SWITCHES), re.DOTALL)
+    kept = {name: value for name, value in env.items() if name in declared or not switch.match(f"{name}={value}")}
+    return kept | ALWAYS_SET
 
 
 def kept_apart(env: Variables, root: Path) -> Variables:

@@ -71,6 +71,7 @@ class Go(Toolchain):
     manifests = ("go.mod",)
     locks = ("go.sum", "go.work.sum")
     search_paths = ("GOWORK",)
+    switches = ("(GOFLAGS|GORACE|UPDATE_SNAPS|UPDATE_GOLDEN)=",)
     installers = ("go",)
     root_only_check = r"go test \./\.\.\.( -count=1)?( -v)?"
 

@@ -14,6 +14,7 @@ class Make(Toolchain):
     title = "Make"
     always_protected = _MAKEFILES  # adding one that make prefers would replace the one that is there
     search_paths = ("MAKEFILES", "VPATH")
+    switches = ("(MAKEFLAGS|GNUMAKEFLAGS|MFLAGS|MAKEOVERRIDES|MAKEFILES|JUST_(DRY_RUN|NO_DEPS|JUSTFILE))=",)
     recipes = {"make": "Makefile"}
 
     def detect(self, project: Project) -> Detected | None:

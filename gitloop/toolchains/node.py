@@ -69,6 +69,12 @@ _RUNNER_SETTINGS = [
 # Of package.json. The scripts that a check starts, and the settings of the programs that those start, need no listing.
 _KEYS = ["jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "babel", "config", "wireit", "workspaces"]
 _TASK_RUNNERS = ["turbo.json", "nx.json", "lerna.json"]
+# Jest, Vitest and Bun don't name their passing tests if one of these tells them that a coding agent reads along.
+_OF_AGENTS = [
+    *("AGENT", "AI_AGENT", "AUGMENT_AGENT", "CLAUDECODE", "CLAUDE_CODE", "CODEX_SANDBOX", "CODEX_THREAD_ID"),
+    *("COPILOT_AGENT", "COPILOT_CLI", "CURSOR_AGENT", "GEMINI_CLI", "GOOSE_PROVIDER", "JUNIE_DATA", "JUNIE_SHIM_PATH"),
+    *("OPENCODE", "REPL_ID"),
+]
 _REPORT = "junit.xml"
 _NODE_REPORTERS = " ".join(
     f"--test-reporter={name} --test-reporter-destination={place}"
@@ -96,6 +102,13 @@ class Node(Toolchain):
     found_from_below = installs
     search_paths = ("NODE_PATH",)
     shared_folders = ("npm_config_virtual_store_dir", "NPM_CONFIG_VIRTUAL_STORE_DIR")
+    switches = (
+        "(NODE_OPTIONS|NODE_TEST_CONTEXT|BUN_OPTIONS|MOCHA_OPTIONS|UPDATE_SNAPSHOTS?|TAP_(SNAPSHOT|GREP|ONLY|INVERT))=",
+        "(?i:(p?npm_config|yarn)_(ignore.scripts|if.present|script.shell|node.options|dry.run|workspaces?|filter))=",
+        "(ESLINT_USE_FLAT_CONFIG|BIOME_CONFIG_PATH|TS_NODE_(TRANSPILE_ONLY|LOG_ERROR)|NX_(BASE|HEAD|DRY_RUN))=",
+        *(f"{name}=" for name in _OF_AGENTS),
+        "EDITOR=.*devin|TERM_PROGRAM=.*kiro",  # by which Vitest knows two more
+    )
     installers = (*_PROGRAMS, "node")
     own_keys = ("bin", "dependencies", "files", "main", "name", "scripts", "types", "version")
     sources = ("*ependencies", "*overrides", "resolutions", "bin")

@@ -100,7 +100,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         name: os.environ[name] for name in config.declared_variables() if name in FORGE_TOKENS and name in os.environ
     } | variables
     try:
-        env = gate.prepare(commit, config.worktree, copies, isolation, variables)
+        env = environment.as_checks_get(gate.prepare(commit, config.worktree, copies, isolation, variables), check.env)
         worktree = worktrees.at(gate.repo, root)
         if worktree and isolation.spec.mode != "container":
             env = environment.for_check(env, check.run, worktree)
@@ -116,6 +116,9 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         env = env | {selection.PATTERN: selection.pattern(check, only)}
     if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
         files.remove(root / check.junit, within=root)  # a committed or kept report must not speak for this run
+    if isolation.spec.mode == "container":  # which otherwise gets only what differs from the caller's
+        passed_in = [*(isolation.spec.env or ()), *environment.ALWAYS_SET]
+        isolation = isolation._replace(spec=replace(isolation.spec, env=passed_in))
     redactor = Redactor(env, copies.paths.values())
     job = Job(repo=gate.repo, isolation=isolation, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label)

@@ -53,6 +53,11 @@ class Python(Toolchain):
     search_paths = ("MYPYPATH", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
     shared_folders = ("UV_PROJECT_ENVIRONMENT",)  # uv would point it at whichever worktree ran last
     build_folder_settings = ("UV_PROJECT_ENVIRONMENT=",)
+    switches = (
+        "PYTEST_(ADDOPTS|PLUGINS|DISABLE_PLUGIN_AUTOLOAD)=",
+        "(PYTHON(OPTIMIZE|WARNINGS)|COVERAGE_RCFILE|PYLINTRC|HYPOTHESIS_PROFILE|UV_(FROZEN|NO_SYNC))=",
+        "(SKIP|TOX_(SKIP_ENV|OVERRIDE)|TOXENV|NOX(SESSION|PYTHON))=",  # pre-commit's, tox's and nox's
+    )
     installers = ("hatch", "pdm", "pip", "poetry", "setuptools", "uv")
     own_keys = ("package", "project", "tool")
     sources = ("tool.poetry.*dependencies", "project.scripts", "tool.uv.sources")
