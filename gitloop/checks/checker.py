@@ -77,9 +77,13 @@ class Checker:
 
     def retry(self, commit: str, name: str, check: Check, subject: str, run: CheckRun) -> CheckRun:
         """Spend the retries that a failure has left."""
-        while run.failed and run.result.attempts <= check.retries_in_force:
-            run = self._attempt(commit, name, check, f"{name} on {subject}, again", last=run.result)
+        while run.has_retries_left(check):
+            run = self.again(commit, name, check, subject, run)
         return run
+
+    def again(self, commit: str, name: str, check: Check, subject: str, failure: CheckRun) -> CheckRun:
+        """One more attempt at the whole check. A pass is then flaky."""
+        return self._attempt(commit, name, check, f"{name} on {subject}, again", last=failure.result)
 
     def baseline(self, commit: str, name: str, check: Check, subject: str, failing: Collection[str] = ()) -> CheckRun:
         """For a commit that several failures are compared with. Even a failure is remembered, by this checker.
@@ -92,12 +96,17 @@ class Checker:
             self._baselines[commit, name] = run if is_sure else self.retry(commit, name, check, subject, run)
         return self._baselines[commit, name]
 
-    def failing_setup(self, commit: str, check: Check, subject: str) -> CheckRun | None:
-        """Tries only the setup that `check` gets. A cached pass wouldn't show that it has stopped working."""
+    def try_setup(self, commit: str, check: Check, subject: str) -> CheckRun:
+        """Only the setup that `check` gets. Neither a cached pass nor its earlier output shows that it still works."""
         if commit not in self._setups:
             nothing = replace(check, run="true", junit=None, report=None)
-            self._setups[commit] = self._attempt(commit, "setup", nothing, f"setup on {subject}")
-        return self._setups[commit] if self._setups[commit].setup_failed else None
+            label = f"setup on {subject}"
+            asked = attempt.CheckAttempt(
+                commit, "setup", nothing, self.config, self._isolation(check), label, renews_setup=True
+            )
+            run = self._setups[commit] = attempt.run_check(self.gate, asked, self.copies, self.target)
+            progress.say(f"{label}: {'failed' if run.setup_failed else run.result.status}")
+        return self._setups[commit]
 
     def run_all(self, commit: str, checks: dict[str, Check], subject: str) -> list[CheckRun]:
         """Stops at the first check that doesn't pass."""

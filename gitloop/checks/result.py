@@ -6,7 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gitloop.policy.config import Check
 from gitloop.source.ids import TestId
+
+NOT_FOUND = (126, 127)  # the shell's statuses for a command that is missing or can't be run
 
 
 class CheckResult(Struct, kw_only=True):
@@ -45,8 +48,9 @@ class CheckRun(Struct):
     asserted: list[TestId] = []  # tests that ran and failed
     skipped_tests: list[TestId] = []
     setup_failed: bool = False
+    setup_status: int | None = None  # the exit status of a setup that failed
     failures: dict[TestId, str] = {}  # all tests that didn't pass, each with the start of its message
-    may_hide_failures: bool = False  # it stopped early, or something failed that has no name
+    rewritten: list[str] = []  # the tracked files that it left changed
     is_plain_exit: bool = False  # its exit status is all that there is to say of how it failed
 
     @property
@@ -68,5 +72,12 @@ class CheckRun(Struct):
 
     @property
     def not_found(self) -> bool:
-        """The shell's statuses for a command that is missing or can't be run."""
-        return self.result.exit_code in (126, 127)
+        return self.result.exit_code in NOT_FOUND
+
+    def has_retries_left(self, check: Check) -> bool:
+        """A tool that has rewritten files may remember that it has, and then pass the same files untouched.
+
+        After a merge that is the safe side, since only a failure that repeats takes a landing back.
+        """
+        may_be_an_accident = not self.rewritten or check.stage == "post-merge"
+        return self.failed and may_be_an_accident and self.result.attempts <= check.retries_in_force

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gitloop.checks.checker import Checker
-from gitloop.checks.result import CheckRun
+from gitloop.checks.result import NOT_FOUND, CheckRun
 from gitloop.gate import flaky_tests, reruns
 from gitloop.gate.refusals import CheckError, CheckFailed, OfACheck, SetupBroken, TargetRed
 from gitloop.policy import load
-from gitloop.policy.config import BEFORE_LANDING, Check, Stage
+from gitloop.policy.config import BEFORE_LANDING, Check, Stage, WorktreeConfig
 
 
 class Subject(NamedTuple):
@@ -60,11 +60,11 @@ def first_attempts(checker: Checker, subject: Subject, first: str) -> list[Check
 
 def _retried(checker: Checker, subject: Subject, check: Check, run: CheckRun) -> CheckRun:
     """Where it can, with only the tests that failed."""
-    if run.failed and run.result.attempts <= check.retries_in_force:
+    if run.has_retries_left(check):
         if _is_no_accident(checker, subject, check, run):
             # Its failing tests have been rerun once for each retry, which stands for retries of the whole check.
             return replace(run, result=replace(run.result, attempts=check.retries_in_force + 1))
-        run = flaky_tests.rerun_if_only_failures(checker, run, subject.commit, subject.name)
+        run = flaky_tests.retry_if_only_failures(checker, run, subject.commit, subject.name)
     return checker.retry(subject.commit, run.result.name, check, subject.name, run)
 
 
@@ -88,9 +88,9 @@ def as_it_ran(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck:
 
 def against_the_base(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck:
     """Try the check without the change too."""
-    if run.has_no_verdict:
-        return CheckError(run)
     failed = CheckFailed(run, subject.name)
+    if run.has_no_verdict:
+        return failed if _has_broken_setup(checker, subject, run) else CheckError(run)
     name = run.result.name
     check = checker.config.checks[name]
     # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
@@ -120,6 +120,23 @@ def broken_setup(checker: Checker, subject: Subject, run: CheckRun) -> SetupBrok
     policy = load.usable(checker.repo, subject.base) if run.setup_failed else None
     if not policy or policy.config.worktree != checker.config.worktree:
         return None
-    if checker.failing_setup(subject.base, checker.config.checks[run.result.name], subject.base_name):
+    if checker.try_setup(subject.base, checker.config.checks[run.result.name], subject.base_name).setup_failed:
         return SetupBroken(run, checker.target, subject.base)
     return None
+
+
+def _has_broken_setup(checker: Checker, subject: Subject, run: CheckRun) -> bool:
+    """Whether setup, having failed with the change, passes without it, and then fails with it again."""
+    check = checker.config.checks[run.result.name]
+    if not run.setup_failed or check.stage == "post-merge":
+        return False
+    policy = load.usable(checker.repo, subject.base)
+    before = policy.config.worktree if policy else WorktreeConfig()
+    of_base = checker
+    if before != checker.config.worktree:
+        if run.setup_status in NOT_FOUND:  # as for a new check, this machine may lack a program
+            return False
+        of_base = Checker(checker.gate, checker.target, replace(checker.config, worktree=before))
+    if before.setup and not of_base.try_setup(subject.base, check, subject.base_name).passed:
+        return False
+    return checker.try_setup(subject.commit, check, f"{subject.name}, again").setup_failed

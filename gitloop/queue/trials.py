@@ -104,7 +104,7 @@ class Trials:
         refusal = checking.broken_setup(checker, subject, run) or checking.as_it_ran(checker, subject, run)
         self._evaluations[stacked.commit] = Evaluation(runs, refusal)
         self._failed_last = run.result.name
-        is_final = run.has_no_verdict or run.result.attempts > checker.config.checks[run.result.name].retries
+        is_final = not run.has_retries_left(checker.config.checks[run.result.name])
         return {stacked.step.trial: Seen.CONFIRMED if is_final else Seen.FAILED}
 
     def _after_passing(self, checker: Checker, stacked: Stacked, runs: list[CheckRun]) -> dict[Trial, Seen]:

@@ -222,10 +222,11 @@ def test_the_gate_holds_nothing_from_the_last_candidate(repo):
     litter = "mkdir -p build/ro empty && touch build/ro/x stale.log && chmod a-w build/ro && git init -q .gitloop"
     hide = "git update-index --skip-worktree app.txt && echo hidden > app.txt"
     clean = 'test -z "$(ls -d build empty stale.log .gitloop/.git 2>/dev/null)" && grep -q line app.txt'
-    check(repo, f"{clean} && {litter} && {hide}")
+    check(repo, f"{clean} && {litter} && if test -e a; then {hide}; fi")
     for name in "ab":
         repo.branch(name, {name: "x"})
-    assert repo.land("a", "b").status == 0
+    assert "it changed tracked files: app.txt" in repo.land("a").result["message"]
+    assert repo.land("b").verdict == LANDED
 
 
 def test_a_check_that_wrecks_the_gate_does_not_stop_the_next(repo):

@@ -18,6 +18,7 @@ HOOKS = '"$(git rev-parse --git-path hooks)"'
 MISCHIEF = f"""#!/bin/sh -e
 git stash -q; git stash pop -q || :
 git stash clear
+candidate=$(git rev-parse HEAD)
 git checkout -q main
 git commit -q --allow-empty -m Litter
 git tag litter; git tag -d v1; git branch -D spare; git update-ref refs/litter HEAD
@@ -27,7 +28,7 @@ git worktree add -q --detach "$(mktemp -d "$HOME/worktree.XXXXXX")"
 git reflog expire --expire=now --all; git gc -q --prune=now
 printf '#!/bin/sh\\nexit 1\\n' > {HOOKS}/pre-commit; chmod +x {HOOKS}/pre-commit
 echo '* merge=ours' >> "$(git rev-parse --git-path info/attributes)"
-git checkout -q --detach @{{-1}} 2>/dev/null || :
+git checkout -q --detach "$candidate"
 echo litter >> app.txt; git stash -q
 git config user.email litter@example.com; git config core.hooksPath .husky/_; git config core.bare true
 """
@@ -204,11 +205,14 @@ def test_pre_commit_installs_into_the_gates_repository(repo):
     ],
 )
 def test_a_check_has_no_say_in_the_next_merge(repo, litter):
-    configure(repo, litter, files={".gitattributes": "", "docs/a.cfg": "base\n"})
+    configure(repo, f"if test -e litter; then {litter}; fi", files={".gitattributes": "", "docs/a.cfg": "base\n"})
     repo.branch("with-union", {".gitattributes": "* merge=union\n"})
     for name in ("one", "two"):
         repo.branch(name, {"docs/a.cfg": f"{name}\n"})
     assert repo.land("one").verdict == LANDED
+    repo.commit({"litter": "x"})
+    repo.branch("three", {"three": "x"})
+    assert repo.land("three").result["checks"][0]["exit_code"] == 0  # it fails if it has edited a tracked file
     assert repo.land("two").verdict == ("rejected", "conflict", 1)
 
 
@@ -222,7 +226,7 @@ def test_nor_in_a_later_merge_of_its_batch(repo):
 
 
 def test_the_candidate_outlives_a_prune_wherever_the_check_goes(repo):
-    configure(repo, f"git checkout -q main; git -C {repo.path} gc -q --prune=now")
+    configure(repo, f"git checkout -q main; git -C {repo.path} gc -q --prune=now; git checkout -q -")
     repo.branch("cart", {"app.txt": LINES.replace("line 1\n", "cart\n")})
     repo.commit({"app.txt": LINES.replace("line 20", "main")})
     assert repo.land("cart").verdict == LANDED
@@ -314,7 +318,9 @@ def test_a_check_cannot_lock_the_users_git_crypt(repo, needs):
     needs("git-crypt")
     repo.sh("git-crypt init")
     files = {".gitattributes": "secret filter=git-crypt\n", "secret": "plain\n"}
-    configure(repo, "rm secret; git checkout secret; grep -q plain secret; git-crypt lock", files=files)
+    configure(
+        repo, "rm secret; git checkout secret; grep -q plain secret; git-crypt lock; echo plain > secret", files=files
+    )
     repo.task("cart", {"cart.txt": "x"})
     passes(repo, "loop/cart")
     passes(repo, "loop/cart")

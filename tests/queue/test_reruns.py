@@ -139,7 +139,7 @@ def test_a_known_flaky_test_is_rerun_by_itself_named_and_never_skipped(shop):
     changes(shop, 6)
     for names, failures, verdict, most in (
         (["b0", "b1"], 1, "landed", 2.1),  # it is not known yet
-        (["b2", "b3"], 2, "landed", 1.1),
+        (["b2", "b3"], 2, "landed", 2.1),  # only a whole run can pass
         (["b4"], 9, "rejected", 2.2),  # with the run on the target
     ):
         shop.write({"../home/failures": "x" * failures})

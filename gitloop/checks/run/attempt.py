@@ -13,20 +13,20 @@ from msgspec.structs import replace
 from gitloop import files, toolchains
 from gitloop.checks import selection
 from gitloop.checks.result import CheckResult, CheckRun
-from gitloop.checks.run import gate_worktree, log
+from gitloop.checks.run import gate_worktree, log, rewrites
 from gitloop.checks.run.copies import Copies, Payload
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.checks.run.provision import SetupFailed
 from gitloop.checks.run.redact import Redactor, without_paths
-from gitloop.checks.selection import Selection
-from gitloop.errors import Blocked
+from gitloop.checks.selection import Mode, Selection
+from gitloop.errors import Blocked, listing
 from gitloop.execution import local, site
 from gitloop.execution.job import Job, ReadyIsolation
-from gitloop.git import worktrees
 from gitloop.git.cli import FORGE_TOKENS
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import seconds
 from gitloop.process import locks
+from gitloop.records import readable
 from gitloop.source.ids import TestId
 from gitloop.toolchains import environment, junit
 from gitloop.toolchains.runners.base import CaseOutcome, Report
@@ -47,6 +47,7 @@ class CheckAttempt(NamedTuple):
     isolation: ReadyIsolation
     label: str
     only: Selection | None = None  # for `rerun`
+    renews_setup: bool = False  # even if the gate still has what it made
 
 
 def not_started(name: str, check: Check, cause: str) -> CheckRun:
@@ -92,7 +93,7 @@ def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, 
 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    commit, name, check, config, isolation, label, only = attempt
+    commit, name, check, config, isolation, label, only, renews_setup = attempt
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
@@ -100,13 +101,14 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         name: os.environ[name] for name in config.declared_variables() if name in FORGE_TOKENS and name in os.environ
     } | variables
     try:
-        env = environment.as_checks_get(gate.prepare(commit, config.worktree, copies, isolation, variables), check.env)
-        worktree = worktrees.at(gate.repo, root)
-        if worktree and isolation.spec.mode != "container":
+        env = gate.prepare(commit, config.worktree, copies, isolation, variables, renews_setup=renews_setup)
+        env = environment.as_checks_get(env, check.env)
+        worktree = gate.worktree()
+        if isolation.spec.mode != "container":
             env = environment.for_check(env, check.run, worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
-        return CheckRun(result, log=failure.logged.path, setup_failed=True)
+        return CheckRun(result, log=failure.logged.path, setup_failed=True, setup_status=failure.logged.exit.status)
     except (Blocked, OSError) as error:
         return not_started(name, check, f"its worktree could not be prepared: {error}")
     command = selection.command(check, only, root) if only else check.run
@@ -121,15 +123,18 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         isolation = isolation._replace(spec=replace(isolation.spec, env=passed_in))
     redactor = Redactor(env, copies.paths.values())
     job = Job(repo=gate.repo, isolation=isolation, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
-    logged = log.run(log.new_path(gate.repo, name), job, redactor, label)
-    report = junit.read(root, check.junit) if check.junit else Report()
-    if check.report:
-        runner = toolchains.runner_of(check)
-        lines = log.lines_of(logged.path.read_bytes())
-        report = runner.read_output(lines)
-        if runner.passing_line:
-            lines = [line for line in lines if not re.match(runner.passing_line, line)]
-        logged = logged._replace(tail=log.tail_of(lines))
+    is_read = check.report or (only and only.mode is Mode.LIST)
+    logged = log.run(log.new_path(gate.repo, name), job, redactor, label, head=log.READ_WHOLE if is_read else log.HEAD)
+    report, logged = _read_report(check, root, logged)
+    try:
+        changed = rewrites.find(gate.repo, worktree, [root / check.junit] if check.junit else [])
+    except (Blocked, OSError) as error:
+        if not logged.exit.failure:
+            return not_started(name, check, f"its worktree could not be read afterwards: {error}")
+        changed = rewrites.NONE
+    rewritten = changed.paths
+    if rewritten:
+        logged = log.with_addition(logged, redactor.redact(changed.diff))
 
     def stored(text: str) -> str:
         return without_paths(redactor.text(text), root)
@@ -140,8 +145,10 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     exit = logged.exit
     timed_out = f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
     reason = timed_out if exit.stopped else exit.failure or report.problem
+    if rewritten:
+        reason = ", and ".join(filter(None, [reason, f"it changed tracked files: {listing(map(readable, rewritten))}"]))
     status: Literal["passed", "failed", "error"] = "failed" if reason else "passed"
-    if exit.status is None or (report.is_over_limit and not exit.failure):
+    if exit.status is None or (report.is_over_limit and not exit.failure and not rewritten):
         status = "error"
     elif reason and _has_filled_a_disk(logged, report, root):
         status, reason = "error", "a disk is full"
@@ -163,15 +170,24 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         asserted=tests(CaseOutcome.FAILED),
         skipped_tests=tests(CaseOutcome.SKIPPED),
         failures={TestId(stored(test)): stored(text[:_LONGEST_MESSAGE]) for test, text in report.failures.items()},
-        may_hide_failures=bool(reason) and _may_hide_failures(logged),
-        is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error),
+        rewritten=rewritten,
+        is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error or rewritten),
     )
 
 
-def _may_hide_failures(logged: log.Logged) -> bool:
-    """By the signs of every runner, since a command may start several."""
-    signs = [sign for runner in toolchains.known_runners().values() for sign in runner.hides_failures]
-    return bool(logged.exit.stopped or re.search("|".join(signs).encode(), logged.path.read_bytes(), re.MULTILINE))
+def _read_report(check: Check, root: Path, logged: log.Logged) -> tuple[Report, log.Logged]:
+    """If the output is the report, its tail is given without the tests that passed."""
+    if not check.report:
+        return junit.read(root, check.junit) if check.junit else Report(), logged
+    if logged.is_cut:
+        problem = f"its output is read as its report, and is over the limit of {log.READ_WHOLE >> 20} MiB"
+        return Report(problem=problem, is_over_limit=True), logged
+    runner = toolchains.runner_of(check)
+    lines = log.lines_of(logged.path.read_bytes())
+    report = runner.read_output(lines)
+    if runner.passing_line:
+        lines = [line for line in lines if not re.match(runner.passing_line, line)]
+    return report, logged._replace(tail=log.tail_of(lines))
 
 
 def _has_filled_a_disk(logged: log.Logged, report: Report, root: Path) -> bool:

@@ -11,6 +11,7 @@ from gitloop import files, progress
 from gitloop.checks import cache
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
+from gitloop.errors import Blocked
 from gitloop.execution import ports, site
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import Site
@@ -35,7 +36,7 @@ NODE_CHECKS = range(256)
 NODE_WORKERS = range(256, 512)
 NODE_READERS = range(512, 768)
 # The gate sees the whole tree and every edit, whatever shortcuts the user's config takes.
-_THOROUGH = (
+THOROUGH = (
     "core.sparseCheckout=false",
     "index.sparse=false",
     "core.splitIndex=false",
@@ -103,17 +104,24 @@ class GateWorktree:
         """git, run where the tracked files are those of `commit`: good for a merge, not for a check."""
         worktree = self._marked()
         if worktree and worktree.exists and worktree.parked("HEAD") == commit and not _is_altered(worktree):
-            return worktree.git.using(*_THOROUGH)
+            return worktree.git.using(*THOROUGH)
         may_have_litter = worktree and own_repository.has_run_a_job(worktree)
         worktree = self._checkout(commit)
         for name in filter(_is_attributes, worktree_files.untracked(worktree) if may_have_litter else ()):
             files.remove(self.path / name, within=self.path)
-        return worktree.git.using(*_THOROUGH)
+        return worktree.git.using(*THOROUGH)
 
     def is_altered(self) -> bool:
         """Whether a job has changed files that a merge here may depend on."""
         worktree = self._marked()
         return not (worktree and worktree.exists) or _is_altered(worktree)
+
+    def worktree(self) -> Worktree:
+        """Of a gate that has been prepared."""
+        worktree = self._marked()
+        if not worktree:
+            raise Blocked("check-error", f"git no longer lists {self.path} as a worktree", "git loop doctor")
+        return worktree
 
     def _marked(self) -> Worktree | None:
         """Without the marker, its making was cut short, or jobs have used its git folder, as they did before 0.3.0."""
@@ -122,7 +130,7 @@ class GateWorktree:
 
     def _checkout(self, commit: str) -> Worktree:
         worktree = self._worktree(commit)
-        git = worktree.git.using(*_THOROUGH)
+        git = worktree.git.using(*THOROUGH)
         for leftover in ("index.lock", "HEAD.lock", "info/sparse-checkout"):
             files.remove(worktree.git_dir / leftover, within=worktree.git_dir)
         # An edit to a skip-worktree file survives `checkout -f`, and new attributes don't rewrite unchanged files.
@@ -170,12 +178,14 @@ class GateWorktree:
         copies: Copies,
         isolation: ReadyIsolation = NO_ISOLATION,
         variables: dict[str, str] | None = None,
+        *,
+        renews_setup: bool = False,
     ) -> dict[str, str]:
         """Leave only the commit's files, the copies, what setup made and `keep`; return the environment to run in."""
         worktree = self._checkout(commit)
         submodules.update(worktree, self.repo.common)
         record = worktree.git_dir / "gitloop-setup.json"
-        state = json.loads(record.read_bytes()) if record.exists() else {}
+        state = json.loads(record.read_bytes()) if record.exists() and not renews_setup else {}
         made: Manifest = state.get("made", {})
         keep = matcher(config.keep)
         fresh = state.get("key") != self._setup_key(commit, config, copies, made, isolation) or not all(
@@ -209,6 +219,7 @@ class GateWorktree:
         env = env | provision.main_checkout(self.repo, targets.default(self.repo) or "")
         provision.run_setup(self.repo, self.path, config, env, copies, isolation)
         self._checkout(commit)  # what is checked is the candidate, even if setup rewrote a tracked file
+        submodules.update(worktree, self.repo.common)
         # Bytecode of tracked files is trusted by size and whole seconds, so it would outlive the next edit.
         names = [name for name in provision.untracked(self.repo, worktree) if Path(name).name not in artifacts.BYTECODE]
         keep = matcher(config.keep)
@@ -237,7 +248,7 @@ class GateWorktree:
 def _is_altered(worktree: Worktree) -> bool:
     if not own_repository.has_run_a_job(worktree):
         return False
-    listed = worktree.git.using(*_THOROUGH).run("ls-files", "-z", "-t", "-m", "-o", "--directory", check=False)
+    listed = worktree.git.using(*THOROUGH).run("ls-files", "-z", "-t", "-m", "-o", "--directory", check=False)
     entries = os.fsdecode(listed.stdout).split("\0")[:-1]
     return bool(listed.returncode) or any(entry[0] != "?" or _is_attributes(entry[2:]) for entry in entries)
 

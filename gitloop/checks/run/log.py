@@ -22,6 +22,7 @@ from gitloop.toolchains import environment
 
 HEAD = 16 << 20  # a log keeps this much of the start,
 END = 1 << 20  # and this much of the end
+READ_WHOLE = 128 << 20  # in place of HEAD, for output that is read as a report
 _HELD = 32 << 10
 _TAIL_LINES = 40
 _TAIL_BYTES = 4000
@@ -34,10 +35,12 @@ class Logged(NamedTuple):
     path: Path
     digest: str
     tail: str
+    is_cut: bool = False  # then the log lacks a part of the output
 
 
 class _Writer:
-    def __init__(self, file: BinaryIO, redactor: Redactor, show: Callable[[str], None]) -> None:
+    def __init__(self, file: BinaryIO, redactor: Redactor, show: Callable[[str], None], head: int = HEAD) -> None:
+        self.head = head
         self.file = file
         self.redactor = redactor
         self.show = show
@@ -50,7 +53,7 @@ class _Writer:
         self.skipped = 0
 
     def feed(self, chunk: bytes) -> None:
-        if self.received > HEAD:
+        if self.received > self.head:
             self.overflow.append(chunk)
             self.overflow_size += len(chunk)
             while self.overflow_size - len(self.overflow[0]) >= END:
@@ -89,10 +92,11 @@ def run(
     label: str,
     monitor: Monitor | None = None,
     translate: Callable[[bytes], bytes] = bytes,
+    head: int = HEAD,
 ) -> Logged:
     job = replace(job, search_paths=environment.search_paths())
     with path.open("ab") as file, progress.activity(label) as show:
-        writer = _Writer(file, redactor, show)
+        writer = _Writer(file, redactor, show, head)
         try:
             exit = here.run(job, lambda chunk: writer.feed(translate(chunk)), monitor)
             if job.stderr and job.stderr.exists() and exit.failure:  # otherwise it is an agent's chatter
@@ -100,7 +104,17 @@ def run(
                     writer.feed(b"\n" + errors.read(END))
         finally:
             writer.close()
-    return Logged(exit, path, writer.hash.hexdigest(), tail_of(lines_of(writer.tail)))
+    return Logged(exit, path, writer.hash.hexdigest(), tail_of(lines_of(writer.tail)), is_cut=bool(writer.skipped))
+
+
+def with_addition(logged: Logged, addition: bytes) -> Logged:
+    """`addition` is redacted already. The tail shows how it begins."""
+    with logged.path.open("a+b") as file:
+        file.write(b"\n" + addition)
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    shown = "\n".join(lines_of(addition[:_TAIL_BYTES])[:_TAIL_LINES])
+    return logged._replace(digest=digest, tail=f"{logged.tail}\n{shown}".lstrip("\n"))
 
 
 def lines_of(output: bytes) -> list[str]:

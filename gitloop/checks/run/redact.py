@@ -41,7 +41,7 @@ _KEY_END = rb"-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"
 _PRIVATE_KEY = re.compile(_KEY_BEGIN + rb"(?:.{0,16384}?" + _KEY_END + rb"|(?:\s+[\w+/=]{16,})*)", re.DOTALL)
 _UNFINISHED_KEY = re.compile(_KEY_BEGIN + rb"(?!.*" + _KEY_END + rb")", re.DOTALL)
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
-_ABSOLUTE = re.compile(r"(?:(?<![\w./~})-])|(?<=file://)|(?<=\s-[A-Z]))/([\w.@+-]+)/(?:[\w.@+-]+/)*")
+_ABSOLUTE = re.compile(r"(?:(?<![\w./~})-])|(?<=file://)|(?<=\s-[A-Z]))/(?!dev/null\b)([\w.@+-]+)/(?:[\w.@+-]+/)*")
 
 
 class Redactor:
