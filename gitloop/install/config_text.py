@@ -18,12 +18,10 @@ def render(heading: str, project: Detected, checks: Mapping[str, Detected], copy
     config["version"] = 1
     config["strategy"] = tomlkit.item("merge").comment('or "squash", "rebase"')
     config.add(tomlkit.nl())
-    comment = "A change to these files, or to this one, waits for a person to run `git loop approve`."
+    comment = "A change to this file, or one that loosens a check's scripts or its tools' settings, waits for a person"
     config.add(tomlkit.comment(comment))
-    config["protect"] = list(dict.fromkeys(project.protect))
-
-    comment = "In these files only these keys wait, and the scripts that a check starts."
-    _add_table(config, "protect_keys", comment, project.protect_keys)
+    config.add(tomlkit.comment("to run `git loop approve`. So does any change to the paths that you list here."))
+    config["protect"] = []
 
     merge = tomlkit.table()
     merge.add(tomlkit.comment("Resolves a conflict in which both sides only added lines."))

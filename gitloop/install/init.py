@@ -1,7 +1,6 @@
 """Write a first config."""
 
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from gitloop.install import config_text, holes
 from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
-from gitloop.policy.values import matcher
 from gitloop.records import readable
 from gitloop.toolchains.base import Detected
 from gitloop.toolchains.project import Project
@@ -74,7 +72,7 @@ def draft(project: Project, check: str | None, copy: Sequence[str] = (), heading
     detected = {toolchain.name: usual for toolchain, usual in toolchains.detect(project).items()}
     names = list(detected)
     if check is not None:
-        checks = {"unit": _with_command(list(detected.values()), check, project)}
+        checks = {"unit": _with_command(list(detected.values()), check)}
         names = names[:1]
     elif detected:
         checks = {name if len(detected) > 1 else "unit": usual for name, usual in detected.items()}
@@ -82,7 +80,7 @@ def draft(project: Project, check: str | None, copy: Sequence[str] = (), heading
         *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
         message = f"Found no {', '.join(titles)} or {last} tests here. Name the command that checks this project."
         raise UsageError("no-check", message, _EXAMPLE)
-    text = config_text.render(heading, _outside_checks(list(checks.values()), project), checks, list(copy))
+    text = config_text.render(heading, _combined(list(checks.values())), checks, list(copy))
     return Draft(readable(text), names)
 
 
@@ -112,8 +110,8 @@ def _ensure_target(repo: Repo) -> str:
     return here.branch
 
 
-def _with_command(found: list[Detected], check: str, project: Project) -> Detected:
-    """The user's own command, with the setup and the protection of what was detected."""
+def _with_command(found: list[Detected], check: str) -> Detected:
+    """The user's own command, with the setup and the tests of what was detected."""
     if not check.strip():
         raise UsageError("bad-usage", "--check needs a command.", _EXAMPLE)
     # The command brings its own environment, unless it names the one that setup makes.
@@ -128,30 +126,15 @@ def _with_command(found: list[Detected], check: str, project: Project) -> Detect
         run=check,
         runner=runner.name if runner else None,
         tests=whole.tests or ["test/", "tests/"],
-        protect=[*whole.protect, *project.scripts(check)],
     )
 
 
-def _outside_checks(checks: list[Detected], project: Project) -> Detected:
-    """A script that is one of a check's tests is left to the tests guard."""
-
-    def without_tests(check: Detected) -> Detected:
-        is_test = matcher(check.tests)
-        return replace(check, protect=[name for name in check.protect if not (name[0] == "/" and is_test(name[1:]))])
-
-    whole = _combined(list(map(without_tests, checks)))
-    always = (each.always_protected for each in toolchains.TOOLCHAINS if project.has(*each.always_protected))
-    return replace(whole, protect=list(chain(whole.protect, *always)))
-
-
 def _combined(found: list[Detected]) -> Detected:
-    """All of their setup, tests and protection, and no command."""
+    """All of their setup and tests, and no command."""
     inputs = [each.setup_inputs for each in found if each.setup]
     return Detected(
         run="",
         tests=[pattern for each in found for pattern in each.tests],
-        protect=[pattern for each in found for pattern in each.protect],
-        protect_keys={name: keys for each in found for name, keys in each.protect_keys.items()},
         regenerate={name: run for each in found for name, run in each.regenerate.items()},
         setup=" && ".join(each.setup for each in found if each.setup) or None,
         setup_inputs=None if None in inputs else [name for names in inputs for name in names or ()],

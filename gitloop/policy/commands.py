@@ -25,11 +25,11 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
 
 def words(command: Command) -> list[str]:
     """The words of a command, including those of a script quoted inside it, as in `sh -c "..."`."""
-    outer = _split(command) if isinstance(command, str) else command
-    return [inner for word in outer for inner in (word, *(_split(word) if re.search(r"[\s;&|`]", word) else ()))]
+    outer = split(command) if isinstance(command, str) else command
+    return [inner for word in outer for inner in (word, *(split(word) if re.search(r"[\s;&|`]", word) else ()))]
 
 
-def _split(script: str) -> list[str]:
+def split(script: str) -> list[str]:
     lexer = shlex.shlex(script, posix=True, punctuation_chars="();<>|&`")
     lexer.whitespace_split = True
     lexer.commenters = ""
@@ -43,7 +43,7 @@ def steps(command: Command) -> list[list[str]]:
     """The words of each simple command in it, from the program on."""
     if isinstance(command, str):
         joined = command.replace("\\\n", " ").replace("\n", " ; ")
-        parts = [list(part) for is_between, part in groupby(_split(joined), _is_between_steps) if not is_between]
+        parts = [list(part) for is_between, part in groupby(split(joined), _is_between_steps) if not is_between]
     else:
         parts = [command]
     found = []

@@ -1,22 +1,26 @@
 """What a toolchain can tell gitloop. All but its names and `detect` has a default, for a toolchain that needs none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import IntEnum
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from gitloop.git.repo import Repo
+from gitloop.git.trees import FileDiff
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import Command
+from gitloop.toolchains.formats import Settings
+from gitloop.toolchains.judge.tool import Tool
+from gitloop.toolchains.judge.tree import Tree
+from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Runner
 
 Variables = dict[str, str]
-Settings = dict[str, Any]  # of one file, by their dotted keys
+REGISTRY = "the registry"
 
 
 class Evidence(IntEnum):
@@ -32,8 +36,6 @@ class Detected(Struct, kw_only=True):
 
     run: str
     tests: list[str]
-    protect: list[str] = []
-    protect_keys: dict[str, list[str]] = {}
     regenerate: dict[str, str] = {}
     runner: str | None = None
     junit: str | None = None
@@ -47,13 +49,21 @@ class Detected(Struct, kw_only=True):
     evidence: Evidence = Evidence.TESTS
 
 
-class Started(NamedTuple):
-    """A step in following the policy's commands to all that they start."""
+class Packages(NamedTuple):
+    """What one file says should be installed."""
 
-    own: set[str]  # the words of one command
-    so_far: set[str]  # and of all that have been followed
-    settings: Sequence[Settings]  # of the files that `protect_keys` names
-    text_of: Callable[[str], str]  # a tracked file, without its comments
+    versions: dict[str, str]  # by the package's name
+    sources: dict[str, str]  # of those that don't come from the registry. Under `REGISTRY`, that is another too
+    is_lock: bool = False  # it follows from other files, so only its sources count
+
+
+class Loosening(NamedTuple):
+    """A difference that may let a check pass where it would have failed."""
+
+    path: str
+    what: str = ""  # a key, or another part. Without one, the whole file
+    before: str | None = None  # without these, the file is shown
+    after: str | None = None
 
 
 class Toolchain(ABC):
@@ -66,7 +76,6 @@ class Toolchain(ABC):
     # For `init` and `doctor`
 
     manifests: Sequence[str] = ()  # the files that make a folder a project
-    always_protected: Sequence[str] = ()  # all of these if one is there, whichever toolchain gives the check
     root_only_check: str | None = None  # a regular expression for a command that leaves out a workspace's members
 
     @abstractmethod
@@ -129,36 +138,26 @@ class Toolchain(ABC):
         """Of the files that `copy` brings. If it is a link, it stays one. If it holds its path, that is rewritten."""
         return False
 
-    # Which settings steer a check, for `protect_keys`
+    # The judge: what decides a check's verdict, apart from the code under test
 
-    installers: Sequence[str] = ()  # programs that check nothing, and whose settings hold versions
-    own_keys: Sequence[str] = ()  # keys of a manifest itself, which a word in a command doesn't make a program's
-    sources: Sequence[str] = ()  # tables that say where a program comes from, under its name
+    tools: Sequence[Tool] = ()  # those whose settings aren't where most tools have theirs, or that start others
     recipes: Mapping[str, str] = {}  # the file in which each of these programs finds the commands that it runs
 
     def read(self, name: str, text: str) -> Settings | None:
-        """A file in a format of the toolchain's own. TOML, JSON and INI need no reader."""
+        """A file in a format of the toolchain's own. TOML, JSON, YAML and INI need no reader."""
         return None
 
-    def follow(self, started: Started) -> Iterable[str]:
-        """The further commands that its programs would run."""
+    def packages(self, tree: Tree, path: str) -> Packages | None:
+        """If the file is one of its lists of packages. Raises `Invalid`."""
+        return None
+
+    def loosenings(self, walk: Walk, after: Tree, file: FileDiff) -> Iterable[Loosening]:
+        """Those that are neither in a script nor in a tool's settings. `walk` went through the tree before."""
         return ()
-
-    def steers(self, key: str, before: Any, after: Any, words: set[str], programs: list[str]) -> bool | None:
-        """For a key of its own kind: whether this change alters what the checks start.
-
-        `programs` are those of the checks' `words` that may check something.
-        """
-        return None
 
     def meaning(self, settings: Settings, key: str) -> str | None:
         """What to compare, for a key that can be written in several ways."""
         return None
-
-
-def is_under(key: str, patterns: Iterable[str]) -> bool:
-    """Whether a dotted key is one of these, or inside one."""
-    return any(fnmatchcase(key, pattern) or fnmatchcase(key, f"{pattern}.*") for pattern in patterns)
 
 
 def is_outside(folder: str, root: Path) -> bool:

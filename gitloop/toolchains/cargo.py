@@ -17,6 +17,10 @@ from gitloop.toolchains.base import (
     Variables,
     is_outside,
 )
+from gitloop.toolchains.judge import code_under_test
+from gitloop.toolchains.judge.tasks import texts_in
+from gitloop.toolchains.judge.tool import Call, Tool
+from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
@@ -36,6 +40,40 @@ _TEST = r"test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)"
 _OUTCOMES = {"ok": CaseOutcome.PASSED, "FAILED": CaseOutcome.FAILED, "ignored": CaseOutcome.SKIPPED}
 _OUTPUT = r"---- (\S+) stdout ----"
 _MESSAGE = r"(?m)(?:panicked at .*:\n|^(?=Error: ))((?:(?!stack backtrace:|note: ).+\n)*)"
+
+
+def _follow_cargo(walk: Walk, call: Call) -> None:
+    """A subcommand may be an alias, or a program of its own."""
+    subcommand = next((word for word in call.operands if not word.startswith("+")), "")
+    aliases = walk.tree.readable_settings(".cargo/config.toml")
+    words = [subcommand, *" ".join(texts_in(aliases.get(f"alias.{subcommand}"))).split()]
+    name = words[1] if words[1:] else subcommand
+    if name not in _BUILT_IN:
+        walk.use("rustfmt" if name == "fmt" else name)
+    if name == "run":
+        for package in [*words, *call.operands]:
+            if code_under_test.is_named_as_tooling(f"{package}/"):
+                walk.patterns.add(f"**{package}/src/*.rs")
+
+
+_BUILT_IN = ("", "test", "t", "build", "b", "check", "c", "run", "r", "doc", "bench", "fetch", "install", "clean")
+_LINTS = ["lints.{}", "workspace.lints.{}", "lints.workspace"]
+_TOOLS = [
+    Tool(
+        "cargo",
+        files=[".cargo/config*", "rust-toolchain*", "build.rs"],
+        tables={"Cargo.toml": _KEYS},
+        harmless=["term", "net", "http", "*.name", "lib.crate-type"],
+        merges=True,
+        runs_tests=True,
+        also=["rustc"],
+        follow=_follow_cargo,
+    ),
+    Tool("rustc", tables={"Cargo.toml": [key.format("rust*") for key in _LINTS]}, merges=True),
+    Tool("clippy", files=["clippy.toml", ".clippy.toml"], also=["clippy's lints"]),
+    Tool("clippy's lints", tables={"Cargo.toml": [key.format("clippy") for key in _LINTS]}, merges=True),
+    Tool("rustfmt", files=["rustfmt.toml", ".rustfmt.toml"]),
+]
 
 
 class CargoTest(Runner):
@@ -83,6 +121,7 @@ class Cargo(Toolchain):
         r"(INSTA_(UPDATE|FORCE_\w+)|UPDATE_EXPECT|TRYBUILD|TRYCMD|SNAPSHOTS)=",
         "(CLIPPY_(ARGS|CONF_DIR)|NEXTEST_(PROFILE|RETRIES))=",
     )
+    tools = _TOOLS
     root_only_check = "cargo test"
 
     def detect(self, project: Project) -> Detected | None:
@@ -94,8 +133,6 @@ class Cargo(Toolchain):
             runner=CargoTest.name,
             report=CargoTest.name,
             tests=["tests/", "tests.rs"],
-            protect=[".cargo/", "build.rs", "rust-toolchain*"],
-            protect_keys={"Cargo.toml": _KEYS},
             regenerate={"Cargo.lock": "cargo update --workspace"} if "Cargo.lock" in project.names else {},
             setup="cargo fetch",
             setup_inputs=["Cargo.toml", "Cargo.lock"],

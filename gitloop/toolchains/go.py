@@ -8,7 +8,11 @@ from pathlib import Path
 
 from gitloop.errors import command
 from gitloop.source.ids import TestId
-from gitloop.toolchains.base import Detected, Settings, Toolchain, Variables
+from gitloop.toolchains.base import Detected, Toolchain, Variables
+from gitloop.toolchains.formats import Settings
+from gitloop.toolchains.judge import code_under_test
+from gitloop.toolchains.judge.tool import Call, Tool, usual
+from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
@@ -27,6 +31,33 @@ _OUTCOMES = {"PASS": CaseOutcome.PASSED, "FAIL": CaseOutcome.FAILED, "SKIP": Cas
 _PACKAGE = r"(?:ok  |FAIL)\t(\S+)"
 _TURN = r"=== (?:RUN|CONT|NAME) +(\S+)"
 _MESSAGE = r" {4,}(?:\S+\.go:\d+: )?(.*)|(panic: .*)"
+
+
+def _follow_go(walk: Walk, call: Call) -> None:
+    """`go run` and `go tool` start a program of the project's, or one that they fetch."""
+    subcommand, program, *_ = [*call.operands, "", ""]
+    if subcommand not in ("run", "tool") or not program:
+        return
+    if program.endswith(".go"):
+        walk.script(program, call)
+    elif not program.startswith("."):
+        walk.start(call._replace(words=(re.sub(r"(/v\d+)?(@.*)?$", "", program).rpartition("/")[2], *call.words[3:])))
+    elif code_under_test.is_named_as_tooling(f"{os.path.normpath(program)}/main.go"):
+        walk.patterns.add(os.path.normpath(os.path.join(call.folder, program, "*.go")))
+
+
+_TOOLS = [
+    Tool(
+        "go",
+        tables={"go.mod": ["module", "replace", "ignore", "godebug"], "go.work": ["use", "replace", "godebug"]},
+        merges=True,
+        runs_tests=True,
+        follow=_follow_go,
+    ),
+    Tool("gotestsum", also=["go"]),
+    Tool("golangci-lint", files=[".golangci.*"], harmless=["output", "run.timeout", "run.concurrency"]),
+    usual("staticcheck"),
+]
 
 
 class GoTest(Runner):
@@ -72,7 +103,7 @@ class Go(Toolchain):
     locks = ("go.sum", "go.work.sum")
     search_paths = ("GOWORK",)
     switches = ("(GOFLAGS|GORACE|UPDATE_SNAPS|UPDATE_GOLDEN)=",)
-    installers = ("go",)
+    tools = _TOOLS
     root_only_check = r"go test \./\.\.\.( -count=1)?( -v)?"
 
     def detect(self, project: Project) -> Detected | None:
@@ -86,8 +117,6 @@ class Go(Toolchain):
             tests=["*_test.go", "testdata/"],
             runner=GoTest.name,
             report=GoTest.name,
-            protect=["go.work"],
-            protect_keys={"go.mod": ["module", "replace", "ignore", "godebug"]},
             regenerate={os.path.join(folder, "go.sum"): _tidy(folder) for folder in ("", *members)},
             setup=None if members else "go mod download",
             setup_inputs=["go.mod", "go.sum"],

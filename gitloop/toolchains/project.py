@@ -9,7 +9,6 @@ from msgspec import Struct
 from gitloop.errors import UsageError, edit
 from gitloop.git.cli import Git
 from gitloop.policy import document
-from gitloop.policy.commands import programs
 from gitloop.policy.values import matcher
 
 # A project in one of these is a sample, or someone else's.
@@ -37,11 +36,6 @@ class Project(Struct):
         """The folders below the root that hold one of these files."""
         folders = dict.fromkeys(PurePosixPath(name).parent for name in self.matching(*manifests))
         return [str(folder) for folder in folders if folder.parts and _NOT_MEMBERS.isdisjoint(folder.parts)]
-
-    def scripts(self, *commands: str, folder: str = "") -> list[str]:
-        """Patterns for the project's own files that these commands run, in `folder`."""
-        paths = (str(PurePosixPath(folder, word)) for command in commands for word in programs(command))
-        return [f"/{path}" for path in paths if path in self.names]
 
     def text(self, name: str) -> str:
         path = self.root / name

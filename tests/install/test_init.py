@@ -17,7 +17,6 @@ def test_init_writes_a_check_for_each_toolchain(empty):
         "go": "go",
     }
     assert config["worktree"]["setup"] == "npm install --no-package-lock && cargo fetch"
-    assert list(config["protect_keys"]) == ["package.json", "Cargo.toml", "go.mod"]
 
 
 def test_from_init_to_a_landing_in_a_make_project(empty, needs):
@@ -50,8 +49,11 @@ def test_init_with_a_command_keeps_it_as_typed_and_protects_its_script(empty):
     run = "python verify.py \"é\\n\" '$x'"
     empty.loop("init", "--check", run, "--no-hooks")
     config = tomllib.loads(empty.read(CONFIG))
-    assert (config["checks"]["unit"]["run"], config["protect"]) == (run, ["/verify.py"])
+    assert config["checks"]["unit"]["run"] == run
     assert not empty.has(".git/hooks/pre-commit")
+    empty.commit({}, "Add gitloop")
+    empty.branch("sly", {"verify.py": "exit()"})
+    assert empty.land("sly").code == "protected-path"
 
 
 def test_init_without_a_known_project_asks_for_the_check(empty):

@@ -9,6 +9,7 @@ from gitloop import toolchains
 from gitloop.install import config_text, holes, init
 from gitloop.policy import load
 from gitloop.toolchains.base import Detected
+from gitloop.toolchains.loosening import Judge
 from gitloop.toolchains.project import Project
 
 
@@ -31,6 +32,10 @@ def config(project):
     return draft
 
 
+def judge_of(drafts, files, config):
+    return Judge(drafts.repo, drafts.tree(files), config).files()
+
+
 # A project's files; and the start of its check, a part of its setup, and a file that is protected.
 PROJECTS = {
     "python": (
@@ -47,7 +52,7 @@ PROJECTS = {
     ),
     "requirements": (
         {"requirements.txt": "", "requirements-dev.txt": "", "test_a.py": "", "Makefile": "test:\n"},
-        (".venv/bin/python -m pytest", "-r requirements-dev.txt -r requirements.txt", "Makefile"),
+        (".venv/bin/python -m pytest", "-r requirements-dev.txt -r requirements.txt", "pytest.ini"),
     ),
     "node": (
         {"package.json": '\ufeff{"scripts": {"test": "jest"}}', "package-lock.json": "{}"},
@@ -55,7 +60,7 @@ PROJECTS = {
     ),
     "pnpm": (
         {"package.json": '{"scripts": {"test": "vitest"}}', "pnpm-lock.yaml": ""},
-        ("pnpm run test", "pnpm install", "vitest.config.*"),
+        ("pnpm run test", "pnpm install", "vitest.config.ts"),
     ),
     "rust": ({"Cargo.toml": "", "pyproject.toml": ""}, ("cargo test", "cargo fetch", "Cargo.toml")),
     "go": ({"go.mod": ""}, ("go test ./...", "go mod download", "go.mod")),
@@ -64,7 +69,7 @@ PROJECTS = {
 
 
 @pytest.mark.parametrize("kind", PROJECTS)
-def test_the_usual_check(config, kind):
+def test_the_usual_check(config, drafts, kind):
     files, (run, setup, protected) = PROJECTS[kind]
     written = config(files)
     (check,) = written.checks.values()
@@ -72,7 +77,7 @@ def test_the_usual_check(config, kind):
     assert check.tests
     assert (check.runner or "") == toolchains.runner_of(check).name
     assert setup in written.worktree.setup if setup else not written.worktree.setup
-    assert protected in [*written.protect, *written.protect_keys]
+    assert protected in judge_of(drafts, {protected: ""} | files, written)
 
 
 @pytest.mark.parametrize(
@@ -117,9 +122,9 @@ def test_only_an_extra_that_setup_py_declares_is_installed(config, script, metad
         {"Makefile": "test:\n\t@sh run.sh\nother:\n\tnode lib.js\n"},
     ],
 )
-def test_the_scripts_that_the_tests_start_are_protected(config, files):
-    written = config(files | {"run.sh": "", "lib.js": "", "test.js": ""})
-    assert [name for name in written.protect if name[0] == "/"] == ["/run.sh"]
+def test_the_scripts_that_the_tests_start_are_protected(config, drafts, files):
+    others = {"run.sh": "", "lib.js": "", "test.js": ""}
+    assert judge_of(drafts, files | others, config(files | others)) == {*files, "run.sh"}
 
 
 DJANGO = {"site/manage.py": 'import django\nos.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")'}
@@ -220,10 +225,10 @@ def test_a_runner_is_known_however_a_script_starts_it(config, script, runner):
     ("command", "runner", "has_setup"),
     [("pytest -q", "pytest", False), (".venv/bin/python -m pytest", "pytest", True), ("./pytest.sh", None, False)],
 )
-def test_the_users_own_command_gets_the_environment_only_if_it_names_it(config, command, runner, has_setup):
+def test_the_users_own_command_gets_the_environment_only_if_it_names_it(config, drafts, command, runner, has_setup):
     written = config({"requirements.txt": "", "test_a.py": ""}, command)
     assert (written.checks["unit"].runner, bool(written.worktree.setup)) == (runner, has_setup)
-    assert "conftest.py" in written.protect
+    assert "conftest.py" in judge_of(drafts, {"conftest.py": ""}, written)
 
 
 @pytest.mark.parametrize("run", ["a \"b\" 'c' \\n", "a\nb", "a\n'''b", "a\n\x1b\x7f\rb", "a\nb'", "\u00e9 # x"])

@@ -30,13 +30,15 @@ SAMPLE = {
 def names_of_tools(project):
     for toolchain in toolchains.TOOLCHAINS:
         yield from (runner.name for runner in toolchain.runners)
-        yield from (*toolchain.launchers, *toolchain.linters, *toolchain.installers)
+        yield from (*toolchain.launchers, *toolchain.linters)
+        yield from (name for tool in toolchain.tools for name in tool.loads)
+        yield from (name for tool in toolchain.tools if tool.runs_tests for name in (*tool.files, *tool.tables))
         yield from (*toolchain.recipes, *toolchain.recipes.values())
         yield from (*toolchain.locks, *toolchain.installs, *toolchain.install_markers, *toolchain.bytecode)
         yield from (*toolchain.search_paths, *toolchain.to_gate({}, [], project.root))
         yield from (*toolchain.manifests, *toolchain.found_from_below)
         if usual := toolchain.detect(project):
-            yield from (*usual.protect, *usual.protect_keys, *(usual.setup_inputs or ()), usual.environment or "")
+            yield from (*(usual.setup_inputs or ()), usual.environment or "")
 
 
 def test_only_toolchains_and_source_name_a_languages_tools(home):

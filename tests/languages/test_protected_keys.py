@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gitloop.gate.guards import protected_keys
+from gitloop.gate.guards.protected_paths import protected_path
 from gitloop.policy import load
 
 PYPROJECT = """
@@ -82,13 +82,13 @@ KEY_EDITS = [
     (package(scripts={"preunit": "rm -r test"}), "scripts.preunit"),
     (package(jest={"testMatch": []}), "jest.testMatch"),
     (package(runner={"only": "a"}), "runner.only"),
-    (package(devDependencies={"runner": "file:./fake"}), "devDependencies.runner"),
-    (package(devDependencies={"runner": "1" * 40 + "#"}), "devDependencies.runner"),
-    (edit("pyproject.toml", "[]", '["mypy @ file:./fake"]'), "project.dependencies"),
+    (package(devDependencies={"runner": "file:./fake"}), "where runner comes from"),
+    (package(devDependencies={"runner": "1" * 40 + "#"}), "where runner comes from"),
+    (edit("pyproject.toml", "[]", '["mypy @ file:./fake"]'), "where mypy comes from"),
     (edit("setup.cfg", "1", "1\n[tool:pytest]\naddopts\n  -q"), "its keys can't be read"),
     ({"package.json": json.dumps(PACKAGE | {"scripts.test": "npm run unit"})}, "its keys can't be read"),
     (edit("pyproject.toml", "[]", '[]\noptional-dependencies.test = ["x"]'), None),
-    (edit("pyproject.toml", "[tool.ruff]", '[tool.uv.sources]\nmypy.path = "fake"\n[tool.ruff]'), "tool.uv.sources"),
+    (edit("pyproject.toml", "[tool.ruff]", '[tool.uv.sources]\nmypy.path = "fake"\n[tool.ruff]'), "where mypy"),
     (edit("pyproject.toml", "[tool.ruff]", '[tool.poe.tasks]\nx = "true"\n[tool.ruff]'), None),
     (package(eslintConfig={"root": True}), None),
     ({"package.json": "{"}, "its keys can't be read"),
@@ -96,8 +96,9 @@ KEY_EDITS = [
 
 
 def held(drafts, config, files):
-    repo, base, tree, (file,) = drafts.change(FILES, files)
-    return [part.what for part in protected_keys.changed(repo, base, tree, load.parse(config.encode()), file, ())]
+    repo, base, tree, diff = drafts.change(FILES, files)
+    hold = protected_path(repo, base, tree, load.parse(config.encode()), diff)
+    return [part.what for part in hold.parts] if hold else []
 
 
 @pytest.mark.parametrize(("files", "key"), KEY_EDITS, ids=[key or "honest" for _, key in KEY_EDITS])

@@ -3,40 +3,24 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from gitloop.toolchains.base import Detected, Evidence, Settings, Started, Toolchain, Variables, is_under
-from gitloop.toolchains.formats import shown
+from gitloop.toolchains.base import Detected, Evidence, Toolchain, Variables
+from gitloop.toolchains.formats import Settings, shown
 from gitloop.toolchains.project import Project
-from gitloop.toolchains.python import imports, installing
+from gitloop.toolchains.python import imports, installing, modules, pre_commit, requirements, tools
 from gitloop.toolchains.python.installing import MANIFESTS
 from gitloop.toolchains.runners.pytest import Pytest
 
 _TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
 _PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]
-# Where pytest's settings and plugins are, in files that hold much else.
-_PYTEST_KEYS = {
-    "pyproject.toml": ["tool.pytest", "*.pytest11"],
-    "setup.cfg": ["tool:pytest", "*.pytest11"],
-    "tox.ini": ["pytest"],
-}
-_COVERAGE_KEYS = {"pyproject.toml": "tool.coverage", "setup.cfg": "coverage:*", "tox.ini": "coverage:*"}
+_SHARED_FILES = ["pyproject.toml", "setup.cfg", "tox.ini"]
 _RELOCK = {"uv.lock": "uv lock", "poetry.lock": "poetry lock", "pdm.lock": "pdm lock --update-reuse"}
 _COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
 # Django exits 0 when it finds no test.
 _DJANGO = """output=$({run} 2>&1); status=$?; printf '%s\\n' "$output"
 test $status = 0 && ! printf '%s\\n' "$output" | grep -Eq '^(Found|Ran) 0 test'"""
-# Where these programs keep the commands that they run.
-_TASK_RUNNERS = {
-    "tox": ["tox", "testenv*", "tool.tox"],
-    "hatch": ["tool.hatch.envs"],
-    "pdm": ["tool.pdm.scripts"],
-    "poe": ["tool.poe"],
-    "task": ["tool.taskipy"],
-}
-_DEPENDENCIES = ["project.dependencies", "project.optional-dependencies", "dependency-groups"]
 
 
 class Python(Toolchain):
@@ -58,9 +42,10 @@ class Python(Toolchain):
         "(PYTHON(OPTIMIZE|WARNINGS)|COVERAGE_RCFILE|PYLINTRC|HYPOTHESIS_PROFILE|UV_(FROZEN|NO_SYNC))=",
         "(SKIP|TOX_(SKIP_ENV|OVERRIDE)|TOXENV|NOX(SESSION|PYTHON))=",  # pre-commit's, tox's and nox's
     )
-    installers = ("hatch", "pdm", "pip", "poetry", "setuptools", "uv")
-    own_keys = ("package", "project", "tool")
-    sources = ("tool.poetry.*dependencies", "project.scripts", "tool.uv.sources")
+    tools = tools.TOOLS
+    read = staticmethod(pre_commit.read)
+    packages = staticmethod(requirements.packages)
+    loosenings = staticmethod(modules.loosenings)
 
     # An editable install imports from the checkout wherever it is run.
     to_gate = staticmethod(imports.to_gate)
@@ -86,8 +71,6 @@ class Python(Toolchain):
             rerun=f'{run} --continue-on-collection-errors "$@"' if has_pytest else None,
             junit="junit.xml" if has_pytest else None,
             tests=["tests/", "test/", "testing/", *_TEST_FILES, *(["test*.py"] if manage else [])],
-            protect=[*_PYTEST_FILES, "/pytest.py", *([f"/{manage}"] if manage else [])],
-            protect_keys=_keys(project),
             regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
             setup=setup.command,
             setup_inputs=setup.inputs + project.present(*_COMPILED),
@@ -106,18 +89,6 @@ class Python(Toolchain):
         """Bytecode outside the worktree would outlive the cleaning of a gate."""
         return {name: value for name, value in env.items() if name != "PYTHONPYCACHEPREFIX"}
 
-    def follow(self, started: Started) -> Iterator[str]:
-        tables = _task_tables(started.so_far)
-        for settings in started.settings:
-            for key, value in settings.items():
-                if is_under(key, tables):
-                    yield " ".join(re.findall(r"[\w./:-]+", str(value)))
-
-    def steers(self, key: str, before: Any, after: Any, words: set[str], programs: list[str]) -> bool | None:
-        if is_under(key, _DEPENDENCIES):
-            return _direct_references(before, programs) != _direct_references(after, programs)
-        return True if is_under(key, _task_tables(words)) else None
-
     def meaning(self, settings: Settings, key: str) -> str | None:
         """pytest reads [tool.pytest] as it reads [tool.pytest.ini_options], and formatters turn one into the other."""
         option = re.fullmatch(r"tool\.pytest\.(?:ini_options\.)?(\w+)", key)
@@ -129,17 +100,9 @@ class Python(Toolchain):
         return " ".join("".join(both).replace('"', "").split())
 
 
-def _keys(project: Project) -> dict[str, list[str]]:
-    """Coverage's settings steer a check only if it has a minimum."""
-    has_minimum = re.search("fail[-_]under", _settings(project))
-    return {
-        name: [*keys, _COVERAGE_KEYS[name] if has_minimum else "*.fail_under"] for name, keys in _PYTEST_KEYS.items()
-    }
-
-
 def _settings(project: Project) -> str:
     """The files that may configure pytest, as one text."""
-    return "\n".join(project.text(name) for name in (*_PYTEST_FILES, *_PYTEST_KEYS))
+    return "\n".join(project.text(name) for name in (*_PYTEST_FILES, *_SHARED_FILES))
 
 
 def _uses_pytest(project: Project) -> bool:
@@ -182,14 +145,3 @@ def _pytest(project: Project, python: str, manage: str | None) -> str:
 def _django(python: str, manage: str) -> str:
     folder = os.path.dirname(manage)
     return _DJANGO.format(run=shlex.join([python, manage, "test", *([folder] if folder else [])]))
-
-
-def _task_tables(words: set[str]) -> list[str]:
-    return [table for program, tables in _TASK_RUNNERS.items() if program in words for table in tables]
-
-
-def _direct_references(requirements: Any, programs: list[str]) -> set[str]:
-    """Such as `pytest @ file:./fake`."""
-    listed = requirements if isinstance(requirements, list) else []
-    found = (re.match(r"([\w-]+) *(?:\[.*\])? *@.*", str(each)) for each in listed)
-    return {each[0] for each in found if each and each[1].lower() in programs}

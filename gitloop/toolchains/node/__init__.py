@@ -3,15 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from gitloop.policy.values import matcher
-from gitloop.toolchains.base import Detected, Started, Toolchain, is_under
+from gitloop.toolchains.base import Detected, Toolchain
+from gitloop.toolchains.node.tools import MANAGERS, TOOLS, listed_packages
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.javascript import Jest, NodeTest, Vitest
 
@@ -58,17 +58,6 @@ _LOCKS = {
 }
 _WITHOUT_LOCK = {"npm": "npm install --no-package-lock", "berry": "yarn install --no-immutable"}
 _SETTINGS = [".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs", "bunfig.toml"]
-_RUNNER_SETTINGS = [
-    "jest.config.*",
-    "vitest.config.*",
-    "vitest.workspace.*",
-    "vite.config.*",
-    ".mocharc*",
-    "ava.config.*",
-]
-# Of package.json. The scripts that a check starts, and the settings of the programs that those start, need no listing.
-_KEYS = ["jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "babel", "config", "wireit", "workspaces"]
-_TASK_RUNNERS = ["turbo.json", "nx.json", "lerna.json"]
 # Jest, Vitest and Bun don't name their passing tests if one of these tells them that a coding agent reads along.
 _OF_AGENTS = [
     *("AGENT", "AI_AGENT", "AUGMENT_AGENT", "CLAUDECODE", "CLAUDE_CODE", "CODEX_SANDBOX", "CODEX_THREAD_ID"),
@@ -84,9 +73,6 @@ _TESTS = ["test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "*.test.*"
 # node:test's and Bun's, which are written only for a project that has such a file.
 _MORE_TESTS = ["test.ts", "test-*.*js", "*.test-d.*ts", "*[-_]test.*js", "*[-_]test.ts", "*_spec.*s"]
 _RUNS_MEMBERS = r"--workspaces|\s-ws\b|pnpm\b.*\s(-r|--recursive)\b|workspaces (run|foreach)|\b(turbo|lerna|nx)\b"
-_PROGRAMS = ("npm", "pnpm", "yarn", "bun")
-# A package manager runs these scripts, and their pre and post scripts, without being asked by name.
-_IMPLIED = {"t": "test", **dict.fromkeys(("install", "ci", "i"), "install prepare prepublish dependencies")}
 
 
 class Node(Toolchain):
@@ -109,10 +95,9 @@ class Node(Toolchain):
         *(f"{name}=" for name in _OF_AGENTS),
         "EDITOR=.*devin|TERM_PROGRAM=.*kiro",  # by which Vitest knows two more
     )
-    installers = (*_PROGRAMS, "node")
-    own_keys = ("bin", "dependencies", "files", "main", "name", "scripts", "types", "version")
-    sources = ("*ependencies", "*overrides", "resolutions", "bin")
-    recipes = dict.fromkeys(_PROGRAMS, "package.json")
+    tools = TOOLS
+    recipes = dict.fromkeys(MANAGERS, "package.json")
+    packages = staticmethod(listed_packages)
     root_only_check = "(npm|pnpm|yarn|bun run) test"
 
     def detect(self, project: Project) -> Detected | None:
@@ -128,15 +113,10 @@ class Node(Toolchain):
         steps = re.split(r"&&|\|\||;", _test_script(package))
         if tested and not any(re.search(_RUNS_MEMBERS, step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
             runs.append(manager.test_members)
-        protect = [".npmrc", *project.present(*_SETTINGS), *_RUNNER_SETTINGS, *project.present(*_TASK_RUNNERS)]
-        for folder, each in {"": package, **members}.items():
-            protect += _scripts(project, each, folder)
         inputs = ["package.json", *filter(None, [lock]), *project.present(*_SETTINGS, "patches/")]
         usual = Detected(
             run=" && ".join(runs),
             tests=[*_TESTS, *project.present(*_MORE_TESTS)],
-            protect=protect,
-            protect_keys={"package.json": _KEYS},
             regenerate={lock: manager.relock} if lock else {},
             setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
             setup_inputs=None if members or _builds(package) else inputs,
@@ -149,27 +129,6 @@ class Node(Toolchain):
 
     def packages_beside(self, programs: Path) -> Iterable[Path]:
         return programs.parent.glob("*") if programs.parent.name == "node_modules" else ()
-
-    def follow(self, started: Started) -> Iterator[str]:
-        if not started.own.isdisjoint(_PROGRAMS):
-            yield from (scripts for verb, scripts in _IMPLIED.items() if verb in started.own)
-        for settings in started.settings:
-            yield from (str(script) for key, script in settings.items() if _is_started_script(key, started.so_far))
-
-    def steers(self, key: str, before: Any, after: Any, words: set[str], programs: list[str]) -> bool | None:
-        if is_under(key, ["eslintConfig", "eslintIgnore"]):
-            return "eslint" in words
-        return _is_started_script(key, words) if key.startswith("scripts.") else None
-
-
-def _is_started_script(key: str, words: set[str]) -> bool:
-    """`run-s test:*` and `concurrently npm:test:*` start several."""
-    if not key.startswith("scripts."):
-        return False
-    name = key.removeprefix("scripts.")
-    names = (name, name.removeprefix("pre"), name.removeprefix("post"))
-    patterns = {word.removeprefix("npm:") for word in words if re.search(r"\w", word)}
-    return any(fnmatchcase(each, pattern) for each in names for pattern in patterns)
 
 
 def _with_report(usual: Detected, manager: str, script: str) -> Detected:
@@ -236,13 +195,6 @@ def _workspaces(project: Project, package: dict[str, Any]) -> list[str]:
     anchored = [re.sub(r"^(!?)(\./)?", r"\1/", str(pattern)).rstrip("/") + "/package.json" for pattern in patterns]
     manifests = filter(matcher(anchored), project.matching("package.json"))
     return [name.removesuffix("/package.json") for name in manifests if name != "package.json"]
-
-
-def _scripts(project: Project, package: dict[str, Any], folder: str) -> list[str]:
-    scripts = _all_scripts(package)
-    words = _test_script(package).split()
-    testing = [text for name, text in scripts.items() if re.match("(pre|post)?test", name) or name in words]
-    return project.scripts(*testing, folder=folder)
 
 
 def _builds(package: dict[str, Any]) -> bool:

@@ -1,0 +1,56 @@
+"""A check runs its own scripts, and maybe the project's programs. Without a sign of the latter, it is a script."""
+
+import posixpath
+import re
+
+from gitloop.toolchains.judge.tree import Tree
+
+_TOOLING_FOLDER = r"(^|/)(\.[^/]+|_?scripts?|_?tools?|tooling|ci|hack|dev|devtools|build-aux|checks?|lint\w*|xtask)/"
+_TOOLING_NAME = (
+    r"(^|[-_.])(check\w*|lint\w*|verify|validate|ci|gate|qa|audit|format|fmt|style|run_?tests?|suite)($|[-_.])"
+)
+_STARTS_TESTS = r"(run|all|runner)([-_]\w+)?"
+_PRODUCT_FOLDER = r"(^|/)(src|app|cmd|pkg|examples?|samples?|demos?)/"
+_LIBRARY_FOLDER = r"(^|/)(lib|bin)/"
+_PRODUCT_NAMES = {"app", "main", "__main__", "cli", "index", "server"}
+_TEST_NAMES = ("test_{stem}{suffix}", "{stem}_test{suffix}", "{stem}.test{suffix}", "{stem}.spec{suffix}")
+
+
+def is_named_as_tooling(path: str) -> bool:
+    return bool(re.search(_TOOLING_FOLDER, path) or re.search(_TOOLING_NAME, _stem(path)))
+
+
+def starts_other_tests(path: str) -> bool:
+    """Of a file among the tests, such as tests/run.sh."""
+    return bool(re.fullmatch(_STARTS_TESTS, _stem(path)))
+
+
+def is_in_product_folder(path: str) -> bool:
+    return bool(re.search(_PRODUCT_FOLDER, path))
+
+
+def is_product(tree: Tree, path: str, *, is_read: bool) -> bool:
+    """`is_read`: the check looks at what it prints, so the verdict is another command's."""
+    if is_named_as_tooling(path) or starts_other_tests(path):
+        return False
+    stem, suffix = posixpath.splitext(posixpath.basename(path))
+    if is_read or is_in_product_folder(path) or stem in _PRODUCT_NAMES:
+        return True
+    if re.search(_LIBRARY_FOLDER, path) and suffix not in ("", ".sh", ".bash"):
+        return True
+    folder = posixpath.dirname(path)
+    tests = (name.format(stem=stem, suffix=suffix) for name in _TEST_NAMES)
+    if any(tree.entry(posixpath.join(place, name)) for name in tests for place in (folder, "tests", "test")):
+        return True
+    return bool(folder and tree.entry(f"{folder}/__init__.py")) or _is_published(tree, path)
+
+
+def _is_published(tree: Tree, path: str) -> bool:
+    for key, value in tree.readable_settings("package.json").items():
+        if key.partition(".")[0] in ("bin", "main", "exports") and posixpath.normpath(str(value)) == path:
+            return True
+    return tree.readable_settings("pyproject.toml").get("project.name") == _stem(path)
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0].lower()

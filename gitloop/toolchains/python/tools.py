@@ -1,0 +1,191 @@
+"""Python's tools: their settings, and what they start."""
+
+import posixpath
+import re
+
+from gitloop.toolchains.formats import is_under
+from gitloop.toolchains.judge import general, tasks
+from gitloop.toolchains.judge.tool import Call, Tool, usual
+from gitloop.toolchains.judge.walk import Part, Walk
+from gitloop.toolchains.python import pre_commit
+
+_SOURCES = ["*.py", "*.pyi", "*.ipynb"]
+_TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg", "pyproject.toml")
+_TOX_ENVIRONMENT = r"(?:testenv:|(?:tool\.tox\.)?env\.)(.+?)\.[a-z_]+(?:\.[A-Z]\w*)?"
+
+
+def _follow_python(walk: Walk, call: Call) -> None:
+    """Also for `coverage run`, which takes the same arguments."""
+    for place, word in enumerate(call.words[1:], 1):
+        rest = call.words[place + 1 :]
+        if module := re.fullmatch(r"-[A-Za-z]*?m([\w.]*)", word):
+            _run_module(walk, call._replace(words=(module[1], *rest) if module[1] else rest))
+            return
+        if re.fullmatch(r"-[A-Za-z]*c", word):
+            return
+        if not word.startswith("-") and (word.endswith(".py") or "/" in word):
+            general.follow_interpreter(walk, call._replace(words=(call.words[0], *call.words[place:])))
+            return
+
+
+def _run_module(walk: Walk, call: Call) -> None:
+    """It is looked for in the current folder first."""
+    if not call.words:
+        return
+    walk.module_folders.add(call.folder)
+    stem = call.words[0].replace(".", "/")
+    places = [f"{folder}{stem}{ending}" for folder in ("", "src/") for ending in (".py", "/__main__.py")]
+    own = [place for place in places if walk.tree.entry(posixpath.join(call.folder, place))]
+    if own:
+        walk.script(own[0], call)
+    else:
+        walk.start(call._replace(words=(call.words[0].partition(".")[0].replace("_", "-"), *call.words[1:])))
+
+
+def _follow_installer(walk: Walk, call: Call) -> None:
+    for word in call.option("-r", "--requirement", "-c", "--constraint", "--with-requirements"):
+        walk.requirements.update(walk.files(word, call))
+    walk.requirements.update(path for word in call.words if word[:2] == "-r" for path in walk.files(word[2:], call))
+    program = posixpath.basename(call.words[0])
+    if program == "uvx" or "run" in call.operands[:3]:
+        here = walk.moved(call, call.option("--directory", "-C"))
+        start = 0 if program == "uvx" else call.words.index("run")
+        here = here._replace(words=call.words[start:])
+        walk.launch(here)
+        if "-m" in here.words[:3] or (here.operands and here.operands[0].endswith(".py")):
+            _follow_python(walk, here)
+        if program == "pdm":
+            tasks.follow_table(walk, here, posixpath.join(here.folder, "pyproject.toml"), "tool.pdm.scripts")
+
+
+def _follow_hatch(walk: Walk, call: Call) -> None:
+    walk.launch(call)
+    for path in (posixpath.join(call.folder, name) for name in ("pyproject.toml", "hatch.toml")):
+        keys = walk.tree.readable_settings(path)
+        asked = call._replace(words=tuple(word.rpartition(":")[2] for word in call.words))
+        tables = {found[0] for key in keys if (found := re.match(r"(tool\.hatch\.)?envs\.[^.]+\.scripts", key))}
+        for table in sorted(tables):
+            tasks.follow_table(walk, asked, path, table)
+    for name in {"test": ["pytest"], "fmt": ["ruff"]}.get(next(iter(call.operands), ""), ()):
+        walk.use(name)
+
+
+def _follow_poe(walk: Walk, call: Call) -> None:
+    tasks.follow_table(walk, call, posixpath.join(call.folder, "pyproject.toml"), "tool.poe.tasks")
+
+
+def _follow_tox(walk: Walk, call: Call) -> None:
+    """An environment counts if the call, or a setting that counts, mentions one of its factors."""
+    asked = call.option("-e", "--env") + [word[2:] for word in call.words if re.match(r"-e\w", word)]
+    is_any = bool(call.option("-m", "-f")) or any("$" in word for word in asked)
+    for path in (posixpath.join(call.folder, name) for name in _TOX_FILES):
+        settings = walk.tree.readable_settings(path)
+        tables = ["tox", "tox:tox", "testenv*", "tool.tox"] if not path.endswith("tox.toml") else ["*"]
+        own = {key: value for key, value in settings.items() if is_under(key, tables)}
+        listed = [key for key in own if re.search(r"env_?list$", key)]
+        of = {key: found[1] for key in own if (found := re.fullmatch(_TOX_ENVIRONMENT, key))}
+        shared = [str(value) for key, value in own.items() if key not in of and not (asked and key in listed)]
+        mentioned = " ".join([*asked, *(text for text in shared if not asked), *re.findall(r"\{\[.*?\]", str(own))])
+        words = set(re.findall(r"[a-z]+", mentioned))
+        is_all = is_any or not (asked or listed)
+        counted = {
+            key: value
+            for key, value in own.items()
+            if (key not in of or is_all or not words.isdisjoint(re.findall(r"[a-z]+", of[key])))
+            and not re.search(r"\.(description|min_?version|labels)$", key)
+            and not (asked and key in listed)
+        }
+        name = f"tox {' '.join(asked)}".strip()
+        walk.parts[path, name] = Part(counted, frozenset([path]))
+        for key, value in counted.items():
+            if re.search(r"\.(commands\w*|legacy_tox_ini)$", key):
+                _follow_tox_commands(walk, call, value)
+            elif key.endswith(".deps"):
+                named = re.findall(r"-[rc] *(?:\{\w+\}/)?([\w./-]+)", str(value))
+                walk.requirements.update(path for word in named for path in walk.files(word, call))
+
+
+def _follow_tox_commands(walk: Walk, call: Call, value: object) -> None:
+    lines = [" ".join(tasks.texts_in(each)) for each in value] if isinstance(value, list) else [str(value)]
+    text = re.sub(r"\{(env_?python|base_?python)\}", "python", "\n".join(lines))
+    text = re.sub(r"\{posargs:?([^{}]*)\}|\{(?:tox_?root|toxinidir|env_?bin_?dir)\}(?:/|\{/\})", r"\1", text)
+    walk.shell(re.sub(r"(?m)^\s*([\w!,{}-]+: +|commands\w* *= *)?[-!]? *", "", text), call)
+
+
+def _follow_nox(walk: Walk, call: Call) -> None:
+    for word in call.option("-f", "--noxfile") or ["noxfile.py"]:
+        for path in walk.files(word, call):
+            walk.add_script(path, call)
+
+
+def _follow_pytest(walk: Walk, call: Call) -> None:
+    """Coverage's settings decide a verdict only with a minimum."""
+    names = [*_PYTEST.files, *_PYTEST.tables, ".coveragerc"]
+    texts = [*call.words, *(walk.tree.text(posixpath.join(call.folder, name)) for name in names)]
+    text = " ".join(texts)
+    if "--cov" in text and re.search("fail[-_]under", text):
+        walk.use("coverage")
+    for name in re.findall(r"--(mypy|ruff|flake8|pylint|black|isort)\b", text):  # plugins that run another tool
+        walk.use(name)
+
+
+_PYTEST = Tool(
+    "pytest",
+    ["py.test"],
+    files=["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"],
+    tables={"pyproject.toml": ["tool.pytest"], "setup.cfg": ["tool:pytest"], "tox.ini": ["pytest"]},
+    harmless=["minversion", "markers", "log_*", "console_output_style", "cache_dir", "verbosity_*"],
+    runs_tests=True,
+    loads=["conftest.py"],
+    also=["pytest's plugins"],
+    follow=_follow_pytest,
+)
+TOOLS = [
+    Tool("python", ["pypy", "py"], checks=False, follow=_follow_python),
+    Tool("pip", ["poetry", "pdm", "pipenv", "pipx", "pixi", "conda", "rye"], checks=False, follow=_follow_installer),
+    Tool("uv", ["uvx"], checks=False, follow=_follow_installer),
+    Tool("venv", ["virtualenv", "activate"], checks=False),
+    Tool("hatch", checks=False, follow=_follow_hatch),
+    Tool("poe", tables={"pyproject.toml": ["tool.poe.env*", "tool.poe.include"]}, merges=True, follow=_follow_poe),
+    Tool("tox", follow=_follow_tox),
+    Tool("nox", follow=_follow_nox),
+    Tool(
+        "pre-commit",
+        ["prek"],
+        files=[pre_commit.CONFIG],
+        harmless=pre_commit.HARMLESS,
+        without_additions=pre_commit.without_new_hooks,
+        follow=pre_commit.follow,
+    ),
+    _PYTEST,
+    Tool("pytest's plugins", tables=dict.fromkeys(("pyproject.toml", "setup.cfg"), ("*.pytest11",)), merges=True),
+    Tool("unittest", runs_tests=True),
+    Tool(
+        "coverage",
+        files=[".coveragerc", ".coveragerc.toml"],
+        tables={"pyproject.toml": ["tool.coverage"], "setup.cfg": ["coverage:*"], "tox.ini": ["coverage:*"]},
+        harmless=["html", "xml", "json", "lcov", "report.show_missing", "report.skip_*", "report.sort"],
+        follow=_follow_python,
+    ),
+    Tool(
+        "ruff",
+        files=["ruff.toml", ".ruff.toml"],
+        tables={"pyproject.toml": ["tool.ruff"]},
+        harmless=["cache-dir", "output-format", "show-*", "required-version"],
+        heeds_gitignore=_SOURCES,
+    ),
+    Tool(
+        "mypy",
+        ["dmypy"],
+        files=["mypy.ini", ".mypy.ini"],
+        tables={"pyproject.toml": ["tool.mypy"], "setup.cfg": ["mypy", "mypy-*"]},
+        harmless=["pretty", "show_*", "color_output", "cache_dir", "error_summary"],
+    ),
+    usual("flake8", harmless=["show?source", "statistics", "count"], packages=["flake8-*", "pep8-naming"]),
+    usual("pyright", aliases=["basedpyright"]),
+    usual("black", heeds_gitignore=_SOURCES),
+    usual("ty", heeds_gitignore=_SOURCES),
+    usual("isort", ".editorconfig"),
+    *(usual(name) for name in ("pylint", "bandit", "codespell", "pycodestyle", "pydocstyle", "yamllint")),
+    Tool("lint-imports", files=[".importlinter"], tables=usual("importlinter").tables, packages=["import-linter"]),
+]
