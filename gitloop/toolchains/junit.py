@@ -9,8 +9,16 @@ _LARGEST = 1 << 30
 _DEEPEST = 200
 _MOST_TESTS = 500_000
 _LONGEST_MESSAGE = 1000
-# By the tag inside a test case. Of several, the first in this order counts.
-_OUTCOMES = {"skipped": CaseOutcome.SKIPPED, "failure": CaseOutcome.FAILED, "error": CaseOutcome.ERROR}
+# By the tag inside a test case. Surefire's flakyFailure and flakyError are attempts at a test that then passed.
+_OUTCOMES = {
+    "failure": CaseOutcome.FAILED,
+    "rerunFailure": CaseOutcome.FAILED,
+    "error": CaseOutcome.ERROR,
+    "rerunError": CaseOutcome.ERROR,
+    "skipped": CaseOutcome.SKIPPED,
+}
+# Of a test's subtests, attempts and teardown, the worst counts.
+_WORST_FIRST = [CaseOutcome.FAILED, CaseOutcome.ERROR, CaseOutcome.SKIPPED, CaseOutcome.PASSED]
 
 
 class _OverLimit(Exception):
@@ -50,7 +58,8 @@ class _Reader:
         self.outcomes: list[tuple[TestId, CaseOutcome]] = []
         self.messages: dict[TestId, str] = {}
         self._open: list[tuple[str, dict[str, str]]] = []  # elements, each with its attributes
-        self._results: dict[str, str] = {}  # of the open test: their messages, by their tags
+        self._results: dict[str, str] = {}  # of the open test: the first message of each tag
+        self._places: dict[TestId, int] = {}  # in `outcomes`, of the open suite's tests if it is pytest's
 
     def begin(self, tag: str, attributes: dict[str, str]) -> None:
         if not self._open and tag not in ("testsuites", "testsuite"):
@@ -58,7 +67,10 @@ class _Reader:
         if len(self._open) == _DEEPEST:
             raise _OverLimit(f"{_DEEPEST} nested elements")
         if tag in _OUTCOMES and self._open[-1][0] == "testcase":
-            self._results[tag] = attributes.get("message", "").strip().partition("\n")[0][:_LONGEST_MESSAGE]
+            message = attributes.get("message", "").strip().partition("\n")[0]
+            self._results.setdefault(tag, message[:_LONGEST_MESSAGE])
+        if tag == "testsuite":
+            self._places.clear()
         self._open.append((tag, attributes))
 
     def end(self, tag: str) -> None:
@@ -67,12 +79,25 @@ class _Reader:
             return
         if len(self.outcomes) == _MOST_TESTS:
             raise _OverLimit(f"{_MOST_TESTS:,} tests")
-        test = self._id(attributes)
-        outcome = next((outcome for tag, outcome in _OUTCOMES.items() if tag in self._results), CaseOutcome.PASSED)
-        self.outcomes.append((test, outcome))
-        for message in self._results.values():
-            self.messages[test] = message
+        worst = next((tag for tag in _OUTCOMES if tag in self._results), None)
+        self._add(
+            self._id(attributes), _OUTCOMES[worst] if worst else CaseOutcome.PASSED, self._results.get(worst or "")
+        )
         self._results.clear()
+
+    def _add(self, test: TestId, outcome: CaseOutcome, message: str | None) -> None:
+        """No two of pytest's tests have one id. It writes a test again for each rerun, as if that had passed."""
+        place = self._places.get(test)
+        if place is None:
+            if any(attributes.get("name") in ("pytest", "pytest tests") for _, attributes in self._open):
+                self._places[test] = len(self.outcomes)
+            self.outcomes.append((test, outcome))
+        elif _WORST_FIRST.index(outcome) < _WORST_FIRST.index(self.outcomes[place][1]):
+            self.outcomes[place] = test, outcome
+        else:
+            return
+        if message is not None:
+            self.messages[test] = message
 
     def _id(self, case: dict[str, str]) -> TestId:
         """From the report alone, so that naming a check's `runner` changes no id."""

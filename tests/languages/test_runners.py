@@ -116,8 +116,8 @@ def test_each_outcome_of_a_case(tmp_path):
     inside = ["", '<failure message="one&#10;two"/>', '<error message="setup"/>', "<skipped/><error/>"]
     cases = "".join(f'<testcase classname="m" name="t{n}">{each}</testcase>' for n, each in enumerate(inside))
     report = read_junit(tmp_path, f"<testsuite>{cases}</testsuite>")
-    assert report.outcomes == [("m::t0", PASSED), ("m::t1", FAILED), ("m::t2", ERROR), ("m::t3", SKIPPED)]
-    assert report.failures == {"m::t1": "one", "m::t2": "setup"}
+    assert report.outcomes == [("m::t0", PASSED), ("m::t1", FAILED), ("m::t2", ERROR), ("m::t3", ERROR)]
+    assert report.failures == {"m::t1": "one", "m::t2": "setup", "m::t3": ""}
 
 
 @pytest.mark.parametrize(
