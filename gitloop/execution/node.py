@@ -1,5 +1,6 @@
 """A node's side of a request. It runs in a thread of a Dask worker, with a bare cache of the repository."""
 
+import os
 import pickle
 import shutil
 import threading
@@ -10,13 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import psutil
+
 from gitloop import __version__, files, progress
 from gitloop.errors import LoopError
 from gitloop.execution import here
 from gitloop.execution.job import ReadyIsolation
 from gitloop.execution.site import Need
 from gitloop.git import packs, refs
-from gitloop.git.cli import Git
+from gitloop.git.cli import Git, jobs_get
 from gitloop.git.discovery import require_git
 from gitloop.git.repo import Repo
 from gitloop.process import locks
@@ -24,6 +27,12 @@ from gitloop.process import locks
 _KNOWN = "refs/gitloop/known/"
 _MOST_KNOWN = 32
 _LOG_PIECE = 1 << 20
+# What Dask's nanny sets for its worker, unless it is set already.
+_NANNYS_DEFAULTS = {
+    "PYTHONHASHSEED": "6640",
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+}
 
 
 class NodeRequest(NamedTuple):
@@ -128,7 +137,7 @@ def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes
             worker.log_event(topic, {"key": key, "address": worker.address, "name": session.name, "known": known})
 
         try:
-            with progress.in_this_thread(session), suppress(KeyboardInterrupt):
+            with progress.in_this_thread(session), jobs_get(_before_dask(worker)), suppress(KeyboardInterrupt):
                 _fetch(session, request, announce)
                 value = request.function(session, *request.args)
         except (LoopError, OSError) as failure:
@@ -136,6 +145,16 @@ def serve(worker: Any, version: str, key: str, topic: str, sent: bytes) -> bytes
         finally:
             del _sessions[key]
         return pickle.dumps(Answer(value, error, session.warnings, session.log.read_bytes()))
+
+
+def _before_dask(worker: Any) -> dict[str, str | None]:
+    """With one hash seed and one thread, a check would miss what it finds on any other machine."""
+    if not worker.nanny:
+        return {}
+    started_with: dict[str, str] = {}
+    with suppress(psutil.Error):
+        started_with = psutil.Process(os.getppid()).environ()  # the nanny's, before it changed any
+    return {name: started_with.get(name) for name, value in _NANNYS_DEFAULTS.items() if os.environ.get(name) == value}
 
 
 def _fetch(session: NodeSession, request: NodeRequest, announce: Callable[[list[str] | None], None]) -> None:

@@ -54,6 +54,7 @@ _SETTINGS = (
     f"reftable.lockTimeout={LOCK_TIMEOUT * 1000}",
 )
 _optional_filters = ContextVar[tuple[str, ...]]("optional filters", default=())
+_before_the_host = ContextVar[dict[str, str | None]]("before the host")
 _hooks_off = {f"core.hooksPath={os.devnull}"}
 
 
@@ -79,9 +80,19 @@ def scrubbed_environment() -> dict[str, str]:
 
 def job_environment(declared: Collection[str] = ()) -> dict[str, str]:
     """For a check, a setup or a worker, which run code that nobody has reviewed: without the forges' tokens."""
-    return {
-        name: value for name, value in scrubbed_environment().items() if name not in FORGE_TOKENS or name in declared
-    }
+    hidden = set(FORGE_TOKENS).difference(declared)
+    env = (scrubbed_environment() | _before_the_host.get({})).items()
+    return {name: value for name, value in env if value is not None and name not in hidden}
+
+
+@contextmanager
+def jobs_get(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """For variables that the program which hosts gitloop has set for itself: their values before, or None."""
+    token = _before_the_host.set(dict(variables))
+    try:
+        yield
+    finally:
+        _before_the_host.reset(token)
 
 
 @cache
