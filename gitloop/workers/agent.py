@@ -37,7 +37,9 @@ def run(launcher: Launcher) -> Report:
         duration += logged.exit.duration_ms
         # A conversation may have expired, or be too long in a way that the agent doesn't name.
         is_lost = conversation and code == "worker-failed" and not stream.tally.tools
-        if not is_lost and (code != "context-full" or restarts == MOST_RESTARTS):
+        # One that fell silent may have finished or not. Another conversation can tell, and do the rest.
+        is_cut_short = code == "context-full" or (code == "no-result" and _fell_silent(stream))
+        if not is_lost and (not is_cut_short or restarts == MOST_RESTARTS):
             break
         key = order.limits.after(usage).used_up()
         if key:
@@ -47,7 +49,7 @@ def run(launcher: Launcher) -> Report:
             why = "its conversation could not be resumed"
         else:
             restarts += 1
-            why = f"its context is full (restart {restarts})"
+            why = f"{'its context is full' if code == 'context-full' else 'it gave no answer'} (restart {restarts})"
         progress.warn(f"it starts afresh: {why}")
         conversation = None
         recap = _recap(launcher.repo, order)
@@ -124,6 +126,13 @@ def _start(
     return stream, logged
 
 
+def _fell_silent(stream: Stream) -> bool:
+    tally = stream.tally
+    if tally.trouble:
+        return tally.trouble.cause == "no-result"
+    return tally.done and tally.owes_an_answer and not stream.adapter.tells_why_it_ended
+
+
 def _failure(order: Order, stream: Stream, logged: log.Logged) -> tuple[str | None, str]:
     worker, tally, exit = order.terms.worker, stream.tally, logged.exit
     if stream.stop:
@@ -142,6 +151,8 @@ def _failure(order: Order, stream: Stream, logged: log.Logged) -> tuple[str | No
         return "worker-failed", f"the worker failed ({exit.failure})"
     if not tally.done:
         return "no-result", f"{worker.agent} exited without a result"
+    if _fell_silent(stream):
+        return "no-result", f"{worker.agent} stopped after a tool call, without an answer"
     # A refused file outside the worktree is no part of the work.
     root = order.worktree.path
     refused = [

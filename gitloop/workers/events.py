@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-Cause = Literal["auth-failed", "rate-limited", "server-error", "context-full", "worker-failed"]
+Cause = Literal["auth-failed", "rate-limited", "server-error", "context-full", "no-result", "worker-failed"]
 # A negative figure, or NaN, would get past every budget.
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Dollars = Annotated[float, Meta(ge=0, le=1e15)]
@@ -66,10 +66,14 @@ class Trouble(Event):
 
 
 class Done(Event):
-    pass
+    """The agent's program says that the model ended its turn by itself."""
 
 
-AnyEvent = Session | Served | Used | Context | Tool | Denied | Said | Trouble | Done
+class Busy(Event):
+    """It goes on, so an earlier `Done` was not the end."""
+
+
+AnyEvent = Session | Served | Used | Context | Tool | Denied | Said | Trouble | Done | Busy
 
 
 def cause_of(status: object) -> Cause:

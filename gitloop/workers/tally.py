@@ -47,6 +47,7 @@ class Tally:
         self._speaking = False
         self.trouble: e.Trouble | None = None
         self.done = False
+        self.owes_an_answer = False  # it has said nothing since it last called a tool
 
     def add(self, event: e.Event) -> None:
         match event:
@@ -64,6 +65,7 @@ class Tally:
             case e.Context():
                 self.context = e.Context(event.used or self.context.used, event.window or self.context.window)
             case e.Tool():
+                self.owes_an_answer |= event.id not in self.tools
                 self.tools.add(event.id)
                 self._speaking = False
             case e.Denied():
@@ -72,6 +74,9 @@ class Tally:
                 start = self.message if event.continues and self._speaking else ""
                 self.message = (start + event.text)[-_LONGEST_MESSAGE:]
                 self._speaking = True
+                self.owes_an_answer &= not event.text.strip()
+            case e.Busy():
+                self.done = False
             case e.Trouble():
                 # An agent may give the kind of its failure first, and then just say that it failed.
                 if event.cause != "worker-failed" or not self.trouble or self.trouble.cause == "worker-failed":

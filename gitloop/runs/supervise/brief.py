@@ -63,6 +63,8 @@ def write(
 
 
 _RESULT = '{"summary": "...", "contract": {"exports": [], "types": [], "signatures": []}, "risks": []}'
+_IF_UNFINISHED = """If you stop before the whole task is done, for whatever reason, add "unfinished": "REASON" to it.
+Then your work is kept, and doesn't land."""
 _BY_RESULT = """If your sandbox keeps `git loop` from writing, add to that JSON instead. To exclude places:
 "exclude": {"PATH": "REASON"}."""
 _ORIGIN = """ For the bug's origin:
@@ -120,6 +122,7 @@ def _finish(worker: WorkerConfig, task: PlanTask) -> str:
     ending = "Exit with status 0" if worker.run else "Just stop: nobody is here to answer a question"
     text = f"{ending}. gitloop commits what you leave, checks it and lands it. Tell later tasks what they can rely on."
     text += f" {how_to_answer(worker)}\n{_RESULT}"
+    text += f"\n\n{_IF_UNFINISHED}"
     if worker.agent:
         text += f"\n\n{_BY_RESULT}"
         if task.fix:

@@ -45,7 +45,7 @@ def perform(attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Done:
     trace = Trace(repo, attempt.run, attempt.task, worktree)
     begin()
     began = time.time()
-    report = _run_worker(attempt, order, trace)
+    report = _failed_if_unfinished(_run_worker(attempt, order, trace))
     accounting.record(attempt, report)
     strayed = trace.end()
     if strayed:  # its files stay uncommitted: they may hold somebody else's edits
@@ -70,6 +70,15 @@ def perform(attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Done:
 
 def failed(code: str, message: str, output: str = "") -> Result:
     return Result(outcome=Outcome.FAILED, code=Code(code), message=message, output=output)
+
+
+def _failed_if_unfinished(report: Report) -> Report:
+    reason = report.result.get("unfinished")
+    if report.code or not reason:
+        return report
+    # Its words may repeat a prompt, so they stay with its output.
+    tail = f"{report.tail}\nunfinished: {str(reason)[:1500]}".strip()
+    return report._replace(code="worker-failed", reason="it says that its work is unfinished", tail=tail)
 
 
 def _conflict(attempt: Attempt) -> Result | None:

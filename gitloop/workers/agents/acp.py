@@ -15,6 +15,7 @@ class Acp(Adapter):
     log_in = ""
     has_effort = False
     reports_model = False
+    tells_why_it_ended = False  # agents give `end_turn` for whatever the protocol has no word for
 
     def command(self) -> list[str]:
         call = self.call

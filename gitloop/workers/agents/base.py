@@ -33,6 +33,8 @@ class Adapter(ABC):
     has_effort: ClassVar[bool] = True
     reports_model: ClassVar[bool] = True
     limits_cost: ClassVar[bool] = False  # by itself
+    # Whether it says why the model stopped. Otherwise only an answer after its last tool call shows that it finished.
+    tells_why_it_ended: ClassVar[bool] = True
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -68,8 +70,15 @@ def detail(arguments: Json) -> str:
 
 def settings_in(path: Path) -> Json:
     """An agent's own file, of JSON with comments. One that is missing or invalid gives the agent no settings either."""
+    try:
+        return settings_from(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        return {}
+
+
+def settings_from(text: str) -> Json:
     import json5
 
-    with suppress(OSError, ValueError, TypeError, RecursionError):
-        return dict(json5.loads(path.read_text(encoding="utf-8-sig")))
+    with suppress(ValueError, TypeError, RecursionError):
+        return dict(json5.loads(text))
     return {}

@@ -20,6 +20,9 @@ _CAUSES: dict[str, e.Cause] = {
     "max_output_tokens": "context-full",  # it starts afresh, with the work so far
     "model_not_found": "worker-failed",
 }
+# What a result may say of its end, if the model ended its turn by itself. Older versions leave some of these out.
+_FINISHED = {"subtype": ("success",), "terminal_reason": ("completed",), "stop_reason": ("end_turn", "stop_sequence")}
+_FULL = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker", "max_tokens", "model_context_window_exceeded")
 
 
 class Claude(Adapter):
@@ -99,12 +102,14 @@ class Claude(Adapter):
         for denial in event.get("permission_denials") or ():
             if denial["tool_name"] in _EDITS:
                 yield e.Denied(detail(denial["tool_input"]))
-        if not event.get("is_error"):  # its subtype says "success" after an API error too
+        ends = [str(event[key]) for key, normal in _FINISHED.items() if event.get(key) not in (None, *normal)]
+        if not ends and not event.get("is_error"):  # its subtype says "success" after an API error too
             yield e.Done()
             return
-        full = event.get("terminal_reason") in ("prompt_too_long", "blocking_limit")
+        full = any(end in _FULL for end in ends)
         cause = "context-full" if full else self.cause or e.cause_of(event.get("api_error_status"))
         if self.limited_until and cause == "worker-failed":
             cause = "rate-limited"
-        message = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
+        said = (event.get("result") or "; ".join(event.get("errors") or ())) if event.get("is_error") else ""
+        message = said or f"it stopped: {', '.join(ends) or 'it gave no reason'}"
         yield e.Trouble(cause, message, self.limited_until if cause == "rate-limited" else None)

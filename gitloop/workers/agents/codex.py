@@ -24,6 +24,7 @@ _CAUSES: dict[str, e.Cause] = {
 class Codex(Adapter):
     budgets = ("tool_calls", "tokens")
     log_in = "codex login"
+    tells_why_it_ended = False  # a turn that a hook has stopped is "completed" too
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
@@ -61,6 +62,8 @@ class Codex(Adapter):
                 yield e.Tool(item["id"], item["type"], item.get("command") or " ".join(paths))
                 if item.get("status") in ("declined", "failed"):
                     yield from (e.Denied(path, item["status"] == "declined") for path in paths)
+            case {"type": "turn.started"}:
+                yield e.Busy()
             case {"type": "turn.completed", "usage": dict(usage)}:
                 yield _used(usage)
                 yield e.Done()
@@ -93,6 +96,8 @@ def _noted(payload: Json | None) -> Iterator[e.Event]:
         case {"type": "task_complete", "error": {"codex_error_info": dict(kinds), "message": str(message)}}:
             status = next(iter(kinds.values())).get("http_status_code")
             yield e.Trouble(e.cause_of(status) if status else "server-error", message)  # none: it got no answer
+        case {"type": "task_complete", "last_agent_message": None, **rest} if not rest.get("error"):
+            yield e.Trouble("no-result", "its turn ended without an answer")
 
 
 def _used(usage: Json) -> e.Used:

@@ -24,6 +24,8 @@ class Gemini(Adapter):
         super().__init__(call)
         self.edits: dict[str, str] = {}
         self.error = "it gave no reason"
+        self.has_answered = False  # since its last tool call or error
+        self.interruption: str | None = None  # an error that it has not got over
 
     def command(self) -> list[str]:
         call = self.call
@@ -59,8 +61,14 @@ class Gemini(Adapter):
             case {"type": "init"}:
                 yield e.Session(event["session_id"], event.get("model"))
             case {"type": "message", "role": "assistant"}:
+                if event["content"].strip():
+                    self.has_answered, self.interruption = True, None
                 yield e.Said(event["content"], continues=True)
+            case {"type": "error"}:  # a loop, a limit of turns, a hook's veto or an empty response
+                self.has_answered = False
+                self.interruption = self.error = event.get("message") or self.error
             case {"type": "tool_use", "tool_id": str(name), "tool_name": str(tool)}:
+                self.has_answered = False
                 if tool in _EDITS:
                     self.edits[name] = detail(event["parameters"])
                 yield e.Tool(name, tool, detail(event["parameters"]))
@@ -78,7 +86,15 @@ class Gemini(Adapter):
                     yield e.Used("result", stats["input_tokens"], stats.get("cached"), output)
                     yield e.Served(max(stats["models"], key=lambda model: stats["models"][model]["total_tokens"]))
                 self.error = (event.get("error") or {}).get("message") or self.error
-                yield e.Done() if event["status"] == "success" else e.Trouble("worker-failed", self.error)
+                yield self._end(event["status"])
+
+    def _end(self, status: str) -> e.Event:
+        """Its status is "success" whenever it has no tool left to call, whatever the reason."""
+        if status != "success" or self.interruption:
+            return e.Trouble("worker-failed", self.error)
+        if not self.has_answered:  # it has no event for a request that is too large to send
+            return e.Trouble("context-full", "it stopped without an answer")
+        return e.Done()
 
     def exited(self, status: int) -> Iterator[e.Event]:
         if status == _NO_CREDENTIALS or status in _STATUSES:

@@ -1,11 +1,13 @@
 """OpenCode."""
 
 import json
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from gitloop.workers import events as e
-from gitloop.workers.agents.base import Adapter, Json, detail, option, settings_in
+from gitloop.workers.agents.base import Adapter, Call, Json, detail, option, settings_from, settings_in
 
 _EDITS = ("write", "edit", "multiedit", "patch", "apply_patch")
 _CAUSES: dict[str, e.Cause] = {"ProviderAuthError": "auth-failed", "ContextOverflowError": "context-full"}
@@ -15,6 +17,10 @@ class OpenCode(Adapter):
     budgets = ("tool_calls", "tokens", "cost")
     log_in = "opencode auth login"
     reports_model = False
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.steps = 0
 
     def command(self) -> list[str]:
         call = self.call
@@ -37,14 +43,27 @@ class OpenCode(Adapter):
             rights["edit"] = "deny"
         return {"OPENCODE_PERMISSION": json.dumps(rights)} | call.env
 
-    def _denied_commands(self) -> Iterator[str]:
-        """In the user's and the project's settings, which that variable would override."""
+    def _settings(self) -> Iterator[Json]:
+        """The user's and the project's."""
         env = self.call.env
         home = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "opencode")
         folders = (home, self.call.root, self.call.root / ".opencode")
         paths = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
-        for path in (*paths, home / "config.json", Path(env.get("OPENCODE_CONFIG", ""))):
-            rights = settings_in(path).get("permission")
+        yield from map(settings_in, (*paths, home / "config.json", Path(env.get("OPENCODE_CONFIG", ""))))
+
+    def _most_steps(self) -> float:
+        """At its last step the model is told to sum up, and that ends like a finished turn."""
+        every = [*self._settings(), settings_from(self.call.env.get("OPENCODE_CONFIG_CONTENT", ""))]
+        words = [word for argument in self.call.args for word in argument.split("=", 1)]
+        asked = [name for flag, name in pairwise(words) if flag == "--agent"]
+        names = asked or [each["default_agent"] for each in every if "default_agent" in each] or ["build"]
+        agents = (each.get("agent", {}).get(name, {}) for each in every for name in names)
+        return min((each.get("steps") or each.get("maxSteps") or math.inf for each in agents), default=math.inf)
+
+    def _denied_commands(self) -> Iterator[str]:
+        """In its settings, which that variable would override."""
+        for settings in self._settings():
+            rights = settings.get("permission")
             rules = rights.get("bash", rights.get("*")) if isinstance(rights, dict) else rights
             if rules == "deny":
                 yield "*"
@@ -65,14 +84,25 @@ class OpenCode(Adapter):
                     yield e.Denied("", certain=False)
                 elif tool in _EDITS and state["status"] == "error":
                     yield e.Denied(detail(given), certain=False)
+            case {"type": "step_start"}:  # the summary of a full context ends with "stop" too
+                yield e.Busy()
             case {"type": "step_finish", "part": {"tokens": dict(tokens)} as part}:
                 total = tokens["input"] + tokens["cache"]["read"] + tokens["cache"]["write"]
                 output = tokens["output"] + tokens["reasoning"]
                 # A model without a price costs 0, which says nothing.
                 yield e.Used(part["id"], total, tokens["cache"]["read"], output, part.get("cost") or None)
                 yield e.Context(total)
-                if part["reason"] == "stop":
-                    yield e.Done()
+                yield self._after_step(part["reason"])
             case {"type": "error", "error": {"name": str(name)} as error}:
                 data = error.get("data") or {}
                 yield e.Trouble(_CAUSES.get(name) or e.cause_of(data.get("statusCode")), data.get("message") or name)
+
+    def _after_step(self, reason: str) -> e.Event:
+        self.steps += 1
+        if reason in ("tool-calls", "unknown"):  # it asks the model again
+            return e.Busy()
+        if reason != "stop":
+            return e.Trouble("no-result" if reason == "length" else "worker-failed", f"it stopped: {reason}")
+        if self.steps >= self._most_steps():
+            return e.Trouble("worker-failed", "it has used all the `steps` that its settings allow")
+        return e.Done()

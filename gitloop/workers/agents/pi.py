@@ -18,7 +18,7 @@ class Pi(Adapter):
         self.edits: dict[str, str] = {}
         self.session = ""
         self.steps = 0
-        self.stopped = False
+        self.stop_reason = ""  # of its last message
 
     def command(self) -> list[str]:
         call = self.call
@@ -49,11 +49,15 @@ class Pi(Adapter):
                 yield e.Trouble("context-full", "its context overflowed")
             case {"type": "compaction_end", "result": {"usage": dict(usage)}}:
                 yield self._used(usage)
-            case {"type": "agent_settled"} if self.stopped:
-                yield e.Done()
+            case {"type": "agent_start"}:
+                yield e.Busy()
+            case {"type": "agent_settled"} if self.stop_reason != "error":  # that has been told
+                reason = "aborted" if event.get("aborted") else self.stop_reason
+                cause: e.Cause = "context-full" if reason == "length" else "worker-failed"
+                yield e.Done() if reason == "stop" else e.Trouble(cause, f"it stopped: {reason or 'without a message'}")
 
     def _message(self, message: Json) -> Iterator[e.Event]:
-        self.stopped = message["stopReason"] == "stop"
+        self.stop_reason = message["stopReason"]
         if message["stopReason"] == "error":
             yield e.Trouble(_cause(message["errorMessage"]), message["errorMessage"])
             return
