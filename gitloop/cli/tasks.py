@@ -166,6 +166,8 @@ def drop(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The task's name.", autocompletion=completion.tasks)],
 ) -> None:
     """Remove a task, after saving its commits, edits and ignored files."""
+    from gitloop.landing import dropping
+
     reply = context.obj
     repo = begin()
     task = lookup.require(repo, name)
@@ -174,6 +176,9 @@ def drop(
         worktree = markers.worktree_of(outside, task)
         in_use = remove.in_use(worktree) if worktree and worktree.path != outside.top else None
         removed = remove.remove(outside, task, "dropped")
+        warning = dropping.call_off_landings(outside, task)
+    if warning:
+        reply.warn(warning)
     if in_use:
         reply.warn(f"Its worktree has been removed, although {in_use}.")
     reply.data = {"name": task.name, "ref": removed.ref, "folder": removed.folder}

@@ -38,6 +38,7 @@ BAD_LEDGER = Code("bad-ledger")
 CHECK_ERROR = Code("check-error")
 CHECK_FAILED = Code("check-failed")
 CONFLICT = Code("conflict")
+DROPPED = Code("dropped")
 ESCAPE_UNPROVEN = Code("escape-unproven")
 GIT_FAILED = Code("git-failed")
 IN_THE_WAY = Code("in-the-way")  # taken back only so that another landing could be

@@ -131,11 +131,7 @@ class Batch:
     def passed(self) -> list[Landing]:
         """The changes that may land now, with their receipts."""
         candidates = [] if self.is_over else self._to_land()
-        abandoned = [each.change for each in candidates if not tickets.is_wanted(self._repo, each.change)]
-        for change in abandoned:
-            self._turn_away(change, Refused(Deferred(codes.INTERRUPTED, "its caller stopped waiting")))
-            self.is_over = True
-        if abandoned or not candidates:
+        if not candidates:
             return []
         top = candidates[-1].commit
         evaluation = self._trials.pass_of(top)
@@ -145,7 +141,15 @@ class Batch:
             receipt = receipts.for_landing(self._repo, candidate, evaluation, top, own_files)
             receipt.probe = self._trials.probe(candidate)
             landings.append(Landing(change=candidate.change, receipt=receipt))
-        return landings
+        # Last of all, so that as little as possible happens between this look and the move.
+        for change in (each.change for each in candidates):
+            if not tickets.is_wanted(self._repo, change):
+                self._turn_away(change, Refused(Deferred(codes.INTERRUPTED, "its caller stopped waiting")))
+                self.is_over = True
+            elif tickets.is_dropped(self._repo, change):
+                self._turn_away(change, tickets.dropped(change))
+                self.is_over = True
+        return [] if self.is_over else landings
 
     def could_not_land(self, error: LoopError | OSError) -> None:
         if journal.is_half_done(self._repo):

@@ -171,6 +171,9 @@ class _Turn:
         """Asked before each batch, because a new config may declare other variables."""
         if not tickets.is_wanted(self.repo, change):
             return False
+        if tickets.has_drop_note(self.repo, change):
+            tickets.turn_away(self.repo, change, tickets.dropped(change))
+            return False
         differing = change.differing_variables(self.repo) if change.call != self.call else []
         if differing:
             tickets.leave_out(

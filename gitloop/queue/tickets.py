@@ -8,6 +8,7 @@ import msgspec
 
 from gitloop import files, progress
 from gitloop.errors import LoopError
+from gitloop.gate import codes
 from gitloop.gate import receipt as receipts
 from gitloop.gate.change import Change
 from gitloop.gate.codes import Outcome
@@ -25,6 +26,9 @@ from gitloop.process.holders import Holder
 from gitloop.publish import upstream
 from gitloop.queue import unattended
 from gitloop.records import encode
+from gitloop.tasks import record as tasks
+from gitloop.tasks import renames
+from gitloop.tasks.record import Task
 
 TICKETS = Store("queue", Change)
 
@@ -56,6 +60,42 @@ def unanswered(repo: Repo) -> list[Change]:
 def is_wanted(repo: Repo, change: Change) -> bool:
     """Whether its caller still waits. A landing that nobody waits for any more is not made."""
     return _lives(repo, change.call)
+
+
+def _drop_note(repo: Repo, change: Change) -> Path:
+    return _answer(repo, change).with_suffix(".dropped")
+
+
+def note_drop(repo: Repo, task: Task) -> list[Change]:
+    """Its landings that wait are off, even if it is restored before their turn. Returns those."""
+    waiting = [change for change in unanswered(repo) if change.task and change.task.id == task.id]
+    for change in waiting:
+        files.write_atomically(_drop_note(repo, change), b"")
+    return waiting
+
+
+def has_drop_note(repo: Repo, change: Change) -> bool:
+    return _drop_note(repo, change).exists()
+
+
+def is_dropped(repo: Repo, change: Change) -> bool:
+    """Whether its task or its branch has been deleted since it was pinned. A new name is no deletion."""
+    if has_drop_note(repo, change):
+        return True
+    if change.task:
+        same_name = tasks.by_name(repo, change.task.name)
+        if not (same_name and same_name.id == change.task.id) and all(
+            task.id != change.task.id for task in tasks.ready(repo)
+        ):
+            return True
+    if not change.ref.startswith("refs/heads/") or repo.ref(change.ref):
+        return False
+    return not renames.new_branch_name(repo, change.branch, change.head, recorded_at=change.at)
+
+
+def dropped(change: Change) -> Result:
+    message = f"its {'task was dropped' if change.task else 'branch was deleted'} while it waited, so it has not landed"
+    return Result(outcome=Outcome.CANCELLED, code=codes.DROPPED, message=message)
 
 
 def _lives(repo: Repo, call: str) -> bool:
@@ -128,6 +168,8 @@ def abandon(repo: Repo, changes: list[Change]) -> None:
 
 def turn_away(repo: Repo, change: Change, why: Result | Refused | LoopError | OSError) -> Result:
     """Give a change that doesn't land its answer, its receipt and its verdict."""
+    if has_drop_note(repo, change):  # nobody is to repair or approve it
+        why = dropped(change)
     result = why if isinstance(why, Result) else from_error(why)
     if isinstance(why, PushFailed) and why.by_remote:
         result = upstream.with_another_way(repo, change, why, result)
