@@ -12,7 +12,7 @@ from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.execution import needs
-from gitloop.gate import approvals, assigned, codes, wording
+from gitloop.gate import approvals, assigned, codes, submodule_pointers, wording
 from gitloop.gate.change import Change, Purpose
 from gitloop.gate.guards import fixes, lists
 from gitloop.gate.guards.interface import MergedChange
@@ -83,6 +83,7 @@ def build(gate: GateWorktree, change: Change, base: Base, purpose: Purpose) -> C
     if not diff:
         raise Refused(_unchanged(gate, change, base))
     merged = _for_guards(repo, change, base, combined.tree, diff)
+    submodule_pointers.require_pushed(merged, purpose)
     tree, rules = _with_records(merged, base, combined)
     approved, unapproved = approvals.decide(repo, change, _holds(merged), base.commit, merged.tree, purpose)
     try:
