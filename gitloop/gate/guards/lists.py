@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gitloop.gate.guards import allowed_paths, fixes, nested, other_target, protected_paths
+from gitloop.gate.guards import allowed_paths, conflict_markers, fixes, nested, other_target, protected_paths
 from gitloop.gate.guards.interface import DiffGuard, MergedChange, ResultGuard
 from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.hold import Hold
@@ -10,6 +10,7 @@ from gitloop.gate.refusals import Rejected
 
 OF_THE_DIFF: list[DiffGuard] = [
     nested.guard,
+    conflict_markers.guard,
     allowed_paths.guard,
     protected_paths.guard,
     fixes.guard_the_code,
