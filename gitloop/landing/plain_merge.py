@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.errors import LoopError, enter
+from gitloop.errors import LoopError, enter, listing
 from gitloop.escapes.ledger import notes
 from gitloop.execution import site
 from gitloop.gate import checking, codes, wording
@@ -15,7 +15,7 @@ from gitloop.gate.change import Change
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
 from gitloop.gate.conclusion import conclude
-from gitloop.gate.guards import fixes, lists, protected_paths
+from gitloop.gate.guards import conflict_markers, fixes, lists, protected_paths
 from gitloop.gate.guards.interface import CheckedChange, MergedChange
 from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.hold import Hold, paths_held_by
@@ -37,9 +37,9 @@ from gitloop.landing.merges import Caller
 from gitloop.policy import load
 from gitloop.policy.config import ALL_STAGES
 from gitloop.policy.load import Policy
-from gitloop.publish import journal
+from gitloop.publish import journal, once_more
 from gitloop.publish.journal import PLAIN_MERGE, Move, PlainMerge
-from gitloop.publish.revert import Reason, revert
+from gitloop.publish.revert import Reason, Undo, revert
 from gitloop.receipts import index
 from gitloop.receipts.fingerprint import fingerprints
 from gitloop.receipts.record import Proof, Receipt
@@ -77,7 +77,10 @@ def _judge(gate: GateWorktree, merge: PlainMerge, caller: Caller) -> Result | No
     # A later command may lack what the checks need. Against a cached pass, that would look like the merge's fault.
     checker = Checker(gate, target, policy.config, use_cache=caller is Caller.HOOK)
     subject = Subject(merge.new, f"{target} after the merge", merge.old, f"{target} before the merge")
-    runs, refusal = checking.run_checks(checker, subject, ALL_STAGES, _unless_it_failed_before)
+    marked = _with_markers(repo, merge, policy)
+    if marked:
+        return _undo(gate, merge, _receipt(repo, merge, policy, []), marked, "merge has conflict markers", caller)
+    runs, refusal = once_more.run_checks(checker, subject, ALL_STAGES, _unless_it_failed_before)
     receipt = _receipt(repo, merge, policy, runs)
     if not refusal:
         return _accept(checker, merge, receipt, runs)
@@ -91,8 +94,25 @@ def _judge(gate: GateWorktree, merge: PlainMerge, caller: Caller) -> Result | No
     elif _is_repaired(checker, merge, run):
         message = f"{wording.failed(run, subject.name)}, but {target} has been repaired since"
     else:
-        return _undo(gate, merge, receipt, run, caller)
+        cause = wording.failed(run, subject.name)
+        failed = wording.about(run, Outcome.ROLLED_BACK, codes.CHECK_FAILED, cause)
+        return _undo(gate, merge, receipt, failed, cause, caller)
     return _not_gated(merge, wording.about(run, Outcome.DEFERRED, codes.TARGET_RED, message))
+
+
+def _with_markers(repo: Repo, merge: PlainMerge, policy: Policy) -> Result | None:
+    """The other guards only warn here. But nobody means to commit a conflict, and few checks would notice one."""
+    tip = repo.branch(merge.target) or merge.new
+    change = _change(repo, merge, merge.new)
+    for commit in dict.fromkeys([tip, merge.new]):  # it may have been repaired since
+        diff = trees.changes(repo, merge.old, commit)
+        found = conflict_markers.guard(MergedChange(repo, change, merge.old, repo.tree(commit), diff, policy.config))
+        refusal = next((each for each in found if isinstance(each, Rejected)), None)
+        if not refusal:
+            return None
+    assert refusal
+    message = f"the merge was committed with conflict markers in {listing(refusal.files)}"
+    return Result(outcome=Outcome.ROLLED_BACK, code=refusal.code, message=message, files=refusal.files)
 
 
 def _unless_it_failed_before(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck | None:
@@ -190,11 +210,11 @@ def _receipt(repo: Repo, merge: PlainMerge, policy: Policy, runs: list[CheckRun]
     )
 
 
-def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun, caller: Caller) -> Result:
+def _undo(
+    gate: GateWorktree, merge: PlainMerge, landing: Receipt, failed: Result, cause: str, caller: Caller
+) -> Result:
     repo = gate.repo
     saved = refs.UNDONE + merge.new[:12]
-    cause = wording.failed(run, f"{merge.target} after the merge")
-    failed = wording.about(run, Outcome.ROLLED_BACK, codes.CHECK_FAILED, cause)
     if any(repo.contains(tip, merge.new) for tip in targets.upstreams(repo, merge.target)):
         message = f"{failed.message}. It has been pushed, so the merge stays"
         return replace(failed, outcome=Outcome.ROLLBACK_FAILED, message=message)
@@ -206,7 +226,8 @@ def _undo(gate: GateWorktree, merge: PlainMerge, landing: Receipt, run: CheckRun
             message = f"{failed.message}. {merge.target} is back at {merge.old[:7]}, and the merge is saved as {saved}"
             return replace(failed, message=message, next=[enter("start", f"fix-{merge.new[:7]}", "--from", saved)])
         # Something has been built on it, which going back would lose or leave without its base.
-        commit = revert(gate, landing, merge.target, repo.identity(), Reason(f"The {cause}.", by="gitloop")).commit
+        undo = Undo(landing, repo.identity(), Reason(f"The {cause}.", by="gitloop"))
+        commit = revert(gate, [undo], merge.target)[0].commit
         message = f"{failed.message}, so {commit[:7]} reverted the merge"
         return replace(failed, message=message, rollback=commit, next=["git loop log"])
     except (Refused, LoopError) as error:

@@ -12,7 +12,7 @@ from gitloop.gate import checking, codes, landed_since, wording
 from gitloop.gate.change import Change
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
-from gitloop.gate.refusals import CheckError
+from gitloop.gate.refusals import CheckError, OfACheck
 from gitloop.gate.result import Result, Suspect
 from gitloop.gate.wording import from_error
 from gitloop.git import target as targets
@@ -24,6 +24,7 @@ from gitloop.landing.red import Red
 from gitloop.policy import load
 from gitloop.policy.config import ALL_STAGES
 from gitloop.policy.load import Policy
+from gitloop.publish import once_more
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 
@@ -39,7 +40,7 @@ def check(gate: GateWorktree, pull: Pull) -> Result | None:
         policy = load.require(repo, target, pull.new)
         checker = Checker(gate.at(site.choose(repo)), target, policy.config)
         subject = Subject(pull.new, f"{target} after the pull", pull.old, f"{target} before the pull")
-        runs, refusal = checking.run_checks(checker, subject, ALL_STAGES, checking.as_it_ran)
+        runs, refusal = once_more.run_checks(checker, subject, ALL_STAGES, _blame)
         if not refusal:
             write_receipt(repo, pull, policy, runs)
             message = f"the pull passed the checks of {target}"
@@ -58,6 +59,12 @@ def check(gate: GateWorktree, pull: Pull) -> Result | None:
         check_again(gate)
     standing = red.stored(repo)
     return _as_result(repo, target, standing) if standing else None
+
+
+def _blame(checker: Checker, subject: Subject, run: CheckRun) -> OfACheck:
+    if run.result.stage == "post-merge":
+        return checking.against_the_base(checker, subject, run)
+    return checking.as_it_ran(checker, subject, run)
 
 
 def check_again(gate: GateWorktree) -> None:

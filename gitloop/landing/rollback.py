@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gitloop.checks.run.gate_worktree import GateWorktree
-from gitloop.errors import LoopError, command
+from gitloop.errors import LoopError, command, listing
 from gitloop.gate.codes import Outcome
-from gitloop.gate.refusals import (
-    Refused,
-)
+from gitloop.gate.refusals import Refused
 from gitloop.gate.result import Result, from_receipt
 from gitloop.gate.wording import from_error
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.landing import recovery, tidying, which_landing
-from gitloop.publish import revert, unpushed, upstream
-from gitloop.receipts.located import Located
+from gitloop.publish import companions, revert, unpushed, upstream
+from gitloop.publish.revert import Reason, Undo
+from gitloop.receipts import history
+from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import Receipt
 from gitloop.tasks import lineage
+
+_MOST_LATER = 50  # landings among which those in the way are looked for
 
 
 def rollback(
@@ -32,14 +34,18 @@ def rollback(
     landed = found.receipt
     holder = upstream.holding(repo, found, target)
     remote = holder if holder and may_push and upstream.was_pushed(repo, landed, target) else None
+    others: list[Receipt] = []
     with recovery.holding_queue(repo, cluster) as gate:
         try:
-            tip = upstream.tip_for_rollback(repo, remote, target) if remote else targets.tip(repo, target)
+            tip = revert.tip_of(repo, target, remote)
             landed = revert.locate(gate, found, tip, target)
-            result = _revert(gate, found, landed, tip, target, author, remote)
+            undo = Undo(landed, author, Reason("Rolled back on request."), found.noted_on)
+            result, others = _revert(gate, found, undo, tip, target, remote, may_push)
         except (Refused, LoopError, OSError) as error:
             result = _with_another_way(repo, from_error(error), landed, target)
     if result.outcome is Outcome.ROLLED_BACK:
+        for other in others:
+            result = result.with_warnings(*tidying.reopen(repo, other).warnings)
         result = tidying.reopen(repo, landed).added_to(result)
     if holder and not remote:
         result = result.with_warnings(*_not_pushed(repo, holder, target, result.outcome))
@@ -47,22 +53,61 @@ def rollback(
 
 
 def _revert(
-    gate: GateWorktree,
-    found: Located,
-    landed: Receipt,
-    tip: str,
-    target: str,
-    author: tuple[str, str],
-    remote: str | None,
-) -> Result:
-    undone = lineage.reverted_by(gate.repo, landed, tip)
+    gate: GateWorktree, found: Located, undo: Undo, tip: str, target: str, remote: str | None, may_push: bool
+) -> tuple[Result, list[Receipt]]:
+    """The result, and the landings that went along: earlier ones of its batch, whose break it was hiding."""
+    undone = lineage.reverted_by(gate.repo, undo.landing, tip)
     if undone:
-        return Result(outcome=Outcome.UNCHANGED, message=f"already rolled back by {undone[:7]}", next=["git loop log"])
-    reason = revert.Reason("Rolled back on request.")
-    receipt = revert.revert(gate, landed, target, author, reason, remote=remote, noted_on=found.noted_on)
-    pushed = f", on {remote} too" if receipt.pushed else ""
-    message = f"{receipt.commit[:7]} reverted {landed.commit[:7]} on {target}{pushed}"
-    return replace(from_receipt(receipt, Outcome.ROLLED_BACK, message), rollback=receipt.commit)
+        message = f"already rolled back by {undone[:7]}"
+        return Result(outcome=Outcome.UNCHANGED, message=message, next=["git loop log"]), []
+    going = [undo]
+    try:
+        receipts = revert.revert(gate, going, target, remote)
+    except Refused as refused:
+        if not companions.may_help(refused):
+            raise
+        going = companions.fewest(gate, target, tip, _with_neighbours(gate.repo, found, undo, tip, target), [undo])
+        if not going:
+            raise
+        if going[0] != undo:
+            return _later_ones_first(from_error(refused), going[: going.index(undo) + 1], target, may_push), []
+        receipts = revert.revert(gate, going, target, remote)
+    own, others = receipts[0], [each.landing for each in going[1:]]
+    pushed = f", on {remote} too" if own.pushed else ""
+    message = f"{own.commit[:7]} reverted {undo.landing.commit[:7]} on {target}{pushed}"
+    if others:
+        names = listing((each.name for each in others), len(others))
+        message += f". The checks failed without it, so {names} of its batch went too"
+    return replace(from_receipt(own, Outcome.ROLLED_BACK, message), rollback=own.commit), others
+
+
+def _with_neighbours(repo: Repo, found: Located, undo: Undo, tip: str, target: str) -> list[Undo]:
+    """Newest first: the landings that stand after it, itself, and those before it in its batch."""
+    later: list[Located] = []
+    earlier: list[Located] = []
+    side = later
+    for each in (located for _, located in history.entries(repo, target, tip) if located):
+        if each.receipt.id == found.receipt.id:
+            side = earlier
+        elif side is earlier and each.written.checked_commit != found.written.checked_commit:
+            break
+        elif each.written.kind == "landing" and each.form in (Form.ORIGINAL, Form.COPY):
+            side.append(each)
+    reason = revert.in_the_way_of(undo.landing.name)
+
+    def undos(landings: list[Located]) -> list[Undo]:
+        standing = (each for each in landings if not lineage.reverted_by(repo, each.receipt, tip))
+        return [Undo(each.receipt, undo.author, reason, each.noted_on) for each in standing]
+
+    return [*undos(later if len(later) <= _MOST_LATER else []), undo, *undos(earlier)]
+
+
+def _later_ones_first(refusal: Result, going: list[Undo], target: str, may_push: bool) -> Result:
+    """They have done no harm, so they go only if somebody asks."""
+    options = ["--target", target, *([] if may_push else ["--no-push"])]
+    way = " && ".join(command("git", "loop", "rollback", each.landing.commit[:12], *options) for each in going)
+    names = listing((each.landing.name for each in going[:-1]), len(going))
+    return replace(refusal, message=f"{refusal.message}. It can go after {names}, which landed later", next=[way])
 
 
 def _with_another_way(repo: Repo, result: Result, landed: Receipt, target: str) -> Result:

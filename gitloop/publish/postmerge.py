@@ -1,8 +1,11 @@
 """Step 6 of a landing: run the post-merge checks once a batch, and find the landings that broke them."""
 
+from collections.abc import Sequence
+
 from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
+from gitloop.checks.selection import Selection
 from gitloop.gate import checking, codes, reruns
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Code, Outcome
@@ -14,11 +17,14 @@ from gitloop.gate.refusals import (
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.policy import load
+from gitloop.publish import once_more
 from gitloop.publish.journal import Landing
 from gitloop.publish.landed import Landed, Rollback
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.tasks import lineage
+
+_MOST_SEARCHES = 3  # that end without a culprit
 
 
 def run(landed: Landed) -> None:
@@ -28,20 +34,34 @@ def run(landed: Landed) -> None:
     config = (load.read(repo, landed.top, "") or load.require(repo, landed.target, landed.base)).config
     if not config.staged("post-merge"):
         return
-    checker = Checker(landed.gate, landed.target, config)
     unchecked = [landing for landing in landed.landings if not _has_passed(repo, landing.receipt)]
     _note_earlier_rollbacks(landed, unchecked)
+    passed: list[CheckRun] = []  # after the last landing that stands
+    searches = 0
     while any(landing in unchecked for landing in landed.standing()):
         standing = landed.standing()
-        runs, suspects = _check(checker, landed, standing)
+        checker = Checker(landed.gate, landed.target, config)  # anew, since an earlier round's runs show nothing now
+        runs, suspects = _check(checker, landed, standing, passed)
         if not suspects:
             _record(landed, standing, runs)
             return
+        culprit, failure = _find_culprit(checker, landed, suspects, runs[-1])
+        last = _after_its_parent(checker, landed, culprit, failure)
+        passed = []
+        if not last or not last.failed:
+            passed = [each for each in runs if each.passed]
+            if last and last.passed and culprit == standing[-1]:
+                passed.append(last)
+            elif (searches := searches + 1) == _MOST_SEARCHES:
+                what = "fails only now and then, so no landing is blamed"
+                landed.warn(standing, f'post-merge check "{failure.result.name}" {what}. See {runs[-1].log}')
+                _record(landed, standing, runs)
+                return
+            continue
         from gitloop.publish import roll_back
 
-        culprit, failure = _find_culprit(checker, landed, suspects, runs[-1])
-        _record(landed, [culprit], [*runs[:-1], failure])
-        if not roll_back.after_failure(landed, culprit, failure):
+        _record(landed, [culprit], [*runs[:-1], last], is_blamed=True)
+        if not roll_back.after_failure(landed, culprit, last):
             warning = f"post-merge checks fail on {landed.target}, because of {culprit.change.name}"
             landed.warn(landed.standing(), warning)
             return
@@ -67,7 +87,9 @@ def _note_earlier_rollbacks(landed: Landed, landings: list[Landing]) -> None:
             landed.rollbacks[landing.receipt.id] = Rollback(Outcome.ROLLED_BACK, code, message, revert)
 
 
-def _check(checker: Checker, landed: Landed, standing: list[Landing]) -> tuple[list[CheckRun], list[Landing]]:
+def _check(
+    checker: Checker, landed: Landed, standing: list[Landing], passed: Sequence[CheckRun]
+) -> tuple[list[CheckRun], list[Landing]]:
     """The runs up to the first failure that is one of these landings' fault, and the landings that it may be."""
     last = standing[-1]
     before = f"{landed.target} before {standing[0].change.name}"
@@ -81,7 +103,7 @@ def _check(checker: Checker, landed: Landed, standing: list[Landing]) -> tuple[l
         tolerated[run.result.name] = refusal
         return None
 
-    runs, refusal = checking.run_checks(checker, subject, ["post-merge"], only_regressions)
+    runs, refusal = checking.run_checks(checker, subject, ["post-merge"], only_regressions, passed)
     for red in (each for each in tolerated.values() if isinstance(each, TargetRed)):
         suspects = _after_a_repair(checker, landed, standing, red.run)
         if suspects:
@@ -163,10 +185,33 @@ def _find_culprit_by_reruns(
     return (suspects[place], run) if run.failures else None
 
 
-def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> None:
+def _after_its_parent(checker: Checker, landed: Landed, suspect: Landing, failure: CheckRun) -> CheckRun | None:
+    """The suspect's run after a pass of the commit before it, as `once_more` asks. None if that commit doesn't pass."""
+    standing = landed.standing()
+    place = standing.index(suspect)
+    name = failure.result.name
+    check = checker.config.checks[name]
+    commit, subject = landed.commit_after(suspect), landed.name_after(suspect)
+    parent = landed.commit_after(standing[place - 1]) if place else landed.base
+    before = f"{landed.target} before {suspect.change.name}"
+    if failure.is_partial:
+        checker = Checker(landed.gate, landed.target, checker.config)  # the other remembers these runs
+        tests = Selection(tuple(failure.failures))
+        if checker.rerun(parent, name, check, before, tests).failures:
+            return None
+        again = checker.rerun(commit, name, check, f"{subject}, once more", tests)
+        return failure if failure.failures.keys() & again.failures.keys() else None
+    # The parent of a single landing has passed since the failure, in `_check`.
+    if len(standing) > 1 and not checker.run(parent, name, check, before).passed:
+        return None
+    return once_more.run(checker, commit, subject, failure)
+
+
+def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun], *, is_blamed: bool = False) -> None:
     """The `runs` were on the commit after the last of these."""
     checks = [run.result for run in runs]
     checked_tree = landed.repo.tree(landed.commit_after(landings[-1]))
+    has_passed = all(run.passed for run in runs)
     receipts = []
     for landing in landings:
         own = landing.receipt
@@ -184,7 +229,8 @@ def _record(landed: Landed, landings: list[Landing], runs: list[CheckRun]) -> No
             policy_source=own.policy_source,
             checks=checks,
             landing=own.id,
-            outcome="passed" if all(run.passed for run in runs) else "failed",
+            outcome="passed" if has_passed else "failed",
+            code=None if has_passed or is_blamed else codes.TARGET_RED,
         )
         receipts.append(record)
     Receipts(landed.repo).write_all(receipts)

@@ -1,5 +1,6 @@
 """Take a landing back with a new commit. The revert is a candidate too: it is checked, though not guarded."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckResult
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import command, enter, listing
-from gitloop.gate import checking, wording
+from gitloop.gate import checking, codes, wording
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Code
 from gitloop.gate.refusals import (
@@ -39,34 +40,71 @@ class Reason(NamedTuple):
     code: Code | None = None
 
 
-def revert(
-    gate: GateWorktree,
-    landing: Receipt,
-    target: str,
-    author: tuple[str, str],
-    reason: Reason,
-    *,
-    remote: str | None = None,
-    noted_on: str | None = None,
-) -> Receipt:
-    """Raises `Refused`, or `Blocked`, with the target unchanged.
+class Undo(NamedTuple):
+    """A landing to revert."""
 
-    `noted_on` is the commit that carries the landing's receipt, if the target has a copy of that.
-    """
+    landing: Receipt
+    author: tuple[str, str]
+    reason: Reason
+    noted_on: str | None = None  # the commit that carries the landing's receipt, if the target has a copy of that
+
+
+class RedTarget(Refused):
+    """A check fails with the landing as it does without, so that says nothing about the revert."""
+
+
+def in_the_way_of(name: str) -> Reason:
+    return Reason(f"{name} had to be rolled back, and could not be without it.", "gitloop", codes.IN_THE_WAY)
+
+
+def nothing_left(target: str) -> Unchanged:
+    return Unchanged(f"nothing of it is left on {target}")
+
+
+def tip_of(repo: Repo, target: str, remote: str | None) -> str:
+    return upstream.tip_for_rollback(repo, remote, target) if remote else targets.tip(repo, target)
+
+
+def revert(gate: GateWorktree, undos: Sequence[Undo], target: str, remote: str | None = None) -> list[Receipt]:
+    """Move the target once, past all these reverts. Raises `Refused`, or `Blocked`, with the target unchanged."""
     for _ in range(MOST_TRIES):
-        tip = upstream.tip_for_rollback(gate.repo, remote, target) if remote else targets.tip(gate.repo, target)
-        present = landing if gate.repo.contains(tip, landing.commit) else _copy(gate, landing, tip, target)
-        receipt = _candidate(gate, present, target, tip, author, reason.text)
-        receipt = replace(
-            receipt,
-            reverts=noted_on or landing.commit,
-            by=reason.by or receipt.by,
-            pushed=bool(remote),
-            code=reason.code,
-        )
-        if journal.publish(gate.repo, receipt, remote=remote):
-            return receipt
+        made = candidates(gate, undos, target, tip_of(gate.repo, target, remote))
+        receipts = [replace(each, pushed=bool(remote)) for each in made]
+        if journal.publish(gate.repo, *receipts, remote=remote):
+            return receipts
     raise keeps_moving(target)
+
+
+def candidates(gate: GateWorktree, undos: Sequence[Undo], target: str, tip: str) -> list[Receipt]:
+    """One revert on another, for each landing of which something is left. As in a batch, the last is checked."""
+    repo = gate.repo
+    receipts: list[Receipt] = []
+    reverted: list[Receipt] = []
+    top = tip
+    for undo in undos:
+        landing = undo.landing if repo.contains(tip, undo.landing.commit) else _copy(gate, undo.landing, tip, target)
+        receipt = _candidate(gate, landing, target, top, undo)
+        if receipt:
+            receipts.append(receipt)
+            reverted.append(landing)
+            top = receipt.commit
+    if not receipts:
+        raise Refused(nothing_left(target))
+    policy = load.usable(repo, top)
+    policy = policy if policy and policy.config.checks else load.require(repo, target, tip)
+    subject = Subject(top, f"{target} without {listing(each.name for each in reverted)}", tip, target)
+    checks = _check(Checker(gate, target, policy.config), subject, reverted[-1])
+    return [
+        replace(
+            each,
+            checked_commit=top,
+            checked_tree=repo.tree(top),
+            policy=policy.hash,
+            policy_source=policy.source,
+            checks=checks,
+        )
+        for each in receipts
+    ]
 
 
 def locate(gate: GateWorktree, found: Located, tip: str, target: str) -> Receipt:
@@ -100,10 +138,10 @@ def _differs_by_a_rebase(gate: GateWorktree, found: Located) -> bool:
     return set(trees.changed_paths(repo, merged.tree, copy.commit)) <= set(merged.conflicts)
 
 
-def _candidate(
-    gate: GateWorktree, landing: Receipt, target: str, tip: str, author: tuple[str, str], reason: str
-) -> Receipt:
+def _candidate(gate: GateWorktree, landing: Receipt, target: str, tip: str, undo: Undo) -> Receipt | None:
+    """Not checked yet. None if nothing of the landing is left."""
     repo = gate.repo
+    reason = undo.reason
     receipt_id = new_id()
     # What the landing recorded about bugs stays true without it.
     ledger = [path for path in trees.changed_paths(repo, landing.base, landing.commit) if path.startswith(load.LEDGER)]
@@ -113,19 +151,17 @@ def _candidate(
         message = f"reverting it conflicts with later changes to {listing(merged.conflicts) or 'a renamed folder'}"
         raise Refused(CannotRevert(message, [in_a_task(repo, landing, target)], merged.conflicts))
     if merged.tree == repo.tree(tip):
-        raise Refused(Unchanged(f"nothing of it is left on {target}"))
+        return None
     others = landing.rebased[1:]
     also = (
         f"It also reverts the rest of {landing.name}: {listing((each[:12] for each in others), 20)}.\n"
         if others
         else ""
     )
-    body = f"{revert_message.WORDS} {landing.commit}.\n{also}{reason}"
+    body = f"{revert_message.WORDS} {landing.commit}.\n{also}{reason.text}"
     subject = f'Revert "{repo.subject(landing.commit)}"' + (f" and {len(others)} more" if others else "")
     message = f"{subject}\n\n{body}\n\n{TRAILER}: {receipt_id}\n"
-    commit = repo.commit(merged.tree, [tip], message, author)
-    policy = load.usable(repo, commit)
-    policy = policy if policy and policy.config.checks else load.require(repo, target, tip)
+    commit = repo.commit(merged.tree, [tip], message, undo.author)
     return Receipt(
         kind="rollback",
         id=receipt_id,
@@ -137,30 +173,28 @@ def _candidate(
         head=commit,
         commits=[commit],
         files=fingerprints(repo, tip, commit),
-        checked_commit=commit,
-        checked_tree=merged.tree,
-        policy=policy.hash,
-        policy_source=policy.source,
-        checks=_check(Checker(gate, target, policy.config), commit, landing, target),
         task=landing.task,
-        by=repo.author(commit)[0],
+        by=reason.by or repo.author(commit)[0],
         landing=landing.id,
-        reverts=landing.commit,
-        reason=reason,
+        reverts=undo.noted_on or undo.landing.commit,
+        reason=reason.text,
+        code=reason.code,
     )
 
 
-def _check(checker: Checker, commit: str, landing: Receipt, target: str) -> list[CheckResult]:
-    subject = Subject(commit, f"{target} without {landing.name}", checker.repo.parents(commit)[0], target)
+def _check(checker: Checker, subject: Subject, landing: Receipt) -> list[CheckResult]:
+    target = checker.target
     runs, refusal = checking.run_checks(checker, subject, BEFORE_LANDING, checking.against_the_base)
     if not refusal:
         return [run.result for run in runs]
     if refusal.run.has_no_verdict:
         raise Refused(refusal)
     message = wording.failed(refusal.run, subject.name)
+    cannot = CannotRevert(message, [in_a_task(checker.repo, landing, target)], run=refusal.run)
     if isinstance(refusal, TargetRed):
         message += f". It fails on {target} as it is, too, so that needs a repair first"
-    raise Refused(CannotRevert(message, [in_a_task(checker.repo, landing, target)], run=refusal.run))
+        raise RedTarget(replace(cannot, message=message))
+    raise Refused(cannot)
 
 
 def in_a_task(repo: Repo, landing: Receipt, target: str) -> str:

@@ -40,7 +40,9 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
     landing = receipts.by_id(rollback.reverts, rollback.landing)
     if not landing or rollback.code:  # it was only in the way
         return None
-    if not receipts.failure_after(landing):  # a person may have any reason, and declares the escape if it was one
+    failure = receipts.failure_after(landing)
+    # A person may have any reason, and declares the escape if it was one. A code says that it was not to blame.
+    if not failure or failure.code:
         return None
     record = Escape(
         id=rollback.id,
