@@ -1,11 +1,17 @@
 """Run one check on one commit: the cache, the attempts, and what they add up to."""
 
+import os
 from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from gitloop import progress, toolchains
-from gitloop.checks import cache
+from gitloop.checks import cache, named
+from gitloop.checks.cache import Fit
+from gitloop.checks.named import Named, Words
+from gitloop.checks.parent import Parent
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.run import attempt
 from gitloop.checks.run.copies import Copies
@@ -15,7 +21,9 @@ from gitloop.errors import Blocked
 from gitloop.execution import needs, site
 from gitloop.execution.job import ReadyIsolation
 from gitloop.execution.site import Need, Site
+from gitloop.git import worktrees
 from gitloop.policy.config import Check, Config
+from gitloop.records import digest
 
 
 class Checker:
@@ -27,14 +35,22 @@ class Checker:
         self.target = target
         copies = Copies.of(gate.repo, target, config.worktree.copy)
         self.copies = copies.only(config.cluster.copy) if gate.site.cluster else copies
+        self.parent = Parent(gate.repo)
         self._baselines: dict[tuple[str, str], CheckRun] = {}
-        self._reruns: dict[tuple[str, str, Selection, int], CheckRun] = {}
+        self._reruns: dict[tuple[str, str | None, str, Selection, int], CheckRun] = {}
         self._setups: dict[str, CheckRun] = {}
+        self._named: dict[tuple[str, str], Named] = {}
+        self._on_cluster: dict[tuple[str, Words], str] = {}  # surroundings, since asking takes a second
 
     def run(
         self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False, retry: bool = True
     ) -> CheckRun:
         """`subject` says what `commit` is, for progress lines. `reuse` takes a cached pass even under --no-cache."""
+        fit = Fit.INPUTS if reuse else Fit.CHANGE if self.use_cache else None
+        run = self._unless_cached(commit, name, check, subject, fit)
+        return self.retry(commit, name, check, subject, run) if retry else run
+
+    def _unless_cached(self, commit: str, name: str, check: Check, subject: str, fit: Fit | None) -> CheckRun:
         label = f"{name} on {subject}"
         try:
             self._isolation(check)
@@ -42,28 +58,30 @@ class Checker:
             if site.is_unreachable(error):
                 raise
             return attempt.not_started(name, check, error.message)
-        key = self._key(commit, check) if check.stage != "post-merge" else None
-        known = cache.look_up(self.repo, key) if key and (self.use_cache or reuse) else None
+        if check.stage == "post-merge":
+            return self._attempt(commit, name, check, label)
+        key = self._key(commit, check)
+        known = cache.look_up(self.repo, key, lambda: self._surroundings(commit, check), fit) if fit else None
         if known:
-            if not reuse:
+            if fit is not Fit.INPUTS:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
-        run = self._attempt(commit, name, check, label)
-        if key and not run.has_no_verdict:
+        run = self._attempt(commit, name, check, label, words=self._named_by(commit, check).words)
+        if not run.has_no_verdict:
             cache.remember(self.repo, key, run)
-        return self.retry(commit, name, check, subject, run) if retry else run
+        return run
 
     def experiment(self, commit: str, name: str, subject: str, only: Selection | None = None) -> CheckRun:
         """One attempt that leaves nothing in the cache. With `only`, of just those tests, if the check can do that."""
         check = self.config.checks[name]
         if only and (only.tests or only.files) and check.rerun:
             return self.rerun(commit, name, check, subject, only)
-        known = cache.look_up(self.repo, self._key(commit, check)) if check.stage != "post-merge" else None
+        known = self._earlier_pass(commit, check, Fit.INPUTS)
         return known or self._attempt(commit, name, check, f"{name} on {subject}")
 
     def rerun(self, commit: str, name: str, check: Check, subject: str, only: Selection, turn: int = 0) -> CheckRun:
         """Only some tests. It is remembered by this checker alone; another `turn` runs them again."""
-        key = self.repo.tree(commit), name, only, turn
+        key = self.repo.tree(commit), self.parent.of(commit), name, only, turn
         if key not in self._reruns:
             label = f"{_selected(only)} of {name} on {subject}"
             if turn:
@@ -88,10 +106,11 @@ class Checker:
     def baseline(self, commit: str, name: str, check: Check, subject: str, failing: Collection[str] = ()) -> CheckRun:
         """For a commit that several failures are compared with. Even a failure is remembered, by this checker.
 
-        It needs no retry if it fails one of the tests that are known to be `failing` there.
+        A pass on another tree says nothing of it. It needs no retry if it fails one of the tests that are known to be
+        `failing` there.
         """
         if (commit, name) not in self._baselines:
-            run = self.run(commit, name, check, subject, retry=False)
+            run = self._unless_cached(commit, name, check, subject, Fit.TREE if self.use_cache else None)
             is_sure = any(test in run.failures for test in failing)
             self._baselines[commit, name] = run if is_sure else self.retry(commit, name, check, subject, run)
         return self._baselines[commit, name]
@@ -102,7 +121,13 @@ class Checker:
             nothing = replace(check, run="true", junit=None, report=None)
             label = f"setup on {subject}"
             asked = attempt.CheckAttempt(
-                commit, "setup", nothing, self.config, self._isolation(check), label, renews_setup=True
+                self.parent.head_for(commit),
+                "setup",
+                nothing,
+                self.config,
+                self._isolation(check),
+                label,
+                renews_setup=True,
             )
             run = self._setups[commit] = attempt.run_check(self.gate, asked, self.copies, self.target)
             progress.say(f"{label}: {'failed' if run.setup_failed else run.result.status}")
@@ -117,11 +142,46 @@ class Checker:
                 break
         return runs
 
-    def has_passed(self, commit: str, check: Check) -> bool:
-        return cache.look_up(self.repo, self._key(commit, check)) is not None
+    def has_passed(self, commit: str, check: Check, fit: Fit = Fit.INPUTS) -> bool:
+        return self._earlier_pass(commit, check, fit) is not None
+
+    def _earlier_pass(self, commit: str, check: Check, fit: Fit) -> CheckRun | None:
+        if check.stage == "post-merge":
+            return None
+        return cache.look_up(self.repo, self._key(commit, check), lambda: self._surroundings(commit, check), fit)
 
     def _key(self, commit: str, check: Check) -> cache.Key:
-        return cache.key(self.repo, commit, self.config, check, self.copies.digests, self._isolation(check))
+        setting = [self.copies.digests, self._isolation(check)]
+        return cache.key(
+            self.repo, commit, self.parent, self.config, check, self._named_by(commit, check).files, setting
+        )
+
+    def _named_by(self, commit: str, check: Check) -> Named:
+        key = self.repo.tree(commit), digest(check.run)
+        if key not in self._named:
+            started = filter(None, [check.run, self.config.worktree.setup])
+            self._named[key] = named.by(self.repo, commit, started, self._own_folders_on_path)
+        return self._named[key]
+
+    @cached_property
+    def _own_folders_on_path(self) -> list[str]:
+        """From a worktree's root."""
+        roots = [each.path for each in worktrees.every(self.repo)]
+        folders = [entry for entry in os.get_exec_path() if not os.path.isabs(entry)]
+        for path in (Path(entry).resolve() for entry in os.get_exec_path() if os.path.isabs(entry)):
+            folders += [str(path.relative_to(root)) for root in roots if path.is_relative_to(root)]
+        return folders
+
+    def _surroundings(self, commit: str, check: Check) -> str:
+        words = self._named_by(commit, check).words
+        isolation = self._isolation(check)
+        asked = attempt.CheckAttempt(commit, "", check, self.config, isolation, "a look at a node", words=words)
+        if not self.gate.site.cluster:
+            return attempt.expected_surroundings(self.gate, asked, self.target)
+        key = digest(check), words
+        if key not in self._on_cluster:
+            self._on_cluster[key] = attempt.expected_surroundings(self.gate, asked, self.target)
+        return self._on_cluster[key]
 
     def _isolation(self, check: Check) -> ReadyIsolation:
         return needs.prepare(self.repo, self.gate.site, [_need(self.config, check, self.gate.site)])[0]
@@ -134,9 +194,11 @@ class Checker:
         label: str,
         only: Selection | None = None,
         last: CheckResult | None = None,
+        words: Words | None = None,
     ) -> CheckRun:
         isolation = self._isolation(check)
-        asked = attempt.CheckAttempt(commit, name, check, self.config, isolation, label, only)
+        head = self.parent.head_for(commit)
+        asked = attempt.CheckAttempt(head, name, check, self.config, isolation, label, only, words=words)
         run = attempt.run_check(self.gate, asked, self.copies, self.target)
         if last:
             duration = last.duration_ms + run.result.duration_ms

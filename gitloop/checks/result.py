@@ -50,6 +50,7 @@ class CheckRun(Struct):
     setup_failed: bool = False
     setup_status: int | None = None  # the exit status of a setup that failed
     failures: dict[TestId, str] = {}  # all tests that didn't pass, each with the start of its message
+    surroundings: str = ""  # a digest of the variables and programs that it had, if its pass may be cached
     rewritten: list[str] = []  # the tracked files that it left changed
     is_plain_exit: bool = False  # its exit status is all that there is to say of how it failed
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gitloop.checks.cache import Fit
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import NOT_FOUND, CheckRun
 from gitloop.gate import flaky_tests, reruns
@@ -35,6 +36,7 @@ def run_checks(
     checker: Checker, subject: Subject, stages: Sequence[Stage], blame: Blame, earlier: Sequence[CheckRun] = ()
 ) -> Checked:
     """With their retries. `earlier` runs on this commit are not made again."""
+    checker.parent.target = subject.base
     checks = checker.config.staged(*stages)
     known = {run.result.name: run for run in earlier}
     runs: dict[str, CheckRun] = {}
@@ -49,6 +51,7 @@ def run_checks(
 
 def first_attempts(checker: Checker, subject: Subject, first: str) -> list[CheckRun]:
     """Up to a check that doesn't pass. The one named `first` starts, so that a commit that fails it runs no other."""
+    checker.parent.target = subject.base
     checks = checker.config.staged(*BEFORE_LANDING)
     runs = {}
     for name in sorted(checks, key=lambda name: name != first):
@@ -96,7 +99,7 @@ def against_the_base(checker: Checker, subject: Subject, run: CheckRun) -> OfACh
     # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
     if is_new(checker, subject, name) and check.stage != "post-merge":
         return CheckError(run) if run.not_found else failed
-    if not checker.has_passed(subject.base, check) and _trace(checker, subject, run).broken_by_change:
+    if not checker.has_passed(subject.base, check, Fit.TREE) and _trace(checker, subject, run).broken_by_change:
         return failed
     before = checker.baseline(subject.base, name, check, subject.base_name)
     if before.passed:

@@ -1,9 +1,13 @@
-"""Whether one process may run another's checks: do both have the same PATH and declared variables, for the gate?"""
+"""Whether one process may run another's checks: do both have the same PATH and declared variables, for the gate?
+
+Other variables may differ, as those of two agents' sessions always do. A pass is cached under the environment of the
+process that ran it.
+"""
 
 import os
 from pathlib import Path
 
-from gitloop.git import trees, worktrees
+from gitloop.git import private, trees, worktrees
 from gitloop.git.cli import scrubbed_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -14,14 +18,14 @@ from gitloop.toolchains.environment import installed_in
 
 
 def variables(repo: Repo, target: str, salt: str, head: str | None = None) -> dict[str, str]:
-    """A digest of each. Those that `head` declares count too, since an approved change is judged by its own config."""
+    """A fingerprint of each. Those that `head` declares count too: an approved change is judged by its own config."""
     tip = repo.branch(target)
     policies = list(filter(None, (load.usable(repo, commit) for commit in (tip, head) if commit)))
     env = scrubbed_environment()
     values: dict[str, object] = {name: env.get(name) for each in policies for name in each.config.declared_variables()}
     roots = {each.path: each for each in worktrees.listed(repo)}
     values["PATH"] = [_in_gate(repo, tip, policies, roots, entry) for entry in os.get_exec_path(env)]
-    return {name: digest([salt, value]) for name, value in values.items()}
+    return {name: private.fingerprint(repo, [salt, value]) for name, value in values.items()}
 
 
 def fingerprint(repo: Repo, target: str, salt: str, head: str | None = None) -> str:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from gitloop.checks.cache import Fit
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command, enter
 from gitloop.gate import codes, landed_since, reruns, wording
 from gitloop.gate.candidate import Candidate
-from gitloop.gate.change import Change
+from gitloop.gate.change import Change, Purpose
 from gitloop.gate.codes import Outcome
 from gitloop.gate.evaluate import Evaluation, against_the_target, evaluate
 from gitloop.gate.merge.own import Own, Why
@@ -23,7 +24,11 @@ from gitloop.git.repo import Repo
 
 def checker_for(gate: GateWorktree, candidate: Candidate) -> Checker:
     change = candidate.change
-    return Checker(gate, change.target, candidate.policy.config, use_cache=change.use_cache)
+    checker = Checker(gate, change.target, candidate.policy.config, use_cache=change.use_cache)
+    is_only_checked = candidate.purpose is not Purpose.LAND or bool(candidate.unapproved)
+    show_branch = is_only_checked and not candidate.own.foreign
+    checker.parent.note_candidate(candidate.commit, candidate.base, change.head, show_branch=show_branch)
+    return checker
 
 
 def of_refusal(repo: Repo, change: Change, refusal: Refusal, base: str, own: Callable[[], Own]) -> Result:
@@ -72,7 +77,7 @@ def _check_failed(checker: Checker, candidate: Candidate, refusal: CheckFailed) 
     run = refusal.run
     result = replace(wording.result_of(refusal), files=[file.path for file in candidate.diff])
     alone = f"{change.name} alone"
-    if checker.has_passed(change.head, checker.config.checks[run.result.name]):
+    if checker.has_passed(change.head, checker.config.checks[run.result.name], Fit.TREE):
         result = replace(result, message=f"{result.message} (it passes on {alone})")
     elif (outcome := reruns.outcome_at(checker, run, change.head, alone)) == "pass":
         result = replace(result, message=f"{result.message} (those tests pass on {alone})")

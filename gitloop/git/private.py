@@ -5,7 +5,9 @@ a file, which is named by a hash of what git got.
 """
 
 import hashlib
+import hmac
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,11 +16,13 @@ from msgspec.structs import replace
 
 from gitloop import files
 from gitloop.git.repo import Repo
+from gitloop.process import locks
 from gitloop.records import encode
 
 T = TypeVar("T")
 MISSING = "[not in git]"  # for text that is still needed, so that its loss can't pass for its absence
 _NOT_SHARED = ("umask", "false", "no", "off", "0", "0600")  # values of core.sharedRepository
+_SECRET_SIZE = 64
 
 
 def folder(repo: Repo) -> Path:
@@ -85,6 +89,30 @@ def whole(repo: Repo, stored: bytes) -> bytes:
 
 def forget(repo: Repo, stored: bytes) -> None:
     files.remove(_path(repo, stored), within=folder(repo))
+
+
+def fingerprint(repo: Repo, value: object) -> str:
+    """A digest that git may store: no guess at `value` can be tried against it without this clone's files."""
+    return hmac.new(_secret(repo), encode(value), "sha256").hexdigest()
+
+
+def _secret(repo: Repo) -> bytes:
+    path = folder(repo) / "salt"
+    new = os.urandom(_SECRET_SIZE // 2).hex().encode()
+    with suppress(OSError):
+        if not _is_written(path):
+            with locks.hold(repo.lock("salt")):
+                if not _is_written(path):
+                    make_closed_folder(repo, folder(repo))
+                    files.write_atomically(path, new)
+                    path.chmod(0o644)  # for all who share the repository. To others the folder is closed
+        return path.read_bytes()
+    return new  # then the fingerprint matches no other
+
+
+def _is_written(path: Path) -> bool:
+    """A power cut may have left it empty."""
+    return path.exists() and path.stat().st_size == _SECRET_SIZE
 
 
 def _path(repo: Repo, stored: bytes) -> Path:

@@ -43,7 +43,9 @@ def run(repo: Repo) -> "Result | None":
         policy = load.usable(repo, tip) if tip else None
     if not policy or not policy.config.staged("commit"):
         return None
-    return _check_staged(repo, repo.scratch_commit(tree, *filter(None, [head])), target or "", policy.config)
+    parents = filter(None, [head, repo.resolve("MERGE_HEAD")])
+    commit = repo.scratch_commit(tree, *parents, message="Merge the staged files\n")  # which linters of messages skip
+    return _check_staged(repo, commit, target or "", policy.config)
 
 
 def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Result | None":
@@ -54,10 +56,14 @@ def _check_staged(repo: Repo, commit: str, target: str, config: Config) -> "Resu
     from gitloop.githooks import caller
 
     caller.restore_environment()
-    head = next(iter(repo.parents(commit)), commit)
-    subject = checking.Subject(commit, "the staged files", head, "HEAD")
+    # As in a landing, `HEAD^..HEAD` shows all that the branch adds to the target.
+    tip = repo.branch(target) if target else None
+    fork = repo.merge_base(tip, commit) if tip else None
+    base, base_name = (fork, target) if fork else (repo.first_parent(commit) or commit, "HEAD")
+    subject = checking.Subject(commit, "the staged files", base, base_name)
     with gate_worktree.lease(repo) as gate:
         checker = Checker(gate.at(HERE), target, config)  # staged files stay on this machine
+        checker.parent.is_staged = True
         refusal = checking.run_checks(checker, subject, ["commit"], _only_failures).refusal
     return replace(wording.result_of(refusal), name="gitloop") if refusal else None
 

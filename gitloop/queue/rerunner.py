@@ -34,6 +34,7 @@ class Rerunner:
     def _run(self, trial: Trial, tests: Tests, times: int) -> CheckRun:
         candidates = self._candidates(trial)
         subject = subject_of(candidates) if candidates else Subject(self._tip, self._checker.target, "", "")
+        self._checker.parent.target = self._tip
         return reruns.repeated(self._checker, subject.commit, self._name, tests, subject.name, times)
 
     def failing(self, trial: Trial, tests: Tests) -> Tests:

@@ -84,6 +84,7 @@ class Trials:
         checker = self.checker_for(stacked.candidates[-1])
         if gate:
             checker = Checker(gate.at(self._gate.site), self._target, checker.config, use_cache=self._use_cache)
+        _note_stack(checker, stacked.candidates)
         subject = subject_of(stacked.candidates)
         earlier = self._evaluations.get(stacked.commit)
         runs = earlier.runs if earlier else checking.first_attempts(checker, subject, self._failed_last)
@@ -96,6 +97,7 @@ class Trials:
         if not stacked.candidates:
             return {stacked.step.trial: Seen.EMPTY}
         checker = self.checker_for(stacked.candidates[-1])
+        _note_stack(checker, stacked.candidates)
         runs = self._evaluations[stacked.commit].runs if runs is None else runs
         if all(run.passed for run in runs):
             return self._after_passing(checker, stacked, runs)
@@ -182,5 +184,13 @@ class Trials:
             partial = self._partial_failures.get(candidate.commit)
             has_failed_whole = self.failure_of(candidate.commit) is not None
             runs = [partial] if partial and not has_failed_whole else self._evaluations[candidate.commit].runs
+            if checker.config.checks[runs[-1].result.name].inputs is not None:
+                blame = steps.against_the_target  # what made the target seem green may be a pass on another tree
             evaluation = steps.evaluate(checker, candidate, blame, runs)
         return verdict.of_candidate(checker, candidate, evaluation)
+
+
+def _note_stack(checker: Checker, candidates: Sequence[Candidate]) -> None:
+    checker.parent.target = candidates[0].base
+    for each in candidates:
+        checker.parent.note_candidate(each.commit, each.base, each.change.head)

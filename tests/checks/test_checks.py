@@ -57,7 +57,7 @@ def test_the_cache_key(repo, tmp_path):
 
     assert ran_again()
     assert not ran_again()
-    assert not ran_again(UNDECLARED="1")
+    assert ran_again(UNDECLARED="1")
     assert ran_again(DB="other")
     assert ran_again("--no-cache")
     repo.write({".env": "A=1"})

@@ -3,17 +3,19 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import gettempdir
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from gitloop import files, toolchains
 from gitloop.checks import selection
+from gitloop.checks.named import Words
 from gitloop.checks.result import CheckResult, CheckRun
-from gitloop.checks.run import gate_worktree, log, rewrites
+from gitloop.checks.run import gate_worktree, log, rewrites, surroundings
 from gitloop.checks.run.copies import Copies, Payload
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.checks.run.provision import SetupFailed
@@ -48,6 +50,7 @@ class CheckAttempt(NamedTuple):
     label: str
     only: Selection | None = None  # for `rerun`
     renews_setup: bool = False  # even if the gate still has what it made
+    words: Words | None = None  # of its commands and scripts, if its pass may be cached
 
 
 def not_started(name: str, check: Check, cause: str) -> CheckRun:
@@ -58,22 +61,56 @@ def not_started(name: str, check: Check, cause: str) -> CheckRun:
 def run_check(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, target: str) -> CheckRun:
     if not gate.site.cluster:
         return _on_this_machine(gate, attempt, copies, {})
-    from gitloop.execution import cluster
-
     path = log.new_path(gate.repo, attempt.name)
-    check = attempt.check
-    remote_job = cluster.RemoteJob(
-        gate.site.cluster, attempt.label, path, [attempt.commit], target, check.resources, is_urgent=True
-    )
     try:
-        run: CheckRun = cluster.send(
-            gate.repo, remote_job, _on_node, attempt, copies.payload([*check.env, *attempt.config.cluster.env])
-        )
+        run: CheckRun = _send(gate, _on_node, attempt, copies, target, path)
     except Blocked as error:
         if site.is_unreachable(error):
             raise
-        return not_started(attempt.name, check, error.message)
+        return not_started(attempt.name, attempt.check, error.message)
     return replace(run, log=path)
+
+
+def expected_surroundings(gate: GateWorktree, attempt: CheckAttempt, target: str) -> str:
+    """Those that the attempt would have. On a cluster, one of the nodes that could run it is asked."""
+    if not gate.site.cluster:
+        return _surroundings_in(gate, attempt, {})
+    try:
+        return str(_send(gate, _surroundings_on_node, attempt, Copies(gate.path), target, Path(os.devnull)))
+    except Blocked as error:
+        if site.is_unreachable(error):
+            raise
+        return ""
+
+
+def _surroundings_on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) -> str:
+    with gate_worktree.lease(session.repo, gate_worktree.NODE_CHECKS) as gate:
+        return _surroundings_in(gate, attempt, payload.variables)
+
+
+def _surroundings_in(gate: GateWorktree, attempt: CheckAttempt, variables: dict[str, str]) -> str:
+    check = attempt.check
+    env = environment.as_checks_get(gate.environment(_with_tokens(attempt.config, variables)), check.env)
+    return surroundings.describe(env, check.env, attempt.words or Words(), gate.path, attempt.isolation)
+
+
+def _with_tokens(config: Config, variables: dict[str, str]) -> dict[str, str]:
+    declared = config.declared_variables()
+    return {name: os.environ[name] for name in declared if name in FORGE_TOKENS and name in os.environ} | variables
+
+
+def _send(
+    gate: GateWorktree, function: Callable[..., object], attempt: CheckAttempt, copies: Copies, target: str, log: Path
+) -> Any:
+    from gitloop.execution import cluster
+
+    assert gate.site.cluster
+    check = attempt.check
+    remote_job = cluster.RemoteJob(
+        gate.site.cluster, attempt.label, log, [attempt.commit], target, check.resources, is_urgent=True
+    )
+    payload = copies.payload([*check.env, *attempt.config.cluster.env])
+    return cluster.send(gate.repo, remote_job, function, attempt, payload)
 
 
 def _on_node(session: "NodeSession", attempt: CheckAttempt, payload: Payload) -> CheckRun:
@@ -93,16 +130,16 @@ def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, 
 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    commit, name, check, config, isolation, label, only, renews_setup = attempt
+    commit, name, check, config, isolation, label, only, renews_setup, words = attempt
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
-    variables = {
-        name: os.environ[name] for name in config.declared_variables() if name in FORGE_TOKENS and name in os.environ
-    } | variables
     try:
-        env = gate.prepare(commit, config.worktree, copies, isolation, variables, renews_setup=renews_setup)
+        env = gate.prepare(
+            commit, config.worktree, copies, isolation, _with_tokens(config, variables), renews_setup=renews_setup
+        )
         env = environment.as_checks_get(env, check.env)
+        described = surroundings.describe(env, check.env, words, root, isolation) if words else ""
         worktree = gate.worktree()
         if isolation.spec.mode != "container":
             env = environment.for_check(env, check.run, worktree)
@@ -170,6 +207,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         asserted=tests(CaseOutcome.FAILED),
         skipped_tests=tests(CaseOutcome.SKIPPED),
         failures={TestId(stored(test)): stored(text[:_LONGEST_MESSAGE]) for test, text in report.failures.items()},
+        surroundings=described,
         rewritten=rewritten,
         is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error or rewritten),
     )

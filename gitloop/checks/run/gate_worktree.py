@@ -201,10 +201,10 @@ class GateWorktree:
                 files.remove(self.path / folder / ".git", within=self.path)
         copies.into(self.path, older_than=(worktree.git_dir / "commondir").stat().st_mtime)  # as the gate was made
         if fresh and config.setup:
-            made = self._set_up(worktree, commit, config, copies, isolation, self._environment(variables))
+            made = self._set_up(worktree, commit, config, copies, isolation, self.environment(variables))
             state = {"key": self._setup_key(commit, config, copies, made, isolation), "made": made}
             files.write_atomically(record, json.dumps(state).encode())
-        return self._environment(variables)
+        return self.environment(variables)
 
     def _set_up(
         self,
@@ -237,7 +237,7 @@ class GateWorktree:
             [config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten, isolation.image_digest]
         )
 
-    def _environment(self, variables: dict[str, str] | None) -> dict[str, str]:
+    def environment(self, variables: dict[str, str] | None) -> dict[str, str]:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
         own["GITLOOP_TASK"] = self.path.name.removeprefix("_")  # Compose, for one, wants a letter first
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
