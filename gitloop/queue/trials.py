@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gitloop import progress
+from gitloop.checks.cache import Fit
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
@@ -184,8 +185,10 @@ class Trials:
             partial = self._partial_failures.get(candidate.commit)
             has_failed_whole = self.failure_of(candidate.commit) is not None
             runs = [partial] if partial and not has_failed_whole else self._evaluations[candidate.commit].runs
-            if checker.config.checks[runs[-1].result.name].inputs is not None:
-                blame = steps.against_the_target  # what made the target seem green may be a pass on another tree
+            check = checker.config.checks[runs[-1].result.name]
+            tip = checker.repo.branch(self._target) or candidate.base
+            if check.inputs is not None and not checker.has_passed(tip, check, Fit.TREE):
+                blame = steps.against_the_target  # what made the target seem green was a pass on another tree
             evaluation = steps.evaluate(checker, candidate, blame, runs)
         return verdict.of_candidate(checker, candidate, evaluation)
 

@@ -1,6 +1,5 @@
 """A cached pass holds only for the programs, the environment and the inputs that the check had."""
 
-import json
 import re
 import sys
 
@@ -11,7 +10,6 @@ from harness import FAILED, GITLOOP, LANDED, finish, pause, wait_for
 from gitloop.records import digest
 
 PASSED = ("passed", None, 0)
-RED = ("deferred", "target-red", 3)
 LAX = "#!/bin/sh\ntrue\n"
 STRICT = "#!/bin/sh\n! test -e cart\n"
 
@@ -125,10 +123,9 @@ def test_a_pass_belongs_to_the_environment_of_whoever_ran_it_and_git_holds_no_cl
     assert [finish(each).verdict for each in landers] == [LANDED] * 3
     assert count(repo) == 2  # the last two shared a batch
     objects = repo.git("cat-file", "--batch-all-objects", "--batch")
-    records = [json.loads(line) for line in re.findall(r'^\{.*"variables".*', objects, re.MULTILINE)]
-    tickets = [change for each in records for change in each.get("changes", [each.get("change", each)])]
-    assert tickets
-    assert all(each["variables"]["PIN"] != digest([each["id"], "1234"]) for each in tickets)
+    stored = re.findall(r'"PIN": ?"([0-9a-f]{64})"', objects)
+    guesses = {digest([salt, "1234"]) for salt in re.findall(r'"([0-9a-f]{16})"', objects)}
+    assert (len(set(stored)), guesses.isdisjoint(stored)) == (3, True)
     assert repo.read(".git/gitloop-private/salt") not in objects
 
 
@@ -169,3 +166,11 @@ def test_a_break_outside_the_inputs_is_not_blamed_on_the_next_change(repo, toget
     assert codes(repo.land(*rest)) == {"inside": "target-red"}
     repo.branch("repair", {"data.txt": "fine"})
     assert codes(repo.land("repair", "inside")) == {}
+
+
+def test_nor_when_the_rest_of_its_batch_has_landed_on_an_earlier_pass(repo):
+    repo.configure(counted("unit", "./check.sh", 'inputs = ["src/**"]\n'), {"src/a": "x"})
+    assert repo.land(*branches(repo, {"first": {"src/a": "y"}})).verdict == LANDED
+    repo.commit({"data.txt": "BROKEN"})
+    names = branches(repo, {"before": {"a.md": "x"}, "inside": {"src/b": "x"}, "after": {"b.md": "x"}})
+    assert codes(repo.land(*names))["inside"] == "target-red"
