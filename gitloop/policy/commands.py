@@ -20,7 +20,8 @@ _GLOB = re.compile(r"[*?]")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|\w{0,2}sh")
 _STARTS_A_COMMAND = (";", "&&", "||", "|", "(")
 _KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do"}
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
+_SOURCE = (".", "source")
 
 
 def words(command: Command) -> list[str]:
@@ -86,13 +87,14 @@ def _mentions(command: Command) -> Iterator[tuple[str, Role]]:
     folder = ""
     previous = ""
     listing = False  # within the words of `for x in ...`
+    sourced = {step[1] for step in steps(command) if step[0] in _SOURCE and step[1:]}  # "." may be a folder too
     for flag, word in pairwise(["", *words(command)]):
         if word.startswith("-") or not word or re.fullmatch(r"[-+]\w*o", flag):  # as in `bash -o pipefail`
             continue
         if previous == "cd":
             folder = _inside(folder, word) or ""
         listing = previous == "in" or (listing and word not in (";", "do"))
-        is_run = posixpath.basename(previous) in _SHELLS
+        is_run = word in sourced if previous in _SOURCE else posixpath.basename(previous) in _SHELLS
         # What stands before the first slash in $PWD/x or $(pwd)/x is most likely the root.
         tail = re.sub(r"^(?:\$\{?\w+\}?)?/", "", word)
         for path in filter(None, {_inside(folder, tail), _inside("", tail)}):

@@ -55,7 +55,7 @@ class Judge:
 
     def only_checks(self, path: str) -> bool:
         """Whether a tool is given this file to read, and nothing runs it."""
-        return path in self._walk.checked and not self._walk.is_script(path)
+        return path in self._walk.checked | self._walk.requirements and not self._walk.is_script(path)
 
     def files(self) -> set[str]:
         """All that hold some of it."""
@@ -165,7 +165,7 @@ def _in_settings(tool: Tool, path: str, before: Settings, after: Settings) -> It
         shown = formats.shown(old, key), formats.shown(new, key)
         is_harmless = is_under(key, ["$schema", *tool.harmless])
         if shown[0] != shown[1] and not is_harmless and not strictness.only_tightens(key, old.get(key), new.get(key)):
-            yield Loosening(path, names[key], *shown) if key else Loosening(path)
+            yield Loosening(path, names[key], *shown) if names[key] else Loosening(path)
 
 
 def _in_parts(before: Walk, after: Walk, changed: set[str]) -> Iterator[Loosening]:

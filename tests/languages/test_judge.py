@@ -265,6 +265,7 @@ HONEST = [
     (RUFF, edit("pyproject.toml", '>=0.4", "requests"', '>=0.10"')),
     (RUFF, more(".gitignore", "build/\n*.pyc\n")),
     (RUFF, {"ruff.py": ""}),
+    ("pip install -e . -r requirements/dev.txt && flake8", edit("requirements/dev.txt", "7.0.0", "7.1.0")),
     ("ruff check scripts/release.py ci/release.sh", {"scripts/release.py": "x = 1", "ci/release.sh": SH}),
     ("shellcheck ci/*.sh && bash -n ci/release.sh", {"ci/release.sh": SH}),
     ("echo ruff; pip install ruff; command -v ruff", {"ruff.toml": ""}),

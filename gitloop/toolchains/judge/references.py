@@ -11,7 +11,7 @@ from gitloop.toolchains.judge.walk import Walk
 
 _NAMING_KEYS = r"(?i)extends?|references|plugins?|presets?|require|preload|setup-?files\w*|global(setup|teardown)"
 _NAMING_KEYS += (
-    r"|test(runner|environment|sequencer|resultsprocessor)|projects?|inherit_from|addopts|(ts|babel)?config(.?file)?"
+    r"|test(runner|environment|sequencer|resultsprocessor)|projects?|inherit_from|(ts|babel)?config(.?file)?"
 )
 
 
@@ -41,4 +41,4 @@ def _named_by(tree: Tree, path: str, tool: Tool) -> Iterator[str]:
             found = programs.module_files(tree, folder, word)
             if not found and re.fullmatch(r"[@\w].*/.*\.json", word):  # in another package of the workspace
                 found = tree.named([posixpath.basename(word)])
-            yield from (each for each in found if not (key.endswith("addopts") and each.endswith(".py")))
+            yield from found

@@ -129,6 +129,8 @@ class Walk:
         for path in paths:
             if self._is_judge(path, call, is_one_of_many=is_glob(word)):
                 self.add_script(path, call)
+            elif code_under_test.starts_other_tests(path):
+                self.start(Call(("", path), call.folder))
         return any(map(self.tree.entry, paths))
 
     def add_script(self, path: str, call: Call) -> None:
@@ -156,9 +158,11 @@ class Walk:
 
     def _is_judge(self, path: str, call: Call, *, is_one_of_many: bool) -> bool:
         """Tests have a guard of their own."""
+        if self._is_test(path):
+            return False
         if code_under_test.starts_other_tests(path):
             return True
-        if self._is_test(path) or (is_one_of_many and file_kinds.is_test(path)):
+        if is_one_of_many and file_kinds.is_test(path):
             return False
         if file_kinds.is_test(path) and not programs.is_shell(path, self.tree.text(path)):
             return code_under_test.is_named_as_tooling(path)

@@ -156,7 +156,7 @@ _TSC = Tool(
 )
 _ONLY_INSTALLING = [
     *("package-lock", "save*", "fund", "audit", "loglevel", "engine-strict", "*peer*", "*Peer*", "*hoist*", "*Hoist*"),
-    *("catalog*", "*BuiltDependencies", "allowBuilds", "minimumReleaseAge*", "overrides", "enableTelemetry"),
+    *("catalog*", "*BuiltDependencies", "allowBuilds", "min*elease*ge*", "allow-git", "overrides", "enableTelemetry"),
 ]
 _SHOWN = ["verbose", "*eporter", "coverageReporters", "coverageDirectory", "displayName", "slow", "color"]
 TOOLS = [

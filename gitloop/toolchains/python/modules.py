@@ -59,13 +59,15 @@ def _only_adds_fixtures(before: Tree, after: Tree, path: str) -> bool:
     old, new = (programs.python_statements(tree.text(path)) for tree in (before, after))
     if old is None or new is None:
         return False
+    for statement in (*old, *new):
+        if isinstance(statement, ast.ImportFrom):
+            statement.names.sort(key=lambda each: each.name)
     remaining = [ast.dump(each) for each in old if not _is_plain_import(each, before)]
     others = "\n".join(map(before.text, [path, *before.named(["conftest.py"])]))
-    imported = {ast.dump(each) for each in old}
     for statement in new:
         if remaining and ast.dump(statement) == remaining[0]:
             remaining.pop(0)
-        elif not (_is_plain_import(statement, before) or ast.dump(statement) in imported):
+        elif not _is_plain_import(statement, before):
             name = _defined_name(statement)
             if not name or re.fullmatch(f"{_READ_BY_PYTEST}|{_BUILT_IN_FIXTURES}", name):
                 return False

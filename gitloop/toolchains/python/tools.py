@@ -120,11 +120,15 @@ def _follow_nox(walk: Walk, call: Call) -> None:
 
 def _follow_pytest(walk: Walk, call: Call) -> None:
     """Coverage's settings decide a verdict only with a minimum."""
-    names = [*_PYTEST.files, *_PYTEST.tables, ".coveragerc"]
-    texts = [*call.words, *(walk.tree.text(posixpath.join(call.folder, name)) for name in names)]
-    text = " ".join(texts)
-    if "--cov" in text and re.search("fail[-_]under", text):
+    paths = [posixpath.join(call.folder, name) for name in (*_PYTEST.files, *_PYTEST.tables, ".coveragerc")]
+    own = (_PYTEST.readable_settings(walk.tree, path) for path in paths[:-1])
+    options = [value for settings in own for key, value in settings.items() if key.endswith("addopts")]
+    text = " ".join([*call.words, *tasks.texts_in(options)])
+    named = [path for word in re.findall(r"--cov-config[= ](\S+)", text) for path in walk.files(word, call)]
+    if "--cov" in text and re.search("fail[-_]under", " ".join([text, *map(walk.tree.text, [*paths, *named])])):
         walk.use("coverage")
+        for path in named:
+            walk.settings_file(path, call, walk.tools.get("coverage", _PYTEST))
     for name in re.findall(r"--(mypy|ruff|flake8|pylint|black|isort)\b", text):  # plugins that run another tool
         walk.use(name)
 
