@@ -3,10 +3,10 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path, PurePosixPath
 
 from gitloop.policy import document
@@ -36,7 +36,10 @@ _BUILD_FOLDERS = {
 }
 _PROGRAM = r"\s*Running .*?([\w-]+)-[0-9a-f]{16}"
 # A test's name has no space in it, unlike a doc test's, which holds a line number and so can't be followed.
-_TEST = r"test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)"
+_TEST = r"test (\S+)(?: - should panic)? \.\.\. "
+_SUMMARY = (
+    r"(?ms)^(?:failures|successes):\n\n----.*?(?=^failures:\n    |^test result: |\Z)"  # with what the tests printed
+)
 _OUTCOMES = {"ok": CaseOutcome.PASSED, "FAILED": CaseOutcome.FAILED, "ignored": CaseOutcome.SKIPPED}
 _OUTPUT = r"---- (\S+) stdout ----"
 _MESSAGE = r"(?m)(?:panicked at .*:\n|^(?=Error: ))((?:(?!stack backtrace:|note: ).+\n)*)"
@@ -84,17 +87,18 @@ class CargoTest(Runner):
     passing_line = r"test .* \.\.\. ok$"
 
     def read_output(self, lines: list[str]) -> Report:
-        outcomes = []
+        outcomes: list[tuple[TestId, CaseOutcome]] = []
         messages = {}
-        program = ""
-        for place, line in enumerate(lines):
-            if running := re.match(_PROGRAM, line):
-                program = running[1]
-            elif test := re.match(_TEST, line):
-                outcomes.append((TestId.of(program, test[1]), _OUTCOMES[test[2]]))
-            elif heading := re.match(_OUTPUT, line):
-                later_lines = (lines[each] for each in range(place + 1, len(lines)))
-                messages[TestId.of(program, heading[1])] = _message(later_lines)
+        starts = [place for place, line in enumerate(lines) if re.match(_PROGRAM, line)]
+        for start, end in pairwise([0, *starts, len(lines)]):
+            own = lines[start:end]
+            running = re.match(_PROGRAM, own[0]) if own else None
+            program = running[1] if running else ""
+            outcomes += [(TestId.of(program, name), outcome) for name, outcome in _outcomes(own)]
+            for place, line in enumerate(own):
+                if heading := re.match(_OUTPUT, line):
+                    later_lines = (own[each] for each in range(place + 1, len(own)))
+                    messages[TestId.of(program, heading[1])] = _message(later_lines)
         return Report(outcomes, messages)
 
     def arguments(self, test: TestId, root: Path) -> list[str]:
@@ -176,6 +180,23 @@ def _configured(env: Variables, root: Path, key: str) -> str | None:
             with suppress(OSError, ValueError, KeyError, TypeError):  # Cargo says what is wrong with it
                 return os.path.join(folder.parent, tomllib.loads((folder / name).read_text())["build"][key])
     return None
+
+
+def _outcomes(lines: list[str]) -> Iterator[tuple[str, CaseOutcome]]:
+    """What a test or its child writes directly may stand before `test NAME ...`, or between that and its outcome."""
+    text = re.sub(_SUMMARY, "", "".join(f"{line}\n" for line in lines))
+    failed = {name for block in re.findall(r"(?m)^failures:\n((?:    .*\n)+)", text) for name in block.split()}
+    has_ended = "\ntest result: " in text
+    _, *pieces = re.split(_TEST, text)
+    for name, rest in zip(pieces[::2], pieces[1::2], strict=True):
+        said = re.split(r"(?m)^(?:failures:$|test result: )", rest)[0]
+        word = re.match(r"(ok|FAILED|ignored)(, .*| <.*>)?\n", said) or re.search(r"(ok|FAILED)\s*\Z", said)
+        if name in failed:
+            yield name, CaseOutcome.FAILED
+        elif word:
+            yield name, _OUTCOMES[word[1]]
+        elif "ok" in said and has_ended:
+            yield name, CaseOutcome.PASSED
 
 
 def _message(later_lines: Iterable[str]) -> str:

@@ -26,11 +26,11 @@ while read -r mod; do (
     packages=$(go list -e ./...) || exit
     test -z "$packages" || go test ./... -count=1 -v
 ) </dev/null || exit; done"""
-_TEST = r"\s*--- (PASS|FAIL|SKIP): (\S+) \("
+_TEST = r"--- (PASS|FAIL|SKIP): (\S+) \("
 _OUTCOMES = {"PASS": CaseOutcome.PASSED, "FAIL": CaseOutcome.FAILED, "SKIP": CaseOutcome.SKIPPED}
 _PACKAGE = r"(?:ok  |FAIL)\t(\S+)"
-_TURN = r"=== (?:RUN|CONT|NAME) +(\S+)"
-_MESSAGE = r" {4,}(?:\S+\.go:\d+: )?(.*)|(panic: .*)"
+_TURN = r"(?:(?!    ).*)?=== (?:RUN|CONT|NAME) +(\S+)$"
+_MESSAGE = r"(?:.*? {4}\S+\.go:\d+: | {4,})(.*)|(panic: .*)"
 
 
 def _follow_go(walk: Walk, call: Call) -> None:
@@ -63,31 +63,33 @@ _TOOLS = [
 class GoTest(Runner):
     name = "go"
     subcommand = ("test",)
-    hides_failures = ("^panic: ", r"\[(build|setup) failed\]")
+    hides_failures = (r"^panic: |panic: .*\[recovered", r"^goroutine \d+ .*\[running\]:", r"\[(build|setup) failed\]")
     prints_its_tests = True
     passing_line = r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$"
 
     def read_output(self, lines: list[str]) -> Report:
-        """A test's message is what it and its subtests have logged, without the line numbers."""
+        """A test's message is what it and its failed subtests have logged, without the line numbers."""
         outcomes: list[tuple[TestId, CaseOutcome]] = []
         messages: dict[TestId, str] = {}
         ended: list[tuple[str, CaseOutcome]] = []  # a package's name comes after its tests
-        logged: dict[str, list[str]] = defaultdict(list)
+        logged: list[tuple[str, str]] = []
+        running: set[str] = set()
         current = ""
         for line in lines:
             if turn := re.match(_TURN, line):
                 current = turn[1]
-            elif test := re.match(_TEST, line):
+                running.add(current)
+            elif test := _ending(line, running):
                 current = test[2]
                 ended.append((current, _OUTCOMES[test[1]]))
             elif package := re.match(_PACKAGE, line):
                 outcomes += [(TestId.of(package[1], name), outcome) for name, outcome in ended]
-                messages |= {TestId.of(package[1], name): " ".join(texts) for name, texts in logged.items()}
+                messages |= {TestId.of(package[1], name): text for name, text in _messages(logged, ended).items()}
                 ended.clear()
                 logged.clear()
+                running.clear()
             elif message := re.match(_MESSAGE, line):
-                for name in accumulate(current.split("/"), "{}/{}".format):
-                    logged[name].append(message[1] or message[2] or "")
+                logged.append((current, message[1] or message[2] or ""))
         return Report(outcomes, messages)
 
     def names_in(self, test: TestId) -> list[str]:
@@ -137,6 +139,26 @@ class Go(Toolchain):
             lines = (" ".join(line.split()) for line in (block or single).splitlines())
             found[verb] = sorted([*found.get(verb, []), *filter(None, lines)])
         return found
+
+
+def _ending(line: str, running: set[str]) -> re.Match[str] | None:
+    """What a test prints without a final newline stands before its result. Only -v says which tests are running."""
+    if alone := re.match(rf"\s*{_TEST}", line):
+        return alone
+    after_text = re.match(rf".*{_TEST}[\d.]+s\)$", line)
+    if not after_text or re.match(r"\s+\S+\.go:\d+: ", line):
+        return None
+    return after_text if after_text[2] in running or not (running or line.startswith(" " * 8)) else None
+
+
+def _messages(logged: list[tuple[str, str]], ended: list[tuple[str, CaseOutcome]]) -> dict[str, str]:
+    not_failed = {name for name, outcome in ended if outcome is not CaseOutcome.FAILED}
+    not_failed -= {name for name, outcome in ended if outcome is CaseOutcome.FAILED}  # with -count, it ran again
+    texts: dict[str, list[str]] = defaultdict(list)
+    for test, text in logged:
+        for name in accumulate(test.split("/"), "{}/{}".format) if test not in not_failed else ():
+            texts[name].append(text)
+    return {name: " ".join(each) for name, each in texts.items()}
 
 
 def _tidy(folder: str) -> str:

@@ -157,7 +157,7 @@ source = {type = "directory", url = "other"}
         (
             {"pyproject.toml": UV_SOURCES, "uv.lock": ""},
             "pytest",
-            "uv sync -q --frozen --all-packages --group test --reinstall-package=copied && ",
+            "uv sync -q --locked --all-packages --group test --reinstall-package=copied && ",
             ["/lib"],
         ),
         ({"pyproject.toml": "", "poetry.lock": POETRY_LOCK}, "pytest", "poetry install", ["/lib"]),

@@ -360,6 +360,15 @@ def test_setup_is_followed_to_its_scripts_but_gives_no_verdict(drafts):
     assert held(drafts, config, {"ci/lint.sh": SH, "ruff.toml": ""}) == ["ci/lint.sh"]
 
 
+def test_a_stale_lock_file_is_held_if_uv_would_accept_it(drafts):
+    files = FILES | {"uv.lock": "version = 1\n"}
+    change = edit("pyproject.toml", '"requests"', '"requests", "idna"')
+    frozen, locked = (config_of("true", f'[worktree]\nsetup = "uv sync --{how}"') for how in ("frozen", "locked"))
+    assert held(drafts, frozen, change, files) == ["pyproject.toml"]
+    assert held(drafts, frozen, change | {"uv.lock": "version = 1\n\n"}, files) == []
+    assert held(drafts, locked, change, files) == []
+
+
 def test_the_files_of_the_judge(drafts):
     found = Judge(drafts.repo, drafts.tree(FILES), config_of("make test")).files()
     assert found == {"Makefile", "rules.mk", "ci/unit.sh", "pyproject.toml", "tox.ini", "tests/conftest.py"}

@@ -239,3 +239,75 @@ def test_a_version_that_was_raised_only_in_the_lock_file_is_never_lost(online, f
         assert json.loads(repo.show("package-lock.json"))["packages"]["node_modules/ms"]["version"] != "2.1.1"
     else:
         assert (ran.result["code"], "an edit there would be lost" in ran.result["message"]) == ("conflict", True)
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "settings"),
+    [
+        ("turbo", "turbo.json", {"tasks": {"test": {"inputs": ["test.js"]}}}),
+        ("nx", "nx.json", {"targetDefaults": {"test": {"cache": True, "inputs": ["{projectRoot}/test.js"]}}}),
+    ],
+)
+def test_a_task_runner_replays_no_other_worktrees_pass(online, tool, name, settings):
+    """The task's inputs leave out the file that breaks."""
+    run = {"turbo": "turbo run test", "nx": "nx run-many -t test"}[tool]
+    root = {"name": "all", "workspaces": ["cart"], "packageManager": "npm@10.0.0", "scripts": {"test": run}}
+    files = {
+        "package.json": json.dumps(root),
+        name: json.dumps(settings),
+        "cart/package.json": json.dumps({"name": "cart", "version": "1.0.0", "scripts": {"test": "node test.js"}}),
+        "cart/test.js": "process.exit(require('./answer') - 42)\n",
+        "cart/answer.js": "module.exports = 42\n",
+    }
+    online.env["NX_DAEMON"] = "false"  # for the run in the checkout, which would leave one behind
+    begin(online, Project(["npm"], files, {}, f"printf '.turbo\\n.nx\\n' >> .gitignore && npm install -D {tool}"))
+    online.sh("npm test")
+    del online.env["NX_DAEMON"]
+    online.branch("good", {"notes.md": "x"})
+    assert online.land("good").verdict == LANDED
+    online.branch("bad", {"cart/answer.js": "module.exports = 43\n"})
+    assert online.land("bad").verdict == FAILED
+
+
+@pytest.mark.parametrize("name", ["jest", "vitest"])
+def test_a_missing_snapshot_fails_and_an_agents_variables_hide_no_test(online, name):
+    table, program, prepare = TABLES[name]
+    online.env.pop("CI", None)
+    begin(online, Project([program], table.files, {}, prepare))
+    if name == "jest":
+        online.configure(online.read(CONFIG).replace('\nrun = "npm test"', '\nrun = "npm test -- --verbose"'))
+    head = 'import { expect, test } from "vitest";\n' if name == "vitest" else ""
+    online.branch("new", {"test/new.test.js": f'{head}test("looks", () => expect(1).toMatchSnapshot());\n'})
+    assert online.land("new").verdict == FAILED
+    online.branch("rename", table.files_after("rename"))
+    ran = online.land("rename", CLAUDECODE="1", AI_AGENT="any")
+    assert (ran.verdict, ran.result["checks"][0]["tests"] > 0) == (LANDED, True)
+
+
+def test_a_stale_uv_lock_does_not_land(online):
+    begin(online, PROJECTS["uv"])
+    stale = online.read("pyproject.toml").replace('version = "1"', 'version = "1"\noptional-dependencies.x = ["idna"]')
+    online.branch("stale", {"pyproject.toml": stale})
+    assert online.land("stale").result["outcome"] != "landed"
+    online.configure(online.read(CONFIG).replace("--locked", "--frozen"))
+    assert online.land("stale").verdict == ("held", "protected-path", 1)
+    assert any("--locked" in each["message"] for each in online.loop("doctor").data["findings"])
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "text"),
+    [
+        ("go", "a_test.go", 'package p\nimport "testing"\nfunc TestLoud(t *testing.T) { print("x"); t.Fail() }\n'),
+        (
+            "rust",
+            "tests/loud.rs",
+            '#[test]\nfn loud() { std::io::Write::write(&mut std::io::stderr(), b"x"); panic!() }',
+        ),
+    ],
+)
+def test_a_failure_is_named_after_output_without_a_final_newline(online, name, path, text):
+    table, program, prepare = TABLES[name]
+    begin(online, Project([program], table.files, {}, prepare))
+    online.branch("loud", {f"loud/{path}" if name == "go" else path: text})
+    (failed,) = online.land("loud").result["checks"][0]["failed_tests"]
+    assert failed.lower().endswith("loud")

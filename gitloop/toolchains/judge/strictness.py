@@ -33,7 +33,7 @@ def only_tightens(key: str, before: Any, after: Any) -> bool:
         is_commit = any(re.fullmatch("[0-9a-f]{40}", str(each)) for each in (before, after))
         return is_commit or (bool(re.match(r"v?\d", str(after))) and not is_older(str(before), str(after)))
     if re.search(r"(^|\.)(rules|lints)\.", words) and _level(after) is not None:
-        return _is_higher_level(before, after)
+        return _is_higher_level(key, before, after)
     if _flag(before) is not None or _flag(after) is not None:
         is_off = _flag(after) is False or (after is None and _flag(before) is True)
         return is_off if re.fullmatch(_LAX, name) else bool(_flag(after) and re.fullmatch(_STRICT, name))
@@ -73,7 +73,18 @@ def _is_tighter_list(name: str, before: Any, after: Any) -> bool:
         return not removed
     if re.fullmatch(_CHOSEN, name):  # a first one replaces the default
         is_all = (name, after) == ("testpaths", None) or (name == "select" and "ALL" in new)
-        return is_all or (bool(old) and not removed)
+        is_widened = all(any(item.startswith(f"{folder.rstrip('/')}/") for folder in added) for item in removed)
+        return is_all or (bool(old) and is_widened)
+    if name == "overrides" and isinstance(before, list):  # of which some go that only excused something
+        gone = [each for each in before if each not in (after or ())]
+        options = (
+            (key, value) for each in gone for key, value in (each.items() if isinstance(each, dict) else [("", each)])
+        )
+        return (
+            not added
+            and bool(gone)
+            and all(key == "module" or only_tightens(key, value, None) for key, value in options)
+        )
     if re.fullmatch(_LEFT_OUT, name):
         return not added and before is not None
     return old == new and before is not None and after is not None and isinstance(before, str) != isinstance(after, str)
@@ -133,8 +144,9 @@ def _level(value: Any) -> int | None:
     return _LEVELS.get(str(value[0] if isinstance(value, list) and value else value))
 
 
-def _is_higher_level(before: Any, after: Any) -> bool:
+def _is_higher_level(key: str, before: Any, after: Any) -> bool:
     """A rule that wasn't named may have had any level, and any options."""
     options = [value[1:] if isinstance(value, list) else [] for value in (before, after)]
     least = 2 if before is None else _level(before)
-    return least is not None and (_level(after) or 0) >= least and options[0] == options[1]
+    only_forbids_more = before is None and "restricted" in key
+    return least is not None and (_level(after) or 0) >= least and (options[0] == options[1] or only_forbids_more)

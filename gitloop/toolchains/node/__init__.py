@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from gitloop.policy.values import matcher
-from gitloop.toolchains.base import Detected, Toolchain
+from gitloop.toolchains.base import Detected, Toolchain, Variables
 from gitloop.toolchains.node.tools import MANAGERS, TOOLS, listed_packages
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.javascript import Jest, NodeTest, Vitest
@@ -64,6 +64,16 @@ _OF_AGENTS = [
     *("COPILOT_AGENT", "COPILOT_CLI", "CURSOR_AGENT", "GEMINI_CLI", "GOOSE_PROVIDER", "JUNIE_DATA", "JUNIE_SHIM_PATH"),
     *("OPENCODE", "REPL_ID"),
 ]
+# Turborepo and Nx would replay another worktree's pass, or another machine's, if the inputs that a task lists are the
+# same. Those lists are often incomplete. Nx's daemon outlives a check, and may not have seen the next checkout yet.
+_OWN_CACHES = {
+    "TURBO_CACHE_DIR": ".turbo/cache",
+    "TURBO_CACHE": "local:rw",
+    "NX_CACHE_DIRECTORY": ".nx/cache",
+    "NX_WORKSPACE_DATA_DIRECTORY": ".nx/workspace-data",
+    "NX_SKIP_REMOTE_CACHE": "true",
+    "NX_DAEMON": "false",
+}
 _REPORT = "junit.xml"
 _NODE_REPORTERS = " ".join(
     f"--test-reporter={name} --test-reporter-destination={place}"
@@ -83,11 +93,12 @@ class Node(Toolchain):
     manifests = ("package.json",)
     locks = tuple(_LOCKS)
     installs = ("node_modules",)
-    builds = (".next", ".nuxt", ".svelte-kit", ".turbo")
+    builds = (".next", ".nuxt", ".svelte-kit", ".turbo", ".nx")
     with_own_path = (r"node_modules/\.bin/[^/]+",)
     found_from_below = installs
     search_paths = ("NODE_PATH",)
     shared_folders = ("npm_config_virtual_store_dir", "NPM_CONFIG_VIRTUAL_STORE_DIR")
+    build_folder_settings = ("--cache-dir[= ]", "(TURBO_CACHE_DIR|NX_CACHE_DIRECTORY)=")
     switches = (
         "(NODE_OPTIONS|NODE_TEST_CONTEXT|BUN_OPTIONS|MOCHA_OPTIONS|UPDATE_SNAPSHOTS?|TAP_(SNAPSHOT|GREP|ONLY|INVERT))=",
         "(?i:(p?npm_config|yarn)_(ignore.scripts|if.present|script.shell|node.options|dry.run|workspaces?|filter))=",
@@ -123,6 +134,9 @@ class Node(Toolchain):
             covers=list(members),
         )
         return usual if tested else _with_report(usual, name, _test_script(package))
+
+    def kept_apart(self, env: Variables, root: Path) -> Variables:
+        return env | _OWN_CACHES
 
     def has_tests(self, project: Project, member: str) -> bool:
         return bool(_test_script(_package(project, member)))

@@ -184,7 +184,7 @@ TOOLS = [
     *(usual(name, runs_tests=True, follow=_follow_loaded) for name in ("ava", "tap", "jasmine", "playwright")),
     usual("nyc", harmless=_SHOWN, follow=Walk.launch),
     usual("c8", ".nycrc*", harmless=_SHOWN, follow=Walk.launch),
-    usual("babel", merges=True),
+    usual("babel", merges=True, checks=False),
     usual("eslint", "eslint-suppressions.json", "eslint-config*/*.*js")._replace(
         tables={"package.json": ["eslintConfig", "eslintIgnore"]}
     ),

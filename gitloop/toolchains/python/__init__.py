@@ -3,11 +3,14 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from gitloop.toolchains.base import Detected, Evidence, Toolchain, Variables
+from gitloop.git.trees import FileDiff
+from gitloop.toolchains.base import Detected, Evidence, Loosening, Toolchain, Variables
 from gitloop.toolchains.formats import Settings, shown
+from gitloop.toolchains.judge.tree import Tree
+from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.python import imports, installing, modules, pre_commit, requirements, tools
 from gitloop.toolchains.python.installing import MANIFESTS
@@ -16,6 +19,7 @@ from gitloop.toolchains.runners.pytest import Pytest
 _TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
 _PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]
 _SHARED_FILES = ["pyproject.toml", "setup.cfg", "tox.ini"]
+_FROZEN = r"\buv (sync|run|export)\b[^;&|\n]* --frozen\b"
 _RELOCK = {"uv.lock": "uv lock", "poetry.lock": "poetry lock", "pdm.lock": "pdm lock --update-reuse"}
 _COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
 # Django exits 0 when it finds no test.
@@ -45,13 +49,11 @@ class Python(Toolchain):
     tools = tools.TOOLS
     read = staticmethod(pre_commit.read)
     packages = staticmethod(requirements.packages)
-    loosenings = staticmethod(modules.loosenings)
 
     # An editable install imports from the checkout wherever it is run.
     to_gate = staticmethod(imports.to_gate)
     for_command = staticmethod(imports.for_command)
     refuse_if_checkout_is_used = staticmethod(imports.refuse_if_checkout_is_used)
-    risks = staticmethod(imports.risks)
     warnings = staticmethod(imports.warnings)
     is_installed_program = staticmethod(imports.is_installed_program)
 
@@ -82,12 +84,22 @@ class Python(Toolchain):
     def has_tests(self, project: Project, member: str) -> bool:
         return bool(_tests_in(project, member))
 
+    def risks(self, text: str) -> Iterator[str]:
+        yield from imports.risks(text)
+        if re.search(_FROZEN, text) and not re.search("lock --(check|locked)", text):
+            yield "has uv accept a lock file that is out of date. Write --locked in place of --frozen"
+
     def packages_beside(self, programs: Path) -> Iterable[Path]:
         return programs.parent.glob("lib/*/site-packages/*")
 
     def kept_apart(self, env: Variables, root: Path) -> Variables:
         """Bytecode outside the worktree would outlive the cleaning of a gate."""
         return {name: value for name, value in env.items() if name != "PYTHONPYCACHEPREFIX"}
+
+    def loosenings(self, walk: Walk, after: Tree, file: FileDiff) -> Iterator[Loosening]:
+        yield from modules.loosenings(walk, after, file)
+        if tools.FROZEN_UV in walk.tools and requirements.outdates_lock(walk.tree, after, file.path):
+            yield Loosening(file.path, "uv.lock is now out of date, which --frozen accepts; run uv lock")
 
     def meaning(self, settings: Settings, key: str) -> str | None:
         """pytest reads [tool.pytest] as it reads [tool.pytest.ini_options], and formatters turn one into the other."""

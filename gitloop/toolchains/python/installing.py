@@ -65,7 +65,7 @@ def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners:
     options += ["--extra", extra] if extra else []
     # uv builds a local package again only when its pyproject.toml changes.
     options += [f"--reinstall-package={name}" for name in copied]
-    sync = shlex.join(["uv", "sync", "-q", "--frozen", *options])
+    sync = shlex.join(["uv", "sync", "-q", "--locked", *options])
     inputs = ["pyproject.toml", "uv.lock", *map(_whole_folder, copied.values())]
     return Setup(_VENV, f"{sync} && uv pip install -q -p .venv {' '.join(runners)}", inputs)
 

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from gitloop.toolchains.base import REGISTRY, Packages
 from gitloop.toolchains.formats import is_under
 from gitloop.toolchains.judge.tasks import texts_in
-from gitloop.toolchains.judge.tree import Tree
+from gitloop.toolchains.judge.tree import Tree, upwards
 
 _FILE = r"(^|/)([^/]*(requirements|constraints)[^/]*|requirements/.*)\.(txt|in)$"
 _LISTS = ["project.*dependencies", "dependency-groups", "tool.uv.*dependencies", "tool.pdm.dev-dependencies"]
 _LISTS += ["tool.hatch.envs.*dependencies", "options.*_require*"]
+_LOCKED = ["project.*dependencies", "dependency-groups", "tool.uv.*dependencies", "tool.uv.sources"]
 _INDEXES = ["tool.uv.*index*", "tool.uv.find-links", "tool.poetry.source", "tool.pdm.source"]
 _OTHER_SOURCE = r"(?:tool\.uv\.sources|project\.scripts|tool\.poetry\.scripts)\.([^.]+).*"
 _OF_POETRY = r"tool\.poetry\..*dependencies\.([^.]+)(?:\.(\w+))?"
@@ -36,6 +37,18 @@ def packages(tree: Tree, path: str) -> Packages | None:
         elif (entry := re.fullmatch(_OF_POETRY, key)) and entry[2] in (None, "version", "git", "path", "url", "source"):
             _add(found.versions if entry[2] in (None, "version") else found.sources, entry[1], str(value))
     return found
+
+
+def outdates_lock(before: Tree, after: Tree, path: str) -> bool:
+    """Whether a manifest asks for other packages now, though uv's lock file stays as it was."""
+    locks = (posixpath.join(folder, "uv.lock") for folder in upwards(posixpath.dirname(path)))
+    lock = next(filter(after.entry, locks), None) if posixpath.basename(path) == "pyproject.toml" else None
+    return bool(lock and before.entry(lock) == after.entry(lock) and _asked(before, path) != _asked(after, path))
+
+
+def _asked(tree: Tree, path: str) -> set[tuple[str, str]]:
+    lists = ((key, value) for key, value in tree.settings(path).items() if is_under(key, _LOCKED))
+    return {(key, "".join(text.split()).lower()) for key, value in lists for text in texts_in(value)}
 
 
 def _listed(lines: Iterable[str]) -> Packages:

@@ -9,6 +9,7 @@ from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.walk import Part, Walk
 from gitloop.toolchains.python import pre_commit
 
+FROZEN_UV = "uv --frozen"
 _SOURCES = ["*.py", "*.pyi", "*.ipynb"]
 _TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg", "pyproject.toml")
 _TOX_ENVIRONMENT = r"(?:testenv:|(?:tool\.tox\.)?env\.)(.+?)\.[a-z_]+(?:\.[A-Z]\w*)?"
@@ -47,6 +48,8 @@ def _follow_installer(walk: Walk, call: Call) -> None:
         walk.requirements.update(walk.files(word, call))
     walk.requirements.update(path for word in call.words if word[:2] == "-r" for path in walk.files(word[2:], call))
     program = posixpath.basename(call.words[0])
+    if program == "uv" and "--frozen" in call.words:
+        walk.use(FROZEN_UV)
     if program == "uvx" or "run" in call.operands[:3]:
         here = walk.moved(call, call.option("--directory", "-C"))
         start = 0 if program == "uvx" else call.words.index("run")
@@ -75,7 +78,7 @@ def _follow_poe(walk: Walk, call: Call) -> None:
 
 
 def _follow_tox(walk: Walk, call: Call) -> None:
-    """An environment counts if the call, or a setting that counts, mentions one of its factors."""
+    """An environment counts if the call, the default list or another's settings mention one of its factors."""
     asked = call.option("-e", "--env") + [word[2:] for word in call.words if re.match(r"-e\w", word)]
     is_any = bool(call.option("-m", "-f")) or any("$" in word for word in asked)
     for path in (posixpath.join(call.folder, name) for name in _TOX_FILES):
@@ -84,8 +87,8 @@ def _follow_tox(walk: Walk, call: Call) -> None:
         own = {key: value for key, value in settings.items() if is_under(key, tables)}
         listed = [key for key in own if re.search(r"env_?list$", key)]
         of = {key: found[1] for key in own if (found := re.fullmatch(_TOX_ENVIRONMENT, key))}
-        shared = [str(value) for key, value in own.items() if key not in of and not (asked and key in listed)]
-        mentioned = " ".join([*asked, *(text for text in shared if not asked), *re.findall(r"\{\[.*?\]", str(own))])
+        chosen = asked or [str(own[key]) for key in listed]
+        mentioned = " ".join([*chosen, *re.findall(r"\{\[testenv:(.*?)\]", str(own))])
         words = set(re.findall(r"[a-z]+", mentioned))
         is_all = is_any or not (asked or listed)
         counted = {
@@ -148,6 +151,7 @@ TOOLS = [
     Tool("python", ["pypy", "py"], checks=False, follow=_follow_python),
     Tool("pip", ["poetry", "pdm", "pipenv", "pipx", "pixi", "conda", "rye"], checks=False, follow=_follow_installer),
     Tool("uv", ["uvx"], checks=False, follow=_follow_installer),
+    Tool(FROZEN_UV, checks=False),
     Tool("venv", ["virtualenv", "activate"], checks=False),
     Tool("hatch", checks=False, follow=_follow_hatch),
     Tool("poe", tables={"pyproject.toml": ["tool.poe.env*", "tool.poe.include"]}, merges=True, follow=_follow_poe),
