@@ -51,6 +51,13 @@ def test_a_pass_does_not_outlive_its_program(shop, needs, run, files):
     assert shop.land("cart").verdict == FAILED
 
 
+def test_nor_one_that_setup_has_linked_into_the_gate(shop):
+    shop.configure(counted("unit", "tools/lint") + "[worktree]\nsetup = 'ln -s $GITLOOP_MAIN/../bin tools'\n")
+    passes_and_is_cached(shop)
+    shop.write({"../bin/lint": STRICT})
+    assert shop.land("cart").verdict == FAILED
+
+
 @pytest.mark.parametrize(
     "upgrade",
     [

@@ -400,3 +400,15 @@ def test_a_node_says_what_it_lacks(repo, monkeypatch):
     monkeypatch.setenv("PATH", str(repo.path))
     assert node._meet(opened(repo), Need(NO_ISOLATION.spec, {}, "claude")) == "claude is not on its PATH"
     assert "needs podman on PATH" in node._meet(opened(repo), Need(BOXED, {}))
+
+
+def test_a_pass_belongs_to_the_nodes_programs_and_an_edit_there_fails(repo, shared):
+    tool = shared.folder / "lint.sh"
+    tool.write_text("true\n")
+    repo.configure('[checks.unit]\nrun = "sh $SHARED/lint.sh"\n')
+    repo.branch("cart", {"cart.txt": "x"})
+    results = [repo.loop("check", "cart", "--cluster", shared.address, OF_THE_CALLER=each).result for each in "ab"]
+    assert [each["checks"][0]["cached"] for each in results] == [False, True]
+    tool.write_text("test ! -e cart.txt || echo fixed > cart.txt\n")
+    ran = repo.land("cart", "--cluster", shared.address)
+    assert (ran.verdict, "+fixed" in ran.result["output"]) == (FAILED, True)

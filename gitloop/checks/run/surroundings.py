@@ -53,7 +53,7 @@ def _outside(env: Variables, variable: str, gate: Path) -> list[Path]:
 def _programs(words: Words, env: Variables, gate: Path) -> tuple[set[Path], Words]:
     """With their interpreters and what they start, each also by its real path. And `words`, with the scripts'."""
     on_path: dict[str, list[Path]] = {}
-    for folder in _outside(env, "PATH", gate):
+    for folder in (gate / entry for entry in os.get_exec_path(env)):
         for name in _names_in(folder):
             on_path.setdefault(name, []).append(folder)
     found: set[Path] = set()
@@ -71,13 +71,16 @@ def _resolved(words: Words, env: Variables, gate: Path, on_path: dict[str, list[
     for word in words.every:
         expanded = Template(re.sub("^~/", "$HOME/", word)).safe_substitute(env)
         for each in {expanded, *expanded.split()}:
-            if "/" not in each:
-                yield from [path for folder in on_path.get(each, ()) if _is_program(path := folder / each)][:1]
-            elif each.startswith(("/", "../")):
-                path = Path(os.path.normpath(gate / each))
-                is_run = _is_program(path) or (word in words.interpreted and os.path.isfile(path))
-                if is_run and not path.is_relative_to(gate):
-                    yield path
+            places = [gate / each] if "/" in each else [folder / each for folder in on_path.get(each, ())]
+            is_interpreted = "/" in each and word in words.interpreted
+            found = (path for path in places if _is_program(path) or (is_interpreted and os.path.isfile(path)))
+            yield from islice(filter(None, (_leaving(gate, path) for path in found)), 1)
+
+
+def _leaving(gate: Path, path: Path) -> Path | None:
+    """Where it is, unless that is in the gate. Setup may have put a link there, to the program or to its folder."""
+    forms = (os.path.normpath(path), os.path.join(os.path.realpath(path.parent), path.name), os.path.realpath(path))
+    return next((each for each in map(Path, forms) if not each.is_relative_to(gate)), None)
 
 
 def _is_program(path: Path) -> bool:
