@@ -103,6 +103,7 @@ class Toolchain(ABC):
     # The variables that a check gets
 
     switches: Sequence[str] = ()  # regular expressions for the start of NAME=value, if that may switch checking off
+    for_checks: Mapping[str, str] = {}  # set for every check
 
     # Keeping a command to its own worktree's code
 

@@ -17,6 +17,7 @@ from gitloop.toolchains.base import (
     Variables,
     is_outside,
 )
+from gitloop.toolchains.formats import Settings
 from gitloop.toolchains.judge import code_under_test
 from gitloop.toolchains.judge.tasks import texts_in
 from gitloop.toolchains.judge.tool import Call, Tool
@@ -59,6 +60,20 @@ def _follow_cargo(walk: Walk, call: Call) -> None:
                 walk.patterns.add(f"**{package}/src/*.rs")
 
 
+def _without_new_targets(before: Settings, after: Settings) -> Settings:
+    """One that has only a name and a path is built and tested like any other."""
+    kept = {key: value for key, value in after.items() if key in before or key != "lib.path"}
+    for key in ("bin", "test"):
+        if isinstance(targets := kept.pop(key, None), list):
+            targets = [each for each in targets if each in before.get(key, ()) or not _is_plain_target(each)]
+        kept |= {key: targets} if targets else {}
+    return kept
+
+
+def _is_plain_target(target: object) -> bool:
+    return isinstance(target, dict) and target.keys() <= {"name", "path"}
+
+
 _BUILT_IN = ("", "test", "t", "build", "b", "check", "c", "run", "r", "doc", "bench", "fetch", "install", "clean")
 _LINTS = ["lints.{}", "workspace.lints.{}", "lints.workspace"]
 _TOOLS = [
@@ -70,6 +85,7 @@ _TOOLS = [
         merges=True,
         runs_tests=True,
         also=["rustc"],
+        without_additions=_without_new_targets,
         follow=_follow_cargo,
     ),
     Tool("rustc", tables={"Cargo.toml": [key.format("rust*") for key in _LINTS]}, merges=True),

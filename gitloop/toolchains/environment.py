@@ -21,6 +21,7 @@ _SWITCHES = ["(BASH_ENV|BASHOPTS|SHELLOPTS|SHELLCHECK_OPTS)=", "BASH_FUNC_", "(S
 _SWITCHES += ["MAVEN_ARGS=", "(MAVEN_OPTS|GRADLE_OPTS|JAVA_TOOL_OPTIONS|_JAVA_OPTIONS)=.*(?i:skip|ignore|-da)"]
 _SWITCHES += [pattern for each in TOOLCHAINS for pattern in each.switches]
 ALWAYS_SET = {"CI": "true"}  # without it, tools write the snapshots that are missing, and accept a test marked `only`
+ALWAYS_SET |= {name: value for each in TOOLCHAINS for name, value in each.for_checks.items()}
 
 
 def as_checks_get(env: Mapping[str, str], declared: Container[str]) -> Variables:

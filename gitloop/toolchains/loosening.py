@@ -19,7 +19,7 @@ from gitloop.toolchains.formats import Settings, is_under
 from gitloop.toolchains.judge import general, references, strictness
 from gitloop.toolchains.judge import programs as scripts
 from gitloop.toolchains.judge.tool import Tool
-from gitloop.toolchains.judge.tree import Tree, is_named, upwards
+from gitloop.toolchains.judge.tree import Tree, is_glob, is_match, is_named, upwards
 from gitloop.toolchains.judge.walk import Part, Walk
 
 _IGNORE_FILES = (".gitignore", ".ignore")
@@ -49,7 +49,8 @@ class Judge:
                 found.append(Loosening(file.path, f"its keys can't be read: {error}"))
                 unreadable.add(file.path)
         changed = {file.path for file in diff} - unreadable
-        if any(not changed.isdisjoint(part.files) for part in walk.parts.values()):
+        patterns = {pattern for part in walk.parts.values() for pattern in part.files}
+        if any(_is_among(path, patterns) for path in changed):
             found += _in_parts(walk, _walk(self._repo, tree, self._config, self._acceptance), changed)
         return list(dict.fromkeys(found))
 
@@ -178,6 +179,10 @@ def _in_parts(before: Walk, after: Walk, changed: set[str]) -> Iterator[Loosenin
                 found.append((each, bool(new) or not after.tree.entry(path)))
     # A part that is no longer reached follows from the change to one that is.
     yield from [each for each, is_cause in found if is_cause] or [each for each, _ in found]
+
+
+def _is_among(path: str, patterns: set[str]) -> bool:
+    return path in patterns or any(is_match(path, each) for each in patterns if is_glob(each))
 
 
 def _differs(old: Part, new: Part | None) -> bool:

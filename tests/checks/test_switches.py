@@ -3,7 +3,7 @@
 import pytest
 from harness import FAILED, LANDED
 
-from gitloop.toolchains.environment import as_checks_get
+from gitloop.toolchains.environment import ALWAYS_SET, as_checks_get
 
 MAKEFILE = b"test:\n\t./check.sh\n"
 
@@ -29,13 +29,13 @@ MAKEFILE = b"test:\n\t./check.sh\n"
     ],
 )
 def test_a_switch_reaches_only_a_check_that_names_it(name, value):
-    assert as_checks_get({name: value}, []) == {"CI": "true"}
-    assert as_checks_get({name: value}, [name]) == {name: value, "CI": "true"}
+    assert as_checks_get({name: value}, []) == ALWAYS_SET
+    assert as_checks_get({name: value}, [name]) == {name: value} | ALWAYS_SET
 
 
 def test_other_variables_stay_and_ci_is_always_true():
     env = {"PATH": "/bin", "SKIPPER": "x", "RUSTFLAGS": "-C link-arg=-fuse-ld=mold", "npm_config_registry": "x"}
-    assert as_checks_get(env | {"CI": "false"}, ["CI"]) == env | {"CI": "true"}
+    assert as_checks_get(env | {"CI": "false"}, ["CI"]) == env | ALWAYS_SET | {"CI": "true"}
 
 
 def test_make_does_not_ignore_errors_for_the_caller(repo, needs):

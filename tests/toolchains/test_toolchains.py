@@ -259,6 +259,7 @@ def test_a_task_runner_replays_no_other_worktrees_pass(online, tool, name, setti
         "cart/test.js": "process.exit(require('./answer') - 42)\n",
         "cart/answer.js": "module.exports = 42\n",
     }
+    online.env["TURBO_CACHE_DIR"] = str(online.path.parent / "shared")
     online.env["NX_DAEMON"] = "false"  # for the run in the checkout, which would leave one behind
     begin(online, Project(["npm"], files, {}, f"printf '.turbo\\n.nx\\n' >> .gitignore && npm install -D {tool}"))
     online.sh("npm test")

@@ -7,7 +7,7 @@ from gitloop.toolchains.judge.tree import Tree
 
 _TOOLING_FOLDER = r"(^|/)(\.[^/]+|_?scripts?|_?tools?|tooling|ci|hack|dev|devtools|build-aux|checks?|lint\w*|xtask)/"
 _TOOLING_NAME = (
-    r"(^|[-_.])(check\w*|lint\w*|verify|validate|ci|gate|qa|audit|format|fmt|style|run_?tests?|suite)($|[-_.])"
+    r"(^|[-_.])(check(s|er)?|lint(s|er)?|verify|validate|ci|gate|qa|audit|format|fmt|style|run_?tests?|suite)($|[-_.])"
 )
 _STARTS_TESTS = r"(run|all|runner)([-_]\w+)?"
 _PRODUCT_FOLDER = r"(^|/)(src|app|cmd|pkg|examples?|samples?|demos?)/"
@@ -38,11 +38,30 @@ def is_product(tree: Tree, path: str, *, is_read: bool) -> bool:
         return True
     if re.search(_LIBRARY_FOLDER, path) and suffix not in ("", ".sh", ".bash"):
         return True
+    if suffix in (".py", ".js") and _looks_at_nothing_else(tree, path):
+        return True
     folder = posixpath.dirname(path)
     tests = (name.format(stem=stem, suffix=suffix) for name in _TEST_NAMES)
     if any(tree.entry(posixpath.join(place, name)) for name in tests for place in (folder, "tests", "test")):
         return True
     return bool(folder and tree.entry(f"{folder}/__init__.py")) or _is_published(tree, path)
+
+
+def is_part_of_script(tree: Tree, module: str, script: str) -> bool:
+    """A script imports its own modules, and maybe the code that it tests."""
+    home = posixpath.dirname(script)
+    if (home and module.startswith(f"{home}/")) or re.search(_TOOLING_FOLDER, module):
+        return True
+    return "/" not in module and bool(tree.entry(module)) and is_named_as_tooling(module)
+
+
+def _looks_at_nothing_else(tree: Tree, path: str) -> bool:
+    """Then all that it can test is itself."""
+    text = tree.text(path)
+    reads = re.search(r"\b(open|Path|glob|os|subprocess|importlib|runpy|stdin|argv|exit|SystemExit|require)\b", text)
+    return (
+        bool(text) and not reads and not re.search(r"(?m)^\s*(import|from) (?!math|decimal|typing|dataclasses)", text)
+    )
 
 
 def _is_published(tree: Tree, path: str) -> bool:

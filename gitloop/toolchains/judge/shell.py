@@ -8,6 +8,9 @@ from typing import NamedTuple
 from gitloop.policy import commands
 
 UNKNOWN = "$_"  # stands for a command's output
+_HERE_DOCUMENT = (
+    r"""(?<!<)<<-? *["'\\]?(?P<end>[A-Za-z_]\w*)["']?(?P<rest>[^\n]*)(?P<body>\n.*?\n|\n)\t*(?P=end)(?!\S)"""
+)
 _QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 _SUBSTITUTION = r"[$<]\(([^()]*)\)|`([^`]*)`"
 _VARIABLE = r"\$\{(\w+)(?::?[-=]([^{}]*)|\[[@*]\])?\}|\$(\w+)"
@@ -29,18 +32,26 @@ def without_comments(script: str) -> str:
     def kept(found: re.Match[str]) -> str:
         return "" if found[0].startswith("#") or found[0] == "\\\n" else found[0]
 
-    return re.sub(rf"{_QUOTED}|(?<![^\s;&|(])#[^\n]*", kept, script, flags=re.DOTALL)
+    return re.sub(rf"{_HERE_DOCUMENT}|{_QUOTED}|(?<![^\s;&|(])#[^\n]*", kept, script, flags=re.DOTALL)
 
 
 def meaning(script: str) -> str:
     """Without comments and layout, but with its `#!` line."""
     first = script.partition("\n")[0] if script.startswith("#!") else ""
-    spaced = re.sub(rf"({_QUOTED})|[ \t]+", lambda found: found[1] or " ", without_comments(script), flags=re.DOTALL)
-    return "\n".join(filter(None, (line.strip(" ") for line in [first, *spaced.split("\n")])))
+    spaced = re.sub(
+        rf"({_HERE_DOCUMENT}|{_QUOTED})|[ \t]+",
+        lambda found: found[1] or " ",
+        without_comments(script),
+        flags=re.DOTALL,
+    )
+    lines = re.sub(rf"({_HERE_DOCUMENT}|{_QUOTED})| ?\n[ \n]*", lambda found: found[1] or "\n", spaced, flags=re.DOTALL)
+    return f"{first}\n{lines.strip()}".strip()
 
 
 def steps(script: str) -> Iterator[Step]:
     text = without_comments(script).replace("\0", "")
+    text = re.sub(_HERE_DOCUMENT, _if_run, text, flags=re.DOTALL)
+    text = re.sub(r"\b(?:cat +(\S+) *\| *(?:ba)?sh\b|(?:ba)?sh *< *([\w./]+))", r"sh \1\2", text)
     functions = set(re.findall(r"([\w-]+) *\(\)", text))
     text = re.sub(r"\$\((?:cat +|< *)([\w./-]+)\)", r"$_<\1", text)
     text = re.sub(r"(\w+)\+?=\(([^()]*)\)", lambda found: f"{found[1]}={_one_word(found[2])}", text)  # an array
@@ -52,6 +63,12 @@ def steps(script: str) -> Iterator[Step]:
     for place, each in enumerate([text, *inner]):
         for step in _simple_commands(each, values):
             yield step._replace(is_read=step.is_read or place > 0, is_function=step.words[0] in functions)
+
+
+def _if_run(document: re.Match[str]) -> str:
+    """The text of a here-document is commands only if it is given to a shell."""
+    line = document.string[max(document.start() - 200, 0) : document.start()].rpartition("\n")[2] + document["rest"]
+    return document["rest"] + (document["body"] if re.search(r"(?<![\w.])(ba)?sh\b", line) else "")
 
 
 def _one_word(items: str) -> str:

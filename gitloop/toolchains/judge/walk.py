@@ -24,6 +24,8 @@ _SUBCOMMANDS = {"run", "exec", "x", "dlx", "tool"}
 _SETTINGS_OPTION = r"--?[\w-]*(config|conf|cfg|rc|rcfile|settings|ini|project|options|rules|baseline)(-?(file|path))?"
 _SETTINGS_OPTION += r"|--[\w-]*(ignore|exclude|suppressions?|allowlist|whitelist)-(path|file|from|words|list|location)"
 _SETTINGS_VARIABLE = r"\w*(CONFIG|CONF|RC|RCFILE)(_FILE|_PATH)?"
+_LIST_OF_RULES = r"(?!-|.*gitignore)(?=.*\.)[\w./-]*"
+_LIST_OF_RULES += r"(ignore|baseline|(allow|white|black|deny)list|excludes?|banned|forbidden|suppress|lint)[\w.-]*"
 _MOST_CALLS = 20_000
 
 
@@ -86,7 +88,7 @@ class Walk:
 
     def moved(self, call: Call, folders: Iterable[str]) -> Call:
         """The call, in the first of these folders that is there."""
-        paths = (path for word in folders for path in self._paths(word, call))
+        paths = (path for word in folders for path in self.paths(word, call))
         return call._replace(folder=next(filter(self.tree.has, paths), call.folder))
 
     def launch(self, call: Call) -> None:
@@ -117,15 +119,17 @@ class Walk:
 
     def files(self, word: str, call: Call) -> list[str]:
         """Those that a word stands for; or where the file would be, if there is none."""
-        paths = list(filter(None, self._paths(word, call)))
+        paths = list(filter(None, self.paths(word, call)))
         found = (path for pattern in paths for path in self.tree.matching(pattern) if self.tree.entry(path))
         return list(found) or paths[:1]
 
     def script(self, word: str, call: Call) -> bool:
         """The call runs this file. Returns whether it is there."""
+        if re.search(r"\$[^/]*\.\w+$|^[\w.]+/[^/]*\$[^/]*$", word):  # a name that is computed may be any
+            word = re.sub(r"\$(\{[^}]*\}|\w+)(?=[^/]*$)", "*", word)
         paths = self.files(word, call)
         if is_glob(word) and not file_kinds.is_test(word):
-            self.patterns.update(filter(code_under_test.is_named_as_tooling, self._paths(word, call)))
+            self.patterns.update(filter(code_under_test.is_named_as_tooling, self.paths(word, call)))
         for path in paths:
             if self._is_judge(path, call, is_one_of_many=is_glob(word)):
                 self.add_script(path, call)
@@ -150,7 +154,7 @@ class Walk:
                 if posixpath.basename(each) not in SHARED_FILES:  # of which the tool's tables count anyway
                     self.named.setdefault(each, tool)
 
-    def _paths(self, word: str, call: Call) -> list[str]:
+    def paths(self, word: str, call: Call) -> list[str]:
         """What stands before the first slash in $DIR/x is most likely the script's own folder, or the root."""
         tail, is_computed = re.subn(r"^.*\$(\{[^}]*\}|\w+)(/|$)", "", word)
         folders = (call.home, call.folder, "") if is_computed else (call.folder, call.home, "")
@@ -170,8 +174,11 @@ class Walk:
 
     def _visit(self, call: Call) -> None:
         program = call.words[0]
+        self._lists_of_rules(call)
         if not program:
             self._read_script(call)
+        elif variable := re.fullmatch(r"\$\{?(\w+)\}?", program):
+            self._run_chosen(variable[1].lower(), call)
         elif re.match(r"\w+=", program):
             self._assign(call)
         elif program in _PLAIN_PROGRAMS:
@@ -181,10 +188,25 @@ class Walk:
         else:
             self._run(call)
 
+    def _run_chosen(self, variable: str, call: Call) -> None:
+        """The caller chooses the program, so the variable's name is all that tells which it is."""
+        names = ("python" if word == "py" else "sh" if word == "shell" else word for word in variable.split("_"))
+        if name := next(filter(self._known.__contains__, names), None):
+            self.start(call._replace(words=(name, *call.words[1:])))
+        else:
+            self.start_arguments(call)
+
+    def _lists_of_rules(self, call: Call) -> None:
+        """A script's own settings, such as the findings that it excuses."""
+        for word in call.words:
+            is_list = re.fullmatch(_LIST_OF_RULES, word) and not file_kinds.is_source(word)
+            if is_list and (call.words[0] == "cat" or any(map(self.tree.entry, self.files(word, call)))):
+                self.settings_file(word, call, Tool(call.words[0]))
+
     def _assign(self, call: Call) -> None:
         name, _, value = call.words[0].partition("=")
         if name == "PATH":
-            self._search_path += (path for entry in value.split(":") for path in self._paths(entry, call) if path)
+            self._search_path += (path for entry in value.split(":") for path in self.paths(entry, call) if path)
         elif re.fullmatch(_SETTINGS_VARIABLE, name):
             self.settings_file(value, call, Tool(name))
 
@@ -228,9 +250,10 @@ class Walk:
         if programs.is_shell(path, text):
             self.shell(text, place)
             return
+        if path.endswith(".py"):
+            self.module_folders.add(place.home)
         for command, is_sure in programs.commands_in(text):
             self.shell(command, place._replace(is_guess=not is_sure))
         for imported in programs.imports(self.tree, path):
-            is_beside = bool(place.home) and imported.startswith(f"{place.home}/")
-            if (is_beside or code_under_test.is_named_as_tooling(imported)) and not self._is_test(imported):
+            if code_under_test.is_part_of_script(self.tree, imported, path) and not self._is_test(imported):
                 self.add_script(imported, call)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gitloop.toolchains.judge import shell, strictness
 from gitloop.toolchains.judge.tool import Call
+from gitloop.toolchains.judge.tree import is_glob
 from gitloop.toolchains.judge.walk import Part, Walk
 
 NAMES = ["GNUmakefile", "makefile", "Makefile"]  # in the order that make prefers them
@@ -16,9 +17,11 @@ _ASSIGNMENT = r"((?:(?:export|override|private) +)*)([^\s:=#?+!]+)\s*(?::{0,3}|[
 _RULE = r"((?:\$[({][^)}]*[)}]|[^:=])+?)\s*&?::?(?!=)([^;]*)(?:;(.*))?"
 _REFERENCE = r"\$[({]([\w.-]+)[)}]|\$([A-Za-z])"
 # Make reads these itself, or they are in the environment already, so that a recipe gets the new value.
-_ALWAYS_READ = r"\.?[A-Z]*(SHELL|FLAGS|PATH)[A-Z]*|\.[A-Z_]+|CI|HOME|CC|CXX|MAKE|.*\$.*"
+_ALWAYS_READ = r"\.?[A-Z]*(SHELL|FLAGS|PATH)[A-Z]*|\.(?!DEFAULT_GOAL)[A-Z_]+|CI|HOME|CC|CXX|MAKE|.*\$.*"
 _SPECIAL_TARGETS = (".IGNORE", ".ONESHELL", ".DEFAULT", ".POSIX", ".EXPORT_ALL_VARIABLES", ".SECONDEXPANSION")
+_ALWAYS_MADE = [*_SPECIAL_TARGETS, *NAMES]  # make first brings its own file up to date
 _LISTS_FILES = r"(?i)(?!.*(exclu|ignor|skip|omit|disabl|fail)).*(src|source|obj|file|test|header|dir|module)"
+_WRITES = r"\$\(eval|>|\b(rm|cp|mv|ln|sed|touch|tee|git|install)\b"
 _VALUED_OPTIONS = ("-C", "--directory", "-f", "--file", "--makefile", "-I", "-o", "-W")
 _DEEPEST = 8
 _LONGEST = 1 << 16
@@ -93,6 +96,7 @@ class Makefile:
         elif included := re.fullmatch(r"[-s]?include (.*)", line.text):
             self.others.append(line)
             for word in re.findall(r"[^\s()]+", self.expanded(included[1]).replace("$(wildcard ", "")):
+                self.files.update(filter(is_glob, self._walk.paths(word, self._call)))
                 for path in self._walk.files(word, self._call):
                     self._read(path, line.conditions)
         elif not re.match(r"\$[({]\w+ ", line.text) and (rule := re.fullmatch(_RULE, line.text)):
@@ -162,14 +166,18 @@ def _is_for_all(name: str) -> bool:
 
 
 def _reached(makefile: Makefile, goals: list[str]) -> Iterator[tuple[str, list[Rule]]]:
-    pending = [*goals, *_SPECIAL_TARGETS]
+    pending = [*goals, *_ALWAYS_MADE]
     seen = set(pending)
     patterns = [target for target in makefile.rules if "%" in target]
     while pending:
         target = pending.pop()
-        matching = [each for each in patterns if each != target and fnmatchcase(target, each.replace("%", "*"))]
+        matching = [
+            each
+            for each in patterns
+            if target not in (each, *_ALWAYS_MADE) and fnmatchcase(target, each.replace("%", "*"))
+        ]
         rules = [rule for each in (target, *matching) for rule in makefile.rules.get(each, ())]
-        if rules or target in goals or target in _SPECIAL_TARGETS:
+        if rules or target in goals or target in _ALWAYS_MADE:
             yield target, rules
         heads = (makefile.expanded(rule.head.text) for rule in rules if not re.match(_ASSIGNMENT, rule.head.text))
         needed = {word for head in heads for word in re.findall(r"[^\s|(),]+", head)}
@@ -225,7 +233,7 @@ def _only_adds(before: list[str], after: list[str]) -> bool:
     for line in after:
         if remaining and strictness.is_same_but_newer(remaining[0], line):
             remaining.pop(0)
-        elif not line.startswith(("needs ", "runs ")) or "$(eval" in line:
+        elif not line.startswith(("needs ", "runs ")) or re.search(_WRITES, line):
             return False
     has_own_recipe = any(line.startswith("runs ") for line in before)  # a first one replaces a built-in rule
     return not remaining and (has_own_recipe or not any(line.startswith("runs ") for line in after))

@@ -64,14 +64,12 @@ _OF_AGENTS = [
     *("COPILOT_AGENT", "COPILOT_CLI", "CURSOR_AGENT", "GEMINI_CLI", "GOOSE_PROVIDER", "JUNIE_DATA", "JUNIE_SHIM_PATH"),
     *("OPENCODE", "REPL_ID"),
 ]
-# Turborepo and Nx would replay another worktree's pass, or another machine's, if the inputs that a task lists are the
-# same. Those lists are often incomplete. Nx's daemon outlives a check, and may not have seen the next checkout yet.
+# Turborepo and Nx would replay another worktree's pass if the inputs that a task lists are the same, and those lists
+# are often incomplete. Nx's daemon outlives a check, and may not have seen the next checkout yet.
 _OWN_CACHES = {
     "TURBO_CACHE_DIR": ".turbo/cache",
-    "TURBO_CACHE": "local:rw",
     "NX_CACHE_DIRECTORY": ".nx/cache",
     "NX_WORKSPACE_DATA_DIRECTORY": ".nx/workspace-data",
-    "NX_SKIP_REMOTE_CACHE": "true",
     "NX_DAEMON": "false",
 }
 _REPORT = "junit.xml"
@@ -99,7 +97,9 @@ class Node(Toolchain):
     search_paths = ("NODE_PATH",)
     shared_folders = ("npm_config_virtual_store_dir", "NPM_CONFIG_VIRTUAL_STORE_DIR")
     build_folder_settings = ("--cache-dir[= ]", "(TURBO_CACHE_DIR|NX_CACHE_DIRECTORY)=")
+    for_checks = {"TURBO_FORCE": "true", "NX_SKIP_NX_CACHE": "true"}  # nor a pass from a remote cache
     switches = (
+        "TURBO_(CACHE|REMOTE_ONLY)=",
         "(NODE_OPTIONS|NODE_TEST_CONTEXT|BUN_OPTIONS|MOCHA_OPTIONS|UPDATE_SNAPSHOTS?|TAP_(SNAPSHOT|GREP|ONLY|INVERT))=",
         "(?i:(p?npm_config|yarn)_(ignore.scripts|if.present|script.shell|node.options|dry.run|workspaces?|filter))=",
         "(ESLINT_USE_FLAT_CONFIG|BIOME_CONFIG_PATH|TS_NODE_(TRANSPILE_ONLY|LOG_ERROR)|NX_(BASE|HEAD|DRY_RUN))=",

@@ -19,10 +19,13 @@ _READ_BY_PYTEST = r"pytest_\w+|pytestmark|collect_ignore\w*|\*"
 
 
 def loosenings(walk: Walk, after: Tree, file: FileDiff) -> Iterator[Loosening]:
-    if not re.search(r"\.(pyc?|so)$", file.path):
+    if not re.search(r"\.(py[ci]?|so)$", file.path):
         return
     if file.added and _stands_in_for_another(walk, file.path):
         yield Loosening(file.path, "it would be imported in place of an installed module")
+    elif file.path.endswith(".pyi"):
+        if file.added and walk.tree.entry(file.path[:-1]) and not {"mypy", "pyright"}.isdisjoint(walk.tools):
+            yield Loosening(file.path, f"its types would be checked in place of {file.path[:-1]}")
     elif _is_loaded_by_pytest(walk, file.path) and not _only_adds_fixtures(walk.tree, after, file.path):
         yield Loosening(file.path)
 
@@ -62,12 +65,12 @@ def _only_adds_fixtures(before: Tree, after: Tree, path: str) -> bool:
     for statement in (*old, *new):
         if isinstance(statement, ast.ImportFrom):
             statement.names.sort(key=lambda each: each.name)
-    remaining = [ast.dump(each) for each in old if not _is_plain_import(each, before)]
+    remaining = [ast.dump(each) for each in old if not _is_plain_import(each, before, after, path)]
     others = "\n".join(map(before.text, [path, *before.named(["conftest.py"])]))
     for statement in new:
         if remaining and ast.dump(statement) == remaining[0]:
             remaining.pop(0)
-        elif not _is_plain_import(statement, before):
+        elif not _is_plain_import(statement, before, after, path):
             name = _defined_name(statement)
             if not name or re.fullmatch(f"{_READ_BY_PYTEST}|{_BUILT_IN_FIXTURES}", name):
                 return False
@@ -76,8 +79,8 @@ def _only_adds_fixtures(before: Tree, after: Tree, path: str) -> bool:
     return not remaining
 
 
-def _is_plain_import(statement: ast.stmt, tree: Tree) -> bool:
-    """Of the standard library, pytest or the code under test. Another module may bring hooks and fixtures."""
+def _is_plain_import(statement: ast.stmt, before: Tree, after: Tree, path: str) -> bool:
+    """Of an installed package, or code under test that was there. Another module may bring hooks and fixtures."""
     if isinstance(statement, ast.Import):
         modules = [each.name for each in statement.names]
     elif isinstance(statement, ast.ImportFrom) and not statement.level:
@@ -88,9 +91,12 @@ def _is_plain_import(statement: ast.stmt, tree: Tree) -> bool:
         return False
 
     def is_plain(name: str) -> bool:
-        places = (f"{folder}{name}{ending}" for folder in ("", "src/") for ending in (".py", "/__init__.py"))
-        is_own = any(tree.entry(place) and not file_kinds.is_test(place) for place in places)
-        return is_own or name in sys.stdlib_module_names or name in ("pytest", "_pytest")
+        folders = ("", "src", posixpath.dirname(path))
+        places = (posixpath.join(folder, name + ending) for folder in folders for ending in (".py", "/__init__.py"))
+        own = [place for place in places if before.entry(place) or after.entry(place)]
+        return name not in ("tests", "test") and all(
+            before.entry(each) and not file_kinds.is_test(each) for each in own
+        )
 
     return all(is_plain(module.partition(".")[0]) for module in modules)
 

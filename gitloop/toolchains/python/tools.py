@@ -153,6 +153,8 @@ TOOLS = [
     Tool("uv", ["uvx"], checks=False, follow=_follow_installer),
     Tool(FROZEN_UV, checks=False),
     Tool("venv", ["virtualenv", "activate"], checks=False),
+    Tool("compileall", ["py-compile"]),
+    Tool("doctest", runs_tests=True),
     Tool("hatch", checks=False, follow=_follow_hatch),
     Tool("poe", tables={"pyproject.toml": ["tool.poe.env*", "tool.poe.include"]}, merges=True, follow=_follow_poe),
     Tool("tox", follow=_follow_tox),
