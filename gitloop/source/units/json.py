@@ -8,4 +8,4 @@ from gitloop.source.units.span import Span
 
 def read(path: str, source: bytes) -> list[Span]:
     root = nodes.parse(tree_sitter_json.language(), source)
-    return nodes.spans(root.named_children, lambda node: values.with_keys(nodes.span(node), node))
+    return nodes.spans(root.named_children, lambda node: values.with_keys(nodes.span(node), node, is_plain=True))

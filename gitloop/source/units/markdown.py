@@ -11,7 +11,7 @@ from gitloop.source.units import prose
 from gitloop.source.units.prose import Heading
 from gitloop.source.units.span import Kind, Span
 
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)\s*\n.*?^\1\s*$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)[^\S\n]*+\n.*?^\1[^\S\n]*+$", re.DOTALL | re.MULTILINE)
 
 
 def read(path: str, source: bytes) -> list[Span]:

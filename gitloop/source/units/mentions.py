@@ -1,13 +1,13 @@
 """The numbers that a unit holds and the names that it uses, in any of tree-sitter's grammars."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 
 from tree_sitter import Node
 
-from gitloop.source.shape import descendants, text
+from gitloop.source.shape import text
 from gitloop.source.units.nodes import children, field
 from gitloop.source.units.span import Span
 
@@ -39,13 +39,16 @@ class _Within(Enum):
     FUNCTION = auto()
 
 
-def numbers(span: Span, is_test: bool) -> Iterator[tuple[str, str]]:
-    """Each number that may identify it, after the nearest name that it has inside the unit, if any."""
+def numbers(span: Span, is_test: bool, left_out: Container[int] = ()) -> Iterator[tuple[str, str]]:
+    """Each number that may identify it, after the nearest name that it has inside the unit, if any.
+
+    `left_out` are the ids of nodes.
+    """
     own = {_last_word(name) for name in span.names}
     pending = [(node, "", _Within.DATA) for node in span.nodes]
     while pending:
         node, label, within = pending.pop()
-        if _NO_VALUE.fullmatch(node.type):
+        if node.id in left_out or _NO_VALUE.fullmatch(node.type):
             continue
         if number := _number(node):
             is_telling = within is _Within.DATA or (within is _Within.TYPE and number not in ("0", "1"))
@@ -64,12 +67,10 @@ def numbers(span: Span, is_test: bool) -> Iterator[tuple[str, str]]:
 def used_names(span: Span, left_out: range) -> Iterator[str]:
     """Not its own variables. A member of `self` or `this` has a dot before it; other members don't count."""
     variables: dict[str, int] = {}  # the byte from which each is bound
-    for node in (each for root in span.nodes for each in descendants(root) if each.type.endswith("identifier")):
-        parent, name = node.parent, text(node)
-        if not parent or node.start_point[0] in left_out:
-            continue
+    for node, parent in (each for root in span.nodes for each in _identifiers(root, left_out)):
+        name = text(node)
         owner = field(parent, _OWNER_FIELDS.get(parent.type, "object"))
-        if owner and node != parent.named_children[0]:
+        if owner and node != parent.named_child(0):
             if owner in ("self", "this", "cls", "Self"):
                 yield f".{name}"
         elif parent.type in _VARIABLES and node == _name(parent):
@@ -78,6 +79,18 @@ def used_names(span: Span, left_out: range) -> Iterator[str]:
             continue
         elif name not in variables or node.start_byte < variables[name]:
             yield name
+
+
+def _identifiers(root: Node, left_out: range) -> Iterator[tuple[Node, Node]]:
+    """In order, each with its parent, which tree-sitter would look for from the top of the file."""
+    pending = [(root, root.parent)]
+    while pending:
+        node, parent = pending.pop()
+        is_left_out = node.start_point[0] in left_out
+        if parent and not is_left_out and node.type.endswith("identifier"):
+            yield node, parent
+        if not (is_left_out and node.end_point[0] in left_out):
+            pending += ((each, node) for each in reversed(node.children))
 
 
 def _within(node: Node, name: str, outer: _Within) -> _Within:

@@ -13,7 +13,9 @@ from gitloop.source.units.span import Span, Unreadable
 
 def read(path: str, source: bytes) -> list[Span]:
     """A slip in a paragraph's inline markup is common, and leaves the blocks as they are."""
-    root = Parser(Language(tree_sitter_rst.language())).parse(source.replace(b"\r", b" ")).root_node
+    source = source.replace(b"\r", b" ")
+    nodes.refuse_deep_indentation(source)
+    root = Parser(Language(tree_sitter_rst.language())).parse(source).root_node
     if root.is_error or any(block.is_error for block in root.children):
         raise Unreadable
     return prose.sections(list(_blocks(root)))

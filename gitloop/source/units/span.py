@@ -6,6 +6,8 @@ from enum import Enum, auto
 
 from tree_sitter import Node
 
+DEEPEST = 32  # units inside each other
+
 
 class Unreadable(Exception):
     """The format isn't known here, or the file breaks its rules."""
@@ -23,7 +25,7 @@ class Kind(Enum):
     LINK = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Span:
     """The lines right above it that are in no other span, such as comments and attributes, count as its own."""
 

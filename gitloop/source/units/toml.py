@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 import tree_sitter_toml
 from tree_sitter import Node
@@ -10,22 +11,25 @@ from tree_sitter import Node
 from gitloop.source.shape import descendants
 from gitloop.source.units import dependencies, nodes
 from gitloop.source.units.nodes import children, span
-from gitloop.source.units.span import Kind, Span
+from gitloop.source.units.span import DEEPEST, Kind, Span, Unreadable
 
 _DEPENDENCIES = re.compile(r"project\.dependencies|(?:project\.optional-dependencies|dependency-groups)\.[^.]+")
 
 
 def read(path: str, source: bytes) -> list[Span]:
     root = nodes.parse(tree_sitter_toml.language(), source)
-    arrays = tuple(f"{_name(each)}." for each in children(root, "table_array_element"))
+    arrays = {_name(each) for each in children(root, "table_array_element")}
     return [_table(each, arrays) if each.type != "pair" else _key("", each) for each in children(root)]
 
 
-def _table(node: Node, arrays: tuple[str, ...]) -> Span:
+def _table(node: Node, arrays: set[str]) -> Span:
     name = _name(node)
-    if f"{name}.".startswith(arrays):  # `[a.b]` belongs to the nearest `[[a]]` above it
+    words = name.split(".")
+    if len(words) > DEEPEST:
+        raise Unreadable
+    if not arrays.isdisjoint(accumulate(words, "{}.{}".format)):  # `[a.b]` belongs to the nearest `[[a]]` above it
         return span(node)
-    if nodes.is_ordered(name.split(".")):
+    if nodes.is_ordered(words):
         return span(node, None, [name])
     unit = span(node, Kind.DEFINITION, [name])
     parts = [_key(f"{name}.", each) for each in children(node, "pair")]

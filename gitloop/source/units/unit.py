@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from itertools import groupby, pairwise
 
+from tree_sitter import Node
+
 from gitloop.source.units import formats
-from gitloop.source.units.span import Kind, Span, Unreadable
+from gitloop.source.units.span import DEEPEST, Kind, Span, Unreadable
 
 _COMMA = "\0"  # marks where a comma may follow a unit, so that its text is the same with and without one
+_MOST_LINES = 100_000
+_LARGEST_REMEMBERED = 100_000  # characters. A file's units take far more memory than its text
 
 Place = tuple[str, ...]  # the labels of the units that a unit is inside
 
@@ -31,33 +36,60 @@ class Unit:
     def label(self) -> str:
         """What tells it from the units beside it. The names of a list of imports change with its parts."""
         names = self.span.names
-        is_named = not set(names) <= {name for part in self.parts or () for name in part.span.names}
+        is_named = bool(names) and not set(names) <= {name for part in self.parts or () for name in part.span.names}
         return names[0] if is_named else self.head
 
     @cached_property
     def content(self) -> str:
-        """Its text without the blank lines and commas between units."""
-        return self.head + "".join(part.content for part in self.parts or ()) + self.tail.lstrip("\r\n")
+        """The same for two units whose texts differ only in the blank lines and commas between units."""
+        if self.parts is None:
+            return self.head
+        return _digest([self.head, *(part.content for part in self.parts), self.tail.lstrip("\r\n")])
 
     @cached_property
+    def layout(self) -> str:
+        """The same for two units whose blank lines and commas are the same."""
+        inner = (each for part in self.parts or () for each in (part.gap, part.layout))
+        return _digest([str(self.has_comma), *inner, self.tail]) if self.parts is not None else str(self.has_comma)
+
+    @property
     def text(self) -> str:
+        return "".join(self._pieces())
+
+    def _pieces(self) -> Iterator[str]:
         comma = "," if self.has_comma else ""
-        inner = "".join(part.gap + part.text for part in self.parts or ())
-        return self.head.replace(_COMMA, comma) + inner + self.tail.replace(_COMMA, comma)
+        yield self.head.replace(_COMMA, comma)
+        for part in self.parts or ():
+            yield part.gap
+            yield from part._pieces()
+        yield self.tail.replace(_COMMA, comma)
 
 
-@lru_cache(maxsize=32)  # `status` and a batch meet the same versions again and again
+def _digest(texts: list[str]) -> str:
+    """Or each level of a file would hold a copy of all that is inside it."""
+    return sha256("".join(f"{len(text)}:{text}" for text in texts).encode(errors="surrogatepass")).hexdigest()
+
+
 def read(path: str, text: str) -> Unit:
     """The whole file, which ends with a line end. Raises `Unreadable`."""
+    return (_read_again if len(text) <= _LARGEST_REMEMBERED else _read)(path, text)
+
+
+def _read(path: str, text: str) -> Unit:
     reader = formats.reader(path)
     if not reader or _COMMA in text:
         raise Unreadable
     lines = re.findall(r"[^\n]*\n", text)  # as git counts them; `splitlines` would also break at a form feed
+    if len(lines) > _MOST_LINES:
+        raise Unreadable
     try:
         spans = reader(path, text.encode(errors="replace"))
-        return _unit(lines, Span(0, len(lines) - 1, parts=spans, inside=range(len(lines))), "")
     except RecursionError:
         raise Unreadable from None
+    return _unit(lines, Span(0, len(lines) - 1, parts=spans, inside=range(len(lines))), "", 0)
+
+
+_read_again = lru_cache(maxsize=32)(_read)  # `status` and a batch meet the same versions again and again
 
 
 def walk(unit: Unit, place: Place = ()) -> Iterator[tuple[Place, Unit]]:
@@ -69,7 +101,9 @@ def walk(unit: Unit, place: Place = ()) -> Iterator[tuple[Place, Unit]]:
         introduction = introduction if part.kind is Kind.ENTRY else part.head
 
 
-def _unit(lines: list[str], span: Span, gap: str) -> Unit:
+def _unit(lines: list[str], span: Span, gap: str, depth: int) -> Unit:
+    if depth > DEEPEST:
+        raise Unreadable
     has_comma = span.end_column is not None and _mark_comma(lines, span.last, span.end_column)
     spans = _on_own_lines(lines, span)
     if spans is None:
@@ -77,7 +111,7 @@ def _unit(lines: list[str], span: Span, gap: str) -> Unit:
     parts = []
     end = span.inside.start
     for part in spans:
-        parts.append(_unit(lines, part, "".join(lines[end : part.first])))
+        parts.append(_unit(lines, part, "".join(lines[end : part.first]), depth + 1))
         end = part.last + 1
     head, tail = lines[span.first : span.inside.start], lines[end : span.last + 1]
     return Unit(span, gap, "".join(head), tuple(parts), "".join(tail), has_comma)
@@ -100,11 +134,16 @@ def _on_own_lines(lines: list[str], span: Span) -> list[Span] | None:
     if any(part.end_column is not None for part in span.parts) and not _has_commas_at_ends(lines, span.parts):
         return None
     found: list[Span] = []
+    names: list[str] = []  # and nodes, of the last parts that shared a line
+    nodes: list[Node] = []
     end = span.inside.start
     for part in span.parts:
         if part.first < end:  # `a; b`
             other = found.pop()
-            names, nodes = [*other.names, *part.names], [*other.nodes, *part.nodes]
+            if other.names is not names:
+                names, nodes = [*other.names], [*other.nodes]
+            names += part.names
+            nodes += part.nodes
             found.append(Span(other.first, max(other.last, part.last), names=names, nodes=nodes))
         else:
             comments = list(_comments(lines, range(end, part.first)))

@@ -6,18 +6,18 @@ from dataclasses import replace
 import tree_sitter_yaml
 from tree_sitter import Node
 
-from gitloop.source.shape import descendants, text
 from gitloop.source.units import nodes
 from gitloop.source.units.nodes import children
 from gitloop.source.units.span import Span, Unreadable
 
-_KEEPS_BLANK_LINES = re.compile(r"[|>]\d?\+")
+_KEEPS_BLANK_LINES = re.compile(rb"[|>]\d?\+")
 
 
 def read(path: str, source: bytes) -> list[Span]:
+    nodes.refuse_deep_indentation(source)
     root = nodes.parse(tree_sitter_yaml.language(), source)
-    scalars = (each for each in descendants(root) if each.type == "block_scalar")
-    if any(_KEEPS_BLANK_LINES.match(text(each)) for each in scalars):
+    headers = (root.descendant_for_byte_range(*each.span()) for each in _KEEPS_BLANK_LINES.finditer(source))
+    if any(each and "block_scalar" in (each.type, each.parent and each.parent.type) for each in headers):
         raise Unreadable  # the blank lines between its keys belong to a value
     return nodes.spans(root.named_children, _document)
 
@@ -38,7 +38,8 @@ def _with_keys(unit: Span, mapping: Node, first: int) -> Span:
 
 def _key(node: Node) -> Span:
     name, value = nodes.unquoted(node.child_by_field_name("key")), node.child_by_field_name("value")
-    is_plain = name != "<<" and not nodes.holds(node, ["anchor"], outside=())  # an alias takes the nearest anchor above
+    has_anchor = b"&" in (node.text or b"") and nodes.holds(node, ["anchor"], outside=())
+    is_plain = name != "<<" and not has_anchor  # an alias takes the nearest anchor above
     unit = nodes.key(node, name, is_plain)
     mapping = _mapping(value)
     if nodes.is_ordered([name]):

@@ -1,6 +1,7 @@
 """Resolve a file in which both sides added whole units at one place. In doubt, it stays a conflict."""
 
 import re
+from functools import cache, partial
 from typing import NamedTuple
 
 from gitloop.gate.merge.conflicts import verify
@@ -38,16 +39,18 @@ def _joined(path: str, sides: tuple[str, str, str], marked: str) -> str:
 
     Those are git's merge with the base's, our or their lines in every hunk. They differ only where git gave up.
     """
-    hunks = _HUNK.findall(marked)
-    if not hunks or any(map(_MARKER.search, sides)) or any(_loses_a_line(*hunk) for hunk in hunks):
+    hunks = [] if any(map(_MARKER.search, sides)) else _HUNK.findall(marked)
+    if not hunks or any(_loses_a_line(*hunk) for hunk in hunks):
         raise Unjoinable
-    joined = join(*(_read(path, _HUNK.sub(group, marked)) for group in (r"\2", r"\1", r"\3")))
-    result = _read(path, joined.text)
+    read = cache(partial(_read, path))  # with only one hunk, those are the sides themselves
+    joined = join(*(read(_HUNK.sub(group, marked)) for group in (r"\2", r"\1", r"\3")))
+    text = joined.text
+    result = read(text)
     if verify.outline(result) != verify.outline(joined):  # side by side, two units mean something else
         raise Unjoinable
-    if not verify.is_faithful(result, *(_read(path, side) for side in sides)):
+    if not verify.is_faithful(result, *map(read, sides)):
         raise Unjoinable
-    return joined.text
+    return text
 
 
 def _loses_a_line(ours: str, base: str, theirs: str) -> bool:

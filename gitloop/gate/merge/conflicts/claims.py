@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from gitloop.source import file_kinds
@@ -28,17 +28,29 @@ def collide(base: Unit, ours: Unit, theirs: Unit) -> bool:
 
 def _share_a_number(base: Unit, ours: Unit, theirs: Unit) -> bool:
     old = {(place, unit.content) for place, unit in walk(base)}
-    changed = [[each for each in walk(side) if (each[0], each[1].content) not in old] for side in (ours, theirs)]
     series = {name[: found.start()] for _, unit in walk(base) for name, found in _numbered(unit)}
-    our, their = ({claim for place, unit in side for claim in _claims(place, unit, series)} for side in changed)
-    places = {claim.place for claim in our} & {claim.place for claim in their}
+    our, their = (set(_new_claims(side, old, series)) for side in (ours, theirs))
+    places = {claim.place for claim in our - their} & {claim.place for claim in their - our}
+    if {claim[:3] for claim in our - their}.isdisjoint(claim[:3] for claim in their - our):
+        return False
     had = {claim for place, unit in walk(base) if place in places for claim in _claims(place, unit, series)}
     contested = {claim[:3] for claim in our - their - had} & {claim[:3] for claim in their - our - had}
     owners = Counter(claim[:3] for claim in had if claim.label)
     return any(owners[each] < 2 for each in contested)  # a number that units share already identifies none
 
 
-def _claims(place: Place, unit: Unit, series: set[str]) -> Iterator[_Claim]:
+def _new_claims(side: Unit, old: set[tuple[Place, str]], series: set[str]) -> Iterator[_Claim]:
+    """Those of the units that it has changed, but for what the base has inside them too."""
+    changed, unchanged = [], set[int]()
+    for place, unit in walk(side):
+        if (place, unit.content) in old:
+            unchanged.update(node.id for node in unit.span.nodes)
+        else:
+            changed.append((place, unit))
+    return (claim for place, unit in changed for claim in _claims(place, unit, series, unchanged))
+
+
+def _claims(place: Place, unit: Unit, series: set[str], left_out: Container[int] = ()) -> Iterator[_Claim]:
     span = unit.span
     if span.number:
         yield _Claim(place, "", span.number, unit.head)
@@ -48,7 +60,7 @@ def _claims(place: Place, unit: Unit, series: set[str]) -> Iterator[_Claim]:
         _TEST_NAME.match(unit.label) or file_kinds.has_test_mark(unit.head)
     )
     if not (is_test and unit.label.startswith("test ")):  # `it(...)`, whose arguments are no data
-        yield from (_Claim(place, *each, unit.label) for each in mentions.numbers(span, is_test))
+        yield from (_Claim(place, *each, unit.label) for each in mentions.numbers(span, is_test, left_out))
     for name, found in [] if is_test else _numbered(unit):
         stem, digits = name[: found.start()], found[0]
         if len(digits) > 2 and digits[0] == "0":

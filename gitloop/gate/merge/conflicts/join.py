@@ -1,6 +1,7 @@
 """Join the units that two sides have added to one unit."""
 
 import heapq
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -22,7 +23,7 @@ def changed(base: T, ours: T, theirs: T) -> T:
 
 def join(base: Unit, ours: Unit, theirs: Unit) -> Unit:
     """Raises `Unjoinable`, unless each side has only added whole units whose order carries no meaning."""
-    if base.text == ours.text == theirs.text:
+    if base.content == ours.content == theirs.content and base.layout == ours.layout == theirs.layout:
         return ours
     if base.parts is None or ours.parts is None or theirs.parts is None:
         if not base.content == ours.content == theirs.content:
@@ -61,19 +62,26 @@ def _places(base: Units, side: Units) -> list[int]:
 
 def _added(above: Units, ours: Units, theirs: Units, below: Units) -> list[Unit]:
     """What both sides added at one place. A unit that both have is there once."""
-    for our_place, unit in enumerate(ours):
-        for their_place, other in enumerate(theirs):
-            if _are_one(unit, other):
-                both = _shared(unit, other)
-                before = _interleaved(above, ours[:our_place], theirs[:their_place], [both])
-                return [*before, both, *_added([both], ours[our_place + 1 :], theirs[their_place + 1 :], below)]
-    return _interleaved(above, ours, theirs, below)
+    if not ours and not theirs:
+        return []
+    their_places: defaultdict[object, deque[int]] = defaultdict(deque)
+    for place, unit in enumerate(theirs):
+        their_places[_identity(unit)].append(place)
+    joined: list[Unit] = []
+    our_start = their_start = 0
+    for place, unit in enumerate(ours):
+        same = their_places[_identity(unit)]
+        while same and same[0] < their_start:
+            same.popleft()
+        if same and unit.kind:
+            both = _shared(unit, theirs[same[0]])
+            joined += [*_interleaved(above, ours[our_start:place], theirs[their_start : same[0]], [both]), both]
+            above, our_start, their_start = [both], place + 1, same[0] + 1
+    return [*joined, *_interleaved(above, ours[our_start:], theirs[their_start:], below)]
 
 
-def _are_one(ours: Unit, theirs: Unit) -> bool:
-    if ours.kind is Kind.SECTION and theirs.kind is Kind.SECTION:
-        return ours.span.heading == theirs.span.heading
-    return bool(ours.kind) and ours.content == theirs.content
+def _identity(unit: Unit) -> object:
+    return unit.span.heading if unit.kind is Kind.SECTION else unit.content
 
 
 def _shared(ours: Unit, theirs: Unit) -> Unit:
@@ -119,12 +127,13 @@ def _with_gaps(parts: Units, versions: tuple[Units, Units, Units]) -> list[Unit]
     was, in_ours, in_theirs = (
         {(one and one.head, other.head): other.gap for one, other in v} for v in (base, ours, theirs)
     )
+    usual = _UsualGaps([*theirs, *ours])
     spaced = []
     for above, unit in _neighbours(parts):
         pair = (above and above.head, unit.head)
         known = [gaps[pair] for gaps in (in_ours, in_theirs) if pair in gaps]
-        gap = changed(was.get(pair), known[0], known[-1]) if known else _usual_gap(above, unit, [*theirs, *ours])
-        spaced.append(replace(unit, gap=gap or ""))
+        gap = changed(was.get(pair), known[0], known[-1]) if known else usual.between(above, unit)
+        spaced.append(unit if unit.gap == gap else replace(unit, gap=gap or ""))
     return spaced
 
 
@@ -132,16 +141,25 @@ def _neighbours(parts: Units) -> Iterator[tuple[Unit | None, Unit]]:
     return zip((None, *parts), parts, strict=False)
 
 
-def _usual_gap(above: Unit | None, unit: Unit, neighbours: list[tuple[Unit | None, Unit]]) -> str:
+class _UsualGaps:
     """Between two units that no side has next to each other: as between others of their kinds, best one of them."""
-    alike = [(one, other) for one, other in neighbours if (one and _rank(one)) == (above and _rank(above))]
-    alike = [(one, other) for one, other in alike if other.kind is unit.kind]
-    own = [other.gap for _, other in alike if other.head == unit.head]
-    next_to_above = [other.gap for one, other in alike if one and above and one.head == above.head]
-    is_one_list = bool(above and above.kind is unit.kind and unit.span.sort_key)
-    return next(
-        iter([*own, *next_to_above, *([""] if is_one_list else []), *(other.gap for _, other in alike)]), unit.gap
-    )
+
+    def __init__(self, neighbours: list[tuple[Unit | None, Unit]]) -> None:
+        self._above_unit: dict[object, str] = {}
+        self._below_unit: dict[object, str] = {}
+        self._between_kinds: dict[object, str] = {}
+        for above, unit in reversed(neighbours):  # the first counts
+            kinds = above and _rank(above), unit.kind
+            self._above_unit[kinds, unit.head] = self._between_kinds[kinds] = unit.gap
+            if above:
+                self._below_unit[kinds, above.head] = unit.gap
+
+    def between(self, above: Unit | None, unit: Unit) -> str:
+        kinds = above and _rank(above), unit.kind
+        is_one_list = above and above.kind is unit.kind and unit.span.sort_key
+        gap = "" if is_one_list else self._between_kinds.get(kinds, unit.gap)
+        gap = self._below_unit.get((kinds, above and above.head), gap)
+        return self._above_unit.get((kinds, unit.head), gap)
 
 
 def _with_commas(parts: list[Unit], versions: tuple[Units, Units, Units]) -> list[Unit]:
