@@ -110,7 +110,7 @@ def test_what_is_kept_for_a_record_goes_with_it(repo):
     for _ in range(3):
         repo.loop("check", "cart")
     assert repo.land("cart").verdict == LANDED
-    kinds = sorted(json.loads(path.read_text())["kind"] for path in repo.path.glob(".git/gitloop-private/*"))
+    kinds = sorted(json.loads(path.read_text())["kind"] for path in repo.path.glob(".git/gitloop-private/*.json"))
     assert kinds == ["landing", "pass", "post-merge"]
 
 
