@@ -146,7 +146,7 @@ def test_without_this_clones_secret_no_key_can_be_made_again(repo):
 @pytest.mark.parametrize(
     ("worktree", "path"),
     [
-        ('setup = "cat deps.txt > build.log"', "deps.txt"),
+        ('setup = "cat deps.* > build.log"', "deps.txt"),
         ('setup = "true"\nsetup_inputs = ["deps/**"]', "deps/a.txt"),
         ("", "uv.lock"),
         ("", "ci/inner.sh"),
