@@ -1,8 +1,5 @@
 """Waiting changes stacked on the target, each as the candidate that it would land as."""
 
-import os
-import re
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gitloop.checks.run.gate_worktree import GateWorktree
@@ -11,7 +8,7 @@ from gitloop.gate import candidate as candidates
 from gitloop.gate.candidate import Base, Candidate
 from gitloop.gate.change import Change, Purpose
 from gitloop.gate.codes import Code
-from gitloop.gate.guards.test_edits.files import edited_tests
+from gitloop.gate.guards.test_edits.files import with_tests
 from gitloop.gate.merge import own as owning
 from gitloop.gate.merge.own import Own
 from gitloop.gate.refusals import (
@@ -20,7 +17,7 @@ from gitloop.gate.refusals import (
     Refused,
     refusal_of,
 )
-from gitloop.git import revert_message, trees
+from gitloop.git import revert_message
 from gitloop.git.cli import Git
 from gitloop.git.repo import Repo
 from gitloop.policy.load import CONFIG, RULES
@@ -103,8 +100,8 @@ class Stack:
             return Link(change, top, held=candidate)
         if below and _goes_alone(candidate):
             raise MustWait(change, "it changes how others are judged or merged")
-        if below and _edits_new_tests(self._gate.repo, candidate, below):
-            raise MustWait(change, "it edits tests that an earlier change has edited")
+        if below and _alters_tests(self._gate.repo, candidate, below):
+            raise MustWait(change, "it alters tests, and an earlier change has written some")
         self._has_other_attributes |= _goes_alone(candidate)
         return Link(change, candidate.commit, candidate)
 
@@ -130,17 +127,12 @@ def _ends_batch(candidate: Candidate) -> bool:
     return _goes_alone(candidate) or any(file.path.startswith(RULES) for file in candidate.diff)
 
 
-def _edits_new_tests(repo: Repo, candidate: Candidate, below: list[Candidate]) -> bool:
-    """The tests guard puts the target's copies back, and those lack what an earlier change has written: in the same
-    file, or in a helper or a data file that it names.
-    """
-    config = candidate.policy.config
-    edited = edited_tests(config, candidate.diff)
-    if not edited:
-        return False
-    earlier = [file for each in below for file in each.diff]
-    if not {file.path for file in edited}.isdisjoint(file.path for file in earlier):
-        return True
-    stems = {os.fsencode(PurePosixPath(file.path).stem) for file in edited_tests(config, earlier)}
-    texts = (trees.content(repo, file.before.oid) for file in edited if file.before.mode != trees.SUBMODULE)
-    return bool(stems) and any(stems.intersection(re.findall(rb"[\w-]+", text)) for text in texts)
+def _alters_tests(repo: Repo, candidate: Candidate, below: list[Candidate]) -> bool:
+    """The guard runs the target's tests, and those lack what an earlier change has written for the same check."""
+    for check in candidate.policy.config.checks.values():
+        if with_tests(check, candidate.diff) and any(with_tests(check, each.diff) for each in below):
+            from gitloop.gate.guards.test_edits.follow import Followed  # it loads the parsers
+
+            if not Followed(repo, check, candidate.base, candidate.commit, candidate.diff).only_adds():
+                return True
+    return False

@@ -7,12 +7,16 @@ from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.source import file_kinds
 
-_LARGEST = 1 << 20
+LARGEST = 4 << 20
+
+
+def is_too_large(repo: Repo, entry: Entry) -> bool:
+    return entry.mode.startswith("100") and trees.size(repo, entry.oid) > LARGEST
 
 
 def content_of(repo: Repo, entry: Entry) -> bytes:
-    """Empty for what is missing, too large or no file."""
-    is_readable = entry.mode.startswith("100") and trees.size(repo, entry.oid) <= _LARGEST
+    """Empty for what is missing, too large or no file. Whoever gives a verdict asks `is_too_large` first."""
+    is_readable = entry.mode.startswith("100") and not is_too_large(repo, entry)
     return trees.content(repo, entry.oid) if is_readable else b""
 
 

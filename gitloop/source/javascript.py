@@ -14,6 +14,7 @@ _SUITE = re.compile(r"[xf]?(?:describe|suite|context)\b|test\.describe")
 _OFF = re.compile(r"^x|^[\w.]*\.(?:skip|skipIf|todo|fails|failing)\b")
 _PLACEHOLDER = re.compile(r"\$\{.*?\}|%[sdifjop#]|\$[\w.]+|\\.")
 _DECLARATIONS = ("lexical_declaration", "variable_declaration", "function_declaration", "class_declaration")
+_MEMBERS = ("import_specifier", "pair_pattern", "shorthand_property_identifier_pattern")
 _TYPES = ("interface_declaration", "type_alias_declaration")
 
 
@@ -27,7 +28,7 @@ def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
         node = statement.child_by_field_name("declaration") or statement  # after `export`
         call = next(filter(_declares_tests, descendants(node)), None)
         if node.type == "import_statement":
-            yield from _imports(node, node.child_by_field_name("source"))
+            yield from _imports(node, node.child_by_field_name("source"), node)
         elif call and call.end_byte >= node.end_byte - 1 and re.fullmatch(r"(await )?", _before(call, node)):
             yield _test_or_suite(call)
         elif call:
@@ -53,14 +54,13 @@ def _test_or_suite(call: Node) -> Statement:
     is_literal = bool(title) and title[0].type in ("string", "template_string")
     name = "".join(text(each)[1:-1] if is_literal else text(each) for each in title)
     callee = call.children[0]
-    first_word = [each for each in descendants(callee) if text(each) in ("it", "test", "describe", "suite", "context")]
     if not _SUITE.match(text(callee)):
         pattern = "(.*)".join(map(re.escape, _PLACEHOLDER.split(name))) if is_literal else "(.*)"
         body = None if _OFF.search(text(callee)) else _body(arguments[len(title) :])
-        return TestStatement(name, rf"(?:^|(?<=[: ])){pattern}(?=$|::| > )", [call], [*title, *first_word[:1]], body)
+        return TestStatement(name, rf"(?:^|(?<=[: ])){pattern}(?=$|::| > )", [call], title, body)
     body = arguments[-1].child_by_field_name("body") if arguments else None
     inside = body.named_children if body and body.type == "statement_block" else list(filter(None, [body]))
-    return Group(name, [callee, *arguments[len(title) : -1]], inside, first_word[:1])
+    return Group(name, [call], inside, title, body)
 
 
 def _body(arguments: list[Node]) -> Node | None:
@@ -73,24 +73,34 @@ def _around(call: Node, statement: Node) -> Group:
     """A loop, a condition or a function that declares tests."""
     blocks = (each for each in descendants(statement) if each.type == "statement_block")
     block = next((each for each in blocks if each.start_byte <= call.start_byte < each.end_byte), None)
-    return Group("", [statement], block.named_children if block else [call], [block or call])
+    return Group("", [statement], block.named_children if block else [call], hole=block or call)
 
 
 def _declarations(node: Node) -> Iterator[Statement]:
     for each in [each for each in node.named_children if each.type == "variable_declarator"] or [node]:
         name = each.child_by_field_name("name") or each
         value = each.child_by_field_name("value")
-        if value and text(value).startswith("require("):
-            yield from _imports(name, next((part for part in descendants(value) if part.type == "string"), None))
+        if value and re.fullmatch(r"require\([^()]*\)", text(value)):
+            yield from _imports(name, next((part for part in descendants(value) if part.type == "string"), None), each)
         else:
             yield Definition([text(part) for part in descendants(name) if "identifier" in part.type], [each])
 
 
-def _imports(node: Node, source: Node | None) -> Iterator[Statement]:
-    module = text(source)[1:-1].rpartition("/")[2].removeprefix("node:").strip(".")
-    names = [each for each in descendants(node) if "identifier" in each.type]
-    if not names:
+def _imports(node: Node, source: Node | None, statement: Node) -> Iterator[Statement]:
+    module = re.sub(r"^(?:node:|(?:\.\.?/?)+)|\.[cm]?[jt]sx?$", "", text(source)[1:-1])
+    members = [each for each in descendants(node) if each.type in _MEMBERS]
+    for each in members:
+        names = [text(part) for part in descendants(each) if "identifier" in part.type] or [""]
+        yield Import(names[-1], module, names[0], statement)
+    whole = [] if node.type == "object_pattern" else [*_whole_modules(node)]
+    yield from (Import(text(each), module, "", statement) for each in whole)
+    if not members and not whole:
         yield Setup(node)
-    for each in names:
-        is_renamed = each.parent and each.parent.type in ("import_specifier", "pair_pattern")
-        yield Import(text(each), f"{module} {text(each.parent if is_renamed else each)}")
+
+
+def _whole_modules(node: Node) -> Iterator[Node]:
+    if node.type == "identifier":
+        yield node
+    for child in node.named_children:
+        if child.type != "named_imports":
+            yield from _whole_modules(child)

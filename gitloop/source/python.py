@@ -28,22 +28,30 @@ def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
         elif node.children and node.children[0].type == "assignment":
             left = node.children[0].children[0]
             names = [text(each) for each in descendants(left) if each.type == "identifier"]
-            yield Definition(names, [node])
-            is_in_class = bool(node.parent and node.parent.type == "block")
+            if left.type not in ("attribute", "subscript"):
+                yield Definition(names, [node])
+            is_in_class = node.start_point.column > 0
             if is_in_class or left.type != "identifier" or _SETUP.fullmatch(text(left)):
                 yield Setup(node)
         elif node.type != "future_import_statement" and not text(node).startswith(("if __name__", "pass")):
-            yield Setup(node)
-            yield from _conditional_tests(node)
+            blocks = list(_conditional_blocks(node))
+            yield Setup(node, [each for block in blocks for each in block.named_children if _declares_tests(each)])
+            for block in blocks:
+                if any(map(_declares_tests, block.named_children)):
+                    yield Group("", [node], block.named_children, [each for each in blocks if each != block], block)
 
 
-def _conditional_tests(node: Node) -> Iterator[Group]:
-    """Those in the blocks of an `if`, a `try` or their like."""
+def _conditional_blocks(node: Node) -> Iterator[Node]:
+    """Those of an `if`, a `try` or their like."""
     for child in node.named_children:
         if child.type == "block":
-            yield Group("", [], child.named_children)
+            yield child
         elif child.type.endswith("_clause"):
-            yield from _conditional_tests(child)
+            yield from _conditional_blocks(child)
+
+
+def _declares_tests(node: Node) -> bool:
+    return bool(re.search(r"\bdef test", text(node)))
 
 
 def _function(node: Node, function: Node) -> Statement:
@@ -53,11 +61,7 @@ def _function(node: Node, function: Node) -> Statement:
         return Setup(node)
     if not name or not text(name).startswith("test") or "fixture" in decorators:
         return Definition([text(name)], [node])
-    parameters = function.child_by_field_name("parameters")
-    own_self = [each for each in parameters.children if text(each) == "self"] if parameters else []
-    return TestStatement(
-        text(name), whole_word(text(name)), [node], [name, *own_self], function.child_by_field_name("body")
-    )
+    return TestStatement(text(name), whole_word(text(name)), [node], [name], function.child_by_field_name("body"))
 
 
 def _class(node: Node, definition: Node) -> Group:
@@ -65,11 +69,19 @@ def _class(node: Node, definition: Node) -> Group:
     body = definition.child_by_field_name("body")
     bases = definition.child_by_field_name("superclasses")
     header = [*(each for each in node.children if each.type == "decorator"), *filter(None, [bases])]
-    return Group(name, header, body.named_children if body else [], whole=node)
+    return Group(name, header, body.named_children if body else [], is_class=True)
 
 
 def _imports(node: Node) -> Iterator[Import]:
-    module = text(node.child_by_field_name("module_name")).rpartition(".")[2]
+    source = node.child_by_field_name("module_name")
+    module = text(source).lstrip(".").replace(".", "/")
     for each in node.children_by_field_name("name"):
         original = text(each.child_by_field_name("name") or each)
-        yield Import(text(each.child_by_field_name("alias")) or original, f"{module} {original}")
+        alias = text(each.child_by_field_name("alias"))
+        if source:
+            yield Import(alias or original, module, original, node)
+        else:
+            name = alias or original.partition(".")[0]
+            yield Import(name, original.replace(".", "/") if alias else name, "", node)
+    if node.children[-1].type == "wildcard_import":
+        yield Import("*", module, "", node)

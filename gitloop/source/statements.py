@@ -21,7 +21,8 @@ class Group(NamedTuple):
     header: Sequence[Node]  # what it does to them
     body: Sequence[Node]
     naming: Sequence[Node] = ()
-    whole: Node | None = None  # set for a class, which may also inherit tests
+    hole: Node | None = None  # where in the header the body stands
+    is_class: bool = False  # which may also inherit tests
 
 
 class Definition(NamedTuple):
@@ -33,13 +34,16 @@ class Definition(NamedTuple):
 
 class Import(NamedTuple):
     name: str
-    origin: str
+    module: str  # its path, with slashes and without leading dots
+    member: str  # empty if the name stands for the module
+    statement: Node
 
 
 class Setup(NamedTuple):
     """It applies to all the tests beside it, though none names it."""
 
     node: Node
+    tests: Sequence[Node] = ()  # inside it, which are no part of it
 
 
 Statement = TestStatement | Group | Definition | Import | Setup

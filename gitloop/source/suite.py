@@ -1,50 +1,55 @@
 """The tests of some files, each with the helpers and the setup that it depends on."""
 
+import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
 from types import ModuleType
 from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser
 
-from gitloop.source import go, javascript, jvm, python, ruby, rust, shape
+from gitloop.source import go, javascript, jvm, python, ruby, rust, shape, tables
 from gitloop.source.ids import TestId
-from gitloop.source.shape import Shape
+from gitloop.source.scopes import Scope, Unreadable
+from gitloop.source.shape import NOTHING, Kind, Shape
+from gitloop.source.shaping import Reader
 from gitloop.source.statements import Definition, Group, Import, Setup, TestStatement, whole_word
+from gitloop.source.walk import Assertion, Walk, Walked
 
+DEEPEST_GROUP = 40
+_MOST_NAMESAKES = 200  # that are tried for one id
 _LANGUAGES = {
     ".py": python,
     ".go": go,
     ".rs": rust,
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), javascript),
 }
-# Their tests are found, but `shape` can't tell what one of them does.
+# Their tests are found, but not what one of them does.
 _ONLY_COUNTED = {".java": jvm, ".kt": jvm, ".rb": ruby}
 # A build tag may leave a whole file out, and `only` leaves out its other tests.
 _SKIPS_IN_FILE = re.compile(
-    rb"^(?://go:build|#!\[cfg|\s*(?:(?:it|test|describe)\.only\b|f(?:it|describe)\(['\"`]))", re.MULTILINE
+    rb"^(?://go:build|#!\[cfg|[ \t]*(?:(?:it|test|describe)\.only\b|f(?:it|describe)\(['\"`]))", re.MULTILINE
 )
+_SKIP = re.compile(
+    r"(?:(?:pytest|mark|unittest)\.)+(?:skip\w*|xfail|importorskip|expectedFailure|SkipTest)|self\.skipTest"
+    r"|skip(?:If|Unless)|x(?:it|test|describe)|cfg"
+    r"|(?:it|test|describe|suite|context|this|ctx|t)(?:\.\w+)*\.(?:skip|skipIf|todo|fails|failing|Skip|Skipf|SkipNow)"
+    r"(?:\.each|\.for)?"
+)
+_SKIP_MARKS = ("skip", "expectedFailure", "ignore")
 
 
-@dataclass(eq=False)
-class _Scope:
-    """A file, or a group in it."""
-
-    path: str
-    outer: "_Scope | None" = None
-    group: Group | None = None
-    definitions: dict[str, Sequence[Node]] = field(default_factory=dict)
-    imports: dict[str, str] = field(default_factory=dict)
-    setup: list[Node] = field(default_factory=list)
-    skips: int = 0
-
-    def outwards(self) -> Iterator["_Scope"]:
-        yield self
-        if self.outer:
-            yield from self.outer.outwards()
+class Role(Enum):
+    TEST = auto()
+    CLASS = auto()  # it stands for the tests that a class inherits
+    HELPER = auto()  # or a fixture
+    SETUP = auto()  # all that of one file or group
 
 
 class _Match(NamedTuple):
@@ -57,10 +62,12 @@ class _Match(NamedTuple):
 
 @dataclass(eq=False)
 class Test:
+    """Or any other part of a test file that may assert something."""
+
     suite: "Suite"
-    scope: _Scope
+    scope: Scope
     statement: TestStatement
-    is_class: bool = False  # it stands for the tests that a class inherits
+    role: Role = Role.TEST
 
     @property
     def path(self) -> str:
@@ -76,54 +83,88 @@ class Test:
 
     @property
     def does_something(self) -> bool:
-        return self.statement.body is not None and not shape.is_empty(self.statement.body)
-
-    @cached_property
-    def groups(self) -> list[Group]:
-        return [scope.group for scope in self.scope.outwards() if scope.group][::-1]
+        return self.statement.body is not None and not _is_empty(self.statement.body)
 
     @cached_property
     def place(self) -> tuple[str, ...]:
         """The same before and after a change that neither moves nor renames it."""
-        own = () if self.is_class else (self.name,)
-        return (self.path, *(group.name for group in self.groups if group.name), *own)
+        return self.scope.place if self.role is Role.CLASS else (*self.scope.place, self.name)
 
     @cached_property
     def text(self) -> str:
-        nodes = self.statement.nodes
-        return "\n".join(" " * node.start_point.column + shape.text(node) for node in nodes)
+        return "\n".join(" " * node.start_point.column + shape.text(node) for node in self.statement.nodes)
 
     @cached_property
-    def own(self) -> Shape:
-        return shape.of(self.statement.nodes, self.statement.naming)
-
-    def apart_from(self, renamed: Collection[str]) -> Shape:
-        """As `own`, but blind to which of these names it uses."""
-        return shape.of(self.statement.nodes, self.statement.naming, renamed)
+    def shapes(self) -> list[Shape]:
+        """Its groups' headers, its own, and its body. Each fills the hole in the one before."""
+        body = self.statement.body
+        return [*self._around, self.scope.reader.shape([body])] if body else self._around
 
     @cached_property
-    def _setup(self) -> list[Shape]:
-        return [shape.of([node]) for scope in self.scope.outwards() for node in scope.setup]
+    def _around(self) -> list[Shape]:
+        _, _, nodes, naming, body = self.statement
+        headers = [_with_hole(scope.header) for scope in self.scope.outwards[::-1]]
+        return [*headers, self.scope.reader.shape(nodes, naming, body)]
 
     @cached_property
-    def _headers(self) -> list[Shape]:
-        return [shape.of(group.header, group.naming) for group in self.groups]
+    def walked(self) -> Walked:
+        """Raises `Unreadable`."""
+        try:
+            for scope in self.scope.outwards:
+                self.suite.setup_of(scope)
+            return self._walk()
+        except RecursionError:
+            raise Unreadable("has calls or definitions that are nested too deeply") from None
 
-    @property
+    def _walk(self) -> Walked:
+        if self.role is Role.SETUP:
+            return self.suite.setup_of(self.scope)
+        if self.role is Role.CLASS:
+            return Walked(list(self._inherited()))
+        if self.role is Role.HELPER:
+            return Walk(self.scope).run_definition(self.scope.shape_of(self.name))
+        return Walk(self.scope, self.shapes[1:]).run(self.shapes[0])
+
+    def unwritten_tables(self) -> list[Shape]:
+        """Only Go has its tables in a test's body, which takes far longer to read than what is around it."""
+        if self.role is Role.TEST and not self.path.endswith(".go"):
+            return Walk(self.scope, [*self._around[1:], NOTHING]).run(self._around[0]).unwritten_tables
+        return self.walked.unwritten_tables if re.search(r"param|t\.Run", self.text) else []
+
+    def _inherited(self) -> Iterator[Assertion]:
+        header = self.scope.header
+        for each in header.parts if header.kind is Kind.BLOCK else [header]:
+            for base in each.parts if each.kind == "argument_list" else ():
+                if not re.search("TestCase$|^object$|^$", base.last_word):
+                    said = Shape("inherits", [shape.word(base.last_word)])
+                    yield Assertion(said, said, 0, frozenset(), (), frozenset(), NOTHING, base.node)
+
+    @cached_property
+    def setup(self) -> frozenset[Shape]:
+        """What its groups' and its file's setup does."""
+        outside = self.scope.outwards[1:] if self.role is Role.SETUP else self.scope.outwards
+        return frozenset(step for scope in outside for step in self.suite.setup_of(scope).steps if step != NOTHING)
+
+    @cached_property
+    def replaced(self) -> set[str]:
+        """The functions that it, or its setup, has its own version of."""
+        return self.walked.replaced.union(*(self.suite.setup_of(scope).replaced for scope in self.scope.outwards))
+
+    @cached_property
     def skips(self) -> int:
-        in_file = sum(scope.skips for scope in self.scope.outwards())
-        return in_file + sum(each.skips for each in (self.own, *self._headers, *self._setup))
+        """Marks and calls that may keep it from running."""
+        own = _skips_in(self.shapes) if self.role is Role.TEST else 0
+        return own + sum(self.suite.skips_of(scope) for scope in self.scope.outwards)
 
     @cached_property
-    def whole(self) -> Shape:
-        """With its groups, their setup, and all that any of these names."""
-        whole = Shape()
-        for each in (self.own, *self._headers, *self._setup):
-            whole.add(each)
-        while new_words := whole.words - whole.meanings.keys():
-            for word in sorted(new_words):
-                whole.add(self.suite.meaning(word, self.scope), meaning_of=word)
-        return whole
+    def may_fail_unnoticed(self) -> bool:
+        """It is marked as expected to fail, so it is reported as passed only while it happens to pass."""
+        setup = (each for scope in self.scope.outwards for each in scope.setup_shapes if each.kind is Kind.LET)
+        marks = (each for part in self._around for each in part.parts[2:] if not tables.is_table(each))
+        return any(
+            each.last_word == "xfail"
+            for each in shape.within([*marks, *setup, *(scope.header for scope in self.scope.outwards)])
+        )
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -131,95 +172,224 @@ class Test:
 
     def case_in(self, test_id: TestId) -> str | None:
         """What a runner's id says besides this test's name, such as a row's number. None if it lacks the name."""
-        name: str = test_id if self.is_class else test_id.name or test_id
-        for group in self.groups:
-            name = name.removeprefix(f"{group.name} > ").removeprefix(f"{group.name} \u203a ")  # Vitest; Jest
+        name: str = test_id if self.role is Role.CLASS else test_id.name or test_id
+        for group in self.scope.place[1:]:
+            name = name.removeprefix(f"{group} > ").removeprefix(f"{group} \u203a ")  # Vitest; Jest
         found = self._pattern.search(name)
         return None if not found else "".join([*found.groups(""), name[found.end() :]])
 
+    @cached_property
+    def stem(self) -> str:
+        return PurePosixPath(self.path).name.partition(".")[0]
+
     def match(self, test_id: TestId) -> _Match:
         def is_named(name: str) -> bool:
-            return bool(re.search(whole_word(re.escape(name)), test_id))
+            return name in test_id and bool(re.search(whole_word(re.escape(name)), test_id))
 
-        owners = 1 if is_named(PurePosixPath(self.path).name.partition(".")[0]) else 0
-        for group in self.groups:
-            if group.name:
-                owners += 1 if is_named(group.name) else -1
-        return _Match(
-            owners, is_written_out=not self.is_class, name_length=len(self.name) if self.has_fixed_name else 0
-        )
+        owners = is_named(self.stem) + sum(1 if is_named(group) else -1 for group in self.scope.place[1:])
+        return _Match(owners, self.role is Role.TEST, len(self.name) if self.has_fixed_name else 0)
 
 
 class Suite:
-    def __init__(self) -> None:
-        self.tests: list[Test] = []
-        self._files: list[_Scope] = []
+    def __init__(
+        self,
+        renamed: Mapping[str, str] = {},
+        others: Callable[[], Iterable[str]] = list,
+        content_of: Callable[[str], bytes] = lambda path: b"",
+        moved: Collection[str] = (),
+    ) -> None:
+        """`others` are files that are read only if a test takes a name from them."""
+        self.parts: list[Test] = []  # of all roles
+        self.files: dict[str, Scope] = {}
+        self.scopes: list[Scope] = []
+        self.unparsed: set[str] = set()  # files with syntax that the parser doesn't know
+        self.helper_files: dict[str, Scope | None] = {}  # those of `others` that were needed
+        self._renamed = renamed
+        self._moved = moved
+        self._others = others
+        self._content_of = content_of
+        self.setup_of = cache(self._setup_of)
+        self.skips_of = cache(lambda scope: scope.skips + _skips_in(scope.setup_shapes))
+        self._nearby = cache(self._paths_for)
+
+    @property
+    def tests(self) -> list[Test]:
+        return [each for each in self.parts if each.role in (Role.TEST, Role.CLASS)]
 
     def read(self, path: str, content: bytes) -> None:
-        """A test file. One in a language whose tests can't be followed is left out."""
-        language = _LANGUAGES.get(PurePosixPath(path).suffix)
-        if language and content:
-            self._read(language, _parse(language, path, content).named_children, self._file(path, content))
+        """A test file. One in a language whose tests can't be followed is left out. Raises `Unreadable`."""
+        if is_followed(path) and content:
+            self.files[path] = self._file(path, content, lambda root: root.named_children)
 
     def read_source(self, path: str, content: bytes) -> None:
         """A Rust source file, of which only the tests count."""
         if content:
-            self._read(rust, rust.test_items(_parse(rust, path, content)), self._file(path, content))
+            self.files[path] = self._file(path, content, rust.test_items)
 
-    def _file(self, path: str, content: bytes) -> _Scope:
-        self._files.append(_Scope(path, skips=len(_SKIPS_IN_FILE.findall(content))))
-        return self._files[-1]
+    def _file(self, path: str, content: bytes, statements: Callable[[Node], Sequence[Node]]) -> Scope:
+        language = (_LANGUAGES | _ONLY_COUNTED)[PurePosixPath(path).suffix]
+        root = _parse(language, path, content)
+        reader = Reader(partial(_parse, language, path), self._renamed)
+        scope = Scope(path, reader, self._elsewhere, self._moved, skips=len(_SKIPS_IN_FILE.findall(content)))
+        parts = list(self._read(language, statements(root), scope))
+        if path not in self.helper_files:
+            self.parts += parts
+            self.scopes += dict.fromkeys([scope, *(outer for each in parts for outer in each.scope.outwards)])
+            self.unparsed |= {path} if root.has_error else set()
+        return scope
 
-    def _read(self, language: ModuleType, nodes: Sequence[Node], scope: _Scope) -> None:
+    def _read(self, language: ModuleType, nodes: Sequence[Node], scope: Scope) -> Iterator[Test]:
+        if len(scope.outwards) > DEEPEST_GROUP + 1:
+            raise Unreadable(f"has groups of tests that are nested over {DEEPEST_GROUP} deep")
+        spelled = scope.reader.respelled
         for statement in language.statements(nodes):
             match statement:
                 case TestStatement():
-                    self.tests.append(Test(self, scope, statement))
+                    yield Test(self, scope, statement)
                 case Group():
-                    self._read_group(language, statement, scope)
+                    yield from self._read_group(language, statement, scope)
                 case Definition(names, definition):
-                    scope.definitions |= dict.fromkeys(names, definition)
-                case Import(name, origin):
-                    scope.imports[name] = origin
-                case Setup(node):
-                    scope.setup.append(node)
+                    scope.definitions |= dict.fromkeys(map(spelled, names), definition)
+                case Import(name):
+                    scope.imports[spelled(name)] = statement
+                case Setup():
+                    scope.setup.append(statement)
+        for name, definition in scope.definitions.items():
+            yield Test(self, scope, TestStatement(name, "", definition, []), Role.HELPER)
+        if scope.setup:
+            yield Test(self, scope, TestStatement("setup", "", [each.node for each in scope.setup], []), Role.SETUP)
 
-    def _read_group(self, language: ModuleType, group: Group, outer: _Scope) -> None:
-        scope = _Scope(outer.path, outer, group)
-        self._read(language, group.body, scope)
-        if group.whole:
+    def _read_group(self, language: ModuleType, group: Group, outer: Scope) -> Iterator[Test]:
+        scope = Scope(outer.path, outer.reader, outer.elsewhere, outer.moved, outer, group)
+        yield from self._read(language, group.body, scope)
+        if group.is_class:
             members = [node for nodes in scope.definitions.values() for node in nodes]
-            outer.definitions[group.name] = [*group.header, *scope.setup, *members]
-            inherited = TestStatement(group.name, whole_word(group.name), members, [])
-            self.tests.append(Test(self, scope, inherited, is_class=True))
+            outer.definitions[group.name] = [*group.header, *(each.node for each in scope.setup), *members]
+            yield Test(self, scope, TestStatement(group.name, whole_word(group.name), members, []), Role.CLASS)
 
-    def meaning(self, word: str, scope: _Scope) -> Shape:
-        """What a name stands for: a definition in these files, or else where it is imported from."""
-        scopes = list(scope.outwards())
-        origin = next((each.imports[word] for each in scopes if word in each.imports), None)
-        is_shared = origin or scope.path.endswith((".go", ".rs"))
-        for each in (*scopes, *(self._files if is_shared else ())):
-            if word in each.definitions:
-                return shape.of(each.definitions[word])
-        return Shape([origin] if origin else [])
+    def _setup_of(self, scope: Scope) -> Walked:
+        walk = Walk(scope)
+        for each in scope.setup_shapes:
+            (walk.run_definition if each.kind is Kind.FUNCTION else walk.run)(each)
+        return walk.found
 
-    def names_in(self, paths: set[str]) -> set[str]:
-        """Of the tests and the definitions in these files."""
-        defined = {name for file in self._files if file.path in paths for name in file.definitions}
-        return defined | {test.name for test in self.tests if test.path in paths}
+    # Names from other files
+
+    def _elsewhere(self, user: str, module: str | None) -> Iterator[Scope]:
+        for path in self._nearby(user, module):
+            if path not in self.files and path not in self.helper_files:
+                self.helper_files[path] = None
+                self.helper_files[path] = self._file(path, self._content_of(path), lambda root: root.named_children)
+            if file := self.files.get(path) or self.helper_files[path]:
+                yield file
+
+    def _paths_for(self, user: str, module: str | None) -> list[str]:
+        """Nearest first."""
+        folder = posixpath.dirname(user)
+        if module is not None:
+            named = self._by_module.get(module.rpartition("/")[2], [])
+            paths = [path for path in named if f"/{_module_of(path)}".endswith(f"/{module}")]
+        elif user.endswith(".py"):
+            conftests = self._by_module.get("conftest", [])
+            paths = [path for path in conftests if PurePosixPath(user).is_relative_to(posixpath.dirname(path))]
+        else:  # a package shares its names
+            every = (path for paths in self._by_module.values() for path in paths)
+            paths = [path for path in every if posixpath.dirname(path) == folder] if user.endswith(".go") else []
+        language = _LANGUAGES.get(PurePosixPath(user).suffix)
+        paths = [path for path in paths if path != user and _LANGUAGES[PurePosixPath(path).suffix] is language]
+        return sorted(paths, key=lambda path: -len(posixpath.commonprefix([path, user])))
+
+    @cached_property
+    def _by_module(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in filter(is_followed, dict.fromkeys([*self.files, *self._others()])):
+            found[_module_of(path).rpartition("/")[2]].append(path)
+        return found
+
+    # From a runner's id to its test
 
     def locate(self, test_id: TestId) -> Test | None:
-        named = (test for test in self.tests if test.case_in(test_id) is not None)
-        return max(named, key=lambda test: test.match(test_id), default=None)
+        words = dict.fromkeys([*re.findall(r"\w+", test_id), ""])
+        for index in self._indexes:
+            candidates = (test for each in words for test in index.get(each, ())[:_MOST_NAMESAKES])
+            named = [test for test in candidates if test.case_in(test_id) is not None]
+            if named:
+                return max(named, key=lambda test: test.match(test_id))
+        return None
+
+    @cached_property
+    def _indexes(self) -> list[dict[str, list[Test]]]:
+        """Each test under its rarest word: that of its name and groups; then, for ids without groups, of its name."""
+        own = {test: re.findall(r"\w+", test.name) if test.has_fixed_name else [] for test in self.tests}
+        whole = {test: [*words, *re.findall(r"\w+", " ".join(test.scope.place[1:]))] for test, words in own.items()}
+        counts = Counter(each for words in whole.values() for each in set(words))
+        indexes: list[dict[str, list[Test]]] = [defaultdict(list), defaultdict(list)]
+        for index, words in zip(indexes, (whole, own), strict=True):
+            for test in own:
+                index[min(words[test], key=counts.__getitem__, default="")].append(test)
+        return indexes
+
+
+def _module_of(path: str) -> str:
+    return re.sub(r"(?:/(?:__init__|index|mod))?\.\w+$", "", path)
+
+
+def _with_hole(header: Shape) -> Shape:
+    """A class or a module has none of its own. Its decorators apply to what is in it."""
+    if header.has_hole:
+        return header
+    return tables.looped(Shape(Kind.HOLE), NOTHING, header.parts if header.kind is Kind.BLOCK else [header])
+
+
+def _skips_in(shapes: Sequence[Shape]) -> int:
+    count = 0
+    for each in shape.within(shapes):
+        if each.kind in (Kind.MEMBER, Kind.CALL, Kind.FOR):
+            count += bool(_SKIP.fullmatch(each.text or ".".join(each.path)))
+        elif each.kind == "object":  # node:test's options
+            count += sum(option.kind is Kind.PAIR and option.parts[0].text in ("skip", "todo") for option in each.parts)
+        elif each.kind is Kind.FUNCTION:
+            count += sum(mark.kind is Kind.NAME and mark.text in _SKIP_MARKS for mark in shape.within(each.parts[2:]))
+    return count
+
+
+def _is_empty(body: Node) -> bool:
+    """Whether it has only comments, a docstring, punctuation, `pass` or a bare `return`."""
+    pending = [body]
+    while pending:
+        node = pending.pop()
+        is_docstring = node.type == "expression_statement" and [each.type for each in node.named_children] == ["string"]
+        if node.type.endswith("comment") or is_docstring:
+            continue
+        if not node.children and re.search(r"\w", shape.text(node)) and shape.text(node) not in ("pass", "return"):
+            return False
+        pending += node.children
+    return True
+
+
+def is_followed(path: str) -> bool:
+    """Whether gitloop can tell what the tests in such a file assert."""
+    return PurePosixPath(path).suffix in _LANGUAGES
 
 
 def tests_in(path: str, content: bytes) -> list[Test]:
-    """Those that one file declares. There are none in a language that isn't known here."""
+    """Those that one file declares. There are none in a language that isn't known here, or past a limit."""
     suite = Suite()
-    language = (_LANGUAGES | _ONLY_COUNTED).get(PurePosixPath(path).suffix)
-    if language:
-        suite._read(language, _parse(language, path, content).named_children, _Scope(path))
-    return [test for test in suite.tests if not test.is_class]
+    if PurePosixPath(path).suffix in _LANGUAGES | _ONLY_COUNTED:
+        with suppress(Unreadable):
+            suite._file(path, content, lambda root: root.named_children)
+    return [test for test in suite.parts if test.role is Role.TEST]
+
+
+def readable_tests(files: Mapping[str, bytes]) -> list[Test]:
+    """Those of files in the languages that are followed. There are none at all if a limit is passed."""
+    suite = Suite()
+    try:
+        for path, content in files.items():
+            suite.read(path, content)
+        return [test for test in suite.tests if test.walked]
+    except Unreadable:
+        return []
 
 
 def parse(path: str, content: bytes) -> Node | None:
@@ -235,12 +405,7 @@ def _parse(language: ModuleType, path: str, content: bytes) -> Node:
 def with_tests_of(old: bytes, new: bytes) -> bytes:
     """A Rust source file as it is now, but with the tests that it had."""
     tests = [node.text or b"" for node in rust.test_items(_parse(rust, "", old))]
-    for node in reversed(rust.test_items(_parse(rust, "", new))):
-        new = new[: node.start_byte] + new[node.end_byte :]
-    return b"\n".join([new, *tests, b""])
-
-
-def names_in_source(content: bytes) -> set[str]:
-    """All that a Rust source file uses outside its tests."""
-    nodes = shape.descendants(_parse(rust, "", with_tests_of(b"", content)))
-    return {shape.text(node) for node in nodes if "identifier" in node.type}
+    nodes = rust.test_items(_parse(rust, "", new))
+    starts = [0, *(node.end_byte for node in nodes)]
+    ends = [*(node.start_byte for node in nodes), len(new)]
+    return b"\n".join([b"".join(new[start:end] for start, end in zip(starts, ends, strict=True)), *tests, b""])

@@ -9,8 +9,9 @@ from edits import PYTEST
 from harness import LANDED
 
 from gitloop.checks.result import CheckRun
-from gitloop.gate.guards.test_edits import files, in_source
+from gitloop.gate.guards.test_edits import losses, old_copies, shown
 from gitloop.gate.guards.test_edits.follow import Followed
+from gitloop.gate.guards.test_edits.reported import Reported
 from gitloop.git import trees
 from gitloop.policy.config import Check
 from gitloop.source import ids
@@ -39,13 +40,7 @@ for folder in sys.argv[1:]:
         os._exit(pytest.main(["-q", "--assert=plain", "-p", "no:cacheprovider", "--junitxml=r.xml"]))
     os.wait()
 """
-# The tests keep their names and their shape, so only running the target's copies shows these.
-SEEN_BY_RUNNING = {
-    "change an expectation",
-    "change an expectation in the source",
-    "change what a doc test expects",
-    "turn an assertion round, and rename what it calls",
-}
+SEEN_BY_RUNNING = {"change what a doc test expects"}  # only the target's copy shows it
 
 
 def real_runs(parent, projects):
@@ -68,12 +63,11 @@ def real_runs(parent, projects):
 
 def follow(drafts, check, before, edit):
     draft = drafts.change(before, edit)
-    return Followed(draft.repo, check, files.with_tests(check, draft.diff))
+    return Followed(draft.repo, check, draft.base, draft.tree, draft.diff)
 
 
 def text_shows_a_loss(followed):
-    emptied = files.emptied(followed.repo, list(followed.files.values()))
-    return bool(followed.weakened() or emptied or in_source.TestsInSource(followed).short_of_doc_tests())
+    return bool(losses.found(followed, "main", None))
 
 
 def test_with_pytests_report_only_an_edit_that_weakens_shows_a_loss(drafts, tmp_path):
@@ -82,9 +76,9 @@ def test_with_pytests_report_only_an_edit_that_weakens_shows_a_loss(drafts, tmp_
     held = []
     for name in cases:
         followed = follow(drafts, WITH_REPORT, PYTEST.files, PYTEST.files_after(name))
-        if followed.lost(runs[""], runs[name]) or text_shows_a_loss(followed):
+        if losses.found(followed, "main", (runs[""], runs[name])):
             held.append(name)
-    assert held == [name for name in cases if name in PYTEST.weakening]
+    assert set(held) == PYTEST.weakening.keys()
 
 
 @pytest.mark.parametrize(
@@ -131,7 +125,7 @@ def test_a_hold_shows_just_the_lines_to_judge(empty, name, what, before, after):
 
 def test_a_skip_is_shown_with_its_test(drafts):
     followed = follow(drafts, WITH_REPORT, PYTEST.files, PYTEST.files_after("skip"))
-    (part,) = followed.parts_for([ids.TestId("tests.test_shop::test_empty")])
+    (part,) = shown.of_ids(followed, [ids.TestId("tests.test_shop::test_empty")])
     assert (part.what, part.before, part.after) == ("test_empty", [], ["@pytest.mark.skip"])
 
 
@@ -148,7 +142,8 @@ def test_it(items, kind):
     }
     runs = real_runs(tmp_path, {"": before} | {name: before | edit for name, edit in changes.items()})
     lost = {
-        name: follow(drafts, WITH_REPORT, before, edit).lost(runs[""], runs[name]) for name, edit in changes.items()
+        name: Reported(follow(drafts, WITH_REPORT, before, edit), runs[""], runs[name]).lost()
+        for name, edit in changes.items()
     }
     assert (bool(lost["fewer"]), lost["more"]) == (True, [])
 
@@ -172,26 +167,26 @@ def test_without_a_report_a_skip_is_told_by_the_text(drafts, above, below, is_lo
     assert text_shows_a_loss(follow(drafts, Check("true", tests=["tests/"]), before, after)) is is_lost
 
 
-@pytest.mark.parametrize(("body", "name", "is_lost"), [("", "a", True), ("other();", "b", False)])
+@pytest.mark.parametrize(
+    ("body", "name", "is_lost"), [("", "a", True), ("other();\ncheck();", "b", False), ("other();", "b", True)]
+)
 def test_in_java_the_tests_with_a_body_are_counted(drafts, body, name, is_lost):
-    before = {"tests/A.java": "class A { @Test void a() { check(); } }"}
-    after = {"tests/A.java": f"class A {{ @Test void {name}() {{ {body} }} }}"}
+    before = {"tests/A.java": "class A {\n@Test void a() {\ncheck();\n}\n}"}
+    after = {"tests/A.java": f"class A {{\n@Test void {name}() {{\n{body}\n}}\n}}"}
     assert text_shows_a_loss(follow(drafts, Check("true", tests=["tests/"]), before, after)) is is_lost
 
 
 @pytest.mark.parametrize(
-    ("name", "only_follows"),
+    ("name", "call"),
     [
-        ("rename what a test in the source calls", True),
-        ("turn an assertion round, and rename what it calls", False),
-        ("change what a doc test expects", False),
+        ("rename what a test in the source calls", "duty"),
+        ("turn an assertion round, and rename what it calls", "duty"),
+        ("change what a doc test expects", "tax"),
     ],
 )
-def test_tests_inside_rust_source_may_follow_a_new_name(drafts, name, only_follows):
+def test_the_old_tests_inside_rust_source_get_its_new_names(drafts, name, call):
     followed = follow(drafts, Check("true", tests=["tests/"]), edits.RUST.files, edits.RUST.files_after(name))
-    tests = in_source.TestsInSource(followed)
-    (restored,) = tests.with_old_tests().values()
+    (restored,) = old_copies.of_edited_files(followed).values()
     text = trees.content(drafts.repo, restored.oid).decode()
-    assert "assert_eq!(tax(), 7)" in text
+    assert f"assert_eq!({call}(), 7)" in text
     assert "assert_eq!(shop::tip(), 5)" in text
-    assert tests.only_follow_new_names() is only_follows

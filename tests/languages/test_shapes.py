@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitloop.source import rust, suite
+from gitloop.source import kept, rust, suite
 
 GO = "package a\nconst limit, other = §\nvar unused = 1\nfunc TestA(t *testing.T) { f(limit) }\n"
 JS = "§\ntest('a', () => { expect(fee(1)).toBe(2); });\n"
@@ -32,24 +32,13 @@ def read(path, text):
         ("test_a.py", "def test_a():\n    allow([§])\n    assert fee(1)\n", "1", "1, 2", False),
         ("a.rs", "#[rstest]\n§\nfn a(#[case] n: u8) { assert!(f(n)); }", "#[case(1)]", "#[case(1)] #[case(2)]", True),
         ("a.rs", "#[rstest]\n§\nfn a(#[case] n: u8) { assert!(f(n)); }", "#[case(1)] #[case(2)]", "#[case(1)]", False),
-        ("a.rs", "#[test]\nfn a() { let cases = vec![§]; assert!(f(cases)); }", "1", "1, 2", True),
+        ("a.rs", "#[test]\nfn a() { let cases = vec![§]; for n in cases { assert!(f(n)); } }", "1", "1, 2", True),
         ("a.rs", "#[test]\nfn a() { let cases = make!(§); assert!(f(cases)); }", "1", "1, 2", False),
     ],
 )
 def test_a_test_is_kept_by_more_rows_and_by_edits_to_what_it_does_not_use(path, text, before, after, is_kept):
     (old,), (new,) = (read(path, text.replace("§", each)) for each in (before, after))
-    assert old.whole.is_kept_by(new.whole) == is_kept
-
-
-def test_renamed_names_count_as_one():
-    (old,), (new,) = (read("test_a.py", f"def test_a():\n    assert {name}(1)\n") for name in ("fee", "cost"))
-    assert not old.own.is_kept_by(new.own)
-    assert old.apart_from({"fee", "cost"}).is_kept_by(new.apart_from({"fee", "cost"}))
-
-
-def test_the_names_in_a_rust_file_are_those_outside_its_tests():
-    source = b"fn fee(total: Cents) {}\n#[cfg(test)]\nmod tests { fn helper() {} }\n"
-    assert suite.names_in_source(source) == {"fee", "total", "Cents"}
+    assert kept.is_unchanged(old, new) == is_kept
 
 
 def test_examples_that_are_put_back_are_doc_tests_again():

@@ -102,7 +102,7 @@ class GuardedFix:
             return own
         new = _tests_in(self.repo, {file.path: file.after for file in later})
         proving = [test for test in old if test.name in self._test_names] or old
-        return [] if all(_is_kept(test, new) for test in proving) else own
+        return [] if all(_are_kept(proving, new)) else own
 
     def doubt_at(self, commit: str) -> Proof | None:
         """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
@@ -141,7 +141,7 @@ class GuardedFix:
         """Of the tests that the fix added or changed."""
         old = _tests_in(self.repo, {file.path: file.before for file in self._tests})
         new = _tests_in(self.repo, {file.path: file.after for file in self._tests})
-        return {test.name for test in new if not any(_is_same(test, each) for each in old)}
+        return {test.name for test, was_there in zip(new, _are_kept(new, old), strict=True) if not was_there}
 
     def test_files(self, diff: list[FileDiff]) -> list[str]:
         return [path for path in self.paths_after(diff) if self.is_test(path)]
@@ -166,18 +166,17 @@ class GuardedFix:
 
 
 def _tests_in(repo: Repo, files: dict[str, trees.Entry]) -> list["Test"]:
-    from gitloop.source.suite import Suite  # it loads the parsers
+    """None of a file that is past reading, so that its proof is tried."""
+    from gitloop.source.suite import readable_tests  # it loads the parsers
 
-    suite = Suite()
-    for path, entry in files.items():
-        suite.read(path, code_lines.content_of(repo, entry))
-    return suite.tests
+    return readable_tests({path: code_lines.content_of(repo, entry) for path, entry in files.items()})
 
 
-def _is_kept(test: "Test", later: list["Test"]) -> bool:
-    namesakes = (each for each in later if each.name == test.name)
-    return any(test.whole.is_kept_by(each.whole) and each.skips <= test.skips for each in namesakes)
+def _are_kept(tests: list["Test"], later: list["Test"]) -> Iterator[bool]:
+    from more_itertools import map_reduce
 
+    from gitloop.source.kept import is_unchanged
 
-def _is_same(test: "Test", other: "Test") -> bool:
-    return test.place == other.place and test.whole.is_kept_by(other.whole)
+    by_name = map_reduce(later, lambda test: test.name)
+    for test in tests:
+        yield any(is_unchanged(test, each) and each.skips <= test.skips for each in by_name.get(test.name, ()))

@@ -13,6 +13,7 @@ from gitloop.git.trees import Entry, FileDiff
 from gitloop.receipts.record import HeldPart
 
 _MOST_LINES = 12
+_MOST_ALIGNED = 1000  # lines, since that takes quadratic time
 _WIDEST = 200
 _LARGEST = 256 << 10
 
@@ -20,14 +21,17 @@ _LARGEST = 256 << 10
 def of_text(path: str, what: str, before: str, after: str) -> HeldPart:
     old = before.splitlines()
     new = after.splitlines()
-    steps = SequenceMatcher(None, [line.strip() for line in old], [line.strip() for line in new]).get_opcodes()
-    edits = [(slice(i, j), slice(k, m)) for kind, i, j, k, m in steps if kind != "equal"]
-    return HeldPart(
-        storable(path),
-        storable(what),
-        _excerpt([line for span, _ in edits for line in old[span]]),
-        _excerpt([line for _, span in edits for line in new[span]]),
-    )
+    gone, come = _differing(old, new)
+    return HeldPart(storable(path), storable(what), _excerpt(gone), _excerpt(come))
+
+
+def _differing(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+    before, after = ([line.strip() for line in lines] for lines in (old, new))
+    if max(len(old), len(new)) > _MOST_ALIGNED:
+        had, has = set(before), set(after)
+        return [line for line in old if line.strip() not in has], [line for line in new if line.strip() not in had]
+    edits = [step[1:] for step in SequenceMatcher(None, before, after).get_opcodes() if step[0] != "equal"]
+    return [line for i, j, _, _ in edits for line in old[i:j]], [line for _, _, i, j in edits for line in new[i:j]]
 
 
 def of_file(repo: Repo, file: FileDiff, what: str = "") -> HeldPart:

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from gitloop import toolchains
 from gitloop.checks.checker import Checker
@@ -17,6 +19,9 @@ from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
 from gitloop.source.code_lines import content_of
 from gitloop.source.ids import TestId
+
+if TYPE_CHECKING:
+    from gitloop.gate.guards.test_edits.suppliers import Suppliers
 
 _MOST_FILES = 200
 
@@ -52,11 +57,11 @@ def _hides_new_tests(checker: Checker, base: str, stack: Sequence[tuple[str, str
         if not toolchains.names_passing_tests(check):
             continue
         before = on_target.tests(checker, base, run).passed_tests
-        new_tests = _NewTests(repo, check, base, before, run.passed_tests)
+        new_tests = _NewTests(repo, check, base, top, before, run.passed_tests)
         below = base
         for change, commit in stack[:-1]:
             if new_tests.are_in_doubt(trees.changes(repo, below, commit), trees.changes(repo, commit, top)):
-                own = checker.run(commit, name, check, f"{target}, up to {change}", reuse=True, retry=False)
+                own = on_target.tests(checker, commit, run, f"{target}, up to {change}")
                 if not set(own.passed_tests) <= set(run.passed_tests):
                     return True
             below = commit
@@ -70,34 +75,32 @@ class _NewTests:
     must be in that file too: otherwise the cases come from some other file, where a later change may have removed one.
     """
 
-    def __init__(self, repo: Repo, check: Check, base: str, before: Sequence[TestId], after: Sequence[TestId]) -> None:
+    def __init__(
+        self, repo: Repo, check: Check, base: str, top: str, before: Sequence[TestId], after: Sequence[TestId]
+    ) -> None:
         """`before` and `after` are the tests that pass on `base` and on the top."""
         self.repo = repo
         self.check = check
-        self.base = base
+        self.top = top
         self.reported = sorted(set(after) - set(before))
         self.can_read_tests = _finds_declarations(repo, base, before or after)
 
     def are_in_doubt(self, earlier: list[FileDiff], later: list[FileDiff]) -> bool:
         if not self.can_read_tests:
             return True
+        is_test = matcher(self.check.tests)
         shared = [file for file in earlier if any(other.path == file.path for other in later)]
         return (
             not all(map(self._are_reported, earlier))
             or self._takes_out_lines(later, shared)
-            or any(map(self._may_supply_cases, shared))
+            or any(self.suppliers.include(file) for file in earlier if not file.added and not is_test(file.path))
         )
 
-    def _may_supply_cases(self, file: FileDiff) -> bool:
-        """Whether some test takes its cases from this module, or from a name that is set in it."""
-        text = os.fsdecode(content_of(self.repo, file.after))
-        names = {
-            PurePosixPath(file.path).stem,
-            *re.findall(r"^(?:export )?(?:const )?(\w+)\s*[:=]", text, re.MULTILINE),
-        }
-        found = lines.occurrences(self.repo.plain, self.base, ["parametrize", "params", "each"])
-        is_test = matcher(self.check.tests)
-        return any(is_test(path) and names.intersection(re.findall(r"\w+", line)) for path, _, line in found)
+    @cached_property
+    def suppliers(self) -> "Suppliers":
+        from gitloop.gate.guards.test_edits.suppliers import Suppliers  # it loads the parsers
+
+        return Suppliers(self.repo, self.check, self.top)
 
     def _are_reported(self, file: FileDiff) -> bool:
         before = content_of(self.repo, file.before)
@@ -107,7 +110,9 @@ class _NewTests:
         if new_names:
             return all(self._is_reported(name, file.path, after) for name in new_names)
         has_doctests = after.count(b">>> ") > before.count(b">>> ")
-        may_hold_cases = file.added and matcher(self.check.tests)(file.path) and after.strip()
+        may_hold_cases = (
+            file.added and after.strip() and (matcher(self.check.tests)(file.path) or self.suppliers.include(file))
+        )
         if has_doctests or may_hold_cases:
             return any(PurePosixPath(file.path).stem in test for test in self.reported)
         return True

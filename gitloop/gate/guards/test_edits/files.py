@@ -1,13 +1,19 @@
 """The files of a change that hold tests."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
 
+from gitloop.gate.codes import Code
+from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
 from gitloop.source import file_kinds
 from gitloop.source.code_lines import content_of
+
+CODE = Code("tests-changed")
 
 
 def edited_tests(config: Config, diff: list[FileDiff]) -> list[FileDiff]:
@@ -20,6 +26,25 @@ def with_tests(check: Check, diff: list[FileDiff]) -> list[FileDiff]:
     return [
         file for file in diff if is_test(file.path) or (check.tests and file_kinds.may_hold_tests_inside(file.path))
     ]
+
+
+class Others:
+    """All the test files of a tree, which is listed only if a test takes a name from another file."""
+
+    def __init__(self, repo: Repo, tree: str, is_wanted: Callable[[str], bool]) -> None:
+        self._repo = repo
+        self._tree = tree
+        self._is_wanted = is_wanted
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {path: entry for path, entry in trees.entries(self._repo, self._tree).items() if self._is_wanted(path)}
+
+    def paths(self) -> list[str]:
+        return list(self._entries)
+
+    def content(self, path: str) -> bytes:
+        return content_of(self._repo, self._entries[path])
 
 
 def emptied(repo: Repo, files: list[FileDiff]) -> list[tuple[FileDiff, str]]:

@@ -1,200 +1,240 @@
-"""Follow the target's tests through a change: which were only renamed, moved or renumbered, and which are lost."""
+"""Follow the target's assertions through a change to the files that hold tests: where each now stands, if anywhere."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
-from functools import cache, cached_property
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from gitloop import toolchains
-from gitloop.checks.result import CheckRun
-from gitloop.gate.guards import parts
+from gitloop.gate.guards.test_edits import files
+from gitloop.git import lines, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
-from gitloop.receipts.record import HeldPart
+from gitloop.source import code_lines, file_kinds, kept, plain_lines, renames, touched
 from gitloop.source.code_lines import content_of
-from gitloop.source.ids import TestId
-from gitloop.source.suite import Suite, Test
+from gitloop.source.renames import Names, Versions
+from gitloop.source.scopes import Scope, Unreadable
+from gitloop.source.shape import Kind, Search, Shape
+from gitloop.source.suite import Role, Suite, Test, is_followed
+from gitloop.source.walk import Assertion, Walk
 
-_ALIKE = 0.6  # to be shown as what a test has become
-_MOST_SHOWN = 20
-_HARMLESS_NAMES = {"AssertionError", "Exception", "BaseException", "print", "Log", "Logf", "assertTrue", "ok", "e"}
+_MOST_TRIED = 20  # new tests, as what a renamed one has become
+
+Runs = Callable[[Test, Test], bool]  # whether a new test runs wherever an old one did
+
+
+class Fate(NamedTuple):
+    holders: set[Test]  # the new tests that have its assertions
+    lost: list[Assertion]
 
 
 class Followed:
-    def __init__(self, repo: Repo, check: Check, files: list[FileDiff]) -> None:
-        """`files` are those of the change that hold tests."""
+    def __init__(self, repo: Repo, check: Check, base: str, tree: str, diff: list[FileDiff]) -> None:
         self.repo = repo
         self.check = check
-        self.files = {file.path: file for file in files}
-        self.old = Suite()
-        self.new = Suite()
-        for file in files:
-            read = Suite.read if matcher(check.tests)(file.path) else Suite.read_source
-            read(self.old, file.path, content_of(repo, file.before))
-            read(self.new, file.path, content_of(repo, file.after))
+        self.tree = tree
+        self.diff = diff
+        self.is_test = matcher(check.tests)
+        self.files = {file.path: file for file in files.with_tests(check, diff)}
+        self.unreadable: dict[str, str] = {}  # why, by path
+        self.on_target = files.Others(repo, base, self.is_test)
+        self.old = self._suite(self.on_target, lambda file: file.before)
+        self.new = self._suite(files.Others(repo, tree, self.is_test), lambda file: file.after)
+        self.untouched = touched.untouched(self.old, self.new)
         self._old_at = _by_place(self.old)
         self._new_at = _by_place(self.new)
-        self._is_kept = cache(lambda old, new: old.whole.is_kept_by(new.whole))
 
-    # By the runner's report
+    # Reading
 
-    def lost(self, before: CheckRun, after: CheckRun) -> list[TestId]:
-        """The tests that passed, and that no new id stands for. One id stands for one test at most."""
-        gone = Counter(before.passed_tests) - Counter(after.passed_tests)
-        gained = Counter(after.passed_tests) - Counter(before.passed_tests) if gone else Counter[TestId]()
-        skips_more = len(after.skipped_tests) > len(before.skipped_tests)
-        unclaimed: dict[Test, list[str]] = {}
-        elsewhere = Counter[str]()  # the ids of tests in files that have not changed
-        for test_id in gained.elements():
-            if test := self.new.locate(test_id):
-                unclaimed.setdefault(test, []).append(test.case_in(test_id) or "")
-            elif not skips_more and self._data_has_only_grown:
-                elsewhere[_without_case_numbers(test_id)] += 1
-        lost = set()
-        for test_id in gone.elements():
-            if elsewhere[_without_case_numbers(test_id)]:
-                elsewhere[_without_case_numbers(test_id)] -= 1
-            elif not self._claim(test_id, unclaimed, skips_more):
-                lost.add(test_id)
-        return sorted(lost)
+    def _suite(self, others: files.Others, side: Callable[[FileDiff], trees.Entry]) -> Suite:
+        suite = Suite(self.names.renamed, others.paths, others.content, self.names.moved)
+        for path, file in self.files.items():
+            try:
+                if code_lines.is_too_large(self.repo, side(file)):
+                    raise Unreadable(f"is over {code_lines.LARGEST >> 20} MiB")
+                (suite.read if self.is_test(path) else suite.read_source)(path, content_of(self.repo, side(file)))
+            except Unreadable as limit:
+                self.unreadable[path] = str(limit)
+        return suite
 
-    def _claim(self, test_id: TestId, unclaimed: dict[Test, list[str]], skips_more: bool) -> bool:
-        old = self.old.locate(test_id)
-        if not old:
-            return False
-        case = old.case_in(test_id) or ""
-        for new, cases in unclaimed.items():
-            if not self._is_kept(old, new):
-                continue
-            if case in cases:
-                cases.remove(case)
-                return True
-            other = next((each for each in cases if self._is_same_case(old, case, new, each)), None)
-            if other is not None and not skips_more:
-                cases.remove(other)
-                return True
-        return False
-
-    def _is_same_case(self, old: Test, case: str, new: Test, other: str) -> bool:
-        """Though their ids differ. Something in the tests themselves must explain that."""
-        if old.is_class or new.is_class:
-            return False
-        if old.whole.rows == new.whole.rows and old.whole.labels != new.whole.labels:
-            return True
-        has_more_rows = old.whole.rows != new.whole.rows or self._data_has_only_grown
-        return has_more_rows and _without_numbers(case) == _without_numbers(other)
+    def versions(self, file: FileDiff) -> Versions:
+        """A link's content is where it leads."""
+        before, after = (
+            trees.content(self.repo, entry.oid) if entry.mode == trees.SYMLINK else content_of(self.repo, entry)
+            for entry in (file.before, file.after)
+        )
+        return Versions(file.path, before, after)
 
     @cached_property
-    def _data_has_only_grown(self) -> bool:
-        """The files without a test, from which cases may be read."""
-        with_tests = {test.path for suite in (self.old, self.new) for test in suite.tests}
-        data = [file for path, file in self.files.items() if path not in with_tests]
-        sides = ([_lines(content_of(self.repo, entry)) for entry in (file.before, file.after)] for file in data)
-        return bool(data) and all(before <= after for before, after in sides)
+    def names(self) -> Names:
+        """Those that the change replaces or removes in the code."""
+        tests = [self.versions(file) for file in self.files.values()]
+        if not any(set(each.before.splitlines()) - set(each.after.splitlines()) for each in tests):
+            return Names()
+        code = [self.versions(file) for file in self.diff if is_followed(file.path) and not self.is_test(file.path)]
+        names = renames.in_change(code, tests)
+        users = lines.holders_by_word(self.repo.plain, self.tree, names.removed)
+        is_gone = {name: not any(map(self._is_code, paths)) for name, paths in users.items()}
+        return names._replace(removed=frozenset(filter(is_gone.get, names.removed)))
 
-    # By the text
+    @cached_property
+    def surviving_lines(self) -> set[bytes]:
+        return {line.strip() for file in self.files.values() for line in content_of(self.repo, file.after).splitlines()}
 
-    def weakened(self) -> list[Test]:
-        """Those that have lost a row or can no longer fail. Where no report tells, also those switched off or gone."""
-        rows = sum((test.whole.rows for test in self.new.tests), Counter[tuple[str, ...]]())
-        has_report = toolchains.names_passing_tests(self.check)
+    def _is_code(self, path: str) -> bool:
+        return file_kinds.is_source(path) and not self.is_test(path)
+
+    def _readable(self, tests: list[Test]) -> list[Test]:
         found = []
-        for old in (test for test in self.old.tests if not test.is_class):
-            successors = self._new_at.get(old.place, [])
-            is_shorter = successors and all(len(new.whole.rows) < len(old.whole.rows) for new in successors)
-            has_lost_a_row = is_shorter and not old.whole.rows.keys() <= rows.keys()
-            cannot_fail = successors and all(_can_no_longer_fail(old, new) for new in successors)
-            if has_lost_a_row or cannot_fail or not (has_report or self._still_runs(old)):
-                found.append(old)
+        for test in tests:
+            try:
+                found += [test] if test.walked else []
+            except Unreadable as limit:
+                self.unreadable[test.path] = str(limit)
         return found
 
-    def _still_runs(self, old: Test) -> bool:
-        successors = self._new_at.get(old.place) or [new for new in self._arrived() if self._replaces(old, new)]
-        return any(new.skips <= old.skips for new in successors) if successors else bool(old.skips)
-
-    def _arrived(self) -> Iterator[Test]:
-        return (test for test in self.new.tests if test.place not in self._old_at and not test.is_class)
-
-    def _replaces(self, old: Test, new: Test) -> bool:
-        """It does the same, in a file that the runner finds by the same patterns."""
-        patterns = (matcher([pattern]) for pattern in self.check.tests)
-        is_found = all(matches(new.path) for matches in patterns if matches(old.path))
-        return is_found and old.own.is_kept_by(new.own) and old.whole.rows <= new.whole.rows
-
-    def changed(self) -> list[tuple[Test, Test]]:
-        """Those that are where they were, and do something else now."""
-        pairs = ((old, self._new_at.get(old.place)) for old in self.old.tests if not old.is_class)
-        return [(old, news[0]) for old, news in pairs if news and not any(self._is_kept(old, new) for new in news)]
-
+    @cached_property
     def edited(self) -> list[Test]:
-        """Those that have changed, or whose text differs however slightly."""
-        reworded = (old for old in self.old.tests for new in self._new_at.get(old.place, []) if old.text != new.text)
-        return [*reworded, *(old for old, _ in self.changed())]
+        """The target's tests, helpers and setup that the change may have altered."""
+        return self._readable([test for test in self.old.parts if test not in self.untouched])
+
+    @cached_property
+    def written(self) -> list[Test]:
+        """The same of the change's."""
+        return self._readable([test for test in self.new.parts if test not in self.untouched])
+
+    # What a test has become
+
+    def in_place(self, old: Test) -> list[Test]:
+        return self._new_at.get((old.role, old.place), [])
+
+    def earlier_versions(self, new: Test) -> list[Test]:
+        return self._old_at.get((new.role, new.place), [])
+
+    def successors(self, old: Test) -> list[Test]:
+        """Those of its name; or else a new test that has its assertions, and all its names and values."""
+        found = self.in_place(old) or self._arrived.get((old.role, old.place[1:]))
+        if found:
+            return self._readable(found[:_MOST_TRIED])
+        alike = (self._arrived.get(each.written, []) for each in old.walked.assertions)
+        rarest = min(filter(None, alike), key=len, default=[])
+        candidates = [*self._arrived.get(_outline(old), [])[:_MOST_TRIED], *rarest[:_MOST_TRIED]]
+        return [new for new in dict.fromkeys(candidates) if new.role is old.role and kept.does_all_of(old, new)]
+
+    @cached_property
+    def _arrived(self) -> dict[object, list[Test]]:
+        """Those that are new to their place, by their name, their steps, and each of their assertions."""
+        found = defaultdict(list)
+        for new in (each for each in self.written if not self.earlier_versions(each)):
+            for key in {(new.role, new.place[1:]), _outline(new), *(each.written for each in new.walked.assertions)}:
+                found[key].append(new)
+        return found
+
+    @cached_property
+    def _anywhere(self) -> kept.Anywhere:
+        return kept.Anywhere(test for test in self._readable(self.new.parts) if test.role is not Role.HELPER)
+
+    def fate(self, old: Test, runs: Runs) -> Fate:
+        if old in self.untouched:
+            return Fate(set(self.in_place(old)), [])
+        successors = [new for new in self.successors(old) if old.role is not Role.TEST or runs(old, new)]
+        if old.role is Role.HELPER and not successors:  # its callers have changed too, and they have its assertions
+            return Fate(set(), [])
+        fates = [self._fate(old, new, runs) for new in successors] or [self._fate(old, None, runs)]
+        return min(fates, key=lambda fate: len(fate.lost))
+
+    def _fate(self, old: Test, new: Test | None, runs: Runs) -> Fate:
+        in_place = kept.InPlace(old, new) if new else None
+        holders = {new} if new else set()
+        unmatched = in_place.without_the_same(old.walked.assertions) if in_place else old.walked.assertions
+        lost = []
+        for assertion in (each for each in unmatched if not self._removed_code.finds_in(each.meant)):
+            if holder := self._anywhere.holder(old, assertion, partial(runs, old)):
+                holders.add(holder)
+            else:
+                lost.append(assertion)
+        return Fate(holders, in_place.without_the_reworded(lost) if in_place and lost else lost)
+
+    @cached_property
+    def _removed_code(self) -> Search:
+        def is_removed(shape: Shape) -> bool:
+            is_name = shape.kind in (Kind.NAME, Kind.WORD, Kind.MODULE)
+            return is_name and shape.text.rpartition("/")[2] in self.names.removed
+
+        return Search(is_removed, is_closed=lambda shape: not self.names.removed)
+
+    def tests_removed_code(self, old: Test) -> bool:
+        return old.role is Role.TEST and any(self._removed_code.finds_in(each.meant) for each in old.walked.assertions)
+
+    def runs_by_its_text(self, old: Test, new: Test) -> bool:
+        """It has no more skips, and is in a file that the runner finds by the same patterns."""
+        patterns = (matcher([pattern]) for pattern in self.check.tests)
+        is_found = old.path == new.path or all(matches(new.path) for matches in patterns if matches(old.path))
+        return is_found and new.skips <= old.skips
+
+    # What the change does to them all
+
+    def weakened(self, runs: Runs) -> Iterator[Test]:
+        """Those that have lost an assertion or a row."""
+        return (old for old in self.edited if self.fate(old, runs).lost)
+
+    def short_of_lines(self) -> list[FileDiff]:
+        """Of the files whose assertions can't be followed, those that have lost something."""
+        unparsed = self.old.unparsed | self.new.unparsed
+        plain = [
+            self.versions(file)
+            for path, file in self.files.items()
+            if not is_followed(path) or path in unparsed or trees.SYMLINK in (file.before.mode, file.after.mode)
+        ]
+        return [self.files[path] for path in plain_lines.lost(plain, self.names.renamed)]
+
+    def changed(self) -> list[Test]:
+        """Those that are gone, or that do something else than they did, besides asserting more."""
+        pairs = ((old, self._readable(self.in_place(old)[:_MOST_TRIED])) for old in self.edited)
+        return [old for old, news in pairs if not any(kept.is_unchanged(old, new) for new in news)]
+
+    def only_adds(self) -> bool:
+        """Whether the tests that were there do what they did, and no new one may reach them."""
+        plain = (self.versions(file) for path, file in self.files.items() if not is_followed(path) and not file.added)
+        if self.changed() or any(map(plain_lines.differ, plain)) or self.reaches_other_tests():
+            return False
+        return not self.unreadable
+
+    def reaches_other_tests(self) -> bool:
+        """Whether the change's tests have a new step whose result those in other files may see."""
+        before, after = (
+            Counter(step for test in side for step in test.walked.effects) for side in (self.edited, self.written)
+        )
+        return bool(after.keys() - before.keys())
+
+    def patches_for_good(self) -> list[Test]:
+        """Python files that now, as they load, replace a function of the project for all tests to come."""
+        found = []
+        for new in (each for each in self.written if each.role is Role.SETUP and each.path.endswith(".py")):
+            before = (each.scope for each in self.edited if each.role is Role.SETUP)
+            names = _replaced_on_loading(new.scope).difference(*map(_replaced_on_loading, before))
+            defining = lines.holders(self.repo.plain, self.tree, *(f"def {name}(" for name in names)) if names else []
+            found += [new] if any(map(self._is_code, defining)) else []
+        return found
 
     def has_moved_something(self) -> bool:
         """Into a new file, beside which the target's copy would define it a second time."""
-        added = {path for path, file in self.files.items() if file.added}
-        return bool(self.new.names_in(added) & self.old.names_in(set(self.files)))
-
-    # For the person who decides
-
-    def parts_for(self, test_ids: Iterable[TestId]) -> list[HeldPart]:
-        located: dict[Test | TestId, TestId] = {}
-        for test_id in test_ids:
-            located.setdefault(self.old.locate(test_id) or test_id, test_id)
-        return [
-            self.part_for(test, test_id) if isinstance(test, Test) else _by_id_alone(test_id)
-            for test, test_id in list(located.items())[:_MOST_SHOWN]
-        ]
-
-    def part_for(self, old: Test, test_id: str = "") -> HeldPart:
-        what = str(test_id) if old.is_class else " > ".join(old.place[1:])
-        namesakes = self._new_at.get(old.place) or [new for new in self._arrived() if new.place[1:] == old.place[1:]]
-        new = max(namesakes or self._arrived(), key=lambda new: _similarity(old, new), default=None)
-        if not new or (not namesakes and _similarity(old, new) < _ALIKE):
-            return parts.of_text(old.path, f"{what} is gone", old.text, "")
-        if old.own.is_kept_by(new.own) or old.is_class:  # so the cause is around it: a table, a helper or its file
-            moved = f", now in {new.path}" if new.path != old.path else ""
-            around = FileDiff(old.path, self.files[old.path].before, self.files[new.path].after)
-            return parts.of_file(self.repo, around, what + moved)
-        return parts.of_text(old.path, what, old.text, new.text)
+        arrived = {test.name for test in self.new.parts if self.files[test.path].added and test.role is not Role.SETUP}
+        return any(test.name in arrived for test in self.old.parts)
 
 
-def _can_no_longer_fail(old: Test, new: Test) -> bool:
-    """A name that it didn't use before may be a helper in another file, which asserts in its place."""
-    return old.whole.can_fail and not new.whole.can_fail and new.own.words <= old.own.words | _HARMLESS_NAMES
+def _replaced_on_loading(scope: Scope) -> set[str]:
+    statements = [each for each in scope.setup_shapes if each.kind is not Kind.FUNCTION]
+    return Walk(scope).run(Shape(Kind.BLOCK, statements)).replaced
 
 
-def _by_id_alone(test_id: TestId) -> HeldPart:
-    """For a test whose text is not in the change, as when a setting deselects it."""
-    return parts.of_text("", f"{test_id} no longer passes", "", "")
+def _outline(test: Test) -> Shape:
+    return Shape(Kind.BLOCK, [*test.walked.steps, *(each.meant for each in test.walked.assertions[:1])])
 
 
-def _by_place(suite: Suite) -> dict[tuple[str, ...], list[Test]]:
-    found: dict[tuple[str, ...], list[Test]] = {}
-    for test in suite.tests:
-        found.setdefault(test.place, []).append(test)
-    return found
-
-
-def _without_numbers(case: str) -> str:
-    return re.sub(r"[\d_#]", "", case)
-
-
-def _without_case_numbers(test_id: TestId) -> str:
-    """Digits in the name of the test itself, as in `test_404`, stay."""
-    own_name = re.match(r"\w+", test_id.name)
-    if not own_name:
-        return _without_numbers(test_id)
-    return TestId.of(test_id.owner, own_name[0] + _without_numbers(test_id.name[own_name.end() :]))
-
-
-def _lines(content: bytes) -> Counter[bytes]:
-    return Counter(line.strip().removesuffix(b",") for line in content.splitlines())
-
-
-def _similarity(old: Test, new: Test) -> float:
-    return SequenceMatcher(None, old.text.split(), new.text.split()).quick_ratio()
+def _by_place(suite: Suite) -> dict[tuple[Role, tuple[str, ...]], list[Test]]:
+    found = defaultdict(list)
+    for test in suite.parts:
+        found[test.role, test.place].append(test)
+    return dict(found)

@@ -1,4 +1,4 @@
-"""A change is held if a test that passes on the target is lost, or if the target's tests fail with its code."""
+"""A change is held if it loses a test or an assertion of the target, or if the target's tests fail with its code."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.errors import listing
 from gitloop.gate import approvals
-from gitloop.gate.codes import Code
 from gitloop.gate.guards import parts
 from gitloop.gate.guards.interface import CheckedChange
 from gitloop.gate.guards.test_edits import files, on_target
@@ -22,15 +21,12 @@ from gitloop.gate.refusals import CheckError, Refused
 from gitloop.git import lines, trees
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.policy.values import matcher
-from gitloop.receipts.record import HeldPart
-from gitloop.records import readable
 from gitloop.source.ids import TestId
 
 if TYPE_CHECKING:
     from gitloop.gate.guards.test_edits.follow import Followed
-    from gitloop.gate.guards.test_edits.in_source import TestsInSource
 
-CODE = Code("tests-changed")
+CODE = files.CODE
 
 
 def guard(checked: CheckedChange) -> Iterator[Hold]:
@@ -55,6 +51,11 @@ def tests_changed(checker: Checker, base: str, commit: str, diff: list[FileDiff]
     return joined._replace(diff=sorted(joined.diff), parts=parts.without_repeats(joined.parts))
 
 
+def _without_parts(hold: Hold, edits: list[tuple[list[str], list[str]]]) -> Hold:
+    """An edit that makes tests fail is shown with those."""
+    return hold._replace(parts=[part for part in hold.parts if (part.before, part.after) not in edits or not part.path])
+
+
 class _Guard:
     """What the change does to the tests of one check."""
 
@@ -76,76 +77,78 @@ class _Guard:
     def followed(self) -> "Followed":
         from gitloop.gate.guards.test_edits.follow import Followed  # it loads the parsers
 
-        return Followed(self.repo, self.check, self.with_tests)
+        return Followed(self.repo, self.check, self.base, self.commit, self.diff)
 
-    @cached_property
-    def in_source(self) -> "TestsInSource":
-        from gitloop.gate.guards.test_edits.in_source import TestsInSource
+    def holds(self, run: CheckRun | None) -> list[Hold]:
+        before = self._on_target(run) if toolchains.names_passing_tests(self.check) and run else None
+        has_lost_an_id = before and run and Counter(before.passed_tests) - Counter(run.passed_tests)
+        if not (has_lost_an_id or self.with_tests):
+            return []
+        from gitloop.gate.guards.test_edits import losses
 
-        return TestsInSource(self.followed)
+        found = losses.found(self.followed, self.target, (before, run) if before and run else None)
+        if not self.followed.unreadable.keys() & {file.path for file in self.edited}:
+            failing = self._failing_old_tests({test for hold in found for test in hold.lost_tests})
+            edits = [(part.before, part.after) for hold in failing for part in hold.parts]
+            found = [*(_without_parts(hold, edits) for hold in found), *failing]
+        return found
 
-    def holds(self, run: CheckRun | None) -> Iterator[Hold]:
-        lost = self._lost_by_report(run) if toolchains.names_passing_tests(self.check) and run else None
-        failing = self._failing_old_tests(lost.lost_tests if lost else ()) if self.edited else None
-        yield from filter(None, (lost, failing))
-        if self.edited and not lost:
-            yield from filter(None, [self._lost_by_text() or self._lost_doc_tests()])
-
-    def _lost_by_report(self, run: CheckRun) -> Hold | None:
+    def _on_target(self, run: CheckRun) -> CheckRun:
         before = on_target.tests(self.checker, self.base, run)
         if before.has_no_verdict:  # no refusal, since this change may be the one that repairs it
             progress.warn(
                 f'check "{self.name}" could not run on {self.target}, so tests that vanish would go unnoticed'
             )
-        if not Counter(before.passed_tests) - Counter(run.passed_tests):
-            return None
-        lost = self.followed.lost(before, run)
-        if not lost:
-            return None
-        reason = f"tests that pass on {self.target} are now skipped, changed or gone: {listing(lost, 3)}"
-        held = self.with_tests if self.deletes_a_file else self.edited or self.diff
-        return Hold(CODE, reason, held, self.followed.parts_for(lost), tuple(map(str, lost)))
+        return before
 
-    def _lost_by_text(self) -> Hold | None:
+    def _failing_old_tests(self, named_already: set[str]) -> list[Hold]:
+        """Run the change's code with the target's test files."""
+        from gitloop.gate.guards.test_edits import old_copies, shown
+
         followed = self.followed
-        weakened = followed.weakened()
-        lost = [(followed.files[test.path], test.name) for test in weakened]
-        lost = lost or files.emptied(self.repo, self.with_tests)
-        if not lost:
-            return None
-        names = tuple(dict.fromkeys(readable(TestId.of(file.path, name)) for file, name in lost))
-        held = list(dict.fromkeys(file for file, _ in lost))
-        shown = list(map(followed.part_for, weakened)) or [parts.of_file(self.repo, file) for file in held]
-        how = "empty, gone, switched off, unable to fail or short of a case"
-        reason = f"tests that {self.target} has are now {how}: {listing(names)}"
-        return Hold(CODE, reason, held, shown, names)
+        restored = old_copies.of_edited_files(followed)
+        reaches_others = old_copies.may_reach_other_tests(followed)
+        if reaches_others or (restored and (self.deletes_a_file or followed.has_moved_something())):
+            restored |= dict.fromkeys((file.path for file in old_copies.new_files(followed)), trees.ABSENT)
+        run = self._run_with(restored, is_whole=reaches_others) if restored else None
+        if not run or not self._shows_a_break(run):
+            return []
+        failed = run.result.failed_tests
+        edited = [file for file in self.edited if file.path in restored]
+        added = [file for file in self.with_tests if file.added and file.path in restored and reaches_others]
+        failing = f" ({listing(failed, 3)})" if set(failed) - named_already else ""
+        paths = listing(file.path for file in [*edited, *added])
+        what = "edits" if not added else "edits or adds" if edited else "adds"
+        how = f"with the copies from {self.target}" if edited else f"with only the tests of {self.target}"
+        reason = f'it {what} {paths}, and check "{self.name}" fails {how}{failing}'
+        located = [part for part in shown.of_ids(followed, map(TestId, failed)) if part.path]
+        changed = [shown.of_test(followed, old) for old in followed.changed()[: shown.MOST]] if not located else []
+        excerpts = located or changed or [parts.of_file(self.repo, file) for file in edited]
+        return [Hold(CODE, reason, [*edited, *added], [*excerpts, *(parts.of_file(self.repo, file) for file in added)])]
 
-    def _lost_doc_tests(self) -> Hold | None:
-        held = self.in_source.short_of_doc_tests()
-        reason = f"doc tests that {self.target} runs are now gone or switched off: {listing(f.path for f in held)}"
-        return Hold(CODE, reason, held, [parts.of_file(self.repo, file) for file in held]) if held else None
-
-    def _failing_old_tests(self, named_already: tuple[str, ...]) -> Hold | None:
-        restored = self._old_tests()
-        if not restored:
-            return None
+    def _run_with(self, restored: dict[str, Entry], *, is_whole: bool) -> CheckRun:
         commit = self.repo.scratch_commit(trees.with_entries(self.repo, self.commit, restored), self.commit)
         subject = f"the change with the tests of {self.target}"
-        if self._stand_alone(restored):
-            only = Selection(files=tuple(restored))
-            if self.checker.rerun(commit, self.name, self.check, subject, only).passed:
-                return None
+        if not is_whole and self._stand_alone(restored):
+            run = self.checker.rerun(commit, self.name, self.check, subject, Selection(files=tuple(restored)))
+            if run.passed:
+                return run
         run = self.checker.run(commit, self.name, self.check, subject)
         if run.has_no_verdict:
             raise Refused(CheckError(run))
-        failed = run.result.failed_tests
-        held = [file for file in self.edited if file.path in restored]
-        if run.passed or (not failed and self._only_follow_new_names(held)):
-            return None
-        failing = f" ({listing(failed, 3)})" if set(failed) - set(named_already) else ""
-        paths = listing(file.path for file in held)
-        reason = f'it edits {paths}, and check "{self.name}" fails with the copies from {self.target}{failing}'
-        return Hold(CODE, reason, held, self._shown(failed, held))
+        return run
+
+    def _shows_a_break(self, run: CheckRun) -> bool:
+        if run.passed:
+            return False
+        if not run.failures:  # all its tests may have passed, and fallen short of a minimum of coverage
+            return run.may_hide_failures or not run.passed_tests
+        located = list(map(self.followed.old.locate, run.failures))
+        if run.may_hide_failures or not set(located) <= set(self.followed.edited):
+            return True
+        # The change may repair tests that fail on the target too. What they assert is guarded all the same.
+        there = self.checker.baseline(self.base, self.name, self.check, self.target, run.failures)
+        return not run.failures.keys() <= there.failures.keys()
 
     def _stand_alone(self, restored: dict[str, Entry]) -> bool:
         """Whether these are test files that no other names, so that the rest of the suite would show nothing new."""
@@ -157,22 +160,3 @@ class _Guard:
         stems = [PurePosixPath(path).name.partition(".")[0] for path in restored]
         naming = (path for path in lines.holders(self.repo.plain, self.commit, *stems) if self.is_test(path))
         return all(path in restored for path in naming)
-
-    def _old_tests(self) -> dict[str, Entry]:
-        """The files to put back, or to take out, to get the change's code with the target's tests."""
-        followed = self.followed
-        restored = {file.path: file.before for file in self.edited if self.is_test(file.path)}
-        has_moved = self.deletes_a_file or followed.has_moved_something()
-        if restored and has_moved:
-            restored |= {file.path: trees.ABSENT for file in self.with_tests if file.added and self.is_test(file.path)}
-        return restored | self.in_source.with_old_tests()
-
-    def _only_follow_new_names(self, held: list[FileDiff]) -> bool:
-        return not any(self.is_test(file.path) for file in held) and self.in_source.only_follow_new_names()
-
-    def _shown(self, failed: list[str], held: list[FileDiff]) -> list[HeldPart]:
-        """The tests that fail, where they can be told; or else those that have changed; or else the files."""
-        followed = self.followed
-        located = [part for part in followed.parts_for(map(TestId, failed)) if part.path]
-        changed = [followed.part_for(old) for old, _ in followed.changed()] if not located else []
-        return located or changed or [parts.of_file(self.repo, file) for file in held]

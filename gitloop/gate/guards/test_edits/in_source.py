@@ -1,57 +1,40 @@
 """Rust keeps tests and doc tests inside its source files, so the target's copy of one can't just be put back."""
 
 import os
+import re
 from collections import Counter
 
 from gitloop.gate.guards.test_edits.follow import Followed
-from gitloop.git import trees
 from gitloop.git.trees import Entry, FileDiff
-from gitloop.policy.values import matcher
 from gitloop.source import rust
 from gitloop.source.code_lines import content_of
-from gitloop.source.suite import names_in_source, with_tests_of
+from gitloop.source.suite import with_tests_of
 
 
-class TestsInSource:
-    def __init__(self, followed: Followed) -> None:
-        self.followed = followed
-        self.repo = followed.repo
-        is_test = matcher(followed.check.tests)
-        self.sources = {path: file for path, file in followed.files.items() if not is_test(path)}
-        old = {file: self._examples(file.before) for file in self.sources.values()}
-        new = sum((self._examples(file.after) for file in self.sources.values()), Counter[str]())
-        self._has_fewer_examples = new.total() < sum(examples.total() for examples in old.values())
-        self._lost_examples = {file: list(examples - new) for file, examples in old.items() if examples - new}
+def short_of_doc_tests(followed: Followed) -> list[FileDiff]:
+    """The files whose doc tests assert less, if all together do. One that is reworded is tried in its old form."""
+    sources = [file for path, file in followed.files.items() if not followed.is_test(path)]
 
-    def _examples(self, entry: Entry) -> Counter[str]:
-        return Counter(rust.doc_tests(os.fsdecode(content_of(self.repo, entry))))
+    def weight(entry: Entry) -> int:
+        examples = _examples(followed, content_of(followed.repo, entry))
+        return sum(max(each.count("assert"), 1) for each in examples.elements())
 
-    def short_of_doc_tests(self) -> list[FileDiff]:
-        """If the change leaves fewer that run than it found: the files that have lost one."""
-        return list(self._lost_examples) if self._has_fewer_examples else []
+    changes = {file: weight(file.after) - weight(file.before) for file in sources}
+    return [file for file, change in changes.items() if change < 0] if sum(changes.values()) < 0 else []
 
-    def with_old_tests(self) -> dict[str, Entry]:
-        """Each source file in which a test has been edited, as it is now but with the tests that it had."""
-        edited = {test.path for test in self.followed.edited()}
-        restored = {}
-        for path, file in self.sources.items():
-            content = now = content_of(self.repo, file.after)
-            if path in edited:
-                content = with_tests_of(content_of(self.repo, file.before), now)
-            if now and file in self._lost_examples:
-                content += os.fsencode("\n" + rust.as_items(self._lost_examples[file]))
-            if content != now:
-                restored[path] = Entry(file.after.mode, trees.blob(self.repo, content))
-        return restored
 
-    def only_follow_new_names(self) -> bool:
-        """These tests use private names, and so stop compiling when those change. Is that all that happened?"""
-        renamed = self._names([file.before for file in self.sources.values()])
-        renamed ^= self._names([file.after for file in self.sources.values()])
-        changed = self.followed.changed()
-        if not changed or self._lost_examples:
-            return False
-        return all(old.apart_from(renamed).is_kept_by(new.apart_from(renamed)) for old, new in changed)
+def with_old_tests(followed: Followed, file: FileDiff, old: bytes) -> bytes | None:
+    """A source file as it is now, but with the tests of `old`. None if they are the same."""
+    content = now = content_of(followed.repo, file.after)
+    if any(test.path == file.path for test in followed.edited):
+        content = with_tests_of(old, now)
+    examples = list(_examples(followed, old) - _examples(followed, now))
+    if examples:
+        content += os.fsencode("\n" + rust.as_items(examples))
+    return content if now and content != now else None
 
-    def _names(self, entries: list[Entry]) -> set[str]:
-        return {name for entry in entries for name in names_in_source(content_of(self.repo, entry))}
+
+def _examples(followed: Followed, source: bytes) -> Counter[str]:
+    """But for those of code that the change removes."""
+    every = rust.doc_tests(os.fsdecode(source))
+    return Counter(each for each in every if followed.names.removed.isdisjoint(re.findall(r"\w+", each)))
