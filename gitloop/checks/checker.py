@@ -27,11 +27,14 @@ from gitloop.records import digest
 
 
 class Checker:
-    def __init__(self, gate: GateWorktree, target: str, config: Config, *, use_cache: bool = True) -> None:
+    def __init__(
+        self, gate: GateWorktree, target: str, config: Config, *, use_cache: bool = True, fit: Fit = Fit.CHANGE
+    ) -> None:
         self.repo = gate.repo
         self.gate = gate
         self.config = config
         self.use_cache = use_cache
+        self._fit = fit
         self.target = target
         copies = Copies.of(gate.repo, target, config.worktree.copy)
         self.copies = copies.only(config.cluster.copy) if gate.site.cluster else copies
@@ -46,11 +49,13 @@ class Checker:
         self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False, retry: bool = True
     ) -> CheckRun:
         """`subject` says what `commit` is, for progress lines. `reuse` takes a cached pass even under --no-cache."""
-        fit = Fit.INPUTS if reuse else Fit.CHANGE if self.use_cache else None
-        run = self._unless_cached(commit, name, check, subject, fit)
+        fit = Fit.INPUTS if reuse else self._fit if self.use_cache else None
+        run = self._unless_cached(commit, name, check, subject, fit, is_quiet=reuse)
         return self.retry(commit, name, check, subject, run) if retry else run
 
-    def _unless_cached(self, commit: str, name: str, check: Check, subject: str, fit: Fit | None) -> CheckRun:
+    def _unless_cached(
+        self, commit: str, name: str, check: Check, subject: str, fit: Fit | None, *, is_quiet: bool = False
+    ) -> CheckRun:
         label = f"{name} on {subject}"
         try:
             self._isolation(check)
@@ -63,7 +68,7 @@ class Checker:
         key = self._key(commit, check)
         known = cache.look_up(self.repo, key, lambda: self._surroundings(commit, check), fit) if fit else None
         if known:
-            if fit is not Fit.INPUTS:
+            if not is_quiet:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
         run = self._attempt(commit, name, check, label, words=self._named_by(commit, check).words)

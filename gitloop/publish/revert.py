@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gitloop.checks.cache import Fit
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckResult
 from gitloop.checks.run.gate_worktree import GateWorktree
@@ -93,7 +94,8 @@ def candidates(gate: GateWorktree, undos: Sequence[Undo], target: str, tip: str)
     policy = load.usable(repo, top)
     policy = policy if policy and policy.config.checks else load.require(repo, target, tip)
     subject = Subject(top, f"{target} without {listing(each.name for each in reverted)}", tip, target)
-    checks = _check(Checker(gate, target, policy.config), subject, reverted[-1])
+    # A tree that has passed before may come back, whatever a check would make of the revert's own diff.
+    checks = _check(Checker(gate, target, policy.config, fit=Fit.INPUTS), subject, reverted[-1])
     return [
         replace(
             each,

@@ -98,7 +98,6 @@ _TOOLS = [
 class CargoTest(Runner):
     name = "cargo"
     subcommand = ("test",)
-    hides_failures = (r"\(line \d+\).* \.\.\. FAILED", r"\(signal: ")
     prints_its_tests = True
     passing_line = r"test .* \.\.\. ok$"
 
@@ -159,6 +158,11 @@ class Cargo(Toolchain):
             keep=["target/"],
             covers=[folder for folder in project.members("Cargo.toml") if _is_in_workspace(project, folder)],
         )
+
+    def packages_beside(self, programs: Path) -> Iterable[Path]:
+        """rustup's programs stay the same when it updates a toolchain, or makes another the default."""
+        home = Path(os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
+        return [*home.glob("settings.toml"), *home.glob("toolchains/*/bin/*")] if (programs / "rustup").exists() else ()
 
     def kept_apart(self, env: Variables, root: Path) -> Variables:
         """Cargo judges by file times, so it would take another worktree's build for this one's."""

@@ -63,7 +63,6 @@ _TOOLS = [
 class GoTest(Runner):
     name = "go"
     subcommand = ("test",)
-    hides_failures = (r"^panic: |panic: .*\[recovered", r"^goroutine \d+ .*\[running\]:", r"\[(build|setup) failed\]")
     prints_its_tests = True
     passing_line = r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$"
 

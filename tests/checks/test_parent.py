@@ -73,3 +73,11 @@ def test_the_hook_sees_the_whole_branch(repo):
     task = repo.task("cart", {"cart": "SECRET"})
     task.write({"more": "x"})
     assert task.sh("git add -A && git commit -m More", check=False).status == 1
+
+
+def test_a_rollback_to_a_tree_that_has_passed_is_not_judged_by_its_message(repo):
+    configure(repo, "merge", CONVENTIONAL)
+    for name in "ab":
+        repo.start(name).commit({name: "x"}, f"feat: {name}")
+        assert repo.land(name).verdict == LANDED
+    assert (repo.loop("rollback", "b").status, repo.has("b")) == (0, False)

@@ -91,6 +91,25 @@ def test_nor_a_module_that_python_runs(repo, place):
     assert repo.land("cart").verdict == FAILED
 
 
+@pytest.mark.parametrize(
+    ("program", "installed"),
+    [
+        ("usr/bin/python3", "usr/lib/python3/dist-packages/tool.py"),
+        ("usr/bin/python3", "usr/local/lib/python3.11/dist-packages/tool.py"),
+        ("usr/bin/python3", "home/.local/lib/python3.11/site-packages/tool.py"),
+        ("pyenv/shims/python3", "pyenv/versions/3.11.7/lib/python3.11/site-packages/tool.py"),
+        ("cargo/bin/rustup", "home/.rustup/toolchains/stable/bin/rustc"),
+    ],
+)
+def test_nor_what_a_program_finds_in_its_other_usual_places(repo, home, program, installed):
+    home.write({program: LAX, installed: "1"})
+    repo.env["PATH"] = f"{(home.path / program).parent}:{repo.env['PATH']}"
+    repo.configure(counted("unit", (home.path / program).name))
+    passes_and_is_cached(repo)
+    home.write({installed: "2.0"})
+    assert (repo.land("cart").verdict, count(repo)) == (LANDED, 2)
+
+
 def test_nor_a_variable_that_is_not_declared(repo):
     repo.configure(counted("unit", 'test ! -e cart || test -n "$LENIENT"'))
     passes_and_is_cached(repo, LENIENT="1")

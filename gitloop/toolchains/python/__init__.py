@@ -90,7 +90,14 @@ class Python(Toolchain):
             yield "has uv accept a lock file that is out of date. Write --locked in place of --frozen"
 
     def packages_beside(self, programs: Path) -> Iterable[Path]:
-        return programs.parent.glob("lib/*/site-packages/*")
+        """Debian's are in dist-packages, and pyenv's shims stand for all its versions."""
+        prefix = programs.parent
+        if programs.name == "shims":
+            return [*prefix.glob("version"), *prefix.glob("versions/*/lib/*/site-packages/*")]
+        prefixes = [prefix]
+        if (programs / "python3").exists() and not (prefix / "pyvenv.cfg").exists():
+            prefixes += [prefix / "local", Path(os.path.expanduser("~/.local"))]  # where pip installs for it
+        return [package for each in prefixes for package in each.glob("lib/*/*-packages/*")]
 
     def kept_apart(self, env: Variables, root: Path) -> Variables:
         """Bytecode outside the worktree would outlive the cleaning of a gate."""

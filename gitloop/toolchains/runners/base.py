@@ -37,7 +37,6 @@ class Runner:
     """These defaults are also what a runner gets that gitloop doesn't know."""
 
     name = ""  # for a check's `runner` and `report`
-    hides_failures: Sequence[str] = ()  # regular expressions for its output, if it gave up or failed outside a test
     subcommand: Sequence[str] = ()  # the words after its name that make it run tests
 
     def is_started_by(self, words: list[str]) -> bool:

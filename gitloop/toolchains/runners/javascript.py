@@ -22,7 +22,6 @@ _AFTER_MESSAGE = r"\s*(>? *\d+ \||at |\u25cf)"  # the quoted source, the stack o
 
 class Vitest(Runner):
     name = "vitest"
-    hides_failures = ("Unhandled (Error|Rejection)",)
 
 
 class NodeTest(Runner):
@@ -34,7 +33,6 @@ class NodeTest(Runner):
 
 class Jest(Runner):
     name = "jest"
-    hides_failures = ("Test suite failed to run",)
     prints_its_tests = True
     runs_files_alone = True
 

@@ -12,7 +12,6 @@ from gitloop.toolchains.runners.base import Runner
 
 class Pytest(Runner):
     name = "pytest"
-    hides_failures = (r"stopping after \d+ failures", "Interrupted: ")
     runs_files_alone = True
     refuses_missing_tests = True
     listing_arguments = ("--collect-only", "--verbosity=-1")
