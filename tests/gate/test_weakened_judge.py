@@ -147,7 +147,7 @@ def test_in_a_batch_a_case_that_one_change_adds_to_the_code_cannot_be_switched_o
 
 def test_in_a_batch_a_helper_that_one_change_tightens_judges_the_next(empty):
     helpers = "import pytest, shop\n\nclass Base:\n    def teardown_method(self):\n        assert shop.RATE\n"
-    test = "import shop\nfrom base import Case\n\nclass TestA(Case):\n    def test_a(self):\n        assert shop.fee() == 1\n"
+    test = "import shop, base\n\nclass TestA(base.Case):\n    def test_a(self):\n        assert shop.fee()\n"
     files = {
         "shop.py": SHOP,
         "tests/helpers.py": helpers,

@@ -111,7 +111,7 @@ class _Guard:
         if reaches_others or (restored and (self.deletes_a_file or followed.has_moved_something())):
             restored |= dict.fromkeys((file.path for file in old_copies.new_files(followed)), trees.ABSENT)
         run = self._run_with(restored, is_whole=reaches_others) if restored else None
-        if not run or not self._shows_a_break(run):
+        if not run or not self._shows_a_break(run, restored):
             return []
         failed = run.result.failed_tests
         edited = [file for file in self.edited if file.path in restored]
@@ -138,17 +138,21 @@ class _Guard:
             raise Refused(CheckError(run))
         return run
 
-    def _shows_a_break(self, run: CheckRun) -> bool:
-        if run.passed:
-            return False
-        if not run.failures:  # all its tests may have passed, and fallen short of a minimum of coverage
-            return run.may_hide_failures or not run.passed_tests
-        located = list(map(self.followed.old.locate, run.failures))
-        if run.may_hide_failures or not set(located) <= set(self.followed.edited):
+    def _shows_a_break(self, run: CheckRun, restored: dict[str, Entry]) -> bool:
+        """Not if its report has all that passes on the target: it may only fall short of a minimum of coverage.
+
+        Or the change repairs tests that fail on the target too. What those assert is guarded all the same.
+        """
+        followed = self.followed
+        with_tests = {test.path for suite in (followed.old, followed.new) for test in suite.tests}
+        if run.passed or not run.passed_tests or not restored.keys() <= with_tests:
+            return not run.passed
+        if not set(map(followed.old.locate, run.failures)) <= set(followed.edited):
             return True
-        # The change may repair tests that fail on the target too. What they assert is guarded all the same.
         there = self.checker.baseline(self.base, self.name, self.check, self.target, run.failures)
-        return not run.failures.keys() <= there.failures.keys()
+        missing = map(followed.old.locate, set(there.passed_tests) - set(run.passed_tests))
+        is_excused = all(test in followed.edited and test and followed.tests_removed_code(test) for test in missing)
+        return not (is_excused and run.failures.keys() <= there.failures.keys())
 
     def _stand_alone(self, restored: dict[str, Entry]) -> bool:
         """Whether these are test files that no other names, so that the rest of the suite would show nothing new."""
