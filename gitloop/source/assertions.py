@@ -73,6 +73,20 @@ def expects_an_error(call: Shape) -> bool:
     return call.kind is Kind.CALL and bool(_RAISES.match(call.last_word))
 
 
+def are_hidden_by(handler: Shape) -> bool:
+    """Whether a handler or a context catches what failed assertions raise, and doesn't fail in its turn."""
+    if handler.kind is Kind.CALL:
+        named = {each.last_word for each in handler.parts[1:]}
+        return "AssertionError" in named or (handler.last_word == "suppress" and not named.isdisjoint(_ANY_ERROR))
+    if handler.kind not in ("except_clause", "catch_clause"):
+        return False
+    *header, body = handler.parts
+    named = {each.text for each in within(header) if each.kind is Kind.NAME}
+    catches = handler.kind == "catch_clause" or not named or not named.isdisjoint([*_ANY_ERROR, "AssertionError"])
+    fails = (each.kind is Kind.RAISE or is_failure(each) or each.last_word == "done" for each in within([body]))
+    return catches and not any(fails)
+
+
 def said_by(assertion: Shape) -> list[Shape]:
     """Each thing that it says, without its message."""
     if is_failure(assertion):

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from gitloop.source.assertions import AT_MOST, EQUAL, LESS, NULL, SAME, TRUE, is_loose
 from gitloop.source.shape import Kind, Search, Shape
 
-_PURE = {"len", "isinstance", "type", "str", "repr", "int", "float", "bool", "abs", "any", "all", "sorted", "pytest"}
-_PURE |= {"list", "tuple", "set", "dict", "bytes", "Array", "Object", "Math"}
+# What these give depends on nothing but their arguments.
+PURE = {"len", "isinstance", "type", "str", "repr", "int", "float", "bool", "abs", "any", "all", "sorted", "pytest"}
+PURE |= {"list", "tuple", "set", "dict", "bytes", "Array", "Object", "Math"}
 
 
 class Stronger:
@@ -42,7 +43,7 @@ class Stronger:
 
     def _is_unknown(self, shape: Shape) -> bool:
         """All else follows from values that are known exactly."""
-        return shape not in self._exact and shape.kind in (Kind.NAME, Kind.MODULE) and shape.text not in _PURE
+        return shape not in self._exact and shape.kind in (Kind.NAME, Kind.MODULE) and shape.text not in PURE
 
 
 def _limit_in(said: Shape) -> Iterator[tuple[tuple[Shape, int], tuple[float, bool]]]:

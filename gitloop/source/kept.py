@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
-from gitloop.source.implied import Stronger
+from gitloop.source.implied import PURE, Stronger
 from gitloop.source.shape import NOTHING, Kind, Search, Shape, within
 from gitloop.source.suite import Role, Test
-from gitloop.source.walk import RUNS, Assertion
+from gitloop.source.walked import RUNS, Assertion
 
 _MOST_TRIED = 100  # of the assertions that look alike
 
@@ -16,7 +16,7 @@ def is_unchanged(old: Test, new: Test) -> bool:
     """Whether the new one takes the same steps, with at most more assertions or more rows."""
 
     def exactly(test: Test) -> set[Assertion]:
-        return {each._replace(written=NOTHING, node=None) for each in test.walked.assertions}
+        return {each._replace(written=NOTHING) for each in test.walked.assertions}
 
     if old.role is Role.HELPER:
         return old.scope.shape_of(old.name) == new.scope.shape_of(new.name)
@@ -67,7 +67,7 @@ class InPlace:
         rest = []
         for old in assertions:
             alike = places[old.meant, old.unused] or ([] if old.unused else places[old.meant, None])
-            if self._is_faked(old) or not self._take(alike, lambda new, old=old: _runs_as_often(old, new)):
+            if self._is_faked(old) or not self._take(alike, partial(_runs_as_often, old)):
                 rest.append(old)
         return [old for old in rest if self._is_faked(old) or not self._is_implied(old)]
 
@@ -84,11 +84,11 @@ class InPlace:
             is_sound = (
                 old.written != RUNS and not self._is_faked(old) and not any(map(self._lost_inputs.finds_in, inputs))
             )
-            if not (is_sound and self._take(alike, lambda new, old=old: _stands_for(old, new))):
+            if not (is_sound and self._take(alike, partial(self._stands_for, old))):
                 rest.append(old)
         return rest
 
-    def _take(self, places: list[int], fits: Callable[..., bool]) -> bool:
+    def _take(self, places: list[int], fits: Callable[[Assertion], bool]) -> bool:
         """Each assertion stands for one old one at most."""
         while places and places[-1] not in self._unmatched:
             places.pop()
@@ -97,6 +97,25 @@ class InPlace:
                 del self._unmatched[place]
                 return True
         return False
+
+    def _stands_for(self, old: Assertion, new: Assertion) -> bool:
+        """A row may have got more columns."""
+        is_tautology = len(new.meant.parts) == 2 and len(set(new.meant.parts)) == 1
+        has_left_the_code = self._code.finds_in(old.meant) and not self._code.finds_in(new.meant)
+        has_the_row = _values_of(old.rows) <= _values_of(new.rows)
+        return has_the_row and _runs_as_often(old, new) and not (is_tautology or has_left_the_code)
+
+    @cached_property
+    def _code(self) -> Search:
+        """For what may come from the code under test: a package that the old test used, or a name of unknown origin."""
+        packages = {each.text.partition("/")[0] for each in _all_of(self._old) if each.kind is Kind.MODULE}
+        packages -= {"unittest", "mock", "pytest"}
+
+        def may_be_code(shape: Shape) -> bool:
+            is_used = shape.kind is Kind.MODULE and shape.text.partition("/")[0] in packages
+            return is_used or (shape.kind is Kind.NAME and shape.text not in PURE)
+
+        return Search(may_be_code, is_closed=lambda shape: shape.kind is Kind.FUNCTION)
 
     def _is_implied(self, old: Assertion) -> bool:
         if old.written == RUNS:  # a test that asserts nothing must still make its calls
@@ -116,7 +135,7 @@ class InPlace:
         before, after = (
             {each.last_word for each in _all_of(test) if each.kind is Kind.CALL} for test in (self._old, self._new)
         )
-        return before <= after | {"print"}
+        return before <= after | {"print", "log", "Log", "Logf"}
 
     @cached_property
     def _rows(self) -> set[tuple[Shape, ...]]:
@@ -164,13 +183,6 @@ def _values_of(rows: Sequence[Shape]) -> Counter[Shape]:
     return Counter(value for row in rows for value in (row.parts if row.kind in (Kind.LIST, "object") else [row]))
 
 
-def _stands_for(old: Assertion, new: Assertion) -> bool:
-    """A row may have got more columns."""
-    says_nothing = new.meant.is_constant or (len(new.meant.parts) == 2 and len(set(new.meant.parts)) == 1)
-    is_hollowed = says_nothing and not old.meant.is_constant
-    return not is_hollowed and _values_of(old.rows) <= _values_of(new.rows) and _runs_as_often(old, new)
-
-
 def _runs_as_often(old: Assertion, new: Assertion) -> bool:
     if new.conditions <= old.conditions:
         return True
@@ -179,7 +191,7 @@ def _runs_as_often(old: Assertion, new: Assertion) -> bool:
 
 
 def _is_faked(old: Test, new: Test) -> Callable[[Assertion], bool]:
-    """Whether an assertion called a function of which the new test has its own version."""
-    faked = (new.replaced - old.replaced) & old.walked.called
-    search = Search(lambda shape: shape.kind is Kind.CALL and shape.last_word in faked)
+    """Whether an assertion used a function or a member of which the new test has its own version."""
+    faked = new.replaced - old.replaced
+    search = Search(lambda shape: shape.kind in (Kind.CALL, Kind.MEMBER) and shape.last_word in faked)
     return lambda assertion: bool(faked) and search.finds_in(assertion.meant)

@@ -28,6 +28,7 @@ Statement = tuple[str, ...]
 def lost(files: Sequence[Versions], renamed: Mapping[str, str]) -> list[str]:
     """The paths of those that had an assertion, a command or a line of data which none of the files has now."""
     files = [each for each in files if not _NO_CASES.search(each.path) and not file_kinds.is_generated(each.path)]
+    files = [each for each in files if not _is_one_value(each)]
     left = Counter(each for file in files for each in _statements(file.path, file.after, renamed))
     found = []
     for file in files:
@@ -51,6 +52,11 @@ def _lines(path: str, content: bytes) -> list[str]:
     return [
         re.sub(r"\s(?:#|//)\s.*", "", line) for line in lines if not file_kinds.is_comment(line.replace("#!", "# "))
     ]
+
+
+def _is_one_value(file: Versions) -> bool:
+    """It has no rows. If it is what a test expects, the old copy fails."""
+    return not file_kinds.is_source(file.path) and all(re.fullmatch(rb"[\w.-]+\s*", each) for each in file[1:])
 
 
 def _is_code(path: str) -> bool:

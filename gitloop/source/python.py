@@ -17,8 +17,11 @@ def grammar(path: str) -> object:
 
 
 def statements(nodes: Sequence[Node]) -> Iterator[Statement]:
-    for node in nodes:
-        inner = node.child_by_field_name("definition") or node
+    definitions = [node.child_by_field_name("definition") or node for node in nodes]
+    last = {text(each.child_by_field_name("name")): each for each in definitions if each.type.endswith("_definition")}
+    for node, inner in zip(nodes, definitions, strict=True):
+        if inner.type.endswith("_definition") and inner is not last[text(inner.child_by_field_name("name"))]:
+            continue  # a later one of its name replaces it
         if inner.type == "function_definition":
             yield _function(node, inner)
         elif inner.type == "class_definition":

@@ -20,7 +20,8 @@ from gitloop.source.scopes import Scope, Unreadable
 from gitloop.source.shape import NOTHING, Kind, Shape
 from gitloop.source.shaping import Reader
 from gitloop.source.statements import Definition, Group, Import, Setup, TestStatement, whole_word
-from gitloop.source.walk import Assertion, Walk, Walked
+from gitloop.source.walk import Walk
+from gitloop.source.walked import Assertion, Walked
 
 DEEPEST_GROUP = 40
 _MOST_NAMESAKES = 200  # that are tried for one id
@@ -137,7 +138,7 @@ class Test:
             for base in each.parts if each.kind == "argument_list" else ():
                 if not re.search("TestCase$|^object$|^$", base.last_word):
                     said = Shape("inherits", [shape.word(base.last_word)])
-                    yield Assertion(said, said, 0, frozenset(), (), frozenset(), NOTHING, base.node)
+                    yield Assertion(said, said, 0, frozenset(), (), frozenset(), NOTHING)
 
     @cached_property
     def setup(self) -> frozenset[Shape]:

@@ -1,63 +1,32 @@
 """Read a test as it would run, and note what it asserts: for each row, in its helpers, with variables filled in."""
 
-import re
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from tree_sitter import Node
-
-from gitloop.source import assertions, strings, tables
+from gitloop.source import assertions, effects, strings, tables
 from gitloop.source.scopes import Defined, Scope, Unreadable
 from gitloop.source.shape import NOTHING, Kind, Shape, within, word
+from gitloop.source.walked import RUNS, Assertion, Said, Walked
 
 MOST_STEPS = 2_000_000  # for one test
 _DEEPEST_CALL = 6
-_PATCHES = re.compile(r"(?i)patch|setattr|spyon|(?:do)?mock|stub|replace|method")
-_PATCHERS = re.compile(r"(?i).*(?:mock|patch).*|setattr|jest|vi|sinon")
-_CATCHES_FAILURES = {"AssertionError", "Exception", "BaseException"}
 _IMPORTS = ("import_from_statement", "use_declaration")
+_SKIPS = ("skip", "skipTest", "importorskip")  # which are counted apart
 _STRUCTURE = {Kind.LET, Kind.FUNCTION, Kind.IF, Kind.FOR, Kind.WITH, Kind.TRY, Kind.BLOCK, Kind.RETURN, Kind.YIELD}
-# Steps on these last no longer than the test, or leave the code alone.
-_HARMLESS = {"self", "this", "t", "pytest", "monkeypatch", "tmp_path", "capsys", "caplog", "print", "console", "done"}
+_PLACES = (Kind.MEMBER, "subscript", "subscript_expression", "index_expression")  # that are assigned to, but no names
+_FALSE = ("", "0", "false", "none", "null", "nil")
 _NO_STEP = Shape("no step")  # an assertion, or what leaves no trace but in a variable
-RUNS = Shape("runs")
-
-
-class Said(NamedTuple):
-    written: Shape
-    meant: Shape  # with what its names stand for
-
-
 _IF_CALLED = Said(word("its function is called"), word("its function is called"))
 _CAUGHT = Said(word("its failure is not caught"), word("its failure is not caught"))
 
 
-class Assertion(NamedTuple):
-    written: Shape
-    meant: Shape
-    repeats: int  # how often this row has asserted the same before
-    conditions: frozenset[Said]  # on which it depends whether it runs, or whether its failure counts
-    rows: tuple[Shape, ...]
-    unused: frozenset[Shape]  # values of those rows that the test itself doesn't name
-    earlier_steps: Shape  # those that may have changed something else than a variable
-    node: Node | None
-
-
-@dataclass
-class Walked:
-    assertions: list[Assertion] = field(default_factory=list)
-    steps: list[Shape] = field(default_factory=list)
-    cases: int = 0  # that a runner would report
-    unwritten_tables: list[Shape] = field(default_factory=list)  # from which it takes further cases
-    called: set[str] = field(default_factory=set)  # imported functions
-    replaced: set[str] = field(default_factory=set)  # functions that it patches, or has its own version of
-    effects: list[Shape] = field(default_factory=list)  # steps whose result other tests may see
-
-
 class Walk:
+    """It runs nothing. The value of an expression is that expression with what its names stand for.
+
+    So after `x = fee()`, the value of `x + 1` is `shop.fee() + 1`. Both sides of an `if` are walked.
+    """
+
     def __init__(self, scope: Scope, inner: Sequence[Shape] = ()) -> None:
         """`inner` fill the holes that it meets, outermost first."""
         self.found = Walked()
@@ -72,7 +41,6 @@ class Walk:
         self._repeats = Counter[Shape]()
         self._earlier = NOTHING
         self._calls: list[Shape] = []
-        self._node: Node | None = None
         self._returned: Shape | None = None
         self._exit = ""  # the statement that has ended the current block
         self._count = 0
@@ -85,9 +53,7 @@ class Walk:
         """A helper or a fixture without a caller, or a constant."""
         function = definition.parts[1] if definition.kind is Kind.LET else definition
         if function.kind is not Kind.FUNCTION:
-            if definition.kind is Kind.LET:  # it is computed as the file loads
-                calls = (each for each in within([self.value(function)]) if each.kind is Kind.CALL)
-                self.found.effects += [each for each in calls if each.path[0] not in _HARMLESS]
+            self.found.effects += effects.on_loading(self.value(function)) if definition.kind is Kind.LET else []
             return self.found
         for table in map(self.value, tables.of_fixture(function)):
             rows = tables.rows_of(table)
@@ -101,9 +67,8 @@ class Walk:
     # Statements
 
     def _statement(self, shape: Shape) -> Shape:
-        self._node = shape.node if shape.node and not self._calls and shape.kind is not Kind.BLOCK else self._node
         inner = shape.parts[0] if shape.kind is Kind.AWAIT else shape
-        if inner.kind in _IMPORTS or inner.last_word in ("skip", "skipTest", "importorskip"):  # skips are counted apart
+        if inner.kind in _IMPORTS or inner.last_word in _SKIPS:
             return _NO_STEP
         if inner.kind is Kind.FUNCTION and inner.text:
             return self._define(inner)
@@ -139,7 +104,7 @@ class Walk:
         if not changed:
             self._earlier = Shape(Kind.AFTER, [self._earlier, step])
         is_callback = _IF_CALLED in self._conditions and step.kind is Kind.CALL  # what it does is the code's to decide
-        if _reaches_out(step) and not is_callback:
+        if effects.reaches_out(step) and not is_callback:
             self.found.effects.append(step)
 
     def _set(self, name: str, value: Shape) -> None:
@@ -155,9 +120,9 @@ class Walk:
     def _assign(self, shape: Shape) -> Shape:
         target, written = shape.parts
         value = self.value(written)
-        if target.kind in (Kind.MEMBER, "subscript", "subscript_expression", "index_expression"):
+        if target.kind in _PLACES:
             step = Shape(Kind.SET, [self.value(target), value])
-            if target.kind is Kind.MEMBER and step.parts[0].path[0] and _is_imported(step.parts[0]):
+            if target.kind is Kind.MEMBER and target.parts[0].text not in ("self", "this"):
                 self.found.replaced.add(target.last_word)
             if shape.kind is Kind.LET:
                 self._note_step(shape, step)
@@ -180,7 +145,7 @@ class Walk:
             return _NO_STEP
         condition = self.value(written)
         if condition.kind in (Kind.CONSTANT, Kind.STRING):
-            return self._block(otherwise if condition.text in ("", "0", "false", "none", "null", "nil") else then)
+            return self._block(otherwise if condition.text in _FALSE else then)
         sides = [Said(written, condition), Said(Shape(Kind.NOT, [written], "not"), Shape(Kind.NOT, [condition], "not"))]
         steps = []
         for side, other, block in zip(sides, sides[::-1], (then, otherwise), strict=True):
@@ -231,9 +196,7 @@ class Walk:
 
     def _with(self, shape: Shape) -> Shape:
         target, written, body = shape.parts
-        caught = {each.last_word for each in written.parts[1:]} if written.kind is Kind.CALL else set()
-        hides = (written.last_word == "suppress" and caught & _CATCHES_FAILURES) or "AssertionError" in caught
-        with self._under(*([_CAUGHT] if hides else [])):
+        with self._under(*([_CAUGHT] if assertions.are_hidden_by(written) else [])):
             if assertions.expects_an_error(written):
                 (raised, *_) = self._assert(list(assertions.raised_in(body, written.parts[1:])))
                 self._exit = ""
@@ -248,7 +211,7 @@ class Walk:
     def _try(self, shape: Shape) -> Shape:
         body, *others = shape.parts
         handlers = [each for each in others if each.kind in ("except_clause", "catch_clause")]
-        with self._under(*([_CAUGHT] if any(map(_hides_failures, handlers)) else [])):
+        with self._under(*([_CAUGHT] if any(map(assertions.are_hidden_by, handlers)) else [])):
             steps = [self._block(body)]
         for each in others:
             self._exit = ""
@@ -282,9 +245,7 @@ class Walk:
     # Assertions
 
     def _assert(self, said: list[Shape]) -> list[Shape]:
-        node = self._node
         values = {part: self.value(part) for part in dict.fromkeys(part for each in said for part in each.parts)}
-        self._node = node
         meant = [assertions.in_order(each.with_parts(values[part] for part in each.parts)) for each in said]
         for written, each in zip(said, meant, strict=True):
             if written.kind != "has a callback":
@@ -292,19 +253,11 @@ class Walk:
         return meant
 
     def _note(self, said: Said) -> None:
-        repeats = self._repeats[said.meant]
-        last = self.found.assertions[-1] if repeats else None
-        is_repeated = last and (last.meant, last.earlier_steps, last.conditions) == (
-            said.meant,
-            self._earlier,
-            self._conditions,
-        )
-        if is_repeated and all(each.kind is not Kind.CALL for each in within([said.written])):
-            return  # it can show nothing new
-        self._repeats[said.meant] += 1
-        self.found.assertions.append(
-            Assertion(*said, repeats, self._conditions, self._rows, self._unused, self._earlier, self._node)
-        )
+        new = Assertion(*said, self._repeats[said.meant], self._conditions, self._rows, self._unused, self._earlier)
+        is_copy = new.repeats and self.found.assertions[-1]._replace(repeats=new.repeats) == new
+        if not is_copy or any(each.kind is Kind.CALL for each in within([said.written])):
+            self._repeats[said.meant] += 1
+            self.found.assertions.append(new)
 
     # Values
 
@@ -351,7 +304,7 @@ class Walk:
         return Shape(shape.kind, map(self.value, shape.parts), shape.text)
 
     def _wherever(self, value: Shape) -> Shape:
-        has_moved = value.kind is Kind.MEMBER and value.last_word in self._scope.moved and _is_imported(value)
+        has_moved = value.kind is Kind.MEMBER and value.last_word in self._scope.moved and effects.is_imported(value)
         return value.with_parts([Shape(Kind.MODULE), value.parts[1]]) if has_moved else value
 
     def _name(self, shape: Shape) -> Shape:
@@ -401,16 +354,11 @@ class Walk:
         is_labelled = is_subtest or call.last_word == "subTest"
         value = Shape(Kind.CALL, map(self.value, call.parts[-1:] if is_subtest else () if is_labelled else call.parts))
         self.found.unwritten_tables += value.parts[2:3] if tables.is_table(call) else ()
-        if _PATCHES.match(call.last_word) or "patch" in path[:-1]:
-            if any(map(_PATCHERS.fullmatch, path)):
-                strings = (each.text for each in call.parts[1:3] if each.kind is Kind.STRING)
-                self.found.replaced.update(each.rpartition(".")[2] for each in strings)
-                self._earlier = Shape(Kind.AFTER, [self._earlier, value])
-                self.found.effects += [value] if path[0] not in _HARMLESS else []
-        elif value.parts and _is_imported(value.parts[0]):
-            self.found.called.add(value.last_word)
-            self.found.replaced |= {call.last_word} - {value.last_word}  # another one was imported under its name
-        elif len(path) == 1 and path[0] in self._variables:
+        patched = effects.patched_by(call)
+        if patched is not None:
+            self.found.replaced |= patched
+            self._note_step(NOTHING, value)
+        elif len(path) == 1 and value.parts and value.last_word != path[0]:  # the name stands for something else
             self.found.replaced.add(path[0])
         return value
 
@@ -467,37 +415,5 @@ def _root(shape: Shape) -> str:
     return shape.text if shape.kind is Kind.NAME else ""
 
 
-def _reaches_out(step: Shape) -> bool:
-    """Whether it may change something that the test hasn't made: anything but a call on an object of its own."""
-    subject = next((each for each in step.parts if each.kind is not Kind.WORD), None)
-    if subject is None or step.kind == "import_statement":  # as in `import "./patch"`
-        return subject is not None and subject.kind is Kind.STRING
-    while subject.parts and subject.kind not in (Kind.LIST, Kind.FUNCTION, Kind.AFTER, "dictionary", "object"):
-        if subject.kind is Kind.CALL and step.kind is Kind.CALL:
-            return False
-        subject = subject.parts[0]
-    if subject.kind not in (Kind.NAME, Kind.MODULE):
-        return False
-    is_hook = step.kind is Kind.CALL and re.match("before|after", step.last_word)
-    return subject.text not in _HARMLESS and not is_hook
-
-
 def _is_fixed(value: Shape) -> bool:
     return value.kind in (Kind.STRING, Kind.CONSTANT, Kind.FUNCTION)
-
-
-def _is_imported(value: Shape) -> bool:
-    while value.kind is Kind.MEMBER:
-        value = value.parts[0]
-    return value.kind is Kind.MODULE
-
-
-def _hides_failures(handler: Shape) -> bool:
-    """It catches what a failed assertion raises, and neither raises nor asserts in its turn."""
-    caught = {each.text for each in within(handler.parts[:-1]) if each.kind is Kind.NAME}
-    catches = handler.kind == "catch_clause" or not caught or bool(caught & _CATCHES_FAILURES)
-    reacts = (
-        each.kind is Kind.RAISE or assertions.is_failure(each) or (each.kind is Kind.CALL and each.last_word == "done")
-        for each in within(handler.parts[-1:])
-    )
-    return catches and not any(reacts)

@@ -102,7 +102,7 @@ def test_refactorings_land_and_only_a_change_to_the_proof_pays_for_putting_the_b
     ran = repo.text("land", "refactor")
     assert (ran.status, "the old code" in ran.err) == (0, False)
     landed(repo, "move", {"test_shop.py": None, "test_fees.py": PROOF + "def test_x(): pass\n"})
-    landed(repo, "reword", {"test_fees.py": TESTS + "    assert not fee(50)\ndef test_x(): pass\n"})
+    landed(repo, "reword", {"test_fees.py": TESTS + "    print(fee(0))\n    assert fee(50) == 0\ndef test_x(): pass\n"})
     assert entry(repo)["proof"]["state"] == "proven"
     repo.branch("tidy", {"test_fees.py": TESTS + "def test_x(): pass\n"})
     ran = repo.text("land", "tidy")

@@ -18,8 +18,8 @@ OF_THE_DIFF: list[DiffGuard] = [
 ]
 
 OF_THE_RESULTS: list[ResultGuard] = [
+    fixes.guard_the_proofs,  # first, since a lost proof says more than the lost assertion that it is too
     test_edits.guard,
-    fixes.guard_the_proofs,
 ]
 
 # The guard of the tests runs whole checks, so a batch asks it once about all its changes. The others see each change.

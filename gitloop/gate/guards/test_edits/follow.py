@@ -17,7 +17,8 @@ from gitloop.source.renames import Names, Versions
 from gitloop.source.scopes import Scope, Unreadable
 from gitloop.source.shape import Kind, Search, Shape
 from gitloop.source.suite import Role, Suite, Test, is_followed
-from gitloop.source.walk import Assertion, Walk
+from gitloop.source.walk import Walk
+from gitloop.source.walked import Assertion
 
 _MOST_TRIED = 20  # new tests, as what a renamed one has become
 
@@ -225,7 +226,7 @@ class Followed:
 
 
 def _replaced_on_loading(scope: Scope) -> set[str]:
-    statements = [each for each in scope.setup_shapes if each.kind is not Kind.FUNCTION]
+    statements = [each for each in scope.setup_shapes if each.kind is not Kind.FUNCTION and not scope.outer]
     return Walk(scope).run(Shape(Kind.BLOCK, statements)).replaced
 
 
