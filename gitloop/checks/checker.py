@@ -157,9 +157,12 @@ class Checker:
 
     def _key(self, commit: str, check: Check) -> cache.Key:
         setting = [self.copies.digests, self._isolation(check)]
-        return cache.key(
-            self.repo, commit, self.parent, self.config, check, self._named_by(commit, check).files, setting
-        )
+        files = set(self._named_by(commit, check).files)
+        if check.inputs is not None:  # its tools' settings are inputs too
+            from gitloop.toolchains.loosening import Judge
+
+            files |= Judge(self.repo, commit, replace(self.config, checks={"check": check})).files()
+        return cache.key(self.repo, commit, self.parent, self.config, check, files, setting)
 
     def _named_by(self, commit: str, check: Check) -> Named:
         key = self.repo.tree(commit), digest(check.run)

@@ -200,3 +200,11 @@ def test_nor_when_the_rest_of_its_batch_has_landed_on_an_earlier_pass(repo):
     repo.commit({"data.txt": "BROKEN"})
     names = branches(repo, {"before": {"a.md": "x"}, "inside": {"src/b": "x"}, "after": {"b.md": "x"}})
     assert codes(repo.land(*names))["inside"] == "target-red"
+
+
+def test_the_settings_of_a_checks_tool_are_inputs(repo):
+    repo.configure(counted("lint", "ruff check src", 'inputs = ["src/**"]\n'), {"src/a.py": "print(1)\n"})
+    repo.branch("first", {"a": ""})
+    repo.branch("stricter", {"ruff.toml": '[lint]\nextend-select = ["T201"]\n'})
+    assert repo.land("first").verdict == LANDED
+    assert repo.land("stricter", "--approve").result["code"] == "check-failed"

@@ -136,6 +136,15 @@ def test_nor_does_one_behind_a_variable_or_a_makefile(editable, run):
     assert editable.land("broken").result["code"] == "check-error"
 
 
+@pytest.mark.parametrize("python", ["python -I", "$HOME/../shop/.venv/bin/python -E"])
+def test_nor_does_one_that_ignores_its_environment(editable, python):
+    check(editable, f"{python} t.py")
+    assert (
+        editable.land("broken", PATH=f"{editable.path}/.venv/bin:{editable.env['PATH']}").result["code"]
+        == "check-error"
+    )
+
+
 def test_an_editable_install_finds_neither_a_deleted_module_nor_the_checkouts_namespace_package(editable):
     files = {
         "src/tax.py": "",

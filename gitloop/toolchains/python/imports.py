@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from string import Template
 
@@ -22,6 +23,7 @@ from gitloop.toolchains.base import Variables
 SITE = Path(__file__).with_name("site")
 _PYTHONS = ("python", "python3", "pytest")
 _SETS_PYTHONPATH = r"\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)(\S*)"
+_IGNORES_PYTHONPATH = r"python[\d.]* -\w*[IE]\b"
 _WRAPPER = """#!/bin/sh
 case ":${{PYTHONPATH-}}:" in *:{site}:*) ;; *) export PYTHONPATH={site}"${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
 exec {program} "$@"
@@ -53,10 +55,17 @@ def for_command(env: Variables, command: Command, words: list[str], gate: Worktr
 
 def refuse_if_checkout_is_used(env: Variables, words: list[str], gate: Path) -> None:
     """A Python that is named by its path bypasses the wrappers. No verdict is better than a wrong one."""
+    checkouts = _other_checkouts(env)
+    for python, option in pairwise(words):
+        found = re.search(_IGNORES_PYTHONPATH, f"{python} {option}") and _program(python, env, gate)
+        for source in _editable_sources(found.parent.parent, checkouts) if found else ():
+            cause = f"with {option}, {python} would import {source} in place of the candidate"
+            raise Blocked(
+                "check-error", f"{cause}. Leave that option out, or install the project in `setup`", EDIT_CONFIG
+            )
     settings = _settings(words)
     if not settings:
         return
-    checkouts = _other_checkouts(env)
     searched = {os.path.normpath(entry) for value in settings for entry in value.split(os.pathsep) if entry}
     named = [Template(word).safe_substitute(env) for word in words]
     for program in (gate / os.path.expanduser(word) for word in named if re.search("/bin/[^/]+$", word)):
@@ -69,8 +78,14 @@ def refuse_if_checkout_is_used(env: Variables, words: list[str], gate: Path) -> 
                 raise Blocked("check-error", f"{cause}. Add :$PYTHONPATH to that setting", EDIT_CONFIG)
 
 
+def _program(word: str, env: Variables, gate: Path) -> Path | None:
+    name = os.path.expanduser(Template(word).safe_substitute(env))
+    found = name if "/" in name else shutil.which(name, path=env.get("PATH"))
+    return gate / found if found else None
+
+
 def risks(text: str) -> Iterator[str]:
-    if re.search(r"python[\d.]* -\w*[IES]\b", text):
+    if re.search(_IGNORES_PYTHONPATH, text):
         yield "has Python ignore PYTHONPATH, so an editable install could make it test your checkout"
 
 
