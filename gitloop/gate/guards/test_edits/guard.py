@@ -51,9 +51,13 @@ def tests_changed(checker: Checker, base: str, commit: str, diff: list[FileDiff]
     return joined._replace(diff=sorted(joined.diff), parts=parts.without_repeats(joined.parts))
 
 
-def _without_parts(hold: Hold, edits: list[tuple[list[str], list[str]]]) -> Hold:
-    """An edit that makes tests fail is shown with those."""
-    return hold._replace(parts=[part for part in hold.parts if (part.before, part.after) not in edits or not part.path])
+def _beyond(failing: Hold, holds: list[Hold]) -> Iterator[Hold]:
+    """An edit that makes the target's tests fail is shown with those, and not a second time."""
+    shown = [(part.path, part.before, part.after) for part in failing.parts]
+    for hold in holds:
+        others = [part for part in hold.parts if (part.path, part.before, part.after) not in shown or not part.path]
+        if others or not set(hold.diff) <= set(failing.diff):
+            yield hold._replace(parts=others)
 
 
 class _Guard:
@@ -87,11 +91,10 @@ class _Guard:
         from gitloop.gate.guards.test_edits import losses
 
         found = losses.found(self.followed, self.target, (before, run) if before and run else None)
-        if not self.followed.unreadable.keys() & {file.path for file in self.edited}:
-            failing = self._failing_old_tests({test for hold in found for test in hold.lost_tests})
-            edits = [(part.before, part.after) for hold in failing for part in hold.parts]
-            found = [*(_without_parts(hold, edits) for hold in found), *failing]
-        return found
+        if not self.followed.unreadable.keys().isdisjoint(file.path for file in self.edited):
+            return found
+        failing = self._failing_old_tests()
+        return [*_beyond(failing, found), failing] if failing else found
 
     def _on_target(self, run: CheckRun) -> CheckRun:
         before = on_target.tests(self.checker, self.base, run)
@@ -101,7 +104,7 @@ class _Guard:
             )
         return before
 
-    def _failing_old_tests(self, named_already: set[str]) -> list[Hold]:
+    def _failing_old_tests(self) -> Hold | None:
         """Run the change's code with the target's test files."""
         from gitloop.gate.guards.test_edits import old_copies, shown
 
@@ -112,11 +115,11 @@ class _Guard:
             restored |= dict.fromkeys((file.path for file in old_copies.new_files(followed)), trees.ABSENT)
         run = self._run_with(restored, is_whole=reaches_others) if restored else None
         if not run or not self._shows_a_break(run, restored):
-            return []
+            return None
         failed = run.result.failed_tests
         edited = [file for file in self.edited if file.path in restored]
         added = [file for file in self.with_tests if file.added and file.path in restored and reaches_others]
-        failing = f" ({listing(failed, 3)})" if set(failed) - named_already else ""
+        failing = f" ({listing(failed, 3)})" if failed else ""
         paths = listing(file.path for file in [*edited, *added])
         what = "edits" if not added else "edits or adds" if edited else "adds"
         how = f"with the copies from {self.target}" if edited else f"with only the tests of {self.target}"
@@ -124,7 +127,7 @@ class _Guard:
         located = [part for part in shown.of_ids(followed, map(TestId, failed)) if part.path]
         changed = [shown.of_test(followed, old) for old in followed.changed()[: shown.MOST]] if not located else []
         excerpts = located or changed or [parts.of_file(self.repo, file) for file in edited]
-        return [Hold(CODE, reason, [*edited, *added], [*excerpts, *(parts.of_file(self.repo, file) for file in added)])]
+        return Hold(CODE, reason, [*edited, *added], [*excerpts, *(parts.of_file(self.repo, file) for file in added)])
 
     def _run_with(self, restored: dict[str, Entry], *, is_whole: bool) -> CheckRun:
         commit = self.repo.scratch_commit(trees.with_entries(self.repo, self.commit, restored), self.commit)
