@@ -17,6 +17,7 @@ class Unreadable(Exception):
 
 
 class Defined(NamedTuple):
+    name: str
     shape: Shape
     scope: "Scope"
 
@@ -63,7 +64,7 @@ class Scope:
         """Its definition among the tests; or else what is imported under that name."""
         for scope in self.outwards:
             if name in scope.definitions:
-                return Defined(scope.shape_of(name), scope)
+                return Defined(name, scope.shape_of(name), scope)
             if name in scope.imports:
                 _, module, member, _ = scope.imports[name]
                 whole = Shape(Kind.MODULE, text=self.reader.respelled(module))
@@ -72,6 +73,27 @@ class Scope:
         every = self.outwards[-1].imports.get("*")
         return self.in_module(None, name) or (self.in_module(every.module, name) if every else None)
 
+    def definition_of(self, named: Shape) -> Defined | None:
+        """Among the tests, of a name or of a module's member."""
+        if named.kind is Kind.NAME:
+            found = self.look_up(named.text)
+            return found if isinstance(found, Defined) else None
+        owner = named.parts[0] if named.kind is Kind.MEMBER else None
+        if not owner or owner.kind is not Kind.NAME:
+            return None
+        if owner.text in ("self", "cls"):
+            return self.definition_of(Shape(Kind.NAME, text=named.last_word))
+        module = self.look_up(owner.text) or owner
+        return (
+            self.in_module("/".join(filter(None, module.path)), named.last_word) if isinstance(module, Shape) else None
+        )
+
+    @cached_property
+    def bases(self) -> list[Shape]:
+        """Of a class."""
+        header = self.header.parts if self.header.kind is Kind.BLOCK else [self.header]
+        return [base for each in header if each.kind == "argument_list" for base in each.parts if base.last_word]
+
     def in_module(self, module: str | None, name: str) -> Defined | None:
         files = (file for file in self.elsewhere(self.path, module) if name in file.definitions)
-        return next((Defined(file.shape_of(name), file) for file in files), None)
+        return next((Defined(name, file.shape_of(name), file) for file in files), None)

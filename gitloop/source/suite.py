@@ -133,12 +133,10 @@ class Test:
         return self.walked.unwritten_tables if re.search(r"param|t\.Run", self.text) else []
 
     def _inherited(self) -> Iterator[Assertion]:
-        header = self.scope.header
-        for each in header.parts if header.kind is Kind.BLOCK else [header]:
-            for base in each.parts if each.kind == "argument_list" else ():
-                if not re.search("TestCase$|^object$|^$", base.last_word):
-                    said = Shape("inherits", [shape.word(base.last_word)])
-                    yield Assertion(said, said, 0, frozenset(), (), frozenset(), NOTHING)
+        for base in self.scope.bases:
+            if not re.search("TestCase$|^object$", base.last_word):
+                said = Shape("inherits", [shape.word(base.last_word)])
+                yield Assertion(said, said, 0, frozenset(), (), frozenset(), NOTHING)
 
     @cached_property
     def setup(self) -> frozenset[Shape]:
@@ -205,6 +203,7 @@ class Suite:
         self.scopes: list[Scope] = []
         self.unparsed: set[str] = set()  # files with syntax that the parser doesn't know
         self.helper_files: dict[str, Scope | None] = {}  # those of `others` that were needed
+        self._at: dict[tuple[str, ...], Test] = {}  # by their places, those of the helper files too
         self._renamed = renamed
         self._moved = moved
         self._others = others
@@ -233,6 +232,7 @@ class Suite:
         reader = Reader(partial(_parse, language, path), self._renamed)
         scope = Scope(path, reader, self._elsewhere, self._moved, skips=len(_SKIPS_IN_FILE.findall(content)))
         parts = list(self._read(language, statements(root), scope))
+        self._at |= {each.place: each for each in parts if each.role in (Role.TEST, Role.CLASS)}
         if path not in self.helper_files:
             self.parts += parts
             self.scopes += dict.fromkeys([scope, *(outer for each in parts for outer in each.scope.outwards)])
@@ -273,6 +273,17 @@ class Suite:
         for each in scope.setup_shapes:
             (walk.run_definition if each.kind is Kind.FUNCTION else walk.run)(each)
         return walk.found
+
+    def inherited(self, place: tuple[str, ...]) -> Test | None:
+        """The test that the class at that place has from a base, under the name that the place ends with."""
+        pending = [place[:-1]]
+        for owner in pending:
+            if test := self._at.get((*owner, place[-1])):
+                return test
+            scope = self._at[owner].scope if owner in self._at else None
+            bases = filter(None, map(scope.definition_of, scope.bases)) if scope else ()
+            pending += [each for base in bases if (each := (*base.scope.place, base.name)) not in pending]
+        return None
 
     # Names from other files
 

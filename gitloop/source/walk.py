@@ -315,7 +315,7 @@ class Walk:
         if not isinstance(found, Defined):
             return found or shape
         if not tables.is_fixture(found.shape):
-            return _value_of(name, found)
+            return _value_of(found)
         if name not in self._fixtures:
             self._fixtures[name] = shape  # it may take the fixture that it overrides
             self._fixtures[name] = self._inside(found, {}, shape) or shape
@@ -364,18 +364,10 @@ class Walk:
 
     def _helper(self, call: Shape) -> Defined | None:
         """The function among the tests that it calls."""
-        callee = call.parts[0]
-        owner = callee.parts[0] if callee.kind is Kind.MEMBER else None
-        found: Defined | Shape | None = None
-        if callee.kind is Kind.NAME and callee.text not in self._variables:
-            found = self._scope.look_up(callee.text)
-        elif owner and owner.kind is Kind.NAME and owner.text in ("self", "cls"):
-            found = self._scope.look_up(callee.last_word)
-        elif owner and owner.kind is Kind.NAME and owner.text not in self._variables:
-            module = self._scope.look_up(owner.text) or owner
-            if isinstance(module, Shape):
-                found = self._scope.in_module("/".join(filter(None, module.path)), callee.last_word)
-        if not isinstance(found, Defined):
+        name = call.path[0]
+        is_local = name in self._variables and name not in ("self", "cls")
+        found = None if is_local else self._scope.definition_of(call.parts[0])
+        if not found:
             return None
         shape = found.shape.parts[1] if found.shape.kind is Kind.LET else found.shape
         return found._replace(shape=shape) if shape.kind is Kind.FUNCTION and not tables.is_fixture(shape) else None
@@ -396,9 +388,9 @@ class Walk:
         return result
 
 
-def _value_of(name: str, defined: Defined) -> Shape:
+def _value_of(defined: Defined) -> Shape:
     """Of a constant, a function or a class that is defined outside any test."""
-    shape, scope = defined
+    name, shape, scope = defined
     if name not in scope.values:
         unknown = scope.values[name] = Shape(Kind.NAME, text=name)  # it may name itself
         if shape.kind is not Kind.LET:

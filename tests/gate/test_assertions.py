@@ -196,6 +196,16 @@ def test_in_other_languages_and_in_data_no_line_that_checks_may_go(drafts, path,
     assert is_held(drafts, {path: before}, {path: after}) is held
 
 
+@pytest.mark.parametrize(
+    ("body", "held"), [("pass", True), ("super().test_a()", False), ("assert shop.fee() == 1", False)]
+)
+def test_a_class_cannot_replace_a_test_that_it_inherits_by_a_weaker_one(drafts, body, held):
+    mixin = "import shop\n\nclass Mixin:\n    def test_a(self):\n        assert shop.fee() == 1\n"
+    test = "import mixins, shop\n\nclass TestA(mixins.Mixin):\n    kind = list\n"
+    files = {"tests/mixins.py": mixin, "tests/test_a.py": test}
+    assert is_held(drafts, files, {"tests/test_a.py": f"{test}\n    def test_a(self):\n        {body}\n"}) is held
+
+
 USES_HELPER = "from helpers import same\nfrom shop import fee\n\ndef test_a():\n    same(fee(), 1)\n"
 
 

@@ -180,6 +180,15 @@ class Followed:
         """Those that have lost an assertion or a row."""
         return (old for old in self.edited if self.fate(old, runs).lost)
 
+    def weaker_overrides(self) -> Iterator[Test]:
+        """New methods that replace a test which their class has inherited, and assert less."""
+        for new in (each for each in self.written if each.role is Role.TEST and not self.earlier_versions(each)):
+            inherited = self._readable(list(filter(None, [self.old.inherited(new.place)])))
+            if inherited and f".{new.name}(" not in new.text:  # which would call it
+                in_place = kept.InPlace(inherited[0], new)
+                if in_place.without_the_reworded(in_place.without_the_same(inherited[0].walked.assertions)):
+                    yield new
+
     def short_of_lines(self) -> list[FileDiff]:
         """Of the files whose assertions can't be followed, those that have lost something."""
         unparsed = self.old.unparsed | self.new.unparsed

@@ -30,6 +30,8 @@ def found(followed: Followed, target: str, runs: tuple[CheckRun, CheckRun] | Non
         f"doc tests that {target} runs are now gone, weaker or switched off",
         in_source.short_of_doc_tests(followed),
     )
+    overriding = list(dict.fromkeys(followed.files[each.path] for each in followed.weaker_overrides()))
+    holds += _of_files(followed, "a test that a class inherits is replaced by one that asserts less", overriding)
     patching = [followed.files[each.path] for each in followed.patches_for_good()]
     holds += _of_files(followed, "a function of the project is now replaced for all tests, as this loads", patching)
     return [*_unreadable(followed), *holds]
