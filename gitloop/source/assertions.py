@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gitloop.source.shape import NOTHING, Kind, Shape, within, word
 
 TRUE, EQUAL, SAME, LESS, AT_MOST, RAISES = "true", "equal", "same", "less", "at most", "raises"
+WALKED = "walked"  # it says nothing itself, but may hold steps and assertions
 UNKNOWN = "asserts"  # a function that isn't known here, with its arguments
 NULL = Shape(Kind.CONSTANT, text="null")
 _NULLS = {"none", "null", "nil", "undefined"}
@@ -52,14 +53,25 @@ def is_assertion(call: Shape) -> bool:
         return not is_module and not _NOT_ASSERTIONS.match(rest[0])
     if first == "pytest":
         return bool(_RAISES.match(call.last_word))
-    is_unwrapping = rest[-1:] == ["expect"] and [each.kind for each in call.parts[1:]] == [Kind.STRING]  # Rust's
-    return not is_unwrapping and any(_STARTS.match(each) or each == "should" for each in (first, *rest))
+    return not _unwrapped(call) and any(_STARTS.match(each) or each == "should" for each in (first, *rest))
 
 
 def may_assert(statement: Shape) -> bool:
     if statement.kind is Kind.MEMBER:  # Chai's `expect(x).to.be.true`
         return statement.path[0] == "expect" or "should" in statement.path
+    if _unwrapped(statement):
+        return True
     return statement.kind is Kind.CALL and bool(_MAY_ASSERT.match(statement.last_word) or is_failure(statement))
+
+
+def _unwrapped(shape: Shape) -> Shape | None:
+    """The result that Rust's `?`, `unwrap()` or `expect("why")` insists on."""
+    if shape.kind == "try_expression":
+        return shape.parts[0]
+    arguments = [each.kind for each in shape.parts[1:]]
+    unwraps = (shape.last_word, arguments) in (("unwrap", []), ("expect", [Kind.STRING]))
+    owner = shape.parts[0].parts if shape.kind is Kind.CALL and unwraps else ()
+    return owner[0] if owner and "request" not in owner[0].path else None  # SuperTest's expects a body
 
 
 def is_failure(statement: Shape) -> bool:
@@ -83,7 +95,8 @@ def are_hidden_by(handler: Shape) -> bool:
     *header, body = handler.parts
     named = {each.text for each in within(header) if each.kind is Kind.NAME}
     catches = handler.kind == "catch_clause" or not named or not named.isdisjoint([*_ANY_ERROR, "AssertionError"])
-    fails = (each.kind is Kind.RAISE or is_failure(each) or each.last_word == "done" for each in within([body]))
+    statements = body.parts if body.kind is Kind.BLOCK else [body]
+    fails = (each.kind is Kind.RAISE or is_failure(each) or each.last_word == "done" for each in statements)
     return catches and not any(fails)
 
 
@@ -91,6 +104,8 @@ def said_by(assertion: Shape) -> list[Shape]:
     """Each thing that it says, without its message."""
     if is_failure(assertion):
         return [Shape("is not reached")]
+    if result := _unwrapped(assertion):
+        return [Shape(WALKED if result.path[0] in ("std", "fs", "env", "File") else "succeeds", [result])]
     links = _links(assertion)
     start = next((place for place, (names, _) in enumerate(links) if names[-1] in ("expect", "assertThat")), None)
     if start is None or assertion.kind is not Kind.CALL:
@@ -141,9 +156,17 @@ def does_not_hold(condition: Shape) -> Iterator[Shape]:
         yield Shape("false", [condition])
 
 
-def in_order(said: Shape) -> Shape:
-    """Which side of an equality is which makes no difference."""
+def plainest(said: Shape) -> Shape:
+    """The order of an equality makes no difference, nor whether `raises` or a later line checks a message."""
+    if said.kind == "in" and said.parts[0].kind is Kind.STRING and (body := raising(said.parts[1])):
+        return Shape(RAISES, [body, said.parts[0]])
     return said.with_parts(sorted(said.parts, key=hash)) if said.kind in (EQUAL, SAME, "!=", "is not") else said
+
+
+def raising(message: Shape) -> Shape | None:
+    """For `str(info.value)`: what has raised that error."""
+    parts = within(message.parts[1:], closed=[RAISES, Kind.AFTER]) if message.last_word == "str" else ()
+    return next((each.parts[0] for each in parts if each.kind == RAISES), None)
 
 
 def is_loose(expected: Shape) -> bool:
@@ -236,7 +259,7 @@ def _of_request(links: list[tuple[list[str], Sequence[Shape]]], start: int) -> I
     for names, arguments in links[start:]:
         values = [each for each in arguments if each.text != "done"]
         callbacks = [each for each in values if each.kind is Kind.FUNCTION]
-        yield from (Shape("has a callback", [each]) for each in callbacks)
+        yield from (Shape(WALKED, [each]) for each in callbacks)
         values = [each for each in values if each not in callbacks]
         if names[-1] == "expect" and values:
             is_status_and_body = values[0].kind is Kind.CONSTANT

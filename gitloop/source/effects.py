@@ -1,6 +1,8 @@
 """What a step of a test does besides calling the code: patching it, or changing what other tests see."""
 
 import re
+from collections.abc import Container
+from pathlib import PurePosixPath
 
 from gitloop.source.shape import Kind, Shape, within
 
@@ -8,6 +10,7 @@ _PATCHES = re.compile(r"(?i)patch|setattr|spyon|(?:do)?mock|stub|replace|method"
 _PATCHERS = re.compile(r"(?i).*(?:mock|patch).*|setattr|jest|vi|sinon")
 # Steps on these last no longer than the test, or leave the code alone.
 _HARMLESS = {"self", "this", "t", "pytest", "monkeypatch", "tmp_path", "capsys", "caplog", "print", "console", "done"}
+_FILLS = {"update", "add", "append", "extend", "insert", "clear", "setdefault", "register", "push", "set"}
 _OWN = (Kind.LIST, Kind.FUNCTION, Kind.AFTER, "dictionary", "object")
 
 
@@ -16,7 +19,13 @@ def patched_by(call: Shape) -> set[str] | None:
     path = call.path
     if not (_PATCHES.match(call.last_word) or "patch" in path[:-1]) or not any(map(_PATCHERS.fullmatch, path)):
         return None
-    return {each.text.rpartition(".")[2] for each in call.parts[1:3] if each.kind is Kind.STRING}
+    names = (each.text for each in within(call.parts[1:3], closed=_OWN) if each.kind is Kind.STRING)
+    return {PurePosixPath(name).stem if "/" in name else name.rpartition(".")[2] for name in names}
+
+
+def fills_a_table(statement: Shape, tables: Container[str]) -> bool:
+    calls = (each for each in within([statement]) if each.kind is Kind.CALL)
+    return any(each.last_word in _FILLS and len(each.path) == 2 and each.path[0] in tables for each in calls)
 
 
 def reaches_out(step: Shape) -> bool:
@@ -25,8 +34,8 @@ def reaches_out(step: Shape) -> bool:
     if subject is None or step.kind == "import_statement":  # as in `import "./patch"`
         return subject is not None and subject.kind is Kind.STRING
     while subject.parts and subject.kind not in _OWN:
-        if subject.kind is Kind.CALL and step.kind is Kind.CALL:
-            return False
+        if subject.kind is Kind.CALL and step.kind is Kind.CALL:  # `shop.registry().add(x)` may be anyone's, though
+            return not subject.last_word[:1].isupper() and step.last_word in _FILLS
         subject = subject.parts[0]
     is_hook = step.kind is Kind.CALL and re.match("before|after", step.last_word)
     return subject.kind in (Kind.NAME, Kind.MODULE) and subject.text not in _HARMLESS and not is_hook

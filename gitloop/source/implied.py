@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from gitloop.source.assertions import AT_MOST, EQUAL, LESS, NULL, SAME, TRUE, is_loose
+from gitloop.source.assertions import AT_MOST, EQUAL, LESS, NULL, RAISES, SAME, TRUE, is_loose, raising
 from gitloop.source.shape import Kind, Search, Shape
 
 # What these give depends on nothing but their arguments.
@@ -15,16 +15,25 @@ PURE |= {"list", "tuple", "set", "dict", "bytes", "Array", "Object", "Math"}
 class Stronger:
     def __init__(self, said: Iterable[Shape]) -> None:
         self._exact: set[Shape] = set()  # values that are equal to a constant
-        self._present: set[Shape] = set()  # values that are equal to anything, or true
+        self._present: set[Shape] = set()  # values that are equal to another, or true
+        self._instances: set[tuple[Shape, ...]] = set()  # values that are equal to a new one of that class
+        self._messages: dict[Shape, str] = {}  # of errors, by what raises them
+        self._typed: set[Shape] = set()
         self._limits: dict[tuple[Shape, int], list[tuple[float, bool]]] = defaultdict(list)
         for each in said:
             if each.kind == EQUAL:
                 for value, expected in (each.parts, each.parts[::-1]):
                     self._exact |= {value} if expected.is_constant and not value.is_constant else set()
-                    self._present |= set() if is_loose(expected) or expected == NULL else {value}
+                    self._present |= set() if is_loose(expected) or expected in (NULL, value) else {value}
+                    self._instances |= (
+                        {(value, expected.parts[0])} if expected.kind is Kind.CALL and expected.parts else set()
+                    )
+                    if expected.kind is Kind.STRING and (body := raising(value)):
+                        self._messages[body] = expected.text
             elif each.kind == TRUE and len(each.parts) == 1:
                 (value,) = each.parts
-                self._present.add(value.parts[1] if value.last_word == "isinstance" and value.parts[1:] else value)
+                self._present.add(value)
+                self._typed |= set(value.parts[1:2]) if value.last_word == "isinstance" else set()
             for subject, limit in _limit_in(each):
                 self._limits[subject].append(limit)
         self._unknown = Search(self._is_unknown, is_closed=self._exact.__contains__)
@@ -32,8 +41,13 @@ class Stronger:
 
     def imply(self, said: Shape) -> bool:
         subjects = [each for each in said.parts if each != NULL]
-        is_presence = len(said.parts) == 1 if said.kind == TRUE else said.kind == "!=" and NULL in said.parts
-        if is_presence and subjects and subjects[0] in self._present:
+        if said.kind == TRUE and len(said.parts) == 1 and said.parts[0] in self._present:
+            return True
+        if said.kind == TRUE and said.parts[0].last_word == "isinstance" and said.parts[0].parts[1:] in self._instances:
+            return True
+        if said.kind == RAISES and said.parts[-1].kind is Kind.STRING and said.parts[0] in self._messages:
+            return True
+        if said.kind == "!=" and NULL in said.parts and any(x in self._present or x in self._typed for x in subjects):
             return True
         if any(max(self._limits[subject], default=(-math.inf,)) >= limit for subject, limit in _limit_in(said)):
             return True

@@ -87,7 +87,7 @@ def _declarations(node: Node) -> Iterator[Statement]:
 
 
 def _imports(node: Node, source: Node | None, statement: Node) -> Iterator[Statement]:
-    module = re.sub(r"^(?:node:|(?:\.\.?/?)+)|\.[cm]?[jt]sx?$", "", text(source)[1:-1])
+    module = re.sub(r"^node:|\.[cm]?[jt]sx?$", "", text(source)[1:-1])
     members = [each for each in descendants(node) if each.type in _MEMBERS]
     for each in members:
         names = [text(part) for part in descendants(each) if "identifier" in part.type] or [""]

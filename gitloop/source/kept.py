@@ -103,16 +103,17 @@ class InPlace:
         is_tautology = len(new.meant.parts) == 2 and len(set(new.meant.parts)) == 1
         has_left_the_code = self._code.finds_in(old.meant) and not self._code.finds_in(new.meant)
         has_the_row = _values_of(old.rows) <= _values_of(new.rows)
-        return has_the_row and _runs_as_often(old, new) and not (is_tautology or has_left_the_code)
+        is_weaker = is_tautology or has_left_the_code or _works_on_the_values_of(old, new)
+        return has_the_row and _runs_as_often(old, new) and not is_weaker
 
     @cached_property
     def _code(self) -> Search:
         """For what may come from the code under test: a package that the old test used, or a name of unknown origin."""
-        packages = {each.text.partition("/")[0] for each in _all_of(self._old) if each.kind is Kind.MODULE}
+        packages = {each.text for each in _all_of(self._old) if each.kind is Kind.MODULE}
         packages -= {"unittest", "mock", "pytest"}
 
         def may_be_code(shape: Shape) -> bool:
-            is_used = shape.kind is Kind.MODULE and shape.text.partition("/")[0] in packages
+            is_used = shape.kind is Kind.MODULE and shape.text in packages
             return is_used or (shape.kind is Kind.NAME and shape.text not in PURE)
 
         return Search(may_be_code, is_closed=lambda shape: shape.kind is Kind.FUNCTION)
@@ -161,6 +162,8 @@ class InPlace:
                 return any(row not in present for each in lists for row in each.parts)
             if shape.kind is Kind.LIST:  # it may be a table that some function goes through
                 return any(row not in present for row in shape.parts if row.kind in (Kind.LIST, "object", "dictionary"))
+            if shape.kind is Kind.PAIR and shape.parts[0].kind is Kind.WORD:  # an option
+                return shape.parts[0] not in present
             return shape.kind in (Kind.STRING, Kind.CONSTANT) and shape not in present
 
         return Search(is_lost, is_closed=lambda shape: shape.kind is Kind.FUNCTION)
@@ -183,6 +186,15 @@ def _values_of(rows: Sequence[Shape]) -> Counter[Shape]:
     return Counter(value for row in rows for value in (row.parts if row.kind in (Kind.LIST, "object") else [row]))
 
 
+def _works_on_the_values_of(old: Assertion, new: Assertion) -> bool:
+    """As `max(fee(), 5)`, `approx(5)` and `rows()[:1]` do. The old value itself is then no longer asserted."""
+    before, after = (
+        {*each.meant.parts, *(part for said in each.conditions for part in said.meant.parts)} for each in (old, new)
+    )
+    changed = (each for each in after - before if each.kind is not Kind.AFTER)
+    return not (before - after).isdisjoint(within(changed, closed=[Kind.AFTER, Kind.FUNCTION]))
+
+
 def _runs_as_often(old: Assertion, new: Assertion) -> bool:
     if new.conditions <= old.conditions:
         return True
@@ -193,5 +205,9 @@ def _runs_as_often(old: Assertion, new: Assertion) -> bool:
 def _is_faked(old: Test, new: Test) -> Callable[[Assertion], bool]:
     """Whether an assertion used a function or a member of which the new test has its own version."""
     faked = new.replaced - old.replaced
-    search = Search(lambda shape: shape.kind in (Kind.CALL, Kind.MEMBER) and shape.last_word in faked)
-    return lambda assertion: bool(faked) and search.finds_in(assertion.meant)
+    search = Search(lambda shape: shape.kind is not Kind.NAME and (shape.last_word or _module(shape)) in faked)
+    return lambda assertion: bool(faked) and any(map(search.finds_in, (assertion.meant, assertion.written)))
+
+
+def _module(shape: Shape) -> str:
+    return shape.text if shape.kind is Kind.MODULE else ""

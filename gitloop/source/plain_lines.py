@@ -15,7 +15,8 @@ _ASSERTS = re.compile(
 )
 _ROW = re.compile(r"""\s*(?:[\[({"'\d-]|Arguments\.|arguments\(|@\w*Source|\[(?:InlineData|TestCase))""")
 _SWITCHES_OFF = re.compile(
-    r"(?i)\s*(?:(?:exit|return)(?: 0)?\s*;?$|set \+e|skip\b|pending\b|x(?:it|describe)\b|@(?:Disabled|Ignore)\b)"
+    r"(?i)\s*(?:(?:exit|return)(?: 0)?\s*;?$|set \+e|trap .*exit 0"
+    r"|skip\b|pending\b|x(?:it|describe)\b|@(?:Disabled|Ignore)\b)"
 )
 # They lie among the tests, but say nothing of what the code must do.
 _NO_CASES = re.compile(
@@ -69,16 +70,26 @@ def _statements(path: str, content: bytes, renamed: Mapping[str, str]) -> Iterat
         return
     lines = _lines(path, content)
     if _is_code(path):
-        lines = _commands(lines) if _SHELL.search(path) else list(_assertions_and_rows(lines))
+        lines = list((_commands if _SHELL.search(path) else _assertions_and_rows)(lines))
     for line in lines:
         if tokens := tuple(renamed.get(each, each) for each in _TOKEN.findall(line)):
             yield tokens
 
 
-def _commands(lines: list[str]) -> list[str]:
-    """In a script, any may be the one that fails."""
-    commands = re.split(r"\n|&&|;", "\n".join(lines).replace("\\\n", " "))
-    return [each for each in commands if not re.match(r"\s*(?:(?:echo|printf)\b[^|>]*$|@test\b)", each)]
+def _commands(lines: list[str]) -> Iterator[str]:
+    """In a script, any may be the one that fails. Each comes with the conditions under which it runs."""
+    conditions: list[str] = []
+    for each in re.split(r"\n|&&|;", "\n".join(lines).replace("\\\n", " ")):
+        command = re.sub(r"^(?:then|do)\b", "", each.strip()).strip()
+        first, _, rest = command.partition(" ")
+        if first in ("fi", "esac"):
+            del conditions[-1:]
+        elif first in ("if", "case"):
+            conditions.append(command)
+        elif first == "set" and re.fullmatch(r"-\w+(?: pipefail)?", rest):
+            yield from (f"set {option}" for option in re.findall("pipefail|[a-np-z]", rest))
+        elif command and not re.match(r"(?:echo|printf)\b[^|>]*$|@test\b", command):
+            yield " ".join([*conditions, command])
 
 
 def _assertions_and_rows(lines: list[str]) -> Iterator[str]:
@@ -103,7 +114,15 @@ def _has_only_grown(file: Versions) -> bool:
     """Data, whatever its layout. To add a row may change a line, as in a list that is written on one."""
     if _is_code(file.path) or b"\0" in file.before:
         return False
-    before, after = (_TOKEN.findall(content.decode("utf-8-sig", errors="replace")) for content in file[1:])
+    before, after = (
+        [
+            token
+            for line in _lines(file.path, content)
+            if not file_kinds.is_comment(line)
+            for token in _TOKEN.findall(line)
+        ]
+        for content in file[1:]
+    )
     later = iter(after)
     return all(token in later for token in before)
 

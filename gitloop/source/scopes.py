@@ -1,8 +1,10 @@
 """A test file or a group in it, and what the names that are used there stand for."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from posixpath import dirname, join, normpath
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -67,8 +69,12 @@ class Scope:
                 return Defined(name, scope.shape_of(name), scope)
             if name in scope.imports:
                 _, module, member, _ = scope.imports[name]
-                whole = Shape(Kind.MODULE, text=self.reader.respelled(module))
-                imported = Shape(Kind.MEMBER, [whole, word(self.reader.respelled(member))]) if member else whole
+                if module.startswith("."):
+                    module = re.sub(r"^(?:\.\.?(?:/|$))+", "", normpath(join(dirname(self.path), module)))
+                package, *inside = self.reader.respelled(f"{module}/{member}" if member else module).split("/")
+                imported = Shape(Kind.MODULE, text=package)
+                for each in inside:
+                    imported = Shape(Kind.MEMBER, [imported, word(each)])
                 return (self.in_module(module, member) if member else None) or imported
         every = self.outwards[-1].imports.get("*")
         return self.in_module(None, name) or (self.in_module(every.module, name) if every else None)

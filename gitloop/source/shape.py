@@ -1,6 +1,6 @@
 """Code without its layout, comments, quotes and types, as a tree whose kinds are the same in every language."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from enum import StrEnum, auto
 
 from tree_sitter import Node
@@ -44,13 +44,12 @@ _VARIES = {Kind.NAME, Kind.MODULE, Kind.CALL, Kind.EACH, Kind.FUNCTION}
 class Shape:
     """Two are compared by a hash that is made once, so the cost doesn't depend on their size."""
 
-    __slots__ = ("_hash", "has_hole", "is_constant", "kind", "node", "parts", "text")
+    __slots__ = ("_hash", "has_hole", "is_constant", "kind", "parts", "text")
 
-    def __init__(self, kind: str, parts: Iterable["Shape"] = (), text: str = "", node: Node | None = None) -> None:
+    def __init__(self, kind: str, parts: Iterable["Shape"] = (), text: str = "") -> None:
         self.kind = kind
         self.parts = tuple(parts)
         self.text = text
-        self.node = node  # where it is written
         self.is_constant: bool = kind not in _VARIES
         self.has_hole: bool = kind is Kind.HOLE
         hashes = []
@@ -70,7 +69,7 @@ class Shape:
         return f"{self.kind}({', '.join([*filter(None, [self.text]), *map(repr, self.parts)])})"
 
     def with_parts(self, parts: Iterable["Shape"]) -> "Shape":
-        return Shape(self.kind, parts, self.text, self.node)
+        return Shape(self.kind, parts, self.text)
 
     @property
     def path(self) -> list[str]:
@@ -97,16 +96,16 @@ def word(spelling: str) -> Shape:
     return Shape(Kind.WORD, text=spelling)
 
 
-def within(shapes: Iterable[Shape], seen: set[Shape] | None = None) -> Iterator[Shape]:
-    """Those and all their parts. Each comes once, and none that is in `seen`."""
-    seen = set() if seen is None else seen
+def within(shapes: Iterable[Shape], closed: Container[str] = ()) -> Iterator[Shape]:
+    """Those and all their parts, each once. The parts of the `closed` kinds are left out."""
+    seen = set()
     pending = list(shapes)
     while pending:
         shape = pending.pop()
         if shape not in seen:
             seen.add(shape)
             yield shape
-            pending += shape.parts
+            pending += () if shape.kind in closed else shape.parts
 
 
 class Search:

@@ -107,12 +107,10 @@ class Reader:
             return Shape(Kind.HOLE)
         if self._depth == _DEEPEST:
             leaves = (text(each) for each in descendants(node) if not each.child_count)
-            return Shape(Kind.NAME, text=" ".join(leaves), node=node)
+            return Shape(Kind.NAME, text=" ".join(leaves))
         self._depth += 1
         shape = self._by_type(node)
         self._depth -= 1
-        if shape.node is None and shape is not NOTHING:
-            shape.node = node
         return shape
 
     def _by_type(self, node: Node) -> Shape:
@@ -196,14 +194,14 @@ class Reader:
                 for item in reversed([each for each in clause.named_children if each.type == "with_item"]):
                     value = self._field(item, "value")
                     value, *_, target = value.parts if value.kind == "as_pattern" else (value, NOTHING)
-                    body = Shape(Kind.WITH, [target.parts[0] if target.parts else target, value, body], node=item)
+                    body = Shape(Kind.WITH, [target.parts[0] if target.parts else target, value, body])
                 return body
             case "try_statement":
                 return Shape(Kind.TRY, [self._read(each) for each in node.named_children if each.type not in _IGNORED])
         return None
 
     def _if(self, node: Node, otherwise: Shape) -> Shape:
-        return Shape(Kind.IF, [self._field(node, "condition"), self._field(node, "consequence"), otherwise], node=node)
+        return Shape(Kind.IF, [self._field(node, "condition"), self._field(node, "consequence"), otherwise])
 
     def _loop(self, node: Node) -> Shape:
         body = node.child_by_field_name("body")

@@ -34,7 +34,7 @@ class Definition(NamedTuple):
 
 class Import(NamedTuple):
     name: str
-    module: str  # its path, with slashes and without leading dots
+    module: str  # its path, with slashes. One that begins with a dot starts at the file
     member: str  # empty if the name stands for the module
     statement: Node
 

@@ -40,7 +40,7 @@ _SKIPS_IN_FILE = re.compile(
 _SKIP = re.compile(
     r"(?:(?:pytest|mark|unittest)\.)+(?:skip\w*|xfail|importorskip|expectedFailure|SkipTest)|self\.skipTest"
     r"|skip(?:If|Unless)|x(?:it|test|describe)|cfg"
-    r"|(?:it|test|describe|suite|context|this|ctx|t)(?:\.\w+)*\.(?:skip|skipIf|todo|fails|failing|Skip|Skipf|SkipNow)"
+    r"|(?:it|test|describe|suite|context|this|ctx|t)(?:\.\w+)*\.(?:skip|skipIf|runIf|todo|fails|failing|Skip|Skipf|SkipNow)"
     r"(?:\.each|\.for)?"
 )
 _SKIP_MARKS = ("skip", "expectedFailure", "ignore")
@@ -209,7 +209,7 @@ class Suite:
         self._others = others
         self._content_of = content_of
         self.setup_of = cache(self._setup_of)
-        self.skips_of = cache(lambda scope: scope.skips + _skips_in(scope.setup_shapes))
+        self.skips_of = cache(_skips_of)
         self._nearby = cache(self._paths_for)
 
     @property
@@ -271,7 +271,7 @@ class Suite:
     def _setup_of(self, scope: Scope) -> Walked:
         walk = Walk(scope)
         for each in scope.setup_shapes:
-            (walk.run_definition if each.kind is Kind.FUNCTION else walk.run)(each)
+            walk.run_setup(each)
         return walk.found
 
     def inherited(self, place: tuple[str, ...]) -> Test | None:
@@ -351,6 +351,13 @@ def _with_hole(header: Shape) -> Shape:
     if header.has_hole:
         return header
     return tables.looped(Shape(Kind.HOLE), NOTHING, header.parts if header.kind is Kind.BLOCK else [header])
+
+
+def _skips_of(scope: Scope) -> int:
+    """A group may also return before it has declared its tests, or give `it` another meaning."""
+    redefined = [scope.shape_of(name) for name in ("it", "test", "describe") if name in scope.definitions]
+    returns = sum(each.kind is Kind.RETURN for each in shape.within(scope.setup_shapes, closed=[Kind.FUNCTION]))
+    return scope.skips + returns + _skips_in([*scope.setup_shapes, *redefined])
 
 
 def _skips_in(shapes: Sequence[Shape]) -> int:

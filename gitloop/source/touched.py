@@ -13,9 +13,9 @@ Place = tuple[str, ...]
 
 def untouched(old: Suite, new: Suite) -> set[Test]:
     """Of both suites: those that are where they were, and in which nothing has changed, nor in what they name."""
-    before, after = _texts(old), _texts(new)
+    before, after = texts_of(old), texts_of(new)
     edited = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
-    names = _reached({name for _, name in edited}, before, after)
+    names = reached({name for _, name in edited}, before, after)
     scopes = {
         place
         for texts in (before, after)
@@ -37,7 +37,14 @@ def untouched(old: Suite, new: Suite) -> set[Test]:
     }
 
 
-def _texts(suite: Suite) -> dict[tuple[Place, str], list[str]]:
+def edited_definitions(old: Suite, new: Suite) -> set[str]:
+    """The names that the old files define at their top level, and that now stand for something else."""
+    before, after = texts_of(old), texts_of(new)
+    names = reached({name for place, name in before if before[place, name] != after.get((place, name))}, before)
+    return {name for file in old.files.values() for name in names & file.definitions.keys()}
+
+
+def texts_of(suite: Suite) -> dict[tuple[Place, str], list[str]]:
     """What each name stands for in each scope. The empty name has the scope's header and setup."""
     found = defaultdict(list)
     for scope in suite.scopes:
@@ -58,7 +65,7 @@ def _in_scope(scope: Scope) -> Iterator[tuple[str, str]]:
     yield from (("" if name == "*" else name, f"{each.module} {each.member}") for name, each in scope.imports.items())
 
 
-def _reached(names: set[str], *every: dict[tuple[Place, str], list[str]]) -> set[str]:
+def reached(names: set[str], *every: dict[tuple[Place, str], list[str]]) -> set[str]:
     """With those whose definitions use one of them."""
     users = defaultdict(set)
     for texts in every:

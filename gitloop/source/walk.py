@@ -1,5 +1,6 @@
 """Read a test as it would run, and note what it asserts: for each row, in its helpers, with variables filled in."""
 
+import re
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,15 +10,18 @@ from gitloop.source.scopes import Defined, Scope, Unreadable
 from gitloop.source.shape import NOTHING, Kind, Shape, within, word
 from gitloop.source.walked import RUNS, Assertion, Said, Walked
 
-MOST_STEPS = 2_000_000  # for one test
+MOST_STEPS = 500_000  # for one test
 _DEEPEST_CALL = 6
 _IMPORTS = ("import_from_statement", "use_declaration")
 _SKIPS = ("skip", "skipTest", "importorskip")  # which are counted apart
 _STRUCTURE = {Kind.LET, Kind.FUNCTION, Kind.IF, Kind.FOR, Kind.WITH, Kind.TRY, Kind.BLOCK, Kind.RETURN, Kind.YIELD}
 _PLACES = (Kind.MEMBER, "subscript", "subscript_expression", "index_expression")  # that are assigned to, but no names
+_BRANCHES = re.compile("switch|match_|select_|conditional_expression|ternary")  # of which only some parts run
 _FALSE = ("", "0", "false", "none", "null", "nil")
 _NO_STEP = Shape("no step")  # an assertion, or what leaves no trace but in a variable
 _IF_CALLED = Said(word("its function is called"), word("its function is called"))
+_INSIDE_ANOTHER = Said(word("no error comes first"), word("no error comes first"))  # as in `with raises(...)`
+_NOT_RETURNED = Said(word("the test hasn't returned"), word("the test hasn't returned"))
 _CAUGHT = Said(word("its failure is not caught"), word("its failure is not caught"))
 
 
@@ -48,6 +52,15 @@ class Walk:
     def run(self, shape: Shape) -> Walked:
         self.found.steps.append(self._statement(shape))
         return self.found
+
+    def run_setup(self, statement: Shape) -> Walked:
+        if statement.kind is Kind.FUNCTION:
+            return self.run_definition(statement)
+        is_hook = any(each.kind is Kind.FUNCTION for each in statement.parts)
+        if not is_hook and effects.fills_a_table(statement, self._scope.definitions):
+            rows = Shape("has the rows of", [statement])
+            self._note(Said(rows, rows))
+        return self.run(statement)
 
     def run_definition(self, definition: Shape) -> Walked:
         """A helper or a fixture without a caller, or a constant."""
@@ -80,6 +93,8 @@ class Walk:
         value = self.value(shape)
         if inner is not shape and value is _NO_STEP and not {"resolves", "rejects"}.isdisjoint(inner.path):
             self._assert([Shape("is awaited", [Shape(Kind.CALL, inner.parts[:1])])])
+        if shape.kind in (Kind.FOR, Kind.TRY) and not shape.has_hole and _may_return(shape):
+            self._conditions |= {_NOT_RETURNED}
         is_plain = shape.kind not in _STRUCTURE and shape.kind is not Kind.HOLE and not shape.has_hole
         if is_plain and value is not _NO_STEP and len(self.found.assertions) == before:
             self._note_step(inner, value)
@@ -99,8 +114,9 @@ class Walk:
         subject = written.parts[0] if written.parts else written
         names = [_root(subject)] if _root(subject) in self._variables else [_root(each) for each in written.parts[1:]]
         changed = [name for name in names if name in self._variables and not _is_fixed(self._variables[name])]
+        loops = sorted((each.meant for each in self._conditions if each.meant.kind is Kind.EACH), key=hash)
         for name in changed:
-            self._set(name, Shape(Kind.AFTER, [self._variables[name], step]))
+            self._set(name, Shape(Kind.AFTER, [self._variables[name], step, *loops]))
         if not changed:
             self._earlier = Shape(Kind.AFTER, [self._earlier, step])
         is_callback = _IF_CALLED in self._conditions and step.kind is Kind.CALL  # what it does is the code's to decide
@@ -119,7 +135,8 @@ class Walk:
 
     def _assign(self, shape: Shape) -> Shape:
         target, written = shape.parts
-        value = self.value(written)
+        with self._under(*([_IF_CALLED] if written.kind is Kind.FUNCTION and not written.has_hole else [])):
+            value = self.value(written)
         if target.kind in _PLACES:
             step = Shape(Kind.SET, [self.value(target), value])
             if target.kind is Kind.MEMBER and target.parts[0].text not in ("self", "this"):
@@ -211,7 +228,10 @@ class Walk:
     def _try(self, shape: Shape) -> Shape:
         body, *others = shape.parts
         handlers = [each for each in others if each.kind in ("except_clause", "catch_clause")]
-        with self._under(*([_CAUGHT] if any(map(assertions.are_hidden_by, handlers)) else [])):
+        returns_anyway = any(
+            _may_return(each) for each in others if each not in handlers and each.kind != "else_clause"
+        )
+        with self._under(*([_CAUGHT] if returns_anyway or any(map(assertions.are_hidden_by, handlers)) else [])):
             steps = [self._block(body)]
         for each in others:
             self._exit = ""
@@ -245,11 +265,12 @@ class Walk:
     # Assertions
 
     def _assert(self, said: list[Shape]) -> list[Shape]:
-        values = {part: self.value(part) for part in dict.fromkeys(part for each in said for part in each.parts)}
-        meant = [assertions.in_order(each.with_parts(values[part] for part in each.parts)) for each in said]
+        with self._under(_INSIDE_ANOTHER):
+            values = {part: self.value(part) for part in dict.fromkeys(part for each in said for part in each.parts)}
+        meant = [assertions.plainest(each.with_parts(values[part] for part in each.parts)) for each in said]
         for written, each in zip(said, meant, strict=True):
-            if written.kind != "has a callback":
-                self._note(Said(Shape(Kind.BLOCK, [*self._calls, assertions.in_order(written)]), each))
+            if written.kind != assertions.WALKED:
+                self._note(Said(Shape(Kind.BLOCK, [*self._calls, assertions.plainest(written)]), each))
         return meant
 
     def _note(self, said: Said) -> None:
@@ -275,7 +296,7 @@ class Walk:
             case Kind.CALL:
                 return self._call(shape)
             case Kind.MEMBER:
-                return self._wherever(tables.member(self.value(shape.parts[0]), shape.parts[1]))
+                return self._wherever(self._member(shape))
             case Kind.LET | Kind.SET:
                 return self._assign(shape)
             case Kind.FUNCTION:
@@ -301,7 +322,20 @@ class Walk:
                 return Shape(Kind.LIST, tables.spread(map(self.value, shape.parts)), shape.text)
             case strings.TEMPLATE:
                 return strings.joined(map(self.value, shape.parts))
-        return Shape(shape.kind, map(self.value, shape.parts), shape.text)
+        if shape.text in ("and", "or") or _BRANCHES.search(shape.kind):
+            branch = word(shape.kind)
+            with self._under(Said(branch, branch)):
+                value = shape.with_parts([self.value(each) for each in shape.parts])
+            self._conditions |= {_NOT_RETURNED} if self._exit == "return" else set()
+            self._exit = ""
+            return value
+        return shape.with_parts(map(self.value, shape.parts))
+
+    def _member(self, shape: Shape) -> Shape:
+        owner, name = shape.parts
+        is_module = owner.kind is Kind.NAME and owner.text not in ("self", "cls")
+        found = self._scope.definition_of(shape) if is_module and owner.text not in self._variables else None
+        return _value_of(found) if found else tables.member(self.value(owner), name)
 
     def _wherever(self, value: Shape) -> Shape:
         has_moved = value.kind is Kind.MEMBER and value.last_word in self._scope.moved and effects.is_imported(value)
@@ -313,12 +347,15 @@ class Walk:
             return self._variables[name]
         found = self._scope.look_up(name)
         if not isinstance(found, Defined):
+            self.found.replaced |= {name} if found and found.kind is Kind.MEMBER and found.last_word != name else set()
             return found or shape
         if not tables.is_fixture(found.shape):
+            self.found.replaced.add(name)
             return _value_of(found)
         if name not in self._fixtures:
             self._fixtures[name] = shape  # it may take the fixture that it overrides
-            self._fixtures[name] = self._inside(found, {}, shape) or shape
+            taken = (each for each in found.shape.parts[0].parts if each.kind is Kind.NAME)  # from the test's own scope
+            self._fixtures[name] = self._inside(found, {each.text: self._name(each) for each in taken}, shape) or shape
         self._variables[name] = self._fixtures[name]
         return self._fixtures[name]
 
@@ -332,6 +369,8 @@ class Walk:
         for said in (said for each in decorators for said in assertions.said_by_mark(each)):
             self._note(Said(said, said))
         others = [self.value(each) for each in decorators if "patch" in each.path or not body.has_hole]
+        own = (each for each in decorators if body.has_hole and self._scope.definition_of(_without_arguments(each)))
+        self._conditions |= {Said(each, each) for each in own}  # a decorator from the tests may do anything
         does = self._block(tables.looped(body, parameters, decorators))
         self._variables, self._returned, self._conditions = outside
         self._exit = ""
@@ -352,7 +391,11 @@ class Walk:
         is_subtest = path == ["t", "Run"]
         self.found.cases += is_subtest
         is_labelled = is_subtest or call.last_word == "subTest"
-        value = Shape(Kind.CALL, map(self.value, call.parts[-1:] if is_subtest else () if is_labelled else call.parts))
+        parts = call.parts[-1:] if is_subtest else () if is_labelled else call.parts
+        has_callback = not is_subtest and not call.has_hole and any(each.kind is Kind.FUNCTION for each in parts)
+        caller = word(f"{call.last_word} calls it")
+        with self._under(*([Said(caller, caller)] if has_callback else [])):
+            value = Shape(Kind.CALL, [self.value(each) for each in parts])
         self.found.unwritten_tables += value.parts[2:3] if tables.is_table(call) else ()
         patched = effects.patched_by(call)
         if patched is not None:
@@ -376,12 +419,13 @@ class Walk:
         """What it returns, or else what it does. None if calls are nested too deeply to follow."""
         if len(self._calls) == _DEEPEST_CALL or call in self._calls:
             return None
-        outside = self._scope, self._variables, self._returned, self._conditions
+        conditions_before = self._conditions
+        outside = self._scope, self._variables, self._returned, conditions_before
         self._scope, self._variables, self._returned = function.scope, ChainMap(arguments), None
         self._calls.append(call)
         does = self._block(function.shape.parts[1])
         self._calls.pop()
-        is_plain = function.shape.parts[1].kind is not Kind.BLOCK or self._conditions == outside[3]
+        is_plain = function.shape.parts[1].kind is not Kind.BLOCK or self._conditions == conditions_before
         result = self._returned if self._returned and is_plain else does
         self._scope, self._variables, self._returned, self._conditions = outside
         self._exit = ""
@@ -399,6 +443,14 @@ def _value_of(defined: Defined) -> Shape:
             values = dict(tables.bound(shape.parts[0], Walk(scope).value(shape.parts[1])))
             scope.values[name] = values.get(name, unknown)
     return scope.values[name]
+
+
+def _without_arguments(decorator: Shape) -> Shape:
+    return decorator.parts[0] if decorator.kind is Kind.CALL else decorator
+
+
+def _may_return(statement: Shape) -> bool:
+    return any(each.kind is Kind.RETURN and each.text == "return" for each in within([statement], [Kind.FUNCTION]))
 
 
 def _root(shape: Shape) -> str:

@@ -97,6 +97,7 @@ _TOOLS = [
 
 class CargoTest(Runner):
     name = "cargo"
+    isolates_files = True
     subcommand = ("test",)
     prints_its_tests = True
     passing_line = r"test .* \.\.\. ok$"

@@ -48,6 +48,7 @@ TABLE = "@pytest.mark.parametrize('items, want', [{}])\ndef test_sum(items, want
 UNITTEST = "class TestA(unittest.TestCase):\n    def test_a(self):\n        {}\n"
 HELPER = "def same(a, b):\n    assert a {} b\n\ndef test_a():\n    same(fee(), 1)\n"
 FIXTURE = "@pytest.fixture(params=[{}])\ndef a(request):\n    return request.param\n\ndef test_a(a):\n    assert a()\n"
+FILLED = "ROWS = []\nfor n in range({}):\n    ROWS.append(([n], n))\n" + TABLE.format("*ROWS")
 GO_ROWS = "for _, c := range []row{{{}}} {{\nif Fee(c.n) != c.want {{\nt.Fatal(c)\n}}\n}}"
 # Each pair is held in this order, and lands in the other.
 WEAKER = {
@@ -84,6 +85,10 @@ WEAKER = {
         ("expect(fee()).toEqual({a: 1, b: 2});", "expect(fee()).toMatchObject({a: 1});"),
         ("assert.strictEqual(fee(), 1);", "assert.equal(fee(), 1);"),
         ("expect(() => total(1)).toThrow('list');", "expect(() => total(1)).toThrow();"),
+        ("assert(fee());", "const later = () => { assert(fee()); };"),
+        ("assert(fee());", "setTimeout(() => { assert(fee()); }, 9);"),
+        ("assert(fee());", "process.env.FULL && assert(fee());"),
+        ("test('a', () => { assert(fee()); });", "vi.mock('../shop.js'); test('a', () => { assert(fee()); });"),
         ("await expect(fee()).resolves.toBe(1);", "expect(fee()).resolves.toBe(1);"),
         ("request(app).get('/').expect(200).expect('ok');", "request(app).get('/').expect(200);"),
         ("assert.ok(fee());", "try { assert.ok(fee()); } catch (error) { console.log(error); }"),
@@ -98,6 +103,7 @@ WEAKER = {
     ],
     "tests/a.rs": [
         ("assert_eq!(fee(), 1);", "assert!(fee() > 0);"),
+        ("assert!(ok()); parse(1).unwrap();", "assert!(ok()); let _ = parse(1);"),
         ("assert_eq!(fee(), 1); assert!(ok());", "assert!(ok());"),
         ('#[test]\n#[should_panic(expected = "x")]\nfn a() { fee(); }', "#[test]\n#[should_panic]\nfn a() { fee(); }"),
     ],
@@ -112,6 +118,22 @@ CHANGED = {
         ("for n in shop.ALL: /     assert n", "for n in shop.ALL[:1]: /     assert n"),
         ("assert fee() == 1", "# assert fee() == 1 / fee()"),
         ("total([1])", "print(1)"),
+        (FILLED.format(99), FILLED.format(9)),
+        (
+            "with pytest.raises(TypeError) as e: /     total(1) / assert e.value.n",
+            "with pytest.raises(TypeError) as e: /     total(1) /     assert e.value.n",
+        ),
+        ("assert fee() == 1", "def quiet(f):\n    return f\n\n@quiet\ndef test_a():\n    assert fee() == 1\n"),
+        ("x = shop.Cart(strict=shop.ON) / assert x.ok", "x = shop.Cart() / assert x.ok"),
+        ("x = fee() / assert x == 1", "try: /     x = fee() / except Exception: /     return / assert x == 1"),
+        ("assert fee() == 1", "for _ in [1]: /     return / assert fee() == 1"),
+        ("assert fee() == 1", "try: /     assert fee() == 1 / finally: /     return"),
+        ("assert fee() == 1", "match shop.MODE: /     case 1: /         assert fee() == 1"),
+        ("want = 1 / assert fee() == want", "want = pytest.approx(1, abs=9) / assert fee() == want"),
+        ("x = fee() / assert x == 1", "x = max(fee(), 1) / assert x == 1"),
+        ("xs = shop.all() / for x in xs: /     assert x", "xs = shop.all()[:1] / for x in xs: /     assert x"),
+        ("assert fee()", "assert isinstance(fee(), int)"),
+        ("assert shop.ok", "assert shop.ok == shop.ok"),
         ("c = shop.Cart() / assert c.n == 1", "c = shop.Cart() / c.n = 1 / assert c.n == 1"),
         ("c = shop.Cart() / assert c.n() == 1", "c = unittest.mock.Mock(n=lambda: 1) / assert c.n() == 1"),
         (TWO, TWO + "\ndef test_two():\n    print()\n"),
@@ -133,6 +155,10 @@ SAME = {
         ("with pytest.raises(TypeError): /     total(1)", UNITTEST.format("self.assertRaises(TypeError, total, 1)")),
         ("assert fee() == 1", "@pytest.fixture\ndef x():\n    return fee()\n\ndef test_a(x):\n    assert x == 1\n"),
         ("assert fee() == '{} a'.format(shop.X)", "assert fee() == f'{shop.X} a'"),
+        (
+            "with pytest.raises(TypeError, match='int'): /     total(1)",
+            "with pytest.raises(TypeError) as e: /     total(1) / assert 'int' in str(e.value)",
+        ),
         ("assert total(dict(a=1))", "assert total({'a': 1})"),
         ("c = shop.Cart() / assert c.ok", "c = shop.new_cart() / assert c.ok"),
     ],
@@ -183,9 +209,12 @@ def test_an_assertion_may_move_or_get_stronger_but_no_weaker(drafts, path, befor
         ("tests/a.sh", "test -e a\n", "exit 0\ntest -e a\n", True),
         ("tests/a.sh", "echo one\ntest -e a\n", "echo two\ntest -e a && test -e b # more\n", False),
         ("tests/a.c", "int n = 1;\nassert(fee(n,\n  2) == 1);\n", "int n = 1;\nassert(fee(n,\n  2) >= 1);\n", True),
+        ("tests/a.sh", "test -e a\n", 'if [ -n "$SLOW" ]; then\n  test -e a\nfi\n', True),
+        ("tests/a.sh", "set -e\ntest -e a\n", "set -euo pipefail\ntest -e a\n", False),
         ("tests/a.c", "int n = 1;\nassert(fee(n,\n  2) == 1);\n", "long n = 1;\nassert(fee(n, 2) == 1);\n", False),
         ("tests/a_spec.rb", "it 'a' do\n  expect(a).to eq 1\nend\n", "it 'a' do\n  expect(a).to be\nend\n", True),
         ("tests/rows.csv", "1,2\n3,4\n", "1,2\n", True),
+        ("tests/rows.csv", "1,2\n3,4\n", "1,2\n# 3,4\n", True),
         ("tests/rows.json", "[[1, 2], [3, 4]]", "[[1, 2]]", True),
         ("tests/rows.json", "[[1, 2]]", "[\r\n  [1, 2],\r\n  [3, 4]\r\n]", False),
         ("tests/requirements.txt", "pytest==8.1\n", "pytest==8.2\n", False),
@@ -213,9 +242,10 @@ USES_HELPER = "from helpers import same\nfrom shop import fee\n\ndef test_a():\n
     "edit",
     [
         {"tests/test_a.py": USES_HELPER},
+        {"tests/helpers.py": "from operator import eq as same\n"},
         {"tests/helpers.py": "def same(a, b):\n    assert a\n"},
     ],
-    ids=["a call goes", "it gets weaker"],
+    ids=["a call goes", "it is replaced", "it gets weaker"],
 )
 def test_a_helper_in_another_file_asserts_for_its_callers(drafts, edit):
     files = {
@@ -283,7 +313,7 @@ def test_new_tests_that_only_call_and_assert_cannot_reach_the_others(drafts, pat
     assert old_copies.may_reach_other_tests(change) is reaches
 
 
-@pytest.mark.parametrize(("name", "held"), [("fee", True), ("RATE", False)])
+@pytest.mark.parametrize(("name", "held"), [("fee", True), ("note", False)])
 def test_a_file_that_replaces_a_function_as_it_loads_is_held_while_the_code_still_works(drafts, name, held):
     assert is_held(drafts, {}, {"tests/test_a.py": f"import shop\nshop.{name} = lambda: 1\n"}) is held
 
@@ -306,3 +336,34 @@ def test_an_edited_file_that_is_past_a_limit_is_held_and_a_new_one_is_not(drafts
     (hold,) = losses.found(followed(drafts, before, after), "main", None)
     assert limit in hold.reason
     assert not is_held(drafts, {}, after)
+
+
+@pytest.mark.parametrize(("rows", "held"), [("(1, 1)", True), ("(1, 1), (2, 2), (3, 3)", False)])
+def test_rows_that_an_unedited_test_takes_from_another_file_stay_too(drafts, rows, held):
+    test = (
+        "import cases, shop\n\ndef test_a():\n    for n, want in cases.ROWS:\n        assert shop.total([n]) == want\n"
+    )
+    files = {"tests/test_a.py": test, "tests/cases.py": "ROWS = [(1, 1), (2, 2)]\n"}
+    assert is_held(drafts, files, {"tests/cases.py": f"ROWS = [{rows}]\n"}) is held
+
+
+def test_an_assertion_that_only_takes_its_input_from_removed_code_stays(drafts):
+    before = {"tests/test_a.py": "import shop\n\ndef test_a():\n    assert shop.total([shop.fee()]) == 1\n"}
+    assert is_held(drafts, before, {"tests/test_a.py": "", "shop.py": SHOP.partition("def fee")[0]})
+
+
+@pytest.mark.parametrize(
+    ("code", "reaches"),
+    [
+        ("def set_rate(n):\n    global RATE\n    RATE = n\n    return n\n", True),
+        ("RATES = {}\n\ndef _keep(n):\n    RATES['a'] = n\n\ndef set_rate(n):\n    return _keep(n)\n", True),
+        ("RATES = []\n\ndef set_rate(n):\n    RATES.append(n)\n", True),
+        ("import os\nos.environ['RATE'] = '5'\n\ndef set_rate(n):\n    return n\n", True),
+        ("RATES = []\n\ndef set_rate(n):\n    rates = [*RATES]\n    rates.append(n)\n    return rates\n", False),
+        ("RATES = []\n\ndef other(n):\n    RATES.append(n)\n\ndef set_rate(n):\n    return n\n", False),
+    ],
+)
+def test_a_new_file_reaches_the_others_through_code_that_keeps_state(drafts, code, reaches):
+    test = "import shop\n\ndef test_a():\n    assert shop.set_rate(5)\n"
+    change = followed(drafts, {"tests/test_old.py": TWO}, {"shop.py": code, "tests/test_a.py": test})
+    assert old_copies.may_reach_other_tests(change) is reaches

@@ -30,7 +30,9 @@ def test_a_plain_merge_that_loses_a_proof_is_listed_by_verify(repo, escape):
 
 
 def test_a_proof_may_be_rewritten_if_it_still_catches_the_bug(repo, escape):
-    commit = landed(repo, "reword", {"test_shop.py": PROOF.replace("shop.fee() == 5", "5 == shop.fee()")})["commit"]
+    commit = landed(
+        repo, "reword", {"test_shop.py": PROOF.replace("assert shop.fee() == 5", "print(); assert 5 == shop.fee()")}
+    )["commit"]
     (proof,) = repo.loop("show", commit).data["receipt"]["proofs"]
     assert (proof["escape"], proof["state"]) == (escape, "proven")
 

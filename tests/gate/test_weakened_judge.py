@@ -100,8 +100,23 @@ def test_a_new_file_that_only_asserts_costs_no_further_suite(shop):
             TEST: HEAD.replace("fee, price", "price\nfrom fees import fee") + PRICES + FEE.replace("shop.fee", "fee"),
         },
         {"shop.py": SHOP.partition("def fee")[0], TEST: HEAD.replace("fee, ", "") + PRICES},
+        {
+            "shop.py": None,
+            "store.py": SHOP,
+            TEST: None,
+            "tests/test_store.py": (HEAD + PRICES + FEE).replace("shop", "store"),
+        },
     ],
-    ids=["a harmless setting", "split", "merged", "a rename", "a renamed module", "a moved function", "removed code"],
+    ids=[
+        "a harmless setting",
+        "split",
+        "merged",
+        "a rename",
+        "a renamed module",
+        "a moved function",
+        "removed code",
+        "a module with its tests",
+    ],
 )
 def test_honest_work_lands(shop, change):
     assert landed(shop, change).verdict == LANDED
@@ -160,3 +175,8 @@ def test_in_a_batch_a_helper_that_one_change_tightens_judges_the_next(empty):
         "lax": BROKEN | {TEST: test + "\n    def teardown_method(self):\n        pass\n"},
     }
     assert codes(empty.land(*branches(empty, changes))) == {"lax": "tests-changed"}
+
+
+def test_a_new_test_file_is_taken_out_though_the_code_names_it(shop):
+    code = "# see tests/test_a.py\n" + BROKEN["shop.py"]
+    assert landed(shop, {"shop.py": code, "tests/test_a.py": "import shop\nshop.RATE = 2\n"}).verdict == HELD

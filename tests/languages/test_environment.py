@@ -76,7 +76,9 @@ def test_a_worktree_has_build_folders_of_its_own(home, given, above, changed):
     home.write(above)
     root = home.path / "gate"
     env = given | {"HOME": home.env["HOME"]}
-    expected = {name: value for name, value in (env | changed).items() if value}
+    task_caches = {"TURBO_CACHE_DIR": ".turbo/cache", "NX_CACHE_DIRECTORY": ".nx/cache", "NX_DAEMON": "false"}
+    task_caches["NX_WORKSPACE_DATA_DIRECTORY"] = ".nx/workspace-data"
+    expected = {name: value for name, value in (env | task_caches | changed).items() if value}
     found = environment.kept_apart(env, root)
     assert {name: value.removeprefix(f"{root}{os.sep}") for name, value in found.items()} == expected
 

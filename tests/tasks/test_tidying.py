@@ -65,7 +65,7 @@ def test_a_setup_that_one_change_breaks_stops_only_that_one(repo):
     repo.configure(f"{UNIT}[worktree]\nsetup = 'test ! -e b.txt'")
     for name in "abc":
         repo.branch(name, {f"{name}.txt": "x"})
-    assert [each["outcome"] for each in repo.land(*"abc").data["results"]] == ["landed", "deferred", "landed"]
+    assert [each["outcome"] for each in repo.land(*"abc").data["results"]] == ["landed", "rejected", "landed"]
 
 
 def test_caches_expire_first_but_a_repository_among_them_stays(repo):

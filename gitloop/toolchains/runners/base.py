@@ -39,6 +39,8 @@ class Runner:
     name = ""  # for a check's `runner` and `report`
     subcommand: Sequence[str] = ()  # the words after its name that make it run tests
 
+    isolates_files = False  # what one test file does to the code's state, no other sees
+
     def is_started_by(self, words: list[str]) -> bool:
         """The first word is a program, without its folder."""
         start = [self.name, *self.subcommand]

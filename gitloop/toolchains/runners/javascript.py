@@ -22,10 +22,12 @@ _AFTER_MESSAGE = r"\s*(>? *\d+ \||at |\u25cf)"  # the quoted source, the stack o
 
 class Vitest(Runner):
     name = "vitest"
+    isolates_files = True
 
 
 class NodeTest(Runner):
     name = "node:test"
+    isolates_files = True
 
     def is_started_by(self, words: list[str]) -> bool:
         return words[0] == "node" and "--test" in words
@@ -33,6 +35,7 @@ class NodeTest(Runner):
 
 class Jest(Runner):
     name = "jest"
+    isolates_files = True
     prints_its_tests = True
     runs_files_alone = True
 

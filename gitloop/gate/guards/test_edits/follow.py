@@ -1,8 +1,11 @@
 """Follow the target's assertions through a change to the files that hold tests: where each now stands, if anywhere."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gitloop.gate.guards.test_edits import files
@@ -11,11 +14,12 @@ from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher
-from gitloop.source import code_lines, file_kinds, kept, plain_lines, renames, touched
+from gitloop.source import code_lines, effects, file_kinds, kept, plain_lines, renames, touched
 from gitloop.source.code_lines import content_of
+from gitloop.source.implied import PURE
 from gitloop.source.renames import Names, Versions
-from gitloop.source.scopes import Scope, Unreadable
-from gitloop.source.shape import Kind, Search, Shape
+from gitloop.source.scopes import Unreadable
+from gitloop.source.shape import NOTHING, Kind, Search, Shape, within
 from gitloop.source.suite import Role, Suite, Test, is_followed
 from gitloop.source.walk import Walk
 from gitloop.source.walked import Assertion
@@ -26,7 +30,7 @@ Runs = Callable[[Test, Test], bool]  # whether a new test runs wherever an old o
 
 
 class Fate(NamedTuple):
-    holders: set[Test]  # the new tests that have its assertions
+    kept_in: set[Test]  # the new tests that have its assertions
     lost: list[Assertion]
 
 
@@ -42,6 +46,7 @@ class Followed:
         self.on_target = files.Others(repo, base, self.is_test)
         self.old = self._suite(self.on_target, lambda file: file.before)
         self.new = self._suite(files.Others(repo, tree, self.is_test), lambda file: file.after)
+        self._read_users()
         self.untouched = touched.untouched(self.old, self.new)
         self._old_at = _by_place(self.old)
         self._new_at = _by_place(self.new)
@@ -58,6 +63,25 @@ class Followed:
             except Unreadable as limit:
                 self.unreadable[path] = str(limit)
         return suite
+
+    def _read_users(self) -> None:
+        """Test files that the change leaves alone, but that may take rows or helpers from one that it edits."""
+        names = touched.edited_definitions(self.old, self.new)
+        users = lines.holders_by_word(self.repo.plain, self.tree, names) if names else {}
+        paths = sorted({path for each in users.values() for path in each if self.is_test(path)} - self.files.keys())
+        modules = {PurePosixPath(path).stem.encode() for path in self.old.files}
+        is_shared = any(path.endswith(("conftest.py", "__init__.py", ".go")) for path in self.old.files)
+        for path in paths:
+            content = self.on_target.content(path)
+            if is_shared or not modules.isdisjoint(re.findall(rb"[\w-]+", content)):
+                with suppress(Unreadable):
+                    self.old.read(path, content)
+                    self.new.read(path, content)
+
+    def files_of(self, test: Test) -> list[FileDiff]:
+        """Its own; or if the change leaves that alone, those that it may take something from."""
+        own = self.files.get(test.path)
+        return [own] if own else [file for path, file in self.files.items() if path in self.old.files]
 
     def versions(self, file: FileDiff) -> Versions:
         """A link's content is where it leads."""
@@ -101,7 +125,7 @@ class Followed:
         return self._readable([test for test in self.old.parts if test not in self.untouched])
 
     @cached_property
-    def written(self) -> list[Test]:
+    def edited_after(self) -> list[Test]:
         """The same of the change's."""
         return self._readable([test for test in self.new.parts if test not in self.untouched])
 
@@ -127,7 +151,7 @@ class Followed:
     def _arrived(self) -> dict[object, list[Test]]:
         """Those that are new to their place, by their name, their steps, and each of their assertions."""
         found = defaultdict(list)
-        for new in (each for each in self.written if not self.earlier_versions(each)):
+        for new in (each for each in self.edited_after if not self.earlier_versions(each)):
             for key in {(new.role, new.place[1:]), _outline(new), *(each.written for each in new.walked.assertions)}:
                 found[key].append(new)
         return found
@@ -147,23 +171,30 @@ class Followed:
 
     def _fate(self, old: Test, new: Test | None, runs: Runs) -> Fate:
         in_place = kept.InPlace(old, new) if new else None
-        holders = {new} if new else set()
+        kept_in = {new} if new else set()
         unmatched = in_place.without_the_same(old.walked.assertions) if in_place else old.walked.assertions
         lost = []
         for assertion in (each for each in unmatched if not self._removed_code.finds_in(each.meant)):
             if holder := self._anywhere.holder(old, assertion, partial(runs, old)):
-                holders.add(holder)
+                kept_in.add(holder)
             else:
                 lost.append(assertion)
-        return Fate(holders, in_place.without_the_reworded(lost) if in_place and lost else lost)
+        return Fate(kept_in, in_place.without_the_reworded(lost) if in_place and lost else lost)
 
     @cached_property
     def _removed_code(self) -> Search:
+        """For assertions about it. One that passes it to a function which stays, tests that function."""
+
         def is_removed(shape: Shape) -> bool:
             is_name = shape.kind in (Kind.NAME, Kind.WORD, Kind.MODULE)
-            return is_name and shape.text.rpartition("/")[2] in self.names.removed
+            return is_name and shape.text in self.names.removed
 
-        return Search(is_removed, is_closed=lambda shape: not self.names.removed)
+        def stays(shape: Shape) -> bool:
+            callee = shape.parts[0] if shape.kind is Kind.CALL and shape.parts else NOTHING
+            is_of_the_code = effects.is_imported(callee) or (callee.kind is Kind.NAME and callee.text not in PURE)
+            return is_of_the_code and not any(map(is_removed, within([callee])))
+
+        return Search(is_removed, is_closed=lambda shape: not self.names.removed or stays(shape))
 
     def tests_removed_code(self, old: Test) -> bool:
         return old.role is Role.TEST and any(self._removed_code.finds_in(each.meant) for each in old.walked.assertions)
@@ -172,6 +203,7 @@ class Followed:
         """It has no more skips, and is in a file that the runner finds by the same patterns."""
         patterns = (matcher([pattern]) for pattern in self.check.tests)
         is_found = old.path == new.path or all(matches(new.path) for matches in patterns if matches(old.path))
+        is_found &= file_kinds.is_test_program(new.path) >= file_kinds.is_test_program(old.path)
         return is_found and new.skips <= old.skips
 
     # What the change does to them all
@@ -182,7 +214,7 @@ class Followed:
 
     def weaker_overrides(self) -> Iterator[Test]:
         """New methods that replace a test which their class has inherited, and assert less."""
-        for new in (each for each in self.written if each.role is Role.TEST and not self.earlier_versions(each)):
+        for new in (each for each in self.edited_after if each.role is Role.TEST and not self.earlier_versions(each)):
             inherited = self._readable(list(filter(None, [self.old.inherited(new.place)])))
             if inherited and f".{new.name}(" not in new.text:  # which would call it
                 in_place = kept.InPlace(inherited[0], new)
@@ -201,7 +233,7 @@ class Followed:
 
     def changed(self) -> list[Test]:
         """Those that are gone, or that do something else than they did, besides asserting more."""
-        pairs = ((old, self._readable(self.in_place(old)[:_MOST_TRIED])) for old in self.edited)
+        pairs = ((old, self.successors(old)) for old in self.edited)
         return [old for old, news in pairs if not any(kept.is_unchanged(old, new) for new in news)]
 
     def only_adds(self) -> bool:
@@ -214,29 +246,37 @@ class Followed:
     def reaches_other_tests(self) -> bool:
         """Whether the change's tests have a new step whose result those in other files may see."""
         before, after = (
-            Counter(step for test in side for step in test.walked.effects) for side in (self.edited, self.written)
+            Counter(step for test in side for step in test.walked.effects) for side in (self.edited, self.edited_after)
         )
         return bool(after.keys() - before.keys())
 
     def patches_for_good(self) -> list[Test]:
-        """Python files that now, as they load, replace a function of the project for all tests to come."""
+        """Python files that now, as they load, replace something of the project for all tests to come."""
+        before = set[str]().union(*(_replaced_on_loading(each) for each in self.edited))
         found = []
-        for new in (each for each in self.written if each.role is Role.SETUP and each.path.endswith(".py")):
-            before = (each.scope for each in self.edited if each.role is Role.SETUP)
-            names = _replaced_on_loading(new.scope).difference(*map(_replaced_on_loading, before))
-            defining = lines.holders(self.repo.plain, self.tree, *(f"def {name}(" for name in names)) if names else []
-            found += [new] if any(map(self._is_code, defining)) else []
+        for new in self.edited_after:
+            names = _replaced_on_loading(new) - before
+            named = lines.occurrences(self.repo.plain, self.tree, names)
+            defines = re.compile(rf"\s*(?:async )?(?:def|class) (?:{'|'.join(names)})\b|(?:{'|'.join(names)}) *[:=]")
+            found += [new] if any(self._is_code(path) and defines.match(line) for path, _, line in named) else []
         return found
 
     def has_moved_something(self) -> bool:
         """Into a new file, beside which the target's copy would define it a second time."""
-        arrived = {test.name for test in self.new.parts if self.files[test.path].added and test.role is not Role.SETUP}
+        arrived = {
+            test.name for test in self.new.parts if test.path not in self.old.files and test.role is not Role.SETUP
+        }
         return any(test.name in arrived for test in self.old.parts)
 
 
-def _replaced_on_loading(scope: Scope) -> set[str]:
-    statements = [each for each in scope.setup_shapes if each.kind is not Kind.FUNCTION and not scope.outer]
-    return Walk(scope).run(Shape(Kind.BLOCK, statements)).replaced
+def _replaced_on_loading(part: Test) -> set[str]:
+    if part.role is not Role.SETUP or part.scope.outer or not part.path.endswith(".py"):
+        return set()
+    statements = [each for each in part.scope.setup_shapes if each.kind is not Kind.FUNCTION]
+    steps = Walk(part.scope).run(Shape(Kind.BLOCK, statements)).effects
+    targets = (each.parts[0] for each in steps if each.kind is Kind.SET and effects.is_imported(each.parts[0]))
+    patched = (name for each in steps if each.kind is Kind.CALL for name in effects.patched_by(each) or ())
+    return {name for name in (*(each.last_word for each in targets), *patched) if name.isidentifier()}
 
 
 def _outline(test: Test) -> Shape:

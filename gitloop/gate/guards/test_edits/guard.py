@@ -112,7 +112,7 @@ class _Guard:
         restored = old_copies.of_edited_files(followed)
         reaches_others = old_copies.may_reach_other_tests(followed)
         if reaches_others or (restored and (self.deletes_a_file or followed.has_moved_something())):
-            restored |= dict.fromkeys((file.path for file in old_copies.new_files(followed)), trees.ABSENT)
+            restored |= old_copies.without_new_files(followed)
         run = self._run_with(restored, is_whole=reaches_others) if restored else None
         if not run or not self._shows_a_break(run, restored):
             return None
@@ -142,9 +142,9 @@ class _Guard:
         return run
 
     def _shows_a_break(self, run: CheckRun, restored: dict[str, Entry]) -> bool:
-        """Not if its report has all that passes on the target: it may only fall short of a minimum of coverage.
+        """Whether the target's tests fail because of the change.
 
-        Or the change repairs tests that fail on the target too. What those assert is guarded all the same.
+        They may only fall short of a minimum of coverage, or fail on the target too, so that the change repairs them.
         """
         followed = self.followed
         with_tests = {test.path for suite in (followed.old, followed.new) for test in suite.tests}

@@ -30,10 +30,10 @@ def found(followed: Followed, target: str, runs: tuple[CheckRun, CheckRun] | Non
         f"doc tests that {target} runs are now gone, weaker or switched off",
         in_source.short_of_doc_tests(followed),
     )
-    overriding = list(dict.fromkeys(followed.files[each.path] for each in followed.weaker_overrides()))
+    overriding = list(dict.fromkeys(file for new in followed.weaker_overrides() for file in followed.files_of(new)))
     holds += _of_files(followed, "a test that a class inherits is replaced by one that asserts less", overriding)
-    patching = [followed.files[each.path] for each in followed.patches_for_good()]
-    holds += _of_files(followed, "a function of the project is now replaced for all tests, as this loads", patching)
+    patching = [file for new in followed.patches_for_good() for file in followed.files_of(new)]
+    holds += _of_files(followed, "something of the code is now replaced for all tests, as this file loads", patching)
     return [*_unreadable(followed), *holds]
 
 
@@ -53,7 +53,7 @@ def _assertions(followed: Followed, target: str, runs: Runs, named_already: list
     if weakened:
         names = tuple(dict.fromkeys(readable(TestId.of(old.path, old.name)) for old in weakened))
         reason = f"assertions or rows that {target} has are now gone, changed or switched off, in {listing(names, 3)}"
-        held = list(dict.fromkeys(followed.files[old.path] for old in weakened))
+        held = list(dict.fromkeys(file for old in weakened for file in followed.files_of(old)))
         yield Hold(CODE, reason, held, [shown.of_test(followed, old) for old in islice(weakened, shown.MOST)], names)
 
 
@@ -75,7 +75,7 @@ def _of_files(followed: Followed, reason: str, held: list[FileDiff]) -> Iterator
 def _unreadable(followed: Followed) -> Iterator[Hold]:
     """A new file can't have lost anything."""
     for path, limit in followed.unreadable.items():
-        file = followed.files[path]
-        if not file.added:
+        file = followed.files.get(path)
+        if file and not file.added:
             reason = f"{path} {limit}, so gitloop can't tell what its tests still assert"
             yield Hold(CODE, reason, [file], [parts.of_file(followed.repo, file)])

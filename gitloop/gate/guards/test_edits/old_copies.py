@@ -1,18 +1,23 @@
 """The target's test files as they must pass with the change: with its new names, less the tests of what it removes."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from gitloop import toolchains
 from gitloop.gate.guards.test_edits import in_source
 from gitloop.gate.guards.test_edits.follow import Followed
 from gitloop.git import trees
 from gitloop.git.trees import Entry, FileDiff
-from gitloop.source import code_lines, file_kinds, renames
+from gitloop.source import code_lines, file_kinds, renames, state
 from gitloop.source.code_lines import content_of
+from gitloop.source.scopes import Unreadable
 from gitloop.source.statements import Import
-from gitloop.source.suite import Role, is_followed
+from gitloop.source.suite import Role, Suite, is_followed
+
+_MOST_CODE = 2 << 20  # to read more takes about as long as many a suite
 
 
 def of_edited_files(followed: Followed) -> dict[str, Entry]:
@@ -33,30 +38,52 @@ def of_edited_files(followed: Followed) -> dict[str, Entry]:
 
 
 def may_reach_other_tests(followed: Followed) -> bool:
-    """Whether the change brings test code that does more than call the code and assert, or that can't be read."""
-    new = [
-        file for file in new_files(followed) if file_kinds.is_source(file.path) or file.after.mode == trees.EXECUTABLE
-    ]
-    with_tests = {test.path for test in followed.new.tests}
-    others = [file for file in new if file.path not in with_tests or file.path in followed.new.unparsed]
-    has_other_code = any(not _is_blank(followed, file) for file in others)
-    if not (followed.reaches_other_tests() or has_other_code or followed.unreadable):
+    """Unless all the test code that the change brings is shown to leave nothing behind."""
+    added = (file for path, file in followed.files.items() if file.added and followed.is_test(path))
+    new = [file for file in added if file_kinds.is_source(file.path) or file.after.mode == trees.EXECUTABLE]
+    read = {test.path for test in followed.new.tests} - followed.new.unparsed
+    has_unread_code = any(file.path not in read and not _is_blank(followed, file) for file in new)
+    if not (has_unread_code or followed.unreadable or followed.reaches_other_tests() or _uses_state(followed, new)):
         return False
     return any(map(file_kinds.is_source, followed.on_target.paths()))  # a project's first tests have none to reach
 
 
 def _is_blank(followed: Followed, file: FileDiff) -> bool:
-    return not code_lines.is_too_large(followed.repo, file.after) and not code_lines.lines_of(
-        followed.repo, file.path, file.after
-    )
+    repo = followed.repo
+    return not code_lines.is_too_large(repo, file.after) and not code_lines.lines_of(repo, file.path, file.after)
 
 
-def new_files(followed: Followed) -> list[FileDiff]:
-    """Not one that the change's code or build names, since without it nothing might run."""
+def _uses_state(followed: Followed, new: list[FileDiff]) -> bool:
+    """Whether these files name anything in the code under test that may change what other tests see."""
+    if not new or toolchains.runner_of(followed.check).isolates_files:
+        return False
+    repo = followed.repo
+    every = trees.entries(repo, followed.tree).items()
+    sources = {path: entry for path, entry in every if is_followed(path) and not followed.is_test(path)}
+    if sum(trees.size(repo, each.oid) for each in sources.values() if each.mode != trees.SUBMODULE) > _MOST_CODE:
+        return True
+    code = Suite()
+    try:
+        for path, entry in sources.items():
+            code.read(path, content_of(repo, entry))
+    except Unreadable:
+        return True
+    used = {each.decode() for file in new for each in re.findall(rb"\w+", content_of(repo, file.after))}
+    return not used.isdisjoint(state.names_that_write(code))
+
+
+def without_new_files(followed: Followed) -> dict[str, Entry]:
+    """One that the change's code or build names is emptied, since without it nothing might run."""
     others = (file for file in followed.diff if file_kinds.is_product(file.path) and not followed.is_test(file.path))
     texts = [content_of(followed.repo, file.after) for file in others]
     added = (file for path, file in followed.files.items() if file.added and followed.is_test(path))
-    return [file for file in added if not any(_name_of(file.path) in text for text in texts)]
+    return {
+        file.path: _entry(followed, file.after, b"")
+        if any(_name_of(file.path) in each for each in texts)
+        else trees.ABSENT
+        for file in added
+        if file_kinds.is_source(file.path) or not any(_name_of(file.path) in each for each in texts)
+    }
 
 
 def _goes_with_its_code(followed: Followed, file: FileDiff) -> bool:

@@ -42,19 +42,19 @@ class Reported:
             fate = followed.fate(old, self.runs) if old and old in readable else None
             if old and (not fate or fate.lost):
                 lost |= set(ids)
-            elif not (old and fate and self._is_all_there(old, fate.holders)):
-                holders = list(fate.holders) if fate else [None]
-                lost |= {each for each in ids if not any(self._claim(old, each, new, unclaimed) for new in holders)}
+            elif not (old and fate and self._is_all_there(old, fate.kept_in)):
+                kept_in = list(fate.kept_in) if fate else [None]
+                lost |= {each for each in ids if not any(self._claim(old, each, new, unclaimed) for new in kept_in)}
         return sorted(lost)
 
-    def _is_all_there(self, old: Test, holders: set[Test]) -> bool:
+    def _is_all_there(self, old: Test, kept_in: set[Test]) -> bool:
         """Whether its cases are written out, and the tests that now have them ran all the cases that their text has."""
         if old in self._followed.untouched or old.role is Role.CLASS:
             return False
-        if not holders:
+        if not kept_in:
             return self._followed.tests_removed_code(old) or not old.walked.assertions
         is_written_out = not old.walked.unwritten_tables and len(self._gone[old]) <= old.walked.cases
-        return is_written_out and all(map(self._ran_its_cases, holders))
+        return is_written_out and all(map(self._ran_its_cases, kept_in))
 
     def _ran_its_cases(self, new: Test) -> bool:
         earlier = self._followed.earlier_versions(new)[:1]

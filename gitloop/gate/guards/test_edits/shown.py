@@ -28,15 +28,17 @@ def of_ids(followed: Followed, test_ids: Iterable[TestId]) -> list[HeldPart]:
 
 def of_test(followed: Followed, old: Test, test_id: str = "") -> HeldPart:
     what = str(test_id) if test_id and old.role is Role.CLASS else " > ".join(old.place[1:])
-    arrived = [new for new in followed.written if new.role is old.role and not followed.earlier_versions(new)]
-    namesakes = followed.in_place(old) or [new for new in arrived if new.place[1:] == old.place[1:]]
+    if old.path not in followed.files:
+        return parts.of_file(followed.repo, followed.files_of(old)[0], f"what {what} in {old.path} uses")
+    arrived = [new for new in followed.edited_after if new.role is old.role and not followed.earlier_versions(new)]
+    namesakes = followed.in_place(old) or [new for new in arrived if new.name == old.name]
     new = max((namesakes or arrived)[:_MOST_COMPARED], key=lambda new: _similarity(old, new), default=None)
     if not new or (not namesakes and _similarity(old, new) < _ALIKE):
         return parts.of_text(old.path, f"{what} is gone", old.text, "")
     is_same = old.shapes[-2:] == new.shapes[-2:] if old.role is Role.TEST else old.text == new.text
     if is_same or old.role is Role.CLASS:  # so the cause is around it: a table, a helper or its file
         moved = f", now in {new.path}" if new.path != old.path else ""
-        around = FileDiff(old.path, followed.files[old.path].before, followed.files[new.path].after)
+        around = FileDiff(old.path, followed.files[old.path].before, followed.files_of(new)[0].after)
         return parts.of_file(followed.repo, around, what + moved)
     return parts.of_text(old.path, what, old.text, new.text)
 
