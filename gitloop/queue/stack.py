@@ -131,8 +131,8 @@ def _alters_tests(repo: Repo, candidate: Candidate, below: list[Candidate]) -> b
     """The guard runs the target's tests, and those lack what an earlier change has written for the same check."""
     for check in candidate.policy.config.checks.values():
         if with_tests(check, candidate.diff) and any(with_tests(check, each.diff) for each in below):
-            from gitloop.gate.guards.test_edits.follow import Followed  # it loads the parsers
+            from gitloop.gate.guards.test_edits import follow, reach  # they load the parsers
 
-            if not Followed(repo, check, candidate.base, candidate.commit, candidate.diff).only_adds():
+            if not reach.only_adds(follow.Followed(repo, check, candidate.base, candidate.commit, candidate.diff)):
                 return True
     return False

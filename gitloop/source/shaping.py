@@ -313,12 +313,14 @@ def _as_loop(callee: Shape, arguments: list[Shape]) -> Shape | None:
 
 
 def _as_plain_value(callee: Shape, arguments: list[Shape]) -> Shape | None:
-    """What linters rewrite in Python: `dict(a=1)`, `"{}".format(a)` and `all([a for a in b])`."""
+    """What linters ask for in Python, for `dict(a=1)`, `"{}".format(a)`, `cast(A, a)` and `all([a for a in b])`."""
     if callee.text == "dict" and all(each.kind is Kind.PAIR for each in arguments):
         pairs = ([Shape(Kind.STRING, text=key.text), value] for key, value in (each.parts for each in arguments))
         return Shape("dictionary", (Shape(Kind.PAIR, pair) for pair in pairs))
     if callee.last_word == "format" and callee.parts and callee.parts[0].kind is Kind.STRING:
         return strings.formatted(callee.parts[0], arguments)
+    if callee.path in (["cast"], ["typing", "cast"], ["t", "cast"]) and len(arguments) == 2:
+        return arguments[1]
     if [each.kind for each in arguments] == ["list_comprehension"]:
         return Shape(Kind.CALL, [callee, Shape("generator_expression", arguments[0].parts)])
     return None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitloop.gate.guards.test_edits import losses, old_copies
+from gitloop.gate.guards.test_edits import losses, reach
 from gitloop.gate.guards.test_edits.follow import Followed
 from gitloop.policy.config import Check
 from gitloop.source import code_lines
@@ -310,7 +310,7 @@ def test_a_test_may_follow_a_rename_in_the_code(drafts, code, call, held):
 )
 def test_new_tests_that_only_call_and_assert_cannot_reach_the_others(drafts, path, text, reaches):
     change = followed(drafts, {"tests/test_old.py": TWO}, {path: HEADS[path] + text})
-    assert old_copies.may_reach_other_tests(change) is reaches
+    assert reach.may_reach_other_tests(change) is reaches
 
 
 @pytest.mark.parametrize(("name", "held"), [("fee", True), ("note", False)])
@@ -366,4 +366,4 @@ def test_an_assertion_that_only_takes_its_input_from_removed_code_stays(drafts):
 def test_a_new_file_reaches_the_others_through_code_that_keeps_state(drafts, code, reaches):
     test = "import shop\n\ndef test_a():\n    assert shop.set_rate(5)\n"
     change = followed(drafts, {"tests/test_old.py": TWO}, {"shop.py": code, "tests/test_a.py": test})
-    assert old_copies.may_reach_other_tests(change) is reaches
+    assert reach.may_reach_other_tests(change) is reaches

@@ -106,11 +106,11 @@ class _Guard:
 
     def _failing_old_tests(self) -> Hold | None:
         """Run the change's code with the target's test files."""
-        from gitloop.gate.guards.test_edits import old_copies, shown
+        from gitloop.gate.guards.test_edits import old_copies, reach, shown
 
         followed = self.followed
         restored = old_copies.of_edited_files(followed)
-        reaches_others = old_copies.may_reach_other_tests(followed)
+        reaches_others = reach.may_reach_other_tests(followed)
         if reaches_others or (restored and (self.deletes_a_file or followed.has_moved_something())):
             restored |= old_copies.without_new_files(followed)
         run = self._run_with(restored, is_whole=reaches_others) if restored else None

@@ -6,7 +6,7 @@ from itertools import islice
 from gitloop.checks.result import CheckRun
 from gitloop.errors import listing
 from gitloop.gate.guards import parts
-from gitloop.gate.guards.test_edits import files, in_source, shown
+from gitloop.gate.guards.test_edits import files, in_source, reach, shown
 from gitloop.gate.guards.test_edits.files import CODE
 from gitloop.gate.guards.test_edits.follow import Followed, Runs
 from gitloop.gate.guards.test_edits.reported import Reported
@@ -32,7 +32,7 @@ def found(followed: Followed, target: str, runs: tuple[CheckRun, CheckRun] | Non
     )
     overriding = list(dict.fromkeys(file for new in followed.weaker_overrides() for file in followed.files_of(new)))
     holds += _of_files(followed, "a test that a class inherits is replaced by one that asserts less", overriding)
-    patching = [file for new in followed.patches_for_good() for file in followed.files_of(new)]
+    patching = [file for new in reach.patches_for_good(followed) for file in followed.files_of(new)]
     holds += _of_files(followed, "something of the code is now replaced for all tests, as this file loads", patching)
     return [*_unreadable(followed), *holds]
 

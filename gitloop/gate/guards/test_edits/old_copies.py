@@ -1,30 +1,25 @@
 """The target's test files as they must pass with the change: with its new names, less the tests of what it removes."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from gitloop import toolchains
-from gitloop.gate.guards.test_edits import in_source
+from gitloop.gate.guards.test_edits import in_source, reach
 from gitloop.gate.guards.test_edits.follow import Followed
 from gitloop.git import trees
 from gitloop.git.trees import Entry, FileDiff
-from gitloop.source import code_lines, file_kinds, renames, state
+from gitloop.source import file_kinds, renames
 from gitloop.source.code_lines import content_of
-from gitloop.source.scopes import Unreadable
 from gitloop.source.statements import Import
-from gitloop.source.suite import Role, Suite, is_followed
-
-_MOST_CODE = 2 << 20  # to read more takes about as long as many a suite
+from gitloop.source.suite import Role, is_followed
 
 
 def of_edited_files(followed: Followed) -> dict[str, Entry]:
     restored = {}
     changed = {test.path for test in followed.changed()} if followed.names.moved else followed.files
     for path, file in followed.files.items():
-        if path not in changed and is_followed(path) and not followed.reaches_other_tests():
+        if path not in changed and is_followed(path) and not reach.has_new_effects(followed):
             continue  # its tests do what they did, and only the new copy knows where the code is now
         if followed.is_test(path) and not file.added and not _goes_with_its_code(followed, file):
             old = content_of(followed.repo, file.before)
@@ -35,41 +30,6 @@ def of_edited_files(followed: Followed) -> dict[str, Entry]:
             content = in_source.with_old_tests(followed, file, old)
             restored |= {path: _entry(followed, file.after, content)} if content else {}
     return restored
-
-
-def may_reach_other_tests(followed: Followed) -> bool:
-    """Unless all the test code that the change brings is shown to leave nothing behind."""
-    added = (file for path, file in followed.files.items() if file.added and followed.is_test(path))
-    new = [file for file in added if file_kinds.is_source(file.path) or file.after.mode == trees.EXECUTABLE]
-    read = {test.path for test in followed.new.tests} - followed.new.unparsed
-    has_unread_code = any(file.path not in read and not _is_blank(followed, file) for file in new)
-    if not (has_unread_code or followed.unreadable or followed.reaches_other_tests() or _uses_state(followed, new)):
-        return False
-    return any(map(file_kinds.is_source, followed.on_target.paths()))  # a project's first tests have none to reach
-
-
-def _is_blank(followed: Followed, file: FileDiff) -> bool:
-    repo = followed.repo
-    return not code_lines.is_too_large(repo, file.after) and not code_lines.lines_of(repo, file.path, file.after)
-
-
-def _uses_state(followed: Followed, new: list[FileDiff]) -> bool:
-    """Whether these files name anything in the code under test that may change what other tests see."""
-    if not new or toolchains.runner_of(followed.check).isolates_files:
-        return False
-    repo = followed.repo
-    every = trees.entries(repo, followed.tree).items()
-    sources = {path: entry for path, entry in every if is_followed(path) and not followed.is_test(path)}
-    if sum(trees.size(repo, each.oid) for each in sources.values() if each.mode != trees.SUBMODULE) > _MOST_CODE:
-        return True
-    code = Suite()
-    try:
-        for path, entry in sources.items():
-            code.read(path, content_of(repo, entry))
-    except Unreadable:
-        return True
-    used = {each.decode() for file in new for each in re.findall(rb"\w+", content_of(repo, file.after))}
-    return not used.isdisjoint(state.names_that_write(code))
 
 
 def without_new_files(followed: Followed) -> dict[str, Entry]:
