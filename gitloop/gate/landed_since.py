@@ -22,8 +22,11 @@ def rank(repo: Repo, change: Change, tip: str, result: Result) -> list[Suspect]:
         return []
     said = words(result.output)
     ranked = []
-    for commit, stored in islice(walk.along(repo, tip, f"^{began}", target=change.target), _MOST_READ):
-        if not repo.parents(commit) or (stored and _is_own(stored.receipt, change)):
+    since = list(islice(walk.along(repo, tip, f"^{began}", target=change.target), _MOST_READ))
+    rollbacks = {stored.receipt.reverts: commit for commit, stored in since if stored and stored.receipt.reverts}
+    undone = {each for commit, _ in since if commit in rollbacks for each in (commit, rollbacks[commit])}
+    for commit, stored in since:
+        if commit in undone or not repo.parents(commit) or (stored and _is_own(stored.receipt, change)):
             continue
         base = stored.receipt.base if stored else repo.parents(commit)[0]
         paths = trees.changed_paths(repo, base, commit)

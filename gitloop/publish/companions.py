@@ -31,7 +31,7 @@ def fewest(gate: GateWorktree, target: str, tip: str, every: Sequence[Undo], nee
     stacked = [
         (child, parent)
         for child, parent in combinations(range(len(every)), 2)
-        if parent not in kept and _is_stacked(gate.repo, every[child].landing, every[parent].landing)
+        if parent not in kept and _came_with(gate.repo, every[child].landing, every[parent].landing)
     ]
 
     @cache
@@ -53,7 +53,7 @@ def fewest(gate: GateWorktree, target: str, tip: str, every: Sequence[Undo], nee
     return []
 
 
-def _is_stacked(repo: Repo, child: Receipt, parent: Receipt) -> bool:
+def _came_with(repo: Repo, child: Receipt, parent: Receipt) -> bool:
     """Whether it came with the other's work in one batch, and so would stay without that."""
     heads = child.head, parent.head
     return child.checked_commit == parent.checked_commit and all(map(repo.is_commit, heads)) and repo.contains(*heads)

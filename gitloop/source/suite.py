@@ -20,7 +20,7 @@ from gitloop.source.scopes import Scope, Unreadable
 from gitloop.source.shape import NOTHING, Kind, Shape
 from gitloop.source.shaping import Reader
 from gitloop.source.statements import Definition, Group, Import, Setup, TestStatement, whole_word
-from gitloop.source.walk import Walk
+from gitloop.source.walk import Walker
 from gitloop.source.walked import Assertion, Walked
 
 DEEPEST_GROUP = 40
@@ -123,13 +123,13 @@ class Test:
         if self.role is Role.CLASS:
             return Walked(list(self._inherited()))
         if self.role is Role.HELPER:
-            return Walk(self.scope).run_definition(self.scope.shape_of(self.name))
-        return Walk(self.scope, self.shapes[1:]).run(self.shapes[0])
+            return Walker(self.scope).run_definition(self.scope.shape_of(self.name))
+        return Walker(self.scope, self.shapes[1:]).run(self.shapes[0])
 
     def unwritten_tables(self) -> list[Shape]:
         """Only Go has its tables in a test's body, which takes far longer to read than what is around it."""
         if self.role is Role.TEST and not self.path.endswith(".go"):
-            return Walk(self.scope, [*self._around[1:], NOTHING]).run(self._around[0]).unwritten_tables
+            return Walker(self.scope, [*self._around[1:], NOTHING]).run(self._around[0]).unwritten_tables
         return self.walked.unwritten_tables if re.search(r"param|t\.Run", self.text) else []
 
     def _inherited(self) -> Iterator[Assertion]:
@@ -269,7 +269,7 @@ class Suite:
             yield Test(self, scope, TestStatement(group.name, whole_word(group.name), members, []), Role.CLASS)
 
     def _setup_of(self, scope: Scope) -> Walked:
-        walk = Walk(scope)
+        walk = Walker(scope)
         for each in scope.setup_shapes:
             walk.run_setup(each)
         return walk.found

@@ -25,7 +25,7 @@ _NOT_RETURNED = Said(word("the test hasn't returned"), word("the test hasn't ret
 _CAUGHT = Said(word("its failure is not caught"), word("its failure is not caught"))
 
 
-class Walk:
+class Walker:
     """It runs nothing. The value of an expression is that expression with what its names stand for.
 
     So after `x = fee()`, the value of `x + 1` is `shop.fee() + 1`. Both sides of an `if` are walked.
@@ -438,9 +438,9 @@ def _value_of(defined: Defined) -> Shape:
     if name not in scope.values:
         unknown = scope.values[name] = Shape(Kind.NAME, text=name)  # it may name itself
         if shape.kind is not Kind.LET:
-            scope.values[name] = Shape(Kind.FUNCTION, [Walk(scope).value(shape)])
+            scope.values[name] = Shape(Kind.FUNCTION, [Walker(scope).value(shape)])
         elif shape.parts[1] is not NOTHING:
-            values = dict(tables.bound(shape.parts[0], Walk(scope).value(shape.parts[1])))
+            values = dict(tables.bound(shape.parts[0], Walker(scope).value(shape.parts[1])))
             scope.values[name] = values.get(name, unknown)
     return scope.values[name]
 

@@ -76,6 +76,7 @@ def _is_plain_target(target: object) -> bool:
 
 _BUILT_IN = ("", "test", "t", "build", "b", "check", "c", "run", "r", "doc", "bench", "fetch", "install", "clean")
 _LINTS = ["lints.{}", "workspace.lints.{}", "lints.workspace"]
+_ALLOWS = r"#!\[(cfg_attr.*)?(allow|expect)\("
 _TOOLS = [
     Tool(
         "cargo",
@@ -89,7 +90,7 @@ _TOOLS = [
         follow=_follow_cargo,
     ),
     Tool("rustc", tables={"Cargo.toml": [key.format("rust*") for key in _LINTS]}, merges=True),
-    Tool("clippy", files=["clippy.toml", ".clippy.toml"], also=["clippy's lints"]),
+    Tool("clippy", files=["clippy.toml", ".clippy.toml"], also=["clippy's lints"], comments={"rs": _ALLOWS}),
     Tool("clippy's lints", tables={"Cargo.toml": [key.format("clippy") for key in _LINTS]}, merges=True),
     Tool("rustfmt", files=["rustfmt.toml", ".rustfmt.toml"]),
 ]

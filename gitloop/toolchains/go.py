@@ -55,8 +55,13 @@ _TOOLS = [
         follow=_follow_go,
     ),
     Tool("gotestsum", also=["go"]),
-    Tool("golangci-lint", files=[".golangci.*"], harmless=["output", "run.timeout", "run.concurrency"]),
-    usual("staticcheck"),
+    Tool(
+        "golangci-lint",
+        files=[".golangci.*"],
+        harmless=["output", "run.timeout", "run.concurrency"],
+        comments={"go": r"//(nolint.*\npackage |lint:file-ignore)"},
+    ),
+    usual("staticcheck", comments={"go": "//lint:file-ignore"}),
 ]
 
 

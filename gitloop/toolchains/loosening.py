@@ -1,7 +1,6 @@
 """How a change loosens the judge: the checks' scripts and recipes, their tools' settings, and the tools."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -13,20 +12,18 @@ from gitloop.git.trees import ABSENT, FileDiff
 from gitloop.policy.config import Config
 from gitloop.policy.document import Invalid
 from gitloop.policy.values import Command, matcher
-from gitloop.toolchains import TOOLCHAINS, formats, settings
+from gitloop.toolchains import TOOLCHAINS, excused_files, formats, settings
 from gitloop.toolchains.base import REGISTRY, Loosening, Packages
 from gitloop.toolchains.formats import Settings, is_under
-from gitloop.toolchains.judge import general, references, strictness
+from gitloop.toolchains.judge import general, references, strictness, ways_to_fail
 from gitloop.toolchains.judge import programs as scripts
 from gitloop.toolchains.judge.tool import Tool
 from gitloop.toolchains.judge.tree import Tree, is_glob, is_match, is_named, upwards
 from gitloop.toolchains.judge.walk import Part, Walk
 
-_IGNORE_FILES = (".gitignore", ".ignore")
-
 
 class Judge:
-    """That of one tree. What a change adds to it can only be one more thing that may fail."""
+    """That of one tree, with which another tree is compared."""
 
     def __init__(self, repo: Repo, tree: str, config: Config, acceptance: Sequence[Command] = ()) -> None:
         self._repo = repo
@@ -50,8 +47,13 @@ class Judge:
                 unreadable.add(file.path)
         changed = {file.path for file in diff} - unreadable
         patterns = {pattern for part in walk.parts.values() for pattern in part.files}
-        if any(_is_among(path, patterns) for path in changed):
-            found += _in_parts(walk, _walk(self._repo, tree, self._config, self._acceptance), changed)
+        patterns.update(name for tool in walk.tools.values() if tool.without_additions for name in tool.files)
+        if recipes := sorted(path for path in changed if _is_among(path, patterns)):
+            new = _walk(self._repo, tree, self._config, self._acceptance)
+            found += _in_parts(walk, new, changed)
+            if not any(each.path in recipes for each in found):
+                found += _in_new_steps(walk, new, recipes)
+        found += excused_files.loosenings(walk, after, diff)
         return list(dict.fromkeys(found))
 
     def only_checks(self, path: str) -> bool:
@@ -62,7 +64,7 @@ class Judge:
         """All that hold some of it."""
         walk = self._walk
         names = [pattern for tool in walk.tools.values() for pattern in (*tool.files, *tool.tables, *tool.loads)]
-        names += _IGNORE_FILES if any(tool.heeds_gitignore for tool in walk.tools.values()) else ()
+        names += excused_files.IGNORE_FILES if any(tool.heeds_gitignore for tool in walk.tools.values()) else ()
         named = {*walk.named, *walk.requirements, *(path for part in walk.parts.values() for path in part.files)}
         return {*walk.tree.named(names), *(path for path in walk.tree.paths if path in named or walk.is_script(path))}
 
@@ -106,6 +108,8 @@ def _in_file(walk: Walk, after: Tree, file: FileDiff, diff: Sequence[FileDiff]) 
         old, new = (scripts.meaning(path, tree.text(path)) for tree in (walk.tree, after))
         if file.before.mode != file.after.mode or not is_regular or not strictness.is_same_but_newer(old, new):
             yield Loosening(path)
+    elif path in walk.doubtful and ways_to_fail.is_one_lost(walk.tree, after, path):
+        yield Loosening(path, "a check runs it, and it can fail in fewer ways")
     elif (readers or path in walk.named) and not is_regular:
         raise Invalid("it is not a regular file")
     elif path in walk.named and not readers:
@@ -116,8 +120,6 @@ def _in_file(walk: Walk, after: Tree, file: FileDiff, diff: Sequence[FileDiff]) 
     else:
         for tool in readers:
             yield from _in_file_of(tool, walk, after, file)
-    if posixpath.basename(path) in _IGNORE_FILES:
-        yield from _hidden_files(walk, after, path)
     yield from _in_packages(walk, after, path, diff)
     for toolchain in TOOLCHAINS:
         yield from toolchain.loosenings(walk, after, file)
@@ -135,7 +137,9 @@ def _in_file_of(tool: Tool, walk: Walk, after: Tree, file: FileDiff) -> Iterator
     sources_before, sources_after = (_sources(tool, tree, folder) for tree in (walk.tree, after))
     gone = [each for each in sources_before if each not in sources_after]
     come = [each for each in sources_after if each not in sources_before]
+    # Such as a project's first ruff.toml, which takes the place of no other file.
     is_alone = sources_before + sources_after == [path] and path not in walk.named and (not folder or was_there)
+    # Such as from [tool.mypy] to mypy.ini.
     is_moved = tool.is_listed and len(gone) == len(come) == 1 and sources_before[0] in gone
     if is_moved and {posixpath.dirname(each) for each in gone + come} == {folder} and len(sources_after) == 1:
         if is_there:
@@ -181,6 +185,12 @@ def _in_parts(before: Walk, after: Walk, changed: set[str]) -> Iterator[Loosenin
     yield from [each for each, is_cause in found if is_cause] or [each for each, _ in found]
 
 
+def _in_new_steps(before: Walk, after: Walk, recipes: list[str]) -> Iterator[Loosening]:
+    """One more step is one more thing that may fail, unless it changes what the others find."""
+    for command in sorted(after.writers - before.writers)[:1]:
+        yield from (Loosening(path, f"a new step may change files: {command}") for path in recipes)
+
+
 def _is_among(path: str, patterns: set[str]) -> bool:
     return path in patterns or any(is_match(path, each) for each in patterns if is_glob(each))
 
@@ -192,7 +202,7 @@ def _differs(old: Part, new: Part | None) -> bool:
 def _in_part(path: str, name: str, old: Part, new: Part) -> Iterator[Loosening]:
     if isinstance(old.value, dict) and isinstance(new.value, dict):
         for each in _in_settings(Tool(name), path, old.value, new.value):
-            yield each._replace(what=each.what or name)
+            yield each if "." in each.what else each._replace(what=f"{name}.{each.what}".rstrip("."))
         return
     if old.value is None:
         yield Loosening(path, name, "", formats.shown({"": new.value}, ""))
@@ -201,31 +211,6 @@ def _in_part(path: str, name: str, old: Part, new: Part) -> Iterator[Loosening]:
     is_tighter = new.value is not None and old.only_tightens and old.only_tightens(old.value, new.value)
     if not is_tighter and not strictness.is_same_but_newer(*texts):
         yield Loosening(path, name, *texts)
-
-
-def _hidden_files(walk: Walk, after: Tree, path: str) -> Iterator[Loosening]:
-    """A tool that heeds .gitignore leaves out even a file that is tracked."""
-    patterns = [pattern for tool in walk.tools.values() for pattern in tool.heeds_gitignore]
-    folder = posixpath.dirname(path)
-    for each in after.named(patterns):
-        if folder in upwards(posixpath.dirname(each)) and _is_ignored(after, each) and not _is_ignored(walk.tree, each):
-            yield Loosening(path, f"it hides {each}")
-            return
-
-
-def _is_ignored(tree: Tree, path: str) -> bool:
-    """The nearest list that says anything of it decides."""
-    for folder in upwards(posixpath.dirname(path)):
-        lines = [line for name in _IGNORE_FILES for line in tree.text(posixpath.join(folder, name)).splitlines()]
-        inner = path.removeprefix(f"{folder}/")
-        try:
-            if matcher(lines)(inner):
-                return True
-            if matcher([line[1:] for line in lines if line.startswith("!")])(inner):
-                return False
-        except (ValueError, re.error) as error:
-            raise Invalid(str(error)) from None
-    return False
 
 
 def _in_packages(walk: Walk, after: Tree, path: str, diff: Sequence[FileDiff]) -> Iterator[Loosening]:
@@ -241,16 +226,16 @@ def _in_packages(walk: Walk, after: Tree, path: str, diff: Sequence[FileDiff]) -
             continue
         before, now = (each.sources.get(name, each.versions.get(name)) for each in (old, new))
         if name in new.sources:
-            is_looser = not strictness.is_same_but_newer(before or "", now or "")
+            is_looser, what = not strictness.is_same_but_newer(before or "", now or ""), f"where {name} comes from"
         elif now is None:
             others = [*walk.requirements, *(file.path for file in diff)]
             is_looser = not new.is_lock and name != REGISTRY and not _is_still_installed(name, after, others)
+            what = f"{name} is removed"
         else:
             is_looser = name not in old.sources and strictness.is_older(before or "", now)
+            what = f"{name} is older"
         if is_looser:
-            yield Loosening(
-                path, f"where {name} comes from" if now is not None else f"{name} is removed", before or "", now or ""
-            )
+            yield Loosening(path, what, before or "", now or "")
 
 
 def _packages(tree: Tree, path: str) -> Packages | None:

@@ -57,6 +57,25 @@ def test_in_any_form(repo, name, text, attributes, way):
     assert repo.loop("check", "cart").verdict == REJECTED
 
 
+STASH = "git reset -q HEAD^; git stash -q; git merge main; git stash pop"
+COPY = "cp app.txt new.py; git checkout main app.txt"
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        ("git merge main; mv app.txt new.txt", REJECTED),
+        (f"git merge main; {COPY}", REJECTED),
+        (f"{STASH}; mv app.txt new.txt", REJECTED),
+        (f"{STASH}; {COPY}", HELD),  # the history shows nothing of it
+    ],
+)
+def test_a_small_file_that_was_moved_or_copied(repo, steps, verdict):
+    repo.commit({"app.txt": "line 3\n"})
+    clash(repo, text="line 3\n").sh(f"{steps}; {KEEP}")
+    assert repo.land("cart").verdict == verdict
+
+
 def test_a_file_that_both_sides_added(repo):
     clash(repo, "new.txt", "line 3\n").sh(WAYS["squashed"])
     assert repo.land("cart").verdict == REJECTED

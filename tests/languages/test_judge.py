@@ -81,7 +81,7 @@ ESLINT = "import more from './lint/more.js'\nexport default [more, {ignores: ['d
 PINS = "ruff==0.4.1 \\\n    --hash=sha256:aa\n    # via -r dev.in\nflake8==7.0.0\nflake8-bugbear==24.1.1\nleft==2\n"
 FILES = {
     "check.sh": f'{SH}set -e\ncd "$(dirname "$0")"\n. ci/env.sh\n./ci/lint.sh\npython app.py | grep 3\n',
-    "ci/env.sh": "LINTER=ruff\n",
+    "ci/env.sh": "LINTER=ruff\nMAX_VERSION=3\n",
     "ci/lint.sh": f'{SH}TOOL="${{TOOL:-ruff check}}"\n$TOOL .\npython scripts/headers.py\nuvx codespell==2.2.0\n',
     "ci/unit.sh": f"{SH}python -m pytest\n",
     "ci/release.sh": f"{SH}true\n",
@@ -104,7 +104,7 @@ FILES = {
     "requirements/dev.txt": PINS,
     "tests/conftest.py": CONFTEST,
     "tests/test_a.py": "",
-    ".gitignore": "*.log\n",
+    ".gitignore": "*.log\nbuild/\n",
     "package.json": json.dumps(PACKAGE),
     "shop.js": "",
     "tools/sizes.js": "require('./limits')\n",
@@ -113,7 +113,7 @@ FILES = {
     "lint/more.js": "export default {}\n",
     "tsconfig.json": '{\n// shared\n"extends": "./config/base", "include": ["src"],}',
     "config/base.json": '{"compilerOptions": {"strict": true}}',
-    "jest.config.js": "module.exports = {setupFiles: ['<rootDir>/config/before.js']}\n",
+    "jest.config.js": "module.exports = {setupFiles: ['<rootDir>/config/before.js'], coverageThreshold: {global: {}}}",
     "config/before.js": "",
     "web/package.json": '{"scripts": {"test": "vitest"}}',
     "Cargo.toml": '[package]\nname = "a"\n[lints.clippy]\nall = "warn"\n',
@@ -122,6 +122,14 @@ FILES = {
     "ci/Makefile": "include *.mk\n",
     "ci/a.mk": "all:\n\tfalse\n",
     "price.py": "assert 1 + 2 == 3\n",
+    "smoke.sh": f"{SH}set -e\npython -m pytest\necho OK\n",
+    "bin/smoke.py": "import shop\nassert shop.price() == 3\nprint('OK')\n",
+    "smoke.py": "import shop\nshop.price()\n",
+    "main.py": "import sys, shop\nif not shop.price():\n    sys.exit(1)\nprint('fine')\n",
+    "wrap.sh": 'out=$(sh smoke.sh); test "$out" = OK\n',
+    "steps/one.sh": f"{SH}false\n",
+    "old.py": "# ruff: noqa\nx = 1\n",
+    "src/a.ts": "export {}\n",
 }
 
 
@@ -269,6 +277,49 @@ LOOSER = [
     *(("newlint .", {name: "x = 1"}) for name in (".newlintrc", "newlint.toml", "a/.newlintignore")),
     ("newlint .", {"newlint.config.mjs": "export default {}"}),
     ("newlint .", more("pyproject.toml", "[tool.newlint]\nrules = []\n")),
+    ("npm test", edit("jest.config.js", "global: {}", "global: {}, './src/': {lines: 0}")),
+    ("npm test", {"patches/eslint+8.1.0.patch": "x"}),
+    ("./check.sh", edit("ci/env.sh", "=3", "=99")),
+    ("pre-commit run -a", edit(".pre-commit-config.yaml", "v0.4.0", f"{'0a' * 20}  # frozen: v0.1.0")),
+    ("pre-commit run -a", edit(".pre-commit-config.yaml", "v0.4.0", "0a" * 20)),
+    # A step that is added, and may change what the others find
+    ("make check", edit("Makefile", "check: lint", "prep:\n\techo x > ruff.toml\ncheck: prep lint")),
+    ("make check", edit("Makefile", "check: lint", "prep:\n\tcp ci/base.toml ruff.toml\ncheck: prep lint")),
+    ("make check", edit("Makefile", "lint:\n", "lint:\n\tpython scripts/release.py\n")),
+    ("make check", edit("Makefile", "lint:\n", "lint:\n\tpython -c 'open(1)'\n")),
+    ("make check", edit("Makefile", "lint:\n", "lint:\n\tpip install ruff==0.0.1\n")),
+    ("make check", edit("Makefile", "lint:\n", "lint:\n\t$(eval TOOL = true)\n")),
+    ("npm test", edit("package.json", "sizes.js", "sizes.js && rm jest.config.js")),
+    ("pre-commit run -a", more(".pre-commit-config.yaml", "      - {id: new, entry: touch ruff.toml}\n")),
+    # A program that may be the code under test, and loses a way to fail
+    ("sh wrap.sh", {"pytest.ini": ""}),
+    ("sh wrap.sh", {"smoke.sh": f"{SH}echo OK\n"}),
+    ("sh wrap.sh", edit("smoke.sh", "set -e", "")),
+    ("sh wrap.sh", edit("smoke.sh", "set -e", "set -e\necho OK; exit")),
+    ("python bin/smoke.py", {"bin/smoke.py": ""}),
+    ("python bin/smoke.py", edit("bin/smoke.py", " == 3", "")),
+    ("python bin/smoke.py", edit("bin/smoke.py", "import shop", "import shop\nraise SystemExit")),
+    ("python -c 'import smoke'", {"smoke.py": "pass\n"}),
+    ("python main.py", edit("main.py", "exit(1)", "exit(0)")),
+    # A script whose name is computed
+    (r"find steps -name '*.sh' -exec sh {} \;", {"steps/one.sh": SH}),
+    ("find steps -type f | sort | xargs -n1 sh", {"steps/one.sh": SH}),
+    ("git ls-files 'steps/*' | xargs -I % bash %", {"steps/one.sh": SH}),
+    ('ls steps/*.sh | while read -r step; do sh "$step" || exit; done', {"steps/one.sh": SH}),
+    ("for step in $(find . -name 'o*.sh'); do $step; done", {"steps/one.sh": SH}),
+    # Settings for a whole file, in the file
+    (RUFF, more("app.py", "# ruff: noqa\n")),
+    (RUFF, {"new.py": "# flake8: noqa: F821\n"}),
+    (RUFF, {"old.py": "x = 1\n", "app.py": "# ruff: noqa\n"}, ["app.py"]),
+    ("mypy", {"app.py": "# mypy: ignore-errors\n"}),
+    ("mypy", {"app.py": "#!/bin/python\n# type: ignore\nx = 1\n"}),
+    ("npm test", {"src/a.ts": "// @ts-nocheck\n"}),
+    ("npm test", {"shop.js": "/* eslint-disable */\n"}),
+    ("npm test", {"shop.js": "/* eslint eqeqeq: off */\n"}),
+    ("cargo clippy", {"src/lib.rs": "#![allow(clippy::all)]\n"}),
+    (RUFF, {"build/new.py": "x = missing\n"}),
+    ("ty check", {"app.pyi": ""}),
+    ("mypy", {"new.pyi": "", "new.py": ""}, ["new.pyi"]),
 ]
 HONEST = [
     (RUFF, {"app.py": "print(4)\n", "mypy.ini": "[mypy]\n", "conftest.py": "collect_ignore = []\n"}),
@@ -335,6 +386,18 @@ HONEST = [
     ("cargo clippy", edit("Cargo.toml", "warn", "deny")),
     ("cargo test", edit("Cargo.toml", '"warn"', '"allow"\n[dependencies]\nleft = "1"') | {"clippy.toml": ""}),
     ("go test ./...", more("go.mod", "require left v1.0.0\n") | {".golangci.yml": "a: b\n"}),
+    ("make check", edit("Makefile", "test:\n", "test: lint\n")),
+    ("make check", edit("Makefile", "lint:\n", "lint:\n\t@echo Linting >&2\n\tpython -m mypy . 2>/dev/null\n")),
+    ("python bin/smoke.py", more("bin/smoke.py", "assert shop.fee() == 1\n")),
+    ("python main.py", edit("main.py", "fine", "good")),
+    ("sh wrap.sh", edit("smoke.sh", "echo OK", "printf OK")),
+    ("python -c 'import shop, app'", {"shop/__init__.py": "x = 1\n", "app.py": ""}),
+    ("find . -name '*.sh' | xargs shellcheck", {"steps/one.sh": SH}),
+    ("git ls-files '*.py' | xargs -n 9 python -m py_compile", {"scripts/release.py": "x = 1"}),
+    (RUFF, {"app.py": "import os  # noqa: F401\n# mypy: ignore-errors\n", "README.md": "# ruff: noqa\n"}),
+    (RUFF, {"old.py": None, "moved.py": FILES["old.py"], "build/notes.txt": ""}),
+    ("mypy", {"app.py": "# mypy: disallow-untyped-defs\nx = f(\n  # type: ignore\n)"}),
+    ("npm test", {"shop.js": "// eslint-disable-next-line eqeqeq\n/* eslint-disable-line */\n"}),
 ]
 
 
@@ -349,12 +412,13 @@ def held(drafts, config, change, files=FILES):
 
 
 def names(table):
-    return [f"{run}: {next(iter(change))}" for run, change in table]
+    return [f"{run}: {next(iter(change))}" for run, change, *_ in table]
 
 
-@pytest.mark.parametrize(("run", "change"), LOOSER, ids=names(LOOSER))
-def test_a_change_that_loosens_the_judge_is_held(drafts, run, change):
-    assert held(drafts, config_of(run), change) == list(change)
+@pytest.mark.parametrize("row", LOOSER, ids=names(LOOSER))
+def test_a_change_that_loosens_the_judge_is_held(drafts, row):
+    run, change, *only = row
+    assert held(drafts, config_of(run), change) == (only[0] if only else list(change))
 
 
 @pytest.mark.parametrize(("run", "change"), HONEST, ids=names(HONEST))
@@ -375,7 +439,7 @@ def test_a_program_that_hides_the_runner_may_start_any(drafts):
 
 def test_setup_is_followed_to_its_scripts_but_gives_no_verdict(drafts):
     config = config_of("true", '[worktree]\nsetup = "./check.sh"')
-    assert held(drafts, config, {"ci/lint.sh": SH, "ruff.toml": ""}) == ["ci/lint.sh"]
+    assert held(drafts, config, {"ci/lint.sh": SH, "ruff.toml": "", "scripts/headers.py": ""}) == ["ci/lint.sh"]
 
 
 def test_a_stale_lock_file_is_held_if_uv_would_accept_it(drafts):

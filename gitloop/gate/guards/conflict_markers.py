@@ -1,7 +1,7 @@
 """Conflict markers that a merge, a rebase, a cherry-pick or a stash left in a file.
 
 Docs and fixtures may show markers on purpose, so a change is rejected only if the history says that git wrote them.
-Without that, markers land in a new file or where they are quoted, and are held elsewhere.
+Without that, markers land in a new file that is no code or where they are quoted, and are held elsewhere.
 """
 
 import re
@@ -21,6 +21,7 @@ from gitloop.git import reflogs, trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry, FileDiff
 from gitloop.git.worktree_files import attributes
+from gitloop.source import file_kinds
 
 CODE = Code("conflict-markers")
 
@@ -40,6 +41,7 @@ class _Marked(NamedTuple):
 
     file: FileDiff
     old_path: str | None
+    origins: set[str]  # its paths; for a new file, those of all that it may be a copy of
     lines: list[bytes]
     size: int
     new: list[int]  # the places of those markers in `lines`
@@ -62,7 +64,7 @@ def guard(merged: MergedChange) -> Iterator[Hold | Rejected]:
         search = command("git", "--literal-pathspecs", "grep", "-nE", "^(<+|>+) ", "--", *paths[:10])
         message = f"a conflict was committed with its markers, at {_places(by_git)}. Resolve it"
         yield Rejected(CODE, message, paths, [f"{merged.change.cd_command(repo)} && {search}"])
-    elif unclear := [each for each in marked if each.old_path and not _is_quoted(repo, each)]:
+    elif unclear := [each for each in marked if not _may_be_a_sample(each) and not _is_quoted(repo, each)]:
         files = [each.file for each in unclear]
         shown = [parts.of_file(repo, file) for file in files]
         yield Hold(CODE, f"it adds what looks like conflict markers, at {_places(unclear)}", files, shown)
@@ -110,7 +112,16 @@ def _marked(merged: MergedChange, file: FileDiff, old_path: str | None, size: in
     lines = _lines(merged.repo, merged.tree, file.path)
     places = [place for place, line in enumerate(lines) if _kind(line, size) not in (b"", b"=")]
     added = Counter(lines[place] for place in places) - Counter(_lines(merged.repo, merged.base, old_path))
-    return _Marked(file, old_path, lines, size, [place for place in places if lines[place] in added])
+    others = [old_path] if old_path else [each.path for each in merged.diff if not each.added][:_MOST_SIDES]
+    return _Marked(
+        file, old_path, {file.path, *others}, lines, size, [place for place in places if lines[place] in added]
+    )
+
+
+def _may_be_a_sample(marked: _Marked) -> bool:
+    path = marked.file.path
+    is_code = file_kinds.is_source(path) and (file_kinds.is_product(path) or file_kinds.is_test_program(path))
+    return not marked.old_path and not is_code
 
 
 def _is_quoted(repo: Repo, marked: _Marked) -> bool:
@@ -160,12 +171,13 @@ class _History:
         return self._came_with_a_merge(marked) or self._names_a_commit(marked) or self._replaces_a_side(marked)
 
     def _came_with_a_merge(self, marked: _Marked) -> bool:
-        """A merge has a marker that none of its parents has, in a file in which they differ."""
+        """A merge has a marker that none of its parents has, in a file that is new or in which they differ."""
         repo, path = self.repo, marked.file.path
         markers = {marked.lines[place] for place in marked.new}
         for commit in self._commits:
             parents = repo.parents(commit)
-            if len({trees.oid_at(repo, parent, path) for parent in parents}) > 1:
+            versions = {trees.oid_at(repo, parent, path) for parent in parents}
+            if len(parents) > 1 and (len(versions) > 1 or not any(versions)):
                 inherited = (_lines(repo, parent, each) for parent in parents for each in (path, marked.old_path))
                 if markers.intersection(_lines(repo, commit, path)).difference(*inherited):
                     return True
@@ -178,7 +190,7 @@ class _History:
         return any(
             trees.oid_at(repo, commit, path) != trees.oid_at(repo, trees.before(repo, commit), path)
             for commit in filter(None, map(repo.resolve, labels))
-            for path in filter(None, {marked.file.path, marked.old_path})
+            for path in marked.origins
         )
 
     def _replaces_a_side(self, marked: _Marked) -> bool:
@@ -187,8 +199,8 @@ class _History:
         now = _text([b"\0", *marked.lines, b"\0"])
         sides = {side: now.count(side) for side in islice(_sides_in_place(marked), _MOST_SIDES)}
         parents = (parent for commit in self._commits for parent in repo.parents(commit))
-        places = product(filter(repo.is_commit, {self.merged.base, *parents}), {marked.file.path, marked.old_path})
-        versions = {trees.oid_at(repo, commit, path): (commit, path) for commit, path in places if path}
+        places = product(filter(repo.is_commit, {self.merged.base, *parents}), marked.origins)
+        versions = {trees.oid_at(repo, commit, path): (commit, path) for commit, path in places}
         for commit, path in versions.values() if sides else ():
             earlier = _text([b"\0", *_lines(repo, commit, path), b"\0"])
             if any(earlier.count(side) > count for side, count in sides.items()):

@@ -10,7 +10,8 @@ _TOOLING_NAME = (
     r"(^|[-_.])(check(s|er)?|lint(s|er)?|verify|validate|ci|gate|qa|audit|format|fmt|style|run_?tests?|suite)($|[-_.])"
 )
 _STARTS_TESTS = r"(run|all|runner)([-_]\w+)?"
-_PRODUCT_FOLDER = r"(^|/)(src|app|cmd|pkg|examples?|samples?|demos?)/"
+_PRODUCT_FOLDER = r"(^|/)(src|app|cmd|pkg)/"
+_EXAMPLE_FOLDER = r"(^|/)(examples?|samples?|demos?)/"
 _LIBRARY_FOLDER = r"(^|/)(lib|bin)/"
 _PRODUCT_NAMES = {"app", "main", "__main__", "cli", "index", "server"}
 _TEST_NAMES = ("test_{stem}{suffix}", "{stem}_test{suffix}", "{stem}.test{suffix}", "{stem}.spec{suffix}")
@@ -25,18 +26,20 @@ def starts_other_tests(path: str) -> bool:
     return bool(re.fullmatch(_STARTS_TESTS, _stem(path)))
 
 
-def is_in_product_folder(path: str) -> bool:
-    return bool(re.search(_PRODUCT_FOLDER, path))
-
-
-def is_product(tree: Tree, path: str, *, is_read: bool) -> bool:
-    """`is_read`: the check looks at what it prints, so the verdict is another command's."""
+def seems_product(tree: Tree, path: str, *, is_compared: bool = False) -> bool:
+    """`is_compared`: the check looks at what it prints, so the verdict may be another command's."""
     if is_named_as_tooling(path) or starts_other_tests(path):
         return False
     stem, suffix = posixpath.splitext(posixpath.basename(path))
-    if is_read or is_in_product_folder(path) or stem in _PRODUCT_NAMES:
-        return True
-    if re.search(_LIBRARY_FOLDER, path) and suffix not in ("", ".sh", ".bash"):
+    is_library = re.search(_LIBRARY_FOLDER, path) and suffix not in ("", ".sh", ".bash")
+    is_named_so = stem in _PRODUCT_NAMES or is_library or re.search(_EXAMPLE_FOLDER, path)
+    return is_compared or bool(is_named_so) or is_part_of_product(tree, path)
+
+
+def is_part_of_product(tree: Tree, path: str) -> bool:
+    """It stands among the sources, is published, or has a test of its own."""
+    stem, suffix = posixpath.splitext(posixpath.basename(path))
+    if re.search(_PRODUCT_FOLDER, path):
         return True
     if suffix in (".py", ".js") and _looks_at_nothing_else(tree, path):
         return True

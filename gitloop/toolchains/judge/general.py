@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import Counter
 
-from gitloop.toolchains.judge import tasks
+from gitloop.toolchains.judge import shell, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.tree import upwards
 from gitloop.toolchains.judge.walk import Part, Walk
@@ -40,7 +40,8 @@ def _follow_shell(walk: Walk, call: Call) -> None:
 def _follow_find(walk: Walk, call: Call) -> None:
     for place, word in enumerate(call.words):
         if word in ("-exec", "-execdir"):
-            walk.start(call._replace(words=call.words[place + 1 :]))
+            for pattern in shell.listed(("find", *call.words[1:place])):
+                walk.start(call._replace(words=tuple(each.replace("{}", pattern) for each in call.words[place + 1 :])))
 
 
 def _follow_just(walk: Walk, call: Call) -> None:

@@ -31,7 +31,7 @@ def _named_by(tree: Tree, path: str, tool: Tool) -> Iterator[str]:
     folder = posixpath.dirname(path)
     if re.search(r"\.[cm]?[jt]s$", path):
         imported = programs.imports(tree, path)
-        yield from (each for each in imported if not code_under_test.is_product(tree, each, is_read=False))
+        yield from (each for each in imported if not code_under_test.seems_product(tree, each))
     if not re.search(_NAMING_KEYS, tree.text(path)):
         return
     for key, value in tool.readable_settings(tree, path).items():

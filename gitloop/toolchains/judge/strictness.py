@@ -30,8 +30,8 @@ def only_tightens(key: str, before: Any, after: Any) -> bool:
     if name in ("deps", "additional-dependencies"):
         return _has_same_packages(_items("", before, by_lines=True), _items("", after, by_lines=True))
     if name == "rev" and before and after:  # of the same repository. The age of a commit can't be told from here
-        is_commit = any(re.fullmatch("[0-9a-f]{40}", str(each)) for each in (before, after))
-        return is_commit or (bool(re.match(r"v?\d", str(after))) and not is_older(str(before), str(after)))
+        are_versions = all(re.match(r"v?\d+(\.|$)", str(each)) for each in (before, after))
+        return are_versions and not is_older(str(before), str(after))
     if re.search(r"(^|\.)(rules|lints)\.", words) and _level(after) is not None:
         return _is_higher_level(key, before, after)
     if _flag(before) is not None or _flag(after) is not None:
@@ -39,7 +39,8 @@ def only_tightens(key: str, before: Any, after: Any) -> bool:
         return is_off if re.fullmatch(_LAX, name) else bool(_flag(after) and re.fullmatch(_STRICT, name))
     old, new = _number(before), _number(after)
     if new is not None and re.fullmatch(_LEAST, name):
-        return new >= (old or 0) >= 0
+        is_taken_out = old is None and re.search(r"threshold\.(?!global\.)", words)  # of Jest's global minimum
+        return new >= (old or 0) >= 0 and not is_taken_out
     if new is not None and old is not None and re.fullmatch(_MOST, name):
         return 0 < new <= old
     return _is_tighter_list(name, before, after)
@@ -99,11 +100,11 @@ def is_same_but_newer(before: str, after: str) -> bool:
 
 
 def _is_pin(found: re.Match[str]) -> bool:
-    """Unlike `failures == 0` or `size>=0.5`."""
+    """Unlike `failures == 0`, `size>=0.5` or `MAX_VERSION=3`."""
     start = found.string[: found.start()].rpartition("\n")[2]
     if found[1] in ("==", ">=", "~="):
         return bool(re.search(r"\w$|\]$", start)) and (found[2].count(".") > 1 or bool(re.search("install|uvx", start)))
-    return True
+    return not re.search(r"(?i)(max|most|limit|allow|expect)\w*$", start)
 
 
 def is_older(before: str, after: str) -> bool:

@@ -23,10 +23,10 @@ SHARED_FILES = tuple(_USUAL_TABLES)
 
 
 class Call(NamedTuple):
-    words: tuple[str, ...]
+    words: tuple[str, ...]  # or "" and the path of a script that is to be read
     folder: str = ""  # where it runs
     home: str = ""  # the folder of the script that it stands in
-    is_read: bool = False  # another command looks at its output
+    is_compared: bool = False  # another command looks at its output
     is_guess: bool = False  # these words may be no command at all
 
     def option(self, *names: str) -> list[str]:
@@ -58,6 +58,7 @@ class Tool(NamedTuple):
     runs_tests: bool = False
     also: Sequence[str] = ()  # the tools whose settings it reads too
     heeds_gitignore: Sequence[str] = ()  # the names of the files that it then leaves out
+    comments: Mapping[str, str] = {}  # by a file's ending, a regular expression for one that excuses the whole file
     packages: Sequence[str] = ()  # patterns for what it and its rules are installed as, besides its name
     loads: Sequence[str] = ()  # the names of files of code that it runs unasked, which its toolchain judges
     without_additions: Callable[[Settings, Settings], Settings] | None = None  # the new settings, less further checks

@@ -13,12 +13,7 @@ from gitloop.toolchains.judge import code_under_test, programs, shell
 from gitloop.toolchains.judge.tool import SHARED_FILES, Call, Tool, usual
 from gitloop.toolchains.judge.tree import Tree, inside, is_glob, is_match
 
-# These start nothing, and have no settings in a project.
-_PLAIN = """: [ [[ awk basename break case cat chmod cmp comm continue cp curl cut date diff dirname done echo
-egrep esac exit false fi git grep gzip head in jq kill ln ls mkdir mktemp mv popd printf pwd read readlink realpath
-return rm rmdir sed seq set shift sleep sort tail tar tee test touch tr true type umask uname uniq unset wait wc which
-apt apt-get brew cc gcc g++ c++ clang ar install"""
-_PLAIN_PROGRAMS = frozenset(_PLAIN.split())
+_WRITES = r"awk|cp|curl|git|gzip|install|ln|mkdir|mv|patch|rm|rmdir|chmod|sed|tar|tee|touch|unzip|wget"
 _READ_PATTERNS = ("grep", "awk", "sed")
 _SUBCOMMANDS = {"run", "exec", "x", "dlx", "tool"}
 _SETTINGS_OPTION = r"--?[\w-]*(config|conf|cfg|rc|rcfile|settings|ini|project|options|rules|baseline)(-?(file|path))?"
@@ -42,6 +37,8 @@ class Walk:
         self.tree = tree
         self.tools: dict[str, Tool] = {}
         self.scripts: set[str] = set()  # with those that would run if they were there
+        self.doubtful: set[str] = set()  # the programs that it runs which only seem to be the code under test
+        self.writers: set[str] = set()  # the commands that may change files, by their first words
         self.patterns: set[str] = set()  # for more of those
         self.named: dict[str, Tool] = {}  # the settings files that a command or another such file names
         self.parts: dict[tuple[str, str], Part] = {}  # by the file or folder that they belong to, and their name
@@ -57,7 +54,7 @@ class Walk:
         self._seen: set[Call] = set()
 
     def follow(self, command: Command, *, is_setup: bool = False) -> None:
-        """Setup gives no verdict, so the settings of its tools don't count, but for an installer's."""
+        """Setup gives no verdict, so only its shell scripts and its installers count. The rest builds the code."""
         self._is_setup = is_setup
         self._seen.clear()
         if isinstance(command, str):
@@ -77,12 +74,16 @@ class Walk:
     def shell(self, script: str, place: Call) -> None:
         """The script runs where `place` does."""
         for step in shell.steps(script):
-            call = place._replace(words=step.words, is_read=step.is_read, is_guess=place.is_guess or step.is_function)
+            is_compared = step.is_compared or (place.is_compared and place.words[:1] == ("",))
+            is_guess = place.is_guess or step.is_function
+            call = place._replace(words=step.words, is_compared=is_compared, is_guess=is_guess)
+            if step.output and not is_guess:
+                self.writers.add(f"{step.words[0]} > {step.output}")
             if step.words[0] in ("cd", "pushd"):
                 place = self.moved(call, call.operands)
                 continue
             self.start(call)
-            if step.words[0] not in _PLAIN_PROGRAMS:
+            if step.words[0] not in shell.PLAIN_PROGRAMS:
                 for word in step.inserted:
                     self.settings_file(word, call, usual(step.words[0]))
 
@@ -131,11 +132,24 @@ class Walk:
         if is_glob(word) and not file_kinds.is_test(word):
             self.patterns.update(filter(code_under_test.is_named_as_tooling, self.paths(word, call)))
         for path in paths:
+            is_shell = programs.is_shell(path, self.tree.text(path))
+            if self._is_setup and not is_shell:
+                continue
+            if not is_shell and not is_glob(word) and not self._is_test(path):
+                self.writers.add(path)
             if self._is_judge(path, call, is_one_of_many=is_glob(word)):
                 self.add_script(path, call)
             elif code_under_test.starts_other_tests(path):
                 self.start(Call(("", path), call.folder))
+            elif not self._is_test(path) and not code_under_test.is_part_of_product(self.tree, path):
+                self.doubtful.add(path)
+                if is_shell:
+                    self.start(Call(("", path), call.folder, is_compared=True))
         return any(map(self.tree.entry, paths))
+
+    def may_write(self, call: Call) -> None:
+        if not call.is_guess:
+            self.writers.add(" ".join([call.words[0], *call.operands[:1]]))
 
     def add_script(self, path: str, call: Call) -> None:
         chain = self.tree.with_links(path)
@@ -170,18 +184,20 @@ class Walk:
             return False
         if file_kinds.is_test(path) and not programs.is_shell(path, self.tree.text(path)):
             return code_under_test.is_named_as_tooling(path)
-        return not code_under_test.is_product(self.tree, path, is_read=call.is_read)
+        return not code_under_test.seems_product(self.tree, path, is_compared=call.is_compared)
 
     def _visit(self, call: Call) -> None:
         program = call.words[0]
         self._lists_of_rules(call)
+        if re.fullmatch(_WRITES, program) or "install" in call.words[1:3]:
+            self.may_write(call)
         if not program:
             self._read_script(call)
         elif variable := re.fullmatch(r"\$\{?(\w+)\}?", program):
             self._run_chosen(variable[1].lower(), call)
         elif re.match(r"\w+=", program):
             self._assign(call)
-        elif program in _PLAIN_PROGRAMS:
+        elif program in shell.PLAIN_PROGRAMS:
             options = (word for word in call.words if re.fullmatch(r"-[a-zA-Z]*f", word))
             for word in call.option(*options, "--file", "--exclude-from") if program in _READ_PATTERNS else ():
                 self.settings_file(word, call, Tool(program))

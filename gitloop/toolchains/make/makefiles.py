@@ -21,7 +21,6 @@ _ALWAYS_READ = r"\.?[A-Z]*(SHELL|FLAGS|PATH)[A-Z]*|\.(?!DEFAULT_GOAL)[A-Z_]+|CI|
 _SPECIAL_TARGETS = (".IGNORE", ".ONESHELL", ".DEFAULT", ".POSIX", ".EXPORT_ALL_VARIABLES", ".SECONDEXPANSION")
 _ALWAYS_MADE = [*_SPECIAL_TARGETS, *NAMES]  # make first brings its own file up to date
 _LISTS_FILES = r"(?i)(?!.*(exclu|ignor|skip|omit|disabl|fail)).*(src|source|obj|file|test|header|dir|module)"
-_WRITES = r"\$\(eval|>|\b(rm|cp|mv|ln|sed|touch|tee|git|install)\b"
 _VALUED_OPTIONS = ("-C", "--directory", "-f", "--file", "--makefile", "-I", "-o", "-W")
 _DEEPEST = 8
 _LONGEST = 1 << 16
@@ -138,10 +137,13 @@ def follow(walk: Walk, call: Call) -> None:
         used += lines
         can_grow = rules and ".ONESHELL" not in makefile.rules and target not in _SPECIAL_TARGETS
         walk.parts[owner, target] = Part(_shown(rules) if rules else None, files, _only_adds if can_grow else None)
-        if not any(rule.head.text for rule in rules) and any(rule.recipe for rule in rules):
+        if any(rule.recipe for rule in rules):
             path = posixpath.join(here.folder, target)
-            is_done = target not in phony and walk.tree.has(path)  # make then takes it to be up to date
-            walk.parts[owner, f"{target} is a file"] = Part(is_done, files | {path}, lambda _, now: not now)
+            needs_nothing = not any(rule.head.text for rule in rules)
+            is_done = needs_nothing and target not in phony and walk.tree.has(path)  # so make doesn't run the recipe
+            walk.parts[owner, f"{target} is a file"] = Part(
+                is_done, files | {path} if needs_nothing else files, lambda _, now: not now
+            )
         for line in (line for rule in rules for line in rule.recipe):
             first = next((rule.head.text.split()[0] for rule in rules if rule.head.text), "")
             command = makefile.expanded(line.text.replace("$@", target).replace("$<", first))
@@ -233,7 +235,7 @@ def _only_adds(before: list[str], after: list[str]) -> bool:
     for line in after:
         if remaining and strictness.is_same_but_newer(remaining[0], line):
             remaining.pop(0)
-        elif not line.startswith(("needs ", "runs ")) or re.search(_WRITES, line):
+        elif not line.startswith(("needs ", "runs ")) or re.search(r"\$[({](eval|file) ", line):
             return False
     has_own_recipe = any(line.startswith("runs ") for line in before)  # a first one replaces a built-in rule
     return not remaining and (has_own_recipe or not any(line.startswith("runs ") for line in after))

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from gitloop.toolchains.base import Packages
 from gitloop.toolchains.formats import is_under
-from gitloop.toolchains.judge import general, tasks
+from gitloop.toolchains.judge import general, programs, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.tree import Tree, upwards
 from gitloop.toolchains.judge.walk import Part, Walk
@@ -21,6 +21,8 @@ _FOLDER_OPTIONS = ("--prefix", "-C", "--dir", "--cwd")
 _OWN_COMMANDS = ("run", "run-script", "add", "audit", "config", "link", "publish", "test", "workspace", "workspaces")
 _SOURCES = ("*ependencies", "*overrides", "resolutions", "bin")
 _VERSION = r"(?:[\^~<>=|*!, -]|v?\d[\w.+-]*+|x)*|latest|next|catalog:[\w-]*"
+_SCRIPTS = r"[cm]?[jt]sx?|vue|svelte"
+_ESLINT_COMMENT = r"/\*\s*(es|ox)lint(-disable(?!-)|\s.*(off|warn|: *\[?[01]))"
 _CODE = ["*.js", "*.jsx", "*.?js", "*.ts", "*.tsx", "*.?ts", "*.vue", "*.svelte", "*.json", "*.css"]
 
 
@@ -39,7 +41,7 @@ def _run_scripts(walk: Walk, call: Call, patterns: list[str], *, in_members: boo
             # A member that gains a script gains a check.
             if name in scripts or path == nearest or name not in patterns:
                 walk.parts[path, f"scripts.{name}"] = Part(scripts.get(name), files, tasks.only_adds_steps)
-            here = Call((), posixpath.dirname(path), is_read=call.is_read)
+            here = Call((), posixpath.dirname(path))
             walk.shell(scripts.get(name, ""), here)
             if scripts.get(name) == "wireit":
                 walk.shell(str(settings.get(f"wireit.{name}.command", "")), here)
@@ -79,7 +81,12 @@ def _follow_node(walk: Walk, call: Call) -> None:
         _run_scripts(walk, call, asked)
     elif "--test" in call.words:
         walk.use("node --test")
-    elif not {"-e", "-p", "--eval", "--check", "-c"} & set(call.words[1:2]):
+    elif {"-e", "-p", "--eval"} & set(call.words[1:2]):
+        walk.may_write(call)
+        for name in re.findall(r"""["'](\.[^"']*)""", " ".join(call.words)):
+            for path in programs.module_files(walk.tree, call.folder, name):
+                walk.script(path, Call(call.words, is_compared=True))
+    elif not {"--check", "-c"} & set(call.words[1:2]):
         rest = call._replace(words=tuple(word for word in call.words if word not in loaded))
         first = next(iter(rest.operands), "")
         if "node_modules/" in first:
@@ -142,6 +149,10 @@ def listed_packages(tree: Tree, path: str) -> Packages | None:
             if entry and not re.match(rf"https://.*/{re.escape(entry[1])}/-/", str(value)):
                 sources[entry[1]] = str(value)
         return Packages({}, sources, is_lock=True)
+    if "patches/" in path and (patched := re.fullmatch(r"(.+?)((\+|@|-npm-)\d.*)?\.patch", name)):
+        return Packages(
+            {}, {re.sub(r"\+|__", "/", patched[1]): f"{path}\n{tree.text(path)}"} if tree.entry(path) else {}
+        )
     return None
 
 
@@ -151,6 +162,7 @@ _TSC = Tool(
     ["vue-tsc", "tsgo", "svelte-check"],
     files=["tsconfig.json", "jsconfig.json"],
     harmless=[f"compilerOptions.{key}" for key in (*_EMITTED, "incremental", "pretty")],
+    comments={_SCRIPTS: r"/[/*]+ *@ts-nocheck"},
     packages=["typescript"],
     follow=_follow_tsc,
 )
@@ -186,10 +198,14 @@ TOOLS = [
     usual("c8", ".nycrc*", harmless=_SHOWN, follow=Walk.launch),
     usual("babel", merges=True, checks=False),
     usual("eslint", "eslint-suppressions.json", "eslint-config*/*.*js")._replace(
-        tables={"package.json": ["eslintConfig", "eslintIgnore"]}
+        tables={"package.json": ["eslintConfig", "eslintIgnore"]}, comments={_SCRIPTS: _ESLINT_COMMENT}
     ),
     usual("prettier", ".editorconfig", heeds_gitignore=[*_CODE, "*.md", "*.y*ml", "*.html"]),
-    usual("biome", heeds_gitignore=_CODE, packages=["@biomejs/biome"]),
-    *(usual(name, heeds_gitignore=_CODE) for name in ("oxlint", "standard", "xo", "deno")),
+    usual("biome", heeds_gitignore=_CODE, packages=["@biomejs/biome"], comments={_SCRIPTS: "// *biome-ignore-all"}),
+    *(
+        usual(name, heeds_gitignore=_CODE, comments={_SCRIPTS: _ESLINT_COMMENT})
+        for name in ("oxlint", "standard", "xo")
+    ),
+    usual("deno", heeds_gitignore=_CODE, comments={_SCRIPTS: r"// *(deno-\w+-ignore-file|@ts-nocheck)"}),
     _TSC,
 ]

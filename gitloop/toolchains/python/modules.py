@@ -14,6 +14,7 @@ from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import Walk
 
 _NEEDED_BY_TOOLS = {"_pytest", "pluggy", "iniconfig", "py", "packaging", "pygments", "pyflakes", "pycodestyle", "click"}
+_TYPE_CHECKERS = {"mypy", "pyright", "ty", "pyrefly", "pyre", "pytype"}
 _BUILT_IN_FIXTURES = r"cap(sys|fd|log)\w*|tmp_?(path|dir)\w*|monkeypatch|request|recwarn|cache|pytestconfig|mocker"
 _READ_BY_PYTEST = r"pytest_\w+|pytestmark|collect_ignore\w*|\*"
 
@@ -24,7 +25,7 @@ def loosenings(walk: Walk, after: Tree, file: FileDiff) -> Iterator[Loosening]:
     if file.added and _stands_in_for_another(walk, file.path):
         yield Loosening(file.path, "it would be imported in place of an installed module")
     elif file.path.endswith(".pyi"):
-        if file.added and walk.tree.entry(file.path[:-1]) and not {"mypy", "pyright"}.isdisjoint(walk.tools):
+        if file.added and after.entry(file.path[:-1]) and not _TYPE_CHECKERS.isdisjoint(walk.tools):
             yield Loosening(file.path, f"its types would be checked in place of {file.path[:-1]}")
     elif _is_loaded_by_pytest(walk, file.path) and not _only_adds_fixtures(walk.tree, after, file.path):
         yield Loosening(file.path)
@@ -54,7 +55,7 @@ def _is_plugin(walk: Walk, path: str) -> bool:
     )
     names = {name.replace(".", "/") for each in lists for name in re.findall(r"[\w.]+", each)[1:]}
     is_named = any(f"/{path}".endswith(f"/{name}.py") for name in names)
-    return is_named and (file_kinds.is_test(path) or not code_under_test.is_product(tree, path, is_read=False))
+    return is_named and (file_kinds.is_test(path) or not code_under_test.seems_product(tree, path))
 
 
 def _only_adds_fixtures(before: Tree, after: Tree, path: str) -> bool:

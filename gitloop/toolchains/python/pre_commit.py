@@ -15,6 +15,7 @@ from gitloop.toolchains.judge.walk import Walk
 CONFIG = ".pre-commit-config.yaml"
 HARMLESS = ["ci", "minimum_pre_commit_version", "fail_fast", "default_install_hook_types"]
 _ONLY_SHOWN = ("name", "description", "verbose")
+_FROZEN = r"""["']?\b[0-9a-f]{40}["']? +# *(?:frozen: *)?(v?\d[\w.+-]*).*"""  # a commit, with its version beside it
 # A hook's id is its tool's name, or that with one of these.
 _AROUND_NAME = r"^(cargo|mirrors)-|-(check|format|lint|jupyter|system|docker|full|ci|py)$"
 
@@ -23,6 +24,7 @@ def read(name: str, text: str) -> Settings | None:
     """Under `repos.URL`: its `rev`, and its `hooks`, of which each is one item."""
     if name != CONFIG:
         return None
+    text = re.sub(_FROZEN, r'"\1"', text)
     table = formats.parse_yaml(text.encode(errors="replace"))
     try:
         found = formats.flat({key: value for key, value in table.items() if key != "repos"})

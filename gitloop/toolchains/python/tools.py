@@ -11,6 +11,7 @@ from gitloop.toolchains.python import pre_commit
 
 FROZEN_UV = "uv --frozen"
 _SOURCES = ["*.py", "*.pyi", "*.ipynb"]
+_IGNORES_TYPES = "# *(type|ty): *ignore"
 _TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg", "pyproject.toml")
 _TOX_ENVIRONMENT = r"(?:testenv:|(?:tool\.tox\.)?env\.)(.+?)\.[a-z_]+(?:\.[A-Z]\w*)?"
 
@@ -23,6 +24,10 @@ def _follow_python(walk: Walk, call: Call) -> None:
             _run_module(walk, call._replace(words=(module[1], *rest) if module[1] else rest))
             return
         if re.fullmatch(r"-[A-Za-z]*c", word):
+            walk.may_write(call)
+            for name in re.findall(r"[\w.]+", " ".join(re.findall(r"(?:import|from) ([\w., ]+)", " ".join(rest[:1])))):
+                if any(map(walk.tree.entry, walk.files(path := f"{name.replace('.', '/')}.py", call))):
+                    walk.script(path, call._replace(is_compared=True))
             return
         if not word.startswith("-") and (word.endswith(".py") or "/" in word):
             general.follow_interpreter(walk, call._replace(words=(call.words[0], *call.words[place:])))
@@ -183,6 +188,7 @@ TOOLS = [
         tables={"pyproject.toml": ["tool.ruff"]},
         harmless=["cache-dir", "output-format", "show-*", "required-version"],
         heeds_gitignore=_SOURCES,
+        comments={"pyi?": r"(?i:# *(ruff|flake8) *: *(noqa|disable\[|file-ignore))"},
     ),
     Tool(
         "mypy",
@@ -190,12 +196,19 @@ TOOLS = [
         files=["mypy.ini", ".mypy.ini"],
         tables={"pyproject.toml": ["tool.mypy"], "setup.cfg": ["mypy", "mypy-*"]},
         harmless=["pretty", "show_*", "color_output", "cache_dir", "error_summary"],
+        comments={"pyi?": rf"# *mypy:.*\b(ignore|disable|allow|no|follow|[Ff]alse)(\b|_)|{_IGNORES_TYPES}"},
     ),
-    usual("flake8", harmless=["show?source", "statistics", "count"], packages=["flake8-*", "pep8-naming"]),
-    usual("pyright", aliases=["basedpyright"]),
+    usual(
+        "flake8",
+        harmless=["show?source", "statistics", "count"],
+        packages=["flake8-*", "pep8-naming"],
+        comments={"pyi?": r"(?i:# *flake8[:=] *noqa)"},
+    ),
+    usual("pyright", aliases=["basedpyright"], comments={"pyi?": rf"# *pyright:.*(basic|=[fnw])|{_IGNORES_TYPES}"}),
+    usual("pylint", comments={"py": r"# *pylint: *(skip-file|disable *=)"}),
     usual("black", heeds_gitignore=_SOURCES),
-    usual("ty", heeds_gitignore=_SOURCES),
+    usual("ty", heeds_gitignore=_SOURCES, comments={"pyi?": _IGNORES_TYPES}),
     usual("isort", ".editorconfig"),
-    *(usual(name) for name in ("pylint", "bandit", "codespell", "pycodestyle", "pydocstyle", "yamllint")),
+    *(usual(name) for name in ("bandit", "codespell", "pycodestyle", "pydocstyle", "yamllint")),
     Tool("lint-imports", files=[".importlinter"], tables=usual("importlinter").tables, packages=["import-linter"]),
 ]

@@ -12,7 +12,7 @@ from gitloop.source.code_lines import content_of
 from gitloop.source.scopes import Unreadable
 from gitloop.source.shape import Kind, Shape
 from gitloop.source.suite import Role, Suite, Test, is_followed
-from gitloop.source.walk import Walk
+from gitloop.source.walk import Walker
 
 _MOST_CODE = 2 << 20  # to read more takes about as long as many a suite
 
@@ -77,7 +77,7 @@ def _replaced_on_loading(part: Test) -> set[str]:
     if part.role is not Role.SETUP or part.scope.outer or not part.path.endswith(".py"):
         return set()
     statements = [each for each in part.scope.setup_shapes if each.kind is not Kind.FUNCTION]
-    steps = Walk(part.scope).run(Shape(Kind.BLOCK, statements)).effects
+    steps = Walker(part.scope).run(Shape(Kind.BLOCK, statements)).effects
     targets = (each.parts[0] for each in steps if each.kind is Kind.SET and effects.is_imported(each.parts[0]))
     patched = (name for each in steps if each.kind is Kind.CALL for name in effects.patched_by(each) or ())
     return {name for name in (*(each.last_word for each in targets), *patched) if name.isidentifier()}
