@@ -357,3 +357,13 @@ def test_gc_forgets_what_it_knew_of_a_deleted_branch(repo):
     repo.git("branch", "-D", "sly")
     repo.loop("gc")
     assert repo.refs() == []
+
+
+def test_a_landing_that_was_rolled_back_is_no_suspect(repo):
+    repo.task("cart", {"app.txt": LINES.replace("line 1\n", "cart\n")})
+    repo.branch("gone", {"app.txt": LINES.replace("line 1\n", "gone\n")})
+    repo.land("gone")
+    assert repo.loop("rollback", "gone").status == 0
+    repo.branch("first", {"app.txt": LINES.replace("line 1\n", "first\n")})
+    repo.land("first")
+    assert [each["name"] for each in repo.land("cart").result["landed_since"]] == ["first"]
