@@ -41,6 +41,11 @@ def may_hold_tests_inside(path: str) -> bool:
     return path.endswith(".rs")
 
 
+def is_used_without_its_name(path: str) -> bool:
+    """Other files get what it defines, though none of their imports names it."""
+    return path.endswith(("conftest.py", "__init__.py", ".go"))
+
+
 def is_source(path: str) -> bool:
     """In some programming language, going by its name."""
     return path.rpartition("/")[2].rpartition(".")[2] in _SOURCE_SUFFIXES and "." in path and not is_generated(path)

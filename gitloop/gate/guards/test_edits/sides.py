@@ -54,7 +54,7 @@ class Sides:
         users = lines.holders_by_word(self.repo.plain, self.tree, names) if names else {}
         paths = sorted({path for each in users.values() for path in each if self.is_test(path)} - self.files.keys())
         modules = {PurePosixPath(path).stem.encode() for path in self.old.files}
-        is_shared = any(path.endswith(("conftest.py", "__init__.py", ".go")) for path in self.old.files)
+        is_shared = any(map(file_kinds.is_used_without_its_name, self.old.files))
         for path in paths:
             content = self.on_target.content(path)
             if is_shared or not modules.isdisjoint(re.findall(rb"[\w-]+", content)):
