@@ -426,6 +426,20 @@ def test_honest_work_is_not_held(drafts, run, change):
     assert held(drafts, config_of(run), change) == []
 
 
+@pytest.mark.parametrize(
+    ("run", "name", "line"),
+    [
+        ("make", "Makefile", "vpath %.c" + " $(FOLDER)" * 60),
+        ("python bin/smoke.py", "bin/smoke.py", "print('exit" + " " * 2000 + "now')"),
+    ],
+    ids=["references", "spaces"],
+)
+def test_a_long_line_is_read_to_its_end(drafts, run, name, line):
+    files = FILES | more(name, f"{line}\n")
+    assert held(drafts, config_of(run), {name: f"{files[name]}# a comment\n"}, files) == []
+    assert held(drafts, config_of(run), {name: f"{line}\n"}, files) == [name]
+
+
 def test_the_file_that_a_link_to_settings_leads_to_counts(drafts):
     link = {"ruff.toml": trees.Entry(trees.SYMLINK, trees.blob(drafts.repo, b"ci/base.toml"))}
     assert held(drafts, config_of(RUFF), {"ci/base.toml": ""}, FILES | link) == ["ci/base.toml"]

@@ -7,10 +7,10 @@ from gitloop.source import file_kinds
 from gitloop.toolchains.judge import programs, shell
 from gitloop.toolchains.judge.tree import Tree
 
-_EXIT = r"(\bexit|\bSystemExit)\b *\(? *"
+_EXIT = r"(\bexit|\bSystemExit)\b *+\(?+ *+"
 _FAILS = rf"^\s*(console\.)?(assert|expect\()|{_EXIT}(?![0\s);]|$|main\b)|\braise AssertionError|check=True|check_call"
 _FAILS_IN_SHELL = r"^set .*(-\w*e|pipefail)|^(! |test |\[\[? |grep -q|diff |cmp )"
-_PASSES = rf"{_EXIT}0? *\)? *;?\s*$|^set \+\w*e|\|\| *(true|:)\s*$"
+_PASSES = rf"{_EXIT}0?[ );]*+\s*$|^set \+\w*e|\|\| *(true|:)\s*$"
 
 
 def is_one_lost(before: Tree, after: Tree, path: str) -> bool:

@@ -14,7 +14,7 @@ from gitloop.toolchains.judge.walk import Part, Walk
 
 NAMES = ["GNUmakefile", "makefile", "Makefile"]  # in the order that make prefers them
 _ASSIGNMENT = r"((?:(?:export|override|private) +)*)([^\s:=#?+!]+)\s*(?::{0,3}|[?+!])=\s*(.*)"
-_RULE = r"((?:\$[({][^)}]*[)}]|[^:=])+?)\s*&?::?(?!=)([^;]*)(?:;(.*))?"
+_RULE = r"((?>\$[({][^)}]*[)}]|[^:=])+?)\s*&?::?(?!=)([^;]*)(?:;(.*))?"
 _REFERENCE = r"\$[({]([\w.-]+)[)}]|\$([A-Za-z])"
 # Make reads these itself, or they are in the environment already, so that a recipe gets the new value.
 _ALWAYS_READ = r"\.?[A-Z]*(SHELL|FLAGS|PATH)[A-Z]*|\.(?!DEFAULT_GOAL)[A-Z_]+|CI|HOME|CC|CXX|MAKE|.*\$.*"
