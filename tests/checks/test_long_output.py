@@ -8,7 +8,8 @@ pytestmark = pytest.mark.slow
 # Go's own form, with the tests in the middle of the output.
 SCRIPT = """#!/bin/sh
 noise() { yes "$(printf '%0999d' 0)" | head -n "$1"; }
-noise "$(cat lines)"
+read -r count < lines
+noise "$count"
 sed 's/.*/--- PASS: & (0.00s)/' names
 printf 'ok  \\tshop\\t0.1s\\n'
 noise 2000
@@ -17,7 +18,7 @@ noise 2000
 
 @pytest.fixture
 def loud(repo):
-    files = {"go.sh": SCRIPT, "lines": "18000", "names": "TestA\nTestB\n"}
+    files = {"go.sh": SCRIPT, "lines": "18000\n", "names": "TestA\nTestB\n"}
     repo.configure('[checks.unit]\nrun = "./go.sh"\nreport = "go"\nretries = 0\n', files)
     return repo
 
@@ -31,7 +32,7 @@ def test_a_test_that_vanishes_from_the_middle_of_a_long_output_is_noticed(loud):
 
 
 def test_output_past_the_limit_gives_no_verdict(loud):
-    loud.branch("louder", {"lines": "140000"})
+    loud.branch("louder", {"lines": "140000\n"})
     ran = loud.land("louder")
     assert ran.verdict == ("deferred", "check-error", 3)
     assert "over the limit of 128 MiB" in ran.result["message"]

@@ -95,7 +95,7 @@ def test_a_promoted_check_must_tell_old_from_new(repo):
     repo.commit({"CHANGES.md": "moved on"})
     assert replayed(repo) == (["caught"], 0)
     repo.branch("tidy", {"tests/b.sh": "true"})
-    assert repo.land("tidy").code == "proof-lost"
+    assert [hold["code"] for hold in repo.land("tidy").result["holds"]] == ["protected-path", "proof-lost"]
     tip = repo.commit({"tests/b.sh": None})
     assert replayed(repo) == (["missed"], 1)
     assert repo.rev() == tip
