@@ -263,10 +263,8 @@ def test_reviewer_reads_and_cannot_write(stage, repo, agent):
     stage.configure()
     repo.branch("work", {"a.txt": "the change\n"})
     review = repo.land("work", "--reviewer", "w").result["review"]
-    # A refusal ends OpenCode's turn.
-    assert (review["verdict"], review["risks"]) == (
-        ("unreadable", []) if agent == "acp-opencode" else ("pass", ["No test"])
-    )
+    # Over ACP, a refusal ends OpenCode's turn without an answer, and it gives one when it is started afresh.
+    assert (review["verdict"], review["risks"]) == ("pass", ["No test"])
     assert "+the change" in stage.last_heard()
     assert not list(repo.path.parent.glob("shop*/**/note.txt"))
 
