@@ -1,11 +1,18 @@
 """Named tasks, of which only those count that a call reaches."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from gitloop.toolchains.judge.tool import Call
 from gitloop.toolchains.judge.walk import Part, Walk
+
+_ONE_COMMAND = r"""(?:[^;|&\n#()`\\'"]|'[^']*'|"[^"\\`]*")++"""
+_PROGRAM_AND_PLAIN_WORDS = r"[\w./-]+( [^$]*)?"
+_CHANGE_THE_SHELL = """. alias builtin cd command declare enable eval exec exit export getopts hash kill let local
+mapfile popd printf pushd read readarray readonly return set shift shopt source time trap typeset ulimit umask unalias
+unset"""
 
 
 def reached(asked: Iterable[str], texts: Mapping[str, str]) -> set[str]:
@@ -45,7 +52,17 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def only_adds_steps(before: str | None, after: str | None) -> bool:
-    """`a && b` fails whenever `a` does."""
-    if not before or not after or not after.startswith(f"{before} && "):
+    """`a && b` fails whenever one of them does. A step in front of another must also leave the shell as it was."""
+    if not before or not after:
         return False
-    return not re.search(r"[;|\n#]|(?<!&)&(?!&)", after.removeprefix(before))
+    if after.startswith(f"{before} && "):
+        return not re.search(r"[;|\n#]|(?<!&)&(?!&)", after.removeprefix(before))
+    remaining = deque(step.strip() for step in before.split("&&"))
+    for step in map(str.strip, after.split("&&")):
+        if not re.fullmatch(_ONE_COMMAND, step):
+            return False
+        if remaining and step == remaining[0]:
+            remaining.popleft()
+        elif not re.fullmatch(_PROGRAM_AND_PLAIN_WORDS, step) or step.split()[0] in _CHANGE_THE_SHELL.split():
+            return False
+    return not remaining
