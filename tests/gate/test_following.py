@@ -190,3 +190,50 @@ def test_the_old_tests_inside_rust_source_get_its_new_names(drafts, name, call):
     text = trees.content(drafts.repo, restored.oid).decode()
     assert f"assert_eq!({call}(), 7)" in text
     assert "assert_eq!(shop::tip(), 5)" in text
+
+
+WIDE_JS = "test('a', () => { expect(fee(1, [2, 3])).toBe('x y') })\n"
+NARROW_JS = 'test("a", () => {\n  expect(\n    fee(1, [2, 3]),\n  ).toBe("x y");\n});\n'
+WIDE_PYTHON = "def test_a():\n    if fee(): #why\n        pay()\n    assert fee(1)[2] == f'{a}'\n"
+NARROW_PYTHON = 'def test_a():\n  if fee():  # why\n    pay()\n  assert (\n    fee(1,)[2]\n    == f"{a}"\n  )\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "is_run"),
+    [
+        ("a.test.js", WIDE_JS, NARROW_JS, False),
+        ("a.test.js", WIDE_JS, NARROW_JS.replace("x y", "x  y"), True),
+        ("a.test.js", WIDE_JS, NARROW_JS.replace("2, 3", "2, 3,,"), True),
+        ("a.test.js", WIDE_JS, NARROW_JS.replace("[2, 3]", "(2, 3)"), True),
+        ("a.test.js", "f((a?.b).c)", "f(a?.b.c)", True),
+        ("a.test.js", "f((a + b) * c)", "f(a + b * c)", True),
+        ("a.test.js", "f(`a b`)", "f(`a  b`)", True),
+        ("a.test.js", "function f() { return a }", "function f() { return\na }", True),
+        ("a.test.ts", WIDE_JS, f"// @ts-expect-error\n{NARROW_JS}", True),
+        ("test_a.py", WIDE_PYTHON, NARROW_PYTHON, False),
+        ("test_a.py", WIDE_PYTHON, NARROW_PYTHON.replace("  assert", "    assert"), True),
+        ("test_a.py", WIDE_PYTHON, NARROW_PYTHON.replace("[2]", "[2,]"), True),
+        ("test_a.py", WIDE_PYTHON, NARROW_PYTHON.replace('f"', '"'), True),
+        ("test_a.py", "f((1,))", "f((1))", True),
+        ("test_a.py", "(a,) = f()", "(a) = f()", True),
+        ("test_a.py", b"f('\xe4')", b"f('\xf6')", True),
+        ("a.rs", "#[test] fn a() { assert!(f(1)); }", "#[test]\nfn a() {\n    assert!(f(1));\n}\n", False),
+        ("a.rs", "fn a() -> R { f() }", "fn a() -> R { f(); }", True),
+        ("a.rs", "fn a() { assert!(f((1,))); }", "fn a() { assert!(f((1))); }", True),
+        ("a_test.go", "package a\nfunc F() { f(1) }\n", "package a\n\nfunc F() {\n\tf(\n\t\t1,\n\t)\n}\n", False),
+        ("a_test.go", "package a\n// Output: a b\n", "package a\n// Output: a  b\n", True),
+        ("a_test.go", "// go:build a\n\npackage a\n", "//go:build a\n\npackage a\n", True),
+        ("cases.txt", "a b\n", "a  b\n", True),
+    ],
+)
+def test_the_old_copy_of_a_file_that_is_only_reformatted_is_not_run(drafts, name, before, after, is_run):
+    followed = follow(drafts, Check("true", tests=["tests/"]), {f"tests/{name}": before}, {f"tests/{name}": after})
+    assert bool(old_copies.of_edited_files(followed)) is is_run
+
+
+def test_reformatted_tests_land_under_a_check_that_runs_the_formatter_too(repo):
+    run = "ruff format --check --no-cache . && python -m pytest -q"
+    test = 'def test_a():\n    assert len("a") == 1\n'
+    repo.configure(f"[checks.unit]\nrun = '{run}'\ntests = ['tests/']\n", {"tests/test_a.py": test.replace('"', "'")})
+    repo.task("format", {"tests/test_a.py": test})
+    assert repo.land("format").verdict == LANDED

@@ -9,7 +9,7 @@ from gitloop.gate.guards.test_edits import in_source, reach
 from gitloop.gate.guards.test_edits.follow import Followed
 from gitloop.git import trees
 from gitloop.git.trees import Entry, FileDiff
-from gitloop.source import file_kinds, renames
+from gitloop.source import file_kinds, layout, renames
 from gitloop.source.code_lines import content_of
 from gitloop.source.statements import Import
 from gitloop.source.suite import Role, is_followed
@@ -21,6 +21,8 @@ def of_edited_files(followed: Followed) -> dict[str, Entry]:
     for path, file in followed.files.items():
         if path not in changed and is_followed(path) and not reach.has_new_effects(followed):
             continue  # its tests do what they did, and only the new copy knows where the code is now
+        if _is_only_reformatted(followed, file):
+            continue  # the same tests have passed, and a check that runs a formatter would fail on the old copy
         if followed.is_test(path) and not file.added and not _goes_with_its_code(followed, file):
             old = content_of(followed.repo, file.before)
             adapted = _adapted(followed, path, old)
@@ -44,6 +46,11 @@ def without_new_files(followed: Followed) -> dict[str, Entry]:
         for file in added
         if file_kinds.is_source(file.path) or not any(_name_of(file.path) in each for each in texts)
     }
+
+
+def _is_only_reformatted(followed: Followed, file: FileDiff) -> bool:
+    is_read = file.before.mode == file.after.mode != trees.SYMLINK and file.path not in followed.unreadable
+    return is_read and layout.is_only_difference(*followed.versions(file))
 
 
 def _goes_with_its_code(followed: Followed, file: FileDiff) -> bool:
