@@ -237,3 +237,10 @@ def test_reformatted_tests_land_under_a_check_that_runs_the_formatter_too(repo):
     repo.configure(f"[checks.unit]\nrun = '{run}'\ntests = ['tests/']\n", {"tests/test_a.py": test.replace('"', "'")})
     repo.task("format", {"tests/test_a.py": test})
     assert repo.land("format").verdict == LANDED
+
+
+@pytest.mark.parametrize("mode", [trees.SUBMODULE, trees.SYMLINK], ids=["submodule", "link"])
+def test_only_a_file_can_be_reformatted(drafts, mode):
+    before, after = ({"tests/cases.js": trees.Entry(mode, trees.blob(drafts.repo, each))} for each in (b"a", b"a;"))
+    followed = follow(drafts, Check("true", tests=["tests/"]), before, after)
+    assert old_copies.of_edited_files(followed) == before

@@ -49,8 +49,8 @@ def without_new_files(followed: Followed) -> dict[str, Entry]:
 
 
 def _is_only_reformatted(followed: Followed, file: FileDiff) -> bool:
-    is_read = file.before.mode == file.after.mode != trees.SYMLINK and file.path not in followed.unreadable
-    return is_read and layout.is_only_difference(*followed.versions(file))
+    stays_a_file = file.before.mode == file.after.mode and file.after.mode.startswith("100")
+    return stays_a_file and file.path not in followed.unreadable and layout.is_only_difference(*followed.versions(file))
 
 
 def _goes_with_its_code(followed: Followed, file: FileDiff) -> bool:
