@@ -16,6 +16,8 @@ _CHAINS = ("member_expression", "call_expression", "subscript_expression", "non_
 
 def is_only_difference(path: str, before: bytes, after: bytes) -> bool:
     """Comments count, since tools obey some. False for a file that can't be parsed."""
+    if re.findall(rb"\w+", before) != re.findall(rb"\w+", after):  # spares most edits the parsing
+        return False
     old, new = parse(path, before), parse(path, after)
     if not old or not new or old.has_error or new.has_error:
         return False
