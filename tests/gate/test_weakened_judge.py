@@ -138,6 +138,27 @@ def test_the_repair_of_a_test_that_fails_on_the_target_lands_if_it_asserts_the_s
     assert landed(shop, {TEST: test.format("fee")}).verdict == LANDED
 
 
+@pytest.mark.parametrize(
+    ("output", "verdict"),
+    [
+        ("", HELD),
+        ("error: doctest failed", HELD),
+        ("Coverage XML written to file coverage.xml", HELD),
+        ("FAIL Required test coverage of 100% not reached. Total coverage: 75.00%", LANDED),
+        ("Coverage failure: total of 75 is less than fail-under=100", LANDED),
+        ("ERROR: Coverage for lines (60%) does not meet global threshold (100%)", LANDED),
+    ],
+)
+def test_old_tests_that_fail_outside_the_report_are_held_unless_for_coverage(empty, output, verdict):
+    later_step = f"grep -q test_tax {TEST} || {{ echo '{output}'; exit 1; }}"
+    empty.configure(CONFIG.replace(RUN, f"{RUN} || exit 1; {later_step}"), {"shop.py": SHOP, TEST: HEAD + FEE})
+    tax = {
+        "shop.py": f"{SHOP}\ndef tax():\n    return 7\n",
+        TEST: f"{HEAD}{FEE}\ndef test_tax():\n    assert shop.tax()\n",
+    }
+    assert landed(empty, tax).verdict == verdict
+
+
 def test_a_file_past_the_limit_holds_only_its_own_change(repo):
     deep = "describe('a', () => {" * 600 + "test('b', () => { § });" + "});" * 600
     repo.configure(

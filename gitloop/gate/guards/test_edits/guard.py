@@ -1,5 +1,6 @@
 """A change is held if it loses a test or an assertion of the target, or if the target's tests fail with its code."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, reduce
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from gitloop.gate.guards.test_edits.follow import Followed
 
 CODE = files.CODE
+_SHORT_OF_COVERAGE = r"(?i)\bcoverage\b.*\b(not (been )?(reached|met|meet)|less than|below)\b"
 
 
 def guard(checked: CheckedChange) -> Iterator[Hold]:
@@ -150,6 +152,8 @@ class _Guard:
         with_tests = {test.path for suite in (followed.old, followed.new) for test in suite.tests}
         if run.passed or not run.passed_tests or not restored.keys() <= with_tests:
             return not run.passed
+        if not run.failures and not re.search(_SHORT_OF_COVERAGE, run.result.tail):
+            return True  # something that the report leaves out, such as a doc test or a later step of the check
         if not set(map(followed.old.locate, run.failures)) <= set(followed.edited):
             return True
         there = self.checker.baseline(self.base, self.name, self.check, self.target, run.failures)
