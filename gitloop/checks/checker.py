@@ -123,7 +123,7 @@ class Checker:
     def try_setup(self, commit: str, check: Check, subject: str) -> CheckRun:
         """Only the setup that `check` gets. Neither a cached pass nor its earlier output shows that it still works."""
         if commit not in self._setups:
-            nothing = replace(check, run="true", junit=None, report=None)
+            nothing = replace(check, run="true", junit=None, report=None, services=[], known_failures=[])
             label = f"setup on {subject}"
             asked = attempt.CheckAttempt(
                 self.parent.head_for(commit),
@@ -165,9 +165,9 @@ class Checker:
         return cache.key(self.repo, commit, self.parent, self.config, check, files, setting)
 
     def _named_by(self, commit: str, check: Check) -> Named:
-        key = self.repo.tree(commit), digest(check.run)
+        key = self.repo.tree(commit), digest(check.from_root())
         if key not in self._named:
-            started = filter(None, [check.run, self.config.worktree.setup])
+            started = filter(None, [check.from_root(), self.config.worktree.setup])
             self._named[key] = named.by(self.repo, commit, started, self._own_folders_on_path)
         return self._named[key]
 

@@ -1,5 +1,6 @@
 """Tell a check's `rerun` command which tests to run. Their names are users' text, so no shell ever parses them."""
 
+import os
 import re
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -8,7 +9,6 @@ from typing import NamedTuple
 
 from gitloop import toolchains
 from gitloop.policy.config import Check
-from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
 
 PATTERN = "GITLOOP_TEST_PATTERN"
@@ -52,16 +52,16 @@ def spread(tests: Iterable[TestId], most: int) -> tuple[TestId, ...]:
 
 def command(check: Check, selection: Selection, root: Path) -> list[str] | None:
     """`rerun`, with the selection as its arguments. None if none of it is in this worktree."""
-    assert check.rerun
     runner = toolchains.runner_of(check)
+    folder = root / check.folder
     if selection.mode is Mode.LIST:
-        return _with_arguments(check.rerun, runner.listing_arguments)
+        return _with_arguments(check, runner.listing_arguments)
     if selection.tests:
         choose = runner.all_cases if selection.mode is Mode.ALL_CASES else runner.arguments
-        arguments = [word for test in _without_nul(selection) for word in choose(test, root)]
-        return _with_arguments(check.rerun, _as_operands(arguments)) if arguments else None
-    files = [name for name in selection.files if (root / name).is_file()]
-    return _with_arguments(check.rerun, _as_operands(runner.file_arguments(files))) if files else None
+        arguments = [word for test in _without_nul(selection) for word in choose(test, folder)]
+        return _with_arguments(check, _as_operands(arguments)) if arguments else None
+    files = [os.path.relpath(root / name, folder) for name in selection.files if (root / name).is_file()]
+    return _with_arguments(check, _as_operands(runner.file_arguments(files))) if files else None
 
 
 def pattern(check: Check, selection: Selection) -> str:
@@ -82,6 +82,10 @@ def _as_operands(words: list[str]) -> list[str]:
     return [f"./{word}" if word.startswith(("-", "@")) else word for word in dict.fromkeys(words)]
 
 
-def _with_arguments(rerun: Command, words: Iterable[str]) -> list[str]:
-    program = ["/bin/sh", "-c", rerun, "sh"] if isinstance(rerun, str) else rerun
+def _with_arguments(check: Check, words: Iterable[str]) -> list[str]:
+    assert check.rerun
+    rerun = check.from_root(check.rerun)
+    program = rerun
+    if isinstance(rerun, str):
+        program = ["/bin/sh", "-c", rerun if isinstance(check.rerun, str) else f'{rerun} "$@"', "sh"]
     return [*program, *map(str, words)]  # a job takes only plain text, and an id may be among them

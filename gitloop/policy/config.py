@@ -24,10 +24,12 @@ from gitloop.policy.values import (
     Duration,
     Size,
     composed,
+    placed,
     seconds,
     size_in_bytes,
     validate_command,
     validate_patterns,
+    validate_values,
     validate_variables,
 )
 
@@ -39,20 +41,24 @@ ALL_STAGES: tuple[Stage, ...] = (*BEFORE_LANDING, "post-merge")
 
 
 class Check(Struct, frozen=True, omit_defaults=True):
-    run: Command  # the command, run at the worktree's root. Exit 0 is a pass
+    run: Command  # the command. Exit 0 is a pass
     stage: Stage = "land"  # "commit" also runs in the pre-commit hook; "post-merge" runs after the target has moved
     timeout: Duration = "30m"  # for each attempt. A timeout is a failure
     retries: Annotated[int, Meta(ge=0, le=20)] = 1  # after a failure. A post-merge check gets at least one
     inputs: list[str] | None = None  # a cached pass holds while these files don't change. Unset, the whole tree
     env: list[str] = []  # the names of variables that affect the result
     tests: list[str] = []  # its test files, for the guard of the tests
-    junit: str | None = None  # the JUnit report that the command writes
+    junit: str | None = None  # the JUnit report that the command writes, or a pattern for several
     report: str | None = None  # in place of `junit`: the runner whose output names the tests
     alone: bool = False  # no other check may run at the same time
     isolation: Mode | Isolation | None = None  # a mode, or a table
     resources: Resources = {}  # what it needs of a cluster's node
     rerun: Command | None = None  # a command that runs only some of the tests
     runner: str | None = None  # which runner the command starts, if a script hides it
+    folder: str = ""  # where the command runs. Unset, the worktree's root
+    variables: dict[str, str] = {}  # set for the command. `$NAME` in a value is filled in, and `$PWD` is the root
+    services: list[str] = []  # started for this check, and stopped after it
+    known_failures: list[str] = []  # tests that fail already, as the runner writes them
 
     def __post_init__(self) -> None:
         as_table(self.isolation)
@@ -63,10 +69,13 @@ class Check(Struct, frozen=True, omit_defaults=True):
         validate_patterns("tests", self.tests)
         if self.inputs == []:
             raise ValueError("inputs is empty, so one pass would hold for ever; list patterns, or leave it out")
-        if self.junit is not None:
-            report = PurePosixPath(self.junit)
-            if report.is_absolute() or not report.parts or {"..", ".git"} & set(report.parts):
-                raise ValueError("junit must be a file inside the worktree")
+        if self.junit is not None and not (_is_inside(self.junit) and PurePosixPath(self.junit).parts):
+            raise ValueError("junit must be a file inside the worktree")
+        if not _is_inside(self.folder):
+            raise ValueError("folder must be inside the worktree")
+        if self.known_failures and not self.names_its_tests:
+            raise ValueError("known_failures needs junit or report, to tell which tests failed")
+        validate_values(self.variables)
         if self.junit and self.report:
             raise ValueError("junit and report both say where the tests' names come from; keep one")
         if self.report and self.runner and self.report != self.runner:
@@ -81,6 +90,25 @@ class Check(Struct, frozen=True, omit_defaults=True):
     @property
     def names_its_tests(self) -> bool:
         return bool(self.junit or self.report)
+
+    def from_root(self, command: Command | None = None) -> Command:
+        """`run`, or another command, with the check's folder and variables: as one would type it at the root."""
+        return placed(command or self.run, self.folder, self.variables)
+
+
+def _is_inside(path: str) -> bool:
+    return not path.startswith("/") and "\0" not in path and {"..", ".git"}.isdisjoint(path.split("/"))
+
+
+class Service(Struct, frozen=True, omit_defaults=True):
+    start: Command  # gets $GITLOOP_PORT and an empty $GITLOOP_DATA of its own, and runs until it is stopped
+    ready: Command | None = None  # exits 0 once the service can be used
+    variables: dict[str, str] = {}  # set for those who use it
+
+    def __post_init__(self) -> None:
+        validate_command("start", self.start)
+        validate_command("ready", self.ready)
+        validate_values(self.variables)
 
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
@@ -219,6 +247,8 @@ class Config(Struct, frozen=True, omit_defaults=True):
     surface: Literal["advise", "require"] = "advise"  # with "require", each place must be changed or classified
     worktree: WorktreeConfig = field(default_factory=WorktreeConfig)
     checks: dict[str, Check] = {}
+    services: dict[str, Service] = {}
+    from_ci: dict[str, list[str]] = {}  # by a check's name, the commands in CI that it came from
     merge: MergeConfig = field(default_factory=MergeConfig)
     queue: QueueConfig = field(default_factory=QueueConfig)
     probe: ProbeConfig = field(default_factory=ProbeConfig)
@@ -267,8 +297,8 @@ class Config(Struct, frozen=True, omit_defaults=True):
         return sorted({name for check in self.checks.values() for name in check.env})
 
     def commands(self) -> list[Command]:
-        commands = [check.run for check in self.checks.values()]
-        commands += [check.rerun for check in self.checks.values() if check.rerun]
+        commands = [check.from_root() for check in self.checks.values()]
+        commands += [check.from_root(check.rerun) for check in self.checks.values() if check.rerun]
         if self.worktree.setup:
             commands.append(self.worktree.setup)
         return commands

@@ -1,8 +1,9 @@
 """Durations, sizes, path patterns and commands, as the config writes them."""
 
 import re
+import shlex
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 Command = str | list[str]
@@ -99,3 +100,27 @@ def validate_command(key: str, command: Command | None) -> None:
 def validate_variables(names: Sequence[str]) -> None:
     if any(not name or "=" in name or "\0" in name for name in names):
         raise ValueError("env lists the names of variables, without values")
+
+
+def validate_values(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+            raise ValueError(f"variables: a shell can't set {name!r} to that value")
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    """Shell commands that set them. In a value, $NAME and ${NAME} are filled in, $$ is a $, and the rest is text."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[1] or f"\\{found[0][0]}"
+
+    special = r"""(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})|\$\$?|[\\`"]"""
+    return "".join(f'export {name}="{re.sub(special, escaped, value)}"; ' for name, value in variables.items())
+
+
+def placed(command: Command, folder: str = "", variables: Mapping[str, str] = {}) -> Command:
+    """The command, behind what sets its variables and enters its folder."""
+    start = exports(variables) + (f"cd {shlex.quote(f'./{folder}')} || exit; " if folder else "")
+    if not start:
+        return command
+    return start + (command if isinstance(command, str) else f"exec {shlex.join(command)}")

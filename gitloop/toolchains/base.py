@@ -1,7 +1,7 @@
 """What a toolchain can tell gitloop. All but its names and `detect` has a default, for a toolchain that needs none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from gitloop.toolchains.formats import Settings
 from gitloop.toolchains.judge.tool import Tool
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import Walk
+from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Runner
 
@@ -85,6 +86,15 @@ class Toolchain(ABC):
     def has_tests(self, project: Project, member: str) -> bool:
         """Whether some check should test the project in that folder."""
         return True
+
+    # For reading a project's CI
+
+    # A regular expression for the start of each kind of command. Its words are joined by spaces, and its program has
+    # no folder. One that only starts others, such as a launcher or a task runner, has no kind of its own.
+    commands: Mapping[Kind, str] = {}
+    task_runners: Sequence[str] = ()  # programs whose operands are names that the project chose
+    actions: Mapping[str, Callable[[Mapping[str, str]], str]] = {}  # what a GitHub action runs, given its inputs
+    downloads: Mapping[str, str] = {}  # how to get each of its programs, such as "install Go"
 
     # What its tools write
 

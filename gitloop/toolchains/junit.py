@@ -1,7 +1,9 @@
 """Read a JUnit report. It is streamed, since tests' output can make it very large."""
 
+import os
 from pathlib import Path
 
+from gitloop.policy.config import Check
 from gitloop.source.ids import TestId
 from gitloop.toolchains.runners.base import CaseOutcome, Report
 
@@ -23,6 +25,26 @@ _WORST_FIRST = [CaseOutcome.FAILED, CaseOutcome.ERROR, CaseOutcome.SKIPPED, Case
 
 class _OverLimit(Exception):
     pass
+
+
+def find(root: Path, check: Check) -> list[Path]:
+    """The files that its `junit` stands for, from its folder or from the root."""
+    if not check.junit:
+        return []
+    folders = dict.fromkeys([root / check.folder, root])
+    if "*" not in check.junit:
+        return [folder / check.junit for folder in folders if os.path.lexists(folder / check.junit)]
+    return sorted({path for folder in folders for path in folder.glob(check.junit) if path.is_file()})
+
+
+def of_check(root: Path, check: Check) -> Report:
+    reports = [read(root, str(path.relative_to(root))) for path in find(root, check)]
+    if len(reports) < 2:
+        return reports[0] if reports else Report(problem=f"it wrote no report at {check.junit}")
+    outcomes = [each for report in reports for each in report.outcomes]
+    messages = {test: text for report in reports for test, text in report.messages.items()}
+    unread = (report for report in reports if report.problem != _problem({outcome for _, outcome in report.outcomes}))
+    return next(unread, Report(outcomes, messages, _problem({outcome for _, outcome in outcomes})))
 
 
 def read(root: Path, name: str) -> Report:

@@ -79,7 +79,7 @@ def _walk(repo: Repo, tree: str, config: Config, acceptance: Sequence[Command]) 
     checks = config.checks.values()
     tests = [pattern for check in checks for pattern in check.tests]
     walk = Walk(Tree(repo, tree, settings.read_any), _known(), matcher(tests))
-    for command in (command for check in checks for command in (check.run, check.rerun) if command):
+    for command in (check.from_root(each) for check in checks for each in (check.run, check.rerun) if each):
         walk.follow(command)
     for name in (check.runner or check.report for check in checks):
         if name in _known():

@@ -32,6 +32,7 @@ COMMON_OPTIONS = ("--target", "--run", "--cluster", "--no-cache")
 CONFIG_TABLES = {
     "Top level": config.Config,
     "`[checks.NAME]`": config.Check,
+    "`[services.NAME]`": config.Service,
     "`[worktree]`": config.WorktreeConfig,
     "`[merge]`": config.MergeConfig,
     "`[queue]`": config.QueueConfig,

@@ -142,19 +142,21 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         described = surroundings.describe(env, check.env, words, root, isolation) if words else ""
         worktree = gate.worktree()
         if isolation.spec.mode != "container":
-            env = environment.for_check(env, check.run, worktree)
+            env = environment.for_check(env, check.from_root(), worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
         return CheckRun(result, log=failure.logged.path, setup_failed=True, setup_status=failure.logged.exit.status)
     except (Blocked, OSError) as error:
         return not_started(name, check, f"its worktree could not be prepared: {error}")
-    command = selection.command(check, only, root) if only else check.run
+    command = selection.command(check, only, root) if only else check.from_root()
     if not command:
         return CheckRun(replace(result, status="passed", reason="none of those tests is there"))
     if only:
         env = env | {selection.PATTERN: selection.pattern(check, only)}
-    if check.junit and (root / check.junit).parent.resolve().is_relative_to(root):
-        files.remove(root / check.junit, within=root)  # a committed or kept report must not speak for this run
+    old_reports = junit.find(root, check)
+    for path in old_reports:
+        if path.parent.resolve().is_relative_to(root):
+            files.remove(path, within=root)  # a committed or kept report must not speak for this run
     if isolation.spec.mode == "container":  # which otherwise gets only what differs from the caller's
         passed_in = [*(isolation.spec.env or ()), *environment.ALWAYS_SET]
         isolation = isolation._replace(spec=replace(isolation.spec, env=passed_in))
@@ -164,7 +166,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     logged = log.run(log.new_path(gate.repo, name), job, redactor, label, head=log.READ_WHOLE if is_read else log.HEAD)
     report, logged = _read_report(check, root, logged)
     try:
-        changed = rewrites.find(gate.repo, worktree, [root / check.junit] if check.junit else [])
+        changed = rewrites.find(gate.repo, worktree, [*old_reports, *junit.find(root, check)])
     except (Blocked, OSError) as error:
         if not logged.exit.failure:
             return not_started(name, check, f"its worktree could not be read afterwards: {error}")
@@ -216,7 +218,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
 def _read_report(check: Check, root: Path, logged: log.Logged) -> tuple[Report, log.Logged]:
     """If the output is the report, its tail is given without the tests that passed."""
     if not check.report:
-        return junit.read(root, check.junit) if check.junit else Report(), logged
+        return junit.of_check(root, check) if check.junit else Report(), logged
     if logged.is_cut:
         problem = f"its output is read as its report, and is over the limit of {log.READ_WHOLE >> 20} MiB"
         return Report(problem=problem, is_over_limit=True), logged

@@ -124,8 +124,8 @@ def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff
     added = {change.path for change in changes if change.added}
     scripts: set[str] = set()
     for check in checks:
-        run = set(commands.programs(commands.text(check.run)))
-        named = commands.named_files(repo, span.new, check.run).items()
+        run = set(commands.programs(commands.text(check.from_root())))
+        named = commands.named_files(repo, span.new, check.from_root()).items()
         scripts |= {path for path, role in named if role != "argument" or path in run or path in added}
     return [
         change for change in changes if file_kinds.is_test(change.path) or listed(change.path) or change.path in scripts

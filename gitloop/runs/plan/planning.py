@@ -38,7 +38,7 @@ def draft(
     parts = {
         "Goal": goal,
         "How to plan": _HOW,
-        "The project's checks": fenced("\n".join(commands.text(check.run) for check in config.checks.values())),
+        "The project's checks": fenced("\n".join(commands.text(check.from_root()) for check in config.checks.values())),
         "Workers that a task may name with `worker`": ", ".join(config.workers),
     }
     spent: Usage | None = None

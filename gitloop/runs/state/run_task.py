@@ -23,7 +23,7 @@ class RunTask(consult.Meter):
         self.state = self.run.tasks[name]
 
     def checks(self, config: Config) -> list[Command]:
-        return [*(check.run for check in config.checks.values()), *self.spec.checks]
+        return [*(check.from_root() for check in config.checks.values()), *self.spec.checks]
 
     def left(self) -> dict[str, float]:
         return self.log.refresh().budget_left()

@@ -57,6 +57,16 @@ class Runner:
     def prints_passing_tests(self, run: Command) -> bool:
         return self.prints_its_tests
 
+    # Known failures
+
+    failure_statuses: Sequence[int] = (1,)  # with which it exits when tests have failed
+    other_reasons: str | None = None  # a regular expression for a line that says it stopped early, or failed otherwise
+
+    def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
+        """Whether it ran all its tests, and the failed ones in its report are its only reason to exit with that."""
+        has_other = self.other_reasons and any(re.search(self.other_reasons, line) for line in lines)
+        return status in self.failure_statuses and not has_other
+
     # Running chosen tests, through a check's `rerun`
 
     runs_files_alone = False  # given test files, it runs all of their tests and no others

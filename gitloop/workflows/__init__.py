@@ -1,0 +1,1 @@
+"""Read a project's CI: one file for each format."""
