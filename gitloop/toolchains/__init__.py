@@ -4,7 +4,7 @@ from gitloop.policy import commands, load
 from gitloop.policy.config import Check, Config
 from gitloop.policy.document import Invalid
 from gitloop.policy.values import Command
-from gitloop.toolchains import cargo, go, make, node, python
+from gitloop.toolchains import cargo, cmake, go, gradle, make, maven, node, python, ruby
 from gitloop.toolchains.base import Detected, Toolchain
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Runner
@@ -14,6 +14,10 @@ TOOLCHAINS: list[Toolchain] = [
     node.Node(),
     cargo.Cargo(),
     go.Go(),
+    ruby.Ruby(),
+    maven.Maven(),
+    gradle.Gradle(),
+    cmake.CMake(),
     make.Make(),
 ]
 EXAMPLE_CHECK = "make test"

@@ -10,7 +10,7 @@ LOCKS = [
     *("*.lock", "*.lockfile", "*[-.]lock.json", "*-lock.yaml", "*.lock.hcl", "Package.resolved"),
     *(pattern for each in TOOLCHAINS for pattern in each.locks),
 ]
-BUILDS = {"build", "dist", ".gradle", *(name for each in TOOLCHAINS for name in each.builds)}
+BUILDS = {"build", "dist", *(name for each in TOOLCHAINS for name in each.builds)}
 INSTALL_MARKERS = {"CACHEDIR.TAG", *(name for each in TOOLCHAINS for name in each.install_markers)}
 BYTECODE = {name for each in TOOLCHAINS for name in each.bytecode}
 INSTALLS = {name for each in TOOLCHAINS for name in each.installs}

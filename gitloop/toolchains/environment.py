@@ -12,13 +12,12 @@ from gitloop.policy.values import Command
 from gitloop.toolchains import TOOLCHAINS, artifacts
 from gitloop.toolchains.base import Variables, is_outside
 
-_SEARCH_PATHS = ["PATH", "PERL5LIB", "RUBYLIB"]
+_SEARCH_PATHS = ["PATH", "PERL5LIB"]
 _SEARCH_PATHS += ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"]  # of C compilers
 _SEARCH_PATHS += [name for each in TOOLCHAINS for name in each.search_paths]
 _OUTSIDE = r"""["']?(/|~|\.\.|\$HOME)"""
 # Of shells, and of tools that have no toolchain here.
-_SWITCHES = ["(BASH_ENV|BASHOPTS|SHELLOPTS|SHELLCHECK_OPTS)=", "BASH_FUNC_", "(SPEC_OPTS|RUBOCOP_OPTS|TESTOPTS)="]
-_SWITCHES += ["MAVEN_ARGS=", "(MAVEN_OPTS|GRADLE_OPTS|JAVA_TOOL_OPTIONS|_JAVA_OPTIONS)=.*(?i:skip|ignore|-da)"]
+_SWITCHES = ["(BASH_ENV|BASHOPTS|SHELLOPTS|SHELLCHECK_OPTS)=", "BASH_FUNC_"]
 _SWITCHES += [pattern for each in TOOLCHAINS for pattern in each.switches]
 ALWAYS_SET = {"CI": "true"}  # without it, tools write the snapshots that are missing, and accept a test marked `only`
 ALWAYS_SET |= {name: value for each in TOOLCHAINS for name, value in each.for_checks.items()}

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import Counter
 
 from gitloop.toolchains.judge import shell, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
@@ -87,64 +86,24 @@ def _follow_engine(walk: Walk, call: Call) -> None:
                     walk.shell(" ".join(tasks.texts_in(value)), call)
 
 
-def _follow_rake(walk: Walk, call: Call) -> None:
-    walk.add_script(posixpath.join(call.folder, "Rakefile"), call)
-
-
 def _follow_parts(walk: Walk, call: Call) -> None:
     for folder in call.operands:
         walk.script(f"{folder}/*", call)
-
-
-def _build_tool(names: list[str], files: list[str], needed: str, excusing: str) -> Tool:
-    """Its files say much else. So only some lines count: one that is `needed` may not go, nor one `excusing` come."""
-
-    def follow(walk: Walk, call: Call) -> None:
-        for path in walk.tree.named(files):
-            lines = [" ".join(line.split()) for line in walk.tree.text(path).splitlines()]
-            code = [line for line in lines if not line.startswith(("#", "//", "<!--"))]
-            kept, excuses = ([line for line in code if re.search(each, line)] for each in (needed, excusing))
-            walk.parts[path, "what it tests"] = Part(kept, frozenset([path]), _only_grows)
-            walk.parts[path, "what it excuses"] = Part(
-                excuses, frozenset([path]), lambda old, new: _only_grows(new, old)
-            )
-
-    return Tool(names[0], names[1:], checks=False, follow=follow)
-
-
-def _only_grows(before: list[str], after: list[str]) -> bool:
-    return Counter(before) <= Counter(after)
 
 
 _COMPOSE_FILES = ("compose*.y*ml", "docker-compose*.y*ml")
 _TASK_KEYS = ("vars", "env", "includes", "dotenv", "method", "run", "set", "shopt")
 TOOLS = [
     Tool("sh", ("bash", "dash", "zsh", "ksh", ".", "source"), checks=False, follow=_follow_shell),
-    Tool("ruby", ("perl", "php", "lua", "Rscript"), checks=False, follow=follow_interpreter),
-    launcher("env", "exec", "eval", "time", "timeout", "nice", "nohup", "xvfb-run", "xargs", "sudo", "flock", "bundle"),
+    Tool("perl", ("php", "lua", "Rscript"), checks=False, follow=follow_interpreter),
+    launcher("env", "exec", "eval", "time", "timeout", "nice", "nohup", "xvfb-run", "xargs", "sudo", "flock"),
     Tool("command", checks=False, follow=lambda walk, call: None if "-v" in call.words[:2] else walk.launch(call)),
     Tool("find", checks=False, follow=_follow_find),
     Tool("docker", ("podman", "docker-compose"), checks=False, follow=_follow_engine),
     Tool("compose", files=_COMPOSE_FILES, harmless=["services.*.image", "version"], merges=True),
     Tool("just", checks=False, follow=_follow_just),
     Tool("task", tables=dict.fromkeys(_TASKFILES, _TASK_KEYS), checks=False, merges=True, follow=_follow_task),
-    Tool("rake", checks=False, follow=_follow_rake),
     Tool("run-parts", checks=False, follow=_follow_parts),
-    _build_tool(
-        ["mvn", "mvnw"], ["pom.xml"], "<(module|goal|include)>", r"(?i)<[\w.]*(skip|exclude|include|ignore|failOn)"
-    ),
-    _build_tool(
-        ["gradle", "gradlew"],
-        ["*.gradle", "*.gradle.kts"],
-        r"^include|dependsOn|useJUnit|useTestNG",
-        r"[eE]nabled|[iI]gnoreFailures|onlyIf|(ex|in)clude(Te|Ta)|exclude *\(? *.\*",
-    ),
-    _build_tool(
-        ["cmake", "ctest"],
-        ["CMakeLists.txt"],
-        r"(?i)add_test|enable_testing|add_subdirectory|discover_tests|-Werror",
-        r"DISABLED|WILL_FAIL|SKIP_|PASS_REGULAR|NDEBUG|-Wno-",
-    ),
     usual("shellcheck"),
     usual("shfmt", ".editorconfig"),
     usual("markdownlint", ".markdownlint-cli2.*", aliases=["markdownlint-cli2"]),
