@@ -117,7 +117,7 @@ def keys(struct, leaving_out=()):
 
 def config_keys():
     own_tables = {"worktree", "checks", "merge", "queue", "probe", "workers", "routes", "councils"}
-    own_tables |= {"sandbox", "container", "cluster"}
+    own_tables |= {"services", "sandbox", "container", "cluster"}
     tables = (
         f"{title}:\n\n{keys(struct, own_tables if struct is config.Config else ())}"
         for title, struct in CONFIG_TABLES.items()
