@@ -102,13 +102,24 @@ def _is_inside(path: str) -> bool:
 
 class Service(Struct, frozen=True, omit_defaults=True):
     start: Command  # gets $GITLOOP_PORT and an empty $GITLOOP_DATA of its own, and runs until it is stopped
-    ready: Command | None = None  # exits 0 once the service can be used
-    variables: dict[str, str] = {}  # set for those who use it
+    ready: Command | None = None  # exits 0 once the service can be used. Unset, its port must accept a connection
+    variables: dict[str, str] = {}  # set for its commands and for those who use it, with its port and data filled in
+    timeout: Duration = "2m"  # for getting ready
+    stop: Command | None = None  # runs in $GITLOOP_DATA afterwards, for what outlives `start`, such as a container
+    unprivileged: bool = False  # if gitloop runs as root, `start` runs as nobody
 
     def __post_init__(self) -> None:
         validate_command("start", self.start)
         validate_command("ready", self.ready)
+        validate_command("stop", self.stop)
         validate_values(self.variables)
+        seconds(self.timeout)
+        if any(name.startswith("GITLOOP_") for name in self.variables):
+            raise ValueError("variables: the names that begin with GITLOOP_ are gitloop's")
+
+    def commands(self) -> list[Command]:
+        """Those that run at the worktree's root, with its variables."""
+        return [placed(command, variables=self.variables) for command in (self.start, self.ready) if command]
 
 
 class WorktreeConfig(Struct, frozen=True, omit_defaults=True):
@@ -282,6 +293,16 @@ class Config(Struct, frozen=True, omit_defaults=True):
         for name in self.checks:
             if not re.fullmatch(r"\w[\w .:+-]{0,63}", composed(name)):
                 raise ValueError(f"the check name {name!r} may hold only letters, digits, spaces and . : + - _")
+        for name in self.services:
+            if not re.fullmatch(r"\w[\w .:+-]{0,63}", composed(name)):
+                raise ValueError(f"the service name {name!r} may hold only letters, digits, spaces and . : + - _")
+        for name, check in self.checks.items():
+            for unknown in (each for each in check.services if each not in self.services):
+                raise ValueError(f"checks.{name} names the service {unknown!r}, but there is no such [services] table")
+
+    def services_of(self, *checks: Check) -> dict[str, Service]:
+        """In the order in which they start."""
+        return {name: self.services[name] for check in checks for name in check.services}
 
     def staged(self, *stages: Stage) -> dict[str, Check]:
         """The checks of these stages, stage by stage and then in the file's order."""
@@ -299,6 +320,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
     def commands(self) -> list[Command]:
         commands = [check.from_root() for check in self.checks.values()]
         commands += [check.from_root(check.rerun) for check in self.checks.values() if check.rerun]
+        commands += [command for service in self.services.values() for command in service.commands()]
         if self.worktree.setup:
             commands.append(self.worktree.setup)
         return commands
