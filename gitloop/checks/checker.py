@@ -42,6 +42,7 @@ class Checker:
         self._baselines: dict[tuple[str, str], CheckRun] = {}
         self._reruns: dict[tuple[str, str | None, str, Selection, int], CheckRun] = {}
         self._setups: dict[str, CheckRun] = {}
+        self._services: dict[tuple[str, str], CheckRun] = {}
         self._named: dict[tuple[str, str], Named] = {}
         self._on_cluster: dict[tuple[str, Words], str] = {}  # surroundings, since asking takes a second
 
@@ -138,6 +139,16 @@ class Checker:
             progress.say(f"{label}: {'failed' if run.setup_failed else run.result.status}")
         return self._setups[commit]
 
+    def try_services(self, commit: str, name: str, check: Check, subject: str, *, in_use: bool) -> CheckRun:
+        """Only start them; or, `in_use`, run the check too. A cached pass doesn't show that they still work."""
+        if not in_use:
+            check = replace(check, run="true", folder="", junit=None, report=None, known_failures=[])
+        key = commit, digest(check)
+        if key not in self._services:
+            label = f"{name} on {subject}" if in_use else f"the services of {name} on {subject}"
+            self._services[key] = self._attempt(commit, name, check, label)
+        return self._services[key]
+
     def run_all(self, commit: str, checks: dict[str, Check], subject: str) -> list[CheckRun]:
         """Stops at the first check that doesn't pass."""
         runs = []
@@ -156,7 +167,7 @@ class Checker:
         return cache.look_up(self.repo, self._key(commit, check), lambda: self._surroundings(commit, check), fit)
 
     def _key(self, commit: str, check: Check) -> cache.Key:
-        setting = [self.copies.digests, self._isolation(check)]
+        setting = [self.copies.digests, self._isolation(check), *self.config.services_of(check).values()]
         files = set(self._named_by(commit, check).files)
         if check.inputs is not None:  # its tools' settings are inputs too
             from gitloop.toolchains.loosening import Judge
@@ -165,9 +176,10 @@ class Checker:
         return cache.key(self.repo, commit, self.parent, self.config, check, files, setting)
 
     def _named_by(self, commit: str, check: Check) -> Named:
-        key = self.repo.tree(commit), digest(check.from_root())
+        key = self.repo.tree(commit), digest([check.from_root(), check.services])
         if key not in self._named:
-            started = filter(None, [check.from_root(), self.config.worktree.setup])
+            of_services = [command for each in self.config.services_of(check).values() for command in each.commands()]
+            started = filter(None, [check.from_root(), self.config.worktree.setup, *of_services])
             self._named[key] = named.by(self.repo, commit, started, self._own_folders_on_path)
         return self._named[key]
 
@@ -226,6 +238,8 @@ def _selected(only: Selection) -> str:
 def _outcome(run: CheckRun, only: Selection | None) -> str:
     if run.setup_failed:
         return "not run, since setup failed"
+    if run.service_failed:
+        return "no verdict, since a service failed"
     if only and only.mode is Mode.LIST:
         return "read"
     if only and run.passed and run.result.exit_code is None:

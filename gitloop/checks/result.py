@@ -53,6 +53,9 @@ class CheckRun(Struct):
     surroundings: str = ""  # a digest of the variables and programs that it had, if its pass may be cached
     rewritten: list[str] = []  # the tracked files that it left changed
     is_plain_exit: bool = False  # its exit status is all that there is to say of how it failed
+    service_failed: bool = False  # one of its services ended, or never got ready
+    service_status: int | None = None  # the exit status of that service
+    service_was_in_use: bool = False  # it failed only once the check had begun
 
     @property
     def is_partial(self) -> bool:

@@ -31,6 +31,7 @@ def run(job: Job, sink: Sink, monitor: Monitor | None = None) -> Exit:
         scratch = job.scratch or own
         job = replace(job, scratch=scratch, env=job.env | {"GITLOOP_SCRATCH": str(scratch)})
         seen = mounts.plan(job.repo, spec, job.cwd, scratch, empty)
+        seen += [mounts.Mount(path, path, writable=True) for path in job.shared]
         wrapped = container.leased(job, seen) if spec.mode == "container" else nullcontext(sandbox.wrap(job, seen))
         try:
             with wrapped as argv:

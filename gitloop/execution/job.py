@@ -51,6 +51,7 @@ class Job(Struct, frozen=True, kw_only=True):
     stdin: Path = Path(os.devnull)
     stderr: Path | None = None  # to keep it out of the output
     scratch: Path | None = None  # a folder that the caller shares with it
+    shared: tuple[Path, ...] = ()  # more folders that it may write to, if it is isolated
     search_paths: tuple[str, ...] = ()  # the variables that list folders of this machine
 
     @property

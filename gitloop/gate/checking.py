@@ -11,7 +11,7 @@ from gitloop.checks.result import NOT_FOUND, CheckRun
 from gitloop.gate import flaky_tests, reruns
 from gitloop.gate.refusals import CheckError, CheckFailed, OfACheck, SetupBroken, TargetRed
 from gitloop.policy import load
-from gitloop.policy.config import BEFORE_LANDING, Check, Stage, WorktreeConfig
+from gitloop.policy.config import BEFORE_LANDING, Check, Config, Stage, WorktreeConfig
 
 
 class Subject(NamedTuple):
@@ -93,7 +93,8 @@ def against_the_base(checker: Checker, subject: Subject, run: CheckRun) -> OfACh
     """Try the check without the change too."""
     failed = CheckFailed(run, subject.name)
     if run.has_no_verdict:
-        return failed if _has_broken_setup(checker, subject, run) else CheckError(run)
+        is_broken = _has_broken_setup(checker, subject, run) or _has_broken_service(checker, subject, run)
+        return failed if is_broken else CheckError(run)
     name = run.result.name
     check = checker.config.checks[name]
     # A check that the change itself brings is the change's to pass. After a merge, though, only a regression is undone.
@@ -115,7 +116,10 @@ def against_the_base(checker: Checker, subject: Subject, run: CheckRun) -> OfACh
 def is_new(checker: Checker, subject: Subject, name: str) -> bool:
     """Whether the base lacks that check, or has another of its name."""
     policy = load.usable(checker.repo, subject.base)
-    return not policy or policy.config.checks.get(name) != checker.config.checks[name]
+    check = checker.config.checks[name]
+    if not policy or policy.config.checks.get(name) != check:
+        return True
+    return policy.config.services_of(check) != checker.config.services_of(check)
 
 
 def broken_setup(checker: Checker, subject: Subject, run: CheckRun) -> SetupBroken | None:
@@ -143,3 +147,26 @@ def _has_broken_setup(checker: Checker, subject: Subject, run: CheckRun) -> bool
     if before.setup and not of_base.try_setup(subject.base, check, subject.base_name).passed:
         return False
     return checker.try_setup(subject.commit, check, f"{subject.name}, again").setup_failed
+
+
+def _has_broken_service(checker: Checker, subject: Subject, run: CheckRun) -> bool:
+    """Whether a service, having failed with the change, works without it, and then fails with it again."""
+    name, in_use = run.result.name, run.service_was_in_use
+    check = checker.config.checks[name]
+    if not run.service_failed or check.stage == "post-merge":
+        return False
+    policy = load.usable(checker.repo, subject.base)
+    before = policy.config if policy else Config()
+    kept = replace(check, services=[each for each in check.services if each in before.services])
+    of_base = checker
+    if before.services_of(kept) != checker.config.services_of(check):
+        if run.service_status in NOT_FOUND:  # as for a new check, this machine may lack a program
+            return False
+        config = replace(checker.config, checks={name: kept}, services=before.services)
+        of_base = Checker(checker.gate, checker.target, config)
+    if (
+        kept.services
+        and of_base.try_services(subject.base, name, kept, subject.base_name, in_use=in_use).has_no_verdict
+    ):
+        return False
+    return checker.try_services(subject.commit, name, check, f"{subject.name}, again", in_use=in_use).service_failed

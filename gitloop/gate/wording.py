@@ -129,7 +129,7 @@ def could_not_run(run: CheckRun) -> str:
 
 
 def failed(run: CheckRun, where: str) -> str:
-    if run.setup_failed:
+    if run.setup_failed or run.service_failed:
         return f"on {where}, {run.result.reason}"
     how = "" if run.is_plain_exit else f": {run.result.reason}"
     return f'check "{run.result.name}" failed on {where}{how}'

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from gitloop import progress
+from gitloop.checks import service_data
 from gitloop.checks.run import gate_worktree, shared_hooks
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, UsageError
@@ -44,6 +45,8 @@ def recover(repo: Repo) -> list[Result]:
                 if free:
                     missed = _resume(repo, None, Caller.PASSING)
                     _check_red_target(repo)
+    with _or_warn("a service"):
+        service_data.sweep(repo)
     with _or_warn("an update"):
         if repo.refs(advance.BEFORE):
             advance.finish_unfinished(repo)

@@ -118,7 +118,7 @@ def _start(
         watcher = Watcher(limits, order.worktree, report)
         job = launcher.job(adapter.command(), adapter.environment(), math.inf, prompt, errors)
         try:
-            logged = log.run(order.log, job, launcher.redactor, order.label, monitor, stream.feed)
+            logged = launcher.run(job, monitor, stream.feed)
             stream.feed(b"\n")
             stream.take(lambda: adapter.exited(logged.exit.status or 0))
         finally:

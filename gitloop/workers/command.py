@@ -1,6 +1,5 @@
 """A worker that is a command: the brief goes in, and it may leave a result."""
 
-from gitloop.checks.run import log
 from gitloop.policy.values import Command
 from gitloop.toolchains import environment
 from gitloop.workers import results
@@ -18,7 +17,7 @@ def run(command: Command, launcher: Launcher) -> Report:
         env = environment.for_worker(env, command, order.worktree)
     job = launcher.job(command, env, order.limits.seconds, order.brief)
     watcher = Watcher(order.limits, order.worktree, order.on_sample)
-    logged = log.run(order.log, job, launcher.redactor, order.label, watcher)
+    logged = launcher.run(job, watcher)
     exit = logged.exit
     report = Report(
         order.terms.for_receipt(),

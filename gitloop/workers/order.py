@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from gitloop.checks import services
+from gitloop.checks.run import log
 from gitloop.checks.run.redact import Redactor, without_paths
-from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
+from gitloop.execution.job import NO_ISOLATION, Job, Monitor, ReadyIsolation
 from gitloop.execution.site import Need, Site
 from gitloop.git import worktrees
 from gitloop.git.cli import job_environment
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
-from gitloop.policy.config import Budget, Config, Limited, WorkerConfig
+from gitloop.policy.config import Budget, Config, Limited, Service, WorkerConfig
 from gitloop.policy.values import Command, size_in_bytes
 from gitloop.receipts.record import Usage, Worker
 from gitloop.toolchains import environment
@@ -65,6 +67,7 @@ class Order(NamedTuple):
     conversation: Conversation | None = None
     isolation: ReadyIsolation = NO_ISOLATION
     conflicts: tuple[str, ...] = ()
+    services: dict[str, Service] = {}
 
     @property
     def label(self) -> str:
@@ -116,6 +119,12 @@ class Launcher:
             stderr=stderr,
             scratch=self.scratch,
         )
+
+    def run(self, job: Job, monitor: Monitor, translate: Callable[[bytes], bytes] = bytes) -> log.Logged:
+        """With the order's services."""
+        order = self.order
+        with services.prepared(order.services, job, self.redactor.redact) as served:
+            return log.run(order.log, served.job, self.redactor, order.label, served.worker_monitor(monitor), translate)
 
     def stored(self, text: str) -> str:
         """`text` as it may be stored: valid UTF-8, with no secrets and no paths of this machine."""

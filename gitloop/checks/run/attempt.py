@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from gitloop import files, toolchains
-from gitloop.checks import selection
+from gitloop.checks import selection, services
 from gitloop.checks.named import Words
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.run import gate_worktree, log, rewrites, surroundings
@@ -25,8 +25,9 @@ from gitloop.errors import Blocked, listing
 from gitloop.execution import local, site
 from gitloop.execution.job import Job, ReadyIsolation
 from gitloop.git.cli import FORGE_TOKENS
+from gitloop.policy import commands
 from gitloop.policy.config import Check, Config
-from gitloop.policy.values import seconds
+from gitloop.policy.values import Command, seconds
 from gitloop.process import locks
 from gitloop.records import readable
 from gitloop.source.ids import TestId
@@ -142,7 +143,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         described = surroundings.describe(env, check.env, words, root, isolation) if words else ""
         worktree = gate.worktree()
         if isolation.spec.mode != "container":
-            env = environment.for_check(env, check.from_root(), worktree)
+            env = environment.for_check(env, _with_services(config, check), worktree)
     except SetupFailed as failure:
         result = replace(result, reason=failure.cause, tail=without_paths(failure.logged.tail, root))
         return CheckRun(result, log=failure.logged.path, setup_failed=True, setup_status=failure.logged.exit.status)
@@ -163,8 +164,14 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     redactor = Redactor(env, copies.paths.values())
     job = Job(repo=gate.repo, isolation=isolation, command=command, cwd=root, env=env, timeout=seconds(check.timeout))
     is_read = check.report or (only and only.mode is Mode.LIST)
-    logged = log.run(log.new_path(gate.repo, name), job, redactor, label, head=log.READ_WHOLE if is_read else log.HEAD)
-    report, logged = _read_report(check, root, logged)
+    head = log.READ_WHOLE if is_read else log.HEAD
+    with services.prepared(config.services_of(check), job, redactor.redact) as served:
+        logged = log.run(log.new_path(gate.repo, name), served.job, redactor, label, served.check_monitor(), head=head)
+        if failed_service := served.failure(logged.exit):
+            return _without_service(result, logged, failed_service, root)
+        report, logged = _read_report(check, root, logged)
+        if check.services and logged.exit.failure:
+            logged = log.with_addition(logged, served.output())._replace(tail=logged.tail)
     try:
         changed = rewrites.find(gate.repo, worktree, [*old_reports, *junit.find(root, check)])
     except (Blocked, OSError) as error:
@@ -212,6 +219,30 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         surroundings=described,
         rewritten=rewritten,
         is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error or rewritten),
+    )
+
+
+def _with_services(config: Config, check: Check) -> Command:
+    """All that the attempt runs, for the toolchains to read. A server must get the candidate's code too."""
+    more = [command for service in config.services_of(check).values() for command in service.commands()]
+    return " ; ".join(map(commands.text, [check.from_root(), *more])) if more else check.from_root()
+
+
+def _without_service(result: CheckResult, logged: log.Logged, failure: services.Failure, root: Path) -> CheckRun:
+    logged = log.with_addition(logged, failure.output)
+    result = replace(
+        result,
+        reason=failure.reason,
+        duration_ms=logged.exit.duration_ms,
+        output_digest=logged.digest,
+        tail=without_paths(log.tail_of(log.lines_of(failure.output)), root),
+    )
+    return CheckRun(
+        result,
+        log=logged.path,
+        service_failed=True,
+        service_status=failure.status,
+        service_was_in_use=failure.was_in_use,
     )
 
 

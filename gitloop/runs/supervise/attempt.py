@@ -95,6 +95,7 @@ class Attempt(RunTask):
             conversation=self.conversation,
             base=repo.merge_base(targets.tip(repo, run.target), self.head) or task.base,
             conflicts=tuple(self.conflicts),
+            services=config.services_of(*config.checks.values()),
         )
 
     @property

@@ -47,6 +47,7 @@ def write(
         "Allowed paths": "\n\n".join(filter(None, [_items(task.writes) or "Any.", protected])),
         "Where you are": _where(terms) if terms else "",
         "Checks that must pass": fenced("\n".join(map(commands.text, of.checks(config)))),
+        "Services": _services(config) if terms else "",
         **_from_the_ledger(of),
         "Where the bug came from": _DECLARE if task.fix else "",
         "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each, room) for each in earlier),
@@ -81,6 +82,12 @@ message, add "commit_message": "TEXT" to your result."""
 _STASH = "Don't use `git stash`: all worktrees share one stash, so you may pop another worker's changes."
 _CLASSIFY = """`git loop surface` lists the places. Change each, or say why it needs no change:
 `git loop surface exclude PATH --reason TEXT`."""
+
+
+def _services(config: Config) -> str:
+    services = config.services_of(*config.checks.values())
+    lines = [f"{name}: {', '.join(service.variables) or 'no variables'}" for name, service in services.items()]
+    return f"These are started for you, with fresh data, and their variables are set:\n{_items(lines)}" if lines else ""
 
 
 def _where(terms: Terms) -> str:
