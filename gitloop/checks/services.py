@@ -21,7 +21,6 @@ from gitloop.policy.values import seconds
 from gitloop.process.clock import Stopwatch
 
 _KEPT_OUTPUT = 256 << 10
-_LINES_IN_A_WARNING = 5
 
 Redact = Callable[[bytes], bytes]
 
@@ -64,6 +63,7 @@ class Served:
 
     def __init__(self, job: Job, instances: list[Instance], timeout: float, redact: Redact) -> None:
         self.job = job
+        self.given_up: list[Failure] = []  # those that a worker went on without
         self._instances = list(instances)
         self._starting = list(instances)
         self._timeout = timeout
@@ -132,8 +132,8 @@ class Served:
         return Failure(instance, reason, output.strip(), status, was_in_use=not self._starting)
 
     def _go_on_without(self, failure: Failure) -> None:
-        lines = failure.output.decode(errors="replace").splitlines()[-_LINES_IN_A_WARNING:]
-        progress.warn("\n    ".join([f"the worker goes on, though {failure.reason}", *lines]))
+        progress.warn(f"the worker goes on, though {failure.reason}. The output will be in the worker's log")
+        self.given_up.append(failure)
         self._instances.remove(failure.instance)
         with suppress(OSError):
             os.close(os.open(failure.instance.ready, os.O_CREAT | os.O_EXCL, 0o600))

@@ -124,7 +124,11 @@ class Launcher:
         """With the order's services."""
         order = self.order
         with services.prepared(order.services, job, self.redactor.redact) as served:
-            return log.run(order.log, served.job, self.redactor, order.label, served.worker_monitor(monitor), translate)
+            monitor = served.worker_monitor(monitor)
+            logged = log.run(order.log, served.job, self.redactor, order.label, monitor, translate)
+        for failure in served.given_up:
+            log.with_addition(logged, b"[%s]\n%s\n" % (failure.reason.encode(), failure.output))
+        return logged
 
     def stored(self, text: str) -> str:
         """`text` as it may be stored: valid UTF-8, with no secrets and no paths of this machine."""

@@ -209,11 +209,12 @@ def test_a_worker_has_the_checks_services(repo):
 
 
 def test_a_worker_can_repair_the_service_that_it_broke(repo):
-    worker = "if test -e begun; then echo : > server.txt; else touch begun; echo exit 1 > server.txt; fi"
+    worker = "if test -e begun; then echo : > server.txt; else touch begun; echo 'echo typo; exit 1' > server.txt; fi"
     configure(repo, service=f'[workers.w]\nrun = "{worker}"')
     ran = repo.loop("run", "-m", "Edit the server", "--worker", "w")
     assert (ran.status, repo.show("server.txt")) == (0, ":")
     assert 'the worker goes on, though the service \\"web\\" ended' in ran.out
+    assert any("(exit 1)]\ntypo" in path.read_text() for path in repo.path.glob(".git/gitloop/logs/*"))
 
 
 @pytest.mark.slow

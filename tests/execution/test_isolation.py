@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import textwrap
 
 import psutil
 import pytest
@@ -25,7 +26,7 @@ from gitloop.policy.config import Isolation
 pytestmark = pytest.mark.slow
 
 IMAGE = "localhost/gitloop-test"
-PROGRAMS = ("sh", "bash", "git", "grep", "cat", "sleep", "mkdir", "rm", "mv", "ln", "head", "tail", "true")
+PROGRAMS = ("sh", "bash", "git", "grep", "cat", "sleep", "mkdir", "rm", "mv", "ln", "head", "tail", "true", "perl")
 POLICY = {".config/containers/policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}'}
 BOXED = f'[container]\nimage = "{IMAGE}"\nengine = "podman"\n'
 
@@ -87,6 +88,27 @@ def mode(request, repo, needs):
 
 def run(repo, script, *options, **keys):
     return repo.loop("run", plan(repo, {"id": "a", "run": script} | keys, repairs=0), *options)
+
+
+LISTEN = 'socket S, 2, 1, 0; bind S, pack("SnC4x8", 2, $ARGV[0], 127, 0, 0, 1) or die; listen S, 9; sleep 600'
+
+
+def test_a_service_shares_the_checks_isolation(repo, mode):
+    config = f"""
+        [checks.unit]
+        run = "bash -c ': < /dev/tcp/127.0.0.1/$PORT && test -e $MADE'"
+        services = ["db"]
+        isolation = {{ mode = "{mode}", network = false }}
+        [services.db]
+        start = 'sleep 0.3 && ! grep BROKEN app.txt && : > "$MADE" && perl listen.pl $PORT'
+        variables = {{ PORT = "$GITLOOP_PORT", MADE = "$GITLOOP_DATA/made" }}
+    """
+    repo.configure(textwrap.dedent(config) + BOXED, {"listen.pl": LISTEN})
+    repo.branch("cart", {"cart": "x"})
+    repo.branch("bad", {"app.txt": "BROKEN"})
+    assert repo.land("cart").verdict == LANDED
+    ran = repo.land("bad")
+    assert (ran.verdict, ran.result["output"]) == (FAILED, "BROKEN")
 
 
 def test_a_worker_gets_nothing_out_but_its_honest_work(repo, mode):
