@@ -11,9 +11,11 @@ import sys
 import tempfile
 import textwrap
 
+import msgspec
 import psutil
 import pytest
-from harness import CONFIG, FAILED, LANDED, UNIT, Folder, finish, is_running, wait_for
+import tomlkit
+from harness import CONFIG, FAILED, LANDED, UNIT, Folder, finish, is_running, pause, wait_for
 from ledgers import opened
 from plans import entry, plan, states
 
@@ -22,6 +24,10 @@ from gitloop.execution import container, here, ports
 from gitloop.execution.job import NO_ISOLATION, Job, ReadyIsolation
 from gitloop.policy import load
 from gitloop.policy.config import Isolation
+from gitloop.toolchains import settings
+from gitloop.toolchains.judge.tree import Tree
+from gitloop.workflows import services
+from gitloop.workflows.model import Container
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +53,7 @@ def storage(archive, tmp_path_factory):
     settings = f"""
         [containers]
         default_ulimits = []
+        netns = "slirp4netns"  # a bridge would change this machine's network
         [engine]
         cgroup_manager = "cgroupfs"
         events_logger = "none"
@@ -57,6 +64,7 @@ def storage(archive, tmp_path_factory):
         network_config_dir = "{state}/net"
     """
     env = {"CONTAINERS_CONF": f"{state}/containers.conf", "CONTAINERS_STORAGE_CONF": f"{state}/storage.conf"}
+    env["CONTAINERS_HELPER_BINARY_DIR"] = f"{os.path.dirname(shutil.which('podman'))}/../libexec/podman"
     env["PODMAN_IGNORE_CGROUPSV1_WARNING"] = "1"
     folder = Folder(state, env | {"HOME": str(state), "PATH": os.environ["PATH"]})
     storing = f'[storage]\ndriver = "vfs"\ngraphroot = "{state}/root"\nrunroot = "{state}/run"\n'
@@ -109,6 +117,28 @@ def test_a_service_shares_the_checks_isolation(repo, mode):
     assert repo.land("cart").verdict == LANDED
     ran = repo.land("bad")
     assert (ran.verdict, ran.result["output"]) == (FAILED, "BROKEN")
+
+
+def test_a_drafted_container_is_reached_and_goes_even_after_a_crash(repo, podman, drafts, monkeypatch, tmp_path):
+    repo.write({"../bin/docker": "#!/bin/sh\nexit 1\n"})
+    for name, value in (repo.env | {"PATH": f"{tmp_path}/bin:{repo.env['PATH']}"}).items():
+        monkeypatch.setenv(name, value)
+    server = ["perl", "-e", LISTEN.replace("127, 0, 0, 1", "0, 0, 0, 0"), "4000"]
+    described = Container(name="db", image=IMAGE, source="", ports=["4000:4000"], arguments=server)
+    tree = Tree(drafts.repo, drafts.tree({"a": ""}), settings.read_any)
+    service = msgspec.to_builtins(services.draft(described, {"DB_PORT": "4000"}, tree).service)
+    check = {"run": f"bash -c ': < /dev/tcp/127.0.0.1/$DB_PORT' && {{ {pause(tmp_path)}; }}", "services": ["db"]}
+    repo.configure(tomlkit.dumps({"checks": {"unit": check}, "services": {"db": service}}))
+    repo.branch("cart", {"cart": "x"})
+    process = repo.spawn("check", "cart")
+    wait_for(lambda: repo.has("../begun") or process.poll() is not None)
+    assert podman("ps -q"), finish(process)
+    process.kill()
+    finish(process)
+    repo.loop("status")
+    assert podman("ps -aq") == ""
+    repo.write({"../go": ""})
+    assert (repo.land("cart").verdict, podman("ps -aq")) == (LANDED, "")
 
 
 def test_a_worker_gets_nothing_out_but_its_honest_work(repo, mode):
