@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+import acp_agent
 import pytest
 from batches import branches, codes
 from clusters import Cluster
@@ -206,6 +207,12 @@ def test_a_worker_has_the_checks_services(repo):
     assert repo.loop("run", "-m", "Fetch it", "--worker", "w").status == 0
     assert repo.show("made") == f"http://127.0.0.1:{started(repo)[0][1]}"
     assert are_gone(repo)
+
+
+def test_so_has_an_agent(repo):
+    configure(repo, service=acp_agent.worker())
+    assert repo.loop("run", "-m", "Greet", "--worker", "w").status == 0
+    assert (repo.show("hello.txt"), len(started(repo))) == ("hello", 2)  # for the agent, and for the check
 
 
 def test_a_worker_can_repair_the_service_that_it_broke(repo):
