@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from gitloop.checks import outside
 from gitloop.checks.parent import Parent
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.git import private, trees
@@ -79,9 +80,10 @@ def key(
 ) -> Key:
     """`named` are the files that its commands name. `setting` is all else that it is given, such as the copies."""
     target = parent.of(commit)
+    beyond = outside.of(repo, commit).state
     return Key(
         subject=_inputs_id(repo, commit, config, check, named),
-        conditions=private.fingerprint(repo, [check, config.worktree, setting]),
+        conditions=private.fingerprint(repo, [check, config.worktree, setting, *([beyond] if beyond else [])]),
         tree=repo.tree(commit),
         parent=_inputs_id(repo, target, config, check, named) if target else None,
         messages=parent.messages(commit),

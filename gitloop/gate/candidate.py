@@ -100,6 +100,7 @@ def build(gate: GateWorktree, change: Change, base: Base, purpose: Purpose) -> C
         made = commits.for_landing(tree, policy.config.strategy, receipt_id)
     else:
         made = commits.for_checking(tree, policy.config.strategy)
+    gate.move_for(made.commit)
     warnings = [*base.own.warnings(), *unfinished.warnings(repo, [old for old, _ in made.rewritten])]
     return Candidate(
         id=receipt_id,

@@ -14,7 +14,7 @@ from gitloop.git import worktrees
 from gitloop.git.repo import Repo
 from gitloop.receipts.record import Review, Via
 from gitloop.records import Record
-from gitloop.tasks import naming, places, verdicts
+from gitloop.tasks import naming, places, prepare, verdicts
 from gitloop.tasks.record import Assignment, Task
 
 
@@ -157,10 +157,13 @@ def pin(repo: Repo, name: str, options: Options) -> Change:
     place = places.named_branch(repo, name, options.target)
     task = place.task
     target = place.target
+    head = places.head_of(repo, place)
+    if task and place.worktree:
+        prepare.link_outside(repo, task, place.worktree, head)
     return Change(
         name=place.name,
         ref=place.ref,
-        head=places.head_of(repo, place),
+        head=head,
         target=target,
         task=task,
         approver=repo.identity() if options.approve else None,

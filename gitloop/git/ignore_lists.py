@@ -24,6 +24,9 @@ def use(repo: Repo, worktree: Worktree, patterns: bytes) -> None:
     files.write_atomically(last_seen.ignore_list(repo.common, worktree.key), patterns)
     follow(repo, worktree)
     config = worktree.git_dir / "gitloop-config"
+    own = worktree.git_dir / "config.worktree"  # git reads it last, so a list that it names would win
+    if "excludesfile" in (text := worktrees.read_if_there(own)).lower() and config.name not in text:
+        files.rewrite(own, os.fsencode(f"{text}\n[include]\n\tpath = {config.name}\n"))
     with locks.hold(repo.lock("worktrees")):
         key = f"{worktrees.config_section(worktree.git_dir)}.path"
         repo.git.run("config", "--local", key, config.relative_to(repo.common), shielded=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gitloop import files
 from gitloop.errors import Blocked, command
-from gitloop.git import ignore_lists, keeping, last_seen, worktrees
+from gitloop.git import ignore_lists, keeping, last_seen, mirror, worktrees
 from gitloop.git.last_seen import LastSeen, identity
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -25,6 +25,7 @@ _LEVELS_SEARCHED = 3
 
 def repair(repo: Repo, also: Path | None = None) -> None:
     """Link up the worktrees that git still lists. They are also looked for where the caller stands, and at `also`."""
+    worktrees.note_main(repo)
     for listed in worktrees.registrations(repo):
         key = listed.key
         if not key:
@@ -54,13 +55,13 @@ def _is_away(listed: Worktree, place: Path) -> bool:
 def find(repo: Repo, key: str, last: Worktree, also: Path | None = None) -> Path | None:
     """Returns the folder of the worktree that was at `last`, if it can be found and this repository may take it."""
     seen = last_seen.read(repo.common, key)
-    at_home = worktrees.home(repo) / last.path.name
+    at_home = worktrees.home(repo) / mirror.from_home(last.path)
     earlier = [os.path.relpath(each, seen.git_dir) for each in (last.path, seen.path)] if seen else []
     moved_along = [(last.git_dir / each).resolve() for each in earlier]
     expected = list(dict.fromkeys([last.path, at_home, *moved_along]))
     renamed = (each for each in _near(expected) if seen and identity(each) == seen.folder)
     for place in chain(renamed if seen else (), expected, filter(None, [also, repo.top])):
-        former = worktrees.owner(place)
+        former = None if mirror.is_own(place) else worktrees.owner(place)
         if not former or not _was(place, former, last, seen) or _is_in_use(place, former, last):
             continue
         if not seen or seen.repository == identity(repo.common) or former.parent.parent == repo.common:
@@ -186,7 +187,7 @@ def _link(repo: Repo, worktree: Worktree) -> None:
     before = worktrees.owner(worktree.path)
     assert before
     _link_submodules(repo, worktree, before)
-    keeping.note_place(repo, worktree.path.parent)
+    keeping.note_place(repo, worktree.path.parents[len(mirror.from_home(worktree.path).parts) - 1])
     ignore_lists.follow(repo, worktree)
     files.write_atomically(worktree.git_dir / "gitdir", os.fsencode(f"{worktree.path}/.git\n"))
     for draft in worktree.path.glob("..git." + "[0-9a-f]" * 16):  # of a repair that was killed

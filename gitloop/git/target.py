@@ -78,7 +78,8 @@ def choose(repo: Repo, asked: str | None = None) -> str:
         message = "This repository has no commits yet, so there is nothing to land on. Make the first commit."
         raise UsageError("no-commits", message, 'git add -A && git commit --allow-empty -m "First commit"')
     here = worktrees.current(repo)
-    likely = here.branch if here and here.branch in branches else branches[0]
+    current = here.branch if here else repo.symbolic_ref("HEAD").removeprefix("refs/heads/")
+    likely = current if current and current in branches else branches[0]
     if asked:
         message = f'There is no branch "{asked}" to use as the target{did_you_mean(asked, branches)}.'
         raise whereabouts(repo, asked) or UsageError("unknown-target", message, "git branch")

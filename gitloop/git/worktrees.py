@@ -17,6 +17,9 @@ from gitloop.process import locks
 
 GATE_PREFIX = "_gate-"
 GATE_MARKER = "gitloop-gate"  # in its git folder
+NESTED = "_nested"  # in the folder for worktrees; see mirror.py
+PLACE = ".gitloop-place"  # in `_nested/NAME`: the worktree's path from there
+_CHECKOUT = "gitloop-checkout"
 _IN_REFTABLE = ("HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH")
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -57,13 +60,13 @@ class Worktree(NamedTuple):
 
     @property
     def is_gate(self) -> bool:
-        return self.path.name.startswith(GATE_PREFIX)
+        return name_of(self.path).startswith(GATE_PREFIX)
 
     @property
     def key(self) -> str | None:
         """A gate's name, or the id of the task that it was made for or adopted as. Any other has none."""
         if self.is_gate:
-            return self.path.name
+            return name_of(self.path)
         return next((path.stem.rpartition("-")[2] for path in self.git_dir.glob("gitloop-task-*.json")), None)
 
     @property
@@ -131,14 +134,36 @@ def read_if_there(path: Path) -> str:
         return ""
 
 
+def nested_top(path: Path) -> Path | None:
+    """`_nested/NAME`, if that is the place of a nested worktree, or was before a move."""
+    if NESTED not in path.parts:
+        return None
+    top = next((each for each in path.parents if each.parent.name == NESTED), None)
+    return top if top and (not top.exists() or top / read_if_there(top / PLACE) == path) else None
+
+
+def name_of(path: Path) -> str:
+    """Of the task or gate that it was made for. A nested worktree's folder may be called otherwise."""
+    return (nested_top(path) or path).name
+
+
 def main(repo: Repo) -> Worktree | None:
     """The main checkout; a bare repository has none."""
     if repo.top and repo.git_dir == repo.common:
         return Worktree(repo.top, repo.common)
     if repo.git.config("core.bare", "--type=bool") == "true":
         return None
-    root = _root(repo)
-    return Worktree(root, repo.common) if root != repo.common else None  # a --separate-git-dir's is unknown
+    noted = read_if_there(repo.common / _CHECKOUT)
+    root = Path(noted) if noted and pointer(Path(noted)) == repo.common else _root(repo)
+    return Worktree(root, repo.common) if root != repo.common else None
+
+
+def note_main(repo: Repo) -> None:
+    """After `--separate-git-dir`, nothing in the git folder says where the checkout is. A landing must update it."""
+    is_apart = repo.top and repo.git_dir == repo.common and pointer(repo.top) and repo.top != _root(repo)
+    if is_apart and read_if_there(repo.common / _CHECKOUT) != str(repo.top):
+        with suppress(OSError):  # a read-only repository
+            files.write_atomically(repo.common / _CHECKOUT, os.fsencode(str(repo.top)))
 
 
 @lru_cache(8)
@@ -159,7 +184,7 @@ def pointer(path: Path) -> Path | None:
 def owner(path: Path) -> Path | None:
     """The git folder that a linked worktree belongs to, even if it is a gate with a repository of its own just now."""
     found = pointer(path)
-    if found and path.name.startswith(GATE_PREFIX) and found.name == own_git_dir(path).name:
+    if found and found.name == own_git_dir(path).name and name_of(path).startswith(GATE_PREFIX):
         lender = read_if_there(own_git_dir(path) / LENDER)
         return Path(lender) if lender else None
     return found
@@ -240,13 +265,35 @@ def home(repo: Repo) -> Path:
     """The folder for task and gate worktrees."""
     root = _root(repo)
     chosen = repo.git.config("loop.worktrees", "--type=path") if repo.has_setting("loop.worktrees") else None
-    return (root / chosen if chosen else root.with_name(root.name.removesuffix(".git") + ".loop")).resolve()
+    if chosen:
+        return (root / chosen).resolve()
+    outer = _outermost(root)
+    if outer == root:
+        return home_beside(repo)
+    return outer.with_name("-".join(root.relative_to(outer.parent).parts) + ".loop").resolve()
 
 
-def add(repo: Repo, path: Path, commit: str) -> Worktree:
-    """Register an empty worktree with a detached HEAD. Parallel registrations fail now and then, hence the lock."""
+def home_beside(repo: Repo) -> Path:
+    """The usual one. A submodule had it too before 0.3.0, and may still have tasks there."""
+    root = _root(repo)
+    return root.with_name(root.name.removesuffix(".git") + ".loop").resolve()
+
+
+def _outermost(root: Path) -> Path:
+    """The checkout that has this one as a submodule, at any depth; or else itself."""
+    if not any(os.path.lexists(folder / ".git") for folder in root.parents) or not root.is_dir():
+        return root
+    outer = Git(root).text("rev-parse", "--show-superproject-working-tree", check=False)
+    return _outermost(Path(outer)) if outer and Path(outer) in root.parents else root
+
+
+def add(repo: Repo, path: Path, commit: str, target: str | None = None) -> Worktree:
+    """Register an empty worktree with a detached HEAD. Parallel registrations fail now and then, hence the lock.
+
+    git gives it the per-worktree settings of the main checkout or, in a bare repository, of the target's.
+    """
     with locks.hold(repo.lock("worktrees")):
-        first = main(repo)
+        first = main(repo) or (checkout_of(repo, target) if target else None)
         git = first.git if first else repo.git
         arguments = ("worktree", "add", "--no-checkout", "--detach", path, commit)
         # `git worktree prune` removes git's folder for a worktree if it comes before that is locked.

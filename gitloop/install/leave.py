@@ -9,7 +9,7 @@ from msgspec import Struct
 from gitloop import files
 from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked
-from gitloop.git import ignore_lists, keeping, lfs, private, refs, trees, worktrees
+from gitloop.git import ignore_lists, keeping, lfs, mirror, private, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -92,11 +92,12 @@ def leave(repo: Repo) -> Left:
     for gate in gates:
         gate_worktree.remove(repo, gate)
     gate_worktree.remove_pruned(repo)
+    mirror.release_all(repo)
     _release_tasks(repo, left)
     _name_former_tasks(repo, home, left)
     _delete_refs(repo, left)
     left.kept |= {str(path): "files that were saved from a worktree" for path in keeping.ours(repo)}
-    for folder in {home, *(gate.path.parent for gate in gates)}:
+    for folder in {home, worktrees.home_beside(repo), *(gate.path.parent for gate in gates)}:
         keeping.remove_if_empty(folder)
     if home.exists():
         left.kept[str(home)] = "it is not empty"

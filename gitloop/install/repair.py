@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gitloop.errors import LoopError
-from gitloop.git import damage, worktrees
+from gitloop.git import damage, mirror, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.process import locks
@@ -59,7 +59,7 @@ def _repair(repo: Repo, ref: str) -> str:
 def _rebuild_task(repo: Repo, name: str) -> str:
     damage.delete(repo, TASKS.prefix + name)
     branch = tasks.BRANCHES + name
-    own = worktrees.at(repo, worktrees.home(repo) / name)
+    own = worktrees.at(repo, mirror.place(repo, name))
     if not repo.branch(branch) and own and own.branch and markers.marked_id(own):
         branch = own.branch
     head = repo.branch(branch)

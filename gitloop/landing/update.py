@@ -28,7 +28,7 @@ from gitloop.git.worktrees import Worktree
 from gitloop.landing import hand_merge, repair
 from gitloop.policy import commands, load
 from gitloop.policy.values import matcher
-from gitloop.tasks import lineage, places, task_locks
+from gitloop.tasks import lineage, places, prepare, task_locks
 from gitloop.tasks.places import Place
 
 
@@ -38,6 +38,8 @@ def update(repo: Repo, place: Place) -> Result:
             task_locks.refuse_if_worked_on(repo, place.task)
         with task_locks.hold(repo, place.name):
             result = _Update(repo, place).run()
+            if place.task and place.worktree:
+                prepare.link_outside(repo, place.task, place.worktree, places.head_of(repo, place))
     except (Refused, LoopError, OSError) as error:
         result = from_error(error)
     return replace(result, name=place.name, target=place.target, head=repo.ref(place.ref))

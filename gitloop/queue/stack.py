@@ -73,7 +73,7 @@ class Stack:
 
     def _merging(self) -> Git:
         """The attributes stay the target's whatever the gate holds later, until a change to them has been tried."""
-        if not self._git or self._has_other_attributes or self._gate.is_altered():
+        if not self._git or self._git.cwd != self._gate.path or self._has_other_attributes or self._gate.is_altered():
             self._git = self._gate.checkout(self._tip)
         return self._git
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gitloop import files, progress
 from gitloop.errors import listing
-from gitloop.git import edits, keeping, last_seen, relink, submodules, worktrees
+from gitloop.git import edits, keeping, last_seen, mirror, relink, submodules, worktrees
 from gitloop.git.cli import Git, nul_joined
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -21,7 +21,7 @@ def last_place(repo: Repo, task: Task) -> Worktree:
     if registered:
         return registered
     seen = last_seen.read(repo.common, task.id)
-    path = Path(seen.path) if seen else worktrees.home(repo) / task.name
+    path = Path(seen.path) if seen else mirror.place(repo, task.name)
     return Worktree(path, repo.common / "worktrees" / (Path(seen.git_dir).name if seen else task.name))
 
 
@@ -129,7 +129,7 @@ def missing_worktree_warning(repo: Repo, task: Task) -> str | None:
 def warn_of_strays(repo: Repo) -> None:
     """Warn of worktrees that git has no record of, as when a backup of the repository is older than a task."""
     for link in sorted(worktrees.home(repo).glob("[!_]*/.git")):
-        if worktrees.has_broken_link(link.parent):
+        if worktrees.has_broken_link(link.parent) and not link.parent.is_symlink():
             progress.warn(
                 f"{link.parent} was a worktree, but git has no record of it. Its files are in no task: "
                 "to keep its work, copy them into one, made with `git loop start NAME`."

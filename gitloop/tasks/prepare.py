@@ -3,10 +3,11 @@
 import os
 
 from gitloop import files, progress
+from gitloop.checks import outside
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
-from gitloop.errors import listing
-from gitloop.git import clearing, submodules, worktree_files, worktrees
+from gitloop.errors import command, listing
+from gitloop.git import clearing, mirror, submodules, worktree_files, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, nul_joined
 from gitloop.git.keeping import Installs, Note
@@ -32,6 +33,7 @@ def set_up(repo: Repo, task: Task, worktree: Worktree, *, with_setup: bool) -> N
     config = _config(repo, task.name, task.target)
     copies = Copies.of(repo, task.target, config.copy)
     copies.into(path)
+    link_outside(repo, task, worktree, task.start)
     try:
         submodules.update(worktree, repo.common)
         if with_setup and task.is_trusted and scripts.run_here(task):
@@ -44,6 +46,23 @@ def set_up(repo: Repo, task: Task, worktree: Worktree, *, with_setup: bool) -> N
     may_hook = task.is_trusted and not (task.assignment and task.assignment.is_isolated)
     if may_hook and Git(path).run(*hook, hooks=True, check=False).returncode:
         progress.warn("The repository's post-checkout hook failed in the new worktree.")
+
+
+def link_outside(repo: Repo, task: Task, worktree: Worktree, commit: str) -> None:
+    """What the commit names outside the repository. Work in a task may add to that at any time."""
+    named = outside.of(repo, commit)
+    if missing := mirror.provide(repo, worktree.path, named):
+        steps = [command("git", "loop", step, task.name) for step in ("drop", "restore")]
+        way = " && ".join([command("cd", named.checkout), *steps])
+        progress.warn(
+            f"Relative paths don't reach {listing(map(str, missing))} from {task.name}, though they do in the gate. "
+            f"To move the task to where they do: {way}"
+        )
+    elif named.leads_back:
+        progress.warn(
+            f"Something that {task.name} names outside the repository leads back to {named.checkout}. "
+            "Tools that you run in the task may use that code. Checks don't."
+        )
 
 
 def _config(repo: Repo, name: str, target: str) -> WorktreeConfig:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitloop import files, progress
 from gitloop.errors import Blocked, command
 from gitloop.files import Manifest
-from gitloop.git import clearing, edits, keeping, last_seen, refs, relink, submodules, trees, worktrees
+from gitloop.git import clearing, edits, keeping, last_seen, mirror, refs, relink, submodules, trees, worktrees
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
 from gitloop.process import holders, locks, signals
@@ -109,7 +109,7 @@ def resume(repo: Repo, task: Task) -> None:
             SAVED.delete(repo, work.key)
         return
     if work:
-        aside = worktrees.home(repo) / _ASIDE.format(task.id)
+        aside = mirror.place(repo, task.name).with_name(_ASIDE.format(task.id))
         if worktree:
             if teardown.is_due(repo, task) and not worktree.is_foreign:
                 work = saved.add_later_work(repo, work, worktree)
@@ -123,6 +123,9 @@ def resume(repo: Repo, task: Task) -> None:
         if saved.holds_nothing(repo, work):
             SAVED.delete(repo, work.key)
     VERDICTS.delete(repo, verdicts.verdict_key(task.branch))
+    mirror.release(repo, task.name)
+    if worktree and worktree.path.parent == worktrees.home_beside(repo) != worktrees.home(repo):
+        keeping.remove_if_empty(worktree.path.parent)
     last_seen.forget(repo.common, task.id)
     TASKS.delete(repo, task.name)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import files, progress
+from gitloop.checks import outside
 from gitloop.checks.run import provision
 from gitloop.checks.run.redact import Redactor, without_paths
 from gitloop.errors import UsageError, command, listing, options
-from gitloop.git import edits, keeping, last_seen, reflogs, refs, trees, worktrees
+from gitloop.git import edits, keeping, last_seen, mirror, reflogs, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
 from gitloop.git.worktrees import Worktree
@@ -115,11 +116,13 @@ def creating(repo: Repo, task: Task) -> Iterator[tuple[Task, Worktree]]:
     """
     with task_locks.hold(repo, task.name):
         _refuse_if_taken(repo, task)
+        path = _place_for(repo, task)
         try:
             task = record.add(repo, replace(task, state="starting"))
             if not task.found_branch:
                 refs.write(repo, task.ref, task.start, "", reason=record.STARTED)
-            worktree = worktrees.add(repo, worktrees.home(repo) / task.name, task.start)
+            mirror.reserve(repo, task.name, path)
+            worktree = worktrees.add(repo, path, task.start, task.target)
             markers.mark(worktree, task, {})
             worktrees.note_place(repo, worktree)
             yield task, worktree
@@ -128,6 +131,10 @@ def creating(repo: Repo, task: Task) -> Iterator[tuple[Task, Worktree]]:
             with signals.uninterrupted():
                 undo(repo, task)
             raise
+
+
+def _place_for(repo: Repo, task: Task) -> Path:
+    return mirror.choose(repo, task.name, outside.of(repo, task.start))
 
 
 def undo(repo: Repo, task: Task) -> bool:
@@ -145,7 +152,8 @@ def undo(repo: Repo, task: Task) -> bool:
         if kept := keeping.existing(repo, name):
             progress.warn(f"What was in the unfinished worktree of {task.name} is saved in {kept}")
     else:
-        _forget_unmarked(repo, worktrees.home(repo) / task.name)
+        _forget_unmarked(repo, mirror.place(repo, task.name))
+    mirror.release(repo, task.name)
     if not task.found_branch and repo.branch(task.branch) == task.start and not worktrees.using(repo, task.branch):
         refs.write(repo, task.ref, None, task.start)
     last_seen.forget(repo.common, task.id)
@@ -208,7 +216,7 @@ def branch_in_the_way(repo: Repo, branch: str) -> str | None:
 
 
 def refuse_if_folder_taken(repo: Repo, task: Task, *, to_restore: bool) -> None:
-    path = worktrees.home(repo) / task.name
+    path = _place_for(repo, task)
     listed = worktrees.listed_at(repo, path)
     own = markers.registered_worktree(repo, task)
     if listed and listed == own and not own.is_foreign:

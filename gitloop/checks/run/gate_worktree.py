@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gitloop import files, progress
-from gitloop.checks import cache
+from gitloop.checks import cache, outside
 from gitloop.checks.run import provision
 from gitloop.checks.run.copies import Copies
-from gitloop.errors import Blocked
+from gitloop.errors import Blocked, listing
 from gitloop.execution import ports, site
 from gitloop.execution.job import NO_ISOLATION, ReadyIsolation
 from gitloop.execution.site import Site
 from gitloop.files import Manifest
-from gitloop.git import keeping, last_seen, own_repository, relink, submodules, trees, worktree_files, worktrees
+from gitloop.git import keeping, last_seen, mirror, own_repository, relink, submodules, trees, worktree_files, worktrees
 from gitloop.git import target as targets
 from gitloop.git.cli import Git, job_environment
 from gitloop.git.repo import Repo
@@ -78,15 +78,17 @@ def remove(repo: Repo, gate: Worktree) -> None:
 
 def remove_pruned(repo: Repo) -> None:
     """Those that git has forgotten, if gitloop's note of them shows that they are this repository's."""
-    for path in worktrees.home(repo).glob(f"{worktrees.GATE_PREFIX}*"):
-        if _was_ours(repo, path):
+    nested = (mirror.place(repo, name) for name in mirror.nested_names(repo))
+    for path in (*worktrees.home(repo).glob(f"{worktrees.GATE_PREFIX}*"), *nested):
+        if worktrees.name_of(path).startswith(worktrees.GATE_PREFIX) and _was_ours(repo, path):
             files.remove(path, within=path.parent)
 
 
 def _was_ours(repo: Repo, path: Path) -> bool:
-    seen = last_seen.read(repo.common, path.name)
+    name = worktrees.name_of(path)
+    seen = last_seen.read(repo.common, name)
     last = Worktree(Path(seen.path), repo.common / "worktrees" / Path(seen.git_dir).name) if seen else None
-    return bool(last and relink.find(repo, path.name, last) == path)
+    return bool(last and relink.find(repo, name, last) == path)
 
 
 class GateWorktree:
@@ -94,7 +96,22 @@ class GateWorktree:
         self.repo = repo
         self.slot = slot
         self.site = where or site.choose(repo)
-        self.path = worktrees.home(repo) / f"{worktrees.GATE_PREFIX}{slot}"
+        self.name = f"{worktrees.GATE_PREFIX}{slot}"
+
+    @property
+    def path(self) -> Path:
+        """`checkout` and `prepare` may move it."""
+        return mirror.place(self.repo, self.name)
+
+    def move_for(self, commit: str) -> mirror.Outside:
+        """To where the commit's paths that leave the repository can work, unless they can here."""
+        named = outside.of(self.repo, commit)
+        if not mirror.suits(self.repo, self.path, named):
+            worktrees.refuse_if_foreign(self.repo, self.path)
+            own_repository.remove(self.repo, self.path, self._marked())
+            self._discard()
+            mirror.reserve(self.repo, self.name, mirror.choose(self.repo, self.name, named))
+        return named
 
     def at(self, where: Site) -> "GateWorktree":
         """The same gate, with its checks run there."""
@@ -102,6 +119,7 @@ class GateWorktree:
 
     def checkout(self, commit: str) -> Git:
         """git, run where the tracked files are those of `commit`: good for a merge, not for a check."""
+        self.move_for(commit)  # now, since settling a conflict may prepare the gate in the middle of the merge
         worktree = self._marked()
         if worktree and worktree.exists and worktree.parked("HEAD") == commit and not _is_altered(worktree):
             return worktree.git.using(*THOROUGH)
@@ -154,16 +172,24 @@ class GateWorktree:
             worktrees.share_keys(self.repo, worktree)
             return worktree
         self._discard()
+        self._remove_former()
         worktree = worktrees.add(self.repo, self.path, commit)
         (worktree.git_dir / worktrees.GATE_MARKER).touch()
         worktrees.note_place(self.repo, worktree)
         return worktree
 
+    def _remove_former(self) -> None:
+        """That of a submodule lay in the outer repository before 0.3.0."""
+        former = worktrees.at(self.repo, worktrees.home_beside(self.repo) / self.name)
+        if former:
+            remove(self.repo, former)
+            keeping.remove_if_empty(former.path.parent)
+
     def _discard(self) -> None:
         if worktrees.at(self.repo, self.path) or files.is_vacant(self.path) or _was_ours(self.repo, self.path):
             files.remove(self.path, within=self.path.parent)
         else:
-            kept = keeping.keep(self.repo, self.path, keeping.new_name(self.path.name))
+            kept = keeping.keep(self.repo, self.path, keeping.new_name(self.name))
             progress.warn(f"{self.path} is not a worktree of this repository, so it was moved to {kept}")
         worktrees.forget(self.repo, self.path)
 
@@ -182,22 +208,25 @@ class GateWorktree:
         renews_setup: bool = False,
     ) -> dict[str, str]:
         """Leave only the commit's files, the copies, what setup made and `keep`; return the environment to run in."""
+        named = self.move_for(commit)
         worktree = self._checkout(commit)
+        if missing := mirror.provide(self.repo, self.path, named, may_copy=True):
+            raise Blocked("check-error", f"{listing(map(str, missing))} can't be reached from {self.path}")
         submodules.update(worktree, self.repo.common)
         record = worktree.git_dir / "gitloop-setup.json"
         state = json.loads(record.read_bytes()) if record.exists() and not renews_setup else {}
         made: Manifest = state.get("made", {})
         keep = matcher(config.keep)
         fresh = state.get("key") != self._setup_key(commit, config, copies, made, isolation) or not all(
-            files.is_unchanged(self.path, name, made) for name in made
+            files.is_unchanged(worktree.path, name, made) for name in made
         )
         if fresh:
             files.remove(record, within=worktree.git_dir)
             made = {}
         for name in provision.untracked(self.repo, worktree):
-            _prune(self.path, name, made, keep if config.keep else None)
+            _prune(worktree.path, name, made, keep if config.keep else None)
         for folder in trees.folders(self.repo, commit):  # git never lists a .git, as `git init` there would leave
-            if os.path.lexists(f"{self.path}/{folder}/.git"):
+            if os.path.lexists(f"{worktree.path}/{folder}/.git"):
                 files.remove(self.path / folder / ".git", within=self.path)
         copies.into(self.path, older_than=(worktree.git_dir / "commondir").stat().st_mtime)  # as the gate was made
         if fresh and config.setup:
@@ -233,13 +262,12 @@ class GateWorktree:
             return ""
         scripts = commands.scripts(self.repo, commit, config.setup)
         rewritten = {name: value for name, value in copies.digests.items() if name in made}
-        return digest(
-            [config, cache.files_id(self.repo, commit, config.setup_inputs, scripts), rewritten, isolation.image_digest]
-        )
+        inputs = cache.files_id(self.repo, commit, config.setup_inputs, scripts) + outside.of(self.repo, commit).state
+        return digest([config, inputs, rewritten, isolation.image_digest])
 
     def environment(self, variables: dict[str, str] | None) -> dict[str, str]:
         own = {"PWD": str(self.path), "GITLOOP_GATE": str(self.repo.common)}
-        own["GITLOOP_TASK"] = self.path.name.removeprefix("_")  # Compose, for one, wants a letter first
+        own["GITLOOP_TASK"] = self.name.removeprefix("_")  # Compose, for one, wants a letter first
         own["GITLOOP_PORT"] = str(ports.for_gate(self.repo, self.slot))
         env = environment.kept_apart(job_environment() | (variables or {}), self.path) | own
         return environment.to_gate(env, worktrees.every(self.repo), self.path)
