@@ -82,8 +82,8 @@ def _is_in(checkout: Path, path: Path) -> bool:
 def _named_by(repo: Repo, tree: str) -> frozenset[str]:
     """From the root. A path starts at its file's folder; or, if that gives nothing tracked, where commands run."""
     named = set(_read(load.local_path(repo)))
-    for name, entry in trees.entries(repo, tree).items():
-        if not _is_read(repo, name, entry):
+    for name, entry in trees.matching(repo, tree, _is_read):
+        if not repo.has(entry.oid) and not climbing.is_manifest(name):  # a partial clone would fetch them one by one
             continue
         for each in _paths_in(repo, entry.oid):
             path = posixpath.normpath(posixpath.join(posixpath.dirname(name), each))
@@ -95,12 +95,10 @@ def _named_by(repo: Repo, tree: str) -> frozenset[str]:
     return frozenset(map(posixpath.normpath, named))
 
 
-def _is_read(repo: Repo, name: str, entry: trees.Entry) -> bool:
+def _is_read(name: str, entry: trees.Entry) -> bool:
     if entry.mode not in (trees.SYMLINK, trees.EXECUTABLE) and not climbing.describes_a_build(name):
         return False
-    if entry.mode == trees.SUBMODULE or artifacts.is_dependency(name):
-        return False
-    return repo.has(entry.oid) or climbing.is_manifest(name)  # a partial clone would fetch them one by one
+    return entry.mode != trees.SUBMODULE and not artifacts.is_dependency(name)
 
 
 @lru_cache(4096)

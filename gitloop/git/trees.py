@@ -1,7 +1,7 @@
 """Read, compare and splice trees."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -101,6 +101,27 @@ def entries(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
                 pair for path in paths for pair in _below(repo, repo.tree(tree), "", path.strip("/").split("/"))
             )
     return entries_through(repo.git, tree, *paths)
+
+
+def matching(repo: Repo, tree: str, counts: Callable[[str, Entry], bool]) -> list[tuple[str, Entry]]:
+    """The files that count. A folder that an earlier call has read for the same function is not read again."""
+    with suppress(KeyError):  # a partial clone lacks a tree
+        return _matching(repo, repo.tree(tree), "", counts)
+    return [(path, entry) for path, entry in entries(repo, tree).items() if counts(path, entry)]
+
+
+@lru_cache(1 << 15)
+def _matching(repo: Repo, tree: str, prefix: str, counts: Callable[[str, Entry], bool]) -> list[tuple[str, Entry]]:
+    from pygit2 import Tree
+
+    found = []
+    for item in repo.objects[tree].peel(Tree):
+        path = prefix + os.fsdecode(item.raw_name or b"")
+        if item.type_str == "tree":
+            found += _matching(repo, str(item.id), f"{path}/", counts)
+        elif counts(path, entry := Entry(f"{item.filemode or 0:06o}", str(item.id))):
+            found.append((path, entry))
+    return found
 
 
 def entries_through(git: Git, tree: str, *paths: str) -> dict[str, Entry]:
