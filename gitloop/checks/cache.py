@@ -45,6 +45,7 @@ class CachedRun(Record, kw_only=True):
     result: CheckResult | None = None
     passed_tests: list[str] = []
     skipped_tests: list[str] = []
+    excused_tests: list[str] = []
 
 
 def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: Container[str] = ()) -> str:
@@ -99,7 +100,10 @@ def look_up(repo: Repo, key: Key, surroundings: Callable[[], str], fit: Fit) -> 
     if not entry or not entry.result:
         return None
     result = msgspec.structs.replace(entry.result, cached=True)
-    return CheckRun(result, list(map(TestId, entry.passed_tests)), skipped_tests=list(map(TestId, entry.skipped_tests)))
+    passed, skipped, excused = (
+        list(map(TestId, each)) for each in (entry.passed_tests, entry.skipped_tests, entry.excused_tests)
+    )
+    return CheckRun(result, passed, skipped_tests=skipped, excused_tests=excused)
 
 
 def _entries(repo: Repo, key: Key) -> Iterator[CachedRun]:
@@ -145,6 +149,7 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
             result=run.result,
             passed_tests=list(map(str, run.passed_tests)),
             skipped_tests=list(map(str, run.skipped_tests)),
+            excused_tests=list(map(str, run.excused_tests)),
         )
     elif passes:
         entry = CachedRun(kind="revoked", key=key.conditions, surroundings=surroundings)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop import progress, toolchains
-from gitloop.checks import cache, named
+from gitloop.checks import cache, known_failures, named
 from gitloop.checks.cache import Fit
 from gitloop.checks.named import Named, Words
 from gitloop.checks.parent import Parent
@@ -43,6 +43,8 @@ class Checker:
         self._reruns: dict[tuple[str, str | None, str, Selection, int], CheckRun] = {}
         self._setups: dict[str, CheckRun] = {}
         self._services: dict[tuple[str, str], CheckRun] = {}
+        self._excused: dict[tuple[str, str], list[str]] = {}
+        self._tried_on_target: set[tuple[str, str]] = set()
         self._named: dict[tuple[str, str], Named] = {}
         self._on_cluster: dict[tuple[str, Words], str] = {}  # surroundings, since asking takes a second
 
@@ -64,6 +66,7 @@ class Checker:
             if site.is_unreachable(error):
                 raise
             return attempt.not_started(name, check, error.message)
+        self._try_known_failures(commit, name, check)
         if check.stage == "post-merge":
             return self._attempt(commit, name, check, label)
         key = self._key(commit, check)
@@ -166,7 +169,27 @@ class Checker:
             return None
         return cache.look_up(self.repo, self._key(commit, check), lambda: self._surroundings(commit, check), fit)
 
+    def _as_in_force(self, check: Check) -> Check:
+        """With only those of its known failures that are still excused."""
+        target = self.parent.target
+        if not check.known_failures or not target:
+            return check
+        key = target, digest(check)
+        if key not in self._excused:
+            self._excused[key] = known_failures.still_excused(self.repo, target, check)
+        return replace(check, known_failures=self._excused[key])
+
+    def _try_known_failures(self, commit: str, name: str, check: Check) -> None:
+        """On the target, where one may pass by now. Its last landing has usually shown that."""
+        target = self.parent.target
+        if check.known_failures and target and commit != target and (target, name) not in self._tried_on_target:
+            self._tried_on_target.add((target, name))
+            run = self._unless_cached(target, name, check, self.target, Fit.INPUTS, is_quiet=True)
+            known_failures.remember(self.repo, self.repo.tree(target), self._as_in_force(check), run)
+            del self._excused[target, digest(check)]
+
     def _key(self, commit: str, check: Check) -> cache.Key:
+        check = self._as_in_force(check)
         setting = [self.copies.digests, self._isolation(check), *self.config.services_of(check).values()]
         files = set(self._named_by(commit, check).files)
         if check.inputs is not None:  # its tools' settings are inputs too
@@ -217,9 +240,12 @@ class Checker:
         words: Words | None = None,
     ) -> CheckRun:
         isolation = self._isolation(check)
+        check = self._as_in_force(check)
         head = self.parent.head_for(commit)
         asked = attempt.CheckAttempt(head, name, check, self.config, isolation, label, only, words=words)
         run = attempt.run_check(self.gate, asked, self.copies, self.target)
+        if not only:
+            known_failures.remember(self.repo, self.repo.tree(commit), check, run)
         if last:
             duration = last.duration_ms + run.result.duration_ms
             run.result = replace(run.result, attempts=last.attempts + 1, flaky=run.passed, duration_ms=duration)
@@ -246,7 +272,8 @@ def _outcome(run: CheckRun, only: Selection | None) -> str:
         return "none of them is there"
     if only and run.skipped_tests and not run.passed_tests and not run.failures:
         return "skipped"
-    return "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
+    outcome = "passed, but only on a retry (flaky)" if run.result.flaky else run.result.status
+    return f"{outcome}, with {run.result.excuse}" if run.result.excuse else outcome
 
 
 def _need(config: Config, check: Check, where: Site) -> Need:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from gitloop.policy.config import Check
@@ -29,12 +29,18 @@ class CheckResult(Struct, kw_only=True):
     failed_tests: list[str] = []
     flaky_tests: list[str] = []  # they failed, and then passed
     tests: int | None = None  # how many its report names
+    excused: int | UnsetType = UNSET  # how many known failures failed again, if the check lists any
     tree: str | None = None  # that it ran on
     partial: bool = False  # `rerun` ran only some tests. That is a hint, and never a pass
     isolation: str = "worktree"
     image: str | None = None
     image_digest: str | None = None
     node: str | None = None
+
+    @property
+    def excuse(self) -> str:
+        """In words; empty if no known failure was excused."""
+        return f"{self.excused} known failure{'s' * (self.excused != 1)} excused" if self.excused else ""
 
     def without_private(self) -> "CheckResult":
         """Why a check could not start may quote its command, or another program's output."""
@@ -47,6 +53,7 @@ class CheckRun(Struct):
     log: Path | None = None
     asserted: list[TestId] = []  # tests that ran and failed
     skipped_tests: list[TestId] = []
+    excused_tests: list[TestId] = []  # known failures that failed again. They are in none of the other lists
     setup_failed: bool = False
     setup_status: int | None = None  # the exit status of a setup that failed
     failures: dict[TestId, str] = {}  # all tests that didn't pass, each with the start of its message

@@ -1,14 +1,16 @@
 """init, hooks and doctor."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from gitloop.cli import init_display
 from gitloop.cli.options import Context, begin
 from gitloop.cli.reply import Reply
-from gitloop.errors import command, enter
+from gitloop.errors import command, edit, enter
 from gitloop.escapes.ledger.work import require_worktree
 from gitloop.git import damage
 from gitloop.git import target as targets
@@ -20,8 +22,8 @@ from gitloop.install import init as initialiser
 from gitloop.install import repair as repairer
 from gitloop.install.agents import write_section
 from gitloop.landing import recovery
-from gitloop.policy import commands, load
-from gitloop.policy.load import CONFIG
+from gitloop.policy import load
+from gitloop.policy.load import CONFIG, EDIT_CONFIG
 from gitloop.workers import roster
 
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
@@ -39,14 +41,18 @@ def init(
     source: Annotated[
         str | None, typer.Option("--source", metavar="URL", help="Where that workflow installs gitloop from.")
     ] = None,
+    update: Annotated[bool, typer.Option("--update", help="Add to the config what CI has gained.")] = False,
+    no_verify: Annotated[bool, typer.Option("--no-verify", help="Write the config without running it.")] = False,
 ) -> None:
-    """Write a config if there is none, and install the hooks and aliases. Safe to repeat."""
+    """Take the checks from the project's CI, run them once, and install the hooks and aliases. Safe to repeat."""
     reply = context.obj
     if local and (agents or with_workflow):
         context.fail("--agents and --workflow write files, and --local leaves the checkout as it is. Use one of them.")
     source = workflow.source_to_install(source) if with_workflow or source else None
     repo = begin()
-    done = initialiser.ensure_config(repo, check, local=local)
+    approve = None if no_verify else partial(init_display.approve, reply)
+    done = initialiser.ensure_config(repo, initialiser.Asked(check, local, update, approve))
+    local = local or (update and load.is_local(repo, done.target))
     path = load.local_path(repo) if local and load.is_local(repo, done.target) else CONFIG
     checks = {name: each.run for name, each in done.config.checks.items()}
     reply.data = {
@@ -55,11 +61,11 @@ def init(
         "written": bool(done.written),
         "detected": done.detected,
         "checks": checks,
+        "results": done.rows or [],
+        "uncovered": done.uncovered,
     }
-    reply.line(f"✓ {'Wrote' if done.written else 'Kept'} {path}, for landings on {done.target}")
-    setup = done.config.worktree.setup
-    for name, run in [("setup", setup), *checks.items()] if setup else checks.items():
-        reply.line(f"    {name}: {commands.text(run).strip()}".replace("\n", "\n        "))
+    failed = [row for row in done.rows or () if row.result == "failed"]
+    init_display.outcome(reply, done, str(path))
     if local and not no_hooks and installer.would_show_in_status(repo):
         reply.warn("core.hooksPath is a folder of the project, so no hook was installed. Landing works without.")
         no_hooks = True
@@ -78,8 +84,11 @@ def init(
     if remote and not repo.setting("loop.remote"):
         way = command("git", "config", "loop.remote", remote)
         reply.line(f"  {done.target} has an upstream. To start tasks from there, and work with pull requests: {way}")
+    if failed:
+        init_display.failures(reply, failed, edit(path) if local else EDIT_CONFIG, local=local, update=update)
+        return
     reply.line("  Once it is in force, `git loop probe` lists the code that these checks don't guard.")
-    commit = None if local else initialiser.commit_command(repo, done.target, hooked)
+    commit = None if local else initialiser.commit_command(repo, done.target, hooked, is_updated=bool(done.written))
     reply.suggest(*filter(None, [commit or initialiser.way_to_config(repo, done.target)]), enter("start", "my-task"))
 
 
@@ -162,8 +171,10 @@ def doctor(
     if not damage.broken_refs(repo):
         repo = begin()
     reply.data["findings"] = findings = examiner.examine(repo)
+    reply.data["uncovered"] = [each for finding in findings for each in finding.uncovered]
     for finding in findings:
         reply.line(f"{_MARKS[finding.status]} {finding.name}: {finding.message}")
+        init_display.uncovered(reply, finding.uncovered)
         reply.suggest(*finding.next, lead="  ")
         if finding.status == "problem":
             misconfigured = finding.code in ("bad-config", "no-policy", "no-commits", "unknown-target")

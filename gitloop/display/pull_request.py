@@ -60,7 +60,7 @@ def _checks(receipt: Receipt) -> Iterator[str]:
     yield f"**Checks**, on its merge with {escaped(receipt.target)} at {receipt.base[:12]} (receipt `{receipt.id}`):"
     lines = []
     for check in receipt.checks:
-        notes = [counted(check.tests, "test") if check.tests else "", f"{check.duration_ms / 1000:.1f} s"]
+        notes = [counted(check.tests, "test") if check.tests else "", check.excuse, f"{check.duration_ms / 1000:.1f} s"]
         notes += [f"flaky: {listing(check.flaky_tests) or 'on a retry'}"] if check.flaky else []
         lines.append(f"- {escaped(check.name)}: {check.status} ({escaped(', '.join(filter(None, notes)))})")
     if receipt.resolved:

@@ -211,7 +211,7 @@ def _place(ran: Worker | CheckResult) -> str:
 
 
 def _check(check: CheckResult, commands: dict[str, str]) -> str:
-    notes = [f"{check.duration_ms / 1000:.1f} s", check.reason, _place(check)]
+    notes = [f"{check.duration_ms / 1000:.1f} s", check.reason, check.excuse, _place(check)]
     if check.cached:
         notes.append("from the cache")
     if check.flaky:

@@ -79,6 +79,8 @@ def _warnings(receipt: Receipt) -> Iterator[str]:
         if check.flaky:
             tests = f" ({listing(check.flaky_tests)})" if check.flaky_tests else ""
             yield f'check "{check.name}" is flaky: it passed only on attempt {check.attempts}{tests}'
+        if check.excuse:
+            yield f'check "{check.name}" passed with {check.excuse}'
     for revert in receipt.restores:
         yield f"it brought back the work that {revert[:7]} had reverted"
     if receipt.review and receipt.review.verdict == "fail":

@@ -1,73 +1,186 @@
-"""The text of a first config, with the comments that explain it."""
+"""The text of a config: a first one, with the comments that explain it, and what `init` adds to one."""
 
-from collections.abc import Mapping
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import msgspec
 import tomlkit
 from tomlkit import TOMLDocument
-from tomlkit.items import Table
 
-from gitloop.toolchains.base import Detected
+from gitloop.policy import commands
+from gitloop.policy.config import Check, Config, Service
+from gitloop.records import readable
+from gitloop.workflows import drafts
+from gitloop.workflows.drafts import Draft, Setup
 
-_Value = str | list[str] | None
-
-
-def render(heading: str, project: Detected, checks: Mapping[str, Detected], copy: list[str]) -> str:
-    """`project` gives all but the checks."""
-    config = tomlkit.document()
-    config.add(tomlkit.comment(heading))
-    config["version"] = 1
-    config["strategy"] = tomlkit.item("merge").comment('or "squash", "rebase"')
-    config.add(tomlkit.nl())
-    comment = "A change to this file, or one that loosens a check's scripts or its tools' settings, waits for a person"
-    config.add(tomlkit.comment(comment))
-    config.add(tomlkit.comment("to run `git loop approve`. So does any change to the paths that you list here."))
-    config["protect"] = []
-
-    merge = tomlkit.table()
-    merge.add(tomlkit.comment("Resolves a conflict in which both sides only added lines."))
-    merge["resolve"] = True
-    _add_table(merge, "regenerate", "On a conflict, takes the target's copy and runs the command.", project.regenerate)
-    config["merge"] = merge
-
-    comment = "Prepares each new worktree. Setup runs again when setup_inputs change; by default, any file."
-    worktree = {"copy": copy, "setup": project.setup, "setup_inputs": project.setup_inputs, "keep": project.keep}
-    _add_table(config, "worktree", comment, worktree)
-
-    config["checks"] = {name: _check_table(check) for name, check in checks.items()}
-    config.add(tomlkit.nl())
-    comment = 'stage = "commit" runs a check in the pre-commit hook too; "post-merge" runs it after a landing,'
-    config.add(tomlkit.comment(comment))
-    config.add(tomlkit.comment("and rolls that landing back if it fails."))
-    return config.as_string()
+_WIDTH = 79  # the project's linters may read this file too
+_LEFT_OUT = "Left out:"
+_PROTECT = """A change to this file, or one that loosens a check's scripts or its tools' settings, waits for a person
+to run `git loop approve`. So does any change to the paths that you list here."""
+_WORKTREE = "Prepares each new worktree. Setup runs again when setup_inputs change; by default, any file."
+_STAGES = """A check with stage = "commit" runs in the pre-commit hook too. One with stage = "post-merge" runs after a
+landing, and rolls that landing back if it fails."""
+_FROM_CI = """The commands that each check came from. A change that removes one from CI is held, and
+`git loop init --update` doesn't offer it again."""
+_ABOVE_KEY = {
+    "rerun": "Runs only some tests, to find out quickly which change broke them.",
+    "tests": "A change that edits these must also pass with the target's copies.",
+    "known_failures": "These fail already. Each is excused until it passes on the target.",
+}
+_KEY_ORDER = ["run", "folder", "variables", "services", "runner", "junit", "report", *_ABOVE_KEY]
 
 
-def _check_table(check: Detected) -> Table:
-    table = tomlkit.table()
-    _add(table, {"run": check.run, "runner": check.runner, "junit": check.junit, "report": check.report})
-    _add(table, {"rerun": check.rerun}, "Runs only some tests, to find out quickly which change or commit broke them.")
-    _add(table, {"tests": check.tests}, "A change that edits these must also pass with the target's copies.")
-    return table
+class LeftOut(NamedTuple):
+    name: str
+    draft: Draft
+    reason: str
 
 
-def _add_table(parent: TOMLDocument | Table, name: str, comment: str, values: Mapping[str, _Value]) -> None:
-    if any(values.values()):
-        table = tomlkit.table()
-        _add(table, values, comment)
-        parent[name] = table
+class Additions(NamedTuple):
+    checks: Mapping[str, Draft] = {}
+    left_out: Sequence[LeftOut] = ()
+    known_failures: Mapping[str, list[str]] = {}  # of the checks that the config has already
 
 
-def _add(table: Table, values: Mapping[str, _Value], comment: str = "") -> None:
-    """Only those that are set."""
-    if comment and any(values.values()):
-        table.add(tomlkit.comment(comment))
-    for key, value in values.items():
-        if value and isinstance(value, list):
-            table[key] = list(dict.fromkeys(value))
-        elif value and isinstance(value, str):
-            table[key] = _string(value)
+def first(heading: str, regenerate: Mapping[str, str], copy: list[str]) -> str:
+    """It has no check yet."""
+    lines = [_comment(heading), "version = 1", 'strategy = "merge" # or "squash", "rebase"', ""]
+    lines += [_comment(_PROTECT), "protect = []", "", _comment(_STAGES), ""]
+    lines += ["[merge]", _comment("Resolves a conflict in which both sides only added lines."), "resolve = true"]
+    if regenerate:
+        lines += ["", "[merge.regenerate]", _comment("On a conflict, takes the target's copy and runs the command.")]
+        lines += (_pair(name, command) for name, command in regenerate.items())
+    if copy:
+        lines += ["", "[worktree]", _comment(_WORKTREE), _pair("copy", copy)]
+    return readable("\n".join(lines)) + "\n"
 
 
-def _string(text: str) -> object:
+def with_additions(text: str, config: Config, additions: Additions) -> str:
+    """`config` is what `text` says. All that is there stays, with its comments and its line endings."""
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    _add_setup(document, config, drafts.combined(each.setup for each in additions.checks.values()))
+    for name, tests in additions.known_failures.items():
+        _set_list(document["checks"][name], "known_failures", tests)
+    sources = {name: each.commands for name, each in additions.checks.items() if each.commands}
+    for name in sources if "from_ci" in document else ():
+        document["from_ci"][name] = _value(sources[name])
+    kept = document.as_string()
+    for draft in (*additions.checks.values(), *(each.draft for each in additions.left_out)):
+        kept = _without_comment_for(kept, draft)
+    services = {name: each for draft in additions.checks.values() for name, each in draft.services.items()}
+    blocks = [kept.rstrip("\n")]
+    blocks += (_service(name, each) for name, each in services.items() if name not in config.services)
+    blocks += (_check(name, draft) for name, draft in additions.checks.items())
+    blocks += map(_left_out, additions.left_out)
+    if sources and "from_ci" not in document:
+        blocks.append("\n".join(["[from_ci]", _comment(_FROM_CI), *(_pair(*each) for each in sources.items())]))
+    whole = readable("\n\n".join(blocks)) + "\n"
+    return whole.replace("\n", "\r\n") if "\r\n" in text else whole
+
+
+def with_command_replaced(text: str, name: str, run: str | None, sources: list[str]) -> str:
+    """For a check whose command has changed in CI."""
+    document: Any = tomlkit.parse(text)
+    if run:
+        document["checks"][name]["run"] = _value(run)
+    document["from_ci"][name] = _value(sources)
+    return str(document.as_string())
+
+
+def _add_setup(document: TOMLDocument, config: Config, setup: Setup) -> None:
+    old = commands.text(config.worktree.setup or "").strip()
+    had = {step.strip() for step in old.split("&&")}
+    steps = [step for step in setup.steps if not all(each.strip() in had for each in step.split("&&"))]
+    keep = [name for name in setup.keep if name not in config.worktree.keep]
+    if not steps and not keep:
+        return
+    if "worktree" not in document:
+        document["worktree"] = tomlkit.parse(f"[worktree]\n{_comment(_WORKTREE)}\n")["worktree"]
+    table: Any = document["worktree"]
+    if steps:
+        is_chain = not re.search(r"#|[;&]$|(?<!&&)\n|\|\|", old)
+        every = [*filter(None, [old if is_chain else f"(\n{old}\n)"]), *steps]
+        table["setup"] = _value((" && " if len("".join(every)) < 70 and "\n" not in old else " &&\n").join(every))
+        inputs = config.worktree.setup_inputs if old else []
+        if inputs is None or setup.inputs is None:
+            table.pop("setup_inputs", None)
+        elif old or setup.inputs:
+            _set_list(table, "setup_inputs", list(dict.fromkeys([*inputs, *setup.inputs])))
+    if keep:
+        _set_list(table, "keep", [*config.worktree.keep, *keep])
+
+
+def _set_list(table: Any, key: str, wanted: list[str]) -> None:
+    """Item by item, so that the comments between them stay."""
+    if not wanted:
+        table.pop(key, None)
+    elif key not in table:
+        table[key] = _value(wanted)
+    else:
+        for place in reversed([place for place, each in enumerate(table[key]) if each not in wanted]):
+            del table[key][place]
+        table[key].extend(each for each in wanted if each not in list(table[key]))
+
+
+def _check(name: str, draft: Draft) -> str:
+    return "\n".join([f"[checks.{_key(name)}]", _comment(f"From {draft.source}"), *_pairs(draft.check, _KEY_ORDER)])
+
+
+def _service(name: str, service: Service) -> str:
+    return "\n".join([f"[services.{_key(name)}]", *_pairs(service, service.__struct_fields__)])
+
+
+def _pairs(struct: Check | Service, keys: Sequence[str]) -> list[str]:
+    given = msgspec.to_builtins(struct)
+    lines = []
+    for key in (key for key in keys if key in given):
+        lines += [_comment(_ABOVE_KEY[key])] if key in _ABOVE_KEY else []
+        inner = given[key].items() if isinstance(given[key], dict) else ()
+        lines += [f"{key}.{_pair(*each)}" for each in inner] or [_pair(key, given[key])]
+    return lines
+
+
+def _left_out(each: LeftOut) -> str:
+    reason = _comment(f"{_LEFT_OUT} {each.reason}. `git loop init --update` tries it again.")
+    return f"{reason}\n{_commented(_check(each.name, each.draft))}"
+
+
+def _without_comment_for(text: str, draft: Draft) -> str:
+    """An earlier `init` may have left this check out."""
+    run = _commented(_pair("run", draft.check.run))
+    return re.sub(rf"(?m)^# {_LEFT_OUT}.*\n(?:#.*\n)*\n?", lambda found: "" if run in found[0] else found[0], text)
+
+
+def _commented(text: str) -> str:
+    return "\n".join(line if line.startswith("#") else f"# {line}".rstrip() for line in text.split("\n"))
+
+
+def _comment(text: str) -> str:
+    plain = "".join(each if each.isprintable() else " " for each in text)
+    return "\n".join(textwrap.wrap(plain, _WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False))
+
+
+def _key(name: str) -> str:
+    return tomlkit.key(name).as_string()
+
+
+def _pair(key: str, value: object) -> str:
+    return f"{_key(key)} = {_value(value).as_string()}"
+
+
+def _value(value: object) -> Any:
     """A script of several lines stays readable, if a literal string can hold it."""
-    is_script = "\n" in text and "'''" not in text and text.replace("\n", "").replace("\t", "").isprintable()
-    return tomlkit.value(f"'''\n{text}\n'''") if is_script else text
+    if isinstance(value, list):
+        items = [_value(each).as_string() for each in value]
+        is_short = len(", ".join(items)) < _WIDTH - 20
+        return tomlkit.value(
+            f"[{', '.join(items)}]" if is_short else "[\n{}]".format("".join(f"{each},\n" for each in items))
+        )
+    if not isinstance(value, str):
+        return tomlkit.item(value)
+    text = readable(value)
+    if "\n" in text and "'''" not in text and text.replace("\n", "").replace("\t", "").isprintable():
+        return tomlkit.value("'''\n{}\n'''".format(text.removesuffix("\n")))
+    return tomlkit.string(text, literal='"' in text and "'" not in text and text.isprintable())

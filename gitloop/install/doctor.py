@@ -5,6 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Literal
 
@@ -19,7 +20,7 @@ from gitloop.gate import review
 from gitloop.git import checkout, damage, refs, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import Repo
-from gitloop.install import holes, hooks, repair
+from gitloop.install import gaps, holes, hooks, repair
 from gitloop.policy import commands, load
 from gitloop.policy.config import BEFORE_LANDING, Config
 from gitloop.policy.isolation import as_table
@@ -32,6 +33,8 @@ from gitloop.toolchains import environment
 from gitloop.toolchains.project import Project
 from gitloop.workers import roster
 from gitloop.workers.consult import Consulting
+from gitloop.workflows import offer, places, reading
+from gitloop.workflows.taken import Uncovered
 
 _STALE_SECONDS = 60
 
@@ -42,6 +45,7 @@ class Finding(Struct):
     message: str
     next: list[str] = []
     code: str | None = None
+    uncovered: list[Uncovered] = []
 
 
 def examine(repo: Repo) -> list[Finding]:
@@ -95,10 +99,21 @@ def _policy(repo: Repo) -> Iterator[Finding]:
     if repo.top:
         for hole in holes.find(Project.at(repo.top), config):
             yield Finding("policy", "warning", hole, [load.EDIT_CONFIG])
+        yield from _ci(repo, repo.top, target, tip, config)
     try:
         checkout.refuse_if_mid_operation(repo, target)
     except LoopError as error:
         yield Finding("checkout", "warning", f"landings are deferred while {error.message}", error.next)
+
+
+def _ci(repo: Repo, checkout: Path, target: str, tip: str, config: Config) -> Iterator[Finding]:
+    lacking = gaps.uncovered(offer.of(Project.at(checkout), reading.tree_of(repo, tip), target), config, {})
+    if lacking:
+        can_add = any(each.reason == gaps.NOT_TAKEN for each in lacking)
+        ways = ["git loop init --update"] if can_add else []
+        yield Finding("ci", "warning", "CI has these, and the gate doesn't", ways, uncovered=lacking)
+    elif places.has_ci(repo, tip):
+        yield Finding("ci", "ok", "the gate has every check that CI runs on a pull request")
 
 
 def _site(repo: Repo) -> Iterator[Finding]:
@@ -117,7 +132,7 @@ def _usable(repo: Repo) -> tuple[str, Config]:
 def _commands(repo: Repo, tip: str, config: Config) -> Iterator[Finding]:
     """Only those that use this machine's programs."""
     named = {
-        f'check "{name}"': check.run
+        f'check "{name}"': check.from_root() if check.folder or "PATH" in check.variables else check.run
         for name, check in config.checks.items()
         if as_table(check.isolation).mode != "container" and not site.choose(repo).cluster
     }

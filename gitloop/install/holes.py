@@ -56,6 +56,7 @@ def _untested_members(project: Project, detected: Iterable[Detected], config: Co
     members = ((each, folder) for each in toolchains.TOOLCHAINS for folder in project.members(*each.manifests))
     tested = [folder for toolchain, folder in members if toolchain.has_tests(project, folder)]
     covered = {folder for each in detected for folder in each.covers}
-    words = [word for check in config.checks.values() for word in commands.words(check.run)]
+    words = [word for check in config.checks.values() for word in commands.words(check.from_root())]
+    covered |= {check.folder for check in config.checks.values()}
     covered |= trees.with_folders(os.path.normpath(word.rpartition("=")[2]) for word in words)
     return [folder for folder in dict.fromkeys(tested) if folder not in covered]

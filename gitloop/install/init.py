@@ -1,99 +1,187 @@
-"""Write a first config."""
+"""Write a first config, or add to one what CI has gained."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gitloop import files, progress, toolchains
-from gitloop.errors import UsageError, command
+from gitloop.checks.run import gate_worktree
+from gitloop.errors import LoopError, UsageError, command
+from gitloop.git import snapshot, trees, worktrees
 from gitloop.git import target as targets
-from gitloop.git import trees, worktrees
 from gitloop.git.repo import EMPTY, Repo
-from gitloop.install import config_text, holes
+from gitloop.install import config_text, gaps, holes, naming
+from gitloop.install.config_text import Additions
+from gitloop.install.trial import Row, Trial
 from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
-from gitloop.records import readable
 from gitloop.toolchains.base import Detected
 from gitloop.toolchains.project import Project
+from gitloop.workflows import drafts, offer, reading
+from gitloop.workflows.drafts import Draft
+from gitloop.workflows.taken import Uncovered
 
 _EXAMPLE = command("git", "loop", "init", "--check", toolchains.EXAMPLE_CHECK)
-_HEADING = "gitloop's policy. The copy that is committed on the target branch judges every landing."
-_LOCAL_HEADING = "gitloop's policy for this clone alone. It judges every landing until the target branch has one."
+_HEADING = "gitloop's policy. The copy on the target branch judges every landing."
+_LOCAL_HEADING = "gitloop's policy for this clone alone, until the target branch has one."
+
+
+class Declined(Exception):
+    """The user doesn't want the commands to run."""
+
+
+class Asked(NamedTuple):
+    check: str | None = None
+    local: bool = False
+    update: bool = False
+    approve: Callable[[list[str]], None] | None = None  # is shown the commands before they run. None runs nothing
 
 
 class Initialised(NamedTuple):
     target: str
     config: Config
     written: Path | None
-    detected: list[str]
+    detected: list[str] = []
+    rows: list[Row] | None = None  # None: nothing was run
+    uncovered: list[Uncovered] = []
 
 
-class Draft(NamedTuple):
-    text: str
-    detected: list[str]
-
-
-def ensure_config(repo: Repo, check: str | None, *, local: bool = False) -> Initialised:
+def ensure_config(repo: Repo, asked: Asked) -> Initialised:
+    """A config that is in force already is only run for `update`."""
     target = _ensure_target(repo)
-    existing = _existing(repo, target, local=local)
-    if existing:
-        if check and not any(each.run == check for each in existing.checks.values()):
-            where = load.local_path(repo) if local and load.is_local(repo, target) else CONFIG
-            progress.warn(f"{where} exists, so --check changed nothing. Edit the file to change its checks.")
-        return Initialised(target, existing, None, [])
+    in_force = _in_force(repo, target, local=asked.local)
     if not repo.top:
-        message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
-        there = next((each.path for each in worktrees.using(repo, target)), None)
-        steps = [] if there else [command("git", "worktree", "add", f"../{target}", target)]
-        again = command("git", "loop", "init", *(["--check", check] if check else []), *(["--local"] if local else []))
-        raise UsageError("no-worktree", message, " && ".join([*steps, command("cd", there or f"../{target}"), again]))
-    path = load.local_path(repo) if local else repo.top / CONFIG
-    if load.local_path(repo).is_file() and check is None:  # the trial is over, and the team gets the same policy
-        text = load.local_path(repo).read_bytes().replace(_LOCAL_HEADING.encode(), _HEADING.encode())
-        config = load.parse(text)
-        files.write_atomically(path, text)
-        return Initialised(target, config, path, [])
+        if in_force and not asked.update:
+            return Initialised(target, in_force, None)
+        raise _no_checkout(repo, target, asked)
+    is_local = (asked.local and not in_force) or (asked.update and load.is_local(repo, target))
+    path = load.local_path(repo) if is_local else repo.top / CONFIG
     project = Project.at(repo.top)
-    copy = [".env"] if (repo.top / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env") else []
-    drafted = draft(project, check, copy, _LOCAL_HEADING if local else _HEADING)
-    text = drafted.text.encode()
-    config = load.parse(text)
-    for hole in holes.find(project, config) if check is None else ():
+    base = repo.branch(target) or _without_commits(repo)
+    old = _text_at(path)
+    offered = offer.of(project, reading.tree_of(repo, base), target, is_optional=bool(old or in_force))
+    config = load.parse(old.encode(), str(path) if is_local else CONFIG) if old is not None else in_force
+    if config and asked.check and not any(each.run == asked.check for each in config.checks.values()):
+        progress.warn(
+            f"{path if is_local else CONFIG} exists, so --check changed nothing. Edit the file to change its checks."
+        )
+    if in_force and config and (old is None or not asked.update):
+        if asked.update:
+            raise UsageError("no-policy", f"This checkout lacks {target}'s {CONFIG}.", command("git", "merge", target))
+        return Initialised(target, config, None, uncovered=gaps.uncovered(offered, config, {}))
+    text, new = _start(repo, project, offered, old, asked, is_local=is_local)
+    with gate_worktree.lease(repo) as gate:
+        trial = Trial(gate, target, base, text, new)
+        trial.is_local = is_local
+        trial.may_list_failures = not in_force
+        rows = _run(trial, asked)
+    config = load.parse(trial.text.encode())
+    if rows and not config.checks:
+        causes = "; ".join(f"{row.name}: {row.reason}" for row in rows)
+        raise LoopError("no-check", f"Found no tests, and no other check passes here ({causes}).", _EXAMPLE)
+    for hole in holes.find(project, config) if old is None and asked.check is None else ():
         progress.warn(f"{hole[0].upper()}{hole[1:]}.")
-    files.write_atomically(path, text)
-    return Initialised(target, config, path, drafted.detected)
+    is_changed = trial.text != old and (trial.additions != Additions() or text != old)
+    if is_changed:
+        files.write_atomically(path, trial.text.encode())
+    reasons = {each: left.reason for left in trial.additions.left_out for each in left.draft.commands}
+    detected = list(dict.fromkeys(each.toolchain for each in new if each.toolchain))
+    return Initialised(
+        target, config, path if is_changed else None, detected, rows, gaps.uncovered(offered, config, reasons)
+    )
 
 
-def draft(project: Project, check: str | None, copy: Sequence[str] = (), heading: str = _HEADING) -> Draft:
-    """With the user's own `check`, or else one for each toolchain that is detected."""
-    detected = {toolchain.name: usual for toolchain, usual in toolchains.detect(project).items()}
-    names = list(detected)
-    if check is not None:
-        checks = {"unit": _with_command(list(detected.values()), check)}
-        names = names[:1]
-    elif detected:
-        checks = {name if len(detected) > 1 else "unit": usual for name, usual in detected.items()}
-    else:
-        *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
-        message = f"Found no {', '.join(titles)} or {last} tests here. Name the command that checks this project."
-        raise UsageError("no-check", message, _EXAMPLE)
-    text = config_text.render(heading, _combined(list(checks.values())), checks, list(copy))
-    return Draft(readable(text), names)
+def _text_at(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    load.parse(path.read_bytes(), CONFIG if path.match(CONFIG) else str(path))  # which says what is wrong with it
+    return path.read_bytes().decode("utf-8-sig")
 
 
-def _existing(repo: Repo, target: str, *, local: bool) -> Config | None:
+def _run(trial: Trial, asked: Asked) -> list[Row] | None:
+    if not asked.approve:
+        return None
+    trial.approve = asked.approve
+    try:
+        trial.run()
+    except Declined:
+        return None
+    return list(trial.rows())
+
+
+def _start(
+    repo: Repo, project: Project, offered: offer.Offer, old: str | None, asked: Asked, *, is_local: bool
+) -> tuple[str, list[Draft]]:
+    """The text to add to, and the checks to add."""
+    if old is not None:
+        text = gaps.with_ci_followed(old, offered) if asked.update else old
+        return text, gaps.new_drafts(offered, load.parse(text.encode())) if asked.update else []
+    of_this_clone = _text_at(load.local_path(repo))
+    if of_this_clone is not None and asked.check is None:  # the team gets the same policy
+        return re.sub(r"\A# .*for this clone alone[^\r\n]*", f"# {_HEADING}", of_this_clone), []
+    has_env = (project.root / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env")
+    new = offered.drafts if asked.check is None else [_with_command(project, asked.check)]
+    if not new:
+        raise _no_check()
+    return _first_text(project, _LOCAL_HEADING if is_local else _HEADING, [".env"] if has_env else []), new
+
+
+def _first_text(project: Project, heading: str, copy: list[str]) -> str:
+    found = toolchains.all_detected(project).values()
+    return config_text.first(heading, {name: run for each in found for name, run in each.regenerate.items()}, copy)
+
+
+def detected_config(project: Project, check: str | None) -> str:
+    """What a project without CI gets, before anything has run."""
+    new = offer.detected(project) if check is None else [_with_command(project, check)]
+    if not new:
+        raise _no_check()
+    checks = dict(zip(naming.names(new, Config()), new, strict=True))
+    return config_text.with_additions(_first_text(project, _HEADING, []), Config(), Additions(checks))
+
+
+def _no_check() -> UsageError:
+    *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
+    message = (
+        f"Found no check in CI, and no {', '.join(titles)} or {last} tests. Name the command that checks this project."
+    )
+    return UsageError("no-check", message, _EXAMPLE)
+
+
+def _no_checkout(repo: Repo, target: str, asked: Asked) -> UsageError:
+    message = f"There is no checkout here to write {CONFIG} in. Run init in a worktree of {target}."
+    there = next((each.path for each in worktrees.using(repo, target)), None)
+    steps = [] if there else [command("git", "worktree", "add", f"../{target}", target)]
+    options = [
+        *(["--check", asked.check] if asked.check else []),
+        *["--local"] * asked.local,
+        *["--update"] * asked.update,
+    ]
+    again = command("git", "loop", "init", *options)
+    return UsageError("no-worktree", message, " && ".join([*steps, command("cd", there or f"../{target}"), again]))
+
+
+def _without_commits(repo: Repo) -> str:
+    """The checkout's files stand for the first commit."""
+    here = worktrees.current(repo)
+    return repo.scratch_commit(snapshot.working_trees(here, here.git, EMPTY)[1] if here else EMPTY)
+
+
+def _in_force(repo: Repo, target: str, *, local: bool) -> Config | None:
+    """The one that is committed on the target."""
     tip = repo.branch(target)
-    if local:
-        policy = load.read(repo, tip or EMPTY, f"on {target}")
-        if policy and not policy.is_local:
-            progress.warn(f"{target} has a {CONFIG}, which counts in every clone. So no local one was written.")
-    elif repo.top and (repo.top / CONFIG).is_file():
-        return load.parse((repo.top / CONFIG).read_bytes())
-    else:
+    try:
         policy = load.committed(repo, tip, f"on {target}") if tip else None
+    except load.BadConfig:
+        if local or not repo.top or not (repo.top / CONFIG).is_file():
+            raise
+        return load.parse((repo.top / CONFIG).read_bytes())  # it is being repaired
+    if policy and local:
+        progress.warn(f"{target} has a {CONFIG}, which counts in every clone. So no local one was written.")
     return policy.config if policy else None
 
 
@@ -110,36 +198,21 @@ def _ensure_target(repo: Repo) -> str:
     return here.branch
 
 
-def _with_command(found: list[Detected], check: str) -> Detected:
+def _with_command(project: Project, check: str) -> Draft:
     """The user's own command, with the setup and the tests of what was detected."""
     if not check.strip():
         raise UsageError("bad-usage", "--check needs a command.", _EXAMPLE)
+    found = toolchains.detect(project)
     # The command brings its own environment, unless it names the one that setup makes.
     usable = [
         replace(each, setup=None) if each.environment and f"{each.environment}/" not in check else each
-        for each in found
+        for each in found.values()
     ]
-    whole = _combined(usable)
     runner = toolchains.runner_started_by(check)
-    return replace(
-        whole,
-        run=check,
-        runner=runner.name if runner else None,
-        tests=whole.tests or ["test/", "tests/"],
-    )
-
-
-def _combined(found: list[Detected]) -> Detected:
-    """All of their setup and tests, and no command."""
-    inputs = [each.setup_inputs for each in found if each.setup]
-    return Detected(
-        run="",
-        tests=[pattern for each in found for pattern in each.tests],
-        regenerate={name: run for each in found for name, run in each.regenerate.items()},
-        setup=" && ".join(each.setup for each in found if each.setup) or None,
-        setup_inputs=None if None in inputs else [name for names in inputs for name in names or ()],
-        keep=[name for each in found for name in each.keep],
-    )
+    tests = [pattern for each in usable for pattern in each.tests] or ["test/", "tests/"]
+    own = Detected(run=check, runner=runner.name if runner else None, tests=tests)
+    setup = drafts.combined(drafts.of_detected(each, "").setup for each in usable)
+    return replace(drafts.of_detected(own, "--check", next((each.name for each in found), None)), setup=setup)
 
 
 def way_to_config(repo: Repo, target: str) -> str | None:
@@ -154,7 +227,7 @@ def way_to_config(repo: Repo, target: str) -> str | None:
     return None
 
 
-def commit_command(repo: Repo, target: str, hooks: list[Path]) -> str | None:
+def commit_command(repo: Repo, target: str, hooks: list[Path], *, is_updated: bool = False) -> str | None:
     """The command that commits what init left in the checkout, and nothing else."""
     if not repo.top:
         return None
@@ -162,12 +235,14 @@ def commit_command(repo: Repo, target: str, hooks: list[Path]) -> str | None:
     shared = [str(path.relative_to(repo.top)) for hook in inside for path in (hook, hook.parent / "gitloop-previous")]
     names = [name for name in shared if repo.here.words("status", "--porcelain", "--", name)]
     head = repo.resolve("HEAD")
-    if (repo.top / CONFIG).is_file() and not (head and trees.entries(repo, head, CONFIG)):
+    is_first = not (head and trees.entries(repo, head, CONFIG))
+    if (repo.top / CONFIG).is_file() and (is_first or is_updated):
         names.insert(0, CONFIG)
     if not names:
         return None
     force = ["-f"] if repo.here.succeeds("check-ignore", "-q", CONFIG) else []
-    steps = [command("git", "add", *force, *names), command("git", "commit", "-m", "Add gitloop", "--", *names)]
+    message = "Update the gitloop config" if is_updated and not is_first else "Add gitloop"
+    steps = [command("git", "add", *force, *names), command("git", "commit", "-m", message, "--", *names)]
     here = worktrees.current(repo)
     if here and here.branch != target:
         progress.warn(f"This checkout is not on {target}. Nothing lands until the config is committed there too.")

@@ -62,7 +62,9 @@ class Assignment(Struct, kw_only=True):
         strictest = max(asked, key=lambda each: MODES.index(as_table(each).mode), default=None)
         if any(config.isolation(check.isolation, None).network is False for check in config.checks.values()):
             strictest = replace(as_table(strictest), network=False)
-        return {f"acceptance/{number}": Check(run, isolation=strictest) for number, run in enumerate(self.checks, 1)}
+        services = list(config.services_of(*config.checks.values()))
+        checks = (Check(run, isolation=strictest, services=services) for run in self.checks)
+        return {f"acceptance/{number}": check for number, check in enumerate(checks, 1)}
 
 
 class Parent(Struct, frozen=True):

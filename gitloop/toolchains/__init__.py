@@ -1,5 +1,8 @@
 """All that gitloop knows of a language's tools. To add a toolchain, subclass `base.Toolchain` and list it here."""
 
+from contextlib import suppress
+
+from gitloop.errors import UsageError
 from gitloop.policy import commands, load
 from gitloop.policy.config import Check, Config
 from gitloop.policy.document import Invalid
@@ -30,6 +33,15 @@ def detect(project: Project) -> dict[Toolchain, Detected]:
     found = {toolchain: detected for toolchain in TOOLCHAINS if (detected := toolchain.detect(project))}
     best = max((detected.evidence for detected in found.values()), default=None)
     return {toolchain: detected for toolchain, detected in found.items() if detected.evidence == best}
+
+
+def all_detected(project: Project) -> dict[Toolchain, Detected]:
+    """By every toolchain that finds anything. A manifest that can't be read is for `detect` to report."""
+    found = {}
+    for toolchain in TOOLCHAINS:
+        with suppress(UsageError):
+            found[toolchain] = toolchain.detect(project)
+    return {toolchain: detected for toolchain, detected in found.items() if detected}
 
 
 def known_runners() -> dict[str, Runner]:

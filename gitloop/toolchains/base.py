@@ -13,7 +13,7 @@ from gitloop.git.trees import FileDiff
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import Command
 from gitloop.toolchains.formats import Settings
-from gitloop.toolchains.judge.tool import Tool
+from gitloop.toolchains.judge.tool import Call, Tool
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.kinds import Kind
@@ -42,12 +42,37 @@ class Detected(Struct, kw_only=True):
     junit: str | None = None
     report: str | None = None
     rerun: str | None = None
+    variables: dict[str, str] = {}
     setup: str | None = None
     setup_inputs: list[str] | None = []  # None: setup builds from the sources
     keep: list[str] = []
     covers: list[str] = []  # the folders below the root that hold a project of their own, and that `run` tests too
     environment: str | None = None  # the folder that setup makes, if a command uses it only by naming it
     evidence: Evidence = Evidence.TESTS
+
+
+class Use(NamedTuple):
+    """What one check from CI starts."""
+
+    project: Project
+    tree: Tree
+    direct: list[Call]  # those that stand in the check itself
+    calls: list[Call]
+    installs: list[Call]  # all that the installs before it start
+    requirements: list[str]  # the lists of packages that those read
+    machine: Mapping[str, str]  # the versions that its job sets up
+    all_of_ci: list[Call]  # of every job
+
+
+class Needs(Struct):
+    """What a check from CI needs in a worktree, which CI's machine gave it."""
+
+    first: list[str] = []  # setup, before the job's installs
+    last: list[str] = []  # and after them
+    inputs: list[str] | None = []  # of all its setup. None: it builds from the sources
+    folders_on_path: list[str] = []
+    variables: dict[str, str] = {}
+    keep: list[str] = []
 
 
 class Packages(NamedTuple):
@@ -93,8 +118,44 @@ class Toolchain(ABC):
     # no folder. One that only starts others, such as a launcher or a task runner, has no kind of its own.
     commands: Mapping[Kind, str] = {}
     task_runners: Sequence[str] = ()  # programs whose operands are names that the project chose
+    own_status: Sequence[str] = ()  # those that don't exit with the status of the command that failed
     actions: Mapping[str, Callable[[Mapping[str, str]], str]] = {}  # what a GitHub action runs, given its inputs
     downloads: Mapping[str, str] = {}  # how to get each of its programs, such as "install Go"
+
+    def for_gate(self, words: list[str]) -> list[str]:
+        """A command of CI's, changed to stay in the worktree; [] if it isn't needed there. Words keep their quotes."""
+        return words
+
+    def pieces(self, words: list[str], tree: Tree, folder: str, variables: Mapping[str, str]) -> list[list[str]]:
+        """The commands that do its work, if it runs several checks that stand alone."""
+        return [words]
+
+    def needs(self, use: Use) -> Needs | None:
+        """None gives the check what `detect` says, if it uses this toolchain."""
+        return None
+
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
+        """Tests that CI runs with these words, changed so that they are named, and can be run again by name."""
+        return usual
+
+    def instead(self, call: Call, tree: Tree) -> list[str]:
+        """Commands that do a part of this call's work, for where it can't pass."""
+        return []
+
+    def linters_without_ci(self, project: Project, tree: Tree) -> dict[str, str]:
+        """Commands that the project's files ask of every change, whatever CI runs. Each with that file."""
+        return {}
+
+    def usual_linters(self, project: Project) -> dict[str, str]:
+        """The same for its scripts that CI probably runs, for where its steps can't be read."""
+        return {}
+
+    def migration_checks(self, project: Project, run: str) -> Iterable[tuple[str, list[str]]]:
+        """Commands that fail if two migrations follow one, strictest first, by the file in whose folder they run.
+
+        `run` is the command of the tests, whose programs they use.
+        """
+        return ()
 
     # What its tools write
 

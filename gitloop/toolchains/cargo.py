@@ -9,11 +9,14 @@ from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from gitloop.policy import document
 from gitloop.source.ids import TestId
 from gitloop.toolchains.base import (
     Detected,
     Toolchain,
+    Use,
     Variables,
     is_outside,
 )
@@ -22,9 +25,11 @@ from gitloop.toolchains.judge import code_under_test
 from gitloop.toolchains.judge.tasks import texts_in
 from gitloop.toolchains.judge.tool import Call, Tool
 from gitloop.toolchains.judge.walk import Walk
+from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
+_CARGO = r"cargo( [+-]\S+)*"
 # What decides which tests are built, and whether their assertions are on.
 _KEYS = [
     *("workspace.*members", "workspace.exclude", "package.auto*", "package.build", "package.workspace"),
@@ -102,6 +107,13 @@ class CargoTest(Runner):
     subcommand = ("test",)
     prints_its_tests = True
     passing_line = r"test .* \.\.\. ok$"
+    failure_statuses = (101,)
+    other_reasons = r"^error(\[E\d+\]|: could not compile|: doctest failed)|^Caused by:"
+
+    def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
+        """Without --no-fail-fast it stops at the first program that fails, and doesn't sum up."""
+        has_summed_up = any(re.match(r"error: \d+ targets? failed", line) for line in lines)
+        return has_summed_up and super().has_only_failed_tests(status, lines)
 
     def read_output(self, lines: list[str]) -> Report:
         outcomes: list[tuple[TestId, CaseOutcome]] = []
@@ -144,6 +156,35 @@ class Cargo(Toolchain):
     )
     tools = _TOOLS
     root_only_check = "cargo test"
+    commands = {
+        Kind.PUBLISH: rf"{_CARGO} (publish(?!.* --dry-run)|login|release|yank)",
+        Kind.OUTSIDE: rf"{_CARGO} b?install|rustup(?! show)",
+        Kind.NOTHING: rf"rustup show|(cargo|rustc) -[vV]+|{_CARGO} (tree|metadata|clean)",
+        Kind.INSTALL: rf"{_CARGO} fetch",
+        Kind.TESTS: rf"{_CARGO} (hack )?(test|t|nextest run)(?!.* --no-run)",
+        Kind.TYPES: rf"{_CARGO} (hack )?check",
+        Kind.FORMAT: rf"{_CARGO} fmt|rustfmt",
+        Kind.LINT: rf"{_CARGO} (hack )?(clippy|deny|machete)",
+        Kind.DOCS: rf"{_CARGO} doc",
+        Kind.PACKAGE: rf"{_CARGO} (hack )?(build|package|publish|(test|bench)(?=.* --no-run))",  # tests build their own
+    }
+    actions = {
+        "actions-rs/cargo": lambda inputs: f"cargo {inputs.get('command', '')} {inputs.get('args', '')}",
+        "actions-rs/clippy-check": lambda inputs: f"cargo clippy {inputs.get('args', '')}",
+        "actions-rust-lang/rustfmt": lambda inputs: "cargo fmt --all --check",
+    }
+    downloads = {"cargo": "install Rust with rustup"}
+
+    def for_gate(self, words: list[str]) -> list[str]:
+        """This machine's toolchain is used."""
+        is_toolchain = words[0] == "rustup" and words[1:2] != ["run"]
+        return [] if is_toolchain else [word for word in words if word != "+stable" or words[0] != "cargo"]
+
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
+        if words[:2] != ["cargo", "test"]:
+            return usual
+        run = " ".join(words if "--no-fail-fast" in words else [*words[:2], "--no-fail-fast", *words[2:]])
+        return replace(usual, run=run, rerun=f'{run} "$@"' if "--" in words else f'{run} -- "$@"')
 
     def detect(self, project: Project) -> Detected | None:
         if not project.has("/Cargo.toml"):

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -30,12 +30,12 @@ def is_under(key: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(key, pattern) or fnmatchcase(key, f"{pattern}.*") for pattern in patterns)
 
 
-def parse_yaml(content: bytes) -> Any:
+def parse_yaml(content: bytes, load: Callable[[bytes], Any] | None = None) -> Any:
     """Raises `Invalid`."""
     import yaml
 
     try:
-        value = yaml.safe_load(content)
+        value = (load or yaml.safe_load)(content)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise Invalid(f"not valid YAML: {' '.join(str(error).split())}") from None
     pending = [value]

@@ -6,13 +6,18 @@ from collections import defaultdict
 from itertools import accumulate
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gitloop.errors import command
+from gitloop.policy import commands
+from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
-from gitloop.toolchains.base import Detected, Toolchain, Variables
+from gitloop.toolchains.base import Detected, Toolchain, Use, Variables
 from gitloop.toolchains.formats import Settings
 from gitloop.toolchains.judge import code_under_test
 from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.walk import Walk
+from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 
@@ -70,6 +75,17 @@ class GoTest(Runner):
     subcommand = ("test",)
     prints_its_tests = True
     passing_line = r"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: |PASS$"
+    # A panic or an exit ends a package's run. One that fails without a test has nothing for the report.
+    other_reasons = r"^(panic: |fatal error: |exit status \d)|\[(build|setup) failed\]$"
+    stops_early = "--?failfast"
+
+    def prints_passing_tests(self, run: Command) -> bool:
+        return "-v" in commands.words(run)
+
+    def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
+        failed = {test.owner for test in self.read_output(lines).failures}
+        packages = {found[1] for line in lines if (found := re.match(r"FAIL\t(\S+)", line))}
+        return packages <= failed and super().has_only_failed_tests(status, lines)
 
     def read_output(self, lines: list[str]) -> Report:
         """A test's message is what it and its failed subtests have logged, without the line numbers."""
@@ -111,6 +127,33 @@ class Go(Toolchain):
     switches = ("(GOFLAGS|GORACE|UPDATE_SNAPS|UPDATE_GOLDEN)=",)
     tools = _TOOLS
     root_only_check = r"go test \./\.\.\.( -count=1)?( -v)?"
+    commands = {
+        Kind.OUTSIDE: "go (install|env -w)",
+        Kind.NOTHING: "go (env|list)",
+        Kind.INSTALL: "go (mod download|get)",
+        Kind.TESTS: "go test|gotestsum|ginkgo",
+        Kind.FORMAT: "gofmt|gofumpt|goimports|go fmt",
+        Kind.LINT: "go vet|go mod (verify|tidy -diff)|golangci-lint|staticcheck|golint|revive|errcheck|gosec",
+        Kind.COVERAGE: "go tool cover",
+        Kind.PACKAGE: "go build",
+        Kind.PREPARE: "go (generate|mod (tidy|vendor))",
+    }
+    actions = {
+        "golangci/golangci-lint-action": lambda inputs: f"golangci-lint run {inputs.get('args', '')}",
+        "dominikh/staticcheck-action": lambda inputs: "staticcheck ./...",
+    }
+    downloads = {
+        **dict.fromkeys(["go", "gofmt"], "install Go"),
+        "golangci-lint": "install it from golangci-lint.run",
+        "staticcheck": "install it with go install honnef.co/go/tools/cmd/staticcheck@latest",
+    }
+
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
+        if words[:2] != ["go", "test"] or "-json" in words:
+            return usual
+        added = [option for option in ("-count=1", "-v") if not any(word[:6] == option[:6] for word in words)]
+        run = " ".join([*words[:2], *added, *words[2:]])
+        return replace(usual, run=run, rerun=f'{run} -run "$GITLOOP_TEST_PATTERN"')
 
     def detect(self, project: Project) -> Detected | None:
         members = project.members("go.mod")

@@ -17,6 +17,7 @@ class Kind(StrEnum):
     LINT = "lint"
     MIGRATIONS = "migrations"
     COVERAGE = "coverage"  # reads what the tests before it have recorded
+    UNCHANGED = "generated"  # fails if the step before it has changed a file
     DOCS = "docs"
     PACKAGE = "package"  # a build that the tests don't use
     BUILD = "build"

@@ -70,7 +70,7 @@ class Judge:
 
 
 @cache
-def _known() -> dict[str, Tool]:
+def known_tools() -> dict[str, Tool]:
     tools = [*general.TOOLS, *(tool for each in TOOLCHAINS for tool in each.tools)]
     return {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
 
@@ -78,15 +78,19 @@ def _known() -> dict[str, Tool]:
 def _walk(repo: Repo, tree: str, config: Config, acceptance: Sequence[Command]) -> Walk:
     checks = config.checks.values()
     tests = [pattern for check in checks for pattern in check.tests]
-    walk = Walk(Tree(repo, tree, settings.read_any), _known(), matcher(tests))
+    walk = Walk(Tree(repo, tree, settings.read_any), known_tools(), matcher(tests))
     for command in (check.from_root(each) for check in checks for each in (check.run, check.rerun) if each):
         walk.follow(command)
     for name in (check.runner or check.report for check in checks):
-        if name in _known():
+        if name in known_tools():
             walk.follow([str(name)])
     running = walk.tools.values()
-    if tests and not any(tool.runs_tests for tool in running) and any(tool.name not in _known() for tool in running):
-        for tool in _known().values():  # a program that isn't known here starts the runner, which may be any
+    if (
+        tests
+        and not any(tool.runs_tests for tool in running)
+        and any(tool.name not in known_tools() for tool in running)
+    ):
+        for tool in known_tools().values():  # a program that isn't known here starts the runner, which may be any
             if tool.runs_tests:
                 walk.use(tool.name)
     certain = set(walk.scripts)
@@ -95,8 +99,9 @@ def _walk(repo: Repo, tree: str, config: Config, acceptance: Sequence[Command]) 
     # A task may have to write the program that its acceptance command runs, but not rewrite one that is there.
     walk.scripts = {path for path in walk.scripts if path in certain or walk.tree.entry(path)}
     references.follow(walk)
-    if config.worktree.setup:
-        walk.follow(config.worktree.setup, is_setup=True)
+    starting = [command for service in config.services.values() for command in service.commands()]
+    for command in filter(None, [config.worktree.setup, *starting]):
+        walk.follow(command, is_setup=True)
     return walk
 
 

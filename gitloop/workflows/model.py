@@ -2,6 +2,10 @@
 
 from msgspec import Struct
 
+SECRET = "it uses a secret"
+ONLY_IN_CI = "it uses a value that only CI has"
+DEPLOYS = "it publishes or deploys"
+
 
 class Container(Struct, frozen=True, kw_only=True):
     """A service that CI starts from an image."""
@@ -16,14 +20,13 @@ class Container(Struct, frozen=True, kw_only=True):
 
 
 class Step(Struct, frozen=True, kw_only=True):
-    script: str  # for a shell, with the CI's own expressions filled in. Empty for an action that isn't known
-    title: str = ""  # what to show in place of the script
+    script: str  # for a shell, with the CI's own expressions filled in. With an obstacle, what to show
     folder: str = ""
-    variables: dict[str, str] = {}  # with those of its job
-    secrets: list[str] = []  # the variables of its job that were left out, since they hold one
-    shell: str = "bash -e"
+    variables: dict[str, str] = {}  # with those of its job, written as a check's are
+    withheld: dict[str, str] = {}  # its job's other variables, each with the obstacle for a step that uses it
+    has_pipefail: bool = False
     shares_shell: bool = False  # its `cd` and `export` hold for the next step
-    needs_other_job: bool = False  # it fetches the files that another job has made
+    may_fail: bool = False  # CI goes on and passes all the same
     obstacle: str = ""  # why it can't be taken, whatever it runs
 
 
@@ -34,11 +37,15 @@ class Job(Struct, frozen=True, kw_only=True):
     name: str
     steps: list[Step]
     containers: list[Container] = []
-    versions: dict[str, str] = {}  # of the programs that it sets up, such as {"go": "1.22"}
-    machine: list[str] = []  # the values of its matrix that describe the machine, not what is checked
+    machine: dict[str, str] = {}  # the versions that it sets up, and what else in its matrix describes the machine
     shard: str = ""  # the values of its matrix that choose a part of the tests
+    is_elsewhere: bool = False  # another repository holds its steps
     obstacle: str = ""  # why none of its steps can be taken
 
     @property
     def source(self) -> str:
         return f"{self.file} ({self.name})" if self.name else self.file
+
+
+def unread(file: str, name: str, what: str, why: str, *, is_elsewhere: bool = False) -> Job:
+    return Job(file=file, name=name, steps=[Step(script=what, obstacle=why)], is_elsewhere=is_elsewhere)

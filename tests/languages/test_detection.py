@@ -27,7 +27,7 @@ def project(tmp_path):
 @pytest.fixture
 def config(project):
     def draft(files, command=None):
-        return load.parse(init.draft(project(files), command).text.encode())
+        return load.parse(init.detected_config(project(files), command).encode())
 
     return draft
 
@@ -175,7 +175,7 @@ def test_python_projects(config, tmp_path, monkeypatch, files, run, setup, folde
 def test_a_manifest_that_cannot_be_read_stops_init_but_not_doctor(project):
     broken = project({"package.json": "{"})
     with pytest.raises(init.UsageError, match=r"Can't read package\.json"):
-        init.draft(broken, None)
+        init.detected_config(broken, None)
     assert holes.find(broken, load.parse(b"")) == []
 
 

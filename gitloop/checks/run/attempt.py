@@ -9,10 +9,11 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from gitloop import files, toolchains
-from gitloop.checks import selection, services
+from gitloop.checks import known_failures, selection, services
 from gitloop.checks.named import Words
 from gitloop.checks.result import CheckResult, CheckRun
 from gitloop.checks.run import gate_worktree, log, rewrites, surroundings
@@ -132,6 +133,7 @@ def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
     commit, name, check, config, isolation, label, only, renews_setup, words = attempt
+    gate.move_for(commit)
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
@@ -188,9 +190,20 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     def tests(*outcomes: CaseOutcome) -> list[TestId]:
         return [TestId(stored(test)) for test in report.tests(*outcomes)]
 
+    def not_excused(*outcomes: CaseOutcome) -> list[TestId]:
+        return [test for test in tests(*outcomes) if test not in excused]
+
     exit = logged.exit
+    listed = {} if only else known_failures.listed(check)
+    excused = [test for test in dict.fromkeys(tests(CaseOutcome.FAILED, CaseOutcome.ERROR)) if test in listed]
+    has_only_excused = bool(excused) and len(excused) == len(report.failures)
     timed_out = f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
     reason = timed_out if exit.stopped else exit.failure or report.problem
+    if has_only_excused and exit.status is not None and exit.status >= 0 and not (exit.stopped or exit.error):
+        lines = log.lines_of(logged.path.read_bytes())
+        obstacle = known_failures.obstacle_in_run(gate.repo, commit, check, report, exit.status, lines)
+        reason = obstacle and f"{reason}; its known failures are not excused, since {obstacle}"
+        excused = [] if obstacle else excused
     if rewritten:
         reason = ", and ".join(filter(None, [reason, f"it changed tracked files: {listing(map(readable, rewritten))}"]))
     status: Literal["passed", "failed", "error"] = "failed" if reason else "passed"
@@ -206,16 +219,22 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
         reason=stored(reason),
         output_digest=logged.digest,
         tail=stored(logged.tail),
-        failed_tests=[str(test) for test in tests(CaseOutcome.FAILED, CaseOutcome.ERROR)[:_MOST_FAILED_TESTS]],
-        tests=len(report.outcomes) if check.names_its_tests else None,
+        failed_tests=[str(test) for test in not_excused(CaseOutcome.FAILED, CaseOutcome.ERROR)[:_MOST_FAILED_TESTS]],
+        tests=max(report.total, len(report.outcomes)) if check.names_its_tests else None,
+        excused=len(excused) if listed else UNSET,
     )
     return CheckRun(
         result,
         passed_tests=tests(CaseOutcome.PASSED),
         log=logged.path,
-        asserted=tests(CaseOutcome.FAILED),
+        asserted=not_excused(CaseOutcome.FAILED),
+        excused_tests=excused,
         skipped_tests=tests(CaseOutcome.SKIPPED),
-        failures={TestId(stored(test)): stored(text[:_LONGEST_MESSAGE]) for test, text in report.failures.items()},
+        failures={
+            TestId(stored(test)): stored(text[:_LONGEST_MESSAGE])
+            for test, text in report.failures.items()
+            if stored(test) not in excused
+        },
         surroundings=described,
         rewritten=rewritten,
         is_plain_exit=status == "failed" and (exit.status or 0) > 0 and not (exit.stopped or exit.error or rewritten),

@@ -82,7 +82,7 @@ def judge(checker: Checker, name: str, versions: Versions, test_files: Iterable[
             if verdict.outcome is Outcome.CAUGHT:
                 return verdict
     with_bug = checker.run(versions.broken, name, check, versions.subject, reuse=True)
-    if with_bug.passed:
+    if with_bug.passed and not with_bug.excused_tests:
         return Verdict(Outcome.MISSED, with_bug)
     with_fix = versions.passed or checker.run(versions.fixed, name, check, "the fix", reuse=True)
     return compare(check, with_bug, with_fix)
@@ -114,9 +114,11 @@ def compare(check: Check, with_bug: CheckRun, with_fix: CheckRun) -> Verdict:
     for run in (with_bug, with_fix):
         if run.has_no_verdict:
             return Verdict(Outcome.UNKNOWN, run, doubt=Doubt.NO_VERDICT)
-    tests = tuple(test for test in with_bug.asserted if has_passed(test, check, with_fix))
+    tests = tuple(test for test in (*with_bug.asserted, *with_bug.excused_tests) if has_passed(test, check, with_fix))
     if tests:
         return Verdict(Outcome.CAUGHT, with_bug, tests)
+    if with_bug.passed:  # its known failures fail with the fix too
+        return Verdict(Outcome.MISSED, with_bug)
     if not with_fix.passed:
         return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.FAILS_WITH_FIX)
     if with_bug.not_found:
@@ -129,4 +131,4 @@ def compare(check: Check, with_bug: CheckRun, with_fix: CheckRun) -> Verdict:
 def has_passed(test: TestId, check: Check, run: CheckRun) -> bool:
     """A run that passes without naming the test may have skipped it."""
     is_never_named = test.is_whole_file or not (run.is_partial or names_passing_tests(check))
-    return test in run.passed_tests or (run.passed and is_never_named)
+    return test in run.passed_tests or (run.passed and is_never_named and test not in run.excused_tests)

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from gitloop.gate.guards import allowed_paths, conflict_markers, fixes, nested, other_target, protected_paths
+from gitloop.gate.guards import (
+    allowed_paths,
+    ci_commands,
+    conflict_markers,
+    fixes,
+    nested,
+    other_target,
+    protected_paths,
+)
 from gitloop.gate.guards.interface import DiffGuard, MergedChange, ResultGuard
 from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.hold import Hold
@@ -13,6 +21,7 @@ OF_THE_DIFF: list[DiffGuard] = [
     conflict_markers.guard,
     allowed_paths.guard,
     protected_paths.guard,
+    ci_commands.guard,
     fixes.guard_the_code,
     other_target.guard,
 ]

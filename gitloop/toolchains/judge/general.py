@@ -8,7 +8,7 @@ from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.tree import upwards
 from gitloop.toolchains.judge.walk import Part, Walk
 
-_JUSTFILES = ("justfile", "Justfile", ".justfile", "JUSTFILE")
+JUSTFILES = ("justfile", "Justfile", ".justfile", "JUSTFILE")
 _RECIPE = r"(?m)^((?:\[.*\]\n)*)@?([\w-]+)((?: [^\n]*?)?:(?!=).*(?:\n+[ \t].*)*)"
 _TASKFILES = ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml")
 
@@ -29,6 +29,7 @@ def follow_interpreter(walk: Walk, call: Call) -> None:
 def _follow_shell(walk: Walk, call: Call) -> None:
     options = "".join(word for word in call.words[1:3] if re.fullmatch(r"-[a-z]+", word))
     if "c" in options:
+        walk.in_order.add(call)
         walk.shell(next((word for word in call.operands if word != "pipefail"), ""), call)
     elif "n" in options:
         walk.add_checked(call)
@@ -45,7 +46,7 @@ def _follow_find(walk: Walk, call: Call) -> None:
 
 def _follow_just(walk: Walk, call: Call) -> None:
     named = [path for word in call.option("-f", "--justfile") for path in walk.files(word, call)]
-    places = named or [posixpath.join(folder, name) for folder in upwards(call.folder) for name in _JUSTFILES]
+    places = named or [posixpath.join(folder, name) for folder in upwards(call.folder) for name in JUSTFILES]
     path = next(filter(walk.tree.entry, places), places[0])
     text = re.sub(r"(?m)^[ \t]*#(?!!).*\n|[ \t]+$", "", walk.tree.text(path))
     recipes: dict[str, str] = {}
@@ -59,6 +60,8 @@ def _follow_just(walk: Walk, call: Call) -> None:
     walk.parts[places[0], f"settings for {' '.join(call.words)}"] = Part([*asked, *rest.split()], files)
     here = call._replace(folder=posixpath.dirname(path))
     texts = variables | recipes | {"": rest}
+    if walk.is_exact:
+        texts = {name: text.partition("\n")[0] for name, text in recipes.items()}
     for name in tasks.reached([*asked, ""], texts) - {""}:
         walk.parts[places[0], name] = Part((recipes.get(name), variables.get(name)), files)
         body = re.sub(r"\n[ \t]+[@-]*", "\n", recipes.get(name, "")).partition("\n")[2]

@@ -37,10 +37,16 @@ def follow_table(walk: Walk, call: Call, path: str, table: str) -> None:
                 tasks.setdefault(name, {})[rest] = value
     asked = call.operands or ["default"]
     asked += ["_", *(f"{when}_{name}" for name in asked for when in ("pre", "post"))]
-    for name in reached(asked, {name: " ".join(texts_in(task)) for name, task in tasks.items()}):
+    # In a sequence, a task's name stands first or alone.
+    texts = {
+        name: " ".join(text.partition(" ")[0] if walk.is_exact else text for text in texts_in(task))
+        for name, task in tasks.items()
+    }
+    for name in reached(asked, texts):
         walk.parts[path, f"{table}.{name}"] = Part(tasks.get(name), frozenset([path]))
         for text in texts_in(tasks.get(name)):
-            walk.shell(text, call)
+            if not (walk.is_exact and text in tasks and text != name):
+                walk.shell(text, call)
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -32,6 +32,9 @@ class Tree:
         """A file or a folder."""
         return not path or bool(trees.entries(self._repo, self._name, path))
 
+    def below(self, *folders: str) -> list[str]:
+        return list(trees.entries(self._repo, self._name, *folders))
+
     @cached_property
     def paths(self) -> list[str]:
         """This starts git, which the other methods don't."""

@@ -22,6 +22,7 @@ _SETTINGS_VARIABLE = r"\w*(CONFIG|CONF|RC|RCFILE)(_FILE|_PATH)?"
 _LIST_OF_RULES = r"(?!-|.*gitignore)(?=.*\.)[\w./-]*"
 _LIST_OF_RULES += r"(ignore|baseline|(allow|white|black|deny)list|excludes?|banned|forbidden|suppress|lint)[\w.-]*"
 _MOST_CALLS = 20_000
+ROOT = Call(())  # stands for the command that is followed
 
 
 class Part(NamedTuple):
@@ -33,7 +34,10 @@ class Part(NamedTuple):
 
 
 class Walk:
-    def __init__(self, tree: Tree, known: Mapping[str, Tool], is_test: Callable[[str], bool]) -> None:
+    def __init__(
+        self, tree: Tree, known: Mapping[str, Tool], is_test: Callable[[str], bool], *, is_exact: bool = False
+    ) -> None:
+        """`is_exact` asks what really runs: it reads every script, and follows no task that is only mentioned."""
         self.tree = tree
         self.tools: dict[str, Tool] = {}
         self.scripts: set[str] = set()  # with those that would run if they were there
@@ -45,7 +49,13 @@ class Walk:
         self.requirements: set[str] = set()  # the lists of packages that are installed
         self.module_folders: set[str] = set()  # where a module would be imported in place of an installed one
         self.checked: set[str] = set()  # the files that a tool is asked to read
+        self.started: dict[Call, list[Call]] = {}  # by the call that starts them
+        self.in_order = {ROOT}  # the calls that start theirs one after another, as they are listed
+        self.files_run: dict[Call, list[str]] = {}  # the project's own
+        self.outputs: list[tuple[Call, str]] = []  # the files that output is redirected to
         self.is_complete = True
+        self.is_exact = is_exact
+        self._current = ROOT
         self._known = known
         self._is_test = is_test
         self._is_setup = False
@@ -57,14 +67,18 @@ class Walk:
         """Setup gives no verdict, so only its shell scripts and its installers count. The rest builds the code."""
         self._is_setup = is_setup
         self._seen.clear()
+        self._current = ROOT
         if isinstance(command, str):
-            self.shell(command, Call(()))
+            self.shell(command, ROOT)
         else:
             self.start(Call(tuple(command)))
         while self._pending:
-            self._visit(self._pending.popleft())
+            self._current = self._pending.popleft()
+            self._visit(self._current)
 
     def start(self, call: Call) -> None:
+        if call.words:
+            self.started.setdefault(self._current, []).append(call)
         if len(self._seen) > _MOST_CALLS:
             self.is_complete = False
         elif call.words and call not in self._seen:
@@ -73,13 +87,15 @@ class Walk:
 
     def shell(self, script: str, place: Call) -> None:
         """The script runs where `place` does."""
-        for step in shell.steps(script):
+        for step in filter(lambda step: step.words[0], shell.steps(script)):
             is_compared = step.is_compared or (place.is_compared and place.words[:1] == ("",))
             is_guess = place.is_guess or step.is_function
             call = place._replace(words=step.words, is_compared=is_compared, is_guess=is_guess)
             if step.output and not is_guess:
                 self.writers.add(f"{step.words[0]} > {step.output}")
+                self.outputs.append((call, step.output))
             if step.words[0] in ("cd", "pushd"):
+                self.started.setdefault(self._current, []).append(call)
                 place = self.moved(call, call.operands)
                 continue
             self.start(call)
@@ -133,6 +149,12 @@ class Walk:
             self.patterns.update(filter(code_under_test.is_named_as_tooling, self.paths(word, call)))
         for path in paths:
             is_shell = programs.is_shell(path, self.tree.text(path))
+            if self.tree.entry(path):
+                self.files_run.setdefault(self._current, []).append(path)
+            if self.is_exact:
+                if self.tree.entry(path):
+                    self.add_script(path, call)
+                continue
             if self._is_setup and not is_shell:
                 continue
             if not is_shell and not is_glob(word) and not self._is_test(path):
@@ -260,10 +282,13 @@ class Walk:
             self.settings_file(word, call, tool)
 
     def _read_script(self, call: Call) -> None:
-        path = call.words[1]
-        text = self.tree.text(path)
+        self.read(call.words[1], self.tree.text(call.words[1]), call)
+
+    def read(self, path: str, text: str, call: Call) -> None:
+        """The call runs this much of a script."""
         place = call._replace(home=posixpath.dirname(path))
         if programs.is_shell(path, text):
+            self.in_order.add(call)
             self.shell(text, place)
             return
         if path.endswith(".py"):

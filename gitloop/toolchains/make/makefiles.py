@@ -132,6 +132,8 @@ def follow(walk: Walk, call: Call) -> None:
         goals += makefile.rules
     used = [*makefile.others]
     phony = {name for rule in makefile.rules.get(".PHONY", ()) for name in makefile.expanded(rule.head.text).split()}
+    if not any(re.match(r"-[a-z]*[ijk]|--(keep-going|jobs|ignore-errors)", word) for word in call.words):
+        walk.in_order.add(call)
     for target, rules in _reached(makefile, goals):
         lines = [line for rule in rules for line in (rule.head, *rule.recipe)]
         used += lines
@@ -168,25 +170,28 @@ def _is_for_all(name: str) -> bool:
 
 
 def _reached(makefile: Makefile, goals: list[str]) -> Iterator[tuple[str, list[Rule]]]:
-    pending = [*goals, *_ALWAYS_MADE]
-    seen = set(pending)
+    """In the order in which make runs them: each after its prerequisites."""
+    pending: list[tuple[str, list[Rule] | None]] = [(each, None) for each in reversed([*_ALWAYS_MADE, *goals])]
+    seen = set()
     patterns = [target for target in makefile.rules if "%" in target]
     while pending:
-        target = pending.pop()
+        target, rules = pending.pop()
+        if rules is not None and (rules or target in goals or target in _ALWAYS_MADE):
+            yield target, rules
+        if target in seen:
+            continue
+        seen.add(target)
         matching = [
             each
             for each in patterns
             if target not in (each, *_ALWAYS_MADE) and fnmatchcase(target, each.replace("%", "*"))
         ]
         rules = [rule for each in (target, *matching) for rule in makefile.rules.get(each, ())]
-        if rules or target in goals or target in _ALWAYS_MADE:
-            yield target, rules
         heads = (makefile.expanded(rule.head.text) for rule in rules if not re.match(_ASSIGNMENT, rule.head.text))
-        needed = {word for head in heads for word in re.findall(r"[^\s|(),]+", head)}
+        needed = [word for head in heads for word in re.findall(r"[^\s|(),]+", head)]
         if any("$" in word for word in needed):  # a function gives their names
-            needed.update(patterns)
-        pending += sorted(needed - seen)
-        seen |= needed
+            needed += patterns
+        pending += [(target, rules), *((each, None) for each in reversed(needed) if each not in seen)]
 
 
 def _used_variables(makefile: Makefile, lines: list[Line]) -> set[str]:

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +12,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from gitloop.policy.values import matcher
-from gitloop.toolchains.base import Detected, Toolchain, Variables
+from gitloop.toolchains import common
+from gitloop.toolchains.base import Detected, Needs, Toolchain, Use, Variables
+from gitloop.toolchains.node import ci
 from gitloop.toolchains.node.tools import MANAGERS, TOOLS, listed_packages
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.javascript import Jest, NodeTest, Vitest
+from gitloop.toolchains.runners.outputs import Mocha
 
 
 class _Manager(NamedTuple):
@@ -86,7 +91,7 @@ _RUNS_MEMBERS = r"--workspaces|\s-ws\b|pnpm\b.*\s(-r|--recursive)\b|workspaces (
 class Node(Toolchain):
     name = "node"
     title = "Node"
-    runners = (Jest(), Vitest(), NodeTest())
+    runners = (Jest(), Vitest(), NodeTest(), Mocha())
     launchers = ("npx", "bunx", "cross-env")
     manifests = ("package.json",)
     locks = tuple(_LOCKS)
@@ -110,6 +115,11 @@ class Node(Toolchain):
     recipes = dict.fromkeys(MANAGERS, "package.json")
     packages = staticmethod(listed_packages)
     root_only_check = "(npm|pnpm|yarn|bun run) test"
+    commands = ci.COMMANDS
+    task_runners = (*MANAGERS, "turbo", "nx", "lerna", "run-s", "run-p", "npm-run-all", "grunt", "gulp")
+    actions = ci.ACTIONS
+    downloads = ci.DOWNLOADS
+    for_gate = staticmethod(ci.for_gate)
 
     def detect(self, project: Project) -> Detected | None:
         package = _package(project, "")
@@ -117,23 +127,60 @@ class Node(Toolchain):
         tested = [folder for folder, each in members.items() if _test_script(each)]
         if not _test_script(package) and not tested:
             return None
-        lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
-        name = _manager(project, package, lock)
+        name, install, inputs, lock = _installing(project)
         manager = _MANAGERS[name]
         runs = [manager.test] if _test_script(package) else []
         steps = re.split(r"&&|\|\||;", _test_script(package))
         if tested and not any(re.search(_RUNS_MEMBERS, step) and re.search(r"[\s=]test(\s|$)", step) for step in steps):
             runs.append(manager.test_members)
-        inputs = ["package.json", *filter(None, [lock]), *project.present(*_SETTINGS, "patches/")]
         usual = Detected(
             run=" && ".join(runs),
             tests=[*_TESTS, *project.present(*_MORE_TESTS)],
             regenerate={lock: manager.relock} if lock else {},
-            setup=manager.install if lock else _WITHOUT_LOCK.get(name, f"{name} install"),
-            setup_inputs=None if members or _builds(package) else inputs,
+            setup=install,
+            setup_inputs=inputs,
             covers=list(members),
         )
-        return usual if tested else _with_report(usual, name, _test_script(package))
+        passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(name, usual.run)  # or they take the options
+        return usual if tested else _with_report(usual, passing_on, _test_script(package))
+
+    def needs(self, use: Use) -> Needs:
+        every = [*use.installs, *use.calls]
+        programs = {{"bunx": "bun", "npx": "npm"}.get(call.words[0], call.words[0]) for call in every} & {*MANAGERS}
+        if not programs:
+            return Needs()
+        name, install, inputs, _ = _installing(use.project)
+        found = Needs(inputs=inputs if all(not call.folder for call in use.installs) else None)
+        into_tools = [call for call in use.installs if call.words[: len(ci.INTO_TOOLS)] == tuple(ci.INTO_TOOLS)]
+        given = {word.partition("@")[0] for call in into_tools for word in call.words}
+        for program in sorted(each for each in programs - given - {"npm"} if not shutil.which(each)):
+            found.first.append(shlex.join([*ci.INTO_TOOLS, _as_pinned(program, use, is_berry=name == "berry")]))
+        if found.first or into_tools:
+            found.first.insert(0, common.HIDE_TOOLS)
+            found.folders_on_path.append(f"{common.TOOLS_FOLDER}/bin")
+        is_installed = any(call.words[0] in MANAGERS for call in use.installs if call not in into_tools)
+        if not is_installed and any(key.endswith("ependencies") for key in _package(use.project, "")):
+            found.last.append(install)  # an action did it
+        return found
+
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
+        """For a package's script, or for a runner that is started by name."""
+        asked = re.fullmatch(
+            r"(npm|pnpm|yarn|bun) (?:run |run-script )?(?!exec|dlx)(\w[\w:.-]*)( .*)?", " ".join(words)
+        )
+        scripts = _all_scripts(_package(use.project, use.direct[-1].folder))
+        if asked and asked[2] in scripts:
+            start = f"pnpm run {asked[2]}{asked[3] or ''}" if asked[1] == "pnpm" else usual.run
+            passing_on = f"{start} --" if asked[1] == "npm" and "--" not in words else start
+            found = _with_report(usual, passing_on, scripts[asked[2]] + (asked[3] or ""))
+        else:
+            found = _with_report(usual, usual.run, re.sub("^(pnpm exec|pnpm|yarn|bunx) ", "npx ", " ".join(words)))
+        return replace(found, report=None) if found.junit else found
+
+    def usual_linters(self, project: Project) -> dict[str, str]:
+        program = _installing(project).name.replace("berry", "yarn")
+        names = (name for name in _all_scripts(_package(project, "")) if re.fullmatch(ci.LINTING_SCRIPTS, name))
+        return {f"{program} run {name}": "package.json" for name in names}
 
     def kept_apart(self, env: Variables, root: Path) -> Variables:
         return env | _OWN_CACHES
@@ -145,12 +192,36 @@ class Node(Toolchain):
         return programs.parent.glob("*") if programs.parent.name == "node_modules" else ()
 
 
-def _with_report(usual: Detected, manager: str, script: str) -> Detected:
-    """If the runner in the `test` script can name its tests without another package."""
+class _Installing(NamedTuple):
+    name: str  # in _MANAGERS
+    command: str
+    inputs: list[str] | None
+    lock: str | None
+
+
+def _installing(project: Project) -> _Installing:
+    package = _package(project, "")
+    lock = next((name for name in _LOCKS if project.has(f"/{name}")), None)
+    name = _manager(project, package, lock)
+    inputs = ["package.json", *filter(None, [lock]), *project.present(*_SETTINGS, "patches/")]
+    command = _MANAGERS[name].install if lock else _WITHOUT_LOCK.get(name, f"{name} install")
+    return _Installing(name, command, None if _workspaces(project, package) or _builds(package) else inputs, lock)
+
+
+def _as_pinned(program: str, use: Use, *, is_berry: bool) -> str:
+    """The package of a package manager, in the version that the project or its CI asks for."""
+    named = re.match(rf"{program}@([\w.-]+)", str(_package(use.project, "").get("packageManager", "")))
+    version = named[1] if named else next((value for key, value in use.machine.items() if program in key), "latest")
+    return f"{'@yarnpkg/cli-dist' if program == 'yarn' and is_berry else program}@{version}"
+
+
+def _with_report(usual: Detected, passing_on: str, script: str) -> Detected:
+    """If the script's runner can name its tests without another package. `passing_on` gives it more arguments."""
     steps = [step.strip() for step in script.split("&&")]
+    if _starts("mocha", steps[-1]):
+        return replace(usual, runner=Mocha.name, report=Mocha.name)
     if "reporter" in script or re.search(r"[;|>]", steps[-1]):
         return usual
-    passing_on = {"npm": "npm test --", "pnpm": "pnpm run test"}.get(manager, usual.run)  # or they take the options
     if _starts("vitest", steps[-1]):
         run = f"{passing_on} --reporter=default --reporter=junit --outputFile.junit={_REPORT}"
         return replace(usual, run=run, runner=Vitest.name, junit=_REPORT, rerun=f'{run} -t {_PATTERN} "$@"')

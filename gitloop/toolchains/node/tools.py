@@ -37,7 +37,7 @@ def _run_scripts(walk: Walk, call: Call, patterns: list[str], *, in_members: boo
         matching = [name for name in scripts for pattern in patterns if fnmatchcase(name, pattern)]
         is_found |= bool(matching)
         files = frozenset([path, *above[: above.index(nearest)]] if path == nearest else [path])
-        for name in (f"{when}{each}" for each in dict.fromkeys([*patterns, *matching]) for when in ("", "pre", "post")):
+        for name in (f"{when}{each}" for each in dict.fromkeys([*patterns, *matching]) for when in ("pre", "", "post")):
             # A member that gains a script gains a check.
             if name in scripts or path == nearest or name not in patterns:
                 walk.parts[path, f"scripts.{name}"] = Part(scripts.get(name), files, tasks.only_adds_steps)
@@ -66,6 +66,8 @@ def _follow_manager(walk: Walk, call: Call) -> None:
         names = [word for word in words if word not in ("run", "run-script")]
         asked = _IMPLIED.get(verb) or (names if in_members or len(own) > len(words) + 1 else names[:1])
         is_script = _run_scripts(walk, here, asked, in_members=in_members)
+        if not in_members:
+            walk.in_order.add(call)
         if not is_script and program != "npm" and names and names[0] not in (*_IMPLIED, *_OWN_COMMANDS):
             rest = here._replace(words=call.words[call.words.index(names[0]) :])
             if re.search(r"\.[cm]?[jt]s$", names[0]):

@@ -12,8 +12,9 @@ from gitloop.toolchains.formats import Settings, shown
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.project import Project
-from gitloop.toolchains.python import imports, installing, modules, pre_commit, requirements, tools
+from gitloop.toolchains.python import ci, imports, installing, modules, pre_commit, requirements, tools
 from gitloop.toolchains.python.installing import MANIFESTS
+from gitloop.toolchains.runners.outputs import Unittest
 from gitloop.toolchains.runners.pytest import Pytest
 
 _TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
@@ -21,7 +22,6 @@ _PYTEST_FILES = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".py
 _SHARED_FILES = ["pyproject.toml", "setup.cfg", "tox.ini"]
 _FROZEN = r"\buv (sync|run|export)\b[^;&|\n]* --frozen\b"
 _RELOCK = {"uv.lock": "uv lock", "poetry.lock": "poetry lock", "pdm.lock": "pdm lock --update-reuse"}
-_COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
 # Django exits 0 when it finds no test.
 _DJANGO = """output=$({run} 2>&1); status=$?; printf '%s\\n' "$output"
 test $status = 0 && ! printf '%s\\n' "$output" | grep -Eq '^(Found|Ran) 0 test'"""
@@ -30,7 +30,7 @@ test $status = 0 && ! printf '%s\\n' "$output" | grep -Eq '^(Found|Ran) 0 test'"
 class Python(Toolchain):
     name = "python"
     title = "Python"
-    runners = (Pytest(),)
+    runners = (Pytest(), Unittest())
     launchers = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pipx", "pixi", "conda")
     linters = ("flake8", "ruff", "mypy")
     manifests = MANIFESTS
@@ -49,6 +49,18 @@ class Python(Toolchain):
     tools = tools.TOOLS
     read = staticmethod(pre_commit.read)
     packages = staticmethod(requirements.packages)
+
+    commands = ci.COMMANDS
+    task_runners = ("tox", "nox", "poe", "hatch", "pdm", "invoke", "inv")
+    actions = ci.ACTIONS
+    downloads = ci.DOWNLOADS
+    for_gate = staticmethod(ci.for_gate)
+    pieces = staticmethod(ci.pieces)
+    needs = staticmethod(ci.needs)
+    with_report = staticmethod(ci.with_report)
+    instead = staticmethod(ci.instead)
+    linters_without_ci = staticmethod(ci.own_linters)
+    migration_checks = staticmethod(ci.migration_checks)
 
     # An editable install imports from the checkout wherever it is run.
     to_gate = staticmethod(imports.to_gate)
@@ -75,7 +87,7 @@ class Python(Toolchain):
             tests=["tests/", "test/", "testing/", *_TEST_FILES, *(["test*.py"] if manage else [])],
             regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
             setup=setup.command,
-            setup_inputs=setup.inputs + project.present(*_COMPILED),
+            setup_inputs=setup.inputs + project.present(*installing.COMPILED),
             covers=members,
             environment=".venv",
             evidence=Evidence.TESTS if project.has(*_TEST_FILES) else Evidence.SETTINGS_ONLY,

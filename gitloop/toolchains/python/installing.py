@@ -9,11 +9,14 @@ import subprocess
 from functools import partial
 from typing import Any, NamedTuple
 
+from gitloop import progress
+from gitloop.errors import UsageError
 from gitloop.policy import document
 from gitloop.toolchains import formats
 from gitloop.toolchains.project import Project
 
 MANIFESTS = ("pyproject.toml", "setup.py")
+COMPILED = ("*.c", "*.cc", "*.cpp", "*.h", "*.pyx", "*.pxd", "*.rs")  # an editable install builds these once
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _REQUIREMENTS = r"(?:(?:dev|tests?)[-_])?requirements(?:[-_/](?:dev|tests?|testing|base))?\.txt"
 _VENV = ".venv/bin/python"
@@ -90,7 +93,11 @@ def _extras(project: Project, metadata: dict[str, Any]) -> set[str]:
     """`metadata` is the [project] table of pyproject.toml. If there is one, other files count only where it says so."""
     if metadata and "optional-dependencies" not in metadata.get("dynamic", []):
         return set(metadata.get("optional-dependencies", {}))
-    keys = project.table("setup.cfg", partial(formats.read, "setup.cfg"))
+    try:
+        keys = project.table("setup.cfg", partial(formats.read, "setup.cfg"))
+    except UsageError as error:  # it may hold only some tool's settings, which that tool reads its own way
+        progress.warn(f"{error.message}. So no extra is taken from it.")
+        keys = {}
     in_setup_cfg = {key.rpartition(".")[2] for key in keys if key.startswith("options.extras_require.")}
     return in_setup_cfg | _in_setup_py(project.text("setup.py"))
 

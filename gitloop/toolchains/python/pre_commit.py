@@ -10,6 +10,7 @@ from gitloop.toolchains import formats
 from gitloop.toolchains.formats import Settings
 from gitloop.toolchains.judge import tasks
 from gitloop.toolchains.judge.tool import Call
+from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import Walk
 
 CONFIG = ".pre-commit-config.yaml"
@@ -47,12 +48,16 @@ def without_new_hooks(before: Settings, after: Settings) -> Settings:
     return {key: value for key, value in after.items() if key[:6] != "repos." or key.rpartition(".")[0] in known}
 
 
-def follow(walk: Walk, call: Call) -> None:
-    hooks: dict[str, dict[str, Any]] = {}
-    for key, value in walk.tree.readable_settings(posixpath.join(call.folder, CONFIG)).items():
+def hooks(tree: Tree, folder: str) -> list[dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for key, value in tree.readable_settings(posixpath.join(folder, CONFIG)).items():
         place, _, option = key.rpartition(".")
-        hooks.setdefault(place, {})[option] = value
-    every = [hook for hook in hooks.values() if "id" in hook]
+        found.setdefault(place, {})[option] = value
+    return [hook for hook in found.values() if "id" in hook]
+
+
+def follow(walk: Walk, call: Call) -> None:
+    every = hooks(walk.tree, call.folder)
     for hook in [hook for hook in every if hook["id"] in call.operands] or every:
         program = "rustfmt" if hook["id"] == "fmt" else re.sub(_AROUND_NAME, "", str(hook["id"]))
         walk.shell(f"{hook.get('entry', program)} {shlex.join(tasks.texts_in(hook.get('args')))}", call)

@@ -1,19 +1,17 @@
 """Python's tools: their settings, and what they start."""
 
+import ast
 import posixpath
 import re
 
-from gitloop.toolchains.formats import is_under
-from gitloop.toolchains.judge import general, tasks
+from gitloop.toolchains.judge import general, programs, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
-from gitloop.toolchains.judge.walk import Part, Walk
-from gitloop.toolchains.python import pre_commit
+from gitloop.toolchains.judge.walk import Walk
+from gitloop.toolchains.python import pre_commit, tox
 
 FROZEN_UV = "uv --frozen"
 _SOURCES = ["*.py", "*.pyi", "*.ipynb"]
 _IGNORES_TYPES = "# *(type|ty): *ignore"
-_TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg", "pyproject.toml")
-_TOX_ENVIRONMENT = r"(?:testenv:|(?:tool\.tox\.)?env\.)(.+?)\.[a-z_]+(?:\.[A-Z]\w*)?"
 
 
 def _follow_python(walk: Walk, call: Call) -> None:
@@ -58,12 +56,25 @@ def _follow_installer(walk: Walk, call: Call) -> None:
     if program == "uvx" or "run" in call.operands[:3]:
         here = walk.moved(call, call.option("--directory", "-C"))
         start = 0 if program == "uvx" else call.words.index("run")
-        here = here._replace(words=call.words[start:])
+        here = here._replace(words=_without_packages(call.words[start:]))
         walk.launch(here)
         if "-m" in here.words[:3] or (here.operands and here.operands[0].endswith(".py")):
             _follow_python(walk, here)
         if program == "pdm":
             tasks.follow_table(walk, here, posixpath.join(here.folder, "pyproject.toml"), "tool.pdm.scripts")
+
+
+def _without_packages(words: tuple[str, ...]) -> tuple[str, ...]:
+    """A launcher's options that name packages, whose values would pass for the program."""
+    rest = words[1:]
+    while rest and rest[0].startswith("-") and rest[0] != "-m":
+        if re.fullmatch(r"--(with|from|spec|extra|package|(only-|no-)?group)", rest[0]):
+            rest = rest[2:]
+        elif re.fullmatch("--(locked|frozen|no-sync|(no-)?dev|all-.*|no-default-groups)", rest[0]):
+            rest = rest[1:]
+        else:
+            break
+    return (words[0], *rest)
 
 
 def _follow_hatch(walk: Walk, call: Call) -> None:
@@ -82,48 +93,35 @@ def _follow_poe(walk: Walk, call: Call) -> None:
     tasks.follow_table(walk, call, posixpath.join(call.folder, "pyproject.toml"), "tool.poe.tasks")
 
 
-def _follow_tox(walk: Walk, call: Call) -> None:
-    """An environment counts if the call, the default list or another's settings mention one of its factors."""
-    asked = call.option("-e", "--env") + [word[2:] for word in call.words if re.match(r"-e\w", word)]
-    is_any = bool(call.option("-m", "-f")) or any("$" in word for word in asked)
-    for path in (posixpath.join(call.folder, name) for name in _TOX_FILES):
-        settings = walk.tree.readable_settings(path)
-        tables = ["tox", "tox:tox", "testenv*", "tool.tox"] if not path.endswith("tox.toml") else ["*"]
-        own = {key: value for key, value in settings.items() if is_under(key, tables)}
-        listed = [key for key in own if re.search(r"env_?list$", key)]
-        of = {key: found[1] for key in own if (found := re.fullmatch(_TOX_ENVIRONMENT, key))}
-        chosen = asked or [str(own[key]) for key in listed]
-        mentioned = " ".join([*chosen, *re.findall(r"\{\[testenv:(.*?)\]", str(own))])
-        words = set(re.findall(r"[a-z]+", mentioned))
-        is_all = is_any or not (asked or listed)
-        counted = {
-            key: value
-            for key, value in own.items()
-            if (key not in of or is_all or not words.isdisjoint(re.findall(r"[a-z]+", of[key])))
-            and not re.search(r"\.(description|min_?version|labels)$", key)
-            and not (asked and key in listed)
-        }
-        name = f"tox {' '.join(asked)}".strip()
-        walk.parts[path, name] = Part(counted, frozenset([path]))
-        for key, value in counted.items():
-            if re.search(r"\.(commands\w*|legacy_tox_ini)$", key):
-                _follow_tox_commands(walk, call, value)
-            elif key.endswith(".deps"):
-                named = re.findall(r"-[rc] *(?:\{\w+\}/)?([\w./-]+)", str(value))
-                walk.requirements.update(path for word in named for path in walk.files(word, call))
-
-
-def _follow_tox_commands(walk: Walk, call: Call, value: object) -> None:
-    lines = [" ".join(tasks.texts_in(each)) for each in value] if isinstance(value, list) else [str(value)]
-    text = re.sub(r"\{(env_?python|base_?python)\}", "python", "\n".join(lines))
-    text = re.sub(r"\{posargs:?([^{}]*)\}|\{(?:tox_?root|toxinidir|env_?bin_?dir)\}(?:/|\{/\})", r"\1", text)
-    walk.shell(re.sub(r"(?m)^\s*([\w!,{}-]+: +|commands\w* *= *)?[-!]? *", "", text), call)
-
-
 def _follow_nox(walk: Walk, call: Call) -> None:
     for word in call.option("-f", "--noxfile") or ["noxfile.py"]:
         for path in walk.files(word, call):
-            walk.add_script(path, call)
+            walk.scripts.update(walk.tree.with_links(path))
+            walk.read(path, _with_sessions(walk.tree.text(path), call), call)
+
+
+def _with_sessions(text: str, call: Call) -> str:
+    """A noxfile, without the sessions that neither the call nor the rest of the file names."""
+    statements = programs.python_statements(text)
+    if statements is None:
+        return text
+    sessions = {
+        node.name: ast.unparse(node)
+        for node in statements
+        if isinstance(node, ast.FunctionDef) and "session" in "".join(map(ast.unparse, node.decorator_list))
+    }
+    rest = "\n".join(ast.unparse(node) for node in statements if getattr(node, "name", None) not in sessions)
+    chosen = " ".join(call.operands) if {"-s", "-e", "--session", "--sessions"} & set(call.words) else ""
+    listed = re.search(r"options\.sessions *=.*", rest)
+    asked = re.findall(r"[\w-]*[a-z]", re.sub(r"-\d[\d.]*", "", chosen or (listed[0] if listed else "")))
+    kept = [
+        name
+        for name, source in sessions.items()
+        if (not asked and "default=False" not in source)
+        or any(name == each.replace("-", "_") or f"name='{each}'" in source for each in asked)
+    ]
+    kept += [name for name in sessions for each in kept if f"notify('{name}'" in sessions[each]]
+    return "\n".join([rest, *(sessions[name] for name in kept)]) if kept else text
 
 
 def _follow_pytest(walk: Walk, call: Call) -> None:
@@ -162,7 +160,7 @@ TOOLS = [
     Tool("doctest", runs_tests=True),
     Tool("hatch", checks=False, follow=_follow_hatch),
     Tool("poe", tables={"pyproject.toml": ["tool.poe.env*", "tool.poe.include"]}, merges=True, follow=_follow_poe),
-    Tool("tox", follow=_follow_tox),
+    Tool("tox", follow=tox.follow),
     Tool("nox", follow=_follow_nox),
     Tool(
         "pre-commit",

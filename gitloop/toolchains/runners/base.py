@@ -24,6 +24,8 @@ class Report(Struct, frozen=True):
     messages: Mapping[TestId, str] = {}  # how each test failed, in a line
     problem: str = ""  # why the report itself is not a pass
     is_over_limit: bool = False  # then it tells nothing
+    total: int = 0  # of its tests, if it names only some
+    has_ended: bool = True  # the runner has summed up, and the report has all the failures that it counts
 
     def tests(self, *outcomes: CaseOutcome) -> list[TestId]:
         return [test for test, outcome in self.outcomes if outcome in outcomes]
@@ -61,11 +63,19 @@ class Runner:
 
     failure_statuses: Sequence[int] = (1,)  # with which it exits when tests have failed
     other_reasons: str | None = None  # a regular expression for a line that says it stopped early, or failed otherwise
+    stops_early: str | None = None  # a regular expression for an option that ends the run at a failure
 
     def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
         """Whether it ran all its tests, and the failed ones in its report are its only reason to exit with that."""
         has_other = self.other_reasons and any(re.search(self.other_reasons, line) for line in lines)
         return status in self.failure_statuses and not has_other
+
+    def as_reported(self, written: str) -> TestId:
+        """The id that a report has for a test, given the one that the runner shows to people."""
+        return TestId(written)
+
+    def as_written(self, test: TestId, root: Path) -> str:
+        return str(test)
 
     # Running chosen tests, through a check's `rerun`
 

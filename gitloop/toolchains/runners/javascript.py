@@ -22,6 +22,8 @@ _AFTER_MESSAGE = r"\s*(>? *\d+ \||at |\u25cf)"  # the quoted source, the stack o
 
 class Vitest(Runner):
     name = "vitest"
+    other_reasons = r"Unhandled Errors?\b|^\s*Errors +\d+ error|^ERROR: Coverage|Obsolete snapshots found|Failed Suites"
+    stops_early = "--bail.*"
     isolates_files = True
 
 
@@ -35,13 +37,19 @@ class NodeTest(Runner):
 
 class Jest(Runner):
     name = "jest"
+    other_reasons = (
+        r"Test suite failed to run|^Jest: .*coverage threshold|process\.exit called|^Test Suites:.* of \d+ total"
+    )
+    stops_early = "-b|--bail.*"
     isolates_files = True
     prints_its_tests = True
     runs_files_alone = True
 
     def read_output(self, lines: list[str]) -> Report:
         messages = dict(_failures(lines))
-        return Report([*_passed_or_skipped(lines), *((test, CaseOutcome.FAILED) for test in messages)], messages)
+        outcomes = [*_passed_or_skipped(lines), *((test, CaseOutcome.FAILED) for test in messages)]
+        totals = [int(found[1]) for line in lines if (found := re.match(r"Tests: .*?(\d+) total", line))]
+        return Report(outcomes, messages, total=sum(totals), has_ended=bool(totals))
 
     def prints_passing_tests(self, run: Command) -> bool:
         return not {"--verbose", "--verbose=true"}.isdisjoint(commands.words(run))

@@ -6,8 +6,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
-from gitloop.toolchains.runners.base import Runner
+from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
+
+_SUMMARY = "=+ short test summary info"
+_FAILURE = r"(FAILED|ERROR) ([^\s\[]+(?:\[.*?\])?)(?: - (.*))?$"
+_COUNTS = r"(=+ )?\d+ [a-z]+(, \d+ [a-z ]+)* in [\d.]+s"
 
 
 class Pytest(Runner):
@@ -15,6 +20,32 @@ class Pytest(Runner):
     runs_files_alone = True
     refuses_missing_tests = True
     listing_arguments = ("--collect-only", "--verbosity=-1")
+    prints_its_tests = True
+    other_reasons = r"^!{3,} (Interrupted|stopping|KeyboardInterrupt|_pytest.outcomes.Exit|xdist.*Interrupted)"
+    other_reasons += r"|^INTERNALERROR|^(FAIL Required test coverage|ERROR: Coverage failure)"
+
+    def prints_passing_tests(self, run: Command) -> bool:
+        return False
+
+    def read_output(self, lines: list[str]) -> Report:
+        """From its summary. A test's own output may hold another, so the last one counts."""
+        start = max((place for place, line in enumerate(lines) if re.match(_SUMMARY, line)), default=len(lines))
+        failures = [found for line in lines[start:] if (found := re.match(_FAILURE, line))]
+        last = next((line for line in reversed(lines) if re.match(_COUNTS, line)), "")
+        counts = {word: int(count) for count, word in re.findall(r"(\d+) (passed|failed|error|skipped|x\w+)", last)}
+        return Report(
+            [(_as_reported(each[2]), CaseOutcome[each[1]]) for each in failures],
+            {_as_reported(each[2]): each[3] or "" for each in failures},
+            total=sum(counts.values()),
+            has_ended=bool(last) and counts.get("failed", 0) + counts.get("error", 0) == len(failures),
+        )
+
+    def as_reported(self, written: str) -> TestId:
+        return _as_reported(written) if re.match(r"[^:]*\.py(::|$)", written) else TestId(written)
+
+    def as_written(self, test: TestId, root: Path) -> str:
+        path, classes = _locate(test, root)
+        return "::".join([path, *classes, test.name]) if path and test.name else str(test)
 
     def is_started_by(self, words: list[str]) -> bool:
         is_program = re.fullmatch(r"py\.?test(-[\d.]+)?", words[0])
@@ -61,6 +92,9 @@ def _mentions(file: Path, *names: str) -> bool:
 
 def _as_reported(argument: str) -> TestId:
     place, bracket, case = argument.partition("[")
-    path, *classes, function = place.split("::")
+    path, *inner = place.split("::")
     module = path.removesuffix(".py").replace("/", ".")
+    if not inner:
+        return TestId(module)
+    *classes, function = inner
     return TestId.of(".".join([module, *classes]), f"{function}{bracket}{case}")

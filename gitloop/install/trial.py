@@ -1,0 +1,248 @@
+"""Run a config's setup and checks on the target, and change what `init` adds until that passes."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gitloop import progress
+from gitloop.checks import known_failures
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.checks.run.gate_worktree import GateWorktree
+from gitloop.git import trees
+from gitloop.install import config_text, excuses, naming
+from gitloop.install.config_text import Additions, LeftOut
+from gitloop.policy import commands, load
+from gitloop.policy.config import BEFORE_LANDING, CONFIG, Config
+from gitloop.toolchains.kinds import Kind
+from gitloop.workflows.drafts import Draft
+
+_MOST_LISTINGS = 3  # of one check's known failures. A flaky test changes the list
+
+
+class Row(Struct, kw_only=True):
+    """One line of `init`'s table."""
+
+    name: str
+    source: str
+    result: Literal["passed", "failed", "left out"]
+    reason: str = ""
+    duration_ms: int = 0
+    excused: int = 0
+    log: Path | None = None
+    tail: str = ""
+
+
+class _Failure(Struct):
+    draft: Draft
+    run: CheckRun
+    reason: str
+
+
+class _Tried(Struct, eq=False):
+    """A draft that is in the config for now."""
+
+    draft: Draft
+    first_failure: _Failure | None = None  # of the draft that this one stands in for
+    run: CheckRun | None = None
+    passed_on: str = ""  # a commit
+    listings: int = 0
+
+
+class Trial:
+    """`text` is the config before `init` adds anything. Its own checks are run too, and never left out."""
+
+    def __init__(self, gate: GateWorktree, target: str, base: str, text: str, drafts: list[Draft]) -> None:
+        self.is_local = False  # then the config is no part of the tree
+        self.may_list_failures = True  # of the config's own checks
+        self.approve: Callable[[list[str]], None] = lambda lines: None  # raises, to stop the trial
+        self._gate = gate
+        self._target = target
+        self._base = base
+        self._text = text
+        self._own = load.parse(text.encode())
+        self._added = [_Tried(each) for each in drafts]
+        self._kept = {
+            name: _Tried(Draft(kind=Kind.TESTS, check=check, source="the config"))
+            for name, check in self._own.staged(*BEFORE_LANDING).items()
+        }
+        self._failed: dict[_Tried, _Failure] = {}  # they stay in the config all the same
+        self._dropped: list[_Failure] = []
+        self._shown: set[str] = set()
+        self._setups: dict[tuple[str, ...], CheckRun] = {}
+
+    def _named(self) -> dict[str, _Tried]:
+        names = naming.names([each.draft for each in self._added], self._own)
+        return dict(zip(names, self._added, strict=True))
+
+    @property
+    def additions(self) -> Additions:
+        checks = {name: each.draft for name, each in self._named().items()}
+        names = naming.names([each.draft for each in self._dropped], self._own, checks)
+        left_out = [LeftOut(name, each.draft, each.reason) for name, each in zip(names, self._dropped, strict=True)]
+        lists = {name: each.draft.check.known_failures for name, each in self._kept.items()}
+        changed = {name: tests for name, tests in lists.items() if tests != self._own.checks[name].known_failures}
+        return Additions(checks, left_out, changed)
+
+    @property
+    def text(self) -> str:
+        return config_text.with_additions(self._text, self._own, self.additions)
+
+    def run(self) -> None:
+        """Until each check has passed on the tree with the final text, or has failed for good."""
+        while True:
+            text = self.text
+            config = load.parse(text.encode())
+            commit = self._commit_with(text)
+            every = (self._named() | self._kept).items()
+            due = [(name, each) for name, each in every if each.passed_on != commit and each not in self._failed]
+            if not due:
+                if self._settle_failed_tests():
+                    continue
+                return
+            self._show(config)
+            # Those that haven't passed yet come first, since each may change the text again.
+            name, tried = min(due, key=lambda pair: bool(pair[1].passed_on))
+            tried.run = self._checker(config, commit).run(commit, name, config.checks[name], self._target, retry=False)
+            if tried.run.passed:
+                self._note_pass(tried, tried.run, commit)
+            elif not (tried.run.setup_failed and self._blame_setup(commit)):
+                self._note_failure(tried, tried.run, commit)
+
+    def _checker(self, config: Config, commit: str) -> Checker:
+        checker = Checker(self._gate, self._target, config)
+        checker.parent.target = commit  # as the target will be checked by itself
+        checker.parent.is_staged = True
+        return checker
+
+    def _commit_with(self, text: str) -> str:
+        repo = self._gate.repo
+        if self.is_local:
+            return self._base
+        entry = trees.Entry("100644", trees.blob(repo, text.encode()))
+        return repo.scratch_commit(
+            trees.with_entries(repo, self._base, {CONFIG: entry}), self._base, message="Add gitloop\n"
+        )
+
+    def _show(self, config: Config) -> None:
+        named = [("setup", step) for step in commands.text(config.worktree.setup or "").strip().split(" &&\n") if step]
+        named += ((f"service {name}", commands.text(each.start)) for name, each in config.services.items())
+        named += ((name, commands.text(check.run)) for name, check in config.staged(*BEFORE_LANDING).items())
+        if new := [(name, text) for name, text in named if text not in self._shown]:
+            self.approve([f"{name}: {text.strip()}" for name, text in new])
+            self._shown.update(text for _, text in new)
+
+    def _note_pass(self, tried: _Tried, run: CheckRun, commit: str) -> None:
+        tried.passed_on = commit
+        check = tried.draft.check
+        in_force = known_failures.still_excused(self._gate.repo, self._base, check)
+        passing = known_failures.no_longer_failing(check, run)
+        self._list(tried, [each for each in in_force if each not in passing])
+
+    def _list(self, tried: _Tried, tests: list[str]) -> bool:
+        if tests == tried.draft.check.known_failures or tried.listings == _MOST_LISTINGS:
+            return False
+        tried.listings += 1
+        tried.draft = replace(tried.draft, check=replace(tried.draft.check, known_failures=tests))
+        return True
+
+    def _note_failure(self, tried: _Tried, run: CheckRun, commit: str) -> None:
+        draft = tried.draft
+        check = draft.check
+        is_added = tried in self._added
+        tests, obstacle = excuses.to_list(self._gate, commit, check, run)
+        if tests and (is_added or self.may_list_failures) and self._list(tried, [*check.known_failures, *tests]):
+            return
+        if is_added and check.junit and run.result.exit_code == 0 and not run.result.tests and draft.commands:
+            # Its script doesn't pass the option for a report on.
+            tried.draft = replace(draft, check=replace(check, junit=None, rerun=None, known_failures=[]))
+            return
+        own = replace(draft, check=replace(check, known_failures=[])) if is_added else draft
+        failure = _Failure(own, run, obstacle or excuses.reason_for(run))
+        if not is_added:
+            self._failed[tried] = failure
+            return
+        first = tried.first_failure or failure
+        instead = [_Tried(each, first if each.kind is draft.kind else None) for each in draft.instead]
+        is_last_of_tests = draft.kind is Kind.TESTS and not any(each.kind is Kind.TESTS for each in draft.instead)
+        place = self._added.index(tried)
+        self._added[place : place + 1] = [*instead, *([tried] if is_last_of_tests else [])]
+        if is_last_of_tests:
+            tried.draft = replace(first.draft, instead=[])
+            self._failed[tried] = first
+        if not tried.first_failure and not is_last_of_tests:
+            self._dropped.append(failure)
+        self._forget_drops()
+
+    def _forget_drops(self) -> None:
+        """A check isn't left out if the gate has it after all, in pieces or with another entry of its matrix."""
+        covered = {command for each in self._added for command in each.draft.commands}
+        runs = [each.draft.check.run for each in self._added]
+        self._dropped = [
+            each
+            for each in self._dropped
+            if not (each.draft.commands and covered.issuperset(each.draft.commands))
+            and each.draft.check.run not in runs
+        ]
+
+    def _blame_setup(self, commit: str) -> bool:
+        """If the checks need different setups, each is run by itself. Returns whether that has changed the config."""
+        distinct = {tuple(each.draft.setup.steps): each.draft.setup for each in self._added if each.draft.setup.steps}
+        if len(distinct) + bool(self._own.worktree.setup) < 2:
+            return False
+        before = self.text
+        for tried in [each for each in self._added if each.draft.setup.steps and each not in self._failed]:
+            alone = self._setup_alone(tried.draft, commit)
+            if alone.setup_failed:
+                tried.run = alone
+                self._note_failure(tried, alone, commit)
+        return self.text != before
+
+    def _setup_alone(self, draft: Draft, commit: str) -> CheckRun:
+        key = tuple(draft.setup.steps)
+        if key not in self._setups:
+            progress.say(f"Setup failed. Trying the part that {draft.source} needs")
+            text = config_text.with_additions(self._text, self._own, Additions({"setup-only": draft}))
+            self._setups[key] = self._checker(load.parse(text.encode()), commit).try_setup(
+                commit, draft.check, self._target
+            )
+        return self._setups[key]
+
+    def _settle_failed_tests(self) -> bool:
+        """Tests that name no failure are left out only if the same toolchain's pass there in another way."""
+        passing = {(each.draft.toolchain, each.draft.check.folder) for each in self._added if each.passed_on}
+        for tried, failure in list(self._failed.items()):
+            draft = failure.draft
+            has_another_way = draft.toolchain and (draft.toolchain, draft.check.folder) in passing
+            if tried in self._added and has_another_way and not failure.run.failures:
+                self._added.remove(tried)
+                self._dropped.append(self._failed.pop(tried))
+                return True
+        return False
+
+    def rows(self) -> Iterator[Row]:
+        for name, tried in (self._kept | self._named()).items():
+            if failure := self._failed.get(tried):
+                yield _row(name, failure.draft, failure.run, "failed", failure.reason)
+            elif tried.run:
+                yield _row(name, tried.draft, tried.run, "passed")
+        for each, failure in zip(self.additions.left_out, self._dropped, strict=True):
+            yield _row(each.name, each.draft, failure.run, "left out", each.reason)
+
+
+def _row(
+    name: str, draft: Draft, run: CheckRun, result: Literal["passed", "failed", "left out"], reason: str = ""
+) -> Row:
+    return Row(
+        name=name,
+        source=draft.source,
+        result=result,
+        reason=reason,
+        duration_ms=run.result.duration_ms,
+        excused=len(run.excused_tests),
+        log=run.log,
+        tail=run.result.tail if reason else "",
+    )

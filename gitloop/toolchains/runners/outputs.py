@@ -1,0 +1,70 @@
+"""unittest and Mocha, whose output names the tests that failed."""
+
+import re
+from itertools import pairwise, takewhile
+
+from gitloop.policy.values import Command
+from gitloop.source.ids import TestId
+from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
+
+
+class Unittest(Runner):
+    """Django's runner prints the same."""
+
+    name = "unittest"
+    prints_its_tests = True
+    other_reasons = r"^FAILED \(.*unexpected successes|^KeyboardInterrupt"
+    stops_early = r"-f|--failfast"
+
+    def is_started_by(self, words: list[str]) -> bool:
+        return bool(re.search(r"(^|-m )unittest( |$)|(manage\.py|django(-admin)?) test( |$)", " ".join(words)))
+
+    def prints_passing_tests(self, run: Command) -> bool:
+        return False
+
+    def read_output(self, lines: list[str]) -> Report:
+        outcomes = {}
+        for before, line in pairwise(lines):
+            found = re.match(r"(FAIL|ERROR)(?: \[[\d.]+s\])?: (\S+) \(([\w.]+)\)", line)
+            if found and before.startswith("======"):
+                test = TestId.of(found[3].removesuffix(f".{found[2]}"), found[2])
+                outcomes[test] = CaseOutcome.FAILED if found[1] == "FAIL" else CaseOutcome.ERROR
+        counts = [int(found[1]) for line in lines if (found := re.match(r"Ran (\d+) tests? in ", line))]
+        return Report(list(outcomes.items()), total=sum(counts), has_ended=bool(counts))
+
+    def as_reported(self, written: str) -> TestId:
+        return TestId(written) if "::" in written else TestId.of(*written.rpartition(".")[::2])
+
+    def as_written(self, test: TestId, root: object) -> str:
+        return f"{test.owner}.{test.name}"
+
+
+class Mocha(Runner):
+    name = "mocha"
+    prints_its_tests = True
+    failure_statuses = range(1, 256)  # it is the number of failures
+    # After a hook has failed, the other tests of its group don't run.
+    other_reasons = r"""^\s+(\d+\) )?("(before|after) (all|each)" hook|Uncaught error outside)|^ERROR: Coverage"""
+    stops_early = "-b|--bail"
+
+    def prints_passing_tests(self, run: Command) -> bool:
+        return False
+
+    def read_output(self, lines: list[str]) -> Report:
+        """Each failure has a number, and its groups and its title on a line each, the last with a colon."""
+        counts = {
+            found[2]: int(found[1]) for line in lines if (found := re.match(r"  (\d+) (passing|failing)\b", line))
+        }
+        start = next((place for place, line in enumerate(lines) if re.match(r"  \d+ failing", line)), len(lines))
+        messages: dict[TestId, str] = {}
+        number = 1
+        for place, line in enumerate(lines[start:], start):
+            if line.startswith(f"  {number}) "):
+                block = [line.partition(") ")[2], *map(str.strip, lines[place + 1 : place + 30])]
+                groups = list(takewhile(lambda each: not each.endswith(":"), block))
+                title, message, *_ = [*block[len(groups) :], "", ""]
+                messages[TestId(" > ".join([*groups, title.removesuffix(":")]))] = message
+                number += 1
+        outcomes = [(test, CaseOutcome.FAILED) for test in messages]
+        has_ended = "passing" in counts and counts.get("failing", 0) == number - 1
+        return Report(outcomes, messages, total=sum(counts.values()), has_ended=has_ended)

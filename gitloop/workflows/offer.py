@@ -1,0 +1,171 @@
+"""All the checks that a project asks for: those of its CI, or else those that its toolchains detect."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gitloop import toolchains
+from gitloop.errors import UsageError
+from gitloop.policy import commands
+from gitloop.policy.config import Check
+from gitloop.toolchains import TOOLCHAINS, versions
+from gitloop.toolchains.judge.tree import Tree
+from gitloop.toolchains.kinds import Kind
+from gitloop.toolchains.project import Project
+from gitloop.workflows import compose, drafts, reading
+from gitloop.workflows.drafts import Context, Draft
+from gitloop.workflows.grouping import Grouped
+from gitloop.workflows.model import Job, Step
+from gitloop.workflows.taken import ReadJob, Uncovered
+
+# A landing stops at the first check that fails, so the quick ones come first.
+_ORDER = [Kind.FORMAT, Kind.LINT, Kind.TYPES, Kind.MIGRATIONS, Kind.UNCHANGED, Kind.BUILD, Kind.PACKAGE, Kind.DOCS]
+_ORDER += [Kind.TESTS, Kind.BROWSER_TESTS]
+_OTHER_ENTRIES = 2  # of a matrix, that are tried if the nearest doesn't pass
+_SAMPLES = {"test", "tests", "example", "examples", "fixtures", "templates", "docs"}
+
+
+class Offer(NamedTuple):
+    drafts: list[Draft]
+    uncovered: list[Uncovered]
+
+
+def detected(project: Project) -> list[Draft]:
+    found = toolchains.detect(project).items()
+    return [drafts.of_detected(usual, f"detected: {each.title}", each.name) for each, usual in found]
+
+
+def _detected_if_readable(project: Project) -> list[Draft]:
+    try:
+        return detected(project)
+    except UsageError:
+        return []
+
+
+def of(project: Project, tree: Tree, target: str, *, is_optional: bool = True) -> Offer:
+    """Unless it `is_optional`, a manifest that can't be read is an error where CI shows no check."""
+    jobs = reading.jobs(tree, target)
+    calls = [call for job in jobs for each in job.taken for call in each.reach.calls]
+    context = Context(project, tree, toolchains.all_detected(project), calls)
+    found = _from_jobs([*jobs, *_beside_ci(jobs, context)], context)
+    usual = _detected_if_readable(project) if found.drafts or is_optional else detected(project)
+    if not jobs:
+        usual = [_with_data_stores(each, tree) for each in usual]
+    every = _with_tests(found.drafts, usual)
+    every += _migration_checks(every, usual, project)
+    return Offer(sorted(every, key=lambda each: _ORDER.index(each.kind)), list(dict.fromkeys(found.uncovered)))
+
+
+def _beside_ci(jobs: list[ReadJob], context: Context) -> Iterator[ReadJob]:
+    project, tree = context.project, context.tree
+    asked = {run: file for each in TOOLCHAINS for run, file in each.linters_without_ci(project, tree).items()}
+    in_ci = {name for job in jobs for each in job.taken for name in each.reach.walk.tools}
+    asked = {run: file for run, file in asked.items() if run.split()[0] not in in_ci}
+    if any(each.job.is_elsewhere for each in jobs):
+        asked |= {run: file for each in TOOLCHAINS for run, file in each.usual_linters(project).items()}
+    return (ReadJob(Job(file=file, name="", steps=[Step(script=run)]), tree) for run, file in asked.items())
+
+
+def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
+    """Each command counts once, from the entry that is nearest to this machine.
+
+    A farther entry may add a linter. It adds no tests, which would be the same with other versions.
+    """
+    distances = [versions.distance(each.job.machine) for each in jobs]
+    chosen: dict[str, Draft] = {}  # by what it runs
+    tried: dict[str, list[Check]] = {}
+    tested_at: dict[str, float] = {}  # by the job
+    uncovered: list[Uncovered] = []
+    reported: set[tuple[str, int, str]] = set()
+    for distance, job in sorted(zip(distances, jobs, strict=True), key=lambda pair: pair[0]):
+        grouped = Grouped(job, context)
+        for place, each in enumerate([*job.uncovered, *grouped.uncovered]):
+            if (each.source, place, each.reason) not in reported:  # by another entry
+                reported.add((each.source, place, each.reason))
+                uncovered.append(each)
+        for draft in grouped.drafts:
+            key = _what_it_runs(draft, job)
+            taken = {command for each in chosen.values() for command in each.commands}
+            if key in chosen:
+                if draft.check.run not in (each.run for each in tried[key]) and len(tried[key]) <= _OTHER_ENTRIES:
+                    chosen[key] = chosen[key].or_else(replace(draft, instead=[]))
+                    tried[key].append(draft.check)
+            elif {_plain(each) for each in taken}.issuperset(map(_plain, draft.commands)):
+                continue
+            elif draft.kind is Kind.TESTS and tested_at.setdefault(draft.source, distance) < distance:
+                reason = "it is another entry of the matrix"
+                uncovered += (Uncovered(each, draft.source, reason) for each in draft.commands if each not in taken)
+            else:
+                chosen[key], tried[key] = draft, [draft.check]
+    return Offer([each for each in chosen.values() if not _is_part_of_another(each, chosen.values())], uncovered)
+
+
+def _plain(identity: str) -> str:
+    """A task runner may be given `run`, or just the task."""
+    return identity.replace(" run ", " ", 1)
+
+
+def _is_part_of_another(draft: Draft, every: Iterable[Draft]) -> bool:
+    return any(set(map(_plain, draft.commands)) < set(map(_plain, other.commands)) for other in every)
+
+
+def _what_it_runs(draft: Draft, job: ReadJob) -> str:
+    """The entries of a matrix may differ in a script's conditions alone."""
+    parts = [each for each in job.taken if each.identity in draft.commands]
+    scripts = [each for each in parts if not each.statement.words]
+    programs = [" ".join(call.words[:2]) for each in scripts for call in each.reach.direct if call.words[0] != "["]
+    simple = [each.identity for each in parts if each.statement.words]
+    is_script = any("\n" in each.statement.text for each in scripts)
+    return repr(
+        [simple, job.job.source, [each.split()[0] for each in programs], job.job.shard] if is_script else draft.commands
+    )
+
+
+def _with_data_stores(draft: Draft, tree: Tree) -> Draft:
+    """Nothing says that the tests need them, so only those that can start here are added."""
+    startable = [each for each in compose.data_stores(tree) if not drafts.with_services(draft, [each], tree).lacks]
+    return drafts.with_services(draft, startable, tree)
+
+
+def _with_tests(found: list[Draft], usual: list[Draft]) -> list[Draft]:
+    """Detection gives the tests if CI shows none, and is the last resort for those that it shows."""
+    if not any(each.kind is Kind.TESTS for each in found):
+        same = {commands.text(each.check.run): each for each in found}
+        own = [(each, same.pop(commands.text(each.check.run), None)) for each in usual]
+        return [*same.values(), *(replace(a, commands=b.commands, source=b.source) if b else a for a, b in own)]
+    every = list(found)
+    for fallback in usual:
+        fitting = (each for each in every if each.kind is Kind.TESTS and each.toolchain in (None, fallback.toolchain))
+        if (first := next(fitting, None)) and first.check.run != fallback.check.run:
+            every[every.index(first)] = first.or_else(_in_setting_of(fallback, first))
+    return every
+
+
+def _in_setting_of(draft: Draft, other: Draft) -> Draft:
+    """Tests must not reach for a database of the developer's own."""
+    own = {name: value for name, value in other.check.variables.items() if "$PWD" not in value}
+    check = replace(draft.check, services=other.check.services, variables=own | draft.check.variables)
+    return replace(draft, check=check, services=other.services, lacks=other.lacks)
+
+
+def _migration_checks(found: list[Draft], usual: list[Draft], project: Project) -> list[Draft]:
+    """Each runs with the setup of the tests; or else, if those make their own environment, with detection's."""
+    checked = {each.check.folder for each in found if each.kind is Kind.MIGRATIONS}
+    by_file: dict[str, Draft] = {}
+    for toolchain in TOOLCHAINS:
+        for tests in (each for each in (*found, *usual) if each.kind is Kind.TESTS):
+            if tests.toolchain not in (None, toolchain.name):
+                continue
+            for path, runs in toolchain.migration_checks(project, commands.text(tests.check.run)):
+                folder = posixpath.dirname(path)
+                for run in runs if folder not in checked and _SAMPLES.isdisjoint(folder.split("/")) else ():
+                    check = Check(run=run, folder=folder, variables=tests.setting, services=tests.check.services)
+                    identity = f"cd {folder}; {runs[0]}" if folder else runs[0]
+                    draft = replace(
+                        tests, kind=Kind.MIGRATIONS, check=check, source=path, commands=[identity], instead=[]
+                    )
+                    draft = replace(draft, hint=posixpath.basename(folder), lacks=[])
+                    by_file[path] = by_file[path].or_else(draft) if path in by_file else draft
+    return list(by_file.values())

@@ -1,0 +1,101 @@
+"""A step's script, split into the commands that can run apart from one another."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+_CHANGE_THE_SHELL = ("cd", "pushd", "popd", "source", ".", "trap", "eval", "alias")
+_SETTING = ("variable_assignment", "variable_assignments", "declaration_command")
+_BASH_ONLY = r"\[\[|\$'|<\(|<<<|&>|\{[^{}\s]*(,|\.\.)[^{}\s]*\}|\$\{\w+[/^,:][^-=?+]|\b(source|pushd)\s|\s==\s"
+
+
+class Statement(NamedTuple):
+    text: str
+    words: list[str] = []  # with their quotes, if it is a simple command
+    prefix: str = ""  # the variables that stand before those words
+    sets: dict[str, str] = {}  # if that is all that it does
+
+    @property
+    def needs_bash(self) -> bool:
+        """Several commands need its `-e`, and a pipe its `pipefail`."""
+        outside_quotes = re.sub(r"""(?<!\$)'[^']*'|"[^"$]*\"""", "''", self.text)
+        is_compound = not self.words and re.search(r"\n|;|(?<!\|)\|(?!\|)", outside_quotes)
+        return bool(is_compound or re.search(_BASH_ONLY, outside_quotes))
+
+    def with_words(self, words: list[str]) -> "Statement":
+        return self._replace(text=self.prefix + " ".join(words), words=words)
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def split(script: str) -> list[Statement]:
+    """A script whose commands share more than a folder and plain variables stays whole."""
+    root = _parser().parse(script.encode(errors="replace")).root_node
+    nodes = [node for child in root.children for node in _in_sequence(child)]
+    statements = [_statement(node) for node in nodes]
+    is_tied = any(
+        node.type == "&" or (not statement.sets and _changes_the_shell(node))
+        for node, statement in zip(nodes, statements, strict=True)
+    )
+    return [Statement(script.strip())] if root.has_error or is_tied else statements
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _in_sequence(top: "Node") -> Iterator["Node"]:
+    """Each of `a && b` must pass, as each line must."""
+    waiting = [top]
+    while waiting:
+        node = waiting.pop()
+        if node.type == "list" and any(child.type == "&&" for child in node.children):
+            waiting += reversed(node.named_children)
+        elif node.type not in ("comment", ";"):
+            yield node
+
+
+def _statement(node: "Node") -> Statement:
+    text = _text(node)
+    if node.type in _SETTING:
+        return Statement(text, sets=_plain_variables(text))
+    if node.type != "command" or any(child.type.endswith("redirect") for child in node.children):
+        return Statement(text)
+    prefix = "".join(f"{_text(child)} " for child in node.children if child.type == "variable_assignment")
+    words = [_text(child) for child in node.children if child.type not in ("variable_assignment", "comment")]
+    return Statement("", prefix=prefix).with_words(words)
+
+
+def _plain_variables(text: str) -> dict[str, str]:
+    """None, if one is computed."""
+    if re.search(r"[(`]|\$\{\w+[^\w}]|'[^']*\$|\+=", text):
+        return {}
+    pairs = (word.partition("=") for word in shlex.split(text))
+    return {name: value for name, equals, value in pairs if equals and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
+
+
+def _changes_the_shell(top: "Node") -> bool:
+    """In a way that can't be followed: a `cd` on a line of its own can."""
+    if top.type == "command":
+        return bool(re.match(r"(trap|eval|alias|popd|pushd) |cd( -|$| .*\$)|set \+e", _text(top)))
+    waiting = [top]
+    while waiting:
+        node = waiting.pop()
+        if node.type in (*_SETTING, "function_definition"):
+            return True
+        if node.type == "command" and _text(node).partition(" ")[0] in _CHANGE_THE_SHELL:
+            return True
+        if node.type not in ("subshell", "command"):
+            waiting += node.children
+    return False
