@@ -64,6 +64,22 @@ PROJECTS = {
     ),
     "rust": ({"Cargo.toml": "", "pyproject.toml": ""}, ("cargo test", "cargo fetch", "Cargo.toml")),
     "go": ({"go.mod": ""}, ("go test ./...", "go mod download", "go.mod")),
+    "rspec": ({"Gemfile": "", "spec/a_spec.rb": ""}, ("bundle exec rspec", "--local path vendor/bundle", ".rspec")),
+    "minitest": (
+        {"Gemfile": "", "Rakefile": "Rake::TestTask.new", "test/a_test.rb": ""},
+        ("bundle exec rake test TESTOPTS=-v", "bundle install", "Rakefile"),
+    ),
+    "rails": (
+        dict.fromkeys(["Gemfile", "bin/rails", "config/application.rb", "test/models/a_test.rb"], ""),
+        ("bundle exec ruby bin/rails test -v", "bundle install", "bin/rails"),
+    ),
+    "maven": ({"pom.xml": "", "src/test/java/A.java": ""}, ("mvn --batch-mode", None, ".mvn/maven.config")),
+    "mvnw": ({"pom.xml": "", "mvnw": "#!/bin/sh\n"}, ("sh mvnw --batch-mode", None, "mvnw")),
+    "gradle": ({"build.gradle.kts": ""}, ("gradle --no-daemon --rerun-tasks", None, "build.gradle.kts")),
+    "cmake": (
+        {"CMakeLists.txt": "include(CTest)", "Makefile": "test:\n"},
+        ("cmake -S . -B build && ", None, "CMakeLists.txt"),
+    ),
     "make": ({"Makefile": "test:\n"}, ("make test", None, "Makefile")),
 }
 

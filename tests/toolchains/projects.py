@@ -11,7 +11,7 @@ class Project(NamedTuple):
     prepare: str = "true"  # such as making the lock file
 
 
-IGNORED = ".venv\n__pycache__\n*.egg-info\nnode_modules\ndist\ntarget\nbuild\n.yarn\n.pnp.*\n*.sqlite3\n"
+IGNORED = ".venv\n__pycache__\n*.egg-info\nnode_modules\ndist\ntarget\nbuild\n.yarn\n.pnp.*\n*.sqlite3\n.gradle\n"
 ANSWER_PY = "def answer():\n    return 42\n"
 
 
@@ -140,6 +140,92 @@ def _c(folder=""):
     }
 
 
+def _ruby(gem, test, more):
+    gems = "".join(f'gem "{name}"\n' for name in (gem, "rake"))
+    files = {"Gemfile": f'source "https://rubygems.org"\n{gems}', "lib/answer.rb": "def answer\n  42\nend\n"}
+    return Project(["bundle"], files | more, {"lib/answer.rb": test}, "bundle lock --local || bundle lock")
+
+
+_RSPEC = (
+    'require "answer"\n\nRSpec.describe "answer" do\n  it "is right" do\n    expect(answer).to eq(42)\n  end\nend\n'
+)
+_RUBY_TEST = """require "%s"
+require "answer"
+
+class AnswerTest < %s
+  def test_answer
+    assert_equal 42, answer
+  end
+end
+"""
+_MINITEST = {"test/answer_test.rb": _RUBY_TEST % ("minitest/autorun", "Minitest::Test")}
+_TEST_UNIT = {"test/answer_test.rb": _RUBY_TEST % ("test/unit", "Test::Unit::TestCase")}
+_RAKEFILE = {"Rakefile": 'require "rake/testtask"\nRake::TestTask.new { |task| task.pattern = "test/*_test.rb" }\n'}
+
+
+def _java(name, folder=""):
+    return {
+        f"{folder}src/main/java/{name}/Answer.java": f"""package {name};
+
+public class Answer {{
+    public static int get() {{ return 42; }}
+}}
+""",
+        f"{folder}src/test/java/{name}/AnswerTest.java": f"""package {name};
+
+public class AnswerTest {{
+    @org.junit.Test
+    public void answer() {{ org.junit.Assert.assertEquals(42, Answer.get()); }}
+}}
+""",
+    }
+
+
+def _jvm(program, files, **folders):
+    members = {}
+    for name, folder in folders.items():
+        source, test = both = _java(name, folder)
+        files, members = files | both, members | {source: test}
+    return Project([program], files, members, _DEBIANS_PLUGINS if program == "mvn" else "true")
+
+
+# Where they are installed, no registry is needed.
+_DEBIANS_PLUGINS = """if test -d /usr/share/maven-repo/org/apache/maven/plugins/maven-surefire-plugin; then
+mkdir .mvn && printf '%s\\n' --offline -Dmaven.repo.local=/usr/share/maven-repo > .mvn/maven.config; fi"""
+
+
+def _pom(name, more=""):
+    return f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>com.example</groupId>
+  <artifactId>{name}</artifactId>
+  <version>1</version>
+  <properties>
+    <maven.compiler.source>8</maven.compiler.source>
+    <maven.compiler.target>8</maven.compiler.target>
+  </properties>
+  <dependencies>
+    <dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.13.2</version></dependency>
+  </dependencies>
+  {more}
+</project>
+"""
+
+
+_MODULES = "<packaging>pom</packaging><modules><module>cart</module><module>menu</module></modules>"
+_GRADLE = """plugins { id "java" }
+repositories { mavenLocal(); mavenCentral() }
+dependencies { testImplementation "junit:junit:4.13.2" }
+"""
+_CMAKE = """cmake_minimum_required(VERSION 3.20)
+project(shop C)
+option(SHOP_BUILD_TESTS "Build the tests" OFF)
+if(SHOP_BUILD_TESTS)
+  enable_testing()
+  add_executable(t a.c tests/t.c)
+  add_test(NAME answer COMMAND t)
+endif()
+"""
 _SINGLE = {"src/shop/__init__.py": "tests/test_it.py"}
 _PACKAGES = _python_package("cart", "packages/cart/") | _python_package("menu", "packages/menu/")
 _ROOT = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.9"\n'
@@ -222,6 +308,25 @@ menu = { path = "packages/menu", develop = true }
         _modules("cart/", "menu/", "unlisted/"),
         "go work init cart menu",
     ),
+    "rspec": _ruby("rspec", "spec/answer_spec.rb", {"spec/answer_spec.rb": _RSPEC}),
+    "minitest": _ruby("minitest", "test/answer_test.rb", _MINITEST | _RAKEFILE),
+    "minitest-without-rake": _ruby("minitest", "test/answer_test.rb", _MINITEST),
+    "test-unit": _ruby("test-unit", "test/answer_test.rb", _TEST_UNIT | _RAKEFILE),
+    "maven": _jvm("mvn", {"pom.xml": _pom("shop")}, shop=""),
+    "maven-modules": _jvm(
+        "mvn",
+        {"pom.xml": _pom("shop", _MODULES), "cart/pom.xml": _pom("cart"), "menu/pom.xml": _pom("menu")},
+        cart="cart/",
+        menu="menu/",
+    ),
+    "gradle": _jvm("gradle", {"settings.gradle": "", "build.gradle": _GRADLE}, shop=""),
+    "gradle-subprojects": _jvm(
+        "gradle",
+        {"settings.gradle": 'include "cart", "menu"\n', "cart/build.gradle": _GRADLE, "menu/build.gradle": _GRADLE},
+        cart="cart/",
+        menu="menu/",
+    ),
+    "cmake": Project(["cmake", "cc"], _c() | {"CMakeLists.txt": _CMAKE}, {"a.c": "tests/t.c"}),
     "make": Project(["make", "cc"], _c(), {"a.c": "tests/t.c"}),
     "make-workspace": Project(
         ["make", "cc"],

@@ -65,12 +65,15 @@ def test_the_gate_that_init_writes(online, name):
     # What is left of the test still passes.
     emptied = {"py": "def test_other():\n    assert True\n", "go": project.files[test].partition("\n")[0]}
     emptied |= {"js": "", "rs": "", "c": "int main(void) { return 0; }\n"}
+    others = {"def test_answer": "def test_other", "void answer": "void other", "is right": "is other"}
+    unrelated = re.sub("|".join(others), lambda found: others[found[0]], project.files[test])
+    emptied |= dict.fromkeys(("rb", "java"), re.sub(r"Answer\.get\(\)|(?<=\()answer|(?<=, )answer", "42", unrelated))
     rest = emptied[test.rpartition(".")[2]]
     if name == "django":
         rest = ""
     repo.branch("hidden", {source: broken(project.files[source]), test: rest})
     assert repo.land("hidden").verdict == HELD
-    if not name.startswith("make"):  # gitloop can't tell what a test in C is
+    if not name.startswith(("make", "cmake")):  # gitloop can't tell what a test in C is
         repo.branch("emptied", {test: rest})
         assert repo.land("emptied").verdict == HELD
 
