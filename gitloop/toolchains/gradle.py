@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gitloop.git.worktrees import Worktree
 from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
-from gitloop.toolchains.base import Detected, Evidence, Toolchain, Variables
+from gitloop.toolchains.base import Detected, Evidence, Toolchain, Use, Variables
 from gitloop.toolchains.judge.build_files import build_tool
 from gitloop.toolchains.jvm import CommandLine, wrapper_or
 from gitloop.toolchains.kinds import Kind
@@ -143,7 +143,7 @@ class Gradle(Toolchain):
         words = _GRADLE.without(_GRADLE.replaced(words, _INSTALLS, r"\1assemble"), _ANALYSES)
         return [word for word in words if word not in _SHARING]
 
-    def with_report(self, usual: Detected, words: list[str], use: object) -> Detected:
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
         return replace(usual, junit=_REPORTS)
 
     def for_command(self, env: Variables, command: Command, words: list[str], gate: Worktree) -> Variables:

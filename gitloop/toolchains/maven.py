@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from gitloop.source.ids import TestId
-from gitloop.toolchains.base import Detected, Evidence, Toolchain
+from gitloop.toolchains.base import Detected, Evidence, Toolchain, Use
 from gitloop.toolchains.judge.build_files import build_tool
 from gitloop.toolchains.jvm import CommandLine, wrapper_or
 from gitloop.toolchains.kinds import Kind
@@ -126,7 +126,7 @@ class Maven(Toolchain):
         is_partial = any(word.partition("=")[0] in _PROJECTS for word in words)
         return [*words, "-am"] if is_partial and not {"-am", "--also-make"} & set(words) else words
 
-    def with_report(self, usual: Detected, words: list[str], use: object) -> Detected:
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
         return replace(usual, junit=_REPORTS)
 
     def risks(self, text: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from gitloop.toolchains.base import Detected, Toolchain
+from gitloop.toolchains.base import Detected, Toolchain, Use
 from gitloop.toolchains.judge.general import follow_interpreter, launcher
 from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.walk import Walk
@@ -129,7 +129,7 @@ class Ruby(Toolchain):
             return ["sh", "-c", shlex.quote(_INSTALL % " ".join(words))]
         return words
 
-    def with_report(self, usual: Detected, words: list[str], use: object) -> Detected:
+    def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
         """A formatter that is added leaves those of the command as they are, but replaces that of .rspec."""
         own = words[2:] if words[:2] == ["bundle", "exec"] else words
         if [posixpath.basename(word) for word in own[:2]] == ["rails", "test"]:

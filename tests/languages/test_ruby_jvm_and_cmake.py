@@ -8,8 +8,9 @@ import pytest
 from gitloop import toolchains
 from gitloop.install import holes, init
 from gitloop.policy import load
-from gitloop.toolchains import environment
+from gitloop.toolchains import environment, reach
 from gitloop.toolchains.base import Detected
+from gitloop.toolchains.judge.tool import Call
 from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
 
@@ -50,9 +51,8 @@ KINDS = {
 
 
 def kind_of(call):
-    tables = [each.commands for each in BY_NAME.values()]
-    patterns = ((kind, table[kind]) for kind in Kind for table in tables if kind in table)
-    return next((kind for kind, pattern in patterns if re.match(f"(?:{pattern})(?: |$)", call)), None)
+    found = reach.known(Call(tuple(call.split())))
+    return found and found.kind
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -221,7 +221,7 @@ def members(manifest, *folders):
     ],
 )
 def test_only_a_project_outside_the_build_is_untested(project, files):
-    config = load.parse(init.draft(project(files), None).text.encode())
+    config = load.parse(init.detected_config(project(files), None).encode())
     assert holes.find(project(files), config) == ["no check runs the tests in own. Add one for each"]
 
 

@@ -84,6 +84,11 @@ def test_a_run_without_tests_is_no_pass(name, summary, problem):
     assert RUNNERS[name].read_output([summary]).problem == problem
 
 
+def test_the_tests_that_are_not_named_are_counted():
+    runner, lines = printed("test-unit")
+    assert runner.read_output(lines).total == 4
+
+
 def test_minitest_names_tests_that_run_side_by_side():
     lines = ["FooTest#test_a = SumTest#test_b = 0.05 s = .", "0.10 s = ."]
     summary = "2 runs, 1 assertions, 0 failures, 0 errors, %d skips"

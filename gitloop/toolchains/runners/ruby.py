@@ -40,7 +40,7 @@ class _WithSummary(Runner):
         report = self.named("".join(f"{line}\n" for line in lines))
         ran = self._count(lines, "tests") - self._count(lines, "skips")
         problem = "its report has failed tests" if report.failures else "" if ran > 0 else "it ran no tests"
-        return Report(report.outcomes, report.messages, problem)
+        return Report(report.outcomes, report.messages, problem, total=self._count(lines, "tests"))
 
     def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
         named = self.read_output(lines).tests(CaseOutcome.FAILED, CaseOutcome.ERROR)
