@@ -33,7 +33,7 @@ _COMMANDS = {
     r"|conan (create|export|profile|remote)"
     rf"|(cmake|ctest){_ANY} (-B ?|--build |--test-dir )(/|~|\.\./|\$HOME)\S*",
     Kind.NOTHING: r"(cmake|ctest|ninja|clang-format|clang-tidy|cppcheck)(-\d+)? --version|cmake -E (echo|capabilities)"
-    rf"|ctest{_ANY} (-N|--show-only\S*)|ccache (-[spz]\w*|--(show|zero)-\S+)",
+    rf"|ctest{_ANY} (-N|--show-only\S*)|ccache (-[spz]\w*|--(show|zero)-\S+)|getconf",
     Kind.INSTALL: r"conan install",
     Kind.TESTS: rf"ctest|cmake --workflow|{_TARGET}(test|check|RUN_TESTS)",
     Kind.FORMAT: r"(clang-format(-\d+)?|cmake-format|gersemi)",

@@ -25,7 +25,7 @@ KINDS = {
         mvn install:install-file; gradlew publishToMavenLocal; gradlew publishJarPublicationToMavenLocal; gradlew --stop
         cmake --install build; cmake --build build --target all install; ninja -C build install; cmake -B /tmp/build""",
     Kind.NOTHING: """ruby -v; bundle --version; gem env; bundle config; mvn -v; mvnw -B dependency:tree; java -version
-        gradlew --version; gradle clean; cmake --version; ctest -N""",
+        gradlew --version; gradle clean; cmake --version; ctest -N; getconf _NPROCESSORS_ONLN""",
     Kind.INSTALL: """bundle; bundle --jobs 4; bundle install --retry 3; bundle config set --local path vendor/bundle
         bundle check; mvn -B dependency:go-offline""",
     Kind.TESTS: """rspec; rspec spec/a_spec.rb; rake; rake spec; rails test; rails db:test:prepare test
