@@ -46,6 +46,7 @@ def outcome(reply: Reply, done: Initialised, path: str) -> None:
 
 def _cells(row: Row) -> list[str]:
     result = f"{row.result}, {counted(row.excused, 'known failure')}" if row.excused else row.result
+    result += f", with the packages of {row.as_of}" if row.as_of else ""
     return [row.name, _short(row.source), result, f"{row.duration_ms / 1000:.1f} s"]
 
 

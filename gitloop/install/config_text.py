@@ -24,6 +24,8 @@ _STAGES = """A check with stage = "commit" runs in the pre-commit hook too. One 
 landing, and rolls that landing back if it fails."""
 _FROM_CI = """The commands that each check came from. A change that removes one from CI is held, and
 `git loop init --update` doesn't offer it again."""
+_AS_OF = """It fails with the newest packages, so it gets those of {}, the day of the target's last commit. For
+newer ones, change that date everywhere in this file, or add a lock file."""
 _ABOVE_KEY = {
     "rerun": "Runs only some tests, to find out quickly which change broke them.",
     "tests": "A change that edits these must also pass with the target's copies.",
@@ -101,7 +103,8 @@ def _add_setup(document: TOMLDocument, config: Config, setup: Setup) -> None:
     table: Any = document["worktree"]
     if steps:
         is_chain = not re.search(r"#|[;&]$|(?<!&&)\n|\|\|", old)
-        every = [*filter(None, [old if is_chain else f"(\n{old}\n)"]), *steps]
+        exported = drafts.export_command(setup.variables)
+        every = [*filter(None, [old if is_chain else f"(\n{old}\n)", exported]), *steps]
         table["setup"] = _value((" && " if len("".join(every)) < 70 and "\n" not in old else " &&\n").join(every))
         inputs = config.worktree.setup_inputs if old else []
         if inputs is None or setup.inputs is None:
@@ -125,7 +128,8 @@ def _set_list(table: Any, key: str, wanted: list[str]) -> None:
 
 
 def _check(name: str, draft: Draft) -> str:
-    return "\n".join([f"[checks.{_key(name)}]", _comment(f"From {draft.source}"), *_pairs(draft.check, _KEY_ORDER)])
+    notes = [f"From {draft.source}", *([_AS_OF.format(draft.as_of)] if draft.as_of else [])]
+    return "\n".join([f"[checks.{_key(name)}]", *map(_comment, notes), *_pairs(draft.check, _KEY_ORDER)])
 
 
 def _service(name: str, service: Service) -> str:
@@ -174,7 +178,7 @@ def _value(value: object) -> Any:
     """A script of several lines stays readable, if a literal string can hold it."""
     if isinstance(value, list):
         items = [_value(each).as_string() for each in value]
-        is_short = len(", ".join(items)) < _WIDTH - 20
+        is_short = len(", ".join(items)) < 100
         return tomlkit.value(
             f"[{', '.join(items)}]" if is_short else "[\n{}]".format("".join(f"{each},\n" for each in items))
         )

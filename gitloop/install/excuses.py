@@ -10,31 +10,46 @@ from gitloop.errors import listing
 from gitloop.policy.config import CONFIG, Check
 from gitloop.toolchains import common
 
+_NO_NETWORK = "(?i)could not resolve host|failure in name resolution|failed to connect to|ENOTFOUND|EAI_AGAIN"
 _MISSING = r"([\w.+-]+): (?:command )?not found|([\w.+-]+): No such file or directory|command not found: ([\w.+-]+)"
+
+
+def are_few(run: CheckRun) -> bool:
+    return (len(run.failures) + len(run.excused_tests)) * 10 <= (run.result.tests or 0)
 
 
 def to_list(gate: GateWorktree, commit: str, check: Check, run: CheckRun) -> tuple[list[str], str]:
     """The tests that would be known failures; or else why none can be."""
     if not run.failed or not run.failures or run.rewritten:
         return [], ""
-    failed, total = len(run.failures) + len(run.excused_tests), run.result.tests or 0
-    if failed * 10 > total:
-        return [], f"{failed} of its {total} tests fail. That is over a tenth, so the environment is probably wrong"
+    if not are_few(run):
+        counts = f"{len(run.failures) + len(run.excused_tests)} of its {run.result.tests} tests"
+        return [], f"{counts} fail. That is over a tenth, so the environment is probably wrong, and none is listed"
     if obstacle := known_failures.obstacle_in_command(gate.repo, commit, check):
-        return [], f"it fails {listing(run.failures, 3)}, which can't be excused since {obstacle}"
+        return [], f"it fails {listing(run.failures, 1)}, which can't be excused since {obstacle}"
     runner = toolchains.runner_of(check)
     written = (runner.as_written(test, gate.path / check.folder) for test in run.failures)
     return [each for each in written if each not in check.known_failures], ""
 
 
+def _missing_program(run: CheckRun) -> str | None:
+    is_missing = {run.result.exit_code, run.setup_status} & set(NOT_FOUND) or "not found" in run.result.tail
+    found = [*re.finditer(_MISSING, run.result.tail)] if is_missing else []
+    return next(filter(None, found[-1].groups())) if found else None
+
+
+def is_of_the_machine(run: CheckRun) -> bool:
+    return run.service_failed or bool(_missing_program(run) or re.search(_NO_NETWORK, run.result.tail))
+
+
 def reason_for(run: CheckRun) -> str:
     result = run.result
-    is_missing = {result.exit_code, run.setup_status} & set(NOT_FOUND) or "not found" in result.tail
-    if is_missing and (found := [*re.finditer(_MISSING, result.tail)]):
-        program = next(filter(None, found[-1].groups()))
+    if program := _missing_program(run):
         downloads = {name: how for each in toolchains.TOOLCHAINS for name, how in each.downloads.items()}
         how = (common.DOWNLOADS | downloads).get(program, "install it as CI does, and put it on PATH")
         return f"{program} is not installed: {how}"
+    if re.search(_NO_NETWORK, result.tail):
+        return "it needs a host that this machine can't reach"
     if not run.failed:
         return result.reason
     if CONFIG in result.tail or CONFIG in run.rewritten:

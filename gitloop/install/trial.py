@@ -1,6 +1,7 @@
 """Run a config's setup and checks on the target, and change what `init` adds until that passes."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,8 @@ from gitloop.install.config_text import Additions, LeftOut
 from gitloop.policy import commands, load
 from gitloop.policy.config import BEFORE_LANDING, CONFIG, Config
 from gitloop.toolchains.kinds import Kind
+from gitloop.toolchains.project import Project
+from gitloop.workflows import drafts
 from gitloop.workflows.drafts import Draft
 
 _MOST_LISTINGS = 3  # of one check's known failures. A flaky test changes the list
@@ -32,6 +35,7 @@ class Row(Struct, kw_only=True):
     reason: str = ""
     duration_ms: int = 0
     excused: int = 0
+    as_of: str = ""  # the day of the newest packages that it got, if it fails with today's
     log: Path | None = None
     tail: str = ""
 
@@ -47,6 +51,7 @@ class _Tried(Struct, eq=False):
 
     draft: Draft
     first_failure: _Failure | None = None  # of the draft that this one stands in for
+    undated: _Failure | None = None  # if it is being tried with older packages
     run: CheckRun | None = None
     passed_on: str = ""  # a commit
     listings: int = 0
@@ -55,7 +60,7 @@ class _Tried(Struct, eq=False):
 class Trial:
     """`text` is the config before `init` adds anything. Its own checks are run too, and never left out."""
 
-    def __init__(self, gate: GateWorktree, target: str, base: str, text: str, drafts: list[Draft]) -> None:
+    def __init__(self, gate: GateWorktree, target: str, base: str, text: str, new: list[Draft]) -> None:
         self.is_local = False  # then the config is no part of the tree
         self.may_list_failures = True  # of the config's own checks
         self.approve: Callable[[list[str]], None] = lambda lines: None  # raises, to stop the trial
@@ -64,7 +69,7 @@ class Trial:
         self._base = base
         self._text = text
         self._own = load.parse(text.encode())
-        self._added = [_Tried(each) for each in drafts]
+        self._added = [_Tried(each) for each in new]
         self._kept = {
             name: _Tried(Draft(kind=Kind.TESTS, check=check, source="the config"))
             for name, check in self._own.staged(*BEFORE_LANDING).items()
@@ -81,8 +86,9 @@ class Trial:
     @property
     def additions(self) -> Additions:
         checks = {name: each.draft for name, each in self._named().items()}
-        names = naming.names([each.draft for each in self._dropped], self._own, checks)
-        left_out = [LeftOut(name, each.draft, each.reason) for name, each in zip(names, self._dropped, strict=True)]
+        dropped = self._left_out()
+        names = naming.names([each.draft for each in dropped], self._own, checks)
+        left_out = [LeftOut(name, each.draft, each.reason) for name, each in zip(names, dropped, strict=True)]
         lists = {name: each.draft.check.known_failures for name, each in self._kept.items()}
         changed = {name: tests for name, tests in lists.items() if tests != self._own.checks[name].known_failures}
         return Additions(checks, left_out, changed)
@@ -165,6 +171,12 @@ class Trial:
         if not is_added:
             self._failed[tried] = failure
             return
+        tests_are_few = run.failures and excuses.are_few(run)  # then the packages are not to blame
+        if not (tried.undated or tests_are_few) and (dated := self._with_older_packages(own, run)):
+            progress.say(f"Trying it with the packages of {dated.as_of}, the day of {self._target}'s last commit")
+            tried.undated, tried.draft, tried.listings = failure, dated, 0
+            return
+        failure = tried.undated or failure
         first = tried.first_failure or failure
         instead = [_Tried(each, first if each.kind is draft.kind else None) for each in draft.instead]
         is_last_of_tests = draft.kind is Kind.TESTS and not any(each.kind is Kind.TESTS for each in draft.instead)
@@ -175,18 +187,20 @@ class Trial:
             self._failed[tried] = first
         if not tried.first_failure and not is_last_of_tests:
             self._dropped.append(failure)
-        self._forget_drops()
 
-    def _forget_drops(self) -> None:
-        """A check isn't left out if the gate has it after all, in pieces or with another entry of its matrix."""
+    def _with_older_packages(self, draft: Draft, run: CheckRun) -> Draft | None:
+        repo = self._gate.repo
+        committed = datetime.fromtimestamp(int(repo.git.text("log", "-1", "--format=%ct", self._base, "--")), UTC)
+        if not repo.top or datetime.now(UTC) - committed < timedelta(days=1) or excuses.is_of_the_machine(run):
+            return None
+        return drafts.as_of(draft, f"{committed:%Y-%m-%d}", Project.at(repo.top))
+
+    def _left_out(self) -> list[_Failure]:
+        """A check isn't if the gate has it after all, in pieces or with another entry of its matrix."""
         covered = {command for each in self._added for command in each.draft.commands}
         runs = [each.draft.check.run for each in self._added]
-        self._dropped = [
-            each
-            for each in self._dropped
-            if not (each.draft.commands and covered.issuperset(each.draft.commands))
-            and each.draft.check.run not in runs
-        ]
+        in_pieces = [each for each in self._dropped if each.draft.commands and covered.issuperset(each.draft.commands)]
+        return [each for each in self._dropped if each not in in_pieces and each.draft.check.run not in runs]
 
     def _blame_setup(self, commit: str) -> bool:
         """If the checks need different setups, each is run by itself. Returns whether that has changed the config."""
@@ -202,7 +216,7 @@ class Trial:
         return self.text != before
 
     def _setup_alone(self, draft: Draft, commit: str) -> CheckRun:
-        key = tuple(draft.setup.steps)
+        key = (*draft.setup.steps, draft.as_of)
         if key not in self._setups:
             progress.say(f"Setup failed. Trying the part that {draft.source} needs")
             text = config_text.with_additions(self._text, self._own, Additions({"setup-only": draft}))
@@ -229,7 +243,7 @@ class Trial:
                 yield _row(name, failure.draft, failure.run, "failed", failure.reason)
             elif tried.run:
                 yield _row(name, tried.draft, tried.run, "passed")
-        for each, failure in zip(self.additions.left_out, self._dropped, strict=True):
+        for each, failure in zip(self.additions.left_out, self._left_out(), strict=True):
             yield _row(each.name, each.draft, failure.run, "left out", each.reason)
 
 
@@ -242,6 +256,7 @@ def _row(
         result=result,
         reason=reason,
         duration_ms=run.result.duration_ms,
+        as_of=draft.as_of,
         excused=len(run.excused_tests),
         log=run.log,
         tail=run.result.tail if reason else "",

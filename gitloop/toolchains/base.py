@@ -134,6 +134,14 @@ class Toolchain(ABC):
         """None gives the check what `detect` says, if it uses this toolchain."""
         return None
 
+    def as_of(self, day: str, commands: str, project: Project) -> Variables:
+        """With these, the commands install no package that is newer. None are needed where a lock file decides."""
+        return {}
+
+    def dated_setup(self, steps: list[str]) -> list[str]:
+        """With an installer that heeds the variables of `as_of`."""
+        return steps
+
     def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
         """Tests that CI runs with these words, changed so that they are named, and can be run again by name."""
         return usual

@@ -1,16 +1,18 @@
 """One check as `init` would write it, with the setup that it needs: from some of a job's commands, or detected."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gitloop import toolchains
+from gitloop.errors import command
 from gitloop.policy import commands
 from gitloop.policy.config import Check, Service
-from gitloop.policy.values import exports, placed
+from gitloop.policy.values import exports
 from gitloop.toolchains import TOOLCHAINS, common
 from gitloop.toolchains.base import Detected, Needs, Toolchain, Use
 from gitloop.toolchains.judge.tool import Call
@@ -29,6 +31,7 @@ class Setup(Struct, frozen=True):
     steps: list[str] = []
     inputs: list[str] | None = []  # None: it builds from the sources
     keep: list[str] = []
+    variables: dict[str, str] = {}  # for all of setup, also the steps of other checks
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -41,6 +44,7 @@ class Draft(Struct, frozen=True, kw_only=True):
     services: dict[str, Service] = {}
     lacks: list[Uncovered] = []  # services that it has to do without
     toolchain: str | None = None  # of its tests
+    as_of: str = ""  # the day of the newest packages that it gets
     instead: list["Draft"] = []  # to try if it doesn't pass here
 
     @property
@@ -70,7 +74,26 @@ def combined(setups: Iterable[Setup]) -> Setup:
         list(dict.fromkeys(step for each in every for step in each.steps)),
         None if None in inputs else list(dict.fromkeys(name for names in inputs for name in names or ())),
         list(dict.fromkeys(name for each in every for name in each.keep)),
+        {name: value for each in every for name, value in each.variables.items()},
     )
+
+
+def as_of(draft: Draft, day: str, project: Project) -> Draft | None:
+    """Without a lock file, a newer package may break what passed in CI. None if that can't be the cause."""
+    text = " ".join([*draft.setup.steps, commands.text(draft.check.run)])
+    variables = {name: value for each in TOOLCHAINS for name, value in each.as_of(day, text, project).items()}
+    if not variables:
+        return None
+    check = replace(draft.check, variables=draft.check.variables | variables)
+    steps = list(draft.setup.steps)
+    for each in TOOLCHAINS:
+        steps = each.dated_setup(steps)
+    return replace(draft, check=check, setup=replace(draft.setup, steps=steps, variables=variables), as_of=day)
+
+
+def export_command(variables: dict[str, str]) -> str:
+    """One, so that it can stand in a chain of `&&`."""
+    return exports(variables).replace('"; export ', '" ').removesuffix("; ")
 
 
 def of_detected(usual: Detected, source: str, toolchain: str | None = None) -> Draft:
@@ -111,9 +134,9 @@ def of_commands(parts: list[Taken], installs: list[Taken], job: Job, context: Co
     if "PATH" in shared and "PATH" in own:
         check.variables["PATH"] = shared["PATH"].replace("$PATH", own["PATH"])
     kinds = {kind for each in parts for kind in each.kinds}
-    texts = [_in_place(commands.text(each.command), each, folder, shared) for each in parts]
+    texts = [_text(each, shared) for each in parts]
     if len(parts) > 1:
-        check = replace(check, run=" && ".join(texts))
+        check = replace(check, run=_chain(parts, texts, folder))
     tested_by = next(
         (each for part in parts for kind, each in part.reach.purposes if kind is Kind.TESTS and each), None
     )
@@ -161,17 +184,26 @@ def _variables(needs: list[Needs]) -> dict[str, str]:
     return path | {name: value for each in needs for name, value in each.variables.items()}
 
 
-def _in_place(text: str, taken: Taken, folder: str, shared: dict[str, str]) -> str:
-    """For a shell that is in `folder`, and has the `shared` variables."""
-    own = {name: value for name, value in taken.variables.items() if name not in shared}
-    whole = commands.text(placed(text, "" if taken.folder == folder else taken.folder, own))
-    return f"({whole})" if whole != text or "||" in text else text
+def _text(taken: Taken, shared: dict[str, str]) -> str:
+    """For a chain of `&&`, in a shell that has the `shared` variables."""
+    text = commands.text(taken.command)
+    own = exports({name: value for name, value in taken.variables.items() if name not in shared})
+    return f"({own}{text})" if own or "||" in text else text
+
+
+def _chain(parts: Sequence[Taken], texts: Sequence[str], folder: str) -> str:
+    """For a shell that is in `folder`. If the parts differ in theirs, that is the root."""
+    chains = []
+    for own, alike in groupby(zip(parts, texts, strict=True), lambda pair: pair[0].folder):
+        chain = " && ".join(text for _, text in alike)
+        chains.append(chain if own == folder else f"({command('cd', f'./{own}')} && {chain})")
+    return " && ".join(chains)
 
 
 def _setup(needs: list[Needs], installs: list[Taken], variables: dict[str, str], tree: Tree) -> Setup:
     for_setup = {name: value for name, value in variables.items() if name == "PATH" or value.startswith("$PWD")}
-    exported = exports(for_setup).replace("; export ", " ").removesuffix("; ")
-    own = [_in_place(commands.text(each.command), each, "", {}) for each in installs]
+    exported = export_command(for_setup)
+    own = [_chain([each], [_text(each, {})], "") for each in installs]
     last = [step for each in needs for step in each.last]
     steps = [
         *(step for each in needs for step in each.first),
@@ -207,9 +239,10 @@ def _with_tests(
     if len(places) == 1 and part.statement.words and not part.statement.needs_bash and part.folder == check.folder:
         own_use = use._replace(direct=part.reach.direct, calls=part.reach.calls)
         named = toolchain.with_report(named, part.statement.words, own_use)
-        before, own, after = texts[: places[0]], texts[places[0]], texts[places[0] + 1 :]
-        rerun = " && ".join([*before, own.replace(part.statement.text, named.rerun)]) if named.rerun else None
-        run = " && ".join([*before, own.replace(part.statement.text, named.run), *after])
+        place = places[0]
+        own = [texts[place].replace(part.statement.text, each) for each in (named.run, named.rerun or "")]
+        run = _chain(parts, [*texts[:place], own[0], *texts[place + 1 :]], check.folder)
+        rerun = _chain(parts[: place + 1], [*texts[:place], own[1]], check.folder) if named.rerun else None
         check = replace(check, run=run, rerun=rerun, variables=check.variables | named.variables)
     return replace(check, runner=named.runner, junit=named.junit, report=named.report)
 

@@ -89,7 +89,7 @@ def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
             key = _what_it_runs(draft, job)
             taken = {command for each in chosen.values() for command in each.commands}
             if key in chosen:
-                if draft.check.run not in (each.run for each in tried[key]) and len(tried[key]) <= _OTHER_ENTRIES:
+                if draft.check not in tried[key] and len(tried[key]) <= _OTHER_ENTRIES:
                     chosen[key] = chosen[key].or_else(replace(draft, instead=[]))
                     tried[key].append(draft.check)
             elif {_plain(each) for each in taken}.issuperset(map(_plain, draft.commands)):
@@ -112,15 +112,10 @@ def _is_part_of_another(draft: Draft, every: Iterable[Draft]) -> bool:
 
 
 def _what_it_runs(draft: Draft, job: ReadJob) -> str:
-    """The entries of a matrix may differ in a script's conditions alone."""
-    parts = [each for each in job.taken if each.identity in draft.commands]
-    scripts = [each for each in parts if not each.statement.words]
-    programs = [" ".join(call.words[:2]) for each in scripts for call in each.reach.direct if call.words[0] != "["]
-    simple = [each.identity for each in parts if each.statement.words]
-    is_script = any("\n" in each.statement.text for each in scripts)
-    return repr(
-        [simple, job.job.source, [each.split()[0] for each in programs], job.job.shard] if is_script else draft.commands
-    )
+    """The entries of a matrix may differ inside a long script, and still start the same programs."""
+    scripts = {each.identity: each.reach.direct for each in job.taken if "\n" in each.statement.text}
+    started = {identity: [job.job.shard, *(call.words[0] for call in calls)] for identity, calls in scripts.items()}
+    return repr([(job.job.source, started[each]) if each in scripts else each for each in draft.commands])
 
 
 def _with_data_stores(draft: Draft, tree: Tree) -> Draft:

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
 _CHANGE_THE_SHELL = ("cd", "pushd", "popd", "source", ".", "trap", "eval", "alias")
+_PLAIN = r""""[^"$`\\]*"|'[^']*'|[\w.*-]+"""
+_COMPARISON = rf"(?P<brackets>\[\[?) +(?P<left>{_PLAIN}) +(?P<operator>==?|!=) +(?P<right>{_PLAIN}) +\]\]?"
 _SETTING = ("variable_assignment", "variable_assignments", "declaration_command")
 _BASH_ONLY = r"\[\[|\$'|<\(|<<<|&>|\{[^{}\s]*(,|\.\.)[^{}\s]*\}|\$\{\w+[/^,:][^-=?+]|\b(source|pushd)\s|\s==\s"
 
@@ -62,8 +65,43 @@ def _in_sequence(top: "Node") -> Iterator["Node"]:
         node = waiting.pop()
         if node.type == "list" and any(child.type == "&&" for child in node.children):
             waiting += reversed(node.named_children)
+        elif node.type == "if_statement" and (branch := _branch_taken(node)) is not None:
+            waiting += reversed(branch)
         elif node.type not in ("comment", ";"):
             yield node
+
+
+def _branch_taken(node: "Node") -> list["Node"] | None:
+    """Where the matrix has filled in both sides of each comparison. None if it is not known."""
+    clauses = [node, *(child for child in node.children if child.type in ("elif_clause", "else_clause"))]
+    for clause in clauses:
+        own = [child for child in clause.named_children if child not in clauses]
+        if clause.type == "else_clause":
+            return own
+        found = re.fullmatch(_COMPARISON, _text(own[0]))
+        if not found or [child.type for child in clause.children if child.type != ";"][2] != "then":
+            return None
+        left, right = found["left"].strip("'\""), found["right"]
+        is_pattern = found["brackets"] == "[[" and right[0] not in "'\""
+        is_equal = fnmatchcase(left, right) if is_pattern else left == right.strip("'\"")
+        if is_equal != (found["operator"] == "!="):
+            return own[1:]
+    return []
+
+
+def with_commands(statement: Statement, change: Callable[[list[str]], list[list[str]]]) -> Statement:
+    """Each simple command in it is replaced by those that `change` gives for its words."""
+    source = statement.text.encode(errors="replace")
+    waiting = [_parser().parse(source).root_node]
+    while waiting:  # from the end, so that the places of the others stay
+        node = waiting.pop()
+        own = _statement(node) if node.type == "command" else None
+        if not own:
+            waiting += node.children
+        elif own.words and (changed := change(own.words)) != [own.words]:
+            text = " && ".join(own.with_words(words).text for words in changed) or "true"
+            source = source[: node.start_byte] + text.encode(errors="replace") + source[node.end_byte :]
+    return statement._replace(text=source.decode(errors="replace"))
 
 
 def _statement(node: "Node") -> Statement:

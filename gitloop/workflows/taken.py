@@ -109,14 +109,19 @@ class ReadJob:
         if self._note(statement):
             return
         variables = _usable(step.variables | self._for_later_steps | self._exported)
-        every = [statement.words]
-        for toolchain in TOOLCHAINS if statement.words else ():
-            fitted = filter(None, map(toolchain.for_gate, every))
-            every = [
-                piece for words in fitted for piece in toolchain.pieces(words, self._tree, self._folder, variables)
-            ]
-        for words in every:
-            own = statement.with_words(words) if words else statement
+
+        def for_gate(words: list[str]) -> list[list[str]]:
+            every = [words]
+            for each in TOOLCHAINS:
+                fitted = filter(None, map(each.for_gate, every))
+                every = [piece for one in fitted for piece in each.pieces(one, self._tree, self._folder, variables)]
+            return every
+
+        if statement.words:
+            fitted = list(map(statement.with_words, for_gate(statement.words)))
+        else:
+            fitted = [statements.with_commands(statement, for_gate)]
+        for own in fitted:
             folder = "" if common.TOOLS_FOLDER in own.text else self._folder
             reach = Reach(self._tree, placed(own.text, folder, variables))
             kinds = _kinds(reach)

@@ -15,6 +15,7 @@ from gitloop.source import ids
 from gitloop.toolchains.base import Detected, Toolchain
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.runners.base import Runner
+from gitloop.workflows import offer
 
 PACKAGE = Path(gitloop.__file__).parent
 # These are also plain English, so they count only as commands.
@@ -76,11 +77,13 @@ class Elixir(Toolchain):
 def test_a_new_toolchain_needs_only_its_names_and_detect(tmp_path, monkeypatch):
     project = Project(tmp_path, ["mix.exs"])
     with pytest.raises(init.UsageError, match="Found no"):
-        init.draft(project, None)
+        init.detected_config(project, None)
     monkeypatch.setattr(toolchains, "TOOLCHAINS", [*toolchains.TOOLCHAINS, Elixir()])
-    drafted = init.draft(project, None)
-    check = load.parse(drafted.text.encode()).checks["unit"]
-    assert (drafted.detected, type(toolchains.runner_of(check))) == (["elixir"], Mix)
+    check = load.parse(init.detected_config(project, None).encode()).checks["unit"]
+    assert ([each.toolchain for each in offer.detected(project)], type(toolchains.runner_of(check))) == (
+        ["elixir"],
+        Mix,
+    )
     only = selection.Selection((ids.TestId("Cart::adds"),))
     assert selection.command(check, only, tmp_path)[-1] == "Cart::adds"
     assert selection.command(check, only._replace(mode=selection.Mode.ALL_CASES), tmp_path)[-1] == "Cart::adds"

@@ -163,6 +163,10 @@ class Node(Toolchain):
             found.last.append(install)  # an action did it
         return found
 
+    def as_of(self, day: str, commands: str, project: Project) -> Variables:
+        is_unlocked = re.search(r"\bnpm (install|i)\b(?! --global)", commands) and not project.has(*_LOCKS)
+        return {"npm_config_before": f"{day}T23:59:59Z"} if is_unlocked else {}
+
     def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
         """For a package's script, or for a runner that is started by name."""
         asked = re.fullmatch(

@@ -57,6 +57,8 @@ class Python(Toolchain):
     for_gate = staticmethod(ci.for_gate)
     pieces = staticmethod(ci.pieces)
     needs = staticmethod(ci.needs)
+    as_of = staticmethod(ci.as_of)
+    dated_setup = staticmethod(ci.dated_setup)
     with_report = staticmethod(ci.with_report)
     instead = staticmethod(ci.instead)
     linters_without_ci = staticmethod(ci.own_linters)

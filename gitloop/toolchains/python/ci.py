@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 import shutil
+import subprocess
 from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -179,6 +180,34 @@ def _copies_the_project(call: Call, use: Use) -> bool:
             return True
     is_uv_copy = call.words[0] == "uv" and re.search(r"\bdirectory = ", use.project.text("uv.lock"))
     return bool(is_uv_copy) or not {"--no-editable", "setup.py"}.isdisjoint(call.words[1:]) or call.words[0] == "flit"
+
+
+def as_of(day: str, commands: str, project: Project) -> dict[str, str]:
+    moment = f"{day}T23:59:59Z"
+    variables = {}
+    if re.search(r"\b(uvx?|tox-uv)\b", commands) and not project.has("uv.lock"):
+        variables["UV_EXCLUDE_NEWER"] = moment
+    if re.search(r"\bpip\b|-m venv", commands) and not project.has(
+        "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"
+    ):
+        variables |= {"PIP_UPLOADED_PRIOR_TO": moment, **_without_local_wheels()}
+    if variables and re.search(r"\btox\b", commands):
+        variables["TOX_WORK_DIR"] = f".tox/{day}"  # or it would keep the environments that it has
+    return variables
+
+
+def dated_setup(steps: list[str]) -> list[str]:
+    """The pip that comes with Python may be too old for that."""
+    upgrade = r"\g<0> && PIP_UPLOADED_PRIOR_TO= \1/bin/pip install -q 'pip>=26'"
+    return [re.sub(rf"python3 -m venv (?!{common.TOOLS_FOLDER})(\S+)", upgrade, step) for step in steps]
+
+
+def _without_local_wheels() -> dict[str, str]:
+    """Those in a folder have no dates, so pip would take the newest. A blank overrides its settings."""
+    said = subprocess.run("python3 -m pip config list", shell=True, capture_output=True, text=True).stdout
+    settings = re.findall(r"(find-links|extra-index-url)='(.*)'", said)
+    remote = {name for name, value in settings if "http" in value}
+    return {f"PIP_{name.upper().replace('-', '_')}": " " for name, _ in settings if name not in remote}
 
 
 def with_report(usual: Detected, words: list[str], use: Use) -> Detected:

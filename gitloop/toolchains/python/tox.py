@@ -104,7 +104,7 @@ def _for_factors(text: str, name: str) -> str:
 
 def pieces(words: list[str], tree: Tree, folder: str, variables: Mapping[str, str]) -> list[list[str]]:
     """One call for each environment. Of the default list's versions of Python, only the nearest counts."""
-    own, dashes, arguments = " ".join(words).partition(" -- ")
+    own, dashes, arguments = re.sub(" --$", " -- ", " ".join(words)).partition(" -- ")
     if re.search(r" (-m|-f|--notest|--version|-c|--conf|[^- ]\S*\.ini)( |$)", own.partition("tox")[2]):
         return [words]
     environments = Environments(tree, folder)
@@ -114,7 +114,7 @@ def pieces(words: list[str], tree: Tree, folder: str, variables: Mapping[str, st
         names = _nearest(environments, with_others=" --py" not in own)
     start = re.sub(f"{_CHOOSING}|{_ONLY_FOR_CI}", "", re.sub(r" (p|run-parallel)(?= |$)", " run", own))
     counting = (name for name in names if str(environments.setting(name, "ignore_outcome")).lower() != "true")
-    return [f"{start} -e {name}{dashes}{arguments}".split(" ") for name in counting]
+    return [f"{start} -e {name}{dashes}{arguments}".rstrip().split(" ") for name in counting]
 
 
 def _nearest(environments: Environments, *, with_others: bool) -> list[str]:
