@@ -58,7 +58,7 @@ def uncovered(reply: Reply, every: Sequence[Uncovered]) -> None:
     reply.indented(aligned([[_short(each.source), one_line(each.command, 48), each.reason] for each in every]))
 
 
-def failures(reply: Reply, rows: list[Row], edit: str, *, local: bool, update: bool) -> None:
+def failures(reply: Reply, rows: list[Row], edit: str) -> None:
     for row in rows:
         message = f'check "{row.name}" can\'t pass here: {row.reason}'
         reply.line(f"✗ {message}")
@@ -67,4 +67,4 @@ def failures(reply: Reply, rows: list[Row], edit: str, *, local: bool, update: b
             reply.line(f"  All of its output: {command('less', row.log)}")
         reply.conclude(1, CHECK_FAILED, message)
     reply.line("  Nothing can land until it passes. Commit a repair, or correct the check, its setup or its services.")
-    reply.suggest(edit, command("git", "loop", "init", *["--local"] * local, *["--update"] * update))
+    reply.suggest(edit, "git loop init --update")

@@ -85,7 +85,7 @@ def init(
         way = command("git", "config", "loop.remote", remote)
         reply.line(f"  {done.target} has an upstream. To start tasks from there, and work with pull requests: {way}")
     if failed:
-        init_display.failures(reply, failed, edit(path) if local else EDIT_CONFIG, local=local, update=update)
+        init_display.failures(reply, failed, edit(path) if local else EDIT_CONFIG)
         return
     reply.line("  Once it is in force, `git loop probe` lists the code that these checks don't guard.")
     commit = None if local else initialiser.commit_command(repo, done.target, hooked, is_updated=bool(done.written))

@@ -18,7 +18,6 @@ from gitloop.policy import load
 from gitloop.publish import unpushed
 from gitloop.queue.unattended import Unattended
 from gitloop.runs.state.overview import overview
-from gitloop.status import ci
 from gitloop.status.tasks import HeldChange, PullRequestStatus, RedTarget, TaskStatus
 from gitloop.tasks import absent
 from gitloop.tasks.record import BRANCHES
@@ -50,8 +49,8 @@ def status(context: Context, target: Target = None) -> None:
     reply.line(f"{shown} is at {found.commit[:7]}: {one_line(repo.subject(found.commit))}")
     if found.red:
         _red(reply, target, found.red)
-    if in_ci := reply.data.setdefault("ci", ci.changes(repo, target, found.commit)):
-        said = (f"{verb} {listing(map(one_line, commands), 3)}" for verb, commands in in_ci.items() if commands)
+    if found.ci:
+        said = (f"{verb} {listing(map(one_line, commands), 3)}" for verb, commands in found.ci.items() if commands)
         reply.line(f"! CI has changed since the config was written: it {' and '.join(said)}")
         reply.suggest("git loop init --update", lead="  ")
     own = [task for task in found.tasks if task.name not in in_runs]

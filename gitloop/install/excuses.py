@@ -48,6 +48,9 @@ def reason_for(run: CheckRun) -> str:
         downloads = {name: how for each in toolchains.TOOLCHAINS for name, how in each.downloads.items()}
         how = (common.DOWNLOADS | downloads).get(program, "install it as CI does, and put it on PATH")
         return f"{program} is not installed: {how}"
+    for pattern, wording in (pair for each in toolchains.TOOLCHAINS for pair in each.wrong_versions.items()):
+        if found := re.search(pattern, result.tail):
+            return found.expand(wording)
     if re.search(_NO_NETWORK, result.tail):
         return "it needs a host that this machine can't reach"
     if not run.failed:

@@ -1,7 +1,7 @@
 """Write a first config, or add to one what CI has gained."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
 from gitloop.policy.load import CONFIG
 from gitloop.toolchains.base import Detected
+from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
 from gitloop.workflows import drafts, offer, reading
 from gitloop.workflows.drafts import Draft
@@ -123,10 +124,12 @@ def _start(
     of_this_clone = _text_at(load.local_path(repo))
     if of_this_clone is not None and asked.check is None:  # the team gets the same policy
         return re.sub(r"\A# .*for this clone alone[^\r\n]*", f"# {_HEADING}", of_this_clone), []
-    has_env = (project.root / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env")
     new = offered.drafts if asked.check is None else [_with_command(project, asked.check)]
     if not new:
-        raise _no_check()
+        raise _no_check(offered.uncovered)
+    # CI does without that file, which may lead its steps to a real database.
+    is_from_ci = any(each.kind is Kind.TESTS and each.commands for each in new)
+    has_env = not is_from_ci and (project.root / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env")
     return _first_text(project, _LOCAL_HEADING if is_local else _HEADING, [".env"] if has_env else []), new
 
 
@@ -144,11 +147,12 @@ def detected_config(project: Project, check: str | None) -> str:
     return config_text.with_additions(_first_text(project, _HEADING, []), Config(), Additions(checks))
 
 
-def _no_check() -> UsageError:
+def _no_check(uncovered: Sequence[Uncovered] = ()) -> UsageError:
     *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
     message = (
         f"Found no check in CI, and no {', '.join(titles)} or {last} tests. Name the command that checks this project."
     )
+    message += "".join(f"\n    Not taken: {each.command}, since {each.reason}" for each in uncovered)
     return UsageError("no-check", message, _EXAMPLE)
 
 

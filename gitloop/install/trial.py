@@ -105,17 +105,19 @@ class Trial:
             commit = self._commit_with(text)
             every = (self._named() | self._kept).items()
             due = [(name, each) for name, each in every if each.passed_on != commit and each not in self._failed]
-            if not due:
-                if self._settle_failed_tests():
-                    continue
+            if not due and not self._settle_failed_tests():
                 return
+            if not due:
+                continue
             self._show(config)
             # Those that haven't passed yet come first, since each may change the text again.
             name, tried = min(due, key=lambda pair: bool(pair[1].passed_on))
             tried.run = self._checker(config, commit).run(commit, name, config.checks[name], self._target, retry=False)
             if tried.run.passed:
                 self._note_pass(tried, tried.run, commit)
-            elif not (tried.run.setup_failed and self._blame_setup(commit)):
+            elif tried.run.setup_failed:
+                self._note_setup_failure(tried, tried.run, commit)
+            else:
                 self._note_failure(tried, tried.run, commit)
 
     def _checker(self, config: Config, commit: str) -> Checker:
@@ -202,21 +204,25 @@ class Trial:
         in_pieces = [each for each in self._dropped if each.draft.commands and covered.issuperset(each.draft.commands)]
         return [each for each in self._dropped if each not in in_pieces and each.draft.check.run not in runs]
 
-    def _blame_setup(self, commit: str) -> bool:
-        """If the checks need different setups, each is run by itself. Returns whether that has changed the config."""
-        distinct = {tuple(each.draft.setup.steps): each.draft.setup for each in self._added if each.draft.setup.steps}
-        if len(distinct) + bool(self._own.worktree.setup) < 2:
-            return False
+    def _note_setup_failure(self, tried: _Tried, run: CheckRun, commit: str) -> None:
+        """The checks share one setup. Each one's part is run by itself, to find those that it fails for."""
         before = self.text
-        for tried in [each for each in self._added if each.draft.setup.steps and each not in self._failed]:
-            alone = self._setup_alone(tried.draft, commit)
+        parts = {_setup_key(each.draft) for each in self._added if each.draft.setup.steps}
+        if len(parts) == 1:
+            self._setups[parts.pop()] = run
+        for each in [each for each in self._added if each.draft.setup.steps and each not in self._failed]:
+            alone = self._setup_alone(each.draft, commit)
             if alone.setup_failed:
-                tried.run = alone
-                self._note_failure(tried, alone, commit)
-        return self.text != before
+                self._note_failure(each, alone, commit)
+        if self.text != before or tried in self._failed:
+            return
+        if any(each.run.setup_failed for each in self._failed.values()) or not tried.draft.setup.steps:
+            self._failed[tried] = _Failure(tried.draft, run, excuses.reason_for(run))
+        else:  # the parts fail only together
+            self._note_failure(tried, run, commit)
 
     def _setup_alone(self, draft: Draft, commit: str) -> CheckRun:
-        key = (*draft.setup.steps, draft.as_of)
+        key = _setup_key(draft)
         if key not in self._setups:
             progress.say(f"Setup failed. Trying the part that {draft.source} needs")
             text = config_text.with_additions(self._text, self._own, Additions({"setup-only": draft}))
@@ -245,6 +251,10 @@ class Trial:
                 yield _row(name, tried.draft, tried.run, "passed")
         for each, failure in zip(self.additions.left_out, self._left_out(), strict=True):
             yield _row(each.name, each.draft, failure.run, "left out", each.reason)
+
+
+def _setup_key(draft: Draft) -> tuple[str, ...]:
+    return (*draft.setup.steps, draft.as_of)
 
 
 def _row(

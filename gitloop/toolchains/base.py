@@ -121,6 +121,7 @@ class Toolchain(ABC):
     own_status: Sequence[str] = ()  # those that don't exit with the status of the command that failed
     actions: Mapping[str, Callable[[Mapping[str, str]], str]] = {}  # what a GitHub action runs, given its inputs
     downloads: Mapping[str, str] = {}  # how to get each of its programs, such as "install Go"
+    wrong_versions: Mapping[str, str] = {}  # what to say, by a regular expression for output that asks for another
 
     def for_gate(self, words: list[str]) -> list[str]:
         """A command of CI's, changed to stay in the worktree; [] if it isn't needed there. Words keep their quotes."""
@@ -132,6 +133,10 @@ class Toolchain(ABC):
 
     def needs(self, use: Use) -> Needs | None:
         """None gives the check what `detect` says, if it uses this toolchain."""
+        return None
+
+    def without_scripts(self, install: str) -> str | None:
+        """If that is its usual install: the same, without running the project's own scripts."""
         return None
 
     def as_of(self, day: str, commands: str, project: Project) -> Variables:

@@ -9,8 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gitloop.errors import command
-from gitloop.policy import commands
-from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
 from gitloop.toolchains.base import Detected, Toolchain, Use, Variables
 from gitloop.toolchains.formats import Settings
@@ -79,9 +77,6 @@ class GoTest(Runner):
     other_reasons = r"^(panic: |fatal error: |exit status \d)|\[(build|setup) failed\]$"
     stops_early = "--?failfast"
 
-    def prints_passing_tests(self, run: Command) -> bool:
-        return "-v" in commands.words(run)
-
     def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
         failed = {test.owner for test in self.read_output(lines).failures}
         packages = {found[1] for line in lines if (found := re.match(r"FAIL\t(\S+)", line))}
@@ -149,8 +144,10 @@ class Go(Toolchain):
     }
 
     def with_report(self, usual: Detected, words: list[str], use: Use) -> Detected:
-        if words[:2] != ["go", "test"] or "-json" in words:
-            return usual
+        if any("-json" in call.words for call in use.calls):
+            return replace(usual, report=None)
+        if words[:2] != ["go", "test"]:
+            return replace(usual, variables={"GOFLAGS": "-count=1 -v"})
         added = [option for option in ("-count=1", "-v") if not any(word[:6] == option[:6] for word in words)]
         run = " ".join([*words[:2], *added, *words[2:]])
         return replace(usual, run=run, rerun=f'{run} -run "$GITLOOP_TEST_PATTERN"')

@@ -14,11 +14,12 @@ from gitloop.toolchains import TOOLCHAINS, versions
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
+from gitloop.toolchains.reach import Reach, Unsafe
 from gitloop.workflows import compose, drafts, reading
 from gitloop.workflows.drafts import Context, Draft
 from gitloop.workflows.grouping import Grouped
 from gitloop.workflows.model import Job, Step
-from gitloop.workflows.taken import ReadJob, Uncovered
+from gitloop.workflows.taken import ReadJob, Uncovered, why_unsafe
 
 # A landing stops at the first check that fails, so the quick ones come first.
 _ORDER = [Kind.FORMAT, Kind.LINT, Kind.TYPES, Kind.MIGRATIONS, Kind.UNCHANGED, Kind.BUILD, Kind.PACKAGE, Kind.DOCS]
@@ -53,9 +54,11 @@ def of(project: Project, tree: Tree, target: str, *, is_optional: bool = True) -
     usual = _detected_if_readable(project) if found.drafts or is_optional else detected(project)
     if not jobs:
         usual = [_with_data_stores(each, tree) for each in usual]
-    every = _with_tests(found.drafts, usual)
+    uncovered = found.uncovered
+    from_ci, usual = (list(_safe(each, tree, uncovered, has_ci=bool(jobs))) for each in (found.drafts, usual))
+    every = _with_tests(from_ci, usual)
     every += _migration_checks(every, usual, project)
-    return Offer(sorted(every, key=lambda each: _ORDER.index(each.kind)), list(dict.fromkeys(found.uncovered)))
+    return Offer(sorted(every, key=lambda each: _ORDER.index(each.kind)), list(dict.fromkeys(uncovered)))
 
 
 def _beside_ci(jobs: list[ReadJob], context: Context) -> Iterator[ReadJob]:
@@ -116,6 +119,31 @@ def _what_it_runs(draft: Draft, job: ReadJob) -> str:
     scripts = {each.identity: each.reach.direct for each in job.taken if "\n" in each.statement.text}
     started = {identity: [job.job.shard, *(call.words[0] for call in calls)] for identity, calls in scripts.items()}
     return repr([(job.job.source, started[each]) if each in scripts else each for each in draft.commands])
+
+
+def _safe(every: list[Draft], tree: Tree, uncovered: list[Uncovered], *, has_ci: bool) -> Iterator[Draft]:
+    """What gitloop adds by itself may start the project's scripts too. An install can do without those.
+
+    Without CI, the tests are taken wherever they write, since the project has no other way to run them.
+    """
+
+    def danger(command: str) -> Unsafe | None:
+        found = Reach(tree, command).unsafe
+        return found if found and (has_ci or found.kind is Kind.PUBLISH or found.command.startswith("sudo")) else None
+
+    for draft in every:
+        steps = [_without_scripts(step) if danger(step) else step for step in draft.setup.steps]
+        own = [] if draft.commands else [commands.text(draft.check.run)]
+        if refused := next(((text, found) for text in (*steps, *own) if (found := danger(text))), None):
+            if not any(refused[0] in each.command for each in uncovered):
+                uncovered.append(Uncovered(refused[0], draft.source, why_unsafe(refused[1], refused[0])))
+        else:
+            instead = list(_safe(draft.instead, tree, [], has_ci=has_ci))
+            yield replace(draft, setup=replace(draft.setup, steps=steps), instead=instead)
+
+
+def _without_scripts(install: str) -> str:
+    return next(filter(None, (each.without_scripts(install) for each in TOOLCHAINS)), install)
 
 
 def _with_data_stores(draft: Draft, tree: Tree) -> Draft:

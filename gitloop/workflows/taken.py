@@ -12,12 +12,14 @@ from gitloop.policy.values import Command, placed
 from gitloop.toolchains import TOOLCHAINS, common
 from gitloop.toolchains.judge.tree import Tree, inside
 from gitloop.toolchains.kinds import CHECKS, Kind
-from gitloop.toolchains.reach import Reach
+from gitloop.toolchains.reach import Reach, Unsafe
 from gitloop.workflows import compose, statements
 from gitloop.workflows.model import DEPLOYS, ONLY_IN_CI, SECRET, Container, Job, Step
 from gitloop.workflows.statements import Statement
 
 UNKNOWN = "it is not recognised as an install or a check"
+_SUDO = "it needs sudo"
+_OUTSIDE = "it changes something outside the worktree"
 MAY_FAIL = "CI passes even if it fails"
 _CI_VARIABLE = r"(GITHUB|GITEA|FORGEJO|RUNNER|CI|GITLAB|ACTIONS)_\w+"
 _SECRET_VARIABLE = r"\w*(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_KEY)\w*"
@@ -121,9 +123,10 @@ class ReadJob:
             fitted = list(map(statement.with_words, for_gate(statement.words)))
         else:
             fitted = [statements.with_commands(statement, for_gate)]
+        plain = {name: value for name, value in variables.items() if not re.search(r"[`(]", value)}
         for own in fitted:
             folder = "" if common.TOOLS_FOLDER in own.text else self._folder
-            reach = Reach(self._tree, placed(own.text, folder, variables))
+            reach = Reach(self._tree, placed(own.text, folder, plain))
             kinds = _kinds(reach)
             identity = _identity(own.text, folder, self.job, is_tests=bool(kinds & {Kind.TESTS, Kind.BROWSER_TESTS}))
             yield Taken(own, identity, folder, variables, step.has_pipefail, reach, kinds, self._containers)
@@ -174,14 +177,18 @@ def _kinds(reach: Reach) -> set[Kind]:
     return reach.kinds - {Kind.NOTHING} or ({Kind.PREPARE} if writes else reach.kinds)
 
 
+def why_unsafe(unsafe: Unsafe, text: str) -> str:
+    """With the command that is to blame, if `text` starts it only through others."""
+    reason = DEPLOYS if unsafe.kind is Kind.PUBLISH else _SUDO if unsafe.command.startswith("sudo") else _OUTSIDE
+    return reason if unsafe.command in text else f"{reason} ({unsafe.command})"
+
+
 def _obstacle(taken: Taken, step: Step) -> str:
     """Why it is not taken, if so."""
     text = taken.statement.text
     reach = taken.reach
-    if unsafe := reach.unsafe:
-        reason = DEPLOYS if unsafe.kind is Kind.PUBLISH else "it changes something outside the worktree"
-        reason = "it needs sudo" if unsafe.command.startswith("sudo") else reason
-        return reason if text.startswith(unsafe.command) else f"{reason} ({unsafe.command})"
+    if reach.unsafe:
+        return why_unsafe(reach.unsafe, text)
     reached = " ".join([text, *(word for call in reach.calls for word in call.words)])
     mentioned = set(re.findall(r"\$\{?(\w+)", text)) - taken.variables.keys() - set(re.findall(r"(\w+)=", text))
     withheld = [why for name, why in step.withheld.items() if re.search(rf"\$\{{?{re.escape(name)}\b", reached)]

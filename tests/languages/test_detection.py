@@ -8,9 +8,11 @@ import pytest
 from gitloop import toolchains
 from gitloop.install import config_text, holes, init
 from gitloop.policy import load
+from gitloop.policy.config import Config
 from gitloop.toolchains.base import Detected
 from gitloop.toolchains.loosening import Judge
 from gitloop.toolchains.project import Project
+from gitloop.workflows.drafts import of_detected
 
 
 @pytest.fixture
@@ -249,8 +251,9 @@ def test_the_users_own_command_gets_the_environment_only_if_it_names_it(config, 
 
 @pytest.mark.parametrize("run", ["a \"b\" 'c' \\n", "a\nb", "a\n'''b", "a\n\x1b\x7f\rb", "a\nb'", "\u00e9 # x"])
 def test_any_command_is_written_so_that_it_reads_back(run):
-    check = Detected(run=run, tests=[])
-    written = config_text.render("Heading", check, {"unit": check}, [])
+    draft = of_detected(Detected(run=run, tests=[]), run)
+    additions = config_text.Additions({"unit": draft}, [config_text.LeftOut("lint", draft, run)])
+    written = config_text.with_additions(config_text.first("Heading", {}, []), Config(), additions)
     assert load.parse(written.encode()).checks["unit"].run.removesuffix("\n") == run
 
 

@@ -20,6 +20,7 @@ from gitloop.workflows import offer
 PACKAGE = Path(gitloop.__file__).parent
 # These are also plain English, so they count only as commands.
 ENGLISH = {"go", "make", "node"}
+DEMO = {"cli/demo.py": "unittest"}  # with which the demo's own project is tested
 INSTALLS_GITLOOP = re.compile(r"\b(install|inject)\b.*\bgitloop\b")  # as does the CI job in workflow.yml
 SAMPLE = {
     **dict.fromkeys(["pyproject.toml", "requirements.txt", "test_a.py", "Cargo.toml", "go.mod"], ""),
@@ -54,7 +55,7 @@ def test_only_toolchains_and_source_name_a_languages_tools(home):
         for name, path in files.items()
         if not name.startswith(("toolchains/", "source/", "install/workflow.yml")) and path.suffix != ".pyc"
         for line in path.read_text().splitlines()
-        if naming.search(line) and not INSTALLS_GITLOOP.search(line)
+        if naming.search(line.replace(DEMO.get(name, ""), "")) and not INSTALLS_GITLOOP.search(line)
     ]
     assert found == []
 

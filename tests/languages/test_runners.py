@@ -53,8 +53,8 @@ def test_a_check_that_names_its_runner_is_believed():
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        ('runner = "nose"', "checks.unit.runner: invalid value 'nose'; use 'pytest' or 'jest' or"),
-        ('report = "pytest"', "checks.unit.report: invalid value 'pytest'; use 'jest' or"),
+        ('runner = "nose"', "checks.unit.runner: invalid value 'nose'; use 'pytest' or 'unittest' or"),
+        ('report = "vitest"', "checks.unit.report: invalid value 'vitest'; use 'pytest' or"),
         ('report = "go"\nrunner = "cargo"', "different runners"),
     ],
 )

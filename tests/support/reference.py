@@ -46,7 +46,7 @@ CONFIG_TABLES = {
 }
 JSON_DATA = {
     "`land`, `check`, `propose`, `update` and `rollback` give `results`, each with": Result,
-    "`status` gives `runs` and": Status,
+    "`status` gives `runs`, `ci` (the commands that CI has `gained` and `lost`) and": Status,
     "Each of its `tasks` and `worktrees` has": TaskStatus,
     "Its `red`, a failure that plain git left on the target, has": RedTarget,
     "Each of its `held` has": HeldChange,

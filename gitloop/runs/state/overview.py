@@ -6,11 +6,13 @@ from gitloop.git.repo import Repo
 from gitloop.runs.plan.schema import MOST_CONTENDERS
 from gitloop.runs.state import landed
 from gitloop.runs.state.view import RunView, TaskView, view
+from gitloop.status import ci
 from gitloop.status.tasks import Status, status
 
 
 class Overview(Status):
     runs: list[RunView]
+    ci: dict[str, list[str]]  # the commands that it has `gained` and `lost` since the config was written
 
     def in_runs(self) -> dict[str, TaskView]:
         """By the names of their worktrees, and of their contenders'."""
@@ -21,7 +23,9 @@ class Overview(Status):
 
 
 def overview(repo: Repo, target: str) -> Overview:
-    found = Overview(runs=[view(log) for log in landed.reconcile_all(repo)], **asdict(status(repo, target)))
+    runs = [view(log) for log in landed.reconcile_all(repo)]
+    of_tasks = status(repo, target)
+    found = Overview(runs=runs, ci=ci.changes(repo, target, of_tasks.commit), **asdict(of_tasks))
     in_runs = found.in_runs()
     for task in found.tasks:
         if task.name in in_runs:

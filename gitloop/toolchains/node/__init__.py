@@ -163,6 +163,9 @@ class Node(Toolchain):
             found.last.append(install)  # an action did it
         return found
 
+    def without_scripts(self, install: str) -> str | None:
+        return f"{install} --ignore-scripts" if install.startswith(MANAGERS) else None
+
     def as_of(self, day: str, commands: str, project: Project) -> Variables:
         is_unlocked = re.search(r"\bnpm (install|i)\b(?! --global)", commands) and not project.has(*_LOCKS)
         return {"npm_config_before": f"{day}T23:59:59Z"} if is_unlocked else {}

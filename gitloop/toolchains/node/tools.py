@@ -59,6 +59,8 @@ def _follow_manager(walk: Walk, call: Call) -> None:
     if not {"exec", "x", "dlx"}.isdisjoint(words[:3]):
         start = next(place for place, word in enumerate(call.words) if word in ("exec", "x", "dlx"))
         walk.launch(here._replace(words=call.words[start:]))
+    elif walk.is_exact and "--ignore-scripts" in own and _IMPLIED.get(verb) == _INSTALLING:
+        return
     elif (program, verb) == ("bun", "test"):
         walk.use("bun test")
     else:

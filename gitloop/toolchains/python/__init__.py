@@ -54,6 +54,7 @@ class Python(Toolchain):
     task_runners = ("tox", "nox", "poe", "hatch", "pdm", "invoke", "inv")
     actions = ci.ACTIONS
     downloads = ci.DOWNLOADS
+    wrong_versions = ci.WRONG_VERSIONS
     for_gate = staticmethod(ci.for_gate)
     pieces = staticmethod(ci.pieces)
     needs = staticmethod(ci.needs)

@@ -64,6 +64,16 @@ ACTIONS: dict[str, Callable[[Mapping[str, str]], str]] = {
 _MANAGERS = ("uv", "poetry", "pdm", "hatch", "pipenv", "pipx")
 _FROM_ACTIONS = ("tox", "nox", "pre-commit", "prek", "ruff", "black", "isort", "codespell", "pyright")
 DOWNLOADS = {name: f"install it with pipx install {name}" for name in (*_MANAGERS, *_FROM_ACTIONS)}
+_GET_PYTHON = r"Python \1 is not installed: get it with uv python install, or your package manager, and put it on PATH"
+WRONG_VERSIONS = dict.fromkeys(
+    [
+        r"cpython-(\d\.\d+)\.\d+\S*\.tar",
+        r"No interpreter found for Python ([^ ]+)",
+        r"requires a different Python: \S+ not in '([^']+)'",
+        r"could not find python interpreter (?:matching any of the specs|with spec\(s\):) (?:py(?:thon)?)?(\S+)",
+    ],
+    _GET_PYTHON,
+)
 _TOOLS_PIP = f"{common.TOOLS_FOLDER}/bin/pip"
 _CHOOSE_PACKAGES = r"--(locked|frozen|(no-)?dev|all-\w+|no-default-groups)|--((only-|no-)?group|extra|package)[ =]\S+"
 _UV_OPTIONS = rf"(?: (?:{_CHOOSE_PACKAGES}|--(?:with|python(?:-preference)?|project|directory)[ =]\S+|-\S+))*"
