@@ -34,7 +34,7 @@ COMMANDS = {
     Kind.LINT: rf"""shellcheck|actionlint|hadolint|markdownlint(-cli2)?|typos|clang-tidy|cppcheck|editorconfig-checker
         |luacheck|vale|zizmor|buf lint|deno (lint|check)|(ba)?sh -n|{_GIT} diff( .*)? --check""",
     Kind.BUILD: r"cc|gcc|g\+\+|clang(\+\+)?|ninja|meson (setup|compile)|(dotnet|swift|zig|bazel(isk)?) build",
-    Kind.PREPARE: "mkdir|cp|mv|rm|ln|touch|chmod|sed( .*)? -i\\S*|configure|autoreconf|autogen.sh|protoc|buf generate",
+    Kind.PREPARE: "mkdir|cp|mv|rm|ln|touch|chmod|configure|autoreconf|autogen.sh|protoc|buf generate",
 }
 # These may be a part of a check, and are none by themselves.
 _HELPERS = """[ [[ test exit false return shift cd pushd popd grep egrep awk sed cut tr sort uniq wc head tail tee xargs

@@ -36,7 +36,9 @@ class Grouped:
             if joined is not None:
                 joined.append(each)
             elif each.kinds <= {Kind.COVERAGE}:
-                self.uncovered.append(Uncovered(each.statement.text, self._job.source, "it reads another job's files"))
+                self._leave(each, "it reads another job's files")
+            elif not (self._context.tree.has(each.folder) or preparing or built):
+                self._leave(each, "its folder comes from a step that is not taken")
             elif not each.is_check:
                 (preparing if built is None else built).append(each)
             elif each.kinds <= _READ_ONLY_SOURCES:
@@ -45,9 +47,17 @@ class Grouped:
                 built.append(each)
             else:
                 groups.append([*preparing, each])
-                built = groups[-1] if Kind.BUILD in each.kinds else None
+                built = groups[-1] if Kind.BUILD in each.kinds and Kind.TESTS not in each.kinds else None
             previous = each
-        return [_up_to_last_check(parts) for parts in groups]
+        groups = [_up_to_last_check(parts) for parts in groups]
+        used = {id(each) for parts in groups for each in parts}
+        for each in self._taken:
+            if each.kinds == {Kind.PREPARE} and id(each) not in used and not each.only_handles_files:
+                self._leave(each, "no check that is taken needs it")
+        return groups
+
+    def _leave(self, each: Taken, reason: str) -> None:
+        self.uncovered.append(Uncovered(each.statement.text, self._job.source, reason))
 
     def _group_followed(self, each: Taken, previous: Taken | None, groups: list[list[Taken]]) -> list[Taken] | None:
         """The group whose output is all that it reads."""

@@ -91,7 +91,9 @@ def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
         for draft in grouped.drafts:
             key = _what_it_runs(draft, job)
             taken = {command for each in chosen.values() for command in each.commands}
-            if key in chosen:
+            if key in chosen and chosen[key].lacks and not draft.lacks:  # this job's services can start here
+                chosen[key] = draft
+            elif key in chosen:
                 if draft.check not in tried[key] and len(tried[key]) <= _OTHER_ENTRIES:
                     chosen[key] = chosen[key].or_else(replace(draft, instead=[]))
                     tried[key].append(draft.check)

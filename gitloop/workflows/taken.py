@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -27,6 +28,7 @@ _SECRET_VARIABLE = r"\w*(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_KEY)\w*"
 _FOR_CI = r"HOME|TERM|CI|\w*(COLORS?|CACHE)(_\w+)?|(GIT|DOCKER|FF)_\w+"
 _FOR_CI += r"|UV_(SYSTEM_|MANAGED_)?PYTHON\w*|PIP_(USER|TARGET|PREFIX)"
 _TO_LATER_STEPS = r"""echo +(.+?) *>> *"?\$\{?GITHUB_(ENV|PATH)\}?"?"""
+_CI_FILES = {"GITHUB_STEP_SUMMARY": "/dev/stdout", "GITHUB_OUTPUT": "/dev/null"}
 _VERSION = r"\d\.\d|\bpy(py)?\d"
 _LONGEST_SHOWN = 200
 
@@ -60,6 +62,12 @@ class Taken(NamedTuple):
     @property
     def is_check(self) -> bool:
         return bool(self.kinds & CHECKS)
+
+    @property
+    def only_handles_files(self) -> bool:
+        return all(
+            call.words[0] in (*common.WRITERS, *common.COPIERS, "cd", "exit", "echo") for call in self.reach.direct
+        )
 
     @property
     def is_install(self) -> bool:
@@ -111,13 +119,15 @@ class ReadJob:
         if self._note(statement):
             return
         variables = _usable(step.variables | self._for_later_steps | self._exported)
+        variables |= {name: place for name, place in _CI_FILES.items() if name in statement.text}
 
         def for_gate(words: list[str]) -> list[list[str]]:
-            every = [words]
+            """The toolchains match the words as one line, so a space inside one is hidden from them."""
+            every = [[word.replace(" ", "\0") for word in words]]
             for each in TOOLCHAINS:
                 fitted = filter(None, map(each.for_gate, every))
                 every = [piece for one in fitted for piece in each.pieces(one, self._tree, self._folder, variables)]
-            return every
+            return [[word.replace("\0", " ") for word in one] for one in every]
 
         if statement.words:
             fitted = list(map(statement.with_words, for_gate(statement.words)))
@@ -126,7 +136,7 @@ class ReadJob:
         plain = {name: value for name, value in variables.items() if not re.search(r"[`(]", value)}
         for own in fitted:
             folder = "" if common.TOOLS_FOLDER in own.text else self._folder
-            reach = Reach(self._tree, placed(own.text, folder, plain))
+            reach = _reach(self._tree, placed(own.text, folder, plain))
             kinds = _kinds(reach)
             identity = _identity(own.text, folder, self.job, is_tests=bool(kinds & {Kind.TESTS, Kind.BROWSER_TESTS}))
             yield Taken(own, identity, folder, variables, step.has_pipefail, reach, kinds, self._containers)
@@ -134,6 +144,8 @@ class ReadJob:
     def _note(self, statement: Statement) -> bool:
         words = shlex.split(" ".join(statement.words)) if _has_even_quotes(statement.words) else []
         sent = re.fullmatch(_TO_LATER_STEPS, statement.text)
+        if words[:1] == ["exit"]:  # it passes on the result of another step
+            return True
         if statement.sets:
             self._exported |= statement.sets
         elif sent:
@@ -155,6 +167,9 @@ class ReadJob:
         return True
 
 
+_reach = lru_cache(maxsize=1024)(Reach)  # the entries of a matrix mostly run the same
+
+
 def _has_even_quotes(words: list[str]) -> bool:
     try:
         shlex.split(" ".join(words))
@@ -173,7 +188,7 @@ def _usable(variables: dict[str, str]) -> dict[str, str]:
 
 def _kinds(reach: Reach) -> set[Kind]:
     """One that only writes a file prepares."""
-    writes = any(call in reach.direct and "GITHUB_" not in path for call, path in reach.walk.outputs)
+    writes = any(call in reach.direct and not re.search("GITHUB_|/dev/", path) for call, path in reach.walk.outputs)
     return reach.kinds - {Kind.NOTHING} or ({Kind.PREPARE} if writes else reach.kinds)
 
 

@@ -27,9 +27,9 @@ COMMANDS = {
         |mkdocs gh-deploy|mike deploy|smokeshow""",
     Kind.OUTSIDE: rf"""{_PIP} install( .*)? --(user|system|break-system-packages)|pip[\d.]* config (set|unset)
         |uv (tool|python) install|uv self|pipx (install|inject|ensurepath)|poetry self|playwright install
-        |(poetry|pdm) config(?!.* --local)|pre-commit install""",
+        |(poetry|pdm) config(?!.* --local)""",
     Kind.NOTHING: rf"""{_PIP} (list|freeze|show|cache dir|debug)|python[\d.]* -VV?$|tox( .*)? --notest|uv (tree|cache)
-        |poetry (show|env info)|coverage erase|nox( .*)? --install-only""",
+        |poetry (show|env info)|coverage erase|pre-commit install|nox( .*)? --install-only""",
     Kind.INSTALL: rf"""{_PIP} (install|sync|uninstall)|uv (sync|venv)|(poetry|pdm|pipenv|flit) (install|sync)|venv
         |virtualenv|hatch env create|{_SETUP} (install|develop)|maturin develop""",
     Kind.TESTS: rf"py\.?test|unittest|nose2|nosetests|trial|stestr|doctest|hatch test|{_MANAGE} test|{_SETUP} test",
@@ -99,7 +99,7 @@ def for_gate(words: list[str]) -> list[str]:
         return [_TOOLS_PIP, "install", *re.sub(r"@(?=\d)", "==", wanted).split()]
     if re.match(rf"(python[\d.]* -m )?{_PIP} install", text):
         return [word for word in words if word not in ("--user", "--system", "--break-system-packages")]
-    if own := re.match(rf"uv (run|sync|venv|build){_UV_OPTIONS}", text):
+    if own := re.match(rf"(?:uvx|uv (run|sync|venv|build)){_UV_OPTIONS}", text):
         # All checks share one environment, with this machine's Python.
         start = re.sub(r" (--python(-preference)?|-p)[ =]\S+", "", own[0])
         rest = text[own.end() :] + (" --inexact" if own[1] == "sync" and "--inexact" not in words else "")

@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+from functools import cache
 
 from gitloop.toolchains.judge import general, programs, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
@@ -100,6 +101,7 @@ def _follow_nox(walk: Walk, call: Call) -> None:
             walk.read(path, _with_sessions(walk.tree.text(path), call), call)
 
 
+@cache
 def _with_sessions(text: str, call: Call) -> str:
     """A noxfile, without the sessions that neither the call nor the rest of the file names."""
     statements = programs.python_statements(text)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
+from string import Template
 from typing import Any
 
 from gitloop.policy.document import Invalid
@@ -22,6 +23,7 @@ _CHOOSING = r" (?:-e ?|--env[ =])(\S+)"
 # A gate runs one environment at a time, and makes it and the package itself.
 _ONLY_FOR_CI = r" (--installpkg[ =]\S+|--py[ =]\S+|--skip-pkg-install|(-p|--parallel)([ =](\d+|auto|all))?|-v+)(?= |$)"
 _ONLY_FOR_CI += r"| --skip-missing-interpreters([ =](true|false))?"
+_BY_GROUP = r" (-f|-m)((?: [\w.][\w.-]*)+)"
 _MOST_ENVIRONMENTS = 1000
 
 
@@ -57,15 +59,23 @@ class Environments:
         listed = next((value for key, value in self.keys.items() if re.fullmatch(r"tox\.env_?list", key)), "")
         return _names(listed) if isinstance(listed, str) else [each for each in listed if isinstance(each, str)]
 
-    def of_plugin(self) -> list[str]:
-        """The factors that a plugin for GitHub chooses, each for some version of Python."""
-        lines = (self.keys.get(key) for key in ("gh-actions.python", "gh.python"))
+    def for_ci(self, *, with_others: bool) -> list[str]:
+        """Those of the default list that are for a version of Python; and the others, as far as a plugin chooses them."""
+        lines = "\n".join(str(self.keys.get(key) or "") for key in ("gh-actions.python", "gh.python"))
+        of_plugin = set(_names(re.sub(r"(?m)^.*[:=]", "", lines)))
         return [
             name
-            for text in lines
-            for line in str(text or "").splitlines()
-            for name in _names(re.sub(".*[:=]", "", line))
+            for name in self.default()
+            if re.search(_PYTHON, name) or (with_others and (not of_plugin or of_plugin & {name, *name.split("-")}))
         ]
+
+    def in_group(self, option: str, words: list[str]) -> list[str]:
+        """With all these factors, or with one of these labels."""
+        sections = (key.rpartition(".")[0].partition(":")[2] for key in self.keys if key.startswith("testenv:"))
+        every = dict.fromkeys([*self.default(), *(name for section in sections for name in _names(section))])
+        if option == "-f":
+            return [name for name in every if set(words) <= set(name.split("-"))]
+        return [name for name in every if set(words) & set(re.findall(r"\w+", str(self.setting(name, "labels"))))]
 
 
 def _as_ini(key: str) -> str:
@@ -105,32 +115,32 @@ def _for_factors(text: str, name: str) -> str:
 def pieces(words: list[str], tree: Tree, folder: str, variables: Mapping[str, str]) -> list[list[str]]:
     """One call for each environment. Of the default list's versions of Python, only the nearest counts."""
     own, dashes, arguments = re.sub(" --$", " -- ", " ".join(words)).partition(" -- ")
-    if re.search(r" (-m|-f|--notest|--version|-c|--conf|[^- ]\S*\.ini)( |$)", own.partition("tox")[2]):
-        return [words]
     environments = Environments(tree, folder)
     chosen = ",".join(re.findall(_CHOOSING, own)) or variables.get("TOXENV") or variables.get("TOX_ENV") or ""
-    names = _names(chosen.replace('"', "").replace("'", ""))
+    chosen = Template(re.sub("[\"']", "", chosen)).safe_substitute(variables)
+    if "$" in chosen or re.search(r" (--notest|--version|-c|--conf)( |$)", own.partition("tox")[2]):
+        return [words]
+    names = _names(chosen)
+    if by_group := re.search(_BY_GROUP, own[own.index("tox") :]):
+        own = own.replace(by_group[0], "")
+        names = _nearest(environments.in_group(by_group[1], by_group[2].replace("-", " ").split()))
+        if not names:
+            return [words]
     if not names:
-        names = _nearest(environments, with_others=" --py" not in own)
+        names = _nearest(environments.for_ci(with_others=" --py" not in own) or ["py"])
     start = re.sub(f"{_CHOOSING}|{_ONLY_FOR_CI}", "", re.sub(r" (p|run-parallel)(?= |$)", " run", own))
     counting = (name for name in names if str(environments.setting(name, "ignore_outcome")).lower() != "true")
     return [f"{start} -e {name}{dashes}{arguments}".rstrip().split(" ") for name in counting]
 
 
-def _nearest(environments: Environments, *, with_others: bool) -> list[str]:
-    listed = environments.default()
-    gaps = {
-        name: versions.gap(found[1], versions.here(versions.PYTHON))
-        for name in listed
-        if (found := re.search(_PYTHON, name))
-    }
-    others = [name for name in listed if name not in gaps and with_others]
-    if plugin := environments.of_plugin():
-        others = [name for name in others if not set(plugin).isdisjoint([name, *name.split("-")])]
-    nearest = min(gaps, key=gaps.__getitem__, default="" if listed else "py")
+def _nearest(names: list[str]) -> list[str]:
+    """Of those for a version of Python, only one."""
+    here = versions.here(versions.PYTHON)
+    gaps = {name: versions.gap(found[1], here) for name in names if (found := re.search(_PYTHON, name))}
+    nearest = min(gaps, key=gaps.__getitem__, default="")
     if gaps.get(nearest, 0) >= 0.9:  # that version is not here
         nearest = re.sub(_PYTHON, lambda found: found[0].replace(found[1], "py"), nearest)
-    return list(filter(None, [nearest, *others]))
+    return list(filter(None, [nearest, *(name for name in names if name not in gaps)]))
 
 
 def variables_for(call: Call, tree: Tree) -> dict[str, str]:
