@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -27,6 +28,22 @@ class _Escape(msgspec.Struct):
 
     base: str | None = None
     guarded: list[str] = []
+
+
+class _ProofFile(NamedTuple):
+    """A test file of an escape's fix. The ledger names no test, so the file's words have to tell."""
+
+    path: str
+    words: set[str]
+    words_with_the_bug: set[str]
+
+    def has_gained(self, written: str, test: TestId) -> bool:
+        """This test, or this case of it."""
+        file, separator, _ = written.partition("::")
+        if separator and file_kinds.is_source(file) and not self.path.endswith(file):
+            return False
+        is_there = _words(test.last_part.partition("[")[0]) <= self.words
+        return is_there and not _words(test.last_part) & self.words <= self.words_with_the_bug
 
 
 def listed(check: Check) -> dict[TestId, str]:
@@ -77,43 +94,38 @@ def remember(repo: Repo, tree: str, check: Check, run: CheckRun) -> None:
 
 
 def _note_for(check: Check, written: str) -> str:
-    return hashlib.sha1(
-        ascii(["known failure", check.folder, check.run, written]).encode(), usedforsecurity=False
-    ).hexdigest()
+    return hashlib.sha1(ascii(["known failure", check.folder, written]).encode(), usedforsecurity=False).hexdigest()
 
 
 def still_excused(repo: Repo, target: str, check: Check) -> list[str]:
     """Not those that have passed on the target since they were listed, nor an escape's proof."""
     notes = Notes(repo, _NOTES)
-    proofs = list(_words_of_proofs(repo, target))
+    proofs = list(_proof_files(repo, target))
     return [
         written
         for test, written in listed(check).items()
         if not _has_passed(repo, target, written, notes.lines(_note_for(check, written)))
-        if not any(_is_among(test, *words) for words in proofs)
+        if not any(each.has_gained(written, test) for each in proofs)
     ]
 
 
 def _has_passed(repo: Repo, target: str, written: str, passed_on: list[bytes]) -> bool:
     if not passed_on:
         return False
-    listing = repo.git.words("log", "-1", "--first-parent", "--format=%H", f"-S{written}", target, "--", CONFIG)
+    listing = repo.git.words("log", "-1", "--first-parent", "--format=%H", f'-S{written}"', target, "--", CONFIG)
     before = [f"^{parent}" for commit in listing for parent in repo.parents(commit)[:1]]
     since = repo.git.words("log", f"-{_MOST_COMMITS}", "--first-parent", "--format=%T", target, *before, "--")
     return not set(passed_on).isdisjoint(tree.encode() for tree in since)
 
 
-def _words_of_proofs(repo: Repo, target: str) -> Iterator[tuple[set[str], set[str]]]:
-    """For each test file of an escape's fix: the words that it has, and those that it had with the bug."""
+def _proof_files(repo: Repo, target: str) -> Iterator[_ProofFile]:
     for entry in trees.entries(repo, target, ESCAPES).values():
         with suppress(msgspec.DecodeError, UnicodeDecodeError):  # the ledger's own reader reports it
             escape = msgspec.json.decode(trees.content(repo, entry.oid), type=_Escape)
             for path in filter(file_kinds.is_test, escape.guarded) if escape.base and repo.has(escape.base) else ():
                 now, then = (" ".join(trees.text_lines(repo, each or "", path)) for each in (target, escape.base))
-                yield set(re.findall(r"\w+", now)), set(re.findall(r"\w+", then))
+                yield _ProofFile(path, _words(now), _words(then))
 
 
-def _is_among(test: TestId, now: set[str], then: set[str]) -> bool:
-    """Whether the file has gained this test since the bug."""
-    words = set(re.findall(r"\w+", test.last_part.partition("[")[0]))
-    return words <= now and not words <= then
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))

@@ -33,7 +33,7 @@ def outcome(reply: Reply, done: Initialised, path: str) -> None:
         reply.line()
     is_proved = done.rows is not None and all(row.result != "failed" for row in done.rows)
     mark = "✓" if is_proved or not (done.written or done.rows) else "!"
-    unproved = ". Nothing was run, so it may not pass" if done.written and done.rows is None else ""
+    unproved = ". It has not been run, so it may not pass" if done.written and done.rows is None else ""
     reply.line(f"{mark} {'Wrote' if done.written else 'Kept'} {path}, for landings on {done.target}{unproved}")
     if done.rows is None:
         setup = [("setup", done.config.worktree.setup)] if done.config.worktree.setup else []

@@ -82,11 +82,11 @@ def with_additions(text: str, config: Config, additions: Additions) -> str:
     return whole.replace("\n", "\r\n") if "\r\n" in text else whole
 
 
-def with_command_replaced(text: str, name: str, run: str | None, sources: list[str]) -> str:
+def with_commands_replaced(text: str, name: str, runs: Mapping[str, str], sources: list[str]) -> str:
     """For a check whose command has changed in CI."""
     document: Any = tomlkit.parse(text)
-    if run:
-        document["checks"][name]["run"] = _value(run)
+    for key, run in runs.items():
+        document["checks"][name][key] = _value(run)
     document["from_ci"][name] = _value(sources)
     return str(document.as_string())
 
@@ -153,8 +153,12 @@ def _left_out(each: LeftOut) -> str:
 
 def _without_comment_for(text: str, draft: Draft) -> str:
     """An earlier `init` may have left this check out."""
-    run = _commented(_pair("run", draft.check.run))
-    return re.sub(rf"(?m)^# {_LEFT_OUT}.*\n(?:#.*\n)*\n?", lambda found: "" if run in found[0] else found[0], text)
+    own = _commented("\n".join(_pairs(draft.check, ["run", "folder"])))
+
+    def kept(found: re.Match[str]) -> str:
+        return "" if re.search(rf"{re.escape(own)}\n(?!# folder)", found[0]) else found[0]
+
+    return re.sub(rf"(?m)^# {_LEFT_OUT}.*\n(?:#.*\n)*\n?", kept, text)
 
 
 def _commented(text: str) -> str:

@@ -107,10 +107,9 @@ def _policy(repo: Repo) -> Iterator[Finding]:
 
 
 def _ci(repo: Repo, checkout: Path, target: str, tip: str, config: Config) -> Iterator[Finding]:
-    lacking = gaps.uncovered(offer.of(Project.at(checkout), reading.tree_of(repo, tip), target), config, {})
-    if lacking:
-        can_add = any(each.reason == gaps.NOT_TAKEN for each in lacking)
-        ways = ["git loop init --update"] if can_add else []
+    offered = offer.of(Project.at(checkout), reading.tree_of(repo, tip), target)
+    if lacking := gaps.uncovered(offered, config, {}):
+        ways = ["git loop init --update"] if gaps.new_drafts(offered, config) else []
         yield Finding("ci", "warning", "CI has these, and the gate doesn't", ways, uncovered=lacking)
     elif places.has_ci(repo, tip):
         yield Finding("ci", "ok", "the gate has every check that CI runs on a pull request")

@@ -12,6 +12,10 @@ from gitloop.toolchains import common
 
 _NO_NETWORK = "(?i)could not resolve host|failure in name resolution|failed to connect to|ENOTFOUND|EAI_AGAIN"
 _MISSING = r"([\w.+-]+): (?:command )?not found|([\w.+-]+): No such file or directory|command not found: ([\w.+-]+)"
+# A program such as make has an exit status of its own. Then it must be the shell or make that says so.
+_MISSING_INSIDE = (
+    r"(?m)sh: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found$|^g?make\S*: ([\w.+-]+): No such file"
+)
 
 
 def are_few(run: CheckRun) -> bool:
@@ -33,8 +37,8 @@ def to_list(gate: GateWorktree, commit: str, check: Check, run: CheckRun) -> tup
 
 
 def _missing_program(run: CheckRun) -> str | None:
-    is_missing = {run.result.exit_code, run.setup_status} & set(NOT_FOUND) or "not found" in run.result.tail
-    found = [*re.finditer(_MISSING, run.result.tail)] if is_missing else []
+    is_missing = {run.result.exit_code, run.setup_status} & set(NOT_FOUND)
+    found = [*re.finditer(_MISSING if is_missing else _MISSING_INSIDE, run.result.tail)]
     return next(filter(None, found[-1].groups())) if found else None
 
 

@@ -1,22 +1,23 @@
 """What a project asks for that its config lacks."""
 
+import re
 from collections.abc import Iterator
 
 from gitloop.install import config_text
-from gitloop.policy import commands, load
+from gitloop.policy import load
 from gitloop.policy.config import Config
-from gitloop.workflows import reading
+from gitloop.workflows import identities, reading
 from gitloop.workflows.drafts import Draft
 from gitloop.workflows.offer import Offer
 from gitloop.workflows.taken import Uncovered
 
-NOT_TAKEN = "the config has no check for it; `git loop init --update` tries to add one"
+_NOT_TAKEN = "the config has no check for it; `git loop init --update` tries to add one"
 _REMOVED = "its check was taken out of the config"
 
 
 def new_drafts(offer: Offer, config: Config) -> list[Draft]:
     """A check that was written once, and that the user has deleted, is not new."""
-    written = {command for sources in config.from_ci.values() for command in sources}
+    written = config.commands_from_ci()
 
     def new(draft: Draft) -> Iterator[Draft]:
         unknown = [each for each in draft.commands if each not in written and not reading.check_from(config, each)]
@@ -25,47 +26,51 @@ def new_drafts(offer: Offer, config: Config) -> list[Draft]:
         elif unknown == draft.commands:
             yield draft
         elif unknown:  # CI has gained one of its steps
-            yield from (each for piece in draft.instead if piece.commands for each in new(piece))
+            yield from (each for piece in draft.fallbacks if piece.commands for each in new(piece))
 
     return [each for draft in offer.drafts for each in new(draft)]
 
 
 def uncovered(offer: Offer, config: Config, reasons: dict[str, str]) -> list[Uncovered]:
     """`reasons` are for the commands that were tried and left out."""
-    written = {command for sources in config.from_ci.values() for command in sources}
+    written = config.commands_from_ci()
     found = [
-        Uncovered(command, draft.source, reasons.get(command) or (_REMOVED if command in written else NOT_TAKEN))
+        Uncovered(command, draft.source, reasons.get(command) or (_REMOVED if command in written else _NOT_TAKEN))
         for draft in offer.drafts
         for command in draft.commands
         if not reading.check_from(config, command)
     ]
-    lacks = [each for draft in offer.drafts for each in draft.lacks if not _has_service(config, each)]
+    # A service that differs from its draft has been filled in.
+    lacks = [
+        lack
+        for draft in offer.drafts
+        for name, lack in draft.lacks.items()
+        if config.services.get(name) in (None, draft.services.get(name))
+    ]
     others = [each for each in offer.uncovered if not reading.check_from(config, each.command)]
     return list(dict.fromkeys([*found, *lacks, *others]))
 
 
-def _has_service(config: Config, lack: Uncovered) -> bool:
-    """One that the user has filled in."""
-    service = config.services.get(lack.command.removeprefix("service "))
-    return bool(service and "exit 127" not in commands.text(service.start))
-
-
 def with_ci_followed(text: str, offer: Offer) -> str:
-    """A check takes the arguments that its command has gained in CI. It stays if CI has dropped it."""
+    """A check takes the arguments that its command has gained in CI. It stays if CI has dropped the command."""
     config = load.parse(text.encode())
     in_ci = [command for draft in offer.drafts for command in draft.commands]
-    gained = {each.commands[0]: each for each in new_drafts(offer, config) if len(each.commands) == 1}
+    gained = [identities.parse(each.commands[0]) for each in new_drafts(offer, config) if len(each.commands) == 1]
     for name, sources in config.from_ci.items():
-        run = config.checks[name].run if name in config.checks else None
+        check = config.checks.get(name)
+        runs = {key: run for key in ("run", "rerun") if isinstance(run := getattr(check, key, None), str)}
         kept = []
         for source in sources:
-            later = next((each for each in gained if reading.is_extended_by(source, each)), None)
-            command = source.rpartition("; ")[2]
+            old = identities.parse(source)
+            new = next((each for each in gained if old.is_extended_by(each) and "*" not in each.command), None)
+            whole_command = rf"(^|&& |; |\(){re.escape(old.command)}(?= |\)|$)"
             if source in in_ci:
                 kept.append(source)
-            elif later and "*" not in later and isinstance(run, str) and command in run:
-                run = run.replace(command, later.rpartition("; ")[2], 1)
-                kept.append(later)
+            elif new and re.search(whole_command, runs.get("run", "")):
+                replacement = r"\g<1>" + new.command.replace("\\", r"\\")
+                runs = {key: re.sub(whole_command, replacement, run, count=1) for key, run in runs.items()}
+                kept.append(str(new))
         if kept != sources:
-            text = config_text.with_command_replaced(text, name, run if isinstance(run, str) else None, kept)
+            changed = {key: run for key, run in runs.items() if run != getattr(check, key)}
+            text = config_text.with_commands_replaced(text, name, changed, kept)
     return text

@@ -13,8 +13,7 @@ from gitloop.errors import LoopError, UsageError, command
 from gitloop.git import snapshot, trees, worktrees
 from gitloop.git import target as targets
 from gitloop.git.repo import EMPTY, Repo
-from gitloop.install import config_text, gaps, holes, naming
-from gitloop.install.config_text import Additions
+from gitloop.install import config_text, gaps, holes
 from gitloop.install.trial import Row, Trial
 from gitloop.policy import first_config, load
 from gitloop.policy.config import Config
@@ -86,7 +85,7 @@ def ensure_config(repo: Repo, asked: Asked) -> Initialised:
         raise LoopError("no-check", f"Found no tests, and no other check passes here ({causes}).", _EXAMPLE)
     for hole in holes.find(project, config) if old is None and asked.check is None else ():
         progress.warn(f"{hole[0].upper()}{hole[1:]}.")
-    is_changed = trial.text != old and (trial.additions != Additions() or text != old)
+    is_changed = trial.text != old and (any(trial.additions) or text != old)
     if is_changed:
         files.write_atomically(path, trial.text.encode())
     reasons = {each: left.reason for left in trial.additions.left_out for each in left.draft.commands}
@@ -124,30 +123,21 @@ def _start(
     of_this_clone = _text_at(load.local_path(repo))
     if of_this_clone is not None and asked.check is None:  # the team gets the same policy
         return re.sub(r"\A# .*for this clone alone[^\r\n]*", f"# {_HEADING}", of_this_clone), []
-    new = offered.drafts if asked.check is None else [_with_command(project, asked.check)]
+    new = offered.drafts if asked.check is None else [with_command(project, asked.check)]
     if not new:
-        raise _no_check(offered.uncovered)
+        raise no_check(offered.uncovered)
     # CI does without that file, which may lead its steps to a real database.
     is_from_ci = any(each.kind is Kind.TESTS and each.commands for each in new)
     has_env = not is_from_ci and (project.root / ".env").is_file() and repo.here.succeeds("check-ignore", "-q", ".env")
-    return _first_text(project, _LOCAL_HEADING if is_local else _HEADING, [".env"] if has_env else []), new
+    return first_text(project, _LOCAL_HEADING if is_local else _HEADING, [".env"] if has_env else []), new
 
 
-def _first_text(project: Project, heading: str, copy: list[str]) -> str:
+def first_text(project: Project, heading: str, copy: list[str]) -> str:
     found = toolchains.all_detected(project).values()
     return config_text.first(heading, {name: run for each in found for name, run in each.regenerate.items()}, copy)
 
 
-def detected_config(project: Project, check: str | None) -> str:
-    """What a project without CI gets, before anything has run."""
-    new = offer.detected(project) if check is None else [_with_command(project, check)]
-    if not new:
-        raise _no_check()
-    checks = dict(zip(naming.names(new, Config()), new, strict=True))
-    return config_text.with_additions(_first_text(project, _HEADING, []), Config(), Additions(checks))
-
-
-def _no_check(uncovered: Sequence[Uncovered] = ()) -> UsageError:
+def no_check(uncovered: Sequence[Uncovered] = ()) -> UsageError:
     *titles, last = (toolchain.title for toolchain in toolchains.TOOLCHAINS)
     message = (
         f"Found no check in CI, and no {', '.join(titles)} or {last} tests. Name the command that checks this project."
@@ -202,7 +192,7 @@ def _ensure_target(repo: Repo) -> str:
     return here.branch
 
 
-def _with_command(project: Project, check: str) -> Draft:
+def with_command(project: Project, check: str) -> Draft:
     """The user's own command, with the setup and the tests of what was detected."""
     if not check.strip():
         raise UsageError("bad-usage", "--check needs a command.", _EXAMPLE)

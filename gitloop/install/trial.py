@@ -53,7 +53,7 @@ class _Tried(Struct, eq=False):
     first_failure: _Failure | None = None  # of the draft that this one stands in for
     undated: _Failure | None = None  # if it is being tried with older packages
     run: CheckRun | None = None
-    passed_on: str = ""  # a commit
+    passed_with: str = ""  # the config's text
     listings: int = 0
 
 
@@ -104,17 +104,17 @@ class Trial:
             config = load.parse(text.encode())
             commit = self._commit_with(text)
             every = (self._named() | self._kept).items()
-            due = [(name, each) for name, each in every if each.passed_on != commit and each not in self._failed]
+            due = [(name, each) for name, each in every if each.passed_with != text and each not in self._failed]
             if not due and not self._settle_failed_tests():
                 return
             if not due:
                 continue
             self._show(config)
             # Those that haven't passed yet come first, since each may change the text again.
-            name, tried = min(due, key=lambda pair: bool(pair[1].passed_on))
+            name, tried = min(due, key=lambda pair: bool(pair[1].passed_with))
             tried.run = self._checker(config, commit).run(commit, name, config.checks[name], self._target, retry=False)
             if tried.run.passed:
-                self._note_pass(tried, tried.run, commit)
+                self._note_pass(tried, tried.run)
             elif tried.run.setup_failed:
                 self._note_setup_failure(tried, tried.run, commit)
             else:
@@ -143,8 +143,8 @@ class Trial:
             self.approve([f"{name}: {text.strip()}" for name, text in new])
             self._shown.update(text for _, text in new)
 
-    def _note_pass(self, tried: _Tried, run: CheckRun, commit: str) -> None:
-        tried.passed_on = commit
+    def _note_pass(self, tried: _Tried, run: CheckRun) -> None:
+        tried.passed_with = self.text
         check = tried.draft.check
         in_force = known_failures.still_excused(self._gate.repo, self._base, check)
         passing = known_failures.no_longer_failing(check, run)
@@ -158,36 +158,39 @@ class Trial:
         return True
 
     def _note_failure(self, tried: _Tried, run: CheckRun, commit: str) -> None:
-        draft = tried.draft
-        check = draft.check
+        """Change the check so that it may pass, or else give way to its fallbacks."""
+        check = tried.draft.check
         is_added = tried in self._added
         tests, obstacle = excuses.to_list(self._gate, commit, check, run)
         if tests and (is_added or self.may_list_failures) and self._list(tried, [*check.known_failures, *tests]):
             return
-        if is_added and check.junit and run.result.exit_code == 0 and not run.result.tests and draft.commands:
-            # Its script doesn't pass the option for a report on.
-            tried.draft = replace(draft, check=replace(check, junit=None, rerun=None, known_failures=[]))
-            return
-        own = replace(draft, check=replace(check, known_failures=[])) if is_added else draft
-        failure = _Failure(own, run, obstacle or excuses.reason_for(run))
+        reason = obstacle or excuses.reason_for(run)
         if not is_added:
-            self._failed[tried] = failure
+            self._failed[tried] = _Failure(tried.draft, run, reason)
             return
-        tests_are_few = run.failures and excuses.are_few(run)  # then the packages are not to blame
-        if not (tried.undated or tests_are_few) and (dated := self._with_older_packages(own, run)):
+        unlisted = replace(tried.draft, check=replace(check, known_failures=[]))
+        if check.junit and run.result.exit_code == 0 and not run.result.tests and unlisted.commands:
+            # Its script doesn't pass the option for a report on.
+            tried.draft = replace(unlisted, check=replace(unlisted.check, junit=None, rerun=None))
+        elif not tried.undated and (dated := self._with_older_packages(unlisted, run)):
             progress.say(f"Trying it with the packages of {dated.as_of}, the day of {self._target}'s last commit")
-            tried.undated, tried.draft, tried.listings = failure, dated, 0
-            return
-        failure = tried.undated or failure
+            tried.undated, tried.draft, tried.listings = _Failure(unlisted, run, reason), dated, 0
+        else:
+            self._fall_back(tried, tried.undated or _Failure(unlisted, run, reason))
+
+    def _fall_back(self, tried: _Tried, failure: _Failure) -> None:
+        """Tests that have no other way left stay in the config, as CI has them."""
+        draft = tried.draft
         first = tried.first_failure or failure
-        instead = [_Tried(each, first if each.kind is draft.kind else None) for each in draft.instead]
-        is_last_of_tests = draft.kind is Kind.TESTS and not any(each.kind is Kind.TESTS for each in draft.instead)
+        written = {(each.folder, commands.text(each.run)) for each in self._own.checks.values()}
+        new = [each for each in draft.fallbacks if (each.check.folder, commands.text(each.check.run)) not in written]
         place = self._added.index(tried)
-        self._added[place : place + 1] = [*instead, *([tried] if is_last_of_tests else [])]
-        if is_last_of_tests:
-            tried.draft = replace(first.draft, instead=[])
+        self._added[place : place + 1] = [_Tried(each, first if each.kind is draft.kind else None) for each in new]
+        if draft.kind is Kind.TESTS and not any(each.kind is Kind.TESTS for each in draft.fallbacks):
+            self._added.insert(place + len(new), tried)
+            tried.draft = replace(first.draft, fallbacks=[])
             self._failed[tried] = first
-        if not tried.first_failure and not is_last_of_tests:
+        elif not tried.first_failure:
             self._dropped.append(failure)
 
     def _with_older_packages(self, draft: Draft, run: CheckRun) -> Draft | None:
@@ -195,14 +198,20 @@ class Trial:
         committed = datetime.fromtimestamp(int(repo.git.text("log", "-1", "--format=%ct", self._base, "--")), UTC)
         if not repo.top or datetime.now(UTC) - committed < timedelta(days=1) or excuses.is_of_the_machine(run):
             return None
+        if run.failures and excuses.are_few(run):  # then the packages are not to blame
+            return None
         return drafts.as_of(draft, f"{committed:%Y-%m-%d}", Project.at(repo.top))
 
     def _left_out(self) -> list[_Failure]:
         """A check isn't if the gate has it after all, in pieces or with another entry of its matrix."""
         covered = {command for each in self._added for command in each.draft.commands}
-        runs = [each.draft.check.run for each in self._added]
+        runs = [(each.draft.check.folder, each.draft.check.run) for each in self._added]
         in_pieces = [each for each in self._dropped if each.draft.commands and covered.issuperset(each.draft.commands)]
-        return [each for each in self._dropped if each not in in_pieces and each.draft.check.run not in runs]
+        return [
+            each
+            for each in self._dropped
+            if each not in in_pieces and (each.draft.check.folder, each.draft.check.run) not in runs
+        ]
 
     def _note_setup_failure(self, tried: _Tried, run: CheckRun, commit: str) -> None:
         """The checks share one setup. Each one's part is run by itself, to find those that it fails for."""
@@ -233,7 +242,7 @@ class Trial:
 
     def _settle_failed_tests(self) -> bool:
         """Tests that name no failure are left out only if the same toolchain's pass there in another way."""
-        passing = {(each.draft.toolchain, each.draft.check.folder) for each in self._added if each.passed_on}
+        passing = {(each.draft.toolchain, each.draft.check.folder) for each in self._added if each.passed_with}
         for tried, failure in list(self._failed.items()):
             draft = failure.draft
             has_another_way = draft.toolchain and (draft.toolchain, draft.check.folder) in passing

@@ -314,6 +314,10 @@ class Config(Struct, frozen=True, omit_defaults=True):
         except ValueError as error:
             raise UsageError("bad-config", f"{CONFIG}: {error}", EDIT_CONFIG) from None
 
+    def commands_from_ci(self) -> set[str]:
+        """Also those whose check has been deleted."""
+        return {command for sources in self.from_ci.values() for command in sources}
+
     def declared_variables(self) -> list[str]:
         return sorted({name for check in self.checks.values() for name in check.env})
 

@@ -18,7 +18,7 @@ def changes(repo: Repo, target: str, tip: str) -> dict[str, list[str]]:
 
     config = load.usable_config(repo, tip)
     before, now = (reading.check_commands(repo, commit, target) for commit in (last[0], tip))
-    written = {command for sources in config.from_ci.values() for command in sources}
+    written = config.commands_from_ci()
     gained = [
         each for each in now if each not in before and each not in written and not reading.check_from(config, each)
     ]

@@ -8,6 +8,7 @@ from gitloop.toolchains.kinds import Kind
 
 TOOLS_FOLDER = ".gitloop/tools"  # for programs that CI installs on its machine
 HIDE_TOOLS = f"mkdir -p {TOOLS_FOLDER} && echo '*' > {TOOLS_FOLDER}/.gitignore"
+CI_VARIABLE = r"(GITHUB|GITEA|FORGEJO|RUNNER|CI|GITLAB|ACTIONS)_\w+"
 TEST_PATTERNS = ["test/", "tests/", "spec/", "__tests__/", "*.test.*", "*.spec.*", "test_*", "*_test.*"]
 
 _GIT = r"git( -[cC] \S+| --\S+)*"
@@ -38,7 +39,7 @@ COMMANDS = {
 }
 # These may be a part of a check, and are none by themselves.
 _HELPERS = """[ [[ test exit false return shift cd pushd popd grep egrep awk sed cut tr sort uniq wc head tail tee xargs
-find jq diff cmp basename dirname readlink realpath seq mktemp read unset wait fi done esac case in for"""
+find jq diff cmp basename dirname readlink realpath seq mktemp read unset wait source . fi done esac case in for"""
 HELPERS = frozenset(_HELPERS.split())
 WRITERS = frozenset(["mkdir", "rm", "rmdir", "touch", "chmod", "chown", "tee", "truncate", "mv"])  # to each operand
 COPIERS = frozenset(["cp", "ln", "install", "rsync"])  # to the last
@@ -49,7 +50,7 @@ DOWNLOADS = {
     "make": "install it, as with apt install make",
 }
 
-# A script or a task that starts no known program is taken at its name. The first that matches counts.
+# A script or a task that starts no known program is classified by its name. The first that matches counts.
 _NAMES = {
     Kind.TYPES: "typecheck(ing)?|typing|types?",
     Kind.FORMAT: "fmt|format(ting)?|style",

@@ -16,6 +16,7 @@ from gitloop.toolchains.kinds import UNSAFE, Kind
 from gitloop.toolchains.loosening import known_tools
 
 _OUTSIDE = r"/(?!dev/|$)|~|\$\{?(HOME|XDG_\w+|\w+_HOME)\b"
+_DEEPEST = 100
 _SCRATCH_FILE = r"/tmp/[^/]+"
 _AFTER_THE_RUNNER = r"\w+=.*|exit( \d+| \$\?)?|fi|done|esac|tee( .*)?"
 
@@ -28,6 +29,10 @@ class Known(NamedTuple):
 class Unsafe(NamedTuple):
     kind: Kind
     command: str
+
+    @property
+    def needs_root(self) -> bool:
+        return self.command.partition(" ")[0] in ("sudo", "doas", "su")
 
 
 @cache
@@ -85,25 +90,31 @@ class Reach:
         return {each.kind for each in self.purposes}
 
     def _purposes_of(self, call: Call, depth: int = 0) -> list[Known]:
-        """Its own kind; or else those of what it starts; or, if that tells nothing, that of its name."""
+        """Its own kind, or else those of what it starts."""
         if own := known(call):
             return [own]
-        if call not in self._kinds and depth < 100:
+        if call not in self._kinds and depth < _DEEPEST:
             self._kinds[call] = []  # scripts may start one another
             inner = [each for started in self._started_by(call) for each in self._purposes_of(started, depth + 1)]
-            telling = [each for each in dict.fromkeys(inner) if each.kind not in (Kind.NOTHING, Kind.PREPARE)]
-            named = [Known(kind) for kind in self._named(call)]
-            kinds = {each.kind for each in telling}
-            if Known(Kind.PREPARE) in named and kinds <= {Kind.FORMAT, Kind.LINT}:  # it tidies what it has made
-                telling = [Known(Kind.PREPARE)]
-            elif Known(Kind.TYPES) in named and kinds == {Kind.BUILD}:
-                telling = [Known(Kind.TYPES)]
-            elif kinds <= {Kind.INSTALL, Kind.BUILD, Kind.UNCHANGED} and (not kinds or self._runs_unknown(call)):
-                telling += named
-            is_only_launcher = len(self._started_by(call)) == 1 and call.words[0]
-            prepares = [each for each in inner if each.toolchain and each.kind is Kind.PREPARE]
-            self._kinds[call] = telling or prepares or (inner if is_only_launcher else [])
+            self._kinds[call] = self._summed_up(call, list(dict.fromkeys(inner)))
         return self._kinds.get(call, [])
+
+    def _summed_up(self, call: Call, inner: list[Known]) -> list[Known]:
+        """For a launcher, a script or a task, given the purposes of what it starts. Its name fills the gaps."""
+        telling = [each for each in inner if each.kind not in (Kind.NOTHING, Kind.PREPARE)]
+        kinds = {each.kind for each in telling}
+        named = self._named(call)
+        if Kind.PREPARE in named and kinds <= {Kind.FORMAT, Kind.LINT}:  # it tidies what it has generated
+            return [Known(Kind.PREPARE)]
+        if Kind.TYPES in named and kinds == {Kind.BUILD}:  # the compiler checks them
+            return [Known(Kind.TYPES)]
+        only_builds = kinds <= {Kind.INSTALL, Kind.BUILD, Kind.UNCHANGED}
+        if not kinds or (only_builds and self._runs_unknown(call)):
+            telling += map(Known, named)
+        if telling:
+            return telling
+        is_launcher = len(self._started_by(call)) == 1 and bool(call.words[0])
+        return [each for each in inner if is_launcher or (each.toolchain and each.kind is Kind.PREPARE)]
 
     def _runs_unknown(self, top: Call) -> bool:
         """Such as a test program that it has just built."""
@@ -143,9 +154,9 @@ class Reach:
         return any(call.words[0] in ("exit", "false", "diff", "cmp") for call in own)
 
     @cached_property
-    def unsafe(self) -> Unsafe | None:
-        """On any branch of any script that it may start."""
-        return next(self._dangers(), None)
+    def dangers(self) -> list[Unsafe]:
+        """In any script that it may start, even inside an `if`."""
+        return list(self._dangers())
 
     def _dangers(self) -> Iterator[Unsafe]:
         if not self.walk.is_complete:
@@ -164,33 +175,35 @@ class Reach:
                 yield Unsafe(Kind.OUTSIDE, f"{call.words[0]} > {path}")
 
     def _leaves(self, path: str, call: Call) -> bool:
-        """A script may have entered a folder that it made, so `..` tells something only in the command itself."""
-        if call not in self.direct:
-            return bool(re.match(_OUTSIDE, path)) and not re.fullmatch(_SCRATCH_FILE, path)
+        """A variable that isn't set here would leave the root of the disk in its place."""
+        variable = re.match(r"\$\{?(?!PWD\b|_(?!\w)|GITHUB_(?:ENV|PATH|OUTPUT|STEP_SUMMARY))(\w+)", path)
+        if call not in self.direct:  # a script may have set it, or entered a folder that it made
+            is_of_ci = bool(variable and re.fullmatch(common.CI_VARIABLE, variable[1]))
+            return is_of_ci or bool(re.match(_OUTSIDE, path) and not re.fullmatch(_SCRATCH_FILE, path))
         entered = [each.operands[0] for each in self.direct if each.words[0] in ("cd", "pushd") and each.operands]
         before = entered[: entered.index(path)] if call.words[0] in ("cd", "pushd") and path in entered else entered
         is_above = all(inside(posixpath.join("", *before[:count]), path) is None for count in range(len(before) + 1))
-        return bool(re.match(_OUTSIDE, path)) or (is_above and not path.startswith("/"))
+        return bool(variable or re.match(_OUTSIDE, path)) or (is_above and not path.startswith("/"))
 
     def last_test_run(self) -> list[Call] | None:
         """The calls that lead to the runner, if it is started once and nothing that can fail comes after it."""
-        path = [ROOT]
-        while not (path[1:] and (own := known(path[-1])) and own.kind is Kind.TESTS):
-            started = [call for call in self._started_by(path[-1]) if not _is_harmless(call)]
-            if not started and path[1:] and not self._runs_tests_elsewhere(path):
-                break
-            if not started or started[-1] in path or not (len(started) == 1 or path[-1] in self.walk.in_order):
+        path: list[Call] = []
+        while started := [call for call in self._started_by(path[-1] if path else ROOT) if not _is_harmless(call)]:
+            *earlier, last = started
+            is_ordered = not earlier or not path or path[-1] in self.walk.in_order
+            has_other_tests = any(each.kind is Kind.TESTS for call in earlier for each in self._purposes_of(call))
+            if last in path or has_other_tests or not is_ordered:
                 return None
-            if any(each.kind is Kind.TESTS for call in started[:-1] for each in self._purposes_of(call)):
-                return None
-            path.append(started[-1])
-        return path[1:]
+            path.append(last)
+            if own := known(last):
+                return path if own.kind is Kind.TESTS else None
+        return path if path and self._may_be_the_runner(path) else None
 
-    def _runs_tests_elsewhere(self, path: list[Call]) -> bool:
-        """For a last program that isn't known: unless a name says that it is the runner, it must be the only one."""
-        is_named = any(Kind.TESTS in self._named(call) for call in path[-2:] if call is not ROOT and call.words[0])
+    def _may_be_the_runner(self, path: list[Call]) -> bool:
+        """For a last program that isn't known: a name must say so, or there must be no other that could be."""
+        is_named = any(Kind.TESTS in self._named(call) for call in path[-2:] if call.words[0])
         others = [call for call in self.calls if call not in path and not _is_harmless(call) and not known(call)]
-        return bool(known(path[-1])) or (bool(others) and not is_named)
+        return is_named or not others
 
 
 def _is_helper(call: Call) -> bool:

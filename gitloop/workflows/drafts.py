@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import count, groupby
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -22,7 +22,7 @@ from gitloop.toolchains.project import Project
 from gitloop.toolchains.reach import known
 from gitloop.workflows import services
 from gitloop.workflows.model import Container, Job
-from gitloop.workflows.taken import Taken, Uncovered
+from gitloop.workflows.taken import JobCommand, Uncovered
 
 _NEED_SERVICES = {Kind.TESTS, Kind.BROWSER_TESTS, Kind.MIGRATIONS}
 
@@ -42,22 +42,21 @@ class Draft(Struct, frozen=True, kw_only=True):
     commands: list[str] = []  # the identities of those in CI that it came from
     setup: Setup = Setup()
     services: dict[str, Service] = {}
-    lacks: list[Uncovered] = []  # services that it has to do without
+    lacks: dict[str, Uncovered] = {}  # the services that can't start here
     toolchain: str | None = None  # of its tests
     as_of: str = ""  # the day of the newest packages that it gets
-    instead: list["Draft"] = []  # to try if it doesn't pass here
+    fallbacks: list["Draft"] = []  # to try if it doesn't pass here
 
     @property
-    def setting(self) -> dict[str, str]:
-        """Its variables, but for one that asks for a report."""
+    def variables_without_report(self) -> dict[str, str]:
         return {name: value for name, value in self.check.variables.items() if (self.check.junit or "\0") not in value}
 
     def or_else(self, other: "Draft") -> "Draft":
         """With one more to try, after all others that run the same kind of check."""
-        alike = next((each for each in self.instead if each.kind is self.kind), None)
+        alike = next((each for each in self.fallbacks if each.kind is self.kind), None)
         if not alike:
-            return replace(self, instead=[*self.instead, other])
-        return replace(self, instead=[each.or_else(other) if each is alike else each for each in self.instead])
+            return replace(self, fallbacks=[*self.fallbacks, other])
+        return replace(self, fallbacks=[each.or_else(other) if each is alike else each for each in self.fallbacks])
 
 
 class Context(NamedTuple):
@@ -110,7 +109,7 @@ def of_detected(usual: Detected, source: str, toolchain: str | None = None) -> D
     return Draft(kind=Kind.TESTS, check=check, source=source, setup=setup, toolchain=toolchain, hint=toolchain or "")
 
 
-def of_commands(parts: list[Taken], installs: list[Taken], job: Job, context: Context) -> Draft:
+def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, context: Context) -> Draft:
     """`parts` run one after another. `installs` are those of the job that come before them."""
     use = Use(
         context.project,
@@ -184,14 +183,14 @@ def _variables(needs: list[Needs]) -> dict[str, str]:
     return path | {name: value for each in needs for name, value in each.variables.items()}
 
 
-def _text(taken: Taken, shared: dict[str, str]) -> str:
+def _text(taken: JobCommand, shared: dict[str, str]) -> str:
     """For a chain of `&&`, in a shell that has the `shared` variables."""
     text = commands.text(taken.command)
     own = exports({name: value for name, value in taken.variables.items() if name not in shared})
     return f"({own}{text})" if own or "||" in text else text
 
 
-def _chain(parts: Sequence[Taken], texts: Sequence[str], folder: str) -> str:
+def _chain(parts: Sequence[JobCommand], texts: Sequence[str], folder: str) -> str:
     """For a shell that is in `folder`. If the parts differ in theirs, that is the root."""
     chains = []
     for own, alike in groupby(zip(parts, texts, strict=True), lambda pair: pair[0].folder):
@@ -200,7 +199,7 @@ def _chain(parts: Sequence[Taken], texts: Sequence[str], folder: str) -> str:
     return " && ".join(chains)
 
 
-def _setup(needs: list[Needs], installs: list[Taken], variables: dict[str, str], tree: Tree) -> Setup:
+def _setup(needs: list[Needs], installs: list[JobCommand], variables: dict[str, str], tree: Tree) -> Setup:
     for_setup = {name: value for name, value in variables.items() if name == "PATH" or value.startswith("$PWD")}
     exported = export_command(for_setup)
     own = [_chain([each], [_text(each, {})], "") for each in installs]
@@ -220,7 +219,7 @@ def _setup(needs: list[Needs], installs: list[Taken], variables: dict[str, str],
 
 
 def _with_tests(
-    check: Check, parts: list[Taken], texts: list[str], toolchain: Toolchain | None, use: Use, context: Context
+    check: Check, parts: list[JobCommand], texts: list[str], toolchain: Toolchain | None, use: Use, context: Context
 ) -> Check:
     """With the patterns of its tests; and their names, if one runner runs them all."""
     usual = [context.detected[toolchain]] if toolchain in context.detected else list(context.detected.values())
@@ -240,23 +239,52 @@ def _with_tests(
         own_use = use._replace(direct=part.reach.direct, calls=part.reach.calls)
         named = toolchain.with_report(named, part.statement.words, own_use)
         place = places[0]
-        own = [texts[place].replace(part.statement.text, each) for each in (named.run, named.rerun or "")]
+        own = [
+            texts[place].replace(part.statement.text, each)
+            for each in (_behind(part, named.run), _behind(part, named.rerun or ""))
+        ]
         run = _chain(parts, [*texts[:place], own[0], *texts[place + 1 :]], check.folder)
         rerun = _chain(parts[: place + 1], [*texts[:place], own[1]], check.folder) if named.rerun else None
-        check = replace(check, run=run, rerun=rerun, variables=check.variables | named.variables)
+        added = {name: f"{check.variables.get(name, '')} {value}".strip() for name, value in named.variables.items()}
+        check = replace(check, run=run, rerun=rerun, variables=check.variables | added)
     return replace(check, runner=named.runner, junit=named.junit, report=named.report)
+
+
+def _behind(part: JobCommand, text: str) -> str:
+    """With the variables that stand before the command, which a toolchain doesn't see."""
+    return text if part.statement.prefix in text else part.statement.prefix + text
 
 
 def with_services(draft: Draft, containers: list[Container], tree: Tree) -> Draft:
     found = {each.name: (each, services.draft(each, draft.check.variables, tree)) for each in containers}
     started = {name: each.service for name, (_, each) in found.items() if each.service}
-    lacks = [
-        Uncovered(f"service {name}", container.source, each.lacks)
+    lacks = {
+        name: Uncovered(f"service {name}", container.source, each.lacks)
         for name, (container, each) in found.items()
         if each.lacks
-    ]
+    }
     given = {name for service in started.values() for name in service.variables}
     variables = {name: value for name, value in draft.check.variables.items() if name not in given}
     return replace(
         draft, check=replace(draft.check, services=list(started), variables=variables), services=started, lacks=lacks
     )
+
+
+def with_distinct_services(every: list[Draft]) -> list[Draft]:
+    """Two jobs may give one name to different services."""
+    by_name: dict[str, Service] = {}
+
+    def renamed(draft: Draft) -> Draft:
+        names = {}
+        for name, service in draft.services.items():
+            choices = (f"{name}-{number}" if number > 1 else name for number in count(1))
+            names[name] = next(each for each in choices if by_name.setdefault(each, service) == service)
+        return replace(
+            draft,
+            check=replace(draft.check, services=[names[name] for name in draft.check.services]),
+            services={names[name]: service for name, service in draft.services.items()},
+            lacks={names.get(name, name): lack for name, lack in draft.lacks.items()},
+            fallbacks=list(map(renamed, draft.fallbacks)),
+        )
+
+    return list(map(renamed, every))

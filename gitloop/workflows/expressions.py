@@ -130,15 +130,20 @@ class _Parser:
         value = self._both()
         while self._take("||"):
             other = self._both()
-            value = _unknown_among(value, other) if _unknown_among(value) else value if _is_truthy(value) else other
+            if isinstance(value, Unknown):
+                value = _unknown_among(value, other)
+            elif not _is_truthy(value):
+                value = other
         return value
 
     def _both(self) -> Any:
         value = self._comparison()
         while self._take("&&"):
             other = self._comparison()
-            if _is_truthy(value):
-                value = _unknown_among(value, other) or other if _is_truthy(other) else other
+            if isinstance(value, Unknown) and _is_truthy(other):
+                value = _unknown_among(value, other)
+            elif _is_truthy(value):
+                value = other
         return value
 
     def _comparison(self) -> Any:

@@ -14,10 +14,9 @@ from gitloop.toolchains.judge.tree import Tree, inside
 from gitloop.workflows import documents, matrix
 from gitloop.workflows.documents import items, table, text
 from gitloop.workflows.expressions import Partial, Unknown, as_text, filled, may_hold
-from gitloop.workflows.model import DEPLOYS, ONLY_IN_CI, SECRET, Container, Job, Step, unread
+from gitloop.workflows.model import BRANCH, DEPLOYS, ONLY_IN_CI, SECRET, Container, Job, Step, unread
 from gitloop.workflows.places import GITHUB_FOLDERS
 
-_BRANCH = "some-change"
 _DEEPEST = 6  # of workflows and actions that use others
 _MOST_STEPS = 1000
 _OTHER_SYSTEM = r"(?i)windows|macos|darwin|^win\b|bsd"
@@ -30,13 +29,13 @@ _PREPARES = (
     r"(?i).*[/-](checkout|(up|down)load-artifact|harden-runner|paths-filter|alls-green)|.*(setup|cache|toolchain).*"
 )
 
-Context = dict[str, Any]
+Contexts = dict[str, Any]
 
 
 class _Place(NamedTuple):
     """What a list of steps gets from the job, or from the step that uses their action."""
 
-    context: Context
+    context: Contexts
     defaults: dict[str, Any]
     depth: int = 0
 
@@ -55,8 +54,8 @@ def jobs(tree: Tree, target: str) -> list[Job]:
     for path, workflow in workflows.items():
         if _starts(workflow, "pull_request", target) or _starts(workflow, "merge_group", target):
             found += _jobs_of(tree, path, workflow, _context("pull_request", target, "refs/pull/1/merge"))
-        elif _starts(workflow, "push", _BRANCH):
-            found += _jobs_of(tree, path, workflow, _context("push", target, f"refs/heads/{_BRANCH}"))
+        elif _starts(workflow, "push", BRANCH):
+            found += _jobs_of(tree, path, workflow, _context("push", target, f"refs/heads/{BRANCH}"))
     for path, workflow in workflows.items() if not found else ():
         if _starts(workflow, "push", target):
             found += _jobs_of(tree, path, workflow, _context("push", target, f"refs/heads/{target}"))
@@ -78,7 +77,7 @@ def _starts(workflow: dict[str, Any], event: str, branch: str) -> bool:
     return "tags" not in filters and "tags-ignore" not in filters
 
 
-def _context(event: str, target: str, ref: str) -> Context:
+def _context(event: str, target: str, ref: str) -> Contexts:
     """A check finds the change as HEAD, and the target as HEAD^."""
     pull = Partial(base=Partial(sha="HEAD^", ref=target), head=Partial(sha="HEAD"), draft=False)
     github = Partial(event_name=event, ref=ref, ref_name=ref.split("/", 2)[2], ref_type="branch", base_ref=target)
@@ -87,7 +86,7 @@ def _context(event: str, target: str, ref: str) -> Context:
     return {"github": github, "runner": Partial(os="Linux"), "secrets": Unknown.SECRET, "inputs": {}, "env": {}}
 
 
-def _jobs_of(tree: Tree, path: str, workflow: dict[str, Any], context: Context, depth: int = 0) -> Iterator[Job]:
+def _jobs_of(tree: Tree, path: str, workflow: dict[str, Any], context: Contexts, depth: int = 0) -> Iterator[Job]:
     context = _with_variables(context | {"env": {}}, workflow.get("env"))
     defaults = table(table(workflow.get("defaults")).get("run"))
     for name, job in table(workflow.get("jobs")).items():
@@ -101,7 +100,7 @@ def _jobs_of(tree: Tree, path: str, workflow: dict[str, Any], context: Context, 
                 yield _job(tree, path, name, job, place)
 
 
-def _entries(job: dict[str, Any], context: Context) -> list[Any]:
+def _entries(job: dict[str, Any], context: Contexts) -> list[Any]:
     """Another job may compute the matrix, or some of its axes."""
     axes = filled(table(job.get("strategy")).get("matrix"), context)
     if isinstance(axes, Unknown):
@@ -110,16 +109,16 @@ def _entries(job: dict[str, Any], context: Context) -> list[Any]:
     return [entry if is_whole else Partial(entry) for entry in matrix.entries(table(axes))]
 
 
-def _with_variables(context: Context, variables: Any) -> Context:
+def _with_variables(context: Contexts, variables: Any) -> Contexts:
     return context | {"env": context["env"] | table(filled(variables, context))}
 
 
-def _with_inputs(context: Context, declared: Any, given: Any) -> Context:
+def _with_inputs(context: Contexts, declared: Any, given: Any) -> Contexts:
     defaults = {name: table(each).get("default") for name, each in table(declared).items()}
     return context | {"inputs": filled(defaults | table(given), context)}
 
 
-def _called(tree: Tree, path: str, name: str, job: dict[str, Any], context: Context, depth: int) -> Iterator[Job]:
+def _called(tree: Tree, path: str, name: str, job: dict[str, Any], context: Contexts, depth: int) -> Iterator[Job]:
     """A reusable workflow. Of another repository's, only a command among its inputs can be seen."""
     uses = text(job["uses"])
     own = inside("", uses) if uses.startswith("./") and depth < _DEEPEST else None
@@ -178,7 +177,7 @@ def _ports(container: Container) -> Iterator[tuple[str, str]]:
         yield inner, outer[-1] if outer else inner
 
 
-def _is_set(value: Any, context: Context) -> bool:
+def _is_set(value: Any, context: Contexts) -> bool:
     return as_text(filled(value, context)).lower() == "true"
 
 

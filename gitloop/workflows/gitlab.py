@@ -11,14 +11,13 @@ from gitloop.toolchains.judge.tree import Tree, inside
 from gitloop.workflows import documents, matrix
 from gitloop.workflows.documents import Reference, is_true, items, table, text
 from gitloop.workflows.expressions import Partial, may_hold
-from gitloop.workflows.model import DEPLOYS, SECRET, Container, Job, Step, unread
+from gitloop.workflows.model import BRANCH, DEPLOYS, SECRET, Container, Job, Step, unread
 from gitloop.workflows.places import GITLAB_FILE as FILE
 
 _DEFAULTS = ("image", "services", "before_script", "tags")  # which may also stand at the top level
 _NOT_JOBS = {*_DEFAULTS, "after_script", "cache", "default", "include", "spec", "stages", "variables", "workflow"}
-_BRANCH = "some-change"
-_DEEPEST = 11  # GitLab's own limit on `extends`
-_MOST_FILES = 150  # and on `include`
+_DEEPEST = 11  # of references to references
+_MOST_FILES = 150  # GitLab's own limit on `include`
 _MOST_LINES = 1000
 _BASE = r"origin/\$\{?CI_(MERGE_REQUEST_TARGET_BRANCH_NAME|DEFAULT_BRANCH)\}?|\$\{?CI_MERGE_REQUEST_DIFF_BASE_SHA\}?"
 _MATCH = r"\$\{?(\w+)\}? *([=!])~ */((?:\\.|[^/])*)/(i?)"
@@ -113,10 +112,10 @@ def _variables(whole: dict[str, Any], holder: dict[str, Any]) -> dict[str, str]:
 
 
 def _pipelines(target: str) -> Iterator[dict[str, str]]:
-    both = {"CI_DEFAULT_BRANCH": target, "CI_COMMIT_REF_NAME": _BRANCH}
+    both = {"CI_DEFAULT_BRANCH": target, "CI_COMMIT_REF_NAME": BRANCH}
     request = {"CI_MERGE_REQUEST_ID": "1", "CI_MERGE_REQUEST_IID": "1", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": target}
     yield both | request | {"CI_PIPELINE_SOURCE": "merge_request_event"}
-    yield both | {"CI_PIPELINE_SOURCE": "push", "CI_COMMIT_BRANCH": _BRANCH}
+    yield both | {"CI_PIPELINE_SOURCE": "push", "CI_COMMIT_BRANCH": BRANCH}
 
 
 def _rule_for(whole: dict[str, Any], job: dict[str, Any], variables: dict[str, str]) -> dict[str, Any] | None:
@@ -135,7 +134,7 @@ def _rule_for(whole: dict[str, Any], job: dict[str, Any], variables: dict[str, s
 def _names_pipeline(refs: list[Any], variables: dict[str, str]) -> bool:
     kinds = ("merge_requests",) if "CI_MERGE_REQUEST_ID" in variables else ("branches", "pushes")
     return any(
-        each in kinds or (fnmatchcase(text(each), "/*.[*+]*/") and _matches(text(each)[1:-1], _BRANCH)) for each in refs
+        each in kinds or (fnmatchcase(text(each), "/*.[*+]*/") and _matches(text(each)[1:-1], BRANCH)) for each in refs
     )
 
 

@@ -1,15 +1,16 @@
 """A job's commands as checks. Those that need one another's output are one."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from gitloop.toolchains import TOOLCHAINS
-from gitloop.toolchains.kinds import Kind
+from gitloop.toolchains.kinds import CHECKS, Kind
 from gitloop.workflows import drafts
 from gitloop.workflows.drafts import Context, Draft
 from gitloop.workflows.model import Job, Step
-from gitloop.workflows.taken import ReadJob, Taken, Uncovered
+from gitloop.workflows.taken import JobCommand, ReadJob, Uncovered
 
 _READ_ONLY_SOURCES = {Kind.LINT, Kind.FORMAT}
 _FOLLOW_ANOTHER = {Kind.COVERAGE, Kind.UNCHANGED}
@@ -23,21 +24,21 @@ class Grouped:
         self._context = context
         self.drafts = [self._draft(parts) for parts in self._groups()]
 
-    def _groups(self) -> list[list[Taken]]:
+    def _groups(self) -> list[list[JobCommand]]:
         """What prepares is repeated for each check. What builds is one check with all that may use the build."""
-        groups: list[list[Taken]] = []
-        preparing: list[Taken] = []
-        built: list[Taken] | None = None
-        previous: Taken | None = None
+        groups: list[list[JobCommand]] = []
+        preparing: list[JobCommand] = []
+        built: list[JobCommand] | None = None
+        previous: JobCommand | None = None
         for each in self._taken:
             if each.is_install:
                 continue
             joined = self._group_followed(each, previous, groups)
             if joined is not None:
                 joined.append(each)
-            elif each.kinds <= {Kind.COVERAGE}:
+            elif each.kinds & CHECKS == {Kind.COVERAGE}:
                 self._leave(each, "it reads another job's files")
-            elif not (self._context.tree.has(each.folder) or preparing or built):
+            elif not (self._context.tree.has(each.folder.partition("/")[0]) or preparing or built):
                 self._leave(each, "its folder comes from a step that is not taken")
             elif not each.is_check:
                 (preparing if built is None else built).append(each)
@@ -56,30 +57,32 @@ class Grouped:
                 self._leave(each, "no check that is taken needs it")
         return groups
 
-    def _leave(self, each: Taken, reason: str) -> None:
+    def _leave(self, each: JobCommand, reason: str) -> None:
         self.uncovered.append(Uncovered(each.statement.text, self._job.source, reason))
 
-    def _group_followed(self, each: Taken, previous: Taken | None, groups: list[list[Taken]]) -> list[Taken] | None:
+    def _group_followed(
+        self, each: JobCommand, previous: JobCommand | None, groups: list[list[JobCommand]]
+    ) -> list[JobCommand] | None:
         """The group whose output is all that it reads."""
         if each.kinds <= {Kind.UNCHANGED}:
             return groups[-1] if groups and groups[-1][-1] is previous else None
-        if each.kinds <= {Kind.COVERAGE}:
+        if each.kinds & CHECKS == {Kind.COVERAGE}:
             maker = Kind.TESTS
-        elif "dist" in each.statement.text:
+        elif re.search(r"(?<![\w-])dist/", each.statement.text):
             maker = Kind.PACKAGE
         else:
             return None
         return next((parts for parts in reversed(groups) if any(maker in part.kinds for part in parts)), None)
 
-    def _draft(self, parts: list[Taken]) -> Draft:
+    def _draft(self, parts: list[JobCommand]) -> Draft:
         """If it can't pass here, each of its checks is tried with only what comes before it, and then by itself."""
         checks = [each for each in parts if each.is_check]
         if len(checks) > 1:
             alone = (each for each in checks if not each.kinds <= _FOLLOW_ANOTHER)
-            return replace(self._of(parts), instead=[self._one(each, self._making(parts, each)) for each in alone])
+            return replace(self._of(parts), fallbacks=[self._one(each, self._making(parts, each)) for each in alone])
         return self._one(parts[-1], parts[:-1])
 
-    def _one(self, check: Taken, before: list[Taken]) -> Draft:
+    def _one(self, check: JobCommand, before: list[JobCommand]) -> Draft:
         draft = self._of([*before, check])
         earlier = self._making(self._taken, check)
         if before and not check.kinds <= _FOLLOW_ANOTHER:
@@ -88,9 +91,9 @@ class Grouped:
             draft = draft.or_else(self._of([*earlier, check]))
         if Kind.TESTS in check.kinds:
             return draft
-        return replace(draft, instead=[*draft.instead, *self._in_part(check)])
+        return replace(draft, fallbacks=[*draft.fallbacks, *self._in_part(check)])
 
-    def _in_part(self, check: Taken) -> Iterator[Draft]:
+    def _in_part(self, check: JobCommand) -> Iterator[Draft]:
         tree = self._context.tree
         scripts = [text for call in check.reach.calls for each in TOOLCHAINS for text in each.instead(call, tree)]
         steps = [Step(script=text, folder=check.folder, variables=check.variables) for text in scripts]
@@ -100,18 +103,18 @@ class Grouped:
                 yield replace(draft, commands=[])
 
     @staticmethod
-    def _making(parts: list[Taken], check: Taken) -> list[Taken]:
+    def _making(parts: list[JobCommand], check: JobCommand) -> list[JobCommand]:
         """Those before the check that may make something for it."""
         before = parts[: next(place for place, each in enumerate(parts) if each is check)]
         return [each for each in before if not each.is_install and (not each.is_check or Kind.BUILD in each.kinds)]
 
-    def _installs(self, last: Taken) -> list[Taken]:
+    def _installs(self, last: JobCommand) -> list[JobCommand]:
         before = self._taken[: next(place for place, each in enumerate(self._taken) if each is last)]
         return [each for each in before if each.is_install]
 
-    def _of(self, parts: list[Taken]) -> Draft:
+    def _of(self, parts: list[JobCommand]) -> Draft:
         return drafts.of_commands(parts, self._installs(parts[-1]), self._job, self._context)
 
 
-def _up_to_last_check(parts: list[Taken]) -> list[Taken]:
+def _up_to_last_check(parts: list[JobCommand]) -> list[JobCommand]:
     return parts[: max(place for place, each in enumerate(parts) if each.is_check) + 1]

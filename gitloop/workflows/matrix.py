@@ -11,6 +11,7 @@ from gitloop.workflows.documents import items, table
 MOST_ENTRIES = 256  # GitHub's own limit
 _SHARD = r"(?i)shard|split|chunk|partition|batch|index|^(group|part)$"
 _MACHINE = r"(?i)\b(os|platform|runner|arch|image|compiler|cc|cxx|toolchain|version)\b"
+_VERSION = r"\d\.\d|\d\d|^\d(\.x)?$|py\d"
 _CHANNEL = r"(?i)stable|oldstable|beta|nightly|latest|lts\b.*|head|gcc|clang"
 
 Entry = dict[str, Any]
@@ -42,7 +43,7 @@ def machine(entry: Entry, tree: Tree) -> dict[str, str]:
         key: value
         for key, value in _flat(entry).items()
         if not re.search(_SHARD, key) and value and not tree.has(value)
-        if re.search(_MACHINE, key.replace("_", "-")) or re.search(r"\d", value) or re.fullmatch(_CHANNEL, value)
+        if re.search(_MACHINE, key.replace("_", "-")) or re.search(_VERSION, value) or re.fullmatch(_CHANNEL, value)
     }
 
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+BRANCH = "some-change"  # the one that the pull request is from
 SECRET = "it uses a secret"
 ONLY_IN_CI = "it uses a value that only CI has"
 DEPLOYS = "it publishes or deploys"

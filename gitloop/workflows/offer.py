@@ -18,12 +18,13 @@ from gitloop.toolchains.reach import Reach, Unsafe
 from gitloop.workflows import compose, drafts, reading
 from gitloop.workflows.drafts import Context, Draft
 from gitloop.workflows.grouping import Grouped
+from gitloop.workflows.identities import Identity
 from gitloop.workflows.model import Job, Step
 from gitloop.workflows.taken import ReadJob, Uncovered, why_unsafe
 
 # A landing stops at the first check that fails, so the quick ones come first.
 _ORDER = [Kind.FORMAT, Kind.LINT, Kind.TYPES, Kind.MIGRATIONS, Kind.UNCHANGED, Kind.BUILD, Kind.PACKAGE, Kind.DOCS]
-_ORDER += [Kind.TESTS, Kind.BROWSER_TESTS]
+_ORDER += [Kind.TESTS, Kind.COVERAGE, Kind.BROWSER_TESTS]
 _OTHER_ENTRIES = 2  # of a matrix, that are tried if the nearest doesn't pass
 _SAMPLES = {"test", "tests", "example", "examples", "fixtures", "templates", "docs"}
 
@@ -57,6 +58,7 @@ def of(project: Project, tree: Tree, target: str, *, is_optional: bool = True) -
     uncovered = found.uncovered
     from_ci, usual = (list(_safe(each, tree, uncovered, has_ci=bool(jobs))) for each in (found.drafts, usual))
     every = _with_tests(from_ci, usual)
+    every = drafts.with_distinct_services(every)
     every += _migration_checks(every, usual, project)
     return Offer(sorted(every, key=lambda each: _ORDER.index(each.kind)), list(dict.fromkeys(uncovered)))
 
@@ -91,13 +93,14 @@ def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
         for draft in grouped.drafts:
             key = _what_it_runs(draft, job)
             taken = {command for each in chosen.values() for command in each.commands}
-            if key in chosen and chosen[key].lacks and not draft.lacks:  # this job's services can start here
-                chosen[key] = draft
-            elif key in chosen:
+            if key in chosen:
+                if draft.source != chosen[key].source and (own := _other_variables(draft, chosen[key])):
+                    reason = "the gate runs it only with another job's variables"
+                    uncovered.append(Uncovered(f"{own} {draft.commands[-1]}", draft.source, reason))
                 if draft.check not in tried[key] and len(tried[key]) <= _OTHER_ENTRIES:
-                    chosen[key] = chosen[key].or_else(replace(draft, instead=[]))
+                    chosen[key] = chosen[key].or_else(replace(draft, fallbacks=[]))
                     tried[key].append(draft.check)
-            elif {_plain(each) for each in taken}.issuperset(map(_plain, draft.commands)):
+            elif not draft.services and {_plain(each) for each in taken}.issuperset(map(_plain, draft.commands)):
                 continue
             elif draft.kind is Kind.TESTS and tested_at.setdefault(draft.source, distance) < distance:
                 reason = "it is another entry of the matrix"
@@ -107,20 +110,29 @@ def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
     return Offer([each for each in chosen.values() if not _is_part_of_another(each, chosen.values())], uncovered)
 
 
+def _other_variables(draft: Draft, chosen: Draft) -> str:
+    own = draft.check.variables.items() - chosen.check.variables.items()
+    return " ".join(f"{name}={value}" for name, value in sorted(own) if "$PWD" not in value)
+
+
 def _plain(identity: str) -> str:
     """A task runner may be given `run`, or just the task."""
     return identity.replace(" run ", " ", 1)
 
 
 def _is_part_of_another(draft: Draft, every: Iterable[Draft]) -> bool:
-    return any(set(map(_plain, draft.commands)) < set(map(_plain, other.commands)) for other in every)
+    alike = (other for other in every if other.services == draft.services)
+    return any(set(map(_plain, draft.commands)) < set(map(_plain, other.commands)) for other in alike)
 
 
 def _what_it_runs(draft: Draft, job: ReadJob) -> str:
     """The entries of a matrix may differ inside a long script, and still start the same programs."""
     scripts = {each.identity: each.reach.direct for each in job.taken if "\n" in each.statement.text}
     started = {identity: [job.job.shard, *(call.words[0] for call in calls)] for identity, calls in scripts.items()}
-    return repr([(job.job.source, started[each]) if each in scripts else each for each in draft.commands])
+    kinds_of_services = sorted(each.image.partition(":")[0] for each in job.job.containers if draft.services)
+    return repr(
+        [kinds_of_services, *((job.job.source, started[each]) if each in scripts else each for each in draft.commands)]
+    )
 
 
 def _safe(every: list[Draft], tree: Tree, uncovered: list[Uncovered], *, has_ci: bool) -> Iterator[Draft]:
@@ -130,8 +142,8 @@ def _safe(every: list[Draft], tree: Tree, uncovered: list[Uncovered], *, has_ci:
     """
 
     def danger(command: str) -> Unsafe | None:
-        found = Reach(tree, command).unsafe
-        return found if found and (has_ci or found.kind is Kind.PUBLISH or found.command.startswith("sudo")) else None
+        found = Reach(tree, command).dangers
+        return next((each for each in found if has_ci or each.kind is Kind.PUBLISH or each.needs_root), None)
 
     for draft in every:
         steps = [_without_scripts(step) if danger(step) else step for step in draft.setup.steps]
@@ -140,8 +152,8 @@ def _safe(every: list[Draft], tree: Tree, uncovered: list[Uncovered], *, has_ci:
             if not any(refused[0] in each.command for each in uncovered):
                 uncovered.append(Uncovered(refused[0], draft.source, why_unsafe(refused[1], refused[0])))
         else:
-            instead = list(_safe(draft.instead, tree, [], has_ci=has_ci))
-            yield replace(draft, setup=replace(draft.setup, steps=steps), instead=instead)
+            fallbacks = list(_safe(draft.fallbacks, tree, [], has_ci=has_ci))
+            yield replace(draft, setup=replace(draft.setup, steps=steps), fallbacks=fallbacks)
 
 
 def _without_scripts(install: str) -> str:
@@ -157,14 +169,26 @@ def _with_data_stores(draft: Draft, tree: Tree) -> Draft:
 def _with_tests(found: list[Draft], usual: list[Draft]) -> list[Draft]:
     """Detection gives the tests if CI shows none, and is the last resort for those that it shows."""
     if not any(each.kind is Kind.TESTS for each in found):
-        same = {commands.text(each.check.run): each for each in found}
-        own = [(each, same.pop(commands.text(each.check.run), None)) for each in usual]
-        return [*same.values(), *(replace(a, commands=b.commands, source=b.source) if b else a for a, b in own)]
+        return _with_detected_tests(found, usual)
     every = list(found)
     for fallback in usual:
         fitting = (each for each in every if each.kind is Kind.TESTS and each.toolchain in (None, fallback.toolchain))
         if (first := next(fitting, None)) and first.check.run != fallback.check.run:
             every[every.index(first)] = first.or_else(_in_setting_of(fallback, first))
+    return every
+
+
+def _with_detected_tests(found: list[Draft], usual: list[Draft]) -> list[Draft]:
+    """CI may run the same command under a name that tells no tests, such as `check`."""
+    every = list(found)
+    for tests in usual:
+        same = next((each for each in every if each.check.run == tests.check.run and not each.check.folder), None)
+        if same:
+            every[every.index(same)] = replace(
+                same, kind=Kind.TESTS, check=replace(same.check, tests=tests.check.tests)
+            )
+        else:
+            every.append(tests)
     return every
 
 
@@ -186,11 +210,13 @@ def _migration_checks(found: list[Draft], usual: list[Draft], project: Project) 
             for path, runs in toolchain.migration_checks(project, commands.text(tests.check.run)):
                 folder = posixpath.dirname(path)
                 for run in runs if folder not in checked and _SAMPLES.isdisjoint(folder.split("/")) else ():
-                    check = Check(run=run, folder=folder, variables=tests.setting, services=tests.check.services)
-                    identity = f"cd {folder}; {runs[0]}" if folder else runs[0]
-                    draft = replace(
-                        tests, kind=Kind.MIGRATIONS, check=check, source=path, commands=[identity], instead=[]
+                    check = Check(
+                        run=run, folder=folder, variables=tests.variables_without_report, services=tests.check.services
                     )
-                    draft = replace(draft, hint=posixpath.basename(folder), lacks=[])
+                    identity = str(Identity(runs[0], folder))
+                    draft = replace(
+                        tests, kind=Kind.MIGRATIONS, check=check, source=path, commands=[identity], fallbacks=[]
+                    )
+                    draft = replace(draft, hint=posixpath.basename(folder), lacks={})
                     by_file[path] = by_file[path].or_else(draft) if path in by_file else draft
     return list(by_file.values())

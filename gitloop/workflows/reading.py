@@ -5,7 +5,7 @@ from gitloop.policy import commands
 from gitloop.policy.config import Config
 from gitloop.toolchains import settings
 from gitloop.toolchains.judge.tree import Tree
-from gitloop.workflows import github, gitlab
+from gitloop.workflows import github, gitlab, identities
 from gitloop.workflows.model import Job
 from gitloop.workflows.taken import ReadJob
 
@@ -29,26 +29,25 @@ def check_commands(repo: Repo, commit: str, target: str) -> dict[str, str]:
 
 
 def lost_commands(repo: Repo, before: str, after: str, target: str, config: Config) -> dict[str, str]:
-    """Those that checks came from, each with its file."""
-    had = {each: file for each, file in check_commands(repo, before, target).items() if check_from(config, each)}
-    has = check_commands(repo, after, target) if had else {}
-    return {each: file for each, file in had.items() if not any(is_extended_by(each, other) for other in has)}
+    """Those that checks came from, each with its file. One that has gained arguments is not lost."""
+    had = check_commands(repo, before, target)
+    sources = {each: file for each, file in had.items() if check_from(config, each)}
+    has = check_commands(repo, after, target) if sources else {}
+    new = [identities.parse(each) for each in has if each not in had]
+    return {
+        each: file
+        for each, file in sources.items()
+        if each not in has and not any(map(identities.parse(each).is_extended_by, new))
+    }
 
 
 def check_from(config: Config, identity: str) -> str | None:
     """The check that came from this command, or that runs it."""
     named = (name for name, sources in config.from_ci.items() if identity in sources and name in config.checks)
-    folder, _, command = identity[3:].partition("; ") if identity.startswith("cd ") else ("", "", identity)
+    command, folder, _ = identities.parse(identity)
     running = (
         name
         for name, check in config.checks.items()
         if check.folder == folder and commands.split(command) in commands.steps(check.run)
     )
     return next(named, None) or next(running, None)
-
-
-def is_extended_by(identity: str, other: str) -> bool:
-    """Whether the other is the same command, with more arguments or behind a launcher."""
-    words, others = identity.split(), iter(other.split())
-    has_same_place = identity.startswith("cd ") == other.startswith("cd ")
-    return has_same_place and all(word in others for word in words)

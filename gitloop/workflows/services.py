@@ -1,4 +1,4 @@
-"""Draft a `[services.NAME]` table from a container that CI or a compose file starts."""
+"""ServiceDraft a `[services.NAME]` table from a container that CI or a compose file starts."""
 
 import re
 import shlex
@@ -20,12 +20,12 @@ _ENGINE_TIMEOUT = 15
 _WITH_A_PULL = "10m"
 
 
-class Draft(NamedTuple):
+class ServiceDraft(NamedTuple):
     service: Service | None
     lacks: str  # why there is none, or why it can't start yet
 
 
-def draft(container: Container, variables: dict[str, str], tree: Tree) -> Draft:
+def draft(container: Container, variables: dict[str, str], tree: Tree) -> ServiceDraft:
     """`variables` are those of CI's job, with `$` as in a check's `variables`."""
     store = stores.of(container.image)
     from_file = {name: stores.escaped(value) for name, value in dotenv.parse(tree.text(".env")).items()}
@@ -36,17 +36,17 @@ def draft(container: Container, variables: dict[str, str], tree: Tree) -> Draft:
     own = pointed.variables | {name: value for name, value in standard.items() if not given.get(name)}
     service = store.program(container) if store and store.program else None
     if service:
-        return Draft(replace(service, variables=own), "")
+        return ServiceDraft(replace(service, variables=own), "")
     ports = pointed.ports or ([store.port] if store else [])
     engine = _engine()
     if engine and len(ports) == 1:
-        return Draft(replace(_in_container(engine, container, store, ports[0]), variables=own), "")
+        return ServiceDraft(replace(_in_container(engine, container, store, ports[0]), variables=own), "")
     lacks = _why_not(container, store, ports, has_engine=bool(engine))
     if not store:
-        return Draft(None, lacks)
+        return ServiceDraft(None, lacks)
     # Without a service, the tests would find the developer's own database on the usual port.
     message = shlex.quote(f"Fill in this service's start command: {lacks}")
-    return Draft(Service(f"echo {message}; exit 127", variables=own), lacks)
+    return ServiceDraft(Service(f"echo {message}; exit 127", variables=own), lacks)
 
 
 def _filled(value: str, variables: dict[str, str]) -> str:

@@ -30,6 +30,14 @@ class Statement(NamedTuple):
         is_compound = not self.words and re.search(r"\n|;|(?<!\|)\|(?!\|)", outside_quotes)
         return bool(is_compound or re.search(_BASH_ONLY, outside_quotes))
 
+    @property
+    def plain_words(self) -> list[str]:
+        """Without their quotes."""
+        try:
+            return shlex.split(" ".join(self.words))
+        except ValueError:
+            return []
+
     def with_words(self, words: list[str]) -> "Statement":
         return self._replace(text=self.prefix + " ".join(words), words=words)
 

@@ -237,3 +237,23 @@ def test_a_local_config_is_proved_and_updated_too(project):
     )
     assert "types" in project.loop("init", "--update").data["checks"]
     assert project.git("status", "--porcelain") == ""
+
+
+def test_a_longer_command_that_was_there_doesnt_stand_for_one_that_goes(project):
+    project.commit({WORKFLOW: workflow("./lint.sh", "./lint.sh --docs", "./test.sh")})
+    initialised(project).branch("edit", {WORKFLOW: workflow("./lint.sh --docs", "./test.sh")})
+    assert project.land("edit").verdict == HELD
+
+
+def test_update_doesnt_add_a_fallback_twice(project):
+    makefile = b"test:\n\ttrue\nci-test:\n\tfalse\n"
+    project.commit({"Makefile": makefile, WORKFLOW: workflow("make ci-test")})
+    before = initialised(project).read(CONFIG)
+    assert project.loop("init", "--update").data["checks"] == {"unit": "make test"}
+    assert project.read(CONFIG).count("Left out") == before.count("Left out") == 1
+
+
+def test_a_linter_is_left_out_for_its_own_folder_alone(project):
+    steps = [{"run": "../lint.sh", "working-directory": folder} for folder in ("api", "web")]
+    project.commit({"api/a.txt": "", "web/a.txt": "UGLY", WORKFLOW: workflow(*steps, "./test.sh")})
+    assert sorted(results(project.loop("init")).values()) == ["left out", "passed", "passed"]

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import detecting
 import pytest
 
 from gitloop import toolchains
@@ -29,7 +30,7 @@ def project(tmp_path):
 @pytest.fixture
 def config(project):
     def draft(files, command=None):
-        return load.parse(init.detected_config(project(files), command).encode())
+        return load.parse(detecting.config_for(project(files), command).encode())
 
     return draft
 
@@ -193,7 +194,7 @@ def test_python_projects(config, tmp_path, monkeypatch, files, run, setup, folde
 def test_a_manifest_that_cannot_be_read_stops_init_but_not_doctor(project):
     broken = project({"package.json": "{"})
     with pytest.raises(init.UsageError, match=r"Can't read package\.json"):
-        init.detected_config(broken, None)
+        detecting.config_for(broken, None)
     assert holes.find(broken, load.parse(b"")) == []
 
 

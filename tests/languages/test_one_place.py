@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import detecting
 import pytest
 
 import gitloop
@@ -78,9 +79,9 @@ class Elixir(Toolchain):
 def test_a_new_toolchain_needs_only_its_names_and_detect(tmp_path, monkeypatch):
     project = Project(tmp_path, ["mix.exs"])
     with pytest.raises(init.UsageError, match="Found no"):
-        init.detected_config(project, None)
+        detecting.config_for(project, None)
     monkeypatch.setattr(toolchains, "TOOLCHAINS", [*toolchains.TOOLCHAINS, Elixir()])
-    check = load.parse(init.detected_config(project, None).encode()).checks["unit"]
+    check = load.parse(detecting.config_for(project, None).encode()).checks["unit"]
     assert ([each.toolchain for each in offer.detected(project)], type(toolchains.runner_of(check))) == (
         ["elixir"],
         Mix,

@@ -3,10 +3,11 @@
 import re
 import shlex
 
+import detecting
 import pytest
 
 from gitloop import toolchains
-from gitloop.install import holes, init
+from gitloop.install import holes
 from gitloop.policy import load
 from gitloop.toolchains import environment, reach
 from gitloop.toolchains.base import Detected
@@ -221,7 +222,7 @@ def members(manifest, *folders):
     ],
 )
 def test_only_a_project_outside_the_build_is_untested(project, files):
-    config = load.parse(init.detected_config(project(files), None).encode())
+    config = load.parse(detecting.config_for(project(files), None).encode())
     assert holes.find(project(files), config) == ["no check runs the tests in own. Add one for each"]
 
 

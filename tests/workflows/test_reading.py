@@ -39,7 +39,10 @@ def test_folders_and_variables_come_from_the_workflow_the_job_and_the_step(offer
         {"run": "ruff check", "working-directory": "./tools/"},
     ]
     job = "env: {B: job, FORCE_COLOR: 1, KEY: '${{ secrets.KEY }}'}\ndefaults: {run: {working-directory: api}}"
-    lint, types = offered({f"{folder}/workflows/a.yaml": "env: {A: 3.10}\n" + workflow(*steps, job=job)}).drafts
+    folders = {"api/app/a": "", "tools/a": ""}
+    lint, types = offered(
+        {f"{folder}/workflows/a.yaml": "env: {A: 3.10}\n" + workflow(*steps, job=job)} | folders
+    ).drafts
     assert (lint.check.folder, lint.check.variables) == ("tools", {"A": "3.10", "B": "job", "FROM_FILE": "1"})
     assert types.check.folder == "api/app"
     assert types.check.variables == {"A": "3.10", "B": "shell", "C": "a$$b", "ROOT": "$PWD/x", "FROM_FILE": "1"}
@@ -295,7 +298,7 @@ HOOKS = "repos: [{repo: local, hooks: [{id: a, entry: mypy, language: system, pa
 def test_pre_commits_config_counts_once(offered, steps):
     (draft,) = offered({WORKFLOW: workflow(*steps), ".pre-commit-config.yaml": HOOKS}).drafts
     assert draft.check.run == "pre-commit run --show-diff-on-failure --all-files"
-    assert [each.check.run for each in draft.instead] == ["mypy"]
+    assert [each.check.run for each in draft.fallbacks] == ["mypy"]
 
 
 GITLAB = """
@@ -324,7 +327,7 @@ GITLAB = """
 
 def test_gitlab(offered):
     more = "lint: {script: ruff check $DIR, parallel: {matrix: [{DIR: [a]}]}, only: [merge_requests]}"
-    found = offered({".gitlab-ci.yml": GITLAB, "ci/more.yml": more})
+    found = offered({".gitlab-ci.yml": GITLAB, "ci/more.yml": more, "api/a": ""})
     lint, types = found.drafts
     assert (lint.check.run, lint.check.variables["DIR"], lint.source) == (
         "ruff check $DIR",
@@ -404,3 +407,73 @@ def test_an_install_whose_script_is_unsafe_runs_without_scripts(offered):
     manifest = json.dumps({"scripts": scripts, "devDependencies": {"tape": "5"}})
     (draft,) = offered({WORKFLOW: workflow("npm install", "npm test"), "package.json": manifest}).drafts
     assert draft.setup.steps == ["npm install --no-package-lock --ignore-scripts"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ['export OUT=$HOME/build\nrm -rf "$OUT"/*'],
+        ['echo "OUT=$(mktemp -d)" >> $GITHUB_ENV', 'rm -rf "$OUT"/*'],
+        ['rm -rf "$NEVER_SET"/*'],
+        ["./prepare.sh"],
+    ],
+)
+def test_no_path_begins_with_a_variable_that_isnt_set_here(runs, steps):
+    assert runs({WORKFLOW: workflow(*steps, "mypy"), "prepare.sh": script('rm -rf "$RUNNER_TEMP"/*')}) == ["mypy"]
+
+
+def test_exports_build_on_one_another_and_on_the_folder(offered):
+    step = 'export F=-a\nexport F="$F -b" OUT=$GITHUB_WORKSPACE/out\ncd api\nexport HERE=$PWD CACHE_URL=x\nmypy'
+    (draft,) = offered({WORKFLOW: workflow(step), "api/a": ""}).drafts
+    assert (
+        draft.check.variables.items() >= {"F": "-a -b", "OUT": "$PWD/out", "HERE": "$PWD/api", "CACHE_URL": "x"}.items()
+    )
+
+
+def test_a_sourced_file_stays_in_front_of_the_commands_after_it(runs):
+    files = {WORKFLOW: workflow("source ci/env.sh\ncd ci\nmypy"), "ci/env.sh": "export A=1\n"}
+    assert runs(files) == [["bash", "-e", "-c", "source ./env.sh && mypy"]]
+
+
+def test_without_ci_a_harmless_write_hides_no_upload(offered):
+    assert offered({"Makefile": b"test:\n\tmkdir -p ~/.cache/a\n\ttwine upload a\n"}).drafts == []
+
+
+def test_a_value_with_a_digit_need_not_be_a_version(runs):
+    job = "strategy: {matrix: {api: [v1, v2]}}"
+    assert runs({WORKFLOW: workflow("mypy ${{ matrix.api }}", job=job)}) == ["mypy v1", "mypy v2"]
+
+
+def test_tox_keeps_each_environment_of_the_nearest_python(runs):
+    settings = (
+        "[tox]\nenvlist = py{311,312}, py{311,312}-lint\n[testenv]\ncommands =\n  !lint: pytest\n  lint: ruff check"
+    )
+    assert runs({WORKFLOW: workflow("uvx -p 3.12 tox"), "tox.ini": settings}) == [
+        "uvx tox -e py311-lint",
+        "uvx tox -e py311",
+    ]
+
+
+def test_naming_the_tests_keeps_what_ci_gives_their_runner(offered):
+    direct = workflow("A=1 pytest -W error tests --cov=a")
+    (draft,) = offered({WORKFLOW: direct, "tests/test_a.py": ""}).drafts
+    assert draft.check.rerun == 'A=1 pytest -W error --junitxml=junit.xml --continue-on-collection-errors "$@"'
+    step = {"run": "./test.sh", "env": {"PYTEST_ADDOPTS": "-W error"}}
+    (draft,) = offered({WORKFLOW: workflow(step), "test.sh": script("pytest")}).drafts
+    assert draft.check.variables["PYTEST_ADDOPTS"] == "-W error --junitxml=$PWD/junit.xml"
+
+
+def test_jobs_with_different_services_are_different_checks(offered, docker_is_down):
+    files = {
+        f".github/workflows/{image}.yml": workflow("mocha", job=f"services: {{db: {{image: {image}, ports: ['1:1']}}}}")
+        for image in ("mysql", "postgres")
+    }
+    other = {WORKFLOW: workflow("mypy"), ".github/workflows/x.yml": workflow("mypy", job="env: {STRICT: 1}")}
+    found = offered(files | other)
+    assert [each.check.services for each in found.drafts] == [[], ["db"], ["db-2"]]
+    assert [each.command for each in found.uncovered] == ["STRICT=1 mypy"]
+
+
+def test_a_step_that_only_reads_coverage_is_listed(offered):
+    found = offered({WORKFLOW: workflow("make cov"), "Makefile": b"cov:\n\tpip install coverage\n\tcoverage report\n"})
+    assert (found.drafts, [each.command for each in found.uncovered]) == ([], ["make cov"])

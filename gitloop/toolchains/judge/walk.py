@@ -294,7 +294,8 @@ class Walk:
         if path.endswith(".py"):
             self.module_folders.add(place.home)
         for command, is_sure in programs.commands_in(text):
-            self.shell(command, place._replace(is_guess=not is_sure))
+            if is_sure or not self.is_exact or " " in command:
+                self.shell(command, place._replace(is_guess=not is_sure))
         for imported in programs.imports(self.tree, path):
             if code_under_test.is_part_of_script(self.tree, imported, path) and not self._is_test(imported):
                 self.add_script(imported, call)

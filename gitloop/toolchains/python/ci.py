@@ -76,7 +76,9 @@ WRONG_VERSIONS = dict.fromkeys(
 )
 _TOOLS_PIP = f"{common.TOOLS_FOLDER}/bin/pip"
 _CHOOSE_PACKAGES = r"--(locked|frozen|(no-)?dev|all-\w+|no-default-groups)|--((only-|no-)?group|extra|package)[ =]\S+"
-_UV_OPTIONS = rf"(?: (?:{_CHOOSE_PACKAGES}|--(?:with|python(?:-preference)?|project|directory)[ =]\S+|-\S+))*"
+_UV_OPTIONS = (
+    rf"(?: (?:{_CHOOSE_PACKAGES}|--(?:with|python(?:-preference)?|project|directory|env-file)[ =]\S+|-p \S+|-\S+))*"
+)
 _INPUTS = [
     "setup.cfg",
     "*requirements*",

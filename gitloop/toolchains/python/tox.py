@@ -60,7 +60,7 @@ class Environments:
         return _names(listed) if isinstance(listed, str) else [each for each in listed if isinstance(each, str)]
 
     def for_ci(self, *, with_others: bool) -> list[str]:
-        """Those of the default list that are for a version of Python; and the others, as far as a plugin chooses them."""
+        """Those of the default list that are for a version of Python; and those others that a plugin chooses."""
         lines = "\n".join(str(self.keys.get(key) or "") for key in ("gh-actions.python", "gh.python"))
         of_plugin = set(_names(re.sub(r"(?m)^.*[:=]", "", lines)))
         return [
@@ -128,19 +128,25 @@ def pieces(words: list[str], tree: Tree, folder: str, variables: Mapping[str, st
             return [words]
     if not names:
         names = _nearest(environments.for_ci(with_others=" --py" not in own) or ["py"])
-    start = re.sub(f"{_CHOOSING}|{_ONLY_FOR_CI}", "", re.sub(r" (p|run-parallel)(?= |$)", " run", own))
+    launcher, program, options = re.split(r"(\btox)(?!.*\btox(?= |$))(?= |$)", own, maxsplit=1)
+    start = (
+        launcher + program + re.sub(f"{_CHOOSING}|{_ONLY_FOR_CI}", "", re.sub(r"^ (p|run-parallel)\b", " run", options))
+    )
     counting = (name for name in names if str(environments.setting(name, "ignore_outcome")).lower() != "true")
     return [f"{start} -e {name}{dashes}{arguments}".rstrip().split(" ") for name in counting]
 
 
 def _nearest(names: list[str]) -> list[str]:
-    """Of those for a version of Python, only one."""
-    here = versions.here(versions.PYTHON)
-    gaps = {name: versions.gap(found[1], here) for name in names if (found := re.search(_PYTHON, name))}
+    """Of those for a version of Python, only the nearest version's."""
+    pythons = {name: found[1] for name in names if (found := re.search(_PYTHON, name))}
+    gaps = {python: versions.gap(python, versions.here(versions.PYTHON)) for python in pythons.values()}
     nearest = min(gaps, key=gaps.__getitem__, default="")
-    if gaps.get(nearest, 0) >= 0.9:  # that version is not here
-        nearest = re.sub(_PYTHON, lambda found: found[0].replace(found[1], "py"), nearest)
-    return list(filter(None, [nearest, *(name for name in names if name not in gaps)]))
+    here = "py" if gaps.get(nearest, 0) >= 0.9 else nearest  # if that version is not here, whichever is
+    return [
+        name.replace(nearest, here) if name in pythons else name
+        for name in names
+        if pythons.get(name, nearest) == nearest
+    ]
 
 
 def variables_for(call: Call, tree: Tree) -> dict[str, str]:
