@@ -44,6 +44,7 @@ class Additions(NamedTuple):
     checks: Mapping[str, Draft] = {}
     left_out: Sequence[LeftOut] = ()
     known_failures: Mapping[str, list[str]] = {}  # of the checks that the config has already
+    setup: Setup | None = None  # for those too
 
 
 def first(heading: str, regenerate: Mapping[str, str], copy: list[str]) -> str:
@@ -62,7 +63,7 @@ def first(heading: str, regenerate: Mapping[str, str], copy: list[str]) -> str:
 def with_additions(text: str, config: Config, additions: Additions) -> str:
     """`config` is what `text` says. All that is there stays, with its comments and its line endings."""
     document = tomlkit.parse(text.replace("\r\n", "\n"))
-    _add_setup(document, config, drafts.combined(each.setup for each in additions.checks.values()))
+    _add_setup(document, config, additions.setup or drafts.combined(each.setup for each in additions.checks.values()))
     for name, tests in additions.known_failures.items():
         _set_list(document["checks"][name], "known_failures", tests)
     sources = {name: each.commands for name, each in additions.checks.items() if each.commands}

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gitloop.install import config_text
+from gitloop.install.config_text import Additions
 from gitloop.policy import load
 from gitloop.policy.config import Config
-from gitloop.workflows import identities, reading
+from gitloop.workflows import drafts, identities, reading
 from gitloop.workflows.drafts import Draft
 from gitloop.workflows.offer import Offer
 from gitloop.workflows.taken import Uncovered
@@ -29,6 +32,26 @@ def new_drafts(offer: Offer, config: Config) -> list[Draft]:
             yield from (each for piece in draft.fallbacks if piece.commands for each in new(piece))
 
     return [each for draft in offer.drafts for each in new(draft)]
+
+
+def with_new_setup(text: str, offer: Offer, earlier: Offer) -> tuple[str, list[Draft]]:
+    """The config with the installs that CI has gained for its checks, and the new checks.
+
+    `earlier` is the offer that the config was written from. Its installs are not added again, since the user may have
+    edited them.
+    """
+    config = load.parse(text.encode())
+    written = config.commands_from_ci()
+    seen = {step for each in earlier.drafts if written.intersection(each.commands) for step in each.setup.steps}
+
+    def with_unseen_steps(draft: Draft) -> Draft:
+        setup = replace(draft.setup, steps=[step for step in draft.setup.steps if step not in seen])
+        return replace(draft, setup=setup, fallbacks=list(map(with_unseen_steps, draft.fallbacks)))
+
+    kept = [each for each in offer.drafts if seen and any(reading.check_from(config, one) for one in each.commands)]
+    setup = drafts.combined(with_unseen_steps(each).setup for each in kept)
+    text = config_text.with_additions(text, config, Additions(setup=setup)) if setup.steps else text
+    return text, list(map(with_unseen_steps, new_drafts(offer, config)))
 
 
 def uncovered(offer: Offer, config: Config, reasons: dict[str, str]) -> list[Uncovered]:

@@ -21,7 +21,7 @@ from gitloop.policy.load import CONFIG
 from gitloop.toolchains.base import Detected
 from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
-from gitloop.workflows import drafts, offer, reading
+from gitloop.workflows import drafts, offer, places, reading
 from gitloop.workflows.drafts import Draft
 from gitloop.workflows.taken import Uncovered
 
@@ -73,7 +73,13 @@ def ensure_config(repo: Repo, asked: Asked) -> Initialised:
         if asked.update:
             raise UsageError("no-policy", f"This checkout lacks {target}'s {CONFIG}.", command("git", "merge", target))
         return Initialised(target, config, None, uncovered=gaps.uncovered(offered, config, {}))
-    text, new = _start(repo, project, offered, old, asked, is_local=is_local)
+    if old is None:
+        text, new = _first(repo, project, offered, asked, is_local=is_local)
+    elif asked.update:
+        earlier = offer.of(project, reading.tree_of(repo, places.last_taken(repo, base) or base), target)
+        text, new = gaps.with_new_setup(gaps.with_ci_followed(old, offered), offered, earlier)
+    else:
+        text, new = old, []
     with gate_worktree.lease(repo) as gate:
         trial = Trial(gate, target, base, text, new)
         trial.is_local = is_local
@@ -113,13 +119,10 @@ def _run(trial: Trial, asked: Asked) -> list[Row] | None:
     return list(trial.rows())
 
 
-def _start(
-    repo: Repo, project: Project, offered: offer.Offer, old: str | None, asked: Asked, *, is_local: bool
+def _first(
+    repo: Repo, project: Project, offered: offer.Offer, asked: Asked, *, is_local: bool
 ) -> tuple[str, list[Draft]]:
     """The text to add to, and the checks to add."""
-    if old is not None:
-        text = gaps.with_ci_followed(old, offered) if asked.update else old
-        return text, gaps.new_drafts(offered, load.parse(text.encode())) if asked.update else []
     of_this_clone = _text_at(load.local_path(repo))
     if of_this_clone is not None and asked.check is None:  # the team gets the same policy
         return re.sub(r"\A# .*for this clone alone[^\r\n]*", f"# {_HEADING}", of_this_clone), []

@@ -25,18 +25,23 @@ COMMANDS = {
         |{_GIT} (config( .*)? --(global|system)|lfs install)|(conda|mamba|micromamba) (install|create|env|config|update)
         |(asdf|mise|nvm|pyenv|rbenv) (install|use|global)""",
     Kind.NOTHING: rf"""echo|printf|ls|pwd|cat|which|type|command -v|env$|printenv|set|shopt|true|:|date|uname|sleep
-        |df|du|free|nproc|whoami|id|tree|lscpu|ulimit|umask|\S+ (--version|-version|version)$
+        |pg_isready|df|du|free|nproc|whoami|id|tree|lscpu|ulimit|umask|\S+ (--version|-version|version)$
         |{_GIT} (status|log|show|fetch|describe|rev-parse|branch|config|submodule|lfs
-        |diff(?!.* --(exit-code|quiet|check)))
-        |\S+( .*)? --exit-zero""",
+        |diff(?!.* --(exit-code|quiet|check)))""",
     Kind.UNCHANGED: rf"{_GIT} diff(-index|-files)?( .*)? --(exit-code|quiet)",
     Kind.TESTS: "bats|prove|phpunit|(dotnet|swift|mix|zig build|meson|bazel(isk)?|dart|deno|stack|cabal) test",
     Kind.FORMAT: "shfmt|clang-format|dprint|taplo|stylua|terraform fmt|(deno|zig) fmt|(dotnet|mix|dart) format",
     Kind.LINT: rf"""shellcheck|actionlint|hadolint|markdownlint(-cli2)?|typos|clang-tidy|cppcheck|editorconfig-checker
         |luacheck|vale|zizmor|buf lint|deno (lint|check)|(ba)?sh -n|{_GIT} diff( .*)? --check""",
     Kind.BUILD: r"cc|gcc|g\+\+|clang(\+\+)?|ninja|meson (setup|compile)|(dotnet|swift|zig|bazel(isk)?) build",
-    Kind.PREPARE: "mkdir|cp|mv|rm|ln|touch|chmod|configure|autoreconf|autogen.sh|protoc|buf generate",
+    Kind.PREPARE: """mkdir|cp|mv|rm|ln|touch|chmod|configure|autoreconf|autogen.sh|protoc|buf generate
+        |psql|create(db|user)|mysql""",
 }
+NEVER_FAILS = (
+    r"\S+( .*)? --exit-zero|(black|isort)(?!.* --check)( .*)? --diff|(gofmt|gofumpt|goimports)(?!.* -w)( .*)? -l"
+)
+PUBLISHING_WORD = r"(--)?(upload|publish|deploy|push)(=(?!never|false).*)?"  # among the arguments of an unknown program
+DATABASE_CLIENTS = frozenset(["psql", "createdb", "createuser", "mysql"])
 # These may be a part of a check, and are none by themselves.
 _HELPERS = """[ [[ test exit false return shift cd pushd popd grep egrep awk sed cut tr sort uniq wc head tail tee xargs
 find jq diff cmp basename dirname readlink realpath seq mktemp read unset wait source . fi done esac case in for"""

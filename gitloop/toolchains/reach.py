@@ -2,22 +2,21 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from gitloop.policy.values import Command
-from gitloop.toolchains import TOOLCHAINS, common
+from gitloop.toolchains import TOOLCHAINS, common, places
 from gitloop.toolchains.base import Toolchain
 from gitloop.toolchains.judge.tool import Call
-from gitloop.toolchains.judge.tree import Tree, inside
+from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import ROOT, Walk
-from gitloop.toolchains.kinds import UNSAFE, Kind
+from gitloop.toolchains.kinds import CHECKS, UNSAFE, Kind
 from gitloop.toolchains.loosening import known_tools
 
-_OUTSIDE = r"/(?!dev/|$)|~|\$\{?(HOME|XDG_\w+|\w+_HOME)\b"
 _DEEPEST = 100
-_SCRATCH_FILE = r"/tmp/[^/]+"
 _AFTER_THE_RUNNER = r"\w+=.*|exit( \d+| \$\?)?|fi|done|esac|tee( .*)?"
 
 
@@ -153,37 +152,52 @@ class Reach:
         own = [call for call in self.direct if call.words != ("exit",) and call.words[0] != "cd"]
         return any(call.words[0] in ("exit", "false", "diff", "cmp") for call in own)
 
+    @property
+    def needs_database(self) -> bool:
+        return any(call.words[0] in common.DATABASE_CLIENTS for call in self.direct)
+
+    @property
+    def never_fails(self) -> bool:
+        """Whether each check that it starts has its result ignored, or exits 0 whatever it finds."""
+        checks = [call for call in self.calls if (own := known(call)) and own.kind in CHECKS]
+        others = [call for call in self.calls if not (self._started_by(call) or known(call) or _is_helper(call))]
+        return bool(checks) and all(
+            call.is_ignored or (re.match(common.NEVER_FAILS, spelled(call)) and not call.is_compared)
+            for call in (*checks, *others)
+        )
+
     @cached_property
     def dangers(self) -> list[Unsafe]:
         """In any script that it may start, even inside an `if`."""
-        return list(self._dangers())
-
-    def _dangers(self) -> Iterator[Unsafe]:
         if not self.walk.is_complete:
-            yield Unsafe(Kind.OUTSIDE, "more commands than can be followed")
-        for call in (call for calls in self.walk.started.values() for call in calls if call.words[0]):
-            own = known(call)
-            shown = " ".join(spelled(call).split()[:3])
-            if own and own.kind in UNSAFE and not (call.is_guess and len(call.words) < 3):
-                yield Unsafe(own.kind, shown)
-            elif not own and not call.is_guess and Kind.PUBLISH in self._named(call):
-                yield Unsafe(Kind.PUBLISH, shown)
-            elif not call.is_guess and (path := next((p for p in _written(call) if self._leaves(p, call)), None)):
-                yield Unsafe(Kind.OUTSIDE, f"{call.words[0]} {path}")
-        for call, path in self.walk.outputs:
-            if self._leaves(path, call):
-                yield Unsafe(Kind.OUTSIDE, f"{call.words[0]} > {path}")
+            return [Unsafe(Kind.OUTSIDE, "more commands than can be followed")]
+        every = [call for calls in self.walk.started.values() for call in calls if call.words[0]]
+        paths = places.Places(self.direct, every)
+        found = [each for call in every if (each := self._by_its_words(call))]
+        written = [(call, path) for call in every if not call.is_guess for path in _written(call)]
+        leaving = (pair for pair in (*written, *self.walk.outputs) if paths.is_outside(*pair))
+        return [*found, *(Unsafe(Kind.OUTSIDE, f"{call.words[0]} {path}") for call, path in leaving)]
 
-    def _leaves(self, path: str, call: Call) -> bool:
-        """A variable that isn't set here would leave the root of the disk in its place."""
-        variable = re.match(r"\$\{?(?!PWD\b|_(?!\w)|GITHUB_(?:ENV|PATH|OUTPUT|STEP_SUMMARY))(\w+)", path)
-        if call not in self.direct:  # a script may have set it, or entered a folder that it made
-            is_of_ci = bool(variable and re.fullmatch(common.CI_VARIABLE, variable[1]))
-            return is_of_ci or bool(re.match(_OUTSIDE, path) and not re.fullmatch(_SCRATCH_FILE, path))
-        entered = [each.operands[0] for each in self.direct if each.words[0] in ("cd", "pushd") and each.operands]
-        before = entered[: entered.index(path)] if call.words[0] in ("cd", "pushd") and path in entered else entered
-        is_above = all(inside(posixpath.join("", *before[:count]), path) is None for count in range(len(before) + 1))
-        return bool(variable or re.match(_OUTSIDE, path)) or (is_above and not path.startswith("/"))
+    def _by_its_words(self, call: Call) -> Unsafe | None:
+        own = known(call)
+        shown = " ".join(spelled(call).split()[:3])
+        if own:
+            return (
+                Unsafe(own.kind, shown) if own.kind in UNSAFE and not (call.is_guess and not call.words[2:]) else None
+            )
+        if call.is_guess or _is_helper(call):
+            return None
+        if Kind.PUBLISH in self._named(call):
+            return Unsafe(Kind.PUBLISH, shown)
+        if self._started_by(call):
+            return None
+        # A program that isn't known, or is computed, may start the command in its arguments.
+        inner = known(call._replace(words=call.words[1:])) if call.words[2:] else None
+        if inner and inner.kind in UNSAFE:
+            return Unsafe(inner.kind, " ".join(call.words[1:3]))
+        pairs = pairwise([*call.words[1:], ""])
+        publishes = any(re.fullmatch(common.PUBLISHING_WORD, word) and value != "never" for word, value in pairs)
+        return Unsafe(Kind.PUBLISH, shown) if publishes else None
 
     def last_test_run(self) -> list[Call] | None:
         """The calls that lead to the runner, if it is started once and nothing that can fail comes after it."""
@@ -216,12 +230,18 @@ def _is_harmless(call: Call) -> bool:
 
 
 def _written(call: Call) -> list[str]:
-    """The paths that it changes, or enters."""
+    """The paths that it changes or enters. A check may write to any that it is given."""
     program = call.words[0]
+    own = known(call)
     if program in common.COPIERS:
         return [*call.operands[-1:], *call.option("-t")]
     if program == "sed":
         return call.operands[1:][-1:] if any(word.startswith("-i") for word in call.words) else []
     if program in common.WRITERS or program in ("cd", "pushd"):
         return call.operands
-    return call.option("-o", "-O", "--output", "-C", "-d", "--prefix", "--target", "--root", "--out-dir", "--outdir")
+    given = (word.rpartition("=")[2] for word in call.words[1:]) if own and own.kind in CHECKS else ()
+    named = call.option("-o", "-O", "--output", "-C", "--prefix", "--target", "--root", "--out-dir", "--outdir")
+    return [
+        *filter(places.may_be_written, given),
+        *(path for path in named if not path.startswith("$") or "HOME" in path),
+    ]

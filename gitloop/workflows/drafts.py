@@ -1,6 +1,7 @@
 """One check as `init` would write it, with the setup that it needs: from some of a job's commands, or detected."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
@@ -128,6 +129,7 @@ def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, c
     shared = {
         key: value for key, value in parts[0].variables.items() if all(p.variables.get(key) == value for p in parts)
     }
+    shared |= _addresses_of_services(parts, context.tree)
     folder = parts[0].folder if len({each.folder for each in parts}) == 1 else ""
     check = Check(run=parts[0].command, folder=folder, variables=shared | own)
     if "PATH" in shared and "PATH" in own:
@@ -151,10 +153,19 @@ def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, c
         setup=_setup(needs, installs, own, context.tree),
         toolchain=tested_by.name if tested_by else None,
     )
-    is_served = kinds & _NEED_SERVICES or any(
-        each.toolchain for p in parts for each in p.reach.purposes if each.kind is Kind.PREPARE
+    is_served = (
+        kinds & _NEED_SERVICES
+        or any(each.reach.needs_database for each in parts)
+        or any(each.toolchain for p in parts for each in p.reach.purposes if each.kind is Kind.PREPARE)
     )
     return with_services(draft, parts[-1].containers, context.tree) if is_served else draft
+
+
+def _addresses_of_services(parts: list[JobCommand], tree: Tree) -> dict[str, str]:
+    """The variables that a service replaces, whichever part has them."""
+    every = {name: value for each in parts for name, value in each.variables.items()}
+    found = filter(None, (services.draft(each, every, tree).service for each in parts[-1].containers))
+    return {name: every[name] for service in found for name in service.variables if name in every}
 
 
 def _main_kind(kinds: set[Kind]) -> Kind:
@@ -263,11 +274,30 @@ def with_services(draft: Draft, containers: list[Container], tree: Tree) -> Draf
         for name, (container, each) in found.items()
         if each.lacks
     }
+    check = draft.check
+    for name, service in started.items():
+        check, started[name] = _with_own_address(check, found[name][0], service)
     given = {name for service in started.values() for name in service.variables}
-    variables = {name: value for name, value in draft.check.variables.items() if name not in given}
+    variables = {name: value for name, value in check.variables.items() if name not in given}
     return replace(
-        draft, check=replace(draft.check, services=list(started), variables=variables), services=started, lacks=lacks
+        draft, check=replace(check, services=list(started), variables=variables), services=started, lacks=lacks
     )
+
+
+def _with_own_address(check: Check, container: Container, service: Service) -> tuple[Check, Service]:
+    """A port in the command itself would lead to whatever listens there on this machine."""
+    variable = re.sub(r"\W", "_", f"PORT_OF_{container.name}".upper(), flags=re.ASCII)
+    ports = "|".join(services.ports_of(container)) or "(?!)"
+    hosts = "|".join(map(re.escape, container.hosts)) or "(?!)"
+
+    def changed(text: str) -> str:
+        text = re.sub(rf"(-h ?|--host[= ]|@|://)(?:{hosts})(?![\w.@-]|:[^\d])", r"\g<1>127.0.0.1", text)
+        return re.sub(rf"(?<![\w.])(?:{ports})(?![\w.])", f"${{{variable}}}", text)
+
+    run = changed(check.run) if isinstance(check.run, str) else list(map(changed, check.run))
+    check = replace(check, run=run, rerun=changed(check.rerun) if isinstance(check.rerun, str) else check.rerun)
+    is_used = variable in commands.text(run)
+    return check, replace(service, variables=service.variables | {variable: "$GITLOOP_PORT"}) if is_used else service
 
 
 def with_distinct_services(every: list[Draft]) -> list[Draft]:

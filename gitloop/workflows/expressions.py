@@ -94,7 +94,7 @@ def _member(value: Any, key: Any) -> Any:
     if unknown := _unknown_among(value, key):
         return unknown
     if isinstance(value, list):
-        return Unknown.VALUE if key == "*" else value[int(key)]
+        return value if key == "*" or not value else value[int(key)]
     found = {name.lower(): each for name, each in value.items()} if isinstance(value, dict) else {}
     return found.get(as_text(key).lower(), Unknown.VALUE if isinstance(value, Partial) else None)
 

@@ -58,7 +58,8 @@ def jobs(tree: Tree, target: str) -> list[Job]:
             found += _jobs_of(tree, path, workflow, _context("push", target, f"refs/heads/{BRANCH}"))
     for path, workflow in workflows.items() if not found else ():
         if _starts(workflow, "push", target):
-            found += _jobs_of(tree, path, workflow, _context("push", target, f"refs/heads/{target}"))
+            on_target = _jobs_of(tree, path, workflow, _context("push", target, f"refs/heads/{target}"))
+            found += (replace(job, is_after_merge=True) for job in on_target)
     return [*broken, *found]
 
 
@@ -68,6 +69,8 @@ def _starts(workflow: dict[str, Any], event: str, branch: str) -> bool:
         return False
     filters = {key: list(map(text, items(value))) for key, value in table(events[event]).items()}
     if event == "pull_request" and {"opened", "synchronize"}.isdisjoint(filters.get("types", ["opened"])):
+        return False
+    if "**" in filters.get("paths-ignore", ()):
         return False
     if "branches" in filters:
         matching = [each for each in filters["branches"] if fnmatchcase(branch, each.removeprefix("!"))]
@@ -79,7 +82,7 @@ def _starts(workflow: dict[str, Any], event: str, branch: str) -> bool:
 
 def _context(event: str, target: str, ref: str) -> Contexts:
     """A check finds the change as HEAD, and the target as HEAD^."""
-    pull = Partial(base=Partial(sha="HEAD^", ref=target), head=Partial(sha="HEAD"), draft=False)
+    pull = Partial(base=Partial(sha="HEAD^", ref=target), head=Partial(sha="HEAD"), draft=False, labels=[])
     github = Partial(event_name=event, ref=ref, ref_name=ref.split("/", 2)[2], ref_type="branch", base_ref=target)
     github |= {"sha": "HEAD", "workspace": _ROOT, "token": Unknown.SECRET}
     github["event"] = Partial(pull_request=pull if event == "pull_request" else None, inputs={})

@@ -11,7 +11,7 @@ from gitloop.toolchains.judge.tree import Tree, inside
 from gitloop.workflows import documents, matrix
 from gitloop.workflows.documents import Reference, is_true, items, table, text
 from gitloop.workflows.expressions import Partial, may_hold
-from gitloop.workflows.model import BRANCH, DEPLOYS, SECRET, Container, Job, Step, unread
+from gitloop.workflows.model import BRANCH, DEPLOYS, SECRET, SECRET_VARIABLE, Container, Job, Step, unread
 from gitloop.workflows.places import GITLAB_FILE as FILE
 
 _DEFAULTS = ("image", "services", "before_script", "tags")  # which may also stand at the top level
@@ -173,14 +173,12 @@ def _job(
     if "trigger" in job:
         return unread(FILE, name, "trigger", "it starts another pipeline", is_elsewhere=True)
     variables = {key: re.sub(r"\$\{?CI_PROJECT_DIR\b\}?", "$PWD", value) for key, value in variables.items()}
-    withheld = dict.fromkeys([*table(job.get("secrets")), *table(job.get("id_tokens"))], SECRET)
     steps = []
     for line in map(text, _listed(whole, [job.get("before_script"), job.get("script")])):
         steps.append(
             Step(
                 script=re.sub(r"\$\{?CI_COMMIT_SHA\}?", "HEAD", re.sub(_BASE, "HEAD^", line)),
                 variables=variables | ({"CI_PROJECT_DIR": "$PWD"} if "CI_PROJECT_DIR" in line else {}),
-                withheld=withheld,
                 has_pipefail=True,
                 shares_shell=True,
                 may_fail=is_true(job.get("allow_failure")),
@@ -191,6 +189,8 @@ def _job(
         obstacle = f"it runs on {system[0]}"
     elif job.get("environment") or job.get("release") or name == "pages" or job.get("stage") == "deploy":
         obstacle = DEPLOYS
+    elif job.get("secrets") or job.get("id_tokens") or _uses_secret(_variables(whole, job), variables):
+        obstacle = SECRET
     image, _, version = _image(job.get("image"), variables).rpartition("/")[2].partition(":")
     return Job(
         file=FILE,
@@ -201,6 +201,12 @@ def _job(
         shard=matrix.shard(entry),
         obstacle=obstacle,
     )
+
+
+def _uses_secret(own: dict[str, str], every: dict[str, str]) -> bool:
+    """The project's settings hold those that no file defines."""
+    used = ((name, each) for name, value in own.items() for each in re.findall(r"\$\{?(\w+)", value))
+    return any(re.fullmatch(SECRET_VARIABLE, each) and (each == name or each not in every) for name, each in used)
 
 
 def _image(value: Any, variables: dict[str, str]) -> str:

@@ -19,8 +19,12 @@ class Identity(NamedTuple):
 
     def is_extended_by(self, other: "Identity") -> bool:
         """Whether the other is the same command, with more arguments or behind a launcher."""
-        remaining = iter(other.command.split())
-        return self[1:] == other[1:] and all(word in remaining for word in self.command.split())
+        remaining = map(_plain, other.command.split())
+        return self[1:] == other[1:] and all(_plain(word) in remaining for word in self.command.split())
+
+
+def _plain(word: str) -> str:
+    return word.strip("\"'").removeprefix("./").removesuffix("/")
 
 
 def parse(text: str) -> Identity:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 BRANCH = "some-change"  # the one that the pull request is from
+SECRET_VARIABLE = r"\w*(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_KEY)\w*"  # if the file doesn't set it
 SECRET = "it uses a secret"
 ONLY_IN_CI = "it uses a value that only CI has"
 DEPLOYS = "it publishes or deploys"
@@ -40,6 +41,7 @@ class Job(Struct, frozen=True, kw_only=True):
     containers: list[Container] = []
     machine: dict[str, str] = {}  # the versions that it sets up, and what else in its matrix describes the machine
     shard: str = ""  # the values of its matrix that choose a part of the tests
+    is_after_merge: bool = False  # it runs only for a push to the target
     is_elsewhere: bool = False  # another repository holds its steps
     obstacle: str = ""  # why none of its steps can be taken
 

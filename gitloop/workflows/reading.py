@@ -6,7 +6,8 @@ from gitloop.policy.config import Config
 from gitloop.toolchains import settings
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.workflows import github, gitlab, identities
-from gitloop.workflows.model import Job
+from gitloop.workflows.identities import Identity
+from gitloop.workflows.model import ONLY_IN_CI, SECRET, Job
 from gitloop.workflows.taken import ReadJob
 
 
@@ -22,22 +23,37 @@ def jobs(tree: Tree, target: str) -> list[ReadJob]:
     return [ReadJob(job, tree) for job in distinct.values()]
 
 
-def check_commands(repo: Repo, commit: str, target: str) -> dict[str, str]:
+def check_commands(read: list[ReadJob]) -> dict[str, str]:
     """The identity of each of CI's checks, with its file."""
-    read = jobs(tree_of(repo, commit), target)
     return {each.identity: job.job.file for job in read for each in job.taken if each.is_check}
 
 
 def lost_commands(repo: Repo, before: str, after: str, target: str, config: Config) -> dict[str, str]:
     """Those that checks came from, each with its file. One that has gained arguments is not lost."""
-    had = check_commands(repo, before, target)
-    sources = {each: file for each, file in had.items() if check_from(config, each)}
-    has = check_commands(repo, after, target) if sources else {}
-    new = [identities.parse(each) for each in has if each not in had]
+    old = jobs(tree_of(repo, before), target)
+    sources = {each: file for each, file in check_commands(old).items() if check_from(config, each)}
+    new = jobs(tree_of(repo, after), target) if sources else []
+    if not any(each.job.is_after_merge for each in old):
+        new = [each for each in new if not each.job.is_after_merge]
+    has = _all_that_runs(new)
+    gained = has - _all_that_runs(old)
+    parsed = {each: identities.parse(each) for each in sources}
     return {
         each: file
         for each, file in sources.items()
-        if each not in has and not any(map(identities.parse(each).is_extended_by, new))
+        if parsed[each] not in has and not any(map(parsed[each].is_extended_by, gained))
+    }
+
+
+def _all_that_runs(read: list[ReadJob]) -> set[Identity]:
+    """Also inside a script, and with what only CI has."""
+    checks = [each for job in read for each in job.taken if each.is_check]
+    calls = (call for each in checks for call in each.reach.calls if not call.is_ignored)
+    for_ci = [each.command for job in read for each in job.uncovered if each.reason in (SECRET, ONLY_IN_CI)]
+    return {
+        *(identities.parse(each.identity) for each in checks),
+        *(Identity(identities.masked(" ".join(call.words), ()), call.folder) for call in calls),
+        *(Identity(identities.masked(command, ())) for step in for_ci for command in step.split("; ")),
     }
 
 

@@ -1,4 +1,4 @@
-"""ServiceDraft a `[services.NAME]` table from a container that CI or a compose file starts."""
+"""Draft a `[services.NAME]` table from a container that CI or a compose file starts."""
 
 import re
 import shlex
@@ -47,6 +47,15 @@ def draft(container: Container, variables: dict[str, str], tree: Tree) -> Servic
     # Without a service, the tests would find the developer's own database on the usual port.
     message = shlex.quote(f"Fill in this service's start command: {lacks}")
     return ServiceDraft(Service(f"echo {message}; exit 127", variables=own), lacks)
+
+
+def ports_of(container: Container) -> list[str]:
+    """On which a job may reach it."""
+    store = stores.of(container.image)
+    return [
+        *(number for port in container.ports for number in port.split(":") if number.isdigit()),
+        *([str(store.port)] if store else []),
+    ]
 
 
 def _filled(value: str, variables: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ from string import Template
 
 from gitloop.toolchains.common import CI_VARIABLE
 from gitloop.toolchains.judge.tree import Tree, inside
-from gitloop.workflows.model import ONLY_IN_CI, Step
+from gitloop.workflows.model import ONLY_IN_CI, SECRET, SECRET_VARIABLE, Step
 from gitloop.workflows.statements import Statement
 
 _ROOT = r"\$\{?(GITHUB_WORKSPACE|CI_PROJECT_DIR)\b\}?"
@@ -22,6 +22,7 @@ _TO_LATER_STEPS = r"""echo +(.+?) *>> *"?\$\{?GITHUB_(ENV|PATH)\}?"?"""
 class ShellState:
     def __init__(self, tree: Tree) -> None:
         self.folder = ""
+        self.is_lost = False  # it has entered a folder that can't be told from the text
         self._tree = tree
         self._step = Step(script="")
         self._for_later_steps: dict[str, str] = {}
@@ -32,6 +33,7 @@ class ShellState:
     def begin(self, step: Step) -> None:
         if not self._step.shares_shell:
             self._exported, self._sourced, self.folder = {}, [], step.folder
+            self.is_lost = False
         self._step = step
 
     def _every_variable(self) -> dict[str, str]:
@@ -46,11 +48,15 @@ class ShellState:
     def withheld(self) -> dict[str, str]:
         """Those that CI has and a check won't, each with the obstacle for a command that uses it."""
         found = self._step.withheld | dict.fromkeys(self._computed, ONLY_IN_CI)
-        for name, value in self._every_variable().items():
+        every = self._every_variable()
+        for name, value in every.items():
             used = re.findall(r"\$\{?(\w+)", value.replace("$$", ""))
             is_of_ci = value.startswith("~") or any(re.fullmatch(f"HOME|{CI_VARIABLE}", each) for each in used)
+            undefined = [each for each in used if each not in every or each == name]
             if why := next((found[each] for each in used if each in found), ""):
                 found[name] = why
+            elif any(re.fullmatch(SECRET_VARIABLE, each) for each in undefined):
+                found[name] = SECRET
             elif is_of_ci or re.fullmatch(_FOR_CI, name):
                 found[name] = ONLY_IN_CI
         return {name: why for name, why in found.items() if name not in _ALWAYS_SET}
@@ -80,6 +86,7 @@ class ShellState:
             assigned = re.findall(r"(?:^|[\s;\"'])([A-Za-z_]\w*)=", statement.text)
             is_for_later = "GITHUB_ENV" in statement.text or (self._step.shares_shell and not statement.words)
             self._computed.update(assigned if is_for_later else ())
+            self.is_lost |= self._step.shares_shell and bool(re.match(r"(cd|pushd) ", statement.text))
             return False
         return True
 
@@ -90,8 +97,10 @@ class ShellState:
         return re.sub(_ROOT, "$PWD", filled)
 
     def _enter(self, word: str) -> bool:
-        folder = inside(self.folder, word)
-        if folder is None or word[:1] in "~$":
+        path = self._expanded(word)
+        folder = inside("", path.replace("$PWD", ".", 1)) if path.startswith("$PWD") else inside(self.folder, path)
+        if folder is None or re.search("^~|[$`]", folder) or path.startswith("~"):
+            self.is_lost = True
             return False
         self.folder = folder
         return True

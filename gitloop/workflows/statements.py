@@ -97,6 +97,12 @@ def _branch_taken(node: "Node") -> list["Node"] | None:
     return []
 
 
+def without_plain_prefix(statement: Statement) -> tuple[Statement, dict[str, str]]:
+    """And the variables that stood in front of it, unless one is computed."""
+    variables = _plain_variables(statement.prefix)
+    return (statement._replace(prefix="").with_words(statement.words) if variables else statement), variables
+
+
 def with_commands(statement: Statement, change: Callable[[list[str]], list[list[str]]]) -> Statement:
     """Each simple command in it is replaced by those that `change` gives for its words."""
     source = statement.text.encode(errors="replace")
@@ -134,7 +140,7 @@ def _plain_variables(text: str) -> dict[str, str]:
 def _changes_the_shell(top: "Node") -> bool:
     """In a way that can't be followed: a `cd` on a line of its own can."""
     if top.type == "command":
-        return bool(re.match(r"(trap|eval|alias|popd|pushd) |cd( -|$| .*\$)|set \+e", _text(top)))
+        return bool(re.match(r"(trap|eval|alias|popd|pushd) |cd( -|$| .*(\$\(|`))|set \+e", _text(top)))
     waiting = [top]
     while waiting:
         node = waiting.pop()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from string import Template
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from gitloop.toolchains.kinds import CHECKS, Kind
 from gitloop.toolchains.reach import Reach, Unsafe
 from gitloop.workflows import compose, identities, statements
 from gitloop.workflows.identities import Identity
-from gitloop.workflows.model import DEPLOYS, ONLY_IN_CI, SECRET, Container, Job, Step
+from gitloop.workflows.model import DEPLOYS, ONLY_IN_CI, SECRET, SECRET_VARIABLE, Container, Job, Step
 from gitloop.workflows.shell_state import ShellState
 from gitloop.workflows.statements import Statement
 
@@ -23,7 +24,6 @@ UNKNOWN = "it is not recognised as an install or a check"
 _SUDO = "it needs sudo"
 _OUTSIDE = "it changes something outside the worktree"
 MAY_FAIL = "CI passes even if it fails"
-_SECRET_VARIABLE = r"\w*(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_KEY)\w*"
 _LONGEST_SHOWN = 200
 
 
@@ -95,7 +95,10 @@ class ReadJob:
         found = []
         for statement in statements.split(step.script):
             withheld = self._shell.withheld()
-            found += [(each, _obstacle(each, step, withheld)) for each in self._follow(statement, step)]
+            in_unknown_folder = ONLY_IN_CI if self._shell.is_lost else ""
+            found += [
+                (each, _obstacle(each, step, withheld) or in_unknown_folder) for each in self._follow(statement, step)
+            ]
         for each, reason in found:
             if reason == SECRET or any(danger.kind is Kind.PUBLISH for danger in each.reach.dangers):
                 self._leave(step.script, reason)
@@ -113,15 +116,19 @@ class ReadJob:
         if self._shell.note(statement) or self._note_containers(statement) or only_passes_on_a_result:
             return
         variables = self._shell.variables(statement.text)
+        if self._containers:  # they may hold a service's address, which is replaced in variables
+            statement, own = statements.without_plain_prefix(statement)
+            variables |= own
         for_gate = partial(_for_gate, self._tree, self._shell.folder, variables)
         if statement.words:
             fitted = list(map(statement.with_words, for_gate(statement.words)))
         else:
             fitted = [statements.with_commands(statement, for_gate)]
         plain = {name: value for name, value in variables.items() if not re.search(r"[`(]", value)}
+        of_job = {name: value for name, value in step.variables.items() if "$" not in value}
         for each in fitted:
             folder = "" if common.TOOLS_FOLDER in each.text else self._shell.folder
-            masked = identities.masked(each.text, self.job.machine.values())
+            masked = identities.masked(Template(each.text).safe_substitute(of_job), self.job.machine.values())
             if self._shell.sourcing and folder == self._shell.folder:
                 each = Statement(self._shell.sourcing + each.text)
             reach = _reach(self._tree, commands.text(placed(each.text, folder, plain)))
@@ -171,7 +178,7 @@ def _obstacle(command: JobCommand, step: Step, withheld: dict[str, str]) -> str:
     own = {*command.variables, *re.findall(r"(\w+)=", text), "PATH"}
     undefined = set(re.findall(r"\$\{?(\w+)", text)) - own
     lacking = [withheld[name] for name in set(re.findall(r"\$\{?(\w+)", reached)) - own if name in withheld]
-    if SECRET in lacking or any(re.fullmatch(_SECRET_VARIABLE, name) for name in undefined):
+    if SECRET in lacking or any(re.fullmatch(SECRET_VARIABLE, name) for name in undefined):
         return SECRET
     if reach.unknown or not command.kinds or (command.kinds == {Kind.NOTHING} and reach.can_fail_by_itself):
         return UNKNOWN
@@ -179,5 +186,8 @@ def _obstacle(command: JobCommand, step: Step, withheld: dict[str, str]) -> str:
         return ""
     if lacking or any(re.fullmatch(common.CI_VARIABLE, name) for name in undefined):
         return ONLY_IN_CI
-    never_fails = re.search(r"\|\| *(true|:|exit 0|echo [^;&|]*)$", text) and "\n" not in text
-    return MAY_FAIL if command.is_check and (step.may_fail or never_fails) else ""
+    if reach.needs_database and not command.containers:
+        return "it would use a database of this machine"
+    is_passed_over = re.search(r"\|\| *(true|:|exit 0|echo [^;&|]*)$", text) and "\n" not in text
+    goes_on = "set +e" in text and not re.search(r"\$\?|exit|set -e", text) and re.search(r"\n\s*echo .*$", text)
+    return MAY_FAIL if command.is_check and (step.may_fail or is_passed_over or goes_on or reach.never_fails) else ""

@@ -234,3 +234,42 @@ def test_mocha_names_its_failures_and_a_failed_hook_excuses_nothing():
     assert mocha.has_only_failed_tests(1, MOCHA.splitlines())
     assert not mocha.has_only_failed_tests(1, MOCHA.replace("two: items", '"before all" hook for "a"').splitlines())
     assert not mocha.read_output(MOCHA.splitlines()[:5]).has_ended
+
+
+def test_another_subtest_is_another_failure(empty):
+    cases = UNITTEST.replace("self.fail()", "[self.case(each) for each in range(3)]")
+    cases += "    import app\n    def case(self, each):\n"
+    cases += "        with self.subTest(i=each): self.assertNotIn(each, app.BAD)\n"
+    empty.commit(
+        {
+            "test_a.py": cases + "    Cases.case = case\n",
+            "app.py": "BAD = [1]",
+            WORKFLOW: workflow("python -B -m unittest"),
+        }
+    )
+    assert (empty.loop("init").status, listed(empty)) == (0, ["test_a.Cases.test_known (i=1)"])
+    empty.commit({})
+    empty.branch("worse", {"app.py": "BAD = [1, 2]"})
+    assert empty.land("worse").verdict == FAILED
+
+
+NODE = "const {describe, it, after} = require('node:test')\n"
+BAD = NODE + "describe('cart', () => { it('sums', () => { throw Error() }) })\n"
+
+
+@pytest.mark.parametrize(
+    ("added", "verdict"),
+    [
+        (NODE + "it('more', () => {})", LANDED),
+        (BAD, FAILED),
+        (NODE + "describe('z', () => { after(() => { throw Error() }); it('fine', () => {}) })", FAILED),
+    ],
+)
+def test_a_namesake_or_a_failed_hook_is_not_excused(empty, needs, added, verdict):
+    needs("node")
+    passing = "for (let each = 0; each < 10; each++) it(`case ${each}`, () => {})\n"
+    empty.commit({"a.test.js": BAD + passing, WORKFLOW: workflow("node --test")})
+    assert (empty.loop("init").status, listed(empty)) == (0, ["cart::sums"])
+    empty.commit({})
+    empty.branch("change", {"b.test.js": added})
+    assert empty.land("change").verdict == verdict

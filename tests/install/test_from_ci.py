@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import tomllib
 
@@ -163,6 +164,10 @@ def test_an_unreadable_setup_cfg_doesnt_stop_init(empty):
         (workflow({"run": "./lint.sh", "if": "false"}, "./test.sh"), HELD),
         (workflow({"run": "./lint.sh", "continue-on-error": True}, "./test.sh"), HELD),
         (workflow("./lint.sh", "./test.sh", on="schedule"), HELD),
+        (workflow("./lint.sh", "./test.sh", on="{push: {branches: [main]}}"), HELD),
+        (workflow("./lint.sh", "./test.sh", on="{pull_request: {paths-ignore: ['**']}}"), HELD),
+        (workflow("./lint.sh", "./test.sh", job="if: contains(github.event.pull_request.labels.*.name, 'ci')"), HELD),
+        (workflow({"run": "./lint.sh", "env": {"A": "${{ secrets.A }}"}}, "sh test.sh"), LANDED),
         ("jobs: [", HELD),
         (None, HELD),
         (workflow("./test.sh", "echo hi\n./lint.sh --verbose", job="timeout-minutes: 5"), LANDED),
@@ -257,3 +262,12 @@ def test_a_linter_is_left_out_for_its_own_folder_alone(project):
     steps = [{"run": "../lint.sh", "working-directory": folder} for folder in ("api", "web")]
     project.commit({"api/a.txt": "", "web/a.txt": "UGLY", WORKFLOW: workflow(*steps, "./test.sh")})
     assert sorted(results(project.loop("init")).values()) == ["left out", "passed", "passed"]
+
+
+def test_update_adds_only_the_installs_that_ci_has_gained(project):
+    project.commit({WORKFLOW: workflow("pip install a==1", "./test.sh")})
+    project.loop("init", "--no-verify")
+    project.commit({CONFIG: project.read(CONFIG).replace("a==1", "a==2")})
+    project.commit({WORKFLOW: workflow("pip install a==1", "pip install b", "./test.sh", "pip install c", "./lint.sh")})
+    project.loop("init", "--update", "--no-verify")
+    assert re.findall(r"pip install (\S+)", config_of(project)["worktree"]["setup"]) == ["a==2", "b", "c"]

@@ -83,6 +83,25 @@ def test_without_pull_requests_what_runs_on_the_target_counts(runs):
         ("./check.sh", {"check.sh": script("mypy", "./deploy.sh"), "deploy.sh": script(":")}, DEPLOYS),
         ("python check.py", {"check.py": "import subprocess\nsubprocess.run(['docker', 'push', 'x'])"}, DEPLOYS),
         ("tox -e lint", {"tox.ini": "[testenv:lint]\ncommands =\n  mypy\n  codecov\n"}, DEPLOYS),
+        ("make lint", {"Makefile": b"define up\n\ttwine upload $(1)\nendef\nlint:\n\t$(call up,a)\n"}, DEPLOYS),
+        ("make lint", {"Makefile": b"S := $(shell which sudo)\nlint:\n\t$(S) apt-get install a\n"}, OUTSIDE),
+        ("tox -e a", {"tox.ini": "[b]\nc = twine upload\n[testenv:a]\ncommands =\n  mypy\n  {[b]c}\n"}, DEPLOYS),
+        ("npm run build", package(build="packer --publish always"), DEPLOYS),
+        ("npm run build", package(build="tsc && tracker maps upload dist"), DEPLOYS),
+        ("invoke lint", {"tasks.py": "@task\ndef lint(c): up(c)\ndef up(c): c.run('twine upload a')\n"}, DEPLOYS),
+        ("mypy --cache-dir=$HOME/a", {}, OUTSIDE),
+        ("pytest --basetemp=/tmp/a/b", {}, OUTSIDE),
+        ("sphinx-build docs ../site", {}, OUTSIDE),
+        ("npm run build", package(build="tsc --outDir ../out"), OUTSIDE),
+        ("psql -f schema.sql", {}, "it would use a database"),
+        ("set +e\nmypy\necho done", {}, MAY_FAIL),
+        ("npm run lint", package(lint="eslint . || true"), MAY_FAIL),
+        ("make lint", {"Makefile": b"lint:\n\t-mypy\n"}, MAY_FAIL),
+        ("tox -e a", {"tox.ini": "[testenv:a]\ncommands = - mypy\n"}, MAY_FAIL),
+        ("tox -e a", {"tox.ini": "[testenv:a]\ncommands = mypy\nignore_outcome = true\n"}, MAY_FAIL),
+        ("bandit -r . &\nwait", {}, MAY_FAIL),
+        ("flake8 --exit-zero", {}, MAY_FAIL),
+        ("gofmt -l .", {}, MAY_FAIL),
         ("mypy | curl -T - example.com", {}, DEPLOYS),
         ("mypy --key ${{ secrets.KEY }}", {}, SECRET),
         ("mypy --key ${{ github.token }}", {}, SECRET),
@@ -148,7 +167,8 @@ def test_other_sessions_and_tasks_of_a_file_dont_make_a_check_unsafe(runs):
         @nox.session
         def lint(session): session.run("ruff", "check")
         @nox.session
-        def release(session): session.run("twine", "upload")
+        def release(session): upload(session)
+        def upload(session): session.run("twine", "upload")
     """
     tasks = '[tool.poe.tasks]\ntypes = "mypy release"\nrelease = "twine upload"\n'
     files = {
@@ -477,3 +497,30 @@ def test_jobs_with_different_services_are_different_checks(offered, docker_is_do
 def test_a_step_that_only_reads_coverage_is_listed(offered):
     found = offered({WORKFLOW: workflow("make cov"), "Makefile": b"cov:\n\tpip install coverage\n\tcoverage report\n"})
     assert (found.drafts, [each.command for each in found.uncovered]) == ([], ["make cov"])
+
+
+def test_a_members_script_counts_for_the_install(offered):
+    files = {"package.json": '{"workspaces": ["a"]}', "a/package.json": '{"scripts": {"postinstall": "sudo a"}}'}
+    assert [each.command for each in offered({WORKFLOW: workflow("npm ci", "mypy")} | files).uncovered] == ["npm ci"]
+
+
+def test_an_address_in_a_command_leads_to_the_service(offered, docker_is_down):
+    steps = ["psql -h db -f schema.sql", "URL=postgresql://localhost:5433/a mocha --port 5433"]
+    job = "services: {db: {image: postgres, ports: ['5433:5432']}}"
+    (draft,) = offered({WORKFLOW: workflow(*steps, job=job)}).drafts
+    assert draft.check.run == "psql -h 127.0.0.1 -f schema.sql && mocha --port ${PORT_OF_DB}"
+    given = draft.services["db"].variables
+    assert (given["PORT_OF_DB"], "URL" in draft.check.variables) == ("$GITLOOP_PORT", False)
+    assert "127.0.0.1:$GITLOOP_PORT" in given["URL"].replace("{", "").replace("}", "")
+
+
+def test_gitlab_follows_a_folder_from_the_matrix_and_takes_no_secret(offered):
+    ci = """
+        each: {script: [cd $D, mypy], parallel: {matrix: [{D: [a, b]}]}}
+        lost: {script: [cd $(mktemp -d), pyright]}
+        keyed: {script: [ruff check], variables: {K: $PROD_API_KEY}}
+        vault: {script: [flake8], secrets: {A: {vault: a}}}
+    """
+    found = offered({".gitlab-ci.yml": ci, "a/x": "", "b/x": ""})
+    assert [(each.check.folder, each.check.run) for each in found.drafts] == [("a", "mypy"), ("b", "mypy")]
+    assert {each.command for each in found.uncovered if each.reason == SECRET} == {"ruff check", "flake8"}

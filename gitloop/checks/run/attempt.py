@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -195,7 +196,8 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
 
     exit = logged.exit
     listed = {} if only else known_failures.listed(check)
-    excused = [test for test in dict.fromkeys(tests(CaseOutcome.FAILED, CaseOutcome.ERROR)) if test in listed]
+    failed = Counter(tests(CaseOutcome.FAILED, CaseOutcome.ERROR))
+    excused = [test for test in failed if test in listed and failed[test] == 1]  # two tests may have one id
     has_only_excused = bool(excused) and len(excused) == len(report.failures)
     timed_out = f"timed out after {check.timeout}{'' if isinstance(check.timeout, str) else ' s'}"
     reason = timed_out if exit.stopped else exit.failure or report.problem

@@ -33,6 +33,7 @@ class Step(NamedTuple):
     is_function: bool = False
     output: str = ""  # the file that it is redirected to
     inserted: tuple[str, ...] = ()  # the files that `$(cat FILE)` makes arguments of
+    is_ignored: bool = False  # `|| true` or `&` follows it
 
 
 def without_comments(script: str) -> str:
@@ -129,11 +130,12 @@ def _simple_commands(script: str, values: dict[str, list[str]]) -> Iterator[Step
         inserted = tuple(word.partition("$_@")[2] for word in words if "$_@" in word)
         outputs = (word for before, word in pairwise(words) if re.fullmatch(r"&?>+", before))
         output = next((word for word in outputs if not word.startswith("/dev/")), "")
+        is_ignored = tokens[end : end + 2] in (["||", "true"], ["||", ":"]) or tokens[end : end + 2] == ["&", ";"]
         if arrow:
             choices = ([each.split() if "$" in word else [each] for each in _expanded(word, values)] for word in words)
             for chosen in islice(product(*islice(choices, arrow)), _MOST_VALUES):
                 if flat := tuple(word for some in chosen for word in some):
-                    yield Step(flat, is_saved or is_piped, output=output, inserted=inserted)
+                    yield Step(flat, is_saved or is_piped, output=output, inserted=inserted, is_ignored=is_ignored)
 
 
 def _with_input(words: list[str], patterns: list[str]) -> list[str]:

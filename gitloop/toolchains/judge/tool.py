@@ -28,6 +28,7 @@ class Call(NamedTuple):
     home: str = ""  # the folder of the script that it stands in
     is_compared: bool = False  # another command looks at its output
     is_guess: bool = False  # these words may be no command at all
+    is_ignored: bool = False  # what starts it goes on as if it had passed
 
     def option(self, *names: str) -> list[str]:
         """The values that it gives to these options."""

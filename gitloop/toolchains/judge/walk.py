@@ -91,6 +91,7 @@ class Walk:
             is_compared = step.is_compared or (place.is_compared and place.words[:1] == ("",))
             is_guess = place.is_guess or step.is_function
             call = place._replace(words=step.words, is_compared=is_compared, is_guess=is_guess)
+            call = call._replace(is_ignored=place.is_ignored or step.is_ignored) if self.is_exact else call
             if step.output and not is_guess:
                 self.writers.add(f"{step.words[0]} > {step.output}")
                 self.outputs.append((call, step.output))

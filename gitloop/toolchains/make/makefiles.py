@@ -60,7 +60,13 @@ class Makefile:
             known = {"MAKE": "make", "CURDIR": "$PWD"} | self._given
             return known.get(name) or " ".join(self._values.get(name, [f"$\0{name}"]))[:_LONGEST]
 
+        def called(found: re.Match[str]) -> str:
+            arguments = ["", *found[2].split(",")[1:], *[""] * 9]
+            body = " ".join(self._values.get(found[1], []))
+            return re.sub(r"\$[({]?(\d)[)}]?", lambda each: arguments[int(each[1])], body)
+
         for _ in range(_DEEPEST):
+            text = re.sub(r"\$\(call +([\w.-]+)([^()]*)\)", called, text)[:_LONGEST]
             text = re.sub(_REFERENCE, value, text.replace("$$", "$\0"))[:_LONGEST]
         return text.replace("$\0", "$")
 
@@ -149,7 +155,8 @@ def follow(walk: Walk, call: Call) -> None:
         for line in (line for rule in rules for line in rule.recipe):
             first = next((rule.head.text.split()[0] for rule in rules if rule.head.text), "")
             command = makefile.expanded(line.text.replace("$@", target).replace("$<", first))
-            walk.shell(re.sub(r"(?m)^[@+ \t-]+", "", _without_functions(command)), here)
+            may_fail = here._replace(is_ignored=here.is_ignored or bool(re.match(r"[@+ \t]*-", command)))
+            walk.shell(re.sub(r"(?m)^[@+ \t-]+", "", _without_functions(command)), may_fail)
     walk.parts[owner, "lines outside its rules"] = Part([_text(line) for line in makefile.others], files)
     for name in _used_variables(makefile, used):
         lines = makefile.variables.get(name, [])

@@ -41,7 +41,7 @@ def _run_scripts(walk: Walk, call: Call, patterns: list[str], *, in_members: boo
             # A member that gains a script gains a check.
             if name in scripts or path == nearest or name not in patterns:
                 walk.parts[path, f"scripts.{name}"] = Part(scripts.get(name), files, tasks.only_adds_steps)
-            here = Call((), posixpath.dirname(path))
+            here = Call((), posixpath.dirname(path), is_ignored=call.is_ignored)
             walk.shell(scripts.get(name, ""), here)
             if scripts.get(name) == "wireit":
                 walk.shell(str(settings.get(f"wireit.{name}.command", "")), here)
@@ -67,6 +67,7 @@ def _follow_manager(walk: Walk, call: Call) -> None:
         in_members = any(re.fullmatch(_TO_MEMBERS, word) for word in own)
         names = [word for word in words if word not in ("run", "run-script")]
         asked = _IMPLIED.get(verb) or (names if in_members or len(own) > len(words) + 1 else names[:1])
+        in_members |= walk.is_exact and asked == _INSTALLING and _has_workspaces(walk.tree, here.folder)
         is_script = _run_scripts(walk, here, asked, in_members=in_members)
         if not in_members:
             walk.in_order.add(call)
@@ -76,6 +77,11 @@ def _follow_manager(walk: Walk, call: Call) -> None:
                 walk.script(names[0], here)
             else:
                 walk.start(rest)
+
+
+def _has_workspaces(tree: Tree, folder: str) -> bool:
+    keys = tree.readable_settings(posixpath.join(folder, "package.json"))
+    return any(key.startswith("workspaces") for key in keys) or tree.has(posixpath.join(folder, "pnpm-workspace.yaml"))
 
 
 def _follow_node(walk: Walk, call: Call) -> None:

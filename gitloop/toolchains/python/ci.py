@@ -29,7 +29,8 @@ COMMANDS = {
         |uv (tool|python) install|uv self|pipx (install|inject|ensurepath)|poetry self|playwright install
         |(poetry|pdm) config(?!.* --local)""",
     Kind.NOTHING: rf"""{_PIP} (list|freeze|show|cache dir|debug)|python[\d.]* -VV?$|tox( .*)? --notest|uv (tree|cache)
-        |poetry (show|env info)|coverage erase|pre-commit install|nox( .*)? --install-only""",
+        |poetry (show|env info)
+        |pytest( .*)? --(co|collect-only)|coverage erase|pre-commit install|nox( .*)? --install-only""",
     Kind.INSTALL: rf"""{_PIP} (install|sync|uninstall)|uv (sync|venv)|(poetry|pdm|pipenv|flit) (install|sync)|venv
         |virtualenv|hatch env create|{_SETUP} (install|develop)|maturin develop""",
     Kind.TESTS: rf"py\.?test|unittest|nose2|nosetests|trial|stestr|doctest|hatch test|{_MANAGE} test|{_SETUP} test",

@@ -1,14 +1,12 @@
 """Python's tools: their settings, and what they start."""
 
-import ast
 import posixpath
 import re
-from functools import cache
 
-from gitloop.toolchains.judge import general, programs, tasks
+from gitloop.toolchains.judge import general, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.walk import Walk
-from gitloop.toolchains.python import pre_commit, tox
+from gitloop.toolchains.python import pre_commit, task_files, tox
 
 FROZEN_UV = "uv --frozen"
 _SOURCES = ["*.py", "*.pyi", "*.ipynb"]
@@ -95,35 +93,17 @@ def _follow_poe(walk: Walk, call: Call) -> None:
 
 
 def _follow_nox(walk: Walk, call: Call) -> None:
+    chosen = " ".join(call.operands) if {"-s", "-e", "--session", "--sessions"} & set(call.words) else ""
     for word in call.option("-f", "--noxfile") or ["noxfile.py"]:
         for path in walk.files(word, call):
             walk.scripts.update(walk.tree.with_links(path))
-            walk.read(path, _with_sessions(walk.tree.text(path), call), call)
+            walk.read(path, task_files.asked_part(walk.tree.text(path), chosen), call)
 
 
-@cache
-def _with_sessions(text: str, call: Call) -> str:
-    """A noxfile, without the sessions that neither the call nor the rest of the file names."""
-    statements = programs.python_statements(text)
-    if statements is None:
-        return text
-    sessions = {
-        node.name: ast.unparse(node)
-        for node in statements
-        if isinstance(node, ast.FunctionDef) and "session" in "".join(map(ast.unparse, node.decorator_list))
-    }
-    rest = "\n".join(ast.unparse(node) for node in statements if getattr(node, "name", None) not in sessions)
-    chosen = " ".join(call.operands) if {"-s", "-e", "--session", "--sessions"} & set(call.words) else ""
-    listed = re.search(r"options\.sessions *=.*", rest)
-    asked = re.findall(r"[\w-]*[a-z]", re.sub(r"-\d[\d.]*", "", chosen or (listed[0] if listed else "")))
-    kept = [
-        name
-        for name, source in sessions.items()
-        if (not asked and "default=False" not in source)
-        or any(name == each.replace("-", "_") or f"name='{each}'" in source for each in asked)
-    ]
-    kept += [name for name in sessions for each in kept if f"notify('{name}'" in sessions[each]]
-    return "\n".join([rest, *(sessions[name] for name in kept)]) if kept else text
+def _follow_invoke(walk: Walk, call: Call) -> None:
+    for path in walk.files("tasks.py", call):
+        walk.scripts.update(walk.tree.with_links(path))
+        walk.read(path, task_files.asked_part(walk.tree.text(path), " ".join(call.operands)), call)
 
 
 def _follow_pytest(walk: Walk, call: Call) -> None:
@@ -163,6 +143,7 @@ TOOLS = [
     Tool("hatch", checks=False, follow=_follow_hatch),
     Tool("poe", tables={"pyproject.toml": ["tool.poe.env*", "tool.poe.include"]}, merges=True, follow=_follow_poe),
     Tool("tox", follow=tox.follow),
+    Tool("invoke", ["inv"], checks=False, follow=_follow_invoke),
     Tool("nox", follow=_follow_nox),
     Tool(
         "pre-commit",

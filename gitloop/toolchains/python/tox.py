@@ -43,14 +43,17 @@ class Environments:
                 found = {_as_ini(key.removeprefix(start)): each for key, each in found.items() if key.startswith(start)}
                 self.is_ini &= not found or bool(self.keys)
             own = {key.replace("tox:tox.", "tox."): each for key, each in found.items()}
-            self.keys = self.keys or {key: each for key, each in own.items() if re.match("tox|testenv|gh", key)}
+            if not self.keys and any(re.match("tox|testenv", key) for key in own):
+                self.keys = own
 
     def setting(self, name: str, pattern: str) -> Any:
         """The environment's own, or else that of all."""
         found = {}
         for key, value in self.keys.items():
             section, _, option = key.rpartition(".")
-            if re.fullmatch(pattern, option) and (section == "testenv" or name in _names(section.partition(":")[2])):
+            if re.fullmatch(pattern, option) and (
+                section == "testenv" or name in _names(section.partition("testenv:")[2])
+            ):
                 found[section != "testenv"] = value
         value = found.get(True, found.get(False))
         return _for_factors(value, name) if isinstance(value, str) else value
@@ -132,8 +135,12 @@ def pieces(words: list[str], tree: Tree, folder: str, variables: Mapping[str, st
     start = (
         launcher + program + re.sub(f"{_CHOOSING}|{_ONLY_FOR_CI}", "", re.sub(r"^ (p|run-parallel)\b", " run", options))
     )
-    counting = (name for name in names if str(environments.setting(name, "ignore_outcome")).lower() != "true")
-    return [f"{start} -e {name}{dashes}{arguments}".rstrip().split(" ") for name in counting]
+
+    def piece(name: str) -> list[str]:
+        is_ignored = str(environments.setting(name, "ignore_outcome")).lower() == "true"
+        return f"{start} -e {name}{dashes}{arguments}{' || true' * is_ignored}".rstrip().split(" ")
+
+    return list(map(piece, names))
 
 
 def _nearest(names: list[str]) -> list[str]:
@@ -217,7 +224,8 @@ def _follow_commands(walk: Walk, call: Call, value: object) -> None:
     text = re.sub(
         r"\{(?:posargs:?|env:\w+:)([^{}]*)\}|\{(?:tox_?root|toxinidir|env_?bin_?dir)\}(?:/|\{/\})", r"\1", text
     )
-    walk.shell(re.sub(r"(?m)^\s*([\w!,{}-]+: +|commands\w* *= *)?[-!]? *", "", text), call)
+    text = re.sub(r"(?m)^\s*([\w!,{}-]+: +|commands\w* *= *)?", "", text.replace("{homedir}", "~"))
+    walk.shell(re.sub(r"(?m)^! *", "", re.sub(r"(?m)^- +([^\\\n]*)$", r"\1 || true", text)), call)
 
 
 def _words(value: object) -> Iterator[str]:

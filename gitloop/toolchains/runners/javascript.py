@@ -29,10 +29,17 @@ class Vitest(Runner):
 
 class NodeTest(Runner):
     name = "node:test"
+    other_reasons = "hookFailed|coverage does not meet threshold"
     isolates_files = True
 
     def is_started_by(self, words: list[str]) -> bool:
         return words[0] == "node" and "--test" in words
+
+    def has_only_failed_tests(self, status: int, lines: list[str]) -> bool:
+        """A group whose hook has failed is listed among the failures, but is neither counted nor in the report."""
+        counted = sum(int(found[1]) for line in lines if (found := re.match(r"\S (?:fail|cancelled) (\d+)$", line)))
+        listed = sum(line.startswith("test at ") for line in lines)
+        return listed <= counted and super().has_only_failed_tests(status, lines)
 
 
 class Jest(Runner):
@@ -49,7 +56,8 @@ class Jest(Runner):
         messages = dict(_failures(lines))
         outcomes = [*_passed_or_skipped(lines), *((test, CaseOutcome.FAILED) for test in messages)]
         totals = [int(found[1]) for line in lines if (found := re.match(r"Tests: .*?(\d+) total", line))]
-        return Report(outcomes, messages, total=sum(totals), has_ended=bool(totals))
+        failed = [int(found[1]) for line in lines if (found := re.match(r"Tests: +(\d+) failed", line))]
+        return Report(outcomes, messages, total=sum(totals), has_ended=bool(totals) and sum(failed) == len(messages))
 
     def prints_passing_tests(self, run: Command) -> bool:
         return not {"--verbose", "--verbose=true"}.isdisjoint(commands.words(run))

@@ -25,15 +25,15 @@ class Unittest(Runner):
     def read_output(self, lines: list[str]) -> Report:
         outcomes = {}
         for before, line in pairwise(lines):
-            found = re.match(r"(FAIL|ERROR)(?: \[[\d.]+s\])?: (\S+) \(([\w.]+)\)", line)
+            found = re.match(r"(FAIL|ERROR)(?: \[[\d.]+s\])?: (\S+) \(([\w.]+)\)(.*)", line)
             if found and before.startswith("======"):
-                test = TestId.of(found[3].removesuffix(f".{found[2]}"), found[2])
+                test = TestId.of(found[3].removesuffix(f".{found[2]}"), found[2] + found[4])  # with its subtest
                 outcomes[test] = CaseOutcome.FAILED if found[1] == "FAIL" else CaseOutcome.ERROR
         counts = [int(found[1]) for line in lines if (found := re.match(r"Ran (\d+) tests? in ", line))]
         return Report(list(outcomes.items()), total=sum(counts), has_ended=bool(counts))
 
     def as_reported(self, written: str) -> TestId:
-        return TestId(written) if "::" in written else TestId.of(*written.rpartition(".")[::2])
+        return TestId(written) if "::" in written else TestId(re.sub(r"^([\w.]+)\.", r"\1::", written))
 
     def as_written(self, test: TestId, root: object) -> str:
         return f"{test.owner}.{test.name}"
@@ -57,14 +57,14 @@ class Mocha(Runner):
         }
         start = next((place for place, line in enumerate(lines) if re.match(r"  \d+ failing", line)), len(lines))
         messages: dict[TestId, str] = {}
-        number = 1
+        failed: list[TestId] = []
         for place, line in enumerate(lines[start:], start):
-            if line.startswith(f"  {number}) "):
+            if line.startswith(f"  {len(failed) + 1}) "):
                 block = [line.partition(") ")[2], *map(str.strip, lines[place + 1 : place + 30])]
                 groups = list(takewhile(lambda each: not each.endswith(":"), block))
                 title, message, *_ = [*block[len(groups) :], "", ""]
-                messages[TestId(" > ".join([*groups, title.removesuffix(":")]))] = message
-                number += 1
-        outcomes = [(test, CaseOutcome.FAILED) for test in messages]
-        has_ended = "passing" in counts and counts.get("failing", 0) == number - 1
+                failed.append(TestId(" > ".join([*groups, title.removesuffix(":")])))
+                messages[failed[-1]] = message
+        outcomes = [(test, CaseOutcome.FAILED) for test in failed]
+        has_ended = "passing" in counts and counts.get("failing", 0) == len(failed)
         return Report(outcomes, messages, total=sum(counts.values()), has_ended=has_ended)

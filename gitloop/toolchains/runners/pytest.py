@@ -22,7 +22,7 @@ class Pytest(Runner):
     listing_arguments = ("--collect-only", "--verbosity=-1")
     prints_its_tests = True
     other_reasons = r"^!{3,} (Interrupted|stopping|KeyboardInterrupt|_pytest.outcomes.Exit|xdist.*Interrupted)"
-    other_reasons += r"|^INTERNALERROR|^(FAIL Required test coverage|ERROR: Coverage failure)"
+    other_reasons += r"|^SUBFAIL|^INTERNALERROR|^(FAIL Required test coverage|ERROR: Coverage failure)"
 
     def prints_passing_tests(self, run: Command) -> bool:
         return False
