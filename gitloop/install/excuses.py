@@ -28,12 +28,22 @@ def to_list(gate: GateWorktree, commit: str, check: Check, run: CheckRun) -> tup
         return [], ""
     if not are_few(run):
         counts = f"{len(run.failures) + len(run.excused_tests)} of its {run.result.tests} tests"
-        return [], f"{counts} fail. That is over a tenth, so the environment is probably wrong, and none is listed"
+        return (
+            [],
+            f"{counts} fail. That is over a tenth, so the environment is probably wrong{_lacking(run)}",
+        )
     if obstacle := known_failures.obstacle_in_command(gate.repo, commit, check):
         return [], f"it fails {listing(run.failures, 1)}, which can't be excused since {obstacle}"
     runner = toolchains.runner_of(check)
     written = (runner.as_written(test, gate.path / check.folder) for test in run.failures)
     return [each for each in written if each not in check.known_failures], ""
+
+
+def _lacking(run: CheckRun) -> str:
+    output = run.log.read_text(errors="replace") if run.log else ""
+    patterns = filter(None, (each.lacking_package for each in toolchains.TOOLCHAINS))
+    names = sorted({name for pattern in patterns for name in re.findall(pattern, output)})
+    return f". Have setup install {listing(names)}" if names else ""
 
 
 def _missing_program(run: CheckRun) -> str | None:

@@ -180,7 +180,7 @@ class Trial:
 
     def _fall_back(self, tried: _Tried, failure: _Failure) -> None:
         """Tests that have no other way left stay in the config, as CI has them."""
-        draft = tried.draft
+        draft = replace(tried.draft, fallbacks=[]) if failure.run.service_failed else tried.draft  # they need it too
         first = tried.first_failure or failure
         written = {(each.folder, commands.text(each.run)) for each in self._own.checks.values()}
         new = [each for each in draft.fallbacks if (each.check.folder, commands.text(each.check.run)) not in written]

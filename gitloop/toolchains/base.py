@@ -44,6 +44,7 @@ class Detected(Struct, kw_only=True):
     rerun: str | None = None
     variables: dict[str, str] = {}
     setup: str | None = None
+    fuller_setup: str | None = None  # to try if the tests fail with `setup`
     setup_inputs: list[str] | None = []  # None: setup builds from the sources
     keep: list[str] = []
     covers: list[str] = []  # the folders below the root that hold a project of their own, and that `run` tests too
@@ -118,9 +119,11 @@ class Toolchain(ABC):
     # no folder. One that only starts others, such as a launcher or a task runner, has no kind of its own.
     commands: Mapping[Kind, str] = {}
     task_runners: Sequence[str] = ()  # programs whose operands are names that the project chose
+    builds_by_default: Sequence[str] = ()  # those whose default task is taken for a build
     own_status: Sequence[str] = ()  # those that don't exit with the status of the command that failed
     actions: Mapping[str, Callable[[Mapping[str, str]], str]] = {}  # what a GitHub action runs, given its inputs
     downloads: Mapping[str, str] = {}  # how to get each of its programs, such as "install Go"
+    lacking_package: str | None = None  # a regular expression for the name of one, in the output of tests
     wrong_versions: Mapping[str, str] = {}  # what to say, by a regular expression for output that asks for another
 
     def for_gate(self, words: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gitloop.policy.values import Command
 from gitloop.toolchains import TOOLCHAINS, common, places
 from gitloop.toolchains.base import Toolchain
+from gitloop.toolchains.judge import programs
 from gitloop.toolchains.judge.tool import Call
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.judge.walk import ROOT, Walk
@@ -132,7 +133,8 @@ class Reach:
         program = posixpath.basename(call.words[0])
         if any(program in each.task_runners for each in TOOLCHAINS):
             tasks = call._replace(words=call.words[: (*call.words, "--").index("--")]).operands
-            names = [word for word in tasks if not re.search("[=/]", word)]
+            names = [word for word in tasks if not re.search(r"[=/$]|^\d+$", word)]
+            names = names or ["build" for each in TOOLCHAINS if program in each.builds_by_default]
         else:
             names = self.walk.files_run.get(call, [])[:1]
             in_folder = [posixpath.basename(posixpath.dirname(path)) for path in names]
@@ -151,6 +153,10 @@ class Reach:
         """Whether the command itself tests something, as `grep -q` does."""
         own = [call for call in self.direct if call.words != ("exit",) and call.words[0] != "cd"]
         return any(call.words[0] in ("exit", "false", "diff", "cmp") for call in own)
+
+    @property
+    def shell_scripts(self) -> list[str]:
+        return [path for path in self.walk.scripts if programs.is_shell(path, self._tree.text(path))]
 
     @property
     def needs_database(self) -> bool:

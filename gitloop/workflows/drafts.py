@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from gitloop.toolchains.project import Project
 from gitloop.toolchains.reach import known
 from gitloop.workflows import services
 from gitloop.workflows.model import Container, Job
+from gitloop.workflows.services import ServiceDraft
 from gitloop.workflows.taken import JobCommand, Uncovered
 
 _NEED_SERVICES = {Kind.TESTS, Kind.BROWSER_TESTS, Kind.MIGRATIONS}
@@ -42,6 +44,7 @@ class Draft(Struct, frozen=True, kw_only=True):
     hint: str = ""  # tells its name from that of another of its kind
     commands: list[str] = []  # the identities of those in CI that it came from
     setup: Setup = Setup()
+    installs: list[str] = []  # the part of its setup that is CI's own
     services: dict[str, Service] = {}
     lacks: dict[str, Uncovered] = {}  # the services that can't start here
     toolchain: str | None = None  # of its tests
@@ -107,7 +110,10 @@ def of_detected(usual: Detected, source: str, toolchain: str | None = None) -> D
         variables=usual.variables,
     )
     setup = Setup([usual.setup] if usual.setup else [], usual.setup_inputs, usual.keep)
-    return Draft(kind=Kind.TESTS, check=check, source=source, setup=setup, toolchain=toolchain, hint=toolchain or "")
+    draft = Draft(kind=Kind.TESTS, check=check, source=source, setup=setup, toolchain=toolchain, hint=toolchain or "")
+    if usual.fuller_setup and usual.fuller_setup != usual.setup:
+        return draft.or_else(replace(draft, setup=replace(setup, steps=[usual.fuller_setup])))
+    return draft
 
 
 def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, context: Context) -> Draft:
@@ -151,6 +157,7 @@ def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, c
         hint=posixpath.basename(folder or next(iter(tools), "")),
         commands=[each.identity for each in parts if each.is_check],
         setup=_setup(needs, installs, own, context.tree),
+        installs=[each.statement.text for each in installs],
         toolchain=tested_by.name if tested_by else None,
     )
     is_served = (
@@ -267,7 +274,7 @@ def _behind(part: JobCommand, text: str) -> str:
 
 
 def with_services(draft: Draft, containers: list[Container], tree: Tree) -> Draft:
-    found = {each.name: (each, services.draft(each, draft.check.variables, tree)) for each in containers}
+    found = dict(_service_drafts(containers, draft.check.variables, tree))
     started = {name: each.service for name, (_, each) in found.items() if each.service}
     lacks = {
         name: Uncovered(f"service {name}", container.source, each.lacks)
@@ -284,9 +291,32 @@ def with_services(draft: Draft, containers: list[Container], tree: Tree) -> Draf
     )
 
 
+def _port_variable(container: Container) -> str:
+    return re.sub(r"\W", "_", f"PORT_OF_{container.name}".upper(), flags=re.ASCII)
+
+
+def _service_drafts(
+    containers: list[Container], variables: dict[str, str], tree: Tree
+) -> Iterator[tuple[str, tuple[Container, ServiceDraft]]]:
+    """One variable may hold the addresses of several. Each then builds on the value that the one before it gave."""
+    alone = [services.draft(each, variables, tree).service for each in containers]
+    counts = Counter(name for service in filter(None, alone) for name in service.variables)
+    for container in containers:
+        found = services.draft(container, variables, tree)
+        own = found.service.variables if found.service else {}
+        shared = {name: value for name, value in own.items() if counts[name] > 1 and "://" in value}
+        if found.service and shared:
+            port = _port_variable(container)
+            variables = variables | {
+                name: re.sub(r"\$\{?GITLOOP_PORT\}?", f"${{{port}}}", each) for name, each in shared.items()
+            }
+            found = found._replace(service=replace(found.service, variables=own | {port: "$GITLOOP_PORT"}))
+        yield container.name, (container, found)
+
+
 def _with_own_address(check: Check, container: Container, service: Service) -> tuple[Check, Service]:
     """A port in the command itself would lead to whatever listens there on this machine."""
-    variable = re.sub(r"\W", "_", f"PORT_OF_{container.name}".upper(), flags=re.ASCII)
+    variable = _port_variable(container)
     ports = "|".join(services.ports_of(container)) or "(?!)"
     hosts = "|".join(map(re.escape, container.hosts)) or "(?!)"
 

@@ -162,6 +162,7 @@ def _job(tree: Tree, path: str, name: str, job: dict[str, Any], place: _Place) -
         containers=[each for each in containers if each.image],
         machine=matrix.machine(entry, tree) | reader.versions,
         shard=matrix.shard(entry),
+        marks=["GITHUB_ACTIONS"],
         obstacle=obstacle,
     )
 

@@ -199,6 +199,7 @@ def _job(
         containers=[_container(each, variables) for each in _listed(whole, job.get("services"))],
         machine=matrix.machine(entry, tree) | ({f"{image}-version": version} if version else {}),
         shard=matrix.shard(entry),
+        marks=["GITLAB_CI"],
         obstacle=obstacle,
     )
 

@@ -68,7 +68,7 @@ class Grouped:
             return groups[-1] if groups and groups[-1][-1] is previous else None
         if each.kinds & CHECKS == {Kind.COVERAGE}:
             maker = Kind.TESTS
-        elif re.search(r"(?<![\w-])dist/", each.statement.text):
+        elif _reads_packages(each):
             maker = Kind.PACKAGE
         else:
             return None
@@ -78,7 +78,7 @@ class Grouped:
         """If it can't pass here, each of its checks is tried with only what comes before it, and then by itself."""
         checks = [each for each in parts if each.is_check]
         if len(checks) > 1:
-            alone = (each for each in checks if not each.kinds <= _FOLLOW_ANOTHER)
+            alone = (each for each in checks if not each.kinds <= _FOLLOW_ANOTHER and not _reads_packages(each))
             return replace(self._of(parts), fallbacks=[self._one(each, self._making(parts, each)) for each in alone])
         return self._one(parts[-1], parts[:-1])
 
@@ -114,6 +114,10 @@ class Grouped:
 
     def _of(self, parts: list[JobCommand]) -> Draft:
         return drafts.of_commands(parts, self._installs(parts[-1]), self._job, self._context)
+
+
+def _reads_packages(command: JobCommand) -> bool:
+    return bool(re.search(r"(?<![\w-])dist/", command.statement.text))
 
 
 def _up_to_last_check(parts: list[JobCommand]) -> list[JobCommand]:

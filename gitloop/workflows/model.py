@@ -41,6 +41,7 @@ class Job(Struct, frozen=True, kw_only=True):
     containers: list[Container] = []
     machine: dict[str, str] = {}  # the versions that it sets up, and what else in its matrix describes the machine
     shard: str = ""  # the values of its matrix that choose a part of the tests
+    marks: list[str] = []  # the variables by which a script can tell that it runs in this CI
     is_after_merge: bool = False  # it runs only for a push to the target
     is_elsewhere: bool = False  # another repository holds its steps
     obstacle: str = ""  # why none of its steps can be taken

@@ -94,8 +94,8 @@ def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
             key = _what_it_runs(draft, job)
             taken = {command for each in chosen.values() for command in each.commands}
             if key in chosen:
-                if draft.source != chosen[key].source and (own := _other_variables(draft, chosen[key])):
-                    reason = "the gate runs it only with another job's variables"
+                if draft.source != chosen[key].source and (own := _what_differs(draft, chosen[key])):
+                    reason = "the gate runs it only with another job's variables and packages"
                     uncovered.append(Uncovered(f"{own} {draft.commands[-1]}", draft.source, reason))
                 if draft.check not in tried[key] and len(tried[key]) <= _OTHER_ENTRIES:
                     chosen[key] = chosen[key].or_else(replace(draft, fallbacks=[]))
@@ -110,9 +110,11 @@ def _from_jobs(jobs: list[ReadJob], context: Context) -> Offer:
     return Offer([each for each in chosen.values() if not _is_part_of_another(each, chosen.values())], uncovered)
 
 
-def _other_variables(draft: Draft, chosen: Draft) -> str:
-    own = draft.check.variables.items() - chosen.check.variables.items()
-    return " ".join(f"{name}={value}" for name, value in sorted(own) if "$PWD" not in value)
+def _what_differs(draft: Draft, chosen: Draft) -> str:
+    """Its own installs and variables, as they would stand before its command."""
+    installs = [f"{step};" for step in draft.installs if step not in chosen.installs]
+    variables = sorted(draft.check.variables.items() - chosen.check.variables.items())
+    return " ".join([*installs, *(f"{name}={value}" for name, value in variables if "$PWD" not in value)])
 
 
 def _plain(identity: str) -> str:
@@ -163,7 +165,8 @@ def _without_scripts(install: str) -> str:
 def _with_data_stores(draft: Draft, tree: Tree) -> Draft:
     """Nothing says that the tests need them, so only those that can start here are added."""
     startable = [each for each in compose.data_stores(tree) if not drafts.with_services(draft, [each], tree).lacks]
-    return drafts.with_services(draft, startable, tree)
+    fallbacks = [_with_data_stores(each, tree) for each in draft.fallbacks]
+    return replace(drafts.with_services(draft, startable, tree), fallbacks=fallbacks)
 
 
 def _with_tests(found: list[Draft], usual: list[Draft]) -> list[Draft]:
@@ -196,7 +199,8 @@ def _in_setting_of(draft: Draft, other: Draft) -> Draft:
     """Tests must not reach for a database of the developer's own."""
     own = {name: value for name, value in other.check.variables.items() if "$PWD" not in value}
     check = replace(draft.check, services=other.check.services, variables=own | draft.check.variables)
-    return replace(draft, check=check, services=other.services, lacks=other.lacks)
+    fallbacks = [_in_setting_of(each, other) for each in draft.fallbacks]
+    return replace(draft, check=check, services=other.services, lacks=other.lacks, fallbacks=fallbacks)
 
 
 def _migration_checks(found: list[Draft], usual: list[Draft], project: Project) -> list[Draft]:

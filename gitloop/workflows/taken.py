@@ -133,9 +133,16 @@ class ReadJob:
                 each = Statement(self._shell.sourcing + each.text)
             reach = _reach(self._tree, commands.text(placed(each.text, folder, plain)))
             kinds = _kinds(reach)
+            asked = {
+                name: "true"
+                for name in self.job.marks
+                if any(name in self._tree.text(path) for path in reach.shell_scripts)
+            }
             shard = self.job.shard if kinds & {Kind.TESTS, Kind.BROWSER_TESTS} else ""
             identity = str(Identity(masked, folder, shard))
-            yield JobCommand(each, identity, folder, variables, step.has_pipefail, reach, kinds, self._containers)
+            yield JobCommand(
+                each, identity, folder, variables | asked, step.has_pipefail, reach, kinds, self._containers
+            )
 
     def _note_containers(self, statement: Statement) -> bool:
         words = statement.plain_words

@@ -186,13 +186,14 @@ def test_other_sessions_and_tasks_of_a_file_dont_make_a_check_unsafe(runs):
 def test_what_ci_installs_on_its_machine_goes_into_the_worktree(offered):
     steps = ["sudo apt-get install a\npip install --user -r dev.txt", "pipx install nox==1", "npm i -g eslint", "mypy"]
     (draft,) = offered({WORKFLOW: workflow(*steps), "dev.txt": "mypy"}).drafts
+    path = "$PWD/.venv/bin:$PWD/.gitloop/tools/.venv/bin:$PWD/.gitloop/tools/bin:$PATH"
     assert draft.setup.steps[-4:] == [
-        'export PATH="$PWD/.venv/bin:$PWD/.gitloop/tools/bin:$PATH" VIRTUAL_ENV="$PWD/.venv"',
+        f'export PATH="{path}" VIRTUAL_ENV="$PWD/.venv"',
         "pip install -r dev.txt",
-        ".gitloop/tools/bin/pip install nox==1",
+        ".gitloop/tools/.venv/bin/pip install nox==1",
         "npm install --global --prefix .gitloop/tools eslint",
     ]
-    assert draft.check.variables["PATH"] == "$PWD/.venv/bin:$PWD/.gitloop/tools/bin:$PATH"
+    assert draft.check.variables["PATH"] == path
     assert "dev.txt" in draft.setup.inputs
 
 
@@ -204,7 +205,7 @@ def test_setup_that_copies_the_project_runs_for_each_change(offered, install, is
 
 def test_the_environment_lies_where_flake8_doesnt_look(offered):
     (draft,) = offered({WORKFLOW: workflow("pip install flake8", "flake8 . --count", "flake8 . --exit-zero")}).drafts
-    assert draft.check.variables["VIRTUAL_ENV"] == "$PWD/.eggs/venv"
+    assert draft.check.variables["VIRTUAL_ENV"] == "$PWD/.eggs/.venv"
 
 
 @pytest.mark.parametrize(
@@ -524,3 +525,49 @@ def test_gitlab_follows_a_folder_from_the_matrix_and_takes_no_secret(offered):
     found = offered({".gitlab-ci.yml": ci, "a/x": "", "b/x": ""})
     assert [(each.check.folder, each.check.run) for each in found.drafts] == [("a", "mypy"), ("b", "mypy")]
     assert {each.command for each in found.uncovered if each.reason == SECRET} == {"ruff check", "flake8"}
+
+
+def test_one_variable_may_hold_the_addresses_of_two_services(offered, docker_is_down):
+    job = """
+        env: {URLS: 'mysql://localhost:3306/a,postgresql://localhost:5432/a'}
+        services: {my: {image: mysql, ports: ['3306:3306']}, pg: {image: postgres, ports: ['5432:5432']}}
+    """
+    (draft,) = offered({WORKFLOW: workflow("mocha", job=job)}).drafts
+    assert draft.services["my"].variables["PORT_OF_MY"] == "$GITLOOP_PORT"
+    assert (
+        draft.services["pg"].variables["URLS"]
+        == "mysql://127.0.0.1:${PORT_OF_MY}/a,postgresql://127.0.0.1:$GITLOOP_PORT/a"
+    )
+
+
+def test_a_recipe_with_a_computed_option_is_followed(runs):
+    recipes = "cov:\n  uv run {{ if a != '' { '-p ' + a } else { '' } }} --group b coverage run -m unittest\n"
+    assert runs({WORKFLOW: workflow("just a=1 cov"), "justfile": recipes}) == ["just a=1 cov"]
+
+
+def test_a_script_that_asks_is_told_which_ci_it_stands_for(offered):
+    files = {"lint.sh": script('[ -n "$GITHUB_ACTIONS" ] || mypy', "ruff check")}
+    found = offered({WORKFLOW: workflow("./lint.sh", "mypy a")} | files)
+    assert [each.check.variables for each in found.drafts] == [{"GITHUB_ACTIONS": "true"}, {}]
+
+
+def test_other_versions_of_packages_are_listed(offered):
+    older = workflow("pip install 'a<2'", "mypy", "pnpm add typescript@5", "npm i typescript@4")
+    found = offered({WORKFLOW: workflow("pip install a", "mypy"), ".github/workflows/x.yml": older})
+    assert {each.command for each in found.uncovered} == {
+        "pip install 'a<2'; mypy",
+        "pnpm add typescript@5",
+        "npm i typescript@4",
+    }
+
+
+def test_detected_tests_are_tried_with_every_extra_too(offered):
+    manifest = '[project]\nname = "a"\noptional-dependencies = {test = [], yaml = []}\n'
+    (draft,) = offered({"pyproject.toml": manifest, "test_a.py": ""}).drafts
+    assert ("'.[test]'" in draft.setup.steps[0], "'.[test,yaml]'" in draft.fallbacks[0].setup.steps[0]) == (True, True)
+
+
+def test_makes_default_goal_may_be_the_install(offered):
+    makefile = b"init:\n\tpip install -r dev.txt\nlint:\n\tmypy\n"
+    (draft,) = offered({WORKFLOW: workflow("make", "make lint"), "Makefile": makefile}).drafts
+    assert (draft.check.run, draft.setup.steps[-1]) == ("make lint", "make")

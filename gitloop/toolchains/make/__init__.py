@@ -21,7 +21,7 @@ class Make(Toolchain):
     recipes = {"make": "Makefile"}
     task_runners = ("make", "gmake", "just", "task")
     own_status = ("make", "gmake", "task")
-    commands = {Kind.BUILD: r"g?make( -j ?\S*| -[a-z]+| \w+=\S*)*( all)?$"}
+    builds_by_default = ("make", "gmake")
 
     def detect(self, project: Project) -> Detected | None:
         text = next((project.text(name) for name in makefiles.NAMES if name in project.names), "")

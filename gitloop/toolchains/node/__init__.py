@@ -119,6 +119,7 @@ class Node(Toolchain):
     task_runners = (*MANAGERS, "turbo", "nx", "lerna", "run-s", "run-p", "npm-run-all", "grunt", "gulp")
     actions = ci.ACTIONS
     downloads = ci.DOWNLOADS
+    lacking_package = r"Cannot find (?:module|package) '([@\w][^']*)"
     for_gate = staticmethod(ci.for_gate)
 
     def detect(self, project: Project) -> Detected | None:

@@ -16,7 +16,9 @@ COMMANDS = {
     Kind.OUTSIDE: rf"""(?!{re.escape(" ".join(INTO_TOOLS))} )({_GLOBAL})|{_MANAGER} (config (set|delete)|set|link)
         |corepack (enable|prepare|install)|(playwright|cypress) install(-deps)?|nvm""",
     Kind.NOTHING: rf"(node|npm|pnpm|yarn|bun) -v$|{_MANAGER} (ls|list|config get|store path|cache dir)",
-    Kind.INSTALL: rf"{_MANAGER} (install|i|ci|add|clean-install|rebuild|dedupe$)|yarn( -\S+)*$|lerna bootstrap",
+    # One that names a version would replace the locked one, for all checks.
+    Kind.INSTALL: rf"""{_MANAGER} (install|i|ci|clean-install|rebuild|dedupe$)(?!.* [^-\s]\S*@)|yarn( -\S+)*$
+        |{re.escape(" ".join(INTO_TOOLS))}|lerna bootstrap""",
     Kind.TESTS: r"""jest|vitest|_?mocha|ava|tape?|jasmine|uvu|borp|lab|qunit|(node|tsx)( \S+)* --test
         |(bun|react-scripts) test""",
     Kind.BROWSER_TESTS: "playwright test|cypress run|karma|wdio|ng (test|e2e)|wtr|web-test-runner",

@@ -55,6 +55,7 @@ class Python(Toolchain):
     actions = ci.ACTIONS
     downloads = ci.DOWNLOADS
     wrong_versions = ci.WRONG_VERSIONS
+    lacking_package = ci.LACKING_PACKAGE
     for_gate = staticmethod(ci.for_gate)
     pieces = staticmethod(ci.pieces)
     needs = staticmethod(ci.needs)
@@ -90,6 +91,7 @@ class Python(Toolchain):
             tests=["tests/", "test/", "testing/", *_TEST_FILES, *(["test*.py"] if manage else [])],
             regenerate={name: command for name, command in _RELOCK.items() if name in project.names},
             setup=setup.command,
+            fuller_setup=installing.setup_for(project, runners, members, all_extras=True).command,
             setup_inputs=setup.inputs + project.present(*installing.COMPILED),
             covers=members,
             environment=".venv",

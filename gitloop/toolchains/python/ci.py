@@ -31,7 +31,7 @@ COMMANDS = {
     Kind.NOTHING: rf"""{_PIP} (list|freeze|show|cache dir|debug)|python[\d.]* -VV?$|tox( .*)? --notest|uv (tree|cache)
         |poetry (show|env info)
         |pytest( .*)? --(co|collect-only)|coverage erase|pre-commit install|nox( .*)? --install-only""",
-    Kind.INSTALL: rf"""{_PIP} (install|sync|uninstall)|uv (sync|venv)|(poetry|pdm|pipenv|flit) (install|sync)|venv
+    Kind.INSTALL: rf"""{_PIP} (install|sync)|uv (sync|venv)|(poetry|pdm|pipenv|flit) (install|sync)|venv
         |virtualenv|hatch env create|{_SETUP} (install|develop)|maturin develop""",
     Kind.TESTS: rf"py\.?test|unittest|nose2|nosetests|trial|stestr|doctest|hatch test|{_MANAGE} test|{_SETUP} test",
     Kind.TYPES: "d?mypy|(based)?pyright|ty check|pyre(fly)?|pytype|stubtest",
@@ -75,7 +75,10 @@ WRONG_VERSIONS = dict.fromkeys(
     ],
     _GET_PYTHON,
 )
-_TOOLS_PIP = f"{common.TOOLS_FOLDER}/bin/pip"
+LACKING_PACKAGE = r"No module named '(\w+)"
+# Build tools and formatters skip a folder called .venv, wherever it lies.
+_TOOLS = f"{common.TOOLS_FOLDER}/.venv"
+_TOOLS_PIP = f"{_TOOLS}/bin/pip"
 _CHOOSE_PACKAGES = r"--(locked|frozen|(no-)?dev|all-\w+|no-default-groups)|--((only-|no-)?group|extra|package)[ =]\S+"
 _UV_OPTIONS = (
     rf"(?: (?:{_CHOOSE_PACKAGES}|--(?:with|python(?:-preference)?|project|directory|env-file)[ =]\S+|-p \S+|-\S+))*"
@@ -123,8 +126,8 @@ def needs(use: Use) -> Needs:
     if tools := _missing_tools(use, programs, has_environment=bool(filling)):
         found.first += [f"{_TOOLS_PIP} install -q {name}" for name in tools]
     if tools or any(call.words[0] == _TOOLS_PIP for call in every):
-        found.first[:0] = [common.HIDE_TOOLS, f"python3 -m venv {common.TOOLS_FOLDER}"]
-        found.folders_on_path.append(f"{common.TOOLS_FOLDER}/bin")
+        found.first[:0] = [common.HIDE_TOOLS, f"python3 -m venv {_TOOLS}"]
+        found.folders_on_path.append(f"{_TOOLS}/bin")
     if filling:
         folder = _environment(use)
         found.first += [f"python3 -m venv {folder}", "export PIP_REQUIRE_VIRTUALENV=true"]
@@ -168,8 +171,8 @@ def _environment(use: Use) -> str:
         replaced = re.search(r"(?m)^exclude *=(.*(?:\n[ \t].*)*)", settings)
         if ".venv" not in settings:
             skipped = re.findall(r"\.?v?env\b|\.[nt]ox|\.eggs", replaced[1]) if replaced else [".eggs"]
-            return f"{skipped[0]}/venv" if skipped else ".venv"
-    return ".gitloop/venv" if "uv.lock" in use.project.names and "uv" in programs else ".venv"
+            return f"{skipped[0]}/.venv" if skipped else ".venv"
+    return ".gitloop/.venv" if "uv.lock" in use.project.names and "uv" in programs else ".venv"
 
 
 def _sync_for(call: Call, tree: Tree) -> str | None:

@@ -28,12 +28,13 @@ class Setup(NamedTuple):
     inputs: list[str]
 
 
-def setup_for(project: Project, runners: list[str], members: list[str]) -> Setup:
+def setup_for(project: Project, runners: list[str], members: list[str], *, all_extras: bool = False) -> Setup:
     pyproject = project.table("pyproject.toml", document.parse_toml)
     meta = pyproject.get("project", {})
     tools = pyproject.get("tool", {})
     declared = _extras(project, meta)
     extra = next((name for name in _TEST_GROUPS if name in declared), None)
+    extra = ",".join(sorted(declared)) if all_extras and declared else extra
     group = next((name for name in _TEST_GROUPS if name in pyproject.get("dependency-groups", {})), None)
     if project.has("/uv.lock") and shutil.which("uv"):
         return _uv(tools.get("uv", {}), extra, group, runners)
@@ -65,7 +66,7 @@ def _uv(settings: dict[str, Any], extra: str | None, group: str | None, runners:
     copied = {name: each["path"] for name, each in sources if "path" in each and not each.get("editable")}
     options = ["--all-packages"] if "workspace" in settings else []
     options += ["--group", group] if group else []
-    options += ["--extra", extra] if extra else []
+    options += [word for name in (extra or "").split(",") if name for word in ("--extra", name)]
     # uv builds a local package again only when its pyproject.toml changes.
     options += [f"--reinstall-package={name}" for name in copied]
     sync = shlex.join(["uv", "sync", "-q", "--locked", *options])

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from gitloop.toolchains.judge import general, tasks
+from gitloop.toolchains.judge import general, shell, tasks
 from gitloop.toolchains.judge.tool import Call, Tool, usual
 from gitloop.toolchains.judge.walk import Walk
 from gitloop.toolchains.python import pre_commit, task_files, tox
@@ -66,10 +66,13 @@ def _follow_installer(walk: Walk, call: Call) -> None:
 def _without_packages(words: tuple[str, ...]) -> tuple[str, ...]:
     """A launcher's options that name packages, whose values would pass for the program."""
     rest = words[1:]
-    while rest and rest[0].startswith("-") and rest[0] != "-m":
+    while rest[1:] and rest[0].startswith(("-", shell.UNKNOWN)) and rest[0] != "-m":
         if re.fullmatch(r"--(with|from|spec|extra|package|(only-|no-)?group)", rest[0]):
             rest = rest[2:]
-        elif re.fullmatch("--(locked|frozen|no-sync|(no-)?dev|all-.*|no-default-groups)", rest[0]):
+        elif (
+            re.fullmatch("--(locked|frozen|no-sync|(no-)?dev|all-.*|no-default-groups)", rest[0])
+            or rest[0] == shell.UNKNOWN
+        ):
             rest = rest[1:]
         else:
             break
