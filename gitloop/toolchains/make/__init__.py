@@ -5,7 +5,6 @@ import re
 from gitloop.toolchains.base import Detected, Evidence, Toolchain
 from gitloop.toolchains.judge import general
 from gitloop.toolchains.judge.tool import Tool
-from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.make import makefiles
 from gitloop.toolchains.project import Project
 
