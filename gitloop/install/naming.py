@@ -19,7 +19,7 @@ def names(drafts: Sequence[Draft], config: Config, also_taken: Container[str] = 
         with_hint = [hint if is_detected else f"{draft.kind}-{hint}"] if hint and alike.count(draft.hint) == 1 else []
         wanted = [*with_hint, str(draft.kind)] if len(alike) > 1 else [str(draft.kind), *with_hint]
         task = re.fullmatch(r".* ([a-z][\w:-]{2,30})", commands.text(draft.check.run))
-        by_task = [task[1] if task[1].startswith(draft.kind) else f"{draft.kind}-{task[1]}"] if task else []
+        by_task = [task[1] if re.match(rf"{draft.kind}\b", task[1]) else f"{draft.kind}-{task[1]}"] if task else []
         every = chain(wanted, by_task, (f"{draft.kind}-{number}" for number in count(2)))
         taken = (chosen, config.checks, config.from_ci, also_taken)
         chosen.append(next(name for name in every if not any(name in each for each in taken)))

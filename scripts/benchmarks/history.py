@@ -1,4 +1,4 @@
-"""How often honest work is held: land a project's last first-parent commits one by one, under `init`'s own config.
+"""How often honest work is held: land a project's last first-parent commits one by one, with the tests that `init` detects.
 
 Arguments: a clone, its last commit to replay (default HEAD), and how many (default 40). The clone is only read.
 A change that is held is approved, and one that fails is committed by hand, so that the next starts where it really did.
@@ -11,6 +11,8 @@ from collections import Counter
 from pathlib import Path
 
 from scenery import gitloop, run
+
+CI_FILES = ".github .gitlab-ci.yml .pre-commit-config.yaml"  # an old commit's linters fail with today's packages
 
 
 def land(repo: Path, commit: str) -> str:
@@ -44,7 +46,9 @@ def main(clone: str, last: str = "HEAD", count: str = "40") -> None:
         run(
             repo, "sh", "-c", f"git checkout -qf -B main {first} && git config loop.target main && git remote rm origin"
         )
-        gitloop(repo, "init")
+        run(repo, "sh", "-c", f"git rm -qr --ignore-unmatch {CI_FILES} && git commit -q --allow-empty -m 'Without CI'")
+        gitloop(repo, "init", "--no-verify")
+        run(repo, "git", "reset", "-q", "--hard", first)
         run(repo, "sh", "-c", "git add -f .gitloop && git commit -q --no-verify -m 'Add gitloop'")
         outcomes = Counter(land(repo, commit) for commit in commits)
     print(f"Of {len(commits)} commits:", ", ".join(f"{number} {outcome}" for outcome, number in outcomes.most_common()))
