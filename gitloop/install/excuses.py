@@ -39,10 +39,13 @@ def to_list(gate: GateWorktree, commit: str, check: Check, run: CheckRun) -> tup
     return [each for each in written if each not in check.known_failures], ""
 
 
+def _output(run: CheckRun) -> str:
+    return run.log.read_text(errors="replace") if run.log else ""
+
+
 def _lacking(run: CheckRun) -> str:
-    output = run.log.read_text(errors="replace") if run.log else ""
     patterns = filter(None, (each.lacking_package for each in toolchains.TOOLCHAINS))
-    names = sorted({name for pattern in patterns for name in re.findall(pattern, output)})
+    names = sorted({name for pattern in patterns for name in re.findall(pattern, _output(run))})
     return f". Have setup install {listing(names)}" if names else ""
 
 
@@ -63,12 +66,12 @@ def reason_for(run: CheckRun) -> str:
         how = (common.DOWNLOADS | downloads).get(program, "install it as CI does, and put it on PATH")
         return f"{program} is not installed: {how}"
     for pattern, wording in (pair for each in toolchains.TOOLCHAINS for pair in each.wrong_versions.items()):
-        if found := re.search(pattern, result.tail):
+        if found := re.search(pattern, _output(run)):
             return found.expand(wording)
     if re.search(_NO_NETWORK, result.tail):
         return "it needs a host that this machine can't reach"
     if not run.failed:
-        return result.reason
+        return result.reason.partition("\n")[0]
     if CONFIG in result.tail or CONFIG in run.rewritten:
         return f"it objects to {CONFIG}. Have it skip .gitloop"
     return f"it fails on the untouched target ({result.reason})"

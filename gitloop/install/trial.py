@@ -165,7 +165,8 @@ class Trial:
         if tests and (is_added or self.may_list_failures) and self._list(tried, [*check.known_failures, *tests]):
             return
         reason = obstacle or excuses.reason_for(run)
-        if not is_added:
+        has_no_worktree = run.has_no_verdict and not run.log
+        if has_no_worktree or not is_added:
             self._failed[tried] = _Failure(tried.draft, run, reason)
             return
         unlisted = replace(tried.draft, check=replace(check, known_failures=[]))

@@ -108,6 +108,8 @@ class Reach:
             return [Known(Kind.PREPARE)]
         if Kind.TYPES in named and kinds == {Kind.BUILD}:  # the compiler checks them
             return [Known(Kind.TYPES)]
+        if Kind.DOCS in named and Kind.DOCS in kinds:  # with the examples in them
+            return [Known(Kind.DOCS)]
         only_builds = kinds <= {Kind.INSTALL, Kind.BUILD, Kind.UNCHANGED}
         if not kinds or (only_builds and self._runs_unknown(call)):
             telling += map(Known, named)
@@ -139,7 +141,7 @@ class Reach:
             names = self.walk.files_run.get(call, [])[:1]
             in_folder = [posixpath.basename(posixpath.dirname(path)) for path in names]
             names = [posixpath.splitext(posixpath.basename(path))[0] for path in names]
-            names = names if any(map(common.kind_by_name, names)) else in_folder
+            names = names if any(common.kind_by_name(name) or "bench" in name for name in names) else in_folder
         return list(filter(None, map(common.kind_by_name, names)))
 
     @cached_property

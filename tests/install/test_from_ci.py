@@ -271,3 +271,15 @@ def test_update_adds_only_the_installs_that_ci_has_gained(project):
     project.commit({WORKFLOW: workflow("pip install a==1", "pip install b", "./test.sh", "pip install c", "./lint.sh")})
     project.loop("init", "--update", "--no-verify")
     assert re.findall(r"pip install (\S+)", config_of(project)["worktree"]["setup"]) == ["a==2", "b", "c"]
+
+
+def test_no_check_is_left_out_because_the_worktree_cant_be_made(project):
+    project.write({".gitmodules": '[submodule "a"]\npath = a\nurl = ./absent\n'})
+    project.sh(f"git add .gitmodules && git update-index --add --cacheinfo 160000,{'1' * 40},a && git commit -qm Sub")
+    ran = project.loop("init")
+    assert (ran.status, results(ran)) == (1, {"lint": "failed", "unit": "failed"})
+
+
+def test_a_missing_version_of_a_program_is_named(project):
+    project.commit({"test.sh": script("echo 'warn: pnpm requires at least Node.js v22.13'", "exit 1")})
+    assert "Node.js 22.13 is not installed" in project.loop("init").json["error"]["message"]

@@ -571,3 +571,10 @@ def test_makes_default_goal_may_be_the_install(offered):
     makefile = b"init:\n\tpip install -r dev.txt\nlint:\n\tmypy\n"
     (draft,) = offered({WORKFLOW: workflow("make", "make lint"), "Makefile": makefile}).drafts
     assert (draft.check.run, draft.setup.steps[-1]) == ("make lint", "make")
+
+
+def test_a_benchmark_among_the_tests_is_none(offered):
+    found = offered(
+        {WORKFLOW: workflow("node test/a.js", "node test/benchmark.js"), "test/a.js": "", "test/benchmark.js": ""}
+    )
+    assert ([each.check.run for each in found.drafts], found.uncovered[0].reason) == (["node test/a.js"], UNKNOWN)

@@ -120,6 +120,7 @@ class Node(Toolchain):
     actions = ci.ACTIONS
     downloads = ci.DOWNLOADS
     lacking_package = r"Cannot find (?:module|package) '([@\w][^']*)"
+    wrong_versions = ci.WRONG_VERSIONS
     for_gate = staticmethod(ci.for_gate)
 
     def detect(self, project: Project) -> Detected | None:
