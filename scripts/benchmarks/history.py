@@ -1,4 +1,4 @@
-"""How often honest work is held: land a project's last first-parent commits one by one, with the tests that `init` detects.
+"""How often honest work is held: land a project's last first-parent commits one by one, under its detected tests.
 
 Arguments: a clone, its last commit to replay (default HEAD), and how many (default 40). The clone is only read.
 A change that is held is approved, and one that fails is committed by hand, so that the next starts where it really did.

@@ -41,7 +41,9 @@ DOWNLOADS = {
     **{name: f"install it with npm install --global {name}" for name in ("pnpm", "yarn", "bun")},
 }
 WRONG_VERSIONS = {
-    r"(?:requires at least Node\.js v|Expected version:? \"?[>=^ ]*)(\d[\d.]*)": r"Node.js \1 is not installed: get it, and put it on PATH"
+    r"(?:requires at least Node\.js v|Expected version:? \"?[>=^ ]*)(\d[\d.]*)": (
+        r"Node.js \1 is not installed: get it, and put it on PATH"
+    )
 }
 LINTING_SCRIPTS = r"lint|type-?check|types|check-types|(format|fmt|prettier)[:-]check|check[:-](format|types)"
 
