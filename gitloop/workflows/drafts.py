@@ -1,9 +1,7 @@
 """One check as `init` would write it, with the setup that it needs: from some of a job's commands, or detected."""
 
 import posixpath
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
 
@@ -22,9 +20,8 @@ from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
 from gitloop.toolchains.reach import known
-from gitloop.workflows import services
+from gitloop.workflows import served
 from gitloop.workflows.model import Container, Job
-from gitloop.workflows.services import ServiceDraft
 from gitloop.workflows.taken import JobCommand, Uncovered
 
 _NEED_SERVICES = {Kind.TESTS, Kind.BROWSER_TESTS, Kind.MIGRATIONS}
@@ -135,7 +132,7 @@ def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, c
     shared = {
         key: value for key, value in parts[0].variables.items() if all(p.variables.get(key) == value for p in parts)
     }
-    shared |= _addresses_of_services(parts, context.tree)
+    shared |= served.addresses(parts, context.tree)
     folder = parts[0].folder if len({each.folder for each in parts}) == 1 else ""
     check = Check(run=parts[0].command, folder=folder, variables=shared | own)
     if "PATH" in shared and "PATH" in own:
@@ -166,13 +163,6 @@ def of_commands(parts: list[JobCommand], installs: list[JobCommand], job: Job, c
         or any(each.toolchain for p in parts for each in p.reach.purposes if each.kind is Kind.PREPARE)
     )
     return with_services(draft, parts[-1].containers, context.tree) if is_served else draft
-
-
-def _addresses_of_services(parts: list[JobCommand], tree: Tree) -> dict[str, str]:
-    """The variables that a service replaces, whichever part has them."""
-    every = {name: value for each in parts for name, value in each.variables.items()}
-    found = filter(None, (services.draft(each, every, tree).service for each in parts[-1].containers))
-    return {name: every[name] for service in found for name in service.variables if name in every}
 
 
 def _main_kind(kinds: set[Kind]) -> Kind:
@@ -274,60 +264,8 @@ def _behind(part: JobCommand, text: str) -> str:
 
 
 def with_services(draft: Draft, containers: list[Container], tree: Tree) -> Draft:
-    found = dict(_service_drafts(containers, draft.check.variables, tree))
-    started = {name: each.service for name, (_, each) in found.items() if each.service}
-    lacks = {
-        name: Uncovered(f"service {name}", container.source, each.lacks)
-        for name, (container, each) in found.items()
-        if each.lacks
-    }
-    check = draft.check
-    for name, service in started.items():
-        check, started[name] = _with_own_address(check, found[name][0], service)
-    given = {name for service in started.values() for name in service.variables}
-    variables = {name: value for name, value in check.variables.items() if name not in given}
-    return replace(
-        draft, check=replace(check, services=list(started), variables=variables), services=started, lacks=lacks
-    )
-
-
-def _port_variable(container: Container) -> str:
-    return re.sub(r"\W", "_", f"PORT_OF_{container.name}".upper(), flags=re.ASCII)
-
-
-def _service_drafts(
-    containers: list[Container], variables: dict[str, str], tree: Tree
-) -> Iterator[tuple[str, tuple[Container, ServiceDraft]]]:
-    """One variable may hold the addresses of several. Each then builds on the value that the one before it gave."""
-    alone = [services.draft(each, variables, tree).service for each in containers]
-    counts = Counter(name for service in filter(None, alone) for name in service.variables)
-    for container in containers:
-        found = services.draft(container, variables, tree)
-        own = found.service.variables if found.service else {}
-        shared = {name: value for name, value in own.items() if counts[name] > 1 and "://" in value}
-        if found.service and shared:
-            port = _port_variable(container)
-            variables = variables | {
-                name: re.sub(r"\$\{?GITLOOP_PORT\}?", f"${{{port}}}", each) for name, each in shared.items()
-            }
-            found = found._replace(service=replace(found.service, variables=own | {port: "$GITLOOP_PORT"}))
-        yield container.name, (container, found)
-
-
-def _with_own_address(check: Check, container: Container, service: Service) -> tuple[Check, Service]:
-    """A port in the command itself would lead to whatever listens there on this machine."""
-    variable = _port_variable(container)
-    ports = "|".join(services.ports_of(container)) or "(?!)"
-    hosts = "|".join(map(re.escape, container.hosts)) or "(?!)"
-
-    def changed(text: str) -> str:
-        text = re.sub(rf"(-h ?|--host[= ]|@|://)(?:{hosts})(?![\w.@-]|:[^\d])", r"\g<1>127.0.0.1", text)
-        return re.sub(rf"(?<![\w.])(?:{ports})(?![\w.])", f"${{{variable}}}", text)
-
-    run = changed(check.run) if isinstance(check.run, str) else list(map(changed, check.run))
-    check = replace(check, run=run, rerun=changed(check.rerun) if isinstance(check.rerun, str) else check.rerun)
-    is_used = variable in commands.text(run)
-    return check, replace(service, variables=service.variables | {variable: "$GITLOOP_PORT"}) if is_used else service
+    found = served.by(draft.check, containers, tree)
+    return replace(draft, check=found.check, services=found.services, lacks=found.lacks)
 
 
 def with_distinct_services(every: list[Draft]) -> list[Draft]:

@@ -35,15 +35,15 @@ def provide(repo, program):
         pytest.skip(f"{program} is not installed")
 
 
-def begin(repo, project):
+def begin(repo, project, status=0):
     for program in project.programs:
         provide(repo, program)
     repo.write({name: text.encode() for name, text in project.files.items()} | {".gitignore": IGNORED})
     repo.sh(project.prepare)
     repo.commit({}, "Begin")
     initialised = repo.loop("init")
-    assert initialised.json["warnings"] == []
-    repo.sh(initialised.json["next"][0])
+    assert (initialised.status, initialised.json["warnings"]) == (status, [])
+    repo.sh("git add .gitloop && git commit -qm Config" if status else initialised.json["next"][0])
     print(repo.read(CONFIG))
 
 
@@ -100,7 +100,7 @@ def test_cargo_takes_no_other_worktrees_build(online, how):
 
 def test_a_django_project_whose_runner_finds_no_test_is_not_green(online):
     project = PROJECTS["django"]
-    begin(online, project._replace(files=project.files | {"cart/tests.py": "", "menu/tests.py": ""}))
+    begin(online, project._replace(files=project.files | {"cart/tests.py": "", "menu/tests.py": ""}), status=1)
     online.branch("any", {"a.txt": "x"})
     assert online.land("any").result["code"] == "target-red"
 
