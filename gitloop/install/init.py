@@ -85,15 +85,16 @@ def ensure_config(repo: Repo, asked: Asked) -> Initialised:
         trial.is_local = is_local
         trial.may_list_failures = not in_force
         rows = _run(trial, asked)
-    config = load.parse(trial.text.encode())
+    final = trial.text
+    config = load.parse(final.encode())
     if rows and not config.checks:
         causes = "; ".join(f"{row.name}: {row.reason}" for row in rows)
         raise LoopError("no-check", f"Found no tests, and no other check passes here ({causes}).", _EXAMPLE)
     for hole in holes.find(project, config) if old is None and asked.check is None else ():
         progress.warn(f"{hole[0].upper()}{hole[1:]}.")
-    is_changed = trial.text != old and (any(trial.additions) or text != old)
+    is_changed = final != old and (any(trial.additions) or text != old)
     if is_changed:
-        files.write_atomically(path, trial.text.encode())
+        files.write_atomically(path, final.encode())
     reasons = {each: left.reason for left in trial.additions.left_out for each in left.draft.commands}
     detected = list(dict.fromkeys(each.toolchain for each in new if each.toolchain))
     return Initialised(

@@ -152,9 +152,10 @@ class Reach:
 
     @property
     def can_fail_by_itself(self) -> bool:
-        """Whether the command itself tests something, as `grep -q` does."""
-        own = [call for call in self.direct if call.words != ("exit",) and call.words[0] != "cd"]
-        return any(call.words[0] in ("exit", "false", "diff", "cmp") for call in own)
+        """Whether the command itself compares or gives up. A bare `exit` is that of `cd FOLDER || exit`."""
+        return any(
+            call.words[0] in ("exit", "false", "diff", "cmp") and call.words != ("exit",) for call in self.direct
+        )
 
     @property
     def shell_scripts(self) -> list[str]:

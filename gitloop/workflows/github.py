@@ -22,7 +22,8 @@ _MOST_STEPS = 1000
 _OTHER_SYSTEM = r"(?i)windows|macos|darwin|^win\b|bsd"
 _BASE = r"(?:refs/remotes/)?origin/(?:\$\{?GITHUB_BASE_REF\}?"
 _BASE += r"|\$\{\{ *github\.(?:base_ref|event\.pull_request\.base\.ref) *\}\})"
-_ROOT = "$GITHUB_WORKSPACE"
+_WORKSPACE = "GITHUB_WORKSPACE"
+_ROOT = f"${_WORKSPACE}"
 _COMMAND_INPUT = r"(.*[-_])?(command|cmd|run|script)"
 # These only prepare the runner, or move files between jobs. Such an action gives no verdict.
 _PREPARES = (
@@ -225,10 +226,12 @@ class _StepReader:
         if where is None:
             return Step(script=as_text(script), obstacle="it runs outside the worktree")
         variables, withheld = _variables(place.context["env"])
+        if _WORKSPACE in as_text(script):
+            variables[_WORKSPACE] = "$PWD"
         return Step(
             script=as_text(script),
             folder=re.sub(rf"^{re.escape(self._checkout)}(/|$)", "", where),
-            variables=variables | ({_ROOT[1:]: "$PWD"} if _ROOT[1:] in as_text(script) else {}),
+            variables=variables,
             withheld=withheld,
             has_pipefail=shell == "bash" or "pipefail" in shell,
         )

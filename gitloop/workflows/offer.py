@@ -14,13 +14,13 @@ from gitloop.toolchains import TOOLCHAINS, versions
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.kinds import Kind
 from gitloop.toolchains.project import Project
-from gitloop.toolchains.reach import Reach, Unsafe
+from gitloop.toolchains.reach import Unsafe
 from gitloop.workflows import compose, drafts, reading
 from gitloop.workflows.drafts import Context, Draft
 from gitloop.workflows.grouping import Grouped
 from gitloop.workflows.identities import Identity
 from gitloop.workflows.model import Job, Step
-from gitloop.workflows.taken import ReadJob, Uncovered, why_unsafe
+from gitloop.workflows.taken import ReadJob, Uncovered, reach_of, why_unsafe
 
 # A landing stops at the first check that fails, so the quick ones come first.
 _ORDER = [Kind.FORMAT, Kind.LINT, Kind.TYPES, Kind.MIGRATIONS, Kind.UNCHANGED, Kind.BUILD, Kind.PACKAGE, Kind.DOCS]
@@ -144,7 +144,7 @@ def _safe(every: list[Draft], tree: Tree, uncovered: list[Uncovered], *, has_ci:
     """
 
     def danger(command: str) -> Unsafe | None:
-        found = Reach(tree, command).dangers
+        found = reach_of(tree, command).dangers
         return next((each for each in found if has_ci or each.kind is Kind.PUBLISH or each.needs_root), None)
 
     for draft in every:

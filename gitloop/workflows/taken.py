@@ -131,7 +131,7 @@ class ReadJob:
             masked = identities.masked(Template(each.text).safe_substitute(of_job), self.job.machine.values())
             if self._shell.sourcing and folder == self._shell.folder:
                 each = Statement(self._shell.sourcing + each.text)
-            reach = _reach(self._tree, commands.text(placed(each.text, folder, plain)))
+            reach = reach_of(self._tree, commands.text(placed(each.text, folder, plain)))
             kinds = _kinds(reach)
             asked = {
                 name: "true"
@@ -151,7 +151,7 @@ class ReadJob:
         return started is not None
 
 
-_reach = lru_cache(maxsize=1024)(Reach)  # the entries of a matrix mostly run the same
+reach_of = lru_cache(maxsize=1024)(Reach)  # the entries of a matrix, and a job's checks, share most commands
 
 
 def _for_gate(tree: Tree, folder: str, variables: dict[str, str], words: list[str]) -> list[list[str]]:

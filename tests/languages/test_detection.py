@@ -12,19 +12,7 @@ from gitloop.policy import load
 from gitloop.policy.config import Config
 from gitloop.toolchains.base import Detected
 from gitloop.toolchains.loosening import Judge
-from gitloop.toolchains.project import Project
 from gitloop.workflows.drafts import of_detected
-
-
-@pytest.fixture
-def project(tmp_path):
-    def make(files):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
-        return Project(tmp_path, sorted(files))
-
-    return make
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from gitloop.toolchains import environment, reach
 from gitloop.toolchains.base import Detected
 from gitloop.toolchains.judge.tool import Call
 from gitloop.toolchains.kinds import Kind
-from gitloop.toolchains.project import Project
 
 BY_NAME = {each.name: each for each in toolchains.TOOLCHAINS if each.name in ("ruby", "maven", "gradle", "cmake")}
 KINDS = {
@@ -134,17 +133,6 @@ def test_what_an_action_runs(name, action, inputs, command):
 def test_the_ruby_tests_that_ci_runs_are_named(run, named, has_rerun):
     found = BY_NAME["ruby"].with_report(Detected(run=run, tests=[]), run.split(), None)
     assert (found.run, bool(found.rerun)) == (named, has_rerun)
-
-
-@pytest.fixture
-def project(tmp_path):
-    def make(files):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
-        return Project(tmp_path, sorted(files))
-
-    return make
 
 
 TESTING = {"CMakeLists.txt": "enable_testing()\n"}

@@ -10,6 +10,8 @@ from gitloop.toolchains.python import pre_commit, task_files, tox
 
 FROZEN_UV = "uv --frozen"
 _SOURCES = ["*.py", "*.pyi", "*.ipynb"]
+_PACKAGE_OPTION = "--(with|from|spec|extra|package|(only-|no-)?group)"  # each takes a value
+_PACKAGE_FLAG = "--(locked|frozen|no-sync|(no-)?dev|all-.*|no-default-groups)"
 _IGNORES_TYPES = "# *(type|ty): *ignore"
 
 
@@ -64,19 +66,16 @@ def _follow_installer(walk: Walk, call: Call) -> None:
 
 
 def _without_packages(words: tuple[str, ...]) -> tuple[str, ...]:
-    """A launcher's options that name packages, whose values would pass for the program."""
-    rest = words[1:]
-    while rest[1:] and rest[0].startswith(("-", shell.UNKNOWN)) and rest[0] != "-m":
-        if re.fullmatch(r"--(with|from|spec|extra|package|(only-|no-)?group)", rest[0]):
-            rest = rest[2:]
-        elif (
-            re.fullmatch("--(locked|frozen|no-sync|(no-)?dev|all-.*|no-default-groups)", rest[0])
-            or rest[0] == shell.UNKNOWN
-        ):
-            rest = rest[1:]
+    """A launcher's call, less the leading options that choose packages. Their values would pass for the program."""
+    launcher, *rest = words
+    while len(rest) > 1:
+        if re.fullmatch(_PACKAGE_OPTION, rest[0]):
+            del rest[:2]
+        elif re.fullmatch(_PACKAGE_FLAG, rest[0]) or rest[0] == shell.UNKNOWN:
+            del rest[0]
         else:
             break
-    return (words[0], *rest)
+    return (launcher, *rest)
 
 
 def _follow_hatch(walk: Walk, call: Call) -> None:
