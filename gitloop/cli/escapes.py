@@ -96,7 +96,7 @@ def replay(
     target = targets.choose(repo, target)
     tip = targets.followed(repo, target)
     ledger = _ledger(repo, tip)
-    every = [record for record in ledger.escapes.values() if record.origin == "escape"]
+    every = [record for record in ledger.escapes.values() if not record.is_exempt]
     if infer:
         every += inference.infer(repo, tip, every, [tip], _REPLAYED)
     every.sort(key=lambda record: record.fixed_at or record.at)

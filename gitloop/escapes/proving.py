@@ -106,5 +106,5 @@ def validated_waiver(repo: Repo, reason: str) -> str:
 
 
 def _require_escape(record: Escape) -> None:
-    if record.origin != "escape":
+    if record.is_exempt:
         raise UsageError("bad-usage", f"{record.id} is {record.origin}, so it needs no proof.", "git loop check")

@@ -47,12 +47,14 @@ class Escape(Struct, kw_only=True):
     id: Id
     at: Time
     kind: Literal["escape"] = "escape"
-    origin: Literal["escape", "pre-existing", "external"] = "escape"  # "escape" needs `of`, the others a `reason`
-    source: Literal["declared", "backfill", "inferred", "rollback"] = "declared"
+    # "escape" needs `of`, and the last two a `reason`
+    origin: Literal["escape", "unknown", "pre-existing", "external"] = "escape"
+    source: Literal["declared", "landing", "backfill", "inferred", "rollback"] = "declared"  # "landing": recognised
     summary: Text = ""  # the fix's intent or subject
     reason: Text | None = None
     of: Commit | None = None  # the commit that brought the bug in
     of_subject: Text | None = None
+    suspects: list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{7,40}\Z")]] = []  # a hint, if its origin is unknown
     worker: Text | None = None
     introduced_at: Time | None = None
     origin_tested: bool = False  # the fix's test fails at `of`, and not before it
@@ -71,20 +73,26 @@ class Escape(Struct, kw_only=True):
     lesson: Text | None = None
     rule: Id | None = None
     check: Text | None = None
+    tests: list[Text] = []  # of that check, which fail without the fix. As its runner writes them
     waiver: Text | None = None
 
     def __post_init__(self) -> None:
-        if self.origin != "escape":
+        if self.is_exempt:
             if len((self.reason or "").strip()) < SHORTEST_REASON:
                 raise ValueError(f"a {self.origin} bug needs a reason of at least {SHORTEST_REASON} characters")
-        elif not self.of:
+        elif self.origin == "escape" and not self.of:
             raise ValueError("an escape needs `of`, the commit that brought it in")
-        elif not self.label and self.source == "declared":
-            raise ValueError("a declared escape needs a label")
-        if self.source != "declared" and not self.fix:
+        elif self.origin == "unknown" and self.of:
+            raise ValueError("a bug whose origin is unknown has no `of`")
+        if self.source not in ("declared", "landing") and not self.fix:
             raise ValueError(f"a record from a {self.source} needs `fix`")
         if self.waiver is not None and not self.waiver.strip():
             raise ValueError("a waiver needs a reason")
+
+    @property
+    def is_exempt(self) -> bool:
+        """It got past no gate of this repository, so it needs no proof."""
+        return self.origin in ("pre-existing", "external")
 
     @property
     def is_guarded(self) -> bool:

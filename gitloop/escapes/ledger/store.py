@@ -7,6 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from msgspec import NODEFAULT
+from msgspec.structs import FieldInfo, fields
+
 from gitloop import files
 from gitloop.errors import UsageError, command, listing
 from gitloop.escapes.ledger.record import Escape, Rule
@@ -19,6 +22,7 @@ from gitloop.records import encode
 
 T = TypeVar("T")
 LARGEST = 256 << 10
+_WIDTH = 80
 
 
 class Unread(StrEnum):
@@ -145,13 +149,33 @@ def _item(path: str, data: bytes) -> Escape | Rule:
 
 
 def text(item: Escape | Rule) -> bytes:
-    """Indented, with the keys in the order of the format, for people to review."""
+    """For people to review: in the order of the format, and without the keys that have their defaults."""
     values = json.loads(encode(item))
-    ordered = {key: values[key] for key in item.__struct_fields__}
-    data = (json.dumps(ordered, indent=2, ensure_ascii=False) + "\n").encode()
+    told = {each.name: values[each.name] for each in fields(item) if each.name == "v" or not _is_default(item, each)}
+    data = f"{_laid_out(told)}\n".encode()
     # Never write a file that reading would refuse.
     parse({path_of(item): data if len(data) <= LARGEST else Unread.OVERSIZED}).sound()
     return data
+
+
+def _is_default(item: Escape | Rule, field: FieldInfo) -> bool:
+    default = field.default if field.default_factory is NODEFAULT else field.default_factory()
+    return bool(getattr(item, field.name) == default)
+
+
+def _laid_out(value: object, key: str = "", indent: str = "") -> str:
+    """As the usual formatters of JSON leave it, so that a project's own has nothing to object to."""
+    line = indent + key + json.dumps(value, ensure_ascii=False)
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = (_laid_out(each, f"{json.dumps(name, ensure_ascii=False)}: ", inner) for name, each in value.items())
+        brackets = "{}"
+    elif isinstance(value, list) and len(line) >= _WIDTH:
+        lines = (_laid_out(each, "", inner) for each in value)
+        brackets = "[]"
+    else:
+        return line
+    return "\n".join([indent + key + brackets[0], ",\n".join(lines), indent + brackets[1]])
 
 
 def with_items(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:

@@ -40,7 +40,7 @@ class Prover:
 
     def without_checks(self, record: Escape, rules: list[Rule]) -> Proof | None:
         """None if only running its check can tell."""
-        if record.origin != "escape":
+        if record.is_exempt:
             return Proof(record.id, "exempt")
         current = self.as_it_stands(record)
         if current.label != record.label and not record.waiver:

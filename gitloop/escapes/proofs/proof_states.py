@@ -42,7 +42,7 @@ class ProofStates:
         return (fix.doubt_at(self.prover.tip) if fix else None) or proof
 
     def _as_landed(self, record: Escape) -> Proof:
-        if record.origin != "escape":
+        if record.is_exempt:
             return Proof(record.id, "exempt")
         rules = self._rules[record.id]
         seen, is_undone = self._seen.get(record.id, (None, False))

@@ -1,11 +1,13 @@
 """unittest and Mocha, whose output names the tests that failed."""
 
 import re
-from itertools import pairwise, takewhile
+from itertools import dropwhile, pairwise, takewhile
 
 from gitloop.policy.values import Command
 from gitloop.source.ids import TestId
 from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
+
+_LONGEST_TRACEBACK = 400  # lines
 
 
 class Unittest(Runner):
@@ -24,19 +26,28 @@ class Unittest(Runner):
 
     def read_output(self, lines: list[str]) -> Report:
         outcomes = {}
-        for before, line in pairwise(lines):
+        messages = {}
+        for place, (before, line) in enumerate(pairwise(lines), 1):
             found = re.match(r"(FAIL|ERROR)(?: \[[\d.]+s\])?: (\S+) \(([\w.]+)\)(.*)", line)
             if found and before.startswith("======"):
                 test = TestId.of(found[3].removesuffix(f".{found[2]}"), found[2] + found[4])  # with its subtest
-                outcomes[test] = CaseOutcome.FAILED if found[1] == "FAIL" else CaseOutcome.ERROR
+                never_ran = "_FailedTest" in found[3] or found[2] in ("setUpClass", "setUpModule")
+                outcomes[test] = CaseOutcome.ERROR if never_ran else CaseOutcome.FAILED
+                messages[test] = _exception(lines[place : place + _LONGEST_TRACEBACK])
         counts = [int(found[1]) for line in lines if (found := re.match(r"Ran (\d+) tests? in ", line))]
-        return Report(list(outcomes.items()), total=sum(counts), has_ended=bool(counts))
+        return Report(list(outcomes.items()), messages, total=sum(counts), has_ended=bool(counts))
 
     def as_reported(self, written: str) -> TestId:
         return TestId(written) if "::" in written else TestId(re.sub(r"^([\w.]+)\.", r"\1::", written))
 
     def as_written(self, test: TestId, root: object) -> str:
         return f"{test.owner}.{test.name}"
+
+
+def _exception(lines: list[str]) -> str:
+    """The line that ends the first traceback."""
+    traceback = dropwhile(lambda line: not line.startswith("Traceback"), lines)
+    return next((line for line in traceback if re.match(r"(?!Traceback)\S", line)), "")
 
 
 class Mocha(Runner):
