@@ -46,7 +46,7 @@ _COMMANDS = {
 }
 _ESCAPE_COMMANDS = {
     "From a fix to a record": ["escapes.suspects", "declaring.declare", "declaring.learn"],
-    "The ledger": ["reports.report", "escapes.replay", "escapes.backfill", "declaring.retire"],
+    "The ledger": ["reports.report", "replaying.replay", "escapes.backfill", "declaring.retire"],
 }
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import Literal
 
 from msgspec.structs import replace
@@ -13,7 +14,9 @@ from gitloop.escapes.ledger import evidence, notes
 from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
-from gitloop.escapes.origin.fix import blamed_by
+from gitloop.escapes.origin import inference
+from gitloop.escapes.origin.fix import between, blamed_by
+from gitloop.escapes.origin.suspects import ranked_clues
 from gitloop.git import revert_message, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import history
@@ -46,6 +49,24 @@ def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[
             found.append(with_guessed_label(repo, record, fix))
     if lost:
         progress.warn(f"Left out, because they blame a commit that is not in this history: {listing(lost)}")
+    return found
+
+
+def infer(repo: Repo, tip: str, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
+    """Oldest first, of the `most` newest fixes with tests. `selection` limits the commits, as for `git rev-list`."""
+    recorded = {record.fix for record in known}
+    fixes = list(islice((fix for fix in inference.fixes(repo, selection) if fix.has_tests), most))
+    if len(fixes) == most:
+        progress.say(f"Only the newest {most} fixes are read.")
+    fixes = [fix for fix in fixes if fix.commit not in recorded]
+    linker = Linker(repo, tip)
+    found = []
+    for number, fix in enumerate(reversed(fixes), 1):
+        progress.say(f"[{number}/{len(fixes)}] tracing {fix.commit[:7]} {fix.title[:60]}")
+        _, suspects = ranked_clues(repo, between(repo, trees.before(repo, fix.commit), fix.commit, []))
+        if of := next(iter(suspects), None):
+            record = record_of(repo, linker, fix.commit, of, "inferred", fix.title)
+            found.append(with_guessed_label(repo, record, fix.commit))
     return found
 
 
