@@ -27,7 +27,7 @@ from gitloop.escapes.origin import fix as fixes
 from gitloop.escapes.origin.suspects import suspects
 from gitloop.escapes.proofs import catching
 from gitloop.escapes.proofs.proof import Prover
-from gitloop.escapes.rules import advice, firing, siblings
+from gitloop.escapes.rules import firing, siblings
 from gitloop.escapes.rules.retire import retire_rule
 from gitloop.git import edits, trees
 from gitloop.git.repo import Repo
@@ -243,18 +243,18 @@ def learn(
     record = local.find(name)
     rule = None
     if promote is not None:
-        record = proving.promote(repo, here, record, promote)
+        record = proving.promote(local, record, promote)
         reply.line(f'✓ {store.path_of(record)}: landing will try "{promote}" with and without the fix')
     elif waive is not None:
-        record = proving.waive(repo, here, record, waive)
+        record = proving.waive(local, record, waive)
         reply.line(f"✓ {store.path_of(record)}: waived. The report lists it until it is proven")
     else:
         prover = Prover(repo, here.target, here.tip)
         record, rule = proving.learn_rule(local, prover, record, no_exclude=no_exclude)
-        reply.line(f"✓ {store.path_of(rule)}: {advice.describe(rule)}")
+        reply.line(f"✓ {store.path_of(rule)}: {rule.says}")
         count, total = firing.recent_fires(repo, rule.trigger, here.tip)
         reply.line(f"  It fires on {count} of the last {counted(total, 'commit')}.")
-    reply.data = {"record": record, "rule": rule}
+    reply.data = {"record": record.without_guess(), "rule": rule}
     if record.needs == "check" and record.source == "declared" and not record.check and not record.waiver:
         reply.warn(f"A {record.label} escape still needs a check to land: name it with --promote.")
     if not rule and local.has_landed(record):

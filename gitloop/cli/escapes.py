@@ -9,6 +9,7 @@ from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command
 from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.ledger.work import require_worktree
@@ -78,7 +79,7 @@ def backfill(
     since: Annotated[str | None, typer.Option("--since", metavar="REV", help="Only fixes after this commit.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
     infer: Annotated[
-        bool, typer.Option("--infer", help="Also for fixes that name no origin, each with its likeliest suspect.")
+        bool, typer.Option("--infer", help="Also for fixes that name no origin, with their suspects as a hint.")
     ] = False,
     target: Target = None,
 ) -> None:
@@ -90,10 +91,12 @@ def backfill(
     root = repo.top if dry_run else require_worktree(repo).path
     ledger = store.parse(store.in_tree(repo, tip) | (store.in_folder(root) if root else {})).sound()
     selection = [tip, *([f"^{repo.require(since)}"] if since else [])]
-    records = propose(Past(repo, target, tip), ledger.escapes, selection)
+    past = Past(repo, target, tip)
+    records = propose(past, ledger.escapes, selection)
     if infer:
-        records += inferred(repo, tip, [*ledger.escapes.values(), *records], selection, _INFERRED)
-    reply.data = {"records": records, "paths": [store.write(root, each) for each in records if root and not dry_run]}
+        records += inferred(repo, [*ledger.escapes.values(), *records], selection, _INFERRED)
+    paths = [store.write(root, Derived(past).lean(each)) for each in records if root and not dry_run]
+    reply.data = {"records": records, "paths": paths}
     reply.table(list(map(_proposed_row, records)))
     if not records:
         reply.line(f"Nothing to propose: no commit of {target} has an unrecorded Fixes: trailer or revert.")
@@ -101,12 +104,13 @@ def backfill(
     elif dry_run:
         reply.line(f"Would propose {counted(len(records), 'record')}.")
     else:
-        reply.line(f"Wrote {counted(len(records), 'record')} to {ESCAPES}, uncommitted. Their labels are guesses.")
+        guesses = " Their labels are guesses." if any(record.label for record in records) else ""
+        reply.line(f"Wrote {counted(len(records), 'record')} to {ESCAPES}, uncommitted.{guesses}")
         reply.suggest(
             "git loop escape replay", f'git add :/{ESCAPES} && git commit -m "Record past escapes" :/{ESCAPES}'
         )
 
 
 def _proposed_row(record: Escape) -> list[str]:
-    verb = "may fix" if record.source == "inferred" else "fixes"
-    return [(record.fix or "")[:7], verb, (record.of or "")[:7], record.label or "-", one_line(record.summary)]
+    origin = f"fixes {record.of[:7]}" if record.of else "origin unknown"
+    return [(record.fix or "")[:7], origin, record.label or "-", one_line(record.summary)]

@@ -41,7 +41,7 @@ def replay(
     ledger = _ledger(repo, tip)
     every = [record for record in ledger.escapes.values() if not record.is_exempt]
     if infer:
-        every += inferred(repo, tip, every, [tip], _REPLAYED)
+        every += inferred(repo, every, [tip], _REPLAYED)
     every.sort(key=lambda record: record.fixed_at or record.at)
     if infer:
         every.reverse()  # in a long history the newest fixes tell most, and the oldest take longest

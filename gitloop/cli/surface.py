@@ -13,7 +13,6 @@ from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command, listing
 from gitloop.escapes.ledger import work
-from gitloop.escapes.rules import advice
 from gitloop.escapes.rules.surface import AXES, Surface
 from gitloop.gate.preview import Preview
 from gitloop.receipts.record import Place, Query
@@ -87,7 +86,7 @@ def _show(reply: Reply, preview: Preview, found: Surface) -> None:
         reply.line("There is no change here to audit.")
         return
     for rule in (rule for rule in preview.rules if any(fire.rule == rule.id for fire in found.fires)):
-        reply.line(f"Rule {rule.id}{f' (escape {rule.escape})' if rule.escape else ''}: {advice.describe(rule)}")
+        reply.line(f"Rule {rule.id}{f' (escape {rule.escape})' if rule.escape else ''}: {rule.says}")
     for record in lessons:
         reply.line(f"Lesson of escape {record.id}: {one_line(record.lesson or '', 300)}")
     places = sorted(audit.places, key=lambda place: (_ORDER.index(place.state), not place.rules))

@@ -99,7 +99,7 @@ def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Esc
             stale_rules = local.own_rules(earlier)
         if not stale_rules and earlier.rule in local.ledger.rules:
             record = replace(record, rule=earlier.rule)
-    work.save(repo, [record], stale_rules)
+    local.save(record, removed=stale_rules)
     return record
 
 
@@ -108,7 +108,7 @@ def withdraw_escape(local: WorktreeLedger, fix: DeclaredFix) -> Escape:
     if not record:
         raise UsageError("no-record", "There is no unlanded record here to withdraw.", "git loop escape report")
     local.work.save(local.repo, [], [record, *local.own_rules(record)])
-    return record
+    return local.derived.shown(record)
 
 
 def _new_record(local: WorktreeLedger, fix: DeclaredFix, claim: Claim, of: str | None, id: str) -> Escape:

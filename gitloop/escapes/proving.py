@@ -37,11 +37,12 @@ def learn_rule(local: WorktreeLedger, prover: Prover, record: Escape, *, no_excl
         return record, rule
     replaced = [each for each in local.own_rules(record) if each.id == record.rule]
     record = replace(record, rule=rule.id, waiver=None if record.needs == "rule" else record.waiver)
-    work.save(repo, [rule, record], replaced)
+    local.save(record, [rule], replaced)
     return record, rule
 
 
-def promote(repo: Repo, work: Work, record: Escape, check: str) -> Escape:
+def promote(local: WorktreeLedger, record: Escape, check: str) -> Escape:
+    repo, work = local.repo, local.work
     _require_escape(record)
     if record.rule and record.needs == "rule":
         message = f"{record.id} has rule {record.rule} for its proof. To use a check, withdraw it and declare it again."
@@ -50,7 +51,7 @@ def promote(repo: Repo, work: Work, record: Escape, check: str) -> Escape:
     fix = Prover(repo, work.target, work.tip, work.span).fix_of(record)
     if fix and not record.origin_tested:
         record = with_origin_tested(repo, work, record, fix)
-    work.save(repo, [record])
+    local.save(record)
     return record
 
 
@@ -78,10 +79,10 @@ def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Esc
     return replace(record, origin_tested=finding.state == "tested")
 
 
-def waive(repo: Repo, work: Work, record: Escape, reason: str) -> Escape:
+def waive(local: WorktreeLedger, record: Escape, reason: str) -> Escape:
     _require_escape(record)
-    record = replace(record, waiver=validated_waiver(repo, reason))
-    work.save(repo, [record])
+    record = replace(record, waiver=validated_waiver(local.repo, reason))
+    local.save(record)
     return record
 
 

@@ -154,7 +154,8 @@ def _merge(gate: GateWorktree, change: Change, base: Base) -> Combined:
     if combined.restores and combined.tree != repo.tree(base.commit):
         from gitloop.gate import ledger_records
 
-        return combined._replace(tree=ledger_records.with_rollback_records(repo, combined.tree, combined.restores))
+        tree = ledger_records.with_rollback_records(repo, change.target, base.commit, combined.tree, combined.restores)
+        return combined._replace(tree=tree)
     return combined
 
 

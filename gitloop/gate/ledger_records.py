@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.escapes.ledger import evidence, notes, store
+from gitloop.escapes.ledger.derived import Derived
+from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.rules import firing
 from gitloop.gate.guards.interface import MergedChange
@@ -62,14 +64,15 @@ def _following_their_fixes(merged: MergedChange) -> Iterator[Escape]:
             yield replace(fix.record, guarded=paths)
 
 
-def with_rollback_records(repo: Repo, tree: str, restores: list[Revert]) -> str:
+def with_rollback_records(repo: Repo, target: str, tip: str, tree: str, restores: list[Revert]) -> str:
     """Work that lands again brings the record of its rollback, unless it has declared that escape itself."""
+    landed = Past(repo, target, tip)
     moves = (history.at(repo, revert.commit) for revert in restores)
     noted = [notes.from_rollback(repo, move.receipt) for move in moves if move and move.receipt.kind == "rollback"]
     known = store.read(repo, tree, ESCAPES).escapes.values() if noted else ()
-    told = {record.link.receipt for record in known if record.link}
+    told = landed.linker.receipts_of(known) if known else set()
     fresh = [record for record in noted if record and record.link and record.link.receipt not in told]
-    return store.with_items(repo, tree, fresh)
+    return store.with_items(repo, tree, list(map(Derived(landed).lean, fresh)))
 
 
 def _with_rules_moved(repo: Repo, tip: str, head: str, tree: str, diff: list[FileDiff]) -> str:

@@ -161,7 +161,7 @@ def _escapes(repo: Repo, target: str, receipt: Receipt) -> list[Escape]:
         return []
     tip = targets.followed(repo, target)
     recorded = store.read(repo, tip).escapes
-    every = [*recorded.values(), *notes.pending(repo, recorded, tip)]
+    every = [each.without_guess() for each in (*recorded.values(), *notes.pending(repo, recorded, tip))]
     return [each for each in every if each.of in receipt.covers or (each.link and each.link.receipt == receipt.id)]
 
 

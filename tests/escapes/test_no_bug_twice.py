@@ -236,8 +236,8 @@ def test_inferred_records_answer_which_past_bugs_todays_checks_catch(repo):
     assert (replayed.status, replayed.data["clusters"]) == (0, [{"path": "shop.py", "escapes": 2, "missed": 1}])
     assert repo.state() == before
     records = repo.loop("escape", "backfill", "--infer").data["records"]
-    assert [(each["source"], each["of"], each["origin_tested"]) for each in records] == [
-        ("inferred", origin, False)
+    assert [(each["source"], each["of"], each["suspects"][0]) for each in records] == [
+        ("inferred", None, origin[:12])
     ] * 2
     assert repo.loop("escape", "backfill", "--infer").data["records"] == []
 

@@ -90,4 +90,4 @@ def test_a_merged_fix_is_inferred_once_and_a_typo_is_no_bug(empty):
     empty.write({".gitloop/escapes/e.json": record("e")})
     tip = change(5, "Fix a bug, with its record")
     for most, fixes in ((9, [older, merge]), (1, [merge])):
-        assert [each.fix for each in backfill.infer(opened(empty), tip, [], [tip], most)] == fixes
+        assert [each.fix for each in backfill.infer(opened(empty), [], [tip], most)] == fixes

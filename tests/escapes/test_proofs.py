@@ -203,7 +203,9 @@ def test_a_rollback_is_noted_at_once_and_recorded_when_the_work_returns(repo, de
         note = declare(task, ran.result["commit"], "verify", "--promote", "smoke")
         task.commit({})
     assert repo.land("work").verdict == LANDED
-    assert [json.loads(repo.show(path)) for path in repo.files() if path.startswith(ESCAPES)] == [note]
+    assert [path for path in repo.files() if path.startswith(ESCAPES)] == [f"{ESCAPES}/{note['id']}.json"]
+    assert len(repo.show(f"{ESCAPES}/{note['id']}.json").splitlines()) <= 13
+    assert [entry["record"] for entry in repo.loop("escape", "report").data["records"]] == [note]
     assert len(proof(repo)) == 1
     assert replayed(repo) == (["caught"], 0)
     assert repo.loop("escape", "backfill").data["records"] == []

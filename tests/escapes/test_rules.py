@@ -153,4 +153,4 @@ def test_a_rule_follows_only_the_files_that_leave_its_patterns():
     ],
 )
 def test_a_rule_as_a_sentence(trigger, expand, sentence):
-    assert advice.describe(Rule(id="r", trigger=trigger, expand=expand)) == sentence
+    assert Rule(id="r", trigger=trigger, expand=expand).says == sentence

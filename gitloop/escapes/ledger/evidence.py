@@ -105,17 +105,17 @@ def linked_receipt(repo: Repo, record: Escape) -> Receipt | None:
 
 
 def with_origin(repo: Repo, record: Escape, linked: Linked) -> Escape:
-    assert record.of
     receipt = linked.receipt
-    risks = private.public(receipt).risks if receipt else []
-    return replace(
-        record,
-        link=linked.link,
-        of_subject=brief(repo.subject(record.of)),
-        worker=brief(worker_of(repo, receipt) if receipt else repo.author(record.of)[0]),
-        introduced_at=time_of(repo, record.of),
-        risks=[brief(risk if isinstance(risk, str) else json.dumps(risk)) for risk in risks[:_MOST_RISKS]],
-    )
+    record = replace(record, link=linked.link)
+    assert record.of
+    if repo.is_commit(record.of):
+        subject, author = brief(repo.subject(record.of)), brief(repo.author(record.of)[0])
+        record = replace(record, of_subject=subject, worker=author, introduced_at=time_of(repo, record.of))
+    if not receipt:
+        return record
+    risks = private.public(receipt).risks[:_MOST_RISKS]
+    told = [brief(risk if isinstance(risk, str) else json.dumps(risk)) for risk in risks]
+    return replace(record, worker=brief(worker_of(repo, receipt)), risks=told)
 
 
 def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: str) -> Escape:

@@ -1,10 +1,11 @@
 """From a commit to the receipt of the landing that let it in, even if history has been rewritten since."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from gitloop.escapes.ledger.record import Link
+from gitloop.escapes.ledger.record import Escape, Link
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import history, index
@@ -49,6 +50,23 @@ class Linker:
         self._copies = history.copies(repo, tip)
         self._proposed = {each.receipt.id: each.receipt for each in self._copies if each.is_pull_request}
         self.moves |= self._proposed
+
+    def of(self, record: Escape) -> Linked:
+        """For a record with an origin. Its file has the link only if that can't be found again."""
+        link = record.link
+        if link:
+            return Linked(
+                link, self.moves.get(link.receipt or "") or Receipts(self.repo).by_id(link.commit, link.receipt)
+            )
+        assert record.of
+        if record.of in self._holders or self.repo.is_commit(record.of):
+            return self.link(record.of)
+        return Linked(Link("ungated", "no-receipt"))
+
+    def receipts_of(self, records: Iterable[Escape]) -> set[str | None]:
+        """The ids of the landings that let these bugs in."""
+        told = (record.without_guess() for record in records)
+        return {self.of(record).link.receipt for record in told if record.link or record.of in self._holders}
 
     def link(self, commit: str, asked: str | None = None) -> Linked:
         if asked is not None:
@@ -139,8 +157,17 @@ class Linker:
             return self._gated(self.moves[trailers[-1]], "trailer")
         return Linked(Link("unresolved", "not-fetched", trailers[-1]))
 
+    @cached_property
+    def _since_first_merge(self) -> set[str]:
+        """The commits that one of gitloop's merges can have brought. Most of a long history is older."""
+        merges = self.repo.commits("--merges", "--topo-order", "--reverse", f"--grep=^{TRAILER}: ", self.tip)
+        older = self.repo.merge_base(*(self.repo.parents(each)[0] for each in merges)) if merges else self.tip
+        return set(self.repo.commits(self.tip, *([f"^{older}"] if older else [])))
+
     def _arrival(self, commit: str) -> str | None:
         """The earliest merge that gitloop made of a branch with the commit."""
         repo = self.repo
+        if commit not in self._since_first_merge:
+            return None
         merges = repo.commits("--merges", "--topo-order", "--reverse", f"--grep=^{TRAILER}: ", self.tip, f"^{commit}")
         return next((each for each in merges if commit in repo.ahead([each], repo.parents(each)[0])), None)

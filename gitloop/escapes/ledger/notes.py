@@ -6,7 +6,9 @@ import msgspec
 
 from gitloop import progress
 from gitloop.escapes.ledger import evidence, store
-from gitloop.escapes.ledger.link import Linked
+from gitloop.escapes.ledger.derived import Derived
+from gitloop.escapes.ledger.link import Linked, Linker
+from gitloop.escapes.ledger.past import Past, Span
 from gitloop.escapes.ledger.record import MOST_PATHS, Escape, Link
 from gitloop.git import trees
 from gitloop.git.notes import Notes
@@ -30,7 +32,10 @@ def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
     if receipt.kind == "rollback":
         records = [from_rollback(repo, receipt)]
     elif any(change.path.startswith(ESCAPES) for change in receipt.files):
-        records = store.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
+        written = store.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
+        records = map(
+            Derived(Past(repo, receipt.target, receipt.base), Span(receipt.base, receipt.commit)).shown, written
+        )
     return [(record.of, encode(record)) for record in records if record and record.of]
 
 
@@ -78,7 +83,8 @@ def rollbacks(repo: Repo) -> list[Escape]:
 
 def pending(repo: Repo, known: dict[str, Escape], tip: str) -> list[Escape]:
     """Those of this history that no record in the ledger tells of yet."""
-    told = {record.link.receipt for record in known.values() if record.link}
-    fresh = [r for r in rollbacks(repo) if r.id not in known and r.link and r.link.receipt not in told]
+    noted = [record for record in rollbacks(repo) if record.id not in known]
+    told = Linker(repo, tip).receipts_of(known.values()) if noted else set()
+    fresh = [record for record in noted if record.link and record.link.receipt not in told]
     here = {each.receipt.id for each in history.rollbacks(repo, None, tip)} if fresh else set()
     return [record for record in fresh if record.id in here]

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.record import Escape
 from gitloop.git import revert_message, trees
 from gitloop.git.repo import Repo
@@ -32,6 +33,10 @@ class Past:
         self.repo = repo
         self.target = target
         self.tip = tip
+
+    @cached_property
+    def linker(self) -> Linker:
+        return Linker(self.repo, self.tip)
 
     @cached_property
     def arrivals(self) -> dict[str, str]:
@@ -106,7 +111,7 @@ class Past:
     def _changed_since_rollback(self, record: Escape, again: Span, restores: list[str]) -> Span | None:
         """If the escape was rolled back and landed again: what changed in between, for the rest is not the fix."""
         repo = self.repo
-        broken = record.link.commit if record.link else None
+        broken = self.linker.of(record).link.commit if restores and record.without_guess().of else None
         messages = (repo.message(each) for each in restores if repo.is_commit(each))
         reverted = (commit for message in messages for commit in revert_message.commits_in(message))
         if not broken or not broken.startswith(tuple(reverted)):

@@ -1,14 +1,18 @@
 """The ledger's formats: an escape, and a rule."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
+from gitloop.errors import listing
 from gitloop.policy.values import validate_patterns
 
 LONGEST_TEXT = 2048
 SHORTEST_REASON = 10
 MOST_PATHS = 300
+SUSPECT_LENGTH = 12
 
 Declared = Literal["requirement", "surface", "scenario", "criteria", "verify", "review", "flagged", "out-of-model"]
 Label = Literal[Declared, "surface-excluded", "surface-unseen"]
@@ -55,26 +59,26 @@ class Escape(Struct, kw_only=True):
     of: Commit | None = None  # the commit that brought the bug in
     of_subject: Text | None = None
     suspects: list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{7,40}\Z")]] = []  # a hint, if its origin is unknown
-    worker: Text | None = None
-    introduced_at: Time | None = None
     origin_tested: bool = False  # the fix's test fails at `of`, and not before it
-    from_untested_hunk: bool | None = None  # the probe of that landing found the place blind. Unset if unknown
-    base: Commit | None = None  # a commit of the target that had the bug
     fix: Commit | None = None  # a past fix. Unset if the fix lands with this record
-    fixed_at: Time | None = None
     label: Label | None = None  # after a look at the audit of that landing
     declared_label: Declared | None = None
-    link: Link | None = None  # to the receipt of that landing: `gated`, `ungated` or `unresolved`
-    paths: list[str] = []  # the fix's files, but for tests and docs
-    guarded: list[str] = []  # the files of its fix and its tests, with the names that they have had since
-    missed_paths: list[str] = []  # those that the origin didn't touch
-    evidence: dict[str, Sighting] = {}  # what the origin's audit said of each
-    risks: list[Text] = []  # those that its receipt had named
-    lesson: Text | None = None
-    rule: Id | None = None
     check: Text | None = None
     tests: list[Text] = []  # of that check, which fail without the fix. As its runner writes them
+    rule: Id | None = None
+    lesson: Text | None = None
     waiver: Text | None = None
+    paths: list[str] = []  # the fix's files, but for tests and docs. If unset, those among `guarded`
+    guarded: list[str] = []  # the files of its fix and its tests, with the names that they have had since
+    missed_paths: list[str] = []  # those that the origin didn't touch
+    base: Commit | None = None  # a commit of the target that had the bug
+    worker: Text | None = None  # this and the rest are written only if git and the receipts can't give them again
+    introduced_at: Time | None = None
+    fixed_at: Time | None = None
+    link: Link | None = None  # to the receipt of that landing: `gated`, `ungated` or `unresolved`
+    evidence: dict[str, Sighting] = {}  # what the origin's audit said of each
+    risks: list[Text] = []  # those that its receipt had named
+    from_untested_hunk: bool | None = None  # the probe of that landing found the place blind. Unset if unknown
 
     def __post_init__(self) -> None:
         if self.is_exempt:
@@ -104,7 +108,29 @@ class Escape(Struct, kw_only=True):
         """What proves that the gate has learned from it."""
         if (self.label or "").startswith("surface") and (self.rule or not self.check):
             return "rule"
-        return "check" if self.check or self.label in ("criteria", "verify") else "lesson"
+        if self.check or self.label in ("criteria", "verify"):
+            return "check"
+        return "rule" if self.rule and not self.label else "lesson"
+
+    def without_guess(self) -> "Escape":
+        """0.2.0 stored the likeliest suspect of an inferred fix as its origin. That is only a hint."""
+        if self.source != "inferred" or self.origin_tested or not self.of:
+            return self
+        return replace(
+            self,
+            origin="unknown",
+            suspects=[self.of[:SUSPECT_LENGTH]],
+            of=None,
+            of_subject=None,
+            worker=None,
+            introduced_at=None,
+            link=None,
+            label=None,
+            missed_paths=[],
+            evidence={},
+            risks=[],
+            from_untested_hunk=None,
+        )
 
 
 class Trigger(Struct):
@@ -126,10 +152,42 @@ class Expand(Struct):
 class Rule(Struct, kw_only=True):
     v: Literal[1] = 1
     id: Id
+    says: str = ""  # the rest as a sentence, for people. gitloop words it anew, and never goes by it
     escape: Id | None = None
     trigger: Trigger = field(default_factory=Trigger)
     expand: Expand = field(default_factory=Expand)
     no_exclude: bool = False
+
+    def __post_init__(self) -> None:
+        self.says = _sentence(self)
+
+
+def _sentence(rule: Rule) -> str:
+    def either(entries: list[str]) -> str:
+        return listing((re.sub(r"^/|\\(.)", r"\1", each) for each in entries), 8)
+
+    def quoted(entries: list[str]) -> str:
+        return listing((f"`{each}`" for each in entries), 8)
+
+    trigger, expand = rule.trigger, rule.expand
+    when = []
+    if len(trigger.paths) > 1:
+        when.append(f"to any of {either(trigger.paths)}")
+    elif trigger.paths:
+        when.append(f"to {either(trigger.paths)}")
+    if trigger.tokens:
+        when.append(f"on a line with {quoted(trigger.tokens)}")
+
+    then = []
+    if len(expand.paths) > 1 and set(expand.paths) == set(trigger.paths):
+        then.append("the others")
+    elif expand.paths:
+        then.append(either(expand.paths))
+    if expand.queries:
+        then.append(f"each file that holds {quoted(expand.queries)}")
+
+    must = "change" if rule.no_exclude else "change or classify"
+    return f"A change {' '.join(when) or 'to anything'} must {must} {' and '.join(then) or 'nothing'}"
 
 
 def is_query(text: str) -> bool:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+from unicodedata import combining, east_asian_width
 
-from msgspec import NODEFAULT
-from msgspec.structs import FieldInfo, fields
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import fields
 
 from gitloop import files
 from gitloop.errors import UsageError, command, listing
+from gitloop.escapes.ledger.evidence import relevant
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -145,37 +147,50 @@ def _item(path: str, data: bytes) -> Escape | Rule:
     item = document.convert(table, Escape) if path.startswith(ESCAPES) else document.convert(table, Rule)
     if path_of(item) != path:
         raise document.Invalid(f'its id is "{item.id}", so it belongs in {path_of(item)}')
+    if isinstance(item, Escape) and "paths" not in table:
+        item.paths = relevant(item.guarded)
     return item
 
 
 def text(item: Escape | Rule) -> bytes:
-    """For people to review: in the order of the format, and without the keys that have their defaults."""
-    values = json.loads(encode(item))
-    told = {each.name: values[each.name] for each in fields(item) if each.name == "v" or not _is_default(item, each)}
+    """For people to review: in the order of the format, and without what reading supplies."""
+    told = _without_defaults(item)
+    if isinstance(item, Escape) and item.paths == relevant(item.guarded):
+        told.pop("paths", None)
     data = f"{_laid_out(told)}\n".encode()
     # Never write a file that reading would refuse.
     parse({path_of(item): data if len(data) <= LARGEST else Unread.OVERSIZED}).sound()
     return data
 
 
-def _is_default(item: Escape | Rule, field: FieldInfo) -> bool:
-    default = field.default if field.default_factory is NODEFAULT else field.default_factory()
-    return bool(getattr(item, field.name) == default)
+def _without_defaults(item: Struct) -> dict[str, object]:
+    told = {}
+    for field in fields(item):
+        value = getattr(item, field.name)
+        default = field.default if field.default_factory is NODEFAULT else field.default_factory()
+        if value != default or field.name == "v":
+            told[field.name] = _without_defaults(value) if isinstance(value, Struct) else json.loads(encode(value))
+    return told
 
 
-def _laid_out(value: object, key: str = "", indent: str = "") -> str:
+def _laid_out(value: object, key: str = "", indent: str = "", comma: str = "") -> str:
     """As the usual formatters of JSON leave it, so that a project's own has nothing to object to."""
-    line = indent + key + json.dumps(value, ensure_ascii=False)
-    inner = indent + "  "
+    line = indent + key + json.dumps(value, ensure_ascii=False) + comma
     if isinstance(value, dict) and value:
-        lines = (_laid_out(each, f"{json.dumps(name, ensure_ascii=False)}: ", inner) for name, each in value.items())
+        members = [(each, f"{json.dumps(name, ensure_ascii=False)}: ") for name, each in value.items()]
         brackets = "{}"
-    elif isinstance(value, list) and len(line) >= _WIDTH:
-        lines = (_laid_out(each, "", inner) for each in value)
+    elif isinstance(value, list) and _columns(line) > _WIDTH:
+        members = [(each, "") for each in value]
         brackets = "[]"
     else:
         return line
-    return "\n".join([indent + key + brackets[0], ",\n".join(lines), indent + brackets[1]])
+    lines = [_laid_out(*member, f"{indent}  ", ",") for member in members[:-1]]
+    lines.append(_laid_out(*members[-1], f"{indent}  "))
+    return "\n".join([indent + key + brackets[0], *lines, indent + brackets[1] + comma])
+
+
+def _columns(line: str) -> int:
+    return sum(2 if east_asian_width(each) in "WF" else 1 for each in line if not combining(each))
 
 
 def with_items(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:

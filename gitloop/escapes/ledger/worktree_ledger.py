@@ -1,9 +1,13 @@
 """The ledger in one worktree: which of its records have landed, and which are this branch's own."""
 
+from collections.abc import Sequence
+
 from gitloop import progress
 from gitloop.checks.run.redact import storable
 from gitloop.errors import UsageError
 from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.derived import Derived
+from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import LONGEST_TEXT, Escape, Rule
 from gitloop.escapes.ledger.work import Work, is_inherited
 from gitloop.git import trees
@@ -21,7 +25,12 @@ class WorktreeLedger:
         self.ledger = store.parse(store.in_folder(work.worktree.path))
         for path, cause in self.ledger.refused.items():
             progress.warn(f"{path} is refused: {cause}")
+        self.past = Past(repo, work.target, work.tip)
+        self.derived = Derived(self.past, work.span)
         self._landed = {path for commit in {work.tip, work.base} for path in trees.entries(repo, commit, *load.LEDGER)}
+
+    def save(self, record: Escape, rules: Sequence[Rule] = (), removed: Sequence[Rule] = ()) -> None:
+        self.work.save(self.repo, [*rules, self.derived.lean(record)], removed)
 
     def has_landed(self, item: Escape | Rule) -> bool:
         return store.path_of(item) in self._landed
@@ -48,12 +57,12 @@ class WorktreeLedger:
     def find(self, name: str | None) -> Escape:
         """By its id, or the start of it. The default is the one just declared."""
         if name is not None:
-            return store.by_id(self.ledger.escapes, name, "record")
+            return self.derived.filled(store.by_id(self.ledger.escapes, name, "record"))
         own = [record for record in self.ledger.escapes.values() if record.source == "declared" and self.is_own(record)]
         if not own:
             message = "No escape has been declared here. Declare one, or give the id of a record."
             raise UsageError("no-record", message, "git loop escape declare")
-        return max(own, key=lambda record: record.at)
+        return self.derived.filled(max(own, key=lambda record: record.at))
 
 
 def validated_text(what: str, text: str, shortest: int = 1) -> str:

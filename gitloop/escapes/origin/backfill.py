@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from typing import Literal
+from typing import Any
 
 from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import listing
 from gitloop.escapes.ledger import evidence, notes
-from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.past import Past
-from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.ledger.record import SUSPECT_LENGTH, Escape
 from gitloop.escapes.origin import inference
 from gitloop.escapes.origin.fix import between, blamed_by
 from gitloop.escapes.origin.suspects import ranked_clues
@@ -21,6 +20,8 @@ from gitloop.git import revert_message, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import history
 from gitloop.records import new_id, now
+
+_MOST_SUSPECTS = 3
 
 
 def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
@@ -32,64 +33,54 @@ def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[
     by_origin = defaultdict(list)
     for record in known.values():
         by_origin[record.of].append(record)
-    linker = Linker(repo, tip)
+    recognised = [record for record in by_origin[None] if record.source == "landing"]
     lost: list[str] = []
     # gitloop's own rollbacks are noted if a check asked for them, and are no escapes otherwise.
     rollbacks = {fix for fix in fixes if (move := history.at(repo, fix)) and move.receipt.kind == "rollback"}
     rollbacks.update(record.fix for record in notes.rollbacks(repo) if record.fix)
     by_hand = [fix for fix in fixes if fix not in rollbacks]
     for fix, of, how in _blames(repo, by_hand, lost):
-        if (of, fix) in pairs or any(_is_part_of_fix(past, fix, each) for each in by_origin[of]):
+        if (of, fix) in pairs or any(_is_part_of_fix(past, fix, each) for each in (*by_origin[of], *recognised)):
             continue
         pairs.add((of, fix))
-        record = record_of(repo, linker, fix, of, "backfill", repo.subject(fix))
-        if how == "reverts":
-            found.append(replace(record, reason="The fix reverts it."))
-        else:
-            found.append(with_guessed_label(repo, record, fix))
+        found.append(_blaming(past, fix, of, how))
     if lost:
         progress.warn(f"Left out, because they blame a commit that is not in this history: {listing(lost)}")
     return found
 
 
-def infer(repo: Repo, tip: str, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
-    """Oldest first, of the `most` newest fixes with tests. `selection` limits the commits, as for `git rev-list`."""
+def infer(repo: Repo, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
+    """Oldest first, of the `most` newest fixes with tests. No test has confirmed a suspect, so none is an origin."""
     recorded = {record.fix for record in known}
     fixes = list(islice((fix for fix in inference.fixes(repo, selection) if fix.has_tests), most))
     if len(fixes) == most:
         progress.say(f"Only the newest {most} fixes are read.")
     fixes = [fix for fix in fixes if fix.commit not in recorded]
-    linker = Linker(repo, tip)
     found = []
     for number, fix in enumerate(reversed(fixes), 1):
         progress.say(f"[{number}/{len(fixes)}] tracing {fix.commit[:7]} {fix.title[:60]}")
-        _, suspects = ranked_clues(repo, between(repo, trees.before(repo, fix.commit), fix.commit, []))
-        if of := next(iter(suspects), None):
-            record = record_of(repo, linker, fix.commit, of, "inferred", fix.title)
-            found.append(with_guessed_label(repo, record, fix.commit))
+        base = trees.before(repo, fix.commit)
+        _, ranked = ranked_clues(repo, between(repo, base, fix.commit, []))
+        suspects = [commit[:SUSPECT_LENGTH] for commit in islice(ranked, _MOST_SUSPECTS)]
+        record = _of_fix(repo, fix.commit, fix.title, source="inferred", origin="unknown", suspects=suspects)
+        found.append(evidence.assess(repo, record, None, base, fix.commit))
     return found
 
 
-def record_of(
-    repo: Repo, linker: Linker, fix: str, of: str, source: Literal["backfill", "inferred"], title: str
-) -> Escape:
-    base = trees.before(repo, fix)
-    record = Escape(
-        id=new_id(),
-        at=now(),
-        source=source,
-        summary=evidence.brief(title),
-        of=of,
-        base=base,
-        fix=fix,
-        fixed_at=evidence.time_of(repo, fix),
-    )
-    linked = linker.link(of)
-    return evidence.assess(repo, evidence.with_origin(repo, record, linked), linked.receipt, base, fix)
+def _of_fix(repo: Repo, fix: str, title: str, **told: Any) -> Escape:
+    base, fixed_at = trees.before(repo, fix), evidence.time_of(repo, fix)
+    return Escape(id=new_id(), at=now(), summary=evidence.brief(title), base=base, fix=fix, fixed_at=fixed_at, **told)
 
 
-def with_guessed_label(repo: Repo, record: Escape, fix: str) -> Escape:
-    return replace(record, label=record.label or evidence.guess(repo, record, trees.before(repo, fix), fix))
+def _blaming(past: Past, fix: str, of: str, how: str) -> Escape:
+    repo = past.repo
+    linked = past.linker.link(of)
+    span = trees.before(repo, fix), fix
+    record = evidence.with_origin(repo, _of_fix(repo, fix, repo.subject(fix), source="backfill", of=of), linked)
+    record = evidence.assess(repo, record, linked.receipt, *span)
+    if how == "reverts":
+        return replace(record, reason="The fix reverts it.")
+    return replace(record, label=record.label or evidence.guess(repo, record, *span))
 
 
 def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str, str, str]]:
@@ -120,5 +111,5 @@ def _is_part_of_fix(past: Past, commit: str, record: Escape) -> bool:
     if not fix or not repo.contains(fix.new, commit):
         return False
     # After a rollback, the fix is measured from a tree. It began where the landing that was rolled back ended.
-    before = fix.old if repo.is_commit(fix.old) else record.link and record.link.commit
+    before = fix.old if repo.is_commit(fix.old) else record.of and past.linker.of(record).link.commit
     return not (before and repo.contains(before, commit))

@@ -119,7 +119,8 @@ class Prover:
 
     def _base(self, record: Escape) -> str | None:
         """Where the bug was seen, if that can be believed."""
-        repo, base = self.repo, record.base
+        repo = self.repo
+        base = record.base or (repo.first_parent(record.fix) if record.fix and repo.is_commit(record.fix) else None)
         if not base or not self._is_on_target(base):
             return None
         origins = filter(None, [record.of, record.link.commit if record.link else None])

@@ -10,12 +10,12 @@ from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.redact import without_paths
 from gitloop.errors import Blocked, UsageError
 from gitloop.escapes.ledger import evidence, store
+from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.origin import locate
 from gitloop.escapes.origin.locate import Finding
 from gitloop.escapes.proofs.proof import Prover
-from gitloop.escapes.rules import advice
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
@@ -77,6 +77,7 @@ def between(repo: Repo, target: str, tip: str, span: Span, receipts: Sequence[Re
     affected = {change.rule.escape for change in rules}
     affected |= {was.rules[change.rule.id].escape for change in rules if change.rule.id in was.rules}
     prover = Prover(repo, target, tip, span)
+    derived = Derived(prover.past, span)
     records = []
     for name, record in (was.escapes | now.escapes).items():
         earlier, later = was.escapes.get(name), now.escapes.get(name)
@@ -87,17 +88,23 @@ def between(repo: Repo, target: str, tip: str, span: Span, receipts: Sequence[Re
         if later and not proof:
             untried = Proof(name, "untried", "no receipt tells of it")
             proof = _by_check(prover, target, later, span.new) if receipts is None else told.get(name, untried)
-        keys = [key for key in Escape.__struct_fields__ if earlier and getattr(earlier, key) != getattr(record, key)]
-        change = RecordChange(_status(earlier, later), record, proof, keys)
-        if record.of and (not earlier or "of" in keys):
+        shown = derived.shown(record)
+        change = RecordChange(_status(earlier, later), shown, proof, _differences(derived, earlier, shown))
+        if shown.of and (not earlier or "of" in change.keys):
             change.origin = _origin(prover, target, record) if receipts is None else _origin_as_told(told.get(name))
-        change.landing = landing.name if (landing := evidence.linked_receipt(repo, record)) else None
+        change.landing = landing.name if (landing := evidence.linked_receipt(repo, shown)) else None
         records.append(change)
     refused = {path: cause for path, cause in now.refused.items() if was.refused.get(path) != cause}
-    paths = map(readable, trees.changed_paths(repo, *span))
-    past = sorted(was.escapes.values(), key=lambda record: record.fixed_at or record.at, reverse=True)
+    paths = list(map(readable, trees.changed_paths(repo, *span)))
+    nearby = (each for each in was.escapes.values() if not {*each.paths, *each.guarded}.isdisjoint(paths))
+    past = sorted(map(derived.shown, nearby), key=lambda record: record.fixed_at or record.at, reverse=True)
     touched = {path: own for path in paths if (own := [each for each in past if path in (*each.paths, *each.guarded)])}
     return LedgerChanges(*span, sorted(records, key=lambda change: change.record.at), rules, refused, touched)
+
+
+def _differences(derived: Derived, earlier: Escape | None, later: Escape) -> list[str]:
+    was = derived.shown(earlier) if earlier else later
+    return [key for key in Escape.__struct_fields__ if getattr(was, key) != getattr(later, key)]
 
 
 def receipts_in(repo: Repo, span: Span) -> list[Receipt]:
@@ -131,8 +138,8 @@ def _rule_changes(was: dict[str, Rule], now: dict[str, Rule]) -> list[RuleChange
     for name, rule in sorted((was | now).items()):
         old, new = was.get(name), now.get(name)
         if old != new:
-            said = advice.describe(old) if old and new else None
-            changes.append(RuleChange(_status(old, new), rule, advice.describe(rule), said))
+            said = old.says if old and new else None
+            changes.append(RuleChange(_status(old, new), rule, rule.says, said))
     return changes
 
 

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from gitloop.checks.result import CheckResult
 from gitloop.escapes.ledger import evidence, notes, store
+from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.proofs.proof_states import ProofStates
-from gitloop.escapes.rules import advice
 from gitloop.escapes.rules.firing import Expander
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
@@ -104,10 +104,10 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     records = [*ledger.escapes.values(), *notes.pending(repo, ledger.escapes, tip)]
     records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
-    records.sort(key=lambda record: (record.fixed_at or record.at, record.id), reverse=True)
     proofs = ProofStates(repo, target, tip, ledger, moves)
     entries = list(_reported(repo, proofs, records, landed, moves))
-    escapes = [record for record in records if record.origin == "escape"]
+    records = [entry.record for entry in entries]
+    escapes = [record for record in records if not record.is_exempt]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
     days = [entry.days for entry in entries if entry.days is not None]
     after = [each for each in receipts if each.kind == "post-merge" and each.landing in landings]
@@ -129,9 +129,9 @@ def report(repo: Repo, target: str, tip: str) -> Report:
         median_days=median(days) if days else None,
         by_origin=_count(record.origin for record in records),
         by_label=_count(record.label or "unlabelled" for record in escapes),
-        by_link=_count(record.link.state if record.link else "ungated" for record in escapes),
-        by_proof=_count(entry.proof.state for entry in entries if entry.record.origin == "escape"),
-        by_worker=_by_worker(repo, escapes, landings),
+        by_link=_count(record.link.state for record in escapes if record.link),
+        by_proof=_count(entry.proof.state for entry in entries if not entry.record.is_exempt),
+        by_worker=_by_worker(repo, [record for record in escapes if record.of], landings),
         by_path=_count(path for record in escapes for path in record.paths),
         unguarded=_unguarded(tree, ledger, escapes),
         caught=_count(code for _, code in stops),
@@ -149,11 +149,13 @@ def _reported(
 ) -> Iterator[ReportedEscape]:
     by_commit = {commit: move for move in moves for commit in move.covers} if records else {}
     by_id = {move.id: move for move in moves}
-    for record in records:
+    derived = Derived(proofs.prover.past)
+    pairs = [(derived.shown(record), record) for record in records]
+    pairs.sort(key=lambda pair: (pair[0].fixed_at or pair[0].at, pair[0].id), reverse=True)
+    for record, stored in pairs:
         path = store.path_of(record)
-        entry = ReportedEscape(
-            record, proofs.of(record), path in landed, _days(record), proofs.has_tested_origin(record)
-        )
+        is_tested = bool(record.of) and proofs.has_tested_origin(record)
+        entry = ReportedEscape(record, proofs.of(stored), path in landed, _days(record), is_tested)
         fix = record.fix or proofs.prover.past.arrivals.get(path)  # without one, it landed with the record
         if fix in by_commit:
             entry.fix = Named(fix, by_commit[fix].name)
@@ -238,5 +240,5 @@ def _rule_uses(tree: Expander, ledger: Ledger, landings: Collection[Receipt], ju
             retire = f"it fired on {fires[name]} landings, and none had to change another place"
         elif not tree.has_any(rule):
             retire = "the files that it points to are gone"
-        uses.append(RuleUse(rule, advice.describe(rule), fires[name], hits[name], stops[name], retire))
+        uses.append(RuleUse(rule, rule.says, fires[name], hits[name], stops[name], retire))
     return sorted(uses, key=lambda use: (not use.retire, -use.fires, use.rule.id))

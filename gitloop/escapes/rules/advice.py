@@ -1,43 +1,13 @@
 """The rules and lessons that bear on a piece of work."""
 
-import re
 from collections.abc import Callable
 
-from gitloop.errors import listing
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.rules.firing import Expander
 from gitloop.git.repo import Repo
 
 MOST = 20
-
-
-def describe(rule: Rule) -> str:
-    def either(entries: list[str]) -> str:
-        return listing((re.sub(r"^/|\\(.)", r"\1", each) for each in entries), 8)
-
-    def quoted(entries: list[str]) -> str:
-        return listing((f"`{each}`" for each in entries), 8)
-
-    trigger, expand = rule.trigger, rule.expand
-    when = []
-    if len(trigger.paths) > 1:
-        when.append(f"to any of {either(trigger.paths)}")
-    elif trigger.paths:
-        when.append(f"to {either(trigger.paths)}")
-    if trigger.tokens:
-        when.append(f"on a line with {quoted(trigger.tokens)}")
-
-    then = []
-    if len(expand.paths) > 1 and set(expand.paths) == set(trigger.paths):
-        then.append("the others")
-    elif expand.paths:
-        then.append(either(expand.paths))
-    if expand.queries:
-        then.append(f"each file that holds {quoted(expand.queries)}")
-
-    must = "change" if rule.no_exclude else "change or classify"
-    return f"A change {' '.join(when) or 'to anything'} must {must} {' and '.join(then) or 'nothing'}"
 
 
 def lessons(ledger: Ledger, concerns: Callable[[str], bool], text: str = "") -> list[Escape]:

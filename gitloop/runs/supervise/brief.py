@@ -111,7 +111,7 @@ def _from_the_ledger(of: RunTask) -> dict[str, str]:
     book = store.read(repo, tip)
     concerns = may_write(task.writes)
     text = f"{run.plan.goal}\n{task.prompt}"
-    rules = [f"{advice.describe(rule)} (rule {rule.id})" for rule in advice.rules(repo, tip, book, concerns, text)]
+    rules = [f"{rule.says} (rule {rule.id})" for rule in advice.rules(repo, tip, book, concerns, text)]
     lessons = [
         f"{listing(each.paths)}: {each.lesson}".removeprefix(": ") for each in advice.lessons(book, concerns, text)
     ]
