@@ -88,6 +88,13 @@ class Checker:
         known = self._earlier_pass(commit, check, Fit.INPUTS)
         return known or self._attempt(commit, name, check, f"{name} on {subject}")
 
+    def afresh(self, commit: str, name: str, subject: str, only: Selection | None = None) -> CheckRun:
+        """As `experiment`, but no earlier run stands in for it."""
+        check = self.config.checks[name]
+        if only and only.tests and check.rerun:
+            return self._attempt(commit, name, check, f"{_selected(only)} of {name} on {subject}", only)
+        return self._attempt(commit, name, check, f"{name} on {subject}")
+
     def rerun(self, commit: str, name: str, check: Check, subject: str, only: Selection, turn: int = 0) -> CheckRun:
         """Only some tests. It is remembered by this checker alone; another `turn` runs them again."""
         key = self.repo.tree(commit), self.parent.of(commit), name, only, turn

@@ -1,0 +1,58 @@
+"""Run one check on a commit, and tell what each of its tests did there."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.checks.selection import Selection
+from gitloop.escapes.proofs import catching, failures
+from gitloop.policy.config import Check
+from gitloop.source.ids import TestId
+from gitloop.toolchains import names_passing_tests
+
+WHOLE_CHECK = TestId("")  # stands for a test, if the check names none
+
+
+class Shown(Enum):
+    PASSED = auto()
+    FAILED = auto()  # while running
+    NOT_RUN = auto()  # it was skipped, is not there, or could not load
+
+
+class Observed(NamedTuple):
+    check: Check
+    run: CheckRun
+    names_tests: bool
+
+    def of(self, test: TestId) -> Shown:
+        run = self.run
+        if test == WHOLE_CHECK:
+            return Shown.PASSED if run.passed else Shown.FAILED if run.failed and not run.not_found else Shown.NOT_RUN
+        if test in run.asserted:
+            return Shown.FAILED
+        if test in run.passed_tests:
+            return Shown.PASSED
+        # Some runners name only the tests that fail.
+        has_run = bool(run.result.tests) and set(run.failures) <= set(run.asserted) and (run.passed or run.asserted)
+        is_unnamed = not names_passing_tests(self.check) and test not in (*run.skipped_tests, *run.excused_tests)
+        return Shown.PASSED if has_run and is_unnamed else Shown.NOT_RUN
+
+    def failure(self, test: TestId) -> str:
+        return self.run.result.tail if test == WHOLE_CHECK else self.run.failures.get(test, "")
+
+
+class Observer(NamedTuple):
+    checker: Checker
+    name: str
+
+    def run(self, commit: str, subject: str, tests: Sequence[TestId] = ()) -> Observed:
+        """Of only `tests`, if the check can do that. Every call runs them."""
+        check = self.checker.config.checks[self.name]
+        only = Selection(tests=tuple(tests)) if check.names_its_tests else None
+        run = self.checker.afresh(commit, self.name, subject, only)
+        if not run.setup_failed:
+            catching.require_verdict(run)
+        named = failures.named(check, run)
+        return Observed(check, named.run, named.runner is not None)
