@@ -28,10 +28,11 @@ class _Escape(msgspec.Struct):
 
     base: str | None = None
     guarded: list[str] = []
+    tests: list[str] = []
 
 
 class _ProofFile(NamedTuple):
-    """A test file of an escape's fix. The ledger names no test, so the file's words have to tell."""
+    """A test file of an escape's fix. Where its record names no test, the file's words have to tell."""
 
     path: str
     words: set[str]
@@ -100,12 +101,14 @@ def _note_for(check: Check, written: str) -> str:
 def still_excused(repo: Repo, target: str, check: Check) -> list[str]:
     """Not those that have passed on the target since they were listed, nor an escape's proof."""
     notes = Notes(repo, _NOTES)
-    proofs = list(_proof_files(repo, target))
+    escapes = list(_escapes(repo, target))
+    named = {written for escape in escapes for written in escape.tests}
+    proofs = [file for escape in escapes if not escape.tests for file in _proof_files(repo, target, escape)]
     return [
         written
         for test, written in listed(check).items()
         if not _has_passed(repo, target, written, notes.lines(_note_for(check, written)))
-        if not any(each.has_gained(written, test) for each in proofs)
+        if written not in named and not any(each.has_gained(written, test) for each in proofs)
     ]
 
 
@@ -118,13 +121,16 @@ def _has_passed(repo: Repo, target: str, written: str, passed_on: list[bytes]) -
     return not set(passed_on).isdisjoint(tree.encode() for tree in since)
 
 
-def _proof_files(repo: Repo, target: str) -> Iterator[_ProofFile]:
+def _escapes(repo: Repo, target: str) -> Iterator[_Escape]:
     for entry in trees.entries(repo, target, ESCAPES).values():
         with suppress(msgspec.DecodeError, UnicodeDecodeError):  # the ledger's own reader reports it
-            escape = msgspec.json.decode(trees.content(repo, entry.oid), type=_Escape)
-            for path in filter(file_kinds.is_test, escape.guarded) if escape.base and repo.has(escape.base) else ():
-                now, then = (" ".join(trees.text_lines(repo, each or "", path)) for each in (target, escape.base))
-                yield _ProofFile(path, _words(now), _words(then))
+            yield msgspec.json.decode(trees.content(repo, entry.oid), type=_Escape)
+
+
+def _proof_files(repo: Repo, target: str, escape: _Escape) -> Iterator[_ProofFile]:
+    for path in filter(file_kinds.is_test, escape.guarded) if escape.base and repo.has(escape.base) else ():
+        now, then = (" ".join(trees.text_lines(repo, each or "", path)) for each in (target, escape.base))
+        yield _ProofFile(path, _words(now), _words(then))
 
 
 def _words(text: str) -> set[str]:

@@ -4,6 +4,7 @@ from gitloop.cli.reply import Reply
 from gitloop.display import holds
 from gitloop.display.text import one_line
 from gitloop.errors import command, listing
+from gitloop.gate import wording
 from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.policy.load import CONFIG
@@ -26,6 +27,10 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     reply.conclude(status, result.code or result.outcome, f"{summary}. {decision}" if decision else summary)
     label = f"{result.outcome} ({result.code}): " if status else ""
     reply.line(f"{_MARKS.get(result.outcome, '✗')} {result.name}: {label}{result.message}")
+    if result.recorded and not status:
+        reply.line(
+            f"  {one_line(wording.recorded(result.recorded, has_landed=result.outcome is not Outcome.PASSED), 400)}"
+        )
     for line in holds.lines(result.holds):
         reply.line(line)
     reply.indented(result.output.splitlines()[-_SHOWN_LINES:])

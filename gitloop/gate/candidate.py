@@ -12,15 +12,16 @@ from gitloop.checks.checker import Checker, needs_of
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError
 from gitloop.execution import needs
-from gitloop.gate import approvals, assigned, codes, submodule_pointers, wording
+from gitloop.gate import approvals, assigned, codes, recording, submodule_pointers, wording
 from gitloop.gate.change import Change, Purpose
 from gitloop.gate.guards import fixes, lists
 from gitloop.gate.guards.interface import MergedChange
 from gitloop.gate.hold import Hold
 from gitloop.gate.merge import changed_parent, stale, unfinished
-from gitloop.gate.merge.combine import Combined, Conflict, combine
+from gitloop.gate.merge.combine import Combined, Conflict, combine, restored
 from gitloop.gate.merge.commits import Commits
 from gitloop.gate.merge.own import Own, Why
+from gitloop.gate.recording import Recording
 from gitloop.gate.refusals import Conflicts, Held, Refused, Rejected, Unapproved, Unchanged
 from gitloop.git import trees
 from gitloop.git.cli import Git
@@ -36,6 +37,7 @@ from gitloop.tasks import verdicts
 from gitloop.tasks.lineage import Lineage
 
 if TYPE_CHECKING:
+    from gitloop.escapes.ledger.record import Escape
     from gitloop.escapes.proofs.guarded import GuardedFix
     from gitloop.gate.ledger_rules import Findings, LedgerRules
 
@@ -71,6 +73,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     unapproved: Sequence[Unapproved]  # with any, it can be checked but can't land
     ledger: "Findings | None"
     fixes: Sequence["GuardedFix"]  # landed ones whose files it touches
+    recording: Recording
 
 
 def build(gate: GateWorktree, change: Change, base: Base, purpose: Purpose) -> Candidate:
@@ -82,20 +85,27 @@ def build(gate: GateWorktree, change: Change, base: Base, purpose: Purpose) -> C
     diff = trees.changes(repo, base.commit, combined.tree)
     if not diff:
         raise Refused(_unchanged(gate, change, base))
-    merged = _for_guards(repo, change, base, combined.tree, diff)
+    waiting = recording.waiting(repo, change.target, base.commit)
+    merged = _for_guards(repo, change, base, combined.tree, diff, waiting.records if waiting else ())
     submodule_pointers.require_pushed(merged, purpose)
     tree, rules = _with_records(merged, base, combined)
     approved, unapproved = approvals.decide(repo, change, _holds(merged), base.commit, merged.tree, purpose)
     try:
         policy = load.require(repo, change.target, base.commit) if unapproved else _policy(merged, purpose)
         needs.prepare(repo, change.site, needs_of(policy.config, change.site))  # a post-merge check's too
-        ledger = rules.judge(policy.config, base.history.landings) if rules else None
+        ledger = rules.judge(policy.config) if rules else None
+        commits = Commits(repo, base.merging, change, base.commit, base.own, combined)
+        checker = Checker(gate, change.target, policy.config)
+        own = recording.own_record(checker, merged._replace(tree=tree), commits.work, _returning(repo, base, combined))
+        if rules and not own.proofs:
+            rules.require_origin(base.history.landings)
     except (Refused, LoopError):
         if unapproved:  # it can't be checked yet; the target's policy may be what it repairs
             raise Refused(Held(unapproved)) from None
         raise
     receipt_id = new_id()
-    commits = Commits(repo, base.merging, change, base.commit, base.own, combined)
+    added = recording.with_others(own, merged._replace(tree=tree), policy, waiting)
+    tree = trees.with_entries(repo, tree, dict(added.files))
     if purpose is Purpose.LAND and not unapproved:
         made = commits.for_landing(tree, policy.config.strategy, receipt_id)
     else:
@@ -119,6 +129,7 @@ def build(gate: GateWorktree, change: Change, base: Base, purpose: Purpose) -> C
         unapproved=unapproved,
         ledger=ledger,
         fixes=merged.fixes,
+        recording=added,
     )
 
 
@@ -190,11 +201,22 @@ def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Unchanged:
     return replace(refusal, commit=base.commit, runs=runs)
 
 
-def _for_guards(repo: Repo, change: Change, base: Base, tree: str, diff: list[FileDiff]) -> MergedChange:
+def _returning(repo: Repo, base: Base, combined: Combined) -> str | None:
+    """If the change brings back work that was rolled back: the target with only that."""
+    if not combined.restores:
+        return None
+    return repo.scratch_commit(
+        restored(repo, base.merging(), base.commit, combined.restores) or combined.tree, base.commit
+    )
+
+
+def _for_guards(
+    repo: Repo, change: Change, base: Base, tree: str, diff: list[FileDiff], untracked: Sequence["Escape"]
+) -> MergedChange:
     # A change to the config may be the one that repairs it.
     policy = load.usable(repo, base.commit) if _edits_config(diff) else load.require(repo, change.target, base.commit)
     config = policy.config if policy else Config()
-    touched = fixes.touched_by(repo, change.target, base.commit, config, diff) if policy else []
+    touched = fixes.touched_by(repo, change.target, base.commit, config, diff, untracked) if policy else []
     return MergedChange(repo, change, base.commit, tree, diff, config, touched, base.own.merged_target)
 
 

@@ -41,6 +41,7 @@ CONFLICT = Code("conflict")
 DROPPED = Code("dropped")
 ESCAPE_UNPROVEN = Code("escape-unproven")
 GIT_FAILED = Code("git-failed")
+BUILD_AGAIN = Code("build-again")  # no caller is told this: the change gets another candidate
 IN_THE_WAY = Code("in-the-way")  # taken back only so that another landing could be
 INTERRUPTED = Code("interrupted")
 PARENT_CHANGED = Code("parent-changed")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import LoopError
-from gitloop.gate import approvals, assigned, checking, codes
+from gitloop.gate import approvals, assigned, checking, codes, recording
 from gitloop.gate.checking import Blame, Subject
 from gitloop.gate.guards import lists
 from gitloop.gate.guards.interface import CheckedChange, ResultGuard
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # No change is told this: a search finds whose fault it is.
 TESTS_IN_DOUBT = Deferred(codes.CHECK_ERROR, "the guard of the tests objects to these changes together")
+# Nor this: it gets another candidate, without what the gate had added.
+BUILD_AGAIN = Deferred(codes.BUILD_AGAIN, "the gate's own records were in its way")
 
 
 class OwnResults(Struct, frozen=True):
@@ -107,6 +109,9 @@ def _with_own_checks(checker: Checker, candidate: "Candidate", evaluation: Evalu
     change = candidate.change
     ledger = candidate.ledger
     try:
+        if not recording.has_proof_that_ran(checker, candidate.recording, evaluation.runs):
+            recording.drop_proof(checker.repo, candidate.recording)
+            raise Refused(BUILD_AGAIN)
         acceptance = assigned.accept(checker, change.assignment, candidate.commit, change.name, evaluation.runs)
         proofs = (
             ledger.rules.prove_by_checks(ledger.claims, checker, candidate.commit, evaluation.runs) if ledger else []

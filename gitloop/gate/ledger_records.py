@@ -60,7 +60,9 @@ def _following_their_fixes(merged: MergedChange) -> Iterator[Escape]:
     """A record follows its fix and its proof to other files. That only widens what is guarded."""
     edited = {file.path for file in merged.diff}
     for fix in merged.fixes:
-        if store.path_of(fix.record) not in edited and (paths := fix.paths_after(merged.diff)) != fix.paths:
+        path = store.path_of(fix.record)
+        is_tracked = path not in edited and trees.oid_at(merged.repo, merged.base, path)
+        if is_tracked and (paths := fix.paths_after(merged.diff)) != fix.paths:
             yield replace(fix.record, guarded=paths)
 
 

@@ -81,12 +81,12 @@ class LedgerRules:
         own = Span(self.repo.merge_base(self.tip, self.head) or self.tip, self.head)
         return Prover(self.repo, self.change.target, self.tip, own)
 
-    def judge(self, config: Config, landings: list[Receipt]) -> Findings:
+    def judge(self, config: Config) -> Findings:
         """All that needs no check, so that it can fail before any has run."""
-        self.require_origin(landings)
         return Findings(self, self.audit(config), self.prove_without_checks())
 
     def require_origin(self, landings: list[Receipt]) -> None:
+        """Of a fix that no test of its own has shown to be one."""
         if not self.change.task or not self.change.task.needs_origin:
             return
         # A rollback leaves the record of the task's first landing in the ledger.
@@ -179,8 +179,10 @@ class LedgerRules:
         """Whether the fix's test confirms it. Raises if the test shows it to be wrong."""
         commit = evidence.escaped_commit(self.repo, record)
         fix = self._prover.past.span(record) if record.fix else self._prover.own
-        if not commit or not fix or not self.repo.is_commit(fix.old) or record.source != "declared" or record.waiver:
+        if not commit or not fix or not self.repo.is_commit(fix.old) or record.waiver:
             return False
+        if record.source != "declared":
+            return record.origin_tested and record.source == "landing"
         if not record.fix and work.is_inherited(self.repo, self.change.task, store.path_of(record)):
             return False  # this change holds more than that fix
         if untested.is_remembered(self.repo, checker.config, commit, fix, record.check):
@@ -196,7 +198,7 @@ class LedgerRules:
         return finding.state == "tested"
 
     def _require(self, record: Escape, proof: Proof, *, has_check: bool) -> Proof:
-        if proof.state != "unproven":
+        if proof.state != "unproven" or record.source == "landing":  # nobody asked for that one, so it stops nothing
             return proof
         learn = ("git", "loop", "escape", "learn", record.id)
         needs = self._prover.as_it_stands(record).needs

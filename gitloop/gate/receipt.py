@@ -54,7 +54,8 @@ def for_landing(
         review=change.review,
         surface=surface.audit if surface else None,
         rules=surface.fires if surface else [],
-        proofs=own.all_proofs,
+        proofs=[*own.all_proofs, *candidate.recording.proofs],
+        recorded=candidate.recording.for_receipt(),
         restores=[revert.commit for revert in candidate.combined.restores],
     )
     return assigned.stamped(landing, change.assignment, candidate.diff)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gitloop.checks.result import CheckResult
 from gitloop.errors import listing
 from gitloop.gate.codes import Code, Outcome
-from gitloop.receipts.record import Approval, Fire, Receipt, Review
+from gitloop.receipts.record import Approval, Fire, Receipt, Recorded, Review
 
 
 class Suspect(Struct, frozen=True):
@@ -32,6 +32,7 @@ class Result(Struct, frozen=True, kw_only=True):
     resolved: Sequence[str] = ()  # files whose conflict gitloop resolved, or that it regenerated
     rules: Sequence[Fire] = ()  # those that stopped it
     review: Review | None = None
+    recorded: Recorded | None = None  # the fix that it was recognised as
     message: str
     output: str = ""  # the end of what the failing command printed
     log: str | None = None
@@ -70,6 +71,7 @@ def from_receipt(receipt: Receipt, outcome: Outcome, message: str) -> Result:
         files=[file.path for file in receipt.files],
         checks=receipt.checks,
         review=receipt.review,
+        recorded=receipt.recorded or None,
         warnings=list(_warnings(receipt)),
     )
 

@@ -9,13 +9,13 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command, enter
-from gitloop.gate import codes, landed_since, reruns, wording
+from gitloop.gate import codes, landed_since, recording, reruns, wording
 from gitloop.gate.candidate import Candidate
 from gitloop.gate.change import Change, Purpose
 from gitloop.gate.codes import Outcome
-from gitloop.gate.evaluate import Evaluation, against_the_target, evaluate
+from gitloop.gate.evaluate import BUILD_AGAIN, Evaluation, against_the_target, evaluate
 from gitloop.gate.merge.own import Own, Why
-from gitloop.gate.refusals import CheckFailed, Conflicts, Held, Refusal, refusal_of
+from gitloop.gate.refusals import AcceptanceFailed, CheckFailed, Conflicts, Held, Refusal, refusal_of
 from gitloop.gate.result import Result
 from gitloop.git import target as targets
 from gitloop.git import worktrees
@@ -41,6 +41,8 @@ def of_candidate(checker: Checker, candidate: Candidate, evaluation: Evaluation)
     """For one that didn't pass."""
     refusal = evaluation.refusal
     assert refusal
+    if isinstance(refusal, CheckFailed | AcceptanceFailed) and _is_for_the_records(checker, candidate, refusal.run):
+        return wording.result_of(BUILD_AGAIN)
     if not isinstance(refusal, CheckFailed):
         result = wording.result_of(refusal)
     elif candidate.combined.resolved:
@@ -48,6 +50,12 @@ def of_candidate(checker: Checker, candidate: Candidate, evaluation: Evaluation)
     else:
         result = _check_failed(checker, candidate, refusal)
     return wording.with_checks(result, evaluation.runs) if evaluation.failure or isinstance(refusal, Held) else result
+
+
+def _is_for_the_records(checker: Checker, candidate: Candidate, failure: CheckRun) -> bool:
+    assignment = candidate.change.assignment
+    check = (checker.config.checks | (assignment.acceptance(checker.config) if assignment else {}))[failure.result.name]
+    return recording.is_objected_to(checker, check, failure, candidate.commit, candidate.recording.replaced)
 
 
 def of_held(gate: GateWorktree, candidate: Candidate) -> Result:
@@ -59,6 +67,8 @@ def of_held(gate: GateWorktree, candidate: Candidate) -> Result:
     except (LoopError, OSError) as error:
         evaluation = Evaluation([], refusal_of(error))
         result = wording.from_error(error)
+    if result.code == codes.BUILD_AGAIN:
+        return result
     if not isinstance(evaluation.refusal, Held):
         result = wording.joined(wording.result_of(Held(candidate.unapproved)), result)
     return replace(wording.with_checks(result, evaluation.runs), resolved=candidate.combined.resolved)

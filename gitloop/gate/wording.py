@@ -13,6 +13,8 @@ from gitloop.gate import codes
 from gitloop.gate import refusals as why
 from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
+from gitloop.receipts.record import Recorded
+from gitloop.source.ids import TestId
 
 _MOST_PATHS_IN_A_COMMAND = 10
 
@@ -159,3 +161,14 @@ def parent_changed(parent: str) -> str:
 
 def conflict(target: str, files: Sequence[str], what: str = "it") -> str:
     return f"{what} conflicts with {target} in {listing(files) or 'a renamed folder'}"
+
+
+def recorded(fix: Recorded, *, has_landed: bool = True) -> str:
+    record = fix.record
+    if not record.get("check"):
+        noted = "Noted" if has_landed else "It would be noted"
+        return f"{noted} as an unguarded fix: it brings no test that fails without it."
+    origin = f"of {record['of'][:7]} ({record['of_subject']})" if record.get("of") else "of unknown origin"
+    names = [TestId(test).last_part for test in record.get("tests", ())] or [f'check "{record["check"]}"']
+    verb = "guards" if len(names) == 1 else "guard"
+    return f"{'Recorded' if has_landed else 'It would be recorded'} as a fix {origin}; {listing(names)} {verb} it."

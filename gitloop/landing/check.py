@@ -9,8 +9,8 @@ from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, command
 from gitloop.gate import candidate as candidates
+from gitloop.gate import codes, verdict
 from gitloop.gate import receipt as receipts
-from gitloop.gate import verdict
 from gitloop.gate.candidate import Base, Candidate
 from gitloop.gate.change import Change, Purpose
 from gitloop.gate.codes import Outcome
@@ -71,6 +71,13 @@ def _command_to_land(repo: Repo, change: Change) -> str:
 
 def as_if_landed(gate: GateWorktree, change: Change, tip: str, purpose: Purpose) -> Passed | Result:
     """A `Result` is a refusal."""
+    while True:  # each turn leaves out more of what the gate itself adds
+        judged = _judge(gate, change, tip, purpose)
+        if isinstance(judged, Passed) or judged.code != codes.BUILD_AGAIN:
+            return judged
+
+
+def _judge(gate: GateWorktree, change: Change, tip: str, purpose: Purpose) -> Passed | Result:
     repo = gate.repo
     own = owning.trace(repo, change.ref, change.head, tip, change.target, change.task)
     try:

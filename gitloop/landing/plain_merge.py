@@ -10,7 +10,7 @@ from gitloop.checks.run.gate_worktree import GateWorktree
 from gitloop.errors import LoopError, enter, listing
 from gitloop.escapes.ledger import notes
 from gitloop.execution import site
-from gitloop.gate import checking, codes, wording
+from gitloop.gate import checking, codes, recording, wording
 from gitloop.gate.change import Change
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Outcome
@@ -139,10 +139,12 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
     repo = checker.repo
     change = _change(repo, merge, receipt.head)
     diff = trees.changes(repo, merge.old, merge.new)
-    touched = fixes.touched_by(repo, merge.target, merge.old, checker.config, diff)
+    waiting = recording.waiting(repo, merge.target, merge.old)
+    touched = fixes.touched_by(repo, merge.target, merge.old, checker.config, diff, waiting.records if waiting else ())
     merged = MergedChange(repo, change, merge.old, receipt.tree, diff, checker.config, touched)
     checked = CheckedChange(checker, change, merge.old, merge.new, diff, runs, touched)
-    receipt, objections = _with_ledger(merged, checked, receipt)
+    own = _own_record(merged, checked, receipt)
+    receipt, objections = _with_ledger(merged, checked, receipt, is_recognised=bool(own.proofs))
     found: list[Hold | Rejected | Proof] = [*lists.objections_to(merged)]
     found += [each for guard in lists.OF_THE_RESULTS for each in guard(checked)]
     holds = [each for each in found if isinstance(each, Hold)]
@@ -153,7 +155,8 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
         test_edits=paths_held_by(test_edits.CODE, holds),
         unapproved=paths_held_by(protected_paths.CODE, holds),
         holds=[hold.record(compared) for hold in holds if hold.code not in (test_edits.CODE, protected_paths.CODE)],
-        proofs=[*receipt.proofs, *(each for each in found if isinstance(each, Proof))],
+        proofs=[*receipt.proofs, *(each for each in found if isinstance(each, Proof)), *own.proofs],
+        recorded=own.for_receipt(),
     )
     notes.record_move(repo, receipt)
     Receipts(repo).write(receipt)
@@ -164,14 +167,30 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
     )
 
 
-def _with_ledger(merged: MergedChange, checked: CheckedChange, receipt: Receipt) -> tuple[Receipt, list[str]]:
+def _own_record(merged: MergedChange, checked: CheckedChange, receipt: Receipt) -> recording.Recording:
+    """It goes into a note, since the merge is made already."""
+    commits = merged.repo.without_merges(reversed(receipt.commits))
+    try:
+        own = recording.own_record(checked.checker, merged, commits)
+        if not recording.has_proof_that_ran(checked.checker, own, checked.runs):
+            recording.drop_proof(merged.repo, own)
+            own = recording.own_record(checked.checker, merged, commits)
+    except Refused:
+        return recording.Recording()
+    return own._replace(files={})
+
+
+def _with_ledger(
+    merged: MergedChange, checked: CheckedChange, receipt: Receipt, *, is_recognised: bool
+) -> tuple[Receipt, list[str]]:
     """The receipt with what the ledger found before it objected, and its objection."""
     try:
         rules = LedgerRules(merged, receipt.head)
         surface = rules.audit(merged.config)
         if surface:
             receipt = replace(receipt, surface=surface.audit, rules=surface.fires)
-        rules.require_origin([])
+        if not is_recognised:
+            rules.require_origin([])
         passes = [run for run in checked.runs if run.passed]
         proofs = rules.prove_by_checks(rules.prove_without_checks(), checked.checker, checked.commit, passes)
     except (Refused, LoopError) as error:

@@ -24,6 +24,7 @@ from gitloop.gate.wording import from_error
 from gitloop.git import advance, reflogs, refs, rewritten, worktrees
 from gitloop.git import remote as remotes
 from gitloop.git.merge import merge
+from gitloop.git.notes import Additions
 from gitloop.git.repo import Repo, is_head
 from gitloop.landing import admission, recovery
 from gitloop.landing.check import as_if_landed
@@ -189,7 +190,7 @@ class _Proposing:
         proposals.save(repo, proposal)
         sign(repo, receipt)
         try:
-            if not exchange.push(receipt.head, {"receipts": lines_of(repo, [receipt])}, own):
+            if not exchange.push(receipt.head, _notes_for(repo, receipt), own):
                 self._refuse_if_others_pushed(exchange, receipt.head)
         except (Refused, LoopError) as error:
             if getattr(error, "code", "") != "remote-failed":  # otherwise it may yet arrive
@@ -212,6 +213,15 @@ class _Proposing:
             ), "updated"
         description = pull_requests.description(wording.description)
         return forge.open(self.branch, self.change.target, wording.title, description), "opened"
+
+
+def _notes_for(repo: Repo, receipt: Receipt) -> dict[str, Additions]:
+    found = {"receipts": lines_of(repo, [receipt])}
+    if receipt.recorded:
+        from gitloop.escapes.ledger import notes
+
+        found["escapes"] = notes.lines_for(repo, receipt)
+    return found
 
 
 def _as_proposal(passed: Receipt, head: str) -> Receipt:

@@ -152,7 +152,11 @@ def _notes(repo: Repo, step: Move) -> dict[str, Additions]:
     receipts = [*step.earlier, *filter(None, [step.receipt])]
     escapes = []
     for receipt in receipts:
-        if receipt.kind == "rollback" or any(file.path.startswith(ESCAPES) for file in receipt.files):
+        if (
+            receipt.kind == "rollback"
+            or receipt.recorded
+            or any(file.path.startswith(ESCAPES) for file in receipt.files)
+        ):
             from gitloop.escapes.ledger import notes
 
             escapes += notes.lines_for(repo, receipt)

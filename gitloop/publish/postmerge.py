@@ -6,7 +6,7 @@ from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
-from gitloop.gate import checking, codes, reruns
+from gitloop.gate import checking, codes, recording, reruns
 from gitloop.gate.checking import Subject
 from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.refusals import (
@@ -15,6 +15,7 @@ from gitloop.gate.refusals import (
     TargetRed,
 )
 from gitloop.git import target as targets
+from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.publish import once_more
@@ -58,6 +59,9 @@ def run(landed: Landed) -> None:
                 _record(landed, standing, runs)
                 return
             continue
+        if _is_for_the_records(checker, culprit, last):
+            _record(landed, standing, runs)
+            return
         from gitloop.publish import roll_back
 
         _record(landed, [culprit], [*runs[:-1], last], is_blamed=True)
@@ -65,6 +69,15 @@ def run(landed: Landed) -> None:
             warning = f"post-merge checks fail on {landed.target}, because of {culprit.change.name}"
             landed.warn(landed.standing(), warning)
             return
+
+
+def _is_for_the_records(checker: Checker, landing: Landing, failure: CheckRun) -> bool:
+    """Whether the check only objects to records that the gate added. A rollback would keep those."""
+    repo, receipt = checker.repo, landing.receipt
+    added = (file.path for file in receipt.files if file.status == "added" and file.path.startswith(load.ESCAPES))
+    replaced = {path: trees.ABSENT for path in added if not trees.oid_at(repo, receipt.head, path)}
+    check = checker.config.checks[failure.result.name]
+    return recording.is_objected_to(checker, check, failure, receipt.commit, replaced)
 
 
 def _has_passed(repo: Repo, landing: Receipt) -> bool:

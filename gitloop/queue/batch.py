@@ -219,6 +219,9 @@ class Batch:
             return from_error(error)
 
     def _turn_away(self, change: Change, why: Result | Refused | LoopError | OSError) -> Result:
+        if isinstance(why, Result) and why.code == codes.BUILD_AGAIN:
+            self.is_over = True
+            return why
         self.answered.add(change.id)
         return tickets.turn_away(self._repo, change, why)
 

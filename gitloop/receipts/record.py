@@ -209,6 +209,13 @@ class Proof(Struct):
     rule: str | msgspec.UnsetType = msgspec.UNSET  # that proves it. Unset, it adds nothing to what 0.2.0 has signed
 
 
+class Recorded(Struct):
+    """A fix that gitloop recognised as it landed."""
+
+    record: dict[str, Any]  # as in the ledger. Without a `check`, the fix is unguarded
+    is_tracked: bool  # in this landing. Otherwise it is in a note
+
+
 class Spot(Struct, frozen=True):
     """A file, or some lines of it."""
 
@@ -284,6 +291,7 @@ class Receipt(Record, kw_only=True):
     surface: Audit | None = None
     rules: list[Fire] = []
     proofs: list[Proof] = []
+    recorded: Recorded | msgspec.UnsetType = msgspec.UNSET  # the fix that it is, if gitloop recognised one
     probe: Probe | None = None
 
     # The earlier landings that it bears on.

@@ -31,6 +31,11 @@ def is_test_program(path: str) -> bool:
     return is_named_so and name != "conftest.py" and is_source(name)
 
 
+def may_be_given_to_a_runner(path: str) -> bool:
+    """Of the files among a project's tests. Not every project names its test programs so."""
+    return is_source(path) and not path.endswith(("conftest.py", "__init__.py"))
+
+
 def has_test_mark(head: str) -> bool:
     """Whether the decorators, attributes or annotations of a definition make it a test or a fixture."""
     return bool(_TEST_MARK.search(head))

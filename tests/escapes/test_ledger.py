@@ -33,7 +33,7 @@ pytestmark = pytest.mark.slow
         (ESCAPES, record("a", v=2), "newer gitloop"),
         (ESCAPES, record("b"), "belongs in"),
         (ESCAPES, record("a", origin="escape"), "needs `of`"),
-        (ESCAPES, record("a", origin="escape", of="a" * 40), "needs a label"),
+        (ESCAPES, record("a", origin="unknown", of="a" * 40), "has no `of`"),
         (ESCAPES, record("a", source="backfill"), "needs `fix`"),
         (ESCAPES, record("a", waiver=" "), "a waiver needs a reason"),
         (RULES, rule("a", {"tokens": ["x"] * 301}), "at most 300"),
@@ -228,7 +228,7 @@ def test_an_escape_is_waived_only_when_its_last_rule_is_retired(repo):
     ):
         assert repo.loop("escape", "retire", name, "--reason", "x").status == 0
         written = json.loads(repo.read(f"{ESCAPES}/e.json"))
-        assert (written["rule"], written.get("waiver")) == (left, waiver)
+        assert (written.get("rule"), written.get("waiver")) == (left, waiver)
 
 
 def test_the_report_says_what_a_record_that_no_landing_has_tried_lacks(repo):

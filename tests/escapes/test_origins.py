@@ -20,12 +20,13 @@ class Outcomes:
         self.commits = [repo.commit({"notes.md": str(number)}) for number in range(len(shown))]
         self.fix, self.code = Span(self.commits[-1], repo.commit({"shop.py": "fixed"})), ["shop.py"]
         self.tried = []
+        self.budget = None
         self._shown = dict(zip(self.commits, shown, strict=True))
 
     def at(self, commit):
         return {"test": SHOWS[self._shown[commit]]}
 
-    def has_bug(self, commit):
+    def fails_at(self, commit):
         self.tried.append(self.commits.index(commit))
         return self._shown[commit] == "b"
 

@@ -3,8 +3,8 @@
 import pytest
 from ledgers import opened
 
-from gitloop.escapes.proofs import undoing
 from gitloop.git import trees
+from gitloop.source import undoing
 
 BUGGY = "def fee(total):\n    check(total)\n    return total > 50\n"
 FIXED = BUGGY.replace(">", ">=")

@@ -1,6 +1,7 @@
-"""Escapes as notes on the commits that let them in."""
+"""Escapes as notes, on the commits that let them in."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 
@@ -27,16 +28,24 @@ def record_move(repo: Repo, receipt: Receipt) -> None:
         Notes(repo, "escapes").extend(noted)
 
 
+def write(repo: Repo, records: Iterable[Escape]) -> None:
+    """Of those that have an origin."""
+    Notes(repo, "escapes").extend([(record.of, encode(record)) for record in records if record.of])
+
+
 def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
-    records: Iterable[Escape | None] = ()
+    """A record whose origin is unknown goes on the receipt's own commit."""
+    records: list[Escape | None] = []
     if receipt.kind == "rollback":
         records = [from_rollback(repo, receipt)]
-    elif any(change.path.startswith(ESCAPES) for change in receipt.files):
+    elif receipt.kind == "landing" and any(change.path.startswith(ESCAPES) for change in receipt.files):
         written = store.written_by(repo, trees.changes(repo, receipt.base, receipt.commit, ESCAPES)).escapes.values()
-        records = map(
-            Derived(Past(repo, receipt.target, receipt.base), Span(receipt.base, receipt.commit)).shown, written
-        )
-    return [(record.of, encode(record)) for record in records if record and record.of]
+        derived = Derived(Past(repo, receipt.target, receipt.base), Span(receipt.base, receipt.commit))
+        records += map(derived.shown, written)
+    if receipt.recorded and not receipt.recorded.is_tracked:
+        record = msgspec.convert(receipt.recorded.record, Escape)
+        records.append(msgspec.structs.replace(record, base=receipt.base, fix=receipt.commit))
+    return [(record.of or receipt.commit, encode(record)) for record in records if record and not record.is_exempt]
 
 
 def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
@@ -66,19 +75,29 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
     return evidence.with_origin(repo, record, Linked(link, landing))
 
 
-def rollbacks(repo: Repo) -> list[Escape]:
-    """The escapes that rollbacks noted."""
-    found = {}
-    for commit, lines in Notes(repo, "escapes").all():
+def read(repo: Repo) -> list[Escape]:
+    """A record is there once for each form that it has had."""
+    return _read(repo, Notes(repo, "escapes").tip)
+
+
+@lru_cache(2)
+def _read(repo: Repo, tip: str | None) -> list[Escape]:
+    found = []
+    for commit, lines in Notes(repo, "escapes").at(tip).all():
         for line in lines:
             try:
                 record = msgspec.json.decode(line, type=Escape)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 progress.warn(f"An escape noted on {commit[:7]} is damaged, or in a newer format: {error}")
                 continue
-            if record.source == "rollback" and record.of == commit and record.label:
-                found[record.id] = record
-    return list(found.values())
+            if record.of in (commit, None):
+                found.append(record)
+    return found
+
+
+def rollbacks(repo: Repo) -> list[Escape]:
+    """The escapes that rollbacks noted."""
+    return list({each.id: each for each in read(repo) if each.source == "rollback" and each.label}.values())
 
 
 def pending(repo: Repo, known: dict[str, Escape], tip: str) -> list[Escape]:

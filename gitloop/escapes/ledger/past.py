@@ -12,7 +12,7 @@ from gitloop.policy import commands
 from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
-from gitloop.receipts import walk
+from gitloop.receipts import history, walk
 from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
 from gitloop.source import file_kinds
@@ -40,7 +40,7 @@ class Past:
 
     @cached_property
     def arrivals(self) -> dict[str, str]:
-        """The commit that brought each record to the target, on whichever side of a pull."""
+        """The commit that first brought each record to the target, on whichever side of a pull."""
         found = self._added_along(self.tip)
         waiting = list(set(found.values()))
         while waiting:
@@ -53,32 +53,41 @@ class Past:
         return found
 
     def _added_along(self, *selection: str) -> dict[str, str]:
-        options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", "--diff-filter=A", "--name-only")
-        quiet = ("--no-show-signature", "--root", "--format=%H")
-        found: dict[str, str] = {}
-        commit = ""
-        for line in self.repo.git.words("log", *options, *quiet, *selection, "--", ESCAPES):
-            if line.startswith(ESCAPES):
-                found.setdefault(line, commit)
-            else:
-                commit = line
-        return found
+        return {path: commits[-1] for path, commits in edits_along(self.repo, "A", *selection).items()}
 
     def span(self, record: Escape) -> Span | None:
         """None if the fix has not landed, or this clone lacks it."""
         repo = self.repo
-        path = store.path_of(record)
-        arrival = None
-        if (record.source == "rollback" or not record.fix) and trees.entries(repo, self.tip, path):
-            arrival = self.arrivals.get(path)
+        arrival = self.arrivals.get(store.path_of(record)) if record.source == "rollback" or not record.fix else None
         if arrival:
             landing, restores = self._landing(record, arrival)
             correction = self._changed_since_rollback(record, landing, restores)
             if correction or not record.fix:
                 return correction or landing
-        if record.fix and repo.is_commit(record.fix):
-            return Span(trees.before(repo, record.fix), record.fix)
-        return None
+        if not record.fix or not repo.is_commit(record.fix):
+            return None
+        is_whole_landing = record.source == "landing" and record.base and repo.is_commit(record.base)
+        return Span(record.base if record.base and is_whole_landing else trees.before(repo, record.fix), record.fix)
+
+    def later_proof(self, record: Escape, fix: Span) -> Span | None:
+        """The landing that gave a record its check, if that is not its fix: after a waiver, say."""
+        repo, path = self.repo, store.path_of(record)
+        if not record.check or (record.source == "landing" and not record.fix):
+            return None
+        then = store.read(repo, fix.new, path).escapes.get(record.id)
+        if then and (then.check, then.waiver) == (record.check, record.waiver):
+            return None
+        edits = ("--first-parent", "--diff-merges=first-parent", '-G"(check|tests|waiver)"')
+        found = repo.git.words("log", "-1", "-s", "--no-show-signature", "--format=%H", *edits, self.tip, "--", path)
+        if not found:
+            return None
+        landing = history.holding(repo, self.tip, found[0], self.target)
+        is_own = landing and landing.form is not Form.SHARED and repo.has(landing.receipt.base)
+        return (
+            Span(landing.receipt.base, landing.receipt.commit)
+            if landing and is_own
+            else Span(trees.before(repo, found[0]), found[0])
+        )
 
     def _landing(self, record: Escape, arrival: str) -> tuple[Span, list[str]]:
         """The one that brought the record, and the reverts that it undid."""
@@ -120,6 +129,20 @@ class Past:
         return Span(
             trees.splice(repo, again.new, broken, [p for p in paths if not file_kinds.is_gitloops(p)]), again.new
         )
+
+
+def edits_along(repo: Repo, kind: str, *selection: str) -> dict[str, list[str]]:
+    """For each record, the commits along first parents that add it ("A") or delete it ("D"), newest first."""
+    options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", f"--diff-filter={kind}", "--name-only")
+    quiet = ("--no-show-signature", "--root", "--format=%H")
+    found: dict[str, list[str]] = {}
+    commit = ""
+    for line in repo.git.words("log", *options, *quiet, *selection, "--", ESCAPES):
+        if line.startswith(ESCAPES):
+            found.setdefault(line, []).append(commit)
+        else:
+            commit = line
+    return found
 
 
 def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:

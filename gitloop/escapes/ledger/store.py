@@ -194,9 +194,11 @@ def _columns(line: str) -> int:
 
 
 def with_items(repo: Repo, tree: str, items: Sequence[Escape | Rule]) -> str:
-    return trees.with_entries(
-        repo, tree, {path_of(item): Entry("100644", trees.blob(repo, text(item))) for item in items}
-    )
+    return trees.with_entries(repo, tree, {path_of(item): entry(repo, item) for item in items})
+
+
+def entry(repo: Repo, item: Escape | Rule) -> Entry:
+    return Entry("100644", trees.blob(repo, text(item)))
 
 
 def write(root: Path, item: Escape | Rule) -> str:

@@ -1,121 +1,254 @@
 """The tests that a fix brings, and what they say of other commits."""
 
-import re
+import math
+import time
 from enum import Enum, auto
+from functools import cached_property
 
+from msgspec.structs import replace
+
+from gitloop.checks import known_failures
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.escapes.ledger import past
 from gitloop.escapes.ledger.past import Span
-from gitloop.escapes.proofs import catching
-from gitloop.escapes.proofs.catching import Outcome, Versions
+from gitloop.escapes.proofs import failures
+from gitloop.escapes.proofs.failures import NewNames, without_numbers
 from gitloop.git import trees
-from gitloop.git.trees import ABSENT, Entry
-from gitloop.policy.values import matcher
+from gitloop.git.trees import Entry
+from gitloop.policy import commands
+from gitloop.policy.values import matcher, seconds
+from gitloop.source import file_kinds
 from gitloop.source.ids import TestId
+from gitloop.toolchains import missing_names, names_passing_tests
+from gitloop.toolchains.runners.outputs import count_skipped
 
 _WHOLE = TestId("")  # stands for a test, if the check names none
-_NOT_WRITTEN_YET = re.compile(
-    r"AttributeError|ImportError|ModuleNotFoundError|NameError|ReferenceError|unexpected keyword|positional argument"
-    r"|is not a (function|constructor)|Cannot find module|does not provide an export|No such file|not found|undefined:"
-)
-_TELLING = re.compile(r"assert|error|fail|expect|not ok|panic", re.IGNORECASE)
+_MOST_WRITTEN = 3
+_SHORTEST_TIMEOUT = 10  # seconds
 
 
 class Shows(Enum):
     """What one of those tests shows at a commit."""
 
-    BUG = auto()  # it fails as it does just before the fix
+    BUG = auto()  # it fails as it does just before the fix, but for the numbers that it prints
+    FAILURE = auto()  # it runs, and fails in another way
     PASS = auto()
     ABSENT = auto()  # it can't run, or what it uses is not there yet
-    UNCLEAR = auto()  # it fails in another way, or the check can't start
+    UNCLEAR = auto()  # the check can't start, or doesn't tell
+
+
+FAILS = (Shows.BUG, Shows.FAILURE)
 
 
 class NoFailingTest(Exception):
     """Its text says what happens instead."""
 
 
+class OutOfBudget(Exception):
+    pass
+
+
+class Budget:
+    """For runs on older commits. None of those gets a setup of its own, which could take minutes."""
+
+    def __init__(self, runs: int, seconds: float) -> None:
+        self.runs = runs
+        self.has_run_out = False
+        self._end = time.monotonic() + seconds
+
+    def spend(self, expected_seconds: float) -> None:
+        if not self.runs or time.monotonic() + expected_seconds > self._end:
+            self.has_run_out = True
+            raise OutOfBudget
+        self.runs -= 1
+
+
 class FixTests:
+    """Those of one check's tests that fail while running on the code before a fix."""
+
     def __init__(self, checker: Checker, name: str, fix: Span) -> None:
-        """Runs them with the fix and without. Raises `NoFailingTest` unless some fail only without it."""
+        """Runs the fix's test files on that code. Raises `NoFailingTest`."""
         self._checker = checker
         self._repo = repo = checker.repo
         self.name = name
         self.fix = fix
+        self.budget: Budget | None = None
         self._check = checker.config.checks[name]
-        self._tests = {file.path: file.after for file in past.tests_of(repo, fix, [self._check])}
-        self.code = [path for path in trees.changed_paths(repo, *fix) if path not in self._tests]
+        changed = past.tests_of(repo, fix, [self._check])
+        self._tests = {file.path: file.after for file in changed}
+        code = [file for file in trees.changes(repo, *fix) if file.path not in self._tests]
+        self.code = [file.path for file in code]
+        self.files = [file.path for file in changed if file.after != trees.ABSENT]
+        self._only = Selection(files=tuple(filter(file_kinds.may_be_given_to_a_runner, self.files)))
         self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
-        versions = Versions(self._commit_with(fix.old, self._tests), self._commit_with(fix.new, {}))
-        verdict = catching.judge(checker, name, versions, self._tests)
-        if verdict.outcome is not Outcome.CAUGHT:
-            raise NoFailingTest(verdict.why_not_caught)
-        named = {test: verdict.run.failures.get(test, "") for test in verdict.tests}
-        self._failures = named or {_WHOLE: verdict.run.result.tail}
-        self._known[fix.old, True] = dict.fromkeys(self._failures, Shows.BUG)
+        self._last_seconds = 0.0
+
+        run = self._run(self._commit_with(fix.old, self._tests), "the code before the change")
+        run, self._runner = failures.named(self._check, run)
+        self._failures = self._while_running(run, NewNames(repo, code, changed))
+        self.keep_only(list(self._failures))
+        root = checker.gate.path / self._check.folder
+        self._written = {test: self._runner.as_written(test, root) for test in self._failures} if self._runner else {}
+
+    @classmethod
+    def proven(cls, checker: Checker, name: str, fix: Span) -> "FixTests":
+        """Only those that fail again, and pass with the fix."""
+        tests = cls(checker, name, fix)
+        tests.keep_those_that_fail_again()
+        tests.keep_those_that_pass_with_the_fix()
+        return tests
+
+    @property
+    def written(self) -> list[str]:
+        """A few of them, for a record: each with one of its cases, as the runner writes it."""
+        by_function = {written.partition("[")[0]: written for written in reversed(self.every_written.values())}
+        return sorted(by_function.values())[:_MOST_WRITTEN]
+
+    @property
+    def every_written(self) -> dict[TestId, str]:
+        return {test: written for test, written in self._written.items() if test in self._failures}
+
+    def keep_only(self, tests: list[TestId], otherwise: str = "") -> None:
+        if not tests:
+            raise NoFailingTest(otherwise)
+        self._failures = {test: self._failures[test] for test in tests}
+        self._known[self.fix.old, True] = dict.fromkeys(tests, Shows.BUG)
+        if self._check.names_its_tests:
+            self._only = Selection(tests=tuple(tests))
+
+    def keep_those_that_fail_again(self) -> None:
+        """A flaky test shows nothing. A failure at an older commit spares the run."""
+        older = [shown for (commit, _), shown in self._known.items() if commit != self.fix.old]
+        if self._check.retries and not any(each[test] in FAILS for each in older for test in self._failures):
+            run = self._run(self._commit_with(self.fix.old, self._tests), "the code before the change, again", turn=1)
+            again = [test for test in self._failures if self._shown(test, run) in FAILS]
+            self.keep_only(again, "fails on the old code only now and then")
+
+    def keep_those_that_pass_with_the_fix(self) -> None:
+        passing = [test for test in self._failures if self._shown(test, self._with_fix) is Shows.PASS]
+        self.keep_only(passing, "could not run" if self._with_fix.has_no_verdict else "fails even with the fix")
+
+    def _while_running(self, run: CheckRun, new_names: NewNames) -> dict[TestId, str]:
+        """Each with its message."""
+        if run.has_no_verdict or run.not_found:
+            raise NoFailingTest("could not run on the old code, which shows nothing")
+        if run.passed:
+            raise NoFailingTest("passes on the old code with the fix's tests, so it would not catch the bug")
+        failed = {test: run.failures.get(test, "") for test in run.asserted}
+        if not self._runner and run.is_plain_exit:
+            failed = {_WHOLE: run.result.tail}
+        excused = known_failures.listed(self._check)
+        found = {test: text for test, text in failed.items() if test not in excused and not new_names.explain(text)}
+        if not found:
+            message = (
+                "fails on the old code only with an error, such as a missing name; its test must run there, and fail"
+            )
+            raise NoFailingTest(message)
+        return found
+
+    @cached_property
+    def _with_fix(self) -> CheckRun:
+        return self._run(self._commit_with(self.fix.new, {}), "the fix")
 
     def _commit_with(self, commit: str, files: dict[str, Entry]) -> str:
         return self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
+
+    def _run(self, commit: str, subject: str, turn: int = 0) -> CheckRun:
+        started = time.monotonic()
+        if self._check.rerun and (self._only.tests or self._only.files):
+            run = self._checker.rerun(commit, self.name, self._check, subject, self._only, turn)
+        else:
+            run = self._checker.experiment(commit, self.name, subject)
+        self._last_seconds = time.monotonic() - started
+        return run
 
     def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[TestId, Shows]:
         """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
         key = commit, with_todays_setup
         if key not in self._known:
-            setup = self._todays_setup(commit) if with_todays_setup else {}
-            only = Selection(tests=tuple(self._failures)) if _WHOLE not in self._failures else None
-            tried = self._commit_with(commit, setup | self._tests)
-            run = self._checker.experiment(tried, self.name, f"{commit[:7]} with the fix's tests", only)
-            seen = {test: self._shown(commit, test, run) for test in self._failures}
-            is_telling = not {Shows.BUG, Shows.PASS}.isdisjoint(seen.values()) or bool(run.asserted)
-            self._known[key] = seen if is_telling or not setup else self.at(commit, with_todays_setup=False)
-        return self._known[key]
+            self._known[key] = self._try(commit, self._todays_setup(commit) if with_todays_setup else {})
+        return {test: self._known[key][test] for test in self._failures}
 
-    def has_bug(self, commit: str) -> bool:
-        return Shows.BUG in self.at(commit).values()
+    def _try(self, commit: str, setup: dict[str, Entry]) -> dict[TestId, Shows]:
+        tried = self._commit_with(commit, setup | self._tests)
+        if self.budget:
+            is_input = matcher(self._checker.config.worktree.setup_inputs or ())
+            if any(map(is_input, trees.changed_paths(self._repo, self.fix.old, tried))):
+                return dict.fromkeys(self._failures, Shows.UNCLEAR)
+            self.budget.spend(self._last_seconds)
+        run = self._run(tried, f"{commit[:7]} with the fix's tests")
+        seen = {test: self._shown(test, run) for test in self._failures}
+        is_telling = any(each in (*FAILS, Shows.PASS) for each in seen.values()) or bool(run.asserted)
+        return seen if is_telling or self.budget or not setup else self.at(commit, with_todays_setup=False)
+
+    def fails_at(self, commit: str) -> bool:
+        return any(each in FAILS for each in self.at(commit).values())
+
+    @property
+    def has_passed_before(self) -> bool:
+        """At any of the older commits that have been tried."""
+        older = (shown for (commit, _), shown in self._known.items() if self._repo.contains(self.fix.old, commit))
+        return any(shown[test] is Shows.PASS for shown in older for test in self._failures)
 
     def is_part_of_setup(self, path: str) -> bool:
         config = self._checker.config
-        return matcher([*(config.worktree.setup_inputs or ()), *config.protect, *config.protect_keys])(path)
+        is_listed = matcher([*(config.worktree.setup_inputs or ()), *config.protect, *config.protect_keys])
+        return is_listed(path) or path in self._settings
+
+    @cached_property
+    def _settings(self) -> set[str]:
+        """The check's scripts, and its tools' settings. Older ones may not run the test at all."""
+        from gitloop.toolchains.loosening import Judge
+
+        judge = Judge(self._repo, self.fix.old, replace(self._checker.config, checks={self.name: self._check}))
+        scripts = commands.scripts(self._repo, self.fix.old, self._check.from_root())
+        return scripts | {path for path in judge.files() if not file_kinds.is_source(path)}
 
     def _todays_setup(self, commit: str) -> dict[str, Entry]:
-        """The lock files and test settings of today, except those that the fix changes: the bug may be in one."""
+        """Except the files that the fix changes: the bug may be in one."""
         later = trees.changes(self._repo, commit, self.fix.old)
         return {
-            file.path: file.after
-            for file in later
-            if self.is_part_of_setup(file.path) and file.path not in self.code and file.after != ABSENT
+            file.path: file.after for file in later if self.is_part_of_setup(file.path) and file.path not in self.code
         }
 
-    def _shown(self, commit: str, test: TestId, run: CheckRun) -> Shows:
+    def _shown(self, test: TestId, run: CheckRun) -> Shows:
         if run.has_no_verdict:
             return Shows.UNCLEAR
         if test == _WHOLE:
-            return self._shown_in_output(commit, run)
-        if catching.has_passed(test, self._check, run):
+            return Shows.PASS if run.passed else self._kind_of_failure(test, run.result.tail, Shows.UNCLEAR)
+        run, runner = failures.named(self._check, run)
+        if test in run.asserted:
+            return self._kind_of_failure(test, run.failures.get(test, ""), Shows.FAILURE)
+        if test in run.passed_tests:
             return Shows.PASS
-        if test not in run.failures:
-            return Shows.ABSENT
-        if _without_addresses(run.failures[test]) == _without_addresses(self._failures[test]):
-            return Shows.BUG if test in run.asserted else Shows.ABSENT
-        return Shows.ABSENT if _NOT_WRITTEN_YET.search(run.failures[test]) else Shows.UNCLEAR
+        has_load_error = run.failures.keys() - set(run.asserted)
+        if names_passing_tests(self._check) or has_load_error or not run.result.tests:
+            return Shows.ABSENT if runner else Shows.UNCLEAR
+        return Shows.PASS if self._has_run_all_tests(run) else Shows.UNCLEAR
 
-    def _shown_in_output(self, commit: str, run: CheckRun) -> Shows:
+    def _kind_of_failure(self, test: TestId, message: str, otherwise: Shows) -> Shows:
+        before_fix = self._failures[test]
+        if missing_names.told_in(message) - missing_names.told_in(before_fix):
+            return Shows.ABSENT
+        return Shows.BUG if without_numbers(message) == without_numbers(before_fix) else otherwise
+
+    def _has_run_all_tests(self, run: CheckRun) -> bool:
+        """For a runner that names only failures: a test that it skipped, or never got to, has not passed."""
+        if count_skipped(run.result.tail) > count_skipped(self._with_fix.result.tail):
+            return False
         if run.passed:
-            return Shows.PASS
-        before_fix = self._failures[_WHOLE]
-        existing = trees.entries(self._repo, self.fix.old, *self.code) if self.code else {}
-        lacks_the_code = bool(existing) and not trees.entries(self._repo, commit, *existing)
-        if lacks_the_code or (_NOT_WRITTEN_YET.search(run.result.tail) and not _NOT_WRITTEN_YET.search(before_fix)):
-            return Shows.ABSENT
-        return Shows.BUG if _telling_lines(before_fix) <= _telling_lines(run.result.tail) else Shows.UNCLEAR
+            return True
+        assert self._runner
+        check = replace(self._check, runner=self._runner.name)
+        has_no_other_reason = self._runner.has_only_failed_tests(run.result.exit_code or 0, run.result.tail.split("\n"))
+        return has_no_other_reason and not known_failures.obstacle_in_command(self._repo, self.fix.old, check)
 
 
-def _without_addresses(message: str) -> str:
-    return re.sub(r"0x[0-9a-f]{6,}|/tmp/\S+|\bid='\d+'", "", message)
-
-
-def _telling_lines(output: str) -> set[str]:
-    """Without numbers, which may be lines, times or counts."""
-    lines = [re.sub(r"\d+", "", _without_addresses(line)).strip() for line in output.splitlines()]
-    return set(filter(_TELLING.search, lines)) or set(lines[-1:])
+def with_timeout(checker: Checker, name: str, usual_seconds: float) -> Checker:
+    """The bug may be an endless loop, and nobody should wait half an hour to learn that."""
+    check = checker.config.checks[name]
+    timeout = math.ceil(min(seconds(check.timeout), max(_SHORTEST_TIMEOUT, 3 * usual_seconds)))
+    checks = checker.config.checks | {name: replace(check, timeout=timeout)}
+    return Checker(checker.gate, checker.target, replace(checker.config, checks=checks))

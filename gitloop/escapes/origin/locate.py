@@ -1,6 +1,7 @@
 """Test a commit that is said to have brought a bug in, or search for the one that did."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from gitloop.checks.checker import Checker
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.origin.clues import ClueFinder
 from gitloop.escapes.origin.fix import Fix
-from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest, Shows
+from gitloop.escapes.origin.fix_tests import FAILS, FixTests, NoFailingTest, OutOfBudget, Shows
 from gitloop.escapes.proofs import catching
 from gitloop.git import diffs, lines, trees
 from gitloop.git.repo import Repo
@@ -32,26 +33,43 @@ def judge_claim(checker: Checker, commit: str, fix: Span, check: str | None) -> 
     if not name:
         return Finding("untested", "the fix brings no test"), None
     try:
-        return judge(checker.repo, FixTests(checker, name, fix), commit), name
+        return judge(checker.repo, FixTests.proven(checker, name, fix), commit), name
     except NoFailingTest as error:
         return Finding("untested", f'check "{name}" {error}'), name
 
 
+def tested_origin(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str | None:
+    """None if the tests show none within their budget."""
+    with suppress(OutOfBudget):
+        commit = search(repo, tests, suspects)
+        if _against_its_parent(repo, tests, commit).state == "tested":
+            return commit
+    return None
+
+
 def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
+    """An origin is a commit at which the fix's test fails, and at whose parent it doesn't."""
+    if tests.fails_at(commit):
+        return _against_its_parent(repo, tests, commit)
+    here = tests.at(commit).values()
+    if Shows.PASS in here and Shows.UNCLEAR not in here:
+        return Finding("wrong", f"the fix's test passes at {commit[:7]}")
+    later = _later_origin(repo, tests, commit)
+    if later:
+        reason = f"the fix's test fails in the same way before {commit[:7]}, and first shows the bug at {later[:7]}"
+        return Finding("wrong", reason)
+    return Finding("untested", f"the fix's test can't run at {commit[:7]}")
+
+
+def _against_its_parent(repo: Repo, tests: FixTests, commit: str) -> Finding:
+    """For a commit at which the test fails."""
     here = tests.at(commit)
-    failing = [test for test, seen in here.items() if seen is Shows.BUG]
-    if not failing:
-        if Shows.PASS in here.values() and Shows.UNCLEAR not in here.values():
-            return Finding("wrong", f"the fix's test passes at {commit[:7]}")
-        later = _later_origin(repo, tests, commit)
-        if later:
-            reason = f"the fix's test fails in the same way before {commit[:7]}, and first shows the bug at {later[:7]}"
-            return Finding("wrong", reason)
-        return Finding("untested", f"the fix's test can't run at {commit[:7]}, or fails there in another way")
+    failing = [test for test, seen in here.items() if seen in FAILS]
+    has_the_bug = Shows.BUG in here.values()
     parent = repo.first_parent(commit)
     if not parent:
-        reason = f"the fix's test fails at {commit[:7]}, the first commit"
-        return Finding("tested" if _wrote_the_fixed_lines(repo, tests.fix, commit) else "untested", reason)
+        is_first = has_the_bug and commit not in repo.cut_off() and _wrote_the_fixed_lines(repo, tests.fix, commit)
+        return Finding("tested" if is_first else "untested", f"the fix's test fails at {commit[:7]}, the first commit")
     before = {tests.at(parent)[test] for test in failing}
     changes_setup = any(map(tests.is_part_of_setup, trees.changed_paths(repo, parent, commit)))
     if Shows.BUG in before and changes_setup:  # the bug may have come with a dependency
@@ -61,7 +79,7 @@ def judge(repo: Repo, tests: FixTests, commit: str) -> Finding:
     if Shows.BUG in before:
         return Finding("wrong", f"the fix's test fails in the same way before {commit[:7]}")
     # It may be a new feature's first bug. Or the commit only renamed what had the bug already.
-    if before == {Shows.ABSENT} and brought_the_fixed_code(repo, tests.fix, tests.code, commit):
+    if has_the_bug and before == {Shows.ABSENT} and brought_the_fixed_code(repo, tests.fix, tests.code, commit):
         return Finding("tested", f"the fix's test fails at {commit[:7]}, which brought in what it tests")
     return Finding("untested", f"the fix's test fails at {commit[:7]}, but can't tell whether its parent had the bug")
 
@@ -126,17 +144,17 @@ def _statements(path: str, text: list[str]) -> _Statements:
 
 
 def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
-    """A commit at which the tests fail as they do before the fix, unlike at its parent."""
+    """A commit at which the tests fail, unlike at its parent. Raises `OutOfBudget`."""
     newest_bad = tests.fix.old
     good: list[str] = []
     for suspect in suspects[:_TRIED_FIRST]:
         if not repo.contains(newest_bad, suspect) or any(repo.contains(each, suspect) for each in good):
             continue
-        if not tests.has_bug(suspect):
+        if not tests.fails_at(suspect):
             good.append(suspect)
             continue
         parent = repo.first_parent(suspect)
-        if not parent or not tests.has_bug(parent):
+        if not parent or not tests.fails_at(parent):
             return _inside(repo, tests, suspect)
         newest_bad = parent
     return _inside(repo, tests, _bisect(repo, tests, newest_bad, good))
@@ -145,11 +163,19 @@ def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
 def _bisect(repo: Repo, tests: FixTests, bad: str, good: list[str]) -> str:
     """Along first parents, back to the newest commit that is known to lack the bug."""
     line = repo.commits("--first-parent", bad, *(f"^{each}" for each in good)) or [bad]
-    return bisect.first_failing(line[::-1], tests.has_bug)
+    # If the budget can't reach the end, one run tells whether the origin is within its reach.
+    reach = 2 ** max(tests.budget.runs - 1, 0) if tests.budget else len(line)
+    if reach < len(line) and tests.fails_at(line[reach]):
+        raise OutOfBudget
+    return bisect.first_failing(line[:reach][::-1], tests.fails_at)
 
 
 def _inside(repo: Repo, tests: FixTests, commit: str) -> str:
     """Of a merge, the commit that it brought, unless only the two sides together have the bug."""
     first, *merged = repo.parents(commit) or [""]
-    side = next(filter(tests.has_bug, merged), None)
-    return _inside(repo, tests, _bisect(repo, tests, side, [first])) if side else commit
+    with suppress(OutOfBudget):  # the merge is an origin too, if a less exact one
+        side = next(filter(tests.fails_at, merged), None)
+        if side:
+            inner = _inside(repo, tests, _bisect(repo, tests, side, [first]))
+            return inner if _against_its_parent(repo, tests, inner).state == "tested" or not tests.budget else commit
+    return commit

@@ -120,7 +120,7 @@ def _with_tested_origin(repo: Repo, fix: Fix, check: str, ranked: list[Suspect])
     load.require_check(config.checks, check)
     with gate_worktree.lease(repo) as gate:
         try:
-            tests = FixTests(Checker(gate, target, config), check, span_of(repo, fix))
+            tests = FixTests.proven(Checker(gate, target, config), check, span_of(repo, fix))
         except NoFailingTest as error:
             message = f'"{check}" {error}. Add a test that fails only without the fix.'
             raise LoopError("no-failing-test", message, "git status") from None

@@ -1,6 +1,6 @@
 """A fix that has landed: which files hold it and its proof today, and what a change does to those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,8 +9,6 @@ import msgspec
 from gitloop.escapes.ledger import past, store
 from gitloop.escapes.ledger.past import Past, Span
 from gitloop.escapes.ledger.record import MOST_PATHS, Escape
-from gitloop.escapes.proofs import undoing
-from gitloop.escapes.proofs.undoing import Undone
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, FileDiff
@@ -20,7 +18,8 @@ from gitloop.policy.values import matcher
 from gitloop.receipts import history
 from gitloop.receipts.record import Proof
 from gitloop.records import readable
-from gitloop.source import code_lines, file_kinds
+from gitloop.source import code_lines, file_kinds, undoing
+from gitloop.source.undoing import Undone
 
 if TYPE_CHECKING:
     from gitloop.source.suite import Test
@@ -32,46 +31,56 @@ class _Files(msgspec.Struct):
     paths: list[str] = []
     guarded: list[str] = []
     check: str | None = None
+    tests: list[str] = []
 
 
-def touched_by(repo: Repo, target: str, base: str, config: Config, diff: list[FileDiff]) -> Iterator["GuardedFix"]:
+def touched_by(
+    repo: Repo, target: str, base: str, config: Config, diff: list[FileDiff], untracked: Sequence[Escape] = ()
+) -> Iterator["GuardedFix"]:
     """The landed fixes whose files, or whose proof's, are among those that the change edits or deletes."""
     edited = {readable(file.path) for file in diff if not file.added}
     landed = Past(repo, target, base)
-    for path, data in store.in_tree(repo, base, ESCAPES).items():
-        if isinstance(data, bytes) and _may_concern(data, edited):
-            for record in store.parse({path: data}).escapes.values():
-                fix = GuardedFix.of(landed, config, record)
-                if fix and not edited.isdisjoint(fix.paths):
-                    yield fix
+    tracked = {path: data for path, data in store.in_tree(repo, base, ESCAPES).items() if _may_hold(data, edited)}
+    for record in [*store.parse(tracked).escapes.values(), *(each for each in untracked if _may_concern(each, edited))]:
+        fix = GuardedFix.of(landed, config, record)
+        if fix and not edited.isdisjoint(fix.paths):
+            yield fix
 
 
-def _may_concern(data: bytes, edited: set[str]) -> bool:
+def _may_hold(data: bytes | store.Unread, edited: set[str]) -> bool:
     """Whether the record may guard one of these files. This is twenty times as quick as to read all of it."""
     try:
-        files = msgspec.json.decode(data, type=_Files)
+        return isinstance(data, bytes) and _may_concern(msgspec.json.decode(data, type=_Files), edited)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return True  # it may only be saved in another encoding
-    lacks_its_tests = bool(files.check) and not files.guarded  # as 0.1.0 wrote it
-    return lacks_its_tests or not edited.isdisjoint([*files.paths, *files.guarded])
+
+
+def _may_concern(record: Escape | _Files, edited: set[str]) -> bool:
+    listed = {*record.paths, *record.guarded, *(test.partition("::")[0] for test in record.tests)}
+    may_lack_its_tests = bool(record.check) and not record.tests  # only its history tells where those are
+    return not edited.isdisjoint(listed) or (may_lack_its_tests and any(map(file_kinds.is_test, edited)))
 
 
 class GuardedFix:
-    def __init__(self, repo: Repo, config: Config, record: Escape, span: Span) -> None:
-        self.repo = repo
+    def __init__(self, landed: Past, config: Config, record: Escape, span: Span) -> None:
+        self.repo = repo = landed.repo
         self.record = record
         self.span = span
-        check = config.checks.get(record.check or "") if record.needs == "check" and not record.waiver else None
+        has_check = (record.needs == "check" or record.tests) and not record.waiver
+        check = config.checks.get(record.check or "") if has_check else None
+        checks = [check] if check else []
         self.check = record.check if check else None  # that proves it
+        later = landed.later_proof(record, span) if check else None
+        self.proven_at = (later or span).new
         self._is_listed = matcher(check.tests if check else [])
-        self._tests = past.tests_of(repo, span, [check] if check else [])
-        self._code = past.code_of(repo, span, [check] if check else [])
+        self._tests = [file for each in (span, later) if each for file in past.tests_of(repo, each, checks)]
+        self._code = past.code_of(repo, span, checks)
         self.paths = list(dict.fromkeys([*record.guarded, *(readable(f.path) for f in (*self._code, *self._tests))]))
 
     @classmethod
     def of(cls, landed: Past, config: Config, record: Escape) -> "GuardedFix | None":
         span = landed.span(record) if record.is_guarded else None
-        return cls(landed.repo, config, record, span) if span else None
+        return cls(landed, config, record, span) if span else None
 
     def is_test(self, path: str) -> bool:
         return file_kinds.is_test(path) or self._is_listed(path) or any(file.path == path for file in self._tests)
@@ -101,15 +110,16 @@ class GuardedFix:
         if {test.path for test in old} != {file.path for file in own}:  # data, a helper, or an unknown language
             return own
         new = _tests_in(self.repo, {file.path: file.after for file in later})
-        proving = [test for test in old if test.name in self._test_names] or old
+        named = (test for test in old if any(test.name in written for written in self.record.tests))
+        proving = [*named, *(test for test in old if test.name in self._test_names)] or old
         return [] if all(_are_kept(proving, new)) else own
 
     def doubt_at(self, commit: str) -> Proof | None:
         """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
-        since = self._changes(self.span.new, commit)
-        if not self.check:
-            return Proof(self.record.id, "unproven", "its fix has been undone") if self.undone_by(since) else None
-        if not self.weakened_by(since):
+        is_weakened = self.weakened_by(self._changes(self.proven_at, commit))
+        if (is_weakened or not self.check) and self.is_undone_at(commit):
+            return Proof(self.record.id, "unproven", "its fix has been undone")
+        if not is_weakened:
             return None
         tried_at, proof = self._last_try(commit)
         if proof and proof.state != "proven":
@@ -120,6 +130,9 @@ class GuardedFix:
             self.record.id, "untried", "its test has changed outside the gate. `git loop escape replay` tries it"
         )
 
+    def is_undone_at(self, commit: str) -> bool:
+        return bool(self.undone_by(self._changes(self.span.new, commit)))
+
     def _changes(self, old: str, new: str) -> list[FileDiff]:
         """Of its own files."""
         was, now = (trees.entries(self.repo, commit, *self.paths) if self.paths else {} for commit in (old, new))
@@ -128,7 +141,7 @@ class GuardedFix:
     def _last_try(self, commit: str) -> tuple[str, Proof | None]:
         git = self.repo.git.using(GIT_LITERAL_PATHSPECS="1")
         tests = [path for path in self.paths if self.is_test(path)]
-        for edit in git.words("rev-list", "--topo-order", commit, f"^{self.span.new}", "--", *tests):
+        for edit in git.words("rev-list", "--topo-order", commit, f"^{self.proven_at}", "--", *tests):
             found = history.holding(self.repo, commit, edit, None)
             landing = found.receipt if found else None
             proofs = [each for each in landing.proofs if each.escape == self.record.id] if landing else []
@@ -139,7 +152,7 @@ class GuardedFix:
     @cached_property
     def _test_names(self) -> set[str]:
         """Of the tests that the fix added or changed."""
-        old = _tests_in(self.repo, {file.path: file.before for file in self._tests})
+        old = _tests_in(self.repo, {file.path: file.before for file in reversed(self._tests)})
         new = _tests_in(self.repo, {file.path: file.after for file in self._tests})
         return {test.name for test, was_there in zip(new, _are_kept(new, old), strict=True) if not was_there}
 

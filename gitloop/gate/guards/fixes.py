@@ -1,6 +1,6 @@
 """Once a fix has landed with its proof, neither leaves without approval. Only a change to their files pays for this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from gitloop.gate.codes import Code
@@ -15,18 +15,21 @@ from gitloop.policy.load import ESCAPES
 from gitloop.receipts.record import Proof
 
 if TYPE_CHECKING:
+    from gitloop.escapes.ledger.record import Escape
     from gitloop.escapes.proofs.guarded import GuardedFix
 
 FIX_UNDONE = Code("fix-undone")
 PROOF_LOST = Code("proof-lost")
 
 
-def touched_by(repo: Repo, target: str, base: str, config: Config, diff: list[FileDiff]) -> list["GuardedFix"]:
-    if not trees.oid_at(repo, base, ESCAPES.rstrip("/")):
+def touched_by(
+    repo: Repo, target: str, base: str, config: Config, diff: list[FileDiff], untracked: Sequence["Escape"] = ()
+) -> list["GuardedFix"]:
+    if not untracked and not trees.oid_at(repo, base, ESCAPES.rstrip("/")):
         return []
     from gitloop.escapes.proofs import guarded  # the ledger's code takes a while to load
 
-    return list(guarded.touched_by(repo, target, base, config, diff))
+    return list(guarded.touched_by(repo, target, base, config, diff, untracked))
 
 
 def guard_the_code(merged: MergedChange) -> Iterator[Hold]:

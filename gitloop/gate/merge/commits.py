@@ -13,8 +13,12 @@ from gitloop.gate.merge import trailers, unfinished
 from gitloop.gate.merge.combine import Combined, restored
 from gitloop.gate.merge.own import Own
 from gitloop.gate.merge.rebase import Replay, commit_all
+from gitloop.git import trees
 from gitloop.git.cli import Git
+from gitloop.git.merge import merge
 from gitloop.git.repo import Repo
+from gitloop.git.trees import FileDiff
+from gitloop.policy.load import ESCAPES
 from gitloop.receipts.record import TRAILER
 from gitloop.tasks import lineage
 
@@ -74,9 +78,13 @@ class Commits:
             copies = self._copies(tree, [])
             return Made([*copies][-1], [*reversed(copies)], replaced=copies)
         side = self._extended(tree, [])
-        if not side or not self.repo.contains(side, self.tip):
+        if not side or not (self.repo.contains(side, self.tip) or self._merges_to(side, tree)):
             side = self._add(tree, self._joining(self.tip), f"Merge {self.change.target}", self.restores)
         return Made(side, self.repo.ahead([side], self.tip, *self.combined.landed))
+
+    def _merges_to(self, side: str, tree: str) -> bool:
+        merged = merge(self.repo, self.merging(), self.tip, side)
+        return merged.clean and merged.tree == tree
 
     @property
     def _title(self) -> str:
@@ -136,6 +144,10 @@ class Commits:
         repo = self.repo
         combined = self.combined
         side = self.change.head
+        records = trees.changes(repo, combined.tree, tree) if tree != combined.tree else []
+        if records and all(file.added and file.path.startswith(ESCAPES) for file in records):
+            without = self._extended(combined.tree, stamp)
+            return self._with_records(without, records, stamp) if without else None
         if (
             tree == combined.tree
             and not combined.restores
@@ -168,6 +180,13 @@ class Commits:
             return side
         untold = [each for each in self._all_restores if each not in lineage.restore_trailers(repo, [below, *picks])]
         return self._add(tree, [side], "Complete the change as the gate checked it", [*untold, *stamp])
+
+    def _with_records(self, side: str, records: list[FileDiff], stamp: list[str]) -> str:
+        """New files conflict with nothing, so the branch needs no merge of the target for them."""
+        repo = self.repo
+        is_conventional = any(re.match(r"[a-z]+(\(.*\))?!?: ", repo.subject(commit)) for commit in self.work)
+        subject = "chore: record a fixed bug in the ledger" if is_conventional else "Record a fixed bug in the ledger"
+        return self._add(trees.with_entries(repo, side, {f.path: f.after for f in records}), [side], subject, stamp)
 
     def _squash(self, tree: str, stamp: str) -> Made:
         repo = self.repo

@@ -9,7 +9,7 @@ from gitloop import progress
 from gitloop.checks.run.redact import without_paths
 from gitloop.errors import Blocked, LoopError
 from gitloop.execution import site
-from gitloop.gate import approvals, codes
+from gitloop.gate import approvals, codes, wording
 from gitloop.gate.change import Options, pin
 from gitloop.gate.codes import Code, Outcome
 from gitloop.gate.result import Result
@@ -174,7 +174,8 @@ class Turn(RunTask):
         match result.outcome:
             case Outcome.LANDED:
                 landed.remove_task(self.repo, self.full_name, head)
-                return replace(outcome, kind="done", commit=result.commit, reason="")
+                fix = result.recorded and f"landed as {result.commit:.7}. {wording.recorded(result.recorded)}"
+                return replace(outcome, kind="done", commit=result.commit, reason=fix or "")
             case Outcome.UNCHANGED if result.needed_no_change:
                 landed.remove_task(self.repo, self.full_name, head)
                 return replace(outcome, kind="done", reason="nothing to change")

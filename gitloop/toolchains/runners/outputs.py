@@ -10,6 +10,11 @@ from gitloop.toolchains.runners.base import CaseOutcome, Report, Runner
 _LONGEST_TRACEBACK = 400  # lines
 
 
+def count_skipped(output: str) -> int:
+    """As the runners sum up that name only their failures."""
+    return sum(int(one or other) for one, other in re.findall(r"(\d+) (?:skipped|pending)\b|skipped=(\d+)", output))
+
+
 class Unittest(Runner):
     """Django's runner prints the same."""
 

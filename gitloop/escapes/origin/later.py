@@ -1,0 +1,42 @@
+"""Search again, outside the queue, for the origins that a landing had no time to find."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from gitloop import files
+from gitloop.checks.checker import Checker
+from gitloop.escapes.ledger import notes, untracked
+from gitloop.escapes.ledger.past import Past
+from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest, with_timeout
+from gitloop.escapes.origin.recognition import with_origin
+
+_RUNS = 40  # enough to bisect any history
+
+
+def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], seconds: float) -> Iterator[Escape]:
+    """Notes each origin that it finds, and gives the record with it. A search that came to its end isn't repeated."""
+    repo = checker.repo
+    end = time.monotonic() + seconds
+    past = Past(repo, target, tip)
+    memory = repo.live / "ledger" / "searched"
+    searched = memory.read_text().split() if memory.is_file() else []
+    for record in untracked.with_later_origins(repo, records):
+        name = record.check or ""
+        is_wanted = record.origin == "unknown" and name in checker.config.checks and record.id not in searched
+        fix = past.span(record) if is_wanted else None
+        left = end - time.monotonic()
+        if not fix or not repo.is_commit(fix.old) or left <= 0:
+            continue
+        budget = Budget(_RUNS, left)
+        with suppress(NoFailingTest):
+            tests = FixTests.proven(with_timeout(checker, name, left / 3), name, fix)
+            tests.budget = budget
+            found = with_origin(repo, record, tests)
+            if found.of:
+                notes.write(repo, [found])
+                yield found
+        if not budget.has_run_out:
+            searched.append(record.id)
+            files.write_atomically(memory, "\n".join(searched).encode())

@@ -1,0 +1,151 @@
+"""The records that the gate adds without being asked: of a fix that it recognises, and those that wait in notes.
+
+None of this refuses a change. If a check objects to them, the candidate is made again without them.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from gitloop import progress, toolchains
+from gitloop.checks.checker import Checker
+from gitloop.checks.result import CheckRun
+from gitloop.checks.selection import Selection
+from gitloop.errors import LoopError
+from gitloop.escapes.origin import messages
+from gitloop.gate import recording_memory as memory
+from gitloop.gate.guards.interface import MergedChange
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry
+from gitloop.policy.config import Check
+from gitloop.policy.load import ESCAPES, Policy
+from gitloop.policy.values import matcher
+from gitloop.receipts.record import Proof, Recorded
+from gitloop.source import file_kinds
+
+if TYPE_CHECKING:
+    from gitloop.escapes.ledger.record import Escape
+    from gitloop.escapes.ledger.untracked import Waiting
+
+_MOST_COMMITS = 1000  # in which a landing looks for a record that was deleted
+
+
+class Recording(NamedTuple):
+    """What the gate adds for one change."""
+
+    record: "Escape | None" = None  # of its own fix. Without a check, that is unguarded
+    proofs: Sequence[Proof] = ()
+    files: Mapping[str, Entry] = {}  # for its candidate. If they lack `record`, that becomes a note
+    key: str = ""  # under which `record` is remembered
+    replaced: Mapping[str, Entry] = {}  # what the candidate would have in place of `files`
+
+    def for_receipt(self) -> Recorded | UnsetType:
+        if not self.record:
+            return UNSET
+        from gitloop.escapes.ledger import store
+
+        return Recorded(json.loads(store.text(self.record)), store.path_of(self.record) in self.files)
+
+
+def waiting(repo: Repo, target: str, base: str) -> "Waiting | None":
+    """Most landings find nothing, and don't load the ledger's code for that."""
+    state = repo.ref("refs/notes/gitloop/escapes"), trees.oid_at(repo, base, ESCAPES.rstrip("/"))
+    if not any(state) or memory.nothing_waits(repo, state):
+        return None
+    from gitloop.escapes.ledger import untracked
+
+    found = untracked.waiting(repo, target, base, _MOST_COMMITS)
+    if not found.records and not found.may_grow:
+        memory.note_that_nothing_waits(repo, state)
+    return found
+
+
+def own_record(
+    checker: Checker, merged: MergedChange, commits: Sequence[str], returning: str | None = None
+) -> Recording:
+    """`commits` are the change's own, oldest first. `returning` is the target with its work that was rolled back."""
+    repo, task = merged.repo, merged.change.task
+    said = [(task and task.intent) or "", *map(repo.message, commits)]
+    is_said = any(map(messages.says_fix, said)) or bool(task and task.needs_origin)
+    brings_tests = _brings_tests(checker, merged)
+    if not (is_said or brings_tests) or not _edits_code(checker, merged):
+        return Recording()
+    from gitloop.gate.recognised import Recognition
+
+    try:
+        return Recording(*Recognition(checker, merged, commits, returning).find(brings_tests=brings_tests))
+    except (LoopError, OSError) as error:
+        progress.warn(f"{merged.change.name} may be a fix, but that could not be tried: {error}")
+        return Recording()
+
+
+def with_others(own: Recording, merged: MergedChange, policy: Policy, waits: "Waiting | None") -> Recording:
+    """With all the files that the candidate gets."""
+    repo = merged.repo
+    others = {**(waits.files if waits else {}), **_deleted_with_their_fixes(merged)}
+    there = trees.entries(repo, merged.tree, *others, *own.files) if others or own.files else {}
+    files = {**{path: entry for path, entry in others.items() if path not in there}, **own.files}
+    # A config of this clone's own says that the team's repository is to show nothing of gitloop.
+    if files and (policy.is_local or memory.is_objected_to(repo, policy.config, merged.tree)):
+        files = {}
+    return own._replace(files=files, replaced={path: there.get(path, trees.ABSENT) for path in files})
+
+
+def _edits_code(checker: Checker, merged: MergedChange) -> bool:
+    return any(file_kinds.is_product(file.path) and not _is_test(checker, file.path) for file in merged.diff)
+
+
+def _brings_tests(checker: Checker, merged: MergedChange) -> bool:
+    return any(_is_test(checker, file.path) for file in merged.diff if file.after != trees.ABSENT)
+
+
+def _is_test(checker: Checker, path: str) -> bool:
+    return file_kinds.is_test(path) or any(matcher(check.tests)(path) for check in checker.config.checks.values())
+
+
+def _deleted_with_their_fixes(merged: MergedChange) -> dict[str, Entry]:
+    """As `git revert` does. The bug is then back, which is what its record is there to tell."""
+    gone = {file.path: file.before for file in merged.diff if file.after == trees.ABSENT}
+    paths = {f"{ESCAPES}{fix.record.id}.json": fix for fix in merged.fixes}
+    return {path: gone[path] for path, fix in paths.items() if path in gone and fix.undone_by(merged.diff)}
+
+
+def has_proof_that_ran(checker: Checker, recording: Recording, runs: Sequence[CheckRun]) -> bool:
+    """A test guards nothing if the check itself skips it, or never gets to its file."""
+    record = recording.record
+    for run in runs:
+        check = checker.config.checks[run.result.name]
+        if record and recording.key and record.check == run.result.name and toolchains.names_passing_tests(check):
+            return any(toolchains.runner_of(check).as_reported(test) in run.passed_tests for test in record.tests)
+    return True
+
+
+def drop_proof(repo: Repo, recording: Recording) -> None:
+    """So that the next candidate of the change has none."""
+    memory.remember(repo, recording.key, replace(memory.recall(repo, recording.key) or memory.Look(), is_void=True))
+
+
+def is_objected_to(checker: Checker, check: Check, run: CheckRun, commit: str, replaced: Mapping[str, Entry]) -> bool:
+    """Whether a check that failed on the commit passes without its new records. Then the next candidates lack them."""
+    if not replaced:
+        return False
+    repo, name = checker.repo, run.result.name
+    tree = trees.with_entries(repo, commit, dict(replaced))
+    parents = repo.parents(commit)[:1]
+    without = repo.scratch_commit(tree, *parents, message="Merge branch 'candidate'\n")  # linters of messages skip that
+    subject = "the same without the ledger's new records"
+    if run.failures and check.rerun:
+        tried = checker.rerun(without, name, check, subject, Selection(tests=tuple(run.failures)))
+    else:
+        tried = checker.run(without, name, check, subject, retry=False)
+    if tried.passed:
+        memory.note_objection(repo, tree)
+        progress.warn(
+            f'check "{name}" objects to a record in {ESCAPES}, so records stay in notes. '
+            "They are tracked once it leaves that folder out"
+        )
+    return tried.passed
