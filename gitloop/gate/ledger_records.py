@@ -8,7 +8,7 @@ from gitloop import progress
 from gitloop.escapes.ledger import evidence, notes, store
 from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.past import Past
-from gitloop.escapes.ledger.record import Escape
+from gitloop.escapes.ledger.record import MOST_PATHS, Escape
 from gitloop.escapes.rules import firing
 from gitloop.gate.guards.interface import MergedChange
 from gitloop.gate.merge import unfinished
@@ -18,6 +18,8 @@ from gitloop.git.repo import Repo
 from gitloop.git.trees import FileDiff
 from gitloop.policy.load import ESCAPES, RULES
 from gitloop.receipts import history
+from gitloop.records import readable
+from gitloop.source import file_kinds
 from gitloop.tasks.lineage import Revert
 
 
@@ -25,6 +27,7 @@ def add(merged: MergedChange, head: str) -> str:
     """Returns the tree to land. `head` has the change's own commits, and no others that the target lacks."""
     repo = merged.repo
     tree = store.with_items(repo, merged.tree, list(_completed(merged, head)))
+    tree = store.with_items(repo, tree, list(_with_later_tests(merged)))
     tree = _with_rules_moved(repo, merged.base, head, tree, merged.diff)
     return store.with_items(repo, tree, list(_following_their_fixes(merged)))
 
@@ -43,6 +46,21 @@ def _completed(merged: MergedChange, head: str) -> Iterator[Escape]:
             completed = replace(completed, guarded=paths)
         if completed != record:
             yield completed
+
+
+def _with_later_tests(merged: MergedChange) -> Iterator[Escape]:
+    """A record may get its check after its fix has landed. Then this change's tests are the ones to guard."""
+    repo = merged.repo
+    tests = [readable(f.path) for f in merged.diff if file_kinds.is_test(f.path) and f.after != trees.ABSENT]
+    for record in store.written_by(repo, merged.diff).escapes.values() if tests else ():
+        before = store.read(repo, merged.base, store.path_of(record)).escapes.get(record.id)
+        is_new_proof = (
+            (before.check, before.waiver) != (record.check, record.waiver)
+            if before
+            else record.source == "declared" and record.fix
+        )
+        if record.check and is_new_proof and not set(tests) <= set(record.guarded):
+            yield replace(record, guarded=list(dict.fromkeys([*record.guarded, *tests]))[:MOST_PATHS])
 
 
 def is_on_usual_target(merged: MergedChange, record: Escape) -> bool:

@@ -29,16 +29,22 @@ class ProofStates:
         undone = {move.landing for move in moves if move.kind == "rollback" and move.commit not in restored}
         # By escape: its last proof, and whether that landing was rolled back.
         self._seen = {proof.escape: (proof, move.id in undone) for move in reversed(moves) for proof in move.proofs}
+        self._proven_by = {each.escape: move for move in moves for each in move.proofs if each.state == "proven"}
         self._tested = {proof.escape for move in moves for proof in move.proofs if proof.origin_tested}
 
     def has_tested_origin(self, record: Escape) -> bool:
         """A landing's word counts for more than the record's own."""
         return record.id in self._tested if record.id in self._seen else record.origin_tested
 
+    def landing_of_proof(self, record: Escape) -> Receipt | None:
+        """The first that proved it. After a waiver, that is not the landing of its fix."""
+        return self._proven_by.get(record.id)
+
     def of(self, record: Escape) -> Proof:
         """It is proven only while its fix and its tests are as a landing has tried them."""
         proof = self._as_landed(record)
-        fix = GuardedFix.of(self.prover.past, self._config, record) if proof.state == "proven" else None
+        may_be_lost = proof.state in ("proven", "unproven", "untried")
+        fix = GuardedFix.of(self.prover.past, self._config, record) if may_be_lost else None
         return (fix.doubt_at(self.prover.tip) if fix else None) or proof
 
     def _as_landed(self, record: Escape) -> Proof:
