@@ -93,12 +93,12 @@ def build(gate: GateWorktree, change: Change, base: Base, purpose: Purpose) -> C
     try:
         policy = load.require(repo, change.target, base.commit) if unapproved else _policy(merged, purpose)
         needs.prepare(repo, change.site, needs_of(policy.config, change.site))  # a post-merge check's too
-        ledger = rules.judge(policy.config) if rules else None
         commits = Commits(repo, base.merging, change, base.commit, base.own, combined)
         checker = Checker(gate, change.target, policy.config)
         own = recording.own_record(checker, merged._replace(tree=tree), commits.work, _returning(repo, base, combined))
         if rules and not own.proofs:
             rules.require_origin(base.history.landings)
+        ledger = rules.judge(policy.config) if rules else None
     except (Refused, LoopError):
         if unapproved:  # it can't be checked yet; the target's policy may be what it repairs
             raise Refused(Held(unapproved)) from None

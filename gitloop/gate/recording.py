@@ -72,7 +72,7 @@ def own_record(
     said = [(task and task.intent) or "", *map(repo.message, commits)]
     is_said = any(map(messages.says_fix, said)) or bool(task and task.needs_origin)
     brings_tests = _brings_tests(checker, merged)
-    if not (is_said or brings_tests) or not _edits_code(checker, merged):
+    if not checker.config.record_fixes or not (is_said or brings_tests) or not _edits_code(checker, merged):
         return Recording()
     from gitloop.gate.recognised import Recognition
 

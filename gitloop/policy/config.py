@@ -256,6 +256,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
     protect_keys: dict[str, list[str]] = {}  # dotted keys whose change is held, by the pattern of their files
     test_edits: Literal["hold", "record"] = "hold"  # "record" lands a change that weakens tests, and notes that
     surface: Literal["advise", "require"] = "advise"  # with "require", each place must be changed or classified
+    record_fixes: bool = True  # with false, a landing neither looks for a fix nor records one
     worktree: WorktreeConfig = field(default_factory=WorktreeConfig)
     checks: dict[str, Check] = {}
     services: dict[str, Service] = {}

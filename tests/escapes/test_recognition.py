@@ -240,6 +240,12 @@ def test_a_config_of_this_clones_own_keeps_records_out_of_the_repository(repo):
     assert_guarded(repo)
 
 
+def test_the_config_can_turn_it_off(repo):
+    stage_bug(repo, f"record_fixes = false\n{WITH_QUICK_RUNNER}")
+    fix(repo)
+    assert (repo.land("fix").result["recorded"], tracked(repo)) == (None, [])
+
+
 def test_fixes_in_a_batch_get_a_record_each(repo):
     bug = stage_bug(repo)
     second = repo.commit({"tax.py": "def rate():\n    return 1 / 0\n"})
