@@ -195,6 +195,10 @@ def _unchanged(gate: GateWorktree, change: Change, base: Base) -> Unchanged:
     was_merged = base.history.has_arrived and not base.history.reverts
     if not change.assignment.allow_empty and not was_merged:
         return replace(refusal, message=f"{refusal.message}, but its plan expects a change")
+    if change.assignment.test_for:
+        from gitloop.gate import past_fix
+
+        past_fix.require_proof(gate.repo, change, base.commit, change.assignment.test_for)
     config = load.require(gate.repo, change.target, base.commit).config
     checker = Checker(gate, change.target, config, use_cache=change.use_cache)
     runs = assigned.accept(checker, change.assignment, base.commit, change.name, [])

@@ -1,6 +1,6 @@
 """The records that the gate adds without being asked: of a fix that it recognises, and those that wait in notes.
 
-None of this refuses a change. If a check objects to them, the candidate is made again without them.
+Only a task with `test_for` can be refused here. If a check objects to them, the candidate is made again without them.
 """
 
 import json
@@ -69,6 +69,10 @@ def own_record(
 ) -> Recording:
     """`commits` are the change's own, oldest first. `returning` is the target with its work that was rolled back."""
     repo, task = merged.repo, merged.change.task
+    if task and task.assignment and task.assignment.test_for:
+        from gitloop.gate import past_fix
+
+        return Recording(*past_fix.proven(checker, merged, task.assignment.test_for))
     said = [(task and task.intent) or "", *map(repo.message, commits)]
     is_said = any(map(messages.says_fix, said)) or bool(task and task.needs_origin)
     brings_tests = _brings_tests(checker, merged)

@@ -99,6 +99,7 @@ class Rejected(Struct, frozen=True):
     files: Sequence[str] = ()
     next: Sequence[str] = ()
     rules: Sequence[Fire] = ()
+    output: str = ""  # of a run that shows it
 
 
 class Deferred(Struct, frozen=True):

@@ -46,8 +46,10 @@ def result_of(refusal: why.Refusal) -> Result:
             return with_checks(
                 Result(outcome=Outcome.UNCHANGED, message=message, warnings=warnings, commit=commit), runs
             )
-        case why.Rejected(code, message, files, ways, rules):
-            return Result(outcome=Outcome.REJECTED, code=code, message=message, files=files, next=ways, rules=rules)
+        case why.Rejected(code, message, files, ways, rules, output):
+            return Result(
+                outcome=Outcome.REJECTED, code=code, message=message, files=files, next=ways, rules=rules, output=output
+            )
         case why.Deferred(code, message, files, ways):
             return Result(outcome=Outcome.DEFERRED, code=code, message=message, files=files, next=ways)
         case why.CannotRevert(message, ways, files, failure):
@@ -171,4 +173,6 @@ def recorded(fix: Recorded, *, has_landed: bool = True) -> str:
     origin = f"of {record['of'][:7]} ({record['of_subject']})" if record.get("of") else "of unknown origin"
     names = [TestId(test).last_part for test in record.get("tests", ())] or [f'check "{record["check"]}"']
     verb = "guards" if len(names) == 1 else "guard"
+    if record.get("fix"):  # it landed earlier
+        return f"{listing(names)} {verb if has_landed else 'would guard'} the fix {record['fix'][:7]}."
     return f"{'Recorded' if has_landed else 'It would be recorded'} as a fix {origin}; {listing(names)} {verb} it."

@@ -143,11 +143,12 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
     touched = fixes.touched_by(repo, merge.target, merge.old, checker.config, diff, waiting.records if waiting else ())
     merged = MergedChange(repo, change, merge.old, receipt.tree, diff, checker.config, touched)
     checked = CheckedChange(checker, change, merge.old, merge.new, diff, runs, touched)
-    own = _own_record(merged, checked, receipt)
+    own, refused = _own_record(merged, checked, receipt)
     receipt, objections = _with_ledger(merged, checked, receipt, is_recognised=bool(own.proofs))
     found: list[Hold | Rejected | Proof] = [*lists.objections_to(merged)]
     found += [each for guard in lists.OF_THE_RESULTS for each in guard(checked)]
     holds = [each for each in found if isinstance(each, Hold)]
+    objections += refused
     objections += [each.message for each in found if isinstance(each, Rejected)]
     compared = [repo.tree(merge.old), receipt.tree]
     receipt = replace(
@@ -167,17 +168,19 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
     )
 
 
-def _own_record(merged: MergedChange, checked: CheckedChange, receipt: Receipt) -> recording.Recording:
-    """It goes into a note, since the merge is made already."""
+def _own_record(
+    merged: MergedChange, checked: CheckedChange, receipt: Receipt
+) -> tuple[recording.Recording, list[str]]:
+    """It goes into a note, since the merge is made already. Or else why a task's test proves nothing."""
     commits = merged.repo.without_merges(reversed(receipt.commits))
     try:
         own = recording.own_record(checked.checker, merged, commits)
         if not recording.has_proof_that_ran(checked.checker, own, checked.runs):
             recording.drop_proof(merged.repo, own)
             own = recording.own_record(checked.checker, merged, commits)
-    except Refused:
-        return recording.Recording()
-    return own._replace(files={})
+    except (Refused, LoopError) as error:
+        return recording.Recording(), [from_error(error).message]
+    return own._replace(files={}), []
 
 
 def _with_ledger(

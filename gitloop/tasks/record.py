@@ -32,6 +32,7 @@ class Assignment(Struct, kw_only=True):
     approved: list[str] = []
     allow_empty: bool = False
     fix: bool = False
+    test_for: str | None = None  # the commit of a past fix, which its test must guard
     reviewer: str | None = None
     purpose: str = ""  # the goal and the prompt, for that reviewer
     contest: Contest | None = None

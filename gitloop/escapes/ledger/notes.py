@@ -44,7 +44,7 @@ def lines_for(repo: Repo, receipt: Receipt) -> list[tuple[str, bytes]]:
         records += map(derived.shown, written)
     if receipt.recorded and not receipt.recorded.is_tracked:
         record = msgspec.convert(receipt.recorded.record, Escape)
-        records.append(msgspec.structs.replace(record, base=receipt.base, fix=receipt.commit))
+        records.append(record if record.fix else msgspec.structs.replace(record, base=receipt.base, fix=receipt.commit))
     return [(record.of or receipt.commit, encode(record)) for record in records if record and not record.is_exempt]
 
 
@@ -77,11 +77,20 @@ def from_rollback(repo: Repo, rollback: Receipt) -> Escape | None:
 
 def read(repo: Repo) -> list[Escape]:
     """A record is there once for each form that it has had."""
-    return _read(repo, Notes(repo, "escapes").tip)
+    return [record for _, record in _read(repo, Notes(repo, "escapes").tip)]
+
+
+def with_later_tests(repo: Repo, tip: str) -> list[Escape]:
+    """Those of history's fixes that a landing of this history has given a test."""
+    noted = _read(repo, Notes(repo, "escapes").tip)
+    tested = [(commit, each) for commit, each in noted if each.source == "inferred" and each.check and not each.of]
+    commits = {commit for commit, _ in tested if repo.is_commit(commit)}
+    here = commits.difference(repo.ahead(commits, tip)) if commits else set()
+    return [record for commit, record in tested if commit in here]
 
 
 @lru_cache(2)
-def _read(repo: Repo, tip: str | None) -> list[Escape]:
+def _read(repo: Repo, tip: str | None) -> list[tuple[str, Escape]]:
     found = []
     for commit, lines in Notes(repo, "escapes").at(tip).all():
         for line in lines:
@@ -91,7 +100,7 @@ def _read(repo: Repo, tip: str | None) -> list[Escape]:
                 progress.warn(f"An escape noted on {commit[:7]} is damaged, or in a newer format: {error}")
                 continue
             if record.of in (commit, None):
-                found.append(record)
+                found.append((commit, record))
     return found
 
 

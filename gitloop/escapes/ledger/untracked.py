@@ -31,14 +31,14 @@ def records(repo: Repo, target: str, tip: str) -> list[Escape]:
     landed = Past(repo, target, tip)
     deleted = _deletions(repo, tip)
     proven = {record.fix for record in known.values() if record.check}
-    noted = _in_this_history(repo, tip, _noted(repo, {*map(store.path_of, known.values()), *deleted}))
+    noted = _in_this_history(repo, tip, _noted(repo, tip, {*map(store.path_of, known.values()), *deleted}))
     found = [record for record in noted if record.check or not _is_proven_since(repo, record, proven)]
     return [*notes.pending(repo, known, tip), *found, *(record for record, _ in _outliving(landed, deleted))]
 
 
 def waiting(repo: Repo, target: str, tip: str, most_commits: int) -> Waiting:
     deleted = _deletions(repo, tip, f"-{most_commits}")
-    noted = [each for each in _noted(repo, {*trees.entries(repo, tip, ESCAPES), *deleted}) if each.check]
+    noted = [each for each in _noted(repo, tip, {*trees.entries(repo, tip, ESCAPES), *deleted}) if each.check]
     here = with_later_origins(repo, _in_this_history(repo, tip, noted))
     # One that joined, and was withdrawn longer ago than `most_commits`, stays out.
     joined = Past(repo, target, tip).arrivals if here else {}
@@ -61,11 +61,11 @@ def with_later_origins(repo: Repo, records: Iterable[Escape]) -> list[Escape]:
     ]
 
 
-def _noted(repo: Repo, but: set[str]) -> list[Escape]:
+def _noted(repo: Repo, tip: str, but: set[str]) -> list[Escape]:
     """Those that could not be tracked when their fixes landed. One that was proposed twice is noted twice."""
-    return [
-        each for each in notes.read(repo) if each.source == "landing" and each.fix and store.path_of(each) not in but
-    ]
+    noted = [*(each for each in notes.read(repo) if each.source == "landing"), *notes.with_later_tests(repo, tip)]
+    with_tests_first = sorted(noted, key=lambda each: not each.check)
+    return [each for each in with_tests_first if each.fix and store.path_of(each) not in but]
 
 
 def _in_this_history(repo: Repo, tip: str, noted: list[Escape]) -> list[Escape]:

@@ -1,5 +1,6 @@
 """The schema of a plan."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -40,6 +41,7 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
     approved: list[str] = []  # the files that it may change without a hold
     land: bool = True  # false checks the branch and keeps it
     fix: bool = False  # it must declare the bug's origin
+    test_for: str | None = None  # the commit of a past fix. It must add a test that fails without that fix
     reviewer: str | None = None  # in place of the plan's
     compete: list[str] = []  # in place of `run` or `worker`: two to four workers that all try it
     judge: str | None = None  # who picks among those
@@ -75,6 +77,11 @@ class PlanTask(Limited, frozen=True, omit_defaults=True):
         validate_patterns("approved", self.approved)
         if self.red_first and not self.checks:
             raise ValueError("red_first needs checks that fail before the work")
+        if self.test_for is not None:
+            if not re.fullmatch("[0-9a-f]{7,40}", self.test_for):
+                raise ValueError("test_for is a commit's id, of 7 to 40 digits, which `git rev-parse` prints")
+            if self.fix or self.allow_empty:
+                raise ValueError("a task with test_for adds a test and no more, so it can't have fix or allow_empty")
 
     def without_private(self) -> "PlanTask":
         checks: list[Command] = [MISSING for _ in self.checks]

@@ -50,6 +50,7 @@ def write(
         "Services": _services(config) if terms else "",
         **_from_the_ledger(of),
         "Where the bug came from": _DECLARE if task.fix else "",
+        "The test to write": _TEST_FOR.format(fix=task.test_for) if task.test_for else "",
         "Contracts of earlier tasks": "\n\n".join(_contract(repo, run, each, room) for each in earlier),
         "When you are done": _finish(terms.worker, task) if terms else by_hand,
     }
@@ -77,6 +78,13 @@ _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug
 - Labels: {LABEL_HELP}.
 - For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
   declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
+_TEST_FOR = """Commit {fix} fixed a bug (`git show {fix}`).
+Write a test that fails without that fix. gitloop reverses the fix and runs your test, and accepts it only if:
+- it passes on the code as it is. Change only tests;
+- it fails with the fix reversed, every time, by a wrong value or a crash. A missing import or name doesn't count;
+- it runs the code. A test that reads the source's text, or git's history, is refused;
+- one of the checks above runs it.
+`git loop check` tries all of that."""
 _AFTER_A_REFUSAL = """Nothing was committed. Mend what the hook objects to, and don't bypass it. If that is the commit's
 message, add "commit_message": "TEXT" to your result."""
 _STASH = "Don't use `git stash`: all worktrees share one stash, so you may pop another worker's changes."

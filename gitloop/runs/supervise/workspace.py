@@ -66,11 +66,21 @@ def assignment_for(of: RunTask, contender: str = "") -> Assignment:
         approved=task.approved,
         allow_empty=task.allow_empty or of.state.allow_empty,
         fix=task.fix,
+        test_for=task.test_for and _fix_on_target(of, task.test_for),
         reviewer=reviewer,
         purpose=Redactor(os.environ).text(f"{run.plan.goal}\n\n{task.prompt}".strip()) if reviewer else "",
         site=where,
         worker_isolation=isolation,
     )
+
+
+def _fix_on_target(of: RunTask, named: str) -> str:
+    """Its whole id. No worker starts on a task that could never land."""
+    repo, target = of.repo, of.run.target
+    fix = repo.resolve(named)
+    if not fix or not repo.contains(targets.tip(repo, target), fix):
+        raise LoopError("bad-plan", f"its test_for, {named}, is no commit of {target}; correct the plan, and replan")
+    return fix
 
 
 def ensure(of: RunTask, contender: str = "", at: str | None = None) -> Workspace:
