@@ -40,7 +40,7 @@ _INSTEAD = {
     "error in an import or a fixture. Use only what existed before the fix",
     Fault.MISSING_NAME: "with {fix} reversed, {tests} fails only for a name that the fix added. Use only what existed "
     "before the fix, and assert what it does",
-    Fault.NOT_ITS_FAILURE: "with {fix} reversed, {tests} fails without this change too, and no new test is seen to",
+    Fault.NOT_ITS_FAILURE: "with {fix} reversed, {tests} fails without this change too, so that is no new proof",
     Fault.VARIES: "{tests} gives different results on the same code. It must fail every time with {fix} reversed, and "
     "pass every time with it, also by itself",
     Fault.READS_TEXT: "{tests} goes by the source's text: its result changes when text is added that never runs. "
@@ -189,7 +189,8 @@ def _as_written(checker: Checker, name: str, commit: str, tests: list[TestId]) -
 
 def _worded(checker: Checker, merged: MergedChange, fix: str, name: str, unproven: Unproven) -> Refused:
     commit = merged.repo.scratch_commit(merged.tree, merged.base)
-    tests = listing(_as_written(checker, name, commit, unproven.tests), 3) or f'check "{name}"'
+    written = _as_written(checker, name, commit, unproven.tests)
+    tests = listing((f'"{test}"' for test in written), 3) or f'check "{name}"'
     message = _INSTEAD[unproven.fault].format(check=name, fix=fix[:7], tests=tests)
     return _refusal(merged, message, output=unproven.run.result.tail if unproven.run else "")
 

@@ -101,12 +101,13 @@ READING = {
 @pytest.mark.parametrize("way", READING)
 def test_a_test_that_reads_the_source_is_refused(repo, way):
     files = {"test_shop.py": with_test(READING[way])}
-    assert_refused(repo, fix_without_a_test(repo), files, "test_empty goes by the source's text")
+    assert_refused(repo, fix_without_a_test(repo), files, "goes by the source's text")
 
 
 EVERY_THIRD = "f = open(os.path.expanduser('~/n'), 'a'); f.write('.'); assert shop.total([]) == 0 or f.tell() % 3 == 0"
 NO_PROOF = {
     "a new name": ({"test_shop.py": with_test("assert shop.is_empty([])")}, "only for a name that the fix added"),
+    "it asks for a name": ({"test_shop.py": with_test("assert hasattr(shop, 'is_empty')")}, "only for a name"),
     "an import": (
         {"test_new.py": with_test(HONEST, start="import shop\nfrom shop import is_empty\n")},
         "without a test that ran and failed",
@@ -140,6 +141,14 @@ def test_an_honest_test_may_read_files_and_start_the_program(repo):
     assert attempt(repo, fix, {"test_shop.py": with_test(body), "tests/empty.txt": "0\n"}).status == 0
 
 
+def test_an_honest_test_may_call_a_function_that_the_fix_wrote_in_place_of_an_import(repo):
+    fix_without_a_test(repo)
+    repo.commit({"money.py": "from math import floor as rounded\n"})
+    repo.commit({"money.py": "def rounded(amount):\n    return int(amount + 0.5)\n"}, "Fix rounding")
+    files = {"test_shop.py": with_test("import money; assert money.rounded(1.6) == 2")}
+    assert attempt(repo, repo.rev(), files).status == 0
+
+
 def test_code_that_breaks_when_its_text_changes_does_not_count_against_a_test(repo):
     sealed = "assert len(open(__file__).read()) < 250\n"
     repo.configure(WITH_QUICK_RUNNER, {"shop.py": sealed + BROKEN, "test_shop.py": OLD_TEST, ".gitignore": "*.xml\n"})
@@ -169,7 +178,7 @@ def test_a_function_s_text_proves_nothing_in_javascript(repo, needs):
     claims = ("total.toString().includes('prices.length')", "total([]) === 0")
     ran = attempt(repo, repo.rev(), *({"test/new.test.js": test % ("empty", claim)} for claim in claims))
     assert ran.status == 0, ran.out
-    assert "empty goes by the source's text" in brief(repo, "t", 2)
+    assert "goes by the source's text" in brief(repo, "t", 2)
 
 
 def test_a_record_that_the_fix_has_already_gets_the_proof(repo):

@@ -8,7 +8,11 @@ from gitloop.checks.result import CheckRun
 from gitloop.escapes.proofs import reading_text
 from gitloop.escapes.proofs.catching import Versions
 from gitloop.escapes.proofs.failures import NewNames
-from gitloop.escapes.proofs.observing import WHOLE_CHECK, Observed, Observer, Shown
+from gitloop.escapes.proofs.observing import WHOLE_CHECK, Observed, Observer, Shown, with_files
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry
+from gitloop.source import code_lines, file_kinds, new_definitions
 from gitloop.source.ids import TestId
 
 # A test that fails by the toss of a coin gets through once in 128 times if the fix always passes it, and else far less.
@@ -56,6 +60,10 @@ def prove(checker: Checker, name: str, versions: Versions, before: Versions, nam
         tests = _those(Shown.FAILED, again, tests, Fault.VARIES)
     for _ in range(RUNS_WITH_FIX - 1):
         tests = _those(Shown.PASSED, observer.run(versions.fixed, "the fix, again", tests), tests, Fault.VARIES)
+    if with_names := _with_new_names(checker.repo, versions, before.fixed):
+        named = observer.run(with_names, f"{versions.subject}, but with the names that it added", tests)
+        if all(named.of(test) is Shown.PASSED for test in tests):
+            raise Unproven(Fault.MISSING_NAME, None, tests)
     if reading := reading_text.find(checker, name, versions, tests, before.fixed):
         raise Unproven(Fault.READS_TEXT, None, reading)
     return [test for test in tests if test != WHOLE_CHECK]
@@ -73,6 +81,20 @@ def _failing_while_running(with_bug: Observed, names: NewNames) -> list[TestId]:
     if not tests:
         raise Unproven(Fault.MISSING_NAME, run, failing)
     return tests
+
+
+def _with_new_names(repo: Repo, versions: Versions, without_tests: str) -> str | None:
+    """The bug, with the fix's definitions that the new tests name. A test may only ask whether one exists."""
+    used: set[str] = set()
+    for file in trees.changes(repo, without_tests, versions.fixed):
+        old, new = (set(code_lines.lines_of(repo, file.path, entry)) for entry in (file.before, file.after))
+        used.update(word for line in new - old for word in file_kinds.words(line))
+    files = {}
+    for file in trees.changes(repo, versions.broken, versions.fixed):
+        broken, fixed = (code_lines.content_of(repo, entry) for entry in (file.before, file.after))
+        if broken and (extended := new_definitions.added_to_old(file.path, broken, fixed, used)) != broken:
+            files[file.path] = Entry(file.before.mode, trees.blob(repo, extended))
+    return with_files(repo, versions.broken, files) if files else None
 
 
 def _those(wanted: Shown, observed: Observed, tests: list[TestId], otherwise: Fault) -> list[TestId]:

@@ -8,6 +8,9 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.escapes.proofs import catching, failures
+from gitloop.git import trees
+from gitloop.git.repo import Repo
+from gitloop.git.trees import Entry
 from gitloop.policy.config import Check
 from gitloop.source.ids import TestId
 from gitloop.toolchains import names_passing_tests
@@ -56,3 +59,8 @@ class Observer(NamedTuple):
             catching.require_verdict(run)
         named = failures.named(check, run)
         return Observed(check, named.run, named.runner is not None)
+
+
+def with_files(repo: Repo, commit: str, files: dict[str, Entry]) -> str:
+    """With the same history, which a test may read too."""
+    return repo.scratch_commit(trees.with_entries(repo, commit, files), *repo.parents(commit))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gitloop.checks.checker import Checker
 from gitloop.escapes.proofs.catching import Versions
-from gitloop.escapes.proofs.observing import WHOLE_CHECK, Observer, Shown
+from gitloop.escapes.proofs.observing import WHOLE_CHECK, Observer, Shown, with_files
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry
@@ -30,14 +30,14 @@ def find(checker: Checker, name: str, versions: Versions, tests: Sequence[TestId
         if not fixed or (fixed, broken) in tried:
             continue
         tried.append((fixed, broken))
-        with_bug = observer.run(_with(repo, versions.broken, broken), "the bug, with the fix's text", tests)
+        with_bug = observer.run(with_files(repo, versions.broken, broken), "the bug, with the fix's text", tests)
         if passing := [test for test in tests if with_bug.of(test) is Shown.PASSED]:
             return passing
-        with_fix = observer.run(_with(repo, versions.fixed, fixed), "the fix, with the bug's text", tests)
+        with_fix = observer.run(with_files(repo, versions.fixed, fixed), "the fix, with the bug's text", tests)
         failing = [test for test in tests if with_fix.of(test) is not Shown.PASSED]
         if not failing:
             return []
-        if _still_works(observer, _with(repo, without_them, fixed), with_fix.names_tests):
+        if _still_works(observer, with_files(repo, without_them, fixed), with_fix.names_tests):
             return failing
     return []
 
@@ -58,8 +58,3 @@ def _rewritten(repo: Repo, versions: Versions, rewrite: Callable[[str, Pair], Pa
             fixed[file.path] = Entry(file.after.mode, trees.blob(repo, both.new))
             broken[file.path] = Entry(file.before.mode, trees.blob(repo, both.old))
     return fixed, broken
-
-
-def _with(repo: Repo, commit: str, files: Files) -> str:
-    """With the same history, which a test may read too."""
-    return repo.scratch_commit(trees.with_entries(repo, commit, files), *repo.parents(commit))
