@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from gitloop.display import to_do
 from gitloop.display.pages import Cell, Fact, Figure, Link, Look, Page, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
@@ -53,24 +54,16 @@ _AGES = {
 
 
 def whole(report: Report) -> Page:
-    escapes = [entry for entry in report.records if entry.record.origin == "escape"]
+    escapes = [entry for entry in report.records if not entry.record.is_exempt]
     guessed = sum(entry.record.source in _GUESSED and entry.record.label in LABELS for entry in escapes)
-    figures = [
-        Figure(f"{report.escapes:,}", "escape" if report.escapes == 1 else "escapes"),
-        Figure(f"{report.by_proof.get('proven', 0):,}", "proven"),
-    ]
-    if report.median_days is not None:
-        figures.append(Figure(f"{report.median_days:,.0f}", "days to fix, median"))
-    if report.rate is not None:
-        figures.append(Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in"))
-        figures.append(Figure(f"{report.stopped:,}", "changes stopped by the gate"))
-    records = [_record_row(entry, report) for entry in report.records]
+    labels = report.by_label if any(entry.record.label for entry in escapes) else {}
     tables = [
         _refused(report.refused),
+        *to_do.tables(report),
         _proof_owed(report),
         _worth_a_rule(report),
-        _over_time(escapes),
-        _counts("By label", report.by_label, f"{guessed:,} guessed from the shape of the fix" if guessed else ""),
+        Table("The ledger", [], [], lines=_summary(report), figures=_figures(report)),
+        _counts("By label", labels, f"{guessed:,} guessed from the shape of the fix" if guessed else ""),
         _time_to_fix(escapes),
         _by_path(report),
         _by_worker(report),
@@ -82,12 +75,36 @@ def whole(report: Report) -> Page:
         _rules(report),
         _rollbacks(report),
         _origins(report),
-        Table("Records", ["record", "fixed", "label", "proof", "fix"], records, "newest first"),
+        _records(report),
     ]
-    return Page(f"Escapes on {report.target}", _summary(report), figures, tables)
+    return Page(f"Escapes on {report.target}", to_do.summary(report), to_do.figures(report), tables)
+
+
+def _records(report: Report) -> Table:
+    """Without the columns that would be empty."""
+    header = ["record", "fixed", "label", "proof", "test", "fix"]
+    rows = [_record_row(entry, report) for entry in report.records]
+    kept = [at for at in range(len(header)) if any(row[at].text != "-" for row in rows)]
+    return Table("Records", [header[at] for at in kept], [[row[at] for at in kept] for row in rows], "newest first")
+
+
+def _figures(report: Report) -> list[Figure]:
+    if not report.records:
+        return []
+    figures = [
+        Figure(f"{report.escapes:,}", "escape" if report.escapes == 1 else "escapes"),
+        Figure(f"{report.by_proof.get('proven', 0):,}", "proven"),
+    ]
+    if report.median_days is not None:
+        figures.append(Figure(f"{report.median_days:,.0f}", "days to fix, median"))
+    if report.rate is not None:
+        figures.append(Figure(f"{report.rate:.1%}", f"of {counted(report.landings, 'landing')} let a bug in"))
+        figures.append(Figure(f"{report.stopped:,}", "changes stopped by the gate"))
+    return figures
 
 
 def _proof_owed(report: Report) -> Table:
+    listed = {each.record for each in report.could_come_back}
     rows = [
         [
             Cell(entry.record.id, "code", link=Link("record", entry.record.id)),
@@ -96,7 +113,7 @@ def _proof_owed(report: Report) -> Table:
             Cell(entry.proof.reason),
         ]
         for entry in report.records
-        if entry.proof.state in ("waived", "unproven")
+        if entry.proof.state in ("waived", "unproven") and entry.record.id not in listed
     ]
     return Table("Proof owed", ["record", "proof", "fix", "why"], rows)
 
@@ -172,19 +189,19 @@ def _escape_fact(name: str, record: Escape) -> Fact:
 
 
 def _summary(report: Report) -> list[str]:
-    others = [f"{count:,} {origin}" for origin, count in report.by_origin.items() if origin != "escape"]
+    if not report.records:
+        return ["Nothing is recorded yet. A fix that lands with a test is recorded by itself."]
+    others = [f"{count:,} {name}" for name, count in report.by_origin.items() if name not in ("escape", "unknown")]
     besides = f", besides {' and '.join(others)}" if others else ""
     lines = [f"{counted(report.escapes, 'escape')} recorded{besides}."]
     unlanded = sum(not entry.landed for entry in report.records)
     if unlanded:
-        lines[0] += f" Not on {report.target} yet: {counted(unlanded, 'record')}."
-    if report.rate is None:
-        lines.append(f"This clone has no receipt of a landing on {report.target}, so there is no escape rate.")
-    else:
+        lines[0] += f" Not tracked on {report.target}: {counted(unlanded, 'record')}."
+    if unknown := report.by_origin.get("unknown"):
+        lines.append(f"The origin of {unknown:,} is unknown, which counts against no landing or worker.")
+    if report.rate is not None:
         rate = f"{report.escaped_landings:,} of {counted(report.landings, 'landing')} let a bug in ({report.rate:.1%})"
         lines.append(f"{rate}; {len(report.rollbacks):,} rolled back.")
-    if not report.records:
-        lines.append("`git loop escape backfill` proposes records from history.")
     if report.few_cases:
         lines.append(f"That is fewer than {ENOUGH} escapes: too few to show a pattern.")
     return lines
@@ -196,16 +213,6 @@ def _worth_a_rule(report: Report) -> Table:
         for path, ids in list(report.unguarded.items())[:5]
     ]
     return Table("Missed more than once", ["file", "times", "to draft a rule"], rows, "and no rule guards it yet")
-
-
-def _over_time(escapes: list[ReportedEscape]) -> Table:
-    days = [entry.record.fixed_at or entry.record.at for entry in escapes]
-    months = [int(day[:4]) * 12 + int(day[5:7]) - 1 for day in days]
-    step = 1 if max(months, default=0) - min(months, default=0) < 18 else 12
-    counts = Counter(month // step for month in months)
-    periods = range(max(min(counts), max(counts) - 30), max(counts) + 1) if len(counts) > 1 else ()
-    rows = [[Cell(str(at) if step == 12 else f"{at // 12}-{at % 12 + 1:02}"), Cell(str(counts[at]))] for at in periods]
-    return Table(f"Escapes fixed, by {'year' if step == 12 else 'month'}", ["", "count"], rows, "", "columns")
 
 
 def _time_to_fix(escapes: list[ReportedEscape]) -> Table:
@@ -238,6 +245,7 @@ def _record_row(entry: ReportedEscape, report: Report) -> list[Cell]:
         Cell((record.fixed_at or record.at)[:10], "quiet"),
         _label(record),
         _proof(entry.proof),
+        Cell(listing(record.tests, 1), "code") if record.tests else Cell("-", "quiet"),
         story._replace(more=(*story.more, *_proof_facts(entry, report))),
     ]
 
@@ -248,15 +256,16 @@ def _proof_facts(entry: ReportedEscape, report: Report) -> list[Fact]:
     rules = (use for use in report.rules if use.rule.escape == record.id)
     facts = [Fact("its rule", use.says, Link("rule", use.rule.id)) for use in rules]
     if record.check:
-        tests = listing((path for path in record.guarded if path not in record.paths), 3)
-        text = entry.proof.reason if entry.proof.state == "proven" and entry.proof.reason else record.check
+        tests = listing((path for path in record.guarded if path not in record.paths and not record.tests), 3)
+        is_told = entry.proof.state == "proven" and not record.tests  # or else its tests are a fact of their own
+        text = (is_told and entry.proof.reason) or record.check
         link = Link("commit", entry.fix.commit) if entry.fix else None
         facts.append(Fact("its check", f"{text} ({tests})" if tests else text, link))
     return facts
 
 
 def _label(record: Escape) -> Cell:
-    label = record.label or ("unlabelled" if record.of else record.origin)
+    label = record.label or (record.origin if record.is_exempt else "-")
     is_guess = record.source in _GUESSED and label in LABELS
     return Cell(f"{label}?" if is_guess else label)
 
@@ -277,8 +286,10 @@ def _facts(record: Escape, days: int | None, origin: Named | None, fix: Named | 
     if record.of:
         earlier = f", {counted(days, 'day')} earlier" if days else ""
         yield Fact("brought in by", f"{record.of[:7]} {record.of_subject or ''}{earlier}", Link("commit", record.of))
-        unsure = "inferred, untested" if record.source == "inferred" else "untested"
-        yield Fact(_ORIGIN, "tested" if record.origin_tested else unsure)
+        yield Fact(_ORIGIN, "tested" if record.origin_tested else "untested")
+    elif not record.is_exempt:
+        hint = f"; suspects, untested: {listing(each[:7] for each in record.suspects)}" if record.suspects else ""
+        yield Fact("brought in by", f"unknown{hint}")
     if origin:
         yield Fact("landed as", ", by ".join(filter(None, [origin.name, record.worker])), Link("origin", origin.commit))
     if record.from_untested_hunk:
@@ -286,6 +297,7 @@ def _facts(record: Escape, days: int | None, origin: Named | None, fix: Named | 
     if fix:
         name = f"{fix.commit[:7]} {fix.name if fix.name != record.summary else ''}".strip()
         yield Fact("fixed in", f"{name} ({listing(record.paths, 3)})".removesuffix(" ()"), Link("commit", fix.commit))
+    yield Fact("its tests" if record.tests[1:] else "its test", listing(record.tests))
     link = record.link
     if link and link.state != "ungated":
         yield Fact("receipt", (link.receipt if link.state == "gated" else link.reason) or "")

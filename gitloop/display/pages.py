@@ -1,7 +1,7 @@
 """A page of figures and tables, as text, Markdown or HTML. Whatever a cell holds stays text in each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gitloop.display.text import aligned, one_line, printable
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Look = Literal["code", "good", "bad", "warn", "quiet", ""]
 _MOST_ROWS = 10
+_AROUND_CODE = re.compile(r"`([^`]+)`")
 
 
 class Link(NamedTuple):
@@ -36,6 +37,7 @@ class Cell(NamedTuple):
     more: tuple[Fact, ...] = ()  # details, for the formats that have room
     link: Link | None = None
     place: Link | None = None  # the links that lead here
+    part: int = 0  # of a count: how much of it a chart marks
 
 
 class Figure(NamedTuple):
@@ -50,6 +52,14 @@ class Table(NamedTuple):
     note: str = ""
     chart: Literal["bars", "columns", ""] = ""  # of the second column, which is then a count
     left_out: int = 0
+    legend: tuple[str, ...] = ()  # what a chart draws plain, and what it marks
+    lines: Sequence[str] = ()  # sentences below the rows
+    figures: Sequence[Figure] = ()
+    is_folded: bool = False  # on a screen, only its first rows show at once
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.rows and not self.lines
 
 
 class Page(NamedTuple):
@@ -69,31 +79,41 @@ class Page(NamedTuple):
 def as_text(page: Page) -> str:
     lines = [page.title, *page.summary]
     for table in page.tables:
-        if not table.rows:
+        if table.is_empty:
             continue
-        rows = [] if table.chart else [table.header]
+        rows = [] if table.chart or not table.rows else [table.header]
         rows += [[one_line(cell.text, 240 if cell is row[-1] else 70) for cell in row] for row in table.rows]
         title = f"{table.title} ({table.note})" if table.note else table.title
         lines += ["", title, *(f"  {row}" for row in aligned(rows))]
         if table.left_out:
             which = "earlier" if table.chart == "columns" else "more"
             lines.append(f"  and {table.left_out:,} {which} (--all lists them)")
+        lines += (f"  {line}" for line in table.lines)
     return "\n".join(lines)
 
 
 def as_markdown(page: Page) -> str:
-    blocks = [f"### {escaped(page.title)}", *map(escaped, page.summary)]
+    blocks = [f"### {escaped(page.title)}", *map(_markdown_line, page.summary)]
     for table in page.tables:
-        if not table.rows:
+        if table.is_empty:
             continue
         blocks.append(f"#### {table.title}")
         if table.note:
             blocks.append(f"{table.note[:1].upper()}{table.note[1:]}.")
         rows = [table.header, ["---"] * len(table.header), *(list(map(_markdown_cell, row)) for row in table.rows)]
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        if table.rows:
+            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
         if table.left_out:
             blocks.append(f"And {table.left_out:,} more.")
+        blocks += map(_markdown_line, table.lines)
     return "\n\n".join(blocks)
+
+
+def _markdown_line(line: str) -> str:
+    """Text in backticks is code."""
+    parts = _AROUND_CODE.split(line)
+    cells = (Cell(part, "code" if number % 2 else "") for number, part in enumerate(parts) if part.strip())
+    return re.sub(r"(?<=`) (?=[.,])", "", " ".join(map(_markdown_cell, cells)))
 
 
 def _markdown_cell(cell: Cell) -> str:
@@ -115,7 +135,7 @@ def templates(*packages: str) -> "Environment":
 
     loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "gitloop.display")])
     made = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    made.filters["around_code"] = re.compile(r"`([^`]+)`").split
+    made.filters["around_code"] = _AROUND_CODE.split
     return made
 
 

@@ -15,6 +15,9 @@ from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.proofs.proof_states import ProofStates
+from gitloop.escapes.reports import known_fixes, to_do
+from gitloop.escapes.reports.known_fixes import Recorded
+from gitloop.escapes.reports.to_do import FixedFile, OpenFix, Period
 from gitloop.escapes.rules.firing import Expander
 from gitloop.git.repo import Repo
 from gitloop.policy.values import matcher
@@ -70,6 +73,13 @@ class Flaky(Struct):
 
 class Report(Struct, kw_only=True):
     target: str
+    could_come_back: list[OpenFix]  # its proof is lost, or the last replay missed it
+    unguarded_fixes: list[OpenFix]  # they came without a test, and nothing is known to catch them
+    clusters: list[FixedFile]
+    trend: list[Period]
+    fixes: int  # those with a record, and the newest that say in their messages that they are one
+    fixes_since: str | None
+    replayed: int  # of those fixes
     landings: int
     rollbacks: list[dict[str, Any]]
     escapes: int
@@ -115,8 +125,21 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     tree = Expander(repo, tip)
     runs = flaky.whole_runs([*moves, *after, *judged])
     stops = _stops(judged, landings.values(), after, {was.id for was, _ in undone})
+    recorded = [
+        Recorded(each.record, None if store.path_of(each.record) in own else each.proof, each.fix.commit)
+        for each in entries
+        if each.fix and each.record.source != "rollback"
+    ]
+    fixes = known_fixes.known(proofs.prover.past, recorded)
     return Report(
         target=target,
+        could_come_back=to_do.could_come_back(fixes),
+        unguarded_fixes=to_do.unguarded(fixes),
+        clusters=to_do.clusters(fixes, tree.has),
+        trend=to_do.trend(fixes),
+        fixes=len(fixes),
+        fixes_since=fixes[-1].at[:10] if fixes else None,
+        replayed=sum(bool(fix.replayed) for fix in fixes),
         landings=len(landings),
         rollbacks=[
             {"name": was.name, "commit": was.commit, "receipt": was.id, "rollback": by.commit, "reason": by.reason}
