@@ -8,7 +8,7 @@ from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import command
-from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger import store, untracked
 from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
@@ -92,9 +92,12 @@ def backfill(
     ledger = store.parse(store.in_tree(repo, tip) | (store.in_folder(root) if root else {})).sound()
     selection = [tip, *([f"^{repo.require(since)}"] if since else [])]
     past = Past(repo, target, tip)
-    records = propose(past, ledger.escapes, selection)
+    # A rollback's record is proposed from its note. The other noted ones join the ledger by themselves.
+    noted = {each.id: each for each in untracked.records(repo, target, tip) if each.source != "rollback"}
+    known = noted | ledger.escapes
+    records = propose(past, known, selection)
     if infer:
-        records += inferred(repo, [*ledger.escapes.values(), *records], selection, _INFERRED)
+        records += inferred(past, [*known.values(), *records], selection, _INFERRED)
     paths = [store.write(root, Derived(past).lean(each)) for each in records if root and not dry_run]
     reply.data = {"records": records, "paths": paths}
     reply.table(list(map(_proposed_row, records)))

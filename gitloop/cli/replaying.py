@@ -9,6 +9,7 @@ from gitloop.cli.options import Context, Target, begin
 from gitloop.display.text import one_line
 from gitloop.errors import listing
 from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin.backfill import infer as inferred
 from gitloop.escapes.proofs.replay import clusters
@@ -41,7 +42,7 @@ def replay(
     ledger = _ledger(repo, tip)
     every = [record for record in ledger.escapes.values() if not record.is_exempt]
     if infer:
-        every += inferred(repo, every, [tip], _REPLAYED)
+        every += inferred(Past(repo, target, tip), every, [tip], _REPLAYED)
     every.sort(key=lambda record: record.fixed_at or record.at)
     if infer:
         every.reverse()  # in a long history the newest fixes tell most, and the oldest take longest

@@ -259,7 +259,8 @@ def _proof_facts(entry: ReportedEscape, report: Report) -> list[Fact]:
         tests = listing((path for path in record.guarded if path not in record.paths and not record.tests), 3)
         is_told = entry.proof.state == "proven" and not record.tests  # or else its tests are a fact of their own
         text = (is_told and entry.proof.reason) or record.check
-        link = Link("commit", entry.fix.commit) if entry.fix else None
+        landing = entry.proof_landing or entry.fix
+        link = Link("commit", landing.commit) if landing else None
         facts.append(Fact("its check", f"{text} ({tests})" if tests else text, link))
     return facts
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from gitloop.errors import command
-from gitloop.escapes.ledger import notes, store
+from gitloop.escapes.ledger import store, untracked
 from gitloop.escapes.ledger.record import Escape
 from gitloop.git import revert_message, trees
 from gitloop.git import target as targets
@@ -161,7 +161,8 @@ def _escapes(repo: Repo, target: str, receipt: Receipt) -> list[Escape]:
         return []
     tip = targets.followed(repo, target)
     recorded = store.read(repo, tip).escapes
-    every = [each.without_guess() for each in (*recorded.values(), *notes.pending(repo, recorded, tip))]
+    known = untracked.with_later_origins(repo, [*recorded.values(), *untracked.records(repo, target, tip)])
+    every = [each.without_guess() for each in known]
     return [each for each in every if each.of in receipt.covers or (each.link and each.link.receipt == receipt.id)]
 
 

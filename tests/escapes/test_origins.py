@@ -3,7 +3,7 @@
 import pytest
 from ledgers import opened, record
 
-from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.ledger.past import Past, Span
 from gitloop.escapes.origin import backfill, locate
 from gitloop.escapes.origin.fix_tests import Shows
 
@@ -91,4 +91,4 @@ def test_a_merged_fix_is_inferred_once_and_a_typo_is_no_bug(empty):
     empty.write({".gitloop/escapes/e.json": record("e")})
     tip = change(5, "Fix a bug, with its record")
     for most, fixes in ((9, [older, merge]), (1, [merge])):
-        assert [each.fix for each in backfill.infer(opened(empty), [], [tip], most)] == fixes
+        assert [each.fix for each in backfill.infer(Past(opened(empty), "main", tip), [], [tip], most)] == fixes

@@ -74,9 +74,12 @@ class Derived:
     def _with_origin(self, record: Escape) -> Escape:
         if not record.of:
             return record
-        linked = self._past.linker.of(record)
-        record = evidence.with_origin(self._repo, record, linked)
-        if not linked.receipt or record.source == "rollback":
+        repo, linked = self._repo, self._past.linker.of(record)
+        record = evidence.with_origin(repo, record, linked)
+        receipt, escaped = linked.receipt, evidence.escaped_commit(repo, record)
+        if not receipt or not escaped or record.source == "rollback":
             return record
-        fix = self._past.span(record) or (None if record.fix else self._own)
-        return evidence.assess(self._repo, record, linked.receipt, *fix) if fix else record
+        now = record.base if record.base and repo.is_commit(record.base) else self._past.tip
+        record = replace(record, evidence=evidence.sightings(repo, receipt, escaped, now, record.paths))
+        fix = receipt.probe and (self._past.span(record) or (None if record.fix else self._own))
+        return replace(record, from_untested_hunk=evidence.is_from_untested_hunk(repo, receipt, *fix) if fix else None)

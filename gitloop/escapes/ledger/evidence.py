@@ -129,23 +129,25 @@ def assess(repo: Repo, record: Escape, receipt: Receipt | None, old: str, new: s
     touched = set(trees.changed_paths(repo, trees.before(repo, escaped), escaped))
     names = names_at(repo, escaped, old, [path for path in paths if path not in touched])
     missed = [readable(path) for path in paths if names.get(path, path) not in touched]
-    seen: dict[str, Sighting] = {}
-    if receipt:
-        product = [path for path in paths if file_kinds.is_product(path)]
-        names = names_at(repo, receipt.commit if repo.has(receipt.commit) else escaped, old, product)
-        for path in product:
-            seen[readable(path)] = sighting(readable(names.get(path, path)), path in names, receipt)
+    seen = sightings(repo, receipt, escaped, old, paths) if receipt else {}
     confirmed = bool(receipt and receipt.surface and receipt.surface.confirmed)
     return replace(
         record,
-        from_untested_hunk=_is_from_untested_hunk(repo, receipt, old, new) if receipt else None,
+        from_untested_hunk=is_from_untested_hunk(repo, receipt, old, new) if receipt else None,
         missed_paths=missed[:MOST_PATHS],
         evidence=dict(list(seen.items())[:MOST_PATHS]),
         label=label(_label_before_evidence(record), set(seen.values()), confirmed),
     )
 
 
-def _is_from_untested_hunk(repo: Repo, landing: Receipt, old: str, new: str) -> bool | None:
+def sightings(repo: Repo, receipt: Receipt, escaped: str, now: str, paths: list[str]) -> dict[str, Sighting]:
+    """What became of a fix's files in the audit of the landing that let the bug in. They have these names `now`."""
+    product = [path for path in paths if file_kinds.is_product(path)]
+    names = names_at(repo, receipt.commit if repo.has(receipt.commit) else escaped, now, product)
+    return {readable(path): sighting(readable(names.get(path, path)), path in names, receipt) for path in product}
+
+
+def is_from_untested_hunk(repo: Repo, landing: Receipt, old: str, new: str) -> bool | None:
     """Whether the fix edits lines, or adds between lines, whose loss no check noticed when they landed."""
     if not landing.probe or not repo.has(landing.commit):
         return None

@@ -15,6 +15,7 @@ from gitloop.policy.values import matcher
 from gitloop.receipts import history, walk
 from gitloop.receipts.located import Form
 from gitloop.receipts.record import Receipt
+from gitloop.receipts.store import Receipts
 from gitloop.source import file_kinds
 from gitloop.tasks import lineage
 
@@ -108,6 +109,9 @@ class Past:
 
     def _receipt(self, path: str, commit: str) -> Receipt | None:
         """Of the landing that brought a record with this commit, wherever its change is now."""
+        own = Receipts(self.repo).move_at(commit, self.target)  # this spares a walk from the tip for each record
+        if own and any(file.path == path for file in own.receipt.files):
+            return own.receipt
         since = [f"^{parent}" for parent in self.repo.parents(commit) if self.repo.is_commit(parent)]
         later = walk.moves(self.repo, self.tip, *since, target=self.target)
         holding = [each for each in later if commit in each.receipt.covers or each.form is Form.SHARED]

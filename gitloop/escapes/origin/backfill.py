@@ -49,12 +49,16 @@ def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[
     return found
 
 
-def infer(repo: Repo, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
+def infer(past: Past, known: list[Escape], selection: list[str], most: int) -> list[Escape]:
     """Oldest first, of the `most` newest fixes with tests. No test has confirmed a suspect, so none is an origin."""
+    repo = past.repo
     recorded = {record.fix for record in known}
+    landed = [record for record in known if not record.fix or record.source == "landing"]
     fixes = list(islice((fix for fix in inference.fixes(repo, selection) if fix.has_tests), most))
     if len(fixes) == most:
         progress.say(f"Only the newest {most} fixes are read.")
+    spans = (span for span in map(past.span, landed) if span and repo.is_commit(span.old))
+    recorded.update(commit for span in spans for commit in repo.commits(span.new, f"^{span.old}"))
     fixes = [fix for fix in fixes if fix.commit not in recorded]
     found = []
     for number, fix in enumerate(reversed(fixes), 1):

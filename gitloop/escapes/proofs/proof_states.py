@@ -33,8 +33,9 @@ class ProofStates:
         self._tested = {proof.escape for move in moves for proof in move.proofs if proof.origin_tested}
 
     def has_tested_origin(self, record: Escape) -> bool:
-        """A landing's word counts for more than the record's own."""
-        return record.id in self._tested if record.id in self._seen else record.origin_tested
+        """A landing's word counts for more than a person's. It doesn't test the origins that gitloop wrote."""
+        is_judged = record.source == "declared" and record.id in self._seen
+        return record.id in self._tested if is_judged else record.origin_tested
 
     def landing_of_proof(self, record: Escape) -> Receipt | None:
         """The first that proved it. After a waiver, that is not the landing of its fix."""

@@ -9,7 +9,7 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.run import gate_worktree
 from gitloop.checks.run.redact import without_paths
 from gitloop.errors import Blocked, UsageError
-from gitloop.escapes.ledger import evidence, store
+from gitloop.escapes.ledger import evidence, store, untracked
 from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
@@ -97,7 +97,11 @@ def between(repo: Repo, target: str, tip: str, span: Span, receipts: Sequence[Re
     refused = {path: cause for path, cause in now.refused.items() if was.refused.get(path) != cause}
     paths = list(map(readable, trees.changed_paths(repo, *span)))
     nearby = (each for each in was.escapes.values() if not {*each.paths, *each.guarded}.isdisjoint(paths))
-    past = sorted(map(derived.shown, nearby), key=lambda record: record.fixed_at or record.at, reverse=True)
+    past = sorted(
+        map(derived.shown, untracked.with_later_origins(repo, nearby)),
+        key=lambda record: record.fixed_at or record.at,
+        reverse=True,
+    )
     touched = {path: own for path in paths if (own := [each for each in past if path in (*each.paths, *each.guarded)])}
     return LedgerChanges(*span, sorted(records, key=lambda change: change.record.at), rules, refused, touched)
 

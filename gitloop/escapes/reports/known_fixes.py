@@ -1,5 +1,6 @@
 """The fixes of a history: those that have a record, and the newest that only their messages tell of."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,29 +9,31 @@ from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin import inference
 from gitloop.escapes.reports.to_do import KnownFix
-from gitloop.receipts.record import Proof
+from gitloop.receipts.record import Proof, Receipt
 from gitloop.records import readable
 from gitloop.source import file_kinds
 
 _MOST_COMMITS = 5000
 _MOST_FIXES = 200
+_MOST_SEARCHED = 30  # fixes without a receipt, whose commits history has to tell
 
 
 class Recorded(NamedTuple):
     record: Escape
     proof: Proof | None  # None while the record is only in this worktree
     commit: str  # of its fix
+    landing: Receipt | None  # of that commit
 
 
 def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
-    """Newest first, and each once."""
+    """Newest first, as the records are, and each once."""
     repo = past.repo
     fixes: list[KnownFix] = []
     covered: set[str] = set()
     closed: set[str] = set()
     # Of several records of one fix, one with a check closes the others.
-    for each in sorted(recorded, key=lambda each: not each.record.check):
-        fix, commits = _of_record(each), _commits(past, each)
+    for each, commits in sorted(_with_commits(past, recorded), key=lambda pair: not pair[0].record.check):
+        fix = _of_record(each)
         is_told = each.record.fix in covered or (not each.record.check and not closed.isdisjoint(commits))
         if fix.lost or not is_told:
             fixes.append(fix)
@@ -43,14 +46,27 @@ def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
     return sorted(fixes, key=lambda fix: fix.at, reverse=True)
 
 
-def _commits(past: Past, recorded: Recorded) -> list[str]:
-    """A fix may be a whole landing."""
-    fix = past.span(recorded.record)
-    return past.repo.ahead([fix.new], fix.old) if fix and past.repo.is_commit(fix.old) else [recorded.commit]
+def _with_commits(past: Past, recorded: list[Recorded]) -> Iterator[tuple[Recorded, list[str]]]:
+    """A fix may be a whole landing, or a merge."""
+    repo = past.repo
+    searches_left = _MOST_SEARCHED
+    for each in recorded:
+        record = each.record
+        commits = [each.commit]
+        if record.fix and record.source != "landing":
+            parents = repo.parents(record.fix) if repo.is_commit(record.fix) else []
+            commits = repo.ahead(commits, parents[0]) if parents[1:] else commits
+        elif each.landing:
+            commits += each.landing.covers
+        elif searches_left:
+            searches_left -= 1
+            fix = past.span(record)
+            commits += repo.ahead([fix.new], fix.old) if fix and repo.is_commit(fix.old) else []
+        yield each, commits
 
 
 def _of_record(recorded: Recorded) -> KnownFix:
-    record, proof, commit = recorded
+    record, proof, commit, _ = recorded
     state = proof.state if proof else None
     # The gate has tried the tests of a fix that it recognised. For the others, their files must do.
     has_test_files = record.source != "landing" and any(map(file_kinds.is_test, record.guarded))

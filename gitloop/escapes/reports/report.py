@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from gitloop.checks.result import CheckResult
-from gitloop.escapes.ledger import evidence, notes, store
+from gitloop.escapes.ledger import evidence, store, untracked
 from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
@@ -43,6 +43,7 @@ class ReportedEscape(Struct):
     origin_tested: bool
     fix: Named | None = None
     origin_landing: Named | None = None
+    proof_landing: Named | None = None  # after a waiver, that is not the landing of its fix
 
 
 class RuleUse(Struct):
@@ -112,10 +113,12 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     moves = [found.receipt for _, found in history.entries(repo, target, tip) if found] if receipts else []
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
-    records = [*ledger.escapes.values(), *notes.pending(repo, ledger.escapes, tip)]
+    noted = (each for each in untracked.records(repo, target, tip) if each.id not in ledger.escapes)
+    records = untracked.with_later_origins(repo, [*ledger.escapes.values(), *noted])
     records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
     proofs = ProofStates(repo, target, tip, ledger, moves)
-    entries = list(_reported(repo, proofs, records, landed, moves))
+    by_commit = {commit: move for move in moves for commit in move.covers} if records else {}
+    entries = list(_reported(repo, proofs, records, landed, by_commit))
     records = [entry.record for entry in entries]
     escapes = [record for record in records if not record.is_exempt]
     escaped = {record.link.receipt for record in escapes if record.link} & landings.keys()
@@ -126,9 +129,14 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     runs = flaky.whole_runs([*moves, *after, *judged])
     stops = _stops(judged, landings.values(), after, {was.id for was, _ in undone})
     recorded = [
-        Recorded(each.record, None if store.path_of(each.record) in own else each.proof, each.fix.commit)
+        Recorded(
+            each.record,
+            None if store.path_of(each.record) in own else each.proof,
+            fix.commit,
+            by_commit.get(fix.commit),
+        )
         for each in entries
-        if each.fix and each.record.source != "rollback"
+        if (fix := each.fix) and each.record.source != "rollback"
     ]
     fixes = known_fixes.known(proofs.prover.past, recorded)
     return Report(
@@ -168,10 +176,9 @@ def report(repo: Repo, target: str, tip: str) -> Report:
 
 
 def _reported(
-    repo: Repo, proofs: ProofStates, records: list[Escape], landed: store.Contents, moves: list[Receipt]
+    repo: Repo, proofs: ProofStates, records: list[Escape], landed: store.Contents, by_commit: dict[str, Receipt]
 ) -> Iterator[ReportedEscape]:
-    by_commit = {commit: move for move in moves for commit in move.covers} if records else {}
-    by_id = {move.id: move for move in moves}
+    by_id = {move.id: move for move in by_commit.values()}
     derived = Derived(proofs.prover.past)
     pairs = [(derived.shown(record), record) for record in records]
     pairs.sort(key=lambda pair: (pair[0].fixed_at or pair[0].at, pair[0].id), reverse=True)
@@ -184,6 +191,8 @@ def _reported(
             entry.fix = Named(fix, by_commit[fix].name)
         elif fix:
             entry.fix = Named(fix, repo.subject(fix) if repo.is_commit(fix) else "")
+        if proving := proofs.landing_of_proof(record):
+            entry.proof_landing = Named(proving.commit, proving.name)
         origin = by_id.get((record.link and record.link.receipt) or "") or by_commit.get(record.of or "")
         entry.origin_landing = Named(origin.commit, origin.name) if origin else None
         yield entry
