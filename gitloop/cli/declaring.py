@@ -8,19 +8,19 @@ from gitloop.cli.escapes import show_siblings, show_suspects
 from gitloop.cli.options import Context, Target, begin
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
-from gitloop.errors import LoopError, UsageError, command, did_you_mean, listing, options
+from gitloop.errors import LoopError, UsageError, command, listing, options
 from gitloop.escapes import proving
 from gitloop.escapes.declare import (
     Claim,
     DeclaredFix,
     declare_escape,
-    guess_label,
+    has_missed_a_place,
     locate_fix,
     summary_of,
     withdraw_escape,
 )
 from gitloop.escapes.ledger import store, work
-from gitloop.escapes.ledger.record import LABEL_HELP, LABELS, Escape
+from gitloop.escapes.ledger.record import LABEL_HELP, Escape
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger
 from gitloop.escapes.origin import fix as fixes
@@ -50,7 +50,9 @@ def declare(
     of: Annotated[str | None, typer.Option("--of", metavar="REV", help="The commit that brought the bug in.")] = None,
     label: Annotated[
         str | None,
-        typer.Option("--label", metavar="LABEL", help=f"The earliest gate that could have caught it. {LABEL_HELP}."),
+        typer.Option(
+            "--label", metavar="LABEL", help=f"Optional: the earliest gate that could have caught it. {LABEL_HELP}."
+        ),
     ] = None,
     pre_existing: Annotated[
         str | None, typer.Option("--pre-existing", metavar="REASON", help="The bug is older than the gate.")
@@ -68,7 +70,7 @@ def declare(
     remove: Annotated[bool, typer.Option("--remove", help="Withdraw the unlanded record.")] = False,
     target: Target = None,
 ) -> None:
-    """Record where the bug that you are fixing came from."""
+    """Record where the bug that you are fixing came from. A test that fails without the fix is its proof."""
     reply = context.obj
     claim = Claim(of, label, pre_existing, external, receipt, promote, lesson, waive)
     claim.validate()
@@ -83,8 +85,8 @@ def declare(
         reply.data = {"record": record}
         reply.line(f"✓ Withdrew {record.id}")
         return
-    if pre_existing is None and external is None:
-        claim = _completed(reply, local, located, claim, fix)
+    if of is None and pre_existing is None and external is None:
+        claim = claim._replace(of=_offered_origin(reply, local, located, claim, fix))
     record = declare_escape(local, located, claim)
     _show(reply, record)
     show_siblings(reply, siblings.find(repo, record, located.span))
@@ -101,28 +103,27 @@ def declare(
         return
     if record.of and record.needs == "lesson" and lesson is None:
         reply.line("  --lesson TEXT gives later workers a better lesson than the fix's title.")
+    if not record.label and not record.rule and has_missed_a_place(repo, record, located.span):
+        reply.line("  If those files must always change together, `git loop escape learn` drafts a rule for that.")
+    _note_approval(reply, local, record)
     _suggest_commit(reply, repo, here, record, located.landed)
 
 
-def _completed(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim: Claim, fix: str | None) -> Claim:
-    """Offer what is missing: as a question at a terminal, and otherwise as the command to run."""
-    if claim.of is not None and claim.label:
-        return claim
-    repo = local.repo
-    of = claim.of
-    if of is None:
-        of = _best_suspect(reply, local, located, fix, claim.promote)
-        if reply.may_ask:
-            of = _ask("The commit that brought it in", of)
-    label = claim.label or ("verify" if claim.promote else guess_label(repo, located, repo.require(of)))
-    if not reply.may_ask:
-        raise _incomplete(local, claim, fix, of, label)
-    if not claim.label:
-        reply.table([["", *pair] for pair in LABELS.items()])
-        while (answer := _ask("The earliest gate that could have caught it", label)) not in LABELS:
-            reply.line(f'"{answer}" is no label{did_you_mean(answer, LABELS)}.')
-        label = answer
-    return claim._replace(of=of, label=label)
+def _offered_origin(reply: Reply, local: WorktreeLedger, located: DeclaredFix, claim: Claim, fix: str | None) -> str:
+    """The best suspect: as a question at a terminal, and otherwise in the command to run."""
+    of = _best_suspect(reply, local, located, fix, claim.promote)
+    if reply.may_ask:
+        return str(typer.prompt("The commit that brought it in", default=of, err=True)).strip()
+    given = {
+        "--of": of,
+        "--label": claim.label,
+        "--fix": fix,
+        "--receipt": claim.receipt,
+        "--promote": claim.promote,
+        "--lesson": claim.lesson,
+        "--waive": claim.waive,
+    }
+    raise _no_origin(f"Nothing is recorded yet. Give --of (the best suspect is {of}).", given)
 
 
 def _best_suspect(reply: Reply, local: WorktreeLedger, located: DeclaredFix, fix: str | None, check: str | None) -> str:
@@ -156,40 +157,12 @@ def _older_than_the_suspects(fix: str | None) -> UsageError:
     return _no_origin(message, {"--pre-existing": reason, "--fix": fix})
 
 
-def _incomplete(local: WorktreeLedger, claim: Claim, fix: str | None, of: str, label: str) -> UsageError:
-    """Its next step is the same command, with the guesses `of` and `label` filled in."""
-    promote = claim.promote or None
-    if not promote and label in ("criteria", "verify") and claim.waive is None:
-        checks = list(proving.available_checks(local.repo, local.work))
-        if len(checks) == 1:
-            promote = checks[0]
-    given = {
-        "--of": of,
-        "--label": label,
-        "--fix": fix,
-        "--receipt": claim.receipt,
-        "--promote": promote,
-        "--lesson": claim.lesson,
-        "--waive": claim.waive,
-    }
-    missing = []
-    if claim.of is None:
-        missing.append(f"--of (the best suspect is {of})")
-    if claim.label is None:
-        missing.append(f"--label ({LABEL_HELP})")
-    message = f"Nothing is recorded yet. Give {' and '.join(missing)}."
-    return _no_origin(message, given)
-
-
-def _ask(question: str, default: str) -> str:
-    return str(typer.prompt(question, default=default, err=True)).strip()
-
-
 def _show(reply: Reply, record: Escape) -> None:
     reply.data = {"record": record, "path": store.path_of(record)}
     subject = one_line(record.of_subject or "", 50)
-    what = f"{record.label} escape of {record.of[:7]} ({subject})" if record.of else record.origin
+    what = f"{record.label or ''} escape of {record.of[:7]} ({subject})".lstrip() if record.of else record.origin
     reply.line(f"✓ {store.path_of(record)}: {what}")
+    _show_proof(reply, record)
     link = record.link
     if link and link.state == "gated":
         reply.line(f"  Linked to receipt {link.receipt}, by {link.matched_by}")
@@ -210,6 +183,18 @@ def _show(reply: Reply, record: Escape) -> None:
         reply.line(f"  It keeps rule {record.rule}. `git loop escape declare --remove` withdraws both.")
     for risk in record.risks:
         reply.line(f"  Its worker had named this risk: {one_line(risk, 200)}")
+
+
+def _show_proof(reply: Reply, record: Escape) -> None:
+    if record.tests:
+        reply.line(f'  Its proof is {listing(record.tests)}, in check "{record.check}"')
+    elif record.check:
+        reply.line(f'  Its proof is check "{record.check}"')
+
+
+def _note_approval(reply: Reply, local: WorktreeLedger, record: Escape) -> None:
+    if local.has_landed(record):
+        reply.line("  This edits a landed record, so it lands only with a person's approval.")
 
 
 def _suggest_commit(reply: Reply, repo: Repo, here: Work, record: Escape, named_fix: str | None = None) -> None:
@@ -245,6 +230,8 @@ def learn(
     if promote is not None:
         record = proving.promote(local, record, promote)
         reply.line(f'✓ {store.path_of(record)}: landing will try "{promote}" with and without the fix')
+        if record.tests:
+            _show_proof(reply, record)
     elif waive is not None:
         record = proving.waive(local, record, waive)
         reply.line(f"✓ {store.path_of(record)}: waived. The report lists it until it is proven")
@@ -257,8 +244,8 @@ def learn(
     reply.data = {"record": record.without_guess(), "rule": rule}
     if record.needs == "check" and record.source == "declared" and not record.check and not record.waiver:
         reply.warn(f"A {record.label} escape still needs a check to land: name it with --promote.")
-    if not rule and local.has_landed(record):
-        reply.line("  This edits a landed record, so it lands only with a person's approval.")
+    if not rule:
+        _note_approval(reply, local, record)
     _suggest_commit(reply, repo, here, record)
 
 

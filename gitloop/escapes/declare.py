@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from gitloop import progress
 from gitloop.errors import UsageError, command, did_you_mean
-from gitloop.escapes import proving
+from gitloop.escapes import proving, trying
 from gitloop.escapes.ledger import evidence, store
 from gitloop.escapes.ledger.link import Linker
 from gitloop.escapes.ledger.past import Span
-from gitloop.escapes.ledger.record import LABEL_HELP, LABELS, SHORTEST_REASON, Declared, Escape
+from gitloop.escapes.ledger.record import LABEL_HELP, LABELS, MOST_PATHS, SHORTEST_REASON, Declared, Escape
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
 from gitloop.git import trees
@@ -37,8 +37,8 @@ class Claim(NamedTuple):
             fault = "A bug has one origin: give --of, --pre-existing or --external."
         elif origins and self.of is None and any(each is not None for each in of_only):
             fault = "--label, --receipt, --promote and --waive go only with --of."
-        elif self.label not in LABELS and (self.label is not None or (complete and self.of)):
-            fault = f'"{self.label}" is no label{did_you_mean(self.label or "", LABELS)}. They are {LABEL_HELP}.'
+        elif self.label is not None and self.label not in LABELS:
+            fault = f'"{self.label}" is no label{did_you_mean(self.label, LABELS)}. They are {LABEL_HELP}.'
         else:
             return
         raise UsageError("bad-usage", fault, "git loop escape declare -h")
@@ -72,9 +72,9 @@ def summary_of(repo: Repo, work: Work, landed_fix: str | None) -> str:
     return evidence.brief(repo.subject(own[0])) if own else ""
 
 
-def guess_label(repo: Repo, fix: DeclaredFix, of: str) -> str:
-    sketch = evidence.assess(repo, Escape(id="sketch", at=now(), of=of, label="scenario"), None, *fix.span)
-    return evidence.guess(repo, sketch, *fix.span) or "scenario"
+def has_missed_a_place(repo: Repo, record: Escape, fix: Span) -> bool:
+    """By the shape of the fix alone, so it only chooses what to suggest."""
+    return evidence.guess(repo, record, *fix) == "surface"
 
 
 def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Escape:
@@ -83,14 +83,18 @@ def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Esc
     of = repo.require(claim.of) if claim.of is not None else None
     earlier = local.record_for(fix.landed, of)
     record = _new_record(local, fix, claim, of, earlier.id if earlier else new_id())
+    span = fix.span
+    if earlier and fix.landed:
+        record = _as_correction(record, earlier)
+        span = local.past.span(record) or span
     record = replace(record, summary=record.summary or evidence.provisional_summary(record))
     if of:
-        record = _with_origin(repo, work, fix, record, claim.receipt)
+        record = _with_origin(repo, work, fix._replace(span=span), record, claim.receipt)
+        record = trying.with_tests_tried(repo, work, record, span)
         if record.needs == "lesson" and not record.lesson:
             record = replace(record, lesson=record.summary)
-        record = proving.with_origin_tested(repo, work, record, fix.span)
     else:
-        record = evidence.assess(repo, record, None, *fix.span)
+        record = evidence.assess(repo, record, None, *span)
 
     stale_rules = []
     if earlier:
@@ -99,13 +103,26 @@ def declare_escape(local: WorktreeLedger, fix: DeclaredFix, claim: Claim) -> Esc
             stale_rules = local.own_rules(earlier)
         if not stale_rules and earlier.rule in local.ledger.rules:
             record = replace(record, rule=earlier.rule)
+        if fix.landed:  # its files may have moved since
+            record = replace(record, guarded=list(dict.fromkeys([*earlier.guarded, *record.guarded]))[:MOST_PATHS])
     local.save(record, removed=stale_rules)
+    return record
+
+
+def _as_correction(record: Escape, earlier: Escape) -> Escape:
+    """Of a fix that has landed. Its proof stays, and so does what tells where the fix is."""
+    if earlier.check and record.check in (None, earlier.check) and not record.waiver:
+        record = replace(record, check=earlier.check, tests=earlier.tests)
+    is_recognised = earlier.source == "landing" and earlier.check
+    if is_recognised or not earlier.fix:
+        record = replace(record, source=earlier.source, fix=earlier.fix, base=earlier.base, fixed_at=earlier.fixed_at)
+        record = replace(record, at=earlier.at, summary=earlier.summary)
     return record
 
 
 def withdraw_escape(local: WorktreeLedger, fix: DeclaredFix) -> Escape:
     record = local.record_for(fix.landed, None)
-    if not record:
+    if not record or record.id not in local.ledger.escapes or (record.source == "landing" and local.has_landed(record)):
         raise UsageError("no-record", "There is no unlanded record here to withdraw.", "git loop escape report")
     local.work.save(local.repo, [], [record, *local.own_rules(record)])
     return local.derived.shown(record)

@@ -3,19 +3,13 @@
 from msgspec.structs import replace
 
 from gitloop import progress
-from gitloop.checks.checker import Checker
-from gitloop.checks.run import gate_worktree
-from gitloop.errors import Blocked, UsageError, command
-from gitloop.escapes import learn
+from gitloop.errors import UsageError, command
+from gitloop.escapes import learn, trying
 from gitloop.escapes.ledger import evidence
-from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.ledger.worktree_ledger import WorktreeLedger, validated_text
-from gitloop.escapes.origin import locate, untested
-from gitloop.escapes.proofs import catching
 from gitloop.escapes.proofs.proof import Prover
-from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.policy.config import Check
@@ -24,6 +18,10 @@ from gitloop.policy.config import Check
 def learn_rule(local: WorktreeLedger, prover: Prover, record: Escape, *, no_exclude: bool) -> tuple[Escape, Rule]:
     repo, work = local.repo, local.work
     _require_escape(record)
+    if not record.of:
+        message = f"A rule must fire on the origin, and that of {record.id} is unknown. Declare it first."
+        fix_commit = record.fix or (prover.past.span(record) or work.span).new
+        raise UsageError("no-origin", message, command("git", "loop", "escape", "declare", "--fix", fix_commit[:12]))
     fix = prover.past.span(record)
     if not fix and record.fix:
         raise UsageError("no-fix", f"This clone lacks the fix, {record.fix[:12]}.", "git fetch")
@@ -44,39 +42,16 @@ def learn_rule(local: WorktreeLedger, prover: Prover, record: Escape, *, no_excl
 def promote(local: WorktreeLedger, record: Escape, check: str) -> Escape:
     repo, work = local.repo, local.work
     _require_escape(record)
-    if record.rule and record.needs == "rule":
+    tests = record.tests if record.check == check else []
+    record = replace(record, check=validated_check(repo, work, check), tests=tests, waiver=None)
+    if record.needs == "rule":
         message = f"{record.id} has rule {record.rule} for its proof. To use a check, withdraw it and declare it again."
         raise UsageError("bad-usage", message, "git loop escape declare -h")
-    record = replace(record, check=validated_check(repo, work, check), waiver=None, label=record.label or "verify")
     fix = Prover(repo, work.target, work.tip, work.span).fix_of(record)
-    if fix and not record.origin_tested:
-        record = with_origin_tested(repo, work, record, fix)
+    if fix:
+        record = trying.with_tests_tried(repo, work, record, fix)
     local.save(record)
     return record
-
-
-def with_origin_tested(repo: Repo, work: Work, record: Escape, fix: Span) -> Escape:
-    """If the fix brings a test. One that shows the origin to be wrong only warns here: the landing refuses it."""
-    config = load.usable_config(repo, work.tip)
-    commit = evidence.escaped_commit(repo, record)
-    if not commit or record.waiver or not repo.is_commit(fix.old):
-        return record
-    if not catching.check_for(config, trees.changed_paths(repo, *fix), record.check):
-        return record
-    try:
-        with gate_worktree.lease(repo) as gate:
-            finding, check = locate.judge_claim(Checker(gate, work.target, config), commit, fix, record.check)
-    except (Blocked, OSError) as error:  # such as in an agent's sandbox
-        progress.warn(f"Its origin could not be tested: {error}")
-        return record
-    if finding.state == "wrong":
-        search = command("git", "loop", "escape", "suspects", *filter(None, [record.fix]), "--check", check)
-        progress.warn(f"That origin is wrong, so this can't land: {finding.reason}. To find the right one: {search}")
-    else:
-        progress.say(f"Its origin is {finding.state}: {finding.reason}.")
-    if finding.state == "untested":
-        untested.remember(repo, config, commit, fix, record.check)
-    return replace(record, origin_tested=finding.state == "tested")
 
 
 def waive(local: WorktreeLedger, record: Escape, reason: str) -> Escape:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.errors import command, listing, start_repair
-from gitloop.escapes.ledger import evidence, store, work
+from gitloop.escapes.ledger import evidence, past, store, work
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import BadLedger, Ledger
@@ -178,13 +178,14 @@ class LedgerRules:
     def _test_origin(self, checker: Checker, record: Escape) -> bool:
         """Whether the fix's test confirms it. Raises if the test shows it to be wrong."""
         commit = evidence.escaped_commit(self.repo, record)
-        fix = self._prover.past.span(record) if record.fix else self._prover.own
+        fix = self._prover.fix_of(record)
         if not commit or not fix or not self.repo.is_commit(fix.old) or record.waiver:
             return False
         if record.source != "declared":
             return record.origin_tested and record.source == "landing"
         if not record.fix and work.is_inherited(self.repo, self.change.task, store.path_of(record)):
             return False  # this change holds more than that fix
+        fix = past.with_later_tests(self.repo, fix, self._prover.own or fix, list(checker.config.checks.values()))
         if untested.is_remembered(self.repo, checker.config, commit, fix, record.check):
             return False
         finding, check = locate.judge_claim(checker, commit, fix, record.check)

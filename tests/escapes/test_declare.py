@@ -53,12 +53,12 @@ def test_a_fix_lands_only_with_an_origin_and_leaves_a_note(repo):
 def test_at_a_terminal_it_asks(repo):
     repo.write({"app.txt": LINES.replace("line 3", "mended")})
     ours, theirs = pty.openpty()
-    os.write(ours, b"\nsurfce\n\n")
+    os.write(ours, b"\n")
     done = subprocess.run(
         [GITLOOP, "escape", "declare"], cwd=repo.path, env=repo.env, stdin=theirs, capture_output=True
     )
-    assert b'did you mean "surface"' in done.stdout
-    assert b"scenario escape of " in done.stdout
+    assert b"The commit that brought it in" in done.stderr
+    assert f".json: escape of {repo.rev()[:7]}".encode() in done.stdout
 
 
 def test_other_origins_need_a_reason_and_two_branches_merge(repo):
@@ -95,10 +95,10 @@ def test_other_origins_need_a_reason_and_two_branches_merge(repo):
         (Claim(of="main", external=WHY), "one origin"),
         (Claim(), "one origin"),
         (Claim(external=WHY, label="verify"), "only with --of"),
-        (Claim(of="main"), "is no label"),
+        (Claim(of="main", label="surfce"), 'did you mean "surface"'),
     ],
 )
-def test_a_claim_has_one_origin_and_with_a_commit_a_label(claim, fault):
+def test_a_claim_has_one_origin_and_no_unknown_label(claim, fault):
     with pytest.raises(UsageError, match=fault):
         claim.validate(complete=True)
 

@@ -70,6 +70,16 @@ class Past:
         is_whole_landing = record.source == "landing" and record.base and repo.is_commit(record.base)
         return Span(record.base if record.base and is_whole_landing else trees.before(repo, record.fix), record.fix)
 
+    def is_part_of_fix(self, commit: str, record: Escape) -> bool:
+        """Whether the commit is in the record's fix. That may be a whole landing."""
+        repo = self.repo
+        fix = self.span(record)
+        if not fix or not repo.contains(fix.new, commit):
+            return False
+        # After a rollback, the fix is measured from a tree. It began where the landing that was rolled back ended.
+        before = fix.old if repo.is_commit(fix.old) else record.of and self.linker.of(record).link.commit
+        return not (before and repo.contains(before, commit))
+
     def later_proof(self, record: Escape, fix: Span) -> Span | None:
         """The landing that gave a record its check, if that is not its fix: after a waiver, say."""
         repo, path = self.repo, store.path_of(record)
@@ -167,6 +177,13 @@ def tests_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff
 def with_tests(repo: Repo, old: str, span: Span, checks: list[Check]) -> str:
     """The tree `old`, with the tests of the fix."""
     return trees.with_entries(repo, old, {change.path: change.after for change in tests_of(repo, span, checks)})
+
+
+def with_later_tests(repo: Repo, fix: Span, later: Span, checks: list[Check]) -> Span:
+    """A past fix, as if it had brought the tests of a later change."""
+    if fix == later or not tests_of(repo, later, checks):
+        return fix
+    return Span(fix.old, repo.scratch_commit(with_tests(repo, fix.new, later, checks), fix.new))
 
 
 def code_of(repo: Repo, span: Span, checks: list[Check]) -> list[trees.FileDiff]:

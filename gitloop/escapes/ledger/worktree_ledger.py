@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gitloop import progress
 from gitloop.checks.run.redact import storable
 from gitloop.errors import UsageError
-from gitloop.escapes.ledger import store
+from gitloop.escapes.ledger import store, untracked
 from gitloop.escapes.ledger.derived import Derived
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import LONGEST_TEXT, Escape, Rule
@@ -43,16 +43,30 @@ class WorktreeLedger:
 
     def record_for(self, landed_fix: str | None, of: str | None) -> Escape | None:
         """The record that a declaration replaces. Without a landed fix, that is the branch's own newest."""
-        records = [record for record in self.ledger.escapes.values() if record.fix == landed_fix]
         if not landed_fix:
-            return max(filter(self.is_own, records), key=lambda record: record.at, default=None)
+            own = (record for record in self.ledger.escapes.values() if not record.fix and self.is_own(record))
+            return max(own, key=lambda record: record.at, default=None)
+        noted = (
+            each for each in untracked.records(self.repo, self.work.target, self.work.tip) if each.source == "landing"
+        )
+        known = ({each.id: each for each in noted} | self.ledger.escapes).values()
+        records = [record for record in known if self._is_of_fix(record, landed_fix)]
         # One fix can correct several commits, each with a record of its own.
         for record in records:
             if record.of == of:
                 return record
+        unconfirmed = [record for record in records if record.source in ("landing", "inferred")]
+        if unconfirmed:
+            return unconfirmed[0]
         if len(records) == 1 and not self.has_landed(records[0]):
             return records[0]
         return None
+
+    def _is_of_fix(self, record: Escape, commit: str) -> bool:
+        """A record that lands with its fix names no commit, and one that gitloop wrote is of a whole landing."""
+        if record.fix == commit:
+            return True
+        return (not record.fix or record.source == "landing") and self.past.is_part_of_fix(commit, record)
 
     def find(self, name: str | None) -> Escape:
         """By its id, or the start of it. The default is the one just declared."""

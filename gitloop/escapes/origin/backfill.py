@@ -40,7 +40,7 @@ def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[
     rollbacks.update(record.fix for record in notes.rollbacks(repo) if record.fix)
     by_hand = [fix for fix in fixes if fix not in rollbacks]
     for fix, of, how in _blames(repo, by_hand, lost):
-        if (of, fix) in pairs or any(_is_part_of_fix(past, fix, each) for each in (*by_origin[of], *recognised)):
+        if (of, fix) in pairs or any(past.is_part_of_fix(fix, each) for each in (*by_origin[of], *recognised)):
             continue
         pairs.add((of, fix))
         found.append(_blaming(past, fix, of, how))
@@ -106,14 +106,3 @@ def _blames(repo: Repo, fixes: list[str], lost: list[str]) -> Iterator[tuple[str
                     lost.append(fix[:7])
             elif blame.how == "fixes" or revert_message.WORDS not in repo.message(of):  # to undo a revert is no fix
                 yield fix, of, blame.how
-
-
-def _is_part_of_fix(past: Past, commit: str, record: Escape) -> bool:
-    """Whether the commit is in the record's fix. That may be a whole landing, and then the record names no commit."""
-    repo = past.repo
-    fix = past.span(record)
-    if not fix or not repo.contains(fix.new, commit):
-        return False
-    # After a rollback, the fix is measured from a tree. It began where the landing that was rolled back ended.
-    before = fix.old if repo.is_commit(fix.old) else record.of and past.linker.of(record).link.commit
-    return not (before and repo.contains(before, commit))

@@ -74,10 +74,10 @@ _ORIGIN = """ For the bug's origin:
 {"pre_existing": "REASON"}, or {"external": "REASON"}."""
 _DECLARE = f"""This task fixes a bug, and can't land until it says where the bug came from. Once the fix is written:
 - `git loop escape suspects` ranks the commits that may have brought it in.
-- `git loop escape declare --of COMMIT --label LABEL` records it; or `--pre-existing REASON`, or `--external REASON`.
-- Labels: {LABEL_HELP}.
-- For surface, then run `git loop escape learn`. For criteria and verify, add a test that fails without the fix, and
-  declare with `--promote CHECK`. For the others, add `--lesson TEXT`."""
+- `git loop escape declare --of COMMIT` records it; or `--pre-existing REASON`, or `--external REASON`.
+- A test that fails without the fix is its proof. If there can be none, add `--lesson TEXT`.
+- `--label LABEL` is optional: {LABEL_HELP}.
+- For surface, then run `git loop escape learn`."""
 _TEST_FOR = """Commit {fix} fixed a bug (`git show {fix}`).
 Write a test that fails without that fix. gitloop reverses the fix and runs your test, and accepts it only if:
 - it passes on the code as it is. Change only tests;
