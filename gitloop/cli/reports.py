@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from gitloop.cli.options import Context, Target, begin
-from gitloop.display import ledger, pages
+from gitloop.display import ledger, pages, to_do
 from gitloop.errors import Blocked, UsageError
 from gitloop.escapes.ledger.store import BadLedger
 from gitloop.escapes.reports import changes
@@ -52,6 +52,7 @@ def report(
     if commits is None:
         found = summing.report(repo, target, tip)
         page = ledger.whole(found)
+        reply.next += to_do.first_step(found)  # the page itself has each in its place
     else:
         span = changes.ends(repo, commits, tip)
         place = _pull_request(repo, target, span.new, pull) if comment else None  # before any check runs

@@ -29,6 +29,12 @@ def figures(report: Report) -> list[Figure]:
     ]
 
 
+def first_step(report: Report) -> list[str]:
+    if report.could_come_back:
+        return [report.could_come_back[0].next]
+    return [FIND] if report.replayed < report.fixes else []
+
+
 def tables(report: Report) -> list[Table]:
     return (
         [_could_come_back(report), _unguarded(report), _clusters(report.clusters), _trend(report)]

@@ -58,7 +58,8 @@ def test_its_figures_match_an_independent_count(repo, browser):
     records = [json.loads(path.read_text()) for path in (repo.path / ESCAPES).iterdir()]
     days = [(date.fromisoformat(each["fixed_at"][:10]) - date(2024, 1, 1)).days for each in records]
     rate = len({each["of"] for each in records}) / len(repo.receipts())
-    assert texts(browser, ".figures b") == [str(len(records)), "0", str(median(days)), f"{rate:.1%}", "0"]
+    assert texts(browser, "main > .figures b") == ["?", str(len(records)), str(len(records))]
+    assert texts(browser, "section .figures b") == [str(len(records)), "0", str(median(days)), f"{rate:.1%}", "0"]
     by_month = Counter(each["fixed_at"][:7] for each in records)
     assert texts(browser, ".chart li") == [f"{by_month[month]}{month}" for month in MONTHS]
     bars = dict(zip(texts(browser, ".bar .name > span"), texts(browser, ".bar b"), strict=True))

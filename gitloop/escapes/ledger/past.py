@@ -145,6 +145,12 @@ class Past:
         )
 
 
+def commits_of(repo: Repo, fix: str) -> list[str]:
+    """A merge stands for the commits that it brought."""
+    first, *merged = (repo.parents(fix) if repo.is_commit(fix) else None) or [""]
+    return repo.commits(fix, f"^{first}") if merged else [fix]
+
+
 def edits_along(repo: Repo, kind: str, *selection: str) -> dict[str, list[str]]:
     """For each record, the commits along first parents that add it ("A") or delete it ("D"), newest first."""
     options = ("--first-parent", "--diff-merges=first-parent", "--no-renames", f"--diff-filter={kind}", "--name-only")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gitloop import progress
 from gitloop.errors import listing
 from gitloop.escapes.ledger import evidence, notes
-from gitloop.escapes.ledger.past import Past
+from gitloop.escapes.ledger.past import Past, commits_of
 from gitloop.escapes.ledger.record import SUSPECT_LENGTH, Escape
 from gitloop.escapes.origin import inference
 from gitloop.escapes.origin.fix import between, blamed_by
@@ -59,7 +59,7 @@ def infer(past: Past, known: list[Escape], selection: list[str], most: int) -> l
         progress.say(f"Only the newest {most} fixes are read.")
     spans = (span for span in map(past.span, landed) if span and repo.is_commit(span.old))
     recorded.update(commit for span in spans for commit in repo.commits(span.new, f"^{span.old}"))
-    fixes = [fix for fix in fixes if fix.commit not in recorded]
+    fixes = [fix for fix in fixes if recorded.isdisjoint(commits_of(repo, fix.commit))]
     found = []
     for number, fix in enumerate(reversed(fixes), 1):
         progress.say(f"[{number}/{len(fixes)}] tracing {fix.commit[:7]} {fix.title[:60]}")

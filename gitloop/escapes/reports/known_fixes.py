@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gitloop.escapes.ledger import evidence
-from gitloop.escapes.ledger.past import Past
+from gitloop.escapes.ledger.past import Past, commits_of
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin import inference
 from gitloop.escapes.reports.to_do import KnownFix
@@ -40,7 +40,7 @@ def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
         covered.update(commits)
         closed.update(commits if each.record.check else ())
     for said in islice(inference.fixes(repo, [f"-{_MOST_COMMITS}", past.tip]), _MOST_FIXES):
-        if said.commit not in covered:
+        if not covered or covered.isdisjoint(commits_of(repo, said.commit)):
             at, paths = evidence.time_of(repo, said.commit), list(map(readable, said.paths))
             fixes.append(KnownFix(said.commit, None, said.title, at, paths, said.has_tests))
     return sorted(fixes, key=lambda fix: fix.at, reverse=True)
@@ -54,8 +54,7 @@ def _with_commits(past: Past, recorded: list[Recorded]) -> Iterator[tuple[Record
         record = each.record
         commits = [each.commit]
         if record.fix and record.source != "landing":
-            parents = repo.parents(record.fix) if repo.is_commit(record.fix) else []
-            commits = repo.ahead(commits, parents[0]) if parents[1:] else commits
+            commits = commits_of(repo, record.fix)
         elif each.landing:
             commits += each.landing.covers
         elif searches_left:
