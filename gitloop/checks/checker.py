@@ -103,7 +103,7 @@ class Checker:
             if turn:
                 label += ", again"
             run = self._attempt(commit, name, check, label, only)
-            ran_none = only.tests and run.failed and run.result.tests == 0
+            ran_none = only.tests and run.is_plain_exit and run.result.tests == 0
             if ran_none and toolchains.runner_of(check).refuses_missing_tests:
                 run = self._attempt(commit, name, check, label, only._replace(mode=Mode.ALL_CASES))
             self._reruns[key] = run

@@ -42,6 +42,8 @@ def test_failures_are_compared_without_their_numbers():
     [
         ("fix(cart): count empty carts", True),
         ("bugfix 801; remove comments", True),
+        ("fix: Add ATTACH to the keywords", True),
+        ("Add a lock to fix the race", True),
         ("Correct the fee", True),
         ("Stop the crash on an empty cart", True),
         ("Keep the last line\n\nFixes #12", True),

@@ -54,7 +54,7 @@ def test_the_search_skips_suspects_that_an_earlier_answer_has_ruled_out(empty):
     tests = Outcomes(empty, "+++bbb")
     first, second, _, fourth, *_ = tests.commits
     assert locate.search(opened(empty), tests, [second, first, fourth]) == fourth
-    assert tests.tried == [1, 3, 2]
+    assert tests.tried == [2, 3]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from gitloop.toolchains.runners.outputs import count_skipped
 
 _WHOLE = TestId("")  # stands for a test, if the check names none
 _MOST_WRITTEN = 3
-_SHORTEST_TIMEOUT = 10  # seconds
+_SLOWER = 4  # times
 
 
 class Shows(Enum):
@@ -70,7 +70,7 @@ class FixTests:
 
     def __init__(self, checker: Checker, name: str, fix: Span) -> None:
         """Runs the fix's test files on that code. Raises `NoFailingTest`."""
-        self._checker = checker
+        self._checker = self._for_older_commits = checker
         self._repo = repo = checker.repo
         self.name = name
         self.fix = fix
@@ -85,7 +85,7 @@ class FixTests:
         self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
         self._last_seconds = 0.0
 
-        run = self._run(self._commit_with(fix.old, self._tests), "the code before the change")
+        run = self._run(self._checker, self._commit_with(fix.old, self._tests), "the code before the change")
         run, self._runner = failures.named(self._check, run)
         self._failures = self._while_running(run, NewNames(repo, code, changed))
         self.keep_only(list(self._failures))
@@ -110,6 +110,11 @@ class FixTests:
     def every_written(self) -> dict[TestId, str]:
         return {test: written for test, written in self._written.items() if test in self._failures}
 
+    def limit_to(self, budget: Budget) -> None:
+        """An older commit may have a bug that makes them hang, so each run gets little more time than the last took."""
+        self.budget = budget
+        self._for_older_commits = with_timeout(self._checker, self.name, _SLOWER * self._last_seconds + 1)
+
     def keep_only(self, tests: list[TestId], otherwise: str = "") -> None:
         if not tests:
             raise NoFailingTest(otherwise)
@@ -122,7 +127,9 @@ class FixTests:
         """A flaky test shows nothing. A failure at an older commit spares the run."""
         older = [shown for (commit, _), shown in self._known.items() if commit != self.fix.old]
         if self._check.retries and not any(each[test] in FAILS for each in older for test in self._failures):
-            run = self._run(self._commit_with(self.fix.old, self._tests), "the code before the change, again", turn=1)
+            run = self._run(
+                self._checker, self._commit_with(self.fix.old, self._tests), "the code before the change, again", turn=1
+            )
             again = [test for test in self._failures if self._shown(test, run) in FAILS]
             self.keep_only(again, "fails on the old code only now and then")
 
@@ -150,17 +157,17 @@ class FixTests:
 
     @cached_property
     def _with_fix(self) -> CheckRun:
-        return self._run(self._commit_with(self.fix.new, {}), "the fix")
+        return self._run(self._checker, self._commit_with(self.fix.new, {}), "the fix")
 
     def _commit_with(self, commit: str, files: dict[str, Entry]) -> str:
         return self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
 
-    def _run(self, commit: str, subject: str, turn: int = 0) -> CheckRun:
+    def _run(self, checker: Checker, commit: str, subject: str, turn: int = 0) -> CheckRun:
         started = time.monotonic()
         if self._check.rerun and (self._only.tests or self._only.files):
-            run = self._checker.rerun(commit, self.name, self._check, subject, self._only, turn)
+            run = checker.rerun(commit, self.name, checker.config.checks[self.name], subject, self._only, turn)
         else:
-            run = self._checker.experiment(commit, self.name, subject)
+            run = checker.experiment(commit, self.name, subject)
         self._last_seconds = time.monotonic() - started
         return run
 
@@ -178,7 +185,7 @@ class FixTests:
             if any(map(is_input, trees.changed_paths(self._repo, self.fix.old, tried))):
                 return dict.fromkeys(self._failures, Shows.UNCLEAR)
             self.budget.spend(self._last_seconds)
-        run = self._run(tried, f"{commit[:7]} with the fix's tests")
+        run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests")
         seen = {test: self._shown(test, run) for test in self._failures}
         is_telling = any(each in (*FAILS, Shows.PASS) for each in seen.values()) or bool(run.asserted)
         return seen if is_telling or self.budget or not setup else self.at(commit, with_todays_setup=False)
@@ -214,7 +221,7 @@ class FixTests:
         }
 
     def _shown(self, test: TestId, run: CheckRun) -> Shows:
-        if run.has_no_verdict:
+        if run.has_no_verdict or (run.failed and not run.is_plain_exit and not run.failures):  # as after a timeout
             return Shows.UNCLEAR
         if test == _WHOLE:
             return Shows.PASS if run.passed else self._kind_of_failure(test, run.result.tail, Shows.UNCLEAR)
@@ -246,9 +253,8 @@ class FixTests:
         return has_no_other_reason and not known_failures.obstacle_in_command(self._repo, self.fix.old, check)
 
 
-def with_timeout(checker: Checker, name: str, usual_seconds: float) -> Checker:
-    """The bug may be an endless loop, and nobody should wait half an hour to learn that."""
+def with_timeout(checker: Checker, name: str, most_seconds: float) -> Checker:
     check = checker.config.checks[name]
-    timeout = math.ceil(min(seconds(check.timeout), max(_SHORTEST_TIMEOUT, 3 * usual_seconds)))
+    timeout = math.ceil(min(seconds(check.timeout), most_seconds))
     checks = checker.config.checks | {name: replace(check, timeout=timeout)}
     return Checker(checker.gate, checker.target, replace(checker.config, checks=checks))

@@ -31,8 +31,8 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
             continue
         budget = Budget(_RUNS, left)
         with suppress(NoFailingTest):
-            tests = FixTests.proven(with_timeout(checker, name, left / 3), name, fix)
-            tests.budget = budget
+            tests = FixTests.proven(with_timeout(checker, name, left), name, fix)
+            tests.limit_to(budget)
             found = with_origin(repo, record, tests)
             if found.of:
                 notes.write(repo, [found])

@@ -145,19 +145,20 @@ def _statements(path: str, text: list[str]) -> _Statements:
 
 def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
     """A commit at which the tests fail, unlike at its parent. Raises `OutOfBudget`."""
-    newest_bad = tests.fix.old
+    oldest_bad = tests.fix.old
     good: list[str] = []
-    for suspect in suspects[:_TRIED_FIRST]:
-        if not repo.contains(newest_bad, suspect) or any(repo.contains(each, suspect) for each in good):
-            continue
-        if not tests.fails_at(suspect):
-            good.append(suspect)
-            continue
+    # The newest first: a test may also fail in the time before its feature, which must not rule out a later suspect.
+    for suspect in repo.commits("--no-walk", *suspects[:_TRIED_FIRST]) if suspects else ():
         parent = repo.first_parent(suspect)
-        if not parent or not tests.fails_at(parent):
+        if not parent or not repo.contains(oldest_bad, suspect) or any(repo.contains(each, suspect) for each in good):
+            continue
+        if tests.fails_at(parent):  # one run rules most suspects out
+            oldest_bad = parent
+        elif tests.fails_at(suspect):
             return _inside(repo, tests, suspect)
-        newest_bad = parent
-    return _inside(repo, tests, _bisect(repo, tests, newest_bad, good))
+        else:
+            good.append(suspect)
+    return _inside(repo, tests, _bisect(repo, tests, oldest_bad, good))
 
 
 def _bisect(repo: Repo, tests: FixTests, bad: str, good: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from gitloop.records import digest, readable
 from gitloop.source import code_lines, file_kinds
 
 _RUNS, _SECONDS = 8, 15  # for the origin, while the queue waits
+_SHORTEST_TIMEOUT = 10
 _HINTS = 3
 
 
@@ -46,13 +48,16 @@ class Recogniser:
         # A message speaks of the code in its commit, and "Fix the tests" of none.
         self._with_code = [each for each in told.commits if _changes_code(repo, trees.before(repo, each), each)]
         self._said_to_fix = [each for each in self._with_code if messages.says_fix(repo.message(each))]
+        self._usual_seconds = cache(self._time_check)
         self._is_all_a_fix = told.is_fix or messages.says_fix(told.intent)
 
     def failing_tests(self, recorded: Collection[str] = ()) -> FixTests | None:
         """Of the first check that has any, but for those that are `recorded` already."""
         for name in self._checks():
             with suppress(NoFailingTest):
-                tests = FixTests(with_timeout(self._checker, name, self._usual_seconds(name)), name, self._change)
+                # The bug may be an endless loop, and the queue shouldn't wait half an hour to learn that.
+                timeout = max(_SHORTEST_TIMEOUT, 3 * self._usual_seconds(name))
+                tests = FixTests(with_timeout(self._checker, name, timeout), name, self._change)
                 told = {written.partition("[")[0] for written in recorded}
                 if told:
                     tests.keep_only(
@@ -69,7 +74,7 @@ class Recogniser:
             if earlier and earlier.tests == tests.written:
                 record = earlier
             else:
-                tests.budget = Budget(_RUNS, _SECONDS)
+                tests.limit_to(Budget(_RUNS, max(_SECONDS, self._usual_seconds(tests.name) / 4)))
                 record = with_origin(self._repo, record, tests, self._told.commits)
                 if not is_said and not tests.has_passed_before:
                     return None
@@ -114,7 +119,7 @@ class Recogniser:
                 distinct.setdefault((runner, checks[name].folder, *checks[name].tests), name)
         return list(distinct.values())
 
-    def _usual_seconds(self, name: str) -> float:
+    def _time_check(self, name: str) -> float:
         """As in the target's last landing; or else what the change's tests take with its own code."""
         last = Receipts(self._repo).moves_at(self._change.old)
         durations = [check.duration_ms for receipt in last for check in receipt.checks if check.name == name]

@@ -1,7 +1,7 @@
 """A fix that has landed: which files hold it and its proof today, and what a change does to those."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -106,13 +106,22 @@ class GuardedFix:
         own = [file for file in self._own(later) if not file.added] if self.check else []
         if not own:
             return []
-        old = _tests_in(self.repo, {file.path: file.before for file in own})
+        before = tuple((file.path, file.before) for file in own)
+        old = _tests_in(self.repo, before)
         if {test.path for test in old} != {file.path for file in own}:  # data, a helper, or an unknown language
             return own
-        new = _tests_in(self.repo, {file.path: file.after for file in later})
-        named = (test for test in old if any(test.name in written for written in self.record.tests))
-        proving = [*named, *(test for test in old if test.name in self._test_names)] or old
-        return [] if all(_are_kept(proving, new)) else own
+        altered = _not_kept(self.repo, before, tuple((file.path, file.after) for file in later))
+        return own if altered and not altered.isdisjoint(self._proving_among(old)) else []
+
+    def _proving_among(self, tests: list["Test"]) -> set[str]:
+        """Those that the record names; or else that the fix added or changed; or else any."""
+        names = {test.name for test in tests}
+        named = {name for name in names if any(name in written for written in self.record.tests)}
+        if named:
+            return named
+        before = tuple({file.path: file.before for file in reversed(self._tests)}.items())
+        after = tuple({file.path: file.after for file in self._tests}.items())
+        return names & _not_kept(self.repo, after, before) or names
 
     def doubt_at(self, commit: str) -> Proof | None:
         """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
@@ -149,13 +158,6 @@ class GuardedFix:
                 return landing.commit, proofs[-1]
         return commit, None
 
-    @cached_property
-    def _test_names(self) -> set[str]:
-        """Of the tests that the fix added or changed."""
-        old = _tests_in(self.repo, {file.path: file.before for file in reversed(self._tests)})
-        new = _tests_in(self.repo, {file.path: file.after for file in self._tests})
-        return {test.name for test, was_there in zip(new, _are_kept(new, old), strict=True) if not was_there}
-
     def test_files(self, diff: list[FileDiff]) -> list[str]:
         return [path for path in self.paths_after(diff) if self.is_test(path)]
 
@@ -178,18 +180,27 @@ class GuardedFix:
         return {line for line in new - old if len(file_kinds.words(line)) > 1}
 
 
-def _tests_in(repo: Repo, files: dict[str, trees.Entry]) -> list["Test"]:
-    """None of a file that is past reading, so that its proof is tried."""
+_Versions = tuple[tuple[str, trees.Entry], ...]  # of files, each with its path
+
+
+@lru_cache(32)
+def _tests_in(repo: Repo, files: _Versions) -> list["Test"]:
+    """None of a file that is past reading, so that its proof is tried. Many records may share one file."""
     from gitloop.source.suite import readable_tests  # it loads the parsers
 
-    return readable_tests({path: code_lines.content_of(repo, entry) for path, entry in files.items()})
+    return readable_tests({path: code_lines.content_of(repo, entry) for path, entry in files})
 
 
-def _are_kept(tests: list["Test"], later: list["Test"]) -> Iterator[bool]:
+@lru_cache(32)
+def _not_kept(repo: Repo, files: _Versions, later: _Versions) -> set[str]:
+    """The names of the tests that are gone there, or changed, or skipped."""
     from more_itertools import map_reduce
 
     from gitloop.source.kept import is_unchanged
 
-    by_name = map_reduce(later, lambda test: test.name)
-    for test in tests:
-        yield any(is_unchanged(test, each) and each.skips <= test.skips for each in by_name.get(test.name, ()))
+    by_name = map_reduce(_tests_in(repo, later), lambda test: test.name)
+    return {
+        test.name
+        for test in _tests_in(repo, files)
+        if not any(is_unchanged(test, each) and each.skips <= test.skips for each in by_name.get(test.name, ()))
+    }
