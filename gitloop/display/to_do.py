@@ -12,7 +12,7 @@ def summary(report: Report) -> list[str]:
         return ["No fix is recorded, and no recent commit says that it fixes a bug."]
     unguarded = len(report.unguarded_fixes)
     fixes = counted(report.fixes, "fix", "fixes")
-    lines = [f"{unguarded:,} of {fixes} since {report.fixes_since} {'is' if unguarded == 1 else 'are'} unguarded."]
+    lines = [f"Unguarded: {unguarded:,} of {fixes} since {report.fixes_since}."]
     if report.could_come_back:
         lines.insert(0, f"{counted(len(report.could_come_back), 'bug')} could come back.")
     return lines

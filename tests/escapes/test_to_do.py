@@ -72,6 +72,19 @@ def test_a_fix_is_unguarded_until_a_record_has_its_test(repo):
 
 
 @pytest.mark.slow
+def test_a_declared_fix_without_a_test_that_was_undone_could_come_back(repo):
+    bug = stage_bug(repo)
+    task = change(repo, "work", ({"shop.py": RIGHT}, "Charge nothing at fifty"))
+    task.loop("escape", "declare", "--of", bug.origin)
+    task.commit({})
+    assert repo.land("work").verdict == LANDED
+    repo.commit({"shop.py": f"{RIGHT}# more\n"})
+    assert (listed(repo, "could_come_back"), listed(repo, "unguarded_fixes")) == ([], ["Charge nothing at fifty"])
+    repo.commit({"shop.py": BUGGY})
+    assert listed(repo, "could_come_back") == ["Charge nothing at fifty"]
+
+
+@pytest.mark.slow
 def test_a_reverted_fix_comes_first(repo):
     stage_bug(repo)
     change(repo, "work", (FIX, "fix: free at fifty"))

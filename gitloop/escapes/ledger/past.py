@@ -1,5 +1,7 @@
 """Where a recorded bug's fix is in history, and which parts of it are tests."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES
 from gitloop.policy.values import matcher
 from gitloop.receipts import history, walk
-from gitloop.receipts.located import Form
+from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import Receipt
 from gitloop.receipts.store import Receipts
 from gitloop.source import file_kinds
@@ -34,6 +36,15 @@ class Past:
         self.repo = repo
         self.target = target
         self.tip = tip
+        self._moves_by_record: dict[str, list[Located]] | None = None
+
+    def know(self, moves: Iterable[Located]) -> None:
+        """All of this history's, newest first. To ask about many records then takes no walk for each."""
+        self._moves_by_record = defaultdict(list)
+        for move in moves:
+            for file in move.receipt.files:
+                if file.path.startswith(ESCAPES):
+                    self._moves_by_record[file.path].append(move)
 
     @cached_property
     def linker(self) -> Linker:
@@ -123,7 +134,8 @@ class Past:
         if own and any(file.path == path for file in own.receipt.files):
             return own.receipt
         since = [f"^{parent}" for parent in self.repo.parents(commit) if self.repo.is_commit(parent)]
-        later = walk.moves(self.repo, self.tip, *since, target=self.target)
+        known = self._moves_by_record
+        later = walk.moves(self.repo, self.tip, *since, target=self.target) if known is None else known[path]
         holding = [each for each in later if commit in each.receipt.covers or each.form is Form.SHARED]
         adding = [each for each in holding if any(file.path == path for file in each.receipt.files)]
         if not adding:

@@ -3,10 +3,12 @@
 from collections import defaultdict
 
 from gitloop import upgrades
+from gitloop.escapes.ledger import store
 from gitloop.escapes.ledger.record import Escape, Rule
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.proofs.guarded import GuardedFix
 from gitloop.escapes.proofs.proof import Prover, exemption
+from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
 from gitloop.receipts.record import Proof, Receipt
@@ -44,9 +46,18 @@ class ProofStates:
     def of(self, record: Escape) -> Proof:
         """It is proven only while its fix and its tests are as a landing has tried them."""
         proof = self._as_landed(record)
-        may_be_lost = proof.state in ("proven", "unproven", "untried")
+        is_unproven_fix = proof.state in ("lesson", "waived") and self._has_changed(record)
+        may_be_lost = proof.state in ("proven", "unproven", "untried") or is_unproven_fix
         fix = GuardedFix.of(self.prover.past, self._config, record) if may_be_lost else None
         return (fix.doubt_at(self.prover.tip) if fix else None) or proof
+
+    def _has_changed(self, record: Escape) -> bool:
+        """Whether the files of its fix have, since that landed."""
+        past = self.prover.past
+        fix = record.fix or past.arrivals.get(store.path_of(record))
+        if not fix or not past.repo.is_commit(fix) or not record.paths:
+            return False
+        return trees.entries(past.repo, fix, *record.paths) != trees.entries(past.repo, past.tip, *record.paths)
 
     def _as_landed(self, record: Escape) -> Proof:
         if record.is_exempt:

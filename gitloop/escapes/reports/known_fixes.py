@@ -15,7 +15,7 @@ from gitloop.source import file_kinds
 
 _MOST_COMMITS = 5000
 _MOST_FIXES = 200
-_MOST_SEARCHED = 30  # fixes without a receipt, whose commits history has to tell
+_MOST_SEARCHED = 200  # fixes without a receipt, whose commits history has to tell
 
 
 class Recorded(NamedTuple):
@@ -60,7 +60,7 @@ def _with_commits(past: Past, recorded: list[Recorded]) -> Iterator[tuple[Record
         elif searches_left:
             searches_left -= 1
             fix = past.span(record)
-            commits += repo.ahead([fix.new], fix.old) if fix and repo.is_commit(fix.old) else []
+            commits += repo.commits(fix.new, f"^{fix.old}") if fix and repo.is_commit(fix.old) else []
         yield each, commits
 
 

@@ -110,13 +110,15 @@ def report(repo: Repo, target: str, tip: str) -> Report:
     landed = store.in_tree(repo, tip)
     own = {path: data for path, data in store.in_folder(repo.top).items() if path not in landed} if repo.top else {}
     ledger = store.parse(landed | own)
-    moves = [found.receipt for _, found in history.entries(repo, target, tip) if found] if receipts else []
+    located = [found for _, found in history.entries(repo, target, tip) if found] if receipts else []
+    moves = [each.receipt for each in located]
     landings = {receipt.id: receipt for receipt in moves if receipt.kind == "landing"}
     judged = [each for each in receipts if each.kind == "judgement" and each.target == target]
     noted = (each for each in untracked.records(repo, target, tip) if each.id not in ledger.escapes)
     records = untracked.with_later_origins(repo, [*ledger.escapes.values(), *noted])
     records = [each for each in records if each.source != "rollback" or each.label]  # 0.1.0 noted those by hand too
     proofs = ProofStates(repo, target, tip, ledger, moves)
+    proofs.prover.past.know(located)
     by_commit = {commit: move for move in moves for commit in move.covers} if records else {}
     entries = list(_reported(repo, proofs, records, landed, by_commit))
     records = [entry.record for entry in entries]
