@@ -1,5 +1,7 @@
 """How the ledger's report opens: what to do, each with its command."""
 
+from collections import Counter
+
 from gitloop.display.pages import Cell, Figure, Link, Table
 from gitloop.display.text import counted
 from gitloop.errors import listing
@@ -59,7 +61,9 @@ def _could_come_back(report: Report) -> Table:
 def _unguarded(report: Report) -> Table:
     above = {(each.fix, each.record) for each in report.could_come_back}
     rest = [each for each in report.unguarded_fixes if (each.fix, each.record) not in above]
-    rows = [[*_cells(each), Cell(listing(each.paths, 2), "code")] for each in rest]
+    times_fixed = Counter({each.path: each.fixes for each in report.clusters})
+    files = (sorted(each.paths, key=lambda path: -times_fixed[path]) for each in rest)
+    rows = [[*_cells(each), Cell(listing(paths, 1), "code")] for each, paths in zip(rest, files, strict=True)]
     note = "they came without a test"
     if len(rest) < len(report.unguarded_fixes):
         note += f", as did {len(report.unguarded_fixes) - len(rest):,} of those above"
