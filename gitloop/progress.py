@@ -1,5 +1,6 @@
 """How the library tells what it is doing without printing: the front end installs a listener."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -34,6 +35,32 @@ class Plain(Listener):
         self._parent.warn(text)
 
 
+class OutOfTime(Exception):
+    """A `time_limit` has passed. The command that was running has been stopped."""
+
+
+class _Limited(Listener):
+    def __init__(self, parent: Listener, seconds: float) -> None:
+        self._parent = parent
+        self._end = time.monotonic() + seconds
+
+    def say(self, text: str) -> None:
+        self._parent.say(text)
+
+    def warn(self, text: str) -> None:
+        self._parent.warn(text)
+
+    def tick(self) -> None:
+        self._parent.tick()
+        if time.monotonic() > self._end:
+            raise OutOfTime
+
+    @contextmanager
+    def activity(self, label: str) -> Iterator[Callable[[str], None]]:
+        with self._parent.activity(label) as show:
+            yield show
+
+
 _listener = Listener()
 _own = ContextVar[Listener]("listener")
 
@@ -50,6 +77,11 @@ def in_this_thread(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _own.reset(token)
+
+
+def time_limit(seconds: float) -> AbstractContextManager[None]:
+    """After that time, `tick` raises `OutOfTime`."""
+    return in_this_thread(_Limited(_own.get(_listener), seconds))
 
 
 def say(text: str) -> None:

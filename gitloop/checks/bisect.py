@@ -1,12 +1,14 @@
 """Find which of many changes a failure comes from, in few runs. Pure: the caller does the running."""
 
-from collections import deque
-from collections.abc import Callable, Collection, Container, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from itertools import combinations, count
+from math import comb
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Test = TypeVar("Test")
 _TRIED_IN_TURN = 3  # suspects. More are bisected themselves
+_MOST_AT_ONCE = 35
 
 
 def next_try(items: Sequence[Item], suspects: Container[Item] = ()) -> int:
@@ -45,30 +47,68 @@ def first_failing(items: Sequence[Item], fails: Callable[[Item], bool]) -> Item:
     return found
 
 
-class Sifted(NamedTuple, Generic[Item]):
-    passing: list[Item]
-    untried: list[Item]
-    runs: int
+def sift(
+    items: Sequence[Item],
+    passes: Callable[[list[Item]], bool],
+    apart: Callable[[list[Item]], Iterable[list[Item]]] = lambda group: [group],
+    *,
+    may_mask: bool = True,
+    mostly_fail: bool = False,
+) -> Iterator[tuple[Item, bool]]:
+    """Each item as soon as it is known whether it passes. Many are tried at once, and split only if they fail.
 
-
-def sift(items: Sequence[Item], blame: Callable[[list[Item]], Collection[Item] | None], most_runs: int) -> Sifted[Item]:
-    """Which items pass, where each has its effect whatever the others do. Many are tried at once.
-
-    `blame` tries a group. It returns None if that passes, and otherwise the items that it knows to fail, if any.
+    One fails only if it fails alone. If one `may_mask` another's failure, each must pass at least once without each
+    other one. `apart` divides a group into those that can be tried together.
     """
-    passing: list[Item] = []
-    waiting = deque([list(items)] if items else [])
-    runs = 0
-    while waiting and runs < most_runs:
-        group = waiting.popleft()
-        blamed = blame(group)
-        runs += 1
-        if blamed is None:
-            passing += group
-        elif blamed:
-            others = [item for item in group if item not in blamed]
-            waiting += [others] if others else []
-        elif len(group) > 1:
-            half = next_try(group) + 1
-            waiting += [group[:half], group[half:]]
-    return Sifted(passing, [item for group in waiting for item in group], runs)
+    # Of each undecided item, the others that were in all of its passes. None before the first.
+    always_with: dict[Item, set[Item] | None] = dict.fromkeys(items)
+    have_passed: set[Item] = set()
+    failures = 1 if mostly_fail else -1  # the first is no reason yet to expect more
+
+    def learns_from(item: Item, group: list[Item]) -> bool:
+        return item in always_with and ((others := always_with[item]) is None or not others <= set(group))
+
+    def note_pass(group: list[Item]) -> Iterator[tuple[Item, bool]]:
+        have_passed.update(group)
+        for item in group:
+            others = (always_with[item] or set(group)) & set(group) - {item}
+            always_with[item] = others
+            if not (others and may_mask):
+                del always_with[item]
+                yield item, True
+
+    while always_with:
+        at_once = min(max(len(have_passed) // failures, 1), _MOST_AT_ONCE) if failures > 0 else _MOST_AT_ONCE
+        waiting = list(always_with)[:at_once]
+        for planned in (part for each in (_separating(waiting) if may_mask else [waiting]) for part in apart(each)):
+            group = [item for item in planned if learns_from(item, planned)]
+            if not group:
+                continue
+            if passes(group):
+                yield from note_pass(group)
+                continue
+            is_known_to_fail = True
+            while len(group) > 1:
+                half, rest = group[: len(group) // 2], group[len(group) // 2 :]
+                is_known_to_fail = not passes(half)
+                yield from () if is_known_to_fail else note_pass(half)
+                group = half if is_known_to_fail else rest
+            if is_known_to_fail or not passes(group):
+                del always_with[group[0]]
+                yield group[0], False
+            else:  # they fail only together
+                yield from note_pass(group)
+            failures += 1
+            break
+
+
+def _separating(items: list[Item]) -> list[list[Item]]:
+    """The fewest groups such that each item is in one without each other item: 5 for 10 items, and 7 for 35.
+
+    Each item gets its own half of the groups, so no item's groups are all among another's (Sperner's theorem).
+    """
+    groups = next(number for number in count(2) if comb(number, number // 2) >= len(items))
+    if groups >= len(items):
+        return [[item] for item in items]
+    places = list(zip(items, combinations(range(groups), groups // 2), strict=False))
+    return [[item for item, own in places if group in own] for group in range(groups)]

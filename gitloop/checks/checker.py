@@ -21,7 +21,7 @@ from gitloop.errors import Blocked
 from gitloop.execution import needs, site
 from gitloop.execution.job import ReadyIsolation
 from gitloop.execution.site import Need, Site
-from gitloop.git import worktrees
+from gitloop.git import private, worktrees
 from gitloop.policy.config import Check, Config
 from gitloop.records import digest
 
@@ -94,6 +94,15 @@ class Checker:
         if only and only.tests and check.rerun:
             return self._attempt(commit, name, check, f"{_selected(only)} of {name} on {subject}", only)
         return self._attempt(commit, name, check, f"{name} on {subject}")
+
+    def once(self, commit: str, name: str, check: Check, subject: str, only: Selection | None = None) -> CheckRun:
+        """One attempt, which is neither looked up nor remembered."""
+        return self._attempt(commit, name, check, f"{name} on {subject}", only)
+
+    def conditions(self, commit: str, check: Check) -> str:
+        """An id for all that decides the check's result on this commit."""
+        key = self._key(commit, check)
+        return private.fingerprint(self.repo, [key.subject, key.conditions, self._surroundings(commit, check)])
 
     def rerun(self, commit: str, name: str, check: Check, subject: str, only: Selection, turn: int = 0) -> CheckRun:
         """Only some tests. It is remembered by this checker alone; another `turn` runs them again."""

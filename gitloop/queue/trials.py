@@ -165,10 +165,11 @@ class Trials:
         config = candidate.policy.config.probe
         if not config.landings:
             return None
-        from gitloop.gate.probe import of_change
+        from gitloop.gate.probe import of_change, search
 
         try:
-            return of_change(self.checker_for(candidate), candidate.base, candidate.commit, config.runs)
+            checker = self.checker_for(candidate)
+            return search(checker, candidate.commit, of_change(checker, candidate.base, candidate.commit), config.runs)
         except (LoopError, OSError) as error:
             progress.warn(f"{candidate.change.name} was not probed: {error}")
             return None

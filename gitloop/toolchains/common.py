@@ -73,11 +73,16 @@ _PUBLISHING_NAMES = "deploy|publish|release|upload|push|ship"
 def kind_by_name(name: str) -> Kind | None:
     words = re.findall("[a-z][a-z2]*", name.lower())
     found = next((kind for kind, names in _NAMES.items() if any(re.fullmatch(names, word) for word in words)), None)
-    is_general = any(re.fullmatch(_GENERAL_NAMES, word) for word in words)
-    is_check = is_general or found not in (None, Kind.DOCS, Kind.BUILD, Kind.PREPARE)
+    is_any_check = any(map(is_general, words))
+    is_check = is_any_check or found not in (None, Kind.DOCS, Kind.BUILD, Kind.PREPARE)
     if not is_check and any(re.fullmatch(_PUBLISHING_NAMES, word) for word in [*words[:1], *words[-1:]]):
         return Kind.PUBLISH
-    return found or (Kind.LINT if is_general else None)
+    return found or (Kind.LINT if is_any_check else None)
+
+
+def is_general(word: str) -> bool:
+    """Whether it names a check, and doesn't say of which kind."""
+    return bool(re.fullmatch(_GENERAL_NAMES, word))
 
 
 ACTIONS: dict[str, Callable[[Mapping[str, str]], str]] = {

@@ -118,6 +118,10 @@ class Reach:
         is_launcher = len(self._started_by(call)) == 1 and bool(call.words[0])
         return [each for each in inner if is_launcher or (each.toolchain and each.kind is Kind.PREPARE)]
 
+    @property
+    def runs_unknown(self) -> bool:
+        return any(map(self._runs_unknown, self.direct))
+
     def _runs_unknown(self, top: Call) -> bool:
         """Such as a test program that it has just built."""
         waiting, seen = [top], {top}

@@ -47,13 +47,30 @@ def test_each_test_is_traced_to_its_own_item_whatever_is_suspected(starts, suspe
     assert len(line.tried) == len(set(line.tried))
 
 
-@given(st.sets(st.integers(0, 11)), st.booleans(), st.integers(0, 30))
-def test_sifting_passes_no_bad_item_and_keeps_to_its_budget(bad, names_one, budget):
-    def blame(group):
-        failing = sorted(bad.intersection(group))
-        return failing[:names_one] if failing else None
+@given(st.sets(st.integers(0, 39)), st.booleans(), st.booleans())
+def test_sifting_tells_each_item_once_and_rightly(bad, may_mask, mostly_fail):
+    found = list(bisect.sift(range(40), bad.isdisjoint, may_mask=may_mask, mostly_fail=mostly_fail))
+    assert sorted(found) == [(item, item not in bad) for item in range(40)]
 
-    passing, untried, runs = bisect.sift(range(12), blame, budget)
-    good = set(range(12)) - bad
-    assert set(passing) <= good <= {*passing, *untried}
-    assert runs == budget if untried else runs <= min(budget, len(bad) + 1 if names_one else 23)
+
+@given(st.permutations(range(14)))
+def test_an_item_that_another_masks_is_found(order):
+    def passes(group):
+        return 0 not in group or 1 in group
+
+    assert [item for item, has_passed in bisect.sift(order, passes) if not has_passed] == [0]
+
+
+def test_items_that_fail_only_together_pass():
+    assert all(dict(bisect.sift(range(12), lambda group: not {2, 3} <= set(group))).values())
+
+
+def test_sifting_takes_few_runs_if_most_pass_and_few_more_than_the_items_if_all_fail():
+    def runs(bad):
+        tried = []
+        list(bisect.sift(range(30), lambda group: tried.append(group) or bad.isdisjoint(group)))
+        return len(tried)
+
+    assert runs(set()) == 7
+    assert max(runs({item}) for item in range(30)) <= 18
+    assert runs(set(range(30))) <= 40

@@ -22,15 +22,39 @@ def shop(repo):
     return repo
 
 
-def test_it_lists_the_targets_unguarded_files_in_few_runs_and_changes_nothing(shop):
+def places(spots):
+    return [f"{each['path']}:{each['line']}" for each in spots]
+
+
+UNTESTED = {"shop.py:6", "shop.py:10", "rates.py:1", *(f"tools/t{number}.py:1" for number in range(12))}
+
+
+def test_it_lists_the_statements_that_no_test_misses_and_changes_nothing(shop):
     before = shop.state(), shop.refs("refs")
     found = shop.loop("probe").data
-    assert {each["path"] for each in found["blind"]} == {f"tools/t{number}.py" for number in range(12)}
-    assert (found["noticed"], found["untried"], found["runs"]) == (2, [], 3)
+    assert set(places(found["blind"])) == UNTESTED
+    assert (found["noticed"], found["untried"]) == (1, [])
     assert (shop.state(), shop.refs("refs")) == before
-    short = shop.loop("probe", "--budget", "1")
-    assert (short.status, short.data["blind"], len(short.data["untried"])) == (0, [], 13)
-    assert "notice at least 1 of 14 source files" in shop.text("probe", "--budget", "1").out
+
+
+def test_each_call_carries_on(shop):
+    first = shop.loop("probe", "--budget", "1")
+    assert (first.status, places(first.data["blind"]), len(first.data["untried"])) == (0, ["rates.py:1"], 15)
+    assert first.json["next"] == ["git loop probe --budget 15"]
+    second = shop.loop("probe", "--budget", "1").data
+    assert (len(second["untried"]), second["runs"]) == (14, 1)
+    assert len(shop.loop("probe", "--budget", "1", "--no-cache").data["untried"]) == 15
+
+
+def test_it_begins_where_fixes_cluster_and_a_linter_hides_nothing(shop):
+    shop.configure(f'[checks.lint]\nrun = "! grep -rq pass tools shop.py"\n{CHECK}', {"run.sh": "echo run\n"})
+    shop.commit({"tools/t7.py": "x = 2\n"}, "Fix x")
+    fix = shop.commit({"shop.py": SHOP.format(1, 2)}, "Fix the tax")
+    shop.commit({"tools/t7.py": "x = 3\n"}, "Fix x again")
+    blind = places(shop.loop("probe").data["blind"])
+    assert blind[:2] == ["tools/t7.py:1", "shop.py:10"]
+    assert set(blind) == {*UNTESTED, "run.sh:None"}
+    assert f"file fixed 1 time   the fix {fix[:7]} (Fix the tax)" in shop.text("probe").out
 
 
 def test_a_failing_target_shows_nothing(shop):

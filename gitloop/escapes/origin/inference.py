@@ -49,4 +49,15 @@ def fixes(repo: Repo, selection: list[str]) -> Iterator[PastFix]:
 
 def _is_small_and_changes_code(repo: Repo, diff: list[trees.FileDiff]) -> bool:
     source = (file for file in diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
-    return len(diff) <= _MOST_FILES and any(code_lines.differs(repo, file) for file in source)
+    edited = (file for file in source if trees.ABSENT not in (file.before, file.after))  # as a bug's file is
+    return len(diff) <= _MOST_FILES and any(changes_behaviour(repo, file) for file in edited)
+
+
+def changes_behaviour(repo: Repo, file: trees.FileDiff) -> bool:
+    """Whether more has changed than comments, layout and annotations."""
+    from gitloop.source import behaviour  # it loads the parsers
+
+    if not code_lines.differs(repo, file):
+        return False
+    before, after = (code_lines.content_of(repo, entry) for entry in (file.before, file.after))
+    return before == after or not behaviour.runs_the_same(file.path, before, after)

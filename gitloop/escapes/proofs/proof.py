@@ -159,7 +159,7 @@ class Prover:
 
         span = self.past.span(record)
         if span:
-            broken = reversal.put_back(repo, checker.gate.checkout(self.tip), fixed, span, checks).tree
+            broken = reversal.put_back(repo, checker.gate.checkout(self.tip), fixed, span, checks).whole
             yield today(broken) if broken else at_the_time(span)
         elif own and not record.fix:
             if repo.contains(fixed, self.tip):

@@ -8,6 +8,8 @@ from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Past, commits_of
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin import inference
+from gitloop.escapes.replays import replayed
+from gitloop.escapes.replays.replayed import Replayed
 from gitloop.escapes.reports.to_do import KnownFix
 from gitloop.receipts.record import Proof, Receipt
 from gitloop.records import readable
@@ -43,7 +45,14 @@ def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
         if not covered or covered.isdisjoint(commits_of(repo, said.commit)):
             at, paths = evidence.time_of(repo, said.commit), list(map(readable, said.paths))
             fixes.append(KnownFix(said.commit, None, said.title, at, paths, said.has_tests))
-    return sorted(fixes, key=lambda fix: fix.at, reverse=True)
+    results = {each.id: each for each in replayed.known(repo, past.tip)}
+    return sorted((_with_replay(fix, results) for fix in fixes), key=lambda fix: fix.at, reverse=True)
+
+
+def _with_replay(fix: KnownFix, results: dict[str, Replayed]) -> KnownFix:
+    """Not if the fix has got a test since."""
+    found = results.get(fix.record or replayed.id_for(fix.commit or ""))
+    return fix._replace(replayed=found.result) if found and (found.has_tests or not fix.has_test) else fix
 
 
 def _with_commits(past: Past, recorded: list[Recorded]) -> Iterator[tuple[Recorded, list[str]]]:
