@@ -14,7 +14,7 @@ from gitloop.source.code import without_comments
 _TOKEN = re.compile(rb"(?P<layout>,(?=\s*[)\]}])|[;\\](?=[ \t\r]*$))|[\w\x80-\xff]+|\S", re.MULTILINE)
 _CONTEXT = 12  # tokens on either side that tell one place from another
 _FEWEST_IN_ITS_FILE = 8  # tokens that must be the same, of the edit and around it
-_FEWEST_ELSEWHERE = 16
+_FEWEST_ELSEWHERE = 12
 
 
 class Splice(NamedTuple):

@@ -163,3 +163,20 @@ def test_ctrl_c_gives_what_is_known(repo, hanging, counter):
     reply = json.loads(process.communicate()[0])
     assert (process.returncode, reply["error"]["code"]) == (130, "interrupted")
     assert ([each["result"] for each in reply["data"]["results"]], reply["data"]["left"]) == (["missed"], hanging[:1])
+
+
+@pytest.mark.parametrize(
+    ("with_bug", "result"),
+    [
+        ("echo not ok 1 is free; echo 1..1", "caught"),
+        ("echo TypeError: total is undefined", "caught"),
+        ("echo ReferenceError: newer is not defined", "stale"),
+        ("echo ok 1 is free; echo 1..1; echo coverage is too low", "missed"),
+    ],
+)
+def test_output_tells_a_failing_test_from_a_missing_name_and_from_low_coverage(repo, with_bug, result):
+    script = f"echo TAP version 13; echo '# fee'\ngrep -q '>=' shop.py || {{ {with_bug}; exit 1; }}\n"
+    begin(repo, '[checks.unit]\nrun = "sh run.sh"\n')
+    fix = repo.commit({"shop.py": FEE.format(">=")}, "Fix the limit")
+    repo.commit({"run.sh": f"{script}echo ok 1 is free; echo 1..1\n"})
+    assert results(repo, "--infer") == {fix: result}

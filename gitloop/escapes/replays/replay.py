@@ -159,18 +159,17 @@ def _without_reversal(bug: PastBug, fix: ReversedFix) -> _Judged:
 
 
 def _judged(finding: Finding, fix: ReversedFix) -> _Judged:
+    part = " without what is left of its fix" if fix.reversal.is_partial else ""
     match finding.effect:
         case Effect.FAILS:
-            return _Judged("caught", f'check "{finding.check}" fails{_tests(finding)}')
+            return _Judged("caught", f'check "{finding.check}" fails{part}{_tests(finding)}')
         case Effect.HANGS:
             return _Judged("caught", f'check "{finding.check}" hangs')
         case Effect.BREAKS:
             return _Judged("stale", "without its fix, today's code doesn't load or lacks a name")
         case Effect.NO_VERDICT:
             return _Judged("stale", f'check "{finding.check}" could not run without its fix')
-    if fix.reversal.is_partial:
-        return _Judged("missed", "no test fails without what is left of its fix")
-    return _Judged("missed", "no test fails with the bug back")
+    return _Judged("missed", f"no test fails{part or ' with the bug back'}")
 
 
 def _tests(finding: Finding) -> str:

@@ -56,8 +56,8 @@ class ReversedFix:
         return "\n".join(lines)
 
     def _is_own_test(self, test: str) -> bool:
-        name = re.split(r" > |\[", TestId(test).last_part)[0]
-        return bool(name and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", self._written_for_it))
+        names = filter(None, TestId(test).last_part.partition("[")[0].split(" > "))
+        return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", self._written_for_it) for name in names)
 
     @cached_property
     def _words(self) -> tuple[set[str], set[str], set[str]]:
@@ -71,6 +71,8 @@ class ReversedFix:
 
     def _is_beside_the_bug(self, name: str) -> bool:
         """The old code can't have missed a name that came with the fix or later, or one that went only later."""
+        if self.reversal.is_partial:  # the hunks that stay may be those that would bring it
+            return True
         before, after, today = self._words
         if name not in before or (name in after and name not in today):
             return True

@@ -8,6 +8,10 @@ from gitloop.escapes.proofs import failures
 from gitloop.policy.config import Check
 from gitloop.records import digest
 from gitloop.toolchains import missing_names
+from gitloop.toolchains.runners import tap
+from gitloop.toolchains.runners.base import CaseOutcome
+
+_LINES_OF_ERRORS = 1000  # at the end of the output
 
 
 class TrialRun(Struct, omit_defaults=True):
@@ -28,16 +32,22 @@ def summary(check: Check, run: CheckRun, limit: float) -> TrialRun:
     if run.has_no_verdict or run.not_found:
         return TrialRun(has_no_verdict=True)
     run, runner = failures.named(check, run)
+    output = log.lines_of(run.log.read_bytes()) if run.log and not check.names_its_tests else []
+    passed, asserted, messages, tests = run.passed_tests, run.asserted, run.failures, run.result.tests or 0
+    if report := None if runner else tap.read(output):
+        passed, asserted = report.tests(CaseOutcome.PASSED), report.tests(CaseOutcome.FAILED)
+        messages, tests = report.failures, len(report.outcomes)
+    missing = missing_names.told_in("\n".join(output[-_LINES_OF_ERRORS:])) if run.failed else set()
+    # A runner's summary cuts its messages short.
+    of_any_test = missing if runner else set()
     seconds = run.result.duration_ms / 1000
-    ran = {test: run.failures.get(test, "") for test in run.asserted}
-    end = log.tail_of(log.lines_of(run.log.read_bytes())) if run.failed and run.log else ""
     return TrialRun(
         passed=run.passed,
         hung=run.failed and not run.is_plain_exit and seconds >= limit,
         seconds=seconds,
-        tests=(run.result.tests or 0) if runner else None,
-        suite=digest(sorted(map(str, run.passed_tests))) if run.passed_tests else "",
-        failed={str(test): sorted(missing_names.told_in(text)) for test, text in ran.items()},
-        unloaded=[str(test) for test in run.failures if test not in ran],
-        missing=sorted(missing_names.told_in(end)),
+        tests=tests if runner or report else None,
+        suite=digest(sorted(map(str, passed))) if passed else "",
+        failed={str(test): sorted(missing_names.told_in(messages.get(test, "")) | of_any_test) for test in asserted},
+        unloaded=[str(test) for test in messages if test not in asserted],
+        missing=sorted(missing),
     )
