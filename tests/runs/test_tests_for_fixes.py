@@ -13,7 +13,7 @@ from gitloop.runs.plan import holes
 
 pytestmark = pytest.mark.slow
 
-BROKEN = "def total(prices):\n    return sum(prices) + 5\n"
+BROKEN = "def is_none(prices):\n    return prices is None\n\n\ndef total(prices):\n    return sum(prices) + 5\n"
 FIXED = """def is_empty(prices):
     return not prices
 

@@ -20,7 +20,8 @@ _OTHER_KIND = re.compile(
 )
 _LINTERS = "|".join(linter for toolchain in TOOLCHAINS for linter in toolchain.linters)
 _TIDYING = re.compile(
-    rf"\b(typos?|spelling|lint(ing|er)?|{_LINTERS}|formatting|whitespace|docstrings?|documentation|pre-commit)\b",
+    rf"\b(typos?|spelling|lint(ing|er)?|{_LINTERS}|formatting|whitespace|docstrings?|documentation|pre-commit)\b"
+    r"|\b(autofix|automated fixes)\b",
     re.IGNORECASE,
 )
 

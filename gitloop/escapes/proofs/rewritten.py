@@ -90,7 +90,10 @@ class Rewritten:
             each for held in holders for each in held if file_kinds.is_source(each) and file_kinds.is_product(each)
         }
         ranked = sorted(paths - {path}, key=lambda each: (-sum(each in held for held in holders), each))
-        return {each: self._content(each) for each in ranked[:_MOST_FILES]}
+        then = {each: trees.read(self._repo, self._fixed_at, each) or b"" for each in ranked[:_MOST_FILES]}
+        # A file that had such code all along has a copy of its own.
+        new = [each for each, text in then.items() if not moved_edits.locate(path, content, hunk, {each: text})]
+        return {each: self._content(each) for each in new}
 
     def with_old_lines(self) -> tuple[dict[str, Entry], dict[str, Entry]] | None:
         """The files without the fix and with it, and without the later changes to its lines. None if one is gone."""
