@@ -51,6 +51,7 @@ def test_failures_are_compared_without_their_numbers():
         ("Add a hook (fixes #537)", False),
         ("feat: fix the width of columns", False),
         ("Support fixed-width columns", False),
+        ("Polish the page\n\n* Add a title\n* fix: the title", False),
         ("Prefix each fixture", False),
         ("Raise the fee", False),
     ],

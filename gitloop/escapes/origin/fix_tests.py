@@ -18,15 +18,19 @@ from gitloop.escapes.proofs.failures import NewNames, without_numbers
 from gitloop.git import trees
 from gitloop.git.trees import Entry
 from gitloop.policy import commands
+from gitloop.policy.config import Check
 from gitloop.policy.values import matcher, seconds
-from gitloop.source import file_kinds
+from gitloop.source import altered, file_kinds
 from gitloop.source.ids import TestId
-from gitloop.toolchains import missing_names, names_passing_tests
+from gitloop.toolchains import missing_names, names_passing_tests, runner_of
+from gitloop.toolchains.runners.base import Runner
 from gitloop.toolchains.runners.outputs import count_skipped
 
 _WHOLE = TestId("")  # stands for a test, if the check names none
 _MOST_WRITTEN = 3
-_SLOWER = 4  # times
+_MOST_NAMED = 50
+_SLOWER = 4  # times as long as it should take, before a run is stopped
+_SHORTEST_TIMEOUT = 10  # seconds
 
 
 class Shows(Enum):
@@ -68,15 +72,15 @@ class Budget:
 class FixTests:
     """Those of one check's tests that fail while running on the code before a fix."""
 
-    def __init__(self, checker: Checker, name: str, fix: Span) -> None:
-        """Runs the fix's test files on that code. Raises `NoFailingTest`."""
+    def __init__(self, checker: Checker, name: str, fix: Span, usual_seconds: float | None = None) -> None:
+        """Runs the fix's test files on that code. Raises `NoFailingTest`. `usual_seconds` is how long the check takes."""
         self._checker = self._for_older_commits = checker
         self._repo = repo = checker.repo
         self.name = name
         self.fix = fix
         self.budget: Budget | None = None
         self._check = checker.config.checks[name]
-        changed = past.tests_of(repo, fix, [self._check])
+        self._changed = changed = past.tests_of(repo, fix, [self._check])
         self._tests = {file.path: file.after for file in changed}
         code = [file for file in trees.changes(repo, *fix) if file.path not in self._tests]
         self.code = [file.path for file in code]
@@ -84,7 +88,13 @@ class FixTests:
         self._only = Selection(files=tuple(filter(file_kinds.may_be_given_to_a_runner, self.files)))
         self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
         self._last_seconds = 0.0
+        self._runner: Runner | None = None  # that names them
+        self._failures: dict[TestId, str] = {}
+        self._run_with_fix: CheckRun | None = None
 
+        # The bug may be an endless loop, and nobody should wait half an hour to learn that.
+        usual = self._with_fix().result.duration_ms / 1000 if usual_seconds is None else usual_seconds
+        self._checker = _with_timeout(checker, name, max(_SHORTEST_TIMEOUT, _SLOWER * usual))
         run = self._run(self._checker, self._commit_with(fix.old, self._tests), "the code before the change")
         run, self._runner = failures.named(self._check, run)
         self._failures = self._while_running(run, NewNames(repo, code, changed))
@@ -113,13 +123,15 @@ class FixTests:
     def limit_to(self, budget: Budget) -> None:
         """An older commit may have a bug that makes them hang, so each run gets little more time than the last took."""
         self.budget = budget
-        self._for_older_commits = with_timeout(self._checker, self.name, _SLOWER * self._last_seconds + 1)
+        self._for_older_commits = _with_timeout(self._checker, self.name, _SLOWER * self._last_seconds + 1)
 
     def keep_only(self, tests: list[TestId], otherwise: str = "") -> None:
         if not tests:
             raise NoFailingTest(otherwise)
         self._failures = {test: self._failures[test] for test in tests}
         self._known[self.fix.old, True] = dict.fromkeys(tests, Shows.BUG)
+        if self._run_with_fix and count_skipped(self._run_with_fix.result.tail):
+            self._run_with_fix = None  # its count is of more tests than later runs have
         if self._check.names_its_tests:
             self._only = Selection(tests=tuple(tests))
 
@@ -134,8 +146,8 @@ class FixTests:
             self.keep_only(again, "fails on the old code only now and then")
 
     def keep_those_that_pass_with_the_fix(self) -> None:
-        passing = [test for test in self._failures if self._shown(test, self._with_fix) is Shows.PASS]
-        self.keep_only(passing, "could not run" if self._with_fix.has_no_verdict else "fails even with the fix")
+        passing = [test for test in self._failures if self._shown(test, self._with_fix()) is Shows.PASS]
+        self.keep_only(passing, "could not run" if self._with_fix().has_no_verdict else "fails even with the fix")
 
     def _while_running(self, run: CheckRun, new_names: NewNames) -> dict[TestId, str]:
         """Each with its message."""
@@ -155,9 +167,10 @@ class FixTests:
             raise NoFailingTest(message)
         return found
 
-    @cached_property
     def _with_fix(self) -> CheckRun:
-        return self._run(self._checker, self._commit_with(self.fix.new, {}), "the fix")
+        if not self._run_with_fix:
+            self._run_with_fix = self._run(self._checker, self._commit_with(self.fix.new, {}), "the change")
+        return self._run_with_fix
 
     def _commit_with(self, commit: str, files: dict[str, Entry]) -> str:
         return self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
@@ -167,9 +180,28 @@ class FixTests:
         if self._check.rerun and (self._only.tests or self._only.files):
             run = checker.rerun(commit, self.name, checker.config.checks[self.name], subject, self._only, turn)
         else:
-            run = checker.experiment(commit, self.name, subject)
+            run = self._narrowed(checker).experiment(commit, self.name, subject)
         self._last_seconds = time.monotonic() - started
         return run
+
+    def _narrowed(self, checker: Checker) -> Checker:
+        """A known failure that doesn't run must not be taken for one that passes."""
+        check = checker.config.checks[self.name]
+        runner = self._runner or runner_of(check)
+        names = [runner.names_in(test)[-1] for test in self._failures if test != _WHOLE] or self._edited_names
+        variables = runner.narrowing(names) if 0 < len(names) <= _MOST_NAMED else {}
+        if not variables or not variables.keys().isdisjoint([*check.variables, *check.env]):
+            return checker
+        return _with_check(checker, self.name, replace(check, variables=check.variables | variables, known_failures=[]))
+
+    @cached_property
+    def _edited_names(self) -> list[str]:
+        """Of the tests that the fix adds or changes. Empty if their files' text doesn't tell."""
+        after = tuple((file.path, file.after) for file in self._changed if file.after != trees.ABSENT)
+        tests = altered.tests_in(self._repo, after)
+        names = altered.not_kept(self._repo, after, tuple((file.path, file.before) for file in self._changed))
+        is_all_read = {test.path for test in tests} == set(self.files)
+        return sorted(names) if is_all_read and all(t.has_fixed_name for t in tests if t.name in names) else []
 
     def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[TestId, Shows]:
         """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
@@ -243,9 +275,9 @@ class FixTests:
 
     def _has_run_all_tests(self, run: CheckRun) -> bool:
         """For a runner that names only failures: a test that it skipped, or never got to, has not passed."""
-        if count_skipped(run.result.tail) > count_skipped(self._with_fix.result.tail):
+        if count_skipped(run.result.tail) > count_skipped(self._with_fix().result.tail):
             return False
-        if run.passed:
+        if not run.failures:  # it may yet fall short of a minimum of coverage
             return True
         assert self._runner
         check = replace(self._check, runner=self._runner.name)
@@ -253,8 +285,10 @@ class FixTests:
         return has_no_other_reason and not known_failures.obstacle_in_command(self._repo, self.fix.old, check)
 
 
-def with_timeout(checker: Checker, name: str, most_seconds: float) -> Checker:
+def _with_timeout(checker: Checker, name: str, most_seconds: float) -> Checker:
     check = checker.config.checks[name]
-    timeout = math.ceil(min(seconds(check.timeout), most_seconds))
-    checks = checker.config.checks | {name: replace(check, timeout=timeout)}
-    return Checker(checker.gate, checker.target, replace(checker.config, checks=checks))
+    return _with_check(checker, name, replace(check, timeout=math.ceil(min(seconds(check.timeout), most_seconds))))
+
+
+def _with_check(checker: Checker, name: str, check: Check) -> Checker:
+    return Checker(checker.gate, checker.target, replace(checker.config, checks=checker.config.checks | {name: check}))

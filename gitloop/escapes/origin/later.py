@@ -9,7 +9,7 @@ from gitloop.checks.checker import Checker
 from gitloop.escapes.ledger import notes, untracked
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
-from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest, with_timeout
+from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest
 from gitloop.escapes.origin.recognition import with_origin
 
 _RUNS = 40  # enough to bisect any history
@@ -31,7 +31,7 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
             continue
         budget = Budget(_RUNS, left)
         with suppress(NoFailingTest):
-            tests = FixTests.proven(with_timeout(checker, name, left), name, fix)
+            tests = FixTests.proven(checker, name, fix)
             tests.limit_to(budget)
             found = with_origin(repo, record, tests)
             if found.of:

@@ -148,7 +148,8 @@ def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
     oldest_bad = tests.fix.old
     good: list[str] = []
     # The newest first: a test may also fail in the time before its feature, which must not rule out a later suspect.
-    for suspect in repo.commits("--no-walk", *suspects[:_TRIED_FIRST]) if suspects else ():
+    first = suspects[:_TRIED_FIRST]
+    for suspect in sorted(first, key=lambda each: sum(repo.contains(other, each) for other in first)):
         parent = repo.first_parent(suspect)
         if not parent or not repo.contains(oldest_bad, suspect) or any(repo.contains(each, suspect) for each in good):
             continue

@@ -9,11 +9,11 @@ _REPAIR = re.compile(
     r"|broken)\b(?![-_ ](size|width|point|length))|^\W*correct(s|ed)?\b",
     re.IGNORECASE,
 )
-_REPAIR_IN_BODY = re.compile(r"^\W*(this )?(fix(es|ed)?|bugfix)\b|\bregression (from|since|introduced)\b", re.I | re.M)
+_REPAIR_IN_BODY = re.compile(r"^(this )?(fix(es|ed)?|bugfix)\b|\bregression (from|since|introduced)\b", re.I | re.M)
 _OTHER_KIND = re.compile(
     r"^\W*((docs?|chore|ci|build|style|tests?|feat(ure)?|refactor|perf|deps)\b[^ ]*(:|\])"
     r"|(Fix(es)? #\d+:? |(?!(bug|hot)?fix)[\w./-]+: )?"
-    r"(Add|Allow|Bump|Convert|Deprecate|Drop|Enable|Enhance|Implement|Introduce|New|Refactor|Release|Revert|Support)"
+    r"(Add|Allow|Bump|Convert|Deprecate|Drop|Enable|Enhance|Implement|Improve|Introduce|New|Refactor|Release|Revert|Support)"
     r"(s|d|ed|ing)? (?!(a |the )?(missing|fix)\b|.*\b(to fix|fixing) [a-z])"
     r"|Merge (remote-tracking )?branch )",
     re.IGNORECASE,

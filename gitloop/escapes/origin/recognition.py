@@ -2,20 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gitloop import toolchains
 from gitloop.checks.checker import Checker
-from gitloop.checks.selection import Selection
 from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import MOST_PATHS, Escape
 from gitloop.escapes.origin import fix as fixes
 from gitloop.escapes.origin import locate, messages
-from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest, Shows, with_timeout
+from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest, Shows
 from gitloop.escapes.origin.suspects import ranked_clues
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -25,7 +23,6 @@ from gitloop.records import digest, readable
 from gitloop.source import code_lines, file_kinds
 
 _RUNS, _SECONDS = 8, 15  # for the origin, while the queue waits
-_SHORTEST_TIMEOUT = 10
 _HINTS = 3
 
 
@@ -48,16 +45,13 @@ class Recogniser:
         # A message speaks of the code in its commit, and "Fix the tests" of none.
         self._with_code = [each for each in told.commits if _changes_code(repo, trees.before(repo, each), each)]
         self._said_to_fix = [each for each in self._with_code if messages.says_fix(repo.message(each))]
-        self._usual_seconds = cache(self._time_check)
         self._is_all_a_fix = told.is_fix or messages.says_fix(told.intent)
 
     def failing_tests(self, recorded: Collection[str] = ()) -> FixTests | None:
         """Of the first check that has any, but for those that are `recorded` already."""
         for name in self._checks():
             with suppress(NoFailingTest):
-                # The bug may be an endless loop, and the queue shouldn't wait half an hour to learn that.
-                timeout = max(_SHORTEST_TIMEOUT, 3 * self._usual_seconds(name))
-                tests = FixTests(with_timeout(self._checker, name, timeout), name, self._change)
+                tests = FixTests(self._checker, name, self._change, self._usual_seconds(name))
                 told = {written.partition("[")[0] for written in recorded}
                 if told:
                     tests.keep_only(
@@ -74,7 +68,7 @@ class Recogniser:
             if earlier and earlier.tests == tests.written:
                 record = earlier
             else:
-                tests.limit_to(Budget(_RUNS, max(_SECONDS, self._usual_seconds(tests.name) / 4)))
+                tests.limit_to(Budget(_RUNS, max(_SECONDS, (self._usual_seconds(tests.name) or 0) / 4)))
                 record = with_origin(self._repo, record, tests, self._told.commits)
                 if not is_said and not tests.has_passed_before:
                     return None
@@ -119,17 +113,10 @@ class Recogniser:
                 distinct.setdefault((runner, checks[name].folder, *checks[name].tests), name)
         return list(distinct.values())
 
-    def _time_check(self, name: str) -> float:
-        """As in the target's last landing; or else what the change's tests take with its own code."""
+    def _usual_seconds(self, name: str) -> float | None:
+        """How long the check took in the target's last landing."""
         last = Receipts(self._repo).moves_at(self._change.old)
-        durations = [check.duration_ms for receipt in last for check in receipt.checks if check.name == name]
-        if durations:
-            return max(durations) / 1000
-        files = tuple(file.path for file in self._diff if file_kinds.is_test_program(file.path))
-        return (
-            self._checker.experiment(self._change.new, name, "the change", Selection(files=files)).result.duration_ms
-            / 1000
-        )
+        return max((run.duration_ms / 1000 for each in last for run in each.checks if run.name == name), default=None)
 
     def _is_said_of(self, tests: FixTests) -> bool:
         """Whether a commit that is said to be a fix is the one that makes them pass. If so, the others are dropped."""

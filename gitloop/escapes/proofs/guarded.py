@@ -1,7 +1,6 @@
 """A fix that has landed: which files hold it and its proof today, and what a change does to those."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -19,6 +18,7 @@ from gitloop.receipts import history
 from gitloop.receipts.record import Proof
 from gitloop.records import readable
 from gitloop.source import code_lines, file_kinds, undoing
+from gitloop.source.altered import not_kept, tests_in
 from gitloop.source.undoing import Undone
 
 if TYPE_CHECKING:
@@ -107,10 +107,10 @@ class GuardedFix:
         if not own:
             return []
         before = tuple((file.path, file.before) for file in own)
-        old = _tests_in(self.repo, before)
+        old = tests_in(self.repo, before)
         if {test.path for test in old} != {file.path for file in own}:  # data, a helper, or an unknown language
             return own
-        altered = _not_kept(self.repo, before, tuple((file.path, file.after) for file in later))
+        altered = not_kept(self.repo, before, tuple((file.path, file.after) for file in later))
         return own if altered and not altered.isdisjoint(self._proving_among(old)) else []
 
     def _proving_among(self, tests: list["Test"]) -> set[str]:
@@ -121,7 +121,7 @@ class GuardedFix:
             return named
         before = tuple({file.path: file.before for file in reversed(self._tests)}.items())
         after = tuple({file.path: file.after for file in self._tests}.items())
-        return names & _not_kept(self.repo, after, before) or names
+        return names & not_kept(self.repo, after, before) or names
 
     def doubt_at(self, commit: str) -> Proof | None:
         """Why its proof may not hold there, or None. This runs nothing, and goes by the landings that tried it."""
@@ -178,29 +178,3 @@ class GuardedFix:
             {line.strip() for line in code_lines.lines_of(self.repo, file.path, e)} for e in (file.before, file.after)
         )
         return {line for line in new - old if len(file_kinds.words(line)) > 1}
-
-
-_Versions = tuple[tuple[str, trees.Entry], ...]  # of files, each with its path
-
-
-@lru_cache(32)
-def _tests_in(repo: Repo, files: _Versions) -> list["Test"]:
-    """None of a file that is past reading, so that its proof is tried. Many records may share one file."""
-    from gitloop.source.suite import readable_tests  # it loads the parsers
-
-    return readable_tests({path: code_lines.content_of(repo, entry) for path, entry in files})
-
-
-@lru_cache(32)
-def _not_kept(repo: Repo, files: _Versions, later: _Versions) -> set[str]:
-    """The names of the tests that are gone there, or changed, or skipped."""
-    from more_itertools import map_reduce
-
-    from gitloop.source.kept import is_unchanged
-
-    by_name = map_reduce(_tests_in(repo, later), lambda test: test.name)
-    return {
-        test.name
-        for test in _tests_in(repo, files)
-        if not any(is_unchanged(test, each) and each.skips <= test.skips for each in by_name.get(test.name, ()))
-    }

@@ -93,6 +93,13 @@ class Runner:
         """The arguments that choose this test whatever its cases are called."""
         return self.arguments(test, root)
 
+    def narrowing(self, names: Sequence[str]) -> dict[str, str]:
+        """Variables that make it run little more than the tests of these names, for a check without `rerun`.
+
+        They reach it through any script. If they don't, it runs all its tests, which only takes longer.
+        """
+        return {}
+
     def file_arguments(self, files: list[str]) -> list[str]:
         return files
 

@@ -1,6 +1,7 @@
 """unittest and Mocha, whose output names the tests that failed."""
 
 import re
+from collections.abc import Sequence
 from itertools import dropwhile, pairwise, takewhile
 
 from gitloop.policy.values import Command
@@ -65,6 +66,10 @@ class Mocha(Runner):
 
     def prints_passing_tests(self, run: Command) -> bool:
         return False
+
+    def narrowing(self, names: Sequence[str]) -> dict[str, str]:
+        """Mocha splits the value as a shell would, so the pattern has only letters and digits of the names."""
+        return {"MOCHA_OPTIONS": "--grep=" + "|".join(re.sub("[^A-Za-z0-9]+", ".*", name) for name in names)}
 
     def read_output(self, lines: list[str]) -> Report:
         """Each failure has a number, and its groups and its title on a line each, the last with a colon."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -67,6 +67,10 @@ class Pytest(Runner):
         for argument in self.arguments(TestId.of(test.owner, function), root):
             may_be_inherited = path and argument != path and not _mentions(root / path, *classes, function)
             yield f"{path}::{classes[0]}" if may_be_inherited else argument
+
+    def narrowing(self, names: Sequence[str]) -> dict[str, str]:
+        functions = dict.fromkeys(name.partition("[")[0] for name in names)
+        return {"PYTEST_ADDOPTS": f"-k '{' or '.join(functions)}'"} if all(map(str.isidentifier, functions)) else {}
 
     def listed_tests(self, lines: list[str]) -> list[TestId] | None:
         listed = [line for line in lines if re.match(r"[^\s:]+::", line)]
