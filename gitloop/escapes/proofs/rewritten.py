@@ -60,9 +60,10 @@ class Rewritten:
         return Reversed(files, all(found) and len(files) == len(by_path))
 
     def is_undone(self) -> bool:
-        """Whether the whole fix could be made again."""
+        """Whether the whole fix could be made again, in its own files."""
         found = [splice for file in self._fix for splice in self._splices(file.path, file.before, file.after)]
-        return bool(found) and all(found)
+        own = {self._name_today(file.path) for file in self._fix}
+        return bool(found) and all(splice and splice.path in own for splice in found)
 
     def _splices(self, old_path: str, start: Entry, end: Entry) -> list[Splice | None]:
         """None for each hunk of code that has no place today. An import may stay as it is."""
