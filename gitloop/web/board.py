@@ -8,6 +8,7 @@ from gitloop.display import ledger, pages
 from gitloop.display.pages import Link, Page
 from gitloop.display.runs import describe
 from gitloop.errors import UsageError
+from gitloop.escapes.replays import replayed
 from gitloop.escapes.reports.report import report
 from gitloop.gate import holds
 from gitloop.gate.change import Options, pin
@@ -190,7 +191,10 @@ class Board:
 
     def ledger(self, _: Query) -> dict[str, Any]:
         notes = [self.repo.ref(f"refs/notes/gitloop/{name}") for name in ("receipts", "escapes")]
-        return {"ledger": self._ledger.get((self.tip, notes)), "trouble": self._ledger.trouble}
+        return {
+            "ledger": self._ledger.get((self.tip, notes, replayed.stamp(self.repo))),
+            "trouble": self._ledger.trouble,
+        }
 
     def _activity(self, shown: list[runs.Shown], rows: list[Row]) -> list[tuple[str, str]]:
         lines = []

@@ -85,6 +85,25 @@ def test_a_declared_fix_without_a_test_that_was_undone_could_come_back(repo):
 
 
 @pytest.mark.slow
+def test_what_a_replay_missed_is_listed_until_a_record_has_its_test(repo):
+    bug = stage_bug(repo)
+    missed = repo.commit({"shop.py": RIGHT}, "fix: free at fifty")
+    repo.commit({"rate.py": "RATE = 1\n"})
+    repo.commit({"rate.py": "RATE = 2\n"}, "fix: the rate")
+    repo.commit({"test_rate.py": "import rate\n\n\ndef test_rate():\n    assert rate.RATE == 2\n"})
+    assert len(listed(repo, "unguarded_fixes")) == 2
+    repo.loop("escape", "replay", "--infer")
+    ran = repo.loop("escape", "report")
+    assert [each["fix"] for each in ran.data["could_come_back"]] == [missed]
+    assert (listed(repo, "unguarded_fixes"), ran.json["next"]) == (["fix: free at fifty"], [to_do.PLAN])
+    task = change(repo, "test", ({"test_shop.py": PROOF}, "Test the limit"))
+    task.loop("escape", "declare", "--fix", missed, "--of", bug.origin)
+    task.commit({})
+    assert repo.land("test").verdict == LANDED
+    assert listed(repo, "could_come_back") == listed(repo, "unguarded_fixes") == []
+
+
+@pytest.mark.slow
 def test_a_reverted_fix_comes_first(repo):
     stage_bug(repo)
     change(repo, "work", (FIX, "fix: free at fifty"))

@@ -8,6 +8,7 @@ from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Past, commits_of
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin import inference
+from gitloop.escapes.origin.inference import PastFix
 from gitloop.escapes.replays import replayed
 from gitloop.escapes.replays.replayed import Replayed
 from gitloop.escapes.reports.to_do import KnownFix
@@ -30,29 +31,45 @@ class Recorded(NamedTuple):
 def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
     """Newest first, as the records are, and each once."""
     repo = past.repo
+    replays = {each.fix: each for each in replayed.known(repo, past.tip) if each.fix}
     fixes: list[KnownFix] = []
     covered: set[str] = set()
     closed: set[str] = set()
     # Of several records of one fix, one with a check closes the others.
     for each, commits in sorted(_with_commits(past, recorded), key=lambda pair: not pair[0].record.check):
-        fix = _of_record(each)
+        replay = next((replays[commit] for commit in commits if commit in replays), None)
+        if replay and each.record.check and not replay.proven:  # it ran before the record had its test
+            replay = None
+        fix = _with_replay(_of_record(each), replay)
         is_told = each.record.fix in covered or (not each.record.check and not closed.isdisjoint(commits))
         if fix.lost or not is_told:
             fixes.append(fix)
         covered.update(commits)
         closed.update(commits if each.record.check else ())
-    for said in islice(inference.fixes(repo, [f"-{_MOST_COMMITS}", past.tip]), _MOST_FIXES):
-        if not covered or covered.isdisjoint(commits_of(repo, said.commit)):
+    for said in _unrecorded(past, replays):
+        commits = commits_of(repo, said.commit)
+        if covered.isdisjoint(commits):
             at, paths = evidence.time_of(repo, said.commit), list(map(readable, said.paths))
-            fixes.append(KnownFix(said.commit, None, said.title, at, paths, said.has_tests))
-    results = {each.id: each for each in replayed.known(repo, past.tip)}
-    return sorted((_with_replay(fix, results) for fix in fixes), key=lambda fix: fix.at, reverse=True)
+            fix = KnownFix(said.commit, None, said.title, at, paths, said.has_tests)
+            fixes.append(_with_replay(fix, replays.get(said.commit)))
+            covered.update(commits)
+    return sorted(fixes, key=lambda fix: fix.at, reverse=True)
 
 
-def _with_replay(fix: KnownFix, results: dict[str, Replayed]) -> KnownFix:
-    """Not if the fix has got a test since."""
-    found = results.get(fix.record or replayed.id_for(fix.commit or ""))
-    return fix._replace(replayed=found.result) if found and (found.has_tests or not fix.has_test) else fix
+def _unrecorded(past: Past, replays: dict[str, Replayed]) -> list[PastFix]:
+    """Those that say that they are fixes, and any other commit that a person has replayed as one."""
+    said = islice(inference.fixes(past.repo, [f"-{_MOST_COMMITS}", past.tip]), _MOST_FIXES)
+    tried = (PastFix(fix, each.summary, each.paths, each.has_tests) for fix, each in replays.items())
+    return [*said, *(each for each in tried if past.repo.is_commit(each.commit))]
+
+
+def _with_replay(fix: KnownFix, replay: Replayed | None) -> KnownFix:
+    if not replay:
+        return fix
+    is_lost = replay.result == "missed" and replay.proven
+    return fix._replace(
+        replayed=replay.result, why=replay.reason, lost=fix.lost or (replay.reason if is_lost else None)
+    )
 
 
 def _with_commits(past: Past, recorded: list[Recorded]) -> Iterator[tuple[Recorded, list[str]]]:

@@ -26,6 +26,7 @@ class KnownFix(NamedTuple):
     has_rule: bool = False
     lost: str | None = None  # why the proof in its record no longer holds
     replayed: Literal["caught", "missed", "stale"] | None = None
+    why: str = ""  # the replay came out that way
 
     @property
     def could_come_back(self) -> bool:
@@ -63,10 +64,7 @@ class Period(Struct):
 def could_come_back(fixes: Iterable[KnownFix]) -> list[OpenFix]:
     """Those that the gate once caught come first."""
     found = sorted((fix for fix in fixes if fix.could_come_back), key=lambda fix: not fix.lost)
-    return [
-        _open(fix, fix.lost, _replay(fix)) if fix.lost else _open(fix, "every check passes with the bug back", PLAN)
-        for fix in found
-    ]
+    return [_open(fix, fix.lost, _replay(fix)) if fix.lost else _open(fix, fix.why, PLAN) for fix in found]
 
 
 def unguarded(fixes: Iterable[KnownFix]) -> list[OpenFix]:
