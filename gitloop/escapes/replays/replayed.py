@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gitloop.escapes.replays.kept import Kept
 from gitloop.git.repo import Repo
+from gitloop.records import digest
 
 Result = Literal["caught", "missed", "stale"]
 
@@ -40,6 +41,11 @@ def known(repo: Repo, tip: str) -> list[Replayed]:
     every = Kept(repo, "results", Replayed).values.values()
     tips = {each for each in {result.tip for result in every} if repo.is_commit(each) and repo.contains(tip, each)}
     return [result for result in every if result.tip in tips]
+
+
+def stamp(repo: Repo) -> str:
+    """It changes whenever a replay has found something."""
+    return digest(Kept(repo, "results", Replayed).values)
 
 
 class Cluster(Struct):

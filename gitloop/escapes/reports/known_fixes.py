@@ -38,9 +38,9 @@ def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
     # Of several records of one fix, one with a check closes the others.
     for each, commits in sorted(_with_commits(past, recorded), key=lambda pair: not pair[0].record.check):
         replay = next((replays[commit] for commit in commits if commit in replays), None)
-        if replay and each.record.check and not replay.proven:  # it ran before the record had its test
-            replay = None
-        fix = _with_replay(_of_record(each), replay)
+        fix = _of_record(each)
+        is_older_than_proof = replay and not replay.proven and (each.record.check or fix.has_rule)
+        fix = fix if is_older_than_proof else _with_replay(fix, replay)
         is_told = each.record.fix in covered or (not each.record.check and not closed.isdisjoint(commits))
         if fix.lost or not is_told:
             fixes.append(fix)
