@@ -26,11 +26,13 @@ def of_commit(repo: Repo, commit: str) -> PastFix:
     return PastFix(commit, title, list(filter(file_kinds.is_product, changed)), any(map(file_kinds.is_test, changed)))
 
 
-def fixes(repo: Repo, selection: list[str]) -> Iterator[PastFix]:
+def fixes(repo: Repo, selection: list[str], most_parsed: int | None = None) -> Iterator[PastFix]:
     """Newest first, and not those that bring a record. `selection` limits the commits, as for `git rev-list`.
 
-    A merge that is one stands for its commits, since the test is often in a commit of its own.
+    A merge that is one stands for its commits, since the test is often in a commit of its own. To tell an edit of code
+    from one of comments takes a parser. With `most_parsed`, only that many get it, and only those without tests.
     """
+    parsed = 0
     covered: set[str] = set()
     for commit in repo.commits("--topo-order", *selection):
         parents = repo.parents(commit)
@@ -39,7 +41,12 @@ def fixes(repo: Repo, selection: list[str]) -> Iterator[PastFix]:
             continue
         diff = trees.changes(repo, parents[0], commit)
         has_record = any(store.is_ledger_path(file.path) for file in diff)
-        if not has_record and not _is_small_and_changes_code(repo, diff):
+        edited = _edited_code(diff)
+        has_tests = any(file_kinds.is_test(file.path) for file in diff)
+        if edited and (most_parsed is None or (parsed < most_parsed and not has_tests)):
+            parsed += 1
+            edited = edited if any(changes_behaviour(repo, file) for file in edited) else []
+        if not has_record and not edited:
             continue
         if len(parents) > 1:
             covered.update(repo.ahead([commit], parents[0]))
@@ -47,10 +54,12 @@ def fixes(repo: Repo, selection: list[str]) -> Iterator[PastFix]:
             yield of_commit(repo, commit)
 
 
-def _is_small_and_changes_code(repo: Repo, diff: list[trees.FileDiff]) -> bool:
+def _edited_code(diff: list[trees.FileDiff]) -> list[trees.FileDiff]:
+    """Of a small change, the source files that are there before and after it, as a bug's file is."""
     source = (file for file in diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
-    edited = (file for file in source if trees.ABSENT not in (file.before, file.after))  # as a bug's file is
-    return len(diff) <= _MOST_FILES and any(changes_behaviour(repo, file) for file in edited)
+    return (
+        [file for file in source if trees.ABSENT not in (file.before, file.after)] if len(diff) <= _MOST_FILES else []
+    )
 
 
 def changes_behaviour(repo: Repo, file: trees.FileDiff) -> bool:

@@ -18,6 +18,7 @@ from gitloop.source import file_kinds
 
 _MOST_COMMITS = 5000
 _MOST_FIXES = 200
+_MOST_PARSED = 40
 _MOST_SEARCHED = 200  # fixes without a receipt, whose commits history has to tell
 
 
@@ -58,7 +59,7 @@ def known(past: Past, recorded: list[Recorded]) -> list[KnownFix]:
 
 def _unrecorded(past: Past, replays: dict[str, Replayed]) -> list[PastFix]:
     """Those that say that they are fixes, and any other commit that a person has replayed as one."""
-    said = islice(inference.fixes(past.repo, [f"-{_MOST_COMMITS}", past.tip]), _MOST_FIXES)
+    said = islice(inference.fixes(past.repo, [f"-{_MOST_COMMITS}", past.tip], _MOST_PARSED), _MOST_FIXES)
     tried = (PastFix(fix, each.summary, each.paths, each.has_tests) for fix, each in replays.items())
     return [*said, *(each for each in tried if past.repo.is_commit(each.commit))]
 
