@@ -1,6 +1,8 @@
 """What an edit does to a program, as far as its syntax tells."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import zip_longest
 
 from tree_sitter import Node
 
@@ -35,6 +37,7 @@ def _is_faulty(root: Node) -> bool:
     return False
 
 
+@lru_cache(256)
 def runs_the_same(path: str, before: bytes, after: bytes) -> bool:
     """Whether the two differ only in comments, layout and types that nothing checks while the program runs."""
     old_code, new_code = without_comments(path, before), without_comments(path, after)
@@ -45,7 +48,7 @@ def runs_the_same(path: str, before: bytes, after: bytes) -> bool:
     old, new = parse(path, old_code), parse(path, new_code)
     if not path.endswith(_WITH_UNCHECKED_TYPES) or not old or not new or old.has_error or new.has_error:
         return False
-    return list(_without_types(old)) == list(_without_types(new))
+    return all(one == other for one, other in zip_longest(_without_types(old), _without_types(new)))
 
 
 def _without_types(root: Node) -> Iterator[tuple[int, bytes]]:

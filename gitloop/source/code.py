@@ -1,6 +1,7 @@
 """A source file without what doesn't run: its comments and docstrings."""
 
 import re
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -8,6 +9,7 @@ from gitloop.source.shape import descendants
 from gitloop.source.suite import parse
 
 
+@lru_cache(256)
 def without_comments(path: str, content: bytes) -> bytes | None:
     """Each line keeps its number. None for a language that isn't known here."""
     root = parse(path, content)
