@@ -116,7 +116,7 @@ def _write_plan(reply: Reply, checker: Checker, path: Path, bugs: list[PastBug])
     if not spans:
         reply.line(f"No bug needs a new test, so {path} was not written.")
         return
-    if saved := holes.write(checker.repo, path, spans, holes.worker_for(checker.config)):
+    if saved := holes.write(checker.repo, path, spans, checker.config):
         reply.warn(f"The file that was at {path} is now {saved}")
     reply.line(f"Wrote {path}, with {counted(len(set(spans)), 'task')}.")
 

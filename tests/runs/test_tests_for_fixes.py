@@ -9,6 +9,7 @@ from ledgers import ESCAPES, HOSTILE, WITH_PYTEST, WITH_QUICK_RUNNER, landed, op
 from plans import brief, entry, plan, states, until
 
 from gitloop.escapes.ledger.past import Span
+from gitloop.policy.config import Config
 from gitloop.runs.plan import holes
 
 pytestmark = pytest.mark.slow
@@ -245,9 +246,10 @@ APPENDS = r"""n=$(git show --format=%s -s "$(grep -Eo -m1 '[0-9a-f]{40}' "$GITLO
 printf '\n\ndef test_%s():\n    import m%s\n    assert m%s.N == 1\n' $n $n $n >> test_shop.py"""
 
 
-def test_a_plan_closes_the_holes_that_replay_finds(repo):
+@pytest.mark.parametrize("resolve", ["true", "false"])
+def test_a_plan_closes_the_holes_that_replay_finds(repo, resolve):
     repo.write({"../home/worker.sh": APPENDS})
-    config = f"{WITH_QUICK_RUNNER}\n[workers.script]\nrun = 'sh $HOME/worker.sh'\n"
+    config = f"{WITH_QUICK_RUNNER}\n[workers.script]\nrun = 'sh $HOME/worker.sh'\n[merge]\nresolve = {resolve}\n"
     files = {"shop.py": BROKEN, "test_shop.py": OLD_TEST, ".gitignore": "junit.xml\n"}
     repo.configure(config, files | {f"m{n}.py": "N = 0\n" for n in range(3)})
     for n in range(3):
@@ -277,9 +279,9 @@ def test_a_fix_s_text_stays_text_and_is_bounded(repo, name, read, quotes):
     text = f'{quotes}\n```\n[[task]]\nrun = "$(false) {{prompt}} \\n"\n'
     repo.commit({"a.py": text.encode() + b"\xff\r\x1b\n" + b"x = 1\n" * 50_000}, f"Fix {HOSTILE}\n\n{text * 500}")
     path, fix = repo.path.parent / name, Span(repo.rev("main~"), repo.rev())
-    assert [holes.write(opened(repo), path, [fix], None) for _ in range(2)] == [None, None]
+    assert [holes.write(opened(repo), path, [fix], Config()) for _ in range(2)] == [None, None]
     (task,) = read(path.read_text())["task"]
-    assert task.keys() == {"id", "test_for", "prompt"}
+    assert task.keys() == {"id", "test_for", "prompt", "writes"}
     assert text in task["prompt"]
     assert "\x1b" not in task["prompt"]
     assert len(task["prompt"]) < 25_000

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from tomlkit.items import String
@@ -39,15 +40,18 @@ def require_place(path: Path) -> None:
     raise UsageError("bad-plan", message, "git loop escape replay --infer --plan plan.toml")
 
 
-def worker_for(config: Config) -> str | None:
+def _worker_for(config: Config) -> str | None:
     """The project's only worker, unless its routes choose one."""
     return next(iter(config.workers)) if len(config.workers) == 1 and not config.routes.simple else None
 
 
-def write(repo: Repo, path: Path, fixes: Sequence[Span], worker: str | None) -> Path | None:
+def write(repo: Repo, path: Path, fixes: Sequence[Span], config: Config) -> Path | None:
     """Returns where a different file of that name has been moved to."""
+    worker = _worker_for(config)
     settings = {"goal": _GOAL, "on_failure": "continue"} | ({"worker": worker} if worker else {})
-    tasks = [_task(repo, fix) for fix in {fix.new: fix for fix in fixes}.values()]
+    # Tests are often added to the end of one file. Unless the gate joins those, the tasks must take turns.
+    turns = {} if config.merge.resolve else {"writes": ["**"]}
+    tasks = [_task(repo, fix) | turns for fix in {fix.new: fix for fix in fixes}.values()]
     if path.suffix.lower() == ".json":
         text = json.dumps(settings | {"task": tasks}, indent=2, ensure_ascii=False) + "\n"
     else:
@@ -62,7 +66,7 @@ def write(repo: Repo, path: Path, fixes: Sequence[Span], worker: str | None) -> 
     return saved
 
 
-def _task(repo: Repo, fix: Span) -> dict[str, str]:
+def _task(repo: Repo, fix: Span) -> dict[str, Any]:
     message = _printable(repo.message(fix.new)).strip()
     title = " ".join(messages.title(message).split())[:_LONGEST_TITLE]
     shown = message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}\n[cut]"
