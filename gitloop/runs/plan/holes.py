@@ -50,7 +50,7 @@ def write(repo: Repo, path: Path, fixes: Sequence[Span], config: Config) -> Path
     worker = _worker_for(config)
     settings = {"goal": _GOAL, "on_failure": "continue"} | ({"worker": worker} if worker else {})
     # Tests are often added to the end of one file. Unless the gate joins those, the tasks must take turns.
-    turns = {} if config.merge.resolve else {"writes": ["**"]}
+    turns: dict[str, Any] = {} if config.merge.resolve else {"writes": ["**"]}
     tasks = [_task(repo, fix) | turns for fix in {fix.new: fix for fix in fixes}.values()]
     if path.suffix.lower() == ".json":
         text = json.dumps(settings | {"task": tasks}, indent=2, ensure_ascii=False) + "\n"
