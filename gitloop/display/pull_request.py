@@ -11,6 +11,7 @@ from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.reports import changes
 from gitloop.gate.merge import unfinished
+from gitloop.gate.wording import recorded
 from gitloop.git.repo import Repo
 from gitloop.landing.propose import Wording
 from gitloop.publish.forges.interface import LONGEST_TITLE
@@ -27,6 +28,8 @@ def wording(repo: Repo, receipt: Receipt) -> Wording:
     if len(subjects) > 1 or not receipt.intent:
         blocks.append("\n".join(f"- {escaped(subject)}" for subject in subjects[:_MOST_SUBJECTS]))
     blocks += [f"**Worker:** {escaped(listing(_workers(repo, receipt), 10))}", *_checks(receipt)]
+    if receipt.recorded:
+        blocks.append(escaped(recorded(receipt.recorded)))
     assert receipt.checked_commit
     found = changes.between(repo, receipt.target, receipt.base, Span(receipt.base, receipt.checked_commit), [receipt])
     if found.is_news:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gitloop.checks.result import CheckResult
 from gitloop.display.text import counted, one_line
 from gitloop.errors import listing
+from gitloop.gate import wording
 from gitloop.receipts.located import Form, Located
 from gitloop.receipts.record import BY_FORGE, Audit, Contest, Receipt, Usage, Worker
 from gitloop.receipts.store import Stored
@@ -127,6 +128,8 @@ def _gate(receipt: Receipt, commands: dict[str, str]) -> Facts:
     for proof in receipt.proofs:
         reason = f" ({proof.reason})" if proof.reason else ""
         yield "escape", f"{proof.escape}: {proof.state}{reason}{', origin tested' if proof.origin_tested else ''}"
+    if receipt.recorded:
+        yield "fix", wording.recorded(receipt.recorded)
     if receipt.probe:
         blind = listing(map(str, receipt.probe.blind), 10) or "none"
         untried = f"; {len(receipt.probe.untried)} not tried" if receipt.probe.untried else ""

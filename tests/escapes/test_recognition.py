@@ -117,6 +117,20 @@ def test_an_origin_that_the_test_does_not_show_is_unknown_and_names_nobody(empty
     assert (report["by_worker"], report["escaped_landings"]) == ({}, 0)
 
 
+def test_a_test_that_fails_only_now_and_then_blames_nobody(repo):
+    stage_bug(repo, WITH_QUICK_RUNNER.replace("retries = 0", "retries = 1"))
+    repo.commit({"shop.py": SHOP.format("> 50.0")}, "An innocent rewrite")
+    flaky = """def test_fifty():
+    if shop.fee(50):
+        path = __import__("pathlib").Path.home() / "turns"
+        path.write_text(path.read_text() + "x" if path.exists() else "x")
+        assert path.read_text() == "xx"
+"""
+    fix(repo, files=FIX | {"test_shop.py": TESTS + flaky})
+    assert repo.land("fix").verdict == LANDED
+    assert [each.get("of") for each in tracked(repo)] == [None]
+
+
 BEHIND_A_SCRIPT = '[checks.unit]\nrun = "sh run.sh"\ntests = ["test_*.py"]\nretries = 0\n'
 
 

@@ -73,7 +73,7 @@ class FixTests:
     """Those of one check's tests that fail while running on the code before a fix."""
 
     def __init__(self, checker: Checker, name: str, fix: Span, usual_seconds: float | None = None) -> None:
-        """Runs the fix's test files on that code. Raises `NoFailingTest`. `usual_seconds` is how long the check takes."""
+        """Runs the fix's test files on that code. Raises `NoFailingTest`. `usual_seconds` is the check's time."""
         self._checker = self._for_older_commits = checker
         self._repo = repo = checker.repo
         self.name = name
@@ -139,11 +139,17 @@ class FixTests:
         """A flaky test shows nothing. A failure at an older commit spares the run."""
         older = [shown for (commit, _), shown in self._known.items() if commit != self.fix.old]
         if self._check.retries and not any(each[test] in FAILS for each in older for test in self._failures):
-            run = self._run(
-                self._checker, self._commit_with(self.fix.old, self._tests), "the code before the change, again", turn=1
-            )
-            again = [test for test in self._failures if self._shown(test, run) in FAILS]
+            again = [test for test, shown in self._once_more(self.fix.old).items() if shown in FAILS]
             self.keep_only(again, "fails on the old code only now and then")
+
+    def is_steady_at(self, commit: str) -> bool:
+        """Whether they show the same there a second time."""
+        return not self._check.retries or self._once_more(commit) == self.at(commit)
+
+    def _once_more(self, commit: str) -> dict[TestId, Shows]:
+        tried = self._commit_with(commit, self._todays_setup(commit) | self._tests)
+        run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests", turn=1)
+        return {test: self._shown(test, run) for test in self._failures}
 
     def keep_those_that_pass_with_the_fix(self) -> None:
         passing = [test for test in self._failures if self._shown(test, self._with_fix()) is Shows.PASS]

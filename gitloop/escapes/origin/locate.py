@@ -42,7 +42,9 @@ def tested_origin(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str |
     """None if the tests show none within their budget."""
     with suppress(OutOfBudget):
         commit = search(repo, tests, suspects)
-        if _against_its_parent(repo, tests, commit).state == "tested":
+        is_tested = _against_its_parent(repo, tests, commit).state == "tested"
+        # A test that fails only now and then would blame any commit.
+        if is_tested and all(map(tests.is_steady_at, [*repo.parents(commit)[:1], commit])):
             return commit
     return None
 

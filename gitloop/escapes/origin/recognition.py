@@ -98,13 +98,13 @@ class Recogniser:
         return self._record() if is_said and any(code_lines.differs(self._repo, file) for file in source) else None
 
     def _checks(self) -> list[str]:
-        """Those that run the change's tests. Where no check lists its tests, any may."""
+        """Those that run the change's tests. If the config tells of no check that runs tests, any may."""
         checks = self._checker.config.checks
         paths = [file.path for file in self._diff if file.after != trees.ABSENT]
         listing = [name for name, check in checks.items() if any(map(matcher(check.tests), paths))]
-        unlisted = [name for name, check in checks.items() if not check.tests]
-        with_runner = [name for name in unlisted if toolchains.runner_of(checks[name]).name]
-        found = listing or (with_runner or unlisted if any(map(file_kinds.is_test, paths)) else [])
+        testing = [name for name, check in checks.items() if check.tests or toolchains.runner_of(check).name]
+        unlisted = [name for name in testing or checks if not checks[name].tests]
+        found = listing or (unlisted if any(map(file_kinds.is_test, paths)) else [])
         # The same tests under another interpreter, or with coverage, would show nothing new.
         distinct: dict[object, str] = {}
         for name in sorted(found, key=lambda name: not checks[name].rerun):
