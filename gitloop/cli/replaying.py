@@ -85,7 +85,7 @@ def replay(
         outcome.sum_up()
         if plan and not outcome.is_interrupted:
             _write_plan(reply, checker, plan, outcome.holes)
-        if not outcome.left and not outcome.is_interrupted:
+        if is_limited and not outcome.left and not outcome.is_interrupted:
             _find_origins(reply, checker, tip, bugs, end)
     if outcome.left:
         # The run that was stopped starts anew, and may be longer than this budget.

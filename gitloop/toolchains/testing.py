@@ -8,10 +8,12 @@ from gitloop.git.repo import Repo
 from gitloop.policy import commands
 from gitloop.policy.config import Check
 from gitloop.policy.values import Command
+from gitloop.records import digest
 from gitloop.toolchains import common, reach, settings
 from gitloop.toolchains.judge.tree import Tree
 from gitloop.toolchains.kinds import CHECKS, Kind
 
+_FOR_COVERAGE = re.compile(r"\bcoverage run -m |\b(nyc|c8) (?!report|check-coverage)| --cov(erage)?\b\S*")
 _READING = frozenset({Kind.LINT, Kind.FORMAT, Kind.TYPES})
 _WITHOUT_TESTS = _READING | {Kind.DOCS, Kind.PACKAGE, Kind.UNCHANGED}
 
@@ -24,7 +26,21 @@ def running_the_code(repo: Repo, commit: str, checks: dict[str, Check]) -> dict[
         for name, check in checks.items()
         if check.names_its_tests or check.runner or check.tests or not _only_reads(tree, check.from_root(), name)
     }
+    plain = {_how_it_tests(tree, check) for check in found.values() if not _measures_coverage(check)}
+    found = {name: c for name, c in found.items() if not (_measures_coverage(c) and _how_it_tests(tree, c) in plain)}
     return dict(sorted(found.items(), key=lambda item: (not item[1].names_its_tests, not item[1].tests)))
+
+
+def _measures_coverage(check: Check) -> bool:
+    return bool(_FOR_COVERAGE.search(commands.text(check.run)))
+
+
+def _how_it_tests(tree: Tree, check: Check) -> str:
+    """The same for a check that only adds the measuring of coverage. That notices no more bugs, and is slower."""
+    steps = [step.strip() for step in commands.text(check.run).split("&&")]
+    others = [step for step in steps if reach.Reach(tree, check.from_root(step)).kinds & CHECKS != {Kind.COVERAGE}]
+    words = _FOR_COVERAGE.sub("", " && ".join(others)).split()
+    return digest([words, check.folder, check.variables, check.services, check.env, check.isolation])
 
 
 def _only_reads(tree: Tree, command: Command, name: str = "") -> bool:

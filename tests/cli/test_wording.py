@@ -73,7 +73,7 @@ def test_declare_and_learn_say_what_is_still_to_do(repo):
     assert "has no fix yet" in idle.text("escape", "declare", "--of", bad, "--label", "scenario").err
     idle.write({"new.py": "x = 1\n"})
     assert "History points to no suspect" in idle.text("escape", "declare").err
-    assert "Give --label (" in fix.text("escape", "declare", "--of", bad).err
+    assert fix.text("escape", "declare", "--of", bad).status == 0  # a label is optional
     suspect = repo.rev(f"{bad}^2")[:12]
     assert f"Give --of (the best suspect is {suspect})." in fix.text("escape", "declare", "--label", "surface").err
     declare(fix, bad, "verify")

@@ -156,7 +156,7 @@ def test_a_test_that_is_skipped_at_the_parent_has_not_passed_there(repo):
     assert tracked(repo)[0].get("of") != innocent
 
 
-@pytest.mark.parametrize("runner", ["unittest", "shell"])
+@pytest.mark.parametrize("runner", ["unittest", "shell", "tap"])
 def test_other_runners(repo, runner):
     case = "import shop, unittest\nclass T(unittest.TestCase):\n    def test_fee(self):\n        pass\n"
     run, tests, more, written = {
@@ -165,6 +165,12 @@ def test_other_runners(repo, runner):
             case,
             "    def test_it(self):\n        1 / (5 - shop.fee(50))\n",
             ["test_shop.T.test_it"],
+        ),
+        "tap": (
+            "python -B test_shop.py",
+            "import shop\nprint('TAP version 13\\n# tax\\nok 1 is a tenth')\n",
+            "print('# fee')\nassert not shop.fee(50)\nprint('ok 2 is free\\n1..2')\n",
+            ["fee"],
         ),
         "shell": ("python -B test_shop.py", "import shop\n", "assert shop.fee(50) == 0\n", None),
     }[runner]
@@ -188,7 +194,7 @@ def test_an_origin_beyond_the_budget_is_found_later_and_noted(repo):
     fix(repo, files={"shop.py": "from limit import LIMIT\n" + SHOP.format(">= LIMIT - 1"), "test_shop.py": PROOF})
     ran = repo.text("land", "fix")
     assert (tracked(repo)[0]["origin"], ran.err.count("with the fix's tests: ") <= 8) == ("unknown", True)
-    assert repo.loop("escape", "replay").status == 0
+    assert repo.loop("escape", "replay", tracked(repo)[0]["id"]).status == 0
     assert [each["of"] for each in noted(repo, origin)] == [origin]
     assert [(each["record"]["of"], each["origin_tested"]) for each in entries(repo)] == [(origin, True)]
 

@@ -197,6 +197,25 @@ def test_what_ci_installs_on_its_machine_goes_into_the_worktree(offered):
     assert "dev.txt" in draft.setup.inputs
 
 
+@pytest.mark.parametrize(
+    "install",
+    [
+        "npm i -fg eslint corepack",
+        "npm -g install eslint",
+        "npm install --location=global eslint",
+        "npm add --location global eslint",
+        "pnpm add eslint --global",
+        "yarn global add eslint",
+        "npm update -g",
+        "npm rebuild -gf",
+    ],
+)
+def test_no_way_to_write_a_global_install_reaches_the_machine(offered, install):
+    (draft,) = offered({WORKFLOW: workflow(install, "eslint .")}).drafts
+    into_tools = ["npm install --global --prefix .gitloop/tools eslint"] if "eslint" in install else []
+    assert [step for step in draft.setup.steps if step.startswith(("npm", "pnpm", "yarn"))] == into_tools
+
+
 @pytest.mark.parametrize(("install", "is_copy"), [("pip install .", True), ("pip install -e '.[a]'", False)])
 def test_setup_that_copies_the_project_runs_for_each_change(offered, install, is_copy):
     (draft,) = offered({WORKFLOW: workflow(install, "mypy")}).drafts

@@ -271,7 +271,7 @@ class FixTests:
         has_load_error = run.failures.keys() - set(run.asserted)
         if names_passing_tests(self._check) or has_load_error or not run.result.tests:
             return Shows.ABSENT if runner else Shows.UNCLEAR
-        return Shows.PASS if self._has_run_all_tests(run) else Shows.UNCLEAR
+        return Shows.PASS if not run.passed_tests and self._has_run_all_tests(run) else Shows.UNCLEAR
 
     def _kind_of_failure(self, test: TestId, message: str, otherwise: Shows) -> Shows:
         before_fix = self._failures[test]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from gitloop.git.trees import FileDiff
 from gitloop.policy.config import Check
 from gitloop.source import code_lines, file_kinds
 from gitloop.toolchains import missing_names
+from gitloop.toolchains.runners import tap
 from gitloop.toolchains.runners.base import CaseOutcome, Runner
 
 
@@ -27,8 +29,8 @@ def named(check: Check, run: CheckRun) -> NamedRun:
     if check.names_its_tests:
         return NamedRun(run, toolchains.runner_of(check))
     lines = log.lines_of(run.log.read_bytes()) if run.log else []
-    for runner in toolchains.known_runners().values():
-        report = runner.read_output(lines) if runner.prints_its_tests else None
+    printing = (runner for runner in toolchains.known_runners().values() if runner.prints_its_tests)
+    for runner, report in chain(((each, each.read_output(lines)) for each in printing), [(Runner(), tap.read(lines))]):
         if report and report.has_ended and (report.total or report.outcomes):
             told = replace(
                 run,

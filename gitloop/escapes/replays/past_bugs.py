@@ -115,5 +115,7 @@ def _ledger(repo: Repo, target: str, tip: str) -> store.Ledger:
     landed = store.read(repo, tip).sound("on the target")
     here = store.parse(store.in_folder(repo.top)).escapes.values() if repo.top else ()
     past = [each for each in here if each.fix and repo.is_commit(each.fix) and repo.contains(tip, each.fix)]
-    others = {each.id: each for each in [*untracked.records(repo, target, tip), *past]}
+    # What was rolled back has no fix yet.
+    noted = [each for each in untracked.records(repo, target, tip) if each.source != "rollback"]
+    others = {each.id: each for each in [*noted, *past]}
     return landed._replace(escapes=others | landed.escapes)

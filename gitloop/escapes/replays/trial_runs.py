@@ -8,8 +8,6 @@ from gitloop.escapes.proofs import failures
 from gitloop.policy.config import Check
 from gitloop.records import digest
 from gitloop.toolchains import missing_names
-from gitloop.toolchains.runners import tap
-from gitloop.toolchains.runners.base import CaseOutcome
 
 _LINES_OF_ERRORS = 1000  # at the end of the output
 
@@ -34,18 +32,15 @@ def summary(check: Check, run: CheckRun, limit: float) -> TrialRun:
     run, runner = failures.named(check, run)
     output = log.lines_of(run.log.read_bytes()) if run.log and not check.names_its_tests else []
     passed, asserted, messages, tests = run.passed_tests, run.asserted, run.failures, run.result.tests or 0
-    if report := None if runner else tap.read(output):
-        passed, asserted = report.tests(CaseOutcome.PASSED), report.tests(CaseOutcome.FAILED)
-        messages, tests = report.failures, len(report.outcomes)
     missing = missing_names.told_in("\n".join(output[-_LINES_OF_ERRORS:])) if run.failed else set()
     # A runner's summary cuts its messages short.
-    of_any_test = missing if runner else set()
+    of_any_test = missing if runner and runner.name else set()
     seconds = run.result.duration_ms / 1000
     return TrialRun(
         passed=run.passed,
         hung=run.failed and not run.is_plain_exit and seconds >= limit,
         seconds=seconds,
-        tests=tests if runner or report else None,
+        tests=tests if runner else None,
         suite=digest(sorted(map(str, passed))) if passed else "",
         failed={str(test): sorted(missing_names.told_in(messages.get(test, "")) | of_any_test) for test in asserted},
         unloaded=[str(test) for test in messages if test not in asserted],

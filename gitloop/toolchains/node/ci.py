@@ -8,7 +8,10 @@ from gitloop.toolchains.kinds import Kind
 
 _OPTIONS = r"( (--prefix|-C|--dir|--cwd|--filter|-F|-w) \S+| -\S+)*"
 _MANAGER = rf"(npm|pnpm|yarn|bun){_OPTIONS}"
-_GLOBAL = r"(?:npm|pnpm|bun) (?:install|i|add)(?=.* (?:-g|--global)\b)|yarn global add"
+# Short options may be joined, as in `-fg`, and stand on either side of the subcommand.
+_WITH_GLOBAL = r"(?=(?: (?!--(?: |$))\S+)*? (?:-[a-zA-Z]*g[a-zA-Z]*|--global(?:=true)?|--location[= ]global)(?: |$))"
+_GLOBAL = rf"(?:npm|pnpm|bun){_WITH_GLOBAL}(?! (?:ls|list|root|prefix|bin)\b)|yarn global (?!list|bin|dir)"
+_INSTALLING = ("install", "i", "in", "add")
 INTO_TOOLS = ["npm", "install", "--global", "--prefix", common.TOOLS_FOLDER]
 COMMANDS = {
     Kind.PUBLISH: rf"""{_MANAGER} (npm )?(publish|unpublish|dist-tag|login|adduser)|(lerna|changeset|jsr|vsce) publish
@@ -51,8 +54,8 @@ LINTING_SCRIPTS = r"lint|type-?check|types|check-types|(format|fmt|prettier)[:-]
 def for_gate(words: list[str]) -> list[str]:
     if re.match(r"corepack (enable|prepare|install)", " ".join(words)):
         return []
-    if re.match(_GLOBAL, " ".join(words)):
-        wanted = [word for word in words[2:] if not word.startswith("-") and word != "add"]
+    subcommand, *wanted = [word for word in words[1:] if not word.startswith("-") and word != "global"] or [""]
+    if subcommand in _INSTALLING and re.match(_GLOBAL, " ".join(words)):
         wanted = [word for word in wanted if not re.match("(npm|corepack)(@|$)", word)]  # this machine's are used
         return [*INTO_TOOLS, *wanted] if wanted else []
     return words
