@@ -10,7 +10,9 @@ _OPTIONS = r"( (--prefix|-C|--dir|--cwd|--filter|-F|-w) \S+| -\S+)*"
 _MANAGER = rf"(npm|pnpm|yarn|bun){_OPTIONS}"
 # Short options may be joined, as in `-fg`, and stand on either side of the subcommand.
 _WITH_GLOBAL = r"(?=(?: (?!--(?: |$))\S+)*? (?:-[a-zA-Z]*g[a-zA-Z]*|--global(?:=true)?|--location[= ]global)(?: |$))"
-_GLOBAL = rf"(?:npm|pnpm|bun){_WITH_GLOBAL}(?! (?:ls|list|root|prefix|bin)\b)|yarn global (?!list|bin|dir)"
+_GLOBAL = (
+    rf"(?:npm|pnpm|bun){_WITH_GLOBAL}(?! (?:run|test|exec|ls|list|root|prefix|bin)\b)|yarn global (?!list|bin|dir)"
+)
 _INSTALLING = ("install", "i", "in", "add")
 INTO_TOOLS = ["npm", "install", "--global", "--prefix", common.TOOLS_FOLDER]
 COMMANDS = {
