@@ -15,7 +15,7 @@ from gitloop.cli.replay_outcome import Outcome
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, options
-from gitloop.escapes.origin import later
+from gitloop.escapes.origin import unknown_origins
 from gitloop.escapes.replays.past_bugs import NEWEST, PastBug, PastBugs
 from gitloop.escapes.replays.replay import Replay
 from gitloop.git import target as targets
@@ -84,7 +84,7 @@ def replay(
                 outcome.add(result)
         outcome.sum_up()
         if plan and not outcome.is_interrupted:
-            _write_plan(reply, checker, plan, outcome.holes)
+            _write_plan(reply, checker, plan, outcome)
         if is_limited and not outcome.left and not outcome.is_interrupted:
             _find_origins(reply, checker, tip, bugs, end)
     if outcome.left:
@@ -110,11 +110,12 @@ def _seconds(budget: str) -> float:
         raise UsageError("bad-usage", f"--budget: {error}.", _replay("--infer", "--budget", _BUDGET)) from None
 
 
-def _write_plan(reply: Reply, checker: Checker, path: Path, bugs: list[PastBug]) -> None:
-    spans = [bug.span for bug in bugs if bug.span]
+def _write_plan(reply: Reply, checker: Checker, path: Path, outcome: Outcome) -> None:
+    spans = [bug.span for bug in outcome.holes if bug.span]
     reply.data["plan"] = str(path) if spans else None
     if not spans:
-        reply.line(f"No bug needs a new test, so {path} was not written.")
+        found = "None of the bugs that were tried so far" if outcome.left else "No bug"
+        reply.line(f"{found} needs a new test, so {path} was not written.")
         return
     if saved := holes.write(checker.repo, path, spans, checker.config):
         reply.warn(f"The file that was at {path} is now {saved}")
@@ -126,5 +127,5 @@ def _find_origins(reply: Reply, checker: Checker, tip: str, bugs: list[PastBug],
     records = [bug.record for bug in bugs if bug.record]
     left = end - time.monotonic()
     with suppress(progress.OutOfTime), progress.time_limit(left):
-        for found in later.search(checker, checker.target, tip, records, left):
+        for found in unknown_origins.search(checker, checker.target, tip, records, left):
             reply.line(f"Found the origin of {found.id}: {(found.of or '')[:7]} ({one_line(found.of_subject or '')})")

@@ -47,7 +47,7 @@ def tables(report: Report) -> list[Table]:
 
 def _could_come_back(report: Report) -> Table:
     rows = [[*_cells(each), Cell(each.why, "bad")] for each in report.could_come_back]
-    lost = [each.next for each in report.could_come_back if each.next != PLAN]
+    lost = [each.next for each in report.could_come_back if each.had_proof]
     lines = [f"To see whether a recorded one is back: `{lost[0]}`"] if lost else []
     if len(lost) < len(rows):
         lines.append(f"To make a task of each test that is missing: `{PLAN}`")

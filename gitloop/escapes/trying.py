@@ -11,7 +11,7 @@ from gitloop.checks.run import gate_worktree
 from gitloop.errors import Blocked, UsageError, command
 from gitloop.escapes.ledger import evidence, past
 from gitloop.escapes.ledger.past import Span
-from gitloop.escapes.ledger.record import MOST_PATHS, Escape
+from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.ledger.work import Work
 from gitloop.escapes.origin import locate, untested
 from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest
@@ -21,7 +21,6 @@ from gitloop.escapes.proofs.catching import Outcome
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy import load
-from gitloop.records import readable
 
 
 class _Found(NamedTuple):
@@ -43,7 +42,7 @@ def with_tests_tried(repo: Repo, work: Work, record: Escape, fix: Span) -> Escap
                 progress.say(f"No test shows the bug: {why_not or 'the fix brings none'}.")
                 return record
             if record.check or fix == work.span or _still_catches(checker, work, fix, tests):
-                record = _with_proof(record, tests)
+                record = record.with_proof(tests.name, tests.written, tests.files)
             # Only the code of the fix's own time can be followed back through history.
             return _with_origin_tested(checker, record, tests) if tests.fix.old == fix.old else record
     except (Blocked, OSError) as error:  # such as in an agent's sandbox
@@ -84,13 +83,6 @@ def _still_catches(checker: Checker, work: Work, fix: Span, tests: FixTests) -> 
         return True
     progress.warn(f'Check "{tests.name}" caught this bug when it was fixed, but does not today.')
     return False
-
-
-def _with_proof(record: Escape, tests: FixTests) -> Escape:
-    guarded = list(dict.fromkeys([*record.guarded, *map(readable, tests.files)]))[:MOST_PATHS]
-    is_known = record.check == tests.name and record.tests
-    written = record.tests if is_known else list(map(evidence.brief, tests.written))
-    return replace(record, check=tests.name, tests=written, guarded=guarded)
 
 
 def _with_origin_tested(checker: Checker, record: Escape, tests: FixTests) -> Escape:

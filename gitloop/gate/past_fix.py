@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from gitloop import toolchains
@@ -12,7 +11,7 @@ from gitloop.escapes.ledger import evidence, past, store, untracked
 from gitloop.escapes.ledger.past import Past, Span
 from gitloop.escapes.ledger.record import MOST_PATHS, Escape
 from gitloop.escapes.origin import messages
-from gitloop.escapes.proofs import later_proof, reversal
+from gitloop.escapes.proofs import catching, later_proof, reversal
 from gitloop.escapes.proofs.catching import Versions
 from gitloop.escapes.proofs.failures import NewNames
 from gitloop.escapes.proofs.later_proof import Fault, Unproven
@@ -25,13 +24,11 @@ from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import ABSENT, Entry, FileDiff
 from gitloop.policy.load import ESCAPES
-from gitloop.policy.values import matcher
 from gitloop.receipts.record import Proof
 from gitloop.records import digest, readable
 from gitloop.source import code_lines, file_kinds
 from gitloop.source.ids import TestId
 
-_MOST_TESTS = 20
 _INSTEAD = {
     Fault.PASSES: 'check "{check}" still passes with {fix} reversed: its test passes with the bug too, or the check '
     "doesn't run it",
@@ -53,17 +50,10 @@ def proven(checker: Checker, merged: MergedChange, fix: str) -> tuple[Escape, li
     repo = merged.repo
     if not repo.is_commit(fix) or not repo.contains(merged.base, fix):
         raise _refusal(merged, f"it is to test {fix[:7]}, which is no commit of {merged.change.target}")
-    record, span = _record_of(Past(repo, merged.change.target, merged.base), merged.tree, fix)
-    key = digest([record, merged.tree, checker.config.checks])
-    look = memory.recall(repo, key) if merged.change.use_cache else None
-    if look and look.base == repo.tree(merged.base):
-        record = msgspec.convert(look.record, Escape)
-    else:
-        try:
-            record = _tried(checker, merged, record, span)
-        finally:
-            checker.gate.checkout(merged.base)  # a batch's next merge takes its attributes from there
-        memory.remember(repo, key, memory.Look(repo.tree(merged.base), msgspec.to_builtins(record)))
+    known, span = _record_of(Past(repo, merged.change.target, merged.base), merged.tree, fix)
+    key = memory.key_of(merged.change, known, merged.tree, checker.config.checks)
+    record = memory.unless_tried(checker, merged.base, key, lambda _: _tried(checker, merged, known, span))
+    assert record
     proof = Proof(record.id, "proven", f"check {record.check}: {listing(record.tests, 3)}".removesuffix(": "))
     return record, [proof], {store.path_of(record): store.entry(repo, record)}
 
@@ -80,7 +70,7 @@ def _tried(checker: Checker, merged: MergedChange, record: Escape, span: Span) -
     repo = merged.repo
     files = _test_files(checker, merged)
     first = None
-    for name in _checks_for(checker, files):
+    for name in catching.checks_for(checker.config, [file.path for file in files]) or checker.config.checks:
         versions, before = (_versions(checker, merged, name, tree, span) for tree in (merged.tree, merged.base))
         names = NewNames(repo, trees.changes(repo, versions.broken, versions.fixed), files)
         try:
@@ -93,7 +83,8 @@ def _tried(checker: Checker, merged: MergedChange, record: Escape, span: Span) -
             continue
         written = _as_written(checker, name, versions.fixed, tests)
         paths = [readable(file.path) for file in trees.changes(repo, versions.broken, versions.fixed)]
-        return _with_proof(record, name, written, paths, [readable(file.path) for file in files])
+        record = replace(record, paths=list(dict.fromkeys([*record.paths, *paths]))[:MOST_PATHS], waiver=None)
+        return record.with_proof(name, written, [file.path for file in files])
     assert first
     raise _worded(checker, merged, span.new, *first)
 
@@ -126,18 +117,6 @@ def _is_fix(repo: Repo, span: Span, commit: str) -> bool:
     return [each for each, diff in edits.items() if any(file_kinds.is_product(file.path) for file in diff)] == [commit]
 
 
-def _with_proof(record: Escape, check: str, tests: list[str], paths: list[str], test_files: list[str]) -> Escape:
-    earlier = record.tests if record.check == check else []
-    return replace(
-        record,
-        check=check,
-        tests=list(dict.fromkeys([*tests, *earlier]))[:_MOST_TESTS],
-        paths=list(dict.fromkeys([*record.paths, *paths]))[:MOST_PATHS],
-        guarded=list(dict.fromkeys([*record.guarded, *test_files]))[:MOST_PATHS],
-        waiver=None,
-    )
-
-
 def _test_files(checker: Checker, merged: MergedChange) -> list[FileDiff]:
     """Refuses any change to the product, so that the test is tried on the target's code."""
     repo = merged.repo
@@ -160,14 +139,6 @@ def _edits_only_inner_tests(repo: Repo, file: FileDiff) -> bool:
     if not old or not file_kinds.may_hold_tests_inside(file.path):
         return False
     return with_tests_of(old, new).split() == with_tests_of(old, old).split()
-
-
-def _checks_for(checker: Checker, files: list[FileDiff]) -> list[str]:
-    """Those that list one of the files as their tests, or else all. One that can run a test by itself goes first."""
-    checks = checker.config.checks
-    listing_them = [name for name, check in checks.items() if any(matcher(check.tests)(file.path) for file in files)]
-    naming_tests = [name for name, check in checks.items() if check.names_its_tests]
-    return sorted(listing_them or checks, key=lambda name: (name not in naming_tests, not checks[name].rerun))
 
 
 def _versions(checker: Checker, merged: MergedChange, name: str, tree: str, fix: Span) -> Versions:

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import UNSET, UnsetType
-from msgspec.structs import replace
 
 from gitloop import progress, toolchains
 from gitloop.checks.checker import Checker
@@ -72,16 +71,17 @@ def own_record(
     if task and task.assignment and task.assignment.test_for:
         from gitloop.gate import past_fix
 
-        return Recording(*past_fix.proven(checker, merged, task.assignment.test_for))
+        record, proofs, files = past_fix.proven(checker, merged, task.assignment.test_for)
+        return Recording(record, proofs, files)
     said = [(task and task.intent) or "", *map(repo.message, commits)]
     is_said = any(map(messages.says_fix, said)) or bool(task and task.needs_origin)
     brings_tests = _brings_tests(checker, merged)
     if not checker.config.record_fixes or not (is_said or brings_tests) or not _edits_code(checker, merged):
         return Recording()
-    from gitloop.gate.recognised import Recognition
+    from gitloop.gate.own_record import OwnRecord
 
     try:
-        return Recording(*Recognition(checker, merged, commits, returning).find(brings_tests=brings_tests))
+        return Recording(**OwnRecord(checker, merged, commits, returning).find(brings_tests=brings_tests)._asdict())
     except (LoopError, OSError) as error:
         progress.warn(f"{merged.change.name} may be a fix, but that could not be tried: {error}")
         return Recording()
@@ -128,9 +128,8 @@ def has_proof_that_ran(checker: Checker, recording: Recording, runs: Sequence[Ch
     return True
 
 
-def drop_proof(repo: Repo, recording: Recording) -> None:
-    """So that the next candidate of the change has none."""
-    memory.remember(repo, recording.key, replace(memory.recall(repo, recording.key) or memory.Look(), is_void=True))
+def drop_proof(repo: Repo, recording: Recording, base: str) -> None:
+    memory.forget_record(repo, recording.key, base)
 
 
 def is_objected_to(checker: Checker, check: Check, run: CheckRun, commit: str, replaced: Mapping[str, Entry]) -> bool:
@@ -139,13 +138,15 @@ def is_objected_to(checker: Checker, check: Check, run: CheckRun, commit: str, r
         return False
     repo, name = checker.repo, run.result.name
     tree = trees.with_entries(repo, commit, dict(replaced))
-    parents = repo.parents(commit)[:1]
-    without = repo.scratch_commit(tree, *parents, message="Merge branch 'candidate'\n")  # linters of messages skip that
+    # A check may read the history too, so that stays as it is but for the records' own commit.
+    shown = checker.parent.head_for(commit)
+    parents = [_without_records_commit(repo, parent, replaced) for parent in repo.parents(shown)]
+    without = repo.scratch_commit(tree, *parents, message=repo.message(shown))
     subject = "the same without the ledger's new records"
-    if run.failures and check.rerun:
-        tried = checker.rerun(without, name, check, subject, Selection(tests=tuple(run.failures)))
-    else:
-        tried = checker.run(without, name, check, subject, retry=False)
+    only = Selection(tests=tuple(run.failures))
+    if only.tests and check.rerun and checker.rerun(without, name, check, subject, only).failures:
+        return False
+    tried = checker.run(without, name, check, subject, retry=False)
     if tried.passed:
         memory.note_objection(repo, tree)
         progress.warn(
@@ -153,3 +154,9 @@ def is_objected_to(checker: Checker, check: Check, run: CheckRun, commit: str, r
             "They are tracked once it leaves that folder out"
         )
     return tried.passed
+
+
+def _without_records_commit(repo: Repo, commit: str, paths: Mapping[str, Entry]) -> str:
+    parent = repo.first_parent(commit)
+    changed = trees.changed_paths(repo, parent, commit) if parent else []
+    return parent if parent and changed and set(changed) <= paths.keys() else commit

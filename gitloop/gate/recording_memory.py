@@ -1,42 +1,60 @@
 """What recording has found out, and would find again. To lose it costs only time."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from gitloop import files
+from gitloop.checks.checker import Checker
+from gitloop.escapes.kept import Kept
+from gitloop.gate.change import Change
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy.config import CONFIG, Config
+from gitloop.records import digest
 from gitloop.source import file_kinds
 
-_MOST_LOOKS = 100
+if TYPE_CHECKING:
+    from gitloop.escapes.ledger.record import Escape
 
 
-class Look(msgspec.Struct):
-    """At whether a change fixes a bug."""
+class Tried(msgspec.Struct):
+    """What a change's tests showed on the target's code."""
 
-    base: str = ""  # the tree that its tests ran on
-    record: dict[str, Any] | None = None  # if they prove that it does
-    is_void: bool = False  # the check turned out not to run them
-
-
-def recall(repo: Repo, key: str) -> Look | None:
-    return _looks(repo).get(key)
+    base: str  # the tree that they ran on
+    record: dict[str, Any] | None = None  # if they prove that it fixes a bug
 
 
-def remember(repo: Repo, key: str, look: Look) -> None:
-    others = [(name, each) for name, each in _looks(repo).items() if name != key]
-    files.write_atomically(
-        repo.live / "ledger" / "looks", msgspec.json.encode(dict([*others, (key, look)][-_MOST_LOOKS:]))
-    )
+def key_of(change: Change, *inputs: object) -> str:
+    """With --no-cache, only the same call finds it again."""
+    return digest([*inputs, None if change.use_cache else change.id])
 
 
-def _looks(repo: Repo) -> dict[str, Look]:
-    with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(_read(repo, "looks"), type=dict[str, Look])
-    return {}
+def unless_tried(
+    checker: Checker, base: str, key: str, attempt: Callable[["Escape | None"], "Escape | None"]
+) -> "Escape | None":
+    """A batch builds a change several times, and `land` follows `check`. `attempt` gets the record of another base."""
+    from gitloop.escapes.ledger.record import Escape
+
+    kept = Kept(checker.repo, "tried", Tried)
+    earlier = kept.values.get(key)
+    record = None
+    with suppress(msgspec.ValidationError):
+        record = msgspec.convert(earlier.record, Escape | None) if earlier else None
+    if not earlier or earlier.base != checker.repo.tree(base):
+        try:
+            record = attempt(record)
+        finally:
+            checker.gate.checkout(base)  # a batch's next merge takes its attributes from there
+        kept.add(key, Tried(checker.repo.tree(base), msgspec.to_builtins(record)))
+    return record
+
+
+def forget_record(repo: Repo, key: str, base: str) -> None:
+    """So that the change's next candidate on this base has none."""
+    Kept(repo, "tried", Tried).add(key, Tried(repo.tree(base)))
 
 
 def nothing_waits(repo: Repo, state: tuple[str | None, str | None]) -> bool:

@@ -15,13 +15,12 @@ _SECTION = """
 Never commit to or merge into `{target}` yourself. If `GITLOOP_WORKER` is set, gitloop started you: follow
 your brief instead. If `git loop` is not installed, skip this section and work on a branch as usual.
 
-1. **Start:** `dir=$(git loop start NAME --intent 'what for') && cd "$dir"` makes a branch and a worktree. For a bug,
-   add `--fix`.
+1. **Start:** `dir=$(git loop start NAME --intent 'what for') && cd "$dir"` makes a branch and a worktree.
 2. **Check:** commit, then run `git loop check`. `git loop surface` lists other files where the change may belong.
 3. **Land:** `git loop land`. If it refuses, fix what it names and follow its `Next:` line. If it says `held`, stop and
    ask your owner: only a person runs `git loop approve` or `land --approve`.
-4. **Escape:** a fix says where its bug came from. `git loop escape suspects` ranks the commits, and
-   `git loop escape declare --of COMMIT --label LABEL` records it (`-h` lists the labels). Commit the record too.
+4. **Bugs:** give a fix a test that fails without it, and say in its commit's message that it is a fix. gitloop then
+   records the bug as it lands, and guards both.
 
 `git loop update` brings `{target}` into your task. If your commands time out, use `git loop land --detach`, and
 read the verdict in `git loop status`. Don't use `git stash`: all worktrees share one stash, so you may pop another

@@ -23,3 +23,7 @@ _MISSING = [
 
 def told_in(failure: str) -> set[str]:
     return {name for pattern in _MISSING for name in re.findall(rf"(?<!\w){pattern}", failure)}
+
+
+def defined_in(line: str) -> list[str]:
+    return re.findall(r"\b(?:def|function|func|fn) (\w+)", line)

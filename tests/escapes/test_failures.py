@@ -44,6 +44,8 @@ def test_failures_are_compared_without_their_numbers():
         ("bugfix 801; remove comments", True),
         ("fix: Add ATTACH to the keywords", True),
         ("Add a lock to fix the race", True),
+        ("style.py: fix crash", True),
+        ("Release the lock on an error (fixes #9)", True),
         ("Correct the fee", True),
         ("Stop the crash on an empty cart", True),
         ("Keep the last line\n\nFixes #12", True),

@@ -2,7 +2,7 @@
 
 import plans
 import pytest
-from harness import CONFIG, FAILED, LANDED
+from harness import CONFIG, FAILED, LANDED, ROLLED_BACK
 from ledgers import ESCAPES, PYTEST, WITH_PYTEST, WITH_QUICK_RUNNER, history, landed, noted
 from shops import BUGGY, FIX, PROOF, RIGHT, SHOP, TESTS, change, entries, stage_bug, tracked
 
@@ -249,6 +249,28 @@ def test_a_post_merge_check_that_objects_rolls_nothing_back(repo):
     stage_bug(repo, f'{WITH_QUICK_RUNNER}{NO_JSON}stage = "post-merge"\n', LINT)
     fix(repo)
     assert repo.land("fix").verdict == LANDED
+
+
+def test_a_post_merge_check_that_fails_for_the_change_itself_rolls_it_back(repo):
+    stage_bug(
+        repo, f'{WITH_QUICK_RUNNER}[checks.log]\nrun = "! git log --format=%s | grep WIP"\nstage = "post-merge"\n'
+    )
+    fix(repo, "fix: the fee, and a WIP")
+    assert repo.land("fix").verdict == ROLLED_BACK
+
+
+def test_a_check_of_messages_that_objects_to_the_records_commit_stops_nothing(repo):
+    signed = '[checks.log]\nrun = "! git log --no-merges --format=%s HEAD^..HEAD | grep -v SHOP-1"\n'
+    stage_bug(repo, WITH_QUICK_RUNNER + signed)
+    fix(repo, "SHOP-1 Fix the fee")
+    assert (repo.land("fix").verdict, tracked(repo), len(entries(repo))) == (LANDED, [], 1)
+
+
+def test_a_crash_in_a_name_that_the_fix_only_keeps_is_a_failure(repo):
+    stage_bug(repo, files={"names.py": "def name(user):\n    return user.strip()\n"})
+    proof = "import names\ndef test_number():\n    assert names.name(1) == ' 1'.strip()\n"
+    fix(repo, files={"names.py": "def name(user):\n    return str(user).strip()\n", "test_names.py": proof})
+    assert (repo.land("fix").verdict, len(tracked(repo))) == (LANDED, 1)
 
 
 def test_a_config_of_this_clones_own_keeps_records_out_of_the_repository(repo):

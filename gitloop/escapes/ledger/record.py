@@ -1,6 +1,8 @@
 """The ledger's formats: an escape, and a rule."""
 
 import re
+from collections.abc import Iterable
+from itertools import islice
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -8,11 +10,14 @@ from msgspec.structs import replace
 
 from gitloop.errors import listing
 from gitloop.policy.values import validate_patterns
+from gitloop.records import readable
 
 LONGEST_TEXT = 2048
 SHORTEST_REASON = 10
 MOST_PATHS = 300
 SUSPECT_LENGTH = 12
+_MOST_SUSPECTS = 3
+_MOST_TESTS = 20
 
 Declared = Literal["requirement", "surface", "scenario", "criteria", "verify", "review", "flagged", "out-of-model"]
 Label = Literal[Declared, "surface-excluded", "surface-unseen"]
@@ -92,6 +97,18 @@ class Escape(Struct, kw_only=True):
             raise ValueError(f"a record from a {self.source} needs `fix`")
         if self.waiver is not None and not self.waiver.strip():
             raise ValueError("a waiver needs a reason")
+
+    def with_proof(self, check: str, tests: Iterable[str], files: Iterable[str]) -> "Escape":
+        """`files` hold those tests. Those that it names already come first."""
+        earlier = self.tests if self.check == check else []
+        guarded = list(dict.fromkeys([*self.guarded, *map(readable, files)]))[:MOST_PATHS]
+        return replace(self, check=check, tests=list(dict.fromkeys([*earlier, *tests]))[:_MOST_TESTS], guarded=guarded)
+
+    def with_tested_origin(self, commit: str | None, subject: str | None) -> "Escape":
+        return replace(self, origin="escape", of=commit, of_subject=subject, origin_tested=True, suspects=[])
+
+    def with_suspects(self, ranked: Iterable[str]) -> "Escape":
+        return replace(self, suspects=[commit[:SUSPECT_LENGTH] for commit in islice(ranked, _MOST_SUSPECTS)])
 
     @property
     def is_exempt(self) -> bool:

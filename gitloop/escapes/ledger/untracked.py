@@ -54,7 +54,7 @@ def with_later_origins(repo: Repo, records: Iterable[Escape]) -> list[Escape]:
     is_wanted = any(record.origin == "unknown" for record in given)
     found = {each.id: each for each in (notes.read(repo) if is_wanted else ()) if each.origin_tested}
     return [
-        replace(record, origin="escape", of=later.of, of_subject=later.of_subject, origin_tested=True, suspects=[])
+        record.with_tested_origin(later.of, later.of_subject)
         if record.origin == "unknown" and (later := found.get(record.id))
         else record
         for record in given

@@ -12,7 +12,7 @@ from gitloop import progress
 from gitloop.errors import listing
 from gitloop.escapes.ledger import evidence, notes
 from gitloop.escapes.ledger.past import Past, commits_of
-from gitloop.escapes.ledger.record import SUSPECT_LENGTH, Escape
+from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin import inference
 from gitloop.escapes.origin.fix import between, blamed_by
 from gitloop.escapes.origin.suspects import ranked_clues
@@ -20,8 +20,6 @@ from gitloop.git import revert_message, trees
 from gitloop.git.repo import Repo
 from gitloop.receipts import history
 from gitloop.records import new_id, now
-
-_MOST_SUSPECTS = 3
 
 
 def propose(past: Past, known: dict[str, Escape], selection: list[str]) -> list[Escape]:
@@ -65,8 +63,7 @@ def infer(past: Past, known: list[Escape], selection: list[str], most: int) -> l
         progress.say(f"[{number}/{len(fixes)}] tracing {fix.commit[:7]} {fix.title[:60]}")
         base = trees.before(repo, fix.commit)
         _, ranked = ranked_clues(repo, between(repo, base, fix.commit, []))
-        suspects = [commit[:SUSPECT_LENGTH] for commit in islice(ranked, _MOST_SUSPECTS)]
-        record = _of_fix(repo, fix.commit, fix.title, source="inferred", origin="unknown", suspects=suspects)
+        record = _of_fix(repo, fix.commit, fix.title, source="inferred", origin="unknown").with_suspects(ranked)
         found.append(evidence.assess(repo, record, None, base, fix.commit))
     return found
 

@@ -11,10 +11,11 @@ from gitloop.checks import known_failures
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
-from gitloop.escapes.ledger import past
+from gitloop.escapes.ledger import evidence, past
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.proofs import failures
 from gitloop.escapes.proofs.failures import NewNames, without_numbers
+from gitloop.escapes.proofs.observing import WHOLE_CHECK, CaseResult, Observed
 from gitloop.git import trees
 from gitloop.git.trees import Entry
 from gitloop.policy import commands
@@ -22,11 +23,10 @@ from gitloop.policy.config import Check
 from gitloop.policy.values import matcher, seconds
 from gitloop.source import altered, file_kinds
 from gitloop.source.ids import TestId
-from gitloop.toolchains import missing_names, names_passing_tests, runner_of
+from gitloop.toolchains import missing_names, runner_of
 from gitloop.toolchains.runners.base import Runner
 from gitloop.toolchains.runners.outputs import count_skipped
 
-_WHOLE = TestId("")  # stands for a test, if the check names none
 _MOST_WRITTEN = 3
 _MOST_NAMED = 50
 _SLOWER = 4  # times as long as it should take, before a run is stopped
@@ -114,7 +114,7 @@ class FixTests:
     def written(self) -> list[str]:
         """A few of them, for a record: each with one of its cases, as the runner writes it."""
         by_function = {written.partition("[")[0]: written for written in reversed(self.every_written.values())}
-        return sorted(by_function.values())[:_MOST_WRITTEN]
+        return list(map(evidence.brief, sorted(by_function.values())[:_MOST_WRITTEN]))
 
     @property
     def every_written(self) -> dict[TestId, str]:
@@ -156,14 +156,14 @@ class FixTests:
         self.keep_only(passing, "could not run" if self._with_fix().has_no_verdict else "fails even with the fix")
 
     def _while_running(self, run: CheckRun, new_names: NewNames) -> dict[TestId, str]:
-        """Each with its message."""
+        """The tests that failed while running, each with its message."""
         if run.has_no_verdict or run.not_found:
             raise NoFailingTest("could not run on the old code, which shows nothing")
         if run.passed:
             raise NoFailingTest("passes on the old code with the fix's tests, so it would not catch the bug")
         failed = {test: run.failures.get(test, "") for test in run.asserted}
         if not self._runner and run.is_plain_exit:
-            failed = {_WHOLE: run.result.tail}
+            failed = {WHOLE_CHECK: run.result.tail}
         excused = known_failures.listed(self._check)
         found = {test: text for test, text in failed.items() if test not in excused and not new_names.explain(text)}
         if not found:
@@ -194,7 +194,7 @@ class FixTests:
         """A known failure that doesn't run must not be taken for one that passes."""
         check = checker.config.checks[self.name]
         runner = self._runner or runner_of(check)
-        names = [runner.names_in(test)[-1] for test in self._failures if test != _WHOLE] or self._edited_names
+        names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK] or self._edited_names
         variables = runner.narrowing(names) if 0 < len(names) <= _MOST_NAMED else {}
         if not variables or not variables.keys().isdisjoint([*check.variables, *check.env]):
             return checker
@@ -261,17 +261,15 @@ class FixTests:
     def _shown(self, test: TestId, run: CheckRun) -> Shows:
         if run.has_no_verdict or (run.failed and not run.is_plain_exit and not run.failures):  # as after a timeout
             return Shows.UNCLEAR
-        if test == _WHOLE:
-            return Shows.PASS if run.passed else self._kind_of_failure(test, run.result.tail, Shows.UNCLEAR)
-        run, runner = failures.named(self._check, run)
-        if test in run.asserted:
-            return self._kind_of_failure(test, run.failures.get(test, ""), Shows.FAILURE)
-        if test in run.passed_tests:
-            return Shows.PASS
-        has_load_error = run.failures.keys() - set(run.asserted)
-        if names_passing_tests(self._check) or has_load_error or not run.result.tests:
-            return Shows.ABSENT if runner else Shows.UNCLEAR
-        return Shows.PASS if not run.passed_tests and self._has_run_all_tests(run) else Shows.UNCLEAR
+        observed = Observed.of_run(self._check, run)
+        match observed.of(test):
+            case CaseResult.FAILED:
+                otherwise = Shows.UNCLEAR if test == WHOLE_CHECK else Shows.FAILURE  # it may be any other test's
+                return self._kind_of_failure(test, observed.failure(test), otherwise)
+            case CaseResult.PASSED:
+                is_sure = test in (WHOLE_CHECK, *observed.run.passed_tests) or self._has_run_all_tests(observed.run)
+                return Shows.PASS if is_sure else Shows.UNCLEAR
+        return Shows.ABSENT if observed.names_tests else Shows.UNCLEAR
 
     def _kind_of_failure(self, test: TestId, message: str, otherwise: Shows) -> Shows:
         before_fix = self._failures[test]

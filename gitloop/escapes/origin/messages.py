@@ -11,16 +11,17 @@ _REPAIR = re.compile(
 )
 _REPAIR_IN_BODY = re.compile(r"^(this )?(fix(es|ed)?|bugfix)\b|\bregression (from|since|introduced)\b", re.I | re.M)
 _OTHER_KIND = re.compile(
-    r"^\W*((docs?|chore|ci|build|style|tests?|feat(ure)?|refactor|perf|deps)\b[^ ]*(:|\])"
+    r"^\W*((docs?|chore|ci|build|style|tests?|feat(ure)?|refactor|perf|deps)(\([^)]*\))?!?(:|\])"
     r"|(Fix(es)? #\d+:? |(?!(bug|hot)?fix)[\w./-]+: )?"
-    r"(Add|Allow|Bump|Convert|Deprecate|Drop|Enable|Enhance|Implement|Improve|Introduce|New|Refactor|Release|Revert|Support)"
+    r"(Add|Allow|Bump|Convert|Deprecate|Drop|Enable|Enhance|Implement|Improve|Introduce|New|Refactor|Revert|Support)"
     r"(s|d|ed|ing)? (?!(a |the )?(missing|fix)\b|.*\b(to fix|fixing) [a-z])"
-    r"|Merge (remote-tracking )?branch )",
+    r"|Release v?\d|Merge (remote-tracking )?branch )",
     re.IGNORECASE,
 )
 _LINTERS = "|".join(linter for toolchain in TOOLCHAINS for linter in toolchain.linters)
 _TIDYING = re.compile(
-    rf"\b(typos?|spelling|lint(ing|er)?|{_LINTERS}|formatting|whitespace|docstrings?|documentation|pre-commit)\b"
+    rf"\b(typos?|spelling|lint(ing|er)?|{_LINTERS}|docstrings?|documentation|pre-commit)\b"
+    r"|\b(formatting|whitespace)\W*$"
     r"|\b(autofix|automated fixes)\b",
     re.IGNORECASE,
 )

@@ -10,11 +10,12 @@ from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked
+from gitloop.escapes.proofs import failures
 from gitloop.policy.config import Check, Config
 from gitloop.policy.values import matcher
 from gitloop.source import file_kinds
 from gitloop.source.ids import TestId
-from gitloop.toolchains import names_passing_tests
+from gitloop.toolchains import names_passing_tests, runner_of
 
 
 class Outcome(Enum):
@@ -62,13 +63,25 @@ def require_verdict(run: CheckRun) -> None:
         raise Blocked("check-error", f'"{run.result.name}" could not run: {run.result.reason}', "git loop doctor")
 
 
+def checks_for(config: Config, paths: list[str]) -> list[str]:
+    """Those that run the tests among a fix's files, the most useful first. If the config tells of none, any may."""
+    checks = config.checks
+    listing = [name for name, check in checks.items() if any(map(matcher(check.tests), paths))]
+    testing = [name for name, check in checks.items() if check.tests or check.names_its_tests or runner_of(check).name]
+    unlisted = [name for name in testing or config.staged("land", "commit") if not checks[name].tests]
+    found = listing or (unlisted if any(map(file_kinds.is_test, paths)) else [])
+    # The same tests under another interpreter, or with coverage, would show nothing new.
+    distinct: dict[object, str] = {}
+    for name in sorted(found, key=lambda name: (checks[name].stage == "post-merge", not checks[name].rerun)):
+        distinct.setdefault((runner_of(checks[name]).name or name, checks[name].folder, *checks[name].tests), name)
+    return list(distinct.values())
+
+
 def check_for(config: Config, paths: list[str], named: str | None) -> str | None:
-    """The check that runs the tests among a fix's files."""
+    """The one that a record names, or else the first of those."""
     if named:
         return named if named in config.checks else None
-    by_pattern = (name for name, check in config.checks.items() if any(map(matcher(check.tests), paths)))
-    fallback = config.staged("land", "commit") if any(map(file_kinds.is_test, paths)) else {}
-    return next(by_pattern, None) or next(iter(fallback), None)
+    return next(iter(checks_for(config, paths)), None)
 
 
 def judge(checker: Checker, name: str, versions: Versions, test_files: Iterable[str]) -> Verdict:
@@ -85,7 +98,7 @@ def judge(checker: Checker, name: str, versions: Versions, test_files: Iterable[
     if with_bug.passed and not with_bug.excused_tests:
         return Verdict(Outcome.MISSED, with_bug)
     with_fix = versions.passed or checker.run(versions.fixed, name, check, "the fix", reuse=True)
-    return compare(check, with_bug, with_fix)
+    return compare(check, failures.named(check, with_bug).run, failures.named(check, with_fix).run)
 
 
 def until_caught(checker: Checker, name: str, choices: Iterable[Versions], test_files: list[str]) -> list[Verdict]:
@@ -123,7 +136,7 @@ def compare(check: Check, with_bug: CheckRun, with_fix: CheckRun) -> Verdict:
         return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.FAILS_WITH_FIX)
     if with_bug.not_found:
         return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.CANNOT_START)
-    if check.names_its_tests:
+    if check.names_its_tests or with_bug.failures:
         return Verdict(Outcome.UNKNOWN, with_bug, doubt=Doubt.NO_TEST_RAN)
     return Verdict(Outcome.CAUGHT, with_bug)
 

@@ -1,6 +1,7 @@
 """Which of a run's tests failed while running: by a wrong value or a crash, and not for a name that isn't there yet."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
@@ -47,20 +48,22 @@ class NewNames:
     """The names that a change gives the code, and that its tests use."""
 
     def __init__(self, repo: Repo, code: Iterable[FileDiff], tests: Iterable[FileDiff]) -> None:
-        written: set[str] = set()
+        used = _words(line for file in tests for line in code_lines.lines_of(repo, file.path, file.after))
+        self._names: set[str] = set()
         for file in code:
             before, after = (code_lines.lines_of(repo, file.path, entry) for entry in (file.before, file.after))
-            written.update(_words(set(after) - set(before)), _words([file.path] if file.added else []))
-        used = _words(line for file in tests for line in code_lines.lines_of(repo, file.path, file.after))
-        self._names = written & used
+            # A word that an edited line only keeps is not new, unless the line gives a function other parameters.
+            gained = _words([*after, *([file.path] if file.added else [])]) - _words(before)
+            self._names |= gained.keys() & used.keys()
+            self._names.update(name for line in set(after) - set(before) for name in missing_names.defined_in(line))
 
     def explain(self, failure: str) -> bool:
         """Whether a test's failure on the code before the change only says that one of them is missing."""
         return not self._names.isdisjoint(missing_names.told_in(failure))
 
 
-def _words(lines: Iterable[str]) -> set[str]:
-    return {word for line in lines for word in file_kinds.words(line)}
+def _words(lines: Iterable[str]) -> Counter[str]:
+    return Counter(word for line in lines for word in file_kinds.words(line))
 
 
 def without_numbers(failure: str) -> str:

@@ -8,7 +8,7 @@ from gitloop.checks.result import CheckRun
 from gitloop.escapes.proofs import reading_text
 from gitloop.escapes.proofs.catching import Versions
 from gitloop.escapes.proofs.failures import NewNames
-from gitloop.escapes.proofs.observing import WHOLE_CHECK, Observed, Observer, Shown, with_files
+from gitloop.escapes.proofs.observing import WHOLE_CHECK, CaseResult, Observed, Observer, with_files
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry
@@ -50,19 +50,19 @@ def prove(checker: Checker, name: str, versions: Versions, before: Versions, nam
     with_bug = observer.run(versions.broken, versions.subject)
     tests = _failing_while_running(with_bug, names)
     with_fix = observer.run(versions.fixed, "the fix", tests)
-    tests = _those(Shown.PASSED, with_fix, tests, Fault.FAILS_WITH_FIX)
+    tests = _those(CaseResult.PASSED, with_fix, tests, Fault.FAILS_WITH_FIX)
     earlier = observer.run(before.broken, f"{versions.subject}, without the new tests", tests)
-    if all(earlier.of(test) is Shown.FAILED for test in tests):
+    if all(earlier.of(test) is CaseResult.FAILED for test in tests):
         raise Unproven(Fault.NOT_ITS_FAILURE, None, tests)
-    tests = [test for test in tests if earlier.of(test) is not Shown.FAILED]
+    tests = [test for test in tests if earlier.of(test) is not CaseResult.FAILED]
     for _ in range(RUNS_WITH_BUG - 1):
         again = observer.run(versions.broken, f"{versions.subject}, again", tests)
-        tests = _those(Shown.FAILED, again, tests, Fault.VARIES)
+        tests = _those(CaseResult.FAILED, again, tests, Fault.VARIES)
     for _ in range(RUNS_WITH_FIX - 1):
-        tests = _those(Shown.PASSED, observer.run(versions.fixed, "the fix, again", tests), tests, Fault.VARIES)
+        tests = _those(CaseResult.PASSED, observer.run(versions.fixed, "the fix, again", tests), tests, Fault.VARIES)
     if with_names := _with_new_names(checker.repo, versions, before.fixed):
         named = observer.run(with_names, f"{versions.subject}, but with the names that it added", tests)
-        if all(named.of(test) is Shown.PASSED for test in tests):
+        if all(named.of(test) is CaseResult.PASSED for test in tests):
             raise Unproven(Fault.MISSING_NAME, None, tests)
     if reading := reading_text.find(checker, name, versions, tests, before.fixed):
         raise Unproven(Fault.READS_TEXT, None, reading)
@@ -74,7 +74,7 @@ def _failing_while_running(with_bug: Observed, names: NewNames) -> list[TestId]:
     if run.passed:
         raise Unproven(Fault.PASSES)
     failing = list(dict.fromkeys(run.asserted)) if with_bug.names_tests else [WHOLE_CHECK]
-    failing = [test for test in failing if with_bug.of(test) is Shown.FAILED]
+    failing = [test for test in failing if with_bug.of(test) is CaseResult.FAILED]
     if not failing:
         raise Unproven(Fault.CANNOT_LOAD, run, list(run.failures))
     tests = [test for test in failing if not names.explain(with_bug.failure(test))]
@@ -97,7 +97,7 @@ def _with_new_names(repo: Repo, versions: Versions, without_tests: str) -> str |
     return with_files(repo, versions.broken, files) if files else None
 
 
-def _those(wanted: Shown, observed: Observed, tests: list[TestId], otherwise: Fault) -> list[TestId]:
+def _those(wanted: CaseResult, observed: Observed, tests: list[TestId], otherwise: Fault) -> list[TestId]:
     found = [test for test in tests if observed.of(test) is wanted]
     if not found:
         raise Unproven(otherwise, observed.run, tests)

@@ -18,7 +18,7 @@ from gitloop.toolchains import names_passing_tests
 WHOLE_CHECK = TestId("")  # stands for a test, if the check names none
 
 
-class Shown(Enum):
+class CaseResult(Enum):
     PASSED = auto()
     FAILED = auto()  # while running
     NOT_RUN = auto()  # it was skipped, is not there, or could not load
@@ -29,18 +29,30 @@ class Observed(NamedTuple):
     run: CheckRun
     names_tests: bool
 
-    def of(self, test: TestId) -> Shown:
+    @classmethod
+    def of_run(cls, check: Check, run: CheckRun) -> "Observed":
+        named = failures.named(check, run)
+        return cls(check, named.run, named.runner is not None)
+
+    def of(self, test: TestId) -> CaseResult:
         run = self.run
         if test == WHOLE_CHECK:
-            return Shown.PASSED if run.passed else Shown.FAILED if run.failed and not run.not_found else Shown.NOT_RUN
+            return (
+                CaseResult.PASSED
+                if run.passed
+                else CaseResult.FAILED
+                if run.failed and not run.not_found
+                else CaseResult.NOT_RUN
+            )
         if test in run.asserted:
-            return Shown.FAILED
+            return CaseResult.FAILED
         if test in run.passed_tests:
-            return Shown.PASSED
+            return CaseResult.PASSED
         # Some runners name only the tests that fail.
-        has_run = bool(run.result.tests) and set(run.failures) <= set(run.asserted) and (run.passed or run.asserted)
-        is_unnamed = not names_passing_tests(self.check) and test not in (*run.skipped_tests, *run.excused_tests)
-        return Shown.PASSED if has_run and is_unnamed else Shown.NOT_RUN
+        has_run = bool(run.result.tests) and set(run.failures) <= set(run.asserted)
+        names_passes = names_passing_tests(self.check) or run.passed_tests
+        is_unnamed = not names_passes and test not in (*run.skipped_tests, *run.excused_tests)
+        return CaseResult.PASSED if has_run and is_unnamed else CaseResult.NOT_RUN
 
     def failure(self, test: TestId) -> str:
         return self.run.result.tail if test == WHOLE_CHECK else self.run.failures.get(test, "")
@@ -57,8 +69,7 @@ class Observer(NamedTuple):
         run = self.checker.afresh(commit, self.name, subject, only)
         if not run.setup_failed:
             catching.require_verdict(run)
-        named = failures.named(check, run)
-        return Observed(check, named.run, named.runner is not None)
+        return Observed.of_run(check, run)
 
 
 def with_files(repo: Repo, commit: str, files: dict[str, Entry]) -> str:

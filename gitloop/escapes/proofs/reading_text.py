@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gitloop.checks.checker import Checker
 from gitloop.escapes.proofs.catching import Versions
-from gitloop.escapes.proofs.observing import WHOLE_CHECK, Observer, Shown, with_files
+from gitloop.escapes.proofs.observing import WHOLE_CHECK, CaseResult, Observer, with_files
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry
@@ -31,10 +31,10 @@ def find(checker: Checker, name: str, versions: Versions, tests: Sequence[TestId
             continue
         tried.append((fixed, broken))
         with_bug = observer.run(with_files(repo, versions.broken, broken), "the bug, with the fix's text", tests)
-        if passing := [test for test in tests if with_bug.of(test) is Shown.PASSED]:
+        if passing := [test for test in tests if with_bug.of(test) is CaseResult.PASSED]:
             return passing
         with_fix = observer.run(with_files(repo, versions.fixed, fixed), "the fix, with the bug's text", tests)
-        failing = [test for test in tests if with_fix.of(test) is not Shown.PASSED]
+        failing = [test for test in tests if with_fix.of(test) is not CaseResult.PASSED]
         if not failing:
             return []
         if _still_works(observer, with_files(repo, without_them, fixed), with_fix.names_tests):
@@ -46,7 +46,9 @@ def _still_works(observer: Observer, commit: str, names_tests: bool) -> bool:
     """Tests that all pass are enough, though the check may want more, such as coverage."""
     observed = observer.run(commit, "the fix, with the bug's text and the earlier tests")
     run = observed.run
-    return observed.of(WHOLE_CHECK) is Shown.PASSED or (names_tests and bool(run.passed_tests) and not run.failures)
+    return observed.of(WHOLE_CHECK) is CaseResult.PASSED or (
+        names_tests and bool(run.passed_tests) and not run.failures
+    )
 
 
 def _rewritten(repo: Repo, versions: Versions, rewrite: Callable[[str, Pair], Pair]) -> tuple[Files, Files]:

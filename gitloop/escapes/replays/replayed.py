@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gitloop.escapes.replays.kept import Kept
+from gitloop.escapes.kept import Kept
 from gitloop.git.repo import Repo
 from gitloop.records import digest
 

@@ -14,10 +14,10 @@ from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
+from gitloop.escapes.kept import Kept
 from gitloop.escapes.proofs import catching, edits
 from gitloop.escapes.proofs.edits import Edit
 from gitloop.escapes.replays import trial_runs
-from gitloop.escapes.replays.kept import Kept
 from gitloop.escapes.replays.trial_runs import TrialRun
 from gitloop.git import trees
 from gitloop.policy.config import ALL_STAGES

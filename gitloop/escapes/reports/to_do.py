@@ -46,6 +46,7 @@ class OpenFix(Struct):
     paths: list[str]
     why: str
     next: str
+    had_proof: bool = False  # which no longer holds
 
 
 class FixedFile(Struct):
@@ -72,12 +73,11 @@ def unguarded(fixes: Iterable[KnownFix]) -> list[OpenFix]:
 
 
 def _open(fix: KnownFix, why: str, next: str) -> OpenFix:
-    return OpenFix(fix.commit, fix.record, fix.summary, fix.at, fix.paths, why, next)
+    return OpenFix(fix.commit, fix.record, fix.summary, fix.at, fix.paths, why, next, bool(fix.lost))
 
 
 def _replay(fix: KnownFix) -> str:
-    named = [fix.record] if fix.record else ["--infer", (fix.commit or "")[:12]]
-    return command("git", "loop", "escape", "replay", *named)
+    return command("git", "loop", "escape", "replay", fix.record or (fix.commit or "")[:12])
 
 
 def clusters(fixes: list[KnownFix], exists: Callable[[str], bool]) -> list[FixedFile]:

@@ -72,10 +72,11 @@ _BY_RESULT = """If your sandbox keeps `git loop` from writing, add to that JSON 
 _ORIGIN = """ For the bug's origin:
 "origin": {"of": "COMMIT", "label": "LABEL", "promote": "CHECK", "lesson": "TEXT"}, or
 {"pre_existing": "REASON"}, or {"external": "REASON"}."""
-_DECLARE = f"""This task fixes a bug, and can't land until it says where the bug came from. Once the fix is written:
+_DECLARE = f"""This task fixes a bug. Give it a test that fails without the fix, and gitloop records the bug.
+If there can be no such test, it can't land until it says where the bug came from:
 - `git loop escape suspects` ranks the commits that may have brought it in.
 - `git loop escape declare --of COMMIT` records it; or `--pre-existing REASON`, or `--external REASON`.
-- A test that fails without the fix is its proof. If there can be none, add `--lesson TEXT`.
+- `--lesson TEXT` tells later workers what to watch for.
 - `--label LABEL` is optional: {LABEL_HELP}.
 - For surface, then run `git loop escape learn`."""
 _TEST_FOR = """Commit {fix} fixed a bug (`git show {fix}`).

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from gitloop import files
 from gitloop.checks.checker import Checker
+from gitloop.escapes.kept import Kept
 from gitloop.escapes.ledger import notes, untracked
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
@@ -20,11 +20,11 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
     repo = checker.repo
     end = time.monotonic() + seconds
     past = Past(repo, target, tip)
-    memory = repo.live / "ledger" / "searched"
-    searched = memory.read_text().split() if memory.is_file() else []
+    searched = Kept(repo, "searched", bool)
     for record in untracked.with_later_origins(repo, records):
         name = record.check or ""
-        is_wanted = record.origin == "unknown" and name in checker.config.checks and record.id not in searched
+        is_done = checker.use_cache and record.id in searched.values
+        is_wanted = record.origin == "unknown" and name in checker.config.checks and not is_done
         fix = past.span(record) if is_wanted else None
         left = end - time.monotonic()
         if not fix or not repo.is_commit(fix.old) or left <= 0:
@@ -37,6 +37,5 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
             if found.of:
                 notes.write(repo, [found])
                 yield found
-        if not budget.has_run_out:
-            searched.append(record.id)
-            files.write_atomically(memory, "\n".join(searched).encode())
+            elif not budget.has_run_out:
+                searched.add(record.id, True)

@@ -1,4 +1,4 @@
-"""What `replay` and `probe` keep in the git folder, so that a second call carries on."""
+"""Results of runs that are kept in the git folder, so that the next command needn't make them again."""
 
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -16,7 +16,7 @@ class Kept(Generic[T]):
     """The latest values, by key. To lose them only costs runs."""
 
     def __init__(self, repo: Repo, name: str, kind: type[T]) -> None:
-        self._path = repo.live / "replay" / f"{name}.json"
+        self._path = repo.live / "ledger" / f"{name}.json"
         self._kind = kind
         self.values = self._read()
 
