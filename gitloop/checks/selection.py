@@ -56,11 +56,13 @@ def command(check: Check, selection: Selection, root: Path) -> list[str] | None:
     folder = root / check.folder
     if selection.mode is Mode.LIST:
         return _with_arguments(check, runner.listing_arguments)
+    files = [os.path.relpath(root / name, folder) for name in selection.files if (root / name).is_file()]
+    if selection.tests and runner.ids_lack_files:
+        return _with_arguments(check, _as_operands(files))
     if selection.tests:
         choose = runner.all_cases if selection.mode is Mode.ALL_CASES else runner.arguments
         arguments = [word for test in _without_nul(selection) for word in choose(test, folder)]
         return _with_arguments(check, _as_operands(arguments)) if arguments else None
-    files = [os.path.relpath(root / name, folder) for name in selection.files if (root / name).is_file()]
     return _with_arguments(check, _as_operands(runner.file_arguments(files))) if files else None
 
 

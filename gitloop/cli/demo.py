@@ -141,6 +141,7 @@ class _Tour:
         self.edit("coffee", "Charge for coffee", '"coffee": 0', '"coffee": 2', "shop.py")
         self.loop("land", "coffee")
 
+        self._fix()
         self._escape()
 
         self.tell(
@@ -154,13 +155,27 @@ class _Tour:
         self.loop("log")
         self.loop("show", "main")
 
+    def _fix(self) -> None:
+        self.tell("No test buys the same thing twice, so this bug gets past the checks.")
+        self.loop("start", "tidy-total")
+        self.edit("tidy-total", "Tidy the total", "in items", "in set(items)", "cart.py")
+        self.loop("land", "tidy-total")
+
+        self.tell("Someone fixes it, with a test. gitloop notices, finds where it came from, and guards the fix.")
+        self.loop("start", "fix-total")
+        test = _TEST.format(module="cart", body='self.assertEqual(cart.total(["tea", "tea"]), 6)')
+        cart = (self.task("fix-total") / "cart.py").read_text().replace("set(items)", "items")
+        written = {"cart.py": cart, "test_twice.py": test.replace("def test(", "def test_two_teas(")}
+        self.commit(self.task("fix-total"), "Fix the total of two teas", written)
+        self.loop("land", "fix-total")
+
     def _escape(self) -> None:
         self.tell("No check knows that the web page has a copy of the delivery fee, so this bug escapes.")
         self.loop("start", "raise-fee", "--intent", "Raise the delivery fee")
         self.edit("raise-fee", "Raise the fee", "DELIVERY_FEE = 2", "DELIVERY_FEE = 3", "shop.py")
         self.loop("land", "raise-fee")
 
-        self.tell("Its fix must say where it came from. gitloop finds the landing, and drafts a rule.")
+        self.tell("Its fix has no test, so it must say where it came from. gitloop finds that, and drafts a rule.")
         self.loop("start", "fix-fee", "--fix", "--intent", "Show the right delivery fee")
         self.edit("fix-fee", "Show the right fee", "DELIVERY_FEE = 2", "DELIVERY_FEE = 3", "page.js")
         self.loop("land", "fix-fee", expect=1)

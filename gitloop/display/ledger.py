@@ -25,6 +25,7 @@ _MEANINGS = LABELS | {
     "proven": "a rule or a check now catches it",
     "lesson": "later workers are told of it",
     "waived": "it landed without its proof",
+    "unguarded": "it landed without a test that fails without it",
     "history": "from history or a rollback; no proof yet",
     "unproven": "its proof is missing or broken",
     "untried": "no landing here has tried its proof as it is now",

@@ -169,9 +169,11 @@ def recorded(fix: Recorded, *, has_landed: bool = True) -> str:
     record = fix.record
     if not record.get("check"):
         noted = "Noted" if has_landed else "It would be noted"
-        return f"{noted} as an unguarded fix: it brings no test that fails without it."
+        return f"{noted} as an unguarded fix: no test of it was seen to run on the old code and fail."
     origin = f"of {record['of'][:7]} ({record['of_subject']})" if record.get("of") else "of unknown origin"
-    names = [TestId(test).last_part for test in record.get("tests", ())] or [f'check "{record["check"]}"']
+    names = [TestId(test.partition("[")[0]).last_part for test in record.get("tests", ())] or [
+        f'check "{record["check"]}"'
+    ]
     verb = "guards" if len(names) == 1 else "guard"
     if record.get("fix"):  # it landed earlier
         return f"{listing(names)} {verb if has_landed else 'would guard'} the fix {record['fix'][:7]}."

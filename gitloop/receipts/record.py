@@ -203,7 +203,7 @@ class Fire(Struct):
 
 class Proof(Struct):
     escape: str
-    state: str  # "proven", "unproven", "waived", "lesson", "history", "exempt" or "untried"
+    state: str  # "proven", "unproven", "waived", "lesson", "unguarded", "history", "exempt" or "untried"
     reason: str = ""
     origin_tested: bool = False
     rule: str | msgspec.UnsetType = msgspec.UNSET  # that proves it. Unset, it adds nothing to what 0.2.0 has signed

@@ -46,7 +46,7 @@ def _how_it_tests(tree: Tree, check: Check) -> str:
 def _only_reads(tree: Tree, command: Command, name: str = "") -> bool:
     started = reach.Reach(tree, command)
     kinds = started.kinds & CHECKS
-    if not kinds <= _WITHOUT_TESTS:
+    if not kinds <= _WITHOUT_TESTS | ({Kind.BUILD} if kinds & _READING else set()):  # as `tsc` beside a linter
         return False
     # A script that gitloop can't read is what its name says. "check" and "verify" say nothing.
     words = re.findall(r"[a-z]+", f"{name} {commands.text(command) if kinds else ''}".lower())

@@ -58,7 +58,7 @@ def test_the_route_to_a_pull_request(repo, clone):
 
 def test_from_a_fix_to_a_rule(repo):
     bad = missed_copy(repo)[0]
-    start, declare, *rest = (line.partition("#")[0] for line in blocks("docs/escapes.md")[0].splitlines())
+    start, declare, *rest = (line.partition("#")[0] for line in blocks("docs/escapes.md")[-1].splitlines())
     fix = "git checkout loop/fix client.js"
     # Away from a terminal it doesn't ask, but prints the command with its guesses.
     accept = f'eval "$({declare} 2>&1 | sed -n "s/^  Next: //p")"'

@@ -60,6 +60,8 @@ NEW_VALUE = {"shop.py": BUGGY.replace("// 10", "// 5"), "test_shop.py": NEW_TAX}
     [
         pytest.param([(NEW_NAME, "Fix the lack of a discount")], id="a name that doesn't exist yet"),
         pytest.param([(NEW_VALUE, "Raise the tax")], id="new behaviour"),
+        pytest.param([(FIX, "feat!: deliver free at fifty, as at first")], id="a change back that is meant"),
+        pytest.param([({"shop.py": FEATURE}, "feat: discounts"), (NEW_VALUE, "fix review comments")], id="a review"),
         pytest.param([(NEW_VALUE, "Add the new tax (fixes #12)")], id="a request"),
         pytest.param(
             [(NEW_VALUE | {"shop.py": BUGGY.replace("// 10", "// 0")}, "Raise the tax"), (NEW_VALUE, "Fix a crash")],
@@ -271,6 +273,50 @@ def test_a_crash_in_a_name_that_the_fix_only_keeps_is_a_failure(repo):
     proof = "import names\ndef test_number():\n    assert names.name(1) == ' 1'.strip()\n"
     fix(repo, files={"names.py": "def name(user):\n    return str(user).strip()\n", "test_names.py": proof})
     assert (repo.land("fix").verdict, len(tracked(repo))) == (LANDED, 1)
+
+
+def test_a_test_file_may_import_a_name_that_the_fix_adds(repo):
+    bug = stage_bug(repo, WITH_PYTEST)
+    proof = "from shop import LIMIT, fee\ndef test_limit():\n    assert fee(LIMIT) == 0\n"
+    fix(repo, files={"shop.py": "LIMIT = 50\n" + SHOP.format(">= LIMIT"), "test_limit.py": proof})
+    assert (repo.land("fix").verdict, [each["of"] for each in tracked(repo)]) == (LANDED, [bug.origin])
+    repo.branch("tidy", {"test_limit.py": None})
+    assert repo.land("tidy").verdict == PROOF_LOST
+
+
+def test_a_commit_that_only_gave_the_test_its_names_is_no_origin(repo):
+    stage_bug(repo)
+    repo.commit({"shop.py": BUGGY.replace("total", "amount")}, "Rename a parameter")
+    proof = PROOF.replace("fee(50)", "fee(amount=50)")
+    fix(repo, files={"shop.py": RIGHT.replace("total", "amount"), "test_shop.py": proof})
+    assert (repo.land("fix").verdict, tracked(repo)[0]["origin"]) == (LANDED, "unknown")
+
+
+def test_two_fixes_in_one_change_do_not_share_an_origin(repo):
+    stage_bug(repo)
+    repo.commit({"shop.py": BUGGY.replace("// 10", "// 11")})
+    tax = {"shop.py": RIGHT, "test_shop.py": f"{PROOF}def test_tax():\n    assert shop.tax(100) == 10\n"}
+    change(repo, "two", (FIX | {"shop.py": RIGHT.replace("// 10", "// 11")}, "Fix the fee"), (tax, "Fix the tax"))
+    assert repo.land("two").verdict == LANDED
+    (record,) = tracked(repo)
+    assert (record["origin"], record["summary"], len(record["tests"])) == ("unknown", "Fix the fee; Fix the tax", 2)
+
+
+def test_node_runs_only_the_file_of_the_fixs_test(empty, needs):
+    needs("npm")
+    test = "const t = require('node:test'), a = require('assert'), shop = require('../shop');\n"
+    other = f"{test}require('fs').appendFileSync(process.env.HOME + '/other', 'x'); t('other', () => {{}});\n"
+    shop = "exports.fee = (total) => (total >= 50 ? 0 : 5);\n"
+    empty.commit({"package.json": '{"scripts": {"test": "node --test"}}', "shop.js": shop, "test/other.test.js": other})
+    empty.env |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+    assert empty.loop("init", "--no-verify").status == 0
+    empty.commit({})
+    origin = empty.commit({"shop.js": shop.replace(">=", ">")})
+    fix(empty, files={"shop.js": shop, "test/fee.test.js": f"{test}t('is free', () => a.equal(shop.fee(50), 0));\n"})
+    ran = empty.land("fix")
+    assert (ran.verdict, [each["of"] for each in tracked(empty)]) == (LANDED, [origin])
+    whole_runs = [line for line in ran.err.splitlines() if line.startswith("unit on ") and line.endswith(" ...")]
+    assert len(empty.sh("cat ~/other").out) == len(whole_runs)
 
 
 def test_a_config_of_this_clones_own_keeps_records_out_of_the_repository(repo):

@@ -15,6 +15,7 @@ from gitloop.toolchains import testing
         (Check("pytest --cov=shop tests slow_tests"), True),
         (Check("pytest --cov=shop tests", variables={"TZ": "UTC"}), True),
         (Check("ruff check ."), False),
+        (Check("tsc -p tsconfig.json && eslint ."), False),
     ],
 )
 def test_the_same_tests_under_coverage_are_not_run_again(repo, other, is_run):

@@ -21,7 +21,7 @@ from gitloop.git.trees import Entry
 from gitloop.policy import commands
 from gitloop.policy.config import Check
 from gitloop.policy.values import matcher, seconds
-from gitloop.source import altered, file_kinds
+from gitloop.source import altered, code_lines, file_kinds
 from gitloop.source.ids import TestId
 from gitloop.toolchains import missing_names, runner_of
 from gitloop.toolchains.runners.base import Runner
@@ -91,16 +91,26 @@ class FixTests:
         self._runner: Runner | None = None  # that names them
         self._failures: dict[TestId, str] = {}
         self._run_with_fix: CheckRun | None = None
+        self._lent: dict[str, Entry] = {}  # the fix's files, if old code needs some of their definitions
+        self._lent_names: set[str] = set()
 
         # The bug may be an endless loop, and nobody should wait half an hour to learn that.
         usual = self._with_fix().result.duration_ms / 1000 if usual_seconds is None else usual_seconds
         self._checker = _with_timeout(checker, name, max(_SHORTEST_TIMEOUT, _SLOWER * usual))
-        run = self._run(self._checker, self._commit_with(fix.old, self._tests), "the code before the change")
-        run, self._runner = failures.named(self._check, run)
-        self._failures = self._while_running(run, NewNames(repo, code, changed))
+        new_names = NewNames(repo, code, changed)
+        run = self._on_old_code()
+        if not run.asserted and run.failed:
+            # One import of a new name keeps all the tests of a file from running.
+            self._lent = {file.path: file.after for file in code if file_kinds.is_source(file.path)}
+            self._lent_names = new_names.names
+            if self._new_definitions(fix.old):
+                run = self._on_old_code()
+        self._failures = self._while_running(run, new_names)
         self.keep_only(list(self._failures))
         root = checker.gate.path / self._check.folder
-        self._written = {test: self._runner.as_written(test, root) for test in self._failures} if self._runner else {}
+        self._written: dict[TestId, str] = (
+            {test: self._runner.as_written(test, root) for test in self._failures} if self._runner else {}
+        )
 
     @classmethod
     def proven(cls, checker: Checker, name: str, fix: Span) -> "FixTests":
@@ -133,7 +143,7 @@ class FixTests:
         if self._run_with_fix and count_skipped(self._run_with_fix.result.tail):
             self._run_with_fix = None  # its count is of more tests than later runs have
         if self._check.names_its_tests:
-            self._only = Selection(tests=tuple(tests))
+            self._only = self._only._replace(tests=tuple(tests))
 
     def keep_those_that_fail_again(self) -> None:
         """A flaky test shows nothing. A failure at an older commit spares the run."""
@@ -147,13 +157,33 @@ class FixTests:
         return not self._check.retries or self._once_more(commit) == self.at(commit)
 
     def _once_more(self, commit: str) -> dict[TestId, Shows]:
-        tried = self._commit_with(commit, self._todays_setup(commit) | self._tests)
+        tried = self._with_tests(commit, self._todays_setup(commit))
         run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests", turn=1)
         return {test: self._shown(test, run) for test in self._failures}
 
     def keep_those_that_pass_with_the_fix(self) -> None:
         passing = [test for test in self._failures if self._shown(test, self._with_fix()) is Shows.PASS]
         self.keep_only(passing, "could not run" if self._with_fix().has_no_verdict else "fails even with the fix")
+
+    def _on_old_code(self) -> CheckRun:
+        run = self._run(self._checker, self._with_tests(self.fix.old, {}), "the code before the change")
+        run, self._runner = failures.named(self._check, run)
+        return run
+
+    def _with_tests(self, commit: str, setup: dict[str, Entry]) -> str:
+        return self._commit_with(commit, setup | self._tests | self._new_definitions(commit))
+
+    def _new_definitions(self, commit: str) -> dict[str, Entry]:
+        """That commit's files with the names that the fix adds and its tests use. Its own code calls none of those."""
+        from gitloop.source.new_definitions import added_to_old  # it loads the parsers
+
+        repo = self._repo
+        found = {}
+        for path, entry in trees.entries(repo, commit, *self._lent).items() if self._lent else ():
+            old, new = (code_lines.content_of(repo, each) for each in (entry, self._lent.get(path, entry)))
+            if (extended := added_to_old(path, old, new, self._lent_names)) != old:
+                found[path] = entry._replace(oid=trees.blob(repo, extended))
+        return found
 
     def _while_running(self, run: CheckRun, new_names: NewNames) -> dict[TestId, str]:
         """The tests that failed while running, each with its message."""
@@ -217,7 +247,7 @@ class FixTests:
         return {test: self._known[key][test] for test in self._failures}
 
     def _try(self, commit: str, setup: dict[str, Entry]) -> dict[TestId, Shows]:
-        tried = self._commit_with(commit, setup | self._tests)
+        tried = self._with_tests(commit, setup)
         if self.budget:
             is_input = matcher(self._checker.config.worktree.setup_inputs or ())
             if any(map(is_input, trees.changed_paths(self._repo, self.fix.old, tried))):
@@ -230,6 +260,10 @@ class FixTests:
 
     def fails_at(self, commit: str) -> bool:
         return any(each in FAILS for each in self.at(commit).values())
+
+    def all_begin_to_fail_at(self, origin: str) -> bool:
+        before = (shown for parent in self._repo.parents(origin)[:1] for shown in self.at(parent).values())
+        return all(shown in FAILS for shown in self.at(origin).values()) and not any(each in FAILS for each in before)
 
     @property
     def has_passed_before(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from difflib import SequenceMatcher
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from gitloop.git.repo import Repo
 from gitloop.source import file_kinds
 
 _TRIED_FIRST = 3  # suspects
+_ALIKE = 0.5  # the share of their tokens that two lines have in common
 _TELLING_TOKENS = 3  # shorter lines, such as `else:`, are in any file
 _Statements = set[tuple[str, ...]]  # each as its tokens
 
@@ -107,7 +109,18 @@ def _is_more_than_renaming(hunk: diffs.Hunk) -> bool:
 def brought_the_fixed_code(repo: Repo, fix: Span, code: list[str], commit: str) -> bool:
     """`code` are the fix's files but for its tests. Blame also names a commit that only copied or moved some."""
     places = [place for place in _fixed_places(repo, fix, code) if place]
-    return _wrote_the_fixed_lines(repo, fix, commit) and not _has_any(repo, trees.before(repo, commit), places)
+    is_older = _has_any(repo, trees.before(repo, commit), places) or _rewords_any(repo, commit, places)
+    return not is_older and _wrote_the_fixed_lines(repo, fix, commit)
+
+
+def _rewords_any(repo: Repo, commit: str, places: list[_Statements]) -> bool:
+    """Whether it removes a line that is much like one of those, as when it renames a parameter."""
+    hunks = diffs.hunks(repo.plain, trees.before(repo, commit), commit, "--")
+    removed = {
+        each for hunk in hunks if file_kinds.is_product(hunk.path) for each in _statements(hunk.path, hunk.removed)
+    }
+    fixed = {statement for place in places for statement in place}
+    return any(SequenceMatcher(None, old, new).ratio() >= _ALIKE for old in removed for new in fixed)
 
 
 def _wrote_the_fixed_lines(repo: Repo, fix: Span, commit: str) -> bool:

@@ -40,6 +40,17 @@ def says_fix(message: str) -> bool:
     return not _OTHER_KIND.search(heading) and bool(_REPAIR.search(heading) or _REPAIR_IN_BODY.search(message))
 
 
+def says_feature(message: str) -> bool:
+    """In so many words: a conventional commit's `feat:`, or its mark for a change of behaviour that is meant."""
+    return bool(re.match(r"feat(ure)?(\([^)]*\))?!?:|(?!fix)\w+(\([^)]*\))?!:", title(message), re.IGNORECASE))
+
+
+def may_be_feature(message: str) -> bool:
+    return says_feature(message) or bool(
+        re.match(r"(Add|Allow|Enable|Implement|Introduce|Support)\b", title(message), re.I)
+    )
+
+
 def says_bug_fix(message: str) -> bool:
     """For a commit without a test that fails, which would tell a bug from a typo or a linter's complaint."""
     return says_fix(message) and not _TIDYING.search(title(message))

@@ -42,11 +42,14 @@ class Recogniser:
         self._diff = [file for file in trees.changes(repo, *change) if not file_kinds.is_gitloops(file.path)]
         # A message speaks of the code in its commit, and "Fix the tests" of none.
         self._with_code = [each for each in description.commits if _changes_code(repo, trees.before(repo, each), each)]
-        self._said_to_fix = [each for each in self._with_code if messages.says_fix(repo.message(each))]
+        self._said_to_fix = _said_to_fix(repo, self._with_code)
         self._is_all_a_fix = description.is_fix or messages.says_fix(description.intent)
 
     def failing_tests(self, recorded: Collection[str] = ()) -> FixTests | None:
         """Of the first check that has any, but for those that are `recorded` already."""
+        said = [self._description.intent, *map(self._repo.message, self._with_code)]
+        if any(map(messages.says_feature, said)) and not (self._said_to_fix or self._is_all_a_fix):
+            return None  # it may bring back how things once were, but on purpose
         for name in self._checks():
             with suppress(NoFailingTest):
                 tests = FixTests(self._checker, name, self._change, self._usual_seconds(name))
@@ -68,6 +71,8 @@ class Recogniser:
         if earlier and earlier.tests == tests.written:
             return self.as_proof_of(earlier, tests)
         record = with_origin(self._repo, self._record(), tests, self._description.commits)
+        if record.of and len(self._said_to_fix) > 1 and not tests.all_begin_to_fail_at(record.of):
+            record = self._record().with_suspects([record.of])  # it is the origin of only one of several bugs
         # The search for the origin is also the search for a commit at which they passed.
         return self.as_proof_of(record, tests) if repaired or tests.has_passed_before else None
 
@@ -119,17 +124,29 @@ class Recogniser:
         """The same each time, so that a landing has the tree that `check` has passed."""
         repo = self._repo
         commits = self._said_to_fix or self._with_code or self._description.commits or [self._change.old]
+        titles = [messages.title(repo.message(commit)) for commit in self._said_to_fix or commits[:1]]
         is_in_intent = self._description.intent and not self._said_to_fix
         return Escape(
             id=digest([(file.path, file.before.oid, file.after.oid) for file in self._diff])[:16],
             at=evidence.time_of(repo, commits[0]),
             origin="unknown",
             source="landing",
-            summary=evidence.brief(
-                self._description.intent if is_in_intent else messages.title(repo.message(commits[0]))
-            ),
+            summary=evidence.brief(self._description.intent if is_in_intent else "; ".join(titles)),
             paths=list(map(readable, evidence.relevant([file.path for file in self._diff])[:MOST_PATHS])),
         )
+
+
+def _said_to_fix(repo: Repo, commits: list[str]) -> list[str]:
+    """But for those that follow a feature in its files. They mend what has never been on the target."""
+    found = []
+    of_features: set[str] = set()
+    for commit in commits:
+        paths = set(filter(file_kinds.is_product, trees.changed_paths(repo, trees.before(repo, commit), commit)))
+        if messages.says_fix(repo.message(commit)):
+            found += [commit] if paths.isdisjoint(of_features) else []
+        elif messages.may_be_feature(repo.message(commit)):
+            of_features |= paths
+    return found
 
 
 def _changes_code(repo: Repo, old: str, new: str) -> bool:

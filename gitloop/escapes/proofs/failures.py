@@ -49,17 +49,17 @@ class NewNames:
 
     def __init__(self, repo: Repo, code: Iterable[FileDiff], tests: Iterable[FileDiff]) -> None:
         used = _words(line for file in tests for line in code_lines.lines_of(repo, file.path, file.after))
-        self._names: set[str] = set()
+        self.names: set[str] = set()
         for file in code:
             before, after = (code_lines.lines_of(repo, file.path, entry) for entry in (file.before, file.after))
             # A word that an edited line only keeps is not new, unless the line gives a function other parameters.
             gained = _words([*after, *([file.path] if file.added else [])]) - _words(before)
-            self._names |= gained.keys() & used.keys()
-            self._names.update(name for line in set(after) - set(before) for name in missing_names.defined_in(line))
+            self.names |= gained.keys() & used.keys()
+            self.names.update(name for line in set(after) - set(before) for name in missing_names.defined_in(line))
 
     def explain(self, failure: str) -> bool:
         """Whether a test's failure on the code before the change only says that one of them is missing."""
-        return not self._names.isdisjoint(missing_names.told_in(failure))
+        return not self.names.isdisjoint(missing_names.told_in(failure))
 
 
 def _words(lines: Iterable[str]) -> Counter[str]:

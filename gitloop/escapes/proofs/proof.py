@@ -21,8 +21,10 @@ from gitloop.receipts.record import Proof
 
 
 def exemption(record: Escape) -> Proof:
-    """Of a record that needs no proof: it is waived, or it was taken from history."""
-    return Proof(record.id, "waived", record.waiver) if record.waiver else Proof(record.id, "history")
+    """Of a record that needs no proof: it is waived, or nobody has declared it."""
+    if record.waiver:
+        return Proof(record.id, "waived", record.waiver)
+    return Proof(record.id, "unguarded" if record.source == "landing" else "history")
 
 
 class Prover:

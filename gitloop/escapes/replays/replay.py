@@ -17,6 +17,7 @@ from gitloop.escapes.replays.reversed_fix import ReversedFix
 from gitloop.escapes.replays.trials import Effect, Finding, RedTarget, Trials
 from gitloop.git import trees
 
+_FEW = 5  # tests
 _NOTICED = (Effect.FAILS, Effect.HANGS)
 
 
@@ -160,6 +161,10 @@ def _without_reversal(bug: PastBug, fix: ReversedFix) -> _Judged:
 
 def _judged(finding: Finding, fix: ReversedFix) -> _Judged:
     part = " without what is left of its fix" if fix.reversal.is_partial else ""
+    functions = {test.partition("[")[0] for test in finding.tests}
+    if fix.reversal.is_partial and len(functions) > _FEW and not any(map(fix.clues.is_own_test, finding.tests)):
+        # The bug got past the tests of its time, so this is more likely a reversal that doesn't fit the rest.
+        return _Judged("stale", "only a part of its fix can be reversed, and that breaks other things")
     match finding.effect:
         case Effect.FAILS:
             return _Judged("caught", f'check "{finding.check}" fails{part}{_tests(finding)}')

@@ -247,8 +247,17 @@ def _with_report(usual: Detected, passing_on: str, script: str) -> Detected:
         if re.match(r"node\b.* --test(\s|$)", step) and not is_taken and not any("test" in each for each in others):
             named = step.replace("node", f"node {_NODE_REPORTERS} --test-name-pattern={_PATTERN}", 1)
             run = f'NODE_OPTIONS="$NODE_OPTIONS {_NODE_REPORTERS}" {usual.run}'
-            return replace(usual, run=run, runner=NodeTest.name, junit=_REPORT, rerun=in_package + named)
+            return replace(usual, run=run, runner=NodeTest.name, junit=_REPORT, rerun=in_package + _for_files(named))
     return usual
+
+
+def _for_files(step: str) -> str:
+    """`node --test PATHS`, with the command's arguments in place of those paths. Each file costs a process."""
+    start, _, paths = f"{step} ".rpartition(" --test ")
+    if re.search(r"(^| )-|[;|<>]", paths) or not start.startswith("node"):
+        return step
+    usual = f"[ $# -gt 0 ] || set -- {paths.strip()}; " if paths.strip() else ""
+    return f'{usual}{start} --test "$@"'
 
 
 def _starts(runner: str, step: str) -> bool:

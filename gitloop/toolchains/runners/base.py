@@ -81,6 +81,7 @@ class Runner:
 
     runs_files_alone = False  # given test files, it runs all of their tests and no others
     refuses_missing_tests = False  # it runs none at all if one is not there, so that `all_cases` is worth a try
+    ids_lack_files = False  # so only the pattern chooses its tests, among the files that it is given or else all
     listing_arguments: Sequence[str] = ()  # with these it names its tests, and runs none
 
     def arguments(self, test: TestId, root: Path) -> Iterable[str]:

@@ -29,6 +29,7 @@ class Vitest(Runner):
 
 class NodeTest(Runner):
     name = "node:test"
+    ids_lack_files = True
     other_reasons = "hookFailed|coverage does not meet threshold"
     isolates_files = True
 
