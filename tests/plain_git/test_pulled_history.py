@@ -453,4 +453,4 @@ def test_a_fix_stays_guarded_after_a_pull(repo, team, clone, who):
     fresh.loop("sync")
     assert "fix-undone" in holds()
     (entry,) = fresh.loop("escape", "report").data["records"]
-    assert (entry["proof"]["state"], entry["fix"]["name"]) == ("lesson", "fix")
+    assert (entry["proof"]["state"], entry["fix"]["name"]) == ("proven", "fix")

@@ -211,7 +211,8 @@ def test_an_edited_test_file_and_a_skipped_test_cost_no_second_suite(shop):
 
 
 def test_a_failing_case_that_the_target_lacks_is_the_changes(shop):
-    shop.configure(PYTEST_CONFIG)
+    # The edited test is the whole suite here, and looking for a fix would run it on the target too.
+    shop.configure(f"record_fixes = false\n{PYTEST_CONFIG}")
     files = {"test_parts.py": TESTS.replace("range(32))", "range(33))"), "parts/32": "BROKEN"}
     shop.branch("case", files)
     shop.branch("file", {"test_new.py": "def test_new():\n    assert 0\n"})

@@ -107,6 +107,8 @@ class FixTests:
                 run = self._on_old_code()
         self._failures = self._while_running(run, new_names)
         self.keep_only(list(self._failures))
+        if self._run_with_fix:  # it costs nothing, and may spare the search for an origin
+            self.keep_those_that_pass_with_the_fix()
         root = checker.gate.path / self._check.folder
         self._written: dict[TestId, str] = (
             {test: self._runner.as_written(test, root) for test in self._failures} if self._runner else {}
