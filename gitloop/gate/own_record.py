@@ -36,7 +36,7 @@ class OwnRecord:
         self._before = returning or merged.base
         added = store.written_by(repo, trees.changes(repo, merged.base, merged.tree, ESCAPES)).escapes.values()
         new = [record for record in added if not trees.oid_at(repo, merged.base, store.path_of(record))]
-        # A rollback's record names the revert as its fix, but comes with the change that mends the bug.
+        # A rollback's record names the revert as its fix, but comes with the change that fixes the bug.
         self._own = [record for record in new if not record.fix or record.source == "rollback"]
         intent = " ".join((task.intent or "").split()) if task else ""
         said = Description(commits, intent, bool(task and task.needs_origin))

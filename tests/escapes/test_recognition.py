@@ -51,6 +51,10 @@ def test_a_test_that_passed_earlier_needs_no_word_in_the_message(repo):
 
 FEATURE = f"{BUGGY}\n\ndef discount(total):\n    return 3\n"
 NEW_NAME = {"shop.py": FEATURE, "test_shop.py": f"{TESTS}def test_new():\n    assert shop.discount(1) == 3\n"}
+IMPORTED = {
+    "shop.py": FEATURE.replace("return 3", "return RATE\nRATE = 3"),
+    "test_new.py": "from shop import discount\ndef test_new():\n    assert discount(1) == 3\n",
+}
 NEW_TAX = f"{TESTS}def test_tax():\n    assert shop.tax(100) == 20\n"
 NEW_VALUE = {"shop.py": BUGGY.replace("// 10", "// 5"), "test_shop.py": NEW_TAX}
 
@@ -59,6 +63,7 @@ NEW_VALUE = {"shop.py": BUGGY.replace("// 10", "// 5"), "test_shop.py": NEW_TAX}
     "commits",
     [
         pytest.param([(NEW_NAME, "Fix the lack of a discount")], id="a name that doesn't exist yet"),
+        pytest.param([(IMPORTED, "Fix the lack of a discount")], id="a new name that needs another"),
         pytest.param([(NEW_VALUE, "Raise the tax")], id="new behaviour"),
         pytest.param([(FIX, "feat!: deliver free at fifty, as at first")], id="a change back that is meant"),
         pytest.param([({"shop.py": FEATURE}, "feat: discounts"), (NEW_VALUE, "fix review comments")], id="a review"),

@@ -1,9 +1,7 @@
 """The tests that a fix brings, and what they say of other commits."""
 
-import math
 import time
 from enum import Enum, auto
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -11,24 +9,22 @@ from gitloop.checks import known_failures
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
 from gitloop.checks.selection import Selection
-from gitloop.escapes.ledger import evidence, past
+from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
+from gitloop.escapes.origin import limits
+from gitloop.escapes.origin.limits import Budget
+from gitloop.escapes.origin.old_code import OldCode
 from gitloop.escapes.proofs import failures
 from gitloop.escapes.proofs.failures import NewNames, without_numbers
 from gitloop.escapes.proofs.observing import WHOLE_CHECK, CaseResult, Observed
 from gitloop.git import trees
-from gitloop.git.trees import Entry
-from gitloop.policy import commands
-from gitloop.policy.config import Check
-from gitloop.policy.values import matcher, seconds
-from gitloop.source import altered, code_lines, file_kinds
+from gitloop.source import file_kinds
 from gitloop.source.ids import TestId
 from gitloop.toolchains import missing_names, runner_of
 from gitloop.toolchains.runners.base import Runner
 from gitloop.toolchains.runners.outputs import count_skipped
 
 _MOST_WRITTEN = 3
-_MOST_NAMED = 50
 _SLOWER = 4  # times as long as it should take, before a run is stopped
 _SHORTEST_TIMEOUT = 10  # seconds
 
@@ -50,25 +46,6 @@ class NoFailingTest(Exception):
     """Its text says what happens instead."""
 
 
-class OutOfBudget(Exception):
-    pass
-
-
-class Budget:
-    """For runs on older commits. None of those gets a setup of its own, which could take minutes."""
-
-    def __init__(self, runs: int, seconds: float) -> None:
-        self.runs = runs
-        self.has_run_out = False
-        self._end = time.monotonic() + seconds
-
-    def spend(self, expected_seconds: float) -> None:
-        if not self.runs or time.monotonic() + expected_seconds > self._end:
-            self.has_run_out = True
-            raise OutOfBudget
-        self.runs -= 1
-
-
 class FixTests:
     """Those of one check's tests that fail while running on the code before a fix."""
 
@@ -80,32 +57,20 @@ class FixTests:
         self.fix = fix
         self.budget: Budget | None = None
         self._check = checker.config.checks[name]
-        self._changed = changed = past.tests_of(repo, fix, [self._check])
-        self._tests = {file.path: file.after for file in changed}
-        code = [file for file in trees.changes(repo, *fix) if file.path not in self._tests]
-        self.code = [file.path for file in code]
-        self.files = [file.path for file in changed if file.after != trees.ABSENT]
+        self._old = old = OldCode(repo, checker.config, name, fix)
+        self.code = [file.path for file in old.code]
+        self.files = [file.path for file in old.tests if file.after != trees.ABSENT]
         self._only = Selection(files=tuple(filter(file_kinds.may_be_given_to_a_runner, self.files)))
         self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
         self._last_seconds = 0.0
         self._runner: Runner | None = None  # that names them
         self._failures: dict[TestId, str] = {}
         self._run_with_fix: CheckRun | None = None
-        self._lent: dict[str, Entry] = {}  # the fix's files, if old code needs some of their definitions
-        self._lent_names: set[str] = set()
 
         # The bug may be an endless loop, and nobody should wait half an hour to learn that.
         usual = self._with_fix().result.duration_ms / 1000 if usual_seconds is None else usual_seconds
-        self._checker = _with_timeout(checker, name, max(_SHORTEST_TIMEOUT, _SLOWER * usual))
-        new_names = NewNames(repo, code, changed)
-        run = self._on_old_code()
-        if not run.asserted and run.failed:
-            # One import of a new name keeps all the tests of a file from running.
-            self._lent = {file.path: file.after for file in code if file_kinds.is_source(file.path)}
-            self._lent_names = new_names.names
-            if self._new_definitions(fix.old):
-                run = self._on_old_code()
-        self._failures = self._while_running(run, new_names)
+        self._checker = limits.with_timeout(checker, name, max(_SHORTEST_TIMEOUT, _SLOWER * usual))
+        self._failures = self._failing_on_old_code()
         self.keep_only(list(self._failures))
         if self._run_with_fix:  # it costs nothing, and may spare the search for an origin
             self.keep_those_that_pass_with_the_fix()
@@ -135,7 +100,7 @@ class FixTests:
     def limit_to(self, budget: Budget) -> None:
         """An older commit may have a bug that makes them hang, so each run gets little more time than the last took."""
         self.budget = budget
-        self._for_older_commits = _with_timeout(self._checker, self.name, _SLOWER * self._last_seconds + 1)
+        self._for_older_commits = limits.with_timeout(self._checker, self.name, _SLOWER * self._last_seconds + 1)
 
     def keep_only(self, tests: list[TestId], otherwise: str = "") -> None:
         if not tests:
@@ -159,7 +124,7 @@ class FixTests:
         return not self._check.retries or self._once_more(commit) == self.at(commit)
 
     def _once_more(self, commit: str) -> dict[TestId, Shows]:
-        tried = self._with_tests(commit, self._todays_setup(commit))
+        tried = self._old.with_tests(commit)
         run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests", turn=1)
         return {test: self._shown(test, run) for test in self._failures}
 
@@ -167,28 +132,23 @@ class FixTests:
         passing = [test for test in self._failures if self._shown(test, self._with_fix()) is Shows.PASS]
         self.keep_only(passing, "could not run" if self._with_fix().has_no_verdict else "fails even with the fix")
 
-    def _on_old_code(self) -> CheckRun:
-        run = self._run(self._checker, self._with_tests(self.fix.old, {}), "the code before the change")
+    def _run_on_old_code(self) -> CheckRun:
+        run = self._run(self._checker, self._old.with_tests(self.fix.old), "the code before the change")
         run, self._runner = failures.named(self._check, run)
         return run
 
-    def _with_tests(self, commit: str, setup: dict[str, Entry]) -> str:
-        return self._commit_with(commit, setup | self._tests | self._new_definitions(commit))
-
-    def _new_definitions(self, commit: str) -> dict[str, Entry]:
-        """That commit's files with the names that the fix adds and its tests use. Its own code calls none of those."""
-        from gitloop.source.new_definitions import added_to_old  # it loads the parsers
-
-        repo = self._repo
-        found = {}
-        for path, entry in trees.entries(repo, commit, *self._lent).items() if self._lent else ():
-            old, new = (code_lines.content_of(repo, each) for each in (entry, self._lent.get(path, entry)))
-            if (extended := added_to_old(path, old, new, self._lent_names)) != old:
-                found[path] = entry._replace(oid=trees.blob(repo, extended))
-        return found
-
-    def _while_running(self, run: CheckRun, new_names: NewNames) -> dict[TestId, str]:
-        """The tests that failed while running, each with its message."""
+    def _failing_on_old_code(self) -> dict[TestId, str]:
+        """The tests that fail there while running, each with its message."""
+        new_names = NewNames(self._repo, self._old.code, self._old.tests)
+        run = self._run_on_old_code()
+        if run.failed and not run.asserted:  # one import of a new name keeps all the tests of a file from running
+            self._old.added_names = new_names.names
+            if self._old.with_added_names(self.fix.old):
+                run = self._run_on_old_code()
+                # Those definitions may need further ones.
+                new_names.names = new_names.names | missing_names.told_in(
+                    "\n".join([*run.failures.values(), run.result.tail])
+                )
         if run.has_no_verdict or run.not_found:
             raise NoFailingTest("could not run on the old code, which shows nothing")
         if run.passed:
@@ -207,58 +167,39 @@ class FixTests:
 
     def _with_fix(self) -> CheckRun:
         if not self._run_with_fix:
-            self._run_with_fix = self._run(self._checker, self._commit_with(self.fix.new, {}), "the change")
+            self._run_with_fix = self._run(self._checker, self._repo.scratch_commit(self.fix.new), "the change")
         return self._run_with_fix
-
-    def _commit_with(self, commit: str, files: dict[str, Entry]) -> str:
-        return self._repo.scratch_commit(trees.with_entries(self._repo, commit, files))
 
     def _run(self, checker: Checker, commit: str, subject: str, turn: int = 0) -> CheckRun:
         started = time.monotonic()
         if self._check.rerun and (self._only.tests or self._only.files):
             run = checker.rerun(commit, self.name, checker.config.checks[self.name], subject, self._only, turn)
         else:
-            run = self._narrowed(checker).experiment(commit, self.name, subject)
+            runner = self._runner or runner_of(self._check)
+            names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK]
+            names = names or limits.edited_tests(self._repo, self._old.tests)
+            run = limits.narrowed(checker, self.name, runner, names).experiment(commit, self.name, subject)
         self._last_seconds = time.monotonic() - started
         return run
 
-    def _narrowed(self, checker: Checker) -> Checker:
-        """A known failure that doesn't run must not be taken for one that passes."""
-        check = checker.config.checks[self.name]
-        runner = self._runner or runner_of(check)
-        names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK] or self._edited_names
-        variables = runner.narrowing(names) if 0 < len(names) <= _MOST_NAMED else {}
-        if not variables or not variables.keys().isdisjoint([*check.variables, *check.env]):
-            return checker
-        return _with_check(checker, self.name, replace(check, variables=check.variables | variables, known_failures=[]))
-
-    @cached_property
-    def _edited_names(self) -> list[str]:
-        """Of the tests that the fix adds or changes. Empty if their files' text doesn't tell."""
-        after = tuple((file.path, file.after) for file in self._changed if file.after != trees.ABSENT)
-        tests = altered.tests_in(self._repo, after)
-        names = altered.not_kept(self._repo, after, tuple((file.path, file.before) for file in self._changed))
-        is_all_read = {test.path for test in tests} == set(self.files)
-        return sorted(names) if is_all_read and all(t.has_fixed_name for t in tests if t.name in names) else []
-
     def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[TestId, Shows]:
-        """By test. Today's lock files and test settings spare a setup for each commit, and mostly work."""
+        """By test."""
         key = commit, with_todays_setup
         if key not in self._known:
-            self._known[key] = self._try(commit, self._todays_setup(commit) if with_todays_setup else {})
+            self._known[key] = self._try(commit, with_todays_setup)
         return {test: self._known[key][test] for test in self._failures}
 
-    def _try(self, commit: str, setup: dict[str, Entry]) -> dict[TestId, Shows]:
-        tried = self._with_tests(commit, setup)
+    def _try(self, commit: str, with_todays_setup: bool) -> dict[TestId, Shows]:
+        tried = self._old.with_tests(commit, with_todays_setup=with_todays_setup)
         if self.budget:
-            is_input = matcher(self._checker.config.worktree.setup_inputs or ())
-            if any(map(is_input, trees.changed_paths(self._repo, self.fix.old, tried))):
+            if self._old.needs_other_setup(tried):
                 return dict.fromkeys(self._failures, Shows.UNCLEAR)
             self.budget.spend(self._last_seconds)
         run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests")
         seen = {test: self._shown(test, run) for test in self._failures}
         is_telling = any(each in (*FAILS, Shows.PASS) for each in seen.values()) or bool(run.asserted)
-        return seen if is_telling or self.budget or not setup else self.at(commit, with_todays_setup=False)
+        has_own_setup_left = with_todays_setup and not self.budget and self._old.todays_setup(commit)
+        return self.at(commit, with_todays_setup=False) if has_own_setup_left and not is_telling else seen
 
     def fails_at(self, commit: str) -> bool:
         return any(each in FAILS for each in self.at(commit).values())
@@ -274,25 +215,7 @@ class FixTests:
         return any(shown[test] is Shows.PASS for shown in older for test in self._failures)
 
     def is_part_of_setup(self, path: str) -> bool:
-        config = self._checker.config
-        is_listed = matcher([*(config.worktree.setup_inputs or ()), *config.protect, *config.protect_keys])
-        return is_listed(path) or path in self._settings
-
-    @cached_property
-    def _settings(self) -> set[str]:
-        """The check's scripts, and its tools' settings. Older ones may not run the test at all."""
-        from gitloop.toolchains.loosening import Judge
-
-        judge = Judge(self._repo, self.fix.old, replace(self._checker.config, checks={self.name: self._check}))
-        scripts = commands.scripts(self._repo, self.fix.old, self._check.from_root())
-        return scripts | {path for path in judge.files() if not file_kinds.is_source(path)}
-
-    def _todays_setup(self, commit: str) -> dict[str, Entry]:
-        """Except the files that the fix changes: the bug may be in one."""
-        later = trees.changes(self._repo, commit, self.fix.old)
-        return {
-            file.path: file.after for file in later if self.is_part_of_setup(file.path) and file.path not in self.code
-        }
+        return self._old.is_part_of_setup(path)
 
     def _shown(self, test: TestId, run: CheckRun) -> Shows:
         if run.has_no_verdict or (run.failed and not run.is_plain_exit and not run.failures):  # as after a timeout
@@ -323,12 +246,3 @@ class FixTests:
         check = replace(self._check, runner=self._runner.name)
         has_no_other_reason = self._runner.has_only_failed_tests(run.result.exit_code or 0, run.result.tail.split("\n"))
         return has_no_other_reason and not known_failures.obstacle_in_command(self._repo, self.fix.old, check)
-
-
-def _with_timeout(checker: Checker, name: str, most_seconds: float) -> Checker:
-    check = checker.config.checks[name]
-    return _with_check(checker, name, replace(check, timeout=math.ceil(min(seconds(check.timeout), most_seconds))))
-
-
-def _with_check(checker: Checker, name: str, check: Check) -> Checker:
-    return Checker(checker.gate, checker.target, replace(checker.config, checks=checker.config.checks | {name: check}))

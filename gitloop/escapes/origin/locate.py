@@ -12,7 +12,8 @@ from gitloop.checks.checker import Checker
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.origin.clues import ClueFinder
 from gitloop.escapes.origin.fix import Fix
-from gitloop.escapes.origin.fix_tests import FAILS, FixTests, NoFailingTest, OutOfBudget, Shows
+from gitloop.escapes.origin.fix_tests import FAILS, FixTests, NoFailingTest, Shows
+from gitloop.escapes.origin.limits import OutOfBudget
 from gitloop.escapes.proofs import catching
 from gitloop.git import diffs, lines, trees
 from gitloop.git.repo import Repo

@@ -11,7 +11,8 @@ from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import MOST_PATHS, Escape
 from gitloop.escapes.origin import fix as fixes
 from gitloop.escapes.origin import locate, messages
-from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest, OutOfBudget, Shows
+from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest, Shows
+from gitloop.escapes.origin.limits import Budget, OutOfBudget
 from gitloop.escapes.origin.suspects import ranked_clues
 from gitloop.escapes.proofs import catching
 from gitloop.git import trees
@@ -62,7 +63,7 @@ class Recogniser:
         return None
 
     def with_proof(self, tests: FixTests, earlier: Escape | None = None) -> Escape | None:
-        """None unless the change repairs behaviour. `earlier` is its record from a look at another tip."""
+        """None unless the change repairs behaviour. `earlier` is the record that it got on another tip."""
         budget = Budget(_RUNS, max(_SECONDS, (self._usual_seconds(tests.name) or 0) / 4))
         tests.limit_to(budget)
         repaired = self._said_to_be_repaired(tests)
@@ -89,7 +90,7 @@ class Recogniser:
         return record.with_proof(tests.name, tests.written, unnamed)
 
     def without_proof(self) -> Escape | None:
-        """If it is said to fix a bug. A fix that follows other code of the same change may only mend that."""
+        """If it is said to fix a bug. A fix that follows other code of the same change may only repair that."""
         first = [self._repo.message(each) for each in self._with_code[:1]]
         is_said = self._description.is_fix or any(map(messages.says_bug_fix, [self._description.intent, *first]))
         source = (file for file in self._diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
@@ -137,7 +138,7 @@ class Recogniser:
 
 
 def _said_to_fix(repo: Repo, commits: list[str]) -> list[str]:
-    """But for those that follow a feature in its files. They mend what has never been on the target."""
+    """But for those that follow a feature in its files. They repair what has never been on the target."""
     found = []
     of_features: set[str] = set()
     for commit in commits:

@@ -9,7 +9,8 @@ from gitloop.escapes.kept import Kept
 from gitloop.escapes.ledger import notes, untracked
 from gitloop.escapes.ledger.past import Past
 from gitloop.escapes.ledger.record import Escape
-from gitloop.escapes.origin.fix_tests import Budget, FixTests, NoFailingTest
+from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest
+from gitloop.escapes.origin.limits import Budget
 from gitloop.escapes.origin.recognition import with_origin
 
 _RUNS = 40  # enough to bisect any history
