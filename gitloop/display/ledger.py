@@ -190,11 +190,11 @@ def _escape_fact(name: str, record: Escape) -> Fact:
 
 
 def _summary(report: Report) -> list[str]:
-    if not report.records:
-        return ["Nothing is recorded yet. A fix that lands with a test is recorded by itself."]
     others = [f"{count:,} {name}" for name, count in report.by_origin.items() if name not in ("escape", "unknown")]
     besides = f", besides {' and '.join(others)}" if others else ""
     lines = [f"{counted(report.escapes, 'escape')} recorded{besides}."]
+    if not report.records:
+        lines = ["Nothing is recorded yet. A fix that lands with a test is recorded by itself."]
     unlanded = sum(not entry.landed for entry in report.records)
     if unlanded:
         lines[0] += f" Not tracked on {report.target}: {counted(unlanded, 'record')}."
@@ -203,7 +203,7 @@ def _summary(report: Report) -> list[str]:
     if report.rate is not None:
         rate = f"{report.escaped_landings:,} of {counted(report.landings, 'landing')} let a bug in ({report.rate:.1%})"
         lines.append(f"{rate}; {len(report.rollbacks):,} rolled back.")
-    if report.few_cases:
+    if report.few_cases and report.records:
         lines.append(f"That is fewer than {ENOUGH} escapes: too few to show a pattern.")
     return lines
 

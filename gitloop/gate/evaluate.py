@@ -110,7 +110,7 @@ def _with_own_checks(checker: Checker, candidate: "Candidate", evaluation: Evalu
     ledger = candidate.ledger
     try:
         if not recording.has_proof_that_ran(checker, candidate.recording, evaluation.runs):
-            recording.drop_proof(checker.repo, candidate.recording, candidate.base)
+            recording.drop_proof(checker.repo, change, candidate.recording, candidate.base)
             raise Refused(BUILD_AGAIN)
         acceptance = assigned.accept(checker, change.assignment, candidate.commit, change.name, evaluation.runs)
         proofs = (

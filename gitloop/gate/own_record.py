@@ -17,6 +17,7 @@ from gitloop.git import trees
 from gitloop.git.trees import Entry
 from gitloop.policy.load import ESCAPES
 from gitloop.receipts.record import Proof
+from gitloop.records import digest
 
 
 class Found(NamedTuple):
@@ -42,7 +43,7 @@ class OwnRecord:
         said = Description(commits, intent, bool(task and task.needs_origin))
         self._recogniser = Recogniser(checker, Span(self._before, repo.scratch_commit(merged.tree, self._before)), said)
         messages = list(map(repo.message, commits))
-        self._key = memory.key_of(merged.change, merged.diff, intent, said.is_fix, messages, checker.config.checks)
+        self._key = digest([merged.diff, intent, said.is_fix, messages, checker.config.checks])
 
     def find(self, *, brings_tests: bool) -> Found:
         lacking_tests = [record for record in self._own if not record.tests]
@@ -80,7 +81,7 @@ class OwnRecord:
             tests = self._recogniser.failing_tests([test for each in self._own for test in each.tests])
             return record_for(tests, earlier) if tests else None
 
-        return memory.unless_tried(self._checker, self._merged.base, self._key, attempt)
+        return memory.unless_tried(self._checker, self._merged, self._key, attempt)
 
 
 def _proof(record: Escape) -> Proof:

@@ -51,8 +51,8 @@ def proven(checker: Checker, merged: MergedChange, fix: str) -> tuple[Escape, li
     if not repo.is_commit(fix) or not repo.contains(merged.base, fix):
         raise _refusal(merged, f"it is to test {fix[:7]}, which is no commit of {merged.change.target}")
     known, span = _record_of(Past(repo, merged.change.target, merged.base), merged.tree, fix)
-    key = memory.key_of(merged.change, known, merged.tree, checker.config.checks)
-    record = memory.unless_tried(checker, merged.base, key, lambda _: _tried(checker, merged, known, span))
+    key = digest([known, merged.tree, checker.config.checks])
+    record = memory.unless_tried(checker, merged, key, lambda _: _tried(checker, merged, known, span))
     assert record
     proof = Proof(record.id, "proven", f"check {record.check}: {listing(record.tests, 3)}".removesuffix(": "))
     return record, [proof], {store.path_of(record): store.entry(repo, record)}

@@ -16,6 +16,7 @@ from gitloop.checks.selection import Selection
 from gitloop.errors import LoopError
 from gitloop.escapes.origin import messages
 from gitloop.gate import recording_memory as memory
+from gitloop.gate.change import Change
 from gitloop.gate.guards.interface import MergedChange
 from gitloop.git import trees
 from gitloop.git.repo import Repo
@@ -128,8 +129,8 @@ def has_proof_that_ran(checker: Checker, recording: Recording, runs: Sequence[Ch
     return True
 
 
-def drop_proof(repo: Repo, recording: Recording, base: str) -> None:
-    memory.forget_record(repo, recording.key, base)
+def drop_proof(repo: Repo, change: Change, recording: Recording, base: str) -> None:
+    memory.forget_record(repo, change, recording.key, base)
 
 
 def is_objected_to(checker: Checker, check: Check, run: CheckRun, commit: str, replaced: Mapping[str, Entry]) -> bool:

@@ -10,10 +10,10 @@ from gitloop import files
 from gitloop.checks.checker import Checker
 from gitloop.escapes.kept import Kept
 from gitloop.gate.change import Change
+from gitloop.gate.guards.interface import MergedChange
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.policy.config import CONFIG, Config
-from gitloop.records import digest
 from gitloop.source import file_kinds
 
 if TYPE_CHECKING:
@@ -24,22 +24,21 @@ class Tried(msgspec.Struct):
     """What a change's tests showed on the target's code."""
 
     base: str  # the tree that they ran on
+    change: str  # the id of the one that asked. With --no-cache, only that finds it again
     record: dict[str, Any] | None = None  # if they prove that it fixes a bug
 
 
-def key_of(change: Change, *inputs: object) -> str:
-    """With --no-cache, only the same call finds it again."""
-    return digest([*inputs, None if change.use_cache else change.id])
-
-
 def unless_tried(
-    checker: Checker, base: str, key: str, attempt: Callable[["Escape | None"], "Escape | None"]
+    checker: Checker, merged: MergedChange, key: str, attempt: Callable[["Escape | None"], "Escape | None"]
 ) -> "Escape | None":
     """A batch builds a change several times, and `land` follows `check`. `attempt` gets the record of another base."""
     from gitloop.escapes.ledger.record import Escape
 
     kept = Kept(checker.repo, "tried", Tried)
+    base, change = merged.base, merged.change
     earlier = kept.values.get(key)
+    if earlier and not change.use_cache and earlier.change != change.id:
+        earlier = None
     record = None
     with suppress(msgspec.ValidationError):
         record = msgspec.convert(earlier.record, Escape | None) if earlier else None
@@ -48,13 +47,13 @@ def unless_tried(
             record = attempt(record)
         finally:
             checker.gate.checkout(base)  # a batch's next merge takes its attributes from there
-        kept.add(key, Tried(checker.repo.tree(base), msgspec.to_builtins(record)))
+        kept.add(key, Tried(checker.repo.tree(base), change.id, msgspec.to_builtins(record)))
     return record
 
 
-def forget_record(repo: Repo, key: str, base: str) -> None:
+def forget_record(repo: Repo, change: Change, key: str, base: str) -> None:
     """So that the change's next candidate on this base has none."""
-    Kept(repo, "tried", Tried).add(key, Tried(repo.tree(base)))
+    Kept(repo, "tried", Tried).add(key, Tried(repo.tree(base), change.id))
 
 
 def nothing_waits(repo: Repo, state: tuple[str | None, str | None]) -> bool:

@@ -176,7 +176,7 @@ def _own_record(
     try:
         own = recording.own_record(checked.checker, merged, commits)
         if not recording.has_proof_that_ran(checked.checker, own, checked.runs):
-            recording.drop_proof(merged.repo, own, merged.base)
+            recording.drop_proof(merged.repo, merged.change, own, merged.base)
             own = recording.own_record(checked.checker, merged, commits)
     except (Refused, LoopError) as error:
         return recording.Recording(), [from_error(error).message]

@@ -48,9 +48,8 @@ class Recogniser:
 
     def failing_tests(self, recorded: Collection[str] = ()) -> FixTests | None:
         """Of the first check that has any, but for those that are `recorded` already."""
-        said = [self._description.intent, *map(self._repo.message, self._with_code)]
-        if any(map(messages.says_feature, said)) and not (self._said_to_fix or self._is_all_a_fix):
-            return None  # it may bring back how things once were, but on purpose
+        if not (self._said_to_fix or self._is_all_a_fix) and self._is_plainly_a_feature():
+            return None
         for name in self._checks():
             with suppress(NoFailingTest):
                 tests = FixTests(self._checker, name, self._change, self._usual_seconds(name))
@@ -95,6 +94,12 @@ class Recogniser:
         is_said = self._description.is_fix or any(map(messages.says_bug_fix, [self._description.intent, *first]))
         source = (file for file in self._diff if file_kinds.is_source(file.path) and file_kinds.is_product(file.path))
         return self._record() if is_said and any(code_lines.differs(self._repo, file) for file in source) else None
+
+    def _is_plainly_a_feature(self) -> bool:
+        """It says so, and may bring old behaviour back on purpose; or it only adds code that nothing old can call."""
+        said = [self._description.intent, *map(self._repo.message, self._with_code)]
+        code = (file for file in self._diff if file_kinds.is_product(file.path))
+        return any(map(messages.says_feature, said)) or all(_only_adds_definitions(self._repo, file) for file in code)
 
     def _checks(self) -> list[str]:
         """Not a post-merge check, which may need what has landed."""
@@ -148,6 +153,14 @@ def _said_to_fix(repo: Repo, commits: list[str]) -> list[str]:
         elif messages.may_be_feature(repo.message(commit)):
             of_features |= paths
     return found
+
+
+def _only_adds_definitions(repo: Repo, file: trees.FileDiff) -> bool:
+    from gitloop.source.new_definitions import added_to_old  # it loads the parsers
+
+    old, new = (code_lines.content_of(repo, entry) for entry in (file.before, file.after))
+    extended = added_to_old(file.path, old, new, set(file_kinds.words(new.decode(errors="replace"))))
+    return extended != old and sorted(extended.split()) == sorted(new.split())
 
 
 def _changes_code(repo: Repo, old: str, new: str) -> bool:
