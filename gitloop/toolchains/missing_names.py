@@ -5,7 +5,8 @@ import re
 _MISSING = [
     # Python. To use None as an object is a crash, whatever the attribute.
     r"(?<!'NoneType' object )has no attribute '(\w+)'",
-    r"(?:does not have the attribute|cannot import name|unexpected keyword argument|NameError: name) '(\w+)'",
+    r"(?:does not have the attribute|cannot import name|unexpected keyword argument) '(\w+)'",
+    r"name '(\w+)' is not defined",
     r"No module named '(?:[\w.]+\.)?(\w+)'",
     r"(\w+)\(\) (?:takes (?:no|from \d+ to \d+|\d+ positional)|missing \d+ required)",
     # JavaScript

@@ -23,6 +23,7 @@ from gitloop.toolchains import missing_names
         ("NoMethodError: undefined method 'strip' for nil", set()),
         ("./shop_test.go:9:2: undefined: Discount", {"Discount"}),
         ("KeyError: 'user not found'", set()),
+        ("NameError(\"name 'RATE' is not defined\")", {"RATE"}),
         ("assert 5 == 0", set()),
     ],
 )
