@@ -7,7 +7,7 @@ from contextlib import suppress
 from gitloop.checks.checker import Checker
 from gitloop.escapes.kept import Kept
 from gitloop.escapes.ledger import notes, untracked
-from gitloop.escapes.ledger.past import Past
+from gitloop.escapes.ledger.past import Past, tests_of
 from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin.fix_tests import FixTests, NoFailingTest
 from gitloop.escapes.origin.limits import Budget
@@ -29,6 +29,8 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
         fix = past.span(record) if is_wanted else None
         left = end - time.monotonic()
         if not fix or not repo.is_commit(fix.old) or left <= 0:
+            continue
+        if not tests_of(repo, fix, [checker.config.checks[name]]):  # its proof came later, and is for today's code
             continue
         budget = Budget(_RUNS, left)
         with suppress(NoFailingTest):
