@@ -46,7 +46,7 @@ class Derived:
         for key in _OF_THE_FIX:
             record = self._without(record, {key: None})
         blank = dict(_OF_THE_ORIGIN)
-        if not self._is_on_target(record.of):  # after a squash, other clones lack that commit
+        if not self._past.is_on_target(record.of):  # after a squash, other clones lack that commit
             del blank["link"], blank["introduced_at"]
         elif record.link and record.link.matched_by not in (None, "commit"):  # a later landing may match as well
             del blank["link"]
@@ -57,9 +57,6 @@ class Derived:
         shorter = replace(record, **blank)
         again = self.filled(shorter)
         return shorter if all(getattr(again, key) == getattr(record, key) for key in blank) else record
-
-    def _is_on_target(self, commit: str | None) -> bool:
-        return bool(commit and self._repo.is_commit(commit) and self._repo.contains(self._past.tip, commit))
 
     def _with_fix(self, record: Escape) -> Escape:
         repo = self._repo

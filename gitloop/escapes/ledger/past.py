@@ -67,6 +67,9 @@ class Past:
     def _added_along(self, *selection: str) -> dict[str, str]:
         return {path: commits[-1] for path, commits in edits_along(self.repo, "A", *selection).items()}
 
+    def is_on_target(self, commit: str | None) -> bool:
+        return bool(commit and self.repo.is_commit(commit) and self.repo.contains(self.tip, commit))
+
     def span(self, record: Escape) -> Span | None:
         """None if the fix has not landed, or this clone lacks it."""
         repo = self.repo

@@ -37,13 +37,14 @@ def records(repo: Repo, target: str, tip: str) -> list[Escape]:
 
 
 def waiting(repo: Repo, target: str, tip: str, most_commits: int) -> Waiting:
+    landed = Past(repo, target, tip)
     deleted = _deletions(repo, tip, f"-{most_commits}")
     noted = [each for each in _noted(repo, tip, {*trees.entries(repo, tip, ESCAPES), *deleted}) if each.check]
     here = with_later_origins(repo, _in_this_history(repo, tip, noted))
     # One that joined, and was withdrawn longer ago than `most_commits`, stays out.
-    joined = Past(repo, target, tip).arrivals if here else {}
+    joined = landed.arrivals if here else {}
     new = [record for record in here if store.path_of(record) not in joined]
-    back = list(_outliving(Past(repo, target, tip), deleted))
+    back = list(_outliving(landed, deleted))
     files = {store.path_of(record): entry for record, entry in [*back, *((r, store.entry(repo, r)) for r in new)]}
     return Waiting([*new, *(record for record, _ in back)], files, len(here) < len(noted))
 

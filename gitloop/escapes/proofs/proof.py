@@ -48,7 +48,7 @@ class Prover:
         if current.label != record.label and not record.waiver:
             cause = f"the surface audit of its origin gives it the label {current.label}, not {record.label}"
             return Proof(record.id, "unproven", cause)
-        if record.waiver or (not record.is_guarded and self._is_on_target(record.fix)):
+        if record.waiver or (not record.is_guarded and self.past.is_on_target(record.fix)):
             by_rules = self._by_rules(current, rules)  # a rule that came later replaces the exemption
             return by_rules if by_rules.state == "proven" else exemption(record)
         if record.needs == "rule":
@@ -65,9 +65,6 @@ class Prover:
                 return Proof(record.id, "proven", f"rule {rule.id}", rule=rule.id)
             faults.append(f"rule {rule.id} {fault}")
         return Proof(record.id, "unproven", faults[0] if faults else "it has no rule")
-
-    def _is_on_target(self, commit: str | None) -> bool:
-        return bool(commit and self.repo.is_commit(commit) and self.repo.contains(self.tip, commit))
 
     def as_it_stands(self, record: Escape) -> Escape:
         """A fix can grow after it is declared."""
@@ -123,7 +120,7 @@ class Prover:
         """Where the bug was seen, if that can be believed."""
         repo = self.repo
         base = record.base or (repo.first_parent(record.fix) if record.fix and repo.is_commit(record.fix) else None)
-        if not base or not self._is_on_target(base):
+        if not base or not self.past.is_on_target(base):
             return None
         origins = filter(None, [record.of, record.link.commit if record.link else None])
         return base if any(repo.is_commit(each) and repo.contains(base, each) for each in origins) else None

@@ -99,12 +99,12 @@ def outcome_at(checker: Checker, name: str, commit: str, fix: Span, test_files: 
     return catching.until_caught(checker, name, old, test_files)[-1].outcome
 
 
-class OldCode(NamedTuple):
+class OldVersions(NamedTuple):
     versions: Versions
     is_all_old: bool
 
 
-def with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Iterator[OldCode]:
+def with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Iterator[OldVersions]:
     """The fix has been rewritten since. So its lines as they were, beside today's tests."""
     repo = checker.repo
     check = checker.config.checks[name]
@@ -117,7 +117,7 @@ def with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Iterat
     tree, conflicts = _merged(repo, checker.gate.checkout(commit), commit, fix, code)
     if old_lines := Rewritten(repo, fix.new, conflicts, tree).with_old_lines():
         merged = {file.path: file.after for file in trees.changes(repo, commit, tree)}
-        yield OldCode(versions_in(commit, merged | old_lines[0], old_lines[1]), is_all_old=False)
+        yield OldVersions(versions_in(commit, merged | old_lines[0], old_lines[1]), is_all_old=False)
     # Those lines may no longer be used, or fit the rest. So all the code as it was.
     is_listed = matcher(check.tests)
     setup_scripts = checker.config.worktree.setup_inputs or ()  # an old one rarely still works
@@ -127,4 +127,4 @@ def with_old_code(checker: Checker, name: str, commit: str, fix: Span) -> Iterat
 
     kept = {file.path: file.after for file in trees.changes(repo, fix.new, commit) if stays_as_today(file.path)}
     before, after = {file.path: file.before for file in code}, {file.path: file.after for file in code}
-    yield OldCode(versions_in(trees.with_entries(repo, fix.new, kept), before, after), is_all_old=True)
+    yield OldVersions(versions_in(trees.with_entries(repo, fix.new, kept), before, after), is_all_old=True)
