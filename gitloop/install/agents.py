@@ -20,7 +20,7 @@ your brief instead. If `git loop` is not installed, skip this section and work o
 3. **Land:** `git loop land`. If it refuses, fix what it names and follow its `Next:` line. If it says `held`, stop and
    ask your owner: only a person runs `git loop approve` or `land --approve`.
 4. **Bugs:** give a fix a test that fails without it, and say in its commit's message that it is a fix. gitloop then
-   records the bug as it lands, and guards both.
+   records the bug as it lands, and guards both. `git loop escape report` shows where past bugs cluster.
 
 `git loop update` brings `{target}` into your task. If your commands time out, use `git loop land --detach`, and
 read the verdict in `git loop status`. Don't use `git stash`: all worktrees share one stash, so you may pop another
