@@ -36,8 +36,7 @@ class Checker:
         self.use_cache = use_cache
         self._fit = fit
         self.target = target
-        copies = Copies.of(gate.repo, target, config.worktree.copy)
-        self.copies = copies.only(config.cluster.copy) if gate.site.cluster else copies
+        self._is_for_experiments = False
         self.parent = Parent(gate.repo)
         self._baselines: dict[tuple[str, str], CheckRun] = {}
         self._reruns: dict[tuple[str, str | None, str, Selection, int], CheckRun] = {}
@@ -47,6 +46,19 @@ class Checker:
         self._tried_on_target: set[tuple[str, str]] = set()
         self._named: dict[tuple[str, str], Named] = {}
         self._on_cluster: dict[tuple[str, Words], str] = {}  # surroundings, since asking takes a second
+
+    @cached_property
+    def copies(self) -> Copies:
+        copies = Copies.of(self.repo, self.target, self.config.worktree.copy)
+        return copies.only(self.config.cluster.copy) if self.gate.site.cluster else copies
+
+    def for_experiments(self, changed: dict[str, Check] | None = None) -> "Checker":
+        """One whose runs decide no landing. They reuse bytecode, so their passes are not cached."""
+        config = replace(self.config, checks=self.config.checks | (changed or {}))
+        checker = Checker(self.gate, self.target, config, use_cache=self.use_cache)
+        checker.parent = self.parent
+        checker._is_for_experiments = True
+        return checker
 
     def run(
         self, commit: str, name: str, check: Check, subject: str, *, reuse: bool = False, retry: bool = True
@@ -76,7 +88,7 @@ class Checker:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
         run = self._attempt(commit, name, check, label, words=self._named_by(commit, check).words)
-        if not run.has_no_verdict:
+        if not run.has_no_verdict and not self._is_for_experiments:
             cache.remember(self.repo, key, run)
         return run
 
@@ -88,16 +100,10 @@ class Checker:
         known = self._earlier_pass(commit, check, Fit.INPUTS)
         return known or self._attempt(commit, name, check, f"{name} on {subject}")
 
-    def afresh(self, commit: str, name: str, subject: str, only: Selection | None = None) -> CheckRun:
-        """As `experiment`, but no earlier run stands in for it."""
-        check = self.config.checks[name]
-        if only and only.tests and check.rerun:
-            return self._attempt(commit, name, check, f"{_selected(only)} of {name} on {subject}", only)
-        return self._attempt(commit, name, check, f"{name} on {subject}")
-
     def once(self, commit: str, name: str, check: Check, subject: str, only: Selection | None = None) -> CheckRun:
         """One attempt, which is neither looked up nor remembered."""
-        return self._attempt(commit, name, check, f"{name} on {subject}", only)
+        label = f"{name} on {subject}"
+        return self._attempt(commit, name, check, f"{_selected(only)} of {label}" if only else label, only)
 
     def conditions(self, commit: str, check: Check) -> str:
         """An id for all that decides the check's result on this commit."""
@@ -258,7 +264,9 @@ class Checker:
         isolation = self._isolation(check)
         check = self._as_in_force(check)
         head = self.parent.head_for(commit)
-        asked = attempt.CheckAttempt(head, name, check, self.config, isolation, label, only, words=words)
+        asked = attempt.CheckAttempt(
+            head, name, check, self.config, isolation, label, only, words=words, is_experiment=self._is_for_experiments
+        )
         run = attempt.run_check(self.gate, asked, self.copies, self.target)
         if not only:
             known_failures.remember(self.repo, self.repo.tree(commit), check, run)

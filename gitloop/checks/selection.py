@@ -1,17 +1,21 @@
-"""Tell a check's `rerun` command which tests to run. Their names are users' text, so no shell ever parses them."""
+"""Tell a check which of its tests to run. Their names are users' text, so no shell ever parses them."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gitloop import toolchains
 from gitloop.policy.config import Check
 from gitloop.source.ids import TestId
+from gitloop.toolchains.runners.base import Runner
 
 PATTERN = "GITLOOP_TEST_PATTERN"
+_MOST_NAMED = 50
 
 
 class Mode(Enum):
@@ -38,6 +42,15 @@ def can_run_files_alone(check: Check) -> bool:
 
 def _can_choose(check: Check) -> bool:
     return bool(check.rerun) and check.names_its_tests
+
+
+def narrowed(check: Check, runner: Runner, names: Sequence[str]) -> Check:
+    """For a check without `rerun`: one that runs little more than the tests of these names, if variables can say so."""
+    variables = runner.narrowing(names) if 0 < len(names) <= _MOST_NAMED else {}
+    if not variables or not variables.keys().isdisjoint([*check.variables, *check.env]):
+        return check
+    # A known failure that doesn't run must not be taken for one that passes.
+    return replace(check, variables=check.variables | variables, known_failures=[])
 
 
 def spread(tests: Iterable[TestId], most: int) -> tuple[TestId, ...]:

@@ -22,6 +22,10 @@ def holds_own_path(path: str) -> bool:
     return any(re.search(f"(^|/)({pattern})$", path) for each in TOOLCHAINS for pattern in each.with_own_path)
 
 
+def source_of(bytecode: str) -> str | None:
+    return next(filter(None, (each.source_of(bytecode) for each in TOOLCHAINS)), None)
+
+
 def is_installed_program(path: str, copied: Container[str]) -> bool:
     return any(each.is_installed_program(path, copied) for each in TOOLCHAINS)
 

@@ -45,7 +45,9 @@ def one_suite(path: Path, name: str) -> tuple[float, float]:
     command = config.checks[name].from_root()
     argv = ["sh", "-c", command] if isinstance(command, str) else command
     with gate_worktree.lease(repo) as gate:
-        assert Checker(gate, target, config).afresh(targets.followed(repo, target), name, target).passed
+        assert (
+            Checker(gate, target, config).once(targets.followed(repo, target), name, config.checks[name], target).passed
+        )
         clock, cpu = zip(*(timed(lambda: run(gate.path, *argv)) for _ in range(SAMPLES)), strict=True)
     return median(clock), median(cpu)
 

@@ -180,3 +180,27 @@ def test_output_tells_a_failing_test_from_a_missing_name_and_from_low_coverage(r
     fix = repo.commit({"shop.py": FEE.format(">=")}, "Fix the limit")
     repo.commit({"run.sh": f"{script}echo ok 1 is free; echo 1..1\n"})
     assert results(repo, "--infer") == {fix: result}
+
+
+def test_a_check_without_rerun_runs_only_a_fixs_own_tests_where_they_catch_it(repo, counter):
+    slow = f"\n\ndef test_slow():\n    open('{counter}', 'a').write('.')\n"
+    config = '[checks.unit]\nrun = "sh run.sh"\n'
+    repo.configure(config, {"shop.py": FEE.format(">"), "test_shop.py": TEST + slow, "run.sh": "python -m pytest -q"})
+    # Its output tells of a missing name, though that is not why it fails.
+    proof = PROOF.replace("    assert shop.fee(50)", "    print(\"name 'x' is not defined\")\n    assert shop.fee(50)")
+    fix = repo.commit({"shop.py": FEE.format(">="), "test_shop.py": proof + slow}, "Fix the limit")
+    assert (results(repo, "--infer"), counter.read_text()) == ({fix: "caught"}, ".")
+    repo.commit({"test_shop.py": proof.replace("fee(50)", "fee(99)") + slow})
+    assert results(repo, "--infer") == {fix: "missed"}
+
+
+def test_a_replay_compiles_only_what_has_changed_and_a_landing_compiles_all(repo, counter):
+    same_second = "touch -t 202001010000 shop.py"
+    note = f"(test -e __pycache__/other.*.pyc && echo kept || echo new) >> {counter}"
+    run = f"{note}; {same_second}; PYTHONDONTWRITEBYTECODE= python -c 'import other, shop; assert shop.OK'"
+    repo.configure(f'[checks.unit]\nrun = "{run}"\n', {"shop.py": "OK = 0\n", "other.py": "x = 1\n"})
+    fix = repo.commit({"shop.py": "OK = 1\n"}, "Fix the shop")
+    assert results(repo, "--infer") == {fix: "caught"}
+    assert counter.read_text().split() == ["new", "kept", "kept"]
+    repo.branch("next", {"a": "a"})
+    assert (repo.land("next").status, counter.read_text().split()[3:]) == (0, ["new"])

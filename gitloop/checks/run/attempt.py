@@ -54,6 +54,7 @@ class CheckAttempt(NamedTuple):
     only: Selection | None = None  # for `rerun`
     renews_setup: bool = False  # even if the gate still has what it made
     words: Words | None = None  # of its commands and scripts, if its pass may be cached
+    is_experiment: bool = False  # it decides no landing
 
 
 def not_started(name: str, check: Check, cause: str) -> CheckRun:
@@ -133,14 +134,21 @@ def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, 
 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    commit, name, check, config, isolation, label, only, renews_setup, words = attempt
+    commit, name, check, config, isolation, label, only, renews_setup, words, is_experiment = attempt
     gate.move_for(commit)
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
     result = replace(result, tree=gate.repo.tree(commit), partial=bool(only))
     try:
+        variables = _with_tokens(config, variables)
         env = gate.prepare(
-            commit, config.worktree, copies, isolation, _with_tokens(config, variables), renews_setup=renews_setup
+            commit,
+            config.worktree,
+            copies,
+            isolation,
+            variables,
+            renews_setup=renews_setup,
+            reuses_bytecode=is_experiment,
         )
         env = environment.as_checks_get(env, check.env)
         described = surroundings.describe(env, check.env, words, root, isolation) if words else ""

@@ -3,13 +3,13 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from gitloop import files, progress
 from gitloop.checks import cache, outside
-from gitloop.checks.run import provision
+from gitloop.checks.run import bytecode, provision
 from gitloop.checks.run.copies import Copies
 from gitloop.errors import Blocked, listing
 from gitloop.execution import ports, site
@@ -206,6 +206,7 @@ class GateWorktree:
         variables: dict[str, str] | None = None,
         *,
         renews_setup: bool = False,
+        reuses_bytecode: bool = False,
     ) -> dict[str, str]:
         """Leave only the commit's files, the copies, what setup made and `keep`; return the environment to run in."""
         named = self.move_for(commit)
@@ -223,8 +224,10 @@ class GateWorktree:
         if fresh:
             files.remove(record, within=worktree.git_dir)
             made = {}
-        for name in provision.untracked(self.repo, worktree):
-            _prune(worktree.path, name, made, keep if config.keep else None)
+        untracked = set(provision.untracked(self.repo, worktree))
+        staying = made.keys() | (bytecode.up_to_date(worktree.path, untracked, made) if reuses_bytecode else ())
+        for name in untracked:
+            _prune(worktree.path, name, staying, keep if config.keep else None)
         for folder in trees.folders(self.repo, commit):  # git never lists a .git, as `git init` there would leave
             if os.path.lexists(f"{worktree.path}/{folder}/.git"):
                 files.remove(self.path / folder / ".git", within=self.path)
@@ -285,17 +288,17 @@ def _is_attributes(name: str) -> bool:
     return os.path.basename(name) == ".gitattributes"
 
 
-def _prune(root: Path, name: str, made: Manifest, keep: Callable[[str], bool] | None) -> None:
-    """Delete `name`, but for what setup made or `keep` matches."""
+def _prune(root: Path, name: str, staying: Container[str], keep: Callable[[str], bool] | None) -> None:
+    """Delete `name`, but for what is `staying` or `keep` matches."""
     path = root / name
     if not files.is_folder(path):
-        if name not in made and not (keep and keep(name)):
+        if name not in staying and not (keep and keep(name)):
             files.remove(path, within=root)
-    elif name not in made and (not keep or path.name in artifacts.BYTECODE):
+    elif name not in staying and (not keep or path.name in artifacts.BYTECODE):
         files.remove(path, within=root)
     elif not (keep and keep(f"{name}/")):
         path.chmod(path.stat().st_mode | 0o700)
         for child in os.listdir(path):
-            _prune(root, f"{name}/{child}", made, keep)
-        if name not in made and not os.listdir(path):
+            _prune(root, f"{name}/{child}", staying, keep)
+        if name not in staying and not os.listdir(path):
             files.remove(path, within=root)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gitloop.checks import known_failures
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.checks.selection import Selection
+from gitloop.checks.selection import Selection, narrowed
 from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.origin import limits
@@ -178,7 +178,8 @@ class FixTests:
             runner = self._runner or runner_of(self._check)
             names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK]
             names = names or limits.edited_tests(self._repo, self._old.tests)
-            run = limits.narrowed(checker, self.name, runner, names).experiment(commit, self.name, subject)
+            check = narrowed(checker.config.checks[self.name], runner, names)
+            run = checker.for_experiments({self.name: check}).experiment(commit, self.name, subject)
         self._last_seconds = time.monotonic() - started
         return run
 

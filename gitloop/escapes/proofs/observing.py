@@ -65,8 +65,8 @@ class Observer(NamedTuple):
     def run(self, commit: str, subject: str, tests: Sequence[TestId] = ()) -> Observed:
         """Of only `tests`, if the check can do that. Every call runs them."""
         check = self.checker.config.checks[self.name]
-        only = Selection(tests=tuple(tests)) if check.names_its_tests else None
-        run = self.checker.afresh(commit, self.name, subject, only)
+        only = Selection(tests=tuple(tests)) if tests and check.names_its_tests and check.rerun else None
+        run = self.checker.once(commit, self.name, check, subject, only)
         if not run.setup_failed:
             catching.require_verdict(run)
         return Observed.of_run(check, run)

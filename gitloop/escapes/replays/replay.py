@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gitloop import progress
 from gitloop.checks.checker import Checker
+from gitloop.checks.selection import Selection
 from gitloop.errors import Blocked, listing
 from gitloop.escapes.ledger.store import Ledger
 from gitloop.escapes.proofs import catching, reversal
@@ -87,15 +88,17 @@ class Replay:
         name, tree = self._check_of(case), case.fix.reversal.tree
         if not name or not tree:
             return None
-        files = self._own_files(case, name)
-        finding = self._trials.alone(name, tree, case.fix.clues, files)
-        is_tried_later = name in self._trials.names
-        return (
-            finding if finding.effect in _NOTICED or is_tried_later else self._trials.alone(name, tree, case.fix.clues)
-        )
+        finding = self._trials.alone(name, tree, case.fix.clues, self._own_tests(case, name))
+        # Without `rerun`, all its other steps run too, and may object to so few tests.
+        is_in_doubt = finding.effect is Effect.BREAKS and not self._checker.config.checks[name].rerun
+        if finding.effect in _NOTICED or (name in self._trials.names and not is_in_doubt):
+            return finding
+        return self._trials.alone(name, tree, case.fix.clues)
 
-    def _own_files(self, case: _Case, name: str) -> tuple[str, ...]:
-        return case.fix.test_files if self._checker.config.checks[name].rerun else ()
+    def _own_tests(self, case: _Case, name: str) -> Selection | None:
+        if not self._checker.config.checks[name].rerun:
+            return self._trials.part(name, case.fix.test_names)
+        return Selection(files=case.fix.test_files) if case.fix.test_files else None
 
     def _needs_old_code(self, bug: PastBug, fix: ReversedFix, judged: _Judged) -> bool:
         """The fix's tests may guard a part of it that has been rewritten since."""
@@ -106,11 +109,11 @@ class Replay:
     def _on_old_code(self, case: _Case, so_far: _Judged) -> _Judged:
         name = self._check_of(case)
         assert name
-        repo, files = self._checker.repo, self._own_files(case, name)
+        repo, own = self._checker.repo, self._own_tests(case, name)
         for (broken, fixed, *_), is_all_old in reversal.with_old_code(self._checker, name, self._tip, case.fix.span):
             if is_all_old and so_far.result == "missed":
                 break
-            for only in dict.fromkeys([files, ()]):
+            for only in dict.fromkeys([own, None]):
                 finding = self._trials.alone(name, repo.tree(broken), case.fix.clues, only, repo.tree(fixed))
                 if finding.effect in _NOTICED:
                     return _Judged("caught", f'check "{name}" fails on the code from before its fix{_tests(finding)}')

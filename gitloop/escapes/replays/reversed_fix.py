@@ -7,7 +7,7 @@ from gitloop.checks.checker import Checker
 from gitloop.escapes.ledger import past
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.ledger.record import Escape
-from gitloop.escapes.origin import inference
+from gitloop.escapes.origin import inference, limits
 from gitloop.escapes.proofs import reversal
 from gitloop.escapes.proofs.edits import Edit
 from gitloop.escapes.proofs.reversal import Reversal
@@ -15,7 +15,7 @@ from gitloop.escapes.proofs.still_used import is_in_source, words_in
 from gitloop.escapes.replays.trials import Clues
 from gitloop.git import trees
 from gitloop.policy.config import ALL_STAGES
-from gitloop.source import code_lines, file_kinds
+from gitloop.source import altered, code_lines, file_kinds
 from gitloop.source.ids import TestId
 
 
@@ -46,6 +46,14 @@ class ReversedFix:
         there = trees.entries(repo, self._tip, *paths) if paths else {}
         renamed = {} if there.keys() >= set(paths) else trees.renames(repo, self.span.new, self._tip)
         return tuple(sorted({*there, *(new for new, old in renamed.items() if old in paths)}))
+
+    @cached_property
+    def test_names(self) -> list[str]:
+        """Today's tests that it wrote; or if there are none, those that it edited."""
+        files = trees.entries(self._repo, self._tip, *self.test_files) if self.test_files else {}
+        today = {test.name for file in files.items() for test in altered.tests_in(self._repo, (file,))}
+        written = list(filter(self._is_own_test, today))
+        return sorted(written or today.intersection(limits.edited_tests(self._repo, self._tests)))
 
     @cached_property
     def _written_for_it(self) -> str:

@@ -20,6 +20,7 @@ class TrialRun(Struct, omit_defaults=True):
     hung: bool = False
     seconds: float = 0
     tests: int | None = None  # how many ran. None if only the exit status tells
+    runner: str = ""  # that named them
     suite: str = ""  # an id for the tests that passed
     failed: dict[str, list[str]] = {}  # the tests that failed while running, each with the names that it found missing
     unloaded: list[str] = []  # the tests and files that failed while they were loaded or set up
@@ -33,16 +34,21 @@ def summary(check: Check, run: CheckRun, limit: float) -> TrialRun:
     output = log.lines_of(run.log.read_bytes()) if run.log and not check.names_its_tests else []
     passed, asserted, messages, tests = run.passed_tests, run.asserted, run.failures, run.result.tests or 0
     missing = missing_names.told_in("\n".join(output[-_LINES_OF_ERRORS:])) if run.failed else set()
-    # A runner's summary cuts its messages short.
-    of_any_test = missing if runner and runner.name else set()
+
+    def missing_in(message: str) -> list[str]:
+        """A runner's summary may cut a message short, or leave it out."""
+        is_cut = runner and runner.name and (not message or message.endswith("..."))
+        return sorted(missing_names.told_in(message) | (missing if is_cut else set()))
+
     seconds = run.result.duration_ms / 1000
     return TrialRun(
         passed=run.passed,
         hung=run.failed and not run.is_plain_exit and seconds >= limit,
         seconds=seconds,
         tests=tests if runner else None,
+        runner=runner.name if runner else "",
         suite=digest(sorted(map(str, passed))) if passed else "",
-        failed={str(test): sorted(missing_names.told_in(messages.get(test, "")) | of_any_test) for test in asserted},
+        failed={str(test): missing_in(messages.get(test, "")) for test in asserted},
         unloaded=[str(test) for test in messages if test not in asserted],
         missing=sorted(missing),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
@@ -13,19 +13,19 @@ from gitloop import progress
 from gitloop.checks import bisect
 from gitloop.checks.checker import Checker
 from gitloop.checks.result import CheckRun
-from gitloop.checks.selection import Selection
+from gitloop.checks.selection import Selection, narrowed
 from gitloop.escapes.kept import Kept
 from gitloop.escapes.proofs import catching, edits
 from gitloop.escapes.proofs.edits import Edit
 from gitloop.escapes.replays import trial_runs
 from gitloop.escapes.replays.trial_runs import TrialRun
 from gitloop.git import trees
-from gitloop.policy.config import ALL_STAGES
+from gitloop.policy.config import ALL_STAGES, Check
 from gitloop.policy.values import seconds
 from gitloop.records import digest
 from gitloop.source import file_kinds
 from gitloop.source.ids import TestId
-from gitloop.toolchains import testing
+from gitloop.toolchains import known_runners, runner_of, testing
 
 # A bug may be an endless loop, which would use up every budget. So a check gets this much of its usual time.
 _TIMES_AS_LONG = 10
@@ -73,7 +73,7 @@ class Trials:
         """`most_runs` limits the runs of each check with bugs put in. Failures are then not tried again."""
         self.repo = checker.repo
         self.commit = commit
-        self._checker = checker
+        self._checker = checker.for_experiments()
         every = checker.config.staged(*ALL_STAGES)
         running = testing.running_the_code(self.repo, commit, every)
         self.names = list(running)
@@ -119,22 +119,31 @@ class Trials:
         for bug, has_passed in bisect.sift(bugs, passes, edits.apart, may_mask=not is_repeat, mostly_fail=mostly_fail):
             yield bug, Finding(Effect.NONE, name) if has_passed else findings[bug]
 
-    def alone(self, name: str, tree: str, clues: Clues, files: tuple[str, ...] = (), fixed: str = "") -> Finding:
-        """Of one bug. With `files`, only their tests run. `fixed` is the tree without the bug, if not today's."""
+    def part(self, name: str, tests: Sequence[str]) -> Selection | None:
+        """Only these tests of a check without `rerun`. None if its runner can't be told that."""
+        only = Selection(tuple(map(TestId, tests)))
+        return only if self._narrowed(name, only) != self._checks[name] else None
+
+    def _narrowed(self, name: str, only: Selection) -> Check:
         check = self._checks[name]
-        only = Selection(files=files) if files else None
+        runner = known_runners().get(self.on_target(name).runner) or runner_of(check)
+        return narrowed(check, runner, [runner.names_in(test)[-1] for test in only.tests])
+
+    def alone(self, name: str, tree: str, clues: Clues, only: Selection | None = None, fixed: str = "") -> Finding:
+        """Of one bug. `fixed` is the tree without it, if that is not today's."""
+        check = self._checks[name]
         usual = self.on_target(name)
         run = self._run(name, tree, "one bug", only)
         if run.passed:
             return Finding(Effect.NONE, name)
         is_plainly_its_own = len(run.failed) < (run.tests or 0) and any(map(clues.is_own_test, run.failed))
-        if fixed or (files and not is_plainly_its_own):  # some tests fail if they run without the others
+        if fixed or (only and not is_plainly_its_own):  # some tests fail if they run without the others
             usual = self._run(name, fixed or self.repo.tree(self.commit), "the fix", only)
         finding = self._effect(run, usual, clues)._replace(check=name)
-        if finding.effect is Effect.BREAKS and not (files or fixed or run.tests) and check.rerun:
+        if finding.effect is Effect.BREAKS and not (only or fixed or run.tests) and check.rerun:
             # A step before the tests may have objected to the text.
             every = tuple(filter(file_kinds.is_test_program, trees.entries(self.repo, tree)))
-            return self.alone(name, tree, clues, every) if every else finding
+            return self.alone(name, tree, clues, Selection(files=every)) if every else finding
         if finding.effect is not Effect.FAILS or self._most_runs or any(map(clues.is_own_test, finding.tests)):
             return finding
         return self._if_it_repeats(finding, tree, only)
@@ -145,7 +154,9 @@ class Trials:
         tests = finding.tests
         for turn in range(1, max(check.retries, 1) + 1):
             chosen = only
-            if check.rerun and check.names_its_tests and len(tests) <= _MOST_RERUN:
+            if not check.rerun:
+                chosen = self.part(finding.check, tests) or only
+            elif check.names_its_tests and len(tests) <= _MOST_RERUN:
                 chosen = Selection(tuple(map(TestId, tests)))
             again = self._run(finding.check, tree, "one bug, again", chosen, turn)
             if chosen != only and not again.failed:  # it may fail only after other tests
@@ -216,6 +227,8 @@ class Trials:
     def _within(self, usual: float, commit: str, name: str, subject: str, only: Selection | None) -> TrialRun:
         progress.tick()
         check = self._checks[name]
+        if only and not check.rerun:
+            check, only = self._narrowed(name, only), None
         limit = min(_limit(usual), seconds(check.timeout))
         run = self._checker.once(commit, name, replace(check, timeout=limit), subject, only)
         return trial_runs.summary(check, run, limit)

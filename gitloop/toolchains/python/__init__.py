@@ -116,6 +116,10 @@ class Python(Toolchain):
             prefixes += [prefix / "local", Path(os.path.expanduser("~/.local"))]  # where pip installs for it
         return [package for each in prefixes for package in each.glob("lib/*/*-packages/*")]
 
+    def source_of(self, bytecode: str) -> str | None:
+        found = re.fullmatch(r"(.*/|)__pycache__/([^/]+)\.[a-z]+-?\d+(-pytest-[\d.]+)?\.pyc", bytecode)
+        return f"{found[1]}{found[2]}.py" if found else None
+
     def kept_apart(self, env: Variables, root: Path) -> Variables:
         """Bytecode outside the worktree would outlive the cleaning of a gate."""
         return {name: value for name, value in env.items() if name != "PYTHONPYCACHEPREFIX"}
