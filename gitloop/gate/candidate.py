@@ -21,7 +21,7 @@ from gitloop.gate.merge import changed_parent, stale, unfinished
 from gitloop.gate.merge.combine import Combined, Conflict, combine, restored
 from gitloop.gate.merge.commits import Commits
 from gitloop.gate.merge.own import Own, Why
-from gitloop.gate.recording import Recording
+from gitloop.gate.recorded import Recording
 from gitloop.gate.refusals import Conflicts, Held, Refused, Rejected, Unapproved, Unchanged
 from gitloop.git import trees
 from gitloop.git.cli import Git

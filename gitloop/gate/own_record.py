@@ -1,7 +1,6 @@
 """What a change that may fix a bug adds to the ledger: a record, or the tests for one that it has."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,18 +12,12 @@ from gitloop.escapes.origin.fix_tests import FixTests
 from gitloop.escapes.origin.recognition import Description, Recogniser
 from gitloop.gate import recording_memory as memory
 from gitloop.gate.guards.interface import MergedChange
+from gitloop.gate.recorded import Recording
 from gitloop.git import trees
 from gitloop.git.trees import Entry
 from gitloop.policy.load import ESCAPES
 from gitloop.receipts.record import Proof
 from gitloop.records import digest
-
-
-class Found(NamedTuple):
-    record: Escape | None = None  # unless the change has one already
-    proofs: Sequence[Proof] = ()
-    files: Mapping[str, Entry] = {}
-    key: str = ""
 
 
 class OwnRecord:
@@ -45,33 +38,33 @@ class OwnRecord:
         messages = list(map(repo.message, commits))
         self._key = digest([merged.diff, intent, said.is_fix, messages, checker.config.checks])
 
-    def find(self, *, brings_tests: bool) -> Found:
+    def find(self, *, brings_tests: bool) -> Recording:
         lacking_tests = [record for record in self._own if not record.tests]
         if len(lacking_tests) == 1 and brings_tests and not lacking_tests[0].waiver:
             return self._with_its_tests(lacking_tests[0])
         if lacking_tests or self._is_returning:  # it has been recorded, or was judged when it first landed
-            return Found()
+            return Recording()
         record = self._tried(self._recogniser.with_proof) if brings_tests else None
         if record:
             return self._new_or_again(record)
-        return Found() if self._own else Found(self._recogniser.without_proof())
+        return Recording() if self._own else Recording(self._recogniser.without_proof())
 
-    def _new_or_again(self, record: Escape) -> Found:
+    def _new_or_again(self, record: Escape) -> Recording:
         """A fix that was reverted and is made again needs no second record."""
         for fix in self._merged.fixes:
             is_alike = fix.record.id == record.id or (fix.record.tests == record.tests and fix.check == record.check)
             if is_alike and fix.is_undone_at(self._merged.base):
-                return Found(proofs=[_proof(replace(fix.record, check=record.check))])
-        return Found(record, [_proof(record)], self._file_of(record), self._key)
+                return Recording(proofs=[_proof(replace(fix.record, check=record.check))])
+        return Recording(record, [_proof(record)], self._file_of(record), self._key)
 
-    def _with_its_tests(self, own: Escape) -> Found:
+    def _with_its_tests(self, own: Escape) -> Recording:
         """For a record that was written before its test."""
         tested = self._tried(lambda tests, _: self._recogniser.as_proof_of(own, tests))
         if not tested or own.check not in (None, tested.check):
-            return Found()
+            return Recording()
         record = replace(own, check=tested.check, tests=tested.tests, guarded=tested.guarded)
         is_its_proof = record.needs == "check" and not own.check  # the ledger's rules judge one that it names
-        return Found(proofs=[_proof(record)] if is_its_proof else [], files=self._file_of(record))
+        return Recording(proofs=[_proof(record)] if is_its_proof else [], files=self._file_of(record))
 
     def _file_of(self, record: Escape) -> dict[str, Entry]:
         return {store.path_of(record): store.entry(self._repo, record)}

@@ -3,11 +3,8 @@
 Only a task with `test_for` can be refused here. If a check objects to them, the candidate is made again without them.
 """
 
-import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
-
-from msgspec import UNSET, UnsetType
+from typing import TYPE_CHECKING
 
 from gitloop import progress, toolchains
 from gitloop.checks.checker import Checker
@@ -18,37 +15,19 @@ from gitloop.escapes.origin import messages
 from gitloop.gate import recording_memory as memory
 from gitloop.gate.change import Change
 from gitloop.gate.guards.interface import MergedChange
+from gitloop.gate.recorded import Recording
 from gitloop.git import trees
 from gitloop.git.repo import Repo
 from gitloop.git.trees import Entry
 from gitloop.policy.config import Check
 from gitloop.policy.load import ESCAPES, Policy
 from gitloop.policy.values import matcher
-from gitloop.receipts.record import Proof, Recorded
 from gitloop.source import file_kinds
 
 if TYPE_CHECKING:
-    from gitloop.escapes.ledger.record import Escape
     from gitloop.escapes.ledger.untracked import Waiting
 
 _MOST_COMMITS = 1000  # in which a landing looks for a record that was deleted
-
-
-class Recording(NamedTuple):
-    """What the gate adds for one change."""
-
-    record: "Escape | None" = None  # of its own fix. Without a check, that is unguarded
-    proofs: Sequence[Proof] = ()
-    files: Mapping[str, Entry] = {}  # for its candidate. If they lack `record`, that becomes a note
-    key: str = ""  # under which `record` is remembered
-    replaced: Mapping[str, Entry] = {}  # what the candidate would have in place of `files`
-
-    def for_receipt(self) -> Recorded | UnsetType:
-        if not self.record:
-            return UNSET
-        from gitloop.escapes.ledger import store
-
-        return Recorded(json.loads(store.text(self.record)), store.path_of(self.record) in self.files)
 
 
 def waiting(repo: Repo, target: str, base: str) -> "Waiting | None":
@@ -82,7 +61,7 @@ def own_record(
     from gitloop.gate.own_record import OwnRecord
 
     try:
-        return Recording(**OwnRecord(checker, merged, commits, returning).find(brings_tests=brings_tests)._asdict())
+        return OwnRecord(checker, merged, commits, returning).find(brings_tests=brings_tests)
     except (LoopError, OSError) as error:
         progress.warn(f"{merged.change.name} may be a fix, but that could not be tried: {error}")
         return Recording()

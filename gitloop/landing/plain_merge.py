@@ -20,6 +20,7 @@ from gitloop.gate.guards.interface import CheckedChange, MergedChange
 from gitloop.gate.guards.test_edits import guard as test_edits
 from gitloop.gate.hold import Hold, paths_held_by
 from gitloop.gate.ledger_rules import LedgerRules
+from gitloop.gate.recorded import Recording
 from gitloop.gate.refusals import (
     CheckError,
     OfACheck,
@@ -168,9 +169,7 @@ def _accept(checker: Checker, merge: PlainMerge, receipt: Receipt, runs: list[Ch
     )
 
 
-def _own_record(
-    merged: MergedChange, checked: CheckedChange, receipt: Receipt
-) -> tuple[recording.Recording, list[str]]:
+def _own_record(merged: MergedChange, checked: CheckedChange, receipt: Receipt) -> tuple[Recording, list[str]]:
     """It goes into a note, since the merge is made already. Or else why a task's test proves nothing."""
     commits = merged.repo.without_merges(reversed(receipt.commits))
     try:
@@ -179,7 +178,7 @@ def _own_record(
             recording.drop_proof(merged.repo, merged.change, own, merged.base)
             own = recording.own_record(checked.checker, merged, commits)
     except (Refused, LoopError) as error:
-        return recording.Recording(), [from_error(error).message]
+        return Recording(), [from_error(error).message]
     return own._replace(files={}), []
 
 

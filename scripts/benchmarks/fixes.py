@@ -42,9 +42,11 @@ def main(clone: str, last: str = "HEAD", count: str = "60") -> None:
     with tempfile.TemporaryDirectory() as folder:
         recording = prepare(clone, first, Path(folder, "recording"))
         plain = prepare(clone, first, Path(folder, "plain"), "record_fixes = false\n")
-        for commit in commits:
+        for number, commit in enumerate(commits):
             changed = run(recording, "git", "diff", "--name-only", f"{commit}^", commit).splitlines()
-            (with_it, result), (without, _) = land(recording, commit), land(plain, commit)
+            # They take turns to go first, since the second finds the package cache warm.
+            landed = {repo: land(repo, commit) for repo in ((plain, recording) if number % 2 else (recording, plain))}
+            (with_it, result), (without, _) = landed[recording], landed[plain]
             total = totals[any(map(file_kinds.is_test, changed))]
             total[:] = total[0] + with_it, total[1] + without
             subject = run(recording, "git", "log", "-1", "--format=%h %s", commit).strip()

@@ -206,6 +206,19 @@ def test_an_origin_beyond_the_budget_is_found_later_and_noted(repo):
     assert [(each["record"]["of"], each["origin_tested"]) for each in entries(repo)] == [(origin, True)]
 
 
+@pytest.mark.parametrize("at_first", [RIGHT, BUGGY])
+def test_a_long_history_is_searched_only_if_the_bug_is_younger_than_its_suspects(repo, at_first):
+    repo.configure(WITH_QUICK_RUNNER, {"shop.py": at_first, "test_shop.py": TESTS})
+    history(repo, [("other.py", f"A = {number}\n") for number in range(100)])
+    suspects = [repo.commit({"shop.py": SHOP.format(limit)}) for limit in ("> 25 * 2", "> 10 * 5", "> 50")]
+    fix(repo)
+    runs = repo.text("land", "fix").err.count("with the fix's tests: ")
+    if at_first == RIGHT:
+        assert tracked(repo)[0]["of"] == suspects[0]
+    else:
+        assert (tracked(repo)[0]["origin"], runs) == ("unknown", 2)
+
+
 def test_land_reuses_what_check_has_found(repo):
     stage_bug(repo)
     assert "It would be recorded as a fix of" in fix(repo).text("check").out

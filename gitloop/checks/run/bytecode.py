@@ -14,7 +14,8 @@ from gitloop.toolchains import artifacts
 def up_to_date(root: Path, untracked: Collection[str], made: Collection[str]) -> set[str]:
     """Its files and their folders, where the source is tracked or `made` by setup, and has not been written since."""
     beside_tracked = [name for name in untracked if PurePosixPath(name).name in artifacts.BYTECODE]
-    beside_made = {f"{os.path.dirname(name)}/{folder}" for name in made for folder in artifacts.BYTECODE}
+    made_folders = {name.rpartition("/")[0] for name in made}
+    beside_made = [f"{folder}/{name}" for folder in made_folders for name in artifacts.BYTECODE]
     lasting = {
         *(name for name, source in _compiled(root, beside_tracked) if source not in untracked or source in made),
         *(name for name, source in _compiled(root, beside_made) if source in made),

@@ -298,7 +298,9 @@ def _prune(root: Path, name: str, staying: Container[str], keep: Callable[[str],
         files.remove(path, within=root)
     elif not (keep and keep(f"{name}/")):
         path.chmod(path.stat().st_mode | 0o700)
-        for child in os.listdir(path):
-            _prune(root, f"{name}/{child}", staying, keep)
+        for child in list(os.scandir(path)):
+            inner = f"{name}/{child.name}"
+            if inner not in staying or child.is_dir(follow_symlinks=False):  # most are neither, and cost nothing
+                _prune(root, inner, staying, keep)
         if name not in staying and not os.listdir(path):
             files.remove(path, within=root)

@@ -2,6 +2,7 @@
 
 import time
 from enum import Enum, auto
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -126,10 +127,10 @@ class FixTests:
     def _once_more(self, commit: str) -> dict[TestId, Shows]:
         tried = self._old.with_tests(commit)
         run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests", turn=1)
-        return {test: self._shown(test, run) for test in self._failures}
+        return self._shown_by(run)
 
     def keep_those_that_pass_with_the_fix(self) -> None:
-        passing = [test for test in self._failures if self._shown(test, self._with_fix()) is Shows.PASS]
+        passing = [test for test, shown in self._shown_by(self._with_fix()).items() if shown is Shows.PASS]
         self.keep_only(passing, "could not run" if self._with_fix().has_no_verdict else "fails even with the fix")
 
     def _run_on_old_code(self) -> CheckRun:
@@ -197,7 +198,7 @@ class FixTests:
                 return dict.fromkeys(self._failures, Shows.UNCLEAR)
             self.budget.spend(self._last_seconds)
         run = self._run(self._for_older_commits, tried, f"{commit[:7]} with the fix's tests")
-        seen = {test: self._shown(test, run) for test in self._failures}
+        seen = self._shown_by(run)
         is_telling = any(each in (*FAILS, Shows.PASS) for each in seen.values()) or bool(run.asserted)
         has_own_setup_left = with_todays_setup and not self.budget and self._old.todays_setup(commit)
         return self.at(commit, with_todays_setup=False) if has_own_setup_left and not is_telling else seen
@@ -218,18 +219,23 @@ class FixTests:
     def is_part_of_setup(self, path: str) -> bool:
         return self._old.is_part_of_setup(path)
 
-    def _shown(self, test: TestId, run: CheckRun) -> Shows:
+    def _shown_by(self, run: CheckRun) -> dict[TestId, Shows]:
         if run.has_no_verdict or (run.failed and not run.is_plain_exit and not run.failures):  # as after a timeout
-            return Shows.UNCLEAR
+            return dict.fromkeys(self._failures, Shows.UNCLEAR)
         observed = Observed.of_run(self._check, run)
-        match observed.of(test):
-            case CaseResult.FAILED:
-                otherwise = Shows.UNCLEAR if test == WHOLE_CHECK else Shows.FAILURE  # it may be any other test's
-                return self._kind_of_failure(test, observed.failure(test), otherwise)
-            case CaseResult.PASSED:
-                is_sure = test in (WHOLE_CHECK, *observed.run.passed_tests) or self._has_run_all_tests(observed.run)
-                return Shows.PASS if is_sure else Shows.UNCLEAR
-        return Shows.ABSENT if observed.names_tests else Shows.UNCLEAR
+        has_run_all_tests = cache(lambda: self._has_run_all_tests(observed.run))
+
+        def shown(test: TestId) -> Shows:
+            match observed.of(test):
+                case CaseResult.FAILED:
+                    otherwise = Shows.UNCLEAR if test == WHOLE_CHECK else Shows.FAILURE  # it may be any other test's
+                    return self._kind_of_failure(test, observed.failure(test), otherwise)
+                case CaseResult.PASSED:
+                    is_sure = test == WHOLE_CHECK or test in observed.run.passed_tests or has_run_all_tests()
+                    return Shows.PASS if is_sure else Shows.UNCLEAR
+            return Shows.ABSENT if observed.names_tests else Shows.UNCLEAR
+
+        return {test: shown(test) for test in self._failures}
 
     def _kind_of_failure(self, test: TestId, message: str, otherwise: Shows) -> Shows:
         before_fix = self._failures[test]
