@@ -206,17 +206,19 @@ def test_an_origin_beyond_the_budget_is_found_later_and_noted(repo):
     assert [(each["record"]["of"], each["origin_tested"]) for each in entries(repo)] == [(origin, True)]
 
 
-@pytest.mark.parametrize("at_first", [RIGHT, BUGGY])
-def test_a_long_history_is_searched_only_if_the_bug_is_younger_than_its_suspects(repo, at_first):
-    repo.configure(WITH_QUICK_RUNNER, {"shop.py": at_first, "test_shop.py": TESTS})
-    history(repo, [("other.py", f"A = {number}\n") for number in range(100)])
-    suspects = [repo.commit({"shop.py": SHOP.format(limit)}) for limit in ("> 25 * 2", "> 10 * 5", "> 50")]
-    fix(repo)
-    runs = repo.text("land", "fix").err.count("with the fix's tests: ")
-    if at_first == RIGHT:
-        assert tracked(repo)[0]["of"] == suspects[0]
-    else:
-        assert (tracked(repo)[0]["origin"], runs) == ("unknown", 2)
+@pytest.mark.parametrize("age", [10, 60])
+def test_a_landing_looks_behind_an_innocent_suspect_only_if_that_is_recent(repo, age):
+    shop = "from limit import LIMIT\n" + SHOP
+    files = {"shop.py": shop.format(">= LIMIT"), "test_shop.py": TESTS, "limit.py": "LIMIT = 50\n"}
+    repo.configure(WITH_QUICK_RUNNER, files)
+    origin = repo.commit({"limit.py": "LIMIT = 51\n"})
+    repo.commit({"shop.py": shop.format("> LIMIT - 1")})
+    history(repo, [("other.py", f"A = {number}\n") for number in range(age)])
+    fix(repo, files={"shop.py": shop.format("> LIMIT - 2"), "test_shop.py": PROOF})
+    repo.land("fix")
+    assert tracked(repo)[0].get("of") == (origin if age == 10 else None)
+    repo.loop("escape", "replay", tracked(repo)[0]["id"])
+    assert [each["record"]["of"] for each in entries(repo)] == [origin]
 
 
 def test_land_reuses_what_check_has_found(repo):

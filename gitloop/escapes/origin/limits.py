@@ -19,8 +19,10 @@ class OutOfBudget(Exception):
 class Budget:
     """For runs on older commits. None of those gets a setup of its own, which could take minutes."""
 
-    def __init__(self, runs: int, seconds: float) -> None:
+    def __init__(self, runs: int, seconds: float, depth: float = math.inf) -> None:
+        """A bug that is older than its suspects, and than the last `depth` commits, is not searched for further."""
         self.runs = runs
+        self.depth = depth
         self.has_run_out = False
         self._end = time.monotonic() + seconds
 

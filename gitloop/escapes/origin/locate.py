@@ -170,36 +170,22 @@ def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
         if not parent or not repo.contains(oldest_bad, suspect) or any(repo.contains(each, suspect) for each in good):
             continue
         if tests.fails_at(parent):  # one run rules most suspects out
-            if oldest_bad == tests.fix.old and _is_out_of_reach(repo, tests, first):
-                raise OutOfBudget
             oldest_bad = parent
         elif tests.fails_at(suspect):
             return _inside(repo, tests, suspect)
         else:
             good.append(suspect)
+    newer = repo.commits("--first-parent", tests.fix.old, f"^{oldest_bad}")
+    if not good and tests.budget and len(newer) > tests.budget.depth:  # such a bug has mostly been there from the start
+        raise OutOfBudget
     return _inside(repo, tests, _bisect(repo, tests, oldest_bad, good))
-
-
-def _is_out_of_reach(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> bool:
-    """In a long history, one run tells whether the bug is older than all that the budget allows to try."""
-    line = repo.commits("--first-parent", tests.fix.old) if tests.budget else []
-    if _reach(tests, line) == len(line):
-        return False
-    ends = [line[_reach(tests, line)], *(repo.first_parent(each) or each for each in suspects)]
-    oldest = max(ends, key=lambda each: sum(repo.contains(other, each) for other in ends))
-    return Shows.BUG in tests.at(oldest).values()
-
-
-def _reach(tests: FixTests, line: list[str]) -> int:
-    """How many of these commits can be bisected, with one run to spare."""
-    return min(2 ** max(tests.budget.runs - 1, 0), len(line)) if tests.budget else len(line)
 
 
 def _bisect(repo: Repo, tests: FixTests, bad: str, good: list[str]) -> str:
     """Along first parents, back to the newest commit that is known to lack the bug."""
     line = repo.commits("--first-parent", bad, *(f"^{each}" for each in good)) or [bad]
     # If the budget can't reach the end, one run tells whether the origin is within its reach.
-    reach = _reach(tests, line)
+    reach = 2 ** max(tests.budget.runs - 1, 0) if tests.budget else len(line)
     if reach < len(line) and tests.fails_at(line[reach]):
         raise OutOfBudget
     return bisect.first_failing(line[:reach][::-1], tests.fails_at)

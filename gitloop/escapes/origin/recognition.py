@@ -23,6 +23,7 @@ from gitloop.source import code_lines, file_kinds
 from gitloop.source.ids import TestId
 
 _RUNS, _SECONDS = 8, 15  # for the origin, while the queue waits
+_DEPTH = 50  # commits
 
 
 class Description(NamedTuple):
@@ -63,7 +64,7 @@ class Recogniser:
 
     def with_proof(self, tests: FixTests, earlier: Escape | None = None) -> Escape | None:
         """None unless the change repairs behaviour. `earlier` is the record that it got on another tip."""
-        budget = Budget(_RUNS, max(_SECONDS, (self._usual_seconds(tests.name) or 0) / 4))
+        budget = Budget(_RUNS, max(_SECONDS, (self._usual_seconds(tests.name) or 0) / 4), _DEPTH)
         tests.limit_to(budget)
         repaired = self._said_to_be_repaired(tests)
         if repaired:
