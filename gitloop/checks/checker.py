@@ -36,7 +36,7 @@ class Checker:
         self.use_cache = use_cache
         self._fit = fit
         self.target = target
-        self._is_for_experiments = False
+        self._reuses_bytecode = False
         self.parent = Parent(gate.repo)
         self._baselines: dict[tuple[str, str], CheckRun] = {}
         self._reruns: dict[tuple[str, str | None, str, Selection, int], CheckRun] = {}
@@ -52,12 +52,12 @@ class Checker:
         copies = Copies.of(self.repo, self.target, self.config.worktree.copy)
         return copies.only(self.config.cluster.copy) if self.gate.site.cluster else copies
 
-    def for_experiments(self, changed: dict[str, Check] | None = None) -> "Checker":
-        """One whose runs decide no landing. They reuse bytecode, so their passes are not cached."""
+    def reusing_bytecode(self, changed: dict[str, Check] | None = None) -> "Checker":
+        """For many short runs on other code than a candidate's, with these checks changed. No pass is cached."""
         config = replace(self.config, checks=self.config.checks | (changed or {}))
         checker = Checker(self.gate, self.target, config, use_cache=self.use_cache)
         checker.parent = self.parent
-        checker._is_for_experiments = True
+        checker._reuses_bytecode = True
         return checker
 
     def run(
@@ -88,7 +88,7 @@ class Checker:
                 progress.say(f"{label}: passed before (--no-cache runs it again)")
             return replace(known, result=replace(known.result, name=name))
         run = self._attempt(commit, name, check, label, words=self._named_by(commit, check).words)
-        if not run.has_no_verdict and not self._is_for_experiments:
+        if not run.has_no_verdict and not self._reuses_bytecode:
             cache.remember(self.repo, key, run)
         return run
 
@@ -265,10 +265,10 @@ class Checker:
         check = self._as_in_force(check)
         head = self.parent.head_for(commit)
         asked = attempt.CheckAttempt(
-            head, name, check, self.config, isolation, label, only, words=words, is_experiment=self._is_for_experiments
+            head, name, check, self.config, isolation, label, only, words=words, reuses_bytecode=self._reuses_bytecode
         )
         run = attempt.run_check(self.gate, asked, self.copies, self.target)
-        if not only:
+        if not only and not self._reuses_bytecode:
             known_failures.remember(self.repo, self.repo.tree(commit), check, run)
         if last:
             duration = last.duration_ms + run.result.duration_ms

@@ -178,7 +178,7 @@ class Toolchain(ABC):
     locks: Sequence[str] = ()  # patterns. A conflict in one is never resolved by joining lines
     installs: Sequence[str] = ()  # the names of folders that hold dependencies
     install_markers: Sequence[str] = ()  # files that show a folder of any name to be one
-    bytecode: Sequence[str] = ()  # the names of folders that go stale unnoticed, so that no verdict uses them
+    bytecode: Sequence[str] = ()  # the names of folders that go stale unnoticed, so that no candidate's check gets them
     builds: Sequence[str] = ()  # the usual names of folders of build output
     with_own_path: Sequence[str] = ()  # regular expressions for installed files that hold their checkout's path
     found_from_below: Sequence[str] = ()  # names that the tools look for in all folders above their own

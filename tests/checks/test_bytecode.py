@@ -1,4 +1,4 @@
-"""Which bytecode an experiment takes over."""
+"""Which bytecode a run takes over from earlier ones."""
 
 import os
 import time

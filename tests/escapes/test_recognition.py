@@ -207,14 +207,13 @@ def test_an_origin_beyond_the_budget_is_found_later_and_noted(repo):
 
 
 @pytest.mark.parametrize("age", [10, 60])
-def test_a_landing_looks_behind_an_innocent_suspect_only_if_that_is_recent(repo, age):
-    shop = "from limit import LIMIT\n" + SHOP
-    files = {"shop.py": shop.format(">= LIMIT"), "test_shop.py": TESTS, "limit.py": "LIMIT = 50\n"}
-    repo.configure(WITH_QUICK_RUNNER, files)
+def test_a_landing_looks_behind_innocent_suspects_only_if_they_are_recent(repo, age):
+    shop = "from limit import LIMIT\n" + SHOP.format(">= LIMIT")
+    repo.configure(WITH_QUICK_RUNNER, {"shop.py": shop, "test_shop.py": TESTS, "limit.py": "LIMIT = 50\n"})
     origin = repo.commit({"limit.py": "LIMIT = 51\n"})
-    repo.commit({"shop.py": shop.format("> LIMIT - 1")})
+    repo.commit({"shop.py": "import bonus\n" + shop.replace(">= LIMIT", ">= LIMIT - bonus.N"), "bonus.py": "N = 0\n"})
     history(repo, [("other.py", f"A = {number}\n") for number in range(age)])
-    fix(repo, files={"shop.py": shop.format("> LIMIT - 2"), "test_shop.py": PROOF})
+    fix(repo, files={"bonus.py": "N = 1\n", "test_shop.py": PROOF})
     repo.land("fix")
     assert tracked(repo)[0].get("of") == (origin if age == 10 else None)
     repo.loop("escape", "replay", tracked(repo)[0]["id"])

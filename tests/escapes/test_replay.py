@@ -186,12 +186,28 @@ def test_a_check_without_rerun_runs_only_a_fixs_own_tests_where_they_catch_it(re
     slow = f"\n\ndef test_slow():\n    open('{counter}', 'a').write('.')\n"
     config = '[checks.unit]\nrun = "sh run.sh"\n'
     repo.configure(config, {"shop.py": FEE.format(">"), "test_shop.py": TEST + slow, "run.sh": "python -m pytest -q"})
-    # Its output tells of a missing name, though that is not why it fails.
-    proof = PROOF.replace("    assert shop.fee(50)", "    print(\"name 'x' is not defined\")\n    assert shop.fee(50)")
-    fix = repo.commit({"shop.py": FEE.format(">="), "test_shop.py": proof + slow}, "Fix the limit")
+    fix = repo.commit({"shop.py": FEE.format(">="), "test_shop.py": PROOF + slow}, "Fix the limit")
     assert (results(repo, "--infer"), counter.read_text()) == ({fix: "caught"}, ".")
-    repo.commit({"test_shop.py": proof.replace("fee(50)", "fee(99)") + slow})
+    repo.commit({"test_shop.py": PROOF.replace("fee(50)", "fee(99)") + slow})
     assert results(repo, "--infer") == {fix: "missed"}
+
+
+def test_a_fixs_test_that_fails_only_without_the_others_catches_nothing(repo):
+    older = "import shop\n\nseen = []\n\n\ndef test_add():\n    seen.append(1)\n"
+    repo.configure('[checks.unit]\nrun = "python -m pytest -q"\n', {"shop.py": FEE.format(">"), "test_shop.py": older})
+    own = "\n\ndef test_free():\n    assert shop.fee(99) == 0\n\n\ndef test_count():\n    assert seen\n"
+    fix = repo.commit({"shop.py": FEE.format(">="), "test_shop.py": older + own}, "Fix the limit")
+    assert results(repo, "--infer") == {fix: "missed"}
+
+
+def test_a_step_that_objects_to_few_tests_hides_nothing_on_old_code(repo):
+    config = '[checks.unit]\nrun = "python -m pytest -q test_shop.py && python -m pytest -q test_more.py"\n'
+    repo.configure(config, {"shop.py": FEE.format(">"), "test_shop.py": TEST, "test_more.py": TEST})
+    weak = PROOF.replace("fee(50)", "fee(99)")
+    fix = repo.commit({"shop.py": FEE.format(">="), "test_shop.py": weak}, "Fix the limit")
+    later = PROOF.replace("test_limit", "test_fifty")
+    repo.commit({"shop.py": "def fee(amount):\n    return 5 * (amount < 50)\n", "test_more.py": later})
+    assert results(repo, "--infer") == {fix: "caught"}
 
 
 def test_a_replay_compiles_only_what_has_changed_and_a_landing_compiles_all(repo, counter):

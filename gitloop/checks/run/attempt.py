@@ -54,7 +54,7 @@ class CheckAttempt(NamedTuple):
     only: Selection | None = None  # for `rerun`
     renews_setup: bool = False  # even if the gate still has what it made
     words: Words | None = None  # of its commands and scripts, if its pass may be cached
-    is_experiment: bool = False  # it decides no landing
+    reuses_bytecode: bool = False
 
 
 def not_started(name: str, check: Check, cause: str) -> CheckRun:
@@ -134,7 +134,7 @@ def _on_this_machine(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, 
 
 
 def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: dict[str, str]) -> CheckRun:
-    commit, name, check, config, isolation, label, only, renews_setup, words, is_experiment = attempt
+    commit, name, check, config, isolation, label, only, renews_setup, words, reuses_bytecode = attempt
     gate.move_for(commit)
     root = gate.path
     result = CheckResult(name=name, stage=check.stage, status="error", attempts=1, **isolation.stamp())
@@ -148,7 +148,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
             isolation,
             variables,
             renews_setup=renews_setup,
-            reuses_bytecode=is_experiment,
+            reuses_bytecode=reuses_bytecode,
         )
         env = environment.as_checks_get(env, check.env)
         described = surroundings.describe(env, check.env, words, root, isolation) if words else ""

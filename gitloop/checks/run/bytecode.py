@@ -1,6 +1,6 @@
-"""The bytecode that an experiment may take over from earlier runs. To compile is often half of a short run.
+"""The bytecode that a run may take over from earlier ones. To compile is often half of a short run.
 
-A verdict takes none: a compiler's warnings, which the candidate may turn into errors, come only when it compiles.
+A candidate's checks take none: a compiler's warnings, which a setting may make errors, come only when it compiles.
 """
 
 import os

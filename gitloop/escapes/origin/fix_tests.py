@@ -180,7 +180,7 @@ class FixTests:
             names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK]
             names = names or limits.edited_tests(self._repo, self._old.tests)
             check = narrowed(checker.config.checks[self.name], runner, names)
-            run = checker.for_experiments({self.name: check}).experiment(commit, self.name, subject)
+            run = checker.reusing_bytecode({self.name: check}).experiment(commit, self.name, subject)
         self._last_seconds = time.monotonic() - started
         return run
 

@@ -35,7 +35,9 @@ class Budget:
 
 def with_timeout(checker: Checker, name: str, most_seconds: float) -> Checker:
     check = checker.config.checks[name]
-    return checker.for_experiments({name: replace(check, timeout=math.ceil(min(seconds(check.timeout), most_seconds)))})
+    return checker.reusing_bytecode(
+        {name: replace(check, timeout=math.ceil(min(seconds(check.timeout), most_seconds)))}
+    )
 
 
 def edited_tests(repo: Repo, files: list[trees.FileDiff]) -> list[str]:

@@ -160,7 +160,7 @@ def _statements(path: str, text: list[str]) -> _Statements:
 
 
 def search(repo: Repo, tests: FixTests, suspects: Sequence[str]) -> str:
-    """A commit at which the tests fail, unlike at its parent. Raises `OutOfBudget`."""
+    """A commit at which the tests fail, unlike at its parent. Raises `OutOfBudget`, also if it is too far back."""
     oldest_bad = tests.fix.old
     good: list[str] = []
     # The newest first: a test may also fail in the time before its feature, which must not rule out a later suspect.

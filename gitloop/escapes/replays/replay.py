@@ -89,7 +89,7 @@ class Replay:
         if not name or not tree:
             return None
         finding = self._trials.alone(name, tree, case.fix.clues, self._own_tests(case, name))
-        # Without `rerun`, all its other steps run too, and may object to so few tests.
+        # Tests that were chosen by name may fail for lack of the others in their file.
         is_in_doubt = finding.effect is Effect.BREAKS and not self._checker.config.checks[name].rerun
         if finding.effect in _NOTICED or (name in self._trials.names and not is_in_doubt):
             return finding
@@ -110,6 +110,7 @@ class Replay:
         name = self._check_of(case)
         assert name
         repo, own = self._checker.repo, self._own_tests(case, name)
+        runs_whole_files = own and own.files
         for (broken, fixed, *_), is_all_old in reversal.with_old_code(self._checker, name, self._tip, case.fix.span):
             if is_all_old and so_far.result == "missed":
                 break
@@ -117,7 +118,7 @@ class Replay:
                 finding = self._trials.alone(name, repo.tree(broken), case.fix.clues, only, repo.tree(fixed))
                 if finding.effect in _NOTICED:
                     return _Judged("caught", f'check "{name}" fails on the code from before its fix{_tests(finding)}')
-                if finding.effect is not Effect.NONE or so_far.result == "missed":
+                if finding.effect is not Effect.NONE or (runs_whole_files and so_far.result == "missed"):
                     break
             if finding.effect is Effect.NONE and so_far.result != "missed":
                 return _Judged("missed", f'check "{name}" passes on the code from before its fix')

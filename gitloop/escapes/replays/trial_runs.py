@@ -34,12 +34,8 @@ def summary(check: Check, run: CheckRun, limit: float) -> TrialRun:
     output = log.lines_of(run.log.read_bytes()) if run.log and not check.names_its_tests else []
     passed, asserted, messages, tests = run.passed_tests, run.asserted, run.failures, run.result.tests or 0
     missing = missing_names.told_in("\n".join(output[-_LINES_OF_ERRORS:])) if run.failed else set()
-
-    def missing_in(message: str) -> list[str]:
-        """A runner's summary may cut a message short, or leave it out."""
-        is_cut = runner and runner.name and (not message or message.endswith("..."))
-        return sorted(missing_names.told_in(message) | (missing if is_cut else set()))
-
+    # A runner's summary cuts its messages short, and leaves out what a test's own programs have printed.
+    of_any_test = missing if runner and runner.name else set()
     seconds = run.result.duration_ms / 1000
     return TrialRun(
         passed=run.passed,
@@ -48,7 +44,7 @@ def summary(check: Check, run: CheckRun, limit: float) -> TrialRun:
         tests=tests if runner else None,
         runner=runner.name if runner else "",
         suite=digest(sorted(map(str, passed))) if passed else "",
-        failed={str(test): missing_in(messages.get(test, "")) for test in asserted},
+        failed={str(test): sorted(missing_names.told_in(messages.get(test, "")) | of_any_test) for test in asserted},
         unloaded=[str(test) for test in messages if test not in asserted],
         missing=sorted(missing),
     )

@@ -73,7 +73,7 @@ class Trials:
         """`most_runs` limits the runs of each check with bugs put in. Failures are then not tried again."""
         self.repo = checker.repo
         self.commit = commit
-        self._checker = checker.for_experiments()
+        self._checker = checker.reusing_bytecode()
         every = checker.config.staged(*ALL_STAGES)
         running = testing.running_the_code(self.repo, commit, every)
         self.names = list(running)
@@ -120,7 +120,7 @@ class Trials:
             yield bug, Finding(Effect.NONE, name) if has_passed else findings[bug]
 
     def part(self, name: str, tests: Sequence[str]) -> Selection | None:
-        """Only these tests of a check without `rerun`. None if its runner can't be told that."""
+        """Only the tests of these names or ids, of a check without `rerun`. None if its runner can't be told that."""
         only = Selection(tuple(map(TestId, tests)))
         return only if self._narrowed(name, only) != self._checks[name] else None
 
@@ -134,9 +134,13 @@ class Trials:
         check = self._checks[name]
         usual = self.on_target(name)
         run = self._run(name, tree, "one bug", only)
-        if run.passed:
+        # Without `rerun`, all the check's other steps run too, and may object to so few tests.
+        has_other_reason = only and not check.rerun and not (run.failed or run.unloaded or run.hung)
+        if run.passed or has_other_reason:
             return Finding(Effect.NONE, name)
-        is_plainly_its_own = len(run.failed) < (run.tests or 0) and any(map(clues.is_own_test, run.failed))
+        is_plainly_its_own = (
+            check.rerun and len(run.failed) < (run.tests or 0) and any(map(clues.is_own_test, run.failed))
+        )
         if fixed or (only and not is_plainly_its_own):  # some tests fail if they run without the others
             usual = self._run(name, fixed or self.repo.tree(self.commit), "the fix", only)
         finding = self._effect(run, usual, clues)._replace(check=name)
