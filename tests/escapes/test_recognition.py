@@ -220,6 +220,15 @@ def test_a_landing_looks_behind_innocent_suspects_only_if_they_are_recent(repo, 
     assert [each["record"]["of"] for each in entries(repo)] == [origin]
 
 
+def test_a_landing_and_the_commit_that_it_brought_share_one_run(repo):
+    repo.configure('[checks.unit]\nrun = "python -B -m pytest -q"\nretries = 0\n', FIX | {"test_shop.py": TESTS})
+    origin = landed(repo, "limit", {"shop.py": SHOP.format("> 25 * 2")})["head"]
+    landed(repo, "tidy", {"shop.py": BUGGY})
+    fix(repo)
+    runs = repo.text("land", "fix").err.count("with the fix's tests: ")
+    assert (tracked(repo)[0]["of"], runs) == (origin, 2)
+
+
 def test_land_reuses_what_check_has_found(repo):
     stage_bug(repo)
     assert "It would be recorded as a fix of" in fix(repo).text("check").out

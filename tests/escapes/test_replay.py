@@ -210,6 +210,22 @@ def test_a_step_that_objects_to_few_tests_hides_nothing_on_old_code(repo):
     assert results(repo, "--infer") == {fix: "caught"}
 
 
+def test_a_crash_about_a_name_that_other_files_always_used_is_the_bug(repo):
+    files = {"shop.py": "from limit import NAME\n\n\ndef label():\n    return NAME.upper()\n", "limit.py": "NAME = 1\n"}
+    repo.configure(WITH_QUICK_RUNNER, files | {"test_shop.py": "import shop\n"})
+    test = "import shop\n\n\ndef test_label():\n    assert shop.label()\n"
+    fix = repo.commit({"limit.py": "NAME = 'a'\n", "test_shop.py": test}, "Fix a crash")
+    assert results(repo, "--infer") == {fix: "caught"}
+
+
+def test_the_name_of_a_task_and_a_linters_findings_make_no_fix(repo):
+    begin(repo)
+    repo.branch("bug", {"shop.py": FEE.format(">=")})
+    repo.land("bug")
+    repo.commit({"shop.py": FEE.format("> 1 +")}, "Fix existing eslint findings")
+    assert results(repo, "--infer") == {}
+
+
 def test_a_replay_compiles_only_what_has_changed_and_a_landing_compiles_all(repo, counter):
     same_second = "touch -t 202001010000 shop.py"
     note = f"(test -e __pycache__/other.*.pyc && echo kept || echo new) >> {counter}"

@@ -63,6 +63,7 @@ class FixTests:
         self.files = [file.path for file in old.tests if file.after != trees.ABSENT]
         self._only = Selection(files=tuple(filter(file_kinds.may_be_given_to_a_runner, self.files)))
         self._known: dict[tuple[str, bool], dict[TestId, Shows]] = {}
+        self._by_tree: dict[str, dict[TestId, Shows]] = {}
         self._last_seconds = 0.0
         self._runner: Runner | None = None  # that names them
         self._failures: dict[TestId, str] = {}
@@ -193,6 +194,9 @@ class FixTests:
 
     def _try(self, commit: str, with_todays_setup: bool) -> dict[TestId, Shows]:
         tried = self._old.with_tests(commit, with_todays_setup=with_todays_setup)
+        tree = self._repo.tree(tried)
+        if tree in self._by_tree:  # as a merge often has the files of the commit that it brought
+            return self._by_tree[tree]
         if self.budget:
             if self._old.needs_other_setup(tried):
                 return dict.fromkeys(self._failures, Shows.UNCLEAR)
@@ -201,6 +205,8 @@ class FixTests:
         seen = self._shown_by(run)
         is_telling = any(each in (*FAILS, Shows.PASS) for each in seen.values()) or bool(run.asserted)
         has_own_setup_left = with_todays_setup and not self.budget and self._old.todays_setup(commit)
+        if is_telling:
+            self._by_tree[tree] = seen
         return self.at(commit, with_todays_setup=False) if has_own_setup_left and not is_telling else seen
 
     def fails_at(self, commit: str) -> bool:

@@ -15,7 +15,7 @@ _OTHER_KIND = re.compile(
     r"|(Fix(es)? #\d+:? |(?!(bug|hot)?fix)[\w./-]+: )?"
     r"(Add|Allow|Bump|Convert|Deprecate|Drop|Enable|Enhance|Implement|Improve|Introduce|New|Refactor|Revert|Support)"
     r"(s|d|ed|ing)? (?!(a |the )?(missing|fix)\b|.*\b(to fix|fixing) [a-z])"
-    r"|Release v?\d|Merge (remote-tracking )?branch )",
+    r"|Release v?\d|Merge (remote-tracking )?branch |Land \S+$)",
     re.IGNORECASE,
 )
 _LINTERS = "|".join(linter for toolchain in TOOLCHAINS for linter in toolchain.linters)
@@ -28,10 +28,10 @@ _TIDYING = re.compile(
 
 
 def title(message: str) -> str:
-    """A forge's merge has the pull request's title in its body."""
+    """A forge's merge has the pull request's title in its body. gitloop's begins with the change's name."""
     subject, _, body = message.strip().partition("\n")
     is_from_forge = subject.startswith("Merge pull request") and body.strip()
-    return body.strip().partition("\n")[0] if is_from_forge else subject
+    return body.strip().partition("\n")[0] if is_from_forge else re.sub(r"^Land \S+: ", "", subject)
 
 
 def says_fix(message: str) -> bool:

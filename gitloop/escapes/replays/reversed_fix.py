@@ -82,6 +82,8 @@ class ReversedFix:
         if self.reversal.is_partial:  # the hunks that stay may be those that would bring it
             return True
         before, after, today = self._words
-        if name not in before or (name in after and name not in today):
+        if name not in before and (name in after | today or not is_in_source(self._repo, self.span.old, name)):
+            return True
+        if name in after and name not in today:
             return True
         return is_in_source(self._repo, self.span.new, name) and not is_in_source(self._repo, self._tip, name)

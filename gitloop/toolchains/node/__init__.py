@@ -91,6 +91,7 @@ _RUNS_MEMBERS = r"--workspaces|\s-ws\b|pnpm\b.*\s(-r|--recursive)\b|workspaces (
 class Node(Toolchain):
     name = "node"
     title = "Node"
+    linters = ("eslint", "prettier")
     runners = (Jest(), Vitest(), NodeTest(), Mocha())
     launchers = ("npx", "bunx", "cross-env")
     manifests = ("package.json",)
