@@ -30,8 +30,8 @@ _TIDYING = re.compile(
 def title(message: str) -> str:
     """A forge's merge has the pull request's title in its body. gitloop's begins with the change's name."""
     subject, _, body = message.strip().partition("\n")
-    is_from_forge = subject.startswith("Merge pull request") and body.strip()
-    return body.strip().partition("\n")[0] if is_from_forge else re.sub(r"^Land \S+: ", "", subject)
+    is_from_forge = subject.startswith(("Merge pull request", "Merge commit from fork")) and body.strip()
+    return body.strip().partition("\n")[0].removeprefix("* ") if is_from_forge else re.sub(r"^Land \S+: ", "", subject)
 
 
 def says_fix(message: str) -> bool:
