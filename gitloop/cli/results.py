@@ -8,6 +8,7 @@ from gitloop.gate import wording
 from gitloop.gate.codes import Outcome
 from gitloop.gate.result import Result
 from gitloop.policy.load import CONFIG
+from gitloop.receipts.record import Recorded
 
 _MARKS = {
     **dict.fromkeys([Outcome.LANDED, Outcome.PASSED, Outcome.UPDATED, Outcome.PROPOSED], "✓"),
@@ -28,9 +29,7 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     label = f"{result.outcome} ({result.code}): " if status else ""
     reply.line(f"{_MARKS.get(result.outcome, '✗')} {result.name}: {label}{result.message}")
     if result.recorded and not status:
-        reply.line(
-            f"  {one_line(wording.recorded(result.recorded, has_landed=result.outcome is not Outcome.PASSED), 400)}"
-        )
+        reply.line(f"  {_recorded(result.recorded, result.outcome)}")
     for line in holds.lines(result.holds):
         reply.line(line)
     reply.indented(result.output.splitlines()[-_SHOWN_LINES:])
@@ -50,6 +49,14 @@ def report(reply: Reply, result: Result, *, status: int | None = None, alone: bo
     stood_still = alone and result.target and status and not result.commit and reply.command != "hooks"
     if result.next:
         reply.suggest(*result.next, lead=f"  {result.target} is unchanged. " if stood_still else "  ")
+
+
+def _recorded(fix: Recorded, outcome: Outcome) -> str:
+    said = one_line(wording.recorded(fix, has_landed=outcome is not Outcome.PASSED), 400)
+    record = fix.record
+    if outcome is not Outcome.LANDED or not record.get("check") or record.get("of") or record.get("fix"):
+        return said
+    return f"{said} To search longer for the origin: {command('git', 'loop', 'escape', 'replay', record['id'])}"
 
 
 def _decision(result: Result) -> str:

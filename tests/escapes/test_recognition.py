@@ -201,7 +201,7 @@ def test_an_origin_beyond_the_budget_is_found_later_and_noted(repo):
     fix(repo, files={"shop.py": "from limit import LIMIT\n" + SHOP.format(">= LIMIT - 1"), "test_shop.py": PROOF})
     ran = repo.text("land", "fix")
     assert (tracked(repo)[0]["origin"], ran.err.count("with the fix's tests: ") <= 8) == ("unknown", True)
-    assert repo.loop("escape", "replay", tracked(repo)[0]["id"]).status == 0
+    assert repo.sh(ran.out.partition("To search longer for the origin: ")[2].splitlines()[0]).status == 0
     assert [each["of"] for each in noted(repo, origin)] == [origin]
     assert [(each["record"]["of"], each["origin_tested"]) for each in entries(repo)] == [(origin, True)]
 
@@ -227,6 +227,16 @@ def test_a_landing_and_the_commit_that_it_brought_share_one_run(repo):
     fix(repo)
     runs = repo.text("land", "fix").err.count("with the fix's tests: ")
     assert (tracked(repo)[0]["of"], runs) == (origin, 2)
+
+
+@pytest.mark.parametrize("code", [RIGHT, SHOP.format("> 51")], ids=["that works", "that fails"])
+def test_a_check_that_runs_only_whole_is_not_run_twice_on_a_fix(repo, code):
+    stage_bug(repo, BEHIND_A_SCRIPT, {"run.sh": PYTEST.replace(" --junitxml=junit.xml", "")})
+    landed(repo, "notes", {"notes.md": "Its receipt tells how long the check takes"})
+    fix(repo, files=FIX | {"shop.py": code})
+    ran = repo.text("land", "fix")
+    assert (ran.status == 0, len(tracked(repo))) == (code == RIGHT, code == RIGHT)
+    assert "unit on the change: " not in ran.err
 
 
 def test_land_reuses_what_check_has_found(repo):

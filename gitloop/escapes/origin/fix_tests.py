@@ -251,7 +251,8 @@ class FixTests:
 
     def _has_run_all_tests(self, run: CheckRun) -> bool:
         """For a runner that names only failures: a test that it skipped, or never got to, has not passed."""
-        if count_skipped(run.result.tail) > count_skipped(self._with_fix().result.tail):
+        skipped = count_skipped(run.result.tail)
+        if skipped and skipped > count_skipped(self._with_fix().result.tail):
             return False
         if not run.failures:  # it may yet fall short of a minimum of coverage
             return True

@@ -79,10 +79,12 @@ class Recogniser:
 
     def as_proof_of(self, record: Escape, tests: FixTests) -> Escape | None:
         """The record with these tests, unless they are flaky or fail with the fix too."""
+        check = self._checker.config.checks[tests.name]
         try:
             tests.keep_those_that_fail_again()
-            if not toolchains.names_passing_tests(self._checker.config.checks[tests.name]):
-                tests.keep_those_that_pass_with_the_fix()  # otherwise the gate's own run shows that
+            # Otherwise the gate's own run shows that: it names them, or it is the command that they have failed.
+            if check.rerun and not toolchains.names_passing_tests(check):
+                tests.keep_those_that_pass_with_the_fix()
         except NoFailingTest:
             return None
         # Where an id begins with its file, there is no need to list that.
