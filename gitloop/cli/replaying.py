@@ -96,7 +96,7 @@ def replay(
     elif outcome.lost and not plan:
         reply.suggest("git loop escape report")
     if plan and reply.data.get("plan"):
-        reply.suggest(command("git", "loop", "run", plan))
+        reply.suggest(holes.run_command(plan, config))
 
 
 def _replay(*words: object) -> str:

@@ -67,7 +67,8 @@ def _unguarded(report: Report) -> Table:
     note = "they came without a test"
     if len(rest) < len(report.unguarded_fixes):
         note += f", as did {len(report.unguarded_fixes) - len(rest):,} of those above"
-    lines = [f"To see whether a check catches one all the same: `{rest[0].next}`"] if rest else []
+    untried = [each.next for each in rest if not each.is_stale]
+    lines = [f"To see whether a check catches one all the same: `{untried[0]}`"] if untried else []
     return Table("Unguarded fixes", ["fix", "fixed", "summary", "files"], rows, note, lines=lines, is_folded=True)
 
 

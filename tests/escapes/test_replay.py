@@ -43,7 +43,8 @@ def test_fixes_without_tests_come_first_and_share_runs_and_a_second_call_runs_no
     assert (ran.status, ran.json["next"]) == (0, ["git loop escape replay --infer --plan tests.toml"])
     runs = len(counter.read_text())
     assert runs == 1 + 6 + 2
-    assert "m3.py:2 " in repo.text("escape", "replay", "--infer", "--plan", "tests.toml").out
+    planned = repo.text("escape", "replay", "--infer", "--plan", "tests.toml").out
+    assert ("m3.py:2 " in planned, "Next: git loop run tests.toml --worker " in planned) == (True, True)
     assert len(counter.read_text()) == runs
     assert {task["test_for"] for task in tomllib.loads((repo.path / "tests.toml").read_text())["task"]} == {*untested}
     assert {each["fix"] for each in repo.loop("escape", "report").data["could_come_back"]} == {*untested}

@@ -23,6 +23,7 @@ def test_what_is_listed_and_where_it_clusters():
     ]
     assert [each.summary for each in to_do.could_come_back(fixes)] == ["b", "a", "f"]
     assert [each.summary for each in to_do.unguarded(fixes)] == ["a", "e"]
+    assert ["replay" in each.next for each in to_do.unguarded(fixes)] == [True, False]
     assert to_do.clusters(fixes, lambda path: path != "gone.py") == [
         FixedFile("a.py", 4, 1, 3),
         FixedFile("b.py", 2, 0, 0),

@@ -257,7 +257,7 @@ def test_a_plan_closes_the_holes_that_replay_finds(repo, resolve):
     repo.write({"../plan.toml": "mine"})
     found = repo.loop("escape", "replay", "--infer", "--plan", "../plan.toml")
     assert [each["result"] for each in found.data["results"]] == ["missed"] * 3
-    assert repo.read("../plan.toml.~1~") == "mine"
+    assert (repo.read("../plan.toml.~1~"), found.json["next"]) == ("mine", ["git loop run ../plan.toml"])
     ran = repo.loop("run", "../plan.toml", "-j", "3")
     assert list(states(ran.data).values()) == ["done"] * 3, ran.out
     assert sorted(each["tests"] for each in records(repo)) == [[f"test_shop::test_{n}"] for n in range(3)]

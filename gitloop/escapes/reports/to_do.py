@@ -33,6 +33,10 @@ class KnownFix(NamedTuple):
         return bool(self.lost) or self.replayed == "missed"
 
     @property
+    def is_stale(self) -> bool:
+        return self.replayed == "stale"
+
+    @property
     def is_unguarded(self) -> bool:
         """A test that came later, for whatever reason, guards it if a replay has seen that."""
         return not self.has_test and not self.has_rule and self.replayed != "caught"
@@ -47,6 +51,7 @@ class OpenFix(Struct):
     why: str
     next: str
     had_proof: bool = False  # which no longer holds
+    is_stale: bool = False  # a replay could not put its bug back
 
 
 class FixedFile(Struct):
@@ -69,15 +74,24 @@ def could_come_back(fixes: Iterable[KnownFix]) -> list[OpenFix]:
 
 
 def unguarded(fixes: Iterable[KnownFix]) -> list[OpenFix]:
-    return [_open(fix, "it came without a test", _replay(fix)) for fix in fixes if fix.is_unguarded]
+    """To replay a stale one again would show nothing."""
+    return [
+        _open(fix, "it came without a test", _show(fix) if fix.is_stale else _replay(fix))
+        for fix in fixes
+        if fix.is_unguarded
+    ]
 
 
 def _open(fix: KnownFix, why: str, next: str) -> OpenFix:
-    return OpenFix(fix.commit, fix.record, fix.summary, fix.at, fix.paths, why, next, bool(fix.lost))
+    return OpenFix(fix.commit, fix.record, fix.summary, fix.at, fix.paths, why, next, bool(fix.lost), fix.is_stale)
 
 
 def _replay(fix: KnownFix) -> str:
     return command("git", "loop", "escape", "replay", fix.record or (fix.commit or "")[:12])
+
+
+def _show(fix: KnownFix) -> str:
+    return command("git", "show", (fix.commit or "")[:12])
 
 
 def clusters(fixes: list[KnownFix], exists: Callable[[str], bool]) -> list[FixedFile]:

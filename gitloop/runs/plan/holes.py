@@ -12,13 +12,13 @@ import tomlkit
 from tomlkit.items import String
 
 from gitloop import files
-from gitloop.errors import UsageError
+from gitloop.errors import UsageError, command
 from gitloop.escapes.ledger.past import Span
 from gitloop.escapes.origin import messages
 from gitloop.git.repo import Repo
 from gitloop.policy.config import Config
 from gitloop.records import readable
-from gitloop.workers import briefing
+from gitloop.workers import briefing, roster
 
 _GOAL = "Give each of these past fixes a test, so that its bug can't come back"
 _LONGEST_TITLE = 100
@@ -43,6 +43,13 @@ def require_place(path: Path) -> None:
 def _worker_for(config: Config) -> str | None:
     """The project's only worker, unless its routes choose one."""
     return next(iter(config.workers)) if len(config.workers) == 1 and not config.routes.simple else None
+
+
+def run_command(path: Path, config: Config) -> str:
+    """With a worker, unless the plan or the routes name one."""
+    if _worker_for(config) or config.routes.simple:
+        return command("git", "loop", "run", path)
+    return command("git", "loop", "run", path, "--worker", next(iter([*config.workers, *roster.installed()]), "NAME"))
 
 
 def write(repo: Repo, path: Path, fixes: Sequence[Span], config: Config) -> Path | None:
