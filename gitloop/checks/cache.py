@@ -46,6 +46,7 @@ class CachedRun(Record, kw_only=True):
     passed_tests: list[str] = []
     skipped_tests: list[str] = []
     excused_tests: list[str] = []
+    passed_files: list[str] = []
 
 
 def files_id(repo: Repo, commit: str, patterns: list[str] | None, also: Container[str] = ()) -> str:
@@ -103,7 +104,7 @@ def look_up(repo: Repo, key: Key, surroundings: Callable[[], str], fit: Fit) -> 
     passed, skipped, excused = (
         list(map(TestId, each)) for each in (entry.passed_tests, entry.skipped_tests, entry.excused_tests)
     )
-    return CheckRun(result, passed, skipped_tests=skipped, excused_tests=excused)
+    return CheckRun(result, passed, skipped_tests=skipped, excused_tests=excused, passed_files=entry.passed_files)
 
 
 def _entries(repo: Repo, key: Key) -> Iterator[CachedRun]:
@@ -150,6 +151,7 @@ def remember(repo: Repo, key: Key, run: CheckRun) -> None:
             passed_tests=list(map(str, run.passed_tests)),
             skipped_tests=list(map(str, run.skipped_tests)),
             excused_tests=list(map(str, run.excused_tests)),
+            passed_files=run.passed_files,
         )
     elif passes:
         entry = CachedRun(kind="revoked", key=key.conditions, surroundings=surroundings)

@@ -63,6 +63,7 @@ class CheckRun(Struct):
     service_failed: bool = False  # one of its services ended, or never got ready
     service_status: int | None = None  # the exit status of that service
     service_was_in_use: bool = False  # it failed only once the check had begun
+    passed_files: list[str] = []  # of tests, if its runner names those
 
     @property
     def is_partial(self) -> bool:

@@ -101,11 +101,14 @@ def _deleted_with_their_fixes(merged: MergedChange) -> dict[str, Entry]:
 def has_proof_that_ran(checker: Checker, recording: Recording, runs: Sequence[CheckRun]) -> bool:
     """A test guards nothing if the check itself skips it, or never gets to its file."""
     record = recording.record
-    for run in runs:
-        check = checker.config.checks[run.result.name]
-        if record and recording.key and record.check == run.result.name and toolchains.names_passing_tests(check):
-            return any(toolchains.runner_of(check).as_reported(test) in run.passed_tests for test in record.tests)
-    return True
+    run = next((each for each in runs if record and each.result.name == record.check), None)
+    if not (record and recording.key and run):
+        return True
+    check = checker.config.checks[run.result.name]
+    tests = list(map(toolchains.runner_of(check).as_reported, record.tests))
+    if toolchains.names_passing_tests(check):
+        return any(test in run.passed_tests for test in tests)
+    return not (run.passed_files and tests) or any(test.owner in run.passed_files for test in tests)
 
 
 def drop_proof(repo: Repo, change: Change, recording: Recording, base: str) -> None:

@@ -229,6 +229,39 @@ def test_a_landing_and_the_commit_that_it_brought_share_one_run(repo):
     assert (tracked(repo)[0]["of"], runs) == (origin, 2)
 
 
+@pytest.mark.parametrize("config", [WITH_PYTEST, BEHIND_A_SCRIPT.replace("sh run.sh", "python -B -m pytest -q")])
+def test_a_test_that_fails_only_for_running_alone_is_no_proof(repo, config):
+    first = f"{TESTS}SEEN = []\ndef test_first():\n    SEEN.append(1)\n"
+    stage_bug(repo, config)
+    landed(repo, "first", {"test_shop.py": first})
+    needs_first = "from test_shop import SEEN\ndef test_second():\n    assert SEEN\n"
+    fix(repo, files={"shop.py": RIGHT, "test_then.py": needs_first})
+    assert ("unguarded" in repo.text("land", "fix").out, tracked(repo)) == (True, [])
+
+
+LIKE_JEST = """import glob, runpy, sys
+failed = 0
+for path in sys.argv[1:] or glob.glob("unit/*.py"):
+    try:
+        runpy.run_path(path)
+        print("PASS", path)
+    except AssertionError:
+        failed += 1
+        print(f"FAIL {path}\\n  \\u25cf it works\\n\\n    wrong\\n")
+print(f"Tests: {failed} failed, 1 total" if failed else "Tests: 1 passed, 1 total")
+sys.exit(failed)
+"""
+
+
+@pytest.mark.parametrize("folder", ["unit", "manual"])
+def test_a_file_that_is_missing_among_those_that_passed_guards_nothing(repo, folder):
+    commands = """run = "python -B like_jest.py"\nrerun = 'python -B like_jest.py "$@"'"""
+    config = f'[checks.unit]\n{commands}\nreport = "jest"\ntests = ["test_*.py"]\n'
+    stage_bug(repo, config, {"like_jest.py": LIKE_JEST, "unit/test_old.py": ""})
+    fix(repo, files={"shop.py": RIGHT, f"{folder}/test_fee.py": "import shop\nassert shop.fee(50) == 0\n"})
+    assert (repo.land("fix").verdict, len(tracked(repo))) == (LANDED, folder == "unit")
+
+
 @pytest.mark.parametrize("code", [RIGHT, SHOP.format("> 51")], ids=["that works", "that fails"])
 def test_a_check_that_runs_only_whole_is_not_run_twice_on_a_fix(repo, code):
     stage_bug(repo, BEHIND_A_SCRIPT, {"run.sh": PYTEST.replace(" --junitxml=junit.xml", "")})

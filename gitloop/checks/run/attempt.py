@@ -236,6 +236,7 @@ def _run(gate: GateWorktree, attempt: CheckAttempt, copies: Copies, variables: d
     return CheckRun(
         result,
         passed_tests=tests(CaseOutcome.PASSED),
+        passed_files=list(map(stored, report.passed_files)),
         log=logged.path,
         asserted=not_excused(CaseOutcome.FAILED),
         excused_tests=excused,

@@ -19,9 +19,10 @@ from gitloop.escapes.proofs import failures
 from gitloop.escapes.proofs.failures import NewNames, without_numbers
 from gitloop.escapes.proofs.observing import WHOLE_CHECK, CaseResult, Observed
 from gitloop.git import trees
+from gitloop.policy.config import Check
 from gitloop.source import file_kinds
 from gitloop.source.ids import TestId
-from gitloop.toolchains import missing_names, runner_of
+from gitloop.toolchains import missing_names, names_passing_tests, runner_of
 from gitloop.toolchains.runners.base import Runner
 from gitloop.toolchains.runners.outputs import count_skipped
 
@@ -68,6 +69,7 @@ class FixTests:
         self._runner: Runner | None = None  # that names them
         self._failures: dict[TestId, str] = {}
         self._run_with_fix: CheckRun | None = None
+        self._failed_in_whole_check = False
 
         # The bug may be an endless loop, and nobody should wait half an hour to learn that.
         usual = self._with_fix().result.duration_ms / 1000 if usual_seconds is None else usual_seconds
@@ -136,6 +138,8 @@ class FixTests:
 
     def _run_on_old_code(self) -> CheckRun:
         run = self._run(self._checker, self._old.with_tests(self.fix.old), "the code before the change")
+        was_narrowed = self._narrowed(self._checker) != self._checker.config.checks[self.name]
+        self._failed_in_whole_check = not run.is_partial and not was_narrowed
         run, self._runner = failures.named(self._check, run)
         return run
 
@@ -177,13 +181,16 @@ class FixTests:
         if self._check.rerun and (self._only.tests or self._only.files):
             run = checker.rerun(commit, self.name, checker.config.checks[self.name], subject, self._only, turn)
         else:
-            runner = self._runner or runner_of(self._check)
-            names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK]
-            names = names or limits.edited_tests(self._repo, self._old.tests)
-            check = narrowed(checker.config.checks[self.name], runner, names)
+            check = self._narrowed(checker)
             run = checker.reusing_bytecode({self.name: check}).experiment(commit, self.name, subject)
         self._last_seconds = time.monotonic() - started
         return run
+
+    def _narrowed(self, checker: Checker) -> Check:
+        runner = self._runner or runner_of(self._check)
+        names = [runner.names_in(test)[-1] for test in self._failures if test != WHOLE_CHECK]
+        names = names or limits.edited_tests(self._repo, self._old.tests)
+        return narrowed(checker.config.checks[self.name], runner, names)
 
     def at(self, commit: str, *, with_todays_setup: bool = True) -> dict[TestId, Shows]:
         """By test."""
@@ -219,8 +226,17 @@ class FixTests:
     @property
     def has_passed_before(self) -> bool:
         """At any of the older commits that have been tried."""
+        return any(map(self._has_passed_before, self._failures))
+
+    def _has_passed_before(self, test: TestId) -> bool:
         older = (shown for (commit, _), shown in self._known.items() if self._repo.contains(self.fix.old, commit))
-        return any(shown[test] is Shows.PASS for shown in older for test in self._failures)
+        return any(shown[test] is Shows.PASS for shown in older)
+
+    @property
+    def are_proven_if_the_check_passes(self) -> bool:
+        """Run apart from the others, a test may fail on any code, since it needs one of those to run first."""
+        can_pass_alone = all(map(self._has_passed_before, self._failures))
+        return self._failed_in_whole_check or (can_pass_alone and names_passing_tests(self._check))
 
     def is_part_of_setup(self, path: str) -> bool:
         return self._old.is_part_of_setup(path)

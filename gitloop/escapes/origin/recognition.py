@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from gitloop import toolchains
 from gitloop.checks.checker import Checker
 from gitloop.escapes.ledger import evidence
 from gitloop.escapes.ledger.past import Span
@@ -79,11 +78,9 @@ class Recogniser:
 
     def as_proof_of(self, record: Escape, tests: FixTests) -> Escape | None:
         """The record with these tests, unless they are flaky or fail with the fix too."""
-        check = self._checker.config.checks[tests.name]
         try:
             tests.keep_those_that_fail_again()
-            # Otherwise the gate's own run shows that: it names them, or it is the command that they have failed.
-            if check.rerun and not toolchains.names_passing_tests(check):
+            if not tests.are_proven_if_the_check_passes:
                 tests.keep_those_that_pass_with_the_fix()
         except NoFailingTest:
             return None

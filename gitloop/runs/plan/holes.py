@@ -46,7 +46,7 @@ def _worker_for(config: Config) -> str | None:
 
 
 def run_command(path: Path, config: Config) -> str:
-    """With a worker, unless the plan or the routes name one."""
+    """With a worker, unless the plan or the routes name one. If there is none, the user must put one for NAME."""
     if _worker_for(config) or config.routes.simple:
         return command("git", "loop", "run", path)
     return command("git", "loop", "run", path, "--worker", next(iter([*config.workers, *roster.installed()]), "NAME"))

@@ -26,6 +26,7 @@ class Report(Struct, frozen=True):
     is_over_limit: bool = False  # then it tells nothing
     total: int = 0  # of its tests, if it names only some
     has_ended: bool = True  # the runner has summed up, and the report has all the failures that it counts
+    passed_files: Sequence[str] = ()  # if it names those, and may not name their tests
 
     def tests(self, *outcomes: CaseOutcome) -> list[TestId]:
         return [test for test, outcome in self.outcomes if outcome in outcomes]

@@ -58,7 +58,9 @@ class Jest(Runner):
         outcomes = [*_passed_or_skipped(lines), *((test, CaseOutcome.FAILED) for test in messages)]
         totals = [int(found[1]) for line in lines if (found := re.match(r"Tests: .*?(\d+) total", line))]
         failed = [int(found[1]) for line in lines if (found := re.match(r"Tests: +(\d+) failed", line))]
-        return Report(outcomes, messages, total=sum(totals), has_ended=bool(totals) and sum(failed) == len(messages))
+        has_ended = bool(totals) and sum(failed) == len(messages)
+        files = [found[1] for line in lines if (found := re.match(_FILE, line)) and line.split()[0] == "PASS"]
+        return Report(outcomes, messages, total=sum(totals), has_ended=has_ended, passed_files=files)
 
     def prints_passing_tests(self, run: Command) -> bool:
         return not {"--verbose", "--verbose=true"}.isdisjoint(commands.words(run))
