@@ -169,7 +169,7 @@ def recorded(fix: Recorded, *, has_landed: bool = True) -> str:
     record = fix.record
     if not record.get("check"):
         noted = "Noted" if has_landed else "It would be noted"
-        return f"{noted} as an unguarded fix: no test of it was seen to run on the old code and fail."
+        return f"{noted} as an unguarded fix: no check was seen to run a test that fails without it."
     origin = f"of {record['of'][:7]} ({record['of_subject']})" if record.get("of") else "of unknown origin"
     names = [TestId(test.partition("[")[0]).last_part for test in record.get("tests", ())] or [
         f'check "{record["check"]}"'
