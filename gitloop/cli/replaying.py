@@ -1,7 +1,6 @@
 """escape replay."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +14,7 @@ from gitloop.cli.replay_outcome import Outcome
 from gitloop.cli.reply import Reply
 from gitloop.display.text import counted, one_line
 from gitloop.errors import UsageError, command, options
+from gitloop.escapes.ledger.record import Escape
 from gitloop.escapes.origin import unknown_origins
 from gitloop.escapes.replays.past_bugs import NEWEST, PastBug, PastBugs
 from gitloop.escapes.replays.replay import Replay
@@ -126,6 +126,15 @@ def _find_origins(reply: Reply, checker: Checker, tip: str, bugs: list[PastBug],
     """With what is left of the budget."""
     records = [bug.record for bug in bugs if bug.record]
     left = end - time.monotonic()
-    with suppress(progress.OutOfTime), progress.time_limit(left):
-        for found in unknown_origins.search(checker, checker.target, tip, records, left):
-            reply.line(f"Found the origin of {found.id}: {(found.of or '')[:7]} ({one_line(found.of_subject or '')})")
+    try:
+        with progress.time_limit(left):
+            for each in unknown_origins.search(checker, checker.target, tip, records, left):
+                reply.line(_origin_of(each))
+    except progress.OutOfTime:
+        reply.line("The time ran out in the search for an origin. A longer --budget may find it.")
+
+
+def _origin_of(record: Escape) -> str:
+    if record.of:
+        return f"Found the origin of {record.id}: {record.of[:7]} ({one_line(record.of_subject or '')})"
+    return f"Found no origin of {record.id}: the bug was always there, or its test can't run on the code before it."

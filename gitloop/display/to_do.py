@@ -51,6 +51,8 @@ def _could_come_back(report: Report) -> Table:
     lines = [f"To see whether a recorded one is back: `{lost[0]}`"] if lost else []
     if len(lost) < len(rows):
         lines.append(f"To make a task of each test that is missing: `{PLAN}`")
+        if untried := report.fixes - report.replayed:
+            lines.append(f"No replay has tried {untried:,} of the {report.fixes:,} fixes. To try more: `{FIND}`")
     elif not report.replayed:
         lines.append(f"No replay has tried the past fixes yet. To find out: `{FIND}`")
     elif not rows:

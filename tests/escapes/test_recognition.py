@@ -6,6 +6,8 @@ from harness import CONFIG, FAILED, LANDED, ROLLED_BACK
 from ledgers import ESCAPES, PYTEST, WITH_PYTEST, WITH_QUICK_RUNNER, history, landed, noted
 from shops import BUGGY, FIX, PROOF, RIGHT, SHOP, TESTS, change, entries, stage_bug, tracked
 
+from gitloop.escapes.origin.limits import Budget, OutOfBudget
+
 pytestmark = pytest.mark.slow
 UNDONE = ("held", "fix-undone", 1)
 PROOF_LOST = ("held", "proof-lost", 1)
@@ -122,6 +124,7 @@ def test_an_origin_that_the_test_does_not_show_is_unknown_and_names_nobody(empty
     assert (record["origin"], record["suspects"][0], "of" in record) == ("unknown", rewrite[:12], False)
     report = empty.loop("escape", "report").data
     assert (report["by_worker"], report["escaped_landings"]) == ({}, 0)
+    assert f"Found no origin of {record['id']}" in empty.text("escape", "replay", record["id"]).out
 
 
 def test_a_test_that_fails_only_now_and_then_blames_nobody(repo):
@@ -272,6 +275,17 @@ def test_a_check_that_runs_only_whole_is_not_run_twice_on_a_fix(repo, code):
     assert "unit on the change: " not in ran.err
 
 
+def test_a_search_gets_more_time_once_there_is_an_origin_to_find():
+    budget = Budget(8, 100)
+    with pytest.raises(OutOfBudget):
+        budget.spend(150)
+    budget.allow_to_finish()
+    budget.spend(150)
+    budget.allow_to_finish()
+    with pytest.raises(OutOfBudget):
+        budget.spend(250)
+
+
 def test_land_reuses_what_check_has_found(repo):
     stage_bug(repo)
     assert "It would be recorded as a fix of" in fix(repo).text("check").out
@@ -282,8 +296,10 @@ def test_land_reuses_what_check_has_found(repo):
 def test_a_fix_that_fails_is_rejected_for_that(repo):
     stage_bug(repo)
     fix(repo, files=FIX | {"shop.py": SHOP.format("> 51")})
+    landed(repo, "notes", {"notes.md": "Its receipt tells how long the check takes"})
     ran = repo.land("fix")
     assert (ran.verdict, ran.json["warnings"], ran.result["recorded"]) == (FAILED, [], None)
+    assert "with the fix's tests" not in ran.err
 
 
 def test_a_test_that_the_check_does_not_run_guards_nothing(repo):

@@ -22,7 +22,7 @@ from gitloop.git import trees
 from gitloop.policy.config import Check
 from gitloop.source import file_kinds
 from gitloop.source.ids import TestId
-from gitloop.toolchains import missing_names, names_passing_tests, runner_of
+from gitloop.toolchains import missing_names, runner_of
 from gitloop.toolchains.runners.base import Runner
 from gitloop.toolchains.runners.outputs import count_skipped
 
@@ -69,7 +69,7 @@ class FixTests:
         self._runner: Runner | None = None  # that names them
         self._failures: dict[TestId, str] = {}
         self._run_with_fix: CheckRun | None = None
-        self._failed_in_whole_check = False
+        self._may_fail_for_running_alone = True
 
         # The bug may be an endless loop, and nobody should wait half an hour to learn that.
         usual = self._with_fix().result.duration_ms / 1000 if usual_seconds is None else usual_seconds
@@ -135,11 +135,17 @@ class FixTests:
     def keep_those_that_pass_with_the_fix(self) -> None:
         passing = [test for test, shown in self._shown_by(self._with_fix()).items() if shown is Shows.PASS]
         self.keep_only(passing, "could not run" if self._with_fix().has_no_verdict else "fails even with the fix")
+        self._may_fail_for_running_alone = False
+
+    def keep_those_that_can_pass_alone(self) -> None:
+        """One may need another test to run first. If they failed in the whole check, the gate's own run is enough."""
+        if self._may_fail_for_running_alone:
+            self.keep_those_that_pass_with_the_fix()
 
     def _run_on_old_code(self) -> CheckRun:
         run = self._run(self._checker, self._old.with_tests(self.fix.old), "the code before the change")
         was_narrowed = self._narrowed(self._checker) != self._checker.config.checks[self.name]
-        self._failed_in_whole_check = not run.is_partial and not was_narrowed
+        self._may_fail_for_running_alone = run.is_partial or was_narrowed
         run, self._runner = failures.named(self._check, run)
         return run
 
@@ -212,6 +218,8 @@ class FixTests:
         seen = self._shown_by(run)
         is_telling = any(each in (*FAILS, Shows.PASS) for each in seen.values()) or bool(run.asserted)
         has_own_setup_left = with_todays_setup and not self.budget and self._old.todays_setup(commit)
+        if self.budget and Shows.PASS in seen.values():
+            self.budget.allow_to_finish()
         if is_telling:
             self._by_tree[tree] = seen
         return self.at(commit, with_todays_setup=False) if has_own_setup_left and not is_telling else seen
@@ -226,17 +234,8 @@ class FixTests:
     @property
     def has_passed_before(self) -> bool:
         """At any of the older commits that have been tried."""
-        return any(map(self._has_passed_before, self._failures))
-
-    def _has_passed_before(self, test: TestId) -> bool:
         older = (shown for (commit, _), shown in self._known.items() if self._repo.contains(self.fix.old, commit))
-        return any(shown[test] is Shows.PASS for shown in older)
-
-    @property
-    def are_proven_if_the_check_passes(self) -> bool:
-        """Run apart from the others, a test may fail on any code, since it needs one of those to run first."""
-        can_pass_alone = all(map(self._has_passed_before, self._failures))
-        return self._failed_in_whole_check or (can_pass_alone and names_passing_tests(self._check))
+        return any(shown[test] is Shows.PASS for shown in older for test in self._failures)
 
     def is_part_of_setup(self, path: str) -> bool:
         return self._old.is_part_of_setup(path)

@@ -25,6 +25,11 @@ class Budget:
         self.depth = depth
         self.has_run_out = False
         self._end = time.monotonic() + seconds
+        self._latest_end = self._end + seconds
+
+    def allow_to_finish(self) -> None:
+        """Once the tests have passed at some commit there is an origin to find, which is worth as much time again."""
+        self._end = self._latest_end
 
     def spend(self, expected_seconds: float) -> None:
         if not self.runs or time.monotonic() + expected_seconds > self._end:

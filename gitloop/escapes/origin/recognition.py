@@ -68,6 +68,10 @@ class Recogniser:
         repaired = self._said_to_be_repaired(tests)
         if repaired:
             tests.keep_only(repaired)
+            try:
+                tests.keep_those_that_can_pass_alone()  # a fix that doesn't work needs no search
+            except NoFailingTest:
+                return None
         if earlier and earlier.tests == tests.written:
             return self.as_proof_of(earlier, tests)
         record = with_origin(self._repo, self._record(), tests, self._description.commits)
@@ -80,8 +84,7 @@ class Recogniser:
         """The record with these tests, unless they are flaky or fail with the fix too."""
         try:
             tests.keep_those_that_fail_again()
-            if not tests.are_proven_if_the_check_passes:
-                tests.keep_those_that_pass_with_the_fix()
+            tests.keep_those_that_can_pass_alone()
         except NoFailingTest:
             return None
         # Where an id begins with its file, there is no need to list that.

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from gitloop import progress
 from gitloop.checks.checker import Checker
 from gitloop.escapes.kept import Kept
 from gitloop.escapes.ledger import notes, untracked
@@ -17,7 +18,7 @@ _RUNS = 40  # enough to bisect any history
 
 
 def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], seconds: float) -> Iterator[Escape]:
-    """Notes each origin that it finds, and gives the record with it. A search that came to its end isn't repeated."""
+    """Gives each record whose search came to its end, which isn't repeated. An origin that it finds is noted."""
     repo = checker.repo
     end = time.monotonic() + seconds
     past = Past(repo, target, tip)
@@ -32,6 +33,7 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
             continue
         if not tests_of(repo, fix, [checker.config.checks[name]]):  # its proof came later, and is for today's code
             continue
+        progress.say(f"searching for the origin of {record.id}")
         budget = Budget(_RUNS, left)
         with suppress(NoFailingTest):
             tests = FixTests.proven(checker, name, fix)
@@ -42,3 +44,4 @@ def search(checker: Checker, target: str, tip: str, records: Iterable[Escape], s
                 yield found
             elif not budget.has_run_out:
                 searched.add(record.id, True)
+                yield found

@@ -89,7 +89,9 @@ def outcome_at(checker: Checker, name: str, commit: str, fix: Span, test_files: 
     repo = checker.repo
     reversal = put_back(repo, checker.gate.checkout(commit), commit, fix, [checker.config.checks[name]])
     if reversal.whole:
-        versions = Versions(repo.scratch_commit(reversal.whole, commit), commit)
+        versions = Versions(
+            repo.scratch_commit(reversal.whole, commit), commit, subject=f"{commit[:7]} with the bug back"
+        )
         return catching.judge(checker, name, versions, test_files).outcome
     if reversal.trouble == "undone":
         return Outcome.MISSED
