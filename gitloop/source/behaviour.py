@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from gitloop.source import layout
 from gitloop.source.code import without_comments
-from gitloop.source.suite import parse
+from gitloop.source.parsing import parse
 
 _ANNOTATIONS = ("type", "type_annotation", "type_arguments", "type_parameters")
 _DECLARATIONS = ("interface_declaration", "type_alias_declaration", "function_signature", "ambient_declaration")

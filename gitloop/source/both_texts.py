@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from gitloop.source.parsing import parse
 from gitloop.source.shape import descendants
-from gitloop.source.suite import parse
 
 _JAVASCRIPT = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _LIKE_C = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")

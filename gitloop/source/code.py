@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
+from gitloop.source.parsing import parse
 from gitloop.source.shape import descendants
-from gitloop.source.suite import parse
 
 
 @lru_cache(256)

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from tree_sitter import Node
 
-from gitloop.source.suite import parse
+from gitloop.source.parsing import parse
 
 # A last comma in one of these may make a tuple.
 _WITH_EVERY_COMMA = ("subscript", "token_tree", "tuple_pattern", "tuple_type")

@@ -5,8 +5,8 @@ from collections.abc import Container
 from tree_sitter import Node
 
 from gitloop.source import file_kinds
+from gitloop.source.parsing import parse
 from gitloop.source.shape import text
-from gitloop.source.suite import parse
 
 _WRAPPERS = ("decorated_definition", "export_statement", "expression_statement")
 _DECLARATIONS = ("lexical_declaration", "variable_declaration")

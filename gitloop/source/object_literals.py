@@ -6,8 +6,8 @@ from typing import Any
 
 from tree_sitter import Node
 
+from gitloop.source.parsing import parse
 from gitloop.source.shape import text
-from gitloop.source.suite import parse
 
 CODE = "(code)"
 _DEEPEST = 100

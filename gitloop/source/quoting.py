@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from gitloop.source.suite import parse
+from gitloop.source.parsing import parse
 
 
 def are_quoted(path: str, content: bytes, numbers: Collection[int]) -> bool:

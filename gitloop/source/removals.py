@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from gitloop.source.parsing import parse
 from gitloop.source.shape import descendants
-from gitloop.source.suite import parse
 
 _BLOCKS = ("module", "block", "program", "statement_block", "statement_list", "switch_case")
 _CALLS = ("call", "call_expression", "await", "await_expression", "yield", "yield_expression")

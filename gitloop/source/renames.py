@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from gitloop.source import suite
+from gitloop.source import parsing
 from gitloop.source.shape import text
 from gitloop.source.statements import whole_word
 
@@ -90,7 +90,7 @@ def _places(lines: Iterable[bytes], wanted: set[str], blanked: set[str]) -> dict
 
 
 def _defined(path: str, content: bytes) -> Iterator[_Defined]:
-    root = suite.parse(path, content) if content else None
+    root = parsing.parse(path, content) if content else None
     if not root:
         return
     yield from (_Defined(part, path, True) for part in PurePosixPath(path).with_suffix("").parts)

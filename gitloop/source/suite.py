@@ -12,10 +12,11 @@ from pathlib import PurePosixPath
 from types import ModuleType
 from typing import NamedTuple
 
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-from gitloop.source import go, javascript, jvm, python, ruby, rust, shape, tables
+from gitloop.source import jvm, ruby, rust, shape, tables
 from gitloop.source.ids import TestId
+from gitloop.source.parsing import LANGUAGES, parse_as
 from gitloop.source.scopes import Scope, Unreadable
 from gitloop.source.shape import NOTHING, Kind, Shape
 from gitloop.source.shaping import Reader
@@ -25,12 +26,6 @@ from gitloop.source.walked import Assertion, Walked
 
 DEEPEST_GROUP = 40
 _MOST_NAMESAKES = 200  # that are tried for one id
-_LANGUAGES = {
-    ".py": python,
-    ".go": go,
-    ".rs": rust,
-    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), javascript),
-}
 # Their tests are found, but not what one of them does.
 _ONLY_COUNTED = {".java": jvm, ".kt": jvm, ".rb": ruby}
 # A build tag may leave a whole file out, and `only` leaves out its other tests.
@@ -227,9 +222,9 @@ class Suite:
             self.files[path] = self._file(path, content, rust.test_items)
 
     def _file(self, path: str, content: bytes, statements: Callable[[Node], Sequence[Node]]) -> Scope:
-        language = (_LANGUAGES | _ONLY_COUNTED)[PurePosixPath(path).suffix]
-        root = _parse(language, path, content)
-        reader = Reader(partial(_parse, language, path), self._renamed)
+        language = (LANGUAGES | _ONLY_COUNTED)[PurePosixPath(path).suffix]
+        root = parse_as(language, path, content)
+        reader = Reader(partial(parse_as, language, path), self._renamed)
         scope = Scope(path, reader, self._elsewhere, self._moved, skips=len(_SKIPS_IN_FILE.findall(content)))
         parts = list(self._read(language, statements(root), scope))
         self._at |= {each.place: each for each in parts if each.role in (Role.TEST, Role.CLASS)}
@@ -307,8 +302,8 @@ class Suite:
         else:  # a package shares its names
             every = (path for paths in self._by_module.values() for path in paths)
             paths = [path for path in every if posixpath.dirname(path) == folder] if user.endswith(".go") else []
-        language = _LANGUAGES.get(PurePosixPath(user).suffix)
-        paths = [path for path in paths if path != user and _LANGUAGES[PurePosixPath(path).suffix] is language]
+        language = LANGUAGES.get(PurePosixPath(user).suffix)
+        paths = [path for path in paths if path != user and LANGUAGES[PurePosixPath(path).suffix] is language]
         return sorted(paths, key=lambda path: -len(posixpath.commonprefix([path, user])))
 
     @cached_property
@@ -388,13 +383,13 @@ def _is_empty(body: Node) -> bool:
 
 def is_followed(path: str) -> bool:
     """Whether gitloop can tell what the tests in such a file assert."""
-    return PurePosixPath(path).suffix in _LANGUAGES
+    return PurePosixPath(path).suffix in LANGUAGES
 
 
 def tests_in(path: str, content: bytes) -> list[Test]:
     """Those that one file declares. There are none in a language that isn't known here, or past a limit."""
     suite = Suite()
-    if PurePosixPath(path).suffix in _LANGUAGES | _ONLY_COUNTED:
+    if PurePosixPath(path).suffix in LANGUAGES | _ONLY_COUNTED:
         with suppress(Unreadable):
             suite._file(path, content, lambda root: root.named_children)
     return [test for test in suite.parts if test.role is Role.TEST]
@@ -411,20 +406,10 @@ def readable_tests(files: Mapping[str, bytes]) -> list[Test]:
         return []
 
 
-def parse(path: str, content: bytes) -> Node | None:
-    """None for a language that isn't known here."""
-    language = _LANGUAGES.get(PurePosixPath(path).suffix)
-    return _parse(language, path, content) if language else None
-
-
-def _parse(language: ModuleType, path: str, content: bytes) -> Node:
-    return Parser(Language(language.grammar(path))).parse(content).root_node
-
-
 def with_tests_of(old: bytes, new: bytes) -> bytes:
     """A Rust source file as it is now, but with the tests that it had."""
-    tests = [node.text or b"" for node in rust.test_items(_parse(rust, "", old))]
-    nodes = rust.test_items(_parse(rust, "", new))
+    tests = [node.text or b"" for node in rust.test_items(parse_as(rust, "", old))]
+    nodes = rust.test_items(parse_as(rust, "", new))
     starts = [0, *(node.end_byte for node in nodes)]
     ends = [*(node.start_byte for node in nodes), len(new)]
     return b"\n".join([b"".join(new[start:end] for start, end in zip(starts, ends, strict=True)), *tests, b""])
