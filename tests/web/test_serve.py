@@ -198,4 +198,6 @@ def test_a_task_that_was_rolled_back_on_request_is_listed(repo):
     repo.task("cart", {"cart.txt": "x"})
     repo.land("cart")
     repo.loop("rollback")
-    assert "its work is kept, and can land again" in Server.start(repo).get("/").out
+    server = Server.start(repo)
+    wait_for(lambda: "Looking at the worktrees" not in server.get("/").out)  # the first page may come without them
+    assert "its work is kept, and can land again" in server.get("/").out
