@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from gitloop.source.file_kinds import JAVASCRIPT_SUFFIXES
 from gitloop.source.parsing import parse
 from gitloop.source.shape import descendants
 
-_JAVASCRIPT = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _LIKE_C = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
-_BLOCK_COMMENTS = (*_JAVASCRIPT, *_LIKE_C, ".cs", ".dart", ".go", ".java", ".kt", ".rs", ".scala", ".swift")
+_BLOCK_COMMENTS = (*JAVASCRIPT_SUFFIXES, *_LIKE_C, ".cs", ".dart", ".go", ".java", ".kt", ".rs", ".scala", ".swift")
 _HASH_COMMENTS = (".bash", ".ex", ".exs", ".jl", ".pl", ".pm", ".py", ".pyx", ".r", ".rb", ".sh", ".zsh")
 
 
@@ -38,7 +38,7 @@ def as_unused_code(path: str, pair: Pair) -> Pair:
     Other languages than Python and JavaScript get comments.
     """
     suffix = PurePosixPath(path).suffix
-    writer = _Python if suffix == ".py" else _JavaScript if suffix in _JAVASCRIPT else None
+    writer = _Python if suffix == ".py" else _JavaScript if suffix in JAVASCRIPT_SUFFIXES else None
     new, old = parse(path, pair.new), parse(path, pair.old)
     if not writer or not new or not old or new.has_error or old.has_error:
         return as_comments(path, pair)

@@ -18,6 +18,7 @@ _LANGUAGES = """asm bash c cc cjs clj cljs cpp cr cs cts cu cxx d dart el elm er
 hs java jl js jsx kt kts lisp lua m mjs ml mm mts nim php pl pm ps1 py pyx r rb rkt rs scala scm sh sol sql svelte swift
 tcl ts tsx v vue zig zsh"""
 _SOURCE_SUFFIXES = frozenset(_LANGUAGES.split())
+JAVASCRIPT_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")  # TypeScript too
 
 
 def is_test(path: str) -> bool:

@@ -6,12 +6,13 @@ from types import ModuleType
 from tree_sitter import Language, Node, Parser
 
 from gitloop.source import go, javascript, python, rust
+from gitloop.source.file_kinds import JAVASCRIPT_SUFFIXES
 
 LANGUAGES = {
     ".py": python,
     ".go": go,
     ".rs": rust,
-    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), javascript),
+    **dict.fromkeys(JAVASCRIPT_SUFFIXES, javascript),
 }
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from gitloop.source.file_kinds import JAVASCRIPT_SUFFIXES
 from gitloop.source.units import dependencies, go, java, javascript, json, markdown, python, rst, rust, toml, yaml
 from gitloop.source.units.span import Span
 
@@ -11,7 +12,7 @@ Reader = Callable[[str, bytes], list[Span]]
 
 _BY_SUFFIX: dict[str, Reader] = {
     **dict.fromkeys((".py", ".pyi"), python.read),
-    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), javascript.read),
+    **dict.fromkeys(JAVASCRIPT_SUFFIXES, javascript.read),
     ".go": go.read,
     ".rs": rust.read,
     ".java": java.read,
